@@ -1,0 +1,55 @@
+//! The command line: one file for each verb.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::error::{Error, OrMachine, Result};
+
+/// Runs a stage's tests in balanced parts, each with its own servers, ports and GPUs.
+#[derive(Parser)]
+#[command(name = "ci-run", version)]
+struct Cli {
+    /// Change to this directory first
+    #[arg(short = 'C', global = true, value_name = "DIR")]
+    directory: Option<PathBuf>,
+    #[command(subcommand)]
+    verb: Verb,
+}
+
+#[derive(Subcommand)]
+enum Verb {
+    Run,
+}
+
+/// Runs the command line of this process and returns its exit code.
+pub fn main() -> ExitCode {
+    ExitCode::from(dispatch(Cli::parse()).unwrap_or_else(|error| {
+        eprint!("{error}");
+        error.exit_code()
+    }))
+}
+
+fn dispatch(cli: Cli) -> Result<u8> {
+    if let Some(directory) = &cli.directory {
+        std::env::set_current_dir(directory)
+            .map_err(|cause| Error::input(format!("-C {}: {cause}", directory.display())))?;
+    }
+    match cli.verb {
+        Verb::Run => Ok(0),
+    }
+}
+
+/// Writes to standard output. A reader that left early, as `head` does, is no fault.
+fn print(text: &str) -> Result<()> {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(cause) if cause.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.or_machine(|| "write to standard output"),
+    }
+}
+
+fn print_json(document: &impl serde::Serialize) -> Result<()> {
+    print(&(serde_json::to_string_pretty(document).or_machine(|| "write JSON")? + "\n"))
+}

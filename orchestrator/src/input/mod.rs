@@ -1,0 +1,1 @@
+//! What users write: text in, values and diagnostics out. No files, clock or processes.

@@ -1,0 +1,17 @@
+//! Orchestrates and shards tests for GPU CI. The command line is the interface; `docs/architecture.md` is the map.
+
+#[cfg(not(target_os = "linux"))]
+compile_error!("ci-run needs Linux: it ends process trees through subreapers and /proc");
+
+mod cli;
+mod error;
+
+mod input;
+
+mod machine;
+
+mod plan;
+
+mod project;
+
+pub use cli::main;

@@ -1,0 +1,1 @@
+//! What a machine lends: process trees, servers, ports and GPUs.

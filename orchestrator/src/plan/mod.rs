@@ -1,0 +1,1 @@
+//! Which part runs which test, and in what order. No files, clock or processes.

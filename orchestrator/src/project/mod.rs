@@ -1,0 +1,1 @@
+//! Finds a project on disk and reads its files.
