@@ -1,1 +1,2 @@
 //! What users write: text in, values and diagnostics out. No files, clock or processes.
+pub mod durations;

@@ -1,0 +1,97 @@
+use super::*;
+
+fn durations(tests: &[(&str, f64)], setup: &[(&str, f64)]) -> Durations {
+    let table = |pairs: &[(&str, f64)]| pairs.iter().map(|&(key, seconds)| (key.to_owned(), seconds)).collect();
+    Durations { tests: table(tests), setup: table(setup) }
+}
+
+#[test]
+fn every_form_is_read() {
+    let flat = durations(&[("a.py::x", 1.5), ("a.py::y", 2.0)], &[]);
+    for (text, expected) in [
+        ("", Durations::default()),
+        (" \r\n", Durations::default()),
+        ("{}", Durations::default()),
+        (r#"{"a.py::y": 2, "a.py::x": 1.5}"#, flat.clone()),
+        (r#"[["a.py::x", 1.5], ["a.py::y", 2]]"#, flat.clone()),
+        (r#"{"tests": {"a.py::x": 1.5, "a.py::y": 2}, "version": 1}"#, flat),
+        (r#"{"version": 1, "setup": {"server:tiny": 48}}"#, durations(&[], &[("server:tiny", 48.0)])),
+        (r#"{"test_unittests.py::test_unittests_v2[unittest/a[b]]": 3}"#, durations(&[("unittest/a[b]", 3.0)], &[])),
+    ] {
+        assert_eq!(Durations::parse("d.json", text), Ok(expected), "{text}");
+    }
+}
+
+#[test]
+fn a_fault_is_named_with_its_line() {
+    for (text, line, words) in [
+        ("{\n\"a\": 1,\n\"b\": -2\n}", 3, &["-2", "`b`"][..]),
+        ("{\n\"a\": \"slow\",\n\"b\": 2\n}", 2, &["slow", "`a`"]),
+        ("{\"version\": 1,\n\"setup\": {\"a.py\": null\n}}", 2, &["null", "`a.py`"]),
+        ("[[\"a\", 1],\n[\"b\", 1e30]]", 2, &["`b`"]),
+        ("[[\"a\"]]", 1, &["a pair"]),
+        ("{\"a\": 1,\n<<<<<<< HEAD\n", 2, &["not valid JSON"]),
+        ("{\"a\": NaN}", 1, &["not valid JSON"]),
+        ("{\"version\": 1,\n\"test\": {}}", 2, &["`test`", "`tests`"]),
+        ("{\"tests\": [true], \"version\": 2}", 0, &["version 2", "version 1"]),
+        ("7", 1, &["an object"]),
+    ] {
+        let fault = Durations::parse("d.json", text).unwrap_err();
+        assert!(words.iter().all(|word| fault.message.contains(word)), "{fault}");
+        assert_eq!(fault.location.unwrap().line, line, "{text}");
+    }
+}
+
+#[test]
+fn a_fault_in_one_long_line_shows_only_its_surroundings() {
+    let text = format!("{{{}\"bad\": true}}", "\"é\": 1, ".repeat(1000));
+    let shown = Durations::parse("d.json", &text).unwrap_err().location.unwrap().text;
+    assert!(shown.len() < 300 && shown.ends_with("\"bad\": true}"), "{shown}");
+}
+
+#[test]
+fn text_is_sorted_rounded_and_stable() {
+    let text = durations(&[("b.py::t[\"\n]", 2.0), ("a.py::t", 0.123456), ("c.py::t", 0.0001)], &[]).to_text();
+    insta::assert_snapshot!(text, @r#"
+    {
+      "version": 1,
+      "tests": {
+        "a.py::t": 0.1235,
+        "b.py::t[\"\n]": 2.0,
+        "c.py::t": 0.0001
+      },
+      "setup": {}
+    }
+    "#);
+    assert_eq!(Durations::parse("d.json", &text).unwrap().to_text(), text);
+}
+
+#[test]
+fn learning_smooths_and_ignores_noise() {
+    let mut stored = durations(&[("changed", 10.0), ("noisy", 10.0), ("tiny", 0.001), ("elsewhere", 4.0)], &[]);
+    stored.learn(&durations(&[("changed", 20.0), ("noisy", 11.0), ("tiny", 0.009), ("new", 3.0)], &[]), |_| false);
+    let expected = [("changed", 15.0), ("noisy", 10.0), ("tiny", 0.001), ("elsewhere", 4.0), ("new", 3.0)];
+    assert_eq!(stored, durations(&expected, &[]));
+}
+
+#[test]
+fn learning_drops_what_is_gone_or_free() {
+    let mut stored = durations(
+        &[("a.py::K::gone", 1.0), ("a.py::x", 1.0), ("b.py::x", 1.0), ("engine::it m::x", 1.0)],
+        &[("a.py", 2.0), ("a.py::K", 9.0), ("b.py", 5.0), ("engine::it", 1.0), ("server:tiny", 8.0)],
+    );
+    stored.learn(&durations(&[], &[("b.py", 0.001)]), |id| id.ends_with("gone"));
+    let expected = durations(
+        &[("a.py::x", 1.0), ("b.py::x", 1.0), ("engine::it m::x", 1.0)],
+        &[("a.py", 2.0), ("engine::it", 1.0), ("server:tiny", 8.0)],
+    );
+    assert_eq!(stored, expected);
+}
+
+#[test]
+fn a_set_up_moved_out_of_a_test_is_not_counted_twice() {
+    let mut stored = durations(&[("a.py::K::first", 51.0)], &[]);
+    let measured = durations(&[("a.py::K::first", 1.0)], &[("a.py::K", 50.0)]);
+    stored.learn(&measured, |_| false);
+    assert_eq!(stored, measured);
+}

@@ -1,0 +1,79 @@
+//! How long each test should take, whether or not it has ever been timed.
+
+use std::collections::HashMap;
+
+use super::groups;
+use crate::input::durations::Durations;
+
+const SECONDS_IF_NOTHING_IS_KNOWN: f64 = 1.0;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Estimate {
+    pub seconds: f64,
+    pub recorded: bool,
+}
+
+/// A test with no record gets the mean of its nearest recorded relatives, whichever tests are selected with it.
+pub fn estimate(ids: &[&str], durations: &Durations) -> Vec<Estimate> {
+    let mut means = None;
+    let one = |id: &&str| match durations.seconds(id) {
+        Some(seconds) => Estimate { seconds, recorded: true },
+        None => {
+            let means = means.get_or_insert_with(|| family_means(durations));
+            let nearest = families(id).find_map(|family| means.get(family).copied());
+            Estimate { seconds: nearest.unwrap_or(SECONDS_IF_NOTHING_IS_KNOWN), recorded: false }
+        }
+    };
+    ids.iter().map(one).collect()
+}
+
+fn family_means(durations: &Durations) -> HashMap<&str, f64> {
+    let mut sums = HashMap::<&str, (f64, f64)>::new();
+    for (id, seconds) in &durations.tests {
+        for family in families(id) {
+            let (sum, count) = sums.entry(family).or_default();
+            *sum += seconds;
+            *count += 1.0;
+        }
+    }
+    sums.into_iter().map(|(family, (sum, count))| (family, sum / count)).collect()
+}
+
+/// Nearest first: the function, its classes or modules, the file, its folders, and everything.
+fn families(id: &str) -> impl Iterator<Item = &str> {
+    let (function, file) = (groups::function(id), groups::file(id));
+    let scopes = function.rmatch_indices("::").map(|(end, _)| &id[..end]).take_while(|scope| scope.len() > file.len());
+    let folders = file.rmatch_indices('/').map(|(end, _)| &id[..end]);
+    [function].into_iter().chain(scopes).chain([file]).chain(folders).chain([""])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_nearest_relatives_decide() {
+        let text = r#"{"d/e/a.py::K::f[1]": 1, "d/e/a.py::K::f[2]": 3, "d/e/a.py::K::g": 8, "d/e/a.py::h": 12,
+            "d/e/b.py::t": 16, "d/c.py::t": 20, "bin m::x": 30, "bin n::x": 70}"#;
+        let durations = Durations::parse("d.json", text).unwrap();
+        for (id, seconds, recorded) in [
+            ("d/e/a.py::K::g", 8.0, true),
+            ("test_unittests.py::test_unittests_v2[d/c.py::t]", 20.0, true),
+            ("d/e/a.py::K::f[a::b/c]", 2.0, false),
+            ("d/e/a.py::K::new", 4.0, false),
+            ("d/e/a.py::New::f", 6.0, false),
+            ("d/e/new.py::t", 8.0, false),
+            ("d/new/a.py::t", 10.0, false),
+            ("new.py::t", 20.0, false),
+            ("bin m::new", 30.0, false),
+            ("bin new", 50.0, false),
+        ] {
+            assert_eq!(estimate(&[id], &durations), [Estimate { seconds, recorded }], "{id}");
+        }
+    }
+
+    #[test]
+    fn with_no_records_a_test_takes_a_second() {
+        assert_eq!(estimate(&["a.py::t"], &Durations::default()), [Estimate { seconds: 1.0, recorded: false }]);
+    }
+}
