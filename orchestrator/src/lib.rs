@@ -8,10 +8,14 @@ mod error;
 
 mod input;
 
+mod journal;
+
 mod machine;
 
 mod plan;
 
 mod project;
+
+mod runner;
 
 pub use cli::main;

@@ -1,5 +1,7 @@
 //! The command line: one file for each verb.
 
+mod args;
+
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;

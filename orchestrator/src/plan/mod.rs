@@ -2,3 +2,5 @@
 pub mod balance;
 pub mod estimate;
 pub mod groups;
+
+pub mod format;

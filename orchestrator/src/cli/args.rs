@@ -1,0 +1,48 @@
+//! Values that several verbs take.
+
+use std::str::FromStr;
+
+use crate::error::{Error, Result};
+
+/// `2` or `part2`.
+#[derive(Clone, Copy, Debug)]
+pub struct PartName(usize);
+
+impl PartName {
+    /// The part's index, in a plan of so many parts.
+    pub fn among(self, parts: usize) -> Result<usize> {
+        if self.0 < parts {
+            return Ok(self.0);
+        }
+        let last = parts.saturating_sub(1);
+        Err(Error::input(format!("there is no part{}: the plan has part0 to part{last}", self.0)))
+    }
+}
+
+impl FromStr for PartName {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let number = text.strip_prefix("part").unwrap_or(text);
+        number.parse().map(Self).map_err(|_| "write a part as 2 or part2; the first is 0")
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum PartCount {
+    Exactly(usize),
+    /// The fewest that meet `--target`.
+    Auto,
+}
+
+impl FromStr for PartCount {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.parse() {
+            Ok(count @ 1..=4096) => Ok(Self::Exactly(count)),
+            _ if text == "auto" => Ok(Self::Auto),
+            _ => Err("give a number from 1 to 4096, or auto"),
+        }
+    }
+}

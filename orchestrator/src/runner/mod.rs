@@ -1,0 +1,3 @@
+//! The adapters that make each kind of suite speak one protocol.
+
+pub mod protocol;
