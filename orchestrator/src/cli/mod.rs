@@ -1,6 +1,7 @@
 //! The command line: one file for each verb.
 
 mod args;
+mod list;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -24,6 +25,8 @@ struct Cli {
 #[derive(Subcommand)]
 enum Verb {
     Run,
+    /// Print the entries that a stage or a set of facts selects, with no collection
+    List(list::Args),
 }
 
 /// Runs the command line of this process and returns its exit code.
@@ -41,6 +44,7 @@ fn dispatch(cli: Cli) -> Result<u8> {
     }
     match cli.verb {
         Verb::Run => Ok(0),
+        Verb::List(args) => list::run(args),
     }
 }
 

@@ -1,2 +1,19 @@
 //! What users write: text in, values and diagnostics out. No files, clock or processes.
+
+pub mod condition;
+pub mod config;
 pub mod durations;
+pub mod entry;
+pub mod facts;
+mod nearest;
+pub mod pattern;
+pub mod selector;
+pub mod source;
+pub mod stage;
+pub mod template;
+pub mod test_db;
+pub mod values;
+pub mod waivers;
+mod yaml;
+
+pub use nearest::nearest;

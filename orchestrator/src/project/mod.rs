@@ -1,1 +1,122 @@
 //! Finds a project on disk and reads its files.
+
+mod files;
+mod implied;
+mod lists;
+
+use std::path::{Path, PathBuf};
+
+use crate::error::{Diagnostic, Error, OrMachine, Result};
+use crate::input::condition::Absent;
+use crate::input::config::Config;
+use crate::input::entry::Entry;
+use crate::input::stage::Stage;
+use crate::input::test_db::{self, Lists};
+use crate::input::waivers::Waivers;
+pub use files::{read_text, shown};
+pub use lists::read_lists;
+
+const FILES: [&str; 2] = ["ci-run.yml", "ci/ci-run.yml"];
+
+#[derive(Clone, Debug)]
+pub struct Project {
+    /// Absolute.
+    pub root: PathBuf,
+    pub config: Config,
+    /// `None` when there is no project file and `config` is implied.
+    pub file: Option<PathBuf>,
+}
+
+impl Project {
+    /// Looks from the working directory upwards.
+    pub fn find() -> Result<Self> {
+        let start = std::env::current_dir().or_machine(|| "find the working directory")?;
+        for folder in start.ancestors() {
+            if let Some((root, file)) = project_file(folder)? {
+                let config = Config::parse(&shown(&file, root), &read_text(&file)?)?;
+                return Ok(Self { root: root.to_owned(), config, file: Some(file) });
+            }
+        }
+        let (root, config) = implied::project(&start);
+        Ok(Self { root, config, file: None })
+    }
+
+    /// The stage of that name; with no name, the project's only one.
+    pub fn stage(&self, name: Option<&str>) -> Result<Stage> {
+        let only = self.config.stages.keys().next().filter(|_| self.config.stages.len() == 1);
+        let Some(name) = name.or(only.map(String::as_str)) else {
+            let names: Vec<_> = self.config.split_stages().into_iter().map(|stage| stage.name).collect();
+            let error = Diagnostic::new("the project has several stages: choose one with --stage");
+            return Err(error.help(format!("there are: {}", names.join(", "))).into());
+        };
+        Ok(self.config.stage(name)?)
+    }
+
+    pub fn lists(&self) -> Result<Lists> {
+        self.lists_with(None)
+    }
+
+    /// The project's lists, with the `.txt` list of that name even if no stage uses it.
+    pub fn lists_with(&self, context: Option<&str>) -> Result<Lists> {
+        let Some(folder) = self.input(self.config.test_db.as_deref(), "test-db") else { return Ok(Lists::default()) };
+        let used = self.config.stages.values().filter_map(|stage| stage.context.as_deref());
+        read_lists(&folder, &self.root, &used.chain(context).collect::<Vec<_>>())
+    }
+
+    /// What the stage's facts select, for all its splits. `None` when it has no context, and so takes every test.
+    pub fn entries(&self, stage: &Stage) -> Result<Option<Vec<Entry>>> {
+        let Some(context) = &stage.config.context else { return Ok(None) };
+        let (lists, scopes) = (self.lists()?, stage.scopes_of_all_splits());
+        let entries = test_db::select(&lists.context(context)?.blocks, &stage.facts(), Absent::Passes, Some(&scopes));
+        Ok(Some(entries.into_iter().cloned().collect()))
+    }
+
+    pub fn waivers(&self) -> Result<Waivers> {
+        let file = self.input(self.config.waives.as_deref(), "waives.txt");
+        file.map_or_else(|| Ok(Waivers::default()), |file| read_waivers(&file, &self.root))
+    }
+
+    /// The folder for runs and history, created on first use.
+    pub fn state_dir(&self) -> Result<PathBuf> {
+        let folder = match std::env::var_os("CI_RUN_STATE_DIR").filter(|folder| !folder.is_empty()) {
+            Some(folder) => std::path::absolute(folder).or_machine(|| "find CI_RUN_STATE_DIR")?,
+            None => self.root.join(".ci-run"),
+        };
+        std::fs::create_dir_all(&folder).or_machine(|| format!("create {}", folder.display()))?;
+        let ignore = folder.join(".gitignore");
+        if !ignore.exists() {
+            std::fs::write(&ignore, "*\n").or_machine(|| format!("write {}", ignore.display()))?;
+        }
+        Ok(folder)
+    }
+
+    /// A path that the project file names must exist; a default one need not.
+    fn input(&self, named: Option<&Path>, default: &str) -> Option<PathBuf> {
+        let path = self.root.join(named.unwrap_or(default.as_ref()));
+        (named.is_some() || (self.file.is_some() && path.symlink_metadata().is_ok())).then_some(path)
+    }
+}
+
+/// Messages name the file relative to `root`.
+pub fn read_waivers(file: &Path, root: &Path) -> Result<Waivers> {
+    Ok(Waivers::parse(&shown(file, root), &read_text(file)?)?)
+}
+
+/// The project file that `folder` holds, and the root that goes with it.
+fn project_file(folder: &Path) -> Result<Option<(&Path, PathBuf)>> {
+    let present = |file: &PathBuf| file.symlink_metadata().is_ok();
+    let [plain, in_ci] = FILES.map(|name| Some(folder.join(name)).filter(present));
+    match (plain, in_ci) {
+        (Some(plain), Some(in_ci)) => {
+            let message = format!("two project files: {} and {}", plain.display(), in_ci.display());
+            Err(Diagnostic::new(message).help("keep one").into())
+        }
+        // Seen from inside `ci/`, the root is still the folder above.
+        (Some(file), None) if folder.ends_with("ci") => Ok(Some((folder.parent().unwrap_or(folder), file))),
+        (Some(file), None) | (None, Some(file)) => Ok(Some((folder, file))),
+        (None, None) => match FILES.iter().map(|name| folder.join(name).with_extension("yaml")).find(present) {
+            Some(file) => Err(Error::input(format!("{} is not read: rename it to ci-run.yml", file.display()))),
+            None => Ok(None),
+        },
+    }
+}

@@ -1,0 +1,168 @@
+//! The project file. The comments on its keys are also the descriptions in its JSON Schema.
+
+mod retries;
+mod server;
+mod suite;
+mod validate;
+
+use std::path::PathBuf;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::pattern::Pattern;
+use super::source::{Source, none};
+pub use super::stage::StageConfig;
+pub use super::values::{Regex, Size, Time};
+use super::yaml;
+use crate::error::Diagnostic;
+pub use retries::Retries;
+pub use server::*;
+pub use suite::*;
+
+/// A ci-run project: its suites, servers and stages.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    /// The version of this format: 1.
+    pub version: u32,
+    /// The folder of test lists, searched recursively. Default: `test-db`, which may be absent.
+    pub test_db: Option<PathBuf>,
+    /// The file of waivers. Default: `waives.txt`, which may be absent.
+    pub waives: Option<PathBuf>,
+    /// The file of recorded times, which may be absent. May contain `{gpu}`.
+    pub durations: String,
+    /// What to do when a stage's GPUs are absent.
+    pub missing_gpus: MissingGpus,
+    /// The limit for each test and each collection. Default: 60m.
+    pub timeout: Time,
+    /// Further attempts at a failed test: a count, or a map.
+    pub retries: Retries,
+    /// A test or server that has taken this long is named, again and again. Default: 60s.
+    pub slow: Time,
+    /// The limit for a whole run. Default: none.
+    pub global_timeout: Option<Time>,
+    /// Sets of tests, each with one runner.
+    pub suites: IndexMap<String, Suite>,
+    /// Servers that each part starts for the tests that need them.
+    pub servers: IndexMap<String, Server>,
+    /// What tests need beyond their stage's GPUs. The first match wins.
+    pub needs: Vec<Need>,
+    /// What can be run: a context, the facts that choose its blocks, and hardware.
+    pub stages: IndexMap<String, StageConfig>,
+    pub slurm: Slurm,
+    pub bot: Bot,
+    pub perf: Perf,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            version: 1,
+            test_db: None,
+            waives: None,
+            durations: "ci/durations.json".into(),
+            missing_gpus: MissingGpus::Fail,
+            timeout: Time::seconds(3600),
+            retries: Retries::default(),
+            slow: Time::seconds(60),
+            global_timeout: None,
+            suites: IndexMap::new(),
+            servers: IndexMap::new(),
+            needs: Vec::new(),
+            stages: IndexMap::new(),
+            slurm: Slurm::default(),
+            bot: Bot::default(),
+            perf: Perf::default(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum MissingGpus {
+    /// Exit 3.
+    Fail,
+    /// Go on without them, and say so in every report.
+    Run,
+}
+
+/// Whether something makes the run red.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Severity {
+    Fail,
+    Warn,
+}
+
+/// What some tests need.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Need {
+    /// Patterns for whole test ids.
+    pub tests: Vec<Pattern>,
+    /// Default: the stage's.
+    pub gpus: Option<u32>,
+    /// The tests use no more than this, and may share a device with others that say so.
+    pub gpu_memory: Option<Size>,
+    /// The tests run alone on the machine, with the caller's whole mask.
+    #[serde(default)]
+    pub exclusive: bool,
+    /// No two holders of a name run at once on one machine.
+    #[serde(default)]
+    pub locks: Vec<String>,
+}
+
+/// Settings for running on Slurm.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Slurm {}
+
+/// Settings for the pull-request bot.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Bot {}
+
+/// Settings for the performance gate.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Perf {}
+
+impl Config {
+    pub fn parse(file: &str, text: &str) -> Result<Self, Vec<Diagnostic>> {
+        let (source, mut errors) = (Source::new(file, text), Vec::new());
+        let root = yaml::parse(&source, &mut errors)?;
+        let mut config: Self = yaml::deserialize(&root, &source, &mut errors).unwrap_or_default();
+        // Rules across keys would only trip over the gaps that wrong keys have left.
+        none(errors)?;
+        none(validate::check(&config, &root, &source))?;
+        config.ensure_a_stage();
+        Ok(config)
+    }
+
+    /// The project of one suite that stands in for a missing project file.
+    pub fn implied(name: &str, suite: Suite) -> Self {
+        let mut config = Self { suites: IndexMap::from([(name.to_owned(), suite)]), ..Self::default() };
+        config.ensure_a_stage();
+        config
+    }
+
+    fn ensure_a_stage(&mut self) {
+        if self.stages.is_empty() {
+            self.stages.insert("default".into(), StageConfig::default());
+        }
+    }
+
+    /// The suites that may hold an entry: those whose `match` or `prefix` covers most of its start,
+    /// or else those that take all other entries.
+    pub fn suites_for(&self, entry: &str) -> Vec<&str> {
+        let claims = self.suites.iter().map(|(name, suite)| (name.as_str(), suite.claim(entry)));
+        let strongest = claims.clone().filter_map(|(_, claim)| claim).max();
+        claims.filter(|(_, claim)| claim.is_some() && *claim == strongest).map(|(name, _)| name).collect()
+    }
+
+    pub fn need_for(&self, id: &str) -> Option<&Need> {
+        self.needs.iter().find(|need| need.tests.iter().any(|pattern| pattern.matches(id)))
+    }
+}

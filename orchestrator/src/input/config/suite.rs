@@ -1,0 +1,107 @@
+//! A suite: tests that one runner finds and runs.
+
+use std::path::PathBuf;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Regex, Severity};
+
+/// The errors after which CUDA's documentation says that the process must be restarted, as `cudaGetErrorString`
+/// words them and by their names in the runtime and driver APIs.
+const STICKY_CUDA_ERRORS: &str = "an illegal memory access was encountered|device-side assert triggered\
+    |unspecified launch failure|an illegal instruction was encountered|misaligned address|hardware stack error\
+    |invalid program counter|the launch timed out and was terminated|uncorrectable ECC error encountered\
+    |operation not supported on global/shared address space\
+    |cudaError(IllegalAddress|Assert|LaunchFailure|IllegalInstruction|MisalignedAddress|HardwareStackError|InvalidPc\
+    |LaunchTimeout|ECCUncorrectable|InvalidAddressSpace)\
+    |CUDA_ERROR_(ILLEGAL_ADDRESS|ASSERT|LAUNCH_FAILED|ILLEGAL_INSTRUCTION|MISALIGNED_ADDRESS|HARDWARE_STACK_ERROR\
+    |INVALID_PC|LAUNCH_TIMEOUT|ECC_UNCORRECTABLE|INVALID_ADDRESS_SPACE)";
+
+/// Tests that one runner finds and runs.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Suite {
+    /// Default: pytest.
+    pub runner: Runner,
+    /// The runner's working directory, and pytest's rootdir. Default: the project root.
+    pub root: PathBuf,
+    /// The suite takes the entries that start with one of these; the longest wins. Default: all others.
+    #[serde(rename = "match")]
+    pub matches: Vec<String>,
+    /// Goes in front of each test id, for suites whose ids would clash.
+    pub prefix: String,
+    /// Entries and waivers must be exact test ids.
+    pub exact: bool,
+    /// Commands, each a list of arguments, that run once in the project root before collection.
+    pub setup: Vec<Vec<String>>,
+    /// The interpreter of a pytest or script suite.
+    pub python: String,
+    /// Arguments for the runner.
+    pub args: Vec<String>,
+    /// Variables for the tests.
+    pub env: IndexMap<String, String>,
+    /// Goes in front of each worker's command.
+    pub wrapper: Vec<String>,
+    /// A failure that matches one of these ends its worker. Default: CUDA's sticky errors.
+    pub restart_on: Vec<Regex>,
+    /// A command that runs for each process, `{pid}`, of a test that timed out, before it is killed.
+    pub on_timeout: Vec<String>,
+    /// What follows when a worker crashes or hangs after its last test. Default: fail.
+    pub unclean_exit: Severity,
+    /// Namespaces that each part gets to itself.
+    pub isolate: Vec<Namespace>,
+    /// Globs, under `root`, of files that register themselves with `register_*_ci` calls.
+    pub registered: Vec<String>,
+}
+
+impl Default for Suite {
+    fn default() -> Self {
+        Self {
+            runner: Runner::Pytest,
+            root: ".".into(),
+            matches: Vec::new(),
+            prefix: String::new(),
+            exact: false,
+            setup: Vec::new(),
+            python: "python3".into(),
+            args: Vec::new(),
+            env: IndexMap::new(),
+            wrapper: Vec::new(),
+            restart_on: vec![STICKY_CUDA_ERRORS.parse().expect("a valid expression")],
+            on_timeout: Vec::new(),
+            unclean_exit: Severity::Fail,
+            isolate: Vec::new(),
+            registered: Vec::new(),
+        }
+    }
+}
+
+impl Suite {
+    /// How much of the entry's start this suite asks for; 0 when it takes whatever is left.
+    pub(super) fn claim(&self, entry: &str) -> Option<usize> {
+        let starts = if self.matches.is_empty() { std::slice::from_ref(&self.prefix) } else { &self.matches };
+        let path = entry.trim_start_matches(['"', '\'']).trim_start_matches("./");
+        // `match: [api/]` also takes the folder itself, written `api`.
+        let folder = format!("{}/", path.split([' ', '"', '\'']).next().unwrap_or(path));
+        let covers = |start: &&String| [entry, path, &folder].iter().any(|text| text.starts_with(*start));
+        starts.iter().filter(covers).map(String::len).max()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Runner {
+    Pytest,
+    Nextest,
+    Script,
+    Bench,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Namespace {
+    Network,
+    Pid,
+}

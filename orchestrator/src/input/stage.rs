@@ -1,0 +1,169 @@
+//! Stages: a context, the facts that choose its blocks, and the hardware it needs.
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::config::{Config, Severity};
+use super::facts::Facts;
+use super::nearest::choices;
+use super::pattern::Pattern;
+use crate::error::Diagnostic;
+
+/// A context, the facts that choose its blocks, and the hardware it needs.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct StageConfig {
+    /// A top-level key of a test list. Default: every test of every suite.
+    pub context: Option<String>,
+    /// The fact `gpu`. A device suits if this is a word of its name, in any case.
+    pub gpu: Option<String>,
+    /// A pattern for the names of the devices that suit, in place of the rule of `gpu`.
+    pub device: Option<Pattern>,
+    /// The fact `system_gpu_count`. Default: 1 with `gpu` or `device`, else 0.
+    pub gpus: Option<u32>,
+    /// The fact `stage`. Default: pre_merge.
+    pub when: When,
+    /// The fact `backend`.
+    pub backend: Option<String>,
+    /// Any other facts. Only declared facts choose blocks and waivers.
+    #[schemars(with = "IndexMap<String, serde_json::Value>")]
+    pub facts: IndexMap<String, Option<String>>,
+    /// Added to the arguments of its pytest suites.
+    pub args: Vec<String>,
+    /// Variables for the tests.
+    pub env: IndexMap<String, String>,
+    /// What follows when tests ran and every one skipped. Default: warn.
+    pub all_skipped: Severity,
+    /// Yields the stages NAME-1 to NAME-N.
+    pub splits: u32,
+    /// The shards of each split. `--parts` overrides it.
+    pub parts: u32,
+    /// A pipeline runs it only when it is named.
+    pub on_demand: bool,
+    /// Globs: a change under one of them adds this stage to a pipeline.
+    pub paths: Vec<String>,
+}
+
+impl Default for StageConfig {
+    fn default() -> Self {
+        Self {
+            context: None,
+            gpu: None,
+            device: None,
+            gpus: None,
+            when: When::PreMerge,
+            backend: None,
+            facts: IndexMap::new(),
+            args: Vec::new(),
+            env: IndexMap::new(),
+            all_skipped: Severity::Warn,
+            splits: 1,
+            parts: 1,
+            on_demand: false,
+            paths: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum When {
+    PreMerge,
+    PostMerge,
+}
+
+/// One split of a configured stage, or all its splits together.
+#[derive(Clone, Debug)]
+pub struct Stage {
+    /// As asked for: `B200-PyTorch-1` or `B200-PyTorch`.
+    pub name: String,
+    /// The key in the project file.
+    pub base: String,
+    /// Counted from 1. `None` means all.
+    pub split: Option<u32>,
+    pub config: StageConfig,
+}
+
+impl Stage {
+    fn new(base: &str, split: Option<u32>, config: &StageConfig) -> Self {
+        let name = split.map_or_else(|| base.to_owned(), |split| format!("{base}-{split}"));
+        Self { name, base: base.to_owned(), split, config: config.clone() }
+    }
+
+    pub fn gpus(&self) -> u32 {
+        self.config.gpus.unwrap_or(u32::from(self.config.gpu.is_some() || self.config.device.is_some()))
+    }
+
+    pub fn facts(&self) -> Facts {
+        let when = match self.config.when {
+            When::PreMerge => "pre_merge",
+            When::PostMerge => "post_merge",
+        };
+        let mut facts = Facts::default();
+        facts.set("stage", Some(when));
+        facts.set("gpu", self.config.gpu.as_deref());
+        facts.set("system_gpu_count", Some(&self.gpus().to_string()));
+        facts.set("backend", self.config.backend.as_deref());
+        self.config.facts.iter().for_each(|(name, value)| facts.set(name, value.as_deref()));
+        facts
+    }
+
+    /// Whether a device of this name is the hardware that the stage asks for. B200 is not GB200.
+    pub fn suits(&self, device_name: &str) -> bool {
+        match (&self.config.device, &self.config.gpu) {
+            (Some(pattern), _) => pattern.matches_in_any_case(device_name),
+            (None, Some(gpu)) => words(gpu).all(|word| words(device_name).any(|own| own.eq_ignore_ascii_case(word))),
+            (None, None) => true,
+        }
+    }
+
+    /// What `full:SCOPE/` may say to mean this stage.
+    pub fn scopes(&self) -> Vec<String> {
+        let hardware = self.base.split('-').next().unwrap_or(&self.base);
+        let mut scopes = vec![hardware.to_owned(), self.base.clone(), self.name.clone()];
+        // With one split, the bare name and `-1` are the same stage.
+        scopes.extend((self.config.splits == 1).then(|| format!("{}-1", self.base)));
+        scopes.extend(self.facts().sm_scope());
+        scopes
+    }
+
+    /// The scopes of all its splits. Splits must agree on the entries that they divide, or a test could be in none.
+    pub fn scopes_of_all_splits(&self) -> Vec<String> {
+        let mut scopes = self.scopes();
+        scopes.extend((1..=self.config.splits).map(|split| format!("{}-{split}", self.base)));
+        scopes
+    }
+}
+
+fn words(name: &str) -> impl Iterator<Item = &str> {
+    name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())
+}
+
+impl Config {
+    pub fn stage(&self, name: &str) -> Result<Stage, Diagnostic> {
+        if let Some(config) = self.stages.get(name) {
+            return Ok(Stage::new(name, None, config));
+        }
+        if let Some((base, split)) = self.split_named(name) {
+            return Ok(Stage::new(base, Some(split), &self.stages[base]));
+        }
+        let stages = self.split_stages();
+        let help = choices(name, stages.iter().map(|stage| stage.name.as_str()));
+        Err(Diagnostic::new(format!("no stage is named `{name}`")).help(help))
+    }
+
+    /// Every split of every stage, in the file's order.
+    pub fn split_stages(&self) -> Vec<Stage> {
+        self.stages
+            .iter()
+            .flat_map(|(base, config)| (1..=config.splits).map(move |split| Stage::new(base, Some(split), config)))
+            .collect()
+    }
+
+    pub(super) fn split_named<'a>(&self, name: &'a str) -> Option<(&'a str, u32)> {
+        let (base, digits) = name.rsplit_once('-')?;
+        let split = digits.parse().ok().filter(|split: &u32| split.to_string() == digits)?;
+        (1..=self.stages.get(base)?.splits).contains(&split).then_some((base, split))
+    }
+}

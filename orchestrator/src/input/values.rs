@@ -1,0 +1,107 @@
+//! Values that are written as text and checked as they are read: times, sizes and regular expressions.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::ops::Deref;
+use std::str::FromStr;
+use std::time::Duration;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Deserializer, de};
+
+use super::pattern::Pattern;
+
+/// Keeps deadlines from overflowing, and refuses `10M`, which humantime reads as months.
+const LONGEST: Duration = Duration::from_secs(30 * 24 * 3600);
+
+/// A length of time with its unit: `90s`, `10m`, `1h 30m`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Time(pub Duration);
+
+impl Time {
+    pub const fn seconds(seconds: u64) -> Self {
+        Self(Duration::from_secs(seconds))
+    }
+}
+
+impl FromStr for Time {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match humantime::parse_duration(&text.trim().to_lowercase()) {
+            Ok(time) if time <= LONGEST => Ok(Self(time)),
+            Ok(_) => Err(format!("`{text}` is past the limit of 30 days")),
+            Err(_) => Err(format!("`{text}` is not a time with a unit, such as 90s, 10m or 4h")),
+        }
+    }
+}
+
+impl fmt::Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        humantime::format_duration(self.0).fmt(f)
+    }
+}
+
+/// A number of bytes, written with its unit: `10GiB`, `500 MB`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Size(pub u64);
+
+impl FromStr for Size {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let wrong = || format!("`{text}` is not a size with a unit, such as 512MiB or 10GiB");
+        let (number, unit) = text.split_at(text.find(char::is_alphabetic).ok_or_else(wrong)?);
+        let unit = unit.trim().to_lowercase();
+        let scale = |units: [&str; 5], base: f64| Some(base.powi(units.iter().position(|one| *one == unit)? as i32));
+        let scale = scale(["b", "kib", "mib", "gib", "tib"], 1024.0).or(scale(["b", "kb", "mb", "gb", "tb"], 1000.0));
+        let bytes = number.trim().parse::<f64>().map_err(|_| wrong())? * scale.ok_or_else(wrong)?;
+        if (1.0..1e18).contains(&bytes) { Ok(Self(bytes as u64)) } else { Err(wrong()) }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Regex(pub regex::Regex);
+
+impl FromStr for Regex {
+    type Err = regex::Error;
+
+    fn from_str(text: &str) -> Result<Self, regex::Error> {
+        text.parse().map(Self)
+    }
+}
+
+impl Deref for Regex {
+    type Target = regex::Regex;
+
+    fn deref(&self) -> &regex::Regex {
+        &self.0
+    }
+}
+
+macro_rules! written_as_text {
+    ($($name:ident: $description:literal,)*) => {$(
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+            }
+        }
+
+        impl JsonSchema for $name {
+            fn schema_name() -> Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn json_schema(_: &mut SchemaGenerator) -> Schema {
+                json_schema!({"type": "string", "description": $description})
+            }
+        }
+    )*};
+}
+
+written_as_text! {
+    Time: "A time with a unit, such as 90s, 10m or 4h.",
+    Size: "A size with a unit, such as 512MiB or 10GiB.",
+    Regex: "A regular expression, found anywhere in the text.",
+    Pattern: "Matches a whole name. Only * is special.",
+}

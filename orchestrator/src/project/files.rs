@@ -1,0 +1,42 @@
+//! Reads a user's file as text.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use crate::error::{Diagnostic, Error, Location, Result};
+
+const MAX_MIB: u64 = 64;
+
+/// UTF-8, or what a byte-order mark announces.
+pub fn read_text(path: &Path) -> Result<String> {
+    let (mut bytes, limit) = (Vec::new(), MAX_MIB << 20);
+    File::open(path)
+        .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
+        .map_err(|cause| unreadable(path, &cause))?;
+    if bytes.len() as u64 > limit {
+        return Err(about(path, format!("is larger than the limit of {MAX_MIB} MiB")).into());
+    }
+    let (text, encoding, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if malformed {
+        let line = text.lines().position(|line| line.contains(char::REPLACEMENT_CHARACTER)).unwrap_or(0) + 1;
+        return Err(about(path, format!("line {line} is not valid {}", encoding.name()))
+            .help("save it as UTF-8")
+            .into());
+    }
+    Ok(text.into_owned())
+}
+
+/// How messages name a file: relative to `root` where it lies under it.
+pub fn shown(path: &Path, root: &Path) -> String {
+    path.strip_prefix(root).unwrap_or(path).display().to_string()
+}
+
+pub(super) fn unreadable(path: &Path, cause: &std::io::Error) -> Error {
+    about(path, format!("cannot be read: {cause}")).into()
+}
+
+fn about(path: &Path, message: String) -> Diagnostic {
+    let file = shown(path, &std::env::current_dir().unwrap_or_default()).into();
+    Diagnostic::new(message).at(Location { file, line: 0, text: String::new() })
+}
