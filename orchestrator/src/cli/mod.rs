@@ -31,6 +31,9 @@ enum Verb {
 
 /// Runs the command line of this process and returns its exit code.
 pub fn main() -> ExitCode {
+    if let Some(code) = crate::runner::internal_main() {
+        return code;
+    }
     ExitCode::from(dispatch(Cli::parse()).unwrap_or_else(|error| {
         eprint!("{error}");
         error.exit_code()

@@ -1,3 +1,70 @@
-//! The adapters that make each kind of suite speak one protocol.
+//! The adapters that make each kind of suite speak one protocol. Starting, timing and ending workers is the caller's.
 
 pub mod protocol;
+mod pytest;
+
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+use std::process::ExitCode;
+
+use crate::error::{OrMachine, Result};
+
+/// A Python worker that gets this real-time signal prints the stacks of all its threads.
+pub const STACK_SIGNAL: i32 = 44;
+
+/// The first argument that makes this binary a worker for a nextest suite.
+const NEXTEST_WORKER: &str = "__nextest";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Pytest,
+    Nextest,
+}
+
+/// What a worker's command line depends on. The rest, such as the paths to look in, travels in [`protocol::Start`].
+#[derive(Clone, Copy)]
+pub struct Launch<'a> {
+    pub python: &'a OsStr,
+    /// Absolute, and the worker's working directory.
+    pub root: &'a Path,
+    pub args: &'a [String],
+    pub wrapper: &'a [String],
+    /// Absolute, and the same as [`protocol::Start::shared`].
+    pub shared: &'a Path,
+    /// Absolute and kept: for files that workers must not share. A worker makes it if it needs it.
+    pub worker_folder: &'a Path,
+    /// Stop in the debugger where a test fails.
+    pub pdb: bool,
+}
+
+#[derive(Debug)]
+pub struct Command {
+    pub argv: Vec<OsString>,
+    /// To set on top of the suite's variables.
+    pub env: Vec<(OsString, OsString)>,
+}
+
+/// The command that starts a collection or a worker, which expects its socket at [`protocol::CONTROL_FD`].
+pub fn launch(kind: Kind, launch: &Launch) -> Result<Command> {
+    match kind {
+        Kind::Pytest => pytest::worker(launch),
+        Kind::Nextest => {
+            let binary = std::env::current_exe().or_machine(|| "find the ci-run binary")?;
+            Ok(Command { argv: vec![binary.into(), NEXTEST_WORKER.into()], env: Vec::new() })
+        }
+    }
+}
+
+/// A command to run once in the suite's root after all its workers have ended, with no socket. Its output is for the
+/// user, and a status other than 0 makes the run red.
+pub fn finish_suite(kind: Kind, launch: &Launch) -> Option<Command> {
+    match kind {
+        Kind::Pytest => pytest::coverage_report(launch),
+        Kind::Nextest => None,
+    }
+}
+
+/// Serves as a worker if this process was started as one.
+pub fn internal_main() -> Option<ExitCode> {
+    (std::env::args_os().nth(1)? == NEXTEST_WORKER).then_some(ExitCode::FAILURE)
+}

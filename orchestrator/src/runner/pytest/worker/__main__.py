@@ -1,0 +1,7 @@
+"""Run as `python FOLDER ARGS`, in place of `python -m pytest ARGS`."""
+
+import sys
+
+from ci_run_pytest import main
+
+sys.exit(main())

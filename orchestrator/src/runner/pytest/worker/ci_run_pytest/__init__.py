@@ -1,0 +1,53 @@
+"""Makes the project's pytest (7 to 9, on Python 3.8 or later) a worker of ci-run. See runner/protocol.rs.
+
+The plugin is handed to `pytest.main` as an object, so a pytest that a test starts never loads it.
+"""
+
+from __future__ import annotations
+
+import faulthandler
+import importlib
+import json
+import os
+import sys
+
+from .channel import Channel, out_of_the_way
+
+
+def main() -> int:
+    settings = json.loads(os.environ.pop("CI_RUN_PYTEST"))
+    # `python -m` searches the working directory first, unless PYTHONSAFEPATH forbids it.
+    sys.path[:1] = [] if getattr(sys.flags, "safe_path", False) else [os.getcwd()]
+    if settings["job"] == "coverage":
+        from .cov import report
+
+        return report(settings["coverage"])
+
+    channel = Channel(settings["control_fd"])
+    faulthandler.register(settings["stack_signal"], file=out_of_the_way(2), all_threads=True)
+    problem = _load_pytest()
+    start = channel.receive()
+    if start["order"] != "start":
+        return 0
+    if problem:
+        channel.send("misconfigured", reason=problem)
+        return 4
+
+    from .startup import serve
+
+    return serve(channel, start, settings)
+
+
+def _load_pytest() -> str | None:
+    """Imports pytest and makes it the main module, whose name programs under test print; or says what is wrong."""
+    remedy = f"install pytest 7 or later for {sys.executable}, or name another Python in the suite's `python`"
+    try:
+        module = importlib.import_module("pytest.__main__")
+    except ImportError as error:
+        return f"cannot import pytest ({error}): {remedy}"
+    if not hasattr(sys.modules["pytest"], "version_tuple"):
+        return f"this pytest is too old: {remedy}"
+    module.__name__ = "__main__"
+    sys.modules["ci_run_pytest.__main__"], sys.modules["__main__"] = sys.modules["__main__"], module
+    sys.argv[0] = str(module.__file__)
+    return None

@@ -1,0 +1,52 @@
+"""The control socket: one JSON object a line."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+from typing import Any
+
+
+def out_of_the_way(fd: int) -> int:
+    """A copy of a descriptor that no program inherits, above the numbers that tests pick for themselves."""
+    return fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, 100)
+
+
+def encodable(text: str) -> str:
+    """The text as ci-run receives it: UTF-8 has no lone surrogates."""
+    return text.encode(errors="replace").decode()
+
+
+class Channel:
+    """Holds on to all that it calls, since tests mock `os` and `json`."""
+
+    def __init__(self, inherited: int) -> None:
+        self._fd = out_of_the_way(inherited)
+        os.close(inherited)
+        self._reader = os.fdopen(self._fd, "rb", closefd=False)
+        self._writer = os.fdopen(self._fd, "wb", closefd=False)
+        self._encode = json.JSONEncoder(ensure_ascii=False).encode
+        self._decode = json.JSONDecoder().decode
+        self._forked = False
+        os.register_at_fork(after_in_child=self._disown)
+
+    def _disown(self) -> None:
+        if not self._forked:
+            self._forked = True
+            os.close(self._fd)
+
+    def end_if_forked(self, status: int) -> None:
+        """A forked child that returns into pytest would tear down its parent's fixtures and answer in its place."""
+        if self._forked:
+            os._exit(status)
+
+    def send(self, reply: str, **fields: object) -> None:
+        self.end_if_forked(0)
+        self._writer.write(self._encode({"reply": reply, **fields}).encode(errors="replace") + b"\n")
+        self._writer.flush()
+
+    def receive(self) -> dict[str, Any]:
+        line = self._reader.readline()
+        order: dict[str, Any] = self._decode(line.decode()) if line else {"order": "finish"}
+        return order

@@ -1,0 +1,4 @@
+from contextlib import contextmanager
+@contextmanager
+def measured_apart(early, folder):
+    yield
