@@ -16,6 +16,10 @@ mod plan;
 
 mod project;
 
+mod report;
+
 mod runner;
+
+mod verdict;
 
 pub use cli::main;

@@ -2,6 +2,7 @@
 
 mod args;
 mod list;
+mod merge;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -27,6 +28,8 @@ enum Verb {
     Run,
     /// Print the entries that a stage or a set of facts selects, with no collection
     List(list::Args),
+    /// Make one report of parts that ran apart, and check it against the plan
+    Merge(merge::Args),
 }
 
 /// Runs the command line of this process and returns its exit code.
@@ -48,6 +51,7 @@ fn dispatch(cli: Cli) -> Result<u8> {
     match cli.verb {
         Verb::Run => Ok(0),
         Verb::List(args) => list::run(args),
+        Verb::Merge(args) => merge::run(args),
     }
 }
 

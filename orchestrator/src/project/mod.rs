@@ -3,8 +3,11 @@
 mod files;
 mod implied;
 mod lists;
+mod plan_file;
 
 use std::path::{Path, PathBuf};
+
+pub use plan_file::read_plan;
 
 use crate::error::{Diagnostic, Error, OrMachine, Result};
 use crate::input::condition::Absent;

@@ -1,0 +1,19 @@
+//! What people and CI systems read. Only `files`, `gather` and `progress` touch the disk or the terminal.
+
+mod files;
+pub mod gather;
+mod junit;
+pub mod progress;
+mod summary;
+#[cfg(test)]
+mod tests;
+mod text;
+
+pub use files::{conclude, summary, write, write_json};
+pub use progress::Progress;
+pub use text::{one_line, quoted};
+
+use crate::journal::record::Span;
+
+/// Gives the text of a span in a part's folder, or in the run's own folder where there is no part.
+type Logs<'a> = &'a dyn Fn(Option<&str>, &Span) -> String;

@@ -1,0 +1,85 @@
+//! What standard error shows during a run. A write that fails is dropped: the journals are the record.
+
+mod board;
+
+use std::io::{BufWriter, Stderr, Write};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressState, ProgressStyle};
+
+pub(super) use board::Board;
+
+use super::text::one_line;
+use crate::journal::record::Line;
+use crate::plan::format::{Plan, part_name};
+
+const REDRAW: Duration = Duration::from_millis(250);
+
+pub struct Progress {
+    board: Arc<Mutex<Board>>,
+    /// On a terminal: one bar, which draws the whole board.
+    live: Option<ProgressBar>,
+    plain: BufWriter<Stderr>,
+}
+
+impl Progress {
+    /// `live` asks for lines that are redrawn, which only a terminal gets.
+    pub fn new(plan: &Plan, parts: &[usize], live: bool) -> Self {
+        let board = Arc::new(Mutex::new(Board::new(plan, parts, console::colors_enabled_stderr())));
+        let live = live.then(ProgressBar::no_length).filter(|bar| !bar.is_hidden());
+        if let Some(bar) = &live {
+            let board = Arc::clone(&board);
+            let draw = move |state: &ProgressState, out: &mut dyn std::fmt::Write| {
+                let (rows, columns) = console::Term::stderr().size();
+                let _ = out.write_str(&lock(&board).draw(state.elapsed().as_secs_f64(), rows.into(), columns.into()));
+            };
+            bar.set_style(ProgressStyle::with_template("{board}").expect("a valid template").with_key("board", draw));
+            bar.enable_steady_tick(REDRAW);
+        }
+        Self { board, live, plain: BufWriter::new(std::io::stderr()) }
+    }
+
+    pub fn record(&mut self, part: usize, line: &Line) {
+        let now = self.live.as_ref().map_or(line.at, |bar| bar.elapsed().as_secs_f64());
+        let news = lock(&self.board).record(part, &line.record, now);
+        if let Some(news) = news.filter(|news| news.notable || self.live.is_none()) {
+            self.say(&news.text);
+        }
+    }
+
+    pub fn notice(&mut self, part: Option<usize>, text: &str) {
+        self.say(&format!("[{}] {}", part.map_or("ci-run".into(), part_name), one_line(text)));
+        self.flush();
+    }
+
+    pub fn flush(&mut self) {
+        let _ = self.plain.flush();
+    }
+
+    /// Clears the live lines, to make room for the summary.
+    pub fn finish(&mut self) {
+        if let Some(bar) = self.live.take() {
+            bar.finish_and_clear();
+        }
+        self.flush();
+    }
+
+    fn say(&mut self, text: &str) {
+        match &self.live {
+            Some(bar) => bar.println(text),
+            // One write, so that the buffer never parts a line from its start.
+            None => drop(self.plain.write_all(format!("{text}\n").as_bytes())),
+        }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.finish();
+    }
+}
+
+fn lock(board: &Mutex<Board>) -> MutexGuard<'_, Board> {
+    board.lock().unwrap_or_else(PoisonError::into_inner)
+}

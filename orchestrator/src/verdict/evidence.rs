@@ -1,0 +1,208 @@
+//! Which journals count, and what is wrong with them as a set.
+
+use std::collections::BTreeMap;
+
+use super::{Leak, PartFault, PartRow, Row, Scope};
+use crate::journal::Journal;
+use crate::journal::record::{Fault, Record, Severity, Stop};
+use crate::plan::format::{Plan, rounded};
+
+pub struct Evidence<'a> {
+    /// By the part's index in the plan.
+    parts: BTreeMap<usize, Witness<'a>>,
+    pub faults: Vec<PartFault>,
+}
+
+/// The journal that speaks for a part.
+pub struct Witness<'a> {
+    pub journal: &'a Journal,
+    finished: bool,
+    stopped: Option<Stop>,
+}
+
+impl<'a> Evidence<'a> {
+    pub fn weigh(plan: &Plan, journals: &'a [Journal], scope: Scope) -> Self {
+        let mut evidence = Self { parts: BTreeMap::new(), faults: Vec::new() };
+        for journal in journals {
+            evidence.admit(plan, journal, scope);
+        }
+        evidence.name_gaps(plan, scope);
+        evidence.compare_commits();
+        let named = evidence.faults.iter().any(|listed| listed.fault.code == "global-timeout");
+        if !named && evidence.parts().any(|part| part.stopped == Some(Stop::GlobalTimeout)) {
+            evidence.error("global-timeout", None, stop_reason(Stop::GlobalTimeout));
+        }
+        evidence
+    }
+
+    fn admit(&mut self, plan: &Plan, journal: &'a Journal, scope: Scope) {
+        let (begin, folder) = (&journal.begin, journal.folder.display());
+        let name = &begin.part;
+        if begin.version == 0 {
+            return self.take_faults(journal, None);
+        }
+        let difference = if begin.selection_id != plan.selection_id {
+            Some(format!("it collected other tests (selection {}, not {})", begin.selection_id, plan.selection_id))
+        } else {
+            (begin.plan_id != plan.layout.id).then(|| format!("it ran plan {}, not {}", begin.plan_id, plan.layout.id))
+        };
+        let (None, Some(index)) = (&difference, plan.layout.parts.iter().position(|part| part.name == *name)) else {
+            let why = difference.unwrap_or_else(|| "the plan has no such part".into());
+            return self.error("foreign-part", Some(name), format!("{name} in {folder} does not count: {why}"));
+        };
+        if !scope.holds(index) {
+            return;
+        }
+        if let Some(first) = self.parts.get(&index) {
+            let message =
+                format!("{name} is given twice: {} counts, {folder} does not", first.journal.folder.display());
+            return self.error("repeated-part", Some(name), message);
+        }
+        if scope == Scope::Merged && begin.partial && !plan.partial {
+            let message = format!("{name} in {folder} was narrowed or is a repro, so it does not prove the plan");
+            self.error("partial-part", Some(name), message);
+        }
+        self.take_faults(journal, Some(name));
+        let finish = journal.lines.iter().rev().find_map(|line| match line.record {
+            Record::Finish { stopped } => Some(stopped),
+            _ => None,
+        });
+        self.parts.insert(index, Witness { journal, finished: finish.is_some(), stopped: finish.flatten() });
+    }
+
+    fn take_faults(&mut self, journal: &Journal, part: Option<&String>) {
+        for line in &journal.lines {
+            if let Record::Fault(fault) = &line.record {
+                self.faults.push(PartFault { fault: fault.clone(), part: part.cloned() });
+            }
+        }
+    }
+
+    fn name_gaps(&mut self, plan: &Plan, scope: Scope) {
+        // A machine at fault, such as one with a full disk, explains a journal that breaks off.
+        let machine = self.faults.iter().any(|listed| listed.fault.severity == Severity::Machine);
+        // A run that stopped need not have begun every part; its tests are `not_run` all the same.
+        let excused = scope == Scope::Whole && self.stop().is_some();
+        for (index, part) in plan.layout.parts.iter().enumerate().filter(|&(index, _)| scope.holds(index)) {
+            let name = &part.name;
+            let fault = match self.parts.get(&index) {
+                Some(witness) if !witness.finished => {
+                    let severity = if machine { Severity::Machine } else { Severity::Error };
+                    let message = format!("the journal of {name} breaks off: ci-run was killed, or is still running");
+                    Fault::new("unfinished-part", severity, message)
+                }
+                None if part.tests.is_empty() && !excused => {
+                    Fault::new("missing-part", Severity::Warning, format!("{name} is missing, but has no tests"))
+                }
+                None if !excused => Fault::new("missing-part", Severity::Error, format!("{name} is missing")),
+                _ => continue,
+            };
+            self.faults.push(PartFault { fault, part: Some(name.clone()) });
+        }
+    }
+
+    fn compare_commits(&mut self) {
+        let mut parts_at: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+        for begin in self.parts().map(|part| &part.journal.begin) {
+            if let Some(commit) = &begin.commit {
+                parts_at.entry(commit).or_default().push(&begin.part);
+            }
+        }
+        if parts_at.len() > 1 {
+            let each: Vec<_> = parts_at.iter().map(|(at, parts)| format!("{} at {at}", parts.join(", "))).collect();
+            self.error("mixed-commits", None, format!("the parts ran different commits: {}", each.join("; ")));
+        }
+    }
+
+    fn error(&mut self, code: &str, part: Option<&String>, message: String) {
+        self.faults.push(PartFault { fault: Fault::new(code, Severity::Error, message), part: part.cloned() });
+    }
+
+    pub fn parts(&self) -> impl Iterator<Item = &Witness<'a>> {
+        self.parts.values()
+    }
+
+    /// Why the run stopped early. A signal outranks the other reasons.
+    pub fn stop(&self) -> Option<Stop> {
+        self.parts().filter_map(|part| part.stopped).min_by_key(|stop| !matches!(stop, Stop::Signal(_)))
+    }
+
+    /// Why a test planned for this part is in no journal.
+    pub fn why_unstarted(&self, index: usize, name: &str, scope: Scope) -> String {
+        match (self.parts.get(&index), self.stop()) {
+            (None, Some(stop)) if scope == Scope::Whole => stop_reason(stop),
+            (None, _) => format!("{name} is missing"),
+            (Some(Witness { finished: false, .. }), _) => format!("the journal of {name} breaks off before it"),
+            (Some(Witness { stopped: Some(stop), .. }), _) => stop_reason(*stop),
+            (Some(_), _) => format!("{name} ended without starting it"),
+        }
+    }
+
+    pub fn part_rows(&self, plan: &Plan, scope: Scope, tests: &[Row]) -> Vec<PartRow> {
+        let mut started: BTreeMap<&str, usize> = BTreeMap::new();
+        for part in tests.iter().filter_map(|row| row.part.as_deref()) {
+            *started.entry(part).or_default() += 1;
+        }
+        (plan.layout.parts.iter().enumerate())
+            .filter(|&(index, _)| scope.holds(index))
+            .map(|(index, part)| PartRow {
+                name: part.name.clone(),
+                planned: part.tests.len(),
+                started: started.get(part.name.as_str()).copied().unwrap_or(0),
+                estimate_s: part.estimate_s,
+                real_s: self.parts.get(&index).map(Witness::real_s),
+                host: self.parts.get(&index).map(|witness| witness.journal.begin.host.clone()),
+            })
+            .collect()
+    }
+
+    pub fn leaks(&self) -> Vec<Leak> {
+        let mut leaks = Vec::new();
+        for Witness { journal, .. } in self.parts() {
+            for line in &journal.lines {
+                if let Record::Leaked { by, processes } = &line.record {
+                    leaks.push(Leak { part: journal.begin.part.clone(), by: by.clone(), processes: processes.clone() });
+                }
+            }
+        }
+        leaks
+    }
+}
+
+impl Witness<'_> {
+    /// Why an attempt that started here has no end.
+    pub fn why_cut_short(&self) -> String {
+        match self.stopped {
+            Some(stop) => format!("{} while it ran", stop_reason(stop)),
+            None if self.finished => "it started, but the journal holds no end".into(),
+            None => "ci-run died while it ran".into(),
+        }
+    }
+
+    /// Leaves out the wait for its turn, and for other parts at the end.
+    fn real_s(&self) -> f64 {
+        let mut work = (self.journal.lines.iter())
+            .filter(|line| {
+                matches!(
+                    line.record,
+                    Record::ServerStarting { .. }
+                        | Record::ServerGone { .. }
+                        | Record::WorkerStarting { .. }
+                        | Record::WorkerGone
+                        | Record::Start { .. }
+                        | Record::End(_)
+                )
+            })
+            .map(|line| line.at);
+        rounded(work.next().zip(work.next_back()).map_or(0.0, |(first, last)| last - first))
+    }
+}
+
+fn stop_reason(stop: Stop) -> String {
+    match stop {
+        Stop::FailFast => "--fail-fast stopped the run".into(),
+        Stop::GlobalTimeout => "global_timeout stopped the run".into(),
+        Stop::MachineFault => "a machine fault stopped the run".into(),
+        Stop::Signal(number) => format!("signal {number} stopped the run"),
+    }
+}
