@@ -2,7 +2,9 @@
 
 mod args;
 mod list;
+mod machine;
 mod merge;
+mod sweep;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -28,13 +30,17 @@ enum Verb {
     Run,
     /// Print the entries that a stage or a set of facts selects, with no collection
     List(list::Args),
+    /// Show this machine's GPUs, who holds them, and its facts
+    Machine(machine::Args),
+    /// End the processes that dead runs left behind
+    Sweep(sweep::Args),
     /// Make one report of parts that ran apart, and check it against the plan
     Merge(merge::Args),
 }
 
 /// Runs the command line of this process and returns its exit code.
 pub fn main() -> ExitCode {
-    if let Some(code) = crate::runner::internal_main() {
+    if let Some(code) = crate::machine::internal_main().or_else(crate::runner::internal_main) {
         return code;
     }
     ExitCode::from(dispatch(Cli::parse()).unwrap_or_else(|error| {
@@ -51,6 +57,8 @@ fn dispatch(cli: Cli) -> Result<u8> {
     match cli.verb {
         Verb::Run => Ok(0),
         Verb::List(args) => list::run(args),
+        Verb::Machine(args) => machine::run(args),
+        Verb::Sweep(args) => sweep::run(args),
         Verb::Merge(args) => merge::run(args),
     }
 }

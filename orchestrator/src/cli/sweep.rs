@@ -1,0 +1,22 @@
+//! `ci-run sweep`: ends what dead runs left behind.
+
+use crate::error::{Result, exit};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print one JSON document
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> Result<u8> {
+    let ended = crate::machine::sweep()?;
+    if args.json {
+        super::print_json(&serde_json::json!({"version": 1, "ended": ended}))?;
+    } else if ended.is_empty() {
+        super::print("Nothing was left behind.\n")?;
+    } else {
+        super::print(&ended.iter().map(|process| format!("ended {process}\n")).collect::<String>())?;
+    }
+    Ok(exit::GREEN)
+}

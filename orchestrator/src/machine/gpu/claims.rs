@@ -1,0 +1,175 @@
+//! The machine's queue on disk: a locked file for each claim, and a counter whose lock guards every change.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::queue::Claim;
+use crate::error::Result;
+use crate::machine::locks::{Folder, Held, Hold, is_held, taken};
+use crate::machine::processes::Backoff;
+
+const COUNTER: &str = "counter";
+/// How often one waiter of this process looks for changes made by other processes.
+const POLL: Duration = Duration::from_millis(50);
+
+/// Ends a wait for a lease, from any thread.
+#[derive(Clone, Default)]
+pub struct Cancel(Arc<AtomicBool>);
+
+impl Cancel {
+    pub fn cancel(&self) {
+        self.0.store(true, Ordering::SeqCst);
+        ring();
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.0.load(Ordering::SeqCst)
+    }
+}
+
+/// What this process's waiters sleep on.
+struct Bell {
+    rings: u64,
+    polled: Option<(Instant, Vec<Claim>)>,
+}
+
+static BELL: Mutex<Bell> = Mutex::new(Bell { rings: 0, polled: None });
+static RUNG: Condvar = Condvar::new();
+
+fn bell() -> MutexGuard<'static, Bell> {
+    BELL.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(super) fn ring() {
+    bell().rings += 1;
+    RUNG.notify_all();
+}
+
+pub(super) fn rings() -> u64 {
+    bell().rings
+}
+
+pub(super) struct Claims(pub Folder);
+
+/// The sole right to change the queue.
+pub(super) struct Turn {
+    counter: File,
+    _in_process: MutexGuard<'static, ()>,
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        // Closing would not be enough while a child between fork and exec has a copy.
+        let _ = self.counter.unlock();
+    }
+}
+
+/// Our own claim. It leaves the queue with the last copy of its hold.
+pub(super) struct Filed {
+    pub claim: Claim,
+    pub hold: Hold,
+}
+
+impl Claims {
+    pub fn open() -> Result<Self> {
+        Folder::open("claims").map(Self)
+    }
+
+    /// None when cancelled: the process whose turn it is may have been suspended.
+    pub fn turn(&self, cancel: &Cancel) -> io::Result<Option<Turn>> {
+        static IN_PROCESS: Mutex<()> = Mutex::new(());
+        let (counter, mut backoff) = (self.0.permanent(COUNTER, true)?, Backoff::up_to(POLL));
+        while !cancel.is_cancelled() {
+            let in_process = IN_PROCESS.lock().unwrap_or_else(PoisonError::into_inner);
+            if taken(counter.try_lock())? {
+                return Ok(Some(Turn { counter, _in_process: in_process }));
+            }
+            drop(in_process);
+            backoff.sleep();
+        }
+        Ok(None)
+    }
+
+    /// The claims that still have a holder, by ticket. Outside a turn, one that is being rewritten may be missing.
+    pub fn live(&self) -> io::Result<Vec<Claim>> {
+        let mut claims: Vec<Claim> = Vec::new();
+        for name in self.0.names()?.iter().filter(|name| *name != COUNTER) {
+            let file = match self.0.existing(name, false) {
+                Err(cause) if cause.kind() == io::ErrorKind::NotFound => continue,
+                file => file?,
+            };
+            if is_held(&file)? {
+                // A shorter record may have been written over a longer one.
+                claims.extend(
+                    serde_json::Deserializer::from_str(&io::read_to_string(file)?)
+                        .into_iter()
+                        .next()
+                        .and_then(Result::ok),
+                );
+            } else {
+                let _ = fs::remove_file(self.0.path(name));
+            }
+        }
+        claims.sort_by_key(|claim| claim.ticket);
+        Ok(claims)
+    }
+
+    /// Puts a claim at the back of the queue.
+    pub fn file(&self, turn: &Turn, claim: Claim) -> io::Result<Filed> {
+        let mut last = [0; 8];
+        turn.counter.read_at(&mut last, 0)?;
+        let claim = Claim { id: crate::machine::random(), ticket: u64::from_le_bytes(last) + 1, ..claim };
+        turn.counter.write_all_at(&claim.ticket.to_le_bytes(), 0)?;
+        let name = format!("{:016x}", claim.id);
+        let (file, path) = (self.0.publish(&name, &serde_json::to_vec(&claim)?)?, self.0.path(&name));
+        let release = move || {
+            let _ = fs::remove_file(path);
+            ring();
+        };
+        let held = Held { files: vec![file], claim: Some(claim.id), on_release: Some(Box::new(release)) };
+        Ok(Filed { claim, hold: Hold(Arc::new(held)) })
+    }
+
+    /// Sleeps until the queue may differ from what it was when `rings()` gave `since`.
+    pub fn await_change(&self, since: u64) {
+        let mut bell = bell();
+        while bell.rings == since {
+            bell = RUNG.wait_timeout(bell, POLL).unwrap_or_else(PoisonError::into_inner).0;
+            if bell.rings == since && bell.polled.as_ref().is_none_or(|(at, _)| at.elapsed() >= POLL) {
+                let now = self.live().unwrap_or_default();
+                if bell.polled.as_ref().is_none_or(|(_, before)| *before != now) {
+                    bell.rings += 1;
+                    RUNG.notify_all();
+                }
+                bell.polled = Some((Instant::now(), now));
+            }
+        }
+    }
+}
+
+impl Filed {
+    pub fn update(&mut self, _: &Turn, change: impl FnOnce(&mut Claim)) -> io::Result<()> {
+        let before = self.claim.clone();
+        change(&mut self.claim);
+        if self.claim != before {
+            self.hold.0.files[0].write_all_at(&serde_json::to_vec(&self.claim)?, 0)?;
+            ring();
+        }
+        Ok(())
+    }
+}
+
+/// The pids of the runs that hold each device, by its UUID.
+pub fn holders() -> Result<BTreeMap<String, Vec<u32>>> {
+    let claims = Claims::open()?;
+    let mut holders: BTreeMap<String, Vec<u32>> = BTreeMap::new();
+    for claim in claims.live().map_err(|cause| claims.0.fault(cause))? {
+        claim.devices.into_iter().flatten().for_each(|uuid| holders.entry(uuid).or_default().push(claim.pid));
+    }
+    Ok(holders)
+}

@@ -1,0 +1,121 @@
+//! Questions that only CUDA can answer. They are asked in a child, since a sick driver hangs or crashes its caller.
+
+use std::error::Error;
+use std::io::{self, Read, Seek};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg, result, sys};
+
+use super::Cancel;
+use crate::machine::Hold;
+use crate::machine::tree::{Exit, Spec, Tree};
+
+pub const MODE: &str = "__cuda";
+const WORDS: u32 = 1 << 16;
+/// `words[i] = words[i] * 3 + i`. The driver compiles it for whatever device it has.
+const KERNEL: &str = "
+.version 6.0
+.target sm_50
+.address_size 64
+.visible .entry mix(.param .u64 words)
+{
+    .reg .b32 %r<6>;
+    .reg .b64 %rd<3>;
+    ld.param.u64 %rd0, [words];
+    cvta.to.global.u64 %rd0, %rd0;
+    mov.u32 %r0, %ctaid.x;
+    mov.u32 %r1, %ntid.x;
+    mov.u32 %r2, %tid.x;
+    mad.lo.u32 %r3, %r0, %r1, %r2;
+    mul.wide.u32 %rd1, %r3, 4;
+    add.u64 %rd2, %rd0, %rd1;
+    ld.global.u32 %r4, [%rd2];
+    mad.lo.u32 %r5, %r4, 3, %r3;
+    st.global.u32 [%rd2], %r5;
+    ret;
+}
+";
+
+/// The UUIDs behind our own mask, as a mask.
+pub(super) fn visible_uuids() -> Result<String, String> {
+    ask("list", Vec::new(), Vec::new(), Duration::from_secs(60), &Cancel::default())
+}
+
+/// Computes on the first device that `env` shows, and returns that device's UUID.
+pub(super) fn probe(
+    env: Vec<(String, String)>,
+    hold: Hold,
+    limit: Duration,
+    cancel: &Cancel,
+) -> Result<String, String> {
+    ask("probe", env, vec![hold], limit, cancel)
+}
+
+fn ask(
+    question: &str,
+    env: Vec<(String, String)>,
+    holds: Vec<Hold>,
+    limit: Duration,
+    cancel: &Cancel,
+) -> Result<String, String> {
+    let scratch = || tempfile::tempfile().and_then(|file| Ok((file.try_clone()?, file))).map_err(|it| it.to_string());
+    let ((stdout, answer), (stderr, complaint)) = (scratch()?, scratch()?);
+    let env = env.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+    let (stdout, stderr, grace) = (stdout.into(), stderr.into(), Duration::ZERO);
+    let spec = Spec { env, holds, stdout, stderr, grace, ..Spec::new(["/proc/self/exe", MODE, question], "/") };
+    let ((sender, gone), began) = (mpsc::channel(), Instant::now());
+    let _tree = Tree::spawn(spec, move |ended| _ = sender.send(ended.exit)).map_err(|cause| cause.to_string())?;
+    loop {
+        return match gone.recv_timeout(Duration::from_millis(100)) {
+            Err(RecvTimeoutError::Timeout) if began.elapsed() < limit && !cancel.is_cancelled() => continue,
+            Err(_) => Err(format!("no answer in {}", humantime::format_duration(limit))),
+            Ok(Exit::Code(0)) => Ok(text(answer)),
+            Ok(Exit::Code(1)) => Err(text(complaint)),
+            Ok(exit) => Err(format!("it {exit}. {}", text(complaint)).trim_end().to_owned()),
+        };
+    }
+}
+
+fn text(mut file: std::fs::File) -> String {
+    let mut bytes = Vec::new();
+    let _ = file.rewind().and_then(|()| file.take(16 << 10).read_to_end(&mut bytes));
+    String::from_utf8_lossy(&bytes).trim().to_owned()
+}
+
+pub fn main(args: &[String]) -> io::Result<()> {
+    // SAFETY: it only tries to load the driver's library, without which every other call panics.
+    if !unsafe { sys::is_culib_present() } {
+        return Err(io::Error::other("libcuda.so cannot be loaded"));
+    }
+    let answer = if args == ["list"] { list() } else { compute() };
+    println!("{}", answer.map_err(|cause| io::Error::other(cause.to_string()))?);
+    Ok(())
+}
+
+fn list() -> Result<String, Box<dyn Error>> {
+    result::init()?;
+    Ok((0..result::device::get_count()?).map(uuid).collect::<Result<Vec<_>, _>>()?.join(","))
+}
+
+fn uuid(ordinal: i32) -> Result<String, Box<dyn Error>> {
+    let bytes = result::device::get_uuid(result::device::get(ordinal)?)?.bytes;
+    let hex: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+    Ok(format!("GPU-{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]))
+}
+
+fn compute() -> Result<String, Box<dyn Error>> {
+    let context = CudaContext::new(0)?;
+    let stream = context.default_stream();
+    let kernel = context.load_module(KERNEL.into())?.load_function("mix")?;
+    let before: Vec<u32> = (0..WORDS).map(|i| i.wrapping_mul(0x9e37_79b9)).collect();
+    let mut words = stream.clone_htod(&before)?;
+    // SAFETY: the kernel takes one pointer, and the launch has exactly one thread for each word.
+    unsafe { stream.launch_builder(&kernel).arg(&mut words).launch(LaunchConfig::for_num_elems(WORDS)) }?;
+    let after = stream.clone_dtoh(&words)?;
+    stream.synchronize()?;
+    if !before.iter().zip(0..).map(|(word, i)| word.wrapping_mul(3).wrapping_add(i)).eq(after) {
+        return Err("a kernel gave a wrong result".into());
+    }
+    uuid(0)
+}

@@ -1,0 +1,126 @@
+//! The devices that this run may use.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::nvml::Driver;
+use super::{Simulated, cuda, facts, mask};
+use crate::error::{Error, Result};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Device {
+    pub name: String,
+    /// What it is leased by.
+    pub uuid: String,
+    /// In bytes; unknown for a device that is only listed in a mask.
+    pub memory: Option<u64>,
+    /// In the order of the PCI bus. A MIG slice has its board's.
+    pub index: u32,
+    /// What stands for it in a mask.
+    pub mask_id: String,
+    pub capability: Option<(u32, u32)>,
+    /// For a MIG slice, the UUID of its board.
+    pub board: Option<String>,
+    /// Why the driver cannot describe it.
+    pub fault: Option<String>,
+}
+
+impl Device {
+    pub(super) fn numbered(index: u32) -> Self {
+        Self { index, mask_id: index.to_string(), ..Self::default() }
+    }
+}
+
+pub(super) enum Source {
+    Nvml(Box<Driver>),
+    Simulated,
+    /// Another vendor's mask, taken on trust.
+    Listed,
+    /// Why there is no driver.
+    Nothing(String),
+}
+
+pub struct Inventory {
+    pub(super) source: Source,
+    /// The variable through which a lease is handed to its processes.
+    pub(super) mask: &'static str,
+    devices: Vec<Device>,
+}
+
+impl Inventory {
+    /// A machine with no driver has no devices, which is no error.
+    pub fn probe(simulate: Option<&Simulated>) -> Result<Self> {
+        let variable = |name: &str| std::env::var_os(name).map(|value| value.to_string_lossy().into_owned());
+        let (cuda_mask, other) = (variable(mask::CUDA), mask::other_vendor(variable));
+        if let Some(simulated) = simulate {
+            let mask = other.filter(|_| cuda_mask.is_none()).map_or(mask::CUDA, |(name, _)| name);
+            let all = simulated.devices();
+            let devices = variable(mask).map(|words| mask::visible(&all, &words)).unwrap_or(all);
+            return Ok(Self { source: Source::Simulated, mask, devices });
+        }
+        let (driver, all) = match (Driver::load(), other) {
+            (Ok(found), _) => found,
+            // Slurm sets every vendor's mask, so on an NVIDIA node they must not hide a broken driver.
+            (Err(_), Some((mask, devices))) if !Path::new("/dev/nvidiactl").exists() => {
+                return Ok(Self { source: Source::Listed, mask, devices });
+            }
+            (Err(why), _) => return Ok(Self { source: Source::Nothing(why), mask: mask::CUDA, devices: Vec::new() }),
+        };
+        let devices = match cuda_mask {
+            None => all,
+            Some(words) if mask::needs_cuda_to_read(&all, &words, variable(mask::CUDA_ORDER).as_deref()) => {
+                let uuids = cuda::visible_uuids().map_err(|cause| {
+                    Error::Machine(format!(
+                        "the GPUs here are of several kinds, and CUDA did not say which ones {}={words} means \
+                         ({cause}); put UUIDs in the mask, or set {}={}",
+                        mask::CUDA,
+                        mask::CUDA_ORDER,
+                        mask::BY_BUS
+                    ))
+                })?;
+                mask::visible(&all, &uuids)
+            }
+            Some(words) => mask::visible(&all, &words),
+        };
+        Ok(Self { source: Source::Nvml(Box::new(driver)), mask: mask::CUDA, devices })
+    }
+
+    /// Those within the caller's mask, in its order.
+    pub fn devices(&self) -> &[Device] {
+        &self.devices
+    }
+
+    /// The host's facts and, if one is given, a device's.
+    pub fn facts(&self, device: Option<&Device>) -> BTreeMap<String, String> {
+        let mut all = facts::of_host();
+        all.extend(device.into_iter().flat_map(facts::of_device));
+        all.push(("system_gpu_count", self.devices.len().to_string()));
+        if matches!(self.source, Source::Listed) {
+            all.retain(|(name, _)| *name != "gpu");
+        }
+        all.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+    }
+
+    /// Where the devices are known from, or why there are none.
+    pub fn origin(&self) -> String {
+        let mask = std::env::var(self.mask).map(|words| format!(", within {}={words}", self.mask)).unwrap_or_default();
+        match &self.source {
+            Source::Nvml(driver) => format!("NVIDIA driver {}{mask}", driver.version()),
+            Source::Simulated => format!("simulated{mask}"),
+            Source::Listed => format!("listed by the caller{mask}"),
+            Source::Nothing(why) => why.clone(),
+        }
+    }
+
+    /// In bytes, now.
+    pub fn memory_used(&self, device: &Device) -> Option<u64> {
+        if let Source::Nvml(driver) = &self.source { driver.memory_used(device).ok().flatten() } else { None }
+    }
+
+    /// The variables that show a process these devices and no others.
+    pub(super) fn env(&self, devices: &[&Device]) -> Vec<(String, String)> {
+        let ids: Vec<&str> = devices.iter().map(|device| device.mask_id.as_str()).collect();
+        let order = (self.mask == mask::CUDA).then(|| (mask::CUDA_ORDER.into(), mask::BY_BUS.into()));
+        [(self.mask.into(), ids.join(","))].into_iter().chain(order).collect()
+    }
+}

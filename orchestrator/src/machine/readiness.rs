@@ -1,0 +1,218 @@
+//! Polls a starting server. An answer counts only if the socket that listens belongs to the server's own tree.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
+use std::net::{Ipv4Addr, SocketAddrV4, TcpStream};
+use std::os::unix::fs::FileExt;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use regex::Regex;
+use rustix::net::sockopt::{Timeout, set_socket_timeout};
+
+use super::processes::Backoff;
+use super::sandbox::{self, Sandbox};
+use super::server::Ready;
+use super::tree::Handle;
+
+/// Some health checks run the model.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
+const CONNECT_TIMEOUT: Duration = Duration::from_millis(500);
+/// How much of one line of the log is kept for matching.
+const LONGEST_LINE: usize = 64 << 10;
+
+pub(super) struct Probe {
+    ready: Ready,
+    port: u16,
+    sandbox: Option<Arc<Sandbox>>,
+    log: File,
+    read_to: u64,
+    open_line: Vec<u8>,
+    port_was_free: bool,
+    owns_port: bool,
+    named_stranger: bool,
+}
+
+impl Probe {
+    /// To be made before the server starts: the log so far, and a listener so far, are not its own.
+    pub fn new(ready: Ready, port: u16, log: File, sandbox: Option<Arc<Sandbox>>) -> io::Result<Self> {
+        let (read_to, open_line) = (log.metadata()?.len(), Vec::new());
+        let (port_was_free, owns_port, named_stranger) = (true, false, false);
+        let probe = Self { ready, port, sandbox, log, read_to, open_line, port_was_free, owns_port, named_stranger };
+        let port_was_free = matches!(probe.ready, Ready::Log(_) | Ready::Started) || probe.connect().is_err();
+        Ok(Self { port_was_free, ..probe })
+    }
+
+    /// Returns true when the server is ready, and false when it has ended first.
+    pub fn wait(mut self, tree: &Handle) -> bool {
+        let (ready, mut backoff) = (self.ready.clone(), Backoff::up_to(Duration::from_millis(100)));
+        while !tree.leader_ended() {
+            let is_ready = match &ready {
+                Ready::Started => !tree.rows().is_empty(),
+                Ready::Log(pattern) => self.log_matches(pattern),
+                Ready::Tcp => self.connect_to_own(tree).is_some(),
+                Ready::Http(path) => {
+                    self.connect_to_own(tree).is_some_and(|stream| self.get(stream, path).unwrap_or(false))
+                }
+            };
+            if is_ready {
+                return !tree.leader_ended();
+            }
+            backoff.sleep();
+        }
+        if !self.port_was_free {
+            self.name_stranger();
+        }
+        false
+    }
+
+    fn connect(&self) -> io::Result<TcpStream> {
+        let socket = self.sandbox.as_ref().map_or_else(sandbox::tcp_socket, |sandbox| sandbox.socket())?;
+        set_socket_timeout(&socket, Timeout::Send, Some(CONNECT_TIMEOUT))?;
+        rustix::net::connect(&socket, &SocketAddrV4::new(Ipv4Addr::LOCALHOST, self.port))?;
+        Ok(socket.into())
+    }
+
+    fn connect_to_own(&mut self, tree: &Handle) -> Option<TcpStream> {
+        let stream = self.connect().ok()?;
+        self.owns_port = self.owns_port || self.check_owner(tree);
+        self.owns_port.then_some(stream)
+    }
+
+    fn check_owner(&mut self, tree: &Handle) -> bool {
+        let rows = tree.rows();
+        let Some(first) = rows.first() else { return false };
+        // Read through one of its processes, the tables are those of the server's network namespace.
+        let tables =
+            ["tcp", "tcp6"].iter().filter_map(|name| File::open(format!("/proc/{}/net/{name}", first.pid)).ok());
+        let mut listeners: HashSet<String> =
+            tables.flat_map(|table| listeners(BufReader::new(table), self.port)).collect();
+        if listeners.is_empty() {
+            return false;
+        }
+        let mut hidden = false;
+        for row in &rows {
+            let open = fs::read_dir(format!("/proc/{}/fd", row.pid));
+            hidden |= open.as_ref().is_err_and(|cause| cause.kind() == ErrorKind::PermissionDenied);
+            for target in open.into_iter().flatten().flatten().map(|fd| fs::read_link(fd.path())) {
+                match target {
+                    Ok(target) => _ = listeners.remove(&*target.to_string_lossy()),
+                    Err(cause) => hidden |= cause.kind() == ErrorKind::PermissionDenied,
+                }
+            }
+        }
+        // A setuid or setcap server hides its descriptors. It gets the benefit of the doubt on a port that was free.
+        let ours = listeners.is_empty() || (hidden && self.port_was_free);
+        if !ours && !tree.leader_ended() {
+            self.name_stranger();
+        }
+        ours
+    }
+
+    fn name_stranger(&mut self) {
+        if !std::mem::replace(&mut self.named_stranger, true) {
+            let line = format!(
+                "ci-run: a process that is not part of this server listens on port {}; its answers do not count. \
+                 If it forwards to the server, as Docker does, use `ready: {{log: REGEX}}`\n",
+                self.port
+            );
+            let _ = self.log.write_all(line.as_bytes());
+        }
+    }
+
+    /// By hand, because an HTTP client cannot be given a socket from another namespace.
+    fn get(&self, mut stream: TcpStream, path: &str) -> io::Result<bool> {
+        let (path, port) = (path.strip_prefix('/').unwrap_or(path).replace(' ', "%20"), self.port);
+        let request = format!("GET /{path} HTTP/1.1\r\nHost: 127.0.0.1:{port}\r\nConnection: close\r\n\r\n");
+        stream.write_all(request.as_bytes())?;
+        stream.set_read_timeout(Some(ANSWER_TIMEOUT))?;
+        let (mut answer, mut status) = (BufReader::new((&stream).take(1 << 20)), String::new());
+        answer.read_line(&mut status)?;
+        // Hanging up on the rest would put a broken pipe in the server's log.
+        stream.set_read_timeout(Some(Duration::from_millis(50)))?;
+        let _ = io::copy(&mut answer, &mut io::sink());
+        Ok(status.starts_with("HTTP/") && status.split(' ').nth(1).is_some_and(|code| code.starts_with('2')))
+    }
+
+    fn log_matches(&mut self, pattern: &Regex) -> bool {
+        let (mut chunk, end) = (vec![0; LONGEST_LINE], self.log.metadata().map_or(0, |log| log.len()));
+        while self.read_to < end
+            && let Ok(count @ 1..) = self.log.read_at(&mut chunk, self.read_to)
+        {
+            self.read_to += count as u64;
+            if feed(&mut self.open_line, &chunk[..count], pattern) {
+                return true;
+            }
+        }
+        false
+    }
+}
+
+/// Matches each line, the unfinished last one too, with and without its colours.
+fn feed(open_line: &mut Vec<u8>, more: &[u8], pattern: &Regex) -> bool {
+    static COLOUR: LazyLock<Regex> = LazyLock::new(|| Regex::new("\x1b\\[[0-9;]*m").expect("a constant pattern"));
+    let ends_line = |byte: &u8| matches!(byte, b'\n' | b'\r');
+    open_line.extend_from_slice(more);
+    let found = open_line.split(ends_line).filter(|line| !line.is_empty()).map(String::from_utf8_lossy).any(|line| {
+        pattern.is_match(&line) || (line.contains('\x1b') && pattern.is_match(&COLOUR.replace_all(&line, "")))
+    });
+    let finished = open_line.iter().rposition(ends_line).map_or(0, |at| at + 1);
+    open_line.drain(..finished.max(open_line.len().saturating_sub(LONGEST_LINE)));
+    found
+}
+
+/// The sockets in `/proc/net/tcp` or `tcp6` that could take a connection to 127.0.0.1, named as in `/proc/PID/fd`.
+fn listeners(table: impl BufRead, port: u16) -> Vec<String> {
+    const LISTEN: &str = "0A";
+    let loopback = format!("{:08X}", u32::from_ne_bytes(Ipv4Addr::LOCALHOST.octets()));
+    let mut found = Vec::new();
+    for line in table.lines().skip(1).map_while(io::Result::ok) {
+        // Listeners come first, and a busy machine has very many rows after them.
+        let [_, local, _, LISTEN, _, _, _, _, _, inode, ..] = line.split_whitespace().collect::<Vec<_>>()[..] else {
+            break;
+        };
+        if let Some(address) = local.strip_suffix(&format!(":{port:04X}"))
+            && (address.ends_with(&loopback) || address.bytes().all(|digit| digit == b'0'))
+        {
+            found.push(format!("socket:[{inode}]"));
+        }
+    }
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpListener;
+    use std::os::fd::AsRawFd;
+
+    use super::*;
+
+    #[test]
+    fn the_log_is_matched_line_by_line_however_it_arrives() {
+        let pattern = Regex::new("^ready on \\d+$").unwrap();
+        let cases: [(&[&[u8]], bool); 6] = [
+            (&[b"loading\nready on 80\nmore\n"], true),
+            (&[b"rea", b"dy on 80"], true),
+            (&[b"\xff 10%\rready on 80\r\n"], true),
+            (&[b"\x1b[32mready\x1b[0m on 80\n"], true),
+            (&[b"ready\n", b" on 80\n"], false),
+            (&[b"not ", b"ready on 80\n"], false),
+        ];
+        for (chunks, expected) in cases {
+            let mut open_line = Vec::new();
+            assert_eq!(chunks.iter().any(|chunk| feed(&mut open_line, chunk, &pattern)), expected, "{chunks:?}");
+        }
+    }
+
+    #[test]
+    fn a_listener_is_found_only_on_an_address_that_loopback_reaches() {
+        for (address, reached) in [("127.0.0.1:0", true), ("127.0.0.2:0", false)] {
+            let socket = TcpListener::bind(address).unwrap();
+            let name = fs::read_link(format!("/proc/self/fd/{}", socket.as_raw_fd())).unwrap();
+            let table = BufReader::new(File::open("/proc/self/net/tcp").unwrap());
+            let found = listeners(table, socket.local_addr().unwrap().port());
+            assert_eq!(found.contains(&name.display().to_string()), reached, "{address}");
+        }
+    }
+}

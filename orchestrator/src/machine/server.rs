@@ -1,0 +1,76 @@
+//! A tree that listens on a port, and the watch for its readiness.
+
+use std::fs::File;
+use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use regex::Regex;
+
+use super::readiness::Probe;
+use super::tree::{Ended, Spec, Tree};
+use crate::error::{OrMachine, Result};
+
+#[derive(Clone, Debug)]
+pub enum Ready {
+    /// A GET of this path on 127.0.0.1 is answered with 2xx.
+    Http(String),
+    Tcp,
+    /// A line of this start's output matches.
+    Log(Regex),
+    Started,
+}
+
+/// `Ready` comes at most once, and never after `Gone`, which comes exactly once.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ServerEvent {
+    Ready,
+    Gone(Ended),
+}
+
+/// Dropping it stops the server.
+pub struct Server(Tree);
+
+impl Server {
+    /// The server's output is appended to `log`.
+    pub fn start(
+        mut spec: Spec,
+        port: u16,
+        ready: Ready,
+        log: &Path,
+        on_event: impl Fn(ServerEvent) + Send + 'static,
+    ) -> Result<Self> {
+        let opening = || format!("open {}", log.display());
+        let output = File::options().read(true).append(true).create(true).open(log).or_machine(opening)?;
+        spec.stdout = output.try_clone().or_machine(opening)?.into();
+        spec.stderr = output.try_clone().or_machine(opening)?.into();
+        let probe = Probe::new(ready, port, output, spec.sandbox.clone()).or_machine(opening)?;
+
+        let listener = Arc::new(Mutex::new(Some(on_event)));
+        let last = listener.clone();
+        let tree = Tree::spawn(spec, move |ended| {
+            if let Some(on_event) = last.lock().unwrap_or_else(PoisonError::into_inner).take() {
+                on_event(ServerEvent::Gone(ended));
+            }
+        })?;
+        let handle = tree.handle();
+        let watch = move || {
+            if probe.wait(&handle)
+                && let Some(on_event) = &*listener.lock().unwrap_or_else(PoisonError::into_inner)
+            {
+                on_event(ServerEvent::Ready);
+            }
+        };
+        std::thread::Builder::new().name("readiness".into()).spawn(watch).or_machine(|| "start a thread")?;
+        Ok(Self(tree))
+    }
+
+    pub fn stop(&self, grace: Duration) {
+        self.0.stop(grace);
+    }
+
+    /// True from the end of the server's first process, which can come a whole grace before `Gone`.
+    pub fn has_died(&self) -> bool {
+        self.0.leader_ended()
+    }
+}
