@@ -1,0 +1,133 @@
+//! Request and response bodies, and the limits on them.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::model::CONTEXT;
+
+const MAX_OUTPUTS: usize = 4096;
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Generate {
+    #[serde(deserialize_with = "one_or_many")]
+    pub text: Vec<String>,
+    #[serde(default)]
+    pub sampling_params: SamplingParams,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct SamplingParams {
+    pub temperature: f64,
+    pub max_new_tokens: usize,
+    pub n: usize,
+    pub repetition_penalty: f64,
+    #[serde(deserialize_with = "one_or_many")]
+    pub stop: Vec<String>,
+    pub seed: u64,
+}
+
+impl Default for SamplingParams {
+    fn default() -> Self {
+        Self { temperature: 1.0, max_new_tokens: 16, n: 1, repetition_penalty: 1.0, stop: Vec::new(), seed: 0 }
+    }
+}
+
+impl Generate {
+    pub(crate) fn validate(&self) -> Result<(), String> {
+        let params = &self.sampling_params;
+        let longest = self.text.iter().map(String::len).max().unwrap_or(0);
+        require(self.text.iter().all(|prompt| !prompt.is_empty()), "text must not hold an empty prompt")?;
+        require(params.temperature >= 0.0, "temperature must be 0 or more")?;
+        require((0.01..=100.0).contains(&params.repetition_penalty), "repetition_penalty must be 0.01 to 100")?;
+        require(params.stop.iter().all(|word| !word.is_empty()), "stop must not hold an empty word")?;
+        require(params.max_new_tokens > 0, "max_new_tokens must be 1 or more")?;
+        require(params.n > 0, "n must be 1 or more")?;
+        require(
+            self.text.len().saturating_mul(params.n) <= MAX_OUTPUTS,
+            &format!("prompts times n must be {MAX_OUTPUTS} or less"),
+        )?;
+        require(
+            longest.saturating_add(params.max_new_tokens) <= CONTEXT,
+            &format!("a prompt of {longest} tokens plus max_new_tokens exceeds the context of {CONTEXT}"),
+        )
+    }
+}
+
+#[derive(Default, Serialize)]
+pub(crate) struct Output {
+    pub text: String,
+    /// Of each generated token, stop word included, before temperature and penalty.
+    pub logprobs: Vec<f32>,
+    pub finish_reason: Option<FinishReason>,
+    pub prompt_tokens: usize,
+    pub cached_tokens: usize,
+    pub dp_rank: usize,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum FinishReason {
+    Length,
+    Stop,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct UpdateWeights {
+    pub seed: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Stage {
+    Prefill,
+    Decode,
+}
+
+impl Stage {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Prefill => "prefill",
+            Self::Decode => "decode",
+        }
+    }
+}
+
+/// Unknown fields are ignored here, since SGLang's clients send more than we use.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct StartProfile {
+    pub output_dir: Option<PathBuf>,
+    pub profile_id: Option<String>,
+    pub profile_by_stage: bool,
+    pub profile_stages: Option<Vec<Stage>>,
+    pub num_steps: Option<usize>,
+}
+
+impl StartProfile {
+    pub(crate) fn validate(&self) -> Result<(), String> {
+        require(self.num_steps != Some(0), "num_steps must be 1 or more")?;
+        require(!self.profile_stages.as_ref().is_some_and(Vec::is_empty), "profile_stages must name a stage")?;
+        require(!self.profile_id.as_ref().is_some_and(|id| id.contains('/')), "profile_id must not hold a slash")
+    }
+}
+
+fn require(holds: bool, rule: &str) -> Result<(), String> {
+    if holds { Ok(()) } else { Err(rule.to_owned()) }
+}
+
+fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a string or a list of strings")]
+    enum Strings {
+        One(String),
+        Many(Vec<String>),
+    }
+    Ok(match Strings::deserialize(deserializer)? {
+        Strings::One(one) => vec![one],
+        Strings::Many(many) => many,
+    })
+}
