@@ -17,3 +17,6 @@ pub mod waivers;
 mod yaml;
 
 pub use nearest::nearest;
+
+#[cfg(test)]
+mod tests;

@@ -37,7 +37,7 @@ impl Lists {
         let source = Source::new(file, text);
         source.refuse_mako()?;
         let mut reader = Reader { source: &source, errors: Vec::new() };
-        let contexts = if file.ends_with(".txt") { reader.plain_text()? } else { reader.yaml()? };
+        let contexts = if file.to_lowercase().ends_with(".txt") { reader.plain_text()? } else { reader.yaml()? };
         for (name, context) in contexts {
             if let Some(Context { location: Location { file, .. }, .. }) = self.contexts.get(&name) {
                 let error = Diagnostic::new(format!("the context `{name}` is also in {file}"));

@@ -87,7 +87,8 @@ impl Project {
         };
         std::fs::create_dir_all(&folder).or_machine(|| format!("create {}", folder.display()))?;
         let ignore = folder.join(".gitignore");
-        if !ignore.exists() {
+        // In a folder that holds the project, this would hide the user's own files from git.
+        if !ignore.exists() && !self.root.starts_with(&folder) {
             std::fs::write(&ignore, "*\n").or_machine(|| format!("write {}", ignore.display()))?;
         }
         Ok(folder)
@@ -114,8 +115,10 @@ fn project_file(folder: &Path) -> Result<Option<(&Path, PathBuf)>> {
             let message = format!("two project files: {} and {}", plain.display(), in_ci.display());
             Err(Diagnostic::new(message).help("keep one").into())
         }
-        // Seen from inside `ci/`, the root is still the folder above.
-        (Some(file), None) if folder.ends_with("ci") => Ok(Some((folder.parent().unwrap_or(folder), file))),
+        // Seen from inside `ci/`, the root is still the folder above, unless the repository itself is named so.
+        (Some(file), None) if folder.ends_with("ci") && !folder.join(".git").exists() => {
+            Ok(Some((folder.parent().unwrap_or(folder), file)))
+        }
         (Some(file), None) | (None, Some(file)) => Ok(Some((folder, file))),
         (None, None) => match FILES.iter().map(|name| folder.join(name).with_extension("yaml")).find(present) {
             Some(file) => Err(Error::input(format!("{} is not read: rename it to ci-run.yml", file.display()))),

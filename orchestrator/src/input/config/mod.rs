@@ -101,6 +101,7 @@ pub enum Severity {
 #[serde(deny_unknown_fields)]
 pub struct Need {
     /// Patterns for whole test ids.
+    #[serde(default)]
     pub tests: Vec<Pattern>,
     /// Default: the stage's.
     pub gpus: Option<u32>,

@@ -8,12 +8,13 @@ use serde::Deserialize;
 
 use super::{Regex, Severity};
 
-/// The errors after which CUDA's documentation says that the process must be restarted, as `cudaGetErrorString`
-/// words them and by their names in the runtime and driver APIs.
+/// The errors after which all further CUDA work in a process fails, as `cudaGetErrorString` words them
+/// and by their names in the runtime and driver APIs.
 const STICKY_CUDA_ERRORS: &str = "an illegal memory access was encountered|device-side assert triggered\
     |unspecified launch failure|an illegal instruction was encountered|misaligned address|hardware stack error\
     |invalid program counter|the launch timed out and was terminated|uncorrectable ECC error encountered\
-    |operation not supported on global/shared address space\
+    |operation not supported on global/shared address space|tensor memory not completely freed\
+    |Invalid access of peer GPU memory over nvlink or a hardware error\
     |cudaError(IllegalAddress|Assert|LaunchFailure|IllegalInstruction|MisalignedAddress|HardwareStackError|InvalidPc\
     |LaunchTimeout|ECCUncorrectable|InvalidAddressSpace)\
     |CUDA_ERROR_(ILLEGAL_ADDRESS|ASSERT|LAUNCH_FAILED|ILLEGAL_INSTRUCTION|MISALIGNED_ADDRESS|HARDWARE_STACK_ERROR\

@@ -120,17 +120,24 @@ pub fn parse(source: &Source, errors: &mut Vec<Diagnostic>) -> Result<Node, Vec<
     Ok(root.unwrap_or(Node { line: 0, value: Value::Scalar { text: "".into(), plain: true } }))
 }
 
+/// The parser's own words rarely name the cause, so the usual ones are looked for first.
 fn syntax_errors(source: &Source, error: &ScanError) -> Vec<Diagnostic> {
-    let indented_with = |blank: char, name: &str| {
-        let lines = source.lines().filter(|(_, line)| {
-            let content = line.trim_start();
-            line[..line.len() - content.len()].contains(blank) && !content.is_empty() && !content.starts_with('#')
-        });
-        let message = format!("{name} in the indentation, which YAML forbids");
-        none(lines.map(|(line, _)| source.error(line, &message).help("indent with spaces")).collect())
+    let cause = |line: &str| {
+        let content = line.trim_start();
+        let indentation = &line[..line.len() - content.len()];
+        if content.is_empty() || content.starts_with('#') {
+            None
+        } else if indentation.contains('\t') {
+            Some(("a tab in the indentation, which YAML forbids", "indent with spaces"))
+        } else if indentation.contains('\u{a0}') || content.contains(":\u{a0}") || content.starts_with("-\u{a0}") {
+            Some(("a no-break space where YAML needs a plain one", "type the spaces of this line again"))
+        } else {
+            line.starts_with("```").then_some(("a Markdown code fence", "remove this line"))
+        }
     };
-    let line = (error.marker().line() as u32).min(source.lines().count() as u32);
-    indented_with('\t', "a tab").and(indented_with('\u{a0}', "a no-break space")).err().unwrap_or_else(|| {
+    let explain = |(line, text)| cause(text).map(|(message, help)| source.error(line, message).help(help));
+    none(source.lines().filter_map(explain).collect()).err().unwrap_or_else(|| {
+        let line = (error.marker().line() as u32).min(source.lines().count() as u32);
         let help = "check the indentation, and quote a value that holds `: ` or starts with one of * & ! { [ % @";
         vec![source.error(line, format!("not valid YAML: {}", error.info())).help(help)]
     })
