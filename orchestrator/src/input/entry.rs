@@ -63,7 +63,9 @@ impl Entry {
         if line.contains(['\n', '\r']) {
             return Err(refuse("an entry holds a line break".into()).help("write one entry a line"));
         }
-        let (name, Markers { timeout, isolation, waiver }) = split_markers(line).map_err(|cause| {
+        let split =
+            split_markers(line).or_else(|cause| may_be_id(raw).then(|| (line, Markers::default())).ok_or(cause));
+        let (name, Markers { timeout, isolation, waiver }) = split.map_err(|cause| {
             refuse(cause).help("markers are TIMEOUT (90), ISOLATION, SKIP (reason), XFAIL (reason), UNSTABLE (reason)")
         })?;
         let (scope, text) = split_scope(name).map_err(refuse)?;
@@ -74,6 +76,11 @@ impl Entry {
     pub fn listed(&self) -> &str {
         without_comment(&self.raw)
     }
+}
+
+/// Whether all of it could be one id with parameters, as `t[a] SKIP [b]` is. Only collection can tell.
+fn may_be_id(raw: &str) -> bool {
+    raw.ends_with(']') && raw.split_whitespace().next().is_some_and(|word| word.contains('['))
 }
 
 pub(super) fn without_comment(line: &str) -> &str {

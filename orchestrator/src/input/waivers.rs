@@ -67,7 +67,7 @@ impl Waiver {
         let Entry { text: name, scope, waiver, location, .. } = entry;
         let Some((action, reason)) = waiver else {
             return misspelt_marker(&name).map_or(Ok(None), |word| {
-                let error = Diagnostic::new(format!("`{word}` is not a marker")).at(location);
+                let error = Diagnostic::new(format!("`{word}` cannot be read as a marker here")).at(location);
                 Err(error.help("write SKIP, XFAIL or UNSTABLE, then the reason in parentheses"))
             });
         };
@@ -82,7 +82,7 @@ fn misspelt_marker(name: &str) -> Option<&str> {
     let after_no_option = words.windows(2).filter(|pair| !pair[0].starts_with('-')).map(|pair| pair[1]);
     after_no_option.filter_map(|word| word.split('(').next()).find(|word| {
         let near = |marker: &&str| word.starts_with(*marker) || strsim::osa_distance(word, marker) <= 1;
-        MARKERS.iter().any(|marker| word.eq_ignore_ascii_case(marker) || near(&marker))
+        MARKERS.iter().any(|marker| word.eq_ignore_ascii_case(marker) || near(marker))
     })
 }
 

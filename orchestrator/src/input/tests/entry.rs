@@ -56,7 +56,7 @@ fn a_wrong_marker_names_its_cause() {
         ("t TIMEOUT (0)", "above 0"),
         ("t TIMEOUT (99999999999999999999)", "30 days"),
         ("t TIMEOUT (1) TIMEOUT (2)", "twice"),
-        ("t[p] SKIP [bug 1]", "not in parentheses"),
+        ("t SKIP [bug 1]", "not in parentheses"),
         ("t SKIP ()", "empty"),
         ("t SKIP (open", "has no `)`"),
         ("t SKIP XFAIL", "one of"),
@@ -106,8 +106,9 @@ proptest! {
 
     #[test]
     fn an_id_is_never_refused(parameters in PIECES) {
-        let id = format!("a.py::t[{parameters}]");
-        prop_assert_eq!(parse(&id).map(|entry| entry.map(|entry| entry.raw)), Ok(Some(id)));
+        for id in [format!("a.py::t[{parameters}]"), format!("a.py::t[a] SKIP {parameters}]")] {
+            prop_assert_eq!(parse(&id).map(|entry| entry.map(|entry| entry.raw)), Ok(Some(id)));
+        }
     }
 
     #[test]

@@ -46,11 +46,14 @@ fn a_reason_may_end_on_a_day() {
 
 #[test]
 fn every_wrong_line_is_reported() {
-    let said =
-        refusal(Waivers::parse("w.txt", "a SKIP (until 2031-02-30)\nb XFAILS (x)\nc skip\nd -m skip\ne SKIP why"));
-    for words in [":1: `until 2031-02-30`", ":2: `XFAILS` is not a marker", ":3: `skip` is not", ":5: `why` follows"] {
+    let said = refusal(Waivers::parse(
+        "w.txt",
+        "a SKIP (until 2031-02-30)\nb XFAILS (x)\nc skip\nd -m skip\ne SKIP why\nf[p] SKIP [bug]",
+    ));
+    for words in [":1: `until 2031-02-30`", ":2: `XFAILS` cannot be", ":3: `skip` cannot be", ":5: `why` follows"] {
         assert_says(&said, words);
     }
+    assert_says(&said, ":6: `SKIP` cannot be");
     assert!(!said.contains(":4:"));
 }
 
