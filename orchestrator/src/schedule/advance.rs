@@ -1,0 +1,181 @@
+//! Moves a part toward its next test: lease, servers, worker, in that order, and back out at the end.
+
+use std::collections::BTreeSet;
+
+use super::events::Effect;
+use super::state::{Kill, Lease, Phase, Running, ServerState, Turn, Worker, WorkerState};
+use super::work::{FileIx, Job, ServerIx, TestIx};
+use crate::journal::record::{Record, Stop};
+
+impl Turn<'_, '_> {
+    pub fn advance(&mut self) {
+        if let Some(stop) = *self.stop {
+            self.wind_down(stop);
+        }
+        match self.part.worker.as_ref().map(|worker| &worker.state) {
+            Some(WorkerState::Idle) => self.feed_worker(),
+            Some(_) => {}
+            None => self.between_workers(),
+        }
+    }
+
+    fn wind_down(&mut self, stop: Stop) {
+        self.part.queue.take(|_, _| true);
+        // Fail-fast has time for a worker that is not mid-test to tear its fixtures down, with its servers up.
+        let hurried = stop != Stop::FailFast;
+        let Some(worker) = &mut self.part.worker else { return };
+        let (state, kill) = match std::mem::replace(&mut worker.state, WorkerState::Idle) {
+            WorkerState::Running(running) => (WorkerState::Killed(Kill::Stopped(Some(running))), true),
+            state @ (WorkerState::Idle | WorkerState::Ending(_)) if !hurried => (state, false),
+            state @ WorkerState::Killed(_) => (state, hurried),
+            _ => (WorkerState::Killed(Kill::Stopped(None)), true),
+        };
+        worker.state = state;
+        if kill {
+            self.ask(Effect::KillWorker { hung: None });
+            (0..self.part.servers.len()).for_each(|server| self.stop_server(server));
+        }
+    }
+
+    fn between_workers(&mut self) {
+        self.part.resting_until = None;
+        let job = self.part.queue.jobs().front().cloned();
+        let test = job.as_ref().map(|job| &self.work.tests[job.test]);
+        let same_lease = match self.part.lease {
+            Lease::None => true,
+            Lease::Asked(need) | Lease::Held(need) => test.is_some_and(|test| test.need == need),
+        };
+        let start_afresh = std::mem::take(&mut self.part.tainted) || test.is_some_and(|test| test.isolated);
+        for server in 0..self.part.servers.len() {
+            if start_afresh || !same_lease || self.part.queue.demand(server) == 0 {
+                self.stop_server(server);
+            }
+        }
+        if self.part.servers.iter().any(|server| matches!(server.state, ServerState::Ending(_))) {
+            return;
+        }
+        if !same_lease {
+            self.part.lease = Lease::None;
+            self.ask(Effect::Release);
+        }
+        let (Some(job), Some(test)) = (job, test) else {
+            self.part.phase = Phase::Finished;
+            return self.record(Record::Finish { stopped: *self.stop });
+        };
+        match self.part.lease {
+            _ if job.not_before > self.now => self.part.resting_until = Some(job.not_before),
+            Lease::None => {
+                self.part.lease = Lease::Asked(test.need);
+                self.ask(Effect::Acquire(test.need));
+            }
+            Lease::Asked(_) => {}
+            Lease::Held(_) => self.start_worker(&job),
+        }
+    }
+
+    fn start_worker(&mut self, job: &Job) {
+        self.servers_are_up(job.test);
+        let mut files = self.files_ahead();
+        files.extend(job.new_worker.iter().flatten());
+        let suite = self.work.suite_of(job.test);
+        self.record(Record::WorkerStarting { suite: self.work.suites[suite].name.clone() });
+        self.ask(Effect::StartWorker { suite, files: files.iter().copied().collect() });
+        self.part.worker = Some(Worker {
+            suite,
+            state: self.loading(),
+            files,
+            missing: Default::default(),
+            promised: Some(job.test),
+            has_run: false,
+            poisoned: false,
+        });
+    }
+
+    fn feed_worker(&mut self) {
+        let promised = self.part.worker.as_ref().and_then(|worker| worker.promised);
+        let Some(job) = self.part.queue.jobs().front().filter(|job| Some(job.test) == promised).cloned() else {
+            self.set_worker(WorkerState::Ending(self.watch(self.work.policy.patience)));
+            return self.ask(Effect::FinishWorker);
+        };
+        if !self.servers_are_up(job.test) {
+            return;
+        }
+        let next = self.part.queue.jobs().get(1).filter(|next| self.may_follow(&job, next) && !self.frees_a_server(&job));
+        let next = next.map(|next| next.test);
+        if next.is_some_and(|next| self.load_files_for(next)) {
+            return;
+        }
+        self.part.queue.pop();
+        let test = &self.work.tests[job.test];
+        test.servers.iter().for_each(|&server| self.part.servers[server].deaths = 0);
+        self.part.failed_starts = 0;
+        self.part.tainted |= test.isolated;
+        self.record(Record::Start { test: test.id.clone() });
+        self.ask(Effect::Run { test: job.test, next });
+        let running = Running { job, watch: self.watch(test.timeout), doomed: None, held: None };
+        if let Some(worker) = &mut self.part.worker {
+            (worker.state, worker.promised, worker.has_run) = (WorkerState::Running(running), next, true);
+        }
+    }
+
+    /// Has the worker import what it lacks, if this test's file is among that.
+    fn load_files_for(&mut self, test: TestIx) -> bool {
+        let file = self.work.tests[test].file;
+        if self.part.worker.as_ref().is_none_or(|worker| worker.files.contains(&file)) {
+            return false;
+        }
+        let (mut files, loading) = (self.files_ahead(), self.loading());
+        if let Some(worker) = &mut self.part.worker {
+            files.retain(|&file| worker.files.insert(file));
+            worker.state = loading;
+        }
+        self.ask(Effect::Load(files.into_iter().collect()));
+        true
+    }
+
+    fn loading(&self) -> WorkerState {
+        WorkerState::Loading { watch: self.watch(self.work.policy.import_timeout), importing: None }
+    }
+
+    /// The files of the jobs that one worker can run from the head of the queue.
+    fn files_ahead(&self) -> BTreeSet<FileIx> {
+        let jobs = self.part.queue.jobs();
+        let shared = jobs.iter().zip(jobs.iter().skip(1)).take_while(|(job, next)| self.may_follow(job, next)).count();
+        jobs.iter().take(shared + 1).map(|job| self.work.tests[job.test].file).collect()
+    }
+
+    fn may_follow(&self, job: &Job, next: &Job) -> bool {
+        let started = |&server: &ServerIx| self.part.servers[server].state != ServerState::Down;
+        self.work.alike(job.test, next.test)
+            && !self.work.runs_alone(job)
+            && !self.work.runs_alone(next)
+            && next.new_worker.is_none()
+            && self.work.tests[next.test].servers.iter().all(started)
+    }
+
+    /// A server ends with its last test, but only between workers: a session fixture may still talk to it.
+    fn frees_a_server(&self, head: &Job) -> bool {
+        self.work.tests[head.test].servers.iter().any(|&server| self.part.queue.demand(server) == 1)
+    }
+
+    /// Starts those of the test's servers that are down.
+    fn servers_are_up(&mut self, test: TestIx) -> bool {
+        let servers = &self.work.tests[test].servers;
+        for &server in servers {
+            if self.part.servers[server].state == ServerState::Down {
+                let watch = self.watch(Some(self.work.servers[server].ready_timeout));
+                self.part.servers[server].state = ServerState::Starting(watch);
+                self.ask(Effect::StartServer(server));
+            }
+        }
+        servers.iter().all(|&server| self.part.servers[server].state == ServerState::Up)
+    }
+
+    fn stop_server(&mut self, server: ServerIx) {
+        let state = &mut self.part.servers[server].state;
+        if matches!(state, ServerState::Starting(_) | ServerState::Up) {
+            *state = ServerState::Ending(None);
+            self.ask(Effect::StopServer(server));
+        }
+    }
+}

@@ -1,0 +1,239 @@
+//! What each event means for a part: who is blamed, what is tried again, what is given up.
+
+use std::time::Duration;
+
+use super::events::{Departure, Outcome, PartEvent};
+use super::state::{Kill, Lease, Running, ServerFailure, ServerState, Turn, Worker, WorkerState, spell};
+use super::work::{Job, ServerIx, TestIx};
+use crate::journal::record::{Attempt, Ending, Record, Severity, Span};
+
+/// How often a worker or a server may die before it has served a test.
+const STARTS: u32 = 3;
+/// A client sees its connection break a moment before the server's process has ended.
+const SERVER_DEATH_LAG: Duration = Duration::from_millis(250);
+
+impl Turn<'_, '_> {
+    pub fn hear(&mut self, event: PartEvent) {
+        match event {
+            PartEvent::Granted => {
+                if let Lease::Asked(need) = self.part.lease {
+                    self.part.lease = Lease::Held(need);
+                }
+            }
+            PartEvent::Refused(reason) => self.refused(reason),
+            PartEvent::ServerReady(server) => self.server_ready(server),
+            PartEvent::ServerDied(server, how) => self.server_died(server, &how),
+            PartEvent::ServerGone { server, log } => self.server_gone(server, log),
+            PartEvent::Importing(node) => {
+                let deadline = self.watch(self.work.policy.import_timeout).deadline;
+                if let Some(Worker { state: WorkerState::Loading { watch, importing }, .. }) = &mut self.part.worker {
+                    (watch.deadline, *importing) = (deadline, node);
+                }
+            }
+            PartEvent::Loaded { mut missing } => {
+                let Some(worker) = &mut self.part.worker else { return };
+                let WorkerState::Loading { watch, .. } = worker.state else { return };
+                if !worker.has_run {
+                    self.pace.worker_started(self.now - watch.since);
+                }
+                worker.state = WorkerState::Idle;
+                worker.missing.append(&mut missing);
+                self.give_up_missing();
+            }
+            PartEvent::TestEnded(outcome) => self.test_ended(outcome),
+            PartEvent::WorkerGone(departure) => self.worker_gone(departure),
+        }
+    }
+
+    pub fn give_up_missing(&mut self) {
+        let missing = self.part.worker.as_ref().map(|worker| worker.missing.clone()).unwrap_or_default();
+        self.give_up(|test| missing.get(&test).cloned());
+    }
+
+    /// Ends the queued tests for which `affected` holds, all in one way.
+    fn abandon(&mut self, like: &Attempt, affected: impl Fn(TestIx) -> bool) -> usize {
+        self.part.troubled = true;
+        let tests = &self.work.tests;
+        self.give_up(|test| affected(test).then(|| Attempt { test: tests[test].id.clone(), ..like.clone() }))
+    }
+
+    fn refused(&mut self, reason: String) {
+        let Lease::Asked(need) = self.part.lease else { return };
+        let tests = &self.work.tests;
+        self.part.lease = Lease::None;
+        self.fault("machine", Severity::Machine, reason.clone(), None);
+        self.abandon(&Attempt::new("", Ending::NotRun, Some(reason)), |test| tests[test].need == need);
+    }
+
+    fn server_ready(&mut self, server: ServerIx) {
+        let ServerState::Starting(watch) = self.part.servers[server].state else { return };
+        let (took_s, about) = ((self.now - watch.since).as_secs_f64(), &self.work.servers[server]);
+        self.part.servers[server].state = ServerState::Up;
+        self.pace.group_cost(about.group, took_s);
+        self.record(Record::ServerReady { server: about.name.clone(), took_s });
+    }
+
+    fn server_died(&mut self, server: ServerIx, how: &str) {
+        let name = &self.work.servers[server].name;
+        let failure = match self.part.servers[server].state {
+            ServerState::Down | ServerState::Ending(_) => return,
+            ServerState::Starting(_) => Some(ServerFailure::Unusable(format!("server {name} {how} before it was ready"))),
+            ServerState::Up if self.doom_running_test(server, format!("server {name} {how} during this test")) => None,
+            ServerState::Up if self.part.servers[server].deaths + 1 >= STARTS => {
+                Some(ServerFailure::Unusable(format!("server {name} {how} after each of {STARTS} starts")))
+            }
+            ServerState::Up => Some(ServerFailure::Unblamed(format!("server {name} {how} while no test used it"))),
+        };
+        self.part.servers[server].deaths += 1;
+        self.part.servers[server].state = ServerState::Ending(failure);
+    }
+
+    fn doom_running_test(&mut self, server: ServerIx, reason: String) -> bool {
+        let patience = self.watch(self.work.policy.patience).deadline;
+        let running = match self.part.worker.as_mut().map(|worker| &mut worker.state) {
+            Some(WorkerState::Running(running) | WorkerState::Killed(Kill::HungTest(running))) => running,
+            _ => return false,
+        };
+        let uses_it = self.work.tests[running.job.test].servers.contains(&server);
+        if uses_it {
+            running.doomed.get_or_insert(reason);
+            running.watch.deadline = running.watch.deadline.into_iter().chain(patience).min();
+        }
+        uses_it
+    }
+
+    fn server_gone(&mut self, server: ServerIx, log: Option<Span>) {
+        let state = std::mem::take(&mut self.part.servers[server].state);
+        self.record(Record::ServerGone { server: self.work.servers[server].name.clone() });
+        match state {
+            ServerState::Ending(Some(ServerFailure::Unusable(reason))) => {
+                let tests = &self.work.tests;
+                self.fault("server-start", Severity::Error, reason.clone(), log);
+                let not_run = Attempt::new("", Ending::NotRun, Some(reason));
+                self.abandon(&not_run, |test| tests[test].servers.contains(&server));
+            }
+            ServerState::Ending(Some(ServerFailure::Unblamed(reason))) => {
+                self.fault("server-died", Severity::Error, reason, log);
+            }
+            _ => {}
+        }
+    }
+
+    fn test_ended(&mut self, outcome: Outcome) {
+        // After a kill the result comes too late: the kill's reason stands.
+        let Some(Worker { state: WorkerState::Running(running), .. }) = &mut self.part.worker else { return };
+        let has_servers = !self.work.tests[running.job.test].servers.is_empty();
+        let wait = outcome.attempt.ending.is_red() && has_servers && running.doomed.is_none();
+        (running.watch.deadline, running.watch.remark_at) = (Some(self.now + SERVER_DEATH_LAG), None);
+        running.held = Some(outcome);
+        if !wait {
+            self.release_result();
+        }
+    }
+
+    pub fn release_result(&mut self) {
+        let Some(worker) = &mut self.part.worker else { return };
+        let WorkerState::Running(mut running) = std::mem::replace(&mut worker.state, WorkerState::Idle) else { return };
+        let Some(outcome) = running.held.take() else { return };
+        if outcome.spent {
+            (worker.promised, worker.poisoned) = (None, outcome.attempt.ending.is_red());
+        }
+        self.conclude(running, outcome.attempt, outcome.retryable);
+    }
+
+    fn conclude(&mut self, running: Running, mut attempt: Attempt, retryable: bool) {
+        let (job, policy) = (running.job, &self.work.policy);
+        self.pace.test_ended(self.work, self.index, job.test, &attempt);
+        self.part.tainted |= matches!(attempt.ending, Ending::Crashed | Ending::TimedOut);
+        if let Some(reason) = running.doomed {
+            (attempt.ending, attempt.reason) = (Ending::Failed, Some(reason));
+        }
+        let excused = attempt.ending == Ending::Failed && self.work.tests[job.test].may_fail;
+        if attempt.ending.is_red() && !excused {
+            if retryable && job.failures < policy.retries {
+                // Last, so that the worker and its fixtures live on; first, when the whole run waits for the answer.
+                let position = if policy.fail_fast { 0 } else { self.part.queue.jobs().len() };
+                let not_before = self.now.saturating_add(policy.retry_delay);
+                self.part.queue.insert(position, Job { failures: job.failures + 1, not_before, ..Job::new(job.test) });
+            } else {
+                self.fail_fast();
+            }
+        }
+        self.record(Record::End(Box::new(attempt)));
+    }
+
+    fn worker_gone(&mut self, departure: Departure) {
+        if self.part.running().is_some_and(|running| running.held.is_some()) {
+            self.release_result();
+        }
+        let Some(worker) = self.part.worker.take() else { return };
+        let (suite, how) = (&self.work.suites[worker.suite], &departure.how);
+        let unclean = |turn: &mut Self, what: &str| {
+            let message = format!("a worker of suite {} {what} after its last test", suite.name);
+            turn.fault("unclean-exit", suite.unclean_exit, message, departure.output.clone());
+        };
+        match worker.state {
+            WorkerState::Running(running) => {
+                self.cut_short(running, Ending::Crashed, format!("its process {how} mid-test"), &departure);
+            }
+            WorkerState::Killed(Kill::HungTest(running)) => {
+                let limit = self.work.tests[running.job.test].timeout.unwrap_or_default();
+                self.cut_short(running, Ending::TimedOut, format!("timed out after {}", spell(limit)), &departure);
+            }
+            WorkerState::Killed(Kill::Stopped(Some(mut running))) => match running.held.take() {
+                Some(outcome) => self.conclude(running, outcome.attempt, false),
+                None => self.interrupted(&running, &departure),
+            },
+            WorkerState::Killed(Kill::Stopped(None)) => {}
+            WorkerState::Killed(Kill::HungImport(node)) => self.failed_start(worker.suite, node, "timed out", 1, &departure),
+            WorkerState::Loading { importing, .. } => self.failed_start(worker.suite, importing, how, STARTS, &departure),
+            WorkerState::Idle if !worker.has_run => self.failed_start(worker.suite, None, how, STARTS, &departure),
+            _ if worker.poisoned => {}
+            WorkerState::Ending(_) if departure.clean => {}
+            WorkerState::Killed(Kill::HungExit) => {
+                unclean(self, &format!("had not ended {}", spell(self.work.policy.patience.unwrap_or_default())));
+            }
+            WorkerState::Idle | WorkerState::Ending(_) => unclean(self, how),
+        }
+        self.record(Record::WorkerGone);
+    }
+
+    fn unfinished(&self, running: &Running, ending: Ending, reason: String, departure: &Departure) -> Attempt {
+        Attempt {
+            duration_s: (self.now - running.watch.since).as_secs_f64(),
+            output: departure.output.clone(),
+            ..Attempt::new(&self.work.tests[running.job.test].id, ending, Some(reason))
+        }
+    }
+
+    fn cut_short(&mut self, running: Running, ending: Ending, reason: String, departure: &Departure) {
+        let attempt = self.unfinished(&running, ending, reason, departure);
+        self.conclude(running, attempt, departure.retryable);
+    }
+
+    fn interrupted(&mut self, running: &Running, departure: &Departure) {
+        let reason = "the run was stopped while this test ran".to_owned();
+        self.record(Record::End(Box::new(self.unfinished(running, Ending::NotRun, reason, departure))));
+    }
+
+    /// A worker ended with no test to blame. After enough tries the file that it was importing is, or else the suite.
+    fn failed_start(&mut self, suite: usize, node: Option<String>, how: &str, tries: u32, departure: &Departure) {
+        let (work, output) = (self.work, departure.output.clone());
+        let when = node.as_ref().map_or("before it ran a test".to_owned(), |node| format!("while importing {node}"));
+        let reason = format!("a worker of suite {} {how} {when}", work.suites[suite].name);
+        self.part.failed_starts += 1;
+        if self.part.failed_starts < tries {
+            return self.fault("worker-start", Severity::Warning, format!("{reason}; trying again"), output);
+        }
+        self.part.failed_starts = 0;
+        let failed = Attempt { output: output.clone(), ..Attempt::new("", Ending::Failed, Some(reason.clone())) };
+        let needs_node = |test: TestIx| {
+            let file = &work.files[work.tests[test].file];
+            file.suite == suite && node.as_ref().is_some_and(|node| std::path::Path::new(&file.name).starts_with(node))
+        };
+        if self.abandon(&failed, needs_node) == 0 {
+            self.fault("worker-start", Severity::Error, reason.clone(), output);
+            self.abandon(&Attempt::new("", Ending::NotRun, Some(reason)), |test| work.suite_of(test) == suite);
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! What the scheduler hears, and what it asks for.
+
+use std::collections::BTreeMap;
+
+use super::work::{FileIx, NeedIx, PartIx, ServerIx, SuiteIx, TestIx};
+use crate::journal::record::{Attempt, Record, Span, Stop};
+
+#[derive(Debug)]
+pub enum Event {
+    /// Time has passed. Also the first event of a run.
+    Tick,
+    Stop(Stop),
+    Part(PartIx, PartEvent),
+}
+
+#[derive(Debug)]
+pub enum PartEvent {
+    Granted,
+    /// This machine can never meet the need.
+    Refused(String),
+    ServerReady(ServerIx),
+    /// Its first process ended unasked, in this way. `ServerGone` follows.
+    ServerDied(ServerIx, String),
+    ServerGone { server: ServerIx, log: Option<Span> },
+    Importing(Option<String>),
+    /// The files are in; these tests of theirs cannot be run, and end so.
+    Loaded { missing: BTreeMap<TestIx, Attempt> },
+    TestEnded(Outcome),
+    WorkerGone(Departure),
+}
+
+#[derive(Debug)]
+pub struct Outcome {
+    pub attempt: Attempt,
+    /// The process must run no other test.
+    pub spent: bool,
+    /// `retries.only_on` allows another attempt.
+    pub retryable: bool,
+}
+
+/// The worker's whole tree is gone.
+#[derive(Debug)]
+pub struct Departure {
+    pub clean: bool,
+    /// Such as "was killed by SIGSEGV".
+    pub how: String,
+    /// What it printed since its last reply.
+    pub output: Option<Span>,
+    pub retryable: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Effect {
+    /// Answered by `Granted` or `Refused`, unless `Release` comes first.
+    Acquire(NeedIx),
+    Release,
+    StartServer(ServerIx),
+    StopServer(ServerIx),
+    StartWorker { suite: SuiteIx, files: Vec<FileIx> },
+    Load(Vec<FileIx>),
+    Run { test: TestIx, next: Option<TestIx> },
+    FinishWorker,
+    /// With `hung`, say so in its output and take its stacks first.
+    KillWorker { hung: Option<String> },
+    Record(Record),
+    /// For the console alone.
+    Notice(String),
+}

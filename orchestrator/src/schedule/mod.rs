@@ -1,0 +1,121 @@
+//! Decides what every part does next. It has no clock, files or processes: `step(now, event)` gives effects.
+
+mod advance;
+mod endings;
+pub mod events;
+mod pace;
+mod queue;
+mod state;
+mod steal;
+#[cfg(test)]
+mod tests;
+mod timers;
+pub mod work;
+
+use std::time::Duration;
+
+use self::events::{Effect, Event};
+use self::pace::Pace;
+use self::state::{Part, Phase, Turn};
+use self::work::{PartIx, Work};
+use crate::journal::record::{Record, Stop};
+
+pub struct Scheduler<'w> {
+    work: &'w Work,
+    parts: Vec<Part<'w>>,
+    pace: Pace,
+    stop: Option<Stop>,
+    now: Duration,
+    effects: Vec<(PartIx, Effect)>,
+}
+
+impl<'w> Scheduler<'w> {
+    pub fn new(work: &'w Work) -> Self {
+        let parts = work.parts.iter().map(|part| Part::new(work, &part.jobs)).collect();
+        Self { work, parts, pace: Pace::new(work), stop: None, now: Duration::ZERO, effects: Vec::new() }
+    }
+
+    pub fn step(&mut self, now: Duration, event: Event) -> Vec<(PartIx, Effect)> {
+        self.now = now;
+        let stop_before = self.stop;
+        match event {
+            Event::Tick if self.global_deadline().is_some_and(|deadline| deadline <= now) => {
+                self.stop = Some(Stop::GlobalTimeout);
+            }
+            Event::Tick => {
+                for index in 0..self.parts.len() {
+                    if self.parts[index].due().is_some_and(|moment| moment <= now) {
+                        self.turn(index).check_timers();
+                        self.advance(index);
+                    }
+                }
+            }
+            // The first signal outranks every other reason, and any reason outranks fail-fast.
+            Event::Stop(stop) => match (self.stop, stop) {
+                (Some(Stop::Signal(_)), _) => {}
+                (None | Some(Stop::FailFast), _) | (_, Stop::Signal(_)) => self.stop = Some(stop),
+                _ => {}
+            },
+            Event::Part(index, event) => {
+                self.turn(index).hear(event);
+                self.advance(index);
+            }
+        }
+        if self.stop != stop_before {
+            (0..self.parts.len()).for_each(|index| self.advance(index));
+        }
+        self.start_parts();
+        std::mem::take(&mut self.effects)
+    }
+
+    /// When to send a `Tick`, if nothing else happens first.
+    pub fn wake_at(&self) -> Option<Duration> {
+        self.parts.iter().filter_map(Part::due).chain(self.global_deadline()).min()
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.parts.iter().all(|part| part.phase == Phase::Finished)
+    }
+
+    fn global_deadline(&self) -> Option<Duration> {
+        self.work.policy.global_deadline.filter(|_| matches!(self.stop, None | Some(Stop::FailFast)))
+    }
+
+    fn start_parts(&mut self) {
+        while let Some(index) = self.parts.iter().position(|part| part.phase == Phase::Unstarted) {
+            let active = self.parts.iter().filter(|part| part.phase == Phase::Active).count();
+            if active >= self.work.policy.jobs {
+                return;
+            }
+            self.parts[index].phase = Phase::Active;
+            self.advance(index);
+        }
+    }
+
+    fn advance(&mut self, index: PartIx) {
+        if self.parts[index].phase != Phase::Active {
+            return;
+        }
+        if self.work.policy.steal && self.stop.is_none() {
+            self.steal_for(index);
+        }
+        self.turn(index).advance();
+    }
+
+    fn steal_for(&mut self, thief: PartIx) {
+        let scene = steal::Scene { work: self.work, parts: &self.parts, pace: &self.pace, now: self.now };
+        let Some(theft) = scene.theft(thief) else { return };
+        let jobs = self.parts[theft.victim].queue.take(|position, _| theft.positions.contains(&position));
+        let took = Record::Took { from: self.work.parts[theft.victim].name.clone(), count: jobs.len() };
+        let queue = &mut self.parts[thief].queue;
+        jobs.into_iter().for_each(|job| queue.insert(queue.jobs().len(), job));
+        let mut turn = self.turn(thief);
+        turn.record(took);
+        turn.give_up_missing();
+    }
+
+    fn turn(&mut self, index: PartIx) -> Turn<'_, 'w> {
+        let Self { work, parts, pace, stop, now, effects } = self;
+        Turn { work, index, part: &mut parts[index], now: *now, stop, pace, effects }
+    }
+}

@@ -1,0 +1,134 @@
+//! What the scheduler is given: tests, what each requires, and the rules of the run.
+
+use std::time::Duration;
+
+use crate::journal::record::Severity;
+
+/// Indexes into the vectors of [`Work`].
+pub type TestIx = usize;
+pub type FileIx = usize;
+pub type SuiteIx = usize;
+pub type ServerIx = usize;
+pub type NeedIx = usize;
+pub type GroupIx = usize;
+pub type PartIx = usize;
+
+#[derive(Debug, Default)]
+pub struct Work {
+    pub tests: Vec<Test>,
+    pub files: Vec<File>,
+    pub suites: Vec<Suite>,
+    pub servers: Vec<Server>,
+    pub needs: Vec<Need>,
+    /// Seconds that a part pays to enter each group.
+    pub setup: Vec<f64>,
+    pub parts: Vec<Part>,
+    pub policy: Policy,
+}
+
+#[derive(Debug)]
+pub struct Test {
+    pub id: String,
+    pub file: FileIx,
+    pub class: Option<GroupIx>,
+    pub need: NeedIx,
+    pub servers: Vec<ServerIx>,
+    pub estimate_s: f64,
+    pub guessed: bool,
+    pub timeout: Option<Duration>,
+    /// It gets a process and servers of its own.
+    pub isolated: bool,
+    /// A waiver makes its failure green.
+    pub may_fail: bool,
+}
+
+#[derive(Debug)]
+pub struct File {
+    /// As its runner names it.
+    pub name: String,
+    pub suite: SuiteIx,
+    pub group: GroupIx,
+}
+
+#[derive(Debug)]
+pub struct Suite {
+    pub name: String,
+    pub unclean_exit: Severity,
+}
+
+#[derive(Debug)]
+pub struct Server {
+    pub name: String,
+    pub ready_timeout: Duration,
+    pub group: GroupIx,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Need {
+    pub gpus: u32,
+    pub memory: Option<u64>,
+    pub exclusive: bool,
+    pub locks: Vec<String>,
+}
+
+#[derive(Debug)]
+pub struct Part {
+    pub name: String,
+    pub jobs: Vec<Job>,
+}
+
+/// One attempt at a test, waiting in a part's queue.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Job {
+    pub test: TestIx,
+    /// How many attempts at this test have failed.
+    pub failures: u32,
+    pub not_before: Duration,
+    /// Start a new worker here, and have it import these files too. This is how a past run is repeated.
+    pub new_worker: Option<Vec<FileIx>>,
+}
+
+#[derive(Debug, Default)]
+pub struct Policy {
+    /// How many parts run at once.
+    pub jobs: usize,
+    /// How many GPUs the parts have between them.
+    pub gpus: u32,
+    pub steal: bool,
+    pub fail_fast: bool,
+    pub retries: u32,
+    pub retry_delay: Duration,
+    pub slow: Option<Duration>,
+    pub import_timeout: Option<Duration>,
+    /// How long a worker may take to end, and a test to notice that its server is gone.
+    pub patience: Option<Duration>,
+    pub global_deadline: Option<Duration>,
+}
+
+impl Job {
+    pub fn new(test: TestIx) -> Self {
+        Self { test, failures: 0, not_before: Duration::ZERO, new_worker: None }
+    }
+}
+
+impl Work {
+    pub fn suite_of(&self, test: TestIx) -> SuiteIx {
+        self.files[self.tests[test].file].suite
+    }
+
+    /// Retries and isolated tests share their process with no other test.
+    pub fn runs_alone(&self, job: &Job) -> bool {
+        job.failures > 0 || self.tests[job.test].isolated
+    }
+
+    /// Whether one process can run both, servers aside.
+    pub fn alike(&self, a: TestIx, b: TestIx) -> bool {
+        self.suite_of(a) == self.suite_of(b) && self.tests[a].need == self.tests[b].need
+    }
+
+    pub fn groups_of(&self, test: TestIx) -> impl Iterator<Item = GroupIx> + '_ {
+        let test = &self.tests[test];
+        let servers = test.servers.iter().map(|&server| self.servers[server].group);
+        [self.files[test.file].group].into_iter().chain(test.class).chain(servers)
+    }
+}
