@@ -24,6 +24,8 @@ pub enum Error {
     Failed(String),
     /// Worth another try on another machine.
     Machine(String),
+    /// `global_timeout` ran out before any test could start.
+    OutOfTime,
     Signal(i32),
 }
 
@@ -32,10 +34,20 @@ impl Error {
         Diagnostic::new(message).into()
     }
 
+    /// Without the word that says which kind it is.
+    pub fn message(&self) -> String {
+        match self {
+            Self::Input(diagnostics) => diagnostics.iter().map(Diagnostic::to_string).collect::<Vec<_>>().join("\n"),
+            Self::Failed(message) | Self::Machine(message) => message.clone(),
+            Self::OutOfTime => "global_timeout ran out".to_owned(),
+            Self::Signal(number) => format!("stopped by signal {number}"),
+        }
+    }
+
     pub fn exit_code(&self) -> u8 {
         match self {
             Self::Input(_) => exit::BAD_INPUT,
-            Self::Failed(_) => exit::RED,
+            Self::Failed(_) | Self::OutOfTime => exit::RED,
             Self::Machine(_) => exit::MACHINE_FAULT,
             Self::Signal(number) => exit::signal(*number),
         }
@@ -58,9 +70,8 @@ impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Input(diagnostics) => diagnostics.iter().try_for_each(|one| writeln!(f, "error: {one}")),
-            Self::Failed(message) => writeln!(f, "error: {message}"),
             Self::Machine(message) => writeln!(f, "machine fault: {message}"),
-            Self::Signal(number) => writeln!(f, "stopped by signal {number}"),
+            _ => writeln!(f, "error: {}", self.message()),
         }
     }
 }

@@ -5,21 +5,16 @@ compile_error!("ci-run needs Linux: it ends process trees through subreapers and
 
 mod cli;
 mod error;
-
 mod input;
-
 mod journal;
-
 mod machine;
-
 mod plan;
-
 mod project;
-
 mod report;
-
+mod run;
 mod runner;
-
+mod schedule;
+mod select;
 mod verdict;
 
 pub use cli::main;

@@ -1,8 +1,10 @@
 //! Values that several verbs take.
 
 use std::str::FromStr;
+use std::time::Duration;
 
 use crate::error::{Error, Result};
+use crate::plan::stage::Parts;
 
 /// `2` or `part2`.
 #[derive(Clone, Copy, Debug)]
@@ -33,6 +35,17 @@ pub enum PartCount {
     Exactly(usize),
     /// The fewest that meet `--target`.
     Auto,
+}
+
+impl PartCount {
+    pub fn with_target(self, target: Option<Duration>) -> Result<Parts> {
+        match (self, target) {
+            (Self::Exactly(count), None) => Ok(Parts::Exactly(count)),
+            (Self::Auto, Some(target)) => Ok(Parts::Within(target)),
+            (Self::Auto, None) => Err(Error::input("--parts auto needs a --target, such as 30m")),
+            (Self::Exactly(_), Some(_)) => Err(Error::input("--target goes with --parts auto")),
+        }
+    }
 }
 
 impl FromStr for PartCount {

@@ -4,30 +4,41 @@ mod args;
 mod list;
 mod machine;
 mod merge;
+mod plan;
+mod planning;
+mod run;
 mod sweep;
 
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::error::ErrorKind;
+use clap::parser::ValueSource;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::error::{Error, OrMachine, Result};
 
 /// Runs a stage's tests in balanced parts, each with its own servers, ports and GPUs.
 #[derive(Parser)]
 #[command(name = "ci-run", version)]
+#[group(skip)]
 struct Cli {
     /// Change to this directory first
     #[arg(short = 'C', global = true, value_name = "DIR")]
     directory: Option<PathBuf>,
     #[command(subcommand)]
-    verb: Verb,
+    verb: Option<Verb>,
+    #[command(flatten)]
+    run: run::Args,
 }
 
 #[derive(Subcommand)]
 enum Verb {
-    Run,
+    /// Collect, plan, run and report a stage. The verb may be left out
+    Run(run::Args),
+    /// Show how a stage would be divided; runs no test and needs no GPU
+    Plan(plan::Args),
     /// Print the entries that a stage or a set of facts selects, with no collection
     List(list::Args),
     /// Show this machine's GPUs, who holds them, and its facts
@@ -43,10 +54,27 @@ pub fn main() -> ExitCode {
     if let Some(code) = crate::machine::internal_main().or_else(crate::runner::internal_main) {
         return code;
     }
-    ExitCode::from(dispatch(Cli::parse()).unwrap_or_else(|error| {
-        eprint!("{error}");
+    ExitCode::from(dispatch(parse()).unwrap_or_else(|error| {
+        say(error.to_string().trim_end());
         error.exit_code()
     }))
+}
+
+/// `run`'s flags need no verb, so clap would also take them before another verb, and they would be lost there.
+fn parse() -> Cli {
+    let mut command = Cli::command();
+    let matches = command.get_matches_mut();
+    let typed =
+        |id: &&clap::Id| *id != "directory" && matches.value_source(id.as_str()) == Some(ValueSource::CommandLine);
+    if let Some(verb) = matches.subcommand_name().filter(|_| matches.ids().any(|id| typed(&id))) {
+        command
+            .error(
+                ErrorKind::ArgumentConflict,
+                format!("only -C may stand before `{verb}`: put the other flags after it"),
+            )
+            .exit();
+    }
+    Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
 }
 
 fn dispatch(cli: Cli) -> Result<u8> {
@@ -54,8 +82,9 @@ fn dispatch(cli: Cli) -> Result<u8> {
         std::env::set_current_dir(directory)
             .map_err(|cause| Error::input(format!("-C {}: {cause}", directory.display())))?;
     }
-    match cli.verb {
-        Verb::Run => Ok(0),
+    match cli.verb.unwrap_or(Verb::Run(cli.run)) {
+        Verb::Run(args) => run::run(args),
+        Verb::Plan(args) => plan::run(args),
         Verb::List(args) => list::run(args),
         Verb::Machine(args) => machine::run(args),
         Verb::Sweep(args) => sweep::run(args),
@@ -69,6 +98,11 @@ fn print(text: &str) -> Result<()> {
         Err(cause) if cause.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
         written => written.or_machine(|| "write to standard output"),
     }
+}
+
+/// A line on standard error, which may be closed.
+fn say(text: &str) {
+    writeln!(std::io::stderr(), "{text}").ok();
 }
 
 fn print_json(document: &impl serde::Serialize) -> Result<()> {

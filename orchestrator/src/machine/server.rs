@@ -8,7 +8,7 @@ use std::time::Duration;
 use regex::Regex;
 
 use super::readiness::Probe;
-use super::tree::{Ended, Spec, Tree};
+use super::tree::{Ended, Exit, Spec, Tree};
 use crate::error::{OrMachine, Result};
 
 #[derive(Clone, Debug)]
@@ -25,6 +25,8 @@ pub enum Ready {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ServerEvent {
     Ready,
+    /// Its first process has ended; the others are being ended.
+    LeaderEnded(Exit),
     Gone(Ended),
 }
 
@@ -47,7 +49,12 @@ impl Server {
         let probe = Probe::new(ready, port, output, spec.sandbox.clone()).or_machine(opening)?;
 
         let listener = Arc::new(Mutex::new(Some(on_event)));
-        let last = listener.clone();
+        let (early, last) = (listener.clone(), listener.clone());
+        spec.on_leader_end = Some(Box::new(move |exit| {
+            if let Some(on_event) = &*early.lock().unwrap_or_else(PoisonError::into_inner) {
+                on_event(ServerEvent::LeaderEnded(exit));
+            }
+        }));
         let tree = Tree::spawn(spec, move |ended| {
             if let Some(on_event) = last.lock().unwrap_or_else(PoisonError::into_inner).take() {
                 on_event(ServerEvent::Gone(ended));
@@ -67,10 +74,5 @@ impl Server {
 
     pub fn stop(&self, grace: Duration) {
         self.0.stop(grace);
-    }
-
-    /// True from the end of the server's first process, which can come a whole grace before `Gone`.
-    pub fn has_died(&self) -> bool {
-        self.0.leader_ended()
     }
 }

@@ -44,6 +44,8 @@ pub struct Spec {
     /// Between TERM and KILL, when the leader ends or the `Tree` is dropped.
     pub grace: Duration,
     pub sandbox: Option<Arc<Sandbox>>,
+    /// Called on another thread as the leader ends, which can be a whole grace before the tree is gone.
+    pub on_leader_end: Option<Box<dyn FnOnce(Exit) + Send>>,
 }
 
 impl Spec {
@@ -60,6 +62,7 @@ impl Spec {
             holds: Vec::new(),
             grace: Duration::from_secs(3),
             sandbox: None,
+            on_leader_end: None,
         }
     }
 }
@@ -121,34 +124,24 @@ struct Shared {
 
 impl Tree {
     /// `on_gone` is called once, on another thread, when no process of the tree is left and its holds are dropped.
-    pub fn spawn(spec: Spec, on_gone: impl FnOnce(Ended) + Send + 'static) -> Result<Self> {
+    pub fn spawn(mut spec: Spec, on_gone: impl FnOnce(Ended) + Send + 'static) -> Result<Self> {
         // If a keeper is killed, its orphans come to us.
         set_child_subreaper(Some(getpid())).or_machine(|| "become a subreaper")?;
         let (entry, grace, kept) = (Entry::new(&spec.holds)?, spec.grace, (spec.holds.clone(), spec.sandbox.clone()));
         let keeper_is_nested = spec.sandbox.as_ref().is_some_and(|sandbox| sandbox.has_own_pids());
+        let on_leader_end = spec.on_leader_end.take();
         let (child, socket) = start_keeper(spec, &entry).or_machine(|| "start a process")?;
         let keeper = Mutex::new(Some(Pid::from_child(&child)));
         let shared = Shared { socket, keeper, keeper_is_nested, leader_ended: AtomicBool::new(false), grace };
         let tree = Self(Handle(Arc::new(shared)));
         let handle = tree.handle();
         let watch = move || {
-            let ended = handle.watch(child, &entry);
+            let ended = handle.watch(child, &entry, on_leader_end);
             drop((entry, kept));
             on_gone(ended);
         };
         std::thread::Builder::new().name("tree".into()).spawn(watch).or_machine(|| "start a thread")?;
         Ok(tree)
-    }
-
-    /// Sends TERM and CONT, and KILL after `grace`. Does not block; a later call can shorten the wait.
-    pub fn stop(&self, grace: Duration) {
-        let order = u64::try_from(grace.as_millis()).unwrap_or(u64::MAX).to_ne_bytes();
-        // It fails when the keeper is gone, and then `watch` is at work.
-        let _ = rustix::net::send(&self.0.0.socket, &order, SendFlags::NOSIGNAL | SendFlags::DONTWAIT);
-        // A test may have stopped its whole group, the keeper included.
-        if let Some(keeper) = *self.0.keeper() {
-            let _ = kill_process_group(keeper, Signal::CONT);
-        }
     }
 
     pub fn handle(&self) -> Handle {
@@ -171,6 +164,17 @@ impl Drop for Tree {
 }
 
 impl Handle {
+    /// Sends TERM and CONT, and KILL after `grace`. Does not block; a later call can shorten the wait.
+    pub fn stop(&self, grace: Duration) {
+        let order = u64::try_from(grace.as_millis()).unwrap_or(u64::MAX).to_ne_bytes();
+        // It fails when the keeper is gone, and then `watch` is at work.
+        let _ = rustix::net::send(&self.0.socket, &order, SendFlags::NOSIGNAL | SendFlags::DONTWAIT);
+        // A test may have stopped its whole group, the keeper included.
+        if let Some(keeper) = *self.keeper() {
+            let _ = kill_process_group(keeper, Signal::CONT);
+        }
+    }
+
     /// Parents come before their children.
     pub fn processes(&self) -> Vec<Process> {
         self.rows().iter().map(Row::describe).collect()
@@ -178,7 +182,8 @@ impl Handle {
 
     /// Signals only the processes that have a handler for it, and returns how many those were.
     pub fn signal_handlers(&self, signal: i32) -> usize {
-        let Some(named) = Signal::from_named_raw(signal) else { return 0 };
+        // SAFETY: the number is one that the receiver has a handler for, so its C library does not reserve it.
+        let named = unsafe { Signal::from_raw_unchecked(signal) };
         self.rows().iter().filter(|row| row.catches(signal) && row.signal(named)).count()
     }
 
@@ -197,11 +202,19 @@ impl Handle {
         self.0.keeper.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn watch(&self, mut keeper: Child, entry: &Entry) -> Ended {
+    fn watch(
+        &self,
+        mut keeper: Child,
+        entry: &Entry,
+        mut on_leader_end: Option<Box<dyn FnOnce(Exit) + Send>>,
+    ) -> Ended {
         let (mut exit, mut leaked) = (None, None);
         for line in BufReader::new(&self.0.socket).lines().map_while(io::Result::ok) {
             match serde_json::from_str(&line) {
-                Ok(Report::LeaderEnded(how)) => exit = Some(how),
+                Ok(Report::LeaderEnded(how)) => {
+                    on_leader_end.take().into_iter().for_each(|tell| tell(how.clone()));
+                    exit = Some(how);
+                }
                 Ok(Report::Gone { leaked: processes }) => leaked = Some(processes),
                 Err(_) => {}
             }

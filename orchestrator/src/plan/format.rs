@@ -50,6 +50,9 @@ pub struct Plan {
     pub skipped: Vec<Settled>,
     /// Files that skipped themselves at import, so that their tests have no ids.
     pub skipped_files: Vec<Settled>,
+    /// Failed imports that the first split reports. The cut was made without their tests, so this split is red too.
+    #[serde(default)]
+    pub doubts: Vec<String>,
     /// The tests of the stage's other splits.
     pub elsewhere: Vec<String>,
 }

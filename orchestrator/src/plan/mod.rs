@@ -3,4 +3,7 @@ pub mod balance;
 pub mod estimate;
 pub mod groups;
 
+mod costs;
 pub mod format;
+pub mod needs;
+pub mod stage;

@@ -3,11 +3,12 @@
 mod files;
 pub mod gather;
 mod junit;
+pub mod overview;
 pub mod progress;
 mod summary;
 #[cfg(test)]
 mod tests;
-mod text;
+pub mod text;
 
 pub use files::{conclude, summary, write, write_json};
 pub use progress::Progress;

@@ -100,7 +100,8 @@ impl Turn<'_, '_> {
         if !self.servers_are_up(job.test) {
             return;
         }
-        let next = self.part.queue.jobs().get(1).filter(|next| self.may_follow(&job, next) && !self.frees_a_server(&job));
+        let next =
+            self.part.queue.jobs().get(1).filter(|next| self.may_follow(&job, next) && !self.frees_a_server(&job));
         let next = next.map(|next| next.test);
         if next.is_some_and(|next| self.load_files_for(next)) {
             return;

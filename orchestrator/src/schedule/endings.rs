@@ -75,9 +75,11 @@ impl Turn<'_, '_> {
 
     fn server_died(&mut self, server: ServerIx, how: &str) {
         let name = &self.work.servers[server].name;
-        let failure = match self.part.servers[server].state {
+        let failure = match self.part.servers[server].state.clone() {
             ServerState::Down | ServerState::Ending(_) => return,
-            ServerState::Starting(_) => Some(ServerFailure::Unusable(format!("server {name} {how} before it was ready"))),
+            ServerState::Starting(_) => {
+                Some(ServerFailure::Unusable(format!("server {name} {how} before it was ready")))
+            }
             ServerState::Up if self.doom_running_test(server, format!("server {name} {how} during this test")) => None,
             ServerState::Up if self.part.servers[server].deaths + 1 >= STARTS => {
                 Some(ServerFailure::Unusable(format!("server {name} {how} after each of {STARTS} starts")))
@@ -185,8 +187,12 @@ impl Turn<'_, '_> {
                 None => self.interrupted(&running, &departure),
             },
             WorkerState::Killed(Kill::Stopped(None)) => {}
-            WorkerState::Killed(Kill::HungImport(node)) => self.failed_start(worker.suite, node, "timed out", 1, &departure),
-            WorkerState::Loading { importing, .. } => self.failed_start(worker.suite, importing, how, STARTS, &departure),
+            WorkerState::Killed(Kill::HungImport(node)) => {
+                self.failed_start(worker.suite, node, "timed out", 1, &departure)
+            }
+            WorkerState::Loading { importing, .. } => {
+                self.failed_start(worker.suite, importing, how, STARTS, &departure)
+            }
             WorkerState::Idle if !worker.has_run => self.failed_start(worker.suite, None, how, STARTS, &departure),
             _ if worker.poisoned => {}
             WorkerState::Ending(_) if departure.clean => {}

@@ -21,10 +21,15 @@ pub enum PartEvent {
     ServerReady(ServerIx),
     /// Its first process ended unasked, in this way. `ServerGone` follows.
     ServerDied(ServerIx, String),
-    ServerGone { server: ServerIx, log: Option<Span> },
+    ServerGone {
+        server: ServerIx,
+        log: Option<Span>,
+    },
     Importing(Option<String>),
     /// The files are in; these tests of theirs cannot be run, and end so.
-    Loaded { missing: BTreeMap<TestIx, Attempt> },
+    Loaded {
+        missing: BTreeMap<TestIx, Attempt>,
+    },
     TestEnded(Outcome),
     WorkerGone(Departure),
 }
@@ -56,12 +61,20 @@ pub enum Effect {
     Release,
     StartServer(ServerIx),
     StopServer(ServerIx),
-    StartWorker { suite: SuiteIx, files: Vec<FileIx> },
+    StartWorker {
+        suite: SuiteIx,
+        files: Vec<FileIx>,
+    },
     Load(Vec<FileIx>),
-    Run { test: TestIx, next: Option<TestIx> },
+    Run {
+        test: TestIx,
+        next: Option<TestIx>,
+    },
     FinishWorker,
     /// With `hung`, say so in its output and take its stacks first.
-    KillWorker { hung: Option<String> },
+    KillWorker {
+        hung: Option<String>,
+    },
     Record(Record),
     /// For the console alone.
     Notice(String),

@@ -41,7 +41,8 @@ impl Pace {
             return;
         }
         let test = &work.tests[test];
-        let shared = [(Some(groups::file(&test.id)), Some(work.files[test.file].group)), (groups::class(&test.id), test.class)];
+        let shared =
+            [(Some(groups::file(&test.id)), Some(work.files[test.file].group)), (groups::class(&test.id), test.class)];
         for (name, group) in shared {
             if let Some((group, &seconds)) = group.zip(name.and_then(|name| attempt.setup.get(name))) {
                 self.group_cost(group, seconds);

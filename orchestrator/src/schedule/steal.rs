@@ -38,7 +38,8 @@ impl Scene<'_, '_> {
         if part.troubled || self.blocks_another(thief) {
             return None;
         }
-        let others = (0..self.parts.len()).filter(|&other| other != thief && !self.parts[other].queue.jobs().is_empty());
+        let others =
+            (0..self.parts.len()).filter(|&other| other != thief && !self.parts[other].queue.jobs().is_empty());
         let mut victims: Vec<_> = others.map(|victim| (self.time_left(victim), victim)).collect();
         victims.sort_by(|a, b| b.0.total_cmp(&a.0));
         victims.into_iter().find_map(|(left, victim)| self.best_cut(thief, last, victim, left))

@@ -3,15 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use proptest::prelude::RngCore;
+use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
 use super::Scheduler;
 use super::events::{Departure, Effect, Event, Outcome, PartEvent};
-use super::work::{File, Job, Need, Part, Policy, Server, Suite, Test, TestIx, Work};
-use crate::journal::file::Journal;
+use super::work::{File, Job, Part, Policy, Server, Suite, Test, TestIx, Work};
+use crate::journal::Journal;
 use crate::journal::record::{Attempt, Begin, Ending, Line, Record, Severity, Stop};
 use crate::plan::format::{self, Layout, Plan, Planned};
+use crate::plan::needs::Need;
 use crate::verdict::{Scope, judge};
 
 struct Dice(TestRng);
@@ -137,7 +138,9 @@ impl<'w> Simulation<'w> {
             }
             let first = (0..self.pending.len()).min_by_key(|&index| self.pending[index].0);
             let (at, event) = match (first, scheduler.wake_at()) {
-                (Some(first), wake) if wake.is_none_or(|wake| self.pending[first].0 <= wake) => self.pending.remove(first),
+                (Some(first), wake) if wake.is_none_or(|wake| self.pending[first].0 <= wake) => {
+                    self.pending.remove(first)
+                }
                 (_, wake) => (wake.expect("the scheduler waits for nothing"), Event::Tick),
             };
             self.now = self.now.max(at);
@@ -243,7 +246,9 @@ impl<'w> Simulation<'w> {
             self.later(0.0, part, PartEvent::Importing(Some(work.files[files[0]].name.clone())));
         }
         if self.mishap() {
-            return if self.dice.chance(80) { self.depart(seconds, part, false) };
+            return if self.dice.chance(80) {
+                self.depart(seconds, part, false)
+            };
         }
         let vanished = (0..work.tests.len()).filter(|&test| files.contains(&work.tests[test].file));
         let vanished = vanished.filter(|_| self.mishap() && self.mishap());
@@ -266,7 +271,9 @@ impl<'w> Simulation<'w> {
 
         let duration_s = self.real.get(&test).copied().unwrap_or(about.estimate_s);
         if self.mishap() {
-            return if self.dice.chance(60) { self.depart(duration_s, part, true) };
+            return if self.dice.chance(60) {
+                self.depart(duration_s, part, true)
+            };
         }
         let ending = if self.mishap() { Ending::Failed } else { Ending::Passed };
         self.passed.extend((ending == Ending::Passed).then_some(test));

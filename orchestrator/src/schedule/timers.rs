@@ -19,7 +19,11 @@ impl Turn<'_, '_> {
                 self.part.servers[index].state = ServerState::Ending(Some(ServerFailure::Unusable(reason)));
                 self.ask(Effect::StopServer(index));
             } else if let Some(taken) = remark(watch, self.now, self.work.policy.slow) {
-                self.ask(Effect::Notice(format!("slow: server {} is still starting after {}", about.name, spell(taken))));
+                self.ask(Effect::Notice(format!(
+                    "slow: server {} is still starting after {}",
+                    about.name,
+                    spell(taken)
+                )));
             }
         }
     }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::journal::record::Severity;
+use crate::plan::needs::Need;
 
 /// Indexes into the vectors of [`Work`].
 pub type TestIx = usize;
@@ -61,14 +62,6 @@ pub struct Server {
     pub name: String,
     pub ready_timeout: Duration,
     pub group: GroupIx,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Need {
-    pub gpus: u32,
-    pub memory: Option<u64>,
-    pub exclusive: bool,
-    pub locks: Vec<String>,
 }
 
 #[derive(Debug)]

@@ -1,0 +1,32 @@
+//! `ci-run plan`
+
+use super::planning::Planning;
+use super::{print, print_json, say};
+use crate::error::{Result, exit};
+use crate::project::Project;
+use crate::report::{self, one_line, quoted};
+use crate::run::session::Session;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  ci-run plan --stage B200-PyTorch-1 --parts auto --target 30m
+  ci-run plan --stage B200-PyTorch-1 --parts 4 --json > plan.json")]
+pub struct Args {
+    /// Print the plan as JSON: the file that --plan takes
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    planning: Planning,
+}
+
+pub fn run(Args { json, planning }: Args) -> Result<u8> {
+    let project = Project::find()?;
+    let (stage, narrowing) = planning.stage_and_narrowing(&project)?;
+    let parts = planning.parts(&stage)?;
+    let prepared = Session::new(&project, stage, planning.settings()?)?.prepare(&narrowing, parts)?;
+    for (entry, output) in &prepared.import_errors {
+        say(&format!("warning: {} cannot be imported, and will be failed\n{}", one_line(entry), quoted(output, 5, 25)));
+    }
+    if json { print_json(&prepared.plan) } else { print(&report::overview::of_plan(&prepared.plan)) }?;
+    Ok(exit::GREEN)
+}

@@ -1,0 +1,166 @@
+//! `ci-run run`, which is also what `ci-run` does with no verb.
+
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::path::{Path, PathBuf};
+
+use super::args::PartName;
+use super::planning::{Planning, SETTLED_BY_A_PLAN};
+use super::{print, print_json, say};
+use crate::error::{Error, Result};
+use crate::journal::record::{Fault, Settings, Severity, Stop};
+use crate::machine::gpu::Simulated;
+use crate::plan::format::Plan;
+use crate::project::{self, Project};
+use crate::report;
+use crate::run::execute::{Assignment, Options, Terminal};
+use crate::run::folder;
+use crate::run::session::Session;
+use crate::select::narrow::Narrowing;
+use crate::verdict::{Report, Scope, judge};
+
+const EXAMPLES: &str = "Examples:
+  ci-run --parts 4                                  the pytest or Cargo project here, with no project file
+  ci-run --stage B200-PyTorch-1 --parts 4           a stage, in four parts side by side
+  ci-run --stage B200-PyTorch-1 --parts 4 --part 2  one of those parts alone
+  ci-run --stage B200-PyTorch -k sampler --pdb      a few tests, with the stage's servers and GPUs
+  ci-run --failed latest                            what was red last time
+
+Exit codes: 0 green, 1 red, 2 wrong input, 3 the machine is at fault, 128+N stopped by signal N.";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+#[group(skip)]
+pub struct Args {
+    #[command(flatten)]
+    planning: Planning,
+    /// Run this plan, from `ci-run plan --json`, in place of planning a stage
+    #[arg(long, value_name = "FILE", conflicts_with_all = SETTLED_BY_A_PLAN)]
+    plan: Option<PathBuf>,
+    /// Run one part alone, as planned: 2 or part2
+    #[arg(long, value_name = "K")]
+    part: Option<PartName>,
+    /// How many parts run at once [default: all, as far as GPUs allow]
+    #[arg(long, short, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// Further attempts at a red test, each in a fresh process [default: the project's]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=100))]
+    retries: Option<u32>,
+    /// Run each test this many times; it is red if any of them is
+    #[arg(long, value_name = "N", conflicts_with = "retries")]
+    repeat: Option<NonZeroU32>,
+    /// Stop at the first test that stays red
+    #[arg(long)]
+    fail_fast: bool,
+    /// Keep every test in the part that it is planned for
+    #[arg(long)]
+    no_steal: bool,
+    /// Pretend that the machine has these GPUs, such as B200:4
+    #[arg(long, value_name = "NAME:COUNT")]
+    simulate_gpus: Option<Simulated>,
+    #[command(flatten)]
+    output: Output,
+}
+
+/// Where results and output go.
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Output {
+    /// The folder for reports and logs [default: a new one under .ci-run/runs]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Print report.json, and the summary on standard error
+    #[arg(long)]
+    json: bool,
+    /// Give tests the terminal: one part at a time, and no timeouts
+    #[arg(short = 's', long)]
+    no_capture: bool,
+    /// As -s, and open pdb where a test fails
+    #[arg(long)]
+    pdb: bool,
+}
+
+/// More jobs than this would fill the memory before the first test ran.
+const MAX_REPEATS: u32 = 10_000;
+
+pub fn run(args: Args) -> Result<u8> {
+    if args.repeat.is_some_and(|count| count.get() > MAX_REPEATS) {
+        return Err(Error::input(format!("--repeat may be {MAX_REPEATS} at most")));
+    }
+    let project = Project::find()?;
+    let given = args.plan.as_deref().map(project::read_plan).transpose()?;
+    let (stage, narrowing) = match &given {
+        Some(plan) => (project.stage(Some(&plan.stage))?, Narrowing::default()),
+        None => args.planning.stage_and_narrowing(&project)?,
+    };
+    let settings = Settings {
+        retries: args.retries,
+        repeat: args.repeat.map(NonZeroU32::get),
+        simulate_gpus: args.simulate_gpus.as_ref().map(Simulated::to_string),
+        ..args.planning.settings()?
+    };
+    let out = folder::choose(&project, args.output.out.as_deref())?;
+    let session = Session::new(&project, stage, settings)?;
+    let report = run_stage(&session, &args, given, &narrowing, &out);
+    args.output.show(&session, report, &out)
+}
+
+fn run_stage(session: &Session, args: &Args, given: Option<Plan>, narrowing: &Narrowing, out: &Path) -> Result<Report> {
+    let parts = args.planning.parts(&session.stage)?;
+    let mut hardware = session.hardware()?;
+    let prepared = match given {
+        Some(plan) => session.adopt(plan)?,
+        None => session.prepare(narrowing, parts)?,
+    };
+    let (plan, count) = (&prepared.plan, prepared.plan.layout.parts.len());
+    let alone = args.part.map(|part| part.among(count)).transpose()?;
+    let chosen = (0..count).filter(|part| alone.is_none_or(|alone| alone == *part));
+    let assignments: Vec<_> = chosen.map(|part| Assignment::as_planned(plan, part)).collect();
+    let options = Options {
+        jobs: args.jobs.map(NonZeroUsize::get),
+        steal: !args.no_steal,
+        fail_fast: args.fail_fast,
+        ..args.output.options()
+    };
+    let journals = session.execute(&prepared, &assignments, &mut hardware, &options, out)?;
+    let mut report = judge(plan, &journals, alone.map_or(Scope::Whole, Scope::Part));
+    if report.stopped.is_none() {
+        // Coverage of some of the tests says nothing about the whole.
+        let is_whole = alone.is_none() && !report.partial && plan.elsewhere.is_empty();
+        report.add_faults(session.conclude_suites(
+            plan,
+            out,
+            if is_whole { Severity::Error } else { Severity::Warning },
+        ));
+    }
+    Ok(report)
+}
+
+impl Output {
+    pub fn options(&self) -> Options {
+        let terminal = self.pdb.then_some(Terminal::Debugger).or(self.no_capture.then_some(Terminal::Output));
+        Options { terminal, json: self.json, ..Options::default() }
+    }
+
+    /// Writes the reports and prints the summary. A run that ended before its first test has a report too,
+    /// unless its input was wrong.
+    pub fn show(&self, session: &Session, report: Result<Report>, out: &Path) -> Result<u8> {
+        let mut report = report.or_else(|error| {
+            let (code, severity, stopped) = match error {
+                Error::Input(_) => return Err(error),
+                Error::Failed(_) => ("setup", Severity::Error, None),
+                Error::Machine(_) => ("machine", Severity::Machine, None),
+                Error::OutOfTime => ("global-timeout", Severity::Error, Some(Stop::GlobalTimeout)),
+                Error::Signal(number) => ("cancelled", Severity::Error, Some(Stop::Signal(number))),
+            };
+            Ok(Report::without_plan(&session.stage.name, Fault::new(code, severity, error.message()), stopped))
+        })?;
+        if let Err(error) = report::write(out, &report) {
+            report.add_faults([Fault::new("machine", Severity::Machine, error.message())]);
+        }
+        let summary = report::summary(&report, out);
+        let printed = if self.json { print_json(&report).map(|()| say(summary.trim_end())) } else { print(&summary) };
+        // After a hang-up there is no terminal to print to, and the verdict still stands.
+        printed.or_else(|error| if report.exit_code() == 0 { Err(error) } else { Ok(()) })?;
+        Ok(report.exit_code())
+    }
+}

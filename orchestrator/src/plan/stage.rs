@@ -1,0 +1,197 @@
+//! From a stage's selected tests to its plan: cut the splits, apply waivers and narrowing, balance the parts.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::balance::{balance, fewest_parts};
+use super::costs::Costs;
+use super::format::{Layout, Leniency, Part, Plan, Planned, Settled, hash, rounded};
+use crate::error::Diagnostic;
+use crate::input::durations::Durations;
+use crate::input::entry::Action;
+use crate::input::stage::Stage;
+use crate::input::waivers::{StageWaivers, Waivers};
+use crate::select::catalog::Catalog;
+use crate::select::narrow::Narrowing;
+use crate::select::selection::{Selection, Waived};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Parts {
+    Exactly(usize),
+    /// The fewest that are each estimated to end within this time.
+    Within(Duration),
+}
+
+pub struct Planner<'p> {
+    pub stage: &'p Stage,
+    pub catalog: &'p Catalog<'p>,
+    pub selection: &'p Selection<'p>,
+    pub waivers: &'p Waivers,
+    pub durations: &'p Durations,
+    pub narrowing: &'p Narrowing,
+}
+
+impl Planner<'_> {
+    pub fn plan(&self, parts: Parts) -> Result<Plan, Vec<Diagnostic>> {
+        let (tests, waivers) = (&self.selection.tests, self.waivers.for_stage(self.stage));
+        let costs = Costs::new(self.catalog.config, self.stage, tests, self.durations);
+        let splits = self.splits(&costs);
+        let is_here = |test: &usize| self.stage.split.is_none_or(|split| split == splits[*test]);
+        let (here, elsewhere): (Vec<_>, Vec<_>) = (0..tests.len()).partition(is_here);
+        let ids = |tests: &[usize]| tests.iter().map(|&test| self.selection.tests[test].id).collect::<Vec<_>>();
+
+        let mut plan = Plan {
+            stage: self.stage.name.clone(),
+            selection_id: hash(&tests.iter().map(|test| test.id).collect::<BTreeSet<_>>()),
+            partial: !self.narrowing.is_none(),
+            elsewhere: ids(&elsewhere).into_iter().map(str::to_owned).collect(),
+            ..Plan::default()
+        };
+        let mut to_run = Vec::new();
+        for &test in &here {
+            let waiver = tests[test].waiver(&waivers);
+            if !self.narrowing.keeps(self.catalog, &tests[test]).map_err(|error| vec![error])? {
+                continue;
+            }
+            match waiver {
+                None if self.narrowing.run_waived => continue,
+                Some((Action::Skip, reason)) if !self.narrowing.run_waived => {
+                    plan.waived.push(settled(tests[test].id, reason))
+                }
+                _ => {
+                    plan.tests.insert(tests[test].id.to_owned(), self.planned(test, waiver, &costs));
+                    plan.setup.extend(costs.groups(test).filter(|(_, seconds)| *seconds > 0.0));
+                    to_run.push(test);
+                }
+            }
+        }
+        self.settle_blocked(&waivers, &mut plan);
+        self.refuse_emptiness(&plan, &ids(&here), &ids(&elsewhere))?;
+
+        let suites: BTreeSet<_> = to_run.iter().map(|&test| tests[test].suite).collect();
+        plan.suites =
+            suites.into_iter().map(|name| (name.into(), self.catalog.collections[name].paths.clone())).collect();
+        plan.layout = self.layout(&to_run, &costs, parts).map_err(|error| vec![error])?;
+        plan.layout.id = hash(&plan);
+        Ok(plan)
+    }
+
+    /// Each test's split, from 1. Every split must come to the same cut, so none of its own waivers or flags count.
+    /// Waived tests weigh nothing, and the first split reports them.
+    fn splits(&self, costs: &Costs) -> Vec<u32> {
+        let (tests, count) = (&self.selection.tests, self.stage.config.splits);
+        let mut splits = vec![1; tests.len()];
+        if count > 1 && self.stage.split.is_some() {
+            let whole = Stage { name: self.stage.base.clone(), split: None, ..self.stage.clone() };
+            let waivers = self.waivers.for_stage(&whole);
+            let runs = |&test: &usize| !matches!(tests[test].waiver(&waivers), Some((Action::Skip, _)));
+            let running: Vec<_> = (0..tests.len()).filter(runs).collect();
+            let (items, setup) = costs.items(&running);
+            for (split, members) in (1..).zip(balance(&items, &setup, count as usize).parts) {
+                members.into_iter().for_each(|member| splits[running[member]] = split);
+            }
+        }
+        splits
+    }
+
+    fn planned(&self, test: usize, waiver: Option<Waived>, costs: &Costs) -> Planned {
+        let selected = &self.selection.tests[test];
+        let leniency = |(action, reason): Waived| match action {
+            Action::Skip => None,
+            Action::Xfail => Some(Leniency::Xfail(reason.map(str::to_owned))),
+            Action::Unstable => Some(Leniency::Unstable(reason.map(str::to_owned))),
+        };
+        Planned {
+            suite: selected.suite.to_owned(),
+            estimate_s: rounded(costs.estimates[test].seconds),
+            guessed: !costs.estimates[test].recorded,
+            timeout_s: selected.entries.iter().filter_map(|entry| entry.timeout).max().map(|limit| limit.as_secs_f64()),
+            isolation: costs.is_isolated(test),
+            waiver: waiver.filter(|_| !self.narrowing.run_waived).and_then(leniency),
+        }
+    }
+
+    /// The first split reports what did not import; the others only know that they may lack tests.
+    fn settle_blocked(&self, waivers: &StageWaivers, plan: &mut Plan) {
+        let reports = self.stage.split.is_none_or(|split| split == 1);
+        let (mut skipped_files, mut waived) = (BTreeMap::new(), BTreeMap::new());
+        for blocked in self.selection.blocked.iter().filter(|blocked| self.narrowing.keeps_blocked(blocked)) {
+            let (mut failure, mut skip) = (None, None);
+            for (file, one) in &blocked.by {
+                match (blocked.excuse(file, waivers), self.narrowing.run_waived) {
+                    (Some(reason), false) => {
+                        drop(waived.insert(if blocked.has_tests { file } else { &blocked.id }, reason))
+                    }
+                    (None, true) => {}
+                    _ if one.skipped => skip = skipped_files.insert(file, one.reason.as_str()).or(Some(&one.reason)),
+                    _ => drop(failure.get_or_insert(format!("cannot import {file}: {}", one.reason))),
+                }
+            }
+            match (failure, skip) {
+                (Some(reason), _) if reports => plan.unimportable.push(settled(&blocked.id, Some(&reason))),
+                (Some(reason), _) => plan.doubts.push(reason),
+                (None, Some(reason)) if reports && !blocked.has_tests && !waived.contains_key(&blocked.id) => {
+                    plan.skipped.push(settled(&blocked.id, Some(reason)));
+                }
+                _ => {}
+            }
+        }
+        plan.doubts.sort();
+        plan.doubts.dedup();
+        if reports {
+            plan.waived.extend(waived.into_iter().map(|(id, reason)| settled(id, reason)));
+            plan.skipped_files.extend(skipped_files.into_iter().map(|(file, reason)| settled(file, Some(reason))));
+        }
+    }
+
+    fn refuse_emptiness(&self, plan: &Plan, here: &[&str], elsewhere: &[&str]) -> Result<(), Vec<Diagnostic>> {
+        let (stage, blocked) = (&self.stage.name, &self.selection.blocked);
+        let in_other_splits = self.narrowing.unmatched(elsewhere, &[]);
+        let unmatched = |pattern: &str| {
+            let help = match self.catalog.nearest(pattern) {
+                _ if !in_other_splits.contains(&pattern) => {
+                    format!("another split has it: use --stage {}", self.stage.base)
+                }
+                near if near.is_empty() => "a pattern covers a whole id, and only * is special".to_owned(),
+                near => format!("the nearest are:\n{}", near.join("\n")),
+            };
+            Diagnostic::new(format!("--test `{pattern}` matches no test of stage {stage}")).help(help)
+        };
+        let mut errors: Vec<_> = self.narrowing.unmatched(here, blocked).into_iter().map(unmatched).collect();
+        let is_idle = plan.tests.is_empty() && plan.unimportable.is_empty() && plan.skipped.is_empty();
+        if self.selection.tests.is_empty() && blocked.is_empty() {
+            let error = Diagnostic::new(format!("stage {stage} selects no test"));
+            errors = vec![match self.stage.config.context {
+                Some(_) => error.help(format!("see why with: ci-run list --stage {stage} --explain")),
+                None => error.help("its suites collected nothing: look at their `root` and `args`"),
+            }];
+        } else if errors.is_empty() && plan.partial && is_idle {
+            let error = Diagnostic::new(format!("these flags leave no test of stage {stage} to run"));
+            errors.push(if plan.waived.is_empty() { error } else { error.help("they are waived: add --run-waived") });
+        }
+        if errors.is_empty() { Ok(()) } else { Err(errors) }
+    }
+
+    fn layout(&self, tests: &[usize], costs: &Costs, parts: Parts) -> Result<Layout, Diagnostic> {
+        let (items, setup) = costs.items(tests);
+        let id = |test: usize| self.selection.tests[test].id.to_owned();
+        let count = match parts {
+            Parts::Exactly(count) => count,
+            Parts::Within(target) => fewest_parts(&items, &setup, target.as_secs_f64()).map_err(|miss| {
+                let what = miss.item.map_or("the longest part".to_owned(), |item| id(tests[item]));
+                Diagnostic::new(format!("no number of parts meets --target: {what} takes {:.1}s", miss.seconds))
+            })?,
+        };
+        let balanced = balance(&items, &setup, count);
+        let parts = balanced.parts.iter().zip(&balanced.estimates).enumerate().map(|(index, (members, &estimate))| {
+            let mut members: Vec<_> = members.iter().map(|&member| tests[member]).collect();
+            costs.order(&mut members);
+            Part::new(index, estimate, members.into_iter().map(id).collect())
+        });
+        Ok(Layout::new(parts.collect(), balanced.lower_bound, balanced.bound_by.map(|item| id(tests[item]))))
+    }
+}
+
+fn settled(id: &str, reason: Option<&str>) -> Settled {
+    Settled { id: id.to_owned(), reason: reason.map(str::to_owned) }
+}

@@ -1,0 +1,56 @@
+//! The folder that a run writes to.
+
+use std::path::{Path, PathBuf};
+
+use crate::error::{Diagnostic, Error, OrMachine, Result};
+use crate::journal::file::part_number;
+use crate::project::{Project, shown};
+
+/// A link in the state folder to the folder of the last run.
+const LATEST: &str = "latest";
+
+/// `out`, or a new folder in the project's state folder. An earlier report in it is removed at once, so that it
+/// cannot pass for this run's.
+pub fn choose(project: &Project, out: Option<&Path>) -> Result<PathBuf> {
+    if let Some(out) = out {
+        for name in ["report.json", "junit.xml", "report.html"] {
+            std::fs::remove_file(out.join(name)).ok();
+        }
+        return Ok(out.to_owned());
+    }
+    let name = format!("{}-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), std::process::id());
+    let folder = project.state_dir()?.join("runs").join(name);
+    Ok(shown(&folder, &std::env::current_dir().unwrap_or_default()).into())
+}
+
+pub fn create(project: &Project, folder: &Path) -> Result<()> {
+    std::fs::create_dir_all(folder).or_machine(|| format!("create {}", folder.display()))?;
+    // A checkout may be read-only, and then only `latest` is lost.
+    if let (Ok(state), Ok(target)) = (project.state_dir(), folder.canonicalize()) {
+        let draft = state.join(format!("{LATEST}.{}", std::process::id()));
+        std::os::unix::fs::symlink(target, &draft).and_then(|()| std::fs::rename(&draft, state.join(LATEST))).ok();
+    }
+    Ok(())
+}
+
+/// Removes what an earlier run left of these parts. A folder without a journal is not ours to remove.
+pub fn clear_parts(folder: &Path, replaced: impl Fn(usize) -> bool) -> Result<()> {
+    let children = folder.read_dir().or_machine(|| format!("read {}", folder.display()))?;
+    for part in children.flatten().map(|child| child.path()).filter(|path| part_number(path).is_some_and(&replaced)) {
+        if part.join("journal.jsonl").exists() {
+            std::fs::remove_dir_all(&part).or_machine(|| format!("remove {}", part.display()))?;
+        } else if std::fs::remove_dir(&part).is_err() {
+            let error = Diagnostic::new(format!("{} is in the way, and ci-run did not write it", part.display()));
+            return Err(error.help("choose another --out").into());
+        }
+    }
+    Ok(())
+}
+
+/// The folder of an earlier run; the word `latest` is the last one of this project.
+pub fn earlier(project: &Project, given: &Path) -> Result<PathBuf> {
+    if given != Path::new(LATEST) {
+        return Ok(given.to_owned());
+    }
+    project.state_dir()?.join(LATEST).canonicalize().map_err(|_| Error::input("there is no `latest` run here yet"))
+}

@@ -1,0 +1,77 @@
+//! Whether this machine is what the stage asks for.
+
+use super::session::Session;
+use crate::error::{Error, Result};
+use crate::input::config::MissingGpus;
+use crate::input::facts::number;
+use crate::machine::gpu::{Inventory, Pool, Simulated};
+
+/// Facts that say how a stage is placed or how busy the host is, rather than what hardware it has.
+const NOT_HARDWARE: [&str; 4] = ["gpu", "system_gpu_count", "hostname", "host_mem_available_mib"];
+
+pub struct Hardware {
+    pub pool: Pool,
+    /// Why a run here is no run on the stage's real GPUs.
+    pub degraded: Option<String>,
+    /// For messages: what the machine has.
+    found: String,
+}
+
+impl Session<'_> {
+    pub fn hardware(&self) -> Result<Hardware> {
+        let simulated = self.settings.simulate_gpus.as_deref().map(str::parse::<Simulated>).transpose();
+        let simulated = simulated.map_err(|cause| Error::input(format!("--simulate-gpus: {cause}")))?;
+        let inventory = Inventory::probe(simulated.as_ref())?;
+        let names: Vec<_> = inventory.devices().iter().map(|device| device.name.as_str()).collect();
+        let kinds = names.chunk_by(|a, b| a == b).map(|same| format!("{} x {}", same.len(), same[0]));
+        let found = match names.is_empty() {
+            true => format!("no GPU ({})", inventory.origin()),
+            false => format!("{} ({})", kinds.collect::<Vec<_>>().join(", "), inventory.origin()),
+        };
+        let contradiction = self.contradiction(&inventory);
+        let pool = Pool::new(inventory, |name| self.stage.suits(name));
+        let mut hardware =
+            Hardware { pool, degraded: simulated.map(|gpus| format!("the GPUs are simulated ({gpus})")), found };
+        self.require(&mut hardware, self.stage.gpus(), &format!("stage {}", self.stage.name))?;
+        contradiction.map_or(Ok(()), |what| self.lack(&mut hardware, what))?;
+        Ok(hardware)
+    }
+
+    pub(super) fn require(&self, hardware: &mut Hardware, gpus: u32, who: &str) -> Result<()> {
+        if gpus as usize <= hardware.pool.capacity() {
+            return Ok(());
+        }
+        let config = &self.stage.config;
+        let kind = config.device.as_ref().map(ToString::to_string).or(config.gpu.clone()).unwrap_or("GPU".into());
+        let left_out: String = hardware.pool.left_out().iter().map(|device| format!("; {device}")).collect();
+        let what = format!("{who} needs {gpus} x {kind}, but this machine has {}{left_out}", hardware.found);
+        self.lack(hardware, what)
+    }
+
+    fn lack(&self, hardware: &mut Hardware, what: String) -> Result<()> {
+        if self.project.config.missing_gpus == MissingGpus::Fail {
+            return Err(Error::Machine(format!("{what}. To go on without, set `missing_gpus: run`")));
+        }
+        let instead = if hardware.pool.capacity() == 0 { "on the CPU" } else { "on what there is" };
+        hardware.degraded.get_or_insert(format!("{what}, so it runs {instead}"));
+        Ok(())
+    }
+
+    fn contradiction(&self, inventory: &Inventory) -> Option<String> {
+        let real = inventory.facts(inventory.devices().iter().find(|device| self.stage.suits(&device.name)));
+        let declared = self.stage.facts();
+        declared.iter().filter(|(name, _)| !NOT_HARDWARE.contains(name)).find_map(|(name, value)| {
+            let real = real.get(name).filter(|real| *real != "na" && !agrees(name, value, real))?;
+            Some(format!("stage {} declares {name}: {value}, but here it is {real}", self.stage.name))
+        })
+    }
+}
+
+fn agrees(fact: &str, declared: &str, real: &str) -> bool {
+    match (number(declared), number(real)) {
+        // Drivers and kernels keep differing shares of memory for themselves.
+        (Some(declared), Some(real)) if fact.contains("mem") => (declared - real).abs() <= 0.05 * declared,
+        (Some(declared), Some(real)) => declared == real,
+        _ => declared.eq_ignore_ascii_case(real),
+    }
+}

@@ -1,0 +1,20 @@
+//! Carries a run out: set-up, collection, and the loop that does what the scheduler asks.
+
+mod collect;
+mod command;
+mod conductor;
+mod diagnose;
+pub mod execute;
+pub mod folder;
+mod hardware;
+mod journals;
+mod link;
+mod output;
+mod part;
+pub mod prepare;
+mod replies;
+pub mod session;
+mod signals;
+mod strays;
+mod variables;
+mod workload;

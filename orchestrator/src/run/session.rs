@@ -1,0 +1,177 @@
+//! What set-up, collection and the run of one stage have in common.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use tempfile::TempDir;
+
+use super::variables::Variables;
+use crate::error::{Diagnostic, Error, OrMachine, Result};
+use crate::input::config::{Runner, Suite};
+use crate::input::stage::Stage;
+use crate::journal::record::Settings;
+use crate::machine::tree::Spec;
+use crate::project::Project;
+use crate::runner::protocol::Start;
+use crate::runner::{self, Kind, Launch};
+
+/// A Unix socket's path may have 107 bytes, and tests put theirs deep inside TMPDIR.
+const LONGEST_TEMPORARY_ROOT: usize = 32;
+
+pub struct Session<'p> {
+    pub project: &'p Project,
+    pub stage: Stage,
+    pub settings: Settings,
+    pub began: Instant,
+    pub began_at: jiff::Timestamp,
+    scratch: TempDir,
+}
+
+impl<'p> Session<'p> {
+    pub fn new(project: &'p Project, stage: Stage, settings: Settings) -> Result<Self> {
+        super::signals::listen(|_| false)?;
+        let root = Some(std::env::temp_dir())
+            .filter(|root| root.is_absolute() && root.as_os_str().len() <= LONGEST_TEMPORARY_ROOT);
+        let root = root.unwrap_or_else(|| "/tmp".into());
+        let scratch =
+            TempDir::with_prefix_in("ci-", &root).or_machine(|| format!("make a folder in {}", root.display()))?;
+        Ok(Self { project, stage, settings, began: Instant::now(), began_at: jiff::Timestamp::now(), scratch })
+    }
+
+    /// A folder that is removed when the session ends.
+    pub(super) fn scratch(&self, name: &str) -> Result<PathBuf> {
+        let folder = self.scratch.path().join(name);
+        std::fs::create_dir_all(&folder).or_machine(|| format!("create {}", folder.display()))?;
+        Ok(folder)
+    }
+
+    /// The limit for each test without one of its own, and for each import.
+    pub(super) fn timeout(&self) -> Duration {
+        let given = self.settings.timeout_s.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        given.unwrap_or(self.project.config.timeout.0)
+    }
+
+    pub(super) fn time_left(&self) -> Duration {
+        self.project.config.global_timeout.map_or(Duration::MAX, |limit| limit.0.saturating_sub(self.began.elapsed()))
+    }
+
+    pub(super) fn variables(
+        &self,
+        part: String,
+        first_port: u16,
+        artifacts: PathBuf,
+        temporary: PathBuf,
+    ) -> Variables<'_> {
+        let (config, stage, seed) = (&self.project.config, &self.stage, &self.settings.seed);
+        Variables { config, stage, part, seed, first_port, artifacts, temporary }
+    }
+
+    /// Test files may read their variables as they are imported, so set-up and collection have them too.
+    /// The values are the same everywhere, and nothing listens on the ports.
+    pub(super) fn stand_in_variables(&self) -> Result<Variables<'_>> {
+        Ok(self.variables("part0".into(), 1, self.scratch("artifacts")?, self.scratch("t")?))
+    }
+
+    pub(super) fn root_of(&self, suite: &Suite) -> PathBuf {
+        self.project.root.join(&suite.root).components().collect()
+    }
+
+    /// How to start a suite's runner, for a collection or as a worker.
+    pub(super) fn invocation(
+        &self,
+        name: &str,
+        variables: &Variables,
+        folder: &Path,
+        role: Role,
+    ) -> Result<(Spec, Start)> {
+        let runner = self.runner(name, variables, role)?;
+        let command = runner::launch(runner.kind, &runner.launch(folder))?;
+        let spec = self.spec(name, variables, command);
+        Ok((spec, Start { args: runner.args, wrapper: runner.wrapper, shared: runner.shared, ..Start::default() }))
+    }
+
+    /// What a suite has to do once all its workers have ended, if anything.
+    pub(super) fn conclusion(&self, name: &str, folder: &Path) -> Result<Option<Spec>> {
+        let variables = self.stand_in_variables()?;
+        let runner = self.runner(name, &variables, Role::Collector)?;
+        Ok(runner::finish_suite(runner.kind, &runner.launch(folder))
+            .map(|command| self.spec(name, &variables, command)))
+    }
+
+    fn runner(&self, name: &str, variables: &Variables, role: Role) -> Result<SuiteRunner> {
+        let suite = &self.project.config.suites[name];
+        let (kind, root) = (kind_of(name, suite)?, self.root_of(suite));
+        if !root.is_dir() {
+            let error = Diagnostic::new(format!("the root of suite {name}, {}, is not a folder", suite.root.display()));
+            return Err(error.help("`root` starts at the project root").into());
+        }
+        let of_stage = self.stage.config.args.iter().filter(|_| kind == Kind::Pytest);
+        let mut args = variables.expand_all(suite.args.iter().chain(of_stage), None);
+        args.extend(self.settings.runner_args.iter().cloned());
+        let mut wrapper = variables.expand_all(suite.wrapper.iter().filter(|_| role != Role::Collector), None);
+        if let Some(program) = wrapper.first_mut() {
+            *program = self.program(program).to_string_lossy().into_owned();
+        }
+        let index = self.project.config.suites.get_index_of(name).unwrap_or_default();
+        let (python, shared) = (self.program(&suite.python), self.scratch(&format!("suite{index}"))?);
+        Ok(SuiteRunner { kind, python, root, args, wrapper, shared, pdb: role == Role::Debugger })
+    }
+
+    fn spec(&self, name: &str, variables: &Variables, command: runner::Command) -> Spec {
+        let suite = &self.project.config.suites[name];
+        let mut spec = Spec::new(command.argv, self.root_of(suite));
+        spec.env = variables.env([&suite.env, &self.stage.config.env], None);
+        spec.env.extend(command.env);
+        spec.env.push(("PWD".into(), spec.cwd.clone().into()));
+        spec
+    }
+
+    /// A program with a slash in it is a path from the project root, although workers run in their suite's.
+    fn program(&self, name: &str) -> OsString {
+        if name.contains('/') { self.project.root.join(name).into() } else { name.into() }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Role {
+    Collector,
+    Worker,
+    /// A worker that stops in pdb where a test fails.
+    Debugger,
+}
+
+/// A suite's settings with their placeholders filled in.
+struct SuiteRunner {
+    kind: Kind,
+    python: OsString,
+    root: PathBuf,
+    args: Vec<String>,
+    wrapper: Vec<String>,
+    shared: PathBuf,
+    pdb: bool,
+}
+
+impl SuiteRunner {
+    fn launch<'l>(&'l self, worker_folder: &'l Path) -> Launch<'l> {
+        let Self { python, root, args, wrapper, shared, pdb, .. } = self;
+        Launch { python, root, args, wrapper, shared, worker_folder, pdb: *pdb }
+    }
+}
+
+fn kind_of(name: &str, suite: &Suite) -> Result<Kind> {
+    match suite.runner {
+        Runner::Pytest => Ok(Kind::Pytest),
+        Runner::Nextest => Ok(Kind::Nextest),
+        Runner::Script | Runner::Bench => Err(Error::input(format!("suite {name}: this version has no such runner"))),
+    }
+}
+
+/// The caller's `PYTHONHASHSEED`, or a fixed one. All processes of a run must agree on the order of a set.
+pub fn seed() -> String {
+    match std::env::var("PYTHONHASHSEED").unwrap_or_default().as_str() {
+        "" => "0".to_owned(),
+        "random" => jiff::Timestamp::now().subsec_nanosecond().to_string(),
+        given => given.to_owned(),
+    }
+}

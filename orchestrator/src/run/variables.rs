@@ -1,0 +1,79 @@
+//! What a part's tests and servers are told.
+
+use std::ffi::OsString;
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+
+use indexmap::IndexMap;
+
+use crate::input::config::{Config, url_variable};
+use crate::input::stage::Stage;
+use crate::input::template::{Placeholder, expand};
+
+/// For servers that tests start themselves.
+const SPARE_PORTS: u16 = 32;
+
+pub struct Variables<'v> {
+    pub config: &'v Config,
+    pub stage: &'v Stage,
+    pub part: String,
+    pub seed: &'v str,
+    /// The first of [`ports_needed`] ports.
+    pub first_port: u16,
+    pub artifacts: PathBuf,
+    pub temporary: PathBuf,
+}
+
+pub fn ports_needed(config: &Config) -> u16 {
+    config.servers.values().fold(SPARE_PORTS, |count, server| count.saturating_add(server.ports))
+}
+
+impl Variables<'_> {
+    /// Every server has its ports whether or not it runs, so that they stay the same for the part's life.
+    pub fn port(&self, server: usize) -> u16 {
+        self.first_port + self.config.servers.values().take(server).map(|server| server.ports).sum::<u16>()
+    }
+
+    fn url(&self, server: usize) -> String {
+        format!("http://127.0.0.1:{}", self.port(server))
+    }
+
+    fn spare_ports(&self) -> RangeInclusive<u16> {
+        let low = self.port(self.config.servers.len());
+        low..=low + SPARE_PORTS - 1
+    }
+
+    /// `{port}` is that of `server`.
+    pub fn expand(&self, text: &str, server: Option<usize>) -> String {
+        let index = |name: &str| self.config.servers.get_index_of(name);
+        expand(text, |placeholder| match placeholder {
+            Placeholder::Port => Some(self.port(server?).to_string()),
+            Placeholder::Part => Some(self.part.clone()),
+            Placeholder::Gpu => self.stage.config.gpu.clone(),
+            Placeholder::ServerUrl(name) => Some(self.url(index(name)?)),
+            Placeholder::ServerPort(name) => Some(self.port(index(name)?).to_string()),
+            Placeholder::Pid => None,
+        })
+    }
+
+    pub fn expand_all<'t>(&self, words: impl IntoIterator<Item = &'t String>, server: Option<usize>) -> Vec<String> {
+        words.into_iter().map(|word| self.expand(word, server)).collect()
+    }
+
+    /// Ours, then these layers of the project's. A later value wins.
+    pub fn env(&self, layers: [&IndexMap<String, String>; 2], server: Option<usize>) -> Vec<(OsString, OsString)> {
+        let spare = self.spare_ports();
+        let mut env: Vec<(OsString, OsString)> = vec![
+            ("CI_RUN_PART".into(), self.part.clone().into()),
+            ("CI_RUN_STAGE".into(), self.stage.name.clone().into()),
+            ("CI_RUN_PORTS".into(), format!("{}-{}", spare.start(), spare.end()).into()),
+            ("CI_RUN_ARTIFACTS".into(), self.artifacts.clone().into()),
+            ("TMPDIR".into(), self.temporary.clone().into()),
+            ("PYTHONHASHSEED".into(), self.seed.into()),
+        ];
+        let servers = self.config.servers.keys().enumerate();
+        env.extend(servers.map(|(index, name)| (url_variable(name).into(), self.url(index).into())));
+        env.extend(layers.into_iter().flatten().map(|(name, value)| (name.into(), self.expand(value, server).into())));
+        env
+    }
+}

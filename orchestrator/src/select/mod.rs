@@ -1,0 +1,7 @@
+//! Which of the tests that exist a stage means. No files, clock or processes.
+
+pub mod catalog;
+pub mod narrow;
+pub mod resolve;
+pub mod selection;
+pub mod wanted;

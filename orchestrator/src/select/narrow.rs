@@ -1,0 +1,73 @@
+//! The flags that cut a stage down for work at a desk.
+
+use std::collections::BTreeSet;
+
+use super::catalog::{Catalog, covers};
+use super::selection::{Blocked, Selected};
+use crate::error::Diagnostic;
+use crate::input::config::Runner;
+use crate::input::pattern::Pattern;
+use crate::input::waivers::names_of;
+use crate::runner::protocol::Filter;
+
+#[derive(Debug, Default)]
+pub struct Narrowing {
+    /// Patterns for ids; the name of a function, class or file does too.
+    pub tests: Vec<String>,
+    pub filters: Vec<Filter>,
+    /// The red rows of an earlier run, which may be entries or files that failed to import.
+    pub failed: Option<BTreeSet<String>>,
+    /// Only the waived tests, as if they were not.
+    pub run_waived: bool,
+}
+
+impl Narrowing {
+    pub fn is_none(&self) -> bool {
+        self.tests.is_empty() && self.filters.is_empty() && self.failed.is_none() && !self.run_waived
+    }
+
+    pub fn filters_for(&self, runner: Runner) -> impl Iterator<Item = &Filter> {
+        self.filters.iter().filter(move |filter| match filter {
+            Filter::Keyword(_) | Filter::Marker(_) => runner == Runner::Pytest,
+            Filter::Filterset(_) => runner == Runner::Nextest,
+        })
+    }
+
+    pub fn keeps(&self, catalog: &Catalog, test: &Selected) -> Result<bool, Diagnostic> {
+        let filters = self.filters_for(catalog.config.suites[test.suite].runner);
+        let verdicts: Vec<_> = filters
+            .map(|filter| catalog.keeps(filter, test.index))
+            .collect::<Result<_, _>>()
+            .map_err(Diagnostic::new)?;
+        let was_red = |failed: &BTreeSet<String>| {
+            let folders = test.id.match_indices('/').map(|(at, _)| &test.id[..at]);
+            let entries = test.entries.iter().map(|entry| entry.text.as_str());
+            names_of(test.id).chain(folders).chain(entries).any(|name| failed.contains(name))
+                || failed.contains(&format!("suite {}", test.suite))
+        };
+        Ok((self.filters.is_empty() || !verdicts.is_empty() && !verdicts.contains(&false))
+            && (self.tests.is_empty() || self.tests.iter().any(|pattern| names(pattern, test.id)))
+            && self.failed.as_ref().is_none_or(was_red))
+    }
+
+    /// A file that did not import stays in sight wherever it could hold a wanted test.
+    pub fn keeps_blocked(&self, blocked: &Blocked) -> bool {
+        let may_hold = |name: &String| blocked.by.iter().any(|(file, one)| one.node.is_empty() || covers(file, name));
+        let wanted = |name: &String| names(name, &blocked.id) || may_hold(name);
+        (self.tests.is_empty() || self.tests.iter().any(wanted))
+            && self.failed.as_ref().is_none_or(|failed| failed.contains(&blocked.id) || failed.iter().any(may_hold))
+    }
+
+    /// A typo beside a good pattern must not pass for a green run.
+    pub fn unmatched<'n>(&'n self, ids: &[&str], blocked: &[Blocked]) -> Vec<&'n str> {
+        let matched = |pattern: &&String| {
+            let alone = Self { tests: vec![(*pattern).clone()], ..Self::default() };
+            ids.iter().any(|id| names(pattern, id)) || blocked.iter().any(|one| alone.keeps_blocked(one))
+        };
+        self.tests.iter().filter(|pattern| !matched(pattern)).map(String::as_str).collect()
+    }
+}
+
+fn names(pattern: &str, id: &str) -> bool {
+    !pattern.is_empty() && (covers(pattern.trim_end_matches('/'), id) || Pattern::new(pattern).matches(id))
+}
