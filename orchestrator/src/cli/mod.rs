@@ -7,6 +7,7 @@ mod merge;
 mod plan;
 mod planning;
 mod run;
+mod split;
 mod sweep;
 
 use std::io::Write;
@@ -47,6 +48,8 @@ enum Verb {
     Sweep(sweep::Args),
     /// Make one report of parts that ran apart, and check it against the plan
     Merge(merge::Args),
+    /// Balance tests over parts by a file of durations, with no project
+    Split(split::Args),
 }
 
 /// Runs the command line of this process and returns its exit code.
@@ -89,6 +92,7 @@ fn dispatch(cli: Cli) -> Result<u8> {
         Verb::Machine(args) => machine::run(args),
         Verb::Sweep(args) => sweep::run(args),
         Verb::Merge(args) => merge::run(args),
+        Verb::Split(args) => split::run(args),
     }
 }
 

@@ -5,6 +5,7 @@ pub mod config;
 pub mod durations;
 pub mod entry;
 pub mod facts;
+pub mod ids;
 mod nearest;
 pub mod pattern;
 pub mod selector;

@@ -1,6 +1,21 @@
 //! Shares tests among parts so that the longest part is short. A part pays once for each group that it touches.
+//!
+//! `tree` nests tests by their groups, `pack` fills parts from a tree, `search` tries many packings, and `bound`
+//! says when to stop. Effort is counted in steps, chance is seeded, and floats meet only `+ - * /` and rounding,
+//! so equal inputs give the same plan on every machine.
 
-use std::collections::BTreeSet;
+mod bound;
+mod dice;
+mod job;
+mod pack;
+mod plain;
+mod search;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+use bound::Bounds;
+use job::{Base, Job};
 
 pub const MAX_PARTS: usize = 4096;
 
@@ -8,7 +23,7 @@ pub const MAX_PARTS: usize = 4096;
 pub struct Item {
     pub seconds: f64,
     pub recorded: bool,
-    /// Indexes into the set-up times. The first is the test's file.
+    /// Indexes into the set-up times, in any order. List a group that costs nothing too: it is kept together.
     pub groups: Vec<u32>,
     pub gpus: u32,
 }
@@ -34,31 +49,67 @@ pub struct Unreachable {
 
 /// `parts` is from 1 to `MAX_PARTS`.
 pub fn balance(items: &[Item], setup: &[f64], parts: usize) -> Balanced {
-    let alone = |item: &Item| item.seconds + item.groups.iter().map(|&group| setup[group as usize]).sum::<f64>();
-    let mut order: Vec<usize> = (0..items.len()).collect();
-    order.sort_by(|&a, &b| {
-        items[b].recorded.cmp(&items[a].recorded).then(items[b].seconds.total_cmp(&items[a].seconds))
-    });
-    let (mut members, mut estimates) = (vec![Vec::new(); parts], vec![0.0_f64; parts]);
-    let mut paid = BTreeSet::new();
-    for index in order {
-        let part = (0..parts).min_by(|&a, &b| estimates[a].total_cmp(&estimates[b])).unwrap_or(0);
-        let unpaid = items[index].groups.iter().filter(|&&group| paid.insert((part, group)));
-        estimates[part] += items[index].seconds + unpaid.map(|&group| setup[group as usize]).sum::<f64>();
-        members[part].push(index);
+    let (recorded, guessed): (Vec<usize>, Vec<usize>) = (0..items.len()).partition(|&index| items[index].recorded);
+    let bounds = Bounds::new(items.iter(), setup);
+    let lower_bound = bounds.longest_part(parts);
+
+    let mut members = vec![Vec::new(); parts];
+    if !recorded.is_empty() {
+        let bound = Bounds::new(recorded.iter().map(|&index| &items[index]), setup).longest_part(parts);
+        let job = Job::new(items, &recorded, setup, vec![Base::default(); parts]);
+        job.deliver(search::shortest(&job, bound), &mut members);
     }
-    members.iter_mut().for_each(|part| part.sort_unstable());
-    let mean = items.iter().map(|item| item.seconds).sum::<f64>() / parts as f64;
-    let longest = (0..items.len()).max_by(|&a, &b| alone(&items[a]).total_cmp(&alone(&items[b])));
-    let bound_by = longest.filter(|&index| alone(&items[index]) > mean);
-    Balanced { parts: members, estimates, lower_bound: bound_by.map_or(mean, |index| alone(&items[index])), bound_by }
+    // Planned along with the rest, one new test would move half of them.
+    if !guessed.is_empty() {
+        let job = Job::new(items, &guessed, setup, members.iter().map(|part| Base::of(items, part, setup)).collect());
+        job.deliver(plain::in_order_if_as_good(&job, search::shortest(&job, lower_bound)), &mut members);
+    }
+
+    let estimates: Vec<f64> = members.iter().map(|part| Base::of(items, part, setup).seconds).collect();
+    let bound_by = bounds.slowest().filter(|&(_, seconds)| seconds >= lower_bound).map(|(index, _)| index);
+    // Sums taken in another order can differ in the last digit.
+    Balanced { lower_bound: lower_bound.min(longest(&estimates)), bound_by, parts: members, estimates }
 }
 
 /// The fewest parts whose longest is estimated to take `target_seconds` at most.
 pub fn fewest_parts(items: &[Item], setup: &[f64], target_seconds: f64) -> Result<usize, Unreachable> {
-    let finest = balance(items, setup, MAX_PARTS);
-    (1..=MAX_PARTS)
-        .take_while(|_| finest.lower_bound <= target_seconds)
-        .find(|&parts| balance(items, setup, parts).estimates.iter().all(|&seconds| seconds <= target_seconds))
-        .ok_or(Unreachable { seconds: finest.lower_bound, item: finest.bound_by })
+    let target = target_seconds * (1.0 + ROUNDING);
+    let bounds = Bounds::new(items.iter(), setup);
+    if let Some((item, seconds)) = bounds.slowest().filter(|&(_, seconds)| seconds > target) {
+        return Err(Unreachable { seconds, item: Some(item) });
+    }
+    let counts: Vec<usize> = (1..=MAX_PARTS).collect();
+    let length = |parts| longest(&balance(items, setup, parts).estimates);
+    // The bound is nearly always met, so step up from it, and bisect only the last step.
+    let mut too_few = counts[..MAX_PARTS - 1].partition_point(|&parts| bounds.longest_part(parts) > target);
+    let mut step = 1;
+    loop {
+        let parts = (too_few + step).min(MAX_PARTS);
+        let seconds = length(parts);
+        if seconds <= target {
+            return Ok(too_few + 1 + counts[too_few..parts - 1].partition_point(|&parts| length(parts) > target));
+        }
+        if parts == MAX_PARTS {
+            return Err(Unreachable { seconds, item: None });
+        }
+        (too_few, step) = (parts, step * 2);
+    }
+}
+
+/// The share by which a sum of floats may be off.
+const ROUNDING: f64 = 1e-12;
+
+fn longest(seconds: &[f64]) -> f64 {
+    seconds.iter().copied().fold(0.0, f64::max)
+}
+
+fn distinct(groups: impl IntoIterator<Item = u32>) -> Vec<u32> {
+    let mut groups: Vec<u32> = groups.into_iter().collect();
+    groups.sort_unstable();
+    groups.dedup();
+    groups
+}
+
+fn cost(groups: &[u32], setup: &[f64]) -> f64 {
+    groups.iter().fold(0.0, |sum, &group| sum + setup[group as usize])
 }
