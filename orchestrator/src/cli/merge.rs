@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::{print, print_json};
+use super::{print, print_json, store};
 use crate::error::Result;
+use crate::project::Project;
 use crate::report::{self, gather};
 use crate::verdict::{self, Scope};
 
@@ -19,6 +20,9 @@ pub struct Args {
     /// Where to put the reports, with the plan and a copy of each part
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
+    /// Update the durations file with what these tests and their set-up took
+    #[arg(long)]
+    store_durations: bool,
     /// Print report.json in place of the summary
     #[arg(long)]
     json: bool,
@@ -30,6 +34,9 @@ pub fn run(args: Args) -> Result<u8> {
     gather::copy_into(&args.out, &verdict::counted(&plan, &journals))?;
     report::write_json(&args.out, "plan.json", &plan)?;
     let mut merged = verdict::judge(&plan, &journals, Scope::Merged);
+    if args.store_durations {
+        store::durations(&Project::find()?, &plan, &journals, &merged)?;
+    }
     drop(journals);
     merged.add_faults(warnings);
     report::write(&args.out, &merged)?;

@@ -8,6 +8,7 @@ mod plan;
 mod planning;
 mod run;
 mod split;
+mod store;
 mod sweep;
 
 use std::io::Write;

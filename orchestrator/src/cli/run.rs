@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::args::PartName;
 use super::planning::{Planning, SETTLED_BY_A_PLAN};
-use super::{print, print_json, say};
+use super::{print, print_json, say, store};
 use crate::error::{Error, Result};
 use crate::journal::record::{Fault, Settings, Severity, Stop};
 use crate::machine::gpu::Simulated;
@@ -54,6 +54,9 @@ pub struct Args {
     /// Keep every test in the part that it is planned for
     #[arg(long)]
     no_steal: bool,
+    /// Update the durations file with what these tests and their set-up took
+    #[arg(long)]
+    store_durations: bool,
     /// Pretend that the machine has these GPUs, such as B200:4
     #[arg(long, value_name = "NAME:COUNT")]
     simulate_gpus: Option<Simulated>,
@@ -123,6 +126,11 @@ fn run_stage(session: &Session, args: &Args, given: Option<Plan>, narrowing: &Na
     };
     let journals = session.execute(&prepared, &assignments, &mut hardware, &options, out)?;
     let mut report = judge(plan, &journals, alone.map_or(Scope::Whole, Scope::Part));
+    if args.store_durations
+        && let Err(error) = store::durations(session.project, plan, &journals, &report)
+    {
+        report.add_faults([Fault::new("durations", Severity::Error, error.message())]);
+    }
     if report.stopped.is_none() {
         // Coverage of some of the tests says nothing about the whole.
         let is_whole = alone.is_none() && !report.partial && plan.elsewhere.is_empty();

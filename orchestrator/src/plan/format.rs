@@ -55,6 +55,9 @@ pub struct Plan {
     pub doubts: Vec<String>,
     /// The tests of the stage's other splits.
     pub elsewhere: Vec<String>,
+    /// Ids with a recorded time that no longer exist, for `--store-durations` to drop.
+    #[serde(default)]
+    pub gone: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

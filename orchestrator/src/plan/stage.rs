@@ -120,11 +120,11 @@ impl Planner<'_> {
             for (file, one) in &blocked.by {
                 match (blocked.excuse(file, waivers), self.narrowing.run_waived) {
                     (Some(reason), false) => {
-                        drop(waived.insert(if blocked.has_tests { file } else { &blocked.id }, reason))
+                        waived.extend([(if blocked.has_tests { file } else { &blocked.id }, reason)])
                     }
                     (None, true) => {}
                     _ if one.skipped => skip = skipped_files.insert(file, one.reason.as_str()).or(Some(&one.reason)),
-                    _ => drop(failure.get_or_insert(format!("cannot import {file}: {}", one.reason))),
+                    _ => failure = failure.or(Some(format!("cannot import {file}: {}", one.reason))),
                 }
             }
             match (failure, skip) {

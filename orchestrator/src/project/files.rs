@@ -1,10 +1,11 @@
-//! Reads a user's file as text.
+//! Reads a user's file as text, and replaces a file at one stroke.
 
-use std::fs::File;
-use std::io::Read;
+use std::fs::{File, Permissions};
+use std::io::{self, BufWriter, Read, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use crate::error::{Diagnostic, Error, Location, Result};
+use crate::error::{Diagnostic, Error, Location, OrMachine, Result};
 
 const MAX_MIB: u64 = 64;
 
@@ -25,6 +26,19 @@ pub fn read_text(path: &Path) -> Result<String> {
             .into());
     }
     Ok(text.into_owned())
+}
+
+/// A reader, or a crash, never meets half of the new content.
+pub fn replace_file(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    let written =
+        tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder).and_then(|file| {
+            let mut buffered = BufWriter::new(file);
+            fill(&mut buffered)?;
+            buffered.into_inner()?.persist(path)?;
+            Ok(())
+        });
+    written.or_machine(|| format!("write {}", path.display()))
 }
 
 /// How messages name a file: relative to `root` where it lies under it.

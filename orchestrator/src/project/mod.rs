@@ -1,5 +1,6 @@
 //! Finds a project on disk and reads its files.
 
+mod durations_file;
 mod files;
 pub mod git;
 mod implied;
@@ -14,13 +15,11 @@ pub use plan_file::read_plan;
 use crate::error::{Diagnostic, Error, OrMachine, Result};
 use crate::input::condition::Absent;
 use crate::input::config::Config;
-use crate::input::durations::Durations;
 use crate::input::entry::Entry;
 use crate::input::stage::Stage;
-use crate::input::template::{Placeholder, expand};
 use crate::input::test_db::{self, Lists};
 use crate::input::waivers::Waivers;
-pub use files::{read_text, shown};
+pub use files::{read_text, replace_file, shown};
 pub use lists::read_lists;
 pub use report_file::read_report;
 
@@ -82,20 +81,6 @@ impl Project {
     pub fn waivers(&self) -> Result<Waivers> {
         let file = self.input(self.config.waives.as_deref(), "waives.txt");
         file.map_or_else(|| Ok(Waivers::default()), |file| read_waivers(&file, &self.root))
-    }
-
-    /// `{gpu}` is the stage's, or `cpu`.
-    pub fn durations_file(&self, stage: &Stage) -> PathBuf {
-        let gpu = stage.config.gpu.as_deref().unwrap_or("cpu");
-        self.root.join(expand(&self.config.durations, |name| matches!(name, Placeholder::Gpu).then(|| gpu.to_owned())))
-    }
-
-    pub fn durations(&self, stage: &Stage) -> Result<Durations> {
-        let file = self.durations_file(stage);
-        if !file.exists() {
-            return Ok(Durations::default());
-        }
-        Ok(Durations::parse(&shown(&file, &self.root), &read_text(&file)?)?)
     }
 
     /// The folder for runs and history, created on first use.

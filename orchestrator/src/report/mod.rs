@@ -10,7 +10,7 @@ mod summary;
 mod tests;
 pub mod text;
 
-pub use files::{conclude, summary, write, write_json};
+pub use files::{summary, write, write_json};
 pub use progress::Progress;
 pub use text::{one_line, quoted};
 

@@ -8,6 +8,7 @@ use crate::input::source::none;
 use crate::plan::format::Plan;
 use crate::plan::stage::{Parts, Planner};
 use crate::select::catalog::Catalog;
+use crate::select::gone::gone;
 use crate::select::narrow::Narrowing;
 use crate::select::selection::Selection;
 use crate::select::wanted::wanted;
@@ -36,8 +37,10 @@ impl Session<'_> {
         let collections = self.collect(wanted)?;
         let catalog = &Catalog::new(&project.config, &collections);
         let selection = &Selection::new(catalog, entries.as_deref())?;
-        let plan =
+        let mut plan =
             Planner { stage, catalog, selection, waivers: &waivers, durations: &durations, narrowing }.plan(parts)?;
+        let exists = |suite: &_, path: &str| self.root_of(suite).join(path).exists();
+        plan.gone = gone(catalog, stage, durations.tests.keys(), exists);
 
         let failed =
             selection.blocked.iter().filter(|blocked| plan.unimportable.iter().any(|one| one.id == blocked.id));

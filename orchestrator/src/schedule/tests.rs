@@ -10,7 +10,7 @@ use super::Scheduler;
 use super::events::{Departure, Effect, Event, Outcome, PartEvent};
 use super::work::{File, Job, Part, Policy, Server, Suite, Test, TestIx, Work};
 use crate::journal::Journal;
-use crate::journal::record::{Attempt, Begin, Ending, Line, Record, Severity, Stop};
+use crate::journal::record::{self, Attempt, Begin, Ending, Line, Record, Severity, Stop};
 use crate::plan::format::{self, Layout, Plan, Planned};
 use crate::plan::needs::Need;
 use crate::verdict::{Scope, judge};
@@ -289,7 +289,12 @@ impl<'w> Simulation<'w> {
         let tests = self.work.tests.iter().map(|test| (test.id.clone(), Planned::default())).collect();
         let plan = Plan { layout: Layout::new(parts.collect(), 0.0, None), tests, ..Plan::default() };
         let journals = self.parts.iter().zip(&self.work.parts).map(|(state, part)| Journal {
-            begin: Begin { plan_id: plan.layout.id.clone(), part: part.name.clone(), ..Begin::default() },
+            begin: Begin {
+                version: record::VERSION,
+                plan_id: plan.layout.id.clone(),
+                part: part.name.clone(),
+                ..Begin::default()
+            },
             folder: part.name.clone().into(),
             lines: state.lines.clone(),
             ..Journal::default()

@@ -1,6 +1,7 @@
 //! Which of the tests that exist a stage means. No files, clock or processes.
 
 pub mod catalog;
+pub mod gone;
 pub mod narrow;
 pub mod resolve;
 pub mod selection;

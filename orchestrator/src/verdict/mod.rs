@@ -4,11 +4,13 @@ mod attempts;
 mod drift;
 mod evidence;
 mod format;
+mod measure;
 mod rows;
 #[cfg(test)]
 pub mod tests;
 
 pub use format::{Detail, Drift, Leak, Outcome, PartFault, PartRow, Report, Row, VERSION, Verdict};
+pub use measure::measure;
 
 use evidence::Evidence;
 

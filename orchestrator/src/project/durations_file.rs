@@ -1,0 +1,47 @@
+//! Reads and updates the file of recorded times.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::path::PathBuf;
+
+use super::{Project, read_text, shown};
+use crate::error::{OrMachine, Result};
+use crate::input::durations::Durations;
+use crate::input::stage::Stage;
+use crate::input::template::{Placeholder, expand};
+
+impl Project {
+    /// `{gpu}` is the stage's, or `cpu`.
+    pub fn durations_file(&self, stage: &Stage) -> PathBuf {
+        let gpu = stage.config.gpu.as_deref().unwrap_or("cpu");
+        self.root.join(expand(&self.config.durations, |name| matches!(name, Placeholder::Gpu).then(|| gpu.to_owned())))
+    }
+
+    pub fn durations(&self, stage: &Stage) -> Result<Durations> {
+        let file = self.durations_file(stage);
+        if !file.exists() {
+            return Ok(Durations::default());
+        }
+        Ok(Durations::parse(&shown(&file, &self.root), &read_text(&file)?)?)
+    }
+
+    /// Takes in what `measure` makes of the stored times, and forgets `gone`. Returns how many tests were measured.
+    pub fn store_durations(
+        &self,
+        stage: &Stage,
+        gone: &[String],
+        measure: impl Fn(&Durations) -> Durations,
+    ) -> Result<usize> {
+        let file = self.durations_file(stage);
+        let (file, writing) = (file.canonicalize().unwrap_or(file.clone()), || format!("write {}", file.display()));
+        let folder = file.parent().unwrap_or(&self.root);
+        // Stages that end together must not undo each other's update.
+        let turn = std::fs::create_dir_all(folder).and_then(|()| File::open(folder)).or_machine(writing)?;
+        turn.lock().or_machine(writing)?;
+        let mut durations = self.durations(stage)?;
+        let (measured, gone) = (measure(&durations), gone.iter().map(String::as_str).collect::<HashSet<_>>());
+        durations.learn(&measured, |id| gone.contains(id));
+        super::replace_file(&file, |text| text.write_all(durations.to_text().as_bytes()))?;
+        Ok(measured.tests.len())
+    }
+}
