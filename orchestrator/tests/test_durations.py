@@ -68,8 +68,12 @@ def test_an_entrys_time_is_spread_over_its_tests(project):
 
 def test_auto_takes_the_fewest_parts_that_meet_the_target(project):
     tests = project.passing(6)
-    project.write("ci/durations.json", json.dumps({"version": 1, "tests": dict.fromkeys(tests, 600), "setup": {"test_a.py": 60}}))
-    assert [part["estimate_s"] for part in project.json("plan", "--parts", "auto", "--target", "30m")["parts"]] == [1260] * 3
+    project.write(
+        "ci/durations.json", json.dumps({"version": 1, "tests": dict.fromkeys(tests, 600), "setup": {"test_a.py": 60}})
+    )
+    assert [part["estimate_s"] for part in project.json("plan", "--parts", "auto", "--target", "30m")["parts"]] == [
+        1260
+    ] * 3
     assert "test_a.py::test_0" in project.call("plan", "--parts", "auto", "--target", "10m", code=2).stderr
 
 
@@ -85,9 +89,14 @@ def test_an_idle_part_takes_over_another_file_and_the_report_follows(project):
         def test_last(): open("../released", "w")
         """,
     )
-    project.write("tests/test_quick.py", "import os, time\ndef test_it():\n    while not os.path.exists('../held'): time.sleep(0.01)\n")
+    project.write(
+        "tests/test_quick.py",
+        "import os, time\ndef test_it():\n    while not os.path.exists('../held'): time.sleep(0.01)\n",
+    )
     times = {f"test_held.py::test_{name}": 100 for name in ("first", "second", "last")}
     project.write("ci/durations.json", json.dumps({**times, "test_quick.py::test_it": 300}))
     said = project.run("--parts", 2, "--timeout", "60s")
     assert said.rows["test_held.py::test_last"]["part"] == said.rows["test_quick.py::test_it"]["part"]
-    assert {seen["id"]: seen["part"] for seen in project.trace()} == {test: row["part"] for test, row in said.rows.items()}
+    assert {seen["id"]: seen["part"] for seen in project.trace()} == {
+        test: row["part"] for test, row in said.rows.items()
+    }

@@ -72,7 +72,9 @@ def test_a_file_that_kills_or_hangs_the_collection_is_failed_alone(project, code
 def dies_in_workers(project, file, times):
     """The collection is the first import."""
     count = f"log = open({str(project.root / 'imports')!r}, 'a'); log.write('x'); log.flush()"
-    project.write(f"tests/{file}", f"import os\n{count}\nif 1 < log.tell() <= {1 + times}: os.abort()\ndef test_it(): pass\n")
+    project.write(
+        f"tests/{file}", f"import os\n{count}\nif 1 < log.tell() <= {1 + times}: os.abort()\ndef test_it(): pass\n"
+    )
 
 
 def test_a_worker_that_dies_at_its_start_is_tried_again(project):
@@ -95,7 +97,9 @@ def test_a_wrapper_that_cannot_start_leaves_tests_not_run(project):
     assert said.outcomes == dict.fromkeys(tests, "not_run") and "no-such-sanitizer" in said.stdout
 
 
-@pytest.mark.parametrize(("suite", "hint"), [({"python": "no-such-python"}, "no-such-python"), ({"args": ["--wat"]}, "--wat")])
+@pytest.mark.parametrize(
+    ("suite", "hint"), [({"python": "no-such-python"}, "no-such-python"), ({"args": ["--wat"]}, "--wat")]
+)
 def test_a_suite_that_cannot_work_is_wrong_input(project, suite, hint):
     project.passing(1)
     project.configure(suite=suite)

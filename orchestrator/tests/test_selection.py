@@ -119,5 +119,7 @@ def test_a_selected_test_that_a_plan_lacks_is_red(project):
     plan = project.write("plan.json", project.call("plan", "--stage", "Unit-1", "--json").stdout)
     assert set(project.run("--plan", plan).outcomes.values()) == {"passed"}
     project.passing(6)
-    red = {test: outcome for test, outcome in project.run("--plan", plan, code=1).outcomes.items() if outcome != "passed"}
+    red = {
+        test: outcome for test, outcome in project.run("--plan", plan, code=1).outcomes.items() if outcome != "passed"
+    }
     assert red == {"test_a.py::test_04": "not_run"}

@@ -1,7 +1,6 @@
 //! `ci-run split`
 
 use std::collections::HashMap;
-use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use super::args::{PartCount, PartName};
@@ -16,7 +15,8 @@ use crate::plan::format::{Layout, Part};
 use crate::plan::groups;
 use crate::plan::stage::Parts;
 use crate::project::read_text;
-use crate::report::text::{counted, time};
+use crate::report::overview;
+use crate::report::text::time;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -63,7 +63,7 @@ pub fn run(args: Args) -> Result<u8> {
     match (args.json, args.part) {
         (true, _) => print_json(&layout),
         (false, Some(_)) => print_ids(&layout.parts[0]),
-        (false, None) => print(&overview(&layout, items.iter().filter(|item| !item.recorded).count())),
+        (false, None) => print(&overview::of_layout(&layout, items.iter().filter(|item| !item.recorded).count())),
     }?;
     Ok(exit::GREEN)
 }
@@ -115,17 +115,4 @@ fn print_ids(part: &Part) -> Result<()> {
         eprintln!("note: {} has no tests; pytest runs every test when it is given no ids", part.name);
     }
     print(&part.tests.iter().flat_map(|id| [id, "\n"]).collect::<String>())
-}
-
-fn overview(layout: &Layout, guessed: usize) -> String {
-    let mut text = String::new();
-    for Part { name, estimate_s, tests } in &layout.parts {
-        let _ = writeln!(text, "{name:<8} {:>9}  {}", time(*estimate_s), counted(tests.len(), "test"));
-    }
-    let cause = layout.bound_by.as_ref().map(|id| format!(", set by {id}")).unwrap_or_default();
-    let _ = writeln!(text, "lower bound: {}{cause}", time(layout.lower_bound_s));
-    if guessed > 0 {
-        let _ = writeln!(text, "estimated with no record: {}", counted(guessed, "test"));
-    }
-    text
 }

@@ -24,6 +24,8 @@ pub struct OnTimeout {
 
 /// Returns at once. The findings land in the worker's output, after what it printed itself.
 pub fn end_hung(link: &Link, what: String, on_timeout: OnTimeout) {
+    // The signal for the stacks can interrupt the very call that hung, and the worker would carry on.
+    link.stop_listening();
     let (tree, Ok(mut output)) = (link.tree.handle(), link.output.try_clone()) else { return link.tree.stop(GRACE) };
     std::thread::spawn(move || {
         // Writing fails only when the worker is gone already.

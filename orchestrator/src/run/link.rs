@@ -5,7 +5,8 @@ use std::io::{PipeReader, PipeWriter, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::Stdio;
-use std::sync::mpsc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::ioctl_fionread;
@@ -31,6 +32,7 @@ pub struct Link {
     /// What is written here lands among the worker's output.
     pub output: PipeWriter,
     control: UnixStream,
+    deaf: Arc<AtomicBool>,
 }
 
 impl Link {
@@ -62,9 +64,23 @@ impl Link {
             drop(alive);
         })?;
         let replies = Some(control.try_clone().or_machine(plumbing)?);
-        let pump = Pump { printed, replies, unparsed: Vec::new(), buffer: vec![0; 1 << 16], log, listener };
+        let deaf = Arc::new(AtomicBool::new(false));
+        let pump = Pump {
+            deaf: deaf.clone(),
+            printed,
+            replies,
+            unparsed: Vec::new(),
+            buffer: vec![0; 1 << 16],
+            log,
+            listener,
+        };
         std::thread::Builder::new().spawn(move || pump.run(&gone, &end)).or_machine(|| "start a thread")?;
-        Ok(Self { tree, output, control })
+        Ok(Self { tree, output, control, deaf })
+    }
+
+    /// Drops further replies, so that all further output stays in one span.
+    pub fn stop_listening(&self) {
+        self.deaf.store(true, Ordering::Relaxed);
     }
 
     /// A worker that cannot be written to is dying, and `Gone` will say so.
@@ -81,6 +97,7 @@ impl Link {
 }
 
 struct Pump<L> {
+    deaf: Arc<AtomicBool>,
     printed: PipeReader,
     /// Until the worker has closed its end.
     replies: Option<UnixStream>,
@@ -127,6 +144,9 @@ impl<L: Fn(Heard)> Pump<L> {
             self.replies = None;
             return;
         };
+        if self.deaf.load(Ordering::Relaxed) {
+            return;
+        }
         let fresh = self.unparsed.len();
         self.unparsed.extend(&self.buffer[..count]);
         let Some(last) = self.unparsed[fresh..].iter().rposition(|&byte| byte == b'\n') else { return };
