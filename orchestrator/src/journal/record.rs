@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 pub const VERSION: u32 = 1;
@@ -111,6 +112,17 @@ pub struct Settings {
     pub simulate_gpus: Option<String>,
     /// The words after `--`.
     pub runner_args: Vec<String>,
+    /// The project file's `env` at the time, for `repro`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub env: Option<DeclaredEnv>,
+}
+
+/// As written, with placeholders unfilled. Nothing in it comes from the caller's environment.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct DeclaredEnv {
+    pub stage: IndexMap<String, String>,
+    pub suites: BTreeMap<String, IndexMap<String, String>>,
+    pub servers: BTreeMap<String, IndexMap<String, String>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

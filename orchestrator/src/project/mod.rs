@@ -1,6 +1,7 @@
 //! Finds a project on disk and reads its files.
 
 mod durations_file;
+mod env;
 mod files;
 pub mod git;
 mod implied;

@@ -11,7 +11,7 @@ use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 pub(super) use board::Board;
 
 use super::text::one_line;
-use crate::journal::record::Line;
+use crate::journal::record::{Line, Record};
 use crate::plan::format::{Plan, part_name};
 
 const REDRAW: Duration = Duration::from_millis(250);
@@ -21,6 +21,8 @@ pub struct Progress {
     /// On a terminal: one bar, which draws the whole board.
     live: Option<ProgressBar>,
     plain: BufWriter<Stderr>,
+    /// Say nothing but that a part has to wait.
+    pub quiet: bool,
 }
 
 impl Progress {
@@ -37,10 +39,13 @@ impl Progress {
             bar.set_style(ProgressStyle::with_template("{board}").expect("a valid template").with_key("board", draw));
             bar.enable_steady_tick(REDRAW);
         }
-        Self { board, live, plain: BufWriter::new(std::io::stderr()) }
+        Self { board, live, plain: BufWriter::new(std::io::stderr()), quiet: false }
     }
 
     pub fn record(&mut self, part: usize, line: &Line) {
+        if self.quiet && !matches!(line.record, Record::Waiting { .. }) {
+            return;
+        }
         let now = self.live.as_ref().map_or(line.at, |bar| bar.elapsed().as_secs_f64());
         let news = lock(&self.board).record(part, &line.record, now);
         if let Some(news) = news.filter(|news| news.notable || self.live.is_none()) {
@@ -49,6 +54,9 @@ impl Progress {
     }
 
     pub fn notice(&mut self, part: Option<usize>, text: &str) {
+        if self.quiet {
+            return;
+        }
         self.say(&format!("[{}] {}", part.map_or("ci-run".into(), part_name), one_line(text)));
         self.flush();
     }

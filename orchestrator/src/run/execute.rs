@@ -13,7 +13,7 @@ use super::strays::Strays;
 use super::{folder, workload};
 use crate::error::{OrMachine, Result};
 use crate::journal::Journal;
-use crate::journal::record::{self, Begin, Fault, Record, Severity, Span};
+use crate::journal::record::{self, Begin, Fault, Record, Settings, Severity, Span};
 use crate::machine::tree::Exit;
 use crate::plan::format::{Plan, hash};
 use crate::project::git;
@@ -29,6 +29,10 @@ pub struct Options {
     pub terminal: Option<Terminal>,
     /// Standard output is kept for a JSON document.
     pub json: bool,
+    /// The console shows no progress, only a wait for GPUs or locks.
+    pub quiet: bool,
+    /// It looks into an earlier run, which stays the `latest`.
+    pub aside: bool,
 }
 
 /// Workers get the caller's terminal, one part at a time and with no timeouts.
@@ -44,16 +48,24 @@ pub struct Assignment<'a> {
     pub steps: Vec<Step<'a>>,
 }
 
+#[derive(Default)]
 pub struct Step<'a> {
     /// One of the plan's tests.
     pub test: &'a str,
-    /// Start a new worker here, which imports these files besides those of its tests.
+    /// Start a new worker here, which imports these files at once, and others as its tests need them.
     pub new_worker: Option<Vec<&'a str>>,
+    /// Servers to start anew for that worker.
+    pub fresh_servers: Vec<&'a str>,
+    /// Stay in the worker of the step before, whichever servers the two need.
+    pub joined: bool,
 }
 
 impl<'a> Assignment<'a> {
     pub fn as_planned(plan: &'a Plan, part: usize) -> Self {
-        Self { part, steps: plan.layout.parts[part].tests.iter().map(|test| Step { test, new_worker: None }).collect() }
+        Self {
+            part,
+            steps: plan.layout.parts[part].tests.iter().map(|test| Step { test, ..Step::default() }).collect(),
+        }
     }
 }
 
@@ -75,7 +87,10 @@ impl Session<'_> {
         let strays = (prepared.from_file && !plan.partial).then(|| Strays::new(self, plan)).transpose()?;
 
         let is_whole = assignments.len() == plan.layout.parts.len();
-        folder::create(self.project, out)?;
+        folder::create(out)?;
+        if !options.aside {
+            folder::make_latest(self.project, out);
+        }
         folder::clear_parts(out, |part| is_whole || assignments.iter().any(|assignment| assignment.part == part))?;
         report::write_json(out, "plan.json", plan)?;
         let mut journals = self.open_journals(prepared, assignments, hardware, options, out)?;
@@ -116,13 +131,15 @@ impl Session<'_> {
             partial: plan.partial || !self.settings.runner_args.is_empty() && !prepared.from_file,
             degraded: hardware.degraded.clone(),
             fail_if_all_skipped: self.stage.config.all_skipped == input::config::Severity::Fail,
-            settings: self.settings.clone(),
+            settings: Settings { env: Some(self.project.declared_env(&self.stage)), ..self.settings.clone() },
         };
         let numbers: Vec<_> = assignments.iter().map(|assignment| assignment.part).collect();
         let begins =
             numbers.iter().map(|&part| (part, Begin { part: plan.layout.parts[part].name.clone(), ..begin.clone() }));
-        let live = std::io::stderr().is_terminal() && options.terminal.is_none();
-        Journals::create(out, begins.collect(), Progress::new(plan, &numbers, live))
+        let live = std::io::stderr().is_terminal() && options.terminal.is_none() && !options.quiet;
+        let mut progress = Progress::new(plan, &numbers, live);
+        progress.quiet = options.quiet;
+        Journals::create(out, begins.collect(), progress)
     }
 
     fn announce(&self, progress: &mut Progress, work: &Work, hardware: &Hardware) {

@@ -23,14 +23,16 @@ pub fn choose(project: &Project, out: Option<&Path>) -> Result<PathBuf> {
     Ok(shown(&folder, &std::env::current_dir().unwrap_or_default()).into())
 }
 
-pub fn create(project: &Project, folder: &Path) -> Result<()> {
-    std::fs::create_dir_all(folder).or_machine(|| format!("create {}", folder.display()))?;
+pub fn create(folder: &Path) -> Result<()> {
+    std::fs::create_dir_all(folder).or_machine(|| format!("create {}", folder.display()))
+}
+
+pub fn make_latest(project: &Project, folder: &Path) {
     // A checkout may be read-only, and then only `latest` is lost.
     if let (Ok(state), Ok(target)) = (project.state_dir(), folder.canonicalize()) {
         let draft = state.join(format!("{LATEST}.{}", std::process::id()));
         std::os::unix::fs::symlink(target, &draft).and_then(|()| std::fs::rename(&draft, state.join(LATEST))).ok();
     }
-    Ok(())
 }
 
 /// Removes what an earlier run left of these parts. A folder without a journal is not ours to remove.

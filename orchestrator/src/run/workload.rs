@@ -73,7 +73,9 @@ impl<'b> Builder<'b> {
             let suite = self.files[self.tests[test].file].suite;
             let new_worker =
                 step.new_worker.as_ref().map(|files| files.iter().map(|file| self.file(suite, file)).collect());
-            jobs.push(Job { new_worker, ..Job::new(test) });
+            let servers = &self.session.project.config.servers;
+            let fresh_servers = step.fresh_servers.iter().filter_map(|&name| servers.get_index_of(name)).collect();
+            jobs.push(Job { new_worker, fresh_servers, joined: step.joined, ..Job::new(test) });
             jobs.extend((1..self.session.settings.repeat.unwrap_or(1)).map(|_| Job::new(test)));
         }
         Part { name: self.plan.layout.parts[assignment.part].name.clone(), jobs }

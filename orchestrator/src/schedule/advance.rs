@@ -47,7 +47,8 @@ impl Turn<'_, '_> {
         };
         let start_afresh = std::mem::take(&mut self.part.tainted) || test.is_some_and(|test| test.isolated);
         for server in 0..self.part.servers.len() {
-            if start_afresh || !same_lease || self.part.queue.demand(server) == 0 {
+            let is_stale = job.as_ref().is_some_and(|job| job.fresh_servers.contains(&server));
+            if start_afresh || is_stale || !same_lease || self.part.queue.demand(server) == 0 {
                 self.stop_server(server);
             }
         }
@@ -75,8 +76,10 @@ impl Turn<'_, '_> {
 
     fn start_worker(&mut self, job: &Job) {
         self.servers_are_up(job.test);
-        let mut files = self.files_ahead();
-        files.extend(job.new_worker.iter().flatten());
+        let files: BTreeSet<_> = match &job.new_worker {
+            Some(files) => files.iter().copied().chain([self.work.tests[job.test].file]).collect(),
+            None => self.files_ahead(),
+        };
         let suite = self.work.suite_of(job.test);
         self.record(Record::WorkerStarting { suite: self.work.suites[suite].name.clone() });
         self.ask(Effect::StartWorker { suite, files: files.iter().copied().collect() });
@@ -100,9 +103,8 @@ impl Turn<'_, '_> {
         if !self.servers_are_up(job.test) {
             return;
         }
-        let next =
-            self.part.queue.jobs().get(1).filter(|next| self.may_follow(&job, next) && !self.frees_a_server(&job));
-        let next = next.map(|next| next.test);
+        let follows = |next: &&Job| self.may_follow(&job, next) && (next.joined || !self.frees_a_server(&job));
+        let next = self.part.queue.jobs().get(1).filter(follows).map(|next| next.test);
         if next.is_some_and(|next| self.load_files_for(next)) {
             return;
         }
@@ -151,7 +153,7 @@ impl Turn<'_, '_> {
             && !self.work.runs_alone(job)
             && !self.work.runs_alone(next)
             && next.new_worker.is_none()
-            && self.work.tests[next.test].servers.iter().all(started)
+            && (next.joined || self.work.tests[next.test].servers.iter().all(started))
     }
 
     /// A server ends with its last test, but only between workers: a session fixture may still talk to it.

@@ -77,8 +77,12 @@ pub struct Job {
     /// How many attempts at this test have failed.
     pub failures: u32,
     pub not_before: Duration,
-    /// Start a new worker here, and have it import these files too. This is how a past run is repeated.
+    /// Start a new worker here, which at first imports only these files and this test's. So a past run is repeated.
     pub new_worker: Option<Vec<FileIx>>,
+    /// Servers that must not carry their state over into that worker.
+    pub fresh_servers: Vec<ServerIx>,
+    /// Stay in the worker of the job before, even where a server starts or is done with between the two.
+    pub joined: bool,
 }
 
 #[derive(Debug, Default)]
@@ -100,7 +104,14 @@ pub struct Policy {
 
 impl Job {
     pub fn new(test: TestIx) -> Self {
-        Self { test, failures: 0, not_before: Duration::ZERO, new_worker: None }
+        Self {
+            test,
+            failures: 0,
+            not_before: Duration::ZERO,
+            new_worker: None,
+            fresh_servers: Vec::new(),
+            joined: false,
+        }
     }
 }
 
