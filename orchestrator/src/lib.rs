@@ -10,6 +10,7 @@ mod journal;
 mod machine;
 mod plan;
 mod project;
+mod replay;
 mod report;
 mod run;
 mod runner;

@@ -1,11 +1,14 @@
 //! The command line: one file for each verb.
 
 mod args;
+mod bisect;
+mod earlier;
 mod list;
 mod machine;
 mod merge;
 mod plan;
 mod planning;
+mod repro;
 mod run;
 mod split;
 mod store;
@@ -49,6 +52,10 @@ enum Verb {
     Sweep(sweep::Args),
     /// Make one report of parts that ran apart, and check it against the plan
     Merge(merge::Args),
+    /// Run again what one part of an earlier run really ran
+    Repro(repro::Args),
+    /// Find the earlier tests that make a test fail
+    Bisect(bisect::Args),
     /// Balance tests over parts by a file of durations, with no project
     Split(split::Args),
 }
@@ -93,6 +100,8 @@ fn dispatch(cli: Cli) -> Result<u8> {
         Verb::Machine(args) => machine::run(args),
         Verb::Sweep(args) => sweep::run(args),
         Verb::Merge(args) => merge::run(args),
+        Verb::Repro(args) => repro::run(args),
+        Verb::Bisect(args) => bisect::run(args),
         Verb::Split(args) => split::run(args),
     }
 }

@@ -125,7 +125,8 @@ fn lies_in(journal: &Journal, out: &Path) -> bool {
     same(&journal.folder, &out.join(&journal.begin.part))
 }
 
-fn encloses(folder: &Path, inner: &Path) -> bool {
+/// Whether `inner`, which need not exist yet, is that folder or lies in it.
+pub fn encloses(folder: &Path, inner: &Path) -> bool {
     std::path::absolute(inner).is_ok_and(|inner| {
         let existing = inner.ancestors().find_map(|ancestor| ancestor.canonicalize().ok());
         existing.is_some_and(|existing| existing.ancestors().any(|ancestor| same(ancestor, folder)))

@@ -53,14 +53,19 @@ impl Session<'_> {
 
     /// Takes a plan that was made earlier, if the project still has its suites, and sets those up.
     pub fn adopt(&self, plan: Plan) -> Result<Prepared> {
+        self.check_suites(&plan)?;
+        self.set_up(|suite| plan.suites.contains_key(suite))?;
+        Ok(Prepared { plan, import_errors: BTreeMap::new(), from_file: true })
+    }
+
+    pub fn check_suites(&self, plan: &Plan) -> Result<()> {
         let suites = &self.project.config.suites;
         if let Some(test) = plan.tests.values().find(|test| !suites.contains_key(&test.suite)) {
             let message =
                 format!("the plan has tests of suite {}, which the project file lacks: plan again", test.suite);
             return Err(Error::input(message));
         }
-        self.set_up(|suite| plan.suites.contains_key(suite))?;
-        Ok(Prepared { plan, import_errors: BTreeMap::new(), from_file: true })
+        Ok(())
     }
 }
 

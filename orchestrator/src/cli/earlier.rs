@@ -1,0 +1,127 @@
+//! What `repro` and `bisect` share: an earlier run's folder, and the project as that run saw it.
+
+use std::path::{Path, PathBuf};
+
+use super::say;
+use crate::error::{Diagnostic, Error, Result};
+use crate::input::stage::Stage;
+use crate::journal::Journal;
+use crate::journal::file::read_run;
+use crate::journal::record::{Begin, Record, Settings};
+use crate::machine::gpu::Simulated;
+use crate::plan::format::Plan;
+use crate::project::{self, Project, git};
+use crate::replay::history::Worker;
+use crate::report::one_line;
+use crate::run::execute::{Assignment, Step};
+use crate::run::folder;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Source {
+    /// The folder of a run or of a merge, or `latest`
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+    /// Pretend that the machine has these GPUs, such as B200:4 [default: as in that run]
+    #[arg(long, value_name = "NAME:COUNT")]
+    simulate_gpus: Option<Simulated>,
+}
+
+pub struct Earlier {
+    /// The one that holds the plan.
+    pub folder: PathBuf,
+    pub plan: Plan,
+    /// Each with its part's index. There is at least one.
+    pub parts: Vec<(usize, Journal)>,
+}
+
+impl Source {
+    pub fn open(&self, project: &Project) -> Result<Earlier> {
+        let mut folder = folder::earlier(project, &self.folder)?;
+        let journals = read_run(&folder)?;
+        if journals.first().is_some_and(|journal| journal.folder == folder) {
+            folder.push("..");
+        }
+        if journals.is_empty() {
+            return Err(no_parts(&folder));
+        }
+        let plan = project::read_plan(&folder.join("plan.json"))?;
+        let numbered = |journal: Journal| {
+            let index = plan.layout.parts.iter().position(|part| part.name == journal.begin.part)?;
+            (journal.begin.plan_id == plan.layout.id).then_some((index, journal))
+        };
+        let parts: Vec<_> = journals.into_iter().filter_map(numbered).collect();
+        if parts.is_empty() {
+            let message =
+                format!("the journals in {} are damaged, or of another plan than its plan.json", folder.display());
+            return Err(Error::input(message));
+        }
+        Ok(Earlier { folder, plan, parts })
+    }
+
+    /// Gives the project the variables of that time, and says what else is no longer as it was.
+    pub fn restore(&self, project: &mut Project, journal: &Journal) -> Result<(Stage, Settings)> {
+        let begin = &journal.begin;
+        let mut stage = project.stage(Some(&begin.stage))?;
+        let mut warnings = compare_checkouts(begin, git::checkout(&project.root));
+        let changed = begin.settings.env.as_ref().map(|then| project.restore_env(&mut stage, then)).unwrap_or_default();
+        if !changed.is_empty() {
+            warnings.push(format!("`env` in the project file differs now; that run's is used: {}", changed.join(", ")));
+        }
+        warnings.extend(journal.lines.iter().filter_map(|line| match &line.record {
+            Record::Fault(fault) if fault.code == "damaged-journal" => Some(fault.message.clone()),
+            _ => None,
+        }));
+        warnings.iter().for_each(|warning| say(&format!("warning: {}", one_line(warning))));
+        let mut settings = begin.settings.clone();
+        settings.simulate_gpus = self.simulate_gpus.as_ref().map(Simulated::to_string).or(settings.simulate_gpus);
+        Ok((stage, settings))
+    }
+}
+
+fn no_parts(folder: &Path) -> Error {
+    let shown = folder.display();
+    match project::read_report(folder).ok().and_then(|report| Some((report.faults.into_iter().next()?, report.stage))) {
+        Some((listed, stage)) => {
+            Diagnostic::new(format!("no part ran in {shown}: {}", one_line(&listed.fault.message)))
+                .help(format!("run the stage again: ci-run --stage {}", word(&stage)))
+        }
+        None => Diagnostic::new(format!("{shown} holds no part's journal"))
+            .help("name the folder of a run or a merge, with its plan.json and its part folders"),
+    }
+    .into()
+}
+
+fn compare_checkouts(begin: &Begin, here: Option<git::Checkout>) -> Vec<String> {
+    let commits = match (&begin.commit, here.as_ref().map(|here| &here.commit)) {
+        (Some(then), Some(now)) if then != now => {
+            Some(format!("that run was at commit {then}, but this checkout is at {now}"))
+        }
+        (Some(then), None) => Some(format!("that run was at commit {then}, but git knows no commit here")),
+        (None, Some(_)) => Some("that run recorded no commit, so its code may differ from this checkout's".to_owned()),
+        _ => None,
+    };
+    let dirty = [(begin.dirty, "that run's checkout had"), (here.is_some_and(|here| here.dirty), "this checkout has")];
+    let dirty = dirty.into_iter().filter(|(is, _)| *is).map(|(_, who)| format!("{who} uncommitted changes"));
+    commits.into_iter().chain(dirty).collect()
+}
+
+/// The steps that make these workers again.
+pub fn assignment(part: usize, workers: &[Worker]) -> Assignment<'_> {
+    let mut steps = Vec::new();
+    for worker in workers {
+        let first = steps.len();
+        steps.extend(worker.started.iter().map(|test| Step { test, joined: true, ..Step::default() }));
+        steps.extend(worker.unstarted.iter().map(|test| Step { test, ..Step::default() }));
+        if let Some(step) = steps.get_mut(first) {
+            step.new_worker = Some(worker.first_imports());
+            step.fresh_servers = worker.fresh_servers.iter().map(String::as_str).collect();
+        }
+    }
+    Assignment { part, steps }
+}
+
+/// As a shell needs it.
+pub fn word(text: &str) -> String {
+    shlex::try_quote(text).map_or_else(|_| one_line(text), Into::into)
+}
