@@ -1,5 +1,7 @@
 //! The adapters that make each kind of suite speak one protocol. Starting, timing and ending workers is the caller's.
 
+mod native;
+mod nextest;
 pub mod protocol;
 mod pytest;
 
@@ -11,9 +13,6 @@ use crate::error::{OrMachine, Result};
 
 /// A Python worker that gets this real-time signal prints the stacks of all its threads.
 pub const STACK_SIGNAL: i32 = 44;
-
-/// The first argument that makes this binary a worker for a nextest suite.
-const NEXTEST_WORKER: &str = "__nextest";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -50,7 +49,7 @@ pub fn launch(kind: Kind, launch: &Launch) -> Result<Command> {
         Kind::Pytest => pytest::worker(launch),
         Kind::Nextest => {
             let binary = std::env::current_exe().or_machine(|| "find the ci-run binary")?;
-            Ok(Command { argv: vec![binary.into(), NEXTEST_WORKER.into()], env: Vec::new() })
+            Ok(Command { argv: vec![binary.into(), nextest::WORKER.into()], env: Vec::new() })
         }
     }
 }
@@ -66,5 +65,14 @@ pub fn finish_suite(kind: Kind, launch: &Launch) -> Option<Command> {
 
 /// Serves as a worker if this process was started as one.
 pub fn internal_main() -> Option<ExitCode> {
-    (std::env::args_os().nth(1)? == NEXTEST_WORKER).then_some(ExitCode::FAILURE)
+    let served = match std::env::args_os().nth(1)?.to_str()? {
+        nextest::WORKER => nextest::serve(),
+        nextest::RECORDER => nextest::record(),
+        _ => return None,
+    };
+    Some(
+        served
+            .inspect_err(|cause| eprintln!("ci-run's worker cannot go on: {cause}"))
+            .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS),
+    )
 }

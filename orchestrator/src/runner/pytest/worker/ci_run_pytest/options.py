@@ -42,8 +42,8 @@ def neutralise(option: Namespace) -> None:
     if getattr(option, "randomly_seed", None) in ("default", "last"):
         seed = os.environ.get("PYTHONHASHSEED", "")
         option.randomly_seed = int(seed) if seed.isdigit() else 0
-    if pytest.version_tuple[0] not in (7, 8):
-        # Otherwise a named file is dropped where its folder is named too. Collection takes each file once.
+    if pytest.version_tuple[0] != 7:
+        # Otherwise pytest drops a file or a folder where both are named. Collection takes each file once.
         option.keepduplicates = True
 
 

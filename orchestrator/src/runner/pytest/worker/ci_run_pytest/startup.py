@@ -47,8 +47,8 @@ class Startup:
             self._console.refuse_input()
         options.neutralise(early)
         self._imports.guard_conftests(early_config.pluginmanager)
-        with cov.measured_apart(early, self._settings["coverage"]):
-            yield
+        cov.measure_apart(early, self._settings["coverage"])
+        yield
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, Any, None]:
