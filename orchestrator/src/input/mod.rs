@@ -8,6 +8,7 @@ pub mod facts;
 pub mod ids;
 mod nearest;
 pub mod pattern;
+pub mod python;
 pub mod selector;
 pub mod source;
 pub mod stage;
