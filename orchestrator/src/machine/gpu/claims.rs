@@ -35,7 +35,8 @@ impl Cancel {
 /// What this process's waiters sleep on.
 struct Bell {
     rings: u64,
-    polled: Option<(Instant, Vec<Claim>)>,
+    /// When the queue was last read, with its last ticket and its claims.
+    polled: Option<(Instant, (u64, Vec<Claim>))>,
 }
 
 static BELL: Mutex<Bell> = Mutex::new(Bell { rings: 0, polled: None });
@@ -121,9 +122,7 @@ impl Claims {
 
     /// Puts a claim at the back of the queue.
     pub fn file(&self, turn: &Turn, claim: Claim) -> io::Result<Filed> {
-        let mut last = [0; 8];
-        turn.counter.read_at(&mut last, 0)?;
-        let claim = Claim { id: crate::machine::random(), ticket: u64::from_le_bytes(last) + 1, ..claim };
+        let claim = Claim { id: crate::machine::random(), ticket: last_ticket(&turn.counter)? + 1, ..claim };
         turn.counter.write_all_at(&claim.ticket.to_le_bytes(), 0)?;
         let name = format!("{:016x}", claim.id);
         let (file, path) = (self.0.publish(&name, &serde_json::to_vec(&claim)?)?, self.0.path(&name));
@@ -141,7 +140,9 @@ impl Claims {
         while bell.rings == since {
             bell = RUNG.wait_timeout(bell, POLL).unwrap_or_else(PoisonError::into_inner).0;
             if bell.rings == since && bell.polled.as_ref().is_none_or(|(at, _)| at.elapsed() >= POLL) {
-                let now = self.live().unwrap_or_default();
+                // The ticket shows a claim that came, made a waiter wait, and left between two readings.
+                let ticket = self.0.existing(COUNTER, false).and_then(|counter| last_ticket(&counter));
+                let now = (ticket.unwrap_or_default(), self.live().unwrap_or_default());
                 if bell.polled.as_ref().is_none_or(|(_, before)| *before != now) {
                     bell.rings += 1;
                     RUNG.notify_all();
@@ -150,6 +151,12 @@ impl Claims {
             }
         }
     }
+}
+
+fn last_ticket(counter: &File) -> io::Result<u64> {
+    let mut bytes = [0; 8];
+    counter.read_at(&mut bytes, 0)?;
+    Ok(u64::from_le_bytes(bytes))
 }
 
 impl Filed {

@@ -52,11 +52,11 @@ pub(super) struct Checkup<'a> {
 }
 
 impl Checkup<'_> {
-    /// Records a fault for each device that fails. `idle` are those that no other lease shares.
-    pub fn run(&self, devices: &[&Device], idle: &[&Device], on_wait: &mut impl FnMut(String)) -> Result<()> {
+    /// Records a fault for each device that fails. No other lease may be on them.
+    pub fn run(&self, devices: &[&Device], on_wait: &mut impl FnMut(String)) -> Result<()> {
         let patience = patience()?;
         let began = Instant::now();
-        for device in idle {
+        for device in devices {
             self.note(device, self.await_memory(device, began, patience, on_wait));
         }
         let unprobed = devices.iter().filter(|device| self.health.with(device, |it| !it.probed && it.fault.is_none()));

@@ -10,6 +10,8 @@ mod nvml;
 mod pool;
 mod queue;
 mod simulated;
+#[cfg(test)]
+mod tests;
 
 pub use claims::{Cancel, holders};
 pub(super) use cuda::{MODE as CUDA_MODE, main as cuda_main};

@@ -76,19 +76,14 @@ impl Pool {
             let granted = |device: &&Device| filed.claim.devices.iter().flatten().any(|uuid| *uuid == device.uuid);
             let devices: Vec<&Device> = self.suitable.iter().filter(granted).collect();
             if filed.claim.checking {
-                let shared =
-                    |it: &Device| others.iter().flat_map(|other| &other.devices).any(|held| held.contains(&it.uuid));
-                let idle: Vec<&Device> = devices.iter().copied().filter(|device| !shared(device)).collect();
-                let checkup =
-                    Checkup { inventory: &self.inventory, health: &self.health, hold: filed.hold.clone(), cancel };
-                checkup.run(&devices, &idle, &mut on_wait)?;
-                // After a bad device the claim waits again, in its old place.
+                // A device that is already shared was checked for its first user.
+                let held: Vec<&String> = others.iter().flat_map(|other| &other.devices).flatten().collect();
+                let idle: Vec<&Device> = devices.iter().copied().filter(|it| !held.contains(&&it.uuid)).collect();
+                let (inventory, health, hold) = (&self.inventory, &self.health, filed.hold.clone());
+                Checkup { inventory, health, hold, cancel }.run(&idle, &mut on_wait)?;
                 let sound = devices.iter().all(|device| self.health.fault(device).is_none());
                 let Some(turn) = claims.turn(cancel).map_err(fault)? else { return Ok(None) };
-                let settle = |claim: &mut Claim| {
-                    (claim.checking, claim.devices) = (false, claim.devices.take().filter(|_| sound))
-                };
-                filed.update(&turn, settle).map_err(fault)?;
+                filed.update(&turn, |claim| claim.end_check(sound)).map_err(fault)?;
             }
             if filed.claim.devices.is_some() {
                 let env =

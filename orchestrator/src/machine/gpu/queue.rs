@@ -56,6 +56,12 @@ struct Use<'a> {
 }
 
 impl Claim {
+    /// After a bad device the claim waits again, in its old place.
+    pub fn end_check(&mut self, sound: bool) {
+        self.checking = false;
+        self.devices.take_if(|_| !sound);
+    }
+
     /// An exclusive claim of a nested run clears only the test that it runs in: the rest may be waiting for that test.
     fn excludes(&self, other: &Claim) -> bool {
         self.request.exclusive && other.within.starts_with(&self.within)
