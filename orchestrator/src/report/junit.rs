@@ -14,8 +14,12 @@ const OUTPUT_BUDGET: usize = 16 << 20;
 const LEAST_SHARE: usize = 200;
 
 pub fn render(report: &Report, logs: Logs) -> quick_junit::Report {
+    render_within(OUTPUT_BUDGET, report, logs)
+}
+
+pub fn render_within(budget: usize, report: &Report, logs: Logs) -> quick_junit::Report {
     let quoted = report.tests.iter().flat_map(quoted_attempts).map(|detail| 1 + detail.server_logs.len());
-    let share = (OUTPUT_BUDGET / (quoted.sum::<usize>() + report.faults.len()).max(1)).max(LEAST_SHARE);
+    let share = (budget / (quoted.sum::<usize>() + report.faults.len()).max(1)).max(LEAST_SHARE);
     let logs: Logs = &|part, span| printable(&shortened(&logs(part, span), share));
 
     let mut suite = TestSuite::new(printable(&report.stage));

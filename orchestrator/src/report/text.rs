@@ -9,7 +9,10 @@ const LINE_BYTES: usize = 2000;
 /// Line breaks stay; a carriage return becomes one, so that a progress bar's states remain readable.
 pub fn printable(text: &str) -> String {
     let mut clean = String::with_capacity(text.len());
-    for character in console::strip_ansi_codes(text).replace("\r\n", "\n").chars() {
+    // Line by line, or a sequence with no end would take the traceback after it along.
+    let stripped: Vec<_> =
+        text.split('\n').map(|line| console::strip_ansi_codes(line.trim_end_matches('\r'))).collect();
+    for character in stripped.join("\n").chars() {
         match character {
             '\n' | '\r' | '\u{2028}' | '\u{2029}' => clean.push('\n'),
             '\t' => clean.push_str("    "),

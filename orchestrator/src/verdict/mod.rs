@@ -7,7 +7,9 @@ mod format;
 mod measure;
 mod rows;
 #[cfg(test)]
-pub mod tests;
+pub mod samples;
+#[cfg(test)]
+mod tests;
 
 pub use format::{Detail, Drift, Leak, Outcome, PartFault, PartRow, Report, Row, VERSION, Verdict};
 pub use measure::measure;
