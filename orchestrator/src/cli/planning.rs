@@ -1,17 +1,20 @@
 //! The flags that decide a plan, which `plan` and `run` share.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::args::PartCount;
-use crate::error::{Error, Result};
+use crate::error::{Diagnostic, Error, Result};
+use crate::input::config::Runner;
 use crate::input::stage::Stage;
 use crate::input::values::Time;
 use crate::journal::record::Settings;
 use crate::plan::stage::Parts;
 use crate::project::{self, Project};
+use crate::report::one_line;
 use crate::run::{folder, session};
 use crate::runner::protocol::Filter;
 use crate::select::narrow::Narrowing;
+use crate::verdict::Report;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -60,7 +63,7 @@ pub const SETTLED_BY_A_PLAN: [&str; 9] =
 impl Planning {
     /// `--failed` knows the stage too, where none is named.
     pub fn stage_and_narrowing(&self, project: &Project) -> Result<(Stage, Narrowing)> {
-        let earlier = self.failed.as_deref().map(|given| project::read_report(&folder::earlier(project, given)?));
+        let earlier = self.failed.as_deref().map(|given| red_report(&folder::earlier(project, given)?));
         let earlier = earlier.transpose()?;
         let stage = project.stage(self.stage.as_deref().or(earlier.as_ref().map(|report| report.stage.as_str())))?;
         let filters = [
@@ -68,13 +71,18 @@ impl Planning {
             self.marker.clone().map(Filter::Marker),
             self.filterset.clone().map(Filter::Filterset),
         ];
-        let red = earlier.map(|report| report.tests.into_iter().filter(|row| row.outcome.is_red()).map(|row| row.id));
+        let ids = |red: bool| {
+            let rows = earlier.iter().flat_map(|report| &report.tests);
+            rows.filter(|row| row.outcome.is_red() == red).map(|row| row.id.clone()).collect()
+        };
         let narrowing = Narrowing {
-            tests: self.tests.clone(),
+            tests: self.tests.iter().map(|typed| id_of_path(project, typed).unwrap_or(typed.clone())).collect(),
             filters: filters.into_iter().flatten().collect(),
-            failed: red.map(Iterator::collect),
+            failed: earlier.is_some().then(|| ids(true)),
+            green: ids(false),
             run_waived: self.run_waived,
         };
+        narrowing.check_filters(&project.config)?;
         Ok((stage, narrowing))
     }
 
@@ -95,4 +103,34 @@ impl Planning {
             ..Settings::default()
         })
     }
+}
+
+fn red_report(folder: &Path) -> Result<Report> {
+    let report = project::read_report(folder)?;
+    if report.tests.iter().any(|row| row.outcome.is_red()) {
+        return Ok(report);
+    }
+    let mut error = Diagnostic::new(format!("--failed: the run in {} has no red test", folder.display()));
+    error.help = report.faults.first().map(|listed| format!("it has a fault: {}", one_line(&listed.fault.message)));
+    Err(error.into())
+}
+
+/// A shell completes paths from the working directory, but ids start at their suite's root. An id comes first.
+fn id_of_path(project: &Project, typed: &str) -> Option<String> {
+    let (file, rest) = typed.split_at(typed.find("::").unwrap_or(typed.len()));
+    let suites = || project.config.suites.values();
+    let is_an_id = suites().any(|suite| match suite.runner {
+        // A package is often named as its folder is.
+        Runner::Nextest => !file.contains(['/', '.']),
+        _ => file.strip_prefix(&suite.prefix).is_some_and(|own| project.root.join(&suite.root).join(own).exists()),
+    });
+    if is_an_id && !file.starts_with(['.', '/']) {
+        return None;
+    }
+    let path = Path::new(file).canonicalize().ok()?;
+    let within = suites().filter(|suite| suite.runner != Runner::Nextest).filter_map(|suite| {
+        Some((&suite.prefix, path.strip_prefix(project.root.join(&suite.root).canonicalize().ok()?).ok()?.to_str()?))
+    });
+    let (prefix, own) = within.min_by_key(|(_, own)| own.len())?;
+    (!own.is_empty()).then(|| format!("{prefix}{own}{rest}"))
 }

@@ -104,7 +104,12 @@ pub fn run(args: Args) -> Result<u8> {
     let out = folder::choose(&project, args.output.out.as_deref())?;
     let session = Session::new(&project, stage, settings)?;
     let report = run_stage(&session, &args, given, &narrowing, &out);
-    args.output.show(&session, report, &out)
+    let ended_early = report.is_err();
+    let code = args.output.show(&session, report, &out)?;
+    if ended_early {
+        folder::make_latest(&project, &out);
+    }
+    Ok(code)
 }
 
 fn run_stage(session: &Session, args: &Args, given: Option<Plan>, narrowing: &Narrowing, out: &Path) -> Result<Report> {

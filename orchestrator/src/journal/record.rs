@@ -196,6 +196,8 @@ pub enum Stop {
     FailFast,
     GlobalTimeout,
     MachineFault,
+    /// The user quit the debugger.
+    Quit,
     Signal(i32),
 }
 

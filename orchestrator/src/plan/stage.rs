@@ -152,6 +152,9 @@ impl Planner<'_> {
                 _ if !in_other_splits.contains(&pattern) => {
                     format!("another split has it: use --stage {}", self.stage.base)
                 }
+                _ if here.iter().any(|id| id.contains(pattern)) && !pattern.is_empty() => {
+                    format!("a pattern covers a whole id: try '*{pattern}*'")
+                }
                 near if near.is_empty() => "a pattern covers a whole id, and only * is special".to_owned(),
                 near => format!("the nearest are:\n{}", near.join("\n")),
             };

@@ -311,8 +311,10 @@ impl Conductor<'_, '_> {
             }
             Reply::Collected(collected) => self.loaded(index, collected),
             Reply::Done(done) => {
+                let quit = done.quit.then_some(Event::Stop(Stop::Quit));
                 let outcome = part.outcome(done, output);
                 self.backlog.extend(outcome.map(|outcome| Event::Part(index, PartEvent::TestEnded(outcome))));
+                self.backlog.extend(quit);
             }
         }
     }

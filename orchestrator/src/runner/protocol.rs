@@ -102,6 +102,9 @@ pub struct Done {
     /// The worker is unfit for another test, for instance because this one left processes running.
     #[serde(default)]
     pub spent: bool,
+    /// The user quit the debugger, and with it the run.
+    #[serde(default)]
+    pub quit: bool,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

@@ -22,7 +22,7 @@ impl Turn<'_, '_> {
     fn wind_down(&mut self, stop: Stop) {
         self.part.queue.take(|_, _| true);
         // Fail-fast has time for a worker that is not mid-test to tear its fixtures down, with its servers up.
-        let hurried = stop != Stop::FailFast;
+        let hurried = !matches!(stop, Stop::FailFast | Stop::Quit);
         let Some(worker) = &mut self.part.worker else { return };
         let (state, kill) = match std::mem::replace(&mut worker.state, WorkerState::Idle) {
             WorkerState::Running(running) => (WorkerState::Killed(Kill::Stopped(Some(running))), true),

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::catalog::{Catalog, covers};
 use super::selection::{Blocked, Selected};
 use crate::error::Diagnostic;
-use crate::input::config::Runner;
+use crate::input::config::{Config, Runner};
 use crate::input::pattern::Pattern;
 use crate::input::waivers::names_of;
 use crate::runner::protocol::Filter;
@@ -17,6 +17,8 @@ pub struct Narrowing {
     pub filters: Vec<Filter>,
     /// The red rows of an earlier run, which may be entries or files that failed to import.
     pub failed: Option<BTreeSet<String>>,
+    /// That run's green rows, which a red entry may select too.
+    pub green: BTreeSet<String>,
     /// Only the waived tests, as if they were not.
     pub run_waived: bool,
 }
@@ -27,18 +29,16 @@ impl Narrowing {
     }
 
     pub fn filters_for(&self, runner: Runner) -> impl Iterator<Item = &Filter> {
-        self.filters.iter().filter(move |filter| match filter {
-            Filter::Keyword(_) | Filter::Marker(_) => runner == Runner::Pytest,
-            Filter::Filterset(_) => runner == Runner::Nextest,
-        })
+        self.filters.iter().filter(move |filter| runner_of(filter) == runner)
     }
 
     pub fn keeps(&self, catalog: &Catalog, test: &Selected) -> Result<bool, Diagnostic> {
         let filters = self.filters_for(catalog.config.suites[test.suite].runner);
-        let verdicts: Vec<_> = filters
-            .map(|filter| catalog.keeps(filter, test.index))
-            .collect::<Result<_, _>>()
-            .map_err(Diagnostic::new)?;
+        let verdict = |filter| {
+            let wrong = |cause| Diagnostic::new(format!("{} is not a valid expression: {cause}", as_typed(filter)));
+            catalog.keeps(filter, test.index).map_err(wrong)
+        };
+        let verdicts: Vec<_> = filters.map(verdict).collect::<Result<_, _>>()?;
         let was_red = |failed: &BTreeSet<String>| {
             let folders = test.id.match_indices('/').map(|(at, _)| &test.id[..at]);
             let entries = test.entries.iter().map(|entry| entry.text.as_str());
@@ -47,7 +47,17 @@ impl Narrowing {
         };
         Ok((self.filters.is_empty() || !verdicts.is_empty() && !verdicts.contains(&false))
             && (self.tests.is_empty() || self.tests.iter().any(|pattern| names(pattern, test.id)))
-            && self.failed.as_ref().is_none_or(was_red))
+            && self.failed.as_ref().is_none_or(was_red)
+            && !self.green.contains(test.id))
+    }
+
+    /// A filter that none of these suites' runners knows would otherwise be ignored, or silently keep nothing.
+    pub fn check_filters(&self, config: &Config) -> Result<(), Diagnostic> {
+        let is_known = |filter: &&Filter| config.suites.values().any(|suite| suite.runner == runner_of(filter));
+        let Some(filter) = self.filters.iter().find(|filter| !is_known(filter)) else { return Ok(()) };
+        let runner = if runner_of(filter) == Runner::Pytest { "pytest" } else { "nextest" };
+        let error = Diagnostic::new(format!("{} cannot apply: the project has no {runner} suite", as_typed(filter)));
+        Err(error.help("--test narrows every kind of suite"))
     }
 
     /// A file that did not import stays in sight wherever it could hold a wanted test.
@@ -65,6 +75,21 @@ impl Narrowing {
             ids.iter().any(|id| names(pattern, id)) || blocked.iter().any(|one| alone.keeps_blocked(one))
         };
         self.tests.iter().filter(|pattern| !matched(pattern)).map(String::as_str).collect()
+    }
+}
+
+fn runner_of(filter: &Filter) -> Runner {
+    match filter {
+        Filter::Keyword(_) | Filter::Marker(_) => Runner::Pytest,
+        Filter::Filterset(_) => Runner::Nextest,
+    }
+}
+
+fn as_typed(filter: &Filter) -> String {
+    match filter {
+        Filter::Keyword(expression) => format!("-k `{expression}`"),
+        Filter::Marker(expression) => format!("-m `{expression}`"),
+        Filter::Filterset(expression) => format!("-E `{expression}`"),
     }
 }
 

@@ -203,6 +203,7 @@ fn stop_reason(stop: Stop) -> String {
         Stop::FailFast => "--fail-fast stopped the run".into(),
         Stop::GlobalTimeout => "global_timeout stopped the run".into(),
         Stop::MachineFault => "a machine fault stopped the run".into(),
+        Stop::Quit => "quitting the debugger stopped the run".into(),
         Stop::Signal(number) => format!("signal {number} stopped the run"),
     }
 }

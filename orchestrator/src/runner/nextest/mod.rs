@@ -88,6 +88,7 @@ impl Suite<'_> {
             duration_s: 0.0,
             shared_s: Default::default(),
             spent: false,
+            quit: false,
         };
         match self.listing.find(test) {
             None | Some((.., Mode::Deselected)) => unstarted(Ending::NotRun, "nextest did not list it".into()),
@@ -108,6 +109,6 @@ impl Suite<'_> {
         let ended = child::run(command, |line| transcript.read(line))?;
         let (ending, reason) = transcript.judge(ended.status);
         let duration_s = ended.took.as_secs_f64();
-        Ok(Done { ending, reason, duration_s, shared_s: Default::default(), spent: ended.left_processes })
+        Ok(Done { ending, reason, duration_s, shared_s: Default::default(), spent: ended.left_processes, quit: false })
     }
 }

@@ -52,15 +52,29 @@ class Worker:
         # pytest keeps what a test shares with the next one, which must not include the test's own fixtures.
         nextitem = copy.copy(item) if self._promised is item else self._promised
         names = dict(item.dtest.globs) if hasattr(item, "dtest") else None
-        item.config.hook.pytest_runtest_protocol(item=item, nextitem=nextitem)
+        has_quit = self._run_protocol(item, nextitem)
         _make_fresh(item, names)
         return {
             "ending": self._outcome.ending,
             "reason": self._outcome.reason,
             "duration_s": now() - began,
             "shared_s": self._clock.take(),
-            "spent": bool(session.shouldstop or session.shouldfail),
+            "spent": bool(has_quit or session.shouldstop or session.shouldfail),
+            "quit": has_quit,
         }
+
+    def _run_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool:
+        """Says whether the user quit the debugger, which is no crash."""
+        try:
+            item.config.hook.pytest_runtest_protocol(item=item, nextitem=nextitem)
+        except pytest.exit.Exception as stop:
+            if stop.msg != "Quitting debugger":
+                raise
+            if self._outcome.ending == "not_run":
+                self._outcome.reason = "the debugger was quit while it ran"
+            self._tear_down_for(item.session, None)
+            return True
+        return False
 
     def _tear_down_for(self, session: pytest.Session, item: pytest.Item | None) -> bool:
         """Ends the fixtures that were kept for a test that did not come. Says whether that went well."""
