@@ -54,7 +54,7 @@ impl Session<'_> {
 
     /// The path if the suite has it, or else the one whose names come nearest, for its tests to be suggested.
     pub fn locate(&self, suite: &Suite, path: &str) -> Option<String> {
-        let (root, mut found) = (self.root_of(suite), PathBuf::new());
+        let (root, mut found) = (self.project.root.join(&suite.root), PathBuf::new());
         for name in Path::new(path) {
             if root.join(&found).join(name).exists() {
                 found.push(name);

@@ -73,8 +73,10 @@ impl<'p> Session<'p> {
         Ok(self.variables("part0".into(), 1, self.scratch("artifacts")?, self.scratch("t")?))
     }
 
+    /// Without links: a runner's working directory has none, and pytest's ids go wrong if its rootdir differs from that.
     pub(super) fn root_of(&self, suite: &Suite) -> PathBuf {
-        self.project.root.join(&suite.root).components().collect()
+        let root = self.project.root.join(&suite.root);
+        root.canonicalize().unwrap_or(root)
     }
 
     /// How to start a suite's runner, for a collection or as a worker.

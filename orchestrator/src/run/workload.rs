@@ -84,9 +84,13 @@ impl<'b> Builder<'b> {
     fn test(&mut self, id: &'b str) -> usize {
         let (config, planned) = (&self.session.project.config, &self.plan.tests[id]);
         let own_limit = planned.timeout_s.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let suite = config.suites.get_index_of(&planned.suite).unwrap_or_default();
+        // The prefix may hold a dot, a space or `::` of its own.
+        let native = id.strip_prefix(&config.suites[suite].prefix).unwrap_or(id);
+        let file = &id[..id.len() - native.len() + groups::file(native).len()];
         let test = Test {
             id: id.to_owned(),
-            file: self.file(config.suites.get_index_of(&planned.suite).unwrap_or_default(), groups::file(id)),
+            file: self.file(suite, file),
             class: groups::class(id).map(|class| self.groups.insert_full(class.to_owned()).0),
             need: self.needs.insert_full(Need::of(config, &self.session.stage, &planned.suite, id)).0,
             servers: servers_of(config, id),

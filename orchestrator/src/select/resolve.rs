@@ -61,7 +61,7 @@ impl<'c> Catalog<'c> {
         let (head, parameters) = as_id.split_once('[').unwrap_or_default();
         let is_id = head.contains("::") && !head.contains([' ', '"', '\'']) && parameters.ends_with(']');
         let query = match Query::parse(suite, text) {
-            _ if suite.exact || is_id && !parameters.contains("] ") => {
+            _ if suite.exact || is_id && !parameters.contains("] ") || self.is_one_name(name, as_id) => {
                 Query { paths: vec![as_id.to_owned()], ..Query::default() }
             }
             Ok(query) => query,
@@ -83,6 +83,13 @@ impl<'c> Catalog<'c> {
             found.problem.get_or_insert(problem);
         }
         found
+    }
+
+    /// Whether a text with spaces or quotes is, as it stands, a path or what lies in one.
+    fn is_one_name(&self, suite: &str, text: &str) -> bool {
+        let is_odd = |text: &str| text.contains([' ', '"', '\'']);
+        let ends_there = |one: &&Unusable| text.strip_prefix(&one.node).is_none_or(|rest| !is_odd(rest));
+        is_odd(text) && (!self.under(suite, text).is_empty() || self.unusable_at(suite, text).iter().any(ends_there))
     }
 
     fn apply_options(&self, suite: &str, query: &Query, found: &mut Resolution) -> Result<(), Problem> {
@@ -132,6 +139,10 @@ impl<'c> Catalog<'c> {
         let (message, help) = match problem {
             Problem::NoSuite => ("no suite takes this entry".into(), "add its start to a suite's `match`".into()),
             Problem::Syntax(cause) => (cause.clone(), "write a test id, or paths and options as for the runner".into()),
+            Problem::Unknown(name) if name.starts_with('/') || name.starts_with("../") => (
+                format!("`{name}` is not a path under the suite's root"),
+                "start the path at the root, or give the suite a `root` that holds it".into(),
+            ),
             Problem::Unknown(name) => {
                 let near = if suggest { self.nearest(name) } else { Vec::new() };
                 let help = match near.is_empty() {
