@@ -23,7 +23,9 @@ pub fn row(id: &str, tries: &[Try], waiver: Option<&Leniency>) -> Row {
         Some(times) => repeated(&attempts, times as usize, waiver.is_some()),
         None => retried(&attempts),
     };
-    let (outcome, reason) = excused(decision, waiver);
+    // A test whose file did not import has failed without running, which no waiver expects.
+    let failed_unstarted = tries.iter().any(|one| !one.started && is_failure(&one.attempt));
+    let (outcome, reason) = excused(decision, waiver.filter(|_| !failed_unstarted));
     let plain = attempts.iter().all(|attempt| attempt.ending == Ending::Passed);
     Row {
         id: id.to_owned(),
