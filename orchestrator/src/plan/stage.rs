@@ -72,7 +72,7 @@ impl Planner<'_> {
         plan.suites =
             suites.into_iter().map(|name| (name.into(), self.catalog.collections[name].paths.clone())).collect();
         plan.layout = self.layout(&to_run, &costs, parts).map_err(|error| vec![error])?;
-        plan.layout.id = hash(&plan);
+        plan.layout.id = id_of(&plan);
         Ok(plan)
     }
 
@@ -193,6 +193,16 @@ impl Planner<'_> {
         });
         Ok(Layout::new(parts.collect(), balanced.lower_bound, balanced.bound_by.map(|item| id(tests[item]))))
     }
+}
+
+/// What an import says as it fails or skips can name the host, a device or a temporary path, so it does not count.
+fn id_of(plan: &Plan) -> String {
+    let mut plan = plan.clone();
+    for one in plan.unimportable.iter_mut().chain(&mut plan.skipped).chain(&mut plan.skipped_files) {
+        one.reason = None;
+    }
+    plan.doubts.iter_mut().for_each(String::clear);
+    hash(&plan)
 }
 
 fn settled(id: &str, reason: Option<&str>) -> Settled {
