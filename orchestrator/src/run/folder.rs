@@ -13,13 +13,17 @@ const LATEST: &str = "latest";
 /// cannot pass for this run's.
 pub fn choose(project: &Project, out: Option<&Path>) -> Result<PathBuf> {
     if let Some(out) = out {
+        if out.exists() && !out.is_dir() {
+            return Err(Error::input(format!("--out {} is a file, and must be a folder", out.display())));
+        }
         for name in ["report.json", "junit.xml", "report.html"] {
             std::fs::remove_file(out.join(name)).ok();
         }
         return Ok(out.to_owned());
     }
     let name = format!("{}-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), std::process::id());
-    let folder = project.state_dir()?.join("runs").join(name);
+    let advise = |error: Error| Error::Machine(format!("{}; give --out, or set CI_RUN_STATE_DIR", error.message()));
+    let folder = project.state_dir().map_err(advise)?.join("runs").join(name);
     Ok(shown(&folder, &std::env::current_dir().unwrap_or_default()).into())
 }
 

@@ -225,7 +225,11 @@ impl Turn<'_, '_> {
     /// A worker ended with no test to blame. After enough tries the file that it was importing is, or else the suite.
     fn failed_start(&mut self, suite: usize, node: Option<String>, how: &str, tries: u32, departure: &Departure) {
         let (work, output) = (self.work, departure.output.clone());
-        let when = node.as_ref().map_or("before it ran a test".to_owned(), |node| format!("while importing {node}"));
+        let when = match node.as_deref() {
+            None => "before it ran a test".to_owned(),
+            Some("") => "while loading the suite".to_owned(),
+            Some(node) => format!("while importing {node}"),
+        };
         let reason = format!("a worker of suite {} {how} {when}", work.suites[suite].name);
         self.part.failed_starts += 1;
         if self.part.failed_starts < tries {

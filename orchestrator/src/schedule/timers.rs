@@ -32,8 +32,10 @@ impl Turn<'_, '_> {
         let Some(worker) = &mut self.part.worker else { return };
         let (watch, what) = match &mut worker.state {
             WorkerState::Running(running) => (&mut running.watch, self.work.tests[running.job.test].id.clone()),
-            WorkerState::Loading { watch, importing: Some(node) } => (watch, format!("the import of {node}")),
-            WorkerState::Loading { watch, importing: None } => (watch, "the worker's start".to_owned()),
+            WorkerState::Loading { watch, importing: Some(node) } if !node.is_empty() => {
+                (watch, format!("the import of {node}"))
+            }
+            WorkerState::Loading { watch, .. } => (watch, "the worker's start".to_owned()),
             WorkerState::Ending(watch) => (watch, "the worker's exit".to_owned()),
             WorkerState::Idle | WorkerState::Killed(_) => return,
         };

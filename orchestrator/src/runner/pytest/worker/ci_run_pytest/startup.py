@@ -60,6 +60,8 @@ class Startup:
 
     @pytest.hookimpl(trylast=True)
     def pytest_configure(self, config: pytest.Config) -> None:
+        if config.option.collectonly:
+            raise pytest.UsageError("--collect-only would run no test; `ci-run plan --json` lists the tests")
         options.forget_last_run(config)
         self._console.take_over(config)
         clock = SharedClock()
