@@ -5,6 +5,7 @@ pub mod config;
 pub mod durations;
 pub mod entry;
 pub mod facts;
+pub mod groups;
 pub mod ids;
 mod nearest;
 pub mod pattern;

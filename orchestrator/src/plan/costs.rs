@@ -7,10 +7,10 @@ use indexmap::IndexSet;
 
 use super::balance::Item;
 use super::estimate::{Estimate, estimate};
-use super::groups;
 use super::needs::{Need, server_group, servers_of};
 use crate::input::config::Config;
 use crate::input::durations::Durations;
+use crate::input::groups;
 use crate::input::stage::Stage;
 use crate::select::selection::Selected;
 

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::groups;
 use crate::input::durations::Durations;
+use crate::input::groups;
 
 const SECONDS_IF_NOTHING_IS_KNOWN: f64 = 1.0;
 

@@ -1,7 +1,6 @@
 //! Which part runs which test, and in what order. No files, clock or processes.
 pub mod balance;
 pub mod estimate;
-pub mod groups;
 
 mod costs;
 pub mod format;

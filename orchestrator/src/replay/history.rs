@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
+use crate::input::groups;
 use crate::journal::Journal;
 use crate::journal::record::{Ending, Record, Severity};
 use crate::plan::format::Plan;
-use crate::plan::groups;
 
 /// Each test stands where it first came up. Retries and repeats follow from the run's settings.
 #[derive(Debug, Default, PartialEq)]

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::history::{Import, Worker};
-use crate::plan::groups;
+use crate::input::groups;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Suspect<'h> {

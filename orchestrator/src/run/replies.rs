@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::part::Part;
 use crate::input::config::Regex;
+use crate::input::groups;
 use crate::journal::file::excerpt;
 use crate::journal::record::{Attempt, Ending, Span};
 use crate::machine::tree::{Ended, Exit};
 use crate::plan::format::rounded;
-use crate::plan::groups;
 use crate::runner::protocol::{Collected, Done};
 use crate::schedule::events::{Departure, Outcome};
 use crate::schedule::work::TestIx;

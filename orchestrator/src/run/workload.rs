@@ -7,9 +7,9 @@ use indexmap::{IndexMap, IndexSet};
 use super::execute::{Assignment, Options};
 use super::session::Session;
 use crate::input::config;
+use crate::input::groups;
 use crate::journal::record::Severity;
 use crate::plan::format::Plan;
-use crate::plan::groups;
 use crate::plan::needs::{Need, server_group, servers_of};
 use crate::schedule::work::{File, Job, Part, Policy, Server, Suite, Test, Work};
 

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::work::{GroupIx, PartIx, Test, TestIx, Work};
+use crate::input::groups;
 use crate::journal::record::Attempt;
-use crate::plan::groups;
 
 pub struct Pace {
     setup: Vec<f64>,

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use super::catalog::Catalog;
 use crate::input::config::{Runner, Suite};
+use crate::input::groups;
 use crate::input::stage::Stage;
-use crate::plan::groups;
 
 /// `exists(suite, path)` looks under the suite's root.
 pub fn gone<'r>(

@@ -5,8 +5,8 @@ use super::wanted::Query;
 use crate::error::Diagnostic;
 use crate::input::config::Runner;
 use crate::input::entry::Entry;
+use crate::input::groups;
 use crate::input::nearest;
-use crate::plan::groups;
 
 #[derive(Default)]
 pub struct Resolution<'c> {

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::input::durations::Durations;
+use crate::input::groups;
 use crate::journal::Journal;
 use crate::journal::record::{Attempt, Ending, Record};
-use crate::plan::groups;
 use crate::plan::needs::server_group;
 
 #[derive(Default)]
