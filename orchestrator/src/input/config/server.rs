@@ -75,6 +75,7 @@ impl Default for Ready {
 #[serde(deny_unknown_fields)]
 pub struct Profiler {
     /// Whose endpoints the server offers.
+    #[expect(dead_code, reason = "validated, and read by no command")]
     pub api: ProfilerApi,
 }
 
