@@ -3,6 +3,7 @@
 #[cfg(not(target_os = "linux"))]
 compile_error!("ci-run needs Linux: it ends process trees through subreapers and /proc");
 
+mod check;
 mod cli;
 mod error;
 mod input;

@@ -2,6 +2,7 @@
 
 mod args;
 mod bisect;
+mod check;
 mod earlier;
 mod list;
 mod machine;
@@ -13,6 +14,7 @@ mod run;
 mod split;
 mod store;
 mod sweep;
+mod which;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -46,6 +48,10 @@ enum Verb {
     Plan(plan::Args),
     /// Print the entries that a stage or a set of facts selects, with no collection
     List(list::Args),
+    /// Hold the lists, waivers and stages against the tests that exist
+    Check(check::Args),
+    /// Name the stages that run a test, and the bot comment that starts them
+    Which(which::Args),
     /// Show this machine's GPUs, who holds them, and its facts
     Machine(machine::Args),
     /// End the processes that dead runs left behind
@@ -97,6 +103,8 @@ fn dispatch(cli: Cli) -> Result<u8> {
         Verb::Run(args) => run::run(args),
         Verb::Plan(args) => plan::run(args),
         Verb::List(args) => list::run(args),
+        Verb::Check(args) => check::run(args),
+        Verb::Which(args) => which::run(args),
         Verb::Machine(args) => machine::run(args),
         Verb::Sweep(args) => sweep::run(args),
         Verb::Merge(args) => merge::run(args),

@@ -86,7 +86,7 @@ fn misspelt_marker(name: &str) -> Option<&str> {
     })
 }
 
-fn until(reason: &str) -> Option<Result<Date, Diagnostic>> {
+pub fn until(reason: &str) -> Option<Result<Date, Diagnostic>> {
     static UNTIL: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?i)\buntil:?\s+([0-9]{4})[-/]([0-9]{1,2})[-/]([0-9]{1,2})\b").expect("a valid expression")
     });

@@ -8,6 +8,7 @@ mod implied;
 mod lists;
 mod plan_file;
 mod report_file;
+pub mod sources;
 
 use std::path::{Path, PathBuf};
 

@@ -40,6 +40,13 @@ impl Session<'_> {
     /// Runs the suites' `setup`, then collects them side by side.
     pub fn collect(&self, wanted: BTreeMap<String, Wanted>) -> Result<BTreeMap<String, Collection>> {
         self.set_up(|suite| wanted.contains_key(suite))?;
+        self.collect_without_setup(wanted)
+    }
+
+    pub(super) fn collect_without_setup(
+        &self,
+        wanted: BTreeMap<String, Wanted>,
+    ) -> Result<BTreeMap<String, Collection>> {
         std::thread::scope(|scope| {
             let start = |(suite, wanted): (String, _)| {
                 scope.spawn(move || Ok((suite.clone(), self.collect_suite(&suite, wanted)?)))

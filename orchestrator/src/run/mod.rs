@@ -16,5 +16,6 @@ mod replies;
 pub mod session;
 mod signals;
 mod strays;
+pub mod survey;
 mod variables;
 mod workload;

@@ -76,6 +76,11 @@ impl<'c> Catalog<'c> {
 
     /// Ids that stand for more than one test.
     pub fn clashes(&self) -> Vec<Diagnostic> {
+        self.clashing().into_iter().map(|(_, clash)| clash).collect()
+    }
+
+    /// Each clash, with the second of its two tests.
+    pub fn clashing(&self) -> Vec<(&Found<'c>, Diagnostic)> {
         let pairs = self.sorted.windows(2).map(|pair| (&self.tests[pair[0]], &self.tests[pair[1]]));
         let clash = |(a, b): (&Found, &Found)| match a.suite == b.suite {
             true => Diagnostic::new(format!("suite {} collects `{}` twice", a.suite, a.id))
@@ -83,7 +88,7 @@ impl<'c> Catalog<'c> {
             false => Diagnostic::new(format!("suites {} and {} both have the test `{}`", a.suite, b.suite, a.id))
                 .help("give one of the suites a `prefix`"),
         };
-        pairs.filter(|(a, b)| a.id == b.id).map(clash).collect()
+        pairs.filter(|(a, b)| a.id == b.id).map(|pair| (pair.1, clash(pair))).collect()
     }
 }
 

@@ -55,15 +55,10 @@ impl<'c> Catalog<'c> {
 
     fn in_suite(&self, name: &'c str, text: &str) -> Resolution<'c> {
         let suite = &self.config.suites[name];
-        let as_id = text.strip_prefix(&suite.prefix).unwrap_or(text);
         let wrong = |problem| Resolution { problem: Some(problem), ..Resolution::default() };
-        // An id whose parameters hold spaces or quotes is no selector, whatever a shell would make of it.
-        let (head, parameters) = as_id.split_once('[').unwrap_or_default();
-        let is_id = head.contains("::") && !head.contains([' ', '"', '\'']) && parameters.ends_with(']');
-        let query = match Query::parse(suite, text) {
-            _ if suite.exact || is_id && !parameters.contains("] ") || self.is_one_name(name, as_id) => {
-                Query { paths: vec![as_id.to_owned()], ..Query::default() }
-            }
+        let as_id = text.strip_prefix(&suite.prefix).unwrap_or(text);
+        let query = match Query::of_entry(suite, text) {
+            _ if self.is_one_name(name, as_id) => Query { paths: vec![as_id.to_owned()], ..Query::default() },
             Ok(query) => query,
             Err(cause) => return wrong(Problem::Syntax(cause)),
         };

@@ -9,7 +9,7 @@ use crate::input::entry::{Action, Entry};
 use crate::input::waivers::StageWaivers;
 
 /// Past this many wrong entries the cause is a common one, and a search for each would only delay saying so.
-const SUGGESTIONS: usize = 50;
+pub const SUGGESTIONS: usize = 50;
 
 #[derive(Default)]
 pub struct Selection<'s> {

@@ -17,6 +17,17 @@ pub struct Query {
 }
 
 impl Query {
+    /// An id whose parameters hold spaces or quotes is no selector, whatever a shell would make of it.
+    pub fn of_entry(suite: &Suite, text: &str) -> Result<Self, String> {
+        let as_id = text.strip_prefix(&suite.prefix).unwrap_or(text);
+        let (head, parameters) = as_id.split_once('[').unwrap_or_default();
+        let is_id = head.contains("::") && !head.contains([' ', '"', '\'']) && parameters.ends_with(']');
+        if suite.exact || is_id && !parameters.contains("] ") {
+            return Ok(Self { paths: vec![as_id.to_owned()], ..Self::default() });
+        }
+        Self::parse(suite, text)
+    }
+
     pub fn parse(suite: &Suite, text: &str) -> Result<Self, String> {
         let native = |name: &str| name.strip_prefix(&suite.prefix).unwrap_or(name).to_owned();
         let whole = native(text);
@@ -46,7 +57,7 @@ fn unquoted(expression: &str) -> String {
 }
 
 /// What to collect from one suite.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Wanted {
     /// `None` is whatever the runner finds by default.
     pub paths: Option<BTreeSet<String>>,
@@ -95,6 +106,6 @@ pub fn wanted(
     suites
 }
 
-fn file_of(name: &str) -> &str {
+pub fn file_of(name: &str) -> &str {
     name.split_once("::").map_or(name, |(file, _)| file)
 }

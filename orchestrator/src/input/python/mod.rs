@@ -1,6 +1,7 @@
 //! Python source, read from its syntax tree and never run.
 
 pub mod outline;
+pub mod sources;
 
 use tree_sitter::{Node, Parser, Tree};
 

@@ -1,0 +1,10 @@
+//! Holds lists, waivers and stages against the tests that exist. Values in, findings out.
+
+pub mod collected;
+mod coverage;
+pub mod finding;
+pub mod lists;
+pub mod shadows;
+pub mod subject;
+pub mod unimported;
+pub mod which;
