@@ -1,7 +1,7 @@
 //! The process that stands between the runner and a tree. As a subreaper it inherits every orphan, so having no
 //! children proves that the tree is gone. It sleeps until a child ends or the runner speaks or dies.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -13,7 +13,7 @@ use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{Signal, WaitOptions, getpid, set_child_subreaper};
+use rustix::process::{Resource, Rlimit, Signal, WaitOptions, getpid, getrlimit, set_child_subreaper, setrlimit};
 use serde::{Deserialize, Serialize};
 
 use super::ledger::{Mark, ORPHAN_GRACE};
@@ -35,6 +35,8 @@ pub(super) struct Launch {
     pub cwd: OsString,
     pub env: Vec<(OsString, OsString)>,
     pub grace: Duration,
+    /// The caller's soft limit, which the runner has raised for itself.
+    pub open_files: Option<u64>,
     pub mark: Mark,
     pub ledger_entry: OsString,
     /// Orders come in as a grace in milliseconds, 8 bytes each; reports go out as JSON lines.
@@ -93,6 +95,7 @@ fn start(launch: &Launch, control: Option<OwnedFd>) -> io::Result<i32> {
         .map_err(|cause| io::Error::other(format!("folder {}: {cause}", launch.cwd.display())))?;
     // Fills the lowest free descriptor, so that the pipe on which `spawn` learns of failure is not CONTROL_FD.
     let _filler = File::open("/dev/null")?;
+    setrlimit(Resource::Nofile, Rlimit { current: launch.open_files, ..getrlimit(Resource::Nofile) })?;
     let mut command = Command::new(program);
     command.args(args).envs(launch.env.iter().cloned());
     let control = control.as_ref().map(AsRawFd::as_raw_fd);
@@ -179,7 +182,12 @@ impl Keeper {
     }
 
     fn note_leaks(&mut self) {
-        self.leaked = descendants(getpid().as_raw_pid()).iter().map(|row| row.describe()).collect();
+        let mut origins = HashMap::new();
+        for row in descendants(getpid().as_raw_pid()) {
+            let origin = origins.get(&row.parent).copied().unwrap_or(row.birth());
+            origins.insert(row.pid, origin);
+            self.leaked.push(Process { origin, ..row.describe() });
+        }
         self.leaked.retain(|process| !HELPERS.iter().any(|helper| process.command.contains(helper)));
     }
 

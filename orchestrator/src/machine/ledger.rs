@@ -95,8 +95,15 @@ pub(super) fn enclosing_claims() -> Vec<u64> {
     record.map(|record| record.claims).unwrap_or_default()
 }
 
-/// Ends what is left of this user's trees (for root, anyone's) whose runner and keeper are both dead.
+/// Ends what is left of this user's trees (for root, anyone's) whose runner and keeper are both dead, and
+/// removes the temporary folders of dead runs.
 pub fn sweep() -> Result<Vec<Process>> {
+    let ended = end_abandoned_trees();
+    super::scratch::remove_abandoned();
+    ended
+}
+
+fn end_abandoned_trees() -> Result<Vec<Process>> {
     let folder = Folder::open("trees")?;
     let names = folder.names().map_err(|cause| folder.fault(cause))?;
     let marks: HashSet<Mark> = names.iter().filter_map(|name| abandoned(&folder, name)).collect();

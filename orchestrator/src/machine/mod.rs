@@ -8,6 +8,7 @@ pub mod ports;
 mod processes;
 mod readiness;
 pub mod sandbox;
+mod scratch;
 pub mod server;
 pub mod tree;
 
@@ -20,7 +21,8 @@ use rustix::io::{FdFlags, fcntl_setfd};
 
 pub use ledger::sweep;
 pub use locks::Hold;
-pub use processes::Process;
+pub use processes::{Moment, Process};
+pub use scratch::Scratch;
 
 /// Runs the helper that the first argument names, if it names one. Call it before anything starts a thread.
 pub fn internal_main() -> Option<ExitCode> {

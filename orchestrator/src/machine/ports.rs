@@ -5,14 +5,15 @@ use std::fs::File;
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::ops::RangeInclusive;
+use std::os::fd::AsRawFd;
 
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketFlags, SocketType, bind, socket_with, sockopt};
 
-use super::locks::{Folder, Hold, taken};
+use super::locks::{Folder, Hold};
 use crate::error::{Error, Result};
 
-/// Ports for each lock file.
+/// Blocks start on a multiple of this.
 const SLOT: u16 = 16;
 const MOST: u16 = 4096;
 /// Clear of the usual fixed ports: 8000 and the like below, torch's 29400 and 29500, SGLang's 30000, node ports.
@@ -20,7 +21,6 @@ const RANGES: [RangeInclusive<u16>; 2] = [10_240..=29_183, 32_768..=65_535];
 
 pub struct Ports {
     low: u16,
-    high: u16,
     hold: Hold,
 }
 
@@ -40,10 +40,10 @@ impl Ports {
         for reuse in [false, true] {
             for &low in &lows {
                 let high = low + (count - 1);
-                if let Some(files) = lock(&folder, low..=high).map_err(|cause| folder.fault(cause))?
+                if let Some(table) = lock(&folder, low, count).map_err(|cause| folder.fault(cause))?
                     && (low..=high).all(|port| is_free(port, reuse))
                 {
-                    return Ok(Self { low, high, hold: Hold::of(files) });
+                    return Ok(Self { low, hold: Hold::of(vec![table]) });
                 }
             }
         }
@@ -52,11 +52,6 @@ impl Ports {
 
     pub fn low(&self) -> u16 {
         self.low
-    }
-
-    /// The last port of the block.
-    pub fn high(&self) -> u16 {
-        self.high
     }
 
     pub fn hold(&self) -> Hold {
@@ -80,16 +75,17 @@ fn candidates(count: u16, ephemeral: RangeInclusive<u16>) -> Vec<u16> {
     if lows.len() < 64 { all.collect() } else { lows }
 }
 
-fn lock(folder: &Folder, block: RangeInclusive<u16>) -> io::Result<Option<Vec<File>>> {
-    let mut files = Vec::new();
-    for slot in block.step_by(SLOT.into()) {
-        let file = folder.permanent(&slot.to_string(), true)?;
-        if !taken(file.try_lock())? {
-            return Ok(None);
-        }
-        files.push(file);
+/// Locks a byte of the table for each port, so that a block of any size costs one descriptor. As with `flock`, the
+/// lock lasts until every copy of that is closed.
+fn lock(folder: &Folder, low: u16, count: u16) -> io::Result<Option<File>> {
+    let table = folder.permanent("table", true)?;
+    let (l_type, l_whence) = (libc::F_WRLCK as _, libc::SEEK_SET as _);
+    let block = libc::flock { l_type, l_whence, l_start: low.into(), l_len: count.into(), l_pid: 0 };
+    // SAFETY: the descriptor is open, and the call only reads `block`.
+    match super::checked(unsafe { libc::fcntl(table.as_raw_fd(), libc::F_OFD_SETLK, &block) }) {
+        Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => Ok(None),
+        locked => locked.map(|_| Some(table)),
     }
-    Ok(Some(files))
 }
 
 /// Binds without listening, so nothing can connect. A machine without IPv6 fails in other ways, which is fine.
@@ -132,10 +128,9 @@ mod tests {
     #[test]
     fn a_block_stays_leased_while_a_hold_lives() {
         let ports = Ports::lease(40).unwrap();
-        let (high, hold) = (ports.high(), ports.hold());
-        assert_eq!(high - ports.low(), 39);
+        let (last, hold) = (ports.low() + 39, ports.hold());
         drop(ports);
-        assert!(lock(&Folder::open("ports").unwrap(), high / SLOT * SLOT..=high).unwrap().is_none());
+        assert!(lock(&Folder::open("ports").unwrap(), last, 1).unwrap().is_none());
         drop(hold);
     }
 }

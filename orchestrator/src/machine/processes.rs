@@ -13,6 +13,28 @@ use serde::{Deserialize, Serialize};
 pub struct Process {
     pub pid: u32,
     pub command: String,
+    /// Its start or, for a leak, that of its oldest leaked ancestor.
+    pub origin: Moment,
+}
+
+/// A place in the order of process starts. The kernel's clock ticks every 10 ms, and within a tick pids rise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Moment {
+    pub tick: u64,
+    pub pid: i32,
+}
+
+impl Moment {
+    /// Every process that starts from now on has a later one.
+    pub fn now() -> Self {
+        let mut uptime = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: `uptime` is valid to write.
+        unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut uptime) };
+        let uptime = Duration::new(uptime.tv_sec as u64, uptime.tv_nsec as u32);
+        let load = fs::read_to_string("/proc/loadavg").unwrap_or_default();
+        let last_pid = load.split_whitespace().last().and_then(|pid| pid.parse().ok());
+        Self { tick: uptime.as_millis() as u64 * procfs::ticks_per_second() / 1000, pid: last_pid.unwrap_or(0) }
+    }
 }
 
 impl fmt::Display for Process {
@@ -35,9 +57,7 @@ pub(super) struct Row {
 
 impl Row {
     fn read(pid: i32) -> Option<Self> {
-        // A process chooses its own name, which need not be UTF-8.
-        let text = fs::read(format!("/proc/{pid}/stat")).ok()?;
-        let stat = Stat::from_read(String::from_utf8_lossy(&text).as_bytes()).ok()?;
+        let stat = stat(pid)?;
         let alive = !matches!(stat.state, 'Z' | 'X') || stat.num_threads > 1;
         Some(Self { pid, parent: stat.ppid, session: stat.session, started: stat.starttime, alive, name: stat.comm })
     }
@@ -51,7 +71,28 @@ impl Row {
             .map(|c| if c.is_control() { ' ' } else { c })
             .collect();
         let command = if line.trim().is_empty() { &self.name } else { line.trim() };
-        Process { pid: self.pid as u32, command: command.to_owned() }
+        Process { pid: self.pid as u32, command: command.to_owned(), origin: self.birth() }
+    }
+
+    pub fn birth(&self) -> Moment {
+        Moment { tick: self.started, pid: self.pid }
+    }
+
+    /// True from the moment that a fatal signal is sent, which for a large process is long before its parent hears.
+    pub fn is_dying(&self) -> bool {
+        const PF_EXITING: u32 = 0x4;
+        const PF_SIGNALED: u32 = 0x400;
+        stat(self.pid).filter(|now| now.starttime == self.started).is_none_or(|now| {
+            // A first thread may end alone.
+            let ending = if now.num_threads > 1 { PF_SIGNALED } else { PF_SIGNALED | PF_EXITING };
+            now.signal >> (libc::SIGKILL - 1) & 1 == 1 || now.flags & ending != 0
+        })
+    }
+
+    fn children(pid: i32) -> Vec<Self> {
+        let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+        let listed: String = threads.flat_map(|thread| fs::read_to_string(thread.path().join("children"))).collect();
+        listed.split_whitespace().filter_map(|child| Self::read(child.parse().ok()?)).collect()
     }
 
     pub fn catches(&self, signal: i32) -> bool {
@@ -79,6 +120,27 @@ impl Row {
     }
 }
 
+fn stat(pid: i32) -> Option<Stat> {
+    // A process chooses its own name, which need not be UTF-8.
+    let text = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    Stat::from_read(String::from_utf8_lossy(&text).as_bytes()).ok()
+}
+
+/// The rows below a process, without reading the thousands of others on a large node, if the kernel lists children.
+fn table_below(pid: i32) -> Vec<Row> {
+    if !std::path::Path::new("/proc/thread-self/children").exists() {
+        return table();
+    }
+    let (mut rows, mut next) = (Row::children(pid), 0);
+    while let Some(parent) = rows.get(next).map(|row| row.pid) {
+        rows.extend(Row::children(parent));
+        next += 1;
+    }
+    // A process whose parent ended meanwhile has moved up.
+    let seen: HashSet<i32> = rows.iter().map(|row| row.pid).collect();
+    if Row::children(pid).iter().all(|row| seen.contains(&row.pid)) { rows } else { table() }
+}
+
 pub(super) fn table() -> Vec<Row> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     entries.filter_map(|entry| Row::read(entry.file_name().to_str()?.parse().ok()?)).collect()
@@ -102,7 +164,7 @@ pub(super) fn family(table: &[Row], is_root: impl Fn(&Row) -> bool, follow: impl
 
 /// The living descendants of a process whose pid the caller knows to be current.
 pub(super) fn descendants(pid: i32) -> Vec<Row> {
-    family(&table(), |row| row.parent == pid, |_| true).into_iter().filter(|row| row.alive).collect()
+    family(&table_below(pid), |row| row.parent == pid, |_| true).into_iter().filter(|row| row.alive).collect()
 }
 
 /// Pauses for polling: short at first, since most waits are, then growing to a limit.

@@ -62,7 +62,7 @@ impl Sandbox {
         Ok(Arc::new(Self { line: Mutex::new(line), namespaces: namespaces.or_machine(|| "open a namespace")?, pid }))
     }
 
-    pub(super) fn has_own_pids(&self) -> bool {
+    pub fn has_own_pids(&self) -> bool {
         self.pid
     }
 

@@ -2,11 +2,12 @@
 
 use std::fs::File;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use regex::Regex;
 
+use super::processes::Row;
 use super::readiness::Probe;
 use super::tree::{Ended, Exit, Spec, Tree};
 use crate::error::{OrMachine, Result};
@@ -31,7 +32,11 @@ pub enum ServerEvent {
 }
 
 /// Dropping it stops the server.
-pub struct Server(Tree);
+pub struct Server {
+    tree: Tree,
+    /// Its first process, known once it is ready.
+    leader: Arc<OnceLock<Row>>,
+}
 
 impl Server {
     /// The server's output is appended to `log`.
@@ -60,19 +65,27 @@ impl Server {
                 on_event(ServerEvent::Gone(ended));
             }
         })?;
-        let handle = tree.handle();
+        let (handle, leader) = (tree.handle(), Arc::new(OnceLock::new()));
+        let found = leader.clone();
         let watch = move || {
             if probe.wait(&handle)
+                && let Some(first) = handle.rows().into_iter().min_by_key(Row::birth)
+                && found.set(first).is_ok()
                 && let Some(on_event) = &*listener.lock().unwrap_or_else(PoisonError::into_inner)
             {
                 on_event(ServerEvent::Ready);
             }
         };
         std::thread::Builder::new().name("readiness".into()).spawn(watch).or_machine(|| "start a thread")?;
-        Ok(Self(tree))
+        Ok(Self { tree, leader })
     }
 
     pub fn stop(&self, grace: Duration) {
-        self.0.stop(grace);
+        self.tree.stop(grace);
+    }
+
+    /// Whether `LeaderEnded` has come or is sure to.
+    pub fn is_dying(&self) -> bool {
+        self.leader.get().is_some_and(Row::is_dying)
     }
 }

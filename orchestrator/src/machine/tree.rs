@@ -11,12 +11,14 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{Child, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::net::SendFlags;
-use rustix::process::{Pid, Signal, getpid, kill_process_group, set_child_subreaper};
+use rustix::process::{
+    Pid, Resource, Rlimit, Signal, getpid, getrlimit, kill_process_group, set_child_subreaper, setrlimit,
+};
 use serde::{Deserialize, Serialize};
 
 use super::keeper::{self, Launch, Report};
@@ -28,6 +30,13 @@ use crate::error::{OrMachine, Result};
 
 /// Where the leader finds `Spec::control`.
 pub const CONTROL_FD: RawFd = 3;
+
+/// Each tree costs us descriptors, so the first one lifts our soft limit. Trees get the caller's.
+static CALLERS_OPEN_FILES: LazyLock<Option<u64>> = LazyLock::new(|| {
+    let limit = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+    limit.current
+});
 
 pub struct Spec {
     /// A relative program with a slash in it is found from `cwd`.
@@ -243,6 +252,7 @@ fn start_keeper(spec: Spec, entry: &Entry) -> io::Result<(Child, UnixStream)> {
         cwd: std::path::absolute(PathBuf::from(".").join(spec.cwd))?.into(),
         env: spec.env,
         grace: spec.grace,
+        open_files: *CALLERS_OPEN_FILES,
         mark: entry.mark,
         ledger_entry: entry.path.clone().into(),
         runner: theirs.as_raw_fd(),

@@ -1,6 +1,6 @@
 //! The one loop that orders all events of a run: it feeds the scheduler, does what that asks, and keeps the journals.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::Scope;
@@ -53,6 +53,7 @@ pub enum Message {
     Leased(PartIx, usize, Result<Option<Lease>>),
     Server(PartIx, ServerIx, ServerEvent),
     Worker(PartIx, Box<Heard>),
+    WorkerDied(PartIx),
 }
 
 struct Conductor<'c, 'r> {
@@ -69,6 +70,8 @@ struct Conductor<'c, 'r> {
     /// Events that carrying out an effect gave rise to.
     backlog: VecDeque<Event>,
     longest_grace: Duration,
+    /// The bad devices that have been reported.
+    left_out: HashSet<String>,
 }
 
 /// Returns when every part has finished and all its processes are gone.
@@ -96,6 +99,7 @@ pub fn conduct<'r>(
             outbox,
             backlog: VecDeque::from([Event::Tick]),
             longest_grace: Duration::MAX,
+            left_out: HashSet::new(),
         };
         conductor.run(&inbox);
     });
@@ -163,6 +167,7 @@ impl Conductor<'_, '_> {
             Effect::Acquire(need) => self.request_lease(index, need),
             Effect::Release => {
                 part.release();
+                self.name_bad_devices(index);
                 self.requests[index].take().iter().for_each(|(.., cancel)| cancel.cancel());
                 self.record(index, Record::Gpus { devices: Vec::new() });
             }
@@ -238,6 +243,7 @@ impl Conductor<'_, '_> {
             Message::Waiting(..) => {}
             Message::Leased(part, number, lease) => {
                 let Some((_, need, _)) = self.requests[part].take_if(|(open, ..)| *open == number) else { return };
+                self.name_bad_devices(part);
                 match lease.transpose().map(|lease| self.equip(part, need, lease?)) {
                     Some(Ok(())) => self.tell(part, PartEvent::Granted),
                     Some(Err(error)) => self.tell(part, PartEvent::Refused(error.message())),
@@ -246,6 +252,17 @@ impl Conductor<'_, '_> {
             }
             Message::Server(part, server, event) => self.hear_server(part, server, event),
             Message::Worker(part, heard) => self.hear_worker(part, *heard),
+            Message::WorkerDied(part) => self.tell(part, PartEvent::WorkerDied),
+        }
+    }
+
+    /// The run goes on without them while enough others remain, but someone has to mend the machine.
+    fn name_bad_devices(&mut self, part: PartIx) {
+        let uses_gpus = self.shared.work.needs.iter().any(|need| need.gpus > 0);
+        for device in self.shared.pool.left_out() {
+            if uses_gpus && self.left_out.insert(device.clone()) {
+                self.record(part, Record::Fault(Fault::new("gpu-left-out", Severity::Warning, device)));
+            }
         }
     }
 
@@ -293,9 +310,13 @@ impl Conductor<'_, '_> {
             Heard::CannotWrite(cause) => self.cannot_write(index, &cause),
             Heard::Gone(ended, output) => {
                 let (complaint, suite) = (worker.complaint.take(), &self.shared.work.suites[worker.suite].name);
+                let blamed = worker.timeline.blame(ended.leaked.clone());
                 let departure = part.departure(&ended, complaint, output);
                 part.worker = None;
-                self.leaked(index, format!("a worker of suite {suite}"), &ended.leaked);
+                for (test, processes) in blamed {
+                    let by = test.map(|test| self.shared.work.tests[test].id.clone());
+                    self.leaked(index, by.unwrap_or_else(|| format!("a worker of suite {suite}")), &processes);
+                }
                 self.tell(index, PartEvent::WorkerGone(departure));
             }
         }

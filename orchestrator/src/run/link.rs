@@ -31,7 +31,7 @@ pub struct Link {
     pub tree: Tree,
     /// What is written here lands among the worker's output.
     pub output: PipeWriter,
-    control: UnixStream,
+    control: Arc<UnixStream>,
     deaf: Arc<AtomicBool>,
 }
 
@@ -63,7 +63,8 @@ impl Link {
             send_end.send(ended).ok();
             drop(alive);
         })?;
-        let replies = Some(control.try_clone().or_machine(plumbing)?);
+        let control = Arc::new(control);
+        let replies = Some(control.clone());
         let deaf = Arc::new(AtomicBool::new(false));
         let pump = Pump {
             deaf: deaf.clone(),
@@ -89,9 +90,10 @@ impl Link {
         line.push(b'\n');
         // The socket takes a short order at once. A long one must not make us wait for a worker that hangs.
         if line.len() < 1 << 15 {
-            (&self.control).write_all(&line).ok();
-        } else if let Ok(mut control) = self.control.try_clone() {
-            std::thread::spawn(move || control.write_all(&line));
+            (&*self.control).write_all(&line).ok();
+        } else {
+            let control = self.control.clone();
+            std::thread::spawn(move || (&*control).write_all(&line));
         }
     }
 }
@@ -100,7 +102,7 @@ struct Pump<L> {
     deaf: Arc<AtomicBool>,
     printed: PipeReader,
     /// Until the worker has closed its end.
-    replies: Option<UnixStream>,
+    replies: Option<Arc<UnixStream>>,
     unparsed: Vec<u8>,
     buffer: Vec<u8>,
     log: Log,
@@ -140,7 +142,7 @@ impl<L: Fn(Heard)> Pump<L> {
     }
 
     fn read_replies(&mut self) {
-        let Some(Ok(count @ 1..)) = self.replies.as_mut().map(|replies| replies.read(&mut self.buffer)) else {
+        let Some(Ok(count @ 1..)) = self.replies.as_deref().map(|mut replies| replies.read(&mut self.buffer)) else {
             self.replies = None;
             return;
         };

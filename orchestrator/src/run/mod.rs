@@ -8,6 +8,7 @@ pub mod execute;
 pub mod folder;
 mod hardware;
 mod journals;
+mod leaks;
 mod link;
 mod output;
 mod part;

@@ -10,6 +10,7 @@ use std::time::Duration;
 use super::conductor::{Message, Shared};
 use super::diagnose::{GRACE, OnTimeout, end_hung};
 use super::execute::Terminal;
+use super::leaks::Timeline;
 use super::link::Link;
 use super::session::Role;
 use super::variables::{Variables, ports_needed};
@@ -53,6 +54,7 @@ pub struct Worker {
     pub loading: Vec<FileIx>,
     pub unusable: Vec<(String, Attempt)>,
     pub running: Option<TestIx>,
+    pub timeline: Timeline,
     /// Why it is dying, where it has said so or we know better than its exit status.
     pub complaint: Option<String>,
 }
@@ -126,6 +128,11 @@ impl<'r> Part<'r> {
         self.log_marks.iter().filter_map(span).collect()
     }
 
+    /// Whether one of the last test's servers is on its way out.
+    pub fn has_dying_server(&self) -> bool {
+        self.log_marks.keys().filter_map(|server| self.servers.get(server)).any(|live| live.server.is_dying())
+    }
+
     pub fn start_server(&mut self, index: ServerIx) -> Result<()> {
         let (session, variables) = (self.shared.session, self.variables()?);
         let about = &session.project.config.servers[index];
@@ -160,7 +167,10 @@ impl<'r> Part<'r> {
         self.confine(&mut spec);
         let terminal = options.terminal.map(|_| if options.json { std::io::stderr().into() } else { Stdio::inherit() });
         let (part, outbox) = (self.index, self.outbox.clone());
+        let on_death = outbox.clone();
+        spec.on_leader_end = Some(Box::new(move |_| drop(on_death.send(Message::WorkerDied(part)))));
         let tell = move |heard| drop(outbox.send(Message::Worker(part, Box::new(heard))));
+        let timeline = Timeline::new(!spec.sandbox.as_ref().is_some_and(|sandbox| sandbox.has_own_pids()));
         let link = Link::open(spec, &self.folder, format!("{worker}.log"), terminal, tell)?;
         link.send(&Order::Start(Start {
             paths: plan.suites.get(name).cloned().unwrap_or_default(),
@@ -169,8 +179,15 @@ impl<'r> Part<'r> {
             interactive: options.terminal.is_some(),
             ..start
         }));
-        self.worker =
-            Some(Worker { link, suite, loading: files, unusable: Vec::new(), running: None, complaint: None });
+        self.worker = Some(Worker {
+            link,
+            suite,
+            loading: files,
+            unusable: Vec::new(),
+            running: None,
+            timeline,
+            complaint: None,
+        });
         Ok(())
     }
 
@@ -192,12 +209,16 @@ impl<'r> Part<'r> {
         let name = |test| self.shared.native_id(test).to_owned();
         if let Some(worker) = &mut self.worker {
             worker.running = Some(test);
+            worker.timeline.begin(Some(test));
             worker.link.send(&Order::Run { test: name(test), next: next.map(name) });
         }
     }
 
-    pub fn finish_worker(&self) {
-        self.worker.iter().for_each(|worker| worker.link.send(&Order::Finish));
+    pub fn finish_worker(&mut self) {
+        if let Some(worker) = &mut self.worker {
+            worker.timeline.begin(None);
+            worker.link.send(&Order::Finish);
+        }
     }
 
     pub fn kill_worker(&mut self, hung: Option<String>) {

@@ -63,7 +63,7 @@ impl Part<'_> {
         let failed = attempt.ending.is_red() || attempt.ending == Ending::Xfailed;
         let said = if failed { self.said(attempt.reason.as_deref(), attempt.output.as_ref()) } else { String::new() };
         let spent = done.spent || failed && any_match(&config.suites[suite].restart_on, &said);
-        Some(Outcome { attempt, spent, retryable: self.is_retryable(&said) })
+        Some(Outcome { attempt, spent, retryable: self.is_retryable(&said), server_is_dying: self.has_dying_server() })
     }
 
     pub fn departure(&self, ended: &Ended, complaint: Option<String>, output: Option<Span>) -> Departure {

@@ -4,13 +4,12 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use tempfile::TempDir;
-
 use super::variables::Variables;
 use crate::error::{Diagnostic, Error, OrMachine, Result};
 use crate::input::config::{Runner, Suite};
 use crate::input::stage::Stage;
 use crate::journal::record::Settings;
+use crate::machine::Scratch;
 use crate::machine::tree::Spec;
 use crate::project::Project;
 use crate::runner::protocol::Start;
@@ -25,7 +24,7 @@ pub struct Session<'p> {
     pub settings: Settings,
     pub began: Instant,
     pub began_at: jiff::Timestamp,
-    scratch: TempDir,
+    scratch: Scratch,
 }
 
 impl<'p> Session<'p> {
@@ -34,8 +33,7 @@ impl<'p> Session<'p> {
         let root = Some(std::env::temp_dir())
             .filter(|root| root.is_absolute() && root.as_os_str().len() <= LONGEST_TEMPORARY_ROOT);
         let root = root.unwrap_or_else(|| "/tmp".into());
-        let scratch =
-            TempDir::with_prefix_in("ci-", &root).or_machine(|| format!("make a folder in {}", root.display()))?;
+        let scratch = Scratch::new(&root).or_machine(|| format!("make a folder in {}", root.display()))?;
         Ok(Self { project, stage, settings, began: Instant::now(), began_at: jiff::Timestamp::now(), scratch })
     }
 

@@ -11,6 +11,8 @@ use crate::journal::record::{Attempt, Ending, Record, Severity, Span};
 const STARTS: u32 = 3;
 /// A client sees its connection break a moment before the server's process has ended.
 const SERVER_DEATH_LAG: Duration = Duration::from_millis(250);
+/// A killed process can take this long to give back its memory.
+const SERVER_EXIT: Duration = Duration::from_secs(30);
 
 impl Turn<'_, '_> {
     pub fn hear(&mut self, event: PartEvent) {
@@ -41,6 +43,7 @@ impl Turn<'_, '_> {
                 self.give_up_missing();
             }
             PartEvent::TestEnded(outcome) => self.test_ended(outcome),
+            PartEvent::WorkerDied => self.worker_died(),
             PartEvent::WorkerGone(departure) => self.worker_gone(departure),
         }
     }
@@ -99,7 +102,8 @@ impl Turn<'_, '_> {
         let uses_it = self.work.tests[running.job.test].servers.contains(&server);
         if uses_it {
             running.doomed.get_or_insert(reason);
-            running.watch.deadline = running.watch.deadline.into_iter().chain(patience).min();
+            let limit = if running.held.is_some() { Some(self.now) } else { patience };
+            running.watch.deadline = running.watch.deadline.into_iter().chain(limit).min();
         }
         uses_it
     }
@@ -125,8 +129,10 @@ impl Turn<'_, '_> {
         // After a kill the result comes too late: the kill's reason stands.
         let Some(Worker { state: WorkerState::Running(running), .. }) = &mut self.part.worker else { return };
         let has_servers = !self.work.tests[running.job.test].servers.is_empty();
-        let wait = outcome.attempt.ending.is_red() && has_servers && running.doomed.is_none();
-        (running.watch.deadline, running.watch.remark_at) = (Some(self.now + SERVER_DEATH_LAG), None);
+        let suspect = outcome.server_is_dying || outcome.attempt.ending.is_red() && has_servers;
+        let (wait, lag) =
+            (suspect && running.doomed.is_none(), if outcome.server_is_dying { SERVER_EXIT } else { SERVER_DEATH_LAG });
+        (running.watch.deadline, running.watch.remark_at) = (Some(self.now + lag), None);
         running.held = Some(outcome);
         if !wait {
             self.release_result();
@@ -162,6 +168,16 @@ impl Turn<'_, '_> {
             }
         }
         self.record(Record::End(Box::new(attempt)));
+    }
+
+    /// The time that its leaks take to end must not turn a crash into a timeout.
+    fn worker_died(&mut self) {
+        let watch = match self.part.worker.as_mut().map(|worker| &mut worker.state) {
+            Some(WorkerState::Running(running)) => &mut running.watch,
+            Some(WorkerState::Loading { watch, .. } | WorkerState::Ending(watch)) => watch,
+            _ => return,
+        };
+        (watch.deadline, watch.remark_at) = (None, None);
     }
 
     fn worker_gone(&mut self, departure: Departure) {

@@ -31,6 +31,8 @@ pub enum PartEvent {
         missing: BTreeMap<TestIx, Attempt>,
     },
     TestEnded(Outcome),
+    /// Its first process has ended. `WorkerGone` follows once what it left behind has too.
+    WorkerDied,
     WorkerGone(Departure),
 }
 
@@ -41,6 +43,8 @@ pub struct Outcome {
     pub spent: bool,
     /// `retries.only_on` allows another attempt.
     pub retryable: bool,
+    /// One of its servers is dying, and `ServerDied` will say how.
+    pub server_is_dying: bool,
 }
 
 /// The worker's whole tree is gone.
