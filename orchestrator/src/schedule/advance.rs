@@ -19,6 +19,11 @@ impl Turn<'_, '_> {
         }
     }
 
+    pub fn finish(&mut self) {
+        self.part.phase = Phase::Finished;
+        self.record(Record::Finish { stopped: *self.stop });
+    }
+
     fn wind_down(&mut self, stop: Stop) {
         self.part.queue.take(|_, _| true);
         // Fail-fast has time for a worker that is not mid-test to tear its fixtures down, with its servers up.
@@ -60,8 +65,8 @@ impl Turn<'_, '_> {
             self.ask(Effect::Release);
         }
         let (Some(job), Some(test)) = (job, test) else {
-            self.part.phase = Phase::Finished;
-            return self.record(Record::Finish { stopped: *self.stop });
+            self.part.phase = Phase::Spare;
+            return;
         };
         match self.part.lease {
             _ if job.not_before > self.now => self.part.resting_until = Some(job.not_before),

@@ -65,6 +65,7 @@ impl<'w> Scheduler<'w> {
             (0..self.parts.len()).for_each(|index| self.advance(index));
         }
         self.start_parts();
+        self.employ_spares();
         std::mem::take(&mut self.effects)
     }
 
@@ -100,6 +101,39 @@ impl<'w> Scheduler<'w> {
             self.steal_for(index);
         }
         self.turn(index).advance();
+        if self.parts[index].phase == Phase::Spare && !self.may_need_spares() {
+            self.turn(index).finish();
+        }
+    }
+
+    /// Only with unequal needs can GPUs come free that their last user does not fill.
+    fn may_need_spares(&self) -> bool {
+        let Work { policy, needs, .. } = self.work;
+        policy.steal
+            && self.stop.is_none()
+            && policy.jobs >= self.parts.len()
+            && needs.iter().any(|need| need.gpus != needs[0].gpus)
+            && self.parts.iter().any(|part| !part.queue.jobs().is_empty())
+    }
+
+    fn employ_spares(&mut self) {
+        let mut worth_trying = true;
+        for index in 0..self.parts.len() {
+            if self.parts[index].phase != Phase::Spare {
+                continue;
+            }
+            if !self.may_need_spares() {
+                self.turn(index).finish();
+            } else if worth_trying && !self.parts[index].troubled {
+                // Spares are alike: where one finds nothing, so would the rest.
+                self.steal_for(index);
+                worth_trying = !self.parts[index].queue.jobs().is_empty();
+                if worth_trying {
+                    self.parts[index].phase = Phase::Active;
+                    self.advance(index);
+                }
+            }
+        }
     }
 
     fn steal_for(&mut self, thief: PartIx) {

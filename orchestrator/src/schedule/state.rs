@@ -29,6 +29,8 @@ pub struct Part<'w> {
 pub enum Phase {
     Unstarted,
     Active,
+    /// It has no work and holds no GPU, but may yet fill GPUs that others leave idle.
+    Spare,
     Finished,
 }
 

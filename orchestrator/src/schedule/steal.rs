@@ -28,7 +28,7 @@ impl Scene<'_, '_> {
         let part = &self.parts[thief];
         // A live worker asks as it is given its last test, since pytest must know then what follows.
         let last = match (&part.worker, part.queue.jobs().len()) {
-            (None, 0) if part.lease != Lease::None => None,
+            (None, 0) if part.lease != Lease::None || part.phase == Phase::Spare => None,
             (Some(worker), 1) if matches!(worker.state, WorkerState::Idle) => {
                 let job = &part.queue.jobs()[0];
                 Some((worker.promised == Some(job.test) && !self.work.runs_alone(job)).then_some(job.test)?)
@@ -64,9 +64,8 @@ impl Scene<'_, '_> {
 
     fn can_meet(&self, thief: PartIx, index: NeedIx) -> bool {
         let need = &self.work.needs[index];
-        let nobody_waits = || !self.parts.iter().any(|part| matches!(part.lease, Lease::Asked(_)));
         self.parts[thief].lease == Lease::Held(index)
-            || (!need.exclusive && need.locks.is_empty() && need.gpus <= self.gpus_for(thief) && nobody_waits())
+            || (!need.exclusive && need.locks.is_empty() && need.gpus <= self.gpus_for(thief))
     }
 
     /// The groups that a part is inside of, and so need not pay for again.

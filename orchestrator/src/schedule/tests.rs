@@ -1,5 +1,7 @@
 //! The scheduler against a simulated machine on which everything that can go wrong does, by a seed.
 
+mod packing;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -95,6 +97,8 @@ fn random_work(dice: &mut Dice) -> Work {
 #[derive(Default)]
 struct SimulatedPart {
     lease: Option<usize>,
+    /// Since when it waits for that lease.
+    waiting: Option<Duration>,
     /// Whether each live server is ready.
     servers: BTreeMap<usize, bool>,
     worker: Option<SimulatedWorker>,
@@ -148,8 +152,25 @@ impl<'w> Simulation<'w> {
             for (part, effect) in scheduler.step(self.now, event) {
                 self.perform(part, effect);
             }
+            self.grant();
         }
         panic!("the run does not end");
+    }
+
+    /// Serves the waiting parts that fit, oldest first.
+    fn grant(&mut self) {
+        let (work, mut waiting) = (self.work, Vec::from_iter(0..self.parts.len()));
+        let gpus = |part: &SimulatedPart| part.lease.map_or(0, |need| work.needs[need].gpus);
+        waiting.retain(|&part| self.parts[part].waiting.is_some());
+        waiting.sort_by_key(|&part| self.parts[part].waiting);
+        for part in waiting {
+            let held: u32 = self.parts.iter().filter(|part| part.waiting.is_none()).map(gpus).sum();
+            if held + gpus(&self.parts[part]) <= work.policy.gpus {
+                self.parts[part].waiting = None;
+                let refused = self.mishap() && self.mishap();
+                self.later(0.0, part, if refused { PartEvent::Refused("stuck".into()) } else { PartEvent::Granted });
+            }
+        }
     }
 
     fn mishap(&mut self) -> bool {
@@ -187,12 +208,12 @@ impl<'w> Simulation<'w> {
         match effect {
             Effect::Acquire(need) => {
                 assert_eq!(state.lease.replace(need), None);
-                let refused = self.mishap() && self.mishap();
-                self.later(0.0, part, if refused { PartEvent::Refused("stuck".into()) } else { PartEvent::Granted });
+                state.waiting = Some(self.now);
             }
             Effect::Release => {
                 assert!(state.worker.is_none() && state.servers.is_empty(), "GPUs are handed on while in use");
                 assert!(state.lease.take().is_some());
+                state.waiting = None;
                 self.forget(part, |event| matches!(event, PartEvent::Granted | PartEvent::Refused(_)));
             }
             Effect::StartServer(server) => {
