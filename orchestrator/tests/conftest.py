@@ -3,6 +3,7 @@ import signal
 from contextlib import suppress
 
 import pytest
+import wayward
 from scratch import Project
 
 
@@ -16,3 +17,16 @@ def project(tmp_path):
     for pid in made.survivors():
         with suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
+
+
+@pytest.fixture(scope="session")
+def wayward_program(tmp_path_factory):
+    return wayward.build(tmp_path_factory.mktemp("wayward"))
+
+
+@pytest.fixture
+def machine(project, wayward_program, tmp_path):
+    """A project with the wayward server, and with leases and a ledger that no other test sweeps."""
+    wayward.install(project, wayward_program)
+    project.env["CI_RUN_LOCK_DIR"] = str(tmp_path / "locks")
+    return project
