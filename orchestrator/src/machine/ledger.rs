@@ -33,12 +33,12 @@ impl Mark {
         (value >> Self::RANDOM_BITS == Self::TAG).then_some(Self(value))
     }
 
-    /// Pid 0 is this process.
-    fn of(pid: i32) -> Option<Self> {
-        let mut limit = libc::rlimit64 { rlim_cur: 0, rlim_max: 0 };
-        // SAFETY: `limit` is valid to write, and stays zero on failure.
-        unsafe { libc::prlimit64(pid, libc::RLIMIT_LOCKS, std::ptr::null(), &mut limit) };
-        Self::checked(limit.rlim_cur)
+    fn of(row: &Row) -> Option<Self> {
+        Self::checked(row.locks_limit)
+    }
+
+    fn ours() -> Option<Self> {
+        Self::checked(processes::locks_limit(0))
     }
 
     /// Under a finite hard limit the tree stays unmarked, which only matters if its keeper is killed.
@@ -91,7 +91,7 @@ fn read(file: &File) -> Option<Record> {
 
 /// The claims of the runs inside whose tests this process runs, outermost first.
 pub(super) fn enclosing_claims() -> Vec<u64> {
-    let record = Mark::of(0).and_then(|mark| read(&Folder::open("trees").ok()?.existing(&mark.name(), false).ok()?));
+    let record = Mark::ours().and_then(|mark| read(&Folder::open("trees").ok()?.existing(&mark.name(), false).ok()?));
     record.map(|record| record.claims).unwrap_or_default()
 }
 
@@ -112,8 +112,8 @@ fn end_abandoned_trees() -> Result<Vec<Process>> {
     }
     // A descendant with another mark is a nested run's: it has a keeper or an entry of its own.
     let find = || {
-        let marked = |row: &Row| Mark::of(row.pid).is_some_and(|mark| marks.contains(&mark));
-        let family = processes::family(&processes::table(), marked, |row| Mark::of(row.pid).is_none());
+        let marked = |row: &Row| Mark::of(row).is_some_and(|mark| marks.contains(&mark));
+        let family = processes::family(&processes::table(), marked, |row| Mark::of(row).is_none());
         family.into_iter().filter(|row| row.alive).collect()
     };
     let ended = end_all(find, ORPHAN_GRACE, Some(SWEEP_PATIENCE))?;
@@ -128,7 +128,7 @@ fn abandoned(folder: &Folder, name: &str) -> Option<Mark> {
     let file = folder.existing(name, false).ok()?;
     let about = file.metadata().ok()?;
     let ours = geteuid().is_root() || about.uid() == geteuid().as_raw();
-    if !ours || is_held(&file).ok()? || Mark::of(0) == Some(mark) {
+    if !ours || is_held(&file).ok()? || Mark::ours() == Some(mark) {
         return None;
     }
     if read(&file)?.pid_namespace == pid_namespace() {
@@ -145,11 +145,11 @@ pub(super) fn rescue(mark: Mark, keeper: i32, grace: Duration) {
     let me = std::process::id() as i32;
     let mut marks = HashSet::from([mark]);
     let find = || {
-        let is_root = |row: &Row| row.session == keeper || Mark::of(row.pid).is_some_and(|mark| marks.contains(&mark));
+        let is_root = |row: &Row| row.session == keeper || Mark::of(row).is_some_and(|mark| marks.contains(&mark));
         let mut family = processes::family(&processes::table(), is_root, |_| true);
         family.retain(|row| row.pid != keeper);
         // Trees of nested runs belong to this one, and stay so when their parents die.
-        marks.extend(family.iter().filter_map(|row| Mark::of(row.pid)).filter(|&mark| Some(mark) != Mark::of(0)));
+        marks.extend(family.iter().filter_map(Mark::of).filter(|&mark| Some(mark) != Mark::ours()));
         // Orphans come to us. Reaping them by pid leaves the status of our other children to their owners.
         for zombie in family.iter().filter(|row| !row.alive && row.parent == me) {
             let _ = waitpid(Pid::from_raw(zombie.pid), WaitOptions::NOHANG);

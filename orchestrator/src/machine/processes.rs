@@ -50,6 +50,8 @@ pub(super) struct Row {
     pub parent: i32,
     pub session: i32,
     pub started: u64,
+    /// Read with the rest, since the process may be gone a moment later.
+    pub locks_limit: u64,
     /// False for a zombie, which holds nothing but its pid.
     pub alive: bool,
     name: String,
@@ -59,7 +61,8 @@ impl Row {
     fn read(pid: i32) -> Option<Self> {
         let stat = stat(pid)?;
         let alive = !matches!(stat.state, 'Z' | 'X') || stat.num_threads > 1;
-        Some(Self { pid, parent: stat.ppid, session: stat.session, started: stat.starttime, alive, name: stat.comm })
+        let (parent, session, started) = (stat.ppid, stat.session, stat.starttime);
+        Some(Self { pid, parent, session, started, locks_limit: locks_limit(pid), alive, name: stat.comm })
     }
 
     pub fn describe(&self) -> Process {
@@ -126,6 +129,14 @@ fn stat(pid: i32) -> Option<Stat> {
     Stat::from_read(String::from_utf8_lossy(&text).as_bytes()).ok()
 }
 
+/// The soft `RLIMIT_LOCKS`. Pid 0 is this process.
+pub(super) fn locks_limit(pid: i32) -> u64 {
+    let mut limit = libc::rlimit64 { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: `limit` is valid to write, and stays zero on failure.
+    unsafe { libc::prlimit64(pid, libc::RLIMIT_LOCKS, std::ptr::null(), &mut limit) };
+    limit.rlim_cur
+}
+
 /// The rows below a process, without reading the thousands of others on a large node, if the kernel lists children.
 fn table_below(pid: i32) -> Vec<Row> {
     if !std::path::Path::new("/proc/thread-self/children").exists() {
@@ -141,9 +152,20 @@ fn table_below(pid: i32) -> Vec<Row> {
     if Row::children(pid).iter().all(|row| seen.contains(&row.pid)) { rows } else { table() }
 }
 
+/// A process can fork and exit in the time that one pass takes, so ever shorter passes add those born meanwhile.
 pub(super) fn table() -> Vec<Row> {
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    entries.filter_map(|entry| Row::read(entry.file_name().to_str()?.parse().ok()?)).collect()
+    const PASSES: usize = 5;
+    let (mut rows, mut listed) = (Vec::new(), HashSet::new());
+    for _ in 0..PASSES {
+        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+        let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse::<i32>().ok());
+        let new: Vec<i32> = pids.filter(|&pid| listed.insert(pid)).collect();
+        if new.is_empty() {
+            break;
+        }
+        rows.extend(new.into_iter().filter_map(Row::read));
+    }
+    rows
 }
 
 /// The roots and their descendants, parents first, without the branches that `follow` refuses.
