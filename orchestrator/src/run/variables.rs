@@ -40,7 +40,7 @@ impl Variables<'_> {
 
     fn spare_ports(&self) -> RangeInclusive<u16> {
         let low = self.port(self.config.servers.len());
-        low..=low + SPARE_PORTS - 1
+        low..=low + (SPARE_PORTS - 1)
     }
 
     /// `{port}` is that of `server`.
@@ -75,5 +75,19 @@ impl Variables<'_> {
         env.extend(servers.map(|(index, name)| (url_variable(name).into(), self.url(index).into())));
         env.extend(layers.into_iter().flatten().map(|(name, value)| (name.into(), self.expand(value, server).into())));
         env
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_block_may_end_on_the_highest_port() {
+        let config = &Config::implied("py", Default::default());
+        let (stage, (part, artifacts, temporary)) = (&config.stage("default").unwrap(), Default::default());
+        let first_port = u16::MAX - (ports_needed(config) - 1);
+        let variables = Variables { config, stage, part, seed: "0", first_port, artifacts, temporary };
+        assert_eq!(variables.spare_ports(), 65504..=65535);
     }
 }
