@@ -78,12 +78,11 @@ pub fn wanted(
         let mut offers = Vec::new();
         for name in config.suites_for(&entry.text) {
             let suite = &config.suites[name];
-            let query =
-                if suite.exact { Query::default() } else { Query::parse(suite, &entry.text).unwrap_or_default() };
+            let query = Query::of_entry(suite, &entry.text).unwrap_or_default();
             let as_id = entry.text.strip_prefix(&suite.prefix).unwrap_or(&entry.text);
             let is_there = |path: &&str| locate(suite, path).is_some_and(|found| found == *path);
             let files: Vec<_> = match Some(file_of(as_id)).filter(is_there) {
-                Some(file) if query.paths.len() < 2 => vec![file],
+                Some(file) if query.paths.len() < 2 || file.contains(' ') => vec![file],
                 found => found.into_iter().chain(query.paths.iter().map(|path| file_of(path))).collect(),
             };
             let files = if files.is_empty() { vec![file_of(as_id)] } else { files };
