@@ -196,3 +196,64 @@ def test_a_full_disk_is_the_machines_fault(project):
     around(project, call="print('x' * (2 << 20)); time.sleep(99)")
     said = project.run(code=3, preexec_fn=limit_files)
     assert said.report["verdict"] == "machine_fault" and said.outcomes[THIRD] == "not_run"
+
+
+@pytest.mark.parametrize("error", ["an illegal memory access was encountered", "device-side assert triggered"])
+def test_a_poisoned_process_fails_no_later_test(project, error):
+    around(project, call=f"raise RuntimeError('CUDA error: {error}')")
+    said = project.run(code=1)
+    first, second, third = (seen["pid"] for seen in project.trace())
+    assert first == second != third and "ci-run repro" in said.text
+
+
+@pytest.mark.parametrize(("policy", "code"), [("fail", 1), ("warn", 0)])
+def test_a_worker_that_crashes_as_it_ends_blames_no_test(project, policy, code):
+    around(project, call="import atexit; atexit.register(os.abort)")
+    project.configure(suite={"unclean_exit": policy})
+    said = project.run(code=code)
+    assert set(said.outcomes.values()) == {"passed"} and said.faults == ["unclean-exit"] and "SIGABRT" in said.text
+
+
+@pytest.mark.parametrize(("policy", "code"), [("fail", 1), ("warn", 0)])
+def test_a_stage_in_which_everything_skipped_says_so(project, policy, code):
+    project.write("tests/test_a.py", "import pytest\ndef test_it(): pytest.skip('no GPU')\n")
+    project.configure(stage={"all_skipped": policy})
+    assert project.run(code=code).faults == ["all-skipped"]
+
+
+def test_global_timeout_ends_a_test_that_ignores_signals(project):
+    around(project, call="signal.signal(signal.SIGTERM, signal.SIG_IGN); ctypes.PyDLL(None).sleep(99)")
+    project.configure(global_timeout="5s")
+    said = project.run(code=1)
+    assert said.outcomes[SECOND] == said.outcomes[THIRD] == "not_run"
+    assert "global-timeout" in said.faults and not project.survivors()
+
+
+@pytest.mark.parametrize(
+    "flood",
+    [
+        "[os.write(2, b'x' * (1 << 20)) for _ in range(300)]",
+        "[sys.stdout.write('x' * (1 << 20)) for _ in range(300)]",
+        "import logging; [logging.error('x' * (1 << 20)) for _ in range(300)]",
+    ],
+    ids=["one-line", "sys.stdout", "logging"],
+)
+def test_no_kind_of_flood_is_held_in_memory(project, flood):
+    peak = "import resource; open('../peak', 'w').write(str(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss))"
+    around(project, call=f"{flood}; {peak}; assert 0")
+    said = project.run(code=1)
+    assert int((project.root / "peak").read_text()) < 150 << 10
+    assert sum(file.stat().st_size for file in said.folder.rglob("*")) < 17 << 20 and len(said.text) < 1 << 20
+
+
+def test_caplog_keeps_every_record_of_a_flood(project):
+    flood = "[logging.error('x' * (1 << 20)) for _ in range(6)]"
+    project.write("tests/test_a.py", f"import logging\ndef test_it(caplog): {flood}; assert len(caplog.records) == 6\n")
+    assert project.run().outcomes == {"test_a.py::test_it": "passed"}
+
+
+def test_a_hang_that_prints_on_and_on_still_shows_its_stack(project):
+    around(project, call="while True: print('still waiting ' * 100)")
+    project.listing([FIRST, f"{SECOND} TIMEOUT (1s)", THIRD])
+    said = project.run(code=1)
+    assert said.outcomes[SECOND] == "timed_out" and "in test_2" in said.junit

@@ -9,7 +9,9 @@ import faulthandler
 import importlib
 import json
 import os
+import signal
 import sys
+from contextlib import suppress
 
 from .channel import Channel, out_of_the_way
 
@@ -24,7 +26,8 @@ def main() -> int:
         return report(settings["coverage"])
 
     channel = Channel(settings["control_fd"])
-    faulthandler.register(settings["stack_signal"], file=out_of_the_way(2), all_threads=True)
+    signal.signal(settings["stack_signal"], _fall_silent)
+    faulthandler.register(settings["stack_signal"], file=out_of_the_way(2), all_threads=True, chain=True)
     problem = _load_pytest()
     start = channel.receive()
     if start["order"] != "start":
@@ -36,6 +39,16 @@ def main() -> int:
     from .startup import serve
 
     return serve(channel, start, settings)
+
+
+def _fall_silent(*_: object) -> None:
+    """A test that timed out and prints on would push its own stacks out of the tail that reports keep."""
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nowhere, 1)
+    os.dup2(nowhere, 2)
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(AttributeError, ValueError):  # the test has closed or replaced it
+            os.dup2(nowhere, stream.fileno())
 
 
 def _load_pytest() -> str | None:

@@ -15,6 +15,7 @@ from .channel import Channel
 from .collection import Collection
 from .conftests import Imports
 from .console import Console
+from .logs import BoundedLogs
 from .timing import SharedClock
 from .worker import Worker
 
@@ -66,7 +67,8 @@ class Startup:
         self._console.take_over(config)
         clock = SharedClock()
         collection = Collection(self._imports, self._console, self._start)
-        for plugin in (self._console, clock, collection, Worker(self._channel, self._console, collection, clock)):
+        worker = Worker(self._channel, self._console, collection, clock)
+        for plugin in (self._console, clock, collection, worker, BoundedLogs(config)):
             config.pluginmanager.register(plugin, f"ci-run-{type(plugin).__name__.lower()}")
 
     def _refuse(self, error: BaseException) -> None:
