@@ -1,0 +1,96 @@
+"""Measures ci-run beside its peers and prints a Markdown table. Exits 1 if a target is missed."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+
+import overhead
+import plans
+import sleeping
+from measure import ROOT, Bench, Failed
+
+BENCHMARKS = {
+    "balance": plans.balance,
+    "setup": plans.setup,
+    "servers": sleeping.servers,
+    "stale": sleeping.stale,
+    "pytest": overhead.pytest,
+    "rust": overhead.rust,
+    "scale": plans.scale,
+    "memory": overhead.memory,
+    "idle": overhead.idle,
+    "stealing": sleeping.stealing,
+}
+
+
+def arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="ci/benchmark", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(BENCHMARKS)} (default: all)")
+    parser.add_argument("--binary", type=Path, help="the ci-run to measure (default: a release build of this checkout)")
+    parser.add_argument("--rounds", type=int, default=3, help="how often each contender runs (default: 3)")
+    parser.add_argument(
+        "--durations",
+        type=Path,
+        metavar="DIR",
+        help="plan the duration files under this folder (default: seeded synthetic ones)",
+    )
+    parser.add_argument(
+        "--best-known",
+        type=Path,
+        metavar="FILE",
+        help='compare with {"PATH UNDER DIR": {"PARTS": SECONDS}} (default: with a lower bound)',
+    )
+    args = parser.parse_args()
+    if unknown := [name for name in args.names if name not in BENCHMARKS]:
+        parser.error(f"no benchmark is called {unknown[0]}: choose from {', '.join(BENCHMARKS)}")
+    if args.rounds < 1:
+        parser.error("--rounds must be 1 or more")
+    if args.best_known and not args.durations:
+        parser.error("--best-known needs --durations")
+    if missing := [path for path in (args.binary, args.durations, args.best_known) if path and not path.exists()]:
+        parser.error(f"{missing[0]} does not exist")
+    return args
+
+
+def release_binary() -> Path:
+    build = ["cargo", "build", "--release", "--locked", "--target-dir", "target"]
+    if subprocess.run(build, cwd=ROOT).returncode:
+        raise Failed("the release build failed")
+    return ROOT / "target/release/ci-run"
+
+
+def main() -> int:
+    args = arguments()
+    binary = (args.binary or release_binary()).resolve()
+    # The targets are for two cores, and a larger machine would hide what each process costs.
+    cores = sorted(os.sched_getaffinity(0))[:2]
+    os.sched_setaffinity(0, cores)
+    # Every contender may keep its bytecode, and this checkout's target folder is not the generated crate's.
+    for name in ("PYTHONDONTWRITEBYTECODE", "CARGO_TARGET_DIR"):
+        os.environ.pop(name, None)
+    peers = ", ".join(f"{name} {version(name)}" for name in ("pytest", "pytest-split", "pytest-xdist"))
+    print(f"{len(cores)} cores, Python {platform.python_version()}, {peers}; rounds: {args.rounds}\n")
+    print("| Name | Work | Target | ci-run | Beside it | Holds |\n|---|---|---|---|---|---|", flush=True)
+    all_hold = True
+    for name in args.names or BENCHMARKS:
+        with tempfile.TemporaryDirectory(prefix="ci-run-bench-") as scratch:
+            row = BENCHMARKS[name](Bench(binary, Path(scratch), args.rounds, args.durations, args.best_known))
+        holds = {True: "yes", False: "**no**", None: "not judged"}[row.holds]
+        print(f"| `{name}` | {row.work} | {row.target} | {row.ours} | {row.beside} | {holds} |", flush=True)
+        all_hold &= row.holds is not False
+    return 0 if all_hold else 1
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except Failed as failure:
+        print(f"ci/benchmark: {failure}", file=sys.stderr)
+        sys.exit(2)
