@@ -29,7 +29,8 @@ class Collection:
     def __init__(self, imports: Imports, console: Console, start: dict[str, Any]) -> None:
         self.items: dict[str, pytest.Item] = {}
         self._imports, self._console, self._filters = imports, console, start["filters"]
-        self._wanted: set[str] | None = None if start["files"] is None else {""}
+        self.only_lists = start["files"] is None
+        self._wanted: set[str] | None = None if self.only_lists else {""}
         self._want(start["files"] or [])
         self._aside: list[pytest.Collector] = []
         self._listed: dict[pytest.Collector, pytest.CollectReport] = {}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import gc
 import traceback
 from collections.abc import Generator
 from typing import Any
@@ -39,6 +40,9 @@ class Worker:
                 self._channel.send("collected", **self._collection.admit(items))
             else:
                 self._left_cleanly = self._tear_down_for(session, None)
+                if self._collection.only_lists:
+                    # All parts wait for this process, whose way out is mostly searches for garbage among its items.
+                    gc.freeze()
                 return True
 
     def _run(self, session: pytest.Session, test: str, following: str | None) -> dict[str, object]:
