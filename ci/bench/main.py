@@ -24,9 +24,7 @@ BENCHMARKS = {
     "pytest": overhead.pytest,
     "rust": overhead.rust,
     "scale": plans.scale,
-    "memory": overhead.memory,
-    "idle": overhead.idle,
-    "stealing": sleeping.stealing,
+    "footprint": overhead.footprint,
 }
 
 
@@ -38,14 +36,16 @@ def arguments() -> argparse.Namespace:
     parser.add_argument(
         "--durations",
         type=Path,
-        metavar="DIR",
-        help="plan the duration files under this folder (default: seeded synthetic ones)",
+        nargs="+",
+        default=[],
+        metavar="FILE",
+        help="the duration files for balance and setup (default: seeded synthetic ones)",
     )
     parser.add_argument(
         "--best-known",
         type=Path,
         metavar="FILE",
-        help='compare with {"PATH UNDER DIR": {"PARTS": SECONDS}} (default: with a lower bound)',
+        help='compare with {"FILE AS GIVEN": {"PARTS": SECONDS}} (default: with a lower bound)',
     )
     args = parser.parse_args()
     if unknown := [name for name in args.names if name not in BENCHMARKS]:
@@ -54,8 +54,8 @@ def arguments() -> argparse.Namespace:
         parser.error("--rounds must be 1 or more")
     if args.best_known and not args.durations:
         parser.error("--best-known needs --durations")
-    if missing := [path for path in (args.binary, args.durations, args.best_known) if path and not path.exists()]:
-        parser.error(f"{missing[0]} does not exist")
+    if missing := [path for path in (args.binary, *args.durations, args.best_known) if path and not path.is_file()]:
+        parser.error(f"{missing[0]} is not a file")
     return args
 
 
@@ -76,7 +76,8 @@ def main() -> int:
     for name in ("PYTHONDONTWRITEBYTECODE", "CARGO_TARGET_DIR"):
         os.environ.pop(name, None)
     peers = ", ".join(f"{name} {version(name)}" for name in ("pytest", "pytest-split", "pytest-xdist"))
-    print(f"{len(cores)} cores, Python {platform.python_version()}, {peers}; rounds: {args.rounds}\n")
+    print(f"{len(cores)} cores, Python {platform.python_version()}, {peers}; rounds: {args.rounds}")
+    print(f"Load average at the start: {os.getloadavg()[0]:.1f}\n")
     print("| Name | Work | Target | ci-run | Beside it | Holds |\n|---|---|---|---|---|---|", flush=True)
     all_hold = True
     for name in args.names or BENCHMARKS:

@@ -46,7 +46,7 @@ class Bench:
     binary: Path
     scratch: Path
     rounds: int
-    durations: Path | None
+    durations: list[Path]
     best_known: Path | None
 
     def run(self, project: Path, tests: int, *flags: str) -> Cost:

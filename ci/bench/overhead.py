@@ -60,13 +60,21 @@ def rust(bench: Bench) -> Row:
     return Row("2,000 empty Rust tests, 2 parts", "at most 1.0 of nextest's time", ours, beside, ratio <= 1)
 
 
-def memory(bench: Bench) -> Row:
+def footprint(bench: Bench) -> Row:
     peak = peak_mib(empty_tests(bench, 50_000), bench.command("--parts", "2"))
     bench.check(50_000)
-    return Row("`ci-run` itself, running 50,000 tests", "under 150 MiB", f"{peak:.0f} MiB", "", peak < 150)
+    plain, live = idle_shares(bench)
+    return Row(
+        "`ci-run` itself, running 50,000 tests; with its keepers, while 4 parts sleep",
+        "under 150 MiB; under 1% of a core",
+        f"{peak:.0f} MiB; {plain:.2%}, and {live:.2%} on a terminal",
+        "",
+        peak < 150 and max(plain, live) < 0.01,
+    )
 
 
-def idle(bench: Bench) -> Row:
+def idle_shares(bench: Bench) -> tuple[float, float]:
+    """With the output in a file, and on a terminal."""
     project = pytest_project(bench.scratch / "naps", {"test_naps.py": NAP})
     with (bench.scratch / "log").open("w") as log:
         plain = idle_share(bench, project, log.fileno())
@@ -76,8 +84,7 @@ def idle(bench: Bench) -> Row:
     live = idle_share(bench, project, theirs, drain=ours)
     os.close(ours)
     os.close(theirs)
-    shares = f"{plain:.2%} of a core; {live:.2%} on a terminal"
-    return Row("`ci-run` and its keepers while 4 parts sleep", "under 1% CPU", shares, "", max(plain, live) < 0.01)
+    return plain, live
 
 
 def idle_share(bench: Bench, project: Path, output: int, drain: int | None = None) -> float:

@@ -72,16 +72,26 @@ def synthetic(seed: int, tests: int, with_setup: bool) -> Times:
 
 def cases(bench: Bench, with_setup: bool) -> Iterator[tuple[Path, Times, dict[int, float]]]:
     """Each file, with the length to compare with for each number of parts."""
-    folder = bench.durations or bench.scratch
-    if not bench.durations:
-        for seed, tests in enumerate((100, 300, 1000, 3000, 10_000)):
-            synthetic(seed, tests, with_setup).save(folder / f"{seed}.json")
-    known = json.loads(bench.best_known.read_text()) if bench.best_known else None
-    for path in [folder / name for name in known] if known else sorted(folder.rglob("*.json")):
+    paths = bench.durations or [
+        synthetic(seed, tests, with_setup).save(bench.scratch / f"{seed}.json")
+        for seed, tests in enumerate((100, 300, 1000, 3000, 10_000))
+    ]
+    for path in paths:
         times = Times.read(path)
-        if times.tests and bool(times.setup) == with_setup:
-            lengths = known[str(path.relative_to(folder))] if known else {n: times.lower_bound(n) for n in PARTS}
-            yield path, times, {int(parts): seconds for parts, seconds in lengths.items()}
+        if not any(times.tests.values()) or bool(times.setup) != with_setup:
+            continue
+        if bench.best_known:
+            yield path, times, best_known(bench.best_known, path)
+        else:
+            yield path, times, {parts: times.lower_bound(parts) for parts in PARTS}
+
+
+def best_known(table: Path, path: Path) -> dict[int, float]:
+    try:
+        lengths = json.loads(table.read_text(encoding="utf-8-sig"))[str(path)]
+        return {int(parts): float(seconds) for parts, seconds in lengths.items()}
+    except (ValueError, TypeError, KeyError, AttributeError) as error:
+        raise Failed(f'{table} must hold {{"{path}": {{"PARTS": SECONDS}}}}: {error!r}') from error
 
 
 def our_plan(bench: Bench, path: Path, parts: int) -> list[list[str]]:

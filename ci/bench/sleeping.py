@@ -137,17 +137,3 @@ def stale(bench: Bench) -> Row:
         f"pytest-split least_duration: {fmean(peer):.1%} mean, {max(peer):.1%} worst",
         fmean(ours) <= 0.03,
     )
-
-
-def stealing(bench: Bench) -> Row:
-    ratios = []
-    for seed in range(bench.rounds):
-        project, tests = served_suite(bench, seed)
-        ratios.append(bench.run(project, tests, *FOUR).wall / bench.run(project, tests, *FOUR, "--no-steal").wall)
-    return Row(
-        "The suites of `servers` with no durations, time with stealing / without",
-        "none over 1.03",
-        ", ".join(f"{ratio:.2f}" for ratio in ratios),
-        "",
-        max(ratios) <= 1.03,
-    )

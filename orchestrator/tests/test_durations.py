@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 
 def stored(project, name="ci/durations.json"):
     return json.loads((project.root / name).read_text())
@@ -100,3 +102,29 @@ def test_an_idle_part_takes_over_another_file_and_the_report_follows(project):
     assert {seen["id"]: seen["part"] for seen in project.trace()} == {
         test: row["part"] for test, row in said.rows.items()
     }
+
+
+def test_a_run_says_when_its_estimates_were_far_off(project):
+    (test,) = project.passing(1)
+    project.write("ci/durations.json", json.dumps({test: 600}))
+    said = project.run()
+    assert "far off for 1 test" in said.text and "--store-durations" in said.text
+    assert said.report["drift"]["recorded_s"] == 600
+    project.write("ci/durations.json", "")
+    assert "far off" not in project.run().text, "a guess is no record"
+
+
+def test_storing_changes_only_the_lines_of_what_was_measured(project):
+    measured, unmeasured = project.passing(2)
+    project.listing([measured])
+    file = project.write("ci/durations.json", json.dumps({unmeasured: 0.123456, measured: 1000}))
+
+    def lines():
+        project.run("--store-durations")
+        return file.read_text().splitlines()
+
+    first, second = lines(), lines()
+    assert list(stored(project)["tests"].items()) == [(measured, pytest.approx(250, abs=1)), (unmeasured, 0.1235)]
+    assert [line for line in first if line not in second and "::" in line] == [
+        line for line in first if measured in line
+    ]

@@ -1,0 +1,35 @@
+"""Work that a run leaves out or overlaps. What that saves is for ci/benchmark to say."""
+
+import sys
+from collections import Counter
+
+
+def test_a_file_is_imported_by_the_collector_and_by_its_own_part_alone(project):
+    for n in range(4):
+        project.write(
+            f"tests/test_{n}.py",
+            """
+            import os
+            with open("../imports", "a") as imports:
+                print(os.path.basename(__file__), file=imports)
+            def test_it(): pass
+            """,
+        )
+    imports = project.root / "imports"
+    folder = project.run("--parts", 2, "--no-steal").folder
+    assert Counter(imports.read_text().split()) == {f"test_{n}.py": 2 for n in range(4)}
+    imports.unlink()
+    own = project.run("--plan", folder / "plan.json", "--part", 1).rows
+    assert len(own) == 2 and imports.read_text().split() == [test.partition("::")[0] for test in own]
+
+
+def test_a_server_starts_while_python_does(project):
+    # Each waits for the other, so one after the other would never end.
+    meet = "import os, time\nopen({!r}, 'w')\nwhile not os.path.exists({!r}): time.sleep(0.01)\n"
+    server, python = str(project.root / "server"), str(project.root / "python")
+    command = [sys.executable, "-uc", meet.format(server, python) + "print('up')\ntime.sleep(600)"]
+    project.configure(servers={"web": {"command": command, "ready": {"log": "up", "timeout": "60s"}}})
+    (test,) = project.passing(1)
+    plan = project.write("plan.json", project.call("plan", "--json").stdout)
+    project.write("tests/conftest.py", meet.format(python, server))
+    assert project.run("--plan", plan, "--timeout", "60s").outcomes == {test: "passed"}
