@@ -1,7 +1,10 @@
 """Work that a run leaves out or overlaps. What that saves is for ci/benchmark to say."""
 
+import gc
 import sys
 from collections import Counter
+
+import pytest
 
 
 def test_a_file_is_imported_by_the_collector_and_by_its_own_part_alone(project):
@@ -33,3 +36,10 @@ def test_a_server_starts_while_python_does(project):
     plan = project.write("plan.json", project.call("plan", "--json").stdout)
     project.write("tests/conftest.py", meet.format(python, server))
     assert project.run("--plan", plan, "--timeout", "60s").outcomes == {test: "passed"}
+
+
+@pytest.mark.parametrize("at_import, expected", [("", gc.get_threshold()[0]), ("gc.set_threshold(123)", 123)])
+def test_tests_get_the_garbage_collector_that_plain_pytest_gives_them(project, at_import, expected):
+    check = f"assert (gc.isenabled(), gc.get_threshold()[0]) == (True, {expected})"
+    project.write("tests/test_a.py", f"import gc\n{at_import}\ndef test_it(): {check}\n")
+    assert project.run().outcomes == {"test_a.py::test_it": "passed"}

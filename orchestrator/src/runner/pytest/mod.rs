@@ -21,6 +21,7 @@ const SOURCES: &[(&str, &str)] = embedded![
     "ci_run_pytest/console.py",
     "ci_run_pytest/cov.py",
     "ci_run_pytest/filters.py",
+    "ci_run_pytest/garbage.py",
     "ci_run_pytest/logs.py",
     "ci_run_pytest/options.py",
     "ci_run_pytest/outcome.py",

@@ -13,6 +13,7 @@ import signal
 import sys
 from contextlib import suppress
 
+from . import garbage
 from .channel import Channel, out_of_the_way
 
 
@@ -28,6 +29,7 @@ def main() -> int:
     channel = Channel(settings["control_fd"])
     signal.signal(settings["stack_signal"], _fall_silent)
     faulthandler.register(settings["stack_signal"], file=out_of_the_way(2), all_threads=True, chain=True)
+    garbage.search_rarely()
     problem = _load_pytest()
     start = channel.receive()
     if start["order"] != "start":

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import copy
-import gc
 import traceback
 from collections.abc import Generator
 from typing import Any
 
 import pytest
 
+from . import garbage
 from .channel import Channel
 from .collection import Collection
 from .console import Console
@@ -31,6 +31,10 @@ class Worker:
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         self._debugging = session.config.getoption("usepdb", False)
         self._channel.send("collected", **self._collection.admit(session.items))
+        if self._collection.only_lists:
+            garbage.search_no_more()
+        else:
+            garbage.search_as_usual()
         while True:
             order = self._channel.receive()
             if order["order"] == "run":
@@ -40,9 +44,6 @@ class Worker:
                 self._channel.send("collected", **self._collection.admit(items))
             else:
                 self._left_cleanly = self._tear_down_for(session, None)
-                if self._collection.only_lists:
-                    # All parts wait for this process, whose way out is mostly searches for garbage among its items.
-                    gc.freeze()
                 return True
 
     def _run(self, session: pytest.Session, test: str, following: str | None) -> dict[str, object]:
