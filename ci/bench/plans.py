@@ -148,7 +148,7 @@ def quality(bench: Bench, with_setup: bool, mean: float, worst: float) -> Row:
 
 
 def spread(ratios: list[float]) -> str:
-    return f"{geometric_mean(ratios):.4f} mean, {max(ratios):.4f} worst"
+    return f"{geometric_mean(ratios):.5f} mean, {max(ratios):.5f} worst"
 
 
 def balance(bench: Bench) -> Row:
