@@ -23,7 +23,9 @@ class Channel:
 
     def __init__(self, inherited: int) -> None:
         self._fd = out_of_the_way(inherited)
-        os.close(inherited)
+        # Left free, the number would go to pytest's faulthandler, which fails at exit if a test has closed it.
+        with open(os.devnull, "wb") as nothing:
+            os.dup2(nothing.fileno(), inherited, inheritable=False)
         self._reader = os.fdopen(self._fd, "rb", closefd=False)
         self._writer = os.fdopen(self._fd, "wb", closefd=False)
         self._encode = json.JSONEncoder(ensure_ascii=False).encode
