@@ -3,7 +3,8 @@
 use indexmap::IndexSet;
 use regex::Regex;
 
-use crate::error::{Diagnostic, Location};
+use super::source::Source;
+use crate::error::Diagnostic;
 
 const SUMMARY: &str = r"^(no tests|[\d/]+ tests?) collected\b.* in \d";
 /// What `--collect-only` prints with no `-q`, and with two.
@@ -15,12 +16,15 @@ pub fn parse<'a>(file_name: &str, text: &'a str) -> Result<Vec<&'a str>, Diagnos
     let mut ids = IndexSet::new();
     // A banner such as `=== warnings summary ===`, whose section runs to pytest's last line.
     let mut banner = None;
-    for (line, number) in text.lines().map(str::trim).zip(1..) {
-        let at = || Location { file: file_name.into(), line: number, text: line.to_owned() };
+    let source = Source::new(file_name, text);
+    for (number, line) in source.lines().map(|(number, line)| (number, line.trim())) {
+        let at = || source.location(number);
         if not_ids.is_match(line) {
             return Err(Diagnostic::new("this is pytest's output, but not its list of ids")
                 .at(at())
                 .help("use `pytest --collect-only -q`; a -v or -q in addopts counts too"));
+        } else if line.starts_with("<<<<<<<") || line.starts_with(">>>>>>>") {
+            return Err(source.error(number, "a merge-conflict marker").help("finish the merge"));
         } else if summary.is_match(line) {
             if line.contains(" error") {
                 return Err(Diagnostic::new(
