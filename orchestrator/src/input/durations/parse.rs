@@ -8,6 +8,7 @@ use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqA
 
 use super::{Durations, VERSION, unwrapped};
 use crate::error::{Diagnostic, Location};
+use crate::input::source::Source;
 
 /// About 116 days. More is a timestamp or another unit.
 const MAX_SECONDS: f64 = 1e7;
@@ -67,6 +68,9 @@ fn diagnose(file_name: &str, text: &str, cause: &serde_json::Error) -> Diagnosti
     let message =
         message.strip_suffix(&format!(" at line {} column {}", cause.line(), cause.column())).unwrap_or(&message);
     let line = text.lines().nth(cause.line().saturating_sub(1)).unwrap_or_default();
+    if let Some(conflict) = Source::new(file_name, text).refuse_damage().err().into_iter().flatten().next() {
+        return conflict;
+    }
     // A whole file is often one line.
     let near = cause.column().saturating_sub(200)..cause.column() + 40;
     let excerpt = line.char_indices().filter(|(at, _)| near.contains(at)).map(|(_, letter)| letter).collect();
