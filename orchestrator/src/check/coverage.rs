@@ -103,7 +103,9 @@ fn unlisted(subject: &Subject, views: &[View], selected: &HashSet<&str>, sources
         let listed: HashSet<_> = view.listed.tests.iter().map(|test| groups::file(&test.id)).collect();
         let others = view.whole.tests.iter().filter(|test| !listed.contains(groups::file(&test.id)));
         for test in view.listed.tests.iter().chain(others).filter(|test| !selected.contains(&*test.id)) {
-            if is_own(subject, test.suite, &test.id) {
+            // A file with no registration has a finding of its own.
+            if is_own(subject, test.suite, &test.id) && !subject.lists.unregistered.contains_key(groups::file(&test.id))
+            {
                 let name = &test.id[subject.config.suites[test.suite].prefix.len()..];
                 files.entry((test.suite, groups::file(name))).or_default().insert(test.id.as_str());
             }

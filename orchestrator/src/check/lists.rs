@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use jiff::civil::Date;
 
 use super::finding::{Code, Finding};
+use super::scripts;
 use super::subject::{Staged, Subject, all_entries};
 use crate::error::Location;
 use crate::input::condition::Absent;
@@ -21,6 +22,7 @@ pub fn check(subject: &Subject, today: Date) -> Vec<Finding> {
     }
     if subject.complete {
         findings.extend(unreachable(subject));
+        findings.extend(scripts::unregistered(subject));
         findings.extend(unknown_facts(subject));
         findings.extend(unknown_scopes(subject));
     }
@@ -83,7 +85,11 @@ fn unreachable(subject: &Subject) -> Vec<Finding> {
     for (name, context) in &subject.lists.contexts {
         let users: Vec<_> =
             subject.stages.iter().filter(|one| one.stage.config.context.as_ref() == Some(name)).collect();
-        let mut blocks = context.blocks.iter().filter(|block| !block.entries.is_empty());
+        let reached =
+            |block: &Block| users.iter().any(|one| block.condition.matches(&one.stage.facts(), Absent::Passes));
+        let registered = context.blocks.iter().filter(|block| block.is_registered() && !reached(block));
+        findings.extend(registered.flat_map(|block| scripts::unreached(name, block)));
+        let mut blocks = context.blocks.iter().filter(|block| !block.entries.is_empty() && !block.is_registered());
         let Some(user) = users.first() else {
             let (message, help) = (
                 format!("no stage uses the context `{name}`"),
@@ -92,8 +98,6 @@ fn unreachable(subject: &Subject) -> Vec<Finding> {
             findings.extend(blocks.next().map(|_| Code::UnreachableBlock.at(&context.location, message, help)));
             continue;
         };
-        let reached =
-            |block: &Block| users.iter().any(|one| block.condition.matches(&one.stage.facts(), Absent::Passes));
         let help =
             format!("correct its condition or add a stage; see: ci-run list --stage {} --explain", user.stage.name);
         let finding = |block: &Block| Code::UnreachableBlock.at(&block.location, "no stage selects this block", &help);

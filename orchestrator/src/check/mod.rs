@@ -4,6 +4,7 @@ pub mod collected;
 mod coverage;
 pub mod finding;
 pub mod lists;
+pub mod scripts;
 pub mod shadows;
 pub mod subject;
 pub mod unimported;

@@ -23,7 +23,7 @@ pub fn paths(subject: &Subject, test_files: impl Fn(&str, Option<&str>) -> Vec<S
     let texts: BTreeSet<_> = subject.entries().map(|entry| &entry.text).collect();
     for (text, (name, suite)) in texts.into_iter().flat_map(|text| suites(config, text).map(move |one| (text, one))) {
         let query = query(suite, text).unwrap_or_default();
-        let folders = query.paths.iter().filter(|path| suite.runner == Runner::Pytest && !path.contains(".py"));
+        let folders = query.paths.iter().filter(|path| is_python(suite) && !path.contains(".py"));
         let inside = folders.flat_map(|folder| test_files(name, Some(folder)));
         let inside = inside.filter(|file| !query.ignore.iter().any(|ignored| covers(ignored, file)));
         let named = query.paths.iter().map(String::as_str).chain([native(suite, text)]).map(file_of);
@@ -31,11 +31,15 @@ pub fn paths(subject: &Subject, test_files: impl Fn(&str, Option<&str>) -> Vec<S
     }
     paths.extend(waived_paths(subject));
     if subject.stages.iter().any(|one| one.entries.is_none()) {
-        for (name, _) in config.suites.iter().filter(|(_, suite)| suite.runner == Runner::Pytest) {
+        for (name, _) in config.suites.iter().filter(|(_, suite)| is_python(suite)) {
             paths.extend(test_files(name, None).into_iter().map(|file| (name.clone(), file)));
         }
     }
     paths
+}
+
+fn is_python(suite: &Suite) -> bool {
+    matches!(suite.runner, Runner::Pytest | Runner::Script)
 }
 
 pub fn waived_paths(subject: &Subject) -> BTreeSet<(String, String)> {

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{print, print_json};
 use crate::check::finding::{Code, Finding, Severity, tidy};
 use crate::check::subject::{Staged, Subject, SuitePlace, collecting_alike, unreached};
-use crate::check::{collected, lists, shadows, unimported};
+use crate::check::{collected, lists, scripts, shadows, unimported};
 use crate::error::{Error, Result, exit};
 use crate::input::stage::Stage;
 use crate::input::test_db::Lists;
@@ -92,6 +92,7 @@ fn by_reading(project: &Project, subject: &Subject) -> Vec<Finding> {
     let sources = project.sources(unimported::paths(subject, |suite, folder| project.test_files(suite, folder)));
     let mut findings = unimported::check(subject, &sources);
     findings.extend(shadows::check(&sources, &|_| false));
+    findings.extend(scripts::entry_points(subject, &sources));
     findings
 }
 
@@ -100,6 +101,7 @@ fn by_collecting(project: &Project, subject: &Subject) -> Result<Vec<Finding>> {
     let surveys: Vec<_> = groups.into_iter().map(|stages| survey(project, subject, stages)).collect::<Result<_>>()?;
     let (sources, names) = (project.sources(collected::files(&surveys)), collected::names(&surveys));
     let mut findings = shadows::check(&sources, &|name| names.contains(name));
+    findings.extend(scripts::entry_points(subject, &sources));
     let mut waived = unimported::waived_paths(subject);
     waived.retain(|path| !subject.complete && !sources.contains_key(path));
     let sources = sources.into_iter().chain(project.sources(waived)).collect();

@@ -156,6 +156,7 @@ fn entry_json(entry: &Entry, waivers: &StageWaivers) -> Value {
         "file": entry.location.file,
         "line": entry.location.line,
         "timeout_s": entry.timeout.map(seconds),
+        "est_time_s": entry.est_time.map(seconds),
         "isolation": entry.isolation,
         "waiver": waiver.or(entry.waiver.clone()).map(|(action, reason)| json!({"action": action, "reason": reason})),
     })

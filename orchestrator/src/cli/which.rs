@@ -85,7 +85,7 @@ impl Inquiry<'_> {
         self.seen.extend(catalog.tests.iter().map(|test| test.id.clone()));
         for one in stages {
             let mut troubles = Vec::new();
-            match self.project.durations(&one.stage) {
+            match self.project.durations(&one.stage).map(|recorded| recorded.or_estimates(one.entries.as_deref())) {
                 Ok(durations) => {
                     self.hits.extend(search(&catalog, one, (&self.waivers, &durations), self.text, &mut troubles))
                 }

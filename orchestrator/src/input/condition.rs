@@ -12,26 +12,26 @@ use crate::error::Diagnostic;
 
 pub const GROUPS: [&str; 3] = ["terms", "ranges", "wildcards"];
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Condition {
     pub rules: Vec<Rule>,
 }
 
 /// What a condition asks of one fact.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Rule {
     pub fact: String,
     pub test: Test,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Test {
     Term(Vec<String>),
     Range(Vec<(Bound, f64)>),
     Wildcard(Vec<glob::Pattern>),
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Bound {
     Above,
     AtLeast,

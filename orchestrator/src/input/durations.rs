@@ -6,6 +6,7 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::entry::Entry;
 use crate::error::Diagnostic;
 
 const VERSION: u64 = 1;
@@ -33,6 +34,16 @@ impl Durations {
     /// The recorded time of a test, whose id may be wrapped as a key may.
     pub fn seconds(&self, id: &str) -> Option<f64> {
         self.tests.get(unwrapped(id)).copied()
+    }
+
+    /// Takes a registration's `est_time` for each file that has no recorded time.
+    pub fn or_estimates(mut self, entries: Option<&[Entry]>) -> Self {
+        for entry in entries.into_iter().flatten().filter(|entry| entry.waiver.is_none()) {
+            if let Some(time) = entry.est_time {
+                self.tests.entry(entry.text.clone()).or_insert(time.as_secs_f64());
+            }
+        }
+        self
     }
 
     /// Our format: sorted, one value a line, rounded to a tenth of a millisecond.

@@ -37,6 +37,8 @@ pub struct Entry {
     pub isolation: bool,
     /// An inline `SKIP`, `XFAIL` or `UNSTABLE`, with its reason.
     pub waiver: Option<(Action, Option<String>)>,
+    /// What a registration says that its file takes. A line of a list has none.
+    pub est_time: Option<Duration>,
     pub location: Location,
 }
 
@@ -69,7 +71,16 @@ impl Entry {
             refuse(cause).help("markers are TIMEOUT (90), ISOLATION, SKIP (reason), XFAIL (reason), UNSTABLE (reason)")
         })?;
         let (scope, text) = split_scope(name).map_err(refuse)?;
-        Ok(Some(Self { text: text.into(), raw: raw.into(), scope, timeout, isolation, waiver, location }))
+        Ok(Some(Self {
+            text: text.into(),
+            raw: raw.into(),
+            scope,
+            timeout,
+            isolation,
+            waiver,
+            est_time: None,
+            location,
+        }))
     }
 
     /// As listed, with scope and markers but no comment.

@@ -10,6 +10,7 @@ pub mod ids;
 mod nearest;
 pub mod pattern;
 pub mod python;
+mod registered;
 pub mod selector;
 pub mod source;
 pub mod stage;

@@ -16,6 +16,8 @@ use crate::error::{Diagnostic, Location};
 #[derive(Debug, Default)]
 pub struct Lists {
     pub contexts: IndexMap<String, Context>,
+    /// The files that should register themselves and do not, by id.
+    pub unregistered: IndexMap<String, Location>,
 }
 
 #[derive(Debug)]

@@ -7,6 +7,7 @@ pub mod git;
 mod implied;
 mod lists;
 mod plan_file;
+mod registered;
 mod report_file;
 pub mod sources;
 
@@ -67,9 +68,13 @@ impl Project {
 
     /// The project's lists, with the `.txt` list of that name even if no stage uses it.
     pub fn lists_with(&self, context: Option<&str>) -> Result<Lists> {
-        let Some(folder) = self.input(self.config.test_db.as_deref(), "test-db") else { return Ok(Lists::default()) };
         let used = self.config.stages.values().filter_map(|stage| stage.context.as_deref());
-        read_lists(&folder, &self.root, &used.chain(context).collect::<Vec<_>>())
+        let mut lists = match self.input(self.config.test_db.as_deref(), "test-db") {
+            Some(folder) => read_lists(&folder, &self.root, &used.chain(context).collect::<Vec<_>>())?,
+            None => Lists::default(),
+        };
+        self.add_registered(&mut lists)?;
+        Ok(lists)
     }
 
     /// What the stage's facts select, for all its splits. `None` when it has no context, and so takes every test.

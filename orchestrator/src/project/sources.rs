@@ -8,10 +8,13 @@ use regex::Regex;
 
 use super::{Project, shown};
 use crate::error::Location;
+use crate::input::config::Runner;
 use crate::input::nearest;
 use crate::input::python::Module;
+use crate::input::python::entry_point::EntryPoint;
 use crate::input::python::outline::Outline;
 use crate::input::python::sources::{Seen, Sources};
+use crate::runner::script_files;
 
 const SETTINGS: [&str; 7] =
     ["pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg"];
@@ -25,17 +28,11 @@ const PASSED_OVER: [&str; 8] = ["_darcs", "build", "CVS", "dist", "node_modules"
 impl Project {
     /// Reads each `(suite, path)`, on all cores.
     pub fn sources(&self, paths: BTreeSet<(String, String)>) -> Sources {
-        let paths = Vec::from_iter(paths);
-        let share = paths.len().div_ceil(std::thread::available_parallelism().map_or(1, usize::from)).max(1);
         let read = |share: &[(String, String)]| {
             let mut hooks = HashMap::new();
             Vec::from_iter(share.iter().map(|key| (key.clone(), self.look_at(&key.0, &key.1, &mut hooks))))
         };
-        std::thread::scope(|scope| {
-            let threads: Vec<_> = paths.chunks(share).map(|share| scope.spawn(move || read(share))).collect();
-            let joined = threads.into_iter().map(|thread| thread.join());
-            joined.flat_map(|seen| seen.unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
-        })
+        on_all_cores(&Vec::from_iter(paths), read).into_iter().collect()
     }
 
     fn look_at(&self, suite: &str, path: &str, hooks: &mut HashMap<PathBuf, bool>) -> Seen {
@@ -56,16 +53,21 @@ impl Project {
         let mut folders = file.ancestors().skip(1).take_while(|folder| folder.starts_with(&self.root));
         let makes_tests = |folder: &PathBuf| mentions(&folder.join("conftest.py"), &MAKES_TESTS);
         let hooked = folders.any(|folder| *hooks.entry(folder.to_owned()).or_insert_with_key(makes_tests));
-        Seen::Python { outline: Outline::of(&module), hooked }
+        let mut outline = Outline::of(&module);
+        outline.entry_point = (self.config.suites[suite].runner == Runner::Script).then(|| EntryPoint::of(&module));
+        Seen::Python { outline, hooked }
     }
 
     pub fn in_suite(&self, suite: &str, path: &str) -> PathBuf {
         self.root.join(&self.config.suites[suite].root).join(path).components().collect()
     }
 
-    /// The files that pytest surely collects from a folder, or by default: none where it is told to choose otherwise.
+    /// The files that the runner surely takes from a folder, or by default: none where pytest is told to choose otherwise.
     pub fn test_files(&self, suite: &str, folder: Option<&str>) -> Vec<String> {
         let (root, mut files) = (self.in_suite(suite, "."), Vec::new());
+        if self.config.suites[suite].runner == Runner::Script {
+            return script_files(&root, folder.unwrap_or("."), &self.config.suites[suite].registered);
+        }
         let stages = self.config.stages.values().flat_map(|stage| &stage.args);
         let mut args = self.config.suites[suite].args.iter().chain(stages);
         let chooses = |word: &String| {
@@ -95,7 +97,17 @@ impl Project {
     }
 }
 
-fn text_of(file: &Path) -> Option<String> {
+/// Gives each core a share of the items, and joins the results in order.
+pub(super) fn on_all_cores<T: Sync, R: Send>(items: &[T], work: impl Fn(&[T]) -> Vec<R> + Sync) -> Vec<R> {
+    let share = items.len().div_ceil(std::thread::available_parallelism().map_or(1, usize::from)).max(1);
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = items.chunks(share).map(|share| scope.spawn(|| work(share))).collect();
+        let joined = threads.into_iter().map(|thread| thread.join());
+        joined.flat_map(|results| results.unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
+    })
+}
+
+pub(super) fn text_of(file: &Path) -> Option<String> {
     Some(encoding_rs::UTF_8.decode(&std::fs::read(file).ok()?).0.into_owned())
 }
 

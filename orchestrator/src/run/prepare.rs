@@ -27,7 +27,7 @@ impl Session<'_> {
         let mut errors = Vec::new();
         let entries = gathering(project.entries(stage), &mut errors)?;
         let waivers = gathering(project.waivers(), &mut errors)?;
-        let durations = gathering(project.durations(stage), &mut errors)?;
+        let durations = gathering(project.durations(stage), &mut errors)?.or_estimates(entries.as_deref());
         none(errors)?;
 
         let mut wanted = wanted(&project.config, entries.as_deref(), |suite, path| self.locate(suite, path));

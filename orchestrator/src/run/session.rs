@@ -115,7 +115,16 @@ impl<'p> Session<'p> {
         }
         let index = self.project.config.suites.get_index_of(name).unwrap_or_default();
         let (python, shared) = (self.program(&suite.python), self.scratch(&format!("suite{index}"))?);
-        Ok(SuiteRunner { kind, python, root, args, wrapper, shared, pdb: role == Role::Debugger })
+        Ok(SuiteRunner {
+            kind,
+            python,
+            root,
+            args,
+            wrapper,
+            registered: suite.registered.clone(),
+            shared,
+            pdb: role == Role::Debugger,
+        })
     }
 
     fn spec(&self, name: &str, variables: &Variables, command: runner::Command) -> Spec {
@@ -148,14 +157,15 @@ struct SuiteRunner {
     root: PathBuf,
     args: Vec<String>,
     wrapper: Vec<String>,
+    registered: Vec<String>,
     shared: PathBuf,
     pdb: bool,
 }
 
 impl SuiteRunner {
     fn launch<'l>(&'l self, worker_folder: &'l Path) -> Launch<'l> {
-        let Self { python, root, args, wrapper, shared, pdb, .. } = self;
-        Launch { python, root, args, wrapper, shared, worker_folder, pdb: *pdb }
+        let Self { python, root, args, wrapper, registered, shared, pdb, .. } = self;
+        Launch { python, root, args, wrapper, registered, shared, worker_folder, pdb: *pdb }
     }
 }
 
@@ -163,7 +173,8 @@ fn kind_of(name: &str, suite: &Suite) -> Result<Kind> {
     match suite.runner {
         Runner::Pytest => Ok(Kind::Pytest),
         Runner::Nextest => Ok(Kind::Nextest),
-        Runner::Script | Runner::Bench => Err(Error::input(format!("suite {name}: this version has no such runner"))),
+        Runner::Script => Ok(Kind::Script),
+        Runner::Bench => Err(Error::input(format!("suite {name}: this version has no such runner"))),
     }
 }
 

@@ -4,10 +4,13 @@ mod native;
 mod nextest;
 pub mod protocol;
 mod pytest;
+mod script;
 
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::process::ExitCode;
+
+pub use script::script_files;
 
 use crate::error::{OrMachine, Result};
 
@@ -18,6 +21,7 @@ pub const STACK_SIGNAL: i32 = 44;
 pub enum Kind {
     Pytest,
     Nextest,
+    Script,
 }
 
 /// What a worker's command line depends on. The rest, such as the paths to look in, travels in [`protocol::Start`].
@@ -28,6 +32,8 @@ pub struct Launch<'a> {
     pub root: &'a Path,
     pub args: &'a [String],
     pub wrapper: &'a [String],
+    /// The globs of the suite's files, if they register themselves.
+    pub registered: &'a [String],
     /// Absolute, and the same as [`protocol::Start::shared`].
     pub shared: &'a Path,
     /// Absolute and kept: for files that workers must not share. A worker makes it if it needs it.
@@ -47,6 +53,12 @@ pub struct Command {
 pub fn launch(kind: Kind, launch: &Launch) -> Result<Command> {
     match kind {
         Kind::Pytest => pytest::worker(launch),
+        Kind::Script => {
+            let binary = std::env::current_exe().or_machine(|| "find the ci-run binary")?;
+            let mut argv = vec![binary.into(), script::WORKER.into(), launch.python.into()];
+            argv.extend(launch.registered.iter().map(OsString::from));
+            Ok(Command { argv, env: Vec::new() })
+        }
         Kind::Nextest => {
             let binary = std::env::current_exe().or_machine(|| "find the ci-run binary")?;
             Ok(Command { argv: vec![binary.into(), nextest::WORKER.into()], env: Vec::new() })
@@ -59,7 +71,7 @@ pub fn launch(kind: Kind, launch: &Launch) -> Result<Command> {
 pub fn finish_suite(kind: Kind, launch: &Launch) -> Option<Command> {
     match kind {
         Kind::Pytest => pytest::coverage_report(launch),
-        Kind::Nextest => None,
+        Kind::Nextest | Kind::Script => None,
     }
 }
 
@@ -67,6 +79,7 @@ pub fn finish_suite(kind: Kind, launch: &Launch) -> Option<Command> {
 pub fn internal_main() -> Option<ExitCode> {
     let served = match std::env::args_os().nth(1)?.to_str()? {
         nextest::WORKER => nextest::serve(),
+        script::WORKER => script::serve(),
         nextest::RECORDER => nextest::record(),
         _ => return None,
     };

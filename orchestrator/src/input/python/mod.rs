@@ -1,6 +1,9 @@
 //! Python source, read from its syntax tree and never run.
 
+pub mod entry_point;
+mod literal;
 pub mod outline;
+pub mod registration;
 pub mod sources;
 
 use tree_sitter::{Node, Parser, Tree};
@@ -56,4 +59,11 @@ impl<'a> Module<'a> {
 /// A node's named children, without comments and line continuations.
 pub fn children(node: Node<'_>) -> Vec<Node<'_>> {
     node.named_children(&mut node.walk()).filter(|child| !child.is_extra()).collect()
+}
+
+fn unparenthesised(mut node: Node<'_>) -> Node<'_> {
+    while let ("parenthesized_expression", &[inner]) = (node.kind(), &children(node)[..]) {
+        node = inner;
+    }
+    node
 }

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use tree_sitter::Node;
 
+use super::entry_point::EntryPoint;
 use super::{Module, children};
 use crate::error::Location;
 
@@ -35,6 +36,8 @@ const PLAIN_BASES: [&str; 4] = ["object", "TestCase", "IsolatedAsyncioTestCase",
 #[derive(Debug, Default)]
 pub struct Outline {
     pub scope: Scope,
+    /// Only for a file that runs as a script.
+    pub entry_point: Option<EntryPoint>,
     /// It uses one of Python's means to bind names that its text does not show.
     reflective: bool,
 }
@@ -85,7 +88,7 @@ impl Outline {
         });
         let mut scope = Scope::default();
         scope.read(module, module.root(), &[], 0);
-        Self { scope, reflective: REFLECTION.is_match(module.text(module.root())) }
+        Self { scope, entry_point: None, reflective: REFLECTION.is_match(module.text(module.root())) }
     }
 
     /// Follows names such as `["TestModel", "test_forward"]` down from the module.

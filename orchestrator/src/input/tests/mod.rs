@@ -1,6 +1,7 @@
 mod config;
 mod entry;
 mod lists;
+mod registration;
 mod text;
 mod waivers;
 

@@ -1,0 +1,61 @@
+//! A script's result, from its exit status and the observer's notes: one word a line, and then any detail.
+
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+use crate::journal::record::Ending;
+
+/// What pytest, and unittest since Python 3.12, exit with when they ran nothing.
+const NO_TESTS: i32 = 5;
+
+#[derive(Default)]
+pub struct Tally {
+    watched: bool,
+    /// Runs of unittest or pytest that began and did not end.
+    unfinished: i64,
+    passed: bool,
+    skip: Option<String>,
+    failures: Vec<String>,
+    /// The exception that ended the script.
+    raised: Option<String>,
+}
+
+impl Tally {
+    pub fn read(notes: &str) -> Self {
+        let mut tally = Self::default();
+        for line in notes.lines() {
+            match line.split_once(' ').unwrap_or((line, "")) {
+                ("watching", _) => tally.watched = true,
+                ("began", _) => tally.unfinished += 1,
+                ("ended", _) => tally.unfinished -= 1,
+                ("passed" | "worked", _) => tally.passed = true,
+                ("skipped", reason) => _ = tally.skip.get_or_insert_with(|| reason.to_owned()),
+                ("failed", what) => tally.failures.push(what.to_owned()),
+                ("raised", what) => _ = tally.raised.get_or_insert_with(|| what.to_owned()),
+                _ => {}
+            }
+        }
+        tally
+    }
+
+    pub fn judge(self, status: ExitStatus) -> (Ending, Option<String>) {
+        let Some(code) = status.code() else {
+            return (Ending::Crashed, Some(format!("killed by signal {}", status.signal().unwrap_or_default())));
+        };
+        let (ending, reason) = match (&self.failures[..], self.raised) {
+            ([only], _) => (Ending::Failed, only.clone()),
+            ([first, others @ ..], _) => (Ending::Failed, format!("{first} (and {} more)", others.len())),
+            (_, Some(raised)) if code != 0 => (Ending::Failed, raised),
+            _ if self.unfinished > 0 => {
+                (Ending::Crashed, format!("exited with status {code} in the middle of its tests"))
+            }
+            _ if code != 0 && (code != NO_TESTS || self.passed) => {
+                (Ending::Failed, format!("exited with status {code}"))
+            }
+            _ if self.passed => return (Ending::Passed, None),
+            _ if !self.watched => (Ending::Failed, "cannot tell whether a test ran: Python ignored PYTHONPATH".into()),
+            _ => self.skip.map_or((Ending::Failed, "ran no test".into()), |reason| (Ending::Skipped, reason)),
+        };
+        (ending, Some(reason))
+    }
+}
