@@ -1,5 +1,6 @@
 //! libFuzzer's entry point. The parsers are compiled in from source, since the library does not export them.
 
+#![cfg(not(test))]
 #![no_main]
 #![allow(dead_code, unused_imports)]
 

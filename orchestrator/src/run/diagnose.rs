@@ -37,10 +37,12 @@ pub fn end_hung(link: &Link, what: String, on_timeout: OnTimeout) {
 fn examine(tree: &Handle, output: &mut PipeWriter, what: &str, on_timeout: &OnTimeout) -> io::Result<()> {
     let processes = tree.processes();
     let list: String = processes.iter().map(|process| format!("  {} {}\n", process.pid, process.command)).collect();
-    write!(output, "\n[ci-run] {what}. Its processes:\n{list}")?;
+    writeln!(output, "\n[ci-run] {what}")?;
     if tree.signal_handlers(STACK_SIGNAL) > 0 {
         std::thread::sleep(TIME_FOR_STACKS);
     }
+    // After the stacks, when the worker has fallen silent, so that a flood cannot push it out of a report.
+    write!(output, "\n[ci-run] Its processes:\n{list}")?;
     for process in processes.iter().filter(|_| !on_timeout.argv.is_empty() && !tree.leader_ended()) {
         writeln!(output, "\n[ci-run] on_timeout, for process {}:", process.pid)?;
         if let Some(trouble) = run_for(process, on_timeout, output)? {

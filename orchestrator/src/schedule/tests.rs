@@ -318,7 +318,6 @@ impl<'w> Simulation<'w> {
             },
             folder: part.name.clone().into(),
             lines: state.lines.clone(),
-            ..Journal::default()
         });
         let report = judge(&plan, &journals.collect::<Vec<_>>(), Scope::Whole);
         (report.exit_code(), report.tests.iter().map(|row| (row.id.clone(), format!("{:?}", row.outcome))).collect())
