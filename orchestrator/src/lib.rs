@@ -6,6 +6,7 @@ compile_error!("ci-run needs Linux: it ends process trees through subreapers and
 mod check;
 mod cli;
 mod error;
+mod init;
 mod input;
 mod journal;
 mod machine;

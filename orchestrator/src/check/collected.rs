@@ -207,7 +207,7 @@ fn stale_waivers(subject: &Subject, views: &[View], sources: &Sources) -> Vec<Fi
     };
     // With one stage in view, another's arguments may yet bring a test about.
     let own = &subject.stages[0].stage.config;
-    let alike = subject.config.stages.values().all(|other| (&other.args, &other.env) == (&own.args, &own.env))
+    let alike = subject.config.stages.values().all(|other| other.given() == own.given())
         && collecting_alike(subject.config, &subject.stages).len() == 1;
     let mut findings = Vec::new();
     for waiver in subject.waivers_of_tests().filter(|waiver| !known.contains(&waiver.name) && !in_doubt(&waiver.name)) {

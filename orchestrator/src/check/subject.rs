@@ -65,8 +65,9 @@ pub fn collecting_alike<'s>(config: &Config, stages: impl IntoIterator<Item = &'
     for one in stages {
         let own = &one.stage.config;
         let of_suites = config.suites.values().flat_map(|suite| suite.args.iter().chain(suite.env.values()));
-        let names_gpu = of_suites.chain(&own.args).chain(own.env.values()).any(|word| word.contains("{gpu}"));
-        let key = (&own.args, BTreeMap::from_iter(&own.env), own.gpu.as_ref().filter(|_| names_gpu));
+        let of_stage = own.args.iter().chain(own.suite_args.values().flatten()).chain(own.env.values());
+        let names_gpu = of_suites.chain(of_stage).any(|word| word.contains("{gpu}"));
+        let key = (own.given(), own.gpu.as_ref().filter(|_| names_gpu));
         groups.entry(key).or_default().push(one);
     }
     groups.into_values().collect()

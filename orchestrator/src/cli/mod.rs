@@ -4,6 +4,7 @@ mod args;
 mod bisect;
 mod check;
 mod earlier;
+mod init;
 mod list;
 mod machine;
 mod merge;
@@ -11,6 +12,7 @@ mod plan;
 mod planning;
 mod repro;
 mod run;
+mod schema;
 mod split;
 mod store;
 mod sweep;
@@ -64,6 +66,10 @@ enum Verb {
     Bisect(bisect::Args),
     /// Balance tests over parts by a file of durations, with no project
     Split(split::Args),
+    /// Write a first project file for this checkout
+    Init(init::Args),
+    /// Print the JSON Schema of the project file or of test lists, for editors
+    Schema(schema::Args),
 }
 
 /// Runs the command line of this process and returns its exit code.
@@ -111,6 +117,8 @@ fn dispatch(cli: Cli) -> Result<u8> {
         Verb::Repro(args) => repro::run(args),
         Verb::Bisect(args) => bisect::run(args),
         Verb::Split(args) => split::run(args),
+        Verb::Init(args) => init::run(args),
+        Verb::Schema(args) => schema::run(args),
     }
 }
 

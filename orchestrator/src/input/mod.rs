@@ -11,6 +11,7 @@ mod nearest;
 pub mod pattern;
 pub mod python;
 mod registered;
+pub mod schema;
 pub mod selector;
 pub mod source;
 pub mod stage;

@@ -1,5 +1,7 @@
 //! Stages: a context, the facts that choose its blocks, and the hardware it needs.
 
+use std::collections::BTreeMap;
+
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -31,13 +33,17 @@ pub struct StageConfig {
     pub facts: IndexMap<String, Option<String>>,
     /// Added to the arguments of its pytest suites.
     pub args: Vec<String>,
+    /// Added after those, each to the one pytest suite that it names.
+    pub suite_args: BTreeMap<String, Vec<String>>,
     /// Variables for the tests.
     pub env: IndexMap<String, String>,
     /// What follows when tests ran and every one skipped. Default: warn.
     pub all_skipped: Severity,
     /// Yields the stages NAME-1 to NAME-N.
+    #[schemars(range(min = 1))]
     pub splits: u32,
     /// The shards of each split. `--parts` overrides it.
+    #[schemars(range(min = 1))]
     pub parts: u32,
     /// A pipeline runs it only when it is named.
     pub on_demand: bool,
@@ -56,6 +62,7 @@ impl Default for StageConfig {
             backend: None,
             facts: IndexMap::new(),
             args: Vec::new(),
+            suite_args: BTreeMap::new(),
             env: IndexMap::new(),
             all_skipped: Severity::Warn,
             splits: 1,
@@ -63,6 +70,17 @@ impl Default for StageConfig {
             on_demand: false,
             paths: Vec::new(),
         }
+    }
+}
+
+impl StageConfig {
+    pub fn args_for<'s>(&'s self, suite: &str) -> impl Iterator<Item = &'s String> + use<'s> {
+        self.args.iter().chain(self.suite_args.get(suite).into_iter().flatten())
+    }
+
+    /// What it gives to runners. Stages that differ in this may collect different tests.
+    pub fn given(&self) -> impl Eq + std::hash::Hash + '_ {
+        (&self.args, &self.suite_args, BTreeMap::from_iter(&self.env))
     }
 }
 
@@ -112,7 +130,10 @@ impl Stage {
     /// Whether a device of this name is the hardware that the stage asks for. B200 is not GB200.
     pub fn suits(&self, device_name: &str) -> bool {
         match (&self.config.device, &self.config.gpu) {
-            (Some(pattern), _) => pattern.matches_in_any_case(device_name),
+            // `* B200*` means the word B200, also in a name with no maker before it, as a simulated one is.
+            (Some(pattern), _) => {
+                [device_name, &format!(" {device_name}")].iter().any(|name| pattern.matches_in_any_case(name))
+            }
             (None, Some(gpu)) => words(gpu).all(|word| words(device_name).any(|own| own.eq_ignore_ascii_case(word))),
             (None, None) => true,
         }

@@ -80,7 +80,7 @@ impl Deref for Regex {
 }
 
 macro_rules! written_as_text {
-    ($($name:ident: $description:literal,)*) => {$(
+    ($($name:ident: $schema:tt,)*) => {$(
         impl<'de> Deserialize<'de> for $name {
             fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
                 String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
@@ -93,15 +93,15 @@ macro_rules! written_as_text {
             }
 
             fn json_schema(_: &mut SchemaGenerator) -> Schema {
-                json_schema!({"type": "string", "description": $description})
+                json_schema!($schema)
             }
         }
     )*};
 }
 
 written_as_text! {
-    Time: "A time with a unit, such as 90s, 10m or 4h.",
-    Size: "A size with a unit, such as 512MiB or 10GiB.",
-    Regex: "A regular expression, found anywhere in the text.",
-    Pattern: "Matches a whole name. Only * is special.",
+    Time: {"type": "string", "description": "A time with a unit, such as 90s, 10m or 4h.", "pattern": "^ *[0-9].*[a-zA-Z] *$"},
+    Size: {"type": "string", "description": "A size with a unit, such as 512MiB or 10GiB.", "pattern": "^ *[0-9.].*[bB] *$"},
+    Regex: {"type": "string", "description": "A regular expression, found anywhere in the text."},
+    Pattern: {"type": "string", "description": "Matches a whole name. Only * is special."},
 }

@@ -41,6 +41,12 @@ pub fn replace_file(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result
     written.or_machine(|| format!("write {}", path.display()))
 }
 
+/// Fails rather than replace a file.
+pub fn create_file(path: &Path, text: &str) -> Result<()> {
+    let written = File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes()));
+    written.or_machine(|| format!("write {}", path.display()))
+}
+
 /// How messages name a file: relative to `root` where it lies under it.
 pub fn shown(path: &Path, root: &Path) -> String {
     path.strip_prefix(root).unwrap_or(path).display().to_string()

@@ -43,7 +43,7 @@ fn holds(folder: &Path, name: &str) -> bool {
 }
 
 /// Whichever of the two names comes first on the PATH, so that an active environment wins.
-fn python() -> String {
+pub fn python() -> String {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let on_path = |folder: PathBuf| ["python3", "python"].into_iter().find(|name| holds(&folder, name));
     std::env::split_paths(&path).find_map(on_path).unwrap_or("python3").to_owned()

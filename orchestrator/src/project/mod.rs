@@ -5,6 +5,7 @@ mod env;
 mod files;
 pub mod git;
 mod implied;
+pub mod layout;
 mod lists;
 mod plan_file;
 mod registered;
@@ -22,7 +23,7 @@ use crate::input::entry::Entry;
 use crate::input::stage::Stage;
 use crate::input::test_db::{self, Lists};
 use crate::input::waivers::Waivers;
-pub use files::{read_text, replace_file, shown};
+pub use files::{create_file, read_text, replace_file, shown};
 pub use lists::read_lists;
 pub use report_file::read_report;
 
@@ -41,11 +42,9 @@ impl Project {
     /// Looks from the working directory upwards.
     pub fn find() -> Result<Self> {
         let start = std::env::current_dir().or_machine(|| "find the working directory")?;
-        for folder in start.ancestors() {
-            if let Some((root, file)) = project_file(folder)? {
-                let config = Config::parse(&shown(&file, root), &read_text(&file)?)?;
-                return Ok(Self { root: root.to_owned(), config, file: Some(file) });
-            }
+        if let Some((root, file)) = nearest_project_file(&start)? {
+            let config = Config::parse(&shown(&file, root), &read_text(&file)?)?;
+            return Ok(Self { root: root.to_owned(), config, file: Some(file) });
         }
         let (root, config) = implied::project(&start);
         Ok(Self { root, config, file: None })
@@ -115,6 +114,10 @@ impl Project {
 /// Messages name the file relative to `root`.
 pub fn read_waivers(file: &Path, root: &Path) -> Result<Waivers> {
     Ok(Waivers::parse(&shown(file, root), &read_text(file)?)?)
+}
+
+pub fn nearest_project_file(start: &Path) -> Result<Option<(&Path, PathBuf)>> {
+    start.ancestors().find_map(|folder| project_file(folder).transpose()).transpose()
 }
 
 /// The project file that `folder` holds, and the root that goes with it.

@@ -68,7 +68,7 @@ impl Project {
         if self.config.suites[suite].runner == Runner::Script {
             return script_files(&root, folder.unwrap_or("."), &self.config.suites[suite].registered);
         }
-        let stages = self.config.stages.values().flat_map(|stage| &stage.args);
+        let stages = self.config.stages.values().flat_map(|stage| stage.args_for(suite));
         let mut args = self.config.suites[suite].args.iter().chain(stages);
         let chooses = |word: &String| {
             word == "-c" || CHOOSES_FILES.iter().any(|name| word.contains(name)) || root.join(word).exists()
@@ -131,17 +131,27 @@ fn testpaths(root: &Path) -> Vec<String> {
 
 fn walk(folder: &Path, files: &mut Vec<String>, root: &Path) {
     for child in folder.read_dir().into_iter().flatten().flatten() {
-        let (path, name) = (child.path(), child.file_name().to_string_lossy().into_owned());
+        let path = child.path();
         if child.file_type().is_ok_and(|kind| kind.is_dir()) {
-            let is_environment = || ["pyvenv.cfg", "conda-meta"].iter().any(|mark| path.join(mark).exists());
-            let passed_over = name.starts_with('.') || name.ends_with(".egg") || PASSED_OVER.contains(&&*name);
-            if !passed_over && !is_environment() && !chooses_files(&path) {
+            if !is_passed_over(&path) && !chooses_files(&path) {
                 walk(&path, files, root);
             }
-        } else if name.starts_with("test_") && name.ends_with(".py") || name.ends_with("_test.py") {
+        } else if is_test_file(&path) {
             files.push(shown(&path, root));
         }
     }
+}
+
+/// Whether pytest, by default, stays out of this folder.
+pub(super) fn is_passed_over(folder: &Path) -> bool {
+    let name = folder.file_name().unwrap_or_default().to_string_lossy();
+    let is_environment = || ["pyvenv.cfg", "conda-meta"].iter().any(|mark| folder.join(mark).exists());
+    name.starts_with('.') || name.ends_with(".egg") || PASSED_OVER.contains(&&*name) || is_environment()
+}
+
+pub(super) fn is_test_file(file: &Path) -> bool {
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    name.starts_with("test_") && name.ends_with(".py") || name.ends_with("_test.py")
 }
 
 fn nearest_sibling(file: &Path) -> Option<String> {

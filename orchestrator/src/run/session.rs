@@ -106,7 +106,7 @@ impl<'p> Session<'p> {
             let error = Diagnostic::new(format!("the root of suite {name}, {}, is not a folder", suite.root.display()));
             return Err(error.help("`root` starts at the project root").into());
         }
-        let of_stage = self.stage.config.args.iter().filter(|_| kind == Kind::Pytest);
+        let of_stage = self.stage.config.args_for(name).filter(|_| kind == Kind::Pytest);
         let mut args = variables.expand_all(suite.args.iter().chain(of_stage), None);
         args.extend(self.settings.runner_args.iter().cloned());
         let mut wrapper = variables.expand_all(suite.wrapper.iter().filter(|_| role != Role::Collector), None);

@@ -25,8 +25,7 @@ pub fn gone<'r>(
     let own = &stage.config;
     let shares_file = |gpu| gpu == &own.gpu || !config.durations.contains("{gpu}");
     let mut others = config.stages.values().filter(|other| shares_file(&other.gpu));
-    let all_collect_alike =
-        others.all(|other| (&other.args, &other.env, &other.gpu) == (&own.args, &own.env, &own.gpu));
+    let all_collect_alike = others.all(|other| (other.given(), &other.gpu) == (own.given(), &own.gpu));
 
     let is_gone = |id: &&String| {
         let file = groups::file(id);

@@ -26,6 +26,7 @@ pub use suite::*;
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     /// The version of this format: 1.
+    #[schemars(range(min = 1, max = 1))]
     pub version: u32,
     /// The folder of test lists, searched recursively. Default: `test-db`, which may be absent.
     pub test_db: Option<PathBuf>,

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use indexmap::IndexMap;
 
-use super::{Config, Need, Server, StageConfig, Suite, Time, url_variable};
+use super::{Config, Need, Runner, Server, StageConfig, Suite, Time, url_variable};
 use crate::error::Diagnostic;
 use crate::input::nearest::choices;
 use crate::input::source::Source;
@@ -123,6 +123,15 @@ impl Check<'_> {
         self.within(&at("parts"), stage.parts, 1..=MAX_COUNT);
         self.within(&at("gpus"), stage.gpus.unwrap_or(0), 0..=MAX_COUNT);
         self.arguments(&at("args"), &stage.args, IN_WORKERS);
+        for (suite, args) in &stage.suite_args {
+            let path = ["stages", name, "suite_args", suite];
+            self.arguments(&path, args, IN_WORKERS);
+            let of_pytest = self.config.suites.iter().filter(|(_, suite)| suite.runner == Runner::Pytest);
+            let known: Vec<_> = of_pytest.map(|(name, _)| name.as_str()).collect();
+            if !known.contains(&suite.as_str()) {
+                self.report(&path, "names no pytest suite", &choices(suite, known));
+            }
+        }
         self.variables(&at("env"), &stage.env, IN_WORKERS);
         self.globs(&at("paths"), &stage.paths);
         stage.gpu.iter().for_each(|gpu| self.filled(&at("gpu"), gpu));

@@ -2,6 +2,7 @@
 
 pub mod entry_point;
 mod literal;
+pub mod masks;
 pub mod outline;
 pub mod registration;
 pub mod sources;

@@ -1,0 +1,70 @@
+//! Looks at a checkout for `init`.
+
+use std::path::{Path, PathBuf};
+
+use super::sources::{is_passed_over, is_test_file, text_of};
+use super::{implied, read_lists, read_text, shown};
+use crate::error::{Diagnostic, Result};
+use crate::init::tensorrt_llm::{self as trt, Checkout};
+use crate::init::{Layout, Seen};
+use crate::input::config::Runner;
+use crate::input::python::masks::sets_a_mask;
+
+/// The root of the project that `start` lies in, and what it holds.
+pub fn look(start: &Path) -> Result<(PathBuf, Seen)> {
+    let holding = |folder: &str| start.ancestors().find(|root| root.join(folder).is_dir()).map(Path::to_owned);
+    let (root, (layout, own_mask)) = if let Some(root) = holding(trt::TEST_DB) {
+        (root.clone(), tensorrt_llm(&root)?)
+    } else {
+        let (root, config) = implied::project(start);
+        let is_cargo = config.suites.values().any(|suite| suite.runner == Runner::Nextest);
+        (root.clone(), if is_cargo { (Layout::Cargo, Vec::new()) } else { pytest(&root)? })
+    };
+    Ok((root, Seen { layout, python: implied::python(), own_mask }))
+}
+
+fn tensorrt_llm(root: &Path) -> Result<(Layout, Vec<String>)> {
+    let (pipeline, integration, unit) =
+        (root.join(trt::PIPELINE), root.join(trt::INTEGRATION_ROOT), root.join(trt::UNIT_ROOT));
+    let checkout = Checkout {
+        lists: read_lists(&root.join(trt::TEST_DB), root, &[])?,
+        pipeline: if pipeline.exists() { read_text(&pipeline)? } else { String::new() },
+        has_waives: root.join(trt::WAIVES).is_file(),
+        has_unit_settings: unit.join(trt::UNIT_SETTINGS).is_file(),
+    };
+    let own_mask = [masking(tests(&integration), &integration), masking(tests(&unit.join("unittest")), &unit)];
+    Ok((Layout::TensorRtLlm(checkout), own_mask.concat()))
+}
+
+fn pytest(root: &Path) -> Result<(Layout, Vec<String>)> {
+    if python_files(root).is_empty() {
+        let error = Diagnostic::new(format!("{} holds no Python file and no Cargo.toml", root.display()));
+        return Err(error.help("run `ci-run init` in the project that is to be tested").into());
+    }
+    Ok((Layout::Pytest, masking(tests(root), root)))
+}
+
+fn masking(files: impl Iterator<Item = PathBuf>, root: &Path) -> Vec<String> {
+    files.filter(|file| text_of(file).is_some_and(|text| sets_a_mask(&text))).map(|file| shown(&file, root)).collect()
+}
+
+fn tests(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    python_files(folder).into_iter().filter(|file| is_test_file(file))
+}
+
+/// In the order of their paths.
+fn python_files(folder: &Path) -> Vec<PathBuf> {
+    let (mut open, mut files) = (vec![folder.to_owned()], Vec::new());
+    while let Some(folder) = open.pop() {
+        for child in folder.read_dir().into_iter().flatten().flatten() {
+            let path = child.path();
+            if child.file_type().is_ok_and(|kind| kind.is_dir()) {
+                open.extend(Some(path).filter(|path| !is_passed_over(path)));
+            } else if path.extension().is_some_and(|extension| extension == "py") {
+                files.push(path);
+            }
+        }
+    }
+    files.sort();
+    files
+}
