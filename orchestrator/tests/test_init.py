@@ -1,4 +1,4 @@
-"""`init` in projects with no lists, and what it does in every layout."""
+"""`init` in projects with no test-db, and what it does in every layout."""
 
 import pytest
 import yaml
@@ -29,6 +29,30 @@ def test_a_cargo_project_gets_nextest_at_its_root(bare):
     bare.call("init", "-C", "tests")
     assert written(bare)["suites"] == {"cargo": {"runner": "nextest"}}
     assert bare.json("check", "--static")["findings"] == []
+
+
+def test_sglang_gets_a_stage_for_each_suite_and_backend(bare):
+    calls = {
+        "a": 'register_cuda_ci(5, stage="base-b", runner_config="2-gpu-large")\nregister_cpu_ci(1, "base-a-test-cpu")',
+        "b": 'register_amd_ci(5, "base-b-test-2-gpu-large")\nregister_cpu_ci(1, "base-a-test-cpu", nightly=True)',
+        "c": 'register_npu_ci(5, "", disabled="no runner")\nos.environ["CUDA_VISIBLE_DEVICES"] = "1"',
+    }
+    head = "import os, unittest\nregister_cuda_ci = register_cpu_ci = lambda *args, **more: None\n"
+    body = (
+        "class Test(unittest.TestCase):\n    def test_it(self): pass\nif __name__ == '__main__':\n    unittest.main()"
+    )
+    for name, call in calls.items():
+        bare.write(f"test/registered/core/test_{name}.py", f"{head}{call}\n{body}")
+    bare.call("init")
+    assert {name: (one.get("gpus"), "on_demand" in one) for name, one in written(bare)["stages"].items()} == {
+        "base-b-test-2-gpu-large": (2, False),
+        "base-b-test-2-gpu-large-amd": (None, False),
+        "base-a-test-cpu": (None, False),
+        "base-a-test-cpu-nightly": (None, True),
+    }
+    assert written(bare)["needs"] == [{"exclusive": True, "tests": ["registered/core/test_c.py"]}]
+    assert bare.json("check")["findings"] == []
+    assert bare.run("--stage", "base-a-test-cpu").outcomes == {"registered/core/test_a.py": "passed"}
 
 
 def test_only_files_that_set_a_mask_are_exclusive(bare):

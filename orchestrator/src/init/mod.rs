@@ -1,11 +1,15 @@
 //! A first project file, from what a checkout was seen to hold. `project/layout.rs` does the looking.
 
 mod plain;
+pub mod sglang;
 pub mod tensorrt_llm;
 mod text;
 
+use crate::input::python::registration::Registration;
+
 pub enum Layout {
     TensorRtLlm(tensorrt_llm::Checkout),
+    Sglang(Vec<Registration>),
     Pytest,
     Cargo,
 }
@@ -28,6 +32,7 @@ pub struct Draft {
 pub fn draft(seen: &Seen) -> Draft {
     let mut draft = match &seen.layout {
         Layout::TensorRtLlm(checkout) => tensorrt_llm::draft(checkout, seen),
+        Layout::Sglang(registrations) => sglang::draft(registrations, seen),
         Layout::Pytest => plain::pytest(seen),
         Layout::Cargo => plain::cargo(),
     };

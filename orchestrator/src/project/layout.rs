@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use super::registered::read_registrations;
 use super::sources::{is_passed_over, is_test_file, text_of};
 use super::{implied, read_lists, read_text, shown};
 use crate::error::{Diagnostic, Result};
 use crate::init::tensorrt_llm::{self as trt, Checkout};
-use crate::init::{Layout, Seen};
+use crate::init::{Layout, Seen, sglang};
 use crate::input::config::Runner;
 use crate::input::python::masks::sets_a_mask;
 
@@ -15,6 +16,8 @@ pub fn look(start: &Path) -> Result<(PathBuf, Seen)> {
     let holding = |folder: &str| start.ancestors().find(|root| root.join(folder).is_dir()).map(Path::to_owned);
     let (root, (layout, own_mask)) = if let Some(root) = holding(trt::TEST_DB) {
         (root.clone(), tensorrt_llm(&root)?)
+    } else if let Some((root, found)) = holding(&format!("{}/{}", sglang::ROOT, sglang::FOLDER)).and_then(registering) {
+        (root, found)
     } else {
         let (root, config) = implied::project(start);
         let is_cargo = config.suites.values().any(|suite| suite.runner == Runner::Nextest);
@@ -34,6 +37,15 @@ fn tensorrt_llm(root: &Path) -> Result<(Layout, Vec<String>)> {
     };
     let own_mask = [masking(tests(&integration), &integration), masking(tests(&unit.join("unittest")), &unit)];
     Ok((Layout::TensorRtLlm(checkout), own_mask.concat()))
+}
+
+/// `None` if no file there registers itself. One with a wrong registration is left for `check` to report.
+fn registering(root: PathBuf) -> Option<(PathBuf, (Layout, Vec<String>))> {
+    let folder = root.join(sglang::ROOT);
+    let files = read_registrations(&root, &folder, &[sglang::FILES.into()]);
+    let own_mask = masking(files.iter().map(|(path, _)| folder.join(path)), &folder);
+    let registrations: Vec<_> = files.into_iter().flat_map(|(_, read)| read.unwrap_or_default()).collect();
+    (!registrations.is_empty()).then_some((root, (Layout::Sglang(registrations), own_mask)))
 }
 
 fn pytest(root: &Path) -> Result<(Layout, Vec<String>)> {
