@@ -20,6 +20,7 @@ use input::waivers::Waivers;
 static TARGET: LazyLock<fn(&str)> = LazyLock::new(|| match std::env::var("FUZZ_PARSER").as_deref() {
     Ok("entry") => entry,
     Ok("waivers") => waivers,
+    Ok("registration") => registration,
     other => panic!("no such parser: {other:?}"),
 });
 
@@ -43,6 +44,13 @@ fn waivers(text: &str) {
         Some(Vec::from_iter(all.into_iter().map(|one| (one.scope, one.name, one.action, one.reason, one.until))))
     };
     assert_eq!(read(text), read(&text.replace('\n', "\r\n")));
+}
+
+fn registration(text: &str) {
+    match input::python::registration::read("test_a.py", text) {
+        Ok(calls) => assert!(calls.len() <= text.matches("register_").count()),
+        Err(errors) => has_a_place(&errors),
+    }
 }
 
 fn has_a_place(errors: &[Diagnostic]) {
