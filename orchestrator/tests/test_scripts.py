@@ -97,6 +97,7 @@ def test_check_finds_what_never_runs(project, flags):
     files = {
         "sound": HERE + sound,
         "by_hand": HERE + function("pass") + "def go(): test_it()\n" + main("go()"),
+        "each": HERE + "@pytest.mark.parametrize('n', [1, 2])\ndef test_it(n): pass\n" + main("test_it(1); test_it(2)"),
         "helper": 'register_cuda_ci(0, "", disabled="a helper")\n',
         "forgotten": sound,
         "lost": HERE + 'register_amd_ci(1, "unit")\n' + sound,

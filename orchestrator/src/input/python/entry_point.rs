@@ -22,7 +22,7 @@ pub struct EntryPoint {
     /// The `if __name__ == "__main__"`.
     pub guard: Option<Location>,
     pub unrun: Vec<(String, Location)>,
-    /// Parametrised tests that are called by hand, and so miss their parameters.
+    /// Parametrised tests that are called once by hand, and so miss their parameters.
     pub called_by_hand: Vec<(String, Location)>,
 }
 
@@ -32,6 +32,7 @@ struct Uses<'a> {
     names: BTreeSet<&'a str>,
     callees: BTreeSet<&'a str>,
     asserts: bool,
+    loops: bool,
     /// It has the string "pytest", as a command line does.
     spawns_pytest: bool,
 }
@@ -67,7 +68,7 @@ impl EntryPoint {
             return Self::default();
         }
         let by_unittest = reached.callees.iter().any(|callee| UNITTEST_RUNNERS.iter().any(|one| callee.contains(one)));
-        let cases = defined.iter().filter(|one| by_unittest && one.has_bases(module));
+        let cases = defined.iter().filter(|one| by_unittest && one.may_be_test_case(module));
         reached.names.extend(cases.clone().map(|one| one.name));
         let reached = reached.closure(&defined);
 
@@ -90,7 +91,13 @@ impl EntryPoint {
             }
         };
         let named = |one: &Defined| (one.name.to_owned(), module.location(one.node));
-        let by_hand = run.into_iter().filter(|one| one.is_decorated(module, "mark.parametrize"));
+        // Several calls may well cover all the parameters. The other mention is the definition.
+        let once = |name| {
+            main.callees.contains(name)
+                && !main.loops
+                && module.text(module.root()).matches(&format!("{name}(")).count() == 2
+        };
+        let by_hand = run.into_iter().filter(|one| one.is_decorated(module, "mark.parametrize") && once(one.name));
         Self {
             idle,
             guard,
@@ -108,6 +115,7 @@ impl<'a> Uses<'a> {
                 "identifier" => _ = self.names.insert(module.text(node)),
                 "call" => _ = self.callees.insert(module.field(node, "function")),
                 "assert_statement" => self.asserts = true,
+                "for_statement" | "for_in_clause" => self.loops = true,
                 "string_content" => self.spawns_pytest |= module.text(node) == "pytest",
                 _ => {}
             }
@@ -119,6 +127,7 @@ impl<'a> Uses<'a> {
         self.names.extend(&other.names);
         self.callees.extend(&other.callees);
         self.asserts |= other.asserts;
+        self.loops |= other.loops;
         self.spawns_pytest |= other.spawns_pytest;
     }
 
@@ -144,8 +153,8 @@ impl<'a> Defined<'a> {
         Self { name: module.field(node, "name"), node, whole, uses }
     }
 
-    fn has_bases(&self, module: &Module) -> bool {
-        !matches!(module.field(self.node, "superclasses"), "" | "()" | "(object)")
+    fn may_be_test_case(&self, module: &Module) -> bool {
+        !matches!(module.field(self.node, "superclasses"), "" | "()" | "(object)" | "(nn.Module)" | "(torch.nn.Module)")
     }
 
     fn is_decorated(&self, module: &Module, with: &str) -> bool {
