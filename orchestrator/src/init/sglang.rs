@@ -21,6 +21,7 @@ suites:
     runner: script # python FILE
     root: {ROOT}
     registered: [\"{FILES}\"]
+    args: [-f] # unittest stops at a file's first failure, as under run_suite.py
 {python}    # Tests derive a fixed port from their first GPU. Where parts could meet on one, give each its own network:
     # isolate: [network]
 {needs}
