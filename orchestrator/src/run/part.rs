@@ -172,9 +172,12 @@ impl<'r> Part<'r> {
         let tell = move |heard| drop(outbox.send(Message::Worker(part, Box::new(heard))));
         let timeline = Timeline::new(!spec.sandbox.as_ref().is_some_and(|sandbox| sandbox.has_own_pids()));
         let link = Link::open(spec, &self.folder, format!("{worker}.log"), terminal, tell)?;
+        let import_all = session.project.file.is_none();
         link.send(&Order::Start(Start {
             paths: plan.suites.get(name).cloned().unwrap_or_default(),
             files: Some(self.file_names(&files)),
+            import_all,
+            exclude: plan.unimportable.iter().filter(|_| import_all).map(|file| file.id.clone()).collect(),
             filters,
             interactive: options.terminal.is_some(),
             ..start

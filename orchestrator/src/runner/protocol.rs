@@ -18,7 +18,7 @@ pub const CONTROL_FD: i32 = 3;
 pub enum Order {
     /// Always first. Answered by `Collected`.
     Start(Start),
-    /// Import these files too. Answered by `Collected`, with their tests alone.
+    /// Import these files too. Answered by `Collected`, with at least their tests.
     Load { files: Vec<String> },
     /// Answered by `Done`. `next` is the test that this worker runs after it, if any.
     Run { test: String, next: Option<String> },
@@ -32,6 +32,8 @@ pub struct Start {
     pub paths: Vec<String>,
     /// Import only these files; `None` in a collection, which imports all and runs nothing.
     pub files: Option<Vec<String>>,
+    /// A pytest worker imports the other files too, since a test may rely on that as it can under plain pytest.
+    pub import_all: bool,
     /// Files and folders to leave alone, since importing them killed an earlier try.
     pub exclude: Vec<String>,
     /// `Collected` says which tests each of these keeps.

@@ -30,17 +30,21 @@ class Collection:
         self.items: dict[str, pytest.Item] = {}
         self._imports, self._console, self._filters = imports, console, start["filters"]
         self.only_lists = start["files"] is None
-        self._wanted: set[str] | None = None if self.only_lists else {""}
+        self._wanted: set[str] | None = None if self.only_lists or start["import_all"] else {""}
+        self._unmet: set[str] = set()
         self._want(start["files"] or [])
         self._aside: list[pytest.Collector] = []
         self._listed: dict[pytest.Collector, pytest.CollectReport] = {}
-        self._imported: set[tuple[type, Path]] = set()
+        self._ranks: dict[pytest.Collector, int] = {}
+        self._imported: set[tuple[type, Path, int]] = set()
+        self._skips: dict[str, str] = {}
         self._searched: set[Path] = set()
         self._found: list[pytest.Item] = []
         self._seconds: dict[str, float] = {}
 
     def _want(self, files: list[str]) -> None:
         if self._wanted is not None:
+            self._unmet.update(set(files) - self._wanted)
             self._wanted.update(node for file in files for node in lineage(file))
 
     def _name(self, node: pytest.Collector) -> str:
@@ -59,6 +63,15 @@ class Collection:
         self._searched = {folder for path, _ in arguments for folder in path.parents}
         self._searched.update(path for path, names_test in arguments if names_test)
 
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_collect_file(self) -> Generator[None, Any, None]:
+        """Tells several plugins' collectors of one file from those that overlapping arguments make again."""
+        outcome = yield
+        if not outcome.excinfo:
+            made = outcome.get_result()
+            for index, collector in enumerate(made):
+                self._ranks[collector] = list(map(type, made[:index])).count(type(collector))
+
     @pytest.hookimpl(tryfirst=True, specname="pytest_make_collect_report")
     def pytest_leave_out(self, collector: pytest.Collector) -> pytest.CollectReport | None:
         if isinstance(collector, pytest.Session) or not isinstance(collector, (FOLDER, pytest.File)):
@@ -67,6 +80,7 @@ class Collection:
             # pytest lists a folder anew for each file in it that is an argument.
             return self._listed[collector]
         name = self._name(collector)
+        self._unmet.discard(name)
         if self._imports.is_unusable(name):
             return _empty(collector)
         if not isinstance(collector, FOLDER) and collector.path in self._searched:
@@ -76,9 +90,10 @@ class Collection:
             self._aside.append(collector)
             return _empty(collector)
         if not isinstance(collector, FOLDER):
-            if (type(collector), collector.path) in self._imported:
+            identity = (type(collector), collector.path, self._ranks.get(collector, 0))
+            if identity in self._imported:
                 return _empty(collector)
-            self._imported.add((type(collector), collector.path))
+            self._imported.add(identity)
             self._seconds.setdefault(name, 0.0)
             self._imports.announce(name)
         return None
@@ -99,8 +114,11 @@ class Collection:
         if report.failed:
             self._console.show_failure(f"ERROR collecting {collector.nodeid}", report)
             self._imports.give_up(name, reason_of(report), skipped=False)
-        elif report.skipped and "::" not in collector.nodeid:
+        elif report.skipped and isinstance(collector, (FOLDER, pytest.Session)):
             self._imports.give_up(name, reason_of(report), skipped=True)
+        elif report.skipped and "::" not in collector.nodeid:
+            # The file's other collectors, such as a linter's, may still yield tests or fail.
+            self._skips.setdefault(name, reason_of(report))
         elif isinstance(collector, FOLDER) and report.result:
             self._listed[collector] = report
         if isinstance(collector, pytest.Session):
@@ -132,11 +150,19 @@ class Collection:
         session.testscollected = len(session.items)
         return items
 
-    def admit(self, selected: list[pytest.Item]) -> dict[str, object]:
+    def admit(self, session: pytest.Session, selected: list[pytest.Item]) -> dict[str, object]:
         """Makes the new items runnable, and describes them as the fields of a `Collected`."""
+        if self._wanted is not None and not all(map(self._imports.is_unusable, self._unmet)):
+            # A hook has made up ids that do not start with their file, so any file may hold these tests.
+            self._wanted = None
+            selected = [*selected, *self.load(session, [])]
         self._imports.announce(None)
+        for name in list(self._skips):
+            self._imports.note_skip(name, self._skips.pop(name))
         # A file in which one class cannot be collected has failed as a whole.
         items = [item for item in selected if not self._imports.is_unusable(file_of(item.nodeid))]
+        if self._wanted is None:
+            items = [*self.items.values(), *items]  # what a later order asks for may be here already
         tests = [encodable(item.nodeid) for item in items]
         self.items.update(zip(tests, items))
         remaining = set(map(id, selected))

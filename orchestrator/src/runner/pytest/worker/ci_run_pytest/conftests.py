@@ -44,6 +44,11 @@ class Imports:
             self._unusable.add(node)
             self._channel.send("unusable", node=node, skipped=skipped, reason=reason)
 
+    def note_skip(self, file: str, reason: str) -> None:
+        """Unlike `give_up`, leaves the file's other tests runnable."""
+        if not self.is_unusable(file):
+            self._channel.send("unusable", node=file, skipped=True, reason=reason)
+
     def guard_conftests(self, manager: Any) -> None:
         """No hook surrounds a conftest's import, and pytest gives up on the whole suite if an early one fails."""
         load = manager._importconftest

@@ -16,6 +16,7 @@ from .collection import Collection
 from .conftests import Imports
 from .console import Console
 from .logs import BoundedLogs
+from .outcome import one_line
 from .timing import SharedClock
 from .worker import Worker
 
@@ -34,6 +35,7 @@ class Startup:
         self._channel, self._start, self._settings = channel, start, settings
         self._console = Console()
         self._imports = Imports(channel, self._console, Path.cwd(), start["exclude"])
+        self._collected = False
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_cmdline_parse(self) -> Generator[None, Any, None]:
@@ -70,6 +72,13 @@ class Startup:
         worker = Worker(self._channel, self._console, collection, clock)
         for plugin in (self._console, clock, collection, worker, BoundedLogs(config)):
             config.pluginmanager.register(plugin, f"ci-run-{type(plugin).__name__.lower()}")
+
+    def pytest_collection_finish(self) -> None:
+        self._collected = True
+
+    def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        if not self._collected:
+            self._imports.give_up("", one_line(f"{excinfo.typename}: {excinfo.value}"), skipped=False)
 
     def _refuse(self, error: BaseException) -> None:
         text = "; ".join(map(str, error.args)) or repr(error)

@@ -30,7 +30,7 @@ class Worker:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         self._debugging = session.config.getoption("usepdb", False)
-        self._channel.send("collected", **self._collection.admit(session.items))
+        self._channel.send("collected", **self._collection.admit(session, session.items))
         if self._collection.only_lists:
             garbage.search_no_more()
         else:
@@ -41,7 +41,7 @@ class Worker:
                 self._channel.send("done", **self._run(session, order["test"], order["next"]))
             elif order["order"] == "load":
                 items = self._collection.load(session, order["files"])
-                self._channel.send("collected", **self._collection.admit(items))
+                self._channel.send("collected", **self._collection.admit(session, items))
             else:
                 self._left_cleanly = self._tear_down_for(session, None)
                 return True
