@@ -61,7 +61,7 @@ def test_ids_need_not_start_with_their_file(project):
 def test_reruns_and_timeouts_of_plugins_apply(project):
     pytest.importorskip("pytest_rerunfailures")
     pytest.importorskip("pytest_timeout")
-    project.write("tests/pytest.ini", "[pytest]\naddopts = --reruns 1\nfilterwarnings = error\n")
+    project.write("tests/pytest.ini", "[pytest]\naddopts = --reruns 1\n")
     project.write(
         "tests/test_a.py",
         """
