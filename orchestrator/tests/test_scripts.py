@@ -18,6 +18,10 @@ def function(body):
     return f"import pytest\ndef test_it(): {body}\n"
 
 
+def launch(words):
+    return f"subprocess.run([sys.executable, '-m', {words}])"
+
+
 def scripts(project, files, **suite):
     for name, text in files.items():
         project.write(f"tests/{name}.py", HEAD + text)
@@ -37,6 +41,13 @@ def test_a_script_ends_as_its_tests_did(project):
         "wrapped": ("def go(): pass\ndef test_it(): go()\n" + main("go()"), "passed"),
         "benchmark": ("def measure(): pass\n" + main("measure()", "sys.exit(0)"), "passed"),
         "asserts": ("assert 1 + 1 == len(sys.argv) + 1\n", "passed"),
+        "verdict": ("def measure(): return 0\n" + main("status = measure()", "sys.exit(status)"), "passed"),
+        "kept": ("def measure(): pass\n" + main("result = measure()", "print(result)"), "passed"),
+        "by_id": (function("pass") + main(launch("'pytest', __file__ + '::test_it'")), "passed"),
+        "by_module": (case("pass") + main(launch("'unittest', 'test_by_module.TestIt'")), "passed"),
+        "finds_none": ("from unittest import main\n" + main("main(exit=False)"), "failed"),
+        "launches_none": (main(launch("'pytest', __file__")), "failed"),
+        "gives_up": ("def gpus(): return 0\n" + main("count = gpus()", "if not count: sys.exit(0)"), "failed"),
         "unit_skips": (case("self.skipTest('no GPU')") + main("unittest.main()"), "skipped"),
         "module_skips": (
             main("import pytest; sys.exit(pytest.main([__file__]))") + "import pytest; pytest.importorskip('absent')\n",
@@ -91,10 +102,24 @@ def test_registrations_are_entries_with_times_and_waivers(project):
     assert project.run().outcomes == {"a b.py": "passed", "off.py": "waived"}
 
 
+@pytest.mark.parametrize("ending", ["\r\n", "\r"])
+def test_a_registration_is_read_however_the_file_was_saved(project, ending):
+    scripts(project, {}, registered=["*.py"])
+    text = HEAD + 'register_cuda_ci(  # why\n1, "unit")\n' + case("pass") + main("unittest.main()")
+    (project.root / "tests/a.py").write_text(text, encoding="utf-8-sig", newline=ending)
+    assert [one["line"] for one in project.json("list", "--stage", "Unit")["entries"]] == [4]
+    assert project.json("check", "--static")["findings"] == []
+
+
 @pytest.mark.parametrize("flags", [[], ["--static"]])
 def test_check_finds_what_never_runs(project, flags):
-    sound = case("pass") + main("unittest.main()")
+    sound, other = case("pass") + main("unittest.main()"), case("pass").replace("TestIt", "TestOther")
+    by_class = "unittest.TextTestRunner().run(unittest.defaultTestLoader.loadTestsFromTestCase(TestIt))"
     files = {
+        "after": HERE + sound + other,
+        "both": HERE + other + case("pass") + main("unittest.main(defaultTest=['TestIt', 'TestOther.test_it'])"),
+        "chosen": HERE + other + case("pass") + main("unittest.main(defaultTest='TestIt')"),
+        "class": HERE + other + case("pass") + main(by_class),
         "sound": HERE + sound,
         "by_hand": HERE + function("pass") + "def go(): test_it()\n" + main("go()"),
         "each": HERE + "@pytest.mark.parametrize('n', [1, 2])\ndef test_it(n): pass\n" + main("test_it(1); test_it(2)"),
@@ -111,6 +136,9 @@ def test_check_finds_what_never_runs(project, flags):
         return [(one["file"], one["line"], one["code"]) for one in project.json("check", *flags, code=1)["findings"]]
 
     assert found() == [
+        ("tests/after.py", 9, "unrun-test"),
+        ("tests/chosen.py", 5, "unrun-test"),
+        ("tests/class.py", 5, "unrun-test"),
         ("tests/forgotten.py", 1, "unlisted-test"),
         ("tests/grid.py", 6, "unrun-test"),
         ("tests/lost.py", 5, "unreachable-block"),

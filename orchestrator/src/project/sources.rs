@@ -107,8 +107,10 @@ pub(super) fn on_all_cores<T: Sync, R: Send>(items: &[T], work: impl Fn(&[T]) ->
     })
 }
 
+/// With line endings as Python reads them.
 pub(super) fn text_of(file: &Path) -> Option<String> {
-    Some(encoding_rs::UTF_8.decode(&std::fs::read(file).ok()?).0.into_owned())
+    let text = encoding_rs::UTF_8.decode(&std::fs::read(file).ok()?).0.into_owned();
+    Some(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
 }
 
 fn mentions(file: &Path, words: &[&str]) -> bool {

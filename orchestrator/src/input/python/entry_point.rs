@@ -9,6 +9,8 @@ use crate::error::Location;
 
 const DEFINITIONS: [&str; 3] = ["function_definition", "class_definition", "decorated_definition"];
 const UNITTEST_RUNNERS: [&str; 3] = ["unittest.main", "TextTestRunner", "TestProgram"];
+const DISCOVERY: [&str; 6] =
+    ["unittest.main", "TestProgram", "loadTestsFromModule", "loadTestsFromName", "discover", "__subclasses__"];
 /// A script that uses one of these may find its tests by itself.
 const REFLECTION: [&str; 6] = ["globals", "locals", "vars", "getmembers", "modules", "eval"];
 /// Calls that start so run no test.
@@ -33,8 +35,10 @@ struct Uses<'a> {
     callees: BTreeSet<&'a str>,
     asserts: bool,
     loops: bool,
-    /// It has the string "pytest", as a command line does.
-    spawns_pytest: bool,
+    /// Of each string, what comes before a dot: "pytest" in a command line, or the class of "TestA.test_b".
+    strings: BTreeSet<&'a str>,
+    /// It has unittest search the file for tests.
+    discovers: bool,
 }
 
 struct Defined<'a> {
@@ -57,27 +61,40 @@ impl EntryPoint {
                 top.add(module, statement);
             }
         }
+        let runs_outside = top.starts_unittest() || !main.starts_unittest();
         top.add_all(&main);
         if top.starts_pytest() {
             return Self::default();
         }
-        let defined: Vec<_> = definitions.into_iter().map(|whole| Defined::new(module, whole)).collect();
+        // What follows `__main__` is not defined yet when that starts unittest.
+        let (defined, late): (Vec<_>, Vec<_>) =
+            definitions.into_iter().map(|whole| Defined::new(module, whole)).partition(|one| {
+                guard.as_ref().is_none_or(|guard| module.location(one.node).line < guard.line) || runs_outside
+            });
         let mut reached = top.clone().closure(&defined);
         if reached.starts_pytest() || REFLECTION.iter().any(|name| main.clone().closure(&defined).names.contains(name))
         {
             return Self::default();
         }
-        let by_unittest = reached.callees.iter().any(|callee| UNITTEST_RUNNERS.iter().any(|one| callee.contains(one)));
+        let by_unittest = reached.starts_unittest();
         let cases = defined.iter().filter(|one| by_unittest && one.may_be_test_case(module));
-        reached.names.extend(cases.clone().map(|one| one.name));
+        if by_unittest {
+            reached.names.extend(reached.strings.clone());
+            reached = reached.closure(&defined);
+        }
+        // Otherwise the script picks its classes by name.
+        if reached.discovers || !cases.clone().any(|one| one.is_test(module) && reached.names.contains(one.name)) {
+            reached.names.extend(cases.clone().map(|one| one.name));
+        }
         let reached = reached.closure(&defined);
 
         let is_own = |name: &str| defined.iter().any(|one| one.name == name);
         // A test that only wraps what `__main__` calls, as `def test_it(): main()` does, loses nothing.
         let wraps = |test: &Defined| test.uses.callees.iter().any(|name| is_own(name) && main.callees.contains(name));
         let tests = defined.iter().filter(|one| one.is_test(module));
-        let (run, unrun): (Vec<_>, Vec<_>) =
+        let (run, mut unrun): (Vec<_>, Vec<_>) =
             tests.partition(|one| reached.names.contains(one.name) || !by_unittest && wraps(one));
+        unrun.extend(late.iter().filter(|one| one.is_test(module)));
         let works = |callee: &&str| !IDLE.iter().any(|start| callee.starts_with(start));
         let hands_over = main.callees.iter().any(|callee| works(callee) && !is_own(callee));
         let idle = match (by_unittest, unrun.is_empty()) {
@@ -113,10 +130,15 @@ impl<'a> Uses<'a> {
         while let Some(node) = left.pop() {
             match node.kind() {
                 "identifier" => _ = self.names.insert(module.text(node)),
-                "call" => _ = self.callees.insert(module.field(node, "function")),
+                "call" => {
+                    let (callee, names_one) =
+                        (module.field(node, "function"), module.text(node).contains("defaultTest="));
+                    self.discovers |= !names_one && DISCOVERY.iter().any(|one| callee.contains(one));
+                    self.callees.insert(callee);
+                }
                 "assert_statement" => self.asserts = true,
                 "for_statement" | "for_in_clause" => self.loops = true,
-                "string_content" => self.spawns_pytest |= module.text(node) == "pytest",
+                "string_content" => self.strings.extend(module.text(node).split('.').next()),
                 _ => {}
             }
             left.extend(children(node));
@@ -128,7 +150,8 @@ impl<'a> Uses<'a> {
         self.callees.extend(&other.callees);
         self.asserts |= other.asserts;
         self.loops |= other.loops;
-        self.spawns_pytest |= other.spawns_pytest;
+        self.strings.extend(&other.strings);
+        self.discovers |= other.discovers;
     }
 
     /// With what the file's definitions that it mentions use in turn.
@@ -140,9 +163,14 @@ impl<'a> Uses<'a> {
         self
     }
 
+    fn starts_unittest(&self) -> bool {
+        self.callees.iter().any(|callee| UNITTEST_RUNNERS.iter().any(|one| callee.contains(one)))
+    }
+
     /// `pytest.main`, or a launcher such as `multigpu_pytest_main`.
     fn starts_pytest(&self) -> bool {
-        self.spawns_pytest || self.callees.iter().any(|callee| callee.contains("pytest") && callee.ends_with("main"))
+        self.strings.contains("pytest")
+            || self.callees.iter().any(|callee| callee.contains("pytest") && callee.ends_with("main"))
     }
 }
 

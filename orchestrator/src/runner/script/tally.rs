@@ -13,7 +13,10 @@ pub struct Tally {
     watched: bool,
     /// Runs of unittest or pytest that began and did not end.
     unfinished: i64,
+    began: bool,
     passed: bool,
+    /// A script with no tests of its own did something. That may have been to start a run that found none.
+    worked: bool,
     skip: Option<String>,
     failures: Vec<String>,
     /// The exception that ended the script.
@@ -26,9 +29,10 @@ impl Tally {
         for line in notes.lines() {
             match line.split_once(' ').unwrap_or((line, "")) {
                 ("watching", _) => tally.watched = true,
-                ("began", _) => tally.unfinished += 1,
+                ("began", _) => (tally.began, tally.unfinished) = (true, tally.unfinished + 1),
                 ("ended", _) => tally.unfinished -= 1,
-                ("passed" | "worked", _) => tally.passed = true,
+                ("passed", _) => tally.passed = true,
+                ("worked", _) => tally.worked = true,
                 ("skipped", reason) => _ = tally.skip.get_or_insert_with(|| reason.to_owned()),
                 ("failed", what) => tally.failures.push(what.to_owned()),
                 ("raised", what) => _ = tally.raised.get_or_insert_with(|| what.to_owned()),
@@ -42,6 +46,7 @@ impl Tally {
         let Some(code) = status.code() else {
             return (Ending::Crashed, Some(format!("killed by signal {}", status.signal().unwrap_or_default())));
         };
+        let passed = self.passed || self.worked && !self.began;
         let (ending, reason) = match (&self.failures[..], self.raised) {
             ([only], _) => (Ending::Failed, only.clone()),
             ([first, others @ ..], _) => (Ending::Failed, format!("{first} (and {} more)", others.len())),
@@ -49,10 +54,8 @@ impl Tally {
             _ if self.unfinished > 0 => {
                 (Ending::Crashed, format!("exited with status {code} in the middle of its tests"))
             }
-            _ if code != 0 && (code != NO_TESTS || self.passed) => {
-                (Ending::Failed, format!("exited with status {code}"))
-            }
-            _ if self.passed => return (Ending::Passed, None),
+            _ if code != 0 && (code != NO_TESTS || passed) => (Ending::Failed, format!("exited with status {code}")),
+            _ if passed => return (Ending::Passed, None),
             _ if !self.watched => (Ending::Failed, "cannot tell whether a test ran: Python ignored PYTHONPATH".into()),
             _ => self.skip.map_or((Ending::Failed, "ran no test".into()), |reason| (Ending::Skipped, reason)),
         };

@@ -15,13 +15,20 @@ SETTINGS = "CI_RUN_SCRIPT"
 LONGEST_DETAIL = 500
 
 
+def names(word: str, file: str) -> bool:
+    """As a path, as pytest's `FILE::test`, or as unittest's `package.module.Class`."""
+    module = os.path.splitext(os.path.basename(file))[0]
+    is_dotted = not word.endswith(".py") and module in word.split(".")
+    return is_dotted or file in (os.path.realpath(word), os.path.realpath(word.partition("::")[0]))
+
+
 def observe() -> None:
     """Watches the script, and its copies under torchrun or multiprocessing. Other programs are left alone."""
     if SETTINGS not in os.environ:
         return
     settings = json.loads(os.environ[SETTINGS])
     file = os.path.realpath(settings["file"])
-    if not any(word == "--multiprocessing-fork" or os.path.realpath(word) == file for word in sys.argv):
+    if not any(word == "--multiprocessing-fork" or names(word, file) for word in sys.argv):
         return
     # Kept from before any test can replace them with mocks.
     open_file, write, close = os.open, os.write, os.close
@@ -44,5 +51,5 @@ def observe() -> None:
     tracer = plain.Tracer(file, note)
     frameworks.watch(note, tracer.stop, SETTINGS)
     with suppress(OSError, SyntaxError, ValueError), open(settings["notes"], "rb") as so_far:
-        if b"\nworked " not in so_far.read():
+        if {b"worked", b"passed"}.isdisjoint(line.strip() for line in so_far):
             tracer.start()

@@ -21,10 +21,11 @@ class Tracer:
         self._is_own: dict[str, bool] = {}
         self._functions: set[str] = set()
         self._lines: set[int] = set()
+        self._word = ""
 
     def start(self) -> None:
         with open(self._file, "rb") as source:
-            self._functions, self._lines = signs(ast.parse(source.read(), self._file))
+            self._word, self._functions, self._lines = signs(ast.parse(source.read(), self._file))
         sys.settrace(self._on_call)
 
     def stop(self) -> None:
@@ -44,12 +45,12 @@ class Tracer:
 
     def _worked(self) -> Any:
         self._functions, self._lines = set(), set()
-        self._note("worked")
+        self._note(self._word)
         self.stop()
 
 
-def signs(module: ast.Module) -> tuple[set[str], set[int]]:
-    """The functions and the lines of which one must run."""
+def signs(module: ast.Module) -> tuple[str, set[str], set[int]]:
+    """What to note, and the functions and the lines of which one must run for that."""
     nodes = list(ast.walk(module))
     guards = [one for one in module.body if isinstance(one, ast.If) and "'__main__'" in ast.dump(one.test)]
     main = [node for guard in guards for node in ast.walk(guard)]
@@ -60,14 +61,22 @@ def signs(module: ast.Module) -> tuple[set[str], set[int]]:
     if not (tests or has_cases or has_runner):
         calls = [node for node in main if (name := action(node)) and not IDLE.match(name)]
         calls += [node for node in module.body if action(node) in own]
-        return set(), {node.lineno for node in calls if isinstance(node, ast.stmt)} | asserts(nodes)
+        exits = [node for node in main if isinstance(node, ast.Call) and dotted(node.func) in EXITS]
+        verdicts = {one.lineno for one in exits if one.args and not isinstance(one.args[0], ast.Constant)}
+        if not exits:
+            calls += [node for node in main if isinstance(node, ast.Assign) and callees([node.value]) & own]
+        return (
+            "worked",
+            set(),
+            verdicts | {node.lineno for node in calls if isinstance(node, ast.stmt)} | asserts(nodes),
+        )
     names = {test.name for test in tests}
     if has_runner:
-        return names, set()
+        return "passed", names, set()
     if not any(dotted(node).rpartition(".")[2] in names for node in nodes):
         # The tests only wrap what `__main__` calls, as `def test_it(): main()` does.
         names |= own & callees(main) & callees([node for test in tests for node in ast.walk(test)])
-    return names, asserts(main)
+    return "passed", names, asserts(main)
 
 
 def action(node: ast.AST) -> str:
