@@ -67,6 +67,7 @@ def test_only_files_that_set_a_mask_are_exclusive(bare):
     reading = [
         'mask = os.environ["CUDA_VISIBLE_DEVICES"]',
         '"""Run with CUDA_VISIBLE_DEVICES=0,1."""\n# env["CUDA_VISIBLE_DEVICES"] = "1"',
+        'os.environ["CUDA_VISIBLE_DEVICES"] = ""\nmonkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")',
         'assert seen == {"CUDA_VISIBLE_DEVICES": "0"}',
     ]
     for number, text in enumerate(setting + reading):
@@ -74,6 +75,24 @@ def test_only_files_that_set_a_mask_are_exclusive(bare):
     bare.write(".venv/test_other.py", setting[0])
     bare.call("init")
     patterns = [f"tests/it's: #1/test_{number}.py::*" for number in range(len(setting))]
+    assert written(bare)["needs"] == [{"exclusive": True, "tests": patterns}]
+
+
+def test_a_mask_from_a_conftest_counts_for_the_tests_that_it_reaches(bare):
+    sets = 'os.environ["CUDA_VISIBLE_DEVICES"] = "1"'
+    conftests = {
+        "auto": f"@pytest.fixture(autouse=True)\ndef pin(): {sets}",
+        "doc": '"""Run with CUDA_VISIBLE_DEVICES=0."""',
+        "hook": f"def pin(): {sets}\ndef pytest_configure(): pin()",
+        "some": f"@pytest.fixture\ndef server(pin): pass\n@pytest.fixture\ndef pin(): {sets}",
+        "top": sets,
+    }
+    for folder, text in conftests.items():
+        bare.write(f"tests/{folder}/conftest.py", text)
+        bare.write(f"tests/{folder}/deep/test_a.py", "def test_it(server): pass")
+        bare.write(f"tests/{folder}/test_b.py", "def test_server(): pass")
+    bare.call("init")
+    patterns = ["tests/auto/*", "tests/hook/*", "tests/some/deep/test_a.py::*", "tests/top/*"]
     assert written(bare)["needs"] == [{"exclusive": True, "tests": patterns}]
 
 

@@ -57,12 +57,13 @@ def checkout(project):
     project.write("tests/unittest/pytest.ini", "[pytest]\npythonpath = extra\nmarkers =\n part0\n part1\n cpu_only")
     project.write("tests/unittest/extra/from_ini.py", "")
     project.write("tests/unittest/utils/util.py", "")
+    project.env["PYTHONPATH"] = str(project.write("elsewhere/callers.py", "").parent)
     project.write(
         "tests/unittest/kernels/test_gemm.py",
         """
         import subprocess, sys, pytest, from_ini
         @pytest.mark.part0
-        def test_small(): subprocess.run([sys.executable, "-c", "import utils.util"], check=True)
+        def test_small(): subprocess.run([sys.executable, "-c", "import utils.util, callers"], cwd="/", check=True)
         @pytest.mark.part1
         def test_large(): pass
         @pytest.mark.part0

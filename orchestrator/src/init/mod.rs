@@ -18,6 +18,7 @@ pub struct Seen {
     pub layout: Layout,
     pub python: String,
     /// Test files that set a device mask of their own, each relative to its suite's root.
+    /// A folder ends in `/`, and the root is empty.
     pub own_mask: Vec<String>,
 }
 

@@ -48,8 +48,8 @@ pub fn needs(seen: &Seen, tail: &str) -> String {
     if seen.own_mask.is_empty() {
         return String::new();
     }
-    let files: String =
-        seen.own_mask.iter().map(|file| format!("      - {}\n", scalar(&format!("{file}{tail}")))).collect();
+    let pattern = |path: &String| format!("{path}{}", if path.ends_with(".py") { tail } else { "*" });
+    let files: String = seen.own_mask.iter().map(|path| format!("      - {}\n", scalar(&pattern(path)))).collect();
     format!(
         "
 needs:

@@ -1,5 +1,6 @@
 //! Looks at a checkout for `init`.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use super::registered::read_registrations;
@@ -9,7 +10,7 @@ use crate::error::{Diagnostic, Result};
 use crate::init::tensorrt_llm::{self as trt, Checkout};
 use crate::init::{Layout, Seen, sglang};
 use crate::input::config::Runner;
-use crate::input::python::masks::sets_a_mask;
+use crate::input::python::masks::{Reach, reach_of_conftest, sets_a_mask, uses};
 
 /// The root of the project that `start` lies in, and what it holds.
 pub fn look(start: &Path) -> Result<(PathBuf, Seen)> {
@@ -56,8 +57,25 @@ fn pytest(root: &Path) -> Result<(Layout, Vec<String>)> {
     Ok((Layout::Pytest, masking(tests(root), root)))
 }
 
+/// The files that set a mask or use a fixture that does, and as `folder/` the folders whose conftest sets one for all.
 fn masking(files: impl Iterator<Item = PathBuf>, root: &Path) -> Vec<String> {
-    files.filter(|file| text_of(file).is_some_and(|text| sets_a_mask(&text))).map(|file| shown(&file, root)).collect()
+    let (mut conftests, mut found) = (HashMap::new(), Vec::new());
+    let read = |folder: &PathBuf| reach_of_conftest(&text_of(&folder.join("conftest.py")).unwrap_or_default());
+    for file in files {
+        let text = text_of(&file).unwrap_or_default();
+        let mut own = sets_a_mask(&text).then(|| shown(&file, root));
+        for folder in file.ancestors().skip(1).take_while(|folder| folder.starts_with(root)) {
+            match conftests.entry(folder.to_owned()).or_insert_with_key(read) {
+                Reach::All if folder == root => own = Some(String::new()),
+                Reach::All => own = Some(format!("{}/", shown(folder, root))),
+                Reach::Users(names) if own.is_none() && uses(&text, names) => own = Some(shown(&file, root)),
+                Reach::Users(_) => {}
+            }
+        }
+        found.extend(own);
+    }
+    found.dedup();
+    found
 }
 
 fn tests(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {

@@ -131,6 +131,7 @@ impl<'p> Session<'p> {
         let suite = &self.project.config.suites[name];
         let mut spec = Spec::new(command.argv, self.root_of(suite));
         spec.env = variables.env([&suite.env, &self.stage.config.env], None);
+        super::variables::extend_python_path(&mut spec.env, &spec.cwd, &suite.pythonpath);
         spec.env.extend(command.env);
         spec.env.push(("PWD".into(), spec.cwd.clone().into()));
         spec

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::ops::RangeInclusive;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 
@@ -26,6 +26,18 @@ pub struct Variables<'v> {
 
 pub fn ports_needed(config: &Config) -> u16 {
     config.servers.values().fold(SPARE_PORTS, |count, server| count.saturating_add(server.ports))
+}
+
+/// Puts the folders first in the `PYTHONPATH` of `env`, or else the caller's. Absolute, as tests change directory.
+pub fn extend_python_path(env: &mut Vec<(OsString, OsString)>, root: &Path, folders: &[String]) {
+    const NAME: &str = "PYTHONPATH";
+    if folders.is_empty() {
+        return;
+    }
+    let declared = env.iter().rfind(|(name, _)| name == NAME).map(|(_, value)| value.clone());
+    let rest = declared.or_else(|| std::env::var_os(NAME)).filter(|rest| !rest.is_empty());
+    let all = Vec::from_iter(folders.iter().map(|folder| root.join(folder).into_os_string()).chain(rest));
+    env.push((NAME.into(), all.join(":".as_ref())));
 }
 
 impl Variables<'_> {

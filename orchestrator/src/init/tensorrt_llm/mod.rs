@@ -50,7 +50,7 @@ suites:
     root: {UNIT_ROOT}
     match: [unittest/] # folders, files, -k and -m; each test is planned and reported by itself
     args: {unit_args}
-    env: {{PYTHONPATH: unittest}}
+    pythonpath: [unittest]
 {python}{needs}
 # A null fact is one that Jenkins probes the machine for. Conditions on it pass until it has a value.
 {remarks}stages:

@@ -43,6 +43,8 @@ pub struct Suite {
     pub args: Vec<String>,
     /// Variables for the tests.
     pub env: IndexMap<String, String>,
+    /// Folders under `root` that go in front of `PYTHONPATH`.
+    pub pythonpath: Vec<String>,
     /// Goes in front of each worker's command.
     pub wrapper: Vec<String>,
     /// A failure that matches one of these ends its worker. Default: CUDA's sticky errors.
@@ -69,6 +71,7 @@ impl Default for Suite {
             python: "python3".into(),
             args: Vec::new(),
             env: IndexMap::new(),
+            pythonpath: Vec::new(),
             wrapper: Vec::new(),
             restart_on: vec![STICKY_CUDA_ERRORS.parse().expect("a valid expression")],
             on_timeout: Vec::new(),

@@ -68,6 +68,9 @@ impl Check<'_> {
         self.arguments(&at("wrapper"), &suite.wrapper, IN_WORKERS);
         self.arguments(&at("on_timeout"), &suite.on_timeout, ON_TIMEOUT);
         self.variables(&at("env"), &suite.env, IN_WORKERS);
+        for folder in suite.pythonpath.iter().filter(|folder| folder.contains([':', '\0'])) {
+            self.report(&at("pythonpath"), &format!("{folder:?} is not one folder"), "list each by itself");
+        }
         self.globs(&at("registered"), &suite.registered);
     }
 

@@ -62,6 +62,10 @@ pub fn children(node: Node<'_>) -> Vec<Node<'_>> {
     node.named_children(&mut node.walk()).filter(|child| !child.is_extra()).collect()
 }
 
+fn is_in_name(c: char) -> bool {
+    c.is_alphanumeric() || c == '_'
+}
+
 fn unparenthesised(mut node: Node<'_>) -> Node<'_> {
     while let ("parenthesized_expression", &[inner]) = (node.kind(), &children(node)[..]) {
         node = inner;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tree_sitter::Node;
 
 use super::literal::Literal;
-use super::{Module, children};
+use super::{Module, children, is_in_name};
 use crate::error::{Diagnostic, Location};
 use crate::input::nearest::choices;
 use crate::input::source::none;
@@ -53,10 +53,6 @@ pub fn read(file: &str, text: &str) -> Result<Vec<Registration>, Vec<Diagnostic>
 fn backend(callee: &str) -> Option<&str> {
     let hw = callee.strip_prefix("register_")?.strip_suffix("_ci")?;
     (!hw.is_empty() && hw.chars().all(is_in_name)).then_some(hw)
-}
-
-fn is_in_name(c: char) -> bool {
-    c.is_alphanumeric() || c == '_'
 }
 
 /// Up to the first statement after the last mention of such a function. Parsing the rest would take most of the time.
