@@ -2,19 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use super::discovery::PYTEST_FILES;
 use super::read_text;
 use crate::input::config::{Config, Runner, Suite};
 
-/// The files that settle pytest's rootdir, and the section that each must hold for that.
-const PYTEST_FILES: [(&str, &str); 7] = [
-    ("pytest.toml", ""),
-    (".pytest.toml", ""),
-    ("pytest.ini", ""),
-    (".pytest.ini", ""),
-    ("pyproject.toml", "[tool.pytest"),
-    ("tox.ini", "[pytest]"),
-    ("setup.cfg", "[tool:pytest]"),
-];
 const PYTHON_FILES: [&str; 4] = ["pyproject.toml", "setup.py", "conftest.py", "tests/conftest.py"];
 
 /// The nearest folder that looks like a project decides; Python wins where it is both.

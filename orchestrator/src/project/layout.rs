@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use super::discovery::{self, python_files};
 use super::registered::read_registrations;
-use super::sources::{is_passed_over, is_test_file, text_of};
+use super::sources::text_of;
 use super::{implied, read_lists, read_text, shown};
 use crate::error::{Diagnostic, Result};
 use crate::init::tensorrt_llm::{self as trt, Checkout};
@@ -50,11 +51,15 @@ fn registering(root: PathBuf) -> Option<(PathBuf, (Layout, Vec<String>))> {
 }
 
 fn pytest(root: &Path) -> Result<(Layout, Vec<String>)> {
-    if python_files(root).is_empty() {
+    if python_files(root, |_| false).is_empty() {
         let error = Diagnostic::new(format!("{} holds no Python file and no Cargo.toml", root.display()));
         return Err(error.help("run `ci-run init` in the project that is to be tested").into());
     }
     Ok((Layout::Pytest, masking(tests(root), root)))
+}
+
+fn tests(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    discovery::tests(folder, |_| false)
 }
 
 /// The files that set a mask or use a fixture that does, and as `folder/` the folders whose conftest sets one for all.
@@ -76,25 +81,4 @@ fn masking(files: impl Iterator<Item = PathBuf>, root: &Path) -> Vec<String> {
     }
     found.dedup();
     found
-}
-
-fn tests(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    python_files(folder).into_iter().filter(|file| is_test_file(file))
-}
-
-/// In the order of their paths.
-fn python_files(folder: &Path) -> Vec<PathBuf> {
-    let (mut open, mut files) = (vec![folder.to_owned()], Vec::new());
-    while let Some(folder) = open.pop() {
-        for child in folder.read_dir().into_iter().flatten().flatten() {
-            let path = child.path();
-            if child.file_type().is_ok_and(|kind| kind.is_dir()) {
-                open.extend(Some(path).filter(|path| !is_passed_over(path)));
-            } else if path.extension().is_some_and(|extension| extension == "py") {
-                files.push(path);
-            }
-        }
-    }
-    files.sort();
-    files
 }

@@ -1,5 +1,6 @@
 //! Finds a project on disk and reads its files.
 
+mod discovery;
 mod durations_file;
 mod env;
 mod files;

@@ -1,10 +1,7 @@
-//! Finds and reads test files for the checks that import nothing.
+//! Reads test files for the checks that import nothing.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
-
-use regex::Regex;
 
 use super::{Project, shown};
 use crate::error::Location;
@@ -14,16 +11,9 @@ use crate::input::python::Module;
 use crate::input::python::entry_point::EntryPoint;
 use crate::input::python::outline::Outline;
 use crate::input::python::sources::{Seen, Sources};
-use crate::runner::script_files;
 
-const SETTINGS: [&str; 7] =
-    ["pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg"];
 const MAKES_TESTS: [&str; 4] =
     ["pytest_pycollect_make", "pytest_collect_file", "pytest_make_collect_report", "_nodeid"];
-const CHOOSES_FILES: [&str; 5] =
-    ["python_files", "norecursedirs", "--ignore", "collect_ignore", "pytest_ignore_collect"];
-/// pytest's default `norecursedirs`, apart from its patterns.
-const PASSED_OVER: [&str; 8] = ["_darcs", "build", "CVS", "dist", "node_modules", "venv", "{arch}", "__pycache__"];
 
 impl Project {
     /// Reads each `(suite, path)`, on all cores.
@@ -62,29 +52,6 @@ impl Project {
         self.root.join(&self.config.suites[suite].root).join(path).components().collect()
     }
 
-    /// The files that the runner surely takes from a folder, or by default: none where pytest is told to choose otherwise.
-    pub fn test_files(&self, suite: &str, folder: Option<&str>) -> Vec<String> {
-        let (root, mut files) = (self.in_suite(suite, "."), Vec::new());
-        if self.config.suites[suite].runner == Runner::Script {
-            return script_files(&root, folder.unwrap_or("."), &self.config.suites[suite].registered);
-        }
-        let stages = self.config.stages.values().flat_map(|stage| stage.args_for(suite));
-        let mut args = self.config.suites[suite].args.iter().chain(stages);
-        let chooses = |word: &String| {
-            word == "-c" || CHOOSES_FILES.iter().any(|name| word.contains(name)) || root.join(word).exists()
-        };
-        if args.any(chooses) {
-            return files;
-        }
-        for start in folder.map_or_else(|| testpaths(&root), |folder| vec![folder.to_owned()]) {
-            let start = self.in_suite(suite, &start);
-            if !start.ancestors().take_while(|above| above.starts_with(&self.root)).any(chooses_files) {
-                walk(&start, &mut files, &root);
-            }
-        }
-        files
-    }
-
     /// The line of the project file that defines a stage or suite.
     pub fn location_of(&self, section: &str, key: &str) -> Location {
         let text = self.file.as_deref().and_then(text_of).unwrap_or_default();
@@ -113,47 +80,8 @@ pub(super) fn text_of(file: &Path) -> Option<String> {
     Some(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
 }
 
-fn mentions(file: &Path, words: &[&str]) -> bool {
+pub(super) fn mentions(file: &Path, words: &[&str]) -> bool {
     text_of(file).is_some_and(|text| words.iter().any(|word| text.contains(word)))
-}
-
-fn chooses_files(folder: &Path) -> bool {
-    SETTINGS.iter().chain(&["conftest.py"]).any(|name| mentions(&folder.join(name), &CHOOSES_FILES))
-}
-
-fn testpaths(root: &Path) -> Vec<String> {
-    static SETTING: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?m)^testpaths[ \t]*[=:][ \t]*(\[[^\]]*\]|.*(?:\n[ \t]+.*)*)").expect("a valid expression")
-    });
-    let mut texts = SETTINGS.iter().filter_map(|name| text_of(&root.join(name)));
-    let value = texts.find_map(|text| Some(SETTING.captures(&text)?[1].to_owned())).unwrap_or(".".into());
-    let words = value.split(|c: char| c.is_whitespace() || "[],\"'".contains(c));
-    words.filter(|word| !word.is_empty()).map(str::to_owned).collect()
-}
-
-fn walk(folder: &Path, files: &mut Vec<String>, root: &Path) {
-    for child in folder.read_dir().into_iter().flatten().flatten() {
-        let path = child.path();
-        if child.file_type().is_ok_and(|kind| kind.is_dir()) {
-            if !is_passed_over(&path) && !chooses_files(&path) {
-                walk(&path, files, root);
-            }
-        } else if is_test_file(&path) {
-            files.push(shown(&path, root));
-        }
-    }
-}
-
-/// Whether pytest, by default, stays out of this folder.
-pub(super) fn is_passed_over(folder: &Path) -> bool {
-    let name = folder.file_name().unwrap_or_default().to_string_lossy();
-    let is_environment = || ["pyvenv.cfg", "conda-meta"].iter().any(|mark| folder.join(mark).exists());
-    name.starts_with('.') || name.ends_with(".egg") || PASSED_OVER.contains(&&*name) || is_environment()
-}
-
-pub(super) fn is_test_file(file: &Path) -> bool {
-    let name = file.file_name().unwrap_or_default().to_string_lossy();
-    name.starts_with("test_") && name.ends_with(".py") || name.ends_with("_test.py")
 }
 
 fn nearest_sibling(file: &Path) -> Option<String> {
