@@ -28,7 +28,7 @@ def leak_then(project, ending, **keys):
 def test_nothing_outlives_a_test_and_a_bystander_is_spared(machine, wayward_program, ending, outcome):
     leak_then(machine, ending)
     # Shorter than the grace of the leaks, which must not count against the test.
-    machine.listing(["test_a.py::test_a TIMEOUT (2s)"], servers={"api": server(*LEAKS)})
+    machine.listing(["test_a.py::test_a TIMEOUT (2s)"], servers={"api": server(*LEAKS, grace="200ms")})
     with subprocess.Popen([wayward_program, "0", "mute"]) as bystander:
         try:
             assert machine.run(code=int(outcome != "passed")).outcomes == {"test_a.py::test_a": outcome}
@@ -47,7 +47,7 @@ def test_a_cancel_does_not_wait_out_a_long_grace(machine, number):
 
 
 def test_a_closed_terminal_is_a_cancel_with_a_report(machine):
-    leak_then(machine, "hold()", grace="60s")
+    leak_then(machine, "hold()", grace="200ms")
     window, terminal = pty.openpty()
 
     def attach():
