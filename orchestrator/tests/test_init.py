@@ -35,6 +35,7 @@ def test_sglang_gets_a_stage_for_each_suite_and_backend(bare):
     calls = {
         "a": 'register_cuda_ci(5, stage="base-b", runner_config="2-gpu-large")\nregister_cpu_ci(1, "base-a-test-cpu")',
         "b": 'register_amd_ci(5, "base-b-test-2-gpu-large")\nregister_cpu_ci(1, "base-a-test-cpu", nightly=True)',
+        "d": 'register_amd_ci(5, "old")\nregister_amd_ci(5, "old-amd")',
         "c": 'register_npu_ci(5, "", disabled="no runner")\nos.environ["CUDA_VISIBLE_DEVICES"] = "1"',
     }
     head = "import os, unittest\nregister_cuda_ci = register_cpu_ci = lambda *args, **more: None\n"
@@ -47,6 +48,8 @@ def test_sglang_gets_a_stage_for_each_suite_and_backend(bare):
     assert {name: (one.get("gpus"), "on_demand" in one) for name, one in written(bare)["stages"].items()} == {
         "base-b-test-2-gpu-large": (2, False),
         "base-b-test-2-gpu-large-amd": (None, False),
+        "old.amd": (None, False),
+        "old-amd": (None, False),
         "base-a-test-cpu": (None, False),
         "base-a-test-cpu-nightly": (None, True),
     }

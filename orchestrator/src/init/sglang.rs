@@ -40,12 +40,15 @@ stages:
 fn stages(registrations: &[Registration]) -> Vec<Proposal> {
     let named = registrations.iter().filter(|one| !one.context.is_empty());
     let suites = BTreeSet::from_iter(named.map(|one| (one.hw != "cuda", &*one.hw, &*one.context, one.nightly)));
+    let contexts = BTreeSet::from_iter(registrations.iter().map(|one| &*one.context));
     let mut proposals = Vec::new();
     for (is_other, hw, context, nightly) in suites {
         let words: Vec<_> = context.split('-').collect();
         let mut name = vec![context];
         name.extend((is_other && !words.contains(&hw)).then_some(hw));
         name.extend((nightly && !words.contains(&"nightly")).then_some("nightly"));
+        // A made-up name must not be that of another suite.
+        let joint = if contexts.contains(&*name.join("-")) { "." } else { "-" };
         let count = words.windows(2).find_map(|pair| pair[0].parse().ok().filter(|_| pair[1] == "gpu"));
         let config = StageConfig {
             context: Some(context.into()),
@@ -55,7 +58,7 @@ fn stages(registrations: &[Registration]) -> Vec<Proposal> {
             facts: [("hw".into(), Some(hw.into())), ("nightly".into(), Some(nightly.to_string()))].into(),
             ..StageConfig::default()
         };
-        proposals.push(Proposal { name: free_name(&name.join("-"), &proposals), config, note: None });
+        proposals.push(Proposal { name: free_name(&name.join(joint), &proposals), config, note: None });
     }
     proposals
 }
