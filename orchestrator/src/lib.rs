@@ -6,10 +6,12 @@ compile_error!("ci-run needs Linux: it ends process trees through subreapers and
 mod check;
 mod cli;
 mod error;
+mod executor;
 mod init;
 mod input;
 mod journal;
 mod machine;
+mod pipeline;
 mod plan;
 mod project;
 mod replay;

@@ -75,7 +75,8 @@ pub fn search(
         return hits;
     }
     for stage in catalog.config.split_stages().iter().filter(|split| split.base == one.stage.base) {
-        let planner = Planner { stage, catalog, selection, waivers, durations, narrowing: &Narrowing::default() };
+        let (narrowing, reusable) = (&Narrowing::default(), &Default::default());
+        let planner = Planner { stage, catalog, selection, waivers, durations, narrowing, reusable };
         let Ok(plan) = planner.plan(Parts::Exactly(1)).map_err(|errors| troubles.extend(errors)) else { continue };
         let hit = |id, waived, reason| Hit { id, stage: stage.name.clone(), waived, reason };
         let waived = plan.waived.into_iter().map(|one| hit(one.id, true, one.reason));

@@ -1,17 +1,25 @@
 //! `ci-run merge`
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
-use super::{print, print_json, store};
+use super::{print, print_json, say, store};
 use crate::error::Result;
-use crate::project::Project;
-use crate::report::{self, gather};
-use crate::verdict::{self, Scope};
+use crate::journal::Journal;
+use crate::journal::file::read_run;
+use crate::journal::record::Fault;
+use crate::pipeline::format::FILE;
+use crate::plan::format::Plan;
+use crate::project::{Project, read_pipeline, read_plan};
+use crate::report::pipeline::Console;
+use crate::report::{self, gather, one_line};
+use crate::run;
+use crate::verdict::{self, Report, Scope};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  ci-run merge --plan plan.json downloads/ --out merged")]
 pub struct Args {
-    /// The plan that the parts ran, from `ci-run plan --json`
+    /// The plan that the parts ran, from `ci-run plan --json`; or the pipeline.json of `pipeline --emit`
     #[arg(long, value_name = "FILE")]
     plan: PathBuf,
     /// A run's folder, a part's folder, or a folder of such folders
@@ -29,17 +37,52 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let plan = crate::project::read_plan(&args.plan)?;
-    let (journals, warnings) = gather::find(&args.folders, &args.out)?;
-    gather::copy_into(&args.out, &verdict::counted(&plan, &journals))?;
-    report::write_json(&args.out, "plan.json", &plan)?;
-    let mut merged = verdict::judge(&plan, &journals, Scope::Merged);
-    if args.store_durations {
-        store::durations(&Project::find()?, &plan, &journals, &merged)?;
+    if args.plan.ends_with(FILE) {
+        return merge_pipeline(&args);
     }
-    drop(journals);
-    merged.add_faults(warnings);
-    report::write(&args.out, &merged)?;
+    let plan = read_plan(&args.plan)?;
+    let (journals, warnings) = gather::find(&args.folders, &args.out)?;
+    let merged = merge(&args, &plan, &journals, warnings, &args.out)?;
     if args.json { print_json(&merged) } else { print(&report::summary(&merged, &args.out)) }?;
     Ok(merged.exit_code())
+}
+
+fn merge(args: &Args, plan: &Plan, journals: &[Journal], faults: Vec<Fault>, out: &Path) -> Result<Report> {
+    gather::copy_into(out, &verdict::counted(plan, journals))?;
+    report::write_json(out, "plan.json", plan)?;
+    let mut merged = verdict::judge(plan, journals, Scope::Merged);
+    if args.store_durations {
+        store::durations(&Project::find()?, plan, journals, &merged)?;
+    }
+    merged.add_faults(faults);
+    report::write(out, &merged)?;
+    Ok(merged)
+}
+
+fn merge_pipeline(args: &Args) -> Result<u8> {
+    let (mut pipeline, plans) = (read_pipeline(&args.plan)?, args.plan.with_file_name("."));
+    let (journals, warnings) = gather::find(&args.folders, &args.out)?;
+    warnings.iter().for_each(|warning| say(&format!("warning: {}", one_line(&warning.message))));
+    let mut by_stage: BTreeMap<String, Vec<Journal>> = BTreeMap::new();
+    for journal in journals {
+        // A part that is of no stage, or cannot be read, makes the first stage red.
+        let known = pipeline.stages.iter().find(|stage| **stage == journal.begin.stage);
+        by_stage.entry(known.or(pipeline.stages.first()).cloned().unwrap_or_default()).or_default().push(journal);
+    }
+    run::folder::create(&args.out)?;
+    for stage in pipeline.stages.clone() {
+        let (plan, out) = (read_plan(&plans.join(&stage).join("plan.json"))?, args.out.join(&stage));
+        let mut journals = by_stage.remove(&stage).unwrap_or_default();
+        // The matrix has no job for an empty part, so its journal is the one written with the plan.
+        let is_given = |name: &String| journals.iter().any(|one| one.begin.part == *name && one.begin.stage == stage);
+        let empty = plan.layout.parts.iter().filter(|part| part.tests.is_empty() && !is_given(&part.name));
+        let unrun: Vec<_> = empty.flat_map(|part| read_run(&plans.join(&stage).join(&part.name))).flatten().collect();
+        journals.extend(unrun);
+        let merged = merge(args, &plan, &journals, Vec::new(), &out)?;
+        Console::default().stage_ended(&merged, &out);
+        pipeline.take_report(&merged);
+    }
+    pipeline.conclude();
+    report::write_json(&args.out, FILE, &pipeline)?;
+    super::pipeline::show(&pipeline, &args.out, args.json)
 }

@@ -8,6 +8,7 @@ mod init;
 mod list;
 mod machine;
 mod merge;
+mod pipeline;
 mod plan;
 mod planning;
 mod repro;
@@ -66,6 +67,8 @@ enum Verb {
     Bisect(bisect::Args),
     /// Balance tests over parts by a file of durations, with no project
     Split(split::Args),
+    /// Run many stages, chosen by the flags of `/bot run`, here or on Slurm
+    Pipeline(pipeline::Args),
     /// Write a first project file for this checkout
     Init(init::Args),
     /// Print the JSON Schema of the project file or of test lists, for editors
@@ -117,6 +120,7 @@ fn dispatch(cli: Cli) -> Result<u8> {
         Verb::Repro(args) => repro::run(args),
         Verb::Bisect(args) => bisect::run(args),
         Verb::Split(args) => split::run(args),
+        Verb::Pipeline(args) => pipeline::run(args),
         Verb::Init(args) => init::run(args),
         Verb::Schema(args) => schema::run(args),
     }

@@ -71,16 +71,11 @@ impl Planning {
             self.marker.clone().map(Filter::Marker),
             self.filterset.clone().map(Filter::Filterset),
         ];
-        let ids = |red: bool| {
-            let rows = earlier.iter().flat_map(|report| &report.tests);
-            rows.filter(|row| row.outcome.is_red() == red).map(|row| row.id.clone()).collect()
-        };
         let narrowing = Narrowing {
             tests: self.tests.iter().map(|typed| id_of_path(project, typed).unwrap_or(typed.clone())).collect(),
             filters: filters.into_iter().flatten().collect(),
-            failed: earlier.is_some().then(|| ids(true)),
-            green: ids(false),
             run_waived: self.run_waived,
+            ..earlier.as_ref().map(red_tests).unwrap_or_default()
         };
         narrowing.check_filters(&project.config)?;
         Ok((stage, narrowing))
@@ -103,6 +98,11 @@ impl Planning {
             ..Settings::default()
         })
     }
+}
+
+pub fn red_tests(report: &Report) -> Narrowing {
+    let ids = |red| report.tests.iter().filter(|row| row.outcome.is_red() == red).map(|row| row.id.clone()).collect();
+    Narrowing { failed: Some(ids(true)), green: ids(false), ..Narrowing::default() }
 }
 
 fn red_report(folder: &Path) -> Result<Report> {

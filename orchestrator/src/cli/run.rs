@@ -60,6 +60,9 @@ pub struct Args {
     /// Pretend that the machine has these GPUs, such as B200:4
     #[arg(long, value_name = "NAME:COUNT")]
     simulate_gpus: Option<Simulated>,
+    /// This is a pipeline's job: set-up is done, and the results are the pipeline's
+    #[arg(long, hide = true, requires = "plan")]
+    job: bool,
     #[command(flatten)]
     output: Output,
 }
@@ -106,7 +109,7 @@ pub fn run(args: Args) -> Result<u8> {
     let report = run_stage(&session, &args, given, &narrowing, &out);
     let ended_early = report.is_err();
     let code = args.output.show(&session, report, &out)?;
-    if ended_early {
+    if ended_early && !args.job {
         folder::make_latest(&project, &out);
     }
     Ok(code)
@@ -116,6 +119,7 @@ fn run_stage(session: &Session, args: &Args, given: Option<Plan>, narrowing: &Na
     let parts = args.planning.parts(&session.stage)?;
     let mut hardware = session.hardware()?;
     let prepared = match given {
+        Some(plan) if args.job => session.adopt_without_setup(plan)?,
         Some(plan) => session.adopt(plan)?,
         None => session.prepare(narrowing, parts)?,
     };
@@ -127,6 +131,7 @@ fn run_stage(session: &Session, args: &Args, given: Option<Plan>, narrowing: &Na
         jobs: args.jobs.map(NonZeroUsize::get),
         steal: !args.no_steal,
         fail_fast: args.fail_fast,
+        aside: args.job,
         ..args.output.options()
     };
     let journals = session.execute(&prepared, &assignments, &mut hardware, &options, out)?;
@@ -138,7 +143,7 @@ fn run_stage(session: &Session, args: &Args, given: Option<Plan>, narrowing: &Na
     }
     if report.stopped.is_none() {
         // Coverage of some of the tests says nothing about the whole.
-        let is_whole = alone.is_none() && !report.partial && plan.elsewhere.is_empty();
+        let is_whole = alone.is_none() && !report.partial && plan.elsewhere.is_empty() && plan.reused.is_empty();
         report.add_faults(session.conclude_suites(
             plan,
             out,

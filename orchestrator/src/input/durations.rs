@@ -5,6 +5,7 @@ mod parse;
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::entry::Entry;
 use crate::error::Diagnostic;
@@ -37,10 +38,10 @@ impl Durations {
     }
 
     /// Takes a registration's `est_time` for each file that has no recorded time.
-    pub fn or_estimates(mut self, entries: Option<&[Entry]>) -> Self {
+    pub fn or_estimates(mut self: Arc<Self>, entries: Option<&[Entry]>) -> Arc<Self> {
         for entry in entries.into_iter().flatten().filter(|entry| entry.waiver.is_none()) {
             if let Some(time) = entry.est_time {
-                self.tests.entry(entry.text.clone()).or_insert(time.as_secs_f64());
+                Arc::make_mut(&mut self).tests.entry(entry.text.clone()).or_insert(time.as_secs_f64());
             }
         }
         self

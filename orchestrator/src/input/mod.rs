@@ -21,7 +21,7 @@ pub mod values;
 pub mod waivers;
 mod yaml;
 
-pub use nearest::nearest;
+pub use nearest::{choices, nearest};
 
 #[cfg(test)]
 mod tests;

@@ -113,6 +113,20 @@ impl Stage {
         self.config.gpus.unwrap_or(u32::from(self.config.gpu.is_some() || self.config.device.is_some()))
     }
 
+    pub fn is_multi_gpu(&self) -> bool {
+        self.gpus() > 1
+    }
+
+    /// TensorRT-LLM's names start with the hardware.
+    pub fn first_word(&self) -> &str {
+        self.base.split('-').next().unwrap_or(&self.base)
+    }
+
+    /// From a word such as `2_Nodes` in its name.
+    pub fn nodes(&self) -> u32 {
+        self.base.split('-').find_map(|word| word.strip_suffix("_Nodes")?.parse().ok()).unwrap_or(1)
+    }
+
     pub fn facts(&self) -> Facts {
         let when = match self.config.when {
             When::PreMerge => "pre_merge",
@@ -141,8 +155,7 @@ impl Stage {
 
     /// What `full:SCOPE/` may say to mean this stage.
     pub fn scopes(&self) -> Vec<String> {
-        let hardware = self.base.split('-').next().unwrap_or(&self.base);
-        let mut scopes = vec![hardware.to_owned(), self.base.clone(), self.name.clone()];
+        let mut scopes = vec![self.first_word().to_owned(), self.base.clone(), self.name.clone()];
         // With one split, the bare name and `-1` are the same stage.
         scopes.extend((self.config.splits == 1).then(|| format!("{}-1", self.base)));
         scopes.extend(self.facts().sm_scope());

@@ -12,7 +12,7 @@ pub use super::Journal;
 use super::record::{Begin, Fault, Line, Record, Severity, Span, VERSION};
 use crate::error::{Error, OrMachine, Result};
 
-const FILE_NAME: &str = "journal.jsonl";
+pub const FILE_NAME: &str = "journal.jsonl";
 /// How much of the start and the end of a long output is quoted.
 const HEAD_BYTES: u64 = 16 << 10;
 const TAIL_BYTES: u64 = 48 << 10;

@@ -2,6 +2,7 @@
 
 pub mod file;
 pub mod record;
+pub mod stitch;
 
 use std::path::PathBuf;
 

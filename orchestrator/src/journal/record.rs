@@ -20,6 +20,11 @@ pub struct Line {
 pub enum Record {
     /// Always the first line.
     Begin(Box<Begin>),
+    /// In a pipeline: the lines from here on are those of this job.
+    Job {
+        number: usize,
+        host: String,
+    },
     /// The part cannot go on until it gets this.
     Waiting {
         reason: String,
@@ -198,7 +203,22 @@ pub enum Stop {
     MachineFault,
     /// The user quit the debugger.
     Quit,
+    /// Its job in a pipeline was ended, as by Slurm's time limit, or could not begin.
+    Outside,
     Signal(i32),
+}
+
+impl Stop {
+    pub fn reason(self) -> String {
+        match self {
+            Self::FailFast => "--fail-fast stopped the run".into(),
+            Self::GlobalTimeout => "global_timeout stopped the run".into(),
+            Self::MachineFault => "a machine fault stopped the run".into(),
+            Self::Quit => "quitting the debugger stopped the run".into(),
+            Self::Outside => "its job ended first".into(),
+            Self::Signal(number) => format!("signal {number} stopped the run"),
+        }
+    }
 }
 
 impl Attempt {

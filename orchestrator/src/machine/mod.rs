@@ -1,5 +1,6 @@
 //! What a run owns on this machine: process trees, servers, namespaces, ports and GPUs.
 
+pub mod foreground;
 pub mod gpu;
 mod keeper;
 mod ledger;

@@ -29,6 +29,8 @@ pub struct Planner<'p> {
     pub waivers: &'p Waivers,
     pub durations: &'p Durations,
     pub narrowing: &'p Narrowing,
+    /// Tests that need not run again, each with why. The splits are cut as if there were none.
+    pub reusable: &'p BTreeMap<String, String>,
 }
 
 impl Planner<'_> {
@@ -57,6 +59,9 @@ impl Planner<'_> {
                 None if self.narrowing.run_waived => continue,
                 Some((Action::Skip, reason)) if !self.narrowing.run_waived => {
                     plan.waived.push(settled(tests[test].id, reason))
+                }
+                _ if self.reusable.contains_key(tests[test].id) => {
+                    plan.reused.push(settled(tests[test].id, Some(&self.reusable[tests[test].id])))
                 }
                 _ => {
                     plan.tests.insert(tests[test].id.to_owned(), self.planned(test, waiver, &costs));
@@ -168,6 +173,8 @@ impl Planner<'_> {
                 Some(_) => error.help(format!("see why with: ci-run list --stage {stage} --explain")),
                 None => error.help("its suites collected nothing: look at their `root` and `args`"),
             }];
+        } else if self.narrowing.may_keep_none {
+            errors.clear();
         } else if errors.is_empty() && plan.partial && is_idle {
             let error = Diagnostic::new(format!("these flags leave no test of stage {stage} to run"));
             errors.push(if plan.waived.is_empty() { error } else { error.help("they are waived: add --run-waived") });

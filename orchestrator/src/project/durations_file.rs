@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::fs::File;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::{Project, read_text, shown};
 use crate::error::{OrMachine, Result};
@@ -17,7 +18,12 @@ impl Project {
         self.root.join(expand(&self.config.durations, |name| matches!(name, Placeholder::Gpu).then(|| gpu.to_owned())))
     }
 
-    pub fn durations(&self, stage: &Stage) -> Result<Durations> {
+    /// As they were when first asked for.
+    pub fn durations(&self, stage: &Stage) -> Result<Arc<Durations>> {
+        super::once(&self.kept.durations, self.durations_file(stage), || self.read_durations(stage))
+    }
+
+    fn read_durations(&self, stage: &Stage) -> Result<Durations> {
         let file = self.durations_file(stage);
         if !file.exists() {
             return Ok(Durations::default());
@@ -38,7 +44,7 @@ impl Project {
         // Stages that end together must not undo each other's update.
         let turn = std::fs::create_dir_all(folder).and_then(|()| File::open(folder)).or_machine(writing)?;
         turn.lock().or_machine(writing)?;
-        let mut durations = self.durations(stage)?;
+        let mut durations = self.read_durations(stage)?;
         let (measured, gone) = (measure(&durations), gone.iter().map(String::as_str).collect::<HashSet<_>>());
         durations.learn(&measured, |id| gone.contains(id));
         super::replace_file(&file, |text| text.write_all(durations.to_text().as_bytes()))?;

@@ -8,18 +8,23 @@ pub mod git;
 mod implied;
 pub mod layout;
 mod lists;
+mod pipeline_files;
 mod plan_file;
 mod registered;
 mod report_file;
 pub mod sources;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 
+pub use pipeline_files::{read_pipeline, write_journal};
 pub use plan_file::read_plan;
 
 use crate::error::{Diagnostic, Error, OrMachine, Result};
 use crate::input::condition::Absent;
 use crate::input::config::Config;
+use crate::input::durations::Durations;
 use crate::input::entry::Entry;
 use crate::input::stage::Stage;
 use crate::input::test_db::{self, Lists};
@@ -30,13 +35,27 @@ pub use report_file::read_report;
 
 const FILES: [&str; 2] = ["ci-run.yml", "ci/ci-run.yml"];
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Project {
     /// Absolute.
     pub root: PathBuf,
     pub config: Config,
     /// `None` when there is no project file and `config` is implied.
     pub file: Option<PathBuf>,
+    kept: Arc<Kept>,
+}
+
+/// The large files that all stages of a pipeline share, each read once.
+#[derive(Default)]
+struct Kept {
+    lists: Mutex<BTreeMap<(), Arc<Lists>>>,
+    durations: Mutex<BTreeMap<PathBuf, Arc<Durations>>>,
+}
+
+fn once<K: Ord, V>(kept: &Mutex<BTreeMap<K, Arc<V>>>, key: K, read: impl FnOnce() -> Result<V>) -> Result<Arc<V>> {
+    let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
+    let value = kept.get(&key).cloned().map_or_else(|| read().map(Arc::new), Ok)?;
+    Ok(kept.entry(key).or_insert(value).clone())
 }
 
 impl Project {
@@ -45,10 +64,10 @@ impl Project {
         let start = std::env::current_dir().or_machine(|| "find the working directory")?;
         if let Some((root, file)) = nearest_project_file(&start)? {
             let config = Config::parse(&shown(&file, root), &read_text(&file)?)?;
-            return Ok(Self { root: root.to_owned(), config, file: Some(file) });
+            return Ok(Self { root: root.to_owned(), config, file: Some(file), kept: Arc::default() });
         }
         let (root, config) = implied::project(&start);
-        Ok(Self { root, config, file: None })
+        Ok(Self { root, config, file: None, kept: Arc::default() })
     }
 
     /// The stage of that name; with no name, the project's only one.
@@ -80,7 +99,7 @@ impl Project {
     /// What the stage's facts select, for all its splits. `None` when it has no context, and so takes every test.
     pub fn entries(&self, stage: &Stage) -> Result<Option<Vec<Entry>>> {
         let Some(context) = &stage.config.context else { return Ok(None) };
-        let (lists, scopes) = (self.lists()?, stage.scopes_of_all_splits());
+        let (lists, scopes) = (once(&self.kept.lists, (), || self.lists())?, stage.scopes_of_all_splits());
         let entries = test_db::select(&lists.context(context)?.blocks, &stage.facts(), Absent::Passes, Some(&scopes));
         Ok(Some(entries.into_iter().cloned().collect()))
     }

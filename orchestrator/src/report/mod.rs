@@ -4,6 +4,7 @@ mod files;
 pub mod gather;
 mod junit;
 pub mod overview;
+pub mod pipeline;
 pub mod progress;
 mod summary;
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! What the console says at the end. The closing lines matter most, so details come first.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use console::Color;
 use indexmap::IndexMap;
@@ -151,7 +151,7 @@ impl<'a> Summary<'a> {
             (Verdict::Cancelled, _) => self.paint("CANCELLED", Color::Red),
         };
         self.say(format!("stage {}: {verdict}", one_line(&report.stage)));
-        self.say(totals(report));
+        self.say(totals(&report.totals));
     }
 
     fn heading(&mut self, row: &Row) {
@@ -219,13 +219,13 @@ fn parts_to_repeat(report: &Report) -> Vec<&str> {
 }
 
 /// Never coloured, and always with the first three counts, for scripts. `failed` counts every red outcome.
-fn totals(report: &Report) -> String {
-    let count = |outcome| report.totals.get(&outcome).copied().unwrap_or(0);
+pub(super) fn totals(totals: &BTreeMap<Outcome, usize>) -> String {
+    let count = |outcome| totals.get(&outcome).copied().unwrap_or(0);
     let named = |wanted: &dyn Fn(Outcome) -> bool| -> Vec<String> {
-        let rest = report.totals.iter().filter(|&(&outcome, _)| outcome > Outcome::Skipped && wanted(outcome));
+        let rest = totals.iter().filter(|&(&outcome, _)| outcome > Outcome::Skipped && wanted(outcome));
         rest.map(|(outcome, count)| format!("{count} {}", outcome.name())).collect()
     };
-    let red: usize = report.totals.iter().filter(|(outcome, _)| outcome.is_red()).map(|(_, count)| count).sum();
+    let red: usize = totals.iter().filter(|(outcome, _)| outcome.is_red()).map(|(_, count)| count).sum();
     let mut line = format!("{} passed, {red} failed, {} skipped", count(Outcome::Passed), count(Outcome::Skipped));
     for green in named(&|outcome| !outcome.is_red()) {
         line += &format!(", {green}");

@@ -1,7 +1,7 @@
 //! The project's own commands, such as `setup`. They write to the console, and leave nothing running.
 
 use std::collections::BTreeSet;
-use std::sync::mpsc;
+use std::sync::{Mutex, PoisonError, mpsc};
 
 use super::diagnose::GRACE;
 use super::session::Session;
@@ -10,15 +10,23 @@ use crate::error::{Error, Result};
 use crate::machine::tree::{Exit, Spec, Tree};
 
 impl Session<'_> {
-    /// Runs the `setup` of these suites, each distinct command once.
+    /// Runs the `setup` of these suites, each distinct command once. A later stage repeats one only under
+    /// other variables of its own.
     pub(super) fn set_up(&self, wanted: impl Fn(&str) -> bool) -> Result<()> {
-        let (variables, mut done) = (self.stand_in_variables()?, BTreeSet::new());
+        static DONE: Mutex<BTreeSet<(Vec<String>, String)>> = Mutex::new(BTreeSet::new());
+        // Held throughout, so that no stage collects while another is still building.
+        let mut done = DONE.lock().unwrap_or_else(PoisonError::into_inner);
+        let (variables, own) = (self.stand_in_variables()?, format!("{:?}", self.stage.config.env));
         for (name, suite) in self.project.config.suites.iter().filter(|(name, _)| wanted(name)) {
-            for command in suite.setup.iter().filter(|command| done.insert(*command)) {
-                let mut spec = Spec::new(variables.expand_all(command, None), &self.project.root);
+            for command in &suite.setup {
+                let key = (variables.expand_all(command, None), own.clone());
+                if done.contains(&key) {
+                    continue;
+                }
+                let mut spec = Spec::new(&key.0, &self.project.root);
                 spec.env = variables.env([&suite.env, &self.stage.config.env], None);
                 match self.run_to_end(spec)? {
-                    Exit::Code(0) => {}
+                    Exit::Code(0) => drop(done.insert(key)),
                     exit => {
                         return Err(Error::Failed(format!(
                             "`{}`, in the setup of suite {name}, {exit}",

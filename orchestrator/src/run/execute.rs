@@ -93,7 +93,7 @@ impl Session<'_> {
         }
         folder::clear_parts(out, |part| is_whole || assignments.iter().any(|assignment| assignment.part == part))?;
         report::write_json(out, "plan.json", plan)?;
-        let mut journals = self.open_journals(prepared, assignments, hardware, options, out)?;
+        let mut journals = self.open_journals(prepared, assignments, hardware.degraded.clone(), options, out)?;
         self.announce(&mut journals.progress, work, hardware);
         record_import_errors(&mut journals, prepared, assignments, out)?;
 
@@ -105,11 +105,25 @@ impl Session<'_> {
         Ok(journals.close())
     }
 
+    /// Writes the folder of a run in which no test has started yet, for a pipeline's jobs to continue.
+    pub fn lay_out(&self, prepared: &Prepared, degraded: Option<String>, out: &Path) -> Result<()> {
+        let parts = 0..prepared.plan.layout.parts.len();
+        let assignments: Vec<_> = parts.clone().map(|part| Assignment { part, steps: Vec::new() }).collect();
+        folder::create(out)?;
+        folder::clear_parts(out, |_| true)?;
+        report::write_json(out, "plan.json", &prepared.plan)?;
+        let options = Options { quiet: true, ..Options::default() };
+        let mut journals = self.open_journals(prepared, &assignments, degraded, &options, out)?;
+        record_import_errors(&mut journals, prepared, &assignments, out)?;
+        parts.for_each(|part| journals.record(part, 0.0, Record::Finish { stopped: None }));
+        journals.flush().map_or(Ok(()), |(_, cause)| Err(cause)).or_machine(|| format!("write in {}", out.display()))
+    }
+
     fn open_journals(
         &self,
         prepared: &Prepared,
         assignments: &[Assignment],
-        hardware: &Hardware,
+        degraded: Option<String>,
         options: &Options,
         out: &Path,
     ) -> Result<Journals> {
@@ -129,7 +143,7 @@ impl Session<'_> {
             commit: checkout.map(|checkout| checkout.commit),
             // Words for the runner can deselect tests unseen, unless a plan says which there must be.
             partial: plan.partial || !self.settings.runner_args.is_empty() && !prepared.from_file,
-            degraded: hardware.degraded.clone(),
+            degraded,
             fail_if_all_skipped: self.stage.config.all_skipped == input::config::Severity::Fail,
             settings: Settings { env: Some(self.project.declared_env(&self.stage)), ..self.settings.clone() },
         };

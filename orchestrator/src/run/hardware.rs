@@ -37,6 +37,15 @@ impl Session<'_> {
         Ok(hardware)
     }
 
+    /// Why a job of this stage will be degraded, as far as is known before it runs.
+    pub fn foreseen_degradation(&self, runs_here: bool) -> Option<String> {
+        let may_lack = runs_here && self.project.config.missing_gpus == MissingGpus::Run;
+        match &self.settings.simulate_gpus {
+            Some(gpus) => Some(format!("the GPUs are simulated ({gpus})")),
+            None => may_lack.then(|| self.hardware().ok()?.degraded).flatten(),
+        }
+    }
+
     pub(super) fn require(&self, hardware: &mut Hardware, gpus: u32, who: &str) -> Result<()> {
         if gpus as usize <= hardware.pool.capacity() {
             return Ok(());

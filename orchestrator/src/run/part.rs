@@ -19,7 +19,7 @@ use crate::journal::record::{Attempt, Span};
 use crate::machine::gpu::Lease;
 use crate::machine::ports::Ports;
 use crate::machine::sandbox::Sandbox;
-use crate::machine::server::{Ready, Server};
+use crate::machine::server::Server;
 use crate::machine::tree::Spec;
 use crate::plan::needs::Need;
 use crate::runner::protocol::{Filter, Order, Start};
@@ -134,17 +134,9 @@ impl<'r> Part<'r> {
     }
 
     pub fn start_server(&mut self, index: ServerIx) -> Result<()> {
-        let (session, variables) = (self.shared.session, self.variables()?);
-        let about = &session.project.config.servers[index];
-        let mut spec = Spec::new(variables.expand_all(&about.command, Some(index)), &session.project.root);
-        (spec.env, spec.grace) = (variables.env([&session.stage.config.env, &about.env], Some(index)), about.grace.0);
+        let variables = self.variables()?;
+        let (mut spec, ready) = self.shared.session.server(index, variables);
         self.confine(&mut spec);
-        let ready = match (&about.ready.http, &about.ready.log) {
-            (Some(path), _) => Ready::Http(path.clone()),
-            (None, Some(pattern)) => Ready::Log(pattern.0.clone()),
-            (None, None) if about.ready.tcp == Some(false) => Ready::Started,
-            (None, None) => Ready::Tcp,
-        };
         let (part, outbox, log_start) = (self.index, self.outbox.clone(), self.log_length(index));
         let tell = move |event| drop(outbox.send(Message::Server(part, index, event)));
         let server = Server::start(spec, variables.port(index), ready, &self.folder.join(self.log_name(index)), tell)?;

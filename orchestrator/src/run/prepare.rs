@@ -1,13 +1,17 @@
 //! From a stage to its plan: read the project's files, collect, and hand both to the planner.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::session::Session;
 use crate::error::{Error, Result};
+use crate::input::durations::Durations;
+use crate::input::entry::Entry;
 use crate::input::source::none;
+use crate::input::waivers::Waivers;
 use crate::plan::format::Plan;
 use crate::plan::stage::{Parts, Planner};
-use crate::select::catalog::Catalog;
+use crate::select::catalog::{Catalog, Collection};
 use crate::select::gone::gone;
 use crate::select::narrow::Narrowing;
 use crate::select::selection::Selection;
@@ -21,8 +25,23 @@ pub struct Prepared {
     pub from_file: bool,
 }
 
+/// What all splits of a stage are planned from.
+pub struct Found {
+    entries: Option<Vec<Entry>>,
+    waivers: Waivers,
+    durations: Arc<Durations>,
+    collections: BTreeMap<String, Collection>,
+}
+
 impl Session<'_> {
     pub fn prepare(&self, narrowing: &Narrowing, parts: Parts) -> Result<Prepared> {
+        let found = self.find_tests(narrowing)?;
+        let mut prepared = self.plan(&found, narrowing, &BTreeMap::new(), parts)?;
+        prepared.plan.gone = self.gone(&found);
+        Ok(prepared)
+    }
+
+    pub fn find_tests(&self, narrowing: &Narrowing) -> Result<Found> {
         let (project, stage) = (self.project, &self.stage);
         let mut errors = Vec::new();
         let entries = gathering(project.entries(stage), &mut errors)?;
@@ -34,13 +53,26 @@ impl Session<'_> {
         for (suite, wanted) in &mut wanted {
             wanted.filters.extend(narrowing.filters_for(project.config.suites[suite].runner).cloned());
         }
-        let collections = self.collect(wanted)?;
-        let catalog = &Catalog::new(&project.config, &collections);
-        let selection = &Selection::new(catalog, entries.as_deref())?;
-        let mut plan =
-            Planner { stage, catalog, selection, waivers: &waivers, durations: &durations, narrowing }.plan(parts)?;
+        Ok(Found { collections: self.collect(wanted)?, entries, waivers, durations })
+    }
+
+    /// The recorded ids that no longer exist.
+    pub fn gone(&self, found: &Found) -> Vec<String> {
         let exists = |suite: &_, path: &str| self.root_of(suite).join(path).exists();
-        plan.gone = gone(catalog, stage, durations.tests.keys(), exists);
+        gone(&Catalog::new(&self.project.config, &found.collections), &self.stage, found.durations.tests.keys(), exists)
+    }
+
+    /// `reusable` are the tests that need not run again, each with why.
+    pub fn plan(
+        &self,
+        Found { entries, waivers, durations, collections }: &Found,
+        narrowing: &Narrowing,
+        reusable: &BTreeMap<String, String>,
+        parts: Parts,
+    ) -> Result<Prepared> {
+        let (stage, catalog) = (&self.stage, &Catalog::new(&self.project.config, collections));
+        let selection = &Selection::new(catalog, entries.as_deref())?;
+        let plan = Planner { stage, catalog, selection, waivers, durations, narrowing, reusable }.plan(parts)?;
 
         let failed =
             selection.blocked.iter().filter(|blocked| plan.unimportable.iter().any(|one| one.id == blocked.id));
@@ -53,8 +85,13 @@ impl Session<'_> {
 
     /// Takes a plan that was made earlier, if the project still has its suites, and sets those up.
     pub fn adopt(&self, plan: Plan) -> Result<Prepared> {
+        let prepared = self.adopt_without_setup(plan)?;
+        self.set_up(|suite| prepared.plan.suites.contains_key(suite))?;
+        Ok(prepared)
+    }
+
+    pub fn adopt_without_setup(&self, plan: Plan) -> Result<Prepared> {
         self.check_suites(&plan)?;
-        self.set_up(|suite| plan.suites.contains_key(suite))?;
         Ok(Prepared { plan, import_errors: BTreeMap::new(), from_file: true })
     }
 

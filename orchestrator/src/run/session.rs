@@ -10,6 +10,7 @@ use crate::input::config::{Runner, Suite};
 use crate::input::stage::Stage;
 use crate::journal::record::Settings;
 use crate::machine::Scratch;
+use crate::machine::server::Ready;
 use crate::machine::tree::Spec;
 use crate::project::Project;
 use crate::runner::protocol::Start;
@@ -89,6 +90,20 @@ impl<'p> Session<'p> {
         let command = runner::launch(runner.kind, &runner.launch(folder))?;
         let spec = self.spec(name, variables, command);
         Ok((spec, Start { args: runner.args, wrapper: runner.wrapper, shared: runner.shared, ..Start::default() }))
+    }
+
+    /// How to start a server, and how to tell that it is ready.
+    pub(super) fn server(&self, index: usize, variables: &Variables) -> (Spec, Ready) {
+        let about = &self.project.config.servers[index];
+        let mut spec = Spec::new(variables.expand_all(&about.command, Some(index)), &self.project.root);
+        (spec.env, spec.grace) = (variables.env([&self.stage.config.env, &about.env], Some(index)), about.grace.0);
+        let ready = match (&about.ready.http, &about.ready.log) {
+            (Some(path), _) => Ready::Http(path.clone()),
+            (None, Some(pattern)) => Ready::Log(pattern.0.clone()),
+            (None, None) if about.ready.tcp == Some(false) => Ready::Started,
+            (None, None) => Ready::Tcp,
+        };
+        (spec, ready)
     }
 
     /// What a suite has to do once all its workers have ended, if anything.

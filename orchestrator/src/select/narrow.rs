@@ -10,7 +10,7 @@ use crate::input::pattern::Pattern;
 use crate::input::waivers::names_of;
 use crate::runner::protocol::Filter;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Narrowing {
     /// Patterns for ids; the name of a function, class or file does too.
     pub tests: Vec<String>,
@@ -21,6 +21,8 @@ pub struct Narrowing {
     pub green: BTreeSet<String>,
     /// Only the waived tests, as if they were not.
     pub run_waived: bool,
+    /// The stage is one of several that are searched, so it need not hold a match.
+    pub may_keep_none: bool,
 }
 
 impl Narrowing {

@@ -30,7 +30,7 @@ impl<'a> Evidence<'a> {
         evidence.compare_commits();
         let named = evidence.faults.iter().any(|listed| listed.fault.code == "global-timeout");
         if !named && evidence.parts().any(|part| part.stopped == Some(Stop::GlobalTimeout)) {
-            evidence.error("global-timeout", None, stop_reason(Stop::GlobalTimeout));
+            evidence.error("global-timeout", None, Stop::GlobalTimeout.reason());
         }
         evidence
     }
@@ -130,10 +130,10 @@ impl<'a> Evidence<'a> {
     /// Why a test planned for this part is in no journal.
     pub fn why_unstarted(&self, index: usize, name: &str, scope: Scope) -> String {
         match (self.parts.get(&index), self.stop()) {
-            (None, Some(stop)) if scope == Scope::Whole => stop_reason(stop),
+            (None, Some(stop)) if scope == Scope::Whole => stop.reason(),
             (None, _) => format!("{name} is missing"),
             (Some(Witness { finished: false, .. }), _) => format!("the journal of {name} breaks off before it"),
-            (Some(Witness { stopped: Some(stop), .. }), _) => stop_reason(*stop),
+            (Some(Witness { stopped: Some(stop), .. }), _) => stop.reason(),
             (Some(_), _) => format!("{name} ended without starting it"),
         }
     }
@@ -173,7 +173,7 @@ impl Witness<'_> {
     /// Why an attempt that started here has no end.
     pub fn why_cut_short(&self) -> String {
         match self.stopped {
-            Some(stop) => format!("{} while it ran", stop_reason(stop)),
+            Some(stop) => format!("{} while it ran", stop.reason()),
             None if self.finished => "it started, but the journal holds no end".into(),
             None => "ci-run died while it ran".into(),
         }
@@ -195,15 +195,5 @@ impl Witness<'_> {
             })
             .map(|line| line.at);
         rounded(work.next().zip(work.next_back()).map_or(0.0, |(first, last)| last - first))
-    }
-}
-
-fn stop_reason(stop: Stop) -> String {
-    match stop {
-        Stop::FailFast => "--fail-fast stopped the run".into(),
-        Stop::GlobalTimeout => "global_timeout stopped the run".into(),
-        Stop::MachineFault => "a machine fault stopped the run".into(),
-        Stop::Quit => "quitting the debugger stopped the run".into(),
-        Stop::Signal(number) => format!("signal {number} stopped the run"),
     }
 }

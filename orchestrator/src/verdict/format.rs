@@ -168,7 +168,7 @@ impl From<Ending> for Outcome {
 }
 
 impl Row {
-    pub(super) fn unstarted(id: &str, outcome: Outcome, reason: Option<String>) -> Self {
+    pub fn unstarted(id: &str, outcome: Outcome, reason: Option<String>) -> Self {
         Self { id: id.to_owned(), part: None, outcome, attempts: 0, duration_s: 0.0, reason, details: Vec::new() }
     }
 

@@ -110,7 +110,13 @@ impl Report {
     }
 
     pub fn exit_code(&self) -> u8 {
-        match (self.verdict, self.stopped) {
+        self.verdict.exit_code(self.stopped)
+    }
+}
+
+impl Verdict {
+    pub fn exit_code(self, stopped: Option<Stop>) -> u8 {
+        match (self, stopped) {
             (Verdict::Cancelled, Some(Stop::Signal(number))) => exit::signal(number),
             (Verdict::Passed, _) => exit::GREEN,
             (Verdict::MachineFault, _) => exit::MACHINE_FAULT,

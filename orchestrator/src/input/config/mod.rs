@@ -2,6 +2,7 @@
 
 mod retries;
 mod server;
+mod slurm;
 mod suite;
 mod validate;
 
@@ -19,6 +20,7 @@ use super::yaml;
 use crate::error::Diagnostic;
 pub use retries::Retries;
 pub use server::*;
+pub use slurm::Slurm;
 pub use suite::*;
 
 /// A ci-run project: its suites, servers and stages.
@@ -115,11 +117,6 @@ pub struct Need {
     #[serde(default)]
     pub locks: Vec<String>,
 }
-
-/// Settings for running on Slurm.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Slurm {}
 
 /// Settings for the pull-request bot.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]

@@ -1,0 +1,247 @@
+//! `ci-run pipeline`
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+
+use super::planning::red_tests;
+use super::{print, print_json, say, store};
+use crate::error::{Error, OrMachine, Result, exit};
+use crate::executor::drive::Driver;
+use crate::executor::folder::Folder;
+use crate::executor::planning::{Outline, Planning, Reuse};
+use crate::input::stage::Stage;
+use crate::journal::record::Settings;
+use crate::machine::gpu::Simulated;
+use crate::machine::tree::Exit;
+use crate::pipeline::choose::{Choice, choose};
+use crate::pipeline::flags::{Flags, Names};
+use crate::pipeline::format::{FILE, Kind, Pipeline, Setting, VERSION};
+use crate::pipeline::matrix::{self, Cell};
+use crate::plan::format::{hash, rounded};
+use crate::project::{Project, git, read_pipeline, read_report};
+use crate::report::one_line;
+use crate::report::pipeline::{Console, overview, summary};
+use crate::run::session::{self, Session};
+use crate::select::narrow::Narrowing;
+use crate::{executor, run};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  ci-run pipeline --base origin/main --dry-run
+  ci-run pipeline --stage-list 'B200-*, H100-PyTorch-1' --disable-fail-fast
+  ci-run pipeline --add-multi-gpu-test --executor slurm --out results
+  ci-run pipeline --resume results")]
+pub struct Args {
+    #[command(flatten)]
+    flags: Flags,
+    /// Add the stages whose `paths` changed since the merge base with this commit
+    #[arg(long, value_name = "REF")]
+    base: Option<String>,
+    /// Only the red tests of the pipeline in this folder
+    #[arg(long, value_name = "DIR")]
+    failed: Option<PathBuf>,
+    /// Where the stages run
+    #[arg(long, value_name = "NAME", default_value = "local")]
+    executor: Kind,
+    /// How many jobs are under way at once [default: all on Slurm; here, as many as CPUs or GPUs, and 4 or more]
+    #[arg(long, short, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// Pretend that each machine has these GPUs, such as B200:4
+    #[arg(long, value_name = "NAME:COUNT")]
+    simulate_gpus: Option<Simulated>,
+    /// Say why each stage is in and what it will cost, and run no test
+    #[arg(long)]
+    dry_run: bool,
+    /// Write the plans to --out, print the job matrix for this system, and run no test
+    #[arg(long, value_name = "SYSTEM", conflicts_with_all = ["dry_run", "debug", "executor", "json"])]
+    emit: Option<System>,
+    /// Go on with the pipeline in this folder, which was killed or stopped
+    #[arg(long, value_name = "DIR", conflicts_with_all = SETTLED_AT_THE_START)]
+    resume: Option<PathBuf>,
+    /// Update the durations files with what the tests and their set-up took
+    #[arg(long)]
+    store_durations: bool,
+    /// The folder for pipeline.json and each stage's run [default: a new one under .ci-run/runs]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Print pipeline.json, and the summary on standard error
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum System {
+    Github,
+}
+
+#[rustfmt::skip]
+const SETTLED_AT_THE_START: [&str; 20] = [
+    "stage_list", "extra_stage", "gpu_type", "test_backend", "add_multi_gpu_test", "only_multi_gpu_test",
+    "disable_multi_gpu_test", "post_merge", "skip_test", "tests", "reuse_test", "disable_reuse_test", "debug", "base",
+    "failed", "simulate_gpus", "dry_run", "emit", "out", "high_priority",
+];
+
+pub fn run(mut args: Args) -> Result<u8> {
+    let project = Project::find()?;
+    if let Some(path) = &args.resume {
+        let (folder, mut pipeline) = (Folder::open(path)?, read_pipeline(&path.join(FILE))?);
+        if git::checkout(&project.root).map(|now| now.commit) != pipeline.commit {
+            return Err(Error::input("--resume: the checkout is at another commit than that pipeline ran"));
+        }
+        pipeline.fail_fast &= !args.flags.disable_fail_fast;
+        return drive(&project, &args, &folder, pipeline);
+    }
+    let failed = args.failed.as_deref().map(red_stages).transpose()?.unwrap_or_default();
+    if !failed.is_empty() && args.flags.stage_list.is_empty() {
+        args.flags.stage_list = vec![Names(failed.keys().cloned().collect())];
+    }
+    let changed = args.base.as_deref().map(|base| git::changed(&project.root, base)).transpose()?;
+    let mut choice = choose(&project.config, &args.flags, &changed.unwrap_or_default())?;
+    choice.stages.retain(|chosen| failed.is_empty() || failed.contains_key(&chosen.stage.name));
+    if args.flags.debug && !args.dry_run {
+        return debug(&project, &args, &choice);
+    }
+    let mut pipeline = begin(&project, &args, &choice);
+    let out = (!args.dry_run).then(|| run::folder::choose(&project, args.out.as_deref())).transpose()?;
+    let folder = out.as_deref().map(Folder::create).transpose()?;
+    let (reuse, tests) = (reuse(&project, &args.flags, &pipeline, &choice), &args.flags.tests);
+    let planning = Planning {
+        project: &project,
+        pipeline: &pipeline,
+        reuse,
+        tests,
+        failed: &failed,
+        stores_durations: args.store_durations,
+        folder: folder.as_ref(),
+    };
+    let outlines = planning.plan(&choice.stages)?;
+    pipeline.stages = outlines.iter().map(|one| one.stage.clone()).collect();
+    pipeline.details = outlines.iter().map(|one| (one.stage.clone(), one.row.clone())).collect();
+    pipeline.gpu_minutes = rounded(outlines.iter().fold(0.0, |sum, one| sum + one.row.gpu_minutes));
+    let Some(folder) = folder else {
+        if args.json { print_json(&pipeline) } else { print(&overview(&pipeline)) }?;
+        return Ok(exit::GREEN);
+    };
+    say(overview(&pipeline).trim_end());
+    folder.save(&pipeline)?;
+    match args.emit {
+        Some(System::Github) => print(&(matrix::github(&cells(&outlines))? + "\n")).map(|()| exit::GREEN),
+        None => drive(&project, &args, &folder, pipeline),
+    }
+}
+
+fn begin(project: &Project, args: &Args, choice: &Choice) -> Pipeline {
+    let (now, checkout) = (jiff::Timestamp::now(), git::checkout(&project.root));
+    let unique = hash(&(now.as_nanosecond().to_string(), std::process::id(), &project.root));
+    let untracked = git::untracked(&project.root);
+    let why_unclean = match &checkout {
+        Some(checkout) if checkout.dirty => Some("files differ from the commit".to_owned()),
+        _ => untracked.map(|path| format!("git neither tracks nor ignores {}", one_line(&path))),
+    };
+    if let Some(why) = why_unclean.as_ref().filter(|_| !args.flags.disable_reuse_test) {
+        say(&format!("no pass is reused or kept for reuse: {why}"));
+    }
+    Pipeline {
+        version: VERSION,
+        id: format!("{}-{}", now.strftime("%Y%m%d-%H%M%S"), &unique[..6]),
+        commit: checkout.map(|checkout| checkout.commit),
+        dirty: why_unclean.is_some(),
+        partial: !choice.left_out.is_empty()
+            || !args.flags.tests.is_empty()
+            || args.failed.is_some()
+            || args.flags.skip_test,
+        degraded: args.simulate_gpus.is_some(),
+        fail_fast: !args.flags.disable_fail_fast,
+        left_out: choice.left_out.clone(),
+        setting: Setting {
+            executor: args.executor,
+            simulate_gpus: args.simulate_gpus.as_ref().map(Simulated::to_string),
+            seed: session::seed(),
+            high_priority: args.flags.high_priority,
+        },
+        ..Pipeline::default()
+    }
+}
+
+fn reuse(project: &Project, flags: &Flags, pipeline: &Pipeline, choice: &Choice) -> Reuse {
+    let Some(id) = flags.reuse_test.clone().flatten() else {
+        return if flags.disable_reuse_test { Reuse::None } else { Reuse::All };
+    };
+    let commit = pipeline.commit.as_deref().unwrap_or_default();
+    let mut proofs = choice.stages.iter().flat_map(|chosen| project.proofs(commit, &chosen.stage.name));
+    if !proofs.any(|proof| proof.pipeline == id) {
+        say(&format!("nothing is reused: no pipeline {} ran these stages at this commit", one_line(&id)));
+    }
+    Reuse::Of(id)
+}
+
+/// The stages of an earlier pipeline that have red tests, each narrowed to those.
+fn red_stages(folder: &Path) -> Result<BTreeMap<String, Narrowing>> {
+    let earlier = read_pipeline(&folder.join(FILE))?;
+    let red = earlier.details.iter().filter(|(_, row)| row.totals.keys().any(|outcome| outcome.is_red()));
+    let narrowed = red.map(|(stage, _)| Ok((stage.clone(), red_tests(&read_report(&folder.join(stage))?))));
+    let stages: BTreeMap<_, _> = narrowed.collect::<Result<_>>()?;
+    if stages.is_empty() {
+        return Err(Error::input(format!("--failed: the pipeline in {} has no red test", folder.display())));
+    }
+    Ok(stages)
+}
+
+fn cells(outlines: &[Outline]) -> Vec<Cell> {
+    let cell = |one: &Outline, &(part, gpus)| Cell { stage: one.stage.clone(), part, gpu: one.row.gpu.clone(), gpus };
+    outlines.iter().flat_map(|one| one.parts.iter().map(move |part| cell(one, part))).collect()
+}
+
+fn drive(project: &Project, args: &Args, folder: &Folder, mut pipeline: Pipeline) -> Result<u8> {
+    let most_at_once = args.jobs.map(NonZeroUsize::get).unwrap_or(match pipeline.setting.executor {
+        Kind::Local => local_jobs(&pipeline),
+        Kind::Slurm => usize::MAX,
+    });
+    Driver::new(project, folder, &mut pipeline, Console::new(args.flags.detailed_log)).drive(most_at_once)?;
+    for stage in pipeline.stages.iter().filter(|_| args.store_durations) {
+        let report = read_report(&folder.stage(stage))?;
+        store::durations(project, &folder.plan(stage)?, &folder.journals(stage, None)?, &report)?;
+    }
+    show(&pipeline, &folder.path, args.json)
+}
+
+/// Leases hold GPU stages back. This only keeps a long pipeline from starting all its stages at once.
+fn local_jobs(pipeline: &Pipeline) -> usize {
+    let simulated = pipeline.setting.simulate_gpus.as_deref().and_then(|gpus| gpus.parse::<Simulated>().ok());
+    let gpus = crate::machine::gpu::Inventory::probe(simulated.as_ref()).map_or(0, |found| found.devices().len());
+    std::thread::available_parallelism().map_or(1, usize::from).max(gpus).max(4)
+}
+
+pub fn show(pipeline: &Pipeline, folder: &Path, json: bool) -> Result<u8> {
+    let text = summary(pipeline, folder);
+    let printed = if json { print_json(pipeline).map(|()| say(text.trim_end())) } else { print(&text) };
+    // After a hang-up there is no terminal to print to, and the verdict still stands.
+    printed.or_else(|error| if pipeline.exit_code() == exit::GREEN { Err(error) } else { Ok(()) })?;
+    Ok(pipeline.exit_code())
+}
+
+fn debug(project: &Project, args: &Args, choice: &Choice) -> Result<u8> {
+    let stage: &Stage = match &choice.stages[..] {
+        [first, others @ ..] if others.iter().all(|other| other.stage.base == first.stage.base) => &first.stage,
+        _ => return Err(Error::input("--debug needs exactly one stage in --stage-list")),
+    };
+    let simulate_gpus = args.simulate_gpus.as_ref().map(Simulated::to_string);
+    if args.executor == Kind::Slurm {
+        let srun = executor::interactive(&project.config.slurm, stage, args.flags.high_priority);
+        let mut command = std::process::Command::new(&srun[0]);
+        command.args(&srun[1..]).arg(std::env::current_exe().or_machine(|| "find the ci-run binary")?);
+        command.args(["pipeline", "--debug", "--stage-list", &stage.name]);
+        command.args(simulate_gpus.map(|gpus| format!("--simulate-gpus={gpus}")));
+        return Err(command.exec()).or_machine(|| "run srun");
+    }
+    let stage = if choice.stages.len() > 1 { project.stage(Some(&stage.base))? } else { stage.clone() };
+    let session =
+        Session::new(project, stage, Settings { seed: session::seed(), simulate_gpus, ..Settings::default() })?;
+    Ok(match session.shell(&run::folder::choose(project, args.out.as_deref())?)? {
+        Exit::Code(code) => code as u8,
+        Exit::Signal(number) => exit::signal(number),
+        _ => exit::RED,
+    })
+}

@@ -1,0 +1,76 @@
+//! Moves an ended job's results into its stage's parts. Doing so twice, as after a crash, changes nothing.
+
+use std::fs;
+use std::io;
+use std::path::Path;
+
+use super::folder::Folder;
+use crate::error::{OrMachine, Result};
+use crate::journal::Journal;
+use crate::journal::file::{FILE_NAME, read_run};
+use crate::journal::record::{Fault, Record, Severity, Stop};
+use crate::journal::stitch::Interruption;
+use crate::pipeline::format::Job;
+use crate::project::{read_report, write_journal};
+use crate::verdict::Verdict;
+
+/// Returns whether the job left a part unfinished.
+pub fn fold(folder: &Folder, number: usize, job: &Job, interruption: &Interruption) -> Result<bool> {
+    let source = folder.job(&job.stage, number);
+    let report = read_report(&source).ok();
+    // No journal holds these: the job ended before it had one, or they came after its last test.
+    let faults = report.iter().flat_map(|report| &report.faults).filter(|listed| listed.part.is_none());
+    let mut faults: Vec<Fault> = faults.map(|listed| listed.fault.clone()).filter(is_beyond_journals).collect();
+    let failed_alone = report.is_some_and(|report| report.parts.is_empty() && report.verdict == Verdict::Failed);
+    let (mut interruption, mut unfinished) = (interruption.clone(), false);
+    for mut whole in folder.journals(&job.stage, job.part)? {
+        if whole.jobs().any(|folded| folded == number) {
+            unfinished |= whole.is_interrupted();
+            continue;
+        }
+        let own = source.join(&whole.begin.part);
+        let read = if own.exists() { read_run(&own)?.pop() } else { None };
+        let mut later = read.filter(|journal| journal.begin.version > 0).unwrap_or_else(|| {
+            // With no journal and no report, only the job's log knows why.
+            if let Some(fault) = &mut interruption.fault {
+                fault.message += &last_words(&folder.log(&job.stage, number));
+            }
+            Journal { begin: whole.begin.clone(), ..Journal::default() }
+        });
+        faults.drain(..).for_each(|fault| later.add(Record::Fault(fault)));
+        if failed_alone {
+            later.finish(Some(Stop::Outside));
+        } else if later.is_interrupted() {
+            later.interrupt(&interruption);
+            (unfinished, interruption.fault) = (true, None);
+        }
+        let prefix = if whole.jobs().next().is_some() { format!("job-{number}/") } else { String::new() };
+        move_files(&own, &whole.folder.join(&prefix)).or_machine(|| format!("move {}", own.display()))?;
+        whole.continue_with(number, later, &prefix);
+        write_journal(&whole)?;
+    }
+    // A job whose node was only out of reach may still write there.
+    fs::remove_dir_all(&source).ok();
+    Ok(unfinished)
+}
+
+fn is_beyond_journals(fault: &Fault) -> bool {
+    fault.severity == Severity::Machine || ["setup", "coverage"].contains(&fault.code.as_str())
+}
+
+fn last_words(log: &Path) -> String {
+    let text = String::from_utf8_lossy(&fs::read(log).unwrap_or_default()).into_owned();
+    let lines: Vec<_> = text.lines().collect();
+    lines[lines.len().saturating_sub(10)..].iter().flat_map(|line| ["\n", line]).collect()
+}
+
+fn move_files(from: &Path, to: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(from).into_iter().flatten() {
+        let name = entry?.file_name();
+        if name != FILE_NAME {
+            fs::create_dir_all(to)?;
+            fs::rename(from.join(&name), to.join(&name))?;
+        }
+    }
+    Ok(())
+}

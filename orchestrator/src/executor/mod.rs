@@ -1,0 +1,51 @@
+//! Carries a pipeline out. Every job is `ci-run run --plan`; an executor only starts, watches and ends it.
+
+pub mod drive;
+mod fold;
+pub mod folder;
+mod local;
+pub mod planning;
+mod slurm;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+pub use slurm::interactive;
+
+use crate::error::Result;
+use crate::input::config::Config;
+use crate::input::stage::Stage;
+use crate::pipeline::format::{Kind, Pipeline};
+use crate::pipeline::jobs::End;
+
+/// One job, ready to start.
+pub struct Order {
+    pub number: usize,
+    pub stage: Stage,
+    pub gpus: u32,
+    pub estimate_s: f64,
+    /// With absolute paths.
+    pub argv: Vec<OsString>,
+    pub log: PathBuf,
+}
+
+trait Executor {
+    /// Returns its own id for the job.
+    fn submit(&mut self, order: &Order) -> Result<String>;
+    /// Those of these jobs, each with its log, that are over. An earlier process may have submitted them.
+    fn ended(&mut self, jobs: &BTreeMap<usize, PathBuf>) -> Result<Vec<(usize, End)>>;
+    fn cancel(&mut self, jobs: &[usize]) -> Result<()>;
+    /// How long to wait before asking again, after so long with no change.
+    fn pause(&self, quiet_for: Duration) -> Duration;
+    /// How often the unfinished tests of a lost job are submitted again.
+    fn resubmits(&self) -> u32;
+}
+
+fn executor<'c>(config: &'c Config, pipeline: &Pipeline) -> Box<dyn Executor + 'c> {
+    match pipeline.setting.executor {
+        Kind::Local => Box::new(local::Local::new(&pipeline.setting.seed)),
+        Kind::Slurm => Box::new(slurm::Slurm::new(&config.slurm, pipeline)),
+    }
+}

@@ -1,0 +1,131 @@
+//! Jobs through sbatch, squeue and scancel. They are known by name, so one is found even if its id was never stored.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::{Executor, Order};
+use crate::error::{Error, OrMachine, Result};
+use crate::input::config;
+use crate::input::stage::Stage;
+use crate::pipeline::format::Pipeline;
+use crate::pipeline::jobs::End;
+
+pub struct Slurm<'c> {
+    config: &'c config::Slurm,
+    /// What the names of this pipeline's jobs start with.
+    prefix: String,
+    seed: String,
+    high_priority: bool,
+}
+
+impl<'c> Slurm<'c> {
+    pub fn new(config: &'c config::Slurm, pipeline: &Pipeline) -> Self {
+        let (seed, high_priority) = (pipeline.setting.seed.clone(), pipeline.setting.high_priority);
+        Self { config, prefix: format!("ci-run-{}-", pipeline.id), seed, high_priority }
+    }
+
+    /// The id and state of each of our jobs that Slurm remembers.
+    fn queue(&self) -> Result<BTreeMap<usize, (String, String)>> {
+        let listing = call("squeue", ["--me", "--all", "--noheader", "--states=all", "--format=%i %T %j"], b"")?;
+        let ours = |line: &str| {
+            let [id, state, name] = line.splitn(3, ' ').collect::<Vec<_>>()[..] else { return None };
+            Some((name.strip_prefix(&self.prefix)?.parse().ok()?, (id.to_owned(), state.to_owned())))
+        };
+        Ok(listing.lines().filter_map(ours).collect())
+    }
+}
+
+impl Executor for Slurm<'_> {
+    fn submit(&mut self, order: &Order) -> Result<String> {
+        let mut args = resources(self.config, &order.stage, order.gpus, self.high_priority);
+        // Slurm's own requeue would run the finished tests again, and it reads `%` in a log's path as a pattern.
+        args.extend(["--parsable", "--no-requeue", "--output=/dev/null"].map(String::from));
+        args.push(format!("--job-name={}{}", self.prefix, order.number));
+        args.push(format!("--comment={}, estimated at {:.0}s", order.stage.name, order.estimate_s));
+
+        let seed = OsString::from(format!("PYTHONHASHSEED={}", self.seed));
+        let words = [OsStr::new("env"), &seed].into_iter().chain(self.config.wrapper.iter().map(OsStr::new));
+        let words = words.chain(order.argv.iter().map(OsString::as_os_str)).map(OsStr::as_bytes);
+        let quoting = || "quote a job's command";
+        let command = shlex::bytes::try_join(words).or_machine(quoting)?;
+        let log = shlex::bytes::try_quote(order.log.as_os_str().as_bytes()).or_machine(quoting)?;
+        let script = [b"#!/bin/sh\nexec ", &command[..], b" >", &log, b" 2>&1\n"].concat();
+        Ok(call("sbatch", args, &script)?.trim().split(';').next().unwrap_or_default().to_owned())
+    }
+
+    fn ended(&mut self, jobs: &BTreeMap<usize, PathBuf>) -> Result<Vec<(usize, End)>> {
+        let queue = self.queue()?;
+        let end = |&number| Some((number, queue.get(&number).map_or(Some(forgotten()), |(id, state)| end(id, state))?));
+        Ok(jobs.keys().filter_map(end).collect())
+    }
+
+    fn cancel(&mut self, jobs: &[usize]) -> Result<()> {
+        let queue = self.queue()?;
+        let live = jobs.iter().filter_map(|number| queue.get(number)).filter(|(id, state)| end(id, state).is_none());
+        let ids: Vec<_> = live.map(|(id, _)| id.as_str()).collect();
+        if ids.is_empty() { Ok(()) } else { call("scancel", ["--quiet"].into_iter().chain(ids), b"").map(drop) }
+    }
+
+    /// Every question is work for the cluster's one controller.
+    fn pause(&self, quiet_for: Duration) -> Duration {
+        (quiet_for / 10).clamp(Duration::from_millis(500), Duration::from_secs(15))
+    }
+
+    fn resubmits(&self) -> u32 {
+        self.config.resubmits
+    }
+}
+
+/// None while the job is alive.
+fn end(id: &str, state: &str) -> Option<End> {
+    match state {
+        "COMPLETED" | "FAILED" => Some(End::ByItself),
+        "NODE_FAIL" | "BOOT_FAIL" => Some(End::Lost(format!("{id} was lost with its node"))),
+        "PREEMPTED" => Some(End::Lost(format!("{id} was pre-empted"))),
+        "TIMEOUT" | "DEADLINE" => Some(End::Ended(format!("{id} ran out of time: raise `slurm.time`"))),
+        "OUT_OF_MEMORY" => Some(End::Ended(format!("{id} ran out of memory: raise --mem in `slurm.args`"))),
+        "CANCELLED" => Some(End::Ended(format!("{id} was cancelled"))),
+        _ => None,
+    }
+}
+
+/// Slurm forgets a job some minutes after its end.
+fn forgotten() -> End {
+    End::Lost("is unknown to Slurm".into())
+}
+
+fn resources(config: &config::Slurm, stage: &Stage, gpus: u32, high_priority: bool) -> Vec<String> {
+    let mut args = vec!["--nodes=1".to_owned(), "--ntasks=1".to_owned()];
+    let kind = stage.config.gpu.as_ref().map(|gpu| config.gpu_types.get(gpu).cloned().unwrap_or(gpu.to_lowercase()));
+    let kind = kind.filter(|kind| !kind.is_empty()).map(|kind| kind + ":").unwrap_or_default();
+    args.extend((gpus > 0).then(|| format!("--gres=gpu:{kind}{gpus}")));
+    args.extend(config.partition.iter().map(|partition| format!("--partition={partition}")));
+    args.extend(config.account.iter().map(|account| format!("--account={account}")));
+    args.extend(config.time.map(|time| format!("--time={}", time.0.as_secs().div_ceil(60))));
+    args.extend(config.args.iter().chain(config.high_priority_args.iter().filter(|_| high_priority)).cloned());
+    args
+}
+
+/// The words that put a command on a node with the stage's GPUs and the caller's terminal.
+pub fn interactive(config: &config::Slurm, stage: &Stage, high_priority: bool) -> Vec<String> {
+    let srun = ["srun", "--pty"].map(String::from).into_iter();
+    srun.chain(resources(config, stage, stage.gpus(), high_priority)).chain(config.wrapper.clone()).collect()
+}
+
+fn call(program: &str, args: impl IntoIterator<Item = impl Into<OsString>>, input: &[u8]) -> Result<String> {
+    let mut command = duct::cmd(program, args).stdin_bytes(input).stdout_capture().stderr_capture().unchecked();
+    // A user's defaults would hide our jobs, or spare them.
+    for (name, _) in std::env::vars_os() {
+        if ["SQUEUE_", "SCANCEL_"].iter().any(|start| name.as_bytes().starts_with(start.as_bytes())) {
+            command = command.env_remove(name);
+        }
+    }
+    let output = command.run().or_machine(|| format!("run {program}"))?;
+    match output.status.success() {
+        true => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
+        false => Err(Error::Machine(String::from_utf8_lossy(&output.stderr).trim().to_owned())),
+    }
+}

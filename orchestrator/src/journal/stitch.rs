@@ -1,0 +1,93 @@
+//! Joins the journals of the jobs that ran one part in turn, so that each test is in one journal, once.
+
+use super::Journal;
+use super::record::{Begin, Ending, Fault, Line, Record, Severity, Span, Stop};
+
+/// Why a job left a part unfinished.
+#[derive(Clone, Debug)]
+pub struct Interruption {
+    pub stop: Stop,
+    pub fault: Option<Fault>,
+    /// Another job takes over, so this one's machine faults are only warnings.
+    pub forgiven: bool,
+}
+
+impl Journal {
+    /// It did not end of its own accord.
+    pub fn is_interrupted(&self) -> bool {
+        let stopped = self.lines.iter().rev().find_map(|line| match line.record {
+            Record::Finish { stopped } => Some(stopped),
+            _ => None,
+        });
+        matches!(stopped, None | Some(Some(Stop::Signal(_) | Stop::MachineFault)))
+    }
+
+    pub fn jobs(&self) -> impl Iterator<Item = usize> {
+        self.lines
+            .iter()
+            .filter_map(|line| if let Record::Job { number, .. } = line.record { Some(number) } else { None })
+    }
+
+    /// Adds a record at the time of the last.
+    pub fn add(&mut self, record: Record) {
+        self.lines.push(Line { at: self.lines.last().map_or(0.0, |line| line.at), record });
+    }
+
+    pub fn finish(&mut self, stopped: Option<Stop>) {
+        self.lines.retain(|line| !matches!(line.record, Record::Finish { .. }));
+        self.add(Record::Finish { stopped });
+    }
+
+    /// Slurm signals a job's tests and servers along with ci-run, so what went wrong last is not held against them.
+    pub fn interrupt(&mut self, Interruption { stop, fault, forgiven }: &Interruption) {
+        let last = self.lines.iter().rposition(|line| matches!(line.record, Record::Start { .. })).unwrap_or(0);
+        for (index, line) in self.lines.iter_mut().enumerate() {
+            match &mut line.record {
+                Record::End(attempt) if index > last && attempt.ending.is_red() => {
+                    (attempt.ending, attempt.reason) = (Ending::NotRun, Some(stop.reason()));
+                }
+                Record::Fault(fault) if fault.severity == Severity::Machine && !forgiven => {}
+                Record::Fault(fault)
+                    if fault.severity == Severity::Machine || index > last && is_of_a_process(fault) =>
+                {
+                    fault.severity = Severity::Warning;
+                }
+                _ => {}
+            }
+        }
+        self.add(Record::Gpus { devices: Vec::new() });
+        fault.iter().for_each(|fault| self.add(Record::Fault(fault.clone())));
+        self.finish(Some(*stop));
+    }
+
+    /// `prefix` leads from this journal's folder to the files of the later one.
+    pub fn continue_with(&mut self, number: usize, later: Journal, prefix: &str) {
+        let moment = |begin: &Begin| begin.started.parse::<jiff::Timestamp>().ok();
+        let gap = moment(&later.begin).zip(moment(&self.begin)).map(|(late, early)| late.duration_since(early));
+        // Clocks of nodes differ, but the order of the jobs is known.
+        let shift = gap.map_or(0.0, |gap| gap.as_secs_f64()).max(self.lines.last().map_or(0.0, |line| line.at));
+        self.lines.retain(|line| !matches!(line.record, Record::Finish { .. }));
+        self.lines.push(Line { at: shift, record: Record::Job { number, host: later.begin.host.clone() } });
+        for Line { at, mut record } in later.lines {
+            files_of(&mut record).for_each(|file| file.insert_str(0, prefix));
+            self.lines.push(Line { at: ((at + shift) * 1e4).round() / 1e4, record });
+        }
+        let Begin { run_id, started, degraded, .. } = std::mem::take(&mut self.begin);
+        self.begin = Begin { run_id, started, degraded: later.begin.degraded.clone().or(degraded), ..later.begin };
+    }
+}
+
+fn is_of_a_process(fault: &Fault) -> bool {
+    !["import-error", "damaged-journal", "setup"].contains(&fault.code.as_str())
+}
+
+fn files_of(record: &mut Record) -> impl Iterator<Item = &mut String> {
+    let (spans, log): (Vec<&mut Span>, _) = match record {
+        Record::End(attempt) => (attempt.output.iter_mut().chain(attempt.server_logs.values_mut()).collect(), None),
+        Record::Fault(fault) => (fault.output.iter_mut().collect(), None),
+        Record::ImportFailed { output, .. } => (vec![output], None),
+        Record::ServerStarting { log, .. } => (Vec::new(), Some(log)),
+        _ => (Vec::new(), None),
+    };
+    spans.into_iter().map(|span| &mut span.file).chain(log)
+}

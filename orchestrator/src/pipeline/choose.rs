@@ -1,0 +1,149 @@
+//! Which stages the flags and a change select. Later steps override earlier ones, in TensorRT-LLM's order.
+
+use glob::MatchOptions;
+
+use super::flags::{Flags, Names, names};
+use crate::error::Diagnostic;
+use crate::input::choices;
+use crate::input::config::Config;
+use crate::input::pattern::Pattern;
+use crate::input::stage::{Stage, When};
+
+#[derive(Debug)]
+pub struct Choice {
+    /// In the project file's order.
+    pub stages: Vec<Chosen>,
+    /// The required stages that are not among them.
+    pub left_out: Vec<String>,
+}
+
+#[derive(Debug)]
+pub struct Chosen {
+    pub stage: Stage,
+    pub why: String,
+}
+
+/// Each stage of the project, and why it is in, if it is.
+struct Ballot(Vec<(Stage, Option<String>)>);
+
+/// `changed` are paths from the project root.
+pub fn choose(config: &Config, flags: &Flags, changed: &[String]) -> Result<Choice, Diagnostic> {
+    let mut ballot = Ballot(config.split_stages().into_iter().map(|stage| (stage, None)).collect());
+    let (is_multi, is_post) = (Stage::is_multi_gpu, |stage: &Stage| stage.config.when == When::PostMerge);
+
+    ballot.add("every pipeline runs it", |stage| !is_multi(stage) && !is_post(stage));
+    for (stage, why) in ballot.0.iter_mut().filter(|(stage, why)| why.is_none() && !stage.config.on_demand) {
+        *why = touched(stage, changed).map(|path| format!("{path} changed"));
+    }
+    let required: Vec<_> = ballot.0.iter().map(|(_, why)| why.is_some()).collect();
+
+    ballot.add("--post-merge", |_| flags.post_merge);
+    ballot.keep(|_| !flags.skip_test);
+    ballot.add("--add-multi-gpu-test", |stage| flags.add_multi_gpu_test && is_multi(stage) && !is_post(stage));
+    if flags.only_multi_gpu_test {
+        ballot.keep(|_| false);
+        ballot.add("--only-multi-gpu-test", |stage| is_multi(stage) && is_post(stage) == flags.post_merge);
+    }
+    ballot.keep(|stage| !(flags.disable_multi_gpu_test && is_multi(stage) && !is_post(stage)));
+    ballot.keep_gpu_types(&names(&flags.gpu_type))?;
+    ballot.keep_backends(&names(&flags.test_backend))?;
+    ballot.keep(|_| flags.stage_list.is_empty());
+    ballot.add_named("--stage-list", &flags.stage_list)?;
+    ballot.add_named("--extra-stage", &flags.extra_stage)?;
+
+    let mut choice = Choice { stages: Vec::new(), left_out: Vec::new() };
+    for ((stage, why), required) in ballot.0.into_iter().zip(required) {
+        match why {
+            Some(why) => choice.stages.push(Chosen { stage: on_one_node(stage)?, why }),
+            None => choice.left_out.extend(required.then_some(stage.name)),
+        }
+    }
+    if choice.stages.is_empty() && !flags.skip_test {
+        let error = Diagnostic::new("no stage is selected, so nothing would be tested");
+        return Err(error.help("name stages with --stage-list, or say --skip-test"));
+    }
+    Ok(choice)
+}
+
+impl Ballot {
+    fn add(&mut self, reason: &str, wanted: impl Fn(&Stage) -> bool) {
+        for (_, why) in self.0.iter_mut().filter(|(stage, _)| !stage.config.on_demand && wanted(stage)) {
+            why.get_or_insert_with(|| reason.to_owned());
+        }
+    }
+
+    fn keep(&mut self, wanted: impl Fn(&Stage) -> bool) {
+        self.0.iter_mut().filter(|(stage, _)| !wanted(stage)).for_each(|(_, why)| *why = None);
+    }
+
+    fn stages(&self) -> impl Iterator<Item = &Stage> + Clone {
+        self.0.iter().map(|(stage, _)| stage)
+    }
+
+    /// A word that starts no stage's name means the fact `gpu`, for projects that name their stages otherwise.
+    fn keep_gpu_types(&mut self, types: &[&str]) -> Result<(), Diagnostic> {
+        let starts = |word: &str, stage: &Stage| stage.first_word().eq_ignore_ascii_case(word);
+        let (words, facts): (Vec<&str>, Vec<&str>) =
+            types.iter().partition(|word| self.stages().any(|stage| starts(word, stage)));
+        let suits = |stage: &Stage| {
+            words.iter().any(|word| starts(word, stage)) || is_among(stage.config.gpu.as_deref(), &facts)
+        };
+        if let Some(first) = types.first().filter(|_| !self.stages().any(suits)) {
+            return Err(unknown("--gpu-type", first, self.stages().map(Stage::first_word)));
+        }
+        self.keep(|stage| types.is_empty() || suits(stage));
+        Ok(())
+    }
+
+    fn keep_backends(&mut self, backends: &[&str]) -> Result<(), Diagnostic> {
+        let known = self.stages().filter_map(|stage| stage.config.backend.as_deref()).collect::<Vec<_>>();
+        if let Some(first) = backends.first().filter(|_| !known.iter().any(|own| is_among(Some(own), backends))) {
+            return Err(unknown("--test-backend", first, known.into_iter()));
+        }
+        let suits = |own: Option<&str>| backends.is_empty() || own.is_none() || is_among(own, backends);
+        self.keep(|stage| suits(stage.config.backend.as_deref()));
+        Ok(())
+    }
+
+    fn add_named(&mut self, flag: &str, lists: &[Names]) -> Result<(), Diagnostic> {
+        for name in names(lists) {
+            let pattern = Pattern::new(name);
+            let is_named = |stage: &Stage| pattern.matches(&stage.name) || stage.base == name;
+            if !self.stages().any(is_named) {
+                return Err(unknown(flag, name, self.stages().map(|stage| stage.name.as_str())));
+            }
+            for (_, why) in self.0.iter_mut().filter(|(stage, _)| is_named(stage)) {
+                why.get_or_insert_with(|| format!("{flag} names it"));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_among(own: Option<&str>, names: &[&str]) -> bool {
+    own.is_some_and(|own| names.iter().any(|name| name.eq_ignore_ascii_case(own)))
+}
+
+fn unknown<'k>(flag: &str, name: &str, known: impl Iterator<Item = &'k str>) -> Diagnostic {
+    let known: indexmap::IndexSet<_> = known.collect();
+    Diagnostic::new(format!("{flag}: `{name}` matches no stage")).help(choices(name, known))
+}
+
+/// A glob covers the files that it matches, and all under the folders that it matches.
+fn touched<'c>(stage: &Stage, changed: &'c [String]) -> Option<&'c String> {
+    let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
+    let tidy = |text: &String| glob::Pattern::new(text.trim_start_matches("./").trim_end_matches('/')).ok();
+    let globs: Vec<_> = stage.config.paths.iter().filter_map(tidy).collect();
+    changed.iter().find(|path| {
+        let mut places = path.match_indices('/').map(|(end, _)| &path[..end]).chain([path.as_str()]);
+        places.any(|place| globs.iter().any(|glob| glob.matches_with(place, options)))
+    })
+}
+
+fn on_one_node(stage: Stage) -> Result<Stage, Diagnostic> {
+    match stage.nodes() {
+        ..=1 => Ok(stage),
+        nodes => Err(Diagnostic::new(format!("stage {} spans {nodes} nodes, and a part runs on one", stage.name))
+            .help("leave it out; with `on_demand: true`, only its name selects it")),
+    }
+}

@@ -1,0 +1,74 @@
+//! The flags of `/bot run`, which `pipeline` and the bot parse alike.
+
+use std::str::FromStr;
+
+#[derive(Clone, Debug, Default, PartialEq, clap::Args)]
+#[group(skip)]
+pub struct Flags {
+    /// Only these stages; * is the one wildcard
+    #[arg(long, value_name = "A, B")]
+    pub stage_list: Vec<Names>,
+    /// These stages too
+    #[arg(long, value_name = "A, B")]
+    pub extra_stage: Vec<Names>,
+    /// Only the stages whose name starts with one of these words, such as H100_PCIe
+    #[arg(long, value_name = "A, B")]
+    pub gpu_type: Vec<Names>,
+    /// Only the stages of these backends, and those of none
+    #[arg(long, value_name = "A, B")]
+    pub test_backend: Vec<Names>,
+    /// Add the pre-merge stages of more than one GPU
+    #[arg(long)]
+    pub add_multi_gpu_test: bool,
+    /// Only the stages of more than one GPU
+    #[arg(long)]
+    pub only_multi_gpu_test: bool,
+    /// Leave out the pre-merge stages of more than one GPU
+    #[arg(long)]
+    pub disable_multi_gpu_test: bool,
+    /// Add the post-merge stages, and those of more than one GPU
+    #[arg(long)]
+    pub post_merge: bool,
+    /// Run no test
+    #[arg(long)]
+    pub skip_test: bool,
+    /// Only the chosen stages' tests that match; * is the one wildcard
+    #[arg(long = "test", value_name = "PATTERN")]
+    pub tests: Vec<String>,
+    /// Go on after a failure
+    #[arg(long)]
+    pub disable_fail_fast: bool,
+    /// Reuse the passes of this pipeline alone [default: of all that ran this commit]
+    #[arg(long, value_name = "ID", conflicts_with = "disable_reuse_test")]
+    pub reuse_test: Option<Option<String>>,
+    /// Run the tests that have passed for this commit again
+    #[arg(long)]
+    pub disable_reuse_test: bool,
+    /// Show all that each job prints
+    #[arg(long)]
+    pub detailed_log: bool,
+    /// Go ahead of other runs in Slurm's queue and the bot's
+    #[arg(long)]
+    pub high_priority: bool,
+    /// Open a shell with the GPUs, servers and variables of the one stage in --stage-list
+    #[arg(long, requires = "stage_list")]
+    pub debug: bool,
+}
+
+/// A list with commas. Backslashes are dropped, since people escape `*` for Markdown.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Names(pub Vec<String>);
+
+impl FromStr for Names {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let text = text.replace('\\', "");
+        let names = Vec::from_iter(text.split(',').map(str::trim).filter(|name| !name.is_empty()).map(String::from));
+        if names.is_empty() { Err("give one or more names, with commas between them") } else { Ok(Self(names)) }
+    }
+}
+
+pub fn names(lists: &[Names]) -> Vec<&str> {
+    lists.iter().flat_map(|list| &list.0).map(String::as_str).collect()
+}

@@ -1,0 +1,73 @@
+//! What a job has left to do, and what its end means.
+
+use std::collections::HashSet;
+
+use crate::journal::Journal;
+use crate::journal::record::{Ending, Fault, Record, Severity, Stop};
+use crate::journal::stitch::Interruption;
+use crate::plan::format::Plan;
+
+/// How an executor saw a job end. Its results are in its journals, never here.
+#[derive(Clone, Debug, PartialEq)]
+pub enum End {
+    ByItself,
+    /// With its node, or to a job of higher priority.
+    Lost(String),
+    /// By its time limit or a person, so another try would go against their will.
+    Ended(String),
+    /// With the pipeline that `--resume` continues.
+    Orphaned,
+}
+
+/// The plan, less the tests whose last attempt came to an end. It keeps its id, since it proves the same plan.
+pub fn remaining(plan: &Plan, journals: &[Journal]) -> Plan {
+    let mut lines: Vec<_> = journals.iter().flat_map(|journal| &journal.lines).collect();
+    lines.sort_by(|a, b| a.at.total_cmp(&b.at));
+    let mut done = HashSet::new();
+    for line in lines {
+        match &line.record {
+            Record::End(attempt) if attempt.ending != Ending::NotRun => done.insert(&attempt.test),
+            Record::Start { test } => done.remove(test),
+            _ => false,
+        };
+    }
+    let mut rest = plan.clone();
+    // The stage's own journal has them.
+    rest.doubts.clear();
+    rest.tests.retain(|id, _| !done.contains(id));
+    rest.elsewhere.extend(plan.tests.keys().filter(|id| done.contains(id)).cloned());
+    rest.layout.parts.iter_mut().for_each(|part| part.tests.retain(|id| !done.contains(id)));
+    rest
+}
+
+pub fn has_work(rest: &Plan, part: Option<usize>) -> bool {
+    part.map_or(!rest.tests.is_empty(), |part| !rest.layout.parts[part].tests.is_empty())
+}
+
+/// The most GPUs that a part holds at once, and its GPU minutes, given each test's GPUs.
+pub fn cost(plan: &Plan, part: usize, gpus_of: impl Fn(&str) -> u32) -> (u32, f64) {
+    let part = &plan.layout.parts[part];
+    let tests = || part.tests.iter().map(|id| (gpus_of(id), plan.tests[id].estimate_s.max(f64::MIN_POSITIVE)));
+    let (held, all) =
+        tests().fold((0.0, 0.0), |(held, all), (gpus, seconds)| (held + f64::from(gpus) * seconds, all + seconds));
+    // Set-up is spread over the tests in proportion.
+    let minutes = if all > 0.0 { part.estimate_s * (held / all) / 60.0 } else { 0.0 };
+    (tests().map(|(gpus, _)| gpus).max().unwrap_or(0), minutes)
+}
+
+/// What a job's end does to a part that it did not finish, and whether another job takes over.
+pub fn interruption(end: &End, stopping: Option<Stop>, may_resubmit: bool) -> (Interruption, bool) {
+    let fault = |severity, why: &str| Some(Fault::new("lost-job", severity, format!("its job {why}")));
+    let lost = |why: &str| match may_resubmit {
+        true => (Stop::MachineFault, fault(Severity::Warning, &format!("{why}; another took over")), true),
+        false => (Stop::MachineFault, fault(Severity::Machine, why), false),
+    };
+    let (stop, fault, again) = match (stopping, end) {
+        (Some(stop), _) => (stop, None, false),
+        (None, End::Orphaned) => (Stop::MachineFault, None, true),
+        (None, End::Lost(why)) => lost(why),
+        (None, End::ByItself) => lost("ended before its tests did"),
+        (None, End::Ended(why)) => (Stop::Outside, fault(Severity::Error, why), false),
+    };
+    (Interruption { stop, fault, forgiven: again }, again)
+}

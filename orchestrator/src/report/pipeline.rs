@@ -1,0 +1,96 @@
+//! What the console says of a pipeline: before it, while it runs, and at its end.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+use super::summary::totals;
+use super::text::{counted, one_line, time};
+use crate::journal::record::Stop;
+use crate::pipeline::format::{Pipeline, StageRow};
+use crate::verdict::{Report, Verdict};
+
+/// Why each stage is in, and what it should cost.
+pub fn overview(pipeline: &Pipeline) -> String {
+    let row = |row: &StageRow| {
+        let (estimate, why) = (time(row.estimate_s), one_line(&row.why));
+        format!("{:>6}  {:>6}  {estimate:>9}  {:>11.1}  {why}", row.tests, row.reused, row.gpu_minutes)
+    };
+    let table = table(pipeline, " tests  reused  estimated  GPU minutes  why", row);
+    let (stages, minutes) = (counted(pipeline.stages.len(), "stage"), pipeline.gpu_minutes);
+    format!("{table}{stages}, {minutes:.1} GPU minutes\n{}", partial(pipeline))
+}
+
+pub fn summary(pipeline: &Pipeline, folder: &Path) -> String {
+    let row = |row: &StageRow| format!("{:13}  {}", word(row.verdict, row.stopped, row), totals(&row.totals));
+    let mut text = format!("\n{}\n{}", table(pipeline, "verdict        tests", row), partial(pipeline));
+    if pipeline.degraded {
+        text += "degraded: some stages ran on missing or simulated GPUs\n";
+    }
+    let verdict = word(pipeline.verdict, None, &StageRow::default());
+    text + &format!("reports: {}\npipeline {}: {verdict}\n", one_line(&folder.to_string_lossy()), pipeline.id)
+}
+
+fn word(verdict: Option<Verdict>, stopped: Option<Stop>, row: &StageRow) -> &'static str {
+    match verdict {
+        _ if stopped == Some(Stop::FailFast) && !row.totals.keys().any(|outcome| outcome.is_failure()) => "stopped",
+        Some(Verdict::Passed) => "PASSED",
+        Some(Verdict::MachineFault) => "MACHINE FAULT",
+        Some(Verdict::Cancelled) => "CANCELLED",
+        Some(Verdict::Failed) | None => "FAILED",
+    }
+}
+
+fn table(pipeline: &Pipeline, heading: &str, row: impl Fn(&StageRow) -> String) -> String {
+    let Some(width) = pipeline.stages.iter().map(|name| name.len().max(5)).max() else { return String::new() };
+    let rows = pipeline.stages.iter().map(|name| format!("{name:width$}  {}\n", row(&pipeline.details[name])));
+    format!("{:width$}  {heading}\n{}", "stage", rows.collect::<String>())
+}
+
+fn partial(pipeline: &Pipeline) -> String {
+    match &pipeline.left_out[..] {
+        _ if !pipeline.partial => String::new(),
+        [] => "partial: it runs only some tests of its stages\n".to_owned(),
+        [first @ .., _] if first.len() > 5 => {
+            format!("partial: it leaves out {}\n", counted(first.len() + 1, "required stage"))
+        }
+        few => format!("partial: it leaves out {}\n", few.join(", ")),
+    }
+}
+
+/// Standard error while a pipeline runs.
+#[derive(Default)]
+pub struct Console {
+    /// With `--detailed-log`: how much of each job's log has been shown.
+    relayed: Option<HashMap<PathBuf, u64>>,
+}
+
+impl Console {
+    pub fn new(detailed: bool) -> Self {
+        Self { relayed: detailed.then(HashMap::new) }
+    }
+
+    pub fn say(&self, text: &str) {
+        writeln!(std::io::stderr(), "{}", text.trim_end()).ok();
+    }
+
+    /// Shows the log's new whole lines.
+    pub fn relay(&mut self, job: &str, log: &Path) {
+        let (Some(relayed), Ok(mut file)) = (&mut self.relayed, File::open(log)) else { return };
+        let (shown, mut bytes) = (relayed.entry(log.to_owned()).or_default(), Vec::new());
+        file.seek(SeekFrom::Start(*shown)).and_then(|_| file.read_to_end(&mut bytes)).ok();
+        bytes.truncate(bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1));
+        *shown += bytes.len() as u64;
+        String::from_utf8_lossy(&bytes).lines().for_each(|line| self.say(&format!("[{job}] {}", one_line(line))));
+    }
+
+    pub fn stage_ended(&self, report: &Report, folder: &Path) {
+        let has_news = !report.faults.is_empty() || report.totals.keys().any(|outcome| outcome.is_failure());
+        let is_flaky = report.totals.contains_key(&crate::verdict::Outcome::Flaky);
+        match has_news || is_flaky || !report.leaks.is_empty() {
+            true => self.say(&super::summary(report, folder)),
+            false => self.say(&format!("{}: {}", report.stage, totals(&report.totals))),
+        }
+    }
+}
