@@ -3,7 +3,9 @@
 use std::str::FromStr;
 use std::time::Duration;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, OrMachine, Result};
+use crate::input::ci_job::CiJob;
+use crate::plan::balance::MAX_PARTS;
 use crate::plan::stage::Parts;
 
 /// `2` or `part2`.
@@ -27,6 +29,53 @@ impl FromStr for PartName {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let number = text.strip_prefix("part").unwrap_or(text);
         number.parse().map(Self).map_err(|_| "write a part as 2 or part2; the first is 0")
+    }
+}
+
+/// `--part`, which the CI system may settle.
+#[derive(Clone, Copy, Debug)]
+pub enum PartChoice {
+    Named(PartName),
+    Auto,
+}
+
+impl PartChoice {
+    /// The number of parallel jobs, where the CI system tells it.
+    pub fn total(self) -> Result<Option<usize>> {
+        let Self::Auto = self else { return Ok(None) };
+        match ci_job()?.total {
+            Some((total, name)) if total > MAX_PARTS => {
+                Err(Error::input(format!("--part auto: {name} is {total}, and a plan has {MAX_PARTS} parts at most")))
+            }
+            total => Ok(total.map(|(total, _)| total)),
+        }
+    }
+
+    pub fn among(self, parts: usize) -> Result<usize> {
+        let part = match self {
+            Self::Named(name) => return name.among(parts),
+            Self::Auto => ci_job()?.among(parts)?,
+        };
+        // Bazel fails a sharded test that does not say, by this file, that it ran only its shard.
+        if let Some(file) = std::env::var_os("TEST_SHARD_STATUS_FILE").filter(|file| !file.is_empty()) {
+            std::fs::write(&file, "").or_machine(|| format!("write {}", file.display()))?;
+        }
+        Ok(part)
+    }
+}
+
+fn ci_job() -> Result<CiJob> {
+    CiJob::read(&|name| std::env::var_os(name).map(|value| value.to_string_lossy().into_owned()))
+}
+
+impl FromStr for PartChoice {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "auto" => Ok(Self::Auto),
+            _ => text.parse().map(Self::Named).map_err(|_| "write a part as 2, part2 or auto; the first is 0"),
+        }
     }
 }
 

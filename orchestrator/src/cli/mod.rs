@@ -28,6 +28,7 @@ use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::error::{Error, OrMachine, Result};
+use crate::report::github;
 
 /// Runs a stage's tests in balanced parts, each with its own servers, ports and GPUs.
 #[derive(Parser)]
@@ -80,10 +81,17 @@ pub fn main() -> ExitCode {
     if let Some(code) = crate::machine::internal_main().or_else(crate::runner::internal_main) {
         return code;
     }
-    ExitCode::from(dispatch(parse()).unwrap_or_else(|error| {
+    let ended = dispatch(parse());
+    if let Err(error) = &ended {
+        // It may quote what a test printed at import.
+        github::stop_commands();
         say(error.to_string().trim_end());
-        error.exit_code()
-    }))
+    }
+    github::resume_commands();
+    if let Err(Error::Input(diagnostics)) = &ended {
+        github::refuse(diagnostics);
+    }
+    ExitCode::from(ended.unwrap_or_else(|error| error.exit_code()))
 }
 
 /// `run`'s flags need no verb, so clap would also take them before another verb, and they would be lost there.

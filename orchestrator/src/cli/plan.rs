@@ -22,7 +22,7 @@ pub struct Args {
 pub fn run(Args { json, planning }: Args) -> Result<u8> {
     let project = Project::find()?;
     let (stage, narrowing) = planning.stage_and_narrowing(&project)?;
-    let parts = planning.parts(&stage)?;
+    let parts = planning.parts(&stage, None)?;
     let prepared = Session::new(&project, stage, planning.settings()?)?.prepare(&narrowing, parts)?;
     for (entry, output) in &prepared.import_errors {
         say(&format!("warning: {} cannot be imported, and will be failed\n{}", one_line(entry), quoted(output, 5, 25)));

@@ -81,9 +81,10 @@ impl Planning {
         Ok((stage, narrowing))
     }
 
-    pub fn parts(&self, stage: &Stage) -> Result<Parts> {
+    /// `jobs` is the number of a CI system's parallel jobs.
+    pub fn parts(&self, stage: &Stage, jobs: Option<usize>) -> Result<Parts> {
         self.parts
-            .unwrap_or(PartCount::Exactly(stage.config.parts as usize))
+            .unwrap_or(PartCount::Exactly(jobs.unwrap_or(stage.config.parts as usize)))
             .with_target(self.target.map(|time| time.0))
     }
 

@@ -3,13 +3,14 @@
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::{Path, PathBuf};
 
-use super::args::PartName;
+use super::args::PartChoice;
 use super::planning::{Planning, SETTLED_BY_A_PLAN};
 use super::{print, print_json, say, store};
 use crate::error::{Error, Result};
 use crate::journal::record::{Fault, Settings, Severity, Stop};
 use crate::machine::gpu::Simulated;
 use crate::plan::format::Plan;
+use crate::plan::stage::Parts;
 use crate::project::{self, Project};
 use crate::report;
 use crate::run::execute::{Assignment, Options, Terminal};
@@ -36,9 +37,9 @@ pub struct Args {
     /// Run this plan, from `ci-run plan --json`, in place of planning a stage
     #[arg(long, value_name = "FILE", conflicts_with_all = SETTLED_BY_A_PLAN)]
     plan: Option<PathBuf>,
-    /// Run one part alone, as planned: 2 or part2
+    /// Run one part alone, as planned: 2, part2, or auto for that of the CI system's parallel job
     #[arg(long, value_name = "K")]
-    part: Option<PartName>,
+    part: Option<PartChoice>,
     /// How many parts run at once [default: all, as far as GPUs allow]
     #[arg(long, short, value_name = "N")]
     jobs: Option<NonZeroUsize>,
@@ -116,7 +117,15 @@ pub fn run(args: Args) -> Result<u8> {
 }
 
 fn run_stage(session: &Session, args: &Args, given: Option<Plan>, narrowing: &Narrowing, out: &Path) -> Result<Report> {
-    let parts = args.planning.parts(&session.stage)?;
+    let jobs = args.part.map(PartChoice::total).transpose()?.flatten();
+    let parts = args.planning.parts(&session.stage, jobs)?;
+    // A wrong part is refused before set-up and collection, wherever the count is known by then.
+    let known = match (&given, &parts) {
+        (Some(plan), _) => Some(plan.layout.parts.len()),
+        (None, Parts::Exactly(count)) => Some(*count),
+        (None, Parts::Within(_)) => None,
+    };
+    args.part.zip(known).map(|(part, count)| part.among(count)).transpose()?;
     let mut hardware = session.hardware()?;
     let prepared = match given {
         Some(plan) if args.job => session.adopt_without_setup(plan)?,
@@ -177,6 +186,7 @@ impl Output {
         }
         let summary = report::summary(&report, out);
         let printed = if self.json { print_json(&report).map(|()| say(summary.trim_end())) } else { print(&summary) };
+        report::github::publish(Some(session.project), &[(&report, out.to_owned())]);
         // After a hang-up there is no terminal to print to, and the verdict still stands.
         printed.or_else(|error| if report.exit_code() == 0 { Err(error) } else { Ok(()) })?;
         Ok(report.exit_code())

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use super::args::{PartCount, PartName};
+use super::args::{PartCount, PartChoice};
 use super::{print, print_json};
 use crate::error::{Diagnostic, Error, Result, exit};
 use crate::input::durations::Durations;
@@ -26,18 +26,18 @@ pub struct Args {
     /// Recorded times, in ci-run's format or pytest-split's
     #[arg(long, value_name = "FILE")]
     durations: PathBuf,
-    /// The number of parts, or auto for the fewest that meet --target
-    #[arg(long, value_name = "N")]
-    parts: PartCount,
+    /// The number of parts, or auto for the fewest that meet --target [default: with --part auto, the CI system's]
+    #[arg(long, value_name = "N", required_unless_present = "part")]
+    parts: Option<PartCount>,
     /// With --parts auto, the longest that a part may take, such as 30m
     #[arg(long, value_name = "TIME")]
     target: Option<Time>,
     /// The tests, one id a line; - is standard input [default: all that have durations]
     #[arg(long, value_name = "FILE")]
     ids: Option<PathBuf>,
-    /// Print this part's ids, one a line
+    /// Print this part's ids, one a line: 2, part2, or auto for that of the CI system's parallel job
     #[arg(long, value_name = "K")]
-    part: Option<PartName>,
+    part: Option<PartChoice>,
     /// Print the plan as JSON; with --part, only that part is in it
     #[arg(long)]
     json: bool,
@@ -96,7 +96,10 @@ fn items(ids: &[&str], durations: &Durations) -> (Vec<Item>, Vec<f64>) {
 }
 
 fn count_parts(args: &Args, ids: &[&str], items: &[Item], setup: &[f64]) -> Result<usize> {
-    let target = match args.parts.with_target(args.target.map(|time| time.0))? {
+    let jobs = args.part.map(PartChoice::total).transpose()?.flatten();
+    let parts = args.parts.or(jobs.map(PartCount::Exactly));
+    let parts = parts.ok_or_else(|| Error::input("give --parts: nothing else says how many parts there are"))?;
+    let target = match parts.with_target(args.target.map(|time| time.0))? {
         Parts::Exactly(count) => return Ok(count),
         Parts::Within(target) => target.as_secs_f64(),
     };

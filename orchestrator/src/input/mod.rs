@@ -1,5 +1,6 @@
 //! What users write: text in, values and diagnostics out. No files, clock or processes.
 
+pub mod ci_job;
 pub mod condition;
 pub mod config;
 pub mod durations;

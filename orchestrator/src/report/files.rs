@@ -38,6 +38,6 @@ pub fn summary(report: &Report, out: &Path) -> String {
     super::summary::render(report, &out.to_string_lossy(), &logs(out), colour)
 }
 
-fn logs(out: &Path) -> impl Fn(Option<&str>, &Span) -> String {
+pub(super) fn logs(out: &Path) -> impl Fn(Option<&str>, &Span) -> String {
     move |part, span| excerpt(&out.join(part.unwrap_or_default()), span)
 }

@@ -1,8 +1,11 @@
-//! What people and CI systems read. Only `files`, `gather` and `progress` touch the disk or the terminal.
+//! What people and CI systems read. Only `files`, `gather`, `github` and `progress` touch the disk or the terminal.
 
+mod annotations;
 mod files;
 pub mod gather;
+pub mod github;
 mod junit;
+pub mod markdown;
 pub mod overview;
 pub mod pipeline;
 pub mod progress;

@@ -40,6 +40,7 @@ impl Session<'_> {
     }
 
     pub(super) fn run_to_end(&self, mut spec: Spec) -> Result<Exit> {
+        crate::report::github::stop_commands();
         (spec.stdout, spec.stderr) = (std::io::stderr().into(), std::io::stderr().into());
         let (send, inbox) = mpsc::channel();
         let on_signal = send.clone();

@@ -22,6 +22,7 @@ use crate::machine::sandbox::Sandbox;
 use crate::machine::server::Server;
 use crate::machine::tree::Spec;
 use crate::plan::needs::Need;
+use crate::report::github;
 use crate::runner::protocol::{Filter, Order, Start};
 use crate::schedule::work::{FileIx, PartIx, ServerIx, SuiteIx, TestIx};
 
@@ -157,7 +158,10 @@ impl<'r> Part<'r> {
         let role = if options.terminal == Some(Terminal::Debugger) { Role::Debugger } else { Role::Worker };
         let (mut spec, start) = session.invocation(name, self.variables()?, &self.folder.join(&worker), role)?;
         self.confine(&mut spec);
-        let terminal = options.terminal.map(|_| if options.json { std::io::stderr().into() } else { Stdio::inherit() });
+        let terminal = options.terminal.map(|_| {
+            github::stop_commands();
+            if options.json || github::is_here() { std::io::stderr().into() } else { Stdio::inherit() }
+        });
         let (part, outbox) = (self.index, self.outbox.clone());
         let on_death = outbox.clone();
         spec.on_leader_end = Some(Box::new(move |_| drop(on_death.send(Message::WorkerDied(part)))));
