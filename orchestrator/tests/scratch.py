@@ -76,6 +76,7 @@ class Project:
         self.root = folder / "project"
         self.background = []
         foreign = ("PYTEST_", "GITHUB_", "CI_RUN_", "SLURM_", "CUDA_", "PYTHONHASHSEED")
+        foreign += ("GITLAB_", "CI_NODE_", "BUILDKITE_", "CIRCLE_", "TEST_SHARD_", "JOB_COMPLETION_")
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
         self.env["PATH"] = os.path.dirname(sys.executable) + os.pathsep + self.env["PATH"]
         self.env.update(SCRATCH=str(self.root), CI_RUN_LOCK_DIR=str(folder.parent.parent / "ci-run-locks"))

@@ -1,0 +1,27 @@
+# One stage in four parallel jobs. Copy to .buildkite/pipeline.yml, and name your stage.
+# Every agent needs ci-run and what your tests import. $$ leaves a variable to the job's own shell.
+env:
+  STAGE: B200-PyTorch
+
+steps:
+  - key: plan
+    command: ci-run plan --stage "$$STAGE" --parts 4 --json >plan.json
+    artifact_paths: [plan.json]
+
+  - key: part
+    depends_on: plan
+    agents: {queue: gpu}
+    parallelism: 4
+    commands:
+      - buildkite-agent artifact download plan.json .
+      - ci-run --plan plan.json --part auto --out "results/$$BUILDKITE_PARALLEL_JOB"
+    artifact_paths: ["results/**/*"]
+
+  - key: merge
+    depends_on: part
+    allow_dependency_failure: true
+    commands:
+      - buildkite-agent artifact download plan.json .
+      - buildkite-agent artifact download "results/*" .
+      - ci-run merge --plan plan.json results --out merged
+    artifact_paths: ["merged/**/*"]

@@ -1,0 +1,66 @@
+# A whole pipeline, with a job for each part. Copy to .github/workflows/.
+# Every runner needs ci-run and what your tests import. A GPU runner is labelled as its stages' `gpu`.
+name: tests
+on: pull_request
+permissions:
+  contents: read
+
+jobs:
+  plan:
+    runs-on: self-hosted
+    outputs:
+      matrix: ${{ steps.plan.outputs.matrix }}
+    steps:
+      - uses: actions/checkout@v5
+        with: {fetch-depth: 0, persist-credentials: false}
+      - id: plan
+        env:
+          BASE: ${{ github.event.pull_request.base.sha }}
+        run: |
+          matrix=$(ci-run pipeline --base "$BASE" --emit github --out plans)
+          echo "matrix=$matrix" >>"$GITHUB_OUTPUT"
+      - uses: actions/upload-artifact@v4
+        with: {name: plans, path: plans, overwrite: true}
+
+  part:
+    needs: plan
+    # GitHub refuses an empty matrix.
+    if: fromJSON(needs.plan.outputs.matrix).include[0]
+    name: ${{ matrix.stage }} part${{ matrix.part }}
+    strategy:
+      fail-fast: false
+      matrix: ${{ fromJSON(needs.plan.outputs.matrix) }}
+    runs-on: [self-hosted, "${{ matrix.gpu || 'cpu' }}"]
+    steps:
+      - uses: actions/checkout@v5
+        with: {persist-credentials: false}
+      - uses: actions/download-artifact@v4
+        with: {name: plans, path: plans}
+      - env:
+          STAGE: ${{ matrix.stage }}
+          PART: ${{ matrix.part }}
+        # With exec, a cancel reaches ci-run and not only the shell.
+        run: exec ci-run --plan "plans/$STAGE/plan.json" --part "$PART" --out results
+      - if: always()
+        uses: actions/upload-artifact@v4
+        with:
+          name: results-${{ matrix.stage }}-${{ matrix.part }}
+          path: results
+          overwrite: true
+
+  # Make this the required check. It always runs, since GitHub counts a skipped job as a pass.
+  merge:
+    needs: [plan, part]
+    if: always()
+    runs-on: self-hosted
+    steps:
+      - uses: actions/checkout@v5
+        with: {persist-credentials: false}
+      - uses: actions/download-artifact@v4
+        with: {name: plans, path: plans}
+      - uses: actions/download-artifact@v4
+        with: {pattern: results-*, path: results}
+      - run: ci-run merge --plan plans/pipeline.json results --out merged
+      - if: always()
+        uses: actions/upload-artifact@v4
+        with: {name: merged, path: merged, overwrite: true}

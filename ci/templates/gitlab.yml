@@ -1,0 +1,34 @@
+# One stage in four parallel jobs. Copy to .gitlab-ci.yml, and name your stage.
+# Every runner needs ci-run and what your tests import.
+variables:
+  STAGE: B200-PyTorch
+
+stages: [plan, test, merge]
+
+plan:
+  stage: plan
+  script:
+    - ci-run plan --stage "$STAGE" --parts 4 --json >plan.json
+  artifacts:
+    paths: [plan.json]
+
+part:
+  stage: test
+  tags: [gpu]
+  parallel: 4
+  script:
+    - ci-run --plan plan.json --part auto --out "results/$CI_NODE_INDEX"
+  artifacts:
+    when: always
+    paths: [results]
+
+merge:
+  stage: merge
+  when: always
+  script:
+    - ci-run merge --plan plan.json results --out merged
+  artifacts:
+    when: always
+    paths: [merged]
+    reports:
+      junit: merged/junit.xml
