@@ -12,6 +12,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import overhead
+import pipelines
 import plans
 import sleeping
 from measure import ROOT, Bench, Failed
@@ -24,6 +25,7 @@ BENCHMARKS = {
     "pytest": overhead.pytest,
     "rust": overhead.rust,
     "scale": plans.scale,
+    "pipeline": pipelines.pipeline,
     "footprint": overhead.footprint,
 }
 

@@ -12,7 +12,7 @@ use crate::pipeline::format::FILE;
 use crate::plan::format::Plan;
 use crate::project::{Project, read_pipeline, read_plan};
 use crate::report::pipeline::Console;
-use crate::report::{self, gather, one_line};
+use crate::report::{self, gather, github, one_line};
 use crate::run;
 use crate::verdict::{self, Report, Scope};
 
@@ -43,8 +43,14 @@ pub fn run(args: Args) -> Result<u8> {
     let plan = read_plan(&args.plan)?;
     let (journals, warnings) = gather::find(&args.folders, &args.out)?;
     let merged = merge(&args, &plan, &journals, warnings, &args.out)?;
+    github::publish(project_for_github().as_ref(), "", &[(&merged, args.out.clone())]);
     if args.json { print_json(&merged) } else { print(&report::summary(&merged, &args.out)) }?;
     Ok(merged.exit_code())
+}
+
+/// A merge needs no checkout, but with one its annotations name files.
+fn project_for_github() -> Option<Project> {
+    github::is_here().then(Project::find)?.ok()
 }
 
 fn merge(args: &Args, plan: &Plan, journals: &[Journal], faults: Vec<Fault>, out: &Path) -> Result<Report> {
@@ -84,5 +90,6 @@ fn merge_pipeline(args: &Args) -> Result<u8> {
     }
     pipeline.conclude();
     report::write_json(&args.out, FILE, &pipeline)?;
+    github::publish_pipeline(project_for_github().as_ref(), &pipeline, &args.out);
     super::pipeline::show(&pipeline, &args.out, args.json)
 }

@@ -88,8 +88,8 @@ pub fn main() -> ExitCode {
         say(error.to_string().trim_end());
     }
     github::resume_commands();
-    if let Err(Error::Input(diagnostics)) = &ended {
-        github::refuse(diagnostics);
+    if let Err(error) = &ended {
+        github::refuse(error);
     }
     ExitCode::from(ended.unwrap_or_else(|error| error.exit_code()))
 }

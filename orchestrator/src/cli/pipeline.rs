@@ -21,8 +21,8 @@ use crate::pipeline::format::{FILE, Kind, Pipeline, Setting, VERSION};
 use crate::pipeline::matrix::{self, Cell};
 use crate::plan::format::{hash, rounded};
 use crate::project::{Project, git, read_pipeline, read_report};
-use crate::report::one_line;
 use crate::report::pipeline::{Console, overview, summary};
+use crate::report::{github, markdown, one_line};
 use crate::run::session::{self, Session};
 use crate::select::narrow::Narrowing;
 use crate::{executor, run};
@@ -120,6 +120,9 @@ pub fn run(mut args: Args) -> Result<u8> {
     pipeline.stages = outlines.iter().map(|one| one.stage.clone()).collect();
     pipeline.details = outlines.iter().map(|one| (one.stage.clone(), one.row.clone())).collect();
     pipeline.gpu_minutes = rounded(outlines.iter().fold(0.0, |sum, one| sum + one.row.gpu_minutes));
+    if args.dry_run || args.emit.is_some() {
+        github::summarise(|_| markdown::heading(&pipeline) + &markdown::block(&overview(&pipeline)));
+    }
     let Some(folder) = folder else {
         if args.json { print_json(&pipeline) } else { print(&overview(&pipeline)) }?;
         return Ok(exit::GREEN);
@@ -204,6 +207,7 @@ fn drive(project: &Project, args: &Args, folder: &Folder, mut pipeline: Pipeline
         let report = read_report(&folder.stage(stage))?;
         store::durations(project, &folder.plan(stage)?, &folder.journals(stage, None)?, &report)?;
     }
+    github::publish_pipeline(Some(project), &pipeline, &folder.path);
     show(&pipeline, &folder.path, args.json)
 }
 

@@ -84,12 +84,15 @@ pub struct Output {
     /// As -s, and open pdb where a test fails
     #[arg(long)]
     pdb: bool,
+    /// Its pipeline tells the CI system, once for all jobs.
+    #[arg(skip)]
+    is_job: bool,
 }
 
 /// More jobs than this would fill the memory before the first test ran.
 const MAX_REPEATS: u32 = 10_000;
 
-pub fn run(args: Args) -> Result<u8> {
+pub fn run(mut args: Args) -> Result<u8> {
     if args.repeat.is_some_and(|count| count.get() > MAX_REPEATS) {
         return Err(Error::input(format!("--repeat may be {MAX_REPEATS} at most")));
     }
@@ -109,6 +112,7 @@ pub fn run(args: Args) -> Result<u8> {
     let session = Session::new(&project, stage, settings)?;
     let report = run_stage(&session, &args, given, &narrowing, &out);
     let ended_early = report.is_err();
+    args.output.is_job = args.job;
     let code = args.output.show(&session, report, &out)?;
     if ended_early && !args.job {
         folder::make_latest(&project, &out);
@@ -186,7 +190,9 @@ impl Output {
         }
         let summary = report::summary(&report, out);
         let printed = if self.json { print_json(&report).map(|()| say(summary.trim_end())) } else { print(&summary) };
-        report::github::publish(Some(session.project), &[(&report, out.to_owned())]);
+        if !self.is_job {
+            report::github::publish(Some(session.project), "", &[(&report, out.to_owned())]);
+        }
         // After a hang-up there is no terminal to print to, and the verdict still stands.
         printed.or_else(|error| if report.exit_code() == 0 { Err(error) } else { Ok(()) })?;
         Ok(report.exit_code())

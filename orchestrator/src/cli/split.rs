@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use super::args::{PartCount, PartChoice};
+use super::args::{PartChoice, PartCount};
 use super::{print, print_json};
 use crate::error::{Diagnostic, Error, Result, exit};
 use crate::input::durations::Durations;

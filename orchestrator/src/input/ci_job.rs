@@ -11,7 +11,8 @@ struct System {
     mark: Option<&'static str>,
 }
 
-const GITLAB: System = System { index: "CI_NODE_INDEX", total: Some("CI_NODE_TOTAL"), first: 1, mark: Some("GITLAB_CI") };
+const GITLAB: System =
+    System { index: "CI_NODE_INDEX", total: Some("CI_NODE_TOTAL"), first: 1, mark: Some("GITLAB_CI") };
 
 const SYSTEMS: [System; 6] = [
     GITLAB,
@@ -37,7 +38,8 @@ type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 impl CiJob {
     pub fn read(variables: Variables) -> Result<Self> {
         let get = |name: &str| variables(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
-        let is_here = |system: &&System| get(system.index).is_some() && system.mark.is_none_or(|mark| get(mark).is_some());
+        let is_here =
+            |system: &&System| get(system.index).is_some() && system.mark.is_none_or(|mark| get(mark).is_some());
         let jobs: Vec<Self> = SYSTEMS.iter().filter(is_here).map(|system| system.job(&get)).collect::<Result<_>>()?;
         // A job that is alone in its system may well start an array in another.
         let mut parallel = jobs.iter().filter(|job| !matches!(job.total, Some((1, _))));
@@ -77,7 +79,9 @@ impl System {
         let index = number(self.index)?;
         let total = self.total.map(|name| number(name).map(|total| (total, name))).transpose()?;
         match (index.checked_sub(self.first), total) {
-            (Some(part), _) if total.is_none_or(|(total, _)| part < total) => Ok(CiJob { part, index: self.index, total }),
+            (Some(part), _) if total.is_none_or(|(total, _)| part < total) => {
+                Ok(CiJob { part, index: self.index, total })
+            }
             _ => Err(refusal(
                 format!("{} is {index}, which is none of the jobs", self.index),
                 format!("it counts from {}, for as many jobs as {} says", self.first, self.total.unwrap_or_default()),
@@ -92,9 +96,15 @@ fn without_index(get: Variables) -> Result<CiJob> {
         return Ok(CiJob { part: 0, index: GITLAB.index, total: Some((1, "CI_NODE_TOTAL")) });
     }
     Err(if get(GITLAB.index).is_some() {
-        refusal("CI_NODE_INDEX is set without GITLAB_CI, so it may count from 0 or from 1", "pass on GITLAB_CI too, or give the part's number")
+        refusal(
+            "CI_NODE_INDEX is set without GITLAB_CI, so it may count from 0 or from 1",
+            "pass on GITLAB_CI too, or give the part's number",
+        )
     } else if get("GITHUB_ACTIONS").is_some() {
-        refusal("GitHub Actions has no variable for a job's index", "pass it from the matrix: --part ${{ matrix.part }}")
+        refusal(
+            "GitHub Actions has no variable for a job's index",
+            "pass it from the matrix: --part ${{ matrix.part }}",
+        )
     } else {
         let names = SYSTEMS.map(|system| system.index).join(", ");
         refusal("no CI system says which job this is", format!("give the part's number, or pass on one of {names}"))

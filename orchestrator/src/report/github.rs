@@ -10,10 +10,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use super::annotations::{self, Place};
-use super::markdown::{self, Stage};
 use super::files;
-use crate::error::Diagnostic;
-use crate::project::Project;
+use super::markdown::{self, Finding, Stage};
+use crate::error::{Diagnostic, Error};
+use crate::pipeline::format::Pipeline;
+use crate::project::{Project, read_report};
 use crate::verdict::Report;
 
 /// GitHub drops a step's summary that is any larger.
@@ -44,8 +45,8 @@ pub fn resume_commands() {
     }
 }
 
-/// Annotations and a step summary for these reports, each with its folder.
-pub fn publish(project: Option<&Project>, reports: &[(&Report, PathBuf)]) {
+/// Annotations, and a step summary that starts with `heading`. Each report comes with its folder.
+pub fn publish(project: Option<&Project>, heading: &str, reports: &[(&Report, PathBuf)]) {
     if !is_here() {
         return;
     }
@@ -53,12 +54,32 @@ pub fn publish(project: Option<&Project>, reports: &[(&Report, PathBuf)]) {
     let stages: Vec<_> = reports.iter().zip(&logs).map(|((report, _), logs)| Stage { report, logs }).collect();
     resume_commands();
     say(&annotations::of_stages(&stages, &|id, output| locate(project?, id, output)));
-    summarise(|room| markdown::render(&stages, room));
+    summarise(|room| markdown::render(heading, &stages, room));
 }
 
-/// Annotations for wrong input.
-pub fn refuse(diagnostics: &[Diagnostic]) {
+/// The same for the stages of the pipeline in `folder`.
+pub fn publish_pipeline(project: Option<&Project>, pipeline: &Pipeline, folder: &Path) {
+    if !is_here() {
+        return;
+    }
+    let read = |stage: &String| {
+        // As in the pipeline's verdict, a stage with no report is red.
+        let mut report =
+            read_report(&folder.join(stage)).unwrap_or(Report { stage: stage.clone(), ..Report::default() });
+        report.tests.retain(Finding::is_about);
+        report.tests.shrink_to_fit();
+        report
+    };
+    let reports: Vec<_> = pipeline.stages.iter().map(read).collect();
+    let reports: Vec<_> = reports.iter().map(|report| (report, folder.join(&report.stage))).collect();
+    publish(project, &markdown::heading(pipeline), &reports);
+}
+
+/// Annotations for what ended a command before it had a report.
+pub fn refuse(error: &Error) {
     if is_here() {
+        let whole = [Diagnostic::new(error.message())];
+        let diagnostics = if let Error::Input(diagnostics) = error { diagnostics } else { &whole[..] };
         // Such files are named from the project root, which is here or above.
         let locate = |file: &str| env::current_dir().ok()?.ancestors().find_map(|root| in_repository(&root.join(file)));
         say(&annotations::of_diagnostics(diagnostics, &locate));
@@ -71,7 +92,11 @@ pub fn summarise(render: impl FnOnce(usize) -> String) {
     let written = OpenOptions::new().create(true).append(true).open(&path).and_then(|mut file| {
         let room = SUMMARY_BYTES.saturating_sub(file.metadata()?.len() + 2);
         let text = render(room as usize);
-        if text.is_empty() { Ok(()) } else { file.write_all(format!("\n\n{text}").as_bytes()) }
+        if text.is_empty() || text.len() as u64 > room {
+            Ok(())
+        } else {
+            file.write_all(format!("\n\n{text}").as_bytes())
+        }
     });
     if let Err(cause) = written {
         say(&format!("warning: cannot write the step summary to {}: {cause}\n", Path::new(&path).display()));

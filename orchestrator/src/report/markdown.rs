@@ -4,6 +4,7 @@
 use super::Logs;
 use super::text::{counted, printable, shortened};
 use crate::journal::record::Severity;
+use crate::pipeline::format::Pipeline;
 use crate::verdict::{Outcome, PartFault, Report, Row, Verdict};
 
 const SPAN_BYTES: usize = 500;
@@ -33,7 +34,7 @@ impl<'a> Finding<'a> {
     /// Of all stages, the gravest first: failures, faults, tests that did not run, and then what is not red.
     pub fn all(stages: &[Stage<'a>]) -> Vec<(Stage<'a>, Self)> {
         let of = |&stage: &Stage<'a>| {
-            let rows = stage.report.tests.iter().filter(|row| row.outcome.is_red() || row.outcome == Outcome::Flaky);
+            let rows = stage.report.tests.iter().filter(|row| Self::is_about(row));
             rows.map(Self::Test).chain(stage.report.faults.iter().map(Self::Fault)).map(move |found| (stage, found))
         };
         let mut all: Vec<_> = stages.iter().flat_map(of).collect();
@@ -44,6 +45,10 @@ impl<'a> Finding<'a> {
             Self::Test(_) => 2,
         });
         all
+    }
+
+    pub fn is_about(row: &Row) -> bool {
+        row.outcome.is_red() || row.outcome == Outcome::Flaky
     }
 
     pub fn is_red(self) -> bool {
@@ -87,9 +92,21 @@ impl<'a> Finding<'a> {
     }
 }
 
-/// A table of the stages and then their findings, in at most `limit` bytes.
-pub fn render(stages: &[Stage], limit: usize) -> String {
-    let head = "| Stage | Verdict | Tests |\n|---|---|---|\n".to_owned();
+/// A pipeline's verdict, and what it does not prove.
+pub fn heading(pipeline: &Pipeline) -> String {
+    let mut text = format!("Pipeline {}: {}", code(&pipeline.id), pipeline.verdict.map_or("planned", word));
+    if pipeline.partial {
+        text += ", partial";
+    }
+    if !pipeline.left_out.is_empty() {
+        text += &format!(". It leaves out {}", code(&pipeline.left_out.join(", ")));
+    }
+    text + "\n\n"
+}
+
+/// The heading, a table of the stages and then their findings, in at most `limit` bytes.
+pub fn render(heading: &str, stages: &[Stage], limit: usize) -> String {
+    let head = format!("{heading}| Stage | Verdict | Tests |\n|---|---|---|\n");
     let mut reports: Vec<_> = stages.iter().map(|stage| stage.report).collect();
     reports.sort_by_key(|report| report.verdict == Verdict::Passed);
     let table = within(limit / 2, head, reports.iter().map(|report| table_row(report)), reports.len(), "stage");
@@ -134,14 +151,17 @@ fn within(limit: usize, mut text: String, items: impl Iterator<Item = String>, c
     if text.len() > limit { String::new() } else { text }
 }
 
-fn table_row(report: &Report) -> String {
-    let mut verdict = match report.verdict {
+fn word(verdict: Verdict) -> &'static str {
+    match verdict {
         Verdict::Passed => "passed",
         Verdict::Failed => "**failed**",
         Verdict::MachineFault => "**machine fault**",
         Verdict::Cancelled => "**cancelled**",
     }
-    .to_owned();
+}
+
+fn table_row(report: &Report) -> String {
+    let mut verdict = word(report.verdict).to_owned();
     if report.partial {
         verdict += ", partial";
     }
