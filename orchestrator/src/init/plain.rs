@@ -12,7 +12,8 @@ stages:
 
 pub fn pytest(seen: &Seen) -> Draft {
     let (python, needs) = (python(seen), needs(seen, "::*"));
-    whole("a pytest project", format!("  pytest:\n    runner: pytest\n{python}{needs}"))
+    let imports = "    import_all: true # as plain pytest does; without it, a part imports only its own files\n";
+    whole("a pytest project", format!("  pytest:\n    runner: pytest\n{imports}{python}{needs}"))
 }
 
 pub fn cargo() -> Draft {

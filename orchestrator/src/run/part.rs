@@ -168,12 +168,15 @@ impl<'r> Part<'r> {
         let tell = move |heard| drop(outbox.send(Message::Worker(part, Box::new(heard))));
         let timeline = Timeline::new(!spec.sandbox.as_ref().is_some_and(|sandbox| sandbox.has_own_pids()));
         let link = Link::open(spec, &self.folder, format!("{worker}.log"), terminal, tell)?;
-        let import_all = session.project.file.is_none();
+        let about = &session.project.config.suites[suite];
+        // With no context, each of these is a file, whose import may kill a worker as it did the collection.
+        let unimportable =
+            plan.unimportable.iter().filter(|_| about.import_all && session.stage.config.context.is_none());
         link.send(&Order::Start(Start {
             paths: plan.suites.get(name).cloned().unwrap_or_default(),
             files: Some(self.file_names(&files)),
-            import_all,
-            exclude: plan.unimportable.iter().filter(|_| import_all).map(|file| file.id.clone()).collect(),
+            import_all: about.import_all,
+            exclude: unimportable.filter_map(|file| Some(file.id.strip_prefix(&about.prefix)?.to_owned())).collect(),
             filters,
             interactive: options.terminal.is_some(),
             ..start

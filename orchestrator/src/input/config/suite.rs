@@ -45,6 +45,8 @@ pub struct Suite {
     pub env: IndexMap<String, String>,
     /// Folders under `root` that go in front of `PYTHONPATH`.
     pub pythonpath: Vec<String>,
+    /// Each pytest worker imports all files, as plain pytest does, and not only those of its own tests.
+    pub import_all: bool,
     /// Goes in front of each worker's command.
     pub wrapper: Vec<String>,
     /// A failure that matches one of these ends its worker. Default: CUDA's sticky errors.
@@ -72,6 +74,7 @@ impl Default for Suite {
             args: Vec::new(),
             env: IndexMap::new(),
             pythonpath: Vec::new(),
+            import_all: false,
             wrapper: Vec::new(),
             restart_on: vec![STICKY_CUDA_ERRORS.parse().expect("a valid expression")],
             on_timeout: Vec::new(),
