@@ -10,6 +10,8 @@ from pathlib import Path
 from measure import Bench, Cost, Failed, Row, peak_mib, timed, write
 
 TESTS_OF_A_STAGE = 500
+# Of each stage. They have no recorded time, and so are estimated from all the others.
+NEW_TESTS = 5
 
 
 def project_of(root: Path, stages: int) -> Path:
@@ -20,7 +22,7 @@ def project_of(root: Path, stages: int) -> Path:
         first = write(root / tests[0], "print('passed')\n")
         for test in tests[1:]:
             (root / test).hardlink_to(first)
-        durations.update({test: round(dice.lognormvariate(0, 1.5), 3) for test in tests})
+        durations.update({test: round(dice.lognormvariate(0, 1.5), 3) for test in tests[NEW_TESTS:]})
         head = f"version: 0.0.1\nl{stage}:\n- condition: {{terms: {{stage: pre_merge}}}}\n  tests:\n"
         write(root / f"test-db/l{stage}.yml", head + "".join(f"  - {test}\n" for test in tests))
     write(root / "ci/durations.json", json.dumps(durations))

@@ -1,6 +1,7 @@
 //! How long each test should take, whether or not it has ever been timed.
 
 use std::collections::HashMap;
+use std::ops::Bound;
 
 use crate::input::durations::Durations;
 use crate::input::groups;
@@ -14,29 +15,26 @@ pub struct Estimate {
 }
 
 /// A test with no record gets the mean of its nearest recorded relatives, whichever tests are selected with it.
-pub fn estimate(ids: &[&str], durations: &Durations) -> Vec<Estimate> {
-    let mut means = None;
-    let one = |id: &&str| match durations.seconds(id) {
+pub fn estimate<'i>(ids: &[&'i str], durations: &Durations) -> Vec<Estimate> {
+    let mut means = HashMap::new();
+    let one = |&id: &&'i str| match durations.seconds(id) {
         Some(seconds) => Estimate { seconds, recorded: true },
         None => {
-            let means = means.get_or_insert_with(|| family_means(durations));
-            let nearest = families(id).find_map(|family| means.get(family).copied());
+            let nearest =
+                families(id).find_map(|family| *means.entry(family).or_insert_with(|| mean_of(family, durations)));
             Estimate { seconds: nearest.unwrap_or(SECONDS_IF_NOTHING_IS_KNOWN), recorded: false }
         }
     };
     ids.iter().map(one).collect()
 }
 
-fn family_means(durations: &Durations) -> HashMap<&str, f64> {
-    let mut sums = HashMap::<&str, (f64, f64)>::new();
-    for (id, seconds) in &durations.tests {
-        for family in families(id) {
-            let (sum, count) = sums.entry(family).or_default();
-            *sum += seconds;
-            *count += 1.0;
-        }
-    }
-    sums.into_iter().map(|(family, (sum, count))| (family, sum / count)).collect()
+/// A family's name starts the ids of its members, so only those are read: a stage does not pay for all other stages.
+fn mean_of(family: &str, durations: &Durations) -> Option<f64> {
+    let after = durations.tests.range::<str, _>((Bound::Included(family), Bound::Unbounded));
+    let alike = after.take_while(|(id, _)| id.starts_with(family));
+    let members = alike.filter(|(id, _)| family.is_empty() || families(id).any(|own| own == family));
+    let (sum, count) = members.fold((0.0, 0.0), |(sum, count), (_, seconds)| (sum + seconds, count + 1.0));
+    (count > 0.0).then(|| sum / count)
 }
 
 /// Nearest first: the function, its classes or modules, the file, its folders, and everything.
