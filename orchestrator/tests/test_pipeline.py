@@ -175,3 +175,40 @@ def test_emitted_parts_are_merged_and_a_missing_one_is_red(project):
         project.call("--plan", plan, "--part", cell["part"], "--out", results / str(number))
     merged = project.run("--plan", plans / "pipeline.json", results, verb="merge")
     assert state(merged.folder)["verdict"] == "passed" and "WARNING" not in merged.text
+
+
+def test_a_file_not_yet_added_counts_as_changed(project):
+    project.passing(1)
+    project.configure(stages={"Unit": {}, "Wide": {"gpu": "B200", "gpus": 2, "paths": ["src/"]}})
+    commit(project)
+    project.write("src/__pycache__/old.pyc", "")
+    assert project.json("pipeline", "--dry-run", "--base", "main")["stages"] == ["Unit-1"]
+    project.write("src/new.py", "")
+    assert project.json("pipeline", "--dry-run", "--base", "main")["stages"] == ["Unit-1", "Wide-1"]
+
+
+def test_a_mistyped_word_beside_a_right_one_is_named(project):
+    project.passing(1)
+    project.configure(stage={"gpu": "B200", "backend": "cpp"})
+    said = project.call("pipeline", "--dry-run", "--gpu-type", "b200, H10", "--test-backend", "CPP, torch")
+    assert [line.split("`")[1] for line in said.stderr.splitlines() if "warning" in line] == ["H10", "torch"]
+
+
+def test_latest_is_the_last_pipeline(project):
+    project.write("tests/test_a.py", "def test_good(): pass\ndef test_bad(): assert 0\n")
+    assert "no `latest` pipeline" in project.call("pipeline", "--failed", "latest", code=2).stderr
+    pipeline(project, "--disable-fail-fast", code=1)
+    pipeline(project, "--failed", "latest", code=1)
+    assert project.started() == ["test_a.py::test_bad"]
+
+
+def test_emitted_plans_owe_nothing_to_the_planning_machines_gpus(project):
+    project.passing(1)
+    project.configure(stage={"gpu": "NoSuchGpu"}, missing_gpus="run")
+    commit(project)
+    assert state(pipeline(project))["degraded"]
+    matrix = project.call("pipeline", "--emit", "github", "--out", "plans").stdout
+    assert [cell["stage"] for cell in json.loads(matrix)["include"]] == ["Unit-1"]
+
+    project.call("merge", "--plan", "plans/pipeline.json", "results", "--out", "merged", code=1)
+    assert not project.json("pipeline", "--dry-run")["dirty"]

@@ -75,7 +75,7 @@ fn merge_pipeline(args: &Args) -> Result<u8> {
         let known = pipeline.stages.iter().find(|stage| **stage == journal.begin.stage);
         by_stage.entry(known.or(pipeline.stages.first()).cloned().unwrap_or_default()).or_default().push(journal);
     }
-    run::folder::create(&args.out)?;
+    run::folder::create_ignored(&args.out)?;
     for stage in pipeline.stages.clone() {
         let (plan, out) = (read_plan(&plans.join(&stage).join("plan.json"))?, args.out.join(&stage));
         let mut journals = by_stage.remove(&stage).unwrap_or_default();

@@ -39,7 +39,7 @@ pub struct Args {
     /// Add the stages whose `paths` changed since the merge base with this commit
     #[arg(long, value_name = "REF")]
     base: Option<String>,
-    /// Only the red tests of the pipeline in this folder
+    /// Only the red tests of the pipeline in this folder, or of `latest`
     #[arg(long, value_name = "DIR")]
     failed: Option<PathBuf>,
     /// Where the stages run
@@ -57,7 +57,7 @@ pub struct Args {
     /// Write the plans to --out, print the job matrix for this system, and run no test
     #[arg(long, value_name = "SYSTEM", conflicts_with_all = ["dry_run", "debug", "executor", "json"])]
     emit: Option<System>,
-    /// Go on with the pipeline in this folder, which was killed or stopped
+    /// Go on with the pipeline in this folder, or with `latest`, which was killed or stopped
     #[arg(long, value_name = "DIR", conflicts_with_all = SETTLED_AT_THE_START)]
     resume: Option<PathBuf>,
     /// Update the durations files with what the tests and their set-up took
@@ -86,6 +86,7 @@ const SETTLED_AT_THE_START: [&str; 20] = [
 pub fn run(mut args: Args) -> Result<u8> {
     let project = Project::find()?;
     if let Some(path) = &args.resume {
+        let path = &run::folder::earlier_pipeline(&project, path)?;
         let (folder, mut pipeline) = (Folder::open(path)?, read_pipeline(&path.join(FILE))?);
         if git::checkout(&project.root).map(|now| now.commit) != pipeline.commit {
             return Err(Error::input("--resume: the checkout is at another commit than that pipeline ran"));
@@ -93,12 +94,14 @@ pub fn run(mut args: Args) -> Result<u8> {
         pipeline.fail_fast &= !args.flags.disable_fail_fast;
         return drive(&project, &args, &folder, pipeline);
     }
-    let failed = args.failed.as_deref().map(red_stages).transpose()?.unwrap_or_default();
+    let failed = args.failed.as_deref().map(|given| red_stages(&run::folder::earlier_pipeline(&project, given)?));
+    let failed = failed.transpose()?.unwrap_or_default();
     if !failed.is_empty() && args.flags.stage_list.is_empty() {
         args.flags.stage_list = vec![Names(failed.keys().cloned().collect())];
     }
     let changed = args.base.as_deref().map(|base| git::changed(&project.root, base)).transpose()?;
     let mut choice = choose(&project.config, &args.flags, &changed.unwrap_or_default())?;
+    choice.warnings.iter().for_each(|warning| say(&format!("warning: {}", one_line(warning))));
     choice.stages.retain(|chosen| failed.is_empty() || failed.contains_key(&chosen.stage.name));
     if args.flags.debug && !args.dry_run {
         return debug(&project, &args, &choice);
@@ -114,6 +117,7 @@ pub fn run(mut args: Args) -> Result<u8> {
         tests,
         failed: &failed,
         stores_durations: args.store_durations,
+        runs_here: args.executor == Kind::Local && args.emit.is_none(),
         folder: folder.as_ref(),
     };
     let outlines = planning.plan(&choice.stages)?;
@@ -130,7 +134,10 @@ pub fn run(mut args: Args) -> Result<u8> {
     say(overview(&pipeline).trim_end());
     folder.save(&pipeline)?;
     match args.emit {
-        Some(System::Github) => print(&(matrix::github(&cells(&outlines))? + "\n")).map(|()| exit::GREEN),
+        Some(System::Github) => {
+            say(&format!("plans: {}", folder.path.display()));
+            print(&(matrix::github(&cells(&outlines))? + "\n")).map(|()| exit::GREEN)
+        }
         None => drive(&project, &args, &folder, pipeline),
     }
 }
@@ -202,6 +209,7 @@ fn drive(project: &Project, args: &Args, folder: &Folder, mut pipeline: Pipeline
         Kind::Local => local_jobs(&pipeline),
         Kind::Slurm => usize::MAX,
     });
+    run::folder::make_latest_pipeline(project, &folder.path);
     Driver::new(project, folder, &mut pipeline, Console::new(args.flags.detailed_log)).drive(most_at_once)?;
     for stage in pipeline.stages.iter().filter(|_| args.store_durations) {
         let report = read_report(&folder.stage(stage))?;

@@ -30,13 +30,9 @@ impl Folder {
 
     /// Removes an earlier pipeline, so that none of its results can pass for this one's.
     pub fn create(path: &Path) -> Result<Self> {
-        let is_new = !path.exists();
-        run::folder::create(path)?;
+        run::folder::create_ignored(path)?;
         let folder = Self::open(path)?;
-        if is_new {
-            // Results in the checkout would make it unclean, and end all reuse.
-            std::fs::write(path.join(".gitignore"), "*\n").or_machine(|| format!("write in {}", path.display()))?;
-        } else if path.join(FILE).exists() {
+        if path.join(FILE).exists() {
             let earlier = read_pipeline(&path.join(FILE))?;
             if earlier.verdict.is_none() && !earlier.jobs.is_empty() {
                 let error = Diagnostic::new(format!("{} holds a pipeline that has not ended", path.display()));

@@ -9,7 +9,7 @@ use crate::input::source::none;
 use crate::input::stage::Stage;
 use crate::journal::record::Settings;
 use crate::pipeline::choose::Chosen;
-use crate::pipeline::format::{Kind, Pipeline, Setting, StageRow};
+use crate::pipeline::format::{Pipeline, Setting, StageRow};
 use crate::pipeline::{jobs, reuse};
 use crate::plan::format::{Plan, hash, rounded};
 use crate::plan::needs::Need;
@@ -29,6 +29,8 @@ pub struct Planning<'p> {
     /// Where only the red tests of an earlier pipeline are wanted: those of each stage.
     pub failed: &'p BTreeMap<String, Narrowing>,
     pub stores_durations: bool,
+    /// Its jobs will run on this machine, so what this one lacks counts.
+    pub runs_here: bool,
     /// None in a dry run.
     pub folder: Option<&'p Folder>,
 }
@@ -88,10 +90,10 @@ impl Planning<'_> {
 
     /// The splits of one stage share a collection, so they cannot disagree on the tests.
     fn plan_splits(&self, splits: &[Chosen]) -> Result<Vec<Outline>> {
-        let Setting { executor, simulate_gpus, seed, .. } = self.pipeline.setting.clone();
+        let Setting { simulate_gpus, seed, .. } = self.pipeline.setting.clone();
         let settings = Settings { seed, simulate_gpus, ..Settings::default() };
         let mut session = Session::new(self.project, splits[0].stage.clone(), settings)?;
-        let degraded = session.foreseen_degradation(executor == Kind::Local);
+        let degraded = session.foreseen_degradation(self.runs_here);
         let found = session.find_tests(&Narrowing::default())?;
         let mut outlines = Vec::new();
         for Chosen { stage, why } in splits {

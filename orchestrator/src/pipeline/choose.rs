@@ -15,6 +15,8 @@ pub struct Choice {
     pub stages: Vec<Chosen>,
     /// The required stages that are not among them.
     pub left_out: Vec<String>,
+    /// One list may serve branches with different stages, so a word that suits none is no error beside one that does.
+    pub warnings: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -51,7 +53,7 @@ pub fn choose(config: &Config, flags: &Flags, changed: &[String]) -> Result<Choi
     ballot.add_named("--stage-list", &flags.stage_list)?;
     ballot.add_named("--extra-stage", &flags.extra_stage)?;
 
-    let mut choice = Choice { stages: Vec::new(), left_out: Vec::new() };
+    let mut choice = Choice { stages: Vec::new(), left_out: Vec::new(), warnings: ballot.idle_words(flags) };
     for ((stage, why), required) in ballot.0.into_iter().zip(required) {
         match why {
             Some(why) => choice.stages.push(Chosen { stage: on_one_node(stage)?, why }),
@@ -78,6 +80,20 @@ impl Ballot {
 
     fn stages(&self) -> impl Iterator<Item = &Stage> + Clone {
         self.0.iter().map(|(stage, _)| stage)
+    }
+
+    fn idle_words(&self, flags: &Flags) -> Vec<String> {
+        let types: Vec<_> =
+            self.stages().flat_map(|stage| [Some(stage.first_word()), stage.config.gpu.as_deref()]).flatten().collect();
+        let backends: Vec<_> = self.stages().filter_map(|stage| stage.config.backend.as_deref()).collect();
+        let mut warnings = Vec::new();
+        for (flag, given, known) in
+            [("--gpu-type", &flags.gpu_type, types), ("--test-backend", &flags.test_backend, backends)]
+        {
+            let idle = names(given).into_iter().filter(|word| !is_among(Some(word), &known));
+            warnings.extend(idle.map(|word| format!("{flag}: `{word}` matches no stage")));
+        }
+        warnings
     }
 
     /// A word that starts no stage's name means the fact `gpu`, for projects that name their stages otherwise.

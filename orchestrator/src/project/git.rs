@@ -38,5 +38,9 @@ pub fn changed(root: &Path, base: &str) -> Result<Vec<String>> {
         let error = Diagnostic::new(format!("--base {base}: {}", cause.lines().next().unwrap_or_default()));
         return Err(error.help("fetch that branch, with enough history to reach the merge base").into());
     }
-    Ok(String::from_utf8_lossy(&output.stdout).split_terminator('\0').map(str::to_owned).collect())
+    // A new file is a change before it is added, too.
+    let new = duct::cmd!("git", "ls-files", "--others", "--exclude-standard", "-z").dir(root).stdin_null();
+    let paths = [output.stdout, new.stdout_capture().run().or_machine(|| "run git")?.stdout].concat();
+    let paths = String::from_utf8_lossy(&paths);
+    Ok(paths.split_terminator('\0').filter(|path| !path.contains("__pycache__/")).map(str::to_owned).collect())
 }

@@ -8,6 +8,7 @@ use crate::project::{Project, shown};
 
 /// A link in the state folder to the folder of the last run.
 const LATEST: &str = "latest";
+const LATEST_PIPELINE: &str = "latest-pipeline";
 
 /// `out`, or a new folder in the project's state folder. An earlier report in it is removed at once, so that it
 /// cannot pass for this run's.
@@ -31,11 +32,28 @@ pub fn create(folder: &Path) -> Result<()> {
     std::fs::create_dir_all(folder).or_machine(|| format!("create {}", folder.display()))
 }
 
+/// For a pipeline's results. In the checkout they would make it unclean, and end all reuse.
+pub fn create_ignored(folder: &Path) -> Result<()> {
+    if folder.exists() {
+        return Ok(());
+    }
+    create(folder)?;
+    std::fs::write(folder.join(".gitignore"), "*\n").or_machine(|| format!("write in {}", folder.display()))
+}
+
 pub fn make_latest(project: &Project, folder: &Path) {
+    link(project, LATEST, folder);
+}
+
+pub fn make_latest_pipeline(project: &Project, folder: &Path) {
+    link(project, LATEST_PIPELINE, folder);
+}
+
+fn link(project: &Project, name: &str, folder: &Path) {
     // A checkout may be read-only, and then only `latest` is lost.
     if let (Ok(state), Ok(target)) = (project.state_dir(), folder.canonicalize()) {
-        let draft = state.join(format!("{LATEST}.{}", std::process::id()));
-        std::os::unix::fs::symlink(target, &draft).and_then(|()| std::fs::rename(&draft, state.join(LATEST))).ok();
+        let draft = state.join(format!("{name}.{}", std::process::id()));
+        std::os::unix::fs::symlink(target, &draft).and_then(|()| std::fs::rename(&draft, state.join(name))).ok();
     }
 }
 
@@ -55,8 +73,20 @@ pub fn clear_parts(folder: &Path, replaced: impl Fn(usize) -> bool) -> Result<()
 
 /// The folder of an earlier run; the word `latest` is the last one of this project.
 pub fn earlier(project: &Project, given: &Path) -> Result<PathBuf> {
+    follow(project, given, LATEST, "run")
+}
+
+pub fn earlier_pipeline(project: &Project, given: &Path) -> Result<PathBuf> {
+    follow(project, given, LATEST_PIPELINE, "pipeline")
+}
+
+fn follow(project: &Project, given: &Path, link: &str, what: &str) -> Result<PathBuf> {
     if given != Path::new(LATEST) {
         return Ok(given.to_owned());
     }
-    project.state_dir()?.join(LATEST).canonicalize().map_err(|_| Error::input("there is no `latest` run here yet"))
+    project
+        .state_dir()?
+        .join(link)
+        .canonicalize()
+        .map_err(|_| Error::input(format!("there is no `latest` {what} here yet")))
 }
