@@ -86,11 +86,11 @@ class Pipeline:
         eventually(lambda: text in self.console.read_text(), 60)
 
     def ends(self, code):
-        assert self.process.wait(90) == code, self.console.read_text()
+        assert self.process.wait(60) == code, self.console.read_text()
         return self.console.read_text()
 
     def stage(self, name="Unit"):
-        return Said("", "", self.out / name)
+        return Said("", "", self.out / f"{name}-1")
 
     @property
     def jobs(self):
@@ -110,10 +110,10 @@ def test_each_part_is_a_job_that_asks_for_what_its_stage_needs(project, slurm):
 
     asked = sorted((job["stage"], job["part"], slurm.show(job["id"], "tres-per-node")) for job in run.jobs)
     assert [(stage, part, gres.partition("gpu:")[2]) for stage, part, gres in asked] == [
-        ("Big", 0, "b200:2"),
-        ("Big", 1, "b200:2"),
-        ("Cpu", 0, ""),
-        ("Hopper", 0, "h100:1"),
+        ("Big-1", 0, "b200:2"),
+        ("Big-1", 1, "b200:2"),
+        ("Cpu-1", 0, ""),
+        ("Hopper-1", 0, "h100:1"),
     ]
     for job in run.jobs:
         fields = "Partition", "Account", "TimeLimit", "cpus-per-task", "MinMemory", "State"
@@ -132,7 +132,7 @@ def test_odd_characters_in_the_folder_and_the_wrapper_stay_text(project, slurm):
     run.ends(0)
     assert run.stage().outcomes == dict.fromkeys(tests, "passed")
     assert (project.root / "word").read_text() == "$HOME; `id`"
-    assert (run.out / "Unit/job-0.log").read_text()
+    assert (run.out / "Unit-1/job-0.log").read_text()
 
 
 @pytest.mark.parametrize("old_job", ["dies", "lives on"])
@@ -184,14 +184,14 @@ def test_a_job_that_a_person_cancels_is_not_submitted_again(project, slurm):
 
 @pytest.mark.parametrize("cause, code", [("fail-fast", 1), ("ctrl-c", 130)])
 def test_a_stop_cancels_our_jobs_and_no_others(project, slurm, cause, code):
-    failing = "    assert os.environ['CI_RUN_STAGE'] != 'Red'\n\ndef test_later"
+    failing = "    assert os.environ['CI_RUN_STAGE'] != 'Red-1'\n\ndef test_later"
     project.write("tests/test_a.py", GATED.replace("\ndef test_later", failing))
     # Whole nodes, so that the third job is still pending.
     project.configure(stages={"A": {}, "Red": {}, "Waits": {}}, slurm={"args": ["--cpus-per-task=7"]})
     stranger = slurm.submit("sleep 300", "--job-name=ci-run-20260101-000000-abcdef-0")
     run = Pipeline(project)
     run.held(), run.held()
-    run.says("Waits part0: job")
+    run.says("Waits-1 part0: job")
     slurm.call("scontrol", "hold", run.jobs[2]["id"])
     if cause == "ctrl-c":
         os.killpg(run.process.pid, signal.SIGINT)

@@ -32,12 +32,14 @@ pub struct Driver<'d> {
     executor: Box<dyn Executor + 'd>,
     console: Console,
     most_at_once: usize,
+    /// The pipeline has stopped, and the executor has not yet agreed to end its jobs.
+    must_cancel: bool,
 }
 
 impl<'d> Driver<'d> {
     pub fn new(project: &'d Project, folder: &'d Folder, pipeline: &'d mut Pipeline, console: Console) -> Self {
         let executor = executor(&project.config, pipeline);
-        Self { project, folder, pipeline, executor, console, most_at_once: usize::MAX }
+        Self { project, folder, pipeline, executor, console, most_at_once: usize::MAX, must_cancel: false }
     }
 
     /// Returns once every stage has its report. A new pipeline and a resumed one differ only in what is on disk.
@@ -88,6 +90,8 @@ impl<'d> Driver<'d> {
                 give_up = give_up.or(Some(Instant::now() + PATIENCE_WHEN_CANCELLED));
                 self.stop(Stop::Signal(number));
                 changed = Instant::now();
+            } else if self.must_cancel {
+                self.cancel();
             }
             let log = |number: usize| (number, self.folder.log(&self.pipeline.jobs[number].stage, number));
             let live: BTreeMap<usize, PathBuf> = self.jobs(State::Submitted).into_iter().map(log).collect();
@@ -107,6 +111,9 @@ impl<'d> Driver<'d> {
                 }
             };
             live.iter().for_each(|(&number, log)| self.console.relay(&name(&self.pipeline.jobs[number]), log));
+            for (number, news) in self.executor.news().into_iter().filter(|(number, _)| live.contains_key(number)) {
+                self.console.say(&format!("{}: {}", name(&self.pipeline.jobs[number]), one_line(&news)));
+            }
             for (number, end) in ended {
                 self.take_in(number, &end)?;
                 changed = Instant::now();
@@ -187,9 +194,15 @@ impl<'d> Driver<'d> {
         if self.pipeline.stopped.is_none() || matches!(stop, Stop::Signal(_)) {
             self.console.say(&stop.reason());
             self.pipeline.stopped = Some(stop);
-            if let Err(error) = self.executor.cancel(&self.jobs(State::Submitted)) {
-                self.console.say(&format!("cannot cancel the jobs: {}", one_line(&error.message())));
-            }
+            self.cancel();
+        }
+    }
+
+    fn cancel(&mut self) {
+        let failure = self.executor.cancel(&self.jobs(State::Submitted)).err();
+        self.must_cancel = failure.is_some();
+        if let Some(error) = failure {
+            self.console.say(&format!("cannot cancel the jobs: {}", one_line(&error.message())));
         }
     }
 

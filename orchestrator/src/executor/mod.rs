@@ -36,6 +36,10 @@ trait Executor {
     fn submit(&mut self, order: &Order) -> Result<String>;
     /// Those of these jobs, each with its log, that are over. An earlier process may have submitted them.
     fn ended(&mut self, jobs: &BTreeMap<usize, PathBuf>) -> Result<Vec<(usize, End)>>;
+    /// What has come to hold jobs up since the last call.
+    fn news(&mut self) -> Vec<(usize, String)> {
+        Vec::new()
+    }
     fn cancel(&mut self, jobs: &[usize]) -> Result<()>;
     /// How long to wait before asking again, after so long with no change.
     fn pause(&self, quiet_for: Duration) -> Duration;

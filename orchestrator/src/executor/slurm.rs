@@ -19,20 +19,34 @@ pub struct Slurm<'c> {
     prefix: String,
     seed: String,
     high_priority: bool,
+    /// Why each job was last seen pending, and those reasons that have not been told yet.
+    reasons: BTreeMap<usize, String>,
+    untold: Vec<(usize, String)>,
+}
+
+/// A job as squeue shows it.
+struct Listed {
+    id: String,
+    state: String,
+    reason: String,
 }
 
 impl<'c> Slurm<'c> {
     pub fn new(config: &'c config::Slurm, pipeline: &Pipeline) -> Self {
         let (seed, high_priority) = (pipeline.setting.seed.clone(), pipeline.setting.high_priority);
-        Self { config, prefix: format!("ci-run-{}-", pipeline.id), seed, high_priority }
+        let prefix = format!("ci-run-{}-", pipeline.id);
+        Self { config, prefix, seed, high_priority, reasons: BTreeMap::new(), untold: Vec::new() }
     }
 
-    /// The id and state of each of our jobs that Slurm remembers.
-    fn queue(&self) -> Result<BTreeMap<usize, (String, String)>> {
-        let listing = call("squeue", ["--me", "--all", "--noheader", "--states=all", "--format=%i %T %j"], b"")?;
+    /// Each of our jobs that Slurm remembers.
+    fn queue(&self) -> Result<BTreeMap<usize, Listed>> {
+        let listing = call("squeue", ["--me", "--all", "--noheader", "--states=all", "--format=%j %i %T %r"], b"")?;
         let ours = |line: &str| {
-            let [id, state, name] = line.splitn(3, ' ').collect::<Vec<_>>()[..] else { return None };
-            Some((name.strip_prefix(&self.prefix)?.parse().ok()?, (id.to_owned(), state.to_owned())))
+            let [name, id, state, reason] = line.splitn(4, ' ').collect::<Vec<_>>()[..] else { return None };
+            Some((
+                name.strip_prefix(&self.prefix)?.parse().ok()?,
+                Listed { id: id.into(), state: state.into(), reason: reason.into() },
+            ))
         };
         Ok(listing.lines().filter_map(ours).collect())
     }
@@ -46,26 +60,37 @@ impl Executor for Slurm<'_> {
         args.push(format!("--job-name={}{}", self.prefix, order.number));
         args.push(format!("--comment={}, estimated at {:.0}s", order.stage.name, order.estimate_s));
 
-        let seed = OsString::from(format!("PYTHONHASHSEED={}", self.seed));
-        let words = [OsStr::new("env"), &seed].into_iter().chain(self.config.wrapper.iter().map(OsStr::new));
+        let words = self.config.wrapper.iter().map(OsStr::new);
         let words = words.chain(order.argv.iter().map(OsString::as_os_str)).map(OsStr::as_bytes);
         let quoting = || "quote a job's command";
         let command = shlex::bytes::try_join(words).or_machine(quoting)?;
         let log = shlex::bytes::try_quote(order.log.as_os_str().as_bytes()).or_machine(quoting)?;
-        let script = [b"#!/bin/sh\nexec ", &command[..], b" >", &log, b" 2>&1\n"].concat();
+        let seed = shlex::try_quote(&self.seed).or_machine(quoting)?;
+        let head = format!("#!/bin/sh\nexport PYTHONHASHSEED={seed}\nexec ");
+        let script = [head.as_bytes(), &command[..], b" >", &log, b" 2>&1\n"].concat();
         Ok(call("sbatch", args, &script)?.trim().split(';').next().unwrap_or_default().to_owned())
     }
 
     fn ended(&mut self, jobs: &BTreeMap<usize, PathBuf>) -> Result<Vec<(usize, End)>> {
         let queue = self.queue()?;
-        let end = |&number| Some((number, queue.get(&number).map_or(Some(forgotten()), |(id, state)| end(id, state))?));
+        for (&number, job) in queue.iter().filter(|(_, job)| job.state == "PENDING") {
+            let is_usual = ["None", "Priority", "Resources"].contains(&job.reason.as_str());
+            if !is_usual && self.reasons.insert(number, job.reason.clone()).as_ref() != Some(&job.reason) {
+                self.untold.push((number, format!("job {} waits: {}", job.id, job.reason)));
+            }
+        }
+        let end = |&number| Some((number, queue.get(&number).map_or(Some(forgotten()), end)?));
         Ok(jobs.keys().filter_map(end).collect())
+    }
+
+    fn news(&mut self) -> Vec<(usize, String)> {
+        std::mem::take(&mut self.untold)
     }
 
     fn cancel(&mut self, jobs: &[usize]) -> Result<()> {
         let queue = self.queue()?;
-        let live = jobs.iter().filter_map(|number| queue.get(number)).filter(|(id, state)| end(id, state).is_none());
-        let ids: Vec<_> = live.map(|(id, _)| id.as_str()).collect();
+        let live = jobs.iter().filter_map(|number| queue.get(number)).filter(|job| end(job).is_none());
+        let ids: Vec<_> = live.map(|job| job.id.as_str()).collect();
         if ids.is_empty() { Ok(()) } else { call("scancel", ["--quiet"].into_iter().chain(ids), b"").map(drop) }
     }
 
@@ -80,8 +105,8 @@ impl Executor for Slurm<'_> {
 }
 
 /// None while the job is alive.
-fn end(id: &str, state: &str) -> Option<End> {
-    match state {
+fn end(Listed { id, state, .. }: &Listed) -> Option<End> {
+    match state.as_str() {
         "COMPLETED" | "FAILED" => Some(End::ByItself),
         "NODE_FAIL" | "BOOT_FAIL" => Some(End::Lost(format!("{id} was lost with its node"))),
         "PREEMPTED" => Some(End::Lost(format!("{id} was pre-empted"))),
@@ -117,15 +142,17 @@ pub fn interactive(config: &config::Slurm, stage: &Stage, high_priority: bool) -
 
 fn call(program: &str, args: impl IntoIterator<Item = impl Into<OsString>>, input: &[u8]) -> Result<String> {
     let mut command = duct::cmd(program, args).stdin_bytes(input).stdout_capture().stderr_capture().unchecked();
-    // A user's defaults would hide our jobs, or spare them.
+    // A user's defaults would hide our jobs, spare them, multiply them, or make sbatch wait for them.
     for (name, _) in std::env::vars_os() {
-        if ["SQUEUE_", "SCANCEL_"].iter().any(|start| name.as_bytes().starts_with(start.as_bytes())) {
+        let narrows = ["SQUEUE_", "SCANCEL_"].iter().any(|start| name.as_bytes().starts_with(start.as_bytes()));
+        if narrows || name == "SBATCH_ARRAY_INX" || name == "SBATCH_WAIT" {
             command = command.env_remove(name);
         }
     }
     let output = command.run().or_machine(|| format!("run {program}"))?;
     match output.status.success() {
         true => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
+        false if output.stderr.is_empty() => Err(Error::Machine(format!("{program} ended with {}", output.status))),
         false => Err(Error::Machine(String::from_utf8_lossy(&output.stderr).trim().to_owned())),
     }
 }
