@@ -142,12 +142,12 @@ def test_githubs_limits_are_kept(project, summary):
 
 
 def test_merge_tells_of_a_missing_part(project, summary):
-    project.passing(2)
+    project.passing(4)
     part = project.run("--parts", 2, "--part", 0)
     assert not heeded(part.text) and "| passed" in summary.read_text()
     merged = project.run("--plan", part.folder / "plan.json", part.folder, verb="merge", code=1)
-    assert any("not_run" in properties["title"] for _, properties, _ in heeded(merged.stderr))
-    assert "1 passed, 1 not_run" in summary.read_text()
+    assert any(properties["title"] == "not_run in Unit: 2 tests" for _, properties, _ in heeded(merged.stderr))
+    assert "2 passed, 2 not_run" in summary.read_text()
 
 
 def test_wrong_input_is_annotated_at_its_line(project, summary):

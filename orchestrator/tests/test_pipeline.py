@@ -210,5 +210,6 @@ def test_emitted_plans_owe_nothing_to_the_planning_machines_gpus(project):
     matrix = project.call("pipeline", "--emit", "github", "--out", "plans").stdout
     assert [cell["stage"] for cell in json.loads(matrix)["include"]] == ["Unit-1"]
 
+    assert "STAGE/plan.json" in project.call("--plan", "plans/pipeline.json", code=2).stderr
     project.call("merge", "--plan", "plans/pipeline.json", "results", "--out", "merged", code=1)
     assert not project.json("pipeline", "--dry-run")["dirty"]

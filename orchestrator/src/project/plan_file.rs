@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::error::{Diagnostic, Location, Result};
+use crate::pipeline::format::FILE;
 use crate::plan::format::{Plan, VERSION, part_name};
 
 /// What tells a plan from our other JSON files, whatever its version.
@@ -22,7 +23,12 @@ pub fn read_plan(path: &Path) -> Result<Plan> {
     let plan = bytes.and_then(|bytes| parse(&encoding_rs::UTF_8.decode(&bytes).0));
     plan.map_err(|message| {
         let location = Location { file: path.display().to_string().into(), line: 0, text: String::new() };
-        Diagnostic::new(message).at(location).help("write a plan with `ci-run plan --stage STAGE --json`").into()
+        let help = if path.ends_with(FILE) || path.join(FILE).exists() {
+            "of a pipeline's folder, `merge` takes pipeline.json, and `run` takes STAGE/plan.json"
+        } else {
+            "write a plan with `ci-run plan --stage STAGE --json`"
+        };
+        Diagnostic::new(message).at(location).help(help).into()
     })
 }
 

@@ -18,7 +18,7 @@ pub fn of_stages(stages: &[Stage], locate: &dyn Fn(&str, &str) -> Option<Place>)
     let (errors, warnings): (Vec<_>, Vec<_>) = Finding::all(stages).into_iter().partition(|(_, found)| found.is_red());
     let annotate = |level: &str, &(stage, found): &(Stage, Finding)| {
         let output = found.output(stage.logs);
-        let place = matches!(found, Finding::Test(_)).then(|| locate(found.name(), &output)).flatten();
+        let place = matches!(found, Finding::Test(_)).then(|| locate(&found.name(), &output)).flatten();
         let title = format!("{} in {}: {}", found.kind(), stage.report.stage, found.name());
         command(level, place, &title, &format!("{}\n\n{output}", found.reason()))
     };

@@ -1,9 +1,11 @@
 //! Reports as GitHub's Markdown. Users' text stands only in code spans and code blocks, where it makes no
 //! mention, link, emoji or HTML.
 
+use indexmap::IndexMap;
+
 use super::Logs;
 use super::text::{counted, printable, shortened};
-use crate::journal::record::Severity;
+use crate::journal::record::{Severity, Stop};
 use crate::pipeline::format::Pipeline;
 use crate::verdict::{Outcome, PartFault, Report, Row, Verdict};
 
@@ -27,6 +29,8 @@ pub struct Stage<'a> {
 #[derive(Clone, Copy)]
 pub enum Finding<'a> {
     Test(&'a Row),
+    /// So many of a stage's tests, for one reason.
+    NotRun(usize, &'a str),
     Fault(&'a PartFault),
 }
 
@@ -35,14 +39,25 @@ impl<'a> Finding<'a> {
     pub fn all(stages: &[Stage<'a>]) -> Vec<(Stage<'a>, Self)> {
         let of = |&stage: &Stage<'a>| {
             let rows = stage.report.tests.iter().filter(|row| Self::is_about(row));
-            rows.map(Self::Test).chain(stage.report.faults.iter().map(Self::Fault)).map(move |found| (stage, found))
+            let (not_run, ran): (Vec<_>, Vec<_>) = rows.partition(|row| row.outcome == Outcome::NotRun);
+            let mut by_reason: IndexMap<&str, Vec<&Row>> = IndexMap::new();
+            not_run.into_iter().for_each(|row| by_reason.entry(Self::Test(row).reason()).or_default().push(row));
+            let not_run = by_reason.into_iter().map(|(reason, rows)| match rows[..] {
+                [only] => Self::Test(only),
+                _ => Self::NotRun(rows.len(), reason),
+            });
+            ran.into_iter()
+                .map(Self::Test)
+                .chain(not_run)
+                .chain(stage.report.faults.iter().map(Self::Fault))
+                .map(move |found| (stage, found))
         };
         let mut all: Vec<_> = stages.iter().flat_map(of).collect();
         all.sort_by_key(|(_, found)| match found {
             _ if !found.is_red() => 3,
             Self::Test(row) if row.outcome.is_failure() => 0,
             Self::Fault(_) => 1,
-            Self::Test(_) => 2,
+            Self::Test(_) | Self::NotRun(..) => 2,
         });
         all
     }
@@ -54,6 +69,7 @@ impl<'a> Finding<'a> {
     pub fn is_red(self) -> bool {
         match self {
             Self::Test(row) => row.outcome.is_red(),
+            Self::NotRun(..) => true,
             Self::Fault(listed) => listed.fault.severity != Severity::Warning,
         }
     }
@@ -62,22 +78,25 @@ impl<'a> Finding<'a> {
     pub fn kind(self) -> &'static str {
         match self {
             Self::Test(row) => row.outcome.name(),
+            Self::NotRun(..) => Outcome::NotRun.name(),
             Self::Fault(_) if self.is_red() => "fault",
             Self::Fault(_) => "warning",
         }
     }
 
-    /// The test's id or the fault's code.
-    pub fn name(self) -> &'a str {
+    /// The test's id, the number of tests, or the fault's code.
+    pub fn name(self) -> String {
         match self {
-            Self::Test(row) => &row.id,
-            Self::Fault(listed) => &listed.fault.code,
+            Self::Test(row) => row.id.clone(),
+            Self::NotRun(count, _) => counted(count, "test"),
+            Self::Fault(listed) => listed.fault.code.clone(),
         }
     }
 
     pub fn reason(self) -> &'a str {
         match self {
             Self::Test(row) => row.reason.as_deref().unwrap_or_default(),
+            Self::NotRun(_, reason) => reason,
             Self::Fault(listed) => &listed.fault.message,
         }
     }
@@ -86,6 +105,7 @@ impl<'a> Finding<'a> {
         let output = match self {
             Self::Test(row) => (row.deciding_attempt().or(row.details.iter().find(|detail| detail.is_failure())))
                 .and_then(|detail| Some(logs(Some(&detail.part), detail.output.as_ref()?))),
+            Self::NotRun(..) => None,
             Self::Fault(listed) => listed.fault.output.as_ref().map(|span| logs(listed.part.as_deref(), span)),
         };
         printable(&output.unwrap_or_default())
@@ -118,7 +138,7 @@ pub fn render(heading: &str, stages: &[Stage], limit: usize) -> String {
 pub fn findings(stages: &[Stage], limit: usize) -> String {
     let all = Finding::all(stages);
     let items = all.iter().take(LISTED).enumerate().map(|(index, &(stage, found))| {
-        let mut item = format!("\n**{}** {}", found.kind(), code(found.name()));
+        let mut item = format!("\n**{}** {}", found.kind(), code(&found.name()));
         if stages.len() > 1 {
             item += &format!(" in {}", code(&stage.report.stage));
         }
@@ -161,7 +181,9 @@ fn word(verdict: Verdict) -> &'static str {
 }
 
 fn table_row(report: &Report) -> String {
-    let mut verdict = word(report.verdict).to_owned();
+    let is_blameless = report.verdict == Verdict::Failed && !report.totals.keys().any(|outcome| outcome.is_failure());
+    let is_stopped = is_blameless && report.stopped == Some(Stop::FailFast);
+    let mut verdict = if is_stopped { "stopped" } else { word(report.verdict) }.to_owned();
     if report.partial {
         verdict += ", partial";
     }

@@ -34,8 +34,8 @@ pub fn summary(pipeline: &Pipeline, folder: &Path) -> String {
 
 fn word(verdict: Option<Verdict>, stopped: Option<Stop>, row: &StageRow) -> &'static str {
     match verdict {
-        _ if stopped == Some(Stop::FailFast) && !row.totals.keys().any(|outcome| outcome.is_failure()) => "stopped",
         Some(Verdict::Passed) => "PASSED",
+        _ if stopped == Some(Stop::FailFast) && !row.totals.keys().any(|outcome| outcome.is_failure()) => "stopped",
         Some(Verdict::MachineFault) => "MACHINE FAULT",
         Some(Verdict::Cancelled) => "CANCELLED",
         Some(Verdict::Failed) | None => "FAILED",
