@@ -152,7 +152,9 @@ def test_a_lost_node_costs_only_the_unfinished_tests(project, slurm, old_job):
     assert project.started().count(BEFORE) == 1 and len(run.jobs) == 2
 
 
-def test_a_pre_empted_job_is_submitted_again(project, slurm):
+@pytest.mark.parametrize("wrapper", [[], ["srun"]])
+def test_a_pre_empted_job_is_submitted_again(project, slurm, wrapper):
+    project.configure(slurm={"wrapper": wrapper})
     run = Pipeline(project)
     first = run.held()
     slurm.preempt(first)
@@ -231,6 +233,18 @@ def test_resume_finds_ended_and_running_jobs(project, slurm):
     run.ends(0)
     assert run.stage("A").outcomes == run.stage("B").outcomes == ALL_PASSED
     assert Counter(project.started()) == dict.fromkeys(ALL_PASSED, 2) and len(run.jobs) == 2
+
+
+def test_resume_after_ctrl_c_runs_only_the_rest(project, slurm):
+    run = Pipeline(project)
+    run.held()
+    run.process.send_signal(signal.SIGINT)
+    run.ends(130)
+    run.release()
+    run.start("--resume", run.out)
+    run.ends(0)
+    assert run.stage().outcomes == ALL_PASSED
+    assert project.started() == [BEFORE, GATE, GATE, LATER]
 
 
 def test_a_refusal_is_quoted_and_loses_no_test(project, slurm):
