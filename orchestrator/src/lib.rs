@@ -3,10 +3,13 @@
 #[cfg(not(target_os = "linux"))]
 compile_error!("ci-run needs Linux: it ends process trees through subreapers and /proc");
 
+mod bot;
 mod check;
 mod cli;
 mod error;
 mod executor;
+mod github;
+mod http;
 mod init;
 mod input;
 mod journal;
@@ -20,6 +23,7 @@ mod run;
 mod runner;
 mod schedule;
 mod select;
+mod service;
 mod verdict;
 
 pub use cli::main;

@@ -2,6 +2,7 @@
 
 mod args;
 mod bisect;
+mod bot;
 mod check;
 mod earlier;
 mod init;
@@ -70,6 +71,9 @@ enum Verb {
     Split(split::Args),
     /// Run many stages, chosen by the flags of `/bot run`, here or on Slurm
     Pipeline(pipeline::Args),
+    /// Act on `/bot` comments of pull requests
+    #[command(subcommand)]
+    Bot(bot::Verb),
     /// Write a first project file for this checkout
     Init(init::Args),
     /// Print the JSON Schema of the project file or of test lists, for editors
@@ -128,6 +132,7 @@ fn dispatch(cli: Cli) -> Result<u8> {
         Verb::Repro(args) => repro::run(args),
         Verb::Bisect(args) => bisect::run(args),
         Verb::Split(args) => split::run(args),
+        Verb::Bot(verb) => bot::run(verb),
         Verb::Pipeline(args) => pipeline::run(args),
         Verb::Init(args) => init::run(args),
         Verb::Schema(args) => schema::run(args),

@@ -69,6 +69,9 @@ pub struct Args {
     /// Print pipeline.json, and the summary on standard error
     #[arg(long)]
     json: bool,
+    /// Cancel when standard input ends, if it ever gave a byte
+    #[arg(long, hide = true)]
+    lifeline: bool,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -85,6 +88,13 @@ const SETTLED_AT_THE_START: [&str; 20] = [
 
 pub fn run(mut args: Args) -> Result<u8> {
     let project = Project::find()?;
+    if args.lifeline {
+        std::thread::spawn(|| {
+            if std::io::copy(&mut std::io::stdin(), &mut std::io::sink()).is_ok_and(|count| count > 0) {
+                signal_hook::low_level::raise(libc::SIGTERM).ok();
+            }
+        });
+    }
     if let Some(path) = &args.resume {
         let path = &run::folder::earlier_pipeline(&project, path)?;
         let (folder, mut pipeline) = (Folder::open(path)?, read_pipeline(&path.join(FILE))?);

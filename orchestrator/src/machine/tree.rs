@@ -44,6 +44,8 @@ pub struct Spec {
     pub cwd: PathBuf,
     /// Laid over our own variables.
     pub env: Vec<(OsString, OsString)>,
+    /// In place of our own variables, for the keeper too.
+    pub inherited: Option<Vec<(OsString, OsString)>>,
     pub stdin: Stdio,
     pub stdout: Stdio,
     pub stderr: Stdio,
@@ -64,6 +66,7 @@ impl Spec {
             argv: argv.into_iter().map(Into::into).collect(),
             cwd: cwd.into(),
             env: Vec::new(),
+            inherited: None,
             stdin: Stdio::null(),
             stdout: Stdio::null(),
             stderr: Stdio::null(),
@@ -267,6 +270,9 @@ fn start_keeper(spec: Spec, entry: &Entry) -> io::Result<(Child, UnixStream)> {
     inherited.extend(launch.control.iter().chain(&launch.holds));
     inherited.extend(launch.sandbox.iter().flat_map(|entrance| entrance.descriptors()));
     let mut command = super::helper(keeper::MODE, inherited);
+    if let Some(variables) = spec.inherited {
+        command.env_clear().envs(variables);
+    }
     command.arg(file.as_raw_fd().to_string()).stdin(spec.stdin).stdout(spec.stdout).stderr(spec.stderr);
     Ok((command.spawn()?, ours))
 }

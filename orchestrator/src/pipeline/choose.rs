@@ -30,13 +30,8 @@ struct Ballot(Vec<(Stage, Option<String>)>);
 
 /// `changed` are paths from the project root.
 pub fn choose(config: &Config, flags: &Flags, changed: &[String]) -> Result<Choice, Diagnostic> {
-    let mut ballot = Ballot(config.split_stages().into_iter().map(|stage| (stage, None)).collect());
-    let (is_multi, is_post) = (Stage::is_multi_gpu, |stage: &Stage| stage.config.when == When::PostMerge);
-
-    ballot.add("every pipeline runs it", |stage| !is_multi(stage) && !is_post(stage));
-    for (stage, why) in ballot.0.iter_mut().filter(|(stage, why)| why.is_none() && !stage.config.on_demand) {
-        *why = touched(stage, changed).map(|path| format!("{path} changed"));
-    }
+    let mut ballot = Ballot::of_required(config, changed);
+    let (is_multi, is_post) = (Stage::is_multi_gpu, is_post_merge);
     let required: Vec<_> = ballot.0.iter().map(|(_, why)| why.is_some()).collect();
 
     ballot.add("--post-merge", |_| flags.post_merge);
@@ -67,7 +62,25 @@ pub fn choose(config: &Config, flags: &Flags, changed: &[String]) -> Result<Choi
     Ok(choice)
 }
 
+/// The stages without which a run of this change is partial.
+pub fn required(config: &Config, changed: &[String]) -> Vec<Stage> {
+    Ballot::of_required(config, changed).0.into_iter().filter_map(|(stage, why)| why.map(|_| stage)).collect()
+}
+
+fn is_post_merge(stage: &Stage) -> bool {
+    stage.config.when == When::PostMerge
+}
+
 impl Ballot {
+    fn of_required(config: &Config, changed: &[String]) -> Self {
+        let mut ballot = Self(config.split_stages().into_iter().map(|stage| (stage, None)).collect());
+        ballot.add("every pipeline runs it", |stage| !stage.is_multi_gpu() && !is_post_merge(stage));
+        for (stage, why) in ballot.0.iter_mut().filter(|(stage, why)| why.is_none() && !stage.config.on_demand) {
+            *why = touched(stage, changed).map(|path| format!("{path} changed"));
+        }
+        ballot
+    }
+
     fn add(&mut self, reason: &str, wanted: impl Fn(&Stage) -> bool) {
         for (_, why) in self.0.iter_mut().filter(|(stage, _)| !stage.config.on_demand && wanted(stage)) {
             why.get_or_insert_with(|| reason.to_owned());

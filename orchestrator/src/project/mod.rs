@@ -33,7 +33,7 @@ pub use files::{create_file, read_text, replace_file, shown};
 pub use lists::read_lists;
 pub use report_file::read_report;
 
-const FILES: [&str; 2] = ["ci-run.yml", "ci/ci-run.yml"];
+pub const FILES: [&str; 2] = ["ci-run.yml", "ci/ci-run.yml"];
 
 #[derive(Clone)]
 pub struct Project {

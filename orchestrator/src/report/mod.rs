@@ -16,6 +16,7 @@ pub mod text;
 
 pub use files::{summary, write, write_json};
 pub use progress::Progress;
+pub use summary::parts_to_repeat;
 pub use text::{one_line, quoted};
 
 use crate::journal::record::Span;

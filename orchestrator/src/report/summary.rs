@@ -209,7 +209,7 @@ impl<'a> Summary<'a> {
 }
 
 /// The parts in which something went wrong, and which left a journal to repeat.
-fn parts_to_repeat(report: &Report) -> Vec<&str> {
+pub fn parts_to_repeat(report: &Report) -> Vec<&str> {
     let red = report.tests.iter().filter(|row| row.outcome.is_red());
     let tests = red.filter_map(|row| row.part.as_ref().or(row.details.last().map(|detail| &detail.part)));
     let faults = report.faults.iter().filter(|listed| listed.fault.severity != Severity::Warning);

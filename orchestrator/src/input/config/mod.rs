@@ -1,5 +1,6 @@
 //! The project file. The comments on its keys are also the descriptions in its JSON Schema.
 
+mod bot;
 mod retries;
 mod server;
 mod slurm;
@@ -18,6 +19,7 @@ pub use super::stage::StageConfig;
 pub use super::values::{Regex, Size, Time};
 use super::yaml;
 use crate::error::Diagnostic;
+pub use bot::{Bot, Gate, Role};
 pub use retries::Retries;
 pub use server::*;
 pub use slurm::Slurm;
@@ -118,11 +120,6 @@ pub struct Need {
     pub locks: Vec<String>,
 }
 
-/// Settings for the pull-request bot.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Bot {}
-
 /// Settings for the performance gate.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -130,14 +127,24 @@ pub struct Perf {}
 
 impl Config {
     pub fn parse(file: &str, text: &str) -> Result<Self, Vec<Diagnostic>> {
-        let (source, mut errors) = (Source::new(file, text), Vec::new());
-        let root = yaml::parse(&source, &mut errors)?;
-        let mut config: Self = yaml::deserialize(&root, &source, &mut errors).unwrap_or_default();
-        // Rules across keys would only trip over the gaps that wrong keys have left.
-        none(errors)?;
+        let source = Source::new(file, text);
+        let (mut config, root) = Self::keys(&source)?;
         none(validate::check(&config, &root, &source))?;
         config.ensure_a_stage();
         Ok(config)
+    }
+
+    /// The file need hold nothing else.
+    pub fn parse_bot(file: &str, text: &str) -> Result<Bot, Vec<Diagnostic>> {
+        Ok(Self::keys(&Source::new(file, text))?.0.bot)
+    }
+
+    /// Rules across keys come later, since they would only trip over the gaps that wrong keys have left.
+    fn keys(source: &Source) -> Result<(Self, yaml::Node), Vec<Diagnostic>> {
+        let mut errors = Vec::new();
+        let root = yaml::parse(source, &mut errors)?;
+        let config = yaml::deserialize(&root, source, &mut errors).unwrap_or_default();
+        none(errors).map(|()| (config, root))
     }
 
     /// The project of one suite that stands in for a missing project file.

@@ -1,0 +1,163 @@
+//! The comments and statuses that a run or a waiver of testing gives rise to.
+
+use super::task::{Conclusion, Ending, Message, Run, Status, Task};
+use crate::pipeline::format::Pipeline;
+use crate::report::markdown::{self, Stage, block, code};
+use crate::report::parts_to_repeat;
+use crate::report::text::{counted, printable};
+use crate::verdict::{Report, Verdict};
+
+/// GitHub takes 65,536 characters in a comment, and 140 in a status.
+const FINDINGS_BYTES: usize = 45_000;
+const DESCRIPTION_CHARS: usize = 140;
+const LISTED: usize = 10;
+
+/// What a pipeline left behind.
+pub struct Results {
+    pub pipeline: Pipeline,
+    pub reports: Vec<Report>,
+    /// The pipeline's folder.
+    pub folder: String,
+}
+
+pub fn reply(task: &Task, body: String) -> Message {
+    Message::Reply { task: task.id, body }
+}
+
+/// `state` is QUEUED or RUNNING.
+pub fn underway(task: &Task, run: &Run, state: &str, pipeline: Option<&Pipeline>) -> Message {
+    let ended = pipeline.map_or(0, |pipeline| pipeline.details.values().filter(|row| row.verdict.is_some()).count());
+    let progress = if ended > 0 { format!(", of which {ended} have ended") } else { String::new() };
+    let stages = format!("{}{progress}: {}", counted(run.stages.len(), "stage"), names(&run.stages));
+    reply(task, format!("{}\n{stages}\n{}", heading(task, run, state), partly(run)))
+}
+
+/// Progress has a status of its own, since a run may turn out not to count.
+pub fn pending(task: &Task, run: &Run) -> Message {
+    status(&run.commit, progress_context(&run.status), "pending", &format!("Run {} is under way", task.id))
+}
+
+/// The pipeline's own word counts only where it agrees with what was approved, and with its exit code.
+pub fn conclude(run: &Run, code: Option<i32>, results: Option<&Results>) -> Conclusion {
+    let pipeline = results.map(|results| &results.pipeline);
+    let ending = match (code, pipeline.and_then(|pipeline| pipeline.verdict)) {
+        (Some(0), Some(Verdict::Passed)) => Ending::Success,
+        (Some(3), _) => Ending::MachineFault,
+        (None | Some(129..), _) => Ending::Aborted,
+        _ => Ending::Failure,
+    };
+    let is_whole = |pipeline: &Pipeline| {
+        let is_approved = pipeline.commit.as_ref() == Some(&run.commit) && pipeline.stages == run.stages;
+        is_approved && !pipeline.partial && !pipeline.degraded && !pipeline.dirty
+    };
+    let rows = pipeline.into_iter().flat_map(|pipeline| &pipeline.details);
+    let red = rows.filter(|(_, row)| row.totals.keys().any(|outcome| outcome.is_red()));
+    Conclusion {
+        ending,
+        whole: !run.partial && pipeline.is_some_and(is_whole),
+        red_stages: red.map(|(stage, _)| stage.clone()).collect(),
+    }
+}
+
+/// `note` is Markdown: why it was aborted, or what it printed where it left no results.
+pub fn ended(task: &Task, run: &Run, conclusion: &Conclusion, results: Option<&Results>, note: &str) -> Vec<Message> {
+    let (word, state, mut body) = match conclusion.ending {
+        Ending::Success => ("SUCCESS", "success", String::new()),
+        Ending::Failure => ("FAILURE", "failure", String::new()),
+        Ending::MachineFault => ("FAILURE", "error", "The machine was at fault, not this change.\n\n".to_owned()),
+        Ending::Aborted => ("ABORTED", "error", String::new()),
+    };
+    body = format!("{}\n{body}{}{note}\n", heading(task, run, word), partly(run));
+    if let Some(Results { pipeline, reports, folder }) = results {
+        let doubt =
+            [(pipeline.degraded, "ran on missing or simulated GPUs"), (pipeline.dirty, "ran uncommitted files")];
+        for (_, why) in doubt.into_iter().filter(|(holds, _)| *holds) {
+            body += &format!("It {why}, so it does not set the required status.\n\n");
+        }
+        // The logs are the pull request's files, and could be links to the bot's own.
+        let stages: Vec<_> = reports.iter().map(|report| Stage { report, logs: &|_, _| String::new() }).collect();
+        body += &if stages.is_empty() { "No test ran.\n".into() } else { markdown::render(&stages, FINDINGS_BYTES) };
+        body += &format!("\nPipeline {}, in {}.\n{}", code(&pipeline.id), code(folder), repeat(reports, folder));
+    }
+    if conclusion.ending != Ending::Success {
+        body += &rerun(run, conclusion);
+    }
+    let extent = if conclusion.whole || conclusion.ending == Ending::Aborted { "" } else { ", partly tested" };
+    let description = format!("Run {}: {word}{extent}", task.id);
+    let mut messages = vec![reply(task, body), status(&run.commit, progress_context(&run.status), state, &description)];
+    if conclusion.whole && matches!(conclusion.ending, Ending::Success | Ending::Failure) {
+        messages.push(status(&run.commit, run.status.clone(), state, &description));
+    }
+    messages
+}
+
+/// The commit passes untested. `why` is plain text.
+pub fn passed_untested(task: &Task, commit: &str, context: &str, how: &str, why: &str, tested: &str) -> Vec<Message> {
+    let author = &task.request.author;
+    let body = format!("**SUCCESS** for {}, {how} by {}: {}\n\n{tested}\n", code(commit), code(author), code(why));
+    let description = format!("Not tested; {how} by {author}: {why}");
+    let statuses =
+        [progress_context(context), context.to_owned()].map(|name| status(commit, name, "success", &description));
+    [reply(task, body)].into_iter().chain(statuses).collect()
+}
+
+/// A sentence on the last run that came to an end.
+pub fn last_tested(history: &[Task]) -> String {
+    let ended = history.iter().rev().filter_map(|task| Some((task.id, task.conclusion()?)));
+    ended.into_iter().find(|(_, (_, conclusion))| conclusion.ending != Ending::Aborted).map_or_else(
+        || "No commit of this pull request has been tested.".to_owned(),
+        |(id, (run, conclusion))| {
+            let outcome = if conclusion.ending == Ending::Success { "passed" } else { "failed" };
+            let extent = if conclusion.whole { "wholly" } else { "partly" };
+            format!("What was last tested is {}, {extent}, in run {id}; it {outcome}.", code(&run.commit))
+        },
+    )
+}
+
+fn heading(task: &Task, run: &Run, state: &str) -> String {
+    format!("**{state}**: run {} of {}, asked for by {}\n", task.id, code(&run.commit), code(&task.request.author))
+}
+
+fn partly(run: &Run) -> String {
+    let what = if run.left_out.is_empty() { "some tests".to_owned() } else { names(&run.left_out) };
+    let text = format!("\n**Partly tested**: it leaves out {what}, and does not set the required status.\n\n");
+    if run.partial { text } else { String::new() }
+}
+
+fn names(stages: &[String]) -> String {
+    let more = (stages.len() > LISTED).then(|| format!("{} more", stages.len() - LISTED));
+    Vec::from_iter(stages.iter().take(LISTED).map(|stage| code(stage)).chain(more)).join(", ")
+}
+
+fn repeat(reports: &[Report], folder: &str) -> String {
+    let commands = reports.iter().flat_map(|report| {
+        let folder = format!("{folder}/{}", report.stage);
+        let failed = report.totals.keys().any(|outcome| outcome.is_failure()) || !report.faults.is_empty();
+        let parts = parts_to_repeat(report).into_iter().filter(move |_| failed);
+        parts.filter_map(move |part| shlex::try_join(["ci-run", "repro", &folder, "--part", part]).ok())
+    });
+    let commands: Vec<_> = commands.take(LISTED).collect();
+    if commands.is_empty() {
+        String::new()
+    } else {
+        format!("\nTo repeat it at a desk:\n\n{}", block(&commands.join("\n")))
+    }
+}
+
+fn rerun(run: &Run, conclusion: &Conclusion) -> String {
+    let pin = if run.from_fork { format!(" --commit {}", run.commit) } else { String::new() };
+    let red = format!(", or {} for the red tests alone", code(&format!("/bot run --failed{pin}")));
+    let red = if conclusion.red_stages.is_empty() { "" } else { &red };
+    format!("\nTo run again, comment {}, which reuses this commit's passes{red}.\n", code(&format!("/bot run{pin}")))
+}
+
+fn progress_context(required: &str) -> String {
+    format!("{required}/run")
+}
+
+fn status(commit: &str, context: String, state: &str, description: &str) -> Message {
+    // GitHub refuses characters of four bytes here.
+    let plain = printable(description).replace(|character: char| character == '\n' || character.len_utf8() > 3, " ");
+    let description = plain.chars().take(DESCRIPTION_CHARS).collect();
+    Message::Status(Status { commit: commit.to_owned(), context, state: state.to_owned(), description })
+}

@@ -1,0 +1,205 @@
+//! Runs an approved pipeline in a checkout of its own, behind the wrapper and without the bot's secrets.
+
+use std::ffi::OsString;
+use std::fs::{self, File, Permissions};
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use super::{Service, abort, private};
+use crate::bot::reply::{self, Results};
+use crate::bot::task::{Conclusion, Ending, Run, State, Task};
+use crate::error::{OrMachine, Result};
+use crate::machine::tree::{Exit, Spec, Tree};
+use crate::pipeline::format::FILE;
+use crate::project::{read_pipeline, read_report};
+use crate::report::markdown::block;
+
+const GLANCE: Duration = Duration::from_millis(200);
+const BETWEEN_EDITS: Duration = Duration::from_secs(30);
+/// From asking a pipeline to stop until its tree is ended.
+const PATIENCE: Duration = Duration::from_secs(15);
+/// A pull request's results and passes go when it has had no run for this long.
+const KEPT: Duration = Duration::from_secs(14 * 24 * 3600);
+const SECRETS: [&str; 3] = ["GITHUB_TOKEN", "GH_TOKEN", "CI_RUN_WEBHOOK_SECRET"];
+
+/// Also leaves out any variable that holds a secret's value, and the files through which a job commands Actions.
+pub fn without_secrets() -> impl Iterator<Item = (OsString, OsString)> {
+    let values: Vec<_> = SECRETS.iter().filter_map(|name| std::env::var(name).ok()).collect();
+    std::env::vars_os().filter(move |(name, value)| {
+        let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
+        !["GITHUB_", "ACTIONS_", "CI_RUN_APP_"].iter().any(|start| name.starts_with(start))
+            && !values.iter().map(|secret| secret.trim()).any(|secret| !secret.is_empty() && value.contains(secret))
+    })
+}
+
+/// Lets the folder's group write in it, and inherit to what is made there.
+pub fn share(folder: &Path) -> Result<()> {
+    fs::set_permissions(folder, Permissions::from_mode(0o2775)).or_machine(|| format!("share {}", folder.display()))
+}
+
+impl Service<'_> {
+    /// Takes our next queued run, high priority first.
+    pub fn claim(&self) -> Result<Option<Task>> {
+        self.queue.change(|queue| {
+            let queued = queue
+                .unfinished()?
+                .into_iter()
+                .filter(|task| task.state == State::Queued && task.owner == self.owner.0);
+            let Some(mut task) = queued.min_by_key(|task| !task.run.as_ref().is_some_and(|run| run.high_priority))
+            else {
+                return Ok(None);
+            };
+            task.state = State::Running;
+            task.run.iter_mut().for_each(|run| run.starts += 1);
+            let messages = task.run.iter().map(|run| reply::underway(&task, run, "RUNNING", None)).collect();
+            queue.save(&task, messages).map(|()| Some(task))
+        })
+    }
+
+    /// Returns when the run's processes are gone. `is_leaving` says that the bot itself is told to stop; the task
+    /// then stays as it is, for [`Self::recover`] or [`Self::give_up`].
+    pub fn launch(&self, task: &Task, is_leaving: &dyn Fn() -> bool) -> Result<()> {
+        let Some(run) = &task.run else { return Ok(()) };
+        let (place, log) =
+            (self.place(task.request.pr, task.id), private(&self.folder).join(format!("run-{}.log", task.id)));
+        let exit = self.supervise(task, run, &log, is_leaving);
+        remove(&run.wrapper, &place.join("checkout"));
+        self.prune(&run.wrapper);
+        let results = read_results(&place.join("results")).filter(|results| results.pipeline.verdict.is_some());
+        let (conclusion, note) = match exit {
+            _ if is_leaving() => return Ok(()),
+            Ok(Exit::Code(code)) if results.is_some() => {
+                (reply::conclude(run, Some(code), results.as_ref()), String::new())
+            }
+            Ok(Exit::Code(code)) => (reply::conclude(run, Some(code), None), block(&tail(&log))),
+            Ok(exit) => (machine_fault(), block(&format!("the pipeline {exit}"))),
+            Err(error) => (machine_fault(), block(&error.message())),
+        };
+        self.queue.change(|queue| {
+            let mut task = queue.task(task.id)?;
+            if task.state == State::Running {
+                let messages = reply::ended(&task, run, &conclusion, results.as_ref(), &note);
+                (task.state, task.run) = (State::Done, Some(Run { result: Some(conclusion), ..run.clone() }));
+                queue.save(&task, messages)?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Aborts the task if it has not ended, and returns it as it now stands.
+    pub fn give_up(&self, id: i64) -> Result<Task> {
+        self.queue.change(|queue| {
+            let mut task = queue.task(id)?;
+            let messages =
+                if task.state == State::Done { Vec::new() } else { abort(&mut task, "Its job was cancelled.") };
+            queue.save(&task, messages).map(|()| task)
+        })
+    }
+
+    fn place(&self, pr: u64, task: i64) -> PathBuf {
+        self.folder.join(format!("work/pr-{pr}/run-{task}"))
+    }
+
+    fn supervise(&self, task: &Task, run: &Run, log: &Path, is_leaving: &dyn Fn() -> bool) -> Result<Exit> {
+        let starting = || "start the pipeline";
+        let mut spec = self.prepare(task, run)?;
+        // A signal cannot reach another user's process or a container's, but the end of its input does.
+        let ((input, mut lifeline), output) =
+            (std::io::pipe().or_machine(starting)?, File::create(log).or_machine(starting)?);
+        lifeline.write_all(b"\n").or_machine(starting)?;
+        (spec.stdin, spec.stdout, spec.stderr) =
+            (input.into(), output.try_clone().or_machine(starting)?.into(), output.into());
+        let (send, gone) = mpsc::channel();
+        let tree = Tree::spawn(spec, move |ended| send.send(ended.exit).unwrap_or(()))?;
+        let (mut edited, mut shown) = (Instant::now(), None);
+        loop {
+            match gone.recv_timeout(GLANCE) {
+                Err(RecvTimeoutError::Timeout) => {}
+                ended => return ended.or_machine(|| "follow the pipeline"),
+            }
+            let pipeline = (edited.elapsed() > BETWEEN_EDITS).then(|| {
+                edited = Instant::now();
+                read_pipeline(&self.place(task.request.pr, task.id).join("results").join(FILE)).ok()
+            });
+            let progress = pipeline.flatten().map(|pipeline| reply::underway(task, run, "RUNNING", Some(&pipeline)));
+            let news = progress.filter(|progress| shown.replace(progress.clone()).as_ref() != Some(progress));
+            let is_wanted = self.queue.change(|queue| {
+                let now = queue.task(task.id)?;
+                let is_wanted = now.state == State::Running;
+                news.filter(|_| is_wanted).map_or(Ok(()), |news| queue.save(&now, vec![news])).map(|()| is_wanted)
+            });
+            if !is_wanted? || is_leaving() {
+                drop(lifeline);
+                return gone.recv_timeout(PATIENCE).or_else(|_| {
+                    tree.stop(Duration::from_secs(3));
+                    gone.recv_timeout(PATIENCE).or_machine(|| "end the pipeline")
+                });
+            }
+        }
+    }
+
+    fn prepare(&self, task: &Task, run: &Run) -> Result<Spec> {
+        let place = self.place(task.request.pr, task.id);
+        remove(&run.wrapper, &place);
+        fs::create_dir_all(&place).or_machine(|| format!("create {}", place.display()))?;
+        place.ancestors().take(2).try_for_each(share)?;
+        let root = self.forge.check_out(&run.commit, &place.join("checkout"))?;
+
+        // Variables go as arguments, since a wrapper such as sudo drops them.
+        let mut argv: Vec<OsString> = run.wrapper.iter().map(OsString::from).chain(["env".into()]).collect();
+        if root.starts_with(&place) {
+            // One pull request must not supply another's passes.
+            argv.push(format!("CI_RUN_STATE_DIR={}", place.with_file_name("state").display()).into());
+            argv.extend(["GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=safe.directory"].map(OsString::from));
+            argv.push(format!("GIT_CONFIG_VALUE_0={}", root.display()).into());
+        }
+        argv.push(std::env::current_exe().or_machine(|| "find the ci-run binary")?.into());
+        argv.extend(["pipeline".into(), "--lifeline".into(), "-C".into(), root.clone().into()]);
+        argv.extend(["--out".into(), place.join("results").into()]);
+        let failed = run.failed_of.map(|earlier| self.place(task.request.pr, earlier).join("results"));
+        argv.extend(failed.into_iter().flat_map(|folder| ["--failed".into(), folder.into()]));
+        argv.extend(run.args.iter().map(OsString::from));
+        let mut spec = Spec::new(argv, root);
+        spec.inherited = Some(without_secrets().collect());
+        Ok(spec)
+    }
+
+    fn prune(&self, wrapper: &[String]) {
+        let children = |folder: PathBuf| folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        let age = |path: &PathBuf| path.metadata().ok()?.modified().ok()?.elapsed().ok();
+        let logs = children(private(&self.folder)).filter(|path| path.extension() == Some("log".as_ref()));
+        for old in children(self.folder.join("work")).chain(logs).filter(|path| age(path) > Some(KEPT)) {
+            remove(wrapper, &old);
+        }
+    }
+}
+
+fn machine_fault() -> Conclusion {
+    Conclusion { ending: Ending::MachineFault, ..Conclusion::default() }
+}
+
+/// What the wrapper's user has made, only that user may be able to remove.
+fn remove(wrapper: &[String], path: &Path) {
+    let is_gone = fs::remove_dir_all(path).or_else(|_| fs::remove_file(path)).is_ok() || !path.exists();
+    if let Some((program, args)) = wrapper.split_first().filter(|_| !is_gone) {
+        let args = args.iter().map(OsString::from).chain(["rm".into(), "-rf".into(), "--".into(), path.into()]);
+        duct::cmd(program, args).full_env(without_secrets()).stdin_null().stdout_null().stderr_null().run().ok();
+        fs::remove_dir_all(path).ok();
+    }
+}
+
+fn read_results(folder: &Path) -> Option<Results> {
+    let pipeline = read_pipeline(&folder.join(FILE)).ok()?;
+    let reports = pipeline.stages.iter().map(|stage| read_report(&folder.join(stage)).ok()).collect::<Option<_>>()?;
+    Some(Results { pipeline, reports, folder: folder.display().to_string() })
+}
+
+fn tail(log: &Path) -> String {
+    let end = log.metadata().map_or(0, |about| about.len());
+    let file = log.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let span = crate::journal::record::Span { file, start: end.saturating_sub(5000), end };
+    crate::journal::file::excerpt(log.parent().unwrap_or(log), &span)
+}

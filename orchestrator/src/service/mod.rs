@@ -1,0 +1,130 @@
+//! The bot at work. A comment, an event file and a webhook all put a task in the queue, and the same steps follow:
+//! intake decides, launch runs, and the outbox tells.
+
+mod forge;
+mod intake;
+mod launch;
+mod mirror;
+mod queue;
+pub mod webhook;
+
+use std::fs::File;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+pub use forge::{Forge, Local, Remote};
+pub use intake::Decision;
+use queue::Queue;
+
+use crate::bot::reply;
+use crate::bot::task::{Conclusion, Message, Request, State, Task};
+use crate::error::{OrMachine, Result};
+use crate::input::config::Bot;
+use crate::plan::format::hash;
+
+/// A run that kills the bot again and again is given up.
+const MOST_STARTS: u32 = 3;
+
+pub struct Service<'f> {
+    forge: &'f dyn Forge,
+    queue: Queue,
+    /// In place of the base branch's.
+    policy: Option<Bot>,
+    folder: PathBuf,
+    /// This process, which is alive as long as its file is locked.
+    owner: (String, File),
+}
+
+/// Holds what no pull request's code may read.
+pub fn private(folder: &Path) -> PathBuf {
+    folder.join("private")
+}
+
+impl<'f> Service<'f> {
+    pub fn open(forge: &'f dyn Forge, folder: &Path, policy: Option<Bot>) -> Result<Self> {
+        let opening = || format!("open {}", folder.display());
+        let owners = private(folder).join("owners");
+        std::fs::create_dir_all(folder).or_machine(opening)?;
+        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&owners).or_machine(opening)?;
+        let name = unguessable();
+        let file = File::create(owners.join(&name)).and_then(|file| file.lock().map(|()| file)).or_machine(opening)?;
+        let folder = folder.canonicalize().or_machine(opening)?;
+        Ok(Self { forge, queue: Queue::open(&private(&folder).join("queue.db"))?, policy, folder, owner: (name, file) })
+    }
+
+    /// Stores these at one stroke. A comment that is known already yields no task.
+    pub fn accept(&self, requests: Vec<Request>) -> Result<Vec<Option<Task>>> {
+        let task = |request| Task { request, owner: self.owner.0.clone(), mark: unguessable(), ..Task::default() };
+        self.queue.change(|queue| requests.into_iter().map(|request| queue.insert(task(request))).collect())
+    }
+
+    /// Takes over the tasks of dead processes: a server does them, and a single command only answers them.
+    pub fn recover(&self, does_them: bool) -> Result<()> {
+        let owners = private(&self.folder).join("owners");
+        let is_alive = |owner: &str| File::open(owners.join(owner)).is_ok_and(|file| file.try_lock().is_err());
+        self.queue.change(|queue| {
+            for mut task in queue.unfinished()?.into_iter().filter(|task| !is_alive(&task.owner)) {
+                std::fs::remove_file(owners.join(&task.owner)).ok();
+                task.owner.clone_from(&self.owner.0);
+                let messages = if does_them && task.run.as_ref().is_none_or(|run| run.starts < MOST_STARTS) {
+                    task.state = if task.run.is_some() { State::Queued } else { State::New };
+                    Vec::new()
+                } else {
+                    abort(&mut task, "The bot was stopped before this was done.")
+                };
+                queue.save(&task, messages)?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Sends all that waits in the outbox, oldest first. What could not be sent stays for the next call.
+    pub fn publish(&self) -> Result<()> {
+        // Two processes would post one reply twice.
+        let turn = File::open(private(&self.folder)).and_then(|folder| folder.lock().map(|()| folder));
+        let _turn = turn.or_machine(|| "lock the outbox")?;
+        while let Some((number, message)) = self.queue.change(|queue| queue.oldest_message())? {
+            let sent = match &message {
+                Message::Status(status) => self.forge.set_status(status).map(|()| None),
+                Message::Reply { task, body } => {
+                    let task = self.queue.change(|queue| queue.task(*task))?;
+                    self.forge.reply(&task, body).map(|reply| Some((task.id, reply)))
+                }
+            };
+            let reply = match sent {
+                Err(failure) if failure.is_final() => {
+                    eprintln!("GitHub refused a {}: {}", message.place(), failure.message);
+                    None
+                }
+                other => other?,
+            };
+            self.queue.change(|queue| {
+                if let Some((task, reply)) = reply {
+                    queue.save(&Task { reply_id: Some(reply), ..queue.task(task)? }, Vec::new())?;
+                }
+                queue.forget_message(number)
+            })?;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Service<'_> {
+    fn drop(&mut self) {
+        std::fs::remove_file(private(&self.folder).join("owners").join(&self.owner.0)).ok();
+    }
+}
+
+/// Ends a task in the queue. Whoever runs it sees that, and ends the pipeline.
+fn abort(task: &mut Task, why: &str) -> Vec<Message> {
+    task.state = State::Done;
+    task.run.iter_mut().for_each(|run| run.result = Some(Conclusion::default()));
+    match task.conclusion() {
+        Some((run, conclusion)) => reply::ended(task, run, conclusion, None, why),
+        None => vec![reply::reply(task, format!("{why} Please comment again."))],
+    }
+}
+
+fn unguessable() -> String {
+    hash(&std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), std::process::id()))
+}

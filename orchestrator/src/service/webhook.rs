@@ -1,0 +1,135 @@
+//! `bot serve`: the webhook, and the threads that work the queue off.
+
+use std::net::TcpListener;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::Bytes;
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::{HeaderMap, StatusCode};
+use axum::routing::{get, post};
+use tokio::sync::{Notify, oneshot};
+
+use super::Service;
+use crate::bot::delivery;
+use crate::bot::task::{self, Request};
+use crate::error::{OrMachine, Result};
+use crate::run::signals;
+
+/// Several times the largest event that a comment can make.
+const MOST_BYTES: usize = 2 << 20;
+const IDLE: Duration = Duration::from_millis(100);
+const AFTER_TROUBLE: Duration = Duration::from_secs(2);
+
+pub struct Settings {
+    pub secret: String,
+    pub repository: String,
+    /// How many runs may be under way at once.
+    pub jobs: usize,
+}
+
+/// A request to store, if any, and where to say whether the queue took it.
+type Letter = (Option<Request>, oneshot::Sender<bool>);
+
+struct Door {
+    settings: Settings,
+    letters: Sender<Letter>,
+}
+
+impl Service<'_> {
+    /// Returns after a signal, once the runs under way have stopped. The next start takes them up again.
+    pub fn serve(&self, listener: TcpListener, settings: Settings) -> Result<()> {
+        self.recover(true)?;
+        let (leaving, told) = (Arc::new(AtomicBool::new(false)), Arc::new(Notify::new()));
+        let (flag, notify) = (leaving.clone(), told.clone());
+        signals::listen(move |_| {
+            flag.store(true, Ordering::Relaxed);
+            notify.notify_one();
+            true
+        })?;
+        let is_leaving = || leaving.load(Ordering::Relaxed);
+        let repeat = |step: &dyn Fn() -> Result<bool>| {
+            while !is_leaving() {
+                let pause = step().map(|busy| if busy { Duration::ZERO } else { IDLE }).unwrap_or_else(|error| {
+                    eprintln!("{}", error.message());
+                    AFTER_TROUBLE
+                });
+                std::thread::sleep(pause);
+            }
+        };
+        let ((letters, inbox), jobs) = (mpsc::channel(), settings.jobs);
+        std::thread::scope(|threads| {
+            threads.spawn(move || self.store(&inbox));
+            threads.spawn(|| repeat(&|| self.take_in_new(&is_leaving)));
+            threads.spawn(|| repeat(&|| self.publish().map(|()| false)));
+            let launch = || self.claim()?.map_or(Ok(false), |task| self.launch(&task, &is_leaving).map(|()| true));
+            (0..jobs).for_each(|_| drop(threads.spawn(move || repeat(&launch))));
+            let listened = listen(listener, Door { settings, letters }, &told);
+            leaving.store(true, Ordering::Relaxed);
+            listened.or_machine(|| "serve the webhook")
+        })
+    }
+
+    /// A burst shares one write to the disk.
+    fn store(&self, inbox: &Receiver<Letter>) {
+        for first in inbox {
+            let (requests, senders): (Vec<_>, Vec<_>) = [first].into_iter().chain(inbox.try_iter()).unzip();
+            let stored = self
+                .accept(requests.into_iter().flatten().collect())
+                .inspect_err(|error| eprintln!("{}", error.message()));
+            senders.into_iter().for_each(|sender| sender.send(stored.is_ok()).unwrap_or(()));
+        }
+    }
+
+    /// In the order of their arrival, since a later command undoes an earlier one.
+    fn take_in_new(&self, is_leaving: &dyn Fn() -> bool) -> Result<bool> {
+        let mut tasks = self.queue.change(|queue| queue.unfinished())?;
+        tasks.retain(|task| task.state == task::State::New && task.owner == self.owner.0);
+        tasks.iter().take_while(|_| !is_leaving()).try_for_each(|task| self.record(task, self.decide(task)))?;
+        Ok(!tasks.is_empty())
+    }
+}
+
+fn listen(listener: TcpListener, door: Door, told: &Notify) -> std::io::Result<()> {
+    let routes = Router::new().route("/webhook", post(deliver)).route("/health", get(health));
+    let routes = routes.layer(DefaultBodyLimit::max(MOST_BYTES)).with_state(Arc::new(door));
+    // The default backlog of 128 would make a burst wait a second for TCP to try again.
+    rustix::net::listen(&listener, 4096)?;
+    listener.set_nonblocking(true)?;
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        tokio::spawn(axum::serve(tokio::net::TcpListener::from_std(listener)?, routes).into_future());
+        told.notified().await;
+        Ok(())
+    })
+}
+
+async fn deliver(State(door): State<Arc<Door>>, headers: HeaderMap, body: Bytes) -> (StatusCode, &'static str) {
+    let header = |name| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    if !delivery::is_signed(door.settings.secret.as_bytes(), &body, header("x-hub-signature-256")) {
+        return (StatusCode::UNAUTHORIZED, "the signature does not match\n");
+    }
+    match delivery::request(header("x-github-event"), &body, &door.settings.repository) {
+        Err(_) => {
+            (StatusCode::BAD_REQUEST, "this is no such event in JSON: set the content type to application/json\n")
+        }
+        Ok(None) => (StatusCode::OK, "no command\n"),
+        Ok(request) => hand_in(&door, request, (StatusCode::ACCEPTED, "stored\n")).await,
+    }
+}
+
+async fn health(State(door): State<Arc<Door>>) -> (StatusCode, &'static str) {
+    hand_in(&door, None, (StatusCode::OK, "ok\n")).await
+}
+
+async fn hand_in(
+    door: &Door,
+    request: Option<Request>,
+    answer: (StatusCode, &'static str),
+) -> (StatusCode, &'static str) {
+    let (sender, stored) = oneshot::channel();
+    door.letters.send((request, sender)).ok();
+    if stored.await == Ok(true) { answer } else { (StatusCode::SERVICE_UNAVAILABLE, "the queue cannot be written\n") }
+}
