@@ -76,7 +76,8 @@ pub fn ended(task: &Task, run: &Run, conclusion: &Conclusion, results: Option<&R
         }
         // The logs are the pull request's files, and could be links to the bot's own.
         let stages: Vec<_> = reports.iter().map(|report| Stage { report, logs: &|_, _| String::new() }).collect();
-        body += &if stages.is_empty() { "No test ran.\n".into() } else { markdown::render(&stages, FINDINGS_BYTES) };
+        body +=
+            &if stages.is_empty() { "No test ran.\n".into() } else { markdown::render("", &stages, FINDINGS_BYTES) };
         body += &format!("\nPipeline {}, in {}.\n{}", code(&pipeline.id), code(folder), repeat(reports, folder));
     }
     if conclusion.ending != Ending::Success {

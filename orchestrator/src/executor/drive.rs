@@ -209,7 +209,7 @@ impl<'d> Driver<'d> {
     fn take_in(&mut self, number: usize, end: &End) -> Result<()> {
         let job = self.pipeline.jobs[number].clone();
         let may_resubmit = job.losses < self.executor.resubmits() && job.state == State::Submitted;
-        let (interruption, again) = jobs::interruption(end, self.pipeline.stopped, may_resubmit);
+        let (interruption, again) = jobs::interruption(end, self.pipeline, may_resubmit);
         let unfinished = fold(self.folder, number, &job, &interruption)?;
         self.pipeline.jobs[number].state = State::Ended;
         if let Some(fault) = interruption.fault.filter(|_| unfinished && again) {

@@ -10,6 +10,8 @@ pub struct Interruption {
     pub fault: Option<Fault>,
     /// Another job takes over, so this one's machine faults are only warnings.
     pub forgiven: bool,
+    /// The job's tests and servers were signalled along with ci-run, so what went wrong last is not their fault.
+    pub hit_tests: bool,
 }
 
 impl Journal {
@@ -38,17 +40,18 @@ impl Journal {
         self.add(Record::Finish { stopped });
     }
 
-    /// Slurm signals a job's tests and servers along with ci-run, so what went wrong last is not held against them.
-    pub fn interrupt(&mut self, Interruption { stop, fault, forgiven }: &Interruption) {
+    pub fn interrupt(&mut self, Interruption { stop, fault, forgiven, hit_tests }: &Interruption) {
         let last = self.lines.iter().rposition(|line| matches!(line.record, Record::Start { .. })).unwrap_or(0);
         for (index, line) in self.lines.iter_mut().enumerate() {
             match &mut line.record {
-                Record::End(attempt) if index > last && attempt.ending.is_red() => {
+                Record::End(attempt)
+                    if index > last && attempt.ending.is_red() && (*hit_tests || attempt.ending == Ending::NotRun) =>
+                {
                     (attempt.ending, attempt.reason) = (Ending::NotRun, Some(stop.reason()));
                 }
                 Record::Fault(fault) if fault.severity == Severity::Machine && !forgiven => {}
                 Record::Fault(fault)
-                    if fault.severity == Severity::Machine || index > last && is_of_a_process(fault) =>
+                    if fault.severity == Severity::Machine || *hit_tests && index > last && is_of_a_process(fault) =>
                 {
                     fault.severity = Severity::Warning;
                 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::format::{Kind, Pipeline};
 use crate::journal::Journal;
 use crate::journal::record::{Ending, Fault, Record, Severity, Stop};
 use crate::journal::stitch::Interruption;
@@ -56,18 +57,18 @@ pub fn cost(plan: &Plan, part: usize, gpus_of: impl Fn(&str) -> u32) -> (u32, f6
 }
 
 /// What a job's end does to a part that it did not finish, and whether another job takes over.
-pub fn interruption(end: &End, stopping: Option<Stop>, may_resubmit: bool) -> (Interruption, bool) {
+pub fn interruption(end: &End, pipeline: &Pipeline, may_resubmit: bool) -> (Interruption, bool) {
     let fault = |severity, why: &str| Some(Fault::new("lost-job", severity, format!("its job {why}")));
     let lost = |why: &str| match may_resubmit {
         true => (Stop::MachineFault, fault(Severity::Warning, &format!("{why}; another took over")), true),
         false => (Stop::MachineFault, fault(Severity::Machine, why), false),
     };
-    let (stop, fault, again) = match (stopping, end) {
+    let (stop, fault, again) = match (pipeline.stopped, end) {
         (Some(stop), _) => (stop, None, false),
         (None, End::Orphaned) => (Stop::MachineFault, None, true),
         (None, End::Lost(why)) => lost(why),
         (None, End::ByItself) => lost("ended before its tests did"),
         (None, End::Ended(why)) => (Stop::Outside, fault(Severity::Error, why), false),
     };
-    (Interruption { stop, fault, forgiven: again }, again)
+    (Interruption { stop, fault, forgiven: again, hit_tests: pipeline.setting.executor == Kind::Slurm }, again)
 }
