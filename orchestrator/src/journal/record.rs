@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+use crate::input::config::profiler::ProfilerFlag;
+
 pub const VERSION: u32 = 1;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -115,6 +117,9 @@ pub struct Settings {
     /// Each test runs this many times, with no retries, and is red if any of them is.
     pub repeat: Option<u32>,
     pub simulate_gpus: Option<String>,
+    /// Set under `--profiler`, which slows what it watches.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profiler: Option<ProfilerFlag>,
     /// The words after `--`.
     pub runner_args: Vec<String>,
     /// The project file's `env` at the time, for `repro`.

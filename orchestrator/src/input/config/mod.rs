@@ -1,6 +1,7 @@
 //! The project file. The comments on its keys are also the descriptions in its JSON Schema.
 
 mod bot;
+pub mod profiler;
 mod retries;
 mod server;
 mod slurm;
