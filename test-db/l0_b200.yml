@@ -8,6 +8,7 @@ l0_b200:
     terms: {stage: pre_merge, backend: pytorch}
   tests:
   - test_batching.py -m "not soak"
+  - test_completions.py
   - test_errors.py
   - test_generate.py
   - test_lifecycle.py

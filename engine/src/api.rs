@@ -11,8 +11,8 @@ const MAX_OUTPUTS: usize = 4096;
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Generate {
-    #[serde(deserialize_with = "one_or_many")]
-    pub text: Vec<String>,
+    #[serde(deserialize_with = "prompts")]
+    pub text: Vec<Vec<u8>>,
     #[serde(default)]
     pub sampling_params: SamplingParams,
 }
@@ -38,7 +38,7 @@ impl Default for SamplingParams {
 impl Generate {
     pub(crate) fn validate(&self) -> Result<(), String> {
         let params = &self.sampling_params;
-        let longest = self.text.iter().map(String::len).max().unwrap_or(0);
+        let longest = self.text.iter().map(Vec::len).max().unwrap_or(0);
         require(self.text.iter().all(|prompt| !prompt.is_empty()), "text must not hold an empty prompt")?;
         require(params.temperature >= 0.0, "temperature must be 0 or more")?;
         require((0.01..=100.0).contains(&params.repetition_penalty), "repetition_penalty must be 0.01 to 100")?;
@@ -67,7 +67,15 @@ pub(crate) struct Output {
     pub dp_rank: usize,
 }
 
-#[derive(Serialize)]
+/// What one step added to an output.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Piece {
+    pub index: usize,
+    pub text: String,
+    pub finish_reason: Option<FinishReason>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum FinishReason {
     Length,
@@ -117,6 +125,21 @@ impl StartProfile {
 
 fn require(holds: bool, rule: &str) -> Result<(), String> {
     if holds { Ok(()) } else { Err(rule.to_owned()) }
+}
+
+pub(crate) fn prompts<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Vec<u8>>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a string or a list of strings, or token ids of 0 to 255 in their place")]
+    enum Prompts {
+        Text(#[serde(deserialize_with = "one_or_many")] Vec<String>),
+        One(Vec<u8>),
+        Many(Vec<Vec<u8>>),
+    }
+    Ok(match Prompts::deserialize(deserializer)? {
+        Prompts::Text(texts) => texts.into_iter().map(String::into_bytes).collect(),
+        Prompts::One(one) => vec![one],
+        Prompts::Many(many) => many,
+    })
 }
 
 fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {

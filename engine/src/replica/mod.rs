@@ -15,7 +15,7 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::api::{Generate, Output, Stage, StartProfile, UpdateWeights};
+use crate::api::{Generate, Output, Piece, Stage, StartProfile, UpdateWeights};
 use crate::matmul::{self, Device, sharded::Sharded};
 use crate::model::{Model, VOCABULARY};
 use crate::{Result, die};
@@ -36,6 +36,8 @@ pub(crate) struct Config {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Command {
     Generate(Generate),
+    /// The same, with a piece for each token ahead of the answer.
+    Stream(Generate),
     ResetPrefixCache,
     UpdateWeights(UpdateWeights),
     StartProfile(StartProfile),
@@ -45,7 +47,13 @@ pub(crate) enum Command {
 
 /// Items that the server joins with those of the other replicas, or why the command was refused.
 pub(crate) type Answer = Result<Vec<Value>, String>;
-type Reply = Box<dyn FnOnce(Answer) + Send>;
+type Reply = Box<dyn Fn(Message) + Send>;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Message {
+    Piece(Piece),
+    Done(Answer),
+}
 
 pub(crate) struct Job {
     pub command: Command,
@@ -62,6 +70,7 @@ pub(crate) fn start(config: Config, dp_rank: usize) -> Sender<Job> {
 struct Request {
     outputs: Vec<(usize, Output)>,
     expected: usize,
+    stream: bool,
     reply: Reply,
 }
 
@@ -117,10 +126,11 @@ impl Replica {
     }
 
     fn accept(&mut self, Job { command, reply }: Job) -> Result<()> {
+        let stream = matches!(command, Command::Stream(_));
         let answer = match command {
-            Command::Generate(request) if request.text.is_empty() => Ok(Vec::new()),
-            Command::Generate(request) => {
-                self.enqueue(request, reply);
+            Command::Generate(request) | Command::Stream(request) if request.text.is_empty() => Ok(Vec::new()),
+            Command::Generate(request) | Command::Stream(request) => {
+                self.enqueue(request, stream, reply);
                 return Ok(());
             }
             Command::ResetPrefixCache => self.flush().map(|()| Ok(Vec::new()))?,
@@ -141,16 +151,16 @@ impl Replica {
                 "sequences": self.sequences.len(), "cache_blocks": self.cache.len(), "counters": self.counters,
             })]),
         };
-        reply(answer);
+        reply(Message::Done(answer));
         Ok(())
     }
 
-    fn enqueue(&mut self, Generate { text, sampling_params }: Generate, reply: Reply) {
+    fn enqueue(&mut self, Generate { text, sampling_params }: Generate, stream: bool, reply: Reply) {
         self.counters.requests += 1;
         let (id, params) = (self.counters.requests, Arc::new(sampling_params));
         let expected = text.len() * params.n;
         self.sequences.extend((0..expected).map(|at| Sequence::new(id, at, &text[at / params.n], params.clone())));
-        self.requests.insert(id, Request { outputs: Vec::new(), expected, reply });
+        self.requests.insert(id, Request { outputs: Vec::new(), expected, stream, reply });
     }
 
     /// Finishes all sequences and empties the cache, so that nothing computed so far is used again.
@@ -179,6 +189,9 @@ impl Replica {
                     self.cache.store(sequence.prompt(), &sequence.kv);
                 }
                 sequence.advance(logits);
+                if let Request { stream: true, reply, .. } = &self.requests[&sequence.request] {
+                    reply(Message::Piece(sequence.piece()));
+                }
             }
         }
         self.counters.add(step.stage, step.tokens.iter().sum());
@@ -197,7 +210,7 @@ impl Replica {
                 self.requests.insert(sequence.request, request);
             } else {
                 request.outputs.sort_by_key(|(index, _)| *index);
-                (request.reply)(Ok(request.outputs.iter().map(|(_, output)| json!(output)).collect()));
+                (request.reply)(Message::Done(Ok(request.outputs.iter().map(|(_, output)| json!(output)).collect())));
             }
         }
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::mpsc::{self, Sender};
 use std::{io, thread};
 
-use super::{Answer, Command, Config, Job, Reply};
+use super::{Command, Config, Job, Message, Reply};
 use crate::worker::{self, Worker};
 use crate::{Result, die};
 
@@ -22,9 +22,12 @@ pub(crate) fn start(config: Config, dp_rank: usize) -> Result<Sender<Job>> {
     });
     thread::spawn(move || {
         let mut replies = HashMap::new();
-        while let Ok(((id, answer), _)) = worker::expect::<(usize, Answer)>(&mut output) {
+        while let Ok(((id, message), _)) = worker::expect::<(usize, Message)>(&mut output) {
             replies.extend(owed.try_iter());
-            replies.remove(&id).expect("a reply is queued before its job is sent")(answer);
+            match message {
+                Message::Piece(_) => replies[&id](message),
+                Message::Done(_) => replies.remove(&id).expect("a reply is queued before its job is sent")(message),
+            }
         }
     });
     Ok(sender)
@@ -36,7 +39,7 @@ pub(crate) fn work() -> Result<()> {
     let ((config, dp_rank), _) = worker::expect(&mut input)?;
     let replica = super::start(config, dp_rank);
     while let Some(((id, command), _)) = worker::receive::<(usize, Command)>(&mut input)? {
-        let reply = move |answer| worker::send(&mut io::stdout().lock(), &(id, answer), &[]).unwrap_or_else(|e| die(e));
+        let reply = move |it| worker::send(&mut io::stdout().lock(), &(id, it), &[]).unwrap_or_else(|e| die(e));
         replica.send(Job { command, reply: Box::new(reply) }).map_err(|_| "the replica has ended")?;
     }
     Ok(())

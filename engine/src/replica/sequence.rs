@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::sampler;
-use crate::api::{FinishReason, Output, SamplingParams};
+use crate::api::{FinishReason, Output, Piece, SamplingParams};
 use crate::model::{KvCache, Segment};
 use crate::rng::Rng;
 
@@ -16,14 +16,18 @@ pub(super) struct Sequence {
     tokens: Vec<u8>,
     params: Arc<SamplingParams>,
     rng: Rng,
+    /// How much of the text has left in pieces.
+    sent: usize,
 }
 
 impl Sequence {
-    pub(super) fn new(request: u64, index: usize, prompt: &str, params: Arc<SamplingParams>) -> Self {
+    pub(super) fn new(request: u64, index: usize, prompt: &[u8], params: Arc<SamplingParams>) -> Self {
         // Not keyed by the prompt's place, which differs with the batch and with --dp.
-        let rng = Rng::keyed([params.seed, (index % params.n) as u64].into_iter().chain(prompt.bytes().map(u64::from)));
+        let rng = Rng::keyed(
+            [params.seed, (index % params.n) as u64].into_iter().chain(prompt.iter().copied().map(u64::from)),
+        );
         let output = Output { prompt_tokens: prompt.len(), ..Default::default() };
-        Self { request, index, kv: KvCache::default(), output, tokens: prompt.into(), params, rng }
+        Self { request, index, kv: KvCache::default(), output, tokens: prompt.into(), params, rng, sent: 0 }
     }
 
     pub(super) fn prompt(&self) -> &[u8] {
@@ -54,5 +58,14 @@ impl Sequence {
         } else if output.logprobs.len() == self.params.max_new_tokens {
             output.finish_reason = Some(FinishReason::Length);
         }
+    }
+
+    /// The text since the last piece, short of a tail that may yet become a stop word.
+    pub(super) fn piece(&mut self) -> Piece {
+        let Output { ref text, finish_reason, .. } = self.output;
+        let open = |&at: &usize| finish_reason.is_none() && self.params.stop.iter().any(|w| w.starts_with(&text[at..]));
+        let end = (self.sent..text.len()).find(open).unwrap_or(text.len());
+        let start = std::mem::replace(&mut self.sent, end);
+        Piece { index: self.index, text: text[start..end].to_owned(), finish_reason }
     }
 }

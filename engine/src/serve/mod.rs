@@ -1,9 +1,11 @@
 //! The HTTP server. It listens at once, and answers 503 until the replicas are loaded and warm.
 
+mod completions;
 mod pool;
 mod routes;
 
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::os::fd::OwnedFd;
 use std::sync::{Arc, OnceLock};
 use std::thread;
 
@@ -13,7 +15,7 @@ use crate::{Result, die};
 use pool::Pool;
 
 pub(crate) fn serve(address: SocketAddr, config: Config, dp: usize, warmup: usize) -> Result<()> {
-    let server = tiny_http::Server::http(address).map_err(|error| format!("cannot listen on {address}: {error}"))?;
+    let server = listen(address).map_err(|error| format!("cannot listen on {address}: {error}"))?;
     eprintln!("engine: listening on http://{}", server.server_addr());
     let ready = Arc::new(OnceLock::new());
     let loader = Arc::clone(&ready);
@@ -29,9 +31,16 @@ pub(crate) fn serve(address: SocketAddr, config: Config, dp: usize, warmup: usiz
     }
 }
 
+fn listen(address: SocketAddr) -> Result<tiny_http::Server> {
+    // Tokens must not wait for each other. Connections inherit this option, which std offers on streams only.
+    let socket = TcpStream::from(OwnedFd::from(TcpListener::bind(address)?));
+    socket.set_nodelay(true)?;
+    tiny_http::Server::from_listener(TcpListener::from(OwnedFd::from(socket)), None)
+}
+
 fn load(config: Config, dp: usize, warmup: usize) -> Result<Pool> {
     let pool = Pool::start(config, dp)?;
-    let request = Generate { text: vec!["warm up".to_owned(); dp], sampling_params: SamplingParams::default() };
+    let request = Generate { text: vec!["warm up".into(); dp], sampling_params: SamplingParams::default() };
     let request = Command::Generate(request);
     for _ in 0..warmup {
         pool.call(&request)?;

@@ -3,8 +3,8 @@
 use std::sync::Mutex;
 use std::sync::mpsc::{self, Sender};
 
-use crate::api::Generate;
-use crate::replica::{self, Answer, Command, Config, Job};
+use crate::api::{Generate, Piece};
+use crate::replica::{self, Answer, Command, Config, Job, Message};
 use crate::{Result, chunks, die};
 
 pub(super) struct Pool {
@@ -22,25 +22,39 @@ impl Pool {
     }
 
     pub(super) fn call(&self, command: &Command) -> Answer {
+        self.stream(command, drop)
+    }
+
+    /// Hands the pieces of a `Command::Stream` to `each` as they come.
+    pub(super) fn stream(&self, command: &Command, mut each: impl FnMut(Piece)) -> Answer {
         let replicas = self.replicas.lock().expect("no holder panics");
-        let mut answers = Vec::new();
-        for (replica, command) in replicas.iter().zip(shares(command, replicas.len())) {
-            let (sender, answer) = mpsc::channel();
-            // A replica that has gone drops the job, which the wait below notices.
-            let _ = replica.send(Job { command, reply: Box::new(move |answer| drop(sender.send(answer))) });
-            answers.push(answer);
+        let (sender, messages) = mpsc::channel();
+        let (firsts, shares): (Vec<_>, Vec<_>) = shares(command, replicas.len()).into_iter().unzip();
+        for (rank, (replica, command)) in replicas.iter().zip(shares).enumerate() {
+            let sender = sender.clone();
+            // A replica that has gone drops the job, which leaves its answer missing below.
+            let _ = replica.send(Job { command, reply: Box::new(move |message| drop(sender.send((rank, message)))) });
         }
-        drop(replicas);
-        let wait = |answer: &mpsc::Receiver<Answer>| answer.recv().unwrap_or_else(|_| die("a replica worker ended"));
-        Ok(answers.iter().map(wait).collect::<Result<Vec<_>, _>>()?.concat())
+        drop((replicas, sender));
+        let mut answers = vec![None; firsts.len()];
+        for (rank, message) in messages {
+            match message {
+                Message::Piece(piece) => each(Piece { index: firsts[rank] + piece.index, ..piece }),
+                Message::Done(answer) => answers[rank] = Some(answer),
+            }
+        }
+        let answers = answers.into_iter().map(|answer| answer.unwrap_or_else(|| die("a replica worker ended")));
+        Ok(answers.collect::<Result<Vec<_>, _>>()?.concat())
     }
 }
 
-fn shares(command: &Command, count: usize) -> Vec<Command> {
-    let Command::Generate(Generate { text, sampling_params }) = command else { return vec![command.clone(); count] };
-    chunks(text.len(), count)
-        .map(|chunk| {
-            Command::Generate(Generate { text: text[chunk].to_vec(), sampling_params: sampling_params.clone() })
-        })
-        .collect()
+/// Each replica's command, after the index of its first output.
+fn shares(command: &Command, count: usize) -> Vec<(usize, Command)> {
+    let (Generate { text, sampling_params }, wrap): (_, fn(_) -> _) = match command {
+        Command::Generate(request) => (request, Command::Generate),
+        Command::Stream(request) => (request, Command::Stream),
+        _ => return vec![(0, command.clone()); count],
+    };
+    let share = |prompts: &[_]| wrap(Generate { text: prompts.to_vec(), sampling_params: sampling_params.clone() });
+    chunks(text.len(), count).map(|chunk| (chunk.start * sampling_params.n, share(&text[chunk]))).collect()
 }

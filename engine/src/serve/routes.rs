@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tiny_http::{Header, Method, Request, Response};
 
+use super::completions::Completion;
 use super::pool::Pool;
 use crate::api::{Generate, StartProfile};
 use crate::replica::Command;
@@ -20,21 +21,30 @@ impl From<String> for Refusal {
     }
 }
 
+enum Body {
+    Whole(Value),
+    Events(Completion),
+}
+
 pub(super) fn respond(mut request: Request, pool: Option<&Pool>) {
-    let result = pool.ok_or_else(|| Refusal(503, "loading".to_owned())).and_then(|pool| route(&mut request, pool));
-    let (status, body) = match result {
-        Ok(body) => (200, body),
-        Err(Refusal(status, why)) => (status, json!({"error": why})),
-    };
+    let Some(pool) = pool else { return send(request, 503, &json!({"error": "loading"})) };
+    match route(&mut request, pool) {
+        Ok(Body::Whole(body)) => send(request, 200, &body),
+        Ok(Body::Events(completion)) => completion.stream(pool, request.into_writer()),
+        Err(Refusal(status, why)) => send(request, status, &json!({"error": why})),
+    }
+}
+
+fn send(request: Request, status: u16, body: &Value) {
     let json = Header::from_bytes("Content-Type", "application/json").expect("a valid header");
     // An error here means that the client has left.
     let _ = request.respond(Response::from_string(body.to_string()).with_status_code(status).with_header(json));
 }
 
-fn route(request: &mut Request, pool: &Pool) -> Result<Value, Refusal> {
+fn route(request: &mut Request, pool: &Pool) -> Result<Body, Refusal> {
     let path = request.url().split('?').next().unwrap_or_default().to_owned();
     let done = |command| pool.call(&command).map(|_| json!({"status": "ok"}));
-    Ok(match (request.method().clone(), path.as_str()) {
+    Ok(Body::Whole(match (request.method().clone(), path.as_str()) {
         (Method::Get, "/health") => json!({"status": "ok"}),
         (Method::Get, "/server_info") => describe(pool)?,
         (Method::Post, "/generate") => {
@@ -42,6 +52,10 @@ fn route(request: &mut Request, pool: &Pool) -> Result<Value, Refusal> {
             generate.validate()?;
             json!({"outputs": pool.call(&Command::Generate(generate))?})
         }
+        (Method::Post, "/v1/completions") => match Completion::parse(body(request)?)? {
+            completion if completion.stream => return Ok(Body::Events(completion)),
+            completion => completion.whole(pool)?,
+        },
         (Method::Post, "/reset_prefix_cache") => done(Command::ResetPrefixCache)?,
         (Method::Post, "/update_weights") => done(Command::UpdateWeights(body(request)?))?,
         (Method::Post, "/start_profile") => {
@@ -51,7 +65,7 @@ fn route(request: &mut Request, pool: &Pool) -> Result<Value, Refusal> {
         }
         (Method::Post, "/stop_profile") => json!({"traces": pool.call(&Command::StopProfile)?}),
         (method, path) => return Err(Refusal(404, format!("no route for {method} {path}"))),
-    })
+    }))
 }
 
 pub(super) fn describe(pool: &Pool) -> Result<Value, String> {

@@ -66,6 +66,14 @@ class Client:
     def generate(self, text, **params):
         return self.post("/generate", text=text, sampling_params=params)["outputs"]
 
+    def stream(self, **body):
+        """Yields the events of a completion as they arrive."""
+        with OPENER.open(self.url + "/v1/completions", json.dumps({"stream": True, **body}).encode(), 120) as response:
+            assert response.headers["Content-Type"] == "text/event-stream"
+            while (line := response.readline()) != b"data: [DONE]\n":
+                assert line.startswith(b"data: ") and response.readline() == b"\n", line
+                yield json.loads(line.removeprefix(b"data: "))
+
     def one(self, text, **params):
         (output,) = self.generate(text, **params)
         return output
