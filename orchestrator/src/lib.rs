@@ -14,6 +14,7 @@ mod init;
 mod input;
 mod journal;
 mod machine;
+mod perf;
 mod pipeline;
 mod plan;
 mod project;

@@ -9,6 +9,7 @@ mod init;
 mod list;
 mod machine;
 mod merge;
+mod perf;
 mod pipeline;
 mod plan;
 mod planning;
@@ -74,6 +75,9 @@ enum Verb {
     /// Act on `/bot` comments of pull requests
     #[command(subcommand)]
     Bot(bot::Verb),
+    /// Judge benchmarks, and keep their baselines
+    #[command(subcommand)]
+    Perf(perf::Verb),
     /// Write a first project file for this checkout
     Init(init::Args),
     /// Print the JSON Schema of the project file or of test lists, for editors
@@ -133,6 +137,7 @@ fn dispatch(cli: Cli) -> Result<u8> {
         Verb::Bisect(args) => bisect::run(args),
         Verb::Split(args) => split::run(args),
         Verb::Bot(verb) => bot::run(verb),
+        Verb::Perf(verb) => perf::run(verb),
         Verb::Pipeline(args) => pipeline::run(args),
         Verb::Init(args) => init::run(args),
         Verb::Schema(args) => schema::run(args),

@@ -60,6 +60,27 @@ impl FromStr for Size {
     }
 }
 
+/// A share by which a metric may be worse: `10%`, or `2x` for 100%.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Tolerance(pub f64);
+
+impl FromStr for Tolerance {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let number = |unit: &[char]| text.trim().strip_suffix(unit)?.trim().parse::<f64>().ok();
+        let share = number(&['%']).map(|percent| percent / 100.0).or(number(&['x', 'X']).map(|factor| factor - 1.0));
+        let share = share.filter(|share| share.is_finite() && *share >= 0.0);
+        share.map(Self).ok_or_else(|| format!("`{text}` is not a tolerance with a unit, such as 10% or 2x"))
+    }
+}
+
+impl fmt::Display for Tolerance {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}%", (self.0 * 1e6).round() / 1e4)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Regex(pub regex::Regex);
 
@@ -102,6 +123,7 @@ macro_rules! written_as_text {
 written_as_text! {
     Time: {"type": "string", "description": "A time with a unit, such as 90s, 10m or 4h.", "pattern": "^ *[0-9].*[a-zA-Z] *$"},
     Size: {"type": "string", "description": "A size with a unit, such as 512MiB or 10GiB.", "pattern": "^ *[0-9.].*[bB] *$"},
+    Tolerance: {"type": "string", "description": "A percentage or a factor, such as 10% or 2x.", "pattern": "^ *[0-9.]+ *[%xX] *$"},
     Regex: {"type": "string", "description": "A regular expression, found anywhere in the text."},
     Pattern: {"type": "string", "description": "Matches a whole name. Only * is special."},
 }

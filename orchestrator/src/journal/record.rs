@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+use crate::perf::sampling::Benchmark;
+
 use crate::input::config::profiler::ProfilerFlag;
 
 pub const VERSION: u32 = 1;
@@ -153,6 +155,9 @@ pub struct Attempt {
     /// For a red ending: what each of its servers logged meanwhile.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub server_logs: BTreeMap<String, Span>,
+    /// On the attempt that gave a benchmark its last sample.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub benchmark: Option<Box<Benchmark>>,
 }
 
 /// How one attempt ended, before retries and waivers are counted.
@@ -229,7 +234,7 @@ impl Stop {
 impl Attempt {
     pub fn new(test: impl Into<String>, ending: Ending, reason: Option<String>) -> Self {
         let (setup, server_logs) = Default::default();
-        Self { test: test.into(), ending, reason, duration_s: 0.0, setup, output: None, server_logs }
+        Self { test: test.into(), ending, reason, duration_s: 0.0, setup, output: None, benchmark: None, server_logs }
     }
 }
 

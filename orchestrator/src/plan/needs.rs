@@ -17,7 +17,7 @@ impl Need {
     pub fn of(config: &Config, stage: &Stage, suite: &str, id: &str) -> Self {
         let (declared, isolate) = (config.need_for(id), &config.suites[suite].isolate);
         Self {
-            exclusive: declared.is_some_and(|need| need.exclusive),
+            exclusive: declared.is_some_and(|need| need.exclusive) || config.is_benchmark(&config.suites[suite], id),
             gpus: declared.and_then(|need| need.gpus).unwrap_or(stage.gpus()),
             memory: declared.and_then(|need| Some(need.gpu_memory?.0)),
             locks: declared.map(|need| need.locks.clone()).unwrap_or_default(),

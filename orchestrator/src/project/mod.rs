@@ -1,5 +1,6 @@
 //! Finds a project on disk and reads its files.
 
+mod baselines;
 mod discovery;
 mod durations_file;
 mod env;
@@ -18,6 +19,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
+pub use baselines::{read_metrics, read_reports};
 pub use pipeline_files::{read_pipeline, write_journal};
 pub use plan_file::read_plan;
 

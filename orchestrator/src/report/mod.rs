@@ -7,6 +7,7 @@ pub mod github;
 mod junit;
 pub mod markdown;
 pub mod overview;
+pub mod perf;
 pub mod pipeline;
 pub mod progress;
 mod summary;

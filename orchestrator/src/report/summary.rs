@@ -139,7 +139,14 @@ impl<'a> Summary<'a> {
         if report.partial {
             self.say(format!("{}: this run does not prove the whole stage", self.paint("partial", Color::Yellow)));
         }
+        let comparisons: Vec<_> = report.benchmarks.iter().flat_map(|benchmark| &benchmark.comparisons).collect();
+        if !comparisons.is_empty() {
+            self.text += &super::perf::totals(&comparisons);
+        }
         self.say(format!("reports: {folder}"));
+        if comparisons.iter().any(|one| one.is_red()) {
+            self.say(format!("to profile: ci-run --failed {folder} --profiler"));
+        }
         for part in parts_to_repeat(report) {
             self.say(format!("to repeat: ci-run repro {folder} --part {}", part.trim_start_matches("part")));
         }

@@ -19,6 +19,7 @@ use crate::journal::record::{Attempt, Ending, Fault, Record, Severity, Span, Sto
 use crate::machine::Process;
 use crate::machine::gpu::{Cancel, Lease, Pool, Request};
 use crate::machine::server::ServerEvent;
+use crate::perf::sampling::Gate;
 use crate::plan::format::{Plan, rounded};
 use crate::runner::protocol::{Collected, Reply};
 use crate::schedule::Scheduler;
@@ -35,6 +36,7 @@ pub struct Shared<'r> {
     pub work: &'r Work,
     pub options: &'r Options,
     pub pool: &'r Pool,
+    pub gate: Option<&'r Gate<'r>>,
     pub tests_by_file: Vec<Vec<TestIx>>,
 }
 

@@ -86,6 +86,7 @@ impl Session<'_> {
         }
         let strays = (prepared.from_file && !plan.partial).then(|| Strays::new(self, plan)).transpose()?;
 
+        let gate = self.gate(hardware, options.terminal.is_some())?;
         let is_whole = assignments.len() == plan.layout.parts.len();
         folder::create(out)?;
         if !options.aside {
@@ -99,7 +100,8 @@ impl Session<'_> {
 
         let mut tests_by_file = vec![Vec::new(); work.files.len()];
         work.tests.iter().enumerate().for_each(|(index, test)| tests_by_file[test.file].push(index));
-        let shared = Shared { session: self, plan, work, options, pool: &hardware.pool, tests_by_file };
+        let shared =
+            Shared { session: self, plan, work, options, pool: &hardware.pool, gate: gate.as_ref(), tests_by_file };
         let folders = journals.folders().or_machine(|| format!("find {}", out.display()))?;
         conduct(&shared, folders, &mut journals, strays)?;
         Ok(journals.close())

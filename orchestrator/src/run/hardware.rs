@@ -1,5 +1,7 @@
 //! Whether this machine is what the stage asks for.
 
+use procfs::Current;
+
 use super::session::Session;
 use crate::error::{Error, Result};
 use crate::input::config::MissingGpus;
@@ -15,6 +17,21 @@ pub struct Hardware {
     pub degraded: Option<String>,
     /// For messages: what the machine has.
     found: String,
+    /// The type of the GPUs that the stage's tests are to have.
+    gpu: Option<String>,
+}
+
+impl Hardware {
+    /// What benchmarks are measured on. A degraded run must never pass for its GPU.
+    pub fn name(&self) -> String {
+        self.gpu.clone().filter(|_| self.degraded.is_none()).unwrap_or_else(|| {
+            let cpus = procfs::CpuInfo::current().ok();
+            let model = cpus.as_ref().and_then(|cpus| cpus.model_name(0)).unwrap_or(std::env::consts::ARCH);
+            let words =
+                model.split(|character: char| !character.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+            Vec::from_iter(["cpu"].into_iter().chain(words)).join("-")
+        })
+    }
 }
 
 impl Session<'_> {
@@ -29,9 +46,11 @@ impl Session<'_> {
             false => format!("{} ({})", kinds.collect::<Vec<_>>().join(", "), inventory.origin()),
         };
         let contradiction = self.contradiction(&inventory);
+        let suitable = names.iter().find(|name| self.stage.gpus() > 0 && self.stage.suits(name));
+        let gpu = self.stage.config.gpu.clone().or(suitable.map(|&name| name.to_owned()));
         let pool = Pool::new(inventory, |name| self.stage.suits(name));
         let mut hardware =
-            Hardware { pool, degraded: simulated.map(|gpus| format!("the GPUs are simulated ({gpus})")), found };
+            Hardware { pool, degraded: simulated.map(|gpus| format!("the GPUs are simulated ({gpus})")), found, gpu };
         self.require(&mut hardware, self.stage.gpus(), &format!("stage {}", self.stage.name))?;
         contradiction.map_or(Ok(()), |what| self.lack(&mut hardware, what))?;
         Ok(hardware)

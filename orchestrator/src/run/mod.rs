@@ -6,6 +6,7 @@ mod conductor;
 mod diagnose;
 pub mod execute;
 pub mod folder;
+mod gate;
 mod hardware;
 mod journals;
 mod leaks;

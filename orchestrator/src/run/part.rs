@@ -21,6 +21,7 @@ use crate::machine::ports::Ports;
 use crate::machine::sandbox::Sandbox;
 use crate::machine::server::Server;
 use crate::machine::tree::Spec;
+use crate::perf::sampling::Samples;
 use crate::plan::needs::Need;
 use crate::report::github;
 use crate::runner::protocol::{Filter, Order, Start};
@@ -38,6 +39,8 @@ pub struct Part<'r> {
     pub servers: BTreeMap<ServerIx, LiveServer>,
     pub worker: Option<Worker>,
     workers_started: usize,
+    /// Of the benchmarks that want more.
+    pub samples: BTreeMap<TestIx, Samples>,
     /// How long each server's log was when the current test began.
     log_marks: BTreeMap<ServerIx, u64>,
 }
@@ -63,7 +66,19 @@ pub struct Worker {
 impl<'r> Part<'r> {
     pub fn new(shared: &'r Shared<'r>, index: PartIx, folder: PathBuf, outbox: Sender<Message>) -> Self {
         let (ports, lease, servers, worker, workers_started, log_marks) = Default::default();
-        Self { shared, index, folder, outbox, ports, lease, servers, worker, workers_started, log_marks }
+        Self {
+            samples: BTreeMap::new(),
+            shared,
+            index,
+            folder,
+            outbox,
+            ports,
+            lease,
+            servers,
+            worker,
+            workers_started,
+            log_marks,
+        }
     }
 
     pub fn name(&self) -> &'r str {
@@ -153,6 +168,7 @@ impl<'r> Part<'r> {
 
     pub fn start_worker(&mut self, suite: SuiteIx, files: Vec<FileIx>, filters: Vec<Filter>) -> Result<()> {
         self.workers_started += 1;
+        self.discard_metrics();
         let Shared { session, plan, work, options, .. } = self.shared;
         let (name, worker) = (&work.suites[suite].name, format!("worker-{}", self.workers_started));
         let role = if options.terminal == Some(Terminal::Debugger) { Role::Debugger } else { Role::Worker };

@@ -44,7 +44,8 @@ impl Part<'_> {
 
     pub fn outcome(&mut self, done: Done, output: Option<Span>) -> Option<Outcome> {
         let worker = self.worker.as_mut()?;
-        let (id, suite) = (&self.shared.work.tests[worker.running.take()?].id, worker.suite);
+        let (test, suite) = (worker.running.take()?, worker.suite);
+        let id = &self.shared.work.tests[test].id;
         let config = &self.shared.session.project.config;
         // A class-scoped fixture outside any class is made for each test.
         let shares = [
@@ -63,7 +64,10 @@ impl Part<'_> {
         let failed = attempt.ending.is_red() || attempt.ending == Ending::Xfailed;
         let said = if failed { self.said(attempt.reason.as_deref(), attempt.output.as_ref()) } else { String::new() };
         let spent = done.spent || failed && any_match(&config.suites[suite].restart_on, &said);
-        Some(Outcome { attempt, spent, retryable: self.is_retryable(&said), server_is_dying: self.has_dying_server() })
+        let (retryable, server_is_dying) = (self.is_retryable(&said), self.has_dying_server());
+        let mut outcome = Outcome { attempt, spent, retryable, again: false, server_is_dying };
+        self.weigh(test, suite, &mut outcome);
+        Some(outcome)
     }
 
     pub fn departure(&self, ended: &Ended, complaint: Option<String>, output: Option<Span>) -> Departure {

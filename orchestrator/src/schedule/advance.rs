@@ -157,6 +157,7 @@ impl Turn<'_, '_> {
         self.work.alike(job.test, next.test)
             && !self.work.runs_alone(job)
             && !self.work.runs_alone(next)
+            && job.round == next.round
             && next.new_worker.is_none()
             && (next.joined || self.work.tests[next.test].servers.iter().all(started))
     }

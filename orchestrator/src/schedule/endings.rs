@@ -146,6 +146,10 @@ impl Turn<'_, '_> {
         if outcome.spent {
             (worker.promised, worker.poisoned) = (None, outcome.attempt.ending.is_red());
         }
+        if outcome.again && running.doomed.is_none() {
+            let job = Job { round: running.job.round + 1, ..Job::new(running.job.test) };
+            self.part.queue.insert(self.part.queue.jobs().len(), job);
+        }
         self.conclude(running, outcome.attempt, outcome.retryable);
     }
 

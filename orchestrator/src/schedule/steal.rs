@@ -31,7 +31,10 @@ impl Scene<'_, '_> {
             (None, 0) if part.lease != Lease::None || part.phase == Phase::Spare => None,
             (Some(worker), 1) if matches!(worker.state, WorkerState::Idle) => {
                 let job = &part.queue.jobs()[0];
-                Some((worker.promised == Some(job.test) && !self.work.runs_alone(job)).then_some(job.test)?)
+                Some(
+                    (worker.promised == Some(job.test) && job.round == 0 && !self.work.runs_alone(job))
+                        .then_some(job.test)?,
+                )
             }
             _ => return None,
         };
@@ -101,7 +104,7 @@ impl Scene<'_, '_> {
         let first = usize::from(part.running().is_none());
         let mut model = last;
         let jobs = part.queue.jobs().iter().enumerate().skip(first).rev();
-        jobs.filter(|(_, job)| job.failures == 0 && (last.is_none() || !self.work.runs_alone(job)))
+        jobs.filter(|(_, job)| job.failures == 0 && job.round == 0 && (last.is_none() || !self.work.runs_alone(job)))
             .filter(|(_, job)| match model {
                 Some(model) => self.work.alike(model, job.test),
                 None => self.can_meet(thief, self.work.tests[job.test].need) && model.replace(job.test).is_none(),

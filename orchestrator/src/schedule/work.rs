@@ -76,6 +76,8 @@ pub struct Job {
     pub test: TestIx,
     /// How many attempts at this test have failed.
     pub failures: u32,
+    /// How many samples this benchmark has given. Jobs of different rounds share no process.
+    pub round: u32,
     pub not_before: Duration,
     /// Start a new worker here, which at first imports only these files and this test's. So a past run is repeated.
     pub new_worker: Option<Vec<FileIx>>,
@@ -107,6 +109,7 @@ impl Job {
         Self {
             test,
             failures: 0,
+            round: 0,
             not_before: Duration::ZERO,
             new_worker: None,
             fresh_servers: Vec::new(),

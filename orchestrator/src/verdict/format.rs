@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::journal::record::{Attempt, Ending, Fault, Span, Stop};
+use crate::perf::sampling::Benchmark;
 use crate::plan::format::Settled;
 
 pub const VERSION: u32 = 1;
@@ -31,6 +32,8 @@ pub struct Report {
     pub skipped_files: Vec<Settled>,
     /// Set where recorded durations were so far off that the parts may be uneven.
     pub drift: Option<Drift>,
+    #[serde(default)]
+    pub benchmarks: Vec<Benchmark>,
     pub tests: Vec<Row>,
 }
 

@@ -23,6 +23,7 @@ struct Worker<'j> {
 /// A skip says nothing about a test that `known` has a time for: it may run on other hardware.
 pub fn measure(journals: &[&Journal], known: &Durations) -> Durations {
     let (mut tests, mut setup, mut worker) = (Samples::default(), Samples::default(), Worker::default());
+    let mut runs = BTreeMap::new();
     for line in journals.iter().flat_map(|journal| &journal.lines) {
         match &line.record {
             Record::WorkerStarting { .. } => std::mem::take(&mut worker).settle(&mut setup),
@@ -32,6 +33,7 @@ pub fn measure(journals: &[&Journal], known: &Durations) -> Durations {
             Record::End(attempt) if attempt.ending == Ending::Skipped && known.seconds(&attempt.test).is_some() => {}
             Record::End(attempt) => {
                 tests.add(&attempt.test, (attempt.duration_s - attempt.setup.values().sum::<f64>()).max(0.0));
+                runs.extend(attempt.benchmark.as_ref().map(|benchmark| (&attempt.test, benchmark.runs as f64)));
                 for group in groups_of(attempt) {
                     *worker.paid.entry(group).or_default() += attempt.setup.get(group).unwrap_or(&0.0);
                 }
@@ -40,7 +42,10 @@ pub fn measure(journals: &[&Journal], known: &Durations) -> Durations {
         }
     }
     worker.settle(&mut setup);
-    Durations { tests: tests.means(), setup: setup.means() }
+    let mut tests = tests.means();
+    // A benchmark costs all its samples.
+    tests.iter_mut().for_each(|(id, seconds)| *seconds *= runs.get(id).unwrap_or(&1.0));
+    Durations { tests, setup: setup.means() }
 }
 
 fn groups_of(attempt: &Attempt) -> impl Iterator<Item = &str> {

@@ -1,6 +1,7 @@
 //! From a plan and its journals to one outcome for each test, and a verdict. No files, clock or processes.
 
 mod attempts;
+mod benchmarks;
 mod drift;
 mod evidence;
 mod format;
@@ -57,6 +58,7 @@ pub fn judge(plan: &Plan, journals: &[Journal], scope: Scope) -> Report {
         degraded_reason,
         parts: evidence.part_rows(plan, scope, &tests),
         leaks: evidence.leaks(),
+        benchmarks: benchmarks::gather(&evidence),
         skipped_files: plan.skipped_files.clone(),
         tests,
         ..Report::default()
@@ -68,7 +70,7 @@ pub fn judge(plan: &Plan, journals: &[Journal], scope: Scope) -> Report {
     let whole_stage = report.parts.len() == plan.layout.parts.len();
     let all_skipped = all_skipped(&report, whole_stage && begins().any(|begin| begin.fail_if_all_skipped));
     report.faults = evidence.faults;
-    report.add_faults(repeats.into_iter().chain(all_skipped));
+    report.add_faults(repeats.into_iter().chain(all_skipped).chain(benchmarks::warnings(&report.benchmarks)));
     report
 }
 

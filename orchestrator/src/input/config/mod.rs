@@ -1,6 +1,7 @@
 //! The project file. The comments on its keys are also the descriptions in its JSON Schema.
 
 mod bot;
+mod perf;
 pub mod profiler;
 mod retries;
 mod server;
@@ -21,6 +22,7 @@ pub use super::values::{Regex, Size, Time};
 use super::yaml;
 use crate::error::Diagnostic;
 pub use bot::{Bot, Gate, Role};
+pub use perf::Perf;
 pub use retries::Retries;
 pub use server::*;
 pub use slurm::Slurm;
@@ -121,11 +123,6 @@ pub struct Need {
     pub locks: Vec<String>,
 }
 
-/// Settings for the performance gate.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Perf {}
-
 impl Config {
     pub fn parse(file: &str, text: &str) -> Result<Self, Vec<Diagnostic>> {
         let source = Source::new(file, text);
@@ -167,6 +164,10 @@ impl Config {
         let claims = self.suites.iter().map(|(name, suite)| (name.as_str(), suite.claim(entry)));
         let strongest = claims.clone().filter_map(|(_, claim)| claim).max();
         claims.filter(|(_, claim)| claim.is_some() && *claim == strongest).map(|(name, _)| name).collect()
+    }
+
+    pub fn is_benchmark(&self, suite: &Suite, id: &str) -> bool {
+        suite.runner == Runner::Bench || self.perf.tests.iter().any(|pattern| pattern.matches(id))
     }
 
     pub fn need_for(&self, id: &str) -> Option<&Need> {

@@ -50,6 +50,19 @@ impl Check<'_> {
         }
         self.filled(&["durations"], &config.durations);
         self.placeholders(&["durations"], &config.durations, &["gpu"]);
+        self.placeholders(&["perf", "baselines"], &config.perf.baselines, &["gpu"]);
+        if !config.perf.baselines.contains("{gpu}") {
+            self.report(
+                &["perf", "baselines"],
+                "each kind of hardware needs its own baselines",
+                "put {gpu} in the path",
+            );
+        }
+        for (key, count) in [("samples", config.perf.samples), ("max_samples", config.perf.max_samples)] {
+            if !(1..=1000).contains(&count) {
+                self.report(&["perf", key], &format!("`{key}` is out of range"), "give 1 to 1000");
+            }
+        }
         self.positive(&["timeout"], config.timeout);
         self.positive(&["slow"], config.slow);
         config.global_timeout.into_iter().for_each(|time| self.positive(&["global_timeout"], time));

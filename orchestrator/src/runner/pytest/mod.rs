@@ -23,6 +23,7 @@ const SOURCES: &[(&str, &str)] = embedded![
     "ci_run_pytest/filters.py",
     "ci_run_pytest/garbage.py",
     "ci_run_pytest/logs.py",
+    "ci_run_pytest/metrics.py",
     "ci_run_pytest/options.py",
     "ci_run_pytest/outcome.py",
     "ci_run_pytest/startup.py",

@@ -16,6 +16,7 @@ from .collection import Collection
 from .conftests import Imports
 from .console import Console
 from .logs import BoundedLogs
+from .metrics import Metrics
 from .outcome import one_line
 from .timing import SharedClock
 from .worker import Worker
@@ -70,7 +71,7 @@ class Startup:
         clock = SharedClock()
         collection = Collection(self._imports, self._console, self._start)
         worker = Worker(self._channel, self._console, collection, clock)
-        for plugin in (self._console, clock, collection, worker, BoundedLogs(config)):
+        for plugin in (self._console, clock, collection, worker, BoundedLogs(config), Metrics()):
             config.pluginmanager.register(plugin, f"ci-run-{type(plugin).__name__.lower()}")
 
     def pytest_collection_finish(self) -> None:

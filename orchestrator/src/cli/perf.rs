@@ -1,0 +1,115 @@
+//! `ci-run perf`
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::{print, print_json, say};
+use crate::error::{Error, Result, exit};
+use crate::input::pattern::Pattern;
+use crate::input::values::Tolerance;
+use crate::perf::compare;
+use crate::perf::metrics::Cases;
+use crate::perf::sampling::Benchmark;
+use crate::project::{Project, read_metrics, read_reports, shown};
+use crate::report::perf::table;
+use crate::report::text::counted;
+use crate::run::folder;
+
+#[derive(clap::Subcommand)]
+pub enum Verb {
+    /// Judge new metrics against a base
+    #[command(after_help = "Example:\n  ci-run perf compare ci/baselines/B200.json latest --tolerance 5%")]
+    Compare(Compare),
+    /// Make a run's benchmarks the baselines of its hardware
+    Accept {
+        /// The folder of a run or a pipeline, or `latest`
+        #[arg(value_name = "RUN")]
+        folder: PathBuf,
+        /// Only these tests; * is the one wildcard
+        #[arg(long = "test", value_name = "PATTERN")]
+        tests: Vec<Pattern>,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Compare {
+    /// A metrics file, pytest-benchmark's JSON, the folder of a run, or `latest`
+    base: PathBuf,
+    /// The same
+    new: PathBuf,
+    /// A smaller change is no regression: a percentage, or a factor such as 2x
+    #[arg(long, value_name = "SHARE", default_value = "10%")]
+    tolerance: Tolerance,
+    /// Print a regression, but exit 0
+    #[arg(long)]
+    soft: bool,
+    /// Print the comparisons as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(verb: Verb) -> Result<u8> {
+    match verb {
+        Verb::Compare(args) => compare(&args),
+        Verb::Accept { folder, tests } => accept(&folder, &tests),
+    }
+}
+
+fn compare(args: &Compare) -> Result<u8> {
+    let (base, new) = (cases(&args.base)?, cases(&args.new)?);
+    let comparisons = compare::compare(&base, &new, |_| (args.tolerance, args.soft)).map_err(Error::input)?;
+    let alarm = if comparisons.iter().any(|one| one.is_bad()) { "REGRESSION DETECTED\n" } else { "" };
+    if args.json {
+        print_json(&serde_json::json!({"version": 1, "comparisons": comparisons}))?;
+        alarm.lines().for_each(say);
+    } else {
+        print(&(table(&Vec::from_iter(&comparisons)) + alarm))?;
+    }
+    Ok(if comparisons.iter().any(|one| one.is_red()) { exit::RED } else { exit::GREEN })
+}
+
+fn cases(path: &Path) -> Result<Cases> {
+    if !path.is_dir() && path != Path::new("latest") {
+        return read_metrics(path);
+    }
+    match Vec::from_iter(by_hardware(path)?.into_values()).as_slice() {
+        [only] => Ok(only.iter().flat_map(Benchmark::measured).collect()),
+        _ => Err(Error::input(format!(
+            "{} has results of several kinds of hardware: name one stage's folder",
+            path.display()
+        ))),
+    }
+}
+
+/// The benchmarks of a run or a pipeline. There is at least one.
+pub fn by_hardware(given: &Path) -> Result<BTreeMap<String, Vec<Benchmark>>> {
+    let folder = if given.is_dir() { given.to_owned() } else { folder::earlier(&Project::find()?, given)? };
+    let mut found: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for benchmark in read_reports(&folder)?.into_iter().flat_map(|report| report.benchmarks) {
+        found.entry(benchmark.hardware.clone()).or_default().push(benchmark);
+    }
+    if found.is_empty() {
+        Err(Error::input(format!("no benchmark was measured in {}", folder.display())))
+    } else {
+        Ok(found)
+    }
+}
+
+fn accept(folder: &Path, tests: &[Pattern]) -> Result<u8> {
+    let (project, mut measured) = (Project::find()?, by_hardware(folder)?);
+    let matches = |pattern: &Pattern| measured.values().flatten().any(|one| pattern.matches(&one.test));
+    if let Some(pattern) = tests.iter().find(|pattern| !matches(pattern)) {
+        return Err(Error::input(format!("--test `{pattern}` matches no benchmark of that run")));
+    }
+    for (hardware, benchmarks) in &mut measured {
+        benchmarks.retain(|one| tests.is_empty() || tests.iter().any(|pattern| pattern.matches(&one.test)));
+        if !benchmarks.is_empty() {
+            let mut baseline = project.baseline(hardware)?;
+            benchmarks.iter().for_each(|benchmark| benchmark.accept_into(&mut baseline));
+            project.store_baseline(hardware, baseline)?;
+            let file = shown(&project.baseline_file(hardware), &project.root);
+            print(&format!("stored the baselines of {} in {file}\n", counted(benchmarks.len(), "test")))?;
+        }
+    }
+    Ok(exit::GREEN)
+}

@@ -1,0 +1,8 @@
+//! Metrics, and the one rule that judges them. No files, clock or processes.
+
+pub mod compare;
+pub mod metrics;
+pub mod sampling;
+mod statistics;
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,80 @@
+//! The performance gate in a run: takes the metrics that a test left, and fails it or asks for another sample.
+
+use std::path::Path;
+
+use super::hardware::Hardware;
+use super::part::Part;
+use super::session::Session;
+use crate::error::Result;
+use crate::input::config::Runner;
+use crate::journal::record::Ending;
+use crate::perf::metrics::Cases;
+use crate::perf::sampling::Gate;
+use crate::project::read_metrics;
+use crate::schedule::events::Outcome;
+use crate::schedule::work::TestIx;
+
+/// In the artifacts folder: what a test reports, and what our plugin takes from pytest-benchmark.
+const FILES: [&str; 2] = ["metrics.json", "pytest-benchmark.json"];
+
+impl<'p> Session<'p> {
+    /// None where times would mean nothing, or each test is to run a set number of times.
+    pub(super) fn gate(&self, hardware: &Hardware, on_terminal: bool) -> Result<Option<Gate<'p>>> {
+        if on_terminal || self.settings.repeat.is_some() || self.settings.profiler.is_some() {
+            return Ok(None);
+        }
+        let hardware = hardware.name();
+        let baseline = self.project.baseline(&hardware)?;
+        Ok(Some(Gate { config: &self.project.config.perf, when: self.stage.config.when, hardware, baseline }))
+    }
+}
+
+impl Part<'_> {
+    /// A test that crashed must not leave its metrics to the next.
+    pub fn discard_metrics(&self) {
+        FILES.iter().for_each(|name| drop(std::fs::remove_file(self.folder.join("artifacts").join(name))));
+    }
+
+    pub fn weigh(&mut self, test: TestIx, suite: usize, outcome: &mut Outcome) {
+        let (config, attempt) = (&self.shared.session.project.config, &mut outcome.attempt);
+        let (suite, artifacts) = (&config.suites[suite], self.folder.join("artifacts"));
+        let is_declared = config.is_benchmark(suite, &attempt.test);
+        // An ordinary suite that happens to use pytest-benchmark must end as it does under plain pytest.
+        let [own, timed] = FILES.map(|name| take(&artifacts.join(name)));
+        let reported = own.or(timed.filter(|_| is_declared));
+        let Some(gate) = self.shared.gate.filter(|_| attempt.ending == Ending::Passed) else { return };
+        let weighed = match reported.transpose() {
+            Ok(None) if gate.has_baseline(&attempt.test) || self.samples.contains_key(&test) => Ok(Cases::new()),
+            Ok(None) if is_declared => Err("it is a benchmark, but reported no metric".to_owned()),
+            Ok(None) => return,
+            Ok(Some(cases)) => Ok(cases),
+            Err(error) => Err(error.message().lines().next().unwrap_or_default().to_owned()),
+        };
+        let (so_far, separate) = (self.samples.entry(test).or_default(), suite.runner == Runner::Bench);
+        let failure = match weighed.and_then(|cases| gate.weigh(&attempt.test, so_far, cases, separate)) {
+            Ok(None) => return outcome.again = true,
+            Ok(Some(benchmark)) => {
+                let worst = benchmark.comparisons.iter().find(|one| one.is_red());
+                let case = |case: &str| {
+                    case.strip_prefix(&attempt.test).unwrap_or(case).trim_start_matches([' ', '/']).to_owned()
+                };
+                let failure =
+                    worst.map(|one| format!("REGRESSION DETECTED: {}", format!("{} {one}", case(&one.case)).trim()));
+                attempt.benchmark = Some(Box::new(benchmark));
+                failure
+            }
+            Err(cause) => Some(cause),
+        };
+        self.samples.remove(&test);
+        if failure.is_some() {
+            // A retry would only be another throw of the dice.
+            (attempt.ending, attempt.reason, outcome.retryable) = (Ending::Failed, failure, false);
+        }
+    }
+}
+
+fn take(file: &Path) -> Option<Result<Cases>> {
+    let read = file.exists().then(|| read_metrics(file))?;
+    std::fs::remove_file(file).ok();
+    Some(read)
+}
