@@ -11,6 +11,7 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
+import burst
 import overhead
 import pipelines
 import plans
@@ -26,6 +27,7 @@ BENCHMARKS = {
     "rust": overhead.rust,
     "scale": plans.scale,
     "pipeline": pipelines.pipeline,
+    "burst": burst.burst,
     "footprint": overhead.footprint,
 }
 

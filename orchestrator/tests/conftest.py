@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import wayward
+from pull_requests import GitHub, Site
 from scratch import Project
 
 
@@ -37,3 +38,10 @@ def machine(project, wayward_program, tmp_path):
     os.link(shared, own)
     project.env["CI_RUN_LOCK_DIR"] = str(tmp_path / "locks")
     return project
+
+
+@pytest.fixture
+def site(project, tmp_path):
+    with GitHub(project.root, tmp_path / "remote") as github:
+        yield Site(project, github)
+    assert github.violations == []

@@ -28,18 +28,18 @@ def template(name):
 
 
 @pytest.mark.parametrize(
-    ("name", "schema"), [("github", "github-workflows"), ("gitlab", "gitlab-ci"), ("buildkite", "buildkite")]
+    ("name", "schema"), [("github", "github-workflows"), ("github-bot", "github-workflows"), ("gitlab", "gitlab-ci"), ("buildkite", "buildkite")]
 )
 def test_a_template_fits_the_published_schema(name, schema):
     command = [sys.executable, "-m", "check_jsonschema", "--builtin-schema", f"vendor.{schema}"]
     subprocess.run([*command, TEMPLATES / f"{name}.yml"], check=True)
 
 
-def test_actionlint_accepts_the_workflow(project):
+def test_actionlint_accepts_the_workflows(project):
     actionlint = shutil.which("actionlint", path=project.env["PATH"])
     if not actionlint:
         pytest.skip("actionlint is missing: ci/setup-actionlint needs micromamba or Go")
-    subprocess.run([actionlint, TEMPLATES / "github.yml"], check=True)
+    subprocess.run([actionlint, *TEMPLATES.glob("github*.yml")], check=True)
 
 
 class Host:
