@@ -123,16 +123,9 @@ fn event(admit: bool, site: &Site) -> Result<u8> {
     let (forge, folder, policy) = site.open()?;
     let service = Service::open(&forge, &folder, policy)?;
     // What depends on earlier runs is left to the runner that has them.
-    let needs_runner = |request: &Request| {
-        let of_history = match command::parse(&request.line) {
-            Ok(command::Command::Run(run)) => run.failed,
-            parsed => matches!(parsed, Ok(command::Command::ReusePipeline(_))),
-        };
-        match service.decide(&Task { request: request.clone(), ..Task::default() }) {
-            Decision::Kill | Decision::Pass(_) | Decision::Run(_) => true,
-            Decision::Refuse(_) => of_history,
-            Decision::Answer(_) | Decision::Stranger(_) => false,
-        }
+    let needs_runner = |request: &Request| match service.decide(&Task { request: request.clone(), ..Task::default() }) {
+        Decision::Kill | Decision::Pass(_) | Decision::Run(_) | Decision::NoSuchRun(_) => true,
+        Decision::Answer(_) | Decision::Refuse(_) | Decision::Stranger(_) => false,
     };
     if admit && request.as_ref().is_some_and(needs_runner) {
         return print("act=true\n").map(|()| exit::GREEN);
@@ -176,7 +169,7 @@ fn dry_run(decision: Decision, json: bool) -> Result<u8> {
         (json!({"version": 1, "stages": [], "partial": true, "fail_fast": true}), exit::GREEN);
     let words = match decision {
         Decision::Answer(text) => text,
-        Decision::Refuse(text) | Decision::Stranger(text) => {
+        Decision::Refuse(text) | Decision::NoSuchRun(text) | Decision::Stranger(text) => {
             code = exit::BAD_INPUT;
             text
         }
@@ -208,8 +201,9 @@ fn act(service: &Service, request: Request) -> Result<u8> {
         return service.publish().map(|()| exit::GREEN);
     };
     let decision = service.decide(&task);
-    let is_refused = matches!(decision, Decision::Refuse(_) | Decision::Stranger(_));
+    let is_refused = matches!(decision, Decision::Refuse(_) | Decision::NoSuchRun(_) | Decision::Stranger(_));
     service.record(&task, decision)?;
+    let is_leaving = || signal.load(Ordering::Relaxed) != 0;
     let launched = service.claim()?.map_or(Ok(()), |task| {
         std::thread::scope(|threads| {
             let (_running, ended) = mpsc::channel::<()>();
@@ -217,10 +211,14 @@ fn act(service: &Service, request: Request) -> Result<u8> {
                 // What fails here stays in the outbox, for the next turn.
                 service.publish().ok();
                 while ended.recv_timeout(Duration::from_secs(1)) == Err(RecvTimeoutError::Timeout) {
+                    // Actions kills a cancelled job after ten seconds, which a pipeline may need in order to stop.
+                    if is_leaving() {
+                        service.give_up(task.id).ok();
+                    }
                     service.publish().ok();
                 }
             });
-            service.launch(&task, &|| signal.load(Ordering::Relaxed) != 0)
+            service.launch(&task, &is_leaving)
         })
     });
     let task = service.give_up(task.id)?;

@@ -12,7 +12,7 @@ use super::Result;
 use super::auth::{Credentials, app_token};
 use crate::error::Error;
 
-const TRIES: u32 = 5;
+pub const TRIES: u32 = 5;
 /// An installation's token lasts an hour.
 const TOKEN_LIFE: Duration = Duration::from_secs(50 * 60);
 
@@ -30,6 +30,16 @@ impl Failure {
     /// GitHub will refuse this request however often it is made.
     pub fn is_final(&self) -> bool {
         matches!(self.status, Some(400 | 403 | 404 | 410 | 422))
+    }
+
+    /// Counts this failure, and returns it if another try is of no use.
+    pub(super) fn wait_to_retry(self, failures: &mut u32, tries: u32) -> Result<()> {
+        *failures += 1;
+        if *failures >= tries || self.status.is_some_and(|status| status < 500) {
+            return Err(self);
+        }
+        std::thread::sleep(Duration::from_millis(250) * 3u32.pow(*failures - 1));
+        Ok(())
     }
 }
 
@@ -152,11 +162,7 @@ impl Client {
                 }
                 Err(cause) => (None, cause.to_string()),
             };
-            failures += 1;
-            if failures >= tries || status.is_some_and(|status| status < 500) {
-                return Err(Failure { status, message: format!("{method} {url}: {cause}") });
-            }
-            std::thread::sleep(Duration::from_millis(250) * 3u32.pow(failures - 1));
+            Failure { status, message: format!("{method} {url}: {cause}") }.wait_to_retry(&mut failures, tries)?;
         }
     }
 }

@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 pub use auth::Credentials;
-use client::Client;
 pub use client::Failure;
+use client::{Client, TRIES};
 
 use crate::bot::policy::Pull;
 use crate::bot::task::Status;
@@ -99,16 +99,20 @@ impl GitHub {
             let is_ours = |comment: &&Value| comment["body"].as_str().is_some_and(|body| body.starts_with(&mark));
             Ok(self.client.list(&comments)?.iter().find(is_ours).and_then(|comment| comment["id"].as_u64()))
         };
-        if let Some(id) = known.map_or_else(find, |id| Ok(Some(id)))? {
-            match self.client.send("PATCH", &self.route(&format!("issues/comments/{id}")), &body) {
-                // Somebody has deleted it.
-                Err(Failure { status: Some(404), .. }) => {}
-                edited => return edited.map(|_| id),
+        let (mut known, mut failures) = (known, 0);
+        loop {
+            if let Some(id) = known.take().map_or_else(find, |id| Ok(Some(id)))? {
+                match self.client.send("PATCH", &self.route(&format!("issues/comments/{id}")), &body) {
+                    // Somebody has deleted it.
+                    Err(Failure { status: Some(404), .. }) => {}
+                    edited => return edited.map(|_| id),
+                }
+            }
+            match self.client.send_once("POST", &comments, &body) {
+                Ok(comment) => return comment["id"].as_u64().ok_or_else(|| Failure::of("a comment has no id")),
+                Err(failure) => failure.wait_to_retry(&mut failures, TRIES)?,
             }
         }
-        self.client.send_once("POST", &comments, &body)?["id"]
-            .as_u64()
-            .ok_or_else(|| Failure::of("a comment has no id"))
     }
 
     pub fn set_status(&self, Status { commit, context, state, description }: &Status) -> Result<()> {

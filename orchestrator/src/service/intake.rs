@@ -14,6 +14,8 @@ use crate::report::markdown::{block, code};
 pub enum Decision {
     Answer(String),
     Refuse(String),
+    /// It is allowed, but builds on an earlier run that this queue does not hold.
+    NoSuchRun(String),
     /// The author may not use the bot at all.
     Stranger(String),
     Kill,
@@ -66,6 +68,11 @@ impl Service<'_> {
 
     fn consider(&self, task: &Task) -> Result<Decision, Halt> {
         let (role, pull) = (self.forge.role(&task.request.author)?, self.forge.pull(task.request.pr)?);
+        let command = command::parse(&task.request.line);
+        // A base branch that cannot be fetched or read must not keep a run alive.
+        if command == Ok(Command::Kill) && role >= self.policy.as_ref().map_or(Role::Admin, |policy| policy.role) {
+            return Ok(Decision::Kill);
+        }
         let mut base = self.forge.base_config(&pull)?;
         base.bot = self.policy.clone().unwrap_or(base.bot);
         if role < base.bot.role {
@@ -74,12 +81,12 @@ impl Service<'_> {
         let history = self.queue.change(|queue| queue.of_pr(pull.number))?;
         let case = Case { service: self, task, role, pull, base, history };
         let wrong = |cause: String| format!("That is no command; see `/bot help`.\n\n{}", block(&cause));
-        match command::parse(&task.request.line).map_err(wrong)? {
+        match command.map_err(wrong)? {
             Command::Help => Ok(Decision::Answer(block(&command::help()))),
             Command::Kill => Ok(Decision::Kill),
             Command::Run(run) => case.run(&run),
-            Command::Skip { comment, pin } => case.pass(&pin, "skipped", &comment.join(" ")),
-            Command::ReusePipeline(pin) => case.pass(&pin, "accepted", &case.reusable()?),
+            Command::Skip { comment, pin } => case.pass(&pin, "skipped", Ok(comment.join(" "))),
+            Command::ReusePipeline(pin) => case.pass(&pin, "accepted", case.reusable()),
         }
     }
 
@@ -96,14 +103,14 @@ impl Service<'_> {
                 }
             }
             let messages = match decision {
-                Decision::Answer(text) | Decision::Refuse(text) => vec![reply(&task, text)],
+                Decision::Answer(text) | Decision::Refuse(text) | Decision::NoSuchRun(text) => vec![reply(&task, text)],
                 Decision::Stranger(text) => {
                     task.from_stranger = true;
                     // Once is enough, or anybody could spend the bot's rate limit.
                     let was_told = |other: &Task| other.from_stranger && other.request.author == task.request.author;
                     Vec::from_iter((!history.iter().any(was_told)).then(|| reply(&task, text)))
                 }
-                Decision::Kill if aborted.is_empty() => vec![reply(&task, "No run is under way here.".into())],
+                Decision::Kill if aborted.is_empty() => vec![reply(&task, "No run is under way now.".into())],
                 Decision::Kill => vec![reply(&task, aborted.join(" "))],
                 Decision::Pass(messages) => messages,
                 Decision::Run(run) => {
@@ -128,7 +135,7 @@ impl Case<'_> {
         let last = last.into_iter().find(|(_, last)| last.ending != Ending::Aborted).filter(|_| command.failed);
         let red = last.map_or(&[][..], |(_, last)| &last.red_stages);
         if command.failed && red.is_empty() {
-            return Err("`--failed` needs a last run with red tests, and there is none.".to_owned().into());
+            return Ok(Decision::NoSuchRun("`--failed` needs a last run with red tests, and there is none.".into()));
         }
         let (head, paths) = self.service.forge.change(&self.pull)?;
         let scope =
@@ -159,11 +166,13 @@ impl Case<'_> {
         }))
     }
 
-    fn pass(&self, pin: &Pin, how: &str, why: &str) -> Result<Decision, Halt> {
+    fn pass(&self, pin: &Pin, how: &str, why: Result<String, String>) -> Result<Decision, Halt> {
         self.approve(pin)?;
         self.pass_gate(&self.base.bot.skip, "Passing a commit untested")?;
         let (status, tested) = (&self.base.bot.status, reply::last_tested(&self.history));
-        Ok(Decision::Pass(reply::passed_untested(self.task, &self.pull.commit, status, how, why, &tested)))
+        Ok(why.map_or_else(Decision::NoSuchRun, |why| {
+            Decision::Pass(reply::passed_untested(self.task, &self.pull.commit, status, how, &why, &tested))
+        }))
     }
 
     fn reusable(&self) -> Result<String, String> {

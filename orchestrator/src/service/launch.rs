@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::fs::{self, File, Permissions};
 use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
@@ -35,9 +35,11 @@ pub fn without_secrets() -> impl Iterator<Item = (OsString, OsString)> {
     })
 }
 
-/// Lets the folder's group write in it, and inherit to what is made there.
-pub fn share(folder: &Path) -> Result<()> {
-    fs::set_permissions(folder, Permissions::from_mode(0o2775)).or_machine(|| format!("share {}", folder.display()))
+/// Lets the folder's group write in it, and inherit to what is made there. With `is_guarded`, the group cannot
+/// replace what the bot has put there.
+pub fn share(folder: &Path, is_guarded: bool) -> Result<()> {
+    fs::set_permissions(folder, Permissions::from_mode(if is_guarded { 0o3775 } else { 0o2775 }))
+        .or_machine(|| format!("share {}", folder.display()))
 }
 
 impl Service<'_> {
@@ -105,10 +107,16 @@ impl Service<'_> {
 
     fn supervise(&self, task: &Task, run: &Run, log: &Path, is_leaving: &dyn Fn() -> bool) -> Result<Exit> {
         let starting = || "start the pipeline";
+        let output = File::create(log).or_machine(starting)?;
+        // The pipeline inherits this lock. One that a dead bot started may still be writing its last results.
+        let since = Instant::now();
+        while output.try_lock().is_err() && since.elapsed() < PATIENCE {
+            std::thread::sleep(GLANCE);
+        }
+        output.set_len(0).or_machine(starting)?;
         let mut spec = self.prepare(task, run)?;
         // A signal cannot reach another user's process or a container's, but the end of its input does.
-        let ((input, mut lifeline), output) =
-            (std::io::pipe().or_machine(starting)?, File::create(log).or_machine(starting)?);
+        let (input, mut lifeline) = std::io::pipe().or_machine(starting)?;
         lifeline.write_all(b"\n").or_machine(starting)?;
         (spec.stdin, spec.stdout, spec.stderr) =
             (input.into(), output.try_clone().or_machine(starting)?.into(), output.into());
@@ -144,9 +152,13 @@ impl Service<'_> {
     fn prepare(&self, task: &Task, run: &Run) -> Result<Spec> {
         let place = self.place(task.request.pr, task.id);
         remove(&run.wrapper, &place);
-        fs::create_dir_all(&place).or_machine(|| format!("create {}", place.display()))?;
-        place.ancestors().take(2).try_for_each(share)?;
+        let (of_pr, creating) = (place.parent().unwrap_or(&place), || format!("create {}", place.display()));
+        fs::create_dir_all(of_pr).or_machine(creating)?;
+        share(of_pr, true)?;
+        // Closed while git works in it as the bot's user, or another run could slip a hook in.
+        fs::DirBuilder::new().mode(0o700).create(&place).or_machine(creating)?;
         let root = self.forge.check_out(&run.commit, &place.join("checkout"))?;
+        share(&place, false)?;
 
         // Variables go as arguments, since a wrapper such as sudo drops them.
         let mut argv: Vec<OsString> = run.wrapper.iter().map(OsString::from).chain(["env".into()]).collect();

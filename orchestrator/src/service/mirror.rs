@@ -47,7 +47,7 @@ impl Mirror {
     /// It shares no file with the mirror, and has no remote.
     pub fn check_out(&self, commit: &str, place: &Path) -> Result<()> {
         std::fs::create_dir_all(place).or_machine(|| format!("create {}", place.display()))?;
-        super::launch::share(place)?;
+        super::launch::share(place, false)?;
         let source = self.0.canonicalize().or_machine(|| "find the mirror")?;
         git(place, ["init", "--quiet"])?;
         git(place, ["fetch", "--quiet", "--depth=1", "--", &source.to_string_lossy(), commit])?;
