@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import asyncio
 import os
+import socket
 import subprocess
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 
 from measure import ROOT, Bench, Failed, Row, write
@@ -20,22 +21,23 @@ DELIVERIES = 500
 PATIENCE_S = 300
 
 
-async def deliver_all(port: int, bodies: list[bytes]) -> list[float]:
-    """The seconds from the start of the burst to each answer."""
+def request_for(body: bytes) -> bytes:
+    headers = {**delivery_headers(body), "Host": "127.0.0.1", "Content-Length": str(len(body))}
+    head = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+    return f"POST /webhook HTTP/1.1\r\n{head}\r\n".encode() + body
 
-    async def deliver(body: bytes) -> float:
-        headers = {**delivery_headers(body), "Host": "127.0.0.1", "Content-Length": str(len(body))}
-        head = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
-        reader, writer = await asyncio.open_connection("127.0.0.1", port)
-        writer.write(f"POST /webhook HTTP/1.1\r\n{head}\r\n".encode() + body)
-        answer = await reader.readline()
-        writer.close()
-        if b" 202 " not in answer:
-            raise Failed(f"a delivery was answered with {answer!r}")
+
+def deliver_all(port: int, requests: list[bytes]) -> float:
+    """The seconds from the first connection to the last answer."""
+    with ExitStack() as stack:
+        began = time.monotonic()
+        connections = [stack.enter_context(socket.create_connection(("127.0.0.1", port), 60)) for _ in requests]
+        for connection, request in zip(connections, requests):
+            connection.sendall(request)
+        for connection in connections:
+            if b" 202 " not in (answer := connection.recv(4096)):
+                raise Failed(f"a delivery was answered with {answer!r}")
         return time.monotonic() - began
-
-    began = time.monotonic()
-    return sorted(await asyncio.gather(*map(deliver, bodies)))
 
 
 def serve(bench: Bench, github: GitHub, stack: ExitStack) -> tuple[subprocess.Popen[str], int]:
@@ -59,7 +61,9 @@ def burst(bench: Bench) -> Row:
         repository.pulls.update({pr: {**repository.pulls[1], "number": pr} for pr in numbers})
         bodies = [github.payload(repository.comment(pr, "/bot help", "write")) for pr in numbers]
         bot, port = serve(bench, github, stack)
-        seconds = asyncio.run(deliver_all(port, bodies))
+        # In this process the sender would wait for the stand-in's threads.
+        with ProcessPoolExecutor(1) as sender:
+            seconds = sender.submit(deliver_all, port, [request_for(body) for body in bodies]).result()
         # What was answered must be on disk by now.
         bot.kill()
         bot.wait()
@@ -71,7 +75,7 @@ def burst(bench: Bench) -> Row:
     return Row(
         f"{DELIVERIES} deliveries at once, then SIGKILL and a restart",
         "each answered within 1 s, none lost",
-        f"slowest {seconds[-1]:.2f} s, median {seconds[DELIVERIES // 2]:.2f} s; {once} got one reply",
+        f"all answered in {seconds:.2f} s; {once} got one reply",
         "",
-        seconds[-1] < 1 and once == DELIVERIES and not github.violations,
+        seconds < 1 and once == DELIVERIES and not github.violations,
     )

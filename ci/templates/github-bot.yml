@@ -35,7 +35,7 @@ jobs:
   act:
     needs: admit
     if: needs.admit.outputs.act == 'true'
-    runs-on: [self-hosted, gpu]
+    runs-on: [self-hosted, "${{ vars.CI_RUN_RUNNER || 'gpu' }}"]
     # This is how run, kill and skip stop the earlier run, on whichever runner it is.
     concurrency:
       group: bot-${{ github.event.issue.number }}

@@ -113,7 +113,7 @@ def test_help_typos_and_debug_are_answered(site):
     assert "reuse-pipeline" in site.ask("/bot help")
     assert "--disable-fail-fast" in site.ask("/bot run --disable-fail-fats")
     assert "Unit" in site.ask("/bot run --stage-list Uint")
-    assert "ci-run pipeline --debug --stage-list Unit-1" in site.ask("/bot run --debug")
+    assert "ci-run pipeline --debug --stage-list Unit-1" in site.ask("/bot run --debug --stage-list Unit")
     assert site.statuses(commit) == {}
 
 

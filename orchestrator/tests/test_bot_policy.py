@@ -2,11 +2,15 @@
 
 import base64
 import json
+import os
 import shutil
 import subprocess
+import tempfile
 import time
+from pathlib import Path
 
 import pytest
+import scratch
 from pull_requests import SECRET, TOKEN
 
 WRAPPER = ["env", "WRAPPED=yes"]
@@ -155,3 +159,41 @@ def test_an_app_gets_one_token_from_an_enterprise_server(site):
 
     assert site.statuses(commit)["ci-run"] == "success"
     assert [name for name, _ in site.github.calls].count("apps/create-installation-access-token") == 1
+
+
+@pytest.fixture
+def open_folder():
+    """Unlike pytest's folders, another user may enter it."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o755)
+        yield Path(folder)
+
+
+@pytest.mark.skipif(
+    os.geteuid() != 0 or not all(shutil.which(name, path="/usr/bin:/bin") for name in ("setpriv", "python3")),
+    reason="needs root, setpriv and the system's Python",
+)
+def test_behind_a_wrapper_another_user_runs_the_code(open_folder, site, monkeypatch):
+    monkeypatch.setattr(scratch, "BINARY", shutil.copy(scratch.BINARY, open_folder))
+    project, site.state, group = site.project, open_folder / "state", 65534
+    work = site.state / "example+engine/work"
+    work.mkdir(parents=True)
+    os.chown(work, 0, group)
+    work.chmod(0o2755)
+    own = [f"CI_RUN_LOCK_DIR={work}/pr-1/locks", "HOME=/nonexistent", "PATH=/usr/bin:/bin"]
+    wrapper = ["setpriv", "--reuid=65534", f"--regid={group}", "--clear-groups", "env", *own]
+    checks = f"""
+        import os
+        assert os.getuid() == 65534 and not os.access("{work}/../private", os.R_OK)
+        open("built", "w").close()
+    """
+    project.write("scripts/test_user.py", checks)
+    project.configure(suite={"runner": "script", "root": "scripts"}, bot={"wrapper": wrapper})
+    site.push()
+    commit = site.push(1, fork=True)
+    site.serve()
+
+    reply = site.ask(f"/bot run --commit {commit}")
+
+    assert reply.startswith("**SUCCESS") and "1 passed" in reply, reply
+    assert site.statuses(commit)["ci-run"] == "success" and not list(work.glob("pr-1/*/checkout"))

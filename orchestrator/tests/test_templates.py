@@ -28,7 +28,13 @@ def template(name):
 
 
 @pytest.mark.parametrize(
-    ("name", "schema"), [("github", "github-workflows"), ("github-bot", "github-workflows"), ("gitlab", "gitlab-ci"), ("buildkite", "buildkite")]
+    ("name", "schema"),
+    [
+        ("github", "github-workflows"),
+        ("github-bot", "github-workflows"),
+        ("gitlab", "gitlab-ci"),
+        ("buildkite", "buildkite"),
+    ],
 )
 def test_a_template_fits_the_published_schema(name, schema):
     command = [sys.executable, "-m", "check_jsonschema", "--builtin-schema", f"vendor.{schema}"]
