@@ -80,8 +80,13 @@ class Project:
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
         self.env["PATH"] = os.path.dirname(sys.executable) + os.pathsep + self.env["PATH"]
         self.env.update(SCRATCH=str(self.root), CI_RUN_LOCK_DIR=str(folder.parent.parent / "ci-run-locks"))
+        # The installed plugins double the time that pytest takes to start.
+        self.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
         self.write("tests/conftest.py", TRACER)
         self.configure()
+
+    def load_plugins(self):
+        del self.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"]
 
     def write(self, name, text):
         file = self.root / name

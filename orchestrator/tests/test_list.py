@@ -43,6 +43,7 @@ def test_a_stage_lists_what_its_facts_select(listed):
     assert lines(listed, "--stage", "B200-Py-2") == CHOSEN
     first, second = entries(listed, "--stage", "B200-Py")
     assert first == {
+        "est_time_s": None,
         "entry": "a.py::t[x # y]",
         "scope": None,
         "file": "test-db/gpu/l0.yml",

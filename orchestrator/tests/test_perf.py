@@ -75,6 +75,7 @@ def test_a_declared_benchmark_must_report_something_readable(project):
 
 
 def test_pytest_benchmark_is_read_where_it_is_declared(project):
+    project.load_plugins()
     project.write("tests/test_a.py", "def test_sum(benchmark): benchmark.pedantic(sum, ([1, 2],), rounds=3)\n")
     assert project.run("--", f"--benchmark-json={project.root}/own.json").report["benchmarks"] == []
     assert "decides alone" in project.call("perf", "compare", "own.json", "own.json").stdout

@@ -1,6 +1,5 @@
 """Projects whose plugins and hooks make tests of their own, or judge them, end as under plain pytest."""
 
-import pytest
 
 LINTERS = """
 import pytest
@@ -59,8 +58,7 @@ def test_ids_need_not_start_with_their_file(project):
 
 
 def test_reruns_and_timeouts_of_plugins_apply(project):
-    pytest.importorskip("pytest_rerunfailures")
-    pytest.importorskip("pytest_timeout")
+    project.load_plugins()
     project.write("tests/pytest.ini", "[pytest]\naddopts = --reruns 1\n")
     project.write(
         "tests/test_a.py",

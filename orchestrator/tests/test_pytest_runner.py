@@ -90,7 +90,7 @@ def test_tests_see_what_plain_pytest_shows_them_and_cannot_upset_the_worker(proj
 
 
 def test_options_for_one_whole_run_are_set_aside(project):
-    pytest.importorskip("xdist")
+    project.load_plugins()
     project.write("tests/pytest.ini", "[pytest]\naddopts = -n 3 -x --sw --lf --junitxml=own.xml --basetemp=base\n")
     project.write("tests/test_a.py", "def test_1(tmp_path): assert False\ndef test_2(tmp_path): pass\n")
     said = project.run("--stage", "Unit", code=1)
@@ -186,7 +186,7 @@ def test_a_suite_that_cannot_work_is_bad_input(project, suite, cause):
 
 
 def test_coverage_is_one_result_for_all_parts(project):
-    pytest.importorskip("pytest_cov")
+    project.load_plugins()
     project.write("tests/pytest.ini", "[pytest]\naddopts = --cov=lib --cov-report=json --cov-fail-under=100\n")
     library = "def a():\n    return 1\ndef b():\n    return 2\n"
     project.write("tests/lib.py", library)

@@ -48,7 +48,6 @@ def build(folder):
 def install(project, program):
     shutil.copy(program, project.root)
     project.write("tests/helpers.py", HELPERS)
-    project.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
 
 
 def server(*ways, **keys):
