@@ -7,6 +7,7 @@ mod check;
 mod earlier;
 mod init;
 mod list;
+mod load;
 mod machine;
 mod merge;
 mod perf;

@@ -29,6 +29,9 @@ pub enum Verb {
         #[arg(long = "test", value_name = "PATTERN")]
         tests: Vec<Pattern>,
     },
+    /// Measure an OpenAI-style server under a streaming load
+    #[command(after_help = "Example:\n  ci-run perf load http://127.0.0.1:8000 --concurrency 8 --prompts 80")]
+    Load(super::load::Args),
 }
 
 #[derive(clap::Args)]
@@ -52,6 +55,7 @@ pub fn run(verb: Verb) -> Result<u8> {
     match verb {
         Verb::Compare(args) => compare(&args),
         Verb::Accept { folder, tests } => accept(&folder, &tests),
+        Verb::Load(args) => super::load::run(args),
     }
 }
 

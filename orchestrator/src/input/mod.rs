@@ -14,6 +14,7 @@ pub mod python;
 mod registered;
 pub mod schema;
 pub mod selector;
+pub mod serving;
 pub mod source;
 pub mod stage;
 pub mod template;

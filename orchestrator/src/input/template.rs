@@ -37,8 +37,13 @@ static BRACES: LazyLock<Regex> = LazyLock::new(|| {
 
 /// Fills in each placeholder that `lookup` knows, once: a value is never expanded again. `{{port}}` gives `{port}`.
 pub fn expand(text: &str, lookup: impl Fn(Placeholder) -> Option<String>) -> String {
+    expand_names(text, |name| lookup(Placeholder::parse(name)?))
+}
+
+/// As [`expand`], for any name.
+pub fn expand_names(text: &str, lookup: impl Fn(&str) -> Option<String>) -> String {
     let fill = |found: &Captures| {
-        let value = found.name("name").and_then(|name| lookup(Placeholder::parse(name.as_str())?));
+        let value = found.name("name").and_then(|name| lookup(name.as_str()));
         value.unwrap_or_else(|| found.name("escaped").map_or(&found[0], |inner| inner.as_str()).to_owned())
     };
     BRACES.replace_all(text, fill).into_owned()

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::variables::Variables;
-use crate::error::{Diagnostic, Error, OrMachine, Result};
+use crate::error::{Diagnostic, OrMachine, Result};
 use crate::input::config::{Runner, Suite};
 use crate::input::stage::Stage;
 use crate::journal::record::Settings;
@@ -13,7 +13,7 @@ use crate::machine::Scratch;
 use crate::machine::server::Ready;
 use crate::machine::tree::Spec;
 use crate::project::Project;
-use crate::runner::protocol::Start;
+use crate::runner::protocol::{BenchSettings, Start};
 use crate::runner::{self, Kind, Launch};
 
 /// A Unix socket's path may have 107 bytes, and tests put theirs deep inside TMPDIR.
@@ -89,7 +89,14 @@ impl<'p> Session<'p> {
         let runner = self.runner(name, variables, role)?;
         let command = runner::launch(runner.kind, &runner.launch(folder))?;
         let spec = self.spec(name, variables, command);
-        Ok((spec, Start { args: runner.args, wrapper: runner.wrapper, shared: runner.shared, ..Start::default() }))
+        let bench = self.project.config.suites[name].bench.clone().map(|commands| {
+            let placeholders = variables.used_in(commands.server.iter().chain(commands.client.iter().flatten()));
+            Box::new(BenchSettings { commands, project_root: self.project.root.clone(), placeholders })
+        });
+        Ok((
+            spec,
+            Start { args: runner.args, wrapper: runner.wrapper, shared: runner.shared, bench, ..Start::default() },
+        ))
     }
 
     /// How to start a server, and how to tell that it is ready.
@@ -116,7 +123,7 @@ impl<'p> Session<'p> {
 
     fn runner(&self, name: &str, variables: &Variables, role: Role) -> Result<SuiteRunner> {
         let suite = &self.project.config.suites[name];
-        let (kind, root) = (kind_of(name, suite)?, self.root_of(suite));
+        let (kind, root) = (kind_of(suite), self.root_of(suite));
         if !root.is_dir() {
             let error = Diagnostic::new(format!("the root of suite {name}, {}, is not a folder", suite.root.display()));
             return Err(error.help("`root` starts at the project root").into());
@@ -185,12 +192,12 @@ impl SuiteRunner {
     }
 }
 
-fn kind_of(name: &str, suite: &Suite) -> Result<Kind> {
+fn kind_of(suite: &Suite) -> Kind {
     match suite.runner {
-        Runner::Pytest => Ok(Kind::Pytest),
-        Runner::Nextest => Ok(Kind::Nextest),
-        Runner::Script => Ok(Kind::Script),
-        Runner::Bench => Err(Error::input(format!("suite {name}: this version has no such runner"))),
+        Runner::Pytest => Kind::Pytest,
+        Runner::Nextest => Kind::Nextest,
+        Runner::Script => Kind::Script,
+        Runner::Bench => Kind::Bench,
     }
 }
 

@@ -1,5 +1,6 @@
 //! What a part's tests and servers are told.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
@@ -8,7 +9,7 @@ use indexmap::IndexMap;
 
 use crate::input::config::{Config, url_variable};
 use crate::input::stage::Stage;
-use crate::input::template::{Placeholder, expand};
+use crate::input::template::{Placeholder, expand, names};
 
 /// For servers that tests start themselves.
 const SPARE_PORTS: u16 = 32;
@@ -70,6 +71,15 @@ impl Variables<'_> {
 
     pub fn expand_all<'t>(&self, words: impl IntoIterator<Item = &'t String>, server: Option<usize>) -> Vec<String> {
         words.into_iter().map(|word| self.expand(word, server)).collect()
+    }
+
+    /// The placeholders in these words that have a value, for a worker that fills in others with them.
+    pub fn used_in<'t>(&self, words: impl Iterator<Item = &'t String>) -> BTreeMap<String, String> {
+        let value = |name: &str| {
+            let written = format!("{{{name}}}");
+            Some((name.to_owned(), self.expand(&written, None))).filter(|(_, value)| *value != written)
+        };
+        words.flat_map(|word| names(word)).filter_map(value).collect()
     }
 
     /// Ours, then these layers of the project's. A later value wins.

@@ -1,5 +1,6 @@
 //! The adapters that make each kind of suite speak one protocol. Starting, timing and ending workers is the caller's.
 
+mod bench;
 mod native;
 mod nextest;
 pub mod protocol;
@@ -10,6 +11,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::process::ExitCode;
 
+pub use bench::load;
 pub use script::script_files;
 
 use crate::error::{OrMachine, Result};
@@ -22,6 +24,7 @@ pub enum Kind {
     Pytest,
     Nextest,
     Script,
+    Bench,
 }
 
 /// What a worker's command line depends on. The rest, such as the paths to look in, travels in [`protocol::Start`].
@@ -59,9 +62,10 @@ pub fn launch(kind: Kind, launch: &Launch) -> Result<Command> {
             argv.extend(launch.registered.iter().map(OsString::from));
             Ok(Command { argv, env: Vec::new() })
         }
-        Kind::Nextest => {
+        Kind::Nextest | Kind::Bench => {
+            let worker = if kind == Kind::Bench { bench::WORKER } else { nextest::WORKER };
             let binary = std::env::current_exe().or_machine(|| "find the ci-run binary")?;
-            Ok(Command { argv: vec![binary.into(), nextest::WORKER.into()], env: Vec::new() })
+            Ok(Command { argv: vec![binary.into(), worker.into()], env: Vec::new() })
         }
     }
 }
@@ -71,7 +75,7 @@ pub fn launch(kind: Kind, launch: &Launch) -> Result<Command> {
 pub fn finish_suite(kind: Kind, launch: &Launch) -> Option<Command> {
     match kind {
         Kind::Pytest => pytest::coverage_report(launch),
-        Kind::Nextest | Kind::Script => None,
+        Kind::Nextest | Kind::Script | Kind::Bench => None,
     }
 }
 
@@ -80,6 +84,7 @@ pub fn internal_main() -> Option<ExitCode> {
     let served = match std::env::args_os().nth(1)?.to_str()? {
         nextest::WORKER => nextest::serve(),
         script::WORKER => script::serve(),
+        bench::WORKER => bench::serve(),
         nextest::RECORDER => nextest::record(),
         _ => return None,
     };

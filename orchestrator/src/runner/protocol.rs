@@ -8,6 +8,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::input::config::Bench;
 use crate::journal::record::Ending;
 
 /// The worker's end of the socket.
@@ -46,6 +47,15 @@ pub struct Start {
     pub shared: PathBuf,
     /// The worker has the caller's terminal.
     pub interactive: bool,
+    pub bench: Option<Box<BenchSettings>>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct BenchSettings {
+    pub commands: Bench,
+    pub project_root: PathBuf,
+    /// The values of the placeholders that all suites have, such as `{part}`.
+    pub placeholders: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

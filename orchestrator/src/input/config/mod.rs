@@ -1,5 +1,6 @@
 //! The project file. The comments on its keys are also the descriptions in its JSON Schema.
 
+mod bench;
 mod bot;
 mod perf;
 pub mod profiler;
@@ -21,6 +22,7 @@ pub use super::stage::StageConfig;
 pub use super::values::{Regex, Size, Time};
 use super::yaml;
 use crate::error::Diagnostic;
+pub use bench::Bench;
 pub use bot::{Bot, Gate, Role};
 pub use perf::Perf;
 pub use retries::Retries;

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Regex, Severity};
+use super::{Bench, Regex, Severity};
 
 /// The errors after which all further CUDA work in a process fails, as `cudaGetErrorString` words them
 /// and by their names in the runtime and driver APIs.
@@ -59,6 +59,8 @@ pub struct Suite {
     pub isolate: Vec<Namespace>,
     /// Globs, under `root`, of files that register themselves with `register_*_ci` calls.
     pub registered: Vec<String>,
+    /// The server and the client of a bench suite.
+    pub bench: Option<Bench>,
 }
 
 impl Default for Suite {
@@ -81,6 +83,7 @@ impl Default for Suite {
             unclean_exit: Severity::Fail,
             isolate: Vec::new(),
             registered: Vec::new(),
+            bench: None,
         }
     }
 }

@@ -85,6 +85,27 @@ impl Check<'_> {
             self.report(&at("pythonpath"), &format!("{folder:?} is not one folder"), "list each by itself");
         }
         self.globs(&at("registered"), &suite.registered);
+        self.bench(name, suite);
+    }
+
+    /// Its placeholders depend on the benchmark's file, so they are checked when that runs.
+    fn bench(&mut self, name: &str, suite: &Suite) {
+        let at = |key| ["suites", name, "bench", key];
+        match (&suite.bench, suite.runner) {
+            (Some(bench), Runner::Bench) => {
+                self.command(&at("server"), &bench.server);
+                bench.client.iter().for_each(|client| self.command(&at("client"), client));
+                self.url_path(&at("ready"), &bench.ready);
+                self.within(&at("warmup"), bench.warmup, 0..=MAX_COUNT);
+                self.within(&at("runs"), bench.runs, 1..=MAX_COUNT);
+            }
+            (Some(_), _) => self.report(&["suites", name, "bench"], "is for bench suites", "add `runner: bench`"),
+            (None, Runner::Bench) => {
+                let help = "add `bench: {server: [program, --port, \"{port}\"]}`";
+                self.report(&["suites", name, "runner"], "a bench suite needs a server's command", help);
+            }
+            (None, _) => {}
+        }
     }
 
     fn server(&mut self, name: &str, server: &Server) {
@@ -104,8 +125,12 @@ impl Check<'_> {
         if ways > 1 || (ways == 0 && ready.tcp == Some(false)) {
             self.report(&at("ready"), "needs exactly one way to tell", "keep one of `http`, `tcp: true` and `log`");
         }
-        if ready.http.as_ref().is_some_and(|path| !path.starts_with('/') || path.contains(char::is_whitespace)) {
-            self.report(&["servers", name, "ready", "http"], "not a path", "write the path alone, such as /health");
+        ready.http.iter().for_each(|path| self.url_path(&["servers", name, "ready", "http"], path));
+    }
+
+    fn url_path(&mut self, path: &[&str], text: &str) {
+        if !text.starts_with('/') || text.contains(char::is_whitespace) {
+            self.report(path, "not a path", "write the path alone, such as /health");
         }
     }
 

@@ -1,5 +1,6 @@
 //! YAML as a tree that keeps each value's line and its text as written.
 
+mod flow;
 mod typed;
 
 use std::cell::Cell;

@@ -5,8 +5,9 @@ use std::path::Path;
 
 use glob::{MatchOptions, Pattern};
 
+use crate::runner::native::walk::walk;
+
 const NEVER_TESTS: [&str; 2] = ["conftest.py", "__init__.py"];
-const PASSED_OVER: [&str; 3] = ["__pycache__", "node_modules", "site-packages"];
 
 /// The Python files in `folder` that `globs` match, or with no globs those named as tests. Sorted paths under `root`.
 pub fn script_files(root: &Path, folder: &str, globs: &[String]) -> Vec<String> {
@@ -31,19 +32,4 @@ pub fn script_files(root: &Path, folder: &str, globs: &[String]) -> Vec<String> 
 /// The folders of a glob that come before its first wildcard.
 fn fixed_part(glob: &str) -> &str {
     glob[..glob.find(['*', '?', '[']).unwrap_or(glob.len())].rsplit_once('/').map_or(".", |(folder, _)| folder)
-}
-
-fn walk(root: &Path, folder: &str, files: &mut BTreeSet<String>) {
-    for child in root.join(folder).read_dir().into_iter().flatten().flatten() {
-        let name = child.file_name().to_string_lossy().into_owned();
-        if name.starts_with('.') || PASSED_OVER.contains(&&*name) {
-            continue;
-        }
-        let path = if folder == "." { name } else { format!("{folder}/{name}") };
-        if !child.file_type().is_ok_and(|kind| kind.is_dir()) {
-            files.insert(path);
-        } else if !["pyvenv.cfg", "conda-meta"].iter().any(|mark| child.path().join(mark).exists()) {
-            walk(root, &path, files);
-        }
-    }
 }

@@ -1,0 +1,87 @@
+//! The command lines of one benchmark.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use crate::error::{Diagnostic, Result};
+use crate::input::serving::Benchmark;
+use crate::input::{choices, template};
+use crate::runner::protocol::BenchSettings;
+
+const BUILT_IN: &str = "perf load {url} --concurrency {concurrency} --prompts {prompts} --isl {isl} --osl {osl} \
+    --range-ratio {random_range_ratio} --seed {seed}";
+/// Keys that ask for a load which the built-in client does not make, unless they have this value.
+const BEYOND_BUILT_IN: [(&str, &str); 5] = [
+    ("backend", "openai"),
+    ("streaming", "true"),
+    ("use_chat_template", "false"),
+    ("dataset_file", ""),
+    ("benchmark_client", ""),
+];
+
+type Values = BTreeMap<String, String>;
+
+pub struct Commands<'c> {
+    pub settings: &'c BenchSettings,
+    pub benchmark: &'c Benchmark,
+    pub port: u16,
+    pub config: &'c Path,
+    /// This binary.
+    pub own: &'c Path,
+}
+
+impl Commands<'_> {
+    pub fn server(&self) -> Result<Vec<String>> {
+        fill("server", &self.settings.commands.server, &self.values(&Values::new()))
+    }
+
+    /// Each run has its own `seed`, or a prefix cache would answer all but the first.
+    pub fn client(&self, seed: u32) -> Result<Vec<String>> {
+        let mut values = self.values(&self.benchmark.client.keys);
+        values.insert("seed".into(), seed.to_string());
+        let Some(theirs) = &self.settings.commands.client else {
+            let words = fill("client", &Vec::from_iter(BUILT_IN.split(' ').map(str::to_owned)), &values)?;
+            return Ok([vec![self.own.display().to_string()], words].concat());
+        };
+        fill("client", theirs, &values)
+    }
+
+    /// How many requests must succeed, if the client is told.
+    pub fn prompts(&self) -> Option<f64> {
+        let is_told = |words: &Vec<String>| words.iter().any(|word| template::names(word).any(|one| one == "prompts"));
+        self.settings
+            .commands
+            .client
+            .as_ref()
+            .is_none_or(is_told)
+            .then(|| self.benchmark.client.keys["prompts"].parse().ok())?
+    }
+
+    /// The keys of the client config that have no effect, although they would change the load.
+    pub fn ignored(&self) -> Vec<&'static str> {
+        let differs =
+            |(key, usual): &(&str, &str)| self.benchmark.client.keys.get(*key).is_some_and(|set| set != usual);
+        let keys = BEYOND_BUILT_IN.into_iter().filter(|_| self.settings.commands.client.is_none());
+        keys.filter(differs).map(|(key, _)| key).collect()
+    }
+
+    fn values(&self, client_keys: &Values) -> Values {
+        let layers = [&self.benchmark.server.keys, client_keys, &self.settings.placeholders];
+        let mut values: Values = layers.into_iter().flat_map(Values::clone).collect();
+        values.insert("port".into(), self.port.to_string());
+        values.insert("url".into(), format!("http://127.0.0.1:{}", self.port));
+        values.insert("config".into(), self.config.display().to_string());
+        values
+    }
+}
+
+fn fill(key: &str, words: &[String], values: &Values) -> Result<Vec<String>> {
+    // A script, as in `python -c`, has braces of its own.
+    let mut names =
+        words.iter().filter(|word| !word.contains(char::is_whitespace)).flat_map(|word| template::names(word));
+    if let Some(name) = names.find(|name| !values.contains_key(*name)) {
+        let error = Diagnostic::new(format!("bench.{key}: `{{{name}}}` has no value in this benchmark"));
+        return Err(error.help(choices(name, values.keys().map(String::as_str))).into());
+    }
+    Ok(words.iter().map(|word| template::expand_names(word, |name| values.get(name).cloned())).collect())
+}
