@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from scratch import BINARY
+from scratch import BINARY, eventually
 
 SERVER = ["python3", str(Path(__file__).with_name("streaming_server.py")), "{port}", "{config}"]
 ONE = "a.yaml::s-c"
@@ -219,3 +219,13 @@ def test_the_load_client_stands_alone(project):
         said = project.call("perf", "load", f"http://127.0.0.1:{deaf.getsockname()[1]}", "--prompts", 2, code=1)
     assert "2 failed: " in said.stderr and "TTFT" not in said.stdout
     assert "expected an address" in project.call("perf", "load", "no address", code=2).text
+
+
+@pytest.mark.parametrize("isolate", [[], ["network", "pid"]])
+def test_a_killed_run_leaves_neither_server_nor_client(project, isolate):
+    project.configure(suite={"runner": "bench", "isolate": isolate, "bench": {"server": SERVER}})
+    benchmark(project, {"osl": 100_000})
+    run = project.spawn()
+    eventually(lambda: traced(project, "request"))
+    run.kill()
+    eventually(lambda: not project.survivors())
