@@ -14,6 +14,7 @@ mod init;
 mod input;
 mod journal;
 mod machine;
+mod opensearch;
 mod perf;
 mod pipeline;
 mod plan;

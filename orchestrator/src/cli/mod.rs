@@ -20,6 +20,7 @@ mod schema;
 mod split;
 mod store;
 mod sweep;
+mod upload;
 mod which;
 
 use std::io::Write;

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::{print, print_json, say};
-use crate::error::{Error, Result, exit};
+use super::{print, print_json, say, upload};
+use crate::error::{Diagnostic, Error, Result, exit};
 use crate::input::pattern::Pattern;
 use crate::input::values::Tolerance;
 use crate::perf::compare;
@@ -32,6 +32,9 @@ pub enum Verb {
     /// Measure an OpenAI-style server under a streaming load
     #[command(after_help = "Example:\n  ci-run perf load http://127.0.0.1:8000 --concurrency 8 --prompts 80")]
     Load(super::load::Args),
+    /// Send a run's benchmarks to OpenSearch
+    #[command(after_help = "Example:\n  ci-run perf upload latest --branch main --post-merge")]
+    Upload(upload::Args),
 }
 
 #[derive(clap::Args)]
@@ -56,6 +59,7 @@ pub fn run(verb: Verb) -> Result<u8> {
         Verb::Compare(args) => compare(&args),
         Verb::Accept { folder, tests } => accept(&folder, &tests),
         Verb::Load(args) => super::load::run(args),
+        Verb::Upload(args) => upload::run(args),
     }
 }
 
@@ -101,6 +105,10 @@ pub fn by_hardware(given: &Path) -> Result<BTreeMap<String, Vec<Benchmark>>> {
 
 fn accept(folder: &Path, tests: &[Pattern]) -> Result<u8> {
     let (project, mut measured) = (Project::find()?, by_hardware(folder)?);
+    if project.config.perf.baseline_index().is_some() {
+        let error = Diagnostic::new("this project's baselines are in OpenSearch, so a file would change nothing");
+        return Err(error.help("use `ci-run perf upload RUN --accept`").into());
+    }
     let matches = |pattern: &Pattern| measured.values().flatten().any(|one| pattern.matches(&one.test));
     if let Some(pattern) = tests.iter().find(|pattern| !matches(pattern)) {
         return Err(Error::input(format!("--test `{pattern}` matches no benchmark of that run")));

@@ -3,6 +3,6 @@
 pub mod compare;
 pub mod metrics;
 pub mod sampling;
-mod statistics;
+pub mod statistics;
 #[cfg(test)]
 mod tests;

@@ -86,7 +86,7 @@ impl Session<'_> {
         }
         let strays = (prepared.from_file && !plan.partial).then(|| Strays::new(self, plan)).transpose()?;
 
-        let gate = self.gate(hardware, options.terminal.is_some())?;
+        let gate = self.gate(work, hardware, options.terminal.is_some())?;
         let is_whole = assignments.len() == plan.layout.parts.len();
         folder::create(out)?;
         if !options.aside {

@@ -8,24 +8,31 @@ use super::session::Session;
 use crate::error::Result;
 use crate::input::config::Runner;
 use crate::journal::record::Ending;
+use crate::opensearch;
 use crate::perf::metrics::Cases;
 use crate::perf::sampling::Gate;
 use crate::project::read_metrics;
 use crate::schedule::events::Outcome;
-use crate::schedule::work::TestIx;
+use crate::schedule::work::{Test, TestIx, Work};
 
 /// In the artifacts folder: what a test reports, and what our plugin takes from pytest-benchmark.
 const FILES: [&str; 2] = ["metrics.json", "pytest-benchmark.json"];
 
 impl<'p> Session<'p> {
     /// None where times would mean nothing, or each test is to run a set number of times.
-    pub(super) fn gate(&self, hardware: &Hardware, on_terminal: bool) -> Result<Option<Gate<'p>>> {
+    pub(super) fn gate(&self, work: &Work, hardware: &Hardware, on_terminal: bool) -> Result<Option<Gate<'p>>> {
         if on_terminal || self.settings.repeat.is_some() || self.settings.profiler.is_some() {
             return Ok(None);
         }
-        let hardware = hardware.name();
-        let baseline = self.project.baseline(&hardware)?;
-        Ok(Some(Gate { config: &self.project.config.perf, when: self.stage.config.when, hardware, baseline }))
+        let (config, hardware) = (&self.project.config, hardware.name());
+        let is_declared = |test: &Test| config.is_benchmark(&config.suites[work.files[test.file].suite], &test.id);
+        let baseline = match config.perf.baseline_index() {
+            None => self.project.baseline(&hardware)?,
+            Some(index) if work.tests.iter().any(is_declared) => opensearch::baseline(index, &hardware)?,
+            // An outage must not stop the stages that measure nothing.
+            Some(_) => Cases::new(),
+        };
+        Ok(Some(Gate { config: &config.perf, when: self.stage.config.when, hardware, baseline }))
     }
 }
 
@@ -43,7 +50,12 @@ impl Part<'_> {
         let [own, timed] = FILES.map(|name| take(&artifacts.join(name)));
         let reported = own.or(timed.filter(|_| is_declared));
         let Some(gate) = self.shared.gate.filter(|_| attempt.ending == Ending::Passed) else { return };
+        let is_remote = config.perf.baseline_index().is_some();
         let weighed = match reported.transpose() {
+            Ok(None) if !is_declared && is_remote => return,
+            Ok(Some(_)) if !is_declared && is_remote => {
+                Err("it reports metrics, and baselines are in OpenSearch: add it to `perf.tests`".to_owned())
+            }
             Ok(None) if gate.has_baseline(&attempt.test) || self.samples.contains_key(&test) => Ok(Cases::new()),
             Ok(None) if is_declared => Err("it is a benchmark, but reported no metric".to_owned()),
             Ok(None) => return,

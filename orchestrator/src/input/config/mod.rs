@@ -2,6 +2,7 @@
 
 mod bench;
 mod bot;
+pub mod opensearch;
 mod perf;
 pub mod profiler;
 mod retries;

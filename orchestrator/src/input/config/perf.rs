@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Pattern;
+use super::opensearch::{Baseline, OpenSearch};
 use crate::input::stage::When;
 use crate::input::values::Tolerance;
 
@@ -27,6 +28,8 @@ pub struct Perf {
     pub soft: bool,
     /// Exceptions. For each setting, the first rule that matches and has it wins.
     pub rules: Vec<Rule>,
+    /// Where `perf upload` sends results, and where baselines then come from.
+    pub opensearch: Option<OpenSearch>,
 }
 
 impl Default for Perf {
@@ -39,6 +42,7 @@ impl Default for Perf {
             tolerance: Tolerance(0.1),
             soft: false,
             rules: Vec::new(),
+            opensearch: None,
         }
     }
 }
@@ -58,6 +62,11 @@ pub struct Rule {
 }
 
 impl Perf {
+    /// The index that holds the baselines, unless files do.
+    pub fn baseline_index(&self) -> Option<&OpenSearch> {
+        self.opensearch.as_ref().filter(|index| index.baseline != Baseline::Files)
+    }
+
     /// The tolerance, and whether the gate is soft.
     pub fn terms(&self, test: &str, metric: &str, when: When) -> (Tolerance, bool) {
         let covers = |patterns: &[Pattern], name| patterns.is_empty() || patterns.iter().any(|one| one.matches(name));

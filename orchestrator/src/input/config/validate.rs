@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 
 use indexmap::IndexMap;
 
+use super::opensearch::OpenSearch;
 use super::{Config, Need, Runner, Server, StageConfig, Suite, Time, url_variable};
 use crate::error::Diagnostic;
 use crate::input::nearest::choices;
@@ -57,6 +58,9 @@ impl Check<'_> {
                 "each kind of hardware needs its own baselines",
                 "put {gpu} in the path",
             );
+        }
+        for (key, message, help) in config.perf.opensearch.iter().flat_map(OpenSearch::mistakes) {
+            self.report(&["perf", "opensearch", key], message, help);
         }
         for (key, count) in [("samples", config.perf.samples), ("max_samples", config.perf.max_samples)] {
             if !(1..=1000).contains(&count) {

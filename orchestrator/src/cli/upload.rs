@@ -1,0 +1,88 @@
+//! `ci-run perf upload`
+
+use std::path::{Path, PathBuf};
+
+use clap::builder::NonEmptyStringValueParser;
+
+use super::print;
+use crate::error::{Diagnostic, Error, Result, exit};
+use crate::input::pattern::Pattern;
+use crate::journal::file::read_run;
+use crate::journal::{Journal, record};
+use crate::opensearch::{self, Origin, Record};
+use crate::perf::sampling::Benchmark;
+use crate::pipeline::format::FILE;
+use crate::project::{Project, read_reports};
+use crate::report::text::counted;
+use crate::run::folder;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Args {
+    /// The folder of a run or a pipeline, or `latest`
+    #[arg(value_name = "RUN")]
+    folder: PathBuf,
+    /// The branch that was measured [default: with --accept, perf.opensearch.branch]
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    branch: Option<String>,
+    /// The run's commit is merged into that branch
+    #[arg(long, requires = "branch")]
+    post_merge: bool,
+    /// Make these results the baseline
+    #[arg(long)]
+    accept: bool,
+    /// Only these tests; * is the one wildcard
+    #[arg(long = "test", value_name = "PATTERN")]
+    tests: Vec<Pattern>,
+}
+
+pub fn run(args: Args) -> Result<u8> {
+    let project = Project::find()?;
+    let config = project.config.perf.opensearch.as_ref().ok_or_else(|| {
+        Diagnostic::new("the project file names no OpenSearch")
+            .help("add `perf: {opensearch: {url: URL, index: NAME}}`")
+    })?;
+    let records = records(&folder::earlier(&project, &args.folder)?, &args.tests)?;
+    let origin = Origin {
+        branch: args.branch.or(args.accept.then(|| config.branch.clone())),
+        post_merge: args.post_merge,
+        accepted: args.accept.then(jiff::Timestamp::now),
+    };
+    let new = opensearch::upload(config, &records, &origin)?;
+    print(&format!("{} has {} of this run, {new} of them new\n", config.index, counted(records.len(), "record")))?;
+    if let Some(branch) = origin.branch.filter(|_| args.accept) {
+        print(&format!("they are now baselines of {branch}\n"))?;
+    }
+    Ok(exit::GREEN)
+}
+
+/// There is at least one.
+fn records(folder: &Path, tests: &[Pattern]) -> Result<Vec<Record>> {
+    let (reports, mut records) = (read_reports(folder)?, Vec::new());
+    let all = || reports.iter().flat_map(|report| &report.benchmarks);
+    if let Some(pattern) = tests.iter().find(|pattern| !all().any(|one| pattern.matches(&one.test))) {
+        return Err(Error::input(format!("--test `{pattern}` matches no benchmark of that run")));
+    }
+    for report in &reports {
+        let run = if folder.join(FILE).exists() { folder.join(&report.stage) } else { folder.to_owned() };
+        let journals = read_run(&run)?;
+        let is_wanted = |one: &&Benchmark| tests.is_empty() || tests.iter().any(|pattern| pattern.matches(&one.test));
+        for benchmark in report.benchmarks.iter().filter(is_wanted) {
+            // Its part's start is the same in a merge, so uploading both adds nothing twice.
+            let journal = journals.iter().find(|journal| holds(journal, &benchmark.test)).ok_or_else(|| {
+                Diagnostic::new(format!("{} has no journal of {}", run.display(), benchmark.test))
+                    .help("name the run's whole folder, with its part folders")
+            })?;
+            records.extend(Record::of(benchmark, report, &journal.begin.started));
+        }
+    }
+    if records.is_empty() {
+        return Err(Error::input(format!("no benchmark was measured in {}", folder.display())));
+    }
+    Ok(records)
+}
+
+fn holds(journal: &Journal, test: &str) -> bool {
+    let mut records = journal.lines.iter().map(|line| &line.record);
+    records.any(|one| matches!(one, record::Record::End(end) if end.test == test && end.benchmark.is_some()))
+}

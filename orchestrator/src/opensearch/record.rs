@@ -1,0 +1,105 @@
+//! A document of the index: one case of one run. Later releases must read it: add fields, change none.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use crate::perf::compare::Verdict as Judged;
+use crate::perf::metrics::Series;
+use crate::perf::sampling::Benchmark;
+use crate::perf::statistics::mean;
+use crate::verdict::{Report, Verdict};
+
+pub const VERSION: u32 = 1;
+
+/// What the uploader says about a run.
+pub struct Origin {
+    pub branch: Option<String>,
+    pub post_merge: bool,
+    /// The moment at which it became the baseline.
+    pub accepted: Option<jiff::Timestamp>,
+}
+
+#[derive(Serialize)]
+pub struct Record {
+    hardware: String,
+    test: String,
+    pub case: String,
+    stage: String,
+    commit: Option<String>,
+    /// RFC 3339.
+    started: String,
+    /// Fit to become a baseline without anybody accepting it.
+    green: bool,
+    metrics: BTreeMap<String, Series>,
+}
+
+impl Record {
+    pub fn of(benchmark: &Benchmark, report: &Report, started: &str) -> Vec<Self> {
+        // A soft regression leaves its run green, too.
+        let is_clear = benchmark.comparisons.iter().all(|one| !one.is_bad() && one.verdict != Judged::Inconclusive);
+        let record = |(case, metrics)| Self {
+            hardware: benchmark.hardware.clone(),
+            test: benchmark.test.clone(),
+            case,
+            stage: report.stage.clone(),
+            commit: report.commit.clone(),
+            started: started.to_owned(),
+            green: is_clear && report.verdict == Verdict::Passed && !report.dirty,
+            metrics,
+        };
+        benchmark.measured().into_iter().map(record).collect()
+    }
+
+    /// The two lines of a bulk request. A record that is there already only gains the marks of this upload.
+    pub fn bulk_lines(&self, origin: &Origin) -> String {
+        let identity = json!([self.hardware, self.case, self.stage, self.commit, self.started, origin.branch]);
+        let id = hex::encode(&Sha256::digest(identity.to_string())[..16]);
+        let mut marks = json!({"id": id});
+        if origin.post_merge {
+            marks["post_merge"] = true.into();
+        }
+        if let Some(moment) = origin.accepted {
+            (marks["accepted"], marks["since"]) = (true.into(), moment.to_string().into());
+        }
+        let added = json!({
+            "version": VERSION, "branch": origin.branch, "mean": self.means(),
+            "post_merge": false, "accepted": false, "since": self.started,
+        });
+        let mut whole = json!(self);
+        for (key, value) in [&added, &marks].into_iter().filter_map(Value::as_object).flatten() {
+            whole[key] = value.clone();
+        }
+        format!("{}\n{}\n", json!({"update": {"_id": id}}), json!({"doc": marks, "upsert": whole}))
+    }
+
+    /// For dashboards. A dot in a field's name would make it an object.
+    fn means(&self) -> BTreeMap<String, f64> {
+        let field = |name: &str| name.replace(|c: char| !c.is_alphanumeric(), "_");
+        self.metrics.iter().map(|(name, series)| (field(name), mean(&series.samples))).collect()
+    }
+}
+
+const FIELDS: [(&str, &[&str]); 4] = [
+    ("keyword", &["id", "hardware", "test", "case", "stage", "commit", "branch"]),
+    ("boolean", &["green", "post_merge", "accepted"]),
+    ("date", &["started", "since"]),
+    ("integer", &["version"]),
+];
+
+fn fields() -> impl Iterator<Item = (&'static str, &'static str)> {
+    FIELDS.into_iter().flat_map(|(kind, names)| names.iter().map(move |name| (*name, kind)))
+}
+
+pub fn mappings() -> Value {
+    let mut properties = json!({"metrics": {"type": "object", "enabled": false}});
+    fields().for_each(|(name, kind)| properties[name] = json!({"type": kind}));
+    let means = json!({"means": {"path_match": "mean.*", "mapping": {"type": "double"}}});
+    json!({"dynamic_templates": [means], "properties": properties})
+}
+
+pub fn fits(mappings: &Value) -> bool {
+    fields().all(|(name, kind)| mappings["properties"][name]["type"] == kind)
+}
