@@ -20,7 +20,6 @@ def engine():
 def restore(client):
     if client.replica()["seed"] != 0:
         client.post("/update_weights", seed=0)
-    client.request("POST", "/stop_profile")
     client.reset()
 
 

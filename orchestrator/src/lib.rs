@@ -18,6 +18,7 @@ mod opensearch;
 mod perf;
 mod pipeline;
 mod plan;
+mod profile;
 mod project;
 mod replay;
 mod report;

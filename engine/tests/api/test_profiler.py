@@ -4,6 +4,14 @@ import pytest
 from harness import content, prompt, prompts
 
 
+@pytest.fixture(autouse=True)
+def no_open_profile(engine):
+    """Only here: elsewhere it would end the profile that `ci-run --profiler` takes."""
+    engine.request("POST", "/stop_profile")
+    yield
+    engine.request("POST", "/stop_profile")
+
+
 def steps(trace):
     events = json.loads(trace.read_text())["traceEvents"]
     return [(event["name"], event["args"]["tokens"]) for event in events if event["name"] in ("prefill", "decode")]

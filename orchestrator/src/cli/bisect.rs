@@ -62,7 +62,7 @@ pub fn run(args: Args) -> Result<u8> {
     match where_it_failed(&earlier, &args.test)? {
         Some((part, journal)) => {
             let (stage, settings) = args.source.restore(&mut project, journal)?;
-            let session = Session::new(&project, stage, Settings { retries: Some(0), ..settings })?;
+            let session = Session::new(&project, stage, Settings { retries: Some(0), profiler: None, ..settings })?;
             investigate(&session, &earlier.plan, *part, journal, &mut answer)?;
         }
         None => answer.conclude("did_not_fail", "did not fail in that run, so there is nothing to look for"),

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::args::PartName;
 use super::earlier::{Earlier, Source, assignment, word};
-use super::run::Output;
+use super::run::{Output, Profiling};
 use super::say;
 use crate::error::{Diagnostic, Error, Result};
 use crate::journal::Journal;
@@ -33,6 +33,8 @@ pub struct Args {
     #[arg(long, value_name = "K")]
     part: Option<PartName>,
     #[command(flatten)]
+    profiling: Profiling,
+    #[command(flatten)]
     output: Output,
 }
 
@@ -56,12 +58,16 @@ pub fn run(args: Args) -> Result<u8> {
         return Err(nothing_ran(&earlier, *part));
     }
     args.output.out.iter().try_for_each(|out| keep_apart(&earlier, out))?;
-    let (stage, settings) = args.source.restore(&mut project, journal)?;
+    let (stage, mut settings) = args.source.restore(&mut project, journal)?;
+    settings.profiler = args.profiling.profiler.clone().or(settings.profiler);
     if past.history.cut_short {
         say(&format!("note: {} was cut short; tests that it never reached are left out", journal.begin.part));
     }
     let out = folder::choose(&project, args.output.out.as_deref())?;
     let session = Session::new(&project, stage, settings)?;
+    if args.profiling.profiler.is_some() {
+        session.check_profiler(&plan_of(past.plan, past.part, &past.history.workers))?;
+    }
     let report = past.repeat(&session, &Options { aside: true, ..args.output.options() }, &out);
     args.output.show(&session, report, &out)
 }

@@ -7,6 +7,7 @@ use super::args::PartChoice;
 use super::planning::{Planning, SETTLED_BY_A_PLAN};
 use super::{print, print_json, say, store};
 use crate::error::{Error, Result};
+use crate::input::config::profiler::ProfilerFlag;
 use crate::journal::record::{Fault, Settings, Severity, Stop};
 use crate::machine::gpu::Simulated;
 use crate::plan::format::Plan;
@@ -56,8 +57,10 @@ pub struct Args {
     #[arg(long)]
     no_steal: bool,
     /// Update the durations file with what these tests and their set-up took
-    #[arg(long)]
+    #[arg(long, conflicts_with = "profiler")]
     store_durations: bool,
+    #[command(flatten)]
+    profiling: Profiling,
     /// Pretend that the machine has these GPUs, such as B200:4
     #[arg(long, value_name = "NAME:COUNT")]
     simulate_gpus: Option<Simulated>,
@@ -66,6 +69,14 @@ pub struct Args {
     job: bool,
     #[command(flatten)]
     output: Output,
+}
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Profiling {
+    /// Profile the servers around each test. WHAT is a list such as decode,steps=20,stack,shapes
+    #[arg(long, value_name = "WHAT", num_args = 0..=1, require_equals = true, default_missing_value = "")]
+    pub profiler: Option<ProfilerFlag>,
 }
 
 /// Where results and output go.
@@ -104,6 +115,7 @@ pub fn run(mut args: Args) -> Result<u8> {
     };
     let settings = Settings {
         retries: args.retries,
+        profiler: args.profiling.profiler.clone(),
         repeat: args.repeat.map(NonZeroU32::get),
         simulate_gpus: args.simulate_gpus.as_ref().map(Simulated::to_string),
         ..args.planning.settings()?
@@ -137,6 +149,7 @@ fn run_stage(session: &Session, args: &Args, given: Option<Plan>, narrowing: &Na
         None => session.prepare(narrowing, parts)?,
     };
     let (plan, count) = (&prepared.plan, prepared.plan.layout.parts.len());
+    session.check_profiler(plan)?;
     let alone = args.part.map(|part| part.among(count)).transpose()?;
     let chosen = (0..count).filter(|part| alone.is_none_or(|alone| alone == *part));
     let assignments: Vec<_> = chosen.map(|part| Assignment::as_planned(plan, part)).collect();

@@ -78,6 +78,7 @@ pub enum Record {
         by: String,
         processes: Vec<String>,
     },
+    Profiled(Profile),
     Fault(Fault),
     /// The last line of a part that ci-run saw to its end.
     Finish {
@@ -173,6 +174,15 @@ pub enum Ending {
     Crashed,
     /// Never started, or cut short by a stop.
     NotRun,
+}
+
+/// What a server's profiler recorded of one attempt.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Profile {
+    pub test: String,
+    pub server: String,
+    /// From the part's folder.
+    pub files: Vec<String>,
 }
 
 /// Bytes of a log in the part's folder.

@@ -1,5 +1,6 @@
 //! What a run owns on this machine: process trees, servers, namespaces, ports and GPUs.
 
+pub mod endpoint;
 pub mod foreground;
 pub mod gpu;
 mod keeper;
@@ -8,6 +9,7 @@ mod locks;
 pub mod ports;
 mod processes;
 mod readiness;
+pub mod recorder;
 pub mod sandbox;
 mod scratch;
 pub mod server;

@@ -2,30 +2,27 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
-use std::net::{Ipv4Addr, SocketAddrV4, TcpStream};
+use std::io::{self, BufRead, BufReader, ErrorKind, Write};
+use std::net::{Ipv4Addr, TcpStream};
 use std::os::unix::fs::FileExt;
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use regex::Regex;
-use rustix::net::sockopt::{Timeout, set_socket_timeout};
 
+use super::endpoint::Endpoint;
 use super::processes::Backoff;
-use super::sandbox::{self, Sandbox};
 use super::server::Ready;
 use super::tree::Handle;
 
 /// Some health checks run the model.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
-const CONNECT_TIMEOUT: Duration = Duration::from_millis(500);
 /// How much of one line of the log is kept for matching.
 const LONGEST_LINE: usize = 64 << 10;
 
 pub(super) struct Probe {
     ready: Ready,
-    port: u16,
-    sandbox: Option<Arc<Sandbox>>,
+    endpoint: Endpoint,
     log: File,
     read_to: u64,
     open_line: Vec<u8>,
@@ -36,11 +33,11 @@ pub(super) struct Probe {
 
 impl Probe {
     /// To be made before the server starts: the log so far, and a listener so far, are not its own.
-    pub fn new(ready: Ready, port: u16, log: File, sandbox: Option<Arc<Sandbox>>) -> io::Result<Self> {
+    pub fn new(ready: Ready, endpoint: Endpoint, log: File) -> io::Result<Self> {
         let (read_to, open_line) = (log.metadata()?.len(), Vec::new());
         let (port_was_free, owns_port, named_stranger) = (true, false, false);
-        let probe = Self { ready, port, sandbox, log, read_to, open_line, port_was_free, owns_port, named_stranger };
-        let port_was_free = matches!(probe.ready, Ready::Log(_) | Ready::Started) || probe.connect().is_err();
+        let probe = Self { ready, endpoint, log, read_to, open_line, port_was_free, owns_port, named_stranger };
+        let port_was_free = matches!(probe.ready, Ready::Log(_) | Ready::Started) || probe.endpoint.connect().is_err();
         Ok(Self { port_was_free, ..probe })
     }
 
@@ -52,9 +49,9 @@ impl Probe {
                 Ready::Started => !tree.rows().is_empty(),
                 Ready::Log(pattern) => self.log_matches(pattern),
                 Ready::Tcp => self.connect_to_own(tree).is_some(),
-                Ready::Http(path) => {
-                    self.connect_to_own(tree).is_some_and(|stream| self.get(stream, path).unwrap_or(false))
-                }
+                Ready::Http(path) => self.connect_to_own(tree).is_some_and(|stream| {
+                    self.endpoint.ask(stream, path, None, ANSWER_TIMEOUT).is_ok_and(|answer| answer.is_success())
+                }),
             };
             if is_ready {
                 return !tree.leader_ended();
@@ -67,15 +64,8 @@ impl Probe {
         false
     }
 
-    fn connect(&self) -> io::Result<TcpStream> {
-        let socket = self.sandbox.as_ref().map_or_else(sandbox::tcp_socket, |sandbox| sandbox.socket())?;
-        set_socket_timeout(&socket, Timeout::Send, Some(CONNECT_TIMEOUT))?;
-        rustix::net::connect(&socket, &SocketAddrV4::new(Ipv4Addr::LOCALHOST, self.port))?;
-        Ok(socket.into())
-    }
-
     fn connect_to_own(&mut self, tree: &Handle) -> Option<TcpStream> {
-        let stream = self.connect().ok()?;
+        let stream = self.endpoint.connect().ok()?;
         self.owns_port = self.owns_port || self.check_owner(tree);
         self.owns_port.then_some(stream)
     }
@@ -87,7 +77,7 @@ impl Probe {
         let tables =
             ["tcp", "tcp6"].iter().filter_map(|name| File::open(format!("/proc/{}/net/{name}", first.pid)).ok());
         let mut listeners: HashSet<String> =
-            tables.flat_map(|table| listeners(BufReader::new(table), self.port)).collect();
+            tables.flat_map(|table| listeners(BufReader::new(table), self.endpoint.port)).collect();
         if listeners.is_empty() {
             return false;
         }
@@ -115,24 +105,10 @@ impl Probe {
             let line = format!(
                 "ci-run: a process that is not part of this server listens on port {}; its answers do not count. \
                  If it forwards to the server, as Docker does, use `ready: {{log: REGEX}}`\n",
-                self.port
+                self.endpoint.port
             );
             let _ = self.log.write_all(line.as_bytes());
         }
-    }
-
-    /// By hand, because an HTTP client cannot be given a socket from another namespace.
-    fn get(&self, mut stream: TcpStream, path: &str) -> io::Result<bool> {
-        let (path, port) = (path.strip_prefix('/').unwrap_or(path).replace(' ', "%20"), self.port);
-        let request = format!("GET /{path} HTTP/1.1\r\nHost: 127.0.0.1:{port}\r\nConnection: close\r\n\r\n");
-        stream.write_all(request.as_bytes())?;
-        stream.set_read_timeout(Some(ANSWER_TIMEOUT))?;
-        let (mut answer, mut status) = (BufReader::new((&stream).take(1 << 20)), String::new());
-        answer.read_line(&mut status)?;
-        // Hanging up on the rest would put a broken pipe in the server's log.
-        stream.set_read_timeout(Some(Duration::from_millis(50)))?;
-        let _ = io::copy(&mut answer, &mut io::sink());
-        Ok(status.starts_with("HTTP/") && status.split(' ').nth(1).is_some_and(|code| code.starts_with('2')))
     }
 
     fn log_matches(&mut self, pattern: &Regex) -> bool {

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use regex::Regex;
 
+use super::endpoint::Endpoint;
 use super::processes::Row;
 use super::readiness::Probe;
 use super::tree::{Ended, Exit, Spec, Tree};
@@ -51,7 +52,7 @@ impl Server {
         let output = File::options().read(true).append(true).create(true).open(log).or_machine(opening)?;
         spec.stdout = output.try_clone().or_machine(opening)?.into();
         spec.stderr = output.try_clone().or_machine(opening)?.into();
-        let probe = Probe::new(ready, port, output, spec.sandbox.clone()).or_machine(opening)?;
+        let probe = Probe::new(ready, Endpoint { port, sandbox: spec.sandbox.clone() }, output).or_machine(opening)?;
 
         let listener = Arc::new(Mutex::new(Some(on_event)));
         let (early, last) = (listener.clone(), listener.clone());

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use super::Logs;
 use super::text::{because, counted, label, one_line, quoted, time};
 use crate::journal::record::{Severity, Stop};
-use crate::verdict::{Detail, Outcome, PartFault, Report, Row, Verdict};
+use crate::verdict::{Detail, Outcome, PartFault, PartProfile, Report, Row, Verdict};
 
 /// Failures and faults past this many are shown without their output.
 const WITH_OUTPUT: usize = 20;
@@ -100,6 +100,14 @@ impl<'a> Summary<'a> {
             let what = format!("{} ({}) left processes running, which ci-run ended", leak.by, leak.part);
             summary.say(format!("{} {}", summary.paint("LEAK", Color::Yellow), one_line(&what)));
             summary.text += &quoted(&leak.processes.join("\n"), LISTED_ALIKE, 0);
+        });
+        self.list(report.profiles.iter().collect(), |summary, index, PartProfile { part, profile }| {
+            summary.gap(index == 0);
+            summary.say(format!("profile of {} on server {}", one_line(&profile.test), profile.server));
+            for file in profile.files.iter().take(LISTED_ALIKE) {
+                summary.say(format!("  {}", one_line(&format!("{part}/{file}"))));
+            }
+            summary.more(profile.files.len(), LISTED_ALIKE);
         });
         self.list(report.skipped_files.iter().collect(), |summary, index, file| {
             summary.gap(index == 0);

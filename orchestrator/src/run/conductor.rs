@@ -11,6 +11,7 @@ use super::execute::Options;
 use super::journals::Journals;
 use super::link::Heard;
 use super::part::Part;
+use super::profiles::Answer;
 use super::session::Session;
 use super::signals;
 use super::strays::Strays;
@@ -56,6 +57,7 @@ pub enum Message {
     Server(PartIx, ServerIx, ServerEvent),
     Worker(PartIx, Box<Heard>),
     WorkerDied(PartIx),
+    Profilers(PartIx, Answer),
 }
 
 struct Conductor<'c, 'r> {
@@ -205,9 +207,13 @@ impl Conductor<'_, '_> {
                 }
                 self.parts[index].run(test, next);
             }
+            Effect::Profile(step) => part.profile(step),
             Effect::FinishWorker => part.finish_worker(),
             Effect::KillWorker { hung } => part.kill_worker(hung),
             Effect::Record(mut record) => {
+                if let Record::End(attempt) = &record {
+                    part.note_for_profile(attempt);
+                }
                 match &mut record {
                     Record::End(attempt) if attempt.ending.is_red() && attempt.ending != Ending::NotRun => {
                         attempt.server_logs = part.recent_server_logs();
@@ -254,6 +260,11 @@ impl Conductor<'_, '_> {
             }
             Message::Server(part, server, event) => self.hear_server(part, server, event),
             Message::Worker(part, heard) => self.hear_worker(part, *heard),
+            Message::Profilers(part, answer) => {
+                let Some(records) = self.parts[part].hear_profilers(answer) else { return };
+                records.into_iter().for_each(|record| self.record(part, record));
+                self.tell(part, PartEvent::ProfilersAnswered);
+            }
             Message::WorkerDied(part) => self.tell(part, PartEvent::WorkerDied),
         }
     }

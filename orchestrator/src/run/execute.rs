@@ -97,6 +97,7 @@ impl Session<'_> {
         let mut journals = self.open_journals(prepared, assignments, hardware.degraded.clone(), options, out)?;
         self.announce(&mut journals.progress, work, hardware);
         record_import_errors(&mut journals, prepared, assignments, out)?;
+        self.profiler_warnings(work).into_iter().for_each(|fault| journals.record(0, 0.0, Record::Fault(fault)));
 
         let mut tests_by_file = vec![Vec::new(); work.files.len()];
         work.tests.iter().enumerate().for_each(|(index, test)| tests_by_file[test.file].push(index));

@@ -14,6 +14,7 @@ mod link;
 mod output;
 mod part;
 pub mod prepare;
+mod profiles;
 mod replies;
 pub mod session;
 mod shell;

@@ -12,12 +12,15 @@ use super::diagnose::{GRACE, OnTimeout, end_hung};
 use super::execute::Terminal;
 use super::leaks::Timeline;
 use super::link::Link;
+use super::profiles::Take;
 use super::session::Role;
 use super::variables::{Variables, ports_needed};
 use crate::error::{Error, OrMachine, Result};
 use crate::journal::record::{Attempt, Span};
+use crate::machine::endpoint::Endpoint;
 use crate::machine::gpu::Lease;
 use crate::machine::ports::Ports;
+use crate::machine::recorder::Recorder;
 use crate::machine::sandbox::Sandbox;
 use crate::machine::server::Server;
 use crate::machine::tree::Spec;
@@ -32,12 +35,13 @@ pub struct Part<'r> {
     pub index: PartIx,
     /// Absolute.
     pub folder: PathBuf,
-    outbox: Sender<Message>,
+    pub outbox: Sender<Message>,
     /// Leased with the part's first GPUs, and kept to its end.
     ports: Option<(Ports, Variables<'r>)>,
     lease: Option<(Lease, Option<Arc<Sandbox>>)>,
     pub servers: BTreeMap<ServerIx, LiveServer>,
     pub worker: Option<Worker>,
+    pub take: Option<Take>,
     workers_started: usize,
     /// Of the benchmarks that want more.
     pub samples: BTreeMap<TestIx, Samples>,
@@ -65,20 +69,8 @@ pub struct Worker {
 
 impl<'r> Part<'r> {
     pub fn new(shared: &'r Shared<'r>, index: PartIx, folder: PathBuf, outbox: Sender<Message>) -> Self {
-        let (ports, lease, servers, worker, workers_started, log_marks) = Default::default();
-        Self {
-            samples: BTreeMap::new(),
-            shared,
-            index,
-            folder,
-            outbox,
-            ports,
-            lease,
-            servers,
-            worker,
-            workers_started,
-            log_marks,
-        }
+        let (ports, lease, servers, worker, take, samples, workers_started, log_marks) = Default::default();
+        Self { shared, index, folder, outbox, ports, lease, servers, worker, take, samples, workers_started, log_marks }
     }
 
     pub fn name(&self) -> &'r str {
@@ -149,9 +141,18 @@ impl<'r> Part<'r> {
         self.log_marks.keys().filter_map(|server| self.servers.get(server)).any(|live| live.server.is_dying())
     }
 
+    /// For a server that this run profiles.
+    pub fn recorder(&self, index: ServerIx) -> Option<Recorder> {
+        let (profiler, variables) = (self.shared.session.profiler(index)?, self.variables().ok()?);
+        let endpoint = Endpoint { port: variables.port(index), sandbox: self.lease.as_ref()?.1.clone() };
+        let server = self.shared.work.servers[index].name.clone();
+        Some(Recorder { server, profiler, endpoint, artifacts: variables.artifacts.clone() })
+    }
+
     pub fn start_server(&mut self, index: ServerIx) -> Result<()> {
         let variables = self.variables()?;
         let (mut spec, ready) = self.shared.session.server(index, variables);
+        self.recorder(index).iter().for_each(|recorder| recorder.prepare(&mut spec));
         self.confine(&mut spec);
         let (part, outbox, log_start) = (self.index, self.outbox.clone(), self.log_length(index));
         let tell = move |event| drop(outbox.send(Message::Server(part, index, event)));

@@ -98,6 +98,7 @@ impl<'b> Builder<'b> {
             guessed: planned.guessed,
             timeout: self.timed.then(|| own_limit.unwrap_or(self.session.timeout())),
             isolated: planned.isolation,
+            profiled: self.session.is_profiled(id),
             may_fail: planned.waiver.is_some(),
         };
         self.tests.insert_full(id, test).0

@@ -12,6 +12,9 @@ impl Turn<'_, '_> {
         if let Some(stop) = *self.stop {
             self.wind_down(stop);
         }
+        if self.waits_for_profilers() {
+            return;
+        }
         match self.part.worker.as_ref().map(|worker| &worker.state) {
             Some(WorkerState::Idle) => self.feed_worker(),
             Some(_) => {}
@@ -110,7 +113,7 @@ impl Turn<'_, '_> {
         }
         let follows = |next: &&Job| self.may_follow(&job, next) && (next.joined || !self.frees_a_server(&job));
         let next = self.part.queue.jobs().get(1).filter(follows).map(|next| next.test);
-        if next.is_some_and(|next| self.load_files_for(next)) {
+        if next.is_some_and(|next| self.load_files_for(next)) || !self.profilers_are_on(job.test) {
             return;
         }
         self.part.queue.pop();

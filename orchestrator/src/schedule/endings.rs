@@ -43,6 +43,7 @@ impl Turn<'_, '_> {
                 self.give_up_missing();
             }
             PartEvent::TestEnded(outcome) => self.test_ended(outcome),
+            PartEvent::ProfilersAnswered => self.profilers_answered(),
             PartEvent::WorkerDied => self.worker_died(),
             PartEvent::WorkerGone(departure) => self.worker_gone(departure),
         }

@@ -31,6 +31,7 @@ pub enum PartEvent {
         missing: BTreeMap<TestIx, Attempt>,
     },
     TestEnded(Outcome),
+    ProfilersAnswered,
     /// Its first process has ended. `WorkerGone` follows once what it left behind has too.
     WorkerDied,
     WorkerGone(Departure),
@@ -60,6 +61,14 @@ pub struct Departure {
     pub retryable: bool,
 }
 
+/// `Start` and `Stop` are answered by `ProfilersAnswered`, unless `Abandon` comes first.
+#[derive(Debug, PartialEq)]
+pub enum ProfileStep {
+    Start(TestIx),
+    Stop,
+    Abandon,
+}
+
 #[derive(Debug, PartialEq)]
 pub enum Effect {
     /// Answered by `Granted` or `Refused`, unless `Release` comes first.
@@ -76,6 +85,7 @@ pub enum Effect {
         test: TestIx,
         next: Option<TestIx>,
     },
+    Profile(ProfileStep),
     FinishWorker,
     /// With `hung`, say so in its output and take its stacks first.
     KillWorker {

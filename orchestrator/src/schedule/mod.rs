@@ -4,6 +4,7 @@ mod advance;
 mod endings;
 pub mod events;
 mod pace;
+mod profiling;
 mod queue;
 mod state;
 mod steal;

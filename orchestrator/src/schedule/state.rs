@@ -15,6 +15,7 @@ pub struct Part<'w> {
     pub lease: Lease,
     pub servers: Vec<Server>,
     pub worker: Option<Worker>,
+    pub profile: Profile,
     /// A crash, a hang or an isolated test has left the running servers unfit for the next worker.
     pub tainted: bool,
     /// Workers in a row that died before they ran a test.
@@ -96,6 +97,16 @@ pub struct Running {
     pub held: Option<Outcome>,
 }
 
+#[derive(Clone, Copy)]
+pub enum Profile {
+    Off,
+    Starting(TestIx, Watch),
+    Started(TestIx),
+    /// Its test has begun.
+    Recording,
+    Stopping(Watch),
+}
+
 pub enum Kill {
     HungTest(Running),
     HungImport(Option<String>),
@@ -130,6 +141,7 @@ impl<'w> Part<'w> {
             lease: Lease::None,
             servers: vec![Server::default(); work.servers.len()],
             worker: None,
+            profile: Profile::Off,
             tainted: false,
             failed_starts: 0,
             troubled: false,
@@ -156,7 +168,11 @@ impl<'w> Part<'w> {
             ServerState::Starting(watch) => watch.due(),
             _ => None,
         });
-        servers.chain(own).min()
+        let profile = match self.profile {
+            Profile::Starting(_, watch) | Profile::Stopping(watch) => watch.due(),
+            _ => None,
+        };
+        servers.chain(own).chain(profile).min()
     }
 }
 

@@ -9,7 +9,7 @@ use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
 use super::Scheduler;
-use super::events::{Departure, Effect, Event, Outcome, PartEvent};
+use super::events::{Departure, Effect, Event, Outcome, PartEvent, ProfileStep};
 use super::work::{File, Job, Part, Policy, Server, Suite, Test, TestIx, Work};
 use crate::journal::Journal;
 use crate::journal::record::{self, Attempt, Begin, Ending, Line, Record, Severity, Stop};
@@ -71,6 +71,7 @@ fn work(parts: &[&[f64]]) -> Work {
             timeout: Some(secs(100.0)),
             isolated: false,
             may_fail: false,
+            profiled: false,
         }));
         let jobs = (first..work.tests.len()).map(Job::new).collect();
         work.parts.push(Part { name: format::part_name(index), jobs });
@@ -86,6 +87,7 @@ fn random_work(dice: &mut Dice) -> Work {
         test.file = if dice.chance(80) { dice.below(2) } else { dice.below(4) };
         (test.need, test.isolated) = (usize::from(dice.chance(10)), dice.chance(8));
         test.servers = (0..2).filter(|_| dice.chance(25)).collect();
+        test.profiled = test.servers.contains(&0);
     }
     let policy = &mut work.policy;
     (policy.jobs, policy.fail_fast, policy.retries) = (1 + dice.below(4), dice.chance(15), dice.below(3) as u32);
@@ -102,6 +104,8 @@ struct SimulatedPart {
     /// Whether each live server is ready.
     servers: BTreeMap<usize, bool>,
     worker: Option<SimulatedWorker>,
+    /// The test for which profilers are on.
+    profiled: Option<TestIx>,
     lines: Vec<Line>,
 }
 
@@ -242,6 +246,16 @@ impl<'w> Simulation<'w> {
             }
             Effect::Load(files) => self.load(part, files, 0.1),
             Effect::Run { test, next } => self.run_test(part, test, next),
+            Effect::Profile(step) => {
+                let next = if let ProfileStep::Start(test) = step { Some(test) } else { None };
+                assert_ne!(std::mem::replace(&mut state.profiled, next).is_some(), next.is_some());
+                if step == ProfileStep::Abandon {
+                    return self.forget(part, |event| matches!(event, PartEvent::ProfilersAnswered));
+                }
+                // Longer than any timeout, at times.
+                let seconds = if self.mishap() { 200.0 } else { 0.5 };
+                self.later(seconds, part, PartEvent::ProfilersAnswered);
+            }
             Effect::FinishWorker if self.dice.chance(self.bad_luck) => {}
             Effect::FinishWorker => {
                 let clean = !self.mishap();
@@ -281,6 +295,7 @@ impl<'w> Simulation<'w> {
         let (about, state) = (&self.work.tests[test], &mut self.parts[part]);
         let (worker, starts) = (state.worker.as_mut().unwrap(), self.starts.entry(test).or_default());
         assert_eq!(state.lease, Some(about.need));
+        assert_eq!(state.profiled, about.profiled.then_some(test));
         assert!(about.servers.iter().all(|server| state.servers[server]), "a server is not up");
         assert!([test].into_iter().chain(next).all(|test| worker.files.contains(&self.work.tests[test].file)));
         assert!(worker.promised.is_none_or(|promised| promised == Some(test)), "nextitem was wrong");

@@ -3,12 +3,17 @@
 use std::time::Duration;
 
 use super::events::Effect;
-use super::state::{Kill, ServerFailure, ServerState, Turn, Watch, WorkerState, spell};
+use super::state::{Kill, Profile, ServerFailure, ServerState, Turn, Watch, WorkerState, spell};
 
 impl Turn<'_, '_> {
     pub fn check_timers(&mut self) {
         self.check_servers();
         self.check_worker();
+        if let Profile::Starting(_, watch) | Profile::Stopping(watch) = &mut self.part.profile
+            && let Some(taken) = remark(watch, self.now, self.work.policy.slow)
+        {
+            self.ask(Effect::Notice(format!("slow: a server's profiler is still busy after {}", spell(taken))));
+        }
     }
 
     fn check_servers(&mut self) {

@@ -41,6 +41,8 @@ pub struct Test {
     pub isolated: bool,
     /// A waiver makes its failure green.
     pub may_fail: bool,
+    /// Its servers' profilers are started before it, and stopped after it.
+    pub profiled: bool,
 }
 
 #[derive(Debug)]

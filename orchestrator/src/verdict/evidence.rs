@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Leak, PartFault, PartRow, Row, Scope};
+use super::{Leak, PartFault, PartProfile, PartRow, Row, Scope};
 use crate::journal::Journal;
 use crate::journal::record::{Fault, Record, Severity, Stop};
 use crate::plan::format::{Plan, rounded};
@@ -154,6 +154,16 @@ impl<'a> Evidence<'a> {
                 host: self.parts.get(&index).map(|witness| witness.journal.begin.host.clone()),
             })
             .collect()
+    }
+
+    pub fn profiles(&self) -> Vec<PartProfile> {
+        let of_journal = |journal: &'a Journal| {
+            journal.lines.iter().filter_map(|line| match &line.record {
+                Record::Profiled(one) => Some(PartProfile { part: journal.begin.part.clone(), profile: one.clone() }),
+                _ => None,
+            })
+        };
+        self.parts().map(|part| part.journal).flat_map(of_journal).collect()
     }
 
     pub fn leaks(&self) -> Vec<Leak> {

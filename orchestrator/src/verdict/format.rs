@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::journal::record::{Attempt, Ending, Fault, Span, Stop};
+use crate::journal::record::{Attempt, Ending, Fault, Profile, Span, Stop};
 use crate::perf::sampling::Benchmark;
 use crate::plan::format::Settled;
 
@@ -29,6 +29,8 @@ pub struct Report {
     pub faults: Vec<PartFault>,
     pub parts: Vec<PartRow>,
     pub leaks: Vec<Leak>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub profiles: Vec<PartProfile>,
     pub skipped_files: Vec<Settled>,
     /// Set where recorded durations were so far off that the parts may be uneven.
     pub drift: Option<Drift>,
@@ -118,6 +120,13 @@ pub struct Leak {
     pub part: String,
     pub by: String,
     pub processes: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PartProfile {
+    pub part: String,
+    #[serde(flatten)]
+    pub profile: Profile,
 }
 
 /// The tests whose time was far from its record.

@@ -24,7 +24,8 @@ struct Worker<'j> {
 pub fn measure(journals: &[&Journal], known: &Durations) -> Durations {
     let (mut tests, mut setup, mut worker) = (Samples::default(), Samples::default(), Worker::default());
     let mut runs = BTreeMap::new();
-    for line in journals.iter().flat_map(|journal| &journal.lines) {
+    let unprofiled = journals.iter().filter(|journal| journal.begin.settings.profiler.is_none());
+    for line in unprofiled.flat_map(|journal| &journal.lines) {
         match &line.record {
             Record::WorkerStarting { .. } => std::mem::take(&mut worker).settle(&mut setup),
             Record::Imported { files } => worker.imports.extend(files.iter().map(|(file, took)| (&**file, *took))),

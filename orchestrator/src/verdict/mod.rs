@@ -12,7 +12,7 @@ pub mod samples;
 #[cfg(test)]
 mod tests;
 
-pub use format::{Detail, Drift, Leak, Outcome, PartFault, PartRow, Report, Row, VERSION, Verdict};
+pub use format::{Detail, Drift, Leak, Outcome, PartFault, PartProfile, PartRow, Report, Row, VERSION, Verdict};
 pub use measure::measure;
 
 use evidence::Evidence;
@@ -53,12 +53,17 @@ pub fn judge(plan: &Plan, journals: &[Journal], scope: Scope) -> Report {
         stopped: evidence.stop(),
         partial: plan.partial || begins().any(|begin| begin.partial),
         degraded: degraded_reason.is_some(),
-        // A degraded run's times say nothing about the real GPUs.
-        drift: if degraded_reason.is_some() { None } else { drift::measure(plan, &evidence) },
+        // A degraded run's times say nothing about the real GPUs, nor a profiled run's about a plain one.
+        drift: if degraded_reason.is_some() || begins().any(|begin| begin.settings.profiler.is_some()) {
+            None
+        } else {
+            drift::measure(plan, &evidence)
+        },
         degraded_reason,
         parts: evidence.part_rows(plan, scope, &tests),
         leaks: evidence.leaks(),
         benchmarks: benchmarks::gather(&evidence),
+        profiles: evidence.profiles(),
         skipped_files: plan.skipped_files.clone(),
         tests,
         ..Report::default()

@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::profiler::Profiler;
 use super::{Pattern, Regex, Time};
 
 /// A server that each part starts for itself.
@@ -69,19 +70,4 @@ impl Default for Ready {
     fn default() -> Self {
         Self { http: None, tcp: None, log: None, timeout: Time::seconds(600) }
     }
-}
-
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Profiler {
-    /// Whose endpoints the server offers.
-    #[expect(dead_code, reason = "validated, and read by no command")]
-    pub api: ProfilerApi,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum ProfilerApi {
-    Sglang,
-    Vllm,
 }

@@ -122,6 +122,9 @@ impl Check<'_> {
         if server.tests.is_empty() {
             self.report(&at("tests"), "no test would start this server", "add patterns, or leave the key out for all");
         }
+        if let Some(timeout) = server.profiler.as_ref().and_then(|profiler| profiler.timeout) {
+            self.positive(&["servers", name, "profiler", "timeout"], timeout);
+        }
         let ready = &server.ready;
         self.positive(&["servers", name, "ready", "timeout"], ready.timeout);
         let ways =
