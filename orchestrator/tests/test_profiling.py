@@ -131,6 +131,22 @@ def test_writing_a_trace_is_not_the_tests_time(project):
     assert len(traces(said)) == 2 and said.rows["test_p.py::test_a"]["duration_s"] < 5
 
 
+def test_a_benchmark_is_profiled_around_one_run_of_its_client(project):
+    bench = {"server": [str(REPOSITORY / "target/debug/engine"), "serve", "--port", "{port}"], "runs": 3}
+    pair = {"name": "s", "client_configs": [{"name": "c", "isl": 5, "osl": 4, "concurrency": 1, "iterations": 1}]}
+    project.write("tests/a.yaml", json.dumps({"server_configs": [pair]}))
+    project.configure(suite={"runner": "bench", "bench": bench})
+    assert "none of the chosen tests" in project.run("--profiler", code=2).stderr
+
+    project.configure(suite={"runner": "bench", "bench": {**bench, "profiler": {"api": "sglang"}}})
+    [profile] = (said := project.run("--profiler=decode,steps=99")).report["profiles"]
+    assert profile["files"] == ["artifacts/profiles/a.yaml-s-c/bench/replica0/profile-dp0-decode.trace.json"]
+    events = json.loads((said.folder / "part0" / profile["files"][0]).read_text())["traceEvents"]
+    # Prefill gives the first of the four tokens. The warm-up is not there.
+    assert [event["name"] for event in events].count("decode") == 3
+    assert "profiles" not in project.run().report
+
+
 def test_a_cancel_does_not_wait_for_a_trace(project):
     serve(project, {"api": "vllm"}, "--stop-takes", "600")
     out = project.new_folder()

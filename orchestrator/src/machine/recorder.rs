@@ -3,15 +3,13 @@
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
 
 use super::endpoint::{Answer, Endpoint};
 use super::tree::Spec;
 use crate::input::config::profiler::Profiler;
 use crate::profile::{request, traces};
-
-/// vLLM's manual reckons ten minutes to write the profile of 100 requests to a large model.
-const TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
 #[derive(Clone)]
 pub struct Recorder {
@@ -22,7 +20,7 @@ pub struct Recorder {
     pub artifacts: PathBuf,
 }
 
-#[derive(Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Recording {
     pub files: Vec<PathBuf>,
     /// Why it is not what was asked for.
@@ -68,12 +66,19 @@ impl Recorder {
         Recording { trouble, ..filed }
     }
 
+    /// For a caller that may block. `work` is done even if the profiler does not start.
+    pub fn around<T>(&self, test: &str, work: impl FnOnce() -> T, recording: &mut Option<Recording>) -> T {
+        let (trouble, result) = (self.start().err(), work());
+        *recording = Some(if trouble.is_some() { Recording { trouble, files: Vec::new() } } else { self.stop(test) });
+        result
+    }
+
     fn post(&self, path: &str, body: &str) -> Result<Answer, String> {
-        let limit = self.profiler.timeout.map_or(TIMEOUT, |time| time.0);
-        let answer = self.endpoint.connect().and_then(|stream| self.endpoint.ask(stream, path, Some(body), limit));
+        let limit = self.profiler.timeout;
+        let answer = self.endpoint.connect().and_then(|stream| self.endpoint.ask(stream, path, Some(body), limit.0));
         answer.map_err(|cause| match cause.kind() {
             ErrorKind::WouldBlock => {
-                format!("{path} had no answer after {}, the profiler's `timeout`", humantime::format_duration(limit))
+                format!("{path} had no answer after {limit}, the profiler's `timeout`")
             }
             _ => format!("{path} failed: {cause}"),
         })

@@ -344,6 +344,9 @@ impl Conductor<'_, '_> {
                 part.worker.iter_mut().for_each(|worker| worker.complaint = Some(reason.clone()))
             }
             Reply::Collected(collected) => self.loaded(index, collected),
+            Reply::Profiled(recording) => {
+                part.hear_bench_profile(recording).into_iter().for_each(|record| self.record(index, record))
+            }
             Reply::Done(done) => {
                 let quit = done.quit.then_some(Event::Stop(Stop::Quit));
                 let outcome = part.outcome(done, output);

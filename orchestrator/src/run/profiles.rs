@@ -1,5 +1,7 @@
 //! Has a part's servers profiled around a test, on threads that the loop never waits for.
 
+use std::collections::BTreeSet;
+
 use super::conductor::Message;
 use super::part::Part;
 use super::session::Session;
@@ -10,6 +12,7 @@ use crate::machine::recorder::{Recorder, Recording};
 use crate::plan::format::Plan;
 use crate::plan::needs::servers_of;
 use crate::profile::request;
+use crate::runner::BENCH_SERVER;
 use crate::schedule::events::ProfileStep;
 use crate::schedule::work::{ServerIx, TestIx, Work};
 
@@ -33,6 +36,12 @@ impl Session<'_> {
         Some(self.settings.profiler.as_ref()?.apply(self.project.config.servers[server].profiler.as_ref()?))
     }
 
+    /// The same for the servers that a bench suite starts itself.
+    pub(super) fn bench_profiler(&self, suite: &str) -> Option<Profiler> {
+        let flag = self.settings.profiler.as_ref()?;
+        Some(flag.apply(self.project.config.suites.get(suite)?.bench.as_ref()?.profiler.as_ref()?))
+    }
+
     pub(super) fn is_profiled(&self, test: &str) -> bool {
         self.settings.profiler.is_some()
             && servers_of(&self.project.config, test).into_iter().any(|server| self.profiler(server).is_some())
@@ -40,21 +49,28 @@ impl Session<'_> {
 
     /// Refuses a `--profiler` that would record nothing.
     pub fn check_profiler(&self, plan: &Plan) -> Result<()> {
-        if self.settings.profiler.is_none() || plan.tests.keys().any(|test| self.is_profiled(test)) {
+        let mut tests = plan.tests.iter();
+        if self.settings.profiler.is_none()
+            || tests.any(|(id, test)| self.is_profiled(id) || self.bench_profiler(&test.suite).is_some())
+        {
             return Ok(());
         }
         let error = Diagnostic::new("--profiler: none of the chosen tests has a server with a profiler");
-        Err(error.help("give their server `profiler: {api: sglang}` or `{api: vllm}` in the project file").into())
+        Err(error
+            .help("give their server, or their suite's `bench`, `profiler: {api: sglang}` or `{api: vllm}`")
+            .into())
     }
 
     pub(super) fn profiler_warnings(&self, work: &Work) -> Vec<Fault> {
-        let warning = |server: ServerIx| {
-            let text = request::warning(&self.profiler(server)?)?;
-            let message = format!("server {}: {text}", work.servers[server].name);
-            let is_used = work.tests.iter().any(|test| test.servers.contains(&server));
-            is_used.then(|| Fault::new("profiler", Severity::Warning, message))
+        let servers = BTreeSet::from_iter(work.tests.iter().flat_map(|test| &test.servers));
+        let servers = servers.into_iter().map(|&one| ("server", &work.servers[one].name, self.profiler(one)));
+        let suites = BTreeSet::from_iter(work.files.iter().map(|file| &work.suites[file.suite].name));
+        let suites = suites.into_iter().map(|name| ("suite", name, self.bench_profiler(name)));
+        let warning = |(kind, name, profiler): (&str, &String, Option<Profiler>)| {
+            let text = request::warning(&profiler?)?;
+            Some(Fault::new("profiler", Severity::Warning, format!("{kind} {name}: {text}")))
         };
-        (0..work.servers.len()).filter_map(warning).collect()
+        servers.chain(suites).filter_map(warning).collect()
     }
 }
 
@@ -93,31 +109,45 @@ impl Part<'_> {
     pub fn hear_profilers(&mut self, answer: Answer) -> Option<Vec<Record>> {
         let (mut take, mut records) = (self.take.take()?, Vec::new());
         let (test, recorders) = (&self.shared.work.tests[take.test].id, std::mem::take(&mut take.recorders));
-        let fault = |server: &str, trouble: String| {
-            let message = format!("the profiler of server {server} failed for {test}: {trouble}");
-            Record::Fault(Fault::new("profiler", Severity::Error, message))
-        };
         match answer {
             Answer::Started(results) => {
                 for (recorder, result) in recorders.into_iter().zip(results) {
                     match result {
                         Ok(()) => take.recorders.push(recorder),
-                        Err(trouble) => records.push(fault(&recorder.server, trouble)),
+                        Err(trouble) => records.push(fault(test, &recorder.server, &trouble)),
                     }
                 }
                 self.take = Some(take);
             }
             Answer::Stopped(recordings) => {
-                for (Recorder { server, .. }, Recording { files, trouble }) in recorders.into_iter().zip(recordings) {
-                    records.extend(trouble.filter(|_| take.is_due).map(|trouble| fault(&server, trouble)));
-                    let within = files.iter().filter_map(|file| file.strip_prefix(&self.folder).ok());
-                    let files: Vec<_> = within.map(|file| file.to_string_lossy().into_owned()).collect();
-                    if !files.is_empty() {
-                        records.push(Record::Profiled(Profile { test: test.clone(), server, files }));
-                    }
+                for (recorder, mut recording) in recorders.into_iter().zip(recordings) {
+                    recording.trouble.take_if(|_| !take.is_due);
+                    records.extend(self.records_of(test, &recorder.server, recording));
                 }
             }
         }
         Some(records)
     }
+
+    pub fn hear_bench_profile(&self, recording: Recording) -> Vec<Record> {
+        let Some(test) = self.worker.as_ref().and_then(|worker| worker.running) else { return Vec::new() };
+        self.records_of(&self.shared.work.tests[test].id, BENCH_SERVER, recording)
+    }
+
+    fn records_of(&self, test: &str, server: &str, recording: Recording) -> Vec<Record> {
+        let within = recording.files.iter().filter_map(|file| file.strip_prefix(&self.folder).ok());
+        let files = within.map(|file| file.to_string_lossy().into_owned()).collect();
+        let profile =
+            Some(Profile { test: test.into(), server: server.into(), files }).filter(|one| !one.files.is_empty());
+        profile
+            .map(Record::Profiled)
+            .into_iter()
+            .chain(recording.trouble.map(|why| fault(test, server, &why)))
+            .collect()
+    }
+}
+
+fn fault(test: &str, server: &str, trouble: &str) -> Record {
+    let message = format!("the profiler of server {server} failed for {test}: {trouble}");
+    Record::Fault(Fault::new("profiler", Severity::Error, message))
 }

@@ -89,7 +89,8 @@ impl<'p> Session<'p> {
         let runner = self.runner(name, variables, role)?;
         let command = runner::launch(runner.kind, &runner.launch(folder))?;
         let spec = self.spec(name, variables, command);
-        let bench = self.project.config.suites[name].bench.clone().map(|commands| {
+        let bench = self.project.config.suites[name].bench.clone().map(|mut commands| {
+            commands.profiler = self.bench_profiler(name);
             let placeholders = variables.used_in(commands.server.iter().chain(commands.client.iter().flatten()));
             Box::new(BenchSettings { commands, project_root: self.project.root.clone(), placeholders })
         });

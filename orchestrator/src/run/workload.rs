@@ -88,6 +88,8 @@ impl<'b> Builder<'b> {
         // The prefix may hold a dot, a space or `::` of its own.
         let native = id.strip_prefix(&config.suites[suite].prefix).unwrap_or(id);
         let file = &id[..id.len() - native.len() + groups::file(native).len()];
+        // A bench worker starts and stops its own server's profiler, within the test.
+        let profiling = self.session.bench_profiler(&planned.suite).map_or(Duration::ZERO, |one| one.timeout.0 * 2);
         let test = Test {
             id: id.to_owned(),
             file: self.file(suite, file),
@@ -96,7 +98,7 @@ impl<'b> Builder<'b> {
             servers: servers_of(config, id),
             estimate_s: planned.estimate_s,
             guessed: planned.guessed,
-            timeout: self.timed.then(|| own_limit.unwrap_or(self.session.timeout())),
+            timeout: self.timed.then(|| own_limit.unwrap_or(self.session.timeout()).saturating_add(profiling)),
             isolated: planned.isolation,
             profiled: self.session.is_profiled(id),
             may_fail: planned.waiver.is_some(),

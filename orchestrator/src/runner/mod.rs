@@ -11,7 +11,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::process::ExitCode;
 
-pub use bench::load;
+pub use bench::{SERVER as BENCH_SERVER, load};
 pub use script::script_files;
 
 use crate::error::{OrMachine, Result};

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::input::config::Bench;
 use crate::journal::record::Ending;
+use crate::machine::recorder::Recording;
 
 /// The worker's end of the socket.
 pub const CONTROL_FD: i32 = 3;
@@ -52,6 +53,7 @@ pub struct Start {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct BenchSettings {
+    /// Its `profiler` is set only in a run that profiles.
     pub commands: Bench,
     pub project_root: PathBuf,
     /// The values of the placeholders that all suites have, such as `{part}`.
@@ -88,6 +90,8 @@ pub enum Reply {
     },
     Collected(Collected),
     Done(Done),
+    /// Said before `Done`, by a worker that profiles a server of its own.
+    Profiled(Recording),
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

@@ -3,6 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::profiler::Profiler;
+
 /// The commands of a `bench` suite. Both run in the project root.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -17,10 +19,12 @@ pub struct Bench {
     pub warmup: u32,
     /// Runs of the client that give a sample each. Default: 5.
     pub runs: u32,
+    /// How `--profiler` starts and stops the server's profiler.
+    pub profiler: Option<Profiler>,
 }
 
 impl Default for Bench {
     fn default() -> Self {
-        Self { server: Vec::new(), ready: "/health".into(), client: None, warmup: 1, runs: 5 }
+        Self { server: Vec::new(), ready: "/health".into(), client: None, warmup: 1, runs: 5, profiler: None }
     }
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Time;
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Profiler {
     /// Whose endpoints the server offers.
@@ -26,12 +26,18 @@ pub struct Profiler {
     /// The most steps in one trace. Default: 5 by stage, else the whole test.
     pub steps: Option<NonZeroU32>,
     /// How long the server may take to start or to write a profile. Default: 30m.
-    pub timeout: Option<Time>,
+    #[serde(default = "default_timeout")]
+    pub timeout: Time,
     /// False leaves `--profiler-config` out, for a vLLM before 0.13.
     pub config_flag: Option<bool>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+/// vLLM's manual reckons ten minutes to write the profile of 100 requests to a large model.
+fn default_timeout() -> Time {
+    Time::seconds(30 * 60)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ProfilerApi {
     Sglang,

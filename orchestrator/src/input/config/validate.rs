@@ -97,6 +97,9 @@ impl Check<'_> {
         let at = |key| ["suites", name, "bench", key];
         match (&suite.bench, suite.runner) {
             (Some(bench), Runner::Bench) => {
+                if let Some(profiler) = &bench.profiler {
+                    self.positive(&["suites", name, "bench", "profiler", "timeout"], profiler.timeout);
+                }
                 self.command(&at("server"), &bench.server);
                 bench.client.iter().for_each(|client| self.command(&at("client"), client));
                 self.url_path(&at("ready"), &bench.ready);
@@ -122,8 +125,8 @@ impl Check<'_> {
         if server.tests.is_empty() {
             self.report(&at("tests"), "no test would start this server", "add patterns, or leave the key out for all");
         }
-        if let Some(timeout) = server.profiler.as_ref().and_then(|profiler| profiler.timeout) {
-            self.positive(&["servers", name, "profiler", "timeout"], timeout);
+        if let Some(profiler) = &server.profiler {
+            self.positive(&["servers", name, "profiler", "timeout"], profiler.timeout);
         }
         let ready = &server.ready;
         self.positive(&["servers", name, "ready", "timeout"], ready.timeout);

@@ -22,6 +22,9 @@ use crate::project::read_text;
 /// The first argument that makes this binary such a worker.
 pub const WORKER: &str = "__bench";
 
+/// What a profile calls the server of a benchmark.
+pub const SERVER: &str = "bench";
+
 struct Worker {
     control: Control,
     start: Start,
@@ -92,11 +95,15 @@ impl Worker {
 
     fn run(&mut self, test: &str) -> io::Result<()> {
         let began = Instant::now();
+        let mut recording = None;
         let measured = match (self.benchmarks.get(test), &self.start.bench) {
-            (Some(benchmark), Some(settings)) => trial::run(test, benchmark, settings, &self.start, self.tests_run),
+            (Some(benchmark), Some(settings)) => {
+                trial::run(test, benchmark, settings, &self.start, self.tests_run, &mut recording)
+            }
             _ => Err(Error::Failed("its file no longer holds this benchmark".into())),
         };
         self.tests_run = self.tests_run.wrapping_add(1);
+        recording.map(|recording| self.control.send(&Reply::Profiled(recording))).transpose()?;
         self.control.send(&Reply::Done(Done {
             ending: if measured.is_ok() { Ending::Passed } else { Ending::Failed },
             reason: measured.err().as_ref().map(reason),

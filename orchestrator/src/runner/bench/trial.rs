@@ -10,6 +10,8 @@ use super::labels::{Samples, check_requests};
 use crate::error::{Error, OrMachine, Result};
 use crate::input::serving::{Benchmark, Side};
 use crate::input::source::Source;
+use crate::machine::endpoint::Endpoint;
+use crate::machine::recorder::{Recorder, Recording};
 use crate::machine::server::{Ready, Server, ServerEvent};
 use crate::machine::tree::{Exit, Spec, Tree};
 use crate::project::{read_text, replace_file};
@@ -26,7 +28,9 @@ enum Event {
 }
 
 struct Trial<'t> {
+    test: &'t str,
     commands: Commands<'t>,
+    recorder: Option<Recorder>,
     start: &'t Start,
     folder: &'t Path,
     send: Sender<Event>,
@@ -34,7 +38,14 @@ struct Trial<'t> {
 }
 
 /// Leaves `metrics.json` in the part's artifacts if all went well. `turn` counts the worker's tests.
-pub fn run(test: &str, benchmark: &Benchmark, settings: &BenchSettings, start: &Start, turn: u16) -> Result<()> {
+pub fn run(
+    test: &str,
+    benchmark: &Benchmark,
+    settings: &BenchSettings,
+    start: &Start,
+    turn: u16,
+    recording: &mut Option<Recording>,
+) -> Result<()> {
     let artifacts = PathBuf::from(std::env::var_os("CI_RUN_ARTIFACTS").unwrap_or_default());
     let folder = artifacts.join("bench").join(folder_name(test));
     fs::create_dir_all(&folder).or_machine(|| format!("create {}", folder.display()))?;
@@ -46,7 +57,12 @@ pub fn run(test: &str, benchmark: &Benchmark, settings: &BenchSettings, start: &
     let port = first.saturating_add(turn % PORTS_IN_TURN);
     let (commands, (send, inbox)) =
         (Commands { settings, benchmark, port, config: &config, own: &own }, mpsc::channel());
-    let samples = Trial { commands, start, folder: &folder, send, inbox }.serve_and_measure()?;
+    let recorder = settings.commands.profiler.clone().map(|profiler| {
+        let endpoint = Endpoint { port, sandbox: None };
+        Recorder { server: super::SERVER.into(), profiler, endpoint, artifacts: artifacts.clone() }
+    });
+    let samples =
+        Trial { test, commands, recorder, start, folder: &folder, send, inbox }.serve_and_measure(recording)?;
     replace_file(&artifacts.join("metrics.json"), |file| file.write_all(samples.metrics().to_text().as_bytes()))
 }
 
@@ -65,7 +81,7 @@ fn write_config(benchmark: &Benchmark, root: &Path, config: &Path) -> Result<()>
 }
 
 impl Trial<'_> {
-    fn serve_and_measure(self) -> Result<Samples> {
+    fn serve_and_measure(self, recording: &mut Option<Recording>) -> Result<Samples> {
         let Commands { settings, benchmark, port, .. } = self.commands;
         let argv = [self.start.wrapper.clone(), self.commands.server()?].concat();
         // A server can take an hour to start, so a wrong placeholder of the client is found first.
@@ -76,9 +92,10 @@ impl Trial<'_> {
         let (path, send) = (self.folder.join("server.log"), self.send.clone());
         eprintln!("server: {}\nits log: {}", argv.join(" "), path.display());
         let mut log = open_at_end(&path)?;
-        let (spec, ready) = (self.spec(argv, &benchmark.server), Ready::Http(settings.commands.ready.clone()));
+        let (mut spec, ready) = (self.spec(argv, &benchmark.server), Ready::Http(settings.commands.ready.clone()));
+        self.recorder.iter().for_each(|recorder| recorder.prepare(&mut spec));
         let server = Server::start(spec, port, ready, &path, move |event| drop(send.send(Event::Server(event))))?;
-        let measured = self.measure();
+        let measured = self.measure(recording);
         drop(server);
         // The next benchmark needs the GPU's memory, so wait until each tree has dropped its sender.
         drop(self.send);
@@ -91,9 +108,10 @@ impl Trial<'_> {
         measured
     }
 
-    fn measure(&self) -> Result<Samples> {
+    fn measure(&self, recording: &mut Option<Recording>) -> Result<Samples> {
         let Commands { settings, benchmark, .. } = self.commands;
-        let (warmup, runs) = (settings.commands.warmup, settings.commands.runs);
+        let (warmup, runs) =
+            (settings.commands.warmup, if self.recorder.is_some() { 1 } else { settings.commands.runs });
         self.next_event(&format!("before {} answered", settings.commands.ready))?;
         let streaming = settings.commands.client.is_none() || benchmark.client.keys["streaming"] != "false";
         let mut samples = Samples::new(streaming, benchmark.server.keys.contains_key("speculative_config"));
@@ -102,7 +120,11 @@ impl Trial<'_> {
                 Some(counted) => format!("run {} of {runs}", counted + 1),
                 None => format!("warm-up {} of {warmup}", index + 1),
             };
-            let (exit, output) = self.run_client(index, &name)?;
+            let run = || self.run_client(index, &name);
+            let (exit, output) = match self.recorder.as_ref().filter(|_| index == warmup) {
+                Some(recorder) => recorder.around(self.test, run, recording)?,
+                None => run()?,
+            };
             let sound = check_requests(&output, self.commands.prompts()).and_then(|()| match exit {
                 Exit::Code(0) if index < warmup => Ok(()),
                 Exit::Code(0) => samples.add(&output),
