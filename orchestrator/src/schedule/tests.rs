@@ -248,10 +248,11 @@ impl<'w> Simulation<'w> {
             Effect::Run { test, next } => self.run_test(part, test, next),
             Effect::Profile(step) => {
                 let next = if let ProfileStep::Start(test) = step { Some(test) } else { None };
-                assert_ne!(std::mem::replace(&mut state.profiled, next).is_some(), next.is_some());
+                let was_on = std::mem::replace(&mut state.profiled, next).is_some();
                 if step == ProfileStep::Abandon {
                     return self.forget(part, |event| matches!(event, PartEvent::ProfilersAnswered));
                 }
+                assert_eq!(was_on, step == ProfileStep::Stop);
                 // Longer than any timeout, at times.
                 let seconds = if self.mishap() { 200.0 } else { 0.5 };
                 self.later(seconds, part, PartEvent::ProfilersAnswered);
