@@ -9,6 +9,7 @@ mod cli;
 mod error;
 mod executor;
 mod github;
+mod history;
 mod http;
 mod init;
 mod input;

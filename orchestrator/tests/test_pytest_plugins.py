@@ -1,6 +1,5 @@
 """Projects whose plugins and hooks make tests of their own, or judge them, end as under plain pytest."""
 
-
 LINTERS = """
 import pytest
 class Check(pytest.Item):

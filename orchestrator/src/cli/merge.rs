@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::{print, print_json, say, store};
+use super::{history, print, print_json, say, store};
 use crate::error::Result;
 use crate::journal::Journal;
 use crate::journal::file::read_run;
@@ -42,7 +42,7 @@ pub fn run(args: Args) -> Result<u8> {
     }
     let plan = read_plan(&args.plan)?;
     let (journals, warnings) = gather::find(&args.folders, &args.out)?;
-    let merged = merge(&args, &plan, &journals, warnings, &args.out)?;
+    let merged = merge(&args, Project::find().ok().as_ref(), &plan, &journals, warnings, &args.out)?;
     github::publish(project_for_github().as_ref(), "", &[(&merged, args.out.clone())]);
     if args.json { print_json(&merged) } else { print(&report::summary(&merged, &args.out)) }?;
     Ok(merged.exit_code())
@@ -53,7 +53,14 @@ fn project_for_github() -> Option<Project> {
     github::is_here().then(Project::find)?.ok()
 }
 
-fn merge(args: &Args, plan: &Plan, journals: &[Journal], faults: Vec<Fault>, out: &Path) -> Result<Report> {
+fn merge(
+    args: &Args,
+    project: Option<&Project>,
+    plan: &Plan,
+    journals: &[Journal],
+    faults: Vec<Fault>,
+    out: &Path,
+) -> Result<Report> {
     gather::copy_into(out, &verdict::counted(plan, journals))?;
     report::write_json(out, "plan.json", plan)?;
     let mut merged = verdict::judge(plan, journals, Scope::Merged);
@@ -62,6 +69,10 @@ fn merge(args: &Args, plan: &Plan, journals: &[Journal], faults: Vec<Fault>, out
     }
     merged.add_faults(faults);
     report::write(out, &merged)?;
+    // A merge needs no project, and may stand in another one.
+    project
+        .filter(|project| project.stage(Some(&plan.stage)).is_ok())
+        .inspect(|project| history::remember(project, &merged));
     Ok(merged)
 }
 
@@ -76,6 +87,7 @@ fn merge_pipeline(args: &Args) -> Result<u8> {
         by_stage.entry(known.or(pipeline.stages.first()).cloned().unwrap_or_default()).or_default().push(journal);
     }
     run::folder::create_ignored(&args.out)?;
+    let project = Project::find().ok();
     for stage in pipeline.stages.clone() {
         let (plan, out) = (read_plan(&plans.join(&stage).join("plan.json"))?, args.out.join(&stage));
         let mut journals = by_stage.remove(&stage).unwrap_or_default();
@@ -84,7 +96,7 @@ fn merge_pipeline(args: &Args) -> Result<u8> {
         let empty = plan.layout.parts.iter().filter(|part| part.tests.is_empty() && !is_given(&part.name));
         let unrun: Vec<_> = empty.flat_map(|part| read_run(&plans.join(&stage).join(&part.name))).flatten().collect();
         journals.extend(unrun);
-        let merged = merge(args, &plan, &journals, Vec::new(), &out)?;
+        let merged = merge(args, project.as_ref(), &plan, &journals, Vec::new(), &out)?;
         Console::default().stage_ended(&merged, &out);
         pipeline.take_report(&merged);
     }

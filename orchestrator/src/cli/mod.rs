@@ -5,6 +5,7 @@ mod bisect;
 mod bot;
 mod check;
 mod earlier;
+mod history;
 mod init;
 mod list;
 mod load;
@@ -80,6 +81,8 @@ enum Verb {
     /// Judge benchmarks, and keep their baselines
     #[command(subcommand)]
     Perf(perf::Verb),
+    /// Show past results of a test or a stage, or rank the flaky and the slow
+    History(history::Args),
     /// Write a first project file for this checkout
     Init(init::Args),
     /// Print the JSON Schema of the project file or of test lists, for editors
@@ -140,6 +143,7 @@ fn dispatch(cli: Cli) -> Result<u8> {
         Verb::Split(args) => split::run(args),
         Verb::Bot(verb) => bot::run(verb),
         Verb::Perf(verb) => perf::run(verb),
+        Verb::History(args) => history::run(args),
         Verb::Pipeline(args) => pipeline::run(args),
         Verb::Init(args) => init::run(args),
         Verb::Schema(args) => schema::run(args),

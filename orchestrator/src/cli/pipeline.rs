@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 
 use super::planning::red_tests;
-use super::{print, print_json, say, store};
+use super::{history, print, print_json, say, store};
 use crate::error::{Error, OrMachine, Result, exit};
 use crate::executor::drive::Driver;
 use crate::executor::folder::Folder;
@@ -221,9 +221,12 @@ fn drive(project: &Project, args: &Args, folder: &Folder, mut pipeline: Pipeline
     });
     run::folder::make_latest_pipeline(project, &folder.path);
     Driver::new(project, folder, &mut pipeline, Console::new(args.flags.detailed_log)).drive(most_at_once)?;
-    for stage in pipeline.stages.iter().filter(|_| args.store_durations) {
+    for stage in &pipeline.stages {
         let report = read_report(&folder.stage(stage))?;
-        store::durations(project, &folder.plan(stage)?, &folder.journals(stage, None)?, &report)?;
+        history::remember(project, &report);
+        if args.store_durations {
+            store::durations(project, &folder.plan(stage)?, &folder.journals(stage, None)?, &report)?;
+        }
     }
     github::publish_pipeline(Some(project), &pipeline, &folder.path);
     show(&pipeline, &folder.path, args.json)

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::args::PartChoice;
 use super::planning::{Planning, SETTLED_BY_A_PLAN};
-use super::{print, print_json, say, store};
+use super::{history, print, print_json, say, store};
 use crate::error::{Error, Result};
 use crate::input::config::profiler::ProfilerFlag;
 use crate::journal::record::{Fault, Settings, Severity, Stop};
@@ -124,6 +124,7 @@ pub fn run(mut args: Args) -> Result<u8> {
     let session = Session::new(&project, stage, settings)?;
     let report = run_stage(&session, &args, given, &narrowing, &out);
     let ended_early = report.is_err();
+    report.iter().filter(|_| !args.job).for_each(|report| history::remember(&project, report));
     args.output.is_job = args.job;
     let code = args.output.show(&session, report, &out)?;
     if ended_early && !args.job {

@@ -17,7 +17,7 @@ pub fn write(out: &Path, report: &Report) -> Result<()> {
     fs::create_dir_all(out).or_machine(|| format!("make {}", out.display()))?;
     replace_file(&out.join("junit.xml"), |file| {
         // Its own writer's errors would hide the cause, such as a full disk.
-        let xml = junit::render(report, &logs(out)).to_string().map_err(io::Error::other)?;
+        let xml = junit::text(report, &logs(out)).map_err(io::Error::other)?;
         file.write_all(xml.as_bytes())
     })?;
     write_json(out, "report.json", report)

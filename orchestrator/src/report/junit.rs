@@ -13,6 +13,12 @@ use crate::verdict::{Detail, Outcome, PartFault, Report, Row, Verdict};
 const OUTPUT_BUDGET: usize = 16 << 20;
 const LEAST_SHARE: usize = 200;
 
+pub fn text(report: &Report, logs: Logs) -> Result<String, quick_junit::SerializeError> {
+    let document = render(report, logs);
+    // Jenkins' schema allows this count on a suite, but not on the root, where it stands first.
+    Ok(document.to_string()?.replacen(&format!(r#" skipped="{}""#, document.skipped), "", 1))
+}
+
 pub fn render(report: &Report, logs: Logs) -> quick_junit::Report {
     render_within(OUTPUT_BUDGET, report, logs)
 }

@@ -4,6 +4,7 @@ mod annotations;
 mod files;
 pub mod gather;
 pub mod github;
+pub mod history;
 mod junit;
 pub mod markdown;
 pub mod overview;

@@ -153,7 +153,7 @@ impl<'a> Summary<'a> {
         }
         self.say(format!("reports: {folder}"));
         if comparisons.iter().any(|one| one.is_red()) {
-            self.say(format!("to profile: ci-run --failed {folder} --profiler"));
+            self.say(format!("to profile its server, if it has one: ci-run --failed {folder} --profiler"));
         }
         for part in parts_to_repeat(report) {
             self.say(format!("to repeat: ci-run repro {folder} --part {}", part.trim_start_matches("part")));

@@ -56,7 +56,7 @@ fn the_summary_of_an_eventful_run() {
 
 #[test]
 fn the_junit_of_an_eventful_run() {
-    insta::assert_snapshot!(junit::render(&eventful(), &logs).to_string().unwrap());
+    insta::assert_snapshot!(junit::text(&eventful(), &logs).unwrap());
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! The folder that a run writes to.
 
+use std::fs::DirEntry;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use crate::error::{Diagnostic, Error, OrMachine, Result};
 use crate::journal::file::part_number;
@@ -9,6 +11,7 @@ use crate::project::{Project, shown};
 /// A link in the state folder to the folder of the last run.
 const LATEST: &str = "latest";
 const LATEST_PIPELINE: &str = "latest-pipeline";
+const KEPT: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// `out`, or a new folder in the project's state folder. An earlier report in it is removed at once, so that it
 /// cannot pass for this run's.
@@ -26,6 +29,19 @@ pub fn choose(project: &Project, out: Option<&Path>) -> Result<PathBuf> {
     let advise = |error: Error| Error::Machine(format!("{}; give --out, or set CI_RUN_STATE_DIR", error.message()));
     let folder = project.state_dir().map_err(advise)?.join("runs").join(name);
     Ok(shown(&folder, &std::env::current_dir().unwrap_or_default()).into())
+}
+
+/// Removes the old ones of the folders that [`choose`] made.
+pub fn prune(state: &Path) {
+    let is_old = |run: &DirEntry| Some(run.metadata().ok()?.modified().ok()?.elapsed().ok()? > KEPT);
+    let is_ours = |run: &DirEntry| {
+        ["plan.json", "report.json", "pipeline.json"].iter().any(|name| run.path().join(name).exists())
+    };
+    for run in state.join("runs").read_dir().into_iter().flatten().flatten() {
+        if is_old(&run) == Some(true) && is_ours(&run) {
+            std::fs::remove_dir_all(run.path()).ok();
+        }
+    }
 }
 
 pub fn create(folder: &Path) -> Result<()> {

@@ -95,6 +95,7 @@ fn as_typed(filter: &Filter) -> String {
     }
 }
 
-fn names(pattern: &str, id: &str) -> bool {
+/// Whether the pattern is the id's, or the name of its function, class, file or folder.
+pub fn names(pattern: &str, id: &str) -> bool {
     !pattern.is_empty() && (covers(pattern.trim_end_matches('/'), id) || Pattern::new(pattern).matches(id))
 }

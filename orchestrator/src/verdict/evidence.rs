@@ -152,6 +152,8 @@ impl<'a> Evidence<'a> {
                 estimate_s: part.estimate_s,
                 real_s: self.parts.get(&index).map(Witness::real_s),
                 host: self.parts.get(&index).map(|witness| witness.journal.begin.host.clone()),
+                run_id: self.parts.get(&index).map(|witness| witness.journal.begin.run_id.clone()),
+                started_at: self.parts.get(&index).map(|witness| witness.journal.begin.started.clone()),
             })
             .collect()
     }

@@ -112,6 +112,11 @@ pub struct PartRow {
     /// From its first work to its last; none where it left no journal.
     pub real_s: Option<f64>,
     pub host: Option<String>,
+    /// Those of its journal.
+    #[serde(default)]
+    pub run_id: Option<String>,
+    #[serde(default)]
+    pub started_at: Option<String>,
 }
 
 /// Processes that outlived their worker or server, until ci-run ended them.

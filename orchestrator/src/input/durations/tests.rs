@@ -30,7 +30,7 @@ fn a_fault_is_named_with_its_line() {
         ("{\"version\": 1,\n\"setup\": {\"a.py\": null\n}}", 2, &["null", "`a.py`"]),
         ("[[\"a\", 1],\n[\"b\", 1e30]]", 2, &["`b`"]),
         ("[[\"a\"]]", 1, &["a pair"]),
-        ("{\"a\": 1,\n<<<<<<< HEAD\n", 2, &["not valid JSON"]),
+        ("{\"a\": 1,\n<<<<<<< HEAD\n", 2, &["a merge-conflict marker"]),
         ("{\"a\": NaN}", 1, &["not valid JSON"]),
         ("{\"version\": 1,\n\"test\": {}}", 2, &["`test`", "`tests`"]),
         ("{\"tests\": [true], \"version\": 2}", 0, &["version 2", "version 1"]),
