@@ -10,7 +10,7 @@ const MAX_OUTPUTS: usize = 4096;
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Generate {
+pub struct Generate {
     #[serde(deserialize_with = "prompts")]
     pub text: Vec<Vec<u8>>,
     #[serde(default)]
@@ -19,7 +19,7 @@ pub(crate) struct Generate {
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct SamplingParams {
+pub struct SamplingParams {
     pub temperature: f64,
     pub max_new_tokens: usize,
     pub n: usize,
@@ -84,13 +84,13 @@ pub(crate) enum FinishReason {
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct UpdateWeights {
+pub struct UpdateWeights {
     pub seed: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Stage {
+pub enum Stage {
     Prefill,
     Decode,
 }
@@ -107,7 +107,7 @@ impl Stage {
 /// Unknown fields are ignored here, since SGLang's clients send more than we use.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct StartProfile {
+pub struct StartProfile {
     pub output_dir: Option<PathBuf>,
     pub profile_id: Option<String>,
     pub profile_by_stage: bool,

@@ -13,7 +13,13 @@ mod worker;
 
 use std::io::Write;
 
+pub use api::{Generate, SamplingParams};
 pub use cli::main;
+pub use matmul::{Cpu, Device};
+pub use model::{KvCache, Model, Segment, VOCABULARY};
+pub use replica::{Command, Config, Limits, PrefixCache, next_step, sample};
+pub use rng::Rng;
+pub use serve::Pool;
 
 type Result<T, E = Box<dyn std::error::Error + Send + Sync>> = std::result::Result<T, E>;
 

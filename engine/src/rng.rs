@@ -1,10 +1,10 @@
 //! SplitMix64. Written out so that no dependency update can change the weights.
 
-pub(crate) struct Rng(u64);
+pub struct Rng(u64);
 
 impl Rng {
     /// A stream that depends on every key and on their order.
-    pub(crate) fn keyed(keys: impl IntoIterator<Item = u64>) -> Self {
+    pub fn keyed(keys: impl IntoIterator<Item = u64>) -> Self {
         keys.into_iter().fold(Self(0), |mut rng, key| Self(rng.next() ^ key))
     }
 
@@ -16,7 +16,7 @@ impl Rng {
     }
 
     /// Uniform in `[0, 1)`.
-    pub(crate) fn unit(&mut self) -> f32 {
+    pub fn unit(&mut self) -> f32 {
         (self.next() >> 40) as f32 / (1 << 24) as f32
     }
 }

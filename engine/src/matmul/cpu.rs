@@ -1,10 +1,15 @@
 use std::collections::HashMap;
+use std::hint::black_box;
+use std::sync::LazyLock;
 
 use super::{Matmul, Matrix, Placement};
 use crate::Result;
 
+/// A regression on demand, to try the performance gate with: a quarter of each product is computed twice.
+static SLOWER: LazyLock<bool> = LazyLock::new(|| std::env::var("ENGINE_SLOWER").is_ok_and(|value| value == "1"));
+
 #[derive(Default)]
-pub(crate) struct Cpu {
+pub struct Cpu {
     matrices: HashMap<usize, Matrix>,
 }
 
@@ -16,20 +21,28 @@ impl Matmul for Cpu {
 
     fn multiply(&mut self, id: usize, input: &[f32]) -> Result<Vec<f32>> {
         let matrix = &self.matrices[&id];
-        let mut output = vec![0.0; input.len() / matrix.rows() * matrix.columns];
-        for (input, sums) in input.chunks_exact(matrix.rows()).zip(output.chunks_exact_mut(matrix.columns)) {
-            for (x, weights) in input.iter().zip(matrix.values.chunks_exact(matrix.columns)) {
-                for (sum, weight) in sums.iter_mut().zip(weights) {
-                    *sum += x * weight;
-                }
-            }
+        if *SLOWER {
+            black_box(product(input, matrix, matrix.rows() / 4));
         }
-        Ok(output)
+        Ok(product(input, matrix, matrix.rows()))
     }
 
     fn placement(&self) -> Vec<Placement> {
         Placement::here("cpu")
     }
+}
+
+/// Sums over the first `rows` of the matrix.
+fn product(input: &[f32], matrix: &Matrix, rows: usize) -> Vec<f32> {
+    let mut output = vec![0.0; input.len() / matrix.rows() * matrix.columns];
+    for (input, sums) in input.chunks_exact(matrix.rows()).zip(output.chunks_exact_mut(matrix.columns)) {
+        for (x, weights) in input[..rows].iter().zip(matrix.values.chunks_exact(matrix.columns)) {
+            for (sum, weight) in sums.iter_mut().zip(weights) {
+                *sum += x * weight;
+            }
+        }
+    }
+    output
 }
 
 #[cfg(test)]

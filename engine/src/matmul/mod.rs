@@ -10,11 +10,11 @@ pub(crate) mod sharded;
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
-pub(crate) use cpu::Cpu;
+pub use cpu::Cpu;
 
 /// Row-major, with one row for each input and one column for each output.
 #[derive(Clone, Default)]
-pub(crate) struct Matrix {
+pub struct Matrix {
     pub columns: usize,
     pub values: Vec<f32>,
 }
@@ -25,7 +25,7 @@ impl Matrix {
     }
 }
 
-pub(crate) trait Matmul: Send {
+pub trait Matmul: Send {
     /// Keeps `matrix` under `id`, in place of any before it.
     fn load(&mut self, id: usize, matrix: Matrix) -> Result<()>;
     /// Multiplies each row of `input` by the matrix `id`.
@@ -35,7 +35,7 @@ pub(crate) trait Matmul: Send {
 
 /// A process that computes products, and the device that it uses.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Placement {
+pub struct Placement {
     pub pid: u32,
     pub device: String,
 }
@@ -47,7 +47,7 @@ impl Placement {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum, Serialize, Deserialize)]
-pub(crate) enum Device {
+pub enum Device {
     Auto,
     Cpu,
     Cuda,

@@ -7,13 +7,14 @@ pub(super) const ENTRY: usize = 2 * DIM;
 
 /// The keys and values of one sequence, for each layer.
 #[derive(Default)]
-pub(crate) struct KvCache {
+pub struct KvCache {
     pub(super) layers: [Vec<f32>; LAYERS],
 }
 
+#[expect(clippy::len_without_is_empty)]
 impl KvCache {
     /// In tokens.
-    pub(crate) fn len(&self) -> usize {
+    pub fn len(&self) -> usize {
         self.layers[LAYERS - 1].len() / ENTRY
     }
 

@@ -8,12 +8,12 @@ mod tests;
 use crate::Result;
 use crate::matmul::{Matmul, Matrix, Placement};
 use crate::rng::Rng;
-pub(crate) use kv::KvCache;
+pub use kv::KvCache;
 
 pub(crate) const CONTEXT: usize = 1024;
 /// Logit `i` stands for the byte `FIRST_TOKEN + i`.
 pub(crate) const FIRST_TOKEN: u8 = b' ';
-pub(crate) const VOCABULARY: usize = 95;
+pub const VOCABULARY: usize = 95;
 const DIM: usize = 128;
 const HEAD_DIM: usize = 32;
 const HIDDEN: usize = 256;
@@ -26,12 +26,12 @@ const TOKEN_TABLE: usize = HEAD + 1;
 const POSITION_TABLE: usize = HEAD + 2;
 
 /// Tokens that continue one sequence.
-pub(crate) struct Segment<'a> {
+pub struct Segment<'a> {
     pub tokens: &'a [u8],
     pub kv: &'a mut KvCache,
 }
 
-pub(crate) struct Model {
+pub struct Model {
     backend: Box<dyn Matmul>,
     seed: u64,
     token_table: Vec<f32>,
@@ -39,7 +39,7 @@ pub(crate) struct Model {
 }
 
 impl Model {
-    pub(crate) fn new(backend: Box<dyn Matmul>, seed: u64) -> Result<Self> {
+    pub fn new(backend: Box<dyn Matmul>, seed: u64) -> Result<Self> {
         let mut model = Self { backend, seed, token_table: Vec::new(), position_table: Vec::new() };
         model.load(seed)?;
         Ok(model)
@@ -71,7 +71,7 @@ impl Model {
     }
 
     /// Extends each segment's cache, and returns `VOCABULARY` logits for the token that follows each.
-    pub(crate) fn forward(&mut self, batch: &mut [Segment]) -> Result<Vec<f32>> {
+    pub fn forward(&mut self, batch: &mut [Segment]) -> Result<Vec<f32>> {
         let mut state = self.embed(batch);
         for layer in 0..LAYERS {
             let [qkv, out, up, down] = std::array::from_fn(|index| layer * LAYER_SHAPES.len() + index);

@@ -19,13 +19,14 @@ use crate::api::{Generate, Output, Piece, Stage, StartProfile, UpdateWeights};
 use crate::matmul::{self, Device, sharded::Sharded};
 use crate::model::{Model, VOCABULARY};
 use crate::{Result, die};
-use prefix_cache::PrefixCache;
+pub use prefix_cache::PrefixCache;
 use profiler::Profile;
-pub(crate) use scheduler::Limits;
+pub use sampler::sample;
+pub use scheduler::{Limits, next_step};
 use sequence::Sequence;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct Config {
+pub struct Config {
     pub device: Device,
     pub tp: usize,
     pub seed: u64,
@@ -34,7 +35,7 @@ pub(crate) struct Config {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) enum Command {
+pub enum Command {
     Generate(Generate),
     /// The same, with a piece for each token ahead of the answer.
     Stream(Generate),
@@ -46,7 +47,7 @@ pub(crate) enum Command {
 }
 
 /// Items that the server joins with those of the other replicas, or why the command was refused.
-pub(crate) type Answer = Result<Vec<Value>, String>;
+pub type Answer = Result<Vec<Value>, String>;
 type Reply = Box<dyn Fn(Message) + Send>;
 
 #[derive(Serialize, Deserialize)]

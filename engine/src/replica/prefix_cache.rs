@@ -6,7 +6,7 @@ use crate::model::KvCache;
 
 const BLOCK: usize = 16;
 
-pub(super) struct PrefixCache {
+pub struct PrefixCache {
     /// By all the tokens up to the block's end, since keys and values depend on every one.
     blocks: HashMap<Vec<u8>, Block>,
     capacity: usize,
@@ -19,7 +19,7 @@ struct Block {
 }
 
 impl PrefixCache {
-    pub(super) fn new(capacity: usize) -> Self {
+    pub fn new(capacity: usize) -> Self {
         Self { blocks: HashMap::new(), capacity, clock: 0 }
     }
 
@@ -32,14 +32,14 @@ impl PrefixCache {
     }
 
     /// The longest cached prefix that leaves the model a token to read, for it has to produce logits.
-    pub(super) fn lookup(&self, prompt: &[u8]) -> KvCache {
+    pub fn lookup(&self, prompt: &[u8]) -> KvCache {
         let mut kv = KvCache::default();
         let ends = (BLOCK..prompt.len()).step_by(BLOCK);
         ends.map_while(|end| self.blocks.get(&prompt[..end])).for_each(|block| kv.append(&block.kv));
         kv
     }
 
-    pub(super) fn store(&mut self, prompt: &[u8], kv: &KvCache) {
+    pub fn store(&mut self, prompt: &[u8], kv: &KvCache) {
         // Last block first: a block is then always dropped before those that lead to it.
         for end in (1..=prompt.len() / BLOCK).rev().map(|count| count * BLOCK) {
             self.clock += 1;

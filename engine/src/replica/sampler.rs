@@ -5,7 +5,7 @@ use crate::model::FIRST_TOKEN;
 use crate::rng::Rng;
 
 /// The token and its log-probability under the unchanged logits. `history` includes the prompt.
-pub(super) fn sample(logits: &[f32], history: &[u8], params: &SamplingParams, rng: &mut Rng) -> (u8, f32) {
+pub fn sample(logits: &[f32], history: &[u8], params: &SamplingParams, rng: &mut Rng) -> (u8, f32) {
     let scores = penalized(logits, history, params.repetition_penalty);
     let best = (0..scores.len()).max_by(|&a, &b| scores[a].total_cmp(&scores[b])).expect("logits are not empty");
     let index = if params.temperature == 0.0 {

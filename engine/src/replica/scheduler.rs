@@ -5,20 +5,20 @@ use serde::{Deserialize, Serialize};
 use crate::api::Stage;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct Limits {
+pub struct Limits {
     pub max_batch: usize,
     pub max_prefill_tokens: usize,
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) struct Step {
+pub struct Step {
     pub stage: Stage,
     /// How many tokens each admitted sequence feeds to the model; 0 sits this step out.
     pub tokens: Vec<usize>,
 }
 
 /// `unread` is the number of prompt tokens that each sequence has yet to prefill, in order of arrival.
-pub(super) fn next_step(unread: impl IntoIterator<Item = usize>, limits: Limits) -> Step {
+pub fn next_step(unread: impl IntoIterator<Item = usize>, limits: Limits) -> Step {
     let mut tokens: Vec<usize> = unread.into_iter().take(limits.max_batch).collect();
     if tokens.iter().all(|&count| count == 0) {
         tokens.fill(1);

@@ -12,7 +12,7 @@ use std::thread;
 use crate::api::{Generate, SamplingParams};
 use crate::replica::{Command, Config};
 use crate::{Result, die};
-use pool::Pool;
+pub use pool::Pool;
 
 pub(crate) fn serve(address: SocketAddr, config: Config, dp: usize, warmup: usize) -> Result<()> {
     let server = listen(address).map_err(|error| format!("cannot listen on {address}: {error}"))?;

@@ -7,13 +7,14 @@ use crate::api::{Generate, Piece};
 use crate::replica::{self, Answer, Command, Config, Job, Message};
 use crate::{Result, chunks, die};
 
-pub(super) struct Pool {
+pub struct Pool {
     /// One lock for all, so that every replica sees a request on the same side of a weight update.
     replicas: Mutex<Vec<Sender<Job>>>,
 }
 
 impl Pool {
-    pub(super) fn start(config: Config, dp: usize) -> Result<Self> {
+    /// With `dp` or `tp` above 1, workers run the current binary, which must then call [`crate::main`].
+    pub fn start(config: Config, dp: usize) -> Result<Self> {
         let replicas = match dp {
             1 => vec![replica::start(config, 0)],
             _ => (0..dp).map(|rank| replica::remote::start(config, rank)).collect::<Result<_>>()?,
@@ -21,7 +22,7 @@ impl Pool {
         Ok(Self { replicas: Mutex::new(replicas) })
     }
 
-    pub(super) fn call(&self, command: &Command) -> Answer {
+    pub fn call(&self, command: &Command) -> Answer {
         self.stream(command, drop)
     }
 

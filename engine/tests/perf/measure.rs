@@ -1,0 +1,64 @@
+//! Timing that bears a busy machine, and the file that hands the figures to ci-run.
+
+use std::hint::black_box;
+use std::path::Path;
+use std::time::Duration;
+
+use serde_json::{Map, Value, json};
+
+/// Of all this process's threads. Unlike the wall clock, it stands still while other programs run.
+fn cpu_time() -> Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is valid for the write.
+    assert_eq!(unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) }, 0);
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+/// The CPU seconds of one call.
+fn timed<T>(calls: usize, mut work: impl FnMut() -> T) -> f64 {
+    let began = cpu_time();
+    (0..calls).for_each(|_| drop(black_box(work())));
+    (cpu_time() - began).as_secs_f64() / calls as f64
+}
+
+/// Keeps this thread, and those it starts from now on, on the processor where the yardstick is timed.
+pub fn pin() {
+    // SAFETY: an all-zero set is empty, and the size given is the set's.
+    unsafe {
+        let mut set = std::mem::zeroed();
+        libc::CPU_SET(libc::sched_getcpu() as usize, &mut set);
+        assert_eq!(libc::sched_setaffinity(0, size_of_val(&set), &set), 0);
+    }
+}
+
+/// The CPU time of one call, in yardsticks: a fixed loop that is timed before and after each round.
+///
+/// CPU time alone grows by half while the core's other hyper-thread is busy. The yardstick's grows with it.
+pub fn cost<T>(rounds: usize, calls: usize, mut work: impl FnMut() -> T) -> f64 {
+    let (mut sums, terms) = ([0f32; 256], [0.5f32; 256]);
+    let mut yardstick = || {
+        timed(512, || {
+            for (sum, term) in black_box(&mut sums).iter_mut().zip(&terms) {
+                *sum += 0.5 * term;
+            }
+        })
+    };
+    let mut before = yardstick();
+    let round = |_| {
+        let (time, after) = (timed(calls, &mut work), yardstick());
+        2.0 * time / (std::mem::replace(&mut before, after) + after)
+    };
+    let mut costs: Vec<f64> = (0..rounds).map(round).collect();
+    *costs.select_nth_unstable_by(rounds / 2, f64::total_cmp).1
+}
+
+/// Takes the cost of each case.
+pub fn report(cases: impl IntoIterator<Item = (String, f64)>) {
+    let metrics = |cost| json!({"cost": {"better": "lower", "unit": "yardsticks", "samples": [cost]}});
+    let cases: Map<String, Value> = cases.into_iter().map(|(case, cost)| (case, metrics(cost))).collect();
+    let text = json!({"version": 1, "cases": cases}).to_string();
+    match std::env::var_os("CI_RUN_ARTIFACTS") {
+        Some(folder) => std::fs::write(Path::new(&folder).join("metrics.json"), text).expect("a writable folder"),
+        None => println!("{text}"),
+    }
+}
