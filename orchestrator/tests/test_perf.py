@@ -29,6 +29,7 @@ def gated(project):
     first = run(project, [10, 10.1, 9.9])
     assert first.faults == ["no-baseline"] and "no baseline" in first.stdout
     assert len({seen["pid"] for seen in project.trace() if seen["id"] == STEP}) == 3
+    assert ", run 3)" in first.stderr
     assert not (project.root / "ci").exists(), "nothing drifts in by itself"
     project.call("perf", "accept", "latest")
     return project

@@ -107,9 +107,13 @@ impl Board {
     }
 
     fn end(&mut self, attempt: &Attempt) -> (String, bool) {
-        let mut outcome = Outcome::from(attempt.ending);
+        let (mut outcome, mut took) = (Outcome::from(attempt.ending), time(attempt.duration_s));
         if let Some(test) = self.tests.get_mut(&attempt.test) {
             outcome = test.shown(attempt.ending);
+            // Or the samples of a benchmark would look like one result, printed many times.
+            if test.last == Some(Ending::Passed) {
+                took += &format!(", run {}", test.starts);
+            }
             let before = test.last.replace(attempt.ending).map(|ending| test.shown(ending));
             if let Some(lane) = self.parts.get_mut(&test.home) {
                 if before.is_none() {
@@ -123,7 +127,7 @@ impl Board {
         }
         let (label, id, why) =
             (label(outcome, self.colour), one_line(&attempt.test), because(attempt.reason.as_deref()));
-        let text = format!("{}/{} {label} {id} ({}){why}", self.ended, self.tests.len(), time(attempt.duration_s));
+        let text = format!("{}/{} {label} {id} ({took}){why}", self.ended, self.tests.len());
         (text, outcome.is_failure())
     }
 
