@@ -13,7 +13,7 @@ fn request(text: Vec<Vec<u8>>, max_new_tokens: usize) {
     pool.call(&Command::Describe).unwrap();
     let command =
         Command::Generate(Generate { text, sampling_params: SamplingParams { max_new_tokens, ..Default::default() } });
-    let cost = cost(11, 1, || {
+    let cost = cost(15, 1, || {
         assert_eq!(pool.call(&command).unwrap()[0]["text"].as_str().map(str::len), Some(max_new_tokens));
     });
     report([(String::new(), cost)]);
@@ -21,10 +21,10 @@ fn request(text: Vec<Vec<u8>>, max_new_tokens: usize) {
 
 #[test]
 fn prefill() {
-    request(vec!["Once".into()], 1);
+    request(vec!["On".into()], 1);
 }
 
 #[test]
 fn decode() {
-    request(vec!["a".into()], 4);
+    request(vec!["a".into()], 2);
 }

@@ -31,18 +31,24 @@ pub fn pin() {
     }
 }
 
-/// The CPU time of one call, in yardsticks: a fixed loop that is timed before and after each round.
+/// The yardstick. It is as large as the model, so that neighbours crowd both out of the caches alike.
+/// A change to it voids every baseline.
+fn product(input: &[f32], matrix: &[f32]) -> Vec<f32> {
+    let mut sums = vec![0.0; matrix.len() / input.len()];
+    for (x, row) in input.iter().zip(matrix.chunks_exact(sums.len())) {
+        for (sum, weight) in sums.iter_mut().zip(row) {
+            *sum += x * weight;
+        }
+    }
+    sums
+}
+
+/// The CPU time of one call, in yardsticks: a fixed product that is timed before and after each round.
 ///
 /// CPU time alone grows by half while the core's other hyper-thread is busy. The yardstick's grows with it.
 pub fn cost<T>(rounds: usize, calls: usize, mut work: impl FnMut() -> T) -> f64 {
-    let (mut sums, terms) = ([0f32; 256], [0.5f32; 256]);
-    let mut yardstick = || {
-        timed(512, || {
-            for (sum, term) in black_box(&mut sums).iter_mut().zip(&terms) {
-                *sum += 0.5 * term;
-            }
-        })
-    };
+    let (input, matrix) = (vec![0.5; 1536], vec![0.25; 1536 * 256]);
+    let yardstick = || timed(1, || product(black_box(&input), black_box(&matrix)));
     let mut before = yardstick();
     let round = |_| {
         let (time, after) = (timed(calls, &mut work), yardstick());
@@ -54,7 +60,7 @@ pub fn cost<T>(rounds: usize, calls: usize, mut work: impl FnMut() -> T) -> f64 
 
 /// Takes the cost of each case.
 pub fn report(cases: impl IntoIterator<Item = (String, f64)>) {
-    let metrics = |cost| json!({"cost": {"better": "lower", "unit": "yardsticks", "samples": [cost]}});
+    let metrics = |cost| json!({"cost": {"better": "lower", "unit": "milli-yardsticks", "samples": [cost * 1e3]}});
     let cases: Map<String, Value> = cases.into_iter().map(|(case, cost)| (case, metrics(cost))).collect();
     let text = json!({"version": 1, "cases": cases}).to_string();
     match std::env::var_os("CI_RUN_ARTIFACTS") {
