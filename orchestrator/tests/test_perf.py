@@ -54,6 +54,14 @@ def test_noise_takes_more_samples_and_a_lost_metric_is_red(gated):
     assert "was not reported" in gated.run(code=1).rows[STEP]["reason"]
 
 
+def test_a_noisy_test_gets_one_warning_for_all_its_metrics(project):
+    project.write("tests/test_a.py", BENCHMARK.replace('"step", values', 'f"step{_}", values'))
+    project.configure(perf={"samples": 2, "max_samples": 2})
+    project.call("perf", "accept", run(project, [10, 11]).folder)
+    noisy = run(project, [25, 4])
+    assert noisy.faults == ["inconclusive"] and "and 8 more of this test" in noisy.stdout
+
+
 def test_a_degraded_run_never_writes_under_a_gpus_name(project):
     project.write("tests/test_a.py", BENCHMARK)
     project.configure(stage={"gpu": "B200"}, perf={"samples": 1})
