@@ -128,7 +128,7 @@ pub fn of_test<'c>(
 
 impl Series {
     /// Repeats within one process understate the noise, so they count once.
-    pub fn as_one_sample(self) -> Self {
+    pub fn into_one_sample(self) -> Self {
         Self { samples: vec![median(&self.samples)], ..self }
     }
 }

@@ -48,7 +48,7 @@ impl Gate<'_> {
         so_far.runs += 1;
         for (case, metrics) in reported {
             for (metric, series) in metrics {
-                let series = if separate { series } else { series.as_one_sample() };
+                let series = if separate { series } else { series.into_one_sample() };
                 let all = so_far.cases.entry(case_name(test, &case)).or_default().entry(metric);
                 all.or_insert(Series { samples: Vec::new(), ..series.clone() }).samples.extend(series.samples);
             }

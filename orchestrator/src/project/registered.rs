@@ -10,13 +10,12 @@ use crate::input::source::none;
 use crate::input::test_db::Lists;
 use crate::runner::script_files;
 
-/// Each file under `root` that `globs` match, by its path there, with its registrations or what is wrong with them.
+/// A file's registrations, or what is wrong with them.
+type Registrations = Result<Vec<Registration>, Vec<Diagnostic>>;
+
+/// Each file under `root` that `globs` match, by its path there.
 /// Messages name files relative to `project_root`.
-pub fn read_registrations(
-    project_root: &Path,
-    root: &Path,
-    globs: &[String],
-) -> Vec<(String, Result<Vec<Registration>, Vec<Diagnostic>>)> {
+pub fn read_registrations(project_root: &Path, root: &Path, globs: &[String]) -> Vec<(String, Registrations)> {
     let read = |path: &String| {
         let file: std::path::PathBuf = root.join(path).components().collect();
         let name = shown(&file, project_root);

@@ -61,7 +61,7 @@ proptest! {
         let turn = turn % named.len().max(1);
         named.rotate_left(turn);
         words.extend(named.iter().map(|(name, value)| format!("{name}={value}")));
-        let text = format!("import x\nregister_{hw}_ci({}{gap})\nclass T: pass\n", words.join(&gap));
+        let text = format!("import x\nregister_{hw}_ci({}{gap})\nclass T: pass\n", words.join(gap));
         let found = read("a.py", &text).unwrap();
         let found = Vec::from_iter(found.into_iter().map(|one| (one.hw, one.context, one.est_time.as_secs(), one.nightly, one.disabled)));
         prop_assert_eq!(found, [(hw, format!("{stage}-test-{runner}"), seconds, nightly, disabled)]);
