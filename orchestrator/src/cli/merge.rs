@@ -12,7 +12,7 @@ use crate::pipeline::format::FILE;
 use crate::plan::format::Plan;
 use crate::project::{Project, read_pipeline, read_plan};
 use crate::report::pipeline::Console;
-use crate::report::{self, gather, github, one_line};
+use crate::report::{self, gather, github, html, one_line};
 use crate::run;
 use crate::verdict::{self, Report, Scope};
 
@@ -42,7 +42,7 @@ pub fn run(args: Args) -> Result<u8> {
     }
     let plan = read_plan(&args.plan)?;
     let (journals, warnings) = gather::find(&args.folders, &args.out)?;
-    let merged = merge(&args, Project::find().ok().as_ref(), &plan, &journals, warnings, &args.out)?;
+    let (merged, _) = merge(&args, Project::find().ok().as_ref(), &plan, &journals, warnings, &args.out)?;
     github::publish(project_for_github().as_ref(), "", &[(&merged, args.out.clone())]);
     if args.json { print_json(&merged) } else { print(&report::summary(&merged, &args.out)) }?;
     Ok(merged.exit_code())
@@ -60,20 +60,21 @@ fn merge(
     journals: &[Journal],
     faults: Vec<Fault>,
     out: &Path,
-) -> Result<Report> {
-    gather::copy_into(out, &verdict::counted(plan, journals))?;
+) -> Result<(Report, html::Stage)> {
+    let counted = verdict::counted(plan, journals);
+    gather::copy_into(out, &counted)?;
     report::write_json(out, "plan.json", plan)?;
     let mut merged = verdict::judge(plan, journals, Scope::Merged);
     if args.store_durations {
         store::durations(&Project::find()?, plan, journals, &merged)?;
     }
     merged.add_faults(faults);
-    report::write(out, &merged)?;
+    let shown = report::write_judged(out, &merged, &html::Sources { plan, journals: &counted })?;
     // A merge needs no project, and may stand in another one.
     project
         .filter(|project| project.stage(Some(&plan.stage)).is_ok())
         .inspect(|project| history::remember(project, &merged));
-    Ok(merged)
+    Ok((merged, shown))
 }
 
 fn merge_pipeline(args: &Args) -> Result<u8> {
@@ -88,6 +89,7 @@ fn merge_pipeline(args: &Args) -> Result<u8> {
     }
     run::folder::create_ignored(&args.out)?;
     let project = Project::find().ok();
+    let mut stages = Vec::new();
     for stage in pipeline.stages.clone() {
         let (plan, out) = (read_plan(&plans.join(&stage).join("plan.json"))?, args.out.join(&stage));
         let mut journals = by_stage.remove(&stage).unwrap_or_default();
@@ -96,11 +98,13 @@ fn merge_pipeline(args: &Args) -> Result<u8> {
         let empty = plan.layout.parts.iter().filter(|part| part.tests.is_empty() && !is_given(&part.name));
         let unrun: Vec<_> = empty.flat_map(|part| read_run(&plans.join(&stage).join(&part.name))).flatten().collect();
         journals.extend(unrun);
-        let merged = merge(args, project.as_ref(), &plan, &journals, Vec::new(), &out)?;
+        let (merged, shown) = merge(args, project.as_ref(), &plan, &journals, Vec::new(), &out)?;
         Console::default().stage_ended(&merged, &out);
         pipeline.take_report(&merged);
+        stages.push(shown.within(&pipeline));
     }
     pipeline.conclude();
+    report::write_pipeline_page(&args.out, &pipeline, &stages)?;
     report::write_json(&args.out, FILE, &pipeline)?;
     github::publish_pipeline(project_for_github().as_ref(), &pipeline, &args.out);
     super::pipeline::show(&pipeline, &args.out, args.json)

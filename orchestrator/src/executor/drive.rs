@@ -16,7 +16,7 @@ use crate::pipeline::jobs::{self, End};
 use crate::pipeline::reuse;
 use crate::project::{Project, git};
 use crate::report::pipeline::Console;
-use crate::report::{self, one_line};
+use crate::report::{self, html, one_line};
 use crate::run::{self, signals};
 use crate::verdict::{Scope, Verdict, judge};
 
@@ -34,12 +34,14 @@ pub struct Driver<'d> {
     most_at_once: usize,
     /// The pipeline has stopped, and the executor has not yet agreed to end its jobs.
     must_cancel: bool,
+    /// For the pipeline's page.
+    concluded: BTreeMap<String, html::Stage>,
 }
 
 impl<'d> Driver<'d> {
     pub fn new(project: &'d Project, folder: &'d Folder, pipeline: &'d mut Pipeline, console: Console) -> Self {
         let executor = executor(&project.config, pipeline);
-        Self { project, folder, pipeline, executor, console, most_at_once: usize::MAX, must_cancel: false }
+        Self { project, folder, pipeline, executor, console, most_at_once: usize::MAX, must_cancel: false, concluded: BTreeMap::new() }
     }
 
     /// Returns once every stage has its report. A new pipeline and a resumed one differ only in what is on disk.
@@ -59,6 +61,8 @@ impl<'d> Driver<'d> {
             return Err(error);
         }
         self.pipeline.conclude();
+        let stages: Vec<_> = self.pipeline.stages.iter().filter_map(|stage| self.concluded.remove(stage)).collect();
+        report::write_pipeline_page(&self.folder.path, self.pipeline, &stages)?;
         self.folder.save(self.pipeline)
     }
 
@@ -243,8 +247,10 @@ impl<'d> Driver<'d> {
             return Ok(());
         }
         let out = self.folder.stage(stage);
-        let report = judge(&self.folder.plan(stage)?, &self.folder.journals(stage, None)?, Scope::Whole);
-        report::write(&out, &report)?;
+        let (plan, journals) = (self.folder.plan(stage)?, self.folder.journals(stage, None)?);
+        let report = judge(&plan, &journals, Scope::Whole);
+        let sources = html::Sources { plan: &plan, journals: &Vec::from_iter(&journals) };
+        self.concluded.insert(stage.to_owned(), report::write_judged(&out, &report, &sources)?.within(self.pipeline));
         self.pipeline.take_report(&report);
         self.console.stage_ended(&report, &out);
         // An edit during the run would put other code under the commit's name.

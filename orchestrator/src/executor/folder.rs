@@ -39,6 +39,7 @@ impl Folder {
                 return Err(error.help("continue it with --resume, or choose another --out").into());
             }
             earlier.stages.iter().for_each(|stage| drop(std::fs::remove_dir_all(folder.stage(stage))));
+            std::fs::remove_file(path.join(report::html::FILE)).ok();
             std::fs::remove_file(path.join(FILE)).or_machine(|| format!("clear {}", path.display()))?;
         }
         Ok(folder)

@@ -5,6 +5,7 @@ mod files;
 pub mod gather;
 pub mod github;
 pub mod history;
+pub mod html;
 mod junit;
 pub mod markdown;
 pub mod overview;
@@ -16,7 +17,7 @@ mod summary;
 mod tests;
 pub mod text;
 
-pub use files::{summary, write, write_json};
+pub use files::{summary, write, write_judged, write_json, write_pipeline_page};
 pub use progress::Progress;
 pub use summary::parts_to_repeat;
 pub use text::{one_line, quoted};

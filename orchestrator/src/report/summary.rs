@@ -139,7 +139,7 @@ impl<'a> Summary<'a> {
 
     fn closing(&mut self, folder: &str) {
         let report = self.report;
-        let folder = one_line(&shlex::try_quote(folder).unwrap_or(folder.into()));
+        let (as_typed, folder) = (folder, shell_word(folder));
         self.gap(true);
         if let Some(why) = &report.degraded_reason {
             self.say(format!("{}: {}", self.paint("degraded", Color::Yellow), one_line(why)));
@@ -156,7 +156,7 @@ impl<'a> Summary<'a> {
             self.say(format!("to profile its server, if it has one: ci-run --failed {folder} --profiler"));
         }
         for part in parts_to_repeat(report) {
-            self.say(format!("to repeat: ci-run repro {folder} --part {}", part.trim_start_matches("part")));
+            self.say(format!("to repeat: {}", repro_line(as_typed, part)));
         }
         let verdict = match (report.verdict, report.stopped) {
             (Verdict::Passed, _) => self.paint("PASSED", Color::Green),
@@ -221,6 +221,14 @@ impl<'a> Summary<'a> {
     fn paint(&self, text: &str, colour: Color) -> String {
         console::style(text).fg(colour).bold().force_styling(self.colour).to_string()
     }
+}
+
+pub(super) fn repro_line(folder: &str, part: &str) -> String {
+    format!("ci-run repro {} --part {}", shell_word(folder), part.trim_start_matches("part"))
+}
+
+fn shell_word(text: &str) -> String {
+    one_line(&shlex::try_quote(text).unwrap_or(text.into()))
 }
 
 /// The parts in which something went wrong, and which left a journal to repeat.
