@@ -214,6 +214,7 @@ def test_the_load_client_stands_alone(project):
     lengths = {len(request["prompt"]) for request in requests}
     assert len(requests) == 8 and requests[0]["model"] == "m"
     assert len(lengths) > 1 and lengths <= set(range(10, 31))
+    assert all(32 <= token < 94 for request in requests for token in request["prompt"])
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         said = project.call("perf", "load", f"http://127.0.0.1:{deaf.getsockname()[1]}", "--prompts", 2, code=1)

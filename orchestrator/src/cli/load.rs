@@ -4,7 +4,7 @@ use clap::value_parser;
 
 use crate::error::{Result, exit};
 use crate::input::config::Time;
-use crate::runner::load::{FIRST_TOKEN, Load};
+use crate::runner::load::{ASCII_TOKENS, FIRST_TOKEN, Load};
 
 /// Each request in flight is a thread.
 const MAX_CONCURRENCY: i64 = 16_384;
@@ -31,7 +31,7 @@ pub struct Args {
     #[arg(long, value_name = "SHARE", default_value_t = 0.0, value_parser = share)]
     range_ratio: f64,
     /// Prompts are random token ids below this
-    #[arg(long, value_name = "N", default_value_t = 256, value_parser = value_parser!(u32).range(i64::from(FIRST_TOKEN) + 1..))]
+    #[arg(long, value_name = "N", default_value_t = ASCII_TOKENS, value_parser = value_parser!(u32).range(i64::from(FIRST_TOKEN) + 1..))]
     vocabulary: u32,
     /// Chooses the prompts' tokens
     #[arg(long, value_name = "N", default_value_t = 0)]

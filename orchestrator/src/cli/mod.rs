@@ -4,12 +4,14 @@ mod args;
 mod bisect;
 mod bot;
 mod check;
+mod completions;
 mod earlier;
 mod history;
 mod init;
 mod list;
 mod load;
 mod machine;
+mod man;
 mod merge;
 mod perf;
 mod pipeline;
@@ -87,6 +89,10 @@ enum Verb {
     Init(init::Args),
     /// Print the JSON Schema of the project file or of test lists, for editors
     Schema(schema::Args),
+    /// Print a script that completes verbs and flags in a shell
+    Completions(completions::Args),
+    /// Print the man page
+    Man(man::Args),
 }
 
 /// Runs the command line of this process and returns its exit code.
@@ -147,6 +153,8 @@ fn dispatch(cli: Cli) -> Result<u8> {
         Verb::Pipeline(args) => pipeline::run(args),
         Verb::Init(args) => init::run(args),
         Verb::Schema(args) => schema::run(args),
+        Verb::Completions(args) => completions::run(args, Cli::command()),
+        Verb::Man(args) => man::run(args, Cli::command()),
     }
 }
 

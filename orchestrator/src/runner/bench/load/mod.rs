@@ -15,6 +15,9 @@ pub use summary::Summary;
 
 /// Tokenizers keep their special tokens at either end of the vocabulary.
 pub const FIRST_TOKEN: u32 = 32;
+/// A byte-level vocabulary starts with ASCII, and goes on from here with bytes that are no text alone. A model answers
+/// those in kind, and a server then holds events back or fails the request.
+pub const ASCII_TOKENS: u32 = 94;
 
 pub struct Load {
     /// Without `/v1/completions`.
