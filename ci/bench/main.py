@@ -13,6 +13,7 @@ from pathlib import Path
 
 import burst
 import overhead
+import page
 import pipelines
 import plans
 import sleeping
@@ -28,6 +29,7 @@ BENCHMARKS = {
     "scale": plans.scale,
     "pipeline": pipelines.pipeline,
     "burst": burst.burst,
+    "page": page.page,
     "footprint": overhead.footprint,
 }
 

@@ -3,11 +3,13 @@
 #[cfg(not(target_os = "linux"))]
 compile_error!("ci-run needs Linux: it ends process trees through subreapers and /proc");
 
+mod bench;
 mod bot;
 mod check;
 mod cli;
 mod error;
 mod executor;
+mod files;
 mod github;
 mod history;
 mod http;

@@ -37,7 +37,7 @@ def cluster():
         try:
             made.up()
         except AssertionError as error:
-            if os.environ.get("CI_RUN_REQUIRE_SLURM") == "1":
+            if os.environ.get("CI_RUN_REQUIRE_ALL") == "1":
                 raise
             pytest.skip(f"Slurm cannot start here: {error}")
         yield made

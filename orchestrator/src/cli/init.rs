@@ -1,9 +1,10 @@
 //! `ci-run init`
 
 use crate::error::{Diagnostic, OrMachine, Result, exit};
+use crate::files::{create_file, shown};
 use crate::init::{Draft, draft};
 use crate::input::config::Config;
-use crate::project::{create_file, layout, nearest_project_file, shown};
+use crate::project::{layout, nearest_project_file};
 use crate::report::text::counted;
 
 #[derive(clap::Args)]

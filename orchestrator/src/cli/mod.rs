@@ -97,7 +97,7 @@ enum Verb {
 
 /// Runs the command line of this process and returns its exit code.
 pub fn main() -> ExitCode {
-    if let Some(code) = crate::machine::internal_main().or_else(crate::runner::internal_main) {
+    if let Some(code) = crate::machine::internal_main().or_else(|| crate::runner::internal_main(crate::bench::serve)) {
         return code;
     }
     let ended = dispatch(parse());

@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 
 use super::{print, print_json, say, upload};
 use crate::error::{Diagnostic, Error, Result, exit};
+use crate::files::shown;
 use crate::input::pattern::Pattern;
 use crate::input::values::Tolerance;
 use crate::perf::compare;
 use crate::perf::metrics::Cases;
 use crate::perf::sampling::Benchmark;
-use crate::project::{Project, read_metrics, read_reports, shown};
+use crate::project::{Project, read_metrics, read_reports};
 use crate::report::perf::table;
 use crate::report::text::counted;
 use crate::run::folder;

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::args::{PartChoice, PartCount};
 use super::{print, print_json};
 use crate::error::{Diagnostic, Error, Result, exit};
+use crate::files::read_text;
 use crate::input::durations::Durations;
 use crate::input::groups;
 use crate::input::ids;
@@ -14,7 +15,6 @@ use crate::plan::balance::{Item, MAX_PARTS, Unreachable, balance, fewest_parts};
 use crate::plan::estimate::{Estimate, estimate};
 use crate::plan::format::{Layout, Part};
 use crate::plan::stage::Parts;
-use crate::project::read_text;
 use crate::report::overview;
 use crate::report::text::time;
 

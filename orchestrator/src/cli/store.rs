@@ -2,9 +2,10 @@
 
 use super::say;
 use crate::error::Result;
+use crate::files::shown;
 use crate::journal::Journal;
 use crate::plan::format::Plan;
-use crate::project::{Project, shown};
+use crate::project::Project;
 use crate::report::text::counted;
 use crate::verdict::{self, Report};
 

@@ -41,7 +41,16 @@ pub struct Driver<'d> {
 impl<'d> Driver<'d> {
     pub fn new(project: &'d Project, folder: &'d Folder, pipeline: &'d mut Pipeline, console: Console) -> Self {
         let executor = executor(&project.config, pipeline);
-        Self { project, folder, pipeline, executor, console, most_at_once: usize::MAX, must_cancel: false, concluded: BTreeMap::new() }
+        Self {
+            project,
+            folder,
+            pipeline,
+            executor,
+            console,
+            most_at_once: usize::MAX,
+            must_cancel: false,
+            concluded: BTreeMap::new(),
+        }
     }
 
     /// Returns once every stage has its report. A new pipeline and a resumed one differ only in what is on disk.

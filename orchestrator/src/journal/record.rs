@@ -5,9 +5,8 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use crate::perf::sampling::Benchmark;
-
 use crate::input::config::profiler::ProfilerFlag;
+use crate::perf::sampling::Benchmark;
 
 pub const VERSION: u32 = 1;
 

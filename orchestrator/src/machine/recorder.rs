@@ -4,11 +4,10 @@ use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-
 use super::endpoint::{Answer, Endpoint};
 use super::tree::Spec;
 use crate::input::config::profiler::Profiler;
+use crate::profile::Recording;
 use crate::profile::{request, traces};
 
 #[derive(Clone)]
@@ -18,13 +17,6 @@ pub struct Recorder {
     pub endpoint: Endpoint,
     /// The part's, and absolute.
     pub artifacts: PathBuf,
-}
-
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Recording {
-    pub files: Vec<PathBuf>,
-    /// Why it is not what was asked for.
-    pub trouble: Option<String>,
 }
 
 impl Recorder {

@@ -4,3 +4,14 @@ pub mod request;
 #[cfg(test)]
 mod tests;
 pub mod traces;
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Recording {
+    pub files: Vec<PathBuf>,
+    /// Why it is not what was asked for.
+    pub trouble: Option<String>,
+}

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Project, read_pipeline, read_report, read_text, replace_file, shown};
+use super::{Project, read_pipeline, read_report};
 use crate::error::{OrMachine, Result};
+use crate::files::{read_text, replace_file, shown};
 use crate::input::template::{Placeholder, expand};
 use crate::perf::metrics::{Cases, Metrics};
 use crate::pipeline::format::FILE;

@@ -5,8 +5,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::Project;
 use super::sources::{mentions, text_of};
-use super::{Project, shown};
+use crate::files::shown;
 use crate::input::config::Runner;
 use crate::runner::script_files;
 

@@ -5,8 +5,9 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{Project, read_text, shown};
+use super::Project;
 use crate::error::{OrMachine, Result};
+use crate::files::{read_text, replace_file, shown};
 use crate::input::durations::Durations;
 use crate::input::stage::Stage;
 use crate::input::template::{Placeholder, expand};
@@ -47,7 +48,7 @@ impl Project {
         let mut durations = self.read_durations(stage)?;
         let (measured, gone) = (measure(&durations), gone.iter().map(String::as_str).collect::<HashSet<_>>());
         durations.learn(&measured, |id| gone.contains(id));
-        super::replace_file(&file, |text| text.write_all(durations.to_text().as_bytes()))?;
+        replace_file(&file, |text| text.write_all(durations.to_text().as_bytes()))?;
         Ok(measured.tests.len())
     }
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::discovery::PYTEST_FILES;
-use super::read_text;
+use crate::files::read_text;
 use crate::input::config::{Config, Runner, Suite};
 
 const PYTHON_FILES: [&str; 4] = ["pyproject.toml", "setup.py", "conftest.py", "tests/conftest.py"];

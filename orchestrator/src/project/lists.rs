@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::files::{read_text, shown, unreadable};
 use crate::error::{Error, Result};
+use crate::files::{read_text, shown, unreadable};
 use crate::input::source::none;
 use crate::input::test_db::Lists;
 

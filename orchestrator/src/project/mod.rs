@@ -4,7 +4,6 @@ mod baselines;
 mod discovery;
 mod durations_file;
 mod env;
-mod files;
 pub mod git;
 mod implied;
 pub mod layout;
@@ -20,10 +19,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 pub use baselines::{read_metrics, read_reports};
+pub use lists::read_lists;
 pub use pipeline_files::{read_pipeline, write_journal};
 pub use plan_file::read_plan;
+pub use report_file::read_report;
 
 use crate::error::{Diagnostic, Error, OrMachine, Result};
+use crate::files::{read_text, shown};
 use crate::input::condition::Absent;
 use crate::input::config::Config;
 use crate::input::durations::Durations;
@@ -31,9 +33,6 @@ use crate::input::entry::Entry;
 use crate::input::stage::Stage;
 use crate::input::test_db::{self, Lists};
 use crate::input::waivers::Waivers;
-pub use files::{create_file, read_text, replace_file, shown};
-pub use lists::read_lists;
-pub use report_file::read_report;
 
 pub const FILES: [&str; 2] = ["ci-run.yml", "ci/ci-run.yml"];
 

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Project, read_text, replace_file};
+use super::Project;
 use crate::error::{Diagnostic, OrMachine, Result};
+use crate::files::{read_text, replace_file};
 use crate::journal::Journal;
 use crate::journal::file::FILE_NAME;
 use crate::journal::record::{Line, Record};

@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
+use super::Project;
 use super::sources::{on_all_cores, text_of};
-use super::{Project, shown};
 use crate::error::{Diagnostic, Location, Result};
+use crate::files::shown;
 use crate::input::python::registration::{self, Registration};
 use crate::input::source::none;
 use crate::input::test_db::Lists;

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use super::read_text;
 use crate::error::{Diagnostic, Result};
+use crate::files::read_text;
 use crate::verdict::{Report, VERSION};
 
 pub fn read_report(folder: &Path) -> Result<Report> {

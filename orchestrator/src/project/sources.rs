@@ -3,8 +3,9 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
-use super::{Project, shown};
+use super::Project;
 use crate::error::Location;
+use crate::files::shown;
 use crate::input::config::Runner;
 use crate::input::nearest;
 use crate::input::python::Module;

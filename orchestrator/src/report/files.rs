@@ -9,10 +9,11 @@ use walkdir::WalkDir;
 use super::html::{self, Page, Sources};
 use super::junit;
 use crate::error::{OrMachine, Result};
+use crate::files::replace_file;
 use crate::journal::file::{excerpt, read_run};
 use crate::journal::record::Span;
 use crate::pipeline::format::Pipeline;
-use crate::project::{read_plan, replace_file};
+use crate::project::read_plan;
 use crate::verdict::{PartRow, Report};
 
 /// The page links to so many files of a stage.

@@ -17,7 +17,7 @@ mod summary;
 mod tests;
 pub mod text;
 
-pub use files::{summary, write, write_judged, write_json, write_pipeline_page};
+pub use files::{summary, write, write_json, write_judged, write_pipeline_page};
 pub use progress::Progress;
 pub use summary::parts_to_repeat;
 pub use text::{one_line, quoted};

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::error::{Diagnostic, Error, OrMachine, Result};
+use crate::files::shown;
 use crate::journal::file::part_number;
-use crate::project::{Project, shown};
+use crate::project::Project;
 
 /// A link in the state folder to the folder of the last run.
 const LATEST: &str = "latest";

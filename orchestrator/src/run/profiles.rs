@@ -5,14 +5,15 @@ use std::collections::BTreeSet;
 use super::conductor::Message;
 use super::part::Part;
 use super::session::Session;
+use crate::bench;
 use crate::error::{Diagnostic, Result};
 use crate::input::config::profiler::Profiler;
 use crate::journal::record::{Attempt, Ending, Fault, Profile, Record, Severity};
-use crate::machine::recorder::{Recorder, Recording};
+use crate::machine::recorder::Recorder;
 use crate::plan::format::Plan;
 use crate::plan::needs::servers_of;
+use crate::profile::Recording;
 use crate::profile::request;
-use crate::runner::BENCH_SERVER;
 use crate::schedule::events::ProfileStep;
 use crate::schedule::work::{ServerIx, TestIx, Work};
 
@@ -131,7 +132,7 @@ impl Part<'_> {
 
     pub fn hear_bench_profile(&self, recording: Recording) -> Vec<Record> {
         let Some(test) = self.worker.as_ref().and_then(|worker| worker.running) else { return Vec::new() };
-        self.records_of(&self.shared.work.tests[test].id, BENCH_SERVER, recording)
+        self.records_of(&self.shared.work.tests[test].id, bench::SERVER, recording)
     }
 
     fn records_of(&self, test: &str, server: &str, recording: Recording) -> Vec<Record> {

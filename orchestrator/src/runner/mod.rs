@@ -1,7 +1,6 @@
 //! The adapters that make each kind of suite speak one protocol. Starting, timing and ending workers is the caller's.
 
-mod bench;
-mod native;
+pub mod native;
 mod nextest;
 pub mod protocol;
 mod pytest;
@@ -11,13 +10,13 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::process::ExitCode;
 
-pub use bench::{SERVER as BENCH_SERVER, load};
 pub use script::script_files;
 
 use crate::error::{OrMachine, Result};
 
 /// A Python worker that gets this real-time signal prints the stacks of all its threads.
 pub const STACK_SIGNAL: i32 = 44;
+const BENCH_WORKER: &str = "__bench";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -63,7 +62,7 @@ pub fn launch(kind: Kind, launch: &Launch) -> Result<Command> {
             Ok(Command { argv, env: Vec::new() })
         }
         Kind::Nextest | Kind::Bench => {
-            let worker = if kind == Kind::Bench { bench::WORKER } else { nextest::WORKER };
+            let worker = if kind == Kind::Bench { BENCH_WORKER } else { nextest::WORKER };
             let binary = std::env::current_exe().or_machine(|| "find the ci-run binary")?;
             Ok(Command { argv: vec![binary.into(), worker.into()], env: Vec::new() })
         }
@@ -79,12 +78,12 @@ pub fn finish_suite(kind: Kind, launch: &Launch) -> Option<Command> {
     }
 }
 
-/// Serves as a worker if this process was started as one.
-pub fn internal_main() -> Option<ExitCode> {
+/// Serves as a worker if this process was started as one. The one for benchmarks owns servers, so it lives elsewhere.
+pub fn internal_main(serve_bench: fn() -> std::io::Result<()>) -> Option<ExitCode> {
     let served = match std::env::args_os().nth(1)?.to_str()? {
         nextest::WORKER => nextest::serve(),
         script::WORKER => script::serve(),
-        bench::WORKER => bench::serve(),
+        BENCH_WORKER => serve_bench(),
         nextest::RECORDER => nextest::record(),
         _ => return None,
     };

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::input::config::Bench;
 use crate::journal::record::Ending;
-use crate::machine::recorder::Recording;
+use crate::profile::Recording;
 
 /// The worker's end of the socket.
 pub const CONTROL_FD: i32 = 3;

@@ -26,14 +26,20 @@ fn advice((stage, kind, what): Item, Cost { seconds, times }: Cost) -> Option<Ad
     // What a stage needs, it needs once.
     let repeats = seconds * times.saturating_sub(1) as f64 / times.max(1) as f64;
     let (saves_s, change) = match kind {
-        Kind::Server => (repeats, format!("Start server {what} once, not {times} times: use fewer parts, or fewer restarts.")),
+        Kind::Server => {
+            (repeats, format!("Start server {what} once, not {times} times: use fewer parts, or fewer restarts."))
+        }
         Kind::Setup => (repeats, format!("Set up {what} once, not {times} times: use fewer parts, or less isolation.")),
         Kind::Retry => (seconds, format!("Fix or waive {what}, so that it needs no retries.")),
         Kind::TimedOut => (seconds, format!("Fix or waive {what}, or shorten the timeout that it ran into.")),
-        Kind::Idle if what == UNHELD => {
-            (seconds, "Even out the parts, so that no GPU ends early: run with --store-durations, or split the longest test.".into())
+        Kind::Idle if what == UNHELD => (
+            seconds,
+            "Even out the parts, so that no GPU ends early: run with --store-durations, or split the longest test."
+                .into(),
+        ),
+        Kind::Idle => {
+            (seconds, "Make servers and workers stop sooner: parts wait for them between tests and at the end.".into())
         }
-        Kind::Idle => (seconds, "Make servers and workers stop sooner: parts wait for them between tests and at the end.".into()),
         Kind::Test | Kind::Failed | Kind::Waiting => return None,
     };
     Some(Advice { stage, change, saves_s })

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, HashMap};
 use serde::Serialize;
 
 use super::QUOTED_BYTES;
-use crate::pipeline::format::Pipeline;
 use super::timeline::{self, Lane};
 use crate::journal::Journal;
 use crate::journal::record::{Ending, Severity, Span};
 use crate::perf::sampling::Benchmark;
+use crate::pipeline::format::Pipeline;
 use crate::plan::format::{Leniency, Plan, rounded};
 use crate::report::Logs;
 use crate::report::summary::repro_line;
@@ -54,7 +54,7 @@ pub struct Stage {
 
 /// Id, outcome, part, seconds, attempts and reason: a list, since names would double a large page.
 #[derive(Serialize)]
-pub(super) struct Test(pub String, pub Outcome, Option<String>, f64, u32, pub Option<String>);
+pub(super) struct Test(pub String, pub Outcome, pub Option<String>, pub f64, pub u32, pub Option<String>);
 
 #[derive(Serialize)]
 struct Attempt {

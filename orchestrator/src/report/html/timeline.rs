@@ -128,7 +128,7 @@ impl<'a> Tracer<'a> {
             Record::Waiting { reason } => self.waiting = Some(reason),
             Record::Gpus { devices } => {
                 self.release(at);
-                (self.held, self.waiting) = ((at, devices), None);
+                (self.held, self.waiting) = ((at, devices.as_slice()), None);
             }
             Record::ServerStarting { server, .. } => {
                 self.servers.push(server);
@@ -137,9 +137,9 @@ impl<'a> Tracer<'a> {
             Record::ServerReady { server, .. } | Record::ServerGone { server } => {
                 self.servers.retain(|starting| starting != server)
             }
-            Record::WorkerStarting { suite } => (self.worker, self.waiting) = (Some(suite), None),
+            Record::WorkerStarting { suite } => (self.worker, self.waiting) = (Some(suite.as_str()), None),
             Record::WorkerGone => self.worker = None,
-            Record::Start { test } => (self.test, self.worker, self.waiting) = (Some(test), None, None),
+            Record::Start { test } => (self.test, self.worker, self.waiting) = (Some(test.as_str()), None, None),
             Record::Finish { .. } => self.release(at),
             _ => {}
         }
@@ -166,7 +166,8 @@ impl<'a> Tracer<'a> {
         if kind != Kind::Test {
             self.failed.insert(&attempt.test);
         }
-        for (group, seconds) in attempt.setup.iter().filter(|&(_, &seconds)| kind != Kind::Retry && seconds >= BRIEF_S) {
+        for (group, seconds) in attempt.setup.iter().filter(|&(_, &seconds)| kind != Kind::Retry && seconds >= BRIEF_S)
+        {
             let what = format!("the fixtures of {}", if group.is_empty() { "the session" } else { group });
             self.extend((self.now() + seconds).min(at), Kind::Setup, &what);
         }

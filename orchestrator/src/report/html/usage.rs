@@ -42,7 +42,8 @@ type Claim<'a> = (f64, f64, Item<'a>);
 pub fn measure<'a>(stages: &[&'a [Lane]]) -> (Usage, Costs<'a>) {
     let mut devices: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (stage, lanes) in stages.iter().enumerate() {
-        for (place, hold) in lanes.iter().enumerate().flat_map(|(at, lane)| lane.holds.iter().map(move |one| (at, one))) {
+        for (place, hold) in lanes.iter().enumerate().flat_map(|(at, lane)| lane.holds.iter().map(move |one| (at, one)))
+        {
             // By length first, so that GPU 10 follows GPU 9.
             let key = (&hold.host, hold.device.len(), &hold.device);
             devices.entry(key).or_default().push((stage, place, hold.from, hold.to));
@@ -67,11 +68,16 @@ pub fn measure<'a>(stages: &[&'a [Lane]]) -> (Usage, Costs<'a>) {
             costs.entry((stage, piece.kind, &piece.what)).and_modify(|cost| cost.times += 1);
         }
     }
-    let gpu = |((host, _, device), holds): ((&String, _, &String), _)| Gpu { host: host.clone(), device: device.clone(), holds };
+    let gpu = |((host, _, device), holds): ((&String, _, &String), _)| Gpu {
+        host: host.clone(),
+        device: device.clone(),
+        holds,
+    };
     let mut usage = Usage { gpus: devices.into_iter().map(gpu).collect(), ..Usage::default() };
     for (&(_, kind, _), cost) in &costs {
         *usage.seconds.entry(kind).or_default() += cost.seconds;
-        *if matches!(kind, Kind::Test | Kind::Failed) { &mut usage.used_s } else { &mut usage.wasted_s } += cost.seconds;
+        *if matches!(kind, Kind::Test | Kind::Failed) { &mut usage.used_s } else { &mut usage.wasted_s } +=
+            cost.seconds;
     }
     (usage, costs)
 }

@@ -44,7 +44,7 @@ function link(stage, file, text = file) {
 
 // The body is built when it is first opened.
 function fold(summary, body, open = false) {
-  const node = el("details", {}, el("summary", {}, summary));
+  const node = el("details", {}, el("summary", {}, [summary].flat().map((child) => [child, " "])));
   const build = () => node.children.length === 1 && node.append(el("div", {}, body()));
   node.addEventListener("toggle", build);
   node.open = open;

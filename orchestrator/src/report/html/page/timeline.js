@@ -89,7 +89,7 @@ function timeline() {
   const gpu = ({ host, device, holds }) => {
     const held = ([stage, lane, from, to]) => placed(page.stages[stage], page.stages[stage].lanes[lane], origin, from, to);
     const pieces = holds.flatMap(held).sort((a, b) => a.from - b.from);
-    return bar(dotted(hasHosts && host, `GPU ${device}`.replace("GPU GPU-", "GPU ")), pieces, length, readout);
+    return bar(dotted(hasHosts && host, device), pieces, length, readout);
   };
   const devices = gpus.length > 0 && [el("h3", {}, "GPUs"), list(gpus, 32, gpu)];
   return card(spending(), el("h3", {}, "Parts"), list(lanes, 32, part), devices, axis(length), readout);

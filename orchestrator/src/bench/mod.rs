@@ -10,17 +10,14 @@ use std::io;
 use std::path::Path;
 use std::time::Instant;
 
-use super::native::Control;
-use super::native::walk::walk;
-use super::protocol::{Collected, Done, Order, Reply, Start};
 use crate::error::{Error, Result};
+use crate::files::read_text;
 use crate::input::serving::{self, Benchmark};
 use crate::input::source::Source;
 use crate::journal::record::Ending;
-use crate::project::read_text;
-
-/// The first argument that makes this binary such a worker.
-pub const WORKER: &str = "__bench";
+use crate::runner::native::Control;
+use crate::runner::native::walk::walk;
+use crate::runner::protocol::{Collected, Done, Order, Reply, Start};
 
 /// What a profile calls the server of a benchmark.
 pub const SERVER: &str = "bench";

@@ -8,13 +8,14 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use super::commands::Commands;
 use super::labels::{Samples, check_requests};
 use crate::error::{Error, OrMachine, Result};
+use crate::files::{read_text, replace_file};
 use crate::input::serving::{Benchmark, Side};
 use crate::input::source::Source;
 use crate::machine::endpoint::Endpoint;
-use crate::machine::recorder::{Recorder, Recording};
+use crate::machine::recorder::Recorder;
 use crate::machine::server::{Ready, Server, ServerEvent};
 use crate::machine::tree::{Exit, Spec, Tree};
-use crate::project::{read_text, replace_file};
+use crate::profile::Recording;
 use crate::runner::protocol::{BenchSettings, Start};
 
 /// Servers take turns on the part's first ports, since one that was just in use may refuse to be bound.

@@ -52,7 +52,7 @@ pub fn shown(path: &Path, root: &Path) -> String {
     path.strip_prefix(root).unwrap_or(path).display().to_string()
 }
 
-pub(super) fn unreadable(path: &Path, cause: &std::io::Error) -> Error {
+pub fn unreadable(path: &Path, cause: &std::io::Error) -> Error {
     about(path, format!("cannot be read: {cause}")).into()
 }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::request::Answer;
-use crate::runner::bench::labels::{FAILED, LATENCIES, STATISTICS, SUCCEEDED, THROUGHPUTS};
+use crate::bench::labels::{FAILED, LATENCIES, STATISTICS, SUCCEEDED, THROUGHPUTS};
 
 pub struct Summary {
     answers: Vec<Answer>,
@@ -87,7 +87,7 @@ fn statistics(mut values: Vec<f64>) -> [f64; 3] {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::runner::bench::labels::Samples;
+    use crate::bench::labels::Samples;
 
     #[test]
     fn known_arrivals_give_figures_that_the_parser_reads_back() {

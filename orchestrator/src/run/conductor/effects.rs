@@ -1,0 +1,87 @@
+//! Does what the scheduler asks.
+
+use super::{Conductor, Message};
+use crate::error::Error;
+use crate::journal::record::{Ending, Record};
+use crate::machine::gpu::{Cancel, Request};
+use crate::schedule::events::{Departure, Effect, PartEvent};
+use crate::schedule::work::{NeedIx, PartIx};
+
+impl Conductor<'_, '_> {
+    pub(super) fn perform(&mut self, index: PartIx, effect: Effect) {
+        let part = &mut self.parts[index];
+        match effect {
+            Effect::Acquire(need) => self.request_lease(index, need),
+            Effect::Release => {
+                part.release();
+                self.name_bad_devices(index);
+                self.requests[index].take().iter().for_each(|(.., cancel)| cancel.cancel());
+                self.record(index, Record::Gpus { devices: Vec::new() });
+            }
+            Effect::StartServer(server) => {
+                let (name, log) = (self.shared.work.servers[server].name.clone(), part.log_name(server));
+                let started = part.start_server(server);
+                self.record(index, Record::ServerStarting { server: name, log });
+                if let Err(error) = started {
+                    self.machine_fault(index, error.message());
+                    self.tell(index, PartEvent::ServerGone { server, log: None });
+                }
+            }
+            Effect::StopServer(server) => part.stop_server(server, self.longest_grace),
+            Effect::StartWorker { suite, files } => {
+                let filters = self.strays.as_ref().map(|strays| strays.filters(&self.shared.work.suites[suite].name));
+                if let Err(error) = part.start_worker(suite, files, filters.unwrap_or_default()) {
+                    let how = format!("could not be started: {}", error.message());
+                    if let Error::Machine(message) = error {
+                        self.machine_fault(index, message);
+                    }
+                    self.tell(
+                        index,
+                        PartEvent::WorkerGone(Departure { clean: false, how, output: None, retryable: false }),
+                    );
+                }
+            }
+            Effect::Load(files) => part.load(files),
+            Effect::Run { test, next } => {
+                // The journal must know of a test before it can do anything, such as take the machine down.
+                self.flush();
+                if self.shared.options.terminal.is_some() {
+                    self.journals.progress.flush();
+                }
+                self.parts[index].run(test, next);
+            }
+            Effect::Profile(step) => part.profile(step),
+            Effect::FinishWorker => part.finish_worker(),
+            Effect::KillWorker { hung } => part.kill_worker(hung),
+            Effect::Record(mut record) => {
+                if let Record::End(attempt) = &record {
+                    part.note_for_profile(attempt);
+                }
+                match &mut record {
+                    Record::End(attempt) if attempt.ending.is_red() && attempt.ending != Ending::NotRun => {
+                        attempt.server_logs = part.recent_server_logs();
+                    }
+                    Record::Finish { .. } => part.finish(),
+                    _ => {}
+                }
+                self.record(index, record);
+            }
+            Effect::Notice(text) => self.journals.notice(index, &text),
+        }
+    }
+
+    fn request_lease(&mut self, part: PartIx, need: NeedIx) {
+        self.requests_made += 1;
+        let (number, cancel, pool, outbox) =
+            (self.requests_made, Cancel::default(), self.shared.pool, self.outbox.clone());
+        let wanted = &self.shared.work.needs[need];
+        // Only `missing_gpus: run` lets a run get this far with too few.
+        let gpus = wanted.gpus.min(self.shared.work.policy.gpus);
+        let request = Request { gpus, memory: wanted.memory, exclusive: wanted.exclusive, locks: wanted.locks.clone() };
+        self.requests[part] = Some((number, need, cancel.clone()));
+        self.threads.spawn(move || {
+            let lease = pool.acquire(&request, &cancel, |reason| drop(outbox.send(Message::Waiting(part, reason))));
+            outbox.send(Message::Leased(part, number, lease)).ok();
+        });
+    }
+}

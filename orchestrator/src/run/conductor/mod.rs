@@ -1,0 +1,174 @@
+//! The one loop that orders all events of a run: it feeds the scheduler, does what that asks, and keeps the journals.
+
+mod effects;
+mod messages;
+
+use std::collections::{HashSet, VecDeque};
+use std::path::PathBuf;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread::Scope;
+use std::time::Duration;
+
+use super::execute::Options;
+use super::journals::Journals;
+use super::link::Heard;
+use super::part::Part;
+use super::profiles::Answer;
+use super::session::Session;
+use super::signals;
+use super::strays::Strays;
+use crate::error::Result;
+use crate::journal::record::{Fault, Record, Severity, Stop};
+use crate::machine::gpu::{Cancel, Lease, Pool};
+use crate::machine::server::ServerEvent;
+use crate::perf::sampling::Gate;
+use crate::plan::format::{Plan, rounded};
+use crate::schedule::Scheduler;
+use crate::schedule::events::{Event, PartEvent};
+use crate::schedule::work::{NeedIx, PartIx, ServerIx, TestIx, Work};
+
+/// What does not change during a run.
+pub struct Shared<'r> {
+    pub session: &'r Session<'r>,
+    pub plan: &'r Plan,
+    pub work: &'r Work,
+    pub options: &'r Options,
+    pub pool: &'r Pool,
+    pub gate: Option<&'r Gate<'r>>,
+    pub tests_by_file: Vec<Vec<TestIx>>,
+}
+
+impl<'r> Shared<'r> {
+    /// The test's id without its suite's prefix.
+    pub fn native_id(&self, test: TestIx) -> &'r str {
+        let (id, suite) = (&self.work.tests[test].id, self.work.suite_of(test));
+        id.strip_prefix(&self.session.project.config.suites[suite].prefix).unwrap_or(id)
+    }
+}
+
+pub enum Message {
+    Signal(i32),
+    Waiting(PartIx, String),
+    /// The answer to the part's request of that number.
+    Leased(PartIx, usize, Result<Option<Lease>>),
+    Server(PartIx, ServerIx, ServerEvent),
+    Worker(PartIx, Box<Heard>),
+    WorkerDied(PartIx),
+    Profilers(PartIx, Answer),
+}
+
+struct Conductor<'c, 'r> {
+    shared: &'r Shared<'r>,
+    threads: &'c Scope<'c, 'r>,
+    scheduler: Scheduler<'r>,
+    parts: Vec<Part<'r>>,
+    /// Each part's open request for a lease.
+    requests: Vec<Option<(usize, NeedIx, Cancel)>>,
+    requests_made: usize,
+    journals: &'c mut Journals,
+    strays: Option<Strays<'r>>,
+    outbox: Sender<Message>,
+    /// Events that carrying out an effect gave rise to.
+    backlog: VecDeque<Event>,
+    longest_grace: Duration,
+    /// The bad devices that have been reported.
+    left_out: HashSet<String>,
+}
+
+/// Returns when every part has finished and all its processes are gone.
+pub fn conduct<'r>(
+    shared: &'r Shared<'r>,
+    folders: Vec<PathBuf>,
+    journals: &mut Journals,
+    strays: Option<Strays<'r>>,
+) -> Result<()> {
+    let (outbox, inbox) = mpsc::channel();
+    let on_signal = outbox.clone();
+    signals::listen(move |number| on_signal.send(Message::Signal(number)).is_ok())?;
+    let parts = folders.into_iter().enumerate().map(|(index, folder)| Part::new(shared, index, folder, outbox.clone()));
+    let parts: Vec<_> = parts.collect();
+    std::thread::scope(|threads| {
+        let conductor = Conductor {
+            shared,
+            threads,
+            scheduler: Scheduler::new(shared.work),
+            requests: vec![None; parts.len()],
+            requests_made: 0,
+            parts,
+            journals,
+            strays,
+            outbox,
+            backlog: VecDeque::from([Event::Tick]),
+            longest_grace: Duration::MAX,
+            left_out: HashSet::new(),
+        };
+        conductor.run(&inbox);
+    });
+    Ok(())
+}
+
+impl Conductor<'_, '_> {
+    fn run(mut self, inbox: &Receiver<Message>) {
+        loop {
+            while let Some(event) = self.backlog.pop_front() {
+                for (part, effect) in self.scheduler.step(self.now(), event) {
+                    self.perform(part, effect);
+                }
+            }
+            self.flush();
+            if self.scheduler.is_done() {
+                return;
+            }
+            let wait = self.scheduler.wake_at().map_or(Duration::MAX, |moment| moment.saturating_sub(self.now()));
+            if wait.is_zero() {
+                self.backlog.push_back(Event::Tick);
+            } else if self.backlog.is_empty()
+                && let Some(message) = self.journals.while_idle(inbox, wait)
+            {
+                self.receive(message);
+            }
+        }
+    }
+
+    fn now(&self) -> Duration {
+        self.shared.session.began.elapsed()
+    }
+
+    fn record(&mut self, part: PartIx, record: Record) {
+        self.journals.record(part, rounded(self.now().as_secs_f64()), record);
+    }
+
+    fn tell(&mut self, part: PartIx, event: PartEvent) {
+        self.backlog.push_back(Event::Part(part, event));
+    }
+
+    fn flush(&mut self) {
+        if let Some((part, cause)) = self.journals.flush() {
+            self.cannot_write(part, &cause.to_string());
+        }
+    }
+
+    fn cannot_write(&mut self, part: PartIx, cause: &str) {
+        self.machine_fault(part, format!("cannot write in {}: {cause}", self.parts[part].folder.display()));
+    }
+
+    /// Stops the run. Only the first such fault is kept, since it tends to come again and again.
+    fn machine_fault(&mut self, part: PartIx, message: String) {
+        let fault = Fault::new("machine", Severity::Machine, message);
+        if self.journals.machine_fault.is_none() {
+            self.journals.machine_fault = Some(fault.clone());
+            self.record(part, Record::Fault(fault));
+            self.backlog.push_front(Event::Stop(Stop::MachineFault));
+        }
+    }
+
+    /// The run goes on without them while enough others remain, but someone has to mend the machine.
+    fn name_bad_devices(&mut self, part: PartIx) {
+        let uses_gpus = self.shared.work.needs.iter().any(|need| need.gpus > 0);
+        for device in self.shared.pool.left_out() {
+            if uses_gpus && self.left_out.insert(device.clone()) {
+                self.record(part, Record::Fault(Fault::new("gpu-left-out", Severity::Warning, device)));
+            }
+        }
+    }
+}
