@@ -120,6 +120,13 @@ impl Diagnostic {
     }
 }
 
+/// What a later release wrote must not be misread.
+pub fn refuse_newer(what: impl fmt::Display, found: Option<u64>, known: u32) -> Result<(), Diagnostic> {
+    let Some(found) = found.filter(|&found| found > known.into()) else { return Ok(()) };
+    let message = format!("{what} has version {found}, and this ci-run reads up to {known}");
+    Err(Diagnostic::new(message).help("use a newer ci-run"))
+}
+
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match &self.location {

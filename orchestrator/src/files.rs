@@ -3,9 +3,12 @@
 use std::fs::{File, Permissions};
 use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use crate::error::{Diagnostic, Error, Location, OrMachine, Result};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use crate::error::{Diagnostic, Error, Location, OrMachine, Result, refuse_newer};
 
 const MAX_MIB: u64 = 64;
 
@@ -26,6 +29,28 @@ pub fn read_text(path: &Path) -> Result<String> {
             .into());
     }
     Ok(text.into_owned())
+}
+
+/// One of our JSON files. Its version is read first, since a newer one may have any shape.
+pub fn read_versioned<T: DeserializeOwned>(path: &Path, what: &str, known: u32) -> Result<T> {
+    #[derive(Deserialize)]
+    struct Head {
+        version: u64,
+    }
+    let text = read_text(path)?;
+    let wrong = |cause| Diagnostic::new(format!("{} is not {what} of ci-run: {cause}", path.display()));
+    refuse_newer(path.display(), Some(serde_json::from_str::<Head>(&text).map_err(wrong)?.version), known)?;
+    Ok(serde_json::from_str(&text).map_err(wrong)?)
+}
+
+/// The file of this process, which keepers, workers and jobs run again.
+pub fn own_binary() -> Result<PathBuf> {
+    std::env::current_exe().or_machine(|| "find the ci-run binary")
+}
+
+/// Whether the folder is a virtual environment, or one of conda's.
+pub fn is_environment(folder: &Path) -> bool {
+    ["pyvenv.cfg", "conda-meta"].iter().any(|mark| folder.join(mark).exists())
 }
 
 /// A reader, or a crash, never meets half of the new content.

@@ -30,6 +30,8 @@ mod runner;
 mod schedule;
 mod select;
 mod service;
+mod signals;
+mod streams;
 mod verdict;
 
 pub use cli::main;

@@ -110,6 +110,15 @@ class Project:
         self.write(f"tests/{file}", "".join(f"def {name}(): pass\n" for name in names))
         return [f"{file}::{name}" for name in names]
 
+    def git(self, *words):
+        identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
+        subprocess.run(["git", *identity, *words], cwd=self.root, check=True, capture_output=True)
+
+    def commit(self, files="."):
+        self.write(".gitignore", "trace.jsonl\nflag\nvalues\n")
+        for words in ["init", "-b", "main"], ["add", files], ["commit", "-m", "a change"]:
+            self.git(*words)
+
     def spawn(self, *args, **how):
         def heed_signals():
             signal.signal(signal.SIGINT, signal.SIG_DFL)

@@ -3,7 +3,6 @@
 import re
 import shlex
 
-import pytest
 import yaml
 from scratch import REPOSITORY
 

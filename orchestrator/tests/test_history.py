@@ -3,7 +3,6 @@ import shutil
 import sqlite3
 import subprocess
 
-from test_pipeline import commit
 
 TESTS = """
     import os, pytest, time
@@ -24,11 +23,11 @@ def results(project, test="*"):
 
 def test_it_tells_where_a_test_began_to_fail_and_which_are_flaky_or_slow(project):
     project.write("tests/test_a.py", TESTS)
-    commit(project)
+    project.commit()
     project.write("flag", "")
     good = project.run("--retries", 1).report["commit"]
     project.write("tests/broken", "")
-    commit(project)
+    project.commit()
     project.run(verb="pipeline", code=1)
     bad = project.run(code=1).report["commit"]
     said = project.call("history", "test_a.py::test_breaks").stdout

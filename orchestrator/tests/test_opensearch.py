@@ -3,7 +3,7 @@
 import base64
 import json
 import os
-import subprocess
+import socket
 import urllib.request
 import uuid
 
@@ -101,9 +101,7 @@ def test_post_merge_follows_only_green_results_of_the_branch(server):
     server.project.write("tests/test_b.py", "def test_red(): assert False\n")
     server.upload(server.run(10.2, code=1), *MERGED)
     server.project.write("tests/test_b.py", "")
-    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com"]
-    for words in ["init", "-q"], ["add", "cases"], ["commit", "-qm", "Start"]:
-        subprocess.run(git + words, cwd=server.project.root, check=True)
+    server.project.commit("cases")
     dirty = server.run(10.3)
     server.upload(dirty, *MERGED)
     assert dirty.report["dirty"] and bases(server.run(10)) == [10.5]
@@ -205,3 +203,14 @@ def test_wrong_settings_are_named_before_any_request(faulty, stand_in):
     faulty.project.configure()
     assert "names no OpenSearch" in faulty.project.call("perf", "upload", ".", code=2).stderr
     assert stand_in.requests == []
+
+
+def test_a_cancel_does_not_wait_for_a_silent_server(project):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        Site(project, f"http://127.0.0.1:{silent.getsockname()[1]}")
+        silent.settimeout(30)
+        running = project.spawn("--out", "out")
+        with silent.accept()[0]:
+            running.terminate()
+            assert running.wait(10) == 143
+    assert json.loads((project.root / "out/report.json").read_text())["verdict"] == "cancelled"

@@ -91,3 +91,59 @@ def test_pytest_benchmark_is_read_where_it_is_declared(project):
     project.configure(perf={"tests": ["*"], "samples": 2})
     [comparison] = project.run().report["benchmarks"][0]["comparisons"]
     assert (comparison["case"], len(comparison["new"]["samples"])) == ("test_a.py::test_sum", 2)
+    both = "def test_sum(benchmark, record_metric): record_metric('sum', benchmark.pedantic(sum, ([1, 2],)))\n"
+    project.write("tests/test_a.py", both)
+    assert [one["metric"] for one in project.run().report["benchmarks"][0]["comparisons"]] == ["sum", "time"]
+
+
+def test_a_benchmark_that_was_stopped_between_samples_is_no_pass_to_reuse(gated):
+    gated.write("tests/test_z.py", "import os\ndef test_z(): assert not os.path.exists('../flag')\n")
+    gated.commit()
+    gated.write("flag", "")
+    stopped = run(gated, [50], verb="pipeline", code=1)
+    stopped.folder /= "Unit-1"
+    assert stopped.outcomes[STEP] == "not_run" and "before its last sample" in stopped.rows[STEP]["reason"]
+    (gated.root / "flag").unlink()
+    assert "REGRESSION DETECTED" in run(gated, [50], verb="pipeline", code=1).text
+
+
+def test_stages_with_other_settings_keep_their_baselines_apart(project):
+    project.write("tests/test_a.py", "import os\ndef test_it(record_metric): record_metric('t', int(os.getenv('T')))")
+    stages = {"A": {"env": {"T": 10}}, "B": {"env": {"T": 50}}}
+    project.configure(stages=stages, perf={"samples": 1})
+    project.run("--stage", "A")
+    project.run(verb="pipeline")
+    assert "A-1 and B-1 both measured" in project.call("perf", "accept", "latest", code=2).stderr
+    project.configure(stages=stages, perf={"samples": 1, "baselines": "base/{gpu}/{stage}.json"})
+    project.call("perf", "accept", "latest")
+    for stage in stages:
+        assert project.run("--stage", stage).report["benchmarks"][0]["comparisons"][0]["verdict"] == "unchanged"
+
+
+def test_accept_loses_no_baseline_in_silence(gated):
+    [baseline] = (gated.root / "ci/baselines").iterdir()
+    before = baseline.read_text()
+    gated.write("tests/test_a.py", "def test_step(): pass\n")
+    gated.call("perf", "accept", gated.run(code=1).folder, code=2)
+    assert baseline.read_text() == before
+    gated.write("tests/test_a.py", "def test_step(record_metric): record_metric('other', 1)\n")
+    assert f"removed step of {STEP} / batch 8" in gated.call("perf", "accept", gated.run(code=1).folder).stdout
+
+
+@pytest.mark.parametrize("change", ["unit=str(values[0])", 'unit="ms", case=str(values[0])'])
+def test_runs_that_report_unlike_things_are_red(project, change):
+    project.write("tests/test_a.py", BENCHMARK.replace('unit="ms", case="batch 8"', change))
+    assert "not reported in every run" in run(project, [1, 2], code=1).rows[STEP]["reason"]
+
+
+def test_an_unexpected_pass_is_judged_too(gated):
+    gated.write("tests/test_a.py", BENCHMARK + "    import pytest; test_step = pytest.mark.xfail(test_step)\n")
+    assert "REGRESSION DETECTED" in run(gated, [50], code=1).rows[STEP]["reason"]
+
+
+def test_check_reads_the_baselines_and_the_patterns(gated):
+    gated.configure(perf={"tests": [STEP, "pref/*"]})
+    [baseline] = (gated.root / "ci/baselines").iterdir()
+    baseline.write_text("<<<<<<< HEAD\n" + baseline.read_text())
+    findings = gated.json("check", code=1)["findings"]
+    assert sorted(finding["code"] for finding in findings) == ["bad-syntax", "unmatched-pattern"]

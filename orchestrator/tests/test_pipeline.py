@@ -10,18 +10,6 @@ from scratch import eventually
 GPUS = ("--simulate-gpus", "B200:2")
 
 
-def git(project, *args):
-    command = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com", *args]
-    subprocess.run(command, cwd=project.root, check=True, capture_output=True)
-
-
-def commit(project):
-    project.write(".gitignore", "trace.jsonl\nflag\n")
-    git(project, "init", "-b", "main")
-    git(project, "add", ".")
-    git(project, "commit", "-m", "a change")
-
-
 def staged(project, **stages):
     """Each stage takes the file of its name in lower case."""
     lists = {name: [{"condition": {}, "tests": [f"test_{name.lower()}.py"]}] for name in stages}
@@ -70,10 +58,10 @@ def test_a_dry_run_says_why_and_what_it_costs(project):
     project.passing(2, "test_a.py"), project.passing(1, "test_b.py")
     staged(project, A={"gpu": "B200"}, B={"gpu": "B200", "gpus": 4, "paths": ["comm"]})
     project.write("ci/durations.json", json.dumps({f"test_{n}.py::test_00": 60 for n in "ab"}))
-    commit(project)
-    git(project, "checkout", "-b", "change")
+    project.commit()
+    project.git("checkout", "-b", "change")
     project.write("comm/ring.cu", "")
-    commit(project)
+    project.commit()
     said = project.call("pipeline", "--dry-run", "--base", "main").stdout
     assert "comm/ring.cu changed" in said and "2 stages, 6.0 GPU minutes" in said and not project.started()
     assert "merge base" in project.call("pipeline", "--dry-run", "--base=--output=x", code=2).stderr
@@ -83,7 +71,7 @@ def test_what_remains_after_reuse_is_planned_again(project):
     project.passing(5)
     project.write("tests/test_b.py", "import os\ndef test_b(): assert os.path.exists('../flag')\n")
     project.configure(stage={"gpu": "B200", "parts": 2})
-    commit(project)
+    project.commit()
     first = state(pipeline(project, *GPUS, "--disable-fail-fast", code=1))["id"]
     project.write("flag", "")
     second = pipeline(project, *GPUS)
@@ -180,7 +168,7 @@ def test_emitted_parts_are_merged_and_a_missing_one_is_red(project):
 def test_a_file_not_yet_added_counts_as_changed(project):
     project.passing(1)
     project.configure(stages={"Unit": {}, "Wide": {"gpu": "B200", "gpus": 2, "paths": ["src/"]}})
-    commit(project)
+    project.commit()
     project.write("src/__pycache__/old.pyc", "")
     assert project.json("pipeline", "--dry-run", "--base", "main")["stages"] == ["Unit-1"]
     project.write("src/new.py", "")
@@ -205,7 +193,7 @@ def test_latest_is_the_last_pipeline(project):
 def test_emitted_plans_owe_nothing_to_the_planning_machines_gpus(project):
     project.passing(1)
     project.configure(stage={"gpu": "NoSuchGpu"}, missing_gpus="run")
-    commit(project)
+    project.commit()
     assert state(pipeline(project))["degraded"]
     matrix = project.call("pipeline", "--emit", "github", "--out", "plans").stdout
     assert [cell["stage"] for cell in json.loads(matrix)["include"]] == ["Unit-1"]

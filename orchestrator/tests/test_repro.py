@@ -3,7 +3,6 @@
 import itertools
 import json
 import shutil
-import subprocess
 import sys
 
 import pytest
@@ -18,11 +17,6 @@ def repro(project, run, *args, **how):
 def processes(project, part=None):
     trace = [seen for seen in project.trace() if part in (None, seen["part"])]
     return [[seen["id"] for seen in same] for _, same in itertools.groupby(trace, lambda seen: seen["pid"])]
-
-
-def git(project, *words):
-    identity = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
-    subprocess.run(["git", *identity, *words], cwd=project.root, check=True, capture_output=True)
 
 
 def contents(folder):
@@ -147,13 +141,13 @@ def test_a_merge_is_repeated_in_another_checkout_and_left_untouched(project, tmp
 def test_another_commit_and_changes_are_warned_of(project):
     project.passing(1)
     for words in (["init"], ["add", "."], ["commit", "-m", "one"]):
-        git(project, *words)
+        project.git(*words)
     run = project.run()
     assert "warning" not in repro(project, run).stderr
     project.passing(2)
     dirty = repro(project, run)
     assert "this checkout has uncommitted changes" in dirty.stderr
-    git(project, "commit", "-am", "two")
+    project.git("commit", "-am", "two")
     assert f"was at commit {run.report['commit']}" in repro(project, run).stderr
     assert "that run's checkout had uncommitted changes" in repro(project, dirty).stderr
 

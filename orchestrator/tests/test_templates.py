@@ -139,9 +139,7 @@ def play_github(host, lose):
 def test_a_template_runs_each_test_once_or_is_red(project, play, lose):
     ids = project.passing(6)
     project.configure(stages={"B200-PyTorch": {"splits": 2, "parts": 2}})
-    identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
-    for words in ["init", "-q"], ["add", "."], [*identity, "commit", "-qm", "Start"]:
-        subprocess.run(["git", *words], cwd=project.root, check=True)
+    project.commit()
     host = Host(project)
 
     assert play(host, lose) == lose

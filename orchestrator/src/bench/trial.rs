@@ -8,6 +8,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use super::commands::Commands;
 use super::labels::{Samples, check_requests};
 use crate::error::{Error, OrMachine, Result};
+use crate::files::own_binary;
 use crate::files::{read_text, replace_file};
 use crate::input::serving::{Benchmark, Side};
 use crate::input::source::Source;
@@ -16,12 +17,12 @@ use crate::machine::recorder::Recorder;
 use crate::machine::server::{Ready, Server, ServerEvent};
 use crate::machine::tree::{Exit, Spec, Tree};
 use crate::profile::Recording;
+use crate::profile::traces::folder_name;
 use crate::runner::protocol::{BenchSettings, Start};
 
 /// Servers take turns on the part's first ports, since one that was just in use may refuse to be bound.
 const PORTS_IN_TURN: u16 = 16;
 const QUOTED_LINES: usize = 40;
-const LONGEST_FOLDER_NAME: usize = 200;
 
 enum Event {
     Server(ServerEvent),
@@ -54,7 +55,7 @@ pub fn run(
     write_config(benchmark, &settings.project_root, &config)?;
     let ports = std::env::var("CI_RUN_PORTS").unwrap_or_default();
     let first: u16 = ports.split('-').next().unwrap_or_default().parse().or_machine(|| "read CI_RUN_PORTS")?;
-    let own = std::env::current_exe().or_machine(|| "find the ci-run binary")?;
+    let own = own_binary()?;
     let port = first.saturating_add(turn % PORTS_IN_TURN);
     let (commands, (send, inbox)) =
         (Commands { settings, benchmark, port, config: &config, own: &own }, mpsc::channel());
@@ -65,12 +66,6 @@ pub fn run(
     let samples =
         Trial { test, commands, recorder, start, folder: &folder, send, inbox }.serve_and_measure(recording)?;
     replace_file(&artifacts.join("metrics.json"), |file| file.write_all(samples.metrics().to_text().as_bytes()))
-}
-
-/// The end of a long id is what tells it from its neighbours.
-fn folder_name(test: &str) -> String {
-    let name = test.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c), "_");
-    name[name.len().saturating_sub(LONGEST_FOLDER_NAME)..].to_owned()
 }
 
 fn write_config(benchmark: &Benchmark, root: &Path, config: &Path) -> Result<()> {

@@ -2,9 +2,11 @@
 
 use std::sync::LazyLock;
 
+use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
 use regex::Regex;
 
+use crate::input::choices;
 use crate::pipeline::flags::Flags;
 
 #[derive(Debug, PartialEq, Parser)]
@@ -65,8 +67,16 @@ pub fn parse(line: &str) -> Result<Command, String> {
         Some(verb) => verb.make_ascii_lowercase(),
         None => return Ok(Command::Help),
     }
-    match Command::try_parse_from(words) {
+    match Command::try_parse_from(&words) {
         Err(error) if !error.use_stderr() => Ok(Command::Help),
+        // clap's own hints miss two swapped letters in a short word.
+        Err(error) if error.kind() == ErrorKind::InvalidSubcommand => {
+            let (verb, command) = (&words[1], Command::command());
+            Err(format!(
+                "`{verb}` is no command; {}",
+                choices(verb, command.get_subcommands().map(|one| one.get_name()))
+            ))
+        }
         Err(error) => Err(error.to_string().split("\nUsage:").next().unwrap_or_default().trim_end().to_owned()),
         Ok(Command::Skip { comment, .. }) if comment.concat().trim().is_empty() => Err("--comment must say why".into()),
         Ok(command) => Ok(command),

@@ -35,7 +35,7 @@ fn a_mention_of_a_command_is_none() {
 #[test]
 fn a_typo_gets_the_nearest_name() {
     for (comment, words) in
-        [("/bot rnu", "'run'"), ("/bot run --postmerge", "--post-merge"), ("/bot skip --comment ' '", "why")]
+        [("/bot rnu", "mean `run`"), ("/bot run --postmerge", "--post-merge"), ("/bot skip --comment ' '", "why")]
     {
         assert!(parse(comment).unwrap().unwrap_err().contains(words), "{comment}");
     }

@@ -23,6 +23,7 @@ pub enum Code {
     ExpiredWaiver,
     DuplicateEntry,
     DuplicateWaiver,
+    UnmatchedPattern,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -52,6 +53,7 @@ impl Code {
             Self::ExpiredWaiver => ("expired-waiver", Severity::Warning),
             Self::DuplicateEntry => ("duplicate-entry", Severity::Warning),
             Self::DuplicateWaiver => ("duplicate-waiver", Severity::Warning),
+            Self::UnmatchedPattern => ("unmatched-pattern", Severity::Warning),
         }
     }
 

@@ -6,10 +6,10 @@ use super::finding::{Code, Finding};
 use super::subject::Subject;
 use crate::error::Location;
 use crate::input::config::{Config, Runner, Suite};
-use crate::input::nearest;
 use crate::input::python::outline::Lookup;
 use crate::input::python::sources::{Seen, Sources};
 use crate::input::waivers::Waiver;
+use crate::input::{nearest, suggest};
 use crate::runner::protocol::Filter;
 use crate::select::catalog::covers;
 use crate::select::wanted::{Query, file_of};
@@ -154,7 +154,7 @@ fn well_formed(filter: &Filter) -> Result<(), String> {
 fn name_fault(name: &str, suite: &Suite, path: &str, sources: &Sources) -> Option<Fault> {
     let (file, inside) = path.split_once("::").unwrap_or((path, ""));
     let unknown = |message, near: Vec<&str>| {
-        let help = if near.is_empty() { CORRECT.into() } else { format!("the nearest are:\n{}", near.join("\n")) };
+        let help = suggest(&near, CORRECT);
         Some((Code::UnknownTest, message, help))
     };
     let not_exact = || {

@@ -102,7 +102,7 @@ impl FromStr for PartCount {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         match text.parse() {
-            Ok(count @ 1..=4096) => Ok(Self::Exactly(count)),
+            Ok(count @ 1..=MAX_PARTS) => Ok(Self::Exactly(count)),
             _ if text == "auto" => Ok(Self::Auto),
             _ => Err("give a number from 1 to 4096, or auto"),
         }

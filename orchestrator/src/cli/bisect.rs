@@ -4,10 +4,9 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::earlier::{Earlier, Source, assignment, word};
-use super::{print, print_json, say};
+use super::earlier::{Earlier, Source, assignment};
 use crate::error::{Diagnostic, Error, OrMachine, Result, exit};
-use crate::input::nearest;
+use crate::input::{nearest, suggest};
 use crate::journal::Journal;
 use crate::journal::record::{Settings, Stop};
 use crate::plan::format::Plan;
@@ -17,11 +16,13 @@ use crate::replay::plan_of;
 use crate::replay::search::{Finding, search};
 use crate::replay::suspects::{Deed, Suspects};
 use crate::report::text::counted;
+use crate::report::text::shell_word;
 use crate::report::{self, one_line};
 use crate::run::execute::Options;
 use crate::run::folder;
 use crate::run::prepare::Prepared;
 use crate::run::session::Session;
+use crate::streams::{print, print_json, say};
 use crate::verdict::{Outcome, Report, Scope, Verdict, judge};
 
 #[derive(clap::Args)]
@@ -78,8 +79,7 @@ fn where_it_failed<'e>(earlier: &'e Earlier, test: &str) -> Result<Option<&'e (u
     if !plan.tests.contains_key(test) {
         let help = match nearest(test, plan.tests.keys().map(String::as_str), 3) {
             _ if plan.unimportable.iter().any(|one| one.id == test) => "it did not import, before any test ran".into(),
-            near if near.is_empty() => "give a whole id, as the report has it".into(),
-            near => format!("the nearest are:\n{}", near.join("\n")),
+            near => suggest(&near, "give a whole id, as the report has it"),
         };
         return Err(Diagnostic::new(format!("the plan of that run has no test `{test}`")).help(help).into());
     }
@@ -97,7 +97,7 @@ fn investigate(session: &Session, plan: &Plan, part: usize, journal: &Journal, a
     let mut trials = Trials { session, plan, part, test: &test, suspects: &suspects, kept, count: 0, reason: None };
     let finding = search(suspects.count(), suspects.near(), |chosen| trials.fails(chosen));
     if matches!(finding, Ok(Finding::Culprits(_) | Finding::FailsAlone)) {
-        answer.command = Some(format!("ci-run repro {}", word(&trials.kept.to_string_lossy())));
+        answer.command = Some(format!("ci-run repro {}", shell_word(&trials.kept.to_string_lossy())));
     } else {
         std::fs::remove_dir_all(&trials.kept).ok();
     }

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 
-use super::{print, print_json};
 use crate::check::finding::{Code, Finding, Severity, tidy};
 use crate::check::subject::{Staged, Subject, SuitePlace, collecting_alike, unreached};
 use crate::check::{collected, lists, scripts, shadows, unimported};
@@ -12,10 +11,11 @@ use crate::error::{Error, Result, exit};
 use crate::files::shown;
 use crate::input::stage::Stage;
 use crate::input::test_db::Lists;
-use crate::project::Project;
+use crate::project::{Project, read_metrics};
 use crate::report::one_line;
 use crate::report::text::counted;
 use crate::run::survey::survey;
+use crate::streams::{print, print_json};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -62,6 +62,9 @@ fn find(project: &Project, args: &Args) -> Result<Vec<Finding>> {
     for stage in BTreeMap::from_iter(stages.iter().map(|stage| (project.durations_file(stage), stage))).values() {
         readable(project, project.durations(stage), &mut findings)?;
     }
+    for file in project.baseline_files() {
+        readable(project, read_metrics(&file), &mut findings)?;
+    }
     // Against lists that were only half read, every other finding would be in doubt.
     let Some(lists) = readable(project, project.lists(), &mut findings)? else { return Ok(findings) };
     let (stages, complete) = (staged(project, stages, &lists), args.stage.is_none());
@@ -107,6 +110,7 @@ fn by_collecting(project: &Project, subject: &Subject) -> Result<Vec<Finding>> {
     waived.retain(|path| !subject.complete && !sources.contains_key(path));
     let sources = sources.into_iter().chain(project.sources(waived)).collect();
     findings.extend(collected::check(subject, &surveys, &sources));
+    findings.extend(collected::idle_perf_patterns(subject, &surveys, &project.location_of("perf", "tests")));
     Ok(findings)
 }
 

@@ -3,6 +3,7 @@
 use clap_complete::Shell;
 
 use crate::error::{Result, exit};
+use crate::streams::print;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -19,6 +20,6 @@ pub fn run(args: Args, mut command: clap::Command) -> Result<u8> {
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut command, "ci-run", &mut script);
     // Its bash script spells a name with a hyphen in two ways, and then completes nothing after a verb.
-    super::print(&String::from_utf8_lossy(&script).replace("ci__subcmd__run", "ci__run"))?;
+    print(&String::from_utf8_lossy(&script).replace("ci__subcmd__run", "ci__run"))?;
     Ok(exit::GREEN)
 }

@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use super::say;
 use crate::error::{Diagnostic, Error, Result};
 use crate::input::stage::Stage;
 use crate::journal::Journal;
@@ -13,8 +12,10 @@ use crate::plan::format::Plan;
 use crate::project::{self, Project, git};
 use crate::replay::history::Worker;
 use crate::report::one_line;
+use crate::report::text::shell_word;
 use crate::run::execute::{Assignment, Step};
 use crate::run::folder;
+use crate::streams::say;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -84,7 +85,7 @@ fn no_parts(folder: &Path) -> Error {
     match project::read_report(folder).ok().and_then(|report| Some((report.faults.into_iter().next()?, report.stage))) {
         Some((listed, stage)) => {
             Diagnostic::new(format!("no part ran in {shown}: {}", one_line(&listed.fault.message)))
-                .help(format!("run the stage again: ci-run --stage {}", word(&stage)))
+                .help(format!("run the stage again: ci-run --stage {}", shell_word(&stage)))
         }
         None => Diagnostic::new(format!("{shown} holds no part's journal"))
             .help("name the folder of a run or a merge, with its plan.json and its part folders"),
@@ -119,9 +120,4 @@ pub fn assignment(part: usize, workers: &[Worker]) -> Assignment<'_> {
         }
     }
     Assignment { part, steps }
-}
-
-/// As a shell needs it.
-pub fn word(text: &str) -> String {
-    shlex::try_quote(text).map_or_else(|_| one_line(text), Into::into)
 }

@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{print, print_json, say};
 use crate::error::{Diagnostic, Result, exit};
 use crate::history::store::History;
 use crate::history::{Past, insight};
-use crate::input::nearest;
+use crate::input::{nearest, suggest};
 use crate::project::Project;
 use crate::report::{history, one_line};
 use crate::run::folder;
 use crate::select::narrow::names;
+use crate::streams::{print, print_json, say};
 use crate::verdict::{Report, Verdict};
 
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -66,7 +66,12 @@ pub fn run(mut args: Args) -> Result<u8> {
     let store = History::open(&project.state_dir()?, PATIENCE)?;
     let read = |each: &mut dyn FnMut(String, Vec<Past>)| {
         let is_test = |id: &str| args.test.as_ref().is_none_or(|pattern| names(pattern, id));
-        store.read(is_test, |stage| args.stage.as_ref().is_none_or(|wanted| is_of(wanted, stage)), each)
+        // A test moves between a stage's splits, so they count as one.
+        let stage_of = |name: &str| {
+            let base = project.config.base_name(name);
+            args.stage.as_ref().is_none_or(|wanted| wanted == name || wanted == base).then(|| base.to_owned())
+        };
+        store.read(is_test, stage_of, each)
     };
     let (document, text) = match (&args.test, args.flaky || args.slowest) {
         (_, true) => {
@@ -103,11 +108,6 @@ pub fn run(mut args: Args) -> Result<u8> {
     Ok(exit::GREEN)
 }
 
-fn is_of(wanted: &str, stage: &str) -> bool {
-    stage == wanted
-        || stage.rsplit_once('-').is_some_and(|(base, split)| base == wanted && split.parse::<u32>().is_ok())
-}
-
 /// Each has its score, id and number of runs.
 fn ranking(mut ranked: Vec<(f64, String, usize)>, args: &Args) -> (Value, String) {
     ranked.sort_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.cmp(&b.1)));
@@ -125,12 +125,8 @@ fn ranking(mut ranked: Vec<(f64, String, usize)>, args: &Args) -> (Value, String
 
 fn unknown(store: &History, pattern: &str) -> Result<Diagnostic> {
     let mut ids = Vec::new();
-    store.read(|_| true, |_| true, |id, _| ids.push(id))?;
+    store.read(|_| true, |name| Some(name.to_owned()), |id, _| ids.push(id))?;
     let near = nearest(pattern, ids.iter().map(String::as_str), 3);
-    let help = if near.is_empty() {
-        "a pattern covers a whole id, and only * is special".into()
-    } else {
-        format!("the nearest are:\n{}", near.join("\n"))
-    };
+    let help = suggest(&near, "a pattern covers a whole id, and only * is special");
     Ok(Diagnostic::new(format!("the history has no result of `{pattern}`")).help(help))
 }

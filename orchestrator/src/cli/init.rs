@@ -6,6 +6,7 @@ use crate::init::{Draft, draft};
 use crate::input::config::Config;
 use crate::project::{layout, nearest_project_file};
 use crate::report::text::counted;
+use crate::streams::print;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -28,12 +29,12 @@ pub fn run(args: Args) -> Result<u8> {
     let (root, seen) = layout::look(&start)?;
     let Draft { kind, text, next } = draft(&seen);
     if args.print {
-        return super::print(&text).map(|()| exit::GREEN);
+        return print(&text).map(|()| exit::GREEN);
     }
     let (file, config) = (root.join("ci-run.yml"), Config::parse("ci-run.yml", &text)?);
     create_file(&file, &text)?;
     let (suites, stages) = (counted(config.suites.len(), "suite"), counted(config.stages.len(), "stage"));
     let next: String = next.iter().map(|command| format!("  {command}\n")).collect();
-    super::print(&format!("Wrote {} for {kind}: {suites}, {stages}.\nNext:\n{next}", shown(&file, &start)))?;
+    print(&format!("Wrote {} for {kind}: {suites}, {stages}.\nNext:\n{next}", shown(&file, &start)))?;
     Ok(exit::GREEN)
 }

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::{print, print_json};
 use crate::error::{Diagnostic, Error, OrMachine, Result, exit};
 use crate::input::condition::{Absent, Rule};
 use crate::input::entry::Entry;
@@ -13,6 +12,7 @@ use crate::input::facts::Facts;
 use crate::input::test_db::{self, Block, Lists};
 use crate::input::waivers::{StageWaivers, Waivers};
 use crate::project::{self, Project};
+use crate::streams::{print, print_json};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

@@ -5,6 +5,7 @@ use clap::value_parser;
 use crate::bench::load::{ASCII_TOKENS, FIRST_TOKEN, Load};
 use crate::error::{Result, exit};
 use crate::input::config::Time;
+use crate::streams::{print, say};
 
 /// Each request in flight is a thread.
 const MAX_CONCURRENCY: i64 = 16_384;
@@ -50,8 +51,8 @@ pub fn run(args: Args) -> Result<u8> {
     let (prompts, timeout) = (prompts.unwrap_or(concurrency), timeout.0);
     let load = Load { url, model, api_key, concurrency, prompts, isl, osl, range_ratio, vocabulary, seed, timeout };
     let summary = load.send()?;
-    super::print(&summary.to_string())?;
-    summary.failures.iter().for_each(|(cause, count)| super::say(&format!("{count} failed: {cause}")));
+    print(&summary.to_string())?;
+    summary.failures.iter().for_each(|(cause, count)| say(&format!("{count} failed: {cause}")));
     Ok(if summary.failures.is_empty() { exit::GREEN } else { exit::RED })
 }
 

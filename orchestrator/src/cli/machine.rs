@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use crate::error::{Result, exit};
 use crate::machine::gpu::{self, Inventory, MIB, Simulated};
+use crate::streams::{print, print_json};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -57,7 +58,7 @@ pub fn run(args: Args) -> Result<u8> {
         devices: devices.collect(),
         facts: inventory.facts(inventory.devices().iter().find(|device| device.fault.is_none())),
     };
-    if args.json { super::print_json(&machine) } else { super::print(&render(&machine)) }?;
+    if args.json { print_json(&machine) } else { print(&render(&machine)) }?;
     Ok(exit::GREEN)
 }
 

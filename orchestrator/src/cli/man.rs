@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use crate::error::{Error, OrMachine, Result, exit};
+use crate::streams::print;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -23,7 +24,7 @@ pub fn run(args: Args, command: clap::Command) -> Result<u8> {
     } else {
         let mut page = Vec::new();
         clap_mangen::Man::new(command).render(&mut page).or_machine(|| "write the man page")?;
-        super::print(&String::from_utf8_lossy(&page))?;
+        print(&String::from_utf8_lossy(&page))?;
     }
     Ok(exit::GREEN)
 }

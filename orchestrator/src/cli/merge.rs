@@ -3,17 +3,18 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::{history, print, print_json, say, store};
+use super::{history, store};
 use crate::error::Result;
+use crate::executor::Console;
 use crate::journal::Journal;
 use crate::journal::file::read_run;
 use crate::journal::record::Fault;
 use crate::pipeline::format::FILE;
 use crate::plan::format::Plan;
 use crate::project::{Project, read_pipeline, read_plan};
-use crate::report::pipeline::Console;
 use crate::report::{self, gather, github, html, one_line};
 use crate::run;
+use crate::streams::{print, print_json, say};
 use crate::verdict::{self, Report, Scope};
 
 #[derive(clap::Args)]
@@ -99,7 +100,7 @@ fn merge_pipeline(args: &Args) -> Result<u8> {
         let unrun: Vec<_> = empty.flat_map(|part| read_run(&plans.join(&stage).join(&part.name))).flatten().collect();
         journals.extend(unrun);
         let (merged, shown) = merge(args, project.as_ref(), &plan, &journals, Vec::new(), &out)?;
-        Console::default().stage_ended(&merged, &out);
+        Console::stage_ended(&merged, &out);
         pipeline.take_report(&merged);
         stages.push(shown.within(&pipeline));
     }

@@ -12,6 +12,7 @@ mod list;
 mod load;
 mod machine;
 mod man;
+mod measured;
 mod merge;
 mod perf;
 mod pipeline;
@@ -26,7 +27,6 @@ mod sweep;
 mod upload;
 mod which;
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -34,8 +34,9 @@ use clap::error::ErrorKind;
 use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::error::{Error, OrMachine, Result};
+use crate::error::{Error, Result};
 use crate::report::github;
+use crate::streams::say;
 
 /// Runs a stage's tests in balanced parts, each with its own servers, ports and GPUs.
 #[derive(Parser)]
@@ -156,21 +157,4 @@ fn dispatch(cli: Cli) -> Result<u8> {
         Verb::Completions(args) => completions::run(args, Cli::command()),
         Verb::Man(args) => man::run(args, Cli::command()),
     }
-}
-
-/// Writes to standard output. A reader that left early, as `head` does, is no fault.
-fn print(text: &str) -> Result<()> {
-    match std::io::stdout().write_all(text.as_bytes()) {
-        Err(cause) if cause.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
-        written => written.or_machine(|| "write to standard output"),
-    }
-}
-
-/// A line on standard error, which may be closed.
-fn say(text: &str) {
-    writeln!(std::io::stderr(), "{text}").ok();
-}
-
-fn print_json(document: &impl serde::Serialize) -> Result<()> {
-    print(&(serde_json::to_string_pretty(document).or_machine(|| "write JSON")? + "\n"))
 }

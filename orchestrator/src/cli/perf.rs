@@ -1,20 +1,19 @@
 //! `ci-run perf`
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::{print, print_json, say, upload};
+use super::measured::Measured;
+use super::upload;
 use crate::error::{Diagnostic, Error, Result, exit};
 use crate::files::shown;
 use crate::input::pattern::Pattern;
 use crate::input::values::Tolerance;
 use crate::perf::compare;
 use crate::perf::metrics::Cases;
-use crate::perf::sampling::Benchmark;
-use crate::project::{Project, read_metrics, read_reports};
+use crate::project::{Project, read_baseline, read_metrics, store_baseline};
 use crate::report::perf::table;
-use crate::report::text::counted;
-use crate::run::folder;
+use crate::report::text::{counted, one_line};
+use crate::streams::{print, print_json, say};
 
 #[derive(clap::Subcommand)]
 pub enum Verb {
@@ -81,48 +80,29 @@ fn cases(path: &Path) -> Result<Cases> {
     if !path.is_dir() && path != Path::new("latest") {
         return read_metrics(path);
     }
-    match Vec::from_iter(by_hardware(path)?.into_values()).as_slice() {
-        [only] => Ok(only.iter().flat_map(Benchmark::measured).collect()),
-        _ => Err(Error::input(format!(
-            "{} has results of several kinds of hardware: name one stage's folder",
-            path.display()
-        ))),
-    }
-}
-
-/// The benchmarks of a run or a pipeline. There is at least one.
-pub fn by_hardware(given: &Path) -> Result<BTreeMap<String, Vec<Benchmark>>> {
-    let folder = if given.is_dir() { given.to_owned() } else { folder::earlier(&Project::find()?, given)? };
-    let mut found: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for benchmark in read_reports(&folder)?.into_iter().flat_map(|report| report.benchmarks) {
-        found.entry(benchmark.hardware.clone()).or_default().push(benchmark);
-    }
-    if found.is_empty() {
-        Err(Error::input(format!("no benchmark was measured in {}", folder.display())))
-    } else {
-        Ok(found)
+    let (measured, help) = (Measured::read(path, &[])?, "name one stage's folder");
+    match Vec::from_iter(measured.by(|_, one| one.hardware.clone(), help)?.into_values()).as_slice() {
+        [only] => Ok(only.iter().flat_map(|one| one.measured()).collect()),
+        _ => Err(Diagnostic::new(format!("{} has results of several kinds of hardware", path.display()))
+            .help(help)
+            .into()),
     }
 }
 
 fn accept(folder: &Path, tests: &[Pattern]) -> Result<u8> {
-    let (project, mut measured) = (Project::find()?, by_hardware(folder)?);
+    let (project, measured) = (Project::find()?, Measured::read(folder, tests)?);
     if project.config.perf.baseline_index().is_some() {
         let error = Diagnostic::new("this project's baselines are in OpenSearch, so a file would change nothing");
         return Err(error.help("use `ci-run perf upload RUN --accept`").into());
     }
-    let matches = |pattern: &Pattern| measured.values().flatten().any(|one| pattern.matches(&one.test));
-    if let Some(pattern) = tests.iter().find(|pattern| !matches(pattern)) {
-        return Err(Error::input(format!("--test `{pattern}` matches no benchmark of that run")));
-    }
-    for (hardware, benchmarks) in &mut measured {
-        benchmarks.retain(|one| tests.is_empty() || tests.iter().any(|pattern| pattern.matches(&one.test)));
-        if !benchmarks.is_empty() {
-            let mut baseline = project.baseline(hardware)?;
-            benchmarks.iter().for_each(|benchmark| benchmark.accept_into(&mut baseline));
-            project.store_baseline(hardware, baseline)?;
-            let file = shown(&project.baseline_file(hardware), &project.root);
-            print(&format!("stored the baselines of {} in {file}\n", counted(benchmarks.len(), "test")))?;
-        }
+    let help = "name one stage's folder; or, if their settings differ, put {stage} in `perf.baselines`";
+    for (file, benchmarks) in measured.by(|stage, one| project.baseline_file(stage, &one.hardware), help)? {
+        let mut baseline = read_baseline(&file)?;
+        let gone: Vec<_> = benchmarks.iter().flat_map(|benchmark| benchmark.accept_into(&mut baseline)).collect();
+        store_baseline(&file, baseline)?;
+        let [from, file] = [&measured.folder, &file].map(|path| shown(path, &project.root));
+        print(&format!("stored the baselines of {} from {from} in {file}\n", counted(benchmarks.len(), "test")))?;
+        gone.iter().try_for_each(|metric| print(&format!("removed {}, which was not reported\n", one_line(metric))))?;
     }
     Ok(exit::GREEN)
 }

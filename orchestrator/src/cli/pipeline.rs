@@ -6,11 +6,13 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 
 use super::planning::red_tests;
-use super::{history, print, print_json, say, store};
+use super::{history, store};
 use crate::error::{Error, OrMachine, Result, exit};
+use crate::executor::Console;
 use crate::executor::drive::Driver;
 use crate::executor::folder::Folder;
 use crate::executor::planning::{Outline, Planning, Reuse};
+use crate::files::own_binary;
 use crate::input::stage::Stage;
 use crate::journal::record::Settings;
 use crate::machine::gpu::Simulated;
@@ -21,10 +23,11 @@ use crate::pipeline::format::{FILE, Kind, Pipeline, Setting, VERSION};
 use crate::pipeline::matrix::{self, Cell};
 use crate::plan::format::{hash, rounded};
 use crate::project::{Project, git, read_pipeline, read_report};
-use crate::report::pipeline::{Console, overview, summary};
+use crate::report::pipeline::{overview, summary};
 use crate::report::{github, markdown, one_line};
 use crate::run::session::{self, Session};
 use crate::select::narrow::Narrowing;
+use crate::streams::{print, print_json, say};
 use crate::{executor, run};
 
 #[derive(clap::Args)]
@@ -256,7 +259,7 @@ fn debug(project: &Project, args: &Args, choice: &Choice) -> Result<u8> {
     if args.executor == Kind::Slurm {
         let srun = executor::interactive(&project.config.slurm, stage, args.flags.high_priority);
         let mut command = std::process::Command::new(&srun[0]);
-        command.args(&srun[1..]).arg(std::env::current_exe().or_machine(|| "find the ci-run binary")?);
+        command.args(&srun[1..]).arg(own_binary()?);
         command.args(["pipeline", "--debug", "--stage-list", &stage.name]);
         command.args(simulate_gpus.map(|gpus| format!("--simulate-gpus={gpus}")));
         return Err(command.exec()).or_machine(|| "run srun");

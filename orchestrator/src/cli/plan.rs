@@ -1,11 +1,11 @@
 //! `ci-run plan`
 
 use super::planning::Planning;
-use super::{print, print_json, say};
 use crate::error::{Result, exit};
 use crate::project::Project;
 use crate::report::{self, one_line, quoted};
 use crate::run::session::Session;
+use crate::streams::{print, print_json, say};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

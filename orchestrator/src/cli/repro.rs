@@ -3,9 +3,8 @@
 use std::path::Path;
 
 use super::args::PartName;
-use super::earlier::{Earlier, Source, assignment, word};
+use super::earlier::{Earlier, Source, assignment};
 use super::run::{Output, Profiling};
-use super::say;
 use crate::error::{Diagnostic, Error, Result};
 use crate::journal::Journal;
 use crate::journal::record::{Fault, Record, Severity};
@@ -16,11 +15,13 @@ use crate::replay::history::{History, Worker};
 use crate::replay::plan_of;
 use crate::report::gather::encloses;
 use crate::report::text::counted;
+use crate::report::text::shell_word;
 use crate::run::execute::Options;
 use crate::run::folder;
 use crate::run::prepare::Prepared;
 use crate::run::session::Session;
 use crate::select::narrow::Narrowing;
+use crate::streams::say;
 use crate::verdict::{Report, Scope, judge};
 
 #[derive(clap::Args)]
@@ -92,7 +93,7 @@ fn nothing_ran(earlier: &Earlier, part: usize) -> Error {
     if earlier.plan.layout.parts[part].tests.is_empty() {
         return error.into();
     }
-    let plan = word(&earlier.folder.join("plan.json").to_string_lossy());
+    let plan = shell_word(&earlier.folder.join("plan.json").to_string_lossy());
     error.help(format!("to run what was planned for it: ci-run --plan {plan} --part {part}")).into()
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::args::PartChoice;
 use super::planning::{Planning, SETTLED_BY_A_PLAN};
-use super::{history, print, print_json, say, store};
+use super::{history, store};
 use crate::error::{Error, Result};
 use crate::input::config::profiler::ProfilerFlag;
 use crate::journal::record::{Fault, Settings, Severity, Stop};
@@ -18,6 +18,7 @@ use crate::run::execute::{Assignment, Options, Terminal};
 use crate::run::folder;
 use crate::run::session::Session;
 use crate::select::narrow::Narrowing;
+use crate::streams::{print, print_json, say};
 use crate::verdict::{Report, Scope, judge};
 
 const EXAMPLES: &str = "Examples:

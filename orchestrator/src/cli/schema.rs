@@ -2,6 +2,7 @@
 
 use crate::error::{Result, exit};
 use crate::input::schema;
+use crate::streams::print_json;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -22,7 +23,7 @@ enum Kind {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    super::print_json(&match args.of {
+    print_json(&match args.of {
         Kind::Project => schema::project(),
         Kind::Lists => schema::lists(),
     })?;

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use super::args::{PartChoice, PartCount};
-use super::{print, print_json};
 use crate::error::{Diagnostic, Error, Result, exit};
 use crate::files::read_text;
 use crate::input::durations::Durations;
@@ -17,6 +16,7 @@ use crate::plan::format::{Layout, Part};
 use crate::plan::stage::Parts;
 use crate::report::overview;
 use crate::report::text::time;
+use crate::streams::{print, print_json, say};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -115,7 +115,7 @@ fn count_parts(args: &Args, ids: &[&str], items: &[Item], setup: &[f64]) -> Resu
 
 fn print_ids(part: &Part) -> Result<()> {
     if part.tests.is_empty() {
-        eprintln!("note: {} has no tests; pytest runs every test when it is given no ids", part.name);
+        say(&format!("note: {} has no tests; pytest runs every test when it is given no ids", part.name));
     }
     print(&part.tests.iter().flat_map(|id| [id, "\n"]).collect::<String>())
 }

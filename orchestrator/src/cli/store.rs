@@ -1,12 +1,12 @@
 //! `--store-durations`, which `run` and `merge` share.
 
-use super::say;
 use crate::error::Result;
 use crate::files::shown;
 use crate::journal::Journal;
 use crate::plan::format::Plan;
 use crate::project::Project;
 use crate::report::text::counted;
+use crate::streams::say;
 use crate::verdict::{self, Report};
 
 pub fn durations(project: &Project, plan: &Plan, journals: &[Journal], report: &Report) -> Result<()> {

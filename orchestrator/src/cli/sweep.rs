@@ -1,6 +1,7 @@
 //! `ci-run sweep`: ends what dead runs left behind.
 
 use crate::error::{Result, exit};
+use crate::streams::{print, print_json};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -12,11 +13,11 @@ pub struct Args {
 pub fn run(args: Args) -> Result<u8> {
     let ended = crate::machine::sweep()?;
     if args.json {
-        super::print_json(&serde_json::json!({"version": 1, "ended": ended}))?;
+        print_json(&serde_json::json!({"version": 1, "ended": ended}))?;
     } else if ended.is_empty() {
-        super::print("Nothing was left behind.\n")?;
+        print("Nothing was left behind.\n")?;
     } else {
-        super::print(&ended.iter().map(|process| format!("ended {process}\n")).collect::<String>())?;
+        print(&ended.iter().map(|process| format!("ended {process}\n")).collect::<String>())?;
     }
     Ok(exit::GREEN)
 }

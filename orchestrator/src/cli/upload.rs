@@ -1,20 +1,19 @@
 //! `ci-run perf upload`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::builder::NonEmptyStringValueParser;
 
-use super::print;
-use crate::error::{Diagnostic, Error, Result, exit};
+use super::measured::Measured;
+use crate::error::{Diagnostic, Result, exit};
 use crate::input::pattern::Pattern;
 use crate::journal::file::read_run;
 use crate::journal::{Journal, record};
 use crate::opensearch::{self, Origin, Record};
-use crate::perf::sampling::Benchmark;
 use crate::pipeline::format::FILE;
-use crate::project::{Project, read_reports};
+use crate::project::Project;
 use crate::report::text::counted;
-use crate::run::folder;
+use crate::streams::print;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -42,7 +41,11 @@ pub fn run(args: Args) -> Result<u8> {
         Diagnostic::new("the project file names no OpenSearch")
             .help("add `perf: {opensearch: {url: URL, index: NAME}}`")
     })?;
-    let records = records(&folder::earlier(&project, &args.folder)?, &args.tests)?;
+    let measured = Measured::read(&args.folder, &args.tests)?;
+    if args.accept || args.post_merge {
+        measured.by(|_, one| one.hardware.clone(), "they would share a baseline: name one stage's folder")?;
+    }
+    let records = records(&measured)?;
     let origin = Origin {
         branch: args.branch.or(args.accept.then(|| config.branch.clone())),
         post_merge: args.post_merge,
@@ -56,18 +59,12 @@ pub fn run(args: Args) -> Result<u8> {
     Ok(exit::GREEN)
 }
 
-/// There is at least one.
-fn records(folder: &Path, tests: &[Pattern]) -> Result<Vec<Record>> {
-    let (reports, mut records) = (read_reports(folder)?, Vec::new());
-    let all = || reports.iter().flat_map(|report| &report.benchmarks);
-    if let Some(pattern) = tests.iter().find(|pattern| !all().any(|one| pattern.matches(&one.test))) {
-        return Err(Error::input(format!("--test `{pattern}` matches no benchmark of that run")));
-    }
-    for report in &reports {
+fn records(Measured { folder, reports }: &Measured) -> Result<Vec<Record>> {
+    let mut records = Vec::new();
+    for report in reports {
         let run = if folder.join(FILE).exists() { folder.join(&report.stage) } else { folder.to_owned() };
         let journals = read_run(&run)?;
-        let is_wanted = |one: &&Benchmark| tests.is_empty() || tests.iter().any(|pattern| pattern.matches(&one.test));
-        for benchmark in report.benchmarks.iter().filter(is_wanted) {
+        for benchmark in &report.benchmarks {
             // Its part's start is the same in a merge, so uploading both adds nothing twice.
             let journal = journals.iter().find(|journal| holds(journal, &benchmark.test)).ok_or_else(|| {
                 Diagnostic::new(format!("{} has no journal of {}", run.display(), benchmark.test))
@@ -75,9 +72,6 @@ fn records(folder: &Path, tests: &[Pattern]) -> Result<Vec<Record>> {
             })?;
             records.extend(Record::of(benchmark, report, &journal.begin.started));
         }
-    }
-    if records.is_empty() {
-        return Err(Error::input(format!("no benchmark was measured in {}", folder.display())));
     }
     Ok(records)
 }

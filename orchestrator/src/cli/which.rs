@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::json;
 
 use super::check::staged;
-use super::{print, print_json, say};
 use crate::check::subject::{Staged, collecting_alike};
 use crate::check::which::{Hit, could_hold, fit, nearest_ids, search};
 use crate::error::{Error, Result, exit};
@@ -15,6 +14,7 @@ use crate::report::one_line;
 use crate::report::text::because;
 use crate::run::survey::collect;
 use crate::select::catalog::Catalog;
+use crate::streams::{print, print_json, say};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

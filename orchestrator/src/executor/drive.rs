@@ -6,19 +6,21 @@ use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
+use super::Console;
 use super::fold::fold;
 use super::folder::Folder;
 use super::{Executor, Order, executor, planning};
 use crate::error::{OrMachine, Result};
+use crate::files::own_binary;
 use crate::journal::record::Stop;
 use crate::pipeline::format::{Job, Kind, Pipeline, State};
 use crate::pipeline::jobs::{self, End};
 use crate::pipeline::reuse;
 use crate::project::{Project, git};
-use crate::report::pipeline::Console;
 use crate::report::{self, html, one_line};
-use crate::run::{self, signals};
+use crate::streams::say;
 use crate::verdict::{Scope, Verdict, judge};
+use crate::{run, signals};
 
 /// GitHub kills a cancelled job after 10 s, and the reports must be written by then.
 const PATIENCE_WHEN_CANCELLED: Duration = Duration::from_secs(7);
@@ -119,13 +121,13 @@ impl<'d> Driver<'d> {
                 Err(error) if self.pipeline.jobs.iter().all(|job| job.id.is_none()) => return Err(error),
                 Err(error) if answered.elapsed() > PATIENCE_WITH_EXECUTOR => return Err(error),
                 Err(error) => {
-                    self.console.say(&format!("cannot ask about the jobs: {}", one_line(&error.message())));
+                    say(&format!("cannot ask about the jobs: {}", one_line(&error.message())));
                     Vec::new()
                 }
             };
             live.iter().for_each(|(&number, log)| self.console.relay(&name(&self.pipeline.jobs[number]), log));
             for (number, news) in self.executor.news().into_iter().filter(|(number, _)| live.contains_key(number)) {
-                self.console.say(&format!("{}: {}", name(&self.pipeline.jobs[number]), one_line(&news)));
+                say(&format!("{}: {}", name(&self.pipeline.jobs[number]), one_line(&news)));
             }
             for (number, end) in ended {
                 self.take_in(number, &end)?;
@@ -166,11 +168,7 @@ impl<'d> Driver<'d> {
         match self.executor.submit(&order) {
             Ok(id) => {
                 let job = &mut self.pipeline.jobs[number];
-                self.console.say(&format!(
-                    "{}: job {id}, logged in {}",
-                    name(job),
-                    self.folder.log(&job.stage, number).display()
-                ));
+                say(&format!("{}: job {id}, logged in {}", name(job), self.folder.log(&job.stage, number).display()));
                 job.id = Some(id);
                 Ok(())
             }
@@ -190,7 +188,7 @@ impl<'d> Driver<'d> {
         run::folder::create(&out)?;
         report::write_json(&out, "plan.json", &rest)?;
 
-        let program = std::env::current_exe().or_machine(|| "find the ci-run binary")?;
+        let program = own_binary()?;
         let paths = [("-C", self.project.root.clone()), ("--plan", out.join("plan.json")), ("--out", out.clone())];
         let mut argv: Vec<OsString> = vec![program.into(), "run".into(), "--job".into()];
         argv.extend(paths.into_iter().flat_map(|(flag, path)| [flag.into(), path.into()]));
@@ -205,7 +203,7 @@ impl<'d> Driver<'d> {
 
     fn stop(&mut self, stop: Stop) {
         if self.pipeline.stopped.is_none() || matches!(stop, Stop::Signal(_)) {
-            self.console.say(&stop.reason());
+            say(&stop.reason());
             self.pipeline.stopped = Some(stop);
             self.cancel();
         }
@@ -215,7 +213,7 @@ impl<'d> Driver<'d> {
         let failure = self.executor.cancel(&self.jobs(State::Submitted)).err();
         self.must_cancel = failure.is_some();
         if let Some(error) = failure {
-            self.console.say(&format!("cannot cancel the jobs: {}", one_line(&error.message())));
+            say(&format!("cannot cancel the jobs: {}", one_line(&error.message())));
         }
     }
 
@@ -226,7 +224,7 @@ impl<'d> Driver<'d> {
         let unfinished = fold(self.folder, number, &job, &interruption)?;
         self.pipeline.jobs[number].state = State::Ended;
         if let Some(fault) = interruption.fault.filter(|_| unfinished && again) {
-            self.console.say(&format!("{}: {}", name(&job), one_line(&fault.message)));
+            say(&format!("{}: {}", name(&job), one_line(&fault.message)));
         }
         let (plan, journals) = (self.folder.plan(&job.stage)?, self.folder.journals(&job.stage, job.part)?);
         if unfinished && again && jobs::has_work(&jobs::remaining(&plan, &journals), job.part) {
@@ -261,13 +259,13 @@ impl<'d> Driver<'d> {
         let sources = html::Sources { plan: &plan, journals: &Vec::from_iter(&journals) };
         self.concluded.insert(stage.to_owned(), report::write_judged(&out, &report, &sources)?.within(self.pipeline));
         self.pipeline.take_report(&report);
-        self.console.stage_ended(&report, &out);
+        Console::stage_ended(&report, &out);
         // An edit during the run would put other code under the commit's name.
         let unchanged = git::checkout(&self.project.root).filter(|now| !now.dirty && !self.pipeline.dirty);
         if let Some(commit) = unchanged.map(|now| now.commit).filter(|now| Some(now) == self.pipeline.commit.as_ref()) {
             let proof = reuse::proof(&self.pipeline.id, &self.pipeline.details[stage].configuration, &report);
             if let Err(error) = self.project.store_proof(&commit, stage, &proof) {
-                self.console.say(&format!("these passes cannot be reused: {}", one_line(&error.message())));
+                say(&format!("these passes cannot be reused: {}", one_line(&error.message())));
             }
         }
         self.fail_fast(report.verdict);

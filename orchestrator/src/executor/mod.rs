@@ -1,5 +1,6 @@
 //! Carries a pipeline out. Every job is `ci-run run --plan`; an executor only starts, watches and ends it.
 
+mod console;
 pub mod drive;
 mod fold;
 pub mod folder;
@@ -12,6 +13,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub use console::Console;
 pub use slurm::interactive;
 
 use crate::error::Result;

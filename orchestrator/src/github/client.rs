@@ -11,6 +11,8 @@ use ureq::{Agent, Body};
 use super::Result;
 use super::auth::{Credentials, app_token};
 use crate::error::Error;
+use crate::signals;
+use crate::streams::say;
 
 pub const TRIES: u32 = 5;
 /// An installation's token lasts an hour.
@@ -150,8 +152,12 @@ impl Client {
                 }
                 Ok((text, response)) => {
                     if let Some(wait) = limited_for(&response, &text) {
-                        eprintln!("GitHub limits our rate; waiting {}s", wait.as_secs());
-                        std::thread::sleep(wait);
+                        say(&format!("GitHub limits our rate; waiting {}s", wait.as_secs()));
+                        let pause = move || {
+                            std::thread::sleep(wait);
+                            Ok(())
+                        };
+                        signals::unless_cancelled(pause).map_err(|error| Failure::of(error.message()))?;
                         continue;
                     }
                     let said = serde_json::from_str::<Value>(&text).unwrap_or_default();

@@ -7,7 +7,7 @@ use std::time::Duration;
 use rusqlite::{Connection, TransactionBehavior, params};
 
 use super::Past;
-use crate::error::{Diagnostic, Error, Result};
+use crate::error::{Diagnostic, Error, Result, refuse_newer};
 use crate::verdict::{Outcome, Report};
 
 const VERSION: u32 = 1;
@@ -44,10 +44,9 @@ impl History {
             turn.execute_batch(if version == 0 { SCHEMA } else { "" })?;
             turn.commit().map(|()| (connection, version))
         };
-        match open().map_err(|cause| trouble(&file, &cause))? {
-            (connection, ..=VERSION) => Ok(Self { connection, file }),
-            (_, newer) => Err(Error::input(format!("{} has version {newer}: upgrade ci-run", file.display()))),
-        }
+        let (connection, version) = open().map_err(|cause| trouble(&file, &cause))?;
+        refuse_newer(file.display(), Some(version.into()), VERSION)?;
+        Ok(Self { connection, file })
     }
 
     /// Adds the tests that really ran. A part that is known already is replaced.
@@ -90,11 +89,11 @@ impl History {
         turn.commit()
     }
 
-    /// Calls `each` with every wanted test and its results in the wanted stages, oldest first.
+    /// Calls `each` with every wanted test and its results in the wanted stages, oldest first. `stage_of` names those.
     pub fn read(
         &self,
         is_test: impl Fn(&str) -> bool,
-        is_stage: impl Fn(&str) -> bool,
+        stage_of: impl Fn(&str) -> Option<String>,
         mut each: impl FnMut(String, Vec<Past>),
     ) -> Result<()> {
         let mut read = || {
@@ -106,7 +105,9 @@ impl History {
             let (mut rows, mut current) = (query.query([])?, None::<(String, Vec<Past>)>);
             while let Some(row) = rows.next()? {
                 let (name, stage): (String, String) = (row.get(0)?, row.get(2)?);
-                if is_test(&name) && is_stage(&stage) {
+                if is_test(&name)
+                    && let Some(stage) = stage_of(&stage)
+                {
                     current
                         .take_if(|(test, _)| *test != name)
                         .into_iter()

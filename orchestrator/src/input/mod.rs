@@ -23,7 +23,7 @@ pub mod values;
 pub mod waivers;
 mod yaml;
 
-pub use nearest::{choices, nearest};
+pub use nearest::{choices, nearest, suggest};
 
 #[cfg(test)]
 mod tests;

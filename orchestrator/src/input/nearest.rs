@@ -27,6 +27,11 @@ pub fn nearest<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>, 
     ranked.into_iter().take(count).map(|(_, _, name)| name).collect()
 }
 
+/// Help that lists the nearest names, if there are any.
+pub fn suggest(near: &[impl std::borrow::Borrow<str>], otherwise: &str) -> String {
+    if near.is_empty() { otherwise.to_owned() } else { format!("the nearest are:\n{}", near.join("\n")) }
+}
+
 /// Help for a name outside a short list: the nearest, if any is near, and the whole list.
 pub fn choices<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
     let all: Vec<_> = candidates.into_iter().collect();

@@ -187,6 +187,11 @@ impl Config {
         Err(Diagnostic::new(format!("no stage is named `{name}`")).help(help))
     }
 
+    /// Without the number of a split. A name that this project lacks stays whole.
+    pub fn base_name<'a>(&self, name: &'a str) -> &'a str {
+        self.split_named(name).filter(|_| !self.stages.contains_key(name)).map_or(name, |(base, _)| base)
+    }
+
     /// Every split of every stage, in the file's order.
     pub fn split_stages(&self) -> Vec<Stage> {
         self.stages

@@ -10,7 +10,7 @@ use std::path::{Component, Path, PathBuf};
 
 pub use super::Journal;
 use super::record::{Begin, Fault, Line, Record, Severity, Span, VERSION};
-use crate::error::{Error, OrMachine, Result};
+use crate::error::{self, Error, OrMachine, Result};
 
 pub const FILE_NAME: &str = "journal.jsonl";
 /// How much of the start and the end of a long output is quoted.
@@ -112,13 +112,7 @@ fn read_part(folder: &Path) -> Result<Journal> {
 
 fn refuse_newer(path: &Path, first_line: &[u8]) -> Result<()> {
     let first: serde_json::Value = serde_json::from_slice(first_line).unwrap_or_default();
-    match first["version"].as_u64() {
-        Some(version) if version > VERSION.into() => Err(Error::input(format!(
-            "{} is a journal of version {version}, and this ci-run reads up to {VERSION}: use a newer ci-run",
-            path.display()
-        ))),
-        _ => Ok(()),
-    }
+    Ok(error::refuse_newer(path.display(), first["version"].as_u64(), VERSION)?)
 }
 
 /// The text of a span, or its head and tail where it is long. A log that cannot be read says so in the text.

@@ -155,6 +155,9 @@ pub struct Attempt {
     /// For a red ending: what each of its servers logged meanwhile.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub server_logs: BTreeMap<String, Span>,
+    /// A benchmark that needs more samples before it is judged.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub provisional: bool,
     /// On the attempt that gave a benchmark its last sample.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub benchmark: Option<Box<Benchmark>>,
@@ -243,7 +246,17 @@ impl Stop {
 impl Attempt {
     pub fn new(test: impl Into<String>, ending: Ending, reason: Option<String>) -> Self {
         let (setup, server_logs) = Default::default();
-        Self { test: test.into(), ending, reason, duration_s: 0.0, setup, output: None, benchmark: None, server_logs }
+        Self {
+            test: test.into(),
+            ending,
+            reason,
+            duration_s: 0.0,
+            setup,
+            output: None,
+            provisional: false,
+            benchmark: None,
+            server_logs,
+        }
     }
 }
 

@@ -16,8 +16,9 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Resource, Rlimit, Signal, WaitOptions, getpid, getrlimit, set_child_subreaper, setrlimit};
 use serde::{Deserialize, Serialize};
 
+use super::backoff::Backoff;
 use super::ledger::{Mark, ORPHAN_GRACE};
-use super::processes::{Backoff, Process, descendants};
+use super::processes::{Process, descendants};
 use super::sandbox::Entrance;
 use super::tree::{CONTROL_FD, Exit};
 use super::{adopt, checked};

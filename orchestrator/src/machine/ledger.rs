@@ -10,8 +10,9 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Resource, Rlimit, Signal, WaitOptions, geteuid, getrlimit, setrlimit, waitpid};
 use serde::{Deserialize, Serialize};
 
+use super::backoff::Backoff;
 use super::locks::{Folder, Hold, is_held};
-use super::processes::{self, Backoff, Process, Row};
+use super::processes::{self, Process, Row};
 use crate::error::{Error, Result};
 
 /// The most grace that a tree gets once its runner or keeper is dead.

@@ -1,5 +1,6 @@
 //! What a run owns on this machine: process trees, servers, namespaces, ports and GPUs.
 
+mod backoff;
 pub mod endpoint;
 pub mod foreground;
 pub mod gpu;

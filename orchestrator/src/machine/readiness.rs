@@ -5,13 +5,12 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::net::{Ipv4Addr, TcpStream};
 use std::os::unix::fs::FileExt;
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use regex::Regex;
 
+use super::backoff::Backoff;
 use super::endpoint::Endpoint;
-use super::processes::Backoff;
 use super::server::Ready;
 use super::tree::Handle;
 
@@ -37,7 +36,7 @@ impl Probe {
         let (read_to, open_line) = (log.metadata()?.len(), Vec::new());
         let (port_was_free, owns_port, named_stranger) = (true, false, false);
         let probe = Self { ready, endpoint, log, read_to, open_line, port_was_free, owns_port, named_stranger };
-        let port_was_free = matches!(probe.ready, Ready::Log(_) | Ready::Started) || probe.endpoint.connect().is_err();
+        let port_was_free = matches!(probe.ready, Ready::Log(_)) || probe.endpoint.connect().is_err();
         Ok(Self { port_was_free, ..probe })
     }
 
@@ -46,7 +45,6 @@ impl Probe {
         let (ready, mut backoff) = (self.ready.clone(), Backoff::up_to(Duration::from_millis(100)));
         while !tree.leader_ended() {
             let is_ready = match &ready {
-                Ready::Started => !tree.rows().is_empty(),
                 Ready::Log(pattern) => self.log_matches(pattern),
                 Ready::Tcp => self.connect_to_own(tree).is_some(),
                 Ready::Http(path) => self.connect_to_own(tree).is_some_and(|stream| {
@@ -127,11 +125,10 @@ impl Probe {
 
 /// Matches each line, the unfinished last one too, with and without its colours.
 fn feed(open_line: &mut Vec<u8>, more: &[u8], pattern: &Regex) -> bool {
-    static COLOUR: LazyLock<Regex> = LazyLock::new(|| Regex::new("\x1b\\[[0-9;]*m").expect("a constant pattern"));
     let ends_line = |byte: &u8| matches!(byte, b'\n' | b'\r');
     open_line.extend_from_slice(more);
     let found = open_line.split(ends_line).filter(|line| !line.is_empty()).map(String::from_utf8_lossy).any(|line| {
-        pattern.is_match(&line) || (line.contains('\x1b') && pattern.is_match(&COLOUR.replace_all(&line, "")))
+        pattern.is_match(&line) || (line.contains('\x1b') && pattern.is_match(&console::strip_ansi_codes(&line)))
     });
     let finished = open_line.iter().rposition(ends_line).map_or(0, |at| at + 1);
     open_line.drain(..finished.max(open_line.len().saturating_sub(LONGEST_LINE)));

@@ -20,7 +20,6 @@ pub enum Ready {
     Tcp,
     /// A line of this start's output matches.
     Log(Regex),
-    Started,
 }
 
 /// `Ready` comes at most once, and never after `Gone`, which comes exactly once.

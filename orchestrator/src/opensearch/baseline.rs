@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::index::Index;
 use super::record::VERSION;
-use crate::error::{Diagnostic, Result};
+use crate::error::{Result, refuse_newer};
 use crate::input::config::opensearch::{Baseline, OpenSearch};
 use crate::perf::metrics::{Cases, Series};
 
@@ -89,10 +89,7 @@ fn search(index: &Index, mut query: Value) -> Result<BTreeMap<String, Stored>> {
 }
 
 fn read(index: &Index, source: &Value) -> Result<Stored> {
-    if let Some(version) = source["version"].as_u64().filter(|version| *version > VERSION.into()) {
-        let error = Diagnostic::new(format!("the baseline of {} in OpenSearch has version {version}", source["case"]));
-        return Err(error.help("upgrade ci-run").into());
-    }
+    refuse_newer(format!("the baseline of {} in OpenSearch", source["case"]), source["version"].as_u64(), VERSION)?;
     Stored::deserialize(source)
         .map_err(|cause| index.fault(&format!("the record of {} cannot be read: {cause}", source["case"])))
 }

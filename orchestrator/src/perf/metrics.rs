@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::statistics::median;
-use crate::error::Diagnostic;
+use crate::error::{Diagnostic, refuse_newer};
 use crate::input::source::Source;
 
 const VERSION: u32 = 1;
@@ -42,9 +42,6 @@ pub enum Better {
 /// Our format, or pytest-benchmark's.
 #[derive(Deserialize)]
 struct File {
-    /// pytest-benchmark has its own here, as text.
-    #[serde(default)]
-    version: serde_json::Value,
     cases: Option<Cases>,
     benchmarks: Option<Vec<Timed>>,
 }
@@ -73,11 +70,11 @@ impl Metrics {
                 r#"{"version": 1, "cases": {"NAME": {"METRIC": {"better": "lower", "unit": "ms", "samples": [1.0]}}}}"#;
             vec![source.error(line as u32, cause).help(format!("metrics are {form}, or pytest-benchmark's JSON"))]
         };
+        // pytest-benchmark has its own version there, as text.
+        let head: serde_json::Value = serde_json::from_str(text).unwrap_or_default();
+        refuse_newer(name, head["version"].as_u64(), VERSION).map_err(|newer| vec![newer])?;
         let file: File = serde_json::from_str(text).map_err(|cause| wrong(cause.line(), cause.to_string()))?;
         let cases: Cases = match (file.cases, file.benchmarks) {
-            _ if file.version.as_u64() > Some(VERSION.into()) => {
-                return Err(vec![source.error(0, format!("has version {}", file.version)).help("upgrade ci-run")]);
-            }
             (Some(cases), _) => cases,
             // Its rounds share a process, so together they are one sample.
             (None, Some(timed)) => Cases::from_iter(timed.into_iter().map(|Timed { fullname, stats }| {
@@ -106,6 +103,11 @@ impl Metrics {
 
 pub fn each(cases: &Cases) -> impl Iterator<Item = (&String, &String, &Series)> {
     cases.iter().flat_map(|(case, metrics)| metrics.iter().map(move |(metric, series)| (case, metric, series)))
+}
+
+pub fn joined(mut cases: Cases, more: Cases) -> Cases {
+    more.into_iter().for_each(|(case, metrics)| cases.entry(case).or_default().extend(metrics));
+    cases
 }
 
 /// The name under which a case of this test is kept.

@@ -1,9 +1,11 @@
 //! Gathers a benchmark's samples from its separate runs, until there are enough to judge.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::compare::{Comparison, Verdict, compare};
-use super::metrics::{Cases, Series, case_name, each, of_test};
+use super::metrics::{Better, Cases, Series, case_name, each, joined, of_test};
 use crate::input::config::Perf;
 use crate::input::stage::When;
 
@@ -23,6 +25,29 @@ pub struct Benchmark {
 pub struct Samples {
     cases: Cases,
     runs: usize,
+}
+
+impl Samples {
+    /// Samples of unlike things must not be judged as one.
+    fn add(&mut self, reported: Cases, separate: bool) -> Result<(), String> {
+        let (before, now) = (shape(&self.cases), shape(&reported));
+        if let Some((case, metric, ..)) = before.symmetric_difference(&now).next().filter(|_| self.runs > 0) {
+            return Err(format!("{metric} of {case} was not reported in every run, or not in one unit and direction"));
+        }
+        self.runs += 1;
+        for (case, metrics) in reported {
+            for (metric, series) in metrics {
+                let series = if separate { series } else { series.into_one_sample() };
+                let all = self.cases.entry(case.clone()).or_default().entry(metric);
+                all.or_insert(Series { samples: Vec::new(), ..series.clone() }).samples.extend(series.samples);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn shape(cases: &Cases) -> BTreeSet<(&String, &String, &String, bool)> {
+    each(cases).map(|(case, metric, series)| (case, metric, &series.unit, series.better == Better::Lower)).collect()
 }
 
 pub struct Gate<'g> {
@@ -45,16 +70,11 @@ impl Gate<'_> {
         reported: Cases,
         separate: bool,
     ) -> Result<Option<Benchmark>, String> {
-        so_far.runs += 1;
-        for (case, metrics) in reported {
-            for (metric, series) in metrics {
-                let series = if separate { series } else { series.into_one_sample() };
-                let all = so_far.cases.entry(case_name(test, &case)).or_default().entry(metric);
-                all.or_insert(Series { samples: Vec::new(), ..series.clone() }).samples.extend(series.samples);
-            }
-        }
+        let named = reported.into_iter().map(|(case, metrics)| Cases::from([(case_name(test, &case), metrics)]));
+        so_far.add(named.fold(Cases::new(), joined), separate)?;
         let baseline = of_test(&self.baseline, test).map(|(case, metrics)| (case.clone(), metrics.clone())).collect();
-        let comparisons = compare(&baseline, &so_far.cases, |metric| self.config.terms(test, metric, self.when))?;
+        let comparisons = compare(&baseline, &so_far.cases, |metric| self.config.terms(test, metric, self.when))
+            .map_err(|cause| format!("{cause}: if that is meant, remove it from the baseline"))?;
         let count =
             each(&so_far.cases).map(|(.., series)| series.samples.len()).max().unwrap_or(usize::MAX).max(so_far.runs);
         let is_unclear = comparisons.iter().any(|one| one.verdict == Verdict::Inconclusive);
@@ -76,10 +96,15 @@ impl Benchmark {
         cases
     }
 
-    /// Puts these samples in place of all that the baseline had of the test.
-    pub fn accept_into(&self, baseline: &mut Cases) {
+    /// Puts these samples in place of all that the baseline had of the test. Returns the metrics that are gone with that.
+    pub fn accept_into(&self, baseline: &mut Cases) -> Vec<String> {
+        let measured = self.measured();
         let old: Vec<_> = of_test(baseline, &self.test).map(|(case, _)| case.clone()).collect();
-        old.iter().for_each(|case| drop(baseline.remove(case)));
-        baseline.extend(self.measured());
+        let old: Cases = old.iter().filter_map(|case| baseline.remove_entry(case)).collect();
+        let gone =
+            each(&old).filter(|(case, metric, _)| !measured.get(*case).is_some_and(|new| new.contains_key(*metric)));
+        let gone = gone.map(|(case, metric, _)| format!("{metric} of {case}")).collect();
+        baseline.extend(measured);
+        gone
     }
 }

@@ -27,7 +27,9 @@ pub fn remaining(plan: &Plan, journals: &[Journal]) -> Plan {
     let mut done = HashSet::new();
     for line in lines {
         match &line.record {
-            Record::End(attempt) if attempt.ending != Ending::NotRun => done.insert(&attempt.test),
+            Record::End(attempt) if attempt.ending != Ending::NotRun && !attempt.provisional => {
+                done.insert(&attempt.test)
+            }
             Record::Start { test } => done.remove(test),
             _ => false,
         };

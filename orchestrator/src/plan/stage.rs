@@ -10,6 +10,7 @@ use crate::error::Diagnostic;
 use crate::input::durations::Durations;
 use crate::input::entry::Action;
 use crate::input::stage::Stage;
+use crate::input::suggest;
 use crate::input::waivers::{StageWaivers, Waivers};
 use crate::select::catalog::Catalog;
 use crate::select::narrow::Narrowing;
@@ -160,8 +161,7 @@ impl Planner<'_> {
                 _ if here.iter().any(|id| id.contains(pattern)) && !pattern.is_empty() => {
                     format!("a pattern covers a whole id: try '*{pattern}*'")
                 }
-                near if near.is_empty() => "a pattern covers a whole id, and only * is special".to_owned(),
-                near => format!("the nearest are:\n{}", near.join("\n")),
+                near => suggest(&near, "a pattern covers a whole id, and only * is special"),
             };
             Diagnostic::new(format!("--test `{pattern}` matches no test of stage {stage}")).help(help)
         };
@@ -190,6 +190,7 @@ impl Planner<'_> {
             Parts::Within(target) => fewest_parts(&items, &setup, target.as_secs_f64()).map_err(|miss| {
                 let what = miss.item.map_or("the longest part".to_owned(), |item| id(tests[item]));
                 Diagnostic::new(format!("no number of parts meets --target: {what} takes {:.1}s", miss.seconds))
+                    .help("raise --target")
             })?,
         };
         let balanced = balance(&items, &setup, count);

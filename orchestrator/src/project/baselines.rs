@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::{Project, read_pipeline, read_report};
 use crate::error::{OrMachine, Result};
 use crate::files::{read_text, replace_file, shown};
-use crate::input::template::{Placeholder, expand};
+use crate::input::template::expand_names;
 use crate::perf::metrics::{Cases, Metrics};
 use crate::pipeline::format::FILE;
 use crate::verdict::Report;
@@ -23,21 +23,29 @@ pub fn read_reports(folder: &Path) -> Result<Vec<Report>> {
 }
 
 impl Project {
-    pub fn baseline_file(&self, hardware: &str) -> PathBuf {
-        // The name may come from another machine's report.
-        let name = hardware.replace(|character: char| !character.is_ascii_alphanumeric() && character != '_', "-");
-        self.root.join(expand(&self.config.perf.baselines, |key| matches!(key, Placeholder::Gpu).then(|| name.clone())))
+    /// `stage` may be one of its splits.
+    pub fn baseline_file(&self, stage: &str, hardware: &str) -> PathBuf {
+        let stage = self.config.base_name(stage);
+        // The names may come from another machine's report.
+        let plain = |name: &str| name.replace(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_', "-");
+        self.root.join(expand_names(&self.config.perf.baselines, |key| {
+            Some(plain(if key == "gpu" { hardware } else { stage }))
+        }))
     }
 
-    pub fn baseline(&self, hardware: &str) -> Result<Cases> {
-        let file = self.baseline_file(hardware);
-        if file.exists() { read_metrics(&file) } else { Ok(Cases::new()) }
+    /// Those that exist, of any hardware and stage.
+    pub fn baseline_files(&self) -> impl Iterator<Item = PathBuf> {
+        let pattern = self.root.join(&self.config.perf.baselines);
+        let pattern = expand_names(&glob::Pattern::escape(&pattern.to_string_lossy()), |_| Some("*".into()));
+        glob::glob(&pattern).into_iter().flatten().flatten()
     }
+}
 
-    pub fn store_baseline(&self, hardware: &str, cases: Cases) -> Result<()> {
-        let file = self.baseline_file(hardware);
-        std::fs::create_dir_all(file.parent().unwrap_or(&self.root))
-            .or_machine(|| format!("write {}", file.display()))?;
-        replace_file(&file, |text| text.write_all(Metrics::new(cases).to_text().as_bytes()))
-    }
+pub fn read_baseline(file: &Path) -> Result<Cases> {
+    if file.exists() { read_metrics(file) } else { Ok(Cases::new()) }
+}
+
+pub fn store_baseline(file: &Path, cases: Cases) -> Result<()> {
+    std::fs::create_dir_all(file.parent().unwrap_or(file)).or_machine(|| format!("write {}", file.display()))?;
+    replace_file(file, |text| text.write_all(Metrics::new(cases).to_text().as_bytes()))
 }

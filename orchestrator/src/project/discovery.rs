@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use regex::Regex;
+use walkdir::{DirEntry, WalkDir};
 
 use super::Project;
 use super::sources::{mentions, text_of};
-use crate::files::shown;
+use crate::files::{is_environment, shown};
 use crate::input::config::Runner;
 use crate::runner::script_files;
 
@@ -76,26 +77,16 @@ pub(super) fn tests(folder: &Path, avoid: fn(&Path) -> bool) -> impl Iterator<It
 
 /// In the order of their paths.
 pub(super) fn python_files(folder: &Path, avoid: fn(&Path) -> bool) -> Vec<PathBuf> {
-    let (mut open, mut files) = (vec![folder.to_owned()], Vec::new());
-    while let Some(folder) = open.pop() {
-        for child in folder.read_dir().into_iter().flatten().flatten() {
-            let path = child.path();
-            if child.file_type().is_ok_and(|kind| kind.is_dir()) {
-                open.extend(Some(path).filter(|path| !is_passed_over(path) && !avoid(path)));
-            } else if path.extension().is_some_and(|extension| extension == "py") {
-                files.push(path);
-            }
-        }
-    }
-    files.sort();
-    files
+    let is_open = |one: &DirEntry| !one.file_type().is_dir() || !is_passed_over(one.path()) && !avoid(one.path());
+    let all = WalkDir::new(folder).min_depth(1).sort_by_file_name().into_iter().filter_entry(is_open).flatten();
+    let files = all.filter(|one| !one.file_type().is_dir()).map(DirEntry::into_path);
+    files.filter(|file| file.extension().is_some_and(|extension| extension == "py")).collect()
 }
 
 /// Whether pytest, by default, stays out of this folder.
 fn is_passed_over(folder: &Path) -> bool {
     let name = folder.file_name().unwrap_or_default().to_string_lossy();
-    let is_environment = || ["pyvenv.cfg", "conda-meta"].iter().any(|mark| folder.join(mark).exists());
-    name.starts_with('.') || name.ends_with(".egg") || PASSED_OVER.contains(&&*name) || is_environment()
+    name.starts_with('.') || name.ends_with(".egg") || PASSED_OVER.contains(&&*name) || is_environment(folder)
 }
 
 fn is_test_file(file: &Path) -> bool {

@@ -18,7 +18,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-pub use baselines::{read_metrics, read_reports};
+pub use baselines::{read_baseline, read_metrics, read_reports, store_baseline};
 pub use lists::read_lists;
 pub use pipeline_files::{read_pipeline, write_journal};
 pub use plan_file::read_plan;

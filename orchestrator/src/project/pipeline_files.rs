@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::Project;
-use crate::error::{Diagnostic, OrMachine, Result};
-use crate::files::{read_text, replace_file};
+use crate::error::{Error, OrMachine, Result};
+use crate::files::{read_versioned, replace_file};
 use crate::journal::Journal;
 use crate::journal::file::FILE_NAME;
 use crate::journal::record::{Line, Record};
@@ -15,12 +15,7 @@ use crate::pipeline::reuse::{self, Proof};
 const COMMITS_KEPT: usize = 200;
 
 pub fn read_pipeline(path: &Path) -> Result<Pipeline> {
-    let wrong = |cause: String| Diagnostic::new(format!("{} {cause}", path.display()));
-    let pipeline: Pipeline = serde_json::from_str(&read_text(path)?)
-        .map_err(|cause| wrong(format!("is not a pipeline of ci-run: {cause}")))?;
-    if pipeline.version > VERSION {
-        return Err(wrong(format!("has version {}", pipeline.version)).help("upgrade ci-run").into());
-    }
+    let pipeline: Pipeline = read_versioned(path, "a pipeline", VERSION)?;
     // The names become paths, and the file may come from another machine.
     let is_sound = |name: &String| pipeline.details.contains_key(name) && !name.contains('/') && !name.starts_with('.');
     match pipeline
@@ -29,7 +24,7 @@ pub fn read_pipeline(path: &Path) -> Result<Pipeline> {
         .chain(pipeline.jobs.iter().map(|job| &job.stage))
         .find(|name| name.is_empty() || !is_sound(name))
     {
-        Some(name) => Err(wrong(format!("is damaged at stage {name:?}")).into()),
+        Some(name) => Err(Error::input(format!("{} is damaged at stage {name:?}", path.display()))),
         None => Ok(pipeline),
     }
 }

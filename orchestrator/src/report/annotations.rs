@@ -1,6 +1,6 @@
 //! GitHub's workflow commands for errors and warnings.
 
-use super::markdown::{Finding, Stage};
+use super::finding::{Finding, Stage};
 use super::text::{printable, shortened};
 use crate::error::Diagnostic;
 

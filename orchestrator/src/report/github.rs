@@ -5,16 +5,18 @@
 use std::env;
 use std::fs::OpenOptions;
 use std::hash::{BuildHasher, RandomState};
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use super::annotations::{self, Place};
 use super::files;
-use super::markdown::{self, Finding, Stage};
+use super::finding::{Finding, Stage};
+use super::markdown;
 use crate::error::{Diagnostic, Error};
 use crate::pipeline::format::Pipeline;
 use crate::project::{Project, read_report};
+use crate::streams::say;
 use crate::verdict::Report;
 
 /// GitHub drops a step's summary that is any larger.
@@ -33,7 +35,7 @@ pub fn stop_commands() {
     if is_here() && resume.is_none() {
         // The hasher's keys come from the system's random source.
         let word = format!("ci-run-{:016x}", RandomState::new().hash_one(()));
-        say(&format!("::stop-commands::{word}\n"));
+        say(&format!("::stop-commands::{word}"));
         *resume = Some(word);
     }
 }
@@ -41,7 +43,7 @@ pub fn stop_commands() {
 pub fn resume_commands() {
     if let Some(word) = RESUME.lock().unwrap_or_else(PoisonError::into_inner).take() {
         // The last output may have left its line open.
-        say(&format!("\n::{word}::\n"));
+        say(&format!("\n::{word}::"));
     }
 }
 
@@ -53,7 +55,7 @@ pub fn publish(project: Option<&Project>, heading: &str, reports: &[(&Report, Pa
     let logs: Vec<_> = reports.iter().map(|(_, folder)| files::logs(folder)).collect();
     let stages: Vec<_> = reports.iter().zip(&logs).map(|((report, _), logs)| Stage { report, logs }).collect();
     resume_commands();
-    say(&annotations::of_stages(&stages, &|id, output| locate(project?, id, output)));
+    annotations::of_stages(&stages, &|id, output| locate(project?, id, output)).lines().for_each(say);
     summarise(|room| markdown::render(heading, &stages, room));
 }
 
@@ -82,7 +84,7 @@ pub fn refuse(error: &Error) {
         let diagnostics = if let Error::Input(diagnostics) = error { diagnostics } else { &whole[..] };
         // Such files are named from the project root, which is here or above.
         let locate = |file: &str| env::current_dir().ok()?.ancestors().find_map(|root| in_repository(&root.join(file)));
-        say(&annotations::of_diagnostics(diagnostics, &locate));
+        annotations::of_diagnostics(diagnostics, &locate).lines().for_each(say);
     }
 }
 
@@ -99,7 +101,7 @@ pub fn summarise(render: impl FnOnce(usize) -> String) {
         }
     });
     if let Err(cause) = written {
-        say(&format!("warning: cannot write the step summary to {}: {cause}\n", Path::new(&path).display()));
+        say(&format!("warning: cannot write the step summary to {}: {cause}", Path::new(&path).display()));
     }
 }
 
@@ -119,8 +121,4 @@ fn in_repository(file: &Path) -> Option<String> {
     let checkout = Path::new(&env::var_os("GITHUB_WORKSPACE").unwrap_or(".".into())).canonicalize().ok()?;
     let file = file.canonicalize().ok().filter(|file| file.is_file())?;
     Some(file.strip_prefix(checkout).ok()?.to_str()?.to_owned())
-}
-
-fn say(text: &str) {
-    io::stderr().write_all(text.as_bytes()).ok();
 }

@@ -2,6 +2,7 @@
 
 mod annotations;
 mod files;
+mod finding;
 pub mod gather;
 pub mod github;
 pub mod history;
@@ -19,7 +20,7 @@ pub mod text;
 
 pub use files::{summary, write, write_json, write_judged, write_pipeline_page};
 pub use progress::Progress;
-pub use summary::parts_to_repeat;
+pub use summary::{parts_to_repeat, totals};
 pub use text::{one_line, quoted};
 
 use crate::journal::record::Span;

@@ -1,15 +1,12 @@
-//! What the console says of a pipeline: before it, while it runs, and at its end.
+//! What the console says of a pipeline, before it and at its end.
 
-use std::collections::HashMap;
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::summary::totals;
 use super::text::{counted, one_line, time};
 use crate::journal::record::Stop;
 use crate::pipeline::format::{Pipeline, StageRow};
-use crate::verdict::{Report, Verdict};
+use crate::verdict::Verdict;
 
 /// Why each stage is in, and what it should cost.
 pub fn overview(pipeline: &Pipeline) -> String {
@@ -56,41 +53,5 @@ fn partial(pipeline: &Pipeline) -> String {
             format!("partial: it leaves out {}\n", counted(first.len() + 1, "required stage"))
         }
         few => format!("partial: it leaves out {}\n", few.join(", ")),
-    }
-}
-
-/// Standard error while a pipeline runs.
-#[derive(Default)]
-pub struct Console {
-    /// With `--detailed-log`: how much of each job's log has been shown.
-    relayed: Option<HashMap<PathBuf, u64>>,
-}
-
-impl Console {
-    pub fn new(detailed: bool) -> Self {
-        Self { relayed: detailed.then(HashMap::new) }
-    }
-
-    pub fn say(&self, text: &str) {
-        writeln!(std::io::stderr(), "{}", text.trim_end()).ok();
-    }
-
-    /// Shows the log's new whole lines.
-    pub fn relay(&mut self, job: &str, log: &Path) {
-        let (Some(relayed), Ok(mut file)) = (&mut self.relayed, File::open(log)) else { return };
-        let (shown, mut bytes) = (relayed.entry(log.to_owned()).or_default(), Vec::new());
-        file.seek(SeekFrom::Start(*shown)).and_then(|_| file.read_to_end(&mut bytes)).ok();
-        bytes.truncate(bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1));
-        *shown += bytes.len() as u64;
-        String::from_utf8_lossy(&bytes).lines().for_each(|line| self.say(&format!("[{job}] {}", one_line(line))));
-    }
-
-    pub fn stage_ended(&self, report: &Report, folder: &Path) {
-        let has_news = !report.faults.is_empty() || report.totals.keys().any(|outcome| outcome.is_failure());
-        let is_flaky = report.totals.contains_key(&crate::verdict::Outcome::Flaky);
-        match has_news || is_flaky || !report.leaks.is_empty() {
-            true => self.say(&super::summary(report, folder)),
-            false => self.say(&format!("{}: {}", report.stage, totals(&report.totals))),
-        }
     }
 }

@@ -6,7 +6,7 @@ use console::Color;
 use indexmap::IndexMap;
 
 use super::Logs;
-use super::text::{because, counted, label, one_line, quoted, time};
+use super::text::{because, counted, label, one_line, quoted, shell_word, time};
 use crate::journal::record::{Severity, Stop};
 use crate::verdict::{Detail, Outcome, PartFault, PartProfile, Report, Row, Verdict};
 
@@ -227,10 +227,6 @@ pub(super) fn repro_line(folder: &str, part: &str) -> String {
     format!("ci-run repro {} --part {}", shell_word(folder), part.trim_start_matches("part"))
 }
 
-fn shell_word(text: &str) -> String {
-    one_line(&shlex::try_quote(text).unwrap_or(text.into()))
-}
-
 /// The parts in which something went wrong, and which left a journal to repeat.
 pub fn parts_to_repeat(report: &Report) -> Vec<&str> {
     let red = report.tests.iter().filter(|row| row.outcome.is_red());
@@ -242,7 +238,7 @@ pub fn parts_to_repeat(report: &Report) -> Vec<&str> {
 }
 
 /// Never coloured, and always with the first three counts, for scripts. `failed` counts every red outcome.
-pub(super) fn totals(totals: &BTreeMap<Outcome, usize>) -> String {
+pub fn totals(totals: &BTreeMap<Outcome, usize>) -> String {
     let count = |outcome| totals.get(&outcome).copied().unwrap_or(0);
     let named = |wanted: &dyn Fn(Outcome) -> bool| -> Vec<String> {
         let rest = totals.iter().filter(|&(&outcome, _)| outcome > Outcome::Skipped && wanted(outcome));

@@ -68,6 +68,11 @@ pub fn time(seconds: f64) -> String {
     }
 }
 
+/// As a shell needs it, on one line.
+pub fn shell_word(text: &str) -> String {
+    one_line(&shlex::try_quote(text).unwrap_or(text.into()))
+}
+
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

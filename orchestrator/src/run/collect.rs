@@ -7,7 +7,6 @@ use std::sync::mpsc::{self, Receiver};
 use super::diagnose::{GRACE, OnTimeout, end_hung};
 use super::link::{Heard, Link};
 use super::session::{Role, Session};
-use super::signals;
 use crate::error::{Diagnostic, Error, Result};
 use crate::input::config::Suite;
 use crate::input::nearest;
@@ -18,6 +17,7 @@ use crate::report::quoted;
 use crate::runner::protocol::{Collected, Order, Reply, Start};
 use crate::select::catalog::{Collection, Unusable};
 use crate::select::wanted::Wanted;
+use crate::signals;
 
 enum Message {
     Worker(Heard),

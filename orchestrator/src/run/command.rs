@@ -5,9 +5,9 @@ use std::sync::{Mutex, PoisonError, mpsc};
 
 use super::diagnose::GRACE;
 use super::session::Session;
-use super::signals;
 use crate::error::{Error, Result};
 use crate::machine::tree::{Exit, Spec, Tree};
+use crate::signals;
 
 impl Session<'_> {
     /// Runs the `setup` of these suites, each distinct command once. A later stage repeats one only under

@@ -97,6 +97,13 @@ pub fn earlier_pipeline(project: &Project, given: &Path) -> Result<PathBuf> {
     follow(project, given, LATEST_PIPELINE, "pipeline")
 }
 
+/// As [`earlier`], where a pipeline will do too.
+pub fn earlier_run_or_pipeline(project: &Project, given: &Path) -> Result<PathBuf> {
+    let made = |link| project.state_dir().ok()?.join(link).symlink_metadata().ok()?.modified().ok();
+    let is_pipeline = given == Path::new(LATEST) && made(LATEST_PIPELINE) > made(LATEST);
+    if is_pipeline { earlier_pipeline(project, given) } else { earlier(project, given) }
+}
+
 fn follow(project: &Project, given: &Path, link: &str, what: &str) -> Result<PathBuf> {
     if given != Path::new(LATEST) {
         return Ok(given.to_owned());

@@ -9,11 +9,12 @@ use crate::error::Result;
 use crate::input::config::Runner;
 use crate::journal::record::Ending;
 use crate::opensearch;
-use crate::perf::metrics::Cases;
+use crate::perf::metrics::{Cases, joined};
 use crate::perf::sampling::Gate;
-use crate::project::read_metrics;
+use crate::project::{read_baseline, read_metrics};
 use crate::schedule::events::Outcome;
 use crate::schedule::work::{Test, TestIx, Work};
+use crate::signals;
 
 /// In the artifacts folder: what a test reports, and what our plugin takes from pytest-benchmark.
 const FILES: [&str; 2] = ["metrics.json", "pytest-benchmark.json"];
@@ -27,8 +28,11 @@ impl<'p> Session<'p> {
         let (config, hardware) = (&self.project.config, hardware.name());
         let is_declared = |test: &Test| config.is_benchmark(&config.suites[work.files[test.file].suite], &test.id);
         let baseline = match config.perf.baseline_index() {
-            None => self.project.baseline(&hardware)?,
-            Some(index) if work.tests.iter().any(is_declared) => opensearch::baseline(index, &hardware)?,
+            None => read_baseline(&self.project.baseline_file(&self.stage.base, &hardware))?,
+            Some(index) if work.tests.iter().any(is_declared) => {
+                let (index, hardware) = (index.clone(), hardware.clone());
+                signals::unless_cancelled(move || opensearch::baseline(&index, &hardware))?
+            }
             // An outage must not stop the stages that measure nothing.
             Some(_) => Cases::new(),
         };
@@ -48,8 +52,11 @@ impl Part<'_> {
         let is_declared = config.is_benchmark(suite, &attempt.test);
         // An ordinary suite that happens to use pytest-benchmark must end as it does under plain pytest.
         let [own, timed] = FILES.map(|name| take(&artifacts.join(name)));
-        let reported = own.or(timed.filter(|_| is_declared));
-        let Some(gate) = self.shared.gate.filter(|_| attempt.ending == Ending::Passed) else { return };
+        let reported =
+            own.into_iter().chain(timed.filter(|_| is_declared)).reduce(|own, timed| Ok(joined(own?, timed?)));
+        let Some(gate) = self.shared.gate.filter(|_| matches!(attempt.ending, Ending::Passed | Ending::Xpassed)) else {
+            return;
+        };
         let is_remote = config.perf.baseline_index().is_some();
         let weighed = match reported.transpose() {
             Ok(None) if !is_declared && is_remote => return,
@@ -64,7 +71,7 @@ impl Part<'_> {
         };
         let (so_far, separate) = (self.samples.entry(test).or_default(), suite.runner == Runner::Bench);
         let failure = match weighed.and_then(|cases| gate.weigh(&attempt.test, so_far, cases, separate)) {
-            Ok(None) => return outcome.again = true,
+            Ok(None) => return attempt.provisional = true,
             Ok(Some(benchmark)) => {
                 let worst = benchmark.comparisons.iter().find(|one| one.is_red());
                 let case = |case: &str| {

@@ -18,7 +18,6 @@ mod profiles;
 mod replies;
 pub mod session;
 mod shell;
-pub mod signals;
 mod strays;
 pub mod survey;
 mod variables;

@@ -65,7 +65,7 @@ impl Part<'_> {
         let said = if failed { self.said(attempt.reason.as_deref(), attempt.output.as_ref()) } else { String::new() };
         let spent = done.spent || failed && any_match(&config.suites[suite].restart_on, &said);
         let (retryable, server_is_dying) = (self.is_retryable(&said), self.has_dying_server());
-        let mut outcome = Outcome { attempt, spent, retryable, again: false, server_is_dying };
+        let mut outcome = Outcome { attempt, spent, retryable, server_is_dying };
         self.weigh(test, suite, &mut outcome);
         Some(outcome)
     }

@@ -30,7 +30,7 @@ pub struct Session<'p> {
 
 impl<'p> Session<'p> {
     pub fn new(project: &'p Project, stage: Stage, settings: Settings) -> Result<Self> {
-        super::signals::listen(|_| false)?;
+        crate::signals::listen(|_| false)?;
         let root = Some(std::env::temp_dir())
             .filter(|root| root.is_absolute() && root.as_os_str().len() <= LONGEST_TEMPORARY_ROOT);
         let root = root.unwrap_or_else(|| "/tmp".into());
@@ -108,7 +108,6 @@ impl<'p> Session<'p> {
         let ready = match (&about.ready.http, &about.ready.log) {
             (Some(path), _) => Ready::Http(path.clone()),
             (None, Some(pattern)) => Ready::Log(pattern.0.clone()),
-            (None, None) if about.ready.tcp == Some(false) => Ready::Started,
             (None, None) => Ready::Tcp,
         };
         (spec, ready)

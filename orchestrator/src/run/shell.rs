@@ -1,12 +1,10 @@
 //! A shell with what a part of the stage would have: its GPUs, servers and variables.
 
-use std::io::Write;
 use std::path::Path;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Instant;
 
 use super::session::Session;
-use super::signals;
 use super::variables::ports_needed;
 use crate::error::{Error, OrMachine, Result};
 use crate::machine::foreground;
@@ -14,6 +12,8 @@ use crate::machine::gpu::{Cancel, Request};
 use crate::machine::ports::Ports;
 use crate::machine::server::{Server, ServerEvent};
 use crate::machine::tree::{Exit, Spec};
+use crate::signals;
+use crate::streams::say;
 
 enum Message {
     Server(usize, ServerEvent),
@@ -23,9 +23,9 @@ enum Message {
 impl Session<'_> {
     /// Servers log into `out`. Returns how the shell ended.
     pub fn shell(&self, out: &Path) -> Result<Exit> {
-        let (config, say) = (&self.project.config, |text: String| writeln!(std::io::stderr(), "{text}").unwrap_or(()));
+        let config = &self.project.config;
         let mut hardware = self.hardware()?;
-        hardware.degraded.take().into_iter().for_each(|why| say(format!("degraded: {why}")));
+        hardware.degraded.take().into_iter().for_each(|why| say(&format!("degraded: {why}")));
         let (suites, servers) = self.suites_and_servers()?;
 
         let (cancel, (send, inbox)) = (Cancel::default(), mpsc::channel());
@@ -35,7 +35,7 @@ impl Session<'_> {
             on_signal.send(Message::Signal(number)).is_ok()
         })?;
         let request = Request { gpus: self.stage.gpus().min(hardware.pool.capacity() as u32), ..Request::default() };
-        let lease = hardware.pool.acquire(&request, &cancel, |what| say(format!("waiting for {what}")))?;
+        let lease = hardware.pool.acquire(&request, &cancel, |what| say(&format!("waiting for {what}")))?;
         let lease = lease.ok_or_else(|| Error::Signal(inbox.recv().map_or(0, |message| message.signal())))?;
         let (ports, artifacts) = (Ports::lease(ports_needed(config))?, out.join("artifacts"));
         super::folder::create(&artifacts)?;
@@ -52,14 +52,14 @@ impl Session<'_> {
             let (name, _) = config.servers.get_index(index).expect("an index of this map");
             let ((spec, probe), log, send) =
                 (self.server(index, &variables), out.join(format!("server-{name}.log")), send.clone());
-            say(format!("starting server {name} on port {}, logged in {}", variables.port(index), log.display()));
+            say(&format!("starting server {name} on port {}, logged in {}", variables.port(index), log.display()));
             // A server lets go of its listener once its tree is gone.
             let alive = alive.clone();
             let tell = move |event| drop((&alive, send.send(Message::Server(index, event))));
             running.push(Server::start(confined(spec), variables.port(index), probe, &log, tell)?);
             // A server that will not start is often the very thing to debug.
             match await_ready(&inbox, index, Instant::now() + config.servers[index].ready.timeout.0) {
-                Ok(trouble) => trouble.into_iter().for_each(|trouble| say(format!("server {name} {trouble}"))),
+                Ok(trouble) => trouble.into_iter().for_each(|trouble| say(&format!("server {name} {trouble}"))),
                 Err(error) => {
                     ready = Err(error);
                     break;
@@ -71,7 +71,7 @@ impl Session<'_> {
             for suite in suites.iter().rev() {
                 spec.env.extend(variables.env([&config.suites[suite].env, &self.stage.config.env], None));
             }
-            say(format!("a shell for {}; leave it to end its servers and free its GPUs", self.stage.name));
+            say(&format!("a shell for {}; leave it to end its servers and free its GPUs", self.stage.name));
             foreground::run(confined(spec))
         });
         drop((running, alive));

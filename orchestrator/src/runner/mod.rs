@@ -12,7 +12,8 @@ use std::process::ExitCode;
 
 pub use script::script_files;
 
-use crate::error::{OrMachine, Result};
+use crate::error::Result;
+use crate::files::own_binary;
 
 /// A Python worker that gets this real-time signal prints the stacks of all its threads.
 pub const STACK_SIGNAL: i32 = 44;
@@ -56,14 +57,14 @@ pub fn launch(kind: Kind, launch: &Launch) -> Result<Command> {
     match kind {
         Kind::Pytest => pytest::worker(launch),
         Kind::Script => {
-            let binary = std::env::current_exe().or_machine(|| "find the ci-run binary")?;
+            let binary = own_binary()?;
             let mut argv = vec![binary.into(), script::WORKER.into(), launch.python.into()];
             argv.extend(launch.registered.iter().map(OsString::from));
             Ok(Command { argv, env: Vec::new() })
         }
         Kind::Nextest | Kind::Bench => {
             let worker = if kind == Kind::Bench { BENCH_WORKER } else { nextest::WORKER };
-            let binary = std::env::current_exe().or_machine(|| "find the ci-run binary")?;
+            let binary = own_binary()?;
             Ok(Command { argv: vec![binary.into(), worker.into()], env: Vec::new() })
         }
     }

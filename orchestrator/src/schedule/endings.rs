@@ -147,7 +147,7 @@ impl Turn<'_, '_> {
         if outcome.spent {
             (worker.promised, worker.poisoned) = (None, outcome.attempt.ending.is_red());
         }
-        if outcome.again && running.doomed.is_none() {
+        if outcome.attempt.provisional && running.doomed.is_none() {
             let job = Job { round: running.job.round + 1, ..Job::new(running.job.test) };
             self.part.queue.insert(self.part.queue.jobs().len(), job);
         }
@@ -159,7 +159,7 @@ impl Turn<'_, '_> {
         self.pace.test_ended(self.work, self.index, job.test, &attempt);
         self.part.tainted |= matches!(attempt.ending, Ending::Crashed | Ending::TimedOut);
         if let Some(reason) = running.doomed {
-            (attempt.ending, attempt.reason) = (Ending::Failed, Some(reason));
+            (attempt.ending, attempt.reason, attempt.provisional) = (Ending::Failed, Some(reason), false);
         }
         let excused = attempt.ending == Ending::Failed && self.work.tests[job.test].may_fail;
         if attempt.ending.is_red() && !excused {

@@ -44,8 +44,6 @@ pub struct Outcome {
     pub spent: bool,
     /// `retries.only_on` allows another attempt.
     pub retryable: bool,
-    /// It is a benchmark, and is to run again for another sample.
-    pub again: bool,
     /// One of its servers is dying, and `ServerDied` will say how.
     pub server_is_dying: bool,
 }

@@ -315,8 +315,7 @@ impl<'w> Simulation<'w> {
         let ending = if self.mishap() { Ending::Failed } else { Ending::Passed };
         self.passed.extend((ending == Ending::Passed).then_some(test));
         let attempt = Attempt { duration_s, ..Attempt::new(&about.id, ending, None) };
-        let outcome =
-            Outcome { server_is_dying: false, again: false, attempt, spent: self.mishap(), retryable: !self.mishap() };
+        let outcome = Outcome { server_is_dying: false, attempt, spent: self.mishap(), retryable: !self.mishap() };
         self.later(duration_s, part, PartEvent::TestEnded(outcome));
     }
 

@@ -140,10 +140,8 @@ impl<'c> Catalog<'c> {
             ),
             Problem::Unknown(name) => {
                 let near = if suggest { self.nearest(name) } else { Vec::new() };
-                let help = match near.is_empty() {
-                    true => "correct the entry or remove it; paths start at the suite's root".into(),
-                    false => format!("the nearest are:\n{}", near.join("\n")),
-                };
+                let help =
+                    crate::input::suggest(&near, "correct the entry or remove it; paths start at the suite's root");
                 (format!("no test matches `{name}`"), help)
             }
             Problem::NotExact(suite) => {

@@ -6,6 +6,7 @@ mod intake;
 mod launch;
 mod mirror;
 mod queue;
+mod single;
 pub mod webhook;
 
 use std::fs::File;
@@ -15,12 +16,14 @@ use std::path::{Path, PathBuf};
 pub use forge::{Forge, Local, Remote};
 pub use intake::Decision;
 use queue::Queue;
+pub use single::act;
 
 use crate::bot::reply;
 use crate::bot::task::{Conclusion, Message, Request, State, Task};
 use crate::error::{OrMachine, Result};
 use crate::input::config::Bot;
 use crate::plan::format::hash;
+use crate::streams::say;
 
 /// A run that kills the bot again and again is given up.
 const MOST_STARTS: u32 = 3;
@@ -93,7 +96,7 @@ impl<'f> Service<'f> {
             };
             let reply = match sent {
                 Err(failure) if failure.is_final() => {
-                    eprintln!("GitHub refused a {}: {}", message.place(), failure.message);
+                    say(&format!("GitHub refused a {}: {}", message.place(), failure.message));
                     None
                 }
                 other => other?,

@@ -7,7 +7,7 @@ use std::time::Duration;
 use rusqlite::{Connection, OptionalExtension, Params, Transaction, TransactionBehavior, params};
 
 use crate::bot::task::{Message, State, Task};
-use crate::error::{Error, OrMachine, Result};
+use crate::error::{Error, OrMachine, Result, refuse_newer};
 
 const VERSION: u32 = 1;
 const SCHEMA: &str = "
@@ -35,8 +35,7 @@ impl Queue {
         queue.change(|Change(sql)| {
             match sql.query_row("PRAGMA user_version", [], |row| row.get(0)).or_machine(using)? {
                 0 => sql.execute_batch(SCHEMA).or_machine(using),
-                VERSION => Ok(()),
-                newer => Err(Error::input(format!("{} has version {newer}: upgrade ci-run", path.display()))),
+                version @ 1u32.. => Ok(refuse_newer(path.display(), Some(version.into()), VERSION)?),
             }
         })?;
         Ok(queue)

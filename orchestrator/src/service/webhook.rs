@@ -17,7 +17,8 @@ use super::Service;
 use crate::bot::delivery;
 use crate::bot::task::{self, Request};
 use crate::error::{OrMachine, Result};
-use crate::run::signals;
+use crate::signals;
+use crate::streams::say;
 
 /// Several times the largest event that a comment can make.
 const MOST_BYTES: usize = 2 << 20;
@@ -54,7 +55,7 @@ impl Service<'_> {
         let repeat = |step: &dyn Fn() -> Result<bool>| {
             while !is_leaving() {
                 let pause = step().map(|busy| if busy { Duration::ZERO } else { IDLE }).unwrap_or_else(|error| {
-                    eprintln!("{}", error.message());
+                    say(&error.message());
                     AFTER_TROUBLE
                 });
                 std::thread::sleep(pause);
@@ -77,9 +78,8 @@ impl Service<'_> {
     fn store(&self, inbox: &Receiver<Letter>) {
         for first in inbox {
             let (requests, senders): (Vec<_>, Vec<_>) = [first].into_iter().chain(inbox.try_iter()).unzip();
-            let stored = self
-                .accept(requests.into_iter().flatten().collect())
-                .inspect_err(|error| eprintln!("{}", error.message()));
+            let stored =
+                self.accept(requests.into_iter().flatten().collect()).inspect_err(|error| say(&error.message()));
             senders.into_iter().for_each(|sender| sender.send(stored.is_ok()).unwrap_or(()));
         }
     }

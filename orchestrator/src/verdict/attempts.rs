@@ -46,7 +46,10 @@ pub fn row(id: &str, tries: &[Try], waiver: Option<&Leniency>) -> Row {
 fn retried(attempts: &[&Attempt]) -> Decision {
     let last = attempts[attempts.len() - 1];
     match (attempts.iter().rfind(|attempt| is_failure(attempt)), last.ending) {
-        (Some(failure), Ending::Passed | Ending::Xpassed) => (Outcome::Flaky, failure.reason.clone()),
+        (None, _) if last.provisional => (Outcome::NotRun, Some("the run ended before its last sample".into())),
+        (Some(failure), Ending::Passed | Ending::Xpassed) if !last.provisional => {
+            (Outcome::Flaky, failure.reason.clone())
+        }
         (Some(failure), _) => as_it_ended(failure),
         (None, _) => as_it_ended(last),
     }

@@ -14,7 +14,7 @@ use crate::input::values::Tolerance;
 pub struct Perf {
     /// Patterns for the tests that are benchmarks: they run alone on the machine, and must report a metric.
     pub tests: Vec<Pattern>,
-    /// The file of baselines. `{gpu}` is the hardware's name.
+    /// The file of baselines. `{gpu}` is the hardware's name, and `{stage}` the stage's.
     pub baselines: String,
     /// How many separate runs of a benchmark are judged. Default: 5.
     #[schemars(range(min = 1, max = 1000))]

@@ -51,7 +51,7 @@ impl Check<'_> {
         }
         self.filled(&["durations"], &config.durations);
         self.placeholders(&["durations"], &config.durations, &["gpu"]);
-        self.placeholders(&["perf", "baselines"], &config.perf.baselines, &["gpu"]);
+        self.placeholders(&["perf", "baselines"], &config.perf.baselines, &["gpu", "stage"]);
         if !config.perf.baselines.contains("{gpu}") {
             self.report(
                 &["perf", "baselines"],

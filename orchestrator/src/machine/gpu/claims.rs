@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 
 use super::queue::Claim;
 use crate::error::Result;
+use crate::machine::backoff::Backoff;
 use crate::machine::locks::{Folder, Held, Hold, is_held, taken};
-use crate::machine::processes::Backoff;
 
 const COUNTER: &str = "counter";
 /// How often one waiter of this process looks for changes made by other processes.

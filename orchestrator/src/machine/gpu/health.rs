@@ -8,7 +8,7 @@ use super::inventory::Source;
 use super::{Cancel, Device, Inventory, MIB, cuda};
 use crate::error::{Error, Result};
 use crate::machine::Hold;
-use crate::machine::processes::Backoff;
+use crate::machine::backoff::Backoff;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 /// What a driver or a display may add to an idle device.

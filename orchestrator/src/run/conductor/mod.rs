@@ -15,7 +15,6 @@ use super::link::Heard;
 use super::part::Part;
 use super::profiles::Answer;
 use super::session::Session;
-use super::signals;
 use super::strays::Strays;
 use crate::error::Result;
 use crate::journal::record::{Fault, Record, Severity, Stop};
@@ -26,6 +25,7 @@ use crate::plan::format::{Plan, rounded};
 use crate::schedule::Scheduler;
 use crate::schedule::events::{Event, PartEvent};
 use crate::schedule::work::{NeedIx, PartIx, ServerIx, TestIx, Work};
+use crate::signals;
 
 /// What does not change during a run.
 pub struct Shared<'r> {

@@ -107,3 +107,10 @@ impl<W: FnMut(&str)> Output<W> {
         Ok(())
     }
 }
+
+/// Why a child has no exit code.
+pub fn killed(status: ExitStatus) -> String {
+    let number = status.signal().unwrap_or_default();
+    signal_hook::low_level::signal_name(number)
+        .map_or(format!("killed by signal {number}"), |name| format!("killed by {name}"))
+}

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use crate::files::is_environment;
+
 const PASSED_OVER: [&str; 3] = ["__pycache__", "node_modules", "site-packages"];
 
 /// Adds the files in `folder`, as paths under `root`, without hidden ones and those of installed packages.
@@ -15,7 +17,7 @@ pub fn walk(root: &Path, folder: &str, files: &mut BTreeSet<String>) {
         let path = if folder == "." { name } else { format!("{folder}/{name}") };
         if !child.file_type().is_ok_and(|kind| kind.is_dir()) {
             files.insert(path);
-        } else if !["pyvenv.cfg", "conda-meta"].iter().any(|mark| child.path().join(mark).exists()) {
+        } else if !is_environment(&child.path()) {
             walk(root, &path, files);
         }
     }

@@ -1,10 +1,10 @@
 //! Decides how a Rust test ended. The status alone cannot: a test that calls `exit(0)` and a name that matches
 //! nothing both give 0.
 
-use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
 use crate::journal::record::Ending;
+use crate::runner::native::child::killed;
 
 #[derive(Default)]
 pub struct Transcript {
@@ -49,9 +49,7 @@ impl Transcript {
 
     pub fn judge(self, status: ExitStatus) -> (Ending, Option<String>) {
         let Some(code) = status.code() else {
-            let number = status.signal().unwrap_or_default();
-            let name = signal_hook::low_level::signal_name(number).map_or(format!("signal {number}"), str::to_owned);
-            return (Ending::Crashed, Some(format!("killed by {name}")));
+            return (Ending::Crashed, Some(killed(status)));
         };
         let (ending, reason) = match (self.harness, code) {
             // A harness of the project's own may say nothing, and nextest goes by its status.
@@ -77,6 +75,8 @@ fn is_cause(line: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use std::os::unix::process::ExitStatusExt;
+
     use super::*;
 
     fn result(passed: u8, failed: u8, ignored: u8) -> String {

@@ -1,9 +1,9 @@
 //! A script's result, from its exit status and the observer's notes: one word a line, and then any detail.
 
-use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
 use crate::journal::record::Ending;
+use crate::runner::native::child::killed;
 
 /// What pytest, and unittest since Python 3.12, exit with when they ran nothing.
 const NO_TESTS: i32 = 5;
@@ -44,7 +44,7 @@ impl Tally {
 
     pub fn judge(self, status: ExitStatus) -> (Ending, Option<String>) {
         let Some(code) = status.code() else {
-            return (Ending::Crashed, Some(format!("killed by signal {}", status.signal().unwrap_or_default())));
+            return (Ending::Crashed, Some(killed(status)));
         };
         let passed = self.passed || self.worked && !self.began;
         let (ending, reason) = match (&self.failures[..], self.raised) {

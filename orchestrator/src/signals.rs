@@ -1,11 +1,11 @@
 //! Turns the signals that cancel a run into messages, so that whoever is waiting can clean up first.
 
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError, mpsc};
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, OrMachine, Result};
 
 /// Says whether it still listens.
 type Listener = Box<dyn Fn(i32) -> bool + Send>;
@@ -41,4 +41,13 @@ pub fn listen(listener: impl Fn(i32) -> bool + Send + 'static) -> Result<()> {
         state.listeners.push(Box::new(listener));
     }
     Ok(())
+}
+
+/// For a wait that leaves nothing to clean up. After a signal, `work` is left to end with the process.
+pub fn unless_cancelled<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    let (send, inbox) = mpsc::channel();
+    let on_signal = send.clone();
+    listen(move |number| on_signal.send(Err(Error::Signal(number))).is_ok())?;
+    std::thread::spawn(move || send.send(work()).ok());
+    inbox.recv().or_machine(|| "wait for an answer")?
 }
