@@ -1,7 +1,6 @@
 import os
 import signal
 from contextlib import suppress
-from pathlib import Path
 
 import pytest
 import wayward
@@ -27,16 +26,9 @@ def wayward_program(tmp_path_factory):
 
 
 @pytest.fixture
-def machine(project, wayward_program, tmp_path):
-    """A project with the wayward server, and with leases and a ledger that no other test sweeps."""
+def machine(project, wayward_program):
+    """A project with the wayward server."""
     wayward.install(project, wayward_program)
-    # Ports belong to the whole machine, so their table stays the one that all tests share.
-    shared, own = (Path(locks, "ports/table") for locks in (project.env["CI_RUN_LOCK_DIR"], tmp_path / "locks"))
-    for table in shared, own:
-        table.parent.mkdir(parents=True, exist_ok=True)
-    shared.touch()
-    os.link(shared, own)
-    project.env["CI_RUN_LOCK_DIR"] = str(tmp_path / "locks")
     return project
 
 

@@ -36,6 +36,16 @@ def eventually(condition, seconds=30):
     return value
 
 
+def own_locks(folder):
+    """Leases and a ledger that no other test waits for or sweeps. Ports belong to the machine, so all share those."""
+    shared, own = folder.parent.parent / "ci-run-locks/ports/table", folder / "locks/ports/table"
+    for table in shared, own:
+        table.parent.mkdir(parents=True, exist_ok=True)
+    shared.touch()
+    os.link(shared, own)
+    return folder / "locks"
+
+
 @dataclass
 class Said:
     stdout: str
@@ -79,7 +89,7 @@ class Project:
         foreign += ("GITLAB_", "CI_NODE_", "BUILDKITE_", "CIRCLE_", "TEST_SHARD_", "JOB_COMPLETION_")
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
         self.env["PATH"] = os.path.dirname(sys.executable) + os.pathsep + self.env["PATH"]
-        self.env.update(SCRATCH=str(self.root), CI_RUN_LOCK_DIR=str(folder.parent.parent / "ci-run-locks"))
+        self.env.update(SCRATCH=str(self.root), CI_RUN_LOCK_DIR=str(own_locks(folder)))
         # The installed plugins double the time that pytest takes to start.
         self.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
         self.write("tests/conftest.py", TRACER)

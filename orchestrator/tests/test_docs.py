@@ -18,7 +18,7 @@ def commands(page):
     lines = [line for block in blocks(page, "sh") for line in block.replace("\\\n", " ").splitlines()]
     for line in lines + re.findall(r"`(ci-run [^`\n]*)`", page.read_text()):
         for command in re.findall(r"(?:^|[(&;] ?)ci-run( [^|<>&;)]*)", line):
-            yield shlex.split(command.split(" -- ")[0], comments=True)
+            yield shlex.split(re.sub(r"[][]", "", command.split(" -- ")[0]), comments=True)
 
 
 def test_every_command_is_understood(project):
@@ -36,7 +36,8 @@ def test_every_project_file_and_list_is_read(project):
     settings = [value for value in settings if not {"repos", "server_configs"} & set(value)]
     assert lists and len(settings) > 8
     for block in lists:
-        assert project.call("list", "-d", project.write("list.yml", block)).stdout
+        assert project.call("list", "-d", project.write("test-db/list.yml", block)).stdout
+    project.write("test/registered/test_a.py", "register_cuda_ci(est_time=1, suite='small')")
     for value in settings:
         project.write("ci-run.yml", yaml.safe_dump({"suites": {"py": {}}, **value}))
         project.call("list")
@@ -52,7 +53,8 @@ def test_the_pytest_guide_works_line_by_line(project):
             project.write("ci-run.yml", block)
             continue
         for line in block.splitlines():
-            said = project.call(*shlex.split(line, comments=True)[1:])
+            # No test here is red, which --failed refuses.
+            said = project.call(*shlex.split(line, comments=True)[1:], code=2 if "--failed" in line else 0)
     assert "2 passed" in said.stdout and (project.root / "ci/durations.json").exists()
 
 

@@ -30,7 +30,6 @@ def driver(tmp_path_factory):
 def install(project, driver):
     """Gives the project's machine these devices."""
     project.env.update(LD_LIBRARY_PATH=str(driver), STAND_IN_GPUS=str(project.root / "gpus"))
-    project.env["CI_RUN_LOCK_DIR"] = str(project.root.parent / "locks")
     project.configure(stage={"gpu": "H100"})
     return lambda *lines: project.write("gpus.new", "".join(lines)).rename(project.root / "gpus")
 

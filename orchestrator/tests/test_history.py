@@ -3,7 +3,6 @@ import shutil
 import sqlite3
 import subprocess
 
-
 TESTS = """
     import os, pytest, time
     def test_steady(): time.sleep(0.2)
@@ -31,7 +30,7 @@ def test_it_tells_where_a_test_began_to_fail_and_which_are_flaky_or_slow(project
     project.run(verb="pipeline", code=1)
     bad = project.run(code=1).report["commit"]
     said = project.call("history", "test_a.py::test_breaks").stdout
-    assert f"failing in Unit since {bad[:10]}; it last passed at {good[:10]}" in said and "Unit-1" in said
+    assert f"failing in Unit since {bad[:10]}; it last passed at {good[:10]}" in said and "Unit-1" not in said
     assert project.json("history", "--slowest")["tests"][0]["id"] == "test_a.py::test_steady"
     assert "1 flaky, 2 passed" in project.call("history", "Unit").stdout
     assert "test_breaks" in project.call("history", "test_a.py::test_brakes", code=2).stderr

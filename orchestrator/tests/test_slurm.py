@@ -165,6 +165,20 @@ def test_a_pre_empted_job_is_submitted_again(project, slurm, wrapper):
     assert project.started() == [BEFORE, GATE, GATE, LATER]
 
 
+def test_a_test_that_dies_of_a_pre_emption_before_ci_run_hears_of_it_is_not_blamed(project, slurm):
+    # The job outlives ci-run, so the test's death, ci-run's end and the pre-emption can come in that order.
+    project.configure(slurm={"wrapper": ["sh", "-c", '"$@" || { touch "$SCRATCH/ended"; sleep 100; }', "-"]})
+    run = Pipeline(project)
+    first = run.held()
+    os.kill(project.trace()[-1]["pid"], signal.SIGTERM)
+    eventually((project.root / "ended").exists)
+    slurm.preempt(first)
+    run.held()
+    run.release()
+    run.ends(0)
+    assert run.stage().outcomes == ALL_PASSED
+
+
 def test_too_many_losses_are_a_machine_fault(project, slurm):
     project.configure(slurm={"resubmits": 1})
     run = Pipeline(project)

@@ -40,7 +40,7 @@ pub fn fold(folder: &Folder, number: usize, job: &Job, interruption: &Interrupti
         faults.drain(..).for_each(|fault| later.add(Record::Fault(fault)));
         if failed_alone {
             later.finish(Some(Stop::Outside));
-        } else if later.is_interrupted() {
+        } else if later.is_interrupted() || interruption.struck && later.ends_red() {
             later.interrupt(&interruption);
             (unfinished, interruption.fault) = (true, None);
         }

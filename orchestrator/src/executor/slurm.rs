@@ -79,7 +79,7 @@ impl Executor for Slurm<'_> {
                 self.untold.push((number, format!("job {} waits: {}", job.id, job.reason)));
             }
         }
-        let end = |&number| Some((number, queue.get(&number).map_or(Some(forgotten()), end)?));
+        let end = |&number| Some((number, queue.get(&number).map_or(Some(End::Forgotten), end)?));
         Ok(jobs.keys().filter_map(end).collect())
     }
 
@@ -115,11 +115,6 @@ fn end(Listed { id, state, .. }: &Listed) -> Option<End> {
         "CANCELLED" => Some(End::Ended(format!("{id} was cancelled"))),
         _ => None,
     }
-}
-
-/// Slurm forgets a job some minutes after its end.
-fn forgotten() -> End {
-    End::Lost("is unknown to Slurm".into())
 }
 
 fn resources(config: &config::Slurm, stage: &Stage, gpus: u32, high_priority: bool) -> Vec<String> {

@@ -12,6 +12,8 @@ pub struct Interruption {
     pub forgiven: bool,
     /// The job's tests and servers were signalled along with ci-run, so what went wrong last is not their fault.
     pub hit_tests: bool,
+    /// Slurm says that it ended the job. It signals the tests first, so ci-run may have finished without knowing.
+    pub struck: bool,
 }
 
 impl Journal {
@@ -22,6 +24,14 @@ impl Journal {
             _ => None,
         });
         matches!(stopped, None | Some(Some(Stop::Signal(_) | Stop::MachineFault)))
+    }
+
+    pub fn ends_red(&self) -> bool {
+        let mut endings = self.lines.iter().filter_map(|line| match &line.record {
+            Record::End(attempt) => Some(attempt.ending),
+            _ => None,
+        });
+        endings.next_back().is_some_and(Ending::is_red)
     }
 
     pub fn jobs(&self) -> impl Iterator<Item = usize> {
@@ -40,7 +50,7 @@ impl Journal {
         self.add(Record::Finish { stopped });
     }
 
-    pub fn interrupt(&mut self, Interruption { stop, fault, forgiven, hit_tests }: &Interruption) {
+    pub fn interrupt(&mut self, Interruption { stop, fault, forgiven, hit_tests, .. }: &Interruption) {
         let last = self.lines.iter().rposition(|line| matches!(line.record, Record::Start { .. })).unwrap_or(0);
         for (index, line) in self.lines.iter_mut().enumerate() {
             match &mut line.record {

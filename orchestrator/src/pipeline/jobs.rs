@@ -14,6 +14,8 @@ pub enum End {
     ByItself,
     /// With its node, or to a job of higher priority.
     Lost(String),
+    /// Slurm forgets a job some minutes after its end.
+    Forgotten,
     /// By its time limit or a person, so another try would go against their will.
     Ended(String),
     /// With the pipeline that `--resume` continues.
@@ -69,8 +71,11 @@ pub fn interruption(end: &End, pipeline: &Pipeline, may_resubmit: bool) -> (Inte
         (Some(stop), _) => (stop, None, false),
         (None, End::Orphaned) => (Stop::MachineFault, None, true),
         (None, End::Lost(why)) => lost(why),
+        (None, End::Forgotten) => lost("is unknown to Slurm"),
         (None, End::ByItself) => lost("ended before its tests did"),
         (None, End::Ended(why)) => (Stop::Outside, fault(Severity::Error, why), false),
     };
-    (Interruption { stop, fault, forgiven: again, hit_tests: pipeline.setting.executor == Kind::Slurm }, again)
+    let hit_tests = pipeline.setting.executor == Kind::Slurm;
+    let struck = hit_tests && matches!(end, End::Lost(_) | End::Ended(_));
+    (Interruption { stop, fault, forgiven: again, hit_tests, struck }, again)
 }

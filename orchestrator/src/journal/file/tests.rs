@@ -63,7 +63,7 @@ fn a_newer_version_is_refused_by_name() {
     let run = tempfile::tempdir().unwrap();
     fs::write(write(run.path(), "part0", &[]), "{\"version\": 2, \"shape\": \"unknown\"}\n").unwrap();
     let message = read_run(run.path()).unwrap_err().to_string();
-    assert!(message.contains("part0/journal.jsonl is a journal of version 2"), "{message}");
+    assert!(message.contains("part0/journal.jsonl has version 2"), "{message}");
 }
 
 #[test]
