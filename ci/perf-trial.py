@@ -22,8 +22,7 @@ ARGS = ["--manifest-path", str(REPOSITORY / "Cargo.toml"), "-p", "engine", "--te
 
 
 def configure(root: Path, slower: bool, **perf: int) -> None:
-    # The extra work is in the CPU's products, so a GPU must stay out of sight.
-    env = {"ENGINE_SLOWER": str(int(slower)), "CUDA_VISIBLE_DEVICES": ""}
+    env = {"ENGINE_SLOWER": str(int(slower))}
     suite = {"runner": "nextest", "args": ARGS, "env": env}
     project = {"version": 1, "suites": {"rust": suite}, "stages": {"S": {}}, "perf": {"tests": ["*"], **perf}}
     (root / "ci-run.yml").write_text(json.dumps(project))

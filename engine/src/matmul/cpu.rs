@@ -1,12 +1,7 @@
 use std::collections::HashMap;
-use std::hint::black_box;
-use std::sync::LazyLock;
 
 use super::{Matmul, Matrix, Placement};
 use crate::Result;
-
-/// A regression on demand, to try the performance gate with: a quarter of each product is computed twice.
-static SLOWER: LazyLock<bool> = LazyLock::new(|| std::env::var("ENGINE_SLOWER").is_ok_and(|value| value == "1"));
 
 #[derive(Default)]
 pub struct Cpu {
@@ -20,11 +15,7 @@ impl Matmul for Cpu {
     }
 
     fn multiply(&mut self, id: usize, input: &[f32]) -> Result<Vec<f32>> {
-        let matrix = &self.matrices[&id];
-        if *SLOWER {
-            black_box(product(input, matrix, matrix.rows() / 4));
-        }
-        Ok(product(input, matrix, matrix.rows()))
+        Ok(product(input, &self.matrices[&id]))
     }
 
     fn placement(&self) -> Vec<Placement> {
@@ -32,11 +23,10 @@ impl Matmul for Cpu {
     }
 }
 
-/// Sums over the first `rows` of the matrix.
-fn product(input: &[f32], matrix: &Matrix, rows: usize) -> Vec<f32> {
+fn product(input: &[f32], matrix: &Matrix) -> Vec<f32> {
     let mut output = vec![0.0; input.len() / matrix.rows() * matrix.columns];
     for (input, sums) in input.chunks_exact(matrix.rows()).zip(output.chunks_exact_mut(matrix.columns)) {
-        for (x, weights) in input[..rows].iter().zip(matrix.values.chunks_exact(matrix.columns)) {
+        for (x, weights) in input.iter().zip(matrix.values.chunks_exact(matrix.columns)) {
             for (sum, weight) in sums.iter_mut().zip(weights) {
                 *sum += x * weight;
             }

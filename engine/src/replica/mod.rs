@@ -8,8 +8,8 @@ mod scheduler;
 mod sequence;
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
@@ -67,6 +67,9 @@ pub(crate) fn start(config: Config, dp_rank: usize) -> Sender<Job> {
     std::thread::spawn(move || Replica::load(config, dp_rank).and_then(|it| it.run(&jobs)).unwrap_or_else(|e| die(e)));
     sender
 }
+
+/// A regression on demand, to try the performance gate with: each step takes a quarter longer.
+static SLOWER: LazyLock<bool> = LazyLock::new(|| std::env::var("ENGINE_SLOWER").is_ok_and(|value| value == "1"));
 
 struct Request {
     outputs: Vec<(usize, Output)>,
@@ -194,6 +197,10 @@ impl Replica {
                     reply(Message::Piece(sequence.piece()));
                 }
             }
+        }
+        if *SLOWER {
+            let until = began.elapsed().mul_f64(1.25);
+            while began.elapsed() < until {}
         }
         self.counters.add(step.stage, step.tokens.iter().sum());
         if let Some(profile) = &mut self.profile {

@@ -4,7 +4,7 @@ use engine::{Command, Config, Device, Generate, Limits, Pool, SamplingParams};
 
 use crate::measure::{cost, pin, report};
 
-/// Reports the cost of a request. These are short, so that the machine changes little within one.
+/// Reports the cost of a request. These are short, so that some meet a quiet moment.
 fn request(text: Vec<Vec<u8>>, max_new_tokens: usize) {
     pin();
     let limits = Limits { max_batch: 32, max_prefill_tokens: 256 };
@@ -13,7 +13,7 @@ fn request(text: Vec<Vec<u8>>, max_new_tokens: usize) {
     pool.call(&Command::Describe).unwrap();
     let command =
         Command::Generate(Generate { text, sampling_params: SamplingParams { max_new_tokens, ..Default::default() } });
-    let cost = cost(15, 1, || {
+    let cost = cost(500, 1, || {
         assert_eq!(pool.call(&command).unwrap()[0]["text"].as_str().map(str::len), Some(max_new_tokens));
     });
     report([(String::new(), cost)]);
@@ -21,10 +21,10 @@ fn request(text: Vec<Vec<u8>>, max_new_tokens: usize) {
 
 #[test]
 fn prefill() {
-    request(vec!["On".into()], 1);
+    request(vec!["Once upon a time".into()], 1);
 }
 
 #[test]
 fn decode() {
-    request(vec!["a".into()], 2);
+    request(vec!["a".into()], 16);
 }

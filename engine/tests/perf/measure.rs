@@ -43,19 +43,16 @@ fn product(input: &[f32], matrix: &[f32]) -> Vec<f32> {
     sums
 }
 
-/// The CPU time of one call, in yardsticks: a fixed product that is timed before and after each round.
+/// The least CPU time of one call, in yardsticks: a fixed product that is timed after each round.
 ///
-/// CPU time alone grows by half while the core's other hyper-thread is busy. The yardstick's grows with it.
+/// CPU time doubles while the core's other hyper-thread is busy. Some round usually escapes that; where none does, the
+/// yardstick's time has grown too.
 pub fn cost<T>(rounds: usize, calls: usize, mut work: impl FnMut() -> T) -> f64 {
     let (input, matrix) = (vec![0.5; 1536], vec![0.25; 1536 * 256]);
     let yardstick = || timed(1, || product(black_box(&input), black_box(&matrix)));
-    let mut before = yardstick();
-    let round = |_| {
-        let (time, after) = (timed(calls, &mut work), yardstick());
-        2.0 * time / (std::mem::replace(&mut before, after) + after)
-    };
-    let mut costs: Vec<f64> = (0..rounds).map(round).collect();
-    *costs.select_nth_unstable_by(rounds / 2, f64::total_cmp).1
+    let turns = (0..rounds).map(|_| (timed(calls, &mut work), yardstick()));
+    let (time, yardstick) = turns.fold((f64::MAX, f64::MAX), |best, turn| (best.0.min(turn.0), best.1.min(turn.1)));
+    time / yardstick
 }
 
 /// Takes the cost of each case.

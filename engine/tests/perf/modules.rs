@@ -8,7 +8,7 @@ const BATCHES: [usize; 9] = [1, 2, 4, 8, 16, 32, 64, 128, 256];
 
 /// A round covers `sequences` whatever the batch, so that small batches outlast reading the clock.
 fn over_batches<T>(sequences: usize, mut step: impl FnMut(usize) -> T) {
-    report(BATCHES.map(|batch| (format!("batch {batch:03}"), cost(5, sequences.div_ceil(batch), || step(batch)))));
+    report(BATCHES.map(|batch| (format!("batch {batch:03}"), cost(30, sequences.div_ceil(batch), || step(batch)))));
 }
 
 #[test]
