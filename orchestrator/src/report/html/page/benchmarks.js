@@ -3,7 +3,7 @@ const percent = (share) => `${share > 0 ? "+" : ""}${(100 * share).toFixed(1)}%`
 
 // A dot for each sample and a stroke at the mean, over the band that the tolerance allows.
 function plot({ base, new: now, tolerance, verdict }) {
-  const band = base ? [base.mean * (1 - tolerance), base.mean * (1 + tolerance)].sort((a, b) => a - b) : [];
+  const band = base ? [base.mean / (1 + tolerance), base.mean * (1 + tolerance)].sort((a, b) => a - b) : [];
   const values = [...band, ...(base?.samples ?? []), ...(now?.samples ?? [])].sort((a, b) => a - b);
   const [least, most] = [values[0], values.at(-1)];
   const x = (value) => 60 + 230 * (most > least ? (value - least) / (most - least) : 0.5);
