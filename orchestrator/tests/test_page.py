@@ -153,3 +153,17 @@ def test_merge_writes_one_for_all_parts(project, show):
     page = show(project.run("--plan", parts[0] / "plan.json", *parts, verb="merge").folder)
     expect(page.locator("header")).to_contain_text("4 passed")
     expect(page.locator("#timeline").get_by_role("group")).to_have_count(2)
+
+
+def test_a_failed_setup_shows_its_last_words(project, show):
+    project.passing(1)
+    project.configure(suite={"setup": [["sh", "-c", "seq 1000; echo no $((2 * 21)) >&2; exit 3"]]})
+    expect(show(project.run(code=1).folder).locator("#failures pre")).to_contain_text("1000\nno 42")
+
+
+def test_messages_that_begin_with_a_newline_keep_their_cause(project, show):
+    project.write(
+        "tests/test_a.py", "".join(f"def test_{why}(): raise OSError('\\n{why}')\n" for why in ("oom", "nccl"))
+    )
+    cards = show(project.run(code=1).folder).locator("#failures .card")
+    expect(cards).to_contain_text(["OSError: oom", "OSError: nccl"])

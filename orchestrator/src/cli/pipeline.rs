@@ -175,7 +175,7 @@ fn begin(project: &Project, args: &Args, choice: &Choice) -> Pipeline {
             || !args.flags.tests.is_empty()
             || args.failed.is_some()
             || args.flags.skip_test,
-        degraded: args.simulate_gpus.is_some(),
+        degraded: args.simulate_gpus.is_some() && !choice.stages.is_empty(),
         fail_fast: !args.flags.disable_fail_fast,
         left_out: choice.left_out.clone(),
         setting: Setting {

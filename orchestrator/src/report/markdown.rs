@@ -4,9 +4,8 @@
 use super::finding::Finding;
 pub use super::finding::Stage;
 use super::text::{counted, printable, shortened};
-use crate::journal::record::Stop;
 use crate::pipeline::format::Pipeline;
-use crate::verdict::{Report, Verdict};
+use crate::verdict::{Report, Verdict, is_bystander};
 
 const SPAN_BYTES: usize = 500;
 const BLOCK_BYTES: usize = 6000;
@@ -86,8 +85,7 @@ fn word(verdict: Verdict) -> &'static str {
 }
 
 fn table_row(report: &Report) -> String {
-    let is_blameless = report.verdict == Verdict::Failed && !report.totals.keys().any(|outcome| outcome.is_failure());
-    let is_stopped = is_blameless && report.stopped == Some(Stop::FailFast);
+    let is_stopped = report.verdict == Verdict::Failed && is_bystander(report.stopped, &report.totals);
     let mut verdict = if is_stopped { "stopped" } else { word(report.verdict) }.to_owned();
     if report.partial {
         verdict += ", partial";

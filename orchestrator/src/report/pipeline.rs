@@ -6,7 +6,7 @@ use super::summary::totals;
 use super::text::{counted, one_line, time};
 use crate::journal::record::Stop;
 use crate::pipeline::format::{Pipeline, StageRow};
-use crate::verdict::Verdict;
+use crate::verdict::{Verdict, is_bystander};
 
 /// Why each stage is in, and what it should cost.
 pub fn overview(pipeline: &Pipeline) -> String {
@@ -32,7 +32,7 @@ pub fn summary(pipeline: &Pipeline, folder: &Path) -> String {
 fn word(verdict: Option<Verdict>, stopped: Option<Stop>, row: &StageRow) -> &'static str {
     match verdict {
         Some(Verdict::Passed) => "PASSED",
-        _ if stopped == Some(Stop::FailFast) && !row.totals.keys().any(|outcome| outcome.is_failure()) => "stopped",
+        _ if is_bystander(stopped, &row.totals) => "stopped",
         Some(Verdict::MachineFault) => "MACHINE FAULT",
         Some(Verdict::Cancelled) => "CANCELLED",
         Some(Verdict::Failed) | None => "FAILED",

@@ -1,13 +1,16 @@
 //! The project's own commands, such as `setup`. They write to the console, and leave nothing running.
 
 use std::collections::BTreeSet;
+use std::io::{self, IsTerminal, PipeReader, Read, Write};
 use std::sync::{Mutex, PoisonError, mpsc};
 
 use super::diagnose::GRACE;
 use super::session::Session;
-use crate::error::{Error, Result};
+use crate::error::{Error, OrMachine, Result};
 use crate::machine::tree::{Exit, Spec, Tree};
 use crate::signals;
+
+const LAST_LINES: usize = 20;
 
 impl Session<'_> {
     /// Runs the `setup` of these suites, each distinct command once. A later stage repeats one only under
@@ -25,23 +28,30 @@ impl Session<'_> {
                 }
                 let mut spec = Spec::new(&key.0, &self.project.root);
                 spec.env = variables.env([&suite.env, &self.stage.config.env], None);
-                match self.run_to_end(spec)? {
-                    Exit::Code(0) => drop(done.insert(key)),
-                    exit => {
-                        return Err(Error::Failed(format!(
-                            "`{}`, in the setup of suite {name}, {exit}",
-                            command.join(" ")
-                        )));
-                    }
+                let (exit, last_words) = self.run_to_end(spec)?;
+                if !matches!(exit, Exit::Code(0)) {
+                    let message =
+                        format!("`{}`, in the setup of suite {name}, {exit}\n{last_words}", command.join(" "));
+                    return Err(Error::Failed(message.trim_end().to_owned()));
                 }
+                done.insert(key);
             }
         }
         Ok(())
     }
 
-    pub(super) fn run_to_end(&self, mut spec: Spec) -> Result<Exit> {
+    /// Also returns the end of its output, for reports. On a terminal it keeps that, with its colours, and returns none.
+    pub(super) fn run_to_end(&self, mut spec: Spec) -> Result<(Exit, String)> {
         crate::report::github::stop_commands();
-        (spec.stdout, spec.stderr) = (std::io::stderr().into(), std::io::stderr().into());
+        (spec.stdout, spec.stderr) = (io::stderr().into(), io::stderr().into());
+        let (said, last_words) = mpsc::channel();
+        if !io::stderr().is_terminal() {
+            let (reader, writer) = io::pipe().or_machine(|| "make a pipe")?;
+            (spec.stdout, spec.stderr) = (writer.try_clone().or_machine(|| "make a pipe")?.into(), writer.into());
+            std::thread::spawn(move || said.send(relay(reader)));
+        } else {
+            drop(said);
+        }
         let (send, inbox) = mpsc::channel();
         let on_signal = send.clone();
         signals::listen(move |number| on_signal.send(Err(Error::Signal(number))).is_ok())?;
@@ -51,6 +61,20 @@ impl Session<'_> {
             tree.stop(GRACE);
             inbox.iter().find(Result::is_ok);
         }
-        outcome
+        // A process outside the tree may have been handed the pipe.
+        Ok((outcome?, last_words.recv_timeout(GRACE).unwrap_or_default()))
     }
+}
+
+/// Passes all on to standard error, and returns the last lines.
+fn relay(mut reader: PipeReader) -> String {
+    let (mut kept, mut buffer) = (Vec::new(), [0; 8192]);
+    while let Ok(count @ 1..) = reader.read(&mut buffer) {
+        io::stderr().write_all(&buffer[..count]).ok();
+        kept.extend(&buffer[..count]);
+        kept.drain(..kept.len().saturating_sub(buffer.len()));
+    }
+    let text = String::from_utf8_lossy(&kept);
+    let lines: Vec<_> = text.lines().collect();
+    lines[lines.len().saturating_sub(LAST_LINES)..].join("\n")
 }

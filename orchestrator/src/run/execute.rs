@@ -181,7 +181,7 @@ impl Session<'_> {
     pub fn conclude_suites(&self, plan: &Plan, out: &Path, severity: Severity) -> Vec<Fault> {
         let conclude = |suite: &str| {
             let out = std::path::absolute(out).or_machine(|| "find the run's folder")?;
-            self.conclusion(suite, &out)?.map_or(Ok(Exit::Code(0)), |spec| self.run_to_end(spec))
+            self.conclusion(suite, &out)?.map_or(Ok(Exit::Code(0)), |spec| self.run_to_end(spec).map(|(exit, _)| exit))
         };
         let fault = |suite: &String| {
             let (severity, trouble) = match conclude(suite) {

@@ -184,6 +184,11 @@ impl From<Ending> for Outcome {
     }
 }
 
+/// Fail-fast stopped it for a failure elsewhere.
+pub fn is_bystander(stopped: Option<Stop>, totals: &BTreeMap<Outcome, usize>) -> bool {
+    stopped == Some(Stop::FailFast) && !totals.keys().any(|outcome| outcome.is_failure())
+}
+
 impl Row {
     pub fn unstarted(id: &str, outcome: Outcome, reason: Option<String>) -> Self {
         Self { id: id.to_owned(), part: None, outcome, attempts: 0, duration_s: 0.0, reason, details: Vec::new() }

@@ -12,7 +12,9 @@ pub mod samples;
 #[cfg(test)]
 mod tests;
 
-pub use format::{Detail, Drift, Leak, Outcome, PartFault, PartProfile, PartRow, Report, Row, VERSION, Verdict};
+pub use format::{
+    Detail, Drift, Leak, Outcome, PartFault, PartProfile, PartRow, Report, Row, VERSION, Verdict, is_bystander,
+};
 pub use measure::measure;
 
 use evidence::Evidence;

@@ -12,7 +12,7 @@ use crate::verdict::Outcome;
 
 /// What differs between two sightings of one fault. The first group is a number that names the fault, and stays.
 static NOISE: LazyLock<Regex> = LazyLock::new(|| {
-    let kept = r"(?:signal|status|code|errno|error|http)[ :=]{1,3}[0-9]{1,3}\b";
+    let kept = r"(?:signal|status|code|errno|error|http|returned)[ :=]{1,3}-?[0-9]{1,3}\b|\b[45][0-9]{2} (?:client|server) error";
     let noise = r"0x[0-9a-f]+|/tmp/[^ ]+|\b[0-9a-f-]{16,}|\b[0-9]+(?:\.[0-9]+)?(?: ?[kmg]i?b)?";
     Regex::new(&format!("(?i)({kept})|{noise}")).expect("the pattern is valid")
 });

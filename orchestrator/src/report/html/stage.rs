@@ -7,14 +7,14 @@ use serde::Serialize;
 use super::QUOTED_BYTES;
 use super::timeline::{self, Lane};
 use crate::journal::Journal;
-use crate::journal::record::{Ending, Severity, Span};
+use crate::journal::record::{Ending, Record, Severity, Span};
 use crate::perf::sampling::Benchmark;
 use crate::pipeline::format::Pipeline;
 use crate::plan::format::{Leniency, Plan, rounded};
 use crate::report::Logs;
 use crate::report::summary::repro_line;
 use crate::report::text::{printable, shortened};
-use crate::verdict::{Detail, Outcome, PartProfile, Report, Row, Verdict};
+use crate::verdict::{Detail, Outcome, PartProfile, Report, Row, Verdict, is_bystander};
 
 const REASON_BYTES: usize = 1000;
 /// Rather than quote less than this of every log, the page quotes only the first logs.
@@ -30,6 +30,7 @@ pub struct Sources<'a> {
 pub struct Stage {
     pub(super) name: String,
     pub(super) verdict: Verdict,
+    is_bystander: bool,
     #[serde(skip)]
     pub(super) commit: Option<String>,
     #[serde(skip)]
@@ -99,6 +100,8 @@ impl Stage {
             .collect();
         let ran: Vec<_> = report.parts.iter().filter(|part| part.real_s.is_some()).map(|part| &part.name).collect();
         let journals: Vec<_> = sources.journals.iter().copied().filter(|one| ran.contains(&&one.begin.part)).collect();
+        let has_worked =
+            |one: &&&Journal| one.lines.iter().any(|line| matches!(line.record, Record::WorkerStarting { .. }));
         let test = |row: &Row| {
             let seconds = rounded(row.duration_s);
             Test(printable(&row.id), row.outcome, row.part.clone(), seconds, row.attempts, reason(&row.reason))
@@ -106,6 +109,7 @@ impl Stage {
         Self {
             name: report.stage.clone(),
             verdict: report.verdict,
+            is_bystander: report.verdict == Verdict::Failed && is_bystander(report.stopped, &report.totals),
             commit: report.commit.clone(),
             notes: notes(report, &journals),
             totals: report.totals.clone(),
@@ -115,7 +119,11 @@ impl Stage {
             waivers: waivers(report, sources.plan),
             benchmarks: report.benchmarks.clone(),
             profiles: report.profiles.clone(),
-            repro: ran.iter().map(|&part| (part.clone(), repro_line(folder, part))).collect(),
+            repro: journals
+                .iter()
+                .filter(has_worked)
+                .map(|one| (one.begin.part.clone(), repro_line(folder, &one.begin.part)))
+                .collect(),
             files: Vec::new(),
             lanes: timeline::lanes(&journals),
             quotes: wanted.read(logs),

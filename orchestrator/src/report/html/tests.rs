@@ -43,7 +43,8 @@ fn eventful() -> Journal {
         (7.0, Record::WorkerStarting { suite: "py".into() }),
         (8.0, start("a")),
         (11.0, Record::End(Box::new(with_fixture))),
-        (11.0, start("a")),
+        (11.0, Record::WorkerStarting { suite: "py".into() }),
+        (12.0, start("a")),
         (16.0, end("a", Ending::Passed)),
         (16.0, start("b")),
         (19.0, end("b", Ending::Passed)),
@@ -95,10 +96,27 @@ fn each_second_of_a_gpu_counts_once() {
 }
 
 #[test]
+fn the_time_between_two_jobs_costs_no_gpu() {
+    let resumed = |part| {
+        let mut journal = one_test(part, part, 2.0);
+        journal.lines.push(Line { at: 100.0, record: Record::Job { number: 1, host: String::new() } });
+        journal
+            .lines
+            .extend(one_test(part, part, 3.0).lines.into_iter().map(|line| Line { at: line.at + 100.0, ..line }));
+        journal
+    };
+    let lanes = lanes_of(&[resumed("part0"), resumed("part1")]);
+    let (usage, _) = measure(&[&lanes]);
+    assert_eq!((usage.used_s, usage.wasted_s, lanes[0].pieces[1].kind), (10.0, 0.0, Kind::Waiting));
+}
+
+#[test]
 fn failures_share_a_cause_when_only_noise_differs() {
     for (first, second, same) in [
         (("a", "OOM: tried 20.00 MiB at 0x7f01"), ("b", "OOM: tried 1.5 GiB at 0x55ab"), true),
         (("a", "refused: port 20001"), ("b", "refused: port 20002"), true),
+        (("a", "exited with code -9"), ("b", "exited with code -11"), false),
+        (("a", "500 Server Error for url"), ("b", "503 Server Error for url"), false),
         (("a", "HTTP 500"), ("b", "HTTP 404"), false),
         (("a", "killed by signal 9"), ("b", "killed by signal 11"), false),
         (("a[1]", "assert 1 == 2"), ("a[2]", "assert 3 == 4"), true),

@@ -38,12 +38,14 @@ pub struct Piece {
     pub count: usize,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Hold {
     pub host: String,
     pub device: String,
     pub from: f64,
     pub to: f64,
+    /// Until when the same job's other parts went on, and so kept the device from other use.
+    pub kept_to: f64,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -51,9 +53,6 @@ pub struct Lane {
     pub part: String,
     /// The Unix time that the others count from.
     pub started: f64,
-    /// When the last part of the same command ended.
-    #[serde(skip)]
-    pub run_ended: f64,
     /// In order, with no gap.
     pub pieces: Vec<Piece>,
     #[serde(skip)]
@@ -63,10 +62,18 @@ pub struct Lane {
 pub fn lanes(journals: &[&Journal]) -> Vec<Lane> {
     let lane = |journal: &&Journal| {
         let beside = || journals.iter().filter(|other| other.begin.run_id == journal.begin.run_id);
-        let is_work = |line: &&Line| !matches!(line.record, Record::Job { .. });
+        let is_work = |line: &&Line| !matches!(line.record, Record::Job { .. } | Record::ImportFailed { .. });
         let first = beside().filter_map(|other| other.lines.iter().find(is_work)).map(|line| line.at).reduce(f64::min);
-        let run_ended = beside().map(|other| end(other)).fold(0.0, f64::max);
-        Lane { run_ended, ..trace(journal, first.unwrap_or(0.0)) }
+        let mut lane = trace(journal, first.unwrap_or(0.0));
+        let jobs = Vec::from_iter(journal.lines.iter().filter(|line| matches!(line.record, Record::Job { .. })));
+        for hold in &mut lane.holds {
+            let next_job = jobs.iter().map(|line| line.at).find(|&at| at > hold.from).unwrap_or(f64::MAX);
+            let last = |other: &&Journal| {
+                Some(other.lines[..other.lines.partition_point(|line| line.at < next_job)].last()?.at)
+            };
+            hold.kept_to = beside().filter(|other| other.begin.part != lane.part).filter_map(last).fold(0.0, f64::max);
+        }
+        lane
     };
     journals.iter().map(lane).filter(|lane| !lane.pieces.is_empty()).collect()
 }
@@ -105,6 +112,8 @@ struct Tracer<'a> {
     /// The suite whose worker has not reached its first test.
     worker: Option<&'a str>,
     failed: HashSet<&'a str>,
+    /// How many pieces there were when the last test ended.
+    settled: usize,
     held: (f64, &'a [String]),
 }
 
@@ -116,15 +125,15 @@ impl<'a> Tracer<'a> {
             Record::Job { .. } | Record::Start { .. } if self.test.is_some() => self.cut_short(self.now()),
             _ => {}
         }
+        if let Record::Job { host, .. } = record {
+            self.release(self.now());
+            (self.host, self.worker, self.servers) = (host, None, Vec::new());
+            self.waiting = Some("its job to be ready");
+        }
         if self.test.is_none() {
             self.between_tests(at);
         }
         match record {
-            Record::Job { host, .. } => {
-                self.release(at);
-                (self.host, self.worker, self.servers) = (host, None, Vec::new());
-                self.waiting = Some("its job to be ready");
-            }
             Record::Waiting { reason } => self.waiting = Some(reason),
             Record::Gpus { devices } => {
                 self.release(at);
@@ -163,6 +172,13 @@ impl<'a> Tracer<'a> {
             Ending::Failed | Ending::Crashed => Kind::Failed,
             _ => Kind::Test,
         };
+        // A retry has a process of its own, so it also caused what was stopped and started for it.
+        for piece in self.lane.pieces[self.settled..]
+            .iter_mut()
+            .filter(|piece| kind == Kind::Retry && piece.kind != Kind::Waiting)
+        {
+            (piece.kind, piece.what) = (kind, attempt.test.clone());
+        }
         if kind != Kind::Test {
             self.failed.insert(&attempt.test);
         }
@@ -172,6 +188,7 @@ impl<'a> Tracer<'a> {
             self.extend((self.now() + seconds).min(at), Kind::Setup, &what);
         }
         self.extend(at, kind, &attempt.test);
+        self.settled = self.lane.pieces.len();
     }
 
     fn cut_short(&mut self, at: f64) {
@@ -182,7 +199,7 @@ impl<'a> Tracer<'a> {
 
     fn release(&mut self, to: f64) {
         let (from, devices) = std::mem::take(&mut self.held);
-        let hold = |device: &String| Hold { host: self.host.into(), device: device.clone(), from, to };
+        let hold = |device: &String| Hold { host: self.host.into(), device: device.clone(), from, to, kept_to: to };
         self.lane.holds.extend(devices.iter().map(hold));
     }
 

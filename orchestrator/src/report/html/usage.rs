@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::timeline::{Kind, Lane, PREPARING};
+use super::timeline::{Hold, Kind, Lane, PREPARING};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Usage {
@@ -46,14 +46,14 @@ pub fn measure<'a>(stages: &[&'a [Lane]]) -> (Usage, Costs<'a>) {
         {
             // By length first, so that GPU 10 follows GPU 9.
             let key = (&hold.host, hold.device.len(), &hold.device);
-            devices.entry(key).or_default().push((stage, place, hold.from, hold.to));
+            devices.entry(key).or_default().push((stage, place, hold));
         }
     }
     let mut costs = Costs::new();
     for holds in devices.values() {
-        let claims = holds.iter().flat_map(|&(stage, place, from, to)| {
+        let claims = holds.iter().flat_map(|&(stage, place, &Hold { from, to, kept_to, .. })| {
             let lane = &stages[stage][place];
-            let kept = (lane.started + from, lane.started + lane.run_ended, (stage, Kind::Idle, UNHELD));
+            let kept = (lane.started + from, lane.started + kept_to, (stage, Kind::Idle, UNHELD));
             claims(stage, lane, from, to).chain([kept])
         });
         share(&claims.collect::<Vec<_>>(), &mut costs);
@@ -68,12 +68,12 @@ pub fn measure<'a>(stages: &[&'a [Lane]]) -> (Usage, Costs<'a>) {
             costs.entry((stage, piece.kind, &piece.what)).and_modify(|cost| cost.times += 1);
         }
     }
-    let gpu = |((host, _, device), holds): ((&String, _, &String), _)| Gpu {
-        host: host.clone(),
-        device: device.clone(),
-        holds,
+    let gpu = |holds: Vec<(usize, usize, &Hold)>| Gpu {
+        host: holds[0].2.host.clone(),
+        device: holds[0].2.device.clone(),
+        holds: holds.iter().map(|&(stage, place, hold)| (stage, place, hold.from, hold.to)).collect(),
     };
-    let mut usage = Usage { gpus: devices.into_iter().map(gpu).collect(), ..Usage::default() };
+    let mut usage = Usage { gpus: devices.into_values().map(gpu).collect(), ..Usage::default() };
     for (&(_, kind, _), cost) in &costs {
         *usage.seconds.entry(kind).or_default() += cost.seconds;
         *if matches!(kind, Kind::Test | Kind::Failed) { &mut usage.used_s } else { &mut usage.wasted_s } +=

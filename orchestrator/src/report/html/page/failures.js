@@ -2,9 +2,11 @@ function quotes(stage, places) {
   return places.map((place) => {
     const { server, file, text } = stage.quotes[place];
     const title = server === null ? "Output" : `Log of server ${server} meanwhile`;
-    const block = text !== null && el("pre", { tabindex: 0 }, text);
-    // The cause is usually last.
-    if (block) requestAnimationFrame(() => (block.scrollTop = block.scrollHeight));
+    // The cause is usually last, but Python's dump of a crash begins with it.
+    const [before, ...dump] = (text ?? "").split(/(?=^Fatal Python error)/m);
+    const cause = el("span", {}, dump);
+    const block = text !== null && el("pre", { tabindex: 0 }, before, cause);
+    if (block) requestAnimationFrame(() => (block.scrollTop = cause.offsetTop - block.offsetTop));
     return [el("p", { class: "soft" }, title, block ? " · " : " did not fit this page: see ", link(stage, file)), block];
   });
 }

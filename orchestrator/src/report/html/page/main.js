@@ -9,7 +9,7 @@ function totals(stages) {
 function stages() {
   if (!page.is_pipeline) return null;
   const redFirst = page.stages.toSorted((a, b) => (a.verdict === "passed") - (b.verdict === "passed"));
-  const cells = (stage) => [link(stage, "report.html", stage.name), badge(stage.verdict), totals([stage])];
+  const cells = (stage) => [link(stage, "report.html", stage.name), badge(stage.is_bystander ? "stopped" : stage.verdict), totals([stage])];
   return card(table(["Stage", "Verdict", "Tests"], redFirst, 20, cells));
 }
 

@@ -8,7 +8,10 @@ PHASES = {"setup": "in set-up: ", "teardown": "in teardown: "}
 
 
 def one_line(text: str) -> str:
-    return text.strip().partition("\n")[0].strip()[:1000]
+    first, _, rest = (part.strip() for part in text.strip().partition("\n"))
+    # A message that begins with a newline leaves only its type in the first line.
+    more = rest.partition("\n")[0] if first.endswith(":") else ""
+    return f"{first} {more}".strip()[:1000]
 
 
 def reason_of(report: pytest.TestReport | pytest.CollectReport) -> str:
