@@ -257,3 +257,11 @@ def test_a_hang_that_prints_on_and_on_still_shows_its_stack(project):
     project.listing([FIRST, f"{SECOND} TIMEOUT (1s)", THIRD])
     said = project.run(code=1)
     assert said.outcomes[SECOND] == "timed_out" and "in test_2" in said.junit
+
+
+def test_ids_that_change_with_each_import_are_red_and_say_why(project):
+    test = "import time, pytest\n@pytest.mark.parametrize('now', [time.time_ns()])\ndef test_a(now): pass\n"
+    project.write("tests/test_a.py", test)
+    [row] = project.run(code=1).rows.values()
+    assert row["outcome"] == "not_run" and "fixed `ids`" in row["reason"]
+    assert f"`{row['id']}` was red, but the stage no longer has it" in project.run("--failed", "latest", code=2).stderr

@@ -24,6 +24,10 @@ def test_its_journals_give_the_same_report(stored):
     assert Said("", "", merged.folder / "Unit-1").report["benchmarks"] == then.report["benchmarks"]
 
 
+def test_its_project_file_and_lists_pass_the_check(stored):
+    assert stored.json("check", "--strict")["findings"] == []
+
+
 def test_its_run_can_be_repeated(stored):
     assert stored.run("--failed", RUN, code=1).outcomes == {RED: "failed"}
     part = Said("", "", stored.root / RUN).rows[RED]["part"]

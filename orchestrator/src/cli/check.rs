@@ -1,6 +1,6 @@
 //! `ci-run check`
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 
@@ -62,7 +62,7 @@ fn find(project: &Project, args: &Args) -> Result<Vec<Finding>> {
     for stage in BTreeMap::from_iter(stages.iter().map(|stage| (project.durations_file(stage), stage))).values() {
         readable(project, project.durations(stage), &mut findings)?;
     }
-    for file in project.baseline_files() {
+    for file in BTreeSet::from_iter(stages.iter().flat_map(|stage| project.baseline_files(stage))) {
         readable(project, read_metrics(&file), &mut findings)?;
     }
     // Against lists that were only half read, every other finding would be in doubt.

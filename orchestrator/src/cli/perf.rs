@@ -100,8 +100,8 @@ fn accept(folder: &Path, tests: &[Pattern]) -> Result<u8> {
         let mut baseline = read_baseline(&file)?;
         let gone: Vec<_> = benchmarks.iter().flat_map(|benchmark| benchmark.accept_into(&mut baseline)).collect();
         store_baseline(&file, baseline)?;
-        let [from, file] = [&measured.folder, &file].map(|path| shown(path, &project.root));
-        print(&format!("stored the baselines of {} from {from} in {file}\n", counted(benchmarks.len(), "test")))?;
+        let file = shown(&file, &project.root);
+        print(&format!("stored the baselines of {} in {file}\n", counted(benchmarks.len(), "test")))?;
         gone.iter().try_for_each(|metric| print(&format!("removed {}, which was not reported\n", one_line(metric))))?;
     }
     Ok(exit::GREEN)

@@ -177,7 +177,12 @@ impl Planner<'_> {
             errors.clear();
         } else if errors.is_empty() && plan.partial && is_idle {
             let error = Diagnostic::new(format!("these flags leave no test of stage {stage} to run"));
-            errors.push(if plan.waived.is_empty() { error } else { error.help("they are waived: add --run-waived") });
+            let red = self.narrowing.failed.iter().flatten().next();
+            errors.push(match red.filter(|id| self.selection.tests.iter().all(|test| test.id != id.as_str())) {
+                _ if !plan.waived.is_empty() => error.help("they are waived: add --run-waived"),
+                Some(gone) => error.help(format!("`{gone}` was red, but the stage no longer has it")),
+                None => error,
+            });
         }
         if errors.is_empty() { Ok(()) } else { Err(errors) }
     }

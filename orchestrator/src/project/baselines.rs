@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::{Project, read_pipeline, read_report};
 use crate::error::{OrMachine, Result};
 use crate::files::{read_text, replace_file, shown};
+use crate::input::stage::Stage;
 use crate::input::template::expand_names;
 use crate::perf::metrics::{Cases, Metrics};
 use crate::pipeline::format::FILE;
@@ -33,11 +34,12 @@ impl Project {
         }))
     }
 
-    /// Those that exist, of any hardware and stage.
-    pub fn baseline_files(&self) -> impl Iterator<Item = PathBuf> {
-        let pattern = self.root.join(&self.config.perf.baselines);
-        let pattern = expand_names(&glob::Pattern::escape(&pattern.to_string_lossy()), |_| Some("*".into()));
-        glob::glob(&pattern).into_iter().flatten().flatten()
+    /// Those that exist of a stage's, for its GPU and for any processor. Other files may lie beside them.
+    pub fn baseline_files(&self, stage: &Stage) -> impl Iterator<Item = PathBuf> + use<> {
+        let of_cpu = glob::Pattern::escape(&self.baseline_file(&stage.base, "cpu-MODEL").to_string_lossy());
+        let of_gpu = stage.config.gpu.as_ref().map(|gpu| self.baseline_file(&stage.base, gpu));
+        let of_cpus = glob::glob(&of_cpu.replace("cpu-MODEL", "cpu-*")).into_iter().flatten().flatten();
+        of_cpus.chain(of_gpu.filter(|file| file.exists()))
     }
 }
 

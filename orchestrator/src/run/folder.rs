@@ -8,6 +8,7 @@ use crate::error::{Diagnostic, Error, OrMachine, Result};
 use crate::files::shown;
 use crate::journal::file::part_number;
 use crate::project::Project;
+use crate::streams::say;
 
 /// A link in the state folder to the folder of the last run.
 const LATEST: &str = "latest";
@@ -108,9 +109,8 @@ fn follow(project: &Project, given: &Path, link: &str, what: &str) -> Result<Pat
     if given != Path::new(LATEST) {
         return Ok(given.to_owned());
     }
-    project
-        .state_dir()?
-        .join(link)
-        .canonicalize()
-        .map_err(|_| Error::input(format!("there is no `latest` {what} here yet")))
+    let found = project.state_dir()?.join(link).canonicalize();
+    let folder = found.map_err(|_| Error::input(format!("there is no `latest` {what} here yet")))?;
+    say(&format!("the latest {what} is {}", shown(&folder, &project.root)));
+    Ok(folder)
 }

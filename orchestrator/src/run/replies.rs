@@ -1,5 +1,6 @@
 //! Restates what a worker says, and how it ends, in the scheduler's and the journal's terms.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashSet};
 
 use super::part::Part;
@@ -31,11 +32,18 @@ impl Part<'_> {
     pub fn missing(&mut self, collected: &Collected) -> BTreeMap<TestIx, Attempt> {
         let (shared, Some(worker)) = (self.shared, &mut self.worker) else { return BTreeMap::new() };
         let found: HashSet<_> = collected.tests.iter().map(String::as_str).collect();
+        let functions = LazyCell::new(|| found.iter().map(|id| groups::function(id)).collect::<HashSet<_>>());
         let planned = std::mem::take(&mut worker.loading).into_iter().flat_map(|file| &shared.tests_by_file[file]);
         let ending = |&test: &TestIx| {
             let blamed = worker.unusable.iter().find(|(node, _)| covers(node, shared.native_id(test)));
-            let vanished =
-                || Attempt::new("", Ending::NotRun, Some("it is planned, but its runner did not find it".into()));
+            let vanished = || {
+                let reason = if functions.contains(groups::function(shared.native_id(test))) {
+                    "it is planned, but its runner found only other cases of it: if their ids change with each import, give them fixed `ids`"
+                } else {
+                    "it is planned, but its runner did not find it"
+                };
+                Attempt::new("", Ending::NotRun, Some(reason.into()))
+            };
             let attempt = blamed.map_or_else(vanished, |(_, attempt)| attempt.clone());
             (test, Attempt { test: shared.work.tests[test].id.clone(), ..attempt })
         };
