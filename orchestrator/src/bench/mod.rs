@@ -101,13 +101,8 @@ impl Worker {
         };
         self.tests_run = self.tests_run.wrapping_add(1);
         recording.map(|recording| self.control.send(&Reply::Profiled(recording))).transpose()?;
-        self.control.send(&Reply::Done(Done {
-            ending: if measured.is_ok() { Ending::Passed } else { Ending::Failed },
-            reason: measured.err().as_ref().map(reason),
-            duration_s: began.elapsed().as_secs_f64(),
-            shared_s: Default::default(),
-            spent: false,
-            quit: false,
-        }))
+        let ending = if measured.is_ok() { Ending::Passed } else { Ending::Failed };
+        let done = Done::new(ending, measured.err().as_ref().map(reason), began.elapsed().as_secs_f64());
+        self.control.send(&Reply::Done(done))
     }
 }

@@ -169,7 +169,7 @@ impl Try<'_> {
                 self.collected = Some(collected);
                 link.send(&Order::Finish);
             }
-            Reply::Done(_) | Reply::Profiled(_) => {}
+            Reply::Waiting { .. } | Reply::Began | Reply::Done(_) | Reply::Profiled(_) => {}
         }
     }
 

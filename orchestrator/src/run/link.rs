@@ -157,7 +157,9 @@ impl<L: Fn(Heard)> Pump<L> {
         self.drain();
         for line in lines.split_inclusive(|&byte| byte == b'\n') {
             let heard = match serde_json::from_slice(line) {
-                Ok(reply @ (Reply::Importing { .. } | Reply::Profiled(_))) => Heard::Reply(reply, None),
+                Ok(reply @ (Reply::Importing { .. } | Reply::Waiting { .. } | Reply::Began | Reply::Profiled(_))) => {
+                    Heard::Reply(reply, None)
+                }
                 Ok(reply) => Heard::Reply(reply, self.cut()),
                 Err(cause) => Heard::Garbage(cause.to_string()),
             };

@@ -89,6 +89,13 @@ pub enum Reply {
         reason: String,
     },
     Collected(Collected),
+    /// The test that was ordered cannot begin yet. Its timeout stands still until `Began`.
+    Waiting {
+        /// The words after "waiting for".
+        reason: String,
+    },
+    /// Follows `Waiting`. The test's timeout counts from here.
+    Began,
     Done(Done),
     /// Said before `Done`, by a worker that profiles a server of its own.
     Profiled(Recording),
@@ -121,6 +128,12 @@ pub struct Done {
     /// The user quit the debugger, and with it the run.
     #[serde(default)]
     pub quit: bool,
+}
+
+impl Done {
+    pub fn new(ending: Ending, reason: Option<String>, duration_s: f64) -> Self {
+        Self { ending, reason, duration_s, shared_s: Shared::default(), spent: false, quit: false }
+    }
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

@@ -42,10 +42,22 @@ impl Turn<'_, '_> {
                 worker.missing.append(&mut missing);
                 self.give_up_missing();
             }
+            PartEvent::TestWaits => self.restart_test_clock(None),
+            PartEvent::TestBegan => {
+                let timeout = self.part.running().and_then(|running| self.work.tests[running.job.test].timeout);
+                self.restart_test_clock(timeout);
+            }
             PartEvent::TestEnded(outcome) => self.test_ended(outcome),
             PartEvent::ProfilersAnswered => self.profilers_answered(),
             PartEvent::WorkerDied => self.worker_died(),
             PartEvent::WorkerGone(departure) => self.worker_gone(departure),
+        }
+    }
+
+    fn restart_test_clock(&mut self, timeout: Option<Duration>) {
+        let watch = self.watch(timeout);
+        if let Some(Worker { state: WorkerState::Running(running), .. }) = &mut self.part.worker {
+            running.watch = watch;
         }
     }
 

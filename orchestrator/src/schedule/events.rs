@@ -30,6 +30,9 @@ pub enum PartEvent {
     Loaded {
         missing: BTreeMap<TestIx, Attempt>,
     },
+    /// The worker holds the ordered test back, which must not use up the test's timeout.
+    TestWaits,
+    TestBegan,
     TestEnded(Outcome),
     ProfilersAnswered,
     /// Its first process has ended. `WorkerGone` follows once what it left behind has too.

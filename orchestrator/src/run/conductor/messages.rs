@@ -114,6 +114,11 @@ impl Conductor<'_, '_> {
             Reply::Profiled(recording) => {
                 part.hear_bench_profile(recording).into_iter().for_each(|record| self.record(index, record))
             }
+            Reply::Waiting { reason } => {
+                self.record(index, Record::Waiting { reason });
+                self.tell(index, PartEvent::TestWaits);
+            }
+            Reply::Began => self.tell(index, PartEvent::TestBegan),
             Reply::Done(done) => {
                 let quit = done.quit.then_some(Event::Stop(Stop::Quit));
                 let outcome = part.outcome(done, output);

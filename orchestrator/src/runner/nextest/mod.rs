@@ -82,14 +82,7 @@ impl Suite<'_> {
     }
 
     fn run(&self, test: &str) -> Done {
-        let unstarted = |ending, reason| Done {
-            ending,
-            reason: Some(reason),
-            duration_s: 0.0,
-            shared_s: Default::default(),
-            spent: false,
-            quit: false,
-        };
+        let unstarted = |ending, reason| Done::new(ending, Some(reason), 0.0);
         match self.listing.find(test) {
             None | Some((.., Mode::Deselected)) => unstarted(Ending::NotRun, "nextest did not list it".into()),
             Some((.., Mode::Skip)) => unstarted(Ending::Skipped, "ignored".into()),
@@ -109,6 +102,6 @@ impl Suite<'_> {
         let ended = child::run(command, |line| transcript.read(line))?;
         let (ending, reason) = transcript.judge(ended.status);
         let duration_s = ended.took.as_secs_f64();
-        Ok(Done { ending, reason, duration_s, shared_s: Default::default(), spent: ended.left_processes, quit: false })
+        Ok(Done { spent: ended.left_processes, ..Done::new(ending, reason, duration_s) })
     }
 }

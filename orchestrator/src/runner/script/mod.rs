@@ -82,14 +82,7 @@ impl Suite {
     }
 
     fn run(&self, test: &str) -> Done {
-        let done = |(ending, reason), duration_s, spent| Done {
-            ending,
-            reason,
-            duration_s,
-            shared_s: Default::default(),
-            spent,
-            quit: false,
-        };
+        let done = |(ending, reason), duration_s, spent| Done { spent, ..Done::new(ending, reason, duration_s) };
         match self.execute(test) {
             Ok((tally, ended)) => done(tally.judge(ended.status), ended.took.as_secs_f64(), ended.left_processes),
             Err(cause) => {
