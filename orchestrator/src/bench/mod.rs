@@ -31,16 +31,13 @@ struct Worker {
 
 pub fn serve() -> io::Result<()> {
     let Some((control, start)) = Control::open()? else { return Ok(()) };
-    let first = start.files.clone().unwrap_or_else(|| find(&start.paths));
+    let files = find(&start.paths);
     let mut worker = Worker { control, start, benchmarks: HashMap::new(), tests_run: 0 };
-    worker.load(first)?;
-    loop {
-        match worker.control.receive()? {
-            Order::Load { files } => worker.load(files)?,
-            Order::Run { test, .. } => worker.run(&test)?,
-            Order::Start(_) | Order::Finish => return Ok(()),
-        }
+    worker.load(files)?;
+    while let Order::Run { test, .. } = worker.control.receive()? {
+        worker.run(&test)?;
     }
+    Ok(())
 }
 
 /// A YAML file that is named must hold benchmarks. In a folder, other YAML files are passed over.

@@ -18,8 +18,9 @@ use crate::replay::suspects::{Deed, Suspects};
 use crate::report::text::counted;
 use crate::report::text::shell_word;
 use crate::report::{self, one_line};
-use crate::run::execute::Options;
+use crate::run::execute::{Options, Purpose};
 use crate::run::folder;
+use crate::run::head_start::HeadStart;
 use crate::run::prepare::Prepared;
 use crate::run::session::Session;
 use crate::streams::{print, print_json, say};
@@ -182,10 +183,11 @@ impl Trials<'_> {
         let mut plan = plan_of(self.plan, self.part, &workers);
         // Under a waiver the failure would be green, here and in the command that is to show it.
         plan.tests.entry(self.test.to_owned()).and_modify(|planned| planned.waiver = None);
-        let prepared = Prepared { plan, import_errors: Default::default(), from_file: true };
-        let options = Options { quiet: true, aside: true, ..Options::default() };
+        let prepared = Prepared::unchecked(plan);
+        let options = Options { quiet: true, purpose: Purpose::Replay, ..Options::default() };
         let steps = [assignment(self.part, &workers)];
-        let journals = session.execute(&prepared, &steps, &mut session.hardware()?, &options, out)?;
+        let journals =
+            session.execute(&prepared, &steps, &mut session.hardware()?, &options, out, HeadStart::default())?;
         let report = judge(&prepared.plan, &journals, Scope::Part(self.part));
         let not_run = report.tests.iter().find(|row| row.id == self.test && row.outcome == Outcome::NotRun);
         let trouble =

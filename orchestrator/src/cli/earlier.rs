@@ -57,6 +57,7 @@ impl Source {
                 format!("the journals in {} are damaged, or of another plan than its plan.json", folder.display());
             return Err(Error::input(message));
         }
+        let plan = plan.as_run(parts.iter().map(|(_, journal)| journal)).into_owned();
         Ok(Earlier { folder, plan, parts })
     }
 
@@ -115,7 +116,7 @@ pub fn assignment(part: usize, workers: &[Worker]) -> Assignment<'_> {
         steps.extend(worker.started.iter().map(|test| Step { test, joined: true, ..Step::default() }));
         steps.extend(worker.unstarted.iter().map(|test| Step { test, ..Step::default() }));
         if let Some(step) = steps.get_mut(first) {
-            step.new_worker = Some(worker.first_imports());
+            step.new_worker = Some(worker.imports.iter().map(String::as_str).collect());
             step.fresh_servers = worker.fresh_servers.iter().map(String::as_str).collect();
         }
     }

@@ -1,6 +1,6 @@
 //! `ci-run merge`
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::{history, store};
@@ -8,14 +8,15 @@ use crate::error::Result;
 use crate::executor::Console;
 use crate::journal::Journal;
 use crate::journal::file::read_run;
-use crate::journal::record::Fault;
+use crate::journal::record::{Fault, Severity};
 use crate::pipeline::format::FILE;
 use crate::plan::format::Plan;
 use crate::project::{Project, read_pipeline, read_plan};
 use crate::report::{self, gather, github, html, one_line};
 use crate::run;
+use crate::run::conclusion::{Split, conclude_stage};
 use crate::streams::{print, print_json, say};
-use crate::verdict::{self, Report, Scope};
+use crate::verdict::{self, Scope};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  ci-run merge --plan plan.json downloads/ --out merged")]
@@ -43,7 +44,12 @@ pub fn run(args: Args) -> Result<u8> {
     }
     let plan = read_plan(&args.plan)?;
     let (journals, warnings) = gather::find(&args.folders, &args.out)?;
-    let (merged, _) = merge(&args, Project::find().ok().as_ref(), &plan, &journals, warnings, &args.out)?;
+    let project = Project::find().ok();
+    let has_all_splits = plan.elsewhere.is_empty();
+    let mut splits = [gather_split(plan, journals, warnings, &args.out)?];
+    conclude_stage(project.as_ref(), &mut splits, has_all_splits, Severity::Warning);
+    publish(&args, project.as_ref(), &splits[0])?;
+    let [Split { report: merged, .. }] = splits;
     github::publish(project_for_github().as_ref(), "", &[(&merged, args.out.clone())]);
     if args.json { print_json(&merged) } else { print(&report::summary(&merged, &args.out)) }?;
     Ok(merged.exit_code())
@@ -54,28 +60,33 @@ fn project_for_github() -> Option<Project> {
     github::is_here().then(Project::find)?.ok()
 }
 
-fn merge(
+/// Copies the parts that count to `out`, and judges them.
+fn gather_split(plan: Plan, journals: Vec<Journal>, warnings: Vec<Fault>, out: &Path) -> Result<Split> {
+    let counted = verdict::counted(&plan, &journals);
+    gather::copy_into(out, &counted)?;
+    report::write_json(out, "plan.json", &plan)?;
+    let folders: Vec<_> = counted.iter().map(|journal| journal.folder.clone()).collect();
+    let mut report = verdict::judge(&plan, &journals, Scope::Merged);
+    report.add_faults(warnings);
+    let mut by_folder: BTreeMap<_, _> = journals.into_iter().map(|journal| (journal.folder.clone(), journal)).collect();
+    let journals = folders.iter().filter_map(|folder| by_folder.remove(folder)).collect();
+    Ok(Split { plan, journals, report, out: out.to_owned() })
+}
+
+fn publish(
     args: &Args,
     project: Option<&Project>,
-    plan: &Plan,
-    journals: &[Journal],
-    faults: Vec<Fault>,
-    out: &Path,
-) -> Result<(Report, html::Stage)> {
-    let counted = verdict::counted(plan, journals);
-    gather::copy_into(out, &counted)?;
-    report::write_json(out, "plan.json", plan)?;
-    let mut merged = verdict::judge(plan, journals, Scope::Merged);
+    Split { plan, journals, report, out }: &Split,
+) -> Result<html::Stage> {
     if args.store_durations {
-        store::durations(&Project::find()?, plan, journals, &merged)?;
+        store::durations(&Project::find()?, plan, journals, report)?;
     }
-    merged.add_faults(faults);
-    let shown = report::write_judged(out, &merged, &html::Sources { plan, journals: &counted })?;
+    let shown = report::write_judged(out, report, &html::Sources { plan, journals: &Vec::from_iter(journals) })?;
     // A merge needs no project, and may stand in another one.
-    project
-        .filter(|project| project.stage(Some(&plan.stage)).is_ok())
-        .inspect(|project| history::remember(project, &merged));
-    Ok((merged, shown))
+    if let Some(project) = project.filter(|project| project.stage(Some(&plan.stage)).is_ok()) {
+        history::remember(project, report);
+    }
+    Ok(shown)
 }
 
 fn merge_pipeline(args: &Args) -> Result<u8> {
@@ -91,22 +102,49 @@ fn merge_pipeline(args: &Args) -> Result<u8> {
     run::folder::create_ignored(&args.out)?;
     let project = Project::find().ok();
     let mut stages = Vec::new();
-    for stage in pipeline.stages.clone() {
-        let (plan, out) = (read_plan(&plans.join(&stage).join("plan.json"))?, args.out.join(&stage));
-        let mut journals = by_stage.remove(&stage).unwrap_or_default();
-        // The matrix has no job for an empty part, so its journal is the one written with the plan.
-        let is_given = |name: &String| journals.iter().any(|one| one.begin.part == *name && one.begin.stage == stage);
-        let empty = plan.layout.parts.iter().filter(|part| part.tests.is_empty() && !is_given(&part.name));
-        let unrun: Vec<_> = empty.flat_map(|part| read_run(&plans.join(&stage).join(&part.name))).flatten().collect();
+    let mut splits: Vec<Split> = Vec::new();
+    let names = pipeline.stages.clone();
+    for (index, stage) in names.iter().enumerate() {
+        let plan = read_plan(&plans.join(stage).join("plan.json"))?;
+        let mut journals = by_stage.remove(stage).unwrap_or_default();
+        // The matrix has no job for an idle part, so its journal is the one written with the plan.
+        let is_given = |name: &String| journals.iter().any(|one| one.begin.part == *name && one.begin.stage == *stage);
+        let parts = plan.layout.parts.iter().enumerate();
+        let idle = parts.filter(|(index, part)| !plan.has_work(*index) && !is_given(&part.name));
+        let unrun: Vec<_> =
+            idle.flat_map(|(_, part)| read_run(&plans.join(stage).join(&part.name))).flatten().collect();
         journals.extend(unrun);
-        let (merged, shown) = merge(args, project.as_ref(), &plan, &journals, Vec::new(), &out)?;
-        Console::stage_ended(&merged, &out);
-        pipeline.take_report(&merged);
-        stages.push(shown.within(&pipeline));
+        splits.push(gather_split(plan, journals, Vec::new(), &args.out.join(stage))?);
+
+        // The splits of a stage stand side by side in a pipeline.
+        if names.get(index + 1).is_some_and(|next| base_name(next) == base_name(stage)) {
+            continue;
+        }
+        let has_all_splits = has_all_splits(&splits);
+        conclude_stage(project.as_ref(), &mut splits, has_all_splits, Severity::Warning);
+        for split in splits.drain(..) {
+            let shown = publish(args, project.as_ref(), &split)?;
+            Console::stage_ended(&split.report, &split.out);
+            pipeline.take_report(&split.report);
+            stages.push(shown.within(&pipeline));
+        }
     }
     pipeline.conclude();
     report::write_pipeline_page(&args.out, &pipeline, &stages)?;
     report::write_json(&args.out, FILE, &pipeline)?;
     github::publish_pipeline(project_for_github().as_ref(), &pipeline, &args.out);
     super::pipeline::show(&pipeline, &args.out, args.json)
+}
+
+/// A stage's name without the number of its split.
+fn base_name(stage: &str) -> &str {
+    stage.rsplit_once('-').filter(|(_, split)| split.parse::<u32>().is_ok()).map_or(stage, |(base, _)| base)
+}
+
+/// Each plan names the tests of the other splits, and a merge needs no project file to know how many those are.
+fn has_all_splits(splits: &[Split]) -> bool {
+    let plans = || splits.iter().map(|split| &split.plan);
+    let settled = plans().flat_map(|plan| plan.waived.iter().chain(&plan.reused)).map(|one| &one.id);
+    let here: HashSet<_> = plans().flat_map(|plan| plan.tests.keys()).chain(settled).collect();
+    plans().flat_map(|plan| &plan.elsewhere).all(|id| here.contains(id))
 }

@@ -16,8 +16,9 @@ use crate::replay::plan_of;
 use crate::report::gather::encloses;
 use crate::report::text::counted;
 use crate::report::text::shell_word;
-use crate::run::execute::Options;
+use crate::run::execute::{Options, Purpose};
 use crate::run::folder;
+use crate::run::head_start::HeadStart;
 use crate::run::prepare::Prepared;
 use crate::run::session::Session;
 use crate::select::narrow::Narrowing;
@@ -69,7 +70,7 @@ pub fn run(args: Args) -> Result<u8> {
     if args.profiling.profiler.is_some() {
         session.check_profiler(&plan_of(past.plan, past.part, &past.history.workers))?;
     }
-    let report = past.repeat(&session, &Options { aside: true, ..args.output.options() }, &out);
+    let report = past.repeat(&session, &Options { purpose: Purpose::Replay, ..args.output.options() }, &out);
     args.output.show(&session, report, &out)
 }
 
@@ -135,7 +136,14 @@ impl<'e> Past<'e> {
         };
         let workers = &self.history.workers;
         let prepared = prepared.map_or_else(|| session.adopt(plan_of(self.plan, self.part, workers)), Ok)?;
-        let journals = session.execute(&prepared, &[assignment(self.part, workers)], &mut hardware, options, out)?;
+        let journals = session.execute(
+            &prepared,
+            &[assignment(self.part, workers)],
+            &mut hardware,
+            options,
+            out,
+            HeadStart::default(),
+        )?;
         let mut report = judge(&prepared.plan, &journals, Scope::Part(self.part));
         if report.tests.is_empty() && faults.is_empty() && report.faults.is_empty() {
             faults.push(Fault::new("not-repeated", Severity::Error, "the imports work now, and the part ran no test"));

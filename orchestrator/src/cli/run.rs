@@ -14,8 +14,9 @@ use crate::plan::format::Plan;
 use crate::plan::stage::Parts;
 use crate::project::{self, Project};
 use crate::report;
-use crate::run::execute::{Assignment, Options, Terminal};
+use crate::run::execute::{Assignment, Options, Purpose, Terminal};
 use crate::run::folder;
+use crate::run::head_start::Intent;
 use crate::run::session::Session;
 use crate::select::narrow::Narrowing;
 use crate::streams::{print, print_json, say};
@@ -143,40 +144,42 @@ fn run_stage(session: &Session, args: &Args, given: Option<Plan>, narrowing: &Na
         (None, Parts::Exactly(count)) => Some(*count),
         (None, Parts::Within(_)) => None,
     };
-    args.part.zip(known).map(|(part, count)| part.among(count)).transpose()?;
+    let alone = args.part.zip(known).map(|(part, count)| part.among(count)).transpose()?;
     let mut hardware = session.hardware()?;
-    let prepared = match given {
-        Some(plan) if args.job => session.adopt_without_setup(plan)?,
-        Some(plan) => session.adopt(plan)?,
-        None => session.prepare(narrowing, parts)?,
-    };
-    let (plan, count) = (&prepared.plan, prepared.plan.layout.parts.len());
-    session.check_profiler(plan)?;
-    let alone = args.part.map(|part| part.among(count)).transpose()?;
-    let chosen = (0..count).filter(|part| alone.is_none_or(|alone| alone == *part));
-    let assignments: Vec<_> = chosen.map(|part| Assignment::as_planned(plan, part)).collect();
     let options = Options {
         jobs: args.jobs.map(NonZeroUsize::get),
         steal: !args.no_steal,
         fail_fast: args.fail_fast,
-        aside: args.job,
+        purpose: if args.job { Purpose::Job } else { Purpose::Run },
         ..args.output.options()
     };
-    let journals = session.execute(&prepared, &assignments, &mut hardware, &options, out)?;
+    let chosen = |alone: Option<usize>, count: usize| alone.map_or_else(|| Vec::from_iter(0..count), |part| vec![part]);
+    // With the terminal, one worker at a time may run, and what it prints as it starts is wanted there.
+    let intent = known.filter(|_| options.terminal.is_none()).map(|part_count| {
+        let mut parts = chosen(alone, part_count);
+        let duties = session.duties(&parts, alone.map_or(Scope::Whole, Scope::Part), given.as_ref(), &options);
+        parts.truncate(options.jobs.unwrap_or(usize::MAX));
+        parts.retain(|&part| given.as_ref().is_none_or(|plan| plan.has_work(part)));
+        Intent { parts, part_count, duties, pool: &hardware.pool, out }
+    });
+    let (prepared, head_start) = match given {
+        Some(plan) => {
+            let parts = chosen(alone, plan.layout.parts.len());
+            session.check_plan(plan, &parts, !args.job, intent.as_ref())?
+        }
+        None => session.prepare_to_run(narrowing, parts, intent.as_ref())?,
+    };
+    let plan = &prepared.plan;
+    session.check_profiler(plan)?;
+    let count = plan.layout.parts.len();
+    let alone = args.part.map(|part| part.among(count)).transpose()?;
+    let assignments: Vec<_> = chosen(alone, count).into_iter().map(|part| Assignment::as_planned(plan, part)).collect();
+    let journals = session.execute(&prepared, &assignments, &mut hardware, &options, out, head_start)?;
     let mut report = judge(plan, &journals, alone.map_or(Scope::Whole, Scope::Part));
     if args.store_durations
         && let Err(error) = store::durations(session.project, plan, &journals, &report)
     {
         report.add_faults([Fault::new("durations", Severity::Error, error.message())]);
-    }
-    if report.stopped.is_none() {
-        // Coverage of some of the tests says nothing about the whole.
-        let is_whole = alone.is_none() && !report.partial && plan.elsewhere.is_empty() && plan.reused.is_empty();
-        report.add_faults(session.conclude_suites(
-            plan,
-            out,
-            if is_whole { Severity::Error } else { Severity::Warning },
-        ));
     }
     Ok(report)
 }

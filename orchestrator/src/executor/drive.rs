@@ -12,12 +12,13 @@ use super::folder::Folder;
 use super::{Executor, Order, executor, planning};
 use crate::error::{OrMachine, Result};
 use crate::files::own_binary;
-use crate::journal::record::Stop;
+use crate::journal::record::{Severity, Stop};
 use crate::pipeline::format::{Job, Kind, Pipeline, State};
 use crate::pipeline::jobs::{self, End};
 use crate::pipeline::reuse;
 use crate::project::{Project, git};
 use crate::report::{self, html, one_line};
+use crate::run::conclusion::{Split, conclude_stage};
 use crate::streams::say;
 use crate::verdict::{Scope, Verdict, judge};
 use crate::{run, signals};
@@ -249,27 +250,80 @@ impl<'d> Driver<'d> {
         }
     }
 
+    fn is_done(&self, stage: &str) -> bool {
+        self.pipeline.jobs.iter().all(|job| job.stage != stage || job.state == State::Ended)
+    }
+
+    /// A split is reported as soon as it has ended. What is judged on all results waits for the last split.
     fn conclude_if_done(&mut self, stage: &str) -> Result<()> {
-        if self.pipeline.jobs.iter().any(|job| job.stage == stage && job.state != State::Ended) {
+        if !self.is_done(stage) {
             return Ok(());
         }
-        let out = self.folder.stage(stage);
-        let (plan, journals) = (self.folder.plan(stage)?, self.folder.journals(stage, None)?);
+        let mut split = self.judged(stage)?;
+        let about = self.project.stage(Some(stage))?;
+        let is_sibling = |name: &&String| {
+            *name != stage && self.project.stage(Some(name)).is_ok_and(|other| other.base == about.base)
+        };
+        let siblings: Vec<_> = self.pipeline.stages.iter().filter(is_sibling).cloned().collect();
+        let has_all_splits = about.split.is_none() || siblings.len() + 1 == about.config.splits as usize;
+        let verdict = if siblings.iter().all(|name| self.concluded.contains_key(name)) {
+            let mut splits = siblings.iter().map(|name| self.judged(name)).collect::<Result<Vec<_>>>()?;
+            splits.push(split);
+            if !matches!(self.pipeline.stopped, Some(Stop::Signal(_))) {
+                conclude_stage(Some(self.project), &mut splits, has_all_splits, Severity::Error);
+            }
+            self.store_proofs(&splits, has_all_splits);
+            split = splits.pop().expect("it was just added");
+            self.publish(&split)?
+        } else {
+            if split.is_judged_alone() {
+                self.store_proofs(std::slice::from_ref(&split), false);
+            }
+            self.publish(&split)?
+        };
+        self.fail_fast(verdict);
+        Ok(())
+    }
+
+    fn judged(&self, stage: &str) -> Result<Split> {
+        let plan = self.folder.plan(stage)?;
+        let journals = self.folder.journals(stage, None)?;
         let report = judge(&plan, &journals, Scope::Whole);
-        let sources = html::Sources { plan: &plan, journals: &Vec::from_iter(&journals) };
-        self.concluded.insert(stage.to_owned(), report::write_judged(&out, &report, &sources)?.within(self.pipeline));
-        self.pipeline.take_report(&report);
-        Console::stage_ended(&report, &out);
+        Ok(Split { plan, journals, report, out: self.folder.stage(stage) })
+    }
+
+    fn publish(&mut self, Split { plan, journals, report, out }: &Split) -> Result<Verdict> {
+        let sources = html::Sources { plan, journals: &Vec::from_iter(journals) };
+        let page = report::write_judged(out, report, &sources)?.within(self.pipeline);
+        self.concluded.insert(plan.stage.clone(), page);
+        self.pipeline.take_report(report);
+        Console::stage_ended(report, out);
+        Ok(report.verdict)
+    }
+
+    fn store_proofs(&self, splits: &[Split], has_all_splits: bool) {
         // An edit during the run would put other code under the commit's name.
         let unchanged = git::checkout(&self.project.root).filter(|now| !now.dirty && !self.pipeline.dirty);
-        if let Some(commit) = unchanged.map(|now| now.commit).filter(|now| Some(now) == self.pipeline.commit.as_ref()) {
-            let proof = reuse::proof(&self.pipeline.id, &self.pipeline.details[stage].configuration, &report);
+        let Some(commit) = unchanged.map(|now| now.commit).filter(|now| Some(now) == self.pipeline.commit.as_ref())
+        else {
+            return;
+        };
+        let reports: Vec<_> = splits.iter().map(|split| &split.report).collect();
+        let journals: Vec<_> = splits.iter().flat_map(|split| &split.journals).collect();
+        // After a signal no session is judged.
+        let was_judged =
+            !matches!(self.pipeline.stopped, Some(Stop::Signal(_))) || splits.iter().all(Split::is_judged_alone);
+        let allows_reuse = reuse::allows_reuse(&reports, &journals, has_all_splits && was_judged);
+        for report in reports {
+            let stage = &report.stage;
+            let mut proof = reuse::proof(&self.pipeline.id, &self.pipeline.details[stage].configuration, report);
+            if !allows_reuse {
+                proof.withdraw();
+            }
             if let Err(error) = self.project.store_proof(&commit, stage, &proof) {
                 say(&format!("these passes cannot be reused: {}", one_line(&error.message())));
             }
         }
-        self.fail_fast(report.verdict);
-        Ok(())
     }
 }
 

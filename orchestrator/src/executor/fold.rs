@@ -18,7 +18,7 @@ use crate::verdict::Verdict;
 pub fn fold(folder: &Folder, number: usize, job: &Job, interruption: &Interruption) -> Result<bool> {
     let source = folder.job(&job.stage, number);
     let report = read_report(&source).ok();
-    // No journal holds these: the job ended before it had one, or they came after its last test.
+    // No journal holds these: the job ended before it had one, or could not write its report.
     let faults = report.iter().flat_map(|report| &report.faults).filter(|listed| listed.part.is_none());
     let mut faults: Vec<Fault> = faults.map(|listed| listed.fault.clone()).filter(is_beyond_journals).collect();
     let failed_alone = report.is_some_and(|report| report.parts.is_empty() && report.verdict == Verdict::Failed);
@@ -55,7 +55,7 @@ pub fn fold(folder: &Folder, number: usize, job: &Job, interruption: &Interrupti
 }
 
 fn is_beyond_journals(fault: &Fault) -> bool {
-    fault.severity == Severity::Machine || ["setup", "coverage"].contains(&fault.code.as_str())
+    fault.severity == Severity::Machine || fault.code == "setup"
 }
 
 fn last_words(log: &Path) -> String {

@@ -12,8 +12,7 @@ stages:
 
 pub fn pytest(seen: &Seen) -> Draft {
     let (python, needs) = (python(seen), needs(seen, "::*"));
-    let imports = "    import_all: true # as plain pytest does; without it, a part imports only its own files\n";
-    whole("a pytest project", format!("  pytest:\n    runner: pytest\n{imports}{python}{needs}"))
+    whole("a pytest project", format!("  pytest:\n    runner: pytest\n{python}{needs}"))
 }
 
 pub fn cargo() -> Draft {

@@ -1,12 +1,14 @@
 //! What each part did, written as it happens. Verdicts, reports and `repro` read nothing else.
 
 pub mod file;
+pub mod planned;
 pub mod record;
 pub mod stitch;
 
 use std::path::PathBuf;
 
-use record::{Begin, Line};
+use planned::Amendment;
+use record::{Begin, Line, Record};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Journal {
@@ -16,4 +18,17 @@ pub struct Journal {
     pub begin: Begin,
     /// The lines after the first. Damage to the file stands among them as a fault.
     pub lines: Vec<Line>,
+}
+
+impl Journal {
+    pub fn records(&self) -> impl DoubleEndedIterator<Item = &Record> {
+        self.lines.iter().map(|line| &line.record)
+    }
+
+    pub fn amendments(&self) -> impl Iterator<Item = &Amendment> {
+        self.records().filter_map(|record| match record {
+            Record::Amended(amendment) => Some(&**amendment),
+            _ => None,
+        })
+    }
 }

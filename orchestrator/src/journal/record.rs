@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+use super::planned::Amendment;
 use crate::input::config::profiler::ProfilerFlag;
 use crate::perf::sampling::Benchmark;
 
@@ -28,6 +29,8 @@ pub enum Record {
         number: usize,
         host: String,
     },
+    /// The plan was made earlier, and has been checked against what this machine collects.
+    Amended(Box<Amendment>),
     /// The part cannot go on until it gets this.
     Waiting {
         reason: String,
@@ -51,11 +54,27 @@ pub enum Record {
     WorkerStarting {
         suite: String,
     },
-    /// The worker imported these files, in so many seconds each.
+    /// The worker imported these files, each with the seconds that only its own tests cost a part.
     Imported {
         files: BTreeMap<String, f64>,
     },
+    /// The worker leaves its runner's own reports in this folder, for the suite's controller.
+    Recording {
+        suite: String,
+        folder: String,
+        /// What in the project judges all results together, such as "coverage floor".
+        gates: Vec<String>,
+    },
     WorkerGone,
+    /// The suite's controller has heard the results of this run, which were those of the whole stage or not.
+    Concluded {
+        suite: String,
+        whole: bool,
+    },
+    /// What a test recorded about its whole suite, for JUnit.
+    SuiteProperties {
+        properties: Vec<Property>,
+    },
     /// This part took over tests that the other had not started.
     Took {
         from: String,
@@ -161,7 +180,12 @@ pub struct Attempt {
     /// On the attempt that gave a benchmark its last sample.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub benchmark: Option<Box<Benchmark>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub properties: Vec<Property>,
 }
+
+/// A name and a value that a test recorded for JUnit.
+pub type Property = (String, String);
 
 /// How one attempt ended, before retries and waivers are counted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -255,6 +279,7 @@ impl Attempt {
             output: None,
             provisional: false,
             benchmark: None,
+            properties: Vec::new(),
             server_logs,
         }
     }

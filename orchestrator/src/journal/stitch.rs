@@ -91,7 +91,7 @@ impl Journal {
 }
 
 fn is_of_a_process(fault: &Fault) -> bool {
-    !["import-error", "damaged-journal", "setup"].contains(&fault.code.as_str())
+    !["import-error", "damaged-journal", "setup", "nothing-collected", "plan-mismatch"].contains(&fault.code.as_str())
 }
 
 fn files_of(record: &mut Record) -> impl Iterator<Item = &mut String> {
@@ -100,6 +100,7 @@ fn files_of(record: &mut Record) -> impl Iterator<Item = &mut String> {
         Record::Fault(fault) => (fault.output.iter_mut().collect(), None),
         Record::ImportFailed { output, .. } => (vec![output], None),
         Record::ServerStarting { log, .. } => (Vec::new(), Some(log)),
+        Record::Recording { folder, .. } => (Vec::new(), Some(folder)),
         _ => (Vec::new(), None),
     };
     spans.into_iter().map(|span| &mut span.file).chain(log)

@@ -1,6 +1,6 @@
 //! What a job has left to do, and what its end means.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::format::{Kind, Pipeline};
 use crate::journal::Journal;
@@ -26,27 +26,35 @@ pub enum End {
 pub fn remaining(plan: &Plan, journals: &[Journal]) -> Plan {
     let mut lines: Vec<_> = journals.iter().flat_map(|journal| &journal.lines).collect();
     lines.sort_by(|a, b| a.at.total_cmp(&b.at));
-    let mut done = HashSet::new();
+    let mut done = HashMap::new();
     for line in lines {
         match &line.record {
             Record::End(attempt) if attempt.ending != Ending::NotRun && !attempt.provisional => {
-                done.insert(&attempt.test)
+                done.insert(&attempt.test, attempt.ending);
             }
-            Record::Start { test } => done.remove(test),
-            _ => false,
-        };
+            Record::Start { test } => drop(done.remove(test)),
+            _ => {}
+        }
     }
-    let mut rest = plan.clone();
+    let mut rest = plan.as_run(journals).into_owned();
+    rest.checked = !journals.is_empty() && journals.iter().all(|journal| journal.amendments().next().is_some());
+    // A test that is left may need those that it is tied to. A red one among them stays red.
+    let left = rest.tests.iter().filter(|(id, _)| !done.contains_key(id));
+    let open_ties: HashSet<_> = left.filter_map(|(_, test)| test.tie.as_ref()).collect();
+    let is_needed =
+        |id: &String| rest.tests.get(id).and_then(|test| test.tie.as_ref()).is_some_and(|tie| open_ties.contains(tie));
+    let done: HashSet<_> =
+        done.into_iter().filter(|(id, ending)| ending.is_red() || !is_needed(id)).map(|(id, _)| id).collect();
     // The stage's own journal has them.
     rest.doubts.clear();
+    rest.elsewhere.extend(rest.tests.keys().filter(|id| done.contains(id)).cloned());
     rest.tests.retain(|id, _| !done.contains(id));
-    rest.elsewhere.extend(plan.tests.keys().filter(|id| done.contains(id)).cloned());
     rest.layout.parts.iter_mut().for_each(|part| part.tests.retain(|id| !done.contains(id)));
     rest
 }
 
 pub fn has_work(rest: &Plan, part: Option<usize>) -> bool {
-    part.map_or(!rest.tests.is_empty(), |part| !rest.layout.parts[part].tests.is_empty())
+    rest.has_work(part.unwrap_or(rest.first_busy_part()))
 }
 
 /// The most GPUs that a part holds at once, and its GPU minutes, given each test's GPUs.

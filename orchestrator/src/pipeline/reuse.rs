@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::journal::Journal;
 use crate::journal::record::Severity;
-use crate::verdict::{Outcome, Report};
+use crate::verdict::{Outcome, Report, Verdict, sessions};
 
 pub const VERSION: u32 = 1;
 
@@ -52,6 +53,28 @@ pub fn proof(pipeline: &str, configuration: &str, report: &Report) -> Proof {
         }
     }
     proof
+}
+
+impl Proof {
+    /// Cancels its passes, and with them any earlier ones of the same tests.
+    pub fn withdraw(&mut self) {
+        self.failed.extend(std::mem::take(&mut self.passed).into_keys());
+    }
+}
+
+/// Whether the passes of a stage may be reused, given the reports and journals of those of its splits that ran.
+///
+/// A run that reuses passes cannot judge the session as a whole, as by its coverage, nor see the tests that only
+/// their machine had. So where either counts, a stage is reused only after all of it was green.
+pub fn allows_reuse(reports: &[&Report], journals: &[&Journal], has_all_splits: bool) -> bool {
+    let mut faults = reports.iter().flat_map(|report| &report.faults).map(|listed| &listed.fault);
+    if faults.any(|fault| fault.severity == Severity::Error && sessions::is_about_session(fault)) {
+        return false;
+    }
+    let has_gates = sessions::recorded(journals.iter().copied()).values().any(|recorded| !recorded.gates.is_empty());
+    let has_own_tests = journals.iter().flat_map(|journal| journal.amendments()).any(|one| !one.added.is_empty());
+    let is_green = has_all_splits && reports.iter().all(|report| report.verdict == Verdict::Passed && !report.partial);
+    is_green || !has_gates && !has_own_tests
 }
 
 /// The reason to give for each reusable test. `proofs` are oldest first, and a later failure cancels a pass.

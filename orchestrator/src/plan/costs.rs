@@ -1,17 +1,19 @@
 //! What each selected test costs, in the balancer's terms, and the order of a part.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 
 use super::balance::Item;
 use super::estimate::{Estimate, estimate};
-use super::needs::{Need, server_group, servers_of};
+use super::needs::{Need, Requirement, server_group, share_within_ties};
+use super::ties::ties;
 use crate::input::config::Config;
 use crate::input::durations::Durations;
 use crate::input::groups;
 use crate::input::stage::Stage;
+use crate::select::catalog::Catalog;
 use crate::select::selection::Selected;
 
 /// A change of need means a new worker. Nothing records what that costs, and this much keeps needs together.
@@ -23,8 +25,18 @@ pub struct Costs<'c> {
     config: &'c Config,
     durations: &'c Durations,
     pub estimates: Vec<Estimate>,
-    needs: Vec<Need>,
-    servers: Vec<Vec<usize>>,
+    /// The first of the tests that each is tied to.
+    pub ties: Vec<Option<usize>>,
+    requirements: Vec<Requirement>,
+}
+
+/// What the balancer shares out: one item for each test, or for each tie of tests.
+pub struct Units {
+    pub items: Vec<Item>,
+    /// The set-up of the groups that the items refer to.
+    pub setup: Vec<f64>,
+    /// The tests of each item.
+    pub members: Vec<Vec<usize>>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -36,24 +48,34 @@ enum Group<'g> {
 }
 
 impl<'c> Costs<'c> {
-    pub fn new(config: &'c Config, stage: &Stage, tests: &'c [Selected], durations: &'c Durations) -> Self {
+    pub fn new(catalog: &'c Catalog, stage: &Stage, tests: &'c [Selected], durations: &'c Durations) -> Self {
+        let config = catalog.config;
         let mut estimates = estimate(&tests.iter().map(|test| test.id).collect::<Vec<_>>(), durations);
         for (index, seconds) in shares_of_entries(tests, durations) {
             estimates[index] = Estimate { seconds, recorded: true };
         }
-        let needs = tests.iter().map(|test| Need::of(config, stage, test.suite, test.id)).collect();
-        let servers = tests.iter().map(|test| servers_of(config, test.id)).collect();
-        Self { tests, config, durations, estimates, needs, servers }
+        let requirement = |test: &Selected| {
+            let isolated = test.entries.iter().any(|entry| entry.isolation);
+            Requirement::of(config, stage, test.suite, test.id, isolated)
+        };
+        let mut requirements: Vec<_> = tests.iter().map(requirement).collect();
+        let ties = ties(catalog, tests);
+        share_within_ties(&mut requirements, &ties);
+        Self { tests, config, durations, estimates, ties, requirements }
     }
 
     pub fn is_isolated(&self, test: usize) -> bool {
-        self.tests[test].entries.iter().any(|entry| entry.isolation)
+        self.requirements[test].isolated
+    }
+
+    fn need(&self, test: usize) -> &Need {
+        &self.requirements[test].need
     }
 
     /// The test's groups, its file first, each with its recorded set-up.
     pub fn groups(&self, test: usize) -> impl Iterator<Item = (String, f64)> {
         let id = self.tests[test].id;
-        let servers = self.servers[test].iter().filter_map(|&index| self.config.servers.get_index(index));
+        let servers = self.requirements[test].servers.iter().filter_map(|&index| self.config.servers.get_index(index));
         let own = [groups::file(id)].into_iter().chain(groups::class(id)).map(str::to_owned);
         own.chain(servers.map(|(name, _)| server_group(name))).map(|name| {
             let seconds = self.durations.setup.get(&name).copied().unwrap_or(0.0);
@@ -61,31 +83,43 @@ impl<'c> Costs<'c> {
         })
     }
 
-    /// The items for these tests, and the set-up of the groups that they refer to.
-    pub fn items(&self, tests: &[usize]) -> (Vec<Item>, Vec<f64>) {
-        let (mut known, mut setup) = (IndexSet::new(), Vec::new());
+    pub fn units(&self, tests: &[usize]) -> Units {
+        let mut members: Vec<Vec<usize>> = Vec::new();
+        let mut unit_of_tie = HashMap::new();
+        for &test in tests {
+            let unit = self.ties[test].map_or(members.len(), |tie| *unit_of_tie.entry(tie).or_insert(members.len()));
+            match members.get_mut(unit) {
+                Some(unit) => unit.push(test),
+                None => members.push(vec![test]),
+            }
+        }
+
+        let mut known = IndexSet::new();
+        let mut setup = Vec::new();
         let mut number = |(group, seconds)| {
             let (index, new) = known.insert_full(group);
             setup.extend(new.then_some(seconds));
             index as u32
         };
-        let mixed = tests.iter().any(|&test| self.needs[test] != self.needs[tests[0]]);
-        let item = |&test: &usize| {
-            let Estimate { mut seconds, recorded } = self.estimates[test];
-            let mut groups: Vec<_> = self.groups(test).map(|(name, seconds)| (Group::Named(name), seconds)).collect();
-            groups.extend(mixed.then(|| (Group::Need(&self.needs[test]), NEW_WORKER_S)));
-            if self.is_isolated(test) {
+        let mixed = tests.iter().any(|&test| self.need(test) != self.need(tests[0]));
+        let item = |unit: &Vec<usize>| {
+            let first = unit[0];
+            let mut seconds: f64 = unit.iter().map(|&test| self.estimates[test].seconds).sum();
+            let named: IndexMap<_, _> = unit.iter().flat_map(|&test| self.groups(test)).collect();
+            let mut groups: Vec<_> = named.into_iter().map(|(name, seconds)| (Group::Named(name), seconds)).collect();
+            groups.extend(mixed.then(|| (Group::Need(self.need(first)), NEW_WORKER_S)));
+            if self.is_isolated(first) {
                 seconds += groups.iter().map(|(_, seconds)| seconds).sum::<f64>();
-                groups = vec![(Group::Own(test), 0.0)];
+                groups = vec![(Group::Own(first), 0.0)];
             }
             Item {
                 seconds,
-                recorded,
+                recorded: unit.iter().any(|&test| self.estimates[test].recorded),
                 groups: groups.into_iter().map(&mut number).collect(),
-                gpus: self.needs[test].gpus,
+                gpus: self.need(first).gpus,
             }
         };
-        (tests.iter().map(item).collect(), setup)
+        Units { items: members.iter().map(item).collect(), setup, members }
     }
 
     /// Puts files with like needs side by side, the largest needs first, since those pack worst at the end.
@@ -94,14 +128,43 @@ impl<'c> Costs<'c> {
         let file = |test: usize| groups::file(self.tests[test].id);
         let mut files = BTreeMap::<&str, (&Need, BTreeSet<usize>)>::new();
         for &test in tests.iter() {
-            let (need, servers) = files.entry(file(test)).or_insert((&self.needs[test], BTreeSet::new()));
-            *need = (*need).max(&self.needs[test]);
-            servers.extend(&self.servers[test]);
+            let (need, servers) = files.entry(file(test)).or_insert((self.need(test), BTreeSet::new()));
+            *need = (*need).max(self.need(test));
+            servers.extend(&self.requirements[test].servers);
         }
         tests.sort_by_cached_key(|&test| {
             let (need, servers) = &files[file(test)];
             (Reverse(*need), self.config.suites.get_index_of(self.tests[test].suite), Reverse(servers), test)
         });
+        self.mend_ties(tests);
+    }
+
+    /// Moves to the end, in one piece, each tie between whose tests the part would have to change its worker.
+    fn mend_ties(&self, tests: &mut [usize]) {
+        let mut worker = 0;
+        let mut worker_of_tie = HashMap::new();
+        let mut broken = BTreeSet::new();
+        for (place, &test) in tests.iter().enumerate() {
+            if place > 0 && !self.may_follow(tests[place - 1], test) {
+                worker += 1;
+            }
+            if let Some(tie) = self.ties[test]
+                && *worker_of_tie.entry(tie).or_insert(worker) != worker
+            {
+                broken.insert(tie);
+            }
+        }
+        if !broken.is_empty() {
+            tests.sort_by_key(|&test| self.ties[test].filter(|tie| broken.contains(tie)).map(|tie| (tie, test)));
+        }
+    }
+
+    fn may_follow(&self, test: usize, next: usize) -> bool {
+        let are_tied = self.ties[test].is_some() && self.ties[test] == self.ties[next];
+        test < next
+            && self.tests[test].suite == self.tests[next].suite
+            && self.requirements[test] == self.requirements[next]
+            && (are_tied || !self.is_isolated(test))
     }
 }
 

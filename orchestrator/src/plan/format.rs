@@ -1,9 +1,14 @@
 //! `plan.json`. Later releases must open it: fields may be added, with defaults, but never changed.
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+
+use crate::journal::Journal;
+use crate::journal::planned::Amendment;
+pub use crate::journal::planned::{Leniency, Planned};
 
 pub const VERSION: u32 = 1;
 
@@ -58,29 +63,12 @@ pub struct Plan {
     /// Ids with a recorded time that no longer exist, for `--store-durations` to drop.
     #[serde(default)]
     pub gone: Vec<String>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Planned {
-    pub suite: String,
-    pub estimate_s: f64,
-    /// The estimate comes from relatives, not from a record of this test.
+    /// The suites of which the command line names some files, each with those. No other file is imported.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub named_files: BTreeMap<String, Vec<String>>,
+    /// It has been checked against the machine that runs it, as when a pipeline's job goes on from an earlier one.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub guessed: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub timeout_s: Option<f64>,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub isolation: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub waiver: Option<Leniency>,
-}
-
-/// A waiver under which the test still runs.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "action", content = "reason", rename_all = "snake_case")]
-pub enum Leniency {
-    Xfail(Option<String>),
-    Unstable(Option<String>),
+    pub checked: bool,
 }
 
 /// Something whose outcome is known without running it.
@@ -88,6 +76,50 @@ pub enum Leniency {
 pub struct Settled {
     pub id: String,
     pub reason: Option<String>,
+}
+
+impl Plan {
+    /// The part that takes the tests which only the running machine has, unless they belong with planned ones.
+    pub fn first_busy_part(&self) -> usize {
+        self.layout.parts.iter().position(|part| !part.tests.is_empty()).unwrap_or(0)
+    }
+
+    /// A part with no test must run too, if it is to find those of the files that skipped themselves for the planner.
+    pub fn has_work(&self, part: usize) -> bool {
+        let may_find_tests = !self.checked && !self.skipped_files.is_empty();
+        !self.layout.parts[part].tests.is_empty() || may_find_tests && part == self.first_busy_part()
+    }
+
+    /// It keeps its id, since its parts still prove the plan that they were given.
+    pub fn amend(&mut self, part: usize, amendment: &Amendment) {
+        let replaced: HashSet<_> = amendment.replaced.iter().collect();
+        let tests = &mut self.layout.parts[part].tests;
+        for id in tests.extract_if(.., |id| replaced.contains(id)) {
+            self.tests.remove(&id);
+        }
+        for (id, planned) in &amendment.added {
+            if self.tests.insert(id.clone(), planned.clone()).is_none() {
+                tests.push(id.clone());
+            }
+        }
+        self.suites.extend(amendment.suites.clone());
+        self.skipped.retain(|one| !amendment.unskipped.contains(&one.id));
+        self.skipped_files.retain(|one| !amendment.unskipped.contains(&one.id));
+    }
+
+    /// The plan with what the machines of these journals added to it.
+    pub fn as_run<'j>(&self, journals: impl IntoIterator<Item = &'j Journal>) -> Cow<'_, Self> {
+        let mut plan = Cow::Borrowed(self);
+        for journal in journals.into_iter().filter(|journal| journal.begin.plan_id == self.layout.id) {
+            let Some(part) = self.layout.parts.iter().position(|part| part.name == journal.begin.part) else {
+                continue;
+            };
+            for amendment in journal.amendments().filter(|&one| *one != Amendment::default()) {
+                plan.to_mut().amend(part, amendment);
+            }
+        }
+        plan
+    }
 }
 
 impl Layout {

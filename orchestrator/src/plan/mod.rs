@@ -1,4 +1,5 @@
 //! Which part runs which test, and in what order. No files, clock or processes.
+pub mod amend;
 pub mod balance;
 pub mod estimate;
 
@@ -6,3 +7,4 @@ mod costs;
 pub mod format;
 pub mod needs;
 pub mod stage;
+mod ties;

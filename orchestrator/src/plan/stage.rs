@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::balance::{balance, fewest_parts};
-use super::costs::Costs;
+use super::costs::{Costs, Units};
 use super::format::{Layout, Leniency, Part, Plan, Planned, Settled, hash, rounded};
 use crate::error::Diagnostic;
 use crate::input::durations::Durations;
@@ -37,7 +37,7 @@ pub struct Planner<'p> {
 impl Planner<'_> {
     pub fn plan(&self, parts: Parts) -> Result<Plan, Vec<Diagnostic>> {
         let (tests, waivers) = (&self.selection.tests, self.waivers.for_stage(self.stage));
-        let costs = Costs::new(self.catalog.config, self.stage, tests, self.durations);
+        let costs = Costs::new(self.catalog, self.stage, tests, self.durations);
         let splits = self.splits(&costs);
         let is_here = |test: &usize| self.stage.split.is_none_or(|split| split == splits[*test]);
         let (here, elsewhere): (Vec<_>, Vec<_>) = (0..tests.len()).partition(is_here);
@@ -50,20 +50,24 @@ impl Planner<'_> {
             elsewhere: ids(&elsewhere).into_iter().map(str::to_owned).collect(),
             ..Plan::default()
         };
+        let kept = self.kept(&here, &costs).map_err(|error| vec![error])?;
+        // A test may need those that it is tied to, so a tie is reused whole or not at all.
+        let is_due = |test: usize| !matches!(tests[test].waiver(&waivers), Some((Action::Skip, _)));
+        let must_run = kept.iter().filter(|&&test| is_due(test) && !self.reusable.contains_key(tests[test].id));
+        let running_ties: BTreeSet<_> = must_run.filter_map(|&test| costs.ties[test]).collect();
+        let is_reused = |test: usize| {
+            self.reusable.contains_key(tests[test].id)
+                && costs.ties[test].is_none_or(|tie| !running_ties.contains(&tie))
+        };
         let mut to_run = Vec::new();
-        for &test in &here {
+        for test in kept {
             let waiver = tests[test].waiver(&waivers);
-            if !self.narrowing.keeps(self.catalog, &tests[test]).map_err(|error| vec![error])? {
-                continue;
-            }
             match waiver {
                 None if self.narrowing.run_waived => continue,
                 Some((Action::Skip, reason)) if !self.narrowing.run_waived => {
                     plan.waived.push(settled(tests[test].id, reason))
                 }
-                _ if self.reusable.contains_key(tests[test].id) => {
-                    plan.reused.push(settled(tests[test].id, Some(&self.reusable[tests[test].id])))
-                }
+                _ if is_reused(test) => plan.reused.push(settled(tests[test].id, Some(&self.reusable[tests[test].id]))),
                 _ => {
                     plan.tests.insert(tests[test].id.to_owned(), self.planned(test, waiver, &costs));
                     plan.setup.extend(costs.groups(test).filter(|(_, seconds)| *seconds > 0.0));
@@ -77,9 +81,27 @@ impl Planner<'_> {
         let suites: BTreeSet<_> = to_run.iter().map(|&test| tests[test].suite).collect();
         plan.suites =
             suites.into_iter().map(|name| (name.into(), self.catalog.collections[name].paths.clone())).collect();
+        for (name, collection) in self.catalog.collections {
+            plan.named_files.extend(collection.files.clone().map(|files| (name.clone(), files)));
+        }
         plan.layout = self.layout(&to_run, &costs, parts).map_err(|error| vec![error])?;
         plan.layout.id = id_of(&plan);
         Ok(plan)
+    }
+
+    /// Those of these tests that the command line wants. A red test is run again with those that it is tied to.
+    fn kept(&self, tests: &[usize], costs: &Costs) -> Result<Vec<usize>, Diagnostic> {
+        let mut kept = BTreeSet::new();
+        for &test in tests {
+            if self.narrowing.keeps(self.catalog, &self.selection.tests[test])? {
+                kept.insert(test);
+            }
+        }
+        if self.narrowing.failed.is_some() {
+            let ties: BTreeSet<_> = kept.iter().filter_map(|&test| costs.ties[test]).collect();
+            kept.extend(tests.iter().filter(|&&test| costs.ties[test].is_some_and(|tie| ties.contains(&tie))));
+        }
+        Ok(kept.into_iter().collect())
     }
 
     /// Each test's split, from 1. Every split must come to the same cut, so none of its own waivers or flags count.
@@ -92,16 +114,20 @@ impl Planner<'_> {
             let waivers = self.waivers.for_stage(&whole);
             let runs = |&test: &usize| !matches!(tests[test].waiver(&waivers), Some((Action::Skip, _)));
             let running: Vec<_> = (0..tests.len()).filter(runs).collect();
-            let (items, setup) = costs.items(&running);
-            for (split, members) in (1..).zip(balance(&items, &setup, count as usize).parts) {
-                members.into_iter().for_each(|member| splits[running[member]] = split);
+            let Units { items, setup, members } = costs.units(&running);
+            for (split, units) in (1..).zip(balance(&items, &setup, count as usize).parts) {
+                for &test in units.iter().flat_map(|&unit| &members[unit]) {
+                    splits[test] = split;
+                }
             }
         }
         splits
     }
 
-    fn planned(&self, test: usize, waiver: Option<Waived>, costs: &Costs) -> Planned {
+    pub(super) fn planned(&self, test: usize, waiver: Option<Waived>, costs: &Costs) -> Planned {
         let selected = &self.selection.tests[test];
+        let found = &self.catalog.tests[selected.index];
+        let has_sessions = self.catalog.config.suites[selected.suite].has_sessions();
         let leniency = |(action, reason): Waived| match action {
             Action::Skip => None,
             Action::Xfail => Some(Leniency::Xfail(reason.map(str::to_owned))),
@@ -114,6 +140,9 @@ impl Planner<'_> {
             timeout_s: selected.entries.iter().filter_map(|entry| entry.timeout).max().map(|limit| limit.as_secs_f64()),
             isolation: costs.is_isolated(test),
             waiver: waiver.filter(|_| !self.narrowing.run_waived).and_then(leniency),
+            position: has_sessions.then_some(found.position as u32),
+            case: found.case.filter(|_| has_sessions),
+            tie: costs.ties[test].map(|first| self.selection.tests[first].id.to_owned()),
         }
     }
 
@@ -167,7 +196,7 @@ impl Planner<'_> {
         };
         let mut errors: Vec<_> = self.narrowing.unmatched(here, blocked).into_iter().map(unmatched).collect();
         let is_idle = plan.tests.is_empty() && plan.unimportable.is_empty() && plan.skipped.is_empty();
-        if self.selection.tests.is_empty() && blocked.is_empty() {
+        if self.selection.tests.is_empty() && blocked.is_empty() && errors.is_empty() {
             let error = Diagnostic::new(format!("stage {stage} selects no test"));
             errors = vec![match self.stage.config.context {
                 Some(_) => error.help(format!("see why with: ci-run list --stage {stage} --explain")),
@@ -188,23 +217,23 @@ impl Planner<'_> {
     }
 
     fn layout(&self, tests: &[usize], costs: &Costs, parts: Parts) -> Result<Layout, Diagnostic> {
-        let (items, setup) = costs.items(tests);
+        let Units { items, setup, members } = costs.units(tests);
         let id = |test: usize| self.selection.tests[test].id.to_owned();
         let count = match parts {
             Parts::Exactly(count) => count,
             Parts::Within(target) => fewest_parts(&items, &setup, target.as_secs_f64()).map_err(|miss| {
-                let what = miss.item.map_or("the longest part".to_owned(), |item| id(tests[item]));
+                let what = miss.item.map_or("the longest part".to_owned(), |item| id(members[item][0]));
                 Diagnostic::new(format!("no number of parts meets --target: {what} takes {:.1}s", miss.seconds))
                     .help("raise --target")
             })?,
         };
         let balanced = balance(&items, &setup, count);
-        let parts = balanced.parts.iter().zip(&balanced.estimates).enumerate().map(|(index, (members, &estimate))| {
-            let mut members: Vec<_> = members.iter().map(|&member| tests[member]).collect();
-            costs.order(&mut members);
-            Part::new(index, estimate, members.into_iter().map(id).collect())
+        let parts = balanced.parts.iter().zip(&balanced.estimates).enumerate().map(|(index, (units, &estimate))| {
+            let mut tests: Vec<_> = units.iter().flat_map(|&unit| &members[unit]).copied().collect();
+            costs.order(&mut tests);
+            Part::new(index, estimate, tests.into_iter().map(id).collect())
         });
-        Ok(Layout::new(parts.collect(), balanced.lower_bound, balanced.bound_by.map(|item| id(tests[item]))))
+        Ok(Layout::new(parts.collect(), balanced.lower_bound, balanced.bound_by.map(|item| id(members[item][0]))))
     }
 }
 

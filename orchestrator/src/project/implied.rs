@@ -15,10 +15,7 @@ pub fn project(start: &Path) -> (PathBuf, Config) {
     if let Some(root) = nearest.filter(|folder| !is_python(folder)) {
         return (root.to_owned(), Config::implied("cargo", Suite { runner: Runner::Nextest, ..Suite::default() }));
     }
-    (
-        rootdir(start).to_owned(),
-        Config::implied("pytest", Suite { python: python(), import_all: true, ..Suite::default() }),
-    )
+    (rootdir(start).to_owned(), Config::implied("pytest", Suite { python: python(), ..Suite::default() }))
 }
 
 /// The rootdir that pytest chooses when it is run in `start` with no arguments.

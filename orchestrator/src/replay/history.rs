@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 
-use crate::input::groups;
 use crate::journal::Journal;
 use crate::journal::record::{Ending, Record, Severity};
 use crate::plan::format::Plan;
@@ -23,17 +22,10 @@ pub struct History {
 pub struct Worker {
     /// The servers that were started for it, rather than left from an earlier worker.
     pub fresh_servers: Vec<String>,
-    pub imports: Vec<Import>,
+    pub imports: Vec<String>,
     pub started: Vec<String>,
     /// Given up because a server, a lease, the worker or an import failed.
     pub unstarted: Vec<String>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Import {
-    pub file: String,
-    /// How many of the worker's tests had started by then.
-    pub after: usize,
 }
 
 impl History {
@@ -50,10 +42,7 @@ impl History {
                     history.close(&mut worker);
                     alive = line.record != Record::WorkerGone;
                 }
-                Record::Imported { files } => {
-                    let after = worker.started.len();
-                    worker.imports.extend(files.keys().map(|file| Import { file: file.clone(), after }));
-                }
+                Record::Imported { files } => worker.imports.extend(files.keys().cloned()),
                 Record::Start { test } if plan.tests.contains_key(test) && seen.insert(test) => {
                     worker.started.push(test.clone());
                 }
@@ -83,13 +72,6 @@ impl History {
 impl Worker {
     pub fn tests(&self) -> impl Iterator<Item = &String> {
         self.started.iter().chain(&self.unstarted)
-    }
-
-    /// A file that came later is imported late again, unless no test here would call for it.
-    pub fn first_imports(&self) -> Vec<&str> {
-        let needed: HashSet<_> = self.tests().map(|id| groups::file(id)).collect();
-        let first = self.imports.iter().filter(|import| import.after == 0 || !needed.contains(import.file.as_str()));
-        first.map(|import| import.file.as_str()).collect()
     }
 }
 

@@ -23,6 +23,7 @@ pub fn plan_of(original: &Plan, part: usize, workers: &[Worker]) -> Plan {
         tests: ids().map(|id| (id.clone(), original.tests[id].clone())).collect(),
         setup: original.setup.clone(),
         suites: original.suites.clone(),
+        named_files: original.named_files.clone(),
         ..Plan::default()
     };
     plan.suites.retain(|name, _| plan.tests.values().any(|test| test.suite == *name));

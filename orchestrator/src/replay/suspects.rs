@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::history::{Import, Worker};
+use super::history::Worker;
 use crate::input::groups;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,10 +34,10 @@ impl<'h> Suspects<'h> {
         let mut all = Vec::new();
         for (index, worker) in workers[..=own].iter().enumerate().rev() {
             let before = worker.started.iter().take_while(|id| *id != victim).count();
-            let came_with_it = |import: &Import| index == own && import.file == groups::file(victim);
-            let imports = worker.imports.iter().filter(|import| import.after <= before && !came_with_it(import));
+            let came_with_it = |file: &&String| index == own && *file == groups::file(victim);
+            let imports = worker.imports.iter().filter(|file| !came_with_it(file));
             let tests = (0..before).rev().map(|position| Deed::Test { position, id: &worker.started[position] });
-            let deeds = imports.map(|import| Deed::Import(&import.file)).chain(tests);
+            let deeds = imports.map(|file| Deed::Import(file)).chain(tests);
             all.extend(deeds.map(|deed| Suspect { worker: index, deed }));
         }
         Some(Self { workers: &workers[..=own], victim, all })
@@ -81,7 +81,7 @@ impl<'h> Suspects<'h> {
         for ((files, started), original) in kept.into_iter().zip(self.workers) {
             fresh_servers.extend_from_slice(&original.fresh_servers);
             if !started.is_empty() {
-                let imports = files.into_iter().map(|file| Import { file: file.to_owned(), after: 0 }).collect();
+                let imports = files.into_iter().map(str::to_owned).collect();
                 let fresh_servers = std::mem::take(&mut fresh_servers);
                 workers.push(Worker { fresh_servers, imports, started, unstarted: Vec::new() });
             }

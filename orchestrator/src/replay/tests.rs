@@ -33,7 +33,7 @@ fn history(script: &str) -> History {
 fn spelled(workers: &[Worker]) -> String {
     let spell = |worker: &Worker| {
         let servers = worker.fresh_servers.iter().map(|name| format!("@{name}"));
-        let imports = worker.first_imports().into_iter().map(|file| format!("+{file}"));
+        let imports = worker.imports.iter().map(|file| format!("+{file}"));
         let unstarted = worker.unstarted.iter().map(|id| format!("!{id}"));
         servers.chain(imports).chain(worker.started.iter().cloned()).chain(unstarted).collect::<Vec<_>>().join(" ")
     };
@@ -45,7 +45,6 @@ fn a_journal_gives_the_workers_that_ran() {
     for (what, script, expected) in [
         ("two workers", "( +a +b a::1 ) ( +b b::1 ) .", "+a +b a::1 | +b b::1"),
         ("a retry or a repeat counts once", "( a::1 a::1 a::2 ) ( +a a::1 ) .", "a::1 a::2"),
-        ("a stolen test's file comes late", "( a::1 +b.py +c.py b.py::1 ) .", "+c.py a::1 b.py::1"),
         ("what was given up comes last", "( +a !b::1 a::1 ) .", "+a a::1 !b::1"),
         ("a refused lease", "!a::1 @s ( b::1 ) !c::1 .", "!a::1 | @s b::1 | !c::1"),
         ("a restart for a retry", "@s ( a::1 ) @s ( a::1 ) ( a::2 ) .", "@s a::1 | @s a::2"),
@@ -65,7 +64,7 @@ fn what_cannot_be_repeated_is_kept_apart() {
 
 #[test]
 fn a_trial_keeps_order_workers_and_restarts() {
-    let read = history("@s ( +a.py a.py::1 a.py::2 ) @t ( b.py::1 ) ( +c.py +d.py c.py::1 c.py::2 +e.py e.py::1 ) .");
+    let read = history("@s ( +a.py a.py::1 a.py::2 ) @t ( b.py::1 ) ( +c.py +d.py c.py::1 c.py::2 e.py::1 ) .");
     let suspects = Suspects::new(&read.workers, "c.py::2").unwrap();
     assert_eq!((suspects.near(), suspects.count()), (2, 6));
     for (chosen, expected) in [

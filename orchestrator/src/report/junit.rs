@@ -6,7 +6,7 @@ use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestRerun, TestSuite
 
 use super::Logs;
 use super::text::{printable, shortened};
-use crate::journal::record::Severity;
+use crate::journal::record::{Property, Severity};
 use crate::verdict::{Detail, Outcome, PartFault, Report, Row, Verdict};
 
 /// All quoted logs share this many bytes equally, so that thousands of failures still give a file that loads.
@@ -33,6 +33,7 @@ pub fn render_within(budget: usize, report: &Report, logs: Logs) -> quick_junit:
     suite.add_property(("plan_id", printable(&report.plan_id).as_str()));
     suite.add_property(("partial", report.partial.to_string().as_str()));
     suite.add_properties(report.degraded_reason.iter().map(|why| ("degraded".to_owned(), printable(why))));
+    suite.add_properties(report.properties.iter().map(printable_property));
     suite.test_cases.reserve_exact(report.tests.len() + report.faults.len() + 1);
     suite.add_test_cases(report.tests.iter().map(|row| test_case(row, logs)));
     for listed in &report.faults {
@@ -76,8 +77,13 @@ fn test_case(row: &Row, logs: Logs) -> TestCase {
     let (class, name) = names(&row.id);
     let mut case = TestCase::new(printable(name), status);
     case.set_classname(printable(&class)).set_time(seconds(row.duration_s));
+    case.add_properties(row.properties.iter().map(printable_property));
     case.system_err = deciding.and_then(|detail| server_logs(detail, logs)).map(Into::into);
     case
+}
+
+fn printable_property((name, value): &Property) -> (String, String) {
+    (printable(name), printable(value))
 }
 
 fn rerun(detail: &Detail, logs: Logs) -> TestRerun {

@@ -2,39 +2,42 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, Receiver};
 
 use super::diagnose::{GRACE, OnTimeout, end_hung};
+use super::head_start::HeadStart;
 use super::link::{Heard, Link};
-use super::session::{Role, Session};
+use super::session::Session;
+use super::watched::{Message, Watched};
 use crate::error::{Diagnostic, Error, Result};
 use crate::input::config::Suite;
 use crate::input::nearest;
 use crate::journal::file::excerpt;
 use crate::journal::record::Span;
 use crate::machine::tree::Exit;
+use crate::plan::needs::Need;
 use crate::report::quoted;
-use crate::runner::protocol::{Collected, Order, Reply, Start};
+use crate::runner::protocol::{Collected, Reply, Role};
+use crate::select::by_gpus::{files_by_gpus, replace_files};
 use crate::select::catalog::{Collection, Unusable};
 use crate::select::wanted::Wanted;
-use crate::signals;
-
-enum Message {
-    Worker(Heard),
-    Signal(i32),
-}
 
 /// One process's go at a collection.
 struct Try<'t> {
     session: &'t Session<'t>,
     suite: &'t str,
-    folder: PathBuf,
+    /// Holds the process's log.
+    folder: &'t Path,
+    /// The process is a part's first worker, which lives on.
+    is_worker: bool,
     importing: Option<String>,
     collected: Option<Collected>,
     unusable: Vec<Unusable>,
     timed_out: bool,
     error: Option<Error>,
 }
+
+/// The tests, unless the process died or hung first, and the files that yield none.
+type Findings = (Option<Collected>, Vec<Unusable>);
 
 impl Session<'_> {
     /// Runs the suites' `setup`, then collects them side by side.
@@ -47,16 +50,33 @@ impl Session<'_> {
         &self,
         wanted: BTreeMap<String, Wanted>,
     ) -> Result<BTreeMap<String, Collection>> {
+        self.collect_with(wanted, &mut HeadStart::default())
+    }
+
+    /// The suite for which workers have started already is collected by the first of those.
+    pub(super) fn collect_with(
+        &self,
+        mut wanted: BTreeMap<String, Wanted>,
+        head_start: &mut HeadStart,
+    ) -> Result<BTreeMap<String, Collection>> {
+        let started = head_start.suite().and_then(|suite| wanted.remove_entry(suite));
         std::thread::scope(|scope| {
             let start = |(suite, wanted): (String, _)| {
-                scope.spawn(move || Ok((suite.clone(), self.collect_suite(&suite, wanted)?)))
+                scope.spawn(move || Ok((suite.clone(), self.collect_suite(&suite, &wanted, None)?)))
             };
             let threads: Vec<_> = wanted.into_iter().map(start).collect();
-            threads
-                .into_iter()
-                .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-                .collect()
+            let own = started
+                .map(|(suite, wanted)| Ok((suite.clone(), self.collect_suite(&suite, &wanted, Some(head_start))?)));
+            let join = |thread: std::thread::ScopedJoinHandle<_>| thread.join();
+            let others =
+                threads.into_iter().map(|one| join(one).unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            own.into_iter().chain(others).collect()
         })
+    }
+
+    /// What a test of the suite needs, unless the project file says otherwise for it.
+    pub(super) fn usual_need(&self, suite: &str) -> Need {
+        Need::of(&self.project.config, &self.stage, suite, "")
     }
 
     /// The path if the suite has it, or else the one whose names come nearest, for its tests to be suggested.
@@ -75,14 +95,43 @@ impl Session<'_> {
         found.into_os_string().into_string().ok()
     }
 
-    fn collect_suite(&self, suite: &str, wanted: Wanted) -> Result<Collection> {
+    /// What a file holds can depend on how many GPUs it sees, so each is collected with as many as its tests get.
+    fn collect_suite(&self, suite: &str, wanted: &Wanted, head_start: Option<&mut HeadStart>) -> Result<Collection> {
+        let config = &self.project.config;
+        let usual = self.usual_need(suite).gpus;
+        let mut collection = self.collect_on(usual, suite, wanted, head_start)?;
+        if config.suites[suite].has_sessions() && !config.needs.is_empty() {
+            let gpus_of = |name: &str| {
+                Need::of(config, &self.stage, suite, &format!("{}{name}", config.suites[suite].prefix)).gpus
+            };
+            for (gpus, files) in files_by_gpus(&collection, gpus_of) {
+                if self.mask_of(gpus) != self.mask_of(usual) {
+                    let wanted = Wanted { files: Some(files.clone()), ..wanted.clone() };
+                    replace_files(&mut collection, &files, self.collect_on(gpus, suite, &wanted, None)?);
+                }
+            }
+        }
+        Ok(collection)
+    }
+
+    fn collect_on(
+        &self,
+        gpus: u32,
+        suite: &str,
+        wanted: &Wanted,
+        mut head_start: Option<&mut HeadStart>,
+    ) -> Result<Collection> {
         let mut collection = Collection {
-            paths: wanted.paths.into_iter().flatten().collect(),
-            filters: wanted.filters.into_iter().collect(),
+            paths: wanted.paths.iter().flatten().cloned().collect(),
+            files: wanted.files.clone(),
+            filters: wanted.filters.iter().cloned().collect(),
             ..Collection::default()
         };
         loop {
-            let (collected, unusable) = self.try_collecting(suite, &collection)?;
+            let (collected, unusable) = match head_start.take() {
+                Some(head_start) => self.ask_first_worker(suite, head_start)?,
+                None => self.ask_lister(gpus, suite, &collection, &wanted.exclude)?,
+            };
             let known = collection.unusable.len();
             for one in unusable {
                 if collection.unusable.iter().all(|other| other.node != one.node) {
@@ -98,58 +147,84 @@ impl Session<'_> {
         }
     }
 
-    fn try_collecting(&self, suite: &str, so_far: &Collection) -> Result<(Option<Collected>, Vec<Unusable>)> {
+    fn ask_first_worker(&self, suite: &str, head_start: &mut HeadStart) -> Result<Findings> {
+        let (folder, worker) = head_start.first_worker();
+        let findings = Try::new(self, suite, folder, true).follow(worker)?;
+        if findings.0.is_none() {
+            // What ended this one ends the others too.
+            head_start.kill_workers();
+        }
+        Ok(findings)
+    }
+
+    fn ask_lister(&self, gpus: u32, suite: &str, so_far: &Collection, exclude: &[String]) -> Result<Findings> {
         let index = self.project.config.suites.get_index_of(suite).unwrap_or_default();
         let folder = self.scratch(&format!("collect{index}"))?;
-        let (spec, start) = self.invocation(suite, &self.stand_in_variables()?, &folder, Role::Collector)?;
-        let (send, inbox) = mpsc::channel();
-        let on_signal = send.clone();
-        signals::listen(move |number| on_signal.send(Message::Signal(number)).is_ok())?;
-        let link = Link::open(spec, &folder, "log".into(), None, move |heard| drop(send.send(Message::Worker(heard))))?;
-        link.send(&Order::Start(Start {
-            paths: so_far.paths.clone(),
-            filters: so_far.filters.clone(),
-            exclude: so_far.unusable.iter().map(|one| one.node.clone()).collect(),
-            ..start
-        }));
-        let (importing, collected, unusable, timed_out, error) = Default::default();
-        Try { session: self, suite, folder, importing, collected, unusable, timed_out, error }.follow(&link, &inbox)
+        let mut invocation = self.invocation(suite, &self.stand_in_variables()?, &folder, Role::Lister, false)?;
+        invocation.spec.env.extend(self.mask_of(gpus));
+        let start = &mut invocation.start;
+        start.paths.clone_from(&so_far.paths);
+        start.files.clone_from(&so_far.files);
+        start.filters.clone_from(&so_far.filters);
+        start.exclude = so_far.unusable.iter().map(|one| &one.node).chain(exclude).cloned().collect();
+        let mut lister = Watched::start(|listener| Link::open(invocation, &folder, "log".into(), None, listener))?;
+        Try::new(self, suite, &folder, false).follow(&mut lister)
     }
 }
 
-impl Try<'_> {
-    fn follow(mut self, link: &Link, inbox: &Receiver<Message>) -> Result<(Option<Collected>, Vec<Unusable>)> {
-        loop {
+impl<'t> Try<'t> {
+    fn new(session: &'t Session<'t>, suite: &'t str, folder: &'t Path, is_worker: bool) -> Self {
+        Self {
+            session,
+            suite,
+            folder,
+            is_worker,
+            importing: None,
+            collected: None,
+            unusable: Vec::new(),
+            timed_out: false,
+            error: None,
+        }
+    }
+
+    fn follow(mut self, process: &mut Watched) -> Result<Findings> {
+        while !(self.is_worker && self.collected.is_some() && self.error.is_none()) {
             let limit = match self.collected {
                 Some(_) => GRACE,
                 None => self.session.timeout(),
             };
             let limit = if self.error.is_some() { GRACE } else { limit.min(self.session.time_left()) };
-            match inbox.recv_timeout(limit) {
-                Ok(Message::Worker(Heard::Gone(ended, output))) => return self.conclude(&ended.exit, output),
-                Ok(Message::Worker(Heard::Reply(reply, output))) => self.hear(reply, output, link),
-                Ok(Message::Worker(Heard::Garbage(cause))) => {
-                    self.abort(
-                        link,
-                        Error::Failed(format!("the collection of suite {} broke off: {cause}", self.suite)),
-                    );
+            match process.next(limit) {
+                Some(Message::Heard(Heard::Gone(ended, output))) => return self.conclude(&ended.exit, output),
+                Some(Message::Heard(Heard::Reply(reply, output))) => {
+                    if self.is_worker && !matches!(reply, Reply::Importing { .. }) {
+                        process.keep(Heard::Reply(reply.clone(), output.clone()));
+                    }
+                    self.hear(reply, output, process);
                 }
-                Ok(Message::Worker(Heard::CannotWrite(cause))) => {
-                    self.abort(link, Error::Machine(format!("cannot write in {}: {cause}", self.folder.display())));
+                Some(Message::Heard(Heard::Garbage(cause))) => {
+                    let message = format!("the collection of suite {} broke off: {cause}", self.suite);
+                    self.abort(process.link(), Error::Failed(message));
                 }
-                Ok(Message::Signal(number)) => self.abort(link, Error::Signal(number)),
-                Err(_) if self.session.time_left().is_zero() => self.abort(link, Error::OutOfTime),
+                Some(Message::Heard(Heard::CannotWrite(cause))) => {
+                    let message = format!("cannot write in {}: {cause}", self.folder.display());
+                    self.abort(process.link(), Error::Machine(message));
+                }
+                Some(Message::Heard(Heard::Died)) => {}
+                Some(Message::Signal(number)) => self.abort(process.link(), Error::Signal(number)),
+                None if self.session.time_left().is_zero() => self.abort(process.link(), Error::OutOfTime),
                 // The answer is in; an import has left a thread that keeps the process from ending.
-                Err(_) if self.collected.is_some() => link.tree.stop(GRACE),
-                Err(_) if self.timed_out || self.error.is_some() => {}
-                Err(_) => {
+                None if self.collected.is_some() => process.link().tree.stop(GRACE),
+                None if self.timed_out || self.error.is_some() => {}
+                None => {
                     self.timed_out = true;
                     let argv = self.session.project.config.suites[self.suite].on_timeout.clone();
                     let on_timeout = OnTimeout { argv, cwd: self.session.project.root.clone() };
-                    end_hung(link, "the collection timed out".into(), on_timeout);
+                    end_hung(process.link(), "the collection timed out".into(), on_timeout);
                 }
             }
         }
+        Ok((self.collected, self.unusable))
     }
 
     fn abort(&mut self, link: &Link, error: Error) {
@@ -159,28 +234,32 @@ impl Try<'_> {
         link.tree.stop(GRACE);
     }
 
-    fn hear(&mut self, reply: Reply, output: Option<Span>, link: &Link) {
+    fn hear(&mut self, reply: Reply, output: Option<Span>, process: &Watched) {
         match reply {
             _ if self.timed_out => {}
             Reply::Importing { node } => self.importing = node,
-            Reply::Unusable { node, skipped, reason } => self.blame(node, skipped, &reason, output),
-            Reply::Misconfigured { reason } => self.abort(link, self.misconfigured(&reason, output)),
+            Reply::Unusable { node, skipped, reason } => {
+                self.unusable.push(Unusable { skipped, ..self.blame(node, &reason, output) });
+            }
+            Reply::Misconfigured { reason } => self.abort(process.link(), self.misconfigured(&reason, output)),
             Reply::Collected(collected) => {
                 self.collected = Some(collected);
-                link.send(&Order::Finish);
+                if !self.is_worker {
+                    process.ask_to_finish();
+                }
             }
-            Reply::Waiting { .. } | Reply::Began | Reply::Done(_) | Reply::Profiled(_) => {}
+            _ => {}
         }
     }
 
     fn text(&self, output: Option<Span>) -> String {
-        output.map(|span| excerpt(&self.folder, &span)).unwrap_or_default()
+        output.map(|span| excerpt(self.folder, &span)).unwrap_or_default()
     }
 
-    fn blame(&mut self, node: String, skipped: bool, reason: &str, output: Option<Span>) {
+    fn blame(&self, node: String, reason: &str, output: Option<Span>) -> Unusable {
         // The reason goes into the plan, which must not depend on where the checkout is.
         let reason = reason.replace(&format!("{}/", self.session.project.root.display()), "");
-        self.unusable.push(Unusable { node, skipped, reason, output: self.text(output) });
+        Unusable { node, skipped: false, fatal: false, reason, output: self.text(output) }
     }
 
     fn misconfigured(&self, reason: &str, output: Option<Span>) -> Error {
@@ -188,7 +267,7 @@ impl Try<'_> {
         Diagnostic::new(message.trim_end()).into()
     }
 
-    fn conclude(mut self, exit: &Exit, output: Option<Span>) -> Result<(Option<Collected>, Vec<Unusable>)> {
+    fn conclude(mut self, exit: &Exit, output: Option<Span>) -> Result<Findings> {
         if let Some(error) = self.error {
             return Err(error);
         }
@@ -203,7 +282,7 @@ impl Try<'_> {
                 false => format!("its process {exit}"),
             };
             let node = self.importing.take().unwrap_or_default();
-            self.blame(node, false, &reason, output);
+            self.unusable.push(Unusable { fatal: true, ..self.blame(node, &reason, output) });
         }
         Ok((self.collected, self.unusable))
     }

@@ -1,6 +1,7 @@
 //! Records what a hung worker was doing, then ends it.
 
-use std::io::{self, PipeWriter, Write};
+use std::fs::File;
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::mpsc;
 use std::time::Duration;
@@ -34,7 +35,7 @@ pub fn end_hung(link: &Link, what: String, on_timeout: OnTimeout) {
     });
 }
 
-fn examine(tree: &Handle, output: &mut PipeWriter, what: &str, on_timeout: &OnTimeout) -> io::Result<()> {
+fn examine(tree: &Handle, output: &mut File, what: &str, on_timeout: &OnTimeout) -> io::Result<()> {
     let processes = tree.processes();
     let list: String = processes.iter().map(|process| format!("  {} {}\n", process.pid, process.command)).collect();
     writeln!(output, "\n[ci-run] {what}")?;
@@ -52,7 +53,7 @@ fn examine(tree: &Handle, output: &mut PipeWriter, what: &str, on_timeout: &OnTi
     Ok(())
 }
 
-fn run_for(process: &Process, on_timeout: &OnTimeout, output: &PipeWriter) -> io::Result<Option<String>> {
+fn run_for(process: &Process, on_timeout: &OnTimeout, output: &File) -> io::Result<Option<String>> {
     let pid = |placeholder: Placeholder| matches!(placeholder, Placeholder::Pid).then(|| process.pid.to_string());
     let mut spec = Spec::new(on_timeout.argv.iter().map(|word| expand(word, pid)), &on_timeout.cwd);
     (spec.stdout, spec.stderr, spec.grace) = (output.try_clone()?.into(), output.try_clone()?.into(), Duration::ZERO);

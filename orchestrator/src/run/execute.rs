@@ -5,20 +5,24 @@ use std::io::IsTerminal;
 use std::path::Path;
 
 use super::conductor::{Shared, conduct};
+use super::controller::Controller;
 use super::hardware::Hardware;
+use super::head_start::HeadStart;
 use super::journals::Journals;
 use super::prepare::Prepared;
-use super::session::Session;
+use super::seat::Commission;
+use super::session::{Session, host_name};
 use super::strays::Strays;
-use super::{folder, workload};
+use super::{conclusion, folder, workload};
 use crate::error::{OrMachine, Result};
 use crate::journal::Journal;
 use crate::journal::record::{self, Begin, Fault, Record, Settings, Severity, Span};
-use crate::machine::tree::Exit;
-use crate::plan::format::{Plan, hash};
+use crate::plan::format::Plan;
 use crate::project::git;
 use crate::report::{self, Progress};
+use crate::runner::protocol::Duties;
 use crate::schedule::work::Work;
+use crate::verdict::{Scope, sessions};
 use crate::{input, machine};
 
 #[derive(Debug, Default)]
@@ -31,8 +35,18 @@ pub struct Options {
     pub json: bool,
     /// The console shows no progress, only a wait for GPUs or locks.
     pub quiet: bool,
-    /// It looks into an earlier run, which stays the `latest`.
-    pub aside: bool,
+    pub purpose: Purpose,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Purpose {
+    /// The user's own run, which becomes the `latest`.
+    #[default]
+    Run,
+    /// A job of a pipeline, which may run beside others in one checkout.
+    Job,
+    /// `repro` or `bisect` runs some of an earlier run again.
+    Replay,
 }
 
 /// Workers get the caller's terminal, one part at a time and with no timeouts.
@@ -52,7 +66,7 @@ pub struct Assignment<'a> {
 pub struct Step<'a> {
     /// One of the plan's tests.
     pub test: &'a str,
-    /// Start a new worker here, which imports these files at once, and others as its tests need them.
+    /// Start a new worker here, which imports only these files and those of its tests, if any are given.
     pub new_worker: Option<Vec<&'a str>>,
     /// Servers to start anew for that worker.
     pub fresh_servers: Vec<&'a str>,
@@ -70,6 +84,18 @@ impl<'a> Assignment<'a> {
 }
 
 impl Session<'_> {
+    /// What the controllers of a run of these parts are to do. `plan` is the plan, if it was made earlier.
+    pub fn duties(&self, parts: &[usize], scope: Scope, plan: Option<&Plan>, options: &Options) -> Duties {
+        let is_first = parts.contains(&0) && self.stage.split.is_none_or(|split| split == 1);
+        let is_whole = plan.is_some_and(|plan| sessions::is_whole(plan, scope));
+        let (writes_reports, clears_folders) = match options.purpose {
+            Purpose::Run => (true, is_first),
+            Purpose::Job => (is_whole, false),
+            Purpose::Replay => (!options.quiet, false),
+        };
+        Duties { live_parts: parts.len(), writes_reports, clears_folders }
+    }
+
     /// Writes `plan.json` and a folder for each part into `out`, and returns the journals.
     pub fn execute(
         &self,
@@ -78,34 +104,88 @@ impl Session<'_> {
         hardware: &mut Hardware,
         options: &Options,
         out: &Path,
+        mut head_start: HeadStart,
     ) -> Result<Vec<Journal>> {
         let plan = &prepared.plan;
         let work = &workload::workload(self, plan, assignments, options, hardware.pool.capacity() as u32);
         if let Some(test) = work.tests.iter().max_by_key(|test| work.needs[test.need].gpus) {
             self.require(hardware, work.needs[test.need].gpus, &test.id)?;
         }
-        let strays = (prepared.from_file && !plan.partial).then(|| Strays::new(self, plan)).transpose()?;
-
+        let strays =
+            (!plan.partial && !prepared.collected.is_empty()).then(|| Strays::new(self, prepared)).transpose()?;
         let gate = self.gate(work, hardware, options.terminal.is_some())?;
-        let is_whole = assignments.len() == plan.layout.parts.len();
+        let numbers: Vec<_> = assignments.iter().map(|assignment| assignment.part).collect();
+        let has_all_parts = numbers.len() == plan.layout.parts.len();
+        let scope = if has_all_parts { Scope::Whole } else { Scope::Part(numbers[0]) };
+
         folder::create(out)?;
-        if !options.aside {
+        let early = head_start.commit(|part, suite, need| {
+            let first = numbers.iter().position(|&number| number == part).and_then(|at| work.parts[at].jobs.first());
+            first.is_some_and(|job| {
+                work.suites[work.suite_of(job.test)].name == suite && work.needs[work.tests[job.test].need] == *need
+            })
+        })?;
+        if options.purpose == Purpose::Run {
             folder::make_latest(self.project, out);
         }
-        folder::clear_parts(out, |part| is_whole || assignments.iter().any(|assignment| assignment.part == part))?;
-        report::write_json(out, "plan.json", plan)?;
+        folder::clear_parts(out, |part| (has_all_parts || numbers.contains(&part)) && !early.contains_key(&part))?;
+        report::write_json(out, "plan.json", prepared.given.as_ref().unwrap_or(plan))?;
         let mut journals = self.open_journals(prepared, assignments, hardware.degraded.clone(), options, out)?;
         self.announce(&mut journals.progress, work, hardware);
+        for (index, number) in numbers.iter().enumerate() {
+            if let Some(amendment) = prepared.amendments.get(number) {
+                journals.record(index, 0.0, Record::Amended(Box::new(amendment.clone())));
+            }
+        }
         record_import_errors(&mut journals, prepared, assignments, out)?;
-        self.profiler_warnings(work).into_iter().for_each(|fault| journals.record(0, 0.0, Record::Fault(fault)));
+        for fault in prepared.faults.iter().cloned().chain(self.profiler_warnings(work)) {
+            journals.record(0, 0.0, Record::Fault(fault));
+        }
 
-        let mut tests_by_file = vec![Vec::new(); work.files.len()];
-        work.tests.iter().enumerate().for_each(|(index, test)| tests_by_file[test.file].push(index));
+        let mut controllers = std::mem::take(&mut head_start.controllers);
+        let duties = self.duties(&numbers, scope, Some(plan), options);
+        let commissions = self.commissions(prepared, work, options, duties, &mut controllers)?;
         let shared =
-            Shared { session: self, plan, work, options, pool: &hardware.pool, gate: gate.as_ref(), tests_by_file };
+            Shared { session: self, prepared, work, options, pool: &hardware.pool, gate: gate.as_ref(), commissions };
         let folders = journals.folders().or_machine(|| format!("find {}", out.display()))?;
-        conduct(&shared, folders, &mut journals, strays)?;
-        Ok(journals.close())
+        conduct(&shared, numbers.into_iter().zip(folders).collect(), early, &mut journals, strays)?;
+        let printed = self.conclude_sessions(controllers, plan, scope, options, &mut journals);
+        let journals = journals.close();
+        if !options.quiet {
+            conclusion::show(&printed);
+        }
+        Ok(journals)
+    }
+
+    /// What the workers of each suite are started for. Starts the controllers that are still missing.
+    fn commissions(
+        &self,
+        prepared: &Prepared,
+        work: &Work,
+        options: &Options,
+        duties: Duties,
+        controllers: &mut BTreeMap<String, Controller>,
+    ) -> Result<Vec<Commission>> {
+        let mut commissions = Vec::new();
+        for (index, (name, suite)) in self.project.config.suites.iter().enumerate() {
+            let fatal = prepared.collected.get(name).into_iter().flat_map(|outline| &outline.fatal);
+            let mut commission = Commission {
+                suite: name.clone(),
+                paths: prepared.plan.suites.get(name).cloned().unwrap_or_default(),
+                files: prepared.plan.named_files.get(name).cloned(),
+                exclude: fatal.map(|one| one.node.clone()).collect(),
+                part_count: prepared.plan.layout.parts.len(),
+                terminal: options.terminal,
+                ..Commission::default()
+            };
+            let has_tests = work.files.iter().any(|file| file.suite == index);
+            if suite.has_sessions() && has_tests && !controllers.contains_key(name) {
+                controllers.insert(name.clone(), Controller::start(self, &commission, duties)?);
+            }
+            commission.controller = controllers.get(name).map(|controller| controller.address.clone());
+            commissions.push(commission);
+        }
+        Ok(commissions)
     }
 
     /// Writes the folder of a run in which no test has started yet, for a pipeline's jobs to continue.
@@ -131,21 +211,20 @@ impl Session<'_> {
         out: &Path,
     ) -> Result<Journals> {
         let plan = &prepared.plan;
-        let (checkout, host) =
-            (git::checkout(&self.project.root), rustix::system::uname().nodename().to_string_lossy().into_owned());
+        let checkout = git::checkout(&self.project.root);
         let begin = Begin {
             version: record::VERSION,
-            run_id: hash(&(&host, std::process::id(), self.began_at.to_string())),
+            run_id: self.run_id.clone(),
             plan_id: plan.layout.id.clone(),
             selection_id: plan.selection_id.clone(),
             stage: plan.stage.clone(),
             part: String::new(),
             started: self.began_at.to_string(),
-            host,
+            host: host_name(),
             dirty: checkout.as_ref().is_some_and(|checkout| checkout.dirty),
             commit: checkout.map(|checkout| checkout.commit),
             // Words for the runner can deselect tests unseen, unless a plan says which there must be.
-            partial: plan.partial || !self.settings.runner_args.is_empty() && !prepared.from_file,
+            partial: plan.partial || !self.settings.runner_args.is_empty() && prepared.given.is_none(),
             degraded,
             fail_if_all_skipped: self.stage.config.all_skipped == input::config::Severity::Fail,
             settings: Settings { env: Some(self.project.declared_env(&self.stage)), ..self.settings.clone() },
@@ -176,23 +255,6 @@ impl Session<'_> {
             }
         }
     }
-
-    /// Lets each suite conclude, as by combining its workers' coverage. A failure is a fault of this severity.
-    pub fn conclude_suites(&self, plan: &Plan, out: &Path, severity: Severity) -> Vec<Fault> {
-        let conclude = |suite: &str| {
-            let out = std::path::absolute(out).or_machine(|| "find the run's folder")?;
-            self.conclusion(suite, &out)?.map_or(Ok(Exit::Code(0)), |spec| self.run_to_end(spec).map(|(exit, _)| exit))
-        };
-        let fault = |suite: &String| {
-            let (severity, trouble) = match conclude(suite) {
-                Ok(Exit::Code(0)) => return None,
-                Ok(exit) => (severity, exit.to_string()),
-                Err(error) => (Severity::Error, format!("was not made: {}", error.message())),
-            };
-            Some(Fault::new("coverage", severity, format!("the coverage report of suite {suite} {trouble}")))
-        };
-        plan.suites.keys().filter_map(fault).collect()
-    }
 }
 
 /// part0 reports the entries that did not import. Anything that runs without it may lack tests, and says so.
@@ -203,8 +265,11 @@ fn record_import_errors(
     out: &Path,
 ) -> Result<()> {
     let (plan, has_part0) = (&prepared.plan, assignments.first().is_some_and(|assignment| assignment.part == 0));
-    let unreported =
-        plan.unimportable.iter().filter(|_| !has_part0 && !prepared.from_file).filter_map(|one| one.reason.as_ref());
+    let unreported = plan
+        .unimportable
+        .iter()
+        .filter(|_| !has_part0 && prepared.given.is_none())
+        .filter_map(|one| one.reason.as_ref());
     for reason in plan.doubts.iter().chain(unreported).collect::<std::collections::BTreeSet<_>>() {
         let message = format!("{reason}; the tests were divided without that file's");
         journals.record(0, 0.0, Record::Fault(Fault::new("import-error", Severity::Error, message)));

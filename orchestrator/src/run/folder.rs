@@ -4,9 +4,12 @@ use std::fs::DirEntry;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use tempfile::TempDir;
+
 use crate::error::{Diagnostic, Error, OrMachine, Result};
 use crate::files::shown;
-use crate::journal::file::part_number;
+use crate::journal::file::{FILE_NAME as JOURNAL, part_number};
+use crate::plan::format::part_name;
 use crate::project::Project;
 use crate::streams::say;
 
@@ -75,18 +78,82 @@ fn link(project: &Project, name: &str, folder: &Path) {
     }
 }
 
-/// Removes what an earlier run left of these parts. A folder without a journal is not ours to remove.
+/// Removes what an earlier run left of these parts.
 pub fn clear_parts(folder: &Path, replaced: impl Fn(usize) -> bool) -> Result<()> {
     let children = folder.read_dir().or_machine(|| format!("read {}", folder.display()))?;
     for part in children.flatten().map(|child| child.path()).filter(|path| part_number(path).is_some_and(&replaced)) {
-        if part.join("journal.jsonl").exists() {
-            std::fs::remove_dir_all(&part).or_machine(|| format!("remove {}", part.display()))?;
-        } else if std::fs::remove_dir(&part).is_err() {
-            let error = Diagnostic::new(format!("{} is in the way, and ci-run did not write it", part.display()));
-            return Err(error.help("choose another --out").into());
-        }
+        refuse_foreign(&part)?;
+        std::fs::remove_dir_all(&part).or_machine(|| format!("remove {}", part.display()))?;
     }
     Ok(())
+}
+
+/// A folder that holds something, but no journal, is not ours to remove.
+fn refuse_foreign(part: &Path) -> Result<()> {
+    let is_empty = part.read_dir().is_ok_and(|mut children| children.next().is_none());
+    if is_empty || part.join(JOURNAL).exists() {
+        return Ok(());
+    }
+    let error = Diagnostic::new(format!("{} is in the way, and ci-run did not write it", part.display()));
+    Err(error.help("choose another --out").into())
+}
+
+/// Folders for parts whose workers start before the command is known to be good. Earlier results in their place are
+/// set aside, and come back if this is dropped.
+pub struct Reservation {
+    out: PathBuf,
+    made_out: bool,
+    parts: Vec<usize>,
+    set_aside: Option<TempDir>,
+}
+
+impl Reservation {
+    pub fn new(out: &Path) -> Result<Self> {
+        let made_out = !out.exists();
+        create(out)?;
+        let out = out.canonicalize().or_machine(|| format!("find {}", out.display()))?;
+        Ok(Self { out, made_out, parts: Vec::new(), set_aside: None })
+    }
+
+    /// Returns the part's folder, which is absolute.
+    pub fn make_part(&mut self, part: usize) -> Result<PathBuf> {
+        let folder = self.out.join(part_name(part));
+        let writing = || format!("write in {}", self.out.display());
+        if folder.exists() {
+            refuse_foreign(&folder)?;
+            let set_aside = match self.set_aside.take() {
+                Some(set_aside) => set_aside,
+                None => TempDir::with_prefix_in(".earlier-", &self.out).or_machine(writing)?,
+            };
+            let place = self.set_aside.insert(set_aside).path().join(part_name(part));
+            std::fs::rename(&folder, place).or_machine(writing)?;
+        }
+        self.parts.push(part);
+        // The journal marks the folder as ours, should this run be killed.
+        std::fs::create_dir(&folder).and_then(|()| std::fs::write(folder.join(JOURNAL), "")).or_machine(writing)?;
+        Ok(folder)
+    }
+
+    /// Removes the earlier results, and the new folders of the parts that did not keep their worker.
+    pub fn commit(mut self, is_kept: impl Fn(usize) -> bool) -> Result<()> {
+        let parts = std::mem::take(&mut self.parts);
+        self.made_out = false;
+        clear_parts(&self.out, |part| parts.contains(&part) && !is_kept(part))
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        for name in self.parts.iter().map(|&part| part_name(part)) {
+            std::fs::remove_dir_all(self.out.join(&name)).ok();
+            if let Some(set_aside) = &self.set_aside {
+                std::fs::rename(set_aside.path().join(&name), self.out.join(&name)).ok();
+            }
+        }
+        if self.made_out {
+            std::fs::remove_dir(&self.out).ok();
+        }
+    }
 }
 
 /// The folder of an earlier run; the word `latest` is the last one of this project.

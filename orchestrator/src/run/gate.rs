@@ -43,12 +43,12 @@ impl<'p> Session<'p> {
 impl Part<'_> {
     /// A test that crashed must not leave its metrics to the next.
     pub fn discard_metrics(&self) {
-        FILES.iter().for_each(|name| drop(std::fs::remove_file(self.folder.join("artifacts").join(name))));
+        FILES.iter().for_each(|name| drop(std::fs::remove_file(self.seat.folder.join("artifacts").join(name))));
     }
 
     pub fn weigh(&mut self, test: TestIx, suite: usize, outcome: &mut Outcome) {
         let (config, attempt) = (&self.shared.session.project.config, &mut outcome.attempt);
-        let (suite, artifacts) = (&config.suites[suite], self.folder.join("artifacts"));
+        let (suite, artifacts) = (&config.suites[suite], self.seat.folder.join("artifacts"));
         let is_declared = config.is_benchmark(suite, &attempt.test);
         // An ordinary suite that happens to use pytest-benchmark must end as it does under plain pytest.
         let [own, timed] = FILES.map(|name| take(&artifacts.join(name)));

@@ -1,5 +1,7 @@
 //! Whether this machine is what the stage asks for.
 
+use std::ffi::OsString;
+
 use procfs::Current;
 
 use super::session::Session;
@@ -54,6 +56,19 @@ impl Session<'_> {
         self.require(&mut hardware, self.stage.gpus(), &format!("stage {}", self.stage.name))?;
         contradiction.map_or(Ok(()), |what| self.lack(&mut hardware, what))?;
         Ok(hardware)
+    }
+
+    /// The variables that show so many GPUs as a lease would, for a process that collects and holds none.
+    pub(super) fn mask_of(&self, gpus: u32) -> Vec<(OsString, OsString)> {
+        if gpus == 0 {
+            return Vec::new();
+        }
+        let pool = self.unleased.get_or_init(|| {
+            let simulated = self.settings.simulate_gpus.as_deref().and_then(|gpus| gpus.parse::<Simulated>().ok());
+            Some(Pool::new(Inventory::probe(simulated.as_ref()).ok()?, |name| self.stage.suits(name)))
+        });
+        let mask = pool.iter().flat_map(|pool| pool.sample_env(gpus as usize));
+        mask.map(|(name, value)| (name.into(), value.into())).collect()
     }
 
     /// Why a job of this stage will be degraded, as far as is known before it runs.

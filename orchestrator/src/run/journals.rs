@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use crate::error::{OrMachine, Result};
 use crate::journal::Journal;
 use crate::journal::file::Writer;
-use crate::journal::record::{Begin, Fault, Line, Record};
+use crate::journal::record::{Begin, Fault, Line, Record, Severity};
 use crate::report::Progress;
 
 /// With thousands of tests a second, a write to the console for each would cost more than the tests.
@@ -16,6 +16,8 @@ const CONSOLE_LAG: Duration = Duration::from_millis(50);
 
 pub struct Journals {
     parts: Vec<Open>,
+    /// The verdict is made from these copies, which are whole even when the disk is full.
+    copies: Vec<Journal>,
     pub progress: Progress,
     console_flushed: Instant,
     /// What stopped the run, if the machine did.
@@ -26,31 +28,50 @@ struct Open {
     /// The part's index in the plan.
     number: usize,
     writer: Writer,
-    /// The verdict is made from this copy, which is whole even when the disk is full.
-    copy: Journal,
 }
 
 impl Journals {
     pub fn create(out: &Path, begins: Vec<(usize, Begin)>, progress: Progress) -> Result<Self> {
-        let open = |(number, begin): (usize, Begin)| {
+        let mut parts = Vec::new();
+        let mut copies = Vec::new();
+        for (number, begin) in begins {
             let folder = out.join(&begin.part);
             let writer =
                 Writer::create(&folder, begin.clone()).or_machine(|| format!("write in {}", folder.display()))?;
-            Ok(Open { number, writer, copy: Journal { folder, begin, ..Journal::default() } })
-        };
-        let parts = begins.into_iter().map(open).collect::<Result<_>>()?;
-        Ok(Self { parts, progress, console_flushed: Instant::now(), machine_fault: None })
+            parts.push(Open { number, writer });
+            copies.push(Journal { folder, begin, ..Journal::default() });
+        }
+        Ok(Self { parts, copies, progress, console_flushed: Instant::now(), machine_fault: None })
+    }
+
+    pub fn all(&self) -> &[Journal] {
+        &self.copies
     }
 
     pub fn folders(&self) -> io::Result<Vec<PathBuf>> {
-        self.parts.iter().map(|part| part.copy.folder.canonicalize()).collect()
+        self.copies.iter().map(|copy| copy.folder.canonicalize()).collect()
     }
 
     pub fn record(&mut self, part: usize, at: f64, record: Record) {
-        let (line, part) = (Line { at, record }, &mut self.parts[part]);
-        part.writer.append(&line);
-        self.progress.record(part.number, &line);
-        part.copy.lines.push(line);
+        let line = Line { at, record };
+        self.progress.record(self.parts[part].number, &line);
+        self.append(part, line);
+    }
+
+    /// For what concerns all parts and comes after their end. The first journal takes it, and again ends in `Finish`.
+    pub fn record_after_finish(&mut self, record: Record) {
+        let Some(finish) = self.copies[0].lines.iter().rfind(|line| matches!(line.record, Record::Finish { .. }))
+        else {
+            return;
+        };
+        let finish = finish.clone();
+        self.append(0, Line { at: finish.at, record });
+        self.append(0, finish);
+    }
+
+    fn append(&mut self, part: usize, line: Line) {
+        self.parts[part].writer.append(&line);
+        self.copies[part].lines.push(line);
     }
 
     pub fn notice(&mut self, part: usize, text: &str) {
@@ -77,6 +98,10 @@ impl Journals {
 
     pub fn close(mut self) -> Vec<Journal> {
         self.progress.finish();
-        self.parts.into_iter().map(|part| part.copy).collect()
+        if let Some((part, cause)) = self.flush().filter(|_| self.machine_fault.is_none()) {
+            let message = format!("cannot write in {}: {cause}", self.copies[part].folder.display());
+            self.copies[part].add(Record::Fault(Fault::new("machine", Severity::Machine, message)));
+        }
+        self.copies
     }
 }

@@ -2,12 +2,15 @@
 
 mod collect;
 mod command;
+pub mod conclusion;
 mod conductor;
+mod controller;
 mod diagnose;
 pub mod execute;
 pub mod folder;
 mod gate;
 mod hardware;
+pub mod head_start;
 mod journals;
 mod leaks;
 mod link;
@@ -16,9 +19,12 @@ mod part;
 pub mod prepare;
 mod profiles;
 mod replies;
+mod seat;
 pub mod session;
 mod shell;
+mod spool;
 mod strays;
 pub mod survey;
 mod variables;
+mod watched;
 mod workload;

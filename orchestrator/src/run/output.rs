@@ -17,7 +17,7 @@ pub struct Log {
     /// The latest of what did not fit in the head.
     tail: VecDeque<u8>,
     overflow: u64,
-    /// The first failed write, until someone takes it. Output is dropped meanwhile, as a blocked pipe would hang a test.
+    /// The first failed write, until someone takes it. Output is dropped meanwhile.
     pub error: Option<io::Error>,
 }
 
@@ -33,6 +33,14 @@ impl Log {
         self.overflow += rest.len() as u64;
         self.tail.extend(rest);
         self.tail.drain(..self.tail.len().saturating_sub(TAIL));
+    }
+
+    /// Of so many bytes that are waiting, how many at the start need not be read, since they would be dropped.
+    pub fn pass_over(&mut self, waiting: u64) -> u64 {
+        let is_head_full = self.length - self.span_start >= HEAD;
+        let dropped = if is_head_full { waiting.saturating_sub(TAIL as u64) } else { 0 };
+        self.overflow += dropped;
+        dropped
     }
 
     /// Ends the current span; an empty one is none.

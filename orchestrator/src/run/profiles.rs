@@ -136,7 +136,7 @@ impl Part<'_> {
     }
 
     fn records_of(&self, test: &str, server: &str, recording: Recording) -> Vec<Record> {
-        let within = recording.files.iter().filter_map(|file| file.strip_prefix(&self.folder).ok());
+        let within = recording.files.iter().filter_map(|file| file.strip_prefix(&self.seat.folder).ok());
         let files = within.map(|file| file.to_string_lossy().into_owned()).collect();
         let profile =
             Some(Profile { test: test.into(), server: server.into(), files }).filter(|one| !one.files.is_empty());

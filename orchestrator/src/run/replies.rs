@@ -1,6 +1,5 @@
 //! Restates what a worker says, and how it ends, in the scheduler's and the journal's terms.
 
-use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashSet};
 
 use super::part::Part;
@@ -10,44 +9,87 @@ use crate::journal::file::excerpt;
 use crate::journal::record::{Attempt, Ending, Span};
 use crate::machine::tree::{Ended, Exit};
 use crate::plan::format::rounded;
-use crate::runner::protocol::{Collected, Done};
+use crate::runner::protocol::{Collected, Done, Order};
 use crate::schedule::events::{Departure, Outcome};
 use crate::schedule::work::TestIx;
 use crate::select::catalog::covers;
+use crate::select::matching::find_planned;
+
+/// The ending of the tests that are planned in a file or folder that yields none. "" is the whole suite.
+fn ending_in(node: &str, skipped: bool, reason: &str, output: Option<Span>) -> Attempt {
+    let (ending, reason) = match skipped {
+        true => (Ending::Skipped, reason.to_owned()),
+        false if node.is_empty() => (Ending::Failed, format!("cannot load the suite: {reason}")),
+        false => (Ending::Failed, format!("cannot import {node}: {reason}")),
+    };
+    Attempt { output, ..Attempt::new("", ending, Some(reason)) }
+}
 
 impl Part<'_> {
     pub fn note_unusable(&mut self, node: String, skipped: bool, reason: &str, output: Option<Span>) {
-        let (ending, reason) = match skipped {
-            true => (Ending::Skipped, reason.to_owned()),
-            false if node.is_empty() => (Ending::Failed, format!("cannot load the suite: {reason}")),
-            false => (Ending::Failed, format!("cannot import {node}: {reason}")),
-        };
+        let ending = ending_in(&node, skipped, reason, output);
         if let Some(worker) = &mut self.worker {
-            worker.complaint = (node.is_empty() && !skipped).then(|| reason.clone());
-            worker.unusable.push((node, Attempt { output, ..Attempt::new("", ending, Some(reason)) }));
+            worker.complaint = ending.reason.clone().filter(|_| node.is_empty() && !skipped);
+            worker.unusable.push((node, ending));
         }
     }
 
-    /// The planned tests of the files just loaded that the runner did not find, each with its ending.
-    pub fn missing(&mut self, collected: &Collected) -> BTreeMap<TestIx, Attempt> {
-        let (shared, Some(worker)) = (self.shared, &mut self.worker) else { return BTreeMap::new() };
-        let found: HashSet<_> = collected.tests.iter().map(String::as_str).collect();
-        let functions = LazyCell::new(|| found.iter().map(|id| groups::function(id)).collect::<HashSet<_>>());
-        let planned = std::mem::take(&mut worker.loading).into_iter().flat_map(|file| &shared.tests_by_file[file]);
-        let ending = |&test: &TestIx| {
-            let blamed = worker.unusable.iter().find(|(node, _)| covers(node, shared.native_id(test)));
+    /// Tells the worker which of its tests the run wants, and notes the planned ones that it lacks.
+    pub fn select(&mut self, collected: &Collected) {
+        let shared = self.shared;
+        let work = shared.work;
+        let Some(worker) = &self.worker else { return };
+        let files: Option<HashSet<_>> = worker.files.as_ref().map(|files| files.iter().collect());
+        let is_for_it = |&test: &TestIx| {
+            work.suite_of(test) == worker.suite
+                && files.as_ref().is_none_or(|files| files.contains(&work.tests[test].file))
+        };
+        let tests: Vec<_> = (0..work.tests.len()).filter(is_for_it).collect();
+        let case = |test: TestIx| shared.prepared.plan.tests[&work.tests[test].id].case;
+        let sought: Vec<_> = tests.iter().map(|&test| (shared.native_id(test), case(test))).collect();
+        let (select, missing) = find_planned(&sought, &collected.tests);
+        worker.link.send(&Order::Select(select));
+
+        // A test with another need gets another worker, which may see other GPUs and so other tests.
+        let missing =
+            missing.into_iter().map(|index| tests[index]).filter(|&test| work.tests[test].need == worker.need);
+        let missing = self.endings_of_missing(missing.collect(), collected);
+        if let Some(worker) = &mut self.worker {
+            worker.missing = missing;
+        }
+    }
+
+    fn endings_of_missing(&self, tests: Vec<TestIx>, collected: &Collected) -> BTreeMap<TestIx, Attempt> {
+        let Some(worker) = self.worker.as_ref().filter(|_| !tests.is_empty()) else { return BTreeMap::new() };
+        let fatal = self.fatal_imports(&self.shared.work.suites[worker.suite].name);
+        let functions: HashSet<_> = collected.tests.iter().map(|id| groups::function(id)).collect();
+        let ending = |test: TestIx| {
+            let name = self.shared.native_id(test);
+            let blamed = worker.unusable.iter().chain(&fatal).find(|(node, _)| covers(node, name));
             let vanished = || {
-                let reason = if functions.contains(groups::function(shared.native_id(test))) {
-                    "it is planned, but its runner found only other cases of it: if their ids change with each import, give them fixed `ids`"
-                } else {
-                    "it is planned, but its runner did not find it"
+                let reason = match functions.contains(groups::function(name)) {
+                    true => "it is planned, but its runner found only other cases of its function",
+                    false => "it is planned, but its runner did not find it",
                 };
                 Attempt::new("", Ending::NotRun, Some(reason.into()))
             };
             let attempt = blamed.map_or_else(vanished, |(_, attempt)| attempt.clone());
-            (test, Attempt { test: shared.work.tests[test].id.clone(), ..attempt })
+            (test, Attempt { test: self.shared.work.tests[test].id.clone(), ..attempt })
         };
-        planned.filter(|&&test| !found.contains(shared.native_id(test))).map(ending).collect()
+        tests.into_iter().map(ending).collect()
+    }
+
+    /// The files that ended or hung the collection, which workers leave alone. Their output goes into a log here.
+    fn fatal_imports(&self, suite: &str) -> Vec<(String, Attempt)> {
+        let fatal = self.shared.prepared.collected.get(suite).into_iter().flat_map(|outline| &outline.fatal);
+        let mut endings = Vec::new();
+        for (number, one) in fatal.enumerate() {
+            let file = format!("{}-import-{number}.log", self.seat.worker_name());
+            let is_kept = std::fs::write(self.seat.folder.join(&file), &one.output).is_ok();
+            let output = is_kept.then_some(Span { file, start: 0, end: one.output.len() as u64 });
+            endings.push((one.node.clone(), ending_in(&one.node, false, &one.reason, output)));
+        }
+        endings
     }
 
     pub fn outcome(&mut self, done: Done, output: Option<Span>) -> Option<Outcome> {
@@ -66,6 +108,7 @@ impl Part<'_> {
             duration_s: rounded(done.duration_s),
             setup: shares.filter(|(_, seconds)| *seconds > 0.0).collect(),
             output,
+            properties: done.properties,
             ..Attempt::new(id, done.ending, done.reason)
         };
         // An expected failure poisons a process just as well.
@@ -88,7 +131,7 @@ impl Part<'_> {
         format!(
             "{}\n{}",
             reason.unwrap_or_default(),
-            output.map(|span| excerpt(&self.folder, span)).unwrap_or_default()
+            output.map(|span| excerpt(&self.seat.folder, span)).unwrap_or_default()
         )
     }
 

@@ -2,18 +2,23 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
+use super::link::Invocation;
 use super::variables::Variables;
 use crate::error::{Diagnostic, OrMachine, Result};
 use crate::input::config::{Runner, Suite};
 use crate::input::stage::Stage;
 use crate::journal::record::Settings;
 use crate::machine::Scratch;
+use crate::machine::gpu::Pool;
 use crate::machine::server::Ready;
 use crate::machine::tree::Spec;
+use crate::plan::format::hash;
 use crate::project::Project;
-use crate::runner::protocol::{BenchSettings, Start};
+use crate::runner::protocol::{BenchSettings, Role, Start};
 use crate::runner::{self, Kind, Launch};
 
 /// A Unix socket's path may have 107 bytes, and tests put theirs deep inside TMPDIR.
@@ -25,7 +30,12 @@ pub struct Session<'p> {
     pub settings: Settings,
     pub began: Instant,
     pub began_at: jiff::Timestamp,
+    /// Shared by the parts that this command runs side by side.
+    pub run_id: String,
+    /// The GPUs here that suit the stage, for processes that hold no lease. `None` if they cannot be found out.
+    pub(super) unleased: OnceLock<Option<Pool>>,
     scratch: Scratch,
+    sockets_made: AtomicUsize,
 }
 
 impl<'p> Session<'p> {
@@ -35,7 +45,23 @@ impl<'p> Session<'p> {
             .filter(|root| root.is_absolute() && root.as_os_str().len() <= LONGEST_TEMPORARY_ROOT);
         let root = root.unwrap_or_else(|| "/tmp".into());
         let scratch = Scratch::new(&root).or_machine(|| format!("make a folder in {}", root.display()))?;
-        Ok(Self { project, stage, settings, began: Instant::now(), began_at: jiff::Timestamp::now(), scratch })
+        let began_at = jiff::Timestamp::now();
+        let run_id = hash(&(host_name(), std::process::id(), began_at.to_string()));
+        Ok(Self {
+            project,
+            stage,
+            settings,
+            began: Instant::now(),
+            began_at,
+            run_id,
+            unleased: OnceLock::new(),
+            scratch,
+            sockets_made: AtomicUsize::new(0),
+        })
+    }
+
+    pub(super) fn new_socket_path(&self) -> PathBuf {
+        self.scratch.path().join(format!("{}.sock", self.sockets_made.fetch_add(1, Ordering::Relaxed)))
     }
 
     /// A folder that is removed when the session ends.
@@ -78,26 +104,65 @@ impl<'p> Session<'p> {
         root.canonicalize().unwrap_or(root)
     }
 
-    /// How to start a suite's runner, for a collection or as a worker.
+    /// How to start a process of a suite's runner. `folder` is for files of its own. With `pdb`, failures stop there.
     pub(super) fn invocation(
         &self,
         name: &str,
         variables: &Variables,
         folder: &Path,
         role: Role,
-    ) -> Result<(Spec, Start)> {
-        let runner = self.runner(name, variables, role)?;
-        let command = runner::launch(runner.kind, &runner.launch(folder))?;
-        let spec = self.spec(name, variables, command);
-        let bench = self.project.config.suites[name].bench.clone().map(|mut commands| {
+        pdb: bool,
+    ) -> Result<Invocation> {
+        let suite = &self.project.config.suites[name];
+        let root = self.root_of(suite);
+        if !root.is_dir() {
+            let error = Diagnostic::new(format!("the root of suite {name}, {}, is not a folder", suite.root.display()));
+            return Err(error.help("`root` starts at the project root").into());
+        }
+        let of_stage = self.stage.config.args_for(name).filter(|_| suite.runner == Runner::Pytest);
+        let mut args = variables.expand_all(suite.args.iter().chain(of_stage), None);
+        args.extend(self.settings.runner_args.iter().cloned());
+        let is_worker = matches!(role, Role::Worker { .. });
+        let mut wrapper = variables.expand_all(suite.wrapper.iter().filter(|_| is_worker), None);
+        if let Some(program) = wrapper.first_mut() {
+            *program = self.program(program).to_string_lossy().into_owned();
+        }
+        let index = self.project.config.suites.get_index_of(name).unwrap_or_default();
+        let shared = self.scratch(&format!("suite{index}"))?;
+        let launch = Launch {
+            python: &self.program(&suite.python),
+            root: &root,
+            args: &args,
+            wrapper: &wrapper,
+            registered: &suite.registered,
+            shared: &shared,
+            pdb,
+        };
+
+        let mut spec = Spec::new(runner::launch(kind_of(suite), &launch)?, &root);
+        spec.env = variables.env([&suite.env, &self.stage.config.env], None);
+        super::variables::extend_python_path(&mut spec.env, &root, &suite.pythonpath);
+        spec.env.push(("PWD".into(), root.into()));
+
+        let bench = suite.bench.clone().map(|mut commands| {
             commands.profiler = self.bench_profiler(name);
             let placeholders = variables.used_in(commands.server.iter().chain(commands.client.iter().flatten()));
             Box::new(BenchSettings { commands, project_root: self.project.root.clone(), placeholders })
         });
-        Ok((
-            spec,
-            Start { args: runner.args, wrapper: runner.wrapper, shared: runner.shared, bench, ..Start::default() },
-        ))
+        let start = Start {
+            role,
+            args,
+            wrapper,
+            shared,
+            folder: folder.to_owned(),
+            project_root: self.project.root.canonicalize().unwrap_or_else(|_| self.project.root.clone()),
+            part_count: 1,
+            // As long as xdist's.
+            run_id: format!("{}{}", self.run_id, hash(&self.run_id)),
+            bench,
+            ..Start::default()
+        };
+        Ok(Invocation { spec, start, address: self.new_socket_path() })
     }
 
     /// How to start a server, and how to tell that it is ready.
@@ -113,83 +178,14 @@ impl<'p> Session<'p> {
         (spec, ready)
     }
 
-    /// What a suite has to do once all its workers have ended, if anything.
-    pub(super) fn conclusion(&self, name: &str, folder: &Path) -> Result<Option<Spec>> {
-        let variables = self.stand_in_variables()?;
-        let runner = self.runner(name, &variables, Role::Collector)?;
-        Ok(runner::finish_suite(runner.kind, &runner.launch(folder))
-            .map(|command| self.spec(name, &variables, command)))
-    }
-
-    fn runner(&self, name: &str, variables: &Variables, role: Role) -> Result<SuiteRunner> {
-        let suite = &self.project.config.suites[name];
-        let (kind, root) = (kind_of(suite), self.root_of(suite));
-        if !root.is_dir() {
-            let error = Diagnostic::new(format!("the root of suite {name}, {}, is not a folder", suite.root.display()));
-            return Err(error.help("`root` starts at the project root").into());
-        }
-        let of_stage = self.stage.config.args_for(name).filter(|_| kind == Kind::Pytest);
-        let mut args = variables.expand_all(suite.args.iter().chain(of_stage), None);
-        args.extend(self.settings.runner_args.iter().cloned());
-        let mut wrapper = variables.expand_all(suite.wrapper.iter().filter(|_| role != Role::Collector), None);
-        if let Some(program) = wrapper.first_mut() {
-            *program = self.program(program).to_string_lossy().into_owned();
-        }
-        let index = self.project.config.suites.get_index_of(name).unwrap_or_default();
-        let (python, shared) = (self.program(&suite.python), self.scratch(&format!("suite{index}"))?);
-        Ok(SuiteRunner {
-            kind,
-            python,
-            root,
-            args,
-            wrapper,
-            registered: suite.registered.clone(),
-            shared,
-            pdb: role == Role::Debugger,
-        })
-    }
-
-    fn spec(&self, name: &str, variables: &Variables, command: runner::Command) -> Spec {
-        let suite = &self.project.config.suites[name];
-        let mut spec = Spec::new(command.argv, self.root_of(suite));
-        spec.env = variables.env([&suite.env, &self.stage.config.env], None);
-        super::variables::extend_python_path(&mut spec.env, &spec.cwd, &suite.pythonpath);
-        spec.env.extend(command.env);
-        spec.env.push(("PWD".into(), spec.cwd.clone().into()));
-        spec
-    }
-
     /// A program with a slash in it is a path from the project root, although workers run in their suite's.
     fn program(&self, name: &str) -> OsString {
         if name.contains('/') { self.project.root.join(name).into() } else { name.into() }
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Role {
-    Collector,
-    Worker,
-    /// A worker that stops in pdb where a test fails.
-    Debugger,
-}
-
-/// A suite's settings with their placeholders filled in.
-struct SuiteRunner {
-    kind: Kind,
-    python: OsString,
-    root: PathBuf,
-    args: Vec<String>,
-    wrapper: Vec<String>,
-    registered: Vec<String>,
-    shared: PathBuf,
-    pdb: bool,
-}
-
-impl SuiteRunner {
-    fn launch<'l>(&'l self, worker_folder: &'l Path) -> Launch<'l> {
-        let Self { python, root, args, wrapper, registered, shared, pdb, .. } = self;
-        Launch { python, root, args, wrapper, registered, shared, worker_folder, pdb: *pdb }
-    }
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
 fn kind_of(suite: &Suite) -> Kind {

@@ -1,13 +1,14 @@
-//! Finds tests that the stage selects but that a plan made earlier lacks, as workers import their files.
+//! Finds tests that a worker has and that the collection did not, as when a test's `needs` show it more GPUs.
 
 use std::collections::{BTreeMap, HashSet};
 
+use super::prepare::{Prepared, count_by_function};
 use super::session::Session;
 use crate::error::Result;
 use crate::input::config::Config;
 use crate::input::entry::{Action, Entry};
+use crate::input::groups;
 use crate::input::waivers::StageWaivers;
-use crate::plan::format::Plan;
 use crate::runner::protocol::{Collected, Filter};
 use crate::select::catalog::{Catalog, Collection};
 use crate::select::selection::Selection;
@@ -18,18 +19,17 @@ pub struct Strays<'s> {
     entries: Option<Vec<Entry>>,
     waivers: StageWaivers,
     wanted: BTreeMap<String, Wanted>,
-    known: HashSet<&'s str>,
+    prepared: &'s Prepared,
     reported: HashSet<String>,
 }
 
 impl<'s> Strays<'s> {
-    pub fn new(session: &'s Session, plan: &'s Plan) -> Result<Self> {
+    pub fn new(session: &'s Session, prepared: &'s Prepared) -> Result<Self> {
         let (config, entries) = (&session.project.config, session.project.entries(&session.stage)?);
-        let settled = plan.waived.iter().chain(&plan.reused).map(|one| &one.id);
         Ok(Self {
             wanted: wanted(config, entries.as_deref(), |suite, path| session.locate(suite, path)),
             waivers: session.project.waivers()?.for_stage(&session.stage),
-            known: plan.tests.keys().chain(&plan.elsewhere).chain(settled).map(String::as_str).collect(),
+            prepared,
             reported: HashSet::new(),
             config,
             entries,
@@ -41,17 +41,28 @@ impl<'s> Strays<'s> {
         self.wanted.get(suite).into_iter().flat_map(|wanted| wanted.filters.iter().cloned()).collect()
     }
 
-    /// Each stray is returned once in a run.
-    pub fn among(&mut self, suite: &str, collected: Collected) -> Vec<String> {
-        let collection = Collection { filters: self.filters(suite), collected, ..Collection::default() };
-        let collections = BTreeMap::from([(suite.to_owned(), collection)]);
-        let catalog = Catalog::new(self.config, &collections);
-        if catalog.tests.iter().all(|test| self.known.contains(test.id.as_str())) {
+    /// Of those that are this worker's kind to run. Each stray is returned once in a run.
+    pub fn among(&mut self, suite: &str, collected: Collected, is_its_kind: impl Fn(&str) -> bool) -> Vec<String> {
+        let Some(outline) = self.prepared.collected.get(suite) else { return Vec::new() };
+        // Counts and not ids are compared, since ids may differ at each import.
+        let mut grown = count_by_function(&collected.tests);
+        grown.retain(|function, count| *count > outline.counts.get(function).copied().unwrap_or(0));
+        if grown.is_empty() {
             return Vec::new();
         }
-        let selected = Selection::leniently(&catalog, self.entries.as_deref(), |_, _| {}).tests;
-        let unknown = selected.iter().filter(|test| !self.known.contains(test.id));
-        let due = unknown.filter(|test| !matches!(test.waiver(&self.waivers), Some((Action::Skip, _))));
-        due.map(|test| test.id.to_owned()).filter(|id| self.reported.insert(id.clone())).collect()
+        let filters = if collected.kept.is_empty() { Vec::new() } else { self.filters(suite) };
+        let collections =
+            BTreeMap::from([(suite.to_owned(), Collection { filters, collected, ..Collection::default() })]);
+        let catalog = Catalog::new(self.config, &collections);
+        let plan = &self.prepared.plan;
+        let prefix = &self.config.suites[suite].prefix;
+        let settled = plan.waived.iter().chain(&plan.reused).map(|one| &one.id);
+        let known: HashSet<_> = plan.tests.keys().chain(&plan.elsewhere).chain(settled).map(String::as_str).collect();
+
+        let mut strays = Selection::leniently(&catalog, self.entries.as_deref(), |_, _| {}).tests;
+        strays.retain(|test| grown.contains_key(groups::function(&test.id[prefix.len()..])));
+        strays.retain(|test| !known.contains(test.id) && is_its_kind(test.id));
+        strays.retain(|test| !matches!(test.waiver(&self.waivers), Some((Action::Skip, _))));
+        strays.iter().map(|test| test.id.to_owned()).filter(|id| self.reported.insert(id.clone())).collect()
     }
 }

@@ -25,8 +25,27 @@ pub struct Variables<'v> {
     pub temporary: PathBuf,
 }
 
+/// Each server's own, the spare ones, and a `MASTER_PORT` for the tests and for each server.
 pub fn ports_needed(config: &Config) -> u16 {
-    config.servers.values().fold(SPARE_PORTS, |count, server| count.saturating_add(server.ports))
+    config.servers.values().fold(SPARE_PORTS + 1, |count, server| count.saturating_add(server.ports).saturating_add(1))
+}
+
+/// Caches that would lie under a part's `TMPDIR` and go with it, each with the place that it has outside ci-run.
+fn lasting_caches() -> impl Iterator<Item = (OsString, OsString)> {
+    let names = ["LOGNAME", "USER", "LNAME", "USERNAME"].into_iter().filter_map(|name| std::env::var(name).ok());
+    let user = names.chain([format!("uid_{}", rustix::process::getuid().as_raw())]).find(|name| !name.is_empty());
+    let user = user.unwrap_or_default();
+    let caches = [
+        // torch.compile, with Triton's kernels inside.
+        ("TORCHINDUCTOR_CACHE_DIR", format!("torchinductor_{user}")),
+        ("CUTE_DSL_CACHE_DIR", format!("{user}/cutlass_python_cache")),
+        // tiktoken's vocabularies.
+        ("DATA_GYM_CACHE_DIR", "data-gym-cache".to_owned()),
+    ];
+    let unset = caches.into_iter().filter(|(name, _)| std::env::var_os(name).is_none());
+    unset.filter_map(|(name, folder)| {
+        Some((name.into(), std::path::absolute(std::env::temp_dir().join(folder)).ok()?.into()))
+    })
 }
 
 /// Puts the folders first in the `PYTHONPATH` of `env`, or else the caller's. Absolute, as tests change directory.
@@ -54,6 +73,11 @@ impl Variables<'_> {
     fn spare_ports(&self) -> RangeInclusive<u16> {
         let low = self.port(self.config.servers.len());
         low..=low + (SPARE_PORTS - 1)
+    }
+
+    /// For torch.distributed, whose default port all parts would otherwise share.
+    fn master_port(&self, server: Option<usize>) -> u16 {
+        self.spare_ports().end() + 1 + server.map_or(0, |server| server as u16 + 1)
     }
 
     /// `{port}` is that of `server`.
@@ -92,7 +116,9 @@ impl Variables<'_> {
             ("CI_RUN_ARTIFACTS".into(), self.artifacts.clone().into()),
             ("TMPDIR".into(), self.temporary.clone().into()),
             ("PYTHONHASHSEED".into(), self.seed.into()),
+            ("MASTER_PORT".into(), self.master_port(server).to_string().into()),
         ];
+        env.extend(lasting_caches());
         let servers = self.config.servers.keys().enumerate();
         env.extend(servers.map(|(index, name)| (url_variable(name).into(), self.url(index).into())));
         env.extend(layers.into_iter().flatten().map(|(name, value)| (name.into(), self.expand(value, server).into())));
@@ -110,6 +136,6 @@ mod tests {
         let (stage, (part, artifacts, temporary)) = (&config.stage("default").unwrap(), Default::default());
         let first_port = u16::MAX - (ports_needed(config) - 1);
         let variables = Variables { config, stage, part, seed: "0", first_port, artifacts, temporary };
-        assert_eq!(variables.spare_ports(), 65504..=65535);
+        assert_eq!((variables.spare_ports(), variables.master_port(None)), (65503..=65534, 65535));
     }
 }

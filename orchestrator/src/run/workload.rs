@@ -10,7 +10,7 @@ use crate::input::config;
 use crate::input::groups;
 use crate::journal::record::Severity;
 use crate::plan::format::Plan;
-use crate::plan::needs::{Need, server_group, servers_of};
+use crate::plan::needs::{Need, Requirement, server_group, share_within_ties};
 use crate::schedule::work::{File, Job, Part, Policy, Server, Suite, Test, Work};
 
 /// How long a worker may take to end after its last test.
@@ -24,13 +24,15 @@ struct Builder<'b> {
     files: IndexMap<(usize, &'b str), File>,
     groups: IndexSet<String>,
     needs: IndexSet<Need>,
+    ties: IndexMap<&'b str, Vec<usize>>,
 }
 
 pub fn workload(session: &Session, plan: &Plan, assignments: &[Assignment], options: &Options, gpus: u32) -> Work {
     let (config, timed) = (&session.project.config, options.terminal.is_none());
-    let (tests, files, groups, needs) = Default::default();
-    let mut builder = Builder { session, plan, timed, tests, files, groups, needs };
+    let (tests, files, groups, needs, ties) = Default::default();
+    let mut builder = Builder { session, plan, timed, tests, files, groups, needs, ties };
     let parts: Vec<_> = assignments.iter().map(|assignment| builder.part(assignment)).collect();
+    builder.set_requirements();
     let servers = config.servers.iter().map(|(name, server)| Server {
         name: name.clone(),
         ready_timeout: server.ready.timeout.0,
@@ -39,6 +41,7 @@ pub fn workload(session: &Session, plan: &Plan, assignments: &[Assignment], opti
     let suites = config.suites.iter().map(|(name, suite)| Suite {
         name: name.clone(),
         unclean_exit: if suite.unclean_exit == config::Severity::Fail { Severity::Error } else { Severity::Warning },
+        imports_own_files: suite.imports_own_files(),
     });
     let repeats = session.settings.repeat.is_some();
     let policy = Policy {
@@ -60,6 +63,7 @@ pub fn workload(session: &Session, plan: &Plan, assignments: &[Assignment], opti
         tests: builder.tests.into_values().collect(),
         files: builder.files.into_values().collect(),
         needs: builder.needs.into_iter().collect(),
+        ties: builder.ties.into_values().collect(),
         parts,
         policy,
     }
@@ -90,12 +94,20 @@ impl<'b> Builder<'b> {
         let file = &id[..id.len() - native.len() + groups::file(native).len()];
         // A bench worker starts and stops its own server's profiler, within the test.
         let profiling = self.session.bench_profiler(&planned.suite).map_or(Duration::ZERO, |one| one.timeout.0 * 2);
+        let tie = planned.tie.as_deref().map(|name| {
+            let entry = self.ties.entry(name);
+            let index = entry.index();
+            entry.or_default().push(self.tests.len());
+            index
+        });
         let test = Test {
             id: id.to_owned(),
             file: self.file(suite, file),
             class: groups::class(id).map(|class| self.groups.insert_full(class.to_owned()).0),
-            need: self.needs.insert_full(Need::of(config, &self.session.stage, &planned.suite, id)).0,
-            servers: servers_of(config, id),
+            tie,
+            position: planned.position,
+            need: 0,
+            servers: Vec::new(),
             estimate_s: planned.estimate_s,
             guessed: planned.guessed,
             timeout: self.timed.then(|| own_limit.unwrap_or(self.session.timeout()).saturating_add(profiling)),
@@ -104,6 +116,21 @@ impl<'b> Builder<'b> {
             may_fail: planned.waiver.is_some(),
         };
         self.tests.insert_full(id, test).0
+    }
+
+    /// Once all tests are known, since each gets what those that it is tied to require.
+    fn set_requirements(&mut self) {
+        let requirement = |test: &Test| {
+            let suite = &self.plan.tests[&test.id].suite;
+            Requirement::of(&self.session.project.config, &self.session.stage, suite, &test.id, test.isolated)
+        };
+        let mut requirements: Vec<_> = self.tests.values().map(requirement).collect();
+        share_within_ties(&mut requirements, &self.tests.values().map(|test| test.tie).collect::<Vec<_>>());
+        for (test, Requirement { need, servers, isolated }) in self.tests.values_mut().zip(requirements) {
+            test.need = self.needs.insert_full(need).0;
+            test.servers = servers;
+            test.isolated = isolated;
+        }
     }
 
     /// `name` has the suite's prefix.

@@ -39,43 +39,21 @@ pub struct Launch<'a> {
     pub registered: &'a [String],
     /// Absolute, and the same as [`protocol::Start::shared`].
     pub shared: &'a Path,
-    /// Absolute and kept: for files that workers must not share. A worker makes it if it needs it.
-    pub worker_folder: &'a Path,
     /// Stop in the debugger where a test fails.
     pub pdb: bool,
 }
 
-#[derive(Debug)]
-pub struct Command {
-    pub argv: Vec<OsString>,
-    /// To set on top of the suite's variables.
-    pub env: Vec<(OsString, OsString)>,
-}
-
-/// The command that starts a collection or a worker, which expects its socket at [`protocol::CONTROL_FD`].
-pub fn launch(kind: Kind, launch: &Launch) -> Result<Command> {
+/// The command that starts a process of the suite, which then calls at [`protocol::ADDRESS_VARIABLE`].
+pub fn launch(kind: Kind, launch: &Launch) -> Result<Vec<OsString>> {
     match kind {
-        Kind::Pytest => pytest::worker(launch),
+        Kind::Pytest => pytest::command(launch),
         Kind::Script => {
-            let binary = own_binary()?;
-            let mut argv = vec![binary.into(), script::WORKER.into(), launch.python.into()];
+            let mut argv = vec![own_binary()?.into(), script::WORKER.into(), launch.python.into()];
             argv.extend(launch.registered.iter().map(OsString::from));
-            Ok(Command { argv, env: Vec::new() })
+            Ok(argv)
         }
-        Kind::Nextest | Kind::Bench => {
-            let worker = if kind == Kind::Bench { BENCH_WORKER } else { nextest::WORKER };
-            let binary = own_binary()?;
-            Ok(Command { argv: vec![binary.into(), worker.into()], env: Vec::new() })
-        }
-    }
-}
-
-/// A command to run once in the suite's root after all its workers have ended, with no socket. Its output is for the
-/// user, and a status other than 0 makes the run red.
-pub fn finish_suite(kind: Kind, launch: &Launch) -> Option<Command> {
-    match kind {
-        Kind::Pytest => pytest::coverage_report(launch),
-        Kind::Nextest | Kind::Script | Kind::Bench => None,
+        Kind::Nextest => Ok(vec![own_binary()?.into(), nextest::WORKER.into()]),
+        Kind::Bench => Ok(vec![own_binary()?.into(), BENCH_WORKER.into()]),
     }
 }
 

@@ -9,34 +9,35 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::input::config::Bench;
-use crate::journal::record::Ending;
+use crate::journal::record::{Ending, Property};
 use crate::profile::Recording;
 
-/// The worker's end of the socket.
-pub const CONTROL_FD: i32 = 3;
+/// The variable that holds the path of the socket. An address gets through wrappers that pass no descriptor on.
+pub const ADDRESS_VARIABLE: &str = "CI_RUN_CONTROL";
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "order", rename_all = "snake_case")]
 pub enum Order {
-    /// Always first. Answered by `Collected`.
-    Start(Start),
-    /// Import these files too. Answered by `Collected`, with at least their tests.
-    Load { files: Vec<String> },
+    /// Always first. A lister or a worker answers with `Collected`.
+    Start(Box<Start>),
+    /// Follows `Collected` in a worker. Answered by `Ready`.
+    Select(Select),
     /// Answered by `Done`. `next` is the test that this worker runs after it, if any.
     Run { test: String, next: Option<String> },
+    /// For a controller, once all workers have ended. Answered by `Concluded`.
+    Conclude(Conclude),
     /// Exit, with status 0 unless something goes wrong on the way out.
     Finish,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Start {
+    pub role: Role,
     /// Where to look for tests; none means the runner's default.
     pub paths: Vec<String>,
-    /// Import only these files; `None` in a collection, which imports all and runs nothing.
+    /// Import only these files and folders; `None` is all that the runner finds.
     pub files: Option<Vec<String>>,
-    /// A pytest worker imports the other files too, since a test may rely on that as it can under plain pytest.
-    pub import_all: bool,
-    /// Files and folders to leave alone, since importing them killed an earlier try.
+    /// Files and folders to leave alone, as where importing them killed an earlier try.
     pub exclude: Vec<String>,
     /// `Collected` says which tests each of these keeps.
     pub filters: Vec<Filter>,
@@ -46,9 +47,66 @@ pub struct Start {
     pub wrapper: Vec<String>,
     /// A folder for this suite that lasts for the run and that its collection and all its workers share.
     pub shared: PathBuf,
+    /// Absolute: for the files of this process alone, which makes the folder if it needs it.
+    pub folder: PathBuf,
+    /// Absolute, and without links.
+    pub project_root: PathBuf,
+    /// How many parts the plan has.
+    pub part_count: usize,
+    /// The same in all processes of a run.
+    pub run_id: String,
     /// The worker has the caller's terminal.
     pub interactive: bool,
     pub bench: Option<Box<BenchSettings>>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Role {
+    /// Collects, and runs nothing.
+    #[default]
+    Lister,
+    Worker {
+        part: usize,
+        /// The socket of the suite's controller, if its runner has one.
+        controller: Option<PathBuf>,
+        own_network: bool,
+    },
+    /// Stands for the whole session: it runs no test, and does what is done once.
+    Controller(Duties),
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Duties {
+    /// How many parts run under this controller; none if they have run already.
+    pub live_parts: usize,
+    /// It writes the project's own reports, such as its `--junitxml` and its coverage.
+    pub writes_reports: bool,
+    /// It empties the folders that the project's options say to empty. No other results are in them yet.
+    pub clears_folders: bool,
+}
+
+/// Places are indexes into `Collected::tests`.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Select {
+    /// The places of the tests that this run does not want.
+    pub unwanted: Vec<usize>,
+    /// Tests whose id differs at each import, each with the name that the plan has for it.
+    pub renamed: Vec<(usize, String)>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Conclude {
+    /// The folders of the workers that recorded their reports, oldest first.
+    pub folders: Vec<PathBuf>,
+    /// The red tests, each with why.
+    pub red: BTreeMap<String, String>,
+    /// The tests whose failure a waiver allows.
+    pub excused: Vec<String>,
+    /// These are the results of the whole selection, so totals such as coverage can be judged.
+    pub is_whole: bool,
+    /// No worker knew all of the suite's tests, so nothing may be taken for unused.
+    pub lacks_results: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -71,7 +129,7 @@ pub enum Filter {
     Filterset(String),
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "reply", rename_all = "snake_case")]
 pub enum Reply {
     /// Said before each import, so that a hang or a crash can be blamed on it; `None` once it is over.
@@ -89,6 +147,7 @@ pub enum Reply {
         reason: String,
     },
     Collected(Collected),
+    Ready(Ready),
     /// The test that was ordered cannot begin yet. Its timeout stands still until `Began`.
     Waiting {
         /// The words after "waiting for".
@@ -99,9 +158,13 @@ pub enum Reply {
     Done(Done),
     /// Said before `Done`, by a worker that profiles a server of its own.
     Profiled(Recording),
+    /// What is wrong with the session, apart from its red tests.
+    Concluded {
+        problems: Vec<Problem>,
+    },
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Collected {
     /// In collected order.
     pub tests: Vec<String>,
@@ -111,9 +174,27 @@ pub struct Collected {
     pub deselected: Vec<String>,
     /// Seconds that each file took to import.
     pub imports: BTreeMap<String, f64>,
+    /// Groups of indexes into `tests` that must share a process. They may overlap.
+    pub ties: Vec<Vec<usize>>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Ready {
+    /// It leaves its reports in its folder, for a controller.
+    pub recording: bool,
+    /// What in the project judges all results together, such as "coverage floor".
+    pub gates: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Problem {
+    /// The code of its fault.
+    pub code: String,
+    pub message: String,
+    pub is_warning: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Done {
     pub ending: Ending,
     /// One line; details belong in the output.
@@ -128,15 +209,37 @@ pub struct Done {
     /// The user quit the debugger, and with it the run.
     #[serde(default)]
     pub quit: bool,
+    /// What the test recorded for JUnit, about itself and about its suite.
+    #[serde(default)]
+    pub properties: Vec<Property>,
+    #[serde(default)]
+    pub suite_properties: Vec<Property>,
+    /// Fixtures that several tests share and that failed in teardown meanwhile.
+    #[serde(default)]
+    pub shared_failures: Vec<String>,
+    /// Why a hook has asked the runner to end its session as failed.
+    #[serde(default)]
+    pub stop_reason: Option<String>,
 }
 
 impl Done {
     pub fn new(ending: Ending, reason: Option<String>, duration_s: f64) -> Self {
-        Self { ending, reason, duration_s, shared_s: Shared::default(), spent: false, quit: false }
+        Self {
+            ending,
+            reason,
+            duration_s,
+            shared_s: Shared::default(),
+            spent: false,
+            quit: false,
+            properties: Vec::new(),
+            suite_properties: Vec::new(),
+            shared_failures: Vec::new(),
+            stop_reason: None,
+        }
     }
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Shared {
     pub class: f64,

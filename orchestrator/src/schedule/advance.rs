@@ -84,16 +84,17 @@ impl Turn<'_, '_> {
 
     fn start_worker(&mut self, job: &Job) {
         self.servers_are_up(job.test);
-        let files: BTreeSet<_> = match &job.new_worker {
-            Some(files) => files.iter().copied().chain([self.work.tests[job.test].file]).collect(),
-            None => self.files_ahead(),
-        };
         let suite = self.work.suite_of(job.test);
+        let files = match &job.new_worker {
+            Some(files) if !files.is_empty() => Some(files.iter().copied().chain(self.files_ahead()).collect()),
+            _ => self.work.suites[suite].imports_own_files.then(|| self.files_ahead()),
+        };
         self.record(Record::WorkerStarting { suite: self.work.suites[suite].name.clone() });
-        self.ask(Effect::StartWorker { suite, files: files.iter().copied().collect() });
+        let need = self.work.tests[job.test].need;
+        self.ask(Effect::StartWorker { suite, need, files: files.clone().map(Vec::from_iter) });
         self.part.worker = Some(Worker {
             suite,
-            state: self.loading(),
+            state: WorkerState::Loading { watch: self.watch(self.work.policy.import_timeout), importing: None },
             files,
             missing: Default::default(),
             promised: Some(job.test),
@@ -111,9 +112,13 @@ impl Turn<'_, '_> {
         if !self.servers_are_up(job.test) {
             return;
         }
-        let follows = |next: &&Job| self.may_follow(&job, next) && (next.joined || !self.frees_a_server(&job));
+        let is_known = |next: &Job| {
+            self.part.worker.as_ref().is_some_and(|worker| worker.has_file(self.work.tests[next.test].file))
+        };
+        let follows =
+            |next: &&Job| is_known(next) && self.may_follow(&job, next) && (next.joined || !self.frees_a_server(&job));
         let next = self.part.queue.jobs().get(1).filter(follows).map(|next| next.test);
-        if next.is_some_and(|next| self.load_files_for(next)) || !self.profilers_are_on(job.test) {
+        if !self.profilers_are_on(job.test) {
             return;
         }
         self.part.queue.pop();
@@ -129,25 +134,6 @@ impl Turn<'_, '_> {
         }
     }
 
-    /// Has the worker import what it lacks, if this test's file is among that.
-    fn load_files_for(&mut self, test: TestIx) -> bool {
-        let file = self.work.tests[test].file;
-        if self.part.worker.as_ref().is_none_or(|worker| worker.files.contains(&file)) {
-            return false;
-        }
-        let (mut files, loading) = (self.files_ahead(), self.loading());
-        if let Some(worker) = &mut self.part.worker {
-            files.retain(|&file| worker.files.insert(file));
-            worker.state = loading;
-        }
-        self.ask(Effect::Load(files.into_iter().collect()));
-        true
-    }
-
-    fn loading(&self) -> WorkerState {
-        WorkerState::Loading { watch: self.watch(self.work.policy.import_timeout), importing: None }
-    }
-
     /// The files of the jobs that one worker can run from the head of the queue.
     fn files_ahead(&self) -> BTreeSet<FileIx> {
         let jobs = self.part.queue.jobs();
@@ -157,12 +143,15 @@ impl Turn<'_, '_> {
 
     fn may_follow(&self, job: &Job, next: &Job) -> bool {
         let started = |&server: &ServerIx| self.part.servers[server].state != ServerState::Down;
+        let is_one_attempt = self.work.are_tied(job.test, next.test) && job.failures == next.failures;
+        let may_share = is_one_attempt || !self.work.runs_alone(job) && !self.work.runs_alone(next);
+        let suits_worker =
+            self.work.is_in_order(job.test, next.test) && self.work.tests[next.test].servers.iter().all(started);
         self.work.alike(job.test, next.test)
-            && !self.work.runs_alone(job)
-            && !self.work.runs_alone(next)
+            && may_share
             && job.round == next.round
             && next.new_worker.is_none()
-            && (next.joined || self.work.tests[next.test].servers.iter().all(started))
+            && (next.joined || suits_worker)
     }
 
     /// A server ends with its last test, but only between workers: a session fixture may still talk to it.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::events::{Departure, Outcome, PartEvent};
 use super::state::{Kill, Lease, Running, ServerFailure, ServerState, Turn, Worker, WorkerState, spell};
-use super::work::{Job, ServerIx, TestIx};
+use super::work::{ServerIx, TestIx};
 use crate::journal::record::{Attempt, Ending, Record, Severity, Span};
 
 /// How often a worker or a server may die before it has served a test.
@@ -32,14 +32,12 @@ impl Turn<'_, '_> {
                     (watch.deadline, *importing) = (deadline, node);
                 }
             }
-            PartEvent::Loaded { mut missing } => {
+            PartEvent::Loaded { took, missing } => {
                 let Some(worker) = &mut self.part.worker else { return };
-                let WorkerState::Loading { watch, .. } = worker.state else { return };
-                if !worker.has_run {
-                    self.pace.worker_started(self.now - watch.since);
-                }
+                let WorkerState::Loading { .. } = worker.state else { return };
+                self.pace.worker_started(took);
                 worker.state = WorkerState::Idle;
-                worker.missing.append(&mut missing);
+                worker.missing = missing;
                 self.give_up_missing();
             }
             PartEvent::TestWaits => self.restart_test_clock(None),
@@ -160,29 +158,21 @@ impl Turn<'_, '_> {
             (worker.promised, worker.poisoned) = (None, outcome.attempt.ending.is_red());
         }
         if outcome.attempt.provisional && running.doomed.is_none() {
-            let job = Job { round: running.job.round + 1, ..Job::new(running.job.test) };
-            self.part.queue.insert(self.part.queue.jobs().len(), job);
+            self.queue_next_sample(&running.job);
         }
         self.conclude(running, outcome.attempt, outcome.retryable);
     }
 
     fn conclude(&mut self, running: Running, mut attempt: Attempt, retryable: bool) {
-        let (job, policy) = (running.job, &self.work.policy);
+        let job = running.job;
         self.pace.test_ended(self.work, self.index, job.test, &attempt);
         self.part.tainted |= matches!(attempt.ending, Ending::Crashed | Ending::TimedOut);
         if let Some(reason) = running.doomed {
             (attempt.ending, attempt.reason, attempt.provisional) = (Ending::Failed, Some(reason), false);
         }
         let excused = attempt.ending == Ending::Failed && self.work.tests[job.test].may_fail;
-        if attempt.ending.is_red() && !excused {
-            if retryable && job.failures < policy.retries {
-                // Last, so that the worker and its fixtures live on; first, when the whole run waits for the answer.
-                let position = if policy.fail_fast { 0 } else { self.part.queue.jobs().len() };
-                let not_before = self.now.saturating_add(policy.retry_delay);
-                self.part.queue.insert(position, Job { failures: job.failures + 1, not_before, ..Job::new(job.test) });
-            } else {
-                self.fail_fast();
-            }
+        if attempt.ending.is_red() && !excused && !self.queue_retry(&job, retryable) {
+            self.fail_fast();
         }
         self.record(Record::End(Box::new(attempt)));
     }

@@ -1,6 +1,7 @@
 //! What the scheduler hears, and what it asks for.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use super::work::{FileIx, NeedIx, PartIx, ServerIx, SuiteIx, TestIx};
 use crate::journal::record::{Attempt, Record, Span, Stop};
@@ -26,8 +27,11 @@ pub enum PartEvent {
         log: Option<Span>,
     },
     Importing(Option<String>),
-    /// The files are in; these tests of theirs cannot be run, and end so.
+    /// The worker is ready for its first test.
     Loaded {
+        /// How long it took to start and collect.
+        took: Duration,
+        /// The tests that it cannot run, each with its ending.
         missing: BTreeMap<TestIx, Attempt>,
     },
     /// The worker holds the ordered test back, which must not use up the test's timeout.
@@ -79,9 +83,10 @@ pub enum Effect {
     StopServer(ServerIx),
     StartWorker {
         suite: SuiteIx,
-        files: Vec<FileIx>,
+        need: NeedIx,
+        /// `None` is all of the suite's.
+        files: Option<Vec<FileIx>>,
     },
-    Load(Vec<FileIx>),
     Run {
         test: TestIx,
         next: Option<TestIx>,

@@ -1,6 +1,7 @@
 //! Decides what every part does next. It has no clock, files or processes: `step(now, event)` gives effects.
 
 mod advance;
+mod again;
 mod endings;
 pub mod events;
 mod pace;

@@ -24,6 +24,10 @@ pub struct Part<'w> {
     pub troubled: bool,
     /// The next job is a retry that may not start yet.
     pub resting_until: Option<Duration>,
+    /// Tests that failed in a way that allows no retry, so their ties get none either.
+    pub beyond_retry: BTreeSet<TestIx>,
+    /// The benchmarks that have given a sample.
+    pub sampled: BTreeSet<TestIx>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -70,7 +74,8 @@ pub enum ServerFailure {
 pub struct Worker {
     pub suite: SuiteIx,
     pub state: WorkerState,
-    pub files: BTreeSet<FileIx>,
+    /// `None` is all of its suite's. Plugins do not expect a session to gain files, so these never change.
+    pub files: Option<BTreeSet<FileIx>>,
     /// Tests of those files that the runner did not find.
     pub missing: BTreeMap<TestIx, Attempt>,
     /// The only test that it may run next: pytest has kept its fixtures for that one.
@@ -78,6 +83,12 @@ pub struct Worker {
     pub has_run: bool,
     /// It is broken in a way that a test has been blamed for, so its exit proves nothing more.
     pub poisoned: bool,
+}
+
+impl Worker {
+    pub fn has_file(&self, file: FileIx) -> bool {
+        self.files.as_ref().is_none_or(|files| files.contains(&file))
+    }
 }
 
 pub enum WorkerState {
@@ -146,6 +157,8 @@ impl<'w> Part<'w> {
             failed_starts: 0,
             troubled: false,
             resting_until: None,
+            beyond_retry: BTreeSet::new(),
+            sampled: BTreeSet::new(),
         }
     }
 

@@ -97,25 +97,48 @@ impl Scene<'_, '_> {
         self.work.groups_of(test).filter(|&group| paid.insert(group)).map(|group| self.pace.setup(group)).sum()
     }
 
-    /// The jobs that the thief could take, last first. All of them suit one worker.
-    fn candidates(&self, thief: PartIx, last: Option<TestIx>, victim: PartIx) -> Vec<(usize, &Job)> {
+    /// The jobs at the end of the victim's queue that can move, last first: single ones, and ties that have not begun.
+    fn movable(&self, victim: PartIx) -> Vec<Vec<(usize, &Job)>> {
         let part = &self.parts[victim];
         // A part that is not mid-test is about to start its first job, and has paid for it.
         let first = usize::from(part.running().is_none());
-        let mut model = last;
         let jobs = part.queue.jobs().iter().enumerate().skip(first).rev();
-        jobs.filter(|(_, job)| job.failures == 0 && job.round == 0 && (last.is_none() || !self.work.runs_alone(job)))
-            .filter(|(_, job)| match model {
-                Some(model) => self.work.alike(model, job.test),
-                None => self.can_meet(thief, self.work.tests[job.test].need) && model.replace(job.test).is_none(),
-            })
-            .collect()
+        let mut units: Vec<Vec<(usize, &Job)>> = Vec::new();
+        let mut unit_of_tie = BTreeMap::new();
+        for (position, job) in jobs.filter(|(_, job)| job.failures == 0 && job.round == 0) {
+            let tie = self.work.tests[job.test].tie;
+            let unit = tie.map_or(units.len(), |tie| *unit_of_tie.entry(tie).or_insert(units.len()));
+            match units.get_mut(unit) {
+                Some(unit) => unit.push((position, job)),
+                None => units.push(vec![(position, job)]),
+            }
+        }
+        units.retain(|unit| {
+            self.work.tests[unit[0].1.test].tie.is_none_or(|tie| self.work.ties[tie].len() == unit.len())
+        });
+        units
+    }
+
+    /// Those of the movable jobs that the thief could take. All of them suit one worker.
+    fn candidates(&self, thief: PartIx, last: Option<TestIx>, victim: PartIx) -> Vec<Vec<(usize, &Job)>> {
+        let mut units = self.movable(victim);
+        if let Some((last, worker)) = last.zip(self.parts[thief].worker.as_ref()) {
+            let may_follow = |job: &Job| {
+                let is_known = worker.has_file(self.work.tests[job.test].file);
+                is_known && self.work.is_in_order(last, job.test) && !self.work.runs_alone(job)
+            };
+            units.retain(|unit| unit.iter().all(|(_, job)| may_follow(job)));
+        }
+        let mut firsts = units.iter().map(|unit| unit[0].1.test);
+        let model = last.or_else(|| firsts.find(|&test| self.can_meet(thief, self.work.tests[test].need)));
+        units.retain(|unit| model.is_some_and(|model| self.work.alike(model, unit[0].1.test)));
+        units
     }
 
     /// Takes jobs from the end of the victim's queue, as many as make the later of the two parts end soonest.
     fn best_cut(&self, thief: PartIx, last: Option<TestIx>, victim: PartIx, left: f64) -> Option<Theft> {
         let candidates = self.candidates(thief, last, victim);
-        let need = self.work.tests[candidates.first()?.1.test].need;
+        let need = self.work.tests[candidates.first()?[0].1.test].need;
         let keeps_servers = self.parts[thief].lease == Lease::Held(need) && !self.parts[thief].tainted;
         let mut thief_paid = if keeps_servers { self.paid(thief, last) } else { BTreeSet::new() };
         let victim_paid = self.paid(victim, self.parts[victim].running().map(|running| running.job.test));
@@ -126,21 +149,24 @@ impl Scene<'_, '_> {
 
         let mut thief_end = if last.is_some() { self.time_left(thief) } else { self.pace.worker_start() };
         let (mut victim_end, mut best, mut taken, mut kept) = (left, left - WORTHWHILE_S, Vec::new(), 0);
-        for (position, job) in candidates {
-            let seconds = self.pace.expect(victim, &self.work.tests[job.test]);
+        for unit in candidates {
+            let seconds: f64 = unit.iter().map(|(_, job)| self.pace.expect(victim, &self.work.tests[job.test])).sum();
             // Too long to help; a shorter one before it still may.
             if thief_end + seconds >= best {
                 continue;
             }
-            thief_end += seconds + self.entry_cost(job.test, &mut thief_paid);
+            thief_end += seconds;
             victim_end -= seconds;
-            for group in self.work.groups_of(job.test) {
-                let members = members.entry(group).and_modify(|count| *count -= 1).or_default();
-                if *members == 0 && !victim_paid.contains(&group) {
-                    victim_end -= self.pace.setup(group);
+            for (position, job) in unit {
+                thief_end += self.entry_cost(job.test, &mut thief_paid);
+                for group in self.work.groups_of(job.test) {
+                    let members = members.entry(group).and_modify(|count| *count -= 1).or_default();
+                    if *members == 0 && !victim_paid.contains(&group) {
+                        victim_end -= self.pace.setup(group);
+                    }
                 }
+                taken.push(position);
             }
-            taken.push(position);
             if thief_end.max(victim_end) < best {
                 (best, kept) = (thief_end.max(victim_end), taken.len());
             }

@@ -13,6 +13,7 @@ pub type ServerIx = usize;
 pub type NeedIx = usize;
 pub type GroupIx = usize;
 pub type PartIx = usize;
+pub type TieIx = usize;
 
 #[derive(Debug, Default)]
 pub struct Work {
@@ -21,6 +22,8 @@ pub struct Work {
     pub suites: Vec<Suite>,
     pub servers: Vec<Server>,
     pub needs: Vec<Need>,
+    /// The tests that must share a process, each group in its order.
+    pub ties: Vec<Vec<TestIx>>,
     /// Seconds that a part pays to enter each group.
     pub setup: Vec<f64>,
     pub parts: Vec<Part>,
@@ -32,12 +35,15 @@ pub struct Test {
     pub id: String,
     pub file: FileIx,
     pub class: Option<GroupIx>,
+    pub tie: Option<TieIx>,
+    /// Its place in the runner's order, where tests share a process.
+    pub position: Option<u32>,
     pub need: NeedIx,
     pub servers: Vec<ServerIx>,
     pub estimate_s: f64,
     pub guessed: bool,
     pub timeout: Option<Duration>,
-    /// It gets a process and servers of its own.
+    /// It gets a process and servers of its own, with any tests that it is tied to.
     pub isolated: bool,
     /// A waiver makes its failure green.
     pub may_fail: bool,
@@ -57,6 +63,8 @@ pub struct File {
 pub struct Suite {
     pub name: String,
     pub unclean_exit: Severity,
+    /// A worker knows only the files that it was started for.
+    pub imports_own_files: bool,
 }
 
 #[derive(Debug)]
@@ -81,7 +89,7 @@ pub struct Job {
     /// How many samples this benchmark has given. Jobs of different rounds share no process.
     pub round: u32,
     pub not_before: Duration,
-    /// Start a new worker here, which at first imports only these files and this test's. So a past run is repeated.
+    /// Start a new worker here, which imports only these files, if any are given. So a past run is repeated.
     pub new_worker: Option<Vec<FileIx>>,
     /// Servers that must not carry their state over into that worker.
     pub fresh_servers: Vec<ServerIx>,
@@ -125,9 +133,23 @@ impl Work {
         self.files[self.tests[test].file].suite
     }
 
-    /// Retries and isolated tests share their process with no other test.
+    /// Retries and isolated tests share their process with no other test, but for those that they are tied to.
     pub fn runs_alone(&self, job: &Job) -> bool {
         job.failures > 0 || self.tests[job.test].isolated
+    }
+
+    pub fn are_tied(&self, a: TestIx, b: TestIx) -> bool {
+        self.tests[a].tie.is_some() && self.tests[a].tie == self.tests[b].tie
+    }
+
+    /// The test and those that it is tied to, in their order.
+    pub fn tied_tests(&self, test: TestIx) -> Vec<TestIx> {
+        self.tests[test].tie.map_or_else(|| vec![test], |tie| self.ties[tie].clone())
+    }
+
+    /// Whether the runner itself would run `next` after `test`. A hook may have put a destructive test last.
+    pub fn is_in_order(&self, test: TestIx, next: TestIx) -> bool {
+        self.tests[test].position <= self.tests[next].position
     }
 
     /// Whether one process can run both, servers aside.

@@ -1,15 +1,18 @@
 //! The tests that exist, as their runners named them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use crate::error::Diagnostic;
 use crate::input::config::Config;
+use crate::input::groups;
 use crate::runner::protocol::{Collected, Filter};
 
 /// What one suite's runner found. Its names lack the suite's prefix.
 #[derive(Debug, Default)]
 pub struct Collection {
     pub paths: Vec<String>,
+    /// The only files and folders that were imported, if the command line named some.
+    pub files: Option<Vec<String>>,
     pub filters: Vec<Filter>,
     pub collected: Collected,
     pub unusable: Vec<Unusable>,
@@ -20,8 +23,17 @@ pub struct Collection {
 pub struct Unusable {
     pub node: String,
     pub skipped: bool,
+    /// Importing it ended or hung the process, so no worker may try.
+    pub fatal: bool,
     pub reason: String,
     pub output: String,
+}
+
+impl Unusable {
+    /// As plans and reports name it.
+    pub fn name(&self, suite: &str, prefix: &str) -> String {
+        if self.node.is_empty() { format!("suite {suite}") } else { format!("{prefix}{}", self.node) }
+    }
 }
 
 pub struct Catalog<'c> {
@@ -39,15 +51,18 @@ pub struct Found<'c> {
     pub suite: &'c str,
     /// Its place in the suite's collection.
     pub position: usize,
+    /// Which of its function's cases it is, and of how many.
+    pub case: Option<(u32, u32)>,
 }
 
 impl<'c> Catalog<'c> {
     pub fn new(config: &'c Config, collections: &'c BTreeMap<String, Collection>) -> Self {
         let mut tests = Vec::new();
         for (suite, about) in &config.suites {
-            let names = collections.get(suite).into_iter().flat_map(|collection| &collection.collected.tests);
-            let found = |(position, name)| Found { id: format!("{}{name}", about.prefix), suite, position };
-            tests.extend(names.enumerate().map(found));
+            let names = collections.get(suite).map_or(&[][..], |collection| &collection.collected.tests);
+            for (position, (name, case)) in names.iter().zip(cases(names)).enumerate() {
+                tests.push(Found { id: format!("{}{name}", about.prefix), suite, position, case });
+            }
         }
         let mut sorted: Vec<_> = (0..tests.len()).collect();
         sorted.sort_by_key(|&index| &tests[index].id);
@@ -90,6 +105,21 @@ impl<'c> Catalog<'c> {
         };
         pairs.filter(|(a, b)| a.id == b.id).map(|pair| (pair.1, clash(pair))).collect()
     }
+}
+
+/// For each id with parameters: which of its function's cases it is, from 0, and how many those are.
+pub fn cases(ids: &[String]) -> Vec<Option<(u32, u32)>> {
+    let function = |id| Some(groups::function(id)).filter(|function| *function != id);
+    let mut counts = HashMap::<&str, u32>::new();
+    let mut numbers = Vec::new();
+    for id in ids {
+        numbers.push(function(id).map(|function| {
+            let count = counts.entry(function).or_default();
+            *count += 1;
+            (function, *count - 1)
+        }));
+    }
+    numbers.into_iter().map(|one| one.map(|(function, number)| (number, counts[function]))).collect()
 }
 
 /// Whether a folder, file, class, function or test id covers another name. "" and "." cover all.

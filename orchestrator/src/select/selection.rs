@@ -64,10 +64,7 @@ impl<'s> Selection<'s> {
             let exact = catalog.config.suites[test.suite].exact;
             Selected { index, id: &test.id, suite: test.suite, exact, entries: Vec::new(), plain }
         };
-        let named = |(suite, one): (&str, &'s Unusable)| match one.node.as_str() {
-            "" => (format!("suite {suite}"), one),
-            node => (format!("{}{node}", catalog.config.suites[suite].prefix), one),
-        };
+        let named = |(suite, one): (&str, &'s Unusable)| (one.name(suite, &catalog.config.suites[suite].prefix), one);
         let Some(entries) = entries else {
             let tests: Vec<_> = (0..catalog.tests.len()).map(|index| selected(index, true)).collect();
             let all =

@@ -61,6 +61,10 @@ fn unquoted(expression: &str) -> String {
 pub struct Wanted {
     /// `None` is whatever the runner finds by default.
     pub paths: Option<BTreeSet<String>>,
+    /// Import only these files and folders of those.
+    pub files: Option<Vec<String>>,
+    /// Import none of these.
+    pub exclude: Vec<String>,
     pub filters: BTreeSet<Filter>,
 }
 

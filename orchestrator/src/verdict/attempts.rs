@@ -34,6 +34,7 @@ pub fn row(id: &str, tries: &[Try], waiver: Option<&Leniency>) -> Row {
         attempts: tries.iter().filter(|one| one.started).count() as u32,
         duration_s: rounded(attempts.iter().map(|attempt| attempt.duration_s).sum()),
         reason,
+        properties: attempts[attempts.len() - 1].properties.clone(),
         details: if plain {
             Vec::new()
         } else {

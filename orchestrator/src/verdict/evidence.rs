@@ -1,10 +1,13 @@
 //! Which journals count, and what is wrong with them as a set.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+
+use indexmap::IndexSet;
 
 use super::{Leak, PartFault, PartProfile, PartRow, Row, Scope};
+use crate::input::groups;
 use crate::journal::Journal;
-use crate::journal::record::{Fault, Record, Severity, Stop};
+use crate::journal::record::{Fault, Property, Record, Severity, Stop};
 use crate::plan::format::{Plan, rounded};
 
 pub struct Evidence<'a> {
@@ -91,7 +94,7 @@ impl<'a> Evidence<'a> {
                     let message = format!("the journal of {name} breaks off: ci-run was killed, or is still running");
                     Fault::new("unfinished-part", severity, message)
                 }
-                None if part.tests.is_empty() && !excused => {
+                None if !plan.has_work(index) && !excused => {
                     Fault::new("missing-part", Severity::Warning, format!("{name} is missing, but has no tests"))
                 }
                 None if !excused => Fault::new("missing-part", Severity::Error, format!("{name} is missing")),
@@ -166,6 +169,43 @@ impl<'a> Evidence<'a> {
             })
         };
         self.parts().map(|part| part.journal).flat_map(of_journal).collect()
+    }
+
+    /// Each once: a fixture of the whole session records its property in every worker.
+    pub fn suite_properties(&self) -> Vec<Property> {
+        let mut all = IndexSet::new();
+        for record in self.parts().flat_map(|part| part.journal.records()) {
+            if let Record::SuiteProperties { properties } = record {
+                all.extend(properties.iter().cloned());
+            }
+        }
+        all.into_iter().collect()
+    }
+
+    /// Tests that one part's machine has, and that the part which was to run them did not find on its own.
+    pub fn unfound_tests(&self, plan: &Plan) -> Option<Fault> {
+        let settled = plan.waived.iter().chain(&plan.reused).map(|one| &one.id);
+        let ids = || plan.tests.keys().chain(&plan.elsewhere).chain(settled.clone());
+        let mut planned = HashMap::<&str, usize>::new();
+        for journal in self.parts().map(|part| part.journal) {
+            for (function, &count) in journal.amendments().flat_map(|amendment| &amendment.counts) {
+                if planned.is_empty() {
+                    for id in ids() {
+                        *planned.entry(groups::function(id)).or_default() += 1;
+                    }
+                }
+                let found = planned.get(function.as_str()).copied().unwrap_or(0);
+                if found < count {
+                    let part = &journal.begin.part;
+                    let message = format!(
+                        "{function} has {count} tests on the machine of {part}, but the parts ran {found}: \
+                         run all parts on like machines"
+                    );
+                    return Some(Fault::new("plan-mismatch", Severity::Error, message));
+                }
+            }
+        }
+        None
     }
 
     pub fn leaks(&self) -> Vec<Leak> {

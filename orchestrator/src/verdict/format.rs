@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::journal::record::{Attempt, Ending, Fault, Profile, Span, Stop};
+use crate::journal::record::{Attempt, Ending, Fault, Profile, Property, Span, Stop};
 use crate::perf::sampling::Benchmark;
 use crate::plan::format::Settled;
 
@@ -36,6 +36,9 @@ pub struct Report {
     pub drift: Option<Drift>,
     #[serde(default)]
     pub benchmarks: Vec<Benchmark>,
+    /// What tests recorded about their whole suite.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub properties: Vec<Property>,
     pub tests: Vec<Row>,
 }
 
@@ -79,6 +82,9 @@ pub struct Row {
     /// Each attempt, unless all of them passed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub details: Vec<Detail>,
+    /// What its last attempt recorded.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub properties: Vec<Property>,
 }
 
 /// One attempt. Its spans are of files in the folder of `part`.
@@ -191,7 +197,16 @@ pub fn is_bystander(stopped: Option<Stop>, totals: &BTreeMap<Outcome, usize>) ->
 
 impl Row {
     pub fn unstarted(id: &str, outcome: Outcome, reason: Option<String>) -> Self {
-        Self { id: id.to_owned(), part: None, outcome, attempts: 0, duration_s: 0.0, reason, details: Vec::new() }
+        Self {
+            id: id.to_owned(),
+            part: None,
+            outcome,
+            attempts: 0,
+            duration_s: 0.0,
+            reason,
+            details: Vec::new(),
+            properties: Vec::new(),
+        }
     }
 
     /// The attempt that gave a red test its outcome.

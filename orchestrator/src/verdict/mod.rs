@@ -9,6 +9,7 @@ mod measure;
 mod rows;
 #[cfg(test)]
 pub mod samples;
+pub mod sessions;
 #[cfg(test)]
 mod tests;
 
@@ -41,6 +42,7 @@ impl Scope {
 }
 
 pub fn judge(plan: &Plan, journals: &[Journal], scope: Scope) -> Report {
+    let plan = &*plan.as_run(journals);
     let evidence = Evidence::weigh(plan, journals, scope);
     let (tests, repeats) = rows::rows(plan, &evidence, scope);
     let begins = || evidence.parts().map(|part| &part.journal.begin);
@@ -67,6 +69,7 @@ pub fn judge(plan: &Plan, journals: &[Journal], scope: Scope) -> Report {
         benchmarks: benchmarks::gather(&evidence),
         profiles: evidence.profiles(),
         skipped_files: plan.skipped_files.clone(),
+        properties: evidence.suite_properties(),
         tests,
         ..Report::default()
     };
@@ -76,7 +79,9 @@ pub fn judge(plan: &Plan, journals: &[Journal], scope: Scope) -> Report {
     // One part of several cannot speak for the stage.
     let whole_stage = report.parts.len() == plan.layout.parts.len();
     let all_skipped = all_skipped(&report, whole_stage && begins().any(|begin| begin.fail_if_all_skipped));
+    let unfound = whole_stage.then(|| evidence.unfound_tests(plan)).flatten();
     report.faults = evidence.faults;
+    report.add_faults(unfound);
     report.add_faults(repeats.into_iter().chain(all_skipped).chain(benchmarks::warnings(&report.benchmarks)));
     report
 }
@@ -99,6 +104,12 @@ impl Report {
         let mut report = Self { version: VERSION, stage: stage.to_owned(), stopped, ..Self::default() };
         report.add_faults([fault]);
         report
+    }
+
+    /// Drops what each part made of its share of a session, once that has been judged on all results.
+    pub fn drop_verdicts_on_shares(&mut self) {
+        self.faults.retain(|listed| listed.part.is_none() || !sessions::is_verdict_on_session(&listed.fault));
+        self.add_faults([]);
     }
 
     /// Adds faults of the whole run, and decides the verdict again.

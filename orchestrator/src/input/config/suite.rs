@@ -45,8 +45,10 @@ pub struct Suite {
     pub env: IndexMap<String, String>,
     /// Folders under `root` that go in front of `PYTHONPATH`.
     pub pythonpath: Vec<String>,
-    /// Each pytest worker imports all files, as plain pytest does, and not only those of its own tests.
+    /// Each pytest worker imports all files, as plain pytest does. If false, only those of its own tests. Default: true.
     pub import_all: bool,
+    /// The tests of each file, or of each class, run in one process.
+    pub keep_together: Option<KeepTogether>,
     /// Goes in front of each worker's command.
     pub wrapper: Vec<String>,
     /// A failure that matches one of these ends its worker. Default: CUDA's sticky errors.
@@ -76,7 +78,8 @@ impl Default for Suite {
             args: Vec::new(),
             env: IndexMap::new(),
             pythonpath: Vec::new(),
-            import_all: false,
+            import_all: true,
+            keep_together: None,
             wrapper: Vec::new(),
             restart_on: vec![STICKY_CUDA_ERRORS.parse().expect("a valid expression")],
             on_timeout: Vec::new(),
@@ -89,6 +92,16 @@ impl Default for Suite {
 }
 
 impl Suite {
+    /// Whether its workers run many tests in one process, under a controller that stands for the whole session.
+    pub fn has_sessions(&self) -> bool {
+        self.runner == Runner::Pytest
+    }
+
+    /// Whether a worker knows only the files that it was started for.
+    pub fn imports_own_files(&self) -> bool {
+        self.has_sessions() && !self.import_all
+    }
+
     /// How much of the entry's start this suite asks for; 0 when it takes whatever is left.
     pub(super) fn claim(&self, entry: &str) -> Option<usize> {
         let starts = if self.matches.is_empty() { std::slice::from_ref(&self.prefix) } else { &self.matches };
@@ -114,4 +127,11 @@ pub enum Runner {
 pub enum Namespace {
     Network,
     Pid,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum KeepTogether {
+    File,
+    Class,
 }

@@ -50,6 +50,12 @@ impl Pool {
         self.usable().count()
     }
 
+    /// The variables of a lease on the first devices, up to so many, without taking one.
+    pub fn sample_env(&self, count: usize) -> Vec<(String, String)> {
+        let devices: Vec<_> = self.usable().take(count).collect();
+        if devices.is_empty() { Vec::new() } else { self.inventory.env(&devices) }
+    }
+
     /// The devices found stuck or dead, each with why.
     pub fn left_out(&self) -> Vec<String> {
         let line = |device| Some(format!("{} is left out: {}", self.label(device), self.health.fault(device)?));

@@ -3,7 +3,8 @@
 use super::{Conductor, Message};
 use crate::error::Error;
 use crate::journal::record::{Ending, Record};
-use crate::machine::gpu::{Cancel, Request};
+use crate::machine::gpu::Cancel;
+use crate::run::seat::request_for;
 use crate::schedule::events::{Departure, Effect, PartEvent};
 use crate::schedule::work::{NeedIx, PartIx};
 
@@ -11,6 +12,7 @@ impl Conductor<'_, '_> {
     pub(super) fn perform(&mut self, index: PartIx, effect: Effect) {
         let part = &mut self.parts[index];
         match effect {
+            Effect::Acquire(_) if part.early_worker.is_some() => self.granted(index),
             Effect::Acquire(need) => self.request_lease(index, need),
             Effect::Release => {
                 part.release();
@@ -28,9 +30,14 @@ impl Conductor<'_, '_> {
                 }
             }
             Effect::StopServer(server) => part.stop_server(server, self.longest_grace),
-            Effect::StartWorker { suite, files } => {
-                let filters = self.strays.as_ref().map(|strays| strays.filters(&self.shared.work.suites[suite].name));
-                if let Err(error) = part.start_worker(suite, files, filters.unwrap_or_default()) {
+            Effect::StartWorker { suite, need, files } => {
+                let work = self.shared.work;
+                let name = &work.suites[suite].name;
+                // Only a worker that sees other GPUs than the collection did is likely to find other tests.
+                let strays =
+                    self.strays.as_ref().filter(|_| work.needs[need].gpus != self.shared.session.usual_need(name).gpus);
+                let filters = strays.map(|strays| strays.filters(name)).unwrap_or_default();
+                if let Err(error) = part.start_worker(suite, need, files, filters) {
                     let how = format!("could not be started: {}", error.message());
                     if let Error::Machine(message) = error {
                         self.machine_fault(index, message);
@@ -41,7 +48,6 @@ impl Conductor<'_, '_> {
                     );
                 }
             }
-            Effect::Load(files) => part.load(files),
             Effect::Run { test, next } => {
                 // The journal must know of a test before it can do anything, such as take the machine down.
                 self.flush();
@@ -61,7 +67,7 @@ impl Conductor<'_, '_> {
                     Record::End(attempt) if attempt.ending.is_red() && attempt.ending != Ending::NotRun => {
                         attempt.server_logs = part.recent_server_logs();
                     }
-                    Record::Finish { .. } => part.finish(),
+                    Record::Finish { .. } => part.seat.release_ports(),
                     _ => {}
                 }
                 self.record(index, record);
@@ -74,10 +80,7 @@ impl Conductor<'_, '_> {
         self.requests_made += 1;
         let (number, cancel, pool, outbox) =
             (self.requests_made, Cancel::default(), self.shared.pool, self.outbox.clone());
-        let wanted = &self.shared.work.needs[need];
-        // Only `missing_gpus: run` lets a run get this far with too few.
-        let gpus = wanted.gpus.min(self.shared.work.policy.gpus);
-        let request = Request { gpus, memory: wanted.memory, exclusive: wanted.exclusive, locks: wanted.locks.clone() };
+        let request = request_for(&self.shared.work.needs[need], self.shared.work.policy.gpus);
         self.requests[part] = Some((number, need, cancel.clone()));
         self.threads.spawn(move || {
             let lease = pool.acquire(&request, &cancel, |reason| drop(outbox.send(Message::Waiting(part, reason))));

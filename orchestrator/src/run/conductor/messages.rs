@@ -3,17 +3,16 @@
 use std::time::Duration;
 
 use super::{Conductor, Message};
-use crate::error::Result;
-use crate::journal::record::{Attempt, Ending, Record, Span, Stop};
+use crate::journal::record::{Attempt, Ending, Fault, Record, Severity, Span, Stop};
 use crate::machine::Process;
-use crate::machine::gpu::Lease;
 use crate::machine::server::ServerEvent;
 use crate::plan::format::rounded;
+use crate::plan::needs::Need;
 use crate::run::diagnose::GRACE;
 use crate::run::link::Heard;
-use crate::runner::protocol::{Collected, Reply};
+use crate::runner::protocol::{Collected, Done, Ready, Reply};
 use crate::schedule::events::{Event, PartEvent};
-use crate::schedule::work::{NeedIx, PartIx, ServerIx};
+use crate::schedule::work::{PartIx, ServerIx};
 
 /// GitHub kills a cancelled job after 10 s, and the report must be written by then.
 const GRACE_WHEN_CANCELLED: Duration = Duration::from_secs(5);
@@ -29,8 +28,9 @@ impl Conductor<'_, '_> {
             Message::Leased(part, number, lease) => {
                 let Some((_, need, _)) = self.requests[part].take_if(|(open, ..)| *open == number) else { return };
                 self.name_bad_devices(part);
-                match lease.transpose().map(|lease| self.equip(part, need, lease?)) {
-                    Some(Ok(())) => self.tell(part, PartEvent::Granted),
+                match lease.transpose().map(|lease| self.parts[part].seat.equip(lease?, &self.shared.work.needs[need]))
+                {
+                    Some(Ok(())) => self.granted(part),
                     Some(Err(error)) => self.tell(part, PartEvent::Refused(error.message())),
                     None => {}
                 }
@@ -42,7 +42,6 @@ impl Conductor<'_, '_> {
                 records.into_iter().for_each(|record| self.record(part, record));
                 self.tell(part, PartEvent::ProfilersAnswered);
             }
-            Message::WorkerDied(part) => self.tell(part, PartEvent::WorkerDied),
         }
     }
 
@@ -57,11 +56,10 @@ impl Conductor<'_, '_> {
         self.backlog.push_back(Event::Stop(Stop::Signal(number)));
     }
 
-    fn equip(&mut self, part: PartIx, need: NeedIx, lease: Lease) -> Result<()> {
-        let devices = lease.devices();
-        self.parts[part].equip(lease, &self.shared.work.needs[need])?;
-        self.record(part, Record::Gpus { devices });
-        Ok(())
+    pub(super) fn granted(&mut self, part: PartIx) {
+        self.name_bad_devices(part);
+        self.record(part, Record::Gpus { devices: self.parts[part].seat.devices() });
+        self.tell(part, PartEvent::Granted);
     }
 
     fn hear_server(&mut self, part: PartIx, server: ServerIx, event: ServerEvent) {
@@ -88,6 +86,7 @@ impl Conductor<'_, '_> {
                 part.kill_worker(None);
             }
             Heard::CannotWrite(cause) => self.cannot_write(index, &cause),
+            Heard::Died => self.tell(index, PartEvent::WorkerDied),
             Heard::Gone(ended, output) => {
                 let (complaint, suite) = (worker.complaint.take(), &self.shared.work.suites[worker.suite].name);
                 let blamed = worker.timeline.blame(ended.leaked.clone());
@@ -110,7 +109,9 @@ impl Conductor<'_, '_> {
             Reply::Misconfigured { reason } => {
                 part.worker.iter_mut().for_each(|worker| worker.complaint = Some(reason.clone()))
             }
-            Reply::Collected(collected) => self.loaded(index, collected),
+            Reply::Collected(collected) => self.collected(index, collected),
+            Reply::Ready(ready) => self.ready(index, ready),
+            Reply::Concluded { .. } => {}
             Reply::Profiled(recording) => {
                 part.hear_bench_profile(recording).into_iter().for_each(|record| self.record(index, record))
             }
@@ -119,27 +120,61 @@ impl Conductor<'_, '_> {
                 self.tell(index, PartEvent::TestWaits);
             }
             Reply::Began => self.tell(index, PartEvent::TestBegan),
-            Reply::Done(done) => {
-                let quit = done.quit.then_some(Event::Stop(Stop::Quit));
-                let outcome = part.outcome(done, output);
-                self.backlog.extend(outcome.map(|outcome| Event::Part(index, PartEvent::TestEnded(outcome))));
-                self.backlog.extend(quit);
-            }
+            Reply::Done(done) => self.done(index, done, output),
         }
     }
 
-    fn loaded(&mut self, index: PartIx, collected: Collected) {
-        let missing = self.parts[index].missing(&collected);
-        let Some(suite) = self.parts[index].worker.as_ref().map(|worker| worker.suite) else { return };
-        let prefix = &self.shared.session.project.config.suites[suite].prefix;
-        let files = collected.imports.iter().map(|(file, &seconds)| (format!("{prefix}{file}"), rounded(seconds)));
+    fn collected(&mut self, index: PartIx, collected: Collected) {
+        self.parts[index].select(&collected);
+        let Some(worker) = &self.parts[index].worker else { return };
+        let (session, work) = (self.shared.session, self.shared.work);
+        let name = &work.suites[worker.suite].name;
+        let suite = &session.project.config.suites[worker.suite];
+        let need = &work.needs[worker.need];
+        // Where every worker imports a file, no part pays more for having its tests.
+        let cost = |seconds: f64| if suite.imports_own_files() { rounded(seconds) } else { 0.0 };
+        let files = collected.imports.iter().map(|(file, &seconds)| (format!("{}{file}", suite.prefix), cost(seconds)));
         self.record(index, Record::Imported { files: files.collect() });
-        let strays = self.strays.as_mut().map(|strays| strays.among(&self.shared.work.suites[suite].name, collected));
+
+        let is_its_kind = |id: &str| Need::of(&session.project.config, &session.stage, name, id) == *need;
+        let strays = self.strays.as_mut().map(|strays| strays.among(name, collected, is_its_kind));
         for id in strays.into_iter().flatten() {
-            let reason = "the stage selects it, but the plan has it in no split: plan again".to_owned();
-            self.record(index, Record::End(Box::new(Attempt::new(id, Ending::NotRun, Some(reason)))));
+            let reason = "its worker has it, but the collection did not: give all tests of its file the same `needs`, \
+                and make its cases depend on nothing that differs between parts";
+            self.record(index, Record::End(Box::new(Attempt::new(id, Ending::NotRun, Some(reason.into())))));
         }
-        self.tell(index, PartEvent::Loaded { missing });
+    }
+
+    fn ready(&mut self, index: PartIx, Ready { recording, gates }: Ready) {
+        let part = &mut self.parts[index];
+        let Some(worker) = &mut part.worker else { return };
+        let event = PartEvent::Loaded { took: worker.link.start_time(), missing: std::mem::take(&mut worker.missing) };
+        if recording {
+            let suite = self.shared.work.suites[worker.suite].name.clone();
+            let folder = part.seat.worker_name();
+            self.record(index, Record::Recording { suite, folder, gates });
+        }
+        self.tell(index, event);
+    }
+
+    fn done(&mut self, index: PartIx, mut done: Done, output: Option<Span>) {
+        // As faults, these stand whatever a retry, a waiver or a later reuse makes of the test that met them.
+        let teardowns = std::mem::take(&mut done.shared_failures).into_iter().map(|message| ("teardown", message));
+        let stop =
+            done.stop_reason.take().map(|reason| ("session-stopped", format!("a hook stopped pytest: {reason}")));
+        for (code, message) in teardowns.chain(stop) {
+            self.record(
+                index,
+                Record::Fault(Fault { output: output.clone(), ..Fault::new(code, Severity::Error, message) }),
+            );
+        }
+        if !done.suite_properties.is_empty() {
+            self.record(index, Record::SuiteProperties { properties: std::mem::take(&mut done.suite_properties) });
+        }
+        let quit = done.quit.then_some(Event::Stop(Stop::Quit));
+        let outcome = self.parts[index].outcome(done, output);
+        self.backlog.extend(outcome.map(|outcome| Event::Part(index, PartEvent::TestEnded(outcome))));
+        self.backlog.extend(quit);
     }
 
     fn leaked(&mut self, part: PartIx, by: String, processes: &[Process]) {

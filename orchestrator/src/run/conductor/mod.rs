@@ -3,17 +3,20 @@
 mod effects;
 mod messages;
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::Scope;
 use std::time::Duration;
 
 use super::execute::Options;
+use super::head_start::EarlyPart;
 use super::journals::Journals;
 use super::link::Heard;
 use super::part::Part;
+use super::prepare::Prepared;
 use super::profiles::Answer;
+use super::seat::{Commission, Seat};
 use super::session::Session;
 use super::strays::Strays;
 use crate::error::Result;
@@ -21,7 +24,7 @@ use crate::journal::record::{Fault, Record, Severity, Stop};
 use crate::machine::gpu::{Cancel, Lease, Pool};
 use crate::machine::server::ServerEvent;
 use crate::perf::sampling::Gate;
-use crate::plan::format::{Plan, rounded};
+use crate::plan::format::rounded;
 use crate::schedule::Scheduler;
 use crate::schedule::events::{Event, PartEvent};
 use crate::schedule::work::{NeedIx, PartIx, ServerIx, TestIx, Work};
@@ -30,12 +33,13 @@ use crate::signals;
 /// What does not change during a run.
 pub struct Shared<'r> {
     pub session: &'r Session<'r>,
-    pub plan: &'r Plan,
+    pub prepared: &'r Prepared,
     pub work: &'r Work,
     pub options: &'r Options,
     pub pool: &'r Pool,
     pub gate: Option<&'r Gate<'r>>,
-    pub tests_by_file: Vec<Vec<TestIx>>,
+    /// What the workers of each suite are started for.
+    pub commissions: Vec<Commission>,
 }
 
 impl<'r> Shared<'r> {
@@ -53,7 +57,6 @@ pub enum Message {
     Leased(PartIx, usize, Result<Option<Lease>>),
     Server(PartIx, ServerIx, ServerEvent),
     Worker(PartIx, Box<Heard>),
-    WorkerDied(PartIx),
     Profilers(PartIx, Answer),
 }
 
@@ -75,18 +78,25 @@ struct Conductor<'c, 'r> {
     left_out: HashSet<String>,
 }
 
-/// Returns when every part has finished and all its processes are gone.
+/// `folders` are the parts' own, each with its part's index in the plan. Returns when every part has finished and all its processes are gone.
 pub fn conduct<'r>(
     shared: &'r Shared<'r>,
-    folders: Vec<PathBuf>,
+    folders: Vec<(usize, PathBuf)>,
+    mut early: BTreeMap<usize, EarlyPart<'r>>,
     journals: &mut Journals,
     strays: Option<Strays<'r>>,
 ) -> Result<()> {
     let (outbox, inbox) = mpsc::channel();
     let on_signal = outbox.clone();
     signals::listen(move |number| on_signal.send(Message::Signal(number)).is_ok())?;
-    let parts = folders.into_iter().enumerate().map(|(index, folder)| Part::new(shared, index, folder, outbox.clone()));
-    let parts: Vec<_> = parts.collect();
+    let mut parts = Vec::new();
+    for (index, (number, folder)) in folders.into_iter().enumerate() {
+        let (seat, worker) = match early.remove(&number) {
+            Some(EarlyPart { seat, worker }) => (seat, Some(worker)),
+            None => (Seat::new(shared.session, number, folder), None),
+        };
+        parts.push(Part::new(shared, index, seat, worker, outbox.clone()));
+    }
     std::thread::scope(|threads| {
         let conductor = Conductor {
             shared,
@@ -149,7 +159,7 @@ impl Conductor<'_, '_> {
     }
 
     fn cannot_write(&mut self, part: PartIx, cause: &str) {
-        self.machine_fault(part, format!("cannot write in {}: {cause}", self.parts[part].folder.display()));
+        self.machine_fault(part, format!("cannot write in {}: {cause}", self.parts[part].seat.folder.display()));
     }
 
     /// Stops the run. Only the first such fault is kept, since it tends to come again and again.

@@ -4,40 +4,38 @@ pub mod child;
 pub mod walk;
 
 use std::io::{self, BufRead, BufReader, Write};
-use std::os::fd::FromRawFd;
 use std::os::unix::net::UnixStream;
 
-use rustix::io::{FdFlags, fcntl_setfd};
-
-use super::protocol::{CONTROL_FD, Order, Reply, Start};
+use super::protocol::{ADDRESS_VARIABLE, Order, Ready, Reply, Start};
 
 /// The worker's end of the control socket.
 pub struct Control(BufReader<UnixStream>);
 
 impl Control {
-    /// Takes the socket and the first order; `None` if ci-run has no work after all. Call it once.
+    /// Calls ci-run and takes the first order; `None` if ci-run has no work after all. Call it once.
     pub fn open() -> io::Result<Option<(Self, Start)>> {
-        // SAFETY: fcntl only inspects the descriptor.
-        if unsafe { libc::fcntl(CONTROL_FD, libc::F_GETFD) } < 0 {
-            return Err(io::Error::other("only ci-run itself starts a worker"));
-        }
-        // SAFETY: the descriptor is open, and nothing else in this process owns it.
-        let socket = unsafe { UnixStream::from_raw_fd(CONTROL_FD) };
-        fcntl_setfd(&socket, FdFlags::CLOEXEC)?;
+        let address = std::env::var_os(ADDRESS_VARIABLE);
+        let socket = UnixStream::connect(address.ok_or_else(|| io::Error::other("only ci-run starts a worker"))?)?;
         // What a test leaves behind becomes our child, which is how `child::run` notices it.
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
         let mut control = Self(BufReader::new(socket));
         Ok(match control.receive()? {
-            Order::Start(start) => Some((control, start)),
+            Order::Start(start) => Some((control, *start)),
             _ => None,
         })
     }
 
+    /// Answers `Select` itself: with a process for each test, there is nothing to deselect.
     pub fn receive(&mut self) -> io::Result<Order> {
-        let mut line = String::new();
-        match self.0.read_line(&mut line)? {
-            0 => Ok(Order::Finish),
-            _ => Ok(serde_json::from_str(&line)?),
+        loop {
+            let mut line = String::new();
+            if self.0.read_line(&mut line)? == 0 {
+                return Ok(Order::Finish);
+            }
+            match serde_json::from_str(&line)? {
+                Order::Select(_) => self.send(&Reply::Ready(Ready::default()))?,
+                order => return Ok(order),
+            }
         }
     }
 

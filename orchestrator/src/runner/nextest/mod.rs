@@ -23,14 +23,10 @@ pub fn serve() -> io::Result<()> {
     let Some(listing) = list(&mut control, &start)? else { return Ok(()) };
     let mut suite = Suite { start: &start, listing, loaded: BTreeSet::new() };
     control.send(&Reply::Collected(suite.load(start.files.as_deref())))?;
-    loop {
-        let reply = match control.receive()? {
-            Order::Load { files } => Reply::Collected(suite.load(Some(&files))),
-            Order::Run { test, .. } => Reply::Done(suite.run(&test)),
-            Order::Start(_) | Order::Finish => return Ok(()),
-        };
-        control.send(&reply)?;
+    while let Order::Run { test, .. } = control.receive()? {
+        control.send(&Reply::Done(suite.run(&test)))?;
     }
+    Ok(())
 }
 
 /// `None` once ci-run has been told that the suite is misconfigured.

@@ -4,8 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::protocol::CONTROL_FD;
-use super::{Command, Launch, STACK_SIGNAL};
+use super::Launch;
 use crate::error::{OrMachine, Result};
 
 macro_rules! embedded {
@@ -15,58 +14,49 @@ macro_rules! embedded {
 const SOURCES: &[(&str, &str)] = embedded![
     "__main__.py",
     "ci_run_pytest/__init__.py",
+    "ci_run_pytest/capture.py",
     "ci_run_pytest/channel.py",
     "ci_run_pytest/collection.py",
     "ci_run_pytest/conftests.py",
     "ci_run_pytest/console.py",
+    "ci_run_pytest/controller.py",
     "ci_run_pytest/cov.py",
     "ci_run_pytest/filters.py",
     "ci_run_pytest/garbage.py",
+    "ci_run_pytest/hooks.py",
+    "ci_run_pytest/joining.py",
     "ci_run_pytest/logs.py",
     "ci_run_pytest/metrics.py",
     "ci_run_pytest/options.py",
     "ci_run_pytest/outcome.py",
+    "ci_run_pytest/plain_data.py",
+    "ci_run_pytest/properties.py",
+    "ci_run_pytest/replay.py",
+    "ci_run_pytest/results.py",
+    "ci_run_pytest/selection.py",
     "ci_run_pytest/startup.py",
+    "ci_run_pytest/teardown.py",
+    "ci_run_pytest/ties.py",
     "ci_run_pytest/timing.py",
     "ci_run_pytest/worker.py",
+    "ci_run_pytest/xdist_stand_in.py",
 ];
 
-pub fn worker(launch: &Launch) -> Result<Command> {
+pub fn command(launch: &Launch) -> Result<Vec<OsString>> {
     unpack(launch.shared).or_machine(|| format!("write the pytest plugin to {}", launch.shared.display()))?;
-    let mut command = command(launch, "worker");
-    command.argv.splice(0..0, launch.wrapper.iter().map(OsString::from));
-    command.argv.extend(launch.pdb.then(|| "--pdb".into()));
-    Ok(command)
-}
-
-/// Workers make the coverage folder only where pytest-cov is at work.
-pub fn coverage_report(launch: &Launch) -> Option<Command> {
-    coverage_folder(launch.shared).is_dir().then(|| command(launch, "coverage"))
-}
-
-fn command(launch: &Launch, job: &str) -> Command {
     let mut rootdir = OsString::from("--rootdir=");
     rootdir.push(launch.root);
+    let mut argv: Vec<_> = launch.wrapper.iter().map(OsString::from).collect();
     // -u also unbuffers C's streams, so what an extension prints is kept with the test that called it.
-    let mut argv = vec![launch.python.into(), "-u".into(), program(launch.shared).into()];
+    argv.extend([launch.python.into(), "-u".into(), program(launch.shared).into()]);
     argv.extend(launch.args.iter().map(OsString::from));
     argv.push(rootdir);
-    let settings = serde_json::json!({
-        "job": job,
-        "control_fd": CONTROL_FD,
-        "stack_signal": STACK_SIGNAL,
-        "folder": launch.worker_folder.to_string_lossy(),
-        "coverage": coverage_folder(launch.shared).to_string_lossy(),
-    });
-    Command { argv, env: vec![("CI_RUN_PYTEST".into(), settings.to_string().into())] }
+    argv.extend(launch.pdb.then(|| "--pdb".into()));
+    Ok(argv)
 }
 
 fn program(shared: &Path) -> PathBuf {
     shared.join("pytest-worker")
-}
-
-fn coverage_folder(shared: &Path) -> PathBuf {
-    shared.join("coverage")
 }
 
 /// Renames a complete folder into place, so no worker sees half of it.

@@ -41,14 +41,10 @@ pub fn serve() -> io::Result<()> {
     let first = start.files.clone().unwrap_or_else(|| find(&start.paths, &globs));
     let suite = Suite::new(start, python)?;
     control.send(&suite.load(first))?;
-    loop {
-        let reply = match control.receive()? {
-            Order::Load { files } => suite.load(files),
-            Order::Run { test, .. } => Reply::Done(suite.run(&test)),
-            Order::Start(_) | Order::Finish => return Ok(()),
-        };
-        control.send(&reply)?;
+    while let Order::Run { test, .. } = control.receive()? {
+        control.send(&Reply::Done(suite.run(&test)))?;
     }
+    Ok(())
 }
 
 /// A file that is named is a test, whatever it is called.

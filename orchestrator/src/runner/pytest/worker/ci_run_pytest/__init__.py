@@ -1,13 +1,15 @@
-"""Makes the project's pytest (7 to 9, on Python 3.8 or later) a worker of ci-run. See runner/protocol.rs.
+"""Makes the project's pytest (7 to 9, on Python 3.8 or later) a worker or a controller of ci-run.
 
-The plugin is handed to `pytest.main` as an object, so a pytest that a test starts never loads it.
+The two follow pytest-xdist's contract, which plugins already know. Workers collect everything and run their share.
+The controller runs no test, hears every report, and does what a session does once. See runner/protocol.rs.
+
+The plugins are handed to `pytest.main` as objects, so a pytest that a test starts never loads them.
 """
 
 from __future__ import annotations
 
 import faulthandler
 import importlib
-import json
 import os
 import signal
 import sys
@@ -16,20 +18,17 @@ from contextlib import suppress
 from . import garbage
 from .channel import Channel, out_of_the_way
 
+# The same as STACK_SIGNAL in runner/mod.rs.
+STACK_SIGNAL = 44
+
 
 def main() -> int:
-    settings = json.loads(os.environ.pop("CI_RUN_PYTEST"))
     # `python -m` searches the working directory first, unless PYTHONSAFEPATH forbids it.
     sys.path[:1] = [] if getattr(sys.flags, "safe_path", False) else [os.getcwd()]
-    if settings["job"] == "coverage":
-        from .cov import report
-
-        return report(settings["coverage"])
-
-    channel = Channel(settings["control_fd"])
-    signal.signal(settings["stack_signal"], _fall_silent)
-    faulthandler.register(settings["stack_signal"], file=out_of_the_way(2), all_threads=True, chain=True)
-    garbage.search_rarely()
+    channel = Channel.connect()
+    signal.signal(STACK_SIGNAL, _fall_silent)
+    faulthandler.register(STACK_SIGNAL, file=out_of_the_way(2), all_threads=True, chain=True)
+    garbage.raise_threshold()
     problem = _load_pytest()
     start = channel.receive()
     if start["order"] != "start":
@@ -38,9 +37,17 @@ def main() -> int:
         channel.send("misconfigured", reason=problem)
         return 4
 
-    from .startup import serve
+    # One missing path would make pytest refuse them all. Here it yields no test, and ci-run names its entry.
+    paths = [os.path.join(".", path) if path[:1] in "-@" else path for path in start["paths"] if os.path.exists(path)]
+    if start["paths"] and not paths:
+        start["exclude"] = [""]
+    sys.argv += paths
 
-    return serve(channel, start, settings)
+    if start["role"]["kind"] == "controller":
+        from .controller import serve
+    else:
+        from .startup import serve
+    return serve(channel, start)
 
 
 def _fall_silent(*_: object) -> None:

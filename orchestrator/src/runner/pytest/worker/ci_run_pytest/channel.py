@@ -5,7 +5,11 @@ from __future__ import annotations
 import fcntl
 import json
 import os
+import socket
+import sys
 from typing import Any
+
+ADDRESS_VARIABLE = "CI_RUN_CONTROL"
 
 
 def out_of_the_way(fd: int) -> int:
@@ -21,17 +25,33 @@ def encodable(text: str) -> str:
 class Channel:
     """Holds on to all that it calls, since tests mock `os` and `json`."""
 
-    def __init__(self, inherited: int) -> None:
-        self._fd = out_of_the_way(inherited)
+    @classmethod
+    def connect(cls) -> Channel:
+        """Finds ci-run by an address, since wrappers such as torchrun and sudo pass no descriptor on."""
+        address = os.environ.pop(ADDRESS_VARIABLE, None)
+        if address is None:
+            sys.exit(f"ci-run: the suite's `wrapper` must pass the environment on, but {ADDRESS_VARIABLE} is missing")
+        connection = socket.socket(socket.AF_UNIX)
+        try:
+            connection.connect(address)
+        except OSError as error:
+            sys.exit(f"ci-run: cannot connect to {address} ({error}); a `wrapper` must start one copy, on this machine")
+        return cls(connection.detach())
+
+    def __init__(self, connected: int) -> None:
+        self._fd = out_of_the_way(connected)
         # Left free, the number would go to pytest's faulthandler, which fails at exit if a test has closed it.
         with open(os.devnull, "wb") as nothing:
-            os.dup2(nothing.fileno(), inherited, inheritable=False)
+            os.dup2(nothing.fileno(), connected, inheritable=False)
         self._reader = os.fdopen(self._fd, "rb", closefd=False)
         self._writer = os.fdopen(self._fd, "wb", closefd=False)
         self._encode = json.JSONEncoder(ensure_ascii=False).encode
         self._decode = json.JSONDecoder().decode
         self._forked = False
         os.register_at_fork(after_in_child=self._disown)
+
+    def fileno(self) -> int:
+        return self._fd
 
     def _disown(self) -> None:
         if not self._forked:

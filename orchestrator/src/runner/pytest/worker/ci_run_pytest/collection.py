@@ -1,16 +1,15 @@
-"""Collects only the files that this worker needs, and sets the others aside in case it is given them later."""
+"""Collects as pytest does, but confines a broken file to itself and can leave files out."""
 
 from __future__ import annotations
 
+import os
+from collections import Counter
 from collections.abc import Generator
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import pytest
-from _pytest.warnings import catch_warnings_for_item
 
-from . import filters
 from .channel import encodable
 from .conftests import Imports, lineage
 from .console import Console
@@ -25,43 +24,57 @@ def file_of(nodeid: str) -> str:
     return nodeid.partition("::")[0]
 
 
+def names_of(items: list[pytest.Item]) -> list[str]:
+    """pytest runs two tests of one id, and ci-run must tell them apart: the second is `ID[#2]`."""
+    seen: Counter[str] = Counter()
+    names = []
+    for item in items:
+        name = encodable(item.nodeid)
+        seen[name] += 1
+        names.append(name if seen[name] == 1 else f"{name}[#{seen[name]}]")
+    return names
+
+
 class Collection:
     def __init__(self, imports: Imports, console: Console, start: dict[str, Any]) -> None:
-        self.items: dict[str, pytest.Item] = {}
-        self._imports, self._console, self._filters = imports, console, start["filters"]
-        self.only_lists = start["files"] is None
-        self._wanted: set[str] | None = None if self.only_lists or start["import_all"] else {""}
-        self._unmet: set[str] = set()
-        self._want(start["files"] or [])
-        self._aside: list[pytest.Collector] = []
+        self._imports = imports
+        self._console = console
+        files = start["files"]
+        # A hook can make up ids that do not start with their file, and then any file may hold the tests.
+        is_restricted = files is not None and all(map(os.path.exists, files))
+        self._wanted: set[str] | None = set(files) if is_restricted else None
+        self._above_wanted = {folder for file in self._wanted or () for folder in lineage(file)}
+        self._paths_may_overlap = bool(start["paths"])
         self._listed: dict[pytest.Collector, pytest.CollectReport] = {}
         self._ranks: dict[pytest.Collector, int] = {}
         self._imported: set[tuple[type, Path, int]] = set()
         self._skips: dict[str, str] = {}
         self._searched: set[Path] = set()
         self._found: list[pytest.Item] = []
-        self._seconds: dict[str, float] = {}
-
-    def _want(self, files: list[str]) -> None:
-        if self._wanted is not None:
-            self._unmet.update(set(files) - self._wanted)
-            self._wanted.update(node for file in files for node in lineage(file))
+        self.import_seconds: dict[str, float] = {}
 
     def _name(self, node: pytest.Collector) -> str:
         if isinstance(node, FOLDER):
             return self._imports.folder(node.path if node.path.is_dir() else node.path.parent)
         return "" if node is node.session else file_of(node.nodeid)
 
-    def _is_needed(self, node: pytest.Collector) -> bool:
-        if self._wanted is None or self._name(node) in self._wanted:
-            return True
-        # pytest finds its arguments by walking down to them, and cannot take up that walk later.
-        return isinstance(node, FOLDER) and (FOLDER is pytest.Package or node.path in self._searched)
+    def _is_wanted(self, name: str) -> bool:
+        return self._wanted is None or name in self._above_wanted or not self._wanted.isdisjoint(lineage(name))
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         arguments = [(session.startpath / file_of(argument), "::" in argument) for argument in session.config.args]
         self._searched = {folder for path, _ in arguments for folder in path.parents}
         self._searched.update(path for path, names_test in arguments if names_test)
+        if self._paths_may_overlap and pytest.version_tuple[0] != 7:
+            # Otherwise pytest drops a file or a folder where both are named. Each file is still taken once, below.
+            session.config.option.keepduplicates = True
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        """Plugins must see a file that is left out as ignored, not as one that has lost its tests."""
+        if collection_path.name == "__init__.py" or collection_path in self._searched:
+            return None
+        return None if self._is_wanted(self._imports.folder(collection_path)) else True
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collect_file(self) -> Generator[None, Any, None]:
@@ -80,22 +93,18 @@ class Collection:
             # pytest lists a folder anew for each file in it that is an argument.
             return self._listed[collector]
         name = self._name(collector)
-        self._unmet.discard(name)
         if self._imports.is_unusable(name):
             return _empty(collector)
-        if not isinstance(collector, FOLDER) and collector.path in self._searched:
-            self._imports.announce(name)
+        if isinstance(collector, FOLDER):
             return None
-        if not self._is_needed(collector):
-            self._aside.append(collector)
-            return _empty(collector)
-        if not isinstance(collector, FOLDER):
+        # pytest finds an argument such as `file::test` by walking down to it, and fails if it is not there.
+        if collector.path not in self._searched:
             identity = (type(collector), collector.path, self._ranks.get(collector, 0))
-            if identity in self._imported:
+            if not self._is_wanted(name) or (self._paths_may_overlap and identity in self._imported):
                 return _empty(collector)
             self._imported.add(identity)
-            self._seconds.setdefault(name, 0.0)
-            self._imports.announce(name)
+        self.import_seconds.setdefault(name, 0.0)
+        self._imports.announce(name)
         return None
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -103,8 +112,8 @@ class Collection:
         began = now()
         outcome = yield
         name = self._name(collector)
-        if name in self._seconds:
-            self._seconds[name] += now() - began
+        if name in self.import_seconds:
+            self.import_seconds[name] += now() - began
         if outcome.excinfo:
             if not isinstance(outcome.excinfo[1], SystemExit):
                 return
@@ -132,44 +141,15 @@ class Collection:
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         self._found.append(item)
 
-    def load(self, session: pytest.Session, files: list[str]) -> list[pytest.Item]:
-        """Goes on with the nodes set aside: a second `perform_collect` would make new ones, and so rebuild fixtures."""
-        self._want(files)
-        config, aside, self._aside = session.config, self._aside, []
-        filtered = config.pluginmanager.has_plugin("warnings")
-        items: list[pytest.Item] = []
-        with catch_warnings_for_item(config, config.hook, "collect", None) if filtered else nullcontext():
-            for node in aside:
-                if self._is_needed(node):
-                    getattr(session, "_collection_cache", {}).clear()
-                    items.extend(session.genitems(node))
-                else:
-                    self._aside.append(node)
-            config.hook.pytest_collection_modifyitems(session=session, config=config, items=items)
-        session.items.extend(items)
-        session.testscollected = len(session.items)
-        return items
-
-    def admit(self, session: pytest.Session, selected: list[pytest.Item]) -> dict[str, object]:
-        """Makes the new items runnable, and describes them as the fields of a `Collected`."""
-        if self._wanted is not None and not all(map(self._imports.is_unusable, self._unmet)):
-            # A hook has made up ids that do not start with their file, so any file may hold these tests.
-            self._wanted = None
-            selected = [*selected, *self.load(session, [])]
+    def finish(self, selected: list[pytest.Item]) -> tuple[list[pytest.Item], list[str]]:
+        """The tests that can run, and the ids of those that the project's own options and hooks left out."""
         self._imports.announce(None)
-        for name in list(self._skips):
-            self._imports.note_skip(name, self._skips.pop(name))
-        # A file in which one class cannot be collected has failed as a whole.
-        items = [item for item in selected if not self._imports.is_unusable(file_of(item.nodeid))]
-        if self._wanted is None:
-            items = [*self.items.values(), *items]  # what a later order asks for may be here already
-        tests = [encodable(item.nodeid) for item in items]
-        self.items.update(zip(tests, items))
+        for name, reason in self._skips.items():
+            self._imports.note_skip(name, reason)
         remaining = set(map(id, selected))
         deselected = [item.nodeid for item in self._found if id(item) not in remaining]
-        imports, self._seconds, self._found = self._seconds, {}, []
-        kept = filters.evaluate(self._filters, items)
-        return {"tests": tests, "kept": kept, "deselected": deselected, "imports": imports}
+        # A file in which one class cannot be collected has failed as a whole.
+        return [item for item in selected if not self._imports.is_unusable(file_of(item.nodeid))], deselected
 
 
 def _empty(collector: pytest.Collector) -> pytest.CollectReport:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -26,9 +27,10 @@ class Imports:
         self._channel, self._console, self._root = channel, console, root
         self._unusable = {node.rstrip("/") for node in excluded}
         self._current: str | None = None
+        self.first_failure: str | None = None
 
     def folder(self, path: Path) -> str:
-        """The name of a folder; one outside the root counts as the whole suite."""
+        """The name of a folder or file; one outside the root counts as the whole suite."""
         return path.relative_to(self._root).as_posix() if self._root in path.parents else ""
 
     def is_unusable(self, node: str) -> bool:
@@ -49,10 +51,18 @@ class Imports:
         if not self.is_unusable(file):
             self._channel.send("unusable", node=file, skipped=True, reason=reason)
 
-    def guard_conftests(self, manager: Any) -> None:
+    def guard_conftests(self, manager: Any, may_work_now: Callable[[], bool]) -> None:
         """No hook surrounds a conftest's import, and pytest gives up on the whole suite if an early one fails."""
-        load = manager._importconftest
+        import_conftest = manager._importconftest
         loaded: dict[Path, ModuleType] = {}
+
+        def load(*args: object, **kwargs: object) -> Any:
+            try:
+                return import_conftest(*args, **kwargs)
+            except Exception:
+                if not may_work_now():
+                    raise
+            return import_conftest(*args, **kwargs)
 
         def guarded(path: Path, *args: object, **kwargs: object) -> ModuleType:
             if path not in loaded:
@@ -79,4 +89,6 @@ class Imports:
         while frames and frames.tb_frame.f_code.co_filename != str(path):
             frames = frames.tb_next
         self._console.write(f"cannot import {path}\n" + "".join(traceback.format_exception(type(error), error, frames)))
-        self.give_up(folder, one_line(f"{type(error).__name__}: {error}"), skipped=False)
+        reason = one_line(f"{type(error).__name__}: {error}")
+        self.first_failure = self.first_failure or f"cannot import {path}: {reason}"
+        self.give_up(folder, reason, skipped=False)

@@ -1,71 +1,85 @@
-"""pytest-cov: each worker measures into a folder of its own, and one last process combines them and reports."""
+"""pytest-cov: each worker measures into a folder of its own, and the controller combines the files.
+
+pytest-cov's own way under xdist needs xdist's connections, so here each process measures as it would alone.
+"""
 
 from __future__ import annotations
 
-import json
 import os
 import shutil
-import sys
-import tempfile
-import warnings
 from argparse import Namespace
-from collections.abc import Generator
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from . import options
+from .results import WorkerResults
+
+# With no leading dot, since CI systems leave hidden files out of their uploads.
+FILE_NAME = "coverage.data"
 
 
-def measure_apart(early: Namespace, folder: str) -> None:
-    if not getattr(early, "cov_source", None) or early.no_cov:
+def _plugin(config: pytest.Config) -> Any:
+    """None unless pytest-cov is measuring."""
+    plugin = config.pluginmanager.get_plugin("_cov")
+    return plugin if getattr(plugin, "cov_controller", None) else None
+
+
+def measure_into(early: Namespace, folder: str) -> None:
+    """Call it before pytest-cov starts, which empties its data file."""
+    if getattr(early, "cov_source", None) and not early.no_cov:
+        os.makedirs(folder, exist_ok=True)
+        os.environ["COVERAGE_FILE"] = os.path.join(folder, FILE_NAME)
+
+
+def floor(config: pytest.Config) -> float:
+    plugin = _plugin(config)
+    return float(plugin.options.cov_fail_under or 0) if plugin else 0.0
+
+
+def drop_floor(config: pytest.Config) -> None:
+    plugin = _plugin(config)
+    if plugin:
+        plugin.options.cov_fail_under = 0
+
+
+def only_measure(config: pytest.Config) -> None:
+    """No report and no floor in this process."""
+    plugin = _plugin(config)
+    if plugin:
+        drop_floor(config)
+        plugin.options.cov_report = {}
+        plugin._is_worker = lambda session: False
+        _expect_little_data(plugin)
+
+
+def prepare_controller(config: pytest.Config) -> None:
+    plugin = _plugin(config)
+    if plugin:
+        plugin.cov_controller.configure_node = lambda node: None
+        plugin.cov_controller.testnodedown = lambda node, error: None
+        _expect_little_data(plugin)
+
+
+def _expect_little_data(plugin: Any) -> None:
+    plugin.cov_controller.cov._warn_no_data = False
+    plugin.cov_controller.cov._warn_unimported_source = False
+
+
+def gather(config: pytest.Config, workers: list[WorkerResults], root: str) -> None:
+    """Puts the workers' files where pytest-cov combines them, with the paths of other checkouts mapped to this one."""
+    plugin = _plugin(config)
+    if not plugin:
         return
-    os.makedirs(folder, exist_ok=True)
-    own = Path(tempfile.mkdtemp(dir=folder))
-    # The paths among the arguments decide which ini file holds the options.
-    (own / "arguments.json").write_text(json.dumps(sys.argv[1:]))
-    os.environ["COVERAGE_FILE"] = str(own / ".coverage")
-    early.cov_report, early.cov_fail_under = {"": None}, 0
+    settings = plugin.cov_controller.combining_cov.config
+    for number, worker in enumerate(workers):
+        if (worker.folder / FILE_NAME).is_file():
+            Path(settings.data_file).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(worker.folder / FILE_NAME, f"{settings.data_file}.ci-run.{os.getpid()}.{number}")
+    elsewhere = sorted({worker.start["root"] for worker in workers} - {root})
+    if elsewhere:
+        settings.paths["ci-run"] = [root, *elsewhere]
 
 
-def report(folder: str) -> int:
-    measured = sorted(Path(folder).glob("*/.coverage"))
-    if not measured:
-        print("no coverage report: no pytest process lived to save what it had measured")
-        return 1
-    arguments = json.loads(measured[0].with_name("arguments.json").read_text())
-    return int(pytest.main(arguments, plugins=[Report(measured)]))
-
-
-class Report:
-    """Lets pytest-cov start with the project's options, then ends it before any of the project's code is imported."""
-
-    def __init__(self, measured: list[Path]) -> None:
-        self._measured = measured
-
-    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_load_initial_conftests(self, early_config: pytest.Config) -> Generator[None, Any, None]:
-        options.neutralise(early_config.known_args_namespace)
-        early_config.known_args_namespace.noconftest = True
-        yield
-
-    @pytest.hookimpl(trylast=True, specname="pytest_load_initial_conftests")
-    def pytest_report_and_exit(self, early_config: pytest.Config) -> None:
-        plugin: Any = early_config.pluginmanager.get_plugin("_cov")
-        controller = plugin.cov_controller
-        for number, file in enumerate(self._measured):
-            shutil.copyfile(file, f"{controller.cov.config.data_file}.ci-run.{number}")
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # that this process ran none of the measured code
-            controller.finish()
-        try:
-            total = controller.summary(sys.stdout)
-        except import_module("coverage").CoverageException as error:
-            print(f"no coverage report: {error}")
-            total = 0
-        least, digits = plugin.options.cov_fail_under, getattr(plugin.options, "cov_precision", None) or 0
-        if least and import_module("coverage.results").should_fail_under(total, least, digits):
-            sys.exit(f"coverage is {total:.2f}%, below the required {least:g}%")
-        sys.exit(0)
+def shortfall(config: pytest.Config) -> str:
+    return f"coverage is {_plugin(config).cov_total:.2f}%, below the required {floor(config):g}%"

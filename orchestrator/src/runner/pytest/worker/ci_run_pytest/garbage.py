@@ -1,23 +1,23 @@
-"""Spares a starting process the searches for garbage, which find little among modules and collected tests."""
+"""Runs Python's garbage collector less often during imports, where it finds little."""
 
 from __future__ import annotations
 
 import gc
 
 _USUAL = gc.get_threshold()
-_RARE = (200_000, *_USUAL[1:])
+_RAISED = (200_000, *_USUAL[1:])
 
 
-def search_rarely() -> None:
-    gc.set_threshold(*_RARE)
+def raise_threshold() -> None:
+    gc.set_threshold(*_RAISED)
 
 
-def search_as_usual() -> None:
-    """Tests get Python's own pace, or the one that their imports chose."""
-    if gc.get_threshold() == _RARE:
+def restore_threshold() -> None:
+    """Tests get Python's own threshold, or the one that their imports chose."""
+    if gc.get_threshold() == _RAISED:
         gc.set_threshold(*_USUAL)
 
 
-def search_no_more() -> None:
-    """All parts wait for the collector, whose way out is mostly searches among its items."""
+def freeze() -> None:
+    """For a process that runs no test: most of its exit would go to collecting garbage."""
     gc.freeze()

@@ -38,20 +38,15 @@ class Outcome:
         if self.ending != "failed":
             self.ending, self.reason = "failed", reason
 
-    def add(self, report: pytest.TestReport) -> str | None:
-        """Returns the category under which pytest's summary counts the report, if it does."""
+    def add(self, report: pytest.TestReport) -> None:
         expected: str | None = getattr(report, "wasxfail", None)
         if report.failed:
             self.fail(PHASES.get(report.when, "") + reason_of(report))
-            return "failed" if report.when == "call" else "error"
-        if self.ending == "failed" or type(report).__name__.lower() == "subtestreport":
-            return None
-        if report.skipped and expected is None:
+        elif self.ending == "failed" or type(report).__name__.lower() == "subtestreport":
+            return
+        elif report.skipped and expected is None:
             self.ending, self.reason = "skipped", reason_of(report)
         elif report.skipped:
             self.ending, self.reason = "xfailed", one_line(expected or "") or None
         elif report.passed and report.when == "call":
             self.ending, self.reason = "passed" if expected is None else "xpassed", one_line(expected or "") or None
-        else:
-            return None
-        return self.ending

@@ -9,63 +9,104 @@ from typing import Any
 
 import pytest
 
-from . import garbage
+from . import garbage, hooks
 from .channel import Channel
-from .collection import Collection
 from .console import Console
-from .outcome import Outcome
+from .joining import Membership
+from .outcome import Outcome, one_line
+from .properties import Properties
+from .results import Recorder
+from .selection import Selection
+from .teardown import SharedTeardown
 from .timing import SharedClock, now
 
-ABOUT_TESTS = (pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
+ABOUT_TESTS = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
 
 
 class Worker:
-    def __init__(self, channel: Channel, console: Console, collection: Collection, clock: SharedClock) -> None:
-        self._channel, self._console, self._collection, self._clock = channel, console, collection, clock
+    def __init__(
+        self,
+        config: pytest.Config,
+        channel: Channel,
+        console: Console,
+        selection: Selection,
+        clock: SharedClock,
+        recorder: Recorder,
+        properties: Properties,
+        membership: Membership,
+    ) -> None:
+        self._channel = channel
+        self._console = console
+        self._selection = selection
+        self._clock = clock
+        self._recorder = recorder
+        self._properties = properties
+        self._membership = membership
+        self._teardown = SharedTeardown(config)
         self._outcome = Outcome()
         self._promised: pytest.Item | None = None
+        self._is_recording = False
         self._left_cleanly: bool | None = None
         self._debugging = False
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        if self._selection.is_dismissed:
+            garbage.freeze()
+            self._left_cleanly = True
+            return True
         self._debugging = session.config.getoption("usepdb", False)
-        self._channel.send("collected", **self._collection.admit(session, session.items))
-        if self._collection.only_lists:
-            garbage.search_no_more()
-        else:
-            garbage.search_as_usual()
-        while True:
-            order = self._channel.receive()
-            if order["order"] == "run":
-                self._channel.send("done", **self._run(session, order["test"], order["next"]))
-            elif order["order"] == "load":
-                items = self._collection.load(session, order["files"])
-                self._channel.send("collected", **self._collection.admit(session, items))
-            else:
-                self._left_cleanly = self._tear_down_for(session, None)
-                return True
+        self._start_recording(session)
+        garbage.restore_threshold()
+        self._channel.send("ready", recording=self._is_recording, gates=self._selection.gates)
+        while (order := self._channel.receive())["order"] == "run":
+            self._channel.send("done", **self._run(session, order["test"], order["next"]))
+        self._left_cleanly = self._tear_down_for(session, None)
+        return True
+
+    def _start_recording(self, session: pytest.Session) -> None:
+        config = session.config
+        has_log_file = bool(getattr(config.option, "log_file", None))
+        is_heard = self._membership.controller_listens or self._selection.gates or hooks.has_listeners(config)
+        self._is_recording = self._membership.has_controller and bool(is_heard or has_log_file)
+        if self._is_recording:
+            self._recorder.open(
+                name=self._membership.name,
+                root=self._membership.project_root,
+                conftests=sorted(hooks.files_with_session_end(config).intersection(hooks.conftests(config))),
+            )
 
     def _run(self, session: pytest.Session, test: str, following: str | None) -> dict[str, object]:
-        item = self._collection.items.get(test)
-        if item is None:
+        if test not in self._selection.tests:
             return {"ending": "not_run", "reason": "pytest did not collect it in this worker", "duration_s": 0.0}
-        began, self._outcome = now(), Outcome()
+        place, item = self._selection.tests[test]
+        began = now()
+        self._outcome = Outcome()
         if self._promised not in (item, None) and not self._tear_down_for(session, item):
             self._outcome.fail("the fixtures of the test before it failed in teardown")
-        self._promised = self._collection.items.get(following or "")
+        self._promised = self._selection.tests.get(following or "", (0, None))[1]
         # pytest keeps what a test shares with the next one, which must not include the test's own fixtures.
         nextitem = copy.copy(item) if self._promised is item else self._promised
         names = dict(item.dtest.globs) if hasattr(item, "dtest") else None
+        inherited = len(item.user_properties)
         has_quit = self._run_protocol(item, nextitem)
+        duration = now() - began
+        recorded = self._properties.take()
+        self._recorder.save("test", test=test, place=place, **recorded)
+        properties = [(str(name), str(value)) for name, value in item.user_properties]
+        del item.user_properties[inherited:]
         _make_fresh(item, names)
         return {
             "ending": self._outcome.ending,
             "reason": self._outcome.reason,
-            "duration_s": now() - began,
+            "duration_s": duration,
             "shared_s": self._clock.take(),
             "spent": bool(has_quit or session.shouldstop or session.shouldfail),
             "quit": has_quit,
+            "properties": properties,
+            "suite_properties": recorded["suite_properties"],
+            "shared_failures": self._teardown.take(),
+            "stop_reason": _deliberate_stop(session),
         }
 
     def _run_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool:
@@ -94,25 +135,46 @@ class Worker:
 
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        self._channel.end_if_forked(int(report.failed))
         # pytest-rerunfailures calls a failure that it will retry "rerun". The debugger shows failures itself.
         if report.outcome not in ("passed", "skipped") and not self._debugging:
             phase = "" if report.when == "call" else f"ERROR at {report.when} of "
             self._console.show_failure(phase + (report.head_line or report.nodeid), report)
-        category = self._outcome.add(report)
-        if category:
-            self._console.count(category, report)
+        self._channel.end_if_forked(int(report.failed))
+        self._outcome.add(report)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, Any, None]:
         self._channel.end_if_forked(1)
-        status = session.exitstatus
-        yield
-        # Outcomes have been reported. A status that a conftest sets on the way out has not, and stays.
-        if self._left_cleanly is False:
-            session.exitstatus = pytest.ExitCode.TESTS_FAILED
-        elif self._left_cleanly and status in ABOUT_TESTS and session.exitstatus == status:
-            session.exitstatus = pytest.ExitCode.OK
+        before = session.exitstatus
+        outcome = yield
+        if self._left_cleanly is None or before not in ABOUT_TESTS:
+            return
+        objection = _objection(before, session.exitstatus, outcome.excinfo)
+        if self._is_recording:
+            # A hook here has seen only a share of the results, so the controller weighs its objection.
+            if outcome.excinfo:
+                self._console.write("".join(traceback.format_exception(*outcome.excinfo)))
+                outcome.force_result([])
+            config: Any = session.config
+            config.workeroutput.update(exitstatus=int(before), shouldfail=False, shouldstop=False)
+            self._recorder.save("end", output=config.workeroutput, objection=objection, **self._properties.take())
+        elif objection:
+            return
+        # The outcomes of the tests have been reported.
+        session.exitstatus = pytest.ExitCode.OK if self._left_cleanly else pytest.ExitCode.TESTS_FAILED
+
+
+def _deliberate_stop(session: pytest.Session) -> str | None:
+    """Why a hook or plugin has asked pytest to end the session as failed, if one has."""
+    reason = session.shouldfail or session.shouldstop
+    return one_line(str(reason)) if reason else None
+
+
+def _objection(before: int, after: int, excinfo: Any) -> str | None:
+    """How a hook at the session's end has failed the session, if one has."""
+    if excinfo and getattr(excinfo[1], "returncode", None) != 0:
+        return one_line(f"raised {excinfo[0].__name__}: {excinfo[1]}")
+    return f"set exit status {int(after)}" if after not in (before, pytest.ExitCode.OK) else None
 
 
 def _make_fresh(item: Any, doctest_names: dict[str, object] | None) -> None:
