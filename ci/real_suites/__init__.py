@@ -1,0 +1,1 @@
+"""Real test suites from PyPI source packages, for ci/parity and ci/benchmark."""

@@ -1,0 +1,59 @@
+"""A pytest plugin that writes down each test's outcome in ci-run's words. Only the suite's own runner loads it."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+
+def pytest_addoption(parser: Any) -> None:
+    parser.addoption("--record-outcomes", metavar="FILE")
+
+
+def pytest_configure(config: Any) -> None:
+    # Under xdist the controller hears every worker's reports.
+    if not hasattr(config, "workerinput"):
+        config.pluginmanager.register(Recorder(config))
+
+
+def outcome_of(report: Any) -> str:
+    if report.failed:
+        return "failed"
+    if hasattr(report, "wasxfail"):
+        return "xfailed" if report.skipped else "xpassed"
+    return "skipped" if report.skipped else "passed"
+
+
+class Recorder:
+    def __init__(self, config: Any) -> None:
+        self.config = config
+        self.running: dict[str, dict[str, Any]] = {}
+        self.ended: list[dict[str, Any]] = []
+
+    def pytest_collectreport(self, report: Any) -> None:
+        if report.failed:
+            self.ended.append({"id": report.nodeid, "outcome": "failed", "seconds": 0})
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        test = self.running.setdefault(report.nodeid, {"id": report.nodeid, "outcome": "passed", "seconds": 0})
+        test["seconds"] += report.duration
+        is_subtest = hasattr(report, "context")
+        if report.outcome == "rerun":
+            # pytest-rerunfailures starts the test again, and only the last attempt counts.
+            del self.running[report.nodeid]
+        elif report.failed or (test["outcome"] == "passed" and not is_subtest):
+            test["outcome"] = outcome_of(report)
+
+    def pytest_runtest_logfinish(self, nodeid: str) -> None:
+        if nodeid in self.running:
+            self.ended.append(self.running.pop(nodeid))
+
+    def pytest_unconfigure(self) -> None:
+        plugins = {package.project_name for _, package in self.config.pluginmanager.list_plugin_distinfo()}
+        record = {
+            "tests": [*self.ended, *self.running.values()],
+            "plugins": sorted(plugins),
+            "xdist": self.config.pluginmanager.has_plugin("dsession"),
+        }
+        Path(self.config.getoption("record_outcomes")).write_text(json.dumps(record))
