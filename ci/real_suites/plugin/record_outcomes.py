@@ -36,18 +36,21 @@ class Recorder:
             self.ended.append({"id": report.nodeid, "outcome": "failed", "seconds": 0})
 
     def pytest_runtest_logreport(self, report: Any) -> None:
-        test = self.running.setdefault(report.nodeid, {"id": report.nodeid, "outcome": "passed", "seconds": 0})
+        if report.when == "setup" or report.nodeid not in self.running:
+            self.running[report.nodeid] = {"id": report.nodeid, "outcome": "passed", "seconds": 0}
+        test = self.running[report.nodeid]
         test["seconds"] += report.duration
         is_subtest = hasattr(report, "context")
         if report.outcome == "rerun":
-            # pytest-rerunfailures starts the test again, and only the last attempt counts.
-            del self.running[report.nodeid]
+            test["outcome"] = "rerun"
         elif report.failed or (test["outcome"] == "passed" and not is_subtest):
             test["outcome"] = outcome_of(report)
 
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
-        if nodeid in self.running:
-            self.ended.append(self.running.pop(nodeid))
+        test = self.running.pop(nodeid, None)
+        # pytest-rerunfailures starts such a test again, and only the last attempt counts.
+        if test and test["outcome"] != "rerun":
+            self.ended.append(test)
 
     def pytest_unconfigure(self) -> None:
         plugins = {package.project_name for _, package in self.config.pluginmanager.list_plugin_distinfo()}
