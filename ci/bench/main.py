@@ -17,6 +17,7 @@ import page
 import pipelines
 import plans
 import sleeping
+import torch_suite
 from measure import ROOT, Bench, Failed
 
 BENCHMARKS = {
@@ -25,6 +26,7 @@ BENCHMARKS = {
     "servers": sleeping.servers,
     "stale": sleeping.stale,
     "pytest": overhead.pytest,
+    "torch": torch_suite.torch,
     "rust": overhead.rust,
     "scale": plans.scale,
     "pipeline": pipelines.pipeline,

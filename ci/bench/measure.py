@@ -70,13 +70,20 @@ class Bench:
         return {name: min(costs[name] for costs in rounds) for name in contenders}
 
 
-def timed(folder: Path, *commands: Sequence[str], watch: Callable[[int], None] | None = None) -> Cost:
+def timed(
+    folder: Path,
+    *commands: Sequence[str],
+    env: Mapping[str, str] | None = None,
+    watch: Callable[[int], None] | None = None,
+) -> Cost:
     """Runs the commands side by side. `watch` is called with each one's pid again and again until it ends."""
     with ExitStack() as stack:
         log = stack.enter_context(tempfile.TemporaryFile())
         began, cpu = time.monotonic(), _cpu_of_children()
         processes = [
-            stack.enter_context(subprocess.Popen(command, cwd=folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log))
+            stack.enter_context(
+                subprocess.Popen(command, cwd=folder, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            )
             for command in commands
         ]
         for command, process in zip(commands, processes):

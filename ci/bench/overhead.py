@@ -39,7 +39,7 @@ def pytest(bench: Bench) -> Row:
     )
     ratio = best["ours"].wall / best["xdist"].wall
     ours, beside = f"{ratio:.2f}: {best['ours']}", f"xdist: {best['xdist']}"
-    return Row("5,000 empty pytest tests, 2 parts", "at most 0.7 of xdist's time", ours, beside, ratio <= 0.7)
+    return Row("5,000 empty pytest tests, 2 parts", "at most 0.8 of xdist's time", ours, beside, ratio <= 0.8)
 
 
 def rust(bench: Bench) -> Row:

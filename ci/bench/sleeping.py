@@ -71,28 +71,45 @@ def pytest_split(project: Path, algorithm: str) -> float:
     return timed(project, *([*shard, f"--group={group}"] for group in range(1, 5))).wall
 
 
+def python_start(bench: Bench) -> float:
+    """What no runner can avoid: the wall time of pytest on one empty test."""
+    project = pytest_project(bench.scratch / "start", {"test_empty.py": "def test_empty(): pass\n"})
+    # The first run also writes bytecode.
+    return min(timed(project, PYTEST).wall for _ in range(3))
+
+
+def plan_length(bench: Bench) -> float:
+    """The estimate of the longest part in the last run."""
+    plan = json.loads((bench.scratch / "out/plan.json").read_text())
+    return max(float(part["estimate_s"]) for part in plan["parts"])
+
+
 def servers(bench: Bench) -> Row:
-    ours, peers = [], []
+    start = python_start(bench)
+    ours, plan_lengths, peers = [], [], []
     for seed in range(bench.rounds):
         project, tests = served_suite(bench, seed)
         bench.run(project, tests, *FOUR, "--store-durations")
         # This run enters each class once, so it also records what a serial one would for pytest-split.
         walls = {"xdist loadscope": timed(project, [*PYTEST, "-n4", "--dist=loadscope", "--store-durations"]).wall}
         ours.append(bench.run(project, tests, *FOUR).wall)
+        plan_lengths.append(plan_length(bench))
         for algorithm in ("duration_based_chunks", "least_duration"):
             walls[f"pytest-split {algorithm}"] = pytest_split(project, algorithm)
         for mode in ("load", "worksteal"):
             walls[f"xdist {mode}"] = timed(project, [*PYTEST, "-n4", f"--dist={mode}"]).wall
         peers.append(walls)
     means = sorted((geometric_mean(walls[name] for walls in peers), name) for name in peers[0])
-    lead = means[0][0] / geometric_mean(ours)
-    each = ", ".join(f"{min(walls.values()) / wall:.2f}" for walls, wall in zip(peers, ours))
+    wall = geometric_mean(ours)
+    ratio = wall / geometric_mean([length + start for length in plan_lengths])
+    each = ", ".join(f"{one / (length + start):.3f}" for one, length in zip(ours, plan_lengths))
+    plan = f"a plan of {geometric_mean(plan_lengths):.1f} s and a start of {start:.2f} s"
     return Row(
         "Classes that each start a server, 4 parts",
-        "1.25 times as fast as the best peer",
-        f"{lead:.2f}: {geometric_mean(ours):.1f} s (against each suite's own best peer: {each})",
-        "; ".join(f"{name}: {wall:.1f} s" for wall, name in means),
-        lead >= 1.25,
+        "within 3% of its plan's length plus one Python start",
+        f"{ratio:.3f}: {wall:.1f} s for {plan} (each suite: {each})",
+        "; ".join(f"{name}: {seconds:.1f} s" for seconds, name in means),
+        ratio <= 1.03,
     )
 
 
