@@ -11,7 +11,7 @@ use crate::input::config::Runner;
 use crate::input::entry::Entry;
 use crate::input::groups;
 use crate::input::python::sources::Sources;
-use crate::input::waivers::{StageWaivers, names_of};
+use crate::input::waivers::StageWaivers;
 use crate::select::catalog::{Catalog, Collection, Unusable, covers};
 use crate::select::resolve::Problem;
 use crate::select::selection::{SUGGESTIONS, Selection};
@@ -209,7 +209,7 @@ fn stale_waivers(subject: &Subject, views: &[View], sources: &Sources) -> Vec<Fi
         let suite = &subject.config.suites[name];
         for test in collection.collected.tests.iter().chain(&collection.collected.deselected) {
             let id = format!("{}{test}", suite.prefix);
-            known.extend(names_of(&id).take(if suite.exact { 1 } else { usize::MAX }).map(str::to_owned));
+            known.extend(groups::names_of(&id).take(if suite.exact { 1 } else { usize::MAX }).map(str::to_owned));
             files.insert(groups::file(&id).to_owned());
         }
         doubts

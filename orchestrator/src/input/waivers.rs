@@ -8,6 +8,7 @@ use regex::Regex;
 
 pub use super::entry::Action;
 use super::entry::{Entry, MARKERS};
+use super::groups::{names_of, without_copy_number};
 use super::source::{Source, none};
 use super::stage::Stage;
 use crate::error::{Diagnostic, Location};
@@ -16,7 +17,7 @@ use crate::error::{Diagnostic, Location};
 pub struct Waiver {
     /// From `full:SCOPE/`.
     pub scope: Option<String>,
-    /// An entry, a test, a function, a class or a file.
+    /// An entry, a test, a function, a class or a file; or a Rust module or binary.
     pub name: String,
     pub action: Action,
     pub reason: Option<String>,
@@ -96,21 +97,18 @@ pub fn until(reason: &str) -> Option<Result<Date, Diagnostic>> {
 }
 
 impl StageWaivers {
-    /// The waiver of exactly this text. It is all that counts in an `exact` suite.
+    /// The waiver of exactly this text.
     pub fn for_entry(&self, text: &str) -> Option<&Waiver> {
         self.0.get(text)
     }
 
-    /// The narrowest waiver that covers a test.
+    /// The waiver of a test in an `exact` suite, where only its own id names a test.
+    pub fn for_exact_test(&self, id: &str) -> Option<&Waiver> {
+        self.0.get(id).or_else(|| self.0.get(without_copy_number(id)))
+    }
+
+    /// The narrowest waiver that covers a test. A folder's is not among them: as in TensorRT-LLM, it waives an entry.
     pub fn for_test(&self, id: &str) -> Option<&Waiver> {
         names_of(id).find_map(|name| self.0.get(name))
     }
-}
-
-/// What a waiver may call a test: its id, its function, each class around it, its file. Never a folder.
-pub fn names_of(id: &str) -> impl Iterator<Item = &str> {
-    // The path may hold `[`, and the parameters `::`.
-    let file = id.find("::").unwrap_or(id.len());
-    let function = id[file..].find('[').map_or(id, |parameters| &id[..file + parameters]);
-    [id, function].into_iter().chain(function.rmatch_indices("::").map(|(at, _)| &id[..at]))
 }

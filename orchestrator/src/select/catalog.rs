@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::error::Diagnostic;
 use crate::input::config::Config;
+pub use crate::input::groups::covers;
 use crate::runner::protocol::{Collected, Filter};
 
 /// What one suite's runner found. Its names lack the suite's prefix.
@@ -90,13 +91,4 @@ impl<'c> Catalog<'c> {
         };
         pairs.filter(|(a, b)| a.id == b.id).map(|pair| (pair.1, clash(pair))).collect()
     }
-}
-
-/// Whether a folder, file, class, function or test id covers another name. "" and "." cover all.
-pub fn covers(outer: &str, inner: &str) -> bool {
-    let follows = |rest: &str| match outer.contains("::") {
-        true => rest.starts_with("::") || rest.starts_with('['),
-        false => rest.starts_with("::") || rest.starts_with('/'),
-    };
-    matches!(outer, "" | ".") || inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || follows(rest))
 }

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::catalog::{Catalog, covers};
+use super::catalog::Catalog;
 use super::selection::{Blocked, Selected};
 use crate::error::Diagnostic;
 use crate::input::config::{Config, Runner};
+use crate::input::groups::{covers, names_of, without_copy_number};
 use crate::input::pattern::Pattern;
-use crate::input::waivers::names_of;
 use crate::runner::protocol::Filter;
 
 #[derive(Clone, Debug, Default)]
@@ -95,7 +95,11 @@ fn as_typed(filter: &Filter) -> String {
     }
 }
 
-/// Whether the pattern is the id's, or the name of its function, class, file or folder.
-pub fn names(pattern: &str, id: &str) -> bool {
-    !pattern.is_empty() && (covers(pattern.trim_end_matches('/'), id) || Pattern::new(pattern).matches(id))
+/// Whether the text is a name that covers the test, or a pattern that matches its id.
+pub fn names(text: &str, id: &str) -> bool {
+    if text.is_empty() {
+        return false;
+    }
+    let pattern = Pattern::new(text);
+    covers(text.trim_end_matches('/'), id) || pattern.matches(id) || pattern.matches(without_copy_number(id))
 }

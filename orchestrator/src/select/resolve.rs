@@ -1,11 +1,10 @@
 //! One entry against the tests that exist.
 
-use super::catalog::{Catalog, Unusable, covers};
+use super::catalog::{Catalog, Unusable};
 use super::wanted::Query;
 use crate::error::Diagnostic;
-use crate::input::config::Runner;
 use crate::input::entry::Entry;
-use crate::input::groups;
+use crate::input::groups::{self, covers};
 use crate::input::nearest;
 
 #[derive(Default)]
@@ -38,7 +37,7 @@ impl<'c> Catalog<'c> {
     pub fn resolve(&self, entry: &Entry) -> Resolution<'c> {
         for (text, literal) in [(&entry.raw, entry.raw != entry.text), (&entry.text, false)] {
             if let Some(test) = self.find(text) {
-                return Resolution { tests: vec![test], literal, ..Resolution::default() };
+                return Resolution { tests: self.named_by_id_of(test), literal, ..Resolution::default() };
             }
         }
         let suites = self.config.suites_for(&entry.text).into_iter();
@@ -51,6 +50,17 @@ impl<'c> Catalog<'c> {
         });
         let most_telling = wrong.into_iter().min_by_key(|one| matches!(one.problem, Some(Problem::Unknown(_))));
         joined.or(most_telling).unwrap_or(Resolution { problem: Some(Problem::NoSuite), ..Resolution::default() })
+    }
+
+    /// A test and the others that its id covers, such as its copies.
+    fn named_by_id_of(&self, test: usize) -> Vec<usize> {
+        let found = &self.tests[test];
+        let suite = &self.config.suites[found.suite];
+        let mut tests = self.under(found.suite, &found.id[suite.prefix.len()..]);
+        if suite.exact {
+            tests.retain(|&other| other == test || groups::without_copy_number(&self.tests[other].id) == found.id);
+        }
+        tests
     }
 
     fn in_suite(&self, name: &'c str, text: &str) -> Resolution<'c> {
@@ -104,16 +114,12 @@ impl<'c> Catalog<'c> {
         if found.tests.is_empty() && found.unusable.is_empty() { Err(Problem::Empty(before)) } else { Ok(()) }
     }
 
-    /// The suite's tests that a folder, file, class, function or nextest binary holds.
+    /// The suite's tests that a name covers.
     pub fn under(&self, suite: &str, path: &str) -> Vec<usize> {
         let about = &self.config.suites[suite];
         let start = format!("{}{}", about.prefix, if path == "." { "" } else { path });
-        let holds = |name: &str| match about.runner {
-            Runner::Nextest => path == "." || groups::file(name) == path || name == path,
-            _ => covers(path, name),
-        };
         let own = self.starting_with(&start).filter(|&test| self.tests[test].suite == suite);
-        own.filter(|&test| holds(&self.tests[test].id[about.prefix.len()..])).collect()
+        own.filter(|&test| covers(path, &self.tests[test].id[about.prefix.len()..])).collect()
     }
 
     fn unusable_at(&self, suite: &str, path: &str) -> Vec<&'c Unusable> {

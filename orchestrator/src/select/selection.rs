@@ -107,7 +107,7 @@ impl<'s> Selection<'s> {
 impl<'s> Selected<'s> {
     /// The waiver of an entry holds for a test only if no other entry asks for that test without one.
     pub fn waiver(&self, waivers: &'s StageWaivers) -> Option<Waived<'s>> {
-        let own = if self.exact { waivers.for_entry(self.id) } else { waivers.for_test(self.id) };
+        let own = if self.exact { waivers.for_exact_test(self.id) } else { waivers.for_test(self.id) };
         if let Some(waiver) = own {
             return Some((waiver.action, waiver.reason.as_deref()));
         }
