@@ -1,9 +1,8 @@
-//! Learns the variables that nextest gives each test binary by standing between the two while nextest lists tests.
+//! Learns the variables that nextest gives each test binary by standing in for the binary while nextest lists tests.
 //!
 //! That covers Cargo's variables, build scripts', `[env]` and the library path without copying anyone's rules.
 
 use std::collections::BTreeMap;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
@@ -11,10 +10,23 @@ use std::{env, fs, io};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-/// The first argument that makes this binary the go-between: `__nextest-record FOLDER BINARY ARGS...`.
+/// The first argument that makes this binary the stand-in: `__nextest-record FOLDER BINARY ARGS...`.
 pub const RECORDER: &str = "__nextest-record";
 
+const RUN_ID: &str = "NEXTEST_RUN_ID";
 const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
+
+/// How the names start that nextest sets for a package's tests, and not for a set-up script.
+const ONLY_FOR_TESTS: [&str; 8] = [
+    "CARGO_BIN_EXE_",
+    "CARGO_MANIFEST_",
+    "CARGO_PKG_",
+    "NEXTEST_BINARY_ID",
+    "NEXTEST_BIN_EXE_",
+    "NEXTEST_EXECUTION_MODE",
+    "NEXTEST_TEST_PHASE",
+    "OUT_DIR",
+];
 
 type Variables = BTreeMap<String, String>;
 
@@ -32,7 +44,7 @@ pub fn record() -> io::Result<()> {
     let draft = tempfile::NamedTempFile::new_in(&folder)?;
     fs::write(&draft, serde_json::to_vec(&own_variables())?)?;
     draft.persist(recording(folder.as_ref(), &binary.to_string_lossy()))?;
-    Err(Command::new(binary).args(args).exec())
+    Ok(())
 }
 
 fn recording(folder: &Path, binary: &str) -> PathBuf {
@@ -44,7 +56,7 @@ fn own_variables() -> Variables {
 }
 
 /// How a test binary's variables differ from its worker's. It holds none of the caller's own.
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Environment {
     /// These give way to a worker's own, as `[env]` does: a part's GPU mask must stand.
     added: Variables,
@@ -68,11 +80,23 @@ impl Environment {
         Self { added, replaced, libraries }
     }
 
-    pub fn apply(&self, command: &mut Command, test: &str) {
+    pub fn for_setup_script(&self) -> Self {
+        let mut environment = self.clone();
+        for variables in [&mut environment.added, &mut environment.replaced] {
+            variables.retain(|name, _| !ONLY_FOR_TESTS.iter().any(|start| name.starts_with(start)));
+        }
+        environment
+    }
+
+    /// The id that nextest made up while listing. It serves for the whole run.
+    pub fn run_id(&self) -> &str {
+        self.added.get(RUN_ID).or_else(|| self.replaced.get(RUN_ID)).map_or("", String::as_str)
+    }
+
+    pub fn apply(&self, command: &mut Command) {
         command.envs(self.added.iter().filter(|(name, _)| env::var_os(name).is_none())).envs(&self.replaced);
         let inherited = env::var_os(LIBRARY_PATH).filter(|path| !path.is_empty());
         let folders = self.libraries.iter().cloned().chain(inherited.iter().flat_map(env::split_paths));
         command.envs(env::join_paths(folders).map(|path| (LIBRARY_PATH, path)));
-        command.env("NEXTEST_TEST_NAME", test).env("NEXTEST_TEST_PHASE", "run").env("NEXTEST_RUN_MODE", "test");
     }
 }

@@ -1,20 +1,22 @@
-//! Asks nextest which tests exist, once for all of a suite's workers, and which of them a filterset keeps.
+//! Asks nextest which tests exist and how each is to be run, once for all of a suite's workers.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use indexmap::IndexMap;
-use nextest_metadata::{BinaryListSummary, NextestExitCode, RustTestCaseSummary, TestListSummary};
+use nextest_metadata::{NextestExitCode, RustTestCaseSummary, TestListSummary};
 use serde::{Deserialize, Serialize};
 
-use super::environment::{self, Environment};
+use super::built::{Build, Machines, complaint, list_command};
+use super::environment::Environment;
+use super::options::Options;
+use super::profile::{Listed, Profile};
+use super::target_runner;
 
 const LISTING: &str = "nextest-tests.json";
-/// What nextest needs to list again without Cargo's help.
-const BINARIES: &str = "nextest-binaries.json";
 
 const INSTALL: &str = "Rust suites need cargo-nextest: install it with `cargo install cargo-nextest --locked`";
 
@@ -22,6 +24,8 @@ const INSTALL: &str = "Rust suites need cargo-nextest: install it with `cargo in
 pub struct Listing {
     /// By binary id, in nextest's order.
     pub binaries: IndexMap<String, Binary>,
+    pub build: Build,
+    pub profile: Profile,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -29,6 +33,8 @@ pub struct Binary {
     pub path: String,
     pub folder: PathBuf,
     pub environment: Environment,
+    /// Cargo's target runner, with its arguments.
+    pub runner: Vec<String>,
     pub tests: BTreeMap<String, Mode>,
 }
 
@@ -48,8 +54,14 @@ pub enum Refusal {
     Misconfigured(String),
 }
 
-pub fn test_id(binary: &str, name: &str) -> String {
-    format!("{binary} {name}")
+/// One test of a listing.
+#[derive(Clone, Copy)]
+pub struct Test<'a> {
+    pub id: &'a str,
+    pub binary_id: &'a str,
+    pub name: &'a str,
+    pub binary: &'a Binary,
+    pub mode: Mode,
 }
 
 impl Listing {
@@ -61,77 +73,78 @@ impl Listing {
         if let Some(listing) = fs::read(shared.join(LISTING)).ok().and_then(|json| serde_json::from_slice(&json).ok()) {
             return Ok(Ok(listing));
         }
-        let made = Self::make(shared, args)?;
+        let made = Self::make(shared, Options(args))?;
         if let Ok(listing) = &made {
             fs::write(shared.join(LISTING), serde_json::to_vec(listing)?)?;
         }
         Ok(made)
     }
 
-    fn make(shared: &Path, args: &[String]) -> io::Result<Result<Self, Refusal>> {
-        // Recordings hold the caller's secrets, so they stay out of the results and go at once.
-        let recordings = tempfile::tempdir()?;
-        let asks_for_ignored =
-            args.iter().any(|arg| arg.starts_with("--run-ignored") || arg == "--ignored" || arg == "--include-ignored");
+    fn make(shared: &Path, options: Options) -> io::Result<Result<Self, Refusal>> {
+        if options.one("--archive-file").is_some() && options.one("--extract-to").is_none() {
+            let reason = "--archive-file needs --extract-to, or nextest deletes the tests once it has listed them";
+            return Ok(Err(Refusal::Misconfigured(reason.into())));
+        }
         let mut command = list_command();
-        command.arg("--config").arg(environment::recording_into(recordings.path())?);
-        command.args((!asks_for_ignored).then_some("--run-ignored=all")).args(args);
+        command.args((!options.asks_for_ignored()).then_some("--run-ignored=all")).args(options.0);
         let output = match command.output() {
             Ok(output) if output.status.success() => output,
             Ok(output) => return refusal(&output).map(Err),
             Err(cause) => return Ok(Err(Refusal::Misconfigured(format!("cannot run cargo: {cause}")))),
         };
         io::stderr().write_all(&output.stderr)?;
-        let summary: TestListSummary = serde_json::from_slice(&output.stdout)?;
-        let mut binaries = IndexMap::new();
-        for (id, suite) in summary.rust_suites.iter().filter(|(_, suite)| !suite.test_cases.is_empty()) {
-            let path = suite.binary.binary_path.to_string();
-            let environment = Environment::recorded(recordings.path(), &path).map_err(|cause| {
-                io::Error::other(format!("nextest listed {id} without the target runner that it was given: {cause}"))
-            })?;
-            let tests = suite.test_cases.iter().map(|(name, case)| (name.to_string(), mode(case, asks_for_ignored)));
-            binaries.insert(
-                id.to_string(),
-                Binary { path, folder: suite.cwd.clone().into(), environment, tests: tests.collect() },
-            );
+        let mut summary: TestListSummary = serde_json::from_slice(&output.stdout)?;
+        summary.rust_suites.retain(|_, suite| !suite.test_cases.is_empty());
+        if summary.rust_suites.is_empty() {
+            return Ok(Ok(Self::default()));
         }
-        let rust_binaries = summary.rust_suites.into_iter().map(|(id, suite)| (id, suite.binary)).collect();
-        let built = BinaryListSummary { rust_build_meta: summary.rust_build_meta, rust_binaries };
-        fs::write(shared.join(BINARIES), serde_json::to_vec(&built)?)?;
-        Ok(Ok(Self { binaries }))
+        Ok(Self::describe(shared, options, &summary, &complaint(&output)).map_err(Refusal::Misconfigured))
     }
 
-    pub fn find<'a>(&self, test: &'a str) -> Option<(&Binary, &'a str, Mode)> {
+    /// Adds to nextest's list what it takes to run the tests.
+    fn describe(shared: &Path, options: Options, summary: &TestListSummary, warnings: &str) -> Result<Self, String> {
+        let machines = Machines::of(summary)?;
+        let build = Build::new(shared, options, summary, &machines.target)?;
+        let profile = Profile::read(options, &Listed { summary, warnings, build: &build, machines: &machines })?;
+        for (name, script) in &profile.setup_scripts {
+            if script.leak_limit().is_some() {
+                return Err(format!(
+                    "cannot obey the `leak-timeout` of set-up script {name} in {}: take out its `result`",
+                    profile.file
+                ));
+            }
+        }
+        // Recordings hold the caller's secrets, so they stay out of the results and go at once.
+        let recordings = tempfile::tempdir().map_err(|cause| format!("cannot make a temporary folder: {cause}"))?;
+        build.record_variables(recordings.path(), profile.has_list_wrapper)?;
+        let mut binaries = IndexMap::new();
+        for (id, suite) in &summary.rust_suites {
+            let path = suite.binary.binary_path.to_string();
+            let environment = Environment::recorded(recordings.path(), &path)
+                .map_err(|cause| format!("nextest listed {id} without the target runner that it was given: {cause}"))?;
+            let runner = target_runner::find(machines.platform_of(suite.binary.build_platform), options)?;
+            let asks_for_ignored = options.asks_for_ignored();
+            let tests = suite.test_cases.iter().map(|(name, case)| (name.to_string(), mode(case, asks_for_ignored)));
+            let folder = suite.cwd.clone().into();
+            binaries.insert(id.to_string(), Binary { path, folder, environment, runner, tests: tests.collect() });
+        }
+        Ok(Self { binaries, build, profile })
+    }
+
+    pub fn find<'a>(&'a self, id: &'a str) -> Option<Test<'a>> {
         // A custom harness may put spaces in a name, and Cargo allows them in a target's.
-        test.match_indices(' ').find_map(|(at, _)| {
-            let (binary, name) = (self.binaries.get(&test[..at])?, &test[at + 1..]);
-            Some((binary, name, *binary.tests.get(name)?))
+        id.match_indices(' ').find_map(|(at, _)| {
+            let binary_id = &id[..at];
+            let name = &id[at + 1..];
+            let binary = self.binaries.get(binary_id)?;
+            Some(Test { id, binary_id, name, binary, mode: *binary.tests.get(name)? })
         })
     }
 
-    /// The ids that a filterset keeps. The suite's `args` stay out of it: nextest would add their `-E` to this one.
-    pub fn matching(&self, shared: &Path, filterset: &str) -> Result<HashSet<String>, String> {
-        let Some(member) = self.binaries.values().next() else { return Ok(HashSet::new()) };
-        let mut command = list_command();
-        command.current_dir(&member.folder).arg("--binaries-metadata").arg(shared.join(BINARIES));
-        command.args(["--run-ignored=all", "--ignore-default-filter"]).arg(format!("--filterset={filterset}"));
-        let output = command.output().map_err(|cause| format!("cannot run cargo: {cause}"))?;
-        if !output.status.success() {
-            return Err(complaint(&output));
-        }
-        let summary: TestListSummary = serde_json::from_slice(&output.stdout).map_err(|cause| cause.to_string())?;
-        let ids = summary.rust_suites.iter().flat_map(|(id, suite)| {
-            let kept = suite.test_cases.iter().filter(|(_, case)| case.filter_match.is_match());
-            kept.map(|(name, _)| test_id(id.as_str(), name.as_str()))
-        });
-        Ok(ids.collect())
+    pub fn has_test_to_run(&self) -> bool {
+        let mut modes = self.binaries.values().flat_map(|binary| binary.tests.values());
+        modes.any(|mode| matches!(mode, Mode::Run | Mode::RunIgnored))
     }
-}
-
-fn list_command() -> Command {
-    let mut command = Command::new("cargo");
-    command.args(["nextest", "list", "--message-format=json"]);
-    command
 }
 
 fn mode(case: &RustTestCaseSummary, asks_for_ignored: bool) -> Mode {
@@ -141,10 +154,6 @@ fn mode(case: &RustTestCaseSummary, asks_for_ignored: bool) -> Mode {
         (true, true) if asks_for_ignored => Mode::RunIgnored,
         (true, true) => Mode::Skip,
     }
-}
-
-fn complaint(output: &Output) -> String {
-    console::strip_ansi_codes(String::from_utf8_lossy(&output.stderr).trim()).into_owned()
 }
 
 fn refusal(output: &Output) -> io::Result<Refusal> {

@@ -1,17 +1,31 @@
 //! The worker for Rust suites: nextest builds, lists and filters; each test then runs as nextest would run it.
 
+mod attempts;
+mod built;
+mod config;
 mod environment;
 mod listing;
+mod options;
+mod profile;
+mod services;
+mod setup;
+mod slots;
+mod target_runner;
 mod transcript;
+mod values;
+mod waiting;
 
 use std::collections::BTreeSet;
 use std::io;
 
+use attempts::Attempts;
 pub use environment::{RECORDER, record};
-use listing::{Binary, Listing, Mode, Refusal};
-use transcript::Transcript;
+use listing::{Listing, Mode, Refusal, Test};
+use setup::Setup;
+use slots::Slots;
+use waiting::Waiting;
 
-use super::native::{Control, child};
+use super::native::Control;
 use super::protocol::{Collected, Done, Filter, Order, Reply, Start};
 use crate::journal::record::Ending;
 
@@ -21,13 +35,14 @@ pub const WORKER: &str = "__nextest";
 pub fn serve() -> io::Result<()> {
     let Some((mut control, start)) = Control::open()? else { return Ok(()) };
     let Some(listing) = list(&mut control, &start)? else { return Ok(()) };
-    let mut suite = Suite { start: &start, listing, loaded: BTreeSet::new() };
+    let mut suite =
+        Suite { start: &start, listing: &listing, loaded: BTreeSet::new(), setup: Setup::new(&start.shared, &listing) };
     control.send(&Reply::Collected(suite.load(start.files.as_deref())))?;
     loop {
         let reply = match control.receive()? {
             Order::Load { files } => Reply::Collected(suite.load(Some(&files))),
-            Order::Run { test, .. } => Reply::Done(suite.run(&test)),
-            Order::Start(_) | Order::Finish => return Ok(()),
+            Order::Run { test, next } => Reply::Done(suite.run(&test, next.is_none(), &mut control)?),
+            Order::Start(_) | Order::Finish => return suite.setup.leave(&mut Waiting::unannounced()),
         };
         control.send(&reply)?;
     }
@@ -53,9 +68,10 @@ fn list(control: &mut Control, start: &Start) -> io::Result<Option<Listing>> {
 
 struct Suite<'a> {
     start: &'a Start,
-    listing: Listing,
+    listing: &'a Listing,
     /// The binaries whose tests ci-run has been told of.
     loaded: BTreeSet<String>,
+    setup: Setup<'a>,
 }
 
 impl Suite<'_> {
@@ -65,7 +81,7 @@ impl Suite<'_> {
             if files.is_none_or(|files| files.contains(id)) && self.loaded.insert(id.clone()) {
                 for (name, mode) in &binary.tests {
                     let list = if *mode == Mode::Deselected { &mut collected.deselected } else { &mut collected.tests };
-                    list.push(listing::test_id(id, name));
+                    list.push(built::test_id(id, name));
                 }
             }
         }
@@ -77,31 +93,65 @@ impl Suite<'_> {
         let Filter::Filterset(expression) = filter else {
             return Err("nextest suites take -E; -k and -m are for pytest suites".into());
         };
-        let matching = self.listing.matching(&self.start.shared, expression)?;
+        if self.listing.binaries.is_empty() {
+            return Ok(Vec::new());
+        }
+        let matching = self.listing.build.matching(expression)?;
         Ok((0..tests.len()).filter(|&index| matching.contains(&tests[index])).collect())
     }
 
-    fn run(&self, test: &str) -> Done {
-        let unstarted = |ending, reason| Done::new(ending, Some(reason), 0.0);
-        match self.listing.find(test) {
-            None | Some((.., Mode::Deselected)) => unstarted(Ending::NotRun, "nextest did not list it".into()),
-            Some((.., Mode::Skip)) => unstarted(Ending::Skipped, "ignored".into()),
-            Some((binary, name, mode)) => self.execute(binary, name, mode).unwrap_or_else(|cause| {
-                let program = self.start.wrapper.first().unwrap_or(&binary.path);
-                unstarted(Ending::NotRun, format!("cannot run {program}: {cause}"))
-            }),
+    fn run(&mut self, id: &str, is_last: bool, control: &mut Control) -> io::Result<Done> {
+        let mut waiting = Waiting::new(control);
+        let done = match self.listing.find(id) {
+            None | Some(Test { mode: Mode::Deselected, .. }) => not_run("nextest did not list it".into()),
+            Some(Test { mode: Mode::Skip, .. }) => self.skip(),
+            Some(test) => self.execute(test, &mut waiting)?,
+        };
+        if is_last || done.spent {
+            self.setup.leave(&mut waiting)?;
         }
+        waiting.end()?;
+        Ok(done)
     }
 
-    fn execute(&self, binary: &Binary, name: &str, mode: Mode) -> io::Result<Done> {
-        let mut command = child::wrapped(&self.start.wrapper, &binary.path)?;
-        command.args(["--exact", name, "--nocapture"]).args((mode == Mode::RunIgnored).then_some("--ignored"));
-        command.current_dir(&binary.folder);
-        binary.environment.apply(&mut command, name);
-        let mut transcript = Transcript::default();
-        let ended = child::run(command, |line| transcript.read(line))?;
-        let (ending, reason) = transcript.judge(ended.status);
-        let duration_s = ended.took.as_secs_f64();
-        Ok(Done { spent: ended.left_processes, ..Done::new(ending, reason, duration_s) })
+    fn skip(&self) -> Done {
+        let may_run_none = std::env::var("NEXTEST_NO_TESTS").is_ok_and(|action| action == "pass" || action == "warn");
+        if may_run_none || self.listing.has_test_to_run() {
+            return Done::new(Ending::Skipped, Some("ignored".into()), 0.0);
+        }
+        not_run("every test is ignored, which nextest takes for a failure unless NEXTEST_NO_TESTS is `pass`".into())
     }
+
+    fn execute(&mut self, test: Test, waiting: &mut Waiting) -> io::Result<Done> {
+        let profile = &self.listing.profile;
+        let settings = profile.settings_of(test.id);
+        let deadline = attempts::run_deadline(&self.start.shared, profile)?;
+        let scripts = settings.setup.as_ref().map_or(&[][..], |names| names.as_slice());
+        let variables = match self.setup.prepare(scripts, &test.binary.environment, waiting)? {
+            Ok(variables) => variables,
+            Err(reason) => return Ok(not_run(reason)),
+        };
+        let slots = Slots::take(&self.start.shared, profile, &settings, waiting)?;
+        waiting.end()?;
+        let attempts = Attempts {
+            start: self.start,
+            listing: self.listing,
+            test,
+            settings: &settings,
+            slots: &slots,
+            setup_variables: &variables,
+            deadline,
+        };
+        let mut done = attempts.run(waiting)?;
+        if let Some(reason) = done.reason.as_mut().filter(|_| done.ending.is_red())
+            && let Some(loss) = self.setup.loss(scripts)?
+        {
+            reason.push_str(&format!(" ({loss})"));
+        }
+        Ok(done)
+    }
+}
+
+fn not_run(reason: String) -> Done {
+    Done::new(Ending::NotRun, Some(reason), 0.0)
 }

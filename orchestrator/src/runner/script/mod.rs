@@ -106,7 +106,7 @@ impl Suite {
         let mut command = child::wrapped(&self.start.wrapper, &self.python)?;
         command.arg("-u").arg(&file).args(&self.start.args);
         command.env("PYTHONPATH", path).env("CI_RUN_SCRIPT", settings.to_string());
-        let ended = child::run(command, |_| {})?;
+        let ended = child::run(command, child::Limits::default(), |_| {})?;
         Ok((Tally::read(&String::from_utf8_lossy(&std::fs::read(notes.path())?)), ended))
     }
 }
