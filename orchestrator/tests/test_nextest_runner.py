@@ -82,3 +82,22 @@ def test_filtersets_narrow_what_the_suites_own_args_select(project, crate):
 def test_a_build_failure_is_red_with_the_compilers_words(project, crate):
     crate("#[test] fn a() { no_such_function() }\n")
     assert "cannot find function `no_such_function`" in project.run("--stage", "Unit", code=1).text
+
+
+def test_a_name_covers_the_same_tests_in_flags_waivers_and_entries(project, crate):
+    crate("#[test] fn top() {}\nmod cache { #[test] fn evicts() {} }\n")
+    project.write("tests/perf.rs", "#[test] fn speed() {}\n")
+    suites = {"rs": {"runner": "nextest"}}
+    for name, covered in {
+        "demo": {"demo top", "demo cache::evicts"},
+        "demo cache": {"demo cache::evicts"},
+        "demo::perf": {"demo::perf speed"},
+    }.items():
+        project.configure(suites=suites)
+        assert set(project.run("--stage", "Unit", "--test", name).outcomes) == covered
+        waivers = project.write("waives.txt", f"{name} SKIP\n")
+        outcomes = project.run("--stage", "Unit").outcomes
+        assert {test for test, outcome in outcomes.items() if outcome == "waived"} == covered
+        waivers.unlink()
+        project.listing([name], suites=suites)
+        assert set(project.run("--stage", "Unit").outcomes) == covered

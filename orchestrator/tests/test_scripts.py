@@ -69,6 +69,84 @@ def test_a_script_ends_as_its_tests_did(project):
     assert "AssertionError: wrong" in run.rows["test_no_exit.py"]["reason"]
 
 
+def test_a_script_that_leaves_with_tests_undone_does_not_pass(project):
+    def pair(first="pass", second="assert sys.argv"):
+        return f"def test_a():\n    {first}\ndef test_b():\n    {second}\n"
+
+    both = main("test_a()", "test_b()")
+    driver = "def drive():\n    test_a()\n    if sys.argv: {}\n    test_b()\n"
+    watchdog = "import threading; threading.Timer(0, os._exit, [0]).start(); threading.Event().wait()"
+    checks = "def first(): assert sys.argv\ndef second(): assert not sys.argv\n"
+    files = {
+        "inside": pair("sys.exit(0)") + both,
+        "inside_last": pair(second="sys.exit()") + both,
+        "inside_hard": pair("os._exit(0)") + both,
+        "inside_raise": pair("raise SystemExit") + both,
+        "inside_last_raise": pair(second="raise SystemExit(0)") + both,
+        "inside_quit": pair("quit()") + both,
+        "inside_early": pair(second="if sys.argv: sys.exit(0)\n    assert 0") + both,
+        "inside_async": "import asyncio\nasync def test_a(): sys.exit(0)\n" + main("asyncio.run(test_a())"),
+        "inside_try": pair("sys.exit(0)") + main("try: test_a(); test_b()", "finally: print()"),
+        "library": pair("import argparse; argparse.ArgumentParser().parse_args(['-h'])") + both,
+        "native": pair("import ctypes; ctypes.CDLL(None).exit(0)") + both,
+        "replaced": pair("os.execvp('true', ['true'])") + both,
+        "thread": pair(watchdog) + both,
+        "between": pair() + main("test_a()", "sys.exit(0)", "test_b()"),
+        "between_hard": pair() + main("test_a()", "if sys.argv: os._exit(0)", "test_b()"),
+        "driver": pair() + driver.format("sys.exit(0)") + main("drive()"),
+        "driver_raise": pair() + driver.format("raise SystemExit(0)") + main("drive()"),
+        "helper": pair() + "def need_gpu(): exit(0)\n" + main("test_a()", "need_gpu()", "test_b()"),
+        "loop": pair() + "ALL = [test_a, test_b]\n" + main("for one in ALL:", "    one()", "    sys.exit(0)"),
+        "before_runner": pair() + case("pass") + main("test_a()", "sys.exit(0)", "unittest.main()"),
+        "after_runner": pair() + case("pass") + main("unittest.main()", "test_a()"),
+        "checks": checks + main("first()", "sys.exit(0)", "second()"),
+    }
+    masked = {
+        "masked": pair("assert 0") + main("try: test_a(); test_b()", "finally: os._exit(0)"),
+        "handled": pair("assert 0") + main("try: test_a()", "except Exception: sys.exit(0)"),
+        "at_exit": pair("assert 0") + "import atexit; atexit.register(lambda: os._exit(0))\n" + both,
+    }
+    scripts(project, {f"test_{name}": text for name, text in {**files, **masked}.items()})
+    run = project.run("--parts", 2, code=1)
+    expected = {f"test_{name}.py": "failed" if name in masked else "crashed" for name in [*files, *masked]}
+    assert run.outcomes == expected
+    assert run.rows["test_inside.py"]["reason"] == "exited with status 0 in the middle of test_a"
+    assert run.rows["test_between.py"]["reason"] == "exited with status 0 at line 10, between its tests"
+
+
+def test_a_script_may_exit_once_its_tests_are_done(project):
+    pair = "def test_a(): assert sys.argv\ndef test_b(): assert sys.argv\n"
+    ranks = "subprocess.run([sys.executable, __file__], env={**os.environ, 'RANK': rank}, check=True)"
+    launcher = ["if 'RANK' not in os.environ:", f"    for rank in '10': {ranks}", "    sys.exit(0)"]
+    caught = "def test_a():\n    try: sys.exit(0)\n    except SystemExit: pass\n    assert sys.argv\n"
+    forks = "def test_a():\n    if not os.fork(): os._exit(0)\n    assert os.wait()[1] == 0\n"
+    spawns = "import multiprocessing\ndef test_worker(): sys.exit(0)\ndef test_a():\n"
+    spawns += "    child = multiprocessing.get_context('spawn').Process(target=test_worker)\n"
+    spawns += "    child.start(); child.join(); assert child.exitcode == 0\n"
+    benchmark = "def go():\n    if not sys.argv[1:]:\n        subprocess.run([sys.executable, __file__, 'worker'])\n"
+    benchmark += "        sys.exit(0)\n    assert sys.argv\n"
+    files = {
+        "hard": pair + main("test_a()", "test_b()", "os._exit(0)", "print('unreached')"),
+        "raised": pair + "def go():\n    test_a()\n    test_b()\n    return 0\n" + main("raise SystemExit(go())"),
+        "some": pair + main("test_a()", "if not sys.argv: test_b()", "sys.exit(0)"),
+        "either": pair + main("if sys.argv:", "    test_a()", "    sys.exit(0)", "test_b()"),
+        "loop": pair + main("for one in test_a, test_b:", "    one()", "sys.exit(0)"),
+        "tries": pair + main("for _ in range(3):", "    try: test_a(); sys.exit(0)", "    except OSError: pass"),
+        "verdict": "def test_all():\n    ok = bool(sys.argv)\n    sys.exit(0 if ok else 1)\n" + main("test_all()"),
+        "caught": caught + main("test_a()", "raise SystemExit(0)"),
+        "forks": forks + main("test_a()"),
+        "spawns": spawns + main("test_a()"),
+        "ranks": pair + main(*launcher, "test_a()", "if os.environ['RANK'] != '0': sys.exit(0)", "test_b()"),
+        "benchmark": benchmark + main("go()"),
+        "unit_hard": case("pass") + main("try: unittest.main()", "finally: os._exit(0)"),
+        "unit_then_more": pair + case("pass") + main("try: unittest.main()", "except SystemExit: pass", "test_a()"),
+        "unit_dead_code": case("pass") + main("unittest.main()", "TestIt().test_it()"),
+        "py_dead_code": function("pass") + main("sys.exit(pytest.main([__file__]))", "test_it()"),
+    }
+    scripts(project, {f"test_{name}": text for name, text in files.items()})
+    assert project.run("--parts", 2).outcomes == {f"test_{name}.py": "passed" for name in files}
+
+
 def test_a_script_keeps_its_arguments_path_and_sitecustomize(project):
     project.write("lib/sitecustomize.py", "mark = 7")
     check = "assert (sys.argv[1:], sys.path[0], sitecustomize.mark) == (['-f'], os.getcwd(), 7)"

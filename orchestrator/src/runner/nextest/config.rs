@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 use std::{fs, io};
 
 use indexmap::IndexMap;
@@ -122,9 +121,9 @@ pub struct SetupScript {
 }
 
 impl SetupScript {
-    /// How long it may leave its output open. nextest sees that only in output that it captures.
-    pub fn leak_limit(&self) -> Option<Duration> {
-        self.leak_timeout.as_ref().filter(|_| self.capture_stdout || self.capture_stderr)?.limit()
+    /// Whether leaving its output open is a failure. nextest sees that only in output that it captures.
+    pub fn fails_on_leak(&self) -> bool {
+        (self.capture_stdout || self.capture_stderr) && self.leak_timeout.as_ref().and_then(Leak::limit).is_some()
     }
 }
 

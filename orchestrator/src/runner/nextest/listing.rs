@@ -106,14 +106,6 @@ impl Listing {
         let machines = Machines::of(summary)?;
         let build = Build::new(shared, options, summary, &machines.target)?;
         let profile = Profile::read(options, &Listed { summary, warnings, build: &build, machines: &machines })?;
-        for (name, script) in &profile.setup_scripts {
-            if script.leak_limit().is_some() {
-                return Err(format!(
-                    "cannot obey the `leak-timeout` of set-up script {name} in {}: take out its `result`",
-                    profile.file
-                ));
-            }
-        }
         // Recordings hold the caller's secrets, so they stay out of the results and go at once.
         let recordings = tempfile::tempdir().map_err(|cause| format!("cannot make a temporary folder: {cause}"))?;
         build.record_variables(recordings.path(), profile.has_list_wrapper)?;

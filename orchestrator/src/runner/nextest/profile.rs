@@ -88,6 +88,12 @@ impl Profile {
         let groups = config.test_groups.iter().map(|(name, group)| (name.clone(), group.max_threads.resolve(cpus())));
         let mut setup_scripts = config.scripts.setup.clone();
         setup_scripts.extend(config.script.clone());
+        let mut used = layers.iter().flat_map(|layer| &layer.settings.setup).flat_map(OneOrMany::as_slice);
+        if let Some(name) = used.find(|&name| setup_scripts.get(name).is_some_and(SetupScript::fails_on_leak)) {
+            return Err(format!(
+                "cannot obey the `leak-timeout` of set-up script {name} in {file}: remove its `result`"
+            ));
+        }
         Ok(Self {
             name,
             file,

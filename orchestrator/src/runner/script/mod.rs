@@ -19,11 +19,14 @@ use crate::journal::record::Ending;
 /// The first argument that makes this binary such a worker. The interpreter and the `registered` globs follow.
 pub const WORKER: &str = "__script";
 
-const OBSERVER: [(&str, &str); 4] = [
+const OBSERVER: [(&str, &str); 7] = [
     ("sitecustomize.py", include_str!("observer/sitecustomize.py")),
     ("ci_run_script/__init__.py", include_str!("observer/ci_run_script/__init__.py")),
+    ("ci_run_script/exits.py", include_str!("observer/ci_run_script/exits.py")),
     ("ci_run_script/frameworks.py", include_str!("observer/ci_run_script/frameworks.py")),
     ("ci_run_script/plain.py", include_str!("observer/ci_run_script/plain.py")),
+    ("ci_run_script/remainder.py", include_str!("observer/ci_run_script/remainder.py")),
+    ("ci_run_script/syntax.py", include_str!("observer/ci_run_script/syntax.py")),
 ];
 
 struct Suite {

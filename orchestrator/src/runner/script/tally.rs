@@ -14,6 +14,10 @@ pub struct Tally {
     /// Runs of unittest or pytest that began and did not end.
     unfinished: i64,
     began: bool,
+    /// Processes that called a test by hand, and whose end the observer did not see.
+    vanished: i64,
+    /// Where the script was when it exited with tests left to run.
+    cut: Option<String>,
     passed: bool,
     /// A script with no tests of its own did something. That may have been to start a run that found none.
     worked: bool,
@@ -31,6 +35,9 @@ impl Tally {
                 ("watching", _) => tally.watched = true,
                 ("began", _) => (tally.began, tally.unfinished) = (true, tally.unfinished + 1),
                 ("ended", _) => tally.unfinished -= 1,
+                ("opened", _) => tally.vanished += 1,
+                ("closed", _) => tally.vanished -= 1,
+                ("cut", place) => _ = tally.cut.get_or_insert_with(|| place.to_owned()),
                 ("passed", _) => tally.passed = true,
                 ("worked", _) => tally.worked = true,
                 ("skipped", reason) => _ = tally.skip.get_or_insert_with(|| reason.to_owned()),
@@ -51,10 +58,13 @@ impl Tally {
             ([only], _) => (Ending::Failed, only.clone()),
             ([first, others @ ..], _) => (Ending::Failed, format!("{first} (and {} more)", others.len())),
             (_, Some(raised)) if code != 0 => (Ending::Failed, raised),
-            _ if self.unfinished > 0 => {
+            _ if self.unfinished > 0 || self.vanished > 0 && code == 0 => {
                 (Ending::Crashed, format!("exited with status {code} in the middle of its tests"))
             }
             _ if code != 0 && (code != NO_TESTS || passed) => (Ending::Failed, format!("exited with status {code}")),
+            _ if code == 0 && self.cut.is_some() => {
+                (Ending::Crashed, format!("exited with status 0 {}", self.cut.unwrap_or_default()))
+            }
             _ if passed => return (Ending::Passed, None),
             _ if !self.watched => (Ending::Failed, "cannot tell whether a test ran: Python ignored PYTHONPATH".into()),
             _ => self.skip.map_or((Ending::Failed, "ran no test".into()), |reason| (Ending::Skipped, reason)),

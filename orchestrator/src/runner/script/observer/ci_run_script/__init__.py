@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import ast
 import faulthandler
 import json
 import os
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from . import frameworks, plain
+from . import exits, frameworks, plain
 
 SETTINGS = "CI_RUN_SCRIPT"
+# Where torchrun, Open MPI and MPICH put a process's rank.
+RANKS = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK")
 LONGEST_DETAIL = 500
 
 
@@ -48,8 +52,30 @@ def observe() -> None:
     # A copy of the descriptor, as pytest's capture redirects the original.
     faulthandler.register(settings["stack_signal"], file=os.dup(2), all_threads=True)
     note("watching")
-    tracer = plain.Tracer(file, note)
-    frameworks.watch(note, tracer.stop, SETTINGS)
-    with suppress(OSError, SyntaxError, ValueError), open(settings["notes"], "rb") as so_far:
-        if {b"worked", b"passed"}.isdisjoint(line.strip() for line in so_far):
-            tracer.start()
+    watch_tests(file, settings["notes"], note)
+
+
+def watch_tests(file: str, notes: str, note: Callable[..., None]) -> None:
+    # If the script cannot be read, Python is about to say so.
+    module = ast.Module(body=[], type_ignores=[])
+    has_sign = False
+    with suppress(OSError, SyntaxError, ValueError), open(file, "rb") as source, open(notes, "rb") as so_far:
+        module = ast.parse(source.read(), file)
+        has_sign = not {b"worked", b"passed"}.isdisjoint(line.strip() for line in so_far)
+
+    rank = next((os.environ[name] for name in RANKS if name in os.environ), None)
+    # Helpers and the other ranks may well leave before the tests that only the first rank runs.
+    is_judged = rank in (None, "0") and "--multiprocessing-fork" not in sys.argv
+    endings = exits.Exits(file, module, note if is_judged else lambda *_: None)
+    if is_judged:
+        endings.watch()
+    tracer = plain.Tracer(file, note, endings.tests_began)
+
+    def on_run(runner: str) -> None:
+        tracer.stop()
+        endings.tests_began(runner)
+
+    frameworks.watch(note, on_run, SETTINGS)
+    # Another rank may have been quicker to note a sign, but the first rank's own start must still be seen.
+    if not has_sign or rank == "0":
+        tracer.start(module)

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import Any
 
 
-def watch(note: Callable[..., None], on_begin: Callable[[], None], variable: str) -> None:
+def watch(note: Callable[..., None], on_begin: Callable[[str], None], variable: str) -> None:
     runs = Runs(note, on_begin, variable)
     hooks = {"unittest": runs.watch_unittest, "_pytest.main": runs.watch_pytest}
     for name in [name for name in hooks if name in sys.modules]:
@@ -41,13 +41,13 @@ class AfterImport:
 
 
 class Runs:
-    def __init__(self, note: Callable[..., None], on_begin: Callable[[], None], variable: str) -> None:
+    def __init__(self, note: Callable[..., None], on_begin: Callable[[str], None], variable: str) -> None:
         self._note, self._on_begin, self._variable = note, on_begin, variable
         self._running = False
 
     @contextmanager
-    def _outermost(self) -> Iterator[None]:
-        self._on_begin()
+    def _outermost(self, runner: str) -> Iterator[None]:
+        self._on_begin(runner)
         self._note("began")
         self._running, settings = True, os.environ.pop(self._variable, None)
         try:
@@ -64,7 +64,7 @@ class Runs:
                 if self._running:
                     return usual(test, result, *args, **keys)
                 result = test.defaultTestResult() if result is None else result
-                with self._outermost(), self._listening(result):
+                with self._outermost("unittest"), self._listening(result):
                     return usual(test, result, *args, **keys)
 
             return run
@@ -109,7 +109,7 @@ class Runs:
                 return usual(config, *args, **keys)
             plugin = Plugin(self._note)
             config.pluginmanager.register(plugin)
-            with self._outermost():
+            with self._outermost("pytest"):
                 status = usual(config, *args, **keys)
             # 5 is "no tests", which the lack of other notes shows.
             if status not in (0, 5) and not plugin.failed:

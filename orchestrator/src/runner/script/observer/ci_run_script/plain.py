@@ -4,28 +4,26 @@ from __future__ import annotations
 
 import ast
 import os
-import re
 import sys
 from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
-FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
-EXITS = ("sys.exit", "exit", "quit", "os._exit", "SystemExit")
-IDLE = re.compile(r"print$|sys\.|os\.environ|logg|warnings\.|torch\.manual|register_\w+_ci$")
+from .syntax import EXITS, FUNCTIONS, IDLE, RUNNERS, action, callees, dotted, tests_in
 
 
 class Tracer:
-    def __init__(self, file: str, note: Callable[..., None]) -> None:
-        self._file, self._note = file, note
+    def __init__(self, file: str, note: Callable[..., None], on_sign: Callable[[], None]) -> None:
+        self._file = file
+        self._note = note
+        self._on_sign = on_sign
         self._is_own: dict[str, bool] = {}
         self._functions: set[str] = set()
         self._lines: set[int] = set()
         self._word = ""
 
-    def start(self) -> None:
-        with open(self._file, "rb") as source:
-            self._word, self._functions, self._lines = signs(ast.parse(source.read(), self._file))
+    def start(self, module: ast.Module) -> None:
+        self._word, self._functions, self._lines = signs(module)
         sys.settrace(self._on_call)
 
     def stop(self) -> None:
@@ -47,6 +45,7 @@ class Tracer:
         self._functions, self._lines = set(), set()
         self._note(self._word)
         self.stop()
+        self._on_sign()
 
 
 def signs(module: ast.Module) -> tuple[str, set[str], set[int]]:
@@ -55,9 +54,9 @@ def signs(module: ast.Module) -> tuple[str, set[str], set[int]]:
     guards = [one for one in module.body if isinstance(one, ast.If) and "'__main__'" in ast.dump(one.test)]
     main = [node for guard in guards for node in ast.walk(guard)]
     own = {one.name for one in module.body if isinstance(one, FUNCTIONS)}
-    tests = [node for node in nodes if isinstance(node, FUNCTIONS) and node.name.startswith("test")]
+    tests = tests_in(nodes)
     has_cases = any(isinstance(node, ast.ClassDef) and "TestCase" in "".join(map(dotted, node.bases)) for node in nodes)
-    has_runner = bool(callees(nodes) & {"unittest.main", "pytest.main"})
+    has_runner = bool(callees(nodes) & RUNNERS)
     if not (tests or has_cases or has_runner):
         calls = [node for node in main if (name := action(node)) and not IDLE.match(name)]
         calls += [node for node in module.body if action(node) in own]
@@ -79,23 +78,5 @@ def signs(module: ast.Module) -> tuple[str, set[str], set[int]]:
     return "passed", names, asserts(main)
 
 
-def action(node: ast.AST) -> str:
-    """What a statement calls, looking through `sys.exit(...)`."""
-    value = node.exc if isinstance(node, ast.Raise) else node.value if isinstance(node, ast.Expr) else None
-    while isinstance(value, ast.Call) and dotted(value.func) in EXITS:
-        value = value.args[0] if value.args else None
-    return dotted(value.func) if isinstance(value, ast.Call) else ""
-
-
 def asserts(nodes: list[ast.AST]) -> set[int]:
     return {line for one in nodes if isinstance(one, ast.Assert) for line in (one.lineno, one.test.lineno)}
-
-
-def callees(nodes: list[ast.AST]) -> set[str]:
-    return {dotted(node.func) for node in nodes if isinstance(node, ast.Call)}
-
-
-def dotted(node: ast.AST) -> str:
-    if isinstance(node, ast.Attribute):
-        return f"{dotted(node.value)}.{node.attr}"
-    return node.id if isinstance(node, ast.Name) else ""
