@@ -83,6 +83,7 @@ def test_a_script_that_leaves_with_tests_undone_does_not_pass(project):
         "inside_hard": pair("os._exit(0)") + both,
         "inside_raise": pair("raise SystemExit") + both,
         "inside_last_raise": pair(second="raise SystemExit(0)") + both,
+        "inside_256": pair("sys.exit(256)") + both,
         "inside_quit": pair("quit()") + both,
         "inside_early": pair(second="if sys.argv: sys.exit(0)\n    assert 0") + both,
         "inside_async": "import asyncio\nasync def test_a(): sys.exit(0)\n" + main("asyncio.run(test_a())"),
@@ -103,6 +104,7 @@ def test_a_script_that_leaves_with_tests_undone_does_not_pass(project):
     }
     masked = {
         "masked": pair("assert 0") + main("try: test_a(); test_b()", "finally: os._exit(0)"),
+        "stopped": case("self._outcome.result.stop()") + main("unittest.main()"),
         "handled": pair("assert 0") + main("try: test_a()", "except Exception: sys.exit(0)"),
         "at_exit": pair("assert 0") + "import atexit; atexit.register(lambda: os._exit(0))\n" + both,
     }
@@ -133,6 +135,9 @@ def test_a_script_may_exit_once_its_tests_are_done(project):
         "loop": pair + main("for one in test_a, test_b:", "    one()", "sys.exit(0)"),
         "tries": pair + main("for _ in range(3):", "    try: test_a(); sys.exit(0)", "    except OSError: pass"),
         "verdict": "def test_all():\n    ok = bool(sys.argv)\n    sys.exit(0 if ok else 1)\n" + main("test_all()"),
+        "verdict_raised": "def test_all():\n    ok = bool(sys.argv)\n    raise SystemExit(not ok)\n"
+        + main("test_all()"),
+        "pickled": "import pickle\ndef test_a(): pickle.dumps([os._exit, sys.exit])\n" + main("test_a()"),
         "caught": caught + main("test_a()", "raise SystemExit(0)"),
         "forks": forks + main("test_a()"),
         "spawns": spawns + main("test_a()"),

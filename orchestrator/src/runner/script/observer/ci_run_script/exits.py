@@ -21,8 +21,6 @@ from typing import Any
 from .remainder import Remainder
 from .syntax import tests_in
 
-Stack = Iterable["tuple[FrameType, int]"]
-
 
 class Exits:
     def __init__(self, file: str, module: ast.Module, note: Callable[..., None]) -> None:
@@ -32,8 +30,8 @@ class Exits:
         self._pid = os.getpid()
         self._main_thread = threading.get_ident()
         self._runners: set[str] = set()
-        # The script's frames that led to its first test, innermost first. `None` until then.
-        self._callers: list[FrameType] | None = None
+        # The script's frames that led to its first test, outermost first, and their lines. `None` until then.
+        self._callers: list[tuple[FrameType, int]] | None = None
         self._is_judged = False
         self._is_open = False
 
@@ -50,9 +48,9 @@ class Exits:
             self._runners.add(runner)
         if self._callers is not None:
             return
-        frames = [frame for frame, _ in self._main_stack() if self._is_own(frame)]
+        own = [(frame, line) for frame, line in self._main_stack() if self._is_own(frame)]
         # A test's own frame would keep its variables alive, and their GPU memory.
-        self._callers = [frame for frame in frames if not frame.f_code.co_name.startswith("test")]
+        self._callers = [(frame, line) for frame, line in reversed(own) if not frame.f_code.co_name.startswith("test")]
         if not runner and self._is_own_process() and tests_in(list(ast.walk(self._module))):
             # An end that nothing here can see, such as C's `exit` or an `exec`, leaves this without its "closed".
             self._is_open = True
@@ -64,10 +62,10 @@ class Exits:
     def _is_own(self, frame: FrameType) -> bool:
         return os.path.realpath(frame.f_code.co_filename) == self._file
 
-    def _main_stack(self) -> Stack:
+    def _main_stack(self) -> Iterable[tuple[FrameType, int]]:
         return traceback.walk_stack(sys._current_frames()[self._main_thread])
 
-    def _own_lines(self, stack: Stack) -> list[int]:
+    def _own_lines(self, stack: Iterable[tuple[FrameType, int]]) -> list[int]:
         return [line for frame, line in stack if self._is_own(frame)]
 
     def _raising(self, usual: Any) -> Any:
@@ -77,7 +75,7 @@ class Exits:
                 usual(*args, **keys)
             except SystemExit as error:
                 if self._is_own_process() and threading.get_ident() == self._main_thread:
-                    verdict = self._judge(error.__context__) if error.code in (0, None) else None
+                    verdict = self._judge(error.__context__) if is_success(error.code) else None
                     vars(error)["ci_run_witness"] = Witness(lambda: self._conclude(verdict))
                 raise
 
@@ -90,11 +88,13 @@ class Exits:
                 if self._is_own_process():
                     # `last_value` is an exception that ended the script, if this is called by an exit handler.
                     pending = sys.exc_info()[1] or getattr(sys, "last_value", None)
-                    self._conclude(self._judge(pending) if status == 0 else None)
+                    self._conclude(self._judge(pending) if is_success(status) else None)
                     self._close()
             finally:
                 usual(status)
 
+        # pickle looks a function up by its module and name, as when a test sends this one to a pool.
+        leave.__module__ = "os"
         return leave
 
     def _judge(self, pending: BaseException | None) -> tuple[str, str] | None:
@@ -106,7 +106,7 @@ class Exits:
         if pending is not None:
             raised_at = self._own_lines(traceback.walk_tb(pending.__traceback__))[::-1]
             test = next(filter(None, map(remainder.test_at, raised_at)), None)
-            if isinstance(pending, SystemExit) and pending.code in (0, None):
+            if isinstance(pending, SystemExit) and is_success(pending.code):
                 lines = raised_at + lines
             elif test:
                 return "failed", f"exited with status 0 after {test} raised {type(pending).__name__}: {pending}"
@@ -127,15 +127,18 @@ class Exits:
         if not self._is_own_process():
             return
         self._close()
-        if self._is_judged or not self._callers or has_returned(self._callers[-1]):
+        if self._is_judged:
             return
         # A `raise SystemExit` calls no wrapper, but the frames that it unwound still have their last lines.
-        lines = []
-        for frame in reversed(self._callers):
+        lines: list[int] = []
+        for frame, line_of_call in self._callers or []:
             if has_returned(frame):
                 break
-            lines.append(frame.f_lineno)
-        lines.reverse()
+            lines.insert(0, frame.f_lineno)
+            if frame.f_lineno != line_of_call:
+                break
+        if not lines:
+            return
         remainder = Remainder(self._module, self._runners)
         test = remainder.calls_test_at(lines[0])
         place = f"in the middle of {test}" if test else remainder.left_undone(lines)
@@ -155,6 +158,11 @@ class Witness:
     def __reduce__(self) -> tuple[Any, ...]:
         # A pool of processes may pickle the exception.
         return tuple, ()
+
+
+def is_success(code: object) -> bool:
+    """Only the lowest byte of a status reaches the parent."""
+    return code is None or (isinstance(code, int) and code % 256 == 0)
 
 
 def has_returned(frame: FrameType) -> bool:

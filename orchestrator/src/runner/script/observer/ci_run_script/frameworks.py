@@ -98,6 +98,8 @@ class Runs:
         for name, usual in before.items():
             setattr(result, name, both(listeners[name], usual))
         yield
+        if getattr(result, "shouldStop", False) and result.wasSuccessful():
+            self._note("failed", "unittest was told to stop")
         for name, usual in before.items():
             setattr(result, name, usual)
 

@@ -62,12 +62,16 @@ class Remainder:
         return None
 
     def calls_test_at(self, line: int) -> str | None:
-        """The test that a line calls, unless it passes the result to an exit."""
+        """The test that a line calls, if an exit that came out of that line must have cut the test short."""
         steps = self._steps_to(line)
         if not steps or is_exit(steps[0].statement):
             return None
         called = {name.rpartition(".")[2] for name in callees(list(running([steps[0].statement])))}
-        return next((test.name for test in self._tests if test.name in called), None)
+        return next((test.name for test in self._tests if test.name in called and not self._exits_last(test)), None)
+
+    def _exits_last(self, test: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
+        exits = [node for node in running(test.body) if isinstance(node, ast.Raise) and is_exit(node)]
+        return bool(exits) and all(ends_its_function(self._steps_to(one.lineno)) for one in exits)
 
     def _steps_to(self, line: int) -> list[Step]:
         """From the statement at a line outwards, as far as its function."""
