@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import os
 import sys
+import traceback
 from collections.abc import Callable
 from types import FrameType
 from typing import Any
@@ -29,6 +30,9 @@ class Tracer:
     def stop(self) -> None:
         if sys.gettrace() == self._on_call:
             sys.settrace(None)
+            # Before Python 3.10, a frame that keeps its trace function stays at the line that was last traced.
+            for frame, _ in traceback.walk_stack(sys._getframe()):
+                frame.f_trace = None
 
     def _on_call(self, frame: FrameType, event: str, arg: Any) -> Any:
         name = frame.f_code.co_filename
