@@ -101,3 +101,26 @@ def test_a_name_covers_the_same_tests_in_flags_waivers_and_entries(project, crat
         waivers.unlink()
         project.listing([name], suites=suites)
         assert set(project.run("--stage", "Unit").outcomes) == covered
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_an_id_covers_its_numbered_copies(project, crate, exact):
+    # A harness of the crate's own can list any ids.
+    project.write(
+        "tests/own.rs",
+        r"""
+        fn main() {
+            let has = |flag| std::env::args().any(|arg| arg == flag);
+            if has("--list") && !has("--ignored") { println!("t[x]: test\nt[x][#2]: test\nt[y]: test") }
+        }
+        """,
+    )
+    crate("", '[[test]]\nname = "own"\nharness = false\n')
+    copies = {"demo::own t[x]", "demo::own t[x][#2]"}
+    assert set(project.run("--stage", "Unit", "--test", "demo::own t[x]").outcomes) == copies
+    suites = {"rs": {"runner": "nextest", "exact": exact}}
+    project.listing(["demo::own t[x]"], suites=suites)
+    assert set(project.run("--stage", "Unit").outcomes) == copies
+    project.listing([*copies, "demo::own t[y]"], suites=suites)
+    project.write("waives.txt", "demo::own t[x] SKIP\n")
+    assert project.run("--stage", "Unit").outcomes == {**dict.fromkeys(copies, "waived"), "demo::own t[y]": "passed"}
