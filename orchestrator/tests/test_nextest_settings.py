@@ -133,6 +133,7 @@ def test_the_global_timeout_ends_the_suite(crate):
 
 def test_a_test_sees_the_variables_and_arguments_that_nextest_gives_it(crate):
     settings = """
+        nextest-version = { required = "0.9.50", recommended = "0.9.60" }
         [profile.base]
         retries = 4
         run-extra-args = ["--test-threads", "1"]

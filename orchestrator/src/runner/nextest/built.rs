@@ -73,9 +73,9 @@ impl Build {
         let mut reuse = options.repeat(&["--config", "--workspace-remap", "--user-config-file"]);
         reuse.push(format!("--binaries-metadata={}", binaries_file.display()));
         reuse.push(format!("--cargo-metadata={}", metadata_file.display()));
+        reuse.extend(options.0.iter().find(|word| *word == "--override-version-check").cloned());
         let mut settings = options.repeat(&["--config-file", "--tool-config-file"]);
         settings.push(format!("--profile={}", options.profile()));
-        settings.extend(options.0.iter().find(|word| *word == "--override-version-check").cloned());
         let target_folder = summary.rust_build_meta.target_directory.clone().into();
         Ok(Self { workspace_root, target_folder, reuse, settings })
     }
@@ -95,19 +95,15 @@ impl Build {
     }
 
     /// Writes the variables that nextest gives each binary into `folder`. No test binary runs.
-    pub fn record_variables(&self, folder: &Path, has_list_wrapper: bool) -> Result<(), String> {
+    ///
+    /// Of the project's settings, nextest gets only `version_settings`: a `list-wrapper` would displace the recorder.
+    pub fn record_variables(&self, folder: &Path, version_settings: &str) -> Result<(), String> {
+        let settings = folder.join("nextest.toml");
+        write(&settings, version_settings.as_bytes())?;
         let mut command = list_command();
         // The first `--config` that names a runner wins.
         command.arg("--config").arg(environment::recording_into(folder).map_err(|cause| cause.to_string())?);
-        command.args(&self.reuse).arg("--ignore-default-filter");
-        if has_list_wrapper {
-            // The wrapper would take the recorder's place, so nextest is given no settings.
-            let empty = folder.join("empty.toml");
-            write(&empty, b"")?;
-            command.arg("--profile=default").arg("--config-file").arg(empty);
-        } else {
-            command.args(&self.settings);
-        }
+        command.args(&self.reuse).arg("--profile=default").arg("--config-file").arg(settings);
         stdout_of(command).map(drop)
     }
 }

@@ -12,7 +12,7 @@ use toml::{Table, Value};
 use super::values::{Count, Leak, OneOrMany, Retries, ScriptCommand, SlowTimeout, Span, Verdict};
 
 /// Keys that only shape nextest's own output or order of tests, or that it has applied while listing.
-const WITHOUT_EFFECT: [&str; 10] = [
+const WITHOUT_EFFECT: [&str; 11] = [
     "archive",
     "bench",
     "default-filter",
@@ -20,6 +20,7 @@ const WITHOUT_EFFECT: [&str; 10] = [
     "failure-output",
     "final-status-level",
     "junit",
+    "list-wrapper",
     "priority",
     "status-level",
     "success-output",
@@ -28,11 +29,19 @@ const WITHOUT_EFFECT: [&str; 10] = [
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct Config {
+    nextest_version: Option<Versions>,
     pub profile: BTreeMap<String, Profile>,
     pub test_groups: BTreeMap<String, Group>,
     pub scripts: Scripts,
     /// The older spelling of `scripts.setup`.
     pub script: IndexMap<String, SetupScript>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Versions {
+    Required(String),
+    ByKind(BTreeMap<String, String>),
 }
 
 #[derive(Default, Deserialize)]
@@ -77,7 +86,6 @@ pub struct Settings {
     pub run_extra_args: Option<Vec<String>>,
     pub setup: Option<OneOrMany>,
     pub run_wrapper: Option<String>,
-    pub list_wrapper: Option<String>,
     #[serde(flatten, skip_serializing)]
     pub others: BTreeMap<String, IgnoredAny>,
 }
@@ -90,7 +98,7 @@ impl Settings {
 
     /// Whether any of them applies once the tests have been listed.
     pub fn affect_running(&self) -> bool {
-        Self { list_wrapper: None, others: BTreeMap::new(), ..self.clone() } != Self::default()
+        Self { others: BTreeMap::new(), ..self.clone() } != Self::default()
     }
 }
 
@@ -147,6 +155,16 @@ pub enum RunnerPlace {
 }
 
 impl Config {
+    /// `nextest-version` alone, as TOML.
+    pub fn version_settings(&self) -> String {
+        let line = |kind: &str, version: &str| format!("nextest-version.{kind} = {version:?}\n");
+        match &self.nextest_version {
+            None => String::new(),
+            Some(Versions::Required(version)) => line("required", version),
+            Some(Versions::ByKind(versions)) => versions.iter().map(|(kind, version)| line(kind, version)).collect(),
+        }
+    }
+
     /// Reads files of rising priority. One that is absent counts as empty.
     pub fn read(files: &[PathBuf]) -> Result<Self, String> {
         let mut merged = Table::new();

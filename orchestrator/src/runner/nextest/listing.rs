@@ -108,7 +108,7 @@ impl Listing {
         let profile = Profile::read(options, &Listed { summary, warnings, build: &build, machines: &machines })?;
         // Recordings hold the caller's secrets, so they stay out of the results and go at once.
         let recordings = tempfile::tempdir().map_err(|cause| format!("cannot make a temporary folder: {cause}"))?;
-        build.record_variables(recordings.path(), profile.has_list_wrapper)?;
+        build.record_variables(recordings.path(), &profile.version_settings)?;
         let mut binaries = IndexMap::new();
         for (id, suite) in &summary.rust_suites {
             let path = suite.binary.binary_path.to_string();

@@ -29,7 +29,8 @@ pub struct Profile {
     pub groups: BTreeMap<String, usize>,
     pub setup_scripts: IndexMap<String, SetupScript>,
     pub wrapper_scripts: BTreeMap<String, WrapperScript>,
-    pub has_list_wrapper: bool,
+    /// The lines of TOML that set `nextest-version`, which tests see in variables.
+    pub version_settings: String,
     /// From the highest priority to the lowest.
     layers: Vec<Layer>,
 }
@@ -103,7 +104,7 @@ impl Profile {
             groups: groups.collect(),
             setup_scripts,
             wrapper_scripts: config.scripts.wrapper.clone(),
-            has_list_wrapper: rules.iter().any(|rule| rule.settings.list_wrapper.is_some()),
+            version_settings: config.version_settings(),
             layers,
         })
     }
