@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use crate::error::Diagnostic;
 use crate::input::config::Config;
 use crate::input::groups;
+pub use crate::input::groups::covers;
 use crate::runner::protocol::{Collected, Filter};
 
 /// What one suite's runner found. Its names lack the suite's prefix.
@@ -120,13 +121,4 @@ pub fn cases(ids: &[String]) -> Vec<Option<(u32, u32)>> {
         }));
     }
     numbers.into_iter().map(|one| one.map(|(function, number)| (number, counts[function]))).collect()
-}
-
-/// Whether a folder, file, class, function or test id covers another name. "" and "." cover all.
-pub fn covers(outer: &str, inner: &str) -> bool {
-    let follows = |rest: &str| match outer.contains("::") {
-        true => rest.starts_with("::") || rest.starts_with('['),
-        false => rest.starts_with("::") || rest.starts_with('/'),
-    };
-    matches!(outer, "" | ".") || inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || follows(rest))
 }
