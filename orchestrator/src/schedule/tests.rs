@@ -43,7 +43,9 @@ fn secs(seconds: f64) -> Duration {
 fn work(parts: &[&[f64]]) -> Work {
     let mut work = Work {
         files: (0..4).map(|n| File { name: format!("f{n}.py"), suite: n / 2, group: n }).collect(),
-        suites: (0..2).map(|n| Suite { name: format!("s{n}"), unclean_exit: Severity::Error }).collect(),
+        suites: (0..2)
+            .map(|n| Suite { name: format!("s{n}"), unclean_exit: Severity::Error, imports_own_files: n == 1 })
+            .collect(),
         servers: (0..2).map(|n| Server { name: format!("v{n}"), ready_timeout: secs(20.0), group: 4 + n }).collect(),
         needs: (1..3).map(|gpus| Need { gpus, ..Need::default() }).collect(),
         setup: vec![0.0; 6],
@@ -64,6 +66,8 @@ fn work(parts: &[&[f64]]) -> Work {
             id: format!("f.py::t{}", first + n),
             file: 0,
             class: None,
+            tie: None,
+            position: None,
             need: 0,
             servers: Vec::new(),
             estimate_s,
@@ -89,6 +93,21 @@ fn random_work(dice: &mut Dice) -> Work {
         test.servers = (0..2).filter(|_| dice.chance(25)).collect();
         test.profiled = test.servers.contains(&0);
     }
+    for test in &mut work.tests {
+        test.position = dice.chance(90).then(|| dice.below(30) as u32);
+    }
+    // Some neighbours in a part are tied, and so have one place in the order and require the same.
+    for part in 0..work.parts.len() {
+        let tied: Vec<_> = work.parts[part].jobs.iter().skip(dice.below(4)).take(3).map(|job| job.test).collect();
+        if tied.len() > 1 && dice.chance(40) {
+            for &test in &tied {
+                let first = &work.tests[tied[0]];
+                let id = work.tests[test].id.clone();
+                work.tests[test] = Test { id, tie: Some(work.ties.len()), servers: first.servers.clone(), ..*first };
+            }
+            work.ties.push(tied);
+        }
+    }
     let policy = &mut work.policy;
     (policy.jobs, policy.fail_fast, policy.retries) = (1 + dice.below(4), dice.chance(15), dice.below(3) as u32);
     policy.retry_delay = secs(dice.below(3) as f64);
@@ -112,6 +131,7 @@ struct SimulatedPart {
 #[derive(Default)]
 struct SimulatedWorker {
     files: BTreeSet<usize>,
+    has_run: Vec<TestIx>,
     promised: Option<Option<TestIx>>,
     dying: bool,
 }
@@ -240,11 +260,12 @@ impl<'w> Simulation<'w> {
                 });
                 self.later(0.1, part, PartEvent::ServerGone { server, log: None });
             }
-            Effect::StartWorker { files, .. } => {
+            Effect::StartWorker { suite, files, .. } => {
+                let all = (0..self.work.files.len()).filter(|&file| self.work.files[file].suite == suite);
+                let files = files.unwrap_or_else(|| all.collect());
                 assert!(state.lease.is_some() && state.worker.replace(SimulatedWorker::default()).is_none());
                 self.load(part, files, 0.5);
             }
-            Effect::Load(files) => self.load(part, files, 0.1),
             Effect::Run { test, next } => self.run_test(part, test, next),
             Effect::Profile(step) => {
                 let next = if let ProfileStep::Start(test) = step { Some(test) } else { None };
@@ -289,7 +310,7 @@ impl<'w> Simulation<'w> {
         let vanished = (0..work.tests.len()).filter(|&test| files.contains(&work.tests[test].file));
         let vanished = vanished.filter(|_| self.mishap() && self.mishap());
         let missing = vanished.map(|test| (test, Attempt::new(&work.tests[test].id, Ending::NotRun, None))).collect();
-        self.later(seconds, part, PartEvent::Loaded { missing });
+        self.later(seconds, part, PartEvent::Loaded { took: secs(seconds), missing });
     }
 
     fn run_test(&mut self, part: usize, test: TestIx, next: Option<TestIx>) {
@@ -300,9 +321,19 @@ impl<'w> Simulation<'w> {
         assert!(about.servers.iter().all(|server| state.servers[server]), "a server is not up");
         assert!([test].into_iter().chain(next).all(|test| worker.files.contains(&self.work.tests[test].file)));
         assert!(worker.promised.is_none_or(|promised| promised == Some(test)), "nextitem was wrong");
-        if about.isolated || !starts.is_empty() {
-            assert_eq!((worker.promised, next), (None, None), "it shares its process");
+        if about.isolated || about.tie.is_none() && !starts.is_empty() {
+            let mut others = worker.has_run.iter().copied().chain(next);
+            assert!(others.all(|other| self.work.are_tied(test, other)), "it shares its process");
         }
+        assert!(
+            worker.has_run.last().is_none_or(|&last| self.work.is_in_order(last, test)),
+            "it goes back in the order"
+        );
+        if self.bad_luck == 0 {
+            let before = self.work.tied_tests(test).into_iter().take_while(|&other| other != test);
+            assert!(before.into_iter().all(|other| worker.has_run.contains(&other)), "its tie is broken");
+        }
+        worker.has_run.push(test);
         worker.promised = Some(next);
         starts.push(part);
 

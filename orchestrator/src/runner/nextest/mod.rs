@@ -15,7 +15,6 @@ mod transcript;
 mod values;
 mod waiting;
 
-use std::collections::BTreeSet;
 use std::io;
 
 use attempts::Attempts;
@@ -35,9 +34,8 @@ pub const WORKER: &str = "__nextest";
 pub fn serve() -> io::Result<()> {
     let Some((mut control, start)) = Control::open()? else { return Ok(()) };
     let Some(listing) = list(&mut control, &start)? else { return Ok(()) };
-    let mut suite =
-        Suite { start: &start, listing: &listing, loaded: BTreeSet::new(), setup: Setup::new(&start.shared, &listing) };
-    control.send(&Reply::Collected(suite.load(start.files.as_deref())))?;
+    let mut suite = Suite { start: &start, listing: &listing, setup: Setup::new(&start.shared, &listing) };
+    control.send(&Reply::Collected(suite.collect()))?;
     while let Order::Run { test, next } = control.receive()? {
         let done = suite.run(&test, next.is_none(), &mut control)?;
         control.send(&Reply::Done(done))?;
@@ -66,20 +64,16 @@ fn list(control: &mut Control, start: &Start) -> io::Result<Option<Listing>> {
 struct Suite<'a> {
     start: &'a Start,
     listing: &'a Listing,
-    /// The binaries whose tests ci-run has been told of.
-    loaded: BTreeSet<String>,
     setup: Setup<'a>,
 }
 
 impl Suite<'_> {
-    fn load(&mut self, files: Option<&[String]>) -> Collected {
+    fn collect(&self) -> Collected {
         let mut collected = Collected::default();
         for (id, binary) in &self.listing.binaries {
-            if files.is_none_or(|files| files.contains(id)) && self.loaded.insert(id.clone()) {
-                for (name, mode) in &binary.tests {
-                    let list = if *mode == Mode::Deselected { &mut collected.deselected } else { &mut collected.tests };
-                    list.push(built::test_id(id, name));
-                }
+            for (name, mode) in &binary.tests {
+                let list = if *mode == Mode::Deselected { &mut collected.deselected } else { &mut collected.tests };
+                list.push(built::test_id(id, name));
             }
         }
         collected.kept = self.start.filters.iter().map(|filter| self.kept(filter, &collected.tests)).collect();

@@ -41,9 +41,9 @@ pub fn serve() -> io::Result<()> {
     let mut words = std::env::args_os().skip(2);
     let python = words.next().unwrap_or_default();
     let globs: Vec<_> = words.map(|glob| glob.to_string_lossy().into_owned()).collect();
-    let first = start.files.clone().unwrap_or_else(|| find(&start.paths, &globs));
+    let files = find(&start.paths, &globs);
     let suite = Suite::new(start, python)?;
-    control.send(&suite.load(first))?;
+    control.send(&suite.collect(files))?;
     while let Order::Run { test, .. } = control.receive()? {
         control.send(&Reply::Done(suite.run(&test)))?;
     }
@@ -70,7 +70,7 @@ impl Suite {
         Ok(Self { start, python, folder })
     }
 
-    fn load(&self, mut tests: Vec<String>) -> Reply {
+    fn collect(&self, mut tests: Vec<String>) -> Reply {
         tests.retain(|file| Path::new(file).is_file());
         let refusal = |_| Err("a script runs whole; -k, -m and -E are for other suites".to_owned());
         Reply::Collected(Collected {

@@ -5,6 +5,7 @@ from __future__ import annotations
 import fcntl
 import json
 import os
+import select
 import socket
 import sys
 from typing import Any
@@ -50,8 +51,13 @@ class Channel:
         self._forked = False
         os.register_at_fork(after_in_child=self._disown)
 
-    def fileno(self) -> int:
-        return self._fd
+    def wait_for_order_or(self, other: int) -> bool:
+        """Says whether an order has come. If not, the other descriptor can be read."""
+        # Two orders may have come at once, and the second then lies in the reader's buffer.
+        os.set_blocking(self._fd, False)
+        is_buffered = bool(self._reader.peek(1))
+        os.set_blocking(self._fd, True)
+        return is_buffered or self._fd in select.select([self._fd, other], [], [])[0]
 
     def _disown(self) -> None:
         if not self._forked:

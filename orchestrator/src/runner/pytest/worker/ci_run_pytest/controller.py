@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import select
 import socket
 import sys
 from collections import Counter
@@ -141,8 +140,7 @@ class Controller:
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         config = session.config
         config.hook.pytest_xdist_setupnodes(config=config, specs=[])
-        orders = self._channel.fileno()
-        while orders not in select.select([orders, self._listener.fileno()], [], [])[0]:
+        while not self._channel.wait_for_order_or(self._listener.fileno()):
             connection, _ = self._listener.accept()
             # A worker may have been ended while it waited.
             with connection, connection.makefile("rb") as request, suppress(OSError, EOFError):
