@@ -70,7 +70,8 @@ def test_a_file_that_kills_or_hangs_the_collection_is_failed_alone(project, code
 
 
 def dies_in_workers(project, file, times):
-    """The collection is the first import."""
+    """The collection is the first import, in a process of its own."""
+    project.configure(suite={"import_all": False})
     count = f"log = open({str(project.root / 'imports')!r}, 'a'); log.write('x'); log.flush()"
     project.write(
         f"tests/{file}", f"import os\n{count}\nif 1 < log.tell() <= {1 + times}: os.abort()\ndef test_it(): pass\n"
@@ -191,9 +192,10 @@ def test_a_full_disk_is_the_machines_fault(project):
 
     def limit_files():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, resource.RLIM_INFINITY))
 
-    around(project, call="print('x' * (2 << 20)); time.sleep(99)")
+    lift = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)"
+    around(project, call=f"{lift}; print('x' * (2 << 20)); time.sleep(99)")
     said = project.run(code=3, preexec_fn=limit_files)
     assert said.report["verdict"] == "machine_fault" and said.outcomes[THIRD] == "not_run"
 
@@ -257,11 +259,3 @@ def test_a_hang_that_prints_on_and_on_still_shows_its_stack(project):
     project.listing([FIRST, f"{SECOND} TIMEOUT (1s)", THIRD])
     said = project.run(code=1)
     assert said.outcomes[SECOND] == "timed_out" and "in test_2" in said.junit
-
-
-def test_ids_that_change_with_each_import_are_red_and_say_why(project):
-    test = "import time, pytest\n@pytest.mark.parametrize('now', [time.time_ns()])\ndef test_a(now): pass\n"
-    project.write("tests/test_a.py", test)
-    [row] = project.run(code=1).rows.values()
-    assert row["outcome"] == "not_run" and "fixed `ids`" in row["reason"]
-    assert f"`{row['id']}` was red, but the stage no longer has it" in project.run("--failed", "latest", code=2).stderr

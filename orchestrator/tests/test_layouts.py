@@ -62,7 +62,7 @@ def test_a_top_conftest_that_kills_workers_is_named_as_the_suite(project):
     (test,) = project.passing(1)
     plan = project.write("plan.json", project.call("plan", "--json").stdout)
     project.write("tests/conftest.py", "import os; os._exit(3)")
-    assert project.run("--plan", plan, code=1).rows[test]["reason"].endswith("while loading the suite")
+    assert project.run("--plan", plan, code=1).rows[test]["reason"].startswith("cannot load the suite")
 
 
 def test_collect_only_runs_no_test(project):

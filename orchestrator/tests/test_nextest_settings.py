@@ -273,6 +273,9 @@ def test_a_suite_with_only_ignored_tests_is_red_as_under_nextest(crate):
     crate.write({})
     crate.project.write("src/lib.rs", "#[test] #[ignore] fn a() {}\n")
     assert not crate.nextest_passes()
-    assert crate.run(code=1) == {"a": "not_run"}
+    assert crate.run(code=1) == {"a": "skipped"}
+    crate.project.write("src/lib.rs", "#[test] #[ignore] fn a() {}\n#[test] fn b() {}\n")
+    assert crate.project.run("-E", "test(=a)", code=1).faults == ["nothing-collected", "all-skipped"]
+    crate.project.write("src/lib.rs", "#[test] #[ignore] fn a() {}\n")
     crate.project.env["NEXTEST_NO_TESTS"] = "pass"
     assert crate.run() == {"a": "skipped"}

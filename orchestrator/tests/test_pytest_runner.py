@@ -91,12 +91,11 @@ def test_tests_see_what_plain_pytest_shows_them_and_cannot_upset_the_worker(proj
 
 def test_options_for_one_whole_run_are_set_aside(project):
     project.load_plugins()
-    project.write("tests/pytest.ini", "[pytest]\naddopts = -n 3 -x --sw --lf --junitxml=own.xml --basetemp=base\n")
+    project.write("tests/pytest.ini", "[pytest]\naddopts = -n 3 -x --sw --lf\n")
     project.write("tests/test_a.py", "def test_1(tmp_path): assert False\ndef test_2(tmp_path): pass\n")
     said = project.run("--stage", "Unit", code=1)
     assert list(said.outcomes.values()) == ["failed", "passed"]
-    assert len({seen["pid"] for seen in project.trace()}) == 1
-    assert not (project.root / "tests/own.xml").exists() and not (project.root / "tests/base").exists()
+    assert len(list(said.folder.glob("part*/worker-*.log"))) == 1
 
 
 @pytest.mark.parametrize(

@@ -183,12 +183,15 @@ def test_a_part_that_was_red_for_the_import_of_another_is_red_again(project):
     assert len(repro(project, run).outcomes) == 1
 
 
-def test_a_stale_plan_does_not_give_a_green_repro(project):
-    project.passing(1)
-    plan = project.write("plan.json", json.dumps(project.json("plan")))
-    project.passing(2)
-    again = repro(project, project.run("--plan", plan, code=1), code=1)
-    assert again.faults == ["not-repeated"] and "test_a.py::test_01" in again.text
+def test_a_test_that_the_plan_lacked_does_not_give_a_green_repro(project):
+    cases = 'range(len(os.environ["CUDA_VISIBLE_DEVICES"].split(",")))'
+    project.write(
+        "tests/test_a.py",
+        f"import os, pytest\ndef test_0(): pass\n@pytest.mark.parametrize('n', {cases})\ndef test_1(n): pass\n",
+    )
+    project.configure(stage={"gpu": "H100"}, needs=[{"tests": ["*test_1*"], "gpus": 2}])
+    again = repro(project, project.run("--simulate-gpus", "H100:2", code=1), code=1)
+    assert again.faults == ["not-repeated"] and "test_a.py::test_1[1]" in again.text
 
 
 def test_tests_that_a_stopped_part_never_reached_are_left_out(project):

@@ -113,13 +113,11 @@ def test_a_file_that_skips_itself_is_no_wrong_entry(shapes):
     assert [one["id"] for one in said.report["skipped_files"]] == ["d/test_off.py"]
 
 
-def test_a_selected_test_that_a_plan_lacks_is_red(project):
+def test_a_selected_test_that_a_plan_lacks_runs_with_its_file(project):
     project.passing(4)
     project.listing(['test_a.py -k "not 05"'], stage={"splits": 2})
     plan = project.write("plan.json", project.call("plan", "--stage", "Unit-1", "--json").stdout)
     assert set(project.run("--plan", plan).outcomes.values()) == {"passed"}
     project.passing(6)
-    red = {
-        test: outcome for test, outcome in project.run("--plan", plan, code=1).outcomes.items() if outcome != "passed"
-    }
-    assert red == {"test_a.py::test_04": "not_run"}
+    outcomes = project.run("--plan", plan).outcomes
+    assert outcomes["test_a.py::test_04"] == "passed" and "test_a.py::test_05" not in outcomes

@@ -4,6 +4,7 @@ pub mod balance;
 pub mod estimate;
 
 mod costs;
+pub mod emptiness;
 pub mod format;
 pub mod needs;
 pub mod stage;

@@ -128,8 +128,10 @@ impl Session<'_> {
             ..Collection::default()
         };
         loop {
-            let (collected, unusable) = match head_start.take() {
-                Some(head_start) => self.ask_first_worker(suite, head_start)?,
+            let of_worker = head_start.take().map(|head_start| self.ask_first_worker(suite, head_start)).transpose()?;
+            let (collected, unusable) = match of_worker.filter(|(tests, blamed)| tests.is_some() || !blamed.is_empty())
+            {
+                Some(findings) => findings,
                 None => self.ask_lister(gpus, suite, &collection, &wanted.exclude)?,
             };
             let known = collection.unusable.len();
@@ -270,6 +272,10 @@ impl<'t> Try<'t> {
     fn conclude(mut self, exit: &Exit, output: Option<Span>) -> Result<Findings> {
         if let Some(error) = self.error {
             return Err(error);
+        }
+        // With no import to blame, the cause may be the worker's `wrapper`, which a lister does without.
+        if self.is_worker && self.importing.is_none() && !self.timed_out {
+            return Ok((None, Vec::new()));
         }
         if let Exit::NotStarted(_) = exit {
             return Err(self.misconfigured(&format!("its runner {exit}"), output));

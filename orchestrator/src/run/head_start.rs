@@ -77,7 +77,10 @@ impl<'s> HeadStart<'s> {
         head_start.controllers.insert(suite.clone(), controller);
         for (&part, lease) in intent.parts.iter().zip(leases) {
             let mut seat = Seat::new(session, part, reservation.make_part(part)?);
-            seat.equip(lease, &need)?;
+            // The run itself reports what this machine cannot give a part.
+            if seat.equip(lease, &need).is_err() {
+                break;
+            }
             let worker = Watched::start(|listener| seat.start_worker(commission.clone(), None, listener))?;
             head_start.parts.insert(part, EarlyPart { worker, seat });
             // Only the first lists the tests.
@@ -88,7 +91,7 @@ impl<'s> HeadStart<'s> {
 
     /// The suite that workers have started for.
     pub fn suite(&self) -> Option<&str> {
-        self.suite.as_ref().map(|(suite, _)| suite.as_str())
+        self.suite.as_ref().filter(|_| !self.parts.is_empty()).map(|(suite, _)| suite.as_str())
     }
 
     /// With the folder of its log. There is one wherever [`Self::suite`] names a suite.
@@ -102,7 +105,6 @@ impl<'s> HeadStart<'s> {
             part.worker.link().tree.stop(GRACE);
         }
         self.parts.clear();
-        self.suite = None;
     }
 
     /// Ends the workers of the parts that do not begin with this suite and need, and returns the others.

@@ -15,6 +15,7 @@ use crate::input::waivers::Waivers;
 use crate::journal::planned::Amendment;
 use crate::journal::record::{Fault, Severity};
 use crate::plan::amend::Checked;
+use crate::plan::emptiness::empty_suites;
 use crate::plan::format::Plan;
 use crate::plan::stage::{Parts, Planner};
 use crate::select::catalog::{Catalog, Collection, Unusable};
@@ -105,7 +106,7 @@ impl<'p> Session<'p> {
         }
         let mut prepared = self.plan(&found, narrowing, &BTreeMap::new(), parts)?;
         prepared.plan.gone = self.gone(&found);
-        prepared.faults = self.empty_suites(&found, &prepared.plan);
+        prepared.faults = empty_suites(&self.project.config, &found.collections, &prepared.plan);
         prepared.collected = found.outlines();
         Ok((prepared, head_start))
     }
@@ -173,24 +174,6 @@ impl<'p> Session<'p> {
         true
     }
 
-    /// pytest fails a session that collects nothing, which is what a missing GPU library can look like.
-    fn empty_suites(&self, found: &Found, plan: &Plan) -> Vec<Fault> {
-        let fault = |(suite, collection): (&String, &Collection)| {
-            let prefix = &self.project.config.suites[suite].prefix;
-            let is_reported =
-                |one: &&Unusable| plan.skipped_files.iter().any(|file| file.id == one.name(suite, prefix));
-            let skipped = collection.unusable.iter().find(is_reported)?;
-            let is_empty = collection.collected.tests.is_empty() && !plan.suites.contains_key(suite);
-            let message = format!(
-                "suite {suite} has no test here, since its files skip themselves at import, as {} does: {}",
-                skipped.name(suite, prefix),
-                skipped.reason
-            );
-            is_empty.then(|| Fault::new("nothing-collected", Severity::Error, message))
-        };
-        found.collections.iter().filter_map(fault).collect()
-    }
-
     /// The recorded ids that no longer exist.
     pub fn gone(&self, found: &Found) -> Vec<String> {
         let exists = |suite: &_, path: &str| self.root_of(suite).join(path).exists();
@@ -256,7 +239,7 @@ impl<'p> Session<'p> {
         let mut faults: Vec<_> =
             mismatches.into_iter().map(|message| Fault::new("plan-mismatch", Severity::Error, message)).collect();
         if is_complete && !given.checked && parts.contains(&given.first_busy_part()) {
-            faults.extend(self.empty_suites(&found, &plan));
+            faults.extend(empty_suites(&self.project.config, collections, &plan));
         }
         let collected = found.outlines();
         Ok((Prepared { plan, given: Some(given), amendments, faults, collected, ..Prepared::default() }, head_start))

@@ -176,6 +176,9 @@ pub struct Collected {
     pub imports: BTreeMap<String, f64>,
     /// Groups of indexes into `tests` that must share a process. They may overlap.
     pub ties: Vec<Vec<usize>>,
+    /// Indexes into `tests` of those that do not count where the runner fails a run for having no test.
+    #[serde(default)]
+    pub ignored: Vec<usize>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -132,11 +132,6 @@ impl Listing {
             Some(Test { id, binary_id, name, binary, mode: *binary.tests.get(name)? })
         })
     }
-
-    pub fn has_test_to_run(&self) -> bool {
-        let mut modes = self.binaries.values().flat_map(|binary| binary.tests.values());
-        modes.any(|mode| matches!(mode, Mode::Run | Mode::RunIgnored))
-    }
 }
 
 fn mode(case: &RustTestCaseSummary, asks_for_ignored: bool) -> Mode {

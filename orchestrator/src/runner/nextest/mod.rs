@@ -69,9 +69,13 @@ struct Suite<'a> {
 
 impl Suite<'_> {
     fn collect(&self) -> Collected {
+        let may_run_none = std::env::var("NEXTEST_NO_TESTS").is_ok_and(|action| action == "pass" || action == "warn");
         let mut collected = Collected::default();
         for (id, binary) in &self.listing.binaries {
             for (name, mode) in &binary.tests {
+                if *mode == Mode::Skip && !may_run_none {
+                    collected.ignored.push(collected.tests.len());
+                }
                 let list = if *mode == Mode::Deselected { &mut collected.deselected } else { &mut collected.tests };
                 list.push(built::test_id(id, name));
             }
@@ -95,7 +99,7 @@ impl Suite<'_> {
         let mut waiting = Waiting::new(control);
         let done = match self.listing.find(id) {
             None | Some(Test { mode: Mode::Deselected, .. }) => not_run("nextest did not list it".into()),
-            Some(Test { mode: Mode::Skip, .. }) => self.skip(),
+            Some(Test { mode: Mode::Skip, .. }) => Done::new(Ending::Skipped, Some("ignored".into()), 0.0),
             Some(test) => self.execute(test, &mut waiting)?,
         };
         if is_last || done.spent {
@@ -103,14 +107,6 @@ impl Suite<'_> {
         }
         waiting.end()?;
         Ok(done)
-    }
-
-    fn skip(&self) -> Done {
-        let may_run_none = std::env::var("NEXTEST_NO_TESTS").is_ok_and(|action| action == "pass" || action == "warn");
-        if may_run_none || self.listing.has_test_to_run() {
-            return Done::new(Ending::Skipped, Some("ignored".into()), 0.0);
-        }
-        not_run("every test is ignored, which nextest takes for a failure unless NEXTEST_NO_TESTS is `pass`".into())
     }
 
     fn execute(&mut self, test: Test, waiting: &mut Waiting) -> io::Result<Done> {

@@ -14,6 +14,7 @@ macro_rules! embedded {
 const SOURCES: &[(&str, &str)] = embedded![
     "__main__.py",
     "ci_run_pytest/__init__.py",
+    "ci_run_pytest/benchmarks.py",
     "ci_run_pytest/capture.py",
     "ci_run_pytest/channel.py",
     "ci_run_pytest/collection.py",

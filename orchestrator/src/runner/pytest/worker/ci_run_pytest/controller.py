@@ -14,8 +14,8 @@ from typing import Any
 
 import pytest
 
-from . import cov, garbage, hooks, options, plain_data, xdist_stand_in
-from .channel import Channel, out_of_the_way
+from . import benchmarks, cov, garbage, hooks, options, plain_data, xdist_stand_in
+from .channel import Channel
 from .conftests import Imports
 from .console import Console
 from .outcome import one_line
@@ -43,8 +43,8 @@ class Controller:
         self._role = start["role"]
         self._folder: str = start["folder"]
         self._named_files: list[str] | None = start["files"]
-        self._listener = socket.socket(fileno=out_of_the_way(LISTENER_FD))
-        os.close(LISTENER_FD)
+        self._listener = socket.socket(fileno=LISTENER_FD)
+        self._listener.set_inheritable(False)
         self._console = Console()
         self._imports = Imports(channel, self._console, Path.cwd(), start["exclude"])
         self._first_variables = dict(os.environ)
@@ -204,6 +204,8 @@ class Controller:
         if not self._declared.uses_xdist:
             replay.weigh_objections()
         replay.run(lambda name: self._nodes.get(name) or self._node(config, name))
+        if self._role["writes_reports"]:
+            benchmarks.join(config, replay.workers)
         cov.gather(config, replay.workers, self._start["project_root"])
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True, specname="pytest_runtestloop")

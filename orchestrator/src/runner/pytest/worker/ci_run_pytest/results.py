@@ -24,7 +24,7 @@ class Recorder:
 
     def __init__(self, config: pytest.Config, folder: str) -> None:
         self._config = config
-        self._folder = folder
+        self.folder = folder
         self._fd: int | None = None
         self._reports: list[dict[str, Any]] = []
         self._warnings: list[dict[str, Any]] = []
@@ -32,8 +32,8 @@ class Recorder:
         self._write = os.write
 
     def open(self, **about_worker: object) -> None:
-        os.makedirs(self._folder, exist_ok=True)
-        with open(os.path.join(self._folder, FILE_NAME), "wb") as file:
+        os.makedirs(self.folder, exist_ok=True)
+        with open(os.path.join(self.folder, FILE_NAME), "wb") as file:
             self._fd = out_of_the_way(file.fileno())
         self.save("start", **about_worker)
 

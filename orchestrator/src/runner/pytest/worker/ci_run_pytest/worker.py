@@ -9,7 +9,7 @@ from typing import Any
 
 import pytest
 
-from . import garbage, hooks
+from . import benchmarks, garbage, hooks
 from .channel import Channel
 from .console import Console
 from .joining import Membership
@@ -66,9 +66,9 @@ class Worker:
 
     def _start_recording(self, session: pytest.Session) -> None:
         config = session.config
-        has_log_file = bool(getattr(config.option, "log_file", None))
+        has_files_to_join = bool(getattr(config.option, "log_file", None)) or benchmarks.is_wanted(config)
         is_heard = self._membership.controller_listens or self._selection.gates or hooks.has_listeners(config)
-        self._is_recording = self._membership.has_controller and bool(is_heard or has_log_file)
+        self._is_recording = self._membership.has_controller and bool(is_heard or has_files_to_join)
         if self._is_recording:
             self._recorder.open(
                 name=self._membership.name,
@@ -145,6 +145,7 @@ class Worker:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, Any, None]:
         self._channel.end_if_forked(1)
+        benchmarks.save_into(session.config, self._recorder.folder)
         before = session.exitstatus
         outcome = yield
         if self._left_cleanly is None or before not in ABOUT_TESTS:
