@@ -83,8 +83,17 @@ pub trait OrMachine<T> {
 
 impl<T, E: fmt::Display> OrMachine<T> for Result<T, E> {
     fn or_machine<S: fmt::Display>(self, doing: impl FnOnce() -> S) -> Result<T> {
-        self.map_err(|cause| Error::Machine(format!("cannot {}: {cause}", doing())))
+        self.map_err(|cause| Error::Machine(format!("cannot {}: {}", doing(), explain(cause))))
     }
+}
+
+/// The system's words for a failure, with the limit to raise if one has been reached.
+pub fn explain(cause: impl fmt::Display) -> String {
+    let words = cause.to_string();
+    if words.contains(&std::io::Error::from_raw_os_error(libc::EMFILE).to_string()) {
+        return format!("{words}; raise the hard limit on open files (`ulimit -Hn`), or run fewer parts");
+    }
+    words
 }
 
 /// A line of a user's file.

@@ -3,7 +3,7 @@
 use std::fs::{File, Permissions};
 use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -12,7 +12,7 @@ use crate::error::{Diagnostic, Error, Location, OrMachine, Result, refuse_newer}
 
 const MAX_MIB: u64 = 64;
 
-/// UTF-8, or what a byte-order mark announces.
+/// A file that people write: UTF-8, or what a byte-order mark announces.
 pub fn read_text(path: &Path) -> Result<String> {
     let (mut bytes, limit) = (Vec::new(), MAX_MIB << 20);
     File::open(path)
@@ -21,7 +21,20 @@ pub fn read_text(path: &Path) -> Result<String> {
     if bytes.len() as u64 > limit {
         return Err(about(path, format!("is larger than the limit of {MAX_MIB} MiB")).into());
     }
-    let (text, encoding, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    decode(path, &bytes)
+}
+
+/// A file that ci-run wrote, which is as large as the run made it.
+pub fn read_own_text(path: &Path) -> Result<String> {
+    // A device or a pipe may never end.
+    if !path.is_file() {
+        return read_text(path);
+    }
+    decode(path, &std::fs::read(path).map_err(|cause| unreadable(path, &cause))?)
+}
+
+fn decode(path: &Path, bytes: &[u8]) -> Result<String> {
+    let (text, encoding, malformed) = encoding_rs::UTF_8.decode(bytes);
     if malformed {
         let line = text.lines().position(|line| line.contains(char::REPLACEMENT_CHARACTER)).unwrap_or(0) + 1;
         return Err(about(path, format!("line {line} is not valid {}", encoding.name()))
@@ -37,15 +50,10 @@ pub fn read_versioned<T: DeserializeOwned>(path: &Path, what: &str, known: u32) 
     struct Head {
         version: u64,
     }
-    let text = read_text(path)?;
+    let text = read_own_text(path)?;
     let wrong = |cause| Diagnostic::new(format!("{} is not {what} of ci-run: {cause}", path.display()));
     refuse_newer(path.display(), Some(serde_json::from_str::<Head>(&text).map_err(wrong)?.version), known)?;
     Ok(serde_json::from_str(&text).map_err(wrong)?)
-}
-
-/// The file of this process, which keepers, workers and jobs run again.
-pub fn own_binary() -> Result<PathBuf> {
-    std::env::current_exe().or_machine(|| "find the ci-run binary")
 }
 
 /// Whether the folder is a virtual environment, or one of conda's.

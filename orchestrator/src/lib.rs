@@ -4,9 +4,11 @@
 compile_error!("ci-run needs Linux: it ends process trees through subreapers and /proc");
 
 mod bench;
+mod binary;
 mod bot;
 mod check;
 mod cli;
+mod clock;
 mod error;
 mod executor;
 mod files;
@@ -28,6 +30,7 @@ mod report;
 mod run;
 mod runner;
 mod schedule;
+mod secrets;
 mod select;
 mod service;
 mod signals;

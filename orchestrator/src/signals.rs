@@ -1,5 +1,6 @@
 //! Turns the signals that cancel a run into messages, so that whoever is waiting can clean up first.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, PoisonError, mpsc};
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
@@ -16,6 +17,8 @@ struct State {
     listeners: Vec<Listener>,
 }
 
+static HAS_COME: AtomicBool = AtomicBool::new(false);
+
 static STATE: LazyLock<Result<Arc<Mutex<State>>, String>> = LazyLock::new(|| {
     let state = Arc::new(Mutex::new(State::default()));
     // nohup has asked that a hang-up change nothing.
@@ -25,6 +28,7 @@ static STATE: LazyLock<Result<Arc<Mutex<State>>, String>> = LazyLock::new(|| {
     let shared = state.clone();
     std::thread::spawn(move || {
         for number in signals.forever() {
+            HAS_COME.store(true, Ordering::Relaxed);
             let mut state = shared.lock().unwrap_or_else(PoisonError::into_inner);
             state.caught.get_or_insert(number);
             state.listeners.retain(|listener| listener(number));
@@ -41,6 +45,10 @@ pub fn listen(listener: impl Fn(i32) -> bool + Send + 'static) -> Result<()> {
         state.listeners.push(Box::new(listener));
     }
     Ok(())
+}
+
+pub fn has_come() -> bool {
+    HAS_COME.load(Ordering::Relaxed)
 }
 
 /// For a wait that leaves nothing to clean up. After a signal, `work` is left to end with the process.

@@ -5,6 +5,7 @@ mod labels;
 pub mod load;
 mod trial;
 
+use std::cell::Cell;
 use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::path::Path;
@@ -18,6 +19,7 @@ use crate::journal::record::Ending;
 use crate::runner::native::Control;
 use crate::runner::native::walk::walk;
 use crate::runner::protocol::{Collected, Done, Order, Reply, Start};
+use crate::secrets;
 
 /// What a profile calls the server of a benchmark.
 pub const SERVER: &str = "bench";
@@ -31,6 +33,7 @@ struct Worker {
 
 pub fn serve() -> io::Result<()> {
     let Some((control, start)) = Control::open()? else { return Ok(()) };
+    secrets::adopt(&start.secrets);
     let files = find(&start.paths);
     let mut worker = Worker { control, start, benchmarks: HashMap::new(), tests_run: 0 };
     worker.load(files)?;
@@ -90,9 +93,10 @@ impl Worker {
     fn run(&mut self, test: &str) -> io::Result<()> {
         let began = Instant::now();
         let mut recording = None;
+        let server_died = Cell::new(false);
         let measured = match (self.benchmarks.get(test), &self.start.bench) {
             (Some(benchmark), Some(settings)) => {
-                trial::run(test, benchmark, settings, &self.start, self.tests_run, &mut recording)
+                trial::run(test, benchmark, settings, &self.start, self.tests_run, &mut recording, &server_died)
             }
             _ => Err(Error::Failed("its file no longer holds this benchmark".into())),
         };
@@ -100,6 +104,6 @@ impl Worker {
         recording.map(|recording| self.control.send(&Reply::Profiled(recording))).transpose()?;
         let ending = if measured.is_ok() { Ending::Passed } else { Ending::Failed };
         let done = Done::new(ending, measured.err().as_ref().map(reason), began.elapsed().as_secs_f64());
-        self.control.send(&Reply::Done(done))
+        self.control.send(&Reply::Done(Done { server_died: server_died.get(), ..done }))
     }
 }

@@ -1,5 +1,6 @@
 //! One benchmark: its server from start to end, and the runs of its client.
 
+use std::cell::Cell;
 use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
@@ -7,12 +8,13 @@ use std::sync::mpsc::{self, Receiver, Sender};
 
 use super::commands::Commands;
 use super::labels::{Samples, check_requests};
+use crate::binary;
 use crate::error::{Error, OrMachine, Result};
-use crate::files::own_binary;
 use crate::files::{read_text, replace_file};
 use crate::input::serving::{Benchmark, Side};
 use crate::input::source::Source;
 use crate::machine::endpoint::Endpoint;
+use crate::machine::log::Log;
 use crate::machine::recorder::Recorder;
 use crate::machine::server::{Ready, Server, ServerEvent};
 use crate::machine::tree::{Exit, Spec, Tree};
@@ -35,6 +37,7 @@ struct Trial<'t> {
     recorder: Option<Recorder>,
     start: &'t Start,
     folder: &'t Path,
+    server_died: &'t Cell<bool>,
     send: Sender<Event>,
     inbox: Receiver<Event>,
 }
@@ -47,6 +50,7 @@ pub fn run(
     start: &Start,
     turn: u16,
     recording: &mut Option<Recording>,
+    server_died: &Cell<bool>,
 ) -> Result<()> {
     let artifacts = PathBuf::from(std::env::var_os("CI_RUN_ARTIFACTS").unwrap_or_default());
     let folder = artifacts.join("bench").join(folder_name(test));
@@ -55,7 +59,7 @@ pub fn run(
     write_config(benchmark, &settings.project_root, &config)?;
     let ports = std::env::var("CI_RUN_PORTS").unwrap_or_default();
     let first: u16 = ports.split('-').next().unwrap_or_default().parse().or_machine(|| "read CI_RUN_PORTS")?;
-    let own = own_binary()?;
+    let own = binary::for_descendants();
     let port = first.saturating_add(turn % PORTS_IN_TURN);
     let (commands, (send, inbox)) =
         (Commands { settings, benchmark, port, config: &config, own: &own }, mpsc::channel());
@@ -63,8 +67,8 @@ pub fn run(
         let endpoint = Endpoint { port, sandbox: None };
         Recorder { server: super::SERVER.into(), profiler, endpoint, artifacts: artifacts.clone() }
     });
-    let samples =
-        Trial { test, commands, recorder, start, folder: &folder, send, inbox }.serve_and_measure(recording)?;
+    let samples = Trial { test, commands, recorder, start, folder: &folder, server_died, send, inbox }
+        .serve_and_measure(recording)?;
     replace_file(&artifacts.join("metrics.json"), |file| file.write_all(samples.metrics().to_text().as_bytes()))
 }
 
@@ -136,10 +140,11 @@ impl Trial<'_> {
         eprintln!("{name}: {}", argv.join(" "));
         let (path, send) = (self.folder.join("client.log"), self.send.clone());
         let mut spec = self.spec(argv, &self.commands.benchmark.client);
-        (spec.stdout, spec.stderr) = (open_at_end(&path)?.into(), open_at_end(&path)?.into());
+        let client_log = Log::attach(&mut spec, &path, |_| {})?;
         let mut log = open_at_end(&path)?;
         let _client = Tree::spawn(spec, move |ended| drop(send.send(Event::ClientGone(ended.exit))))?;
         let exit = self.next_event(&format!("during {name}"));
+        client_log.finish();
         let output = rest_of(&mut log);
         eprint!("{output}");
         Ok((exit?.unwrap_or(Exit::Killed), output))
@@ -153,6 +158,7 @@ impl Trial<'_> {
             Event::Server(ServerEvent::LeaderEnded(exit)) => exit,
             Event::Server(ServerEvent::Gone(ended)) => ended.exit,
         };
+        self.server_died.set(true);
         Err(Error::Failed(format!("the server {exit} ({when})")))
     }
 

@@ -51,6 +51,14 @@ impl PartChoice {
         }
     }
 
+    /// The part's index, whether or not the plan has such a part.
+    pub fn number(self) -> Result<usize> {
+        match self {
+            Self::Named(PartName(number)) => Ok(number),
+            Self::Auto => Ok(ci_job()?.part),
+        }
+    }
+
     pub fn among(self, parts: usize) -> Result<usize> {
         let part = match self {
             Self::Named(name) => return name.among(parts),

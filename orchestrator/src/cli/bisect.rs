@@ -19,7 +19,7 @@ use crate::report::text::counted;
 use crate::report::text::shell_word;
 use crate::report::{self, one_line};
 use crate::run::execute::{Options, Purpose};
-use crate::run::folder;
+use crate::run::folder::{self, Claim};
 use crate::run::head_start::HeadStart;
 use crate::run::prepare::Prepared;
 use crate::run::session::Session;
@@ -94,7 +94,7 @@ fn investigate(session: &Session, plan: &Plan, part: usize, journal: &Journal, a
     let everything: Vec<_> = (0..suspects.count()).collect();
     say(&format!("[bisect] before it in part{part}: {}", tally(&suspects, &everything)));
     session.adopt(plan_of(plan, part, &suspects.trial(&everything)))?;
-    let kept = folder::choose(session.project, None)?;
+    let kept = folder::new_path(session.project)?;
     let mut trials = Trials { session, plan, part, test: &test, suspects: &suspects, kept, count: 0, reason: None };
     let finding = search(suspects.count(), suspects.near(), |chosen| trials.fails(chosen));
     if matches!(finding, Ok(Finding::Culprits(_) | Finding::FailsAlone)) {
@@ -172,6 +172,7 @@ impl Trials<'_> {
             report::write(out.path(), &report)?;
             std::fs::remove_dir_all(&self.kept).ok();
             std::fs::rename(out.path(), &self.kept).or_machine(|| format!("create {}", self.kept.display()))?;
+            folder::allow_pruning(&self.kept)?;
         }
         Ok(fails)
     }
@@ -186,8 +187,9 @@ impl Trials<'_> {
         let prepared = Prepared::unchecked(plan);
         let options = Options { quiet: true, purpose: Purpose::Replay, ..Options::default() };
         let steps = [assignment(self.part, &workers)];
+        let claim = Claim::take(out)?;
         let journals =
-            session.execute(&prepared, &steps, &mut session.hardware()?, &options, out, HeadStart::default())?;
+            session.execute(&prepared, &steps, &mut session.hardware()?, &options, &claim, HeadStart::default())?;
         let report = judge(&prepared.plan, &journals, Scope::Part(self.part));
         let not_run = report.tests.iter().find(|row| row.id == self.test && row.outcome == Outcome::NotRun);
         let trouble =

@@ -8,15 +8,17 @@ use crate::error::Result;
 use crate::executor::Console;
 use crate::journal::Journal;
 use crate::journal::file::read_run;
-use crate::journal::record::{Fault, Severity};
-use crate::pipeline::format::FILE;
-use crate::plan::format::Plan;
+use crate::journal::record::Severity;
+use crate::pipeline::format::{FILE, Pipeline};
+use crate::plan::format::{Plan, hash};
 use crate::project::{Project, read_pipeline, read_plan};
-use crate::report::{self, gather, github, html, one_line};
-use crate::run;
+use crate::report::gather::{self, Gap};
+use crate::report::{self, github, html, one_line};
 use crate::run::conclusion::{Split, conclude_stage};
+use crate::run::failures;
+use crate::run::folder::{Claim, Contents};
 use crate::streams::{print, print_json, say};
-use crate::verdict::{self, Scope};
+use crate::verdict::{self, Scope, other_commits};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  ci-run merge --plan plan.json downloads/ --out merged")]
@@ -39,14 +41,23 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<u8> {
+    if args.store_durations {
+        Project::find()?;
+    }
     if args.plan.ends_with(FILE) {
         return merge_pipeline(&args);
     }
     let plan = read_plan(&args.plan)?;
-    let (journals, warnings) = gather::find(&args.folders, &args.out)?;
+    let (journals, mut gaps) = gather::find(&args.folders, &args.out)?;
+    gaps.retain(|gap| gap.stage.as_ref().is_none_or(|stage| *stage == plan.stage));
+    gather::copies_to_replace(&args.out, &verdict::counted(&plan, &journals))?;
     let project = Project::find().ok();
+    let mut claim = Claim::take(&args.out)?;
+    claim.clear(&args.out, Contents::Merge)?;
+    claim.commit();
+
     let has_all_splits = plan.elsewhere.is_empty();
-    let mut splits = [gather_split(plan, journals, warnings, &args.out)?];
+    let mut splits = [gather_split(plan, journals, gaps, &args.out)?];
     conclude_stage(project.as_ref(), &mut splits, has_all_splits, Severity::Warning);
     publish(&args, project.as_ref(), &splits[0])?;
     let [Split { report: merged, .. }] = splits;
@@ -61,13 +72,13 @@ fn project_for_github() -> Option<Project> {
 }
 
 /// Copies the parts that count to `out`, and judges them.
-fn gather_split(plan: Plan, journals: Vec<Journal>, warnings: Vec<Fault>, out: &Path) -> Result<Split> {
+fn gather_split(plan: Plan, journals: Vec<Journal>, gaps: Vec<Gap>, out: &Path) -> Result<Split> {
     let counted = verdict::counted(&plan, &journals);
     gather::copy_into(out, &counted)?;
     report::write_json(out, "plan.json", &plan)?;
     let folders: Vec<_> = counted.iter().map(|journal| journal.folder.clone()).collect();
     let mut report = verdict::judge(&plan, &journals, Scope::Merged);
-    report.add_faults(warnings);
+    report.add_faults(gaps.into_iter().map(|gap| gap.fault));
     let mut by_folder: BTreeMap<_, _> = journals.into_iter().map(|journal| (journal.folder.clone(), journal)).collect();
     let journals = folders.iter().filter_map(|folder| by_folder.remove(folder)).collect();
     Ok(Split { plan, journals, report, out: out.to_owned() })
@@ -85,26 +96,33 @@ fn publish(
     // A merge needs no project, and may stand in another one.
     if let Some(project) = project.filter(|project| project.stage(Some(&plan.stage)).is_ok()) {
         history::remember(project, report);
+        let name = format!("merge-{}", hash(&(&report.stage, &report.parts)));
+        if let Some(log) = report.commit.as_ref().and_then(|commit| project.failure_log(commit, &plan.stage, &name)) {
+            failures::record(&log, report);
+        }
     }
     Ok(shown)
 }
 
-fn merge_pipeline(args: &Args) -> Result<u8> {
-    let (mut pipeline, plans) = (read_pipeline(&args.plan)?, args.plan.with_file_name("."));
-    let (journals, warnings) = gather::find(&args.folders, &args.out)?;
-    warnings.iter().for_each(|warning| say(&format!("warning: {}", one_line(&warning.message))));
+/// One stage of a pipeline, with all that was found for it.
+struct Given {
+    plan: Plan,
+    journals: Vec<Journal>,
+    gaps: Vec<Gap>,
+}
+
+/// Reads all input, so that nothing is replaced before the command is known to be good.
+fn read_stages(args: &Args, pipeline: &Pipeline) -> Result<Vec<Given>> {
+    let plans = args.plan.with_file_name(".");
+    let (journals, mut gaps) = gather::find(&args.folders, &args.out)?;
     let mut by_stage: BTreeMap<String, Vec<Journal>> = BTreeMap::new();
     for journal in journals {
         // A part that is of no stage, or cannot be read, makes the first stage red.
         let known = pipeline.stages.iter().find(|stage| **stage == journal.begin.stage);
         by_stage.entry(known.or(pipeline.stages.first()).cloned().unwrap_or_default()).or_default().push(journal);
     }
-    run::folder::create_ignored(&args.out)?;
-    let project = Project::find().ok();
     let mut stages = Vec::new();
-    let mut splits: Vec<Split> = Vec::new();
-    let names = pipeline.stages.clone();
-    for (index, stage) in names.iter().enumerate() {
+    for stage in &pipeline.stages {
         let plan = read_plan(&plans.join(stage).join("plan.json"))?;
         let mut journals = by_stage.remove(stage).unwrap_or_default();
         // The matrix has no job for an idle part, so its journal is the one written with the plan.
@@ -114,7 +132,37 @@ fn merge_pipeline(args: &Args) -> Result<u8> {
         let unrun: Vec<_> =
             idle.flat_map(|(_, part)| read_run(&plans.join(stage).join(&part.name))).flatten().collect();
         journals.extend(unrun);
-        splits.push(gather_split(plan, journals, Vec::new(), &args.out.join(stage))?);
+        gather::copies_to_replace(&args.out.join(stage), &verdict::counted(&plan, &journals))?;
+        let gaps = gaps.extract_if(.., |gap| gap.stage.as_ref() == Some(stage)).collect();
+        stages.push(Given { plan, journals, gaps });
+    }
+    for gap in gaps {
+        say(&format!("warning: {}", one_line(&gap.fault.message)));
+    }
+    Ok(stages)
+}
+
+fn merge_pipeline(args: &Args) -> Result<u8> {
+    let mut pipeline = read_pipeline(&args.plan)?;
+    let given = read_stages(args, &pipeline)?;
+    let names = pipeline.stages.clone();
+    let mut claim = Claim::take(&args.out)?;
+    claim.hide_from_git_if_new()?;
+    claim.spare(&args.plan);
+    claim.clear(&args.out, Contents::Pipeline)?;
+    for stage in &names {
+        claim.clear(&args.out.join(stage), Contents::Merge)?;
+    }
+    claim.commit();
+
+    let project = Project::find().ok();
+    let mut stages = Vec::new();
+    let mut splits: Vec<Split> = Vec::new();
+    for (index, Given { plan, journals, gaps }) in given.into_iter().enumerate() {
+        let stage = &names[index];
+        let mut split = gather_split(plan, journals, gaps, &args.out.join(stage))?;
+        split.report.add_faults(pipeline.commit.as_ref().and_then(|commit| other_commits(commit, &split.journals)));
+        splits.push(split);
 
         // The splits of a stage stand side by side in a pipeline.
         if names.get(index + 1).is_some_and(|next| base_name(next) == base_name(stage)) {

@@ -36,7 +36,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::error::{Error, Result};
 use crate::report::github;
-use crate::streams::say;
+use crate::streams::{self, say};
 
 /// Runs a stage's tests in balanced parts, each with its own servers, ports and GPUs.
 #[derive(Parser)]
@@ -101,6 +101,7 @@ pub fn main() -> ExitCode {
     if let Some(code) = crate::machine::internal_main().or_else(|| crate::runner::internal_main(crate::bench::serve)) {
         return code;
     }
+    crate::machine::open_files::raise_limit();
     let ended = dispatch(parse());
     if let Err(error) = &ended {
         // It may quote what a test printed at import.
@@ -111,6 +112,7 @@ pub fn main() -> ExitCode {
     if let Err(error) = &ended {
         github::refuse(error);
     }
+    streams::drain();
     ExitCode::from(ended.unwrap_or_else(|error| error.exit_code()))
 }
 

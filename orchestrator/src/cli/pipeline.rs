@@ -7,14 +7,14 @@ use std::path::{Path, PathBuf};
 
 use super::planning::red_tests;
 use super::{history, store};
-use crate::error::{Error, OrMachine, Result, exit};
+use crate::error::{Diagnostic, Error, OrMachine, Result, exit};
 use crate::executor::Console;
 use crate::executor::drive::Driver;
 use crate::executor::folder::Folder;
-use crate::executor::planning::{Outline, Planning, Reuse};
-use crate::files::own_binary;
+use crate::executor::passes::Reuse;
+use crate::executor::planning::{Outline, Planning};
 use crate::input::stage::Stage;
-use crate::journal::record::Settings;
+use crate::journal::record::{Settings, Stop};
 use crate::machine::gpu::Simulated;
 use crate::machine::tree::Exit;
 use crate::pipeline::choose::{Choice, choose};
@@ -28,7 +28,7 @@ use crate::report::{github, markdown, one_line};
 use crate::run::session::{self, Session};
 use crate::select::narrow::Narrowing;
 use crate::streams::{print, print_json, say};
-use crate::{executor, run};
+use crate::{binary, executor, run, streams};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -101,9 +101,7 @@ pub fn run(mut args: Args) -> Result<u8> {
     if let Some(path) = &args.resume {
         let path = &run::folder::earlier_pipeline(&project, path)?;
         let (folder, mut pipeline) = (Folder::open(path)?, read_pipeline(&path.join(FILE))?);
-        if git::checkout(&project.root).map(|now| now.commit) != pipeline.commit {
-            return Err(Error::input("--resume: the checkout is at another commit than that pipeline ran"));
-        }
+        require_same_checkout(&project, &pipeline)?;
         pipeline.fail_fast &= !args.flags.disable_fail_fast;
         return drive(&project, &args, &folder, pipeline);
     }
@@ -120,8 +118,9 @@ pub fn run(mut args: Args) -> Result<u8> {
         return debug(&project, &args, &choice);
     }
     let mut pipeline = begin(&project, &args, &choice);
-    let out = (!args.dry_run).then(|| run::folder::choose(&project, args.out.as_deref())).transpose()?;
-    let folder = out.as_deref().map(Folder::create).transpose()?;
+    let claim = (!args.dry_run).then(|| run::folder::claim(&project, args.out.as_deref())).transpose()?;
+    let stages = choice.stages.iter().map(|chosen| chosen.stage.name.clone());
+    let folder = claim.map(|claim| Folder::create(claim, stages)).transpose()?;
     let (reuse, tests) = (reuse(&project, &args.flags, &pipeline, &choice), &args.flags.tests);
     let planning = Planning {
         project: &project,
@@ -133,7 +132,10 @@ pub fn run(mut args: Args) -> Result<u8> {
         runs_here: args.executor == Kind::Local && args.emit.is_none(),
         folder: folder.as_ref(),
     };
-    let outlines = planning.plan(&choice.stages)?;
+    let outlines = match &folder {
+        Some(folder) => folder.claim.commit_unless_refused(planning.plan(&choice.stages))?,
+        None => planning.plan(&choice.stages)?,
+    };
     pipeline.stages = outlines.iter().map(|one| one.stage.clone()).collect();
     pipeline.details = outlines.iter().map(|one| (one.stage.clone(), one.row.clone())).collect();
     pipeline.gpu_minutes = rounded(outlines.iter().fold(0.0, |sum, one| sum + one.row.gpu_minutes));
@@ -148,27 +150,40 @@ pub fn run(mut args: Args) -> Result<u8> {
     folder.save(&pipeline)?;
     match args.emit {
         Some(System::Github) => {
-            say(&format!("plans: {}", folder.path.display()));
+            say(&format!("plans: {}", folder.path().display()));
             print(&(matrix::github(&cells(&outlines))? + "\n")).map(|()| exit::GREEN)
         }
         None => drive(&project, &args, &folder, pipeline),
     }
 }
 
+/// The results that are kept and those still to come must be of the same code.
+fn require_same_checkout(project: &Project, pipeline: &Pipeline) -> Result<()> {
+    if git::checkout(&project.root).map(|now| now.commit) != pipeline.commit {
+        return Err(Error::input("--resume: the checkout is at another commit than that pipeline ran"));
+    }
+    if pipeline.changes.as_ref().is_some_and(|then| *then != git::hash_of_changes(&project.root)) {
+        let error = Diagnostic::new("--resume: files of the checkout have changed since that pipeline began");
+        return Err(error.help("undo the changes, or start a new pipeline").into());
+    }
+    Ok(())
+}
+
 fn begin(project: &Project, args: &Args, choice: &Choice) -> Pipeline {
     let (now, checkout) = (jiff::Timestamp::now(), git::checkout(&project.root));
     let unique = hash(&(now.as_nanosecond().to_string(), std::process::id(), &project.root));
     let untracked = git::untracked(&project.root);
-    let why_unclean = match &checkout {
-        Some(checkout) if checkout.dirty => Some("files differ from the commit".to_owned()),
-        _ => untracked.map(|path| format!("git neither tracks nor ignores {}", one_line(&path))),
-    };
+    let untracked = untracked.map(|path| format!("git neither tracks nor ignores {}", one_line(&path)));
+    let is_dirty = checkout.as_ref().is_some_and(|checkout| checkout.dirty);
+    let why_unclean = untracked.or_else(|| is_dirty.then(|| "files differ from the commit".to_owned()));
     if let Some(why) = why_unclean.as_ref().filter(|_| !args.flags.disable_reuse_test) {
         say(&format!("no pass is reused or kept for reuse: {why}"));
     }
     Pipeline {
         version: VERSION,
         id: format!("{}-{}", now.strftime("%Y%m%d-%H%M%S"), &unique[..6]),
+        started: now.to_string(),
+        changes: checkout.is_some().then(|| git::hash_of_changes(&project.root)),
         commit: checkout.map(|checkout| checkout.commit),
         dirty: why_unclean.is_some(),
         partial: !choice.left_out.is_empty()
@@ -222,7 +237,7 @@ fn drive(project: &Project, args: &Args, folder: &Folder, mut pipeline: Pipeline
         Kind::Local => local_jobs(&pipeline),
         Kind::Slurm => usize::MAX,
     });
-    run::folder::make_latest_pipeline(project, &folder.path);
+    run::folder::make_latest_pipeline(project, folder.path());
     Driver::new(project, folder, &mut pipeline, Console::new(args.flags.detailed_log)).drive(most_at_once)?;
     for stage in &pipeline.stages {
         let report = read_report(&folder.stage(stage))?;
@@ -231,8 +246,8 @@ fn drive(project: &Project, args: &Args, folder: &Folder, mut pipeline: Pipeline
             store::durations(project, &folder.plan(stage)?, &folder.journals(stage, None)?, &report)?;
         }
     }
-    github::publish_pipeline(Some(project), &pipeline, &folder.path);
-    show(&pipeline, &folder.path, args.json)
+    github::publish_pipeline(Some(project), &pipeline, folder.path());
+    show(&pipeline, folder.path(), args.json)
 }
 
 /// Leases hold GPU stages back. This only keeps a long pipeline from starting all its stages at once.
@@ -243,6 +258,9 @@ fn local_jobs(pipeline: &Pipeline) -> usize {
 }
 
 pub fn show(pipeline: &Pipeline, folder: &Path, json: bool) -> Result<u8> {
+    if pipeline.details.values().any(|row| row.stopped == Some(Stop::GlobalTimeout)) {
+        streams::stop_waiting_for_readers();
+    }
     let text = summary(pipeline, folder);
     let printed = if json { print_json(pipeline).map(|()| say(text.trim_end())) } else { print(&text) };
     // After a hang-up there is no terminal to print to, and the verdict still stands.
@@ -259,15 +277,17 @@ fn debug(project: &Project, args: &Args, choice: &Choice) -> Result<u8> {
     if args.executor == Kind::Slurm {
         let srun = executor::interactive(&project.config.slurm, stage, args.flags.high_priority);
         let mut command = std::process::Command::new(&srun[0]);
-        command.args(&srun[1..]).arg(own_binary()?);
+        command.args(&srun[1..]).arg(binary::for_others(&project.state_dir()?)?);
         command.args(["pipeline", "--debug", "--stage-list", &stage.name]);
         command.args(simulate_gpus.map(|gpus| format!("--simulate-gpus={gpus}")));
+        streams::drain();
         return Err(command.exec()).or_machine(|| "run srun");
     }
     let stage = if choice.stages.len() > 1 { project.stage(Some(&stage.base))? } else { stage.clone() };
     let session =
         Session::new(project, stage, Settings { seed: session::seed(), simulate_gpus, ..Settings::default() })?;
-    Ok(match session.shell(&run::folder::choose(project, args.out.as_deref())?)? {
+    let claim = run::folder::claim(project, args.out.as_deref())?;
+    Ok(match claim.commit_unless_refused(session.shell(&claim.path))? {
         Exit::Code(code) => code as u8,
         Exit::Signal(number) => exit::signal(number),
         _ => exit::RED,

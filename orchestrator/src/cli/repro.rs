@@ -17,7 +17,7 @@ use crate::report::gather::encloses;
 use crate::report::text::counted;
 use crate::report::text::shell_word;
 use crate::run::execute::{Options, Purpose};
-use crate::run::folder;
+use crate::run::folder::Claim;
 use crate::run::head_start::HeadStart;
 use crate::run::prepare::Prepared;
 use crate::run::session::Session;
@@ -65,13 +65,14 @@ pub fn run(args: Args) -> Result<u8> {
     if past.history.cut_short {
         say(&format!("note: {} was cut short; tests that it never reached are left out", journal.begin.part));
     }
-    let out = folder::choose(&project, args.output.out.as_deref())?;
     let session = Session::new(&project, stage, settings)?;
     if args.profiling.profiler.is_some() {
         session.check_profiler(&plan_of(past.plan, past.part, &past.history.workers))?;
     }
-    let report = past.repeat(&session, &Options { purpose: Purpose::Replay, ..args.output.options() }, &out);
-    args.output.show(&session, report, &out)
+    session.watch_checkout();
+    let claim = args.output.claim(&project, Some(*part))?;
+    let report = past.repeat(&session, &Options { purpose: Purpose::Replay, ..args.output.options() }, &claim);
+    args.output.show(&session, claim.commit_unless_refused(report), &claim.path)
 }
 
 fn choose(earlier: &Earlier, part: Option<PartName>) -> Result<&(usize, Journal)> {
@@ -123,7 +124,7 @@ impl<'e> Past<'e> {
         self.doubted || !self.unimportable.is_empty()
     }
 
-    fn repeat(mut self, session: &Session, options: &Options, out: &Path) -> Result<Report> {
+    fn repeat(mut self, session: &Session, options: &Options, claim: &Claim) -> Result<Report> {
         let mut hardware = session.hardware()?;
         let mut faults: Vec<_> = self.strays().into_iter().collect();
         let prepared = match self.has_import_trouble().then(|| self.import_again(session)) {
@@ -141,7 +142,7 @@ impl<'e> Past<'e> {
             &[assignment(self.part, workers)],
             &mut hardware,
             options,
-            out,
+            claim,
             HeadStart::default(),
         )?;
         let mut report = judge(&prepared.plan, &journals, Scope::Part(self.part));

@@ -15,11 +15,12 @@ use crate::plan::stage::Parts;
 use crate::project::{self, Project};
 use crate::report;
 use crate::run::execute::{Assignment, Options, Purpose, Terminal};
-use crate::run::folder;
+use crate::run::folder::{self, Claim, Contents};
 use crate::run::head_start::Intent;
 use crate::run::session::Session;
+use crate::secrets;
 use crate::select::narrow::Narrowing;
-use crate::streams::{print, print_json, say};
+use crate::streams::{self, print, print_json, say};
 use crate::verdict::{Report, Scope, judge};
 
 const EXAMPLES: &str = "Examples:
@@ -122,20 +123,28 @@ pub fn run(mut args: Args) -> Result<u8> {
         simulate_gpus: args.simulate_gpus.as_ref().map(Simulated::to_string),
         ..args.planning.settings()?
     };
-    let out = folder::choose(&project, args.output.out.as_deref())?;
     let session = Session::new(&project, stage, settings)?;
-    let report = run_stage(&session, &args, given, &narrowing, &out);
+    session.watch_checkout();
+    let claim = args.output.claim(&project, args.part.map(PartChoice::number).transpose()?)?;
+    let report = claim.commit_unless_refused(run_stage(&session, &args, given, &narrowing, &claim));
+    let out = &claim.path;
     let ended_early = report.is_err();
     report.iter().filter(|_| !args.job).for_each(|report| history::remember(&project, report));
     args.output.is_job = args.job;
-    let code = args.output.show(&session, report, &out)?;
+    let code = args.output.show(&session, report, out)?;
     if ended_early && !args.job {
-        folder::make_latest(&project, &out);
+        folder::make_latest(&project, out);
     }
     Ok(code)
 }
 
-fn run_stage(session: &Session, args: &Args, given: Option<Plan>, narrowing: &Narrowing, out: &Path) -> Result<Report> {
+fn run_stage(
+    session: &Session,
+    args: &Args,
+    given: Option<Plan>,
+    narrowing: &Narrowing,
+    claim: &Claim,
+) -> Result<Report> {
     let jobs = args.part.map(PartChoice::total).transpose()?.flatten();
     let parts = args.planning.parts(&session.stage, jobs)?;
     // A wrong part is refused before set-up and collection, wherever the count is known by then.
@@ -160,7 +169,7 @@ fn run_stage(session: &Session, args: &Args, given: Option<Plan>, narrowing: &Na
         let duties = session.duties(&parts, alone.map_or(Scope::Whole, Scope::Part), given.as_ref(), &options);
         parts.truncate(options.jobs.unwrap_or(usize::MAX));
         parts.retain(|&part| given.as_ref().is_none_or(|plan| plan.has_work(part)));
-        Intent { parts, part_count, duties, pool: &hardware.pool, out }
+        Intent { parts, part_count, duties, pool: &hardware.pool, out: &claim.path }
     });
     let (prepared, head_start) = match given {
         Some(plan) => {
@@ -174,7 +183,7 @@ fn run_stage(session: &Session, args: &Args, given: Option<Plan>, narrowing: &Na
     let count = plan.layout.parts.len();
     let alone = args.part.map(|part| part.among(count)).transpose()?;
     let assignments: Vec<_> = chosen(alone, count).into_iter().map(|part| Assignment::as_planned(plan, part)).collect();
-    let journals = session.execute(&prepared, &assignments, &mut hardware, &options, out, head_start)?;
+    let journals = session.execute(&prepared, &assignments, &mut hardware, &options, claim, head_start)?;
     let mut report = judge(plan, &journals, alone.map_or(Scope::Whole, Scope::Part));
     if args.store_durations
         && let Err(error) = store::durations(session.project, plan, &journals, &report)
@@ -185,6 +194,13 @@ fn run_stage(session: &Session, args: &Args, given: Option<Plan>, narrowing: &Na
 }
 
 impl Output {
+    /// Takes the folder for a run of that part alone, or of all.
+    pub fn claim(&self, project: &Project, part: Option<usize>) -> Result<Claim> {
+        let mut claim = folder::claim(project, self.out.as_deref())?;
+        claim.clear(&claim.path.clone(), Contents::Run(part))?;
+        Ok(claim)
+    }
+
     pub fn options(&self) -> Options {
         let terminal = self.pdb.then_some(Terminal::Debugger).or(self.no_capture.then_some(Terminal::Output));
         Options { terminal, json: self.json, ..Options::default() }
@@ -201,10 +217,17 @@ impl Output {
                 Error::OutOfTime => ("global-timeout", Severity::Error, Some(Stop::GlobalTimeout)),
                 Error::Signal(number) => ("cancelled", Severity::Error, Some(Stop::Signal(number))),
             };
-            Ok(Report::without_plan(&session.stage.name, Fault::new(code, severity, error.message()), stopped))
+            Ok(Report::without_plan(
+                &session.stage.name,
+                Fault::new(code, severity, secrets::mask(&error.message())),
+                stopped,
+            ))
         })?;
         if let Err(error) = report::write(out, &report) {
             report.add_faults([Fault::new("machine", Severity::Machine, error.message())]);
+        }
+        if report.stopped == Some(Stop::GlobalTimeout) {
+            streams::stop_waiting_for_readers();
         }
         let summary = report::summary(&report, out);
         let printed = if self.json { print_json(&report).map(|()| say(summary.trim_end())) } else { print(&summary) };

@@ -9,19 +9,20 @@ use std::time::{Duration, Instant};
 use super::Console;
 use super::fold::fold;
 use super::folder::Folder;
-use super::{Executor, Order, executor, planning};
+use super::{Executor, Order, executor, passes, planning};
 use crate::error::{OrMachine, Result};
-use crate::files::own_binary;
+use crate::journal::Journal;
+use crate::journal::file::part_number;
 use crate::journal::record::{Severity, Stop};
 use crate::pipeline::format::{Job, Kind, Pipeline, State};
 use crate::pipeline::jobs::{self, End};
-use crate::pipeline::reuse;
-use crate::project::{Project, git};
+use crate::plan::format::Plan;
+use crate::project::{Project, git, write_journal};
 use crate::report::{self, html, one_line};
 use crate::run::conclusion::{Split, conclude_stage};
 use crate::streams::say;
 use crate::verdict::{Scope, Verdict, judge};
-use crate::{run, signals};
+use crate::{binary, run, signals};
 
 /// GitHub kills a cancelled job after 10 s, and the reports must be written by then.
 const PATIENCE_WHEN_CANCELLED: Duration = Duration::from_secs(7);
@@ -74,7 +75,7 @@ impl<'d> Driver<'d> {
         }
         self.pipeline.conclude();
         let stages: Vec<_> = self.pipeline.stages.iter().filter_map(|stage| self.concluded.remove(stage)).collect();
-        report::write_pipeline_page(&self.folder.path, self.pipeline, &stages)?;
+        report::write_pipeline_page(self.folder.path(), self.pipeline, &stages)?;
         self.folder.save(self.pipeline)
     }
 
@@ -83,7 +84,11 @@ impl<'d> Driver<'d> {
     }
 
     fn queue_what_remains(&mut self, stage: &str) -> Result<()> {
-        let rest = jobs::remaining(&self.folder.plan(stage)?, &self.folder.journals(stage, None)?);
+        let journals = self.folder.journals(stage, None)?;
+        let rest = jobs::remaining(&self.folder.plan(stage)?, &journals);
+        for journal in journals.into_iter().filter(|journal| journal.jobs().next().is_some()) {
+            self.reopen(journal, &rest)?;
+        }
         // One process for all parts of a stage lets them take over each other's tests.
         let parts = match self.pipeline.setting.executor {
             Kind::Local => vec![None],
@@ -96,6 +101,23 @@ impl<'d> Driver<'d> {
             }
         }
         Ok(())
+    }
+
+    /// Under `--resume`: what stopped a part's last job must not decide the verdict of the jobs that go on.
+    fn reopen(&self, mut journal: Journal, rest: &Plan) -> Result<()> {
+        let part = match self.pipeline.setting.executor {
+            Kind::Local => None,
+            Kind::Slurm => part_number(&journal.folder),
+        };
+        let has_work = jobs::has_work(rest, part);
+        if !has_work && !journal.is_interrupted() && journal.ending() != Some(Some(Stop::Outside)) {
+            return Ok(());
+        }
+        journal.forgive_obstacles();
+        if !has_work {
+            journal.finish(None);
+        }
+        write_journal(&journal)
     }
 
     fn follow(&mut self, signals: &Receiver<i32>) -> Result<()> {
@@ -149,6 +171,8 @@ impl<'d> Driver<'d> {
     }
 
     fn submit_waiting(&mut self, signals: &Receiver<i32>) -> Result<()> {
+        let is_clean = self.pipeline.commit.is_some() && !self.pipeline.dirty;
+        let write_times = is_clean.then(|| git::hash_of_write_times(&self.project.root));
         for number in self.jobs(State::Waiting) {
             if let Ok(signal) = signals.try_recv() {
                 self.stop(Stop::Signal(signal));
@@ -156,6 +180,7 @@ impl<'d> Driver<'d> {
             if self.pipeline.stopped.is_some() {
                 self.take_in(number, &End::ByItself)?;
             } else if self.jobs(State::Submitted).len() < self.most_at_once {
+                self.pipeline.jobs[number].write_times.clone_from(&write_times);
                 self.submit(number)?;
             }
         }
@@ -189,7 +214,10 @@ impl<'d> Driver<'d> {
         run::folder::create(&out)?;
         report::write_json(&out, "plan.json", &rest)?;
 
-        let program = own_binary()?;
+        let program = match self.pipeline.setting.executor {
+            Kind::Local => "ci-run".into(),
+            Kind::Slurm => binary::for_others(&out)?,
+        };
         let paths = [("-C", self.project.root.clone()), ("--plan", out.join("plan.json")), ("--out", out.clone())];
         let mut argv: Vec<OsString> = vec![program.into(), "run".into(), "--job".into()];
         argv.extend(paths.into_iter().flat_map(|(flag, path)| [flag.into(), path.into()]));
@@ -222,7 +250,7 @@ impl<'d> Driver<'d> {
         let job = self.pipeline.jobs[number].clone();
         let may_resubmit = job.losses < self.executor.resubmits() && job.state == State::Submitted;
         let (interruption, again) = jobs::interruption(end, self.pipeline, may_resubmit);
-        let unfinished = fold(self.folder, number, &job, &interruption)?;
+        let unfinished = fold(self.folder, &self.project.root, number, &job, &interruption)?;
         self.pipeline.jobs[number].state = State::Ended;
         if let Some(fault) = interruption.fault.filter(|_| unfinished && again) {
             say(&format!("{}: {}", name(&job), one_line(&fault.message)));
@@ -234,7 +262,7 @@ impl<'d> Driver<'d> {
         } else if unfinished && again {
             for mut journal in journals.into_iter().filter(|journal| journal.is_interrupted()) {
                 journal.finish(None);
-                crate::project::write_journal(&journal)?;
+                write_journal(&journal)?;
             }
         } else if let Some(part) = job.part {
             self.fail_fast(judge(&plan, &journals, Scope::Part(part)).verdict);
@@ -302,27 +330,11 @@ impl<'d> Driver<'d> {
     }
 
     fn store_proofs(&self, splits: &[Split], has_all_splits: bool) {
-        // An edit during the run would put other code under the commit's name.
-        let unchanged = git::checkout(&self.project.root).filter(|now| !now.dirty && !self.pipeline.dirty);
-        let Some(commit) = unchanged.map(|now| now.commit).filter(|now| Some(now) == self.pipeline.commit.as_ref())
-        else {
-            return;
-        };
-        let reports: Vec<_> = splits.iter().map(|split| &split.report).collect();
-        let journals: Vec<_> = splits.iter().flat_map(|split| &split.journals).collect();
         // After a signal no session is judged.
         let was_judged =
             !matches!(self.pipeline.stopped, Some(Stop::Signal(_))) || splits.iter().all(Split::is_judged_alone);
-        let allows_reuse = reuse::allows_reuse(&reports, &journals, has_all_splits && was_judged);
-        for report in reports {
-            let stage = &report.stage;
-            let mut proof = reuse::proof(&self.pipeline.id, &self.pipeline.details[stage].configuration, report);
-            if !allows_reuse {
-                proof.withdraw();
-            }
-            if let Err(error) = self.project.store_proof(&commit, stage, &proof) {
-                say(&format!("these passes cannot be reused: {}", one_line(&error.message())));
-            }
+        if let Err(error) = passes::store(self.project, self.pipeline, splits, has_all_splits && was_judged) {
+            say(&format!("these passes cannot be reused: {}", one_line(&error.message())));
         }
     }
 }

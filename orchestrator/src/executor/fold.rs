@@ -1,5 +1,6 @@
 //! Moves an ended job's results into its stage's parts. Doing so twice, as after a crash, changes nothing.
 
+use std::cell::LazyCell;
 use std::fs;
 use std::io;
 use std::path::Path;
@@ -11,17 +12,19 @@ use crate::journal::file::{FILE_NAME, read_run};
 use crate::journal::record::{Fault, Record, Severity, Stop};
 use crate::journal::stitch::Interruption;
 use crate::pipeline::format::Job;
-use crate::project::{read_report, write_journal};
+use crate::project::{git, read_report, write_journal};
 use crate::verdict::Verdict;
 
-/// Returns whether the job left a part unfinished.
-pub fn fold(folder: &Folder, number: usize, job: &Job, interruption: &Interruption) -> Result<bool> {
+/// Returns whether the job left a part unfinished. `root` is the project's.
+pub fn fold(folder: &Folder, root: &Path, number: usize, job: &Job, interruption: &Interruption) -> Result<bool> {
     let source = folder.job(&job.stage, number);
     let report = read_report(&source).ok();
     // No journal holds these: the job ended before it had one, or could not write its report.
     let faults = report.iter().flat_map(|report| &report.faults).filter(|listed| listed.part.is_none());
     let mut faults: Vec<Fault> = faults.map(|listed| listed.fault.clone()).filter(is_beyond_journals).collect();
     let failed_alone = report.is_some_and(|report| report.parts.is_empty() && report.verdict == Verdict::Failed);
+    let was_written =
+        LazyCell::new(|| job.write_times.as_ref().is_some_and(|then| *then != git::hash_of_write_times(root)));
     let (mut interruption, mut unfinished) = (interruption.clone(), false);
     for mut whole in folder.journals(&job.stage, job.part)? {
         if whole.jobs().any(|folded| folded == number) {
@@ -38,6 +41,9 @@ pub fn fold(folder: &Folder, number: usize, job: &Job, interruption: &Interrupti
             Journal { begin: whole.begin.clone(), ..Journal::default() }
         });
         faults.drain(..).for_each(|fault| later.add(Record::Fault(fault)));
+        if later.ending().is_none() && later.has_results() && *was_written {
+            later.add(Record::CheckoutChanged { new_commit: None });
+        }
         if failed_alone {
             later.finish(Some(Stop::Outside));
         } else if later.is_interrupted() || interruption.struck && later.ends_red() {

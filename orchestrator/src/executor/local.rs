@@ -10,7 +10,9 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, getpid, getppid, kill_process, set_parent_process_death_signal, setsid};
 
 use super::{Executor, Order};
+use crate::binary;
 use crate::error::{OrMachine, Result};
+use crate::machine::open_files;
 use crate::pipeline::jobs::End;
 
 pub struct Local {
@@ -29,15 +31,17 @@ impl Executor for Local {
         let starting = || format!("start a job for {}", order.stage.name);
         // The lock lasts as long as the job, which lets `--resume` wait for one that is not its child.
         let log = File::create(&order.log).and_then(|log| log.lock().map(|()| log)).or_machine(starting)?;
-        let mut command = Command::new("/proc/self/exe");
+        let mut command = Command::new(binary::FOR_CHILDREN);
         command.arg0(&order.argv[0]).args(&order.argv[1..]).env("PYTHONHASHSEED", &self.seed);
         command.stdin(Stdio::null()).stdout(log.try_clone().or_machine(starting)?).stderr(log);
         let parent = getpid();
+        let callers_limit = open_files::callers_limit();
         // SAFETY: only system calls run between fork and exec.
         unsafe {
             command.pre_exec(move || {
                 // The terminal's signals reach it only through us, and our death cancels it.
                 setsid()?;
+                open_files::restore_limit(callers_limit)?;
                 set_parent_process_death_signal(Some(Signal::TERM))?;
                 if getppid() == Some(parent) { Ok(()) } else { Err(std::io::ErrorKind::NotFound.into()) }
             });

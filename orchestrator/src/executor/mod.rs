@@ -5,6 +5,7 @@ pub mod drive;
 mod fold;
 pub mod folder;
 mod local;
+pub mod passes;
 pub mod planning;
 mod slurm;
 

@@ -4,19 +4,23 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::folder::Folder;
+use super::passes::{self, Reuse};
 use crate::error::{Diagnostic, Error, Result};
 use crate::input::source::none;
 use crate::input::stage::Stage;
-use crate::journal::record::Settings;
 use crate::pipeline::choose::Chosen;
-use crate::pipeline::format::{Pipeline, Setting, StageRow};
-use crate::pipeline::{jobs, reuse};
-use crate::plan::format::{Plan, hash, rounded};
+use crate::pipeline::format::{Pipeline, StageRow};
+use crate::pipeline::jobs;
+use crate::plan::format::{Plan, rounded};
 use crate::plan::needs::Need;
 use crate::plan::stage::Parts;
 use crate::project::Project;
+use crate::project::git::Checkout;
+use crate::report::one_line;
+use crate::run::prepare::Found;
 use crate::run::session::Session;
 use crate::select::narrow::Narrowing;
+use crate::streams::say;
 
 /// A collection imports a whole framework, so each costs much memory.
 const MOST_AT_ONCE: usize = 8;
@@ -33,12 +37,6 @@ pub struct Planning<'p> {
     pub runs_here: bool,
     /// None in a dry run.
     pub folder: Option<&'p Folder>,
-}
-
-pub enum Reuse {
-    None,
-    All,
-    Of(String),
 }
 
 /// What is kept of a stage's plan once that is on disk.
@@ -90,18 +88,24 @@ impl Planning<'_> {
 
     /// The splits of one stage share a collection, so they cannot disagree on the tests.
     fn plan_splits(&self, splits: &[Chosen]) -> Result<Vec<Outline>> {
-        let Setting { simulate_gpus, seed, .. } = self.pipeline.setting.clone();
-        let settings = Settings { seed, simulate_gpus, ..Settings::default() };
-        let mut session = Session::new(self.project, splits[0].stage.clone(), settings)?;
+        let mut session = passes::session(self.project, self.pipeline, splits[0].stage.clone())?;
         let degraded = session.foreseen_degradation(self.runs_here);
         let found = session.find_tests(&Narrowing::default())?;
+        let installed = self.installed(&session, &found);
         let mut outlines = Vec::new();
         for Chosen { stage, why } in splits {
             session.stage = stage.clone();
-            let configuration = self.configuration(stage);
+            let configuration = passes::configuration(self.project, self.pipeline, stage, &installed);
             let red = self.failed.get(&stage.name).cloned().unwrap_or_default();
             let narrowing = Narrowing { tests: self.tests.to_vec(), may_keep_none: true, ..red };
-            let reusable = reuse::reusable(self.proofs(stage), &configuration, degraded.is_some());
+            let reusable = passes::reusable(
+                self.project,
+                self.pipeline,
+                &self.reuse,
+                &stage.name,
+                &configuration,
+                degraded.is_some(),
+            );
             let mut prepared =
                 session.plan(&found, &narrowing, &reusable, Parts::Exactly(stage.config.parts as usize))?;
             if self.stores_durations {
@@ -116,32 +120,26 @@ impl Planning<'_> {
             let unmatched = if plan.unimportable.is_empty() { narrowing.unmatched(&ids, &[]) } else { Vec::new() };
             let matched = self.tests.iter().filter(|test| !unmatched.contains(&test.as_str())).cloned().collect();
             if let Some(folder) = self.folder {
-                session.lay_out(&prepared, degraded.clone(), &folder.stage(&stage.name))?;
+                let checkout =
+                    self.pipeline.commit.clone().map(|commit| Checkout { commit, dirty: self.pipeline.dirty });
+                session.lay_out(&prepared, degraded.clone(), checkout, &folder.stage(&stage.name))?;
             }
             let (parts, row) = outline(self.project, stage, plan);
-            let row = StageRow { why: why.clone(), configuration, ..row };
+            let row = StageRow { why: why.clone(), configuration, installed: installed.clone(), ..row };
             outlines.push(Outline { stage: stage.name.clone(), row, parts, matched });
         }
         Ok(outlines)
     }
 
-    fn proofs(&self, stage: &Stage) -> Vec<reuse::Proof> {
-        let mut proofs = match (&self.pipeline.commit, &self.reuse) {
-            (Some(commit), Reuse::All | Reuse::Of(_)) if !self.pipeline.dirty => {
-                self.project.proofs(commit, &stage.name)
-            }
-            _ => Vec::new(),
-        };
-        proofs.retain(|proof| !matches!(&self.reuse, Reuse::Of(id) if *id != proof.pipeline));
-        proofs
-    }
-
-    /// The project file counts by its content, since git may ignore it.
-    fn configuration(&self, stage: &Stage) -> String {
-        let Setting { simulate_gpus, seed, .. } = &self.pipeline.setting;
-        let settings = self.project.file.as_ref().and_then(|file| std::fs::read_to_string(file).ok());
-        let options = std::env::var("PYTEST_ADDOPTS").ok();
-        hash(&(env!("CARGO_PKG_VERSION"), &stage.name, settings, simulate_gpus, seed, options))
+    /// What is installed for the stage's suites. If that cannot be told, it is something that no other pipeline has.
+    fn installed(&self, session: &Session, found: &Found) -> BTreeMap<String, String> {
+        if passes::clean_commit(self.pipeline).is_none() {
+            return BTreeMap::new();
+        }
+        session.installed(found.suites()).unwrap_or_else(|error| {
+            say(&format!("no pass is reused: {}", one_line(&error.message())));
+            found.suites().map(|suite| (suite.clone(), format!("unknown in {}", self.pipeline.id))).collect()
+        })
     }
 }
 

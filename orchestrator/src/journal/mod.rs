@@ -25,6 +25,14 @@ impl Journal {
         self.lines.iter().map(|line| &line.record)
     }
 
+    pub fn checkout_changed(&self) -> bool {
+        self.records().any(|record| matches!(record, Record::CheckoutChanged { .. }))
+    }
+
+    pub fn has_results(&self) -> bool {
+        self.records().any(|record| matches!(record, Record::End(_)))
+    }
+
     pub fn amendments(&self) -> impl Iterator<Item = &Amendment> {
         self.records().filter_map(|record| match record {
             Record::Amended(amendment) => Some(&**amendment),

@@ -26,6 +26,13 @@ pub struct Planned {
     /// Tests that must share a process have the same value: the id of the first of them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tie: Option<String>,
+    /// In the plan of a job that goes on from an earlier one: how many of its retries have been granted.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub retries_used: u32,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
 }
 
 /// A waiver under which the test still runs.

@@ -97,6 +97,10 @@ pub enum Record {
         processes: Vec<String>,
     },
     Profiled(Profile),
+    /// Files were written after the run began, so its results are not those of its commit.
+    CheckoutChanged {
+        new_commit: Option<String>,
+    },
     Fault(Fault),
     /// The last line of a part that ci-run saw to its end.
     Finish {
@@ -117,7 +121,7 @@ pub struct Begin {
     pub started: String,
     pub host: String,
     pub commit: Option<String>,
-    /// Tracked files differed from the commit.
+    /// Tracked files differed from the commit, or there were untracked source files.
     pub dirty: bool,
     /// Narrowed by the command line, or a repetition of an earlier run: no proof that the plan ran.
     pub partial: bool,
@@ -141,7 +145,7 @@ pub struct Settings {
     /// Set under `--profiler`, which slows what it watches.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub profiler: Option<ProfilerFlag>,
-    /// The words after `--`.
+    /// The words after `--`. In a journal, `{secret:NAME}` stands for the value of that variable.
     pub runner_args: Vec<String>,
     /// The project file's `env` at the time, for `repro`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -174,6 +178,12 @@ pub struct Attempt {
     /// For a red ending: what each of its servers logged meanwhile.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub server_logs: BTreeMap<String, Span>,
+    /// It failed because one of its servers died.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub server_died: bool,
+    /// It failed, and the test has a retry left. If the run stops first, the job that goes on owes that retry.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub will_retry: bool,
     /// A benchmark that needs more samples before it is judged.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub provisional: bool,
@@ -277,6 +287,8 @@ impl Attempt {
             duration_s: 0.0,
             setup,
             output: None,
+            server_died: false,
+            will_retry: false,
             provisional: false,
             benchmark: None,
             properties: Vec::new(),

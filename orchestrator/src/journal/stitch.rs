@@ -17,13 +17,30 @@ pub struct Interruption {
 }
 
 impl Journal {
+    /// What its last line says, if ci-run saw the part to its end.
+    pub fn ending(&self) -> Option<Option<Stop>> {
+        self.records().rev().find_map(|record| match record {
+            Record::Finish { stopped } => Some(*stopped),
+            _ => None,
+        })
+    }
+
     /// It did not end of its own accord.
     pub fn is_interrupted(&self) -> bool {
-        let stopped = self.lines.iter().rev().find_map(|line| match line.record {
-            Record::Finish { stopped } => Some(stopped),
-            _ => None,
-        });
-        matches!(stopped, None | Some(Some(Stop::Signal(_) | Stop::MachineFault)))
+        matches!(self.ending(), None | Some(Some(Stop::Signal(_) | Stop::MachineFault)))
+    }
+
+    /// For a part that is resumed: what only kept its tests from running becomes a warning. If that is still so, the
+    /// next job says it again, and a test that never runs stays red.
+    pub fn forgive_obstacles(&mut self) {
+        const OBSTACLES: [&str; 5] = ["lost-job", "setup", "server-start", "worker-start", "global-timeout"];
+        for line in &mut self.lines {
+            if let Record::Fault(fault) = &mut line.record
+                && (fault.severity == Severity::Machine || OBSTACLES.contains(&fault.code.as_str()))
+            {
+                fault.severity = Severity::Warning;
+            }
+        }
     }
 
     pub fn ends_red(&self) -> bool {
@@ -58,6 +75,7 @@ impl Journal {
                     if index > last && attempt.ending.is_red() && (*hit_tests || attempt.ending == Ending::NotRun) =>
                 {
                     (attempt.ending, attempt.reason) = (Ending::NotRun, Some(stop.reason()));
+                    attempt.will_retry = false;
                 }
                 Record::Fault(fault) if fault.severity == Severity::Machine && !forgiven => {}
                 Record::Fault(fault)
@@ -81,12 +99,38 @@ impl Journal {
         let shift = gap.map_or(0.0, |gap| gap.as_secs_f64()).max(self.lines.last().map_or(0.0, |line| line.at));
         self.lines.retain(|line| !matches!(line.record, Record::Finish { .. }));
         self.lines.push(Line { at: shift, record: Record::Job { number, host: later.begin.host.clone() } });
+        let other_commit = self.other_commit_in(&later);
         for Line { at, mut record } in later.lines {
             files_of(&mut record).for_each(|file| file.insert_str(0, prefix));
             self.lines.push(Line { at: ((at + shift) * 1e4).round() / 1e4, record });
         }
-        let Begin { run_id, started, degraded, .. } = std::mem::take(&mut self.begin);
-        self.begin = Begin { run_id, started, degraded: later.begin.degraded.clone().or(degraded), ..later.begin };
+        if let Some(fault) = other_commit {
+            let ending = self.ending();
+            self.add(Record::Fault(fault));
+            self.add(Record::CheckoutChanged { new_commit: None });
+            ending.into_iter().for_each(|stopped| self.finish(stopped));
+        }
+        // A job shares the pipeline's checkout, so one that has no git of its own still ran the pipeline's commit.
+        let Begin { run_id, started, degraded, commit, dirty, .. } = std::mem::take(&mut self.begin);
+        self.begin = Begin {
+            run_id,
+            started,
+            degraded: later.begin.degraded.clone().or(degraded),
+            commit: commit.or(later.begin.commit.clone()),
+            dirty: dirty || later.begin.dirty,
+            ..later.begin
+        };
+    }
+
+    fn other_commit_in(&self, later: &Journal) -> Option<Fault> {
+        let planned = self.begin.commit.as_ref()?;
+        let moved_to = later.records().filter_map(|record| match record {
+            Record::CheckoutChanged { new_commit } => new_commit.as_ref(),
+            _ => None,
+        });
+        let other = later.begin.commit.iter().chain(moved_to).find(|commit| *commit != planned)?;
+        let message = format!("the pipeline is for commit {planned}, but the checkout moved to {other} while it ran");
+        later.has_results().then(|| Fault::new("mixed-commits", Severity::Error, message))
     }
 }
 

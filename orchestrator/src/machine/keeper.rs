@@ -13,7 +13,7 @@ use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{Resource, Rlimit, Signal, WaitOptions, getpid, getrlimit, set_child_subreaper, setrlimit};
+use rustix::process::{Signal, WaitOptions, getpid, set_child_subreaper};
 use serde::{Deserialize, Serialize};
 
 use super::backoff::Backoff;
@@ -21,7 +21,7 @@ use super::ledger::{Mark, ORPHAN_GRACE};
 use super::processes::{Process, descendants};
 use super::sandbox::Entrance;
 use super::tree::{CONTROL_FD, Exit};
-use super::{adopt, checked};
+use super::{adopt, checked, open_files};
 
 pub(super) const MODE: &str = "__keeper";
 /// How long processes get to follow their leader out before they count as leaked.
@@ -96,7 +96,7 @@ fn start(launch: &Launch, control: Option<OwnedFd>) -> io::Result<i32> {
         .map_err(|cause| io::Error::other(format!("folder {}: {cause}", launch.cwd.display())))?;
     // Fills the lowest free descriptor, so that the pipe on which `spawn` learns of failure is not CONTROL_FD.
     let _filler = File::open("/dev/null")?;
-    setrlimit(Resource::Nofile, Rlimit { current: launch.open_files, ..getrlimit(Resource::Nofile) })?;
+    let callers_limit = launch.open_files;
     let mut command = Command::new(program);
     command.args(args).envs(launch.env.iter().cloned());
     let control = control.as_ref().map(AsRawFd::as_raw_fd);
@@ -107,6 +107,7 @@ fn start(launch: &Launch, control: Option<OwnedFd>) -> io::Result<i32> {
                 checked(libc::dup2(control, CONTROL_FD))?;
                 checked(libc::fcntl(CONTROL_FD, libc::F_SETFD, 0))?;
             }
+            open_files::restore_limit(callers_limit)?;
             // `nohup` and a shell's `&` leave signals ignored, and that is inherited.
             (1..=libc::SIGRTMAX()).for_each(|signal| _ = libc::signal(signal, libc::SIG_DFL));
             let mut none = MaybeUninit::uninit();

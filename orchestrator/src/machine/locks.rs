@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, explain};
 
 /// Not under `TMPDIR`, which differs between users and between parts.
 const DEFAULT_FOLDER: &str = "/tmp/ci-run-locks";
@@ -61,7 +61,18 @@ impl Folder {
         make().map_err(|cause| root.fault(cause))
     }
 
+    /// Makes the folder again if it has been removed since it was opened.
+    pub fn restore(&self) -> io::Result<()> {
+        if let Some(root) = self.0.parent().filter(|root| !root.is_dir()) {
+            make_shared(root)?;
+        }
+        make_shared(&self.0)
+    }
+
     pub fn fault(&self, cause: io::Error) -> Error {
+        if cause.raw_os_error() == Some(libc::EMFILE) {
+            return Error::Machine(format!("cannot take a lease: {}", explain(cause)));
+        }
         Error::Machine(format!(
             "cannot keep leases in {}: {cause}; set CI_RUN_LOCK_DIR to a folder that all runs on this machine can write",
             self.0.display()

@@ -1,12 +1,15 @@
 //! What a run owns on this machine: process trees, servers, namespaces, ports and GPUs.
 
 mod backoff;
+mod beacon;
 pub mod endpoint;
 pub mod foreground;
 pub mod gpu;
 mod keeper;
 mod ledger;
 mod locks;
+pub mod log;
+pub mod open_files;
 pub mod ports;
 mod processes;
 mod readiness;
@@ -49,7 +52,7 @@ pub fn internal_main() -> Option<ExitCode> {
 /// This binary as a helper, even if its file has been replaced since. A session of its own keeps it out of reach
 /// of the terminal and of signals to our group.
 fn helper(mode: &str, inherited: Vec<RawFd>) -> Command {
-    let mut command = Command::new("/proc/self/exe");
+    let mut command = Command::new(crate::binary::FOR_CHILDREN);
     command.arg0("ci-run").arg(mode);
     // SAFETY: only system calls run between fork and exec, and callers keep the descriptors open across `spawn`.
     unsafe {

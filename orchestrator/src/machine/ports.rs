@@ -10,6 +10,7 @@ use std::os::fd::AsRawFd;
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketFlags, SocketType, bind, socket_with, sockopt};
 
+use super::beacon;
 use super::locks::{Folder, Hold};
 use crate::error::{Error, Result};
 
@@ -41,9 +42,11 @@ impl Ports {
             for &low in &lows {
                 let high = low + (count - 1);
                 if let Some(table) = lock(&folder, low, count).map_err(|cause| folder.fault(cause))?
+                    && let Some(mut files) = beacons(low, high).map_err(|cause| folder.fault(cause))?
                     && (low..=high).all(|port| is_free(port, reuse))
                 {
-                    return Ok(Self { low, hold: Hold::of(vec![table]) });
+                    files.push(table);
+                    return Ok(Self { low, hold: Hold::of(files) });
                 }
             }
         }
@@ -86,6 +89,11 @@ fn lock(folder: &Folder, low: u16, count: u16) -> io::Result<Option<File>> {
         Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => Ok(None),
         locked => locked.map(|_| Some(table)),
     }
+}
+
+/// Keeps the block ours even if the table is removed.
+fn beacons(low: u16, high: u16) -> io::Result<Option<Vec<File>>> {
+    (low..=high).step_by(SLOT.into()).map(|slot| beacon::light(&format!("ports/{slot}"))).collect()
 }
 
 /// Binds without listening, so nothing can connect. A machine without IPv6 fails in other ways, which is fine.

@@ -2,15 +2,17 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, ErrorKind, Write};
+use std::io::{self, BufRead, BufReader, ErrorKind};
 use std::net::{Ipv4Addr, TcpStream};
-use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use regex::Regex;
 
 use super::backoff::Backoff;
 use super::endpoint::Endpoint;
+use super::log::Log;
 use super::server::Ready;
 use super::tree::Handle;
 
@@ -22,22 +24,18 @@ const LONGEST_LINE: usize = 64 << 10;
 pub(super) struct Probe {
     ready: Ready,
     endpoint: Endpoint,
-    log: File,
-    read_to: u64,
-    open_line: Vec<u8>,
+    log: Log,
+    log_matched: Arc<AtomicBool>,
     port_was_free: bool,
     owns_port: bool,
     named_stranger: bool,
 }
 
 impl Probe {
-    /// To be made before the server starts: the log so far, and a listener so far, are not its own.
-    pub fn new(ready: Ready, endpoint: Endpoint, log: File) -> io::Result<Self> {
-        let (read_to, open_line) = (log.metadata()?.len(), Vec::new());
-        let (port_was_free, owns_port, named_stranger) = (true, false, false);
-        let probe = Self { ready, endpoint, log, read_to, open_line, port_was_free, owns_port, named_stranger };
-        let port_was_free = matches!(probe.ready, Ready::Log(_)) || probe.endpoint.connect().is_err();
-        Ok(Self { port_was_free, ..probe })
+    /// To be made before the server starts: a listener so far is not its own.
+    pub fn new(ready: Ready, endpoint: Endpoint, log: Log, log_matched: Arc<AtomicBool>) -> Self {
+        let port_was_free = matches!(ready, Ready::Log(_)) || endpoint.connect().is_err();
+        Self { ready, endpoint, log, log_matched, port_was_free, owns_port: false, named_stranger: false }
     }
 
     /// Returns true when the server is ready, and false when it has ended first.
@@ -45,7 +43,7 @@ impl Probe {
         let (ready, mut backoff) = (self.ready.clone(), Backoff::up_to(Duration::from_millis(100)));
         while !tree.leader_ended() {
             let is_ready = match &ready {
-                Ready::Log(pattern) => self.log_matches(pattern),
+                Ready::Log(_) => self.log_matched.load(Ordering::Relaxed),
                 Ready::Tcp => self.connect_to_own(tree).is_some(),
                 Ready::Http(path) => self.connect_to_own(tree).is_some_and(|stream| {
                     self.endpoint.ask(stream, path, None, ANSWER_TIMEOUT).is_ok_and(|answer| answer.is_success())
@@ -102,24 +100,32 @@ impl Probe {
         if !std::mem::replace(&mut self.named_stranger, true) {
             let line = format!(
                 "ci-run: a process that is not part of this server listens on port {}; its answers do not count. \
-                 If it forwards to the server, as Docker does, use `ready: {{log: REGEX}}`\n",
+                 If it forwards to the server, as Docker does, use `ready: {{log: REGEX}}`",
                 self.endpoint.port
             );
-            let _ = self.log.write_all(line.as_bytes());
+            self.log.remark(&line);
         }
     }
+}
 
-    fn log_matches(&mut self, pattern: &Regex) -> bool {
-        let (mut chunk, end) = (vec![0; LONGEST_LINE], self.log.metadata().map_or(0, |log| log.len()));
-        while self.read_to < end
-            && let Ok(count @ 1..) = self.log.read_at(&mut chunk, self.read_to)
-        {
-            self.read_to += count as u64;
-            if feed(&mut self.open_line, &chunk[..count], pattern) {
-                return true;
-            }
+/// Looks for the line of `ready: {log: REGEX}` in one start's output.
+pub(super) struct LogWatch {
+    /// `None` once it has matched, or if the server is ready in another way.
+    pattern: Option<Regex>,
+    open_line: Vec<u8>,
+    pub matched: Arc<AtomicBool>,
+}
+
+impl LogWatch {
+    pub fn new(ready: &Ready) -> Self {
+        let pattern = if let Ready::Log(pattern) = ready { Some(pattern.clone()) } else { None };
+        Self { pattern, open_line: Vec::new(), matched: Arc::default() }
+    }
+
+    pub fn feed(&mut self, output: &[u8]) {
+        if self.pattern.take_if(|pattern| feed(&mut self.open_line, output, pattern)).is_some() {
+            self.matched.store(true, Ordering::Relaxed);
         }
-        false
     }
 }
 

@@ -1,6 +1,5 @@
 //! A tree that listens on a port, and the watch for its readiness.
 
-use std::fs::File;
 use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
@@ -8,8 +7,9 @@ use std::time::Duration;
 use regex::Regex;
 
 use super::endpoint::Endpoint;
+use super::log::Log;
 use super::processes::Row;
-use super::readiness::Probe;
+use super::readiness::{LogWatch, Probe};
 use super::tree::{Ended, Exit, Spec, Tree};
 use crate::error::{OrMachine, Result};
 
@@ -34,6 +34,7 @@ pub enum ServerEvent {
 /// Dropping it stops the server.
 pub struct Server {
     tree: Tree,
+    pub log: Log,
     /// Its first process, known once it is ready.
     leader: Arc<OnceLock<Row>>,
 }
@@ -47,11 +48,10 @@ impl Server {
         log: &Path,
         on_event: impl Fn(ServerEvent) + Send + 'static,
     ) -> Result<Self> {
-        let opening = || format!("open {}", log.display());
-        let output = File::options().read(true).append(true).create(true).open(log).or_machine(opening)?;
-        spec.stdout = output.try_clone().or_machine(opening)?.into();
-        spec.stderr = output.try_clone().or_machine(opening)?.into();
-        let probe = Probe::new(ready, Endpoint { port, sandbox: spec.sandbox.clone() }, output).or_machine(opening)?;
+        let mut watch = LogWatch::new(&ready);
+        let log_matched = watch.matched.clone();
+        let log = Log::attach(&mut spec, log, move |output| watch.feed(output))?;
+        let probe = Probe::new(ready, Endpoint { port, sandbox: spec.sandbox.clone() }, log.clone(), log_matched);
 
         let listener = Arc::new(Mutex::new(Some(on_event)));
         let (early, last) = (listener.clone(), listener.clone());
@@ -60,7 +60,9 @@ impl Server {
                 on_event(ServerEvent::LeaderEnded(exit));
             }
         }));
+        let ended_log = log.clone();
         let tree = Tree::spawn(spec, move |ended| {
+            ended_log.finish();
             if let Some(on_event) = last.lock().unwrap_or_else(PoisonError::into_inner).take() {
                 on_event(ServerEvent::Gone(ended));
             }
@@ -77,7 +79,7 @@ impl Server {
             }
         };
         std::thread::Builder::new().name("readiness".into()).spawn(watch).or_machine(|| "start a thread")?;
-        Ok(Self { tree, leader })
+        Ok(Self { tree, log, leader })
     }
 
     pub fn stop(&self, grace: Duration) {

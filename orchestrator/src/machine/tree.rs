@@ -11,32 +11,24 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{Child, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::net::SendFlags;
-use rustix::process::{
-    Pid, Resource, Rlimit, Signal, getpid, getrlimit, kill_process_group, set_child_subreaper, setrlimit,
-};
+use rustix::process::{Pid, Signal, getpid, kill_process_group, set_child_subreaper};
 use serde::{Deserialize, Serialize};
 
 use super::keeper::{self, Launch, Report};
 use super::ledger::{self, Entry};
 use super::processes::{self, Row};
 use super::sandbox::Sandbox;
-use super::{Hold, Process};
+use super::{Hold, Process, open_files};
 use crate::error::{OrMachine, Result};
+use crate::secrets;
 
 /// Where the leader finds `Spec::control`.
 pub const CONTROL_FD: RawFd = 3;
-
-/// Each tree costs us descriptors, so the first one lifts our soft limit. Trees get the caller's.
-static CALLERS_OPEN_FILES: LazyLock<Option<u64>> = LazyLock::new(|| {
-    let limit = getrlimit(Resource::Nofile);
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
-    limit.current
-});
 
 pub struct Spec {
     /// A relative program with a slash in it is found from `cwd`.
@@ -44,7 +36,7 @@ pub struct Spec {
     pub cwd: PathBuf,
     /// Laid over our own variables.
     pub env: Vec<(OsString, OsString)>,
-    /// In place of our own variables, for the keeper too.
+    /// For the keeper too. `None` is our own variables, without ci-run's credentials.
     pub inherited: Option<Vec<(OsString, OsString)>>,
     pub stdin: Stdio,
     pub stdout: Stdio,
@@ -255,7 +247,7 @@ fn start_keeper(spec: Spec, entry: &Entry) -> io::Result<(Child, UnixStream)> {
         cwd: std::path::absolute(PathBuf::from(".").join(spec.cwd))?.into(),
         env: spec.env,
         grace: spec.grace,
-        open_files: *CALLERS_OPEN_FILES,
+        open_files: open_files::callers_limit(),
         mark: entry.mark,
         ledger_entry: entry.path.clone().into(),
         runner: theirs.as_raw_fd(),
@@ -272,6 +264,10 @@ fn start_keeper(spec: Spec, entry: &Entry) -> io::Result<(Child, UnixStream)> {
     let mut command = super::helper(keeper::MODE, inherited);
     if let Some(variables) = spec.inherited {
         command.env_clear().envs(variables);
+    } else {
+        for name in secrets::own_credentials() {
+            command.env_remove(name);
+        }
     }
     command.arg(file.as_raw_fd().to_string()).stdin(spec.stdin).stdout(spec.stdout).stderr(spec.stderr);
     Ok((command.spawn()?, ours))

@@ -15,9 +15,15 @@ pub const FILE: &str = "pipeline.json";
 pub struct Pipeline {
     pub version: u32,
     pub id: String,
+    /// RFC 3339.
+    #[serde(default)]
+    pub started: String,
     pub commit: Option<String>,
-    /// Files differed from the commit, so its passes say nothing about that.
+    /// Files differed from the commit, at its start or later, so its passes say nothing about that.
     pub dirty: bool,
+    /// A hash of how the checkout differed from the commit at its start. `--resume` needs the same.
+    #[serde(default)]
+    pub changes: Option<String>,
     /// None until it has ended.
     pub verdict: Option<Verdict>,
     pub stopped: Option<Stop>,
@@ -46,6 +52,9 @@ pub struct StageRow {
     pub gpu_minutes: f64,
     /// A hash of all besides the commit that a pass depends on.
     pub configuration: String,
+    /// By suite, a hash of its interpreter and packages, or of its compiler. Empty where no pass is kept.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub installed: BTreeMap<String, String>,
     /// None until it has ended.
     pub verdict: Option<Verdict>,
     pub stopped: Option<Stop>,
@@ -84,6 +93,9 @@ pub struct Job {
     pub state: State,
     /// The executor's own id for it.
     pub id: Option<String>,
+    /// A hash of when the checkout's files were written, as it was submitted. A job that is killed cannot compare them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub write_times: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -103,6 +115,7 @@ impl Pipeline {
             (row.verdict, row.stopped, row.degraded) = (Some(report.verdict), report.stopped, report.degraded);
             row.totals.clone_from(&report.totals);
         }
+        self.dirty |= report.dirty;
         self.partial |= report.partial;
         self.degraded |= report.degraded;
     }

@@ -22,13 +22,15 @@ pub enum End {
     Orphaned,
 }
 
-/// The plan, less the tests whose last attempt came to an end. It keeps its id, since it proves the same plan.
+/// The plan, less the tests that have their last result. It keeps its id, since it proves the same plan.
 pub fn remaining(plan: &Plan, journals: &[Journal]) -> Plan {
     let mut lines: Vec<_> = journals.iter().flat_map(|journal| &journal.lines).collect();
     lines.sort_by(|a, b| a.at.total_cmp(&b.at));
     let mut done = HashMap::new();
+    let mut retries_used = HashMap::<&String, u32>::new();
     for line in lines {
         match &line.record {
+            Record::End(attempt) if attempt.will_retry => *retries_used.entry(&attempt.test).or_default() += 1,
             Record::End(attempt) if attempt.ending != Ending::NotRun && !attempt.provisional => {
                 done.insert(&attempt.test, attempt.ending);
             }
@@ -50,7 +52,22 @@ pub fn remaining(plan: &Plan, journals: &[Journal]) -> Plan {
     rest.elsewhere.extend(rest.tests.keys().filter(|id| done.contains(id)).cloned());
     rest.tests.retain(|id, _| !done.contains(id));
     rest.layout.parts.iter_mut().for_each(|part| part.tests.retain(|id| !done.contains(id)));
+    count_retries(&mut rest, &retries_used);
     rest
+}
+
+/// A new job must give the retries that are owed, and no more. Tied tests are retried together, so they share a count.
+fn count_retries(rest: &mut Plan, used: &HashMap<&String, u32>) {
+    let mut by_group = HashMap::<String, u32>::new();
+    for (id, &count) in used {
+        if let Some(test) = rest.tests.get(*id) {
+            let most = by_group.entry(test.tie.as_ref().unwrap_or(id).clone()).or_default();
+            *most = count.max(*most);
+        }
+    }
+    for (id, test) in &mut rest.tests {
+        test.retries_used = by_group.get(test.tie.as_ref().unwrap_or(id)).copied().unwrap_or(0);
+    }
 }
 
 pub fn has_work(rest: &Plan, part: Option<usize>) -> bool {

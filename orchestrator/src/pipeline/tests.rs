@@ -3,7 +3,7 @@ use clap::Parser;
 use super::choose::choose;
 use super::flags::Flags;
 use super::format::{Pipeline, StageRow};
-use super::reuse::{proof, reusable};
+use super::reuse::{Results, reusable};
 use crate::input::config::Config;
 use crate::journal::record::{Fault, Severity};
 use crate::verdict::{Outcome, PartFault, Report, Row, Verdict};
@@ -84,10 +84,16 @@ fn only_an_undoubted_pass_of_the_same_configuration_is_reused() {
     let mut first =
         report(&[("a", "part0", Passed), ("b", "part0", Flaky), ("c", "part0", Skipped), ("d", "part1", Passed)]);
     first.faults.push(PartFault { fault: Fault::new("unclean-exit", Severity::Error, ""), part: Some("part1".into()) });
-    let proofs =
-        vec![proof("p1", "same", &first), proof("p2", "same", &report(&[("a", "", NotRun), ("b", "", Crashed)]))];
-    assert_eq!(reusable(proofs.clone(), "same", false), [("a".into(), "passed in pipeline p1".into())].into());
-    assert!(reusable(proofs.clone(), "other", false).is_empty() && reusable(proofs, "same", true).is_empty());
+    let pipeline = Pipeline { id: "p1".into(), started: "2030-01-02T00:00:00Z".into(), ..Pipeline::default() };
+    let proofs = vec![Results::of(&first).proof(&pipeline, "same", false)];
+    let reused = |failed: &str, at: &str, configuration, degraded| {
+        let failures = Results::of(&report(&[("a", "", NotRun), (failed, "", Crashed)])).failures(at.parse().unwrap());
+        Vec::from_iter(reusable(proofs.clone(), &failures, configuration, degraded).into_keys())
+    };
+    let (before, after) = ("2030-01-01T00:00:00Z", "2030-01-03T00:00:00Z");
+    assert_eq!(reused("b", before, "same", false), ["a", "b"]);
+    assert_eq!(reused("b", after, "same", false), ["a"]);
+    assert!(reused("b", before, "other", false).is_empty() && reused("b", before, "same", true).is_empty());
 }
 
 #[test]

@@ -143,6 +143,7 @@ impl Planner<'_> {
             position: has_sessions.then_some(found.position as u32),
             case: found.case.filter(|_| has_sessions),
             tie: costs.ties[test].map(|first| self.selection.tests[first].id.to_owned()),
+            retries_used: 0,
         }
     }
 

@@ -1,46 +1,111 @@
 //! What git says about the checkout, where there is one.
 
-use std::path::Path;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 use crate::error::{Diagnostic, OrMachine, Result};
+use crate::plan::format::hash;
 
+/// Files that change what tests do even if git does not track them. Other new files are mostly what tests wrote.
+const SOURCE_FILES: [&str; 6] = [":/*.py", ":/*.rs", ":/*pytest.ini", ":/*tox.ini", ":/*setup.cfg", ":/*.toml"];
+
+#[derive(Clone, Debug, PartialEq)]
 pub struct Checkout {
     pub commit: String,
-    /// Tracked files differ from the commit.
+    /// Tracked files differ from the commit, or there are source files that git neither tracks nor ignores.
     pub dirty: bool,
 }
 
 pub fn checkout(root: &Path) -> Option<Checkout> {
-    let git = duct::cmd!("git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--untracked-files=no");
-    let status = git.dir(root).stdin_null().stderr_null().read().ok()?;
+    let status = output(root, &["status", "--porcelain=v2", "--branch", "--untracked-files=no"]).ok()?;
+    let status = String::from_utf8_lossy(&status);
     let commit =
         status.lines().find_map(|line| line.strip_prefix("# branch.oid ")).filter(|oid| *oid != "(initial)")?;
-    Some(Checkout { commit: commit.to_owned(), dirty: status.lines().any(|line| !line.starts_with('#')) })
+    let dirty = status.lines().any(|line| !line.starts_with('#')) || !untracked_sources(root).is_empty();
+    Some(Checkout { commit: commit.to_owned(), dirty })
 }
 
-/// A file that git neither tracks nor ignores, if there is one. It could be a `conftest.py`.
+/// A hash of how the checkout differs from its commit.
+pub fn hash_of_changes(root: &Path) -> String {
+    let diff = output(root, &["diff", "--binary", "--no-ext-diff", "--no-textconv", "--submodule=diff", "HEAD", "--"]);
+    let with_content = |path: PathBuf| (std::fs::read(root.join(&path)).ok(), path.into_os_string());
+    hash(&(diff.ok(), Vec::from_iter(untracked_sources(root).into_iter().map(with_content))))
+}
+
+/// A hash of when each tracked file was last written. It shows an edit even after that has been undone.
+pub fn hash_of_write_times(root: &Path) -> String {
+    let stamp = |path: &PathBuf| {
+        let about = root.join(path).symlink_metadata().ok().filter(|about| !about.is_dir())?;
+        Some((about.ino(), about.size(), about.mtime(), about.mtime_nsec()))
+    };
+    hash(&Vec::from_iter(paths(root, &["ls-files", "-z", "--recurse-submodules", ":/"]).iter().map(stamp)))
+}
+
+/// The top of the repository that holds `root`.
+pub fn top_level(root: &Path) -> Option<&Path> {
+    root.ancestors().find(|folder| folder.join(".git").exists())
+}
+
+/// A file that git neither tracks nor ignores, if there is one. A test could read it.
 pub fn untracked(root: &Path) -> Option<String> {
-    let git =
-        duct::cmd!("git", "ls-files", "--others", "--exclude-standard", "--directory", "--no-empty-directory", ":/");
-    let listing = git.dir(root).stdin_null().stderr_null().read().ok()?;
+    let args = ["ls-files", "-z", "--others", "--exclude-standard", "--directory", "--no-empty-directory", ":/"];
     // Python writes these as it imports, and reads one only beside its source.
-    listing.lines().find(|path| !path.ends_with("__pycache__/")).map(str::to_owned)
+    paths(root, &args).iter().find(|path| !path.ends_with("__pycache__")).map(|path| path.display().to_string())
 }
 
 /// The paths under `root` that differ between the work tree and its merge base with `base`.
 pub fn changed(root: &Path, base: &str) -> Result<Vec<String>> {
+    git(root, &["--version"]).run().or_machine(|| "run git")?;
+    // Where git refuses the repository, `diff` would compare two files instead, and complain about those.
+    output(root, &["rev-parse", "--git-dir"]).map_err(|cause| Diagnostic::new(format!("--base needs git: {cause}")))?;
     let args =
         ["diff", "--name-only", "--no-renames", "--relative", "-z", "--merge-base", "--end-of-options", base, "--"];
-    let git = duct::cmd("git", args).dir(root).stdin_null().stdout_capture().stderr_capture().unchecked();
-    let output = git.run().or_machine(|| "run git")?;
-    if !output.status.success() {
-        let cause = String::from_utf8_lossy(&output.stderr);
+    let differing = output(root, &args).map_err(|cause| {
         let error = Diagnostic::new(format!("--base {base}: {}", cause.lines().next().unwrap_or_default()));
-        return Err(error.help("fetch that branch, with enough history to reach the merge base").into());
-    }
+        error.help("fetch that branch, with enough history to reach the merge base")
+    })?;
     // A new file is a change before it is added, too.
-    let new = duct::cmd!("git", "ls-files", "--others", "--exclude-standard", "-z").dir(root).stdin_null();
-    let paths = [output.stdout, new.stdout_capture().run().or_machine(|| "run git")?.stdout].concat();
+    let new = output(root, &["ls-files", "--others", "--exclude-standard", "-z"]).or_machine(|| "run git")?;
+    let paths = [differing, new].concat();
     let paths = String::from_utf8_lossy(&paths);
     Ok(paths.split_terminator('\0').filter(|path| !path.contains("__pycache__/")).map(str::to_owned).collect())
+}
+
+fn untracked_sources(root: &Path) -> Vec<PathBuf> {
+    paths(root, &[&["ls-files", "-z", "--others", "--exclude-standard"], &SOURCE_FILES[..]].concat())
+}
+
+/// For a command that prints paths with `-z`.
+fn paths(root: &Path, args: &[&str]) -> Vec<PathBuf> {
+    let listing = output(root, args).unwrap_or_default();
+    listing
+        .split(|&byte| byte == 0)
+        .filter(|path| !path.is_empty())
+        .map(|path| OsStr::from_bytes(path).into())
+        .collect()
+}
+
+/// What git prints, or its complaint.
+fn output(root: &Path, args: &[&str]) -> Result<Vec<u8>, String> {
+    let output = git(root, args).run().map_err(|cause| cause.to_string())?;
+    if output.status.success() {
+        return Ok(output.stdout);
+    }
+    Err(String::from_utf8_lossy(&output.stderr).trim().to_owned())
+}
+
+fn git(root: &Path, args: &[&str]) -> duct::Expression {
+    let mut words: Vec<OsString> = vec!["--no-optional-locks".into()];
+    // git refuses a repository of another user, as root meets in a container, because its settings can run commands.
+    // The owner of the project is trusted with that already: ci-run runs the project's tests.
+    let owner = |path: &Path| path.metadata().map(|about| about.uid()).ok();
+    if let Some(top) = top_level(root).filter(|top| owner(&top.join(".git")) == owner(root)) {
+        let mut setting = OsString::from("safe.directory=");
+        setting.push(top);
+        words.extend(["-c".into(), setting]);
+    }
+    words.extend(args.iter().map(OsString::from));
+    duct::cmd("git", words).dir(root).stdin_null().stdout_capture().stderr_capture().unchecked()
 }

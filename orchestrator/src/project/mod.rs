@@ -8,6 +8,7 @@ pub mod git;
 mod implied;
 pub mod layout;
 mod lists;
+mod passes;
 mod pipeline_files;
 mod plan_file;
 mod registered;
@@ -20,6 +21,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 pub use baselines::{read_baseline, read_metrics, read_reports, store_baseline};
 pub use lists::read_lists;
+pub use passes::FailureLog;
 pub use pipeline_files::{read_pipeline, write_journal};
 pub use plan_file::read_plan;
 pub use report_file::read_report;
@@ -33,6 +35,7 @@ use crate::input::entry::Entry;
 use crate::input::stage::Stage;
 use crate::input::test_db::{self, Lists};
 use crate::input::waivers::Waivers;
+use crate::secrets;
 
 pub const FILES: [&str; 2] = ["ci-run.yml", "ci/ci-run.yml"];
 
@@ -65,6 +68,7 @@ impl Project {
         let start = std::env::current_dir().or_machine(|| "find the working directory")?;
         if let Some((root, file)) = nearest_project_file(&start)? {
             let config = Config::parse(&shown(&file, root), &read_text(&file)?)?;
+            secrets::declare(&config.secrets);
             return Ok(Self { root: root.to_owned(), config, file: Some(file), kept: Arc::default() });
         }
         let (root, config) = implied::project(&start);

@@ -14,15 +14,27 @@ use crate::journal::record::{Fault, Severity};
 /// Marks a part's folder as a copy, which a later merge may replace.
 const COPY_MARK: &str = "merged-copy";
 
-/// The journals in these folders and one level down, and a warning for each folder that has none.
-pub fn find(folders: &[PathBuf], out: &Path) -> Result<(Vec<Journal>, Vec<Fault>)> {
-    let (mut journals, mut warnings) = (Vec::new(), Vec::new());
+/// A folder that should have held a part, and does not.
+pub struct Gap {
+    /// Where a run's report says which stage it was for.
+    pub stage: Option<String>,
+    pub fault: Fault,
+}
+
+/// The journals in these folders and one level down, and the folders that lack theirs.
+pub fn find(folders: &[PathBuf], out: &Path) -> Result<(Vec<Journal>, Vec<Gap>)> {
+    let mut journals = Vec::new();
+    let mut gaps = Vec::new();
     for folder in folders {
         let found = if folder.exists() { find_in(folder, out)? } else { Vec::new() };
-        if found.is_empty() {
-            let message = format!("{} holds no part{}", folder.display(), why_empty(folder));
-            warnings.push(Fault::new("no-results", Severity::Warning, message));
+        let inner = folders_in(folder).unwrap_or_default();
+        let ended_early: Vec<_> = [folder].into_iter().chain(&inner).filter_map(|run| ended_early(run)).collect();
+        if found.is_empty() && ended_early.is_empty() {
+            let why = if folder.exists() { "" } else { ": there is no such folder" };
+            let message = format!("{} holds no part{why}", folder.display());
+            gaps.push(Gap { stage: None, fault: Fault::new("no-results", Severity::Warning, message) });
         }
+        gaps.extend(ended_early);
         journals.extend(found);
     }
     // What an earlier merge copied to `out` gives way to the part itself.
@@ -35,7 +47,7 @@ pub fn find(folders: &[PathBuf], out: &Path) -> Result<(Vec<Journal>, Vec<Fault>
     }
     // Of a part given twice the first counts, and one that is in place must not be overwritten.
     journals.sort_by_cached_key(|journal| !lies_in(journal, out));
-    Ok((journals, warnings))
+    Ok((journals, gaps))
 }
 
 fn find_in(folder: &Path, out: &Path) -> Result<Vec<Journal>> {
@@ -51,43 +63,54 @@ fn find_in(folder: &Path, out: &Path) -> Result<Vec<Journal>> {
     Ok(journals)
 }
 
-/// A run that ended in set-up has no journals, but its report says why.
-fn why_empty(folder: &Path) -> String {
+/// A run that ended in set-up has no journal, and no other run of its part may stand in for it.
+fn ended_early(folder: &Path) -> Option<Gap> {
     #[derive(Deserialize)]
     struct Ended {
+        plan_id: String,
+        stage: String,
         faults: Vec<Fault>,
     }
-    if !folder.exists() {
-        return ": there is no such folder".into();
-    }
-    let report = fs::read(folder.join("report.json")).ok().and_then(|json| serde_json::from_slice::<Ended>(&json).ok());
-    let fault = report.and_then(|report| report.faults.into_iter().next());
-    fault.map(|fault| format!("; its report says: {}", fault.message)).unwrap_or_default()
+    let file = folder.join("report.json");
+    // Such a report lists no tests, and reading every large one would double the time of a merge.
+    file.metadata().ok().filter(|about| about.len() < 1 << 20)?;
+    let report = serde_json::from_slice::<Ended>(&fs::read(file).ok()?).ok().filter(|one| one.plan_id.is_empty())?;
+    let message = format!("{} holds no part; its report says: {}", folder.display(), report.faults.first()?.message);
+    Some(Gap { stage: Some(report.stage), fault: Fault::new("no-results", Severity::Error, message) })
 }
 
-/// Makes the parts of `out` those of `counted`. It removes only copies: a run's own results stop it at once.
-pub fn copy_into(out: &Path, counted: &[&Journal]) -> Result<()> {
+/// The copies of an earlier merge in `out`, which `counted` replace. A run's own results there are an error.
+pub fn copies_to_replace(out: &Path, counted: &[&Journal]) -> Result<Vec<PathBuf>> {
     if let Some(inside) = counted.iter().find(|journal| encloses(&journal.folder, out)) {
         let (out, part) = (out.display(), inside.folder.display());
         return Err(Error::input(format!("--out {out} lies in the part {part}: choose a folder outside it")));
     }
-    fs::create_dir_all(out).or_machine(|| format!("make {}", out.display()))?;
+    if !out.exists() {
+        return Ok(Vec::new());
+    }
     let mut present = folders_in(out).or_machine(|| format!("read {}", out.display()))?;
     present.retain(|folder| part_number(folder).is_some());
     present.retain(|folder| !counted.iter().any(|journal| same(&journal.folder, folder)));
     let (copies, own): (Vec<_>, Vec<_>) = present.into_iter().partition(|folder| is_copy(folder));
-    let incoming: Vec<_> = counted.iter().map(|journal| (&journal.folder, out.join(&journal.begin.part))).collect();
-    if let Some(taken) = own.iter().find(|&folder| incoming.iter().any(|(_, target)| target == folder)) {
+    if let Some(taken) = own.iter().find(|&folder| counted.iter().any(|one| out.join(&one.begin.part) == *folder)) {
         let message = format!("{} holds other results, which the merge would overwrite", taken.display());
         return Err(Diagnostic::new(message).help("give --out a new folder").into());
     }
-    for copy in copies {
+    Ok(copies)
+}
+
+/// Makes the parts of `out` those of `counted`.
+pub fn copy_into(out: &Path, counted: &[&Journal]) -> Result<()> {
+    for copy in copies_to_replace(out, counted)? {
         fs::remove_dir_all(&copy).or_machine(|| format!("remove {}", copy.display()))?;
     }
-    for (source, target) in incoming.iter().filter(|(source, target)| !same(source, target)) {
-        (fs::create_dir(target))
+    fs::create_dir_all(out).or_machine(|| format!("make {}", out.display()))?;
+    for journal in counted.iter().filter(|journal| !lies_in(journal, out)) {
+        let source = &journal.folder;
+        let target = out.join(&journal.begin.part);
+        (fs::create_dir(&target))
             .and_then(|()| fs::write(target.join(COPY_MARK), ""))
-            .and_then(|()| copy_tree(source, target))
+            .and_then(|()| copy_tree(source, &target))
             .or_machine(|| format!("copy {} to {}", source.display(), target.display()))?;
     }
     Ok(())

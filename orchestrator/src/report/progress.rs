@@ -1,26 +1,31 @@
 //! What standard error shows during a run. A write that fails is dropped: the journals are the record.
 
 mod board;
+mod terminal;
 
-use std::io::{BufWriter, Stderr, Write};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressState, ProgressStyle};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle};
 
 pub(super) use board::Board;
+use terminal::QueuedTerminal;
 
 use super::text::one_line;
 use crate::journal::record::{Line, Record};
 use crate::plan::format::{Plan, part_name};
+use crate::streams;
 
 const REDRAW: Duration = Duration::from_millis(250);
+const MOST_DRAWS_A_SECOND: u8 = 20;
+const MOST_UNWRITTEN_BYTES: usize = 8 << 10;
 
 pub struct Progress {
     board: Arc<Mutex<Board>>,
     /// On a terminal: one bar, which draws the whole board.
     live: Option<ProgressBar>,
-    plain: BufWriter<Stderr>,
+    /// Elsewhere: the lines since the last flush.
+    unwritten: String,
     /// Say nothing but that a part has to wait.
     pub quiet: bool,
 }
@@ -29,7 +34,10 @@ impl Progress {
     /// `live` asks for lines that are redrawn, which only a terminal gets.
     pub fn new(plan: &Plan, parts: &[usize], live: bool) -> Self {
         let board = Arc::new(Mutex::new(Board::new(plan, parts, console::colors_enabled_stderr())));
-        let live = live.then(ProgressBar::no_length).filter(|bar| !bar.is_hidden());
+        let live = (live && !ProgressDrawTarget::stderr().is_hidden()).then(|| {
+            let terminal = Box::new(QueuedTerminal::default());
+            ProgressBar::with_draw_target(None, ProgressDrawTarget::term_like_with_hz(terminal, MOST_DRAWS_A_SECOND))
+        });
         if let Some(bar) = &live {
             let board = Arc::clone(&board);
             let draw = move |state: &ProgressState, out: &mut dyn std::fmt::Write| {
@@ -39,7 +47,7 @@ impl Progress {
             bar.set_style(ProgressStyle::with_template("{board}").expect("a valid template").with_key("board", draw));
             bar.enable_steady_tick(REDRAW);
         }
-        Self { board, live, plain: BufWriter::new(std::io::stderr()), quiet: false }
+        Self { board, live, unwritten: String::new(), quiet: false }
     }
 
     pub fn record(&mut self, part: usize, line: &Line) {
@@ -62,7 +70,9 @@ impl Progress {
     }
 
     pub fn flush(&mut self) {
-        let _ = self.plain.flush();
+        if !self.unwritten.is_empty() {
+            streams::show(&std::mem::take(&mut self.unwritten));
+        }
     }
 
     /// Clears the live lines, to make room for the summary.
@@ -76,8 +86,10 @@ impl Progress {
     fn say(&mut self, text: &str) {
         match &self.live {
             Some(bar) => bar.println(text),
-            // One write, so that the buffer never parts a line from its start.
-            None => drop(self.plain.write_all(format!("{text}\n").as_bytes())),
+            None => self.unwritten += &format!("{text}\n"),
+        }
+        if self.unwritten.len() > MOST_UNWRITTEN_BYTES {
+            self.flush();
         }
     }
 }

@@ -73,10 +73,10 @@ impl Session<'_> {
                 faults.extend(unjudged(&suite, &workers, "`merge` or a pipeline applies it to all"));
             }
             for fault in faults {
-                journals.record_after_finish(Record::Fault(fault));
+                journals.record_after_finish(0, Record::Fault(fault));
             }
             if !workers.folders.is_empty() {
-                journals.record_after_finish(Record::Concluded { suite, whole: is_whole });
+                journals.record_after_finish(0, Record::Concluded { suite, whole: is_whole });
                 printed += &answer.output;
             }
         }

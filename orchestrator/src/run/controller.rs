@@ -9,6 +9,7 @@ use super::link::{Heard, Link};
 use super::seat::Commission;
 use super::session::Session;
 use super::watched::{Message, Watched};
+use crate::clock::Stopwatch;
 use crate::error::{OrMachine, Result};
 use crate::runner::protocol::{Conclude, Duties, Order, Problem, Reply, Role};
 
@@ -69,7 +70,7 @@ impl Controller {
     }
 
     fn await_problems(&mut self, limit: Duration) -> Result<Vec<Problem>, String> {
-        let began = Instant::now();
+        let began = Stopwatch::start();
         let mut limit = limit;
         let mut complaint = None;
         loop {

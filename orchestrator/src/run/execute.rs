@@ -6,6 +6,7 @@ use std::path::Path;
 
 use super::conductor::{Shared, conduct};
 use super::controller::Controller;
+use super::folder::Claim;
 use super::hardware::Hardware;
 use super::head_start::HeadStart;
 use super::journals::Journals;
@@ -13,17 +14,17 @@ use super::prepare::Prepared;
 use super::seat::Commission;
 use super::session::{Session, host_name};
 use super::strays::Strays;
-use super::{conclusion, folder, workload};
+use super::{conclusion, failures, folder, workload};
 use crate::error::{OrMachine, Result};
 use crate::journal::Journal;
 use crate::journal::record::{self, Begin, Fault, Record, Settings, Severity, Span};
 use crate::plan::format::Plan;
-use crate::project::git;
+use crate::project::git::Checkout;
 use crate::report::{self, Progress};
 use crate::runner::protocol::Duties;
 use crate::schedule::work::Work;
 use crate::verdict::{Scope, sessions};
-use crate::{input, machine};
+use crate::{input, machine, secrets};
 
 #[derive(Debug, Default)]
 pub struct Options {
@@ -96,16 +97,17 @@ impl Session<'_> {
         Duties { live_parts: parts.len(), writes_reports, clears_folders }
     }
 
-    /// Writes `plan.json` and a folder for each part into `out`, and returns the journals.
+    /// Writes `plan.json` and a folder for each part into the claimed folder, and returns the journals.
     pub fn execute(
         &self,
         prepared: &Prepared,
         assignments: &[Assignment],
         hardware: &mut Hardware,
         options: &Options,
-        out: &Path,
+        claim: &Claim,
         mut head_start: HeadStart,
     ) -> Result<Vec<Journal>> {
+        let out = &claim.path;
         let plan = &prepared.plan;
         let work = &workload::workload(self, plan, assignments, options, hardware.pool.capacity() as u32);
         if let Some(test) = work.tests.iter().max_by_key(|test| work.needs[test.need].gpus) {
@@ -118,19 +120,23 @@ impl Session<'_> {
         let has_all_parts = numbers.len() == plan.layout.parts.len();
         let scope = if has_all_parts { Scope::Whole } else { Scope::Part(numbers[0]) };
 
-        folder::create(out)?;
-        let early = head_start.commit(|part, suite, need| {
+        claim.commit();
+        let early = head_start.keep_useful(|part, suite, need| {
             let first = numbers.iter().position(|&number| number == part).and_then(|at| work.parts[at].jobs.first());
             first.is_some_and(|job| {
                 work.suites[work.suite_of(job.test)].name == suite && work.needs[work.tests[job.test].need] == *need
             })
-        })?;
+        });
         if options.purpose == Purpose::Run {
             folder::make_latest(self.project, out);
         }
-        folder::clear_parts(out, |part| (has_all_parts || numbers.contains(&part)) && !early.contains_key(&part))?;
+        folder::remove_parts(out, |part| numbers.contains(&part) && !early.contains_key(&part))?;
         report::write_json(out, "plan.json", prepared.given.as_ref().unwrap_or(plan))?;
-        let mut journals = self.open_journals(prepared, assignments, hardware.degraded.clone(), options, out)?;
+        let watch = self.watch_checkout();
+        let checkout = watch.at_start.as_ref();
+        let mut journals =
+            self.open_journals(prepared, assignments, hardware.degraded.clone(), checkout, options, out)?;
+        journals.failures = checkout.and_then(|at| self.project.failure_log(&at.commit, &plan.stage, &self.run_id));
         self.announce(&mut journals.progress, work, hardware);
         for (index, number) in numbers.iter().enumerate() {
             if let Some(amendment) = prepared.amendments.get(number) {
@@ -149,8 +155,18 @@ impl Session<'_> {
             Shared { session: self, prepared, work, options, pool: &hardware.pool, gate: gate.as_ref(), commissions };
         let folders = journals.folders().or_machine(|| format!("find {}", out.display()))?;
         conduct(&shared, numbers.into_iter().zip(folders).collect(), early, &mut journals, strays)?;
+        if let Some(change) = watch.change() {
+            for part in 0..assignments.len() {
+                journals.record_after_finish(part, change.clone());
+            }
+            journals.flush();
+        }
         let printed = self.conclude_sessions(controllers, plan, scope, options, &mut journals);
+        let failure_log = journals.failures.take();
         let journals = journals.close();
+        if let Some(log) = failure_log {
+            failures::record_from_journals(&log, plan, &journals, scope);
+        }
         if !options.quiet {
             conclusion::show(&printed);
         }
@@ -189,14 +205,19 @@ impl Session<'_> {
     }
 
     /// Writes the folder of a run in which no test has started yet, for a pipeline's jobs to continue.
-    pub fn lay_out(&self, prepared: &Prepared, degraded: Option<String>, out: &Path) -> Result<()> {
+    pub fn lay_out(
+        &self,
+        prepared: &Prepared,
+        degraded: Option<String>,
+        checkout: Option<Checkout>,
+        out: &Path,
+    ) -> Result<()> {
         let parts = 0..prepared.plan.layout.parts.len();
         let assignments: Vec<_> = parts.clone().map(|part| Assignment { part, steps: Vec::new() }).collect();
         folder::create(out)?;
-        folder::clear_parts(out, |_| true)?;
         report::write_json(out, "plan.json", &prepared.plan)?;
         let options = Options { quiet: true, ..Options::default() };
-        let mut journals = self.open_journals(prepared, &assignments, degraded, &options, out)?;
+        let mut journals = self.open_journals(prepared, &assignments, degraded, checkout.as_ref(), &options, out)?;
         record_import_errors(&mut journals, prepared, &assignments, out)?;
         parts.for_each(|part| journals.record(part, 0.0, Record::Finish { stopped: None }));
         journals.flush().map_or(Ok(()), |(_, cause)| Err(cause)).or_machine(|| format!("write in {}", out.display()))
@@ -207,11 +228,11 @@ impl Session<'_> {
         prepared: &Prepared,
         assignments: &[Assignment],
         degraded: Option<String>,
+        checkout: Option<&Checkout>,
         options: &Options,
         out: &Path,
     ) -> Result<Journals> {
         let plan = &prepared.plan;
-        let checkout = git::checkout(&self.project.root);
         let begin = Begin {
             version: record::VERSION,
             run_id: self.run_id.clone(),
@@ -221,13 +242,17 @@ impl Session<'_> {
             part: String::new(),
             started: self.began_at.to_string(),
             host: host_name(),
-            dirty: checkout.as_ref().is_some_and(|checkout| checkout.dirty),
-            commit: checkout.map(|checkout| checkout.commit),
+            dirty: checkout.is_some_and(|checkout| checkout.dirty),
+            commit: checkout.map(|checkout| checkout.commit.clone()),
             // Words for the runner can deselect tests unseen, unless a plan says which there must be.
             partial: plan.partial || !self.settings.runner_args.is_empty() && prepared.given.is_none(),
             degraded,
             fail_if_all_skipped: self.stage.config.all_skipped == input::config::Severity::Fail,
-            settings: Settings { env: Some(self.project.declared_env(&self.stage)), ..self.settings.clone() },
+            settings: Settings {
+                env: Some(self.project.declared_env(&self.stage)),
+                runner_args: self.settings.runner_args.iter().map(|word| secrets::to_references(word)).collect(),
+                ..self.settings.clone()
+            },
         };
         let numbers: Vec<_> = assignments.iter().map(|assignment| assignment.part).collect();
         let begins =

@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use super::controller::Controller;
 use super::diagnose::GRACE;
-use super::folder::Reservation;
+use super::folder;
 use super::seat::{Commission, Seat, request_for};
 use super::session::Session;
 use super::watched::Watched;
@@ -38,13 +38,12 @@ pub struct EarlyPart<'s> {
     pub seat: Seat<'s>,
 }
 
-/// Dropping it ends its processes, and puts the run's folder back as it was.
+/// Dropping it ends its processes.
 #[derive(Default)]
 pub struct HeadStart<'s> {
     suite: Option<(String, Need)>,
     parts: BTreeMap<usize, EarlyPart<'s>>,
     pub(super) controllers: BTreeMap<String, Controller>,
-    reservation: Option<Reservation>,
 }
 
 impl<'s> HeadStart<'s> {
@@ -71,12 +70,11 @@ impl<'s> HeadStart<'s> {
         };
         let mut head_start = Self::default();
         head_start.suite = Some((suite.clone(), need.clone()));
-        let reservation = head_start.reservation.insert(Reservation::new(intent.out)?);
         let controller = Controller::start(session, &commission, intent.duties)?;
         commission.controller = Some(controller.address.clone());
         head_start.controllers.insert(suite.clone(), controller);
         for (&part, lease) in intent.parts.iter().zip(leases) {
-            let mut seat = Seat::new(session, part, reservation.make_part(part)?);
+            let mut seat = Seat::new(session, part, folder::create_part(intent.out, part)?);
             // The run itself reports what this machine cannot give a part.
             if seat.equip(lease, &need).is_err() {
                 break;
@@ -108,19 +106,12 @@ impl<'s> HeadStart<'s> {
     }
 
     /// Ends the workers of the parts that do not begin with this suite and need, and returns the others.
-    /// From here on the run's folder is this run's: what was in the place of its parts is gone.
-    pub fn commit(
-        &mut self,
-        begins_with: impl Fn(usize, &str, &Need) -> bool,
-    ) -> Result<BTreeMap<usize, EarlyPart<'s>>> {
+    pub fn keep_useful(&mut self, begins_with: impl Fn(usize, &str, &Need) -> bool) -> BTreeMap<usize, EarlyPart<'s>> {
         let is_useful = |part: usize| self.suite.as_ref().is_some_and(|(suite, need)| begins_with(part, suite, need));
         let (kept, mut dismissed): (BTreeMap<_, _>, BTreeMap<_, _>) =
             std::mem::take(&mut self.parts).into_iter().partition(|(part, _)| is_useful(*part));
         finish(&mut dismissed);
-        if let Some(reservation) = self.reservation.take() {
-            reservation.commit(|part| kept.contains_key(&part))?;
-        }
-        Ok(kept)
+        kept
     }
 }
 

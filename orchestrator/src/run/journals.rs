@@ -9,7 +9,10 @@ use crate::error::{OrMachine, Result};
 use crate::journal::Journal;
 use crate::journal::file::Writer;
 use crate::journal::record::{Begin, Fault, Line, Record, Severity};
+use crate::pipeline::reuse::Failure;
+use crate::project::FailureLog;
 use crate::report::Progress;
+use crate::verdict::Outcome;
 
 /// With thousands of tests a second, a write to the console for each would cost more than the tests.
 const CONSOLE_LAG: Duration = Duration::from_millis(50);
@@ -22,6 +25,8 @@ pub struct Journals {
     console_flushed: Instant,
     /// What stopped the run, if the machine did.
     pub machine_fault: Option<Fault>,
+    /// Where the run's failures cancel earlier passes of its commit.
+    pub failures: Option<FailureLog>,
 }
 
 struct Open {
@@ -41,7 +46,7 @@ impl Journals {
             parts.push(Open { number, writer });
             copies.push(Journal { folder, begin, ..Journal::default() });
         }
-        Ok(Self { parts, copies, progress, console_flushed: Instant::now(), machine_fault: None })
+        Ok(Self { parts, copies, progress, console_flushed: Instant::now(), machine_fault: None, failures: None })
     }
 
     pub fn all(&self) -> &[Journal] {
@@ -53,20 +58,27 @@ impl Journals {
     }
 
     pub fn record(&mut self, part: usize, at: f64, record: Record) {
+        if let (Record::End(attempt), Some(log)) = (&record, &self.failures)
+            && Outcome::from(attempt.ending).is_failure()
+        {
+            // The end of the run writes them all again, and says so if it cannot.
+            log.add(&Failure { test: attempt.test.clone(), at: jiff::Timestamp::now().to_string(), unstarted: false })
+                .ok();
+        }
         let line = Line { at, record };
         self.progress.record(self.parts[part].number, &line);
         self.append(part, line);
     }
 
-    /// For what concerns all parts and comes after their end. The first journal takes it, and again ends in `Finish`.
-    pub fn record_after_finish(&mut self, record: Record) {
-        let Some(finish) = self.copies[0].lines.iter().rfind(|line| matches!(line.record, Record::Finish { .. }))
+    /// For what comes after the part's end. Its journal again ends in `Finish`.
+    pub fn record_after_finish(&mut self, part: usize, record: Record) {
+        let Some(finish) = self.copies[part].lines.iter().rfind(|line| matches!(line.record, Record::Finish { .. }))
         else {
             return;
         };
         let finish = finish.clone();
-        self.append(0, Line { at: finish.at, record });
-        self.append(0, finish);
+        self.append(part, Line { at: finish.at, record });
+        self.append(part, finish);
     }
 
     fn append(&mut self, part: usize, line: Line) {

@@ -17,6 +17,7 @@ use crate::error::{OrMachine, Result};
 use crate::journal::record::Span;
 use crate::machine::tree::{Ended, Spec, Tree};
 use crate::runner::protocol::{ADDRESS_VARIABLE, Order, Reply, Start};
+use crate::secrets;
 
 /// A file gives no sign that it has grown, so the output is fetched this often: while it flows, and otherwise.
 const BUSY_PAUSE: Timespec = Timespec { tv_sec: 0, tv_nsec: 5_000_000 };
@@ -156,6 +157,13 @@ impl Shared {
     }
 }
 
+fn without_secrets(mut reply: Reply) -> Reply {
+    for message in reply.messages_mut() {
+        secrets::mask_in_place(message);
+    }
+    reply
+}
+
 fn line_of(order: &Order) -> Vec<u8> {
     let mut line = serde_json::to_vec(order).unwrap_or_default();
     line.push(b'\n');
@@ -245,12 +253,12 @@ impl Pump {
         // Output first: what preceded a reply is in the file by the time that the reply can be read.
         self.drain();
         for line in lines.split_inclusive(|&byte| byte == b'\n') {
-            let heard = match serde_json::from_slice(line) {
+            let heard = match serde_json::from_slice(line).map(without_secrets) {
                 Ok(reply @ (Reply::Importing { .. } | Reply::Waiting { .. } | Reply::Began | Reply::Profiled(_))) => {
                     Heard::Reply(reply, None)
                 }
                 Ok(reply) => Heard::Reply(reply, self.cut()),
-                Err(cause) => Heard::Garbage(cause.to_string()),
+                Err(cause) => Heard::Garbage(secrets::mask(&cause.to_string()).into_owned()),
             };
             if matches!(heard, Heard::Reply(Reply::Collected(_), _)) {
                 *locked(&self.shared.start_time) = self.shared.opened.elapsed();

@@ -1,5 +1,6 @@
 //! Carries a run out: set-up, collection, and the loop that does what the scheduler asks.
 
+mod checkout;
 mod collect;
 mod command;
 pub mod conclusion;
@@ -7,10 +8,12 @@ mod conductor;
 mod controller;
 mod diagnose;
 pub mod execute;
+pub mod failures;
 pub mod folder;
 mod gate;
 mod hardware;
 pub mod head_start;
+mod installed;
 mod journals;
 mod leaks;
 mod link;

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{self, Write};
 
 use crate::journal::record::Span;
+use crate::secrets::{self, MaskedStream};
 
 const HEAD: u64 = 15 << 20;
 const TAIL: usize = 1 << 20;
@@ -12,6 +13,7 @@ const TAIL: usize = 1 << 20;
 pub struct Log {
     file: File,
     name: String,
+    stream: MaskedStream,
     length: u64,
     span_start: u64,
     /// The latest of what did not fit in the head.
@@ -23,10 +25,16 @@ pub struct Log {
 
 impl Log {
     pub fn new(file: File, name: String) -> Self {
-        Self { file, name, length: 0, span_start: 0, tail: VecDeque::new(), overflow: 0, error: None }
+        let stream = secrets::stream();
+        Self { file, name, stream, length: 0, span_start: 0, tail: VecDeque::new(), overflow: 0, error: None }
     }
 
     pub fn add(&mut self, bytes: &[u8]) {
+        let masked = self.stream.push(bytes);
+        self.keep(&masked);
+    }
+
+    fn keep(&mut self, bytes: &[u8]) {
         let room = HEAD.saturating_sub(self.length - self.span_start) as usize;
         let (head, rest) = bytes.split_at(room.min(bytes.len()));
         self.write(head);
@@ -45,6 +53,8 @@ impl Log {
 
     /// Ends the current span; an empty one is none.
     pub fn cut(&mut self) -> Option<Span> {
+        let held_back = self.stream.finish();
+        self.keep(&held_back);
         let mut tail = std::mem::take(&mut self.tail);
         let dropped = std::mem::take(&mut self.overflow) - tail.len() as u64;
         if dropped > 0 {

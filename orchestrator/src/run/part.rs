@@ -92,6 +92,9 @@ impl<'r> Part<'r> {
     }
 
     fn log_length(&self, server: ServerIx) -> u64 {
+        if let Some(live) = self.servers.get(&server) {
+            live.server.log.sync();
+        }
         self.seat.folder.join(self.log_name(server)).metadata().map_or(0, |about| about.len())
     }
 

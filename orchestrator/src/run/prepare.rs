@@ -65,6 +65,10 @@ impl Prepared {
 }
 
 impl Found {
+    pub fn suites(&self) -> impl Iterator<Item = &String> {
+        self.collections.keys()
+    }
+
     fn outlines(&self) -> BTreeMap<String, Outline> {
         let outline = |collection: &Collection| {
             let fatal = collection.unusable.iter().filter(|one| one.fatal).cloned().collect();

@@ -109,6 +109,7 @@ impl Part<'_> {
             setup: shares.filter(|(_, seconds)| *seconds > 0.0).collect(),
             output,
             properties: done.properties,
+            server_died: done.server_died,
             ..Attempt::new(id, done.ending, done.reason)
         };
         // An expected failure poisons a process just as well.

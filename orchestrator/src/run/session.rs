@@ -4,10 +4,12 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use super::checkout::CheckoutWatch;
 use super::link::Invocation;
 use super::variables::Variables;
+use crate::clock::Stopwatch;
 use crate::error::{Diagnostic, OrMachine, Result};
 use crate::input::config::{Runner, Suite};
 use crate::input::stage::Stage;
@@ -20,6 +22,7 @@ use crate::plan::format::hash;
 use crate::project::Project;
 use crate::runner::protocol::{BenchSettings, Role, Start};
 use crate::runner::{self, Kind, Launch};
+use crate::secrets;
 
 /// A Unix socket's path may have 107 bytes, and tests put theirs deep inside TMPDIR.
 const LONGEST_TEMPORARY_ROOT: usize = 32;
@@ -28,12 +31,14 @@ pub struct Session<'p> {
     pub project: &'p Project,
     pub stage: Stage,
     pub settings: Settings,
-    pub began: Instant,
+    pub stopwatch: Stopwatch,
     pub began_at: jiff::Timestamp,
     /// Shared by the parts that this command runs side by side.
     pub run_id: String,
     /// The GPUs here that suit the stage, for processes that hold no lease. `None` if they cannot be found out.
     pub(super) unleased: OnceLock<Option<Pool>>,
+    /// Set once the session is to run tests.
+    pub(super) checkout: OnceLock<CheckoutWatch>,
     scratch: Scratch,
     sockets_made: AtomicUsize,
 }
@@ -51,13 +56,19 @@ impl<'p> Session<'p> {
             project,
             stage,
             settings,
-            began: Instant::now(),
+            stopwatch: Stopwatch::start(),
             began_at,
             run_id,
             unleased: OnceLock::new(),
+            checkout: OnceLock::new(),
             scratch,
             sockets_made: AtomicUsize::new(0),
         })
+    }
+
+    /// Call it before `setup`, so that what is built counts as the code of that moment.
+    pub fn watch_checkout(&self) -> &CheckoutWatch {
+        self.checkout.get_or_init(|| CheckoutWatch::start(&self.project.root))
     }
 
     pub(super) fn new_socket_path(&self) -> PathBuf {
@@ -78,7 +89,10 @@ impl<'p> Session<'p> {
     }
 
     pub(super) fn time_left(&self) -> Duration {
-        self.project.config.global_timeout.map_or(Duration::MAX, |limit| limit.0.saturating_sub(self.began.elapsed()))
+        self.project
+            .config
+            .global_timeout
+            .map_or(Duration::MAX, |limit| limit.0.saturating_sub(self.stopwatch.elapsed()))
     }
 
     pub(super) fn variables(
@@ -121,7 +135,9 @@ impl<'p> Session<'p> {
         }
         let of_stage = self.stage.config.args_for(name).filter(|_| suite.runner == Runner::Pytest);
         let mut args = variables.expand_all(suite.args.iter().chain(of_stage), None);
-        args.extend(self.settings.runner_args.iter().cloned());
+        for word in &self.settings.runner_args {
+            args.push(secrets::from_references(word)?);
+        }
         let is_worker = matches!(role, Role::Worker { .. });
         let mut wrapper = variables.expand_all(suite.wrapper.iter().filter(|_| is_worker), None);
         if let Some(program) = wrapper.first_mut() {
@@ -160,6 +176,7 @@ impl<'p> Session<'p> {
             // As long as xdist's.
             run_id: format!("{}{}", self.run_id, hash(&self.run_id)),
             bench,
+            secrets: secrets::pieces_for_workers(),
             ..Start::default()
         };
         Ok(Invocation { spec, start, address: self.new_socket_path() })
@@ -179,7 +196,7 @@ impl<'p> Session<'p> {
     }
 
     /// A program with a slash in it is a path from the project root, although workers run in their suite's.
-    fn program(&self, name: &str) -> OsString {
+    pub(super) fn program(&self, name: &str) -> OsString {
         if name.contains('/') { self.project.root.join(name).into() } else { name.into() }
     }
 }

@@ -13,7 +13,7 @@ use crate::machine::ports::Ports;
 use crate::machine::server::{Server, ServerEvent};
 use crate::machine::tree::{Exit, Spec};
 use crate::signals;
-use crate::streams::say;
+use crate::streams::{self, say};
 
 enum Message {
     Server(usize, ServerEvent),
@@ -72,6 +72,7 @@ impl Session<'_> {
                 spec.env.extend(variables.env([&config.suites[suite].env, &self.stage.config.env], None));
             }
             say(&format!("a shell for {}; leave it to end its servers and free its GPUs", self.stage.name));
+            streams::drain();
             foreground::run(confined(spec))
         });
         drop((running, alive));

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 
-use crate::input::config::{Config, url_variable};
+use crate::input::config::{Config, Suite, url_variable};
 use crate::input::stage::Stage;
 use crate::input::template::{Placeholder, expand, names};
 
@@ -104,6 +104,12 @@ impl Variables<'_> {
             Some((name.to_owned(), self.expand(&written, None))).filter(|(_, value)| *value != written)
         };
         words.flat_map(|word| names(word)).filter_map(value).collect()
+    }
+
+    /// The variables that the project file gives a suite's processes in this stage.
+    pub fn declared(&self, suite: &Suite) -> BTreeMap<String, String> {
+        let layers = suite.env.iter().chain(&self.stage.config.env);
+        layers.map(|(name, value)| (name.clone(), self.expand(value, None))).collect()
     }
 
     /// Ours, then these layers of the project's. A later value wins.

@@ -7,7 +7,7 @@ use super::diagnose::GRACE;
 use super::link::{Heard, Link};
 use crate::error::Result;
 use crate::runner::protocol::Order;
-use crate::signals;
+use crate::{clock, signals};
 
 pub enum Message {
     Heard(Heard),
@@ -39,7 +39,7 @@ impl Watched {
 
     /// `None` if nothing comes within the limit.
     pub fn next(&mut self, limit: Duration) -> Option<Message> {
-        let message = self.inbox.recv_timeout(limit).ok()?;
+        let message = clock::receive(&self.inbox, limit).ok()?;
         self.is_gone |= matches!(message, Message::Heard(Heard::Gone(..)));
         Some(message)
     }

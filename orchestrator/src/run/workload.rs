@@ -79,7 +79,8 @@ impl<'b> Builder<'b> {
                 step.new_worker.as_ref().map(|files| files.iter().map(|file| self.file(suite, file)).collect());
             let servers = &self.session.project.config.servers;
             let fresh_servers = step.fresh_servers.iter().filter_map(|&name| servers.get_index_of(name)).collect();
-            jobs.push(Job { new_worker, fresh_servers, joined: step.joined, ..Job::new(test) });
+            let failures = self.plan.tests[step.test].retries_used;
+            jobs.push(Job { failures, new_worker, fresh_servers, joined: step.joined, ..Job::new(test) });
             jobs.extend((1..self.session.settings.repeat.unwrap_or(1)).map(|_| Job::new(test)));
         }
         Part { name: self.plan.layout.parts[assignment.part].name.clone(), jobs }
@@ -113,7 +114,7 @@ impl<'b> Builder<'b> {
             timeout: self.timed.then(|| own_limit.unwrap_or(self.session.timeout()).saturating_add(profiling)),
             isolated: planned.isolation,
             profiled: self.session.is_profiled(id),
-            may_fail: planned.waiver.is_some(),
+            waiver: planned.waiver.clone(),
         };
         self.tests.insert_full(id, test).0
     }

@@ -12,8 +12,8 @@ use std::process::ExitCode;
 
 pub use script::script_files;
 
+use crate::binary;
 use crate::error::Result;
-use crate::files::own_binary;
 
 /// A Python worker that gets this real-time signal prints the stacks of all its threads.
 pub const STACK_SIGNAL: i32 = 44;
@@ -48,12 +48,12 @@ pub fn launch(kind: Kind, launch: &Launch) -> Result<Vec<OsString>> {
     match kind {
         Kind::Pytest => pytest::command(launch),
         Kind::Script => {
-            let mut argv = vec![own_binary()?.into(), script::WORKER.into(), launch.python.into()];
+            let mut argv = vec![binary::FOR_CHILDREN.into(), script::WORKER.into(), launch.python.into()];
             argv.extend(launch.registered.iter().map(OsString::from));
             Ok(argv)
         }
-        Kind::Nextest => Ok(vec![own_binary()?.into(), nextest::WORKER.into()]),
-        Kind::Bench => Ok(vec![own_binary()?.into(), BENCH_WORKER.into()]),
+        Kind::Nextest => Ok(vec![binary::FOR_CHILDREN.into(), nextest::WORKER.into()]),
+        Kind::Bench => Ok(vec![binary::FOR_CHILDREN.into(), BENCH_WORKER.into()]),
     }
 }
 

@@ -58,6 +58,8 @@ pub struct Start {
     /// The worker has the caller's terminal.
     pub interactive: bool,
     pub bench: Option<Box<BenchSettings>>,
+    /// The texts to mask in files that the process writes itself.
+    pub secrets: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -223,6 +225,27 @@ pub struct Done {
     /// Why a hook has asked the runner to end its session as failed.
     #[serde(default)]
     pub stop_reason: Option<String>,
+    /// The test failed because a server that the worker owns has died.
+    #[serde(default)]
+    pub server_died: bool,
+}
+
+impl Reply {
+    /// All its free text, which may quote anything that a test had at hand. Names of tests and files are left out.
+    pub fn messages_mut(&mut self) -> Vec<&mut String> {
+        match self {
+            Self::Unusable { reason, .. } | Self::Misconfigured { reason } | Self::Waiting { reason } => vec![reason],
+            Self::Concluded { problems } => problems.iter_mut().map(|problem| &mut problem.message).collect(),
+            Self::Done(done) => {
+                let properties = done.properties.iter_mut().chain(&mut done.suite_properties);
+                let reasons = done.reason.iter_mut().chain(&mut done.stop_reason).chain(&mut done.shared_failures);
+                reasons.chain(properties.map(|(_name, value)| value)).collect()
+            }
+            Self::Importing { .. } | Self::Collected(_) | Self::Ready(_) | Self::Began | Self::Profiled(_) => {
+                Vec::new()
+            }
+        }
+    }
 }
 
 impl Done {
@@ -238,6 +261,7 @@ impl Done {
             suite_properties: Vec::new(),
             shared_failures: Vec::new(),
             stop_reason: None,
+            server_died: false,
         }
     }
 }

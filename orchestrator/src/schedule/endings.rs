@@ -6,6 +6,7 @@ use super::events::{Departure, Outcome, PartEvent};
 use super::state::{Kill, Lease, Running, ServerFailure, ServerState, Turn, Worker, WorkerState, spell};
 use super::work::{ServerIx, TestIx};
 use crate::journal::record::{Attempt, Ending, Record, Severity, Span};
+use crate::verdict::outcome_under;
 
 /// How often a worker or a server may die before it has served a test.
 const STARTS: u32 = 3;
@@ -168,11 +169,16 @@ impl Turn<'_, '_> {
         self.pace.test_ended(self.work, self.index, job.test, &attempt);
         self.part.tainted |= matches!(attempt.ending, Ending::Crashed | Ending::TimedOut);
         if let Some(reason) = running.doomed {
-            (attempt.ending, attempt.reason, attempt.provisional) = (Ending::Failed, Some(reason), false);
+            attempt.ending = Ending::Failed;
+            attempt.reason = Some(reason);
+            attempt.provisional = false;
+            attempt.server_died = true;
         }
-        let excused = attempt.ending == Ending::Failed && self.work.tests[job.test].may_fail;
-        if attempt.ending.is_red() && !excused && !self.queue_retry(&job, retryable) {
-            self.fail_fast();
+        if outcome_under(self.work.tests[job.test].waiver.as_ref(), &attempt, true).is_red() {
+            attempt.will_retry = self.queue_retry(&job, retryable);
+            if !attempt.will_retry {
+                self.fail_fast();
+            }
         }
         self.record(Record::End(Box::new(attempt)));
     }
@@ -206,7 +212,7 @@ impl Turn<'_, '_> {
                 self.cut_short(running, Ending::TimedOut, format!("timed out after {}", spell(limit)), &departure);
             }
             WorkerState::Killed(Kill::Stopped(Some(mut running))) => match running.held.take() {
-                Some(outcome) => self.conclude(running, outcome.attempt, false),
+                Some(outcome) => self.conclude(running, outcome.attempt, outcome.retryable),
                 None => self.interrupted(&running, &departure),
             },
             WorkerState::Killed(Kill::Stopped(None)) => {}

@@ -74,7 +74,7 @@ fn work(parts: &[&[f64]]) -> Work {
             guessed: false,
             timeout: Some(secs(100.0)),
             isolated: false,
-            may_fail: false,
+            waiver: None,
             profiled: false,
         }));
         let jobs = (first..work.tests.len()).map(Job::new).collect();

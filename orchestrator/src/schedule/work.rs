@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::journal::record::Severity;
+use crate::plan::format::Leniency;
 use crate::plan::needs::Need;
 
 /// Indexes into the vectors of [`Work`].
@@ -45,8 +46,7 @@ pub struct Test {
     pub timeout: Option<Duration>,
     /// It gets a process and servers of its own, with any tests that it is tied to.
     pub isolated: bool,
-    /// A waiver makes its failure green.
-    pub may_fail: bool,
+    pub waiver: Option<Leniency>,
     /// Its servers' profilers are started before it, and stopped after it.
     pub profiled: bool,
 }

@@ -12,7 +12,6 @@ use super::{Service, abort, private};
 use crate::bot::reply::{self, Results};
 use crate::bot::task::{Conclusion, Ending, Run, State, Task};
 use crate::error::{OrMachine, Result};
-use crate::files::own_binary;
 use crate::machine::tree::{Exit, Spec, Tree};
 use crate::pipeline::format::FILE;
 use crate::project::{read_pipeline, read_report};
@@ -169,7 +168,7 @@ impl Service<'_> {
             argv.extend(["GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=safe.directory"].map(OsString::from));
             argv.push(format!("GIT_CONFIG_VALUE_0={}", root.display()).into());
         }
-        argv.push(own_binary()?.into());
+        argv.push(crate::binary::for_others(&place)?.into());
         argv.extend(["pipeline".into(), "--lifeline".into(), "-C".into(), root.clone().into()]);
         argv.extend(["--out".into(), place.join("results").into()]);
         let failed = run.failed_of.map(|earlier| self.place(task.request.pr, earlier).join("results"));

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{Detail, Outcome, Row};
+use super::{Detail, Outcome, Row, outcome_under};
 use crate::journal::record::{Attempt, Begin, Ending};
 use crate::plan::format::{Leniency, rounded};
 
@@ -19,13 +19,11 @@ type Decision = (Outcome, Option<String>);
 /// `tries` are oldest first, and never empty.
 pub fn row(id: &str, tries: &[Try], waiver: Option<&Leniency>) -> Row {
     let attempts: Vec<&Attempt> = tries.iter().map(|one| &*one.attempt).collect();
-    let decision = match tries[0].begin.settings.repeat {
-        Some(times) => repeated(&attempts, times as usize, waiver.is_some()),
-        None => retried(&attempts),
+    let decisions: Vec<_> = tries.iter().map(|one| decide(one, waiver)).collect();
+    let (outcome, reason) = match tries[0].begin.settings.repeat {
+        Some(times) => repeated(&decisions, times as usize),
+        None => retried(&decisions, attempts[attempts.len() - 1].provisional),
     };
-    // A test whose file did not import has failed without running, which no waiver expects.
-    let failed_unstarted = tries.iter().any(|one| !one.started && is_failure(&one.attempt));
-    let (outcome, reason) = excused(decision, waiver.filter(|_| !failed_unstarted));
     let plain = attempts.iter().all(|attempt| attempt.ending == Ending::Passed);
     Row {
         id: id.to_owned(),
@@ -43,49 +41,42 @@ pub fn row(id: &str, tries: &[Try], waiver: Option<&Leniency>) -> Row {
     }
 }
 
+/// What one attempt counts as, and why.
+fn decide(one: &Try, waiver: Option<&Leniency>) -> Decision {
+    let outcome = outcome_under(waiver, &one.attempt, one.started);
+    let waivers_reason = match waiver {
+        Some(Leniency::Xfail(why) | Leniency::Unstable(why)) if outcome != one.attempt.ending.into() => why.clone(),
+        _ => None,
+    };
+    (outcome, waivers_reason.or_else(|| one.attempt.reason.clone()))
+}
+
 /// Only a pass makes up for a failure.
-fn retried(attempts: &[&Attempt]) -> Decision {
-    let last = attempts[attempts.len() - 1];
-    match (attempts.iter().rfind(|attempt| is_failure(attempt)), last.ending) {
-        (None, _) if last.provisional => (Outcome::NotRun, Some("the run ended before its last sample".into())),
-        (Some(failure), Ending::Passed | Ending::Xpassed) if !last.provisional => {
-            (Outcome::Flaky, failure.reason.clone())
+fn retried(decisions: &[Decision], wants_more_samples: bool) -> Decision {
+    let last = &decisions[decisions.len() - 1];
+    let failure = decisions.iter().rfind(|(outcome, _)| outcome.is_failure());
+    match (failure, last.0) {
+        (None, _) if wants_more_samples => (Outcome::NotRun, Some("the run ended before its last sample".into())),
+        (Some((_, reason)), Outcome::Passed | Outcome::Xpassed) if !wants_more_samples => {
+            (Outcome::Flaky, reason.clone())
         }
-        (Some(failure), _) => as_it_ended(failure),
-        (None, _) => as_it_ended(last),
+        (Some(failure), _) => failure.clone(),
+        (None, _) => last.clone(),
     }
 }
 
-fn repeated(attempts: &[&Attempt], times: usize, waived: bool) -> Decision {
-    let first = |wanted: &dyn Fn(&Attempt) -> bool| attempts.iter().copied().find(|attempt| wanted(attempt));
-    if let Some(failure) = first(&|attempt| is_failure(attempt) && !(waived && attempt.ending == Ending::Failed)) {
-        return as_it_ended(failure);
+fn repeated(decisions: &[Decision], times: usize) -> Decision {
+    let first = |wanted: fn(Outcome) -> bool| decisions.iter().find(|(outcome, _)| wanted(*outcome));
+    if let Some(failure) = first(Outcome::is_failure) {
+        return failure.clone();
     }
-    let ended = attempts.iter().filter(|attempt| attempt.ending != Ending::NotRun).count();
+    let ended = decisions.iter().filter(|(outcome, _)| *outcome != Outcome::NotRun).count();
     if ended < times {
-        let why = first(&|attempt| attempt.ending == Ending::NotRun).and_then(|attempt| attempt.reason.as_ref());
+        let why = first(|outcome| outcome == Outcome::NotRun).and_then(|(_, reason)| reason.as_ref());
         let why = why.map(|why| format!(": {why}")).unwrap_or_default();
         return (Outcome::NotRun, Some(format!("it ran {ended} of {times} times{why}")));
     }
-    let telling = first(&is_failure).or(first(&|attempt| !matches!(attempt.ending, Ending::Skipped | Ending::NotRun)));
-    as_it_ended(telling.unwrap_or(attempts[attempts.len() - 1]))
-}
-
-/// A waiver covers a failed assertion, never a crash or a hang.
-fn excused((outcome, reason): Decision, waiver: Option<&Leniency>) -> Decision {
-    match (waiver, outcome) {
-        (Some(Leniency::Xfail(why) | Leniency::Unstable(why)), Outcome::Failed) => {
-            (Outcome::Xfailed, why.clone().or(reason))
-        }
-        (Some(Leniency::Xfail(why)), Outcome::Passed | Outcome::Flaky) => (Outcome::Xpassed, why.clone()),
-        _ => (outcome, reason),
-    }
-}
-
-fn as_it_ended(attempt: &Attempt) -> Decision {
-    (attempt.ending.into(), attempt.reason.clone())
-}
-
-fn is_failure(attempt: &Attempt) -> bool {
-    Outcome::from(attempt.ending).is_failure()
+    let expected_failure = first(|outcome| outcome == Outcome::Xfailed);
+    let telling = expected_failure.or(first(|outcome| !matches!(outcome, Outcome::Skipped | Outcome::NotRun)));
+    telling.unwrap_or(&decisions[decisions.len() - 1]).clone()
 }

@@ -66,10 +66,7 @@ impl<'a> Evidence<'a> {
             self.error("partial-part", Some(name), message);
         }
         self.take_faults(journal, Some(name));
-        let finish = journal.lines.iter().rev().find_map(|line| match line.record {
-            Record::Finish { stopped } => Some(stopped),
-            _ => None,
-        });
+        let finish = journal.ending();
         self.parts.insert(index, Witness { journal, finished: finish.is_some(), stopped: finish.flatten() });
     }
 
@@ -106,14 +103,19 @@ impl<'a> Evidence<'a> {
 
     fn compare_commits(&mut self) {
         let mut parts_at: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-        for begin in self.parts().map(|part| &part.journal.begin) {
-            if let Some(commit) = &begin.commit {
-                parts_at.entry(commit).or_default().push(&begin.part);
+        for journal in self.parts().map(|part| part.journal) {
+            if let Some(commit) = commit_of(journal) {
+                parts_at.entry(commit).or_default().push(&journal.begin.part);
             }
         }
         if parts_at.len() > 1 {
             let each: Vec<_> = parts_at.iter().map(|(at, parts)| format!("{} at {at}", parts.join(", "))).collect();
             self.error("mixed-commits", None, format!("the parts ran different commits: {}", each.join("; ")));
+        }
+        if self.parts().any(|part| part.journal.checkout_changed()) {
+            let message = "files of the checkout were written during the run, so these results are not its commit's";
+            let fault = Fault::new("checkout-changed", Severity::Warning, message);
+            self.faults.push(PartFault { fault, part: None });
         }
     }
 
@@ -219,6 +221,23 @@ impl<'a> Evidence<'a> {
         }
         leaks
     }
+}
+
+/// The commit that a part's results belong to, as messages name it. One with no results need not know its own.
+fn commit_of(journal: &Journal) -> Option<&str> {
+    const UNKNOWN: &str = "an unknown commit (git is missing there, or finds no repository that it trusts)";
+    journal.begin.commit.as_deref().or(journal.has_results().then_some(UNKNOWN))
+}
+
+/// The fault of parts that did not run the commit which their pipeline was planned for.
+pub fn other_commits(planned: &str, journals: &[Journal]) -> Option<Fault> {
+    let describe = |journal: &Journal| {
+        let commit = commit_of(journal).filter(|commit| *commit != planned)?;
+        Some(format!("{} ran {commit}", journal.begin.part))
+    };
+    let others: Vec<_> = journals.iter().filter_map(describe).collect();
+    let message = format!("the pipeline is for commit {planned}, but {}", others.join("; "));
+    (!others.is_empty()).then(|| Fault::new("mixed-commits", Severity::Error, message))
 }
 
 impl Witness<'_> {

@@ -12,11 +12,14 @@ pub mod samples;
 pub mod sessions;
 #[cfg(test)]
 mod tests;
+mod waiver;
 
+pub use evidence::other_commits;
 pub use format::{
     Detail, Drift, Leak, Outcome, PartFault, PartProfile, PartRow, Report, Row, VERSION, Verdict, is_bystander,
 };
 pub use measure::measure;
+pub use waiver::outcome_under;
 
 use evidence::Evidence;
 
@@ -53,7 +56,7 @@ pub fn judge(plan: &Plan, journals: &[Journal], scope: Scope) -> Report {
         selection_id: plan.selection_id.clone(),
         stage: plan.stage.clone(),
         commit: begins().find_map(|begin| begin.commit.clone()),
-        dirty: begins().any(|begin| begin.dirty),
+        dirty: evidence.parts().any(|part| part.journal.begin.dirty || part.journal.checkout_changed()),
         stopped: evidence.stop(),
         partial: plan.partial || begins().any(|begin| begin.partial),
         degraded: degraded_reason.is_some(),

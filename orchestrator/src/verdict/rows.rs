@@ -12,7 +12,7 @@ use crate::plan::format::Plan;
 /// The rows, and the fault of tests that ran in more parts than one.
 pub fn rows(plan: &Plan, evidence: &Evidence, scope: Scope) -> (Vec<Row>, Option<Fault>) {
     let mut tries = gather(evidence);
-    let repeats = ran_twice(&tries);
+    let repeats = ran_twice(plan, &tries);
     let judged = |id: &str, tries: Vec<Try>| {
         attempts::row(id, &tries, plan.tests.get(id).and_then(|planned| planned.waiver.as_ref()))
     };
@@ -74,12 +74,13 @@ fn gather<'a>(evidence: &Evidence<'a>) -> BTreeMap<&'a str, Vec<Try<'a>>> {
     tries
 }
 
-fn ran_twice(tries: &BTreeMap<&str, Vec<Try>>) -> Option<Fault> {
+fn ran_twice(plan: &Plan, tries: &BTreeMap<&str, Vec<Try>>) -> Option<Fault> {
     let mut twice = tries.iter().filter_map(|(id, tries)| {
         let started = || tries.iter().filter(|one| one.started);
         let (first, second) = started().zip(started().skip(1)).find(|(first, second)| {
-            // Within one run, another part may take over a retry or a repetition.
-            let due_again = first.attempt.ending.is_red() || first.begin.settings.repeat.is_some();
+            // Within one run, another part may take over a retry or a repetition, with the tests tied to it.
+            let is_tied = plan.tests.get(*id).is_some_and(|planned| planned.tie.is_some());
+            let due_again = first.attempt.ending.is_red() || first.begin.settings.repeat.is_some() || is_tied;
             first.begin.part != second.begin.part && !(due_again && first.begin.run_id == second.begin.run_id)
         })?;
         Some(format!("{id} ran in both {} and {}", first.begin.part, second.begin.part))

@@ -36,6 +36,8 @@ fn attempts_and_waivers_give_one_outcome() {
         (&[Failed], &xfail, None, "xfailed"),
         (&[Passed], &xfail, None, "xpassed"),
         (&[Crashed], &xfail, None, "crashed"),
+        (&[Crashed, Failed], &xfail, None, "crashed"),
+        (&[Crashed, Passed], &xfail, None, "flaky"),
         (&[Failed], &unstable, None, "xfailed"),
         (&[Passed], &unstable, None, "passed"),
         (&[TimedOut], &unstable, None, "timed_out"),

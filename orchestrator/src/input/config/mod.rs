@@ -54,6 +54,8 @@ pub struct Config {
     pub slow: Time,
     /// The limit for a whole run. Default: none.
     pub global_timeout: Option<Time>,
+    /// Variables whose values are masked in all output, beside those that are named like secrets.
+    pub secrets: Vec<String>,
     /// Sets of tests, each with one runner.
     pub suites: IndexMap<String, Suite>,
     /// Servers that each part starts for the tests that need them.
@@ -79,6 +81,7 @@ impl Default for Config {
             retries: Retries::default(),
             slow: Time::seconds(60),
             global_timeout: None,
+            secrets: Vec::new(),
             suites: IndexMap::new(),
             servers: IndexMap::new(),
             needs: Vec::new(),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -15,7 +15,7 @@ use crate::machine::locks::{Folder, Held, Hold, is_held, taken};
 
 const COUNTER: &str = "counter";
 /// How often one waiter of this process looks for changes made by other processes.
-const POLL: Duration = Duration::from_millis(50);
+pub(super) const POLL: Duration = Duration::from_millis(50);
 
 /// Ends a wait for a lease, from any thread.
 #[derive(Clone, Default)]
@@ -84,6 +84,7 @@ impl Claims {
     /// None when cancelled: the process whose turn it is may have been suspended.
     pub fn turn(&self, cancel: &Cancel) -> io::Result<Option<Turn>> {
         static IN_PROCESS: Mutex<()> = Mutex::new(());
+        self.0.restore()?;
         let (counter, mut backoff) = (self.0.permanent(COUNTER, true)?, Backoff::up_to(POLL));
         while !cancel.is_cancelled() {
             let in_process = IN_PROCESS.lock().unwrap_or_else(PoisonError::into_inner);
@@ -96,7 +97,8 @@ impl Claims {
         Ok(None)
     }
 
-    /// The claims that still have a holder, by ticket. Outside a turn, one that is being rewritten may be missing.
+    /// The claims that still have a holder, by ticket. One that cannot be read is an error, since it may hold any
+    /// device. Outside a turn, that may be one which is being rewritten.
     pub fn live(&self) -> io::Result<Vec<Claim>> {
         let mut claims: Vec<Claim> = Vec::new();
         for name in self.0.names()?.iter().filter(|name| *name != COUNTER) {
@@ -106,12 +108,9 @@ impl Claims {
             };
             if is_held(&file)? {
                 // A shorter record may have been written over a longer one.
-                claims.extend(
-                    serde_json::Deserializer::from_str(&io::read_to_string(file)?)
-                        .into_iter()
-                        .next()
-                        .and_then(Result::ok),
-                );
+                let claim = serde_json::Deserializer::from_str(&io::read_to_string(file)?).into_iter().next();
+                let unreadable = || io::Error::other(format!("the claim {name} of a live run cannot be read"));
+                claims.push(claim.and_then(Result::ok).ok_or_else(unreadable)?);
             } else {
                 let _ = fs::remove_file(self.0.path(name));
             }
@@ -132,6 +131,14 @@ impl Claims {
         };
         let held = Held { files: vec![file], claim: Some(claim.id), on_release: Some(Box::new(release)) };
         Ok(Filed { claim, hold: Hold(Arc::new(held)) })
+    }
+
+    /// Puts a claim back in the queue if its file has been removed.
+    pub fn refile_if_removed(&self, turn: &Turn, filed: &mut Filed) -> io::Result<()> {
+        if filed.hold.0.files[0].metadata()?.nlink() == 0 {
+            *filed = self.file(turn, filed.claim.clone())?;
+        }
+        Ok(())
     }
 
     /// Sleeps until the queue may differ from what it was when `rings()` gave `since`.
@@ -175,7 +182,8 @@ impl Filed {
 pub fn holders() -> Result<BTreeMap<String, Vec<u32>>> {
     let claims = Claims::open()?;
     let mut holders: BTreeMap<String, Vec<u32>> = BTreeMap::new();
-    for claim in claims.live().map_err(|cause| claims.0.fault(cause))? {
+    // A second reading gets past a claim that was being rewritten.
+    for claim in claims.live().or_else(|_| claims.live()).map_err(|cause| claims.0.fault(cause))? {
         claim.devices.into_iter().flatten().for_each(|uuid| holders.entry(uuid).or_default().push(claim.pid));
     }
     Ok(holders)

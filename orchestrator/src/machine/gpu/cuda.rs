@@ -3,11 +3,12 @@
 use std::error::Error;
 use std::io::{self, Read, Seek};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg, result, sys};
 
 use super::Cancel;
+use crate::clock::Stopwatch;
 use crate::machine::Hold;
 use crate::machine::tree::{Exit, Spec, Tree};
 
@@ -63,8 +64,9 @@ fn ask(
     let ((stdout, answer), (stderr, complaint)) = (scratch()?, scratch()?);
     let env = env.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
     let (stdout, stderr, grace) = (stdout.into(), stderr.into(), Duration::ZERO);
-    let spec = Spec { env, holds, stdout, stderr, grace, ..Spec::new(["/proc/self/exe", MODE, question], "/") };
-    let ((sender, gone), began) = (mpsc::channel(), Instant::now());
+    let spec =
+        Spec { env, holds, stdout, stderr, grace, ..Spec::new([crate::binary::FOR_CHILDREN, MODE, question], "/") };
+    let ((sender, gone), began) = (mpsc::channel(), Stopwatch::start());
     let _tree = Tree::spawn(spec, move |ended| _ = sender.send(ended.exit)).map_err(|cause| cause.to_string())?;
     loop {
         return match gone.recv_timeout(Duration::from_millis(100)) {

@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::inventory::Source;
 use super::{Cancel, Device, Inventory, MIB, cuda};
+use crate::clock::Stopwatch;
 use crate::error::{Error, Result};
 use crate::machine::Hold;
 use crate::machine::backoff::Backoff;
@@ -55,7 +56,7 @@ impl Checkup<'_> {
     /// Records a fault for each device that fails. No other lease may be on them.
     pub fn run(&self, devices: &[&Device], on_wait: &mut impl FnMut(String)) -> Result<()> {
         let patience = patience()?;
-        let began = Instant::now();
+        let began = Stopwatch::start();
         for device in devices {
             self.note(device, self.await_memory(device, began, patience, on_wait));
         }
@@ -77,7 +78,7 @@ impl Checkup<'_> {
     fn await_memory(
         &self,
         device: &Device,
-        began: Instant,
+        began: Stopwatch,
         patience: Duration,
         on_wait: &mut impl FnMut(String),
     ) -> Result<(), String> {

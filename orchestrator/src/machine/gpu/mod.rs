@@ -5,6 +5,7 @@ mod cuda;
 mod facts;
 mod health;
 mod inventory;
+mod lost;
 mod mask;
 mod nvml;
 mod pool;

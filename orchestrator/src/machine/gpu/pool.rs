@@ -4,7 +4,7 @@ use super::claims::{self, Cancel, Claims, Filed};
 use super::health::{Checkup, Health};
 use super::inventory::Source;
 use super::queue::{self, Candidate, Claim, Decision, Request};
-use super::{Device, Inventory, MIB};
+use super::{Device, Inventory, MIB, lost};
 use crate::error::{Error, Result};
 use crate::machine::{Hold, ledger};
 
@@ -18,6 +18,8 @@ pub struct Pool {
 pub struct Lease {
     env: Vec<(String, String)>,
     devices: Vec<String>,
+    /// Dropped before the claim, so that a lease which is ending does not look like a lost one.
+    beacons: Hold,
     hold: Hold,
 }
 
@@ -33,7 +35,7 @@ impl Lease {
     }
 
     pub fn holds(&self) -> Vec<Hold> {
-        vec![self.hold.clone()]
+        vec![self.beacons.clone(), self.hold.clone()]
     }
 }
 
@@ -78,7 +80,9 @@ impl Pool {
         let filed = claims.turn(cancel).and_then(|turn| turn.map(|turn| claims.file(&turn, claim)).transpose());
         let Some(mut filed) = filed.map_err(fault)? else { return Ok(None) };
         loop {
-            let Some(others) = self.await_grant(&claims, &mut filed, cancel, &mut on_wait)? else { return Ok(None) };
+            let Some((others, beacons)) = self.await_grant(&claims, &mut filed, cancel, &mut on_wait)? else {
+                return Ok(None);
+            };
             let granted = |device: &&Device| filed.claim.devices.iter().flatten().any(|uuid| *uuid == device.uuid);
             let devices: Vec<&Device> = self.suitable.iter().filter(granted).collect();
             if filed.claim.checking {
@@ -95,35 +99,42 @@ impl Pool {
                 let env =
                     if request.exclusive || devices.is_empty() { Vec::new() } else { self.inventory.env(&devices) };
                 let devices = devices.iter().map(|device| self.label(device)).collect();
-                return Ok(Some(Lease { env, devices, hold: filed.hold }));
+                return Ok(Some(Lease { env, devices, beacons, hold: filed.hold }));
             }
         }
     }
 
-    /// Returns the other claims as they were at the grant.
+    /// Returns the other claims as they were at the grant, and the beacons of this one.
     fn await_grant(
         &self,
         claims: &Claims,
         filed: &mut Filed,
         cancel: &Cancel,
         on_wait: &mut impl FnMut(String),
-    ) -> Result<Option<Vec<Claim>>> {
+    ) -> Result<Option<(Vec<Claim>, Hold)>> {
         let fault = |cause| claims.0.fault(cause);
         let mut said = String::new();
         loop {
             let rings = claims::rings();
             let candidates = self.candidates(&filed.claim.request)?;
             let Some(turn) = claims.turn(cancel).map_err(fault)? else { return Ok(None) };
+            claims.refile_if_removed(&turn, filed).map_err(fault)?;
             filed.update(&turn, |claim| claim.candidates = candidates).map_err(fault)?;
             let mut others = claims.live().map_err(fault)?;
             others.retain(|other| other.id != filed.claim.id);
-            match queue::decide(&others, &filed.claim) {
+            let mut decision = queue::decide(&others, &filed.claim);
+            let is_granted_by_files = matches!(decision, Decision::Grant(_));
+            if is_granted_by_files {
+                others.extend(lost::find(&claims.0, &others, &filed.claim));
+                decision = queue::decide(&others, &filed.claim);
+            }
+            match decision {
                 Decision::Grant(devices) => {
                     let checking = matches!(self.inventory.source, Source::Nvml(_)) && !devices.is_empty();
                     filed
                         .update(&turn, |claim| (claim.devices, claim.checking) = (Some(devices), checking))
                         .map_err(fault)?;
-                    return Ok(Some(others));
+                    return Ok(Some((others, lost::announce(&claims.0, &filed.claim).map_err(fault)?)));
                 }
                 Decision::Wait(obstacle) => {
                     drop(turn);
@@ -131,7 +142,12 @@ impl Pool {
                         said.clone_from(&obstacle);
                         on_wait(obstacle);
                     }
-                    claims.await_change(rings);
+                    if is_granted_by_files {
+                        // The end of a lost lease changes no file.
+                        std::thread::sleep(claims::POLL);
+                    } else {
+                        claims.await_change(rings);
+                    }
                 }
             }
         }

@@ -98,7 +98,7 @@ fn attempt(uses: &[Use], me: &Claim) -> (Vec<String>, Option<String>) {
     if me.request.exclusive {
         return (me.candidates.iter().map(|it| it.uuid.clone()).collect(), None);
     }
-    let binding = |it: &&Use| !it.blocked || me.ticket - it.claim.ticket > OVERTAKERS;
+    let binding = |it: &&Use| !it.blocked || me.ticket.saturating_sub(it.claim.ticket) > OVERTAKERS;
     let rivals: Vec<&Use> = rivals.into_iter().filter(binding).collect();
     let mut ranked: Vec<(Rank, &Candidate)> = me.candidates.iter().map(|it| (rank(it, &rivals, me), it)).collect();
     ranked.sort_by_key(|(rank, _)| *rank);

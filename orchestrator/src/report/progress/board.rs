@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::journal::record::{Attempt, Ending, Record, Severity};
+use crate::journal::record::{Attempt, Record, Severity};
 use crate::plan::format::{Leniency, Plan, part_name};
 use crate::report::text::{because, counted, label, one_line, time};
-use crate::verdict::Outcome;
+use crate::verdict::{Outcome, outcome_under};
 
 const BAR_WIDTH: usize = 16;
 /// A narrower terminal gets no bar.
@@ -30,9 +30,10 @@ struct Test {
     home: usize,
     estimate_s: f64,
     starts: u32,
-    last: Option<Ending>,
-    /// Set under a waiver: what a pass counts as.
-    waiver: Option<Outcome>,
+    is_running: bool,
+    /// What its last attempt counted as.
+    last: Option<Outcome>,
+    waiver: Option<Leniency>,
 }
 
 #[derive(Default)]
@@ -58,11 +59,10 @@ impl Board {
             let setup_s = (part.estimate_s - planned().map(|(_, test)| test.estimate_s).sum::<f64>()).max(0.0);
             for (id, test) in planned() {
                 let estimate_s = test.estimate_s + setup_s / part.tests.len() as f64;
-                let waiver = test.waiver.as_ref().map(|waiver| match waiver {
-                    Leniency::Xfail(_) => Outcome::Xpassed,
-                    Leniency::Unstable(_) => Outcome::Passed,
-                });
-                board.tests.insert(id.clone(), Test { home, estimate_s, starts: 0, last: None, waiver });
+                let waiver = test.waiver.clone();
+                board
+                    .tests
+                    .insert(id.clone(), Test { home, estimate_s, starts: 0, is_running: false, last: None, waiver });
             }
             let lane = Lane { left: part.tests.len(), left_s: part.estimate_s, ..Lane::default() };
             board.parts.insert(home, Lane { doing: "waiting to start".into(), ..lane });
@@ -97,24 +97,25 @@ impl Board {
     fn start(&mut self, part: usize, id: &str) -> Option<String> {
         let test = self.tests.get_mut(id)?;
         test.starts += 1;
+        test.is_running = true;
         if test.home != part && test.last.is_none() {
             self.parts.get_mut(&test.home)?.release(test.estimate_s);
             let lane = self.parts.get_mut(&part)?;
             (lane.left, lane.left_s, test.home) = (lane.left + 1, lane.left_s + test.estimate_s, part);
         }
         self.parts.get_mut(&part)?.current_s = test.estimate_s;
-        test.last.is_some_and(Ending::is_red).then(|| format!("attempt {} of {}", test.starts, one_line(id)))
+        test.last.is_some_and(Outcome::is_red).then(|| format!("attempt {} of {}", test.starts, one_line(id)))
     }
 
     fn end(&mut self, attempt: &Attempt) -> (String, bool) {
         let (mut outcome, mut took) = (Outcome::from(attempt.ending), time(attempt.duration_s));
         if let Some(test) = self.tests.get_mut(&attempt.test) {
-            outcome = test.shown(attempt.ending);
+            outcome = outcome_under(test.waiver.as_ref(), attempt, std::mem::take(&mut test.is_running));
             // Or the samples of a benchmark would look like one result, printed many times.
-            if test.last == Some(Ending::Passed) {
+            if matches!(test.last, Some(Outcome::Passed | Outcome::Xpassed)) {
                 took += &format!(", run {}", test.starts);
             }
-            let before = test.last.replace(attempt.ending).map(|ending| test.shown(ending));
+            let before = test.last.replace(outcome);
             if let Some(lane) = self.parts.get_mut(&test.home) {
                 if before.is_none() {
                     lane.release(test.estimate_s);
@@ -145,17 +146,6 @@ impl Board {
         }
         let cut: Vec<_> = lines.iter().map(|line| console::truncate_str(line, columns.saturating_sub(1), "")).collect();
         cut.join("\n")
-    }
-}
-
-impl Test {
-    /// What an ending counts as under the test's waiver.
-    fn shown(&self, ending: Ending) -> Outcome {
-        match (ending, self.waiver) {
-            (Ending::Failed, Some(_)) => Outcome::Xfailed,
-            (Ending::Passed, Some(pass)) => pass,
-            _ => ending.into(),
-        }
     }
 }
 

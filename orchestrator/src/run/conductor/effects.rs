@@ -7,6 +7,7 @@ use crate::machine::gpu::Cancel;
 use crate::run::seat::request_for;
 use crate::schedule::events::{Departure, Effect, PartEvent};
 use crate::schedule::work::{NeedIx, PartIx};
+use crate::streams;
 
 impl Conductor<'_, '_> {
     pub(super) fn perform(&mut self, index: PartIx, effect: Effect) {
@@ -50,9 +51,12 @@ impl Conductor<'_, '_> {
             }
             Effect::Run { test, next } => {
                 // The journal must know of a test before it can do anything, such as take the machine down.
-                self.flush();
+                if !self.flush() {
+                    return;
+                }
                 if self.shared.options.terminal.is_some() {
                     self.journals.progress.flush();
+                    streams::drain();
                 }
                 self.parts[index].run(test, next);
             }

@@ -13,6 +13,7 @@ use crate::run::link::Heard;
 use crate::runner::protocol::{Collected, Done, Ready, Reply};
 use crate::schedule::events::{Event, PartEvent};
 use crate::schedule::work::{PartIx, ServerIx};
+use crate::secrets;
 
 /// GitHub kills a cancelled job after 10 s, and the report must be written by then.
 const GRACE_WHEN_CANCELLED: Duration = Duration::from_secs(5);
@@ -179,7 +180,8 @@ impl Conductor<'_, '_> {
 
     fn leaked(&mut self, part: PartIx, by: String, processes: &[Process]) {
         if !processes.is_empty() {
-            let processes = processes.iter().map(|process| format!("{} {}", process.pid, process.command)).collect();
+            let describe = |process: &Process| format!("{} {}", process.pid, secrets::mask(&process.command));
+            let processes = processes.iter().map(describe).collect();
             self.record(part, Record::Leaked { by, processes });
         }
     }

@@ -141,7 +141,7 @@ impl Conductor<'_, '_> {
     }
 
     fn now(&self) -> Duration {
-        self.shared.session.began.elapsed()
+        self.shared.session.stopwatch.elapsed()
     }
 
     fn record(&mut self, part: PartIx, record: Record) {
@@ -152,10 +152,11 @@ impl Conductor<'_, '_> {
         self.backlog.push_back(Event::Part(part, event));
     }
 
-    fn flush(&mut self) {
-        if let Some((part, cause)) = self.journals.flush() {
-            self.cannot_write(part, &cause.to_string());
-        }
+    /// Says whether the journals are up to date. If they are not, the run stops.
+    fn flush(&mut self) -> bool {
+        let Some((part, cause)) = self.journals.flush() else { return true };
+        self.cannot_write(part, &cause.to_string());
+        false
     }
 
     fn cannot_write(&mut self, part: PartIx, cause: &str) {

@@ -10,6 +10,8 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, ioctl_fionread, retry_on_intr};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, wait};
 
+use crate::clock::Stopwatch;
+
 /// The most of one line that is looked at. All of it is passed on.
 const LINE_LIMIT: usize = 1000;
 
@@ -47,14 +49,14 @@ pub struct Limit {
 /// Holds a process group to a [`Limit`].
 pub struct Timer {
     leader: Pid,
-    began: Instant,
+    began: Stopwatch,
     limit: Option<Limit>,
     pub expired: bool,
 }
 
 impl Timer {
     pub fn new(leader: Pid, limit: Option<Limit>) -> Self {
-        Self { leader, began: Instant::now(), limit, expired: false }
+        Self { leader, began: Stopwatch::start(), limit, expired: false }
     }
 
     /// Sends the signal that is due, if any. Returns the time until the next one. The leader must not be reaped yet.

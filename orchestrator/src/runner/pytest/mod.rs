@@ -27,6 +27,7 @@ const SOURCES: &[(&str, &str)] = embedded![
     "ci_run_pytest/hooks.py",
     "ci_run_pytest/joining.py",
     "ci_run_pytest/logs.py",
+    "ci_run_pytest/masking.py",
     "ci_run_pytest/metrics.py",
     "ci_run_pytest/options.py",
     "ci_run_pytest/outcome.py",

@@ -13,6 +13,7 @@ import pytest
 from .channel import encodable
 from .conftests import Imports, lineage
 from .console import Console
+from .masking import Mask
 from .outcome import reason_of
 from .timing import now
 
@@ -24,12 +25,12 @@ def file_of(nodeid: str) -> str:
     return nodeid.partition("::")[0]
 
 
-def names_of(items: list[pytest.Item]) -> list[str]:
+def names_of(items: list[pytest.Item], mask: Mask) -> list[str]:
     """pytest runs two tests of one id, and ci-run must tell them apart: the second is `ID[#2]`."""
     seen: Counter[str] = Counter()
     names = []
     for item in items:
-        name = encodable(item.nodeid)
+        name = mask.test_id(encodable(item.nodeid))
         seen[name] += 1
         names.append(name if seen[name] == 1 else f"{name}[#{seen[name]}]")
     return names

@@ -14,6 +14,7 @@ import pytest
 
 from . import plain_data
 from .channel import out_of_the_way
+from .masking import Mask
 
 FILE_NAME = "results.pickle"
 LOG_FILE_NAME = "pytest.log"
@@ -22,8 +23,9 @@ LOG_FILE_NAME = "pytest.log"
 class Recorder:
     """Writes one entry as the worker starts, one after each test, and one as the worker ends."""
 
-    def __init__(self, config: pytest.Config, folder: str) -> None:
+    def __init__(self, config: pytest.Config, folder: str, mask: Mask) -> None:
         self._config = config
+        self._mask = mask
         self.folder = folder
         self._fd: int | None = None
         self._reports: list[dict[str, Any]] = []
@@ -40,7 +42,10 @@ class Recorder:
     def save(self, kind: str, **fields: object) -> None:
         """The entry takes the reports and warnings since the last one."""
         if self._fd is not None:
-            entry = plain_data.encode({"kind": kind, "reports": self._reports, "warnings": self._warnings, **fields})
+            reports = [self._mask.record(report) for report in self._reports]
+            warned = [self._mask.record(warning) for warning in self._warnings]
+            fields = self._mask.record(fields)
+            entry = plain_data.encode({"kind": kind, "reports": reports, "warnings": warned, **fields})
             while entry:
                 entry = entry[self._write(self._fd, entry) :]
         self._reports = []

@@ -13,6 +13,7 @@ import pytest
 from . import filters, hooks, ties
 from .channel import Channel
 from .collection import Collection, names_of
+from .masking import Mask
 
 EDITS_ITEMS = re.compile(r"\.items(\[.*\])?\s*\+?=[^=]|\.items\.(sort|reverse|remove|append|extend|insert|pop|clear)")
 
@@ -23,6 +24,7 @@ class Selection:
     ) -> None:
         self._channel = channel
         self._filters = start["filters"]
+        self._mask = Mask(start["secrets"])
         self._collection = collection
         self._dist = dist
         # What judges all results together, in the user's words.
@@ -51,14 +53,14 @@ class Selection:
         config = session.config
         hooks.call(config, "pytest_collection_finish", self._late_editors, session=session)
         items, deselected = self._collection.finish(session.items)
-        names = names_of(items)
+        names = names_of(items, self._mask)
         if "syrupy" in sys.modules and any("snapshot" in getattr(item, "fixturenames", ()) for item in items):
             self.gates.append("check for unused snapshots")
         self._channel.send(
             "collected",
             tests=names,
             kept=filters.evaluate(self._filters, items),
-            deselected=deselected,
+            deselected=[self._mask.test_id(name) for name in deselected],
             imports=self._collection.import_seconds,
             ties=ties.find(config, items, self._dist),
         )

@@ -15,6 +15,7 @@ from .collection import Collection
 from .conftests import Imports
 from .console import Console
 from .logs import BoundedLogs
+from .masking import Mask
 from .metrics import Metrics
 from .outcome import one_line
 from .properties import Properties
@@ -105,7 +106,7 @@ class Startup:
         self._console.take_over(config)
         clock = SharedClock()
         collection = Collection(self._imports, self._console, self._start)
-        recorder = results.Recorder(config, self._start["folder"])
+        recorder = results.Recorder(config, self._start["folder"], Mask(self._start["secrets"]))
         selection = Selection(self._channel, self._start, collection, self._declared.dist, self._gates)
         properties = Properties(config, self._writes_junit)
         worker = Worker(config, self._channel, self._console, selection, clock, recorder, properties, self._membership)

@@ -1,0 +1,28 @@
+//! Cancels earlier passes of the tests that a run has failed, so that no pipeline reuses them.
+
+use crate::journal::Journal;
+use crate::journal::record::{Ending, Record, Severity};
+use crate::pipeline::reuse::Results;
+use crate::plan::format::Plan;
+use crate::project::FailureLog;
+use crate::report::one_line;
+use crate::streams::say;
+use crate::verdict::{Report, Scope, judge};
+
+pub fn record(log: &FailureLog, report: &Report) {
+    if let Err(error) = log.replace(&Results::of(report).failures(jiff::Timestamp::now())) {
+        say(&format!("warning: a pipeline may still reuse passes of the red tests: {}", one_line(&error.message())));
+    }
+}
+
+/// As [`record`], without the cost of judging a run in which nothing went wrong.
+pub fn record_from_journals(log: &FailureLog, plan: &Plan, journals: &[Journal], scope: Scope) {
+    let is_trouble = |record: &Record| match record {
+        Record::End(attempt) => attempt.ending.is_red() && attempt.ending != Ending::NotRun,
+        Record::Fault(fault) => fault.severity == Severity::Error,
+        _ => false,
+    };
+    if !plan.unimportable.is_empty() || journals.iter().flat_map(Journal::records).any(is_trouble) {
+        record(log, &judge(plan, journals, scope));
+    }
+}
