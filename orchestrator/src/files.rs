@@ -48,6 +48,11 @@ pub fn own_binary() -> Result<PathBuf> {
     std::env::current_exe().or_machine(|| "find the ci-run binary")
 }
 
+/// Unlike `!path.exists()`, false for a broken link and for a path that may not be looked at.
+pub fn is_absent(path: &Path) -> bool {
+    path.symlink_metadata().is_err_and(|cause| matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory))
+}
+
 /// Whether the folder is a virtual environment, or one of conda's.
 pub fn is_environment(folder: &Path) -> bool {
     ["pyvenv.cfg", "conda-meta"].iter().any(|mark| folder.join(mark).exists())

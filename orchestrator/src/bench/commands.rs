@@ -57,12 +57,14 @@ impl Commands<'_> {
             .then(|| self.benchmark.client.keys["prompts"].parse().ok())?
     }
 
-    /// The keys of the client config that have no effect, although they would change the load.
-    pub fn ignored(&self) -> Vec<&'static str> {
+    /// The figures of the built-in client's load must not pass for those of a load that it cannot make.
+    pub fn refuse_other_load(&self) -> Result<()> {
         let differs =
             |(key, usual): &(&str, &str)| self.benchmark.client.keys.get(*key).is_some_and(|set| set != usual);
-        let keys = BEYOND_BUILT_IN.into_iter().filter(|_| self.settings.commands.client.is_none());
-        keys.filter(differs).map(|(key, _)| key).collect()
+        let mut keys = BEYOND_BUILT_IN.into_iter().filter(|_| self.settings.commands.client.is_none());
+        let Some((key, _)) = keys.find(differs) else { return Ok(()) };
+        let error = Diagnostic::new(format!("the built-in client streams random tokens, and cannot obey `{key}`"));
+        Err(error.help("give the suite a `bench.client` that can, or remove the key").into())
     }
 
     fn values(&self, client_keys: &Values) -> Values {

@@ -82,9 +82,7 @@ impl Trial<'_> {
         let argv = [self.start.wrapper.clone(), self.commands.server()?].concat();
         // A server can take an hour to start, so a wrong placeholder of the client is found first.
         self.commands.client(0)?;
-        for key in self.commands.ignored() {
-            eprintln!("warning: the built-in client streams random tokens, and ignores `{key}`; set `bench.client`");
-        }
+        self.commands.refuse_other_load()?;
         let (path, send) = (self.folder.join("server.log"), self.send.clone());
         eprintln!("server: {}\nits log: {}", argv.join(" "), path.display());
         let mut log = open_at_end(&path)?;

@@ -6,7 +6,6 @@ use super::coverage;
 use super::finding::{Code, Finding, some_of};
 use super::subject::{Staged, Subject, collecting_alike};
 use super::unimported::{self, CORRECT, stale_waiver};
-use crate::error::Location;
 use crate::input::config::Runner;
 use crate::input::entry::Entry;
 use crate::input::groups;
@@ -62,21 +61,6 @@ pub fn check(subject: &Subject, surveys: &[Survey], sources: &Sources) -> Vec<Fi
     findings.extend(stale_waivers(subject, &views, sources));
     findings.extend(coverage::check(subject, &views, selected, sources));
     findings
-}
-
-/// A typo in one of these would turn the gate off without a word.
-pub fn idle_perf_patterns(subject: &Subject, surveys: &[Survey], place: &Location) -> Vec<Finding> {
-    let config = subject.config;
-    let mut collections = surveys.iter().flat_map(|survey| survey.listed.iter().chain(&survey.whole));
-    if !subject.complete || collections.any(|(_, one)| !one.unusable.is_empty()) {
-        return Vec::new();
-    }
-    let both = surveys.iter().flat_map(|survey| [&survey.listed, &survey.whole]);
-    let tests: Vec<_> = both.flat_map(|collections| Catalog::new(config, collections).tests).collect();
-    let patterns = config.perf.tests.iter().chain(config.perf.rules.iter().flat_map(|rule| &rule.tests));
-    let help = "correct it or remove it; a pattern covers a whole id, and only * is special";
-    let idle = patterns.filter(|pattern| !tests.iter().any(|test| pattern.matches(&test.id)));
-    idle.map(|pattern| Code::UnmatchedPattern.at(place, format!("`{pattern}` matches no test"), help)).collect()
 }
 
 /// The Python files that hold tests, as `(suite, path)`.

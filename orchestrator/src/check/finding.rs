@@ -16,6 +16,8 @@ pub enum Code {
     UnstableCollection,
     BadSyntax,
     NoEntryPoint,
+    NearMiss,
+    StaleBaseline,
     UnlistedTest,
     UnrunTest,
     UnreachableBlock,
@@ -24,6 +26,7 @@ pub enum Code {
     DuplicateEntry,
     DuplicateWaiver,
     UnmatchedPattern,
+    UnmatchedPath,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -46,6 +49,8 @@ impl Code {
             Self::UnstableCollection => ("unstable-collection", Severity::Error),
             Self::BadSyntax => ("bad-syntax", Severity::Error),
             Self::NoEntryPoint => ("no-entry-point", Severity::Error),
+            Self::NearMiss => ("near-miss", Severity::Error),
+            Self::StaleBaseline => ("stale-baseline", Severity::Error),
             Self::UnrunTest => ("unrun-test", Severity::Warning),
             Self::UnlistedTest => ("unlisted-test", Severity::Warning),
             Self::UnreachableBlock => ("unreachable-block", Severity::Warning),
@@ -54,6 +59,7 @@ impl Code {
             Self::DuplicateEntry => ("duplicate-entry", Severity::Warning),
             Self::DuplicateWaiver => ("duplicate-waiver", Severity::Warning),
             Self::UnmatchedPattern => ("unmatched-pattern", Severity::Warning),
+            Self::UnmatchedPath => ("unmatched-path", Severity::Warning),
         }
     }
 

@@ -9,6 +9,7 @@ use super::scripts;
 use super::subject::{Staged, Subject, all_entries};
 use crate::error::Location;
 use crate::input::condition::Absent;
+use crate::input::near_miss::near_misses;
 use crate::input::nearest;
 use crate::input::test_db::Block;
 use crate::input::waivers::until;
@@ -19,6 +20,8 @@ pub fn check(subject: &Subject, today: Date) -> Vec<Finding> {
     for one in &subject.stages {
         findings.extend(empty_stage(subject, one));
         findings.extend(duplicate_entries(subject, one));
+        let misses = near_misses(subject.config, &one.stage, subject.lists);
+        findings.extend(misses.into_iter().map(|miss| Code::NearMiss.of(miss, &one.location, "")));
     }
     if subject.complete {
         findings.extend(unreachable(subject));

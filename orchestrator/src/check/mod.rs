@@ -5,6 +5,7 @@ mod coverage;
 pub mod finding;
 pub mod lists;
 pub mod scripts;
+pub mod settings;
 pub mod shadows;
 pub mod subject;
 pub mod unimported;

@@ -5,12 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::json;
 
 use crate::check::finding::{Code, Finding, Severity, tidy};
+use crate::check::settings::KnownTests;
 use crate::check::subject::{Staged, Subject, SuitePlace, collecting_alike, unreached};
 use crate::check::{collected, lists, scripts, shadows, unimported};
 use crate::error::{Error, Result, exit};
 use crate::files::shown;
 use crate::input::stage::Stage;
 use crate::input::test_db::Lists;
+use crate::perf::metrics::Cases;
 use crate::project::{Project, read_metrics};
 use crate::report::one_line;
 use crate::report::text::counted;
@@ -62,8 +64,10 @@ fn find(project: &Project, args: &Args) -> Result<Vec<Finding>> {
     for stage in BTreeMap::from_iter(stages.iter().map(|stage| (project.durations_file(stage), stage))).values() {
         readable(project, project.durations(stage), &mut findings)?;
     }
+    let mut baselines = BTreeMap::new();
     for file in BTreeSet::from_iter(stages.iter().flat_map(|stage| project.baseline_files(stage))) {
-        readable(project, read_metrics(&file), &mut findings)?;
+        let cases = readable(project, read_metrics(&file), &mut findings)?;
+        baselines.insert(shown(&file, &project.root), cases.unwrap_or_default());
     }
     // Against lists that were only half read, every other finding would be in doubt.
     let Some(lists) = readable(project, project.lists(), &mut findings)? else { return Ok(findings) };
@@ -83,7 +87,9 @@ fn find(project: &Project, args: &Args) -> Result<Vec<Finding>> {
         suites: project.config.suites.keys().map(place).collect(),
     };
     findings.extend(lists::check(subject, jiff::tz::Offset::UTC.to_datetime(jiff::Timestamp::now()).date()));
-    findings.extend(if args.unimported { by_reading(project, subject) } else { by_collecting(project, subject)? });
+    findings.extend(if args.unimported { by_reading(project, subject) } else { by_collecting(project, subject, &baselines)? });
+    // Collecting runs `setup`, which may make some of these paths.
+    findings.extend(wrong_paths(project, complete));
     Ok(findings)
 }
 
@@ -100,7 +106,7 @@ fn by_reading(project: &Project, subject: &Subject) -> Vec<Finding> {
     findings
 }
 
-fn by_collecting(project: &Project, subject: &Subject) -> Result<Vec<Finding>> {
+fn by_collecting(project: &Project, subject: &Subject, baselines: &BTreeMap<String, Cases>) -> Result<Vec<Finding>> {
     let groups = collecting_alike(subject.config, &subject.stages);
     let surveys: Vec<_> = groups.into_iter().map(|stages| survey(project, subject, stages)).collect::<Result<_>>()?;
     let (sources, names) = (project.sources(collected::files(&surveys)), collected::names(&surveys));
@@ -110,8 +116,22 @@ fn by_collecting(project: &Project, subject: &Subject) -> Result<Vec<Finding>> {
     waived.retain(|path| !subject.complete && !sources.contains_key(path));
     let sources = sources.into_iter().chain(project.sources(waived)).collect();
     findings.extend(collected::check(subject, &surveys, &sources));
-    findings.extend(collected::idle_perf_patterns(subject, &surveys, &project.location_of("perf", "tests")));
+    if subject.complete {
+        let known = KnownTests::new(subject.config, &surveys);
+        findings.extend(known.unmatched_patterns(subject.config, |section, key| project.location_of(section, key)));
+        findings.extend(known.stale_baselines(baselines));
+    }
     Ok(findings)
+}
+
+fn wrong_paths(project: &Project, complete: bool) -> Vec<Finding> {
+    let place = project.location_of("version", "version");
+    let mistyped = project.mistyped_baselines().into_iter().chain(project.mistyped_durations());
+    let mut findings: Vec<_> = mistyped.map(|error| Code::NearMiss.of(error, &place, "")).collect();
+    if complete {
+        findings.extend(project.unmatched_paths().into_iter().map(|error| Code::UnmatchedPath.of(error, &place, "")));
+    }
+    findings
 }
 
 /// Turns what is wrong with a file into findings.

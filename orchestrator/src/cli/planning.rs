@@ -103,7 +103,8 @@ impl Planning {
 
 pub fn red_tests(report: &Report) -> Narrowing {
     let ids = |red| report.tests.iter().filter(|row| row.outcome.is_red() == red).map(|row| row.id.clone()).collect();
-    Narrowing { failed: Some(ids(true)), green: ids(false), ..Narrowing::default() }
+    let earlier_stage = Some(report.stage.clone());
+    Narrowing { failed: Some(ids(true)), green: ids(false), earlier_stage, ..Narrowing::default() }
 }
 
 fn red_report(folder: &Path) -> Result<Report> {

@@ -46,8 +46,9 @@ pub struct Args {
 pub fn run(args: Args) -> Result<u8> {
     let durations = Durations::parse(&args.durations.display().to_string(), &read_text(&args.durations)?)?;
     let listed = args.ids.as_deref().map(read_ids).transpose()?;
-    let ids = match &listed {
-        Some((name, text)) => ids::parse(name, text)?,
+    let listed = listed.map(|(name, text)| ids::parse(&name, &text)).transpose()?;
+    let ids: Vec<_> = match &listed {
+        Some(ids) => ids.iter().map(String::as_str).collect(),
         None => durations.tests.keys().map(String::as_str).collect(),
     };
     let (items, setup) = items(&ids, &durations);

@@ -8,7 +8,7 @@ use super::facts::{Facts, number};
 use super::nearest::choices;
 use super::source::Source;
 use super::yaml::{Node, Pair, boolean};
-use crate::error::Diagnostic;
+use crate::error::{Diagnostic, Location};
 
 pub const GROUPS: [&str; 3] = ["terms", "ranges", "wildcards"];
 
@@ -22,6 +22,8 @@ pub struct Condition {
 pub struct Rule {
     pub fact: String,
     pub test: Test,
+    /// `None` for a rule that registrations share.
+    pub location: Option<Location>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -68,7 +70,7 @@ impl Condition {
             }
             for pair in node.map().unwrap_or_default() {
                 match Test::read(group, &pair.node) {
-                    Ok(test) => rules.push(Rule { fact: pair.key.to_string(), test }),
+                    Ok(test) => rules.push(Rule { fact: pair.key.to_string(), test, location: Some(source.location(pair.line)) }),
                     Err((line, cause)) => errors.push(source.error(line, format!("{group}.{}: {cause}", pair.key))),
                 }
             }

@@ -1,11 +1,14 @@
 //! Recorded times: of each test, and of the set-up that a group of tests shares.
 
 mod parse;
+mod pytest_split;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+
+pub use pytest_split::PytestSplitFile;
 
 use super::entry::Entry;
 use crate::error::Diagnostic;
@@ -73,7 +76,8 @@ impl Durations {
                 smooth(&mut self.setup, group, seconds);
             }
         }
-        self.tests.retain(|id, _| !gone(id));
+        // The machine that planned may lack a test that the one which ran has.
+        self.tests.retain(|id, _| measured.tests.contains_key(id) || !gone(id));
         let inhabited: BTreeSet<&str> = self.tests.keys().flat_map(|id| enclosing(id)).collect();
         self.setup.retain(|group, _| group.starts_with("server:") || inhabited.contains(group.as_str()));
     }
@@ -96,12 +100,16 @@ fn unwrapped(key: &str) -> &str {
     key.strip_prefix("test_unittests.py::test_unittests_v2[").and_then(|rest| rest.strip_suffix(']')).unwrap_or(key)
 }
 
+fn rounded(seconds: f64) -> f64 {
+    (seconds * 1e4).round() / 1e4
+}
+
 fn object(values: &BTreeMap<String, f64>) -> String {
     if values.is_empty() {
         return "{}".to_owned();
     }
     let line = |(key, seconds): (&String, &f64)| {
-        format!("    {}: {:?}", serde_json::Value::from(key.as_str()), (seconds * 1e4).round() / 1e4)
+        format!("    {}: {:?}", serde_json::Value::from(key.as_str()), rounded(*seconds))
     };
     format!("{{\n{}\n  }}", values.iter().map(line).collect::<Vec<_>>().join(",\n"))
 }

@@ -6,44 +6,52 @@ use regex::Regex;
 use super::source::Source;
 use crate::error::Diagnostic;
 
-const SUMMARY: &str = r"^(no tests|[\d/]+ tests?) collected\b.* in \d";
+const SUMMARY: &str = r"^(no tests|[\d/]+ tests?) (collected|ran)\b.* in \d";
 /// What `--collect-only` prints with no `-q`, and with two.
 const NOT_IDS: &str = r"^(=+ test session starts =+|<(Dir|Package|Module) .*>|[^:]+\.py: \d+)$";
+/// How pytest and Python begin to say that they gave up.
+const GAVE_UP: &str = concat!(
+    r"^(!!!|INTERNALERROR>|ERROR[: ]|Exit: |ImportError while loading conftest",
+    r"|Traceback \(most recent call last\)|Fatal Python error|\d+ errors? in \d)"
+);
+const COLLECT_AGAIN: &str = "fix the errors that pytest printed, and collect again";
 
-/// The ids in their order, each once. pytest's summary and warnings are left out.
-pub fn parse<'a>(file_name: &str, text: &'a str) -> Result<Vec<&'a str>, Diagnostic> {
-    let [summary, not_ids] = [SUMMARY, NOT_IDS].map(|pattern| Regex::new(pattern).expect("the pattern is valid"));
+/// The ids in their order, each once. pytest's colours, summary and warnings are left out.
+pub fn parse(file_name: &str, text: &str) -> Result<Vec<String>, Diagnostic> {
+    let [summary, not_ids, gave_up] =
+        [SUMMARY, NOT_IDS, GAVE_UP].map(|pattern| Regex::new(pattern).expect("the pattern is valid"));
     let mut ids = IndexSet::new();
     // A banner such as `=== warnings summary ===`, whose section runs to pytest's last line.
     let mut banner = None;
-    let source = Source::new(file_name, text);
-    for (number, line) in source.lines().map(|(number, line)| (number, line.trim())) {
-        let at = || source.location(number);
+    let plain = console::strip_ansi_codes(text);
+    let source = Source::new(file_name, &plain);
+    for (number, written) in source.lines() {
+        let line = written.trim();
+        // The text of a warning is indented, and may say anything.
+        let is_incomplete = gave_up.is_match(written) || summary.is_match(line) && line.contains(" error");
         if not_ids.is_match(line) {
-            return Err(Diagnostic::new("this is pytest's output, but not its list of ids")
-                .at(at())
-                .help("use `pytest --collect-only -q`; a -v or -q in addopts counts too"));
+            let error = source.error(number, "this is pytest's output, but not its list of ids");
+            return Err(error.help("use `pytest --collect-only -q`; a -v or -q in addopts counts too"));
         } else if line.starts_with("<<<<<<<") || line.starts_with(">>>>>>>") {
             return Err(source.error(number, "a merge-conflict marker").help("finish the merge"));
+        } else if is_incomplete {
+            let error = source.error(number, "pytest could not collect every file, so tests are missing from these ids");
+            return Err(error.help(COLLECT_AGAIN));
         } else if summary.is_match(line) {
-            if line.contains(" error") {
-                return Err(Diagnostic::new(
-                    "pytest could not collect every file, so tests are missing from these ids",
-                )
-                .at(at())
-                .help("fix the errors that pytest printed, and collect again"));
-            }
             banner = None;
         } else if line.starts_with("===") {
-            banner.get_or_insert_with(at);
+            banner.get_or_insert(number);
         } else if banner.is_none() && !line.is_empty() {
             ids.insert(line);
         }
     }
-    match banner {
-        None => Ok(ids.into_iter().collect()),
-        Some(banner) => Err(Diagnostic::new("this is no test id, and no summary from pytest follows it")
-            .at(banner)
-            .help("give one id a line, or all that `pytest --collect-only -q` prints")),
+    if let Some(number) = banner {
+        let error = source.error(number, "this is no test id, and no summary from pytest follows it");
+        return Err(error.help("give one id a line, or all that `pytest --collect-only -q` prints"));
     }
+    if ids.is_empty() {
+        let error = source.error(0, "holds no test id, as when pytest has died or has found no test");
+        return Err(error.help(COLLECT_AGAIN));
+    }
+    Ok(ids.into_iter().map(str::to_owned).collect())
 }

@@ -9,7 +9,7 @@ impl Lists {
     /// Adds the test `id` to the registration's context, which has one block for each `hw` and `nightly`.
     pub fn register(&mut self, id: &str, registration: Registration) {
         let Registration { hw, context, nightly, est_time, disabled, location } = registration;
-        let term = |fact: &str, value| Rule { fact: fact.to_owned(), test: Test::Term(vec![value]) };
+        let term = |fact: &str, value| Rule { fact: fact.to_owned(), test: Test::Term(vec![value]), location: None };
         let condition = Condition { rules: vec![term("hw", hw), term("nightly", nightly.to_string())] };
         let new = || Context { location: location.clone(), blocks: Vec::new() };
         let blocks = &mut self.contexts.entry(context).or_insert_with(new).blocks;

@@ -127,6 +127,15 @@ impl Stage {
         self.base.split('-').find_map(|word| word.strip_suffix("_Nodes")?.parse().ok()).unwrap_or(1)
     }
 
+    /// A pass on one machine would say nothing of a stage that is meant for several.
+    pub fn refuse_several_nodes(&self) -> Result<(), Diagnostic> {
+        match self.nodes() {
+            ..=1 => Ok(()),
+            nodes => Err(Diagnostic::new(format!("stage {} spans {nodes} nodes, and a part runs on one", self.name))
+                .help("leave it out; with `on_demand: true`, only its name selects it")),
+        }
+    }
+
     pub fn facts(&self) -> Facts {
         let when = match self.config.when {
             When::PreMerge => "pre_merge",

@@ -17,6 +17,7 @@ pub const TRIES: u32 = 4;
 const USER: &str = "CI_RUN_OPENSEARCH_USER";
 const PASSWORD: &str = "CI_RUN_OPENSEARCH_PASSWORD";
 const TOKEN: &str = "CI_RUN_OPENSEARCH_TOKEN";
+const SERVER: &str = "CI_RUN_OPENSEARCH_URL";
 
 pub struct Index {
     agent: Agent,
@@ -33,7 +34,11 @@ struct Refusal {
 impl Index {
     pub fn new(config: &OpenSearch) -> Result<Self> {
         let url = format!("{}/{}", config.url.trim_end_matches('/'), config.index);
-        Ok(Self { agent: crate::http::agent(Some(Duration::from_secs(30))), url, authorization: authorization()? })
+        let authorization = authorization()?;
+        if authorization.is_some() {
+            refuse_other_server(&config.url)?;
+        }
+        Ok(Self { agent: crate::http::agent(Some(Duration::from_secs(30))), url, authorization })
     }
 
     /// One with other types would answer our queries with nothing, so it is refused.
@@ -122,6 +127,16 @@ pub fn back_off(failures: u32) {
 pub fn explain(status: u16, error: &Value) -> String {
     let words = [error, &error["type"], &error["reason"], &error["caused_by"]["reason"]];
     words.into_iter().filter_map(Value::as_str).fold(format!("status {status}"), |text, word| text + ": " + word)
+}
+
+/// A pull request can change the project file, so that file cannot say who gets the credentials.
+fn refuse_other_server(url: &str) -> Result<()> {
+    let trusted = std::env::var(SERVER).unwrap_or_default();
+    if trusted.trim().trim_end_matches('/') == url.trim_end_matches('/') {
+        return Ok(());
+    }
+    let error = Diagnostic::new(format!("the credentials are not sent to {url}, since {SERVER} does not name it"));
+    Err(error.help(format!("if that is your OpenSearch, set {SERVER} to it where you set the credentials")).into())
 }
 
 fn authorization() -> Result<Option<HeaderValue>> {

@@ -6,7 +6,6 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::perf::compare::Verdict as Judged;
 use crate::perf::metrics::Series;
 use crate::perf::sampling::Benchmark;
 use crate::perf::statistics::mean;
@@ -39,7 +38,7 @@ pub struct Record {
 impl Record {
     pub fn of(benchmark: &Benchmark, report: &Report, started: &str) -> Vec<Self> {
         // A soft regression leaves its run green, too.
-        let is_clear = benchmark.comparisons.iter().all(|one| !one.is_bad() && one.verdict != Judged::Inconclusive);
+        let is_clear = benchmark.is_clear();
         let record = |(case, metrics)| Self {
             hardware: benchmark.hardware.clone(),
             test: benchmark.test.clone(),

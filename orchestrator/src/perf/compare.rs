@@ -1,14 +1,13 @@
-//! A regression must pass both the tolerance and Welch's test. `perf compare` and the gate in a run both end here.
+//! Compares each metric with its baseline. `perf compare` and the gate in a run both end here.
 
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
 use super::metrics::{Better, Cases, Series, each};
-use super::statistics::{mean, variation, welch};
+use super::rule::{Judgement, judge};
+use super::statistics::{SIGNIFICANT, mean, variation, welch};
 use crate::input::values::Tolerance;
-
-const SIGNIFICANT: f64 = 0.05;
 
 /// Part of `report.json` and of journals.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -20,7 +19,11 @@ pub struct Comparison {
     pub change: Option<f64>,
     /// The 95% interval of `change`.
     pub interval: Option<[f64; 2]>,
+    /// Of Welch's test, on the samples as they are.
     pub p_value: Option<f64>,
+    /// Of the rank test, where that test gave the verdict.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rank_p_value: Option<f64>,
     pub tolerance: f64,
     /// A regression leaves the run green.
     pub soft: bool,
@@ -86,6 +89,7 @@ pub fn compare(
             change: None,
             interval: None,
             p_value: None,
+            rank_p_value: None,
             tolerance,
             soft,
             better: *better,
@@ -100,20 +104,14 @@ pub fn compare(
 
 fn judged(row: Comparison) -> Comparison {
     let (Some(base), Some(new)) = (&row.base, &row.new) else { return row };
-    let (test, difference) = (welch(&base.samples, &new.samples), new.mean - base.mean);
-    // The larger mean over the smaller, less one, whichever way is better. A mean of zero makes any change large.
-    let size = if difference == 0.0 { 0.0 } else { difference.abs() / base.mean.abs().min(new.mean.abs()) };
-    let verdict = match &test {
-        // Rounding must not push a change of exactly the tolerance over it.
-        _ if size <= row.tolerance + 1e-12 => Verdict::Unchanged,
-        Some(test) if test.p_value >= SIGNIFICANT => Verdict::Inconclusive,
-        _ if (difference > 0.0) == (row.better == Better::Lower) => Verdict::Regressed,
-        _ => Verdict::Improved,
-    };
+    let Judgement { verdict, rank_p_value } = judge(&base.samples, &new.samples, row.better, row.tolerance);
+    let test = welch(&base.samples, &new.samples);
+    let difference = new.mean - base.mean;
     let share = |amount: f64| Some(amount / base.mean.abs()).filter(|share| share.is_finite());
     let interval =
         test.as_ref().and_then(|test| Some([share(difference - test.margin)?, share(difference + test.margin)?]));
-    Comparison { verdict, change: share(difference), interval, p_value: test.map(|test| test.p_value), ..row }
+    let p_value = test.map(|test| test.p_value);
+    Comparison { verdict, change: share(difference), interval, p_value, rank_p_value, ..row }
 }
 
 impl std::fmt::Display for Comparison {
@@ -133,7 +131,16 @@ impl std::fmt::Display for Comparison {
         self.change.iter().try_for_each(|change| write!(f, ", {:+.1}%", change * 100.0))?;
         self.interval.iter().try_for_each(|[low, high]| write!(f, " [{:+.1}%, {:+.1}%]", low * 100.0, high * 100.0))?;
         match self.p_value {
-            Some(p) => write!(f, ", p {p:.4}, tolerance {}", Tolerance(self.tolerance)),
+            Some(p) => {
+                // A verdict beside a large p needs its reason.
+                let reason = match (self.verdict, self.rank_p_value) {
+                    _ if p < SIGNIFICANT => String::new(),
+                    (_, Some(by_ranks)) => format!(" ({by_ranks:.4} by ranks)"),
+                    (Verdict::Regressed | Verdict::Improved, None) => " (under 0.05 with outliers capped)".into(),
+                    _ => String::new(),
+                };
+                write!(f, ", p {p:.4}{reason}, tolerance {}", Tolerance(self.tolerance))
+            }
             None => write!(f, "; with one sample, the tolerance of {} decides alone", Tolerance(self.tolerance)),
         }
     }

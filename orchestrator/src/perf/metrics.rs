@@ -119,6 +119,11 @@ pub fn case_name(test: &str, case: &str) -> String {
     }
 }
 
+/// The ids of which this could be a case's name. A test's parameters may hold the joint too.
+pub fn possible_tests(case: &str) -> impl Iterator<Item = &str> {
+    case.match_indices(JOINT).map(|(end, _)| &case[..end]).chain([case])
+}
+
 pub fn of_test<'c>(
     cases: &'c Cases,
     test: &str,

@@ -2,6 +2,8 @@
 
 pub mod compare;
 pub mod metrics;
+mod ranks;
+mod rule;
 pub mod sampling;
 pub mod statistics;
 #[cfg(test)]

@@ -25,6 +25,8 @@ pub struct Benchmark {
 pub struct Samples {
     cases: Cases,
     runs: usize,
+    /// The cases and metrics that have their verdict. They take no more samples, or another metric's noise could undo it.
+    settled: BTreeSet<(String, String)>,
 }
 
 impl Samples {
@@ -37,6 +39,9 @@ impl Samples {
         self.runs += 1;
         for (case, metrics) in reported {
             for (metric, series) in metrics {
+                if self.settled.contains(&(case.clone(), metric.clone())) {
+                    continue;
+                }
                 let series = if separate { series } else { series.into_one_sample() };
                 let all = self.cases.entry(case.clone()).or_default().entry(metric);
                 all.or_insert(Series { samples: Vec::new(), ..series.clone() }).samples.extend(series.samples);
@@ -72,19 +77,39 @@ impl Gate<'_> {
     ) -> Result<Option<Benchmark>, String> {
         let named = reported.into_iter().map(|(case, metrics)| Cases::from([(case_name(test, &case), metrics)]));
         so_far.add(named.fold(Cases::new(), joined), separate)?;
+        let benchmark = self.judge(test, so_far)?;
+        let wants_more = |one: &Comparison| {
+            let count = one.new.as_ref().map_or(usize::MAX, |new| new.samples.len());
+            let is_unclear = one.verdict == Verdict::Inconclusive;
+            !separate && count < self.config.samples || is_unclear && count < self.config.max_samples
+        };
+        let settled = benchmark.comparisons.iter().filter(|one| !wants_more(one));
+        so_far.settled = settled.map(|one| (one.case.clone(), one.metric.clone())).collect();
+        Ok((so_far.settled.len() == benchmark.comparisons.len()).then_some(benchmark))
+    }
+
+    /// Judges the samples that there are, however few.
+    pub fn judge(&self, test: &str, so_far: &Samples) -> Result<Benchmark, String> {
         let baseline = of_test(&self.baseline, test).map(|(case, metrics)| (case.clone(), metrics.clone())).collect();
         let comparisons = compare(&baseline, &so_far.cases, |metric| self.config.terms(test, metric, self.when))
             .map_err(|cause| format!("{cause}: if that is meant, remove it from the baseline"))?;
-        let count =
-            each(&so_far.cases).map(|(.., series)| series.samples.len()).max().unwrap_or(usize::MAX).max(so_far.runs);
-        let is_unclear = comparisons.iter().any(|one| one.verdict == Verdict::Inconclusive);
-        let wants_more = !separate && count < self.config.samples || is_unclear && count < self.config.max_samples;
-        let (test, hardware) = (test.to_owned(), self.hardware.clone());
-        Ok((!wants_more).then_some(Benchmark { test, hardware, runs: so_far.runs, comparisons }))
+        Ok(Benchmark { test: test.to_owned(), hardware: self.hardware.clone(), runs: so_far.runs, comparisons })
     }
 }
 
 impl Benchmark {
+    /// No metric has regressed, gone missing or stayed in doubt.
+    pub fn is_clear(&self) -> bool {
+        self.comparisons.iter().all(|one| !one.is_bad() && one.verdict != Verdict::Inconclusive)
+    }
+
+    /// Why the test fails, if it does.
+    pub fn failure(&self) -> Option<String> {
+        let worst = self.comparisons.iter().find(|one| one.is_red())?;
+        let case = worst.case.strip_prefix(&self.test).unwrap_or(&worst.case).trim_start_matches([' ', '/']);
+        Some(format!("REGRESSION DETECTED: {}", format!("{case} {worst}").trim()))
+    }
+
     pub fn measured(&self) -> Cases {
         let mut cases = Cases::new();
         for Comparison { case, metric, better, unit, new, .. } in &self.comparisons {

@@ -3,6 +3,8 @@
 use statrs::distribution::{ContinuousCDF, StudentsT};
 use statrs::statistics::{Data, Median, Statistics};
 
+pub const SIGNIFICANT: f64 = 0.05;
+
 pub struct Welch {
     /// Two-sided.
     pub p_value: f64,
@@ -15,17 +17,32 @@ pub fn welch(base: &[f64], new: &[f64]) -> Option<Welch> {
     if base.len() < 2 || new.len() < 2 {
         return None;
     }
-    let [(a, a_free), (b, b_free)] =
-        [base, new].map(|side| (side.variance() / side.len() as f64, side.len() as f64 - 1.0));
-    let (difference, error) = (new.mean() - base.mean(), (a + b).sqrt());
-    let freedom = 1.0 / ((a / (a + b)).powi(2) / a_free + (b / (a + b)).powi(2) / b_free);
-    Some(match StudentsT::new(0.0, 1.0, freedom) {
-        Ok(t) if (difference / error).is_finite() => {
-            Welch { p_value: 2.0 * t.sf((difference / error).abs()), margin: t.inverse_cdf(0.975) * error }
-        }
+    let base_error = squared_error(base);
+    let new_error = squared_error(new);
+    let difference = new.mean() - base.mean();
+    let score = difference.abs() / (base_error + new_error).sqrt();
+    let p_value = match distribution(base_error, base.len(), new_error, new.len()) {
+        Some(t) if score.is_finite() => 2.0 * t.sf(score),
         // Neither side varies, as with a count of instructions.
-        _ => Welch { p_value: f64::from(difference == 0.0), margin: 0.0 },
-    })
+        _ => f64::from(difference == 0.0),
+    };
+    Some(Welch { p_value, margin: margin(base_error, base.len(), new_error, new.len()) })
+}
+
+/// The least difference of two means that is significant, from each side's [`squared_error`] and number of samples.
+pub fn margin(base_error: f64, base_count: usize, new_error: f64, new_count: usize) -> f64 {
+    let t = distribution(base_error, base_count, new_error, new_count);
+    (base_error + new_error).sqrt() * t.map_or(0.0, |t| t.inverse_cdf(1.0 - SIGNIFICANT / 2.0))
+}
+
+fn distribution(base_error: f64, base_count: usize, new_error: f64, new_count: usize) -> Option<StudentsT> {
+    let weight = |error: f64, count: usize| (error / (base_error + new_error)).powi(2) / (count - 1) as f64;
+    StudentsT::new(0.0, 1.0, 1.0 / (weight(base_error, base_count) + weight(new_error, new_count))).ok()
+}
+
+/// The variance of the samples' mean.
+pub fn squared_error(samples: &[f64]) -> f64 {
+    samples.variance() / samples.len() as f64
 }
 
 pub fn mean(samples: &[f64]) -> f64 {

@@ -51,7 +51,10 @@ pub fn choose(config: &Config, flags: &Flags, changed: &[String]) -> Result<Choi
     let mut choice = Choice { stages: Vec::new(), left_out: Vec::new(), warnings: ballot.idle_words(flags) };
     for ((stage, why), required) in ballot.0.into_iter().zip(required) {
         match why {
-            Some(why) => choice.stages.push(Chosen { stage: on_one_node(stage)?, why }),
+            Some(why) => {
+                stage.refuse_several_nodes()?;
+                choice.stages.push(Chosen { stage, why });
+            }
             None => choice.left_out.extend(required.then_some(stage.name)),
         }
     }
@@ -167,12 +170,4 @@ fn touched<'c>(stage: &Stage, changed: &'c [String]) -> Option<&'c String> {
         let mut places = path.match_indices('/').map(|(end, _)| &path[..end]).chain([path.as_str()]);
         places.any(|place| globs.iter().any(|glob| glob.matches_with(place, options)))
     })
-}
-
-fn on_one_node(stage: Stage) -> Result<Stage, Diagnostic> {
-    match stage.nodes() {
-        ..=1 => Ok(stage),
-        nodes => Err(Diagnostic::new(format!("stage {} spans {nodes} nodes, and a part runs on one", stage.name))
-            .help("leave it out; with `on_demand: true`, only its name selects it")),
-    }
 }

@@ -15,6 +15,7 @@ use crate::input::waivers::{StageWaivers, Waivers};
 use crate::select::catalog::Catalog;
 use crate::select::narrow::Narrowing;
 use crate::select::selection::{Selection, Waived};
+use crate::select::vanished::refuse_vanished;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Parts {
@@ -38,7 +39,9 @@ impl Planner<'_> {
     pub fn plan(&self, parts: Parts) -> Result<Plan, Vec<Diagnostic>> {
         let (tests, waivers) = (&self.selection.tests, self.waivers.for_stage(self.stage));
         let costs = Costs::new(self.catalog, self.stage, tests, self.durations);
-        let splits = self.splits(&costs);
+        refuse_vanished(self.narrowing, self.selection, &self.stage.name).map_err(|error| vec![error])?;
+        let mut splits = self.splits(&costs);
+        self.claim_red_tests(&mut splits, &costs).map_err(|error| vec![error])?;
         let is_here = |test: &usize| self.stage.split.is_none_or(|split| split == splits[*test]);
         let (here, elsewhere): (Vec<_>, Vec<_>) = (0..tests.len()).partition(is_here);
         let ids = |tests: &[usize]| tests.iter().map(|&test| self.selection.tests[test].id).collect::<Vec<_>>();
@@ -102,6 +105,17 @@ impl Planner<'_> {
             kept.extend(tests.iter().filter(|&&test| costs.ties[test].is_some_and(|tie| ties.contains(&tie))));
         }
         Ok(kept.into_iter().collect())
+    }
+
+    /// New tests or durations move the cut between splits. A split still runs again all that was red in it.
+    fn claim_red_tests(&self, splits: &mut [u32], costs: &Costs) -> Result<(), Diagnostic> {
+        let is_rerun = self.narrowing.earlier_stage.as_ref() == Some(&self.stage.name);
+        if let Some(own) = self.stage.split.filter(|_| is_rerun) {
+            for test in self.kept(&Vec::from_iter(0..splits.len()), costs)? {
+                splits[test] = own;
+            }
+        }
+        Ok(())
     }
 
     /// Each test's split, from 1. Every split must come to the same cut, so none of its own waivers or flags count.
@@ -206,12 +220,7 @@ impl Planner<'_> {
             errors.clear();
         } else if errors.is_empty() && plan.partial && is_idle {
             let error = Diagnostic::new(format!("these flags leave no test of stage {stage} to run"));
-            let red = self.narrowing.failed.iter().flatten().next();
-            errors.push(match red.filter(|id| self.selection.tests.iter().all(|test| test.id != id.as_str())) {
-                _ if !plan.waived.is_empty() => error.help("they are waived: add --run-waived"),
-                Some(gone) => error.help(format!("`{gone}` was red, but the stage no longer has it")),
-                None => error,
-            });
+            errors.push(if plan.waived.is_empty() { error } else { error.help("they are waived: add --run-waived") });
         }
         if errors.is_empty() { Ok(()) } else { Err(errors) }
     }

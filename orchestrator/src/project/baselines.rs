@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Project, read_pipeline, read_report};
 use crate::error::{OrMachine, Result};
-use crate::files::{read_text, replace_file, shown};
+use crate::files::{is_absent, read_text, replace_file, shown};
 use crate::input::stage::Stage;
 use crate::input::template::expand_names;
 use crate::perf::metrics::{Cases, Metrics};
@@ -34,17 +34,25 @@ impl Project {
         }))
     }
 
+    /// What the gate compares with.
+    pub fn baseline(&self, stage: &Stage, hardware: &str) -> Result<Cases> {
+        match self.mistyped_baselines() {
+            Some(error) => Err(error.into()),
+            None => read_baseline(&self.baseline_file(&stage.base, hardware)),
+        }
+    }
+
     /// Those that exist of a stage's, for its GPU and for any processor. Other files may lie beside them.
     pub fn baseline_files(&self, stage: &Stage) -> impl Iterator<Item = PathBuf> + use<> {
         let of_cpu = glob::Pattern::escape(&self.baseline_file(&stage.base, "cpu-MODEL").to_string_lossy());
         let of_gpu = stage.config.gpu.as_ref().map(|gpu| self.baseline_file(&stage.base, gpu));
         let of_cpus = glob::glob(&of_cpu.replace("cpu-MODEL", "cpu-*")).into_iter().flatten().flatten();
-        of_cpus.chain(of_gpu.filter(|file| file.exists()))
+        of_cpus.chain(of_gpu.filter(|file| !is_absent(file)))
     }
 }
 
 pub fn read_baseline(file: &Path) -> Result<Cases> {
-    if file.exists() { read_metrics(file) } else { Ok(Cases::new()) }
+    if is_absent(file) { Ok(Cases::new()) } else { read_metrics(file) }
 }
 
 pub fn store_baseline(file: &Path, cases: Cases) -> Result<()> {

@@ -2,13 +2,13 @@
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::Project;
 use crate::error::{OrMachine, Result};
-use crate::files::{read_text, replace_file, shown};
-use crate::input::durations::Durations;
+use crate::files::{is_absent, read_text, replace_file, shown};
+use crate::input::durations::{Durations, PytestSplitFile};
 use crate::input::stage::Stage;
 use crate::input::template::{Placeholder, expand};
 
@@ -26,10 +26,7 @@ impl Project {
 
     fn read_durations(&self, stage: &Stage) -> Result<Durations> {
         let file = self.durations_file(stage);
-        if !file.exists() {
-            return Ok(Durations::default());
-        }
-        Ok(Durations::parse(&shown(&file, &self.root), &read_text(&file)?)?)
+        Ok(Durations::parse(&shown(&file, &self.root), &text_if_any(&file)?)?)
     }
 
     /// Takes in what `measure` makes of the stored times, and forgets `gone`. Returns how many tests were measured.
@@ -45,10 +42,26 @@ impl Project {
         // Stages that end together must not undo each other's update.
         let turn = std::fs::create_dir_all(folder).and_then(|()| File::open(folder)).or_machine(writing)?;
         turn.lock().or_machine(writing)?;
-        let mut durations = self.read_durations(stage)?;
-        let (measured, gone) = (measure(&durations), gone.iter().map(String::as_str).collect::<HashSet<_>>());
-        durations.learn(&measured, |id| gone.contains(id));
-        replace_file(&file, |text| text.write_all(durations.to_text().as_bytes()))?;
+        let name = shown(&self.durations_file(stage), &self.root);
+        let before = text_if_any(&file)?;
+        let mut durations = Durations::parse(&name, &before)?;
+        let measured = measure(&durations);
+        let gone: HashSet<_> = gone.iter().map(String::as_str).collect();
+        let after = match PytestSplitFile::recognise(&name, &before) {
+            Some(mut theirs) => {
+                theirs.learn(&measured, |id| gone.contains(id));
+                theirs.to_text()
+            }
+            None => {
+                durations.learn(&measured, |id| gone.contains(id));
+                durations.to_text()
+            }
+        };
+        replace_file(&file, |text| text.write_all(after.as_bytes()))?;
         Ok(measured.tests.len())
     }
+}
+
+fn text_if_any(file: &Path) -> Result<String> {
+    if is_absent(file) { Ok(String::new()) } else { read_text(file) }
 }

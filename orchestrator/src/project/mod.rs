@@ -8,6 +8,7 @@ pub mod git;
 mod implied;
 pub mod layout;
 mod lists;
+mod named_paths;
 mod pipeline_files;
 mod plan_file;
 mod registered;
@@ -30,6 +31,8 @@ use crate::input::condition::Absent;
 use crate::input::config::Config;
 use crate::input::durations::Durations;
 use crate::input::entry::Entry;
+use crate::input::near_miss::near_misses;
+use crate::input::source::none;
 use crate::input::stage::Stage;
 use crate::input::test_db::{self, Lists};
 use crate::input::waivers::Waivers;
@@ -101,6 +104,7 @@ impl Project {
     pub fn entries(&self, stage: &Stage) -> Result<Option<Vec<Entry>>> {
         let Some(context) = &stage.config.context else { return Ok(None) };
         let (lists, scopes) = (once(&self.kept.lists, (), || self.lists())?, stage.scopes_of_all_splits());
+        none(near_misses(&self.config, stage, &lists))?;
         let entries = test_db::select(&lists.context(context)?.blocks, &stage.facts(), Absent::Passes, Some(&scopes));
         Ok(Some(entries.into_iter().cloned().collect()))
     }

@@ -5,13 +5,13 @@ use std::path::Path;
 use super::hardware::Hardware;
 use super::part::Part;
 use super::session::Session;
-use crate::error::Result;
+use crate::error::{OrMachine, Result};
 use crate::input::config::Runner;
 use crate::journal::record::Ending;
 use crate::opensearch;
 use crate::perf::metrics::{Cases, joined};
-use crate::perf::sampling::Gate;
-use crate::project::{read_baseline, read_metrics};
+use crate::perf::sampling::{Benchmark, Gate};
+use crate::project::read_metrics;
 use crate::schedule::events::Outcome;
 use crate::schedule::work::{Test, TestIx, Work};
 use crate::signals;
@@ -28,7 +28,7 @@ impl<'p> Session<'p> {
         let (config, hardware) = (&self.project.config, hardware.name());
         let is_declared = |test: &Test| config.is_benchmark(&config.suites[work.files[test.file].suite], &test.id);
         let baseline = match config.perf.baseline_index() {
-            None => read_baseline(&self.project.baseline_file(&self.stage.base, &hardware))?,
+            None => self.project.baseline(&self.stage, &hardware)?,
             Some(index) if work.tests.iter().any(is_declared) => {
                 let (index, hardware) = (index.clone(), hardware.clone());
                 signals::unless_cancelled(move || opensearch::baseline(&index, &hardware))?
@@ -54,9 +54,20 @@ impl Part<'_> {
         let [own, timed] = FILES.map(|name| take(&artifacts.join(name)));
         let reported =
             own.into_iter().chain(timed.filter(|_| is_declared)).reduce(|own, timed| Ok(joined(own?, timed?)));
-        let Some(gate) = self.shared.gate.filter(|_| matches!(attempt.ending, Ending::Passed | Ending::Xpassed)) else {
-            return;
-        };
+        let Some(gate) = self.shared.gate else { return };
+        match attempt.ending {
+            Ending::Passed | Ending::Xpassed => {}
+            // No further sample will come, and a skip must not take the earlier ones with it.
+            Ending::Skipped | Ending::Xfailed => {
+                let judged = self.samples.remove(&test).map(|so_far| gate.judge(&attempt.test, &so_far));
+                // Clear samples are dropped: too few of them must not become a baseline.
+                if let Some(judged) = judged.filter(|judged| !judged.as_ref().is_ok_and(Benchmark::is_clear)) {
+                    conclude(outcome, judged);
+                }
+                return;
+            }
+            _ => return,
+        }
         let is_remote = config.perf.baseline_index().is_some();
         let weighed = match reported.transpose() {
             Ok(None) if !is_declared && is_remote => return,
@@ -69,31 +80,31 @@ impl Part<'_> {
             Ok(Some(cases)) => Ok(cases),
             Err(error) => Err(error.message().lines().next().unwrap_or_default().to_owned()),
         };
-        let (so_far, separate) = (self.samples.entry(test).or_default(), suite.runner == Runner::Bench);
-        let failure = match weighed.and_then(|cases| gate.weigh(&attempt.test, so_far, cases, separate)) {
-            Ok(None) => return attempt.provisional = true,
-            Ok(Some(benchmark)) => {
-                let worst = benchmark.comparisons.iter().find(|one| one.is_red());
-                let case = |case: &str| {
-                    case.strip_prefix(&attempt.test).unwrap_or(case).trim_start_matches([' ', '/']).to_owned()
-                };
-                let failure =
-                    worst.map(|one| format!("REGRESSION DETECTED: {}", format!("{} {one}", case(&one.case)).trim()));
-                attempt.benchmark = Some(Box::new(benchmark));
-                failure
+        let so_far = self.samples.entry(test).or_default();
+        let weighed = weighed.and_then(|cases| gate.weigh(&attempt.test, so_far, cases, suite.runner == Runner::Bench));
+        match weighed.transpose() {
+            None => attempt.provisional = true,
+            Some(judged) => {
+                self.samples.remove(&test);
+                conclude(outcome, judged);
             }
-            Err(cause) => Some(cause),
-        };
-        self.samples.remove(&test);
-        if failure.is_some() {
-            // A retry would only be another throw of the dice.
-            (attempt.ending, attempt.reason, outcome.retryable) = (Ending::Failed, failure, false);
         }
     }
 }
 
+fn conclude(outcome: &mut Outcome, judged: Result<Benchmark, String>) {
+    let failure = judged.as_ref().map_or_else(|cause| Some(cause.clone()), Benchmark::failure);
+    outcome.attempt.benchmark = judged.ok().map(Box::new);
+    if failure.is_some() {
+        outcome.attempt.ending = Ending::Failed;
+        outcome.attempt.reason = failure;
+        // A retry would only be another throw of the dice.
+        outcome.retryable = false;
+    }
+}
+
+/// A file that stayed would count again, as the next run's sample.
 fn take(file: &Path) -> Option<Result<Cases>> {
     let read = file.exists().then(|| read_metrics(file))?;
-    std::fs::remove_file(file).ok();
-    Some(read)
+    Some(std::fs::remove_file(file).or_machine(|| format!("remove {}", file.display())).and(read))
 }

@@ -38,6 +38,7 @@ impl Hardware {
 
 impl Session<'_> {
     pub fn hardware(&self) -> Result<Hardware> {
+        self.stage.refuse_several_nodes()?;
         let simulated = self.settings.simulate_gpus.as_deref().map(str::parse::<Simulated>).transpose();
         let simulated = simulated.map_err(|cause| Error::input(format!("--simulate-gpus: {cause}")))?;
         let inventory = Inventory::probe(simulated.as_ref())?;

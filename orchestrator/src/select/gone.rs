@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::catalog::Catalog;
 use crate::input::config::{Runner, Suite};
 use crate::input::groups;
-use crate::input::stage::Stage;
+use crate::input::stage::{Stage, StageConfig};
 
 /// `exists(suite, path)` looks under the suite's root.
 pub fn gone<'r>(
@@ -20,12 +20,12 @@ pub fn gone<'r>(
     });
     let deselected: Vec<_> = deselected.collect();
     let ids = catalog.tests.iter().map(|test| &test.id).chain(&deselected);
-    let seen: HashSet<_> = ids.flat_map(|id| [id, groups::function(id), groups::file(id)]).collect();
-    // Other options, variables or hardware can give a function other parameters.
+    let seen: HashSet<_> = ids.flat_map(|id| [id, groups::file(id)]).collect();
+    // Other options, variables or hardware can give a file other tests.
     let own = &stage.config;
     let shares_file = |gpu| gpu == &own.gpu || !config.durations.contains("{gpu}");
     let mut others = config.stages.values().filter(|other| shares_file(&other.gpu));
-    let all_collect_alike = others.all(|other| (other.given(), &other.gpu) == (own.given(), &own.gpu));
+    let all_collect_alike = others.all(|other| other.given() == own.given() && hardware(other) == hardware(own));
 
     let is_gone = |id: &&String| {
         let file = groups::file(id);
@@ -38,7 +38,7 @@ pub fn gone<'r>(
             {
                 false
             }
-            true => all_collect_alike || !seen.contains(groups::function(id)),
+            true => all_collect_alike,
             false => {
                 file.contains('.')
                     && !config.suites.values().any(|suite| suite.runner != Runner::Nextest && in_suite(suite))
@@ -46,4 +46,8 @@ pub fn gone<'r>(
         }
     };
     recorded.filter(is_gone).cloned().collect()
+}
+
+fn hardware(stage: &StageConfig) -> impl Eq + '_ {
+    (&stage.gpu, &stage.device, stage.gpus)
 }

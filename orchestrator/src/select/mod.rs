@@ -7,4 +7,5 @@ pub mod matching;
 pub mod narrow;
 pub mod resolve;
 pub mod selection;
+pub mod vanished;
 pub mod wanted;

@@ -1,5 +1,6 @@
 //! The flags that cut a stage down for work at a desk.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use super::catalog::Catalog;
@@ -19,6 +20,8 @@ pub struct Narrowing {
     pub failed: Option<BTreeSet<String>>,
     /// That run's green rows, which a red entry may select too.
     pub green: BTreeSet<String>,
+    /// That run's stage, where `--failed` asks for all of its red rows.
+    pub earlier_stage: Option<String>,
     /// Only the waived tests, as if they were not.
     pub run_waived: bool,
     /// The stage is one of several that are searched, so it need not hold a match.
@@ -41,12 +44,7 @@ impl Narrowing {
             catalog.keeps(filter, test.index).map_err(wrong)
         };
         let verdicts: Vec<_> = filters.map(verdict).collect::<Result<_, _>>()?;
-        let was_red = |failed: &BTreeSet<String>| {
-            let folders = test.id.match_indices('/').map(|(at, _)| &test.id[..at]);
-            let entries = test.entries.iter().map(|entry| entry.text.as_str());
-            names_of(test.id).chain(folders).chain(entries).any(|name| failed.contains(name))
-                || failed.contains(&format!("suite {}", test.suite))
-        };
+        let was_red = |failed: &BTreeSet<String>| row_names(test).any(|name| failed.contains(&*name));
         Ok((self.filters.is_empty() || !verdicts.is_empty() && !verdicts.contains(&false))
             && (self.tests.is_empty() || self.tests.iter().any(|pattern| names(pattern, test.id)))
             && self.failed.as_ref().is_none_or(was_red)
@@ -78,6 +76,14 @@ impl Narrowing {
         };
         self.tests.iter().filter(|pattern| !matched(pattern)).map(String::as_str).collect()
     }
+}
+
+/// The ids under which a report may have shown this test's trouble: its own, and those of all that holds it.
+pub(super) fn row_names<'t>(test: &'t Selected) -> impl Iterator<Item = Cow<'t, str>> {
+    let folders = test.id.match_indices('/').map(|(at, _)| &test.id[..at]);
+    let entries = test.entries.iter().map(|entry| entry.text.as_str());
+    let suite = format!("suite {}", test.suite);
+    names_of(test.id).chain(folders).chain(entries).map(Cow::Borrowed).chain([Cow::Owned(suite)])
 }
 
 fn runner_of(filter: &Filter) -> Runner {
