@@ -84,7 +84,7 @@ def test_a_file_as_upstream_writes_it(project):
           cache: {share: 0.8, reuse: No, dtype: "8", none: null}
           client_configs:
           - {isl: 3, osl: 2}
-          - {name: named, isl: 3, osl: 2, dataset_file: chats.json}
+          - {name: named, isl: 3, osl: 2, use_chat_template: false}
     """
     file = project.write("tests/deep/a.yaml", text)
     file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n"))
@@ -97,7 +97,15 @@ def test_a_file_as_upstream_writes_it(project):
     assert (first["words"], first["a"]) == (["demo", "0.8", "pytorch", "part0", "{port}"], "x=1")
     low, high = map(int, first["ports"].split("-"))
     assert low <= first["port"] < second["port"] <= high
-    assert any("ignores `dataset_file`" in log.read_text() for log in said.folder.glob("**/*.log"))
+
+
+@pytest.mark.parametrize(
+    ("key", "value"), [("dataset_file", "chats.json"), ("accuracy_config", {"enable_accuracy_test": True})]
+)
+def test_the_built_in_client_does_not_pass_for_a_load_that_it_cannot_make(project, key, value):
+    suite(project)
+    benchmark(project, {key: value})
+    assert key in project.run(code=1).rows[ONE]["reason"] and not traced(project, "port")
 
 
 def test_a_client_of_ones_own_is_read_by_its_labels(project):

@@ -166,3 +166,24 @@ def test_static_reports_nothing_that_an_import_brings_about(project):
     project.listing(list(sources))
     assert found(project, "--strict", code=0) == []
     assert found(project, "--static", "--strict", code=0) == []
+
+
+def test_paths_and_patterns_of_the_project_file_that_match_nothing(project):
+    project.passing(1)
+    project.write("tests/test_gpu.py", "import pytest\npytest.skip('no GPU', allow_module_level=True)\n")
+    project.configure(
+        suite={"pythonpath": [".", "helpers"]},
+        stage={"paths": ["tests/**", "tests/*.py", "kernles/**"]},
+        durations="records/times.json",
+        needs=[{"tests": ["test_a.py::*", "test_gpu.py::*", "test_b.py::*"], "locks": ["disk"]}],
+    )
+    findings = project.json("check", "--strict", code=1)["findings"]
+    assert {one["message"].split("`")[1]: one["code"] for one in findings} == {
+        "helpers": "unmatched-path",
+        "kernles/**": "unmatched-path",
+        "durations: records/times.json": "unmatched-path",
+        "test_b.py::*": "unmatched-pattern",
+    }
+    project.write(".test_durations", "{}")
+    project.configure(durations="test_durations")
+    assert [one[0] for one in found(project, "--static")] == ["near-miss"]

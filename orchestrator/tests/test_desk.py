@@ -126,6 +126,31 @@ def test_failed_takes_the_red_tests_until_there_are_none(project):
     assert "has no red test" in project.run("--failed", "latest", code=2).stderr
 
 
+def test_failed_refuses_to_leave_out_a_red_test_that_it_cannot_collect(project):
+    project.write("tests/lib.py", '""">>> 1\n2\n"""\n')
+    project.write("tests/test_a.py", "import os\ndef test_it(): assert os.path.exists('../fixed')")
+    first = project.run("--", "--doctest-modules", code=1)
+    project.write("fixed", "")
+    assert "lib.py::lib" in project.run("--failed", first.folder, code=2).stderr
+    again = project.run("--failed", first.folder, "--", "--doctest-modules", code=1)
+    assert again.outcomes == {"lib.py::lib": "failed", "test_a.py::test_it": "passed"}
+    assert project.run("--failed", first.folder, "--test", "test_a.py").outcomes == {"test_a.py::test_it": "passed"}
+
+
+def test_failed_follows_a_red_test_that_is_now_in_another_split(project):
+    project.write("tests/test_a.py", "def test_0(): assert False\ndef test_1(): assert False\n")
+    project.configure(stage={"splits": 2})
+
+    def record(first, second):
+        project.write("ci/durations.json", f'{{"test_a.py::test_0": {first}, "test_a.py::test_1": {second}}}')
+
+    record(9, 1)
+    first = project.run("--stage", "Unit-1", code=1)
+    record(1, 9)
+    assert project.json("plan", "--stage", "Unit-1")["elsewhere"] == list(first.outcomes)
+    assert project.run("--failed", first.folder, code=1).outcomes == first.outcomes
+
+
 def test_failed_after_a_fault_names_the_fault(project):
     project.passing(1)
     project.run()

@@ -38,11 +38,31 @@ def test_ids_that_are_gone_are_dropped_and_those_of_other_stages_kept(project):
     (other_file,) = project.passing(1, "test_b.py")
     kept, gone = [unlisted, other_file, 'test_a.py -k "01"'], ["test_a.py::test_renamed", "test_deleted.py::test_x"]
     project.listing([here])
-    project.write("ci/durations.json", json.dumps(dict.fromkeys(kept + gone, 7.0)))
+    project.write("ci/durations.json", json.dumps({"version": 1, "tests": dict.fromkeys(kept + gone, 7.0)}))
     project.run("--store-durations", "--test", here)
     assert set(stored(project)["tests"]) == {here, *kept, *gone}, "a partial run drops nothing"
     project.run("--store-durations")
     assert set(stored(project)["tests"]) == {here, *kept}
+
+
+def test_a_test_that_exists_only_under_another_stages_variables_is_kept(project):
+    project.write("tests/test_a.py", "import os\nglobals()['test_' + os.environ['KIND']] = lambda: None\n")
+    project.configure(stages={kind: {"env": {"KIND": kind}} for kind in ("old", "new")})
+    for stage in "old", "new":
+        project.run("--stage", stage, "--store-durations")
+    assert set(stored(project)["tests"]) == {"test_a.py::test_old", "test_a.py::test_new"}
+
+
+def test_a_file_of_pytest_splits_stays_in_its_format(project):
+    known, new = project.passing(2)
+    project.write("times.json", json.dumps({known: 100, "test_a.py::test_gone": 1, "elsewhere.py::test": 0.123456}))
+    project.configure(durations="times.json")
+    project.run("--store-durations")
+    assert stored(project, "times.json") == {
+        known: pytest.approx(50, abs=1),
+        new: pytest.approx(0, abs=1),
+        "elsewhere.py::test": 0.123456,
+    }
 
 
 def test_merge_stores_what_parts_measured_apart(project):
@@ -117,7 +137,8 @@ def test_a_run_says_when_its_estimates_were_far_off(project):
 def test_storing_changes_only_the_lines_of_what_was_measured(project):
     measured, unmeasured = project.passing(2)
     project.listing([measured])
-    file = project.write("ci/durations.json", json.dumps({unmeasured: 0.123456, measured: 1000}))
+    times = {unmeasured: 0.123456, measured: 1000}
+    file = project.write("ci/durations.json", json.dumps({"version": 1, "tests": times}))
 
     def lines():
         project.run("--store-durations")

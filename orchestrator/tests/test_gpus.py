@@ -45,3 +45,11 @@ def test_parts_share_a_device_as_far_as_its_memory_goes(machine):
     assert notes(machine) == ["0", "0"]
     machine.write("go", "")
     assert run.wait(60) == 0
+
+
+def test_a_stage_of_several_nodes_is_not_run_on_one(project):
+    project.passing(1)
+    project.configure(stages={"CPU-2_Nodes": {}}, missing_gpus="run")
+    plan = project.write("plan.json", project.call("plan", "--json").stdout)
+    for flags in [], ["--plan", plan, "--part", 0]:
+        assert "spans 2 nodes" in project.run(*flags, code=2).stderr and not project.started()

@@ -93,18 +93,28 @@ def test_only_accepting_moves_the_baseline_and_nothing_is_added_twice(server):
 def test_post_merge_follows_only_green_results_of_the_branch(server):
     server.configure(baseline="post_merge", perf={"soft": True})
     server.upload(server.run(10), *MERGED)
-    server.upload(server.run(10.5), *MERGED)
-    other = server.run(10.1)
+    server.upload(server.run(8), *MERGED)
+    other = server.run(7)
     server.upload(other, "--branch", "main")
     server.upload(other, "--branch", "release", "--post-merge")
     server.upload(server.run(20), *MERGED)
     server.project.write("tests/test_b.py", "def test_red(): assert False\n")
-    server.upload(server.run(10.2, code=1), *MERGED)
+    server.upload(server.run(6, code=1), *MERGED)
     server.project.write("tests/test_b.py", "")
     server.project.commit("cases")
-    dirty = server.run(10.3)
+    dirty = server.run(5)
     server.upload(dirty, *MERGED)
-    assert dirty.report["dirty"] and bases(server.run(10)) == [10.5]
+    assert dirty.report["dirty"] and bases(server.run(8)) == [8]
+
+
+def test_small_slowdowns_after_merges_do_not_add_up_unnoticed(server):
+    server.configure(baseline="post_merge")
+    server.upload(server.run(10), *MERGED)
+    slower = server.run(10.8)
+    server.upload(slower, *MERGED)
+    assert bases(server.run(11.6, code=1)) == [10]
+    server.upload(slower, *MERGED, "--accept")
+    assert bases(server.run(11.6)) == [10.8]
 
 
 def test_every_page_is_read_and_a_dropped_case_goes_with_the_next_accept(server):
@@ -187,6 +197,11 @@ def test_credentials_come_from_variables_and_reach_no_file(faulty, stand_in):
     env.update(CI_RUN_OPENSEARCH_USER="ci", CI_RUN_OPENSEARCH_TOKEN="")
     assert "set both" in faulty.run(10, code=2).text
     env.update(CI_RUN_OPENSEARCH_PASSWORD="hunter2\n")
+    stand_in.requests.clear()
+    for trusted in "", "https://search.example.com":
+        env.update(CI_RUN_OPENSEARCH_URL=trusted)
+        assert "CI_RUN_OPENSEARCH_URL" in faulty.run(10, code=2).text and stand_in.requests == []
+    env.update(CI_RUN_OPENSEARCH_URL=f"{faulty.url}/")
     said = faulty.run(10)
     written = said.text + "".join(file.read_text() for file in said.folder.rglob("*") if file.is_file())
     assert "hunter2" not in written and encoded not in written

@@ -10,6 +10,8 @@ BENCHMARK = """
     def test_step(record_metric):
         values = json.loads(pathlib.Path("../values").read_text())
         pathlib.Path("../values").write_text(json.dumps(values[1:] + values[:1]))
+        if values[0] == "skip":
+            import pytest; pytest.skip("the device is busy")
         for _ in range(9):
             record_metric("step", values[0], unit="ms", case="batch 8")
 """
@@ -147,3 +149,34 @@ def test_check_reads_the_baselines_and_the_patterns(gated):
     baseline.write_text("<<<<<<< HEAD\n" + baseline.read_text())
     findings = gated.json("check", code=1)["findings"]
     assert sorted(finding["code"] for finding in findings) == ["bad-syntax", "unmatched-pattern"]
+
+
+def test_a_sample_that_is_slower_still_does_not_hide_a_regression(gated):
+    assert "with outliers capped" in run(gated, [30, 900, 30.1], code=1).rows[STEP]["reason"]
+
+
+def test_compare_says_when_the_ranks_decided(project):
+    for name, samples in {"old": [10, 10.1, 10.2, 10.3, 10.4], "new": [20, 25, 30, 35, 900]}.items():
+        cases = {"c": {"time": {"better": "lower", "samples": samples}}}
+        project.write(name, json.dumps({"version": 1, "cases": cases}))
+    assert "(0.0079 by ranks)" in project.call("perf", "compare", "old", "new", code=1).stdout
+
+
+def test_a_skip_does_not_drop_the_samples_before_it(gated):
+    assert "REGRESSION DETECTED" in run(gated, [30, 30.1, "skip"], code=1).rows[STEP]["reason"]
+    harmless = run(gated, [10, "skip"])
+    assert harmless.outcomes[STEP] == "skipped" and harmless.report["benchmarks"] == []
+
+
+def test_baselines_that_the_gate_would_miss_are_found(gated):
+    def codes(*flags):
+        return [finding["code"] for finding in gated.json("check", *flags, code=1)["findings"]]
+
+    gated.configure(perf={"baselines": "ci/baseline/{gpu}.json"})
+    assert "write `ci/baselines/{gpu}.json`" in run(gated, [30], code=2).stderr
+    assert codes("--static") == ["near-miss"]
+    gated.configure(perf={"baselines": "elsewhere/{gpu}.json"})
+    assert codes("--static", "--strict") == ["unmatched-path"]
+    gated.configure()
+    gated.write("tests/test_a.py", BENCHMARK.replace("test_step", "test_renamed"))
+    assert codes() == ["stale-baseline"]

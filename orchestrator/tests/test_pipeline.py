@@ -186,8 +186,10 @@ def test_latest_is_the_last_pipeline(project):
     project.write("tests/test_a.py", "def test_good(): pass\ndef test_bad(): assert 0\n")
     assert "no `latest` pipeline" in project.call("pipeline", "--failed", "latest", code=2).stderr
     pipeline(project, "--disable-fail-fast", code=1)
-    pipeline(project, "--failed", "latest", code=1)
+    folder = pipeline(project, "--failed", "latest", code=1)
     assert project.started() == ["test_a.py::test_bad"]
+    project.write("tests/test_a.py", "def test_good(): pass\n")
+    assert "test_a.py::test_bad" in project.call("pipeline", "--failed", folder, code=2).stderr
 
 
 def test_emitted_plans_owe_nothing_to_the_planning_machines_gpus(project):

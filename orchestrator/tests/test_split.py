@@ -67,7 +67,24 @@ def test_pytests_own_listing_is_read(project, split):
     listing = collected(project, "-q", "-k", "not 02")
     assert "warnings summary" in listing
     assert parts(split({}, "--parts", 1, "--json", ids=listing * 2)) == [ids[:2]]
-    assert parts(split({}, "--parts", 1, "--json", ids=collected(project, "-q", "-k", "nothing"))) == [[]]
+    assert parts(split({}, "--parts", 1, "--json", ids=collected(project, "-q", "--color=yes"))) == [ids]
+
+
+@pytest.mark.parametrize(
+    "conftest",
+    [
+        "import absent_module",
+        "def pytest_collection_modifyitems(items): raise OSError",
+        "def pytest_collection_modifyitems(items): items.clear()",
+        "import pytest\ndef pytest_collection_modifyitems(): pytest.exit('no driver')",
+    ],
+    ids=["died", "internal-error", "no-tests", "exited"],
+)
+def test_the_listing_of_a_pytest_that_gave_up_is_refused(project, split, conftest):
+    project.passing(1)
+    project.write("tests/conftest.py", conftest)
+    said = split({}, "--parts", 1, "--part", 0, ids=collected(project, "-q"), code=2)
+    assert "collect again" in said.stderr and said.stdout == ""
 
 
 @pytest.mark.parametrize("flags", [[], ["-qq"]])

@@ -11,12 +11,13 @@ use crate::runner::protocol::BenchSettings;
 const BUILT_IN: &str = "perf load {url} --concurrency {concurrency} --prompts {prompts} --isl {isl} --osl {osl} \
     --range-ratio {random_range_ratio} --seed {seed}";
 /// Keys that ask for a load which the built-in client does not make, unless they have this value.
-const BEYOND_BUILT_IN: [(&str, &str); 5] = [
+const BEYOND_BUILT_IN: [(&str, &str); 6] = [
     ("backend", "openai"),
     ("streaming", "true"),
     ("use_chat_template", "false"),
     ("dataset_file", ""),
     ("benchmark_client", ""),
+    ("accuracy_config.enable_accuracy_test", "false"),
 ];
 
 type Values = BTreeMap<String, String>;

@@ -9,6 +9,8 @@ use crate::error::{Diagnostic, Error, OrMachine, Result, exit};
 use crate::input::condition::{Absent, Rule};
 use crate::input::entry::Entry;
 use crate::input::facts::Facts;
+use crate::input::near_miss::near_misses;
+use crate::input::source::none;
 use crate::input::test_db::{self, Block, Lists};
 use crate::input::waivers::{StageWaivers, Waivers};
 use crate::project::{self, Project};
@@ -68,6 +70,10 @@ pub fn run(args: Args) -> Result<u8> {
     let project = args.lists.is_none().then(Project::find).transpose()?;
     let query = query(&args, project.as_ref())?;
     let lists = lists(&args, project.as_ref(), &query)?;
+    // An explanation is how one looks into a near miss, so it is not refused.
+    if let (Some(stage), Some(project), false) = (&args.stage, &project, args.explain) {
+        none(near_misses(&project.config, &project.stage(Some(stage))?, &lists))?;
+    }
     let waivers = match (&args.waives, &project) {
         (Some(file), _) => project::read_waivers(file, Path::new(""))?,
         (None, Some(project)) => project.waivers()?,

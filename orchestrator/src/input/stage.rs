@@ -124,7 +124,7 @@ impl Stage {
 
     /// From a word such as `2_Nodes` in its name.
     pub fn nodes(&self) -> u32 {
-        self.base.split('-').find_map(|word| word.strip_suffix("_Nodes")?.parse().ok()).unwrap_or(1)
+        self.base.to_lowercase().split('-').find_map(|word| word.strip_suffix("_nodes")?.parse().ok()).unwrap_or(1)
     }
 
     /// A pass on one machine would say nothing of a stage that is meant for several.
@@ -132,7 +132,7 @@ impl Stage {
         match self.nodes() {
             ..=1 => Ok(()),
             nodes => Err(Diagnostic::new(format!("stage {} spans {nodes} nodes, and a part runs on one", self.name))
-                .help("leave it out; with `on_demand: true`, only its name selects it")),
+                .help("run it with another tool; `on_demand: true` keeps it out of pipelines that do not name it")),
         }
     }
 

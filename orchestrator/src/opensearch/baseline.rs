@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::index::Index;
-use super::record::VERSION;
+use super::record::{Metric, VERSION};
 use crate::error::{Result, refuse_newer};
 use crate::input::config::opensearch::{Baseline, OpenSearch};
 use crate::perf::metrics::{Cases, Series};
@@ -45,7 +45,8 @@ struct Stored {
     test: String,
     case: String,
     since: String,
-    metrics: BTreeMap<String, Series>,
+    accepted: bool,
+    metrics: BTreeMap<String, Metric>,
 }
 
 /// Empty where nothing was uploaded yet; an answer that may lack a case is a fault.
@@ -54,12 +55,20 @@ pub fn baseline(config: &OpenSearch, hardware: &str) -> Result<Cases> {
     let records = if index.exists()? { search(&index, query(config, hardware))? } else { BTreeMap::new() };
     // A case that its test no longer reports must not outlive the test's next baseline.
     let mut tests: BTreeMap<String, BTreeMap<jiff::Timestamp, Cases>> = BTreeMap::new();
-    for Stored { test, case, since, metrics } in records.into_values() {
+    for Stored { test, case, since, accepted, metrics } in records.into_values() {
         let since =
             since.parse().map_err(|cause| index.fault(&format!("`since` of {case} cannot be read: {cause}")))?;
+        let metrics = metrics.into_iter().map(|(name, metric)| (name, to_compare_with(metric, accepted))).collect();
         tests.entry(test).or_default().entry(since).or_default().insert(case, metrics);
     }
     Ok(tests.into_values().filter_map(|runs| runs.into_values().next_back()).flatten().collect())
+}
+
+fn to_compare_with(Metric { measured, baseline }: Metric, accepted: bool) -> Series {
+    match baseline {
+        Some(samples) if !accepted => Series { samples, ..measured },
+        _ => measured,
+    }
 }
 
 fn search(index: &Index, mut query: Value) -> Result<BTreeMap<String, Stored>> {

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use crate::perf::compare::Verdict as Judged;
 use crate::perf::metrics::Series;
 use crate::perf::sampling::Benchmark;
 use crate::perf::statistics::mean;
@@ -32,24 +33,46 @@ pub struct Record {
     started: String,
     /// Fit to become a baseline without anybody accepting it.
     green: bool,
-    metrics: BTreeMap<String, Series>,
+    metrics: BTreeMap<String, Metric>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Metric {
+    #[serde(flatten)]
+    pub measured: Series,
+    /// The samples that it was compared with, unless it improved on them. They stay the baseline until somebody
+    /// accepts a result, or slowdowns within the tolerance would add up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub baseline: Option<Vec<f64>>,
+}
+
+impl Metric {
+    fn of(benchmark: &Benchmark, case: &str, name: &str, measured: Series) -> Self {
+        let comparison = benchmark.comparisons.iter().find(|one| one.case == case && one.metric == name);
+        let base = comparison.filter(|one| one.verdict != Judged::Improved).and_then(|one| one.base.as_ref());
+        Self { measured, baseline: base.map(|base| base.samples.clone()) }
+    }
 }
 
 impl Record {
     pub fn of(benchmark: &Benchmark, report: &Report, started: &str) -> Vec<Self> {
-        // A soft regression leaves its run green, too.
-        let is_clear = benchmark.is_clear();
-        let record = |(case, metrics)| Self {
-            hardware: benchmark.hardware.clone(),
-            test: benchmark.test.clone(),
-            case,
-            stage: report.stage.clone(),
-            commit: report.commit.clone(),
-            started: started.to_owned(),
-            green: is_clear && report.verdict == Verdict::Passed && !report.dirty,
-            metrics,
-        };
-        benchmark.measured().into_iter().map(record).collect()
+        let mut records = Vec::new();
+        for (case, measured) in benchmark.measured() {
+            let metric = |(name, series): (String, Series)| (name.clone(), Metric::of(benchmark, &case, &name, series));
+            let metrics = measured.into_iter().map(metric).collect();
+            records.push(Self {
+                hardware: benchmark.hardware.clone(),
+                test: benchmark.test.clone(),
+                case,
+                stage: report.stage.clone(),
+                commit: report.commit.clone(),
+                started: started.to_owned(),
+                // A soft regression leaves its run green, too.
+                green: benchmark.is_clear() && report.verdict == Verdict::Passed && !report.dirty,
+                metrics,
+            });
+        }
+        records
     }
 
     /// The two lines of a bulk request. A record that is there already only gains the marks of this upload.
@@ -77,7 +100,7 @@ impl Record {
     /// For dashboards. A dot in a field's name would make it an object.
     fn means(&self) -> BTreeMap<String, f64> {
         let field = |name: &str| name.replace(|c: char| !c.is_alphanumeric(), "_");
-        self.metrics.iter().map(|(name, series)| (field(name), mean(&series.samples))).collect()
+        self.metrics.iter().map(|(name, metric)| (field(name), mean(&metric.measured.samples))).collect()
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::metrics::{Better, Cases, Series, each};
-use super::rule::{Judgement, judge};
+use super::rule::{Judgement, judge, looks_worse};
 use super::statistics::{SIGNIFICANT, mean, variation, welch};
 use crate::input::values::Tolerance;
 
@@ -59,6 +59,12 @@ impl Comparison {
 
     pub fn is_red(&self) -> bool {
         self.is_bad() && !self.soft
+    }
+
+    /// An unproven gain does not count: further samples could turn it red, where worse ones would have ended green.
+    pub fn is_unproven_regression(&self) -> bool {
+        let (Some(base), Some(new)) = (&self.base, &self.new) else { return false };
+        self.verdict == Verdict::Inconclusive && looks_worse(&base.samples, &new.samples, self.better, self.tolerance)
     }
 }
 

@@ -16,21 +16,21 @@ pub struct Judgement {
 }
 
 pub fn judge(base: &[f64], new: &[f64], better: Better, tolerance: f64) -> Judgement {
-    let rise = |sign: f64| {
-        let signed = |samples: &[f64]| samples.iter().map(|sample| sign * sample).collect();
-        Rise { base: signed(base), new: signed(new), tolerance }
-    };
-    let towards_worse = if better == Better::Lower { 1.0 } else { -1.0 };
-    let worsening = rise(towards_worse);
-    let (question, if_proven, otherwise) = if worsening.is_suspected() {
-        (worsening, Verdict::Regressed, Verdict::Inconclusive)
-    } else {
-        // An unproven gain is not inconclusive: further samples could turn it red, where worse ones ended green.
-        (rise(-towards_worse), Verdict::Improved, Verdict::Unchanged)
-    };
-    let rank_p_value = question.proof_by_ranks();
-    let is_proven = rank_p_value.is_some() || question.is_proven_by_means();
-    Judgement { verdict: if is_proven { if_proven } else { otherwise }, rank_p_value }
+    let worsening = Rise::towards_worse(base, new, better, tolerance);
+    let improvement = worsening.mirrored();
+    for (change, if_proven) in [(worsening, Verdict::Regressed), (improvement, Verdict::Improved)] {
+        if change.is_suspected() {
+            let rank_p_value = change.proof_by_ranks();
+            let is_proven = rank_p_value.is_some() || change.is_proven_by_means();
+            return Judgement { verdict: if is_proven { if_proven } else { Verdict::Inconclusive }, rank_p_value };
+        }
+    }
+    Judgement { verdict: Verdict::Unchanged, rank_p_value: None }
+}
+
+/// Whether the new samples look worse by more than the tolerance, proven or not.
+pub fn looks_worse(base: &[f64], new: &[f64], better: Better, tolerance: f64) -> bool {
+    Rise::towards_worse(base, new, better, tolerance).is_suspected()
 }
 
 /// The question of whether `new` lies above `base` by more than the tolerance.
@@ -41,6 +41,17 @@ struct Rise {
 }
 
 impl Rise {
+    fn towards_worse(base: &[f64], new: &[f64], better: Better, tolerance: f64) -> Self {
+        let rise = Self { base: base.to_vec(), new: new.to_vec(), tolerance };
+        if better == Better::Lower { rise } else { rise.mirrored() }
+    }
+
+    /// The same question about a fall.
+    fn mirrored(&self) -> Self {
+        let negated = |samples: &[f64]| samples.iter().map(|sample| -sample).collect();
+        Self { base: negated(&self.base), new: negated(&self.new), tolerance: self.tolerance }
+    }
+
     fn is_suspected(&self) -> bool {
         self.mean_is_beyond() || self.has_spread() && self.most_pairs_are_beyond()
     }
@@ -50,8 +61,8 @@ impl Rise {
         is_large.then(|| p_value_of_rise(&self.base, &self.new)).filter(|&p_value| p_value < SIGNIFICANT)
     }
 
-    /// Welch's test alone is swayed by one high sample, which adds more to the variance than to the mean. So it is
-    /// also tried on lower samples. Of those with a given mean, the ones capped at one value vary least.
+    /// One high sample can undo Welch's test, since it adds more to the variance than to the mean. So the test counts
+    /// if it passes with the new samples capped at any value: whatever lower samples prove, higher ones prove too.
     fn is_proven_by_means(&self) -> bool {
         if !self.mean_is_beyond() {
             return false;

@@ -25,7 +25,7 @@ pub struct Benchmark {
 pub struct Samples {
     cases: Cases,
     runs: usize,
-    /// The cases and metrics that have their verdict. They take no more samples, or another metric's noise could undo it.
+    /// The cases and metrics that have their verdict. The runs that a noisier metric asks for must not undo it.
     settled: BTreeSet<(String, String)>,
 }
 
@@ -80,8 +80,7 @@ impl Gate<'_> {
         let benchmark = self.judge(test, so_far)?;
         let wants_more = |one: &Comparison| {
             let count = one.new.as_ref().map_or(usize::MAX, |new| new.samples.len());
-            let is_unclear = one.verdict == Verdict::Inconclusive;
-            !separate && count < self.config.samples || is_unclear && count < self.config.max_samples
+            !separate && count < self.config.samples || one.is_unproven_regression() && count < self.config.max_samples
         };
         let settled = benchmark.comparisons.iter().filter(|one| !wants_more(one));
         so_far.settled = settled.map(|one| (one.case.clone(), one.metric.clone())).collect();

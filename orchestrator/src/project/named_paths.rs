@@ -13,7 +13,7 @@ use crate::runner::script_files;
 impl Project {
     /// `perf.baselines`, if it leads nowhere while baselines lie at nearly that path. The gate would judge nothing.
     pub fn mistyped_baselines(&self) -> Option<Diagnostic> {
-        let help = "to begin new baselines at this path, create its folder";
+        let help = "to begin anew at this path, create its folder, or remove the other file";
         let are_files = self.config.perf.baseline_index().is_none();
         self.mistyped(&self.config.perf.baselines, "perf", "baselines", help).filter(|_| are_files)
     }
@@ -35,6 +35,14 @@ impl Project {
         if is_read && *baselines != Config::default().perf.baselines && !self.has_match(&as_glob(baselines)) {
             let help = "correct the path, or store a baseline with `ci-run perf accept`; until then nothing is judged";
             report("perf", "baselines", format!("`baselines: {baselines}`"), help);
+        }
+        // The file itself comes with the first `--store-durations`.
+        let durations = &self.config.durations;
+        let folder = Path::new(durations).parent().unwrap_or(Path::new("")).to_string_lossy();
+        let is_named = *durations != Config::default().durations && self.mistyped_durations().is_none();
+        if is_named && !self.has_match(&as_glob(&folder)) {
+            let help = "correct the path, or store durations with `--store-durations`";
+            report("durations", "durations", format!("`durations: {durations}`"), help);
         }
         for (name, stage) in &self.config.stages {
             for glob in stage.paths.iter().filter(|glob| !self.has_match(glob)) {

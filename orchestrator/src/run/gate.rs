@@ -57,15 +57,7 @@ impl Part<'_> {
         let Some(gate) = self.shared.gate else { return };
         match attempt.ending {
             Ending::Passed | Ending::Xpassed => {}
-            // No further sample will come, and a skip must not take the earlier ones with it.
-            Ending::Skipped | Ending::Xfailed => {
-                let judged = self.samples.remove(&test).map(|so_far| gate.judge(&attempt.test, &so_far));
-                // Clear samples are dropped: too few of them must not become a baseline.
-                if let Some(judged) = judged.filter(|judged| !judged.as_ref().is_ok_and(Benchmark::is_clear)) {
-                    conclude(outcome, judged);
-                }
-                return;
-            }
+            Ending::Skipped | Ending::Xfailed => return self.judge_earlier_samples(gate, test, outcome),
             _ => return,
         }
         let is_remote = config.perf.baseline_index().is_some();
@@ -88,6 +80,16 @@ impl Part<'_> {
                 self.samples.remove(&test);
                 conclude(outcome, judged);
             }
+        }
+    }
+
+    /// For a test that will give no further sample. A skip must not hide what its earlier runs showed.
+    fn judge_earlier_samples(&mut self, gate: &Gate, test: TestIx, outcome: &mut Outcome) {
+        let Some(so_far) = self.samples.remove(&test) else { return };
+        let judged = gate.judge(&outcome.attempt.test, &so_far);
+        // Samples that show nothing are dropped, so that too few of them cannot become a baseline.
+        if !judged.as_ref().is_ok_and(Benchmark::is_clear) {
+            conclude(outcome, judged);
         }
     }
 }

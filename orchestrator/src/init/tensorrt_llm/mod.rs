@@ -38,8 +38,7 @@ pub(super) fn draft(checkout: &Checkout, seen: &Seen) -> Draft {
     let (python, needs, stages) = (text::python(seen), text::needs(seen, "::*"), text::stages(&proposals));
     let text = format!(
         "test_db: {TEST_DB}
-{waives}# --store-durations rewrites this in a format that pytest-split cannot read: name another file while Jenkins needs it.
-durations: {INTEGRATION_ROOT}/.test_durations
+{waives}durations: {INTEGRATION_ROOT}/.test_durations
 
 suites:
   integration:
@@ -96,7 +95,7 @@ fn stages(Checkout { lists, pipeline, .. }: &Checkout) -> (Vec<Proposal>, String
 fn of_row(row: &table::Row, context: &Context, taken: &[Proposal]) -> Option<Proposal> {
     let mut config = StageConfig { splits: row.splits, ..names::stage(&row.name, &row.context, row.gpus) };
     declare_probed(&mut config, &row.name, context);
-    let note = names::count(&row.name, "_Nodes").map(|nodes| format!("spans {nodes} nodes, which pipelines refuse"));
+    let note = names::count(&row.name, "_Nodes").map(|nodes| format!("spans {nodes} nodes, so ci-run refuses to run it"));
     config.on_demand |= note.is_some();
     let selects = !select(&context.blocks, &facts(&config), Absent::Passes, None).is_empty();
     selects.then(|| Proposal { name: free_name(&row.name, taken), config, note })

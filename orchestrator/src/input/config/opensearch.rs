@@ -26,7 +26,7 @@ pub enum Baseline {
     /// The record that `perf upload --accept` sent last.
     #[default]
     Accepted,
-    /// That, or a later green result from `perf upload --post-merge`.
+    /// That, with the gains of later green results from `perf upload --post-merge`.
     PostMerge,
     /// The files in the repository. The index is only for uploads.
     Files,

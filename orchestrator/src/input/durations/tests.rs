@@ -95,3 +95,34 @@ fn a_set_up_moved_out_of_a_test_is_not_counted_twice() {
     stored.learn(&measured, |_| false);
     assert_eq!(stored, measured);
 }
+
+#[test]
+fn a_file_of_pytest_splits_is_told_from_ours() {
+    for (name, text, expected) in [
+        ("d.json", r#"{"a.py::x": 1}"#, true),
+        ("d.json", r#"[["a.py::x", 1]]"#, true),
+        ("tests/.test_durations", "", true),
+        ("d.json", "", false),
+        (".test_durations", r#"{"version": 1}"#, false),
+        (".test_durations", r#"{"version": 1, "tests": {}}"#, false),
+    ] {
+        assert_eq!(PytestSplitFile::recognise(name, text).is_some(), expected, "{name}: {text}");
+    }
+}
+
+#[test]
+fn a_file_of_pytest_splits_keeps_its_keys_and_digits_and_takes_set_up_into_its_tests() {
+    let text = r#"{"a.py::gone": 1, "a.py::x": 10, "other.py::é": 0.123456789,
+        "test_unittests.py::test_unittests_v2[unittest/b.py]": 3}"#;
+    let mut file = PytestSplitFile::recognise("d.json", text).unwrap();
+    let measured = durations(&[("a.py::x", 1.0), ("a.py::y", 2.0)], &[("a.py", 6.0), ("server:llm", 50.0)]);
+    file.learn(&measured, |id| ["a.py::gone", "other.py::é"].contains(&id));
+    let expected = r#"{
+    "a.py::x": 7.0,
+    "a.py::y": 5.0,
+    "other.py::\u00e9": 0.123456789,
+    "test_unittests.py::test_unittests_v2[unittest/b.py]": 3.0
+}
+"#;
+    assert_eq!(file.to_text(), expected);
+}
