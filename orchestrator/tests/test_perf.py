@@ -1,6 +1,7 @@
 """The gate in a run. The metrics are read from files, so no test depends on the machine's speed."""
 
 import json
+import random
 
 import pytest
 
@@ -180,3 +181,29 @@ def test_baselines_that_the_gate_would_miss_are_found(gated):
     gated.configure()
     gated.write("tests/test_a.py", BENCHMARK.replace("test_step", "test_renamed"))
     assert codes() == ["stale-baseline"]
+
+
+def regressed_share(project, noise, outliers, slowdown):
+    """Of 1,000 seeded comparisons of 5 samples with 5. An outlier takes ten times as long."""
+    chance = random.Random(1)
+
+    def series(mean):
+        samples = [chance.gauss(mean, mean * noise) * (10 if chance.random() < outliers else 1) for _ in range(5)]
+        return {"better": "lower", "samples": samples}
+
+    for name, mean in {"old": 1, "new": slowdown}.items():
+        cases = {"c": {str(number): series(mean) for number in range(1000)}}
+        project.write(name, json.dumps({"version": 1, "cases": cases}))
+    comparisons = project.json("perf", "compare", "old", "new", "--soft")["comparisons"]
+    return sum(one["verdict"] == "regressed" for one in comparisons) / len(comparisons)
+
+
+@pytest.mark.parametrize(
+    ("noise", "outliers", "most_false", "least_caught"),
+    [(0.05, 0, 0.005, 0.99), (0.15, 0, 0.035, 0.4), (0.05, 0.1, 0.01, 0.5)],
+)
+def test_false_alarms_and_misses_on_simulated_samples(project, noise, outliers, most_false, least_caught):
+    false_alarms = regressed_share(project, noise, outliers, slowdown=1)
+    caught = regressed_share(project, noise, outliers, slowdown=1.25)
+    print(f"noise {noise:.0%}, outliers {outliers:.0%}: {false_alarms:.1%} false alarms, {caught:.1%} caught")
+    assert false_alarms <= most_false and caught >= least_caught
