@@ -50,7 +50,8 @@ pub fn own_binary() -> Result<PathBuf> {
 
 /// Unlike `!path.exists()`, false for a broken link and for a path that may not be looked at.
 pub fn is_absent(path: &Path) -> bool {
-    path.symlink_metadata().is_err_and(|cause| matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory))
+    path.symlink_metadata()
+        .is_err_and(|cause| matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory))
 }
 
 /// Whether the folder is a virtual environment, or one of conda's.

@@ -66,7 +66,8 @@ impl KnownTests {
             if !stale.is_empty() {
                 let location = Location { file: file.as_str().into(), line: 0, text: String::new() };
                 let names = some_of(stale.into_iter().map(String::as_str), 5);
-                let help = "if the test was renamed, rename its cases here, or it is no longer judged; else remove them";
+                let help =
+                    "if the test was renamed, rename its cases here, or it is no longer judged; else remove them";
                 findings.push(Code::StaleBaseline.at(&location, format!("no test has these cases: {names}"), help));
             }
         }

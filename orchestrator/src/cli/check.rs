@@ -87,7 +87,11 @@ fn find(project: &Project, args: &Args) -> Result<Vec<Finding>> {
         suites: project.config.suites.keys().map(place).collect(),
     };
     findings.extend(lists::check(subject, jiff::tz::Offset::UTC.to_datetime(jiff::Timestamp::now()).date()));
-    findings.extend(if args.unimported { by_reading(project, subject) } else { by_collecting(project, subject, &baselines)? });
+    findings.extend(if args.unimported {
+        by_reading(project, subject)
+    } else {
+        by_collecting(project, subject, &baselines)?
+    });
     // Collecting runs `setup`, which may make some of these paths.
     findings.extend(wrong_paths(project, complete));
     Ok(findings)

@@ -70,7 +70,11 @@ impl Condition {
             }
             for pair in node.map().unwrap_or_default() {
                 match Test::read(group, &pair.node) {
-                    Ok(test) => rules.push(Rule { fact: pair.key.to_string(), test, location: Some(source.location(pair.line)) }),
+                    Ok(test) => rules.push(Rule {
+                        fact: pair.key.to_string(),
+                        test,
+                        location: Some(source.location(pair.line)),
+                    }),
                     Err((line, cause)) => errors.push(source.error(line, format!("{group}.{}: {cause}", pair.key))),
                 }
             }

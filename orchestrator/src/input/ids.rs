@@ -35,7 +35,8 @@ pub fn parse(file_name: &str, text: &str) -> Result<Vec<String>, Diagnostic> {
         } else if line.starts_with("<<<<<<<") || line.starts_with(">>>>>>>") {
             return Err(source.error(number, "a merge-conflict marker").help("finish the merge"));
         } else if is_incomplete {
-            let error = source.error(number, "pytest could not collect every file, so tests are missing from these ids");
+            let error =
+                source.error(number, "pytest could not collect every file, so tests are missing from these ids");
             return Err(error.help(COLLECT_AGAIN));
         } else if summary.is_match(line) {
             banner = None;

@@ -34,5 +34,6 @@ pub fn refuse_vanished(narrowing: &Narrowing, selection: &Selection, stage: &str
 /// A file that fails to import is red in place of its tests. One that skips itself answers only for its own row.
 fn answers_for(blocked: &Blocked, name: &str) -> bool {
     let mut files = blocked.by.iter();
-    blocked.id == name || files.any(|(file, one)| file == name || !one.skipped && (one.node.is_empty() || covers(file, name)))
+    blocked.id == name
+        || files.any(|(file, one)| file == name || !one.skipped && (one.node.is_empty() || covers(file, name)))
 }

@@ -95,7 +95,8 @@ fn stages(Checkout { lists, pipeline, .. }: &Checkout) -> (Vec<Proposal>, String
 fn of_row(row: &table::Row, context: &Context, taken: &[Proposal]) -> Option<Proposal> {
     let mut config = StageConfig { splits: row.splits, ..names::stage(&row.name, &row.context, row.gpus) };
     declare_probed(&mut config, &row.name, context);
-    let note = names::count(&row.name, "_Nodes").map(|nodes| format!("spans {nodes} nodes, so ci-run refuses to run it"));
+    let note =
+        names::count(&row.name, "_Nodes").map(|nodes| format!("spans {nodes} nodes, so ci-run refuses to run it"));
     config.on_demand |= note.is_some();
     let selects = !select(&context.blocks, &facts(&config), Absent::Passes, None).is_empty();
     selects.then(|| Proposal { name: free_name(&row.name, taken), config, note })

@@ -34,7 +34,8 @@ impl PytestSplitFile {
 
     /// As [`Durations::learn`]. A value that stays the same keeps all its digits, and every key its spelling.
     pub fn learn(&mut self, measured: &Durations, gone: impl Fn(&str) -> bool) {
-        let before: BTreeMap<_, _> = self.0.iter().map(|(key, &seconds)| (unwrapped(key).to_owned(), seconds)).collect();
+        let before: BTreeMap<_, _> =
+            self.0.iter().map(|(key, &seconds)| (unwrapped(key).to_owned(), seconds)).collect();
         // pytest-split may know tests that no suite holds, so only a file that ran here can lose any.
         let files_run: HashSet<_> = measured.tests.keys().map(|id| groups::file(id)).collect();
         let mut after = Durations { tests: before.clone(), setup: BTreeMap::new() };
