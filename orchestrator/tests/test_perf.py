@@ -1,6 +1,7 @@
 """The gate in a run. The metrics are read from files, so no test depends on the machine's speed."""
 
 import json
+import random
 
 import pytest
 
@@ -10,6 +11,8 @@ BENCHMARK = """
     def test_step(record_metric):
         values = json.loads(pathlib.Path("../values").read_text())
         pathlib.Path("../values").write_text(json.dumps(values[1:] + values[:1]))
+        if values[0] == "skip":
+            import pytest; pytest.skip("the device is busy")
         for _ in range(9):
             record_metric("step", values[0], unit="ms", case="batch 8")
 """
@@ -147,3 +150,60 @@ def test_check_reads_the_baselines_and_the_patterns(gated):
     baseline.write_text("<<<<<<< HEAD\n" + baseline.read_text())
     findings = gated.json("check", code=1)["findings"]
     assert sorted(finding["code"] for finding in findings) == ["bad-syntax", "unmatched-pattern"]
+
+
+def test_a_sample_that_is_slower_still_does_not_hide_a_regression(gated):
+    assert "with outliers capped" in run(gated, [30, 900, 30.1], code=1).rows[STEP]["reason"]
+
+
+def test_compare_says_when_the_ranks_decided(project):
+    for name, samples in {"old": [10, 10.1, 10.2, 10.3, 10.4], "new": [20, 25, 30, 35, 900]}.items():
+        cases = {"c": {"time": {"better": "lower", "samples": samples}}}
+        project.write(name, json.dumps({"version": 1, "cases": cases}))
+    assert "(0.0079 by ranks)" in project.call("perf", "compare", "old", "new", code=1).stdout
+
+
+def test_a_skip_does_not_drop_the_samples_before_it(gated):
+    assert "REGRESSION DETECTED" in run(gated, [30, 30.1, "skip"], code=1).rows[STEP]["reason"]
+    harmless = run(gated, [10, "skip"])
+    assert harmless.outcomes[STEP] == "skipped" and harmless.report["benchmarks"] == []
+
+
+def test_baselines_that_the_gate_would_miss_are_found(gated):
+    def codes(*flags):
+        return [finding["code"] for finding in gated.json("check", *flags, code=1)["findings"]]
+
+    gated.configure(perf={"baselines": "ci/baseline/{gpu}.json"})
+    assert "write `ci/baselines/{gpu}.json`" in run(gated, [30], code=2).stderr
+    assert codes("--static") == ["near-miss"]
+    gated.configure(perf={"baselines": "elsewhere/{gpu}.json"})
+    assert codes("--static", "--strict") == ["unmatched-path"]
+    gated.configure()
+    gated.write("tests/test_a.py", BENCHMARK.replace("test_step", "test_renamed"))
+    assert codes() == ["stale-baseline"]
+
+
+def regressed_share(project, noise, outliers, slowdown):
+    """Of 1,000 seeded comparisons of 5 samples with 5. An outlier takes ten times as long."""
+    chance = random.Random(1)
+
+    def series(mean):
+        samples = [chance.gauss(mean, mean * noise) * (10 if chance.random() < outliers else 1) for _ in range(5)]
+        return {"better": "lower", "samples": samples}
+
+    for name, mean in {"old": 1, "new": slowdown}.items():
+        cases = {"c": {str(number): series(mean) for number in range(1000)}}
+        project.write(name, json.dumps({"version": 1, "cases": cases}))
+    comparisons = project.json("perf", "compare", "old", "new", "--soft")["comparisons"]
+    return sum(one["verdict"] == "regressed" for one in comparisons) / len(comparisons)
+
+
+@pytest.mark.parametrize(
+    ("noise", "outliers", "most_false", "least_caught"),
+    [(0.05, 0, 0.005, 0.99), (0.15, 0, 0.035, 0.4), (0.05, 0.1, 0.01, 0.5)],
+)
+def test_false_alarms_and_misses_on_simulated_samples(project, noise, outliers, most_false, least_caught):
+    false_alarms = regressed_share(project, noise, outliers, slowdown=1)
+    caught = regressed_share(project, noise, outliers, slowdown=1.25)
+    print(f"noise {noise:.0%}, outliers {outliers:.0%}: {false_alarms:.1%} false alarms, {caught:.1%} caught")
+    assert false_alarms <= most_false and caught >= least_caught

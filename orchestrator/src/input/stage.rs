@@ -124,7 +124,16 @@ impl Stage {
 
     /// From a word such as `2_Nodes` in its name.
     pub fn nodes(&self) -> u32 {
-        self.base.split('-').find_map(|word| word.strip_suffix("_Nodes")?.parse().ok()).unwrap_or(1)
+        self.base.to_lowercase().split('-').find_map(|word| word.strip_suffix("_nodes")?.parse().ok()).unwrap_or(1)
+    }
+
+    /// A pass on one machine would say nothing of a stage that is meant for several.
+    pub fn refuse_several_nodes(&self) -> Result<(), Diagnostic> {
+        match self.nodes() {
+            ..=1 => Ok(()),
+            nodes => Err(Diagnostic::new(format!("stage {} spans {nodes} nodes, and a part runs on one", self.name))
+                .help("run it with another tool; `on_demand: true` keeps it out of pipelines that do not name it")),
+        }
     }
 
     pub fn facts(&self) -> Facts {
