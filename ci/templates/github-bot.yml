@@ -5,15 +5,20 @@ name: bot
 on:
   issue_comment:
     types: [created]
+  # The required status must be set in a merge queue too.
+  merge_group:
 permissions:
   contents: read
+  issues: read
   pull-requests: write
   statuses: write
 
 jobs:
   # Answers help, typos and refusals, so that those neither take the GPU runner nor cancel a run.
   admit:
-    if: github.event.issue.pull_request && github.event.comment.user.type != 'Bot' && contains(github.event.comment.body, '/bot')
+    if: >-
+      github.event_name == 'merge_group' ||
+      github.event.issue.pull_request && github.event.comment.user.type != 'Bot' && contains(github.event.comment.body, '/bot')
     runs-on: ubuntu-latest
     timeout-minutes: 15
     outputs:
@@ -38,7 +43,7 @@ jobs:
     runs-on: [self-hosted, "${{ vars.CI_RUN_RUNNER || 'gpu' }}"]
     # This is how run, kill and skip stop the earlier run, on whichever runner it is.
     concurrency:
-      group: bot-${{ github.event.issue.number }}
+      group: bot-${{ github.event.issue.number || github.event.merge_group.head_sha }}
       cancel-in-progress: true
     steps:
       - env:

@@ -1,7 +1,8 @@
 # A whole pipeline, with a job for each part. Copy to .github/workflows/.
 # Every runner needs ci-run and what your tests import. A GPU runner is labelled as its stages' `gpu`.
 name: tests
-on: pull_request
+# A required check must report in a merge queue too.
+on: [pull_request, merge_group]
 permissions:
   contents: read
 
@@ -15,12 +16,12 @@ jobs:
         with: {fetch-depth: 0, persist-credentials: false}
       - id: plan
         env:
-          BASE: ${{ github.event.pull_request.base.sha }}
+          BASE: ${{ github.event.pull_request.base.sha || github.event.merge_group.base_sha }}
         run: |
           matrix=$(ci-run pipeline --base "$BASE" --emit github --out plans)
           echo "matrix=$matrix" >>"$GITHUB_OUTPUT"
       - uses: actions/upload-artifact@v4
-        with: {name: plans, path: plans, overwrite: true}
+        with: {name: plans, path: plans, overwrite: true, include-hidden-files: true}
 
   part:
     needs: plan
@@ -47,6 +48,7 @@ jobs:
           name: results-${{ matrix.stage }}-${{ matrix.part }}
           path: results
           overwrite: true
+          include-hidden-files: true
 
   # Make this the required check. It always runs, since GitHub counts a skipped job as a pass.
   merge:
@@ -63,4 +65,4 @@ jobs:
       - run: ci-run merge --plan plans/pipeline.json results --out merged
       - if: always()
         uses: actions/upload-artifact@v4
-        with: {name: merged, path: merged, overwrite: true}
+        with: {name: merged, path: merged, overwrite: true, include-hidden-files: true}

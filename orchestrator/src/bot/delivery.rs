@@ -1,14 +1,15 @@
-//! GitHub's `issue_comment` event, from a webhook or an Actions job.
+//! GitHub's `issue_comment` and `merge_group` events, from a webhook or an Actions job.
 
 use hmac::{Hmac, Mac};
 use serde::Deserialize;
 use sha2::Sha256;
 
-use super::command;
+use super::comments::Comment;
+use super::merge_group::MergeGroup;
 use super::task::Request;
 
 #[derive(Deserialize)]
-struct Event {
+struct CommentEvent {
     action: String,
     issue: Issue,
     comment: Comment,
@@ -22,18 +23,18 @@ struct Issue {
 }
 
 #[derive(Deserialize)]
-struct Comment {
-    id: u64,
-    body: String,
-    created_at: String,
-    user: User,
+struct GroupEvent {
+    action: String,
+    reason: Option<String>,
+    merge_group: Group,
+    repository: Repository,
 }
 
 #[derive(Deserialize)]
-struct User {
-    login: String,
-    #[serde(rename = "type")]
-    kind: Option<String>,
+struct Group {
+    head_ref: String,
+    head_sha: String,
+    base_ref: String,
 }
 
 #[derive(Deserialize)]
@@ -48,22 +49,33 @@ pub fn is_signed(secret: &[u8], body: &[u8], header: &str) -> bool {
     given.zip(keyed).is_some_and(|(given, keyed)| keyed.chain_update(body).verify_slice(&given).is_ok())
 }
 
-/// None for all but a person's new command on a pull request of `repository`.
+/// None for all but a person's new command on a pull request of `repository`, and a request of its merge queue.
 pub fn request(name: &str, body: &[u8], repository: &str) -> serde_json::Result<Option<Request>> {
-    if name != "issue_comment" {
-        return Ok(None);
+    let (request, source) = match name {
+        "issue_comment" => serde_json::from_slice(body).map(|event: CommentEvent| (event.request(), event.repository))?,
+        "merge_group" => serde_json::from_slice(body).map(|event: GroupEvent| (event.request(), event.repository))?,
+        _ => return Ok(None),
+    };
+    Ok(request.filter(|_| source.full_name.eq_ignore_ascii_case(repository)))
+}
+
+impl CommentEvent {
+    fn request(&self) -> Option<Request> {
+        let is_wanted = self.action == "created" && self.issue.pull_request.is_some();
+        self.comment.request(self.issue.number).filter(|_| is_wanted)
     }
-    let Event { action, issue, comment, repository: of } = serde_json::from_slice(body)?;
-    let is_wanted = action == "created"
-        && issue.pull_request.is_some()
-        && of.full_name.eq_ignore_ascii_case(repository)
-        && comment.user.kind.as_deref() != Some("Bot");
-    Ok(command::line(&comment.body).filter(|_| is_wanted).map(|line| Request {
-        // The comment's id is signed, unlike the delivery's, so a replay starts nothing either.
-        key: comment.id.to_string(),
-        pr: issue.number,
-        author: comment.user.login,
-        line,
-        at: comment.created_at,
-    }))
+}
+
+impl GroupEvent {
+    fn request(&self) -> Option<Request> {
+        let is_dropped = match self.action.as_str() {
+            "checks_requested" => false,
+            // A merged group's commit is now on the base branch, where its run's result still belongs.
+            "destroyed" if self.reason.as_deref() != Some("merged") => true,
+            _ => return None,
+        };
+        let Group { head_ref, head_sha, base_ref } = &self.merge_group;
+        let base_branch = base_ref.strip_prefix("refs/heads/").unwrap_or(base_ref).to_owned();
+        Some(MergeGroup { reference: head_ref.clone(), commit: head_sha.clone(), base_branch, is_dropped }.request())
+    }
 }

@@ -12,7 +12,10 @@ pub struct Pull {
     pub number: u64,
     pub commit: String,
     pub branch: String,
+    /// Where the head can be fetched from the repository.
+    pub reference: String,
     pub base_branch: String,
+    pub default_branch: String,
     pub clone_url: String,
     pub from_fork: bool,
     pub is_open: bool,

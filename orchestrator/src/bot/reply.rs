@@ -1,5 +1,9 @@
 //! The comments and statuses that a run or a waiver of testing gives rise to.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use super::task::{Conclusion, Ending, Message, Run, Status, Task};
 use crate::pipeline::format::Pipeline;
 use crate::report::markdown::{self, Stage, block, code};
@@ -11,6 +15,7 @@ use crate::verdict::{Report, Verdict};
 const FINDINGS_BYTES: usize = 45_000;
 const DESCRIPTION_CHARS: usize = 140;
 const LISTED: usize = 10;
+const PARTLY: &str = "**Partly tested**";
 
 /// What a pipeline left behind.
 pub struct Results {
@@ -18,6 +23,32 @@ pub struct Results {
     pub reports: Vec<Report>,
     /// The pipeline's folder.
     pub folder: String,
+}
+
+/// What a reply says of a pull request's run, or of a commit that passed untested, when it is read back.
+pub struct Heading {
+    /// None where nothing ran.
+    pub run: Option<i64>,
+    pub commit: String,
+    /// `Aborted` while it is under way.
+    pub ending: Ending,
+    pub is_partial: bool,
+}
+
+impl Heading {
+    /// Reads what [`heading`] and [`passed_untested`] write.
+    pub fn parse(body: &str) -> Option<Self> {
+        static START: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"^\*\*([A-Z]+)\*\*(?:: run (\d+) of| for) ` ?(\w+)").expect("valid"));
+        let found = START.captures(body)?;
+        let ending = match &found[1] {
+            "SUCCESS" => Ending::Success,
+            "FAILURE" => Ending::Failure,
+            _ => Ending::Aborted,
+        };
+        let run = found.get(2).and_then(|id| id.as_str().parse().ok());
+        Some(Self { run, commit: found[3].to_owned(), ending, is_partial: body.contains(PARTLY) })
+    }
 }
 
 pub fn reply(task: &Task, body: String) -> Message {
@@ -72,7 +103,7 @@ pub fn ended(task: &Task, run: &Run, conclusion: &Conclusion, results: Option<&R
         let doubt =
             [(pipeline.degraded, "ran on missing or simulated GPUs"), (pipeline.dirty, "ran uncommitted files")];
         for (_, why) in doubt.into_iter().filter(|(holds, _)| *holds) {
-            body += &format!("It {why}, so it does not set the required status.\n\n");
+            body += &format!("It {why}, so it cannot pass the required status.\n\n");
         }
         // The logs are the pull request's files, and could be links to the bot's own.
         let stages: Vec<_> = reports.iter().map(|report| Stage { report, logs: &|_, _| String::new() }).collect();
@@ -81,15 +112,29 @@ pub fn ended(task: &Task, run: &Run, conclusion: &Conclusion, results: Option<&R
         body += &format!("\nPipeline {}, in {}.\n{}", code(&pipeline.id), code(folder), repeat(reports, folder));
     }
     if conclusion.ending != Ending::Success {
-        body += &rerun(run, conclusion);
+        body += &rerun(task, run, conclusion);
     }
-    let extent = if conclusion.whole || conclusion.ending == Ending::Aborted { "" } else { ", partly tested" };
-    let description = format!("Run {}: {word}{extent}", task.id);
+    let is_doubtful = results.is_some_and(|results| results.pipeline.degraded || results.pipeline.dirty);
+    let counts = match conclusion.ending {
+        Ending::Success => conclusion.whole,
+        // Also where it left no results, or an earlier pass of this commit would stand.
+        Ending::Failure => !run.partial && !is_doubtful,
+        Ending::MachineFault | Ending::Aborted => false,
+    };
+    let is_complete = counts || conclusion.whole || conclusion.ending == Ending::Aborted;
+    let description = format!("Run {}: {word}{}", task.id, if is_complete { "" } else { ", partly tested" });
     let mut messages = vec![reply(task, body), status(&run.commit, progress_context(&run.status), state, &description)];
-    if conclusion.whole && matches!(conclusion.ending, Ending::Success | Ending::Failure) {
-        messages.push(status(&run.commit, run.status.clone(), state, &description));
+    // The merge queue waits for the required status, whatever has happened.
+    if counts || task.is_of_merge_queue() {
+        messages.push(status(&run.commit, run.status.clone(), if counts { state } else { "error" }, &description));
     }
     messages
+}
+
+/// `why` is plain text.
+pub fn group_cannot_run(task: &Task, commit: &str, context: &str, why: &str) -> Vec<Message> {
+    let body = format!("**FAILURE** in the merge queue: {} cannot run.\n\n{}", code(commit), block(why));
+    vec![reply(task, body), status(commit, context.to_owned(), "error", "The merge group cannot run")]
 }
 
 /// The commit passes untested. `why` is plain text.
@@ -102,26 +147,16 @@ pub fn passed_untested(task: &Task, commit: &str, context: &str, how: &str, why:
     [reply(task, body)].into_iter().chain(statuses).collect()
 }
 
-/// A sentence on the last run that came to an end.
-pub fn last_tested(history: &[Task]) -> String {
-    let ended = history.iter().rev().filter_map(|task| Some((task.id, task.conclusion()?)));
-    ended.into_iter().find(|(_, (_, conclusion))| conclusion.ending != Ending::Aborted).map_or_else(
-        || "No commit of this pull request has been tested.".to_owned(),
-        |(id, (run, conclusion))| {
-            let outcome = if conclusion.ending == Ending::Success { "passed" } else { "failed" };
-            let extent = if conclusion.whole { "wholly" } else { "partly" };
-            format!("What was last tested is {}, {extent}, in run {id}; it {outcome}.", code(&run.commit))
-        },
-    )
-}
-
 fn heading(task: &Task, run: &Run, state: &str) -> String {
+    if task.is_of_merge_queue() {
+        return format!("**{state}** in the merge queue: run {} of {}\n", task.id, code(&run.commit));
+    }
     format!("**{state}**: run {} of {}, asked for by {}\n", task.id, code(&run.commit), code(&task.request.author))
 }
 
 fn partly(run: &Run) -> String {
     let what = if run.left_out.is_empty() { "some tests".to_owned() } else { names(&run.left_out) };
-    let text = format!("\n**Partly tested**: it leaves out {what}, and does not set the required status.\n\n");
+    let text = format!("\n{PARTLY}: it leaves out {what}, and does not set the required status.\n\n");
     if run.partial { text } else { String::new() }
 }
 
@@ -145,7 +180,10 @@ fn repeat(reports: &[Report], folder: &str) -> String {
     }
 }
 
-fn rerun(run: &Run, conclusion: &Conclusion) -> String {
+fn rerun(task: &Task, run: &Run, conclusion: &Conclusion) -> String {
+    if task.is_of_merge_queue() {
+        return "\nIt runs again when the pull request is queued again.\n".to_owned();
+    }
     let pin = if run.from_fork { format!(" --commit {}", run.commit) } else { String::new() };
     let red = format!(", or {} for the red tests alone", code(&format!("/bot run --failed{pin}")));
     let red = if conclusion.red_stages.is_empty() { "" } else { &red };

@@ -15,7 +15,7 @@ use crate::github::{Credentials, GitHub};
 use crate::input::config::{Bot, Config};
 use crate::project::{Project, git};
 use crate::service::webhook::Settings;
-use crate::service::{Decision, Local, Remote, Service, act};
+use crate::service::{Decision, Local, Remote, Service, act, admit};
 use crate::streams::{print, print_json, say};
 
 #[derive(clap::Subcommand)]
@@ -23,7 +23,7 @@ pub enum Verb {
     /// Act on one comment in this checkout, with no GitHub, and print the replies
     #[command(after_help = "Example:\n  ci-run bot comment '/bot run --stage-list \"B200-*\"' --pr 7 --dry-run")]
     Comment(Comment),
-    /// Act on the comment that started this GitHub Actions job
+    /// Act on the comment or merge group that started this GitHub Actions job
     Event {
         /// Only answer what needs no GPU runner, and print act=true where there is more to do
         #[arg(long)]
@@ -70,7 +70,7 @@ pub struct Site {
     /// The folder for the queue, checkouts and results [default: ~/.local/state/ci-run]
     #[arg(long, value_name = "DIR", env = "CI_RUN_STATE_DIR")]
     state: Option<PathBuf>,
-    /// A file whose `bot:` section is the policy, in place of the base branch's
+    /// A file whose `bot:` section is the policy, in place of the default branch's
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 }
@@ -85,6 +85,7 @@ pub fn run(verb: Verb) -> Result<u8> {
             let (forge, folder, policy) = site.open()?;
             let service = Service::open(&forge, &folder, policy)?;
             let listener = TcpListener::bind(&listen).or_machine(|| format!("listen on {listen}"))?;
+            service.start_cursor()?;
             print(&format!("listening on http://{}\n", listener.local_addr().or_machine(|| "listen")?))?;
             service.serve(listener, Settings { secret, repository: site.repo, jobs: jobs.get() }).map(|()| exit::GREEN)
         }
@@ -111,7 +112,7 @@ impl Site {
     }
 }
 
-fn event(admit: bool, site: &Site) -> Result<u8> {
+fn event(only_admit: bool, site: &Site) -> Result<u8> {
     let variable =
         |name| std::env::var(name).map_err(|_| Error::input(format!("{name} is not set: this is no Actions job")));
     let (name, path) = (variable("GITHUB_EVENT_NAME")?, variable("GITHUB_EVENT_PATH")?);
@@ -119,16 +120,11 @@ fn event(admit: bool, site: &Site) -> Result<u8> {
     let request = request.map_err(|cause| Error::input(format!("{path} is no {name} event: {cause}")))?;
     let (forge, folder, policy) = site.open()?;
     let service = Service::open(&forge, &folder, policy)?;
-    // What depends on earlier runs is left to the runner that has them.
-    let needs_runner = |request: &Request| match service.decide(&Task { request: request.clone(), ..Task::default() }) {
-        Decision::Kill | Decision::Pass(_) | Decision::Run(_) | Decision::NoSuchRun(_) => true,
-        Decision::Answer(_) | Decision::Refuse(_) | Decision::Stranger(_) => false,
-    };
-    if admit && request.as_ref().is_some_and(needs_runner) {
-        return print("act=true\n").map(|()| exit::GREEN);
+    if only_admit {
+        let is_admitted = request.map_or(Ok(false), |request| admit(&service, request))?;
+        return print(&format!("act={is_admitted}\n")).map(|()| exit::GREEN);
     }
-    let code = request.map_or(Ok(exit::GREEN), |request| act(&service, request))?;
-    if admit { print("act=false\n").map(|()| exit::GREEN) } else { Ok(code) }
+    request.map_or(Ok(exit::GREEN), |request| act(&service, request))
 }
 
 fn comment(args: &Comment) -> Result<u8> {
@@ -142,8 +138,8 @@ fn comment(args: &Comment) -> Result<u8> {
     let forge = Local { project, changed, show: &show, said: Default::default() };
     let service = Service::open(&forge, &project.state_dir()?.join("bot"), None)?;
     let author = std::env::var("USER").unwrap_or("you".into());
-    let request =
-        Request { key: format!("{now} {}", std::process::id()), pr: args.pr, author, line, at: now.to_string() };
+    let key = format!("{now} {}", std::process::id());
+    let request = Request { key, pr: args.pr, author, line, at: now.to_string(), merge_group: None };
     if args.dry_run {
         return dry_run(service.decide(&Task { request, ..Task::default() }), args.json);
     }
@@ -166,7 +162,7 @@ fn dry_run(decision: Decision, json: bool) -> Result<u8> {
         (json!({"version": 1, "stages": [], "partial": true, "fail_fast": true}), exit::GREEN);
     let words = match decision {
         Decision::Answer(text) => text,
-        Decision::Refuse(text) | Decision::NoSuchRun(text) | Decision::Stranger(text) => {
+        Decision::Refuse(text) | Decision::NoSuchRun(text) | Decision::Stranger(text) | Decision::Fail { why: text, .. } => {
             code = exit::BAD_INPUT;
             text
         }

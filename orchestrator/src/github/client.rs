@@ -77,20 +77,29 @@ impl Client {
     }
 
     pub fn get<T: DeserializeOwned>(&self, route: &str, query: &[(&str, &str)]) -> Result<T> {
-        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish();
-        let url = format!("{}{route}{}{query}", self.api, if query.is_empty() { "" } else { "?" });
+        let url = self.url(route, query);
         serde_json::from_value(self.call("GET", &url, None, TRIES, &|| self.token())?.body).map_err(Failure::of)
     }
 
-    pub fn list(&self, route: &str) -> Result<Vec<Value>> {
-        let (mut items, mut page) = (Vec::new(), Some(format!("{}{route}?per_page=100", self.api)));
-        // The token goes nowhere else.
-        while let Some(url) = page.filter(|url| url.starts_with(&format!("{}/", self.api))) {
+    /// Reads all pages.
+    pub fn list<T: DeserializeOwned>(&self, route: &str, query: &[(&str, &str)]) -> Result<Vec<T>> {
+        let mut items = Vec::new();
+        let mut page = Some(self.url(route, &[query, &[("per_page", "100")]].concat()));
+        while let Some(url) = page {
+            // The token goes nowhere else, and half a list must not pass for the whole.
+            if !url.starts_with(&format!("{}/", self.api)) {
+                return Err(Failure::of(format!("the next page of {route} is not under {}", self.api)));
+            }
             let answer = self.call("GET", &url, None, TRIES, &|| self.token())?;
-            items.extend(serde_json::from_value::<Vec<Value>>(answer.body).map_err(Failure::of)?);
+            items.extend(serde_json::from_value::<Vec<T>>(answer.body).map_err(Failure::of)?);
             page = answer.next_page;
         }
         Ok(items)
+    }
+
+    fn url(&self, route: &str, query: &[(&str, &str)]) -> String {
+        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish();
+        format!("{}{route}{}{query}", self.api, if query.is_empty() { "" } else { "?" })
     }
 
     pub fn send(&self, method: &str, route: &str, body: &Value) -> Result<Value> {

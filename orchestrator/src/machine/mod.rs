@@ -1,5 +1,6 @@
 //! What a run owns on this machine: process trees, servers, namespaces, ports and GPUs.
 
+pub mod artifact_names;
 mod backoff;
 pub mod endpoint;
 pub mod foreground;

@@ -87,7 +87,7 @@ impl Recorder {
         names.sort();
         let (sorted, folder) = (traces::sort(&self.profiler, &names), self.new_folder(test));
         for (replica, name) in sorted.kept {
-            let file = folder.join(&replica).join(name);
+            let file = folder.join(&replica).join(super::artifact_names::accepted(name));
             fs::create_dir_all(folder.join(replica))?;
             fs::rename(inbox.join(name), &file)?;
             files.push(file);

@@ -148,6 +148,7 @@ impl Session<'_> {
         let shared =
             Shared { session: self, prepared, work, options, pool: &hardware.pool, gate: gate.as_ref(), commissions };
         let folders = journals.folders().or_machine(|| format!("find {}", out.display()))?;
+        let _artifacts = machine::artifact_names::RenameAtEnd(folders.clone());
         conduct(&shared, numbers.into_iter().zip(folders).collect(), early, &mut journals, strays)?;
         let printed = self.conclude_sessions(controllers, plan, scope, options, &mut journals);
         let journals = journals.close();

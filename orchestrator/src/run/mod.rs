@@ -23,6 +23,7 @@ mod seat;
 pub mod session;
 mod shell;
 mod spool;
+mod step_files;
 mod strays;
 pub mod survey;
 mod variables;

@@ -119,6 +119,7 @@ impl Variables<'_> {
             ("MASTER_PORT".into(), self.master_port(server).to_string().into()),
         ];
         env.extend(lasting_caches());
+        env.extend(super::step_files::redirected(&self.artifacts));
         let servers = self.config.servers.keys().enumerate();
         env.extend(servers.map(|(index, name)| (url_variable(name).into(), self.url(index).into())));
         env.extend(layers.into_iter().flatten().map(|(name, value)| (name.into(), self.expand(value, server).into())));

@@ -1,29 +1,28 @@
 //! Runs an approved pipeline in a checkout of its own, behind the wrapper and without the bot's secrets.
 
 use std::ffi::OsString;
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::Write;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use super::{Service, abort, private};
+use super::folders::{remove, share};
+use super::{Service, abort};
 use crate::bot::reply::{self, Results};
 use crate::bot::task::{Conclusion, Ending, Run, State, Task};
 use crate::error::{OrMachine, Result};
-use crate::files::own_binary;
 use crate::machine::tree::{Exit, Spec, Tree};
 use crate::pipeline::format::FILE;
 use crate::project::{read_pipeline, read_report};
 use crate::report::markdown::block;
+use crate::streams::say;
 
 const GLANCE: Duration = Duration::from_millis(200);
 const BETWEEN_EDITS: Duration = Duration::from_secs(30);
 /// From asking a pipeline to stop until its tree is ended.
 const PATIENCE: Duration = Duration::from_secs(15);
-/// A pull request's results and passes go when it has had no run for this long.
-const KEPT: Duration = Duration::from_secs(14 * 24 * 3600);
 const SECRETS: [&str; 3] = ["GITHUB_TOKEN", "GH_TOKEN", "CI_RUN_WEBHOOK_SECRET"];
 
 /// Also leaves out any variable that holds a secret's value, and the files through which a job commands Actions.
@@ -34,13 +33,6 @@ pub fn without_secrets() -> impl Iterator<Item = (OsString, OsString)> {
         !["GITHUB_", "ACTIONS_", "CI_RUN_APP_"].iter().any(|start| name.starts_with(start))
             && !values.iter().map(|secret| secret.trim()).any(|secret| !secret.is_empty() && value.contains(secret))
     })
-}
-
-/// Lets the folder's group write in it, and inherit to what is made there. With `is_guarded`, the group cannot
-/// replace what the bot has put there.
-pub fn share(folder: &Path, is_guarded: bool) -> Result<()> {
-    fs::set_permissions(folder, Permissions::from_mode(if is_guarded { 0o3775 } else { 0o2775 }))
-        .or_machine(|| format!("share {}", folder.display()))
 }
 
 impl Service<'_> {
@@ -66,11 +58,11 @@ impl Service<'_> {
     /// then stays as it is, for [`Self::recover`] or [`Self::give_up`].
     pub fn launch(&self, task: &Task, is_leaving: &dyn Fn() -> bool) -> Result<()> {
         let Some(run) = &task.run else { return Ok(()) };
-        let (place, log) =
-            (self.place(task.request.pr, task.id), private(&self.folder).join(format!("run-{}.log", task.id)));
+        let place = self.run_folder(task);
+        let log = self.run_log(task);
         let exit = self.supervise(task, run, &log, is_leaving);
         remove(&run.wrapper, &place.join("checkout"));
-        self.prune(&run.wrapper);
+        self.prune(&run.wrapper).unwrap_or_else(|error| say(&error.message()));
         let results = read_results(&place.join("results")).filter(|results| results.pipeline.verdict.is_some());
         let (conclusion, note) = match exit {
             _ if is_leaving() => return Ok(()),
@@ -102,16 +94,15 @@ impl Service<'_> {
         })
     }
 
-    fn place(&self, pr: u64, task: i64) -> PathBuf {
-        self.folder.join(format!("work/pr-{pr}/run-{task}"))
-    }
-
     fn supervise(&self, task: &Task, run: &Run, log: &Path, is_leaving: &dyn Fn() -> bool) -> Result<Exit> {
         let starting = || "start the pipeline";
         let output = File::create(log).or_machine(starting)?;
         // The pipeline inherits this lock. One that a dead bot started may still be writing its last results.
         let since = Instant::now();
-        while output.try_lock().is_err() && since.elapsed() < PATIENCE {
+        while let Err(cause) = output.try_lock() {
+            if since.elapsed() > PATIENCE {
+                return Err(cause).or_machine(|| "wait for this run's earlier pipeline to end");
+            }
             std::thread::sleep(GLANCE);
         }
         output.set_len(0).or_machine(starting)?;
@@ -131,7 +122,7 @@ impl Service<'_> {
             }
             let pipeline = (edited.elapsed() > BETWEEN_EDITS).then(|| {
                 edited = Instant::now();
-                read_pipeline(&self.place(task.request.pr, task.id).join("results").join(FILE)).ok()
+                read_pipeline(&self.run_folder(task).join("results").join(FILE)).ok()
             });
             let progress = pipeline.flatten().map(|pipeline| reply::underway(task, run, "RUNNING", Some(&pipeline)));
             let news = progress.filter(|progress| shown.replace(progress.clone()).as_ref() != Some(progress));
@@ -151,9 +142,10 @@ impl Service<'_> {
     }
 
     fn prepare(&self, task: &Task, run: &Run) -> Result<Spec> {
-        let place = self.place(task.request.pr, task.id);
+        let place = self.run_folder(task);
         remove(&run.wrapper, &place);
-        let (of_pr, creating) = (place.parent().unwrap_or(&place), || format!("create {}", place.display()));
+        let of_pr = &self.pr_folder(task.request.pr);
+        let creating = || format!("create {}", place.display());
         fs::create_dir_all(of_pr).or_machine(creating)?;
         share(of_pr, true)?;
         // Closed while git works in it as the bot's user, or another run could slip a hook in.
@@ -164,44 +156,26 @@ impl Service<'_> {
         // Variables go as arguments, since a wrapper such as sudo drops them.
         let mut argv: Vec<OsString> = run.wrapper.iter().map(OsString::from).chain(["env".into()]).collect();
         if root.starts_with(&place) {
-            // One pull request must not supply another's passes.
-            argv.push(format!("CI_RUN_STATE_DIR={}", place.with_file_name("state").display()).into());
+            argv.push(format!("CI_RUN_STATE_DIR={}", self.pipeline_state(task.request.pr).display()).into());
             argv.extend(["GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=safe.directory"].map(OsString::from));
             argv.push(format!("GIT_CONFIG_VALUE_0={}", root.display()).into());
         }
-        argv.push(own_binary()?.into());
+        argv.push(self.binary.clone().into());
         argv.extend(["pipeline".into(), "--lifeline".into(), "-C".into(), root.clone().into()]);
         argv.extend(["--out".into(), place.join("results").into()]);
-        let failed = run.failed_of.map(|earlier| self.place(task.request.pr, earlier).join("results"));
-        argv.extend(failed.into_iter().flat_map(|folder| ["--failed".into(), folder.into()]));
+        if let Some(earlier) = run.failed_of {
+            let earlier = self.queue.change(|queue| queue.task(earlier))?;
+            argv.extend(["--failed".into(), self.run_folder(&earlier).join("results").into()]);
+        }
         argv.extend(run.args.iter().map(OsString::from));
         let mut spec = Spec::new(argv, root);
         spec.inherited = Some(without_secrets().collect());
         Ok(spec)
     }
-
-    fn prune(&self, wrapper: &[String]) {
-        let children = |folder: PathBuf| folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-        let age = |path: &PathBuf| path.metadata().ok()?.modified().ok()?.elapsed().ok();
-        let logs = children(private(&self.folder)).filter(|path| path.extension() == Some("log".as_ref()));
-        for old in children(self.folder.join("work")).chain(logs).filter(|path| age(path) > Some(KEPT)) {
-            remove(wrapper, &old);
-        }
-    }
 }
 
 fn machine_fault() -> Conclusion {
     Conclusion { ending: Ending::MachineFault, ..Conclusion::default() }
-}
-
-/// What the wrapper's user has made, only that user may be able to remove.
-fn remove(wrapper: &[String], path: &Path) {
-    let is_gone = fs::remove_dir_all(path).or_else(|_| fs::remove_file(path)).is_ok() || !path.exists();
-    if let Some((program, args)) = wrapper.split_first().filter(|_| !is_gone) {
-        let args = args.iter().map(OsString::from).chain(["rm".into(), "-rf".into(), "--".into(), path.into()]);
-        duct::cmd(program, args).full_env(without_secrets()).stdin_null().stdout_null().stderr_null().run().ok();
-        fs::remove_dir_all(path).ok();
-    }
 }
 
 fn read_results(folder: &Path) -> Option<Results> {

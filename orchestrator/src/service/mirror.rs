@@ -14,7 +14,7 @@ pub struct Mirror(pub PathBuf);
 
 impl Mirror {
     /// The credentials reach git in a private file, so they are in no command line, variable or checkout.
-    pub fn fetch(&self, url: &str, reference: &str, credentials: &str) -> Result<()> {
+    pub fn fetch(&self, url: &str, references: &[&str], credentials: &str) -> Result<()> {
         let fetching = || "prepare a fetch";
         std::fs::create_dir_all(&self.0).or_machine(fetching)?;
         let _turn =
@@ -23,10 +23,11 @@ impl Mirror {
         let mut file = tempfile::NamedTempFile::new_in(&self.0).or_machine(fetching)?;
         file.write_all(credentials.as_bytes()).or_machine(fetching)?;
         let include = format!("include.path={}", file.path().canonicalize().or_machine(fetching)?.display());
-        let refspec = format!("+{reference}:{reference}");
+        let refspecs: Vec<_> = references.iter().map(|reference| format!("+{reference}:{reference}")).collect();
         // A collection in the background could drop a commit that a queued run needs.
         let options = ["-c", &include, "-c", "gc.auto=0", "-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=120"];
-        git(&self.0, options.into_iter().chain(["fetch", "--quiet", "--no-tags", "--", url, &refspec])).map(drop)
+        let fetch = ["fetch", "--quiet", "--no-tags", "--", url];
+        git(&self.0, options.into_iter().chain(fetch).chain(refspecs.iter().map(String::as_str))).map(drop)
     }
 
     pub fn config(&self, revision: &str) -> Result<Config> {
@@ -47,7 +48,7 @@ impl Mirror {
     /// It shares no file with the mirror, and has no remote.
     pub fn check_out(&self, commit: &str, place: &Path) -> Result<()> {
         std::fs::create_dir_all(place).or_machine(|| format!("create {}", place.display()))?;
-        super::launch::share(place, false)?;
+        super::folders::share(place, false)?;
         let source = self.0.canonicalize().or_machine(|| "find the mirror")?;
         git(place, ["init", "--quiet"])?;
         git(place, ["fetch", "--quiet", "--depth=1", "--", &source.to_string_lossy(), commit])?;

@@ -1,26 +1,31 @@
 //! The bot at work. A comment, an event file and a webhook all put a task in the queue, and the same steps follow:
 //! intake decides, launch runs, and the outbox tells.
 
+mod catch_up;
+mod folders;
 mod forge;
 mod intake;
 mod launch;
+mod merge_queue;
 mod mirror;
 mod queue;
 mod single;
 pub mod webhook;
 
-use std::fs::File;
+use std::fs::{File, TryLockError};
+use std::io::ErrorKind;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 pub use forge::{Forge, Local, Remote};
 pub use intake::Decision;
 use queue::Queue;
-pub use single::act;
+pub use single::{act, admit};
 
-use crate::bot::reply;
 use crate::bot::task::{Conclusion, Message, Request, State, Task};
+use crate::bot::{comments, reply};
 use crate::error::{OrMachine, Result};
+use crate::files::own_binary;
 use crate::input::config::Bot;
 use crate::plan::format::hash;
 use crate::streams::say;
@@ -31,11 +36,20 @@ const MOST_STARTS: u32 = 3;
 pub struct Service<'f> {
     forge: &'f dyn Forge,
     queue: Queue,
-    /// In place of the base branch's.
+    /// In place of the default branch's.
     policy: Option<Bot>,
     folder: PathBuf,
+    /// Found at the start, before an upgrade can replace the file.
+    binary: PathBuf,
     /// This process, which is alive as long as its file is locked.
     owner: (String, File),
+}
+
+/// What becomes of the tasks of dead processes.
+#[derive(Clone, Copy, PartialEq)]
+enum Orphans {
+    Requeue,
+    Abort,
 }
 
 /// Holds what no pull request's code may read.
@@ -52,24 +66,33 @@ impl<'f> Service<'f> {
         let name = unguessable();
         let file = File::create(owners.join(&name)).and_then(|file| file.lock().map(|()| file)).or_machine(opening)?;
         let folder = folder.canonicalize().or_machine(opening)?;
-        Ok(Self { forge, queue: Queue::open(&private(&folder).join("queue.db"))?, policy, folder, owner: (name, file) })
+        let queue = Queue::open(&private(&folder).join("queue.db"))?;
+        Ok(Self { forge, queue, policy, folder, binary: own_binary()?, owner: (name, file) })
     }
 
     /// Stores these at one stroke. A comment that is known already yields no task.
-    pub fn accept(&self, requests: Vec<Request>) -> Result<Vec<Option<Task>>> {
-        let task = |request| Task { request, owner: self.owner.0.clone(), mark: unguessable(), ..Task::default() };
-        self.queue.change(|queue| requests.into_iter().map(|request| queue.insert(task(request))).collect())
+    fn accept(&self, requests: Vec<Request>) -> Result<Vec<Task>> {
+        let task = |request| Task {
+            mark: comments::mark(&unguessable(), &request),
+            request,
+            owner: self.owner.0.clone(),
+            ..Task::default()
+        };
+        self.queue.change(|queue| requests.into_iter().filter_map(|one| queue.insert(task(one)).transpose()).collect())
     }
 
-    /// Takes over the tasks of dead processes: a server does them, and a single command only answers them.
-    pub fn recover(&self, does_them: bool) -> Result<()> {
+    /// Takes over the tasks of dead processes.
+    fn recover(&self, orphans: Orphans) -> Result<()> {
         let owners = private(&self.folder).join("owners");
-        let is_alive = |owner: &str| File::open(owners.join(owner)).is_ok_and(|file| file.try_lock().is_err());
         self.queue.change(|queue| {
-            for mut task in queue.unfinished()?.into_iter().filter(|task| !is_alive(&task.owner)) {
+            for mut task in queue.unfinished()? {
+                if is_alive(&owners.join(&task.owner))? {
+                    continue;
+                }
                 std::fs::remove_file(owners.join(&task.owner)).ok();
                 task.owner.clone_from(&self.owner.0);
-                let messages = if does_them && task.run.as_ref().is_none_or(|run| run.starts < MOST_STARTS) {
+                let has_starts_left = task.run.as_ref().is_none_or(|run| run.starts < MOST_STARTS);
+                let messages = if orphans == Orphans::Requeue && has_starts_left {
                     task.state = if task.run.is_some() { State::Queued } else { State::New };
                     Vec::new()
                 } else {
@@ -91,7 +114,10 @@ impl<'f> Service<'f> {
                 Message::Status(status) => self.forge.set_status(status).map(|()| None),
                 Message::Reply { task, body } => {
                     let task = self.queue.change(|queue| queue.task(*task))?;
-                    self.forge.reply(&task, body).map(|reply| Some((task.id, reply)))
+                    match task.request.pr {
+                        Request::NO_PR if task.is_of_merge_queue() => Ok(None),
+                        _ => self.forge.reply(&task, body).map(|reply| Some((task.id, reply))),
+                    }
                 }
             };
             let reply = match sent {
@@ -115,6 +141,19 @@ impl<'f> Service<'f> {
 impl Drop for Service<'_> {
     fn drop(&mut self) {
         std::fs::remove_file(private(&self.folder).join("owners").join(&self.owner.0)).ok();
+    }
+}
+
+/// An owner's file that cannot be read is an error, since its tasks might otherwise be done twice.
+fn is_alive(owner: &Path) -> Result<bool> {
+    let reading = || format!("read {}", owner.display());
+    let file = match File::open(owner) {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(false),
+        opened => opened.or_machine(reading)?,
+    };
+    match file.try_lock() {
+        Err(TryLockError::WouldBlock) => Ok(true),
+        locked => locked.map(|()| false).or_machine(reading),
     }
 }
 

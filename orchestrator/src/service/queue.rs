@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use rusqlite::{Connection, OptionalExtension, Params, Transaction, TransactionBehavior, params};
 
-use crate::bot::task::{Message, State, Task};
+use super::catch_up::Cursor;
+use crate::bot::task::{Message, Request, State, Task};
 use crate::error::{Error, OrMachine, Result, refuse_newer};
 
 const VERSION: u32 = 1;
@@ -17,6 +18,8 @@ const SCHEMA: &str = "
     CREATE TABLE outbox (number INTEGER PRIMARY KEY AUTOINCREMENT, place TEXT UNIQUE NOT NULL, message TEXT NOT NULL);
     CREATE TABLE approvals (labelling INTEGER PRIMARY KEY, sha TEXT NOT NULL);
     PRAGMA user_version = 1;";
+/// Tables that a queue of this version may lack.
+const ADDITIONS: &str = "CREATE TABLE IF NOT EXISTS cursor (id INTEGER PRIMARY KEY, cursor TEXT NOT NULL);";
 
 pub struct Queue(Mutex<Connection>);
 
@@ -34,9 +37,10 @@ impl Queue {
         let queue = Self(Mutex::new(connection));
         queue.change(|Change(sql)| {
             match sql.query_row("PRAGMA user_version", [], |row| row.get(0)).or_machine(using)? {
-                0 => sql.execute_batch(SCHEMA).or_machine(using),
-                version @ 1u32.. => Ok(refuse_newer(path.display(), Some(version.into()), VERSION)?),
+                0 => sql.execute_batch(SCHEMA).or_machine(using)?,
+                version @ 1u32.. => refuse_newer(path.display(), Some(version.into()), VERSION)?,
             }
+            sql.execute_batch(ADDITIONS).or_machine(using)
         })?;
         Ok(queue)
     }
@@ -82,7 +86,38 @@ impl Change<'_> {
         self.tasks("pr = ?", [pr as i64])
     }
 
-    /// Oldest first.
+    /// The tasks of the same pull request or merge group, in the order in which they were written.
+    pub fn history(&self, request: &Request) -> Result<Vec<Task>> {
+        let mut tasks = self.of_pr(request.pr)?;
+        tasks.retain(|task| task.request.has_same_subject(request));
+        tasks.sort_by_key(|task| task.request.order());
+        Ok(tasks)
+    }
+
+    pub fn last_task(&self) -> Result<Option<Task>> {
+        Ok(self.tasks("id = (SELECT max(id) FROM tasks)", [])?.pop())
+    }
+
+    pub fn has(&self, key: &str) -> Result<bool> {
+        self.0.query_row("SELECT count(*) > 0 FROM tasks WHERE key = ?", [key], |row| row.get(0)).or_machine(using)
+    }
+
+    pub fn prs(&self) -> Result<Vec<u64>> {
+        let mut query = self.0.prepare_cached("SELECT DISTINCT pr FROM tasks").or_machine(using)?;
+        let rows = query.query_map([], |row| Ok(row.get::<_, i64>(0)? as u64)).or_machine(using)?;
+        rows.map(|row| row.or_machine(using)).collect()
+    }
+
+    pub fn cursor(&self) -> Result<Option<Cursor>> {
+        let row = self.0.query_row("SELECT cursor FROM cursor", [], |row| row.get::<_, String>(0)).optional();
+        row.or_machine(using)?.map(|text| serde_json::from_str(&text).or_machine(using)).transpose()
+    }
+
+    pub fn save_cursor(&self, cursor: &Cursor) -> Result<()> {
+        self.0.execute("INSERT OR REPLACE INTO cursor VALUES (0, ?)", [json(cursor)]).or_machine(using).map(drop)
+    }
+
+    /// In the order of their arrival.
     fn tasks(&self, condition: &'static str, values: impl Params) -> Result<Vec<Task>> {
         let sql = format!("SELECT id, task FROM tasks WHERE {condition} ORDER BY id");
         let mut query = self.0.prepare_cached(&sql).or_machine(using)?;

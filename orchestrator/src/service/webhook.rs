@@ -1,10 +1,11 @@
 //! `bot serve`: the webhook, and the threads that work the queue off.
 
+use std::cell::Cell;
 use std::net::TcpListener;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use axum::Router;
 use axum::body::Bytes;
@@ -13,10 +14,10 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::routing::{get, post};
 use tokio::sync::{Notify, oneshot};
 
-use super::Service;
+use super::{Orphans, Service};
 use crate::bot::delivery;
-use crate::bot::task::{self, Request};
-use crate::error::{OrMachine, Result};
+use crate::bot::task::{self, Request, Task};
+use crate::error::{Error, OrMachine, Result};
 use crate::signals;
 use crate::streams::say;
 
@@ -24,6 +25,8 @@ use crate::streams::say;
 const MOST_BYTES: usize = 2 << 20;
 const IDLE: Duration = Duration::from_millis(100);
 const AFTER_TROUBLE: Duration = Duration::from_secs(2);
+/// A delivery can also be lost while the bot is up, such as at a proxy.
+const BETWEEN_CATCH_UPS: Duration = Duration::from_secs(30);
 
 pub struct Settings {
     pub secret: String,
@@ -43,7 +46,7 @@ struct Door {
 impl Service<'_> {
     /// Returns after a signal, once the runs under way have stopped. The next start takes them up again.
     pub fn serve(&self, listener: TcpListener, settings: Settings) -> Result<()> {
-        self.recover(true)?;
+        self.recover(Orphans::Requeue)?;
         let (leaving, told) = (Arc::new(AtomicBool::new(false)), Arc::new(Notify::new()));
         let (flag, notify) = (leaving.clone(), told.clone());
         signals::listen(move |_| {
@@ -64,7 +67,10 @@ impl Service<'_> {
         let ((letters, inbox), jobs) = (mpsc::channel(), settings.jobs);
         std::thread::scope(|threads| {
             threads.spawn(move || self.store(&inbox));
-            threads.spawn(|| repeat(&|| self.take_in_new(&is_leaving)));
+            threads.spawn(|| {
+                let next_catch_up = Cell::new(Instant::now());
+                repeat(&|| self.take_in_new(&next_catch_up, &is_leaving));
+            });
             threads.spawn(|| repeat(&|| self.publish().map(|()| false)));
             let launch = || self.claim()?.map_or(Ok(false), |task| self.launch(&task, &is_leaving).map(|()| true));
             (0..jobs).for_each(|_| drop(threads.spawn(move || repeat(&launch))));
@@ -84,12 +90,29 @@ impl Service<'_> {
         }
     }
 
-    /// In the order of their arrival, since a later command undoes an earlier one.
-    fn take_in_new(&self, is_leaving: &dyn Fn() -> bool) -> Result<bool> {
-        let mut tasks = self.queue.change(|queue| queue.unfinished())?;
-        tasks.retain(|task| task.state == task::State::New && task.owner == self.owner.0);
+    /// In the order in which they were written, since a later command undoes an earlier one.
+    fn take_in_new(&self, next_catch_up: &Cell<Instant>, is_leaving: &dyn Fn() -> bool) -> Result<bool> {
+        let is_due = Instant::now() >= next_catch_up.get();
+        if !is_due && self.new_tasks()?.is_empty() {
+            return Ok(false);
+        }
+        // A failure to catch up must not hold back what was delivered. The next turn makes it good.
+        let report = |error: Error| say(&format!("cannot catch up: {}", error.message()));
+        self.catch_up_on_comments().unwrap_or_else(report);
+        if is_due {
+            self.catch_up_on_merge_groups().unwrap_or_else(report);
+            next_catch_up.set(Instant::now() + BETWEEN_CATCH_UPS);
+        }
+        let tasks = self.new_tasks()?;
         tasks.iter().take_while(|_| !is_leaving()).try_for_each(|task| self.record(task, self.decide(task)))?;
         Ok(!tasks.is_empty())
+    }
+
+    fn new_tasks(&self) -> Result<Vec<Task>> {
+        let mut tasks = self.queue.change(|queue| queue.unfinished())?;
+        tasks.retain(|task| task.state == task::State::New && task.owner == self.owner.0);
+        tasks.sort_by_key(|task| task.request.order());
+        Ok(tasks)
     }
 }
 
