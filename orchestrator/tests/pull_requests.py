@@ -10,7 +10,7 @@ from scratch import FIXTURES, eventually
 sys.path.insert(0, str(FIXTURES))
 
 from github.repository import NAME  # noqa: E402
-from github.server import SECRET, TOKEN, Fault, GitHub, delivery_headers  # noqa: E402
+from github.server import SECRET, TOKEN, Fault, GitHub, delivery_headers, event_name  # noqa: E402
 
 __all__ = ["NAME", "SECRET", "TOKEN", "Fault", "GitHub", "Site"]
 
@@ -25,7 +25,7 @@ def test_waits():
 
 
 class Site:
-    """The base branch has two passing tests. Users are named after their roles."""
+    """The default branch has two passing tests. Users are named after their roles."""
 
     def __init__(self, project, github):
         self.project, self.github, self.repository = project, github, github.repository
@@ -74,8 +74,18 @@ class Site:
         """The event of a comment, not yet delivered."""
         return self.repository.comment(pr, text, by)
 
+    def unlisted(self, text, **who):
+        """The event of a comment that only its delivery can tell of, as when GitHub's lists lag behind."""
+        event = self.written(text, **who)
+        self.repository.comments[event["issue"]["number"]].remove(event["comment"])
+        return event
+
     def deliver(self, event):
-        return self.post(self.github.payload(event))
+        return self.post(self.github.payload(event), name=event_name(event))
+
+    def stop(self):
+        self.bot.terminate()
+        assert self.bot.wait(30) == 0
 
     def say(self, text, pr=1, **who):
         """Returns the place that its reply will have."""
@@ -108,5 +118,5 @@ class Site:
         """The variables of the Actions job that this event starts."""
         file = self.project.new_folder() / "event.json"
         file.write_bytes(self.github.payload(event))
-        env = {"GITHUB_EVENT_NAME": "issue_comment", "GITHUB_EVENT_PATH": str(file), "GITHUB_REPOSITORY": NAME}
+        env = {"GITHUB_EVENT_NAME": event_name(event), "GITHUB_EVENT_PATH": str(file), "GITHUB_REPOSITORY": NAME}
         return {**self.project.env, **env, "GITHUB_API_URL": self.api_url, "CI_RUN_STATE_DIR": str(self.state)}

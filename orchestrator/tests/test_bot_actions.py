@@ -9,7 +9,10 @@ import yaml
 from pull_requests import Fault
 from scratch import BINARY, REPOSITORY, eventually
 
-JOBS = yaml.safe_load((REPOSITORY / "ci/templates/github-bot.yml").read_text())["jobs"]
+WORKFLOW = yaml.safe_load((REPOSITORY / "ci/templates/github-bot.yml").read_text())
+JOBS = WORKFLOW["jobs"]
+# YAML reads the key `on` as a boolean.
+ON = True
 
 
 def start(site, job, event, **env):
@@ -80,3 +83,52 @@ def test_the_next_job_answers_for_one_that_was_killed(site):
     assert start(site, "act", site.written("/bot kill"))[0].wait(60) == 0
 
     assert site.answer(0).startswith("**ABORTED") and site.statuses(commit) == {"ci-run/run": "error"}
+
+
+def act_on_new_machine(site, event):
+    return start(site, "act", event, CI_RUN_STATE_DIR=str(site.project.new_folder()))[0].wait(60)
+
+
+def test_the_later_command_s_job_acts_on_both_in_their_order(site):
+    commit = site.push(1)
+    earlier = site.written("/bot skip --comment docs", by="maintain")
+    site.repository.comment(1, f"<!-- ci-run forged {earlier['comment']['id']} -->", "stranger")
+    later = site.written("/bot kill")
+    assert is_admitted(site, later) and not is_admitted(site, earlier)
+
+    assert act_on_new_machine(site, later) == 0
+    assert act_on_new_machine(site, earlier) == 0
+
+    skipped, killed = site.replies()
+    assert "skipped by" in skipped and "No run is under way" in killed
+    assert site.statuses(commit)["ci-run"] == "success"
+
+
+def test_a_machine_knows_of_another_s_failure_and_spent_label(site):
+    site.project.configure(bot={"skip": {"role": "maintain", "label": "untested"}})
+    site.push()
+    site.push(1)
+    assert start(site, "act", site.written("/bot run"))[0].wait(60) == 0
+    site.repository.label(1, "untested")
+    assert act_on_new_machine(site, site.written("/bot skip --comment docs")) == 0
+    site.project.configure(suite={"setup": [["false"]]})
+    commit = site.push(1)
+    assert act_on_new_machine(site, site.written("/bot run")) == 1
+
+    assert start(site, "act", site.written("/bot reuse-pipeline", by="maintain"))[0].wait(60) == 2
+    assert start(site, "act", site.written("/bot skip --comment docs"))[0].wait(60) == 2
+
+    reuse, skip = site.replies()[-2:]
+    assert "failed, so there is nothing to reuse" in reuse and "applied anew" in skip
+    assert site.statuses(commit)["ci-run"] == "failure"
+
+
+def test_a_merge_group_gets_the_required_status(site):
+    site.push(1)
+    event = site.repository.enqueue(1)
+
+    assert "merge_group" in WORKFLOW[ON] and "merge_group" in JOBS["admit"]["if"]
+    assert is_admitted(site, event) and start(site, "act", event)[0].wait(60) == 0
+
+    assert site.statuses(event["merge_group"]["head_sha"])["ci-run"] == "success"
+    assert site.project.started() == site.ids

@@ -49,6 +49,38 @@ def test_a_failure_says_what_failed_and_how_to_repeat_it(site):
     assert "ci-run" not in site.statuses(fixed)
 
 
+def test_no_pass_is_reused_after_a_whole_run_that_did_not_pass(site):
+    project = site.project
+    project.env["CUDA_VISIBLE_DEVICES"] = ""
+    site.push(1)
+    site.serve()
+    assert site.ask("/bot run").startswith("**SUCCESS")
+
+    def is_refused(commit, why):
+        reply = site.ask("/bot reuse-pipeline", by="maintain")
+        return why in reply and site.statuses(commit).get("ci-run") != "success"
+
+    project.write("ci-run.yml", "stagse: {}\n")
+    commit = site.push(1)
+    assert "stagse" in site.ask("/bot run") and is_refused(commit, "stagse")
+
+    project.configure(stage={"gpu": "B200"})
+    commit = site.push(1)
+    assert "The machine was at fault" in site.ask("/bot run") and is_refused(commit, "failed")
+
+    project.configure(suite={"setup": [["false"]]})
+    commit = site.push(1)
+    site.ask("/bot skip --comment docs", by="maintain")
+    assert site.ask("/bot run").startswith("**FAILURE") and is_refused(commit, "failed")
+
+    project.configure()
+    commit = site.push_waiting()
+    site.say("/bot run")
+    site.until_waiting()
+    site.ask("/bot kill")
+    assert is_refused(commit, "has not finished")
+
+
 def test_a_run_of_one_test_or_on_missing_gpus_does_not_count(site):
     site.project.configure(stage={"gpu": "B200"}, missing_gpus="run")
     site.project.env["CUDA_VISIBLE_DEVICES"] = ""

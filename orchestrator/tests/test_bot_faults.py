@@ -14,7 +14,7 @@ SKIP = "/bot skip --comment docs"
 def test_only_a_person_s_new_signed_command_is_taken(site):
     commit = site.push(1)
     site.serve()
-    event = site.written(SKIP, by="admin")
+    event = site.unlisted(SKIP, by="admin")
     body = site.github.payload(event)
     assert site.request("GET", "/health") == 200
 
@@ -44,8 +44,7 @@ def test_a_redelivery_starts_nothing_even_after_a_restart(site):
     event = site.written("/bot run")
     assert [site.deliver(event), site.deliver(event)] == [202, 202]
     site.answer(0)
-    site.bot.terminate()
-    assert site.bot.wait(30) == 0
+    site.stop()
 
     site.serve()
     assert site.deliver(event) == 202
@@ -110,7 +109,7 @@ def test_a_deleted_reply_is_made_again(site):
     assert site.answer(0).startswith("**SUCCESS")
 
 
-def test_kill_works_while_the_base_branch_is_broken(site):
+def test_kill_works_while_the_default_branch_is_broken(site):
     site.push_waiting()
     site.serve()
     site.say("/bot run")

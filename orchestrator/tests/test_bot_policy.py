@@ -58,7 +58,7 @@ def test_a_queued_run_keeps_the_commit_that_was_approved(site):
     assert site.statuses(later) == {} and not any("later" in test for test in site.project.started())
 
 
-def test_a_fork_needs_the_base_s_wrapper_and_its_full_commit(site):
+def test_a_fork_needs_the_policy_s_wrapper_and_its_full_commit(site):
     project = site.project
     project.configure(bot={"wrapper": WRAPPER})
     project.write("tests/test_b.py", "import os\nassert os.environ['WRAPPED']\ndef test_wrapped(): pass\n")
@@ -109,7 +109,26 @@ def test_a_pull_request_changes_neither_the_policy_nor_the_required_stages(site)
     assert site.statuses(commit) == {"ci-run/run": "success"}
 
 
-def test_the_bot_s_own_file_outranks_the_base_branch(site):
+def test_a_side_branch_changes_no_policy_and_only_a_protected_one_the_required_stages(site):
+    site.project.configure(stages={"Unit": {}, "Slow": {}})
+    site.push()
+    site.project.configure(bot={"role": "read", "skip": {}, "status": "other"})
+    site.repository.push_branch("release/1")
+    commit = site.push(1)
+    site.repository.pulls[1]["base"]["ref"] = "release/1"
+    site.serve()
+
+    assert "Slow-1" in site.ask("/bot run")
+    assert site.statuses(commit) == {"ci-run/run": "success"}
+
+    site.repository.protected.add("release/1")
+    assert "need the role write" in site.ask("/bot run", by="read")
+    assert "the role maintain" in site.ask("/bot skip --comment mine")
+    assert "Partly" not in site.ask("/bot run")
+    assert site.statuses(commit) == {"ci-run": "success", "ci-run/run": "success"}
+
+
+def test_the_bot_s_own_file_outranks_the_default_branch(site):
     commit = site.push(1)
     policy = site.project.new_folder() / "policy.yml"
     policy.write_bytes(b"\xef\xbb\xbfversion: 1\r\nbot:\r\n  status: gpu\r\n  skip: {role: write}\r\n")

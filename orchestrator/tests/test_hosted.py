@@ -160,3 +160,21 @@ def test_a_summary_that_cannot_be_written_changes_no_verdict(project, summary):
     project.passing(1)
     summary.mkdir()
     assert "cannot write the step summary" in project.run().stderr
+
+
+def test_a_test_sets_no_output_or_variable_of_the_job(project, summary):
+    files = {name: summary.with_name(name) for name in ("GITHUB_OUTPUT", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_STATE")}
+    project.env.update({name: str(file) for name, file in files.items()})
+    tests = f"""
+        import os, pathlib
+
+        def test_writes():
+            for name in {list(files)}:
+                pathlib.Path(os.environ[name]).write_text("a=b")
+    """
+    project.write("tests/test_a.py", tests)
+
+    artifacts = project.run().folder / "part0/artifacts"
+
+    assert not any(file.exists() for file in files.values())
+    assert {file.name for file in artifacts.iterdir()} == set(files)

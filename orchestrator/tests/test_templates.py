@@ -105,12 +105,21 @@ def play_buildkite(host, lose):
     return play(merge)
 
 
-def play_github(host, lose):
+def upload(source, target, with_hidden_files):
+    """As `actions/upload-artifact` does."""
+    assert [path for path in source.rglob("*") if re.search(r'["<>|*?:\r\n]', path.name)] == []
+    shutil.copytree(source, target, ignore=None if with_hidden_files else shutil.ignore_patterns(".*"))
+
+
+def play_github(host, lose, base="github.event.pull_request.base.sha"):
     jobs, outputs = template("github")["jobs"], Path(tempfile.mkdtemp(dir=host.store.parent), "outputs")
 
     def play(name, context):
+        def evaluate(expression):
+            return str(next(context[name] for name in expression[1].split(" || ") if name in context))
+
         def filled(values):
-            return {key: re.sub(r"\${{ (.*?) }}", lambda m: str(context[m[1]]), str(v)) for key, v in values.items()}
+            return {key: re.sub(r"\${{ (.*?) }}", evaluate, str(value)) for key, value in values.items()}
 
         code = 0
         for step in jobs[name]["steps"]:
@@ -118,7 +127,7 @@ def play_github(host, lose):
             if action == "actions/checkout":
                 folder = host.checkout()
             elif action == "actions/upload-artifact":
-                shutil.copytree(folder / given["path"], host.store / given["name"])
+                upload(folder / given["path"], host.store / given["name"], given.get("include-hidden-files") == "True")
             elif action == "actions/download-artifact":
                 for artifact in host.store.glob(given.get("name") or given["pattern"]):
                     shutil.copytree(artifact, folder / given["path"] / ("" if "name" in given else artifact.name))
@@ -127,7 +136,7 @@ def play_github(host, lose):
                 code |= host.shell(folder, step["run"], env)
         return code
 
-    assert play("plan", {"github.event.pull_request.base.sha": "HEAD"}) == 0
+    assert play("plan", {base: "HEAD"}) == 0
     [line] = outputs.read_text().splitlines()
     for cell in json.loads(line.removeprefix("matrix="))["include"][lose:]:
         assert play("part", {f"matrix.{key}": value for key, value in cell.items()}) == 0
@@ -149,3 +158,29 @@ def test_a_template_runs_each_test_once_or_is_red(project, play, lose):
     assert sorted(row["id"] for row in rows) == ids
     assert sorted(row["id"] for row in rows if row["outcome"] == "passed") == sorted(project.started())
     assert {row["outcome"] for row in rows} == ({"passed", "not_run"} if lose else {"passed"})
+
+
+def test_the_github_template_reports_in_a_merge_queue_and_keeps_every_artifact(project):
+    tests = r"""
+        import os
+        from pathlib import Path
+
+        def test_leaves_files():
+            folder = Path(os.environ["CI_RUN_ARTIFACTS"], "at 12:30")
+            folder.mkdir()
+            names = ["a?.txt", "a*.txt", "a_.txt", '"<>|\r\n', os.fsdecode(b"\xff"), ".hidden", ":" * 255, "?" * 255]
+            for number, name in enumerate(names):
+                (folder / name).write_text(str(number))
+            (folder.parent / "latest").symlink_to(folder / "a?.txt")
+    """
+    project.write("tests/test_a.py", tests)
+    project.commit()
+    host = Host(project)
+
+    # YAML reads the key `on` as a boolean.
+    assert "merge_group" in template("github")[True]
+    assert play_github(host, 0, base="github.event.merge_group.base_sha") == 0
+
+    [folder] = host.store.glob("merged/*/part0/artifacts/at 12_30")
+    assert sorted(file.read_text() for file in folder.iterdir()) == list("01234567")
+    assert (folder / "a_.txt").read_text() == "2" and (folder.parent / "latest").read_text() == "0"

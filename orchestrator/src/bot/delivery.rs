@@ -52,7 +52,9 @@ pub fn is_signed(secret: &[u8], body: &[u8], header: &str) -> bool {
 /// None for all but a person's new command on a pull request of `repository`, and a request of its merge queue.
 pub fn request(name: &str, body: &[u8], repository: &str) -> serde_json::Result<Option<Request>> {
     let (request, source) = match name {
-        "issue_comment" => serde_json::from_slice(body).map(|event: CommentEvent| (event.request(), event.repository))?,
+        "issue_comment" => {
+            serde_json::from_slice(body).map(|event: CommentEvent| (event.request(), event.repository))?
+        }
         "merge_group" => serde_json::from_slice(body).map(|event: GroupEvent| (event.request(), event.repository))?,
         _ => return Ok(None),
     };

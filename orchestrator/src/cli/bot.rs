@@ -162,7 +162,10 @@ fn dry_run(decision: Decision, json: bool) -> Result<u8> {
         (json!({"version": 1, "stages": [], "partial": true, "fail_fast": true}), exit::GREEN);
     let words = match decision {
         Decision::Answer(text) => text,
-        Decision::Refuse(text) | Decision::NoSuchRun(text) | Decision::Stranger(text) | Decision::Fail { why: text, .. } => {
+        Decision::Refuse(text)
+        | Decision::NoSuchRun(text)
+        | Decision::Stranger(text)
+        | Decision::Fail { why: text, .. } => {
             code = exit::BAD_INPUT;
             text
         }

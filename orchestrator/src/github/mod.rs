@@ -160,7 +160,12 @@ impl GitHub {
         // An earlier try may have been taken although its answer never came.
         let find = || -> Result<_> {
             let is_ours = |comment: &&Value| comment["body"].as_str().is_some_and(|body| body.starts_with(&mark));
-            Ok(self.client.list::<Value>(&comments, &[])?.iter().find(is_ours).and_then(|comment| comment["id"].as_u64()))
+            Ok(self
+                .client
+                .list::<Value>(&comments, &[])?
+                .iter()
+                .find(is_ours)
+                .and_then(|comment| comment["id"].as_u64()))
         };
         let (mut known, mut failures) = (known, 0);
         loop {

@@ -26,7 +26,11 @@ pub enum Decision {
     /// The commit passes untested.
     Pass(Vec<Message>),
     /// A merge group cannot be tested. `why` is plain text.
-    Fail { commit: String, status: String, why: String },
+    Fail {
+        commit: String,
+        status: String,
+        why: String,
+    },
     Run(Run),
 }
 
@@ -126,13 +130,16 @@ impl Service<'_> {
             let mut task = Task { state: State::Done, ..queue.task(task.id)? };
             let history = queue.history(&task.request)?;
             let decision = match decision.effect().and_then(|effect| superseded_by(&task, effect, &history)) {
-                Some(later) => Decision::Answer(format!("This was delivered late, and is replaced by {}.", cause(later))),
+                Some(later) => {
+                    Decision::Answer(format!("This was delivered late, and is replaced by {}.", cause(later)))
+                }
                 None => decision,
             };
             task.effect = decision.effect();
             let mut aborted = Vec::new();
             if task.effect.is_some() {
-                let is_earlier_run = |other: &&Task| other.is_live_run() && other.request.order() <= task.request.order();
+                let is_earlier_run =
+                    |other: &&Task| other.is_live_run() && other.request.order() <= task.request.order();
                 for mut earlier in history.iter().filter(is_earlier_run).cloned() {
                     let messages = abort(&mut earlier, &format!("Stopped by {}.", cause(&task)));
                     queue.save(&earlier, messages)?;
@@ -154,7 +161,7 @@ impl Service<'_> {
                 }
                 Decision::Kill => vec![reply(&task, aborted.join(" "))],
                 Decision::Pass(messages) => messages,
-Decision::Fail { commit, status, why } => reply::group_cannot_run(&task, &commit, &status, &why),
+                Decision::Fail { commit, status, why } => reply::group_cannot_run(&task, &commit, &status, &why),
                 Decision::Run(run) => {
                     let messages = vec![reply::underway(&task, &run, "QUEUED", None), reply::pending(&task, &run)];
                     task.state = State::Queued;

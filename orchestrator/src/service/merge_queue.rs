@@ -16,11 +16,15 @@ impl Service<'_> {
             return Decision::Kill;
         }
         // With no status, the group would block the merge queue until its timeout.
-        let fail = |policy: &Bot, error: Error| {
-            Decision::Fail { commit: group.commit.clone(), status: policy.status.clone(), why: error.message() }
+        let fail = |policy: &Bot, error: Error| Decision::Fail {
+            commit: group.commit.clone(),
+            status: policy.status.clone(),
+            why: error.message(),
         };
         match self.forge.group_as_pull(group).and_then(|pull| Ok((self.policy_for(&pull)?, pull))) {
-            Ok((policy, pull)) => self.group_run(&policy, &pull).map_or_else(|error| fail(&policy, error), Decision::Run),
+            Ok((policy, pull)) => {
+                self.group_run(&policy, &pull).map_or_else(|error| fail(&policy, error), Decision::Run)
+            }
             Err(error) => fail(&self.policy.clone().unwrap_or_default(), error),
         }
     }
