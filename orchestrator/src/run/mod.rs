@@ -26,6 +26,7 @@ mod seat;
 pub mod session;
 mod shell;
 mod spool;
+mod step_files;
 mod strays;
 pub mod survey;
 mod variables;
