@@ -95,3 +95,14 @@ def test_blocks_of_ports_overlap_neither_within_a_run_nor_between_runs(machine):
     machine.run("--parts", 2, "--no-steal")
     ports = [port for block in notes(machine) for port in block]
     assert first.wait(60) == 0 and len(set(ports)) == len(ports) == 4 * (40 + 1 + 32)
+
+
+@pytest.mark.parametrize("action", ["XFAIL", "UNSTABLE"])
+def test_a_waiver_does_not_cover_a_servers_death(machine, action):
+    write_tests(machine, kills="get('/die')", fails="assert False")
+    machine.write("waives.txt", f"test_a.py {action} (known)\n")
+    machine.configure(servers={"api": server()})
+    said = machine.run(code=1)
+    assert said.outcomes == {"test_a.py::test_kills": "failed", "test_a.py::test_fails": "xfailed"}
+    console = {line.split()[-1]: line for line in said.stderr.splitlines() if line.endswith(tuple(said.outcomes))}
+    assert "XFAIL" not in console.get("test_a.py::test_kills", "") and "1 failed" in said.stdout

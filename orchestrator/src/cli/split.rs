@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::args::{PartChoice, PartCount};
 use crate::error::{Diagnostic, Error, Result, exit};
-use crate::files::read_text;
+use crate::files::{read_own_text, read_text};
 use crate::input::durations::Durations;
 use crate::input::groups;
 use crate::input::ids;
@@ -44,7 +44,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let durations = Durations::parse(&args.durations.display().to_string(), &read_text(&args.durations)?)?;
+    let durations = Durations::parse(&args.durations.display().to_string(), &read_own_text(&args.durations)?)?;
     let listed = args.ids.as_deref().map(read_ids).transpose()?;
     let listed = listed.map(|(name, text)| ids::parse(&name, &text)).transpose()?;
     let ids: Vec<_> = match &listed {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Project, read_pipeline, read_report};
 use crate::error::{OrMachine, Result};
-use crate::files::{is_absent, read_text, replace_file, shown};
+use crate::files::{is_absent, read_own_text, replace_file, shown};
 use crate::input::stage::Stage;
 use crate::input::template::expand_names;
 use crate::perf::metrics::{Cases, Metrics};
@@ -12,7 +12,7 @@ use crate::pipeline::format::FILE;
 use crate::verdict::Report;
 
 pub fn read_metrics(file: &Path) -> Result<Cases> {
-    Ok(Metrics::parse(&shown(file, &std::env::current_dir().unwrap_or_default()), &read_text(file)?)?.cases)
+    Ok(Metrics::parse(&shown(file, &std::env::current_dir().unwrap_or_default()), &read_own_text(file)?)?.cases)
 }
 
 /// The report of a run's folder, or those of a pipeline's.

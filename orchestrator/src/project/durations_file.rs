@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::Project;
 use crate::error::{OrMachine, Result};
-use crate::files::{is_absent, read_text, replace_file, shown};
+use crate::files::{is_absent, read_own_text, replace_file, shown};
 use crate::input::durations::{Durations, PytestSplitFile};
 use crate::input::stage::Stage;
 use crate::input::template::{Placeholder, expand};
@@ -63,5 +63,5 @@ impl Project {
 }
 
 fn text_if_any(file: &Path) -> Result<String> {
-    if is_absent(file) { Ok(String::new()) } else { read_text(file) }
+    if is_absent(file) { Ok(String::new()) } else { read_own_text(file) }
 }

@@ -93,7 +93,8 @@ pub fn summarise(render: impl FnOnce(usize) -> String) {
     let Some(path) = env::var_os("GITHUB_STEP_SUMMARY").filter(|path| is_here() && !path.is_empty()) else { return };
     let written = OpenOptions::new().create(true).append(true).open(&path).and_then(|mut file| {
         let room = SUMMARY_BYTES.saturating_sub(file.metadata()?.len() + 2);
-        let text = render(room as usize);
+        let mut text = render(room as usize);
+        crate::secrets::mask_in_place(&mut text);
         if text.is_empty() || text.len() as u64 > room {
             Ok(())
         } else {

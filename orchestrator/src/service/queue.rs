@@ -9,6 +9,7 @@ use rusqlite::{Connection, OptionalExtension, Params, Transaction, TransactionBe
 use super::catch_up::Cursor;
 use crate::bot::task::{Message, Request, State, Task};
 use crate::error::{Error, OrMachine, Result, refuse_newer};
+use crate::secrets;
 
 const VERSION: u32 = 1;
 const SCHEMA: &str = "
@@ -66,7 +67,7 @@ impl Change<'_> {
         let row = params![task.state == State::Done, json(task), task.id];
         self.0.execute("UPDATE tasks SET done = ?, task = ? WHERE id = ?", row).or_machine(using)?;
         messages.iter().try_for_each(|message| {
-            let row = params![message.place(), json(message)];
+            let row = params![message.place(), json(&masked(message))];
             self.0
                 .execute("INSERT OR REPLACE INTO outbox (place, message) VALUES (?, ?)", row)
                 .or_machine(using)
@@ -145,6 +146,16 @@ impl Change<'_> {
         let sql = "INSERT INTO approvals VALUES (?1, ?2) ON CONFLICT DO UPDATE SET sha = sha RETURNING sha = ?2";
         self.0.query_row(sql, params![labelling as i64, commit], |row| row.get(0)).or_machine(using)
     }
+}
+
+/// All that the bot posts passes through the outbox, so this is where its own secrets are taken out.
+fn masked(message: &Message) -> Message {
+    let mut message = message.clone();
+    match &mut message {
+        Message::Reply { body, .. } => secrets::mask_in_place(body),
+        Message::Status(status) => secrets::mask_in_place(&mut status.description),
+    }
+    message
 }
 
 fn json(value: &impl serde::Serialize) -> String {
