@@ -91,7 +91,7 @@ def test_the_soft_limit_on_open_files_is_raised_for_ci_run_and_not_for_tests(pro
 def test_a_hard_limit_on_open_files_is_named(project):
     project.passing(1)
     plan = project.write("plan.json", project.call("plan", "--parts", 200, "--json").stdout)
-    assert "ulimit -Hn" in project.run("--plan", plan, code=3, **limit_open_files(100, 100)).stderr
+    assert "ulimit -Hn" in project.run("--plan", plan, code=3, **limit_open_files(100, 100)).text
 
 
 def test_our_own_files_have_no_limit_on_their_size(project):

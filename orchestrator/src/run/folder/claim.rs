@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::contents::{Contents, Standing, has_signature};
 use crate::error::{Diagnostic, Error, OrMachine, Result};
+use crate::journal::file::part_number;
 
 /// Holds the lock and what is set aside, deep enough that `merge` finds no part there.
 const WORK_FOLDER: &str = ".ci-run-claim";
@@ -39,11 +40,13 @@ impl Claim {
         if path.exists() && !path.is_dir() {
             return Err(Error::input(format!("--out {} is a file, and must be a folder", path.display())));
         }
+        if let Some(parent) = live_owner_above(path) {
+            return Err(still_running(parent));
+        }
         let is_new = |folder: &&Path| !folder.as_os_str().is_empty() && !folder.exists();
         let new_folders = path.ancestors().take_while(is_new).map(Path::to_owned).collect();
         let Some(lock) = lock(&path.join(WORK_FOLDER)).or_machine(|| format!("write in {}", path.display()))? else {
-            let error = Diagnostic::new(format!("another ci-run is still running in {}", path.display()));
-            return Err(error.help("wait for it, or give each run a folder of its own").into());
+            return Err(still_running(path));
         };
         Ok(Self {
             path: path.to_owned(),
@@ -161,6 +164,22 @@ impl Drop for Claim {
             fs::remove_dir(folder).ok();
         }
     }
+}
+
+fn still_running(folder: &Path) -> Error {
+    let error = Diagnostic::new(format!("another ci-run is still running in {}", folder.display()));
+    error.help("wait for it, or give each run a folder of its own").into()
+}
+
+/// The folder of a live command that has `path` as one of its stages or parts.
+fn live_owner_above(path: &Path) -> Option<&Path> {
+    let parent = path.parent()?;
+    let is_stage = has_signature(&parent.join("pipeline.json")) && has_signature(&path.join("plan.json"));
+    if !is_stage && part_number(path).is_none() {
+        return None;
+    }
+    let lock = File::open(parent.join(WORK_FOLDER).join(LOCK)).ok()?;
+    matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)).then_some(parent)
 }
 
 /// `None` if another process has the lock. It is on a file, since NFS locks no folders.

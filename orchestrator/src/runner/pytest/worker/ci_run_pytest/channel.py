@@ -5,6 +5,7 @@ from __future__ import annotations
 import fcntl
 import json
 import os
+import resource
 import select
 import socket
 import sys
@@ -15,7 +16,8 @@ ADDRESS_VARIABLE = "CI_RUN_CONTROL"
 
 def out_of_the_way(fd: int) -> int:
     """A copy of a descriptor that no program inherits, above the numbers that tests pick for themselves."""
-    return fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, 100)
+    limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, min(100, limit // 2))
 
 
 def encodable(text: str) -> str:
