@@ -103,7 +103,13 @@ fn random_work(dice: &mut Dice) -> Work {
             for &test in &tied {
                 let first = &work.tests[tied[0]];
                 let id = work.tests[test].id.clone();
-                work.tests[test] = Test { id, tie: Some(work.ties.len()), servers: first.servers.clone(), ..*first };
+                work.tests[test] = Test {
+                    id,
+                    tie: Some(work.ties.len()),
+                    servers: first.servers.clone(),
+                    waiver: first.waiver.clone(),
+                    ..*first
+                };
             }
             work.ties.push(tied);
         }

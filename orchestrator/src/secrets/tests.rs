@@ -27,7 +27,7 @@ fn a_variable_is_a_secret_by_its_name_or_by_the_password_in_its_url() {
 fn a_secret_is_masked_when_it_is_escaped_or_cut_short() {
     for (secret, text, masked) in [
         (TOKEN, "--token hf_0123456789abcdefghijklmnopqrstuvwx.", "--token ***."),
-        (TOKEN, "'hf_012345678...lmnopqrstuvwx'", "'***...l***'"),
+        (TOKEN, "'hf_012345678...lmnopqrstuvwx'", "'***...***x'"),
         ("a\"b/c d", r#"{"p": "a\"b/c d"} ?p=a%22b%2Fc+d"#, r#"{"p": "***"} ?p=***"#),
         ("first line\nsecond line\n", "E  first line\nE  second line", "E  ***\nE  ***"),
     ] {

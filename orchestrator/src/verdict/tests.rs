@@ -120,6 +120,7 @@ fn parts_that_do_not_prove_the_plan_are_red_and_named() {
         (|parts| parts[1].begin.partial = true, &["partial-part"], "passed"),
         (|parts| parts[1].lines.truncate(2), &["unfinished-part"], "passed"),
         (|parts| parts[1].begin.commit = Some("def".into()), &["mixed-commits"], "passed"),
+        (|parts| parts[1].begin.commit = None, &["mixed-commits"], "passed"),
         (
             |parts| parts[0].lines = [parts[1].lines.clone(), parts[0].lines.clone()].concat(),
             &["repeated-test"],
@@ -128,7 +129,7 @@ fn parts_that_do_not_prove_the_plan_are_red_and_named() {
     ];
     for &(change, expected, b) in cases {
         let mut parts = vec![green(&plan, 0, &["a"]), green(&plan, 1, &["b"])];
-        parts[0].begin.commit = Some("abc".into());
+        parts.iter_mut().for_each(|part| part.begin.commit = Some("abc".into()));
         change(&mut parts);
         let report = judge(&plan, &parts, Scope::Merged);
         assert_eq!(codes(&report), expected);
