@@ -13,6 +13,7 @@ import importlib
 import os
 import signal
 import sys
+import time
 from contextlib import suppress
 
 from . import garbage
@@ -23,6 +24,7 @@ STACK_SIGNAL = 44
 
 
 def main() -> int:
+    began = time.time()
     # `python -m` searches the working directory first, unless PYTHONSAFEPATH forbids it.
     sys.path[:1] = [] if getattr(sys.flags, "safe_path", False) else [os.getcwd()]
     channel = Channel.connect()
@@ -42,6 +44,7 @@ def main() -> int:
     if start["paths"] and not paths:
         start["exclude"] = [""]
     sys.argv += paths
+    start["began"] = began
 
     if start["role"]["kind"] == "controller":
         from .controller import serve

@@ -18,6 +18,7 @@ from . import benchmarks, cov, garbage, hooks, options, plain_data, xdist_stand_
 from .channel import Channel
 from .conftests import Imports
 from .console import Console
+from .file_guard import FileGuard
 from .outcome import one_line
 from .replay import Node, Replay
 from .startup import refuse
@@ -52,6 +53,7 @@ class Controller:
         self._nodes: dict[str, Node] = {}
         self._starts: Counter[str] = Counter()
         self._replay: Replay | None = None
+        self._guard = FileGuard(start["project_root"], start["began"])
         self._problems: list[dict[str, object]] = []
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
@@ -166,6 +168,7 @@ class Controller:
             "workerinput": node.workerinput,
             "basetemp": factory and str(factory.getbasetemp() / folder),
             "variables": self._variables_for_workers(config),
+            "began": self._start["began"],
             "listens": hooks.has_listeners(config),
         }
 
@@ -200,8 +203,10 @@ class Controller:
         elif not has_started_hooks:
             # The one worker was the whole session to these hooks. Here they would overwrite its results with none.
             self._detached.drop_all()
-        # Under xdist a worker's exit status counts for nothing.
+        # Under xdist a worker's exit status and variables count for nothing.
         if not self._declared.uses_xdist:
+            self._guard.watch({file for file in self._detached.files() if not hooks.knows_of_workers(file)})
+            replay.note_tallies(hooks.files_with_session_end(config) | self._detached.files())
             replay.weigh_objections()
         replay.run(lambda name: self._nodes.get(name) or self._node(config, name))
         if self._role["writes_reports"]:
@@ -238,6 +243,8 @@ class Controller:
         replay = self._replay
         if replay is None:
             sys.exit(f"pytest ended with status {status} before it heard any result")
+        if self._guard.refusal:
+            self._add_problem("session", self._guard.refusal)
         expected = [pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED]
         if replay.failures or self._problems:
             expected.append(pytest.ExitCode.TESTS_FAILED)

@@ -21,8 +21,9 @@ EACH_RESULT = (
     "pytest_warning_recorded",
 )
 
-# These plugins turn themselves off under xdist, and keep all their results in the process that runs the tests.
-WORKER_ONLY_PLUGINS = ("pytest_benchmark", "inline_snapshot")
+# These plugins keep all their results in the process that runs the tests. In what they took for an xdist worker, the
+# first two would turn themselves off, and the last would call a server of its own in the controller.
+WORKER_ONLY_PLUGINS = ("pytest_benchmark", "inline_snapshot", "pytest_retry")
 
 KNOWS_OF_WORKERS = re.compile(r"xdist|workerinput|workeroutput|worker_id", re.IGNORECASE)
 
@@ -31,18 +32,23 @@ def package_of(hook: Any) -> str:
     return str(getattr(hook.function, "__module__", "")).partition(".")[0]
 
 
+def _caller(config: pytest.Config, name: str) -> Any:
+    """In older versions of pytest, `config.hook` gives plain functions for some hooks."""
+    return getattr(config.pluginmanager.hook, name)
+
+
 def implementations(config: pytest.Config, name: str) -> list[Any]:
-    return list(getattr(config.hook, name).get_hookimpls())
+    return list(_caller(config, name).get_hookimpls())
 
 
 def detach(config: pytest.Config, name: str, hook: Any) -> None:
     """pytest no longer calls this one implementation."""
-    getattr(config.hook, name)._hookimpls.remove(hook)
+    _caller(config, name)._hookimpls.remove(hook)
 
 
 def call(config: pytest.Config, name: str, hooks: list[Any], **arguments: object) -> None:
     """Calls only these implementations."""
-    getattr(config.hook, name)._hookexec(name, hooks, arguments, False)
+    _caller(config, name)._hookexec(name, hooks, arguments, False)
 
 
 def project_file(hook: Any) -> str | None:
@@ -73,7 +79,33 @@ def knows_of_workers(file: str) -> bool:
 def is_for_one_process(hook: Any) -> bool:
     """Whether the project wrote this hook for a session that has no workers."""
     file = project_file(hook)
-    return file is not None and not knows_of_workers(file)
+    return file is not None and not knows_of_workers(file) and not _asks_about_workers(hook.function, set())
+
+
+def _asks_about_workers(function: Any, seen: set[object]) -> bool:
+    """Follows a function into the project's helpers that it calls, such as an `is_main_process` in another file."""
+    function = inspect.unwrap(getattr(function, "__func__", function))
+    if not inspect.isfunction(function) or function in seen or not _is_of_project(function.__code__.co_filename):
+        return False
+    seen.add(function)
+    code = function.__code__
+    if KNOWS_OF_WORKERS.search(" ".join(map(str, (*code.co_names, *code.co_consts)))):
+        return True
+    named = [function.__globals__.get(name) for name in code.co_names]
+    named += [vars(module).get(name) for module in named if inspect.ismodule(module) for name in code.co_names]
+    return any(_asks_about_workers(helper, seen) for helper in named if inspect.isfunction(helper))
+
+
+def files_for_one_process(config: pytest.Config) -> set[str]:
+    """Those whose hooks end a session and take it for the whole one."""
+    ending = [hook for name in (*SESSION_END, "pytest_unconfigure") for hook in implementations(config, name)]
+    return {str(project_file(hook)) for hook in ending if is_for_one_process(hook)}
+
+
+def other_loops(config: pytest.Config) -> list[str]:
+    """The plugins, apart from pytest's and ours, that have a say in the loop over all tests."""
+    packages = map(package_of, implementations(config, "pytest_runtestloop"))
+    return sorted(set(packages) - {"_pytest", "pytest_cov", __package__})
 
 
 def conftests(config: pytest.Config) -> list[str]:
@@ -111,6 +143,9 @@ class Detached:
     def take(self, name: str, hook: Any) -> None:
         detach(self._config, name, hook)
         self._hooks.setdefault(name, []).append(hook)
+
+    def files(self) -> set[str]:
+        return {str(project_file(hook)) for hooks in self._hooks.values() for hook in hooks}
 
     def drop_all(self) -> None:
         self._hooks.clear()

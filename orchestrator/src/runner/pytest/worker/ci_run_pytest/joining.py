@@ -22,6 +22,8 @@ class Membership:
         self._part_count: int = start["part_count"]
         self._welcome: dict[str, Any] | None = None
         self.project_root: str = start["project_root"]
+        # When the first process of this session started.
+        self.began: float = start["began"]
         self.name = f"gw{role.get('part', 0)}"
         os.environ[WORKER_VARIABLE] = self.name
         os.environ["PYTEST_XDIST_WORKER_COUNT"] = str(self._part_count)
@@ -51,6 +53,7 @@ class Membership:
             # The controller has died, which ci-run reports. Alone, this process may meet the cause and name it.
             return False
         self._welcome = welcome
+        self.began = min(self.began, welcome["began"])
         # Under xdist a worker inherits what the controller set. What is the worker's own stays.
         inherited = {
             name: value for name, (before, value) in welcome["variables"].items() if os.environ.get(name) == before
@@ -66,20 +69,23 @@ class Membership:
             config.option.basetemp = self._welcome["basetemp"]
 
     def hide_from_worker_only_plugins(self, config: pytest.Config) -> None:
-        """Keeps on those plugins that would take this variable as a reason to turn themselves off."""
+        """Lets those plugins configure themselves as in a session with no workers."""
         for hook in hooks.implementations(config, "pytest_configure"):
             package = hooks.package_of(hook)
             # inline-snapshot rewrites test files, which several parts must not do at once.
             if package in hooks.WORKER_ONLY_PLUGINS and (package != "inline_snapshot" or self._part_count == 1):
-                hook.function = self._without_identity(hook.function)
+                hook.function = self._without_identity(config, hook.function)
 
-    def _without_identity(self, function: Any) -> Any:
+    def _without_identity(self, config: Any, function: Any) -> Any:
         def configure(*arguments: object) -> object:
             del os.environ[WORKER_VARIABLE]
+            workerinput = vars(config).pop("workerinput", None)
             try:
                 return function(*arguments)
             finally:
                 os.environ[WORKER_VARIABLE] = self.name
+                if workerinput is not None:
+                    config.workerinput = workerinput
 
         return configure
 

@@ -18,6 +18,7 @@ from . import plain_data, results
 from .console import Console
 from .hooks import Detached
 from .results import WorkerResults
+from .tallies import Tallies
 
 
 class Node:
@@ -53,9 +54,19 @@ class Replay:
         self._objections: list[tuple[WorkerResults, bool]] = []
         self.workers = [results.read(Path(folder)) for folder in order["folders"]]
         self.has_several_workers = len(self.workers) > 1
-        self.has_all_output = all(worker.end for worker in self.workers)
+        self.has_all_output = all(worker.end and not worker.end["is_cut_short"] for worker in self.workers)
         # How many reports have failed.
         self.failures = 0
+        self._tallies = Tallies(session, set())
+
+    def note_tallies(self, files: set[str]) -> None:
+        self._tallies = Tallies(self._session, files)
+
+    def _take_over_tallies(self, workers: list[WorkerResults]) -> None:
+        self._tallies.take_over(self._changed_tallies(workers), self._changed_tallies(self.workers))
+
+    def _changed_tallies(self, workers: list[WorkerResults]) -> list[Any]:
+        return [change for worker in workers if worker.end for change in self._here(worker, worker.end["tallies"])]
 
     def _here(self, worker: WorkerResults, value: Any) -> Any:
         """The value with the paths of the worker's checkout turned into those of this one."""
@@ -77,10 +88,11 @@ class Replay:
         """Finds out why a hook failed the session in a worker, before this process has heard any result."""
         for worker in self.workers:
             if worker.end and worker.end["objection"]:
-                self._objections.append((worker, self.has_several_workers and self._follows_from_reports(worker)))
+                may_yield = self.has_several_workers and not worker.end["is_firm"]
+                self._objections.append((worker, may_yield and self._follows_from_reports(worker)))
 
     def _follows_from_reports(self, worker: WorkerResults) -> bool:
-        """Whether the hooks object to that worker's reports alone, in a copy of this process, where no test ran.
+        """Whether the hooks object to that worker's reports and tallies alone, in a copy of this process.
 
         If they do, as a least number of passes would, their verdict on all reports replaces the worker's.
         If not, they saw something in the worker's memory, such as a leak, and the objection stands.
@@ -97,6 +109,7 @@ class Replay:
                 for report in self._reports(attempt):
                     self._console.pytest_runtest_logreport(report)
                     self._detached.call("pytest_runtest_logreport", report=report)
+            self._take_over_tallies([worker])
             self._session.testscollected = len(worker.attempts)
             self.finish_detached(pytest.ExitCode.OK)
             objects = bool(self._session.exitstatus)
@@ -112,12 +125,16 @@ class Replay:
         ]
 
     def finish_detached(self, exitstatus: int) -> None:
+        # This process has collected nothing, but a hook may count the session's tests or list their ids.
+        self._session.items = [_item(test) for test in {**self._deciding_attempts(), **self._red}]
         try:
             self._detached.call("pytest_sessionfinish", session=self._session, exitstatus=exitstatus)
         except (AssertionError, pytest.exit.Exception, pytest.fail.Exception, SystemExit) as verdict:
             self._console.write(traceback.format_exc())
             status = getattr(verdict, "returncode", getattr(verdict, "code", None))
             self._session.exitstatus = status if isinstance(status, int) else pytest.ExitCode.TESTS_FAILED
+        finally:
+            self._session.items = []
 
     def run(self, node_of: Callable[[str], Node]) -> None:
         nodes = {id(worker): node_of(worker.start["name"]) for worker in self.workers}
@@ -135,6 +152,7 @@ class Replay:
         self._replay_suite_properties()
         for worker in self.workers:
             self._replay_end(worker, nodes[id(worker)])
+        self._take_over_tallies(self.workers)
         self.failures = self._session.testsfailed
 
     def _deciding_attempts(self) -> dict[str, tuple[WorkerResults, dict[str, Any]]]:
@@ -220,6 +238,10 @@ class Replay:
         log = worker.folder / results.LOG_FILE_NAME
         if logging and log.is_file():
             logging.log_file_handler.stream.write(log.read_text(encoding="utf-8", errors="replace"))
+
+
+def _item(test: str) -> Any:
+    return SimpleNamespace(nodeid=test, name=test.rpartition("::")[2])
 
 
 def _failure(test: str, reason: str) -> pytest.TestReport:

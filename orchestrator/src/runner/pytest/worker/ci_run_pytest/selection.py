@@ -34,6 +34,12 @@ class Selection:
         # ci-run wants no test of this process, and has said its last word.
         self.is_dismissed = False
         self._late_editors: list[Any] = []
+        self._has_all_files = start["files"] is None
+        self._collected_count = 0
+
+    def is_whole_with(self, tests_run: int) -> bool:
+        """Whether a process that has run so many different tests has run all that pytest would."""
+        return self._has_all_files and tests_run == self._collected_count
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> Generator[None, Any, None]:
@@ -53,6 +59,7 @@ class Selection:
         config = session.config
         hooks.call(config, "pytest_collection_finish", self._late_editors, session=session)
         items, deselected = self._collection.finish(session.items)
+        self._collected_count = len(items)
         names = names_of(items, self._mask)
         if "syrupy" in sys.modules and any("snapshot" in getattr(item, "fixturenames", ()) for item in items):
             self.gates.append("check for unused snapshots")

@@ -109,7 +109,17 @@ class Startup:
         recorder = results.Recorder(config, self._start["folder"], Mask(self._start["secrets"]))
         selection = Selection(self._channel, self._start, collection, self._declared.dist, self._gates)
         properties = Properties(config, self._writes_junit)
-        worker = Worker(config, self._channel, self._console, selection, clock, recorder, properties, self._membership)
+        worker = Worker(
+            config,
+            self._channel,
+            self._console,
+            selection,
+            clock,
+            recorder,
+            properties,
+            self._membership,
+            self._declared.uses_xdist,
+        )
         for plugin in (self._console, clock, collection, selection, recorder, properties, worker):
             config.pluginmanager.register(plugin, f"ci-run-{type(plugin).__name__.lower()}")
         config.pluginmanager.register(BoundedLogs(config), "ci-run-logs")

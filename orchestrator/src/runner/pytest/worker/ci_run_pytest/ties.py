@@ -5,10 +5,13 @@ from __future__ import annotations
 import sys
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
+from functools import lru_cache
+from types import ModuleType
 from typing import Any
 
 import pytest
 
+DOCUMENTS = (".ipynb", ".md", ".rst")
 DEPENDENCY_SCOPES: dict[str, Any] = {"package": pytest.Package, "module": pytest.Module, "class": pytest.Class}
 
 
@@ -20,6 +23,8 @@ def find(config: pytest.Config, items: list[pytest.Item], dist: str) -> list[lis
     ties = list(groups.values())
     if "pytest_dependency" in sys.modules:
         ties.extend(_dependencies(items))
+    if "pytest_depends" in sys.modules:
+        ties.extend(_resolved_dependencies(items))
     if "pytest_order" in sys.modules or "pytest_ordering" in sys.modules:
         ties.extend(_orders(config, items))
     return [tie for tie in ties if len(tie) > 1]
@@ -40,9 +45,32 @@ def _keys(item: pytest.Item, dist: str) -> Iterator[Hashable]:
             yield "scope", _function_id(item).rpartition("::")[0]
     if dist == "loadscope":
         yield "scope", _function_id(item).rpartition("::")[0]
-    # The examples of a Sybil document share their variables.
-    if dist == "loadfile" or type(item).__module__.startswith("sybil."):
+    if dist == "loadfile" or _is_example(item):
         yield "file", item.path
+    if "pytest_steps" in sys.modules and _may_have_steps(getattr(item, "module", None)):
+        yield "function", _function_id(item)
+
+
+def _is_example(item: pytest.Item) -> bool:
+    """The cells of a notebook and the examples of a document share their variables."""
+    return item.path.suffix in DOCUMENTS or type(item).__module__.startswith("sybil.")
+
+
+@lru_cache(maxsize=None)
+def _may_have_steps(module: ModuleType | None) -> bool:
+    """pytest-steps makes the steps of one test the cases of its function."""
+    plugin: Any = sys.modules["pytest_steps"]
+    return module is not None and any(value is plugin.test_steps or value is plugin for value in vars(module).values())
+
+
+def _resolved_dependencies(items: list[pytest.Item]) -> Iterator[list[int]]:
+    """pytest-depends has worked out by now which tests each name stands for."""
+    plugin: Any = sys.modules["pytest_depends"]
+    if not plugin.managers:
+        return
+    places = {plugin.clean_nodeid(item.nodeid): index for index, item in enumerate(items)}
+    for test, needs in plugin.managers[-1].dependencies.items():
+        yield [places[member] for member in (test, *sorted(needs.dependencies)) if member in places]
 
 
 def _as_list(value: Any) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import pytest
 
-from . import benchmarks, garbage, hooks
+from . import benchmarks, file_guard, garbage, hooks
 from .channel import Channel
 from .console import Console
 from .joining import Membership
@@ -17,6 +17,7 @@ from .outcome import Outcome, one_line
 from .properties import Properties
 from .results import Recorder
 from .selection import Selection
+from .tallies import Tallies
 from .teardown import SharedTeardown
 from .timing import SharedClock, now
 
@@ -34,6 +35,7 @@ class Worker:
         recorder: Recorder,
         properties: Properties,
         membership: Membership,
+        uses_xdist: bool,
     ) -> None:
         self._channel = channel
         self._console = console
@@ -48,12 +50,23 @@ class Worker:
         self._is_recording = False
         self._left_cleanly: bool | None = None
         self._debugging = False
+        self._uses_xdist = uses_xdist
+        self._session: Any = None
+        self._tallies: Tallies | None = None
+        self._tests_run: set[str] = set()
+        # How much of pytest's count of failures is due to reports.
+        self._reported_failures = 0
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        self._session = session
+        self._reported_failures = session.testsfailed
         if self._selection.is_dismissed:
             garbage.freeze()
             self._left_cleanly = True
+            return True
+        if session.config.option.collectonly:
+            self._refuse_other_loop(session)
             return True
         self._debugging = session.config.getoption("usepdb", False)
         self._start_recording(session)
@@ -64,11 +77,20 @@ class Worker:
         self._left_cleanly = self._tear_down_for(session, None)
         return True
 
+    def _refuse_other_loop(self, session: pytest.Session) -> None:
+        """A plugin has turned pytest's loop off in order to run all tests itself, as it would in every worker."""
+        session.items.clear()
+        plugins = " or ".join(hooks.other_loops(session.config))
+        remedy = "turn it off with `-p no:NAME` in the suite's `args`"
+        self._channel.send("misconfigured", reason=f"{plugins} runs the tests in a loop of its own: {remedy}")
+
     def _start_recording(self, session: pytest.Session) -> None:
         config = session.config
         has_files_to_join = bool(getattr(config.option, "log_file", None)) or benchmarks.is_wanted(config)
         is_heard = self._membership.controller_listens or self._selection.gates or hooks.has_listeners(config)
         self._is_recording = self._membership.has_controller and bool(is_heard or has_files_to_join)
+        if self._is_recording and not self._uses_xdist:
+            self._tallies = Tallies(session, hooks.files_with_session_end(config))
         if self._is_recording:
             self._recorder.open(
                 name=self._membership.name,
@@ -80,6 +102,7 @@ class Worker:
         if test not in self._selection.tests:
             return {"ending": "not_run", "reason": "pytest did not collect it in this worker", "duration_s": 0.0}
         place, item = self._selection.tests[test]
+        self._tests_run.add(test)
         began = now()
         self._outcome = Outcome()
         if self._promised not in (item, None) and not self._tear_down_for(session, item):
@@ -133,6 +156,21 @@ class Worker:
             return False
         return True
 
+    @pytest.hookimpl(hookwrapper=True, specname="pytest_runtest_logreport")
+    def pytest_count_reported_failures(self) -> Generator[None, Any, None]:
+        before = self._session.testsfailed
+        yield
+        self._reported_failures += self._session.testsfailed - before
+
+    def _protect_files(self, config: pytest.Config) -> None:
+        """Hooks that expect to have seen every test would clear away what the others use."""
+        if self._selection.is_whole_with(len(self._tests_run)):
+            return
+        file_guard.keep_inline_snapshots()
+        if not self._uses_xdist:
+            guard = file_guard.FileGuard(self._membership.project_root, self._membership.began)
+            guard.watch(hooks.files_for_one_process(config))
+
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         # pytest-rerunfailures calls a failure that it will retry "rerun". The debugger shows failures itself.
@@ -147,18 +185,25 @@ class Worker:
         self._channel.end_if_forked(1)
         benchmarks.save_into(session.config, self._recorder.folder)
         before = session.exitstatus
+        has_own_failures = session.testsfailed > self._reported_failures and not self._uses_xdist
+        tallies = self._tallies.changes() if self._tallies else []
+        self._protect_files(session.config)
         outcome = yield
         if self._left_cleanly is None or before not in ABOUT_TESTS:
             return
         objection = _objection(before, session.exitstatus, outcome.excinfo)
+        if has_own_failures:
+            self._console.write("A hook, plugin or fixture has added to pytest's count of failed tests.\n")
+            objection = "found a failure counted that no test reported"
         if self._is_recording:
             # A hook here has seen only a share of the results, so the controller weighs its objection.
+            ending = {"objection": objection, "is_firm": has_own_failures, "is_cut_short": bool(outcome.excinfo)}
             if outcome.excinfo:
                 self._console.write("".join(traceback.format_exception(*outcome.excinfo)))
                 outcome.force_result([])
             config: Any = session.config
             config.workeroutput.update(exitstatus=int(before), shouldfail=False, shouldstop=False)
-            self._recorder.save("end", output=config.workeroutput, objection=objection, **self._properties.take())
+            self._recorder.save("end", output=config.workeroutput, tallies=tallies, **ending, **self._properties.take())
         elif objection:
             return
         # The outcomes of the tests have been reported.
