@@ -98,6 +98,10 @@ class Project:
     def load_plugins(self):
         del self.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"]
 
+    def use_packages(self, name):
+        """Puts a folder of ci/setup-packages-apart first on the path."""
+        self.env["PYTHONPATH"] = str(REPOSITORY / ".venv/apart" / name)
+
     def write(self, name, text):
         file = self.root / name
         file.parent.mkdir(parents=True, exist_ok=True)

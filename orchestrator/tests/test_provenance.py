@@ -172,3 +172,120 @@ def test_a_setup_command_runs_once_for_each_set_of_variables(project):
     project.write("ci-run.yml", json.dumps({"suites": suites}))
     project.run()
     assert sorted((project.root / "values").read_text().split()) == ["sour", "sweet"]
+
+
+def planned_and_run(project, edit_between=lambda: None):
+    """Returns the arguments for a merge of two parts."""
+    plan = project.new_folder() / "plan.json"
+    plan.write_text(project.call("plan", "--parts", 2, "--json").stdout)
+    first = project.run("--plan", plan, "--part", 0).folder
+    edit_between()
+    return ["--plan", plan, first, project.run("--plan", plan, "--part", 1).folder]
+
+
+def test_merge_takes_no_parts_that_an_earlier_commit_left(project):
+    project.passing(2)
+    project.commit()
+    arguments = planned_and_run(project)
+    project.write("data.txt", "new")
+    project.commit()
+    # The plan outlives its commit.
+    again = [project.run(*arguments[:2], "--part", part).folder for part in range(2)]
+    project.run(*arguments[:2], *again, verb="merge")
+
+    arguments[1].write_text(project.call("plan", "--parts", 2, "--json").stdout)
+    assert project.run(*arguments, verb="merge", code=1).faults == ["mixed-commits"]
+
+
+def test_merge_takes_no_parts_that_ran_different_edits(project):
+    project.passing(2)
+    project.write("data.txt", "committed")
+    project.commit()
+    project.write("data.txt", "one edit")
+    project.run(*planned_and_run(project), verb="merge")
+    arguments = planned_and_run(project, edit_between=lambda: project.write("data.txt", "another"))
+    assert project.run(*arguments, verb="merge", code=1).faults == ["mixed-commits"]
+
+
+@pytest.mark.parametrize("flag", ["--assume-unchanged", "--skip-worktree"])
+def test_an_edit_that_git_passes_over_is_still_an_edit(project, flag):
+    project.passing(1)
+    project.write("data.txt", "committed")
+    project.commit()
+    project.git("update-index", flag, "data.txt")
+    assert not project.run().report["dirty"]
+    project.write("data.txt", "edited")
+    assert project.run().report["dirty"]
+
+
+def test_an_edit_in_a_submodule_counts_whatever_its_settings(project):
+    project.passing(1)
+    project.write("kernels/data.txt", "committed")
+    for words in ["init"], ["add", "."], ["commit", "-m", "first"]:
+        project.git("-C", "kernels", *words)
+    project.write(".gitmodules", '[submodule "kernels"]\npath = kernels\nurl = ./kernels\nignore = dirty\n')
+    project.commit()
+    assert not project.run().report["dirty"]
+    project.write("kernels/data.txt", "edited")
+    assert project.run().report["dirty"]
+
+
+def test_a_file_that_appears_during_a_pipeline_keeps_its_passes_from_reuse(project):
+    project.write("tests/test_a.py", WAITING)
+    project.commit()
+    process, _ = start_waiting(project, "pipeline")
+    new = project.write("data.txt", "")
+    project.write("flag", "")
+    assert process.wait(60) == 0
+    new.unlink()
+    assert set(outcomes(pipeline(project), "Unit-1").values()) == {"passed"}
+
+
+@pytest.mark.parametrize("name", ["data.txt", "tests/generated.py"])
+def test_resume_goes_on_as_dirty_beside_a_new_file(project, name):
+    project.write("tests/test_a.py", WAITING)
+    project.commit()
+    process, folder = start_waiting(project, "pipeline")
+    process.terminate()
+    process.wait(60)
+    project.write("flag", "")
+    project.write(name, "")
+    assert name in project.call("pipeline", "--resume", folder).stderr
+    assert state(folder)["dirty"]
+
+
+def test_resume_refuses_other_packages(project):
+    project.write("tests/test_a.py", WAITING)
+    project.commit()
+    packages = project.new_folder() / "site-packages"
+    packages.mkdir()
+    project.env["PYTHONPATH"] = str(packages)
+    process, folder = start_waiting(project, "pipeline")
+    process.terminate()
+    process.wait(60)
+    (packages / "kernels-1.0.dist-info").mkdir()
+    assert "packages" in project.call("pipeline", "--resume", folder, code=2).stderr
+
+
+@pytest.mark.parametrize("change", ["variable", "ignored module", "ignored package", "ignored folder", "path"])
+def test_a_pass_is_not_reused_after_a_change_outside_the_commit(project, change):
+    project.write("tests/test_a.py", "import os\ndef test_a(): os.environ.get('MODELS_ROOT'), os.getenv('BUILD_ID')\n")
+    project.write("tests/.gitignore", "built*\n")
+    project.write("other/module.py", "")
+    project.commit()
+    files = {
+        "ignored module": project.write("tests/built.py", ""),
+        "ignored package": project.write("tests/built_package/__init__.py", ""),
+        "ignored folder": project.write("tests/built_folder/module.py", ""),
+    }
+    project.env["PYTHONPATH"] = str(project.root / "tests/built_folder")
+    pipeline(project)
+    project.env.update(BUILD_ID="2", READ_BY_NOTHING="2")
+    assert outcomes(pipeline(project), "Unit-1") == {"test_a": "reused"}
+    if change == "variable":
+        project.env["MODELS_ROOT"] = "/models"
+    elif change == "path":
+        project.env["PYTHONPATH"] += f":{project.root / 'other'}"
+    else:
+        files[change].write_text("VERSION = 2")
+    assert outcomes(pipeline(project), "Unit-1") == {"test_a": "passed"}

@@ -1,5 +1,7 @@
 """Projects whose plugins and hooks make tests of their own, or judge them, end as under plain pytest."""
 
+import pytest
+
 LINTERS = """
 import pytest
 class Check(pytest.Item):
@@ -94,3 +96,118 @@ def test_with_no_project_file_a_test_may_rely_on_the_import_of_another_file(proj
         "tests/test_b.py::test_00": "passed",
         "tests/test_c.py": "failed",
     }
+
+
+def with_plugin(project, module):
+    project.use_packages("plugins")
+    project.write("tests/pytest.ini", f"[pytest]\naddopts = -p {module}\n")
+
+
+@pytest.mark.parametrize("version", [7, 8])
+@pytest.mark.parametrize("parts", [1, 2])
+def test_older_versions_of_pytest_run_tests_and_session_hooks(project, version, parts):
+    project.use_packages(f"pytest-{version}")
+    project.write(
+        "tests/conftest.py",
+        """
+        def pytest_configure(config): config.is_configured = True
+        def pytest_sessionfinish(session): print("finished with", session.testscollected)
+        """,
+    )
+    project.write(
+        "tests/test_a.py",
+        f"""
+        import pytest
+        def test_version(): assert pytest.version_tuple[0] == {version}
+        def test_fails(): assert False
+        """,
+    )
+    said = project.run("--parts", parts, "--", "--junitxml=../own.xml", code=1)
+    assert said.outcomes == {"test_a.py::test_version": "passed", "test_a.py::test_fails": "failed"}
+    assert said.faults == [] and 'failures="1"' in (project.root / "own.xml").read_text()
+
+
+def test_pytest_retry_retries_within_a_worker(project):
+    with_plugin(project, "pytest_retry.retry_plugin")
+    project.write(
+        "tests/test_a.py",
+        """
+        import pytest
+        tries = []
+        @pytest.mark.flaky(retries=1)
+        def test_second_try():
+            tries.append(1)
+            assert len(tries) == 2
+        def test_other(): pass
+        """,
+    )
+    assert set(project.run("--parts", 2).outcomes.values()) == {"passed"}
+
+
+STEPS = """
+    from pytest_steps import test_steps
+    @test_steps("first", "second")
+    def test_in_steps():
+        yield "first"
+        assert False
+        yield "second"
+"""
+DEPENDS = """
+    import pytest
+    def test_first(): pass
+    @pytest.mark.depends(on=["test_first"])
+    def test_second(): assert False
+"""
+
+
+@pytest.mark.parametrize("plugin, tests", [("pytest_steps.plugin", STEPS), ("pytest_depends", DEPENDS)])
+def test_a_later_step_runs_where_the_earlier_one_did(project, plugin, tests):
+    with_plugin(project, plugin)
+    project.write("tests/test_a.py", tests)
+    assert sorted(project.run("--parts", 2, "--no-steal", code=1).outcomes.values()) == ["failed", "passed"]
+
+
+def test_the_cells_of_a_notebook_stay_together(project):
+    project.write(
+        "tests/conftest.py",
+        """
+        import pytest
+        class Cell(pytest.Item):
+            def runtest(self): exec(self.name, self.parent.variables)
+        class Notebook(pytest.File):
+            variables = {}
+            def collect(self): return [Cell.from_parent(self, name=line) for line in self.path.read_text().split()]
+        def pytest_collect_file(file_path, parent):
+            if file_path.suffix == ".ipynb":
+                return Notebook.from_parent(parent, path=file_path)
+        """,
+    )
+    project.write("tests/demo.ipynb", "a=1\nb=a\n")
+    assert list(project.run("--parts", 2, "--no-steal").outcomes.values()) == ["passed", "passed"]
+
+
+def test_inline_snapshot_trims_only_after_all_tests(project):
+    with_plugin(project, "inline_snapshot.pytest_plugin")
+    file = project.write(
+        "tests/test_a.py",
+        """
+        from inline_snapshot import snapshot
+        known = snapshot([1, 2, 3])
+        def test_1(): assert 1 in known
+        def test_2(): assert 2 in known
+        """,
+    )
+    project.configure(stage={"splits": 2})
+    project.run("--stage", "Unit-1", "--", "--inline-snapshot=trim")
+    assert "[1, 2, 3]" in file.read_text()
+    project.configure()
+    project.run("--", "--inline-snapshot=trim")
+    assert "[1, 2]" in file.read_text()
+
+
+def test_a_plugin_that_runs_all_tests_itself_is_named(project):
+    with_plugin(project, "pytest_asyncio_cooperative.plugin")
+    project.passing(1)
+    said = project.run(code=1)
+    assert "pytest_asyncio_cooperative runs the tests in a loop of its own" in said.text
+    assert project.started() == []

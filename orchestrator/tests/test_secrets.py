@@ -112,3 +112,51 @@ def test_the_bot_posts_no_secret(project):
     said = project.call("bot", "comment", "/bot run", "--pr", 7, code=1)
     assert "OSError: ***" in said.stdout and TOKEN not in said.text
     assert files_holding(TOKEN, project.root / ".ci-run") == []
+
+
+@pytest.mark.parametrize("secret", [TOKEN, "hunter2!"])
+def test_a_secret_is_in_no_id_keyword_or_name_of_a_case(project, secret):
+    project.env["DB_PASSWORD"] = secret
+    project.write(
+        "tests/test_a.py",
+        """
+        import os, pytest
+        @pytest.mark.parametrize("secret", [os.environ["DB_PASSWORD"]])
+        def test_it(secret, record_metric): record_metric("t", 1.0, unit="ms", better="lower", case=secret)
+        """,
+    )
+    said = project.run("--", "--junitxml=../own.xml")
+    assert said.outcomes == {"test_a.py::test_it[***]": "passed"}
+    assert files_holding(secret, said.folder) == []
+
+
+def test_a_secret_that_the_project_file_sets_is_masked_and_reaches_a_repro(project):
+    project.write(
+        "tests/test_a.py",
+        """
+        import os
+        CODE = os.environ["LICENCE"]
+        def test_it(): raise KeyError(CODE, CODE.upper()[::-1])
+        """,
+    )
+    project.configure(suite={"env": {"LICENCE": "made-up-code"}}, secrets=["LICENCE"])
+    said = project.run(code=1)
+    assert files_holding("made-up-code", said.folder) == []
+    assert "EDOC-PU-EDAM" in project.call("repro", said.folder / "part0", code=1).text
+
+
+def test_a_pattern_may_name_a_word_that_is_a_password(project):
+    project.env["POSTGRES_PASSWORD"] = "postgres"
+    project.write(
+        "tests/test_a.py",
+        """
+        import os, pytest
+        @pytest.mark.parametrize("database", ["postgres"])
+        def test_it(database):
+            if not os.path.exists("../flag"):
+                open("../flag", "w")
+                raise OSError(f"{database} is starting")
+        """,
+    )
+    project.configure(retries={"count": 1, "only_on": ["postgres is start"]})
+    assert project.run().outcomes == {"test_a.py::test_it[postgres]": "flaky"}

@@ -11,7 +11,7 @@ use crate::journal::file::read_run;
 use crate::journal::record::Severity;
 use crate::pipeline::format::{FILE, Pipeline};
 use crate::plan::format::{Plan, hash};
-use crate::project::{Project, read_pipeline, read_plan};
+use crate::project::{Project, git, read_pipeline, read_plan};
 use crate::report::gather::{self, Gap};
 use crate::report::{self, github, html, one_line};
 use crate::run::conclusion::{Split, conclude_stage};
@@ -58,12 +58,24 @@ pub fn run(args: Args) -> Result<u8> {
 
     let has_all_splits = plan.elsewhere.is_empty();
     let mut splits = [gather_split(plan, journals, gaps, &args.out)?];
+    refuse_other_commits(&mut splits[0], project.as_ref());
     conclude_stage(project.as_ref(), &mut splits, has_all_splits, Severity::Warning);
     publish(&args, project.as_ref(), &splits[0])?;
     let [Split { report: merged, .. }] = splits;
     github::publish(project_for_github().as_ref(), "", &[(&merged, args.out.clone())]);
     if args.json { print_json(&merged) } else { print(&report::summary(&merged, &args.out)) }?;
     Ok(merged.exit_code())
+}
+
+/// Results of an earlier commit may still lie in the folder. A plan may outlive its commit, so the one here counts too.
+fn refuse_other_commits(split: &mut Split, project: Option<&Project>) {
+    let Some(planned) = &split.plan.commit else { return };
+    // Parts that disagree among themselves have their fault already.
+    let is_mixed = split.report.faults.iter().any(|listed| listed.fault.code == "mixed-commits");
+    let Some(ran) = split.report.commit.as_ref().filter(|_| !is_mixed) else { return };
+    if project.and_then(|project| git::checkout(&project.root)).is_none_or(|here| here.commit != *ran) {
+        split.report.add_faults(other_commits(planned, &split.journals));
+    }
 }
 
 /// A merge needs no checkout, but with one its annotations name files.

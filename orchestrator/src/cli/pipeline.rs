@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::planning::red_tests;
 use super::{history, store};
-use crate::error::{Diagnostic, Error, OrMachine, Result, exit};
+use crate::error::{Error, OrMachine, Result, exit};
 use crate::executor::Console;
 use crate::executor::drive::Driver;
 use crate::executor::folder::Folder;
@@ -101,7 +101,7 @@ pub fn run(mut args: Args) -> Result<u8> {
     if let Some(path) = &args.resume {
         let path = &run::folder::earlier_pipeline(&project, path)?;
         let (folder, mut pipeline) = (Folder::open(path)?, read_pipeline(&path.join(FILE))?);
-        require_same_checkout(&project, &pipeline)?;
+        executor::resume::require_same_code(&project, &mut pipeline)?;
         pipeline.fail_fast &= !args.flags.disable_fail_fast;
         return drive(&project, &args, &folder, pipeline);
     }
@@ -155,18 +155,6 @@ pub fn run(mut args: Args) -> Result<u8> {
         }
         None => drive(&project, &args, &folder, pipeline),
     }
-}
-
-/// The results that are kept and those still to come must be of the same code.
-fn require_same_checkout(project: &Project, pipeline: &Pipeline) -> Result<()> {
-    if git::checkout(&project.root).map(|now| now.commit) != pipeline.commit {
-        return Err(Error::input("--resume: the checkout is at another commit than that pipeline ran"));
-    }
-    if pipeline.changes.as_ref().is_some_and(|then| *then != git::hash_of_changes(&project.root)) {
-        let error = Diagnostic::new("--resume: files of the checkout have changed since that pipeline began");
-        return Err(error.help("undo the changes, or start a new pipeline").into());
-    }
-    Ok(())
 }
 
 fn begin(project: &Project, args: &Args, choice: &Choice) -> Pipeline {

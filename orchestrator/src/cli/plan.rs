@@ -2,7 +2,7 @@
 
 use super::planning::Planning;
 use crate::error::{Result, exit};
-use crate::project::Project;
+use crate::project::{Project, git};
 use crate::report::{self, one_line, quoted};
 use crate::run::session::Session;
 use crate::streams::{print, print_json, say};
@@ -23,7 +23,8 @@ pub fn run(Args { json, planning }: Args) -> Result<u8> {
     let project = Project::find()?;
     let (stage, narrowing) = planning.stage_and_narrowing(&project)?;
     let parts = planning.parts(&stage, None)?;
-    let prepared = Session::new(&project, stage, planning.settings()?)?.prepare(&narrowing, parts)?;
+    let mut prepared = Session::new(&project, stage, planning.settings()?)?.prepare(&narrowing, parts)?;
+    prepared.plan.commit = git::checkout(&project.root).map(|checkout| checkout.commit);
     for (entry, output) in &prepared.import_errors {
         say(&format!("warning: {} cannot be imported, and will be failed\n{}", one_line(entry), quoted(output, 5, 25)));
     }

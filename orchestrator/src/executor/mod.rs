@@ -7,6 +7,7 @@ pub mod folder;
 mod local;
 pub mod passes;
 pub mod planning;
+pub mod resume;
 mod slurm;
 
 use std::collections::BTreeMap;

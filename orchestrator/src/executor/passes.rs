@@ -1,6 +1,7 @@
 //! What a pipeline's passes depend on, which earlier ones it may reuse, and which of its own it keeps.
 
 use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
 
 use crate::error::{Error, Result};
 use crate::input::stage::Stage;
@@ -8,24 +9,12 @@ use crate::journal::record::Settings;
 use crate::pipeline::format::{Pipeline, Setting};
 use crate::pipeline::reuse::{self, Results};
 use crate::plan::format::hash;
-use crate::project::{Project, git};
+use crate::project::{Project, git, outside_inputs};
 use crate::report::one_line;
+use crate::run::command::setup_commands_run;
 use crate::run::conclusion::Split;
 use crate::run::session::Session;
 use crate::streams::say;
-
-/// The caller's variables that change what a runner, an interpreter or a compiler does.
-const RUNNER_VARIABLES: [&str; 9] = [
-    "PYTEST_ADDOPTS",
-    "PYTEST_PLUGINS",
-    "PYTEST_DISABLE_PLUGIN_AUTOLOAD",
-    "PYTHONOPTIMIZE",
-    "PYTHONWARNINGS",
-    "PYTHONDEVMODE",
-    "NEXTEST_PROFILE",
-    "RUSTFLAGS",
-    "LD_PRELOAD",
-];
 
 pub enum Reuse {
     None,
@@ -56,8 +45,19 @@ pub fn configuration(
     // Two projects of one repository may share a state folder, and have the same project file and ids.
     let place = git::top_level(&project.root).and_then(|top| project.root.strip_prefix(top).ok());
     let place = place.map(|place| place.to_string_lossy());
-    let variables = RUNNER_VARIABLES.map(std::env::var_os);
-    hash(&(env!("CARGO_PKG_VERSION"), &stage.name, settings, place, simulate_gpus, seed, variables, installed))
+    // So do the baselines.
+    let baselines: Vec<_> = project.baseline_files(stage).map(|file| std::fs::read(file).ok()).collect();
+    let outside = clean_commit(pipeline).map(|_| hash_of_outside_inputs(project));
+    hash(&(env!("CARGO_PKG_VERSION"), &stage.name, settings, place, simulate_gpus, seed, baselines, outside, installed))
+}
+
+/// Stages share one answer until a `setup` command has run, which may have built something.
+fn hash_of_outside_inputs(project: &Project) -> String {
+    static ANSWERS: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
+    let mut answers = ANSWERS.lock().unwrap_or_else(PoisonError::into_inner);
+    let root = &project.root;
+    let answer = answers.entry(hash(&setup_commands_run()));
+    answer.or_insert_with(|| hash(&(outside_inputs::ignored_code(root), outside_inputs::variables(root)))).clone()
 }
 
 /// The reason to give for each test of the stage that need not run again.
@@ -107,7 +107,12 @@ pub fn store(project: &Project, pipeline: &Pipeline, splits: &[Split], is_whole:
     if pipeline.dirty || reports.iter().any(|report| report.dirty) {
         return Ok(());
     }
-    check_installed(project, pipeline, &reports[0].stage)?;
+    if let Some(path) = git::untracked(&project.root) {
+        return Err(Error::Failed(format!("git neither tracks nor ignores {path}, which is new since the start")));
+    }
+    if has_other_packages(project, pipeline, &reports[0].stage)? {
+        return Err(Error::Failed(format!("the packages that {} uses changed while it ran", reports[0].stage)));
+    }
     for (report, results) in reports.iter().zip(all_results) {
         let proof = results.proof(pipeline, &pipeline.details[&report.stage].configuration, report.degraded);
         project.store_proof(commit, &report.stage, &proof)?;
@@ -115,11 +120,8 @@ pub fn store(project: &Project, pipeline: &Pipeline, splits: &[Split], is_whole:
     Ok(())
 }
 
-/// Packages may have been installed since the stage was planned, as before a `--resume`.
-fn check_installed(project: &Project, pipeline: &Pipeline, stage: &str) -> Result<()> {
+/// Whether something has been installed or removed since the stage was planned.
+pub fn has_other_packages(project: &Project, pipeline: &Pipeline, stage: &str) -> Result<bool> {
     let planned = &pipeline.details[stage].installed;
-    if session(project, pipeline, project.stage(Some(stage))?)?.installed_now(planned.keys())? != *planned {
-        return Err(Error::Failed(format!("the packages that {stage} uses changed while the pipeline ran")));
-    }
-    Ok(())
+    Ok(session(project, pipeline, project.stage(Some(stage))?)?.installed_now(planned.keys())? != *planned)
 }

@@ -120,8 +120,11 @@ impl Planning<'_> {
             let unmatched = if plan.unimportable.is_empty() { narrowing.unmatched(&ids, &[]) } else { Vec::new() };
             let matched = self.tests.iter().filter(|test| !unmatched.contains(&test.as_str())).cloned().collect();
             if let Some(folder) = self.folder {
-                let checkout =
-                    self.pipeline.commit.clone().map(|commit| Checkout { commit, dirty: self.pipeline.dirty });
+                let checkout = self.pipeline.commit.clone().map(|commit| Checkout {
+                    commit,
+                    dirty: self.pipeline.dirty,
+                    edits: None,
+                });
                 session.lay_out(&prepared, degraded.clone(), checkout, &folder.stage(&stage.name))?;
             }
             let (parts, row) = outline(self.project, stage, plan);

@@ -42,9 +42,10 @@ impl Search<'_> {
             Test::Term(terms) => {
                 let is_near = |term: &&String| {
                     let is_declared = || self.all_stages().any(|other| other.facts().get(fact) == Some(term));
-                    is_respelt(term, value) || is_typo(term, value) && !is_declared()
+                    is_respelt(term, value)
+                        || (is_typo(term, value) || is_meant_as_several(term, value)) && !is_declared()
                 };
-                terms.iter().find(is_near)?.as_str()
+                if terms.is_empty() { "[]" } else { terms.iter().find(is_near)?.as_str() }
             }
             Test::Wildcard(globs) => {
                 let is_near = |glob: &&str| nearly_matches(glob, value) && !is_anothers();
@@ -106,8 +107,15 @@ fn is_near(written: &str, declared: &str) -> bool {
     is_respelt(written, declared) || is_typo(written, declared)
 }
 
+/// A term is one exact value, but this one was written as a list or a pattern that holds the value.
+fn is_meant_as_several(term: &str, value: &str) -> bool {
+    let is_pattern = term.contains(['*', '?']);
+    let mut pieces = term.split([',', '|', ';']).map(str::trim);
+    pieces.any(|piece| piece == value || is_near(piece, value)) || is_pattern && nearly_matches(term, value)
+}
+
 fn nearly_matches(glob: &str, value: &str) -> bool {
-    let uniform = |text: &str| text.to_lowercase().replace(['-', ' '], "_");
+    let uniform = |text: &str| text.to_lowercase().replace(['-', ' ', '.'], "_");
     let with_other_separators = glob::Pattern::new(&uniform(glob)).is_ok_and(|glob| glob.matches(&uniform(value)));
     with_other_separators || is_typo(glob.trim_matches('*'), value)
 }

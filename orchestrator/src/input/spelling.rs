@@ -2,21 +2,29 @@
 
 use super::facts::number;
 
-const SEPARATORS: [char; 3] = ['-', '_', ' '];
+const SEPARATORS: [char; 4] = ['-', '_', ' ', '.'];
 /// One letter is all that tells many shorter words apart: `cpp` and `cpu`, `tp` and `ep`.
 const SHORTEST_FOR_ANY_EDIT: usize = 5;
 const SHORTEST_FOR_A_SWAP: usize = 3;
 
 /// They differ, but only in case and separators.
 pub fn is_respelt(one: &str, other: &str) -> bool {
-    let are_numbers = number(one).is_some() && number(other).is_some();
+    let is_numeric = |name: &str| number(name).is_some() || !name.contains(char::is_alphabetic);
+    let are_numbers = is_numeric(one) && is_numeric(other);
     one != other && !are_numbers && words(one).concat() == words(other).concat()
 }
 
-/// One word of letters differs, by one letter or by two neighbours that have changed places.
+/// They differ by one letter, or by two neighbours that have changed places.
 pub fn is_typo(one: &str, other: &str) -> bool {
     let own = words(one);
     let others = words(other);
+    // A letter too many or too few counts in the name as a whole, whatever its separators.
+    let joined = own.concat();
+    let other_joined = others.concat();
+    let has_several_words = own.len().max(others.len()) > 1;
+    if has_several_words && joined.len() != other_joined.len() && is_mistyped_word(&joined, &other_joined) {
+        return own.iter().chain(&others).all(|word| word.len() > 1);
+    }
     let differing: Vec<_> = own.iter().zip(&others).filter(|(own, other)| own != other).collect();
     match differing[..] {
         [(word, other_word)] if own.len() == others.len() => is_mistyped_word(word, other_word),
@@ -49,6 +57,10 @@ mod tests {
             ("premerge", "pre_merge", true, false),
             ("pytorh", "pytorch", false, true),
             ("Pre-Merg", "pre_merge", false, true),
+            ("pr_merge", "pre_merge", false, true),
+            ("premerg", "pre_merge", false, true),
+            ("pre.merge", "pre_merge", true, false),
+            ("stage-a", "stage", false, false),
             ("per_merge", "pre_merge", false, true),
             ("B200-PyTorh", "B200-PyTorch", false, true),
             ("post_merge", "pre_merge", false, false),

@@ -123,6 +123,9 @@ pub struct Begin {
     pub commit: Option<String>,
     /// Tracked files differed from the commit, or there were untracked source files.
     pub dirty: bool,
+    /// A hash of how tracked files differed, if any did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changes: Option<String>,
     /// Narrowed by the command line, or a repetition of an earlier run: no proof that the plan ran.
     pub partial: bool,
     /// Why this was no run on the stage's real GPUs.

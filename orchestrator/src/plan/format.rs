@@ -69,6 +69,9 @@ pub struct Plan {
     /// It has been checked against the machine that runs it, as when a pipeline's job goes on from an earlier one.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub checked: bool,
+    /// The commit at which `ci-run plan` made it. `merge` takes no parts of another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
 }
 
 /// Something whose outcome is known without running it.

@@ -1,16 +1,31 @@
 //! The variables that the project file declares: kept with a run, and put back to repeat it.
 
 use super::Project;
+use crate::input::config::Config;
 use crate::input::stage::Stage;
 use crate::journal::record::DeclaredEnv;
 
+/// Every variable that the project file sets, with its value as written.
+pub fn all_declared(config: &Config) -> impl Iterator<Item = (String, String)> {
+    let of_stages = config.stages.values().flat_map(|stage| &stage.env);
+    let of_suites = config.suites.values().flat_map(|suite| &suite.env);
+    let of_servers = config.servers.values().flat_map(|server| &server.env);
+    of_stages.chain(of_suites).chain(of_servers).map(|(name, value)| (name.clone(), value.clone()))
+}
+
 impl Project {
+    /// Leaves out those that `secrets:` names.
     pub fn declared_env(&self, stage: &Stage) -> DeclaredEnv {
-        DeclaredEnv {
+        let mut declared = DeclaredEnv {
             stage: stage.config.env.clone(),
             suites: self.config.suites.iter().map(|(name, suite)| (name.clone(), suite.env.clone())).collect(),
             servers: self.config.servers.iter().map(|(name, server)| (name.clone(), server.env.clone())).collect(),
+        };
+        let DeclaredEnv { stage, suites, servers } = &mut declared;
+        for env in [stage].into_iter().chain(suites.values_mut()).chain(servers.values_mut()) {
+            env.retain(|name, _| !self.config.secrets.contains(name));
         }
+        declared
     }
 
     /// Returns the variables that this changes, each with its owner.
@@ -22,12 +37,14 @@ impl Project {
         let servers = servers.map(|(name, server)| (format!("server {name}"), &mut server.env, then.servers.get(name)));
         let mut changed = Vec::new();
         for (owner, now, then) in [of_stage].into_iter().chain(suites).chain(servers) {
-            let Some(then) = then else { continue };
+            let Some(mut then) = then.cloned() else { continue };
+            let secret = now.iter().filter(|(name, _)| self.config.secrets.contains(name));
+            then.extend(secret.map(|(name, value)| (name.clone(), value.clone())));
             let names = then.keys().chain(now.keys().filter(|name| !then.contains_key(*name)));
             changed.extend(
                 names.filter(|name| now.get(*name) != then.get(*name)).map(|name| format!("{name} of {owner}")),
             );
-            now.clone_from(then);
+            *now = then;
         }
         changed
     }

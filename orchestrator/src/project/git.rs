@@ -11,27 +11,77 @@ use crate::plan::format::hash;
 /// Files that change what tests do even if git does not track them. Other new files are mostly what tests wrote.
 const SOURCE_FILES: [&str; 6] = [":/*.py", ":/*.rs", ":/*pytest.ini", ":/*tox.ini", ":/*setup.cfg", ":/*.toml"];
 
+/// Overrides `ignore = dirty` and the like in a submodule's settings.
+const ALL_SUBMODULES: &str = "--ignore-submodules=untracked";
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Checkout {
     pub commit: String,
     /// Tracked files differ from the commit, or there are source files that git neither tracks nor ignores.
     pub dirty: bool,
+    /// A hash of how tracked files differ, if any do.
+    pub edits: Option<String>,
 }
 
 pub fn checkout(root: &Path) -> Option<Checkout> {
-    let status = output(root, &["status", "--porcelain=v2", "--branch", "--untracked-files=no"]).ok()?;
+    let status =
+        output(root, &["status", "--porcelain=v2", "--branch", "--untracked-files=no", ALL_SUBMODULES]).ok()?;
     let status = String::from_utf8_lossy(&status);
     let commit =
         status.lines().find_map(|line| line.strip_prefix("# branch.oid ")).filter(|oid| *oid != "(initial)")?;
-    let dirty = status.lines().any(|line| !line.starts_with('#')) || !untracked_sources(root).is_empty();
-    Some(Checkout { commit: commit.to_owned(), dirty })
+    let has_edits = status.lines().any(|line| !line.starts_with('#')) || !hidden_edits(root).is_empty();
+    Some(Checkout {
+        commit: commit.to_owned(),
+        dirty: has_edits || !untracked_sources(root).is_empty(),
+        edits: has_edits.then(|| hash_of_tracked_changes(root)),
+    })
 }
 
 /// A hash of how the checkout differs from its commit.
 pub fn hash_of_changes(root: &Path) -> String {
-    let diff = output(root, &["diff", "--binary", "--no-ext-diff", "--no-textconv", "--submodule=diff", "HEAD", "--"]);
+    hash_of_diff_and(root, untracked_sources(root))
+}
+
+/// As [`hash_of_changes`] would be if there were no untracked file.
+pub fn hash_of_tracked_changes(root: &Path) -> String {
+    hash_of_diff_and(root, Vec::new())
+}
+
+fn hash_of_diff_and(root: &Path, mut files: Vec<PathBuf>) -> String {
+    let args = ["diff", "--binary", "--no-ext-diff", "--no-textconv", "--submodule=diff", ALL_SUBMODULES, "HEAD", "--"];
+    files.extend(hidden_edits(root));
     let with_content = |path: PathBuf| (std::fs::read(root.join(&path)).ok(), path.into_os_string());
-    hash(&(diff.ok(), Vec::from_iter(untracked_sources(root).into_iter().map(with_content))))
+    hash(&(output(root, &args).ok(), Vec::from_iter(files.into_iter().map(with_content))))
+}
+
+/// The files that make the checkout dirty.
+pub fn dirty_files(root: &Path) -> Vec<PathBuf> {
+    let tracked = paths(root, &["diff", "--name-only", "-z", ALL_SUBMODULES, "HEAD", "--"]);
+    [tracked, hidden_edits(root), untracked_sources(root)].concat()
+}
+
+/// Edited files that git was told to pass over, with `--assume-unchanged` or `--skip-worktree`.
+fn hidden_edits(root: &Path) -> Vec<PathBuf> {
+    let listing = output(root, &["ls-files", "-z", "-v", "--stage", ":/"]).unwrap_or_default();
+    let mut edited = Vec::new();
+    for entry in listing.split(|&byte| byte == 0).filter(|entry| matches!(entry.first(), Some(b'h' | b's' | b'S'))) {
+        // An entry is `TAG MODE OBJECT STAGE<tab>PATH`.
+        let fields: Vec<_> = entry.splitn(5, |byte| b" \t".contains(byte)).collect();
+        let [tag, mode, object, _, path] = fields[..] else { continue };
+        let path = Path::new(OsStr::from_bytes(path));
+        let is_edited = if !root.join(path).exists() {
+            // A sparse checkout leaves out files with `--skip-worktree`.
+            tag == b"h"
+        } else {
+            let is_plain_file = mode.starts_with(b"100");
+            let now = output(root, &["hash-object", "--", &path.to_string_lossy()]);
+            is_plain_file && now.is_ok_and(|now| now.trim_ascii() != object)
+        };
+        if is_edited {
+            edited.push(path.to_owned());
+        }
+    }
+    edited
 }
 
 /// A hash of when each tracked file was last written. It shows an edit even after that has been undone.
@@ -40,7 +90,7 @@ pub fn hash_of_write_times(root: &Path) -> String {
         let about = root.join(path).symlink_metadata().ok().filter(|about| !about.is_dir())?;
         Some((about.ino(), about.size(), about.mtime(), about.mtime_nsec()))
     };
-    hash(&Vec::from_iter(paths(root, &["ls-files", "-z", "--recurse-submodules", ":/"]).iter().map(stamp)))
+    hash(&Vec::from_iter(tracked(root, &[":/"]).iter().map(stamp)))
 }
 
 /// The top of the repository that holds `root`.
@@ -71,6 +121,16 @@ pub fn changed(root: &Path, base: &str) -> Result<Vec<String>> {
     let paths = [differing, new].concat();
     let paths = String::from_utf8_lossy(&paths);
     Ok(paths.split_terminator('\0').filter(|path| !path.contains("__pycache__/")).map(str::to_owned).collect())
+}
+
+/// The tracked files of the whole repository that match one of these pathspecs.
+pub fn tracked(root: &Path, patterns: &[&str]) -> Vec<PathBuf> {
+    paths(root, &[&["ls-files", "-z", "--recurse-submodules"], patterns].concat())
+}
+
+/// What git ignores in the whole repository. A folder that is ignored as a whole stands for its files.
+pub fn ignored(root: &Path) -> Vec<PathBuf> {
+    paths(root, &["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory", ":/"])
 }
 
 fn untracked_sources(root: &Path) -> Vec<PathBuf> {

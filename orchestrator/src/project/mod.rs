@@ -9,6 +9,7 @@ mod implied;
 pub mod layout;
 mod lists;
 mod named_paths;
+pub mod outside_inputs;
 mod passes;
 mod pipeline_files;
 mod plan_file;
@@ -71,7 +72,7 @@ impl Project {
         let start = std::env::current_dir().or_machine(|| "find the working directory")?;
         if let Some((root, file)) = nearest_project_file(&start)? {
             let config = Config::parse(&shown(&file, root), &read_text(&file)?)?;
-            secrets::declare(&config.secrets);
+            secrets::declare(&config.secrets, env::all_declared(&config));
             return Ok(Self { root: root.to_owned(), config, file: Some(file), kept: Arc::default() });
         }
         let (root, config) = implied::project(&start);

@@ -20,7 +20,7 @@ pub(super) type Call = (Vec<String>, BTreeMap<String, String>);
 static DONE: Mutex<BTreeSet<Call>> = Mutex::new(BTreeSet::new());
 
 /// It grows whenever `setup` may have changed what is installed.
-pub(super) fn setup_commands_run() -> usize {
+pub fn setup_commands_run() -> usize {
     DONE.lock().unwrap_or_else(PoisonError::into_inner).len()
 }
 

@@ -244,6 +244,7 @@ impl Session<'_> {
             started: self.began_at.to_string(),
             host: host_name(),
             dirty: checkout.is_some_and(|checkout| checkout.dirty),
+            changes: checkout.and_then(|checkout| checkout.edits.clone()),
             commit: checkout.map(|checkout| checkout.commit.clone()),
             // Words for the runner can deselect tests unseen, unless a plan says which there must be.
             partial: plan.partial || !self.settings.runner_args.is_empty() && prepared.given.is_none(),

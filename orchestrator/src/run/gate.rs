@@ -14,6 +14,7 @@ use crate::perf::sampling::{Benchmark, Gate};
 use crate::project::read_metrics;
 use crate::schedule::events::Outcome;
 use crate::schedule::work::{Test, TestIx, Work};
+use crate::secrets;
 use crate::signals;
 
 /// In the artifacts folder: what a test reports, and what our plugin takes from pytest-benchmark.
@@ -73,6 +74,7 @@ impl Part<'_> {
             Err(error) => Err(error.message().lines().next().unwrap_or_default().to_owned()),
         };
         let so_far = self.samples.entry(test).or_default();
+        let weighed = weighed.map(with_masked_names);
         let weighed = weighed.and_then(|cases| gate.weigh(&attempt.test, so_far, cases, suite.runner == Runner::Bench));
         match weighed.transpose() {
             None => attempt.provisional = true,
@@ -92,6 +94,18 @@ impl Part<'_> {
             conclude(outcome, judged);
         }
     }
+}
+
+fn with_masked_names(cases: Cases) -> Cases {
+    let masked = |name: String| secrets::mask(&name).into_owned();
+    let mut renamed = Cases::new();
+    for (case, metrics) in cases {
+        renamed
+            .entry(masked(case))
+            .or_default()
+            .extend(metrics.into_iter().map(|(name, series)| (masked(name), series)));
+    }
+    renamed
 }
 
 fn conclude(outcome: &mut Outcome, judged: Result<Benchmark, String>) {

@@ -13,6 +13,7 @@ sys.path[:] = [entry for entry in sys.path if entry]
 import json  # noqa: E402
 import os  # noqa: E402
 import platform  # noqa: E402
+import subprocess  # noqa: E402
 import sysconfig  # noqa: E402
 from pathlib import Path  # noqa: E402
 from urllib.parse import unquote, urlparse  # noqa: E402
@@ -41,10 +42,17 @@ def describe_package(info: Path) -> None:
             describe_sources(Path(unquote(urlparse(source["url"]).path)).resolve())
 
 
+def is_ignored(folder: Path) -> bool:
+    command = ["git", "check-ignore", "--quiet", "--", str(folder)]
+    return subprocess.run(command, cwd=REPOSITORY, capture_output=True, check=False).returncode == 0
+
+
 def describe_sources(folder: Path) -> None:
-    """For code that no installer keeps a record of, such as another checkout on PYTHONPATH."""
+    """For code that no installer keeps a record of, such as another checkout or a build folder on PYTHONPATH."""
     if lies_in(folder, REPOSITORY):
-        return
+        print(folder.relative_to(REPOSITORY))
+        if not is_ignored(folder):
+            return
     for parent, folders, files in os.walk(folder):
         folders[:] = sorted(name for name in folders if name.isidentifier() and Path(parent, name) != REPOSITORY)
         for file in (Path(parent, name) for name in sorted(files) if name.endswith((".py", ".so"))):

@@ -2,7 +2,7 @@
 
 mod checkout;
 mod collect;
-mod command;
+pub mod command;
 pub mod conclusion;
 mod conductor;
 mod controller;

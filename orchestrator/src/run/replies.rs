@@ -12,6 +12,7 @@ use crate::plan::format::rounded;
 use crate::runner::protocol::{Collected, Done, Order};
 use crate::schedule::events::{Departure, Outcome};
 use crate::schedule::work::TestIx;
+use crate::secrets;
 use crate::select::catalog::covers;
 use crate::select::matching::find_planned;
 
@@ -142,6 +143,8 @@ impl Part<'_> {
     }
 }
 
+/// The text is masked, and a pattern may name a word that happens to be a password, such as `postgres`.
 fn any_match(patterns: &[Regex], text: &str) -> bool {
-    patterns.iter().any(|pattern| pattern.0.is_match(text))
+    let masked = |pattern: &Regex| secrets::masked_pattern(pattern.as_str())?.parse::<Regex>().ok();
+    patterns.iter().any(|pattern| pattern.is_match(text) || masked(pattern).is_some_and(|one| one.is_match(text)))
 }

@@ -9,7 +9,6 @@ mod rules;
 mod tests;
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 
@@ -19,21 +18,37 @@ use crate::error::{Diagnostic, Result};
 
 #[derive(Default)]
 struct Known {
-    /// The secret values, by the name of their variable.
-    values: BTreeMap<String, String>,
+    /// The secret values, each with the name of its variable. One variable may hold several.
+    values: Vec<(String, String)>,
     mask: Arc<Mask>,
 }
 
 static KNOWN: LazyLock<RwLock<Known>> = LazyLock::new(|| {
     let mut known = Known::default();
-    known.add(variables().filter_map(|(name, value)| Some((name.clone(), rules::secret_in(&name, &value)?))));
+    let with_name =
+        |(name, value): (String, String)| std::iter::repeat(name.clone()).zip(rules::secrets_in(&name, &value));
+    known.add(variables().flat_map(with_name));
     RwLock::new(known)
 });
 
 impl Known {
     fn add(&mut self, values: impl Iterator<Item = (String, String)>) {
-        self.values.extend(values);
-        self.mask = Arc::new(Mask::new(self.values.values().flat_map(|value| rules::pieces(value))));
+        for value in values {
+            if !self.values.contains(&value) {
+                self.values.push(value);
+            }
+        }
+        self.mask = Arc::new(Mask::new(self.values.iter().flat_map(|(_, value)| rules::pieces(value))));
+    }
+
+    /// Each value with a name of its own: `NAME` for a variable's first, and `NAME#2` for its second.
+    fn references(&self) -> impl Iterator<Item = (String, &String)> {
+        self.values.iter().enumerate().map(|(place, (name, value))| {
+            match self.values[..place].iter().filter(|(earlier, _)| earlier == name).count() {
+                0 => (name.clone(), value),
+                count => (format!("{name}#{}", count + 1), value),
+            }
+        })
     }
 }
 
@@ -45,9 +60,10 @@ fn known() -> std::sync::RwLockReadGuard<'static, Known> {
     KNOWN.read().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Treats these variables as secrets too, whatever their names and values look like.
-pub fn declare(names: &[String]) {
-    let declared = variables().filter(|(name, value)| names.contains(name) && !value.trim().is_empty());
+/// Treats these variables as secrets too, whatever they look like: the caller's, and those in `from_project`.
+pub fn declare(names: &[String], from_project: impl Iterator<Item = (String, String)>) {
+    let declared = variables().chain(from_project);
+    let declared = declared.filter(|(name, value)| names.contains(name) && !value.trim().is_empty());
     KNOWN.write().unwrap_or_else(PoisonError::into_inner).add(declared);
 }
 
@@ -61,6 +77,17 @@ pub fn pieces_for_workers() -> Vec<String> {
     let known = known();
     let shared = known.values.iter().filter(|(name, _)| !rules::is_own_credential(name));
     shared.flat_map(|(_, value)| rules::pieces(value)).collect()
+}
+
+/// Whether this variable holds a secret.
+pub fn is_in(variable: &str) -> bool {
+    known().values.iter().any(|(name, _)| name == variable)
+}
+
+/// A regular expression that finds in masked text what `pattern` finds in plain text, if the two must differ.
+pub fn masked_pattern(pattern: &str) -> Option<String> {
+    let masked = known().mask.replace(pattern, |_| r"(?:\*\*\*)".to_owned());
+    (masked != pattern).then_some(masked)
 }
 
 pub fn are_present() -> bool {
@@ -91,9 +118,9 @@ const REFERENCE: &str = "{secret:";
 /// Puts `{secret:NAME}` in the place of each secret, for a word that is stored and must work again later.
 pub fn to_references(word: &str) -> String {
     let known = known();
-    let mask = Mask::new(known.values.values().cloned());
+    let mask = Mask::new(known.values.iter().map(|(_, value)| value.clone()));
     mask.replace(word, |found| {
-        let name = known.values.iter().find(|(_, value)| *value == found).map_or("", |(name, _)| name);
+        let name = known.references().find(|(_, value)| *value == found).map(|(name, _)| name).unwrap_or_default();
         format!("{REFERENCE}{name}}}")
     })
 }
@@ -107,7 +134,7 @@ pub fn from_references(word: &str) -> Result<String> {
             filled += &format!("{REFERENCE}{piece}");
             continue;
         };
-        let Some(value) = known().values.get(name).cloned() else {
+        let Some(value) = known().references().find(|(known, _)| known == name).map(|(_, value)| value.clone()) else {
             let message = format!("that run passed the secret in {name} to its runner, and {name} holds none here");
             return Err(Diagnostic::new(message).help(format!("set {name}")).into());
         };

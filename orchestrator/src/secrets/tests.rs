@@ -1,25 +1,38 @@
 use std::sync::Arc;
 
-use super::rules::{pieces, secret_in};
+use super::rules::{pieces, secrets_in};
 use super::{Mask, MaskedStream};
 
 const TOKEN: &str = "hf_0123456789abcdefghijklmnopqrstuvwx";
 
 #[test]
-fn a_variable_is_a_secret_by_its_name_or_by_the_password_in_its_url() {
-    for name in ["HF_TOKEN", "hf_token_2", "PGPASSWORD", "WANDB_API_KEY", "AWS_SECRET_ACCESS_KEY", "GH_PAT", "DB_PWD"] {
-        assert_eq!(secret_in(name, " made-up\n").as_deref(), Some("made-up"), "{name}");
+fn a_variable_is_a_secret_by_its_name() {
+    let tokens = ["HF_TOKEN", "hf_token_2", "HF_TOKEN2", "PGPASSWORD", "GH_PAT", "DB_PWD", "AUTHORIZATION"];
+    for name in tokens.into_iter().chain(["WANDB_API_KEY", "AWS_SECRET_ACCESS_KEY", "API_KEYS", "ACCESSKEY"]) {
+        assert_eq!(secrets_in(name, " made-up\n"), ["made-up"], "{name}");
     }
-    for name in ["PWD", "PATH", "TOKENIZERS_PARALLELISM", "MAX_NEW_TOKENS", "HF_TOKEN_PATH", "SSH_AUTH_SOCK", "KEY"] {
-        assert_eq!(secret_in(name, "made-up"), None, "{name}");
+    let others = ["PWD", "PATH", "TOKENIZERS_PARALLELISM", "MAX_NEW_TOKENS", "HF_TOKEN_PATH", "SSH_AUTH_SOCK"];
+    for name in others.into_iter().chain(["KEY", "CACHE_KEY", "BUILDKITE_STEP_KEY"]) {
+        assert!(secrets_in(name, "made-up").is_empty(), "{name}");
     }
-    for (name, value, secret) in [
-        ("HF_HUB_DISABLE_IMPLICIT_TOKEN", "true", None),
-        ("GOOGLE_APPLICATION_CREDENTIALS", "/dev/null", None),
-        ("PIP_INDEX_URL", "https://ci:made@up@example.com/simple", Some("made@up")),
-        ("PIP_INDEX_URL", "https://example.com:8443/a@simple", None),
+}
+
+#[test]
+fn urls_and_settings_may_hold_secrets() {
+    for (name, value, secrets) in [
+        ("HF_HUB_DISABLE_IMPLICIT_TOKEN", "true", vec![]),
+        ("GOOGLE_APPLICATION_CREDENTIALS", "/dev/null", vec![]),
+        ("PIP_INDEX_URL", "https://ci:made@up@example.com/simple", vec!["made@up"]),
+        ("PIP_INDEX_URL", "https://ci:made%40up@example.com", vec!["made%40up", "made@up"]),
+        ("PIP_INDEX_URL", "https://example.com:8443/a@simple", vec![]),
+        ("INDEXES", "https://a:made-up@example.com/x https://b:another@example.com", vec!["made-up", "another"]),
+        ("DATABASE_URL", "postgres://postgres@example.com/db", vec![]),
+        ("SENTRY_DSN", "https://0123456789abcdef@example.com/1", vec!["0123456789abcdef"]),
+        ("CHAT_WEBHOOK_URL", "https://example.com/T0/B0/0123456789", vec!["T0/B0/0123456789"]),
+        ("CONNECTION_STRING", "AccountName=models;AccountKey=made-up==;Suffix=net", vec!["made-up=="]),
+        ("AUTHORIZATION", "Bearer 0123456789abcdef", vec!["Bearer 0123456789abcdef", "0123456789abcdef"]),
     ] {
-        assert_eq!(secret_in(name, value).as_deref(), secret, "{name}={value}");
+        assert_eq!(secrets_in(name, value), secrets, "{name}={value}");
     }
 }
 
@@ -29,6 +42,8 @@ fn a_secret_is_masked_when_it_is_escaped_or_cut_short() {
         (TOKEN, "--token hf_0123456789abcdefghijklmnopqrstuvwx.", "--token ***."),
         (TOKEN, "'hf_012345678...lmnopqrstuvwx'", "'***...***x'"),
         ("a\"b/c d", r#"{"p": "a\"b/c d"} ?p=a%22b%2Fc+d"#, r#"{"p": "***"} ?p=***"#),
+        ("a/b c~d", "a/b%20c~d a%2Fb%20c~d a%2Fb+c~d", "*** *** ***"),
+        ("gr\u{fc}n'\"\\", r#""gr\u00fcn'\"\\" 'grün\'"\\'"#, "\"***\" '***'"),
         ("first line\nsecond line\n", "E  first line\nE  second line", "E  ***\nE  ***"),
     ] {
         assert_eq!(Mask::new(pieces(secret).into_iter()).text(text), masked);

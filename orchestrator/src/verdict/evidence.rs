@@ -31,6 +31,9 @@ impl<'a> Evidence<'a> {
         }
         evidence.name_gaps(plan, scope);
         evidence.compare_commits();
+        if scope == Scope::Merged {
+            evidence.compare_edits();
+        }
         let named = evidence.faults.iter().any(|listed| listed.fault.code == "global-timeout");
         if !named && evidence.parts().any(|part| part.stopped == Some(Stop::GlobalTimeout)) {
             evidence.error("global-timeout", None, Stop::GlobalTimeout.reason());
@@ -116,6 +119,20 @@ impl<'a> Evidence<'a> {
             let message = "files of the checkout were written during the run, so these results are not its commit's";
             let fault = Fault::new("checkout-changed", Severity::Warning, message);
             self.faults.push(PartFault { fault, part: None });
+        }
+    }
+
+    fn compare_edits(&mut self) {
+        let journals: Vec<_> = self.parts().map(|part| part.journal).filter(|journal| journal.has_results()).collect();
+        // One part's tests may have written the files that the next part found edited. That has its own warning.
+        let is_explained = journals.iter().any(|journal| journal.checkout_changed())
+            || self.faults.iter().any(|listed| listed.fault.code == "mixed-commits");
+        let mut pairs =
+            journals.iter().map(|journal| &journal.begin).zip(journals.iter().skip(1).map(|next| &next.begin));
+        if let Some((one, other)) = pairs.find(|(one, other)| one.changes != other.changes).filter(|_| !is_explained) {
+            let message =
+                format!("{} and {} ran the same commit with different uncommitted edits", one.part, other.part);
+            self.error("mixed-commits", None, message);
         }
     }
 
@@ -229,14 +246,14 @@ fn commit_of(journal: &Journal) -> Option<&str> {
     journal.begin.commit.as_deref().or(journal.has_results().then_some(UNKNOWN))
 }
 
-/// The fault of parts that did not run the commit which their pipeline was planned for.
+/// The fault of parts that did not run the commit which their plan or pipeline was made for.
 pub fn other_commits(planned: &str, journals: &[Journal]) -> Option<Fault> {
     let describe = |journal: &Journal| {
         let commit = commit_of(journal).filter(|commit| *commit != planned)?;
         Some(format!("{} ran {commit}", journal.begin.part))
     };
     let others: Vec<_> = journals.iter().filter_map(describe).collect();
-    let message = format!("the pipeline is for commit {planned}, but {}", others.join("; "));
+    let message = format!("the plan is for commit {planned}, but {}", others.join("; "));
     (!others.is_empty()).then(|| Fault::new("mixed-commits", Severity::Error, message))
 }
 
