@@ -30,6 +30,8 @@ def serve(channel: Channel, start: dict[str, Any]) -> int:
 
 def refuse(channel: Channel, error: BaseException) -> None:
     text = "; ".join(map(str, error.args)) or repr(error)
+    if error.__cause__ and str(error.__cause__) not in text:
+        text += f": {error.__cause__}"
     # argparse puts its usage line before the cause.
     channel.send("misconfigured", reason="pytest: " + text.split(": error: ", 1)[-1].split("\n  inifile:")[0])
 
