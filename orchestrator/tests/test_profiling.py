@@ -66,14 +66,20 @@ def test_vllm_is_told_at_launch_and_each_test_gets_its_own_traces(project):
         "max_iterations": 7,
         "ignore_frontend": True,
     }
+    assert trace["variables"] == {} and folder
+    assert said.faults == [] and path in said.stdout
+
+
+def test_an_old_vllm_gets_variables_in_place_of_the_flag(project):
+    serve(project, {"api": "vllm", "contents": ["shapes"], "config_flag": False}, tests=["def test_a(): ask('/a')"])
+    _, trace = traces(project.run("--profiler=steps=7")).popitem()
+    assert trace["config"] == {} and trace["variables"].pop("VLLM_TORCH_PROFILER_DIR")
     assert trace["variables"] == {
-        "VLLM_TORCH_PROFILER_DIR": folder,
         "VLLM_TORCH_PROFILER_WITH_STACK": "0",
         "VLLM_TORCH_PROFILER_RECORD_SHAPES": "1",
-        "VLLM_TORCH_PROFILER_WITH_PROFILE_MEMORY": "1",
+        "VLLM_TORCH_PROFILER_WITH_PROFILE_MEMORY": "0",
         "VLLM_PROFILER_MAX_ITERS": "7",
     }
-    assert said.faults == [] and path in said.stdout
 
 
 def test_sglang_that_stopped_by_itself_and_ignored_the_stages(project):

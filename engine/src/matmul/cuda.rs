@@ -1,54 +1,50 @@
 //! Weights stay on the device. The kernel is PTX, so a driver is enough and no toolkit is needed.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::ffi::CString;
 
-use cudarc::driver::{CudaContext, CudaFunction, CudaSlice, CudaStream, LaunchConfig, PushKernelArg, sys};
-use cudarc::nvrtc::Ptx;
+use cuda_driver::{Buffer, Context, Device, Kernel};
 
 use super::{Matmul, Matrix, Placement};
 use crate::Result;
 
 /// One or more, or why there is none.
-pub(super) fn device_count() -> Result<usize> {
-    // Any other cudarc call panics without the library.
-    // SAFETY: this only loads the driver's library, whose initialisers have no preconditions.
-    if !unsafe { sys::is_culib_present() } {
-        return Err("the CUDA driver library is not installed".into());
+pub(super) fn devices() -> Result<Vec<Device>> {
+    let devices = cuda_driver::devices().map_err(|error| format!("CUDA has no usable device ({error})"))?;
+    if devices.is_empty() {
+        return Err("CUDA sees no device".into());
     }
-    match CudaContext::device_count().map_err(|error| format!("CUDA has no usable device ({:?})", error.0))? {
-        0 => Err("CUDA sees no device".into()),
-        count => Ok(count.try_into()?),
-    }
+    Ok(devices)
 }
 
 pub(super) struct Cuda {
     name: String,
-    stream: Arc<CudaStream>,
-    kernel: CudaFunction,
+    context: Context,
+    kernel: Kernel,
     matrices: HashMap<usize, DeviceMatrix>,
 }
 
 struct DeviceMatrix {
     rows: u32,
     columns: u32,
-    values: CudaSlice<f32>,
+    values: Buffer<f32>,
 }
 
 impl Cuda {
-    pub(super) fn open(ordinal: usize) -> Result<Self> {
-        let context = CudaContext::new(ordinal)?;
-        let kernel = context.load_module(Ptx::from_src(include_str!("matmul.ptx")))?.load_function("matmul")?;
-        let name = format!("cuda:{ordinal} ({})", context.name()?);
-        Ok(Self { name, stream: context.default_stream(), kernel, matrices: HashMap::new() })
+    pub(super) fn open(devices: &[Device], ordinal: usize) -> Result<Self> {
+        let context = Context::of(devices[ordinal])?;
+        let kernel = context.kernel(&CString::new(include_str!("matmul.ptx"))?, c"matmul")?;
+        let name = format!("cuda:{ordinal} ({})", devices[ordinal].name()?);
+        Ok(Self { name, context, kernel, matrices: HashMap::new() })
     }
 }
 
 impl Matmul for Cuda {
     fn load(&mut self, id: usize, matrix: Matrix) -> Result<()> {
-        let (rows, columns) = (matrix.rows().try_into()?, matrix.columns.try_into()?);
-        self.matrices.insert(id, DeviceMatrix { rows, columns, values: self.stream.clone_htod(&matrix.values)? });
-        Ok(self.stream.synchronize()?)
+        let rows = matrix.rows().try_into()?;
+        let columns = matrix.columns.try_into()?;
+        self.matrices.insert(id, DeviceMatrix { rows, columns, values: self.context.upload(&matrix.values)? });
+        Ok(())
     }
 
     fn multiply(&mut self, id: usize, input: &[f32]) -> Result<Vec<f32>> {
@@ -58,15 +54,11 @@ impl Matmul for Cuda {
             // CUDA refuses an empty grid.
             return Ok(Vec::new());
         }
-        let input = self.stream.clone_htod(input)?;
-        let mut output = self.stream.alloc_zeros::<f32>(count as usize)?;
-        let mut launch = self.stream.launch_builder(&self.kernel);
-        launch.arg(&mut output).arg(&input).arg(values).arg(&count).arg(rows).arg(columns);
+        let input = self.context.upload(input)?;
+        let output = self.context.allocate(count as usize)?;
         // SAFETY: the arguments match the kernel's parameters, and `count` keeps it inside all three buffers.
-        unsafe { launch.launch(LaunchConfig::for_num_elems(count)) }?;
-        let output = self.stream.clone_dtoh(&output)?;
-        self.stream.synchronize()?;
-        Ok(output)
+        unsafe { self.kernel.launch(count, &[&output, &input, values], &[count, *rows, *columns]) }?;
+        Ok(output.download()?)
     }
 
     fn placement(&self) -> Vec<Placement> {

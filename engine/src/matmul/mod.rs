@@ -58,8 +58,8 @@ pub(crate) fn open(device: Device, rank: usize) -> Result<Box<dyn Matmul>> {
     if let Device::Cpu = device {
         return Ok(Box::<Cpu>::default());
     }
-    match (cuda::device_count(), device) {
-        (Ok(count), _) => Ok(Box::new(cuda::Cuda::open(rank % count)?)),
+    match (cuda::devices(), device) {
+        (Ok(devices), _) => Ok(Box::new(cuda::Cuda::open(&devices, rank % devices.len())?)),
         (Err(why), Device::Cuda) => Err(format!("--device cuda: {why}; use --device cpu or auto").into()),
         (Err(why), _) => {
             eprintln!("engine: rank {rank} uses the CPU: {why}");

@@ -44,7 +44,11 @@ impl Commands<'_> {
             let words = fill("client", &Vec::from_iter(BUILT_IN.split(' ').map(str::to_owned)), &values)?;
             return Ok([vec![self.own.display().to_string()], words].concat());
         };
-        fill("client", theirs, &values)
+        let mut words = fill("client", theirs, &values)?;
+        if leaves_out_e2el(&words) {
+            words.extend(["--percentile-metrics".into(), "ttft,tpot,itl,e2el".into()]);
+        }
+        Ok(words)
     }
 
     /// How many requests must succeed, if the client is told.
@@ -76,6 +80,12 @@ impl Commands<'_> {
         values.insert("config".into(), self.config.display().to_string());
         values
     }
+}
+
+/// Whether this is `vllm bench serve` with its default choice of latencies.
+fn leaves_out_e2el(words: &[String]) -> bool {
+    let is_vllm = |three: &[String]| Path::new(&three[0]).ends_with("vllm") && three[1..] == ["bench", "serve"];
+    words.windows(3).any(is_vllm) && !words.iter().any(|word| word.replace('_', "-").starts_with("--percentile-metrics"))
 }
 
 fn fill(key: &str, words: &[String], values: &Values) -> Result<Vec<String>> {

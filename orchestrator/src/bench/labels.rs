@@ -50,10 +50,12 @@ impl Samples {
     /// Takes one sample of each metric from a run's output, or says what is wrong with that run.
     pub fn add(&mut self, output: &str) -> Result<(), String> {
         let (printed, is_first) = (numbers(output), self.kept.is_empty());
+        let has_other_latencies = self.wanted.iter().any(|metric| metric.name.ends_with("ttft"));
+        let can_lack_e2el = has_other_latencies && !printed.keys().any(|label| label.contains("e2el"));
         let mut missing = Vec::new();
         for Metric { name, label, .. } in &self.wanted {
-            // Only TensorRT-LLM's client prints these two.
-            let is_optional = matches!(&**name, "user_throughput" | "al");
+            // Only TensorRT-LLM's client prints the first two, and vLLM's prints E2EL only on request.
+            let is_optional = matches!(&**name, "user_throughput" | "al") || name.ends_with("e2el") && can_lack_e2el;
             match printed.get(&label.to_lowercase()) {
                 Some(&value) if value.is_finite() && value >= 0.0 => {
                     self.kept.entry(name.clone()).or_default().push(value)

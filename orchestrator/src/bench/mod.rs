@@ -28,14 +28,13 @@ struct Worker {
     control: Control,
     start: Start,
     benchmarks: HashMap<String, Benchmark>,
-    tests_run: u16,
 }
 
 pub fn serve() -> io::Result<()> {
     let Some((control, start)) = Control::open()? else { return Ok(()) };
     secrets::adopt(&start.secrets);
     let files = find(&start.paths);
-    let mut worker = Worker { control, start, benchmarks: HashMap::new(), tests_run: 0 };
+    let mut worker = Worker { control, start, benchmarks: HashMap::new() };
     worker.load(files)?;
     while let Order::Run { test, .. } = worker.control.receive()? {
         worker.run(&test)?;
@@ -96,14 +95,14 @@ impl Worker {
         let server_died = Cell::new(false);
         let measured = match (self.benchmarks.get(test), &self.start.bench) {
             (Some(benchmark), Some(settings)) => {
-                trial::run(test, benchmark, settings, &self.start, self.tests_run, &mut recording, &server_died)
+                trial::run(test, benchmark, settings, &self.start, &mut recording, &server_died)
             }
             _ => Err(Error::Failed("its file no longer holds this benchmark".into())),
         };
-        self.tests_run = self.tests_run.wrapping_add(1);
         recording.map(|recording| self.control.send(&Reply::Profiled(recording))).transpose()?;
         let ending = if measured.is_ok() { Ending::Passed } else { Ending::Failed };
         let done = Done::new(ending, measured.err().as_ref().map(reason), began.elapsed().as_secs_f64());
-        self.control.send(&Reply::Done(Done { server_died: server_died.get(), ..done }))
+        // Between two workers, the run waits for this server's GPU memory to come back.
+        self.control.send(&Reply::Done(Done { server_died: server_died.get(), spent: true, ..done }))
     }
 }

@@ -22,8 +22,8 @@ use crate::profile::Recording;
 use crate::profile::traces::folder_name;
 use crate::runner::protocol::{BenchSettings, Start};
 
-/// Servers take turns on the part's first ports, since one that was just in use may refuse to be bound.
-const PORTS_IN_TURN: u16 = 16;
+/// A server gets the first of so many of the part's ports that it can bind even without `SO_REUSEADDR`.
+const PORTS_TO_TRY: u16 = 32;
 const QUOTED_LINES: usize = 40;
 
 enum Event {
@@ -42,13 +42,12 @@ struct Trial<'t> {
     inbox: Receiver<Event>,
 }
 
-/// Leaves `metrics.json` in the part's artifacts if all went well. `turn` counts the worker's tests.
+/// Leaves `metrics.json` in the part's artifacts if all went well.
 pub fn run(
     test: &str,
     benchmark: &Benchmark,
     settings: &BenchSettings,
     start: &Start,
-    turn: u16,
     recording: &mut Option<Recording>,
     server_died: &Cell<bool>,
 ) -> Result<()> {
@@ -60,7 +59,8 @@ pub fn run(
     let ports = std::env::var("CI_RUN_PORTS").unwrap_or_default();
     let first: u16 = ports.split('-').next().unwrap_or_default().parse().or_machine(|| "read CI_RUN_PORTS")?;
     let own = binary::for_descendants();
-    let port = first.saturating_add(turn % PORTS_IN_TURN);
+    let is_clear = |&port: &u16| !Endpoint { port, sandbox: None }.has_lingering_connections();
+    let port = (first..first.saturating_add(PORTS_TO_TRY)).find(is_clear).unwrap_or(first);
     let (commands, (send, inbox)) =
         (Commands { settings, benchmark, port, config: &config, own: &own }, mpsc::channel());
     let recorder = settings.commands.profiler.clone().map(|profiler| {
@@ -95,7 +95,7 @@ impl Trial<'_> {
         let server = Server::start(spec, port, ready, &path, move |event| drop(send.send(Event::Server(event))))?;
         let measured = self.measure(recording);
         drop(server);
-        // The next benchmark needs the GPU's memory, so wait until each tree has dropped its sender.
+        // Waits until each tree has dropped its sender, so that none is taken for a leak.
         drop(self.send);
         self.inbox.iter().for_each(drop);
         if measured.is_err() {

@@ -5,14 +5,19 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::error::{Result, exit};
-use crate::machine::gpu::{self, Inventory, MIB, Simulated};
-use crate::streams::{print, print_json};
+use crate::machine::gpu::self_test::{self, Check, Outcome};
+use crate::machine::gpu::{self, Inventory, MIB, Program, Simulated};
+use crate::report::one_line;
+use crate::streams::{print, print_json, say};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Print one JSON document
     #[arg(long)]
     json: bool,
+    /// Try on the real GPUs what runs rely on, in under two minutes, and exit 3 if anything fails
+    #[arg(long, conflicts_with = "simulate_gpus")]
+    check: bool,
     /// Show simulated GPUs, such as B200:4, in place of the real ones
     #[arg(long, value_name = "NAME:COUNT")]
     simulate_gpus: Option<Simulated>,
@@ -28,6 +33,15 @@ struct Machine {
 }
 
 #[derive(Serialize)]
+struct Checked {
+    #[serde(flatten)]
+    machine: Machine,
+    ci_run_version: &'static str,
+    passed: bool,
+    checks: Vec<Check>,
+}
+
+#[derive(Serialize)]
 struct Device {
     index: u32,
     name: String,
@@ -36,30 +50,65 @@ struct Device {
     memory_used_mib: Option<u64>,
     /// The pids of the runs that lease it.
     holders: Vec<u32>,
+    /// The processes that compute on it, as the driver lists them.
+    programs: Vec<Program>,
+    exclusive_process: bool,
+    numa_node: bool,
     fault: Option<String>,
 }
 
 pub fn run(args: Args) -> Result<u8> {
     let inventory = Inventory::probe(args.simulate_gpus.as_ref())?;
+    let machine = describe(&inventory, args.simulate_gpus.is_some())?;
+    if args.check {
+        return check(&inventory, machine, args.json);
+    }
+    if args.json { print_json(&machine) } else { print(&render(&machine)) }?;
+    Ok(exit::GREEN)
+}
+
+fn describe(inventory: &Inventory, simulated: bool) -> Result<Machine> {
     let mut holders = gpu::holders()?;
-    let devices = inventory.devices().iter().map(|device| Device {
-        index: device.index,
-        name: device.name.clone(),
-        uuid: device.uuid.clone(),
-        memory_mib: device.memory.map(|bytes| bytes / MIB),
-        memory_used_mib: inventory.memory_used(device).map(|bytes| bytes / MIB),
-        holders: holders.remove(&device.uuid).unwrap_or_default(),
-        fault: device.fault.clone(),
+    let devices = inventory.devices().iter().map(|device| {
+        let usage = inventory.usage(device).unwrap_or_default();
+        Device {
+            index: device.index,
+            name: device.name.clone(),
+            uuid: device.uuid.clone(),
+            memory_mib: device.memory.map(|bytes| bytes / MIB),
+            memory_used_mib: usage.memory.map(|bytes| bytes / MIB),
+            holders: holders.remove(&device.uuid).unwrap_or_default(),
+            programs: usage.programs,
+            exclusive_process: device.is_exclusive_process,
+            numa_node: device.is_numa_node,
+            fault: device.fault.clone(),
+        }
     });
-    let machine = Machine {
+    Ok(Machine {
         version: 1,
-        simulated: args.simulate_gpus.is_some(),
+        simulated,
         origin: inventory.origin(),
         devices: devices.collect(),
         facts: inventory.facts(inventory.devices().iter().find(|device| device.fault.is_none())),
+    })
+}
+
+fn check(inventory: &Inventory, machine: Machine, json: bool) -> Result<u8> {
+    let show = |check: &Check| {
+        let result = match check.result {
+            Outcome::Passed => "PASSED",
+            Outcome::Failed => "FAILED",
+            Outcome::Skipped => "SKIPPED",
+        };
+        let line = format!("{result:<8}{:<28}{}", check.name, one_line(&check.detail));
+        if json { say(&line) } else { print(&format!("{line}\n")).unwrap_or(()) }
     };
-    if args.json { print_json(&machine) } else { print(&render(&machine)) }?;
-    Ok(exit::GREEN)
+    let checks = self_test::run(inventory, show)?;
+    let passed = checks.iter().all(|check| check.result != Outcome::Failed);
+    if json {
+        print_json(&Checked { machine, ci_run_version: env!("CARGO_PKG_VERSION"), passed, checks })?;
+    }
+    Ok(if passed { exit::GREEN } else { exit::MACHINE })
 }
 
 fn render(machine: &Machine) -> String {
@@ -79,6 +128,9 @@ fn render_device(device: &Device) -> String {
     let pids: Vec<String> = device.holders.iter().map(u32::to_string).collect();
     let state = match &device.fault {
         Some(fault) => format!("dead: {fault}"),
+        None if pids.is_empty() && !device.programs.is_empty() => {
+            format!("not leased, but used by {}", gpu::list_programs(&device.programs))
+        }
         None if pids.is_empty() => "not leased".into(),
         None => format!("leased by pid {}", pids.join(", ")),
     };

@@ -154,7 +154,7 @@ fn run_stage(
         (None, Parts::Within(_)) => None,
     };
     let alone = args.part.zip(known).map(|(part, count)| part.among(count)).transpose()?;
-    let mut hardware = session.hardware()?;
+    let mut hardware = if args.job && alone.is_some() { session.hardware_for_part() } else { session.hardware() }?;
     let options = Options {
         jobs: args.jobs.map(NonZeroUsize::get),
         steal: !args.no_steal,

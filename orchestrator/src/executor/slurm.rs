@@ -121,12 +121,22 @@ fn resources(config: &config::Slurm, stage: &Stage, gpus: u32, high_priority: bo
     let mut args = vec!["--nodes=1".to_owned(), "--ntasks=1".to_owned()];
     let kind = stage.config.gpu.as_ref().map(|gpu| config.gpu_types.get(gpu).cloned().unwrap_or(gpu.to_lowercase()));
     let kind = kind.filter(|kind| !kind.is_empty()).map(|kind| kind + ":").unwrap_or_default();
-    args.extend((gpus > 0).then(|| format!("--gres=gpu:{kind}{gpus}")));
+    let users_args: Vec<_> = config.args.iter().chain(config.high_priority_args.iter().filter(|_| high_priority)).collect();
+    if gpus > 0 && !asks_for_gpus(&users_args) {
+        args.push(format!("--gres=gpu:{kind}{gpus}"));
+    }
     args.extend(config.partition.iter().map(|partition| format!("--partition={partition}")));
     args.extend(config.account.iter().map(|account| format!("--account={account}")));
     args.extend(config.time.map(|time| format!("--time={}", time.0.as_secs().div_ceil(60))));
-    args.extend(config.args.iter().chain(config.high_priority_args.iter().filter(|_| high_priority)).cloned());
+    args.extend(users_args.into_iter().cloned());
     args
+}
+
+/// Slurm refuses `--gres` beside its other ways to ask for GPUs, or adds the two up, so the user's way replaces ours.
+fn asks_for_gpus(args: &[&String]) -> bool {
+    let is_request = |word: &&String| word.starts_with("--gpus") || word.starts_with("-G") || word.contains("gres/gpu");
+    let is_default = |name: &str| name.starts_with("SBATCH_GPUS");
+    args.iter().any(is_request) || std::env::vars_os().any(|(name, _)| is_default(&name.to_string_lossy()))
 }
 
 /// The words that put a command on a node with the stage's GPUs and the caller's terminal.

@@ -38,7 +38,7 @@ pub struct StageConfig {
     /// Variables for the tests.
     pub env: IndexMap<String, String>,
     /// What follows when tests ran and every one skipped. Default: warn.
-    pub all_skipped: Severity,
+    pub all_skipped: Option<Severity>,
     /// Yields the stages NAME-1 to NAME-N.
     #[schemars(range(min = 1))]
     pub splits: u32,
@@ -64,7 +64,7 @@ impl Default for StageConfig {
             args: Vec::new(),
             suite_args: BTreeMap::new(),
             env: IndexMap::new(),
-            all_skipped: Severity::Warn,
+            all_skipped: None,
             splits: 1,
             parts: 1,
             on_demand: false,

@@ -130,7 +130,7 @@ pub struct Begin {
     pub partial: bool,
     /// Why this was no run on the stage's real GPUs.
     pub degraded: Option<String>,
-    /// The stage has `all_skipped: fail`.
+    /// The stage has `all_skipped: fail`, or has that by default since it runs on real GPUs.
     pub fail_if_all_skipped: bool,
     pub settings: Settings,
 }

@@ -2,9 +2,11 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, SocketAddrV4, TcpStream};
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustix::io::Errno;
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
 
 use super::sandbox::{self, Sandbox};
@@ -30,8 +32,19 @@ impl Answer {
 }
 
 impl Endpoint {
+    /// Whether nobody listens, and yet a server that does not set `SO_REUSEADDR` could not bind the port.
+    pub fn has_lingering_connections(&self) -> bool {
+        let address = SocketAddrV4::new(Ipv4Addr::LOCALHOST, self.port);
+        let is_in_use = self.socket().is_ok_and(|socket| rustix::net::bind(&socket, &address) == Err(Errno::ADDRINUSE));
+        is_in_use && self.connect().is_err()
+    }
+
+    fn socket(&self) -> io::Result<OwnedFd> {
+        self.sandbox.as_ref().map_or_else(sandbox::tcp_socket, |sandbox| sandbox.socket())
+    }
+
     pub(super) fn connect(&self) -> io::Result<TcpStream> {
-        let socket = self.sandbox.as_ref().map_or_else(sandbox::tcp_socket, |sandbox| sandbox.socket())?;
+        let socket = self.socket()?;
         set_socket_timeout(&socket, Timeout::Send, Some(CONNECT_TIMEOUT))?;
         rustix::net::connect(&socket, &SocketAddrV4::new(Ipv4Addr::LOCALHOST, self.port))?;
         Ok(socket.into())

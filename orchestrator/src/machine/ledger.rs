@@ -104,7 +104,7 @@ pub fn sweep() -> Result<Vec<Process>> {
     ended
 }
 
-fn end_abandoned_trees() -> Result<Vec<Process>> {
+pub(super) fn end_abandoned_trees() -> Result<Vec<Process>> {
     let folder = Folder::open("trees")?;
     let names = folder.names().map_err(|cause| folder.fault(cause))?;
     let marks: HashSet<Mark> = names.iter().filter_map(|name| abandoned(&folder, name)).collect();

@@ -39,6 +39,7 @@ pub fn internal_main() -> Option<ExitCode> {
         keeper::MODE => keeper::main,
         sandbox::MODE => sandbox::main,
         gpu::CUDA_MODE => gpu::cuda_main,
+        gpu::self_test::HOLDER_MODE => gpu::self_test::holder_main,
         _ => return None,
     };
     Some(match helper(&args.collect::<Vec<_>>()) {

@@ -64,8 +64,11 @@ pub fn launch(profiler: &Profiler, inbox: &Path) -> Launch {
         (config["max_iterations"], config["ignore_frontend"]) = (json!(steps), json!(true));
         env.push(("VLLM_PROFILER_MAX_ITERS", steps.to_string()));
     }
-    let args = ["--profiler-config".to_owned(), config.to_string()];
-    Launch { args: if profiler.config_flag == Some(false) { Vec::new() } else { args.into() }, env }
+    // A vLLM that has the flag warns of the variables, and under `--fail-on-environ-validation` does not start.
+    if profiler.config_flag == Some(false) {
+        return Launch { env, ..Launch::default() };
+    }
+    Launch { args: vec!["--profiler-config".into(), config.to_string()], ..Launch::default() }
 }
 
 /// The body of `/start_profile`. vLLM takes none.

@@ -109,7 +109,7 @@ impl Session<'_> {
     ) -> Result<Vec<Journal>> {
         let out = &claim.path;
         let plan = &prepared.plan;
-        let work = &workload::workload(self, plan, assignments, options, hardware.pool.capacity() as u32);
+        let work = &workload::workload(self, plan, assignments, options, &hardware.pool);
         if let Some(test) = work.tests.iter().max_by_key(|test| work.needs[test.need].gpus) {
             self.require(hardware, work.needs[test.need].gpus, &test.id)?;
         }
@@ -234,6 +234,8 @@ impl Session<'_> {
         out: &Path,
     ) -> Result<Journals> {
         let plan = &prepared.plan;
+        // Words for the runner can deselect tests unseen, unless a plan says which there must be.
+        let is_partial = plan.partial || !self.settings.runner_args.is_empty() && prepared.given.is_none();
         let begin = Begin {
             version: record::VERSION,
             run_id: self.run_id.clone(),
@@ -246,10 +248,13 @@ impl Session<'_> {
             dirty: checkout.is_some_and(|checkout| checkout.dirty),
             changes: checkout.and_then(|checkout| checkout.edits.clone()),
             commit: checkout.map(|checkout| checkout.commit.clone()),
-            // Words for the runner can deselect tests unseen, unless a plan says which there must be.
-            partial: plan.partial || !self.settings.runner_args.is_empty() && prepared.given.is_none(),
+            partial: is_partial,
+            fail_if_all_skipped: match self.stage.config.all_skipped {
+                Some(severity) => severity == input::config::Severity::Fail,
+                // On real GPUs, that is what a broken CUDA install looks like.
+                None => self.stage.gpus() > 0 && degraded.is_none() && !is_partial,
+            },
             degraded,
-            fail_if_all_skipped: self.stage.config.all_skipped == input::config::Severity::Fail,
             settings: Settings {
                 env: Some(self.project.declared_env(&self.stage)),
                 runner_args: self.settings.runner_args.iter().map(|word| secrets::to_references(word)).collect(),

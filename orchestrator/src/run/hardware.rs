@@ -1,5 +1,6 @@
 //! Whether this machine is what the stage asks for.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 
 use procfs::Current;
@@ -38,25 +39,34 @@ impl Hardware {
 
 impl Session<'_> {
     pub fn hardware(&self) -> Result<Hardware> {
+        let mut hardware = self.hardware_for_part()?;
+        self.require(&mut hardware, self.stage.gpus(), &format!("stage {}", self.stage.name))?;
+        Ok(hardware)
+    }
+
+    /// For a job that was given only the GPUs that the tests of its part need, which may be fewer than the stage's.
+    pub fn hardware_for_part(&self) -> Result<Hardware> {
         self.stage.refuse_several_nodes()?;
         let simulated = self.settings.simulate_gpus.as_deref().map(str::parse::<Simulated>).transpose();
         let simulated = simulated.map_err(|cause| Error::input(format!("--simulate-gpus: {cause}")))?;
         let inventory = Inventory::probe(simulated.as_ref())?;
-        let names: Vec<_> = inventory.devices().iter().map(|device| device.name.as_str()).collect();
-        let kinds = names.chunk_by(|a, b| a == b).map(|same| format!("{} x {}", same.len(), same[0]));
-        let found = match names.is_empty() {
-            true => format!("no GPU ({})", inventory.origin()),
-            false => format!("{} ({})", kinds.collect::<Vec<_>>().join(", "), inventory.origin()),
-        };
+        let kinds = if inventory.devices().is_empty() { "no GPU".to_owned() } else { inventory.kinds() };
+        let found = format!("{kinds} ({})", inventory.origin());
         let contradiction = self.contradiction(&inventory);
-        let suitable = names.iter().find(|name| self.stage.gpus() > 0 && self.stage.suits(name));
-        let gpu = self.stage.config.gpu.clone().or(suitable.map(|&name| name.to_owned()));
-        let pool = Pool::new(inventory, |name| self.stage.suits(name));
-        let mut hardware =
-            Hardware { pool, degraded: simulated.map(|gpus| format!("the GPUs are simulated ({gpus})")), found, gpu };
-        self.require(&mut hardware, self.stage.gpus(), &format!("stage {}", self.stage.name))?;
+        let pool = Pool::new(inventory, |name| self.stage.suits(name))?;
+        let degraded = simulated.map(|gpus| format!("the GPUs are simulated ({gpus})"));
+        let mut hardware = Hardware { gpu: self.gpu_type(&pool), pool, degraded, found };
         contradiction.map_or(Ok(()), |what| self.lack(&mut hardware, what))?;
         Ok(hardware)
+    }
+
+    /// A MIG slice has a fraction of its board's speed, so its profile is part of the type: `H100-MIG-1g.10gb`.
+    fn gpu_type(&self, pool: &Pool) -> Option<String> {
+        let first = pool.usable().next().filter(|_| self.stage.gpus() > 0);
+        let Some(declared) = &self.stage.config.gpu else { return first.map(|device| device.name.clone()) };
+        let slices = pool.usable().filter(|device| device.is_slice());
+        let profiles: BTreeSet<_> = slices.filter_map(|slice| slice.name.rsplit(' ').next()).collect();
+        Some(profiles.into_iter().fold(declared.clone(), |name, profile| format!("{name}-MIG-{profile}")))
     }
 
     /// The variables that show so many GPUs as a lease would, for a process that collects and holds none.
@@ -66,9 +76,9 @@ impl Session<'_> {
         }
         let pool = self.unleased.get_or_init(|| {
             let simulated = self.settings.simulate_gpus.as_deref().and_then(|gpus| gpus.parse::<Simulated>().ok());
-            Some(Pool::new(Inventory::probe(simulated.as_ref()).ok()?, |name| self.stage.suits(name)))
+            Pool::new(Inventory::probe(simulated.as_ref()).ok()?, |name| self.stage.suits(name)).ok()
         });
-        let mask = pool.iter().flat_map(|pool| pool.sample_env(gpus as usize));
+        let mask = pool.iter().flat_map(|pool| pool.sample_env(gpus));
         mask.map(|(name, value)| (name.into(), value.into())).collect()
     }
 
@@ -82,13 +92,15 @@ impl Session<'_> {
     }
 
     pub(super) fn require(&self, hardware: &mut Hardware, gpus: u32, who: &str) -> Result<()> {
-        if gpus as usize <= hardware.pool.capacity() {
+        if gpus <= hardware.pool.largest_lease() {
             return Ok(());
         }
         let config = &self.stage.config;
         let kind = config.device.as_ref().map(ToString::to_string).or(config.gpu.clone()).unwrap_or("GPU".into());
         let left_out: String = hardware.pool.left_out().iter().map(|device| format!("; {device}")).collect();
-        let what = format!("{who} needs {gpus} x {kind}, but this machine has {}{left_out}", hardware.found);
+        let has_slices = hardware.pool.usable().any(|device| device.is_slice());
+        let slices = if has_slices { "; a test can have only one MIG slice" } else { "" };
+        let what = format!("{who} needs {gpus} x {kind}, but this machine has {}{slices}{left_out}", hardware.found);
         self.lack(hardware, what)
     }
 
@@ -96,7 +108,7 @@ impl Session<'_> {
         if self.project.config.missing_gpus == MissingGpus::Fail {
             return Err(Error::Machine(format!("{what}. To go on without, set `missing_gpus: run`")));
         }
-        let instead = if hardware.pool.capacity() == 0 { "on the CPU" } else { "on what there is" };
+        let instead = if hardware.pool.largest_lease() == 0 { "on the CPU" } else { "on what there is" };
         hardware.degraded.get_or_insert(format!("{what}, so it runs {instead}"));
         Ok(())
     }

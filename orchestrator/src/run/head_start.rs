@@ -139,7 +139,7 @@ fn finish(parts: &mut BTreeMap<usize, EarlyPart>) {
 
 /// Up to so many leases that need no wait. Collection never waits for GPUs: wrong input must show at once.
 fn free_leases(pool: &Pool, need: &Need, count: usize) -> Result<Vec<Lease>> {
-    let request = request_for(need, pool.capacity() as u32);
+    let request = request_for(need, pool.largest_lease());
     let cancels: Vec<_> = std::iter::repeat_with(Cancel::default).take(count).collect();
     let on_signal = cancels.clone();
     signals::listen(move |_| {

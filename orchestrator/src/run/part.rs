@@ -42,6 +42,8 @@ pub struct LiveServer {
     pub server: Server,
     /// How long its log was before this start.
     pub log_start: u64,
+    /// As it started, closed connections were still on one of its ports.
+    pub port_lingered: bool,
 }
 
 pub struct Worker {
@@ -131,9 +133,12 @@ impl<'r> Part<'r> {
         self.seat.confine(&mut spec);
         let (part, outbox, log_start) = (self.index, self.outbox.clone(), self.log_length(index));
         let tell = move |event| drop(outbox.send(Message::Server(part, index, event)));
+        let first_port = variables.port(index);
+        let port_lingered = (first_port..variables.port(index + 1))
+            .any(|port| Endpoint { port, sandbox: self.seat.sandbox.clone() }.has_lingering_connections());
         let server =
-            Server::start(spec, variables.port(index), ready, &self.seat.folder.join(self.log_name(index)), tell)?;
-        self.servers.insert(index, LiveServer { server, log_start });
+            Server::start(spec, first_port, ready, &self.seat.folder.join(self.log_name(index)), tell)?;
+        self.servers.insert(index, LiveServer { server, log_start, port_lingered });
         Ok(())
     }
 

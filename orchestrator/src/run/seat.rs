@@ -44,9 +44,9 @@ pub struct Commission {
     pub terminal: Option<Terminal>,
 }
 
-/// `capacity` is how many GPUs there are. Only `missing_gpus: run` lets a run get this far with too few.
-pub fn request_for(need: &Need, capacity: u32) -> Request {
-    Request { gpus: need.gpus.min(capacity), memory: need.memory, exclusive: need.exclusive, locks: need.locks.clone() }
+/// Only `missing_gpus: run` lets a run get this far with a need that exceeds `largest_lease`.
+pub fn request_for(need: &Need, largest_lease: u32) -> Request {
+    Request { gpus: need.gpus.min(largest_lease), memory: need.memory, exclusive: need.exclusive, locks: need.locks.clone() }
 }
 
 impl<'s> Seat<'s> {
@@ -82,7 +82,11 @@ impl<'s> Seat<'s> {
 
     /// Labels of the GPUs that it holds.
     pub fn devices(&self) -> Vec<String> {
-        self.lease.iter().flat_map(Lease::devices).collect()
+        self.lease.iter().flat_map(Lease::labels).collect()
+    }
+
+    pub fn lease(&self) -> Option<&Lease> {
+        self.lease.as_ref()
     }
 
     pub fn release_gpus(&mut self) {

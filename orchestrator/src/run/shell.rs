@@ -34,7 +34,7 @@ impl Session<'_> {
             cancelled.cancel();
             on_signal.send(Message::Signal(number)).is_ok()
         })?;
-        let request = Request { gpus: self.stage.gpus().min(hardware.pool.capacity() as u32), ..Request::default() };
+        let request = Request { gpus: self.stage.gpus().min(hardware.pool.largest_lease()), ..Request::default() };
         let lease = hardware.pool.acquire(&request, &cancel, |what| say(&format!("waiting for {what}")))?;
         let lease = lease.ok_or_else(|| Error::Signal(inbox.recv().map_or(0, |message| message.signal())))?;
         let (ports, artifacts) = (Ports::lease(ports_needed(config))?, out.join("artifacts"));

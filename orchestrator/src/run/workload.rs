@@ -9,6 +9,7 @@ use super::session::Session;
 use crate::input::config;
 use crate::input::groups;
 use crate::journal::record::Severity;
+use crate::machine::gpu::Pool;
 use crate::plan::format::Plan;
 use crate::plan::needs::{Need, Requirement, server_group, share_within_ties};
 use crate::schedule::work::{File, Job, Part, Policy, Server, Suite, Test, Work};
@@ -27,7 +28,7 @@ struct Builder<'b> {
     ties: IndexMap<&'b str, Vec<usize>>,
 }
 
-pub fn workload(session: &Session, plan: &Plan, assignments: &[Assignment], options: &Options, gpus: u32) -> Work {
+pub fn workload(session: &Session, plan: &Plan, assignments: &[Assignment], options: &Options, pool: &Pool) -> Work {
     let (config, timed) = (&session.project.config, options.terminal.is_none());
     let (tests, files, groups, needs, ties) = Default::default();
     let mut builder = Builder { session, plan, timed, tests, files, groups, needs, ties };
@@ -46,7 +47,9 @@ pub fn workload(session: &Session, plan: &Plan, assignments: &[Assignment], opti
     let repeats = session.settings.repeat.is_some();
     let policy = Policy {
         jobs: options.jobs.unwrap_or(parts.len()).min(if timed { usize::MAX } else { 1 }),
-        gpus,
+        gpus: pool.usable().count() as u32,
+        largest_lease: pool.largest_lease(),
+        awaits_memory: pool.can_read_memory(),
         steal: options.steal && !repeats,
         fail_fast: options.fail_fast,
         retries: if repeats { 0 } else { session.settings.retries.unwrap_or(config.retries.count) },

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::events::Effect;
-use super::state::{Kill, Lease, Phase, Running, ServerState, Turn, Worker, WorkerState};
+use super::state::{Kill, Lease, Memory, Phase, Running, ServerState, Turn, Worker, WorkerState};
 use super::work::{FileIx, Job, ServerIx, TestIx};
 use crate::journal::record::{Record, Stop};
 
@@ -51,6 +51,7 @@ impl Turn<'_, '_> {
         let test = job.as_ref().map(|job| &self.work.tests[job.test]);
         let same_lease = match self.part.lease {
             Lease::None => true,
+            _ if self.part.memory == Memory::Stuck => false,
             Lease::Asked(need) | Lease::Held(need) => test.is_some_and(|test| test.need == need),
         };
         let start_afresh = std::mem::take(&mut self.part.tainted) || test.is_some_and(|test| test.isolated);
@@ -65,6 +66,7 @@ impl Turn<'_, '_> {
         }
         if !same_lease {
             self.part.lease = Lease::None;
+            self.part.memory = Memory::Back;
             self.ask(Effect::Release);
         }
         let (Some(job), Some(test)) = (job, test) else {
@@ -83,6 +85,9 @@ impl Turn<'_, '_> {
     }
 
     fn start_worker(&mut self, job: &Job) {
+        if !self.memory_is_back() {
+            return;
+        }
         self.servers_are_up(job.test);
         let suite = self.work.suite_of(job.test);
         let files = match &job.new_worker {
@@ -163,7 +168,7 @@ impl Turn<'_, '_> {
     fn servers_are_up(&mut self, test: TestIx) -> bool {
         let servers = &self.work.tests[test].servers;
         for &server in servers {
-            if self.part.servers[server].state == ServerState::Down {
+            if self.part.servers[server].state == ServerState::Down && self.memory_is_back() {
                 let watch = self.watch(Some(self.work.servers[server].ready_timeout));
                 self.part.servers[server].state = ServerState::Starting(watch);
                 self.ask(Effect::StartServer(server));
@@ -174,9 +179,13 @@ impl Turn<'_, '_> {
 
     fn stop_server(&mut self, server: ServerIx) {
         let state = &mut self.part.servers[server].state;
-        if matches!(state, ServerState::Starting(_) | ServerState::Up) {
-            *state = ServerState::Ending(None);
-            self.ask(Effect::StopServer(server));
+        match state {
+            ServerState::Starting(_) | ServerState::Up => {
+                *state = ServerState::Ending(None);
+                self.ask(Effect::StopServer(server));
+            }
+            ServerState::AwaitingPort(_) => *state = ServerState::Down,
+            ServerState::Down | ServerState::Ending(_) => {}
         }
     }
 }

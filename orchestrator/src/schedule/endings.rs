@@ -14,6 +14,8 @@ const STARTS: u32 = 3;
 const SERVER_DEATH_LAG: Duration = Duration::from_millis(250);
 /// A killed process can take this long to give back its memory.
 const SERVER_EXIT: Duration = Duration::from_secs(30);
+/// Linux keeps a closed connection for 60 s, and its timer may fire a few seconds late.
+const TIME_WAIT: Duration = Duration::from_secs(65);
 
 impl Turn<'_, '_> {
     pub fn hear(&mut self, event: PartEvent) {
@@ -26,7 +28,8 @@ impl Turn<'_, '_> {
             PartEvent::Refused(reason) => self.refused(reason),
             PartEvent::ServerReady(server) => self.server_ready(server),
             PartEvent::ServerDied(server, how) => self.server_died(server, &how),
-            PartEvent::ServerGone { server, log } => self.server_gone(server, log),
+            PartEvent::ServerGone { server, log, port_lingered } => self.server_gone(server, log, port_lingered),
+            PartEvent::MemoryChecked { is_back } => self.memory_checked(is_back),
             PartEvent::Importing(node) => {
                 let deadline = self.watch(self.work.policy.import_timeout).deadline;
                 if let Some(Worker { state: WorkerState::Loading { watch, importing }, .. }) = &mut self.part.worker {
@@ -91,9 +94,9 @@ impl Turn<'_, '_> {
     fn server_died(&mut self, server: ServerIx, how: &str) {
         let name = &self.work.servers[server].name;
         let failure = match self.part.servers[server].state.clone() {
-            ServerState::Down | ServerState::Ending(_) => return,
+            ServerState::Down | ServerState::AwaitingPort(_) | ServerState::Ending(_) => return,
             ServerState::Starting(_) => {
-                Some(ServerFailure::Unusable(format!("server {name} {how} before it was ready")))
+                Some(ServerFailure::DiedStarting(format!("server {name} {how} before it was ready")))
             }
             ServerState::Up if self.doom_running_test(server, format!("server {name} {how} during this test")) => None,
             ServerState::Up if self.part.servers[server].deaths + 1 >= STARTS => {
@@ -120,11 +123,19 @@ impl Turn<'_, '_> {
         uses_it
     }
 
-    fn server_gone(&mut self, server: ServerIx, log: Option<Span>) {
+    fn server_gone(&mut self, server: ServerIx, log: Option<Span>, port_lingered: bool) {
         let state = std::mem::take(&mut self.part.servers[server].state);
         self.record(Record::ServerGone { server: self.work.servers[server].name.clone() });
+        self.note_tree_gone();
         match state {
-            ServerState::Ending(Some(ServerFailure::Unusable(reason))) => {
+            ServerState::Ending(Some(ServerFailure::DiedStarting(reason)))
+                if port_lingered && self.part.servers[server].deaths < STARTS =>
+            {
+                self.part.servers[server].state = ServerState::AwaitingPort(self.now + TIME_WAIT);
+                let reason = format!("a minute, until closed connections have left its port: {reason}");
+                self.record(Record::Waiting { reason });
+            }
+            ServerState::Ending(Some(ServerFailure::DiedStarting(reason) | ServerFailure::Unusable(reason))) => {
                 let tests = &self.work.tests;
                 self.fault("server-start", Severity::Error, reason.clone(), log);
                 let not_run = Attempt::new("", Ending::NotRun, Some(reason));
@@ -198,6 +209,7 @@ impl Turn<'_, '_> {
             self.release_result();
         }
         let Some(worker) = self.part.worker.take() else { return };
+        self.note_tree_gone();
         let (suite, how) = (&self.work.suites[worker.suite], &departure.how);
         let unclean = |turn: &mut Self, what: &str| {
             let message = format!("a worker of suite {} {what} after its last test", suite.name);

@@ -25,6 +25,12 @@ pub enum PartEvent {
     ServerGone {
         server: ServerIx,
         log: Option<Span>,
+        /// As it started, closed connections still kept its port from a server that does not set `SO_REUSEADDR`.
+        port_lingered: bool,
+    },
+    /// The answer to `AwaitMemory`. If the memory is not back, it will not come.
+    MemoryChecked {
+        is_back: bool,
     },
     Importing(Option<String>),
     /// The worker is ready for its first test.
@@ -79,6 +85,8 @@ pub enum Effect {
     /// Answered by `Granted` or `Refused`, unless `Release` comes first.
     Acquire(NeedIx),
     Release,
+    /// Answered by `MemoryChecked`, unless `Release` comes first.
+    AwaitMemory(NeedIx),
     StartServer(ServerIx),
     StopServer(ServerIx),
     StartWorker {

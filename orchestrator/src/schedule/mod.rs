@@ -4,6 +4,7 @@ mod advance;
 mod again;
 mod endings;
 pub mod events;
+mod memory;
 mod pace;
 mod profiling;
 mod queue;

@@ -13,6 +13,7 @@ pub struct Part<'w> {
     pub phase: Phase,
     pub queue: Queue<'w>,
     pub lease: Lease,
+    pub memory: Memory,
     pub servers: Vec<Server>,
     pub worker: Option<Worker>,
     pub profile: Profile,
@@ -46,6 +47,17 @@ pub enum Lease {
     Held(NeedIx),
 }
 
+/// Whether the GPU memory of the lease's earlier workers and servers is free for the next.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Memory {
+    Back,
+    Unchecked,
+    /// `is_stale` says that another tree has ended since the check began.
+    Checking { is_stale: bool },
+    /// The lease is of no more use.
+    Stuck,
+}
+
 #[derive(Clone, Default)]
 pub struct Server {
     pub state: ServerState,
@@ -57,6 +69,8 @@ pub struct Server {
 pub enum ServerState {
     #[default]
     Down,
+    /// It could not start, perhaps because its port was not free, which it will be at this moment.
+    AwaitingPort(Duration),
     Starting(Watch),
     Up,
     /// Its tree is going. With a failure, that is reported once the log is whole.
@@ -65,6 +79,8 @@ pub enum ServerState {
 
 #[derive(Clone, PartialEq)]
 pub enum ServerFailure {
+    /// It ended before it was ready. Unless its port was the cause, it is unusable.
+    DiedStarting(String),
     /// The tests that need it will not run.
     Unusable(String),
     /// It died while no test could be blamed.
@@ -150,6 +166,7 @@ impl<'w> Part<'w> {
             phase: Phase::Unstarted,
             queue: Queue::new(work, jobs),
             lease: Lease::None,
+            memory: Memory::Back,
             servers: vec![Server::default(); work.servers.len()],
             worker: None,
             profile: Profile::Off,
@@ -179,6 +196,7 @@ impl<'w> Part<'w> {
         };
         let servers = self.servers.iter().filter_map(|server| match &server.state {
             ServerState::Starting(watch) => watch.due(),
+            ServerState::AwaitingPort(moment) => Some(*moment),
             _ => None,
         });
         let profile = match self.profile {

@@ -234,8 +234,14 @@ impl<'w> Simulation<'w> {
     }
 
     fn perform(&mut self, part: usize, effect: Effect) {
+        let port_lingered = matches!(effect, Effect::StartServer(_)) && self.bad_luck > 0 && self.dice.chance(50);
         let state = &mut self.parts[part];
         match effect {
+            Effect::AwaitMemory(need) => {
+                assert_eq!(state.lease, Some(need));
+                let is_back = !self.mishap();
+                self.later(0.3, part, PartEvent::MemoryChecked { is_back });
+            }
             Effect::Acquire(need) => {
                 assert_eq!(state.lease.replace(need), None);
                 state.waiting = Some(self.now);
@@ -244,7 +250,7 @@ impl<'w> Simulation<'w> {
                 assert!(state.worker.is_none() && state.servers.is_empty(), "GPUs are handed on while in use");
                 assert!(state.lease.take().is_some());
                 state.waiting = None;
-                self.forget(part, |event| matches!(event, PartEvent::Granted | PartEvent::Refused(_)));
+                self.forget(part, |event| matches!(event, PartEvent::Granted | PartEvent::Refused(_) | PartEvent::MemoryChecked { .. }));
             }
             Effect::StartServer(server) => {
                 assert!(state.lease.is_some() && state.servers.insert(server, false).is_none());
@@ -254,7 +260,7 @@ impl<'w> Simulation<'w> {
                 if self.mishap() {
                     let life = 1.5 + self.dice.below(9) as f64;
                     self.later(life, part, PartEvent::ServerDied(server, "died".into()));
-                    self.later(life + 0.2, part, PartEvent::ServerGone { server, log: None });
+                    self.later(life + 0.2, part, PartEvent::ServerGone { server, log: None, port_lingered });
                 }
             }
             Effect::StopServer(server) => {
@@ -264,7 +270,7 @@ impl<'w> Simulation<'w> {
                     PartEvent::ServerGone { server: one, .. } => *one == server,
                     _ => false,
                 });
-                self.later(0.1, part, PartEvent::ServerGone { server, log: None });
+                self.later(0.1, part, PartEvent::ServerGone { server, log: None, port_lingered });
             }
             Effect::StartWorker { suite, files, .. } => {
                 let all = (0..self.work.files.len()).filter(|&file| self.work.files[file].suite == suite);

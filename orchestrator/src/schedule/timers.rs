@@ -18,6 +18,9 @@ impl Turn<'_, '_> {
 
     fn check_servers(&mut self) {
         for (index, about) in self.work.servers.iter().enumerate() {
+            if matches!(self.part.servers[index].state, ServerState::AwaitingPort(moment) if moment <= self.now) {
+                self.part.servers[index].state = ServerState::Down;
+            }
             let ServerState::Starting(watch) = &mut self.part.servers[index].state else { continue };
             if watch.expired(self.now) {
                 let reason = format!("server {} was not ready after {}", about.name, spell(about.ready_timeout));

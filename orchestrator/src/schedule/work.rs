@@ -103,6 +103,10 @@ pub struct Policy {
     pub jobs: usize,
     /// How many GPUs the parts have between them.
     pub gpus: u32,
+    /// The most GPUs that one part can have.
+    pub largest_lease: u32,
+    /// The driver can say whether the GPU memory of a worker or server that has ended is back.
+    pub awaits_memory: bool,
     pub steal: bool,
     pub fail_fast: bool,
     pub retries: u32,

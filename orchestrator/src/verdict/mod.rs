@@ -81,7 +81,7 @@ pub fn judge(plan: &Plan, journals: &[Journal], scope: Scope) -> Report {
     }
     // One part of several cannot speak for the stage.
     let whole_stage = report.parts.len() == plan.layout.parts.len();
-    let all_skipped = all_skipped(&report, whole_stage && begins().any(|begin| begin.fail_if_all_skipped));
+    let all_skipped = all_skipped(&report, whole_stage && begins().all(|begin| begin.fail_if_all_skipped));
     let unfound = whole_stage.then(|| evidence.unfound_tests(plan)).flatten();
     report.faults = evidence.faults;
     report.add_faults(unfound);

@@ -6,6 +6,7 @@ use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::Thread;
 use std::time::{Duration, Instant};
 
 use super::queue::Claim;
@@ -19,16 +20,28 @@ pub(super) const POLL: Duration = Duration::from_millis(50);
 
 /// Ends a wait for a lease, from any thread.
 #[derive(Clone, Default)]
-pub struct Cancel(Arc<AtomicBool>);
+pub struct Cancel(Arc<Cancellation>);
+
+#[derive(Default)]
+struct Cancellation {
+    has_come: AtomicBool,
+    sleepers: Mutex<Vec<Thread>>,
+}
 
 impl Cancel {
     pub fn cancel(&self) {
-        self.0.store(true, Ordering::SeqCst);
+        self.0.has_come.store(true, Ordering::SeqCst);
+        self.0.sleepers.lock().unwrap_or_else(PoisonError::into_inner).iter().for_each(Thread::unpark);
         ring();
     }
 
     pub fn is_cancelled(&self) -> bool {
-        self.0.load(Ordering::SeqCst)
+        self.0.has_come.load(Ordering::SeqCst)
+    }
+
+    /// Has a cancel unpark the calling thread.
+    pub(super) fn wake_this_thread(&self) {
+        self.0.sleepers.lock().unwrap_or_else(PoisonError::into_inner).push(std::thread::current());
     }
 }
 
@@ -119,10 +132,16 @@ impl Claims {
         Ok(claims)
     }
 
-    /// Puts a claim at the back of the queue.
-    pub fn file(&self, turn: &Turn, claim: Claim) -> io::Result<Filed> {
-        let claim = Claim { id: crate::machine::random(), ticket: last_ticket(&turn.counter)? + 1, ..claim };
-        turn.counter.write_all_at(&claim.ticket.to_le_bytes(), 0)?;
+    /// A place at the back of the queue.
+    pub fn take_ticket(&self, turn: &Turn) -> io::Result<u64> {
+        let ticket = last_ticket(&turn.counter)? + 1;
+        turn.counter.write_all_at(&ticket.to_le_bytes(), 0)?;
+        Ok(ticket)
+    }
+
+    /// Puts a claim in the queue, at the place of its ticket.
+    pub fn file(&self, _: &Turn, claim: Claim) -> io::Result<Filed> {
+        let claim = Claim { id: crate::machine::random(), ..claim };
         let name = format!("{:016x}", claim.id);
         let (file, path) = (self.0.publish(&name, &serde_json::to_vec(&claim)?)?, self.0.path(&name));
         let release = move || {
@@ -136,7 +155,7 @@ impl Claims {
     /// Puts a claim back in the queue if its file has been removed.
     pub fn refile_if_removed(&self, turn: &Turn, filed: &mut Filed) -> io::Result<()> {
         if filed.hold.0.files[0].metadata()?.nlink() == 0 {
-            *filed = self.file(turn, filed.claim.clone())?;
+            *filed = self.file(turn, Claim { ticket: self.take_ticket(turn)?, ..filed.claim.clone() })?;
         }
         Ok(())
     }

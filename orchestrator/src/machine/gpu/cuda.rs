@@ -1,11 +1,12 @@
 //! Questions that only CUDA can answer. They are asked in a child, since a sick driver hangs or crashes its caller.
 
 use std::error::Error;
+use std::ffi::CStr;
 use std::io::{self, Read, Seek};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg, result, sys};
+use cuda_driver::{Context, Device};
 
 use super::Cancel;
 use crate::clock::Stopwatch;
@@ -15,7 +16,7 @@ use crate::machine::tree::{Exit, Spec, Tree};
 pub const MODE: &str = "__cuda";
 const WORDS: u32 = 1 << 16;
 /// `words[i] = words[i] * 3 + i`. The driver compiles it for whatever device it has.
-const KERNEL: &str = "
+const KERNEL: &CStr = c"
 .version 6.0
 .target sm_50
 .address_size 64
@@ -38,9 +39,14 @@ const KERNEL: &str = "
 }
 ";
 
-/// The UUIDs behind our own mask, as a mask.
-pub(super) fn visible_uuids() -> Result<String, String> {
-    ask("list", Vec::new(), Vec::new(), Duration::from_secs(60), &Cancel::default())
+/// The UUIDs of the devices that `env` shows, as a mask.
+pub(super) fn visible_uuids(env: Vec<(String, String)>, limit: Duration) -> Result<String, String> {
+    ask("list", env, Vec::new(), limit, &Cancel::default())
+}
+
+/// A command that computes on its first device, takes so many bytes there, prints its pid, and then only waits.
+pub(super) fn hold_command(bytes: u64) -> [String; 4] {
+    [crate::binary::FOR_CHILDREN.into(), MODE.into(), "hold".into(), bytes.to_string()]
 }
 
 /// Computes on the first device that `env` shows, and returns that device's UUID.
@@ -86,38 +92,45 @@ fn text(mut file: std::fs::File) -> String {
 }
 
 pub fn main(args: &[String]) -> io::Result<()> {
-    // SAFETY: it only tries to load the driver's library, without which every other call panics.
-    if !unsafe { sys::is_culib_present() } {
-        return Err(io::Error::other("libcuda.so cannot be loaded"));
-    }
-    let answer = if args == ["list"] { list() } else { compute() };
+    let answer = match args {
+        [question] if question == "list" => list(),
+        [question, bytes] if question == "hold" => hold(bytes),
+        _ => compute().and_then(|(device, _)| uuid(device)),
+    };
     println!("{}", answer.map_err(|cause| io::Error::other(cause.to_string()))?);
     Ok(())
 }
 
 fn list() -> Result<String, Box<dyn Error>> {
-    result::init()?;
-    Ok((0..result::device::get_count()?).map(uuid).collect::<Result<Vec<_>, _>>()?.join(","))
+    Ok(cuda_driver::devices()?.into_iter().map(uuid).collect::<Result<Vec<_>, _>>()?.join(","))
 }
 
-fn uuid(ordinal: i32) -> Result<String, Box<dyn Error>> {
-    let bytes = result::device::get_uuid(result::device::get(ordinal)?)?.bytes;
-    let hex: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+fn uuid(device: Device) -> Result<String, Box<dyn Error>> {
+    let hex = hex::encode(device.uuid()?);
     Ok(format!("GPU-{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]))
 }
 
-fn compute() -> Result<String, Box<dyn Error>> {
-    let context = CudaContext::new(0)?;
-    let stream = context.default_stream();
-    let kernel = context.load_module(KERNEL.into())?.load_function("mix")?;
+fn compute() -> Result<(Device, Context), Box<dyn Error>> {
+    let device = *cuda_driver::devices()?.first().ok_or("CUDA sees no device")?;
+    let context = Context::of(device)?;
+    let kernel = context.kernel(KERNEL, c"mix")?;
     let before: Vec<u32> = (0..WORDS).map(|i| i.wrapping_mul(0x9e37_79b9)).collect();
-    let mut words = stream.clone_htod(&before)?;
+    let words = context.upload(&before)?;
     // SAFETY: the kernel takes one pointer, and the launch has exactly one thread for each word.
-    unsafe { stream.launch_builder(&kernel).arg(&mut words).launch(LaunchConfig::for_num_elems(WORDS)) }?;
-    let after = stream.clone_dtoh(&words)?;
-    stream.synchronize()?;
-    if !before.iter().zip(0..).map(|(word, i)| word.wrapping_mul(3).wrapping_add(i)).eq(after) {
+    unsafe { kernel.launch(WORDS, &[&words], &[]) }?;
+    let expected = before.iter().zip(0..).map(|(word, i)| word.wrapping_mul(3).wrapping_add(i));
+    if !expected.eq(words.download()?) {
         return Err("a kernel gave a wrong result".into());
     }
-    uuid(0)
+    Ok((device, context))
+}
+
+fn hold(bytes: &str) -> Result<String, Box<dyn Error>> {
+    let (_, context) = compute()?;
+    let _memory = context.allocate::<u8>(bytes.parse()?)?;
+    context.synchronize()?;
+    println!("{}", std::process::id());
+    loop {
+        std::thread::park();
+    }
 }

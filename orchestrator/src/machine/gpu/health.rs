@@ -1,124 +1,142 @@
-//! The checks between claiming a real device and handing it to tests.
+//! What this run has learnt about each real device: whether it works, and what else is on it.
 
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use super::inventory::Source;
+use super::usage::{self, Obstacle, Usage};
 use super::{Cancel, Device, Inventory, MIB, cuda};
 use crate::clock::Stopwatch;
 use crate::error::{Error, Result};
 use crate::machine::Hold;
-use crate::machine::backoff::Backoff;
 
 const PATIENCE: Duration = Duration::from_secs(60);
-/// What a driver or a display may add to an idle device.
-const SLACK: u64 = 512 * MIB;
+/// An obstacle that was last seen longer ago than this may have gone and come again.
+const LONGEST_GAP: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 struct Record {
-    least_used: Option<u64>,
+    least_unowned: Option<u64>,
+    /// When its present obstacle was first seen, and when last.
+    blocked: Option<(Stopwatch, Stopwatch)>,
     probed: bool,
+    /// It is left out for the rest of the run.
     fault: Option<String>,
 }
 
-/// What this run has learnt about each device, by UUID.
-pub(super) struct Health(Mutex<HashMap<String, Record>>);
+/// Who may be on a device when it is judged.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Company {
+    Nobody,
+    /// Other trees of the part, parts that share the device, or the test in which this run is nested.
+    Others,
+}
+
+pub(super) enum Standing {
+    Free,
+    /// With the words after "waiting for".
+    Busy(String),
+    /// It cannot be had, for this reason. Only a stranger's program may yet go away.
+    Unavailable(String),
+}
+
+pub(super) struct Health {
+    /// By UUID.
+    records: Mutex<HashMap<String, Record>>,
+    /// For an obstacle to go, and for the probe to answer.
+    patience: Duration,
+}
 
 impl Health {
-    pub fn new(inventory: &Inventory) -> Self {
-        let record =
-            |it: &Device| Record { least_used: inventory.memory_used(it), probed: false, fault: it.fault.clone() };
-        Self(Mutex::new(inventory.devices().iter().map(|device| (device.uuid.clone(), record(device))).collect()))
+    pub fn new(inventory: &Inventory, patience: Duration) -> Self {
+        let record = |device: &Device| Record {
+            least_unowned: inventory.usage(device).ok().and_then(|usage| usage.unowned_memory(device)),
+            fault: device.fault.clone(),
+            ..Record::default()
+        };
+        let records = inventory.devices().iter().map(|device| (device.uuid.clone(), record(device))).collect();
+        Self { records: Mutex::new(records), patience }
     }
 
     pub fn fault(&self, device: &Device) -> Option<String> {
         self.records().get(&device.uuid)?.fault.clone()
     }
 
-    fn records(&self) -> MutexGuard<'_, HashMap<String, Record>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
+    /// Judges a reading. A device that is dead, or whose memory has stayed in use for too long, gets a fault.
+    pub fn standing(&self, device: &Device, reading: &Result<Usage, String>, company: Company) -> Standing {
+        let mut records = self.records();
+        let record = records.entry(device.uuid.clone()).or_default();
+        let usage = match reading {
+            Ok(usage) => usage,
+            Err(cause) => return Standing::Unavailable(record.fault.insert(format!("dead: {cause}")).clone()),
+        };
+        // Beside programs, the two figures of a reading are of different moments, so they set no new low.
+        let unowned = usage.unowned_memory(device).filter(|_| usage.programs.is_empty());
+        record.least_unowned = record.least_unowned.into_iter().chain(unowned).min();
+        let least = record.least_unowned.unwrap_or(0);
+        let obstacle = match company {
+            Company::Nobody => usage.obstacle(device, least),
+            Company::Others => usage.obstacle_beside_programs(device, least),
+        };
+        let earlier = record.blocked.take().filter(|(_, last_seen)| last_seen.elapsed() < LONGEST_GAP);
+        let Some(obstacle) = obstacle else { return Standing::Free };
+        let first_seen = earlier.map_or_else(Stopwatch::start, |(first_seen, _)| first_seen);
+        record.blocked = Some((first_seen, Stopwatch::start()));
 
-    fn with<T>(&self, device: &Device, change: impl FnOnce(&mut Record) -> T) -> T {
-        change(self.records().entry(device.uuid.clone()).or_default())
-    }
-}
-
-pub(super) struct Checkup<'a> {
-    pub inventory: &'a Inventory,
-    pub health: &'a Health,
-    pub hold: Hold,
-    pub cancel: &'a Cancel,
-}
-
-impl Checkup<'_> {
-    /// Records a fault for each device that fails. No other lease may be on them.
-    pub fn run(&self, devices: &[&Device], on_wait: &mut impl FnMut(String)) -> Result<()> {
-        let patience = patience()?;
-        let began = Stopwatch::start();
-        for device in devices {
-            self.note(device, self.await_memory(device, began, patience, on_wait));
+        let name = &device.mask_id;
+        let waited = humantime::format_duration(self.patience);
+        match (obstacle, first_seen.elapsed() > self.patience) {
+            (Obstacle::Memory(_), false) => Standing::Busy(format!("the memory of GPU {name} to come back")),
+            (Obstacle::Programs(programs), false) => {
+                // No amounts, which would be news at every reading.
+                let pids = Vec::from_iter(programs.iter().map(|program| program.pid.to_string())).join(", ");
+                Standing::Busy(format!("GPU {name}, which the program with pid {pids} is using"))
+            }
+            (Obstacle::Memory(bytes), true) => {
+                let total = device.memory.unwrap_or_default() / MIB;
+                let fault = format!("stuck: {} of {total} MiB still in use after {waited}, by no program", bytes / MIB);
+                Standing::Unavailable(record.fault.insert(fault).clone())
+            }
+            (Obstacle::Programs(programs), true) => {
+                Standing::Unavailable(format!("taken: still used by {} after {waited}", usage::list(&programs)))
+            }
         }
-        let unprobed = devices.iter().filter(|device| self.health.with(device, |it| !it.probed && it.fault.is_none()));
+    }
+
+    /// What is on a leased device is no obstacle that anyone waits for.
+    pub fn note_leased(&self, device: &Device) {
+        self.records().entry(device.uuid.clone()).or_default().blocked = None;
+    }
+
+    /// Runs a kernel on each device that has not had one in this run, and records a fault for each that fails.
+    pub fn probe(&self, inventory: &Inventory, devices: &[&Device], hold: &Hold, cancel: &Cancel) {
+        let probe_one = |device: &Device| {
+            let answer = cuda::probe(inventory.env(&[device]), hold.clone(), self.patience, cancel);
+            let fault = match answer {
+                Err(_) if cancel.is_cancelled() => return,
+                Err(cause) => Some(format!("dead: the health probe failed: {cause}")),
+                Ok(uuid) if device.is_known_to_cuda_as(&uuid) => None,
+                Ok(uuid) => Some(format!("misnumbered: to CUDA, device {} is {uuid}", device.mask_id)),
+            };
+            let mut records = self.records();
+            let record = records.entry(device.uuid.clone()).or_default();
+            record.probed = true;
+            record.fault = fault;
+        };
+        let is_probed = |device: &Device| self.records().get(&device.uuid).is_some_and(|record| record.probed);
         std::thread::scope(|scope| {
-            for device in unprobed {
-                scope.spawn(move || self.note(device, self.probe(device, patience)));
+            for device in devices.iter().filter(|device| !is_probed(device)) {
+                scope.spawn(|| probe_one(device));
             }
         });
-        Ok(())
     }
 
-    fn note(&self, device: &Device, finding: Result<(), String>) {
-        if let (Err(fault), false) = (finding, self.cancel.is_cancelled()) {
-            self.health.with(device, |record| record.fault = Some(fault));
-        }
-    }
-
-    fn await_memory(
-        &self,
-        device: &Device,
-        began: Stopwatch,
-        patience: Duration,
-        on_wait: &mut impl FnMut(String),
-    ) -> Result<(), String> {
-        let (Source::Nvml(driver), Some(total)) = (&self.inventory.source, device.memory) else { return Ok(()) };
-        let (mut backoff, mut first) = (Backoff::up_to(Duration::from_millis(100)), true);
-        while let Some(used) = driver.memory_used(device).map_err(|cause| format!("dead: {cause}"))? {
-            let least = self.health.with(device, |it| *it.least_used.insert(it.least_used.unwrap_or(used).min(used)));
-            if memory_is_back(used, least, total) || self.cancel.is_cancelled() {
-                break;
-            }
-            if std::mem::take(&mut first) {
-                on_wait(format!("the memory of GPU {} to come back", device.mask_id));
-                // A run that died meanwhile may be what holds it. If that cannot be killed, the device ends up stuck.
-                let _ = crate::machine::sweep();
-            } else if began.elapsed() > patience {
-                let (used, total, waited) = (used / MIB, total / MIB, humantime::format_duration(patience));
-                return Err(format!("stuck: {used} of {total} MiB still in use after {waited}, with no lease on it"));
-            }
-            backoff.sleep();
-        }
-        Ok(())
-    }
-
-    fn probe(&self, device: &Device, limit: Duration) -> Result<(), String> {
-        let uuid = cuda::probe(self.inventory.env(&[device]), self.hold.clone(), limit, self.cancel)
-            .map_err(|cause| format!("dead: the health probe failed: {cause}"))?;
-        if device.board.is_none() && !uuid.eq_ignore_ascii_case(&device.uuid) {
-            return Err(format!("misnumbered: to CUDA, device {} is {uuid}", device.mask_id));
-        }
-        self.health.with(device, |record| record.probed = true);
-        Ok(())
+    fn records(&self) -> MutexGuard<'_, HashMap<String, Record>> {
+        self.records.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-/// A desktop may keep some memory for good, but a device that was half full from the start is someone else's.
-pub(super) fn memory_is_back(used: u64, least_seen: u64, total: u64) -> bool {
-    used <= (least_seen + SLACK).min(total / 2)
-}
-
-fn patience() -> Result<Duration> {
+pub(super) fn patience() -> Result<Duration> {
     let Some(text) = std::env::var("CI_RUN_GPU_TIMEOUT").ok().filter(|text| !text.is_empty()) else {
         return Ok(PATIENCE);
     };

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::nvml::Driver;
-use super::{Simulated, cuda, facts, mask};
+use super::usage::Usage;
+use super::{Simulated, cuda, facts, health, mask};
 use crate::error::{Error, Result};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -21,13 +22,34 @@ pub struct Device {
     pub capability: Option<(u32, u32)>,
     /// For a MIG slice, the UUID of its board.
     pub board: Option<String>,
-    /// Why the driver cannot describe it.
+    /// Why the driver cannot describe it, or lets nobody compute on it.
     pub fault: Option<String>,
+    pub(super) address: Address,
+    /// Its memory is managed by the kernel, as on GH200, GB200 and GB300.
+    pub is_numa_node: bool,
+    /// Its compute mode lets in one process at a time.
+    pub is_exclusive_process: bool,
+}
+
+/// Where NVML finds a device.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Address {
+    pub board: u32,
+    pub slice: Option<u32>,
 }
 
 impl Device {
     pub(super) fn numbered(index: u32) -> Self {
         Self { index, mask_id: index.to_string(), ..Self::default() }
+    }
+
+    pub fn is_slice(&self) -> bool {
+        self.board.is_some()
+    }
+
+    /// Old drivers give a slice its board's UUID.
+    pub(super) fn is_known_to_cuda_as(&self, uuid: &str) -> bool {
+        [&self.uuid].into_iter().chain(&self.board).any(|own| mask::digits(own) == mask::digits(uuid))
     }
 }
 
@@ -69,7 +91,7 @@ impl Inventory {
         let devices = match cuda_mask {
             None => all,
             Some(words) if mask::needs_cuda_to_read(&all, &words, variable(mask::CUDA_ORDER).as_deref()) => {
-                let uuids = cuda::visible_uuids().map_err(|cause| {
+                let uuids = cuda::visible_uuids(Vec::new(), health::patience()?).map_err(|cause| {
                     Error::Machine(format!(
                         "the GPUs here are of several kinds, and CUDA did not say which ones {}={words} means \
                          ({cause}); put UUIDs in the mask, or set {}={}",
@@ -112,9 +134,34 @@ impl Inventory {
         }
     }
 
-    /// In bytes, now.
-    pub fn memory_used(&self, device: &Device) -> Option<u64> {
-        if let Source::Nvml(driver) = &self.source { driver.memory_used(device).ok().flatten() } else { None }
+    /// Such as "2 x NVIDIA B200, 1 x NVIDIA T400".
+    pub fn kinds(&self) -> String {
+        let kinds = self.devices.chunk_by(|a, b| a.name == b.name);
+        Vec::from_iter(kinds.map(|same| format!("{} x {}", same.len(), same[0].name))).join(", ")
+    }
+
+    /// Only NVIDIA's driver can say what is on a device.
+    pub fn has_driver(&self) -> bool {
+        matches!(self.source, Source::Nvml(_))
+    }
+
+    /// Empty where there is no driver to ask.
+    pub fn usage(&self, device: &Device) -> Result<Usage, String> {
+        match &self.source {
+            Source::Nvml(driver) if device.fault.is_none() => driver.usage(device).map_err(|cause| cause.to_string()),
+            _ => Ok(Usage::default()),
+        }
+    }
+
+    /// How reports name a device.
+    pub(super) fn label(&self, device: &Device) -> String {
+        match self.source {
+            Source::Simulated => format!("GPU {} (simulated {})", device.mask_id, device.name),
+            Source::Nvml(_) if device.fault.is_none() => {
+                format!("GPU {} ({}, {})", device.index, device.name, device.uuid)
+            }
+            _ => format!("GPU {} ({})", device.mask_id, device.name),
+        }
     }
 
     /// The variables that show a process these devices and no others.

@@ -26,12 +26,18 @@ fn named<'a>(all: &'a [Device], word: &str) -> Option<&'a Device> {
     }
     let word = word.to_ascii_lowercase();
     let is_uuid = word.starts_with("gpu-") || word.starts_with("mig-");
-    let mut found = all.iter().filter(|device| is_uuid && device.uuid.to_ascii_lowercase().starts_with(&word));
+    let mut found = all.iter().filter(|device| is_uuid && digits(&device.uuid).starts_with(&digits(&word)));
     match (found.next(), found.next()) {
         (Some(device), None) => Some(device),
         // A board in MIG mode stands for its first slice.
         _ => all.iter().find(|device| device.board.as_ref().is_some_and(|board| board.eq_ignore_ascii_case(&word))),
     }
+}
+
+/// A UUID without its `GPU-` or `MIG-`, which those of a Jetson lack.
+pub fn digits(uuid: &str) -> String {
+    let uuid = uuid.to_ascii_lowercase();
+    uuid.strip_prefix("gpu-").or(uuid.strip_prefix("mig-")).unwrap_or(&uuid).to_owned()
 }
 
 /// CUDA counts from the fastest device unless told otherwise, so only CUDA knows what an index means among unlike ones.

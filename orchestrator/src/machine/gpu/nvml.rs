@@ -1,9 +1,14 @@
 //! NVIDIA's management library, loaded at run time. It makes no CUDA context and ignores the caller's mask.
 
 use nvml_wrapper::Nvml;
+use nvml_wrapper::enum_wrappers::device::ComputeMode;
+use nvml_wrapper::enums::device::UsedGpuMemory;
 use nvml_wrapper::error::NvmlError;
+use nvml_wrapper::struct_wrappers::device::ProcessInfo;
 
 use super::Device;
+use super::inventory::Address;
+use super::usage::{Program, Usage};
 
 pub(super) struct Driver(Nvml);
 
@@ -16,16 +21,21 @@ impl Driver {
             cause => format!("the NVIDIA driver does not start: {cause}"),
         })?;
         let count = nvml.device_count().map_err(|cause| format!("the NVIDIA driver cannot count its GPUs: {cause}"))?;
+        let mut devices = Vec::new();
+        let boards = (0..count).map(|position| (position, nvml.device_by_index(position)));
         // CUDA does not number the devices that a cgroup forbids.
-        let boards =
-            (0..count).map(|at| nvml.device_by_index(at)).filter(|b| !matches!(b, Err(NvmlError::NoPermission)));
-        let devices = boards.zip(0..).flat_map(|(board, index)| {
-            board.and_then(|board| usable_parts(&board, index)).unwrap_or_else(|cause| {
-                let (name, uuid) = ("unknown".into(), format!("unknown-{index}"));
-                vec![Device { name, uuid, fault: Some(cause.to_string()), ..Device::numbered(index) }]
-            })
-        });
-        let devices = devices.collect();
+        let allowed = boards.filter(|(_, board)| !matches!(board, Err(NvmlError::NoPermission)));
+        for ((position, board), index) in allowed.zip(0..) {
+            match board.and_then(|board| usable_parts(&board, position, index)) {
+                Ok(parts) => devices.extend(parts),
+                Err(cause) => devices.push(Device {
+                    name: "unknown".into(),
+                    uuid: format!("unknown-{index}"),
+                    fault: Some(cause.to_string()),
+                    ..Device::numbered(index)
+                }),
+            }
+        }
         Ok((Self(nvml), devices))
     }
 
@@ -33,24 +43,63 @@ impl Driver {
         self.0.sys_driver_version().unwrap_or_else(|_| "of unknown version".into())
     }
 
-    /// None for a device that does not count its memory.
-    pub fn memory_used(&self, device: &Device) -> Result<Option<u64>, NvmlError> {
-        Ok(optional(self.0.device_by_uuid(device.uuid.as_str())?.memory_info())?.map(|memory| memory.used))
+    pub fn usage(&self, device: &Device) -> Result<Usage, NvmlError> {
+        // Not by UUID: that look-up fails for every device once any is lost.
+        let board = self.0.device_by_index(device.address.board)?;
+        match device.address.slice {
+            Some(slice) => usage_of(&board.mig_device_by_index(slice)?),
+            None => usage_of(&board),
+        }
     }
 }
 
-/// A board, or its slices if it is in MIG mode.
-fn usable_parts(board: &nvml_wrapper::Device, index: u32) -> Result<Vec<Device>, NvmlError> {
+fn usage_of(handle: &nvml_wrapper::Device) -> Result<Usage, NvmlError> {
+    let program = |process: ProcessInfo| Program {
+        pid: process.pid,
+        memory: match process.used_gpu_memory {
+            UsedGpuMemory::Used(bytes) => Some(bytes),
+            UsedGpuMemory::Unavailable => None,
+        },
+    };
+    // The list outgrows its buffer if many programs start between the two calls that read it.
+    let processes = handle.running_compute_processes().or_else(|_| handle.running_compute_processes());
+    Ok(Usage {
+        programs: optional(processes)?.into_iter().flatten().map(program).collect(),
+        memory: optional(handle.memory_info())?.map(|memory| memory.used),
+    })
+}
+
+/// A board, or its slices if it is in MIG mode. `position` is NVML's number for it, and `index` is CUDA's.
+fn usable_parts(board: &nvml_wrapper::Device, position: u32, index: u32) -> Result<Vec<Device>, NvmlError> {
     let capability = optional(board.cuda_compute_capability())?.map(|it| (it.major as u32, it.minor as u32));
-    let describe = |part: &nvml_wrapper::Device| -> Result<Device, NvmlError> {
-        let memory = optional(part.memory_info())?.map(|memory| memory.total);
-        Ok(Device { name: part.name()?, uuid: part.uuid()?, memory, capability, ..Device::numbered(index) })
+    let is_numa_node = board.numa_node_id().is_ok();
+    let describe = |part: &nvml_wrapper::Device, slice| -> Result<Device, NvmlError> {
+        // Old drivers take no slice here, and give an error of their choice.
+        let mode = part.compute_mode().unwrap_or(ComputeMode::Default);
+        Ok(Device {
+            name: part.name()?,
+            uuid: part.uuid()?,
+            memory: optional(part.memory_info())?.map(|memory| memory.total),
+            capability,
+            address: Address { board: position, slice },
+            is_numa_node,
+            is_exclusive_process: mode == ComputeMode::ExclusiveProcess,
+            fault: (mode == ComputeMode::Prohibited).then(|| "its compute mode is `prohibited`".to_owned()),
+            ..Device::numbered(index)
+        })
     };
     if optional(board.mig_mode())?.is_none_or(|mode| mode.current == 0) {
-        return Ok(vec![describe(board)?]);
+        return Ok(vec![describe(board, None)?]);
     }
-    let slices = (0..board.mig_device_count()?).filter_map(|at| board.mig_device_by_index(at).ok());
-    slices.map(|slice| Ok(Device { mask_id: slice.uuid()?, board: Some(board.uuid()?), ..describe(&slice)? })).collect()
+    let mut slices = Vec::new();
+    for number in 0..board.mig_device_count()? {
+        // The count is the most that there could be.
+        if let Ok(slice) = board.mig_device_by_index(number) {
+            let described = describe(&slice, Some(number))?;
+            slices.push(Device { mask_id: described.uuid.clone(), board: Some(board.uuid()?), ..described });
+        }
+    }
+    Ok(slices)
 }
 
 /// Old drivers and small devices lack some calls.

@@ -1,23 +1,35 @@
 //! Leases on the devices that suit a stage.
 
-use super::claims::{self, Cancel, Claims, Filed};
-use super::health::{Checkup, Health};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use super::claims::Cancel;
+use super::health::{self, Company, Health, Standing};
 use super::inventory::Source;
-use super::queue::{self, Candidate, Claim, Decision, Request};
-use super::{Device, Inventory, MIB, lost};
-use crate::error::{Error, Result};
+use super::lines::Lines;
+use super::queue::Request;
+use super::waiter::{Grant, Waiter};
+use super::{Device, Inventory};
+use crate::error::Result;
+use crate::machine::backoff::Backoff;
 use crate::machine::{Hold, ledger};
 
+/// How often a waiter asks the driver about a device that is busy.
+pub(super) const DRIVER_POLL: Duration = Duration::from_millis(100);
+
 pub struct Pool {
-    inventory: Inventory,
+    pub(super) inventory: Inventory,
     suitable: Vec<Device>,
-    health: Health,
+    pub(super) health: Health,
+    pub(super) lines: Lines,
+    sweep_has_failed: AtomicBool,
 }
 
 /// It ends when it is dropped and the trees that were given its holds are gone.
 pub struct Lease {
     env: Vec<(String, String)>,
-    devices: Vec<String>,
+    labels: Vec<String>,
+    devices: Vec<Device>,
     /// Dropped before the claim, so that a lease which is ending does not look like a lost one.
     beacons: Hold,
     hold: Hold,
@@ -29,9 +41,13 @@ impl Lease {
         self.env.clone()
     }
 
-    /// Labels for reports.
-    pub fn devices(&self) -> Vec<String> {
-        self.devices.clone()
+    /// For reports.
+    pub fn labels(&self) -> Vec<String> {
+        self.labels.clone()
+    }
+
+    pub fn devices(&self) -> &[Device] {
+        &self.devices
     }
 
     pub fn holds(&self) -> Vec<Hold> {
@@ -41,27 +57,56 @@ impl Lease {
 
 impl Pool {
     /// `suits` is asked about each device's name, where there is one to ask about.
-    pub fn new(inventory: Inventory, suits: impl Fn(&str) -> bool) -> Self {
-        let nameless = |device: &Device| matches!(inventory.source, Source::Listed) || device.fault.is_some();
-        let suitable = inventory.devices().iter().filter(|it| nameless(it) || suits(&it.name)).cloned().collect();
-        Self { health: Health::new(&inventory), suitable, inventory }
+    pub fn new(inventory: Inventory, suits: impl Fn(&str) -> bool) -> Result<Self> {
+        let is_listed = matches!(inventory.source, Source::Listed);
+        let is_wanted = |device: &Device| is_listed || device.fault.is_some() || suits(&device.name);
+        Ok(Self::of(inventory, is_wanted, health::patience()?))
     }
 
-    /// How many devices suit and are not left out.
-    pub fn capacity(&self) -> usize {
-        self.usable().count()
+    pub(super) fn of(inventory: Inventory, is_wanted: impl Fn(&Device) -> bool, patience: Duration) -> Self {
+        Self {
+            suitable: inventory.devices().iter().filter(|device| is_wanted(device)).cloned().collect(),
+            health: Health::new(&inventory, patience),
+            inventory,
+            lines: Lines::default(),
+            sweep_has_failed: AtomicBool::new(false),
+        }
+    }
+
+    /// The devices that suit and are not left out.
+    pub fn usable(&self) -> impl Iterator<Item = &Device> {
+        self.suitable.iter().filter(|device| self.health.fault(device).is_none())
+    }
+
+    /// Those of them that can serve a lease on so many. MIG slices cannot work together: a process sees only one.
+    pub(super) fn usable_for(&self, gpus: u32) -> impl Iterator<Item = &Device> {
+        self.usable().filter(move |device| gpus == 1 || gpus > 1 && !device.is_slice())
+    }
+
+    /// The most GPUs that one lease can have.
+    pub fn largest_lease(&self) -> u32 {
+        self.usable_for(2).count().max(self.usable().take(1).count()) as u32
+    }
+
+    pub fn can_read_memory(&self) -> bool {
+        self.inventory.has_driver()
     }
 
     /// The variables of a lease on the first devices, up to so many, without taking one.
-    pub fn sample_env(&self, count: usize) -> Vec<(String, String)> {
-        let devices: Vec<_> = self.usable().take(count).collect();
+    pub fn sample_env(&self, gpus: u32) -> Vec<(String, String)> {
+        let gpus = gpus.min(self.largest_lease());
+        let devices: Vec<_> = self.usable_for(gpus).take(gpus as usize).collect();
         if devices.is_empty() { Vec::new() } else { self.inventory.env(&devices) }
     }
 
     /// The devices found stuck or dead, each with why.
     pub fn left_out(&self) -> Vec<String> {
-        let line = |device| Some(format!("{} is left out: {}", self.label(device), self.health.fault(device)?));
+        let line = |device| Some(self.say_left_out(device, &self.health.fault(device)?));
         self.suitable.iter().filter_map(line).collect()
+    }
+
+    pub(super) fn say_left_out(&self, device: &Device, why: &str) -> String {
+        format!("{} is left out: {why}", self.inventory.label(device))
     }
 
     /// Blocks until the request is met, or returns None once cancelled. `on_wait` gets the words after "waiting for",
@@ -72,113 +117,55 @@ impl Pool {
         cancel: &Cancel,
         mut on_wait: impl FnMut(String),
     ) -> Result<Option<Lease>> {
-        let claims = Claims::open()?;
-        let fault = |cause| claims.0.fault(cause);
-        let (pid, within) = (std::process::id(), ledger::enclosing_claims());
-        let claim =
-            Claim { pid, within, request: request.clone(), candidates: self.candidates(request)?, ..Claim::default() };
-        let filed = claims.turn(cancel).and_then(|turn| turn.map(|turn| claims.file(&turn, claim)).transpose());
-        let Some(mut filed) = filed.map_err(fault)? else { return Ok(None) };
-        loop {
-            let Some((others, beacons)) = self.await_grant(&claims, &mut filed, cancel, &mut on_wait)? else {
-                return Ok(None);
-            };
-            let granted = |device: &&Device| filed.claim.devices.iter().flatten().any(|uuid| *uuid == device.uuid);
-            let devices: Vec<&Device> = self.suitable.iter().filter(granted).collect();
-            if filed.claim.checking {
-                // A device that is already shared was checked for its first user.
-                let held: Vec<&String> = others.iter().flat_map(|other| &other.devices).flatten().collect();
-                let idle: Vec<&Device> = devices.iter().copied().filter(|it| !held.contains(&&it.uuid)).collect();
-                let (inventory, health, hold) = (&self.inventory, &self.health, filed.hold.clone());
-                Checkup { inventory, health, hold, cancel }.run(&idle, &mut on_wait)?;
-                let sound = devices.iter().all(|device| self.health.fault(device).is_none());
-                let Some(turn) = claims.turn(cancel).map_err(fault)? else { return Ok(None) };
-                filed.update(&turn, |claim| claim.end_check(sound)).map_err(fault)?;
-            }
-            if filed.claim.devices.is_some() {
-                let env =
-                    if request.exclusive || devices.is_empty() { Vec::new() } else { self.inventory.env(&devices) };
-                let devices = devices.iter().map(|device| self.label(device)).collect();
-                return Ok(Some(Lease { env, devices, beacons, hold: filed.hold }));
-            }
-        }
+        let Some(Grant { devices, beacons, hold }) = Waiter::new(self, request, cancel)?.wait(&mut on_wait)? else {
+            return Ok(None);
+        };
+        let keeps_mask = devices.is_empty() || request.exclusive && devices.len() == self.suitable.len();
+        Ok(Some(Lease {
+            env: if keeps_mask { Vec::new() } else { self.inventory.env(&devices) },
+            labels: devices.iter().map(|device| self.inventory.label(device)).collect(),
+            devices: devices.into_iter().cloned().collect(),
+            beacons,
+            hold,
+        }))
     }
 
-    /// Returns the other claims as they were at the grant, and the beacons of this one.
-    fn await_grant(
+    /// For a lease whose tree has ended: waits until that tree's memory is back, and says whether it is.
+    pub fn await_memory(
         &self,
-        claims: &Claims,
-        filed: &mut Filed,
+        devices: &[Device],
+        company: Company,
         cancel: &Cancel,
-        on_wait: &mut impl FnMut(String),
-    ) -> Result<Option<(Vec<Claim>, Hold)>> {
-        let fault = |cause| claims.0.fault(cause);
-        let mut said = String::new();
-        loop {
-            let rings = claims::rings();
-            let candidates = self.candidates(&filed.claim.request)?;
-            let Some(turn) = claims.turn(cancel).map_err(fault)? else { return Ok(None) };
-            claims.refile_if_removed(&turn, filed).map_err(fault)?;
-            filed.update(&turn, |claim| claim.candidates = candidates).map_err(fault)?;
-            let mut others = claims.live().map_err(fault)?;
-            others.retain(|other| other.id != filed.claim.id);
-            let mut decision = queue::decide(&others, &filed.claim);
-            let is_granted_by_files = matches!(decision, Decision::Grant(_));
-            if is_granted_by_files {
-                others.extend(lost::find(&claims.0, &others, &filed.claim));
-                decision = queue::decide(&others, &filed.claim);
-            }
-            match decision {
-                Decision::Grant(devices) => {
-                    let checking = matches!(self.inventory.source, Source::Nvml(_)) && !devices.is_empty();
-                    filed
-                        .update(&turn, |claim| (claim.devices, claim.checking) = (Some(devices), checking))
-                        .map_err(fault)?;
-                    return Ok(Some((others, lost::announce(&claims.0, &filed.claim).map_err(fault)?)));
-                }
-                Decision::Wait(obstacle) => {
-                    drop(turn);
-                    if obstacle != said {
-                        said.clone_from(&obstacle);
-                        on_wait(obstacle);
-                    }
-                    if is_granted_by_files {
-                        // The end of a lost lease changes no file.
-                        std::thread::sleep(claims::POLL);
-                    } else {
-                        claims.await_change(rings);
-                    }
+        mut on_wait: impl FnMut(String),
+    ) -> bool {
+        let company = if ledger::enclosing_claims().is_empty() { company } else { Company::Others };
+        let mut backoff = Backoff::up_to(DRIVER_POLL);
+        let mut has_said = false;
+        while !cancel.is_cancelled() {
+            let mut obstacles = Vec::new();
+            for device in devices {
+                match self.health.standing(device, &self.inventory.usage(device), company) {
+                    Standing::Free => {}
+                    Standing::Busy(obstacle) => obstacles.push(obstacle),
+                    Standing::Unavailable(_) => return false,
                 }
             }
-        }
-    }
-
-    fn usable(&self) -> impl Iterator<Item = &Device> {
-        self.suitable.iter().filter(|device| self.health.fault(device).is_none())
-    }
-
-    /// The devices that could serve a request; an error if they are too few.
-    fn candidates(&self, request: &Request) -> Result<Vec<Candidate>> {
-        let large_enough =
-            |device: &&Device| device.memory.zip(request.memory).is_none_or(|(has, wanted)| has >= wanted);
-        let found = self.usable().filter(large_enough).filter(|_| request.gpus > 0);
-        let found: Vec<Candidate> = found.map(|it| Candidate { uuid: it.uuid.clone(), memory: it.memory }).collect();
-        if found.len() >= request.gpus as usize {
-            return Ok(found);
-        }
-        let size = request.memory.map(|bytes| format!(" of {} MiB or more", bytes / MIB)).unwrap_or_default();
-        let (wanted, has, origin) = (request.gpus, found.len(), self.inventory.origin());
-        let problem = format!("tests need {wanted} suitable GPU(s){size}, and this machine has {has} ({origin})");
-        Err(Error::Machine([problem].into_iter().chain(self.left_out()).collect::<Vec<_>>().join("\n  ")))
-    }
-
-    fn label(&self, device: &Device) -> String {
-        match self.inventory.source {
-            Source::Simulated => format!("GPU {} (simulated {})", device.mask_id, device.name),
-            Source::Nvml(_) if device.fault.is_none() => {
-                format!("GPU {} ({}, {})", device.index, device.name, device.uuid)
+            if obstacles.is_empty() {
+                return true;
             }
-            _ => format!("GPU {} ({})", device.mask_id, device.name),
+            if !std::mem::replace(&mut has_said, true) {
+                on_wait(obstacles.join(" and "));
+            }
+            backoff.sleep();
+        }
+        false
+    }
+
+    /// Ends what dead runs have left, which holds no lease any more but may well be on a device.
+    pub(super) fn sweep(&self) {
+        // A process that cannot be killed would cost every lease the same wait. The driver still shows it.
+        if !self.sweep_has_failed.load(Ordering::Relaxed) && ledger::end_abandoned_trees().is_err() {
+            self.sweep_has_failed.store(true, Ordering::Relaxed);
         }
     }
 }

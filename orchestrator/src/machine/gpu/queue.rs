@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 /// How many later requests may take the idle devices that a larger one is gathering.
 pub(super) const OVERTAKERS: u64 = 16;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Request {
     pub gpus: u32,
     /// Bytes on each device, which is then shared with others that name an amount.
@@ -21,6 +21,7 @@ pub struct Request {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Candidate {
     pub uuid: String,
+    /// What sharers may divide. A device with none is never shared.
     pub memory: Option<u64>,
 }
 
@@ -33,6 +34,7 @@ pub(super) struct Claim {
     /// For a run inside a test of another run: the claims around it, outermost first.
     pub within: Vec<u64>,
     pub request: Request,
+    /// Of those that fit equally well, the first is taken.
     pub candidates: Vec<Candidate>,
     /// None while it waits.
     pub devices: Option<Vec<String>>,

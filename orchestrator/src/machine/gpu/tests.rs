@@ -2,7 +2,8 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::queue::{Candidate, Claim, Decision, OVERTAKERS, decide};
-use super::{Device, MIB, Request, Simulated, facts, health, mask};
+use super::usage::{Obstacle, Program, Usage};
+use super::{Device, MIB, Request, Simulated, facts, mask};
 
 fn board(index: u32, uuid: &str, name: &str) -> Device {
     Device { uuid: uuid.into(), name: name.into(), ..Device::numbered(index) }
@@ -72,11 +73,38 @@ fn features_follow_the_capability() {
     }
 }
 
+/// What keeps tests off a device of 8,000 MiB with so many in use, by programs that hold so many each.
+fn obstacle(device: &Device, used: u64, programs: &[u64], least: u64) -> &'static str {
+    let programs = programs.iter().map(|mib| Program { pid: 1, memory: Some(mib * MIB) }).collect();
+    let device = Device { memory: Some(8000 * MIB), ..device.clone() };
+    match (Usage { memory: Some(used * MIB), programs }).obstacle(&device, least * MIB) {
+        None => "nothing",
+        Some(Obstacle::Memory(_)) => "memory",
+        Some(Obstacle::Programs(_)) => "programs",
+    }
+}
+
 #[test]
-fn memory_is_back_near_its_lowest_unless_that_was_most_of_the_device() {
-    for (used, least, back) in [(0, 0, true), (500, 0, true), (600, 0, false), (2100, 2000, true), (5000, 5000, false)]
-    {
-        assert_eq!(health::memory_is_back(used * MIB, least * MIB, 8000 * MIB), back, "{used} {least}");
+fn a_device_is_free_of_working_programs_and_of_memory_that_nobody_holds() {
+    let usual = Device::default();
+    let grace = Device { is_numa_node: true, ..Device::default() };
+    let exclusive = Device { is_exclusive_process: true, ..Device::default() };
+    let cases: [(&Device, u64, &[u64], u64, &str); 12] = [
+        (&usual, 500, &[], 0, "nothing"),
+        (&usual, 600, &[], 0, "memory"),
+        (&usual, 2100, &[], 2000, "nothing"),
+        (&usual, 5000, &[], 5000, "memory"),
+        (&usual, 900, &[900], 0, "nothing"),
+        (&usual, 2900, &[900], 0, "memory"),
+        (&usual, 1200, &[600, 600], 0, "programs"),
+        (&grace, 7000, &[], 0, "nothing"),
+        (&grace, 7000, &[3000], 0, "programs"),
+        (&exclusive, 30, &[30], 0, "nothing"),
+        (&exclusive, 300, &[300], 0, "programs"),
+        (&exclusive, 0, &[], 0, "nothing"),
+    ];
+    for (device, used, programs, least, expected) in cases {
+        assert_eq!(obstacle(device, used, programs, least), expected, "{device:?} {used} {programs:?} {least}");
     }
 }
 

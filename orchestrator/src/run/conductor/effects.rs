@@ -3,7 +3,7 @@
 use super::{Conductor, Message};
 use crate::error::Error;
 use crate::journal::record::{Ending, Record};
-use crate::machine::gpu::Cancel;
+use crate::machine::gpu::{Cancel, Company};
 use crate::run::seat::request_for;
 use crate::schedule::events::{Departure, Effect, PartEvent};
 use crate::schedule::work::{NeedIx, PartIx};
@@ -15,6 +15,7 @@ impl Conductor<'_, '_> {
         match effect {
             Effect::Acquire(_) if part.early_worker.is_some() => self.granted(index),
             Effect::Acquire(need) => self.request_lease(index, need),
+            Effect::AwaitMemory(need) => self.await_memory(index, need),
             Effect::Release => {
                 part.release();
                 self.name_bad_devices(index);
@@ -27,7 +28,7 @@ impl Conductor<'_, '_> {
                 self.record(index, Record::ServerStarting { server: name, log });
                 if let Err(error) = started {
                     self.machine_fault(index, error.message());
-                    self.tell(index, PartEvent::ServerGone { server, log: None });
+                    self.tell(index, PartEvent::ServerGone { server, log: None, port_lingered: false });
                 }
             }
             Effect::StopServer(server) => part.stop_server(server, self.longest_grace),
@@ -81,14 +82,36 @@ impl Conductor<'_, '_> {
     }
 
     fn request_lease(&mut self, part: PartIx, need: NeedIx) {
-        self.requests_made += 1;
-        let (number, cancel, pool, outbox) =
-            (self.requests_made, Cancel::default(), self.shared.pool, self.outbox.clone());
-        let request = request_for(&self.shared.work.needs[need], self.shared.work.policy.gpus);
-        self.requests[part] = Some((number, need, cancel.clone()));
+        let (number, cancel) = self.open_request(part, need);
+        let pool = self.shared.pool;
+        let outbox = self.outbox.clone();
+        let request = request_for(&self.shared.work.needs[need], self.shared.work.policy.largest_lease);
         self.threads.spawn(move || {
             let lease = pool.acquire(&request, &cancel, |reason| drop(outbox.send(Message::Waiting(part, reason))));
             outbox.send(Message::Leased(part, number, lease)).ok();
         });
+    }
+
+    fn await_memory(&mut self, index: PartIx, need: NeedIx) {
+        let (number, cancel) = self.open_request(index, need);
+        let pool = self.shared.pool;
+        let outbox = self.outbox.clone();
+        let part = &self.parts[index];
+        let devices = part.seat.lease().map(|lease| lease.devices().to_vec()).unwrap_or_default();
+        let is_alone = part.worker.is_none() && part.servers.is_empty() && self.shared.work.needs[need].memory.is_none();
+        let company = if is_alone { Company::Nobody } else { Company::Others };
+        self.threads.spawn(move || {
+            let on_wait = |reason| drop(outbox.send(Message::Waiting(index, reason)));
+            let is_back = pool.await_memory(&devices, company, &cancel, on_wait);
+            outbox.send(Message::MemoryChecked(index, number, is_back)).ok();
+        });
+    }
+
+    /// Returns the number that its answer will bear, and the means to cancel it.
+    fn open_request(&mut self, part: PartIx, need: NeedIx) -> (usize, Cancel) {
+        self.requests_made += 1;
+        let cancel = Cancel::default();
+        self.requests[part] = Some((self.requests_made, need, cancel.clone()));
+        (self.requests_made, cancel)
     }
 }

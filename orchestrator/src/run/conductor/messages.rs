@@ -36,6 +36,11 @@ impl Conductor<'_, '_> {
                     None => {}
                 }
             }
+            Message::MemoryChecked(part, number, is_back) => {
+                if self.requests[part].take_if(|(open, ..)| *open == number).is_some() {
+                    self.tell(part, PartEvent::MemoryChecked { is_back });
+                }
+            }
             Message::Server(part, server, event) => self.hear_server(part, server, event),
             Message::Worker(part, heard) => self.hear_worker(part, *heard),
             Message::Profilers(part, answer) => {
@@ -68,11 +73,13 @@ impl Conductor<'_, '_> {
             ServerEvent::Ready => self.tell(part, PartEvent::ServerReady(server)),
             ServerEvent::LeaderEnded(exit) => self.tell(part, PartEvent::ServerDied(server, exit.to_string())),
             ServerEvent::Gone(ended) => {
-                let start = self.parts[part].servers.remove(&server).map_or(0, |live| live.log_start);
+                let live = self.parts[part].servers.remove(&server);
+                let (start, port_lingered) = live.map_or((0, false), |live| (live.log_start, live.port_lingered));
                 self.leaked(part, format!("server {}", self.shared.work.servers[server].name), &ended.leaked);
                 // Where the keeper was killed, this is the first that we hear of it.
                 self.tell(part, PartEvent::ServerDied(server, ended.exit.to_string()));
-                self.tell(part, PartEvent::ServerGone { server, log: self.parts[part].log_since(server, start) });
+                let log = self.parts[part].log_since(server, start);
+                self.tell(part, PartEvent::ServerGone { server, log, port_lingered });
             }
         }
     }

@@ -55,6 +55,8 @@ pub enum Message {
     Waiting(PartIx, String),
     /// The answer to the part's request of that number.
     Leased(PartIx, usize, Result<Option<Lease>>),
+    /// Likewise: whether the memory is back.
+    MemoryChecked(PartIx, usize, bool),
     Server(PartIx, ServerIx, ServerEvent),
     Worker(PartIx, Box<Heard>),
     Profilers(PartIx, Answer),
@@ -65,7 +67,7 @@ struct Conductor<'c, 'r> {
     threads: &'c Scope<'c, 'r>,
     scheduler: Scheduler<'r>,
     parts: Vec<Part<'r>>,
-    /// Each part's open request for a lease.
+    /// Each part's open request for a lease, or for a check of its memory.
     requests: Vec<Option<(usize, NeedIx, Cancel)>>,
     requests_made: usize,
     journals: &'c mut Journals,
