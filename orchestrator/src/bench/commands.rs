@@ -85,7 +85,8 @@ impl Commands<'_> {
 /// Whether this is `vllm bench serve` with its default choice of latencies.
 fn leaves_out_e2el(words: &[String]) -> bool {
     let is_vllm = |three: &[String]| Path::new(&three[0]).ends_with("vllm") && three[1..] == ["bench", "serve"];
-    words.windows(3).any(is_vllm) && !words.iter().any(|word| word.replace('_', "-").starts_with("--percentile-metrics"))
+    words.windows(3).any(is_vllm)
+        && !words.iter().any(|word| word.replace('_', "-").starts_with("--percentile-metrics"))
 }
 
 fn fill(key: &str, words: &[String], values: &Values) -> Result<Vec<String>> {

@@ -121,7 +121,8 @@ fn resources(config: &config::Slurm, stage: &Stage, gpus: u32, high_priority: bo
     let mut args = vec!["--nodes=1".to_owned(), "--ntasks=1".to_owned()];
     let kind = stage.config.gpu.as_ref().map(|gpu| config.gpu_types.get(gpu).cloned().unwrap_or(gpu.to_lowercase()));
     let kind = kind.filter(|kind| !kind.is_empty()).map(|kind| kind + ":").unwrap_or_default();
-    let users_args: Vec<_> = config.args.iter().chain(config.high_priority_args.iter().filter(|_| high_priority)).collect();
+    let users_args: Vec<_> =
+        config.args.iter().chain(config.high_priority_args.iter().filter(|_| high_priority)).collect();
     if gpus > 0 && !asks_for_gpus(&users_args) {
         args.push(format!("--gres=gpu:{kind}{gpus}"));
     }

@@ -136,8 +136,7 @@ impl<'r> Part<'r> {
         let first_port = variables.port(index);
         let port_lingered = (first_port..variables.port(index + 1))
             .any(|port| Endpoint { port, sandbox: self.seat.sandbox.clone() }.has_lingering_connections());
-        let server =
-            Server::start(spec, first_port, ready, &self.seat.folder.join(self.log_name(index)), tell)?;
+        let server = Server::start(spec, first_port, ready, &self.seat.folder.join(self.log_name(index)), tell)?;
         self.servers.insert(index, LiveServer { server, log_start, port_lingered });
         Ok(())
     }

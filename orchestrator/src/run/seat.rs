@@ -46,7 +46,12 @@ pub struct Commission {
 
 /// Only `missing_gpus: run` lets a run get this far with a need that exceeds `largest_lease`.
 pub fn request_for(need: &Need, largest_lease: u32) -> Request {
-    Request { gpus: need.gpus.min(largest_lease), memory: need.memory, exclusive: need.exclusive, locks: need.locks.clone() }
+    Request {
+        gpus: need.gpus.min(largest_lease),
+        memory: need.memory,
+        exclusive: need.exclusive,
+        locks: need.locks.clone(),
+    }
 }
 
 impl<'s> Seat<'s> {

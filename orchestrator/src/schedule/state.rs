@@ -53,7 +53,9 @@ pub enum Memory {
     Back,
     Unchecked,
     /// `is_stale` says that another tree has ended since the check began.
-    Checking { is_stale: bool },
+    Checking {
+        is_stale: bool,
+    },
     /// The lease is of no more use.
     Stuck,
 }

@@ -250,7 +250,9 @@ impl<'w> Simulation<'w> {
                 assert!(state.worker.is_none() && state.servers.is_empty(), "GPUs are handed on while in use");
                 assert!(state.lease.take().is_some());
                 state.waiting = None;
-                self.forget(part, |event| matches!(event, PartEvent::Granted | PartEvent::Refused(_) | PartEvent::MemoryChecked { .. }));
+                self.forget(part, |event| {
+                    matches!(event, PartEvent::Granted | PartEvent::Refused(_) | PartEvent::MemoryChecked { .. })
+                });
             }
             Effect::StartServer(server) => {
                 assert!(state.lease.is_some() && state.servers.insert(server, false).is_none());

@@ -43,9 +43,16 @@ struct Survey {
 enum Look {
     Cancelled,
     /// With the UUIDs of the devices that other leases hold.
-    Granted { beacons: Hold, leased: HashSet<String> },
+    Granted {
+        beacons: Hold,
+        leased: HashSet<String>,
+    },
     /// `changes_no_file` says that the obstacle can go with no sign in the lock folder.
-    Blocked { obstacle: String, changes_no_file: bool, has_busy_device: bool },
+    Blocked {
+        obstacle: String,
+        changes_no_file: bool,
+        has_busy_device: bool,
+    },
 }
 
 impl<'w> Waiter<'w> {

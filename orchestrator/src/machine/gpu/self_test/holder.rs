@@ -38,7 +38,8 @@ impl Holder {
             command.args([&device.uuid, &bytes.to_string()]).args(is_shared.then_some(SHARED));
             let process = command.stdin(Stdio::piped()).stdout(writer.try_clone()?).stderr(writer).spawn()?;
             let (sender, lines) = mpsc::channel();
-            let relay = move || BufReader::new(output).lines().map_while(io::Result::ok).try_for_each(|line| sender.send(line));
+            let relay =
+                move || BufReader::new(output).lines().map_while(io::Result::ok).try_for_each(|line| sender.send(line));
             std::thread::Builder::new().spawn(relay)?;
             Ok(Self { process, lines, cuda_process: None })
         };

@@ -65,7 +65,8 @@ pub fn run(inventory: &Inventory, mut on_check: impl FnMut(&Check)) -> Result<Ve
     let mut checks = Vec::new();
     for (name, step) in steps {
         let stopwatch = Stopwatch::start();
-        let finding = if test.limit().is_zero() { Err("the checks before it took all the time".into()) } else { step(&mut test) };
+        let finding =
+            if test.limit().is_zero() { Err("the checks before it took all the time".into()) } else { step(&mut test) };
         let (result, detail) = finding.unwrap_or_else(|failure| (Outcome::Failed, failure));
         let check = Check { name, result, detail, duration_s: stopwatch.elapsed().as_millis() as f64 / 1000.0 };
         on_check(&check);
@@ -123,7 +124,9 @@ impl<'i> SelfTest<'i> {
         let mask = format!("{}={}", env[0].0, env[0].1);
         let seen = cuda::visible_uuids(env, self.limit()).map_err(|cause| format!("with {mask}, {cause}"))?;
         let uuids: Vec<_> = seen.split(',').collect();
-        if uuids.len() == devices.len() && devices.iter().zip(uuids).all(|(device, uuid)| device.is_known_to_cuda_as(uuid)) {
+        if uuids.len() == devices.len()
+            && devices.iter().zip(uuids).all(|(device, uuid)| device.is_known_to_cuda_as(uuid))
+        {
             return Ok(());
         }
         Err(format!("with {mask}, CUDA sees {seen}"))
@@ -187,7 +190,10 @@ impl<'i> SelfTest<'i> {
         let failures: Vec<String> = std::thread::scope(|scope| {
             let named = |device: &'i Device| attempt(device).err().map(|why| format!("GPU {}: {why}", device.mask_id));
             let threads: Vec<_> = devices.iter().map(|&device| scope.spawn(move || named(device))).collect();
-            threads.into_iter().filter_map(|thread| thread.join().unwrap_or(Some("the check panicked".into()))).collect()
+            threads
+                .into_iter()
+                .filter_map(|thread| thread.join().unwrap_or(Some("the check panicked".into())))
+                .collect()
         });
         if failures.is_empty() { Ok(()) } else { Err(failures.join("; ")) }
     }
@@ -204,7 +210,11 @@ impl<'i> SelfTest<'i> {
         let mut second = Holder::start(device, held_bytes(device), false)?;
         match second.next_news(self.limit())? {
             News::Waiting(obstacle) if obstacle.contains(&format!("run with pid {}", first.pid())) => {}
-            _ => return Err("a second run did not see the first one's lease; do file locks work in the lock folder?".into()),
+            _ => {
+                return Err(
+                    "a second run did not see the first one's lease; do file locks work in the lock folder?".into()
+                );
+            }
         }
         first.cancel();
         self.await_holding(&mut second)?;
@@ -239,7 +249,9 @@ impl<'i> SelfTest<'i> {
             return Err("the driver does not show the memory that a process holds".into());
         }
         if !is_visible {
-            return skipped("the process ended, but the driver shows neither processes nor memory that can be relied on");
+            return skipped(
+                "the process ended, but the driver shows neither processes nor memory that can be relied on",
+            );
         }
         let mut backoff = Backoff::up_to(Duration::from_millis(100));
         while self.inventory.usage(device)?.exceeds(&before, device, threshold) {
