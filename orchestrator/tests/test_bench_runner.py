@@ -238,3 +238,24 @@ def test_a_killed_run_leaves_neither_server_nor_client(project, isolate):
     eventually(lambda: traced(project, "request"))
     run.kill()
     eventually(lambda: not project.survivors())
+
+
+def test_vllms_client_is_asked_for_end_to_end_latency(project):
+    """By default it prints only TTFT, TPOT and ITL."""
+    client = project.write(
+        "bin/vllm",
+        f"""
+        #!/usr/bin/env python3
+        import sys
+        asked = sys.argv[-1] if "--percentile-metrics" in sys.argv else "ttft,tpot,itl"
+        for label in {LABELS!r}:
+            if not label.endswith("(ms)") or label.split()[1].lower() in asked.split(","):
+                print(f"{{label}}: 5.0")
+        """,
+    )
+    client.chmod(0o755)
+    benchmark(project)
+    for flags, has_e2el in ([], True), (["--percentile-metrics", "ttft,tpot,itl"], False):
+        suite(project, client=["bin/vllm", "bench", "serve", *flags])
+        assert ("mean_e2el" in samples(project, project.run())) == has_e2el
+        next(project.root.glob("ci/baselines/*.json")).unlink()

@@ -1,37 +1,9 @@
 """The real NVML and CUDA calls, against the stand-in driver in fixtures/nvidia."""
 
-import shutil
-import subprocess
-
 import pytest
-from scratch import FIXTURES, eventually
+from nvidia import gpu, mig_board, uuid
+from scratch import eventually
 from wayward import notes, write_gpu_tests
-
-
-def uuid(number):
-    return f"GPU-{number:x}0000000-aaaa-bbbb-cccc-0123456789ab"
-
-
-def gpu(number, state="ok", used=0, name="NVIDIA H100 PCIe"):
-    return f"{state} {uuid(number)} 81559 {used} 9.0 {name}\n"
-
-
-@pytest.fixture(scope="module")
-def driver(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("driver")
-    nvml = folder / "libnvidia-ml.so.1"
-    subprocess.run(["cc", "-shared", "-fPIC", "-o", nvml, FIXTURES / "nvidia/stand_in.c"], check=True)
-    # cudarc tries this name first, so a real driver on the machine stays out of it.
-    shutil.copy(nvml, folder / "libcuda.so")
-    return folder
-
-
-@pytest.fixture
-def install(project, driver):
-    """Gives the project's machine these devices."""
-    project.env.update(LD_LIBRARY_PATH=str(driver), STAND_IN_GPUS=str(project.root / "gpus"))
-    project.configure(stage={"gpu": "H100"})
-    return lambda *lines: project.write("gpus.new", "".join(lines)).rename(project.root / "gpus")
 
 
 def shown(project, field, *args):
@@ -76,10 +48,11 @@ def test_a_forbidden_device_takes_no_number_and_a_lost_one_is_named(project, ins
 
 
 def test_a_board_in_mig_mode_is_its_slices(project, install):
-    install(gpu(0, "mig"), *(f"slice MIG-{name} 9984 0 9.0 NVIDIA H100 MIG 1g.10gb\n" for name in "ab"))
-    assert shown(project, "uuid") == ["MIG-a", "MIG-b"]
-    project.env["CUDA_VISIBLE_DEVICES"] = "MIG-b"
-    assert shown(project, "uuid") == ["MIG-b"]
+    install(mig_board(2))
+    slices = [uuid(1, "MIG-"), uuid(2, "MIG-")]
+    assert shown(project, "uuid") == slices
+    project.env["CUDA_VISIBLE_DEVICES"] = slices[1]
+    assert shown(project, "uuid") == slices[1:]
 
 
 @pytest.mark.parametrize(

@@ -106,3 +106,33 @@ def test_a_waiver_does_not_cover_a_servers_death(machine, action):
     assert said.outcomes == {"test_a.py::test_kills": "failed", "test_a.py::test_fails": "xfailed"}
     console = {line.split()[-1]: line for line in said.stderr.splitlines() if line.endswith(tuple(said.outcomes))}
     assert "XFAIL" not in console.get("test_a.py::test_kills", "") and "1 failed" in said.stdout
+
+
+def test_a_server_that_does_not_set_reuseaddr_starts_again(project):
+    project.write(
+        "server.py",
+        """
+        import socket, sys
+        listener = socket.socket()
+        listener.bind(("127.0.0.1", int(sys.argv[1])))
+        listener.listen()
+        while True:
+            listener.accept()[0].close()
+        """,
+    )
+    project.write(
+        "tests/test_a.py",
+        """
+        import os, socket
+        def ask():
+            port = int(os.environ["CI_RUN_SERVER_API_URL"].rpartition(":")[2])
+            with socket.create_connection(("127.0.0.1", port)) as connection:
+                assert connection.recv(1) == b""
+        def test_crashes():
+            ask()
+            os._exit(1)
+        def test_next(): ask()
+        """,
+    )
+    project.configure(servers={"api": {"command": ["python", "server.py", "{port}"], "ready": {"tcp": True}}})
+    assert list(project.run(code=1).outcomes.values()) == ["crashed", "passed"]

@@ -8,6 +8,7 @@ from collections import Counter
 
 import pytest
 from cluster import Cluster, processes_of
+from nvidia import gpu
 from scratch import Said, eventually
 
 pytestmark = pytest.mark.xdist_group("slurm")
@@ -97,12 +98,37 @@ class Pipeline:
         return json.loads((self.out / "pipeline.json").read_text())["jobs"]
 
 
-def test_each_part_is_a_job_that_asks_for_what_its_stage_needs(project, slurm):
+def install_the_clusters_gpus(project, install):
+    """As in ci/slurm. Its nodes have no cgroups, so a job's mask counts from the first of all six."""
+    project.env["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
+    install(*(gpu(number, name="NVIDIA B200" if number < 4 else "NVIDIA H100 SXM") for number in range(6)))
+
+
+def test_a_job_runs_on_the_gpus_that_its_part_asked_for(project, slurm, install):
+    install_the_clusters_gpus(project, install)
+    project.passing(1)
+    project.configure(stage={"gpu": "B200", "gpus": 4}, needs=[{"tests": ["*"], "gpus": 1}])
+    run = Pipeline(project, "--add-multi-gpu-test")
+    run.ends(0)
+    assert slurm.show(run.jobs[0]["id"], "tres-per-node").endswith("b200:1") and not run.stage().report["degraded"]
+
+
+def test_the_users_own_request_for_gpus_replaces_ours(project, slurm, install):
+    install_the_clusters_gpus(project, install)
+    project.passing(1)
+    project.configure(stage={"gpu": "B200"}, slurm={"args": ["--gpus-per-node=b200:2"]})
+    run = Pipeline(project)
+    run.ends(0)
+    assert slurm.show(run.jobs[0]["id"], "tres-per-node").partition("gpu:")[2] == "b200:2"
+
+
+def test_each_part_is_a_job_that_asks_for_what_its_stage_needs(project, slurm, install):
+    install_the_clusters_gpus(project, install)
     tests = project.passing(4)
     stages = {"Big": {"gpu": "B200", "gpus": 2, "parts": 2}, "Hopper": {"gpu": "H100-SXM"}, "Cpu": {}}
     settings = {"partition": "batch", "account": "ci", "time": "90s", "gpu_types": {"H100-SXM": "h100"}}
     settings |= {"args": ["--cpus-per-task=2"], "high_priority_args": ["--mem=77"]}
-    project.configure(stages=stages, slurm=settings, missing_gpus="run")
+    project.configure(stages=stages, slurm=settings)
     # A user's defaults must not hide our jobs, multiply them, or make sbatch wait.
     project.env.update(SQUEUE_PARTITION="urgent", SBATCH_ARRAY_INX="0-1", SBATCH_WAIT="1")
     run = Pipeline(project, "--add-multi-gpu-test", "--high-priority")

@@ -37,7 +37,7 @@ pub struct StageConfig {
     pub suite_args: BTreeMap<String, Vec<String>>,
     /// Variables for the tests.
     pub env: IndexMap<String, String>,
-    /// What follows when tests ran and every one skipped. Default: warn.
+    /// What follows when tests ran and every one skipped. Default: fail on real GPUs, and warn elsewhere.
     pub all_skipped: Option<Severity>,
     /// Yields the stages NAME-1 to NAME-N.
     #[schemars(range(min = 1))]

@@ -52,6 +52,7 @@ fn work(parts: &[&[f64]]) -> Work {
         policy: Policy {
             jobs: parts.len(),
             gpus: 8,
+            largest_lease: 8,
             steal: true,
             slow: Some(secs(7.0)),
             import_timeout: Some(secs(50.0)),
@@ -117,6 +118,7 @@ fn random_work(dice: &mut Dice) -> Work {
     let policy = &mut work.policy;
     (policy.jobs, policy.fail_fast, policy.retries) = (1 + dice.below(4), dice.chance(15), dice.below(3) as u32);
     policy.retry_delay = secs(dice.below(3) as f64);
+    policy.awaits_memory = dice.chance(50);
     policy.global_deadline = dice.chance(10).then(|| secs(dice.below(60) as f64));
     work
 }
@@ -442,8 +444,10 @@ fn nothing_is_taken_when_its_set_up_or_gpus_cost_more_than_it_saves() {
     let mut large = work(&[&[40.0], &[10.0; 4]]);
     large.tests[1..].iter_mut().for_each(|test| test.need = 1);
     large.policy.gpus = 3;
+    large.policy.largest_lease = 3;
     assert_eq!(parts_that_ran(&large, &[(0, 1.0)]), [0, 1, 1, 1, 1]);
     large.policy.gpus = 4;
+    large.policy.largest_lease = 4;
     assert_eq!(parts_that_ran(&large, &[(0, 1.0)]), [0, 1, 1, 0, 0]);
 }
 

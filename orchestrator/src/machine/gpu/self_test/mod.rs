@@ -40,6 +40,8 @@ pub enum Outcome {
 /// An error is a failure.
 type Finding = Result<(Outcome, String), String>;
 
+type Step = fn(&mut SelfTest) -> Finding;
+
 struct SelfTest<'i> {
     inventory: &'i Inventory,
     began: Stopwatch,
@@ -52,7 +54,7 @@ struct SelfTest<'i> {
 pub fn run(inventory: &Inventory, mut on_check: impl FnMut(&Check)) -> Result<Vec<Check>> {
     let patience = health::patience()?.min(LONGEST_WAIT);
     let mut test = SelfTest { inventory, began: Stopwatch::start(), patience, sound: Vec::new() };
-    let steps: [(&str, fn(&mut SelfTest) -> Finding); 8] = [
+    let steps: [(&str, Step); 8] = [
         ("inventory", |test| test.inventory()),
         ("mask", |test| test.masks()),
         ("probe", |test| test.probes()),
