@@ -108,7 +108,7 @@ fn check(inventory: &Inventory, machine: Machine, json: bool) -> Result<u8> {
     if json {
         print_json(&Checked { machine, ci_run_version: env!("CARGO_PKG_VERSION"), passed, checks })?;
     }
-    Ok(if passed { exit::GREEN } else { exit::MACHINE })
+    Ok(if passed { exit::GREEN } else { exit::MACHINE_FAULT })
 }
 
 fn render(machine: &Machine) -> String {
