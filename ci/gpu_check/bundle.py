@@ -22,7 +22,10 @@ LARGEST_BUNDLE_MIB = 60
 # The last pytest for Python 3.9, and what it needs there. All of it is plain Python.
 PYTEST = ["pytest==8.4.2", "exceptiongroup==1.2.2", "tomli==2.0.2", "iniconfig==2.1.0", "pluggy==1.6.0"]
 STAND_IN_GPU = "ok GPU-00000000-aaaa-bbbb-cccc-0123456789ab 81559 0 9.0 Stand-in H100\n"
-CUDA_TESTS = ["test_accuracy.py::test_cuda_agrees_with_the_cpu", "test_parallel.py::test_results_equal_those_of_one_worker"]
+CUDA_TESTS = [
+    "test_accuracy.py::test_cuda_agrees_with_the_cpu",
+    "test_parallel.py::test_results_equal_those_of_one_worker",
+]
 
 
 def arguments() -> argparse.Namespace:
@@ -30,7 +33,9 @@ def arguments() -> argparse.Namespace:
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--build-only", action="store_true", help="do not run it: it is for another machine")
     mode.add_argument("--stand-in", action="store_true", help="run it against the stand-in driver, which is no GPU")
-    parser.add_argument("--binaries", type=Path, metavar="DIR", help="with ci-run and engine (default: a release build)")
+    parser.add_argument(
+        "--binaries", type=Path, metavar="DIR", help="with ci-run and engine (default: a release build)"
+    )
     return parser.parse_args()
 
 
@@ -109,7 +114,12 @@ def main() -> int:
         subprocess.run(["tar", "xzf", bundle, "-C", scratch], check=True)
         variables = stand_in_variables(scratch / "driver") if args.stand_in else {}
         # Outside the virtual environment, whose packages the GPU machine will not have.
-        command = [os.path.realpath(sys.executable), str(scratch / NAME / "check.py"), "--out", str(ROOT / f"target/{NAME}")]
+        command = [
+            os.path.realpath(sys.executable),
+            str(scratch / NAME / "check.py"),
+            "--out",
+            str(ROOT / f"target/{NAME}"),
+        ]
         return subprocess.run(command, env={**os.environ, **variables}, check=False).returncode
 
 

@@ -119,7 +119,7 @@ def test_a_device_whose_memory_stays_in_use_is_not_handed_on(machine, install, s
     machine.configure(stage={"gpu": "H100"}, needs=[{"tests": ["test_a*"], "locks": ["first"]}])
     machine.env["CI_RUN_GPU_TIMEOUT"] = "3s"
     said = machine.run(code=code)
-    assert notes(machine) == masks and "stuck: 9000 of 81559 MiB" in said.report["faults"][0]["message"]
+    assert notes(machine) == masks and ("stuck: 9000 of 81559 MiB" in said.text) == (not spare)
     assert said.outcomes["test_b.py::test_b[0]"] == ("not_run" if code else "passed")
 
 

@@ -8,7 +8,6 @@ import sys
 import pytest
 from nvidia import TAKES_MEMORY, gpu, jetson, mig_board
 from scratch import BINARY, eventually
-from wayward import notes, write_gpu_tests
 
 SERVER = (
     TAKES_MEMORY
@@ -104,7 +103,9 @@ def test_the_link_stub_does_not_hide_the_driver(project, install, driver):
     engine = os.path.join(os.path.dirname(BINARY), "engine")
     project.configure(
         stage={"gpu": "H100"},
-        servers={"api": {"command": [engine, "serve", "--port", "{port}", "--device", "cuda"], "ready": {"http": "/health"}}},
+        servers={
+            "api": {"command": [engine, "serve", "--port", "{port}", "--device", "cuda"], "ready": {"http": "/health"}}
+        },
     )
     project.run()
 
@@ -116,13 +117,20 @@ def test_a_jetson_runs_tests(project, install):
     assert not project.run().report["degraded"]
 
 
-@pytest.mark.parametrize("traits, expected", [("ok", {"0"}), ("exclusive", {"0", "1"})])
-def test_a_gpu_in_exclusive_process_mode_is_not_shared(machine, install, traits, expected):
-    install(gpu(0, traits), gpu(1, traits))
-    write_gpu_tests(machine, 2, "meet(2, MASK)")
-    machine.configure(stage={"gpu": "H100"}, needs=[{"tests": ["*"], "gpu_memory": "1GiB"}])
-    machine.run("--parts", 2, "--no-steal")
-    assert set(notes(machine)) == expected
+@pytest.mark.parametrize("traits", ["ok", "exclusive"])
+def test_a_gpu_is_shared_unless_it_is_in_exclusive_process_mode(project, install, traits):
+    install(gpu(0, traits))
+    project.write("tests/test_a.py", "import time\ndef test_holds(): time.sleep(600)\n")
+    project.passing(1, "test_b.py")
+    project.configure(stage={"gpu": "H100"}, needs=[{"tests": ["*"], "gpu_memory": "1GiB"}])
+    first, _ = start_with_console(project, "--test", "test_a.py")
+    eventually(project.started, 60)
+    second, console = start_with_console(project, "--test", "test_b.py")
+    if traits == "exclusive":
+        eventually(lambda: f"pid {first.pid}" in console.read_text(), 60)
+        assert len(project.started()) == 1
+        first.terminate()
+    assert second.wait(60) == 0
 
 
 def test_mig_slices_serve_one_gpu_tests_and_have_baselines_of_their_own(project, install):
@@ -151,7 +159,9 @@ def test_a_waiting_run_ends_a_dead_runs_test_before_it_takes_its_gpu(project):
     project.configure(stage={"gpu": "B200"})
     first, _ = start_with_console(project, "--simulate-gpus", "B200:1", "--test", "test_a.py")
     (holder,) = eventually(project.trace, 60)
-    project.write("tests/test_b.py", f"import os\ndef test_alone(): assert not os.path.exists('/proc/{holder['pid']}/cwd')\n")
+    project.write(
+        "tests/test_b.py", f"import os\ndef test_alone(): assert not os.path.exists('/proc/{holder['pid']}/cwd')\n"
+    )
     second, console = start_with_console(project, "--simulate-gpus", "B200:1", "--test", "test_b.py")
     eventually(lambda: "waiting" in console.read_text(), 60)
     keepers = subprocess.check_output(["pgrep", "-P", str(first.pid)], text=True).split()
