@@ -157,7 +157,14 @@ _SUITES = [
         PYTEST_9,
         requirements=[HYPOTHESIS, XDIST, "attrs", "numpy==2.4.6", "pandas", "pillow", "pixelmatch", "pydantic"],
         # Added: the update, which must leave the snapshots as they are. These two folders hold the snapshots.
-        options=["--snapshot-update", "-o", "testpaths=tests/syrupy tests/examples"],
+        options=[
+            "--snapshot-update",
+            "-o",
+            "testpaths=tests/syrupy tests/examples",
+            # These assert that their process is no xdist worker, and fail under `pytest -n 2` too.
+            "--deselect=tests/syrupy/test_utils.py::test_should_use_snapshot_file_lock_under_xdist",
+            "--deselect=tests/syrupy/test_session_xdist.py::test_finish_skips_unused_when_worker_reports_incomplete",
+        ],
     ),
     Suite(
         "langchain-text-splitters",

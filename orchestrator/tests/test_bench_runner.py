@@ -240,6 +240,12 @@ def test_a_killed_run_leaves_neither_server_nor_client(project, isolate):
     eventually(lambda: not project.survivors())
 
 
+def test_vllms_acceptance_length_is_read(project):
+    suite(project, client=printing(project, [f"{label}: 5" for label in LABELS] + ["Acceptance length:    2.50"]))
+    benchmark(project, {"size": 1}, speculative_config={"decoding_type": "Eagle"})
+    assert samples(project, project.run())["al"] == [2.5]
+
+
 def test_vllms_client_is_asked_for_end_to_end_latency(project):
     """By default it prints only TTFT, TPOT and ITL."""
     client = project.write(

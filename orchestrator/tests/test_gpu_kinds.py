@@ -169,3 +169,86 @@ def test_a_waiting_run_ends_a_dead_runs_test_before_it_takes_its_gpu(project):
         for pid in first.pid, *map(int, keepers):
             os.kill(pid, number)
     assert second.wait(60) == 0, console.read_text()
+
+
+def with_server(project, **keys):
+    project.write("server.py", SERVER)
+    server = {"command": [sys.executable, "server.py", "{port}"], "ready": {"tcp": True}}
+    project.configure(stage={"gpu": "H100"}, servers={"api": server}, **keys)
+
+
+@pytest.mark.parametrize("traits", ["lags", "lags,unlisted", "lags,mps"])
+def test_a_server_that_dies_beside_a_worker_starts_again_when_its_memory_is_back(project, install, traits):
+    install(gpu(0, traits, total=5000))
+    with_server(project, retries=1)
+    project.write("server.py", SERVER.replace("signal.pause()", "while not listener.accept()[0].recv(1): pass"))
+    project.write(
+        "tests/test_a.py",
+        """
+        import os, socket, time
+        def test_kills_it_once():
+            if not os.path.exists("../flag"):
+                open("../flag", "w")
+                port = int(os.environ["CI_RUN_SERVER_API_URL"].rpartition(":")[2])
+                socket.create_connection(("127.0.0.1", port)).send(b"x")
+                time.sleep(600)
+        def test_next(): pass
+        """,
+    )
+    assert project.run().outcomes == {"test_a.py::test_kills_it_once": "flaky", "test_a.py::test_next": "passed"}
+
+
+@pytest.mark.parametrize("traits", ["ok", "unlisted", "mps", "unsized"])
+def test_a_live_servers_memory_is_not_taken_for_stuck(project, install, traits):
+    install(gpu(0, traits))
+    with_server(project)
+    project.write("tests/test_a.py", "def test_1(): raise RuntimeError('misaligned address')\ndef test_2(): pass\n")
+    project.env["CI_RUN_GPU_TIMEOUT"] = "3s"
+    said = project.run(code=1)
+    assert list(said.outcomes.values()) == ["failed", "passed"] and said.faults == []
+
+
+@pytest.mark.parametrize("parts", [1, 2])
+def test_a_sharer_waits_until_its_amount_is_free(project, install, parts):
+    install(gpu(0, "lags", total=5000))
+    two_in_turn(project, "workers")
+    entries = ["test_a.py::test_1 ISOLATION", "test_a.py::test_2 ISOLATION"]
+    project.listing(entries, stage={"gpu": "H100"}, needs=[{"tests": ["*"], "gpu_memory": "3300MiB"}])
+    project.run("--parts", parts, "--no-steal")
+
+
+def test_another_runs_memory_is_not_taken_for_the_devices_lowest(project, install):
+    install(gpu(0, "unlisted,lags", total=10000))
+    project.write(
+        "tests/test_a.py",
+        TAKES_MEMORY + "import time\ndef test_1(): take(4000); open('../flag', 'w'); time.sleep(600)\n",
+    )
+    project.write("tests/test_b.py", TAKES_MEMORY + "def test_1(): take(8000)\n")
+    first, _ = start_with_console(project, "--test", "test_a.py")
+    eventually((project.root / "flag").exists, 60)
+    second, console = start_with_console(project, "--test", "test_b.py")
+    eventually(lambda: "waiting" in console.read_text(), 60)
+    first.terminate()
+    assert second.wait(60) == 0, console.read_text()
+
+
+def test_an_idle_program_of_unknown_size_is_not_charged_with_the_desktop(project, install):
+    install(gpu(0, "stranger,unsized", used=2844, total=8192))
+    project.passing(1)
+    assert project.run().faults == []
+
+
+def test_of_slices_that_share_their_memory_only_one_is_used(project, install):
+    install(mig_board(1), gpu(2, "slice,sibling", prefix="MIG-"), gpu(3, "slice", prefix="MIG-"))
+    assert [device["uuid"][:5] for device in project.json("machine")["devices"]] == ["MIG-1", "MIG-3"]
+
+
+def test_a_driver_that_stops_answering_is_a_machine_fault_and_blocks_no_cancel(project, install):
+    install(gpu(0, "silent"))
+    project.passing(1)
+    run, console = start_with_console(project)
+    eventually(lambda: "the driver to answer" in console.read_text(), 60)
+    run.terminate()
+    assert run.wait(30) == 128 + signal.SIGTERM
+    project.env["CI_RUN_GPU_TIMEOUT"] = "2s"
+    assert "no answer" in project.run(code=3).text

@@ -22,11 +22,12 @@ def checks_with(result, project, code):
         (gpu(0) + gpu(1), []),
         (gpu(0, "stranger", used=40000) + gpu(1), []),
         (gpu(0, "numa,keeps"), []),
+        (gpu(0, "lags,unlisted"), []),
         (mig_board(2), []),
         (gpu(0, "exclusive"), ["sharing"]),
         (jetson(), ["sharing", *MEMORY]),
     ],
-    ids=["two", "one in use", "numa", "mig", "exclusive", "jetson"],
+    ids=["two", "one in use", "numa", "slow in a container", "mig", "exclusive", "jetson"],
 )
 def test_a_sound_machine_passes(project, install, devices, skipped):
     install(devices)
@@ -38,6 +39,7 @@ def test_a_sound_machine_passes(project, install, devices, skipped):
     [
         ("", ["inventory"]),
         (gpu(0) + gpu(1, "lost"), ["inventory"]),
+        (gpu(0, "silent"), ["inventory", "probe"]),
         (gpu(0) + gpu(1, "misnumbered"), ["mask", "probe"]),
         (gpu(0, "wrong"), ["probe"]),
         (gpu(0, "hangs"), ["probe"]),
@@ -47,7 +49,7 @@ def test_a_sound_machine_passes(project, install, devices, skipped):
         (gpu(0, "leaks-on-kill"), ["memory-after-kill"]),
         (gpu(0, "leaks-when-orphaned"), ["memory-after-ci-run-killed"]),
     ],
-    ids=["none", "lost", "misnumbered", "wrong", "hangs", "unshareable", "term", "kill", "orphaned"],
+    ids=["none", "lost", "silent", "misnumbered", "wrong", "hangs", "unshareable", "term", "kill", "orphaned"],
 )
 def test_each_line_fails_on_its_fault(project, install, devices, failed):
     install(devices)

@@ -122,6 +122,17 @@ def test_the_users_own_request_for_gpus_replaces_ours(project, slurm, install):
     assert slurm.show(run.jobs[0]["id"], "tres-per-node").partition("gpu:")[2] == "b200:2"
 
 
+@pytest.mark.parametrize("args", [["--gres=scratch:10"], ["--gres", "scratch:10"]])
+def test_a_request_for_another_resource_keeps_ours_for_gpus(project, slurm, install, args):
+    install_the_clusters_gpus(project, install)
+    project.passing(1)
+    project.configure(stage={"gpu": "B200"}, slurm={"args": args})
+    run = Pipeline(project)
+    run.ends(0)
+    asked = slurm.show(run.jobs[0]["id"], "tres-per-node")
+    assert "scratch:10" in asked and "gpu:b200:1" in asked
+
+
 def test_each_part_is_a_job_that_asks_for_what_its_stage_needs(project, slurm, install):
     install_the_clusters_gpus(project, install)
     tests = project.passing(4)
@@ -130,7 +141,7 @@ def test_each_part_is_a_job_that_asks_for_what_its_stage_needs(project, slurm, i
     settings |= {"args": ["--cpus-per-task=2"], "high_priority_args": ["--mem=77"]}
     project.configure(stages=stages, slurm=settings)
     # A user's defaults must not hide our jobs, multiply them, or make sbatch wait.
-    project.env.update(SQUEUE_PARTITION="urgent", SBATCH_ARRAY_INX="0-1", SBATCH_WAIT="1")
+    project.env.update(SQUEUE_PARTITION="urgent", SBATCH_ARRAY_INX="0-1", SBATCH_WAIT="1", SBATCH_EXPORT="NONE")
     run = Pipeline(project, "--add-multi-gpu-test", "--high-priority")
     run.ends(0)
 

@@ -99,6 +99,9 @@ pub fn check_requests(output: &str, prompts: Option<f64>) -> Result<(), String> 
 /// Each `Label: NUMBER` line, by its label in lower case. The last one counts.
 fn numbers(output: &str) -> HashMap<String, f64> {
     let plain = console::strip_ansi_codes(output).to_lowercase().replace("e2e latency", "e2el");
+    // vLLM's and SGLang's words for TensorRT-LLM's label.
+    let decoded = "mean avg decoded tokens per iter:";
+    let plain = plain.replace("acceptance length:", decoded).replace("accept length:", decoded);
     let labelled = |line: &str| {
         let (label, number) = line.rsplit_once(':')?;
         // A launcher or a logger may put `[rank0]:` or the like in front.

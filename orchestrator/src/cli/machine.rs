@@ -70,7 +70,7 @@ pub fn run(args: Args) -> Result<u8> {
 fn describe(inventory: &Inventory, simulated: bool) -> Result<Machine> {
     let mut holders = gpu::holders()?;
     let devices = inventory.devices().iter().map(|device| {
-        let usage = inventory.usage(device).unwrap_or_default();
+        let usage = inventory.glance(device).and_then(std::result::Result::ok).unwrap_or_default();
         Device {
             index: device.index,
             name: device.name.clone(),

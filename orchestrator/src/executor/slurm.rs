@@ -123,14 +123,28 @@ fn resources(config: &config::Slurm, stage: &Stage, gpus: u32, high_priority: bo
     let kind = kind.filter(|kind| !kind.is_empty()).map(|kind| kind + ":").unwrap_or_default();
     let users_args: Vec<_> =
         config.args.iter().chain(config.high_priority_args.iter().filter(|_| high_priority)).collect();
-    if gpus > 0 && !asks_for_gpus(&users_args) {
-        args.push(format!("--gres=gpu:{kind}{gpus}"));
-    }
     args.extend(config.partition.iter().map(|partition| format!("--partition={partition}")));
     args.extend(config.account.iter().map(|account| format!("--account={account}")));
     args.extend(config.time.map(|time| format!("--time={}", time.0.as_secs().div_ceil(60))));
-    args.extend(users_args.into_iter().cloned());
+    args.extend(users_args.iter().copied().cloned());
+    // Slurm keeps only the last `--gres`, so ours joins the user's list of other resources, such as local disk.
+    let others = last_gres(&users_args).unwrap_or_default();
+    let names_gpus = others.split(',').any(|resource| resource.split(':').next() == Some("gpu"));
+    if gpus > 0 && !names_gpus && !asks_for_gpus(&users_args) {
+        let mut resources: Vec<_> = others.split(',').filter(|resource| !matches!(*resource, "" | "none")).collect();
+        let ours = format!("gpu:{kind}{gpus}");
+        resources.push(&ours);
+        args.push(format!("--gres={}", resources.join(",")));
+    }
     args
+}
+
+fn last_gres(args: &[&String]) -> Option<String> {
+    let value_at = |(place, word): (usize, &&String)| match word.as_str() {
+        "--gres" => args.get(place + 1).map(|value| (*value).clone()),
+        word => word.strip_prefix("--gres=").map(str::to_owned),
+    };
+    args.iter().enumerate().rev().find_map(value_at)
 }
 
 /// Slurm refuses `--gres` beside its other ways to ask for GPUs, or adds the two up, so the user's way replaces ours.
@@ -148,10 +162,10 @@ pub fn interactive(config: &config::Slurm, stage: &Stage, high_priority: bool) -
 
 fn call(program: &str, args: impl IntoIterator<Item = impl Into<OsString>>, input: &[u8]) -> Result<String> {
     let mut command = duct::cmd(program, args).stdin_bytes(input).stdout_capture().stderr_capture().unchecked();
-    // A user's defaults would hide our jobs, spare them, multiply them, or make sbatch wait for them.
+    // A user's defaults would hide our jobs, spare them, multiply them, strip their variables, or make sbatch wait.
     for (name, _) in std::env::vars_os() {
         let narrows = ["SQUEUE_", "SCANCEL_"].iter().any(|start| name.as_bytes().starts_with(start.as_bytes()));
-        if narrows || name == "SBATCH_ARRAY_INX" || name == "SBATCH_WAIT" {
+        if narrows || name == "SBATCH_ARRAY_INX" || name == "SBATCH_EXPORT" || name == "SBATCH_WAIT" {
             command = command.env_remove(name);
         }
     }

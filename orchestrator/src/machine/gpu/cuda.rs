@@ -8,12 +8,14 @@ use std::time::Duration;
 
 use cuda_driver::{Context, Device};
 
-use super::Cancel;
+use super::{Cancel, Inventory};
 use crate::clock::Stopwatch;
 use crate::machine::Hold;
 use crate::machine::tree::{Exit, Spec, Tree};
 
 pub const MODE: &str = "__cuda";
+/// Follows the UUID in the answer of a probe.
+const LISTED: &str = " listed";
 const WORDS: u32 = 1 << 16;
 /// `words[i] = words[i] * 3 + i`. The driver compiles it for whatever device it has.
 const KERNEL: &CStr = c"
@@ -49,14 +51,22 @@ pub(super) fn hold_command(bytes: u64) -> [String; 4] {
     [crate::binary::FOR_CHILDREN.into(), MODE.into(), "hold".into(), bytes.to_string()]
 }
 
-/// Computes on the first device that `env` shows, and returns that device's UUID.
+pub(super) struct Probed {
+    pub uuid: String,
+    /// The driver listed the probe's process with its memory, as it may not in a container or under MPS.
+    pub is_listed: bool,
+}
+
+/// Computes on the first device that `env` shows.
 pub(super) fn probe(
     env: Vec<(String, String)>,
     hold: Hold,
     limit: Duration,
     cancel: &Cancel,
-) -> Result<String, String> {
-    ask("probe", env, vec![hold], limit, cancel)
+) -> Result<Probed, String> {
+    let answer = ask("probe", env, vec![hold], limit, cancel)?;
+    let uuid = answer.strip_suffix(LISTED);
+    Ok(Probed { is_listed: uuid.is_some(), uuid: uuid.unwrap_or(&answer).to_owned() })
 }
 
 fn ask(
@@ -95,7 +105,7 @@ pub fn main(args: &[String]) -> io::Result<()> {
     let answer = match args {
         [question] if question == "list" => list(),
         [question, bytes] if question == "hold" => hold(bytes),
-        _ => compute().and_then(|(device, _)| uuid(device)),
+        _ => compute_and_look(),
     };
     println!("{}", answer.map_err(|cause| io::Error::other(cause.to_string()))?);
     Ok(())
@@ -123,6 +133,15 @@ fn compute() -> Result<(Device, Context), Box<dyn Error>> {
         return Err("a kernel gave a wrong result".into());
     }
     Ok((device, context))
+}
+
+fn compute_and_look() -> Result<String, Box<dyn Error>> {
+    let inventory = Inventory::probe(None).ok();
+    let usage = || inventory.as_ref().and_then(|inventory| inventory.usage(inventory.devices().first()?).ok());
+    let before = usage();
+    let (device, _) = compute()?;
+    let is_listed = usage().zip(before).is_some_and(|(now, before)| now.accounts_for_new_context(&before));
+    Ok(uuid(device)? + if is_listed { LISTED } else { "" })
 }
 
 fn hold(bytes: &str) -> Result<String, Box<dyn Error>> {

@@ -1,12 +1,17 @@
 //! The devices that this run may use.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
+use std::time::Duration;
 
 use super::nvml::Driver;
-use super::usage::Usage;
+use super::usage::{Reading, Usage};
 use super::{Simulated, cuda, facts, health, mask};
 use crate::error::{Error, Result};
+
+/// How long one who can ask again waits for the driver, and how long one who cannot.
+const GLANCE: Duration = Duration::from_millis(500);
+const LONGEST_ANSWER: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Device {
@@ -22,6 +27,8 @@ pub struct Device {
     pub capability: Option<(u32, u32)>,
     /// For a MIG slice, the UUID of its board.
     pub board: Option<String>,
+    /// Slices of one board with the same number here share their memory.
+    pub(super) gpu_instance: Option<u32>,
     /// Why the driver cannot describe it, or lets nobody compute on it.
     pub fault: Option<String>,
     pub(super) address: Address,
@@ -32,7 +39,7 @@ pub struct Device {
 }
 
 /// Where NVML finds a device.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Address {
     pub board: u32,
     pub slice: Option<u32>,
@@ -80,7 +87,7 @@ impl Inventory {
             let devices = variable(mask).map(|words| mask::visible(&all, &words)).unwrap_or(all);
             return Ok(Self { source: Source::Simulated, mask, devices });
         }
-        let (driver, all) = match (Driver::load(), other) {
+        let (driver, all) = match (Driver::load(health::patience()?), other) {
             (Ok(found), _) => found,
             // Slurm sets every vendor's mask, so on an NVIDIA node they must not hide a broken driver.
             (Err(_), Some((mask, devices))) if !Path::new("/dev/nvidiactl").exists() => {
@@ -88,7 +95,7 @@ impl Inventory {
             }
             (Err(why), _) => return Ok(Self { source: Source::Nothing(why), mask: mask::CUDA, devices: Vec::new() }),
         };
-        let devices = match cuda_mask {
+        let mut devices = match cuda_mask {
             None => all,
             Some(words) if mask::needs_cuda_to_read(&all, &words, variable(mask::CUDA_ORDER).as_deref()) => {
                 let uuids = cuda::visible_uuids(Vec::new(), health::patience()?).map_err(|cause| {
@@ -104,6 +111,9 @@ impl Inventory {
             }
             Some(words) => mask::visible(&all, &words),
         };
+        // Two parts on slices that share their memory would share a GPU unasked.
+        let mut instances = HashSet::new();
+        devices.retain(|device| device.gpu_instance.is_none_or(|id| instances.insert((device.address.board, id))));
         Ok(Self { source: Source::Nvml(Box::new(driver)), mask: mask::CUDA, devices })
     }
 
@@ -127,7 +137,7 @@ impl Inventory {
     pub fn origin(&self) -> String {
         let mask = std::env::var(self.mask).map(|words| format!(", within {}={words}", self.mask)).unwrap_or_default();
         match &self.source {
-            Source::Nvml(driver) => format!("NVIDIA driver {}{mask}", driver.version()),
+            Source::Nvml(driver) => format!("NVIDIA driver {}{mask}", driver.version),
             Source::Simulated => format!("simulated{mask}"),
             Source::Listed => format!("listed by the caller{mask}"),
             Source::Nothing(why) => why.clone(),
@@ -145,11 +155,28 @@ impl Inventory {
         matches!(self.source, Source::Nvml(_))
     }
 
+    /// Why the driver cannot tell what is on a device, if it cannot.
+    pub(super) fn shortcoming(&self) -> Option<String> {
+        match &self.source {
+            Source::Nvml(driver) => driver.shortcoming(),
+            _ => None,
+        }
+    }
+
     /// Empty where there is no driver to ask.
     pub fn usage(&self, device: &Device) -> Result<Usage, String> {
+        self.read(device, LONGEST_ANSWER).unwrap_or_else(|| Err("the driver gives no answer".into()))
+    }
+
+    /// As [`Self::usage`], for a loop that must stay ready for a cancel.
+    pub fn glance(&self, device: &Device) -> Reading {
+        self.read(device, GLANCE)
+    }
+
+    fn read(&self, device: &Device, limit: Duration) -> Reading {
         match &self.source {
-            Source::Nvml(driver) if device.fault.is_none() => driver.usage(device).map_err(|cause| cause.to_string()),
-            _ => Ok(Usage::default()),
+            Source::Nvml(driver) if device.fault.is_none() => driver.usage(device, limit),
+            _ => Some(Ok(Usage::default())),
         }
     }
 

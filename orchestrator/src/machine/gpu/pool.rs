@@ -4,14 +4,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use super::claims::Cancel;
-use super::health::{self, Company, Health, Standing};
+use super::health::{self, Health};
 use super::inventory::Source;
 use super::lines::Lines;
 use super::queue::Request;
 use super::waiter::{Grant, Waiter};
 use super::{Device, Inventory};
 use crate::error::Result;
-use crate::machine::backoff::Backoff;
 use crate::machine::{Hold, ledger};
 
 /// How often a waiter asks the driver about a device that is busy.
@@ -120,6 +119,9 @@ impl Pool {
         let Some(Grant { devices, beacons, hold }) = Waiter::new(self, request, cancel)?.wait(&mut on_wait)? else {
             return Ok(None);
         };
+        if let Some(bytes) = request.memory {
+            self.await_room(&devices, bytes, cancel, &mut on_wait);
+        }
         let keeps_mask = devices.is_empty() || request.exclusive && devices.len() == self.suitable.len();
         Ok(Some(Lease {
             env: if keeps_mask { Vec::new() } else { self.inventory.env(&devices) },
@@ -128,37 +130,6 @@ impl Pool {
             beacons,
             hold,
         }))
-    }
-
-    /// For a lease whose tree has ended: waits until that tree's memory is back, and says whether it is.
-    pub fn await_memory(
-        &self,
-        devices: &[Device],
-        company: Company,
-        cancel: &Cancel,
-        mut on_wait: impl FnMut(String),
-    ) -> bool {
-        let company = if ledger::enclosing_claims().is_empty() { company } else { Company::Others };
-        let mut backoff = Backoff::up_to(DRIVER_POLL);
-        let mut has_said = false;
-        while !cancel.is_cancelled() {
-            let mut obstacles = Vec::new();
-            for device in devices {
-                match self.health.standing(device, &self.inventory.usage(device), company) {
-                    Standing::Free => {}
-                    Standing::Busy(obstacle) => obstacles.push(obstacle),
-                    Standing::Unavailable(_) => return false,
-                }
-            }
-            if obstacles.is_empty() {
-                return true;
-            }
-            if !std::mem::replace(&mut has_said, true) {
-                on_wait(obstacles.join(" and "));
-            }
-            backoff.sleep();
-        }
-        false
     }
 
     /// Ends what dead runs have left, which holds no lease any more but may well be on a device.

@@ -81,6 +81,7 @@ fn obstacle(device: &Device, used: u64, programs: &[u64], least: u64) -> &'stati
         None => "nothing",
         Some(Obstacle::Memory(_)) => "memory",
         Some(Obstacle::Programs(_)) => "programs",
+        Some(Obstacle::Silence) => "silence",
     }
 }
 

@@ -5,11 +5,14 @@ use std::fmt;
 use super::{Device, MIB};
 
 /// What a driver or a display may add to an idle device.
-const SLACK: u64 = 512 * MIB;
+pub(super) const SLACK: u64 = 512 * MIB;
 /// Programs that hold no more than this together have hardly more than a context, as an idle notebook or a desktop does.
 const BARE_CONTEXTS: u64 = 1024 * MIB;
 /// Less than any context takes. The MPS server, which lets others into an exclusive-process device, holds this little.
 const NO_CONTEXT: u64 = 64 * MIB;
+
+/// `None` while the driver does not answer.
+pub type Reading = Option<Result<Usage, String>>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Usage {
@@ -32,6 +35,8 @@ pub(super) enum Obstacle {
     Programs(Vec<Program>),
     /// So many bytes are in use, and belong to no program.
     Memory(u64),
+    /// The driver does not answer.
+    Silence,
 }
 
 impl Usage {
@@ -54,7 +59,26 @@ impl Usage {
     }
 
     pub(super) fn has_working_programs(&self, device: &Device) -> bool {
-        self.held_by_programs() > if device.is_exclusive_process { NO_CONTEXT } else { BARE_CONTEXTS }
+        let has_unknown_shares = self.programs.iter().any(|program| program.memory.is_none());
+        let harmless = match device.memory {
+            _ if device.is_exclusive_process => NO_CONTEXT,
+            // As on WSL, where most of what is in use may be the desktop's.
+            Some(total) if has_unknown_shares => total / 2,
+            _ => BARE_CONTEXTS,
+        };
+        self.held_by_programs() > harmless
+    }
+
+    /// Whether a context that was made since `before` shows in the list, with its memory.
+    pub(super) fn accounts_for_new_context(&self, before: &Self) -> bool {
+        let has_all_shares = self.programs.iter().all(|program| program.memory.is_some());
+        has_all_shares && self.held_by_programs() > before.held_by_programs() + NO_CONTEXT
+    }
+
+    /// Whether a sharer's amount is free, as far as the driver's figure says.
+    pub(super) fn has_room_for(&self, device: &Device, bytes: u64) -> bool {
+        let known = self.memory.zip(device.memory).filter(|_| !device.is_numa_node);
+        known.is_none_or(|(used, total)| used.saturating_sub(SLACK) + bytes <= total)
     }
 
     /// Whether more is on the device than `before`: by over `bytes` of memory or, where that means nothing, by a program.
@@ -73,13 +97,8 @@ impl Usage {
         self.memory_obstacle(device, least_unowned)
     }
 
-    /// For a device that may have programs on it. Their memory can be told from the rest only if they are listed.
-    pub(super) fn obstacle_beside_programs(&self, device: &Device, least_unowned: u64) -> Option<Obstacle> {
-        self.memory_obstacle(device, least_unowned).filter(|_| !self.programs.is_empty())
-    }
-
     /// A desktop may keep some memory for good, but a device that was half full from the start is someone else's.
-    fn memory_obstacle(&self, device: &Device, least_unowned: u64) -> Option<Obstacle> {
+    pub(super) fn memory_obstacle(&self, device: &Device, least_unowned: u64) -> Option<Obstacle> {
         let unowned = self.unowned_memory(device)?;
         (unowned > (least_unowned + SLACK).min(device.memory? / 2)).then_some(Obstacle::Memory(unowned))
     }

@@ -8,7 +8,7 @@ use super::health::{Company, Standing};
 use super::lines::Place;
 use super::pool::DRIVER_POLL;
 use super::queue::{self, Candidate, Claim, Decision, Request};
-use super::usage::Usage;
+use super::usage::Reading;
 use super::{Device, MIB, Pool, lost};
 use crate::error::{Error, Result};
 use crate::machine::{Hold, ledger};
@@ -137,7 +137,7 @@ impl<'w> Waiter<'w> {
     fn look(&self, filed: &mut Filed) -> Result<Look> {
         let fault = |cause| self.claims.0.fault(cause);
         // Outside the turn, so that a driver that hangs holds up no other run.
-        let readings = self.suitable().into_iter().map(|device| (device, self.pool.inventory.usage(device))).collect();
+        let readings = self.suitable().into_iter().map(|device| (device, self.pool.inventory.glance(device))).collect();
         let Some(turn) = self.claims.turn(self.cancel).map_err(fault)? else { return Ok(Look::Cancelled) };
         self.claims.refile_if_removed(&turn, filed).map_err(fault)?;
         let mut others = self.claims.live().map_err(fault)?;
@@ -176,7 +176,7 @@ impl<'w> Waiter<'w> {
         }
     }
 
-    fn survey(&self, readings: Vec<(&Device, Result<Usage, String>)>, leased: &HashSet<String>) -> Survey {
+    fn survey(&self, readings: Vec<(&Device, Reading)>, leased: &HashSet<String>) -> Survey {
         let health = &self.pool.health;
         let mut survey = Survey::default();
         let mut free = Vec::new();
@@ -187,7 +187,7 @@ impl<'w> Waiter<'w> {
                 continue;
             }
             match health.standing(device, &reading, Company::Nobody) {
-                Standing::Free => free.push((reading.unwrap_or_default().load(device), device)),
+                Standing::Free => free.push((reading.and_then(Result::ok).unwrap_or_default().load(device), device)),
                 Standing::Busy(obstacle) => survey.busy.push(obstacle),
                 Standing::Unavailable(_) if health.fault(device).is_some() => {}
                 Standing::Unavailable(why) => survey.taken.push(self.pool.say_left_out(device, &why)),

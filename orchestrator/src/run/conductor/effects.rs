@@ -98,12 +98,12 @@ impl Conductor<'_, '_> {
         let outbox = self.outbox.clone();
         let part = &self.parts[index];
         let devices = part.seat.lease().map(|lease| lease.devices().to_vec()).unwrap_or_default();
-        let is_alone =
-            part.worker.is_none() && part.servers.is_empty() && self.shared.work.needs[need].memory.is_none();
+        let amount = self.shared.work.needs[need].memory;
+        let is_alone = part.worker.is_none() && part.servers.is_empty();
         let company = if is_alone { Company::Nobody } else { Company::Others };
         self.threads.spawn(move || {
             let on_wait = |reason| drop(outbox.send(Message::Waiting(index, reason)));
-            let is_back = pool.await_memory(&devices, company, &cancel, on_wait);
+            let is_back = pool.await_memory(&devices, amount, company, &cancel, on_wait);
             outbox.send(Message::MemoryChecked(index, number, is_back)).ok();
         });
     }

@@ -2,6 +2,7 @@
 
 mod holder;
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use holder::{Holder, News};
@@ -48,12 +49,17 @@ struct SelfTest<'i> {
     patience: Duration,
     /// The devices that have passed the probe.
     sound: Vec<&'i Device>,
+    /// What was on each device before any check, by its UUID.
+    at_start: HashMap<&'i str, Usage>,
 }
 
 /// `on_check` hears of each check as it ends.
 pub fn run(inventory: &Inventory, mut on_check: impl FnMut(&Check)) -> Result<Vec<Check>> {
     let patience = health::patience()?.min(LONGEST_WAIT);
-    let mut test = SelfTest { inventory, began: Stopwatch::start(), patience, sound: Vec::new() };
+    let began = Stopwatch::start();
+    let devices = inventory.devices().iter();
+    let at_start = devices.filter_map(|device| Some((device.uuid.as_str(), inventory.glance(device)?.ok()?))).collect();
+    let mut test = SelfTest { inventory, began, patience, sound: Vec::new(), at_start };
     let steps: [(&str, Step); 8] = [
         ("inventory", |test| test.inventory()),
         ("mask", |test| test.masks()),
@@ -100,6 +106,9 @@ impl<'i> SelfTest<'i> {
         let origin = self.inventory.origin();
         if !self.inventory.has_driver() || self.inventory.devices().is_empty() {
             return Err(format!("there is no NVIDIA GPU ({origin})"));
+        }
+        if let Some(shortcoming) = self.inventory.shortcoming() {
+            return Err(format!("{shortcoming} ({origin})"));
         }
         self.each(&Vec::from_iter(self.inventory.devices()), |device| match &device.fault {
             Some(fault) => Err(fault.clone()),
@@ -162,6 +171,8 @@ impl<'i> SelfTest<'i> {
 
     /// A lease is given only on a device that has passed the probe.
     fn lease_briefly(&self, device: &Device) -> Result<(), String> {
+        // With a driver that does not answer, the steps below would each use up their own limit.
+        self.inventory.usage(device)?;
         let inventory = Inventory::probe(None).map_err(|error| error.message())?;
         let pool = Pool::of(inventory, |other| other.uuid == device.uuid, self.limit());
         let cancel = Cancel::default();
@@ -237,9 +248,13 @@ impl<'i> SelfTest<'i> {
 
     /// Does `end` to a holder, and sees its memory come back.
     fn memory(&self, device: &Device, end: fn(&mut Holder)) -> Finding {
+        let threshold = held_bytes(device) / 2;
+        // The memory of the earlier checks' holders would hide this one's as it came back.
+        if let Some(at_start) = self.at_start.get(device.uuid.as_str()) {
+            self.comes_back_to(at_start, device, threshold / 2, self.limit() / 2)?;
+        }
         let before = self.inventory.usage(device)?;
         let mut holder = self.holding(device, false)?;
-        let threshold = held_bytes(device) / 2;
         let is_visible = self.inventory.usage(device)?.exceeds(&before, device, threshold);
         let stopwatch = Stopwatch::start();
         let limit = self.limit();
@@ -255,14 +270,23 @@ impl<'i> SelfTest<'i> {
                 "the process ended, but the driver shows neither processes nor memory that can be relied on",
             );
         }
+        if !self.comes_back_to(&before, device, threshold, limit.saturating_sub(stopwatch.elapsed()))? {
+            return Err(format!("the memory was still in use {} s after its holder was ended", limit.as_secs()));
+        }
+        passed(format!("{} MiB came back in {:.2} s", held_bytes(device) / MIB, stopwatch.elapsed().as_secs_f64()))
+    }
+
+    /// Says whether the use of the device fell to within `margin` bytes of `before` in time.
+    fn comes_back_to(&self, before: &Usage, device: &Device, margin: u64, limit: Duration) -> Result<bool, String> {
+        let stopwatch = Stopwatch::start();
         let mut backoff = Backoff::up_to(Duration::from_millis(100));
-        while self.inventory.usage(device)?.exceeds(&before, device, threshold) {
+        while self.inventory.usage(device)?.exceeds(before, device, margin) {
             if stopwatch.elapsed() > limit {
-                return Err(format!("the memory was still in use {} s after its holder was ended", limit.as_secs()));
+                return Ok(false);
             }
             backoff.sleep();
         }
-        passed(format!("{} MiB came back in {:.2} s", held_bytes(device) / MIB, stopwatch.elapsed().as_secs_f64()))
+        Ok(true)
     }
 
     fn holding(&self, device: &Device, is_shared: bool) -> Result<Holder, String> {
