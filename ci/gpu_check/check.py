@@ -65,10 +65,11 @@ class Checker:
 
     def sticky_error(self) -> str:
         # Without a new worker the error must spread, or it was not sticky and shows nothing.
-        for name, keys, expected in [
+        cases: list[tuple[str, dict[str, Any], list[str]]] = [
             ("sticky-error", {}, ["passed", "failed", "passed"]),
             ("sticky-error-control", {"restart_on": []}, ["passed", "failed", "failed"]),
-        ]:
+        ]
+        for name, keys, expected in cases:
             suite = {"runner": "pytest", "root": "tests", **keys}
             settings = {"version": 1, "suites": {"cuda": suite}, "stages": {"Sticky": {"device": "*"}}}
             rows = self._run(name, HERE / "sticky-project", settings, "Sticky")["tests"]
