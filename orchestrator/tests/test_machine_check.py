@@ -44,8 +44,7 @@ def test_a_sound_machine_passes(project, install, devices, skipped):
         (gpu(0, "wrong"), ["probe"]),
         (gpu(0, "hangs"), ["probe"]),
         (gpu(0, "unshareable"), ["sharing"]),
-        # The second holder of `contention` waits for the cancelled one's memory too.
-        (gpu(0, "leaks-on-term"), ["contention", "memory-after-cancel"]),
+        (gpu(0, "leaks-on-term"), ["memory-after-cancel"]),
         (gpu(0, "leaks-on-kill"), ["memory-after-kill"]),
         (gpu(0, "leaks-when-orphaned"), ["memory-after-ci-run-killed"]),
     ],

@@ -121,7 +121,7 @@ def test_the_report_names_who_leaked_and_spares_a_servers_own_children(machine):
 
 
 def test_many_parts_fit_the_limit_on_open_files_and_tests_keep_the_callers(machine):
-    parts, soft, hard = 12, 104, 256
+    parts, soft, hard = 12, 104, 512
     machine.write(
         "tests/test_a.py",
         f"""

@@ -98,14 +98,15 @@ def test_setup_runs_once_and_its_failure_is_red(project):
     assert not project.started()
 
 
-def test_a_folder_used_twice_holds_only_the_later_run(project):
+def test_a_folder_used_twice_holds_the_last_run_that_was_not_refused(project):
     project.passing(3)
     out = project.run("--parts", 3).folder
     project.call("--out", out)
     assert [part.name for part in out.glob("part*")] == ["part0"]
     project.write("waives.txt", "<<<<<<< HEAD\n")
+    report = (out / "report.json").read_text()
     project.call("--out", out, code=2)
-    assert not (out / "report.json").exists()
+    assert (out / "report.json").read_text() == report
 
 
 def test_flags_before_another_verb_are_refused_rather_than_lost(project):
