@@ -181,21 +181,27 @@ def with_server(project, **keys):
 def test_a_server_that_dies_beside_a_worker_starts_again_when_its_memory_is_back(project, install, traits):
     install(gpu(0, traits, total=5000))
     with_server(project, retries=1)
-    project.write("server.py", SERVER.replace("signal.pause()", "while not listener.accept()[0].recv(1): pass"))
+    project.write(
+        "server.py", SERVER.replace("signal.pause()", "while not (peer := listener.accept()[0]).recv(1): pass")
+    )
     project.write(
         "tests/test_a.py",
         """
-        import os, socket, time
+        import os, socket
         def test_kills_it_once():
             if not os.path.exists("../flag"):
                 open("../flag", "w")
                 port = int(os.environ["CI_RUN_SERVER_API_URL"].rpartition(":")[2])
-                socket.create_connection(("127.0.0.1", port)).send(b"x")
-                time.sleep(600)
+                connection = socket.create_connection(("127.0.0.1", port))
+                connection.send(b"x")
+                assert connection.recv(1)
         def test_next(): pass
         """,
     )
-    assert project.run().outcomes == {"test_a.py::test_kills_it_once": "flaky", "test_a.py::test_next": "passed"}
+    project.env["CI_RUN_GPU_TIMEOUT"] = "5s"
+    said = project.run()
+    assert "closed connections" not in said.text
+    assert said.outcomes == {"test_a.py::test_kills_it_once": "flaky", "test_a.py::test_next": "passed"}
 
 
 @pytest.mark.parametrize("traits", ["ok", "unlisted", "mps", "unsized"])

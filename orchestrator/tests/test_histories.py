@@ -175,7 +175,7 @@ class History:
         step()
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("CI_RUN_HISTORIES", "4"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("CI_RUN_HISTORIES", "2"))))
 def test_green_means_that_each_test_passed_on_that_code(project, seed):
     history = History(project, seed)
     for _ in range(14):

@@ -86,6 +86,8 @@ pub fn run(verb: Verb) -> Result<u8> {
             let service = Service::open(&forge, &folder, policy)?;
             let listener = TcpListener::bind(&listen).or_machine(|| format!("listen on {listen}"))?;
             service.start_cursor()?;
+            // Whoever reads the next line may stop the bot at once. `serve` hears of a signal that came before it.
+            crate::signals::listen(|_| false)?;
             print(&format!("listening on http://{}\n", listener.local_addr().or_machine(|| "listen")?))?;
             service.serve(listener, Settings { secret, repository: site.repo, jobs: jobs.get() }).map(|()| exit::GREEN)
         }
