@@ -106,7 +106,8 @@ pub fn main(args: &[String]) -> io::Result<()> {
 fn hold(uuid: &str, bytes: u64, is_shared: bool) -> Result<()> {
     let cancel = Cancel::default();
     let (end, ended) = mpsc::channel();
-    let (on_input_end, tell_end) = (cancel.clone(), end.clone());
+    let on_input_end = cancel.clone();
+    let tell_end = end.clone();
     std::thread::spawn(move || {
         let _ = io::stdin().read_to_end(&mut Vec::new());
         on_input_end.cancel();

@@ -176,11 +176,11 @@ impl<'i> SelfTest<'i> {
         let inventory = Inventory::probe(None).map_err(|error| error.message())?;
         let pool = Pool::of(inventory, |other| other.uuid == device.uuid, self.limit());
         let cancel = Cancel::default();
-        let (deadline, limit) = (cancel.clone(), self.limit());
+        let limit = self.limit();
         let mut obstacle = None;
         let on_wait = |what| {
             if obstacle.replace(what).is_none() {
-                let deadline = deadline.clone();
+                let deadline = cancel.clone();
                 std::thread::spawn(move || {
                     std::thread::sleep(limit);
                     deadline.cancel();
