@@ -40,7 +40,10 @@ impl Context {
         let mut handle = 0;
         // SAFETY: the pointer is to a handle.
         unsafe { call!(cuDevicePrimaryCtxRetain(&mut handle => *mut Handle, device.0 => c_int)) }?;
-        Ok(Self { handle, has_memory_pools: device.has_memory_pools() })
+        Ok(Self {
+            handle,
+            has_memory_pools: device.has_memory_pools(),
+        })
     }
 
     /// The driver compiles the PTX for whatever device it has.
@@ -53,7 +56,10 @@ impl Context {
             call!(cuModuleLoadData(&mut module => *mut Handle, ptx.as_ptr() => *const c_char))?;
             call!(cuModuleGetFunction(&mut function => *mut Handle, module => Handle, name.as_ptr() => *const c_char))?;
         }
-        Ok(Kernel { context: self, function })
+        Ok(Kernel {
+            context: self,
+            function,
+        })
     }
 
     /// The values are whatever the memory held.
@@ -69,7 +75,12 @@ impl Context {
                 call!(cuMemAlloc_v2(&mut pointer => *mut DevicePointer, bytes => usize))
             }
         }?;
-        Ok(Buffer { context: self, pointer, length, element: PhantomData })
+        Ok(Buffer {
+            context: self,
+            pointer,
+            length,
+            element: PhantomData,
+        })
     }
 
     pub fn upload<T: Copy>(self, values: &[T]) -> Result<Buffer<T>> {
@@ -105,10 +116,19 @@ impl Kernel {
     ///
     /// # Safety
     /// These must be the kernel's parameters, and it must stay inside the buffers.
-    pub unsafe fn launch<T>(&self, threads: u32, buffers: &[&Buffer<T>], numbers: &[u32]) -> Result<()> {
+    pub unsafe fn launch<T>(
+        &self,
+        threads: u32,
+        buffers: &[&Buffer<T>],
+        numbers: &[u32],
+    ) -> Result<()> {
         self.context.make_current()?;
-        let pointers = buffers.iter().map(|buffer| (&raw const buffer.pointer).cast::<c_void>());
-        let arguments: Vec<_> = pointers.chain(numbers.iter().map(|number| (&raw const *number).cast())).collect();
+        let pointers = buffers
+            .iter()
+            .map(|buffer| (&raw const buffer.pointer).cast::<c_void>());
+        let arguments: Vec<_> = pointers
+            .chain(numbers.iter().map(|number| (&raw const *number).cast()))
+            .collect();
         // SAFETY: the driver copies the arguments before it returns, and the caller vouches for the rest.
         unsafe {
             call!(cuLaunchKernel(

@@ -37,8 +37,13 @@ impl Device {
     pub fn name(self) -> Result<String> {
         let mut name = [0u8; 256];
         // SAFETY: the buffer is longer than the length given.
-        unsafe { call!(cuDeviceGetName(name.as_mut_ptr().cast() => *mut c_char, 255 => c_int, self.0 => c_int)) }?;
-        Ok(CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned())
+        unsafe {
+            call!(cuDeviceGetName(name.as_mut_ptr().cast() => *mut c_char, 255 => c_int, self.0 => c_int))
+        }?;
+        Ok(CStr::from_bytes_until_nul(&name)
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned())
     }
 
     /// For a MIG slice this is its own UUID, or before CUDA 11.4 its board's.
@@ -47,7 +52,9 @@ impl Device {
         // SAFETY: a `CUuuid` is 16 bytes.
         unsafe {
             match call!(cuDeviceGetUuid_v2(uuid.as_mut_ptr() => *mut u8, self.0 => c_int)) {
-                Err(Error::NoFunction(_)) => call!(cuDeviceGetUuid(uuid.as_mut_ptr() => *mut u8, self.0 => c_int)),
+                Err(Error::NoFunction(_)) => {
+                    call!(cuDeviceGetUuid(uuid.as_mut_ptr() => *mut u8, self.0 => c_int))
+                }
                 result => result,
             }
         }?;

@@ -17,7 +17,10 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub enum Error {
     NoDriver,
     NoFunction(&'static str),
-    Failed { function: &'static str, status: c_int },
+    Failed {
+        function: &'static str,
+        status: c_int,
+    },
 }
 
 impl std::error::Error for Error {}
@@ -28,7 +31,8 @@ impl fmt::Display for Error {
             Self::NoDriver => write!(f, "{NAME} cannot be loaded"),
             Self::NoFunction(function) => write!(f, "{NAME} has no {function}"),
             Self::Failed { function, status } => {
-                let name = describe("cuGetErrorName", status).unwrap_or_else(|| format!("error {status}"));
+                let name =
+                    describe("cuGetErrorName", status).unwrap_or_else(|| format!("error {status}"));
                 let meaning = describe("cuGetErrorString", status).unwrap_or_default();
                 write!(f, "{function} gave {name}: {meaning}")
             }
@@ -40,7 +44,9 @@ fn describe(describer: &'static str, status: c_int) -> Option<String> {
     let mut text = std::ptr::null();
     // SAFETY: both describers have this type, and give a static string or null.
     unsafe {
-        function::<unsafe extern "C" fn(c_int, *mut *const c_char) -> c_int>(describer).ok()?(status, &mut text);
+        function::<unsafe extern "C" fn(c_int, *mut *const c_char) -> c_int>(describer).ok()?(
+            status, &mut text,
+        );
         (!text.is_null()).then(|| CStr::from_ptr(text).to_string_lossy().into_owned())
     }
 }
@@ -50,7 +56,9 @@ fn describe(describer: &'static str, status: c_int) -> Option<String> {
 pub unsafe fn function<F: Copy>(name: &'static str) -> Result<F> {
     let library = LIBRARY.as_ref().ok_or(Error::NoDriver)?;
     // SAFETY: the caller vouches for the type, and the library is never unloaded.
-    unsafe { library.get::<F>(name.as_bytes()) }.map(|symbol| *symbol).map_err(|_| Error::NoFunction(name))
+    unsafe { library.get::<F>(name.as_bytes()) }
+        .map(|symbol| *symbol)
+        .map_err(|_| Error::NoFunction(name))
 }
 
 /// Calls a function of the driver. Each argument is written with its C type: `call!(cuInit(0 => c_uint))`.

@@ -31,7 +31,14 @@ pub struct SamplingParams {
 
 impl Default for SamplingParams {
     fn default() -> Self {
-        Self { temperature: 1.0, max_new_tokens: 16, n: 1, repetition_penalty: 1.0, stop: Vec::new(), seed: 0 }
+        Self {
+            temperature: 1.0,
+            max_new_tokens: 16,
+            n: 1,
+            repetition_penalty: 1.0,
+            stop: Vec::new(),
+            seed: 0,
+        }
     }
 }
 
@@ -39,11 +46,23 @@ impl Generate {
     pub(crate) fn validate(&self) -> Result<(), String> {
         let params = &self.sampling_params;
         let longest = self.text.iter().map(Vec::len).max().unwrap_or(0);
-        require(self.text.iter().all(|prompt| !prompt.is_empty()), "text must not hold an empty prompt")?;
+        require(
+            self.text.iter().all(|prompt| !prompt.is_empty()),
+            "text must not hold an empty prompt",
+        )?;
         require(params.temperature >= 0.0, "temperature must be 0 or more")?;
-        require((0.01..=100.0).contains(&params.repetition_penalty), "repetition_penalty must be 0.01 to 100")?;
-        require(params.stop.iter().all(|word| !word.is_empty()), "stop must not hold an empty word")?;
-        require(params.max_new_tokens > 0, "max_new_tokens must be 1 or more")?;
+        require(
+            (0.01..=100.0).contains(&params.repetition_penalty),
+            "repetition_penalty must be 0.01 to 100",
+        )?;
+        require(
+            params.stop.iter().all(|word| !word.is_empty()),
+            "stop must not hold an empty word",
+        )?;
+        require(
+            params.max_new_tokens > 0,
+            "max_new_tokens must be 1 or more",
+        )?;
         require(params.n > 0, "n must be 1 or more")?;
         require(
             self.text.len().saturating_mul(params.n) <= MAX_OUTPUTS,
@@ -51,7 +70,9 @@ impl Generate {
         )?;
         require(
             longest.saturating_add(params.max_new_tokens) <= CONTEXT,
-            &format!("a prompt of {longest} tokens plus max_new_tokens exceeds the context of {CONTEXT}"),
+            &format!(
+                "a prompt of {longest} tokens plus max_new_tokens exceeds the context of {CONTEXT}"
+            ),
         )
     }
 }
@@ -118,8 +139,14 @@ pub struct StartProfile {
 impl StartProfile {
     pub(crate) fn validate(&self) -> Result<(), String> {
         require(self.num_steps != Some(0), "num_steps must be 1 or more")?;
-        require(!self.profile_stages.as_ref().is_some_and(Vec::is_empty), "profile_stages must name a stage")?;
-        require(!self.profile_id.as_ref().is_some_and(|id| id.contains('/')), "profile_id must not hold a slash")
+        require(
+            !self.profile_stages.as_ref().is_some_and(Vec::is_empty),
+            "profile_stages must name a stage",
+        )?;
+        require(
+            !self.profile_id.as_ref().is_some_and(|id| id.contains('/')),
+            "profile_id must not hold a slash",
+        )
     }
 }
 
@@ -127,9 +154,14 @@ fn require(holds: bool, rule: &str) -> Result<(), String> {
     if holds { Ok(()) } else { Err(rule.to_owned()) }
 }
 
-pub(crate) fn prompts<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Vec<u8>>, D::Error> {
+pub(crate) fn prompts<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Vec<Vec<u8>>, D::Error> {
     #[derive(Deserialize)]
-    #[serde(untagged, expecting = "expected a string or a list of strings, or token ids of 0 to 255 in their place")]
+    #[serde(
+        untagged,
+        expecting = "expected a string or a list of strings, or token ids of 0 to 255 in their place"
+    )]
     enum Prompts {
         Text(#[serde(deserialize_with = "one_or_many")] Vec<String>),
         One(Vec<u8>),

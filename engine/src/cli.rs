@@ -62,8 +62,28 @@ pub fn main() {
     // A panic on one thread must not leave a server that looks healthy and never answers.
     std::panic::set_hook(Box::new(|panic| die(panic)));
     let result = match Cli::parse() {
-        Cli::Serve(Serve { host, port, device, tp, dp, seed, max_batch, max_prefill_tokens, cache_blocks, warmup }) => {
-            let config = Config { device, tp, seed, limits: Limits { max_batch, max_prefill_tokens }, cache_blocks };
+        Cli::Serve(Serve {
+            host,
+            port,
+            device,
+            tp,
+            dp,
+            seed,
+            max_batch,
+            max_prefill_tokens,
+            cache_blocks,
+            warmup,
+        }) => {
+            let config = Config {
+                device,
+                tp,
+                seed,
+                limits: Limits {
+                    max_batch,
+                    max_prefill_tokens,
+                },
+                cache_blocks,
+            };
             serve::serve((host, port).into(), config, dp, warmup)
         }
         Cli::Replica => remote::work(),

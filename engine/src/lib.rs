@@ -50,7 +50,10 @@ mod tests {
         for (len, count) in (0..40).flat_map(|len| (1..9).map(move |count| (len, count))) {
             assert!(chunks(len, count).flatten().eq(0..len));
             let sizes: Vec<_> = chunks(len, count).map(|chunk| chunk.len()).collect();
-            assert!(sizes.is_sorted_by(|a, b| a >= b) && sizes[0] - sizes[count - 1] <= 1, "{sizes:?}");
+            assert!(
+                sizes.is_sorted_by(|a, b| a >= b) && sizes[0] - sizes[count - 1] <= 1,
+                "{sizes:?}"
+            );
         }
     }
 }

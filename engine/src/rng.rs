@@ -5,7 +5,8 @@ pub struct Rng(u64);
 impl Rng {
     /// A stream that depends on every key and on their order.
     pub fn keyed(keys: impl IntoIterator<Item = u64>) -> Self {
-        keys.into_iter().fold(Self(0), |mut rng, key| Self(rng.next() ^ key))
+        keys.into_iter()
+            .fold(Self(0), |mut rng, key| Self(rng.next() ^ key))
     }
 
     fn next(&mut self) -> u64 {

@@ -17,8 +17,11 @@ pub(crate) struct Worker {
 impl Worker {
     /// Runs this binary again as `role`, with `setup` as its first message.
     pub(crate) fn spawn(role: &'static str, setup: &impl Serialize) -> Result<Self> {
-        let mut child =
-            Command::new(std::env::current_exe()?).arg(role).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let mut child = Command::new(std::env::current_exe()?)
+            .arg(role)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()?;
         let mut input = BufWriter::new(child.stdin.take().expect("piped above"));
         let output = BufReader::new(child.stdout.take().expect("piped above"));
         // A server that has lost a worker cannot answer, so it must not go on looking healthy.
@@ -31,7 +34,11 @@ impl Worker {
     }
 }
 
-pub(crate) fn send(pipe: &mut impl Write, header: &impl Serialize, floats: &[f32]) -> io::Result<()> {
+pub(crate) fn send(
+    pipe: &mut impl Write,
+    header: &impl Serialize,
+    floats: &[f32],
+) -> io::Result<()> {
     let mut message = serde_json::to_vec(&(header, floats.len()))?;
     message.push(b'\n');
     message.extend(floats.iter().flat_map(|float| float.to_le_bytes()));
@@ -40,7 +47,9 @@ pub(crate) fn send(pipe: &mut impl Write, header: &impl Serialize, floats: &[f32
 }
 
 /// `None` when the other side has gone.
-pub(crate) fn receive<T: DeserializeOwned>(pipe: &mut impl BufRead) -> Result<Option<(T, Vec<f32>)>> {
+pub(crate) fn receive<T: DeserializeOwned>(
+    pipe: &mut impl BufRead,
+) -> Result<Option<(T, Vec<f32>)>> {
     let mut line = String::new();
     if pipe.read_line(&mut line)? == 0 {
         return Ok(None);
@@ -48,7 +57,15 @@ pub(crate) fn receive<T: DeserializeOwned>(pipe: &mut impl BufRead) -> Result<Op
     let (header, count): (T, usize) = serde_json::from_str(&line)?;
     let mut bytes = vec![0; count * size_of::<f32>()];
     pipe.read_exact(&mut bytes)?;
-    Ok(Some((header, bytes.as_chunks().0.iter().map(|float| f32::from_le_bytes(*float)).collect())))
+    Ok(Some((
+        header,
+        bytes
+            .as_chunks()
+            .0
+            .iter()
+            .map(|float| f32::from_le_bytes(*float))
+            .collect(),
+    )))
 }
 
 /// Receives a message that the other side owes us.
@@ -62,13 +79,21 @@ mod tests {
 
     #[test]
     fn floats_cross_a_pipe_bit_for_bit() {
-        let floats = [-0.0, f32::NAN, f32::from_bits(0x0a0a_0a0a), f32::MIN_POSITIVE / 2.0];
+        let floats = [
+            -0.0,
+            f32::NAN,
+            f32::from_bits(0x0a0a_0a0a),
+            f32::MIN_POSITIVE / 2.0,
+        ];
         let mut pipe = Vec::new();
         send(&mut pipe, &"two\nlines", &floats).unwrap();
         let mut pipe = pipe.as_slice();
         let (header, got) = expect::<String>(&mut pipe).unwrap();
         assert_eq!(header, "two\nlines");
-        assert_eq!(got.into_iter().map(f32::to_bits).collect::<Vec<_>>(), floats.map(f32::to_bits));
+        assert_eq!(
+            got.into_iter().map(f32::to_bits).collect::<Vec<_>>(),
+            floats.map(f32::to_bits)
+        );
         assert!(receive::<String>(&mut pipe).unwrap().is_none());
     }
 

@@ -17,12 +17,13 @@ use input::selector::Selector;
 use input::source::Source;
 use input::waivers::Waivers;
 
-static TARGET: LazyLock<fn(&str)> = LazyLock::new(|| match std::env::var("FUZZ_PARSER").as_deref() {
-    Ok("entry") => entry,
-    Ok("waivers") => waivers,
-    Ok("registration") => registration,
-    other => panic!("no such parser: {other:?}"),
-});
+static TARGET: LazyLock<fn(&str)> =
+    LazyLock::new(|| match std::env::var("FUZZ_PARSER").as_deref() {
+        Ok("entry") => entry,
+        Ok("waivers") => waivers,
+        Ok("registration") => registration,
+        other => panic!("no such parser: {other:?}"),
+    });
 
 libfuzzer_sys::fuzz_target!(|text: &str| TARGET(text));
 
@@ -40,8 +41,13 @@ fn entry(text: &str) {
 
 fn waivers(text: &str) {
     let read = |text: &str| {
-        let all = Waivers::parse("waives.txt", text).inspect_err(|errors| has_a_place(errors)).ok()?.all;
-        Some(Vec::from_iter(all.into_iter().map(|one| (one.scope, one.name, one.action, one.reason, one.until))))
+        let all = Waivers::parse("waives.txt", text)
+            .inspect_err(|errors| has_a_place(errors))
+            .ok()?
+            .all;
+        Some(Vec::from_iter(all.into_iter().map(|one| {
+            (one.scope, one.name, one.action, one.reason, one.until)
+        })))
     };
     assert_eq!(read(text), read(&text.replace('\n', "\r\n")));
 }

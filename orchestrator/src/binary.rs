@@ -20,9 +20,16 @@ pub fn for_others(folder: &Path) -> Result<PathBuf> {
     if identity(&installed) == identity(FOR_CHILDREN.as_ref()) {
         return Ok(installed);
     }
-    let copying = || format!("copy the ci-run binary, whose file has been replaced, to {}", folder.display());
+    let copying = || {
+        format!(
+            "copy the ci-run binary, whose file has been replaced, to {}",
+            folder.display()
+        )
+    };
     let copy = std::path::absolute(folder.join("ci-run")).or_machine(copying)?;
-    let draft = tempfile::NamedTempFile::new_in(folder).or_machine(copying)?.into_temp_path();
+    let draft = tempfile::NamedTempFile::new_in(folder)
+        .or_machine(copying)?
+        .into_temp_path();
     std::fs::copy(FOR_CHILDREN, &draft).or_machine(copying)?;
     draft.persist(&copy).or_machine(copying)?;
     Ok(copy)

@@ -24,7 +24,10 @@ static CLOCK: LazyLock<Mutex<Clock>> = LazyLock::new(|| {
             awake_time();
         }
     });
-    Mutex::new(Clock { last_read: Instant::now(), awake: Duration::ZERO })
+    Mutex::new(Clock {
+        last_read: Instant::now(),
+        awake: Duration::ZERO,
+    })
 });
 
 fn awake_time() -> Duration {

@@ -37,7 +37,11 @@ impl Error {
     /// Without the word that says which kind it is.
     pub fn message(&self) -> String {
         match self {
-            Self::Input(diagnostics) => diagnostics.iter().map(Diagnostic::to_string).collect::<Vec<_>>().join("\n"),
+            Self::Input(diagnostics) => diagnostics
+                .iter()
+                .map(Diagnostic::to_string)
+                .collect::<Vec<_>>()
+                .join("\n"),
             Self::Failed(message) | Self::Machine(message) => message.clone(),
             Self::OutOfTime => "global_timeout ran out".to_owned(),
             Self::Signal(number) => format!("stopped by signal {number}"),
@@ -69,7 +73,9 @@ impl From<Vec<Diagnostic>> for Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Input(diagnostics) => diagnostics.iter().try_for_each(|one| writeln!(f, "error: {one}")),
+            Self::Input(diagnostics) => diagnostics
+                .iter()
+                .try_for_each(|one| writeln!(f, "error: {one}")),
             Self::Machine(message) => writeln!(f, "machine fault: {message}"),
             _ => writeln!(f, "error: {}", self.message()),
         }
@@ -91,7 +97,9 @@ impl<T, E: fmt::Display> OrMachine<T> for Result<T, E> {
 pub fn explain(cause: impl fmt::Display) -> String {
     let words = cause.to_string();
     if words.contains(&std::io::Error::from_raw_os_error(libc::EMFILE).to_string()) {
-        return format!("{words}; raise the hard limit on open files (`ulimit -Hn`), or run fewer parts");
+        return format!(
+            "{words}; raise the hard limit on open files (`ulimit -Hn`), or run fewer parts"
+        );
     }
     words
 }
@@ -117,21 +125,37 @@ pub struct Diagnostic {
 
 impl Diagnostic {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { location: None, message: message.into(), help: None }
+        Self {
+            location: None,
+            message: message.into(),
+            help: None,
+        }
     }
 
     pub fn at(self, location: Location) -> Self {
-        Self { location: Some(location), ..self }
+        Self {
+            location: Some(location),
+            ..self
+        }
     }
 
     pub fn help(self, help: impl Into<String>) -> Self {
-        Self { help: Some(help.into()), ..self }
+        Self {
+            help: Some(help.into()),
+            ..self
+        }
     }
 }
 
 /// What a later release wrote must not be misread.
-pub fn refuse_newer(what: impl fmt::Display, found: Option<u64>, known: u32) -> Result<(), Diagnostic> {
-    let Some(found) = found.filter(|&found| found > known.into()) else { return Ok(()) };
+pub fn refuse_newer(
+    what: impl fmt::Display,
+    found: Option<u64>,
+    known: u32,
+) -> Result<(), Diagnostic> {
+    let Some(found) = found.filter(|&found| found > known.into()) else {
+        return Ok(());
+    };
     let message = format!("{what} has version {found}, and this ci-run reads up to {known}");
     Err(Diagnostic::new(message).help("use a newer ci-run"))
 }
@@ -140,9 +164,13 @@ impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match &self.location {
             Some(Location { file, line: 0, .. }) => write!(f, "{file}: {}", self.message)?,
-            Some(Location { file, line, text }) => write!(f, "{file}:{line}: {}\n  | {}", self.message, text.trim())?,
+            Some(Location { file, line, text }) => {
+                write!(f, "{file}:{line}: {}\n  | {}", self.message, text.trim())?
+            }
             None => f.write_str(&self.message)?,
         }
-        self.help.iter().try_for_each(|help| write!(f, "\n  help: {}", help.replace('\n', "\n        ")))
+        self.help
+            .iter()
+            .try_for_each(|help| write!(f, "\n  help: {}", help.replace('\n', "\n        ")))
     }
 }

@@ -30,16 +30,26 @@ pub fn read_own_text(path: &Path) -> Result<String> {
     if !path.is_file() {
         return read_text(path);
     }
-    decode(path, &std::fs::read(path).map_err(|cause| unreadable(path, &cause))?)
+    decode(
+        path,
+        &std::fs::read(path).map_err(|cause| unreadable(path, &cause))?,
+    )
 }
 
 fn decode(path: &Path, bytes: &[u8]) -> Result<String> {
     let (text, encoding, malformed) = encoding_rs::UTF_8.decode(bytes);
     if malformed {
-        let line = text.lines().position(|line| line.contains(char::REPLACEMENT_CHARACTER)).unwrap_or(0) + 1;
-        return Err(about(path, format!("line {line} is not valid {}", encoding.name()))
-            .help("save it as UTF-8")
-            .into());
+        let line = text
+            .lines()
+            .position(|line| line.contains(char::REPLACEMENT_CHARACTER))
+            .unwrap_or(0)
+            + 1;
+        return Err(about(
+            path,
+            format!("line {line} is not valid {}", encoding.name()),
+        )
+        .help("save it as UTF-8")
+        .into());
     }
     Ok(text.into_owned())
 }
@@ -51,27 +61,47 @@ pub fn read_versioned<T: DeserializeOwned>(path: &Path, what: &str, known: u32) 
         version: u64,
     }
     let text = read_own_text(path)?;
-    let wrong = |cause| Diagnostic::new(format!("{} is not {what} of ci-run: {cause}", path.display()));
-    refuse_newer(path.display(), Some(serde_json::from_str::<Head>(&text).map_err(wrong)?.version), known)?;
+    let wrong = |cause| {
+        Diagnostic::new(format!(
+            "{} is not {what} of ci-run: {cause}",
+            path.display()
+        ))
+    };
+    refuse_newer(
+        path.display(),
+        Some(serde_json::from_str::<Head>(&text).map_err(wrong)?.version),
+        known,
+    )?;
     Ok(serde_json::from_str(&text).map_err(wrong)?)
 }
 
 /// Unlike `!path.exists()`, false for a broken link and for a path that may not be looked at.
 pub fn is_absent(path: &Path) -> bool {
-    path.symlink_metadata()
-        .is_err_and(|cause| matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory))
+    path.symlink_metadata().is_err_and(|cause| {
+        matches!(
+            cause.kind(),
+            io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+        )
+    })
 }
 
 /// Whether the folder is a virtual environment, or one of conda's.
 pub fn is_environment(folder: &Path) -> bool {
-    ["pyvenv.cfg", "conda-meta"].iter().any(|mark| folder.join(mark).exists())
+    ["pyvenv.cfg", "conda-meta"]
+        .iter()
+        .any(|mark| folder.join(mark).exists())
 }
 
 /// A reader, or a crash, never meets half of the new content.
-pub fn replace_file(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+pub fn replace_file(
+    path: &Path,
+    fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<()> {
     let folder = path.parent().unwrap_or(path);
-    let written =
-        tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder).and_then(|file| {
+    let written = tempfile::Builder::new()
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(folder)
+        .and_then(|file| {
             let mut buffered = BufWriter::new(file);
             fill(&mut buffered)?;
             buffered.into_inner()?.persist(path)?;
@@ -88,7 +118,10 @@ pub fn create_file(path: &Path, text: &str) -> Result<()> {
 
 /// How messages name a file: relative to `root` where it lies under it.
 pub fn shown(path: &Path, root: &Path) -> String {
-    path.strip_prefix(root).unwrap_or(path).display().to_string()
+    path.strip_prefix(root)
+        .unwrap_or(path)
+        .display()
+        .to_string()
 }
 
 pub fn unreadable(path: &Path, cause: &std::io::Error) -> Error {
@@ -97,5 +130,9 @@ pub fn unreadable(path: &Path, cause: &std::io::Error) -> Error {
 
 fn about(path: &Path, message: String) -> Diagnostic {
     let file = shown(path, &std::env::current_dir().unwrap_or_default()).into();
-    Diagnostic::new(message).at(Location { file, line: 0, text: String::new() })
+    Diagnostic::new(message).at(Location {
+        file,
+        line: 0,
+        text: String::new(),
+    })
 }

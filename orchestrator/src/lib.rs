@@ -28,7 +28,7 @@ mod project;
 mod replay;
 mod report;
 mod run;
-mod runner;
+mod runners;
 mod schedule;
 mod secrets;
 mod select;

@@ -22,8 +22,12 @@ static HAS_COME: AtomicBool = AtomicBool::new(false);
 static STATE: LazyLock<Result<Arc<Mutex<State>>, String>> = LazyLock::new(|| {
     let state = Arc::new(Mutex::new(State::default()));
     // nohup has asked that a hang-up change nothing.
-    let ignored = procfs::process::Process::myself().and_then(|me| me.status()).map_or(0, |status| status.sigign);
-    let heeded = [SIGINT, SIGTERM, SIGQUIT].into_iter().chain((ignored >> (SIGHUP - 1) & 1 == 0).then_some(SIGHUP));
+    let ignored = procfs::process::Process::myself()
+        .and_then(|me| me.status())
+        .map_or(0, |status| status.sigign);
+    let heeded = [SIGINT, SIGTERM, SIGQUIT]
+        .into_iter()
+        .chain((ignored >> (SIGHUP - 1) & 1 == 0).then_some(SIGHUP));
     let mut signals = Signals::new(heeded).map_err(|cause| cause.to_string())?;
     let shared = state.clone();
     std::thread::spawn(move || {
@@ -39,7 +43,9 @@ static STATE: LazyLock<Result<Arc<Mutex<State>>, String>> = LazyLock::new(|| {
 
 /// From the first call on, signals no longer end the process. One that came earlier is passed on at once.
 pub fn listen(listener: impl Fn(i32) -> bool + Send + 'static) -> Result<()> {
-    let state = STATE.as_ref().map_err(|cause| Error::Machine(format!("cannot handle signals: {cause}")))?;
+    let state = STATE
+        .as_ref()
+        .map_err(|cause| Error::Machine(format!("cannot handle signals: {cause}")))?;
     let mut state = state.lock().unwrap_or_else(PoisonError::into_inner);
     if state.caught.is_none_or(&listener) {
         state.listeners.push(Box::new(listener));
@@ -52,7 +58,9 @@ pub fn has_come() -> bool {
 }
 
 /// For a wait that leaves nothing to clean up. After a signal, `work` is left to end with the process.
-pub fn unless_cancelled<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+pub fn unless_cancelled<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
     let (send, inbox) = mpsc::channel();
     let on_signal = send.clone();
     listen(move |number| on_signal.send(Err(Error::Signal(number))).is_ok())?;

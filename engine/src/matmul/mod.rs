@@ -42,7 +42,10 @@ pub struct Placement {
 
 impl Placement {
     fn here(device: &str) -> Vec<Self> {
-        vec![Self { pid: std::process::id(), device: device.to_owned() }]
+        vec![Self {
+            pid: std::process::id(),
+            device: device.to_owned(),
+        }]
     }
 }
 
@@ -60,7 +63,9 @@ pub(crate) fn open(device: Device, rank: usize) -> Result<Box<dyn Matmul>> {
     }
     match (cuda::devices(), device) {
         (Ok(devices), _) => Ok(Box::new(cuda::Cuda::open(&devices, rank % devices.len())?)),
-        (Err(why), Device::Cuda) => Err(format!("--device cuda: {why}; use --device cpu or auto").into()),
+        (Err(why), Device::Cuda) => {
+            Err(format!("--device cuda: {why}; use --device cpu or auto").into())
+        }
         (Err(why), _) => {
             eprintln!("engine: rank {rank} uses the CPU: {why}");
             Ok(Box::<Cpu>::default())

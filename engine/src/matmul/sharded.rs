@@ -27,12 +27,18 @@ pub(crate) struct Sharded {
 
 impl Sharded {
     pub(crate) fn spawn(device: Device, ranks: Range<usize>) -> Result<Self> {
-        let mut workers = ranks.map(|rank| Worker::spawn("shard", &(device, rank))).collect::<Result<Vec<_>>>()?;
+        let mut workers = ranks
+            .map(|rank| Worker::spawn("shard", &(device, rank)))
+            .collect::<Result<Vec<_>>>()?;
         let mut placement = Vec::new();
         for worker in &mut workers {
             placement.extend(worker::expect::<Vec<Placement>>(&mut worker.output)?.0);
         }
-        Ok(Self { workers, placement, shapes: HashMap::new() })
+        Ok(Self {
+            workers,
+            placement,
+            shapes: HashMap::new(),
+        })
     }
 }
 
@@ -40,8 +46,19 @@ impl Matmul for Sharded {
     fn load(&mut self, id: usize, matrix: Matrix) -> Result<()> {
         self.shapes.insert(id, (matrix.rows(), matrix.columns));
         for (band, worker) in chunks(matrix.columns, self.workers.len()).zip(&mut self.workers) {
-            let rows: Vec<_> = matrix.values.chunks_exact(matrix.columns).map(|row| &row[band.clone()]).collect();
-            worker::send(&mut worker.input, &Order::Load { id, columns: band.len() }, &rows.concat())?;
+            let rows: Vec<_> = matrix
+                .values
+                .chunks_exact(matrix.columns)
+                .map(|row| &row[band.clone()])
+                .collect();
+            worker::send(
+                &mut worker.input,
+                &Order::Load {
+                    id,
+                    columns: band.len(),
+                },
+                &rows.concat(),
+            )?;
         }
         Ok(())
     }
@@ -55,7 +72,10 @@ impl Matmul for Sharded {
         let mut output = vec![0.0; input.len() / rows * columns];
         for (band, worker) in chunks(columns, self.workers.len()).zip(&mut self.workers) {
             let ((), product) = worker::expect(&mut worker.output)?;
-            for (row, part) in output.chunks_exact_mut(columns).zip(product.chunks_exact(band.len())) {
+            for (row, part) in output
+                .chunks_exact_mut(columns)
+                .zip(product.chunks_exact(band.len()))
+            {
                 row[band.clone()].copy_from_slice(part);
             }
         }
@@ -76,7 +96,9 @@ pub(crate) fn work() -> Result<()> {
     while let Some((order, values)) = worker::receive(&mut input)? {
         match order {
             Order::Load { id, columns } => backend.load(id, Matrix { columns, values })?,
-            Order::Multiply { id } => worker::send(&mut output, &(), &backend.multiply(id, &values)?)?,
+            Order::Multiply { id } => {
+                worker::send(&mut output, &(), &backend.multiply(id, &values)?)?
+            }
         }
     }
     Ok(())

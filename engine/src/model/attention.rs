@@ -25,14 +25,24 @@ fn attend_head(query: &[f32; HEAD_DIM], cache: &[f32], offset: usize) -> [f32; H
     let scale = (HEAD_DIM as f32).sqrt().recip();
     let scores: Vec<f32> = entries
         .iter()
-        .map(|entry| query.iter().zip(&entry[offset..][..HEAD_DIM]).map(|(q, k)| q * k).sum::<f32>() * scale)
+        .map(|entry| {
+            query
+                .iter()
+                .zip(&entry[offset..][..HEAD_DIM])
+                .map(|(q, k)| q * k)
+                .sum::<f32>()
+                * scale
+        })
         .collect();
     let highest = scores.iter().copied().fold(f32::MIN, f32::max);
     let (mut mixed, mut total) = ([0.0; HEAD_DIM], 0.0);
     for (score, entry) in scores.iter().zip(entries) {
         let weight = (score - highest).exp();
         total += weight;
-        mixed.iter_mut().zip(&entry[DIM + offset..][..HEAD_DIM]).for_each(|(sum, value)| *sum += weight * value);
+        mixed
+            .iter_mut()
+            .zip(&entry[DIM + offset..][..HEAD_DIM])
+            .for_each(|(sum, value)| *sum += weight * value);
     }
     mixed.map(|sum| sum / total)
 }

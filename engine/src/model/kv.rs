@@ -19,10 +19,18 @@ impl KvCache {
     }
 
     pub(crate) fn copy(&self, tokens: Range<usize>) -> Self {
-        Self { layers: self.layers.each_ref().map(|layer| layer[tokens.start * ENTRY..tokens.end * ENTRY].to_vec()) }
+        Self {
+            layers: self
+                .layers
+                .each_ref()
+                .map(|layer| layer[tokens.start * ENTRY..tokens.end * ENTRY].to_vec()),
+        }
     }
 
     pub(crate) fn append(&mut self, other: &Self) {
-        self.layers.iter_mut().zip(&other.layers).for_each(|(layer, more)| layer.extend_from_slice(more));
+        self.layers
+            .iter_mut()
+            .zip(&other.layers)
+            .for_each(|(layer, more)| layer.extend_from_slice(more));
     }
 }

@@ -20,7 +20,8 @@ const HIDDEN: usize = 256;
 const LAYERS: usize = 3;
 
 /// A layer's matrices, in the order of their ids: query-key-value, attention output, up, down.
-const LAYER_SHAPES: [(usize, usize); 4] = [(DIM, 3 * DIM), (DIM, DIM), (DIM, HIDDEN), (HIDDEN, DIM)];
+const LAYER_SHAPES: [(usize, usize); 4] =
+    [(DIM, 3 * DIM), (DIM, DIM), (DIM, HIDDEN), (HIDDEN, DIM)];
 const HEAD: usize = LAYERS * LAYER_SHAPES.len();
 const TOKEN_TABLE: usize = HEAD + 1;
 const POSITION_TABLE: usize = HEAD + 2;
@@ -40,7 +41,12 @@ pub struct Model {
 
 impl Model {
     pub fn new(backend: Box<dyn Matmul>, seed: u64) -> Result<Self> {
-        let mut model = Self { backend, seed, token_table: Vec::new(), position_table: Vec::new() };
+        let mut model = Self {
+            backend,
+            seed,
+            token_table: Vec::new(),
+            position_table: Vec::new(),
+        };
         model.load(seed)?;
         Ok(model)
     }
@@ -50,7 +56,10 @@ impl Model {
             let mut rng = Rng::keyed([seed, id as u64]);
             (0..len).map(|_| (2.0 * rng.unit() - 1.0) * bound).collect()
         };
-        let shapes = LAYER_SHAPES.repeat(LAYERS).into_iter().chain([(DIM, VOCABULARY)]);
+        let shapes = LAYER_SHAPES
+            .repeat(LAYERS)
+            .into_iter()
+            .chain([(DIM, VOCABULARY)]);
         for (id, (rows, columns)) in shapes.enumerate() {
             // This bound keeps the variance of a product equal to that of its input.
             let values = uniform(id, rows * columns, (3.0 / rows as f32).sqrt());
@@ -74,9 +83,15 @@ impl Model {
     pub fn forward(&mut self, batch: &mut [Segment]) -> Result<Vec<f32>> {
         let mut state = self.embed(batch);
         for layer in 0..LAYERS {
-            let [qkv, out, up, down] = std::array::from_fn(|index| layer * LAYER_SHAPES.len() + index);
+            let [qkv, out, up, down] =
+                std::array::from_fn(|index| layer * LAYER_SHAPES.len() + index);
             let projected = self.backend.multiply(qkv, &normalized(&state))?;
-            add(&mut state, &self.backend.multiply(out, &attention::attend(layer, batch, &projected))?);
+            add(
+                &mut state,
+                &self
+                    .backend
+                    .multiply(out, &attention::attend(layer, batch, &projected))?,
+            );
             let mut hidden = self.backend.multiply(up, &normalized(&state))?;
             hidden.iter_mut().for_each(|x| *x = x.max(0.0));
             add(&mut state, &self.backend.multiply(down, &hidden)?);
@@ -94,7 +109,12 @@ impl Model {
         for segment in batch {
             for (position, &token) in (segment.kv.len()..).zip(segment.tokens) {
                 let token = &self.token_table[usize::from(token) * DIM..][..DIM];
-                state.extend(token.iter().zip(&self.position_table[position * DIM..]).map(|(a, b)| a + b));
+                state.extend(
+                    token
+                        .iter()
+                        .zip(&self.position_table[position * DIM..])
+                        .map(|(a, b)| a + b),
+                );
             }
         }
         state
@@ -105,12 +125,17 @@ impl Model {
 fn normalized(state: &[f32]) -> Vec<f32> {
     let mut state = state.to_vec();
     for row in state.chunks_exact_mut(DIM) {
-        let scale = (row.iter().map(|x| x * x).sum::<f32>() / DIM as f32 + 1e-5).sqrt().recip();
+        let scale = (row.iter().map(|x| x * x).sum::<f32>() / DIM as f32 + 1e-5)
+            .sqrt()
+            .recip();
         row.iter_mut().for_each(|x| *x *= scale);
     }
     state
 }
 
 fn add(state: &mut [f32], update: &[f32]) {
-    state.iter_mut().zip(update).for_each(|(x, delta)| *x += delta);
+    state
+        .iter_mut()
+        .zip(update)
+        .for_each(|(x, delta)| *x += delta);
 }

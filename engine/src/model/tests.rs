@@ -21,7 +21,10 @@ fn any_chunking_of_a_prompt_gives_the_same_logits() {
     let whole = logits(&mut model, TEXT);
     for size in [1, 2, 7, 24] {
         let mut kv = KvCache::default();
-        let steps: Vec<_> = TEXT.chunks(size).map(|chunk| feed(&mut model, chunk, &mut kv)).collect();
+        let steps: Vec<_> = TEXT
+            .chunks(size)
+            .map(|chunk| feed(&mut model, chunk, &mut kv))
+            .collect();
         assert_eq!((steps.last(), kv.len()), (Some(&whole), TEXT.len()));
     }
 }
@@ -30,8 +33,20 @@ fn any_chunking_of_a_prompt_gives_the_same_logits() {
 fn sequences_of_a_batch_do_not_see_each_other() {
     let mut model = model(0);
     let (mut a, mut b) = (KvCache::default(), KvCache::default());
-    let batch = &mut [Segment { tokens: TEXT, kv: &mut a }, Segment { tokens: b"dog", kv: &mut b }];
-    assert_eq!(model.forward(batch).unwrap(), [logits(&mut model, TEXT), logits(&mut model, b"dog")].concat());
+    let batch = &mut [
+        Segment {
+            tokens: TEXT,
+            kv: &mut a,
+        },
+        Segment {
+            tokens: b"dog",
+            kv: &mut b,
+        },
+    ];
+    assert_eq!(
+        model.forward(batch).unwrap(),
+        [logits(&mut model, TEXT), logits(&mut model, b"dog")].concat()
+    );
 }
 
 #[test]
@@ -63,5 +78,8 @@ fn loading_a_seed_replaces_every_weight() {
 fn every_byte_and_position_gives_finite_logits() {
     let tokens: Vec<u8> = (0..=255).cycle().take(CONTEXT).collect();
     let logits = logits(&mut model(0), &tokens);
-    assert_eq!(logits.iter().filter(|logit| logit.is_finite()).count(), VOCABULARY);
+    assert_eq!(
+        logits.iter().filter(|logit| logit.is_finite()).count(),
+        VOCABULARY
+    );
 }

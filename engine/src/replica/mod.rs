@@ -64,12 +64,17 @@ pub(crate) struct Job {
 /// Runs a replica on a thread of this process.
 pub(crate) fn start(config: Config, dp_rank: usize) -> Sender<Job> {
     let (sender, jobs) = mpsc::channel();
-    std::thread::spawn(move || Replica::load(config, dp_rank).and_then(|it| it.run(&jobs)).unwrap_or_else(|e| die(e)));
+    std::thread::spawn(move || {
+        Replica::load(config, dp_rank)
+            .and_then(|it| it.run(&jobs))
+            .unwrap_or_else(|e| die(e))
+    });
     sender
 }
 
 /// A regression on demand, to try the performance gate with: each step takes a quarter longer.
-static SLOWER: LazyLock<bool> = LazyLock::new(|| std::env::var("ENGINE_SLOWER").is_ok_and(|value| value == "1"));
+static SLOWER: LazyLock<bool> =
+    LazyLock::new(|| std::env::var("ENGINE_SLOWER").is_ok_and(|value| value == "1"));
 
 struct Request {
     outputs: Vec<(usize, Output)>,
@@ -102,7 +107,10 @@ impl Replica {
     fn load(config: Config, dp_rank: usize) -> Result<Self> {
         let backend = match config.tp {
             1 => matmul::open(config.device, dp_rank)?,
-            tp => Box::new(Sharded::spawn(config.device, dp_rank * tp..(dp_rank + 1) * tp)?),
+            tp => Box::new(Sharded::spawn(
+                config.device,
+                dp_rank * tp..(dp_rank + 1) * tp,
+            )?),
         };
         Ok(Self {
             dp_rank,
@@ -132,7 +140,9 @@ impl Replica {
     fn accept(&mut self, Job { command, reply }: Job) -> Result<()> {
         let stream = matches!(command, Command::Stream(_));
         let answer = match command {
-            Command::Generate(request) | Command::Stream(request) if request.text.is_empty() => Ok(Vec::new()),
+            Command::Generate(request) | Command::Stream(request) if request.text.is_empty() => {
+                Ok(Vec::new())
+            }
             Command::Generate(request) | Command::Stream(request) => {
                 self.enqueue(request, stream, reply);
                 return Ok(());
@@ -147,7 +157,9 @@ impl Replica {
                 .and_then(|profile| self.profile.replace(profile).map(Profile::stop).transpose())
                 .map(|_| Vec::new()),
             Command::StopProfile => match self.profile.take() {
-                Some(profile) => profile.stop().map(|paths| paths.iter().map(|p| p.to_string_lossy().into()).collect()),
+                Some(profile) => profile
+                    .stop()
+                    .map(|paths| paths.iter().map(|p| p.to_string_lossy().into()).collect()),
                 None => Err("no profile was started".to_owned()),
             },
             Command::Describe => Ok(vec![json!({
@@ -159,12 +171,30 @@ impl Replica {
         Ok(())
     }
 
-    fn enqueue(&mut self, Generate { text, sampling_params }: Generate, stream: bool, reply: Reply) {
+    fn enqueue(
+        &mut self,
+        Generate {
+            text,
+            sampling_params,
+        }: Generate,
+        stream: bool,
+        reply: Reply,
+    ) {
         self.counters.requests += 1;
         let (id, params) = (self.counters.requests, Arc::new(sampling_params));
         let expected = text.len() * params.n;
-        self.sequences.extend((0..expected).map(|at| Sequence::new(id, at, &text[at / params.n], params.clone())));
-        self.requests.insert(id, Request { outputs: Vec::new(), expected, stream, reply });
+        self.sequences.extend(
+            (0..expected).map(|at| Sequence::new(id, at, &text[at / params.n], params.clone())),
+        );
+        self.requests.insert(
+            id,
+            Request {
+                outputs: Vec::new(),
+                expected,
+                stream,
+                reply,
+            },
+        );
     }
 
     /// Finishes all sequences and empties the cache, so that nothing computed so far is used again.
@@ -178,13 +208,26 @@ impl Replica {
 
     fn step(&mut self) -> Result<()> {
         let began = Instant::now();
-        for sequence in self.sequences.iter_mut().take(self.limits.max_batch).filter(|it| it.kv.len() == 0) {
+        for sequence in self
+            .sequences
+            .iter_mut()
+            .take(self.limits.max_batch)
+            .filter(|it| it.kv.len() == 0)
+        {
             sequence.kv = self.cache.lookup(sequence.prompt());
             sequence.output.cached_tokens = sequence.kv.len();
         }
         let step = scheduler::next_step(self.sequences.iter().map(Sequence::unread), self.limits);
-        let mut batch: Vec<_> = self.sequences.iter_mut().zip(&step.tokens).filter(|(_, count)| **count > 0).collect();
-        let mut segments: Vec<_> = batch.iter_mut().map(|(sequence, count)| sequence.segment(**count)).collect();
+        let mut batch: Vec<_> = self
+            .sequences
+            .iter_mut()
+            .zip(&step.tokens)
+            .filter(|(_, count)| **count > 0)
+            .collect();
+        let mut segments: Vec<_> = batch
+            .iter_mut()
+            .map(|(sequence, count)| sequence.segment(**count))
+            .collect();
         let logits = self.model.forward(&mut segments)?;
         let forwarded = Instant::now();
         for ((sequence, _), logits) in batch.into_iter().zip(logits.chunks_exact(VOCABULARY)) {
@@ -193,7 +236,12 @@ impl Replica {
                     self.cache.store(sequence.prompt(), &sequence.kv);
                 }
                 sequence.advance(logits);
-                if let Request { stream: true, reply, .. } = &self.requests[&sequence.request] {
+                if let Request {
+                    stream: true,
+                    reply,
+                    ..
+                } = &self.requests[&sequence.request]
+                {
                     reply(Message::Piece(sequence.piece()));
                 }
             }
@@ -211,14 +259,30 @@ impl Replica {
     }
 
     fn answer_finished(&mut self) {
-        for sequence in self.sequences.extract_if(.., |it| it.output.finish_reason.is_some()) {
-            let mut request = self.requests.remove(&sequence.request).expect("a request outlives its sequences");
-            request.outputs.push((sequence.index, Output { dp_rank: self.dp_rank, ..sequence.output }));
+        for sequence in self
+            .sequences
+            .extract_if(.., |it| it.output.finish_reason.is_some())
+        {
+            let mut request = self
+                .requests
+                .remove(&sequence.request)
+                .expect("a request outlives its sequences");
+            request.outputs.push((
+                sequence.index,
+                Output {
+                    dp_rank: self.dp_rank,
+                    ..sequence.output
+                },
+            ));
             if request.outputs.len() < request.expected {
                 self.requests.insert(sequence.request, request);
             } else {
                 request.outputs.sort_by_key(|(index, _)| *index);
-                (request.reply)(Message::Done(Ok(request.outputs.iter().map(|(_, output)| json!(output)).collect())));
+                (request.reply)(Message::Done(Ok(request
+                    .outputs
+                    .iter()
+                    .map(|(_, output)| json!(output))
+                    .collect())));
             }
         }
     }

@@ -27,25 +27,59 @@ impl Profile {
     pub(super) fn start(request: StartProfile, dp_rank: usize) -> Result<Self, String> {
         let folder = request.output_dir.unwrap_or_else(std::env::temp_dir);
         fs::create_dir_all(&folder).map_err(|error| cannot_write(&folder, error))?;
-        let now = || SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros().to_string();
+        let now = || {
+            SystemTime::UNIX_EPOCH
+                .elapsed()
+                .unwrap_or_default()
+                .as_micros()
+                .to_string()
+        };
         let id = request.profile_id.unwrap_or_else(now);
         let mut stages = vec![Stage::Prefill, Stage::Decode];
-        stages.retain(|stage| request.profile_stages.as_ref().is_none_or(|chosen| chosen.contains(stage)));
+        stages.retain(|stage| {
+            request
+                .profile_stages
+                .as_ref()
+                .is_none_or(|chosen| chosen.contains(stage))
+        });
         let trace = |stages: &[Stage]| {
             let names: Vec<_> = stages.iter().map(|stage| stage.name()).collect();
             let path = folder.join(format!("{id}-dp{dp_rank}-{}.trace.json", names.join("-")));
-            Trace { path, stages: stages.to_vec(), steps: 0, events: Vec::new() }
+            Trace {
+                path,
+                stages: stages.to_vec(),
+                steps: 0,
+                events: Vec::new(),
+            }
         };
-        let open = stages.chunks(if request.profile_by_stage { 1 } else { 2 }).map(trace).collect();
-        Ok(Self { began: Instant::now(), num_steps: request.num_steps, open, written: Vec::new() })
+        let open = stages
+            .chunks(if request.profile_by_stage { 1 } else { 2 })
+            .map(trace)
+            .collect();
+        Ok(Self {
+            began: Instant::now(),
+            num_steps: request.num_steps,
+            open,
+            written: Vec::new(),
+        })
     }
 
     pub(super) fn record(&mut self, step: &Step, [began, forwarded, ended]: [Instant; 3]) {
-        let Some(index) = self.open.iter().position(|trace| trace.stages.contains(&step.stage)) else { return };
+        let Some(index) = self
+            .open
+            .iter()
+            .position(|trace| trace.stages.contains(&step.stage))
+        else {
+            return;
+        };
         let sequences = step.tokens.iter().filter(|&&count| count > 0).count();
         let args = json!({"sequences": sequences, "tokens": step.tokens.iter().sum::<usize>()});
         let micros = |time: Instant| (time - self.began).as_micros() as u64;
-        let spans = [(step.stage.name(), began, ended), ("forward", began, forwarded), ("sample", forwarded, ended)];
+        let spans = [
+            (step.stage.name(), began, ended),
+            ("forward", began, forwarded),
+            ("sample", forwarded, ended),
+        ];
         let trace = &mut self.open[index];
         trace.events.extend(spans.map(|(name, from, to)| {
             json!({"name": name, "ph": "X", "ts": micros(from), "dur": micros(to) - micros(from),
@@ -59,7 +93,12 @@ impl Profile {
 
     /// Every file of this profile. A trace that saw no step is not written.
     pub(super) fn stop(mut self) -> Result<Vec<PathBuf>, String> {
-        self.written.extend(self.open.into_iter().filter(|trace| trace.steps > 0).map(Trace::write));
+        self.written.extend(
+            self.open
+                .into_iter()
+                .filter(|trace| trace.steps > 0)
+                .map(Trace::write),
+        );
         self.written.into_iter().collect()
     }
 }

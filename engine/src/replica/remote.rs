@@ -10,7 +10,10 @@ use crate::{Result, die};
 
 /// A broken pipe just ends these threads: `Worker` reports the child's end.
 pub(crate) fn start(config: Config, dp_rank: usize) -> Result<Sender<Job>> {
-    let Worker { mut input, mut output } = Worker::spawn("replica", &(config, dp_rank))?;
+    let Worker {
+        mut input,
+        mut output,
+    } = Worker::spawn("replica", &(config, dp_rank))?;
     let (sender, jobs) = mpsc::channel();
     let (owe, owed) = mpsc::channel::<(usize, Reply)>();
     thread::spawn(move || -> Option<()> {
@@ -26,7 +29,11 @@ pub(crate) fn start(config: Config, dp_rank: usize) -> Result<Sender<Job>> {
             replies.extend(owed.try_iter());
             match message {
                 Message::Piece(_) => replies[&id](message),
-                Message::Done(_) => replies.remove(&id).expect("a reply is queued before its job is sent")(message),
+                Message::Done(_) => replies
+                    .remove(&id)
+                    .expect("a reply is queued before its job is sent")(
+                    message
+                ),
             }
         }
     });
@@ -39,8 +46,15 @@ pub(crate) fn work() -> Result<()> {
     let ((config, dp_rank), _) = worker::expect(&mut input)?;
     let replica = super::start(config, dp_rank);
     while let Some(((id, command), _)) = worker::receive::<(usize, Command)>(&mut input)? {
-        let reply = move |it| worker::send(&mut io::stdout().lock(), &(id, it), &[]).unwrap_or_else(|e| die(e));
-        replica.send(Job { command, reply: Box::new(reply) }).map_err(|_| "the replica has ended")?;
+        let reply = move |it| {
+            worker::send(&mut io::stdout().lock(), &(id, it), &[]).unwrap_or_else(|e| die(e))
+        };
+        replica
+            .send(Job {
+                command,
+                reply: Box::new(reply),
+            })
+            .map_err(|_| "the replica has ended")?;
     }
     Ok(())
 }

@@ -22,14 +22,20 @@ pub fn next_step(unread: impl IntoIterator<Item = usize>, limits: Limits) -> Ste
     let mut tokens: Vec<usize> = unread.into_iter().take(limits.max_batch).collect();
     if tokens.iter().all(|&count| count == 0) {
         tokens.fill(1);
-        return Step { stage: Stage::Decode, tokens };
+        return Step {
+            stage: Stage::Decode,
+            tokens,
+        };
     }
     let mut budget = limits.max_prefill_tokens;
     for count in &mut tokens {
         *count = budget.min(*count);
         budget -= *count;
     }
-    Step { stage: Stage::Prefill, tokens }
+    Step {
+        stage: Stage::Prefill,
+        tokens,
+    }
 }
 
 #[cfg(test)]
@@ -37,8 +43,20 @@ mod tests {
     use super::*;
 
     fn check(unread: &[usize], stage: Stage, tokens: &[usize]) {
-        let step = next_step(unread.iter().copied(), Limits { max_batch: 3, max_prefill_tokens: 10 });
-        assert_eq!(step, Step { stage, tokens: tokens.to_vec() });
+        let step = next_step(
+            unread.iter().copied(),
+            Limits {
+                max_batch: 3,
+                max_prefill_tokens: 10,
+            },
+        );
+        assert_eq!(
+            step,
+            Step {
+                stage,
+                tokens: tokens.to_vec()
+            }
+        );
     }
 
     #[test]

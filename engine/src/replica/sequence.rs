@@ -21,13 +21,32 @@ pub(super) struct Sequence {
 }
 
 impl Sequence {
-    pub(super) fn new(request: u64, index: usize, prompt: &[u8], params: Arc<SamplingParams>) -> Self {
+    pub(super) fn new(
+        request: u64,
+        index: usize,
+        prompt: &[u8],
+        params: Arc<SamplingParams>,
+    ) -> Self {
         // Not keyed by the prompt's place, which differs with the batch and with --dp.
         let rng = Rng::keyed(
-            [params.seed, (index % params.n) as u64].into_iter().chain(prompt.iter().copied().map(u64::from)),
+            [params.seed, (index % params.n) as u64]
+                .into_iter()
+                .chain(prompt.iter().copied().map(u64::from)),
         );
-        let output = Output { prompt_tokens: prompt.len(), ..Default::default() };
-        Self { request, index, kv: KvCache::default(), output, tokens: prompt.into(), params, rng, sent: 0 }
+        let output = Output {
+            prompt_tokens: prompt.len(),
+            ..Default::default()
+        };
+        Self {
+            request,
+            index,
+            kv: KvCache::default(),
+            output,
+            tokens: prompt.into(),
+            params,
+            rng,
+            sent: 0,
+        }
     }
 
     pub(super) fn prompt(&self) -> &[u8] {
@@ -40,7 +59,10 @@ impl Sequence {
     }
 
     pub(super) fn segment(&mut self, count: usize) -> Segment<'_> {
-        Segment { tokens: &self.tokens[self.kv.len()..][..count], kv: &mut self.kv }
+        Segment {
+            tokens: &self.tokens[self.kv.len()..][..count],
+            kv: &mut self.kv,
+        }
     }
 
     /// Samples a token, and finishes the output if that was its last.
@@ -50,8 +72,13 @@ impl Sequence {
         let output = &mut self.output;
         output.text.push(token.into());
         output.logprobs.push(logprob);
-        if let Some(kept) =
-            self.params.stop.iter().filter_map(|word| output.text.strip_suffix(word)).map(str::len).min()
+        if let Some(kept) = self
+            .params
+            .stop
+            .iter()
+            .filter_map(|word| output.text.strip_suffix(word))
+            .map(str::len)
+            .min()
         {
             output.text.truncate(kept);
             output.finish_reason = Some(FinishReason::Stop);
@@ -62,10 +89,20 @@ impl Sequence {
 
     /// The text since the last piece, short of a tail that may yet become a stop word.
     pub(super) fn piece(&mut self) -> Piece {
-        let Output { ref text, finish_reason, .. } = self.output;
-        let open = |&at: &usize| finish_reason.is_none() && self.params.stop.iter().any(|w| w.starts_with(&text[at..]));
+        let Output {
+            ref text,
+            finish_reason,
+            ..
+        } = self.output;
+        let open = |&at: &usize| {
+            finish_reason.is_none() && self.params.stop.iter().any(|w| w.starts_with(&text[at..]))
+        };
         let end = (self.sent..text.len()).find(open).unwrap_or(text.len());
         let start = std::mem::replace(&mut self.sent, end);
-        Piece { index: self.index, text: text[start..end].to_owned(), finish_reason }
+        Piece {
+            index: self.index,
+            text: text[start..end].to_owned(),
+            finish_reason,
+        }
     }
 }

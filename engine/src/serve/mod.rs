@@ -23,7 +23,11 @@ pub(crate) fn serve(address: SocketAddr, config: Config, dp: usize, warmup: usiz
         let pool = load(config, dp, warmup).unwrap_or_else(|error| die(error));
         let devices = routes::describe(&pool).unwrap_or_else(|error| die(error))["device"].take();
         loader.get_or_init(|| pool);
-        eprintln!("engine: ready on {} with tp {} and dp {dp}", devices.as_str().unwrap_or_default(), config.tp);
+        eprintln!(
+            "engine: ready on {} with tp {} and dp {dp}",
+            devices.as_str().unwrap_or_default(),
+            config.tp
+        );
     });
     loop {
         let (request, ready) = (server.recv()?, Arc::clone(&ready));
@@ -40,7 +44,10 @@ fn listen(address: SocketAddr) -> Result<tiny_http::Server> {
 
 fn load(config: Config, dp: usize, warmup: usize) -> Result<Pool> {
     let pool = Pool::start(config, dp)?;
-    let request = Generate { text: vec!["warm up".into(); dp], sampling_params: SamplingParams::default() };
+    let request = Generate {
+        text: vec!["warm up".into(); dp],
+        sampling_params: SamplingParams::default(),
+    };
     let request = Command::Generate(request);
     for _ in 0..warmup {
         pool.call(&request)?;

@@ -7,14 +7,37 @@ use crate::measure::{cost, pin, report};
 /// Reports the cost of a request. These are short, so that some meet a quiet moment.
 fn request(text: Vec<Vec<u8>>, max_new_tokens: usize) {
     pin();
-    let limits = Limits { max_batch: 32, max_prefill_tokens: 256 };
-    let pool = Pool::start(Config { device: Device::Auto, tp: 1, seed: 0, limits, cache_blocks: 0 }, 1).unwrap();
+    let limits = Limits {
+        max_batch: 32,
+        max_prefill_tokens: 256,
+    };
+    let pool = Pool::start(
+        Config {
+            device: Device::Auto,
+            tp: 1,
+            seed: 0,
+            limits,
+            cache_blocks: 0,
+        },
+        1,
+    )
+    .unwrap();
     // This answer waits for the weights.
     pool.call(&Command::Describe).unwrap();
-    let command =
-        Command::Generate(Generate { text, sampling_params: SamplingParams { max_new_tokens, ..Default::default() } });
+    let command = Command::Generate(Generate {
+        text,
+        sampling_params: SamplingParams {
+            max_new_tokens,
+            ..Default::default()
+        },
+    });
     let cost = cost(500, 1, || {
-        assert_eq!(pool.call(&command).unwrap()[0]["text"].as_str().map(str::len), Some(max_new_tokens));
+        assert_eq!(
+            pool.call(&command).unwrap()[0]["text"]
+                .as_str()
+                .map(str::len),
+            Some(max_new_tokens)
+        );
     });
     report([(String::new(), cost)]);
 }

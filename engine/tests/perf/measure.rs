@@ -8,9 +8,15 @@ use serde_json::{Map, Value, json};
 
 /// Of all this process's threads. Unlike the wall clock, it stands still while other programs run.
 fn cpu_time() -> Duration {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
     // SAFETY: `time` is valid for the write.
-    assert_eq!(unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) }, 0);
+    assert_eq!(
+        unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) },
+        0
+    );
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
@@ -51,17 +57,23 @@ pub fn cost<T>(rounds: usize, calls: usize, mut work: impl FnMut() -> T) -> f64 
     let (input, matrix) = (vec![0.5; 1536], vec![0.25; 1536 * 256]);
     let yardstick = || timed(1, || product(black_box(&input), black_box(&matrix)));
     let turns = (0..rounds).map(|_| (timed(calls, &mut work), yardstick()));
-    let (time, yardstick) = turns.fold((f64::MAX, f64::MAX), |best, turn| (best.0.min(turn.0), best.1.min(turn.1)));
+    let (time, yardstick) = turns.fold((f64::MAX, f64::MAX), |best, turn| {
+        (best.0.min(turn.0), best.1.min(turn.1))
+    });
     time / yardstick
 }
 
 /// Takes the cost of each case.
 pub fn report(cases: impl IntoIterator<Item = (String, f64)>) {
     let metrics = |cost| json!({"cost": {"better": "lower", "unit": "milli-yardsticks", "samples": [cost * 1e3]}});
-    let cases: Map<String, Value> = cases.into_iter().map(|(case, cost)| (case, metrics(cost))).collect();
+    let cases: Map<String, Value> = cases
+        .into_iter()
+        .map(|(case, cost)| (case, metrics(cost)))
+        .collect();
     let text = json!({"version": 1, "cases": cases}).to_string();
     match std::env::var_os("CI_RUN_ARTIFACTS") {
-        Some(folder) => std::fs::write(Path::new(&folder).join("metrics.json"), text).expect("a writable folder"),
+        Some(folder) => std::fs::write(Path::new(&folder).join("metrics.json"), text)
+            .expect("a writable folder"),
         None => println!("{text}"),
     }
 }

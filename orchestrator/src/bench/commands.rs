@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::error::{Diagnostic, Result};
 use crate::input::serving::Benchmark;
 use crate::input::{choices, template};
-use crate::runner::protocol::BenchSettings;
+use crate::runners::protocol::BenchSettings;
 
 const BUILT_IN: &str = "perf load {url} --concurrency {concurrency} --prompts {prompts} --isl {isl} --osl {osl} \
     --range-ratio {random_range_ratio} --seed {seed}";
@@ -33,7 +33,11 @@ pub struct Commands<'c> {
 
 impl Commands<'_> {
     pub fn server(&self) -> Result<Vec<String>> {
-        fill("server", &self.settings.commands.server, &self.values(&Values::new()))
+        fill(
+            "server",
+            &self.settings.commands.server,
+            &self.values(&Values::new()),
+        )
     }
 
     /// Each run has its own `seed`, or a prefix cache would answer all but the first.
@@ -41,7 +45,11 @@ impl Commands<'_> {
         let mut values = self.values(&self.benchmark.client.keys);
         values.insert("seed".into(), seed.to_string());
         let Some(theirs) = &self.settings.commands.client else {
-            let words = fill("client", &Vec::from_iter(BUILT_IN.split(' ').map(str::to_owned)), &values)?;
+            let words = fill(
+                "client",
+                &Vec::from_iter(BUILT_IN.split(' ').map(str::to_owned)),
+                &values,
+            )?;
             return Ok([vec![self.own.display().to_string()], words].concat());
         };
         let mut words = fill("client", theirs, &values)?;
@@ -53,7 +61,11 @@ impl Commands<'_> {
 
     /// How many requests must succeed, if the client is told.
     pub fn prompts(&self) -> Option<f64> {
-        let is_told = |words: &Vec<String>| words.iter().any(|word| template::names(word).any(|one| one == "prompts"));
+        let is_told = |words: &Vec<String>| {
+            words
+                .iter()
+                .any(|word| template::names(word).any(|one| one == "prompts"))
+        };
         self.settings
             .commands
             .client
@@ -64,16 +76,33 @@ impl Commands<'_> {
 
     /// The figures of the built-in client's load must not pass for those of a load that it cannot make.
     pub fn refuse_other_load(&self) -> Result<()> {
-        let differs =
-            |(key, usual): &(&str, &str)| self.benchmark.client.keys.get(*key).is_some_and(|set| set != usual);
-        let mut keys = BEYOND_BUILT_IN.into_iter().filter(|_| self.settings.commands.client.is_none());
-        let Some((key, _)) = keys.find(differs) else { return Ok(()) };
-        let error = Diagnostic::new(format!("the built-in client streams random tokens, and cannot obey `{key}`"));
-        Err(error.help("give the suite a `bench.client` that can, or remove the key").into())
+        let differs = |(key, usual): &(&str, &str)| {
+            self.benchmark
+                .client
+                .keys
+                .get(*key)
+                .is_some_and(|set| set != usual)
+        };
+        let mut keys = BEYOND_BUILT_IN
+            .into_iter()
+            .filter(|_| self.settings.commands.client.is_none());
+        let Some((key, _)) = keys.find(differs) else {
+            return Ok(());
+        };
+        let error = Diagnostic::new(format!(
+            "the built-in client streams random tokens, and cannot obey `{key}`"
+        ));
+        Err(error
+            .help("give the suite a `bench.client` that can, or remove the key")
+            .into())
     }
 
     fn values(&self, client_keys: &Values) -> Values {
-        let layers = [&self.benchmark.server.keys, client_keys, &self.settings.placeholders];
+        let layers = [
+            &self.benchmark.server.keys,
+            client_keys,
+            &self.settings.placeholders,
+        ];
         let mut values: Values = layers.into_iter().flat_map(Values::clone).collect();
         values.insert("port".into(), self.port.to_string());
         values.insert("url".into(), format!("http://127.0.0.1:{}", self.port));
@@ -84,18 +113,31 @@ impl Commands<'_> {
 
 /// Whether this is `vllm bench serve` with its default choice of latencies.
 fn leaves_out_e2el(words: &[String]) -> bool {
-    let is_vllm = |three: &[String]| Path::new(&three[0]).ends_with("vllm") && three[1..] == ["bench", "serve"];
+    let is_vllm = |three: &[String]| {
+        Path::new(&three[0]).ends_with("vllm") && three[1..] == ["bench", "serve"]
+    };
     words.windows(3).any(is_vllm)
-        && !words.iter().any(|word| word.replace('_', "-").starts_with("--percentile-metrics"))
+        && !words
+            .iter()
+            .any(|word| word.replace('_', "-").starts_with("--percentile-metrics"))
 }
 
 fn fill(key: &str, words: &[String], values: &Values) -> Result<Vec<String>> {
     // A script, as in `python -c`, has braces of its own.
-    let mut names =
-        words.iter().filter(|word| !word.contains(char::is_whitespace)).flat_map(|word| template::names(word));
+    let mut names = words
+        .iter()
+        .filter(|word| !word.contains(char::is_whitespace))
+        .flat_map(|word| template::names(word));
     if let Some(name) = names.find(|name| !values.contains_key(*name)) {
-        let error = Diagnostic::new(format!("bench.{key}: `{{{name}}}` has no value in this benchmark"));
-        return Err(error.help(choices(name, values.keys().map(String::as_str))).into());
+        let error = Diagnostic::new(format!(
+            "bench.{key}: `{{{name}}}` has no value in this benchmark"
+        ));
+        return Err(error
+            .help(choices(name, values.keys().map(String::as_str)))
+            .into());
     }
-    Ok(words.iter().map(|word| template::expand_names(word, |name| values.get(name).cloned())).collect())
+    Ok(words
+        .iter()
+        .map(|word| template::expand_names(word, |name| values.get(name).cloned()))
+        .collect())
 }

@@ -16,9 +16,9 @@ use crate::files::read_text;
 use crate::input::serving::{self, Benchmark};
 use crate::input::source::Source;
 use crate::journal::record::Ending;
-use crate::runner::native::Control;
-use crate::runner::native::walk::walk;
-use crate::runner::protocol::{Collected, Done, Order, Reply, Start};
+use crate::runners::native::Control;
+use crate::runners::native::walk::walk;
+use crate::runners::protocol::{Collected, Done, Order, Reply, Start};
 use crate::secrets;
 
 /// What a profile calls the server of a benchmark.
@@ -31,10 +31,16 @@ struct Worker {
 }
 
 pub fn serve() -> io::Result<()> {
-    let Some((control, start)) = Control::open()? else { return Ok(()) };
+    let Some((control, start)) = Control::open()? else {
+        return Ok(());
+    };
     secrets::adopt(&start.secrets);
     let files = find(&start.paths);
-    let mut worker = Worker { control, start, benchmarks: HashMap::new() };
+    let mut worker = Worker {
+        control,
+        start,
+        benchmarks: HashMap::new(),
+    };
     worker.load(files)?;
     while let Order::Run { test, .. } = worker.control.receive()? {
         worker.run(&test)?;
@@ -45,9 +51,14 @@ pub fn serve() -> io::Result<()> {
 /// A YAML file that is named must hold benchmarks. In a folder, other YAML files are passed over.
 fn find(paths: &[String]) -> Vec<String> {
     let is_yaml = |file: &String| file.ends_with(".yaml") || file.ends_with(".yml");
-    let is_meant = |file: &String| read_text(Path::new(file)).map_or(true, |text| serving::is_meant(&text));
+    let is_meant =
+        |file: &String| read_text(Path::new(file)).map_or(true, |text| serving::is_meant(&text));
     let (mut named, mut found) = (BTreeSet::new(), BTreeSet::new());
-    for path in paths.iter().map(String::as_str).chain(paths.is_empty().then_some(".")) {
+    for path in paths
+        .iter()
+        .map(String::as_str)
+        .chain(paths.is_empty().then_some("."))
+    {
         match Path::new(path).is_dir() {
             true => walk(Path::new("."), path.trim_end_matches('/'), &mut found),
             false => _ = named.insert(path.to_owned()),
@@ -58,13 +69,21 @@ fn find(paths: &[String]) -> Vec<String> {
 }
 
 fn read(file: &str) -> Result<Vec<Benchmark>> {
-    Ok(serving::parse(&Source::new(file, &read_text(Path::new(file))?))?)
+    Ok(serving::parse(&Source::new(
+        file,
+        &read_text(Path::new(file))?,
+    ))?)
 }
 
 /// Prints all of it, and returns the first line.
 fn reason(error: &Error) -> String {
     eprint!("{error}");
-    error.message().lines().next().unwrap_or_default().to_owned()
+    error
+        .message()
+        .lines()
+        .next()
+        .unwrap_or_default()
+        .to_owned()
 }
 
 impl Worker {
@@ -79,14 +98,22 @@ impl Worker {
                         self.benchmarks.insert(id, benchmark);
                     }
                 }
-                Err(error) => {
-                    self.control.send(&Reply::Unusable { node: file, skipped: false, reason: reason(&error) })?
-                }
+                Err(error) => self.control.send(&Reply::Unusable {
+                    node: file,
+                    skipped: false,
+                    reason: reason(&error),
+                })?,
             }
         }
-        let refusal = |_| Err("-k, -m and -E are for other suites; name a folder, a file or a test".to_owned());
+        let refusal = |_| {
+            Err("-k, -m and -E are for other suites; name a folder, a file or a test".to_owned())
+        };
         let kept = self.start.filters.iter().map(refusal).collect();
-        self.control.send(&Reply::Collected(Collected { tests, kept, ..Collected::default() }))
+        self.control.send(&Reply::Collected(Collected {
+            tests,
+            kept,
+            ..Collected::default()
+        }))
     }
 
     fn run(&mut self, test: &str) -> io::Result<()> {
@@ -94,15 +121,36 @@ impl Worker {
         let mut recording = None;
         let server_died = Cell::new(false);
         let measured = match (self.benchmarks.get(test), &self.start.bench) {
-            (Some(benchmark), Some(settings)) => {
-                trial::run(test, benchmark, settings, &self.start, &mut recording, &server_died)
-            }
-            _ => Err(Error::Failed("its file no longer holds this benchmark".into())),
+            (Some(benchmark), Some(settings)) => trial::run(
+                test,
+                benchmark,
+                settings,
+                &self.start,
+                &mut recording,
+                &server_died,
+            ),
+            _ => Err(Error::Failed(
+                "its file no longer holds this benchmark".into(),
+            )),
         };
-        recording.map(|recording| self.control.send(&Reply::Profiled(recording))).transpose()?;
-        let ending = if measured.is_ok() { Ending::Passed } else { Ending::Failed };
-        let done = Done::new(ending, measured.err().as_ref().map(reason), began.elapsed().as_secs_f64());
+        recording
+            .map(|recording| self.control.send(&Reply::Profiled(recording)))
+            .transpose()?;
+        let ending = if measured.is_ok() {
+            Ending::Passed
+        } else {
+            Ending::Failed
+        };
+        let done = Done::new(
+            ending,
+            measured.err().as_ref().map(reason),
+            began.elapsed().as_secs_f64(),
+        );
         // Between two workers, the run waits for this server's GPU memory to come back.
-        self.control.send(&Reply::Done(Done { server_died: server_died.get(), spent: true, ..done }))
+        self.control.send(&Reply::Done(Done {
+            server_died: server_died.get(),
+            spent: true,
+            ..done
+        }))
     }
 }

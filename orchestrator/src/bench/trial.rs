@@ -20,7 +20,7 @@ use crate::machine::server::{Ready, Server, ServerEvent};
 use crate::machine::tree::{Exit, Spec, Tree};
 use crate::profile::Recording;
 use crate::profile::traces::folder_name;
-use crate::runner::protocol::{BenchSettings, Start};
+use crate::runners::protocol::{BenchSettings, Start};
 
 /// A server gets the first of so many of the part's ports that it can bind even without `SO_REUSEADDR`.
 const PORTS_TO_TRY: u16 = 32;
@@ -57,24 +57,66 @@ pub fn run(
     let config = folder.join("config.yml");
     write_config(benchmark, &settings.project_root, &config)?;
     let ports = std::env::var("CI_RUN_PORTS").unwrap_or_default();
-    let first: u16 = ports.split('-').next().unwrap_or_default().parse().or_machine(|| "read CI_RUN_PORTS")?;
+    let first: u16 = ports
+        .split('-')
+        .next()
+        .unwrap_or_default()
+        .parse()
+        .or_machine(|| "read CI_RUN_PORTS")?;
     let own = binary::for_descendants();
-    let is_clear = |&port: &u16| !Endpoint { port, sandbox: None }.has_lingering_connections();
-    let port = (first..first.saturating_add(PORTS_TO_TRY)).find(is_clear).unwrap_or(first);
-    let (commands, (send, inbox)) =
-        (Commands { settings, benchmark, port, config: &config, own: &own }, mpsc::channel());
+    let is_clear = |&port: &u16| {
+        !Endpoint {
+            port,
+            sandbox: None,
+        }
+        .has_lingering_connections()
+    };
+    let port = (first..first.saturating_add(PORTS_TO_TRY))
+        .find(is_clear)
+        .unwrap_or(first);
+    let (commands, (send, inbox)) = (
+        Commands {
+            settings,
+            benchmark,
+            port,
+            config: &config,
+            own: &own,
+        },
+        mpsc::channel(),
+    );
     let recorder = settings.commands.profiler.clone().map(|profiler| {
-        let endpoint = Endpoint { port, sandbox: None };
-        Recorder { server: super::SERVER.into(), profiler, endpoint, artifacts: artifacts.clone() }
+        let endpoint = Endpoint {
+            port,
+            sandbox: None,
+        };
+        Recorder {
+            server: super::SERVER.into(),
+            profiler,
+            endpoint,
+            artifacts: artifacts.clone(),
+        }
     });
-    let samples = Trial { test, commands, recorder, start, folder: &folder, server_died, send, inbox }
-        .serve_and_measure(recording)?;
-    replace_file(&artifacts.join("metrics.json"), |file| file.write_all(samples.metrics().to_text().as_bytes()))
+    let samples = Trial {
+        test,
+        commands,
+        recorder,
+        start,
+        folder: &folder,
+        server_died,
+        send,
+        inbox,
+    }
+    .serve_and_measure(recording)?;
+    replace_file(&artifacts.join("metrics.json"), |file| {
+        file.write_all(samples.metrics().to_text().as_bytes())
+    })
 }
 
 fn write_config(benchmark: &Benchmark, root: &Path, config: &Path) -> Result<()> {
     let text = match benchmark.server.keys.get("extra_llm_api_config_path") {
-        Some(base) => benchmark.server_config(Some(&Source::new(base, &read_text(&root.join(base))?)))?,
+        Some(base) => {
+            benchmark.server_config(Some(&Source::new(base, &read_text(&root.join(base))?)))?
+        }
         None => benchmark.server_config(None)?,
     };
     replace_file(config, |file| file.write_all(text.as_bytes()))
@@ -82,7 +124,12 @@ fn write_config(benchmark: &Benchmark, root: &Path, config: &Path) -> Result<()>
 
 impl Trial<'_> {
     fn serve_and_measure(self, recording: &mut Option<Recording>) -> Result<Samples> {
-        let Commands { settings, benchmark, port, .. } = self.commands;
+        let Commands {
+            settings,
+            benchmark,
+            port,
+            ..
+        } = self.commands;
         let argv = [self.start.wrapper.clone(), self.commands.server()?].concat();
         // A server can take an hour to start, so a wrong placeholder of the client is found first.
         self.commands.client(0)?;
@@ -90,9 +137,16 @@ impl Trial<'_> {
         let (path, send) = (self.folder.join("server.log"), self.send.clone());
         eprintln!("server: {}\nits log: {}", argv.join(" "), path.display());
         let mut log = open_at_end(&path)?;
-        let (mut spec, ready) = (self.spec(argv, &benchmark.server), Ready::Http(settings.commands.ready.clone()));
-        self.recorder.iter().for_each(|recorder| recorder.prepare(&mut spec));
-        let server = Server::start(spec, port, ready, &path, move |event| drop(send.send(Event::Server(event))))?;
+        let (mut spec, ready) = (
+            self.spec(argv, &benchmark.server),
+            Ready::Http(settings.commands.ready.clone()),
+        );
+        self.recorder
+            .iter()
+            .for_each(|recorder| recorder.prepare(&mut spec));
+        let server = Server::start(spec, port, ready, &path, move |event| {
+            drop(send.send(Event::Server(event)))
+        })?;
         let measured = self.measure(recording);
         drop(server);
         // Waits until each tree has dropped its sender, so that none is taken for a leak.
@@ -101,18 +155,35 @@ impl Trial<'_> {
         if measured.is_err() {
             let said = rest_of(&mut log);
             let lines: Vec<_> = said.lines().collect();
-            eprintln!("the server's last output:\n{}", lines[lines.len().saturating_sub(QUOTED_LINES)..].join("\n"));
+            eprintln!(
+                "the server's last output:\n{}",
+                lines[lines.len().saturating_sub(QUOTED_LINES)..].join("\n")
+            );
         }
         measured
     }
 
     fn measure(&self, recording: &mut Option<Recording>) -> Result<Samples> {
-        let Commands { settings, benchmark, .. } = self.commands;
-        let (warmup, runs) =
-            (settings.commands.warmup, if self.recorder.is_some() { 1 } else { settings.commands.runs });
+        let Commands {
+            settings,
+            benchmark,
+            ..
+        } = self.commands;
+        let (warmup, runs) = (
+            settings.commands.warmup,
+            if self.recorder.is_some() {
+                1
+            } else {
+                settings.commands.runs
+            },
+        );
         self.next_event(&format!("before {} answered", settings.commands.ready))?;
-        let streaming = settings.commands.client.is_none() || benchmark.client.keys["streaming"] != "false";
-        let mut samples = Samples::new(streaming, benchmark.server.keys.contains_key("speculative_config"));
+        let streaming =
+            settings.commands.client.is_none() || benchmark.client.keys["streaming"] != "false";
+        let mut samples = Samples::new(
+            streaming,
+            benchmark.server.keys.contains_key("speculative_config"),
+        );
         for index in 0..warmup + runs {
             let name = match index.checked_sub(warmup) {
                 Some(counted) => format!("run {} of {runs}", counted + 1),
@@ -123,11 +194,12 @@ impl Trial<'_> {
                 Some(recorder) => recorder.around(self.test, run, recording)?,
                 None => run()?,
             };
-            let sound = check_requests(&output, self.commands.prompts()).and_then(|()| match exit {
-                Exit::Code(0) if index < warmup => Ok(()),
-                Exit::Code(0) => samples.add(&output),
-                _ => Err(exit.to_string()),
-            });
+            let sound =
+                check_requests(&output, self.commands.prompts()).and_then(|()| match exit {
+                    Exit::Code(0) if index < warmup => Ok(()),
+                    Exit::Code(0) => samples.add(&output),
+                    _ => Err(exit.to_string()),
+                });
             sound.map_err(|fault| Error::Failed(format!("the client {fault} ({name})")))?;
         }
         Ok(samples)
@@ -140,7 +212,9 @@ impl Trial<'_> {
         let mut spec = self.spec(argv, &self.commands.benchmark.client);
         let client_log = Log::attach(&mut spec, &path, |_| {})?;
         let mut log = open_at_end(&path)?;
-        let _client = Tree::spawn(spec, move |ended| drop(send.send(Event::ClientGone(ended.exit))))?;
+        let _client = Tree::spawn(spec, move |ended| {
+            drop(send.send(Event::ClientGone(ended.exit)))
+        })?;
         let exit = self.next_event(&format!("during {name}"));
         client_log.finish();
         let output = rest_of(&mut log);
@@ -163,7 +237,11 @@ impl Trial<'_> {
     fn spec(&self, argv: Vec<String>, side: &Side) -> Spec {
         let root = &self.commands.settings.project_root;
         let mut spec = Spec::new(argv, root);
-        spec.env = side.env.iter().map(|(name, value)| (name.into(), value.into())).collect();
+        spec.env = side
+            .env
+            .iter()
+            .map(|(name, value)| (name.into(), value.into()))
+            .collect();
         spec.env.push(("PWD".into(), root.into()));
         spec
     }
@@ -171,7 +249,11 @@ impl Trial<'_> {
 
 /// Every run, and every attempt at a test, appends to the same logs.
 fn open_at_end(path: &Path) -> Result<File> {
-    let opened = File::options().read(true).append(true).create(true).open(path);
+    let opened = File::options()
+        .read(true)
+        .append(true)
+        .create(true)
+        .open(path);
     opened
         .and_then(|mut file| file.seek(SeekFrom::End(0)).map(|_| file))
         .or_machine(|| format!("open {}", path.display()))

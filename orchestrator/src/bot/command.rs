@@ -54,9 +54,15 @@ const APOSTROPHE: &str = "\u{e001}";
 
 /// The comment's first line, if that is a command. A quoted, fenced or indented one is not.
 pub fn line(comment: &str) -> Option<String> {
-    static COMMAND: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?i)^ {0,3}/bot(\s|$)").expect("valid"));
-    let visible = comment.replace(['\u{feff}', '\u{200b}', '\u{200e}', '\u{200f}', '\u{2060}'], "");
-    let first = visible.split(['\n', '\r']).find(|line| !line.trim().is_empty())?;
+    static COMMAND: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?i)^ {0,3}/bot(\s|$)").expect("valid"));
+    let visible = comment.replace(
+        ['\u{feff}', '\u{200b}', '\u{200e}', '\u{200f}', '\u{2060}'],
+        "",
+    );
+    let first = visible
+        .split(['\n', '\r'])
+        .find(|line| !line.trim().is_empty())?;
     COMMAND.is_match(first).then(|| first.trim().to_owned())
 }
 
@@ -77,8 +83,16 @@ pub fn parse(line: &str) -> Result<Command, String> {
                 choices(verb, command.get_subcommands().map(|one| one.get_name()))
             ))
         }
-        Err(error) => Err(error.to_string().split("\nUsage:").next().unwrap_or_default().trim_end().to_owned()),
-        Ok(Command::Skip { comment, .. }) if comment.concat().trim().is_empty() => Err("--comment must say why".into()),
+        Err(error) => Err(error
+            .to_string()
+            .split("\nUsage:")
+            .next()
+            .unwrap_or_default()
+            .trim_end()
+            .to_owned()),
+        Ok(Command::Skip { comment, .. }) if comment.concat().trim().is_empty() => {
+            Err("--comment must say why".into())
+        }
         Ok(command) => Ok(command),
     }
 }
@@ -87,12 +101,20 @@ fn words(line: &str) -> Option<Vec<String>> {
     static INNER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(\w)['’](\w)").expect("valid"));
     // Phones turn two hyphens into a dash.
     static DASH: LazyLock<Regex> = LazyLock::new(|| Regex::new(r" [—–]-?(\w)").expect("valid"));
-    let line = INNER.replace_all(line, format!("${{1}}{APOSTROPHE}$2")).replace('#', HASH);
-    let line = line.replace(['“', '”', '„'], "\"").replace(['‘', '’'], "'").replace(char::is_whitespace, " ");
+    let line = INNER
+        .replace_all(line, format!("${{1}}{APOSTROPHE}$2"))
+        .replace('#', HASH);
+    let line = line
+        .replace(['“', '”', '„'], "\"")
+        .replace(['‘', '’'], "'")
+        .replace(char::is_whitespace, " ");
     let mut words: Vec<String> = Vec::new();
     for word in shlex::split(&DASH.replace_all(&line, " --$1"))? {
         let word = word.replace(HASH, "#").replace(APOSTROPHE, "'");
-        match words.last_mut().filter(|last| last.ends_with(',') && !word.starts_with('-')) {
+        match words
+            .last_mut()
+            .filter(|last| last.ends_with(',') && !word.starts_with('-'))
+        {
             Some(list) => *list += &format!(" {word}"),
             None => words.push(word),
         }
@@ -103,6 +125,11 @@ fn words(line: &str) -> Option<Vec<String>> {
 pub fn help() -> String {
     let mut command = Command::command().help_template("{subcommands}");
     let verbs = command.render_help().to_string();
-    let run = command.find_subcommand("run").cloned().unwrap_or_default().help_template("{options}").render_help();
+    let run = command
+        .find_subcommand("run")
+        .cloned()
+        .unwrap_or_default()
+        .help_template("{options}")
+        .render_help();
     format!("/bot COMMAND, on the first line of a comment\n{verbs}\n\nFlags of run\n{run}")
 }

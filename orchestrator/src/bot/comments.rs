@@ -55,7 +55,10 @@ impl Comment {
     }
 
     pub fn last_change(&self) -> Order {
-        Order::new(self.updated_at.as_ref().unwrap_or(&self.created_at), self.id)
+        Order::new(
+            self.updated_at.as_ref().unwrap_or(&self.created_at),
+            self.id,
+        )
     }
 
     pub fn author(&self) -> Option<&User> {
@@ -65,7 +68,12 @@ impl Comment {
     /// None for a comment on a plain issue.
     pub fn pr(&self) -> Option<u64> {
         let is_on_issue = self.html_url.rsplit('/').nth(1) == Some("issues");
-        self.issue_url.rsplit('/').next()?.parse().ok().filter(|_| !is_on_issue)
+        self.issue_url
+            .rsplit('/')
+            .next()?
+            .parse()
+            .ok()
+            .filter(|_| !is_on_issue)
     }
 
     /// None unless it is a person's command.
@@ -84,12 +92,14 @@ impl Comment {
 
     /// For a comment from a list. Whoever can push can edit anybody's comment, so an edited one is not its author's word.
     pub fn unedited_request(&self, pr: u64) -> Option<Request> {
-        self.request(pr).filter(|_| self.last_change() == self.order())
+        self.request(pr)
+            .filter(|_| self.last_change() == self.order())
     }
 
     pub fn reply(&self) -> Option<Reply> {
-        static MARK: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"(?s)^<!-- ci-run (\w+(?: (\d+))?) -->\s*(.*)").expect("valid"));
+        static MARK: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"(?s)^<!-- ci-run (\w+(?: (\d+))?) -->\s*(.*)").expect("valid")
+        });
         let found = MARK.captures(self.body.as_ref()?)?;
         Some(Reply {
             order: self.order(),
@@ -102,7 +112,9 @@ impl Comment {
 
 /// Names the command too, so that a process with another queue can see that it has been answered.
 pub fn mark(random: &str, request: &Request) -> String {
-    request.comment_id().map_or_else(|| random.to_owned(), |id| format!("{random} {id}"))
+    request
+        .comment_id()
+        .map_or_else(|| random.to_owned(), |id| format!("{random} {id}"))
 }
 
 /// The first line of a reply, which GitHub does not show.
@@ -111,7 +123,9 @@ pub fn hidden(mark: &str) -> String {
 }
 
 pub fn is_answered(request: &Request, replies: &[Reply]) -> bool {
-    request.comment_id().is_some_and(|id| replies.iter().any(|reply| reply.answers == Some(id)))
+    request
+        .comment_id()
+        .is_some_and(|id| replies.iter().any(|reply| reply.answers == Some(id)))
 }
 
 /// The pull request's other commands that still wait for an Actions job, oldest first.
@@ -123,7 +137,10 @@ pub fn waiting_beside(request: &Request, comments: &[Comment], replies: &[Reply]
     };
     let last_settled = replies.iter().filter_map(settles).max();
     let oldest = request.order().microsecond - LONGEST_WAIT_MICROSECONDS;
-    let mut waiting: Vec<_> = comments.iter().filter_map(|comment| comment.unedited_request(request.pr)).collect();
+    let mut waiting: Vec<_> = comments
+        .iter()
+        .filter_map(|comment| comment.unedited_request(request.pr))
+        .collect();
     waiting.retain(|other| other.key != request.key && !is_answered(other, replies));
     waiting.retain(|other| other.comment_id() > last_settled && other.order().microsecond > oldest);
     waiting.sort_by_key(Request::order);

@@ -44,18 +44,22 @@ struct Repository {
 
 /// Compares in constant time. `header` is `X-Hub-Signature-256`.
 pub fn is_signed(secret: &[u8], body: &[u8], header: &str) -> bool {
-    let given = header.strip_prefix("sha256=").and_then(|digits| hex::decode(digits).ok());
+    let given = header
+        .strip_prefix("sha256=")
+        .and_then(|digits| hex::decode(digits).ok());
     let keyed = Hmac::<Sha256>::new_from_slice(secret).ok();
-    given.zip(keyed).is_some_and(|(given, keyed)| keyed.chain_update(body).verify_slice(&given).is_ok())
+    given
+        .zip(keyed)
+        .is_some_and(|(given, keyed)| keyed.chain_update(body).verify_slice(&given).is_ok())
 }
 
 /// None for all but a person's new command on a pull request of `repository`, and a request of its merge queue.
 pub fn request(name: &str, body: &[u8], repository: &str) -> serde_json::Result<Option<Request>> {
     let (request, source) = match name {
-        "issue_comment" => {
-            serde_json::from_slice(body).map(|event: CommentEvent| (event.request(), event.repository))?
-        }
-        "merge_group" => serde_json::from_slice(body).map(|event: GroupEvent| (event.request(), event.repository))?,
+        "issue_comment" => serde_json::from_slice(body)
+            .map(|event: CommentEvent| (event.request(), event.repository))?,
+        "merge_group" => serde_json::from_slice(body)
+            .map(|event: GroupEvent| (event.request(), event.repository))?,
         _ => return Ok(None),
     };
     Ok(request.filter(|_| source.full_name.eq_ignore_ascii_case(repository)))
@@ -64,7 +68,9 @@ pub fn request(name: &str, body: &[u8], repository: &str) -> serde_json::Result<
 impl CommentEvent {
     fn request(&self) -> Option<Request> {
         let is_wanted = self.action == "created" && self.issue.pull_request.is_some();
-        self.comment.request(self.issue.number).filter(|_| is_wanted)
+        self.comment
+            .request(self.issue.number)
+            .filter(|_| is_wanted)
     }
 }
 
@@ -76,8 +82,23 @@ impl GroupEvent {
             "destroyed" if self.reason.as_deref() != Some("merged") => true,
             _ => return None,
         };
-        let Group { head_ref, head_sha, base_ref } = &self.merge_group;
-        let base_branch = base_ref.strip_prefix("refs/heads/").unwrap_or(base_ref).to_owned();
-        Some(MergeGroup { reference: head_ref.clone(), commit: head_sha.clone(), base_branch, is_dropped }.request())
+        let Group {
+            head_ref,
+            head_sha,
+            base_ref,
+        } = &self.merge_group;
+        let base_branch = base_ref
+            .strip_prefix("refs/heads/")
+            .unwrap_or(base_ref)
+            .to_owned();
+        Some(
+            MergeGroup {
+                reference: head_ref.clone(),
+                commit: head_sha.clone(),
+                base_branch,
+                is_dropped,
+            }
+            .request(),
+        )
     }
 }

@@ -39,6 +39,13 @@ impl MergeGroup {
 
     /// The pull request that the group was made for, which gets the reply.
     fn last_pr(&self) -> Option<u64> {
-        self.reference.rsplit('/').next()?.strip_prefix("pr-")?.split('-').next()?.parse().ok()
+        self.reference
+            .rsplit('/')
+            .next()?
+            .strip_prefix("pr-")?
+            .split('-')
+            .next()?
+            .parse()
+            .ok()
     }
 }

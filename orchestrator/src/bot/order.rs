@@ -15,7 +15,10 @@ pub struct Order {
 impl Order {
     /// `time` is in RFC 3339. One that cannot be read comes before all others.
     pub fn new(time: &str, id: u64) -> Self {
-        Self { microsecond: time.parse().map_or(0, Timestamp::as_microsecond), id }
+        Self {
+            microsecond: time.parse().map_or(0, Timestamp::as_microsecond),
+            id,
+        }
     }
 }
 
@@ -26,5 +29,7 @@ pub fn superseded_by<'h>(task: &Task, effect: Effect, history: &'h [Task]) -> Op
         Effect::Pass => later != Effect::Kill,
         Effect::Kill => false,
     };
-    history.iter().find(|other| other.request.order() > task.request.order() && other.effect().is_some_and(undoes))
+    history.iter().find(|other| {
+        other.request.order() > task.request.order() && other.effect().is_some_and(undoes)
+    })
 }

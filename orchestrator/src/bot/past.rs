@@ -32,8 +32,14 @@ pub struct Past(Vec<PastRun>);
 
 impl Past {
     pub fn new(history: &[Task], replies: &[Reply]) -> Self {
-        let elsewhere = replies.iter().filter(|reply| history.iter().all(|task| task.mark != reply.mark));
-        let mut runs: Vec<_> = history.iter().filter_map(of_task).chain(elsewhere.filter_map(of_reply)).collect();
+        let elsewhere = replies
+            .iter()
+            .filter(|reply| history.iter().all(|task| task.mark != reply.mark));
+        let mut runs: Vec<_> = history
+            .iter()
+            .filter_map(of_task)
+            .chain(elsewhere.filter_map(of_reply))
+            .collect();
         runs.sort_by_key(|run| run.order);
         runs.reverse();
         Self(runs)
@@ -53,31 +59,54 @@ impl Past {
         };
         let refusal = |why: &str| format!("{why}, so there is nothing to reuse.");
         let Some(run) = self.0.iter().find(decides) else {
-            return Err(NoReuse::NoRunHere(refusal("This pull request has had no whole run on real GPUs")));
+            return Err(NoReuse::NoRunHere(refusal(
+                "This pull request has had no whole run on real GPUs",
+            )));
         };
         match run.ending {
-            Ending::Success if run.is_here => Ok(format!("run {} passed at {}", run.id, run.commit)),
-            Ending::Success => Err(NoReuse::NoRunHere(refusal("Another machine has the last whole run"))),
-            Ending::Aborted => Err(NoReuse::NotPassed(refusal(&format!("Run {} has not finished", run.id)))),
-            Ending::Failure | Ending::MachineFault => {
-                Err(NoReuse::NotPassed(refusal(&format!("Run {} failed", run.id))))
+            Ending::Success if run.is_here => {
+                Ok(format!("run {} passed at {}", run.id, run.commit))
             }
+            Ending::Success => Err(NoReuse::NoRunHere(refusal(
+                "Another machine has the last whole run",
+            ))),
+            Ending::Aborted => Err(NoReuse::NotPassed(refusal(&format!(
+                "Run {} has not finished",
+                run.id
+            )))),
+            Ending::Failure | Ending::MachineFault => Err(NoReuse::NotPassed(refusal(&format!(
+                "Run {} failed",
+                run.id
+            )))),
         }
     }
 
     /// A sentence on the last run that came to an end.
     pub fn last_tested(&self) -> String {
-        let Some(run) = self.last_ended() else { return "No commit of this pull request has been tested.".to_owned() };
-        let outcome = if run.ending == Ending::Success { "passed" } else { "failed" };
+        let Some(run) = self.last_ended() else {
+            return "No commit of this pull request has been tested.".to_owned();
+        };
+        let outcome = if run.ending == Ending::Success {
+            "passed"
+        } else {
+            "failed"
+        };
         let extent = if run.is_whole { "wholly" } else { "partly" };
-        format!("What was last tested is {}, {extent}, in run {}; it {outcome}.", code(&run.commit), run.id)
+        format!(
+            "What was last tested is {}, {extent}, in run {}; it {outcome}.",
+            code(&run.commit),
+            run.id
+        )
     }
 }
 
 /// The first commit that was run or passed after this moment, on any machine.
 pub fn first_commit_after(moment: Order, replies: &[Reply]) -> Option<&str> {
-    let later = replies.iter().filter(|reply| reply.order.microsecond > moment.microsecond);
-    let commits = later.filter_map(|reply| Some((reply.order, reply.heading.as_ref()?.commit.as_str())));
+    let later = replies
+        .iter()
+        .filter(|reply| reply.order.microsecond > moment.microsecond);
+    let commits =
+        later.filter_map(|reply| Some((reply.order, reply.heading.as_ref()?.commit.as_str())));
     commits.min().map(|(_, commit)| commit)
 }
 

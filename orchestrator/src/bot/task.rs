@@ -126,14 +126,22 @@ impl Request {
 
     pub fn order(&self) -> Order {
         match &self.merge_group {
-            Some(group) => Order { microsecond: 0, id: group.is_dropped.into() },
+            Some(group) => Order {
+                microsecond: 0,
+                id: group.is_dropped.into(),
+            },
             None => Order::new(&self.at, self.comment_id().unwrap_or(0)),
         }
     }
 
     /// A pull request and each of its merge groups have separate histories.
     pub fn has_same_subject(&self, other: &Self) -> bool {
-        let group_commit = |request: &Self| request.merge_group.as_ref().map(|group| group.commit.clone());
+        let group_commit = |request: &Self| {
+            request
+                .merge_group
+                .as_ref()
+                .map(|group| group.commit.clone())
+        };
         self.pr == other.pr && group_commit(self) == group_commit(other)
     }
 }
@@ -149,7 +157,11 @@ impl Task {
 
     /// The name of its run's folder.
     pub fn run_name(&self) -> String {
-        format!("run-{}{}", self.id, self.run.as_ref().map_or("", |run| &run.name_suffix))
+        format!(
+            "run-{}{}",
+            self.id,
+            self.run.as_ref().map_or("", |run| &run.name_suffix)
+        )
     }
 
     pub fn is_live_run(&self) -> bool {
@@ -157,7 +169,9 @@ impl Task {
     }
 
     pub fn conclusion(&self) -> Option<(&Run, &Conclusion)> {
-        self.run.as_ref().and_then(|run| Some((run, run.result.as_ref()?)))
+        self.run
+            .as_ref()
+            .and_then(|run| Some((run, run.result.as_ref()?)))
     }
 }
 

@@ -63,14 +63,32 @@ impl Code {
         }
     }
 
-    pub fn at(self, location: &Location, message: impl Into<String>, help: impl Into<String>) -> Finding {
-        Finding { location: location.clone(), code: self, message: message.into(), help: help.into() }
+    pub fn at(
+        self,
+        location: &Location,
+        message: impl Into<String>,
+        help: impl Into<String>,
+    ) -> Finding {
+        Finding {
+            location: location.clone(),
+            code: self,
+            message: message.into(),
+            help: help.into(),
+        }
     }
 
     /// `place` and `help` stand in where the diagnostic has none.
     pub fn of(self, diagnostic: Diagnostic, place: &Location, help: &str) -> Finding {
-        let Diagnostic { location, message, help: own } = diagnostic;
-        self.at(location.as_ref().unwrap_or(place), message, own.as_deref().unwrap_or(help))
+        let Diagnostic {
+            location,
+            message,
+            help: own,
+        } = diagnostic;
+        self.at(
+            location.as_ref().unwrap_or(place),
+            message,
+            own.as_deref().unwrap_or(help),
+        )
     }
 }
 
@@ -85,7 +103,8 @@ pub struct Finding {
 /// In the order of files and lines, and each once however many stages met it.
 pub fn tidy(findings: &mut Vec<Finding>) {
     findings.sort();
-    findings.dedup_by(|a, b| (&a.location, a.code, &a.message) == (&b.location, b.code, &b.message));
+    findings
+        .dedup_by(|a, b| (&a.location, a.code, &a.message) == (&b.location, b.code, &b.message));
 }
 
 /// The first few names, and the number of the others.

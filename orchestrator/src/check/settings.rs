@@ -20,27 +20,65 @@ pub struct KnownTests {
 
 impl KnownTests {
     pub fn new(config: &Config, surveys: &[Survey]) -> Self {
-        let mut known = Self { ids: HashSet::new(), unread: Vec::new() };
-        for (suite, collection) in surveys.iter().flat_map(|survey| survey.listed.iter().chain(&survey.whole)) {
+        let mut known = Self {
+            ids: HashSet::new(),
+            unread: Vec::new(),
+        };
+        for (suite, collection) in surveys
+            .iter()
+            .flat_map(|survey| survey.listed.iter().chain(&survey.whole))
+        {
             let prefixed = |name: &String| format!("{}{name}", config.suites[suite].prefix);
             let collected = &collection.collected;
-            known.ids.extend(collected.tests.iter().chain(&collected.deselected).map(prefixed));
-            known.unread.extend(collection.unusable.iter().map(|one| prefixed(&one.node)));
+            known.ids.extend(
+                collected
+                    .tests
+                    .iter()
+                    .chain(&collected.deselected)
+                    .map(prefixed),
+            );
+            known
+                .unread
+                .extend(collection.unusable.iter().map(|one| prefixed(&one.node)));
         }
         known
     }
 
     /// `locate(section, key)` gives a line of the project file.
-    pub fn unmatched_patterns(&self, config: &Config, locate: impl Fn(&str, &str) -> Location) -> Vec<Finding> {
+    pub fn unmatched_patterns(
+        &self,
+        config: &Config,
+        locate: impl Fn(&str, &str) -> Location,
+    ) -> Vec<Finding> {
         let mut lists = vec![(locate("perf", "tests"), &config.perf.tests)];
-        lists.extend(config.perf.rules.iter().map(|rule| (locate("perf", "rules"), &rule.tests)));
-        lists.extend(config.needs.iter().map(|need| (locate("needs", "needs"), &need.tests)));
-        lists.extend(config.servers.iter().map(|(name, server)| (locate("servers", name), &server.tests)));
+        lists.extend(
+            config
+                .perf
+                .rules
+                .iter()
+                .map(|rule| (locate("perf", "rules"), &rule.tests)),
+        );
+        lists.extend(
+            config
+                .needs
+                .iter()
+                .map(|need| (locate("needs", "needs"), &need.tests)),
+        );
+        lists.extend(
+            config
+                .servers
+                .iter()
+                .map(|(name, server)| (locate("servers", name), &server.tests)),
+        );
         let help = "correct it or remove it; a pattern covers a whole id, and only * is special";
         let mut findings = Vec::new();
         for (location, patterns) in lists {
             for pattern in patterns.iter().filter(|pattern| !self.may_match(pattern)) {
-                findings.push(Code::UnmatchedPattern.at(&location, format!("`{pattern}` matches no test"), help));
+                findings.push(Code::UnmatchedPattern.at(
+                    &location,
+                    format!("`{pattern}` matches no test"),
+                    help,
+                ));
             }
         }
         findings
@@ -62,13 +100,23 @@ impl KnownTests {
         };
         let mut findings = Vec::new();
         for (file, cases) in baselines {
-            let stale: Vec<_> = cases.keys().filter(|case| !possible_tests(case).any(may_exist)).collect();
+            let stale: Vec<_> = cases
+                .keys()
+                .filter(|case| !possible_tests(case).any(may_exist))
+                .collect();
             if !stale.is_empty() {
-                let location = Location { file: file.as_str().into(), line: 0, text: String::new() };
+                let location = Location {
+                    file: file.as_str().into(),
+                    line: 0,
+                    text: String::new(),
+                };
                 let names = some_of(stale.into_iter().map(String::as_str), 5);
-                let help =
-                    "if the test was renamed, rename its cases here, or it is no longer judged; else remove them";
-                findings.push(Code::StaleBaseline.at(&location, format!("no test has these cases: {names}"), help));
+                let help = "if the test was renamed, rename its cases here, or it is no longer judged; else remove them";
+                findings.push(Code::StaleBaseline.at(
+                    &location,
+                    format!("no test has these cases: {names}"),
+                    help,
+                ));
             }
         }
         findings

@@ -40,32 +40,64 @@ impl Staged {
     /// A context that does not exist has no entries.
     pub fn new(stage: Stage, location: Location, lists: &Lists) -> Self {
         let entries = stage.config.context.as_ref().map(|name| {
-            let blocks = lists.contexts.get(name).into_iter().flat_map(|context| &context.blocks);
-            let chosen = select(blocks, &stage.facts(), Absent::Passes, Some(&stage.scopes_of_all_splits()));
+            let blocks = lists
+                .contexts
+                .get(name)
+                .into_iter()
+                .flat_map(|context| &context.blocks);
+            let chosen = select(
+                blocks,
+                &stage.facts(),
+                Absent::Passes,
+                Some(&stage.scopes_of_all_splits()),
+            );
             chosen.into_iter().cloned().collect()
         });
-        Self { stage, location, entries }
+        Self {
+            stage,
+            location,
+            entries,
+        }
     }
 }
 
 /// The entries of the lists that none of these stages selects.
 pub fn unreached(lists: &Lists, stages: &[Staged]) -> Vec<Entry> {
     let selected = stages.iter().flat_map(|one| one.entries.iter().flatten());
-    let reached: HashSet<_> = selected.map(|entry| (&entry.location.file, &entry.raw)).collect();
-    all_entries(lists).filter(|entry| !reached.contains(&(&entry.location.file, &entry.raw))).cloned().collect()
+    let reached: HashSet<_> = selected
+        .map(|entry| (&entry.location.file, &entry.raw))
+        .collect();
+    all_entries(lists)
+        .filter(|entry| !reached.contains(&(&entry.location.file, &entry.raw)))
+        .cloned()
+        .collect()
 }
 
 pub fn all_entries(lists: &Lists) -> impl Iterator<Item = &Entry> {
-    lists.contexts.values().flat_map(|context| &context.blocks).flat_map(|block| &block.entries)
+    lists
+        .contexts
+        .values()
+        .flat_map(|context| &context.blocks)
+        .flat_map(|block| &block.entries)
 }
 
 /// Gathers the stages that collect the same tests, as their runners get the same arguments and variables.
-pub fn collecting_alike<'s>(config: &Config, stages: impl IntoIterator<Item = &'s Staged>) -> Vec<Vec<&'s Staged>> {
+pub fn collecting_alike<'s>(
+    config: &Config,
+    stages: impl IntoIterator<Item = &'s Staged>,
+) -> Vec<Vec<&'s Staged>> {
     let mut groups = indexmap::IndexMap::<_, Vec<_>>::new();
     for one in stages {
         let own = &one.stage.config;
-        let of_suites = config.suites.values().flat_map(|suite| suite.args.iter().chain(suite.env.values()));
-        let of_stage = own.args.iter().chain(own.suite_args.values().flatten()).chain(own.env.values());
+        let of_suites = config
+            .suites
+            .values()
+            .flat_map(|suite| suite.args.iter().chain(suite.env.values()));
+        let of_stage = own
+            .args
+            .iter()
+            .chain(own.suite_args.values().flatten())
+            .chain(own.env.values());
         let names_gpu = of_suites.chain(of_stage).any(|word| word.contains("{gpu}"));
         let key = (own.given(), own.gpu.as_ref().filter(|_| names_gpu));
         groups.entry(key).or_default().push(one);
@@ -77,20 +109,39 @@ impl Subject<'_> {
     /// Each line once.
     pub fn entries(&self) -> impl Iterator<Item = &Entry> {
         let mut seen = HashSet::new();
-        let all = self.stages.iter().flat_map(|one| one.entries.iter().flatten()).chain(&self.unreached);
-        all.filter(move |&entry| seen.insert((&entry.location.file, entry.location.line, &entry.raw)))
+        let all = self
+            .stages
+            .iter()
+            .flat_map(|one| one.entries.iter().flatten())
+            .chain(&self.unreached);
+        all.filter(move |&entry| {
+            seen.insert((&entry.location.file, entry.location.line, &entry.raw))
+        })
     }
 
     pub fn waivers(&self) -> impl Iterator<Item = &Waiver> {
-        let scopes: Vec<_> = self.stages.iter().flat_map(|one| one.stage.scopes_of_all_splits()).collect();
-        let applies = move |waiver: &&Waiver| waiver.scope.as_ref().is_none_or(|scope| scopes.contains(scope));
-        self.waivers.all.iter().filter(move |waiver| self.complete || applies(waiver))
+        let scopes: Vec<_> = self
+            .stages
+            .iter()
+            .flat_map(|one| one.stage.scopes_of_all_splits())
+            .collect();
+        let applies = move |waiver: &&Waiver| {
+            waiver
+                .scope
+                .as_ref()
+                .is_none_or(|scope| scopes.contains(scope))
+        };
+        self.waivers
+            .all
+            .iter()
+            .filter(move |waiver| self.complete || applies(waiver))
     }
 
     /// The waivers that name no entry, and so must name tests.
     pub fn waivers_of_tests(&self) -> impl Iterator<Item = &Waiver> {
         let listed: HashSet<_> = all_entries(self.lists).map(|entry| &entry.text).collect();
-        self.waivers().filter(move |waiver| !listed.contains(&waiver.name))
+        self.waivers()
+            .filter(move |waiver| !listed.contains(&waiver.name))
     }
 
     /// A line of a suite's file; for "", the suite's own line.
@@ -98,7 +149,11 @@ impl Subject<'_> {
         let SuitePlace { location, root } = &self.suites[suite];
         match path {
             "" => location.clone(),
-            _ => Location { file: format!("{root}{path}").into(), line, text: String::new() },
+            _ => Location {
+                file: format!("{root}{path}").into(),
+                line,
+                text: String::new(),
+            },
         }
     }
 }

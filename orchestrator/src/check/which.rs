@@ -37,24 +37,46 @@ pub fn fit(text: &str, id: &str) -> Option<Fit> {
     if covers(text.trim_end_matches('/'), id) {
         return Some(Fit::Whole);
     }
-    Pattern::new(format!("*{text}*")).matches(id).then_some(Fit::Part)
+    Pattern::new(format!("*{text}*"))
+        .matches(id)
+        .then_some(Fit::Part)
 }
 
 /// False only where the text names a Python file that no entry reaches. `is_file(suite, path)` looks on disk.
-pub fn could_hold(config: &Config, one: &Staged, text: &str, is_file: impl Fn(&str, &str) -> bool) -> bool {
+pub fn could_hold(
+    config: &Config,
+    one: &Staged,
+    text: &str,
+    is_file: impl Fn(&str, &str) -> bool,
+) -> bool {
     let file = file_of(text);
-    let Some(entries) = one.entries.as_ref().filter(|_| file.ends_with(".py") && !file.contains(['*', '['])) else {
+    let Some(entries) = one
+        .entries
+        .as_ref()
+        .filter(|_| file.ends_with(".py") && !file.contains(['*', '[']))
+    else {
         return true;
     };
     let in_suite = |entry: &Entry, name: &str| {
         let suite = &config.suites[name];
         let own = file.strip_prefix(&suite.prefix).unwrap_or(file);
-        let holds = |path: &String| !file_of(path).ends_with(".py") && (covers(path, own) || !is_file(name, own));
-        let paths = Query::of_entry(suite, &entry.text).unwrap_or_default().paths;
+        let holds = |path: &String| {
+            !file_of(path).ends_with(".py") && (covers(path, own) || !is_file(name, own))
+        };
+        let paths = Query::of_entry(suite, &entry.text)
+            .unwrap_or_default()
+            .paths;
         suite.runner != Runner::Nextest && paths.iter().any(holds)
     };
-    let reaches = |entry: &Entry| config.suites_for(&entry.text).into_iter().any(|suite| in_suite(entry, suite));
-    entries.iter().any(|entry| entry.text.contains(file) || reaches(entry))
+    let reaches = |entry: &Entry| {
+        config
+            .suites_for(&entry.text)
+            .into_iter()
+            .any(|suite| in_suite(entry, suite))
+    };
+    entries
+        .iter()
+        .any(|entry| entry.text.contains(file) || reaches(entry))
 }
 
 /// The matching tests of a stage, each in its split. What keeps the stage from running goes to `troubles`.
@@ -68,19 +90,57 @@ pub fn search(
     let wrong = |entry, problem| troubles.push(catalog.explain(entry, &problem, false));
     let selection = &Selection::leniently(catalog, one.entries.as_deref(), wrong);
     let broken = selection.blocked.iter().flat_map(|blocked| &blocked.by);
-    let hiding = broken.filter(|(file, one)| one.node.is_empty() || covers(file, text) || fit(text, file).is_some());
-    troubles.extend(hiding.map(|(file, one)| Diagnostic::new(format!("{file} yields no tests here: {}", one.reason))));
+    let hiding = broken.filter(|(file, one)| {
+        one.node.is_empty() || covers(file, text) || fit(text, file).is_some()
+    });
+    troubles.extend(hiding.map(|(file, one)| {
+        Diagnostic::new(format!("{file} yields no tests here: {}", one.reason))
+    }));
     let mut hits = Vec::new();
-    if selection.tests.iter().all(|test| fit(text, test.id).is_none()) {
+    if selection
+        .tests
+        .iter()
+        .all(|test| fit(text, test.id).is_none())
+    {
         return hits;
     }
-    for stage in catalog.config.split_stages().iter().filter(|split| split.base == one.stage.base) {
+    for stage in catalog
+        .config
+        .split_stages()
+        .iter()
+        .filter(|split| split.base == one.stage.base)
+    {
         let (narrowing, reusable) = (&Narrowing::default(), &Default::default());
-        let planner = Planner { stage, catalog, selection, waivers, durations, narrowing, reusable };
-        let Ok(plan) = planner.plan(Parts::Exactly(1)).map_err(|errors| troubles.extend(errors)) else { continue };
-        let hit = |id, waived, reason| Hit { id, stage: stage.name.clone(), waived, reason };
-        let waived = plan.waived.into_iter().map(|one| hit(one.id, true, one.reason));
-        let all = plan.tests.into_keys().map(|id| hit(id, false, None)).chain(waived);
+        let planner = Planner {
+            stage,
+            catalog,
+            selection,
+            waivers,
+            durations,
+            narrowing,
+            reusable,
+        };
+        let Ok(plan) = planner
+            .plan(Parts::Exactly(1))
+            .map_err(|errors| troubles.extend(errors))
+        else {
+            continue;
+        };
+        let hit = |id, waived, reason| Hit {
+            id,
+            stage: stage.name.clone(),
+            waived,
+            reason,
+        };
+        let waived = plan
+            .waived
+            .into_iter()
+            .map(|one| hit(one.id, true, one.reason));
+        let all = plan
+            .tests
+            .into_keys()
+            .map(|id| hit(id, false, None))
+            .chain(waived);
         hits.extend(all.filter(|hit| fit(text, &hit.id).is_some()));
     }
     hits
@@ -95,5 +155,7 @@ pub fn nearest_ids<'i>(text: &str, ids: &[&'i str]) -> Vec<&'i str> {
         false => groups::function(id).rsplit([':', ' ']).next().unwrap_or(id),
     };
     let near = nearest(&text, ids.iter().map(|id| piece(id)), 3);
-    near.into_iter().filter_map(|name| ids.iter().copied().find(|id| piece(id) == name)).collect()
+    near.into_iter()
+        .filter_map(|name| ids.iter().copied().find(|id| piece(id) == name))
+        .collect()
 }

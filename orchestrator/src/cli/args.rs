@@ -19,7 +19,10 @@ impl PartName {
             return Ok(self.0);
         }
         let last = parts.saturating_sub(1);
-        Err(Error::input(format!("there is no part{}: the plan has part0 to part{last}", self.0)))
+        Err(Error::input(format!(
+            "there is no part{}: the plan has part0 to part{last}",
+            self.0
+        )))
     }
 }
 
@@ -28,7 +31,10 @@ impl FromStr for PartName {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let number = text.strip_prefix("part").unwrap_or(text);
-        number.parse().map(Self).map_err(|_| "write a part as 2 or part2; the first is 0")
+        number
+            .parse()
+            .map(Self)
+            .map_err(|_| "write a part as 2 or part2; the first is 0")
     }
 }
 
@@ -44,9 +50,9 @@ impl PartChoice {
     pub fn total(self) -> Result<Option<usize>> {
         let Self::Auto = self else { return Ok(None) };
         match ci_job()?.total {
-            Some((total, name)) if total > MAX_PARTS => {
-                Err(Error::input(format!("--part auto: {name} is {total}, and a plan has {MAX_PARTS} parts at most")))
-            }
+            Some((total, name)) if total > MAX_PARTS => Err(Error::input(format!(
+                "--part auto: {name} is {total}, and a plan has {MAX_PARTS} parts at most"
+            ))),
             total => Ok(total.map(|(total, _)| total)),
         }
     }
@@ -65,7 +71,9 @@ impl PartChoice {
             Self::Auto => ci_job()?.among(parts)?,
         };
         // Bazel fails a sharded test that does not say, by this file, that it ran only its shard.
-        if let Some(file) = std::env::var_os("TEST_SHARD_STATUS_FILE").filter(|file| !file.is_empty()) {
+        if let Some(file) =
+            std::env::var_os("TEST_SHARD_STATUS_FILE").filter(|file| !file.is_empty())
+        {
             std::fs::write(&file, "").or_machine(|| format!("write {}", file.display()))?;
         }
         Ok(part)
@@ -82,7 +90,10 @@ impl FromStr for PartChoice {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         match text {
             "auto" => Ok(Self::Auto),
-            _ => text.parse().map(Self::Named).map_err(|_| "write a part as 2, part2 or auto; the first is 0"),
+            _ => text
+                .parse()
+                .map(Self::Named)
+                .map_err(|_| "write a part as 2, part2 or auto; the first is 0"),
         }
     }
 }

@@ -27,8 +27,10 @@ use crate::streams::{print, print_json, say};
 use crate::verdict::{Outcome, Report, Scope, Verdict, judge};
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  ci-run bisect latest --test api/test_cache.py::test_evicts\n\n\
-    Exit codes: 0 culprits were found, 1 the test fails alone or not at all.")]
+#[command(
+    after_help = "Example:\n  ci-run bisect latest --test api/test_cache.py::test_evicts\n\n\
+    Exit codes: 0 culprits were found, 1 the test fails alone or not at all."
+)]
 #[group(skip)]
 pub struct Args {
     #[command(flatten)]
@@ -60,18 +62,45 @@ struct Answer {
 pub fn run(args: Args) -> Result<u8> {
     let mut project = Project::find()?;
     let earlier = args.source.open(&project)?;
-    let mut answer = Answer { version: 1, test: args.test.clone(), ..Answer::default() };
+    let mut answer = Answer {
+        version: 1,
+        test: args.test.clone(),
+        ..Answer::default()
+    };
     match where_it_failed(&earlier, &args.test)? {
         Some((part, journal)) => {
             let (stage, settings) = args.source.restore(&mut project, journal)?;
-            let session = Session::new(&project, stage, Settings { retries: Some(0), profiler: None, ..settings })?;
+            let session = Session::new(
+                &project,
+                stage,
+                Settings {
+                    retries: Some(0),
+                    profiler: None,
+                    ..settings
+                },
+            )?;
             investigate(&session, &earlier.plan, *part, journal, &mut answer)?;
         }
-        None => answer.conclude("did_not_fail", "did not fail in that run, so there is nothing to look for"),
+        None => answer.conclude(
+            "did_not_fail",
+            "did not fail in that run, so there is nothing to look for",
+        ),
     }
-    let words: String = answer.words.iter().map(|line| report::text::printable(line) + "\n").collect();
-    if args.json { print_json(&answer).map(|()| say(words.trim_end())) } else { print(&words) }?;
-    Ok(if answer.culprits.is_empty() { exit::RED } else { exit::GREEN })
+    let words: String = answer
+        .words
+        .iter()
+        .map(|line| report::text::printable(line) + "\n")
+        .collect();
+    if args.json {
+        print_json(&answer).map(|()| say(words.trim_end()))
+    } else {
+        print(&words)
+    }?;
+    Ok(if answer.culprits.is_empty() {
+        exit::RED
+    } else {
+        exit::GREEN
+    })
 }
 
 /// A retry may have run elsewhere, so this is the part of its first failure.
@@ -79,33 +108,72 @@ fn where_it_failed<'e>(earlier: &'e Earlier, test: &str) -> Result<Option<&'e (u
     let plan = &earlier.plan;
     if !plan.tests.contains_key(test) {
         let help = match nearest(test, plan.tests.keys().map(String::as_str), 3) {
-            _ if plan.unimportable.iter().any(|one| one.id == test) => "it did not import, before any test ran".into(),
+            _ if plan.unimportable.iter().any(|one| one.id == test) => {
+                "it did not import, before any test ran".into()
+            }
             near => suggest(&near, "give a whole id, as the report has it"),
         };
-        return Err(Diagnostic::new(format!("the plan of that run has no test `{test}`")).help(help).into());
+        return Err(
+            Diagnostic::new(format!("the plan of that run has no test `{test}`"))
+                .help(help)
+                .into(),
+        );
     }
-    let failures = earlier.parts.iter().filter_map(|part| Some((first_failure(&part.1, test)?.0, part)));
-    Ok(failures.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, part)| part))
+    let failures = earlier
+        .parts
+        .iter()
+        .filter_map(|part| Some((first_failure(&part.1, test)?.0, part)));
+    Ok(failures
+        .min_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, part)| part))
 }
 
-fn investigate(session: &Session, plan: &Plan, part: usize, journal: &Journal, answer: &mut Answer) -> Result<()> {
+fn investigate(
+    session: &Session,
+    plan: &Plan,
+    part: usize,
+    journal: &Journal,
+    answer: &mut Answer,
+) -> Result<()> {
     let (history, test) = (History::of(plan, journal), answer.test.clone());
-    let suspects = Suspects::new(&history.workers, &test).expect("a planned test that ended is in the history");
+    let suspects = Suspects::new(&history.workers, &test)
+        .expect("a planned test that ended is in the history");
     let everything: Vec<_> = (0..suspects.count()).collect();
-    say(&format!("[bisect] before it in part{part}: {}", tally(&suspects, &everything)));
+    say(&format!(
+        "[bisect] before it in part{part}: {}",
+        tally(&suspects, &everything)
+    ));
     session.adopt(plan_of(plan, part, &suspects.trial(&everything)))?;
     let kept = folder::new_path(session.project)?;
-    let mut trials = Trials { session, plan, part, test: &test, suspects: &suspects, kept, count: 0, reason: None };
-    let finding = search(suspects.count(), suspects.near(), |chosen| trials.fails(chosen));
+    let mut trials = Trials {
+        session,
+        plan,
+        part,
+        test: &test,
+        suspects: &suspects,
+        kept,
+        count: 0,
+        reason: None,
+    };
+    let finding = search(suspects.count(), suspects.near(), |chosen| {
+        trials.fails(chosen)
+    });
     if matches!(finding, Ok(Finding::Culprits(_) | Finding::FailsAlone)) {
-        answer.command = Some(format!("ci-run repro {}", shell_word(&trials.kept.to_string_lossy())));
+        answer.command = Some(format!(
+            "ci-run repro {}",
+            shell_word(&trials.kept.to_string_lossy())
+        ));
     } else {
         std::fs::remove_dir_all(&trials.kept).ok();
     }
     answer.trials = trials.count;
     answer.explain(finding?, &suspects);
     if let Some(command) = &answer.command {
-        answer.words.extend(trials.reason.map(|reason| format!("the failure: {}", one_line(&reason))));
+        answer.words.extend(
+            trials
+                .reason
+                .map(|reason| format!("the failure: {}", one_line(&reason))),
+        );
         answer.words.push(format!("to see it: {command}"));
     }
     Ok(())
@@ -120,21 +188,37 @@ impl Answer {
     fn explain(&mut self, finding: Finding, suspects: &Suspects) {
         let found = match finding {
             Finding::Culprits(found) => found,
-            Finding::FailsAlone => return self.conclude("fails_alone", "fails alone, so no earlier test is to blame"),
+            Finding::FailsAlone => {
+                return self.conclude("fails_alone", "fails alone, so no earlier test is to blame");
+            }
             Finding::NeverFails => {
-                return self.conclude("not_reproduced", "does not fail here, alone or after all that came before it");
+                return self.conclude(
+                    "not_reproduced",
+                    "does not fail here, alone or after all that came before it",
+                );
             }
             Finding::Unsteady => {
                 let words = "both passes and fails after the same tests: it is flaky, or state outlives a trial";
                 return self.conclude("unsteady", words);
             }
         };
-        self.conclude("found", if found.len() == 1 { "fails after:" } else { "fails after all of these:" });
+        self.conclude(
+            "found",
+            if found.len() == 1 {
+                "fails after:"
+            } else {
+                "fails after all of these:"
+            },
+        );
         for culprit in suspects.chosen(&found) {
             let (Deed::Import(name) | Deed::Test { id: name, .. }) = culprit.deed;
             let is_import = matches!(culprit.deed, Deed::Import(_));
             let how = if is_import { "merely importing " } else { "" };
-            let place = if suspects.is_near(&culprit) { "" } else { " (in an earlier process)" };
+            let place = if suspects.is_near(&culprit) {
+                ""
+            } else {
+                " (in an earlier process)"
+            };
             self.words.push(format!("  {how}{name}{place}"));
             self.imports.extend(is_import.then(|| name.to_owned()));
             self.culprits.push(name.to_owned());
@@ -159,19 +243,28 @@ impl Trials<'_> {
         self.count += 1;
         let runs = self.kept.parent().unwrap_or(Path::new("."));
         folder::create(runs)?;
-        let out =
-            tempfile::TempDir::with_prefix_in("trial-", runs).or_machine(|| format!("write in {}", runs.display()))?;
+        let out = tempfile::TempDir::with_prefix_in("trial-", runs)
+            .or_machine(|| format!("write in {}", runs.display()))?;
         let (report, failure) = self.run(chosen, out.path())?;
         let (fails, what) = (
             failure.is_some(),
-            if chosen.is_empty() { "alone".into() } else { format!("after {}", tally(self.suspects, chosen)) },
+            if chosen.is_empty() {
+                "alone".into()
+            } else {
+                format!("after {}", tally(self.suspects, chosen))
+            },
         );
-        say(&format!("[bisect] trial {}, {what}: it {}", self.count, if fails { "fails" } else { "does not fail" }));
+        say(&format!(
+            "[bisect] trial {}, {what}: it {}",
+            self.count,
+            if fails { "fails" } else { "does not fail" }
+        ));
         if fails {
             self.reason = failure;
             report::write(out.path(), &report)?;
             std::fs::remove_dir_all(&self.kept).ok();
-            std::fs::rename(out.path(), &self.kept).or_machine(|| format!("create {}", self.kept.display()))?;
+            std::fs::rename(out.path(), &self.kept)
+                .or_machine(|| format!("create {}", self.kept.display()))?;
             folder::allow_pruning(&self.kept)?;
         }
         Ok(fails)
@@ -179,27 +272,55 @@ impl Trials<'_> {
 
     /// A session of its own gives each trial an empty TMPDIR, and the whole `global_timeout`.
     fn run(&self, chosen: &[usize], out: &Path) -> Result<(Report, Option<String>)> {
-        let session = Session::new(self.session.project, self.session.stage.clone(), self.session.settings.clone())?;
+        let session = Session::new(
+            self.session.project,
+            self.session.stage.clone(),
+            self.session.settings.clone(),
+        )?;
         let workers = self.suspects.trial(chosen);
         let mut plan = plan_of(self.plan, self.part, &workers);
         // Under a waiver the failure would be green, here and in the command that is to show it.
-        plan.tests.entry(self.test.to_owned()).and_modify(|planned| planned.waiver = None);
+        plan.tests
+            .entry(self.test.to_owned())
+            .and_modify(|planned| planned.waiver = None);
         let prepared = Prepared::unchecked(plan);
-        let options = Options { quiet: true, purpose: Purpose::Replay, ..Options::default() };
+        let options = Options {
+            quiet: true,
+            purpose: Purpose::Replay,
+            ..Options::default()
+        };
         let steps = [assignment(self.part, &workers)];
         let claim = Claim::take(out)?;
-        let journals =
-            session.execute(&prepared, &steps, &mut session.hardware()?, &options, &claim, HeadStart::default())?;
+        let journals = session.execute(
+            &prepared,
+            &steps,
+            &mut session.hardware()?,
+            &options,
+            &claim,
+            HeadStart::default(),
+        )?;
         let report = judge(&prepared.plan, &journals, Scope::Part(self.part));
-        let not_run = report.tests.iter().find(|row| row.id == self.test && row.outcome == Outcome::NotRun);
-        let trouble =
-            not_run.map(|row| format!("{} did not run: {}", row.id, row.reason.as_deref().unwrap_or_default()));
+        let not_run = report
+            .tests
+            .iter()
+            .find(|row| row.id == self.test && row.outcome == Outcome::NotRun);
+        let trouble = not_run.map(|row| {
+            format!(
+                "{} did not run: {}",
+                row.id,
+                row.reason.as_deref().unwrap_or_default()
+            )
+        });
         match (report.stopped, trouble) {
             (Some(Stop::Signal(number)), _) => Err(Error::Signal(number)),
-            (_, Some(trouble)) if report.verdict == Verdict::MachineFault => Err(Error::Machine(trouble)),
+            (_, Some(trouble)) if report.verdict == Verdict::MachineFault => {
+                Err(Error::Machine(trouble))
+            }
             (_, Some(trouble)) => Err(Error::Failed(trouble)),
             (_, None) => {
-                let failure = journals.iter().find_map(|journal| first_failure(journal, self.test));
+                let failure = journals
+                    .iter()
+                    .find_map(|journal| first_failure(journal, self.test));
                 Ok((report, failure.map(|(_, reason)| reason.to_owned())))
             }
         }
@@ -207,7 +328,15 @@ impl Trials<'_> {
 }
 
 fn tally(suspects: &Suspects, chosen: &[usize]) -> String {
-    let imports = suspects.chosen(chosen).iter().filter(|one| matches!(one.deed, Deed::Import(_))).count();
+    let imports = suspects
+        .chosen(chosen)
+        .iter()
+        .filter(|one| matches!(one.deed, Deed::Import(_)))
+        .count();
     let tests = counted(chosen.len() - imports, "test");
-    if imports == 0 { tests } else { format!("{tests} and {}", counted(imports, "import")) }
+    if imports == 0 {
+        tests
+    } else {
+        format!("{tests} and {}", counted(imports, "import"))
+    }
 }

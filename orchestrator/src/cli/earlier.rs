@@ -40,7 +40,10 @@ impl Source {
     pub fn open(&self, project: &Project) -> Result<Earlier> {
         let mut folder = folder::earlier(project, &self.folder)?;
         let journals = read_run(&folder)?;
-        if journals.first().is_some_and(|journal| journal.folder == folder) {
+        if journals
+            .first()
+            .is_some_and(|journal| journal.folder == folder)
+        {
             folder.push("..");
         }
         if journals.is_empty() {
@@ -48,17 +51,29 @@ impl Source {
         }
         let plan = project::read_plan(&folder.join("plan.json"))?;
         let numbered = |journal: Journal| {
-            let index = plan.layout.parts.iter().position(|part| part.name == journal.begin.part)?;
+            let index = plan
+                .layout
+                .parts
+                .iter()
+                .position(|part| part.name == journal.begin.part)?;
             (journal.begin.plan_id == plan.layout.id).then_some((index, journal))
         };
         let parts: Vec<_> = journals.into_iter().filter_map(numbered).collect();
         if parts.is_empty() {
-            let message =
-                format!("the journals in {} are damaged, or of another plan than its plan.json", folder.display());
+            let message = format!(
+                "the journals in {} are damaged, or of another plan than its plan.json",
+                folder.display()
+            );
             return Err(Error::input(message));
         }
-        let plan = plan.as_run(parts.iter().map(|(_, journal)| journal)).into_owned();
-        Ok(Earlier { folder, plan, parts })
+        let plan = plan
+            .as_run(parts.iter().map(|(_, journal)| journal))
+            .into_owned();
+        Ok(Earlier {
+            folder,
+            plan,
+            parts,
+        })
     }
 
     /// Gives the project the variables of that time, and says what else is no longer as it was.
@@ -66,28 +81,49 @@ impl Source {
         let begin = &journal.begin;
         let mut stage = project.stage(Some(&begin.stage))?;
         let mut warnings = compare_checkouts(begin, git::checkout(&project.root));
-        let changed = begin.settings.env.as_ref().map(|then| project.restore_env(&mut stage, then)).unwrap_or_default();
+        let changed = begin
+            .settings
+            .env
+            .as_ref()
+            .map(|then| project.restore_env(&mut stage, then))
+            .unwrap_or_default();
         if !changed.is_empty() {
-            warnings.push(format!("`env` in the project file differs now; that run's is used: {}", changed.join(", ")));
+            warnings.push(format!(
+                "`env` in the project file differs now; that run's is used: {}",
+                changed.join(", ")
+            ));
         }
         warnings.extend(journal.lines.iter().filter_map(|line| match &line.record {
             Record::Fault(fault) if fault.code == "damaged-journal" => Some(fault.message.clone()),
             _ => None,
         }));
-        warnings.iter().for_each(|warning| say(&format!("warning: {}", one_line(warning))));
+        warnings
+            .iter()
+            .for_each(|warning| say(&format!("warning: {}", one_line(warning))));
         let mut settings = begin.settings.clone();
-        settings.simulate_gpus = self.simulate_gpus.as_ref().map(Simulated::to_string).or(settings.simulate_gpus);
+        settings.simulate_gpus = self
+            .simulate_gpus
+            .as_ref()
+            .map(Simulated::to_string)
+            .or(settings.simulate_gpus);
         Ok((stage, settings))
     }
 }
 
 fn no_parts(folder: &Path) -> Error {
     let shown = folder.display();
-    match project::read_report(folder).ok().and_then(|report| Some((report.faults.into_iter().next()?, report.stage))) {
-        Some((listed, stage)) => {
-            Diagnostic::new(format!("no part ran in {shown}: {}", one_line(&listed.fault.message)))
-                .help(format!("run the stage again: ci-run --stage {}", shell_word(&stage)))
-        }
+    match project::read_report(folder)
+        .ok()
+        .and_then(|report| Some((report.faults.into_iter().next()?, report.stage)))
+    {
+        Some((listed, stage)) => Diagnostic::new(format!(
+            "no part ran in {shown}: {}",
+            one_line(&listed.fault.message)
+        ))
+        .help(format!(
+            "run the stage again: ci-run --stage {}",
+            shell_word(&stage)
+        )),
         None => Diagnostic::new(format!("{shown} holds no part's journal"))
             .help("name the folder of a run or a merge, with its plan.json and its part folders"),
     }
@@ -96,15 +132,25 @@ fn no_parts(folder: &Path) -> Error {
 
 fn compare_checkouts(begin: &Begin, here: Option<git::Checkout>) -> Vec<String> {
     let commits = match (&begin.commit, here.as_ref().map(|here| &here.commit)) {
-        (Some(then), Some(now)) if then != now => {
-            Some(format!("that run was at commit {then}, but this checkout is at {now}"))
-        }
-        (Some(then), None) => Some(format!("that run was at commit {then}, but git knows no commit here")),
-        (None, Some(_)) => Some("that run recorded no commit, so its code may differ from this checkout's".to_owned()),
+        (Some(then), Some(now)) if then != now => Some(format!(
+            "that run was at commit {then}, but this checkout is at {now}"
+        )),
+        (Some(then), None) => Some(format!(
+            "that run was at commit {then}, but git knows no commit here"
+        )),
+        (None, Some(_)) => Some(
+            "that run recorded no commit, so its code may differ from this checkout's".to_owned(),
+        ),
         _ => None,
     };
-    let dirty = [(begin.dirty, "that run's checkout had"), (here.is_some_and(|here| here.dirty), "this checkout has")];
-    let dirty = dirty.into_iter().filter(|(is, _)| *is).map(|(_, who)| format!("{who} uncommitted changes"));
+    let dirty = [
+        (begin.dirty, "that run's checkout had"),
+        (here.is_some_and(|here| here.dirty), "this checkout has"),
+    ];
+    let dirty = dirty
+        .into_iter()
+        .filter(|(is, _)| *is)
+        .map(|(_, who)| format!("{who} uncommitted changes"));
     commits.into_iter().chain(dirty).collect()
 }
 
@@ -113,8 +159,15 @@ pub fn assignment(part: usize, workers: &[Worker]) -> Assignment<'_> {
     let mut steps = Vec::new();
     for worker in workers {
         let first = steps.len();
-        steps.extend(worker.started.iter().map(|test| Step { test, joined: true, ..Step::default() }));
-        steps.extend(worker.unstarted.iter().map(|test| Step { test, ..Step::default() }));
+        steps.extend(worker.started.iter().map(|test| Step {
+            test,
+            joined: true,
+            ..Step::default()
+        }));
+        steps.extend(worker.unstarted.iter().map(|test| Step {
+            test,
+            ..Step::default()
+        }));
         if let Some(step) = steps.get_mut(first) {
             step.new_worker = Some(worker.imports.iter().map(String::as_str).collect());
             step.fresh_servers = worker.fresh_servers.iter().map(String::as_str).collect();

@@ -47,11 +47,21 @@ pub struct Args {
 
 /// Trouble with the history is said, and changes nothing else.
 pub fn remember(project: &Project, report: &Report) {
-    let patience = if report.verdict == Verdict::Cancelled { PATIENCE_WHEN_CANCELLED } else { PATIENCE };
+    let patience = if report.verdict == Verdict::Cancelled {
+        PATIENCE_WHEN_CANCELLED
+    } else {
+        PATIENCE
+    };
     // A read-only checkout has no state, and needs no warning at each run.
-    let Ok(state) = project.state_dir() else { return };
-    if let Err(error) = History::open(&state, patience).and_then(|mut history| history.add(report)) {
-        say(&format!("warning: this run is not in the history: {}", one_line(&error.message())));
+    let Ok(state) = project.state_dir() else {
+        return;
+    };
+    if let Err(error) = History::open(&state, patience).and_then(|mut history| history.add(report))
+    {
+        say(&format!(
+            "warning: this run is not in the history: {}",
+            one_line(&error.message())
+        ));
     }
     if report.verdict != Verdict::Cancelled {
         folder::prune(&state);
@@ -69,7 +79,10 @@ pub fn run(mut args: Args) -> Result<u8> {
         // A test moves between a stage's splits, so they count as one.
         let stage_of = |name: &str| {
             let base = project.config.base_name(name);
-            args.stage.as_ref().is_none_or(|wanted| wanted == name || wanted == base).then(|| base.to_owned())
+            args.stage
+                .as_ref()
+                .is_none_or(|wanted| wanted == name || wanted == base)
+                .then(|| base.to_owned())
         };
         store.read(is_test, stage_of, each)
     };
@@ -78,7 +91,11 @@ pub fn run(mut args: Args) -> Result<u8> {
             let mut ranked = Vec::new();
             read(&mut |id, results| {
                 let flakes = Some(insight::flakes(&results) as f64).filter(|count| *count > 0.0);
-                let score = if args.flaky { flakes } else { insight::usual_time(&results) };
+                let score = if args.flaky {
+                    flakes
+                } else {
+                    insight::usual_time(&results)
+                };
                 ranked.extend(score.map(|score| (score, id, results.len())));
             })?;
             ranking(ranked, &args)
@@ -90,18 +107,24 @@ pub fn run(mut args: Args) -> Result<u8> {
                 return Err(unknown(&store, pattern)?.into());
             }
             let about = |(id, results): (_, &Vec<_>)| json!({"id": id, "results": results, "failing": insight::onsets(results)});
-            (json!({"tests": Vec::from_iter(tests.iter().map(about))}), history::tests(&tests, args.limit))
+            (
+                json!({"tests": Vec::from_iter(tests.iter().map(about))}),
+                history::tests(&tests, args.limit),
+            )
         }
         (None, _) => {
             let mut commits = history::Commits::default();
             read(&mut |_, results| results.into_iter().for_each(|result| commits.add(result)))?;
-            (json!({"commits": commits.latest(args.limit)}), commits.text(args.limit))
+            (
+                json!({"commits": commits.latest(args.limit)}),
+                commits.text(args.limit),
+            )
         }
     };
     match document {
-        Value::Object(fields) if args.json => {
-            print_json(&serde_json::Map::from_iter(fields.into_iter().chain([("version".into(), 1.into())])))?
-        }
+        Value::Object(fields) if args.json => print_json(&serde_json::Map::from_iter(
+            fields.into_iter().chain([("version".into(), 1.into())]),
+        ))?,
         _ if text.is_empty() => say("the history has no such results"),
         _ => print(&text)?,
     }
@@ -114,10 +137,14 @@ fn ranking(mut ranked: Vec<(f64, String, usize)>, args: &Args) -> (Value, String
     ranked.truncate(args.limit);
     let (rows, lines): (Vec<_>, String) = (ranked.into_iter())
         .map(|(score, id, runs)| match args.flaky {
-            true => {
-                (json!({"id": id, "runs": runs, "flakes": score as usize}), history::waiver(&id, score as usize, runs))
-            }
-            false => (json!({"id": id, "runs": runs, "mean_s": score}), history::timed(&id, score, runs)),
+            true => (
+                json!({"id": id, "runs": runs, "flakes": score as usize}),
+                history::waiver(&id, score as usize, runs),
+            ),
+            false => (
+                json!({"id": id, "runs": runs, "mean_s": score}),
+                history::timed(&id, score, runs),
+            ),
         })
         .unzip();
     (json!({ "tests": rows }), lines)

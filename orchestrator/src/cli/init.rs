@@ -23,8 +23,13 @@ pub fn run(args: Args) -> Result<u8> {
     if !args.print
         && let Some((_, file)) = nearest_project_file(&start)?
     {
-        let error = Diagnostic::new(format!("{} exists, and is left as it is", shown(&file, &start)));
-        return Err(error.help("`ci-run init --print` shows what would be written").into());
+        let error = Diagnostic::new(format!(
+            "{} exists, and is left as it is",
+            shown(&file, &start)
+        ));
+        return Err(error
+            .help("`ci-run init --print` shows what would be written")
+            .into());
     }
     let (root, seen) = layout::look(&start)?;
     let Draft { kind, text, next } = draft(&seen);
@@ -33,8 +38,17 @@ pub fn run(args: Args) -> Result<u8> {
     }
     let (file, config) = (root.join("ci-run.yml"), Config::parse("ci-run.yml", &text)?);
     create_file(&file, &text)?;
-    let (suites, stages) = (counted(config.suites.len(), "suite"), counted(config.stages.len(), "stage"));
-    let next: String = next.iter().map(|command| format!("  {command}\n")).collect();
-    print(&format!("Wrote {} for {kind}: {suites}, {stages}.\nNext:\n{next}", shown(&file, &start)))?;
+    let (suites, stages) = (
+        counted(config.suites.len(), "suite"),
+        counted(config.stages.len(), "stage"),
+    );
+    let next: String = next
+        .iter()
+        .map(|command| format!("  {command}\n"))
+        .collect();
+    print(&format!(
+        "Wrote {} for {kind}: {suites}, {stages}.\nNext:\n{next}",
+        shown(&file, &start)
+    ))?;
     Ok(exit::GREEN)
 }

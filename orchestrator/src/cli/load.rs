@@ -46,24 +46,66 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let Args { url, concurrency, prompts, isl, osl, range_ratio, vocabulary, seed, model, timeout } = args;
-    let api_key = std::env::var("OPENAI_API_KEY").ok().filter(|key| !key.is_empty());
+    let Args {
+        url,
+        concurrency,
+        prompts,
+        isl,
+        osl,
+        range_ratio,
+        vocabulary,
+        seed,
+        model,
+        timeout,
+    } = args;
+    let api_key = std::env::var("OPENAI_API_KEY")
+        .ok()
+        .filter(|key| !key.is_empty());
     let (prompts, timeout) = (prompts.unwrap_or(concurrency), timeout.0);
-    let load = Load { url, model, api_key, concurrency, prompts, isl, osl, range_ratio, vocabulary, seed, timeout };
+    let load = Load {
+        url,
+        model,
+        api_key,
+        concurrency,
+        prompts,
+        isl,
+        osl,
+        range_ratio,
+        vocabulary,
+        seed,
+        timeout,
+    };
     let summary = load.send()?;
     print(&summary.to_string())?;
-    summary.failures.iter().for_each(|(cause, count)| say(&format!("{count} failed: {cause}")));
-    Ok(if summary.failures.is_empty() { exit::GREEN } else { exit::RED })
+    summary
+        .failures
+        .iter()
+        .for_each(|(cause, count)| say(&format!("{count} failed: {cause}")));
+    Ok(if summary.failures.is_empty() {
+        exit::GREEN
+    } else {
+        exit::RED
+    })
 }
 
 /// People also give the address that OpenAI's libraries take, or the whole endpoint.
 fn base_url(text: &str) -> Result<String, &'static str> {
-    let uri = text.parse::<ureq::http::Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
+    let uri = text
+        .parse::<ureq::http::Uri>()
+        .ok()
+        .filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
     uri.ok_or("expected an address such as http://127.0.0.1:8000")?;
     let text = text.trim_end_matches('/');
-    Ok(text.strip_suffix("/v1/completions").or(text.strip_suffix("/v1")).unwrap_or(text).to_owned())
+    Ok(text
+        .strip_suffix("/v1/completions")
+        .or(text.strip_suffix("/v1"))
+        .unwrap_or(text)
+        .to_owned())
 }
 
 fn share(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|share| (0.0..1.0).contains(share)).ok_or("expected a number from 0 to below 1")
+    text.parse()
+        .ok()
+        .filter(|share| (0.0..1.0).contains(share))
+        .ok_or("expected a number from 0 to below 1")
 }

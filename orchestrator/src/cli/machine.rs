@@ -63,14 +63,21 @@ pub fn run(args: Args) -> Result<u8> {
     if args.check {
         return check(&inventory, machine, args.json);
     }
-    if args.json { print_json(&machine) } else { print(&render(&machine)) }?;
+    if args.json {
+        print_json(&machine)
+    } else {
+        print(&render(&machine))
+    }?;
     Ok(exit::GREEN)
 }
 
 fn describe(inventory: &Inventory, simulated: bool) -> Result<Machine> {
     let mut holders = gpu::holders()?;
     let devices = inventory.devices().iter().map(|device| {
-        let usage = inventory.glance(device).and_then(std::result::Result::ok).unwrap_or_default();
+        let usage = inventory
+            .glance(device)
+            .and_then(std::result::Result::ok)
+            .unwrap_or_default();
         Device {
             index: device.index,
             name: device.name.clone(),
@@ -89,7 +96,12 @@ fn describe(inventory: &Inventory, simulated: bool) -> Result<Machine> {
         simulated,
         origin: inventory.origin(),
         devices: devices.collect(),
-        facts: inventory.facts(inventory.devices().iter().find(|device| device.fault.is_none())),
+        facts: inventory.facts(
+            inventory
+                .devices()
+                .iter()
+                .find(|device| device.fault.is_none()),
+        ),
     })
 }
 
@@ -101,21 +113,43 @@ fn check(inventory: &Inventory, machine: Machine, json: bool) -> Result<u8> {
             Outcome::Skipped => "SKIPPED",
         };
         let line = format!("{result:<8}{:<28}{}", check.name, one_line(&check.detail));
-        if json { say(&line) } else { print(&format!("{line}\n")).unwrap_or(()) }
+        if json {
+            say(&line)
+        } else {
+            print(&format!("{line}\n")).unwrap_or(())
+        }
     };
     let checks = self_test::run(inventory, show)?;
     let passed = checks.iter().all(|check| check.result != Outcome::Failed);
     if json {
-        print_json(&Checked { machine, ci_run_version: env!("CARGO_PKG_VERSION"), passed, checks })?;
+        print_json(&Checked {
+            machine,
+            ci_run_version: env!("CARGO_PKG_VERSION"),
+            passed,
+            checks,
+        })?;
     }
-    Ok(if passed { exit::GREEN } else { exit::MACHINE_FAULT })
+    Ok(if passed {
+        exit::GREEN
+    } else {
+        exit::MACHINE_FAULT
+    })
 }
 
 fn render(machine: &Machine) -> String {
-    let mut lines = vec![format!("GPUs: {} ({})", machine.devices.len(), machine.origin)];
+    let mut lines = vec![format!(
+        "GPUs: {} ({})",
+        machine.devices.len(),
+        machine.origin
+    )];
     lines.extend(machine.devices.iter().map(render_device));
     lines.push("Facts:".into());
-    lines.extend(machine.facts.iter().map(|(name, value)| format!("  {name:<24} {value}")));
+    lines.extend(
+        machine
+            .facts
+            .iter()
+            .map(|(name, value)| format!("  {name:<24} {value}")),
+    );
     lines.join("\n") + "\n"
 }
 
@@ -129,10 +163,16 @@ fn render_device(device: &Device) -> String {
     let state = match &device.fault {
         Some(fault) => format!("dead: {fault}"),
         None if pids.is_empty() && !device.programs.is_empty() => {
-            format!("not leased, but used by {}", gpu::list_programs(&device.programs))
+            format!(
+                "not leased, but used by {}",
+                gpu::list_programs(&device.programs)
+            )
         }
         None if pids.is_empty() => "not leased".into(),
         None => format!("leased by pid {}", pids.join(", ")),
     };
-    format!("  {}  {}  {}  {memory}  {state}", device.index, device.name, device.uuid)
+    format!(
+        "  {}  {}  {}  {memory}  {state}",
+        device.index, device.name, device.uuid
+    )
 }

@@ -23,7 +23,9 @@ pub fn run(args: Args, command: clap::Command) -> Result<u8> {
             .map_err(|cause| Error::input(format!("--out {}: {cause}", folder.display())))?;
     } else {
         let mut page = Vec::new();
-        clap_mangen::Man::new(command).render(&mut page).or_machine(|| "write the man page")?;
+        clap_mangen::Man::new(command)
+            .render(&mut page)
+            .or_machine(|| "write the man page")?;
         print(&String::from_utf8_lossy(&page))?;
     }
     Ok(exit::GREEN)

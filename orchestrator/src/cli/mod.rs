@@ -98,7 +98,9 @@ enum Verb {
 
 /// Runs the command line of this process and returns its exit code.
 pub fn main() -> ExitCode {
-    if let Some(code) = crate::machine::internal_main().or_else(|| crate::runner::internal_main(crate::bench::serve)) {
+    if let Some(code) = crate::machine::internal_main()
+        .or_else(|| crate::runners::internal_main(crate::bench::serve))
+    {
         return code;
     }
     crate::machine::open_files::raise_limit();
@@ -120,9 +122,13 @@ pub fn main() -> ExitCode {
 fn parse() -> Cli {
     let mut command = Cli::command();
     let matches = command.get_matches_mut();
-    let typed =
-        |id: &&clap::Id| *id != "directory" && matches.value_source(id.as_str()) == Some(ValueSource::CommandLine);
-    if let Some(verb) = matches.subcommand_name().filter(|_| matches.ids().any(|id| typed(&id))) {
+    let typed = |id: &&clap::Id| {
+        *id != "directory" && matches.value_source(id.as_str()) == Some(ValueSource::CommandLine)
+    };
+    if let Some(verb) = matches
+        .subcommand_name()
+        .filter(|_| matches.ids().any(|id| typed(&id)))
+    {
         command
             .error(
                 ErrorKind::ArgumentConflict,

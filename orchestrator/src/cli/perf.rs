@@ -18,7 +18,9 @@ use crate::streams::{print, print_json, say};
 #[derive(clap::Subcommand)]
 pub enum Verb {
     /// Judge new metrics against a base
-    #[command(after_help = "Example:\n  ci-run perf compare ci/baselines/B200.json latest --tolerance 5%")]
+    #[command(
+        after_help = "Example:\n  ci-run perf compare ci/baselines/B200.json latest --tolerance 5%"
+    )]
     Compare(Compare),
     /// Make a run's benchmarks the baselines of its hardware
     Accept {
@@ -30,7 +32,9 @@ pub enum Verb {
         tests: Vec<Pattern>,
     },
     /// Measure an OpenAI-style server under a streaming load
-    #[command(after_help = "Example:\n  ci-run perf load http://127.0.0.1:8000 --concurrency 8 --prompts 80")]
+    #[command(
+        after_help = "Example:\n  ci-run perf load http://127.0.0.1:8000 --concurrency 8 --prompts 80"
+    )]
     Load(super::load::Args),
     /// Send a run's benchmarks to OpenSearch
     #[command(after_help = "Example:\n  ci-run perf upload latest --branch main --post-merge")]
@@ -65,15 +69,24 @@ pub fn run(verb: Verb) -> Result<u8> {
 
 fn compare(args: &Compare) -> Result<u8> {
     let (base, new) = (cases(&args.base)?, cases(&args.new)?);
-    let comparisons = compare::compare(&base, &new, |_| (args.tolerance, args.soft)).map_err(Error::input)?;
-    let alarm = if comparisons.iter().any(|one| one.is_bad()) { "REGRESSION DETECTED\n" } else { "" };
+    let comparisons =
+        compare::compare(&base, &new, |_| (args.tolerance, args.soft)).map_err(Error::input)?;
+    let alarm = if comparisons.iter().any(|one| one.is_bad()) {
+        "REGRESSION DETECTED\n"
+    } else {
+        ""
+    };
     if args.json {
         print_json(&serde_json::json!({"version": 1, "comparisons": comparisons}))?;
         alarm.lines().for_each(say);
     } else {
         print(&(table(&Vec::from_iter(&comparisons)) + alarm))?;
     }
-    Ok(if comparisons.iter().any(|one| one.is_red()) { exit::RED } else { exit::GREEN })
+    Ok(if comparisons.iter().any(|one| one.is_red()) {
+        exit::RED
+    } else {
+        exit::GREEN
+    })
 }
 
 fn cases(path: &Path) -> Result<Cases> {
@@ -81,28 +94,54 @@ fn cases(path: &Path) -> Result<Cases> {
         return read_metrics(path);
     }
     let (measured, help) = (Measured::read(path, &[])?, "name one stage's folder");
-    match Vec::from_iter(measured.by(|_, one| one.hardware.clone(), help)?.into_values()).as_slice() {
+    match Vec::from_iter(
+        measured
+            .by(|_, one| one.hardware.clone(), help)?
+            .into_values(),
+    )
+    .as_slice()
+    {
         [only] => Ok(only.iter().flat_map(|one| one.measured()).collect()),
-        _ => Err(Diagnostic::new(format!("{} has results of several kinds of hardware", path.display()))
-            .help(help)
-            .into()),
+        _ => Err(Diagnostic::new(format!(
+            "{} has results of several kinds of hardware",
+            path.display()
+        ))
+        .help(help)
+        .into()),
     }
 }
 
 fn accept(folder: &Path, tests: &[Pattern]) -> Result<u8> {
     let (project, measured) = (Project::find()?, Measured::read(folder, tests)?);
     if project.config.perf.baseline_index().is_some() {
-        let error = Diagnostic::new("this project's baselines are in OpenSearch, so a file would change nothing");
+        let error = Diagnostic::new(
+            "this project's baselines are in OpenSearch, so a file would change nothing",
+        );
         return Err(error.help("use `ci-run perf upload RUN --accept`").into());
     }
-    let help = "name one stage's folder; or, if their settings differ, put {stage} in `perf.baselines`";
-    for (file, benchmarks) in measured.by(|stage, one| project.baseline_file(stage, &one.hardware), help)? {
+    let help =
+        "name one stage's folder; or, if their settings differ, put {stage} in `perf.baselines`";
+    for (file, benchmarks) in measured.by(
+        |stage, one| project.baseline_file(stage, &one.hardware),
+        help,
+    )? {
         let mut baseline = read_baseline(&file)?;
-        let gone: Vec<_> = benchmarks.iter().flat_map(|benchmark| benchmark.accept_into(&mut baseline)).collect();
+        let gone: Vec<_> = benchmarks
+            .iter()
+            .flat_map(|benchmark| benchmark.accept_into(&mut baseline))
+            .collect();
         store_baseline(&file, baseline)?;
         let file = shown(&file, &project.root);
-        print(&format!("stored the baselines of {} in {file}\n", counted(benchmarks.len(), "test")))?;
-        gone.iter().try_for_each(|metric| print(&format!("removed {}, which was not reported\n", one_line(metric))))?;
+        print(&format!(
+            "stored the baselines of {} in {file}\n",
+            counted(benchmarks.len(), "test")
+        ))?;
+        gone.iter().try_for_each(|metric| {
+            print(&format!(
+                "removed {}, which was not reported\n",
+                one_line(metric)
+            ))
+        })?;
     }
     Ok(exit::GREEN)
 }

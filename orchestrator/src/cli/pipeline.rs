@@ -93,7 +93,9 @@ pub fn run(mut args: Args) -> Result<u8> {
     let project = Project::find()?;
     if args.lifeline {
         std::thread::spawn(|| {
-            if std::io::copy(&mut std::io::stdin(), &mut std::io::sink()).is_ok_and(|count| count > 0) {
+            if std::io::copy(&mut std::io::stdin(), &mut std::io::sink())
+                .is_ok_and(|count| count > 0)
+            {
                 signal_hook::low_level::raise(libc::SIGTERM).ok();
             }
         });
@@ -105,23 +107,42 @@ pub fn run(mut args: Args) -> Result<u8> {
         pipeline.fail_fast &= !args.flags.disable_fail_fast;
         return drive(&project, &args, &folder, pipeline);
     }
-    let failed = args.failed.as_deref().map(|given| red_stages(&run::folder::earlier_pipeline(&project, given)?));
+    let failed = args
+        .failed
+        .as_deref()
+        .map(|given| red_stages(&run::folder::earlier_pipeline(&project, given)?));
     let failed = failed.transpose()?.unwrap_or_default();
     if !failed.is_empty() && args.flags.stage_list.is_empty() {
         args.flags.stage_list = vec![Names(failed.keys().cloned().collect())];
     }
-    let changed = args.base.as_deref().map(|base| git::changed(&project.root, base)).transpose()?;
+    let changed = args
+        .base
+        .as_deref()
+        .map(|base| git::changed(&project.root, base))
+        .transpose()?;
     let mut choice = choose(&project.config, &args.flags, &changed.unwrap_or_default())?;
-    choice.warnings.iter().for_each(|warning| say(&format!("warning: {}", one_line(warning))));
-    choice.stages.retain(|chosen| failed.is_empty() || failed.contains_key(&chosen.stage.name));
+    choice
+        .warnings
+        .iter()
+        .for_each(|warning| say(&format!("warning: {}", one_line(warning))));
+    choice
+        .stages
+        .retain(|chosen| failed.is_empty() || failed.contains_key(&chosen.stage.name));
     if args.flags.debug && !args.dry_run {
         return debug(&project, &args, &choice);
     }
     let mut pipeline = begin(&project, &args, &choice);
-    let claim = (!args.dry_run).then(|| run::folder::claim(&project, args.out.as_deref())).transpose()?;
+    let claim = (!args.dry_run)
+        .then(|| run::folder::claim(&project, args.out.as_deref()))
+        .transpose()?;
     let stages = choice.stages.iter().map(|chosen| chosen.stage.name.clone());
-    let folder = claim.map(|claim| Folder::create(claim, stages)).transpose()?;
-    let (reuse, tests) = (reuse(&project, &args.flags, &pipeline, &choice), &args.flags.tests);
+    let folder = claim
+        .map(|claim| Folder::create(claim, stages))
+        .transpose()?;
+    let (reuse, tests) = (
+        reuse(&project, &args.flags, &pipeline, &choice),
+        &args.flags.tests,
+    );
     let planning = Planning {
         project: &project,
         pipeline: &pipeline,
@@ -133,17 +154,32 @@ pub fn run(mut args: Args) -> Result<u8> {
         folder: folder.as_ref(),
     };
     let outlines = match &folder {
-        Some(folder) => folder.claim.commit_unless_refused(planning.plan(&choice.stages))?,
+        Some(folder) => folder
+            .claim
+            .commit_unless_refused(planning.plan(&choice.stages))?,
         None => planning.plan(&choice.stages)?,
     };
     pipeline.stages = outlines.iter().map(|one| one.stage.clone()).collect();
-    pipeline.details = outlines.iter().map(|one| (one.stage.clone(), one.row.clone())).collect();
-    pipeline.gpu_minutes = rounded(outlines.iter().fold(0.0, |sum, one| sum + one.row.gpu_minutes));
+    pipeline.details = outlines
+        .iter()
+        .map(|one| (one.stage.clone(), one.row.clone()))
+        .collect();
+    pipeline.gpu_minutes = rounded(
+        outlines
+            .iter()
+            .fold(0.0, |sum, one| sum + one.row.gpu_minutes),
+    );
     if args.dry_run || args.emit.is_some() {
-        github::summarise(|_| markdown::heading(&pipeline) + &markdown::block(&overview(&pipeline)));
+        github::summarise(|_| {
+            markdown::heading(&pipeline) + &markdown::block(&overview(&pipeline))
+        });
     }
     let Some(folder) = folder else {
-        if args.json { print_json(&pipeline) } else { print(&overview(&pipeline)) }?;
+        if args.json {
+            print_json(&pipeline)
+        } else {
+            print(&overview(&pipeline))
+        }?;
         return Ok(exit::GREEN);
     };
     say(overview(&pipeline).trim_end());
@@ -159,19 +195,30 @@ pub fn run(mut args: Args) -> Result<u8> {
 
 fn begin(project: &Project, args: &Args, choice: &Choice) -> Pipeline {
     let (now, checkout) = (jiff::Timestamp::now(), git::checkout(&project.root));
-    let unique = hash(&(now.as_nanosecond().to_string(), std::process::id(), &project.root));
+    let unique = hash(&(
+        now.as_nanosecond().to_string(),
+        std::process::id(),
+        &project.root,
+    ));
     let untracked = git::untracked(&project.root);
-    let untracked = untracked.map(|path| format!("git neither tracks nor ignores {}", one_line(&path)));
+    let untracked =
+        untracked.map(|path| format!("git neither tracks nor ignores {}", one_line(&path)));
     let is_dirty = checkout.as_ref().is_some_and(|checkout| checkout.dirty);
-    let why_unclean = untracked.or_else(|| is_dirty.then(|| "files differ from the commit".to_owned()));
-    if let Some(why) = why_unclean.as_ref().filter(|_| !args.flags.disable_reuse_test) {
+    let why_unclean =
+        untracked.or_else(|| is_dirty.then(|| "files differ from the commit".to_owned()));
+    if let Some(why) = why_unclean
+        .as_ref()
+        .filter(|_| !args.flags.disable_reuse_test)
+    {
         say(&format!("no pass is reused or kept for reuse: {why}"));
     }
     Pipeline {
         version: VERSION,
         id: format!("{}-{}", now.strftime("%Y%m%d-%H%M%S"), &unique[..6]),
         started: now.to_string(),
-        changes: checkout.is_some().then(|| git::hash_of_changes(&project.root)),
+        changes: checkout
+            .is_some()
+            .then(|| git::hash_of_changes(&project.root)),
         commit: checkout.map(|checkout| checkout.commit),
         dirty: why_unclean.is_some(),
         partial: !choice.left_out.is_empty()
@@ -193,12 +240,22 @@ fn begin(project: &Project, args: &Args, choice: &Choice) -> Pipeline {
 
 fn reuse(project: &Project, flags: &Flags, pipeline: &Pipeline, choice: &Choice) -> Reuse {
     let Some(id) = flags.reuse_test.clone().flatten() else {
-        return if flags.disable_reuse_test { Reuse::None } else { Reuse::All };
+        return if flags.disable_reuse_test {
+            Reuse::None
+        } else {
+            Reuse::All
+        };
     };
     let commit = pipeline.commit.as_deref().unwrap_or_default();
-    let mut proofs = choice.stages.iter().flat_map(|chosen| project.proofs(commit, &chosen.stage.name));
+    let mut proofs = choice
+        .stages
+        .iter()
+        .flat_map(|chosen| project.proofs(commit, &chosen.stage.name));
     if !proofs.any(|proof| proof.pipeline == id) {
-        say(&format!("nothing is reused: no pipeline {} ran these stages at this commit", one_line(&id)));
+        say(&format!(
+            "nothing is reused: no pipeline {} ran these stages at this commit",
+            one_line(&id)
+        ));
     }
     Reuse::Of(id)
 }
@@ -206,32 +263,61 @@ fn reuse(project: &Project, flags: &Flags, pipeline: &Pipeline, choice: &Choice)
 /// The stages of an earlier pipeline that have red tests, each narrowed to those.
 fn red_stages(folder: &Path) -> Result<BTreeMap<String, Narrowing>> {
     let earlier = read_pipeline(&folder.join(FILE))?;
-    let red = earlier.details.iter().filter(|(_, row)| row.totals.keys().any(|outcome| outcome.is_red()));
-    let narrowed = red.map(|(stage, _)| Ok((stage.clone(), red_tests(&read_report(&folder.join(stage))?))));
+    let red = earlier
+        .details
+        .iter()
+        .filter(|(_, row)| row.totals.keys().any(|outcome| outcome.is_red()));
+    let narrowed =
+        red.map(|(stage, _)| Ok((stage.clone(), red_tests(&read_report(&folder.join(stage))?))));
     let stages: BTreeMap<_, _> = narrowed.collect::<Result<_>>()?;
     if stages.is_empty() {
-        return Err(Error::input(format!("--failed: the pipeline in {} has no red test", folder.display())));
+        return Err(Error::input(format!(
+            "--failed: the pipeline in {} has no red test",
+            folder.display()
+        )));
     }
     Ok(stages)
 }
 
 fn cells(outlines: &[Outline]) -> Vec<Cell> {
-    let cell = |one: &Outline, &(part, gpus)| Cell { stage: one.stage.clone(), part, gpu: one.row.gpu.clone(), gpus };
-    outlines.iter().flat_map(|one| one.parts.iter().map(move |part| cell(one, part))).collect()
+    let cell = |one: &Outline, &(part, gpus)| Cell {
+        stage: one.stage.clone(),
+        part,
+        gpu: one.row.gpu.clone(),
+        gpus,
+    };
+    outlines
+        .iter()
+        .flat_map(|one| one.parts.iter().map(move |part| cell(one, part)))
+        .collect()
 }
 
 fn drive(project: &Project, args: &Args, folder: &Folder, mut pipeline: Pipeline) -> Result<u8> {
-    let most_at_once = args.jobs.map(NonZeroUsize::get).unwrap_or(match pipeline.setting.executor {
-        Kind::Local => local_jobs(&pipeline),
-        Kind::Slurm => usize::MAX,
-    });
+    let most_at_once =
+        args.jobs
+            .map(NonZeroUsize::get)
+            .unwrap_or(match pipeline.setting.executor {
+                Kind::Local => local_jobs(&pipeline),
+                Kind::Slurm => usize::MAX,
+            });
     run::folder::make_latest_pipeline(project, folder.path());
-    Driver::new(project, folder, &mut pipeline, Console::new(args.flags.detailed_log)).drive(most_at_once)?;
+    Driver::new(
+        project,
+        folder,
+        &mut pipeline,
+        Console::new(args.flags.detailed_log),
+    )
+    .drive(most_at_once)?;
     for stage in &pipeline.stages {
         let report = read_report(&folder.stage(stage))?;
         history::remember(project, &report);
         if args.store_durations {
-            store::durations(project, &folder.plan(stage)?, &folder.journals(stage, None)?, &report)?;
+            store::durations(
+                project,
+                &folder.plan(stage)?,
+                &folder.journals(stage, None)?,
+                &report,
+            )?;
         }
     }
     github::publish_pipeline(Some(project), &pipeline, folder.path());
@@ -240,44 +326,91 @@ fn drive(project: &Project, args: &Args, folder: &Folder, mut pipeline: Pipeline
 
 /// Leases hold GPU stages back. This only keeps a long pipeline from starting all its stages at once.
 fn local_jobs(pipeline: &Pipeline) -> usize {
-    let simulated = pipeline.setting.simulate_gpus.as_deref().and_then(|gpus| gpus.parse::<Simulated>().ok());
-    let gpus = crate::machine::gpu::Inventory::probe(simulated.as_ref()).map_or(0, |found| found.devices().len());
-    std::thread::available_parallelism().map_or(1, usize::from).max(gpus).max(4)
+    let simulated = pipeline
+        .setting
+        .simulate_gpus
+        .as_deref()
+        .and_then(|gpus| gpus.parse::<Simulated>().ok());
+    let gpus = crate::machine::gpu::Inventory::probe(simulated.as_ref())
+        .map_or(0, |found| found.devices().len());
+    std::thread::available_parallelism()
+        .map_or(1, usize::from)
+        .max(gpus)
+        .max(4)
 }
 
 pub fn show(pipeline: &Pipeline, folder: &Path, json: bool) -> Result<u8> {
-    if pipeline.details.values().any(|row| row.stopped == Some(Stop::GlobalTimeout)) {
+    if pipeline
+        .details
+        .values()
+        .any(|row| row.stopped == Some(Stop::GlobalTimeout))
+    {
         streams::stop_waiting_for_readers();
     }
     let text = summary(pipeline, folder);
-    let printed = if json { print_json(pipeline).map(|()| say(text.trim_end())) } else { print(&text) };
+    let printed = if json {
+        print_json(pipeline).map(|()| say(text.trim_end()))
+    } else {
+        print(&text)
+    };
     // After a hang-up there is no terminal to print to, and the verdict still stands.
-    printed.or_else(|error| if pipeline.exit_code() == exit::GREEN { Err(error) } else { Ok(()) })?;
+    printed.or_else(|error| {
+        if pipeline.exit_code() == exit::GREEN {
+            Err(error)
+        } else {
+            Ok(())
+        }
+    })?;
     Ok(pipeline.exit_code())
 }
 
 fn debug(project: &Project, args: &Args, choice: &Choice) -> Result<u8> {
     let stage: &Stage = match &choice.stages[..] {
-        [first, others @ ..] if others.iter().all(|other| other.stage.base == first.stage.base) => &first.stage,
-        _ => return Err(Error::input("--debug needs exactly one stage in --stage-list")),
+        [first, others @ ..]
+            if others
+                .iter()
+                .all(|other| other.stage.base == first.stage.base) =>
+        {
+            &first.stage
+        }
+        _ => {
+            return Err(Error::input(
+                "--debug needs exactly one stage in --stage-list",
+            ));
+        }
     };
     let simulate_gpus = args.simulate_gpus.as_ref().map(Simulated::to_string);
     if args.executor == Kind::Slurm {
         let srun = executor::interactive(&project.config.slurm, stage, args.flags.high_priority);
         let mut command = std::process::Command::new(&srun[0]);
-        command.args(&srun[1..]).arg(binary::for_others(&project.state_dir()?)?);
+        command
+            .args(&srun[1..])
+            .arg(binary::for_others(&project.state_dir()?)?);
         command.args(["pipeline", "--debug", "--stage-list", &stage.name]);
         command.args(simulate_gpus.map(|gpus| format!("--simulate-gpus={gpus}")));
         streams::drain();
         return Err(command.exec()).or_machine(|| "run srun");
     }
-    let stage = if choice.stages.len() > 1 { project.stage(Some(&stage.base))? } else { stage.clone() };
-    let session =
-        Session::new(project, stage, Settings { seed: session::seed(), simulate_gpus, ..Settings::default() })?;
+    let stage = if choice.stages.len() > 1 {
+        project.stage(Some(&stage.base))?
+    } else {
+        stage.clone()
+    };
+    let session = Session::new(
+        project,
+        stage,
+        Settings {
+            seed: session::seed(),
+            simulate_gpus,
+            ..Settings::default()
+        },
+    )?;
     let claim = run::folder::claim(project, args.out.as_deref())?;
-    Ok(match claim.commit_unless_refused(session.shell(&claim.path))? {
-        Exit::Code(code) => code as u8,
-        Exit::Signal(number) => exit::signal(number),
-        _ => exit::RED,
-    })
+    Ok(
+        match claim.commit_unless_refused(session.shell(&claim.path))? {
+            Exit::Code(code) => code as u8,
+            Exit::Signal(number) => exit::signal(number),
+            _ => exit::RED,
+        },
+    )
 }

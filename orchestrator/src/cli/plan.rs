@@ -23,11 +23,20 @@ pub fn run(Args { json, planning }: Args) -> Result<u8> {
     let project = Project::find()?;
     let (stage, narrowing) = planning.stage_and_narrowing(&project)?;
     let parts = planning.parts(&stage, None)?;
-    let mut prepared = Session::new(&project, stage, planning.settings()?)?.prepare(&narrowing, parts)?;
+    let mut prepared =
+        Session::new(&project, stage, planning.settings()?)?.prepare(&narrowing, parts)?;
     prepared.plan.commit = git::checkout(&project.root).map(|checkout| checkout.commit);
     for (entry, output) in &prepared.import_errors {
-        say(&format!("warning: {} cannot be imported, and will be failed\n{}", one_line(entry), quoted(output, 5, 25)));
+        say(&format!(
+            "warning: {} cannot be imported, and will be failed\n{}",
+            one_line(entry),
+            quoted(output, 5, 25)
+        ));
     }
-    if json { print_json(&prepared.plan) } else { print(&report::overview::of_plan(&prepared.plan)) }?;
+    if json {
+        print_json(&prepared.plan)
+    } else {
+        print(&report::overview::of_plan(&prepared.plan))
+    }?;
     Ok(exit::GREEN)
 }

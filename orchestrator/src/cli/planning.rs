@@ -12,7 +12,7 @@ use crate::plan::stage::Parts;
 use crate::project::{self, Project};
 use crate::report::one_line;
 use crate::run::{folder, session};
-use crate::runner::protocol::Filter;
+use crate::runners::protocol::Filter;
 use crate::select::narrow::Narrowing;
 use crate::verdict::Report;
 
@@ -57,22 +57,42 @@ pub struct Planning {
 const NARROWING: &str = "Part of a stage (the run is marked partial)";
 
 /// The flags that a plan file has already settled.
-pub const SETTLED_BY_A_PLAN: [&str; 9] =
-    ["stage", "parts", "target", "tests", "keyword", "marker", "filterset", "failed", "run_waived"];
+pub const SETTLED_BY_A_PLAN: [&str; 9] = [
+    "stage",
+    "parts",
+    "target",
+    "tests",
+    "keyword",
+    "marker",
+    "filterset",
+    "failed",
+    "run_waived",
+];
 
 impl Planning {
     /// `--failed` knows the stage too, where none is named.
     pub fn stage_and_narrowing(&self, project: &Project) -> Result<(Stage, Narrowing)> {
-        let earlier = self.failed.as_deref().map(|given| red_report(&folder::earlier(project, given)?));
+        let earlier = self
+            .failed
+            .as_deref()
+            .map(|given| red_report(&folder::earlier(project, given)?));
         let earlier = earlier.transpose()?;
-        let stage = project.stage(self.stage.as_deref().or(earlier.as_ref().map(|report| report.stage.as_str())))?;
+        let stage = project.stage(
+            self.stage
+                .as_deref()
+                .or(earlier.as_ref().map(|report| report.stage.as_str())),
+        )?;
         let filters = [
             self.keyword.clone().map(Filter::Keyword),
             self.marker.clone().map(Filter::Marker),
             self.filterset.clone().map(Filter::Filterset),
         ];
         let narrowing = Narrowing {
-            tests: self.tests.iter().map(|typed| id_of_path(project, typed).unwrap_or(typed.clone())).collect(),
+            tests: self
+                .tests
+                .iter()
+                .map(|typed| id_of_path(project, typed).unwrap_or(typed.clone()))
+                .collect(),
             filters: filters.into_iter().flatten().collect(),
             run_waived: self.run_waived,
             ..earlier.as_ref().map(red_tests).unwrap_or_default()
@@ -84,7 +104,9 @@ impl Planning {
     /// `jobs` is the number of a CI system's parallel jobs.
     pub fn parts(&self, stage: &Stage, jobs: Option<usize>) -> Result<Parts> {
         self.parts
-            .unwrap_or(PartCount::Exactly(jobs.unwrap_or(stage.config.parts as usize)))
+            .unwrap_or(PartCount::Exactly(
+                jobs.unwrap_or(stage.config.parts as usize),
+            ))
             .with_target(self.target.map(|time| time.0))
     }
 
@@ -102,9 +124,21 @@ impl Planning {
 }
 
 pub fn red_tests(report: &Report) -> Narrowing {
-    let ids = |red| report.tests.iter().filter(|row| row.outcome.is_red() == red).map(|row| row.id.clone()).collect();
+    let ids = |red| {
+        report
+            .tests
+            .iter()
+            .filter(|row| row.outcome.is_red() == red)
+            .map(|row| row.id.clone())
+            .collect()
+    };
     let earlier_stage = Some(report.stage.clone());
-    Narrowing { failed: Some(ids(true)), green: ids(false), earlier_stage, ..Narrowing::default() }
+    Narrowing {
+        failed: Some(ids(true)),
+        green: ids(false),
+        earlier_stage,
+        ..Narrowing::default()
+    }
 }
 
 fn red_report(folder: &Path) -> Result<Report> {
@@ -112,8 +146,14 @@ fn red_report(folder: &Path) -> Result<Report> {
     if report.tests.iter().any(|row| row.outcome.is_red()) {
         return Ok(report);
     }
-    let mut error = Diagnostic::new(format!("--failed: the run in {} has no red test", folder.display()));
-    error.help = report.faults.first().map(|listed| format!("it has a fault: {}", one_line(&listed.fault.message)));
+    let mut error = Diagnostic::new(format!(
+        "--failed: the run in {} has no red test",
+        folder.display()
+    ));
+    error.help = report
+        .faults
+        .first()
+        .map(|listed| format!("it has a fault: {}", one_line(&listed.fault.message)));
     Err(error.into())
 }
 
@@ -124,15 +164,24 @@ fn id_of_path(project: &Project, typed: &str) -> Option<String> {
     let is_an_id = suites().any(|suite| match suite.runner {
         // A package is often named as its folder is.
         Runner::Nextest => !file.contains(['/', '.']),
-        _ => file.strip_prefix(&suite.prefix).is_some_and(|own| project.root.join(&suite.root).join(own).exists()),
+        _ => file
+            .strip_prefix(&suite.prefix)
+            .is_some_and(|own| project.root.join(&suite.root).join(own).exists()),
     });
     if is_an_id && !file.starts_with(['.', '/']) {
         return None;
     }
     let path = Path::new(file).canonicalize().ok()?;
-    let within = suites().filter(|suite| suite.runner != Runner::Nextest).filter_map(|suite| {
-        Some((&suite.prefix, path.strip_prefix(project.root.join(&suite.root).canonicalize().ok()?).ok()?.to_str()?))
-    });
+    let within = suites()
+        .filter(|suite| suite.runner != Runner::Nextest)
+        .filter_map(|suite| {
+            Some((
+                &suite.prefix,
+                path.strip_prefix(project.root.join(&suite.root).canonicalize().ok()?)
+                    .ok()?
+                    .to_str()?,
+            ))
+        });
     let (prefix, own) = within.min_by_key(|(_, own)| own.len())?;
     (!own.is_empty()).then(|| format!("{prefix}{own}{rest}"))
 }

@@ -108,7 +108,9 @@ const MAX_REPEATS: u32 = 10_000;
 
 pub fn run(mut args: Args) -> Result<u8> {
     if args.repeat.is_some_and(|count| count.get() > MAX_REPEATS) {
-        return Err(Error::input(format!("--repeat may be {MAX_REPEATS} at most")));
+        return Err(Error::input(format!(
+            "--repeat may be {MAX_REPEATS} at most"
+        )));
     }
     let project = Project::find()?;
     let given = args.plan.as_deref().map(project::read_plan).transpose()?;
@@ -125,11 +127,16 @@ pub fn run(mut args: Args) -> Result<u8> {
     };
     let session = Session::new(&project, stage, settings)?;
     session.watch_checkout();
-    let claim = args.output.claim(&project, args.part.map(PartChoice::number).transpose()?)?;
+    let claim = args
+        .output
+        .claim(&project, args.part.map(PartChoice::number).transpose()?)?;
     let report = claim.commit_unless_refused(run_stage(&session, &args, given, &narrowing, &claim));
     let out = &claim.path;
     let ended_early = report.is_err();
-    report.iter().filter(|_| !args.job).for_each(|report| history::remember(&project, report));
+    report
+        .iter()
+        .filter(|_| !args.job)
+        .for_each(|report| history::remember(&project, report));
     args.output.is_job = args.job;
     let code = args.output.show(&session, report, out)?;
     if ended_early && !args.job {
@@ -153,8 +160,16 @@ fn run_stage(
         (None, Parts::Exactly(count)) => Some(*count),
         (None, Parts::Within(_)) => None,
     };
-    let alone = args.part.zip(known).map(|(part, count)| part.among(count)).transpose()?;
-    let mut hardware = if args.job && alone.is_some() { session.hardware_for_part() } else { session.hardware() }?;
+    let alone = args
+        .part
+        .zip(known)
+        .map(|(part, count)| part.among(count))
+        .transpose()?;
+    let mut hardware = if args.job && alone.is_some() {
+        session.hardware_for_part()
+    } else {
+        session.hardware()
+    }?;
     let options = Options {
         jobs: args.jobs.map(NonZeroUsize::get),
         steal: !args.no_steal,
@@ -162,15 +177,30 @@ fn run_stage(
         purpose: if args.job { Purpose::Job } else { Purpose::Run },
         ..args.output.options()
     };
-    let chosen = |alone: Option<usize>, count: usize| alone.map_or_else(|| Vec::from_iter(0..count), |part| vec![part]);
+    let chosen = |alone: Option<usize>, count: usize| {
+        alone.map_or_else(|| Vec::from_iter(0..count), |part| vec![part])
+    };
     // With the terminal, one worker at a time may run, and what it prints as it starts is wanted there.
-    let intent = known.filter(|_| options.terminal.is_none()).map(|part_count| {
-        let mut parts = chosen(alone, part_count);
-        let duties = session.duties(&parts, alone.map_or(Scope::Whole, Scope::Part), given.as_ref(), &options);
-        parts.truncate(options.jobs.unwrap_or(usize::MAX));
-        parts.retain(|&part| given.as_ref().is_none_or(|plan| plan.has_work(part)));
-        Intent { parts, part_count, duties, pool: &hardware.pool, out: &claim.path }
-    });
+    let intent = known
+        .filter(|_| options.terminal.is_none())
+        .map(|part_count| {
+            let mut parts = chosen(alone, part_count);
+            let duties = session.duties(
+                &parts,
+                alone.map_or(Scope::Whole, Scope::Part),
+                given.as_ref(),
+                &options,
+            );
+            parts.truncate(options.jobs.unwrap_or(usize::MAX));
+            parts.retain(|&part| given.as_ref().is_none_or(|plan| plan.has_work(part)));
+            Intent {
+                parts,
+                part_count,
+                duties,
+                pool: &hardware.pool,
+                out: &claim.path,
+            }
+        });
     let (prepared, head_start) = match given {
         Some(plan) => {
             let parts = chosen(alone, plan.layout.parts.len());
@@ -182,8 +212,18 @@ fn run_stage(
     session.check_profiler(plan)?;
     let count = plan.layout.parts.len();
     let alone = args.part.map(|part| part.among(count)).transpose()?;
-    let assignments: Vec<_> = chosen(alone, count).into_iter().map(|part| Assignment::as_planned(plan, part)).collect();
-    let journals = session.execute(&prepared, &assignments, &mut hardware, &options, claim, head_start)?;
+    let assignments: Vec<_> = chosen(alone, count)
+        .into_iter()
+        .map(|part| Assignment::as_planned(plan, part))
+        .collect();
+    let journals = session.execute(
+        &prepared,
+        &assignments,
+        &mut hardware,
+        &options,
+        claim,
+        head_start,
+    )?;
     let mut report = judge(plan, &journals, alone.map_or(Scope::Whole, Scope::Part));
     if args.store_durations
         && let Err(error) = store::durations(session.project, plan, &journals, &report)
@@ -202,8 +242,15 @@ impl Output {
     }
 
     pub fn options(&self) -> Options {
-        let terminal = self.pdb.then_some(Terminal::Debugger).or(self.no_capture.then_some(Terminal::Output));
-        Options { terminal, json: self.json, ..Options::default() }
+        let terminal = self
+            .pdb
+            .then_some(Terminal::Debugger)
+            .or(self.no_capture.then_some(Terminal::Output));
+        Options {
+            terminal,
+            json: self.json,
+            ..Options::default()
+        }
     }
 
     /// Writes the reports and prints the summary. A run that ended before its first test has a report too,
@@ -230,12 +277,22 @@ impl Output {
             streams::stop_waiting_for_readers();
         }
         let summary = report::summary(&report, out);
-        let printed = if self.json { print_json(&report).map(|()| say(summary.trim_end())) } else { print(&summary) };
+        let printed = if self.json {
+            print_json(&report).map(|()| say(summary.trim_end()))
+        } else {
+            print(&summary)
+        };
         if !self.is_job {
             report::github::publish(Some(session.project), "", &[(&report, out.to_owned())]);
         }
         // After a hang-up there is no terminal to print to, and the verdict still stands.
-        printed.or_else(|error| if report.exit_code() == 0 { Err(error) } else { Ok(()) })?;
+        printed.or_else(|error| {
+            if report.exit_code() == 0 {
+                Err(error)
+            } else {
+                Ok(())
+            }
+        })?;
         Ok(report.exit_code())
     }
 }

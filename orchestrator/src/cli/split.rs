@@ -44,9 +44,14 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let durations = Durations::parse(&args.durations.display().to_string(), &read_own_text(&args.durations)?)?;
+    let durations = Durations::parse(
+        &args.durations.display().to_string(),
+        &read_own_text(&args.durations)?,
+    )?;
     let listed = args.ids.as_deref().map(read_ids).transpose()?;
-    let listed = listed.map(|(name, text)| ids::parse(&name, &text)).transpose()?;
+    let listed = listed
+        .map(|(name, text)| ids::parse(&name, &text))
+        .transpose()?;
     let ids: Vec<_> = match &listed {
         Some(ids) => ids.iter().map(String::as_str).collect(),
         None => durations.tests.keys().map(String::as_str).collect(),
@@ -54,9 +59,15 @@ pub fn run(args: Args) -> Result<u8> {
     let (items, setup) = items(&ids, &durations);
     let plan = balance(&items, &setup, count_parts(&args, &ids, &items, &setup)?);
     let owned = |&index: &usize| ids[index].to_owned();
-    let parts = (plan.parts.iter().zip(plan.estimates).enumerate())
-        .map(|(number, (members, seconds))| Part::new(number, seconds, members.iter().map(owned).collect()));
-    let mut layout = Layout::new(parts.collect(), plan.lower_bound, plan.bound_by.as_ref().map(owned));
+    let parts =
+        (plan.parts.iter().zip(plan.estimates).enumerate()).map(|(number, (members, seconds))| {
+            Part::new(number, seconds, members.iter().map(owned).collect())
+        });
+    let mut layout = Layout::new(
+        parts.collect(),
+        plan.lower_bound,
+        plan.bound_by.as_ref().map(owned),
+    );
 
     if let Some(name) = args.part {
         layout.parts = vec![layout.parts.swap_remove(name.among(layout.parts.len())?)];
@@ -64,7 +75,10 @@ pub fn run(args: Args) -> Result<u8> {
     match (args.json, args.part) {
         (true, _) => print_json(&layout),
         (false, Some(_)) => print_ids(&layout.parts[0]),
-        (false, None) => print(&overview::of_layout(&layout, items.iter().filter(|item| !item.recorded).count())),
+        (false, None) => print(&overview::of_layout(
+            &layout,
+            items.iter().filter(|item| !item.recorded).count(),
+        )),
     }?;
     Ok(exit::GREEN)
 }
@@ -76,7 +90,10 @@ fn read_ids(path: &Path) -> Result<(String, String)> {
     }
     let text = std::io::read_to_string(std::io::stdin())
         .map_err(|cause| Error::input(format!("cannot read ids from standard input: {cause}")))?;
-    Ok(("standard input".to_owned(), text.trim_start_matches('\u{feff}').to_owned()))
+    Ok((
+        "standard input".to_owned(),
+        text.trim_start_matches('\u{feff}').to_owned(),
+    ))
 }
 
 /// Ids alone say nothing of servers or GPUs, so the groups are files and classes.
@@ -90,8 +107,17 @@ fn items(ids: &[&str], durations: &Durations) -> (Vec<Item>, Vec<f64>) {
                 setup.len() as u32 - 1
             })
         };
-        let groups = [groups::file(id)].into_iter().chain(groups::class(id)).map(number).collect();
-        items.push(Item { seconds, recorded, groups, gpus: 0 });
+        let groups = [groups::file(id)]
+            .into_iter()
+            .chain(groups::class(id))
+            .map(number)
+            .collect();
+        items.push(Item {
+            seconds,
+            recorded,
+            groups,
+            gpus: 0,
+        });
     }
     (items, setup)
 }
@@ -99,15 +125,23 @@ fn items(ids: &[&str], durations: &Durations) -> (Vec<Item>, Vec<f64>) {
 fn count_parts(args: &Args, ids: &[&str], items: &[Item], setup: &[f64]) -> Result<usize> {
     let jobs = args.part.map(PartChoice::total).transpose()?.flatten();
     let parts = args.parts.or(jobs.map(PartCount::Exactly));
-    let parts = parts.ok_or_else(|| Error::input("give --parts: nothing else says how many parts there are"))?;
+    let parts = parts
+        .ok_or_else(|| Error::input("give --parts: nothing else says how many parts there are"))?;
     let target = match parts.with_target(args.target.map(|time| time.0))? {
         Parts::Exactly(count) => return Ok(count),
         Parts::Within(target) => target.as_secs_f64(),
     };
     fewest_parts(items, setup, target).map_err(|Unreachable { seconds, item }| {
         let cause = match item {
-            Some(index) => format!("{} alone takes {}, with its set-up", ids[index], time(seconds)),
-            None => format!("{MAX_PARTS} parts, the most there can be, take {}", time(seconds)),
+            Some(index) => format!(
+                "{} alone takes {}, with its set-up",
+                ids[index],
+                time(seconds)
+            ),
+            None => format!(
+                "{MAX_PARTS} parts, the most there can be, take {}",
+                time(seconds)
+            ),
         };
         let message = format!("no plan meets the target of {}: {cause}", time(target));
         Diagnostic::new(message).help("raise --target").into()
@@ -116,7 +150,16 @@ fn count_parts(args: &Args, ids: &[&str], items: &[Item], setup: &[f64]) -> Resu
 
 fn print_ids(part: &Part) -> Result<()> {
     if part.tests.is_empty() {
-        say(&format!("note: {} has no tests; pytest runs every test when it is given no ids", part.name));
+        say(&format!(
+            "note: {} has no tests; pytest runs every test when it is given no ids",
+            part.name
+        ));
     }
-    print(&part.tests.iter().flat_map(|id| [id, "\n"]).collect::<String>())
+    print(
+        &part
+            .tests
+            .iter()
+            .flat_map(|id| [id, "\n"])
+            .collect::<String>(),
+    )
 }

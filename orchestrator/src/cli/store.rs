@@ -9,19 +9,36 @@ use crate::report::text::counted;
 use crate::streams::say;
 use crate::verdict::{self, Report};
 
-pub fn durations(project: &Project, plan: &Plan, journals: &[Journal], report: &Report) -> Result<()> {
+pub fn durations(
+    project: &Project,
+    plan: &Plan,
+    journals: &[Journal],
+    report: &Report,
+) -> Result<()> {
     let stage = project.stage(Some(&plan.stage))?;
     let file = shown(&project.durations_file(&stage), &project.root);
     if report.degraded && stage.config.gpu.is_some() && project.config.durations.contains("{gpu}") {
-        say(&format!("stored no durations: {file} is for a GPU that this run did not have"));
+        say(&format!(
+            "stored no durations: {file} is for a GPU that this run did not have"
+        ));
         return Ok(());
     }
-    let gone = if report.degraded || report.partial { &[] } else { plan.gone.as_slice() };
+    let gone = if report.degraded || report.partial {
+        &[]
+    } else {
+        plan.gone.as_slice()
+    };
     let journals = verdict::counted(plan, journals);
-    let count = project.store_durations(&stage, gone, |known| verdict::measure(&journals, known))?;
-    say(&format!("stored the durations of {} in {file}", counted(count, "test")));
+    let count =
+        project.store_durations(&stage, gone, |known| verdict::measure(&journals, known))?;
+    say(&format!(
+        "stored the durations of {} in {file}",
+        counted(count, "test")
+    ));
     if journals.len() < plan.layout.parts.len() || !plan.elsewhere.is_empty() {
-        say("note: this changes how the stage is divided, so its other parts and splits need their earlier --plan");
+        say(
+            "note: this changes how the stage is divided, so its other parts and splits need their earlier --plan",
+        );
     }
     Ok(())
 }

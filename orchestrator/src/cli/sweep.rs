@@ -17,7 +17,12 @@ pub fn run(args: Args) -> Result<u8> {
     } else if ended.is_empty() {
         print("Nothing was left behind.\n")?;
     } else {
-        print(&ended.iter().map(|process| format!("ended {process}\n")).collect::<String>())?;
+        print(
+            &ended
+                .iter()
+                .map(|process| format!("ended {process}\n"))
+                .collect::<String>(),
+        )?;
     }
     Ok(exit::GREEN)
 }

@@ -43,7 +43,10 @@ pub fn run(args: Args) -> Result<u8> {
     })?;
     let measured = Measured::read(&args.folder, &args.tests)?;
     if args.accept || args.post_merge {
-        measured.by(|_, one| one.hardware.clone(), "they would share a baseline: name one stage's folder")?;
+        measured.by(
+            |_, one| one.hardware.clone(),
+            "they would share a baseline: name one stage's folder",
+        )?;
     }
     let records = records(&measured)?;
     let origin = Origin {
@@ -52,7 +55,11 @@ pub fn run(args: Args) -> Result<u8> {
         accepted: args.accept.then(jiff::Timestamp::now),
     };
     let new = opensearch::upload(config, &records, &origin)?;
-    print(&format!("{} has {} of this run, {new} of them new\n", config.index, counted(records.len(), "record")))?;
+    print(&format!(
+        "{} has {} of this run, {new} of them new\n",
+        config.index,
+        counted(records.len(), "record")
+    ))?;
     if let Some(branch) = origin.branch.filter(|_| args.accept) {
         print(&format!("they are now baselines of {branch}\n"))?;
     }
@@ -62,14 +69,25 @@ pub fn run(args: Args) -> Result<u8> {
 fn records(Measured { folder, reports }: &Measured) -> Result<Vec<Record>> {
     let mut records = Vec::new();
     for report in reports {
-        let run = if folder.join(FILE).exists() { folder.join(&report.stage) } else { folder.to_owned() };
+        let run = if folder.join(FILE).exists() {
+            folder.join(&report.stage)
+        } else {
+            folder.to_owned()
+        };
         let journals = read_run(&run)?;
         for benchmark in &report.benchmarks {
             // Its part's start is the same in a merge, so uploading both adds nothing twice.
-            let journal = journals.iter().find(|journal| holds(journal, &benchmark.test)).ok_or_else(|| {
-                Diagnostic::new(format!("{} has no journal of {}", run.display(), benchmark.test))
+            let journal = journals
+                .iter()
+                .find(|journal| holds(journal, &benchmark.test))
+                .ok_or_else(|| {
+                    Diagnostic::new(format!(
+                        "{} has no journal of {}",
+                        run.display(),
+                        benchmark.test
+                    ))
                     .help("name the run's whole folder, with its part folders")
-            })?;
+                })?;
             records.extend(Record::of(benchmark, report, &journal.begin.started));
         }
     }

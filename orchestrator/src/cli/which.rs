@@ -46,28 +46,54 @@ pub fn run(Args { text, json }: Args) -> Result<u8> {
     }
     let project = &Project::find()?;
     let (config, lists) = (&project.config, project.lists()?);
-    let stages = config.stages.keys().map(|name| project.stage(Some(name))).collect::<Result<_>>()?;
+    let stages = config
+        .stages
+        .keys()
+        .map(|name| project.stage(Some(name)))
+        .collect::<Result<_>>()?;
     let stages = staged(project, stages, &lists);
     let (hits, seen, troubles) = Default::default();
-    let mut inquiry = Inquiry { project, waivers: project.waivers()?, text, hits, seen, troubles };
+    let mut inquiry = Inquiry {
+        project,
+        waivers: project.waivers()?,
+        text,
+        hits,
+        seen,
+        troubles,
+    };
     for one in &stages {
-        if let Some(Err(error)) = one.stage.config.context.as_ref().map(|name| lists.context(name)) {
+        if let Some(Err(error)) = one
+            .stage
+            .config
+            .context
+            .as_ref()
+            .map(|name| lists.context(name))
+        {
             inquiry.note(one, error.message);
         }
     }
     let is_file = |suite: &str, path: &str| project.in_suite(suite, path).is_file();
-    let (likely, others): (Vec<_>, Vec<_>) = stages.iter().partition(|one| could_hold(config, one, text, is_file));
+    let (likely, others): (Vec<_>, Vec<_>) = stages
+        .iter()
+        .partition(|one| could_hold(config, one, text, is_file));
     // Where no stage can hold it, the others still supply the nearest ids.
     for group in collecting_alike(config, if likely.is_empty() { others } else { likely }) {
-        let (listed, whole): (Vec<_>, Vec<_>) = group.into_iter().partition(|one| one.entries.is_some());
-        [listed, whole].iter().filter(|stages| !stages.is_empty()).try_for_each(|stages| inquiry.ask(stages))?;
+        let (listed, whole): (Vec<_>, Vec<_>) =
+            group.into_iter().partition(|one| one.entries.is_some());
+        [listed, whole]
+            .iter()
+            .filter(|stages| !stages.is_empty())
+            .try_for_each(|stages| inquiry.ask(stages))?;
     }
     inquiry.answer(json)
 }
 
 impl Inquiry<'_> {
     fn note(&mut self, one: &Staged, trouble: String) {
-        self.troubles.entry(one.stage.name.clone()).or_default().push(trouble);
+        self.troubles
+            .entry(one.stage.name.clone())
+            .or_default()
+            .push(trouble);
     }
 
     fn ask(&mut self, stages: &[&Staged]) -> Result<()> {
@@ -78,20 +104,33 @@ impl Inquiry<'_> {
                 return Ok(());
             }
             // The suite at fault may serve only some of them.
-            (Err(Error::Input(_) | Error::Failed(_)), _) => return stages.chunks(1).try_for_each(|one| self.ask(one)),
+            (Err(Error::Input(_) | Error::Failed(_)), _) => {
+                return stages.chunks(1).try_for_each(|one| self.ask(one));
+            }
             (Err(error), _) => return Err(error),
         };
         let catalog = Catalog::new(&self.project.config, &collections);
-        self.seen.extend(catalog.tests.iter().map(|test| test.id.clone()));
+        self.seen
+            .extend(catalog.tests.iter().map(|test| test.id.clone()));
         for one in stages {
             let mut troubles = Vec::new();
-            match self.project.durations(&one.stage).map(|recorded| recorded.or_estimates(one.entries.as_deref())) {
-                Ok(durations) => {
-                    self.hits.extend(search(&catalog, one, (&self.waivers, &durations), self.text, &mut troubles))
-                }
+            match self
+                .project
+                .durations(&one.stage)
+                .map(|recorded| recorded.or_estimates(one.entries.as_deref()))
+            {
+                Ok(durations) => self.hits.extend(search(
+                    &catalog,
+                    one,
+                    (&self.waivers, &durations),
+                    self.text,
+                    &mut troubles,
+                )),
                 Err(error) => self.note(one, error.message()),
             }
-            troubles.into_iter().for_each(|trouble| self.note(one, trouble.to_string()));
+            troubles
+                .into_iter()
+                .for_each(|trouble| self.note(one, trouble.to_string()));
         }
         Ok(())
     }
@@ -99,42 +138,92 @@ impl Inquiry<'_> {
     fn answer(mut self, json: bool) -> Result<u8> {
         let text = self.text;
         let best = self.seen.iter().filter_map(|id| fit(text, id)).min();
-        self.hits.retain(|hit| best.is_none() || fit(text, &hit.id) <= best);
+        self.hits
+            .retain(|hit| best.is_none() || fit(text, &hit.id) <= best);
         self.hits.sort_by(|a, b| a.id.cmp(&b.id));
-        let runs = |name: &String| self.hits.iter().any(|hit| !hit.waived && hit.stage == *name);
-        let stages: Vec<_> =
-            self.project.config.split_stages().into_iter().map(|stage| stage.name).filter(runs).collect();
-        let comment = (!stages.is_empty()).then(|| format!("/bot run --stage-list \"{}\"", stages.join(", ")));
+        let runs = |name: &String| {
+            self.hits
+                .iter()
+                .any(|hit| !hit.waived && hit.stage == *name)
+        };
+        let stages: Vec<_> = self
+            .project
+            .config
+            .split_stages()
+            .into_iter()
+            .map(|stage| stage.name)
+            .filter(runs)
+            .collect();
+        let comment = (!stages.is_empty())
+            .then(|| format!("/bot run --stage-list \"{}\"", stages.join(", ")));
         for (stage, troubles) in &self.troubles {
             let first = troubles[0].lines().next().unwrap_or_default();
-            say(&one_line(&format!("warning: stage {stage}: {first} (`ci-run check` says more)")));
+            say(&one_line(&format!(
+                "warning: stage {stage}: {first} (`ci-run check` says more)"
+            )));
         }
-        let near = if self.hits.is_empty() { self.explain_absence() } else { Vec::new() };
+        let near = if self.hits.is_empty() {
+            self.explain_absence()
+        } else {
+            Vec::new()
+        };
         if json {
-            print_json(&json!({"version": 1, "stages": stages, "comment": comment, "tests": self.hits,
-                               "nearest": near, "troubles": self.troubles}))?;
+            print_json(
+                &json!({"version": 1, "stages": stages, "comment": comment, "tests": self.hits,
+                               "nearest": near, "troubles": self.troubles}),
+            )?;
         } else if !self.hits.is_empty() {
-            print(&format!("{}\n{}\n", table(&self.hits), comment.as_deref().unwrap_or("waived in every stage")))?;
+            print(&format!(
+                "{}\n{}\n",
+                table(&self.hits),
+                comment.as_deref().unwrap_or("waived in every stage")
+            ))?;
         }
-        Ok(if self.hits.is_empty() { exit::RED } else { exit::GREEN })
+        Ok(if self.hits.is_empty() {
+            exit::RED
+        } else {
+            exit::GREEN
+        })
     }
 
     fn explain_absence(&self) -> Vec<&str> {
         let ids: Vec<_> = self.seen.iter().map(String::as_str).collect();
-        let unlisted: Vec<_> = ids.iter().copied().filter(|id| fit(self.text, id).is_some()).take(5).collect();
-        let (label, near) =
-            if unlisted.is_empty() { ("nearest", nearest_ids(self.text, &ids)) } else { ("in no stage", unlisted) };
-        say(&one_line(&format!("no stage runs a test that matches `{}`", self.text)));
-        near.iter().for_each(|id| say(&format!("  {label}: {}", one_line(id))));
+        let unlisted: Vec<_> = ids
+            .iter()
+            .copied()
+            .filter(|id| fit(self.text, id).is_some())
+            .take(5)
+            .collect();
+        let (label, near) = if unlisted.is_empty() {
+            ("nearest", nearest_ids(self.text, &ids))
+        } else {
+            ("in no stage", unlisted)
+        };
+        say(&one_line(&format!(
+            "no stage runs a test that matches `{}`",
+            self.text
+        )));
+        near.iter()
+            .for_each(|id| say(&format!("  {label}: {}", one_line(id))));
         near
     }
 }
 
 fn table(hits: &[Hit]) -> String {
     let stage = |hit: &Hit| match hit.waived {
-        true => format!("  {} (waived{})\n", hit.stage, because(hit.reason.as_deref())),
+        true => format!(
+            "  {} (waived{})\n",
+            hit.stage,
+            because(hit.reason.as_deref())
+        ),
         false => format!("  {}\n", hit.stage),
     };
-    let test = |hits: &[Hit]| format!("test {}\n{}", one_line(&hits[0].id), String::from_iter(hits.iter().map(stage)));
+    let test = |hits: &[Hit]| {
+        format!(
+            "test {}\n{}",
+            one_line(&hits[0].id),
+            String::from_iter(hits.iter().map(stage))
+        )
+    };
     hits.chunk_by(|a, b| a.id == b.id).map(test).collect()
 }

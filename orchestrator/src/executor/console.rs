@@ -17,21 +17,35 @@ pub struct Console {
 
 impl Console {
     pub fn new(detailed: bool) -> Self {
-        Self { relayed: detailed.then(HashMap::new) }
+        Self {
+            relayed: detailed.then(HashMap::new),
+        }
     }
 
     /// Shows the log's new whole lines.
     pub fn relay(&mut self, job: &str, log: &Path) {
-        let (Some(relayed), Ok(mut file)) = (&mut self.relayed, File::open(log)) else { return };
+        let (Some(relayed), Ok(mut file)) = (&mut self.relayed, File::open(log)) else {
+            return;
+        };
         let (shown, mut bytes) = (relayed.entry(log.to_owned()).or_default(), Vec::new());
-        file.seek(SeekFrom::Start(*shown)).and_then(|_| file.read_to_end(&mut bytes)).ok();
-        bytes.truncate(bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1));
+        file.seek(SeekFrom::Start(*shown))
+            .and_then(|_| file.read_to_end(&mut bytes))
+            .ok();
+        bytes.truncate(
+            bytes
+                .iter()
+                .rposition(|&byte| byte == b'\n')
+                .map_or(0, |last| last + 1),
+        );
         *shown += bytes.len() as u64;
-        String::from_utf8_lossy(&bytes).lines().for_each(|line| say(&format!("[{job}] {}", one_line(line))));
+        String::from_utf8_lossy(&bytes)
+            .lines()
+            .for_each(|line| say(&format!("[{job}] {}", one_line(line))));
     }
 
     pub fn stage_ended(report: &Report, folder: &Path) {
-        let has_news = !report.faults.is_empty() || report.totals.keys().any(|outcome| outcome.is_failure());
+        let has_news =
+            !report.faults.is_empty() || report.totals.keys().any(|outcome| outcome.is_failure());
         let is_flaky = report.totals.contains_key(&Outcome::Flaky);
         match has_news || is_flaky || !report.leaks.is_empty() {
             true => say(summary(report, folder).trim_end()),

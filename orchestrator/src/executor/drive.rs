@@ -43,7 +43,12 @@ pub struct Driver<'d> {
 }
 
 impl<'d> Driver<'d> {
-    pub fn new(project: &'d Project, folder: &'d Folder, pipeline: &'d mut Pipeline, console: Console) -> Self {
+    pub fn new(
+        project: &'d Project,
+        folder: &'d Folder,
+        pipeline: &'d mut Pipeline,
+        console: Console,
+    ) -> Self {
         let executor = executor(&project.config, pipeline);
         Self {
             project,
@@ -61,7 +66,11 @@ impl<'d> Driver<'d> {
     pub fn drive(mut self, most_at_once: usize) -> Result<()> {
         let (send, signals) = mpsc::channel();
         signals::listen(move |number| send.send(number).is_ok())?;
-        (self.most_at_once, self.pipeline.verdict, self.pipeline.stopped) = (most_at_once, None, None);
+        (
+            self.most_at_once,
+            self.pipeline.verdict,
+            self.pipeline.stopped,
+        ) = (most_at_once, None, None);
         for stage in self.pipeline.stages.clone() {
             self.queue_what_remains(&stage)?;
         }
@@ -74,19 +83,29 @@ impl<'d> Driver<'d> {
             return Err(error);
         }
         self.pipeline.conclude();
-        let stages: Vec<_> = self.pipeline.stages.iter().filter_map(|stage| self.concluded.remove(stage)).collect();
+        let stages: Vec<_> = self
+            .pipeline
+            .stages
+            .iter()
+            .filter_map(|stage| self.concluded.remove(stage))
+            .collect();
         report::write_pipeline_page(self.folder.path(), self.pipeline, &stages)?;
         self.folder.save(self.pipeline)
     }
 
     fn jobs(&self, state: State) -> Vec<usize> {
-        (0..self.pipeline.jobs.len()).filter(|&number| self.pipeline.jobs[number].state == state).collect()
+        (0..self.pipeline.jobs.len())
+            .filter(|&number| self.pipeline.jobs[number].state == state)
+            .collect()
     }
 
     fn queue_what_remains(&mut self, stage: &str) -> Result<()> {
         let journals = self.folder.journals(stage, None)?;
         let rest = jobs::remaining(&self.folder.plan(stage)?, &journals);
-        for journal in journals.into_iter().filter(|journal| journal.jobs().next().is_some()) {
+        for journal in journals
+            .into_iter()
+            .filter(|journal| journal.jobs().next().is_some())
+        {
             self.reopen(journal, &rest)?;
         }
         // One process for all parts of a stage lets them take over each other's tests.
@@ -94,10 +113,20 @@ impl<'d> Driver<'d> {
             Kind::Local => vec![None],
             Kind::Slurm => (0..rest.layout.parts.len()).map(Some).collect(),
         };
-        for part in parts.into_iter().filter(|&part| jobs::has_work(&rest, part)) {
+        for part in parts
+            .into_iter()
+            .filter(|&part| jobs::has_work(&rest, part))
+        {
             let jobs = &mut self.pipeline.jobs;
-            if !jobs.iter().any(|job| job.stage == stage && job.part == part && job.state != State::Ended) {
-                jobs.push(Job { stage: stage.to_owned(), part, ..Job::default() });
+            if !jobs
+                .iter()
+                .any(|job| job.stage == stage && job.part == part && job.state != State::Ended)
+            {
+                jobs.push(Job {
+                    stage: stage.to_owned(),
+                    part,
+                    ..Job::default()
+                });
             }
         }
         Ok(())
@@ -131,8 +160,14 @@ impl<'d> Driver<'d> {
             } else if self.must_cancel {
                 self.cancel();
             }
-            let log = |number: usize| (number, self.folder.log(&self.pipeline.jobs[number].stage, number));
-            let live: BTreeMap<usize, PathBuf> = self.jobs(State::Submitted).into_iter().map(log).collect();
+            let log = |number: usize| {
+                (
+                    number,
+                    self.folder.log(&self.pipeline.jobs[number].stage, number),
+                )
+            };
+            let live: BTreeMap<usize, PathBuf> =
+                self.jobs(State::Submitted).into_iter().map(log).collect();
             let ended = match self.executor.ended(&live) {
                 _ if give_up.is_some_and(|moment| moment < Instant::now()) => {
                     live.keys().map(|&number| (number, End::ByItself)).collect()
@@ -141,22 +176,40 @@ impl<'d> Driver<'d> {
                     answered = Instant::now();
                     ended
                 }
-                Err(error) if self.pipeline.jobs.iter().all(|job| job.id.is_none()) => return Err(error),
+                Err(error) if self.pipeline.jobs.iter().all(|job| job.id.is_none()) => {
+                    return Err(error);
+                }
                 Err(error) if answered.elapsed() > PATIENCE_WITH_EXECUTOR => return Err(error),
                 Err(error) => {
-                    say(&format!("cannot ask about the jobs: {}", one_line(&error.message())));
+                    say(&format!(
+                        "cannot ask about the jobs: {}",
+                        one_line(&error.message())
+                    ));
                     Vec::new()
                 }
             };
-            live.iter().for_each(|(&number, log)| self.console.relay(&name(&self.pipeline.jobs[number]), log));
-            for (number, news) in self.executor.news().into_iter().filter(|(number, _)| live.contains_key(number)) {
-                say(&format!("{}: {}", name(&self.pipeline.jobs[number]), one_line(&news)));
+            live.iter().for_each(|(&number, log)| {
+                self.console.relay(&name(&self.pipeline.jobs[number]), log)
+            });
+            for (number, news) in self
+                .executor
+                .news()
+                .into_iter()
+                .filter(|(number, _)| live.contains_key(number))
+            {
+                say(&format!(
+                    "{}: {}",
+                    name(&self.pipeline.jobs[number]),
+                    one_line(&news)
+                ));
             }
             for (number, end) in ended {
                 self.take_in(number, &end)?;
                 changed = Instant::now();
             }
-            let room = self.most_at_once.saturating_sub(self.jobs(State::Submitted).len());
+            let room = self
+                .most_at_once
+                .saturating_sub(self.jobs(State::Submitted).len());
             let next = self.jobs(State::Waiting).first().copied();
             pause = match next {
                 Some(_) if room > 0 || self.pipeline.stopped.is_some() => {
@@ -180,7 +233,9 @@ impl<'d> Driver<'d> {
             if self.pipeline.stopped.is_some() {
                 self.take_in(number, &End::ByItself)?;
             } else if self.jobs(State::Submitted).len() < self.most_at_once {
-                self.pipeline.jobs[number].write_times.clone_from(&write_times);
+                self.pipeline.jobs[number]
+                    .write_times
+                    .clone_from(&write_times);
                 self.submit(number)?;
             }
         }
@@ -194,23 +249,36 @@ impl<'d> Driver<'d> {
         match self.executor.submit(&order) {
             Ok(id) => {
                 let job = &mut self.pipeline.jobs[number];
-                say(&format!("{}: job {id}, logged in {}", name(job), self.folder.log(&job.stage, number).display()));
+                say(&format!(
+                    "{}: job {id}, logged in {}",
+                    name(job),
+                    self.folder.log(&job.stage, number).display()
+                ));
                 job.id = Some(id);
                 Ok(())
             }
             Err(error) => {
                 // Slurm may have taken the job although sbatch timed out.
                 self.executor.cancel(&[number]).ok();
-                self.take_in(number, &End::Lost(format!("could not be submitted: {}", error.message())))
+                self.take_in(
+                    number,
+                    &End::Lost(format!("could not be submitted: {}", error.message())),
+                )
             }
         }
     }
 
     fn order(&self, number: usize) -> Result<Order> {
-        let Job { stage: name, part, .. } = &self.pipeline.jobs[number];
+        let Job {
+            stage: name, part, ..
+        } = &self.pipeline.jobs[number];
         let stage = self.project.stage(Some(name))?;
-        let rest = jobs::remaining(&self.folder.plan(name)?, &self.folder.journals(name, *part)?);
-        let out = std::path::absolute(self.folder.job(name, number)).or_machine(|| "find the pipeline's folder")?;
+        let rest = jobs::remaining(
+            &self.folder.plan(name)?,
+            &self.folder.journals(name, *part)?,
+        );
+        let out = std::path::absolute(self.folder.job(name, number))
+            .or_machine(|| "find the pipeline's folder")?;
         run::folder::create(&out)?;
         report::write_json(&out, "plan.json", &rest)?;
 
@@ -218,16 +286,40 @@ impl<'d> Driver<'d> {
             Kind::Local => "ci-run".into(),
             Kind::Slurm => binary::for_others(&out)?,
         };
-        let paths = [("-C", self.project.root.clone()), ("--plan", out.join("plan.json")), ("--out", out.clone())];
+        let paths = [
+            ("-C", self.project.root.clone()),
+            ("--plan", out.join("plan.json")),
+            ("--out", out.clone()),
+        ];
         let mut argv: Vec<OsString> = vec![program.into(), "run".into(), "--job".into()];
-        argv.extend(paths.into_iter().flat_map(|(flag, path)| [flag.into(), path.into()]));
+        argv.extend(
+            paths
+                .into_iter()
+                .flat_map(|(flag, path)| [flag.into(), path.into()]),
+        );
         argv.extend(part.map(|part| format!("--part={part}").into()));
         argv.extend(self.pipeline.fail_fast.then(|| "--fail-fast".into()));
-        argv.extend(self.pipeline.setting.simulate_gpus.iter().map(|gpus| format!("--simulate-gpus={gpus}").into()));
+        argv.extend(
+            self.pipeline
+                .setting
+                .simulate_gpus
+                .iter()
+                .map(|gpus| format!("--simulate-gpus={gpus}").into()),
+        );
         let (gpus, estimate_s) = part.map_or((0, 0.0), |part| {
-            (planning::cost(self.project, &stage, &rest, part).0, rest.layout.parts[part].estimate_s)
+            (
+                planning::cost(self.project, &stage, &rest, part).0,
+                rest.layout.parts[part].estimate_s,
+            )
         });
-        Ok(Order { number, stage, gpus, estimate_s, argv, log: out.with_extension("log") })
+        Ok(Order {
+            number,
+            stage,
+            gpus,
+            estimate_s,
+            argv,
+            log: out.with_extension("log"),
+        })
     }
 
     fn stop(&mut self, stop: Stop) {
@@ -242,7 +334,10 @@ impl<'d> Driver<'d> {
         let failure = self.executor.cancel(&self.jobs(State::Submitted)).err();
         self.must_cancel = failure.is_some();
         if let Some(error) = failure {
-            say(&format!("cannot cancel the jobs: {}", one_line(&error.message())));
+            say(&format!(
+                "cannot cancel the jobs: {}",
+                one_line(&error.message())
+            ));
         }
     }
 
@@ -255,12 +350,23 @@ impl<'d> Driver<'d> {
         if let Some(fault) = interruption.fault.filter(|_| unfinished && again) {
             say(&format!("{}: {}", name(&job), one_line(&fault.message)));
         }
-        let (plan, journals) = (self.folder.plan(&job.stage)?, self.folder.journals(&job.stage, job.part)?);
+        let (plan, journals) = (
+            self.folder.plan(&job.stage)?,
+            self.folder.journals(&job.stage, job.part)?,
+        );
         if unfinished && again && jobs::has_work(&jobs::remaining(&plan, &journals), job.part) {
             let losses = job.losses + u32::from(*end != End::Orphaned);
-            self.pipeline.jobs.push(Job { losses, state: State::Waiting, id: None, ..job.clone() });
+            self.pipeline.jobs.push(Job {
+                losses,
+                state: State::Waiting,
+                id: None,
+                ..job.clone()
+            });
         } else if unfinished && again {
-            for mut journal in journals.into_iter().filter(|journal| journal.is_interrupted()) {
+            for mut journal in journals
+                .into_iter()
+                .filter(|journal| journal.is_interrupted())
+            {
                 journal.finish(None);
                 write_journal(&journal)?;
             }
@@ -279,7 +385,10 @@ impl<'d> Driver<'d> {
     }
 
     fn is_done(&self, stage: &str) -> bool {
-        self.pipeline.jobs.iter().all(|job| job.stage != stage || job.state == State::Ended)
+        self.pipeline
+            .jobs
+            .iter()
+            .all(|job| job.stage != stage || job.state == State::Ended)
     }
 
     /// A split is reported as soon as it has ended. What is judged on all results waits for the last split.
@@ -290,15 +399,37 @@ impl<'d> Driver<'d> {
         let mut split = self.judged(stage)?;
         let about = self.project.stage(Some(stage))?;
         let is_sibling = |name: &&String| {
-            *name != stage && self.project.stage(Some(name)).is_ok_and(|other| other.base == about.base)
+            *name != stage
+                && self
+                    .project
+                    .stage(Some(name))
+                    .is_ok_and(|other| other.base == about.base)
         };
-        let siblings: Vec<_> = self.pipeline.stages.iter().filter(is_sibling).cloned().collect();
-        let has_all_splits = about.split.is_none() || siblings.len() + 1 == about.config.splits as usize;
-        let verdict = if siblings.iter().all(|name| self.concluded.contains_key(name)) {
-            let mut splits = siblings.iter().map(|name| self.judged(name)).collect::<Result<Vec<_>>>()?;
+        let siblings: Vec<_> = self
+            .pipeline
+            .stages
+            .iter()
+            .filter(is_sibling)
+            .cloned()
+            .collect();
+        let has_all_splits =
+            about.split.is_none() || siblings.len() + 1 == about.config.splits as usize;
+        let verdict = if siblings
+            .iter()
+            .all(|name| self.concluded.contains_key(name))
+        {
+            let mut splits = siblings
+                .iter()
+                .map(|name| self.judged(name))
+                .collect::<Result<Vec<_>>>()?;
             splits.push(split);
             if !matches!(self.pipeline.stopped, Some(Stop::Signal(_))) {
-                conclude_stage(Some(self.project), &mut splits, has_all_splits, Severity::Error);
+                conclude_stage(
+                    Some(self.project),
+                    &mut splits,
+                    has_all_splits,
+                    Severity::Error,
+                );
             }
             self.store_proofs(&splits, has_all_splits);
             split = splits.pop().expect("it was just added");
@@ -317,11 +448,27 @@ impl<'d> Driver<'d> {
         let plan = self.folder.plan(stage)?;
         let journals = self.folder.journals(stage, None)?;
         let report = judge(&plan, &journals, Scope::Whole);
-        Ok(Split { plan, journals, report, out: self.folder.stage(stage) })
+        Ok(Split {
+            plan,
+            journals,
+            report,
+            out: self.folder.stage(stage),
+        })
     }
 
-    fn publish(&mut self, Split { plan, journals, report, out }: &Split) -> Result<Verdict> {
-        let sources = html::Sources { plan, journals: &Vec::from_iter(journals) };
+    fn publish(
+        &mut self,
+        Split {
+            plan,
+            journals,
+            report,
+            out,
+        }: &Split,
+    ) -> Result<Verdict> {
+        let sources = html::Sources {
+            plan,
+            journals: &Vec::from_iter(journals),
+        };
         let page = report::write_judged(out, report, &sources)?.within(self.pipeline);
         self.concluded.insert(plan.stage.clone(), page);
         self.pipeline.take_report(report);
@@ -331,14 +478,24 @@ impl<'d> Driver<'d> {
 
     fn store_proofs(&self, splits: &[Split], has_all_splits: bool) {
         // After a signal no session is judged.
-        let was_judged =
-            !matches!(self.pipeline.stopped, Some(Stop::Signal(_))) || splits.iter().all(Split::is_judged_alone);
-        if let Err(error) = passes::store(self.project, self.pipeline, splits, has_all_splits && was_judged) {
-            say(&format!("these passes cannot be reused: {}", one_line(&error.message())));
+        let was_judged = !matches!(self.pipeline.stopped, Some(Stop::Signal(_)))
+            || splits.iter().all(Split::is_judged_alone);
+        if let Err(error) = passes::store(
+            self.project,
+            self.pipeline,
+            splits,
+            has_all_splits && was_judged,
+        ) {
+            say(&format!(
+                "these passes cannot be reused: {}",
+                one_line(&error.message())
+            ));
         }
     }
 }
 
 fn name(job: &Job) -> String {
-    job.part.map_or(job.stage.clone(), |part| format!("{} part{part}", job.stage))
+    job.part.map_or(job.stage.clone(), |part| {
+        format!("{} part{part}", job.stage)
+    })
 }

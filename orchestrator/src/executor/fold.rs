@@ -16,15 +16,31 @@ use crate::project::{git, read_report, write_journal};
 use crate::verdict::Verdict;
 
 /// Returns whether the job left a part unfinished. `root` is the project's.
-pub fn fold(folder: &Folder, root: &Path, number: usize, job: &Job, interruption: &Interruption) -> Result<bool> {
+pub fn fold(
+    folder: &Folder,
+    root: &Path,
+    number: usize,
+    job: &Job,
+    interruption: &Interruption,
+) -> Result<bool> {
     let source = folder.job(&job.stage, number);
     let report = read_report(&source).ok();
     // No journal holds these: the job ended before it had one, or could not write its report.
-    let faults = report.iter().flat_map(|report| &report.faults).filter(|listed| listed.part.is_none());
-    let mut faults: Vec<Fault> = faults.map(|listed| listed.fault.clone()).filter(is_beyond_journals).collect();
-    let failed_alone = report.is_some_and(|report| report.parts.is_empty() && report.verdict == Verdict::Failed);
-    let was_written =
-        LazyCell::new(|| job.write_times.as_ref().is_some_and(|then| *then != git::hash_of_write_times(root)));
+    let faults = report
+        .iter()
+        .flat_map(|report| &report.faults)
+        .filter(|listed| listed.part.is_none());
+    let mut faults: Vec<Fault> = faults
+        .map(|listed| listed.fault.clone())
+        .filter(is_beyond_journals)
+        .collect();
+    let failed_alone =
+        report.is_some_and(|report| report.parts.is_empty() && report.verdict == Verdict::Failed);
+    let was_written = LazyCell::new(|| {
+        job.write_times
+            .as_ref()
+            .is_some_and(|then| *then != git::hash_of_write_times(root))
+    });
     let (mut interruption, mut unfinished) = (interruption.clone(), false);
     for mut whole in folder.journals(&job.stage, job.part)? {
         if whole.jobs().any(|folded| folded == number) {
@@ -32,15 +48,26 @@ pub fn fold(folder: &Folder, root: &Path, number: usize, job: &Job, interruption
             continue;
         }
         let own = source.join(&whole.begin.part);
-        let read = if own.exists() { read_run(&own)?.pop() } else { None };
-        let mut later = read.filter(|journal| journal.begin.version > 0).unwrap_or_else(|| {
-            // With no journal and no report, only the job's log knows why.
-            if let Some(fault) = &mut interruption.fault {
-                fault.message += &last_words(&folder.log(&job.stage, number));
-            }
-            Journal { begin: whole.begin.clone(), ..Journal::default() }
-        });
-        faults.drain(..).for_each(|fault| later.add(Record::Fault(fault)));
+        let read = if own.exists() {
+            read_run(&own)?.pop()
+        } else {
+            None
+        };
+        let mut later = read
+            .filter(|journal| journal.begin.version > 0)
+            .unwrap_or_else(|| {
+                // With no journal and no report, only the job's log knows why.
+                if let Some(fault) = &mut interruption.fault {
+                    fault.message += &last_words(&folder.log(&job.stage, number));
+                }
+                Journal {
+                    begin: whole.begin.clone(),
+                    ..Journal::default()
+                }
+            });
+        faults
+            .drain(..)
+            .for_each(|fault| later.add(Record::Fault(fault)));
         if later.ending().is_none() && later.has_results() && *was_written {
             later.add(Record::CheckoutChanged { new_commit: None });
         }
@@ -50,8 +77,13 @@ pub fn fold(folder: &Folder, root: &Path, number: usize, job: &Job, interruption
             later.interrupt(&interruption);
             (unfinished, interruption.fault) = (true, None);
         }
-        let prefix = if whole.jobs().next().is_some() { format!("job-{number}/") } else { String::new() };
-        move_files(&own, &whole.folder.join(&prefix)).or_machine(|| format!("move {}", own.display()))?;
+        let prefix = if whole.jobs().next().is_some() {
+            format!("job-{number}/")
+        } else {
+            String::new()
+        };
+        move_files(&own, &whole.folder.join(&prefix))
+            .or_machine(|| format!("move {}", own.display()))?;
         whole.continue_with(number, later, &prefix);
         write_journal(&whole)?;
     }
@@ -67,7 +99,10 @@ fn is_beyond_journals(fault: &Fault) -> bool {
 fn last_words(log: &Path) -> String {
     let text = String::from_utf8_lossy(&fs::read(log).unwrap_or_default()).into_owned();
     let lines: Vec<_> = text.lines().collect();
-    lines[lines.len().saturating_sub(10)..].iter().flat_map(|line| ["\n", line]).collect()
+    lines[lines.len().saturating_sub(10)..]
+        .iter()
+        .flat_map(|line| ["\n", line])
+        .collect()
 }
 
 fn move_files(from: &Path, to: &Path) -> io::Result<()> {

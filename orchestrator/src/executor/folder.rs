@@ -19,8 +19,11 @@ pub struct Folder {
 impl Folder {
     /// The folder of a pipeline that is to go on.
     pub fn open(path: &Path) -> Result<Self> {
-        path.read_dir().map_err(|cause| Error::input(format!("{}: {cause}", path.display())))?;
-        Ok(Self { claim: Claim::take(path)? })
+        path.read_dir()
+            .map_err(|cause| Error::input(format!("{}: {cause}", path.display())))?;
+        Ok(Self {
+            claim: Claim::take(path)?,
+        })
     }
 
     /// Sets an earlier pipeline aside, and whatever else is in the place of these stages.
@@ -30,8 +33,13 @@ impl Folder {
         if path.join(FILE).exists() {
             let earlier = read_pipeline(&path.join(FILE))?;
             if earlier.verdict.is_none() && !earlier.jobs.is_empty() {
-                let error = Diagnostic::new(format!("{} holds a pipeline that has not ended", path.display()));
-                return Err(error.help("continue it with --resume, or choose another --out").into());
+                let error = Diagnostic::new(format!(
+                    "{} holds a pipeline that has not ended",
+                    path.display()
+                ));
+                return Err(error
+                    .help("continue it with --resume, or choose another --out")
+                    .into());
             }
             stages.extend(earlier.stages);
         }
@@ -71,6 +79,10 @@ impl Folder {
 
     /// Of one part, or of all.
     pub fn journals(&self, stage: &str, part: Option<usize>) -> Result<Vec<Journal>> {
-        read_run(&self.stage(stage).join(part.map(crate::plan::format::part_name).unwrap_or_default()))
+        read_run(
+            &self
+                .stage(stage)
+                .join(part.map(crate::plan::format::part_name).unwrap_or_default()),
+        )
     }
 }

@@ -7,7 +7,9 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, getpid, getppid, kill_process, set_parent_process_death_signal, setsid};
+use rustix::process::{
+    Pid, Signal, getpid, getppid, kill_process, set_parent_process_death_signal, setsid,
+};
 
 use super::{Executor, Order};
 use crate::binary;
@@ -22,7 +24,10 @@ pub struct Local {
 
 impl Local {
     pub fn new(seed: &str) -> Self {
-        Self { seed: seed.to_owned(), children: BTreeMap::new() }
+        Self {
+            seed: seed.to_owned(),
+            children: BTreeMap::new(),
+        }
     }
 }
 
@@ -30,10 +35,18 @@ impl Executor for Local {
     fn submit(&mut self, order: &Order) -> Result<String> {
         let starting = || format!("start a job for {}", order.stage.name);
         // The lock lasts as long as the job, which lets `--resume` wait for one that is not its child.
-        let log = File::create(&order.log).and_then(|log| log.lock().map(|()| log)).or_machine(starting)?;
+        let log = File::create(&order.log)
+            .and_then(|log| log.lock().map(|()| log))
+            .or_machine(starting)?;
         let mut command = Command::new(binary::FOR_CHILDREN);
-        command.arg0(&order.argv[0]).args(&order.argv[1..]).env("PYTHONHASHSEED", &self.seed);
-        command.stdin(Stdio::null()).stdout(log.try_clone().or_machine(starting)?).stderr(log);
+        command
+            .arg0(&order.argv[0])
+            .args(&order.argv[1..])
+            .env("PYTHONHASHSEED", &self.seed);
+        command
+            .stdin(Stdio::null())
+            .stdout(log.try_clone().or_machine(starting)?)
+            .stderr(log);
         let parent = getpid();
         let callers_limit = open_files::callers_limit();
         // SAFETY: only system calls run between fork and exec.
@@ -43,19 +56,32 @@ impl Executor for Local {
                 setsid()?;
                 open_files::restore_limit(callers_limit)?;
                 set_parent_process_death_signal(Some(Signal::TERM))?;
-                if getppid() == Some(parent) { Ok(()) } else { Err(std::io::ErrorKind::NotFound.into()) }
+                if getppid() == Some(parent) {
+                    Ok(())
+                } else {
+                    Err(std::io::ErrorKind::NotFound.into())
+                }
             });
         }
         let child = command.spawn().or_machine(starting)?;
-        Ok(self.children.entry(order.number).or_insert(child).id().to_string())
+        Ok(self
+            .children
+            .entry(order.number)
+            .or_insert(child)
+            .id()
+            .to_string())
     }
 
     fn ended(&mut self, jobs: &BTreeMap<usize, PathBuf>) -> Result<Vec<(usize, End)>> {
         let mut ended = Vec::new();
         for (&number, log) in jobs {
             let end = match self.children.get_mut(&number) {
-                Some(child) => child.try_wait().or_machine(|| "wait for a job")?.map(|_| End::ByItself),
-                None => (!File::open(log).is_ok_and(|log| log.try_lock().is_err())).then_some(End::Orphaned),
+                Some(child) => child
+                    .try_wait()
+                    .or_machine(|| "wait for a job")?
+                    .map(|_| End::ByItself),
+                None => (!File::open(log).is_ok_and(|log| log.try_lock().is_err()))
+                    .then_some(End::Orphaned),
             };
             if let Some(end) = end {
                 self.children.remove(&number);

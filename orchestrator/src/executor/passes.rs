@@ -23,8 +23,20 @@ pub enum Reuse {
 }
 
 pub fn session<'p>(project: &'p Project, pipeline: &Pipeline, stage: Stage) -> Result<Session<'p>> {
-    let Setting { simulate_gpus, seed, .. } = pipeline.setting.clone();
-    Session::new(project, stage, Settings { seed, simulate_gpus, ..Settings::default() })
+    let Setting {
+        simulate_gpus,
+        seed,
+        ..
+    } = pipeline.setting.clone();
+    Session::new(
+        project,
+        stage,
+        Settings {
+            seed,
+            simulate_gpus,
+            ..Settings::default()
+        },
+    )
 }
 
 /// The commit that the pipeline's results belong to, if there is one.
@@ -39,16 +51,36 @@ pub fn configuration(
     stage: &Stage,
     installed: &BTreeMap<String, String>,
 ) -> String {
-    let Setting { simulate_gpus, seed, .. } = &pipeline.setting;
+    let Setting {
+        simulate_gpus,
+        seed,
+        ..
+    } = &pipeline.setting;
     // The project file counts by its content, since git may ignore it.
-    let settings = project.file.as_ref().and_then(|file| std::fs::read(file).ok());
+    let settings = project
+        .file
+        .as_ref()
+        .and_then(|file| std::fs::read(file).ok());
     // Two projects of one repository may share a state folder, and have the same project file and ids.
     let place = git::top_level(&project.root).and_then(|top| project.root.strip_prefix(top).ok());
     let place = place.map(|place| place.to_string_lossy());
     // So do the baselines.
-    let baselines: Vec<_> = project.baseline_files(stage).map(|file| std::fs::read(file).ok()).collect();
+    let baselines: Vec<_> = project
+        .baseline_files(stage)
+        .map(|file| std::fs::read(file).ok())
+        .collect();
     let outside = clean_commit(pipeline).map(|_| hash_of_outside_inputs(project));
-    hash(&(env!("CARGO_PKG_VERSION"), &stage.name, settings, place, simulate_gpus, seed, baselines, outside, installed))
+    hash(&(
+        env!("CARGO_PKG_VERSION"),
+        &stage.name,
+        settings,
+        place,
+        simulate_gpus,
+        seed,
+        baselines,
+        outside,
+        installed,
+    ))
 }
 
 /// Stages share one answer until a `setup` command has run, which may have built something.
@@ -57,7 +89,14 @@ fn hash_of_outside_inputs(project: &Project) -> String {
     let mut answers = ANSWERS.lock().unwrap_or_else(PoisonError::into_inner);
     let root = &project.root;
     let answer = answers.entry(hash(&setup_commands_run()));
-    answer.or_insert_with(|| hash(&(outside_inputs::ignored_code(root), outside_inputs::variables(root)))).clone()
+    answer
+        .or_insert_with(|| {
+            hash(&(
+                outside_inputs::ignored_code(root),
+                outside_inputs::variables(root),
+            ))
+        })
+        .clone()
 }
 
 /// The reason to give for each test of the stage that need not run again.
@@ -69,11 +108,17 @@ pub fn reusable(
     configuration: &str,
     degraded: bool,
 ) -> BTreeMap<String, String> {
-    let Some(commit) = clean_commit(pipeline) else { return BTreeMap::new() };
+    let Some(commit) = clean_commit(pipeline) else {
+        return BTreeMap::new();
+    };
     let proofs = match reuse {
         Reuse::None => return BTreeMap::new(),
         Reuse::All => project.proofs(commit, stage),
-        Reuse::Of(id) => project.proofs(commit, stage).into_iter().filter(|proof| proof.pipeline == *id).collect(),
+        Reuse::Of(id) => project
+            .proofs(commit, stage)
+            .into_iter()
+            .filter(|proof| proof.pipeline == *id)
+            .collect(),
     };
     if proofs.is_empty() {
         return BTreeMap::new();
@@ -81,15 +126,25 @@ pub fn reusable(
     match project.failures(commit, stage) {
         Ok(failures) => reuse::reusable(proofs, &failures, configuration, degraded),
         Err(error) => {
-            say(&format!("no pass of {stage} is reused: {}", one_line(&error.message())));
+            say(&format!(
+                "no pass of {stage} is reused: {}",
+                one_line(&error.message())
+            ));
             BTreeMap::new()
         }
     }
 }
 
 /// Keeps the passes and the failures of one stage's splits. `is_whole` says that all were judged together.
-pub fn store(project: &Project, pipeline: &Pipeline, splits: &[Split], is_whole: bool) -> Result<()> {
-    let Some(commit) = &pipeline.commit else { return Ok(()) };
+pub fn store(
+    project: &Project,
+    pipeline: &Pipeline,
+    splits: &[Split],
+    is_whole: bool,
+) -> Result<()> {
+    let Some(commit) = &pipeline.commit else {
+        return Ok(());
+    };
     let reports: Vec<_> = splits.iter().map(|split| &split.report).collect();
     let journals: Vec<_> = splits.iter().flat_map(|split| &split.journals).collect();
     let allows_reuse = reuse::allows_reuse(&reports, &journals, is_whole);
@@ -99,7 +154,11 @@ pub fn store(project: &Project, pipeline: &Pipeline, splits: &[Split], is_whole:
         if !allows_reuse {
             results.withdraw_passes();
         }
-        if let Some(log) = project.failure_log(commit, &report.stage, &format!("{}-{}", pipeline.id, report.stage)) {
+        if let Some(log) = project.failure_log(
+            commit,
+            &report.stage,
+            &format!("{}-{}", pipeline.id, report.stage),
+        ) {
             log.replace(&results.failures(jiff::Timestamp::now()))?;
         }
         all_results.push(results);
@@ -108,13 +167,22 @@ pub fn store(project: &Project, pipeline: &Pipeline, splits: &[Split], is_whole:
         return Ok(());
     }
     if let Some(path) = git::untracked(&project.root) {
-        return Err(Error::Failed(format!("git neither tracks nor ignores {path}, which is new since the start")));
+        return Err(Error::Failed(format!(
+            "git neither tracks nor ignores {path}, which is new since the start"
+        )));
     }
     if has_other_packages(project, pipeline, &reports[0].stage)? {
-        return Err(Error::Failed(format!("the packages that {} uses changed while it ran", reports[0].stage)));
+        return Err(Error::Failed(format!(
+            "the packages that {} uses changed while it ran",
+            reports[0].stage
+        )));
     }
     for (report, results) in reports.iter().zip(all_results) {
-        let proof = results.proof(pipeline, &pipeline.details[&report.stage].configuration, report.degraded);
+        let proof = results.proof(
+            pipeline,
+            &pipeline.details[&report.stage].configuration,
+            report.degraded,
+        );
         project.store_proof(commit, &report.stage, &proof)?;
     }
     Ok(())
@@ -123,5 +191,8 @@ pub fn store(project: &Project, pipeline: &Pipeline, splits: &[Split], is_whole:
 /// Whether something has been installed or removed since the stage was planned.
 pub fn has_other_packages(project: &Project, pipeline: &Pipeline, stage: &str) -> Result<bool> {
     let planned = &pipeline.details[stage].installed;
-    Ok(session(project, pipeline, project.stage(Some(stage))?)?.installed_now(planned.keys())? != *planned)
+    Ok(
+        session(project, pipeline, project.stage(Some(stage))?)?.installed_now(planned.keys())?
+            != *planned,
+    )
 }

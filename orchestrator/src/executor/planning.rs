@@ -51,13 +51,20 @@ pub struct Outline {
 impl Planning<'_> {
     /// A stage that the narrowing leaves empty is dropped.
     pub fn plan(&self, chosen: &[Chosen]) -> Result<Vec<Outline>> {
-        let groups: Vec<_> = chosen.chunk_by(|a, b| a.stage.base == b.stage.base).collect();
+        let groups: Vec<_> = chosen
+            .chunk_by(|a, b| a.stage.base == b.stage.base)
+            .collect();
         let next = AtomicUsize::new(0);
         let work = || {
-            let take = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&index| index < groups.len());
-            std::iter::from_fn(take).map(|index| (index, self.plan_splits(groups[index]))).collect::<Vec<_>>()
+            let take =
+                || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&index| index < groups.len());
+            std::iter::from_fn(take)
+                .map(|index| (index, self.plan_splits(groups[index])))
+                .collect::<Vec<_>>()
         };
-        let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_AT_ONCE);
+        let threads = std::thread::available_parallelism()
+            .map_or(1, usize::from)
+            .min(MOST_AT_ONCE);
         let planned: BTreeMap<_, _> = std::thread::scope(|scope| {
             let threads: Vec<_> = (0..threads).map(|_| scope.spawn(work)).collect();
             let join = |thread: std::thread::ScopedJoinHandle<_>| thread.join();
@@ -74,14 +81,21 @@ impl Planning<'_> {
             }
         }
         none(errors)?;
-        let unmatched = self.tests.iter().filter(|test| !outlines.iter().any(|one| one.matched.contains(test)));
+        let unmatched = self
+            .tests
+            .iter()
+            .filter(|test| !outlines.iter().any(|one| one.matched.contains(test)));
         let refuse = |test| {
-            Diagnostic::new(format!("--test `{test}` matches no test of the chosen stages"))
-                .help("`ci-run which` finds a test's stages; name them with --stage-list")
+            Diagnostic::new(format!(
+                "--test `{test}` matches no test of the chosen stages"
+            ))
+            .help("`ci-run which` finds a test's stages; name them with --stage-list")
         };
         none(unmatched.map(refuse).collect())?;
         if outlines.is_empty() && !chosen.is_empty() {
-            return Err(Error::input("none of the chosen stages has those tests any more"));
+            return Err(Error::input(
+                "none of the chosen stages has those tests any more",
+            ));
         }
         Ok(outlines)
     }
@@ -95,9 +109,14 @@ impl Planning<'_> {
         let mut outlines = Vec::new();
         for Chosen { stage, why } in splits {
             session.stage = stage.clone();
-            let configuration = passes::configuration(self.project, self.pipeline, stage, &installed);
+            let configuration =
+                passes::configuration(self.project, self.pipeline, stage, &installed);
             let red = self.failed.get(&stage.name).cloned().unwrap_or_default();
-            let narrowing = Narrowing { tests: self.tests.to_vec(), may_keep_none: true, ..red };
+            let narrowing = Narrowing {
+                tests: self.tests.to_vec(),
+                may_keep_none: true,
+                ..red
+            };
             let reusable = passes::reusable(
                 self.project,
                 self.pipeline,
@@ -106,30 +125,70 @@ impl Planning<'_> {
                 &configuration,
                 degraded.is_some(),
             );
-            let mut prepared =
-                session.plan(&found, &narrowing, &reusable, Parts::Exactly(stage.config.parts as usize))?;
+            let mut prepared = session.plan(
+                &found,
+                &narrowing,
+                &reusable,
+                Parts::Exactly(stage.config.parts as usize),
+            )?;
             if self.stores_durations {
                 prepared.plan.gone = session.gone(&found);
             }
             let plan = &prepared.plan;
-            let settled = [&plan.reused, &plan.waived, &plan.unimportable, &plan.skipped].into_iter().flatten();
-            let ids: Vec<_> = plan.tests.keys().chain(settled.map(|one| &one.id)).map(String::as_str).collect();
+            let settled = [
+                &plan.reused,
+                &plan.waived,
+                &plan.unimportable,
+                &plan.skipped,
+            ]
+            .into_iter()
+            .flatten();
+            let ids: Vec<_> = plan
+                .tests
+                .keys()
+                .chain(settled.map(|one| &one.id))
+                .map(String::as_str)
+                .collect();
             if plan.partial && ids.is_empty() {
                 continue;
             }
-            let unmatched = if plan.unimportable.is_empty() { narrowing.unmatched(&ids, &[]) } else { Vec::new() };
-            let matched = self.tests.iter().filter(|test| !unmatched.contains(&test.as_str())).cloned().collect();
+            let unmatched = if plan.unimportable.is_empty() {
+                narrowing.unmatched(&ids, &[])
+            } else {
+                Vec::new()
+            };
+            let matched = self
+                .tests
+                .iter()
+                .filter(|test| !unmatched.contains(&test.as_str()))
+                .cloned()
+                .collect();
             if let Some(folder) = self.folder {
                 let checkout = self.pipeline.commit.clone().map(|commit| Checkout {
                     commit,
                     dirty: self.pipeline.dirty,
                     edits: None,
                 });
-                session.lay_out(&prepared, degraded.clone(), checkout, &folder.stage(&stage.name))?;
+                session.lay_out(
+                    &prepared,
+                    degraded.clone(),
+                    checkout,
+                    &folder.stage(&stage.name),
+                )?;
             }
             let (parts, row) = outline(self.project, stage, plan);
-            let row = StageRow { why: why.clone(), configuration, installed: installed.clone(), ..row };
-            outlines.push(Outline { stage: stage.name.clone(), row, parts, matched });
+            let row = StageRow {
+                why: why.clone(),
+                configuration,
+                installed: installed.clone(),
+                ..row
+            };
+            outlines.push(Outline {
+                stage: stage.name.clone(),
+                row,
+                parts,
+                matched,
+            });
         }
         Ok(outlines)
     }
@@ -140,27 +199,52 @@ impl Planning<'_> {
             return BTreeMap::new();
         }
         session.installed(found.suites()).unwrap_or_else(|error| {
-            say(&format!("no pass is reused: {}", one_line(&error.message())));
-            found.suites().map(|suite| (suite.clone(), format!("unknown in {}", self.pipeline.id))).collect()
+            say(&format!(
+                "no pass is reused: {}",
+                one_line(&error.message())
+            ));
+            found
+                .suites()
+                .map(|suite| (suite.clone(), format!("unknown in {}", self.pipeline.id)))
+                .collect()
         })
     }
 }
 
 /// The most GPUs that the part holds at once, and its GPU minutes.
 pub fn cost(project: &Project, stage: &Stage, plan: &Plan, part: usize) -> (u32, f64) {
-    jobs::cost(plan, part, |id| Need::of(&project.config, stage, &plan.tests[id].suite, id).gpus)
+    jobs::cost(plan, part, |id| {
+        Need::of(&project.config, stage, &plan.tests[id].suite, id).gpus
+    })
 }
 
 fn outline(project: &Project, stage: &Stage, plan: &Plan) -> (Vec<(usize, u32)>, StageRow) {
     let busy = (0..plan.layout.parts.len()).filter(|&part| jobs::has_work(plan, Some(part)));
-    let costs: Vec<_> = busy.map(|part| (part, cost(project, stage, plan, part))).collect();
+    let costs: Vec<_> = busy
+        .map(|part| (part, cost(project, stage, plan, part)))
+        .collect();
     let row = StageRow {
         gpu: stage.config.gpu.clone(),
         tests: plan.tests.len(),
         reused: plan.reused.len(),
-        estimate_s: plan.layout.parts.iter().map(|part| part.estimate_s).fold(0.0, f64::max),
-        gpu_minutes: rounded(costs.iter().fold(0.0, |sum, (_, (_, minutes))| sum + minutes)),
+        estimate_s: plan
+            .layout
+            .parts
+            .iter()
+            .map(|part| part.estimate_s)
+            .fold(0.0, f64::max),
+        gpu_minutes: rounded(
+            costs
+                .iter()
+                .fold(0.0, |sum, (_, (_, minutes))| sum + minutes),
+        ),
         ..StageRow::default()
     };
-    (costs.into_iter().map(|(part, (gpus, _))| (part, gpus)).collect(), row)
+    (
+        costs
+            .into_iter()
+            .map(|(part, (gpus, _))| (part, gpus))
+            .collect(),
+        row,
+    )
 }

@@ -33,19 +33,45 @@ struct Listed {
 
 impl<'c> Slurm<'c> {
     pub fn new(config: &'c config::Slurm, pipeline: &Pipeline) -> Self {
-        let (seed, high_priority) = (pipeline.setting.seed.clone(), pipeline.setting.high_priority);
+        let (seed, high_priority) = (
+            pipeline.setting.seed.clone(),
+            pipeline.setting.high_priority,
+        );
         let prefix = format!("ci-run-{}-", pipeline.id);
-        Self { config, prefix, seed, high_priority, reasons: BTreeMap::new(), untold: Vec::new() }
+        Self {
+            config,
+            prefix,
+            seed,
+            high_priority,
+            reasons: BTreeMap::new(),
+            untold: Vec::new(),
+        }
     }
 
     /// Each of our jobs that Slurm remembers.
     fn queue(&self) -> Result<BTreeMap<usize, Listed>> {
-        let listing = call("squeue", ["--me", "--all", "--noheader", "--states=all", "--format=%j %i %T %r"], b"")?;
+        let listing = call(
+            "squeue",
+            [
+                "--me",
+                "--all",
+                "--noheader",
+                "--states=all",
+                "--format=%j %i %T %r",
+            ],
+            b"",
+        )?;
         let ours = |line: &str| {
-            let [name, id, state, reason] = line.splitn(4, ' ').collect::<Vec<_>>()[..] else { return None };
+            let [name, id, state, reason] = line.splitn(4, ' ').collect::<Vec<_>>()[..] else {
+                return None;
+            };
             Some((
                 name.strip_prefix(&self.prefix)?.parse().ok()?,
-                Listed { id: id.into(), state: state.into(), reason: reason.into() },
+                Listed {
+                    id: id.into(),
+                    state: state.into(),
+                    reason: reason.into(),
+                },
             ))
         };
         Ok(listing.lines().filter_map(ours).collect())
@@ -58,28 +84,46 @@ impl Executor for Slurm<'_> {
         // Slurm's own requeue would run the finished tests again, and it reads `%` in a log's path as a pattern.
         args.extend(["--parsable", "--no-requeue", "--output=/dev/null"].map(String::from));
         args.push(format!("--job-name={}{}", self.prefix, order.number));
-        args.push(format!("--comment={}, estimated at {:.0}s", order.stage.name, order.estimate_s));
+        args.push(format!(
+            "--comment={}, estimated at {:.0}s",
+            order.stage.name, order.estimate_s
+        ));
 
         let words = self.config.wrapper.iter().map(OsStr::new);
-        let words = words.chain(order.argv.iter().map(OsString::as_os_str)).map(OsStr::as_bytes);
+        let words = words
+            .chain(order.argv.iter().map(OsString::as_os_str))
+            .map(OsStr::as_bytes);
         let quoting = || "quote a job's command";
         let command = shlex::bytes::try_join(words).or_machine(quoting)?;
         let log = shlex::bytes::try_quote(order.log.as_os_str().as_bytes()).or_machine(quoting)?;
         let seed = shlex::try_quote(&self.seed).or_machine(quoting)?;
         let head = format!("#!/bin/sh\nexport PYTHONHASHSEED={seed}\nexec ");
         let script = [head.as_bytes(), &command[..], b" >", &log, b" 2>&1\n"].concat();
-        Ok(call("sbatch", args, &script)?.trim().split(';').next().unwrap_or_default().to_owned())
+        Ok(call("sbatch", args, &script)?
+            .trim()
+            .split(';')
+            .next()
+            .unwrap_or_default()
+            .to_owned())
     }
 
     fn ended(&mut self, jobs: &BTreeMap<usize, PathBuf>) -> Result<Vec<(usize, End)>> {
         let queue = self.queue()?;
         for (&number, job) in queue.iter().filter(|(_, job)| job.state == "PENDING") {
             let is_usual = ["None", "Priority", "Resources"].contains(&job.reason.as_str());
-            if !is_usual && self.reasons.insert(number, job.reason.clone()).as_ref() != Some(&job.reason) {
-                self.untold.push((number, format!("job {} waits: {}", job.id, job.reason)));
+            if !is_usual
+                && self.reasons.insert(number, job.reason.clone()).as_ref() != Some(&job.reason)
+            {
+                self.untold
+                    .push((number, format!("job {} waits: {}", job.id, job.reason)));
             }
         }
-        let end = |&number| Some((number, queue.get(&number).map_or(Some(End::Forgotten), end)?));
+        let end = |&number| {
+            Some((
+                number,
+                queue.get(&number).map_or(Some(End::Forgotten), end)?,
+            ))
+        };
         Ok(jobs.keys().filter_map(end).collect())
     }
 
@@ -89,9 +133,16 @@ impl Executor for Slurm<'_> {
 
     fn cancel(&mut self, jobs: &[usize]) -> Result<()> {
         let queue = self.queue()?;
-        let live = jobs.iter().filter_map(|number| queue.get(number)).filter(|job| end(job).is_none());
+        let live = jobs
+            .iter()
+            .filter_map(|number| queue.get(number))
+            .filter(|job| end(job).is_none());
         let ids: Vec<_> = live.map(|job| job.id.as_str()).collect();
-        if ids.is_empty() { Ok(()) } else { call("scancel", ["--quiet"].into_iter().chain(ids), b"").map(drop) }
+        if ids.is_empty() {
+            Ok(())
+        } else {
+            call("scancel", ["--quiet"].into_iter().chain(ids), b"").map(drop)
+        }
     }
 
     /// Every question is work for the cluster's one controller.
@@ -110,8 +161,12 @@ fn end(Listed { id, state, .. }: &Listed) -> Option<End> {
         "COMPLETED" | "FAILED" => Some(End::ByItself),
         "NODE_FAIL" | "BOOT_FAIL" => Some(End::Lost(format!("{id} was lost with its node"))),
         "PREEMPTED" => Some(End::Lost(format!("{id} was pre-empted"))),
-        "TIMEOUT" | "DEADLINE" => Some(End::Ended(format!("{id} ran out of time: raise `slurm.time`"))),
-        "OUT_OF_MEMORY" => Some(End::Ended(format!("{id} ran out of memory: raise --mem in `slurm.args`"))),
+        "TIMEOUT" | "DEADLINE" => Some(End::Ended(format!(
+            "{id} ran out of time: raise `slurm.time`"
+        ))),
+        "OUT_OF_MEMORY" => Some(End::Ended(format!(
+            "{id} ran out of memory: raise --mem in `slurm.args`"
+        ))),
         "CANCELLED" => Some(End::Ended(format!("{id} was cancelled"))),
         _ => None,
     }
@@ -119,19 +174,50 @@ fn end(Listed { id, state, .. }: &Listed) -> Option<End> {
 
 fn resources(config: &config::Slurm, stage: &Stage, gpus: u32, high_priority: bool) -> Vec<String> {
     let mut args = vec!["--nodes=1".to_owned(), "--ntasks=1".to_owned()];
-    let kind = stage.config.gpu.as_ref().map(|gpu| config.gpu_types.get(gpu).cloned().unwrap_or(gpu.to_lowercase()));
-    let kind = kind.filter(|kind| !kind.is_empty()).map(|kind| kind + ":").unwrap_or_default();
-    let users_args: Vec<_> =
-        config.args.iter().chain(config.high_priority_args.iter().filter(|_| high_priority)).collect();
-    args.extend(config.partition.iter().map(|partition| format!("--partition={partition}")));
-    args.extend(config.account.iter().map(|account| format!("--account={account}")));
-    args.extend(config.time.map(|time| format!("--time={}", time.0.as_secs().div_ceil(60))));
+    let kind = stage.config.gpu.as_ref().map(|gpu| {
+        config
+            .gpu_types
+            .get(gpu)
+            .cloned()
+            .unwrap_or(gpu.to_lowercase())
+    });
+    let kind = kind
+        .filter(|kind| !kind.is_empty())
+        .map(|kind| kind + ":")
+        .unwrap_or_default();
+    let users_args: Vec<_> = config
+        .args
+        .iter()
+        .chain(config.high_priority_args.iter().filter(|_| high_priority))
+        .collect();
+    args.extend(
+        config
+            .partition
+            .iter()
+            .map(|partition| format!("--partition={partition}")),
+    );
+    args.extend(
+        config
+            .account
+            .iter()
+            .map(|account| format!("--account={account}")),
+    );
+    args.extend(
+        config
+            .time
+            .map(|time| format!("--time={}", time.0.as_secs().div_ceil(60))),
+    );
     args.extend(users_args.iter().copied().cloned());
     // Slurm keeps only the last `--gres`, so ours joins the user's list of other resources, such as local disk.
     let others = last_gres(&users_args).unwrap_or_default();
-    let names_gpus = others.split(',').any(|resource| resource.split(':').next() == Some("gpu"));
+    let names_gpus = others
+        .split(',')
+        .any(|resource| resource.split(':').next() == Some("gpu"));
     if gpus > 0 && !names_gpus && !asks_for_gpus(&users_args) {
-        let mut resources: Vec<_> = others.split(',').filter(|resource| !matches!(*resource, "" | "none")).collect();
+        let mut resources: Vec<_> = others
+            .split(',')
+            .filter(|resource| !matches!(*resource, "" | "none"))
+            .collect();
         let ours = format!("gpu:{kind}{gpus}");
         resources.push(&ours);
         args.push(format!("--gres={}", resources.join(",")));
@@ -149,30 +235,51 @@ fn last_gres(args: &[&String]) -> Option<String> {
 
 /// Slurm refuses `--gres` beside its other ways to ask for GPUs, or adds the two up, so the user's way replaces ours.
 fn asks_for_gpus(args: &[&String]) -> bool {
-    let is_request = |word: &&String| word.starts_with("--gpus") || word.starts_with("-G") || word.contains("gres/gpu");
+    let is_request = |word: &&String| {
+        word.starts_with("--gpus") || word.starts_with("-G") || word.contains("gres/gpu")
+    };
     let is_default = |name: &str| name.starts_with("SBATCH_GPUS");
-    args.iter().any(is_request) || std::env::vars_os().any(|(name, _)| is_default(&name.to_string_lossy()))
+    args.iter().any(is_request)
+        || std::env::vars_os().any(|(name, _)| is_default(&name.to_string_lossy()))
 }
 
 /// The words that put a command on a node with the stage's GPUs and the caller's terminal.
 pub fn interactive(config: &config::Slurm, stage: &Stage, high_priority: bool) -> Vec<String> {
     let srun = ["srun", "--pty"].map(String::from).into_iter();
-    srun.chain(resources(config, stage, stage.gpus(), high_priority)).chain(config.wrapper.clone()).collect()
+    srun.chain(resources(config, stage, stage.gpus(), high_priority))
+        .chain(config.wrapper.clone())
+        .collect()
 }
 
-fn call(program: &str, args: impl IntoIterator<Item = impl Into<OsString>>, input: &[u8]) -> Result<String> {
-    let mut command = duct::cmd(program, args).stdin_bytes(input).stdout_capture().stderr_capture().unchecked();
+fn call(
+    program: &str,
+    args: impl IntoIterator<Item = impl Into<OsString>>,
+    input: &[u8],
+) -> Result<String> {
+    let mut command = duct::cmd(program, args)
+        .stdin_bytes(input)
+        .stdout_capture()
+        .stderr_capture()
+        .unchecked();
     // A user's defaults would hide our jobs, spare them, multiply them, strip their variables, or make sbatch wait.
     for (name, _) in std::env::vars_os() {
-        let narrows = ["SQUEUE_", "SCANCEL_"].iter().any(|start| name.as_bytes().starts_with(start.as_bytes()));
-        if narrows || name == "SBATCH_ARRAY_INX" || name == "SBATCH_EXPORT" || name == "SBATCH_WAIT" {
+        let narrows = ["SQUEUE_", "SCANCEL_"]
+            .iter()
+            .any(|start| name.as_bytes().starts_with(start.as_bytes()));
+        if narrows || name == "SBATCH_ARRAY_INX" || name == "SBATCH_EXPORT" || name == "SBATCH_WAIT"
+        {
             command = command.env_remove(name);
         }
     }
     let output = command.run().or_machine(|| format!("run {program}"))?;
     match output.status.success() {
         true => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
-        false if output.stderr.is_empty() => Err(Error::Machine(format!("{program} ended with {}", output.status))),
-        false => Err(Error::Machine(String::from_utf8_lossy(&output.stderr).trim().to_owned())),
+        false if output.stderr.is_empty() => Err(Error::Machine(format!(
+            "{program} ended with {}",
+            output.status
+        ))),
+        false => Err(Error::Machine(
+            String::from_utf8_lossy(&output.stderr).trim().to_owned(),
+        )),
     }
 }

@@ -11,14 +11,26 @@ pub enum Credentials {
 
 impl Credentials {
     pub fn from_environment() -> Result<Self> {
-        let variable =
-            |name| std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
-        match (variable("CI_RUN_APP_ID"), variable("CI_RUN_APP_KEY_FILE"), variable("GITHUB_TOKEN")) {
+        let variable = |name| {
+            std::env::var(name)
+                .ok()
+                .map(|value| value.trim().to_owned())
+                .filter(|value| !value.is_empty())
+        };
+        match (
+            variable("CI_RUN_APP_ID"),
+            variable("CI_RUN_APP_KEY_FILE"),
+            variable("GITHUB_TOKEN"),
+        ) {
             (Some(id), Some(file), _) => {
                 let pem = std::fs::read(&file).map_err(|cause| cause.to_string());
-                let key =
-                    pem.and_then(|pem| EncodingKey::from_rsa_pem(&pem).map_err(|_| "it is no RSA key in PEM".into()));
-                Ok(Self::App { id, key: key.map_err(|cause| Error::input(format!("{file}: {cause}")))? })
+                let key = pem.and_then(|pem| {
+                    EncodingKey::from_rsa_pem(&pem).map_err(|_| "it is no RSA key in PEM".into())
+                });
+                Ok(Self::App {
+                    id,
+                    key: key.map_err(|cause| Error::input(format!("{file}: {cause}")))?,
+                })
             }
             (None, None, Some(token)) => Ok(Self::Token(token)),
             _ => Err(Diagnostic::new("the bot has no credentials")

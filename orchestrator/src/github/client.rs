@@ -26,7 +26,10 @@ pub struct Failure {
 
 impl Failure {
     pub fn of(message: impl ToString) -> Self {
-        Self { status: None, message: message.to_string() }
+        Self {
+            status: None,
+            message: message.to_string(),
+        }
     }
 
     /// GitHub will refuse this request however often it is made.
@@ -78,7 +81,8 @@ impl Client {
 
     pub fn get<T: DeserializeOwned>(&self, route: &str, query: &[(&str, &str)]) -> Result<T> {
         let url = self.url(route, query);
-        serde_json::from_value(self.call("GET", &url, None, TRIES, &|| self.token())?.body).map_err(Failure::of)
+        serde_json::from_value(self.call("GET", &url, None, TRIES, &|| self.token())?.body)
+            .map_err(Failure::of)
     }
 
     /// Reads all pages.
@@ -88,7 +92,10 @@ impl Client {
         while let Some(url) = page {
             // The token goes nowhere else, and half a list must not pass for the whole.
             if !url.starts_with(&format!("{}/", self.api)) {
-                return Err(Failure::of(format!("the next page of {route} is not under {}", self.api)));
+                return Err(Failure::of(format!(
+                    "the next page of {route} is not under {}",
+                    self.api
+                )));
             }
             let answer = self.call("GET", &url, None, TRIES, &|| self.token())?;
             items.extend(serde_json::from_value::<Vec<T>>(answer.body).map_err(Failure::of)?);
@@ -98,17 +105,39 @@ impl Client {
     }
 
     fn url(&self, route: &str, query: &[(&str, &str)]) -> String {
-        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish();
-        format!("{}{route}{}{query}", self.api, if query.is_empty() { "" } else { "?" })
+        let query = form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(query)
+            .finish();
+        format!(
+            "{}{route}{}{query}",
+            self.api,
+            if query.is_empty() { "" } else { "?" }
+        )
     }
 
     pub fn send(&self, method: &str, route: &str, body: &Value) -> Result<Value> {
-        Ok(self.call(method, &format!("{}{route}", self.api), Some(body), TRIES, &|| self.token())?.body)
+        Ok(self
+            .call(
+                method,
+                &format!("{}{route}", self.api),
+                Some(body),
+                TRIES,
+                &|| self.token(),
+            )?
+            .body)
     }
 
     /// For a request that would do its work twice if it were repeated.
     pub fn send_once(&self, method: &str, route: &str, body: &Value) -> Result<Value> {
-        Ok(self.call(method, &format!("{}{route}", self.api), Some(body), 1, &|| self.token())?.body)
+        Ok(self
+            .call(
+                method,
+                &format!("{}{route}", self.api),
+                Some(body),
+                1,
+                &|| self.token(),
+            )?
+            .body)
     }
 
     pub fn token(&self) -> Result<String> {
@@ -116,16 +145,29 @@ impl Client {
             Credentials::Token(token) => return Ok(token.clone()),
             Credentials::App { id, key } => (id, key),
         };
-        let mut kept = self.installation_token.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, token)) = kept.as_ref().filter(|(since, _)| since.elapsed() < TOKEN_LIFE) {
+        let mut kept = self
+            .installation_token
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, token)) = kept
+            .as_ref()
+            .filter(|(since, _)| since.elapsed() < TOKEN_LIFE)
+        {
             return Ok(token.clone());
         }
         let as_app = || app_token(id, key).map_err(Failure::of);
         let url = format!("{}/repos/{}/installation", self.api, self.repository);
         let installation = self.call("GET", &url, None, TRIES, &as_app)?.body;
-        let url = format!("{}/app/installations/{}/access_tokens", self.api, installation["id"]);
-        let granted = self.call("POST", &url, Some(&json!({})), TRIES, &as_app)?.body;
-        let token = granted["token"].as_str().ok_or_else(|| Failure::of("GitHub granted the App no token"))?;
+        let url = format!(
+            "{}/app/installations/{}/access_tokens",
+            self.api, installation["id"]
+        );
+        let granted = self
+            .call("POST", &url, Some(&json!({})), TRIES, &as_app)?
+            .body;
+        let token = granted["token"]
+            .as_str()
+            .ok_or_else(|| Failure::of("GitHub granted the App no token"))?;
         Ok(kept.insert((Instant::now(), token.to_owned())).1.clone())
     }
 
@@ -151,7 +193,9 @@ impl Client {
                     .map(|request| self.agent.run(request)),
                 None => request.body(()).map(|request| self.agent.run(request)),
             };
-            let read = |mut response: Response<Body>| Ok((response.body_mut().read_to_string()?, response));
+            let read = |mut response: Response<Body>| {
+                Ok((response.body_mut().read_to_string()?, response))
+            };
             let (status, cause) = match sent.map_err(Failure::of)?.and_then(read) {
                 Ok((text, response)) if response.status().is_success() => {
                     return Ok(Answer {
@@ -161,23 +205,35 @@ impl Client {
                 }
                 Ok((text, response)) => {
                     if let Some(wait) = limited_for(&response, &text) {
-                        say(&format!("GitHub limits our rate; waiting {}s", wait.as_secs()));
+                        say(&format!(
+                            "GitHub limits our rate; waiting {}s",
+                            wait.as_secs()
+                        ));
                         let pause = move || {
                             std::thread::sleep(wait);
                             Ok(())
                         };
-                        signals::unless_cancelled(pause).map_err(|error| Failure::of(error.message()))?;
+                        signals::unless_cancelled(pause)
+                            .map_err(|error| Failure::of(error.message()))?;
                         continue;
                     }
                     let said = serde_json::from_str::<Value>(&text).unwrap_or_default();
                     (
                         Some(response.status().as_u16()),
-                        format!("{} {}", response.status(), said["message"].as_str().unwrap_or_default()),
+                        format!(
+                            "{} {}",
+                            response.status(),
+                            said["message"].as_str().unwrap_or_default()
+                        ),
                     )
                 }
                 Err(cause) => (None, cause.to_string()),
             };
-            Failure { status, message: format!("{method} {url}: {cause}") }.wait_to_retry(&mut failures, tries)?;
+            Failure {
+                status,
+                message: format!("{method} {url}: {cause}"),
+            }
+            .wait_to_retry(&mut failures, tries)?;
         }
     }
 }
@@ -187,15 +243,23 @@ fn header<'r>(response: &'r Response<Body>, name: &str) -> Option<&'r str> {
 }
 
 fn next_page(response: &Response<Body>) -> Option<String> {
-    let link = header(response, "link")?.split(',').find(|link| link.contains(r#"rel="next""#))?;
+    let link = header(response, "link")?
+        .split(',')
+        .find(|link| link.contains(r#"rel="next""#))?;
     Some(link.split_once('<')?.1.split_once('>')?.0.to_owned())
 }
 
 fn limited_for(response: &Response<Body>, text: &str) -> Option<Duration> {
-    let (status, number) = (response.status().as_u16(), |name| header(response, name)?.parse::<i64>().ok());
-    let until_reset = number("x-ratelimit-reset").filter(|_| number("x-ratelimit-remaining") == Some(0));
+    let (status, number) = (response.status().as_u16(), |name| {
+        header(response, name)?.parse::<i64>().ok()
+    });
+    let until_reset =
+        number("x-ratelimit-reset").filter(|_| number("x-ratelimit-remaining") == Some(0));
     let until_reset = until_reset.map(|reset| reset - jiff::Timestamp::now().as_second() + 1);
     let unsaid = (status == 429 || text.contains("rate limit")).then_some(60);
-    let seconds = number("retry-after").or(until_reset).or(unsaid).filter(|_| matches!(status, 403 | 429))?;
+    let seconds = number("retry-after")
+        .or(until_reset)
+        .or(unsaid)
+        .filter(|_| matches!(status, 403 | 429))?;
     Some(Duration::from_secs(seconds.clamp(1, 3600) as u64))
 }

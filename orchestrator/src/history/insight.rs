@@ -34,14 +34,25 @@ pub fn onsets(results: &[Past]) -> Vec<Onset<'_>> {
             first_failure.get_or_insert(result);
         }
     }
-    stages.into_values().filter_map(|(last_pass, first)| Some(Onset { first_failure: first?, last_pass })).collect()
+    stages
+        .into_values()
+        .filter_map(|(last_pass, first)| {
+            Some(Onset {
+                first_failure: first?,
+                last_pass,
+            })
+        })
+        .collect()
 }
 
 /// The results of one commit in one stage together, in the order in which each first ran.
 pub fn by_commit(results: &[Past]) -> Vec<Vec<&Past>> {
     let mut groups: IndexMap<_, Vec<_>> = IndexMap::new();
     for result in results {
-        groups.entry((&result.commit, result.dirty, &result.stage, result.degraded)).or_default().push(result);
+        groups
+            .entry((&result.commit, result.dirty, &result.stage, result.degraded))
+            .or_default()
+            .push(result);
     }
     groups.into_values().collect()
 }
@@ -49,15 +60,24 @@ pub fn by_commit(results: &[Past]) -> Vec<Vec<&Past>> {
 /// The runs in which it passed only on a retry, or failed although the same clean commit has also passed.
 pub fn flakes(results: &[Past]) -> usize {
     let of_commit = |group: Vec<&Past>| {
-        let has_passed = group[0].commit.is_some() && !group[0].dirty && group.iter().any(|result| result.is_pass());
-        group.iter().filter(|result| result.outcome == "flaky" || has_passed && result.is_failure()).count()
+        let has_passed = group[0].commit.is_some()
+            && !group[0].dirty
+            && group.iter().any(|result| result.is_pass());
+        group
+            .iter()
+            .filter(|result| result.outcome == "flaky" || has_passed && result.is_failure())
+            .count()
     };
     by_commit(results).into_iter().map(of_commit).sum()
 }
 
 /// The mean time of its passes.
 pub fn usual_time(results: &[Past]) -> Option<f64> {
-    let times: Vec<_> = results.iter().filter(|result| result.is_pass()).map(|result| result.duration_s).collect();
+    let times: Vec<_> = results
+        .iter()
+        .filter(|result| result.is_pass())
+        .map(|result| result.duration_s)
+        .collect();
     (!times.is_empty()).then(|| times.iter().sum::<f64>() / times.len() as f64)
 }
 
@@ -73,19 +93,33 @@ mod tests {
             outcome: outcome.into(),
             ..Past::default()
         };
-        words.split(' ').filter_map(|word| word.split_once(':')).map(past).collect()
+        words
+            .split(' ')
+            .filter_map(|word| word.split_once(':'))
+            .map(past)
+            .collect()
     }
 
     #[test]
     fn a_failure_begins_after_the_last_pass() {
         let all = results("a:failed b:passed c:skipped d:crashed e:failed");
-        assert_eq!(onsets(&all), [Onset { first_failure: &all[3], last_pass: Some(&all[1]) }]);
+        assert_eq!(
+            onsets(&all),
+            [Onset {
+                first_failure: &all[3],
+                last_pass: Some(&all[1])
+            }]
+        );
         assert_eq!(onsets(&results("a:failed b:flaky")), []);
     }
 
     #[test]
     fn a_fix_is_no_flake() {
-        for (words, count) in [("a:failed b:passed", 0), ("a+:failed a+:passed", 0), ("a:failed b:flaky a:passed", 2)] {
+        for (words, count) in [
+            ("a:failed b:passed", 0),
+            ("a+:failed a+:passed", 0),
+            ("a:failed b:flaky a:passed", 2),
+        ] {
             assert_eq!(flakes(&results(words)), count, "{words}");
         }
     }

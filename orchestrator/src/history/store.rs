@@ -51,28 +51,55 @@ impl History {
 
     /// Adds the tests that really ran. A part that is known already is replaced.
     pub fn add(&mut self, report: &Report) -> Result<()> {
-        self.insert(report).map_err(|cause| trouble(&self.file, &cause))
+        self.insert(report)
+            .map_err(|cause| trouble(&self.file, &cause))
     }
 
     fn insert(&mut self, report: &Report) -> rusqlite::Result<()> {
         let mut rows: BTreeMap<&str, Vec<_>> = BTreeMap::new();
-        for row in report.tests.iter().filter(|row| row.outcome != Outcome::NotRun) {
+        for row in report
+            .tests
+            .iter()
+            .filter(|row| row.outcome != Outcome::NotRun)
+        {
             // A failed import ran in no part, and the first one reports it.
-            let part = row.part.as_deref().or(row.outcome.is_failure().then_some("part0"));
-            part.into_iter().for_each(|part| rows.entry(part).or_default().push(row));
+            let part = row
+                .part
+                .as_deref()
+                .or(row.outcome.is_failure().then_some("part0"));
+            part.into_iter()
+                .for_each(|part| rows.entry(part).or_default().push(row));
         }
-        let turn = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let turn = self
+            .connection
+            .transaction_with_behavior(TransactionBehavior::Immediate)?;
         for part in &report.parts {
-            let (Some(run), Some(started), Some(rows)) = (&part.run_id, &part.started_at, rows.get(&*part.name)) else {
+            let (Some(run), Some(started), Some(rows)) =
+                (&part.run_id, &part.started_at, rows.get(&*part.name))
+            else {
                 continue;
             };
             let key = params![run, report.stage, part.name];
-            turn.execute("DELETE FROM parts WHERE run = ? AND stage = ? AND part = ?", key)?;
-            let about = params![started, report.commit, report.dirty, report.degraded, rows.len() as i64];
-            turn.execute("INSERT INTO parts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", &*[key, about].concat())?;
+            turn.execute(
+                "DELETE FROM parts WHERE run = ? AND stage = ? AND part = ?",
+                key,
+            )?;
+            let about = params![
+                started,
+                report.commit,
+                report.dirty,
+                report.degraded,
+                rows.len() as i64
+            ];
+            turn.execute(
+                "INSERT INTO parts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
+                &*[key, about].concat(),
+            )?;
             let id = turn.last_insert_rowid();
             let mut name = turn.prepare_cached("INSERT OR IGNORE INTO tests (name) VALUES (?)")?;
-            let mut result = turn.prepare_cached("INSERT INTO results SELECT ?, id, ?, ? FROM tests WHERE name = ?")?;
+            let mut result = turn.prepare_cached(
+                "INSERT INTO results SELECT ?, id, ?, ? FROM tests WHERE name = ?",
+            )?;
             for row in rows {
                 name.execute([&row.id])?;
                 result.execute(params![
@@ -84,7 +111,10 @@ impl History {
             }
         }
         if turn.execute(PRUNE, [])? > 0 {
-            turn.execute("DELETE FROM tests WHERE id NOT IN (SELECT test FROM results)", [])?;
+            turn.execute(
+                "DELETE FROM tests WHERE id NOT IN (SELECT test FROM results)",
+                [],
+            )?;
         }
         turn.commit()
     }
@@ -112,13 +142,23 @@ impl History {
                         .take_if(|(test, _)| *test != name)
                         .into_iter()
                         .for_each(|(test, results)| each(test, results));
-                    let (started, commit, dirty, degraded) = (row.get(1)?, row.get(3)?, row.get(4)?, row.get(5)?);
-                    let past =
-                        Past { started, stage, commit, dirty, degraded, outcome: row.get(6)?, duration_s: row.get(7)? };
+                    let (started, commit, dirty, degraded) =
+                        (row.get(1)?, row.get(3)?, row.get(4)?, row.get(5)?);
+                    let past = Past {
+                        started,
+                        stage,
+                        commit,
+                        dirty,
+                        degraded,
+                        outcome: row.get(6)?,
+                        duration_s: row.get(7)?,
+                    };
                     current.get_or_insert((name, Vec::new())).1.push(past);
                 }
             }
-            current.into_iter().for_each(|(test, results)| each(test, results));
+            current
+                .into_iter()
+                .for_each(|(test, results)| each(test, results));
             Ok(())
         };
         read().map_err(|cause| trouble(&self.file, &cause))
@@ -127,5 +167,7 @@ impl History {
 
 fn trouble(file: &Path, cause: &rusqlite::Error) -> Error {
     let error = Diagnostic::new(format!("{}: {cause}", file.display()));
-    error.help("if it is damaged, remove it; the next run starts a new one").into()
+    error
+        .help("if it is damaged, remove it; the next run starts a new one")
+        .into()
 }

@@ -37,6 +37,9 @@ pub fn draft(seen: &Seen) -> Draft {
         Layout::Pytest => plain::pytest(seen),
         Layout::Cargo => plain::cargo(),
     };
-    draft.text.insert_str(0, "# The project file of ci-run. `ci-run schema` describes every key.\nversion: 1\n");
+    draft.text.insert_str(
+        0,
+        "# The project file of ci-run. `ci-run schema` describes every key.\nversion: 1\n",
+    );
     draft
 }

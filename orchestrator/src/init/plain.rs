@@ -12,14 +12,24 @@ stages:
 
 pub fn pytest(seen: &Seen) -> Draft {
     let (python, needs) = (python(seen), needs(seen, "::*"));
-    whole("a pytest project", format!("  pytest:\n    runner: pytest\n{python}{needs}"))
+    whole(
+        "a pytest project",
+        format!("  pytest:\n    runner: pytest\n{python}{needs}"),
+    )
 }
 
 pub fn cargo() -> Draft {
-    whole("a Cargo project", "  cargo:\n    runner: nextest # needs cargo-nextest\n".into())
+    whole(
+        "a Cargo project",
+        "  cargo:\n    runner: nextest # needs cargo-nextest\n".into(),
+    )
 }
 
 fn whole(kind: &'static str, suite: String) -> Draft {
     let next = vec!["ci-run check".into(), "ci-run --store-durations".into()];
-    Draft { kind, text: format!("\nsuites:\n{suite}{STAGES}"), next }
+    Draft {
+        kind,
+        text: format!("\nsuites:\n{suite}{STAGES}"),
+        next,
+    }
 }

@@ -13,7 +13,11 @@ pub const FILES: &str = "registered/**/*.py";
 
 pub(super) fn draft(registrations: &[Registration], seen: &Seen) -> Draft {
     let proposals = stages(registrations);
-    let (python, needs, stages) = (text::python(seen), text::needs(seen, ""), text::stages(&proposals));
+    let (python, needs, stages) = (
+        text::python(seen),
+        text::needs(seen, ""),
+        text::stages(&proposals),
+    );
     let text = format!(
         "
 suites:
@@ -33,13 +37,19 @@ stages:
     if let Some(flag) = proposals.first().map(text::stage_flag) {
         next.extend([format!("ci-run list {flag}"), format!("ci-run {flag}")]);
     }
-    Draft { kind: "SGLang's layout", text, next }
+    Draft {
+        kind: "SGLang's layout",
+        text,
+        next,
+    }
 }
 
 /// CUDA's come first, and so keep their suites' own names.
 fn stages(registrations: &[Registration]) -> Vec<Proposal> {
     let named = registrations.iter().filter(|one| !one.context.is_empty());
-    let suites = BTreeSet::from_iter(named.map(|one| (one.hw != "cuda", &*one.hw, &*one.context, one.nightly)));
+    let suites = BTreeSet::from_iter(
+        named.map(|one| (one.hw != "cuda", &*one.hw, &*one.context, one.nightly)),
+    );
     let contexts = BTreeSet::from_iter(registrations.iter().map(|one| &*one.context));
     let mut proposals = Vec::new();
     for (is_other, hw, context, nightly) in suites {
@@ -48,17 +58,34 @@ fn stages(registrations: &[Registration]) -> Vec<Proposal> {
         name.extend((is_other && !words.contains(&hw)).then_some(hw));
         name.extend((nightly && !words.contains(&"nightly")).then_some("nightly"));
         // A made-up name must not be that of another suite.
-        let joint = if contexts.contains(&*name.join("-")) { "." } else { "-" };
-        let count = words.windows(2).find_map(|pair| pair[0].parse().ok().filter(|_| pair[1] == "gpu"));
+        let joint = if contexts.contains(&*name.join("-")) {
+            "."
+        } else {
+            "-"
+        };
+        let count = words
+            .windows(2)
+            .find_map(|pair| pair[0].parse().ok().filter(|_| pair[1] == "gpu"));
         let config = StageConfig {
             context: Some(context.into()),
             // Only NVIDIA's devices can be leased.
             gpus: (hw == "cuda").then(|| count.unwrap_or(1)),
-            on_demand: nightly || words.iter().any(|word| ["nightly", "weekly"].contains(word)),
-            facts: [("hw".into(), Some(hw.into())), ("nightly".into(), Some(nightly.to_string()))].into(),
+            on_demand: nightly
+                || words
+                    .iter()
+                    .any(|word| ["nightly", "weekly"].contains(word)),
+            facts: [
+                ("hw".into(), Some(hw.into())),
+                ("nightly".into(), Some(nightly.to_string())),
+            ]
+            .into(),
             ..StageConfig::default()
         };
-        proposals.push(Proposal { name: free_name(&name.join(joint), &proposals), config, note: None });
+        proposals.push(Proposal {
+            name: free_name(&name.join(joint), &proposals),
+            config,
+            note: None,
+        });
     }
     proposals
 }

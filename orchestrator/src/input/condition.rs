@@ -41,8 +41,12 @@ pub enum Bound {
     AtMost,
 }
 
-const BOUNDS: [(&str, Bound); 4] =
-    [("gt", Bound::Above), ("gte", Bound::AtLeast), ("lt", Bound::Below), ("lte", Bound::AtMost)];
+const BOUNDS: [(&str, Bound); 4] = [
+    ("gt", Bound::Above),
+    ("gte", Bound::AtLeast),
+    ("lt", Bound::Below),
+    ("lte", Bound::AtMost),
+];
 
 /// What becomes of a rule whose fact is not declared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,14 +63,23 @@ impl Condition {
 
     pub(super) fn read(groups: &[Pair], source: &Source, errors: &mut Vec<Diagnostic>) -> Self {
         let mut rules = Vec::new();
-        for Pair { key: group, line, node, .. } in groups {
+        for Pair {
+            key: group,
+            line,
+            node,
+            ..
+        } in groups
+        {
             if !GROUPS.contains(&&**group) {
                 let error = source.error(*line, format!("unknown key `{group}` in a condition"));
                 errors.push(error.help(choices(group, GROUPS)));
                 continue;
             }
             if node.map().is_none() && !node.is_null() {
-                errors.push(source.error(*line, format!("`{group}` must be a map of facts, not {}", node.describe())));
+                errors.push(source.error(
+                    *line,
+                    format!("`{group}` must be a map of facts, not {}", node.describe()),
+                ));
             }
             for pair in node.map().unwrap_or_default() {
                 match Test::read(group, &pair.node) {
@@ -75,7 +88,9 @@ impl Condition {
                         test,
                         location: Some(source.location(pair.line)),
                     }),
-                    Err((line, cause)) => errors.push(source.error(line, format!("{group}.{}: {cause}", pair.key))),
+                    Err((line, cause)) => {
+                        errors.push(source.error(line, format!("{group}.{}: {cause}", pair.key)))
+                    }
                 }
             }
         }
@@ -85,7 +100,9 @@ impl Condition {
 
 impl Rule {
     pub fn passes(&self, facts: &Facts, absent: Absent) -> bool {
-        facts.get(&self.fact).map_or(absent == Absent::Passes, |value| self.test.accepts(value))
+        facts
+            .get(&self.fact)
+            .map_or(absent == Absent::Passes, |value| self.test.accepts(value))
     }
 }
 
@@ -102,23 +119,60 @@ impl Test {
                 })
             }),
             Self::Wildcard(globs) => {
-                let options = MatchOptions { case_sensitive: false, ..MatchOptions::new() };
+                let options = MatchOptions {
+                    case_sensitive: false,
+                    ..MatchOptions::new()
+                };
                 globs.iter().any(|glob| glob.matches_with(value, options))
             }
         }
     }
 
     fn read(group: &str, node: &Node) -> Result<Self, (u32, String)> {
-        let values = node.list().unwrap_or(std::slice::from_ref(node)).iter().map(|item| {
-            let text = item.text().filter(|_| !item.is_null());
-            text.ok_or_else(|| (item.line, format!("expected a value or a list of values, found {}", item.describe())))
-        });
+        let values = node
+            .list()
+            .unwrap_or(std::slice::from_ref(node))
+            .iter()
+            .map(|item| {
+                let text = item.text().filter(|_| !item.is_null());
+                text.ok_or_else(|| {
+                    (
+                        item.line,
+                        format!(
+                            "expected a value or a list of values, found {}",
+                            item.describe()
+                        ),
+                    )
+                })
+            });
         Ok(match group {
-            "terms" => Self::Term(values.map(|text| text.map(str::to_owned)).collect::<Result<_, _>>()?),
-            "wildcards" => Self::Wildcard(values.map(|text| text.map(wildcard)).collect::<Result<_, _>>()?),
+            "terms" => Self::Term(
+                values
+                    .map(|text| text.map(str::to_owned))
+                    .collect::<Result<_, _>>()?,
+            ),
+            "wildcards" => Self::Wildcard(
+                values
+                    .map(|text| text.map(wildcard))
+                    .collect::<Result<_, _>>()?,
+            ),
             _ => {
-                let wrong = || (node.line, format!("expected bounds such as {{gte: 2}}, found {}", node.describe()));
-                Self::Range(node.map().ok_or_else(wrong)?.iter().map(bound).collect::<Result<_, _>>()?)
+                let wrong = || {
+                    (
+                        node.line,
+                        format!(
+                            "expected bounds such as {{gte: 2}}, found {}",
+                            node.describe()
+                        ),
+                    )
+                };
+                Self::Range(
+                    node.map()
+                        .ok_or_else(wrong)?
+                        .iter()
+                        .map(bound)
+                        .collect::<Result<_, _>>()?,
+                )
             }
         })
     }
@@ -133,9 +187,25 @@ fn same(term: &str, value: &str) -> bool {
 
 fn bound(pair: &Pair) -> Result<(Bound, f64), (u32, String)> {
     let known = BOUNDS.iter().find(|(name, _)| *name == &*pair.key);
-    let (_, bound) = known.ok_or_else(|| (pair.line, format!("`{}` is not gt, gte, lt or lte", pair.key)))?;
-    let limit = pair.node.text().and_then(|text| number(&text.replace('_', "")));
-    Ok((*bound, limit.ok_or_else(|| (pair.line, format!("expected a number, found {}", pair.node.describe())))?))
+    let (_, bound) = known.ok_or_else(|| {
+        (
+            pair.line,
+            format!("`{}` is not gt, gte, lt or lte", pair.key),
+        )
+    })?;
+    let limit = pair
+        .node
+        .text()
+        .and_then(|text| number(&text.replace('_', "")));
+    Ok((
+        *bound,
+        limit.ok_or_else(|| {
+            (
+                pair.line,
+                format!("expected a number, found {}", pair.node.describe()),
+            )
+        })?,
+    ))
 }
 
 /// As in Python's fnmatch, `**` is `*`, and a `[` with no end is text.
@@ -143,7 +213,9 @@ fn wildcard(text: &str) -> glob::Pattern {
     let mut chars: Vec<char> = text.chars().collect();
     chars.dedup_by(|a, b| *a == '*' && *b == '*');
     let text = String::from_iter(chars);
-    glob::Pattern::new(&text).or_else(|_| glob::Pattern::new(&text.replace('[', "[[]"))).unwrap_or_default()
+    glob::Pattern::new(&text)
+        .or_else(|_| glob::Pattern::new(&text.replace('[', "[[]")))
+        .unwrap_or_default()
 }
 
 impl fmt::Display for Test {
@@ -151,7 +223,15 @@ impl fmt::Display for Test {
         match self {
             Self::Term(terms) => write!(f, "= {}", terms.join(" or ")),
             Self::Wildcard(globs) => {
-                write!(f, "like {}", globs.iter().map(glob::Pattern::as_str).collect::<Vec<_>>().join(" or "))
+                write!(
+                    f,
+                    "like {}",
+                    globs
+                        .iter()
+                        .map(glob::Pattern::as_str)
+                        .collect::<Vec<_>>()
+                        .join(" or ")
+                )
             }
             Self::Range(bounds) => {
                 let bounds = bounds.iter().map(|(bound, limit)| match bound {

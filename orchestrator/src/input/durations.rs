@@ -42,9 +42,16 @@ impl Durations {
 
     /// Takes a registration's `est_time` for each file that has no recorded time.
     pub fn or_estimates(mut self: Arc<Self>, entries: Option<&[Entry]>) -> Arc<Self> {
-        for entry in entries.into_iter().flatten().filter(|entry| entry.waiver.is_none()) {
+        for entry in entries
+            .into_iter()
+            .flatten()
+            .filter(|entry| entry.waiver.is_none())
+        {
             if let Some(time) = entry.est_time {
-                Arc::make_mut(&mut self).tests.entry(entry.text.clone()).or_insert(time.as_secs_f64());
+                Arc::make_mut(&mut self)
+                    .tests
+                    .entry(entry.text.clone())
+                    .or_insert(time.as_secs_f64());
             }
         }
         self
@@ -77,15 +84,20 @@ impl Durations {
             }
         }
         // The machine that planned may lack a test that the one which ran has.
-        self.tests.retain(|id, _| measured.tests.contains_key(id) || !gone(id));
+        self.tests
+            .retain(|id, _| measured.tests.contains_key(id) || !gone(id));
         let inhabited: BTreeSet<&str> = self.tests.keys().flat_map(|id| enclosing(id)).collect();
-        self.setup.retain(|group, _| group.starts_with("server:") || inhabited.contains(group.as_str()));
+        self.setup
+            .retain(|group, _| group.starts_with("server:") || inhabited.contains(group.as_str()));
     }
 }
 
 /// Every name that a file or class of this test could have.
 fn enclosing(id: &str) -> impl Iterator<Item = &str> {
-    id.match_indices("::").chain(id.match_indices(' ')).map(|(end, _)| &id[..end]).chain([id])
+    id.match_indices("::")
+        .chain(id.match_indices(' '))
+        .map(|(end, _)| &id[..end])
+        .chain([id])
 }
 
 fn smooth(values: &mut BTreeMap<String, f64>, key: &str, measured: f64) {
@@ -97,7 +109,9 @@ fn smooth(values: &mut BTreeMap<String, f64>, key: &str, measured: f64) {
 
 /// TensorRT-LLM runs each `unittest/` entry through one wrapper test, and records it under that test's id.
 fn unwrapped(key: &str) -> &str {
-    key.strip_prefix("test_unittests.py::test_unittests_v2[").and_then(|rest| rest.strip_suffix(']')).unwrap_or(key)
+    key.strip_prefix("test_unittests.py::test_unittests_v2[")
+        .and_then(|rest| rest.strip_suffix(']'))
+        .unwrap_or(key)
 }
 
 fn rounded(seconds: f64) -> f64 {
@@ -109,7 +123,14 @@ fn object(values: &BTreeMap<String, f64>) -> String {
         return "{}".to_owned();
     }
     let line = |(key, seconds): (&String, &f64)| {
-        format!("    {}: {:?}", serde_json::Value::from(key.as_str()), rounded(*seconds))
+        format!(
+            "    {}: {:?}",
+            serde_json::Value::from(key.as_str()),
+            rounded(*seconds)
+        )
     };
-    format!("{{\n{}\n  }}", values.iter().map(line).collect::<Vec<_>>().join(",\n"))
+    format!(
+        "{{\n{}\n  }}",
+        values.iter().map(line).collect::<Vec<_>>().join(",\n")
+    )
 }

@@ -56,7 +56,9 @@ impl Entry {
         // Joining files leaves byte-order marks at the start of lines.
         let raw = raw.trim_start_matches('\u{feff}').trim();
         if raw.len() > MAX_BYTES {
-            return Err(refuse(format!("the line is longer than the limit of {MAX_BYTES} bytes")));
+            return Err(refuse(format!(
+                "the line is longer than the limit of {MAX_BYTES} bytes"
+            )));
         }
         let line = without_comment(raw);
         if line.is_empty() {
@@ -65,8 +67,11 @@ impl Entry {
         if line.contains(['\n', '\r']) {
             return Err(refuse("an entry holds a line break".into()).help("write one entry a line"));
         }
-        let split =
-            split_markers(line).or_else(|cause| may_be_id(raw).then(|| (line, Markers::default())).ok_or(cause));
+        let split = split_markers(line).or_else(|cause| {
+            may_be_id(raw)
+                .then(|| (line, Markers::default()))
+                .ok_or(cause)
+        });
         let (name, Markers { timeout, isolation, waiver }) = split.map_err(|cause| {
             refuse(cause).help("markers are TIMEOUT (90), ISOLATION, SKIP (reason), XFAIL (reason), UNSTABLE (reason)")
         })?;
@@ -91,11 +96,18 @@ impl Entry {
 
 /// Whether all of it could be one id with parameters, as `t[a] SKIP [b]` is. Only collection can tell.
 fn may_be_id(raw: &str) -> bool {
-    raw.ends_with(']') && raw.split_whitespace().next().is_some_and(|word| word.contains('['))
+    raw.ends_with(']')
+        && raw
+            .split_whitespace()
+            .next()
+            .is_some_and(|word| word.contains('['))
 }
 
 pub(super) fn without_comment(line: &str) -> &str {
-    let comment = line.contains('#').then(|| outside_groups(line).find(|(_, c)| *c == '#')).flatten();
+    let comment = line
+        .contains('#')
+        .then(|| outside_groups(line).find(|(_, c)| *c == '#'))
+        .flatten();
     line[..comment.map_or(line.len(), |(at, _)| at)].trim_end()
 }
 
@@ -105,7 +117,8 @@ fn outside_groups(line: &str) -> impl Iterator<Item = (usize, char)> {
     std::iter::from_fn(move || {
         let (at, rest) = (next, &line[next..]);
         let c = rest.chars().next()?;
-        let starts_word = || line[..at].ends_with(|c: char| !c.is_alphanumeric()) || line[..at].ends_with("-k");
+        let starts_word =
+            || line[..at].ends_with(|c: char| !c.is_alphanumeric()) || line[..at].ends_with("-k");
         let group = match c {
             '[' => group_length(rest, '[', ']', ends_word),
             '(' => group_length(rest, '(', ')', |_| true),
@@ -133,15 +146,25 @@ fn group_length(text: &str, open: char, close: char, may_end: fn(&str) -> bool) 
 }
 
 fn ends_word(rest: &str) -> bool {
-    rest.chars().next().is_none_or(|c| c.is_whitespace() || c == '#')
+    rest.chars()
+        .next()
+        .is_none_or(|c| c.is_whitespace() || c == '#')
 }
 
 fn split_markers(line: &str) -> Result<(&str, Markers), String> {
-    let blanks = line.contains(char::is_whitespace).then(|| outside_groups(line)).into_iter().flatten();
+    let blanks = line
+        .contains(char::is_whitespace)
+        .then(|| outside_groups(line))
+        .into_iter()
+        .flatten();
     for (at, _) in blanks.filter(|(_, c)| c.is_whitespace()) {
         let (name, rest) = (line[..at].trim_end(), line[at..].trim_start());
         // In `-k SKIP`, the word is the option's value.
-        if marker(rest).is_none() || [" -k", " -m", " -E"].iter().any(|option| name.ends_with(option)) {
+        if marker(rest).is_none()
+            || [" -k", " -m", " -E"]
+                .iter()
+                .any(|option| name.ends_with(option))
+        {
             continue;
         }
         match markers(rest) {
@@ -160,9 +183,14 @@ fn closes_a_bracket(text: &str) -> bool {
 
 /// The marker that `text` starts with, and what follows it. With an argument, any case will do.
 fn marker(text: &str) -> Option<(&'static str, &str)> {
-    let (word, rest) = text.split_at(text.find(|c: char| c.is_whitespace() || "(,".contains(c)).unwrap_or(text.len()));
+    let (word, rest) = text.split_at(
+        text.find(|c: char| c.is_whitespace() || "(,".contains(c))
+            .unwrap_or(text.len()),
+    );
     let rest = rest.trim_start();
-    let is = |marker: &str| word == marker || (rest.starts_with('(') && word.eq_ignore_ascii_case(marker));
+    let is = |marker: &str| {
+        word == marker || (rest.starts_with('(') && word.eq_ignore_ascii_case(marker))
+    };
     Some((MARKERS.into_iter().find(|marker| is(marker))?, rest))
 }
 
@@ -179,7 +207,9 @@ fn markers(mut text: &str) -> Result<Markers, String> {
             // TensorRT-LLM ignores text after an argument.
             text.trim_start_matches(|c: char| !c.is_whitespace())
         } else {
-            return Err(format!("`{text}` follows a marker, but is not in parentheses"));
+            return Err(format!(
+                "`{text}` follows a marker, but is not in parentheses"
+            ));
         };
         text = rest.trim_start_matches(|c: char| c.is_whitespace() || c == ',');
     }
@@ -190,7 +220,8 @@ fn argument<'a>(marker: &str, text: &'a str) -> Result<(Option<&'a str>, &'a str
     if !text.starts_with('(') {
         return Ok((None, text));
     }
-    let length = group_length(text, '(', ')', |_| true).ok_or_else(|| format!("the `(` after {marker} has no `)`"))?;
+    let length = group_length(text, '(', ')', |_| true)
+        .ok_or_else(|| format!("the `(` after {marker} has no `)`"))?;
     Ok((Some(text[1..length - 1].trim()), &text[length..]))
 }
 
@@ -212,7 +243,9 @@ impl Markers {
             _ => Action::Unstable,
         };
         match self.waiver.replace((action, argument.map(str::to_owned))) {
-            Some((earlier, _)) if earlier != action => Err("a line takes one of SKIP, XFAIL and UNSTABLE".into()),
+            Some((earlier, _)) if earlier != action => {
+                Err("a line takes one of SKIP, XFAIL and UNSTABLE".into())
+            }
             // Pasted twice: the first reason stands.
             Some(earlier @ (_, Some(_))) => {
                 self.waiver = Some(earlier);
@@ -224,19 +257,33 @@ impl Markers {
 }
 
 fn timeout(text: &str) -> Result<Duration, String> {
-    let unit = if text.bytes().all(|byte| byte.is_ascii_digit()) { "m" } else { "" };
+    let unit = if text.bytes().all(|byte| byte.is_ascii_digit()) {
+        "m"
+    } else {
+        ""
+    };
     match format!("{text}{unit}").parse() {
         Ok(Time(time)) if !time.is_zero() => Ok(time),
-        _ => Err(format!("TIMEOUT takes whole minutes or a time such as 30s, above 0 and up to 30 days, not `{text}`")),
+        _ => Err(format!(
+            "TIMEOUT takes whole minutes or a time such as 30s, above 0 and up to 30 days, not `{text}`"
+        )),
     }
 }
 
 fn split_scope(name: &str) -> Result<(Option<String>, &str), String> {
-    let Some(scoped) = name.strip_prefix("full:").filter(|rest| !rest.starts_with(':')) else {
+    let Some(scoped) = name
+        .strip_prefix("full:")
+        .filter(|rest| !rest.starts_with(':'))
+    else {
         return Ok((None, name));
     };
-    match scoped.split_once('/').map(|(scope, text)| (scope.trim(), text.trim_start())) {
-        Some((scope, text)) if !scope.is_empty() && !text.is_empty() => Ok((Some(scope.to_owned()), text)),
+    match scoped
+        .split_once('/')
+        .map(|(scope, text)| (scope.trim(), text.trim_start()))
+    {
+        Some((scope, text)) if !scope.is_empty() && !text.is_empty() => {
+            Ok((Some(scope.to_owned()), text))
+        }
         _ => Err("a scope is written `full:SCOPE/NAME`".into()),
     }
 }

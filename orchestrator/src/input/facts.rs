@@ -13,14 +13,19 @@ pub struct Facts(BTreeMap<String, String>);
 impl Facts {
     /// Reads the query of `--match`. A null is an absent fact.
     pub fn from_json(text: &str) -> Result<Self, String> {
-        let query: BTreeMap<String, Value> = serde_json::from_str(text).map_err(|cause| cause.to_string())?;
+        let query: BTreeMap<String, Value> =
+            serde_json::from_str(text).map_err(|cause| cause.to_string())?;
         let mut facts = Self::default();
         for (name, value) in query {
             match value {
                 Value::Null => {}
                 Value::String(text) => facts.set(&name, Some(&text)),
                 Value::Bool(_) | Value::Number(_) => facts.set(&name, Some(&value.to_string())),
-                _ => return Err(format!("the fact `{name}` must be text, a number or a boolean")),
+                _ => {
+                    return Err(format!(
+                        "the fact `{name}` must be text, a number or a boolean"
+                    ));
+                }
             }
         }
         Ok(facts)
@@ -38,22 +43,37 @@ impl Facts {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+        self.0
+            .iter()
+            .map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
     /// `sm90` for a compute capability of 9.0.
     pub fn sm_scope(&self) -> Option<String> {
-        Some(format!("sm{:.0}", number(self.get("compute_capability")?)? * 10.0))
+        Some(format!(
+            "sm{:.0}",
+            number(self.get("compute_capability")?)? * 10.0
+        ))
     }
 }
 
 pub fn number(text: &str) -> Option<f64> {
-    text.trim().parse().ok().filter(|number: &f64| number.is_finite())
+    text.trim()
+        .parse()
+        .ok()
+        .filter(|number: &f64| number.is_finite())
 }
 
 impl fmt::Display for Facts {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let pairs: Vec<_> = self.iter().map(|(name, value)| format!("{name}={value}")).collect();
-        if pairs.is_empty() { f.write_str("none") } else { f.write_str(&pairs.join(", ")) }
+        let pairs: Vec<_> = self
+            .iter()
+            .map(|(name, value)| format!("{name}={value}"))
+            .collect();
+        if pairs.is_empty() {
+            f.write_str("none")
+        } else {
+            f.write_str(&pairs.join(", "))
+        }
     }
 }

@@ -7,26 +7,35 @@ pub fn file(id: &str) -> &str {
     if head.contains('.') {
         return head;
     }
-    id.split_once(' ').map(|(binary, _)| binary).filter(|binary| !binary.contains('[')).unwrap_or(head)
+    id.split_once(' ')
+        .map(|(binary, _)| binary)
+        .filter(|binary| !binary.contains('['))
+        .unwrap_or(head)
 }
 
 /// `file::Class`, with the outermost class where they nest.
 pub fn class(id: &str) -> Option<&str> {
     let file = file(id);
-    let (name, _) = function(id)[file.len()..].strip_prefix("::")?.split_once("::")?;
+    let (name, _) = function(id)[file.len()..]
+        .strip_prefix("::")?
+        .split_once("::")?;
     Some(&id[..file.len() + "::".len() + name.len()])
 }
 
 /// The id without its parameters, which may hold anything.
 pub fn function(id: &str) -> &str {
     let start = file(id).len();
-    id[start..].find('[').map_or(id, |bracket| &id[..start + bracket])
+    id[start..]
+        .find('[')
+        .map_or(id, |bracket| &id[..start + bracket])
 }
 
 /// The id that the runner gave a test. Where it gave several tests one id, the later ones are `ID[#2]`, `ID[#3]`...
 pub fn without_copy_number(id: &str) -> &str {
     match id.strip_suffix(']').and_then(|rest| rest.rsplit_once("[#")) {
-        Some((original, number)) if number.parse::<u32>().is_ok_and(|number| number >= 2) => original,
+        Some((original, number)) if number.parse::<u32>().is_ok_and(|number| number >= 2) => {
+            original
+        }
         _ => id,
     }
 }
@@ -38,7 +47,9 @@ pub fn covers(name: &str, id: &str) -> bool {
     if matches!(name, "" | ".") {
         return true;
     }
-    let Some(rest) = id.strip_prefix(name) else { return false };
+    let Some(rest) = id.strip_prefix(name) else {
+        return false;
+    };
     let is_folder = rest.starts_with('/') && !name.contains("::");
     is_folder || names_of(id).any(|own| own.len() == name.len())
 }
@@ -53,7 +64,8 @@ pub fn names_of(id: &str) -> impl Iterator<Item = &str> {
     let mut open_brackets = 0_usize;
     for (at, byte) in original.bytes().enumerate().skip(start) {
         let starts_parameters = byte == b'[' && !original[..at].ends_with(']');
-        if open_brackets == 0 && (starts_parameters || original.as_bytes()[at..].starts_with(b"::")) {
+        if open_brackets == 0 && (starts_parameters || original.as_bytes()[at..].starts_with(b"::"))
+        {
             ends.push(at);
         }
         match byte {
@@ -74,13 +86,30 @@ mod tests {
     #[test]
     fn a_test_has_names_from_narrow_to_wide() {
         let cases: [&[&str]; 9] = [
-            &["d/a.py::K::L::t[x::y]", "d/a.py::K::L::t", "d/a.py::K::L", "d/a.py::K", "d/a.py"],
+            &[
+                "d/a.py::K::L::t[x::y]",
+                "d/a.py::K::L::t",
+                "d/a.py::K::L",
+                "d/a.py::K",
+                "d/a.py",
+            ],
             &["a.py::t[x][#2]", "a.py::t[x]", "a.py::t", "a.py"],
             &["a.py::t[#12]", "a.py::t", "a.py"],
             &["a.py::t[x][y]", "a.py::t", "a.py"],
-            &["a.py::K[1]::t[é]", "a.py::K[1]::t", "a.py::K[1]", "a.py::K", "a.py"],
+            &[
+                "a.py::K[1]::t[é]",
+                "a.py::K[1]::t",
+                "a.py::K[1]",
+                "a.py::K",
+                "a.py",
+            ],
             &["my dir/[id]/a.py"],
-            &["engine cache::tests::evicts", "engine cache::tests", "engine cache", "engine"],
+            &[
+                "engine cache::tests::evicts",
+                "engine cache::tests",
+                "engine cache",
+                "engine",
+            ],
             &["engine::perf speed", "engine::perf"],
             &["engine::own a name with spaces", "engine::own"],
         ];
@@ -110,7 +139,13 @@ mod tests {
     #[test]
     fn only_a_copy_number_is_taken_off() {
         assert_eq!(without_copy_number("a.py::t[x][#2]"), "a.py::t[x]");
-        for id in ["a.py::t[#1]", "a.py::t[#]", "a.py::t[#fff]", "a.py::t[2]", "a.py::t[#2]x"] {
+        for id in [
+            "a.py::t[#1]",
+            "a.py::t[#]",
+            "a.py::t[#fff]",
+            "a.py::t[2]",
+            "a.py::t[#2]x",
+        ] {
             assert_eq!(without_copy_number(id), id);
         }
     }
@@ -123,12 +158,20 @@ mod tests {
             ("a.py::Outer::Inner::test", "a.py", Some("a.py::Outer")),
             ("a.py::test[x::y] z::]]", "a.py", None),
             ("a.py::K::test[x::[y]", "a.py", Some("a.py::K")),
-            ("my dir/[id]/a b.py::K::test[c d]", "my dir/[id]/a b.py", Some("my dir/[id]/a b.py::K")),
+            (
+                "my dir/[id]/a b.py::K::test[c d]",
+                "my dir/[id]/a b.py",
+                Some("my dir/[id]/a b.py::K"),
+            ),
             ("Makefile::check[a b]", "Makefile", None),
             ("script.py", "script.py", None),
             ("engine top_level", "engine", None),
             ("engine cache::tests::evicts", "engine", None),
-            ("engine::bin/serve http::reads::a.txt", "engine::bin/serve", None),
+            (
+                "engine::bin/serve http::reads::a.txt",
+                "engine::bin/serve",
+                None,
+            ),
             ("", "", None),
         ] {
             assert_eq!((file(id), class(id)), (its_file, its_class), "{id}");

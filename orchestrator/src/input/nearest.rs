@@ -5,9 +5,16 @@ const SHORTLIST: usize = 32;
 const COMPARED_CHARS: usize = 400;
 
 /// Up to `count` candidates that resemble `wanted`, the closest first. Case is ignored.
-pub fn nearest<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>, count: usize) -> Vec<&'a str> {
+pub fn nearest<'a>(
+    wanted: &str,
+    candidates: impl IntoIterator<Item = &'a str>,
+    count: usize,
+) -> Vec<&'a str> {
     let pairs = Pairs::of(wanted);
-    let mut shortlist: Vec<_> = candidates.into_iter().map(|name| (pairs.distance(name), name)).collect();
+    let mut shortlist: Vec<_> = candidates
+        .into_iter()
+        .map(|name| (pairs.distance(name), name))
+        .collect();
     let keep = SHORTLIST.max(count);
     if shortlist.len() > keep {
         shortlist.select_nth_unstable(keep);
@@ -24,18 +31,30 @@ pub fn nearest<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>, 
         .collect();
     ranked.sort_unstable();
     ranked.dedup();
-    ranked.into_iter().take(count).map(|(_, _, name)| name).collect()
+    ranked
+        .into_iter()
+        .take(count)
+        .map(|(_, _, name)| name)
+        .collect()
 }
 
 /// Help that lists the nearest names, if there are any.
 pub fn suggest(near: &[impl std::borrow::Borrow<str>], otherwise: &str) -> String {
-    if near.is_empty() { otherwise.to_owned() } else { format!("the nearest are:\n{}", near.join("\n")) }
+    if near.is_empty() {
+        otherwise.to_owned()
+    } else {
+        format!("the nearest are:\n{}", near.join("\n"))
+    }
 }
 
 /// Help for a name outside a short list: the nearest, if any is near, and the whole list.
 pub fn choices<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
     let all: Vec<_> = candidates.into_iter().collect();
-    let listed = if all.is_empty() { "there are none".to_owned() } else { format!("there are: {}", all.join(", ")) };
+    let listed = if all.is_empty() {
+        "there are none".to_owned()
+    } else {
+        format!("there are: {}", all.join(", "))
+    };
     match nearest(wanted, all, 1).first() {
         Some(name) => format!("did you mean `{name}`?\n{listed}"),
         None => listed,
@@ -43,7 +62,10 @@ pub fn choices<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) 
 }
 
 fn comparable(name: &str) -> String {
-    name.chars().take(COMPARED_CHARS).flat_map(char::to_lowercase).collect()
+    name.chars()
+        .take(COMPARED_CHARS)
+        .flat_map(char::to_lowercase)
+        .collect()
 }
 
 /// Which pairs of neighbouring bytes a name holds.
@@ -55,8 +77,13 @@ struct Pairs {
 impl Pairs {
     fn of(name: &str) -> Self {
         let mut held = vec![false; 1 << 16];
-        name.as_bytes().windows(2).for_each(|pair| held[Self::index(pair)] = true);
-        Self { held, length: name.len() }
+        name.as_bytes()
+            .windows(2)
+            .for_each(|pair| held[Self::index(pair)] = true);
+        Self {
+            held,
+            length: name.len(),
+        }
     }
 
     fn index(pair: &[u8]) -> usize {
@@ -64,7 +91,11 @@ impl Pairs {
     }
 
     fn distance(&self, other: &str) -> usize {
-        let foreign = other.as_bytes().windows(2).filter(|pair| !self.held[Self::index(pair)]).count();
+        let foreign = other
+            .as_bytes()
+            .windows(2)
+            .filter(|pair| !self.held[Self::index(pair)])
+            .count();
         foreign + self.length.abs_diff(other.len())
     }
 }

@@ -14,11 +14,19 @@ impl Pattern {
 
     /// Whether the pattern covers the whole text. Taking each piece at its first place never needs a retry.
     pub fn matches(&self, text: &str) -> bool {
-        let Some((first, others)) = self.0.split_once('*') else { return self.0 == text };
+        let Some((first, others)) = self.0.split_once('*') else {
+            return self.0 == text;
+        };
         let (middle, last) = others.rsplit_once('*').unwrap_or(("", others));
-        let between = text.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
+        let between = text
+            .strip_prefix(first)
+            .and_then(|rest| rest.strip_suffix(last));
         between
-            .and_then(|rest| middle.split('*').try_fold(rest, |rest, piece| Some(rest.split_once(piece)?.1)))
+            .and_then(|rest| {
+                middle
+                    .split('*')
+                    .try_fold(rest, |rest, piece| Some(rest.split_once(piece)?.1))
+            })
             .is_some()
     }
 

@@ -17,11 +17,19 @@ pub fn project() -> Schema {
 
 /// We read `8000` and `true` as text where text is wanted, and a key with no value as an empty list or map.
 fn as_yaml_is_read(schema: &mut Schema) {
-    if ["enum", "const", "pattern"].iter().any(|key| schema.get(*key).is_some()) {
+    if ["enum", "const", "pattern"]
+        .iter()
+        .any(|key| schema.get(*key).is_some())
+    {
         return;
     }
-    let Some(declared) = schema.get_mut("type") else { return };
-    let mut types = declared.as_array().cloned().unwrap_or_else(|| vec![declared.clone()]);
+    let Some(declared) = schema.get_mut("type") else {
+        return;
+    };
+    let mut types = declared
+        .as_array()
+        .cloned()
+        .unwrap_or_else(|| vec![declared.clone()]);
     let also: &[&str] = match types.first().and_then(Value::as_str) {
         Some("string") => &["number", "boolean"],
         Some("array" | "object") => &["null"],

@@ -17,7 +17,9 @@ pub struct Selector {
 impl Selector {
     /// As in pytest, the last `-k` or `-m` wins.
     pub fn parse(text: &str) -> Result<Self, String> {
-        let mut words = shlex::split(text).ok_or("a quote is not closed, or a `\\` ends the line")?.into_iter();
+        let mut words = shlex::split(text)
+            .ok_or("a quote is not closed, or a `\\` ends the line")?
+            .into_iter();
         let mut selector = Self::default();
         while let Some(word) = words.next() {
             if word.is_empty() {
@@ -28,7 +30,9 @@ impl Selector {
                 continue;
             }
             let (option, attached) = split_option(&word)?;
-            let value = attached.map(str::to_owned).or_else(|| words.next().filter(|next| !next.starts_with('-')));
+            let value = attached
+                .map(str::to_owned)
+                .or_else(|| words.next().filter(|next| !next.starts_with('-')));
             let value = value.ok_or_else(|| format!("`{option}` needs a value"))?;
             match option {
                 "-k" => selector.keyword = Some(value),
@@ -46,11 +50,20 @@ impl Selector {
 fn split_option(word: &str) -> Result<(&'static str, Option<&str>), String> {
     let split = |option: &'static str| match word.strip_prefix(option)? {
         "" => Some((option, None)),
-        rest => Some((option, Some(rest.strip_prefix('=').or((option.len() == 2).then_some(rest))?))),
+        rest => Some((
+            option,
+            Some(
+                rest.strip_prefix('=')
+                    .or((option.len() == 2).then_some(rest))?,
+            ),
+        )),
     };
     OPTIONS.into_iter().find_map(split).ok_or_else(|| {
         let name = word.split('=').next().unwrap_or(word);
-        format!("an entry cannot take the option `{name}`; {}", choices(name, OPTIONS).replace('\n', " "))
+        format!(
+            "an entry cannot take the option `{name}`; {}",
+            choices(name, OPTIONS).replace('\n', " ")
+        )
     })
 }
 

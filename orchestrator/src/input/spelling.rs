@@ -22,10 +22,17 @@ pub fn is_typo(one: &str, other: &str) -> bool {
     let joined = own.concat();
     let other_joined = others.concat();
     let has_several_words = own.len().max(others.len()) > 1;
-    if has_several_words && joined.len() != other_joined.len() && is_mistyped_word(&joined, &other_joined) {
+    if has_several_words
+        && joined.len() != other_joined.len()
+        && is_mistyped_word(&joined, &other_joined)
+    {
         return own.iter().chain(&others).all(|word| word.len() > 1);
     }
-    let differing: Vec<_> = own.iter().zip(&others).filter(|(own, other)| own != other).collect();
+    let differing: Vec<_> = own
+        .iter()
+        .zip(&others)
+        .filter(|(own, other)| own != other)
+        .collect();
     match differing[..] {
         [(word, other_word)] if own.len() == others.len() => is_mistyped_word(word, other_word),
         _ => false,
@@ -33,15 +40,25 @@ pub fn is_typo(one: &str, other: &str) -> bool {
 }
 
 fn is_mistyped_word(one: &str, other: &str) -> bool {
-    if !one.chars().chain(other.chars()).all(char::is_alphabetic) || strsim::osa_distance(one, other) != 1 {
+    if !one.chars().chain(other.chars()).all(char::is_alphabetic)
+        || strsim::osa_distance(one, other) != 1
+    {
         return false;
     }
     let is_swap = strsim::levenshtein(one, other) == 2;
-    one.len().max(other.len()) >= if is_swap { SHORTEST_FOR_A_SWAP } else { SHORTEST_FOR_ANY_EDIT }
+    one.len().max(other.len())
+        >= if is_swap {
+            SHORTEST_FOR_A_SWAP
+        } else {
+            SHORTEST_FOR_ANY_EDIT
+        }
 }
 
 fn words(name: &str) -> Vec<String> {
-    name.split(SEPARATORS).filter(|word| !word.is_empty()).map(str::to_lowercase).collect()
+    name.split(SEPARATORS)
+        .filter(|word| !word.is_empty())
+        .map(str::to_lowercase)
+        .collect()
 }
 
 #[cfg(test)]
@@ -71,7 +88,11 @@ mod tests {
             ("-1", "1", false, false),
             ("1.2.3", "12.3", false, false),
         ] {
-            assert_eq!((is_respelt(one, other), is_typo(one, other)), (respelt, typo), "{one} and {other}");
+            assert_eq!(
+                (is_respelt(one, other), is_typo(one, other)),
+                (respelt, typo),
+                "{one} and {other}"
+            );
         }
     }
 }

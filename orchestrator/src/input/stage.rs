@@ -75,7 +75,9 @@ impl Default for StageConfig {
 
 impl StageConfig {
     pub fn args_for<'s>(&'s self, suite: &str) -> impl Iterator<Item = &'s String> + use<'s> {
-        self.args.iter().chain(self.suite_args.get(suite).into_iter().flatten())
+        self.args
+            .iter()
+            .chain(self.suite_args.get(suite).into_iter().flatten())
     }
 
     /// What it gives to runners. Stages that differ in this may collect different tests.
@@ -106,11 +108,18 @@ pub struct Stage {
 impl Stage {
     fn new(base: &str, split: Option<u32>, config: &StageConfig) -> Self {
         let name = split.map_or_else(|| base.to_owned(), |split| format!("{base}-{split}"));
-        Self { name, base: base.to_owned(), split, config: config.clone() }
+        Self {
+            name,
+            base: base.to_owned(),
+            split,
+            config: config.clone(),
+        }
     }
 
     pub fn gpus(&self) -> u32 {
-        self.config.gpus.unwrap_or(u32::from(self.config.gpu.is_some() || self.config.device.is_some()))
+        self.config.gpus.unwrap_or(u32::from(
+            self.config.gpu.is_some() || self.config.device.is_some(),
+        ))
     }
 
     pub fn is_multi_gpu(&self) -> bool {
@@ -124,7 +133,11 @@ impl Stage {
 
     /// From a word such as `2_Nodes` in its name.
     pub fn nodes(&self) -> u32 {
-        self.base.to_lowercase().split('-').find_map(|word| word.strip_suffix("_nodes")?.parse().ok()).unwrap_or(1)
+        self.base
+            .to_lowercase()
+            .split('-')
+            .find_map(|word| word.strip_suffix("_nodes")?.parse().ok())
+            .unwrap_or(1)
     }
 
     /// A pass on one machine would say nothing of a stage that is meant for several.
@@ -146,7 +159,10 @@ impl Stage {
         facts.set("gpu", self.config.gpu.as_deref());
         facts.set("system_gpu_count", Some(&self.gpus().to_string()));
         facts.set("backend", self.config.backend.as_deref());
-        self.config.facts.iter().for_each(|(name, value)| facts.set(name, value.as_deref()));
+        self.config
+            .facts
+            .iter()
+            .for_each(|(name, value)| facts.set(name, value.as_deref()));
         facts
     }
 
@@ -154,17 +170,23 @@ impl Stage {
     pub fn suits(&self, device_name: &str) -> bool {
         match (&self.config.device, &self.config.gpu) {
             // `* B200*` means the word B200, also in a name with no maker before it, as a simulated one is.
-            (Some(pattern), _) => {
-                [device_name, &format!(" {device_name}")].iter().any(|name| pattern.matches_in_any_case(name))
+            (Some(pattern), _) => [device_name, &format!(" {device_name}")]
+                .iter()
+                .any(|name| pattern.matches_in_any_case(name)),
+            (None, Some(gpu)) => {
+                words(gpu).all(|word| words(device_name).any(|own| own.eq_ignore_ascii_case(word)))
             }
-            (None, Some(gpu)) => words(gpu).all(|word| words(device_name).any(|own| own.eq_ignore_ascii_case(word))),
             (None, None) => true,
         }
     }
 
     /// What `full:SCOPE/` may say to mean this stage.
     pub fn scopes(&self) -> Vec<String> {
-        let mut scopes = vec![self.first_word().to_owned(), self.base.clone(), self.name.clone()];
+        let mut scopes = vec![
+            self.first_word().to_owned(),
+            self.base.clone(),
+            self.name.clone(),
+        ];
         // With one split, the bare name and `-1` are the same stage.
         scopes.extend((self.config.splits == 1).then(|| format!("{}-1", self.base)));
         scopes.extend(self.facts().sm_scope());
@@ -180,7 +202,8 @@ impl Stage {
 }
 
 fn words(name: &str) -> impl Iterator<Item = &str> {
-    name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())
+    name.split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty())
 }
 
 impl Config {
@@ -198,20 +221,29 @@ impl Config {
 
     /// Without the number of a split. A name that this project lacks stays whole.
     pub fn base_name<'a>(&self, name: &'a str) -> &'a str {
-        self.split_named(name).filter(|_| !self.stages.contains_key(name)).map_or(name, |(base, _)| base)
+        self.split_named(name)
+            .filter(|_| !self.stages.contains_key(name))
+            .map_or(name, |(base, _)| base)
     }
 
     /// Every split of every stage, in the file's order.
     pub fn split_stages(&self) -> Vec<Stage> {
         self.stages
             .iter()
-            .flat_map(|(base, config)| (1..=config.splits).map(move |split| Stage::new(base, Some(split), config)))
+            .flat_map(|(base, config)| {
+                (1..=config.splits).map(move |split| Stage::new(base, Some(split), config))
+            })
             .collect()
     }
 
     pub(super) fn split_named<'a>(&self, name: &'a str) -> Option<(&'a str, u32)> {
         let (base, digits) = name.rsplit_once('-')?;
-        let split = digits.parse().ok().filter(|split: &u32| split.to_string() == digits)?;
-        (1..=self.stages.get(base)?.splits).contains(&split).then_some((base, split))
+        let split = digits
+            .parse()
+            .ok()
+            .filter(|split: &u32| split.to_string() == digits)?;
+        (1..=self.stages.get(base)?.splits)
+            .contains(&split)
+            .then_some((base, split))
     }
 }

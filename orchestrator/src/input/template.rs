@@ -32,7 +32,10 @@ impl<'a> Placeholder<'a> {
 
 static BRACES: LazyLock<Regex> = LazyLock::new(|| {
     let name = "[A-Za-z_][A-Za-z0-9_.-]*";
-    Regex::new(&format!(r"\$\{{|\{{(?<escaped>\{{{name}\}})\}}|\{{(?<name>{name})\}}")).expect("a valid expression")
+    Regex::new(&format!(
+        r"\$\{{|\{{(?<escaped>\{{{name}\}})\}}|\{{(?<name>{name})\}}"
+    ))
+    .expect("a valid expression")
 });
 
 /// Fills in each placeholder that `lookup` knows, once: a value is never expanded again. `{{port}}` gives `{port}`.
@@ -44,12 +47,19 @@ pub fn expand(text: &str, lookup: impl Fn(Placeholder) -> Option<String>) -> Str
 pub fn expand_names(text: &str, lookup: impl Fn(&str) -> Option<String>) -> String {
     let fill = |found: &Captures| {
         let value = found.name("name").and_then(|name| lookup(name.as_str()));
-        value.unwrap_or_else(|| found.name("escaped").map_or(&found[0], |inner| inner.as_str()).to_owned())
+        value.unwrap_or_else(|| {
+            found
+                .name("escaped")
+                .map_or(&found[0], |inner| inner.as_str())
+                .to_owned()
+        })
     };
     BRACES.replace_all(text, fill).into_owned()
 }
 
 /// The names in braces, whether or not they are placeholders.
 pub fn names(text: &str) -> impl Iterator<Item = &str> {
-    BRACES.captures_iter(text).filter_map(|found| Some(found.name("name")?.as_str()))
+    BRACES
+        .captures_iter(text)
+        .filter_map(|found| Some(found.name("name")?.as_str()))
 }

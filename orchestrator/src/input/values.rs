@@ -31,7 +31,9 @@ impl FromStr for Time {
         match humantime::parse_duration(&text.trim().to_lowercase()) {
             Ok(time) if time <= LONGEST => Ok(Self(time)),
             Ok(_) => Err(format!("`{text}` is past the limit of 30 days")),
-            Err(_) => Err(format!("`{text}` is not a time with a unit, such as 90s, 10m or 4h")),
+            Err(_) => Err(format!(
+                "`{text}` is not a time with a unit, such as 90s, 10m or 4h"
+            )),
         }
     }
 }
@@ -59,10 +61,17 @@ impl FromStr for Size {
         let wrong = || format!("`{text}` is not a size with a unit, such as 512MiB or 10GiB");
         let (number, unit) = text.split_at(text.find(char::is_alphabetic).ok_or_else(wrong)?);
         let unit = unit.trim().to_lowercase();
-        let scale = |units: [&str; 5], base: f64| Some(base.powi(units.iter().position(|one| *one == unit)? as i32));
-        let scale = scale(["b", "kib", "mib", "gib", "tib"], 1024.0).or(scale(["b", "kb", "mb", "gb", "tb"], 1000.0));
+        let scale = |units: [&str; 5], base: f64| {
+            Some(base.powi(units.iter().position(|one| *one == unit)? as i32))
+        };
+        let scale = scale(["b", "kib", "mib", "gib", "tib"], 1024.0)
+            .or(scale(["b", "kb", "mb", "gb", "tb"], 1000.0));
         let bytes = number.trim().parse::<f64>().map_err(|_| wrong())? * scale.ok_or_else(wrong)?;
-        if (1.0..1e18).contains(&bytes) { Ok(Self(bytes as u64)) } else { Err(wrong()) }
+        if (1.0..1e18).contains(&bytes) {
+            Ok(Self(bytes as u64))
+        } else {
+            Err(wrong())
+        }
     }
 }
 
@@ -75,9 +84,13 @@ impl FromStr for Tolerance {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let number = |unit: &[char]| text.trim().strip_suffix(unit)?.trim().parse::<f64>().ok();
-        let share = number(&['%']).map(|percent| percent / 100.0).or(number(&['x', 'X']).map(|factor| factor - 1.0));
+        let share = number(&['%'])
+            .map(|percent| percent / 100.0)
+            .or(number(&['x', 'X']).map(|factor| factor - 1.0));
         let share = share.filter(|share| share.is_finite() && *share >= 0.0);
-        share.map(Self).ok_or_else(|| format!("`{text}` is not a tolerance with a unit, such as 10% or 2x"))
+        share
+            .map(Self)
+            .ok_or_else(|| format!("`{text}` is not a tolerance with a unit, such as 10% or 2x"))
     }
 }
 

@@ -27,8 +27,14 @@ impl Writer {
     /// Makes the folder and a journal that holds `begin`.
     pub fn create(part_folder: &Path, begin: Begin) -> io::Result<Self> {
         fs::create_dir_all(part_folder)?;
-        let mut writer = Self { file: File::create(part_folder.join(FILE_NAME))?, pending: Vec::new() };
-        writer.append(&Line { at: 0.0, record: Record::Begin(Box::new(begin)) });
+        let mut writer = Self {
+            file: File::create(part_folder.join(FILE_NAME))?,
+            pending: Vec::new(),
+        };
+        writer.append(&Line {
+            at: 0.0,
+            record: Record::Begin(Box::new(begin)),
+        });
         writer.flush()?;
         Ok(writer)
     }
@@ -58,7 +64,8 @@ pub fn read_run(folder: &Path) -> Result<Vec<Journal>> {
         return Ok(vec![read_part(folder)?]);
     }
     let entries = fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
-    let entries = entries.map_err(|cause| Error::input(format!("{}: {cause}", folder.display())))?;
+    let entries =
+        entries.map_err(|cause| Error::input(format!("{}: {cause}", folder.display())))?;
     let mut parts: Vec<(usize, PathBuf)> = (entries.iter())
         .filter_map(|entry| Some((part_number(&entry.path())?, entry.path())))
         .filter(|(_, part)| part.join(FILE_NAME).is_file())
@@ -69,7 +76,12 @@ pub fn read_run(folder: &Path) -> Result<Vec<Journal>> {
 
 /// The N of a folder named `partN`.
 pub fn part_number(folder: &Path) -> Option<usize> {
-    folder.file_name()?.to_str()?.strip_prefix("part")?.parse().ok()
+    folder
+        .file_name()?
+        .to_str()?
+        .strip_prefix("part")?
+        .parse()
+        .ok()
 }
 
 fn read_part(folder: &Path) -> Result<Journal> {
@@ -86,8 +98,14 @@ fn read_part(folder: &Path) -> Result<Journal> {
             refuse_newer(&path, &bytes)?;
         }
         match serde_json::from_slice(&bytes) {
-            Ok(Line { record: Record::Begin(first), .. }) if begin.is_none() => begin = Some(*first),
-            Ok(Line { record: Record::Begin(_), .. }) => damaged.push(number),
+            Ok(Line {
+                record: Record::Begin(first),
+                ..
+            }) if begin.is_none() => begin = Some(*first),
+            Ok(Line {
+                record: Record::Begin(_),
+                ..
+            }) => damaged.push(number),
             Ok(line) => lines.push(line),
             // A line with no end was torn by the writer's death.
             Err(_) if !bytes.ends_with(b"\n") || bytes.trim_ascii().is_empty() => {}
@@ -98,31 +116,53 @@ fn read_part(folder: &Path) -> Result<Journal> {
         (None, _) => Some("has no readable first line, so none of its results count".to_owned()),
         (_, []) => None,
         (_, [only]) => Some(format!("is damaged at line {only}")),
-        (_, [first, more @ ..]) => Some(format!("is damaged at line {first} and at {} more", more.len())),
+        (_, [first, more @ ..]) => Some(format!(
+            "is damaged at line {first} and at {} more",
+            more.len()
+        )),
     };
     if begin.is_none() {
         lines.clear();
     }
     if let Some(damage) = damage {
-        let fault = Fault::new("damaged-journal", Severity::Error, format!("{} {damage}", path.display()));
-        lines.push(Line { at: lines.last().map_or(0.0, |line| line.at), record: Record::Fault(fault) });
+        let fault = Fault::new(
+            "damaged-journal",
+            Severity::Error,
+            format!("{} {damage}", path.display()),
+        );
+        lines.push(Line {
+            at: lines.last().map_or(0.0, |line| line.at),
+            record: Record::Fault(fault),
+        });
     }
-    Ok(Journal { folder: folder.to_owned(), begin: begin.unwrap_or_default(), lines })
+    Ok(Journal {
+        folder: folder.to_owned(),
+        begin: begin.unwrap_or_default(),
+        lines,
+    })
 }
 
 fn refuse_newer(path: &Path, first_line: &[u8]) -> Result<()> {
     let first: serde_json::Value = serde_json::from_slice(first_line).unwrap_or_default();
-    Ok(error::refuse_newer(path.display(), first["version"].as_u64(), VERSION)?)
+    Ok(error::refuse_newer(
+        path.display(),
+        first["version"].as_u64(),
+        VERSION,
+    )?)
 }
 
 /// The text of a span, or its head and tail where it is long. A log that cannot be read says so in the text.
 pub fn excerpt(part_folder: &Path, span: &Span) -> String {
-    read_span(part_folder, span).unwrap_or_else(|cause| format!("[cannot read {}: {cause}]\n", span.file))
+    read_span(part_folder, span)
+        .unwrap_or_else(|cause| format!("[cannot read {}: {cause}]\n", span.file))
 }
 
 fn read_span(part_folder: &Path, span: &Span) -> io::Result<String> {
     // Journals come from other machines, and must not pull this one's files into a report.
-    if !Path::new(&span.file).components().all(|step| matches!(step, Component::Normal(_))) {
+    if !Path::new(&span.file)
+        .components()
+        .all(|step| matches!(step, Component::Normal(_)))
+    {
         return Err(io::Error::other("it lies outside the part's folder"));
     }
     let file = File::open(part_folder.join(&span.file))?;
@@ -130,11 +170,19 @@ fn read_span(part_folder: &Path, span: &Span) -> io::Result<String> {
     let length = end.saturating_sub(span.start);
     let read = |from: u64, count: u64| {
         let mut bytes = vec![0; count as usize];
-        file.read_exact_at(&mut bytes, from).map(|()| String::from_utf8_lossy(&bytes).into_owned())
+        file.read_exact_at(&mut bytes, from)
+            .map(|()| String::from_utf8_lossy(&bytes).into_owned())
     };
     if length <= HEAD_BYTES + TAIL_BYTES {
         return read(span.start, length);
     }
-    let (head, tail) = (read(span.start, HEAD_BYTES)?, read(end - TAIL_BYTES, TAIL_BYTES)?);
-    Ok(format!("{head}\n[{} bytes left out; see {}]\n{tail}", length - HEAD_BYTES - TAIL_BYTES, span.file))
+    let (head, tail) = (
+        read(span.start, HEAD_BYTES)?,
+        read(end - TAIL_BYTES, TAIL_BYTES)?,
+    );
+    Ok(format!(
+        "{head}\n[{} bytes left out; see {}]\n{tail}",
+        length - HEAD_BYTES - TAIL_BYTES,
+        span.file
+    ))
 }

@@ -26,11 +26,13 @@ impl Journal {
     }
 
     pub fn checkout_changed(&self) -> bool {
-        self.records().any(|record| matches!(record, Record::CheckoutChanged { .. }))
+        self.records()
+            .any(|record| matches!(record, Record::CheckoutChanged { .. }))
     }
 
     pub fn has_results(&self) -> bool {
-        self.records().any(|record| matches!(record, Record::End(_)))
+        self.records()
+            .any(|record| matches!(record, Record::End(_)))
     }
 
     pub fn amendments(&self) -> impl Iterator<Item = &Amendment> {

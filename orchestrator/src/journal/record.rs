@@ -302,12 +302,20 @@ impl Attempt {
 
 impl Ending {
     pub fn is_red(self) -> bool {
-        matches!(self, Self::Failed | Self::TimedOut | Self::Crashed | Self::NotRun)
+        matches!(
+            self,
+            Self::Failed | Self::TimedOut | Self::Crashed | Self::NotRun
+        )
     }
 }
 
 impl Fault {
     pub fn new(code: &str, severity: Severity, message: impl Into<String>) -> Self {
-        Self { code: code.to_owned(), severity, message: message.into(), output: None }
+        Self {
+            code: code.to_owned(),
+            severity,
+            message: message.into(),
+            output: None,
+        }
     }
 }

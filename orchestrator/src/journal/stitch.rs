@@ -27,13 +27,22 @@ impl Journal {
 
     /// It did not end of its own accord.
     pub fn is_interrupted(&self) -> bool {
-        matches!(self.ending(), None | Some(Some(Stop::Signal(_) | Stop::MachineFault)))
+        matches!(
+            self.ending(),
+            None | Some(Some(Stop::Signal(_) | Stop::MachineFault))
+        )
     }
 
     /// For a part that is resumed: what only kept its tests from running becomes a warning. If that is still so, the
     /// next job says it again, and a test that never runs stays red.
     pub fn forgive_obstacles(&mut self) {
-        const OBSTACLES: [&str; 5] = ["lost-job", "setup", "server-start", "worker-start", "global-timeout"];
+        const OBSTACLES: [&str; 5] = [
+            "lost-job",
+            "setup",
+            "server-start",
+            "worker-start",
+            "global-timeout",
+        ];
         for line in &mut self.lines {
             if let Record::Fault(fault) = &mut line.record
                 && (fault.severity == Severity::Machine || OBSTACLES.contains(&fault.code.as_str()))
@@ -52,57 +61,99 @@ impl Journal {
     }
 
     pub fn jobs(&self) -> impl Iterator<Item = usize> {
-        self.lines
-            .iter()
-            .filter_map(|line| if let Record::Job { number, .. } = line.record { Some(number) } else { None })
+        self.lines.iter().filter_map(|line| {
+            if let Record::Job { number, .. } = line.record {
+                Some(number)
+            } else {
+                None
+            }
+        })
     }
 
     /// Adds a record at the time of the last.
     pub fn add(&mut self, record: Record) {
-        self.lines.push(Line { at: self.lines.last().map_or(0.0, |line| line.at), record });
+        self.lines.push(Line {
+            at: self.lines.last().map_or(0.0, |line| line.at),
+            record,
+        });
     }
 
     pub fn finish(&mut self, stopped: Option<Stop>) {
-        self.lines.retain(|line| !matches!(line.record, Record::Finish { .. }));
+        self.lines
+            .retain(|line| !matches!(line.record, Record::Finish { .. }));
         self.add(Record::Finish { stopped });
     }
 
-    pub fn interrupt(&mut self, Interruption { stop, fault, forgiven, hit_tests, .. }: &Interruption) {
-        let last = self.lines.iter().rposition(|line| matches!(line.record, Record::Start { .. })).unwrap_or(0);
+    pub fn interrupt(
+        &mut self,
+        Interruption {
+            stop,
+            fault,
+            forgiven,
+            hit_tests,
+            ..
+        }: &Interruption,
+    ) {
+        let last = self
+            .lines
+            .iter()
+            .rposition(|line| matches!(line.record, Record::Start { .. }))
+            .unwrap_or(0);
         for (index, line) in self.lines.iter_mut().enumerate() {
             match &mut line.record {
                 Record::End(attempt)
-                    if index > last && attempt.ending.is_red() && (*hit_tests || attempt.ending == Ending::NotRun) =>
+                    if index > last
+                        && attempt.ending.is_red()
+                        && (*hit_tests || attempt.ending == Ending::NotRun) =>
                 {
                     (attempt.ending, attempt.reason) = (Ending::NotRun, Some(stop.reason()));
                     attempt.will_retry = false;
                 }
                 Record::Fault(fault) if fault.severity == Severity::Machine && !forgiven => {}
                 Record::Fault(fault)
-                    if fault.severity == Severity::Machine || *hit_tests && index > last && is_of_a_process(fault) =>
+                    if fault.severity == Severity::Machine
+                        || *hit_tests && index > last && is_of_a_process(fault) =>
                 {
                     fault.severity = Severity::Warning;
                 }
                 _ => {}
             }
         }
-        self.add(Record::Gpus { devices: Vec::new() });
-        fault.iter().for_each(|fault| self.add(Record::Fault(fault.clone())));
+        self.add(Record::Gpus {
+            devices: Vec::new(),
+        });
+        fault
+            .iter()
+            .for_each(|fault| self.add(Record::Fault(fault.clone())));
         self.finish(Some(*stop));
     }
 
     /// `prefix` leads from this journal's folder to the files of the later one.
     pub fn continue_with(&mut self, number: usize, later: Journal, prefix: &str) {
         let moment = |begin: &Begin| begin.started.parse::<jiff::Timestamp>().ok();
-        let gap = moment(&later.begin).zip(moment(&self.begin)).map(|(late, early)| late.duration_since(early));
+        let gap = moment(&later.begin)
+            .zip(moment(&self.begin))
+            .map(|(late, early)| late.duration_since(early));
         // Clocks of nodes differ, but the order of the jobs is known.
-        let shift = gap.map_or(0.0, |gap| gap.as_secs_f64()).max(self.lines.last().map_or(0.0, |line| line.at));
-        self.lines.retain(|line| !matches!(line.record, Record::Finish { .. }));
-        self.lines.push(Line { at: shift, record: Record::Job { number, host: later.begin.host.clone() } });
+        let shift = gap
+            .map_or(0.0, |gap| gap.as_secs_f64())
+            .max(self.lines.last().map_or(0.0, |line| line.at));
+        self.lines
+            .retain(|line| !matches!(line.record, Record::Finish { .. }));
+        self.lines.push(Line {
+            at: shift,
+            record: Record::Job {
+                number,
+                host: later.begin.host.clone(),
+            },
+        });
         let other_commit = self.other_commit_in(&later);
         for Line { at, mut record } in later.lines {
             files_of(&mut record).for_each(|file| file.insert_str(0, prefix));
-            self.lines.push(Line { at: ((at + shift) * 1e4).round() / 1e4, record });
+            self.lines.push(Line {
+                at: ((at + shift) * 1e4).round() / 1e4,
+                record,
+            });
         }
         if let Some(fault) = other_commit {
             let ending = self.ending();
@@ -111,7 +162,14 @@ impl Journal {
             ending.into_iter().for_each(|stopped| self.finish(stopped));
         }
         // A job shares the pipeline's checkout, so one that has no git of its own still ran the pipeline's commit.
-        let Begin { run_id, started, degraded, commit, dirty, .. } = std::mem::take(&mut self.begin);
+        let Begin {
+            run_id,
+            started,
+            degraded,
+            commit,
+            dirty,
+            ..
+        } = std::mem::take(&mut self.begin);
         self.begin = Begin {
             run_id,
             started,
@@ -128,19 +186,42 @@ impl Journal {
             Record::CheckoutChanged { new_commit } => new_commit.as_ref(),
             _ => None,
         });
-        let other = later.begin.commit.iter().chain(moved_to).find(|commit| *commit != planned)?;
-        let message = format!("the pipeline is for commit {planned}, but the checkout moved to {other} while it ran");
-        later.has_results().then(|| Fault::new("mixed-commits", Severity::Error, message))
+        let other = later
+            .begin
+            .commit
+            .iter()
+            .chain(moved_to)
+            .find(|commit| *commit != planned)?;
+        let message = format!(
+            "the pipeline is for commit {planned}, but the checkout moved to {other} while it ran"
+        );
+        later
+            .has_results()
+            .then(|| Fault::new("mixed-commits", Severity::Error, message))
     }
 }
 
 fn is_of_a_process(fault: &Fault) -> bool {
-    !["import-error", "damaged-journal", "setup", "nothing-collected", "plan-mismatch"].contains(&fault.code.as_str())
+    ![
+        "import-error",
+        "damaged-journal",
+        "setup",
+        "nothing-collected",
+        "plan-mismatch",
+    ]
+    .contains(&fault.code.as_str())
 }
 
 fn files_of(record: &mut Record) -> impl Iterator<Item = &mut String> {
     let (spans, log): (Vec<&mut Span>, _) = match record {
-        Record::End(attempt) => (attempt.output.iter_mut().chain(attempt.server_logs.values_mut()).collect(), None),
+        Record::End(attempt) => (
+            attempt
+                .output
+                .iter_mut()
+                .chain(attempt.server_logs.values_mut())
+                .collect(),
+            None,
+        ),
         Record::Fault(fault) => (fault.output.iter_mut().collect(), None),
         Record::ImportFailed { output, .. } => (vec![output], None),
         Record::ServerStarting { log, .. } => (Vec::new(), Some(log)),

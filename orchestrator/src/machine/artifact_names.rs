@@ -10,7 +10,18 @@ use crate::report::one_line;
 use crate::streams::say;
 
 /// The last stands for bytes that are not UTF-8.
-const REFUSED: [char; 10] = ['"', ':', '<', '>', '|', '*', '?', '\r', '\n', char::REPLACEMENT_CHARACTER];
+const REFUSED: [char; 10] = [
+    '"',
+    ':',
+    '<',
+    '>',
+    '|',
+    '*',
+    '?',
+    '\r',
+    '\n',
+    char::REPLACEMENT_CHARACTER,
+];
 const LONGEST_NAME_BYTES: usize = 255;
 
 /// Renames the artifacts of these parts when it is dropped, so that a run that ends in an error is covered too.
@@ -20,7 +31,10 @@ impl Drop for RenameAtEnd {
     fn drop(&mut self) {
         for folder in self.0.iter().map(|part| part.join("artifacts")) {
             if let Err(cause) = rename_all(&folder) {
-                say(&one_line(&format!("warning: cannot rename an artifact in {}: {cause}", folder.display())));
+                say(&one_line(&format!(
+                    "warning: cannot rename an artifact in {}: {cause}",
+                    folder.display()
+                )));
             }
         }
     }
@@ -33,8 +47,15 @@ pub fn accepted(name: &str) -> String {
 /// Goes on after an error, and returns the last.
 fn rename_all(folder: &Path) -> io::Result<()> {
     // A folder comes after its contents, so no path changes before its turn.
-    let walk = WalkDir::new(folder).follow_root_links(false).contents_first(true).sort_by_file_name();
-    let paths: Vec<_> = walk.into_iter().flatten().map(walkdir::DirEntry::into_path).collect();
+    let walk = WalkDir::new(folder)
+        .follow_root_links(false)
+        .contents_first(true)
+        .sort_by_file_name();
+    let paths: Vec<_> = walk
+        .into_iter()
+        .flatten()
+        .map(walkdir::DirEntry::into_path)
+        .collect();
     let links = links_within(folder, &paths);
     let mut renames = Renames::default();
     let mut outcome = Ok(());
@@ -51,7 +72,9 @@ fn rename_all(folder: &Path) -> io::Result<()> {
 fn links_within(folder: &Path, paths: &[PathBuf]) -> Vec<(PathBuf, PathBuf)> {
     let links = paths.iter().filter(|path| path.is_symlink());
     let resolved = links.filter_map(|link| Some((link.clone(), link.canonicalize().ok()?)));
-    resolved.filter(|(_, target)| target.starts_with(folder)).collect()
+    resolved
+        .filter(|(_, target)| target.starts_with(folder))
+        .collect()
 }
 
 /// Old and new paths, in the order of the renames.
@@ -60,7 +83,10 @@ struct Renames(Vec<(PathBuf, PathBuf)>);
 
 impl Renames {
     fn rename(&mut self, path: PathBuf) -> io::Result<()> {
-        let name = path.file_name().map(OsStr::to_string_lossy).unwrap_or_default();
+        let name = path
+            .file_name()
+            .map(OsStr::to_string_lossy)
+            .unwrap_or_default();
         if name.contains(REFUSED) {
             let new = free_path(&path, &accepted(&name));
             fs::rename(&path, &new)?;
@@ -70,9 +96,11 @@ impl Renames {
     }
 
     fn new_path(&self, path: &Path) -> PathBuf {
-        self.0.iter().fold(path.to_owned(), |path, (old, new)| match path.strip_prefix(old) {
-            Ok(rest) => new.components().chain(rest.components()).collect(),
-            Err(_) => path,
+        self.0.iter().fold(path.to_owned(), |path, (old, new)| {
+            match path.strip_prefix(old) {
+                Ok(rest) => new.components().chain(rest.components()).collect(),
+                Err(_) => path,
+            }
         })
     }
 
@@ -83,9 +111,17 @@ impl Renames {
         if link.canonicalize().is_ok_and(|now| now == target) {
             return Ok(());
         }
-        let up: PathBuf = link.ancestors().skip(1).take_while(|above| *above != folder).map(|_| "..").collect();
+        let up: PathBuf = link
+            .ancestors()
+            .skip(1)
+            .take_while(|above| *above != folder)
+            .map(|_| "..")
+            .collect();
         fs::remove_file(&link)?;
-        std::os::unix::fs::symlink(up.join(target.strip_prefix(folder).unwrap_or(&target)), link)
+        std::os::unix::fs::symlink(
+            up.join(target.strip_prefix(folder).unwrap_or(&target)),
+            link,
+        )
     }
 }
 

@@ -9,7 +9,10 @@ pub(super) struct Backoff {
 
 impl Backoff {
     pub fn up_to(limit: Duration) -> Self {
-        Self { next: Duration::from_millis(2), limit }
+        Self {
+            next: Duration::from_millis(2),
+            limit,
+        }
     }
 
     pub fn pause(&mut self) -> Duration {

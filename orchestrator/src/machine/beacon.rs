@@ -23,5 +23,8 @@ pub fn lit(start: &str) -> Vec<String> {
     // Some sandboxes have no such table, and there only the lock folder shows leases.
     let table = std::fs::read("/proc/net/unix").unwrap_or_default();
     let start = format!(" @{PREFIX}{start}");
-    String::from_utf8_lossy(&table).lines().filter_map(|line| Some(line.split_once(&start)?.1.to_owned())).collect()
+    String::from_utf8_lossy(&table)
+        .lines()
+        .filter_map(|line| Some(line.split_once(&start)?.1.to_owned()))
+        .collect()
 }

@@ -16,7 +16,10 @@ pub fn run(spec: Spec) -> Result<Exit> {
     set_child_subreaper(Some(getpid())).or_machine(|| "become a subreaper")?;
     let entry = Entry::new(&spec.holds)?;
     let (mut command, mark) = (Command::new(&spec.argv[0]), entry.mark);
-    command.args(&spec.argv[1..]).current_dir(&spec.cwd).envs(spec.env);
+    command
+        .args(&spec.argv[1..])
+        .current_dir(&spec.cwd)
+        .envs(spec.env);
     for name in secrets::own_credentials() {
         command.env_remove(name);
     }
@@ -29,7 +32,9 @@ pub fn run(spec: Spec) -> Result<Exit> {
             Ok(set_parent_process_death_signal(Some(Signal::HUP))?)
         });
     }
-    let status = command.status().or_machine(|| format!("run {}", spec.argv[0].display()))?;
+    let status = command
+        .status()
+        .or_machine(|| format!("run {}", spec.argv[0].display()))?;
     // No process has this pid, so only the mark counts.
     ledger::rescue(mark, -1, spec.grace);
     Ok(status.into())

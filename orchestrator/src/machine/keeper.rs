@@ -27,7 +27,10 @@ pub(super) const MODE: &str = "__keeper";
 /// How long processes get to follow their leader out before they count as leaked.
 const SETTLE: Duration = Duration::from_millis(100);
 /// Python's own helpers end when their pipes close, which a real leak can put off.
-const HELPERS: [&str; 2] = ["resource_tracker import main", "multiprocessing.forkserver import main"];
+const HELPERS: [&str; 2] = [
+    "resource_tracker import main",
+    "multiprocessing.forkserver import main",
+];
 
 /// What the keeper is to do. It comes in a file: on the command line, `pkill -f SERVER` would match the keeper too.
 #[derive(Serialize, Deserialize)]
@@ -54,14 +57,21 @@ pub(super) enum Report {
 }
 
 pub(super) fn main(args: &[String]) -> io::Result<()> {
-    let fd = args.first().and_then(|fd| fd.parse().ok()).ok_or_else(|| io::Error::other("only ci-run starts this"))?;
+    let fd = args
+        .first()
+        .and_then(|fd| fd.parse().ok())
+        .ok_or_else(|| io::Error::other("only ci-run starts this"))?;
     let launch: Launch = serde_json::from_str(&io::read_to_string(File::from(adopt(fd)?))?)?;
     let _ = rustix::thread::set_name(c"ci-run-keeper");
     launch.mark.wear();
     let child_ended = block_signals()?;
     let runner = UnixStream::from(adopt(launch.runner)?);
     let control = launch.control.map(adopt).transpose()?;
-    let _holds = launch.holds.iter().map(|&fd| adopt(fd)).collect::<io::Result<Vec<_>>>()?;
+    let _holds = launch
+        .holds
+        .iter()
+        .map(|&fd| adopt(fd))
+        .collect::<io::Result<Vec<_>>>()?;
 
     let mut keeper = Keeper::new(runner, child_ended, launch.grace);
     let entered = launch.sandbox.as_ref().map_or(Ok(()), Entrance::enter);
@@ -82,16 +92,28 @@ fn block_signals() -> io::Result<File> {
     unsafe {
         libc::signal(libc::SIGCHLD, libc::SIG_DFL);
         libc::sigfillset(set.as_mut_ptr());
-        checked(libc::sigprocmask(libc::SIG_SETMASK, set.as_ptr(), std::ptr::null_mut()))?;
+        checked(libc::sigprocmask(
+            libc::SIG_SETMASK,
+            set.as_ptr(),
+            std::ptr::null_mut(),
+        ))?;
         libc::sigemptyset(set.as_mut_ptr());
         libc::sigaddset(set.as_mut_ptr(), libc::SIGCHLD);
-        adopt(checked(libc::signalfd(-1, set.as_ptr(), libc::SFD_NONBLOCK))?).map(File::from)
+        adopt(checked(libc::signalfd(
+            -1,
+            set.as_ptr(),
+            libc::SFD_NONBLOCK,
+        ))?)
+        .map(File::from)
     }
 }
 
 fn start(launch: &Launch, control: Option<OwnedFd>) -> io::Result<i32> {
     set_child_subreaper(Some(getpid()))?;
-    let (program, args) = launch.argv.split_first().ok_or_else(|| io::Error::other("the command is empty"))?;
+    let (program, args) = launch
+        .argv
+        .split_first()
+        .ok_or_else(|| io::Error::other("the command is empty"))?;
     std::env::set_current_dir(&launch.cwd)
         .map_err(|cause| io::Error::other(format!("folder {}: {cause}", launch.cwd.display())))?;
     // Fills the lowest free descriptor, so that the pipe on which `spawn` learns of failure is not CONTROL_FD.
@@ -112,10 +134,17 @@ fn start(launch: &Launch, control: Option<OwnedFd>) -> io::Result<i32> {
             (1..=libc::SIGRTMAX()).for_each(|signal| _ = libc::signal(signal, libc::SIG_DFL));
             let mut none = MaybeUninit::uninit();
             libc::sigemptyset(none.as_mut_ptr());
-            checked(libc::sigprocmask(libc::SIG_SETMASK, none.as_ptr(), std::ptr::null_mut())).map(drop)
+            checked(libc::sigprocmask(
+                libc::SIG_SETMASK,
+                none.as_ptr(),
+                std::ptr::null_mut(),
+            ))
+            .map(drop)
         });
     }
-    let leader = command.spawn().map_err(|cause| io::Error::other(format!("{}: {cause}", program.display())))?;
+    let leader = command
+        .spawn()
+        .map_err(|cause| io::Error::other(format!("{}: {cause}", program.display())))?;
     Ok(leader.id() as i32)
 }
 
@@ -134,29 +163,50 @@ struct Keeper {
 impl Keeper {
     fn new(runner: UnixStream, child_ended: File, grace: Duration) -> Self {
         let runner = Some(runner);
-        Self { runner, child_ended, grace, settled_at: None, kill_at: None, killed: false, leaked: Vec::new() }
+        Self {
+            runner,
+            child_ended,
+            grace,
+            settled_at: None,
+            kill_at: None,
+            killed: false,
+            leaked: Vec::new(),
+        }
     }
 
     fn keep(&mut self, leader: i32) {
         let mut backoff = Backoff::up_to(Duration::from_millis(250));
         let (mut leader, mut asked) = (Some(leader), HashSet::new());
         while self.reap(&mut leader) {
-            if self.settled_at.take_if(|at| *at <= Instant::now()).is_some() {
+            if self
+                .settled_at
+                .take_if(|at| *at <= Instant::now())
+                .is_some()
+            {
                 self.note_leaks();
                 self.stop(self.grace);
             }
-            let pause = match self.kill_at.map(|at| at.saturating_duration_since(Instant::now())) {
-                None => self.settled_at.map(|at| at.saturating_duration_since(Instant::now())),
+            let pause = match self
+                .kill_at
+                .map(|at| at.saturating_duration_since(Instant::now()))
+            {
+                None => self
+                    .settled_at
+                    .map(|at| at.saturating_duration_since(Instant::now())),
                 Some(Duration::ZERO) => {
                     self.killed = true;
-                    descendants(getpid().as_raw_pid()).iter().for_each(|row| _ = row.signal(Signal::KILL));
+                    descendants(getpid().as_raw_pid())
+                        .iter()
+                        .for_each(|row| _ = row.signal(Signal::KILL));
                     Some(backoff.pause())
                 }
                 Some(left) => {
                     // What a living leader starts from now on may be its clean-up, and is left alone until it ends.
                     if asked.is_empty() || leader.is_none() {
                         let rows = descendants(getpid().as_raw_pid());
-                        rows.iter().filter(|row| asked.insert((row.pid, row.started))).for_each(|row| row.ask_to_end());
+                        rows.iter()
+                            .filter(|row| asked.insert((row.pid, row.started)))
+                            .for_each(|row| row.ask_to_end());
                     }
                     Some(left)
                 }
@@ -175,7 +225,11 @@ impl Keeper {
                     *leader = None;
                     let status = ExitStatus::from_raw(status.as_raw());
                     let ours = self.killed && status.signal() == Some(libc::SIGKILL);
-                    self.report(&Report::LeaderEnded(if ours { Exit::Killed } else { status.into() }));
+                    self.report(&Report::LeaderEnded(if ours {
+                        Exit::Killed
+                    } else {
+                        status.into()
+                    }));
                     self.settled_at = self.kill_at.is_none().then(|| Instant::now() + SETTLE);
                 }
                 Ok(Some(_)) => {}
@@ -188,9 +242,16 @@ impl Keeper {
         for row in descendants(getpid().as_raw_pid()) {
             let origin = origins.get(&row.parent).copied().unwrap_or(row.birth());
             origins.insert(row.pid, origin);
-            self.leaked.push(Process { origin, ..row.describe() });
+            self.leaked.push(Process {
+                origin,
+                ..row.describe()
+            });
         }
-        self.leaked.retain(|process| !HELPERS.iter().any(|helper| process.command.contains(helper)));
+        self.leaked.retain(|process| {
+            !HELPERS
+                .iter()
+                .any(|helper| process.command.contains(helper))
+        });
     }
 
     fn stop(&mut self, grace: Duration) {
@@ -203,10 +264,23 @@ impl Keeper {
 
     fn wait(&mut self, pause: Option<Duration>) {
         let mut watched = vec![PollFd::new(&self.child_ended, PollFlags::IN)];
-        watched.extend(self.runner.iter().map(|runner| PollFd::new(runner, PollFlags::IN)));
-        let _ = poll(&mut watched, pause.and_then(|pause| Timespec::try_from(pause).ok()).as_ref());
-        let spoke = watched.get(1).is_some_and(|runner| !runner.revents().is_empty());
-        let _ = self.child_ended.read(&mut [0; size_of::<libc::signalfd_siginfo>()]);
+        watched.extend(
+            self.runner
+                .iter()
+                .map(|runner| PollFd::new(runner, PollFlags::IN)),
+        );
+        let _ = poll(
+            &mut watched,
+            pause
+                .and_then(|pause| Timespec::try_from(pause).ok())
+                .as_ref(),
+        );
+        let spoke = watched
+            .get(1)
+            .is_some_and(|runner| !runner.revents().is_empty());
+        let _ = self
+            .child_ended
+            .read(&mut [0; size_of::<libc::signalfd_siginfo>()]);
         if let Some(runner) = self.runner.as_mut().filter(|_| spoke) {
             let mut order = [0; 8];
             if runner.read_exact(&mut order).is_ok() {

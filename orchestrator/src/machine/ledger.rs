@@ -7,7 +7,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Resource, Rlimit, Signal, WaitOptions, geteuid, getrlimit, setrlimit, waitpid};
+use rustix::process::{
+    Pid, Resource, Rlimit, Signal, WaitOptions, geteuid, getrlimit, setrlimit, waitpid,
+};
 use serde::{Deserialize, Serialize};
 
 use super::backoff::Backoff;
@@ -44,7 +46,13 @@ impl Mark {
 
     /// Under a finite hard limit the tree stays unmarked, which only matters if its keeper is killed.
     pub fn wear(self) {
-        let _ = setrlimit(Resource::Locks, Rlimit { current: Some(self.0), ..getrlimit(Resource::Locks) });
+        let _ = setrlimit(
+            Resource::Locks,
+            Rlimit {
+                current: Some(self.0),
+                ..getrlimit(Resource::Locks)
+            },
+        );
     }
 
     fn name(self) -> String {
@@ -68,11 +76,23 @@ pub(super) struct Entry {
 impl Entry {
     pub fn new(holds: &[Hold]) -> Result<Self> {
         let folder = Folder::open("trees")?;
-        let mark = Mark(Mark::TAG << Mark::RANDOM_BITS | super::random() >> (64 - Mark::RANDOM_BITS));
-        let claims = enclosing_claims().into_iter().chain(holds.iter().filter_map(|hold| hold.0.claim)).collect();
-        let record = serde_json::to_vec(&Record { pid_namespace: pid_namespace(), claims }).map_err(Into::into);
+        let mark =
+            Mark(Mark::TAG << Mark::RANDOM_BITS | super::random() >> (64 - Mark::RANDOM_BITS));
+        let claims = enclosing_claims()
+            .into_iter()
+            .chain(holds.iter().filter_map(|hold| hold.0.claim))
+            .collect();
+        let record = serde_json::to_vec(&Record {
+            pid_namespace: pid_namespace(),
+            claims,
+        })
+        .map_err(Into::into);
         let lock = record.and_then(|record| folder.publish(&mark.name(), &record));
-        Ok(Self { mark, path: folder.path(&mark.name()), lock: lock.map_err(|cause| folder.fault(cause))? })
+        Ok(Self {
+            mark,
+            path: folder.path(&mark.name()),
+            lock: lock.map_err(|cause| folder.fault(cause))?,
+        })
     }
 }
 
@@ -92,7 +112,14 @@ fn read(file: &File) -> Option<Record> {
 
 /// The claims of the runs inside whose tests this process runs, outermost first.
 pub(super) fn enclosing_claims() -> Vec<u64> {
-    let record = Mark::ours().and_then(|mark| read(&Folder::open("trees").ok()?.existing(&mark.name(), false).ok()?));
+    let record = Mark::ours().and_then(|mark| {
+        read(
+            &Folder::open("trees")
+                .ok()?
+                .existing(&mark.name(), false)
+                .ok()?,
+        )
+    });
     record.map(|record| record.claims).unwrap_or_default()
 }
 
@@ -107,7 +134,10 @@ pub fn sweep() -> Result<Vec<Process>> {
 pub(super) fn end_abandoned_trees() -> Result<Vec<Process>> {
     let folder = Folder::open("trees")?;
     let names = folder.names().map_err(|cause| folder.fault(cause))?;
-    let marks: HashSet<Mark> = names.iter().filter_map(|name| abandoned(&folder, name)).collect();
+    let marks: HashSet<Mark> = names
+        .iter()
+        .filter_map(|name| abandoned(&folder, name))
+        .collect();
     if marks.is_empty() {
         return Ok(Vec::new());
     }
@@ -125,7 +155,8 @@ pub(super) fn end_abandoned_trees() -> Result<Vec<Process>> {
 }
 
 fn abandoned(folder: &Folder, name: &str) -> Option<Mark> {
-    let mark = Mark::checked(u64::from_str_radix(name, 16).ok()?).filter(|mark| mark.name() == name)?;
+    let mark =
+        Mark::checked(u64::from_str_radix(name, 16).ok()?).filter(|mark| mark.name() == name)?;
     let file = folder.existing(name, false).ok()?;
     let about = file.metadata().ok()?;
     let ours = geteuid().is_root() || about.uid() == geteuid().as_raw();
@@ -146,11 +177,18 @@ pub(super) fn rescue(mark: Mark, keeper: i32, grace: Duration) {
     let me = std::process::id() as i32;
     let mut marks = HashSet::from([mark]);
     let find = || {
-        let is_root = |row: &Row| row.session == keeper || Mark::of(row).is_some_and(|mark| marks.contains(&mark));
+        let is_root = |row: &Row| {
+            row.session == keeper || Mark::of(row).is_some_and(|mark| marks.contains(&mark))
+        };
         let mut family = processes::family(&processes::table(), is_root, |_| true);
         family.retain(|row| row.pid != keeper);
         // Trees of nested runs belong to this one, and stay so when their parents die.
-        marks.extend(family.iter().filter_map(Mark::of).filter(|&mark| Some(mark) != Mark::ours()));
+        marks.extend(
+            family
+                .iter()
+                .filter_map(Mark::of)
+                .filter(|&mark| Some(mark) != Mark::ours()),
+        );
         // Orphans come to us. Reaping them by pid leaves the status of our other children to their owners.
         for zombie in family.iter().filter(|row| !row.alive && row.parent == me) {
             let _ = waitpid(Pid::from_raw(zombie.pid), WaitOptions::NOHANG);
@@ -161,16 +199,30 @@ pub(super) fn rescue(mark: Mark, keeper: i32, grace: Duration) {
     let _ = end_all(find, grace.min(ORPHAN_GRACE), None);
 }
 
-fn end_all(mut find: impl FnMut() -> Vec<Row>, grace: Duration, patience: Option<Duration>) -> Result<Vec<Process>> {
+fn end_all(
+    mut find: impl FnMut() -> Vec<Row>,
+    grace: Duration,
+    patience: Option<Duration>,
+) -> Result<Vec<Process>> {
     let (began, mut backoff) = (Instant::now(), Backoff::up_to(Duration::from_millis(100)));
     let mut seen = BTreeMap::new();
     // One reading of /proc can miss a process that forks and exits during it.
     let mut empty_readings = 0;
     while empty_readings < 2 {
         let rows = find();
-        empty_readings = if rows.is_empty() { empty_readings + 1 } else { 0 };
-        if let Some(row) = rows.first().filter(|_| patience.is_some_and(|patience| began.elapsed() > patience)) {
-            return Err(Error::Machine(format!("{}, left by a dead run, cannot be killed", row.describe())));
+        empty_readings = if rows.is_empty() {
+            empty_readings + 1
+        } else {
+            0
+        };
+        if let Some(row) = rows
+            .first()
+            .filter(|_| patience.is_some_and(|patience| began.elapsed() > patience))
+        {
+            return Err(Error::Machine(format!(
+                "{}, left by a dead run, cannot be killed",
+                row.describe()
+            )));
         }
         for row in &rows {
             seen.entry((row.started, row.pid)).or_insert_with(|| {

@@ -27,7 +27,11 @@ pub(super) struct Held {
 
 impl Hold {
     pub(super) fn of(files: Vec<File>) -> Self {
-        Self(Arc::new(Held { files, claim: None, on_release: None }))
+        Self(Arc::new(Held {
+            files,
+            claim: None,
+            on_release: None,
+        }))
     }
 
     pub(super) fn descriptors(&self) -> impl Iterator<Item = RawFd> {
@@ -38,7 +42,10 @@ impl Hold {
 impl Drop for Held {
     fn drop(&mut self) {
         self.files.clear();
-        self.on_release.take().into_iter().for_each(|release| release());
+        self.on_release
+            .take()
+            .into_iter()
+            .for_each(|release| release());
     }
 }
 
@@ -48,7 +55,9 @@ pub(super) struct Folder(PathBuf);
 impl Folder {
     /// The folder for one kind of lease, made if need be.
     pub fn open(kind: &str) -> Result<Self> {
-        let chosen = std::env::var_os("CI_RUN_LOCK_DIR").filter(|path| !path.is_empty()).map(PathBuf::from);
+        let chosen = std::env::var_os("CI_RUN_LOCK_DIR")
+            .filter(|path| !path.is_empty())
+            .map(PathBuf::from);
         let root = Self(chosen.clone().unwrap_or_else(|| DEFAULT_FOLDER.into()));
         let make = || {
             let root = std::path::absolute(&root.0)?;
@@ -84,13 +93,19 @@ impl Folder {
     }
 
     pub fn names(&self) -> io::Result<Vec<String>> {
-        let names = fs::read_dir(&self.0)?.flatten().filter_map(|entry| entry.file_name().into_string().ok());
+        let names = fs::read_dir(&self.0)?
+            .flatten()
+            .filter_map(|entry| entry.file_name().into_string().ok());
         Ok(names.filter(|name| !name.starts_with('.')).collect())
     }
 
     /// Opens without `O_CREAT`, which `fs.protected_regular` refuses on another user's file.
     pub fn existing(&self, name: &str, write: bool) -> io::Result<File> {
-        File::options().read(true).write(write).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(self.path(name))
+        File::options()
+            .read(true)
+            .write(write)
+            .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK)
+            .open(self.path(name))
     }
 
     /// A file that every user can open, and that is never removed.
@@ -98,7 +113,9 @@ impl Folder {
         match self.existing(name, write) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => {
                 match self.draft(0o666)?.persist_noclobber(self.path(name)) {
-                    Err(failed) if failed.error.kind() != ErrorKind::AlreadyExists => Err(failed.error),
+                    Err(failed) if failed.error.kind() != ErrorKind::AlreadyExists => {
+                        Err(failed.error)
+                    }
                     _ => self.existing(name, write),
                 }
             }
@@ -116,7 +133,9 @@ impl Folder {
 
     fn draft(&self, mode: u32) -> io::Result<tempfile::NamedTempFile> {
         let draft = tempfile::NamedTempFile::new_in(&self.0)?;
-        draft.as_file().set_permissions(Permissions::from_mode(mode))?;
+        draft
+            .as_file()
+            .set_permissions(Permissions::from_mode(mode))?;
         Ok(draft)
     }
 }
@@ -149,5 +168,9 @@ fn make_shared(path: &Path) -> io::Result<()> {
             renamed?;
         }
     }
-    if path.symlink_metadata()?.is_dir() { Ok(()) } else { Err(io::Error::other("it is a link or a file")) }
+    if path.symlink_metadata()?.is_dir() {
+        Ok(())
+    } else {
+        Err(io::Error::other("it is a link or a file"))
+    }
 }

@@ -28,19 +28,31 @@ struct Relay {
 
 impl Log {
     /// Appends both streams of the tree to the file. `on_output` sees them before they are masked.
-    pub fn attach(spec: &mut Spec, path: &Path, on_output: impl FnMut(&[u8]) + Send + 'static) -> Result<Self> {
+    pub fn attach(
+        spec: &mut Spec,
+        path: &Path,
+        on_output: impl FnMut(&[u8]) + Send + 'static,
+    ) -> Result<Self> {
         let open = || -> io::Result<Self> {
             let file = File::options().append(true).create(true).open(path)?;
             let (pipe, writer) = io::pipe()?;
             spec.stdout = writer.try_clone()?.into();
             spec.stderr = writer.into();
             // If ci-run is killed, the keeper's copy saves the tree from SIGPIPE while it cleans up.
-            spec.holds.push(Hold::of(vec![OwnedFd::from(pipe.try_clone()?).into()]));
+            spec.holds
+                .push(Hold::of(vec![OwnedFd::from(pipe.try_clone()?).into()]));
             let watched = pipe.try_clone()?;
-            let relay = Relay { pipe, stream: secrets::stream(), file, on_output: Box::new(on_output) };
+            let relay = Relay {
+                pipe,
+                stream: secrets::stream(),
+                file,
+                on_output: Box::new(on_output),
+            };
             let log = Self(Arc::new(Mutex::new(relay)));
             let copier = log.clone();
-            std::thread::Builder::new().name("log".into()).spawn(move || copier.follow(&watched))?;
+            std::thread::Builder::new()
+                .name("log".into())
+                .spawn(move || copier.follow(&watched))?;
             Ok(log)
         };
         open().or_machine(|| format!("open {}", path.display()))
@@ -70,7 +82,11 @@ impl Log {
     /// Adds a line of ci-run's own.
     pub fn remark(&self, line: &str) {
         self.sync();
-        writeln!(self.0.lock().unwrap_or_else(PoisonError::into_inner).file, "{line}").ok();
+        writeln!(
+            self.0.lock().unwrap_or_else(PoisonError::into_inner).file,
+            "{line}"
+        )
+        .ok();
     }
 
     fn follow(&self, pipe: &PipeReader) {

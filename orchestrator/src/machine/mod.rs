@@ -34,7 +34,9 @@ pub use scratch::Scratch;
 
 /// Runs the helper that the first argument names, if it names one. Call it before anything starts a thread.
 pub fn internal_main() -> Option<ExitCode> {
-    let mut args = std::env::args_os().skip(1).map(|arg| arg.to_string_lossy().into_owned());
+    let mut args = std::env::args_os()
+        .skip(1)
+        .map(|arg| arg.to_string_lossy().into_owned());
     let helper = match args.next()?.as_str() {
         keeper::MODE => keeper::main,
         sandbox::MODE => sandbox::main,
@@ -60,7 +62,9 @@ fn helper(mode: &str, inherited: Vec<RawFd>) -> Command {
     unsafe {
         command.pre_exec(move || {
             rustix::process::setsid()?;
-            Ok(inherited.iter().try_for_each(|&fd| fcntl_setfd(BorrowedFd::borrow_raw(fd), FdFlags::empty()))?)
+            Ok(inherited
+                .iter()
+                .try_for_each(|&fd| fcntl_setfd(BorrowedFd::borrow_raw(fd), FdFlags::empty()))?)
         });
     }
     command
@@ -76,7 +80,11 @@ fn adopt(fd: RawFd) -> io::Result<OwnedFd> {
 }
 
 fn checked(returned: libc::c_int) -> io::Result<libc::c_int> {
-    if returned < 0 { Err(io::Error::last_os_error()) } else { Ok(returned) }
+    if returned < 0 {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(returned)
+    }
 }
 
 /// Differs between calls and between processes.

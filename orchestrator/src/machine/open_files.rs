@@ -15,10 +15,23 @@ pub fn callers_limit() -> Option<u64> {
 pub fn raise_limit() {
     LazyLock::force(&CALLERS_LIMIT);
     let limit = getrlimit(Resource::Nofile);
-    setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }).ok();
+    setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: limit.maximum,
+            ..limit
+        },
+    )
+    .ok();
 }
 
 /// Safe to call between fork and exec.
 pub fn restore_limit(callers_limit: Option<u64>) -> io::Result<()> {
-    Ok(setrlimit(Resource::Nofile, Rlimit { current: callers_limit, ..getrlimit(Resource::Nofile) })?)
+    Ok(setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: callers_limit,
+            ..getrlimit(Resource::Nofile)
+        },
+    )?)
 }

@@ -41,12 +41,17 @@ impl Ports {
         for reuse in [false, true] {
             for &low in &lows {
                 let high = low + (count - 1);
-                if let Some(table) = lock(&folder, low, count).map_err(|cause| folder.fault(cause))?
-                    && let Some(mut files) = beacons(low, high).map_err(|cause| folder.fault(cause))?
+                if let Some(table) =
+                    lock(&folder, low, count).map_err(|cause| folder.fault(cause))?
+                    && let Some(mut files) =
+                        beacons(low, high).map_err(|cause| folder.fault(cause))?
                     && (low..=high).all(|port| is_free(port, reuse))
                 {
                     files.push(table);
-                    return Ok(Self { low, hold: Hold::of(files) });
+                    return Ok(Self {
+                        low,
+                        hold: Hold::of(files),
+                    });
                 }
             }
         }
@@ -63,8 +68,13 @@ impl Ports {
 }
 
 fn ephemeral_range() -> RangeInclusive<u16> {
-    let text = std::fs::read_to_string("/proc/sys/net/ipv4/ip_local_port_range").unwrap_or_default();
-    match text.split_whitespace().flat_map(str::parse).collect::<Vec<u16>>()[..] {
+    let text =
+        std::fs::read_to_string("/proc/sys/net/ipv4/ip_local_port_range").unwrap_or_default();
+    match text
+        .split_whitespace()
+        .flat_map(str::parse)
+        .collect::<Vec<u16>>()[..]
+    {
         [low, high] => low..=high,
         _ => 32_768..=60_999,
     }
@@ -72,7 +82,9 @@ fn ephemeral_range() -> RangeInclusive<u16> {
 
 /// Where a block may start: outside the range of outgoing connections, unless that leaves no room.
 fn candidates(count: u16, ephemeral: RangeInclusive<u16>) -> Vec<u16> {
-    let all = RANGES.iter().flat_map(|range| (*range.start()..=range.end() - (count - 1)).step_by(SLOT.into()));
+    let all = RANGES
+        .iter()
+        .flat_map(|range| (*range.start()..=range.end() - (count - 1)).step_by(SLOT.into()));
     let outside = |low: &u16| low + (count - 1) < *ephemeral.start() || low > ephemeral.end();
     let lows: Vec<u16> = all.clone().filter(outside).collect();
     if lows.len() < 64 { all.collect() } else { lows }
@@ -83,7 +95,13 @@ fn candidates(count: u16, ephemeral: RangeInclusive<u16>) -> Vec<u16> {
 fn lock(folder: &Folder, low: u16, count: u16) -> io::Result<Option<File>> {
     let table = folder.permanent("table", true)?;
     let (l_type, l_whence) = (libc::F_WRLCK as _, libc::SEEK_SET as _);
-    let block = libc::flock { l_type, l_whence, l_start: low.into(), l_len: count.into(), l_pid: 0 };
+    let block = libc::flock {
+        l_type,
+        l_whence,
+        l_start: low.into(),
+        l_len: count.into(),
+        l_pid: 0,
+    };
     // SAFETY: the descriptor is open, and the call only reads `block`.
     match super::checked(unsafe { libc::fcntl(table.as_raw_fd(), libc::F_OFD_SETLK, &block) }) {
         Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => Ok(None),
@@ -93,7 +111,10 @@ fn lock(folder: &Folder, low: u16, count: u16) -> io::Result<Option<File>> {
 
 /// Keeps the block ours even if the table is removed.
 fn beacons(low: u16, high: u16) -> io::Result<Option<Vec<File>>> {
-    (low..=high).step_by(SLOT.into()).map(|slot| beacon::light(&format!("ports/{slot}"))).collect()
+    (low..=high)
+        .step_by(SLOT.into())
+        .map(|slot| beacon::light(&format!("ports/{slot}")))
+        .collect()
 }
 
 /// Binds without listening, so nothing can connect. A machine without IPv6 fails in other ways, which is fine.
@@ -107,7 +128,8 @@ fn is_free(port: u16, reuse: bool) -> bool {
         bind(&socket, &address)
     };
     try_bind(AddressFamily::INET, (Ipv4Addr::UNSPECIFIED, port).into()).is_ok()
-        && try_bind(AddressFamily::INET6, (Ipv6Addr::UNSPECIFIED, port).into()) != Err(Errno::ADDRINUSE)
+        && try_bind(AddressFamily::INET6, (Ipv6Addr::UNSPECIFIED, port).into())
+            != Err(Errno::ADDRINUSE)
 }
 
 #[cfg(test)]
@@ -116,11 +138,19 @@ mod tests {
 
     #[test]
     fn blocks_start_on_a_slot_and_stay_out_of_the_ephemeral_range() {
-        for (count, ephemeral) in [(1, 32_768..=60_999), (17, 15_000..=50_000), (MOST, 32_768..=60_999)] {
+        for (count, ephemeral) in [
+            (1, 32_768..=60_999),
+            (17, 15_000..=50_000),
+            (MOST, 32_768..=60_999),
+        ] {
             let lows = candidates(count, ephemeral.clone());
             assert!(!lows.is_empty());
             for low in lows {
-                assert!(low % SLOT == 0 && !ephemeral.contains(&low) && !ephemeral.contains(&(low + (count - 1))));
+                assert!(
+                    low % SLOT == 0
+                        && !ephemeral.contains(&low)
+                        && !ephemeral.contains(&(low + (count - 1)))
+                );
             }
         }
         assert!(!candidates(16, 1024..=65_535).is_empty());
@@ -138,7 +168,11 @@ mod tests {
         let ports = Ports::lease(40).unwrap();
         let (last, hold) = (ports.low() + 39, ports.hold());
         drop(ports);
-        assert!(lock(&Folder::open("ports").unwrap(), last, 1).unwrap().is_none());
+        assert!(
+            lock(&Folder::open("ports").unwrap(), last, 1)
+                .unwrap()
+                .is_none()
+        );
         drop(hold);
     }
 }

@@ -27,13 +27,22 @@ pub struct Moment {
 impl Moment {
     /// Every process that starts from now on has a later one.
     pub fn now() -> Self {
-        let mut uptime = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        let mut uptime = libc::timespec {
+            tv_sec: 0,
+            tv_nsec: 0,
+        };
         // SAFETY: `uptime` is valid to write.
         unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut uptime) };
         let uptime = Duration::new(uptime.tv_sec as u64, uptime.tv_nsec as u32);
         let load = fs::read_to_string("/proc/loadavg").unwrap_or_default();
-        let last_pid = load.split_whitespace().last().and_then(|pid| pid.parse().ok());
-        Self { tick: uptime.as_millis() as u64 * procfs::ticks_per_second() / 1000, pid: last_pid.unwrap_or(0) }
+        let last_pid = load
+            .split_whitespace()
+            .last()
+            .and_then(|pid| pid.parse().ok());
+        Self {
+            tick: uptime.as_millis() as u64 * procfs::ticks_per_second() / 1000,
+            pid: last_pid.unwrap_or(0),
+        }
     }
 }
 
@@ -62,7 +71,15 @@ impl Row {
         let stat = stat(pid)?;
         let alive = !matches!(stat.state, 'Z' | 'X') || stat.num_threads > 1;
         let (parent, session, started) = (stat.ppid, stat.session, stat.starttime);
-        Some(Self { pid, parent, session, started, locks_limit: locks_limit(pid), alive, name: stat.comm })
+        Some(Self {
+            pid,
+            parent,
+            session,
+            started,
+            locks_limit: locks_limit(pid),
+            alive,
+            name: stat.comm,
+        })
     }
 
     pub fn describe(&self) -> Process {
@@ -73,39 +90,67 @@ impl Row {
             .take(LONGEST)
             .map(|c| if c.is_control() { ' ' } else { c })
             .collect();
-        let command = if line.trim().is_empty() { &self.name } else { line.trim() };
-        Process { pid: self.pid as u32, command: command.to_owned(), origin: self.birth() }
+        let command = if line.trim().is_empty() {
+            &self.name
+        } else {
+            line.trim()
+        };
+        Process {
+            pid: self.pid as u32,
+            command: command.to_owned(),
+            origin: self.birth(),
+        }
     }
 
     pub fn birth(&self) -> Moment {
-        Moment { tick: self.started, pid: self.pid }
+        Moment {
+            tick: self.started,
+            pid: self.pid,
+        }
     }
 
     /// True from the moment that a fatal signal is sent, which for a large process is long before its parent hears.
     pub fn is_dying(&self) -> bool {
         const PF_EXITING: u32 = 0x4;
         const PF_SIGNALED: u32 = 0x400;
-        stat(self.pid).filter(|now| now.starttime == self.started).is_none_or(|now| {
-            // A first thread may end alone.
-            let ending = if now.num_threads > 1 { PF_SIGNALED } else { PF_SIGNALED | PF_EXITING };
-            now.signal >> (libc::SIGKILL - 1) & 1 == 1 || now.flags & ending != 0
-        })
+        stat(self.pid)
+            .filter(|now| now.starttime == self.started)
+            .is_none_or(|now| {
+                // A first thread may end alone.
+                let ending = if now.num_threads > 1 {
+                    PF_SIGNALED
+                } else {
+                    PF_SIGNALED | PF_EXITING
+                };
+                now.signal >> (libc::SIGKILL - 1) & 1 == 1 || now.flags & ending != 0
+            })
     }
 
     fn children(pid: i32) -> Vec<Self> {
-        let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-        let listed: String = threads.flat_map(|thread| fs::read_to_string(thread.path().join("children"))).collect();
-        listed.split_whitespace().filter_map(|child| Self::read(child.parse().ok()?)).collect()
+        let threads = fs::read_dir(format!("/proc/{pid}/task"))
+            .into_iter()
+            .flatten()
+            .flatten();
+        let listed: String = threads
+            .flat_map(|thread| fs::read_to_string(thread.path().join("children")))
+            .collect();
+        listed
+            .split_whitespace()
+            .filter_map(|child| Self::read(child.parse().ok()?))
+            .collect()
     }
 
     pub fn catches(&self, signal: i32) -> bool {
         let status = procfs::process::Status::from_file(format!("/proc/{}/status", self.pid));
-        (1..=64).contains(&signal) && status.is_ok_and(|status| status.sigcgt >> (signal - 1) & 1 == 1)
+        (1..=64).contains(&signal)
+            && status.is_ok_and(|status| status.sigcgt >> (signal - 1) & 1 == 1)
     }
 
     /// Returns whether the signal was sent.
     pub fn signal(&self, signal: Signal) -> bool {
-        let Some(pid) = Pid::from_raw(self.pid) else { return false };
+        let Some(pid) = Pid::from_raw(self.pid) else {
+            return false;
+        };
         // Opened before the check, the descriptor cannot come to mean a later process.
         let pinned = pidfd_open(pid, PidfdFlags::empty());
         Self::read(self.pid).is_some_and(|now| now.started == self.started)
@@ -131,7 +176,10 @@ fn stat(pid: i32) -> Option<Stat> {
 
 /// The soft `RLIMIT_LOCKS`. Pid 0 is this process.
 pub(super) fn locks_limit(pid: i32) -> u64 {
-    let mut limit = libc::rlimit64 { rlim_cur: 0, rlim_max: 0 };
+    let mut limit = libc::rlimit64 {
+        rlim_cur: 0,
+        rlim_max: 0,
+    };
     // SAFETY: `limit` is valid to write, and stays zero on failure.
     unsafe { libc::prlimit64(pid, libc::RLIMIT_LOCKS, std::ptr::null(), &mut limit) };
     limit.rlim_cur
@@ -149,7 +197,11 @@ fn table_below(pid: i32) -> Vec<Row> {
     }
     // A process whose parent ended meanwhile has moved up.
     let seen: HashSet<i32> = rows.iter().map(|row| row.pid).collect();
-    if Row::children(pid).iter().all(|row| seen.contains(&row.pid)) { rows } else { table() }
+    if Row::children(pid).iter().all(|row| seen.contains(&row.pid)) {
+        rows
+    } else {
+        table()
+    }
 }
 
 /// A process can fork and exit in the time that one pass takes, so ever shorter passes add those born meanwhile.
@@ -169,15 +221,25 @@ pub(super) fn table() -> Vec<Row> {
 }
 
 /// The roots and their descendants, parents first, without the branches that `follow` refuses.
-pub(super) fn family(table: &[Row], is_root: impl Fn(&Row) -> bool, follow: impl Fn(&Row) -> bool) -> Vec<Row> {
+pub(super) fn family(
+    table: &[Row],
+    is_root: impl Fn(&Row) -> bool,
+    follow: impl Fn(&Row) -> bool,
+) -> Vec<Row> {
     let mut children: HashMap<i32, Vec<&Row>> = HashMap::new();
-    table.iter().for_each(|row| children.entry(row.parent).or_default().push(row));
+    table
+        .iter()
+        .for_each(|row| children.entry(row.parent).or_default().push(row));
     let mut found: Vec<&Row> = table.iter().filter(|row| is_root(row)).collect();
     let mut seen: HashSet<i32> = found.iter().map(|row| row.pid).collect();
     let mut next = 0;
     while let Some(&parent) = found.get(next) {
         // A child older than its parent belonged to an earlier owner of that pid.
-        let own = children.remove(&parent.pid).into_iter().flatten().filter(|child| child.started >= parent.started);
+        let own = children
+            .remove(&parent.pid)
+            .into_iter()
+            .flatten()
+            .filter(|child| child.started >= parent.started);
         found.extend(own.filter(|child| follow(child) && seen.insert(child.pid)));
         next += 1;
     }
@@ -186,7 +248,10 @@ pub(super) fn family(table: &[Row], is_root: impl Fn(&Row) -> bool, follow: impl
 
 /// The living descendants of a process whose pid the caller knows to be current.
 pub(super) fn descendants(pid: i32) -> Vec<Row> {
-    family(&table_below(pid), |row| row.parent == pid, |_| true).into_iter().filter(|row| row.alive).collect()
+    family(&table_below(pid), |row| row.parent == pid, |_| true)
+        .into_iter()
+        .filter(|row| row.alive)
+        .collect()
 }
 
 #[cfg(test)]
@@ -195,16 +260,38 @@ mod tests {
 
     #[test]
     fn a_family_leaves_out_strangers_refused_branches_and_children_of_a_reused_pid() {
-        let rows = [(10, 1, 50), (11, 10, 60), (12, 11, 60), (13, 10, 40), (14, 10, 70), (15, 14, 80), (20, 1, 90)];
-        let table = rows.map(|(pid, parent, started)| Row { pid, parent, started, ..Row::default() });
+        let rows = [
+            (10, 1, 50),
+            (11, 10, 60),
+            (12, 11, 60),
+            (13, 10, 40),
+            (14, 10, 70),
+            (15, 14, 80),
+            (20, 1, 90),
+        ];
+        let table = rows.map(|(pid, parent, started)| Row {
+            pid,
+            parent,
+            started,
+            ..Row::default()
+        });
         let found = family(&table, |row| row.pid == 10, |row| row.pid != 14);
-        assert_eq!(found.iter().map(|row| row.pid).collect::<Vec<_>>(), [10, 11, 12]);
+        assert_eq!(
+            found.iter().map(|row| row.pid).collect::<Vec<_>>(),
+            [10, 11, 12]
+        );
     }
 
     #[test]
     fn a_signal_misses_a_pid_that_started_at_another_time() {
         let me = Row::read(std::process::id() as i32).unwrap();
         assert!(me.signal(Signal::CONT));
-        assert!(!Row { started: me.started + 1, ..me }.signal(Signal::CONT));
+        assert!(
+            !Row {
+                started: me.started + 1,
+                ..me
+            }
+            .signal(Signal::CONT)
+        );
     }
 }

@@ -35,18 +35,31 @@ impl Probe {
     /// To be made before the server starts: a listener so far is not its own.
     pub fn new(ready: Ready, endpoint: Endpoint, log: Log, log_matched: Arc<AtomicBool>) -> Self {
         let port_was_free = matches!(ready, Ready::Log(_)) || endpoint.connect().is_err();
-        Self { ready, endpoint, log, log_matched, port_was_free, owns_port: false, named_stranger: false }
+        Self {
+            ready,
+            endpoint,
+            log,
+            log_matched,
+            port_was_free,
+            owns_port: false,
+            named_stranger: false,
+        }
     }
 
     /// Returns true when the server is ready, and false when it has ended first.
     pub fn wait(mut self, tree: &Handle) -> bool {
-        let (ready, mut backoff) = (self.ready.clone(), Backoff::up_to(Duration::from_millis(100)));
+        let (ready, mut backoff) = (
+            self.ready.clone(),
+            Backoff::up_to(Duration::from_millis(100)),
+        );
         while !tree.leader_ended() {
             let is_ready = match &ready {
                 Ready::Log(_) => self.log_matched.load(Ordering::Relaxed),
                 Ready::Tcp => self.connect_to_own(tree).is_some(),
                 Ready::Http(path) => self.connect_to_own(tree).is_some_and(|stream| {
-                    self.endpoint.ask(stream, path, None, ANSWER_TIMEOUT).is_ok_and(|answer| answer.is_success())
+                    self.endpoint
+                        .ask(stream, path, None, ANSWER_TIMEOUT)
+                        .is_ok_and(|answer| answer.is_success())
                 }),
             };
             if is_ready {
@@ -68,20 +81,31 @@ impl Probe {
 
     fn check_owner(&mut self, tree: &Handle) -> bool {
         let rows = tree.rows();
-        let Some(first) = rows.first() else { return false };
+        let Some(first) = rows.first() else {
+            return false;
+        };
         // Read through one of its processes, the tables are those of the server's network namespace.
-        let tables =
-            ["tcp", "tcp6"].iter().filter_map(|name| File::open(format!("/proc/{}/net/{name}", first.pid)).ok());
-        let mut listeners: HashSet<String> =
-            tables.flat_map(|table| listeners(BufReader::new(table), self.endpoint.port)).collect();
+        let tables = ["tcp", "tcp6"]
+            .iter()
+            .filter_map(|name| File::open(format!("/proc/{}/net/{name}", first.pid)).ok());
+        let mut listeners: HashSet<String> = tables
+            .flat_map(|table| listeners(BufReader::new(table), self.endpoint.port))
+            .collect();
         if listeners.is_empty() {
             return false;
         }
         let mut hidden = false;
         for row in &rows {
             let open = fs::read_dir(format!("/proc/{}/fd", row.pid));
-            hidden |= open.as_ref().is_err_and(|cause| cause.kind() == ErrorKind::PermissionDenied);
-            for target in open.into_iter().flatten().flatten().map(|fd| fs::read_link(fd.path())) {
+            hidden |= open
+                .as_ref()
+                .is_err_and(|cause| cause.kind() == ErrorKind::PermissionDenied);
+            for target in open
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|fd| fs::read_link(fd.path()))
+            {
                 match target {
                     Ok(target) => _ = listeners.remove(&*target.to_string_lossy()),
                     Err(cause) => hidden |= cause.kind() == ErrorKind::PermissionDenied,
@@ -118,12 +142,24 @@ pub(super) struct LogWatch {
 
 impl LogWatch {
     pub fn new(ready: &Ready) -> Self {
-        let pattern = if let Ready::Log(pattern) = ready { Some(pattern.clone()) } else { None };
-        Self { pattern, open_line: Vec::new(), matched: Arc::default() }
+        let pattern = if let Ready::Log(pattern) = ready {
+            Some(pattern.clone())
+        } else {
+            None
+        };
+        Self {
+            pattern,
+            open_line: Vec::new(),
+            matched: Arc::default(),
+        }
     }
 
     pub fn feed(&mut self, output: &[u8]) {
-        if self.pattern.take_if(|pattern| feed(&mut self.open_line, output, pattern)).is_some() {
+        if self
+            .pattern
+            .take_if(|pattern| feed(&mut self.open_line, output, pattern))
+            .is_some()
+        {
             self.matched.store(true, Ordering::Relaxed);
         }
     }
@@ -133,9 +169,14 @@ impl LogWatch {
 fn feed(open_line: &mut Vec<u8>, more: &[u8], pattern: &Regex) -> bool {
     let ends_line = |byte: &u8| matches!(byte, b'\n' | b'\r');
     open_line.extend_from_slice(more);
-    let found = open_line.split(ends_line).filter(|line| !line.is_empty()).map(String::from_utf8_lossy).any(|line| {
-        pattern.is_match(&line) || (line.contains('\x1b') && pattern.is_match(&console::strip_ansi_codes(&line)))
-    });
+    let found = open_line
+        .split(ends_line)
+        .filter(|line| !line.is_empty())
+        .map(String::from_utf8_lossy)
+        .any(|line| {
+            pattern.is_match(&line)
+                || (line.contains('\x1b') && pattern.is_match(&console::strip_ansi_codes(&line)))
+        });
     let finished = open_line.iter().rposition(ends_line).map_or(0, |at| at + 1);
     open_line.drain(..finished.max(open_line.len().saturating_sub(LONGEST_LINE)));
     found
@@ -148,7 +189,9 @@ fn listeners(table: impl BufRead, port: u16) -> Vec<String> {
     let mut found = Vec::new();
     for line in table.lines().skip(1).map_while(io::Result::ok) {
         // Listeners come first, and a busy machine has very many rows after them.
-        let [_, local, _, LISTEN, _, _, _, _, _, inode, ..] = line.split_whitespace().collect::<Vec<_>>()[..] else {
+        let [_, local, _, LISTEN, _, _, _, _, _, inode, ..] =
+            line.split_whitespace().collect::<Vec<_>>()[..]
+        else {
             break;
         };
         if let Some(address) = local.strip_suffix(&format!(":{port:04X}"))
@@ -180,7 +223,13 @@ mod tests {
         ];
         for (chunks, expected) in cases {
             let mut open_line = Vec::new();
-            assert_eq!(chunks.iter().any(|chunk| feed(&mut open_line, chunk, &pattern)), expected, "{chunks:?}");
+            assert_eq!(
+                chunks
+                    .iter()
+                    .any(|chunk| feed(&mut open_line, chunk, &pattern)),
+                expected,
+                "{chunks:?}"
+            );
         }
     }
 
@@ -191,7 +240,11 @@ mod tests {
             let name = fs::read_link(format!("/proc/self/fd/{}", socket.as_raw_fd())).unwrap();
             let table = BufReader::new(File::open("/proc/self/net/tcp").unwrap());
             let found = listeners(table, socket.local_addr().unwrap().port());
-            assert_eq!(found.contains(&name.display().to_string()), reached, "{address}");
+            assert_eq!(
+                found.contains(&name.display().to_string()),
+                reached,
+                "{address}"
+            );
         }
     }
 }

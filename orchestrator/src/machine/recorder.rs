@@ -28,46 +28,75 @@ impl Recorder {
     pub fn prepare(&self, spec: &mut Spec) {
         let launch = request::launch(&self.profiler, &self.inbox());
         spec.argv.extend(launch.args.into_iter().map(Into::into));
-        spec.env.extend(launch.env.into_iter().map(|(name, value)| (name.into(), value.into())));
+        spec.env.extend(
+            launch
+                .env
+                .into_iter()
+                .map(|(name, value)| (name.into(), value.into())),
+        );
     }
 
     pub fn start(&self) -> Result<(), String> {
         // What came too late for the last test must not pass for this one's.
         let inbox = self.inbox();
         fs::remove_dir_all(&inbox).ok();
-        fs::create_dir_all(&inbox).map_err(|cause| format!("cannot create {}: {cause}", inbox.display()))?;
-        let answer = self.post("/start_profile", &request::start_body(&self.profiler, &inbox))?;
+        fs::create_dir_all(&inbox)
+            .map_err(|cause| format!("cannot create {}: {cause}", inbox.display()))?;
+        let answer = self.post(
+            "/start_profile",
+            &request::start_body(&self.profiler, &inbox),
+        )?;
         refusal("/start_profile", &answer).map_or(Ok(()), Err)
     }
 
     pub fn stop(&self, test: &str) -> Recording {
         let answer = self.post("/stop_profile", "");
         let filed = self.file(test).unwrap_or_else(|cause| Recording {
-            trouble: Some(format!("cannot move the files in {}: {cause}", self.inbox().display())),
+            trouble: Some(format!(
+                "cannot move the files in {}: {cause}",
+                self.inbox().display()
+            )),
             ..Recording::default()
         });
         let trouble = match answer {
             // A trace may be half written.
             Err(silence) => Some(silence),
             // A profiler that has had its steps has stopped by itself, and refuses. So only the traces count.
-            Ok(answer) => filed.trouble.map(|trouble| match refusal("/stop_profile", &answer) {
-                Some(refusal) => format!("{trouble}; {refusal}"),
-                None => trouble,
-            }),
+            Ok(answer) => filed
+                .trouble
+                .map(|trouble| match refusal("/stop_profile", &answer) {
+                    Some(refusal) => format!("{trouble}; {refusal}"),
+                    None => trouble,
+                }),
         };
         Recording { trouble, ..filed }
     }
 
     /// For a caller that may block. `work` is done even if the profiler does not start.
-    pub fn around<T>(&self, test: &str, work: impl FnOnce() -> T, recording: &mut Option<Recording>) -> T {
+    pub fn around<T>(
+        &self,
+        test: &str,
+        work: impl FnOnce() -> T,
+        recording: &mut Option<Recording>,
+    ) -> T {
         let (trouble, result) = (self.start().err(), work());
-        *recording = Some(if trouble.is_some() { Recording { trouble, files: Vec::new() } } else { self.stop(test) });
+        *recording = Some(if trouble.is_some() {
+            Recording {
+                trouble,
+                files: Vec::new(),
+            }
+        } else {
+            self.stop(test)
+        });
         result
     }
 
     fn post(&self, path: &str, body: &str) -> Result<Answer, String> {
         let limit = self.profiler.timeout;
-        let answer = self.endpoint.connect().and_then(|stream| self.endpoint.ask(stream, path, Some(body), limit.0));
+        let answer = self
+            .endpoint
+            .connect()
+            .and_then(|stream| self.endpoint.ask(stream, path, Some(body), limit.0));
         answer.map_err(|cause| match cause.kind() {
             ErrorKind::WouldBlock => {
                 format!("{path} had no answer after {limit}, the profiler's `timeout`")
@@ -87,24 +116,38 @@ impl Recorder {
         names.sort();
         let (sorted, folder) = (traces::sort(&self.profiler, &names), self.new_folder(test));
         for (replica, name) in sorted.kept {
-            let file = folder.join(&replica).join(super::artifact_names::accepted(name));
+            let file = folder
+                .join(&replica)
+                .join(super::artifact_names::accepted(name));
             fs::create_dir_all(folder.join(replica))?;
             fs::rename(inbox.join(name), &file)?;
             files.push(file);
         }
         fs::remove_dir_all(&inbox)?;
-        Ok(Recording { files, trouble: sorted.missing.map(|what| format!("it wrote no {what}")) })
+        Ok(Recording {
+            files,
+            trouble: sorted.missing.map(|what| format!("it wrote no {what}")),
+        })
     }
 
     /// A test may run again, and two ids may give one name.
     fn new_folder(&self, test: &str) -> PathBuf {
         let (name, profiles) = (traces::folder_name(test), self.artifacts.join("profiles"));
-        let names = std::iter::once(name.clone()).chain((2..).map(|count| format!("{name}+{count}")));
+        let names =
+            std::iter::once(name.clone()).chain((2..).map(|count| format!("{name}+{count}")));
         let is_free = |folder: &PathBuf| !Path::exists(folder);
-        names.map(|name| profiles.join(name).join(&self.server)).find(is_free).unwrap_or_default()
+        names
+            .map(|name| profiles.join(name).join(&self.server))
+            .find(is_free)
+            .unwrap_or_default()
     }
 }
 
 fn refusal(path: &str, answer: &Answer) -> Option<String> {
-    (!answer.is_success()).then(|| format!("{path} was answered with {} {:.200}", answer.status, answer.body))
+    (!answer.is_success()).then(|| {
+        format!(
+            "{path} was answered with {} {:.200}",
+            answer.status, answer.body
+        )
+    })
 }

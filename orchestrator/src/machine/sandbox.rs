@@ -11,8 +11,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_change};
 use rustix::net::{
-    AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
-    SendFlags, SocketFlags, SocketType, recvmsg, sendmsg, socket_with,
+    AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, SocketFlags, SocketType, recvmsg, sendmsg, socket_with,
 };
 use rustix::process::{Pid, WaitOptions, getegid, geteuid, waitpid};
 use serde::{Deserialize, Serialize};
@@ -36,7 +36,11 @@ pub struct Sandbox {
 
 impl Sandbox {
     pub fn new(network: bool, pid: bool) -> Result<Arc<Self>> {
-        let kinds: Vec<&str> = [("network", network), ("pid", pid)].iter().filter(|k| k.1).map(|k| k.0).collect();
+        let kinds: Vec<&str> = [("network", network), ("pid", pid)]
+            .iter()
+            .filter(|k| k.1)
+            .map(|k| k.0)
+            .collect();
         let (mut line, theirs) = UnixStream::pair().or_machine(|| "make a socket")?;
         let mut helper = super::helper(MODE, Vec::new())
             .args(&kinds)
@@ -47,19 +51,34 @@ impl Sandbox {
             .or_machine(|| "start a process")?;
         let mut own_users = [0];
         if line.read_exact(&mut own_users).is_err() {
-            let said = helper.wait_with_output().map(|output| output.stderr).unwrap_or_default();
+            let said = helper
+                .wait_with_output()
+                .map(|output| output.stderr)
+                .unwrap_or_default();
             let (kinds, said) = (kinds.join(", "), String::from_utf8_lossy(&said));
             let cause = said.trim();
-            return Err(Error::Machine(format!("the kernel refused `isolate: [{kinds}]`: {cause}. {WHAT_TO_ENABLE}")));
+            return Err(Error::Machine(format!(
+                "the kernel refused `isolate: [{kinds}]`: {cause}. {WHAT_TO_ENABLE}"
+            )));
         }
-        let namespaces: io::Result<Vec<File>> =
-            [("user", own_users == [1]), ("net", network), ("mnt", pid), ("pid_for_children", pid)]
-                .iter()
-                .filter(|(_, made)| *made)
-                .map(|(name, _)| File::open(format!("/proc/{}/ns/{name}", helper.id())))
-                .collect();
-        std::thread::Builder::new().spawn(move || helper.wait()).or_machine(|| "start a thread")?;
-        Ok(Arc::new(Self { line: Mutex::new(line), namespaces: namespaces.or_machine(|| "open a namespace")?, pid }))
+        let namespaces: io::Result<Vec<File>> = [
+            ("user", own_users == [1]),
+            ("net", network),
+            ("mnt", pid),
+            ("pid_for_children", pid),
+        ]
+        .iter()
+        .filter(|(_, made)| *made)
+        .map(|(name, _)| File::open(format!("/proc/{}/ns/{name}", helper.id())))
+        .collect();
+        std::thread::Builder::new()
+            .spawn(move || helper.wait())
+            .or_machine(|| "start a thread")?;
+        Ok(Arc::new(Self {
+            line: Mutex::new(line),
+            namespaces: namespaces.or_machine(|| "open a namespace")?,
+            pid,
+        }))
     }
 
     pub fn has_own_pids(&self) -> bool {
@@ -67,11 +86,17 @@ impl Sandbox {
     }
 
     pub(super) fn lifeline(&self) -> RawFd {
-        self.line.lock().unwrap_or_else(PoisonError::into_inner).as_raw_fd()
+        self.line
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .as_raw_fd()
     }
 
     pub(super) fn entrance(&self) -> Entrance {
-        Entrance { namespaces: self.namespaces.iter().map(AsRawFd::as_raw_fd).collect(), pid: self.pid }
+        Entrance {
+            namespaces: self.namespaces.iter().map(AsRawFd::as_raw_fd).collect(),
+            pid: self.pid,
+        }
     }
 
     /// A TCP socket inside. A process with threads cannot enter a user namespace to make one itself.
@@ -81,7 +106,12 @@ impl Sandbox {
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut passed = RecvAncillaryBuffer::new(&mut space);
         rustix::io::retry_on_intr(|| {
-            recvmsg(&*line, &mut [IoSliceMut::new(&mut [0])], &mut passed, RecvFlags::CMSG_CLOEXEC)
+            recvmsg(
+                &*line,
+                &mut [IoSliceMut::new(&mut [0])],
+                &mut passed,
+                RecvFlags::CMSG_CLOEXEC,
+            )
         })?;
         let socket = passed.drain().find_map(|message| match message {
             RecvAncillaryMessage::ScmRights(mut sockets) => sockets.next(),
@@ -108,7 +138,11 @@ impl Entrance {
             rustix::thread::move_into_link_name_space(adopt(namespace)?.as_fd(), None)?;
         }
         // A subreaper adopts only orphans of its own PID namespace, so the keeper itself has to be inside.
-        if self.pid { continue_as_child() } else { Ok(()) }
+        if self.pid {
+            continue_as_child()
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -116,12 +150,17 @@ impl Entrance {
 fn continue_as_child() -> io::Result<()> {
     // SAFETY: helpers have one thread, and the parent never returns to the code that owns the descriptors.
     unsafe {
-        let Some(child) = Pid::from_raw(checked(libc::fork())?) else { return Ok(()) };
+        let Some(child) = Pid::from_raw(checked(libc::fork())?) else {
+            return Ok(());
+        };
         if libc::syscall(libc::SYS_close_range, 0, u32::MAX, 0) < 0 {
             // Linux before 5.9.
             (0..libc::getdtablesize().min(1 << 16)).for_each(|fd| _ = libc::close(fd));
         }
-        let status = waitpid(Some(child), WaitOptions::empty()).ok().flatten().map(|(_, status)| status);
+        let status = waitpid(Some(child), WaitOptions::empty())
+            .ok()
+            .flatten()
+            .map(|(_, status)| status);
         if status.is_some_and(|status| status.signaled()) {
             libc::raise(libc::SIGKILL);
         }
@@ -133,8 +172,12 @@ pub(super) fn main(kinds: &[String]) -> io::Result<()> {
     let _ = rustix::thread::set_name(c"ci-run-sandbox");
     let [network, pid] = ["network", "pid"].map(|kind| kinds.iter().any(|wanted| wanted == kind));
     let mut line = UnixStream::from(adopt(0)?);
-    let flags =
-        if network { libc::CLONE_NEWNET } else { 0 } | if pid { libc::CLONE_NEWPID | libc::CLONE_NEWNS } else { 0 };
+    let flags = if network { libc::CLONE_NEWNET } else { 0 }
+        | if pid {
+            libc::CLONE_NEWPID | libc::CLONE_NEWNS
+        } else {
+            0
+        };
     let own_users = step("unshare", unshare(flags))?;
     if network {
         step("bringing up loopback", loopback_up())?;
@@ -148,10 +191,18 @@ pub(super) fn main(kinds: &[String]) -> io::Result<()> {
     line.write_all(&[own_users.into()])?;
     while line.read_exact(&mut [0]).is_ok() {
         let socket = tcp_socket()?;
-        let (sockets, mut space) = ([socket.as_fd()], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
+        let (sockets, mut space) = (
+            [socket.as_fd()],
+            [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))],
+        );
         let mut passed = SendAncillaryBuffer::new(&mut space);
         passed.push(SendAncillaryMessage::ScmRights(&sockets));
-        sendmsg(&line, &[IoSlice::new(&[0])], &mut passed, SendFlags::NOSIGNAL)?;
+        sendmsg(
+            &line,
+            &[IoSlice::new(&[0])],
+            &mut passed,
+            SendFlags::NOSIGNAL,
+        )?;
     }
     Ok(())
 }
@@ -182,16 +233,35 @@ fn loopback_up() -> io::Result<()> {
         let mut request: libc::ifreq = std::mem::zeroed();
         request.ifr_name[..2].copy_from_slice(&b"lo".map(|byte| byte as libc::c_char));
         request.ifr_ifru.ifru_flags = libc::IFF_UP as libc::c_short;
-        checked(libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request)).map(drop)
+        checked(libc::ioctl(
+            socket.as_raw_fd(),
+            libc::SIOCSIFFLAGS as _,
+            &request,
+        ))
+        .map(drop)
     }
 }
 
 fn mount_proc() -> io::Result<()> {
     // Otherwise the new /proc would spread to the machine.
-    mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)?;
-    Ok(mount("proc", "/proc", "proc", MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC, None)?)
+    mount_change(
+        "/",
+        MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC,
+    )?;
+    Ok(mount(
+        "proc",
+        "/proc",
+        "proc",
+        MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC,
+        None,
+    )?)
 }
 
 pub(super) fn tcp_socket() -> io::Result<OwnedFd> {
-    Ok(socket_with(AddressFamily::INET, SocketType::STREAM, SocketFlags::CLOEXEC, None)?)
+    Ok(socket_with(
+        AddressFamily::INET,
+        SocketType::STREAM,
+        SocketFlags::CLOEXEC,
+        None,
+    )?)
 }

@@ -31,11 +31,15 @@ impl Scratch {
     pub fn new(root: &Path) -> io::Result<Self> {
         let folder = TempDir::with_prefix_in("ci-", root)?;
         let about = folder.path().metadata()?;
-        let note = serde_json::to_vec(&Note { path: folder.path().into(), identity: (about.dev(), about.ino()) })?;
+        let note = serde_json::to_vec(&Note {
+            path: folder.path().into(),
+            identity: (about.dev(), about.ino()),
+        })?;
         let name = format!("{:016x}", super::random());
         // A lock folder that cannot be used is reported by the first lease.
-        let note =
-            Folder::open(KIND).ok().and_then(|notes| Some((notes.path(&name), notes.publish(&name, &note).ok()?)));
+        let note = Folder::open(KIND)
+            .ok()
+            .and_then(|notes| Some((notes.path(&name), notes.publish(&name, &note).ok()?)));
         Ok(Self { folder, note })
     }
 
@@ -54,8 +58,14 @@ impl Drop for Scratch {
 
 /// What cannot be removed now is left for the next sweep.
 pub(super) fn remove_abandoned() {
-    let Ok(notes) = Folder::open(KIND) else { return };
-    notes.names().into_iter().flatten().for_each(|name| _ = remove_if_abandoned(&notes, &name));
+    let Ok(notes) = Folder::open(KIND) else {
+        return;
+    };
+    notes
+        .names()
+        .into_iter()
+        .flatten()
+        .for_each(|name| _ = remove_if_abandoned(&notes, &name));
 }
 
 fn remove_if_abandoned(notes: &Folder, name: &str) -> io::Result<()> {

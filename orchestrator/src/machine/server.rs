@@ -51,7 +51,15 @@ impl Server {
         let mut watch = LogWatch::new(&ready);
         let log_matched = watch.matched.clone();
         let log = Log::attach(&mut spec, log, move |output| watch.feed(output))?;
-        let probe = Probe::new(ready, Endpoint { port, sandbox: spec.sandbox.clone() }, log.clone(), log_matched);
+        let probe = Probe::new(
+            ready,
+            Endpoint {
+                port,
+                sandbox: spec.sandbox.clone(),
+            },
+            log.clone(),
+            log_matched,
+        );
 
         let listener = Arc::new(Mutex::new(Some(on_event)));
         let (early, last) = (listener.clone(), listener.clone());
@@ -78,7 +86,10 @@ impl Server {
                 on_event(ServerEvent::Ready);
             }
         };
-        std::thread::Builder::new().name("readiness".into()).spawn(watch).or_machine(|| "start a thread")?;
+        std::thread::Builder::new()
+            .name("readiness".into())
+            .spawn(watch)
+            .or_machine(|| "start a thread")?;
         Ok(Self { tree, log, leader })
     }
 

@@ -53,7 +53,10 @@ pub struct Spec {
 
 impl Spec {
     /// No input, no output, and 3 s of grace.
-    pub fn new(argv: impl IntoIterator<Item = impl Into<OsString>>, cwd: impl Into<PathBuf>) -> Self {
+    pub fn new(
+        argv: impl IntoIterator<Item = impl Into<OsString>>,
+        cwd: impl Into<PathBuf>,
+    ) -> Self {
         Self {
             argv: argv.into_iter().map(Into::into).collect(),
             cwd: cwd.into(),
@@ -83,7 +86,9 @@ pub enum Exit {
 
 impl From<ExitStatus> for Exit {
     fn from(status: ExitStatus) -> Self {
-        status.signal().map_or_else(|| Self::Code(status.code().unwrap_or(-1)), Self::Signal)
+        status
+            .signal()
+            .map_or_else(|| Self::Code(status.code().unwrap_or(-1)), Self::Signal)
     }
 }
 
@@ -91,7 +96,9 @@ impl fmt::Display for Exit {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Code(code) => write!(f, "exited with status {code}"),
-            Self::Signal(libc::SIGKILL) => f.write_str("was killed by SIGKILL, perhaps from the out-of-memory killer"),
+            Self::Signal(libc::SIGKILL) => {
+                f.write_str("was killed by SIGKILL, perhaps from the out-of-memory killer")
+            }
             Self::Signal(number) => match signal_hook::low_level::signal_name(*number) {
                 Some(name) => write!(f, "was killed by {name}"),
                 None => write!(f, "was killed by signal {number}"),
@@ -131,12 +138,25 @@ impl Tree {
     pub fn spawn(mut spec: Spec, on_gone: impl FnOnce(Ended) + Send + 'static) -> Result<Self> {
         // If a keeper is killed, its orphans come to us.
         set_child_subreaper(Some(getpid())).or_machine(|| "become a subreaper")?;
-        let (entry, grace, kept) = (Entry::new(&spec.holds)?, spec.grace, (spec.holds.clone(), spec.sandbox.clone()));
-        let keeper_is_nested = spec.sandbox.as_ref().is_some_and(|sandbox| sandbox.has_own_pids());
+        let (entry, grace, kept) = (
+            Entry::new(&spec.holds)?,
+            spec.grace,
+            (spec.holds.clone(), spec.sandbox.clone()),
+        );
+        let keeper_is_nested = spec
+            .sandbox
+            .as_ref()
+            .is_some_and(|sandbox| sandbox.has_own_pids());
         let on_leader_end = spec.on_leader_end.take();
         let (child, socket) = start_keeper(spec, &entry).or_machine(|| "start a process")?;
         let keeper = Mutex::new(Some(Pid::from_child(&child)));
-        let shared = Shared { socket, keeper, keeper_is_nested, leader_ended: AtomicBool::new(false), grace };
+        let shared = Shared {
+            socket,
+            keeper,
+            keeper_is_nested,
+            leader_ended: AtomicBool::new(false),
+            grace,
+        };
         let tree = Self(Handle(Arc::new(shared)));
         let handle = tree.handle();
         let watch = move || {
@@ -144,7 +164,10 @@ impl Tree {
             drop((entry, kept));
             on_gone(ended);
         };
-        std::thread::Builder::new().name("tree".into()).spawn(watch).or_machine(|| "start a thread")?;
+        std::thread::Builder::new()
+            .name("tree".into())
+            .spawn(watch)
+            .or_machine(|| "start a thread")?;
         Ok(tree)
     }
 
@@ -170,9 +193,15 @@ impl Drop for Tree {
 impl Handle {
     /// Sends TERM and CONT, and KILL after `grace`. Does not block; a later call can shorten the wait.
     pub fn stop(&self, grace: Duration) {
-        let order = u64::try_from(grace.as_millis()).unwrap_or(u64::MAX).to_ne_bytes();
+        let order = u64::try_from(grace.as_millis())
+            .unwrap_or(u64::MAX)
+            .to_ne_bytes();
         // It fails when the keeper is gone, and then `watch` is at work.
-        let _ = rustix::net::send(&self.0.socket, &order, SendFlags::NOSIGNAL | SendFlags::DONTWAIT);
+        let _ = rustix::net::send(
+            &self.0.socket,
+            &order,
+            SendFlags::NOSIGNAL | SendFlags::DONTWAIT,
+        );
         // A test may have stopped its whole group, the keeper included.
         if let Some(keeper) = *self.keeper() {
             let _ = kill_process_group(keeper, Signal::CONT);
@@ -188,7 +217,10 @@ impl Handle {
     pub fn signal_handlers(&self, signal: i32) -> usize {
         // SAFETY: the number is one that the receiver has a handler for, so its C library does not reserve it.
         let named = unsafe { Signal::from_raw_unchecked(signal) };
-        self.rows().iter().filter(|row| row.catches(signal) && row.signal(named)).count()
+        self.rows()
+            .iter()
+            .filter(|row| row.catches(signal) && row.signal(named))
+            .count()
     }
 
     /// True from the leader's end, which can come a whole grace before the tree is gone.
@@ -198,8 +230,13 @@ impl Handle {
 
     pub(super) fn rows(&self) -> Vec<Row> {
         let keeper = self.keeper();
-        let Some(pid) = keeper.map(Pid::as_raw_pid) else { return Vec::new() };
-        processes::descendants(pid).into_iter().filter(|row| !(self.0.keeper_is_nested && row.parent == pid)).collect()
+        let Some(pid) = keeper.map(Pid::as_raw_pid) else {
+            return Vec::new();
+        };
+        processes::descendants(pid)
+            .into_iter()
+            .filter(|row| !(self.0.keeper_is_nested && row.parent == pid))
+            .collect()
     }
 
     fn keeper(&self) -> MutexGuard<'_, Option<Pid>> {
@@ -213,10 +250,16 @@ impl Handle {
         mut on_leader_end: Option<Box<dyn FnOnce(Exit) + Send>>,
     ) -> Ended {
         let (mut exit, mut leaked) = (None, None);
-        for line in BufReader::new(&self.0.socket).lines().map_while(io::Result::ok) {
+        for line in BufReader::new(&self.0.socket)
+            .lines()
+            .map_while(io::Result::ok)
+        {
             match serde_json::from_str(&line) {
                 Ok(Report::LeaderEnded(how)) => {
-                    on_leader_end.take().into_iter().for_each(|tell| tell(how.clone()));
+                    on_leader_end
+                        .take()
+                        .into_iter()
+                        .for_each(|tell| tell(how.clone()));
                     exit = Some(how);
                 }
                 Ok(Report::Gone { leaked: processes }) => leaked = Some(processes),
@@ -230,8 +273,16 @@ impl Handle {
         }
         self.keeper().take();
         let keepers_end = keeper.wait().ok().and_then(|status| status.signal());
-        let lost = || keepers_end.map_or_else(|| Exit::NotStarted("its keeper failed".into()), Exit::Signal);
-        Ended { exit: exit.unwrap_or_else(lost), leaked: leaked.unwrap_or_default() }
+        let lost = || {
+            keepers_end.map_or_else(
+                || Exit::NotStarted("its keeper failed".into()),
+                Exit::Signal,
+            )
+        };
+        Ended {
+            exit: exit.unwrap_or_else(lost),
+            leaked: leaked.unwrap_or_default(),
+        }
     }
 }
 
@@ -260,7 +311,12 @@ fn start_keeper(spec: Spec, entry: &Entry) -> io::Result<(Child, UnixStream)> {
 
     let mut inherited = vec![file.as_raw_fd(), launch.runner];
     inherited.extend(launch.control.iter().chain(&launch.holds));
-    inherited.extend(launch.sandbox.iter().flat_map(|entrance| entrance.descriptors()));
+    inherited.extend(
+        launch
+            .sandbox
+            .iter()
+            .flat_map(|entrance| entrance.descriptors()),
+    );
     let mut command = super::helper(keeper::MODE, inherited);
     if let Some(variables) = spec.inherited {
         command.env_clear().envs(variables);
@@ -269,6 +325,10 @@ fn start_keeper(spec: Spec, entry: &Entry) -> io::Result<(Child, UnixStream)> {
             command.env_remove(name);
         }
     }
-    command.arg(file.as_raw_fd().to_string()).stdin(spec.stdin).stdout(spec.stdout).stderr(spec.stderr);
+    command
+        .arg(file.as_raw_fd().to_string())
+        .stdin(spec.stdin)
+        .stdout(spec.stdout)
+        .stderr(spec.stderr);
     Ok((command.spawn()?, ours))
 }

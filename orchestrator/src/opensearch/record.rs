@@ -48,9 +48,17 @@ pub struct Metric {
 
 impl Metric {
     fn of(benchmark: &Benchmark, case: &str, name: &str, measured: Series) -> Self {
-        let comparison = benchmark.comparisons.iter().find(|one| one.case == case && one.metric == name);
-        let base = comparison.filter(|one| one.verdict != Judged::Improved).and_then(|one| one.base.as_ref());
-        Self { measured, baseline: base.map(|base| base.samples.clone()) }
+        let comparison = benchmark
+            .comparisons
+            .iter()
+            .find(|one| one.case == case && one.metric == name);
+        let base = comparison
+            .filter(|one| one.verdict != Judged::Improved)
+            .and_then(|one| one.base.as_ref());
+        Self {
+            measured,
+            baseline: base.map(|base| base.samples.clone()),
+        }
     }
 }
 
@@ -58,7 +66,9 @@ impl Record {
     pub fn of(benchmark: &Benchmark, report: &Report, started: &str) -> Vec<Self> {
         let mut records = Vec::new();
         for (case, measured) in benchmark.measured() {
-            let metric = |(name, series): (String, Series)| (name.clone(), Metric::of(benchmark, &case, &name, series));
+            let metric = |(name, series): (String, Series)| {
+                (name.clone(), Metric::of(benchmark, &case, &name, series))
+            };
             let metrics = measured.into_iter().map(metric).collect();
             records.push(Self {
                 hardware: benchmark.hardware.clone(),
@@ -77,7 +87,14 @@ impl Record {
 
     /// The two lines of a bulk request. A record that is there already only gains the marks of this upload.
     pub fn bulk_lines(&self, origin: &Origin) -> String {
-        let identity = json!([self.hardware, self.case, self.stage, self.commit, self.started, origin.branch]);
+        let identity = json!([
+            self.hardware,
+            self.case,
+            self.stage,
+            self.commit,
+            self.started,
+            origin.branch
+        ]);
         let id = hex::encode(&Sha256::digest(identity.to_string())[..16]);
         let mut marks = json!({"id": id});
         if origin.post_merge {
@@ -91,28 +108,46 @@ impl Record {
             "post_merge": false, "accepted": false, "since": self.started,
         });
         let mut whole = json!(self);
-        for (key, value) in [&added, &marks].into_iter().filter_map(Value::as_object).flatten() {
+        for (key, value) in [&added, &marks]
+            .into_iter()
+            .filter_map(Value::as_object)
+            .flatten()
+        {
             whole[key] = value.clone();
         }
-        format!("{}\n{}\n", json!({"update": {"_id": id}}), json!({"doc": marks, "upsert": whole}))
+        format!(
+            "{}\n{}\n",
+            json!({"update": {"_id": id}}),
+            json!({"doc": marks, "upsert": whole})
+        )
     }
 
     /// For dashboards. A dot in a field's name would make it an object.
     fn means(&self) -> BTreeMap<String, f64> {
         let field = |name: &str| name.replace(|c: char| !c.is_alphanumeric(), "_");
-        self.metrics.iter().map(|(name, metric)| (field(name), mean(&metric.measured.samples))).collect()
+        self.metrics
+            .iter()
+            .map(|(name, metric)| (field(name), mean(&metric.measured.samples)))
+            .collect()
     }
 }
 
 const FIELDS: [(&str, &[&str]); 4] = [
-    ("keyword", &["id", "hardware", "test", "case", "stage", "commit", "branch"]),
+    (
+        "keyword",
+        &[
+            "id", "hardware", "test", "case", "stage", "commit", "branch",
+        ],
+    ),
     ("boolean", &["green", "post_merge", "accepted"]),
     ("date", &["started", "since"]),
     ("integer", &["version"]),
 ];
 
 fn fields() -> impl Iterator<Item = (&'static str, &'static str)> {
-    FIELDS.into_iter().flat_map(|(kind, names)| names.iter().map(move |name| (*name, kind)))
+    FIELDS
+        .into_iter()
+        .flat_map(|(kind, names)| names.iter().map(move |name| (*name, kind)))
 }
 
 pub fn mappings() -> Value {

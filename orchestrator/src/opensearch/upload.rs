@@ -44,7 +44,9 @@ pub fn upload(config: &OpenSearch, records: &[Record], origin: &Origin) -> Resul
                     201 => new += 1,
                     200 => {}
                     // 409: another upload of this run changed the record at the same moment.
-                    status if attempt < TRIES && (status == 409 || is_passing(status)) => waiting.push(record),
+                    status if attempt < TRIES && (status == 409 || is_passing(status)) => {
+                        waiting.push(record)
+                    }
                     status => refused.push(format!(
                         "{}: {}",
                         one_line(&record.case),
@@ -61,17 +63,37 @@ pub fn upload(config: &OpenSearch, records: &[Record], origin: &Origin) -> Resul
     if refused.is_empty() {
         return Ok(new);
     }
-    let (count, shown) = (refused.len(), refused[..refused.len().min(REFUSALS_SHOWN)].join("\n  "));
-    let fault = index.fault(&format!("it refused {count} of {} records, and has the rest", records.len()));
+    let (count, shown) = (
+        refused.len(),
+        refused[..refused.len().min(REFUSALS_SHOWN)].join("\n  "),
+    );
+    let fault = index.fault(&format!(
+        "it refused {count} of {} records, and has the rest",
+        records.len()
+    ));
     Err(Error::Machine(format!("{}\n  {shown}", fault.message())))
 }
 
-fn send<'r>(index: &Index, records: Vec<&'r Record>, origin: &Origin) -> Result<Vec<(&'r Record, Outcome)>> {
-    let body: String = records.iter().map(|record| record.bulk_lines(origin)).collect();
+fn send<'r>(
+    index: &Index,
+    records: Vec<&'r Record>,
+    origin: &Origin,
+) -> Result<Vec<(&'r Record, Outcome)>> {
+    let body: String = records
+        .iter()
+        .map(|record| record.bulk_lines(origin))
+        .collect();
     // The next run's gate must find them.
     let Answer { items } = index.post("/_bulk?refresh=true", &body)?;
     if items.len() != records.len() {
-        return Err(index.fault(&format!("it answered for {} of {} records", items.len(), records.len())));
+        return Err(index.fault(&format!(
+            "it answered for {} of {} records",
+            items.len(),
+            records.len()
+        )));
     }
-    Ok(records.into_iter().zip(items.into_iter().map(|item| item.update)).collect())
+    Ok(records
+        .into_iter()
+        .zip(items.into_iter().map(|item| item.update))
+        .collect())
 }

@@ -25,7 +25,9 @@ pub fn p_value_of_rise(base: &[f64], new: &[f64]) -> f64 {
 
 /// Counts among all pairs of one sample from each side.
 pub fn count_pairs(base: &[f64], new: &[f64], holds: impl Fn(f64, f64) -> bool) -> usize {
-    base.iter().map(|&old| new.iter().filter(|&&new| holds(old, new)).count()).sum()
+    base.iter()
+        .map(|&old| new.iter().filter(|&&new| holds(old, new)).count())
+        .sum()
 }
 
 /// The share of all orders in which the new sample is the lower in at most `disorder` pairs.

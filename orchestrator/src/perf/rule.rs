@@ -18,14 +18,27 @@ pub struct Judgement {
 pub fn judge(base: &[f64], new: &[f64], better: Better, tolerance: f64) -> Judgement {
     let worsening = Rise::towards_worse(base, new, better, tolerance);
     let improvement = worsening.mirrored();
-    for (change, if_proven) in [(worsening, Verdict::Regressed), (improvement, Verdict::Improved)] {
+    for (change, if_proven) in [
+        (worsening, Verdict::Regressed),
+        (improvement, Verdict::Improved),
+    ] {
         if change.is_suspected() {
             let rank_p_value = change.proof_by_ranks();
             let is_proven = rank_p_value.is_some() || change.is_proven_by_means();
-            return Judgement { verdict: if is_proven { if_proven } else { Verdict::Inconclusive }, rank_p_value };
+            return Judgement {
+                verdict: if is_proven {
+                    if_proven
+                } else {
+                    Verdict::Inconclusive
+                },
+                rank_p_value,
+            };
         }
     }
-    Judgement { verdict: Verdict::Unchanged, rank_p_value: None }
+    Judgement {
+        verdict: Verdict::Unchanged,
+        rank_p_value: None,
+    }
 }
 
 /// Whether the new samples look worse by more than the tolerance, proven or not.
@@ -42,14 +55,26 @@ struct Rise {
 
 impl Rise {
     fn towards_worse(base: &[f64], new: &[f64], better: Better, tolerance: f64) -> Self {
-        let rise = Self { base: base.to_vec(), new: new.to_vec(), tolerance };
-        if better == Better::Lower { rise } else { rise.mirrored() }
+        let rise = Self {
+            base: base.to_vec(),
+            new: new.to_vec(),
+            tolerance,
+        };
+        if better == Better::Lower {
+            rise
+        } else {
+            rise.mirrored()
+        }
     }
 
     /// The same question about a fall.
     fn mirrored(&self) -> Self {
         let negated = |samples: &[f64]| samples.iter().map(|sample| -sample).collect();
-        Self { base: negated(&self.base), new: negated(&self.new), tolerance: self.tolerance }
+        Self {
+            base: negated(&self.base),
+            new: negated(&self.new),
+            tolerance: self.tolerance,
+        }
     }
 
     fn is_suspected(&self) -> bool {
@@ -58,7 +83,9 @@ impl Rise {
 
     fn proof_by_ranks(&self) -> Option<f64> {
         let is_large = self.has_spread() && self.most_pairs_are_beyond();
-        is_large.then(|| p_value_of_rise(&self.base, &self.new)).filter(|&p_value| p_value < SIGNIFICANT)
+        is_large
+            .then(|| p_value_of_rise(&self.base, &self.new))
+            .filter(|&p_value| p_value < SIGNIFICANT)
     }
 
     /// One high sample can undo Welch's test, since it adds more to the variance than to the mean. So the test counts
@@ -79,7 +106,11 @@ impl Rise {
             let capped: Vec<_> = self.new.iter().map(|sample| sample.min(cap)).collect();
             let needed = base_mean + margin_at(squared_error(&capped).max(best_error));
             // A variance that overflows gives no margin at all, which must not count as a small one.
-            if needed.is_nan() { f64::NEG_INFINITY } else { mean(&capped) - needed.max(self.limit(base_mean)) }
+            if needed.is_nan() {
+                f64::NEG_INFINITY
+            } else {
+                mean(&capped) - needed.max(self.limit(base_mean))
+            }
         };
         let lowest = self.new.iter().copied().fold(f64::INFINITY, f64::min);
         let highest = self.new.iter().copied().fold(f64::NEG_INFINITY, f64::max);
@@ -95,14 +126,19 @@ impl Rise {
     }
 
     fn most_pairs_are_beyond(&self) -> bool {
-        2 * count_pairs(&self.base, &self.new, |old, new| new > self.limit(old)) > self.base.len() * self.new.len()
+        2 * count_pairs(&self.base, &self.new, |old, new| new > self.limit(old))
+            > self.base.len() * self.new.len()
     }
 
     /// The highest value within the tolerance of `old`. The tolerance bounds the larger size over the smaller.
     fn limit(&self, old: f64) -> f64 {
         // Rounding must not push a change of exactly the tolerance over it.
         let factor = 1.0 + self.tolerance + 1e-12;
-        if old >= 0.0 { old * factor } else { old / factor }
+        if old >= 0.0 {
+            old * factor
+        } else {
+            old / factor
+        }
     }
 }
 
@@ -110,7 +146,11 @@ impl Rise {
 fn peak(mut low: f64, mut high: f64, height: impl Fn(f64) -> f64) -> f64 {
     for _ in 0..SEARCH_STEPS {
         let third = (high - low) / 3.0;
-        if height(low + third) < height(high - third) { low += third } else { high -= third }
+        if height(low + third) < height(high - third) {
+            low += third
+        } else {
+            high -= third
+        }
     }
     low
 }

@@ -26,7 +26,10 @@ pub fn welch(base: &[f64], new: &[f64]) -> Option<Welch> {
         // Neither side varies, as with a count of instructions.
         _ => f64::from(difference == 0.0),
     };
-    Some(Welch { p_value, margin: margin(base_error, base.len(), new_error, new.len()) })
+    Some(Welch {
+        p_value,
+        margin: margin(base_error, base.len(), new_error, new.len()),
+    })
 }
 
 /// The least difference of two means that is significant, from each side's [`squared_error`] and number of samples.
@@ -35,9 +38,20 @@ pub fn margin(base_error: f64, base_count: usize, new_error: f64, new_count: usi
     (base_error + new_error).sqrt() * t.map_or(0.0, |t| t.inverse_cdf(1.0 - SIGNIFICANT / 2.0))
 }
 
-fn distribution(base_error: f64, base_count: usize, new_error: f64, new_count: usize) -> Option<StudentsT> {
-    let weight = |error: f64, count: usize| (error / (base_error + new_error)).powi(2) / (count - 1) as f64;
-    StudentsT::new(0.0, 1.0, 1.0 / (weight(base_error, base_count) + weight(new_error, new_count))).ok()
+fn distribution(
+    base_error: f64,
+    base_count: usize,
+    new_error: f64,
+    new_count: usize,
+) -> Option<StudentsT> {
+    let weight =
+        |error: f64, count: usize| (error / (base_error + new_error)).powi(2) / (count - 1) as f64;
+    StudentsT::new(
+        0.0,
+        1.0,
+        1.0 / (weight(base_error, base_count) + weight(new_error, new_count)),
+    )
+    .ok()
 }
 
 /// The variance of the samples' mean.

@@ -36,10 +36,14 @@ pub fn choose(config: &Config, flags: &Flags, changed: &[String]) -> Result<Choi
 
     ballot.add("--post-merge", |_| flags.post_merge);
     ballot.keep(|_| !flags.skip_test);
-    ballot.add("--add-multi-gpu-test", |stage| flags.add_multi_gpu_test && is_multi(stage) && !is_post(stage));
+    ballot.add("--add-multi-gpu-test", |stage| {
+        flags.add_multi_gpu_test && is_multi(stage) && !is_post(stage)
+    });
     if flags.only_multi_gpu_test {
         ballot.keep(|_| false);
-        ballot.add("--only-multi-gpu-test", |stage| is_multi(stage) && is_post(stage) == flags.post_merge);
+        ballot.add("--only-multi-gpu-test", |stage| {
+            is_multi(stage) && is_post(stage) == flags.post_merge
+        });
     }
     ballot.keep(|stage| !(flags.disable_multi_gpu_test && is_multi(stage) && !is_post(stage)));
     ballot.keep_gpu_types(&names(&flags.gpu_type))?;
@@ -48,7 +52,11 @@ pub fn choose(config: &Config, flags: &Flags, changed: &[String]) -> Result<Choi
     ballot.add_named("--stage-list", &flags.stage_list)?;
     ballot.add_named("--extra-stage", &flags.extra_stage)?;
 
-    let mut choice = Choice { stages: Vec::new(), left_out: Vec::new(), warnings: ballot.idle_words(flags) };
+    let mut choice = Choice {
+        stages: Vec::new(),
+        left_out: Vec::new(),
+        warnings: ballot.idle_words(flags),
+    };
     for ((stage, why), required) in ballot.0.into_iter().zip(required) {
         match why {
             Some(why) => {
@@ -67,7 +75,11 @@ pub fn choose(config: &Config, flags: &Flags, changed: &[String]) -> Result<Choi
 
 /// The stages without which a run of this change is partial.
 pub fn required(config: &Config, changed: &[String]) -> Vec<Stage> {
-    Ballot::of_required(config, changed).0.into_iter().filter_map(|(stage, why)| why.map(|_| stage)).collect()
+    Ballot::of_required(config, changed)
+        .0
+        .into_iter()
+        .filter_map(|(stage, why)| why.map(|_| stage))
+        .collect()
 }
 
 fn is_post_merge(stage: &Stage) -> bool {
@@ -76,22 +88,41 @@ fn is_post_merge(stage: &Stage) -> bool {
 
 impl Ballot {
     fn of_required(config: &Config, changed: &[String]) -> Self {
-        let mut ballot = Self(config.split_stages().into_iter().map(|stage| (stage, None)).collect());
-        ballot.add("every pipeline runs it", |stage| !stage.is_multi_gpu() && !is_post_merge(stage));
-        for (stage, why) in ballot.0.iter_mut().filter(|(stage, why)| why.is_none() && !stage.config.on_demand) {
+        let mut ballot = Self(
+            config
+                .split_stages()
+                .into_iter()
+                .map(|stage| (stage, None))
+                .collect(),
+        );
+        ballot.add("every pipeline runs it", |stage| {
+            !stage.is_multi_gpu() && !is_post_merge(stage)
+        });
+        for (stage, why) in ballot
+            .0
+            .iter_mut()
+            .filter(|(stage, why)| why.is_none() && !stage.config.on_demand)
+        {
             *why = touched(stage, changed).map(|path| format!("{path} changed"));
         }
         ballot
     }
 
     fn add(&mut self, reason: &str, wanted: impl Fn(&Stage) -> bool) {
-        for (_, why) in self.0.iter_mut().filter(|(stage, _)| !stage.config.on_demand && wanted(stage)) {
+        for (_, why) in self
+            .0
+            .iter_mut()
+            .filter(|(stage, _)| !stage.config.on_demand && wanted(stage))
+        {
             why.get_or_insert_with(|| reason.to_owned());
         }
     }
 
     fn keep(&mut self, wanted: impl Fn(&Stage) -> bool) {
-        self.0.iter_mut().filter(|(stage, _)| !wanted(stage)).for_each(|(_, why)| *why = None);
+        self.0
+            .iter_mut()
+            .filter(|(stage, _)| !wanted(stage))
+            .for_each(|(_, why)| *why = None);
     }
 
     fn stages(&self) -> impl Iterator<Item = &Stage> + Clone {
@@ -99,14 +130,23 @@ impl Ballot {
     }
 
     fn idle_words(&self, flags: &Flags) -> Vec<String> {
-        let types: Vec<_> =
-            self.stages().flat_map(|stage| [Some(stage.first_word()), stage.config.gpu.as_deref()]).flatten().collect();
-        let backends: Vec<_> = self.stages().filter_map(|stage| stage.config.backend.as_deref()).collect();
+        let types: Vec<_> = self
+            .stages()
+            .flat_map(|stage| [Some(stage.first_word()), stage.config.gpu.as_deref()])
+            .flatten()
+            .collect();
+        let backends: Vec<_> = self
+            .stages()
+            .filter_map(|stage| stage.config.backend.as_deref())
+            .collect();
         let mut warnings = Vec::new();
-        for (flag, given, known) in
-            [("--gpu-type", &flags.gpu_type, types), ("--test-backend", &flags.test_backend, backends)]
-        {
-            let idle = names(given).into_iter().filter(|word| !is_among(Some(word), &known));
+        for (flag, given, known) in [
+            ("--gpu-type", &flags.gpu_type, types),
+            ("--test-backend", &flags.test_backend, backends),
+        ] {
+            let idle = names(given)
+                .into_iter()
+                .filter(|word| !is_among(Some(word), &known));
             warnings.extend(idle.map(|word| format!("{flag}: `{word}` matches no stage")));
         }
         warnings
@@ -115,24 +155,37 @@ impl Ballot {
     /// A word that starts no stage's name means the fact `gpu`, for projects that name their stages otherwise.
     fn keep_gpu_types(&mut self, types: &[&str]) -> Result<(), Diagnostic> {
         let starts = |word: &str, stage: &Stage| stage.first_word().eq_ignore_ascii_case(word);
-        let (words, facts): (Vec<&str>, Vec<&str>) =
-            types.iter().partition(|word| self.stages().any(|stage| starts(word, stage)));
+        let (words, facts): (Vec<&str>, Vec<&str>) = types
+            .iter()
+            .partition(|word| self.stages().any(|stage| starts(word, stage)));
         let suits = |stage: &Stage| {
-            words.iter().any(|word| starts(word, stage)) || is_among(stage.config.gpu.as_deref(), &facts)
+            words.iter().any(|word| starts(word, stage))
+                || is_among(stage.config.gpu.as_deref(), &facts)
         };
         if let Some(first) = types.first().filter(|_| !self.stages().any(suits)) {
-            return Err(unknown("--gpu-type", first, self.stages().map(Stage::first_word)));
+            return Err(unknown(
+                "--gpu-type",
+                first,
+                self.stages().map(Stage::first_word),
+            ));
         }
         self.keep(|stage| types.is_empty() || suits(stage));
         Ok(())
     }
 
     fn keep_backends(&mut self, backends: &[&str]) -> Result<(), Diagnostic> {
-        let known = self.stages().filter_map(|stage| stage.config.backend.as_deref()).collect::<Vec<_>>();
-        if let Some(first) = backends.first().filter(|_| !known.iter().any(|own| is_among(Some(own), backends))) {
+        let known = self
+            .stages()
+            .filter_map(|stage| stage.config.backend.as_deref())
+            .collect::<Vec<_>>();
+        if let Some(first) = backends
+            .first()
+            .filter(|_| !known.iter().any(|own| is_among(Some(own), backends)))
+        {
             return Err(unknown("--test-backend", first, known.into_iter()));
         }
-        let suits = |own: Option<&str>| backends.is_empty() || own.is_none() || is_among(own, backends);
+        let suits =
+            |own: Option<&str>| backends.is_empty() || own.is_none() || is_among(own, backends);
         self.keep(|stage| suits(stage.config.backend.as_deref()));
         Ok(())
     }
@@ -142,7 +195,11 @@ impl Ballot {
             let pattern = Pattern::new(name);
             let is_named = |stage: &Stage| pattern.matches(&stage.name) || stage.base == name;
             if !self.stages().any(is_named) {
-                return Err(unknown(flag, name, self.stages().map(|stage| stage.name.as_str())));
+                return Err(unknown(
+                    flag,
+                    name,
+                    self.stages().map(|stage| stage.name.as_str()),
+                ));
             }
             for (_, why) in self.0.iter_mut().filter(|(stage, _)| is_named(stage)) {
                 why.get_or_insert_with(|| format!("{flag} names it"));
@@ -163,11 +220,19 @@ fn unknown<'k>(flag: &str, name: &str, known: impl Iterator<Item = &'k str>) -> 
 
 /// A glob covers the files that it matches, and all under the folders that it matches.
 fn touched<'c>(stage: &Stage, changed: &'c [String]) -> Option<&'c String> {
-    let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
-    let tidy = |text: &String| glob::Pattern::new(text.trim_start_matches("./").trim_end_matches('/')).ok();
+    let options = MatchOptions {
+        require_literal_separator: true,
+        ..MatchOptions::new()
+    };
+    let tidy = |text: &String| {
+        glob::Pattern::new(text.trim_start_matches("./").trim_end_matches('/')).ok()
+    };
     let globs: Vec<_> = stage.config.paths.iter().filter_map(tidy).collect();
     changed.iter().find(|path| {
-        let mut places = path.match_indices('/').map(|(end, _)| &path[..end]).chain([path.as_str()]);
+        let mut places = path
+            .match_indices('/')
+            .map(|(end, _)| &path[..end])
+            .chain([path.as_str()]);
         places.any(|place| globs.iter().any(|glob| glob.matches_with(place, options)))
     })
 }

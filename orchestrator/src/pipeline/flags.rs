@@ -64,11 +64,24 @@ impl FromStr for Names {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let text = text.replace('\\', "");
-        let names = Vec::from_iter(text.split(',').map(str::trim).filter(|name| !name.is_empty()).map(String::from));
-        if names.is_empty() { Err("give one or more names, with commas between them") } else { Ok(Self(names)) }
+        let names = Vec::from_iter(
+            text.split(',')
+                .map(str::trim)
+                .filter(|name| !name.is_empty())
+                .map(String::from),
+        );
+        if names.is_empty() {
+            Err("give one or more names, with commas between them")
+        } else {
+            Ok(Self(names))
+        }
     }
 }
 
 pub fn names(lists: &[Names]) -> Vec<&str> {
-    lists.iter().flat_map(|list| &list.0).map(String::as_str).collect()
+    lists
+        .iter()
+        .flat_map(|list| &list.0)
+        .map(String::as_str)
+        .collect()
 }

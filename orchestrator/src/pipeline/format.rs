@@ -112,7 +112,8 @@ pub enum State {
 impl Pipeline {
     pub fn take_report(&mut self, report: &Report) {
         if let Some(row) = self.details.get_mut(&report.stage) {
-            (row.verdict, row.stopped, row.degraded) = (Some(report.verdict), report.stopped, report.degraded);
+            (row.verdict, row.stopped, row.degraded) =
+                (Some(report.verdict), report.stopped, report.degraded);
             row.totals.clone_from(&report.totals);
         }
         self.dirty |= report.dirty;
@@ -122,7 +123,11 @@ impl Pipeline {
 
     /// A stage with no verdict is red. A test's own failure outranks a machine fault.
     pub fn conclude(&mut self) {
-        let any = |verdict| self.details.values().any(|row| row.verdict.unwrap_or(Verdict::Failed) == verdict);
+        let any = |verdict| {
+            self.details
+                .values()
+                .any(|row| row.verdict.unwrap_or(Verdict::Failed) == verdict)
+        };
         self.verdict = Some(match self.stopped {
             Some(Stop::Signal(_)) => Verdict::Cancelled,
             _ if any(Verdict::Failed) || any(Verdict::Cancelled) => Verdict::Failed,
@@ -132,6 +137,7 @@ impl Pipeline {
     }
 
     pub fn exit_code(&self) -> u8 {
-        self.verdict.map_or(exit::RED, |verdict| verdict.exit_code(self.stopped))
+        self.verdict
+            .map_or(exit::RED, |verdict| verdict.exit_code(self.stopped))
     }
 }

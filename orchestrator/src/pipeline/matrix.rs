@@ -17,7 +17,10 @@ pub struct Cell {
 /// One line, as `$GITHUB_OUTPUT` takes it.
 pub fn github(cells: &[Cell]) -> Result<String, Diagnostic> {
     if cells.len() > MOST_JOBS {
-        let error = format!("the pipeline has {} parts, and a GitHub matrix takes {MOST_JOBS}", cells.len());
+        let error = format!(
+            "the pipeline has {} parts, and a GitHub matrix takes {MOST_JOBS}",
+            cells.len()
+        );
         return Err(Diagnostic::new(error).help("choose fewer stages, or give them fewer `parts`"));
     }
     Ok(serde_json::json!({ "include": cells }).to_string())

@@ -52,19 +52,35 @@ pub struct Results<'r> {
 impl<'r> Results<'r> {
     /// A pass beside a fault such as an unclean exit counts as failed: reusing it would hide the fault.
     pub fn of(report: &'r Report) -> Self {
-        let errors = report.faults.iter().filter(|listed| listed.fault.severity == Severity::Error);
+        let errors = report
+            .faults
+            .iter()
+            .filter(|listed| listed.fault.severity == Severity::Error);
         let doubts = errors.filter(|listed| !HARMLESS.contains(&listed.fault.code.as_str()));
         // `None` is every part.
-        let doubted_parts: Vec<_> =
-            doubts.map(|listed| listed.part.as_ref().filter(|_| !sessions::is_about_session(&listed.fault))).collect();
-        let mut results = Self { passed: Vec::new(), failed: Vec::new() };
+        let doubted_parts: Vec<_> = doubts
+            .map(|listed| {
+                listed
+                    .part
+                    .as_ref()
+                    .filter(|_| !sessions::is_about_session(&listed.fault))
+            })
+            .collect();
+        let mut results = Self {
+            passed: Vec::new(),
+            failed: Vec::new(),
+        };
         for row in &report.tests {
-            let is_doubted = doubted_parts.iter().any(|part| part.is_none() || *part == row.part.as_ref());
+            let is_doubted = doubted_parts
+                .iter()
+                .any(|part| part.is_none() || *part == row.part.as_ref());
             match row.outcome {
                 Outcome::Skipped | Outcome::Waived | Outcome::NotRun => {}
                 Outcome::Failed | Outcome::TimedOut | Outcome::Crashed => results.failed.push(row),
                 // Only a waiver made it green, and the next run may not have that waiver.
-                Outcome::Xfailed if row.details.iter().any(Detail::is_failure) => results.failed.push(row),
+                Outcome::Xfailed if row.details.iter().any(Detail::is_failure) => {
+                    results.failed.push(row)
+                }
                 _ if is_doubted => results.failed.push(row),
                 _ => results.passed.push(row),
             }
@@ -110,13 +126,24 @@ impl<'r> Results<'r> {
 /// A run that reuses passes cannot judge the session as a whole, as by its coverage, nor see the tests that only
 /// their machine had. So where either counts, a stage is reused only after all of it was green.
 pub fn allows_reuse(reports: &[&Report], journals: &[&Journal], has_all_splits: bool) -> bool {
-    let mut faults = reports.iter().flat_map(|report| &report.faults).map(|listed| &listed.fault);
+    let mut faults = reports
+        .iter()
+        .flat_map(|report| &report.faults)
+        .map(|listed| &listed.fault);
     if faults.any(|fault| fault.severity == Severity::Error && sessions::is_about_session(fault)) {
         return false;
     }
-    let has_gates = sessions::recorded(journals.iter().copied()).values().any(|recorded| !recorded.gates.is_empty());
-    let has_own_tests = journals.iter().flat_map(|journal| journal.amendments()).any(|one| !one.added.is_empty());
-    let is_green = has_all_splits && reports.iter().all(|report| report.verdict == Verdict::Passed && !report.partial);
+    let has_gates = sessions::recorded(journals.iter().copied())
+        .values()
+        .any(|recorded| !recorded.gates.is_empty());
+    let has_own_tests = journals
+        .iter()
+        .flat_map(|journal| journal.amendments())
+        .any(|one| !one.added.is_empty());
+    let is_green = has_all_splits
+        && reports
+            .iter()
+            .all(|report| report.verdict == Verdict::Passed && !report.partial);
     is_green || !has_gates && !has_own_tests
 }
 
@@ -133,16 +160,27 @@ pub fn reusable(
         let latest = last_failed.entry(&failure.test).or_insert(at);
         *latest = at.max(*latest);
     }
-    let mut entries: Vec<_> = failures.iter().filter(|one| one.unstarted).map(|one| one.test.as_str()).collect();
+    let mut entries: Vec<_> = failures
+        .iter()
+        .filter(|one| one.unstarted)
+        .map(|one| one.test.as_str())
+        .collect();
     entries.sort_unstable();
     entries.dedup();
 
     let mut passes = BTreeMap::new();
-    for proof in proofs.into_iter().filter(|proof| proof.configuration == configuration && proof.degraded == degraded) {
+    for proof in proofs
+        .into_iter()
+        .filter(|proof| proof.configuration == configuration && proof.degraded == degraded)
+    {
         let started = proof.started.parse().unwrap_or(Timestamp::MIN);
         let has_failed_since = |name: &str| last_failed.get(name).is_some_and(|&at| at >= started);
         for (id, source) in proof.passed {
-            if !has_failed_since(&id) && !entries.iter().any(|entry| covers(entry, &id) && has_failed_since(entry)) {
+            if !has_failed_since(&id)
+                && !entries
+                    .iter()
+                    .any(|entry| covers(entry, &id) && has_failed_since(entry))
+            {
                 passes.insert(id, format!("{SOURCE}{source}"));
             }
         }

@@ -37,7 +37,12 @@ impl<'p> Owners<'p> {
         let first = Some(plan.first_busy_part());
         let mut by_id = BTreeMap::new();
         by_id.extend(plan.elsewhere.iter().map(|id| (id.as_str(), None)));
-        by_id.extend(plan.waived.iter().chain(&plan.reused).map(|one| (one.id.as_str(), first)));
+        by_id.extend(
+            plan.waived
+                .iter()
+                .chain(&plan.reused)
+                .map(|one| (one.id.as_str(), first)),
+        );
         for (index, part) in plan.layout.parts.iter().enumerate() {
             by_id.extend(part.tests.iter().map(|id| (id.as_str(), Some(index))));
         }
@@ -48,12 +53,20 @@ impl<'p> Owners<'p> {
             by_function.entry(groups::function(id)).or_insert(owner);
             by_file.entry(groups::file(id)).or_insert(owner);
         }
-        Self { by_id, by_function, by_file, of_the_rest: first.filter(|_| is_first_split) }
+        Self {
+            by_id,
+            by_function,
+            by_file,
+            of_the_rest: first.filter(|_| is_first_split),
+        }
     }
 
     /// A new test goes with its function, or else with its file.
     fn of_new(&self, id: &str) -> Owner {
-        let relative = self.by_function.get(groups::function(id)).or_else(|| self.by_file.get(groups::file(id)));
+        let relative = self
+            .by_function
+            .get(groups::function(id))
+            .or_else(|| self.by_file.get(groups::file(id)));
         relative.copied().unwrap_or(self.of_the_rest)
     }
 }
@@ -65,21 +78,28 @@ impl Planner<'_> {
         let costs = Costs::new(self.catalog, self.stage, tests, self.durations);
         let waivers = self.waivers.for_stage(self.stage);
         let owners = Owners::new(plan, self.stage.split.is_none_or(|split| split == 1));
-        let is_due = |test: &usize| !matches!(tests[*test].waiver(&waivers), Some((Action::Skip, _)));
+        let is_due =
+            |test: &usize| !matches!(tests[*test].waiver(&waivers), Some((Action::Skip, _)));
         let is_new = |test: &usize| !owners.by_id.contains_key(tests[*test].id);
         let mut new: Vec<_> = (0..tests.len()).filter(is_new).filter(is_due).collect();
         if plan.partial {
             self.keep_those_meant(plan, &mut new);
         }
 
-        let mut amendments: BTreeMap<_, _> = parts.iter().map(|&part| (part, Amendment::default())).collect();
+        let mut amendments: BTreeMap<_, _> = parts
+            .iter()
+            .map(|&part| (part, Amendment::default()))
+            .collect();
         let mut counts = BTreeMap::new();
         for (test, owner) in self.owners_of(&new, &owners, &costs) {
             let Some(part) = owner else { continue };
             counts.insert(groups::function(tests[test].id).to_owned(), 0);
             if let Some(amendment) = amendments.get_mut(&part) {
                 let planned = self.planned(test, tests[test].waiver(&waivers), &costs);
-                amendment.suites.insert(planned.suite.clone(), self.catalog.collections[&planned.suite].paths.clone());
+                amendment.suites.insert(
+                    planned.suite.clone(),
+                    self.catalog.collections[&planned.suite].paths.clone(),
+                );
                 amendment.added.push((tests[test].id.to_owned(), planned));
             }
         }
@@ -94,29 +114,46 @@ impl Planner<'_> {
         let mut amended = plan.clone();
         for (&part, amendment) in &mut amendments {
             let own = plan.layout.parts[part].tests.iter();
-            amendment.replaced = own.filter(|id| replaced.contains(id.as_str())).cloned().collect();
+            amendment.replaced = own
+                .filter(|id| replaced.contains(id.as_str()))
+                .cloned()
+                .collect();
             amendment.unskipped.clone_from(&unskipped);
             amendment.counts.clone_from(&counts);
             amended.amend(part, amendment);
         }
         self.adopt_order_and_ties(&mut amended, &amendments, &costs);
         amended.doubts.extend(self.new_import_errors(plan, &owners));
-        Checked { mismatches: self.parted_ties(plan, &costs), plan: amended, amendments }
+        Checked {
+            mismatches: self.parted_ties(plan, &costs),
+            plan: amended,
+            amendments,
+        }
     }
 
     /// A narrowed plan lacks most tests on purpose. It means those that stand in for what it has and this machine lacks.
     fn keep_those_meant(&self, plan: &Plan, new: &mut Vec<usize>) {
-        let gone = plan.tests.keys().filter(|id| self.catalog.find(id).is_none());
+        let gone = plan
+            .tests
+            .keys()
+            .filter(|id| self.catalog.find(id).is_none());
         let functions: HashSet<_> = gone.map(|id| groups::function(id)).collect();
         new.retain(|&test| {
             let id = self.selection.tests[test].id;
-            functions.contains(groups::function(id)) || plan.skipped_files.iter().any(|file| covers(&file.id, id))
+            functions.contains(groups::function(id))
+                || plan.skipped_files.iter().any(|file| covers(&file.id, id))
         });
     }
 
     /// A new test that is tied to others goes where they are.
     fn owners_of(&self, new: &[usize], owners: &Owners, costs: &Costs) -> Vec<(usize, Owner)> {
-        let mut known: Vec<_> = self.selection.tests.iter().map(|test| test.id).zip(&costs.ties).collect();
+        let mut known: Vec<_> = self
+            .selection
+            .tests
+            .iter()
+            .map(|test| test.id)
+            .zip(&costs.ties)
+            .collect();
         known.retain(|(id, tie)| tie.is_some() && owners.by_id.contains_key(id));
         known.sort();
         let mut of_tie = HashMap::new();
@@ -125,7 +162,14 @@ impl Planner<'_> {
         }
         let owner = |&test: &usize| {
             let alone = owners.of_new(self.selection.tests[test].id);
-            (test, if costs.ties[test].is_some() { *of_tie.entry(costs.ties[test]).or_insert(alone) } else { alone })
+            (
+                test,
+                if costs.ties[test].is_some() {
+                    *of_tie.entry(costs.ties[test]).or_insert(alone)
+                } else {
+                    alone
+                },
+            )
         };
         new.iter().map(owner).collect()
     }
@@ -134,7 +178,10 @@ impl Planner<'_> {
     fn replaced<'o>(&self, new: &[usize], owners: &Owners<'o>) -> HashSet<&'o str> {
         let mut functions = HashMap::<&str, (usize, Vec<&str>)>::new();
         for &test in new {
-            functions.entry(groups::function(self.selection.tests[test].id)).or_default().0 += 1;
+            functions
+                .entry(groups::function(self.selection.tests[test].id))
+                .or_default()
+                .0 += 1;
         }
         for &id in owners.by_id.keys() {
             if let Some((_, gone)) = functions.get_mut(groups::function(id))
@@ -143,27 +190,58 @@ impl Planner<'_> {
                 gone.push(id);
             }
         }
-        functions.into_values().filter(|(new, gone)| *new >= gone.len()).flat_map(|(_, gone)| gone).collect()
+        functions
+            .into_values()
+            .filter(|(new, gone)| *new >= gone.len())
+            .flat_map(|(_, gone)| gone)
+            .collect()
     }
 
     fn unskipped(&self, plan: &Plan) -> Vec<String> {
         let tests = &self.selection.tests;
         let has_tests = |name: &&String| {
-            let is_entry = tests.iter().flat_map(|test| &test.entries).any(|entry| entry.text == **name);
+            let is_entry = tests
+                .iter()
+                .flat_map(|test| &test.entries)
+                .any(|entry| entry.text == **name);
             is_entry || tests.iter().any(|test| covers(name, test.id))
         };
-        let still_skipped: HashSet<_> =
-            self.selection.blocked.iter().flat_map(|blocked| &blocked.by).map(|(file, _)| file).collect();
+        let still_skipped: HashSet<_> = self
+            .selection
+            .blocked
+            .iter()
+            .flat_map(|blocked| &blocked.by)
+            .map(|(file, _)| file)
+            .collect();
         let entries = plan.skipped.iter().map(|one| &one.id);
-        let files = plan.skipped_files.iter().map(|one| &one.id).filter(|file| !still_skipped.contains(file));
-        Vec::from_iter(BTreeSet::from_iter(entries.chain(files).filter(has_tests).cloned()))
+        let files = plan
+            .skipped_files
+            .iter()
+            .map(|one| &one.id)
+            .filter(|file| !still_skipped.contains(file));
+        Vec::from_iter(BTreeSet::from_iter(
+            entries.chain(files).filter(has_tests).cloned(),
+        ))
     }
 
-    fn adopt_order_and_ties(&self, plan: &mut Plan, amendments: &BTreeMap<usize, Amendment>, costs: &Costs) {
-        let index_of: HashMap<_, _> = self.selection.tests.iter().map(|test| test.id).zip(0..).collect();
+    fn adopt_order_and_ties(
+        &self,
+        plan: &mut Plan,
+        amendments: &BTreeMap<usize, Amendment>,
+        costs: &Costs,
+    ) {
+        let index_of: HashMap<_, _> = self
+            .selection
+            .tests
+            .iter()
+            .map(|test| test.id)
+            .zip(0..)
+            .collect();
         for &part in amendments.keys() {
             let ids = std::mem::take(&mut plan.layout.parts[part].tests);
-            let (here, gone): (Vec<_>, Vec<_>) = ids.into_iter().partition(|id| index_of.contains_key(id.as_str()));
+            let (here, gone): (Vec<_>, Vec<_>) = ids
+                .into_iter()
+                .partition(|id| index_of.contains_key(id.as_str()));
             let mut tests: Vec<_> = here.iter().map(|id| index_of[id.as_str()]).collect();
             costs.order(&mut tests);
             for &test in &tests {
@@ -176,9 +254,13 @@ impl Planner<'_> {
             }
             for id in &gone {
                 // A case that is gone must not be taken for the one that has its place now.
-                plan.tests.entry(id.clone()).and_modify(|planned| planned.case = None);
+                plan.tests
+                    .entry(id.clone())
+                    .and_modify(|planned| planned.case = None);
             }
-            let ids = tests.into_iter().map(|test| self.selection.tests[test].id.to_owned());
+            let ids = tests
+                .into_iter()
+                .map(|test| self.selection.tests[test].id.to_owned());
             plan.layout.parts[part].tests = ids.chain(gone).collect();
         }
     }
@@ -191,7 +273,11 @@ impl Planner<'_> {
         let waivers = self.waivers.for_stage(self.stage);
         let mut reasons = Vec::new();
         for blocked in &self.selection.blocked {
-            for (file, one) in blocked.by.iter().filter(|(_, one)| !one.skipped && !one.node.is_empty()) {
+            for (file, one) in blocked
+                .by
+                .iter()
+                .filter(|(_, one)| !one.skipped && !one.node.is_empty())
+            {
                 let is_planned = owners.by_id.keys().any(|id| covers(file, id));
                 if !is_planned && blocked.excuse(file, &waivers).is_none() {
                     reasons.push(format!("cannot import {file}: {}", one.reason));
@@ -203,16 +289,21 @@ impl Planner<'_> {
 
     fn parted_ties(&self, plan: &Plan, costs: &Costs) -> Vec<String> {
         let parts = plan.layout.parts.iter();
-        let part_of: HashMap<_, _> = parts.flat_map(|part| part.tests.iter().map(|id| (&**id, &part.name))).collect();
+        let part_of: HashMap<_, _> = parts
+            .flat_map(|part| part.tests.iter().map(|id| (&**id, &part.name)))
+            .collect();
         let mut first_of_tie = HashMap::new();
         let mut parted = BTreeMap::new();
         for (test, tie) in self.selection.tests.iter().zip(&costs.ties) {
-            let (Some(tie), Some(part)) = (tie, part_of.get(test.id)) else { continue };
+            let (Some(tie), Some(part)) = (tie, part_of.get(test.id)) else {
+                continue;
+            };
             let (first, first_part) = *first_of_tie.entry(tie).or_insert((test.id, part));
             if first_part != part {
                 let id = test.id;
-                let message =
-                    format!("{first} and {id} must share a process here, but the plan parts them: plan again");
+                let message = format!(
+                    "{first} and {id} must share a process here, but the plan parts them: plan again"
+                );
                 parted.entry(tie).or_insert(message);
             }
         }

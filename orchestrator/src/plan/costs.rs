@@ -48,11 +48,22 @@ enum Group<'g> {
 }
 
 impl<'c> Costs<'c> {
-    pub fn new(catalog: &'c Catalog, stage: &Stage, tests: &'c [Selected], durations: &'c Durations) -> Self {
+    pub fn new(
+        catalog: &'c Catalog,
+        stage: &Stage,
+        tests: &'c [Selected],
+        durations: &'c Durations,
+    ) -> Self {
         let config = catalog.config;
-        let mut estimates = estimate(&tests.iter().map(|test| test.id).collect::<Vec<_>>(), durations);
+        let mut estimates = estimate(
+            &tests.iter().map(|test| test.id).collect::<Vec<_>>(),
+            durations,
+        );
         for (index, seconds) in shares_of_entries(tests, durations) {
-            estimates[index] = Estimate { seconds, recorded: true };
+            estimates[index] = Estimate {
+                seconds,
+                recorded: true,
+            };
         }
         let requirement = |test: &Selected| {
             let isolated = test.entries.iter().any(|entry| entry.isolation);
@@ -61,7 +72,14 @@ impl<'c> Costs<'c> {
         let mut requirements: Vec<_> = tests.iter().map(requirement).collect();
         let ties = ties(catalog, tests);
         share_within_ties(&mut requirements, &ties);
-        Self { tests, config, durations, estimates, ties, requirements }
+        Self {
+            tests,
+            config,
+            durations,
+            estimates,
+            ties,
+            requirements,
+        }
     }
 
     pub fn is_isolated(&self, test: usize) -> bool {
@@ -75,19 +93,28 @@ impl<'c> Costs<'c> {
     /// The test's groups, its file first, each with its recorded set-up.
     pub fn groups(&self, test: usize) -> impl Iterator<Item = (String, f64)> {
         let id = self.tests[test].id;
-        let servers = self.requirements[test].servers.iter().filter_map(|&index| self.config.servers.get_index(index));
-        let own = [groups::file(id)].into_iter().chain(groups::class(id)).map(str::to_owned);
-        own.chain(servers.map(|(name, _)| server_group(name))).map(|name| {
-            let seconds = self.durations.setup.get(&name).copied().unwrap_or(0.0);
-            (name, seconds)
-        })
+        let servers = self.requirements[test]
+            .servers
+            .iter()
+            .filter_map(|&index| self.config.servers.get_index(index));
+        let own = [groups::file(id)]
+            .into_iter()
+            .chain(groups::class(id))
+            .map(str::to_owned);
+        own.chain(servers.map(|(name, _)| server_group(name)))
+            .map(|name| {
+                let seconds = self.durations.setup.get(&name).copied().unwrap_or(0.0);
+                (name, seconds)
+            })
     }
 
     pub fn units(&self, tests: &[usize]) -> Units {
         let mut members: Vec<Vec<usize>> = Vec::new();
         let mut unit_of_tie = HashMap::new();
         for &test in tests {
-            let unit = self.ties[test].map_or(members.len(), |tie| *unit_of_tie.entry(tie).or_insert(members.len()));
+            let unit = self.ties[test].map_or(members.len(), |tie| {
+                *unit_of_tie.entry(tie).or_insert(members.len())
+            });
             match members.get_mut(unit) {
                 Some(unit) => unit.push(test),
                 None => members.push(vec![test]),
@@ -101,12 +128,17 @@ impl<'c> Costs<'c> {
             setup.extend(new.then_some(seconds));
             index as u32
         };
-        let mixed = tests.iter().any(|&test| self.need(test) != self.need(tests[0]));
+        let mixed = tests
+            .iter()
+            .any(|&test| self.need(test) != self.need(tests[0]));
         let item = |unit: &Vec<usize>| {
             let first = unit[0];
             let mut seconds: f64 = unit.iter().map(|&test| self.estimates[test].seconds).sum();
             let named: IndexMap<_, _> = unit.iter().flat_map(|&test| self.groups(test)).collect();
-            let mut groups: Vec<_> = named.into_iter().map(|(name, seconds)| (Group::Named(name), seconds)).collect();
+            let mut groups: Vec<_> = named
+                .into_iter()
+                .map(|(name, seconds)| (Group::Named(name), seconds))
+                .collect();
             groups.extend(mixed.then(|| (Group::Need(self.need(first)), NEW_WORKER_S)));
             if self.is_isolated(first) {
                 seconds += groups.iter().map(|(_, seconds)| seconds).sum::<f64>();
@@ -119,7 +151,11 @@ impl<'c> Costs<'c> {
                 gpus: self.need(first).gpus,
             }
         };
-        Units { items: members.iter().map(item).collect(), setup, members }
+        Units {
+            items: members.iter().map(item).collect(),
+            setup,
+            members,
+        }
     }
 
     /// Puts files with like needs side by side, the largest needs first, since those pack worst at the end.
@@ -128,13 +164,20 @@ impl<'c> Costs<'c> {
         let file = |test: usize| groups::file(self.tests[test].id);
         let mut files = BTreeMap::<&str, (&Need, BTreeSet<usize>)>::new();
         for &test in tests.iter() {
-            let (need, servers) = files.entry(file(test)).or_insert((self.need(test), BTreeSet::new()));
+            let (need, servers) = files
+                .entry(file(test))
+                .or_insert((self.need(test), BTreeSet::new()));
             *need = (*need).max(self.need(test));
             servers.extend(&self.requirements[test].servers);
         }
         tests.sort_by_cached_key(|&test| {
             let (need, servers) = &files[file(test)];
-            (Reverse(*need), self.config.suites.get_index_of(self.tests[test].suite), Reverse(servers), test)
+            (
+                Reverse(*need),
+                self.config.suites.get_index_of(self.tests[test].suite),
+                Reverse(servers),
+                test,
+            )
         });
         self.mend_ties(tests);
     }
@@ -155,7 +198,11 @@ impl<'c> Costs<'c> {
             }
         }
         if !broken.is_empty() {
-            tests.sort_by_key(|&test| self.ties[test].filter(|tie| broken.contains(tie)).map(|tie| (tie, test)));
+            tests.sort_by_key(|&test| {
+                self.ties[test]
+                    .filter(|tie| broken.contains(tie))
+                    .map(|tie| (tie, test))
+            });
         }
     }
 
@@ -178,11 +225,20 @@ fn shares_of_entries(tests: &[Selected], durations: &Durations) -> Vec<(usize, f
     }
     let mut shares = Vec::new();
     for (entry, members) in members {
-        let Some(total) = durations.seconds(entry) else { continue };
+        let Some(total) = durations.seconds(entry) else {
+            continue;
+        };
         let own = |&index: &usize| durations.seconds(tests[index].id);
         let left = total - members.iter().filter_map(own).sum::<f64>();
-        let unknown: Vec<_> = members.iter().filter(|index| left > 0.0 && own(index).is_none()).collect();
-        shares.extend(unknown.iter().map(|&&index| (index, left / unknown.len() as f64)));
+        let unknown: Vec<_> = members
+            .iter()
+            .filter(|index| left > 0.0 && own(index).is_none())
+            .collect();
+        shares.extend(
+            unknown
+                .iter()
+                .map(|&&index| (index, left / unknown.len() as f64)),
+        );
     }
     shares
 }

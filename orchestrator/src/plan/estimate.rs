@@ -18,11 +18,20 @@ pub struct Estimate {
 pub fn estimate<'i>(ids: &[&'i str], durations: &Durations) -> Vec<Estimate> {
     let mut means = HashMap::new();
     let one = |&id: &&'i str| match durations.seconds(id) {
-        Some(seconds) => Estimate { seconds, recorded: true },
+        Some(seconds) => Estimate {
+            seconds,
+            recorded: true,
+        },
         None => {
-            let nearest =
-                families(id).find_map(|family| *means.entry(family).or_insert_with(|| mean_of(family, durations)));
-            Estimate { seconds: nearest.unwrap_or(SECONDS_IF_NOTHING_IS_KNOWN), recorded: false }
+            let nearest = families(id).find_map(|family| {
+                *means
+                    .entry(family)
+                    .or_insert_with(|| mean_of(family, durations))
+            });
+            Estimate {
+                seconds: nearest.unwrap_or(SECONDS_IF_NOTHING_IS_KNOWN),
+                recorded: false,
+            }
         }
     };
     ids.iter().map(one).collect()
@@ -30,19 +39,32 @@ pub fn estimate<'i>(ids: &[&'i str], durations: &Durations) -> Vec<Estimate> {
 
 /// A family's name starts the ids of its members, so only those are read: a stage does not pay for all other stages.
 fn mean_of(family: &str, durations: &Durations) -> Option<f64> {
-    let after = durations.tests.range::<str, _>((Bound::Included(family), Bound::Unbounded));
+    let after = durations
+        .tests
+        .range::<str, _>((Bound::Included(family), Bound::Unbounded));
     let alike = after.take_while(|(id, _)| id.starts_with(family));
-    let members = alike.filter(|(id, _)| family.is_empty() || families(id).any(|own| own == family));
-    let (sum, count) = members.fold((0.0, 0.0), |(sum, count), (_, seconds)| (sum + seconds, count + 1.0));
+    let members =
+        alike.filter(|(id, _)| family.is_empty() || families(id).any(|own| own == family));
+    let (sum, count) = members.fold((0.0, 0.0), |(sum, count), (_, seconds)| {
+        (sum + seconds, count + 1.0)
+    });
     (count > 0.0).then(|| sum / count)
 }
 
 /// Nearest first: the function, its classes or modules, the file, its folders, and everything.
 fn families(id: &str) -> impl Iterator<Item = &str> {
     let (function, file) = (groups::function(id), groups::file(id));
-    let scopes = function.rmatch_indices("::").map(|(end, _)| &id[..end]).take_while(|scope| scope.len() > file.len());
+    let scopes = function
+        .rmatch_indices("::")
+        .map(|(end, _)| &id[..end])
+        .take_while(|scope| scope.len() > file.len());
     let folders = file.rmatch_indices('/').map(|(end, _)| &id[..end]);
-    [function].into_iter().chain(scopes).chain([file]).chain(folders).chain([""])
+    [function]
+        .into_iter()
+        .chain(scopes)
+        .chain([file])
+        .chain(folders)
+        .chain([""])
 }
 
 #[cfg(test)]
@@ -56,7 +78,11 @@ mod tests {
         let durations = Durations::parse("d.json", text).unwrap();
         for (id, seconds, recorded) in [
             ("d/e/a.py::K::g", 8.0, true),
-            ("test_unittests.py::test_unittests_v2[d/c.py::t]", 20.0, true),
+            (
+                "test_unittests.py::test_unittests_v2[d/c.py::t]",
+                20.0,
+                true,
+            ),
             ("d/e/a.py::K::f[a::b/c]", 2.0, false),
             ("d/e/a.py::K::new", 4.0, false),
             ("d/e/a.py::New::f", 6.0, false),
@@ -66,12 +92,22 @@ mod tests {
             ("bin m::new", 30.0, false),
             ("bin new", 50.0, false),
         ] {
-            assert_eq!(estimate(&[id], &durations), [Estimate { seconds, recorded }], "{id}");
+            assert_eq!(
+                estimate(&[id], &durations),
+                [Estimate { seconds, recorded }],
+                "{id}"
+            );
         }
     }
 
     #[test]
     fn with_no_records_a_test_takes_a_second() {
-        assert_eq!(estimate(&["a.py::t"], &Durations::default()), [Estimate { seconds: 1.0, recorded: false }]);
+        assert_eq!(
+            estimate(&["a.py::t"], &Durations::default()),
+            [Estimate {
+                seconds: 1.0,
+                recorded: false
+            }]
+        );
     }
 }

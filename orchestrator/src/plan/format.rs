@@ -84,13 +84,18 @@ pub struct Settled {
 impl Plan {
     /// The part that takes the tests which only the running machine has, unless they belong with planned ones.
     pub fn first_busy_part(&self) -> usize {
-        self.layout.parts.iter().position(|part| !part.tests.is_empty()).unwrap_or(0)
+        self.layout
+            .parts
+            .iter()
+            .position(|part| !part.tests.is_empty())
+            .unwrap_or(0)
     }
 
     /// A part with no test must run too, if it is to find those of the files that skipped themselves for the planner.
     pub fn has_work(&self, part: usize) -> bool {
         let may_find_tests = !self.checked && !self.skipped_files.is_empty();
-        !self.layout.parts[part].tests.is_empty() || may_find_tests && part == self.first_busy_part()
+        !self.layout.parts[part].tests.is_empty()
+            || may_find_tests && part == self.first_busy_part()
     }
 
     /// It keeps its id, since its parts still prove the plan that they were given.
@@ -106,18 +111,31 @@ impl Plan {
             }
         }
         self.suites.extend(amendment.suites.clone());
-        self.skipped.retain(|one| !amendment.unskipped.contains(&one.id));
-        self.skipped_files.retain(|one| !amendment.unskipped.contains(&one.id));
+        self.skipped
+            .retain(|one| !amendment.unskipped.contains(&one.id));
+        self.skipped_files
+            .retain(|one| !amendment.unskipped.contains(&one.id));
     }
 
     /// The plan with what the machines of these journals added to it.
     pub fn as_run<'j>(&self, journals: impl IntoIterator<Item = &'j Journal>) -> Cow<'_, Self> {
         let mut plan = Cow::Borrowed(self);
-        for journal in journals.into_iter().filter(|journal| journal.begin.plan_id == self.layout.id) {
-            let Some(part) = self.layout.parts.iter().position(|part| part.name == journal.begin.part) else {
+        for journal in journals
+            .into_iter()
+            .filter(|journal| journal.begin.plan_id == self.layout.id)
+        {
+            let Some(part) = self
+                .layout
+                .parts
+                .iter()
+                .position(|part| part.name == journal.begin.part)
+            else {
                 continue;
             };
-            for amendment in journal.amendments().filter(|&one| *one != Amendment::default()) {
+            for amendment in journal
+                .amendments()
+                .filter(|&one| *one != Amendment::default())
+            {
                 plan.to_mut().amend(part, amendment);
             }
         }
@@ -129,13 +147,23 @@ impl Layout {
     /// Its id is a hash of the parts' tests.
     pub fn new(parts: Vec<Part>, lower_bound_s: f64, bound_by: Option<String>) -> Self {
         let id = hash(&parts.iter().map(|part| &part.tests).collect::<Vec<_>>());
-        Self { version: VERSION, id, lower_bound_s: rounded(lower_bound_s), bound_by, parts }
+        Self {
+            version: VERSION,
+            id,
+            lower_bound_s: rounded(lower_bound_s),
+            bound_by,
+            parts,
+        }
     }
 }
 
 impl Part {
     pub fn new(index: usize, estimate_s: f64, tests: Vec<String>) -> Self {
-        Self { name: part_name(index), estimate_s: rounded(estimate_s), tests }
+        Self {
+            name: part_name(index),
+            estimate_s: rounded(estimate_s),
+            tests,
+        }
     }
 }
 

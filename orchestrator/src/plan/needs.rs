@@ -20,7 +20,8 @@ impl Need {
     pub fn of(config: &Config, stage: &Stage, suite: &str, id: &str) -> Self {
         let (declared, isolate) = (config.need_for(id), &config.suites[suite].isolate);
         Self {
-            exclusive: declared.is_some_and(|need| need.exclusive) || config.is_benchmark(&config.suites[suite], id),
+            exclusive: declared.is_some_and(|need| need.exclusive)
+                || config.is_benchmark(&config.suites[suite], id),
             gpus: declared.and_then(|need| need.gpus).unwrap_or(stage.gpus()),
             memory: declared.and_then(|need| Some(need.gpu_memory?.0)),
             locks: declared.map(|need| need.locks.clone()).unwrap_or_default(),
@@ -35,7 +36,10 @@ impl Need {
             (0, _) => other.memory,
             (_, 0) => self.memory,
             // With no limit on its memory, a test has its GPUs to itself.
-            _ => self.memory.zip(other.memory).map(|(own, theirs)| own.max(theirs)),
+            _ => self
+                .memory
+                .zip(other.memory)
+                .map(|(own, theirs)| own.max(theirs)),
         };
         self.exclusive |= other.exclusive;
         self.gpus = self.gpus.max(other.gpus);
@@ -53,12 +57,19 @@ pub struct Requirement {
 
 impl Requirement {
     pub fn of(config: &Config, stage: &Stage, suite: &str, id: &str, isolated: bool) -> Self {
-        Self { need: Need::of(config, stage, suite, id), servers: servers_of(config, id), isolated }
+        Self {
+            need: Need::of(config, stage, suite, id),
+            servers: servers_of(config, id),
+            isolated,
+        }
     }
 }
 
 /// Tied tests share a process, so each of them gets all that any of them requires.
-pub fn share_within_ties<T: Copy + Eq + Hash>(requirements: &mut [Requirement], ties: &[Option<T>]) {
+pub fn share_within_ties<T: Copy + Eq + Hash>(
+    requirements: &mut [Requirement],
+    ties: &[Option<T>],
+) {
     let mut shared = HashMap::new();
     for (own, tie) in requirements.iter().zip(ties) {
         if let Some(tie) = tie {
@@ -83,7 +94,13 @@ fn include_all<T: Clone + Ord>(all: &mut Vec<T>, more: &[T]) {
 
 /// The servers that a test needs, by their place in the project file.
 pub fn servers_of(config: &Config, id: &str) -> Vec<usize> {
-    config.servers.values().enumerate().filter(|(_, server)| server.serves(id)).map(|(index, _)| index).collect()
+    config
+        .servers
+        .values()
+        .enumerate()
+        .filter(|(_, server)| server.serves(id))
+        .map(|(index, _)| index)
+        .collect()
 }
 
 /// A server's name among the groups of a durations file.

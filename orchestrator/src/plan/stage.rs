@@ -39,12 +39,19 @@ impl Planner<'_> {
     pub fn plan(&self, parts: Parts) -> Result<Plan, Vec<Diagnostic>> {
         let (tests, waivers) = (&self.selection.tests, self.waivers.for_stage(self.stage));
         let costs = Costs::new(self.catalog, self.stage, tests, self.durations);
-        refuse_vanished(self.narrowing, self.selection, &self.stage.name).map_err(|error| vec![error])?;
+        refuse_vanished(self.narrowing, self.selection, &self.stage.name)
+            .map_err(|error| vec![error])?;
         let mut splits = self.splits(&costs);
-        self.claim_red_tests(&mut splits, &costs).map_err(|error| vec![error])?;
+        self.claim_red_tests(&mut splits, &costs)
+            .map_err(|error| vec![error])?;
         let is_here = |test: &usize| self.stage.split.is_none_or(|split| split == splits[*test]);
         let (here, elsewhere): (Vec<_>, Vec<_>) = (0..tests.len()).partition(is_here);
-        let ids = |tests: &[usize]| tests.iter().map(|&test| self.selection.tests[test].id).collect::<Vec<_>>();
+        let ids = |tests: &[usize]| {
+            tests
+                .iter()
+                .map(|&test| self.selection.tests[test].id)
+                .collect::<Vec<_>>()
+        };
 
         let mut plan = Plan {
             stage: self.stage.name.clone(),
@@ -56,7 +63,9 @@ impl Planner<'_> {
         let kept = self.kept(&here, &costs).map_err(|error| vec![error])?;
         // A test may need those that it is tied to, so a tie is reused whole or not at all.
         let is_due = |test: usize| !matches!(tests[test].waiver(&waivers), Some((Action::Skip, _)));
-        let must_run = kept.iter().filter(|&&test| is_due(test) && !self.reusable.contains_key(tests[test].id));
+        let must_run = kept
+            .iter()
+            .filter(|&&test| is_due(test) && !self.reusable.contains_key(tests[test].id));
         let running_ties: BTreeSet<_> = must_run.filter_map(|&test| costs.ties[test]).collect();
         let is_reused = |test: usize| {
             self.reusable.contains_key(tests[test].id)
@@ -70,10 +79,17 @@ impl Planner<'_> {
                 Some((Action::Skip, reason)) if !self.narrowing.run_waived => {
                     plan.waived.push(settled(tests[test].id, reason))
                 }
-                _ if is_reused(test) => plan.reused.push(settled(tests[test].id, Some(&self.reusable[tests[test].id]))),
+                _ if is_reused(test) => plan.reused.push(settled(
+                    tests[test].id,
+                    Some(&self.reusable[tests[test].id]),
+                )),
                 _ => {
-                    plan.tests.insert(tests[test].id.to_owned(), self.planned(test, waiver, &costs));
-                    plan.setup.extend(costs.groups(test).filter(|(_, seconds)| *seconds > 0.0));
+                    plan.tests.insert(
+                        tests[test].id.to_owned(),
+                        self.planned(test, waiver, &costs),
+                    );
+                    plan.setup
+                        .extend(costs.groups(test).filter(|(_, seconds)| *seconds > 0.0));
                     to_run.push(test);
                 }
             }
@@ -82,12 +98,17 @@ impl Planner<'_> {
         self.refuse_emptiness(&plan, &ids(&here), &ids(&elsewhere))?;
 
         let suites: BTreeSet<_> = to_run.iter().map(|&test| tests[test].suite).collect();
-        plan.suites =
-            suites.into_iter().map(|name| (name.into(), self.catalog.collections[name].paths.clone())).collect();
+        plan.suites = suites
+            .into_iter()
+            .map(|name| (name.into(), self.catalog.collections[name].paths.clone()))
+            .collect();
         for (name, collection) in self.catalog.collections {
-            plan.named_files.extend(collection.files.clone().map(|files| (name.clone(), files)));
+            plan.named_files
+                .extend(collection.files.clone().map(|files| (name.clone(), files)));
         }
-        plan.layout = self.layout(&to_run, &costs, parts).map_err(|error| vec![error])?;
+        plan.layout = self
+            .layout(&to_run, &costs, parts)
+            .map_err(|error| vec![error])?;
         plan.layout.id = id_of(&plan);
         Ok(plan)
     }
@@ -96,13 +117,20 @@ impl Planner<'_> {
     fn kept(&self, tests: &[usize], costs: &Costs) -> Result<Vec<usize>, Diagnostic> {
         let mut kept = BTreeSet::new();
         for &test in tests {
-            if self.narrowing.keeps(self.catalog, &self.selection.tests[test])? {
+            if self
+                .narrowing
+                .keeps(self.catalog, &self.selection.tests[test])?
+            {
                 kept.insert(test);
             }
         }
         if self.narrowing.failed.is_some() {
             let ties: BTreeSet<_> = kept.iter().filter_map(|&test| costs.ties[test]).collect();
-            kept.extend(tests.iter().filter(|&&test| costs.ties[test].is_some_and(|tie| ties.contains(&tie))));
+            kept.extend(
+                tests
+                    .iter()
+                    .filter(|&&test| costs.ties[test].is_some_and(|tie| ties.contains(&tie))),
+            );
         }
         Ok(kept.into_iter().collect())
     }
@@ -124,11 +152,20 @@ impl Planner<'_> {
         let (tests, count) = (&self.selection.tests, self.stage.config.splits);
         let mut splits = vec![1; tests.len()];
         if count > 1 && self.stage.split.is_some() {
-            let whole = Stage { name: self.stage.base.clone(), split: None, ..self.stage.clone() };
+            let whole = Stage {
+                name: self.stage.base.clone(),
+                split: None,
+                ..self.stage.clone()
+            };
             let waivers = self.waivers.for_stage(&whole);
-            let runs = |&test: &usize| !matches!(tests[test].waiver(&waivers), Some((Action::Skip, _)));
+            let runs =
+                |&test: &usize| !matches!(tests[test].waiver(&waivers), Some((Action::Skip, _)));
             let running: Vec<_> = (0..tests.len()).filter(runs).collect();
-            let Units { items, setup, members } = costs.units(&running);
+            let Units {
+                items,
+                setup,
+                members,
+            } = costs.units(&running);
             for (split, units) in (1..).zip(balance(&items, &setup, count as usize).parts) {
                 for &test in units.iter().flat_map(|&unit| &members[unit]) {
                     splits[test] = split;
@@ -151,9 +188,16 @@ impl Planner<'_> {
             suite: selected.suite.to_owned(),
             estimate_s: rounded(costs.estimates[test].seconds),
             guessed: !costs.estimates[test].recorded,
-            timeout_s: selected.entries.iter().filter_map(|entry| entry.timeout).max().map(|limit| limit.as_secs_f64()),
+            timeout_s: selected
+                .entries
+                .iter()
+                .filter_map(|entry| entry.timeout)
+                .max()
+                .map(|limit| limit.as_secs_f64()),
             isolation: costs.is_isolated(test),
-            waiver: waiver.filter(|_| !self.narrowing.run_waived).and_then(leniency),
+            waiver: waiver
+                .filter(|_| !self.narrowing.run_waived)
+                .and_then(leniency),
             position: has_sessions.then_some(found.position as u32),
             case: found.case.filter(|_| has_sessions),
             tie: costs.ties[test].map(|first| self.selection.tests[first].id.to_owned()),
@@ -165,22 +209,36 @@ impl Planner<'_> {
     fn settle_blocked(&self, waivers: &StageWaivers, plan: &mut Plan) {
         let reports = self.stage.split.is_none_or(|split| split == 1);
         let (mut skipped_files, mut waived) = (BTreeMap::new(), BTreeMap::new());
-        for blocked in self.selection.blocked.iter().filter(|blocked| self.narrowing.keeps_blocked(blocked)) {
+        for blocked in self
+            .selection
+            .blocked
+            .iter()
+            .filter(|blocked| self.narrowing.keeps_blocked(blocked))
+        {
             let (mut failure, mut skip) = (None, None);
             for (file, one) in &blocked.by {
                 match (blocked.excuse(file, waivers), self.narrowing.run_waived) {
-                    (Some(reason), false) => {
-                        waived.extend([(if blocked.has_tests { file } else { &blocked.id }, reason)])
-                    }
+                    (Some(reason), false) => waived
+                        .extend([(if blocked.has_tests { file } else { &blocked.id }, reason)]),
                     (None, true) => {}
-                    _ if one.skipped => skip = skipped_files.insert(file, one.reason.as_str()).or(Some(&one.reason)),
-                    _ => failure = failure.or(Some(format!("cannot import {file}: {}", one.reason))),
+                    _ if one.skipped => {
+                        skip = skipped_files
+                            .insert(file, one.reason.as_str())
+                            .or(Some(&one.reason))
+                    }
+                    _ => {
+                        failure = failure.or(Some(format!("cannot import {file}: {}", one.reason)))
+                    }
                 }
             }
             match (failure, skip) {
-                (Some(reason), _) if reports => plan.unimportable.push(settled(&blocked.id, Some(&reason))),
+                (Some(reason), _) if reports => {
+                    plan.unimportable.push(settled(&blocked.id, Some(&reason)))
+                }
                 (Some(reason), _) => plan.doubts.push(reason),
-                (None, Some(reason)) if reports && !blocked.has_tests && !waived.contains_key(&blocked.id) => {
+                (None, Some(reason))
+                    if reports && !blocked.has_tests && !waived.contains_key(&blocked.id) =>
+                {
                     plan.skipped.push(settled(&blocked.id, Some(reason)));
                 }
                 _ => {}
@@ -189,12 +247,22 @@ impl Planner<'_> {
         plan.doubts.sort();
         plan.doubts.dedup();
         if reports {
-            plan.waived.extend(waived.into_iter().map(|(id, reason)| settled(id, reason)));
-            plan.skipped_files.extend(skipped_files.into_iter().map(|(file, reason)| settled(file, Some(reason))));
+            plan.waived
+                .extend(waived.into_iter().map(|(id, reason)| settled(id, reason)));
+            plan.skipped_files.extend(
+                skipped_files
+                    .into_iter()
+                    .map(|(file, reason)| settled(file, Some(reason))),
+            );
         }
     }
 
-    fn refuse_emptiness(&self, plan: &Plan, here: &[&str], elsewhere: &[&str]) -> Result<(), Vec<Diagnostic>> {
+    fn refuse_emptiness(
+        &self,
+        plan: &Plan,
+        here: &[&str],
+        elsewhere: &[&str],
+    ) -> Result<(), Vec<Diagnostic>> {
         let (stage, blocked) = (&self.stage.name, &self.selection.blocked);
         let in_other_splits = self.narrowing.unmatched(elsewhere, &[]);
         let unmatched = |pattern: &str| {
@@ -207,50 +275,99 @@ impl Planner<'_> {
                 }
                 near => suggest(&near, "a pattern covers a whole id, and only * is special"),
             };
-            Diagnostic::new(format!("--test `{pattern}` matches no test of stage {stage}")).help(help)
+            Diagnostic::new(format!(
+                "--test `{pattern}` matches no test of stage {stage}"
+            ))
+            .help(help)
         };
-        let mut errors: Vec<_> = self.narrowing.unmatched(here, blocked).into_iter().map(unmatched).collect();
-        let is_idle = plan.tests.is_empty() && plan.unimportable.is_empty() && plan.skipped.is_empty();
+        let mut errors: Vec<_> = self
+            .narrowing
+            .unmatched(here, blocked)
+            .into_iter()
+            .map(unmatched)
+            .collect();
+        let is_idle =
+            plan.tests.is_empty() && plan.unimportable.is_empty() && plan.skipped.is_empty();
         if self.selection.tests.is_empty() && blocked.is_empty() && errors.is_empty() {
             let error = Diagnostic::new(format!("stage {stage} selects no test"));
             errors = vec![match self.stage.config.context {
-                Some(_) => error.help(format!("see why with: ci-run list --stage {stage} --explain")),
+                Some(_) => error.help(format!(
+                    "see why with: ci-run list --stage {stage} --explain"
+                )),
                 None => error.help("its suites collected nothing: look at their `root` and `args`"),
             }];
         } else if self.narrowing.may_keep_none {
             errors.clear();
         } else if errors.is_empty() && plan.partial && is_idle {
-            let error = Diagnostic::new(format!("these flags leave no test of stage {stage} to run"));
-            errors.push(if plan.waived.is_empty() { error } else { error.help("they are waived: add --run-waived") });
+            let error =
+                Diagnostic::new(format!("these flags leave no test of stage {stage} to run"));
+            errors.push(if plan.waived.is_empty() {
+                error
+            } else {
+                error.help("they are waived: add --run-waived")
+            });
         }
-        if errors.is_empty() { Ok(()) } else { Err(errors) }
+        if errors.is_empty() {
+            Ok(())
+        } else {
+            Err(errors)
+        }
     }
 
     fn layout(&self, tests: &[usize], costs: &Costs, parts: Parts) -> Result<Layout, Diagnostic> {
-        let Units { items, setup, members } = costs.units(tests);
+        let Units {
+            items,
+            setup,
+            members,
+        } = costs.units(tests);
         let id = |test: usize| self.selection.tests[test].id.to_owned();
         let count = match parts {
             Parts::Exactly(count) => count,
-            Parts::Within(target) => fewest_parts(&items, &setup, target.as_secs_f64()).map_err(|miss| {
-                let what = miss.item.map_or("the longest part".to_owned(), |item| id(members[item][0]));
-                Diagnostic::new(format!("no number of parts meets --target: {what} takes {:.1}s", miss.seconds))
+            Parts::Within(target) => {
+                fewest_parts(&items, &setup, target.as_secs_f64()).map_err(|miss| {
+                    let what = miss
+                        .item
+                        .map_or("the longest part".to_owned(), |item| id(members[item][0]));
+                    Diagnostic::new(format!(
+                        "no number of parts meets --target: {what} takes {:.1}s",
+                        miss.seconds
+                    ))
                     .help("raise --target")
-            })?,
+                })?
+            }
         };
         let balanced = balance(&items, &setup, count);
-        let parts = balanced.parts.iter().zip(&balanced.estimates).enumerate().map(|(index, (units, &estimate))| {
-            let mut tests: Vec<_> = units.iter().flat_map(|&unit| &members[unit]).copied().collect();
-            costs.order(&mut tests);
-            Part::new(index, estimate, tests.into_iter().map(id).collect())
-        });
-        Ok(Layout::new(parts.collect(), balanced.lower_bound, balanced.bound_by.map(|item| id(members[item][0]))))
+        let parts = balanced
+            .parts
+            .iter()
+            .zip(&balanced.estimates)
+            .enumerate()
+            .map(|(index, (units, &estimate))| {
+                let mut tests: Vec<_> = units
+                    .iter()
+                    .flat_map(|&unit| &members[unit])
+                    .copied()
+                    .collect();
+                costs.order(&mut tests);
+                Part::new(index, estimate, tests.into_iter().map(id).collect())
+            });
+        Ok(Layout::new(
+            parts.collect(),
+            balanced.lower_bound,
+            balanced.bound_by.map(|item| id(members[item][0])),
+        ))
     }
 }
 
 /// What an import says as it fails or skips can name the host, a device or a temporary path, so it does not count.
 fn id_of(plan: &Plan) -> String {
     let mut plan = plan.clone();
-    for one in plan.unimportable.iter_mut().chain(&mut plan.skipped).chain(&mut plan.skipped_files) {
+    for one in plan
+        .unimportable
+        .iter_mut()
+        .chain(&mut plan.skipped)
+        .chain(&mut plan.skipped_files)
+    {
         one.reason = None;
     }
     plan.doubts.iter_mut().for_each(String::clear);
@@ -258,5 +375,8 @@ fn id_of(plan: &Plan) -> String {
 }
 
 fn settled(id: &str, reason: Option<&str>) -> Settled {
-    Settled { id: id.to_owned(), reason: reason.map(str::to_owned) }
+    Settled {
+        id: id.to_owned(),
+        reason: reason.map(str::to_owned),
+    }
 }

@@ -10,7 +10,12 @@ use crate::select::selection::Selected;
 /// For each test, the index of the first of those that it is tied to; `None` if it is tied to no other selected test.
 pub fn ties(catalog: &Catalog, tests: &[Selected]) -> Vec<Option<usize>> {
     let mut sets = DisjointSets::new(catalog.tests.len());
-    for (index, found) in catalog.tests.iter().enumerate().filter(|(_, found)| found.position == 0) {
+    for (index, found) in catalog
+        .tests
+        .iter()
+        .enumerate()
+        .filter(|(_, found)| found.position == 0)
+    {
         for tie in &catalog.collections[found.suite].collected.ties {
             for pair in tie.windows(2) {
                 sets.join(index + pair[0], index + pair[1]);
@@ -25,7 +30,12 @@ pub fn ties(catalog: &Catalog, tests: &[Selected]) -> Vec<Option<usize>> {
             None => None,
         };
         if let Some(group) = group {
-            sets.join(*first_of_group.entry((test.suite, group)).or_insert(test.index), test.index);
+            sets.join(
+                *first_of_group
+                    .entry((test.suite, group))
+                    .or_insert(test.index),
+                test.index,
+            );
         }
     }
 

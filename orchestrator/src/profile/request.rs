@@ -42,15 +42,24 @@ pub fn warning(profiler: &Profiler) -> Option<&'static str> {
 pub fn launch(profiler: &Profiler, inbox: &Path) -> Launch {
     if profiler.api == ProfilerApi::Sglang {
         // Its second profiler answers /stop_profile with an exception in the scheduler.
-        return Launch { env: vec![("SGLANG_PROFILE_V2", "0".into())], ..Launch::default() };
+        return Launch {
+            env: vec![("SGLANG_PROFILE_V2", "0".into())],
+            ..Launch::default()
+        };
     }
-    let (has, inbox) = (|content| profiler.contents.contains(&content), inbox.to_string_lossy());
+    let (has, inbox) = (
+        |content| profiler.contents.contains(&content),
+        inbox.to_string_lossy(),
+    );
     let switch = |content| u8::from(has(content)).to_string();
     let mut env = vec![
         ("VLLM_TORCH_PROFILER_DIR", inbox.to_string()),
         ("VLLM_TORCH_PROFILER_WITH_STACK", switch(Content::Stack)),
         ("VLLM_TORCH_PROFILER_RECORD_SHAPES", switch(Content::Shapes)),
-        ("VLLM_TORCH_PROFILER_WITH_PROFILE_MEMORY", switch(Content::Memory)),
+        (
+            "VLLM_TORCH_PROFILER_WITH_PROFILE_MEMORY",
+            switch(Content::Memory),
+        ),
     ];
     let mut config = json!({
         "profiler": "torch",
@@ -66,9 +75,15 @@ pub fn launch(profiler: &Profiler, inbox: &Path) -> Launch {
     }
     // A vLLM that has the flag warns of the variables, and under `--fail-on-environ-validation` does not start.
     if profiler.config_flag == Some(false) {
-        return Launch { env, ..Launch::default() };
+        return Launch {
+            env,
+            ..Launch::default()
+        };
     }
-    Launch { args: vec!["--profiler-config".into(), config.to_string()], ..Launch::default() }
+    Launch {
+        args: vec!["--profiler-config".into(), config.to_string()],
+        ..Launch::default()
+    }
 }
 
 /// The body of `/start_profile`. vLLM takes none.
@@ -84,7 +99,11 @@ pub fn start_body(profiler: &Profiler, inbox: &Path) -> String {
         "record_shapes": profiler.contents.contains(&Content::Shapes),
         "profile_by_stage": is_by_stage(profiler),
     });
-    if let Some(steps) = profiler.steps.map(NonZeroU32::get).or(is_by_stage(profiler).then_some(STEPS_BY_STAGE)) {
+    if let Some(steps) = profiler
+        .steps
+        .map(NonZeroU32::get)
+        .or(is_by_stage(profiler).then_some(STEPS_BY_STAGE))
+    {
         body["num_steps"] = json!(steps);
     }
     if !profiler.stages.is_empty() {

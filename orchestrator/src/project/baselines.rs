@@ -12,7 +12,11 @@ use crate::pipeline::format::FILE;
 use crate::verdict::Report;
 
 pub fn read_metrics(file: &Path) -> Result<Cases> {
-    Ok(Metrics::parse(&shown(file, &std::env::current_dir().unwrap_or_default()), &read_own_text(file)?)?.cases)
+    Ok(Metrics::parse(
+        &shown(file, &std::env::current_dir().unwrap_or_default()),
+        &read_own_text(file)?,
+    )?
+    .cases)
 }
 
 /// The report of a run's folder, or those of a pipeline's.
@@ -20,7 +24,11 @@ pub fn read_reports(folder: &Path) -> Result<Vec<Report>> {
     if !folder.join(FILE).exists() {
         return Ok(vec![read_report(folder)?]);
     }
-    read_pipeline(&folder.join(FILE))?.stages.iter().map(|stage| read_report(&folder.join(stage))).collect()
+    read_pipeline(&folder.join(FILE))?
+        .stages
+        .iter()
+        .map(|stage| read_report(&folder.join(stage)))
+        .collect()
 }
 
 impl Project {
@@ -28,10 +36,16 @@ impl Project {
     pub fn baseline_file(&self, stage: &str, hardware: &str) -> PathBuf {
         let stage = self.config.base_name(stage);
         // The names may come from another machine's report.
-        let plain = |name: &str| name.replace(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_', "-");
-        self.root.join(expand_names(&self.config.perf.baselines, |key| {
-            Some(plain(if key == "gpu" { hardware } else { stage }))
-        }))
+        let plain = |name: &str| {
+            name.replace(
+                |letter: char| !letter.is_ascii_alphanumeric() && letter != '_',
+                "-",
+            )
+        };
+        self.root
+            .join(expand_names(&self.config.perf.baselines, |key| {
+                Some(plain(if key == "gpu" { hardware } else { stage }))
+            }))
     }
 
     /// What the gate compares with.
@@ -44,18 +58,36 @@ impl Project {
 
     /// Those that exist of a stage's, for its GPU and for any processor. Other files may lie beside them.
     pub fn baseline_files(&self, stage: &Stage) -> impl Iterator<Item = PathBuf> + use<> {
-        let of_cpu = glob::Pattern::escape(&self.baseline_file(&stage.base, "cpu-MODEL").to_string_lossy());
-        let of_gpu = stage.config.gpu.as_ref().map(|gpu| self.baseline_file(&stage.base, gpu));
-        let of_cpus = glob::glob(&of_cpu.replace("cpu-MODEL", "cpu-*")).into_iter().flatten().flatten();
+        let of_cpu = glob::Pattern::escape(
+            &self
+                .baseline_file(&stage.base, "cpu-MODEL")
+                .to_string_lossy(),
+        );
+        let of_gpu = stage
+            .config
+            .gpu
+            .as_ref()
+            .map(|gpu| self.baseline_file(&stage.base, gpu));
+        let of_cpus = glob::glob(&of_cpu.replace("cpu-MODEL", "cpu-*"))
+            .into_iter()
+            .flatten()
+            .flatten();
         of_cpus.chain(of_gpu.filter(|file| !is_absent(file)))
     }
 }
 
 pub fn read_baseline(file: &Path) -> Result<Cases> {
-    if is_absent(file) { Ok(Cases::new()) } else { read_metrics(file) }
+    if is_absent(file) {
+        Ok(Cases::new())
+    } else {
+        read_metrics(file)
+    }
 }
 
 pub fn store_baseline(file: &Path, cases: Cases) -> Result<()> {
-    std::fs::create_dir_all(file.parent().unwrap_or(file)).or_machine(|| format!("write {}", file.display()))?;
-    replace_file(file, |text| text.write_all(Metrics::new(cases).to_text().as_bytes()))
+    std::fs::create_dir_all(file.parent().unwrap_or(file))
+        .or_machine(|| format!("write {}", file.display()))?;
+    replace_file(file, |text| {
+        text.write_all(Metrics::new(cases).to_text().as_bytes())
+    })
 }

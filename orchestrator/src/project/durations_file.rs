@@ -16,17 +16,24 @@ impl Project {
     /// `{gpu}` is the stage's, or `cpu`.
     pub fn durations_file(&self, stage: &Stage) -> PathBuf {
         let gpu = stage.config.gpu.as_deref().unwrap_or("cpu");
-        self.root.join(expand(&self.config.durations, |name| matches!(name, Placeholder::Gpu).then(|| gpu.to_owned())))
+        self.root.join(expand(&self.config.durations, |name| {
+            matches!(name, Placeholder::Gpu).then(|| gpu.to_owned())
+        }))
     }
 
     /// As they were when first asked for.
     pub fn durations(&self, stage: &Stage) -> Result<Arc<Durations>> {
-        super::once(&self.kept.durations, self.durations_file(stage), || self.read_durations(stage))
+        super::once(&self.kept.durations, self.durations_file(stage), || {
+            self.read_durations(stage)
+        })
     }
 
     fn read_durations(&self, stage: &Stage) -> Result<Durations> {
         let file = self.durations_file(stage);
-        Ok(Durations::parse(&shown(&file, &self.root), &text_if_any(&file)?)?)
+        Ok(Durations::parse(
+            &shown(&file, &self.root),
+            &text_if_any(&file)?,
+        )?)
     }
 
     /// Takes in what `measure` makes of the stored times, and forgets `gone`. Returns how many tests were measured.
@@ -37,10 +44,14 @@ impl Project {
         measure: impl Fn(&Durations) -> Durations,
     ) -> Result<usize> {
         let file = self.durations_file(stage);
-        let (file, writing) = (file.canonicalize().unwrap_or(file.clone()), || format!("write {}", file.display()));
+        let (file, writing) = (file.canonicalize().unwrap_or(file.clone()), || {
+            format!("write {}", file.display())
+        });
         let folder = file.parent().unwrap_or(&self.root);
         // Stages that end together must not undo each other's update.
-        let turn = std::fs::create_dir_all(folder).and_then(|()| File::open(folder)).or_machine(writing)?;
+        let turn = std::fs::create_dir_all(folder)
+            .and_then(|()| File::open(folder))
+            .or_machine(writing)?;
         turn.lock().or_machine(writing)?;
         let name = shown(&self.durations_file(stage), &self.root);
         let before = text_if_any(&file)?;
@@ -63,5 +74,9 @@ impl Project {
 }
 
 fn text_if_any(file: &Path) -> Result<String> {
-    if is_absent(file) { Ok(String::new()) } else { read_own_text(file) }
+    if is_absent(file) {
+        Ok(String::new())
+    } else {
+        read_own_text(file)
+    }
 }

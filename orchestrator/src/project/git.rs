@@ -9,7 +9,14 @@ use crate::error::{Diagnostic, OrMachine, Result};
 use crate::plan::format::hash;
 
 /// Files that change what tests do even if git does not track them. Other new files are mostly what tests wrote.
-const SOURCE_FILES: [&str; 6] = [":/*.py", ":/*.rs", ":/*pytest.ini", ":/*tox.ini", ":/*setup.cfg", ":/*.toml"];
+const SOURCE_FILES: [&str; 6] = [
+    ":/*.py",
+    ":/*.rs",
+    ":/*pytest.ini",
+    ":/*tox.ini",
+    ":/*setup.cfg",
+    ":/*.toml",
+];
 
 /// Overrides `ignore = dirty` and the like in a submodule's settings.
 const ALL_SUBMODULES: &str = "--ignore-submodules=untracked";
@@ -24,12 +31,24 @@ pub struct Checkout {
 }
 
 pub fn checkout(root: &Path) -> Option<Checkout> {
-    let status =
-        output(root, &["status", "--porcelain=v2", "--branch", "--untracked-files=no", ALL_SUBMODULES]).ok()?;
+    let status = output(
+        root,
+        &[
+            "status",
+            "--porcelain=v2",
+            "--branch",
+            "--untracked-files=no",
+            ALL_SUBMODULES,
+        ],
+    )
+    .ok()?;
     let status = String::from_utf8_lossy(&status);
-    let commit =
-        status.lines().find_map(|line| line.strip_prefix("# branch.oid ")).filter(|oid| *oid != "(initial)")?;
-    let has_edits = status.lines().any(|line| !line.starts_with('#')) || !hidden_edits(root).is_empty();
+    let commit = status
+        .lines()
+        .find_map(|line| line.strip_prefix("# branch.oid "))
+        .filter(|oid| *oid != "(initial)")?;
+    let has_edits =
+        status.lines().any(|line| !line.starts_with('#')) || !hidden_edits(root).is_empty();
     Some(Checkout {
         commit: commit.to_owned(),
         dirty: has_edits || !untracked_sources(root).is_empty(),
@@ -48,15 +67,31 @@ pub fn hash_of_tracked_changes(root: &Path) -> String {
 }
 
 fn hash_of_diff_and(root: &Path, mut files: Vec<PathBuf>) -> String {
-    let args = ["diff", "--binary", "--no-ext-diff", "--no-textconv", "--submodule=diff", ALL_SUBMODULES, "HEAD", "--"];
+    let args = [
+        "diff",
+        "--binary",
+        "--no-ext-diff",
+        "--no-textconv",
+        "--submodule=diff",
+        ALL_SUBMODULES,
+        "HEAD",
+        "--",
+    ];
     files.extend(hidden_edits(root));
-    let with_content = |path: PathBuf| (std::fs::read(root.join(&path)).ok(), path.into_os_string());
-    hash(&(output(root, &args).ok(), Vec::from_iter(files.into_iter().map(with_content))))
+    let with_content =
+        |path: PathBuf| (std::fs::read(root.join(&path)).ok(), path.into_os_string());
+    hash(&(
+        output(root, &args).ok(),
+        Vec::from_iter(files.into_iter().map(with_content)),
+    ))
 }
 
 /// The files that make the checkout dirty.
 pub fn dirty_files(root: &Path) -> Vec<PathBuf> {
-    let tracked = paths(root, &["diff", "--name-only", "-z", ALL_SUBMODULES, "HEAD", "--"]);
+    let tracked = paths(
+        root,
+        &["diff", "--name-only", "-z", ALL_SUBMODULES, "HEAD", "--"],
+    );
     [tracked, hidden_edits(root), untracked_sources(root)].concat()
 }
 
@@ -64,10 +99,15 @@ pub fn dirty_files(root: &Path) -> Vec<PathBuf> {
 fn hidden_edits(root: &Path) -> Vec<PathBuf> {
     let listing = output(root, &["ls-files", "-z", "-v", "--stage", ":/"]).unwrap_or_default();
     let mut edited = Vec::new();
-    for entry in listing.split(|&byte| byte == 0).filter(|entry| matches!(entry.first(), Some(b'h' | b's' | b'S'))) {
+    for entry in listing
+        .split(|&byte| byte == 0)
+        .filter(|entry| matches!(entry.first(), Some(b'h' | b's' | b'S')))
+    {
         // An entry is `TAG MODE OBJECT STAGE<tab>PATH`.
         let fields: Vec<_> = entry.splitn(5, |byte| b" \t".contains(byte)).collect();
-        let [tag, mode, object, _, path] = fields[..] else { continue };
+        let [tag, mode, object, _, path] = fields[..] else {
+            continue;
+        };
         let path = Path::new(OsStr::from_bytes(path));
         let is_edited = if !root.join(path).exists() {
             // A sparse checkout leaves out files with `--skip-worktree`.
@@ -87,7 +127,11 @@ fn hidden_edits(root: &Path) -> Vec<PathBuf> {
 /// A hash of when each tracked file was last written. It shows an edit even after that has been undone.
 pub fn hash_of_write_times(root: &Path) -> String {
     let stamp = |path: &PathBuf| {
-        let about = root.join(path).symlink_metadata().ok().filter(|about| !about.is_dir())?;
+        let about = root
+            .join(path)
+            .symlink_metadata()
+            .ok()
+            .filter(|about| !about.is_dir())?;
         Some((about.ino(), about.size(), about.mtime(), about.mtime_nsec()))
     };
     hash(&Vec::from_iter(tracked(root, &[":/"]).iter().map(stamp)))
@@ -100,41 +144,91 @@ pub fn top_level(root: &Path) -> Option<&Path> {
 
 /// A file that git neither tracks nor ignores, if there is one. A test could read it.
 pub fn untracked(root: &Path) -> Option<String> {
-    let args = ["ls-files", "-z", "--others", "--exclude-standard", "--directory", "--no-empty-directory", ":/"];
+    let args = [
+        "ls-files",
+        "-z",
+        "--others",
+        "--exclude-standard",
+        "--directory",
+        "--no-empty-directory",
+        ":/",
+    ];
     // Python writes these as it imports, and reads one only beside its source.
-    paths(root, &args).iter().find(|path| !path.ends_with("__pycache__")).map(|path| path.display().to_string())
+    paths(root, &args)
+        .iter()
+        .find(|path| !path.ends_with("__pycache__"))
+        .map(|path| path.display().to_string())
 }
 
 /// The paths under `root` that differ between the work tree and its merge base with `base`.
 pub fn changed(root: &Path, base: &str) -> Result<Vec<String>> {
     git(root, &["--version"]).run().or_machine(|| "run git")?;
     // Where git refuses the repository, `diff` would compare two files instead, and complain about those.
-    output(root, &["rev-parse", "--git-dir"]).map_err(|cause| Diagnostic::new(format!("--base needs git: {cause}")))?;
-    let args =
-        ["diff", "--name-only", "--no-renames", "--relative", "-z", "--merge-base", "--end-of-options", base, "--"];
+    output(root, &["rev-parse", "--git-dir"])
+        .map_err(|cause| Diagnostic::new(format!("--base needs git: {cause}")))?;
+    let args = [
+        "diff",
+        "--name-only",
+        "--no-renames",
+        "--relative",
+        "-z",
+        "--merge-base",
+        "--end-of-options",
+        base,
+        "--",
+    ];
     let differing = output(root, &args).map_err(|cause| {
-        let error = Diagnostic::new(format!("--base {base}: {}", cause.lines().next().unwrap_or_default()));
+        let error = Diagnostic::new(format!(
+            "--base {base}: {}",
+            cause.lines().next().unwrap_or_default()
+        ));
         error.help("fetch that branch, with enough history to reach the merge base")
     })?;
     // A new file is a change before it is added, too.
-    let new = output(root, &["ls-files", "--others", "--exclude-standard", "-z"]).or_machine(|| "run git")?;
+    let new = output(root, &["ls-files", "--others", "--exclude-standard", "-z"])
+        .or_machine(|| "run git")?;
     let paths = [differing, new].concat();
     let paths = String::from_utf8_lossy(&paths);
-    Ok(paths.split_terminator('\0').filter(|path| !path.contains("__pycache__/")).map(str::to_owned).collect())
+    Ok(paths
+        .split_terminator('\0')
+        .filter(|path| !path.contains("__pycache__/"))
+        .map(str::to_owned)
+        .collect())
 }
 
 /// The tracked files of the whole repository that match one of these pathspecs.
 pub fn tracked(root: &Path, patterns: &[&str]) -> Vec<PathBuf> {
-    paths(root, &[&["ls-files", "-z", "--recurse-submodules"], patterns].concat())
+    paths(
+        root,
+        &[&["ls-files", "-z", "--recurse-submodules"], patterns].concat(),
+    )
 }
 
 /// What git ignores in the whole repository. A folder that is ignored as a whole stands for its files.
 pub fn ignored(root: &Path) -> Vec<PathBuf> {
-    paths(root, &["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory", ":/"])
+    paths(
+        root,
+        &[
+            "ls-files",
+            "-z",
+            "--others",
+            "--ignored",
+            "--exclude-standard",
+            "--directory",
+            ":/",
+        ],
+    )
 }
 
 fn untracked_sources(root: &Path) -> Vec<PathBuf> {
-    paths(root, &[&["ls-files", "-z", "--others", "--exclude-standard"], &SOURCE_FILES[..]].concat())
+    paths(
+        root,
+        &[
+            &["ls-files", "-z", "--others", "--exclude-standard"],
+            &SOURCE_FILES[..],
+        ]
+        .concat(),
+    )
 }
 
 /// For a command that prints paths with `-z`.
@@ -167,5 +261,10 @@ fn git(root: &Path, args: &[&str]) -> duct::Expression {
         words.extend(["-c".into(), setting]);
     }
     words.extend(args.iter().map(OsString::from));
-    duct::cmd("git", words).dir(root).stdin_null().stdout_capture().stderr_capture().unchecked()
+    duct::cmd("git", words)
+        .dir(root)
+        .stdin_null()
+        .stdout_capture()
+        .stderr_capture()
+        .unchecked()
 }

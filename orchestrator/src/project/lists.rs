@@ -24,12 +24,26 @@ pub fn read_lists(path: &Path, root: &Path, wanted: &[&str]) -> Result<Lists> {
     if path.is_dir() {
         let mut files = Vec::new();
         walk(path, &mut HashSet::new(), &mut files)?;
-        let yaml: Vec<_> = files.iter().filter(|file| has_extension(file, &["yml", "yaml"])).collect();
+        let yaml: Vec<_> = files
+            .iter()
+            .filter(|file| has_extension(file, &["yml", "yaml"]))
+            .collect();
         yaml.iter().try_for_each(|file| add(&mut lists, file))?;
-        let missing: Vec<_> = wanted.iter().filter(|name| !lists.contexts.contains_key(**name)).collect();
+        let missing: Vec<_> = wanted
+            .iter()
+            .filter(|name| !lists.contexts.contains_key(**name))
+            .collect();
         let take_all = yaml.is_empty() && wanted.is_empty();
-        let is_list = |file: &&PathBuf| take_all || missing.iter().any(|name| file.file_stem() == Some(name.as_ref()));
-        let mut texts = files.iter().filter(|file| has_extension(file, &["txt"])).filter(is_list);
+        let is_list = |file: &&PathBuf| {
+            take_all
+                || missing
+                    .iter()
+                    .any(|name| file.file_stem() == Some(name.as_ref()))
+        };
+        let mut texts = files
+            .iter()
+            .filter(|file| has_extension(file, &["txt"]))
+            .filter(is_list);
         texts.try_for_each(|file| add(&mut lists, file))?;
     } else {
         add(&mut lists, path)?;
@@ -39,20 +53,33 @@ pub fn read_lists(path: &Path, root: &Path, wanted: &[&str]) -> Result<Lists> {
 }
 
 fn has_extension(file: &Path, extensions: &[&str]) -> bool {
-    file.extension().is_some_and(|own| extensions.iter().any(|extension| own.eq_ignore_ascii_case(extension)))
+    file.extension().is_some_and(|own| {
+        extensions
+            .iter()
+            .any(|extension| own.eq_ignore_ascii_case(extension))
+    })
 }
 
 /// Adds files in the order of their names. Hidden ones, which editors leave, do not count, nor does a link's target twice.
 fn walk(folder: &Path, seen: &mut HashSet<PathBuf>, files: &mut Vec<PathBuf>) -> Result<()> {
-    let listing = folder.read_dir().and_then(|children| children.map(|child| Ok(child?.path())).collect());
+    let listing = folder
+        .read_dir()
+        .and_then(|children| children.map(|child| Ok(child?.path())).collect());
     let mut children: Vec<PathBuf> = listing.map_err(|cause| unreadable(folder, &cause))?;
     children.sort();
     for child in children {
         let name = child.file_name().unwrap_or_default().to_string_lossy();
-        if name.starts_with('.') || name == "ci-run.yml" || child.canonicalize().is_ok_and(|real| !seen.insert(real)) {
+        if name.starts_with('.')
+            || name == "ci-run.yml"
+            || child.canonicalize().is_ok_and(|real| !seen.insert(real))
+        {
             continue;
         }
-        if child.is_dir() { walk(&child, seen, files)? } else { files.push(child) }
+        if child.is_dir() {
+            walk(&child, seen, files)?
+        } else {
+            files.push(child)
+        }
     }
     Ok(())
 }

@@ -60,9 +60,16 @@ struct Kept {
     durations: Mutex<BTreeMap<PathBuf, Arc<Durations>>>,
 }
 
-fn once<K: Ord, V>(kept: &Mutex<BTreeMap<K, Arc<V>>>, key: K, read: impl FnOnce() -> Result<V>) -> Result<Arc<V>> {
+fn once<K: Ord, V>(
+    kept: &Mutex<BTreeMap<K, Arc<V>>>,
+    key: K,
+    read: impl FnOnce() -> Result<V>,
+) -> Result<Arc<V>> {
     let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
-    let value = kept.get(&key).cloned().map_or_else(|| read().map(Arc::new), Ok)?;
+    let value = kept
+        .get(&key)
+        .cloned()
+        .map_or_else(|| read().map(Arc::new), Ok)?;
     Ok(kept.entry(key).or_insert(value).clone())
 }
 
@@ -73,19 +80,41 @@ impl Project {
         if let Some((root, file)) = nearest_project_file(&start)? {
             let config = Config::parse(&shown(&file, root), &read_text(&file)?)?;
             secrets::declare(&config.secrets, env::all_declared(&config));
-            return Ok(Self { root: root.to_owned(), config, file: Some(file), kept: Arc::default() });
+            return Ok(Self {
+                root: root.to_owned(),
+                config,
+                file: Some(file),
+                kept: Arc::default(),
+            });
         }
         let (root, config) = implied::project(&start);
-        Ok(Self { root, config, file: None, kept: Arc::default() })
+        Ok(Self {
+            root,
+            config,
+            file: None,
+            kept: Arc::default(),
+        })
     }
 
     /// The stage of that name; with no name, the project's only one.
     pub fn stage(&self, name: Option<&str>) -> Result<Stage> {
-        let only = self.config.stages.keys().next().filter(|_| self.config.stages.len() == 1);
+        let only = self
+            .config
+            .stages
+            .keys()
+            .next()
+            .filter(|_| self.config.stages.len() == 1);
         let Some(name) = name.or(only.map(String::as_str)) else {
-            let names: Vec<_> = self.config.split_stages().into_iter().map(|stage| stage.name).collect();
+            let names: Vec<_> = self
+                .config
+                .split_stages()
+                .into_iter()
+                .map(|stage| stage.name)
+                .collect();
             let error = Diagnostic::new("the project has several stages: choose one with --stage");
-            return Err(error.help(format!("there are: {}", names.join(", "))).into());
+            return Err(error
+                .help(format!("there are: {}", names.join(", ")))
+                .into());
         };
         Ok(self.config.stage(name)?)
     }
@@ -96,9 +125,17 @@ impl Project {
 
     /// The project's lists, with the `.txt` list of that name even if no stage uses it.
     pub fn lists_with(&self, context: Option<&str>) -> Result<Lists> {
-        let used = self.config.stages.values().filter_map(|stage| stage.context.as_deref());
+        let used = self
+            .config
+            .stages
+            .values()
+            .filter_map(|stage| stage.context.as_deref());
         let mut lists = match self.input(self.config.test_db.as_deref(), "test-db") {
-            Some(folder) => read_lists(&folder, &self.root, &used.chain(context).collect::<Vec<_>>())?,
+            Some(folder) => read_lists(
+                &folder,
+                &self.root,
+                &used.chain(context).collect::<Vec<_>>(),
+            )?,
             None => Lists::default(),
         };
         self.add_registered(&mut lists)?;
@@ -107,21 +144,35 @@ impl Project {
 
     /// What the stage's facts select, for all its splits. `None` when it has no context, and so takes every test.
     pub fn entries(&self, stage: &Stage) -> Result<Option<Vec<Entry>>> {
-        let Some(context) = &stage.config.context else { return Ok(None) };
-        let (lists, scopes) = (once(&self.kept.lists, (), || self.lists())?, stage.scopes_of_all_splits());
+        let Some(context) = &stage.config.context else {
+            return Ok(None);
+        };
+        let (lists, scopes) = (
+            once(&self.kept.lists, (), || self.lists())?,
+            stage.scopes_of_all_splits(),
+        );
         none(near_misses(&self.config, stage, &lists))?;
-        let entries = test_db::select(&lists.context(context)?.blocks, &stage.facts(), Absent::Passes, Some(&scopes));
+        let entries = test_db::select(
+            &lists.context(context)?.blocks,
+            &stage.facts(),
+            Absent::Passes,
+            Some(&scopes),
+        );
         Ok(Some(entries.into_iter().cloned().collect()))
     }
 
     pub fn waivers(&self) -> Result<Waivers> {
         let file = self.input(self.config.waives.as_deref(), "waives.txt");
-        file.map_or_else(|| Ok(Waivers::default()), |file| read_waivers(&file, &self.root))
+        file.map_or_else(
+            || Ok(Waivers::default()),
+            |file| read_waivers(&file, &self.root),
+        )
     }
 
     /// The folder for runs and history, created on first use.
     pub fn state_dir(&self) -> Result<PathBuf> {
-        let folder = match std::env::var_os("CI_RUN_STATE_DIR").filter(|folder| !folder.is_empty()) {
+        let folder = match std::env::var_os("CI_RUN_STATE_DIR").filter(|folder| !folder.is_empty())
+        {
             Some(folder) => std::path::absolute(folder).or_machine(|| "find CI_RUN_STATE_DIR")?,
             None => self.root.join(".ci-run"),
         };
@@ -137,7 +188,8 @@ impl Project {
     /// A path that the project file names must exist; a default one need not.
     fn input(&self, named: Option<&Path>, default: &str) -> Option<PathBuf> {
         let path = self.root.join(named.unwrap_or(default.as_ref()));
-        (named.is_some() || (self.file.is_some() && path.symlink_metadata().is_ok())).then_some(path)
+        (named.is_some() || (self.file.is_some() && path.symlink_metadata().is_ok()))
+            .then_some(path)
     }
 }
 
@@ -147,7 +199,10 @@ pub fn read_waivers(file: &Path, root: &Path) -> Result<Waivers> {
 }
 
 pub fn nearest_project_file(start: &Path) -> Result<Option<(&Path, PathBuf)>> {
-    start.ancestors().find_map(|folder| project_file(folder).transpose()).transpose()
+    start
+        .ancestors()
+        .find_map(|folder| project_file(folder).transpose())
+        .transpose()
 }
 
 /// The project file that `folder` holds, and the root that goes with it.
@@ -156,7 +211,11 @@ fn project_file(folder: &Path) -> Result<Option<(&Path, PathBuf)>> {
     let [plain, in_ci] = FILES.map(|name| Some(folder.join(name)).filter(present));
     match (plain, in_ci) {
         (Some(plain), Some(in_ci)) => {
-            let message = format!("two project files: {} and {}", plain.display(), in_ci.display());
+            let message = format!(
+                "two project files: {} and {}",
+                plain.display(),
+                in_ci.display()
+            );
             Err(Diagnostic::new(message).help("keep one").into())
         }
         // Seen from inside `ci/`, the root is still the folder above, unless the repository itself is named so.
@@ -164,8 +223,15 @@ fn project_file(folder: &Path) -> Result<Option<(&Path, PathBuf)>> {
             Ok(Some((folder.parent().unwrap_or(folder), file)))
         }
         (Some(file), None) | (None, Some(file)) => Ok(Some((folder, file))),
-        (None, None) => match FILES.iter().map(|name| folder.join(name).with_extension("yaml")).find(present) {
-            Some(file) => Err(Error::input(format!("{} is not read: rename it to ci-run.yml", file.display()))),
+        (None, None) => match FILES
+            .iter()
+            .map(|name| folder.join(name).with_extension("yaml"))
+            .find(present)
+        {
+            Some(file) => Err(Error::input(format!(
+                "{} is not read: rename it to ci-run.yml",
+                file.display()
+            ))),
             None => Ok(None),
         },
     }

@@ -71,7 +71,11 @@ pub fn ignored_code(root: &Path) -> BTreeMap<String, String> {
         if !full.is_symlink() && full.join("__init__.py").is_file() {
             let entries = std::fs::read_dir(&full).into_iter().flatten().flatten();
             pending.extend(entries.map(|entry| path.join(entry.file_name())));
-        } else if full.is_file() && CODE_EXTENSIONS.iter().any(|code| path.extension() == Some(code.as_ref())) {
+        } else if full.is_file()
+            && CODE_EXTENSIONS
+                .iter()
+                .any(|code| path.extension() == Some(code.as_ref()))
+        {
             hashes.insert(path.to_string_lossy().into_owned(), hash_of_file(&full));
         }
     }
@@ -89,19 +93,33 @@ fn hash_of_file(path: &Path) -> String {
 /// The caller's variables that a runner reads, or whose names stand in quotes in the repository's code.
 pub fn variables(root: &Path) -> BTreeMap<String, String> {
     let text = |word: std::ffi::OsString| word.to_string_lossy().into_owned();
-    let mut all: BTreeMap<_, _> = std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect();
-    let candidates: Vec<_> = all.keys().filter(|name| !is_circumstance(name) && !secrets::is_in(name)).collect();
-    let quoted = candidates.iter().flat_map(|name| [format!("\"{name}\""), format!("'{name}'")]);
-    let finder = AhoCorasick::new(quoted).expect("an environment is far smaller than the finder's limits");
+    let mut all: BTreeMap<_, _> = std::env::vars_os()
+        .map(|(name, value)| (text(name), text(value)))
+        .collect();
+    let candidates: Vec<_> = all
+        .keys()
+        .filter(|name| !is_circumstance(name) && !secrets::is_in(name))
+        .collect();
+    let quoted = candidates
+        .iter()
+        .flat_map(|name| [format!("\"{name}\""), format!("'{name}'")]);
+    let finder =
+        AhoCorasick::new(quoted).expect("an environment is far smaller than the finder's limits");
     let mut named = BTreeSet::from(RUNNER_VARIABLES.map(str::to_owned));
     for file in git::tracked(root, &READERS_OF_VARIABLES) {
         let code = std::fs::read(root.join(file)).unwrap_or_default();
-        named.extend(finder.find_iter(&code).map(|found| candidates[found.pattern().as_usize() / 2].clone()));
+        named.extend(
+            finder
+                .find_iter(&code)
+                .map(|found| candidates[found.pattern().as_usize() / 2].clone()),
+        );
     }
     all.retain(|name, _| named.contains(name));
     all
 }
 
 fn is_circumstance(name: &str) -> bool {
-    CIRCUMSTANCES.iter().any(|pattern| glob::Pattern::new(pattern).is_ok_and(|pattern| pattern.matches(name)))
+    CIRCUMSTANCES
+        .iter()
+        .any(|pattern| glob::Pattern::new(pattern).is_ok_and(|pattern| pattern.matches(name)))
 }

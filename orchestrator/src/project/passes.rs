@@ -17,16 +17,26 @@ const FAILURES_ENDING: &str = ".failed.jsonl";
 impl Project {
     /// Oldest first. One that cannot be read only means that its tests run again.
     pub fn proofs(&self, commit: &str, stage: &str) -> Vec<Proof> {
-        let files = self.passes_of(commit, stage).ok().and_then(|folder| files_in(&folder, PROOF_ENDING).ok());
+        let files = self
+            .passes_of(commit, stage)
+            .ok()
+            .and_then(|folder| files_in(&folder, PROOF_ENDING).ok());
         let read = |file: PathBuf| serde_json::from_slice::<Proof>(&fs::read(file).ok()?).ok();
-        files.into_iter().flatten().filter_map(read).filter(|proof| proof.version <= reuse::VERSION).collect()
+        files
+            .into_iter()
+            .flatten()
+            .filter_map(read)
+            .filter(|proof| proof.version <= reuse::VERSION)
+            .collect()
     }
 
     /// Of all splits of the stage. If they cannot be read, no pass may be reused.
     pub fn failures(&self, commit: &str, stage: &str) -> Result<Vec<Failure>> {
         let folder = self.passes_of(commit, self.config.base_name(stage))?;
         let mut failures = Vec::new();
-        for file in files_in(&folder, FAILURES_ENDING).or_machine(|| format!("read {}", folder.display()))? {
+        for file in files_in(&folder, FAILURES_ENDING)
+            .or_machine(|| format!("read {}", folder.display()))?
+        {
             let reading = || format!("read {}", file.display());
             for line in fs::read_to_string(&file).or_machine(reading)?.lines() {
                 failures.push(serde_json::from_str(line).or_machine(reading)?);
@@ -45,7 +55,10 @@ impl Project {
     /// `name` is of one run and stage. `None` in a checkout that can hold no state, and so has no passes.
     pub fn failure_log(&self, commit: &str, stage: &str, name: &str) -> Option<FailureLog> {
         let folder = self.passes_of(commit, self.config.base_name(stage)).ok()?;
-        Some(FailureLog { file: folder.join(format!("{name}{FAILURES_ENDING}")), folder })
+        Some(FailureLog {
+            file: folder.join(format!("{name}{FAILURES_ENDING}")),
+            folder,
+        })
     }
 
     fn passes_of(&self, commit: &str, stage: &str) -> Result<PathBuf> {
@@ -80,7 +93,11 @@ impl FailureLog {
             return Ok(());
         }
         create(&self.folder)?;
-        replace_file(&self.file, |file| failures.iter().try_for_each(|failure| write_line(file, failure)))
+        replace_file(&self.file, |file| {
+            failures
+                .iter()
+                .try_for_each(|failure| write_line(file, failure))
+        })
     }
 }
 
@@ -91,9 +108,22 @@ fn write_line(file: &mut dyn Write, failure: &Failure) -> io::Result<()> {
 /// Makes a stage's folder, and room for it.
 fn create(folder: &Path) -> Result<()> {
     fs::create_dir_all(folder).or_machine(|| format!("create {}", folder.display()))?;
-    let mut commits = folder.ancestors().nth(2).and_then(|passes| files_in(passes, "").ok()).unwrap_or_default();
-    commits.retain(|commit| commit.file_name().is_some_and(|name| is_commit(&name.to_string_lossy())));
-    for old in commits.iter().rev().skip(COMMITS_KEPT).filter(|old| !folder.starts_with(old)) {
+    let mut commits = folder
+        .ancestors()
+        .nth(2)
+        .and_then(|passes| files_in(passes, "").ok())
+        .unwrap_or_default();
+    commits.retain(|commit| {
+        commit
+            .file_name()
+            .is_some_and(|name| is_commit(&name.to_string_lossy()))
+    });
+    for old in commits
+        .iter()
+        .rev()
+        .skip(COMMITS_KEPT)
+        .filter(|old| !folder.starts_with(old))
+    {
         remove_records(old).ok();
     }
     Ok(())
@@ -110,7 +140,9 @@ fn remove_records(commit: &Path) -> io::Result<()> {
         }
     }
     for stage in stages.iter().filter(|stage| stage.is_dir()) {
-        files_in(stage, FAILURES_ENDING)?.iter().try_for_each(fs::remove_file)?;
+        files_in(stage, FAILURES_ENDING)?
+            .iter()
+            .try_for_each(fs::remove_file)?;
         fs::remove_dir(stage).ok();
     }
     fs::remove_dir(commit)
@@ -124,9 +156,16 @@ fn is_commit(name: &str) -> bool {
 fn files_in(folder: &Path, ending: &str) -> io::Result<Vec<PathBuf>> {
     let mut paths = match folder.read_dir() {
         Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
-        entries => entries?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?,
+        entries => entries?
+            .map(|entry| Ok(entry?.path()))
+            .collect::<io::Result<Vec<_>>>()?,
     };
     paths.retain(|path| path.to_string_lossy().ends_with(ending));
-    paths.sort_by_cached_key(|path| (path.metadata().and_then(|about| about.modified()).ok(), path.clone()));
+    paths.sort_by_cached_key(|path| {
+        (
+            path.metadata().and_then(|about| about.modified()).ok(),
+            path.clone(),
+        )
+    });
     Ok(paths)
 }

@@ -30,7 +30,10 @@ pub struct Worker {
 
 impl History {
     pub fn of(plan: &Plan, journal: &Journal) -> Self {
-        let mut history = Self { cut_short: true, ..Self::default() };
+        let mut history = Self {
+            cut_short: true,
+            ..Self::default()
+        };
         let (mut worker, mut alive, mut seen) = (Worker::default(), false, HashSet::new());
         for line in &journal.lines {
             match &line.record {
@@ -48,7 +51,9 @@ impl History {
                 }
                 Record::End(attempt) if plan.tests.contains_key(&attempt.test) => {
                     history.was_red |= attempt.ending.is_red();
-                    worker.unstarted.extend(seen.insert(&attempt.test).then(|| attempt.test.clone()));
+                    worker
+                        .unstarted
+                        .extend(seen.insert(&attempt.test).then(|| attempt.test.clone()));
                 }
                 Record::End(attempt) => history.strays.push(attempt.test.clone()),
                 Record::Fault(fault) => history.was_red |= fault.severity != Severity::Warning,
@@ -78,7 +83,11 @@ impl Worker {
 /// When the test first failed, crashed or timed out in this part, and why.
 pub fn first_failure<'j>(journal: &'j Journal, test: &str) -> Option<(f64, &'j str)> {
     journal.lines.iter().find_map(|line| match &line.record {
-        Record::End(attempt) if attempt.test == test && attempt.ending.is_red() && attempt.ending != Ending::NotRun => {
+        Record::End(attempt)
+            if attempt.test == test
+                && attempt.ending.is_red()
+                && attempt.ending != Ending::NotRun =>
+        {
             Some((line.at, attempt.reason.as_deref().unwrap_or_default()))
         }
         _ => None,

@@ -13,8 +13,14 @@ pub enum Finding {
 
 /// The first `near` of `count` suspects are tried before the others are. `fails` runs the test after those given.
 /// Each culprit costs a binary search and one more trial.
-pub fn search<E>(count: usize, near: usize, mut fails: impl FnMut(&[usize]) -> Result<bool, E>) -> Result<Finding, E> {
-    let mut trial = |first: usize, found: &[usize]| fails(&(0..first).chain(found.iter().copied()).collect::<Vec<_>>());
+pub fn search<E>(
+    count: usize,
+    near: usize,
+    mut fails: impl FnMut(&[usize]) -> Result<bool, E>,
+) -> Result<Finding, E> {
+    let mut trial = |first: usize, found: &[usize]| {
+        fails(&(0..first).chain(found.iter().copied()).collect::<Vec<_>>())
+    };
     if trial(0, &[])? {
         return Ok(Finding::FailsAlone);
     }
@@ -28,13 +34,21 @@ pub fn search<E>(count: usize, near: usize, mut fails: impl FnMut(&[usize]) -> R
     loop {
         while enough - too_few > 1 {
             let middle = too_few.midpoint(enough);
-            *(if trial(middle, &found)? { &mut enough } else { &mut too_few }) = middle;
+            *(if trial(middle, &found)? {
+                &mut enough
+            } else {
+                &mut too_few
+            }) = middle;
         }
         (too_few, enough) = (0, enough - 1);
         found.insert(0, enough);
         if trial(0, &found)? {
             // A trial may have left something behind that makes every later one fail.
-            return Ok(if trial(0, &[])? { Finding::Unsteady } else { Finding::Culprits(found) });
+            return Ok(if trial(0, &[])? {
+                Finding::Unsteady
+            } else {
+                Finding::Culprits(found)
+            });
         }
         if enough == 0 {
             return Ok(Finding::Unsteady);

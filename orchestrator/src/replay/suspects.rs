@@ -30,17 +30,29 @@ pub struct Suspects<'h> {
 impl<'h> Suspects<'h> {
     /// `None` if no worker had the victim.
     pub fn new(workers: &'h [Worker], victim: &'h str) -> Option<Self> {
-        let own = workers.iter().position(|worker| worker.tests().any(|id| id == victim))?;
+        let own = workers
+            .iter()
+            .position(|worker| worker.tests().any(|id| id == victim))?;
         let mut all = Vec::new();
         for (index, worker) in workers[..=own].iter().enumerate().rev() {
             let before = worker.started.iter().take_while(|id| *id != victim).count();
             let came_with_it = |file: &&String| index == own && *file == groups::file(victim);
             let imports = worker.imports.iter().filter(|file| !came_with_it(file));
-            let tests = (0..before).rev().map(|position| Deed::Test { position, id: &worker.started[position] });
+            let tests = (0..before).rev().map(|position| Deed::Test {
+                position,
+                id: &worker.started[position],
+            });
             let deeds = imports.map(|file| Deed::Import(file)).chain(tests);
-            all.extend(deeds.map(|deed| Suspect { worker: index, deed }));
+            all.extend(deeds.map(|deed| Suspect {
+                worker: index,
+                deed,
+            }));
         }
-        Some(Self { workers: &workers[..=own], victim, all })
+        Some(Self {
+            workers: &workers[..=own],
+            victim,
+            all,
+        })
     }
 
     pub fn count(&self) -> usize {
@@ -49,7 +61,10 @@ impl<'h> Suspects<'h> {
 
     /// How many shared the victim's process.
     pub fn near(&self) -> usize {
-        self.all.iter().take_while(|suspect| self.is_near(suspect)).count()
+        self.all
+            .iter()
+            .take_while(|suspect| self.is_near(suspect))
+            .count()
     }
 
     pub fn is_near(&self, suspect: &Suspect) -> bool {
@@ -66,7 +81,13 @@ impl<'h> Suspects<'h> {
     /// Workers that do only what these suspects did, and then run the victim. One with no test left is dropped.
     pub fn trial(&self, numbers: &[usize]) -> Vec<Worker> {
         let mut kept = vec![(BTreeSet::new(), Vec::new()); self.workers.len()];
-        let victim = Suspect { worker: self.workers.len() - 1, deed: Deed::Test { position: 0, id: self.victim } };
+        let victim = Suspect {
+            worker: self.workers.len() - 1,
+            deed: Deed::Test {
+                position: 0,
+                id: self.victim,
+            },
+        };
         for Suspect { worker, deed } in self.chosen(numbers).into_iter().chain([victim]) {
             let (files, tests) = &mut kept[worker];
             files.insert(match deed {
@@ -83,7 +104,12 @@ impl<'h> Suspects<'h> {
             if !started.is_empty() {
                 let imports = files.into_iter().map(str::to_owned).collect();
                 let fresh_servers = std::mem::take(&mut fresh_servers);
-                workers.push(Worker { fresh_servers, imports, started, unstarted: Vec::new() });
+                workers.push(Worker {
+                    fresh_servers,
+                    imports,
+                    started,
+                    unstarted: Vec::new(),
+                });
             }
         }
         workers

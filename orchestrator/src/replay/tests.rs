@@ -17,16 +17,37 @@ fn history(script: &str) -> History {
         ("(", _) => vec![Record::WorkerStarting { suite: "py".into() }],
         (")", _) => vec![Record::WorkerGone],
         (".", _) => vec![Record::Finish { stopped: None }],
-        ("+", file) => vec![Record::Imported { files: [(file.into(), 0.0)].into() }],
-        ("@", server) => vec![Record::ServerStarting { server: server.into(), log: String::new() }],
-        ("!", id) => vec![Record::End(Box::new(Attempt::new(id, Ending::NotRun, None)))],
-        _ => vec![Record::Start { test: word.into() }, Record::End(Box::new(Attempt::new(word, Ending::Passed, None)))],
+        ("+", file) => vec![Record::Imported {
+            files: [(file.into(), 0.0)].into(),
+        }],
+        ("@", server) => vec![Record::ServerStarting {
+            server: server.into(),
+            log: String::new(),
+        }],
+        ("!", id) => vec![Record::End(Box::new(Attempt::new(
+            id,
+            Ending::NotRun,
+            None,
+        )))],
+        _ => vec![
+            Record::Start { test: word.into() },
+            Record::End(Box::new(Attempt::new(word, Ending::Passed, None))),
+        ],
     });
-    let ids = script.split(' ').map(|word| word.trim_start_matches('!')).filter(|id| *id != "stray");
-    let plan = Plan { tests: ids.map(|id| (id.into(), Planned::default())).collect(), ..Plan::default() };
+    let ids = script
+        .split(' ')
+        .map(|word| word.trim_start_matches('!'))
+        .filter(|id| *id != "stray");
+    let plan = Plan {
+        tests: ids.map(|id| (id.into(), Planned::default())).collect(),
+        ..Plan::default()
+    };
     History::of(
         &plan,
-        &Journal { lines: records.map(|record| Line { at: 0.0, record }).collect(), ..Journal::default() },
+        &Journal {
+            lines: records.map(|record| Line { at: 0.0, record }).collect(),
+            ..Journal::default()
+        },
     )
 }
 
@@ -35,7 +56,12 @@ fn spelled(workers: &[Worker]) -> String {
         let servers = worker.fresh_servers.iter().map(|name| format!("@{name}"));
         let imports = worker.imports.iter().map(|file| format!("+{file}"));
         let unstarted = worker.unstarted.iter().map(|id| format!("!{id}"));
-        servers.chain(imports).chain(worker.started.iter().cloned()).chain(unstarted).collect::<Vec<_>>().join(" ")
+        servers
+            .chain(imports)
+            .chain(worker.started.iter().cloned())
+            .chain(unstarted)
+            .collect::<Vec<_>>()
+            .join(" ")
     };
     workers.iter().map(spell).collect::<Vec<_>>().join(" | ")
 }
@@ -43,12 +69,36 @@ fn spelled(workers: &[Worker]) -> String {
 #[test]
 fn a_journal_gives_the_workers_that_ran() {
     for (what, script, expected) in [
-        ("two workers", "( +a +b a::1 ) ( +b b::1 ) .", "+a +b a::1 | +b b::1"),
-        ("a retry or a repeat counts once", "( a::1 a::1 a::2 ) ( +a a::1 ) .", "a::1 a::2"),
-        ("what was given up comes last", "( +a !b::1 a::1 ) .", "+a a::1 !b::1"),
-        ("a refused lease", "!a::1 @s ( b::1 ) !c::1 .", "!a::1 | @s b::1 | !c::1"),
-        ("a restart for a retry", "@s ( a::1 ) @s ( a::1 ) ( a::2 ) .", "@s a::1 | @s a::2"),
-        ("a restart within a worker", "@s ( a::1 @s a::2 ) ( a::3 ) .", "@s a::1 a::2 | a::3"),
+        (
+            "two workers",
+            "( +a +b a::1 ) ( +b b::1 ) .",
+            "+a +b a::1 | +b b::1",
+        ),
+        (
+            "a retry or a repeat counts once",
+            "( a::1 a::1 a::2 ) ( +a a::1 ) .",
+            "a::1 a::2",
+        ),
+        (
+            "what was given up comes last",
+            "( +a !b::1 a::1 ) .",
+            "+a a::1 !b::1",
+        ),
+        (
+            "a refused lease",
+            "!a::1 @s ( b::1 ) !c::1 .",
+            "!a::1 | @s b::1 | !c::1",
+        ),
+        (
+            "a restart for a retry",
+            "@s ( a::1 ) @s ( a::1 ) ( a::2 ) .",
+            "@s a::1 | @s a::2",
+        ),
+        (
+            "a restart within a worker",
+            "@s ( a::1 @s a::2 ) ( a::3 ) .",
+            "@s a::1 a::2 | a::3",
+        ),
         ("a journal that breaks off", "( a::1", "a::1"),
     ] {
         assert_eq!(spelled(&history(script).workers), expected, "{what}");
@@ -58,13 +108,18 @@ fn a_journal_gives_the_workers_that_ran() {
 #[test]
 fn what_cannot_be_repeated_is_kept_apart() {
     let read = history("( !stray a::1 ) .");
-    assert_eq!((&read.strays[..], read.was_red, read.cut_short), (&["stray".to_owned()][..], false, false));
+    assert_eq!(
+        (&read.strays[..], read.was_red, read.cut_short),
+        (&["stray".to_owned()][..], false, false)
+    );
     assert!(history("( !a::1").was_red && history("( a::1").cut_short);
 }
 
 #[test]
 fn a_trial_keeps_order_workers_and_restarts() {
-    let read = history("@s ( +a.py a.py::1 a.py::2 ) @t ( b.py::1 ) ( +c.py +d.py c.py::1 c.py::2 e.py::1 ) .");
+    let read = history(
+        "@s ( +a.py a.py::1 a.py::2 ) @t ( b.py::1 ) ( +c.py +d.py c.py::1 c.py::2 e.py::1 ) .",
+    );
     let suspects = Suspects::new(&read.workers, "c.py::2").unwrap();
     assert_eq!((suspects.near(), suspects.count()), (2, 6));
     for (chosen, expected) in [
@@ -96,9 +151,13 @@ fn each_kind_of_failure_has_its_finding() {
     assert_eq!(searched(9, 3, |_| false), (Finding::NeverFails, 3));
     assert_eq!(searched(0, 0, |_| false), (Finding::NeverFails, 1));
     assert_eq!(searched(1, 0, |chosen| chosen == [0]), (culprits(&[0]), 4));
-    assert_eq!(searched(9, 3, |chosen| chosen.contains(&2) || chosen.contains(&7)).0, culprits(&[2]));
+    assert_eq!(
+        searched(9, 3, |chosen| chosen.contains(&2) || chosen.contains(&7)).0,
+        culprits(&[2])
+    );
     // Suspect 4 undoes what 6 did before it, but 1 does it again.
-    let undone = |chosen: &[usize]| chosen.contains(&1) || chosen.contains(&6) && !chosen.contains(&4);
+    let undone =
+        |chosen: &[usize]| chosen.contains(&1) || chosen.contains(&6) && !chosen.contains(&4);
     assert_eq!(searched(9, 9, undone).0, culprits(&[1]));
 }
 

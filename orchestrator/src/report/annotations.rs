@@ -15,31 +15,61 @@ pub type Place = (String, Option<u32>);
 
 /// `locate` finds a test from its id and output.
 pub fn of_stages(stages: &[Stage], locate: &dyn Fn(&str, &str) -> Option<Place>) -> String {
-    let (errors, warnings): (Vec<_>, Vec<_>) = Finding::all(stages).into_iter().partition(|(_, found)| found.is_red());
+    let (errors, warnings): (Vec<_>, Vec<_>) = Finding::all(stages)
+        .into_iter()
+        .partition(|(_, found)| found.is_red());
     let annotate = |level: &str, &(stage, found): &(Stage, Finding)| {
         let output = found.output(stage.logs);
-        let place = matches!(found, Finding::Test(_)).then(|| locate(&found.name(), &output)).flatten();
-        let title = format!("{} in {}: {}", found.kind(), stage.report.stage, found.name());
-        command(level, place, &title, &format!("{}\n\n{output}", found.reason()))
+        let place = matches!(found, Finding::Test(_))
+            .then(|| locate(&found.name(), &output))
+            .flatten();
+        let title = format!(
+            "{} in {}: {}",
+            found.kind(),
+            stage.report.stage,
+            found.name()
+        );
+        command(
+            level,
+            place,
+            &title,
+            &format!("{}\n\n{output}", found.reason()),
+        )
     };
     limited("error", &errors, annotate) + &limited("warning", &warnings, annotate)
 }
 
 /// `locate` turns a file's name into the repository's name for it.
-pub fn of_diagnostics(diagnostics: &[Diagnostic], locate: &dyn Fn(&str) -> Option<String>) -> String {
+pub fn of_diagnostics(
+    diagnostics: &[Diagnostic],
+    locate: &dyn Fn(&str) -> Option<String>,
+) -> String {
     limited("error", diagnostics, |level, diagnostic| {
         let location = diagnostic.location.as_ref();
-        let place = location.and_then(|at| Some((locate(&at.file)?, Some(at.line).filter(|&line| line > 0))));
+        let place = location
+            .and_then(|at| Some((locate(&at.file)?, Some(at.line).filter(|&line| line > 0))));
         command(level, place, "ci-run", &diagnostic.to_string())
     })
 }
 
 /// The last one that GitHub keeps says how many more there are.
 fn limited<T>(level: &str, items: &[T], annotate: impl Fn(&str, &T) -> String) -> String {
-    let shown = if items.len() > KEPT { KEPT - 1 } else { items.len() };
-    let mut text: String = items[..shown].iter().map(|item| annotate(level, item)).collect();
+    let shown = if items.len() > KEPT {
+        KEPT - 1
+    } else {
+        items.len()
+    };
+    let mut text: String = items[..shown]
+        .iter()
+        .map(|item| annotate(level, item))
+        .collect();
     if shown < items.len() {
-        text += &command(level, None, "ci-run", &format!("and {} more {level}s", items.len() - shown));
+        text += &command(
+            level,
+            None,
+            "ci-run",
+            &format!("and {} more {level}s", items.len() - shown),
+        );
     }
     text
 }
@@ -53,17 +83,34 @@ fn command(level: &str, place: Option<Place>, title: &str, message: &str) -> Str
         None => String::new(),
     };
     // The runner makes no annotation of an empty message.
-    let message = if message.trim().is_empty() { title } else { message.trim() };
-    let (title, message) = (shortened(title, TITLE_BYTES), shortened(&printable(message), MESSAGE_BYTES));
-    format!("::{level} {place}title={}::{}\n", property(&title), data(&message))
+    let message = if message.trim().is_empty() {
+        title
+    } else {
+        message.trim()
+    };
+    let (title, message) = (
+        shortened(title, TITLE_BYTES),
+        shortened(&printable(message), MESSAGE_BYTES),
+    );
+    format!(
+        "::{level} {place}title={}::{}\n",
+        property(&title),
+        data(&message)
+    )
 }
 
 /// The line of the first frame in `file`, in pytest's traceback or in Python's own.
 pub fn line_in(file: &str, output: &str) -> Option<u32> {
     output.lines().find_map(|line| {
         let (before, after) = line.split_once(file)?;
-        let number = after.strip_prefix(':').filter(|_| before.is_empty() || before.ends_with('/'));
-        let number = number.or_else(|| after.strip_prefix("\", line ").filter(|_| before.ends_with(['"', '/'])))?;
+        let number = after
+            .strip_prefix(':')
+            .filter(|_| before.is_empty() || before.ends_with('/'));
+        let number = number.or_else(|| {
+            after
+                .strip_prefix("\", line ")
+                .filter(|_| before.ends_with(['"', '/']))
+        })?;
         number.split([':', ',']).next()?.parse().ok()
     })
 }

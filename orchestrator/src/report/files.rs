@@ -21,8 +21,19 @@ const LINKED_FILES: usize = 500;
 
 /// Writes the reports of the run in `out`. One that ended early may have left no plan or journal there.
 pub fn write(out: &Path, report: &Report) -> Result<()> {
-    let (plan, journals) = (read_plan(&out.join("plan.json")).unwrap_or_default(), read_run(out).unwrap_or_default());
-    write_judged(out, report, &Sources { plan: &plan, journals: &Vec::from_iter(&journals) }).map(drop)
+    let (plan, journals) = (
+        read_plan(&out.join("plan.json")).unwrap_or_default(),
+        read_run(out).unwrap_or_default(),
+    );
+    write_judged(
+        out,
+        report,
+        &Sources {
+            plan: &plan,
+            journals: &Vec::from_iter(&journals),
+        },
+    )
+    .map(drop)
 }
 
 /// Writes `junit.xml`, `report.html` and `report.json`. That comes last, so whoever finds it finds all.
@@ -35,20 +46,32 @@ pub fn write_judged(out: &Path, report: &Report, sources: &Sources) -> Result<ht
     })?;
     let mut stage = html::Stage::new(report, sources, &out.to_string_lossy(), &logs(out));
     stage.files = files_of_parts(out, report);
-    replace_file(&out.join(html::FILE), |file| Page::of_run(&stage).write(file))?;
+    replace_file(&out.join(html::FILE), |file| {
+        Page::of_run(&stage).write(file)
+    })?;
     write_json(out, "report.json", report).map(|()| stage)
 }
 
 pub fn write_pipeline_page(out: &Path, pipeline: &Pipeline, stages: &[html::Stage]) -> Result<()> {
-    replace_file(&out.join(html::FILE), |file| Page::of_pipeline(pipeline, stages).write(file))
+    replace_file(&out.join(html::FILE), |file| {
+        Page::of_pipeline(pipeline, stages).write(file)
+    })
 }
 
 /// Logs and artifacts that hold something.
 fn files_of_parts(out: &Path, report: &Report) -> Vec<String> {
     let of_part = |part: &PartRow| {
-        let entries = WalkDir::new(out.join(&part.name)).sort_by_file_name().into_iter().flatten();
-        let files = entries.filter(|entry| entry.metadata().is_ok_and(|file| file.is_file() && file.len() > 0));
-        let names = files.filter_map(|entry| Some(entry.path().strip_prefix(out).ok()?.to_str()?.to_owned()));
+        let entries = WalkDir::new(out.join(&part.name))
+            .sort_by_file_name()
+            .into_iter()
+            .flatten();
+        let files = entries.filter(|entry| {
+            entry
+                .metadata()
+                .is_ok_and(|file| file.is_file() && file.len() > 0)
+        });
+        let names = files
+            .filter_map(|entry| Some(entry.path().strip_prefix(out).ok()?.to_str()?.to_owned()));
         names.take(LINKED_FILES.div_ceil(report.parts.len()))
     };
     report.parts.iter().flat_map(of_part).collect()

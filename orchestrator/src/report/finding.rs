@@ -27,9 +27,15 @@ impl<'a> Finding<'a> {
     pub fn all(stages: &[Stage<'a>]) -> Vec<(Stage<'a>, Self)> {
         let of = |&stage: &Stage<'a>| {
             let rows = stage.report.tests.iter().filter(|row| Self::is_about(row));
-            let (not_run, ran): (Vec<_>, Vec<_>) = rows.partition(|row| row.outcome == Outcome::NotRun);
+            let (not_run, ran): (Vec<_>, Vec<_>) =
+                rows.partition(|row| row.outcome == Outcome::NotRun);
             let mut by_reason: IndexMap<&str, Vec<&Row>> = IndexMap::new();
-            not_run.into_iter().for_each(|row| by_reason.entry(Self::Test(row).reason()).or_default().push(row));
+            not_run.into_iter().for_each(|row| {
+                by_reason
+                    .entry(Self::Test(row).reason())
+                    .or_default()
+                    .push(row)
+            });
             let not_run = by_reason.into_iter().map(|(reason, rows)| match rows[..] {
                 [only] => Self::Test(only),
                 _ => Self::NotRun(rows.len(), reason),
@@ -91,10 +97,16 @@ impl<'a> Finding<'a> {
 
     pub fn output(self, logs: Logs) -> String {
         let output = match self {
-            Self::Test(row) => (row.deciding_attempt().or(row.details.iter().find(|detail| detail.is_failure())))
-                .and_then(|detail| Some(logs(Some(&detail.part), detail.output.as_ref()?))),
+            Self::Test(row) => (row
+                .deciding_attempt()
+                .or(row.details.iter().find(|detail| detail.is_failure())))
+            .and_then(|detail| Some(logs(Some(&detail.part), detail.output.as_ref()?))),
             Self::NotRun(..) => None,
-            Self::Fault(listed) => listed.fault.output.as_ref().map(|span| logs(listed.part.as_deref(), span)),
+            Self::Fault(listed) => listed
+                .fault
+                .output
+                .as_ref()
+                .map(|span| logs(listed.part.as_deref(), span)),
         };
         printable(&output.unwrap_or_default())
     }

@@ -26,22 +26,41 @@ pub fn find(folders: &[PathBuf], out: &Path) -> Result<(Vec<Journal>, Vec<Gap>)>
     let mut journals = Vec::new();
     let mut gaps = Vec::new();
     for folder in folders {
-        let found = if folder.exists() { find_in(folder, out)? } else { Vec::new() };
+        let found = if folder.exists() {
+            find_in(folder, out)?
+        } else {
+            Vec::new()
+        };
         let inner = folders_in(folder).unwrap_or_default();
-        let ended_early: Vec<_> = [folder].into_iter().chain(&inner).filter_map(|run| ended_early(run)).collect();
+        let ended_early: Vec<_> = [folder]
+            .into_iter()
+            .chain(&inner)
+            .filter_map(|run| ended_early(run))
+            .collect();
         if found.is_empty() && ended_early.is_empty() {
-            let why = if folder.exists() { "" } else { ": there is no such folder" };
+            let why = if folder.exists() {
+                ""
+            } else {
+                ": there is no such folder"
+            };
             let message = format!("{} holds no part{why}", folder.display());
-            gaps.push(Gap { stage: None, fault: Fault::new("no-results", Severity::Warning, message) });
+            gaps.push(Gap {
+                stage: None,
+                fault: Fault::new("no-results", Severity::Warning, message),
+            });
         }
         gaps.extend(ended_early);
         journals.extend(found);
     }
     // What an earlier merge copied to `out` gives way to the part itself.
-    let (copies, mut journals): (Vec<_>, Vec<_>) =
-        journals.into_iter().partition(|journal| is_copy(&journal.folder) && lies_in(journal, out));
+    let (copies, mut journals): (Vec<_>, Vec<_>) = journals
+        .into_iter()
+        .partition(|journal| is_copy(&journal.folder) && lies_in(journal, out));
     for copy in copies {
-        if !journals.iter().any(|journal| journal.begin.part == copy.begin.part) {
+        if !journals
+            .iter()
+            .any(|journal| journal.begin.part == copy.begin.part)
+        {
             journals.push(copy);
         }
     }
@@ -52,7 +71,10 @@ pub fn find(folders: &[PathBuf], out: &Path) -> Result<(Vec<Journal>, Vec<Gap>)>
 
 fn find_in(folder: &Path, out: &Path) -> Result<Vec<Journal>> {
     let mut journals = read_run(folder)?;
-    if journals.first().is_some_and(|journal| journal.folder == folder) {
+    if journals
+        .first()
+        .is_some_and(|journal| journal.folder == folder)
+    {
         return Ok(journals);
     }
     for inner in folders_in(folder).or_machine(|| format!("read {}", folder.display()))? {
@@ -74,16 +96,30 @@ fn ended_early(folder: &Path) -> Option<Gap> {
     let file = folder.join("report.json");
     // Such a report lists no tests, and reading every large one would double the time of a merge.
     file.metadata().ok().filter(|about| about.len() < 1 << 20)?;
-    let report = serde_json::from_slice::<Ended>(&fs::read(file).ok()?).ok().filter(|one| one.plan_id.is_empty())?;
-    let message = format!("{} holds no part; its report says: {}", folder.display(), report.faults.first()?.message);
-    Some(Gap { stage: Some(report.stage), fault: Fault::new("no-results", Severity::Error, message) })
+    let report = serde_json::from_slice::<Ended>(&fs::read(file).ok()?)
+        .ok()
+        .filter(|one| one.plan_id.is_empty())?;
+    let message = format!(
+        "{} holds no part; its report says: {}",
+        folder.display(),
+        report.faults.first()?.message
+    );
+    Some(Gap {
+        stage: Some(report.stage),
+        fault: Fault::new("no-results", Severity::Error, message),
+    })
 }
 
 /// The copies of an earlier merge in `out`, which `counted` replace. A run's own results there are an error.
 pub fn copies_to_replace(out: &Path, counted: &[&Journal]) -> Result<Vec<PathBuf>> {
-    if let Some(inside) = counted.iter().find(|journal| encloses(&journal.folder, out)) {
+    if let Some(inside) = counted
+        .iter()
+        .find(|journal| encloses(&journal.folder, out))
+    {
         let (out, part) = (out.display(), inside.folder.display());
-        return Err(Error::input(format!("--out {out} lies in the part {part}: choose a folder outside it")));
+        return Err(Error::input(format!(
+            "--out {out} lies in the part {part}: choose a folder outside it"
+        )));
     }
     if !out.exists() {
         return Ok(Vec::new());
@@ -92,9 +128,18 @@ pub fn copies_to_replace(out: &Path, counted: &[&Journal]) -> Result<Vec<PathBuf
     present.retain(|folder| part_number(folder).is_some());
     present.retain(|folder| !counted.iter().any(|journal| same(&journal.folder, folder)));
     let (copies, own): (Vec<_>, Vec<_>) = present.into_iter().partition(|folder| is_copy(folder));
-    if let Some(taken) = own.iter().find(|&folder| counted.iter().any(|one| out.join(&one.begin.part) == *folder)) {
-        let message = format!("{} holds other results, which the merge would overwrite", taken.display());
-        return Err(Diagnostic::new(message).help("give --out a new folder").into());
+    if let Some(taken) = own.iter().find(|&folder| {
+        counted
+            .iter()
+            .any(|one| out.join(&one.begin.part) == *folder)
+    }) {
+        let message = format!(
+            "{} holds other results, which the merge would overwrite",
+            taken.display()
+        );
+        return Err(Diagnostic::new(message)
+            .help("give --out a new folder")
+            .into());
     }
     Ok(copies)
 }
@@ -121,7 +166,11 @@ fn copy_tree(source: &Path, target: &Path) -> io::Result<()> {
     fs::create_dir_all(target)?;
     for entry in fs::read_dir(source)? {
         let entry = entry?;
-        let (from, to, kind) = (entry.path(), target.join(entry.file_name()), entry.file_type()?);
+        let (from, to, kind) = (
+            entry.path(),
+            target.join(entry.file_name()),
+            entry.file_type()?,
+        );
         if kind.is_dir() {
             copy_tree(&from, &to)?;
         } else if kind.is_symlink() {
@@ -134,7 +183,9 @@ fn copy_tree(source: &Path, target: &Path) -> io::Result<()> {
 }
 
 fn folders_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    let mut inner = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    let mut inner = fs::read_dir(folder)?
+        .map(|entry| Ok(entry?.path()))
+        .collect::<io::Result<Vec<_>>>()?;
     inner.retain(|path| path.is_dir());
     inner.sort();
     Ok(inner)
@@ -151,7 +202,9 @@ fn lies_in(journal: &Journal, out: &Path) -> bool {
 /// Whether `inner`, which need not exist yet, is that folder or lies in it.
 pub fn encloses(folder: &Path, inner: &Path) -> bool {
     std::path::absolute(inner).is_ok_and(|inner| {
-        let existing = inner.ancestors().find_map(|ancestor| ancestor.canonicalize().ok());
+        let existing = inner
+            .ancestors()
+            .find_map(|ancestor| ancestor.canonicalize().ok());
         existing.is_some_and(|existing| existing.ancestors().any(|ancestor| same(ancestor, folder)))
     })
 }

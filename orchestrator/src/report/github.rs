@@ -52,10 +52,19 @@ pub fn publish(project: Option<&Project>, heading: &str, reports: &[(&Report, Pa
     if !is_here() {
         return;
     }
-    let logs: Vec<_> = reports.iter().map(|(_, folder)| files::logs(folder)).collect();
-    let stages: Vec<_> = reports.iter().zip(&logs).map(|((report, _), logs)| Stage { report, logs }).collect();
+    let logs: Vec<_> = reports
+        .iter()
+        .map(|(_, folder)| files::logs(folder))
+        .collect();
+    let stages: Vec<_> = reports
+        .iter()
+        .zip(&logs)
+        .map(|((report, _), logs)| Stage { report, logs })
+        .collect();
     resume_commands();
-    annotations::of_stages(&stages, &|id, output| locate(project?, id, output)).lines().for_each(say);
+    annotations::of_stages(&stages, &|id, output| locate(project?, id, output))
+        .lines()
+        .for_each(say);
     summarise(|room| markdown::render(heading, &stages, room));
 }
 
@@ -66,14 +75,19 @@ pub fn publish_pipeline(project: Option<&Project>, pipeline: &Pipeline, folder: 
     }
     let read = |stage: &String| {
         // As in the pipeline's verdict, a stage with no report is red.
-        let mut report =
-            read_report(&folder.join(stage)).unwrap_or(Report { stage: stage.clone(), ..Report::default() });
+        let mut report = read_report(&folder.join(stage)).unwrap_or(Report {
+            stage: stage.clone(),
+            ..Report::default()
+        });
         report.tests.retain(Finding::is_about);
         report.tests.shrink_to_fit();
         report
     };
     let reports: Vec<_> = pipeline.stages.iter().map(read).collect();
-    let reports: Vec<_> = reports.iter().map(|report| (report, folder.join(&report.stage))).collect();
+    let reports: Vec<_> = reports
+        .iter()
+        .map(|report| (report, folder.join(&report.stage)))
+        .collect();
     publish(project, &markdown::heading(pipeline), &reports);
 }
 
@@ -81,28 +95,50 @@ pub fn publish_pipeline(project: Option<&Project>, pipeline: &Pipeline, folder: 
 pub fn refuse(error: &Error) {
     if is_here() {
         let whole = [Diagnostic::new(error.message())];
-        let diagnostics = if let Error::Input(diagnostics) = error { diagnostics } else { &whole[..] };
+        let diagnostics = if let Error::Input(diagnostics) = error {
+            diagnostics
+        } else {
+            &whole[..]
+        };
         // Such files are named from the project root, which is here or above.
-        let locate = |file: &str| env::current_dir().ok()?.ancestors().find_map(|root| in_repository(&root.join(file)));
-        annotations::of_diagnostics(diagnostics, &locate).lines().for_each(say);
+        let locate = |file: &str| {
+            env::current_dir()
+                .ok()?
+                .ancestors()
+                .find_map(|root| in_repository(&root.join(file)))
+        };
+        annotations::of_diagnostics(diagnostics, &locate)
+            .lines()
+            .for_each(say);
     }
 }
 
 /// Adds to the step's summary what `render` makes of the bytes that are left. A failure changes no verdict.
 pub fn summarise(render: impl FnOnce(usize) -> String) {
-    let Some(path) = env::var_os("GITHUB_STEP_SUMMARY").filter(|path| is_here() && !path.is_empty()) else { return };
-    let written = OpenOptions::new().create(true).append(true).open(&path).and_then(|mut file| {
-        let room = SUMMARY_BYTES.saturating_sub(file.metadata()?.len() + 2);
-        let mut text = render(room as usize);
-        crate::secrets::mask_in_place(&mut text);
-        if text.is_empty() || text.len() as u64 > room {
-            Ok(())
-        } else {
-            file.write_all(format!("\n\n{text}").as_bytes())
-        }
-    });
+    let Some(path) =
+        env::var_os("GITHUB_STEP_SUMMARY").filter(|path| is_here() && !path.is_empty())
+    else {
+        return;
+    };
+    let written = OpenOptions::new()
+        .create(true)
+        .append(true)
+        .open(&path)
+        .and_then(|mut file| {
+            let room = SUMMARY_BYTES.saturating_sub(file.metadata()?.len() + 2);
+            let mut text = render(room as usize);
+            crate::secrets::mask_in_place(&mut text);
+            if text.is_empty() || text.len() as u64 > room {
+                Ok(())
+            } else {
+                file.write_all(format!("\n\n{text}").as_bytes())
+            }
+        });
     if let Err(cause) = written {
-        say(&format!("warning: cannot write the step summary to {}: {cause}", Path::new(&path).display()));
+        say(&format!(
+            "warning: cannot write the step summary to {}: {cause}",
+            Path::new(&path).display()
+        ));
     }
 }
 
@@ -110,7 +146,8 @@ fn locate(project: &Project, id: &str, output: &str) -> Option<Place> {
     project.config.suites.values().find_map(|suite| {
         let root = project.root.join(&suite.root);
         let file = id.strip_prefix(&suite.prefix)?.split("::").next()?;
-        let own = in_repository(&root.join(file)).map(|path| (path, annotations::line_in(file, output)));
+        let own =
+            in_repository(&root.join(file)).map(|path| (path, annotations::line_in(file, output)));
         own.or_else(|| {
             let (file, line) = annotations::panic_in(output)?;
             Some((in_repository(&root.join(file))?, Some(line)))
@@ -119,7 +156,9 @@ fn locate(project: &Project, id: &str, output: &str) -> Option<Place> {
 }
 
 fn in_repository(file: &Path) -> Option<String> {
-    let checkout = Path::new(&env::var_os("GITHUB_WORKSPACE").unwrap_or(".".into())).canonicalize().ok()?;
+    let checkout = Path::new(&env::var_os("GITHUB_WORKSPACE").unwrap_or(".".into()))
+        .canonicalize()
+        .ok()?;
     let file = file.canonicalize().ok().filter(|file| file.is_file())?;
     Some(file.strip_prefix(checkout).ok()?.to_str()?.to_owned())
 }

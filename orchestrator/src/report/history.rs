@@ -15,16 +15,30 @@ pub fn tests(tests: &BTreeMap<String, Vec<Past>>, limit: usize) -> String {
         let commits = insight::by_commit(results);
         for group in &commits[commits.len().saturating_sub(limit)..] {
             let mut totals = BTreeMap::new();
-            group.iter().for_each(|result| *totals.entry(result.outcome.clone()).or_default() += 1);
-            let mean = group.iter().map(|result| result.duration_s).sum::<f64>() / group.len() as f64;
-            text += &format!("  {}  {:>7}  {}\n", place(group[0]), time(mean), outcomes(&totals));
+            group
+                .iter()
+                .for_each(|result| *totals.entry(result.outcome.clone()).or_default() += 1);
+            let mean =
+                group.iter().map(|result| result.duration_s).sum::<f64>() / group.len() as f64;
+            text += &format!(
+                "  {}  {:>7}  {}\n",
+                place(group[0]),
+                time(mean),
+                outcomes(&totals)
+            );
         }
         for onset in insight::onsets(results) {
             let before = onset
                 .last_pass
-                .map_or("it has not passed there".into(), |pass| format!("it last passed at {}", commit(pass)));
+                .map_or("it has not passed there".into(), |pass| {
+                    format!("it last passed at {}", commit(pass))
+                });
             let first = onset.first_failure;
-            text += &format!("  failing in {} since {}; {before}\n", one_line(&first.stage), commit(first));
+            text += &format!(
+                "  failing in {} since {}; {before}\n",
+                one_line(&first.stage),
+                commit(first)
+            );
         }
     }
     if tests.len() > limit {
@@ -34,11 +48,20 @@ pub fn tests(tests: &BTreeMap<String, Vec<Past>>, limit: usize) -> String {
 }
 
 pub fn waiver(id: &str, flakes: usize, runs: usize) -> String {
-    format!("{} UNSTABLE (flaky in {flakes} of {})\n", one_line(id), counted(runs, "run"))
+    format!(
+        "{} UNSTABLE (flaky in {flakes} of {})\n",
+        one_line(id),
+        counted(runs, "run")
+    )
 }
 
 pub fn timed(id: &str, seconds: f64, runs: usize) -> String {
-    format!("{:>8}  {:>9}  {}\n", time(seconds), counted(runs, "run"), one_line(id))
+    format!(
+        "{:>8}  {:>9}  {}\n",
+        time(seconds),
+        counted(runs, "run"),
+        one_line(id)
+    )
 }
 
 /// The outcomes of all tests, for each commit and stage.
@@ -57,7 +80,12 @@ pub struct Totals {
 
 impl Commits {
     pub fn add(&mut self, result: Past) {
-        let Past { started, commit, stage, .. } = result.clone();
+        let Past {
+            started,
+            commit,
+            stage,
+            ..
+        } = result.clone();
         let key = (commit.clone(), result.dirty, stage.clone(), result.degraded);
         let row = self.0.entry(key).or_insert(Totals {
             first: result.clone(),
@@ -84,7 +112,12 @@ impl Commits {
 }
 
 fn place(result: &Past) -> String {
-    let moment = result.started.chars().take("2000-01-01T00:00".len()).collect::<String>().replace('T', " ");
+    let moment = result
+        .started
+        .chars()
+        .take("2000-01-01T00:00".len())
+        .collect::<String>()
+        .replace('T', " ");
     one_line(&format!(
         "{moment}  {:11}  {}{}",
         commit(result),
@@ -94,11 +127,20 @@ fn place(result: &Past) -> String {
 }
 
 fn commit(result: &Past) -> String {
-    let short =
-        result.commit.as_ref().map_or("no commit".to_owned(), |commit| one_line(commit).chars().take(10).collect());
+    let short = result
+        .commit
+        .as_ref()
+        .map_or("no commit".to_owned(), |commit| {
+            one_line(commit).chars().take(10).collect()
+        });
     if result.dirty { short + "+" } else { short }
 }
 
 fn outcomes(totals: &BTreeMap<String, usize>) -> String {
-    Vec::from_iter(totals.iter().map(|(outcome, count)| format!("{count} {outcome}"))).join(", ")
+    Vec::from_iter(
+        totals
+            .iter()
+            .map(|(outcome, count)| format!("{count} {outcome}")),
+    )
+    .join(", ")
 }

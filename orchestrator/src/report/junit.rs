@@ -16,7 +16,9 @@ const LEAST_SHARE: usize = 200;
 pub fn text(report: &Report, logs: Logs) -> Result<String, quick_junit::SerializeError> {
     let document = render(report, logs);
     // Jenkins' schema allows this count on a suite, but not on the root, where it stands first.
-    Ok(document.to_string()?.replacen(&format!(r#" skipped="{}""#, document.skipped), "", 1))
+    Ok(document
+        .to_string()?
+        .replacen(&format!(r#" skipped="{}""#, document.skipped), "", 1))
 }
 
 pub fn render(report: &Report, logs: Logs) -> quick_junit::Report {
@@ -24,7 +26,11 @@ pub fn render(report: &Report, logs: Logs) -> quick_junit::Report {
 }
 
 pub fn render_within(budget: usize, report: &Report, logs: Logs) -> quick_junit::Report {
-    let quoted = report.tests.iter().flat_map(quoted_attempts).map(|detail| 1 + detail.server_logs.len());
+    let quoted = report
+        .tests
+        .iter()
+        .flat_map(quoted_attempts)
+        .map(|detail| 1 + detail.server_logs.len());
     let share = (budget / (quoted.sum::<usize>() + report.faults.len()).max(1)).max(LEAST_SHARE);
     let logs: Logs = &|part, span| printable(&shortened(&logs(part, span), share));
 
@@ -32,9 +38,16 @@ pub fn render_within(budget: usize, report: &Report, logs: Logs) -> quick_junit:
     suite.set_time(seconds(report.tests.iter().map(|row| row.duration_s).sum()));
     suite.add_property(("plan_id", printable(&report.plan_id).as_str()));
     suite.add_property(("partial", report.partial.to_string().as_str()));
-    suite.add_properties(report.degraded_reason.iter().map(|why| ("degraded".to_owned(), printable(why))));
+    suite.add_properties(
+        report
+            .degraded_reason
+            .iter()
+            .map(|why| ("degraded".to_owned(), printable(why))),
+    );
     suite.add_properties(report.properties.iter().map(printable_property));
-    suite.test_cases.reserve_exact(report.tests.len() + report.faults.len() + 1);
+    suite
+        .test_cases
+        .reserve_exact(report.tests.len() + report.faults.len() + 1);
     suite.add_test_cases(report.tests.iter().map(|row| test_case(row, logs)));
     for listed in &report.faults {
         if listed.fault.severity == Severity::Warning {
@@ -55,30 +68,46 @@ pub fn render_within(budget: usize, report: &Report, logs: Logs) -> quick_junit:
 /// The attempts of a red or flaky test that have something to explain.
 fn quoted_attempts(row: &Row) -> impl DoubleEndedIterator<Item = &Detail> {
     let shown = row.outcome.is_red() || row.outcome == Outcome::Flaky;
-    row.details.iter().filter(move |detail| shown && detail.ending.is_red())
+    row.details
+        .iter()
+        .filter(move |detail| shown && detail.ending.is_red())
 }
 
 fn test_case(row: &Row, logs: Logs) -> TestCase {
     let mut status = match row.outcome {
         Outcome::Passed | Outcome::Flaky | Outcome::Xpassed => TestCaseStatus::success(),
-        Outcome::Skipped | Outcome::Xfailed | Outcome::Waived | Outcome::Reused => TestCaseStatus::skipped(),
-        Outcome::Failed | Outcome::TimedOut | Outcome::Crashed => TestCaseStatus::non_success(NonSuccessKind::Failure),
+        Outcome::Skipped | Outcome::Xfailed | Outcome::Waived | Outcome::Reused => {
+            TestCaseStatus::skipped()
+        }
+        Outcome::Failed | Outcome::TimedOut | Outcome::Crashed => {
+            TestCaseStatus::non_success(NonSuccessKind::Failure)
+        }
         Outcome::NotRun => TestCaseStatus::non_success(NonSuccessKind::Error),
     };
     if row.outcome != Outcome::Passed {
-        status.set_type(row.outcome.name()).set_message(printable(row.reason.as_deref().unwrap_or(row.outcome.name())));
+        status.set_type(row.outcome.name()).set_message(printable(
+            row.reason.as_deref().unwrap_or(row.outcome.name()),
+        ));
     }
     let deciding = row.deciding_attempt();
-    let others = quoted_attempts(row).filter(|&detail| !deciding.is_some_and(|it| std::ptr::eq(it, detail)));
-    status.add_reruns(others.filter(|detail| detail.is_failure()).map(|detail| rerun(detail, logs)));
+    let others =
+        quoted_attempts(row).filter(|&detail| !deciding.is_some_and(|it| std::ptr::eq(it, detail)));
+    status.add_reruns(
+        others
+            .filter(|detail| detail.is_failure())
+            .map(|detail| rerun(detail, logs)),
+    );
     if let Some(output) = deciding.and_then(|detail| output(detail, logs)) {
         status.set_description(output);
     }
     let (class, name) = names(&row.id);
     let mut case = TestCase::new(printable(name), status);
-    case.set_classname(printable(&class)).set_time(seconds(row.duration_s));
+    case.set_classname(printable(&class))
+        .set_time(seconds(row.duration_s));
     case.add_properties(row.properties.iter().map(printable_property));
-    case.system_err = deciding.and_then(|detail| server_logs(detail, logs)).map(Into::into);
+    case.system_err = deciding
+        .and_then(|detail| server_logs(detail, logs))
+        .map(Into::into);
     case
 }
 
@@ -89,24 +118,38 @@ fn printable_property((name, value): &Property) -> (String, String) {
 fn rerun(detail: &Detail, logs: Logs) -> TestRerun {
     let mut rerun = TestRerun::new(NonSuccessKind::Failure);
     rerun.set_type(Outcome::from(detail.ending).name());
-    rerun.message = detail.reason.as_deref().map(|reason| printable(reason).into());
+    rerun.message = detail
+        .reason
+        .as_deref()
+        .map(|reason| printable(reason).into());
     rerun.stack_trace = output(detail, logs).map(Into::into);
     rerun.system_err = server_logs(detail, logs).map(Into::into);
     rerun
 }
 
 fn output(detail: &Detail, logs: Logs) -> Option<String> {
-    detail.output.as_ref().map(|span| logs(Some(&detail.part), span))
+    detail
+        .output
+        .as_ref()
+        .map(|span| logs(Some(&detail.part), span))
 }
 
 fn server_logs(detail: &Detail, logs: Logs) -> Option<String> {
     (detail.server_logs.iter())
-        .map(|(server, span)| format!("log of server {}:\n{}\n", printable(server), logs(Some(&detail.part), span)))
+        .map(|(server, span)| {
+            format!(
+                "log of server {}:\n{}\n",
+                printable(server),
+                logs(Some(&detail.part), span)
+            )
+        })
         .reduce(|all, next| all + &next)
 }
 
 fn fault_case(PartFault { fault, part }: &PartFault, logs: Logs) -> TestCase {
-    let name = part.as_ref().map_or(fault.code.clone(), |part| format!("{} ({part})", fault.code));
+    let name = part.as_ref().map_or(fault.code.clone(), |part| {
+        format!("{} ({part})", fault.code)
+    });
     let mut case = run_error(&name, &fault.message);
     if let Some(span) = &fault.output {
         case.status.set_description(logs(part.as_deref(), span));
@@ -135,7 +178,10 @@ pub(super) fn names(id: &str) -> (String, &str) {
     }
     let module = file.strip_suffix(".py").unwrap_or(file).replace('/', ".");
     match path.rfind("::") {
-        Some(last) => (module + &path[file.len()..last.max(file.len())].replace("::", "."), &id[last + 2..]),
+        Some(last) => (
+            module + &path[file.len()..last.max(file.len())].replace("::", "."),
+            &id[last + 2..],
+        ),
         None => (module, id),
     }
 }

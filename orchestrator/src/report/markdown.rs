@@ -18,7 +18,11 @@ const CLOSING_BYTES: usize = 100;
 
 /// A pipeline's verdict, and what it does not prove.
 pub fn heading(pipeline: &Pipeline) -> String {
-    let mut text = format!("Pipeline {}: {}", code(&pipeline.id), pipeline.verdict.map_or("planned", word));
+    let mut text = format!(
+        "Pipeline {}: {}",
+        code(&pipeline.id),
+        pipeline.verdict.map_or("planned", word)
+    );
     if pipeline.partial {
         text += ", partial";
     }
@@ -33,7 +37,13 @@ pub fn render(heading: &str, stages: &[Stage], limit: usize) -> String {
     let head = format!("{heading}| Stage | Verdict | Tests |\n|---|---|---|\n");
     let mut reports: Vec<_> = stages.iter().map(|stage| stage.report).collect();
     reports.sort_by_key(|report| report.verdict == Verdict::Passed);
-    let table = within(limit / 2, head, reports.iter().map(|report| table_row(report)), reports.len(), "stage");
+    let table = within(
+        limit / 2,
+        head,
+        reports.iter().map(|report| table_row(report)),
+        reports.len(),
+        "stage",
+    );
     let findings = findings(stages, limit.saturating_sub(table.len()));
     table + &findings
 }
@@ -41,26 +51,43 @@ pub fn render(heading: &str, stages: &[Stage], limit: usize) -> String {
 /// What went wrong, with its output, in at most `limit` bytes.
 pub fn findings(stages: &[Stage], limit: usize) -> String {
     let all = Finding::all(stages);
-    let items = all.iter().take(LISTED).enumerate().map(|(index, &(stage, found))| {
-        let mut item = format!("\n**{}** {}", found.kind(), code(&found.name()));
-        if stages.len() > 1 {
-            item += &format!(" in {}", code(&stage.report.stage));
-        }
-        if !found.reason().is_empty() {
-            item += &format!(": {}", code(found.reason()));
-        }
-        item.push('\n');
-        let output = if index < WITH_OUTPUT { found.output(stage.logs) } else { String::new() };
-        if !output.trim().is_empty() {
-            item += &format!("\n<details><summary>Output</summary>\n\n{}\n</details>\n", block(&output));
-        }
-        item
-    });
+    let items = all
+        .iter()
+        .take(LISTED)
+        .enumerate()
+        .map(|(index, &(stage, found))| {
+            let mut item = format!("\n**{}** {}", found.kind(), code(&found.name()));
+            if stages.len() > 1 {
+                item += &format!(" in {}", code(&stage.report.stage));
+            }
+            if !found.reason().is_empty() {
+                item += &format!(": {}", code(found.reason()));
+            }
+            item.push('\n');
+            let output = if index < WITH_OUTPUT {
+                found.output(stage.logs)
+            } else {
+                String::new()
+            };
+            if !output.trim().is_empty() {
+                item += &format!(
+                    "\n<details><summary>Output</summary>\n\n{}\n</details>\n",
+                    block(&output)
+                );
+            }
+            item
+        });
     within(limit, String::new(), items, all.len(), "finding")
 }
 
 /// Only whole items, since a cut could leave a code block open.
-fn within(limit: usize, mut text: String, items: impl Iterator<Item = String>, count: usize, noun: &str) -> String {
+fn within(
+    limit: usize,
+    mut text: String,
+    items: impl Iterator<Item = String>,
+    count: usize,
+    noun: &str,
+) -> String {
     let mut left = count;
     for item in items {
         if text.len() + item.len() + CLOSING_BYTES > limit {
@@ -70,9 +97,16 @@ fn within(limit: usize, mut text: String, items: impl Iterator<Item = String>, c
         left -= 1;
     }
     if left > 0 {
-        text += &format!("\nLeft out: {}. The run's reports hold all.\n", counted(left, noun));
+        text += &format!(
+            "\nLeft out: {}. The run's reports hold all.\n",
+            counted(left, noun)
+        );
     }
-    if text.len() > limit { String::new() } else { text }
+    if text.len() > limit {
+        String::new()
+    } else {
+        text
+    }
 }
 
 fn word(verdict: Verdict) -> &'static str {
@@ -85,16 +119,30 @@ fn word(verdict: Verdict) -> &'static str {
 }
 
 fn table_row(report: &Report) -> String {
-    let is_stopped = report.verdict == Verdict::Failed && is_bystander(report.stopped, &report.totals);
-    let mut verdict = if is_stopped { "stopped" } else { word(report.verdict) }.to_owned();
+    let is_stopped =
+        report.verdict == Verdict::Failed && is_bystander(report.stopped, &report.totals);
+    let mut verdict = if is_stopped {
+        "stopped"
+    } else {
+        word(report.verdict)
+    }
+    .to_owned();
     if report.partial {
         verdict += ", partial";
     }
     if let Some(why) = &report.degraded_reason {
         verdict += &format!(", degraded: {}", cell(why));
     }
-    let totals: Vec<_> = report.totals.iter().map(|(outcome, count)| format!("{count} {}", outcome.name())).collect();
-    format!("| {} | {verdict} | {} |\n", cell(&report.stage), totals.join(", "))
+    let totals: Vec<_> = report
+        .totals
+        .iter()
+        .map(|(outcome, count)| format!("{count} {}", outcome.name()))
+        .collect();
+    format!(
+        "| {} | {verdict} | {} |\n",
+        cell(&report.stage),
+        totals.join(", ")
+    )
 }
 
 /// A code span of one line. Something must stand before it on its line, or it could open a block.
@@ -120,6 +168,10 @@ pub fn block(text: &str) -> String {
 fn fenced(text: &str, least: usize) -> (String, String) {
     let row = "`".repeat(LONGEST_ROW);
     let text = text.replace(&row, &format!("{row} "));
-    let longest = text.split(|character| character != '`').map(str::len).max().unwrap_or(0);
+    let longest = text
+        .split(|character| character != '`')
+        .map(str::len)
+        .max()
+        .unwrap_or(0);
     (text, "`".repeat(least.max(longest + 1)))
 }

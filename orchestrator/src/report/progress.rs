@@ -33,28 +33,51 @@ pub struct Progress {
 impl Progress {
     /// `live` asks for lines that are redrawn, which only a terminal gets.
     pub fn new(plan: &Plan, parts: &[usize], live: bool) -> Self {
-        let board = Arc::new(Mutex::new(Board::new(plan, parts, console::colors_enabled_stderr())));
+        let board = Arc::new(Mutex::new(Board::new(
+            plan,
+            parts,
+            console::colors_enabled_stderr(),
+        )));
         let live = (live && !ProgressDrawTarget::stderr().is_hidden()).then(|| {
             let terminal = Box::new(QueuedTerminal::default());
-            ProgressBar::with_draw_target(None, ProgressDrawTarget::term_like_with_hz(terminal, MOST_DRAWS_A_SECOND))
+            ProgressBar::with_draw_target(
+                None,
+                ProgressDrawTarget::term_like_with_hz(terminal, MOST_DRAWS_A_SECOND),
+            )
         });
         if let Some(bar) = &live {
             let board = Arc::clone(&board);
             let draw = move |state: &ProgressState, out: &mut dyn std::fmt::Write| {
                 let (rows, columns) = console::Term::stderr().size();
-                let _ = out.write_str(&lock(&board).draw(state.elapsed().as_secs_f64(), rows.into(), columns.into()));
+                let _ = out.write_str(&lock(&board).draw(
+                    state.elapsed().as_secs_f64(),
+                    rows.into(),
+                    columns.into(),
+                ));
             };
-            bar.set_style(ProgressStyle::with_template("{board}").expect("a valid template").with_key("board", draw));
+            bar.set_style(
+                ProgressStyle::with_template("{board}")
+                    .expect("a valid template")
+                    .with_key("board", draw),
+            );
             bar.enable_steady_tick(REDRAW);
         }
-        Self { board, live, unwritten: String::new(), quiet: false }
+        Self {
+            board,
+            live,
+            unwritten: String::new(),
+            quiet: false,
+        }
     }
 
     pub fn record(&mut self, part: usize, line: &Line) {
         if self.quiet && !matches!(line.record, Record::Waiting { .. }) {
             return;
         }
-        let now = self.live.as_ref().map_or(line.at, |bar| bar.elapsed().as_secs_f64());
+        let now = self
+            .live
+            .as_ref()
+            .map_or(line.at, |bar| bar.elapsed().as_secs_f64());
         let news = lock(&self.board).record(part, &line.record, now);
         if let Some(news) = news.filter(|news| news.notable || self.live.is_none()) {
             self.say(&news.text);
@@ -65,7 +88,11 @@ impl Progress {
         if self.quiet {
             return;
         }
-        self.say(&format!("[{}] {}", part.map_or("ci-run".into(), part_name), one_line(text)));
+        self.say(&format!(
+            "[{}] {}",
+            part.map_or("ci-run".into(), part_name),
+            one_line(text)
+        ));
         self.flush();
     }
 

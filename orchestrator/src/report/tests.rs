@@ -9,32 +9,62 @@ use crate::verdict::samples::*;
 use crate::verdict::{Report, Scope, judge};
 
 fn span(file: &str) -> Span {
-    Span { file: file.into(), start: 0, end: 1 }
+    Span {
+        file: file.into(),
+        start: 0,
+        end: 1,
+    }
 }
 
 fn logs(part: Option<&str>, span: &Span) -> String {
-    format!("\x1b[31mtext\x1b[0m of\n\t{}/{}\n", part.unwrap_or("."), span.file)
+    format!(
+        "\x1b[31mtext\x1b[0m of\n\t{}/{}\n",
+        part.unwrap_or("."),
+        span.file
+    )
 }
 
 fn logged(id: &str, ending: Ending, file: &str) -> Vec<Record> {
     let server_logs = [("api".into(), span("api.log"))].into();
-    ended(Attempt { output: Some(span(file)), server_logs, ..attempt(id, ending) })
+    ended(Attempt {
+        output: Some(span(file)),
+        server_logs,
+        ..attempt(id, ending)
+    })
 }
 
 /// A run in which most of what can happen did.
 fn eventful() -> Report {
     let first = ["a.py::ok", "a.py::K::bad[x::y]", "a.py::coin"];
-    let (waived, unimportable, skipped_files) = (settled("a.py::waived"), settled("broken.py"), settled("gpu.py"));
-    let plan = Plan { waived, unimportable, skipped_files, ..plan(&[&first, &["b.py::one", "b.py::two"]]) };
-    let server = Fault { output: Some(span("api.log")), ..Fault::new("server-start", Severity::Error, "api exited") };
+    let (waived, unimportable, skipped_files) = (
+        settled("a.py::waived"),
+        settled("broken.py"),
+        settled("gpu.py"),
+    );
+    let plan = Plan {
+        waived,
+        unimportable,
+        skipped_files,
+        ..plan(&[&first, &["b.py::one", "b.py::two"]])
+    };
+    let server = Fault {
+        output: Some(span("api.log")),
+        ..Fault::new("server-start", Severity::Error, "api exited")
+    };
     let records = [
-        vec![Record::ImportFailed { entry: "broken.py".into(), output: span("import.log") }],
+        vec![Record::ImportFailed {
+            entry: "broken.py".into(),
+            output: span("import.log"),
+        }],
         ran(first[0], Passed),
         logged(first[1], Crashed, "first.log"),
         logged(first[1], Failed, "second.log"),
         logged(first[2], TimedOut, "coin.log"),
         ran(first[2], Passed),
-        vec![Record::Leaked { by: "server api".into(), processes: vec!["77 sleep 60".into()] }],
+        vec![Record::Leaked {
+            by: "server api".into(),
+            processes: vec!["77 sleep 60".into()],
+        }],
         finish(None),
     ];
     let mut parts = [
@@ -42,7 +72,12 @@ fn eventful() -> Report {
         journal(
             &plan,
             1,
-            &[vec![Record::Fault(server)], ran("b.py::one", NotRun), ran("b.py::two", NotRun), finish(None)],
+            &[
+                vec![Record::Fault(server)],
+                ran("b.py::one", NotRun),
+                ran("b.py::two", NotRun),
+                finish(None),
+            ],
         ),
     ];
     (parts[0].begin.degraded, parts[0].begin.partial) = (Some("no B200 here".into()), true);
@@ -62,8 +97,16 @@ fn the_junit_of_an_eventful_run() {
 #[test]
 fn junit_is_red_when_the_run_is_though_no_test_is() {
     let plan = plan(&[&["a"]]);
-    for (stop, errors) in [(None, 0), (Some(Stop::Signal(2)), 1), (Some(Stop::GlobalTimeout), 1)] {
-        let report = judge(&plan, &[journal(&plan, 0, &[ran("a", Passed), finish(stop)])], Scope::Whole);
+    for (stop, errors) in [
+        (None, 0),
+        (Some(Stop::Signal(2)), 1),
+        (Some(Stop::GlobalTimeout), 1),
+    ] {
+        let report = judge(
+            &plan,
+            &[journal(&plan, 0, &[ran("a", Passed), finish(stop)])],
+            Scope::Whole,
+        );
         assert_eq!(junit::render(&report, &logs).errors, errors);
     }
 }
@@ -71,10 +114,18 @@ fn junit_is_red_when_the_run_is_though_no_test_is() {
 #[test]
 fn junit_names_are_those_of_the_runner() {
     for (id, class, name) in [
-        ("dir/test_a.py::TestK::Inner::test_x[a::b c/d.py]", "dir.test_a.TestK.Inner", "test_x[a::b c/d.py]"),
+        (
+            "dir/test_a.py::TestK::Inner::test_x[a::b c/d.py]",
+            "dir.test_a.TestK.Inner",
+            "test_x[a::b c/d.py]",
+        ),
         ("my dir/test_a.py::test_x", "my dir.test_a", "test_x"),
         ("dir/test_a.py", "dir.test_a", "dir/test_a.py"),
-        ("engine::bin/engine cache::tests::evicts", "engine::bin/engine", "cache::tests::evicts"),
+        (
+            "engine::bin/engine cache::tests::evicts",
+            "engine::bin/engine",
+            "cache::tests::evicts",
+        ),
         ("a:::b", "a:", "b"),
     ] {
         assert_eq!(junit::names(id), (class.to_owned(), name));
@@ -85,35 +136,74 @@ fn junit_names_are_those_of_the_runner() {
 fn many_loud_failures_stay_bounded() {
     let ids: Vec<String> = (0..400).map(|n| format!("t{n}")).collect();
     let plan = plan(&[&ids.iter().map(String::as_str).collect::<Vec<_>>()]);
-    let records = [ids.iter().flat_map(|id| logged(id, Failed, "log")).collect(), finish(None)];
+    let records = [
+        ids.iter()
+            .flat_map(|id| logged(id, Failed, "log"))
+            .collect(),
+        finish(None),
+    ];
     let report = judge(&plan, &[journal(&plan, 0, &records)], Scope::Whole);
     let loud = format!("{}last words", "noise noise noise\n".repeat(500));
-    let xml = junit::render_within(1 << 20, &report, &|_, _| loud.clone()).to_string().unwrap();
+    let xml = junit::render_within(1 << 20, &report, &|_, _| loud.clone())
+        .to_string()
+        .unwrap();
     assert!(xml.len() < 5 << 18 && xml.matches("last words").count() == 800);
     let console = summary::render(&report, "out", &|_, _| loud.clone(), false);
-    assert!(console.lines().count() < 4000 && console.ends_with("0 passed, 400 failed, 0 skipped\n"));
+    assert!(
+        console.lines().count() < 4000 && console.ends_with("0 passed, 400 failed, 0 skipped\n")
+    );
 }
 
 #[test]
 fn the_board_follows_retries_and_take_overs() {
     let mut board = Board::new(&plan(&[&["a", "b", "c"], &["d"]]), &[0, 1], false);
-    let took = vec![Record::Took { from: "part0".into(), count: 1 }];
+    let took = vec![Record::Took {
+        from: "part0".into(),
+        count: 1,
+    }];
     let mut said = Vec::new();
     for (part, records) in [
-        (0, vec![Record::ServerStarting { server: "api".into(), log: String::new() }]),
-        (0, vec![Record::ServerReady { server: "api".into(), took_s: 61.0 }]),
+        (
+            0,
+            vec![Record::ServerStarting {
+                server: "api".into(),
+                log: String::new(),
+            }],
+        ),
+        (
+            0,
+            vec![Record::ServerReady {
+                server: "api".into(),
+                took_s: 61.0,
+            }],
+        ),
         (0, [ran("a", Failed), ran("a", Passed), start("b")].concat()),
-        (1, [ran("d", Crashed), took, ran("c", Passed), finish(None)].concat()),
+        (
+            1,
+            [ran("d", Crashed), took, ran("c", Passed), finish(None)].concat(),
+        ),
     ] {
-        said.extend(records.iter().filter_map(|record| board.record(part, record, 0.0)).map(|news| news.text));
+        said.extend(
+            records
+                .iter()
+                .filter_map(|record| board.record(part, record, 0.0))
+                .map(|news| news.text),
+        );
     }
-    said.extend([board.draw(0.5, 24, 80), board.draw(3.0, 24, 30), board.draw(3.0, 3, 80)]);
+    said.extend([
+        board.draw(0.5, 24, 80),
+        board.draw(3.0, 24, 30),
+        board.draw(3.0, 3, 80),
+    ]);
     insta::assert_snapshot!(said.join("\n"));
 }
 
 #[test]
 fn a_broken_escape_sequence_takes_no_more_than_its_line() {
-    assert_eq!(text::printable("a\x1b]0;title\nb\x1b[2Kc\0\r\nd\re\x1b"), "a\nbc\nd\ne");
+    assert_eq!(
+        text::printable("a\x1b]0;title\nb\x1b[2Kc\0\r\nd\re\x1b"),
+        "a\nbc\nd\ne"
+    );
 }
 
 proptest! {

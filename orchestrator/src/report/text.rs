@@ -10,8 +10,10 @@ const LINE_BYTES: usize = 2000;
 pub fn printable(text: &str) -> String {
     let mut clean = String::with_capacity(text.len());
     // Line by line, or a sequence with no end would take the traceback after it along.
-    let stripped: Vec<_> =
-        text.split('\n').map(|line| console::strip_ansi_codes(line.trim_end_matches('\r'))).collect();
+    let stripped: Vec<_> = text
+        .split('\n')
+        .map(|line| console::strip_ansi_codes(line.trim_end_matches('\r')))
+        .collect();
     for character in stripped.join("\n").chars() {
         match character {
             '\n' | '\r' | '\u{2028}' | '\u{2029}' => clean.push('\n'),
@@ -29,19 +31,31 @@ pub fn shortened(text: &str, limit: usize) -> String {
     if text.len() <= limit {
         return text.to_owned();
     }
-    let (head, tail) = (boundary(text, limit / 4), boundary(text, text.len() - limit / 4 * 3));
-    format!("{} [{} bytes left out] {}", &text[..head], tail - head, &text[tail..])
+    let (head, tail) = (
+        boundary(text, limit / 4),
+        boundary(text, text.len() - limit / 4 * 3),
+    );
+    format!(
+        "{} [{} bytes left out] {}",
+        &text[..head],
+        tail - head,
+        &text[tail..]
+    )
 }
 
 fn boundary(text: &str, near: usize) -> usize {
-    (0..=near).rfind(|&index| text.is_char_boundary(index)).unwrap_or(0)
+    (0..=near)
+        .rfind(|&index| text.is_char_boundary(index))
+        .unwrap_or(0)
 }
 
 /// For the console, after words of ours: CI systems heed `::command::` only at the start of a line,
 /// but the bracketed forms anywhere in it.
 pub fn one_line(text: &str) -> String {
     let line = shortened(printable(text).trim_end(), LINE_BYTES).replace('\n', " ");
-    line.replace("##[", "## [").replace("##vso[", "## vso[").replace("##teamcity[", "## teamcity[")
+    line.replace("##[", "## [")
+        .replace("##vso[", "## vso[")
+        .replace("##teamcity[", "## teamcity[")
 }
 
 /// For the console: behind a gutter, and cut to the first `head` and last `tail` lines.
@@ -49,11 +63,18 @@ pub fn quoted(text: &str, head: usize, tail: usize) -> String {
     let clean = printable(text);
     let lines: Vec<&str> = clean.trim_matches('\n').lines().collect();
     let gutter = |lines: &[&str]| -> String {
-        lines.iter().map(|line| format!("  | {}", one_line(line)).trim_end().to_owned() + "\n").collect()
+        lines
+            .iter()
+            .map(|line| format!("  | {}", one_line(line)).trim_end().to_owned() + "\n")
+            .collect()
     };
     match lines.len().saturating_sub(head + tail) {
         0 | 1 => gutter(&lines),
-        cut => format!("{}  : {cut} lines left out\n{}", gutter(&lines[..head]), gutter(&lines[head + cut..])),
+        cut => format!(
+            "{}  : {cut} lines left out\n{}",
+            gutter(&lines[..head]),
+            gutter(&lines[head + cut..])
+        ),
     }
 }
 
@@ -81,7 +102,9 @@ pub fn counted(count: usize, noun: &str) -> String {
 pub fn label(outcome: Outcome, colour: bool) -> String {
     let label = match outcome {
         Outcome::Passed => console::style(outcome.name().to_owned()).green(),
-        Outcome::Flaky => console::style(outcome.name().to_uppercase()).yellow().bold(),
+        Outcome::Flaky => console::style(outcome.name().to_uppercase())
+            .yellow()
+            .bold(),
         _ if outcome.is_red() => console::style(outcome.name().to_uppercase()).red().bold(),
         _ => console::style(outcome.name().to_owned()).yellow(),
     };
@@ -90,5 +113,7 @@ pub fn label(outcome: Outcome, colour: bool) -> String {
 
 /// `: reason`, or nothing.
 pub fn because(reason: Option<&str>) -> String {
-    reason.map(|reason| format!(": {}", one_line(reason))).unwrap_or_default()
+    reason
+        .map(|reason| format!(": {}", one_line(reason)))
+        .unwrap_or_default()
 }

@@ -16,7 +16,7 @@ use crate::journal::record::Span;
 use crate::machine::tree::Exit;
 use crate::plan::needs::Need;
 use crate::report::quoted;
-use crate::runner::protocol::{Collected, Reply, Role};
+use crate::runners::protocol::{Collected, Reply, Role};
 use crate::select::by_gpus::{files_by_gpus, replace_files};
 use crate::select::catalog::{Collection, Unusable};
 use crate::select::wanted::Wanted;
@@ -41,7 +41,10 @@ type Findings = (Option<Collected>, Vec<Unusable>);
 
 impl Session<'_> {
     /// Runs the suites' `setup`, then collects them side by side.
-    pub fn collect(&self, wanted: BTreeMap<String, Wanted>) -> Result<BTreeMap<String, Collection>> {
+    pub fn collect(
+        &self,
+        wanted: BTreeMap<String, Wanted>,
+    ) -> Result<BTreeMap<String, Collection>> {
         self.set_up(|suite| wanted.contains_key(suite))?;
         self.collect_without_setup(wanted)
     }
@@ -59,17 +62,24 @@ impl Session<'_> {
         mut wanted: BTreeMap<String, Wanted>,
         head_start: &mut HeadStart,
     ) -> Result<BTreeMap<String, Collection>> {
-        let started = head_start.suite().and_then(|suite| wanted.remove_entry(suite));
+        let started = head_start
+            .suite()
+            .and_then(|suite| wanted.remove_entry(suite));
         std::thread::scope(|scope| {
             let start = |(suite, wanted): (String, _)| {
                 scope.spawn(move || Ok((suite.clone(), self.collect_suite(&suite, &wanted, None)?)))
             };
             let threads: Vec<_> = wanted.into_iter().map(start).collect();
-            let own = started
-                .map(|(suite, wanted)| Ok((suite.clone(), self.collect_suite(&suite, &wanted, Some(head_start))?)));
+            let own = started.map(|(suite, wanted)| {
+                Ok((
+                    suite.clone(),
+                    self.collect_suite(&suite, &wanted, Some(head_start))?,
+                ))
+            });
             let join = |thread: std::thread::ScopedJoinHandle<_>| thread.join();
-            let others =
-                threads.into_iter().map(|one| join(one).unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            let others = threads
+                .into_iter()
+                .map(|one| join(one).unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
             own.into_iter().chain(others).collect()
         })
     }
@@ -87,7 +97,9 @@ impl Session<'_> {
                 found.push(name);
             } else {
                 let children = root.join(&found).read_dir().ok()?.flatten();
-                let mut names: Vec<_> = children.filter_map(|child| child.file_name().into_string().ok()).collect();
+                let mut names: Vec<_> = children
+                    .filter_map(|child| child.file_name().into_string().ok())
+                    .collect();
                 names.sort();
                 found.push(nearest(name.to_str()?, names.iter().map(String::as_str), 1).first()?);
             }
@@ -96,18 +108,36 @@ impl Session<'_> {
     }
 
     /// What a file holds can depend on how many GPUs it sees, so each is collected with as many as its tests get.
-    fn collect_suite(&self, suite: &str, wanted: &Wanted, head_start: Option<&mut HeadStart>) -> Result<Collection> {
+    fn collect_suite(
+        &self,
+        suite: &str,
+        wanted: &Wanted,
+        head_start: Option<&mut HeadStart>,
+    ) -> Result<Collection> {
         let config = &self.project.config;
         let usual = self.usual_need(suite).gpus;
         let mut collection = self.collect_on(usual, suite, wanted, head_start)?;
         if config.suites[suite].has_sessions() && !config.needs.is_empty() {
             let gpus_of = |name: &str| {
-                Need::of(config, &self.stage, suite, &format!("{}{name}", config.suites[suite].prefix)).gpus
+                Need::of(
+                    config,
+                    &self.stage,
+                    suite,
+                    &format!("{}{name}", config.suites[suite].prefix),
+                )
+                .gpus
             };
             for (gpus, files) in files_by_gpus(&collection, gpus_of) {
                 if self.mask_of(gpus) != self.mask_of(usual) {
-                    let wanted = Wanted { files: Some(files.clone()), ..wanted.clone() };
-                    replace_files(&mut collection, &files, self.collect_on(gpus, suite, &wanted, None)?);
+                    let wanted = Wanted {
+                        files: Some(files.clone()),
+                        ..wanted.clone()
+                    };
+                    replace_files(
+                        &mut collection,
+                        &files,
+                        self.collect_on(gpus, suite, &wanted, None)?,
+                    );
                 }
             }
         }
@@ -128,23 +158,41 @@ impl Session<'_> {
             ..Collection::default()
         };
         loop {
-            let of_worker = head_start.take().map(|head_start| self.ask_first_worker(suite, head_start)).transpose()?;
-            let (collected, unusable) = match of_worker.filter(|(tests, blamed)| tests.is_some() || !blamed.is_empty())
-            {
-                Some(findings) => findings,
-                None => self.ask_lister(gpus, suite, &collection, &wanted.exclude)?,
-            };
+            let of_worker = head_start
+                .take()
+                .map(|head_start| self.ask_first_worker(suite, head_start))
+                .transpose()?;
+            let (collected, unusable) =
+                match of_worker.filter(|(tests, blamed)| tests.is_some() || !blamed.is_empty()) {
+                    Some(findings) => findings,
+                    None => self.ask_lister(gpus, suite, &collection, &wanted.exclude)?,
+                };
             let known = collection.unusable.len();
             for one in unusable {
-                if collection.unusable.iter().all(|other| other.node != one.node) {
+                if collection
+                    .unusable
+                    .iter()
+                    .all(|other| other.node != one.node)
+                {
                     collection.unusable.push(one);
                 }
             }
             match collected {
-                Some(collected) => return Ok(Collection { collected, ..collection }),
-                None if collection.unusable.iter().any(|one| one.node.is_empty()) => return Ok(collection),
+                Some(collected) => {
+                    return Ok(Collection {
+                        collected,
+                        ..collection
+                    });
+                }
+                None if collection.unusable.iter().any(|one| one.node.is_empty()) => {
+                    return Ok(collection);
+                }
                 None if collection.unusable.len() > known => {}
-                None => return Err(Error::Failed(format!("the collection of suite {suite} keeps dying"))),
+                None => {
+                    return Err(Error::Failed(format!(
+                        "the collection of suite {suite} keeps dying"
+                    )));
+                }
             }
         }
     }
@@ -159,17 +207,42 @@ impl Session<'_> {
         Ok(findings)
     }
 
-    fn ask_lister(&self, gpus: u32, suite: &str, so_far: &Collection, exclude: &[String]) -> Result<Findings> {
-        let index = self.project.config.suites.get_index_of(suite).unwrap_or_default();
+    fn ask_lister(
+        &self,
+        gpus: u32,
+        suite: &str,
+        so_far: &Collection,
+        exclude: &[String],
+    ) -> Result<Findings> {
+        let index = self
+            .project
+            .config
+            .suites
+            .get_index_of(suite)
+            .unwrap_or_default();
         let folder = self.scratch(&format!("collect{index}"))?;
-        let mut invocation = self.invocation(suite, &self.stand_in_variables()?, &folder, Role::Lister, false)?;
+        let mut invocation = self.invocation(
+            suite,
+            &self.stand_in_variables()?,
+            &folder,
+            Role::Lister,
+            false,
+        )?;
         invocation.spec.env.extend(self.mask_of(gpus));
         let start = &mut invocation.start;
         start.paths.clone_from(&so_far.paths);
         start.files.clone_from(&so_far.files);
         start.filters.clone_from(&so_far.filters);
-        start.exclude = so_far.unusable.iter().map(|one| &one.node).chain(exclude).cloned().collect();
-        let mut lister = Watched::start(|listener| Link::open(invocation, &folder, "log".into(), None, listener))?;
+        start.exclude = so_far
+            .unusable
+            .iter()
+            .map(|one| &one.node)
+            .chain(exclude)
+            .cloned()
+            .collect();
+        let mut lister = Watched::start(|listener| {
+            Link::open(invocation, &folder, "log".into(), None, listener)
+        })?;
         Try::new(self, suite, &folder, false).follow(&mut lister)
     }
 }
@@ -195,9 +268,15 @@ impl<'t> Try<'t> {
                 Some(_) => GRACE,
                 None => self.session.timeout(),
             };
-            let limit = if self.error.is_some() { GRACE } else { limit.min(self.session.time_left()) };
+            let limit = if self.error.is_some() {
+                GRACE
+            } else {
+                limit.min(self.session.time_left())
+            };
             match process.next(limit) {
-                Some(Message::Heard(Heard::Gone(ended, output))) => return self.conclude(&ended.exit, output),
+                Some(Message::Heard(Heard::Gone(ended, output))) => {
+                    return self.conclude(&ended.exit, output);
+                }
                 Some(Message::Heard(Heard::Reply(reply, output))) => {
                     if self.is_worker && !matches!(reply, Reply::Importing { .. }) {
                         process.keep(Heard::Reply(reply.clone(), output.clone()));
@@ -205,7 +284,8 @@ impl<'t> Try<'t> {
                     self.hear(reply, output, process);
                 }
                 Some(Message::Heard(Heard::Garbage(cause))) => {
-                    let message = format!("the collection of suite {} broke off: {cause}", self.suite);
+                    let message =
+                        format!("the collection of suite {} broke off: {cause}", self.suite);
                     self.abort(process.link(), Error::Failed(message));
                 }
                 Some(Message::Heard(Heard::CannotWrite(cause))) => {
@@ -214,15 +294,26 @@ impl<'t> Try<'t> {
                 }
                 Some(Message::Heard(Heard::Died)) => {}
                 Some(Message::Signal(number)) => self.abort(process.link(), Error::Signal(number)),
-                None if self.session.time_left().is_zero() => self.abort(process.link(), Error::OutOfTime),
+                None if self.session.time_left().is_zero() => {
+                    self.abort(process.link(), Error::OutOfTime)
+                }
                 // The answer is in; an import has left a thread that keeps the process from ending.
                 None if self.collected.is_some() => process.link().tree.stop(GRACE),
                 None if self.timed_out || self.error.is_some() => {}
                 None => {
                     self.timed_out = true;
-                    let argv = self.session.project.config.suites[self.suite].on_timeout.clone();
-                    let on_timeout = OnTimeout { argv, cwd: self.session.project.root.clone() };
-                    end_hung(process.link(), "the collection timed out".into(), on_timeout);
+                    let argv = self.session.project.config.suites[self.suite]
+                        .on_timeout
+                        .clone();
+                    let on_timeout = OnTimeout {
+                        argv,
+                        cwd: self.session.project.root.clone(),
+                    };
+                    end_hung(
+                        process.link(),
+                        "the collection timed out".into(),
+                        on_timeout,
+                    );
                 }
             }
         }
@@ -240,10 +331,19 @@ impl<'t> Try<'t> {
         match reply {
             _ if self.timed_out => {}
             Reply::Importing { node } => self.importing = node,
-            Reply::Unusable { node, skipped, reason } => {
-                self.unusable.push(Unusable { skipped, ..self.blame(node, &reason, output) });
+            Reply::Unusable {
+                node,
+                skipped,
+                reason,
+            } => {
+                self.unusable.push(Unusable {
+                    skipped,
+                    ..self.blame(node, &reason, output)
+                });
             }
-            Reply::Misconfigured { reason } => self.abort(process.link(), self.misconfigured(&reason, output)),
+            Reply::Misconfigured { reason } => {
+                self.abort(process.link(), self.misconfigured(&reason, output))
+            }
             Reply::Collected(collected) => {
                 self.collected = Some(collected);
                 if !self.is_worker {
@@ -255,17 +355,29 @@ impl<'t> Try<'t> {
     }
 
     fn text(&self, output: Option<Span>) -> String {
-        output.map(|span| excerpt(self.folder, &span)).unwrap_or_default()
+        output
+            .map(|span| excerpt(self.folder, &span))
+            .unwrap_or_default()
     }
 
     fn blame(&self, node: String, reason: &str, output: Option<Span>) -> Unusable {
         // The reason goes into the plan, which must not depend on where the checkout is.
         let reason = reason.replace(&format!("{}/", self.session.project.root.display()), "");
-        Unusable { node, skipped: false, fatal: false, reason, output: self.text(output) }
+        Unusable {
+            node,
+            skipped: false,
+            fatal: false,
+            reason,
+            output: self.text(output),
+        }
     }
 
     fn misconfigured(&self, reason: &str, output: Option<Span>) -> Error {
-        let message = format!("suite {}: {reason}\n{}", self.suite, quoted(&self.text(output), 10, 30));
+        let message = format!(
+            "suite {}: {reason}\n{}",
+            self.suite,
+            quoted(&self.text(output), 10, 30)
+        );
         Diagnostic::new(message.trim_end()).into()
     }
 
@@ -280,15 +392,22 @@ impl<'t> Try<'t> {
         if let Exit::NotStarted(_) = exit {
             return Err(self.misconfigured(&format!("its runner {exit}"), output));
         }
-        let gave_up =
-            self.importing.is_none() && !self.timed_out && self.unusable.iter().any(|one| one.node.is_empty());
+        let gave_up = self.importing.is_none()
+            && !self.timed_out
+            && self.unusable.iter().any(|one| one.node.is_empty());
         if self.collected.is_none() && !gave_up {
             let reason = match self.timed_out {
-                true => format!("timed out after {}", humantime::format_duration(self.session.timeout())),
+                true => format!(
+                    "timed out after {}",
+                    humantime::format_duration(self.session.timeout())
+                ),
                 false => format!("its process {exit}"),
             };
             let node = self.importing.take().unwrap_or_default();
-            self.unusable.push(Unusable { fatal: true, ..self.blame(node, &reason, output) });
+            self.unusable.push(Unusable {
+                fatal: true,
+                ..self.blame(node, &reason, output)
+            });
         }
         Ok((self.collected, self.unusable))
     }

@@ -30,9 +30,18 @@ impl Session<'_> {
         // Held throughout, so that no stage collects while another is still building.
         let mut done = DONE.lock().unwrap_or_else(PoisonError::into_inner);
         let variables = self.stand_in_variables()?;
-        for (name, suite) in self.project.config.suites.iter().filter(|(name, _)| wanted(name)) {
+        for (name, suite) in self
+            .project
+            .config
+            .suites
+            .iter()
+            .filter(|(name, _)| wanted(name))
+        {
             for command in &suite.setup {
-                let key = (variables.expand_all(command, None), variables.declared(suite));
+                let key = (
+                    variables.expand_all(command, None),
+                    variables.declared(suite),
+                );
                 if done.contains(&key) {
                     continue;
                 }
@@ -40,8 +49,10 @@ impl Session<'_> {
                 spec.env = variables.env([&suite.env, &self.stage.config.env], None);
                 let (exit, last_words) = self.run_to_end(spec)?;
                 if !matches!(exit, Exit::Code(0)) {
-                    let message =
-                        format!("`{}`, in the setup of suite {name}, {exit}\n{last_words}", command.join(" "));
+                    let message = format!(
+                        "`{}`, in the setup of suite {name}, {exit}\n{last_words}",
+                        command.join(" ")
+                    );
                     return Err(Error::Failed(message.trim_end().to_owned()));
                 }
                 done.insert(key);
@@ -61,7 +72,10 @@ impl Session<'_> {
         let (said, last_words) = mpsc::channel();
         if !io::stderr().is_terminal() || secrets::are_present() {
             let (reader, writer) = io::pipe().or_machine(|| "make a pipe")?;
-            (spec.stdout, spec.stderr) = (writer.try_clone().or_machine(|| "make a pipe")?.into(), writer.into());
+            (spec.stdout, spec.stderr) = (
+                writer.try_clone().or_machine(|| "make a pipe")?.into(),
+                writer.into(),
+            );
             std::thread::spawn(move || said.send(relay(reader)));
         } else {
             streams::drain();

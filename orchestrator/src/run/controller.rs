@@ -11,7 +11,7 @@ use super::session::Session;
 use super::watched::{Message, Watched};
 use crate::clock::Stopwatch;
 use crate::error::{OrMachine, Result};
-use crate::runner::protocol::{Conclude, Duties, Order, Problem, Reply, Role};
+use crate::runners::protocol::{Conclude, Duties, Order, Problem, Reply, Role};
 
 const LOG: &str = "log";
 /// GitHub kills a cancelled job after 10 s, of which servers may have had 5.
@@ -35,21 +35,36 @@ impl Controller {
     /// It sees the arguments that the workers of this commission see.
     pub fn start(session: &Session, commission: &Commission, duties: Duties) -> Result<Self> {
         let suite = &commission.suite;
-        let index = session.project.config.suites.get_index_of(suite).unwrap_or_default();
+        let index = session
+            .project
+            .config
+            .suites
+            .get_index_of(suite)
+            .unwrap_or_default();
         let folder = session.scratch(&format!("controller{index}"))?;
         let variables = session.stand_in_variables()?;
-        let mut invocation = session.invocation(suite, &variables, &folder, Role::Controller(duties), false)?;
-        invocation.spec.env.extend(session.mask_of(session.usual_need(suite).gpus));
+        let mut invocation =
+            session.invocation(suite, &variables, &folder, Role::Controller(duties), false)?;
+        invocation
+            .spec
+            .env
+            .extend(session.mask_of(session.usual_need(suite).gpus));
         invocation.start.paths.clone_from(&commission.paths);
         invocation.start.files.clone_from(&commission.files);
         invocation.start.exclude.clone_from(&commission.exclude);
         invocation.start.part_count = commission.part_count;
         // Bound here, so that a worker which calls early waits, and one that calls a dead controller is refused.
         let address = session.new_socket_path();
-        let socket = UnixListener::bind(&address).or_machine(|| format!("listen on {}", address.display()))?;
+        let socket = UnixListener::bind(&address)
+            .or_machine(|| format!("listen on {}", address.display()))?;
         invocation.spec.control = Some(socket.into());
-        let process = Watched::start(|listener| Link::open(invocation, &folder, LOG.into(), None, listener))?;
-        Ok(Self { process, address, folder })
+        let process =
+            Watched::start(|listener| Link::open(invocation, &folder, LOG.into(), None, listener))?;
+        Ok(Self {
+            process,
+            address,
+            folder,
+        })
     }
 
     pub fn conclude(mut self, order: Conclude, limit: Duration) -> Answer {
@@ -59,7 +74,9 @@ impl Controller {
             self.process.wait_until(Instant::now() + GRACE);
         }
         drop(self.process);
-        let output = String::from_utf8_lossy(&std::fs::read(self.folder.join(LOG)).unwrap_or_default()).into_owned();
+        let output =
+            String::from_utf8_lossy(&std::fs::read(self.folder.join(LOG)).unwrap_or_default())
+                .into_owned();
         Answer { problems, output }
     }
 
@@ -75,15 +92,22 @@ impl Controller {
         let mut complaint = None;
         loop {
             match self.process.next(limit.saturating_sub(began.elapsed())) {
-                Some(Message::Heard(Heard::Reply(Reply::Concluded { problems }, _))) => return Ok(problems),
-                Some(Message::Heard(Heard::Reply(Reply::Misconfigured { reason }, _))) => complaint = Some(reason),
+                Some(Message::Heard(Heard::Reply(Reply::Concluded { problems }, _))) => {
+                    return Ok(problems);
+                }
+                Some(Message::Heard(Heard::Reply(Reply::Misconfigured { reason }, _))) => {
+                    complaint = Some(reason)
+                }
                 Some(Message::Heard(Heard::Gone(ended, _))) => {
-                    return Err(
-                        complaint.map_or_else(|| ended.exit.to_string(), |reason| format!("gave up ({reason})"))
-                    );
+                    return Err(complaint.map_or_else(
+                        || ended.exit.to_string(),
+                        |reason| format!("gave up ({reason})"),
+                    ));
                 }
                 Some(Message::Heard(_)) => {}
-                Some(Message::Signal(_)) => limit = limit.min(began.elapsed() + PATIENCE_WHEN_CANCELLED),
+                Some(Message::Signal(_)) => {
+                    limit = limit.min(began.elapsed() + PATIENCE_WHEN_CANCELLED)
+                }
                 None => return Err(format!("had not ended after {}s", limit.as_secs())),
             }
         }

@@ -11,7 +11,10 @@ use crate::verdict::{Report, Scope, judge};
 
 pub fn record(log: &FailureLog, report: &Report) {
     if let Err(error) = log.replace(&Results::of(report).failures(jiff::Timestamp::now())) {
-        say(&format!("warning: a pipeline may still reuse passes of the red tests: {}", one_line(&error.message())));
+        say(&format!(
+            "warning: a pipeline may still reuse passes of the red tests: {}",
+            one_line(&error.message())
+        ));
     }
 }
 

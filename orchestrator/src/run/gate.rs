@@ -22,12 +22,19 @@ const FILES: [&str; 2] = ["metrics.json", "pytest-benchmark.json"];
 
 impl<'p> Session<'p> {
     /// None where times would mean nothing, or each test is to run a set number of times.
-    pub(super) fn gate(&self, work: &Work, hardware: &Hardware, on_terminal: bool) -> Result<Option<Gate<'p>>> {
+    pub(super) fn gate(
+        &self,
+        work: &Work,
+        hardware: &Hardware,
+        on_terminal: bool,
+    ) -> Result<Option<Gate<'p>>> {
         if on_terminal || self.settings.repeat.is_some() || self.settings.profiler.is_some() {
             return Ok(None);
         }
         let (config, hardware) = (&self.project.config, hardware.name());
-        let is_declared = |test: &Test| config.is_benchmark(&config.suites[work.files[test.file].suite], &test.id);
+        let is_declared = |test: &Test| {
+            config.is_benchmark(&config.suites[work.files[test.file].suite], &test.id)
+        };
         let baseline = match config.perf.baseline_index() {
             None => self.project.baseline(&self.stage, &hardware)?,
             Some(index) if work.tests.iter().any(is_declared) => {
@@ -37,14 +44,23 @@ impl<'p> Session<'p> {
             // An outage must not stop the stages that measure nothing.
             Some(_) => Cases::new(),
         };
-        Ok(Some(Gate { config: &config.perf, when: self.stage.config.when, hardware, baseline }))
+        Ok(Some(Gate {
+            config: &config.perf,
+            when: self.stage.config.when,
+            hardware,
+            baseline,
+        }))
     }
 }
 
 impl Part<'_> {
     /// A test that crashed must not leave its metrics to the next.
     pub fn discard_metrics(&self) {
-        FILES.iter().for_each(|name| drop(std::fs::remove_file(self.seat.folder.join("artifacts").join(name))));
+        FILES.iter().for_each(|name| {
+            drop(std::fs::remove_file(
+                self.seat.folder.join("artifacts").join(name),
+            ))
+        });
     }
 
     pub fn weigh(&mut self, test: TestIx, suite: usize, outcome: &mut Outcome) {
@@ -53,29 +69,43 @@ impl Part<'_> {
         let is_declared = config.is_benchmark(suite, &attempt.test);
         // An ordinary suite that happens to use pytest-benchmark must end as it does under plain pytest.
         let [own, timed] = FILES.map(|name| take(&artifacts.join(name)));
-        let reported =
-            own.into_iter().chain(timed.filter(|_| is_declared)).reduce(|own, timed| Ok(joined(own?, timed?)));
+        let reported = own
+            .into_iter()
+            .chain(timed.filter(|_| is_declared))
+            .reduce(|own, timed| Ok(joined(own?, timed?)));
         let Some(gate) = self.shared.gate else { return };
         match attempt.ending {
             Ending::Passed | Ending::Xpassed => {}
-            Ending::Skipped | Ending::Xfailed => return self.judge_earlier_samples(gate, test, outcome),
+            Ending::Skipped | Ending::Xfailed => {
+                return self.judge_earlier_samples(gate, test, outcome);
+            }
             _ => return,
         }
         let is_remote = config.perf.baseline_index().is_some();
         let weighed = match reported.transpose() {
             Ok(None) if !is_declared && is_remote => return,
-            Ok(Some(_)) if !is_declared && is_remote => {
-                Err("it reports metrics, and baselines are in OpenSearch: add it to `perf.tests`".to_owned())
+            Ok(Some(_)) if !is_declared && is_remote => Err(
+                "it reports metrics, and baselines are in OpenSearch: add it to `perf.tests`"
+                    .to_owned(),
+            ),
+            Ok(None) if gate.has_baseline(&attempt.test) || self.samples.contains_key(&test) => {
+                Ok(Cases::new())
             }
-            Ok(None) if gate.has_baseline(&attempt.test) || self.samples.contains_key(&test) => Ok(Cases::new()),
             Ok(None) if is_declared => Err("it is a benchmark, but reported no metric".to_owned()),
             Ok(None) => return,
             Ok(Some(cases)) => Ok(cases),
-            Err(error) => Err(error.message().lines().next().unwrap_or_default().to_owned()),
+            Err(error) => Err(error
+                .message()
+                .lines()
+                .next()
+                .unwrap_or_default()
+                .to_owned()),
         };
         let so_far = self.samples.entry(test).or_default();
         let weighed = weighed.map(with_masked_names);
-        let weighed = weighed.and_then(|cases| gate.weigh(&attempt.test, so_far, cases, suite.runner == Runner::Bench));
+        let weighed = weighed.and_then(|cases| {
+            gate.weigh(&attempt.test, so_far, cases, suite.runner == Runner::Bench)
+        });
         match weighed.transpose() {
             None => attempt.provisional = true,
             Some(judged) => {
@@ -87,7 +117,9 @@ impl Part<'_> {
 
     /// For a test that will give no further sample. A skip must not hide what its earlier runs showed.
     fn judge_earlier_samples(&mut self, gate: &Gate, test: TestIx, outcome: &mut Outcome) {
-        let Some(so_far) = self.samples.remove(&test) else { return };
+        let Some(so_far) = self.samples.remove(&test) else {
+            return;
+        };
         let judged = gate.judge(&outcome.attempt.test, &so_far);
         // Samples that show nothing are dropped, so that too few of them cannot become a baseline.
         if !judged.as_ref().is_ok_and(Benchmark::is_clear) {
@@ -100,16 +132,19 @@ fn with_masked_names(cases: Cases) -> Cases {
     let masked = |name: String| secrets::mask(&name).into_owned();
     let mut renamed = Cases::new();
     for (case, metrics) in cases {
-        renamed
-            .entry(masked(case))
-            .or_default()
-            .extend(metrics.into_iter().map(|(name, series)| (masked(name), series)));
+        renamed.entry(masked(case)).or_default().extend(
+            metrics
+                .into_iter()
+                .map(|(name, series)| (masked(name), series)),
+        );
     }
     renamed
 }
 
 fn conclude(outcome: &mut Outcome, judged: Result<Benchmark, String>) {
-    let failure = judged.as_ref().map_or_else(|cause| Some(cause.clone()), Benchmark::failure);
+    let failure = judged
+        .as_ref()
+        .map_or_else(|cause| Some(cause.clone()), Benchmark::failure);
     outcome.attempt.benchmark = judged.ok().map(Box::new);
     if failure.is_some() {
         outcome.attempt.ending = Ending::Failed;
@@ -122,5 +157,9 @@ fn conclude(outcome: &mut Outcome, judged: Result<Benchmark, String>) {
 /// A file that stayed would count again, as the next run's sample.
 fn take(file: &Path) -> Option<Result<Cases>> {
     let read = file.exists().then(|| read_metrics(file))?;
-    Some(std::fs::remove_file(file).or_machine(|| format!("remove {}", file.display())).and(read))
+    Some(
+        std::fs::remove_file(file)
+            .or_machine(|| format!("remove {}", file.display()))
+            .and(read),
+    )
 }

@@ -16,7 +16,7 @@ use super::watched::Watched;
 use crate::error::Result;
 use crate::machine::gpu::{Cancel, Lease, Pool};
 use crate::plan::needs::Need;
-use crate::runner::protocol::Duties;
+use crate::runners::protocol::Duties;
 use crate::select::wanted::Wanted;
 use crate::signals;
 
@@ -47,13 +47,22 @@ pub struct HeadStart<'s> {
 }
 
 impl<'s> HeadStart<'s> {
-    pub fn begin(session: &'s Session<'s>, intent: &Intent, wanted: &BTreeMap<String, Wanted>) -> Result<Self> {
+    pub fn begin(
+        session: &'s Session<'s>,
+        intent: &Intent,
+        wanted: &BTreeMap<String, Wanted>,
+    ) -> Result<Self> {
         let suites = session.project.config.suites.iter();
-        let mut suitable =
-            suites.filter(|(name, suite)| suite.has_sessions() && suite.import_all && wanted.contains_key(*name));
-        let Some((suite, _)) = suitable.next() else { return Ok(Self::default()) };
+        let mut suitable = suites.filter(|(name, suite)| {
+            suite.has_sessions() && suite.import_all && wanted.contains_key(*name)
+        });
+        let Some((suite, _)) = suitable.next() else {
+            return Ok(Self::default());
+        };
         let need = session.usual_need(suite);
-        let most = std::thread::available_parallelism().map_or(1, usize::from).max(FEW_WORKERS);
+        let most = std::thread::available_parallelism()
+            .map_or(1, usize::from)
+            .max(FEW_WORKERS);
         let leases = free_leases(intent.pool, &need, intent.parts.len().min(most))?;
         if leases.is_empty() {
             return Ok(Self::default());
@@ -79,7 +88,8 @@ impl<'s> HeadStart<'s> {
             if seat.equip(lease, &need).is_err() {
                 break;
             }
-            let worker = Watched::start(|listener| seat.start_worker(commission.clone(), None, listener))?;
+            let worker =
+                Watched::start(|listener| seat.start_worker(commission.clone(), None, listener))?;
             head_start.parts.insert(part, EarlyPart { worker, seat });
             // Only the first lists the tests.
             commission.filters.clear();
@@ -89,12 +99,19 @@ impl<'s> HeadStart<'s> {
 
     /// The suite that workers have started for.
     pub fn suite(&self) -> Option<&str> {
-        self.suite.as_ref().filter(|_| !self.parts.is_empty()).map(|(suite, _)| suite.as_str())
+        self.suite
+            .as_ref()
+            .filter(|_| !self.parts.is_empty())
+            .map(|(suite, _)| suite.as_str())
     }
 
     /// With the folder of its log. There is one wherever [`Self::suite`] names a suite.
     pub fn first_worker(&mut self) -> (&Path, &mut Watched) {
-        let first = self.parts.values_mut().next().expect("a head start has a worker");
+        let first = self
+            .parts
+            .values_mut()
+            .next()
+            .expect("a head start has a worker");
         (&first.seat.folder, &mut first.worker)
     }
 
@@ -106,10 +123,19 @@ impl<'s> HeadStart<'s> {
     }
 
     /// Ends the workers of the parts that do not begin with this suite and need, and returns the others.
-    pub fn keep_useful(&mut self, begins_with: impl Fn(usize, &str, &Need) -> bool) -> BTreeMap<usize, EarlyPart<'s>> {
-        let is_useful = |part: usize| self.suite.as_ref().is_some_and(|(suite, need)| begins_with(part, suite, need));
+    pub fn keep_useful(
+        &mut self,
+        begins_with: impl Fn(usize, &str, &Need) -> bool,
+    ) -> BTreeMap<usize, EarlyPart<'s>> {
+        let is_useful = |part: usize| {
+            self.suite
+                .as_ref()
+                .is_some_and(|(suite, need)| begins_with(part, suite, need))
+        };
         let (kept, mut dismissed): (BTreeMap<_, _>, BTreeMap<_, _>) =
-            std::mem::take(&mut self.parts).into_iter().partition(|(part, _)| is_useful(*part));
+            std::mem::take(&mut self.parts)
+                .into_iter()
+                .partition(|(part, _)| is_useful(*part));
         finish(&mut dismissed);
         kept
     }
@@ -140,7 +166,9 @@ fn finish(parts: &mut BTreeMap<usize, EarlyPart>) {
 /// Up to so many leases that need no wait. Collection never waits for GPUs: wrong input must show at once.
 fn free_leases(pool: &Pool, need: &Need, count: usize) -> Result<Vec<Lease>> {
     let request = request_for(need, pool.largest_lease());
-    let cancels: Vec<_> = std::iter::repeat_with(Cancel::default).take(count).collect();
+    let cancels: Vec<_> = std::iter::repeat_with(Cancel::default)
+        .take(count)
+        .collect();
     let on_signal = cancels.clone();
     signals::listen(move |_| {
         on_signal.iter().for_each(Cancel::cancel);
@@ -149,8 +177,12 @@ fn free_leases(pool: &Pool, need: &Need, count: usize) -> Result<Vec<Lease>> {
     // Side by side, since each GPU is checked before it is handed out. The run itself reports a refusal.
     Ok(std::thread::scope(|scope| {
         let request = &request;
-        let ask = |cancel| scope.spawn(move || pool.acquire(request, cancel, |_| Cancel::cancel(cancel)));
+        let ask =
+            |cancel| scope.spawn(move || pool.acquire(request, cancel, |_| Cancel::cancel(cancel)));
         let threads: Vec<_> = cancels.iter().map(ask).collect();
-        threads.into_iter().filter_map(|thread| thread.join().ok()?.ok()?).collect()
+        threads
+            .into_iter()
+            .filter_map(|thread| thread.join().ok()?.ok()?)
+            .collect()
     }))
 }

@@ -41,12 +41,23 @@ impl Journals {
         let mut copies = Vec::new();
         for (number, begin) in begins {
             let folder = out.join(&begin.part);
-            let writer =
-                Writer::create(&folder, begin.clone()).or_machine(|| format!("write in {}", folder.display()))?;
+            let writer = Writer::create(&folder, begin.clone())
+                .or_machine(|| format!("write in {}", folder.display()))?;
             parts.push(Open { number, writer });
-            copies.push(Journal { folder, begin, ..Journal::default() });
+            copies.push(Journal {
+                folder,
+                begin,
+                ..Journal::default()
+            });
         }
-        Ok(Self { parts, copies, progress, console_flushed: Instant::now(), machine_fault: None, failures: None })
+        Ok(Self {
+            parts,
+            copies,
+            progress,
+            console_flushed: Instant::now(),
+            machine_fault: None,
+            failures: None,
+        })
     }
 
     pub fn all(&self) -> &[Journal] {
@@ -54,7 +65,10 @@ impl Journals {
     }
 
     pub fn folders(&self) -> io::Result<Vec<PathBuf>> {
-        self.copies.iter().map(|copy| copy.folder.canonicalize()).collect()
+        self.copies
+            .iter()
+            .map(|copy| copy.folder.canonicalize())
+            .collect()
     }
 
     pub fn record(&mut self, part: usize, at: f64, record: Record) {
@@ -62,8 +76,12 @@ impl Journals {
             && Outcome::from(attempt.ending).is_failure()
         {
             // The end of the run writes them all again, and says so if it cannot.
-            log.add(&Failure { test: attempt.test.clone(), at: jiff::Timestamp::now().to_string(), unstarted: false })
-                .ok();
+            log.add(&Failure {
+                test: attempt.test.clone(),
+                at: jiff::Timestamp::now().to_string(),
+                unstarted: false,
+            })
+            .ok();
         }
         let line = Line { at, record };
         self.progress.record(self.parts[part].number, &line);
@@ -72,12 +90,21 @@ impl Journals {
 
     /// For what comes after the part's end. Its journal again ends in `Finish`.
     pub fn record_after_finish(&mut self, part: usize, record: Record) {
-        let Some(finish) = self.copies[part].lines.iter().rfind(|line| matches!(line.record, Record::Finish { .. }))
+        let Some(finish) = self.copies[part]
+            .lines
+            .iter()
+            .rfind(|line| matches!(line.record, Record::Finish { .. }))
         else {
             return;
         };
         let finish = finish.clone();
-        self.append(part, Line { at: finish.at, record });
+        self.append(
+            part,
+            Line {
+                at: finish.at,
+                record,
+            },
+        );
         self.append(part, finish);
     }
 
@@ -92,12 +119,18 @@ impl Journals {
 
     /// Returns a part that could not be written.
     pub fn flush(&mut self) -> Option<(usize, io::Error)> {
-        self.parts.iter_mut().enumerate().filter_map(|(index, part)| Some((index, part.writer.flush().err()?))).last()
+        self.parts
+            .iter_mut()
+            .enumerate()
+            .filter_map(|(index, part)| Some((index, part.writer.flush().err()?)))
+            .last()
     }
 
     /// Waits for a message, bringing the console up to date on the way.
     pub fn while_idle<M>(&mut self, inbox: &Receiver<M>, wait: Duration) -> Option<M> {
-        let lag = CONSOLE_LAG.saturating_sub(self.console_flushed.elapsed()).min(wait);
+        let lag = CONSOLE_LAG
+            .saturating_sub(self.console_flushed.elapsed())
+            .min(wait);
         if !lag.is_zero()
             && let Ok(message) = inbox.recv_timeout(lag)
         {
@@ -111,8 +144,15 @@ impl Journals {
     pub fn close(mut self) -> Vec<Journal> {
         self.progress.finish();
         if let Some((part, cause)) = self.flush().filter(|_| self.machine_fault.is_none()) {
-            let message = format!("cannot write in {}: {cause}", self.copies[part].folder.display());
-            self.copies[part].add(Record::Fault(Fault::new("machine", Severity::Machine, message)));
+            let message = format!(
+                "cannot write in {}: {cause}",
+                self.copies[part].folder.display()
+            );
+            self.copies[part].add(Record::Fault(Fault::new(
+                "machine",
+                Severity::Machine,
+                message,
+            )));
         }
         self.copies
     }

@@ -14,7 +14,10 @@ pub struct Timeline {
 
 impl Timeline {
     pub fn new(pids_compare: bool) -> Self {
-        Self { turns: Vec::new(), pids_compare }
+        Self {
+            turns: Vec::new(),
+            pids_compare,
+        }
     }
 
     pub fn begin(&mut self, test: Option<TestIx>) {
@@ -24,15 +27,23 @@ impl Timeline {
     /// Under None are those that began outside any test, or too close to a change of test to tell.
     pub fn blame(&self, leaked: Vec<Process>) -> BTreeMap<Option<TestIx>, Vec<Process>> {
         let mut blamed = BTreeMap::<_, Vec<_>>::new();
-        leaked.into_iter().for_each(|process| blamed.entry(self.test_at(process.origin)).or_default().push(process));
+        leaked.into_iter().for_each(|process| {
+            blamed
+                .entry(self.test_at(process.origin))
+                .or_default()
+                .push(process)
+        });
         blamed
     }
 
     fn test_at(&self, birth: Moment) -> Option<TestIx> {
-        let (began, test) = self.turns.iter().rfind(|(began, _)| match self.pids_compare {
-            true => *began < birth,
-            false => began.tick <= birth.tick,
-        })?;
+        let (began, test) = self
+            .turns
+            .iter()
+            .rfind(|(began, _)| match self.pids_compare {
+                true => *began < birth,
+                false => began.tick <= birth.tick,
+            })?;
         test.filter(|_| self.pids_compare || began.tick < birth.tick)
     }
 }
@@ -54,7 +65,13 @@ mod tests {
             (21, 120, None, None),
         ];
         for (tick, pid, with_pids, without) in cases {
-            let at = |pids_compare| Timeline { turns: turns.to_vec(), pids_compare }.test_at(Moment { tick, pid });
+            let at = |pids_compare| {
+                Timeline {
+                    turns: turns.to_vec(),
+                    pids_compare,
+                }
+                .test_at(Moment { tick, pid })
+            };
             assert_eq!((at(true), at(false)), (with_pids, without), "{tick} {pid}");
         }
     }

@@ -16,12 +16,18 @@ use super::spool::Spool;
 use crate::error::{OrMachine, Result};
 use crate::journal::record::Span;
 use crate::machine::tree::{Ended, Spec, Tree};
-use crate::runner::protocol::{ADDRESS_VARIABLE, Order, Reply, Start};
+use crate::runners::protocol::{ADDRESS_VARIABLE, Order, Reply, Start};
 use crate::secrets;
 
 /// A file gives no sign that it has grown, so the output is fetched this often: while it flows, and otherwise.
-const BUSY_PAUSE: Timespec = Timespec { tv_sec: 0, tv_nsec: 5_000_000 };
-const IDLE_PAUSE: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
+const BUSY_PAUSE: Timespec = Timespec {
+    tv_sec: 0,
+    tv_nsec: 5_000_000,
+};
+const IDLE_PAUSE: Timespec = Timespec {
+    tv_sec: 0,
+    tv_nsec: 100_000_000,
+};
 
 #[derive(Clone)]
 pub enum Heard {
@@ -75,15 +81,23 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Link {
     /// With `terminal`, the worker gets our input and writes to that in place of the log.
     pub fn open(
-        Invocation { mut spec, start, address }: Invocation,
+        Invocation {
+            mut spec,
+            start,
+            address,
+        }: Invocation,
         folder: &Path,
         log_name: String,
         terminal: Option<Stdio>,
         listener: impl Fn(Heard) + Send + 'static,
     ) -> Result<Self> {
         let path = folder.join(&log_name);
-        let log = Log::new(File::create(&path).or_machine(|| format!("create {}", path.display()))?, log_name);
-        let socket = UnixListener::bind(&address).or_machine(|| format!("listen on {}", address.display()))?;
+        let log = Log::new(
+            File::create(&path).or_machine(|| format!("create {}", path.display()))?,
+            log_name,
+        );
+        let socket = UnixListener::bind(&address)
+            .or_machine(|| format!("listen on {}", address.display()))?;
         let plumbing = || "make a worker's streams";
         let spool = Spool::new().or_machine(plumbing)?;
         let output = spool.writer().or_machine(plumbing)?;
@@ -120,12 +134,22 @@ impl Link {
             buffer: vec![0; 1 << 16],
             log,
         };
-        std::thread::Builder::new().spawn(move || pump.run(&gone, &end)).or_machine(|| "start a thread")?;
-        Ok(Self { tree, output, shared })
+        std::thread::Builder::new()
+            .spawn(move || pump.run(&gone, &end))
+            .or_machine(|| "start a thread")?;
+        Ok(Self {
+            tree,
+            output,
+            shared,
+        })
     }
 
     /// Hands the link to another listener, which first gets what the old one has been told and has not used.
-    pub fn redirect(&self, unused: impl Iterator<Item = Heard>, listener: impl Fn(Heard) + Send + 'static) {
+    pub fn redirect(
+        &self,
+        unused: impl Iterator<Item = Heard>,
+        listener: impl Fn(Heard) + Send + 'static,
+    ) {
         let mut current = locked(&self.shared.listener);
         for heard in unused {
             listener(heard);
@@ -198,12 +222,30 @@ impl Pump {
         let mut is_printing = false;
         loop {
             let mut watched = vec![PollFd::new(gone, PollFlags::IN)];
-            watched.extend(self.socket.iter().map(|socket| PollFd::new(socket, PollFlags::IN)));
-            watched.extend(self.replies.iter().map(|replies| PollFd::new(replies, PollFlags::IN)));
-            if poll(&mut watched, Some(if is_printing { &BUSY_PAUSE } else { &IDLE_PAUSE })).is_err() {
+            watched.extend(
+                self.socket
+                    .iter()
+                    .map(|socket| PollFd::new(socket, PollFlags::IN)),
+            );
+            watched.extend(
+                self.replies
+                    .iter()
+                    .map(|replies| PollFd::new(replies, PollFlags::IN)),
+            );
+            if poll(
+                &mut watched,
+                Some(if is_printing {
+                    &BUSY_PAUSE
+                } else {
+                    &IDLE_PAUSE
+                }),
+            )
+            .is_err()
+            {
                 continue;
             }
-            let [is_gone, has_spoken] = [0, 1].map(|at| watched.get(at).is_some_and(|fd| !fd.revents().is_empty()));
+            let [is_gone, has_spoken] =
+                [0, 1].map(|at| watched.get(at).is_some_and(|fd| !fd.revents().is_empty()));
             if has_spoken && self.socket.is_some() {
                 self.accept();
             } else if has_spoken {
@@ -222,10 +264,14 @@ impl Pump {
     }
 
     fn accept(&mut self) {
-        let Some(Ok((stream, _))) = self.socket.take().map(|socket| socket.accept()) else { return };
+        let Some(Ok((stream, _))) = self.socket.take().map(|socket| socket.accept()) else {
+            return;
+        };
         let stream = Arc::new(stream);
         let mut outbox = locked(&self.shared.outbox);
-        if let Outbox::Pending(lines) = std::mem::replace(&mut *outbox, Outbox::Connected(stream.clone())) {
+        if let Outbox::Pending(lines) =
+            std::mem::replace(&mut *outbox, Outbox::Connected(stream.clone()))
+        {
             write(&stream, lines);
         }
         self.replies = Some(stream);
@@ -238,7 +284,11 @@ impl Pump {
     }
 
     fn read_replies(&mut self) {
-        let Some(Ok(count @ 1..)) = self.replies.as_deref().map(|mut replies| replies.read(&mut self.buffer)) else {
+        let Some(Ok(count @ 1..)) = self
+            .replies
+            .as_deref()
+            .map(|mut replies| replies.read(&mut self.buffer))
+        else {
             self.replies = None;
             return;
         };
@@ -247,16 +297,24 @@ impl Pump {
         }
         let fresh = self.unparsed.len();
         self.unparsed.extend(&self.buffer[..count]);
-        let Some(last) = self.unparsed[fresh..].iter().rposition(|&byte| byte == b'\n') else { return };
+        let Some(last) = self.unparsed[fresh..]
+            .iter()
+            .rposition(|&byte| byte == b'\n')
+        else {
+            return;
+        };
         let rest = self.unparsed.split_off(fresh + last + 1);
         let lines = std::mem::replace(&mut self.unparsed, rest);
         // Output first: what preceded a reply is in the file by the time that the reply can be read.
         self.drain();
         for line in lines.split_inclusive(|&byte| byte == b'\n') {
             let heard = match serde_json::from_slice(line).map(without_secrets) {
-                Ok(reply @ (Reply::Importing { .. } | Reply::Waiting { .. } | Reply::Began | Reply::Profiled(_))) => {
-                    Heard::Reply(reply, None)
-                }
+                Ok(
+                    reply @ (Reply::Importing { .. }
+                    | Reply::Waiting { .. }
+                    | Reply::Began
+                    | Reply::Profiled(_)),
+                ) => Heard::Reply(reply, None),
                 Ok(reply) => Heard::Reply(reply, self.cut()),
                 Err(cause) => Heard::Garbage(secrets::mask(&cause.to_string()).into_owned()),
             };

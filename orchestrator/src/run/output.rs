@@ -26,7 +26,16 @@ pub struct Log {
 impl Log {
     pub fn new(file: File, name: String) -> Self {
         let stream = secrets::stream();
-        Self { file, name, stream, length: 0, span_start: 0, tail: VecDeque::new(), overflow: 0, error: None }
+        Self {
+            file,
+            name,
+            stream,
+            length: 0,
+            span_start: 0,
+            tail: VecDeque::new(),
+            overflow: 0,
+            error: None,
+        }
     }
 
     pub fn add(&mut self, bytes: &[u8]) {
@@ -46,7 +55,11 @@ impl Log {
     /// Of so many bytes that are waiting, how many at the start need not be read, since they would be dropped.
     pub fn pass_over(&mut self, waiting: u64) -> u64 {
         let is_head_full = self.length - self.span_start >= HEAD;
-        let dropped = if is_head_full { waiting.saturating_sub(TAIL as u64) } else { 0 };
+        let dropped = if is_head_full {
+            waiting.saturating_sub(TAIL as u64)
+        } else {
+            0
+        };
         self.overflow += dropped;
         dropped
     }
@@ -62,14 +75,21 @@ impl Log {
         }
         self.write(tail.make_contiguous());
         let start = std::mem::replace(&mut self.span_start, self.length);
-        (start < self.length).then(|| Span { file: self.name.clone(), start, end: self.length })
+        (start < self.length).then(|| Span {
+            file: self.name.clone(),
+            start,
+            end: self.length,
+        })
     }
 
     fn write(&mut self, bytes: &[u8]) {
         match self.file.write_all(bytes) {
             Ok(()) => self.length += bytes.len() as u64,
             Err(cause) => {
-                self.length = self.file.metadata().map_or(self.length, |about| about.len());
+                self.length = self
+                    .file
+                    .metadata()
+                    .map_or(self.length, |about| about.len());
                 self.error.get_or_insert(cause);
             }
         }

@@ -19,7 +19,7 @@ use crate::machine::recorder::Recorder;
 use crate::machine::server::Server;
 use crate::perf::sampling::Samples;
 use crate::report::github;
-use crate::runner::protocol::{Filter, Order};
+use crate::runners::protocol::{Filter, Order};
 use crate::schedule::work::{FileIx, NeedIx, PartIx, ServerIx, SuiteIx, TestIx};
 
 pub struct Part<'r> {
@@ -97,53 +97,103 @@ impl<'r> Part<'r> {
         if let Some(live) = self.servers.get(&server) {
             live.server.log.sync();
         }
-        self.seat.folder.join(self.log_name(server)).metadata().map_or(0, |about| about.len())
+        self.seat
+            .folder
+            .join(self.log_name(server))
+            .metadata()
+            .map_or(0, |about| about.len())
     }
 
     pub fn log_since(&self, server: ServerIx, start: u64) -> Option<Span> {
         let end = self.log_length(server);
-        (start < end).then(|| Span { file: self.log_name(server), start, end })
+        (start < end).then(|| Span {
+            file: self.log_name(server),
+            start,
+            end,
+        })
     }
 
     /// What its servers logged since the last test began.
     pub fn recent_server_logs(&self) -> BTreeMap<String, Span> {
         let span = |(&server, &start): (&ServerIx, &u64)| {
-            Some((self.shared.work.servers[server].name.clone(), self.log_since(server, start)?))
+            Some((
+                self.shared.work.servers[server].name.clone(),
+                self.log_since(server, start)?,
+            ))
         };
         self.log_marks.iter().filter_map(span).collect()
     }
 
     /// Whether one of the last test's servers is on its way out.
     pub fn has_dying_server(&self) -> bool {
-        self.log_marks.keys().filter_map(|server| self.servers.get(server)).any(|live| live.server.is_dying())
+        self.log_marks
+            .keys()
+            .filter_map(|server| self.servers.get(server))
+            .any(|live| live.server.is_dying())
     }
 
     /// For a server that this run profiles.
     pub fn recorder(&self, index: ServerIx) -> Option<Recorder> {
-        let (profiler, variables) = (self.shared.session.profiler(index)?, self.seat.variables().ok()?);
-        let endpoint = Endpoint { port: variables.port(index), sandbox: self.seat.sandbox.clone() };
+        let (profiler, variables) = (
+            self.shared.session.profiler(index)?,
+            self.seat.variables().ok()?,
+        );
+        let endpoint = Endpoint {
+            port: variables.port(index),
+            sandbox: self.seat.sandbox.clone(),
+        };
         let server = self.shared.work.servers[index].name.clone();
-        Some(Recorder { server, profiler, endpoint, artifacts: variables.artifacts.clone() })
+        Some(Recorder {
+            server,
+            profiler,
+            endpoint,
+            artifacts: variables.artifacts.clone(),
+        })
     }
 
     pub fn start_server(&mut self, index: ServerIx) -> Result<()> {
         let variables = self.seat.variables()?;
         let (mut spec, ready) = self.shared.session.server(index, variables);
-        self.recorder(index).iter().for_each(|recorder| recorder.prepare(&mut spec));
+        self.recorder(index)
+            .iter()
+            .for_each(|recorder| recorder.prepare(&mut spec));
         self.seat.confine(&mut spec);
         let (part, outbox, log_start) = (self.index, self.outbox.clone(), self.log_length(index));
         let tell = move |event| drop(outbox.send(Message::Server(part, index, event)));
         let first_port = variables.port(index);
-        let port_lingered = (first_port..variables.port(index + 1))
-            .any(|port| Endpoint { port, sandbox: self.seat.sandbox.clone() }.has_lingering_connections());
-        let server = Server::start(spec, first_port, ready, &self.seat.folder.join(self.log_name(index)), tell)?;
-        self.servers.insert(index, LiveServer { server, log_start, port_lingered });
+        let port_lingered = (first_port..variables.port(index + 1)).any(|port| {
+            Endpoint {
+                port,
+                sandbox: self.seat.sandbox.clone(),
+            }
+            .has_lingering_connections()
+        });
+        let server = Server::start(
+            spec,
+            first_port,
+            ready,
+            &self.seat.folder.join(self.log_name(index)),
+            tell,
+        )?;
+        self.servers.insert(
+            index,
+            LiveServer {
+                server,
+                log_start,
+                port_lingered,
+            },
+        );
         Ok(())
     }
 
     pub fn stop_server(&self, index: ServerIx, longest_grace: Duration) {
         if let Some(live) = self.servers.get(&index) {
-            live.server.stop(self.shared.session.project.config.servers[index].grace.0.min(longest_grace));
+            live.server.stop(
+                self.shared.session.project.config.servers[index]
+                    .grace
+                    .0
+                    .min(longest_grace),
+            );
         }
     }
 
@@ -155,7 +205,12 @@ impl<'r> Part<'r> {
         filters: Vec<Filter>,
     ) -> Result<()> {
         self.discard_metrics();
-        let Shared { work, options, commissions, .. } = self.shared;
+        let Shared {
+            work,
+            options,
+            commissions,
+            ..
+        } = self.shared;
         let part = self.index;
         let outbox = self.outbox.clone();
         let tell = move |heard| drop(outbox.send(Message::Worker(part, Box::new(heard))));
@@ -165,11 +220,20 @@ impl<'r> Part<'r> {
                 let mut commission = commissions[suite].clone();
                 commission.filters = filters;
                 if let Some(files) = &files {
-                    commission.files = Some(files.iter().map(|&file| work.files[file].name.clone()).collect());
+                    commission.files = Some(
+                        files
+                            .iter()
+                            .map(|&file| work.files[file].name.clone())
+                            .collect(),
+                    );
                 }
                 let stdout = options.terminal.map(|_| {
                     github::stop_commands();
-                    if options.json || github::is_here() { std::io::stderr().into() } else { Stdio::inherit() }
+                    if options.json || github::is_here() {
+                        std::io::stderr().into()
+                    } else {
+                        Stdio::inherit()
+                    }
                 });
                 self.seat.start_worker(commission, stdout, tell)?
             }
@@ -190,12 +254,18 @@ impl<'r> Part<'r> {
 
     pub fn run(&mut self, test: TestIx, next: Option<TestIx>) {
         let servers = &self.shared.work.tests[test].servers;
-        self.log_marks = servers.iter().map(|&server| (server, self.log_length(server))).collect();
+        self.log_marks = servers
+            .iter()
+            .map(|&server| (server, self.log_length(server)))
+            .collect();
         let name = |test| self.shared.native_id(test).to_owned();
         if let Some(worker) = &mut self.worker {
             worker.running = Some(test);
             worker.timeline.begin(Some(test));
-            worker.link.send(&Order::Run { test: name(test), next: next.map(name) });
+            worker.link.send(&Order::Run {
+                test: name(test),
+                next: next.map(name),
+            });
         }
     }
 
@@ -207,10 +277,25 @@ impl<'r> Part<'r> {
     }
 
     pub fn kill_worker(&mut self, hung: Option<String>) {
-        let (project, Some(worker)) = (self.shared.session.project, &self.worker) else { return };
-        let Some(what) = hung else { return worker.link.tree.stop(GRACE) };
+        let (project, Some(worker)) = (self.shared.session.project, &self.worker) else {
+            return;
+        };
+        let Some(what) = hung else {
+            return worker.link.tree.stop(GRACE);
+        };
         let words = &project.config.suites[worker.suite].on_timeout;
-        let argv = self.seat.variables().map(|variables| variables.expand_all(words, None)).unwrap_or_default();
-        end_hung(&worker.link, what, OnTimeout { argv, cwd: project.root.clone() });
+        let argv = self
+            .seat
+            .variables()
+            .map(|variables| variables.expand_all(words, None))
+            .unwrap_or_default();
+        end_hung(
+            &worker.link,
+            what,
+            OnTimeout {
+                argv,
+                cwd: project.root.clone(),
+            },
+        );
     }
 }

@@ -9,7 +9,7 @@ use crate::journal::file::excerpt;
 use crate::journal::record::{Attempt, Ending, Span};
 use crate::machine::tree::{Ended, Exit};
 use crate::plan::format::rounded;
-use crate::runner::protocol::{Collected, Done, Order};
+use crate::runners::protocol::{Collected, Done, Order};
 use crate::schedule::events::{Departure, Outcome};
 use crate::schedule::work::TestIx;
 use crate::secrets;
@@ -23,14 +23,26 @@ fn ending_in(node: &str, skipped: bool, reason: &str, output: Option<Span>) -> A
         false if node.is_empty() => (Ending::Failed, format!("cannot load the suite: {reason}")),
         false => (Ending::Failed, format!("cannot import {node}: {reason}")),
     };
-    Attempt { output, ..Attempt::new("", ending, Some(reason)) }
+    Attempt {
+        output,
+        ..Attempt::new("", ending, Some(reason))
+    }
 }
 
 impl Part<'_> {
-    pub fn note_unusable(&mut self, node: String, skipped: bool, reason: &str, output: Option<Span>) {
+    pub fn note_unusable(
+        &mut self,
+        node: String,
+        skipped: bool,
+        reason: &str,
+        output: Option<Span>,
+    ) {
         let ending = ending_in(&node, skipped, reason, output);
         if let Some(worker) = &mut self.worker {
-            worker.complaint = ending.reason.clone().filter(|_| node.is_empty() && !skipped);
+            worker.complaint = ending
+                .reason
+                .clone()
+                .filter(|_| node.is_empty() && !skipped);
             worker.unusable.push((node, ending));
         }
     }
@@ -43,30 +55,51 @@ impl Part<'_> {
         let files: Option<HashSet<_>> = worker.files.as_ref().map(|files| files.iter().collect());
         let is_for_it = |&test: &TestIx| {
             work.suite_of(test) == worker.suite
-                && files.as_ref().is_none_or(|files| files.contains(&work.tests[test].file))
+                && files
+                    .as_ref()
+                    .is_none_or(|files| files.contains(&work.tests[test].file))
         };
         let tests: Vec<_> = (0..work.tests.len()).filter(is_for_it).collect();
         let case = |test: TestIx| shared.prepared.plan.tests[&work.tests[test].id].case;
-        let sought: Vec<_> = tests.iter().map(|&test| (shared.native_id(test), case(test))).collect();
+        let sought: Vec<_> = tests
+            .iter()
+            .map(|&test| (shared.native_id(test), case(test)))
+            .collect();
         let (select, missing) = find_planned(&sought, &collected.tests);
         worker.link.send(&Order::Select(select));
 
         // A test with another need gets another worker, which may see other GPUs and so other tests.
-        let missing =
-            missing.into_iter().map(|index| tests[index]).filter(|&test| work.tests[test].need == worker.need);
+        let missing = missing
+            .into_iter()
+            .map(|index| tests[index])
+            .filter(|&test| work.tests[test].need == worker.need);
         let missing = self.endings_of_missing(missing.collect(), collected);
         if let Some(worker) = &mut self.worker {
             worker.missing = missing;
         }
     }
 
-    fn endings_of_missing(&self, tests: Vec<TestIx>, collected: &Collected) -> BTreeMap<TestIx, Attempt> {
-        let Some(worker) = self.worker.as_ref().filter(|_| !tests.is_empty()) else { return BTreeMap::new() };
+    fn endings_of_missing(
+        &self,
+        tests: Vec<TestIx>,
+        collected: &Collected,
+    ) -> BTreeMap<TestIx, Attempt> {
+        let Some(worker) = self.worker.as_ref().filter(|_| !tests.is_empty()) else {
+            return BTreeMap::new();
+        };
         let fatal = self.fatal_imports(&self.shared.work.suites[worker.suite].name);
-        let functions: HashSet<_> = collected.tests.iter().map(|id| groups::function(id)).collect();
+        let functions: HashSet<_> = collected
+            .tests
+            .iter()
+            .map(|id| groups::function(id))
+            .collect();
         let ending = |test: TestIx| {
             let name = self.shared.native_id(test);
-            let blamed = worker.unusable.iter().chain(&fatal).find(|(node, _)| covers(node, name));
+            let blamed = worker
+                .unusable
+                .iter()
+                .chain(&fatal)
+                .find(|(node, _)| covers(node, name));
             let vanished = || {
                 let reason = match functions.contains(groups::function(name)) {
                     true => "it is planned, but its runner found only other cases of its function",
@@ -75,20 +108,39 @@ impl Part<'_> {
                 Attempt::new("", Ending::NotRun, Some(reason.into()))
             };
             let attempt = blamed.map_or_else(vanished, |(_, attempt)| attempt.clone());
-            (test, Attempt { test: self.shared.work.tests[test].id.clone(), ..attempt })
+            (
+                test,
+                Attempt {
+                    test: self.shared.work.tests[test].id.clone(),
+                    ..attempt
+                },
+            )
         };
         tests.into_iter().map(ending).collect()
     }
 
     /// The files that ended or hung the collection, which workers leave alone. Their output goes into a log here.
     fn fatal_imports(&self, suite: &str) -> Vec<(String, Attempt)> {
-        let fatal = self.shared.prepared.collected.get(suite).into_iter().flat_map(|outline| &outline.fatal);
+        let fatal = self
+            .shared
+            .prepared
+            .collected
+            .get(suite)
+            .into_iter()
+            .flat_map(|outline| &outline.fatal);
         let mut endings = Vec::new();
         for (number, one) in fatal.enumerate() {
             let file = format!("{}-import-{number}.log", self.seat.worker_name());
             let is_kept = std::fs::write(self.seat.folder.join(&file), &one.output).is_ok();
-            let output = is_kept.then_some(Span { file, start: 0, end: one.output.len() as u64 });
-            endings.push((one.node.clone(), ending_in(&one.node, false, &one.reason, output)));
+            let output = is_kept.then_some(Span {
+                file,
+                start: 0,
+                end: one.output.len() as u64,
+            });
+            endings.push((
+                one.node.clone(),
+                ending_in(&one.node, false, &one.reason, output),
+            ));
         }
         endings
     }
@@ -104,7 +156,9 @@ impl Part<'_> {
             (Some(groups::file(id)), done.shared_s.file),
             (Some(""), done.shared_s.worker),
         ];
-        let shares = shares.into_iter().filter_map(|(group, seconds)| Some((group?.to_owned(), rounded(seconds))));
+        let shares = shares
+            .into_iter()
+            .filter_map(|(group, seconds)| Some((group?.to_owned(), rounded(seconds))));
         let attempt = Attempt {
             duration_s: rounded(done.duration_s),
             setup: shares.filter(|(_, seconds)| *seconds > 0.0).collect(),
@@ -115,25 +169,49 @@ impl Part<'_> {
         };
         // An expected failure poisons a process just as well.
         let failed = attempt.ending.is_red() || attempt.ending == Ending::Xfailed;
-        let said = if failed { self.said(attempt.reason.as_deref(), attempt.output.as_ref()) } else { String::new() };
+        let said = if failed {
+            self.said(attempt.reason.as_deref(), attempt.output.as_ref())
+        } else {
+            String::new()
+        };
         let spent = done.spent || failed && any_match(&config.suites[suite].restart_on, &said);
         let (retryable, server_is_dying) = (self.is_retryable(&said), self.has_dying_server());
-        let mut outcome = Outcome { attempt, spent, retryable, server_is_dying };
+        let mut outcome = Outcome {
+            attempt,
+            spent,
+            retryable,
+            server_is_dying,
+        };
         self.weigh(test, suite, &mut outcome);
         Some(outcome)
     }
 
-    pub fn departure(&self, ended: &Ended, complaint: Option<String>, output: Option<Span>) -> Departure {
-        let how = complaint.map_or_else(|| ended.exit.to_string(), |complaint| format!("gave up ({complaint})"));
+    pub fn departure(
+        &self,
+        ended: &Ended,
+        complaint: Option<String>,
+        output: Option<Span>,
+    ) -> Departure {
+        let how = complaint.map_or_else(
+            || ended.exit.to_string(),
+            |complaint| format!("gave up ({complaint})"),
+        );
         let retryable = self.is_retryable(&self.said(Some(&how), output.as_ref()));
-        Departure { clean: ended.exit == Exit::Code(0), how, output, retryable }
+        Departure {
+            clean: ended.exit == Exit::Code(0),
+            how,
+            output,
+            retryable,
+        }
     }
 
     fn said(&self, reason: Option<&str>, output: Option<&Span>) -> String {
         format!(
             "{}\n{}",
             reason.unwrap_or_default(),
-            output.map(|span| excerpt(&self.seat.folder, span)).unwrap_or_default()
+            output
+                .map(|span| excerpt(&self.seat.folder, span))
+                .unwrap_or_default()
         )
     }
 
@@ -145,6 +223,12 @@ impl Part<'_> {
 
 /// The text is masked, and a pattern may name a word that happens to be a password, such as `postgres`.
 fn any_match(patterns: &[Regex], text: &str) -> bool {
-    let masked = |pattern: &Regex| secrets::masked_pattern(pattern.as_str())?.parse::<Regex>().ok();
-    patterns.iter().any(|pattern| pattern.is_match(text) || masked(pattern).is_some_and(|one| one.is_match(text)))
+    let masked = |pattern: &Regex| {
+        secrets::masked_pattern(pattern.as_str())?
+            .parse::<Regex>()
+            .ok()
+    };
+    patterns.iter().any(|pattern| {
+        pattern.is_match(text) || masked(pattern).is_some_and(|one| one.is_match(text))
+    })
 }

@@ -15,7 +15,7 @@ use crate::machine::sandbox::Sandbox;
 use crate::machine::tree::Spec;
 use crate::plan::format::part_name;
 use crate::plan::needs::Need;
-use crate::runner::protocol::{Filter, Role};
+use crate::runners::protocol::{Filter, Role};
 
 pub struct Seat<'s> {
     session: &'s Session<'s>,
@@ -73,12 +73,16 @@ impl<'s> Seat<'s> {
         if self.ports.is_none() {
             let ports = Ports::lease(ports_needed(&self.session.project.config))?;
             let artifacts = self.folder.join("artifacts");
-            std::fs::create_dir_all(&artifacts).or_machine(|| format!("create {}", artifacts.display()))?;
+            std::fs::create_dir_all(&artifacts)
+                .or_machine(|| format!("create {}", artifacts.display()))?;
             let temporary = self.session.scratch(&format!("p{}", self.number))?;
-            let variables = self.session.variables(part_name(self.number), ports.low(), artifacts, temporary);
+            let variables =
+                self.session
+                    .variables(part_name(self.number), ports.low(), artifacts, temporary);
             self.ports = Some((ports, variables));
         }
-        let sandbox = (need.own_network || need.own_pids).then(|| Sandbox::new(need.own_network, need.own_pids));
+        let sandbox = (need.own_network || need.own_pids)
+            .then(|| Sandbox::new(need.own_network, need.own_pids));
         self.sandbox = sandbox.transpose()?;
         self.has_own_network = need.own_network;
         self.lease = Some(lease);
@@ -104,14 +108,23 @@ impl<'s> Seat<'s> {
     }
 
     pub fn variables(&self) -> Result<&Variables<'s>> {
-        self.ports.as_ref().map(|(_, variables)| variables).ok_or_else(|| Error::Machine("a part has no ports".into()))
+        self.ports
+            .as_ref()
+            .map(|(_, variables)| variables)
+            .ok_or_else(|| Error::Machine("a part has no ports".into()))
     }
 
     /// Puts a tree on the part's GPUs and ports, which its keeper then holds for as long as the tree lives.
     pub fn confine(&self, spec: &mut Spec) {
-        spec.holds.extend(self.ports.iter().map(|(ports, _)| ports.hold()));
+        spec.holds
+            .extend(self.ports.iter().map(|(ports, _)| ports.hold()));
         if let Some(lease) = &self.lease {
-            spec.env.extend(lease.env().into_iter().map(|(name, value)| (name.into(), value.into())));
+            spec.env.extend(
+                lease
+                    .env()
+                    .into_iter()
+                    .map(|(name, value)| (name.into(), value.into())),
+            );
             spec.holds.extend(lease.holds());
             spec.sandbox = self.sandbox.clone();
         }
@@ -131,11 +144,19 @@ impl<'s> Seat<'s> {
     ) -> Result<Link> {
         self.workers_started += 1;
         let name = self.worker_name();
-        let role =
-            Role::Worker { part: self.number, controller: commission.controller, own_network: self.has_own_network };
+        let role = Role::Worker {
+            part: self.number,
+            controller: commission.controller,
+            own_network: self.has_own_network,
+        };
         let pdb = commission.terminal == Some(Terminal::Debugger);
-        let mut invocation =
-            self.session.invocation(&commission.suite, self.variables()?, &self.folder.join(&name), role, pdb)?;
+        let mut invocation = self.session.invocation(
+            &commission.suite,
+            self.variables()?,
+            &self.folder.join(&name),
+            role,
+            pdb,
+        )?;
         self.confine(&mut invocation.spec);
         let start = &mut invocation.start;
         start.paths = commission.paths;
@@ -144,6 +165,12 @@ impl<'s> Seat<'s> {
         start.filters = commission.filters;
         start.part_count = commission.part_count;
         start.interactive = commission.terminal.is_some();
-        Link::open(invocation, &self.folder, format!("{name}.log"), stdout, listener)
+        Link::open(
+            invocation,
+            &self.folder,
+            format!("{name}.log"),
+            stdout,
+            listener,
+        )
     }
 }

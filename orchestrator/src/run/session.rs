@@ -20,8 +20,8 @@ use crate::machine::server::Ready;
 use crate::machine::tree::Spec;
 use crate::plan::format::hash;
 use crate::project::Project;
-use crate::runner::protocol::{BenchSettings, Role, Start};
-use crate::runner::{self, Kind, Launch};
+use crate::runners::protocol::{BenchSettings, Role, Start};
+use crate::runners::{self, Kind, Launch};
 use crate::secrets;
 
 /// A Unix socket's path may have 107 bytes, and tests put theirs deep inside TMPDIR.
@@ -49,7 +49,8 @@ impl<'p> Session<'p> {
         let root = Some(std::env::temp_dir())
             .filter(|root| root.is_absolute() && root.as_os_str().len() <= LONGEST_TEMPORARY_ROOT);
         let root = root.unwrap_or_else(|| "/tmp".into());
-        let scratch = Scratch::new(&root).or_machine(|| format!("make a folder in {}", root.display()))?;
+        let scratch =
+            Scratch::new(&root).or_machine(|| format!("make a folder in {}", root.display()))?;
         let began_at = jiff::Timestamp::now();
         let run_id = hash(&(host_name(), std::process::id(), began_at.to_string()));
         Ok(Self {
@@ -68,11 +69,15 @@ impl<'p> Session<'p> {
 
     /// Call it before `setup`, so that what is built counts as the code of that moment.
     pub fn watch_checkout(&self) -> &CheckoutWatch {
-        self.checkout.get_or_init(|| CheckoutWatch::start(&self.project.root))
+        self.checkout
+            .get_or_init(|| CheckoutWatch::start(&self.project.root))
     }
 
     pub(super) fn new_socket_path(&self) -> PathBuf {
-        self.scratch.path().join(format!("{}.sock", self.sockets_made.fetch_add(1, Ordering::Relaxed)))
+        self.scratch.path().join(format!(
+            "{}.sock",
+            self.sockets_made.fetch_add(1, Ordering::Relaxed)
+        ))
     }
 
     /// A folder that is removed when the session ends.
@@ -84,7 +89,10 @@ impl<'p> Session<'p> {
 
     /// The limit for each test without one of its own, and for each import.
     pub(super) fn timeout(&self) -> Duration {
-        let given = self.settings.timeout_s.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let given = self
+            .settings
+            .timeout_s
+            .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         given.unwrap_or(self.project.config.timeout.0)
     }
 
@@ -92,7 +100,9 @@ impl<'p> Session<'p> {
         self.project
             .config
             .global_timeout
-            .map_or(Duration::MAX, |limit| limit.0.saturating_sub(self.stopwatch.elapsed()))
+            .map_or(Duration::MAX, |limit| {
+                limit.0.saturating_sub(self.stopwatch.elapsed())
+            })
     }
 
     pub(super) fn variables(
@@ -103,13 +113,26 @@ impl<'p> Session<'p> {
         temporary: PathBuf,
     ) -> Variables<'_> {
         let (config, stage, seed) = (&self.project.config, &self.stage, &self.settings.seed);
-        Variables { config, stage, part, seed, first_port, artifacts, temporary }
+        Variables {
+            config,
+            stage,
+            part,
+            seed,
+            first_port,
+            artifacts,
+            temporary,
+        }
     }
 
     /// Test files may read their variables as they are imported, so set-up and collection have them too.
     /// The values are the same everywhere, and nothing listens on the ports.
     pub(super) fn stand_in_variables(&self) -> Result<Variables<'_>> {
-        Ok(self.variables("part0".into(), 1, self.scratch("artifacts")?, self.scratch("t")?))
+        Ok(self.variables(
+            "part0".into(),
+            1,
+            self.scratch("artifacts")?,
+            self.scratch("t")?,
+        ))
     }
 
     /// Without links: a runner's working directory has none, and pytest's ids go wrong if its rootdir differs from that.
@@ -130,10 +153,17 @@ impl<'p> Session<'p> {
         let suite = &self.project.config.suites[name];
         let root = self.root_of(suite);
         if !root.is_dir() {
-            let error = Diagnostic::new(format!("the root of suite {name}, {}, is not a folder", suite.root.display()));
+            let error = Diagnostic::new(format!(
+                "the root of suite {name}, {}, is not a folder",
+                suite.root.display()
+            ));
             return Err(error.help("`root` starts at the project root").into());
         }
-        let of_stage = self.stage.config.args_for(name).filter(|_| suite.runner == Runner::Pytest);
+        let of_stage = self
+            .stage
+            .config
+            .args_for(name)
+            .filter(|_| suite.runner == Runner::Pytest);
         let mut args = variables.expand_all(suite.args.iter().chain(of_stage), None);
         for word in &self.settings.runner_args {
             args.push(secrets::from_references(word)?);
@@ -143,7 +173,12 @@ impl<'p> Session<'p> {
         if let Some(program) = wrapper.first_mut() {
             *program = self.program(program).to_string_lossy().into_owned();
         }
-        let index = self.project.config.suites.get_index_of(name).unwrap_or_default();
+        let index = self
+            .project
+            .config
+            .suites
+            .get_index_of(name)
+            .unwrap_or_default();
         let shared = self.scratch(&format!("suite{index}"))?;
         let launch = Launch {
             python: &self.program(&suite.python),
@@ -155,15 +190,24 @@ impl<'p> Session<'p> {
             pdb,
         };
 
-        let mut spec = Spec::new(runner::launch(kind_of(suite), &launch)?, &root);
+        let mut spec = Spec::new(runners::launch(kind_of(suite), &launch)?, &root);
         spec.env = variables.env([&suite.env, &self.stage.config.env], None);
         super::variables::extend_python_path(&mut spec.env, &root, &suite.pythonpath);
         spec.env.push(("PWD".into(), root.into()));
 
         let bench = suite.bench.clone().map(|mut commands| {
             commands.profiler = self.bench_profiler(name);
-            let placeholders = variables.used_in(commands.server.iter().chain(commands.client.iter().flatten()));
-            Box::new(BenchSettings { commands, project_root: self.project.root.clone(), placeholders })
+            let placeholders = variables.used_in(
+                commands
+                    .server
+                    .iter()
+                    .chain(commands.client.iter().flatten()),
+            );
+            Box::new(BenchSettings {
+                commands,
+                project_root: self.project.root.clone(),
+                placeholders,
+            })
         });
         let start = Start {
             role,
@@ -171,7 +215,11 @@ impl<'p> Session<'p> {
             wrapper,
             shared,
             folder: folder.to_owned(),
-            project_root: self.project.root.canonicalize().unwrap_or_else(|_| self.project.root.clone()),
+            project_root: self
+                .project
+                .root
+                .canonicalize()
+                .unwrap_or_else(|_| self.project.root.clone()),
             part_count: 1,
             // As long as xdist's.
             run_id: format!("{}{}", self.run_id, hash(&self.run_id)),
@@ -179,14 +227,24 @@ impl<'p> Session<'p> {
             secrets: secrets::pieces_for_workers(),
             ..Start::default()
         };
-        Ok(Invocation { spec, start, address: self.new_socket_path() })
+        Ok(Invocation {
+            spec,
+            start,
+            address: self.new_socket_path(),
+        })
     }
 
     /// How to start a server, and how to tell that it is ready.
     pub(super) fn server(&self, index: usize, variables: &Variables) -> (Spec, Ready) {
         let about = &self.project.config.servers[index];
-        let mut spec = Spec::new(variables.expand_all(&about.command, Some(index)), &self.project.root);
-        (spec.env, spec.grace) = (variables.env([&self.stage.config.env, &about.env], Some(index)), about.grace.0);
+        let mut spec = Spec::new(
+            variables.expand_all(&about.command, Some(index)),
+            &self.project.root,
+        );
+        (spec.env, spec.grace) = (
+            variables.env([&self.stage.config.env, &about.env], Some(index)),
+            about.grace.0,
+        );
         let ready = match (&about.ready.http, &about.ready.log) {
             (Some(path), _) => Ready::Http(path.clone()),
             (None, Some(pattern)) => Ready::Log(pattern.0.clone()),
@@ -197,12 +255,19 @@ impl<'p> Session<'p> {
 
     /// A program with a slash in it is a path from the project root, although workers run in their suite's.
     pub(super) fn program(&self, name: &str) -> OsString {
-        if name.contains('/') { self.project.root.join(name).into() } else { name.into() }
+        if name.contains('/') {
+            self.project.root.join(name).into()
+        } else {
+            name.into()
+        }
     }
 }
 
 pub fn host_name() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
+    rustix::system::uname()
+        .nodename()
+        .to_string_lossy()
+        .into_owned()
 }
 
 fn kind_of(suite: &Suite) -> Kind {

@@ -25,7 +25,11 @@ impl Session<'_> {
     pub fn shell(&self, out: &Path) -> Result<Exit> {
         let config = &self.project.config;
         let mut hardware = self.hardware()?;
-        hardware.degraded.take().into_iter().for_each(|why| say(&format!("degraded: {why}")));
+        hardware
+            .degraded
+            .take()
+            .into_iter()
+            .for_each(|why| say(&format!("degraded: {why}")));
         let (suites, servers) = self.suites_and_servers()?;
 
         let (cancel, (send, inbox)) = (Cancel::default(), mpsc::channel());
@@ -34,32 +38,69 @@ impl Session<'_> {
             cancelled.cancel();
             on_signal.send(Message::Signal(number)).is_ok()
         })?;
-        let request = Request { gpus: self.stage.gpus().min(hardware.pool.largest_lease()), ..Request::default() };
-        let lease = hardware.pool.acquire(&request, &cancel, |what| say(&format!("waiting for {what}")))?;
-        let lease = lease.ok_or_else(|| Error::Signal(inbox.recv().map_or(0, |message| message.signal())))?;
+        let request = Request {
+            gpus: self.stage.gpus().min(hardware.pool.largest_lease()),
+            ..Request::default()
+        };
+        let lease = hardware.pool.acquire(&request, &cancel, |what| {
+            say(&format!("waiting for {what}"))
+        })?;
+        let lease = lease
+            .ok_or_else(|| Error::Signal(inbox.recv().map_or(0, |message| message.signal())))?;
         let (ports, artifacts) = (Ports::lease(ports_needed(config))?, out.join("artifacts"));
         super::folder::create(&artifacts)?;
-        let artifacts = artifacts.canonicalize().or_machine(|| format!("find {}", out.display()))?;
+        let artifacts = artifacts
+            .canonicalize()
+            .or_machine(|| format!("find {}", out.display()))?;
         let variables = self.variables("part0".into(), ports.low(), artifacts, self.scratch("p0")?);
         let confined = |mut spec: Spec| {
-            spec.env.extend(lease.env().into_iter().map(|(name, value)| (name.into(), value.into())));
-            spec.holds.extend(lease.holds().into_iter().chain([ports.hold()]));
+            spec.env.extend(
+                lease
+                    .env()
+                    .into_iter()
+                    .map(|(name, value)| (name.into(), value.into())),
+            );
+            spec.holds
+                .extend(lease.holds().into_iter().chain([ports.hold()]));
             spec
         };
 
-        let (mut running, mut ready, (alive, all_gone)) = (Vec::new(), Ok(()), mpsc::channel::<()>());
+        let (mut running, mut ready, (alive, all_gone)) =
+            (Vec::new(), Ok(()), mpsc::channel::<()>());
         for index in servers {
-            let (name, _) = config.servers.get_index(index).expect("an index of this map");
-            let ((spec, probe), log, send) =
-                (self.server(index, &variables), out.join(format!("server-{name}.log")), send.clone());
-            say(&format!("starting server {name} on port {}, logged in {}", variables.port(index), log.display()));
+            let (name, _) = config
+                .servers
+                .get_index(index)
+                .expect("an index of this map");
+            let ((spec, probe), log, send) = (
+                self.server(index, &variables),
+                out.join(format!("server-{name}.log")),
+                send.clone(),
+            );
+            say(&format!(
+                "starting server {name} on port {}, logged in {}",
+                variables.port(index),
+                log.display()
+            ));
             // A server lets go of its listener once its tree is gone.
             let alive = alive.clone();
             let tell = move |event| drop((&alive, send.send(Message::Server(index, event))));
-            running.push(Server::start(confined(spec), variables.port(index), probe, &log, tell)?);
+            running.push(Server::start(
+                confined(spec),
+                variables.port(index),
+                probe,
+                &log,
+                tell,
+            )?);
             // A server that will not start is often the very thing to debug.
-            match await_ready(&inbox, index, Instant::now() + config.servers[index].ready.timeout.0) {
-                Ok(trouble) => trouble.into_iter().for_each(|trouble| say(&format!("server {name} {trouble}"))),
+            match await_ready(
+                &inbox,
+                index,
+                Instant::now() + config.servers[index].ready.timeout.0,
+            ) {
+                Ok(trouble) => trouble
+                    .into_iter()
+                    .for_each(|trouble| say(&format!("server {name} {trouble}"))),
                 Err(error) => {
                     ready = Err(error);
                     break;
@@ -67,11 +108,19 @@ impl Session<'_> {
             }
         }
         let ended = ready.and_then(|()| {
-            let mut spec = Spec::new([std::env::var_os("SHELL").unwrap_or("sh".into())], &self.project.root);
+            let mut spec = Spec::new(
+                [std::env::var_os("SHELL").unwrap_or("sh".into())],
+                &self.project.root,
+            );
             for suite in suites.iter().rev() {
-                spec.env.extend(variables.env([&config.suites[suite].env, &self.stage.config.env], None));
+                spec.env.extend(
+                    variables.env([&config.suites[suite].env, &self.stage.config.env], None),
+                );
             }
-            say(&format!("a shell for {}; leave it to end its servers and free its GPUs", self.stage.name));
+            say(&format!(
+                "a shell for {}; leave it to end its servers and free its GPUs",
+                self.stage.name
+            ));
             streams::drain();
             foreground::run(confined(spec))
         });
@@ -82,26 +131,40 @@ impl Session<'_> {
 
     /// Those that the stage's tests use. Collecting also runs `setup`.
     fn suites_and_servers(&self) -> Result<(Vec<String>, Vec<usize>)> {
-        let plan = self.prepare(&Default::default(), crate::plan::stage::Parts::Exactly(1))?.plan;
+        let plan = self
+            .prepare(&Default::default(), crate::plan::stage::Parts::Exactly(1))?
+            .plan;
         let config = &self.project.config;
-        let is_needed = |&index: &usize| plan.tests.keys().any(|id| config.servers[index].serves(id));
+        let is_needed =
+            |&index: &usize| plan.tests.keys().any(|id| config.servers[index].serves(id));
         let suites = if plan.suites.is_empty() {
             config.suites.keys().cloned().collect()
         } else {
             plan.suites.keys().cloned().collect()
         };
-        Ok((suites, (0..config.servers.len()).filter(is_needed).collect()))
+        Ok((
+            suites,
+            (0..config.servers.len()).filter(is_needed).collect(),
+        ))
     }
 }
 
 impl Message {
     fn signal(&self) -> i32 {
-        if let Self::Signal(number) = self { *number } else { libc::SIGTERM }
+        if let Self::Signal(number) = self {
+            *number
+        } else {
+            libc::SIGTERM
+        }
     }
 }
 
 /// Returns what went wrong, if anything did.
-fn await_ready(inbox: &Receiver<Message>, server: usize, deadline: Instant) -> Result<Option<String>> {
+fn await_ready(
+    inbox: &Receiver<Message>,
+    server: usize,
+    deadline: Instant,
+) -> Result<Option<String>> {
     loop {
         match inbox.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
             Ok(Message::Signal(number)) => return Err(Error::Signal(number)),

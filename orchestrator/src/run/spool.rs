@@ -29,7 +29,13 @@ impl Spool {
     pub fn new() -> io::Result<Self> {
         let file = File::from(memfd_create("output", MemfdFlags::CLOEXEC)?);
         fcntl_setfl(&file, OFlags::APPEND)?;
-        Ok(Self { file, position: 0, freed: 0, last_read: Vec::new(), buffer: vec![0; 1 << 16] })
+        Ok(Self {
+            file,
+            position: 0,
+            freed: 0,
+            last_read: Vec::new(),
+            buffer: vec![0; 1 << 16],
+        })
     }
 
     pub fn writer(&self) -> io::Result<File> {
@@ -39,7 +45,10 @@ impl Spool {
     /// Takes only what is there now, so that a process which never stops printing cannot hold a reply back.
     /// Says whether there was anything.
     pub fn drain(&mut self, log: &mut Log) -> bool {
-        let end = self.file.metadata().map_or(self.position, |about| about.len());
+        let end = self
+            .file
+            .metadata()
+            .map_or(self.position, |about| about.len());
         if self.was_emptied() {
             self.position = 0;
             self.freed = 0;
@@ -48,14 +57,22 @@ impl Spool {
         let start = self.position;
         while self.position < end {
             self.position += log.pass_over(end - self.position);
-            let Ok(count @ 1..) = self.file.read_at(&mut self.buffer, self.position) else { break };
+            let Ok(count @ 1..) = self.file.read_at(&mut self.buffer, self.position) else {
+                break;
+            };
             log.add(&self.buffer[..count]);
             self.position += count as u64;
             self.last_read = self.buffer[count.saturating_sub(MARK_BYTES)..count].to_vec();
         }
         if self.position > self.freed + 2 * KEPT_BYTES {
             self.freed = self.position - KEPT_BYTES;
-            fallocate(&self.file, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, 0, self.freed).ok();
+            fallocate(
+                &self.file,
+                FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE,
+                0,
+                self.freed,
+            )
+            .ok();
         }
         self.position > start
     }
@@ -64,6 +81,9 @@ impl Spool {
     fn was_emptied(&self) -> bool {
         let mut mark = [0; MARK_BYTES];
         let mark = &mut mark[..self.last_read.len()];
-        self.file.read_exact_at(mark, self.position - mark.len() as u64).is_err() || *mark != self.last_read
+        self.file
+            .read_exact_at(mark, self.position - mark.len() as u64)
+            .is_err()
+            || *mark != self.last_read
     }
 }

@@ -7,6 +7,8 @@ const VARIABLES: [&str; 4] = ["GITHUB_OUTPUT", "GITHUB_ENV", "GITHUB_PATH", "GIT
 
 /// Points those that are set at files among the artifacts, so that code which writes to them still works.
 pub fn redirected(artifacts: &Path) -> impl Iterator<Item = (OsString, OsString)> {
-    let set = VARIABLES.into_iter().filter(|name| std::env::var_os(name).is_some());
+    let set = VARIABLES
+        .into_iter()
+        .filter(|name| std::env::var_os(name).is_some());
     set.map(|name| (name.into(), artifacts.join(name).into()))
 }

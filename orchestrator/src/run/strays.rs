@@ -9,7 +9,7 @@ use crate::input::config::Config;
 use crate::input::entry::{Action, Entry};
 use crate::input::groups;
 use crate::input::waivers::StageWaivers;
-use crate::runner::protocol::{Collected, Filter};
+use crate::runners::protocol::{Collected, Filter};
 use crate::select::catalog::{Catalog, Collection};
 use crate::select::selection::Selection;
 use crate::select::wanted::{Wanted, wanted};
@@ -25,9 +25,14 @@ pub struct Strays<'s> {
 
 impl<'s> Strays<'s> {
     pub fn new(session: &'s Session, prepared: &'s Prepared) -> Result<Self> {
-        let (config, entries) = (&session.project.config, session.project.entries(&session.stage)?);
+        let (config, entries) = (
+            &session.project.config,
+            session.project.entries(&session.stage)?,
+        );
         Ok(Self {
-            wanted: wanted(config, entries.as_deref(), |suite, path| session.locate(suite, path)),
+            wanted: wanted(config, entries.as_deref(), |suite, path| {
+                session.locate(suite, path)
+            }),
             waivers: session.project.waivers()?.for_stage(&session.stage),
             prepared,
             reported: HashSet::new(),
@@ -38,31 +43,62 @@ impl<'s> Strays<'s> {
 
     /// What a worker of this suite must evaluate for [`Self::among`].
     pub fn filters(&self, suite: &str) -> Vec<Filter> {
-        self.wanted.get(suite).into_iter().flat_map(|wanted| wanted.filters.iter().cloned()).collect()
+        self.wanted
+            .get(suite)
+            .into_iter()
+            .flat_map(|wanted| wanted.filters.iter().cloned())
+            .collect()
     }
 
     /// Of those that are this worker's kind to run. Each stray is returned once in a run.
-    pub fn among(&mut self, suite: &str, collected: Collected, is_its_kind: impl Fn(&str) -> bool) -> Vec<String> {
-        let Some(outline) = self.prepared.collected.get(suite) else { return Vec::new() };
+    pub fn among(
+        &mut self,
+        suite: &str,
+        collected: Collected,
+        is_its_kind: impl Fn(&str) -> bool,
+    ) -> Vec<String> {
+        let Some(outline) = self.prepared.collected.get(suite) else {
+            return Vec::new();
+        };
         // Counts and not ids are compared, since ids may differ at each import.
         let mut grown = count_by_function(&collected.tests);
         grown.retain(|function, count| *count > outline.counts.get(function).copied().unwrap_or(0));
         if grown.is_empty() {
             return Vec::new();
         }
-        let filters = if collected.kept.is_empty() { Vec::new() } else { self.filters(suite) };
-        let collections =
-            BTreeMap::from([(suite.to_owned(), Collection { filters, collected, ..Collection::default() })]);
+        let filters = if collected.kept.is_empty() {
+            Vec::new()
+        } else {
+            self.filters(suite)
+        };
+        let collections = BTreeMap::from([(
+            suite.to_owned(),
+            Collection {
+                filters,
+                collected,
+                ..Collection::default()
+            },
+        )]);
         let catalog = Catalog::new(self.config, &collections);
         let plan = &self.prepared.plan;
         let prefix = &self.config.suites[suite].prefix;
         let settled = plan.waived.iter().chain(&plan.reused).map(|one| &one.id);
-        let known: HashSet<_> = plan.tests.keys().chain(&plan.elsewhere).chain(settled).map(String::as_str).collect();
+        let known: HashSet<_> = plan
+            .tests
+            .keys()
+            .chain(&plan.elsewhere)
+            .chain(settled)
+            .map(String::as_str)
+            .collect();
 
         let mut strays = Selection::leniently(&catalog, self.entries.as_deref(), |_, _| {}).tests;
         strays.retain(|test| grown.contains_key(groups::function(&test.id[prefix.len()..])));
         strays.retain(|test| !known.contains(test.id) && is_its_kind(test.id));
         strays.retain(|test| !matches!(test.waiver(&self.waivers), Some((Action::Skip, _))));
-        strays.iter().map(|test| test.id.to_owned()).filter(|id| self.reported.insert(id.clone())).collect()
+        strays
+            .iter()
+            .map(|test| test.id.to_owned())
+            .filter(|id| self.reported.insert(id.clone()))
+            .collect()
     }
 }

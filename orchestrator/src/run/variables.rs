@@ -27,13 +27,22 @@ pub struct Variables<'v> {
 
 /// Each server's own, the spare ones, and a `MASTER_PORT` for the tests and for each server.
 pub fn ports_needed(config: &Config) -> u16 {
-    config.servers.values().fold(SPARE_PORTS + 1, |count, server| count.saturating_add(server.ports).saturating_add(1))
+    config
+        .servers
+        .values()
+        .fold(SPARE_PORTS + 1, |count, server| {
+            count.saturating_add(server.ports).saturating_add(1)
+        })
 }
 
 /// Caches that would lie under a part's `TMPDIR` and go with it, each with the place that it has outside ci-run.
 fn lasting_caches() -> impl Iterator<Item = (OsString, OsString)> {
-    let names = ["LOGNAME", "USER", "LNAME", "USERNAME"].into_iter().filter_map(|name| std::env::var(name).ok());
-    let user = names.chain([format!("uid_{}", rustix::process::getuid().as_raw())]).find(|name| !name.is_empty());
+    let names = ["LOGNAME", "USER", "LNAME", "USERNAME"]
+        .into_iter()
+        .filter_map(|name| std::env::var(name).ok());
+    let user = names
+        .chain([format!("uid_{}", rustix::process::getuid().as_raw())])
+        .find(|name| !name.is_empty());
     let user = user.unwrap_or_default();
     let caches = [
         // torch.compile, with Triton's kernels inside.
@@ -42,9 +51,16 @@ fn lasting_caches() -> impl Iterator<Item = (OsString, OsString)> {
         // tiktoken's vocabularies.
         ("DATA_GYM_CACHE_DIR", "data-gym-cache".to_owned()),
     ];
-    let unset = caches.into_iter().filter(|(name, _)| std::env::var_os(name).is_none());
+    let unset = caches
+        .into_iter()
+        .filter(|(name, _)| std::env::var_os(name).is_none());
     unset.filter_map(|(name, folder)| {
-        Some((name.into(), std::path::absolute(std::env::temp_dir().join(folder)).ok()?.into()))
+        Some((
+            name.into(),
+            std::path::absolute(std::env::temp_dir().join(folder))
+                .ok()?
+                .into(),
+        ))
     })
 }
 
@@ -54,16 +70,33 @@ pub fn extend_python_path(env: &mut Vec<(OsString, OsString)>, root: &Path, fold
     if folders.is_empty() {
         return;
     }
-    let declared = env.iter().rfind(|(name, _)| name == NAME).map(|(_, value)| value.clone());
-    let rest = declared.or_else(|| std::env::var_os(NAME)).filter(|rest| !rest.is_empty());
-    let all = Vec::from_iter(folders.iter().map(|folder| root.join(folder).into_os_string()).chain(rest));
+    let declared = env
+        .iter()
+        .rfind(|(name, _)| name == NAME)
+        .map(|(_, value)| value.clone());
+    let rest = declared
+        .or_else(|| std::env::var_os(NAME))
+        .filter(|rest| !rest.is_empty());
+    let all = Vec::from_iter(
+        folders
+            .iter()
+            .map(|folder| root.join(folder).into_os_string())
+            .chain(rest),
+    );
     env.push((NAME.into(), all.join(":".as_ref())));
 }
 
 impl Variables<'_> {
     /// Every server has its ports whether or not it runs, so that they stay the same for the part's life.
     pub fn port(&self, server: usize) -> u16 {
-        self.first_port + self.config.servers.values().take(server).map(|server| server.ports).sum::<u16>()
+        self.first_port
+            + self
+                .config
+                .servers
+                .values()
+                .take(server)
+                .map(|server| server.ports)
+                .sum::<u16>()
     }
 
     fn url(&self, server: usize) -> String {
@@ -93,42 +126,72 @@ impl Variables<'_> {
         })
     }
 
-    pub fn expand_all<'t>(&self, words: impl IntoIterator<Item = &'t String>, server: Option<usize>) -> Vec<String> {
-        words.into_iter().map(|word| self.expand(word, server)).collect()
+    pub fn expand_all<'t>(
+        &self,
+        words: impl IntoIterator<Item = &'t String>,
+        server: Option<usize>,
+    ) -> Vec<String> {
+        words
+            .into_iter()
+            .map(|word| self.expand(word, server))
+            .collect()
     }
 
     /// The placeholders in these words that have a value, for a worker that fills in others with them.
     pub fn used_in<'t>(&self, words: impl Iterator<Item = &'t String>) -> BTreeMap<String, String> {
         let value = |name: &str| {
             let written = format!("{{{name}}}");
-            Some((name.to_owned(), self.expand(&written, None))).filter(|(_, value)| *value != written)
+            Some((name.to_owned(), self.expand(&written, None)))
+                .filter(|(_, value)| *value != written)
         };
-        words.flat_map(|word| names(word)).filter_map(value).collect()
+        words
+            .flat_map(|word| names(word))
+            .filter_map(value)
+            .collect()
     }
 
     /// The variables that the project file gives a suite's processes in this stage.
     pub fn declared(&self, suite: &Suite) -> BTreeMap<String, String> {
         let layers = suite.env.iter().chain(&self.stage.config.env);
-        layers.map(|(name, value)| (name.clone(), self.expand(value, None))).collect()
+        layers
+            .map(|(name, value)| (name.clone(), self.expand(value, None)))
+            .collect()
     }
 
     /// Ours, then these layers of the project's. A later value wins.
-    pub fn env(&self, layers: [&IndexMap<String, String>; 2], server: Option<usize>) -> Vec<(OsString, OsString)> {
+    pub fn env(
+        &self,
+        layers: [&IndexMap<String, String>; 2],
+        server: Option<usize>,
+    ) -> Vec<(OsString, OsString)> {
         let spare = self.spare_ports();
         let mut env: Vec<(OsString, OsString)> = vec![
             ("CI_RUN_PART".into(), self.part.clone().into()),
             ("CI_RUN_STAGE".into(), self.stage.name.clone().into()),
-            ("CI_RUN_PORTS".into(), format!("{}-{}", spare.start(), spare.end()).into()),
+            (
+                "CI_RUN_PORTS".into(),
+                format!("{}-{}", spare.start(), spare.end()).into(),
+            ),
             ("CI_RUN_ARTIFACTS".into(), self.artifacts.clone().into()),
             ("TMPDIR".into(), self.temporary.clone().into()),
             ("PYTHONHASHSEED".into(), self.seed.into()),
-            ("MASTER_PORT".into(), self.master_port(server).to_string().into()),
+            (
+                "MASTER_PORT".into(),
+                self.master_port(server).to_string().into(),
+            ),
         ];
         env.extend(lasting_caches());
         env.extend(super::step_files::redirected(&self.artifacts));
         let servers = self.config.servers.keys().enumerate();
-        env.extend(servers.map(|(index, name)| (url_variable(name).into(), self.url(index).into())));
-        env.extend(layers.into_iter().flatten().map(|(name, value)| (name.into(), self.expand(value, server).into())));
+        env.extend(
+            servers.map(|(index, name)| (url_variable(name).into(), self.url(index).into())),
+        );
+        env.extend(
+            layers
+                .into_iter()
+                .flatten()
+                .map(|(name, value)| (name.into(), self.expand(value, server).into())),
+        );
         env
     }
 }
@@ -140,9 +203,21 @@ mod tests {
     #[test]
     fn a_block_may_end_on_the_highest_port() {
         let config = &Config::implied("py", Default::default());
-        let (stage, (part, artifacts, temporary)) = (&config.stage("default").unwrap(), Default::default());
+        let (stage, (part, artifacts, temporary)) =
+            (&config.stage("default").unwrap(), Default::default());
         let first_port = u16::MAX - (ports_needed(config) - 1);
-        let variables = Variables { config, stage, part, seed: "0", first_port, artifacts, temporary };
-        assert_eq!((variables.spare_ports(), variables.master_port(None)), (65503..=65534, 65535));
+        let variables = Variables {
+            config,
+            stage,
+            part,
+            seed: "0",
+            first_port,
+            artifacts,
+            temporary,
+        };
+        assert_eq!(
+            (variables.spare_ports(), variables.master_port(None)),
+            (65503..=65534, 65535)
+        );
     }
 }

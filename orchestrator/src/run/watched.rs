@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::diagnose::GRACE;
 use super::link::{Heard, Link};
 use crate::error::Result;
-use crate::runner::protocol::Order;
+use crate::runners::protocol::Order;
 use crate::{clock, signals};
 
 pub enum Message {
@@ -29,12 +29,21 @@ impl Watched {
         let (send, inbox) = mpsc::channel();
         let on_signal = send.clone();
         signals::listen(move |number| on_signal.send(Message::Signal(number)).is_ok())?;
-        let link = open(Box::new(move |heard| drop(send.send(Message::Heard(heard)))))?;
-        Ok(Self { link: Some(link), inbox, is_gone: false, transcript: Vec::new() })
+        let link = open(Box::new(move |heard| {
+            drop(send.send(Message::Heard(heard)))
+        }))?;
+        Ok(Self {
+            link: Some(link),
+            inbox,
+            is_gone: false,
+            transcript: Vec::new(),
+        })
     }
 
     pub fn link(&self) -> &Link {
-        self.link.as_ref().expect("handing the link over consumes this")
+        self.link
+            .as_ref()
+            .expect("handing the link over consumes this")
     }
 
     /// `None` if nothing comes within the limit.
@@ -51,12 +60,20 @@ impl Watched {
 
     /// The listener first gets all that was kept, and all that nobody has looked at.
     pub fn hand_over(mut self, listener: impl Fn(Heard) + Send + 'static) -> Link {
-        let link = self.link.take().expect("this is the one place that takes it");
+        let link = self
+            .link
+            .take()
+            .expect("this is the one place that takes it");
         let unread = self.inbox.try_iter().filter_map(|message| match message {
             Message::Heard(heard) => Some(heard),
             Message::Signal(_) => None,
         });
-        link.redirect(std::mem::take(&mut self.transcript).into_iter().chain(unread), listener);
+        link.redirect(
+            std::mem::take(&mut self.transcript)
+                .into_iter()
+                .chain(unread),
+            listener,
+        );
         link
     }
 

@@ -24,16 +24,22 @@ impl Turn<'_, '_> {
 
     pub fn finish(&mut self) {
         self.part.phase = Phase::Finished;
-        self.record(Record::Finish { stopped: *self.stop });
+        self.record(Record::Finish {
+            stopped: *self.stop,
+        });
     }
 
     fn wind_down(&mut self, stop: Stop) {
         self.part.queue.take(|_, _| true);
         // Fail-fast has time for a worker that is not mid-test to tear its fixtures down, with its servers up.
         let hurried = !matches!(stop, Stop::FailFast | Stop::Quit);
-        let Some(worker) = &mut self.part.worker else { return };
+        let Some(worker) = &mut self.part.worker else {
+            return;
+        };
         let (state, kill) = match std::mem::replace(&mut worker.state, WorkerState::Idle) {
-            WorkerState::Running(running) => (WorkerState::Killed(Kill::Stopped(Some(running))), true),
+            WorkerState::Running(running) => {
+                (WorkerState::Killed(Kill::Stopped(Some(running))), true)
+            }
             state @ (WorkerState::Idle | WorkerState::Ending(_)) if !hurried => (state, false),
             state @ WorkerState::Killed(_) => (state, hurried),
             _ => (WorkerState::Killed(Kill::Stopped(None)), true),
@@ -54,14 +60,22 @@ impl Turn<'_, '_> {
             _ if self.part.memory == Memory::Stuck => false,
             Lease::Asked(need) | Lease::Held(need) => test.is_some_and(|test| test.need == need),
         };
-        let start_afresh = std::mem::take(&mut self.part.tainted) || test.is_some_and(|test| test.isolated);
+        let start_afresh =
+            std::mem::take(&mut self.part.tainted) || test.is_some_and(|test| test.isolated);
         for server in 0..self.part.servers.len() {
-            let is_stale = job.as_ref().is_some_and(|job| job.fresh_servers.contains(&server));
+            let is_stale = job
+                .as_ref()
+                .is_some_and(|job| job.fresh_servers.contains(&server));
             if start_afresh || is_stale || !same_lease || self.part.queue.demand(server) == 0 {
                 self.stop_server(server);
             }
         }
-        if self.part.servers.iter().any(|server| matches!(server.state, ServerState::Ending(_))) {
+        if self
+            .part
+            .servers
+            .iter()
+            .any(|server| matches!(server.state, ServerState::Ending(_)))
+        {
             return;
         }
         if !same_lease {
@@ -91,15 +105,28 @@ impl Turn<'_, '_> {
         self.servers_are_up(job.test);
         let suite = self.work.suite_of(job.test);
         let files = match &job.new_worker {
-            Some(files) if !files.is_empty() => Some(files.iter().copied().chain(self.files_ahead()).collect()),
-            _ => self.work.suites[suite].imports_own_files.then(|| self.files_ahead()),
+            Some(files) if !files.is_empty() => {
+                Some(files.iter().copied().chain(self.files_ahead()).collect())
+            }
+            _ => self.work.suites[suite]
+                .imports_own_files
+                .then(|| self.files_ahead()),
         };
-        self.record(Record::WorkerStarting { suite: self.work.suites[suite].name.clone() });
+        self.record(Record::WorkerStarting {
+            suite: self.work.suites[suite].name.clone(),
+        });
         let need = self.work.tests[job.test].need;
-        self.ask(Effect::StartWorker { suite, need, files: files.clone().map(Vec::from_iter) });
+        self.ask(Effect::StartWorker {
+            suite,
+            need,
+            files: files.clone().map(Vec::from_iter),
+        });
         self.part.worker = Some(Worker {
             suite,
-            state: WorkerState::Loading { watch: self.watch(self.work.policy.import_timeout), importing: None },
+            state: WorkerState::Loading {
+                watch: self.watch(self.work.policy.import_timeout),
+                importing: None,
+            },
             files,
             missing: Default::default(),
             promised: Some(job.test),
@@ -110,7 +137,14 @@ impl Turn<'_, '_> {
 
     fn feed_worker(&mut self) {
         let promised = self.part.worker.as_ref().and_then(|worker| worker.promised);
-        let Some(job) = self.part.queue.jobs().front().filter(|job| Some(job.test) == promised).cloned() else {
+        let Some(job) = self
+            .part
+            .queue
+            .jobs()
+            .front()
+            .filter(|job| Some(job.test) == promised)
+            .cloned()
+        else {
             self.set_worker(WorkerState::Ending(self.watch(self.work.policy.patience)));
             return self.ask(Effect::FinishWorker);
         };
@@ -118,40 +152,73 @@ impl Turn<'_, '_> {
             return;
         }
         let is_known = |next: &Job| {
-            self.part.worker.as_ref().is_some_and(|worker| worker.has_file(self.work.tests[next.test].file))
+            self.part
+                .worker
+                .as_ref()
+                .is_some_and(|worker| worker.has_file(self.work.tests[next.test].file))
         };
-        let follows =
-            |next: &&Job| is_known(next) && self.may_follow(&job, next) && (next.joined || !self.frees_a_server(&job));
-        let next = self.part.queue.jobs().get(1).filter(follows).map(|next| next.test);
+        let follows = |next: &&Job| {
+            is_known(next)
+                && self.may_follow(&job, next)
+                && (next.joined || !self.frees_a_server(&job))
+        };
+        let next = self
+            .part
+            .queue
+            .jobs()
+            .get(1)
+            .filter(follows)
+            .map(|next| next.test);
         if !self.profilers_are_on(job.test) {
             return;
         }
         self.part.queue.pop();
         let test = &self.work.tests[job.test];
-        test.servers.iter().for_each(|&server| self.part.servers[server].deaths = 0);
+        test.servers
+            .iter()
+            .for_each(|&server| self.part.servers[server].deaths = 0);
         self.part.failed_starts = 0;
         self.part.tainted |= test.isolated;
-        self.record(Record::Start { test: test.id.clone() });
-        self.ask(Effect::Run { test: job.test, next });
-        let running = Running { job, watch: self.watch(test.timeout), doomed: None, held: None };
+        self.record(Record::Start {
+            test: test.id.clone(),
+        });
+        self.ask(Effect::Run {
+            test: job.test,
+            next,
+        });
+        let running = Running {
+            job,
+            watch: self.watch(test.timeout),
+            doomed: None,
+            held: None,
+        };
         if let Some(worker) = &mut self.part.worker {
-            (worker.state, worker.promised, worker.has_run) = (WorkerState::Running(running), next, true);
+            (worker.state, worker.promised, worker.has_run) =
+                (WorkerState::Running(running), next, true);
         }
     }
 
     /// The files of the jobs that one worker can run from the head of the queue.
     fn files_ahead(&self) -> BTreeSet<FileIx> {
         let jobs = self.part.queue.jobs();
-        let shared = jobs.iter().zip(jobs.iter().skip(1)).take_while(|(job, next)| self.may_follow(job, next)).count();
-        jobs.iter().take(shared + 1).map(|job| self.work.tests[job.test].file).collect()
+        let shared = jobs
+            .iter()
+            .zip(jobs.iter().skip(1))
+            .take_while(|(job, next)| self.may_follow(job, next))
+            .count();
+        jobs.iter()
+            .take(shared + 1)
+            .map(|job| self.work.tests[job.test].file)
+            .collect()
     }
 
     fn may_follow(&self, job: &Job, next: &Job) -> bool {
         let started = |&server: &ServerIx| self.part.servers[server].state != ServerState::Down;
-        let is_one_attempt = self.work.are_tied(job.test, next.test) && job.failures == next.failures;
+        let is_one_attempt =
+            self.work.are_tied(job.test, next.test) && job.failures == next.failures;
         let may_share = is_one_attempt || !self.work.runs_alone(job) && !self.work.runs_alone(next);
-        let suits_worker =
-            self.work.is_in_order(job.test, next.test) && self.work.tests[next.test].servers.iter().all(started);
+        let suits_worker = self.work.is_in_order(job.test, next.test)
+            && self.work.tests[next.test].servers.iter().all(started);
         self.work.alike(job.test, next.test)
             && may_share
             && job.round == next.round
@@ -161,7 +228,10 @@ impl Turn<'_, '_> {
 
     /// A server ends with its last test, but only between workers: a session fixture may still talk to it.
     fn frees_a_server(&self, head: &Job) -> bool {
-        self.work.tests[head.test].servers.iter().any(|&server| self.part.queue.demand(server) == 1)
+        self.work.tests[head.test]
+            .servers
+            .iter()
+            .any(|&server| self.part.queue.demand(server) == 1)
     }
 
     /// Starts those of the test's servers that are down.
@@ -174,7 +244,9 @@ impl Turn<'_, '_> {
                 self.ask(Effect::StartServer(server));
             }
         }
-        servers.iter().all(|&server| self.part.servers[server].state == ServerState::Up)
+        servers
+            .iter()
+            .all(|&server| self.part.servers[server].state == ServerState::Up)
     }
 
     fn stop_server(&mut self, server: ServerIx) {

@@ -9,13 +9,18 @@ impl Turn<'_, '_> {
         let work = self.work;
         let tests = work.tied_tests(failed.test);
         let failures = failed.failures + 1;
-        let is_its_retry = |job: &Job| job.failures == failures && work.are_tied(job.test, failed.test);
+        let is_its_retry =
+            |job: &Job| job.failures == failures && work.are_tied(job.test, failed.test);
         if !retryable {
             // Running the tie again would give this test a retry after all.
             self.part.beyond_retry.insert(failed.test);
             self.part.queue.take(|_, job| is_its_retry(job));
         }
-        if failures > work.policy.retries || tests.iter().any(|test| self.part.beyond_retry.contains(test)) {
+        if failures > work.policy.retries
+            || tests
+                .iter()
+                .any(|test| self.part.beyond_retry.contains(test))
+        {
             return false;
         }
         let jobs = self.part.queue.jobs();
@@ -24,12 +29,22 @@ impl Turn<'_, '_> {
         }
         // Last, so that the worker and its fixtures live on. Under fail-fast the whole run waits for the answer.
         let position = match work.policy.fail_fast {
-            true => jobs.iter().rposition(|job| work.are_tied(job.test, failed.test)).map_or(0, |last| last + 1),
+            true => jobs
+                .iter()
+                .rposition(|job| work.are_tied(job.test, failed.test))
+                .map_or(0, |last| last + 1),
             false => jobs.len(),
         };
         let not_before = self.now.saturating_add(work.policy.retry_delay);
         for (offset, test) in tests.into_iter().enumerate() {
-            self.part.queue.insert(position + offset, Job { failures, not_before, ..Job::new(test) });
+            self.part.queue.insert(
+                position + offset,
+                Job {
+                    failures,
+                    not_before,
+                    ..Job::new(test)
+                },
+            );
         }
         true
     }
@@ -40,9 +55,20 @@ impl Turn<'_, '_> {
         for test in self.work.tied_tests(sampled.test) {
             // Another benchmark asks for its own samples.
             let is_needed = test == sampled.test || !self.part.sampled.contains(&test);
-            let is_queued = self.part.queue.jobs().iter().any(|job| job.test == test && job.round == round);
+            let is_queued = self
+                .part
+                .queue
+                .jobs()
+                .iter()
+                .any(|job| job.test == test && job.round == round);
             if is_needed && !is_queued {
-                self.part.queue.insert(self.part.queue.jobs().len(), Job { round, ..Job::new(test) });
+                self.part.queue.insert(
+                    self.part.queue.jobs().len(),
+                    Job {
+                        round,
+                        ..Job::new(test)
+                    },
+                );
             }
             if test == sampled.test {
                 break;

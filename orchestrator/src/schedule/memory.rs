@@ -5,7 +5,8 @@ use super::state::{Lease, Memory, Turn};
 
 impl Turn<'_, '_> {
     pub fn note_tree_gone(&mut self) {
-        let has_gpus = matches!(self.part.lease, Lease::Held(need) if self.work.needs[need].gpus > 0);
+        let has_gpus =
+            matches!(self.part.lease, Lease::Held(need) if self.work.needs[need].gpus > 0);
         self.part.memory = match self.part.memory {
             Memory::Back if has_gpus && self.work.policy.awaits_memory => Memory::Unchecked,
             Memory::Checking { .. } => Memory::Checking { is_stale: true },
@@ -24,7 +25,9 @@ impl Turn<'_, '_> {
 
     /// A part whose memory is stuck gives up its lease, and asks for another: the machine may have a sound GPU left.
     pub fn memory_checked(&mut self, is_back: bool) {
-        let Memory::Checking { is_stale } = self.part.memory else { return };
+        let Memory::Checking { is_stale } = self.part.memory else {
+            return;
+        };
         self.part.memory = match (is_back, is_stale) {
             (true, false) => Memory::Back,
             (true, true) => Memory::Unchecked,

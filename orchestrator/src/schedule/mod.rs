@@ -34,15 +34,30 @@ pub struct Scheduler<'w> {
 
 impl<'w> Scheduler<'w> {
     pub fn new(work: &'w Work) -> Self {
-        let parts = work.parts.iter().map(|part| Part::new(work, &part.jobs)).collect();
-        Self { work, parts, pace: Pace::new(work), stop: None, now: Duration::ZERO, effects: Vec::new() }
+        let parts = work
+            .parts
+            .iter()
+            .map(|part| Part::new(work, &part.jobs))
+            .collect();
+        Self {
+            work,
+            parts,
+            pace: Pace::new(work),
+            stop: None,
+            now: Duration::ZERO,
+            effects: Vec::new(),
+        }
     }
 
     pub fn step(&mut self, now: Duration, event: Event) -> Vec<(PartIx, Effect)> {
         self.now = now;
         let stop_before = self.stop;
         match event {
-            Event::Tick if self.global_deadline().is_some_and(|deadline| deadline <= now) => {
+            Event::Tick
+                if self
+                    .global_deadline()
+                    .is_some_and(|deadline| deadline <= now) =>
+            {
                 self.stop = Some(Stop::GlobalTimeout);
             }
             Event::Tick => {
@@ -74,7 +89,11 @@ impl<'w> Scheduler<'w> {
 
     /// When to send a `Tick`, if nothing else happens first.
     pub fn wake_at(&self) -> Option<Duration> {
-        self.parts.iter().filter_map(Part::due).chain(self.global_deadline()).min()
+        self.parts
+            .iter()
+            .filter_map(Part::due)
+            .chain(self.global_deadline())
+            .min()
     }
 
     pub fn is_done(&self) -> bool {
@@ -82,12 +101,23 @@ impl<'w> Scheduler<'w> {
     }
 
     fn global_deadline(&self) -> Option<Duration> {
-        self.work.policy.global_deadline.filter(|_| matches!(self.stop, None | Some(Stop::FailFast)))
+        self.work
+            .policy
+            .global_deadline
+            .filter(|_| matches!(self.stop, None | Some(Stop::FailFast)))
     }
 
     fn start_parts(&mut self) {
-        while let Some(index) = self.parts.iter().position(|part| part.phase == Phase::Unstarted) {
-            let active = self.parts.iter().filter(|part| part.phase == Phase::Active).count();
+        while let Some(index) = self
+            .parts
+            .iter()
+            .position(|part| part.phase == Phase::Unstarted)
+        {
+            let active = self
+                .parts
+                .iter()
+                .filter(|part| part.phase == Phase::Active)
+                .count();
             if active >= self.work.policy.jobs {
                 return;
             }
@@ -140,19 +170,47 @@ impl<'w> Scheduler<'w> {
     }
 
     fn steal_for(&mut self, thief: PartIx) {
-        let scene = steal::Scene { work: self.work, parts: &self.parts, pace: &self.pace, now: self.now };
-        let Some(theft) = scene.theft(thief) else { return };
-        let jobs = self.parts[theft.victim].queue.take(|position, _| theft.positions.contains(&position));
-        let took = Record::Took { from: self.work.parts[theft.victim].name.clone(), count: jobs.len() };
+        let scene = steal::Scene {
+            work: self.work,
+            parts: &self.parts,
+            pace: &self.pace,
+            now: self.now,
+        };
+        let Some(theft) = scene.theft(thief) else {
+            return;
+        };
+        let jobs = self.parts[theft.victim]
+            .queue
+            .take(|position, _| theft.positions.contains(&position));
+        let took = Record::Took {
+            from: self.work.parts[theft.victim].name.clone(),
+            count: jobs.len(),
+        };
         let queue = &mut self.parts[thief].queue;
-        jobs.into_iter().for_each(|job| queue.insert(queue.jobs().len(), job));
+        jobs.into_iter()
+            .for_each(|job| queue.insert(queue.jobs().len(), job));
         let mut turn = self.turn(thief);
         turn.record(took);
         turn.give_up_missing();
     }
 
     fn turn(&mut self, index: PartIx) -> Turn<'_, 'w> {
-        let Self { work, parts, pace, stop, now, effects } = self;
-        Turn { work, index, part: &mut parts[index], now: *now, stop, pace, effects }
+        let Self {
+            work,
+            parts,
+            pace,
+            stop,
+            now,
+            effects,
+        } = self;
+        Turn {
+            work,
+            index,
+            part: &mut parts[index],
+            now: *now,
+            stop,
+            pace,
+            effects,
+        }
     }
 }

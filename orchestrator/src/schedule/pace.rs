@@ -25,11 +25,19 @@ struct Tally {
 impl Pace {
     pub fn new(work: &Work) -> Self {
         let recorded = vec![Tally::default(); work.parts.len()];
-        Self { setup: work.setup.clone(), worker_start: None, guessed: Tally::default(), recorded }
+        Self {
+            setup: work.setup.clone(),
+            worker_start: None,
+            guessed: Tally::default(),
+            recorded,
+        }
     }
 
     pub fn worker_started(&mut self, took: Duration) {
-        self.worker_start = Some(took.as_secs_f64().min(self.worker_start.unwrap_or(f64::MAX)));
+        self.worker_start = Some(
+            took.as_secs_f64()
+                .min(self.worker_start.unwrap_or(f64::MAX)),
+        );
     }
 
     pub fn group_cost(&mut self, group: GroupIx, seconds: f64) {
@@ -41,14 +49,25 @@ impl Pace {
             return;
         }
         let test = &work.tests[test];
-        let shared =
-            [(Some(groups::file(&test.id)), Some(work.files[test.file].group)), (groups::class(&test.id), test.class)];
+        let shared = [
+            (
+                Some(groups::file(&test.id)),
+                Some(work.files[test.file].group),
+            ),
+            (groups::class(&test.id), test.class),
+        ];
         for (name, group) in shared {
-            if let Some((group, &seconds)) = group.zip(name.and_then(|name| attempt.setup.get(name))) {
+            if let Some((group, &seconds)) =
+                group.zip(name.and_then(|name| attempt.setup.get(name)))
+            {
                 self.group_cost(group, seconds);
             }
         }
-        let tally = if test.guessed { &mut self.guessed } else { &mut self.recorded[part] };
+        let tally = if test.guessed {
+            &mut self.guessed
+        } else {
+            &mut self.recorded[part]
+        };
         tally.estimated += test.estimate_s;
         tally.real += (attempt.duration_s - attempt.setup.values().sum::<f64>()).max(0.0);
     }

@@ -38,8 +38,19 @@ impl Turn<'_, '_> {
                 false
             }
             Profile::Starting(..) | Profile::Stopping(_) => true,
-            Profile::Started(test) if matches!(state, Some(WorkerState::Idle)) && self.is_next(test) => false,
-            Profile::Recording if matches!(state, Some(WorkerState::Running(_) | WorkerState::Killed(_))) => false,
+            Profile::Started(test)
+                if matches!(state, Some(WorkerState::Idle)) && self.is_next(test) =>
+            {
+                false
+            }
+            Profile::Recording
+                if matches!(
+                    state,
+                    Some(WorkerState::Running(_) | WorkerState::Killed(_))
+                ) =>
+            {
+                false
+            }
             Profile::Started(_) | Profile::Recording => {
                 self.part.profile = Profile::Stopping(self.watch(None));
                 self.ask(Effect::Profile(ProfileStep::Stop));
@@ -49,7 +60,14 @@ impl Turn<'_, '_> {
     }
 
     fn is_next(&self, test: TestIx) -> bool {
-        self.part.queue.jobs().front().is_some_and(|job| job.test == test)
-            && self.work.tests[test].servers.iter().all(|&server| self.part.servers[server].state == ServerState::Up)
+        self.part
+            .queue
+            .jobs()
+            .front()
+            .is_some_and(|job| job.test == test)
+            && self.work.tests[test]
+                .servers
+                .iter()
+                .all(|&server| self.part.servers[server].state == ServerState::Up)
     }
 }

@@ -13,8 +13,13 @@ pub struct Queue<'w> {
 
 impl<'w> Queue<'w> {
     pub fn new(work: &'w Work, jobs: &[Job]) -> Self {
-        let mut queue = Self { work, jobs: VecDeque::new(), demand: vec![0; work.servers.len()] };
-        jobs.iter().for_each(|job| queue.insert(queue.jobs.len(), job.clone()));
+        let mut queue = Self {
+            work,
+            jobs: VecDeque::new(),
+            demand: vec![0; work.servers.len()],
+        };
+        jobs.iter()
+            .for_each(|job| queue.insert(queue.jobs.len(), job.clone()));
         queue
     }
 
@@ -27,7 +32,10 @@ impl<'w> Queue<'w> {
     }
 
     pub fn insert(&mut self, index: usize, job: Job) {
-        self.work.tests[job.test].servers.iter().for_each(|&server| self.demand[server] += 1);
+        self.work.tests[job.test]
+            .servers
+            .iter()
+            .for_each(|&server| self.demand[server] += 1);
         self.jobs.insert(index, job);
     }
 
@@ -50,6 +58,9 @@ impl<'w> Queue<'w> {
     }
 
     fn forget(&mut self, job: &Job) {
-        self.work.tests[job.test].servers.iter().for_each(|&server| self.demand[server] -= 1);
+        self.work.tests[job.test]
+            .servers
+            .iter()
+            .for_each(|&server| self.demand[server] -= 1);
     }
 }

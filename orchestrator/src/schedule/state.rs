@@ -105,12 +105,17 @@ pub struct Worker {
 
 impl Worker {
     pub fn has_file(&self, file: FileIx) -> bool {
-        self.files.as_ref().is_none_or(|files| files.contains(&file))
+        self.files
+            .as_ref()
+            .is_none_or(|files| files.contains(&file))
     }
 }
 
 pub enum WorkerState {
-    Loading { watch: Watch, importing: Option<String> },
+    Loading {
+        watch: Watch,
+        importing: Option<String>,
+    },
     Idle,
     Running(Running),
     Ending(Watch),
@@ -196,11 +201,14 @@ impl<'w> Part<'w> {
             Some(WorkerState::Idle | WorkerState::Killed(_)) => None,
             None => self.resting_until,
         };
-        let servers = self.servers.iter().filter_map(|server| match &server.state {
-            ServerState::Starting(watch) => watch.due(),
-            ServerState::AwaitingPort(moment) => Some(*moment),
-            _ => None,
-        });
+        let servers = self
+            .servers
+            .iter()
+            .filter_map(|server| match &server.state {
+                ServerState::Starting(watch) => watch.due(),
+                ServerState::AwaitingPort(moment) => Some(*moment),
+                _ => None,
+            });
         let profile = match self.profile {
             Profile::Starting(_, watch) | Profile::Stopping(watch) => watch.due(),
             _ => None,
@@ -230,12 +238,19 @@ impl Turn<'_, '_> {
     }
 
     pub fn fault(&mut self, code: &str, severity: Severity, message: String, output: Option<Span>) {
-        self.record(Record::Fault(Fault { output, ..Fault::new(code, severity, message) }));
+        self.record(Record::Fault(Fault {
+            output,
+            ..Fault::new(code, severity, message)
+        }));
     }
 
     pub fn watch(&self, limit: Option<Duration>) -> Watch {
         let after = |span: Option<Duration>| self.now.checked_add(span?);
-        Watch { since: self.now, deadline: after(limit), remark_at: after(self.work.policy.slow) }
+        Watch {
+            since: self.now,
+            deadline: after(limit),
+            remark_at: after(self.work.policy.slow),
+        }
     }
 
     pub fn set_worker(&mut self, state: WorkerState) {
@@ -266,5 +281,9 @@ impl Turn<'_, '_> {
 /// A span of time as messages give it.
 pub fn spell(span: Duration) -> humantime::FormattedDuration {
     let millis = span.as_millis() as u64;
-    humantime::format_duration(Duration::from_millis(if millis < 1000 { millis } else { millis / 1000 * 1000 }))
+    humantime::format_duration(Duration::from_millis(if millis < 1000 {
+        millis
+    } else {
+        millis / 1000 * 1000
+    }))
 }

@@ -32,8 +32,10 @@ impl Scene<'_, '_> {
             (Some(worker), 1) if matches!(worker.state, WorkerState::Idle) => {
                 let job = &part.queue.jobs()[0];
                 Some(
-                    (worker.promised == Some(job.test) && job.round == 0 && !self.work.runs_alone(job))
-                        .then_some(job.test)?,
+                    (worker.promised == Some(job.test)
+                        && job.round == 0
+                        && !self.work.runs_alone(job))
+                    .then_some(job.test)?,
                 )
             }
             _ => return None,
@@ -41,27 +43,38 @@ impl Scene<'_, '_> {
         if part.troubled || self.blocks_another(thief) {
             return None;
         }
-        let others =
-            (0..self.parts.len()).filter(|&other| other != thief && !self.parts[other].queue.jobs().is_empty());
-        let mut victims: Vec<_> = others.map(|victim| (self.time_left(victim), victim)).collect();
+        let others = (0..self.parts.len())
+            .filter(|&other| other != thief && !self.parts[other].queue.jobs().is_empty());
+        let mut victims: Vec<_> = others
+            .map(|victim| (self.time_left(victim), victim))
+            .collect();
         victims.sort_by(|a, b| b.0.total_cmp(&a.0));
-        victims.into_iter().find_map(|(left, victim)| self.best_cut(thief, last, victim, left))
+        victims
+            .into_iter()
+            .find_map(|(left, victim)| self.best_cut(thief, last, victim, left))
     }
 
     /// Whether another part could start if this one ended.
     fn blocks_another(&self, thief: PartIx) -> bool {
         self.parts.iter().any(|part| match part.lease {
-            Lease::Asked(need) => self.work.needs[need].exclusive || self.work.needs[need].gpus <= self.gpus_for(thief),
+            Lease::Asked(need) => {
+                self.work.needs[need].exclusive
+                    || self.work.needs[need].gpus <= self.gpus_for(thief)
+            }
             _ => part.phase == Phase::Unstarted,
         })
     }
 
     /// The GPUs that no other part holds.
     fn gpus_for(&self, thief: PartIx) -> u32 {
-        let held = self.parts.iter().enumerate().map(|(index, part)| match part.lease {
-            Lease::Held(need) if index != thief => self.work.needs[need].gpus,
-            _ => 0,
-        });
+        let held = self
+            .parts
+            .iter()
+            .enumerate()
+            .map(|(index, part)| match part.lease {
+                Lease::Held(need) if index != thief => self.work.needs[need].gpus,
+                _ => 0,
+            });
         self.work.policy.gpus.saturating_sub(held.sum())
     }
 
@@ -74,8 +87,15 @@ impl Scene<'_, '_> {
     /// The groups that a part is inside of, and so need not pay for again.
     fn paid(&self, index: PartIx, current: Option<TestIx>) -> BTreeSet<GroupIx> {
         let servers = self.parts[index].servers.iter().zip(&self.work.servers);
-        let up = servers.filter(|(server, _)| server.state == ServerState::Up).map(|(_, about)| about.group);
-        up.chain(current.into_iter().flat_map(|test| self.work.groups_of(test))).collect()
+        let up = servers
+            .filter(|(server, _)| server.state == ServerState::Up)
+            .map(|(_, about)| about.group);
+        up.chain(
+            current
+                .into_iter()
+                .flat_map(|test| self.work.groups_of(test)),
+        )
+        .collect()
     }
 
     fn time_left(&self, index: PartIx) -> f64 {
@@ -94,7 +114,11 @@ impl Scene<'_, '_> {
     }
 
     fn entry_cost(&self, test: TestIx, paid: &mut BTreeSet<GroupIx>) -> f64 {
-        self.work.groups_of(test).filter(|&group| paid.insert(group)).map(|group| self.pace.setup(group)).sum()
+        self.work
+            .groups_of(test)
+            .filter(|&group| paid.insert(group))
+            .map(|group| self.pace.setup(group))
+            .sum()
     }
 
     /// The jobs at the end of the victim's queue that can move, last first: single ones, and ties that have not begun.
@@ -107,20 +131,29 @@ impl Scene<'_, '_> {
         let mut unit_of_tie = BTreeMap::new();
         for (position, job) in jobs.filter(|(_, job)| job.failures == 0 && job.round == 0) {
             let tie = self.work.tests[job.test].tie;
-            let unit = tie.map_or(units.len(), |tie| *unit_of_tie.entry(tie).or_insert(units.len()));
+            let unit = tie.map_or(units.len(), |tie| {
+                *unit_of_tie.entry(tie).or_insert(units.len())
+            });
             match units.get_mut(unit) {
                 Some(unit) => unit.push((position, job)),
                 None => units.push(vec![(position, job)]),
             }
         }
         units.retain(|unit| {
-            self.work.tests[unit[0].1.test].tie.is_none_or(|tie| self.work.ties[tie].len() == unit.len())
+            self.work.tests[unit[0].1.test]
+                .tie
+                .is_none_or(|tie| self.work.ties[tie].len() == unit.len())
         });
         units
     }
 
     /// Those of the movable jobs that the thief could take. All of them suit one worker.
-    fn candidates(&self, thief: PartIx, last: Option<TestIx>, victim: PartIx) -> Vec<Vec<(usize, &Job)>> {
+    fn candidates(
+        &self,
+        thief: PartIx,
+        last: Option<TestIx>,
+        victim: PartIx,
+    ) -> Vec<Vec<(usize, &Job)>> {
         let mut units = self.movable(victim);
         if let Some((last, worker)) = last.zip(self.parts[thief].worker.as_ref()) {
             let may_follow = |job: &Job| {
@@ -130,27 +163,52 @@ impl Scene<'_, '_> {
             units.retain(|unit| unit.iter().all(|(_, job)| may_follow(job)));
         }
         let mut firsts = units.iter().map(|unit| unit[0].1.test);
-        let model = last.or_else(|| firsts.find(|&test| self.can_meet(thief, self.work.tests[test].need)));
+        let model =
+            last.or_else(|| firsts.find(|&test| self.can_meet(thief, self.work.tests[test].need)));
         units.retain(|unit| model.is_some_and(|model| self.work.alike(model, unit[0].1.test)));
         units
     }
 
     /// Takes jobs from the end of the victim's queue, as many as make the later of the two parts end soonest.
-    fn best_cut(&self, thief: PartIx, last: Option<TestIx>, victim: PartIx, left: f64) -> Option<Theft> {
+    fn best_cut(
+        &self,
+        thief: PartIx,
+        last: Option<TestIx>,
+        victim: PartIx,
+        left: f64,
+    ) -> Option<Theft> {
         let candidates = self.candidates(thief, last, victim);
         let need = self.work.tests[candidates.first()?[0].1.test].need;
-        let keeps_servers = self.parts[thief].lease == Lease::Held(need) && !self.parts[thief].tainted;
-        let mut thief_paid = if keeps_servers { self.paid(thief, last) } else { BTreeSet::new() };
-        let victim_paid = self.paid(victim, self.parts[victim].running().map(|running| running.job.test));
+        let keeps_servers =
+            self.parts[thief].lease == Lease::Held(need) && !self.parts[thief].tainted;
+        let mut thief_paid = if keeps_servers {
+            self.paid(thief, last)
+        } else {
+            BTreeSet::new()
+        };
+        let victim_paid = self.paid(
+            victim,
+            self.parts[victim].running().map(|running| running.job.test),
+        );
         let mut members = BTreeMap::<GroupIx, usize>::new();
         for job in self.parts[victim].queue.jobs() {
-            self.work.groups_of(job.test).for_each(|group| *members.entry(group).or_default() += 1);
+            self.work
+                .groups_of(job.test)
+                .for_each(|group| *members.entry(group).or_default() += 1);
         }
 
-        let mut thief_end = if last.is_some() { self.time_left(thief) } else { self.pace.worker_start() };
-        let (mut victim_end, mut best, mut taken, mut kept) = (left, left - WORTHWHILE_S, Vec::new(), 0);
+        let mut thief_end = if last.is_some() {
+            self.time_left(thief)
+        } else {
+            self.pace.worker_start()
+        };
+        let (mut victim_end, mut best, mut taken, mut kept) =
+            (left, left - WORTHWHILE_S, Vec::new(), 0);
         for unit in candidates {
-            let seconds: f64 = unit.iter().map(|(_, job)| self.pace.expect(victim, &self.work.tests[job.test])).sum();
+            let seconds: f64 = unit
+                .iter()
+                .map(|(_, job)| self.pace.expect(victim, &self.work.tests[job.test]))
+                .sum();
             // Too long to help; a shorter one before it still may.
             if thief_end + seconds >= best {
                 continue;
@@ -160,7 +218,10 @@ impl Scene<'_, '_> {
             for (position, job) in unit {
                 thief_end += self.entry_cost(job.test, &mut thief_paid);
                 for group in self.work.groups_of(job.test) {
-                    let members = members.entry(group).and_modify(|count| *count -= 1).or_default();
+                    let members = members
+                        .entry(group)
+                        .and_modify(|count| *count -= 1)
+                        .or_default();
                     if *members == 0 && !victim_paid.contains(&group) {
                         victim_end -= self.pace.setup(group);
                     }
@@ -171,6 +232,9 @@ impl Scene<'_, '_> {
                 (best, kept) = (thief_end.max(victim_end), taken.len());
             }
         }
-        (kept > 0).then(|| Theft { victim, positions: taken.into_iter().take(kept).collect() })
+        (kept > 0).then(|| Theft {
+            victim,
+            positions: taken.into_iter().take(kept).collect(),
+        })
     }
 }

@@ -148,7 +148,9 @@ impl Work {
 
     /// The test and those that it is tied to, in their order.
     pub fn tied_tests(&self, test: TestIx) -> Vec<TestIx> {
-        self.tests[test].tie.map_or_else(|| vec![test], |tie| self.ties[tie].clone())
+        self.tests[test]
+            .tie
+            .map_or_else(|| vec![test], |tie| self.ties[tie].clone())
     }
 
     /// Whether the runner itself would run `next` after `test`. A hook may have put a destructive test last.
@@ -163,7 +165,13 @@ impl Work {
 
     pub fn groups_of(&self, test: TestIx) -> impl Iterator<Item = GroupIx> + '_ {
         let test = &self.tests[test];
-        let servers = test.servers.iter().map(|&server| self.servers[server].group);
-        [self.files[test.file].group].into_iter().chain(test.class).chain(servers)
+        let servers = test
+            .servers
+            .iter()
+            .map(|&server| self.servers[server].group);
+        [self.files[test.file].group]
+            .into_iter()
+            .chain(test.class)
+            .chain(servers)
     }
 }

@@ -22,21 +22,31 @@ impl Mask {
         pieces.sort();
         let longest = pieces.iter().map(String::len).max().unwrap_or(0);
         let finder = (!pieces.is_empty()).then(|| {
-            let finder = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&pieces);
+            let finder = AhoCorasick::builder()
+                .match_kind(MatchKind::LeftmostLongest)
+                .build(&pieces);
             finder.expect("an environment is far smaller than the finder's limits")
         });
-        Self { pieces, longest, finder }
+        Self {
+            pieces,
+            longest,
+            finder,
+        }
     }
 
     pub fn text<'t>(&self, text: &'t str) -> Cow<'t, str> {
         match &self.finder {
-            Some(finder) if finder.is_match(text) => Cow::Owned(self.replace(text, |_| MASKED.to_owned())),
+            Some(finder) if finder.is_match(text) => {
+                Cow::Owned(self.replace(text, |_| MASKED.to_owned()))
+            }
             _ => Cow::Borrowed(text),
         }
     }
 
     pub fn replace(&self, text: &str, replacement: impl Fn(&str) -> String) -> String {
-        let Some(finder) = &self.finder else { return text.to_owned() };
+        let Some(finder) = &self.finder else {
+            return text.to_owned();
+        };
         let mut replaced = String::new();
         finder.replace_all_with(text, &mut replaced, |_, found, replaced| {
             replaced.push_str(&replacement(found));
@@ -47,8 +57,12 @@ impl Mask {
 
     /// Whether more bytes could turn these into one of the pieces.
     fn may_continue(&self, start: &[u8]) -> bool {
-        let after = self.pieces.partition_point(|piece| piece.as_bytes() <= start);
-        self.pieces.get(after).is_some_and(|piece| piece.as_bytes().starts_with(start))
+        let after = self
+            .pieces
+            .partition_point(|piece| piece.as_bytes() <= start);
+        self.pieces
+            .get(after)
+            .is_some_and(|piece| piece.as_bytes().starts_with(start))
     }
 }
 
@@ -61,7 +75,10 @@ pub struct MaskedStream {
 
 impl MaskedStream {
     pub fn new(mask: Arc<Mask>) -> Self {
-        Self { mask, held_back: Vec::new() }
+        Self {
+            mask,
+            held_back: Vec::new(),
+        }
     }
 
     /// Returns what may be written now.
@@ -83,13 +100,18 @@ impl MaskedStream {
         let bytes = &self.held_back;
         let near_end = bytes.len().saturating_sub(mask.longest);
         let open_end_from = |start: usize| {
-            let open = (start.max(near_end)..bytes.len()).find(|&at| !is_last && mask.may_continue(&bytes[at..]));
+            let open = (start.max(near_end)..bytes.len())
+                .find(|&at| !is_last && mask.may_continue(&bytes[at..]));
             open.unwrap_or(bytes.len())
         };
         let mut released = Vec::new();
         let mut done = 0;
         let mut open_end = open_end_from(0);
-        for found in mask.finder.iter().flat_map(|finder| finder.find_iter(bytes)) {
+        for found in mask
+            .finder
+            .iter()
+            .flat_map(|finder| finder.find_iter(bytes))
+        {
             if found.start() >= open_end {
                 break;
             }

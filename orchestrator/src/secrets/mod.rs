@@ -25,8 +25,9 @@ struct Known {
 
 static KNOWN: LazyLock<RwLock<Known>> = LazyLock::new(|| {
     let mut known = Known::default();
-    let with_name =
-        |(name, value): (String, String)| std::iter::repeat(name.clone()).zip(rules::secrets_in(&name, &value));
+    let with_name = |(name, value): (String, String)| {
+        std::iter::repeat(name.clone()).zip(rules::secrets_in(&name, &value))
+    };
     known.add(variables().flat_map(with_name));
     RwLock::new(known)
 });
@@ -38,22 +39,34 @@ impl Known {
                 self.values.push(value);
             }
         }
-        self.mask = Arc::new(Mask::new(self.values.iter().flat_map(|(_, value)| rules::pieces(value))));
+        self.mask = Arc::new(Mask::new(
+            self.values
+                .iter()
+                .flat_map(|(_, value)| rules::pieces(value)),
+        ));
     }
 
     /// Each value with a name of its own: `NAME` for a variable's first, and `NAME#2` for its second.
     fn references(&self) -> impl Iterator<Item = (String, &String)> {
-        self.values.iter().enumerate().map(|(place, (name, value))| {
-            match self.values[..place].iter().filter(|(earlier, _)| earlier == name).count() {
-                0 => (name.clone(), value),
-                count => (format!("{name}#{}", count + 1), value),
-            }
-        })
+        self.values
+            .iter()
+            .enumerate()
+            .map(|(place, (name, value))| {
+                match self.values[..place]
+                    .iter()
+                    .filter(|(earlier, _)| earlier == name)
+                    .count()
+                {
+                    0 => (name.clone(), value),
+                    count => (format!("{name}#{}", count + 1), value),
+                }
+            })
     }
 }
 
 fn variables() -> impl Iterator<Item = (String, String)> {
-    std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+    std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
 }
 
 fn known() -> std::sync::RwLockReadGuard<'static, Known> {
@@ -63,19 +76,27 @@ fn known() -> std::sync::RwLockReadGuard<'static, Known> {
 /// Treats these variables as secrets too, whatever they look like: the caller's, and those in `from_project`.
 pub fn declare(names: &[String], from_project: impl Iterator<Item = (String, String)>) {
     let declared = variables().chain(from_project);
-    let declared = declared.filter(|(name, value)| names.contains(name) && !value.trim().is_empty());
-    KNOWN.write().unwrap_or_else(PoisonError::into_inner).add(declared);
+    let declared =
+        declared.filter(|(name, value)| names.contains(name) && !value.trim().is_empty());
+    KNOWN
+        .write()
+        .unwrap_or_else(PoisonError::into_inner)
+        .add(declared);
 }
 
 /// For a worker, which reads no project file: masks what its run masks.
 pub fn adopt(pieces: &[String]) {
-    KNOWN.write().unwrap_or_else(PoisonError::into_inner).mask = Arc::new(Mask::new(pieces.iter().cloned()));
+    KNOWN.write().unwrap_or_else(PoisonError::into_inner).mask =
+        Arc::new(Mask::new(pieces.iter().cloned()));
 }
 
 /// The texts that a worker must mask in files of its own. They hold none of ci-run's own credentials.
 pub fn pieces_for_workers() -> Vec<String> {
     let known = known();
-    let shared = known.values.iter().filter(|(name, _)| !rules::is_own_credential(name));
+    let shared = known
+        .values
+        .iter()
+        .filter(|(name, _)| !rules::is_own_credential(name));
     shared.flat_map(|(_, value)| rules::pieces(value)).collect()
 }
 
@@ -110,7 +131,9 @@ pub fn stream() -> MaskedStream {
 
 /// The variables that hold ci-run's own credentials, which no test, server or `setup` command gets.
 pub fn own_credentials() -> impl Iterator<Item = OsString> {
-    std::env::vars_os().map(|(name, _)| name).filter(|name| rules::is_own_credential(&name.to_string_lossy()))
+    std::env::vars_os()
+        .map(|(name, _)| name)
+        .filter(|name| rules::is_own_credential(&name.to_string_lossy()))
 }
 
 const REFERENCE: &str = "{secret:";
@@ -120,7 +143,11 @@ pub fn to_references(word: &str) -> String {
     let known = known();
     let mask = Mask::new(known.values.iter().map(|(_, value)| value.clone()));
     mask.replace(word, |found| {
-        let name = known.references().find(|(_, value)| *value == found).map(|(name, _)| name).unwrap_or_default();
+        let name = known
+            .references()
+            .find(|(_, value)| *value == found)
+            .map(|(name, _)| name)
+            .unwrap_or_default();
         format!("{REFERENCE}{name}}}")
     })
 }
@@ -134,8 +161,14 @@ pub fn from_references(word: &str) -> Result<String> {
             filled += &format!("{REFERENCE}{piece}");
             continue;
         };
-        let Some(value) = known().references().find(|(known, _)| known == name).map(|(_, value)| value.clone()) else {
-            let message = format!("that run passed the secret in {name} to its runner, and {name} holds none here");
+        let Some(value) = known()
+            .references()
+            .find(|(known, _)| known == name)
+            .map(|(_, value)| value.clone())
+        else {
+            let message = format!(
+                "that run passed the secret in {name} to its runner, and {name} holds none here"
+            );
             return Err(Diagnostic::new(message).help(format!("set {name}")).into());
         };
         filled += &value;

@@ -8,7 +8,10 @@ use super::catalog::Collection;
 use super::wanted::file_of;
 
 /// The files whose tests all get the same number of GPUs, by that number. `gpus_of` takes a test's name.
-pub fn files_by_gpus(collection: &Collection, gpus_of: impl Fn(&str) -> u32) -> BTreeMap<u32, Vec<String>> {
+pub fn files_by_gpus(
+    collection: &Collection,
+    gpus_of: impl Fn(&str) -> u32,
+) -> BTreeMap<u32, Vec<String>> {
     let mut files = IndexMap::new();
     for test in &collection.collected.tests {
         let gpus = Some(gpus_of(test));
@@ -18,8 +21,14 @@ pub fn files_by_gpus(collection: &Collection, gpus_of: impl Fn(&str) -> u32) -> 
         }
     }
     // A file may skip itself, or fail, for the very reason that it sees too few.
-    for one in collection.unusable.iter().filter(|one| !one.node.is_empty()) {
-        files.entry(&one.node).or_insert_with(|| Some(gpus_of(&format!("{}::", one.node))));
+    for one in collection
+        .unusable
+        .iter()
+        .filter(|one| !one.node.is_empty())
+    {
+        files
+            .entry(&one.node)
+            .or_insert_with(|| Some(gpus_of(&format!("{}::", one.node))));
     }
     let mut by_gpus = BTreeMap::<_, Vec<_>>::new();
     for (file, gpus) in files {
@@ -35,31 +44,63 @@ pub fn replace_files(collection: &mut Collection, files: &[String], other: Colle
     let files: HashSet<_> = files.iter().map(String::as_str).collect();
     let own = std::mem::take(&mut collection.collected.tests);
     let is_theirs = |test: &String| {
-        files.contains(file_of(test)) || test.match_indices('/').any(|(at, _)| files.contains(&test[..at]))
+        files.contains(file_of(test))
+            || test
+                .match_indices('/')
+                .any(|(at, _)| files.contains(&test[..at]))
     };
     let tests = &mut collection.collected.tests;
     let own_places = append(tests, own, |test| !is_theirs(test));
     let other_places = append(tests, other.collected.tests, is_theirs);
 
-    for (kept, more) in collection.collected.kept.iter_mut().zip(&other.collected.kept) {
+    for (kept, more) in collection
+        .collected
+        .kept
+        .iter_mut()
+        .zip(&other.collected.kept)
+    {
         if let (Ok(kept), Ok(more)) = (kept, more) {
             *kept = [moved(kept, &own_places), moved(more, &other_places)].concat();
         }
     }
-    let own_ties = collection.collected.ties.iter().map(|tie| moved(tie, &own_places));
-    collection.collected.ties =
-        own_ties.chain(other.collected.ties.iter().map(|tie| moved(tie, &other_places))).collect();
-    collection.collected.deselected.extend(other.collected.deselected);
-    collection.unusable.retain(|one| !files.contains(one.node.as_str()));
+    let own_ties = collection
+        .collected
+        .ties
+        .iter()
+        .map(|tie| moved(tie, &own_places));
+    collection.collected.ties = own_ties
+        .chain(
+            other
+                .collected
+                .ties
+                .iter()
+                .map(|tie| moved(tie, &other_places)),
+        )
+        .collect();
+    collection
+        .collected
+        .deselected
+        .extend(other.collected.deselected);
+    collection
+        .unusable
+        .retain(|one| !files.contains(one.node.as_str()));
     for one in other.unusable {
-        if collection.unusable.iter().all(|known| known.node != one.node) {
+        if collection
+            .unusable
+            .iter()
+            .all(|known| known.node != one.node)
+        {
             collection.unusable.push(one);
         }
     }
 }
 
 /// Appends the wanted tests, and returns the new place of each, if it has one.
-fn append(all: &mut Vec<String>, tests: Vec<String>, is_wanted: impl Fn(&String) -> bool) -> Vec<Option<usize>> {
+fn append(
+    all: &mut Vec<String>,
+    tests: Vec<String>,
+    is_wanted: impl Fn(&String) -> bool,
+) -> Vec<Option<usize>> {
     let mut places = Vec::new();
     for test in tests {
         places.push(is_wanted(&test).then_some(all.len()));

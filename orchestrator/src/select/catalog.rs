@@ -6,7 +6,7 @@ use crate::error::Diagnostic;
 use crate::input::config::Config;
 use crate::input::groups;
 pub use crate::input::groups::covers;
-use crate::runner::protocol::{Collected, Filter};
+use crate::runners::protocol::{Collected, Filter};
 
 /// What one suite's runner found. Its names lack the suite's prefix.
 #[derive(Debug, Default)]
@@ -33,7 +33,11 @@ pub struct Unusable {
 impl Unusable {
     /// As plans and reports name it.
     pub fn name(&self, suite: &str, prefix: &str) -> String {
-        if self.node.is_empty() { format!("suite {suite}") } else { format!("{prefix}{}", self.node) }
+        if self.node.is_empty() {
+            format!("suite {suite}")
+        } else {
+            format!("{prefix}{}", self.node)
+        }
     }
 }
 
@@ -60,30 +64,56 @@ impl<'c> Catalog<'c> {
     pub fn new(config: &'c Config, collections: &'c BTreeMap<String, Collection>) -> Self {
         let mut tests = Vec::new();
         for (suite, about) in &config.suites {
-            let names = collections.get(suite).map_or(&[][..], |collection| &collection.collected.tests);
+            let names = collections
+                .get(suite)
+                .map_or(&[][..], |collection| &collection.collected.tests);
             for (position, (name, case)) in names.iter().zip(cases(names)).enumerate() {
-                tests.push(Found { id: format!("{}{name}", about.prefix), suite, position, case });
+                tests.push(Found {
+                    id: format!("{}{name}", about.prefix),
+                    suite,
+                    position,
+                    case,
+                });
             }
         }
         let mut sorted: Vec<_> = (0..tests.len()).collect();
         sorted.sort_by_key(|&index| &tests[index].id);
-        Self { config, collections, tests, sorted }
+        Self {
+            config,
+            collections,
+            tests,
+            sorted,
+        }
     }
 
     pub fn find(&self, id: &str) -> Option<usize> {
-        self.starting_with(id).next().filter(|&index| self.tests[index].id == id)
+        self.starting_with(id)
+            .next()
+            .filter(|&index| self.tests[index].id == id)
     }
 
     pub fn starting_with(&self, start: &str) -> impl Iterator<Item = usize> {
-        let first = self.sorted.partition_point(|&index| self.tests[index].id.as_str() < start);
-        self.sorted[first..].iter().copied().take_while(move |&index| self.tests[index].id.starts_with(start))
+        let first = self
+            .sorted
+            .partition_point(|&index| self.tests[index].id.as_str() < start);
+        self.sorted[first..]
+            .iter()
+            .copied()
+            .take_while(move |&index| self.tests[index].id.starts_with(start))
     }
 
     /// Whether a filter that the test's suite was collected with keeps it; an error if the expression is wrong.
     pub fn keeps(&self, filter: &Filter, test: usize) -> Result<bool, &'c str> {
-        let Found { suite, position, .. } = self.tests[test];
+        let Found {
+            suite, position, ..
+        } = self.tests[test];
         let collection = &self.collections[suite];
-        match collection.filters.iter().zip(&collection.collected.kept).find(|(own, _)| *own == filter) {
+        match collection
+            .filters
+            .iter()
+            .zip(&collection.collected.kept)
+            .find(|(own, _)| *own == filter)
+        {
             Some((_, Ok(kept))) => Ok(kept.binary_search(&position).is_ok()),
             Some((_, Err(cause))) => Err(cause),
             None => Ok(false),
@@ -92,19 +122,31 @@ impl<'c> Catalog<'c> {
 
     /// Ids that stand for more than one test.
     pub fn clashes(&self) -> Vec<Diagnostic> {
-        self.clashing().into_iter().map(|(_, clash)| clash).collect()
+        self.clashing()
+            .into_iter()
+            .map(|(_, clash)| clash)
+            .collect()
     }
 
     /// Each clash, with the second of its two tests.
     pub fn clashing(&self) -> Vec<(&Found<'c>, Diagnostic)> {
-        let pairs = self.sorted.windows(2).map(|pair| (&self.tests[pair[0]], &self.tests[pair[1]]));
+        let pairs = self
+            .sorted
+            .windows(2)
+            .map(|pair| (&self.tests[pair[0]], &self.tests[pair[1]]));
         let clash = |(a, b): (&Found, &Found)| match a.suite == b.suite {
             true => Diagnostic::new(format!("suite {} collects `{}` twice", a.suite, a.id))
                 .help("give its parameters distinct ids, and name no path twice in `args`"),
-            false => Diagnostic::new(format!("suites {} and {} both have the test `{}`", a.suite, b.suite, a.id))
-                .help("give one of the suites a `prefix`"),
+            false => Diagnostic::new(format!(
+                "suites {} and {} both have the test `{}`",
+                a.suite, b.suite, a.id
+            ))
+            .help("give one of the suites a `prefix`"),
         };
-        pairs.filter(|(a, b)| a.id == b.id).map(|pair| (pair.1, clash(pair))).collect()
+        pairs
+            .filter(|(a, b)| a.id == b.id)
+            .map(|pair| (pair.1, clash(pair)))
+            .collect()
     }
 }
 
@@ -120,5 +162,8 @@ pub fn cases(ids: &[String]) -> Vec<Option<(u32, u32)>> {
             (function, *count - 1)
         }));
     }
-    numbers.into_iter().map(|one| one.map(|(function, number)| (number, counts[function]))).collect()
+    numbers
+        .into_iter()
+        .map(|one| one.map(|(function, number)| (number, counts[function])))
+        .collect()
 }

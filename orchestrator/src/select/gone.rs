@@ -16,7 +16,11 @@ pub fn gone<'r>(
 ) -> Vec<String> {
     let config = catalog.config;
     let deselected = catalog.collections.iter().flat_map(|(suite, collection)| {
-        collection.collected.deselected.iter().map(move |name| format!("{}{name}", config.suites[suite].prefix))
+        collection
+            .collected
+            .deselected
+            .iter()
+            .map(move |name| format!("{}{name}", config.suites[suite].prefix))
     });
     let deselected: Vec<_> = deselected.collect();
     let ids = catalog.tests.iter().map(|test| &test.id).chain(&deselected);
@@ -24,12 +28,19 @@ pub fn gone<'r>(
     // Other options, variables or hardware can give a file other tests.
     let own = &stage.config;
     let shares_file = |gpu| gpu == &own.gpu || !config.durations.contains("{gpu}");
-    let mut others = config.stages.values().filter(|other| shares_file(&other.gpu));
-    let all_collect_alike = others.all(|other| other.given() == own.given() && hardware(other) == hardware(own));
+    let mut others = config
+        .stages
+        .values()
+        .filter(|other| shares_file(&other.gpu));
+    let all_collect_alike =
+        others.all(|other| other.given() == own.given() && hardware(other) == hardware(own));
 
     let is_gone = |id: &&String| {
         let file = groups::file(id);
-        let in_suite = |suite: &Suite| file.strip_prefix(&suite.prefix).is_some_and(|path| exists(suite, path));
+        let in_suite = |suite: &Suite| {
+            file.strip_prefix(&suite.prefix)
+                .is_some_and(|path| exists(suite, path))
+        };
         let is_entry = groups::function(id).contains(" -") || id.contains(".py ");
         match seen.contains(file) {
             _ if is_entry
@@ -41,7 +52,10 @@ pub fn gone<'r>(
             true => all_collect_alike,
             false => {
                 file.contains('.')
-                    && !config.suites.values().any(|suite| suite.runner != Runner::Nextest && in_suite(suite))
+                    && !config
+                        .suites
+                        .values()
+                        .any(|suite| suite.runner != Runner::Nextest && in_suite(suite))
             }
         }
     };

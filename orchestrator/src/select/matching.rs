@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use super::catalog::cases;
 use crate::input::groups;
-use crate::runner::protocol::Select;
+use crate::runners::protocol::Select;
 
 /// A planned test by its runner's name for it, with its `case` in the plan.
 pub type Sought<'s> = (&'s str, Option<(u32, u32)>);
@@ -16,7 +16,10 @@ pub type Sought<'s> = (&'s str, Option<(u32, u32)>);
 pub fn find_planned(sought: &[Sought], collected: &[String]) -> (Select, Vec<usize>) {
     let place_of: HashMap<_, _> = collected.iter().map(String::as_str).zip(0..).collect();
     let place_of_case = LazyCell::new(|| {
-        let keys = collected.iter().zip(cases(collected)).map(|(id, case)| (groups::function(id), case));
+        let keys = collected
+            .iter()
+            .zip(cases(collected))
+            .map(|(id, case)| (groups::function(id), case));
         keys.zip(0..).collect::<HashMap<_, usize>>()
     });
     let mut is_wanted = vec![false; collected.len()];
@@ -39,7 +42,9 @@ pub fn find_planned(sought: &[Sought], collected: &[String]) -> (Select, Vec<usi
             _ => missing.push(index),
         }
     }
-    let unwanted = (0..collected.len()).filter(|&place| !is_wanted[place]).collect();
+    let unwanted = (0..collected.len())
+        .filter(|&place| !is_wanted[place])
+        .collect();
     (Select { unwanted, renamed }, missing)
 }
 
@@ -49,9 +54,22 @@ mod tests {
 
     #[test]
     fn a_case_is_found_by_its_place_only_if_its_function_has_as_many_as_before() {
-        let collected = ["a.py::t[10:02]", "a.py::t[fixed]", "a.py::u[x]", "a.py::other"].map(String::from);
-        let sought = [("a.py::t[10:01]", Some((0, 2))), ("a.py::u[y]", Some((0, 2))), ("a.py::gone", None)];
-        let select = Select { unwanted: vec![1, 2, 3], renamed: vec![(0, "a.py::t[10:01]".into())] };
+        let collected = [
+            "a.py::t[10:02]",
+            "a.py::t[fixed]",
+            "a.py::u[x]",
+            "a.py::other",
+        ]
+        .map(String::from);
+        let sought = [
+            ("a.py::t[10:01]", Some((0, 2))),
+            ("a.py::u[y]", Some((0, 2))),
+            ("a.py::gone", None),
+        ];
+        let select = Select {
+            unwanted: vec![1, 2, 3],
+            renamed: vec![(0, "a.py::t[10:01]".into())],
+        };
         assert_eq!(find_planned(&sought, &collected), (select, vec![1, 2]));
     }
 }

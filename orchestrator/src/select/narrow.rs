@@ -9,7 +9,7 @@ use crate::error::Diagnostic;
 use crate::input::config::{Config, Runner};
 use crate::input::groups::{covers, names_of, without_copy_number};
 use crate::input::pattern::Pattern;
-use crate::runner::protocol::Filter;
+use crate::runners::protocol::Filter;
 
 #[derive(Clone, Debug, Default)]
 pub struct Narrowing {
@@ -30,51 +30,95 @@ pub struct Narrowing {
 
 impl Narrowing {
     pub fn is_none(&self) -> bool {
-        self.tests.is_empty() && self.filters.is_empty() && self.failed.is_none() && !self.run_waived
+        self.tests.is_empty()
+            && self.filters.is_empty()
+            && self.failed.is_none()
+            && !self.run_waived
     }
 
     pub fn filters_for(&self, runner: Runner) -> impl Iterator<Item = &Filter> {
-        self.filters.iter().filter(move |filter| runner_of(filter) == runner)
+        self.filters
+            .iter()
+            .filter(move |filter| runner_of(filter) == runner)
     }
 
     pub fn keeps(&self, catalog: &Catalog, test: &Selected) -> Result<bool, Diagnostic> {
         let filters = self.filters_for(catalog.config.suites[test.suite].runner);
         let verdict = |filter| {
-            let wrong = |cause| Diagnostic::new(format!("{} is not a valid expression: {cause}", as_typed(filter)));
+            let wrong = |cause| {
+                Diagnostic::new(format!(
+                    "{} is not a valid expression: {cause}",
+                    as_typed(filter)
+                ))
+            };
             catalog.keeps(filter, test.index).map_err(wrong)
         };
         let verdicts: Vec<_> = filters.map(verdict).collect::<Result<_, _>>()?;
-        let was_red = |failed: &BTreeSet<String>| row_names(test).any(|name| failed.contains(&*name));
-        Ok((self.filters.is_empty() || !verdicts.is_empty() && !verdicts.contains(&false))
-            && (self.tests.is_empty() || self.tests.iter().any(|pattern| names(pattern, test.id)))
-            && self.failed.as_ref().is_none_or(was_red)
-            && !self.green.contains(test.id))
+        let was_red =
+            |failed: &BTreeSet<String>| row_names(test).any(|name| failed.contains(&*name));
+        Ok(
+            (self.filters.is_empty() || !verdicts.is_empty() && !verdicts.contains(&false))
+                && (self.tests.is_empty()
+                    || self.tests.iter().any(|pattern| names(pattern, test.id)))
+                && self.failed.as_ref().is_none_or(was_red)
+                && !self.green.contains(test.id),
+        )
     }
 
     /// A filter that none of these suites' runners knows would otherwise be ignored, or silently keep nothing.
     pub fn check_filters(&self, config: &Config) -> Result<(), Diagnostic> {
-        let is_known = |filter: &&Filter| config.suites.values().any(|suite| suite.runner == runner_of(filter));
-        let Some(filter) = self.filters.iter().find(|filter| !is_known(filter)) else { return Ok(()) };
-        let runner = if runner_of(filter) == Runner::Pytest { "pytest" } else { "nextest" };
-        let error = Diagnostic::new(format!("{} cannot apply: the project has no {runner} suite", as_typed(filter)));
+        let is_known = |filter: &&Filter| {
+            config
+                .suites
+                .values()
+                .any(|suite| suite.runner == runner_of(filter))
+        };
+        let Some(filter) = self.filters.iter().find(|filter| !is_known(filter)) else {
+            return Ok(());
+        };
+        let runner = if runner_of(filter) == Runner::Pytest {
+            "pytest"
+        } else {
+            "nextest"
+        };
+        let error = Diagnostic::new(format!(
+            "{} cannot apply: the project has no {runner} suite",
+            as_typed(filter)
+        ));
         Err(error.help("--test narrows every kind of suite"))
     }
 
     /// A file that did not import stays in sight wherever it could hold a wanted test.
     pub fn keeps_blocked(&self, blocked: &Blocked) -> bool {
-        let may_hold = |name: &String| blocked.by.iter().any(|(file, one)| one.node.is_empty() || covers(file, name));
+        let may_hold = |name: &String| {
+            blocked
+                .by
+                .iter()
+                .any(|(file, one)| one.node.is_empty() || covers(file, name))
+        };
         let wanted = |name: &String| names(name, &blocked.id) || may_hold(name);
         (self.tests.is_empty() || self.tests.iter().any(wanted))
-            && self.failed.as_ref().is_none_or(|failed| failed.contains(&blocked.id) || failed.iter().any(may_hold))
+            && self
+                .failed
+                .as_ref()
+                .is_none_or(|failed| failed.contains(&blocked.id) || failed.iter().any(may_hold))
     }
 
     /// A typo beside a good pattern must not pass for a green run.
     pub fn unmatched<'n>(&'n self, ids: &[&str], blocked: &[Blocked]) -> Vec<&'n str> {
         let matched = |pattern: &&String| {
-            let alone = Self { tests: vec![(*pattern).clone()], ..Self::default() };
-            ids.iter().any(|id| names(pattern, id)) || blocked.iter().any(|one| alone.keeps_blocked(one))
+            let alone = Self {
+                tests: vec![(*pattern).clone()],
+                ..Self::default()
+            };
+            ids.iter().any(|id| names(pattern, id))
+                || blocked.iter().any(|one| alone.keeps_blocked(one))
         };
-        self.tests.iter().filter(|pattern| !matched(pattern)).map(String::as_str).collect()
+        self.tests
+            .iter()
+            .filter(|pattern| !matched(pattern))
+            .map(String::as_str)
+            .collect()
     }
 }
 
@@ -83,7 +127,11 @@ pub(super) fn row_names<'t>(test: &'t Selected) -> impl Iterator<Item = Cow<'t, 
     let folders = test.id.match_indices('/').map(|(at, _)| &test.id[..at]);
     let entries = test.entries.iter().map(|entry| entry.text.as_str());
     let suite = format!("suite {}", test.suite);
-    names_of(test.id).chain(folders).chain(entries).map(Cow::Borrowed).chain([Cow::Owned(suite)])
+    names_of(test.id)
+        .chain(folders)
+        .chain(entries)
+        .map(Cow::Borrowed)
+        .chain([Cow::Owned(suite)])
 }
 
 fn runner_of(filter: &Filter) -> Runner {
@@ -107,5 +155,7 @@ pub fn names(text: &str, id: &str) -> bool {
         return false;
     }
     let pattern = Pattern::new(text);
-    covers(text.trim_end_matches('/'), id) || pattern.matches(id) || pattern.matches(without_copy_number(id))
+    covers(text.trim_end_matches('/'), id)
+        || pattern.matches(id)
+        || pattern.matches(without_copy_number(id))
 }

@@ -37,19 +37,29 @@ impl<'c> Catalog<'c> {
     pub fn resolve(&self, entry: &Entry) -> Resolution<'c> {
         for (text, literal) in [(&entry.raw, entry.raw != entry.text), (&entry.text, false)] {
             if let Some(test) = self.find(text) {
-                return Resolution { tests: self.named_by_id_of(test), literal, ..Resolution::default() };
+                return Resolution {
+                    tests: self.named_by_id_of(test),
+                    literal,
+                    ..Resolution::default()
+                };
             }
         }
         let suites = self.config.suites_for(&entry.text).into_iter();
-        let (right, wrong): (Vec<_>, Vec<_>) =
-            suites.map(|suite| self.in_suite(suite, &entry.text)).partition(|one| one.problem.is_none());
+        let (right, wrong): (Vec<_>, Vec<_>) = suites
+            .map(|suite| self.in_suite(suite, &entry.text))
+            .partition(|one| one.problem.is_none());
         let joined = right.into_iter().reduce(|mut all, one| {
             all.tests.extend(one.tests);
             all.unusable.extend(one.unusable);
             all
         });
-        let most_telling = wrong.into_iter().min_by_key(|one| matches!(one.problem, Some(Problem::Unknown(_))));
-        joined.or(most_telling).unwrap_or(Resolution { problem: Some(Problem::NoSuite), ..Resolution::default() })
+        let most_telling = wrong
+            .into_iter()
+            .min_by_key(|one| matches!(one.problem, Some(Problem::Unknown(_))));
+        joined.or(most_telling).unwrap_or(Resolution {
+            problem: Some(Problem::NoSuite),
+            ..Resolution::default()
+        })
     }
 
     /// A test and the others that its id covers, such as its copies.
@@ -58,17 +68,25 @@ impl<'c> Catalog<'c> {
         let suite = &self.config.suites[found.suite];
         let mut tests = self.under(found.suite, &found.id[suite.prefix.len()..]);
         if suite.exact {
-            tests.retain(|&other| other == test || groups::without_copy_number(&self.tests[other].id) == found.id);
+            tests.retain(|&other| {
+                other == test || groups::without_copy_number(&self.tests[other].id) == found.id
+            });
         }
         tests
     }
 
     fn in_suite(&self, name: &'c str, text: &str) -> Resolution<'c> {
         let suite = &self.config.suites[name];
-        let wrong = |problem| Resolution { problem: Some(problem), ..Resolution::default() };
+        let wrong = |problem| Resolution {
+            problem: Some(problem),
+            ..Resolution::default()
+        };
         let as_id = text.strip_prefix(&suite.prefix).unwrap_or(text);
         let query = match Query::of_entry(suite, text) {
-            _ if self.is_one_name(name, as_id) => Query { paths: vec![as_id.to_owned()], ..Query::default() },
+            _ if self.is_one_name(name, as_id) => Query {
+                paths: vec![as_id.to_owned()],
+                ..Query::default()
+            },
             Ok(query) => query,
             Err(cause) => return wrong(Problem::Syntax(cause)),
         };
@@ -76,12 +94,19 @@ impl<'c> Catalog<'c> {
         for path in &query.paths {
             let (tests, unusable) = (self.under(name, path), self.unusable_at(name, path));
             if tests.is_empty() && unusable.is_empty() {
-                found.problem.get_or_insert_with(|| self.absence(name, path));
+                found
+                    .problem
+                    .get_or_insert_with(|| self.absence(name, path));
             } else if suite.exact && !tests.is_empty() {
                 return wrong(Problem::NotExact(name.to_owned()));
             }
             let ignored = |one: &&Unusable| query.ignore.iter().any(|path| covers(path, &one.node));
-            found.unusable.extend(unusable.into_iter().filter(|one| !ignored(one)).map(|one| (name, one)));
+            found.unusable.extend(
+                unusable
+                    .into_iter()
+                    .filter(|one| !ignored(one))
+                    .map(|one| (name, one)),
+            );
             found.tests.extend(tests);
         }
         if let Err(problem) = self.apply_options(name, &query, &mut found) {
@@ -93,11 +118,21 @@ impl<'c> Catalog<'c> {
     /// Whether a text with spaces or quotes is, as it stands, a path or what lies in one.
     fn is_one_name(&self, suite: &str, text: &str) -> bool {
         let is_odd = |text: &str| text.contains([' ', '"', '\'']);
-        let ends_there = |one: &&Unusable| text.strip_prefix(&one.node).is_none_or(|rest| !is_odd(rest));
-        is_odd(text) && (!self.under(suite, text).is_empty() || self.unusable_at(suite, text).iter().any(ends_there))
+        let ends_there = |one: &&Unusable| {
+            text.strip_prefix(&one.node)
+                .is_none_or(|rest| !is_odd(rest))
+        };
+        is_odd(text)
+            && (!self.under(suite, text).is_empty()
+                || self.unusable_at(suite, text).iter().any(ends_there))
     }
 
-    fn apply_options(&self, suite: &str, query: &Query, found: &mut Resolution) -> Result<(), Problem> {
+    fn apply_options(
+        &self,
+        suite: &str,
+        query: &Query,
+        found: &mut Resolution,
+    ) -> Result<(), Problem> {
         let (before, prefix) = (found.tests.len(), &self.config.suites[suite].prefix);
         let mut kept = Vec::new();
         for test in std::mem::take(&mut found.tests) {
@@ -105,30 +140,54 @@ impl<'c> Catalog<'c> {
             // pytest's --deselect takes any start of an id; its --ignore takes whole paths.
             let left_out = query.ignore.iter().any(|path| covers(path, name))
                 || query.deselect.iter().any(|start| name.starts_with(start));
-            let verdicts: Result<Vec<_>, _> = query.filters.iter().map(|filter| self.keeps(filter, test)).collect();
-            if !verdicts.map_err(|cause| Problem::Syntax(cause.to_owned()))?.contains(&false) && !left_out {
+            let verdicts: Result<Vec<_>, _> = query
+                .filters
+                .iter()
+                .map(|filter| self.keeps(filter, test))
+                .collect();
+            if !verdicts
+                .map_err(|cause| Problem::Syntax(cause.to_owned()))?
+                .contains(&false)
+                && !left_out
+            {
                 kept.push(test);
             }
         }
         found.tests = kept;
-        if found.tests.is_empty() && found.unusable.is_empty() { Err(Problem::Empty(before)) } else { Ok(()) }
+        if found.tests.is_empty() && found.unusable.is_empty() {
+            Err(Problem::Empty(before))
+        } else {
+            Ok(())
+        }
     }
 
     /// The suite's tests that a name covers.
     pub fn under(&self, suite: &str, path: &str) -> Vec<usize> {
         let about = &self.config.suites[suite];
         let start = format!("{}{}", about.prefix, if path == "." { "" } else { path });
-        let own = self.starting_with(&start).filter(|&test| self.tests[test].suite == suite);
-        own.filter(|&test| covers(path, &self.tests[test].id[about.prefix.len()..])).collect()
+        let own = self
+            .starting_with(&start)
+            .filter(|&test| self.tests[test].suite == suite);
+        own.filter(|&test| covers(path, &self.tests[test].id[about.prefix.len()..]))
+            .collect()
     }
 
     fn unusable_at(&self, suite: &str, path: &str) -> Vec<&'c Unusable> {
-        let all = self.collections.get(suite).into_iter().flat_map(|collection| &collection.unusable);
-        all.filter(|one| covers(&one.node, path) || covers(path, &one.node)).collect()
+        let all = self
+            .collections
+            .get(suite)
+            .into_iter()
+            .flat_map(|collection| &collection.unusable);
+        all.filter(|one| covers(&one.node, path) || covers(path, &one.node))
+            .collect()
     }
 
     fn absence(&self, suite: &str, path: &str) -> Problem {
-        let mut deselected = self.collections.get(suite).into_iter().flat_map(|one| &one.collected.deselected);
+        let mut deselected = self
+            .collections
+            .get(suite)
+            .into_iter()
+            .flat_map(|one| &one.collected.deselected);
         match deselected.any(|name| covers(path, name)) {
             true => Problem::Deselected(suite.to_owned()),
             false => Problem::Unknown(format!("{}{path}", self.config.suites[suite].prefix)),
@@ -164,18 +223,27 @@ impl<'c> Catalog<'c> {
                 "correct the expression or remove the entry".into(),
             ),
         };
-        Diagnostic::new(message).at(entry.location.clone()).help(help)
+        Diagnostic::new(message)
+            .at(entry.location.clone())
+            .help(help)
     }
 
     /// Ids for what looks like an id, and files for what looks like a path.
     pub fn nearest(&self, name: &str) -> Vec<&str> {
         let file = groups::file(name);
-        let siblings: Vec<_> = self.starting_with(file).map(|test| self.tests[test].id.as_str()).collect();
+        let siblings: Vec<_> = self
+            .starting_with(file)
+            .map(|test| self.tests[test].id.as_str())
+            .collect();
         if file != name && !siblings.is_empty() {
             return nearest(name, siblings, 3);
         }
         let ids = self.tests.iter().map(|test| test.id.as_str());
-        let mut names: Vec<_> = if file == name { ids.map(groups::file).collect() } else { ids.collect() };
+        let mut names: Vec<_> = if file == name {
+            ids.map(groups::file).collect()
+        } else {
+            ids.collect()
+        };
         names.dedup();
         nearest(name, names, 3)
     }

@@ -44,13 +44,20 @@ pub type Waived<'w> = (Action, Option<&'w str>);
 
 impl<'s> Selection<'s> {
     /// Fails with every wrong entry at once.
-    pub fn new(catalog: &'s Catalog, entries: Option<&'s [Entry]>) -> Result<Self, Vec<Diagnostic>> {
+    pub fn new(
+        catalog: &'s Catalog,
+        entries: Option<&'s [Entry]>,
+    ) -> Result<Self, Vec<Diagnostic>> {
         let mut errors = Vec::new();
         let selection = Self::leniently(catalog, entries, |entry, problem| {
             errors.push(catalog.explain(entry, &problem, errors.len() < SUGGESTIONS));
         });
         errors.extend(catalog.clashes());
-        if errors.is_empty() { Ok(selection) } else { Err(errors) }
+        if errors.is_empty() {
+            Ok(selection)
+        } else {
+            Err(errors)
+        }
     }
 
     /// Selects what it can, and passes each wrong entry to `wrong`.
@@ -62,20 +69,36 @@ impl<'s> Selection<'s> {
         let selected = |index: usize, plain| {
             let test = &catalog.tests[index];
             let exact = catalog.config.suites[test.suite].exact;
-            Selected { index, id: &test.id, suite: test.suite, exact, entries: Vec::new(), plain }
+            Selected {
+                index,
+                id: &test.id,
+                suite: test.suite,
+                exact,
+                entries: Vec::new(),
+                plain,
+            }
         };
-        let named = |(suite, one): (&str, &'s Unusable)| (one.name(suite, &catalog.config.suites[suite].prefix), one);
+        let named = |(suite, one): (&str, &'s Unusable)| {
+            (one.name(suite, &catalog.config.suites[suite].prefix), one)
+        };
         let Some(entries) = entries else {
-            let tests: Vec<_> = (0..catalog.tests.len()).map(|index| selected(index, true)).collect();
-            let all =
-                catalog.collections.iter().flat_map(|(suite, found)| found.unusable.iter().map(|one| (&**suite, one)));
+            let tests: Vec<_> = (0..catalog.tests.len())
+                .map(|index| selected(index, true))
+                .collect();
+            let all = catalog
+                .collections
+                .iter()
+                .flat_map(|(suite, found)| found.unusable.iter().map(|one| (&**suite, one)));
             let blocked = all.map(named).map(|(id, one)| Blocked {
                 id: id.clone(),
                 entry: None,
                 by: vec![(id, one)],
                 has_tests: !tests.is_empty(),
             });
-            return Self { blocked: blocked.collect(), tests };
+            return Self {
+                blocked: blocked.collect(),
+                tests,
+            };
         };
         let (mut tests, mut blocked, mut seen) = (BTreeMap::new(), Vec::new(), BTreeSet::new());
         for entry in entries {
@@ -94,37 +117,66 @@ impl<'s> Selection<'s> {
             }
             for index in found.tests {
                 let test = tests.entry(index).or_insert_with(|| selected(index, false));
-                if found.literal { test.plain = true } else { test.entries.push(entry) }
+                if found.literal {
+                    test.plain = true
+                } else {
+                    test.entries.push(entry)
+                }
             }
         }
-        Self { tests: tests.into_values().collect(), blocked }
+        Self {
+            tests: tests.into_values().collect(),
+            blocked,
+        }
     }
 }
 
 impl<'s> Selected<'s> {
     /// The waiver of an entry holds for a test only if no other entry asks for that test without one.
     pub fn waiver(&self, waivers: &'s StageWaivers) -> Option<Waived<'s>> {
-        let own = if self.exact { waivers.for_exact_test(self.id) } else { waivers.for_test(self.id) };
+        let own = if self.exact {
+            waivers.for_exact_test(self.id)
+        } else {
+            waivers.for_test(self.id)
+        };
         if let Some(waiver) = own {
             return Some((waiver.action, waiver.reason.as_deref()));
         }
-        let each: Option<Vec<_>> = self.entries.iter().map(|entry| waiver_of(entry, waivers)).collect();
-        each.filter(|_| !self.plain)?.into_iter().min_by_key(|(action, _)| *action == Action::Skip)
+        let each: Option<Vec<_>> = self
+            .entries
+            .iter()
+            .map(|entry| waiver_of(entry, waivers))
+            .collect();
+        each.filter(|_| !self.plain)?
+            .into_iter()
+            .min_by_key(|(action, _)| *action == Action::Skip)
     }
 }
 
 impl<'s> Blocked<'s> {
     /// The reason of the `SKIP` that makes this file's trouble no concern of the entry's.
     pub fn excuse(&self, file: &str, waivers: &'s StageWaivers) -> Option<Option<&'s str>> {
-        let by_name = [&self.id, file].into_iter().filter_map(|name| waivers.for_test(name));
+        let by_name = [&self.id, file]
+            .into_iter()
+            .filter_map(|name| waivers.for_test(name));
         let mut all = by_name.map(|waiver| (waiver.action, waiver.reason.as_deref()));
         let skip = |(action, _): &Waived| *action == Action::Skip;
-        let of_entry = self.entry.and_then(|entry| waiver_of(entry, waivers)).filter(skip);
-        of_entry.or_else(|| all.find(skip)).map(|(_, reason)| reason)
+        let of_entry = self
+            .entry
+            .and_then(|entry| waiver_of(entry, waivers))
+            .filter(skip);
+        of_entry
+            .or_else(|| all.find(skip))
+            .map(|(_, reason)| reason)
     }
 }
 
 fn waiver_of<'w>(entry: &'w Entry, waivers: &'w StageWaivers) -> Option<Waived<'w>> {
-    let listed = waivers.for_entry(&entry.text).map(|waiver| (waiver.action, waiver.reason.as_deref()));
-    listed.or(entry.waiver.as_ref().map(|(action, reason)| (*action, reason.as_deref())))
+    let listed = waivers
+        .for_entry(&entry.text)
+        .map(|waiver| (waiver.action, waiver.reason.as_deref()));
+    listed.or(entry
+        .waiver
+        .as_ref()
+        .map(|(action, reason)| (*action, reason.as_deref())))
 }

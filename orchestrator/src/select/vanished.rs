@@ -9,19 +9,42 @@ use crate::error::Diagnostic;
 
 const MOST_NAMED: usize = 50;
 
-pub fn refuse_vanished(narrowing: &Narrowing, selection: &Selection, stage: &str) -> Result<(), Diagnostic> {
-    let Some(red) = narrowing.failed.as_ref().filter(|_| narrowing.earlier_stage.is_some()) else { return Ok(()) };
-    let is_wanted = |name: &&str| narrowing.tests.is_empty() || narrowing.tests.iter().any(|test| names(test, name));
+pub fn refuse_vanished(
+    narrowing: &Narrowing,
+    selection: &Selection,
+    stage: &str,
+) -> Result<(), Diagnostic> {
+    let Some(red) = narrowing
+        .failed
+        .as_ref()
+        .filter(|_| narrowing.earlier_stage.is_some())
+    else {
+        return Ok(());
+    };
+    let is_wanted = |name: &&str| {
+        narrowing.tests.is_empty() || narrowing.tests.iter().any(|test| names(test, name))
+    };
     let mut vanished: BTreeSet<_> = red.iter().map(String::as_str).filter(is_wanted).collect();
     for name in selection.tests.iter().flat_map(row_names) {
         vanished.remove(&*name);
     }
-    vanished.retain(|name| !selection.blocked.iter().any(|blocked| answers_for(blocked, name)));
+    vanished.retain(|name| {
+        !selection
+            .blocked
+            .iter()
+            .any(|blocked| answers_for(blocked, name))
+    });
     if vanished.is_empty() {
         return Ok(());
     }
-    let mut message = format!("--failed: these were red, and stage {stage} no longer collects them:");
-    message.extend(vanished.iter().take(MOST_NAMED).map(|name| format!("\n  {}", name.replace(char::is_control, " "))));
+    let mut message =
+        format!("--failed: these were red, and stage {stage} no longer collects them:");
+    message.extend(
+        vanished
+            .iter()
+            .take(MOST_NAMED)
+            .map(|name| format!("\n  {}", name.replace(char::is_control, " "))),
+    );
     if vanished.len() > MOST_NAMED {
         message += &format!("\n  and {} more", vanished.len() - MOST_NAMED);
     }
@@ -35,5 +58,7 @@ pub fn refuse_vanished(narrowing: &Narrowing, selection: &Selection, stage: &str
 fn answers_for(blocked: &Blocked, name: &str) -> bool {
     let mut files = blocked.by.iter();
     blocked.id == name
-        || files.any(|(file, one)| file == name || !one.skipped && (one.node.is_empty() || covers(file, name)))
+        || files.any(|(file, one)| {
+            file == name || !one.skipped && (one.node.is_empty() || covers(file, name))
+        })
 }

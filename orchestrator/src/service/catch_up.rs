@@ -31,12 +31,20 @@ impl Service<'_> {
         if self.queue.change(|queue| queue.cursor())?.is_some() {
             return Ok(());
         }
-        let last_request = self.queue.change(|queue| queue.last_task())?.map(|task| task.request);
+        let last_request = self
+            .queue
+            .change(|queue| queue.last_task())?
+            .map(|task| task.request);
         let start = match last_request.filter(|request| request.comment_id().is_some()) {
             Some(request) => request.order(),
             None => self.newest_comment(),
         };
-        self.queue.change(|queue| queue.save_cursor(&Cursor { start, last_change: start }))
+        self.queue.change(|queue| {
+            queue.save_cursor(&Cursor {
+                start,
+                last_change: start,
+            })
+        })
     }
 
     /// By GitHub's clock if it answers, since ours may differ.
@@ -45,7 +53,10 @@ impl Service<'_> {
             Ok(newest) => newest.as_ref().map(Comment::order).unwrap_or_default(),
             Err(error) => {
                 say(&error.message());
-                Order { microsecond: Timestamp::now().as_microsecond(), id: 0 }
+                Order {
+                    microsecond: Timestamp::now().as_microsecond(),
+                    id: 0,
+                }
             }
         }
     }
@@ -53,25 +64,45 @@ impl Service<'_> {
     /// Queues the commands that have been written since the last call.
     pub(super) fn catch_up_on_comments(&self) -> Result<()> {
         let cursor = self.queue.change(|queue| queue.cursor())?;
-        let cursor = cursor.ok_or_else(|| Error::Machine("the bot's queue has lost its cursor".into()))?;
+        let cursor =
+            cursor.ok_or_else(|| Error::Machine("the bot's queue has lost its cursor".into()))?;
         let since = cursor.last_change.microsecond / 1_000_000 - OVERLAP.as_secs() as i64;
-        let listed = self.forge.comments_since(Timestamp::from_second(since.max(0)).unwrap_or_default())?;
-        let recent = listed.iter().filter(|comment| comment.order() > cursor.start);
-        let mut missed = self.unknown(recent.filter_map(|comment| comment.unedited_request(comment.pr()?)))?;
+        let listed = self
+            .forge
+            .comments_since(Timestamp::from_second(since.max(0)).unwrap_or_default())?;
+        let recent = listed
+            .iter()
+            .filter(|comment| comment.order() > cursor.start);
+        let mut missed =
+            self.unknown(recent.filter_map(|comment| comment.unedited_request(comment.pr()?)))?;
         if !missed.is_empty() {
             let replies = self.replies_among(&listed)?;
             missed.retain(|request| !comments::is_answered(request, &replies));
             self.accept(missed)?;
         }
-        let newest = listed.iter().map(Comment::last_change).max().filter(|newest| *newest > cursor.last_change);
+        let newest = listed
+            .iter()
+            .map(Comment::last_change)
+            .max()
+            .filter(|newest| *newest > cursor.last_change);
         newest.map_or(Ok(()), |last_change| {
-            self.queue.change(|queue| queue.save_cursor(&Cursor { last_change, ..cursor }))
+            self.queue.change(|queue| {
+                queue.save_cursor(&Cursor {
+                    last_change,
+                    ..cursor
+                })
+            })
         })
     }
 
     /// Queues the merge groups that wait for a status.
     pub(super) fn catch_up_on_merge_groups(&self) -> Result<()> {
-        for request in self.unknown(self.forge.merge_groups()?.into_iter().map(|group| group.request()))? {
+        for request in self.unknown(
+            self.forge
+                .merge_groups()?
+                .into_iter()
+                .map(|group| group.request()),
+        )? {
             // A group passes no gate, so a branch that somebody has named like one must not count.
             if let Some(group) = &request.merge_group
                 && self.forge.is_made_by_merge_queue(group)?
@@ -98,9 +129,15 @@ impl Service<'_> {
     pub(super) fn replies_among(&self, comments: &[Comment]) -> Result<Vec<Reply>> {
         let mut trusted = HashMap::new();
         let mut replies = Vec::new();
-        for (author, reply) in comments.iter().filter_map(|comment| comment.author().zip(comment.reply())) {
+        for (author, reply) in comments
+            .iter()
+            .filter_map(|comment| comment.author().zip(comment.reply()))
+        {
             if !trusted.contains_key(&author.login) {
-                trusted.insert(&author.login, author.is_bot() || self.forge.role(&author.login)? >= Role::Write);
+                trusted.insert(
+                    &author.login,
+                    author.is_bot() || self.forge.role(&author.login)? >= Role::Write,
+                );
             }
             if trusted[&author.login] {
                 replies.push(reply);

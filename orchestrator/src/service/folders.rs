@@ -60,22 +60,38 @@ impl Service<'_> {
 /// False for a link, and where the age cannot be read.
 fn is_expired(folder: &Path) -> bool {
     let about = folder.symlink_metadata().ok().filter(fs::Metadata::is_dir);
-    about.and_then(|about| about.modified().ok()?.elapsed().ok()).is_some_and(|age| age > KEPT)
+    about
+        .and_then(|about| about.modified().ok()?.elapsed().ok())
+        .is_some_and(|age| age > KEPT)
 }
 
 /// Lets the folder's group write in it, and inherit to what is made there. With `is_guarded`, the group cannot
 /// replace what the bot has put there.
 pub fn share(folder: &Path, is_guarded: bool) -> Result<()> {
-    fs::set_permissions(folder, Permissions::from_mode(if is_guarded { 0o3775 } else { 0o2775 }))
-        .or_machine(|| format!("share {}", folder.display()))
+    fs::set_permissions(
+        folder,
+        Permissions::from_mode(if is_guarded { 0o3775 } else { 0o2775 }),
+    )
+    .or_machine(|| format!("share {}", folder.display()))
 }
 
 /// What the wrapper's user has made, only that user may be able to remove.
 pub fn remove(wrapper: &[String], folder: &Path) {
     let is_gone = fs::remove_dir_all(folder).is_ok() || !folder.exists();
     if let Some((program, args)) = wrapper.split_first().filter(|_| !is_gone) {
-        let args = args.iter().map(OsString::from).chain(["rm".into(), "-rf".into(), "--".into(), folder.into()]);
-        duct::cmd(program, args).full_env(without_secrets()).stdin_null().stdout_null().stderr_null().run().ok();
+        let args = args.iter().map(OsString::from).chain([
+            "rm".into(),
+            "-rf".into(),
+            "--".into(),
+            folder.into(),
+        ]);
+        duct::cmd(program, args)
+            .full_env(without_secrets())
+            .stdin_null()
+            .stdout_null()
+            .stderr_null()
+            .run()
+            .ok();
         fs::remove_dir_all(folder).ok();
     }
 }

@@ -52,7 +52,10 @@ pub struct Remote {
 
 impl Remote {
     pub fn new(github: GitHub, folder: &Path) -> Self {
-        Self { github, mirror: Mirror(super::private(folder).join("mirror.git")) }
+        Self {
+            github,
+            mirror: Mirror(super::private(folder).join("mirror.git")),
+        }
     }
 }
 
@@ -71,7 +74,8 @@ impl Forge for Remote {
 
     fn policy(&self, pull: &Pull) -> Result<Bot> {
         let default = format!("refs/heads/{}", pull.default_branch);
-        self.mirror.fetch(&pull.clone_url, &[&default], &self.github.git_config()?)?;
+        self.mirror
+            .fetch(&pull.clone_url, &[&default], &self.github.git_config()?)?;
         Ok(self.mirror.config(&default)?.bot)
     }
 
@@ -81,7 +85,11 @@ impl Forge for Remote {
 
     fn compare(&self, pull: &Pull, base_branch: &str) -> Result<Branches> {
         let base = format!("refs/heads/{base_branch}");
-        self.mirror.fetch(&pull.clone_url, &[&base, &pull.reference], &self.github.git_config()?)?;
+        self.mirror.fetch(
+            &pull.clone_url,
+            &[&base, &pull.reference],
+            &self.github.git_config()?,
+        )?;
         Ok(Branches {
             changed: self.mirror.changed(&base, &pull.commit)?,
             base: self.mirror.config(&base)?,
@@ -118,11 +126,14 @@ impl Forge for Remote {
     }
 
     fn check_out(&self, commit: &str, place: &Path) -> Result<PathBuf> {
-        self.mirror.check_out(commit, place).map(|()| place.to_owned())
+        self.mirror
+            .check_out(commit, place)
+            .map(|()| place.to_owned())
     }
 
     fn reply(&self, task: &Task, body: &str) -> Result<u64, Failure> {
-        self.github.reply(task.request.pr, task.reply_id, &task.mark, body)
+        self.github
+            .reply(task.request.pr, task.reply_id, &task.mark, body)
     }
 
     fn set_status(&self, status: &Status) -> Result<(), Failure> {
@@ -141,7 +152,10 @@ pub struct Local<'p> {
 impl Local<'_> {
     fn say(&self, message: Message) {
         (self.show)(&message);
-        self.said.lock().unwrap_or_else(PoisonError::into_inner).push(message);
+        self.said
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .push(message);
     }
 }
 
@@ -151,8 +165,14 @@ impl Forge for Local<'_> {
     }
 
     fn pull(&self, number: u64) -> Result<Pull> {
-        let commit = git::checkout(&self.project.root).map_or("uncommitted".into(), |checkout| checkout.commit);
-        Ok(Pull { number, commit, is_open: true, ..Pull::default() })
+        let commit = git::checkout(&self.project.root)
+            .map_or("uncommitted".into(), |checkout| checkout.commit);
+        Ok(Pull {
+            number,
+            commit,
+            is_open: true,
+            ..Pull::default()
+        })
     }
 
     fn group_as_pull(&self, _: &MergeGroup) -> Result<Pull> {
@@ -177,7 +197,11 @@ impl Forge for Local<'_> {
 
     fn compare(&self, _: &Pull, _: &str) -> Result<Branches> {
         let config = &self.project.config;
-        Ok(Branches { base: config.clone(), head: config.clone(), changed: self.changed.clone() })
+        Ok(Branches {
+            base: config.clone(),
+            head: config.clone(),
+            changed: self.changed.clone(),
+        })
     }
 
     fn was_pushed_before(&self, _: &Pull, _: &str) -> Result<bool> {
@@ -213,7 +237,10 @@ impl Forge for Local<'_> {
     }
 
     fn reply(&self, task: &Task, body: &str) -> Result<u64, Failure> {
-        self.say(Message::Reply { task: task.id, body: body.to_owned() });
+        self.say(Message::Reply {
+            task: task.id,
+            body: body.to_owned(),
+        });
         Ok(task.id as u64)
     }
 

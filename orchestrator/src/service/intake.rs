@@ -40,12 +40,19 @@ impl Decision {
             Self::Kill => Some(Effect::Kill),
             Self::Pass(_) => Some(Effect::Pass),
             Self::Run(_) => Some(Effect::Run),
-            Self::Answer(_) | Self::Refuse(_) | Self::NoSuchRun(_) | Self::Stranger(_) | Self::Fail { .. } => None,
+            Self::Answer(_)
+            | Self::Refuse(_)
+            | Self::NoSuchRun(_)
+            | Self::Stranger(_)
+            | Self::Fail { .. } => None,
         }
     }
 
     pub fn is_refusal(&self) -> bool {
-        matches!(self, Self::Refuse(_) | Self::NoSuchRun(_) | Self::Stranger(_) | Self::Fail { .. })
+        matches!(
+            self,
+            Self::Refuse(_) | Self::NoSuchRun(_) | Self::Stranger(_) | Self::Fail { .. }
+        )
     }
 
     /// What depends on earlier runs is also left to the runner that has them.
@@ -91,15 +98,18 @@ impl Service<'_> {
             Halt::Error(error @ Error::Input(_)) => {
                 Decision::Refuse(format!("This cannot run:\n\n{}", block(&error.message())))
             }
-            Halt::Error(error) => {
-                Decision::Refuse(format!("The bot is at fault. Please comment again.\n\n{}", block(&error.message())))
-            }
+            Halt::Error(error) => Decision::Refuse(format!(
+                "The bot is at fault. Please comment again.\n\n{}",
+                block(&error.message())
+            )),
         })
     }
 
     /// Never that of the pull request's base, which anybody who can push a branch can choose.
     pub(super) fn policy_for(&self, pull: &Pull) -> Result<Bot> {
-        self.policy.clone().map_or_else(|| self.forge.policy(pull), Ok)
+        self.policy
+            .clone()
+            .map_or_else(|| self.forge.policy(pull), Ok)
     }
 
     fn consider(&self, task: &Task) -> Result<Decision, Halt> {
@@ -107,15 +117,31 @@ impl Service<'_> {
         let pull = self.forge.pull(task.request.pr)?;
         let command = command::parse(&task.request.line);
         // A default branch that cannot be fetched or read must not keep a run alive.
-        if command == Ok(Command::Kill) && role >= self.policy.as_ref().map_or(Role::Admin, |policy| policy.role) {
+        if command == Ok(Command::Kill)
+            && role
+                >= self
+                    .policy
+                    .as_ref()
+                    .map_or(Role::Admin, |policy| policy.role)
+        {
             return Ok(Decision::Kill);
         }
         let policy = self.policy_for(&pull)?;
         if role < policy.role {
-            return Ok(Decision::Stranger(format!("The bot's commands need the role {}.", policy.role)));
+            return Ok(Decision::Stranger(format!(
+                "The bot's commands need the role {}.",
+                policy.role
+            )));
         }
-        let case = Case { service: self, task, role, pull, policy };
-        let wrong = |cause: String| format!("That is no command; see `/bot help`.\n\n{}", block(&cause));
+        let case = Case {
+            service: self,
+            task,
+            role,
+            pull,
+            policy,
+        };
+        let wrong =
+            |cause: String| format!("That is no command; see `/bot help`.\n\n{}", block(&cause));
         match command.map_err(wrong)? {
             Command::Help => Ok(Decision::Answer(block(&command::help()))),
             Command::Kill => Ok(Decision::Kill),
@@ -127,19 +153,27 @@ impl Service<'_> {
 
     pub fn record(&self, task: &Task, decision: Decision) -> Result<()> {
         self.queue.change(|queue| {
-            let mut task = Task { state: State::Done, ..queue.task(task.id)? };
+            let mut task = Task {
+                state: State::Done,
+                ..queue.task(task.id)?
+            };
             let history = queue.history(&task.request)?;
-            let decision = match decision.effect().and_then(|effect| superseded_by(&task, effect, &history)) {
-                Some(later) => {
-                    Decision::Answer(format!("This was delivered late, and is replaced by {}.", cause(later)))
-                }
+            let decision = match decision
+                .effect()
+                .and_then(|effect| superseded_by(&task, effect, &history))
+            {
+                Some(later) => Decision::Answer(format!(
+                    "This was delivered late, and is replaced by {}.",
+                    cause(later)
+                )),
                 None => decision,
             };
             task.effect = decision.effect();
             let mut aborted = Vec::new();
             if task.effect.is_some() {
-                let is_earlier_run =
-                    |other: &&Task| other.is_live_run() && other.request.order() <= task.request.order();
+                let is_earlier_run = |other: &&Task| {
+                    other.is_live_run() && other.request.order() <= task.request.order()
+                };
                 for mut earlier in history.iter().filter(is_earlier_run).cloned() {
                     let messages = abort(&mut earlier, &format!("Stopped by {}.", cause(&task)));
                     queue.save(&earlier, messages)?;
@@ -149,21 +183,35 @@ impl Service<'_> {
             let messages = match decision {
                 // Nobody has asked, so nobody waits for an answer.
                 Decision::Answer(_) | Decision::Kill if task.is_of_merge_queue() => Vec::new(),
-                Decision::Answer(text) | Decision::Refuse(text) | Decision::NoSuchRun(text) => vec![reply(&task, text)],
+                Decision::Answer(text) | Decision::Refuse(text) | Decision::NoSuchRun(text) => {
+                    vec![reply(&task, text)]
+                }
                 Decision::Stranger(text) => {
                     task.from_stranger = true;
                     // Once is enough, or anybody could spend the bot's rate limit.
-                    let was_told = |other: &Task| other.from_stranger && other.request.author == task.request.author;
+                    let was_told = |other: &Task| {
+                        other.from_stranger && other.request.author == task.request.author
+                    };
                     Vec::from_iter((!history.iter().any(was_told)).then(|| reply(&task, text)))
                 }
                 Decision::Kill if aborted.is_empty() => {
-                    vec![reply(&task, "No run is under way that was asked for before this comment.".into())]
+                    vec![reply(
+                        &task,
+                        "No run is under way that was asked for before this comment.".into(),
+                    )]
                 }
                 Decision::Kill => vec![reply(&task, aborted.join(" "))],
                 Decision::Pass(messages) => messages,
-                Decision::Fail { commit, status, why } => reply::group_cannot_run(&task, &commit, &status, &why),
+                Decision::Fail {
+                    commit,
+                    status,
+                    why,
+                } => reply::group_cannot_run(&task, &commit, &status, &why),
                 Decision::Run(run) => {
-                    let messages = vec![reply::underway(&task, &run, "QUEUED", None), reply::pending(&task, &run)];
+                    let messages = vec![
+                        reply::underway(&task, &run, "QUEUED", None),
+                        reply::pending(&task, &run),
+                    ];
                     task.state = State::Queued;
                     task.run = Some(run);
                     messages
@@ -178,7 +226,11 @@ impl Service<'_> {
 fn cause(task: &Task) -> String {
     match task.is_of_merge_queue() {
         true => "the merge queue, which has dropped this commit".to_owned(),
-        false => format!("{} from {}", code(&task.request.line), code(&task.request.author)),
+        false => format!(
+            "{} from {}",
+            code(&task.request.line),
+            code(&task.request.author)
+        ),
     }
 }
 
@@ -209,15 +261,20 @@ impl Case<'_> {
         let last = past.as_ref().and_then(Past::last_ended);
         let red = last.map_or(&[][..], |last| &last.red_stages);
         if last.is_some_and(|last| !last.is_here) {
-            return Ok(Decision::NoSuchRun("`--failed` needs the last run, and another machine has that.".into()));
+            return Ok(Decision::NoSuchRun(
+                "`--failed` needs the last run, and another machine has that.".into(),
+            ));
         }
         if command.failed && red.is_empty() {
-            return Ok(Decision::NoSuchRun("`--failed` needs a last run with red tests, and there is none.".into()));
+            return Ok(Decision::NoSuchRun(
+                "`--failed` needs a last run with red tests, and there is none.".into(),
+            ));
         }
         let scope = self.scope(command, red)?;
         if flags.debug {
             let stage = scope.stages.first().map_or("STAGE", String::as_str);
-            let line = shlex::try_join(["ci-run", "pipeline", "--debug", "--stage-list", stage]).unwrap_or_default();
+            let line = shlex::try_join(["ci-run", "pipeline", "--debug", "--stage-list", stage])
+                .unwrap_or_default();
             return Ok(Decision::Answer(format!(
                 "A shell needs your terminal. In a checkout, run:\n\n{}",
                 block(&line)
@@ -236,12 +293,32 @@ impl Case<'_> {
     /// A status belongs to a commit, and counts in every pull request that has it. So a base that anybody can write
     /// to must not say what is required, or what has changed: the default branch stands in for it.
     fn scope(&self, command: &command::Run, red: &[String]) -> Result<Scope> {
-        let Pull { base_branch, default_branch, .. } = &self.pull;
+        let Pull {
+            base_branch,
+            default_branch,
+            ..
+        } = &self.pull;
         let forge = self.service.forge;
         let is_trusted = base_branch == default_branch || forge.is_protected(base_branch)?;
-        let branch = if is_trusted { base_branch } else { default_branch };
-        let Branches { base, head, changed } = forge.compare(&self.pull, branch)?;
-        Ok(scope(&Change { base: &base, head: &head, paths: &changed }, command, red)?)
+        let branch = if is_trusted {
+            base_branch
+        } else {
+            default_branch
+        };
+        let Branches {
+            base,
+            head,
+            changed,
+        } = forge.compare(&self.pull, branch)?;
+        Ok(scope(
+            &Change {
+                base: &base,
+                head: &head,
+                paths: &changed,
+            },
+            command,
+            red,
+        )?)
     }
 
     fn skip(&self, pin: &Pin, why: &str) -> Result<Decision, Halt> {
@@ -268,22 +345,34 @@ impl Case<'_> {
 
     fn pass(&self, how: &str, why: &str, past: &Past) -> Decision {
         let tested = past.last_tested();
-        Decision::Pass(reply::passed_untested(self.task, &self.pull.commit, &self.policy.status, how, why, &tested))
+        Decision::Pass(reply::passed_untested(
+            self.task,
+            &self.pull.commit,
+            &self.policy.status,
+            how,
+            why,
+            &tested,
+        ))
     }
 
     fn past(&self) -> Result<Past> {
-        let history = self.service.queue.change(|queue| queue.history(&self.task.request))?;
+        let history = self
+            .service
+            .queue
+            .change(|queue| queue.history(&self.task.request))?;
         Ok(Past::new(&history, &self.replies()?))
     }
 
     fn replies(&self) -> Result<Vec<Reply>> {
-        self.service.replies_among(&self.service.forge.comments(self.pull.number)?)
+        self.service
+            .replies_among(&self.service.forge.comments(self.pull.number)?)
     }
 
     fn approve(&self, pin: &Pin) -> Result<(), Halt> {
         let (request, pull) = (&self.task.request, &self.pull);
-        let was_there =
-            pin.commit.is_none() && !pull.from_fork && self.service.forge.was_pushed_before(pull, &request.at)?;
+        let was_there = pin.commit.is_none()
+            && !pull.from_fork
+            && self.service.forge.was_pushed_before(pull, &request.at)?;
         Ok(policy::approves(request, pin, pull, was_there)?)
     }
 
@@ -292,15 +381,25 @@ impl Case<'_> {
             Passage::ByLabel(label) => self.spend_label(label)?,
             passage => passage == Passage::Open,
         };
-        if is_open { Ok(()) } else { Err(policy::shut(gate, what).into()) }
+        if is_open {
+            Ok(())
+        } else {
+            Err(policy::shut(gate, what).into())
+        }
     }
 
     /// Whether the label approves the head. The replies show what other machines have spent it on.
     fn spend_label(&self, label: &str) -> Result<bool> {
-        let Some(labelling) = self.service.forge.labelling(&self.pull, label)? else { return Ok(false) };
-        if past::first_commit_after(labelling, &self.replies()?).is_some_and(|commit| commit != self.pull.commit) {
+        let Some(labelling) = self.service.forge.labelling(&self.pull, label)? else {
+            return Ok(false);
+        };
+        if past::first_commit_after(labelling, &self.replies()?)
+            .is_some_and(|commit| commit != self.pull.commit)
+        {
             return Ok(false);
         }
-        self.service.queue.change(|queue| queue.spend_label(labelling.id, &self.pull.commit))
+        self.service
+            .queue
+            .change(|queue| queue.spend_label(labelling.id, &self.pull.commit))
     }
 }

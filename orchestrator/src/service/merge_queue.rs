@@ -21,10 +21,14 @@ impl Service<'_> {
             status: policy.status.clone(),
             why: error.message(),
         };
-        match self.forge.group_as_pull(group).and_then(|pull| Ok((self.policy_for(&pull)?, pull))) {
-            Ok((policy, pull)) => {
-                self.group_run(&policy, &pull).map_or_else(|error| fail(&policy, error), Decision::Run)
-            }
+        match self
+            .forge
+            .group_as_pull(group)
+            .and_then(|pull| Ok((self.policy_for(&pull)?, pull)))
+        {
+            Ok((policy, pull)) => self
+                .group_run(&policy, &pull)
+                .map_or_else(|error| fail(&policy, error), Decision::Run),
             Err(error) => fail(&self.policy.clone().unwrap_or_default(), error),
         }
     }
@@ -33,7 +37,15 @@ impl Service<'_> {
     /// so the group's own project file says what is required.
     fn group_run(&self, policy: &Bot, pull: &Pull) -> Result<Run> {
         let branches = self.forge.compare(pull, &pull.base_branch)?;
-        let change = Change { base: &branches.head, head: &branches.head, paths: &branches.changed };
-        Ok(new_run(policy, pull, scope(&change, &command::Run::default(), &[])?))
+        let change = Change {
+            base: &branches.head,
+            head: &branches.head,
+            paths: &branches.changed,
+        };
+        Ok(new_run(
+            policy,
+            pull,
+            scope(&change, &command::Run::default(), &[])?,
+        ))
     }
 }

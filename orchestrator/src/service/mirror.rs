@@ -17,22 +17,55 @@ impl Mirror {
     pub fn fetch(&self, url: &str, references: &[&str], credentials: &str) -> Result<()> {
         let fetching = || "prepare a fetch";
         std::fs::create_dir_all(&self.0).or_machine(fetching)?;
-        let _turn =
-            std::fs::File::open(&self.0).and_then(|folder| folder.lock().map(|()| folder)).or_machine(fetching)?;
+        let _turn = std::fs::File::open(&self.0)
+            .and_then(|folder| folder.lock().map(|()| folder))
+            .or_machine(fetching)?;
         git(&self.0, ["init", "--quiet", "--bare"])?;
         let mut file = tempfile::NamedTempFile::new_in(&self.0).or_machine(fetching)?;
-        file.write_all(credentials.as_bytes()).or_machine(fetching)?;
-        let include = format!("include.path={}", file.path().canonicalize().or_machine(fetching)?.display());
-        let refspecs: Vec<_> = references.iter().map(|reference| format!("+{reference}:{reference}")).collect();
+        file.write_all(credentials.as_bytes())
+            .or_machine(fetching)?;
+        let include = format!(
+            "include.path={}",
+            file.path().canonicalize().or_machine(fetching)?.display()
+        );
+        let refspecs: Vec<_> = references
+            .iter()
+            .map(|reference| format!("+{reference}:{reference}"))
+            .collect();
         // A collection in the background could drop a commit that a queued run needs.
-        let options = ["-c", &include, "-c", "gc.auto=0", "-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=120"];
+        let options = [
+            "-c",
+            &include,
+            "-c",
+            "gc.auto=0",
+            "-c",
+            "http.lowSpeedLimit=1",
+            "-c",
+            "http.lowSpeedTime=120",
+        ];
         let fetch = ["fetch", "--quiet", "--no-tags", "--", url];
-        git(&self.0, options.into_iter().chain(fetch).chain(refspecs.iter().map(String::as_str))).map(drop)
+        git(
+            &self.0,
+            options
+                .into_iter()
+                .chain(fetch)
+                .chain(refspecs.iter().map(String::as_str)),
+        )
+        .map(drop)
     }
 
     pub fn config(&self, revision: &str) -> Result<Config> {
-        let present = git(&self.0, ["ls-tree", "--name-only", "--end-of-options", revision].into_iter().chain(FILES))?;
-        let Some(file) = String::from_utf8_lossy(&present).lines().next().map(str::to_owned) else {
+        let present = git(
+            &self.0,
+            ["ls-tree", "--name-only", "--end-of-options", revision]
+                .into_iter()
+                .chain(FILES),
+        )?;
+        let Some(file) = String::from_utf8_lossy(&present)
+            .lines()
+            .next()
+            .map(str::to_owned)
+        else {
             return Ok(Config::implied("pytest", Suite::default()));
         };
         let bytes = git(&self.0, ["cat-file", "blob", &format!("{revision}:{file}")])?;
@@ -41,8 +74,22 @@ impl Mirror {
 
     pub fn changed(&self, base: &str, commit: &str) -> Result<Vec<String>> {
         let range = format!("{base}...{commit}");
-        let paths = git(&self.0, ["diff", "--name-only", "--no-renames", "-z", "--end-of-options", &range, "--"])?;
-        Ok(String::from_utf8_lossy(&paths).split_terminator('\0').map(str::to_owned).collect())
+        let paths = git(
+            &self.0,
+            [
+                "diff",
+                "--name-only",
+                "--no-renames",
+                "-z",
+                "--end-of-options",
+                &range,
+                "--",
+            ],
+        )?;
+        Ok(String::from_utf8_lossy(&paths)
+            .split_terminator('\0')
+            .map(str::to_owned)
+            .collect())
     }
 
     /// It shares no file with the mirror, and has no remote.
@@ -51,14 +98,29 @@ impl Mirror {
         super::folders::share(place, false)?;
         let source = self.0.canonicalize().or_machine(|| "find the mirror")?;
         git(place, ["init", "--quiet"])?;
-        git(place, ["fetch", "--quiet", "--depth=1", "--", &source.to_string_lossy(), commit])?;
+        git(
+            place,
+            [
+                "fetch",
+                "--quiet",
+                "--depth=1",
+                "--",
+                &source.to_string_lossy(),
+                commit,
+            ],
+        )?;
         git(place, ["checkout", "--quiet", "--detach", "FETCH_HEAD"]).map(drop)
     }
 }
 
 fn git(folder: &Path, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<Vec<u8>> {
     let mut command = std::process::Command::new("git");
-    command.args(args).current_dir(folder).env_clear().envs(without_secrets()).env("GIT_TERMINAL_PROMPT", "0");
+    command
+        .args(args)
+        .current_dir(folder)
+        .env_clear()
+        .envs(without_secrets())
+        .env("GIT_TERMINAL_PROMPT", "0");
     // SAFETY: umask is a plain system call. The wrapper's user shares the checkout through a group.
     unsafe {
         command.pre_exec(|| {
@@ -69,6 +131,9 @@ fn git(folder: &Path, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Resu
     let output = command.output().or_machine(|| "run git")?;
     match output.status.success() {
         true => Ok(output.stdout),
-        false => Err(Error::Machine(format!("git failed: {}", String::from_utf8_lossy(&output.stderr).trim()))),
+        false => Err(Error::Machine(format!(
+            "git failed: {}",
+            String::from_utf8_lossy(&output.stderr).trim()
+        ))),
     }
 }

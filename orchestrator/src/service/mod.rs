@@ -59,12 +59,24 @@ impl<'f> Service<'f> {
         let opening = || format!("open {}", folder.display());
         let owners = private(folder).join("owners");
         std::fs::create_dir_all(folder).or_machine(opening)?;
-        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&owners).or_machine(opening)?;
+        std::fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&owners)
+            .or_machine(opening)?;
         let name = unguessable();
-        let file = File::create(owners.join(&name)).and_then(|file| file.lock().map(|()| file)).or_machine(opening)?;
+        let file = File::create(owners.join(&name))
+            .and_then(|file| file.lock().map(|()| file))
+            .or_machine(opening)?;
         let folder = folder.canonicalize().or_machine(opening)?;
         let queue = Queue::open(&private(&folder).join("queue.db"))?;
-        Ok(Self { forge, queue, policy, folder, owner: (name, file) })
+        Ok(Self {
+            forge,
+            queue,
+            policy,
+            folder,
+            owner: (name, file),
+        })
     }
 
     /// Stores these at one stroke. A comment that is known already yields no task.
@@ -75,7 +87,12 @@ impl<'f> Service<'f> {
             owner: self.owner.0.clone(),
             ..Task::default()
         };
-        self.queue.change(|queue| requests.into_iter().filter_map(|one| queue.insert(task(one)).transpose()).collect())
+        self.queue.change(|queue| {
+            requests
+                .into_iter()
+                .filter_map(|one| queue.insert(task(one)).transpose())
+                .collect()
+        })
     }
 
     /// Takes over the tasks of dead processes.
@@ -90,7 +107,11 @@ impl<'f> Service<'f> {
                 task.owner.clone_from(&self.owner.0);
                 let has_starts_left = task.run.as_ref().is_none_or(|run| run.starts < MOST_STARTS);
                 let messages = if orphans == Orphans::Requeue && has_starts_left {
-                    task.state = if task.run.is_some() { State::Queued } else { State::New };
+                    task.state = if task.run.is_some() {
+                        State::Queued
+                    } else {
+                        State::New
+                    };
                     Vec::new()
                 } else {
                     abort(&mut task, "The bot was stopped before this was done.")
@@ -104,7 +125,8 @@ impl<'f> Service<'f> {
     /// Sends all that waits in the outbox, oldest first. What could not be sent stays for the next call.
     pub fn publish(&self) -> Result<()> {
         // Two processes would post one reply twice.
-        let turn = File::open(private(&self.folder)).and_then(|folder| folder.lock().map(|()| folder));
+        let turn =
+            File::open(private(&self.folder)).and_then(|folder| folder.lock().map(|()| folder));
         let _turn = turn.or_machine(|| "lock the outbox")?;
         while let Some((number, message)) = self.queue.change(|queue| queue.oldest_message())? {
             let sent = match &message {
@@ -113,20 +135,33 @@ impl<'f> Service<'f> {
                     let task = self.queue.change(|queue| queue.task(*task))?;
                     match task.request.pr {
                         Request::NO_PR if task.is_of_merge_queue() => Ok(None),
-                        _ => self.forge.reply(&task, body).map(|reply| Some((task.id, reply))),
+                        _ => self
+                            .forge
+                            .reply(&task, body)
+                            .map(|reply| Some((task.id, reply))),
                     }
                 }
             };
             let reply = match sent {
                 Err(failure) if failure.is_final() => {
-                    say(&format!("GitHub refused a {}: {}", message.place(), failure.message));
+                    say(&format!(
+                        "GitHub refused a {}: {}",
+                        message.place(),
+                        failure.message
+                    ));
                     None
                 }
                 other => other?,
             };
             self.queue.change(|queue| {
                 if let Some((task, reply)) = reply {
-                    queue.save(&Task { reply_id: Some(reply), ..queue.task(task)? }, Vec::new())?;
+                    queue.save(
+                        &Task {
+                            reply_id: Some(reply),
+                            ..queue.task(task)?
+                        },
+                        Vec::new(),
+                    )?;
                 }
                 queue.forget_message(number)
             })?;
@@ -157,7 +192,9 @@ fn is_alive(owner: &Path) -> Result<bool> {
 /// Ends a task in the queue. Whoever runs it sees that, and ends the pipeline.
 fn abort(task: &mut Task, why: &str) -> Vec<Message> {
     task.state = State::Done;
-    task.run.iter_mut().for_each(|run| run.result = Some(Conclusion::default()));
+    task.run
+        .iter_mut()
+        .for_each(|run| run.result = Some(Conclusion::default()));
     match task.conclusion() {
         Some((run, conclusion)) => reply::ended(task, run, conclusion, None, why),
         None => vec![reply::reply(task, format!("{why} Please comment again."))],
@@ -165,5 +202,8 @@ fn abort(task: &mut Task, why: &str) -> Vec<Message> {
 }
 
 fn unguessable() -> String {
-    hash(&std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), std::process::id()))
+    hash(&std::hash::BuildHasher::hash_one(
+        &std::hash::RandomState::new(),
+        std::process::id(),
+    ))
 }

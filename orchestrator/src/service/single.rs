@@ -21,11 +21,16 @@ struct Waiting {
 
 /// Answers what needs no GPU runner. Returns whether a job on one must follow.
 pub fn admit(service: &Service, request: Request) -> Result<bool> {
-    let Some(waiting) = waiting_beside(service, &request)? else { return Ok(false) };
+    let Some(waiting) = waiting_beside(service, &request)? else {
+        return Ok(false);
+    };
     let decision = preview(service, &request);
     if decision.needs_runner() {
         // Our job would cancel that of the later command, which acts on both in their order.
-        return Ok(!waiting.later.iter().any(|later| preview(service, later).needs_runner()));
+        return Ok(!waiting
+            .later
+            .iter()
+            .any(|later| preview(service, later).needs_runner()));
     }
     if let Some(task) = service.accept(vec![request])?.pop() {
         service.record(&task, decision)?;
@@ -49,26 +54,37 @@ pub fn act(service: &Service, request: Request) -> Result<u8> {
     let is_refused = decision.is_refusal();
     service.record(&task, decision)?;
     let is_leaving = || signal.load(Ordering::Relaxed) != 0;
-    let launched = service.claim()?.map_or(Ok(()), |claimed| run(service, &claimed, &is_leaving));
+    let launched = service
+        .claim()?
+        .map_or(Ok(()), |claimed| run(service, &claimed, &is_leaving));
     let task = service.give_up(task.id)?;
     service.publish().and(launched)?;
-    Ok(match (signal.load(Ordering::Relaxed), task.conclusion().map(|(_, conclusion)| conclusion.ending)) {
-        (number @ 1.., _) => exit::signal(number),
-        _ if is_refused => exit::BAD_INPUT,
-        (_, None | Some(Ending::Success)) => exit::GREEN,
-        (_, Some(Ending::MachineFault)) => exit::MACHINE_FAULT,
-        (_, Some(Ending::Failure | Ending::Aborted)) => exit::RED,
-    })
+    Ok(
+        match (
+            signal.load(Ordering::Relaxed),
+            task.conclusion().map(|(_, conclusion)| conclusion.ending),
+        ) {
+            (number @ 1.., _) => exit::signal(number),
+            _ if is_refused => exit::BAD_INPUT,
+            (_, None | Some(Ending::Success)) => exit::GREEN,
+            (_, Some(Ending::MachineFault)) => exit::MACHINE_FAULT,
+            (_, Some(Ending::Failure | Ending::Aborted)) => exit::RED,
+        },
+    )
 }
 
 /// First acts on the earlier commands whose jobs are late, or were cancelled by this one before they started.
 fn take_in(service: &Service, request: Request) -> Result<Option<(Task, Decision)>> {
-    let Some(Waiting { mut earlier, .. }) = waiting_beside(service, &request)? else { return Ok(None) };
+    let Some(Waiting { mut earlier, .. }) = waiting_beside(service, &request)? else {
+        return Ok(None);
+    };
     earlier.retain(|earlier| preview(service, earlier).needs_runner());
     for task in service.accept(earlier)? {
         service.record(&task, service.decide(&task))?;
     }
-    let Some(task) = service.accept(vec![request])?.pop() else { return Ok(None) };
+    let Some(task) = service.accept(vec![request])?.pop() else {
+        return Ok(None);
+    };
     let decision = service.decide(&task);
     Ok(Some((task, decision)))
 }
@@ -84,12 +100,17 @@ fn waiting_beside(service: &Service, request: &Request) -> Result<Option<Waiting
         return Ok(None);
     }
     let others = comments::waiting_beside(request, &listed, &replies);
-    let (earlier, later) = others.into_iter().partition(|other| other.order() < request.order());
+    let (earlier, later) = others
+        .into_iter()
+        .partition(|other| other.order() < request.order());
     Ok(Some(Waiting { earlier, later }))
 }
 
 fn preview(service: &Service, request: &Request) -> Decision {
-    service.decide(&Task { request: request.clone(), ..Task::default() })
+    service.decide(&Task {
+        request: request.clone(),
+        ..Task::default()
+    })
 }
 
 fn run(service: &Service, task: &Task, is_leaving: &(dyn Fn() -> bool + Sync)) -> Result<()> {

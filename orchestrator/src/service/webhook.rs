@@ -57,10 +57,12 @@ impl Service<'_> {
         let is_leaving = || leaving.load(Ordering::Relaxed);
         let repeat = |step: &dyn Fn() -> Result<bool>| {
             while !is_leaving() {
-                let pause = step().map(|busy| if busy { Duration::ZERO } else { IDLE }).unwrap_or_else(|error| {
-                    say(&error.message());
-                    AFTER_TROUBLE
-                });
+                let pause = step()
+                    .map(|busy| if busy { Duration::ZERO } else { IDLE })
+                    .unwrap_or_else(|error| {
+                        say(&error.message());
+                        AFTER_TROUBLE
+                    });
                 std::thread::sleep(pause);
             }
         };
@@ -72,7 +74,11 @@ impl Service<'_> {
                 repeat(&|| self.take_in_new(&next_catch_up, &is_leaving));
             });
             threads.spawn(|| repeat(&|| self.publish().map(|()| false)));
-            let launch = || self.claim()?.map_or(Ok(false), |task| self.launch(&task, &is_leaving).map(|()| true));
+            let launch = || {
+                self.claim()?.map_or(Ok(false), |task| {
+                    self.launch(&task, &is_leaving).map(|()| true)
+                })
+            };
             (0..jobs).for_each(|_| drop(threads.spawn(move || repeat(&launch))));
             let listened = listen(listener, Door { settings, letters }, &told);
             leaving.store(true, Ordering::Relaxed);
@@ -83,15 +89,23 @@ impl Service<'_> {
     /// A burst shares one write to the disk.
     fn store(&self, inbox: &Receiver<Letter>) {
         for first in inbox {
-            let (requests, senders): (Vec<_>, Vec<_>) = [first].into_iter().chain(inbox.try_iter()).unzip();
-            let stored =
-                self.accept(requests.into_iter().flatten().collect()).inspect_err(|error| say(&error.message()));
-            senders.into_iter().for_each(|sender| sender.send(stored.is_ok()).unwrap_or(()));
+            let (requests, senders): (Vec<_>, Vec<_>) =
+                [first].into_iter().chain(inbox.try_iter()).unzip();
+            let stored = self
+                .accept(requests.into_iter().flatten().collect())
+                .inspect_err(|error| say(&error.message()));
+            senders
+                .into_iter()
+                .for_each(|sender| sender.send(stored.is_ok()).unwrap_or(()));
         }
     }
 
     /// In the order in which they were written, since a later command undoes an earlier one.
-    fn take_in_new(&self, next_catch_up: &Cell<Instant>, is_leaving: &dyn Fn() -> bool) -> Result<bool> {
+    fn take_in_new(
+        &self,
+        next_catch_up: &Cell<Instant>,
+        is_leaving: &dyn Fn() -> bool,
+    ) -> Result<bool> {
         let is_due = Instant::now() >= next_catch_up.get();
         if !is_due && self.new_tasks()?.is_empty() {
             return Ok(false);
@@ -104,7 +118,10 @@ impl Service<'_> {
             next_catch_up.set(Instant::now() + BETWEEN_CATCH_UPS);
         }
         let tasks = self.new_tasks()?;
-        tasks.iter().take_while(|_| !is_leaving()).try_for_each(|task| self.record(task, self.decide(task)))?;
+        tasks
+            .iter()
+            .take_while(|_| !is_leaving())
+            .try_for_each(|task| self.record(task, self.decide(task)))?;
         Ok(!tasks.is_empty())
     }
 
@@ -117,27 +134,50 @@ impl Service<'_> {
 }
 
 fn listen(listener: TcpListener, door: Door, told: &Notify) -> std::io::Result<()> {
-    let routes = Router::new().route("/webhook", post(deliver)).route("/health", get(health));
-    let routes = routes.layer(DefaultBodyLimit::max(MOST_BYTES)).with_state(Arc::new(door));
+    let routes = Router::new()
+        .route("/webhook", post(deliver))
+        .route("/health", get(health));
+    let routes = routes
+        .layer(DefaultBodyLimit::max(MOST_BYTES))
+        .with_state(Arc::new(door));
     // The default backlog of 128 would make a burst wait a second for TCP to try again.
     rustix::net::listen(&listener, 4096)?;
     listener.set_nonblocking(true)?;
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        tokio::spawn(axum::serve(tokio::net::TcpListener::from_std(listener)?, routes).into_future());
-        told.notified().await;
-        Ok(())
-    })
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?
+        .block_on(async {
+            tokio::spawn(
+                axum::serve(tokio::net::TcpListener::from_std(listener)?, routes).into_future(),
+            );
+            told.notified().await;
+            Ok(())
+        })
 }
 
-async fn deliver(State(door): State<Arc<Door>>, headers: HeaderMap, body: Bytes) -> (StatusCode, &'static str) {
-    let header = |name| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    if !delivery::is_signed(door.settings.secret.as_bytes(), &body, header("x-hub-signature-256")) {
+async fn deliver(
+    State(door): State<Arc<Door>>,
+    headers: HeaderMap,
+    body: Bytes,
+) -> (StatusCode, &'static str) {
+    let header = |name| {
+        headers
+            .get(name)
+            .and_then(|value| value.to_str().ok())
+            .unwrap_or_default()
+    };
+    if !delivery::is_signed(
+        door.settings.secret.as_bytes(),
+        &body,
+        header("x-hub-signature-256"),
+    ) {
         return (StatusCode::UNAUTHORIZED, "the signature does not match\n");
     }
     match delivery::request(header("x-github-event"), &body, &door.settings.repository) {
-        Err(_) => {
-            (StatusCode::BAD_REQUEST, "this is no such event in JSON: set the content type to application/json\n")
-        }
+        Err(_) => (
+            StatusCode::BAD_REQUEST,
+            "this is no such event in JSON: set the content type to application/json\n",
+        ),
         Ok(None) => (StatusCode::OK, "no command\n"),
         Ok(request) => hand_in(&door, request, (StatusCode::ACCEPTED, "stored\n")).await,
     }
@@ -154,5 +194,12 @@ async fn hand_in(
 ) -> (StatusCode, &'static str) {
     let (sender, stored) = oneshot::channel();
     door.letters.send((request, sender)).ok();
-    if stored.await == Ok(true) { answer } else { (StatusCode::SERVICE_UNAVAILABLE, "the queue cannot be written\n") }
+    if stored.await == Ok(true) {
+        answer
+    } else {
+        (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the queue cannot be written\n",
+        )
+    }
 }

@@ -44,19 +44,35 @@ struct State {
 
 impl Outlet {
     pub const fn new(stream: BorrowedFd<'static>) -> Self {
-        let state =
-            State { queue: VecDeque::new(), dropped_bytes: 0, has_thread: false, writing_since: None, error: None };
-        Self { stream, state: Mutex::new(state), changed: Condvar::new() }
+        let state = State {
+            queue: VecDeque::new(),
+            dropped_bytes: 0,
+            has_thread: false,
+            writing_since: None,
+            error: None,
+        };
+        Self {
+            stream,
+            state: Mutex::new(state),
+            changed: Condvar::new(),
+        }
     }
 
     pub fn send(&'static self, bytes: Vec<u8>) {
         let mut state = self.lock();
         state.queue.extend(bytes);
         if !state.has_thread {
-            match std::thread::Builder::new().name("console".into()).spawn(|| self.write_forever()) {
+            match std::thread::Builder::new()
+                .name("console".into())
+                .spawn(|| self.write_forever())
+            {
                 Ok(_) => state.has_thread = true,
                 // With no thread to spare, the message that says so must still get out.
-                Err(_) => state.error = self.write_all(&Vec::from(std::mem::take(&mut state.queue))).err(),
+                Err(_) => {
+                    state.error = self
+                        .write_all(&Vec::from(std::mem::take(&mut state.queue)))
+                        .err()
+                }
             }
         }
         self.changed.notify_all();
@@ -78,10 +94,18 @@ impl Outlet {
         let mut state = self.lock();
         while !state.queue.is_empty() {
             let must_end = signals::has_come() || MUST_END.load(Ordering::Relaxed);
-            if must_end && state.writing_since.is_some_and(|since| since.elapsed() > PATIENCE) {
+            if must_end
+                && state
+                    .writing_since
+                    .is_some_and(|since| since.elapsed() > PATIENCE)
+            {
                 return Err(io::Error::new(ErrorKind::TimedOut, "nobody reads it"));
             }
-            state = self.changed.wait_timeout(state, PATIENCE / 10).unwrap_or_else(PoisonError::into_inner).0;
+            state = self
+                .changed
+                .wait_timeout(state, PATIENCE / 10)
+                .unwrap_or_else(PoisonError::into_inner)
+                .0;
         }
         state.error.take().map_or(Ok(()), Err)
     }
@@ -92,7 +116,9 @@ impl Outlet {
 
     fn write_forever(&self) {
         loop {
-            let waiting = self.changed.wait_while(self.lock(), |state| state.queue.is_empty());
+            let waiting = self
+                .changed
+                .wait_while(self.lock(), |state| state.queue.is_empty());
             let mut state = waiting.unwrap_or_else(PoisonError::into_inner);
             let (front, _) = state.queue.as_slices();
             let step = front[..front.len().min(STEP_BYTES)].to_vec();
@@ -108,9 +134,10 @@ impl Outlet {
             }
             if state.dropped_bytes > 0 && state.queue.len() <= MOST_QUEUED_BYTES {
                 let count = std::mem::take(&mut state.dropped_bytes);
-                state
-                    .queue
-                    .extend(format!("\n[ci-run] {count} bytes are left out: they were not read in time\n").bytes());
+                state.queue.extend(
+                    format!("\n[ci-run] {count} bytes are left out: they were not read in time\n")
+                        .bytes(),
+                );
             }
             self.changed.notify_all();
         }
@@ -121,7 +148,9 @@ impl Outlet {
             match rustix::io::write(self.stream, bytes) {
                 Ok(count) => bytes = &bytes[count..],
                 // Another process that shares the stream may have made it non-blocking.
-                Err(Errno::AGAIN) => _ = poll(&mut [PollFd::new(&self.stream, PollFlags::OUT)], None),
+                Err(Errno::AGAIN) => {
+                    _ = poll(&mut [PollFd::new(&self.stream, PollFlags::OUT)], None)
+                }
                 Err(Errno::INTR) => {}
                 Err(cause) => return Err(cause.into()),
             }

@@ -24,10 +24,15 @@ pub fn row(id: &str, tries: &[Try], waiver: Option<&Leniency>) -> Row {
         Some(times) => repeated(&decisions, times as usize),
         None => retried(&decisions, attempts[attempts.len() - 1].provisional),
     };
-    let plain = attempts.iter().all(|attempt| attempt.ending == Ending::Passed);
+    let plain = attempts
+        .iter()
+        .all(|attempt| attempt.ending == Ending::Passed);
     Row {
         id: id.to_owned(),
-        part: tries.iter().rfind(|one| one.started).map(|one| one.begin.part.clone()),
+        part: tries
+            .iter()
+            .rfind(|one| one.started)
+            .map(|one| one.begin.part.clone()),
         outcome,
         attempts: tries.iter().filter(|one| one.started).count() as u32,
         duration_s: rounded(attempts.iter().map(|attempt| attempt.duration_s).sum()),
@@ -36,7 +41,10 @@ pub fn row(id: &str, tries: &[Try], waiver: Option<&Leniency>) -> Row {
         details: if plain {
             Vec::new()
         } else {
-            tries.iter().map(|one| Detail::new(&one.begin.part, &one.attempt)).collect()
+            tries
+                .iter()
+                .map(|one| Detail::new(&one.begin.part, &one.attempt))
+                .collect()
         },
     }
 }
@@ -45,10 +53,17 @@ pub fn row(id: &str, tries: &[Try], waiver: Option<&Leniency>) -> Row {
 fn decide(one: &Try, waiver: Option<&Leniency>) -> Decision {
     let outcome = outcome_under(waiver, &one.attempt, one.started);
     let waivers_reason = match waiver {
-        Some(Leniency::Xfail(why) | Leniency::Unstable(why)) if outcome != one.attempt.ending.into() => why.clone(),
+        Some(Leniency::Xfail(why) | Leniency::Unstable(why))
+            if outcome != one.attempt.ending.into() =>
+        {
+            why.clone()
+        }
         _ => None,
     };
-    (outcome, waivers_reason.or_else(|| one.attempt.reason.clone()))
+    (
+        outcome,
+        waivers_reason.or_else(|| one.attempt.reason.clone()),
+    )
 }
 
 /// Only a pass makes up for a failure.
@@ -56,7 +71,10 @@ fn retried(decisions: &[Decision], wants_more_samples: bool) -> Decision {
     let last = &decisions[decisions.len() - 1];
     let failure = decisions.iter().rfind(|(outcome, _)| outcome.is_failure());
     match (failure, last.0) {
-        (None, _) if wants_more_samples => (Outcome::NotRun, Some("the run ended before its last sample".into())),
+        (None, _) if wants_more_samples => (
+            Outcome::NotRun,
+            Some("the run ended before its last sample".into()),
+        ),
         (Some((_, reason)), Outcome::Passed | Outcome::Xpassed) if !wants_more_samples => {
             (Outcome::Flaky, reason.clone())
         }
@@ -66,17 +84,27 @@ fn retried(decisions: &[Decision], wants_more_samples: bool) -> Decision {
 }
 
 fn repeated(decisions: &[Decision], times: usize) -> Decision {
-    let first = |wanted: fn(Outcome) -> bool| decisions.iter().find(|(outcome, _)| wanted(*outcome));
+    let first =
+        |wanted: fn(Outcome) -> bool| decisions.iter().find(|(outcome, _)| wanted(*outcome));
     if let Some(failure) = first(Outcome::is_failure) {
         return failure.clone();
     }
-    let ended = decisions.iter().filter(|(outcome, _)| *outcome != Outcome::NotRun).count();
+    let ended = decisions
+        .iter()
+        .filter(|(outcome, _)| *outcome != Outcome::NotRun)
+        .count();
     if ended < times {
-        let why = first(|outcome| outcome == Outcome::NotRun).and_then(|(_, reason)| reason.as_ref());
+        let why =
+            first(|outcome| outcome == Outcome::NotRun).and_then(|(_, reason)| reason.as_ref());
         let why = why.map(|why| format!(": {why}")).unwrap_or_default();
-        return (Outcome::NotRun, Some(format!("it ran {ended} of {times} times{why}")));
+        return (
+            Outcome::NotRun,
+            Some(format!("it ran {ended} of {times} times{why}")),
+        );
     }
     let expected_failure = first(|outcome| outcome == Outcome::Xfailed);
-    let telling = expected_failure.or(first(|outcome| !matches!(outcome, Outcome::Skipped | Outcome::NotRun)));
+    let telling = expected_failure.or(first(|outcome| {
+        !matches!(outcome, Outcome::Skipped | Outcome::NotRun)
+    }));
     telling.unwrap_or(&decisions[decisions.len() - 1]).clone()
 }

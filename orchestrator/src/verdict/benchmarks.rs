@@ -16,21 +16,38 @@ pub fn gather(evidence: &Evidence) -> Vec<Benchmark> {
 }
 
 pub fn warnings(benchmarks: &[Benchmark]) -> Vec<Fault> {
-    let all = || benchmarks.iter().flat_map(|benchmark| &benchmark.comparisons);
+    let all = || {
+        benchmarks
+            .iter()
+            .flat_map(|benchmark| &benchmark.comparisons)
+    };
     let mut faults = Vec::new();
     for benchmark in benchmarks {
         let mut warn = |code, message| faults.push(Fault::new(code, Severity::Warning, message));
-        for one in benchmark.comparisons.iter().filter(|one| one.is_bad() && one.soft) {
-            warn("regression", format!("REGRESSION DETECTED: {} {one}", one.case));
+        for one in benchmark
+            .comparisons
+            .iter()
+            .filter(|one| one.is_bad() && one.soft)
+        {
+            warn(
+                "regression",
+                format!("REGRESSION DETECTED: {} {one}", one.case),
+            );
         }
         // Noise takes all of a test's metrics at once, and a line for each would bury a regression.
-        let mut unclear = benchmark.comparisons.iter().filter(|one| one.verdict == Verdict::Inconclusive);
+        let mut unclear = benchmark
+            .comparisons
+            .iter()
+            .filter(|one| one.verdict == Verdict::Inconclusive);
         if let Some(one) = unclear.next() {
             let more = match unclear.count() {
                 0 => String::new(),
                 count => format!("; and {count} more of this test, in report.json"),
             };
-            warn("inconclusive", format!("too noisy to judge: {} {one}{more}", one.case));
+            warn(
+                "inconclusive",
+                format!("too noisy to judge: {} {one}{more}", one.case),
+            );
         }
     }
     let unjudged = all().filter(|one| one.verdict == Verdict::New).count();

@@ -211,15 +211,35 @@ impl Row {
 
     /// The attempt that gave a red test its outcome.
     pub fn deciding_attempt(&self) -> Option<&Detail> {
-        let like = || self.details.iter().filter(|one| self.outcome.is_red() && self.outcome == one.ending.into());
-        like().rfind(|one| one.reason == self.reason).or(like().next_back())
+        let like = || {
+            self.details
+                .iter()
+                .filter(|one| self.outcome.is_red() && self.outcome == one.ending.into())
+        };
+        like()
+            .rfind(|one| one.reason == self.reason)
+            .or(like().next_back())
     }
 }
 
 impl Detail {
     pub(super) fn new(part: &str, attempt: &Attempt) -> Self {
-        let Attempt { ending, duration_s, reason, output, server_logs, .. } = attempt.clone();
-        Self { part: part.to_owned(), ending, duration_s, reason, output, server_logs }
+        let Attempt {
+            ending,
+            duration_s,
+            reason,
+            output,
+            server_logs,
+            ..
+        } = attempt.clone();
+        Self {
+            part: part.to_owned(),
+            ending,
+            duration_s,
+            reason,
+            output,
+            server_logs,
+        }
     }
 
     pub fn is_failure(&self) -> bool {

@@ -16,7 +16,8 @@ mod waiver;
 
 pub use evidence::other_commits;
 pub use format::{
-    Detail, Drift, Leak, Outcome, PartFault, PartProfile, PartRow, Report, Row, VERSION, Verdict, is_bystander,
+    Detail, Drift, Leak, Outcome, PartFault, PartProfile, PartRow, Report, Row, VERSION, Verdict,
+    is_bystander,
 };
 pub use measure::measure;
 pub use waiver::outcome_under;
@@ -56,12 +57,16 @@ pub fn judge(plan: &Plan, journals: &[Journal], scope: Scope) -> Report {
         selection_id: plan.selection_id.clone(),
         stage: plan.stage.clone(),
         commit: begins().find_map(|begin| begin.commit.clone()),
-        dirty: evidence.parts().any(|part| part.journal.begin.dirty || part.journal.checkout_changed()),
+        dirty: evidence
+            .parts()
+            .any(|part| part.journal.begin.dirty || part.journal.checkout_changed()),
         stopped: evidence.stop(),
         partial: plan.partial || begins().any(|begin| begin.partial),
         degraded: degraded_reason.is_some(),
         // A degraded run's times say nothing about the real GPUs, nor a profiled run's about a plain one.
-        drift: if degraded_reason.is_some() || begins().any(|begin| begin.settings.profiler.is_some()) {
+        drift: if degraded_reason.is_some()
+            || begins().any(|begin| begin.settings.profiler.is_some())
+        {
             None
         } else {
             drift::measure(plan, &evidence)
@@ -81,44 +86,82 @@ pub fn judge(plan: &Plan, journals: &[Journal], scope: Scope) -> Report {
     }
     // One part of several cannot speak for the stage.
     let whole_stage = report.parts.len() == plan.layout.parts.len();
-    let all_skipped = all_skipped(&report, whole_stage && begins().all(|begin| begin.fail_if_all_skipped));
+    let all_skipped = all_skipped(
+        &report,
+        whole_stage && begins().all(|begin| begin.fail_if_all_skipped),
+    );
     let unfound = whole_stage.then(|| evidence.unfound_tests(plan)).flatten();
     report.faults = evidence.faults;
     report.add_faults(unfound);
-    report.add_faults(repeats.into_iter().chain(all_skipped).chain(benchmarks::warnings(&report.benchmarks)));
+    report.add_faults(
+        repeats
+            .into_iter()
+            .chain(all_skipped)
+            .chain(benchmarks::warnings(&report.benchmarks)),
+    );
     report
 }
 
 /// The journals whose results `judge` counts: at most one for each part, in the parts' order.
 pub fn counted<'a>(plan: &Plan, journals: &'a [Journal]) -> Vec<&'a Journal> {
-    Evidence::weigh(plan, journals, Scope::Merged).parts().map(|part| part.journal).collect()
+    Evidence::weigh(plan, journals, Scope::Merged)
+        .parts()
+        .map(|part| part.journal)
+        .collect()
 }
 
 fn all_skipped(report: &Report, is_error: bool) -> Option<Fault> {
-    let severity = if is_error { Severity::Error } else { Severity::Warning };
-    let outcomes = report.totals.keys().filter(|&&outcome| outcome != Outcome::Waived);
-    (outcomes.eq([&Outcome::Skipped]))
-        .then(|| Fault::new("all-skipped", severity, "every test skipped, so nothing was tested"))
+    let severity = if is_error {
+        Severity::Error
+    } else {
+        Severity::Warning
+    };
+    let outcomes = report
+        .totals
+        .keys()
+        .filter(|&&outcome| outcome != Outcome::Waived);
+    (outcomes.eq([&Outcome::Skipped])).then(|| {
+        Fault::new(
+            "all-skipped",
+            severity,
+            "every test skipped, so nothing was tested",
+        )
+    })
 }
 
 impl Report {
     /// For a run that ended in set-up or collection. It is never green.
     pub fn without_plan(stage: &str, fault: Fault, stopped: Option<Stop>) -> Self {
-        let mut report = Self { version: VERSION, stage: stage.to_owned(), stopped, ..Self::default() };
+        let mut report = Self {
+            version: VERSION,
+            stage: stage.to_owned(),
+            stopped,
+            ..Self::default()
+        };
         report.add_faults([fault]);
         report
     }
 
     /// Drops what each part made of its share of a session, once that has been judged on all results.
     pub fn drop_verdicts_on_shares(&mut self) {
-        self.faults.retain(|listed| listed.part.is_none() || !sessions::is_verdict_on_session(&listed.fault));
+        self.faults.retain(|listed| {
+            listed.part.is_none() || !sessions::is_verdict_on_session(&listed.fault)
+        });
         self.add_faults([]);
     }
 
     /// Adds faults of the whole run, and decides the verdict again.
     pub fn add_faults(&mut self, faults: impl IntoIterator<Item = Fault>) {
-        self.faults.extend(faults.into_iter().map(|fault| PartFault { fault, part: None }));
-        let has = |severity| self.faults.iter().any(|listed| listed.fault.severity == severity);
+        self.faults.extend(
+            faults
+                .into_iter()
+                .map(|fault| PartFault { fault, part: None }),
+        );
+        let has = |severity| {
+            self.faults
+                .iter()
+                .any(|listed| listed.fault.severity == severity)
+        };
         self.verdict = if matches!(self.stopped, Some(Stop::Signal(_))) {
             Verdict::Cancelled
         } else if has(Severity::Error) || self.totals.keys().any(|outcome| outcome.is_failure()) {

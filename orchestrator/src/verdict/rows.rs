@@ -14,10 +14,22 @@ pub fn rows(plan: &Plan, evidence: &Evidence, scope: Scope) -> (Vec<Row>, Option
     let mut tries = gather(evidence);
     let repeats = ran_twice(plan, &tries);
     let judged = |id: &str, tries: Vec<Try>| {
-        attempts::row(id, &tries, plan.tests.get(id).and_then(|planned| planned.waiver.as_ref()))
+        attempts::row(
+            id,
+            &tries,
+            plan.tests
+                .get(id)
+                .and_then(|planned| planned.waiver.as_ref()),
+        )
     };
     let mut rows = Vec::new();
-    for (index, part) in plan.layout.parts.iter().enumerate().filter(|&(index, _)| scope.holds(index)) {
+    for (index, part) in plan
+        .layout
+        .parts
+        .iter()
+        .enumerate()
+        .filter(|&(index, _)| scope.holds(index))
+    {
         let why = evidence.why_unstarted(index, &part.name, scope);
         rows.extend(part.tests.iter().map(|id| match tries.remove(id.as_str()) {
             Some(tries) => judged(id, tries),
@@ -46,9 +58,23 @@ fn gather<'a>(evidence: &Evidence<'a>) -> BTreeMap<&'a str, Vec<Try<'a>>> {
         let begin = &witness.journal.begin;
         let mut add = |id: &'a str, at: f64, started: bool, attempt: Cow<'a, Attempt>| {
             // Nearly every test has one attempt, and a vector's first growth is to four.
-            tries.entry(id).or_insert_with(|| Vec::with_capacity(1)).push(Try { begin, at, started, attempt });
+            tries
+                .entry(id)
+                .or_insert_with(|| Vec::with_capacity(1))
+                .push(Try {
+                    begin,
+                    at,
+                    started,
+                    attempt,
+                });
         };
-        let cut_short = |id: &str| Cow::Owned(Attempt::new(id, Ending::NotRun, Some(witness.why_cut_short())));
+        let cut_short = |id: &str| {
+            Cow::Owned(Attempt::new(
+                id,
+                Ending::NotRun,
+                Some(witness.why_cut_short()),
+            ))
+        };
         let mut running: BTreeMap<&str, f64> = BTreeMap::new();
         for line in &witness.journal.lines {
             match &line.record {
@@ -79,11 +105,19 @@ fn ran_twice(plan: &Plan, tries: &BTreeMap<&str, Vec<Try>>) -> Option<Fault> {
         let started = || tries.iter().filter(|one| one.started);
         let (first, second) = started().zip(started().skip(1)).find(|(first, second)| {
             // Within one run, another part may take over a retry or a repetition, with the tests tied to it.
-            let is_tied = plan.tests.get(*id).is_some_and(|planned| planned.tie.is_some());
-            let due_again = first.attempt.ending.is_red() || first.begin.settings.repeat.is_some() || is_tied;
-            first.begin.part != second.begin.part && !(due_again && first.begin.run_id == second.begin.run_id)
+            let is_tied = plan
+                .tests
+                .get(*id)
+                .is_some_and(|planned| planned.tie.is_some());
+            let due_again =
+                first.attempt.ending.is_red() || first.begin.settings.repeat.is_some() || is_tied;
+            first.begin.part != second.begin.part
+                && !(due_again && first.begin.run_id == second.begin.run_id)
         })?;
-        Some(format!("{id} ran in both {} and {}", first.begin.part, second.begin.part))
+        Some(format!(
+            "{id} ran in both {} and {}",
+            first.begin.part, second.begin.part
+        ))
     });
     let first = twice.next()?;
     let message = match twice.count() {
@@ -106,17 +140,25 @@ fn settled(plan: &Plan, evidence: &Evidence, scope: Scope) -> Vec<Row> {
     for journal in evidence.parts().map(|witness| witness.journal) {
         for line in &journal.lines {
             if let Record::ImportFailed { entry, output } = &line.record {
-                imports.entry(entry).or_insert((&journal.begin.part, output));
+                imports
+                    .entry(entry)
+                    .or_insert((&journal.begin.part, output));
             }
         }
     }
     let mut rows = Vec::new();
-    for (known, outcome, _) in kinds.into_iter().filter(|&(.., reported_here)| reported_here) {
+    for (known, outcome, _) in kinds
+        .into_iter()
+        .filter(|&(.., reported_here)| reported_here)
+    {
         for one in known {
             let mut row = Row::unstarted(&one.id, outcome, one.reason.clone());
             if let Some(&(part, output)) = imports.get(&one.id) {
                 let import = Attempt::new(&one.id, Ending::Failed, one.reason.clone());
-                row.details.push(Detail { output: Some(output.clone()), ..Detail::new(part, &import) });
+                row.details.push(Detail {
+                    output: Some(output.clone()),
+                    ..Detail::new(part, &import)
+                });
             }
             rows.push(row);
         }

@@ -21,11 +21,21 @@ pub fn recorded<'j>(journals: impl IntoIterator<Item = &'j Journal>) -> BTreeMap
     let mut suites = BTreeMap::<String, Recorded>::new();
     for journal in journals {
         for record in journal.records() {
-            let Record::Recording { suite, folder, gates } = record else { continue };
+            let Record::Recording {
+                suite,
+                folder,
+                gates,
+            } = record
+            else {
+                continue;
+            };
             let recorded = suites.entry(suite.clone()).or_default();
             recorded.gates.extend(gates.iter().cloned());
             // Journals come from other machines, and must not point at this one's files.
-            if Path::new(folder).components().all(|step| matches!(step, Component::Normal(_))) {
+            if Path::new(folder)
+                .components()
+                .all(|step| matches!(step, Component::Normal(_)))
+            {
                 recorded.folders.push(journal.folder.join(folder));
             }
         }

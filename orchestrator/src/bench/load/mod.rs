@@ -38,21 +38,46 @@ impl Load {
     pub fn send(&self) -> Result<Summary> {
         // A connection for each request in flight.
         let limit = getrlimit(Resource::Nofile);
-        setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }).ok();
+        setrlimit(
+            Resource::Nofile,
+            Rlimit {
+                current: limit.maximum,
+                ..limit
+            },
+        )
+        .ok();
         let client = Client::new(&self.url, self.api_key.as_deref(), self.timeout);
         let model = self.model.clone().or_else(|| client.first_model());
         let (next, began) = (AtomicU32::new(0), Instant::now());
-        let take =
-            || next.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |n| (n < self.prompts).then(|| n + 1)).ok();
+        let take = || {
+            next.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |n| {
+                (n < self.prompts).then(|| n + 1)
+            })
+            .ok()
+        };
         let user = || {
-            let requests = std::iter::from_fn(take).map(|index| self.request(index, model.as_deref()));
-            Vec::from_iter(requests.map(|(body, prompt_tokens)| client.complete(&body, prompt_tokens)))
+            let requests =
+                std::iter::from_fn(take).map(|index| self.request(index, model.as_deref()));
+            Vec::from_iter(
+                requests.map(|(body, prompt_tokens)| client.complete(&body, prompt_tokens)),
+            )
         };
         let answers = std::thread::scope(|scope| {
-            let start = |_| std::thread::Builder::new().spawn_scoped(scope, user).or_machine(|| "start a thread");
-            let users = (0..self.concurrency.min(self.prompts)).map(start).collect::<Result<Vec<_>>>();
+            let start = |_| {
+                std::thread::Builder::new()
+                    .spawn_scoped(scope, user)
+                    .or_machine(|| "start a thread")
+            };
+            let users = (0..self.concurrency.min(self.prompts))
+                .map(start)
+                .collect::<Result<Vec<_>>>();
             let users = users.inspect_err(|_| next.store(self.prompts, Ordering::Relaxed))?;
-            Result::<Vec<_>>::Ok(users.into_iter().flat_map(|user| user.join().expect("no user panics")).collect())
+            Result::<Vec<_>>::Ok(
+                users
+                    .into_iter()
+                    .flat_map(|user| user.join().expect("no user panics"))
+                    .collect(),
+            )
         })?;
         Ok(Summary::of(answers, began.elapsed()))
     }
@@ -71,7 +96,9 @@ impl Load {
             "prompt": prompt, "max_tokens": osl, "temperature": 0.0, "ignore_eos": true,
             "stream": true, "stream_options": {"include_usage": true},
         });
-        model.into_iter().for_each(|model| body["model"] = model.into());
+        model
+            .into_iter()
+            .for_each(|model| body["model"] = model.into());
         (body.to_string(), isl.into())
     }
 }

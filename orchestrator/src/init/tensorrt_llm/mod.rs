@@ -19,8 +19,18 @@ pub const UNIT_ROOT: &str = "tests";
 pub const UNIT_SETTINGS: &str = "unittest/pytest.ini";
 
 /// The starts of the names of the facts that upstream probes a machine for.
-const PROBED: [&str; 10] =
-    ["gpu_memory", "compute_capability", "supports_", "linux_", "host", "is_", "sysname", "cuda_", "cublas_", "cudnn_"];
+const PROBED: [&str; 10] = [
+    "gpu_memory",
+    "compute_capability",
+    "supports_",
+    "linux_",
+    "host",
+    "is_",
+    "sysname",
+    "cuda_",
+    "cublas_",
+    "cudnn_",
+];
 
 pub struct Checkout {
     pub lists: Lists,
@@ -32,10 +42,28 @@ pub struct Checkout {
 
 pub(super) fn draft(checkout: &Checkout, seen: &Seen) -> Draft {
     let (proposals, remarks) = stages(checkout);
-    let waives = if checkout.has_waives { format!("waives: {WAIVES}\n") } else { String::new() };
-    let settings: &[&str] = if checkout.has_unit_settings { &["-c", UNIT_SETTINGS] } else { &[] };
-    let unit_args = text::list(&[settings, &["-o", "testpaths=unittest", "-m", "not cpu_only"]].concat());
-    let (python, needs, stages) = (text::python(seen), text::needs(seen, "::*"), text::stages(&proposals));
+    let waives = if checkout.has_waives {
+        format!("waives: {WAIVES}\n")
+    } else {
+        String::new()
+    };
+    let settings: &[&str] = if checkout.has_unit_settings {
+        &["-c", UNIT_SETTINGS]
+    } else {
+        &[]
+    };
+    let unit_args = text::list(
+        &[
+            settings,
+            &["-o", "testpaths=unittest", "-m", "not cpu_only"],
+        ]
+        .concat(),
+    );
+    let (python, needs, stages) = (
+        text::python(seen),
+        text::needs(seen, "::*"),
+        text::stages(&proposals),
+    );
     let text = format!(
         "test_db: {TEST_DB}
 {waives}durations: {INTEGRATION_ROOT}/.test_durations
@@ -57,24 +85,50 @@ suites:
     );
     let mut next = vec!["ci-run check --static".to_owned()];
     if let Some(flag) = proposals.first().map(text::stage_flag) {
-        next.extend([format!("ci-run list {flag} --explain"), format!("ci-run {flag}")]);
+        next.extend([
+            format!("ci-run list {flag} --explain"),
+            format!("ci-run {flag}"),
+        ]);
     }
-    Draft { kind: "TensorRT-LLM's layout", text, next }
+    Draft {
+        kind: "TensorRT-LLM's layout",
+        text,
+        next,
+    }
 }
 
 /// With comments on where they came from, and on the rows that were left out.
-fn stages(Checkout { lists, pipeline, .. }: &Checkout) -> (Vec<Proposal>, String) {
+fn stages(
+    Checkout {
+        lists, pipeline, ..
+    }: &Checkout,
+) -> (Vec<Proposal>, String) {
     let (code, mut proposals) = (table::code(pipeline), Vec::new());
     let rows = table::rows(&code);
     if rows.is_empty() {
-        lists.contexts.iter().for_each(|(name, context)| blocks::add_stages(name, context, &mut proposals));
-        return (proposals, format!("# With no table in {PIPELINE}, these were made to reach every block.\n"));
+        lists
+            .contexts
+            .iter()
+            .for_each(|(name, context)| blocks::add_stages(name, context, &mut proposals));
+        return (
+            proposals,
+            format!("# With no table in {PIPELINE}, these were made to reach every block.\n"),
+        );
     }
     let mut remarks = format!("# From the tables of {PIPELINE}.\n");
     for row in &rows {
-        match lists.contexts.get(&row.context).and_then(|context| of_row(row, context, &proposals)) {
+        match lists
+            .contexts
+            .get(&row.context)
+            .and_then(|context| of_row(row, context, &proposals))
+        {
             Some(proposal) => proposals.push(proposal),
-            None => remarks += &format!("# Left out: {}, which selects nothing from {}.\n", row.name, row.context),
+            None => {
+                remarks += &format!(
+                    "# Left out: {}, which selects nothing from {}.\n",
+                    row.name, row.context
+                )
+            }
         }
     }
     let in_tables = proposals.len();
@@ -93,18 +147,30 @@ fn stages(Checkout { lists, pipeline, .. }: &Checkout) -> (Vec<Proposal>, String
 
 /// `None` if it would select no entry.
 fn of_row(row: &table::Row, context: &Context, taken: &[Proposal]) -> Option<Proposal> {
-    let mut config = StageConfig { splits: row.splits, ..names::stage(&row.name, &row.context, row.gpus) };
+    let mut config = StageConfig {
+        splits: row.splits,
+        ..names::stage(&row.name, &row.context, row.gpus)
+    };
     declare_probed(&mut config, &row.name, context);
-    let note =
-        names::count(&row.name, "_Nodes").map(|nodes| format!("spans {nodes} nodes, so ci-run refuses to run it"));
+    let note = names::count(&row.name, "_Nodes")
+        .map(|nodes| format!("spans {nodes} nodes, so ci-run refuses to run it"));
     config.on_demand |= note.is_some();
     let selects = !select(&context.blocks, &facts(&config), Absent::Passes, None).is_empty();
-    selects.then(|| Proposal { name: free_name(&row.name, taken), config, note })
+    selects.then(|| Proposal {
+        name: free_name(&row.name, taken),
+        config,
+        note,
+    })
 }
 
 /// Declares what the context asks about the machine, so that `check` can still tell a misspelt fact.
 fn declare_probed(config: &mut StageConfig, name: &str, context: &Context) {
-    let rules = || context.blocks.iter().flat_map(|block| &block.condition.rules);
+    let rules = || {
+        context
+            .blocks
+            .iter()
+            .flat_map(|block| &block.condition.rules)
+    };
     for rule in rules() {
         if rule.fact == "cpu" {
             let cpu = names::cpu(name, config.context.as_deref().unwrap_or_default());
@@ -114,12 +180,21 @@ fn declare_probed(config: &mut StageConfig, name: &str, context: &Context) {
         }
     }
     // A list may know the board by its chip, as `*gb202*`, where the stage says RTX5090.
-    let (declared, mut on_gpu) = (facts(config), rules().filter(|rule| rule.fact == "gpu").peekable());
+    let (declared, mut on_gpu) = (
+        facts(config),
+        rules().filter(|rule| rule.fact == "gpu").peekable(),
+    );
     if on_gpu.peek().is_some() && !on_gpu.any(|rule| rule.passes(&declared, Absent::Passes)) {
         config.facts.insert("gpu".into(), None);
     }
 }
 
 fn facts(config: &StageConfig) -> Facts {
-    Stage { name: String::new(), base: String::new(), split: None, config: config.clone() }.facts()
+    Stage {
+        name: String::new(),
+        base: String::new(),
+        split: None,
+        config: config.clone(),
+    }
+    .facts()
 }

@@ -18,7 +18,11 @@ pub const BACKENDS: Words = &[
 ];
 /// Facts that every stage has, each with its value when the name holds none of its words.
 pub const ALWAYS: [(&str, Words, &str); 2] = [
-    ("auto_trigger", &[("DeepSeek", "deepseek"), ("GptOss", "gpt_oss")], "others"),
+    (
+        "auto_trigger",
+        &[("DeepSeek", "deepseek"), ("GptOss", "gpt_oss")],
+        "others",
+    ),
     ("orchestrator", &[("Ray", "ray")], "mpi"),
 ];
 
@@ -39,17 +43,32 @@ const GRACE: [&str; 4] = ["GH200", "GB200", "GB300", "GB10"];
 pub fn stage(name: &str, context: &str, gpus: u32) -> StageConfig {
     let words: Vec<_> = name.split('-').collect();
     let has = |word: &str| words[1..].contains(&word);
-    let value = |table: Words| table.iter().find(|(word, _)| has(word)).map(|(_, value)| *value);
+    let value = |table: Words| {
+        table
+            .iter()
+            .find(|(word, _)| has(word))
+            .map(|(_, value)| *value)
+    };
     let mut config = StageConfig {
         context: Some(context.into()),
-        when: if name.contains("Post-Merge") { When::PostMerge } else { When::PreMerge },
+        when: if name.contains("Post-Merge") {
+            When::PostMerge
+        } else {
+            When::PreMerge
+        },
         backend: value(BACKENDS).map(Into::into),
-        facts: ALWAYS.map(|(fact, table, other)| (fact.into(), Some(value(table).unwrap_or(other).into()))).into(),
+        facts: ALWAYS
+            .map(|(fact, table, other)| (fact.into(), Some(value(table).unwrap_or(other).into())))
+            .into(),
         args: Vec::from_iter(has("Ray").then(|| "--run-ray".into())),
         on_demand: has("OnDemand"),
         ..StageConfig::default()
     };
-    let mut mark = |expression: &str| config.suite_args.insert("unittest".into(), vec!["-m".into(), expression.into()]);
+    let mut mark = |expression: &str| {
+        config
+            .suite_args
+            .insert("unittest".into(), vec!["-m".into(), expression.into()])
+    };
     if words[0] == "CPU" {
         mark("cpu_only");
         return config;
@@ -59,34 +78,52 @@ pub fn stage(name: &str, context: &str, gpus: u32) -> StageConfig {
     config.gpus = Some(count(name, "_GPUs").unwrap_or(gpus));
     config.gpu = Some(words[0].into());
     config.device = device(words[0]).map(Pattern::new);
-    config.facts.extend(capability(words[0]).map(|known| ("compute_capability".into(), Some(known.into()))));
+    config.facts.extend(
+        capability(words[0]).map(|known| ("compute_capability".into(), Some(known.into()))),
+    );
     config
 }
 
 /// The N of a word such as `N_GPUs`.
 pub fn count(name: &str, unit: &str) -> Option<u32> {
-    name.split('-').find_map(|word| word.strip_suffix(unit)?.parse().ok())
+    name.split('-')
+        .find_map(|word| word.strip_suffix(unit)?.parse().ok())
 }
 
 pub fn cpu(name: &str, context: &str) -> &'static str {
     let both = format!("{name}-{context}").to_lowercase();
-    let says_arm = both.split(['-', '_']).any(|word| ["arm", "arm64", "aarch64", "sbsa"].contains(&word));
-    if says_arm || GRACE.contains(&model(name)) { "aarch64" } else { "x86_64" }
+    let says_arm = both
+        .split(['-', '_'])
+        .any(|word| ["arm", "arm64", "aarch64", "sbsa"].contains(&word));
+    if says_arm || GRACE.contains(&model(name)) {
+        "aarch64"
+    } else {
+        "x86_64"
+    }
 }
 
 pub fn capability(hardware: &str) -> Option<&'static str> {
-    CAPABILITIES.iter().find(|(_, models)| models.contains(&model(hardware))).map(|(capability, _)| *capability)
+    CAPABILITIES
+        .iter()
+        .find(|(_, models)| models.contains(&model(hardware)))
+        .map(|(capability, _)| *capability)
 }
 
 /// `B200` of `DGX_B200` or `B200_PCIe`.
 fn model(hardware: &str) -> &str {
-    hardware.split(['_', '-']).find(|word| word.contains(|c: char| c.is_ascii_digit())).unwrap_or(hardware)
+    hardware
+        .split(['_', '-'])
+        .find(|word| word.contains(|c: char| c.is_ascii_digit()))
+        .unwrap_or(hardware)
 }
 
 /// A pattern for the driver's name of the device, where `gpu` alone would not find it.
 fn device(hardware: &str) -> Option<String> {
     match hardware.strip_prefix("RTX") {
-        Some(rest) => Some(format!("*RTX*{}*", rest.trim_matches(|c: char| !c.is_ascii_digit()))),
+        Some(rest) => Some(format!(
+            "*RTX*{}*",
+            rest.trim_matches(|c: char| !c.is_ascii_digit())
+        )),
         None => (model(hardware) != hardware).then(|| format!("* {}*", model(hardware))),
     }
 }

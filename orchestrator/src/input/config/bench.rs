@@ -25,6 +25,13 @@ pub struct Bench {
 
 impl Default for Bench {
     fn default() -> Self {
-        Self { server: Vec::new(), ready: "/health".into(), client: None, warmup: 1, runs: 5, profiler: None }
+        Self {
+            server: Vec::new(),
+            ready: "/health".into(),
+            client: None,
+            warmup: 1,
+            runs: 5,
+            profiler: None,
+        }
     }
 }

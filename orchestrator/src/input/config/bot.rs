@@ -27,10 +27,22 @@ pub struct Bot {
 
 impl Default for Bot {
     fn default() -> Self {
-        let maintain = Gate { role: Some(Role::Maintain), label: None };
+        let maintain = Gate {
+            role: Some(Role::Maintain),
+            label: None,
+        };
         let (multi_gpu, post_merge, wrapper, args) = Default::default();
         let (skip, high_priority) = (maintain.clone(), maintain);
-        Self { status: "ci-run".into(), role: Role::Write, skip, multi_gpu, post_merge, high_priority, wrapper, args }
+        Self {
+            status: "ci-run".into(),
+            role: Role::Write,
+            skip,
+            multi_gpu,
+            post_merge,
+            high_priority,
+            wrapper,
+            args,
+        }
     }
 }
 
@@ -45,7 +57,9 @@ pub struct Gate {
 }
 
 /// GitHub's roles in a repository.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
     None,

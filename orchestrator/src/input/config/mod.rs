@@ -153,7 +153,10 @@ impl Config {
 
     /// The project of one suite that stands in for a missing project file.
     pub fn implied(name: &str, suite: Suite) -> Self {
-        let mut config = Self { suites: IndexMap::from([(name.to_owned(), suite)]), ..Self::default() };
+        let mut config = Self {
+            suites: IndexMap::from([(name.to_owned(), suite)]),
+            ..Self::default()
+        };
         config.ensure_a_stage();
         config
     }
@@ -167,9 +170,15 @@ impl Config {
     /// The suites that may hold an entry: those whose `match` or `prefix` covers most of its start,
     /// or else those that take all other entries.
     pub fn suites_for(&self, entry: &str) -> Vec<&str> {
-        let claims = self.suites.iter().map(|(name, suite)| (name.as_str(), suite.claim(entry)));
+        let claims = self
+            .suites
+            .iter()
+            .map(|(name, suite)| (name.as_str(), suite.claim(entry)));
         let strongest = claims.clone().filter_map(|(_, claim)| claim).max();
-        claims.filter(|(_, claim)| claim.is_some() && *claim == strongest).map(|(name, _)| name).collect()
+        claims
+            .filter(|(_, claim)| claim.is_some() && *claim == strongest)
+            .map(|(name, _)| name)
+            .collect()
     }
 
     pub fn is_benchmark(&self, suite: &Suite, id: &str) -> bool {
@@ -177,6 +186,8 @@ impl Config {
     }
 
     pub fn need_for(&self, id: &str) -> Option<&Need> {
-        self.needs.iter().find(|need| need.tests.iter().any(|pattern| pattern.matches(id)))
+        self.needs
+            .iter()
+            .find(|need| need.tests.iter().any(|pattern| pattern.matches(id)))
     }
 }

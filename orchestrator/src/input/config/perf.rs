@@ -64,17 +64,29 @@ pub struct Rule {
 impl Perf {
     /// The index that holds the baselines, unless files do.
     pub fn baseline_index(&self) -> Option<&OpenSearch> {
-        self.opensearch.as_ref().filter(|index| index.baseline != Baseline::Files)
+        self.opensearch
+            .as_ref()
+            .filter(|index| index.baseline != Baseline::Files)
     }
 
     /// The tolerance, and whether the gate is soft.
     pub fn terms(&self, test: &str, metric: &str, when: When) -> (Tolerance, bool) {
-        let covers = |patterns: &[Pattern], name| patterns.is_empty() || patterns.iter().any(|one| one.matches(name));
+        let covers = |patterns: &[Pattern], name| {
+            patterns.is_empty() || patterns.iter().any(|one| one.matches(name))
+        };
         let rules = || {
-            let named = self.rules.iter().filter(|rule| covers(&rule.tests, test) && covers(&rule.metrics, metric));
+            let named = self
+                .rules
+                .iter()
+                .filter(|rule| covers(&rule.tests, test) && covers(&rule.metrics, metric));
             named.filter(|rule| rule.when.is_none_or(|own| own == when))
         };
-        let tolerance = rules().find_map(|rule| rule.tolerance).unwrap_or(self.tolerance);
-        (tolerance, rules().find_map(|rule| rule.soft).unwrap_or(self.soft))
+        let tolerance = rules()
+            .find_map(|rule| rule.tolerance)
+            .unwrap_or(self.tolerance);
+        (
+            tolerance,
+            rules().find_map(|rule| rule.soft).unwrap_or(self.soft),
+        )
     }
 }

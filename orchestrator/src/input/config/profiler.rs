@@ -44,7 +44,9 @@ pub enum ProfilerApi {
     Vllm,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Content {
     Stack,
@@ -52,7 +54,9 @@ pub enum Content {
     Memory,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum ModelStage {
     Prefill,
@@ -78,7 +82,10 @@ impl ProfilerFlag {
         if self.by_stage || !self.stages.is_empty() {
             (profiler.by_stage, profiler.stages) = (true, self.stages.iter().copied().collect());
         }
-        Profiler { steps: self.steps.or(profiler.steps), ..profiler }
+        Profiler {
+            steps: self.steps.or(profiler.steps),
+            ..profiler
+        }
     }
 }
 
@@ -87,7 +94,12 @@ impl FromStr for ProfilerFlag {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let mut flag = Self::default();
-        for word in text.to_lowercase().split(',').map(str::trim).filter(|word| !word.is_empty()) {
+        for word in text
+            .to_lowercase()
+            .split(',')
+            .map(str::trim)
+            .filter(|word| !word.is_empty())
+        {
             match (word, word.strip_prefix("steps=")) {
                 ("stack", _) => _ = flag.contents.insert(Content::Stack),
                 ("shapes", _) => _ = flag.contents.insert(Content::Shapes),
@@ -95,7 +107,13 @@ impl FromStr for ProfilerFlag {
                 ("prefill", _) => _ = flag.stages.insert(ModelStage::Prefill),
                 ("decode", _) => _ = flag.stages.insert(ModelStage::Decode),
                 ("by-stage" | "by_stage", _) => flag.by_stage = true,
-                (_, Some(count)) => flag.steps = Some(count.parse().map_err(|_| "steps must be a number from 1 up")?),
+                (_, Some(count)) => {
+                    flag.steps = Some(
+                        count
+                            .parse()
+                            .map_err(|_| "steps must be a number from 1 up")?,
+                    )
+                }
                 _ => {
                     return Err(format!(
                         "`{word}` is none of stack, shapes, memory, prefill, decode, by-stage, steps=N"

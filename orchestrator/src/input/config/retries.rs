@@ -46,13 +46,26 @@ impl<'de> Visitor<'de> for EitherForm {
     }
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Retries, E> {
-        let count = text.parse().map_err(|_| E::invalid_value(de::Unexpected::Str(text), &self))?;
-        Ok(Retries { count, ..Retries::default() })
+        let count = text
+            .parse()
+            .map_err(|_| E::invalid_value(de::Unexpected::Str(text), &self))?;
+        Ok(Retries {
+            count,
+            ..Retries::default()
+        })
     }
 
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Retries, A::Error> {
-        let RetriesInFull { count, delay, only_on } = Deserialize::deserialize(MapAccessDeserializer::new(map))?;
-        Ok(Retries { count, delay, only_on })
+        let RetriesInFull {
+            count,
+            delay,
+            only_on,
+        } = Deserialize::deserialize(MapAccessDeserializer::new(map))?;
+        Ok(Retries {
+            count,
+            delay,
+            only_on,
+        })
     }
 }
 

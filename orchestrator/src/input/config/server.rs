@@ -49,7 +49,10 @@ impl Server {
 
 /// The variable in which tests find a server's address.
 pub fn url_variable(server: &str) -> String {
-    format!("CI_RUN_SERVER_{}_URL", server.to_ascii_uppercase().replace(['-', '.'], "_"))
+    format!(
+        "CI_RUN_SERVER_{}_URL",
+        server.to_ascii_uppercase().replace(['-', '.'], "_")
+    )
 }
 
 /// One of `http`, `tcp` and `log`. With none, `tcp`.
@@ -68,6 +71,11 @@ pub struct Ready {
 
 impl Default for Ready {
     fn default() -> Self {
-        Self { http: None, tcp: None, log: None, timeout: Time::seconds(600) }
+        Self {
+            http: None,
+            tcp: None,
+            log: None,
+            timeout: Time::seconds(600),
+        }
     }
 }

@@ -31,7 +31,17 @@ pub struct Slurm {
 
 impl Default for Slurm {
     fn default() -> Self {
-        let (partition, account, time, args, high_priority_args, gpu_types, wrapper) = Default::default();
-        Self { partition, account, time, args, high_priority_args, gpu_types, wrapper, resubmits: 2 }
+        let (partition, account, time, args, high_priority_args, gpu_types, wrapper) =
+            Default::default();
+        Self {
+            partition,
+            account,
+            time,
+            args,
+            high_priority_args,
+            gpu_types,
+            wrapper,
+            resubmits: 2,
+        }
     }
 }

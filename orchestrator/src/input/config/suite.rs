@@ -104,11 +104,21 @@ impl Suite {
 
     /// How much of the entry's start this suite asks for; 0 when it takes whatever is left.
     pub(super) fn claim(&self, entry: &str) -> Option<usize> {
-        let starts = if self.matches.is_empty() { std::slice::from_ref(&self.prefix) } else { &self.matches };
-        let path = entry.trim_start_matches(['"', '\'']).trim_start_matches("./");
+        let starts = if self.matches.is_empty() {
+            std::slice::from_ref(&self.prefix)
+        } else {
+            &self.matches
+        };
+        let path = entry
+            .trim_start_matches(['"', '\''])
+            .trim_start_matches("./");
         // `match: [api/]` also takes the folder itself, written `api`.
         let folder = format!("{}/", path.split([' ', '"', '\'']).next().unwrap_or(path));
-        let covers = |start: &&String| [entry, path, &folder].iter().any(|text| text.starts_with(*start));
+        let covers = |start: &&String| {
+            [entry, path, &folder]
+                .iter()
+                .any(|text| text.starts_with(*start))
+        };
         starts.iter().filter(covers).map(String::len).max()
     }
 }

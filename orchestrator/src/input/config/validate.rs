@@ -23,12 +23,30 @@ const IN_SERVERS: &[&str] = &["port", "part", "gpu", "servers"];
 const ON_TIMEOUT: &[&str] = &["pid", "part", "gpu", "servers"];
 
 pub fn check(config: &Config, root: &Node, source: &Source) -> Vec<Diagnostic> {
-    let mut check = Check { config, root, source, errors: Vec::new() };
+    let mut check = Check {
+        config,
+        root,
+        source,
+        errors: Vec::new(),
+    };
     check.top_level();
-    config.suites.iter().for_each(|(name, suite)| check.suite(name, suite));
-    config.servers.iter().for_each(|(name, server)| check.server(name, server));
-    config.needs.iter().enumerate().for_each(|(index, need)| check.need(&index.to_string(), need));
-    config.stages.iter().for_each(|(name, stage)| check.stage(name, stage));
+    config
+        .suites
+        .iter()
+        .for_each(|(name, suite)| check.suite(name, suite));
+    config
+        .servers
+        .iter()
+        .for_each(|(name, server)| check.server(name, server));
+    config
+        .needs
+        .iter()
+        .enumerate()
+        .for_each(|(index, need)| check.need(&index.to_string(), need));
+    config
+        .stages
+        .iter()
+        .for_each(|(name, stage)| check.stage(name, stage));
     check.server_variables();
     check.errors
 }
@@ -44,14 +62,26 @@ impl Check<'_> {
     fn top_level(&mut self) {
         let config = self.config;
         if config.version != 1 {
-            self.report(&["version"], "this ci-run reads only version 1", "write `version: 1`, or upgrade ci-run");
+            self.report(
+                &["version"],
+                "this ci-run reads only version 1",
+                "write `version: 1`, or upgrade ci-run",
+            );
         }
         if config.suites.is_empty() {
-            self.report(&["suites"], "the project has no suite", "add one: `suites: {unit: {runner: pytest}}`");
+            self.report(
+                &["suites"],
+                "the project has no suite",
+                "add one: `suites: {unit: {runner: pytest}}`",
+            );
         }
         self.filled(&["durations"], &config.durations);
         self.placeholders(&["durations"], &config.durations, &["gpu"]);
-        self.placeholders(&["perf", "baselines"], &config.perf.baselines, &["gpu", "stage"]);
+        self.placeholders(
+            &["perf", "baselines"],
+            &config.perf.baselines,
+            &["gpu", "stage"],
+        );
         if !config.perf.baselines.contains("{gpu}") {
             self.report(
                 &["perf", "baselines"],
@@ -62,14 +92,24 @@ impl Check<'_> {
         for (key, message, help) in config.perf.opensearch.iter().flat_map(OpenSearch::mistakes) {
             self.report(&["perf", "opensearch", key], message, help);
         }
-        for (key, count) in [("samples", config.perf.samples), ("max_samples", config.perf.max_samples)] {
+        for (key, count) in [
+            ("samples", config.perf.samples),
+            ("max_samples", config.perf.max_samples),
+        ] {
             if !(1..=1000).contains(&count) {
-                self.report(&["perf", key], &format!("`{key}` is out of range"), "give 1 to 1000");
+                self.report(
+                    &["perf", key],
+                    &format!("`{key}` is out of range"),
+                    "give 1 to 1000",
+                );
             }
         }
         self.positive(&["timeout"], config.timeout);
         self.positive(&["slow"], config.slow);
-        config.global_timeout.into_iter().for_each(|time| self.positive(&["global_timeout"], time));
+        config
+            .global_timeout
+            .into_iter()
+            .for_each(|time| self.positive(&["global_timeout"], time));
         self.within(&["retries"], config.retries.count, 0..=MAX_COUNT);
     }
 
@@ -85,8 +125,16 @@ impl Check<'_> {
         self.arguments(&at("wrapper"), &suite.wrapper, IN_WORKERS);
         self.arguments(&at("on_timeout"), &suite.on_timeout, ON_TIMEOUT);
         self.variables(&at("env"), &suite.env, IN_WORKERS);
-        for folder in suite.pythonpath.iter().filter(|folder| folder.contains([':', '\0'])) {
-            self.report(&at("pythonpath"), &format!("{folder:?} is not one folder"), "list each by itself");
+        for folder in suite
+            .pythonpath
+            .iter()
+            .filter(|folder| folder.contains([':', '\0']))
+        {
+            self.report(
+                &at("pythonpath"),
+                &format!("{folder:?} is not one folder"),
+                "list each by itself",
+            );
         }
         self.globs(&at("registered"), &suite.registered);
         self.bench(name, suite);
@@ -98,18 +146,32 @@ impl Check<'_> {
         match (&suite.bench, suite.runner) {
             (Some(bench), Runner::Bench) => {
                 if let Some(profiler) = &bench.profiler {
-                    self.positive(&["suites", name, "bench", "profiler", "timeout"], profiler.timeout);
+                    self.positive(
+                        &["suites", name, "bench", "profiler", "timeout"],
+                        profiler.timeout,
+                    );
                 }
                 self.command(&at("server"), &bench.server);
-                bench.client.iter().for_each(|client| self.command(&at("client"), client));
+                bench
+                    .client
+                    .iter()
+                    .for_each(|client| self.command(&at("client"), client));
                 self.url_path(&at("ready"), &bench.ready);
                 self.within(&at("warmup"), bench.warmup, 0..=MAX_COUNT);
                 self.within(&at("runs"), bench.runs, 1..=MAX_COUNT);
             }
-            (Some(_), _) => self.report(&["suites", name, "bench"], "is for bench suites", "add `runner: bench`"),
+            (Some(_), _) => self.report(
+                &["suites", name, "bench"],
+                "is for bench suites",
+                "add `runner: bench`",
+            ),
             (None, Runner::Bench) => {
                 let help = "add `bench: {server: [program, --port, \"{port}\"]}`";
-                self.report(&["suites", name, "runner"], "a bench suite needs a server's command", help);
+                self.report(
+                    &["suites", name, "runner"],
+                    "a bench suite needs a server's command",
+                    help,
+                );
             }
             (None, _) => {}
         }
@@ -123,19 +185,36 @@ impl Check<'_> {
         self.variables(&at("env"), &server.env, IN_SERVERS);
         self.within(&at("ports"), server.ports.into(), 1..=MAX_PORTS);
         if server.tests.is_empty() {
-            self.report(&at("tests"), "no test would start this server", "add patterns, or leave the key out for all");
+            self.report(
+                &at("tests"),
+                "no test would start this server",
+                "add patterns, or leave the key out for all",
+            );
         }
         if let Some(profiler) = &server.profiler {
             self.positive(&["servers", name, "profiler", "timeout"], profiler.timeout);
         }
         let ready = &server.ready;
         self.positive(&["servers", name, "ready", "timeout"], ready.timeout);
-        let ways =
-            [ready.http.is_some(), ready.tcp == Some(true), ready.log.is_some()].iter().filter(|on| **on).count();
+        let ways = [
+            ready.http.is_some(),
+            ready.tcp == Some(true),
+            ready.log.is_some(),
+        ]
+        .iter()
+        .filter(|on| **on)
+        .count();
         if ways > 1 || (ways == 0 && ready.tcp == Some(false)) {
-            self.report(&at("ready"), "needs exactly one way to tell", "keep one of `http`, `tcp: true` and `log`");
+            self.report(
+                &at("ready"),
+                "needs exactly one way to tell",
+                "keep one of `http`, `tcp: true` and `log`",
+            );
         }
-        ready.http.iter().for_each(|path| self.url_path(&["servers", name, "ready", "http"], path));
+        ready
+            .http
+            .iter()
+            .for_each(|path| self.url_path(&["servers", name, "ready", "http"], path));
     }
 
     fn url_path(&mut self, path: &[&str], text: &str) {
@@ -148,7 +227,10 @@ impl Check<'_> {
         let mut owners = HashMap::new();
         for name in self.config.servers.keys() {
             if let Some(other) = owners.insert(url_variable(name), name) {
-                let message = format!("shares the variable {} with the server `{other}`", url_variable(name));
+                let message = format!(
+                    "shares the variable {} with the server `{other}`",
+                    url_variable(name)
+                );
                 self.report(&["servers", name], &message, "rename one of them");
             }
         }
@@ -157,14 +239,20 @@ impl Check<'_> {
     fn need(&mut self, index: &str, need: &Need) {
         let at = |key| ["needs", index, key];
         if need.tests.is_empty() {
-            self.report(&at("tests"), "matches no test", "add patterns, such as [\"*tp2*\"]");
+            self.report(
+                &at("tests"),
+                "matches no test",
+                "add patterns, such as [\"*tp2*\"]",
+            );
         }
         self.within(&at("gpus"), need.gpus.unwrap_or(0), 0..=MAX_COUNT);
         if need.gpu_memory.is_some() && (need.exclusive || need.gpus == Some(0)) {
             let message = "asks for a share of a GPU, which contradicts `exclusive` and `gpus: 0`";
             self.report(&at("gpu_memory"), message, "keep one of them");
         }
-        need.locks.iter().for_each(|lock| self.name(&at("locks"), lock, "-_.+"));
+        need.locks
+            .iter()
+            .for_each(|lock| self.name(&at("locks"), lock, "-_.+"));
     }
 
     fn stage(&mut self, name: &str, stage: &StageConfig) {
@@ -177,7 +265,11 @@ impl Check<'_> {
         for (suite, args) in &stage.suite_args {
             let path = ["stages", name, "suite_args", suite];
             self.arguments(&path, args, IN_WORKERS);
-            let of_pytest = self.config.suites.iter().filter(|(_, suite)| suite.runner == Runner::Pytest);
+            let of_pytest = self
+                .config
+                .suites
+                .iter()
+                .filter(|(_, suite)| suite.runner == Runner::Pytest);
             let known: Vec<_> = of_pytest.map(|(name, _)| name.as_str()).collect();
             if !known.contains(&suite.as_str()) {
                 self.report(&path, "names no pytest suite", &choices(suite, known));
@@ -185,7 +277,10 @@ impl Check<'_> {
         }
         self.variables(&at("env"), &stage.env, IN_WORKERS);
         self.globs(&at("paths"), &stage.paths);
-        stage.gpu.iter().for_each(|gpu| self.filled(&at("gpu"), gpu));
+        stage
+            .gpu
+            .iter()
+            .for_each(|gpu| self.filled(&at("gpu"), gpu));
         if let Some((other, split)) = self.config.split_named(name) {
             let message = format!("is also the name of split {split} of the stage `{other}`");
             self.report(&["stages", name], &message, "rename one of them");
@@ -194,17 +289,31 @@ impl Check<'_> {
 
     /// Names become folders, files and variables.
     fn name(&mut self, path: &[&str], name: &str, punctuation: &str) {
-        let allowed = name.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c));
-        if !allowed || name.is_empty() || name.starts_with(['.', '-']) || name.len() > MAX_NAME_BYTES {
-            let help =
-                format!("use up to {MAX_NAME_BYTES} letters, digits and `{punctuation}`, with no `.` or `-` first");
+        let allowed = name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c));
+        if !allowed
+            || name.is_empty()
+            || name.starts_with(['.', '-'])
+            || name.len() > MAX_NAME_BYTES
+        {
+            let help = format!(
+                "use up to {MAX_NAME_BYTES} letters, digits and `{punctuation}`, with no `.` or `-` first"
+            );
             self.report(path, &format!("`{name}` cannot be a name"), &help);
         }
     }
 
     fn command(&mut self, path: &[&str], command: &[String]) {
-        if command.first().is_none_or(|program| program.trim().is_empty()) {
-            self.report(path, "the command is empty", "write a list of arguments: [program, --flag, value]");
+        if command
+            .first()
+            .is_none_or(|program| program.trim().is_empty())
+        {
+            self.report(
+                path,
+                "the command is empty",
+                "write a list of arguments: [program, --flag, value]",
+            );
         }
     }
 
@@ -218,7 +327,11 @@ impl Check<'_> {
         for (name, value) in variables {
             let path = [path, &[name]].concat();
             if name.is_empty() || name.contains(['=', '\0']) {
-                self.report(&path, "cannot be the name of a variable", "write NAME: value");
+                self.report(
+                    &path,
+                    "cannot be the name of a variable",
+                    "write NAME: value",
+                );
             }
             self.placeholders(&path, value, allowed);
         }
@@ -226,18 +339,26 @@ impl Check<'_> {
 
     fn placeholders(&mut self, path: &[&str], text: &str, allowed: &[&str]) {
         if text.contains('\0') {
-            self.report(path, "holds a NUL, which no program can be given", "remove the `\\0`");
+            self.report(
+                path,
+                "holds a NUL, which no program can be given",
+                "remove the `\\0`",
+            );
         }
         for name in template::names(text) {
             let known = self.placeholder_names(allowed);
             let problem = match Placeholder::parse(name) {
                 _ if known.iter().any(|one| one == name) => continue,
-                Some(Placeholder::ServerUrl(_) | Placeholder::ServerPort(_)) if allowed.contains(&"servers") => {
+                Some(Placeholder::ServerUrl(_) | Placeholder::ServerPort(_))
+                    if allowed.contains(&"servers") =>
+                {
                     "names no server"
                 }
                 Some(_) => "has no value here",
                 // A script, as in `python -c`, has braces of its own: there only a near miss is a mistake.
-                None if text.contains(char::is_whitespace) && !is_near_miss(name, &known) => continue,
+                None if text.contains(char::is_whitespace) && !is_near_miss(name, &known) => {
+                    continue;
+                }
                 None => "is not a placeholder",
             };
             let choices = choices(name, known.iter().map(String::as_str));
@@ -247,7 +368,12 @@ impl Check<'_> {
     }
 
     fn placeholder_names(&self, allowed: &[&str]) -> Vec<String> {
-        let of_server = |name| [format!("servers.{name}.url"), format!("servers.{name}.port")];
+        let of_server = |name| {
+            [
+                format!("servers.{name}.url"),
+                format!("servers.{name}.port"),
+            ]
+        };
         let names = |word: &&str| match *word {
             "servers" => self.config.servers.keys().flat_map(of_server).collect(),
             word => vec![word.to_owned()],
@@ -258,7 +384,11 @@ impl Check<'_> {
     fn globs(&mut self, path: &[&str], globs: &[String]) {
         for text in globs {
             if let Err(cause) = glob::Pattern::new(text) {
-                self.report(path, &format!("`{text}` is not a glob: {}", cause.msg), "for example: src/**/*.py");
+                self.report(
+                    path,
+                    &format!("`{text}` is not a glob: {}", cause.msg),
+                    "for example: src/**/*.py",
+                );
             }
         }
     }
@@ -284,10 +414,17 @@ impl Check<'_> {
 
     fn report(&mut self, path: &[&str], message: &str, help: &str) {
         let message = format!("{}: {message}", path.join("."));
-        self.errors.push(self.source.error(self.root.line_of(path), message).help(help));
+        self.errors.push(
+            self.source
+                .error(self.root.line_of(path), message)
+                .help(help),
+        );
     }
 }
 
 fn is_near_miss(name: &str, known: &[String]) -> bool {
-    name.starts_with("servers.") || known.iter().any(|one| strsim::osa_distance(&name.to_lowercase(), one) <= 1)
+    name.starts_with("servers.")
+        || known
+            .iter()
+            .any(|one| strsim::osa_distance(&name.to_lowercase(), one) <= 1)
 }

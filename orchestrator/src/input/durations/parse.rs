@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::Deserialize;
-use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Unexpected, Visitor};
+use serde::de::{
+    self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Unexpected, Visitor,
+};
 
 use super::{Durations, VERSION, unwrapped};
 use crate::error::{Diagnostic, Location};
@@ -12,8 +14,7 @@ use crate::input::source::Source;
 
 /// About 116 days. More is a timestamp or another unit.
 const MAX_SECONDS: f64 = 1e7;
-const FORMS: &str =
-    r#"durations are {"ID": SECONDS} or {"version": 1, "tests": {"ID": SECONDS}, "setup": {"GROUP": SECONDS}}"#;
+const FORMS: &str = r#"durations are {"ID": SECONDS} or {"version": 1, "tests": {"ID": SECONDS}, "setup": {"GROUP": SECONDS}}"#;
 
 /// Read first and alone, since nothing else in a newer file need make sense to us.
 #[derive(Deserialize)]
@@ -38,22 +39,36 @@ pub fn parse(file_name: &str, text: &str) -> Result<Durations, Diagnostic> {
     }
     let explain = |cause| diagnose(file_name, text, &cause);
     let is_object = text.trim_start().starts_with('{');
-    let version = if is_object { serde_json::from_str::<Head>(text).map_err(explain)?.version } else { None };
+    let version = if is_object {
+        serde_json::from_str::<Head>(text).map_err(explain)?.version
+    } else {
+        None
+    };
     match version {
         None => {
             let Table(tests) = serde_json::from_str(text).map_err(explain)?;
-            Ok(Durations { tests, setup: BTreeMap::new() })
+            Ok(Durations {
+                tests,
+                setup: BTreeMap::new(),
+            })
         }
         Some(version) if version == VERSION => {
             let Ours { tests, setup, .. } = serde_json::from_str(text).map_err(explain)?;
-            Ok(Durations { tests: tests.0, setup: setup.0 })
+            Ok(Durations {
+                tests: tests.0,
+                setup: setup.0,
+            })
         }
         Some(version) => {
             let newer = version.as_u64().is_some_and(|number| number > VERSION);
             Err(Diagnostic::new(format!(
                 "these durations have version {version}, and this ci-run reads version {VERSION}"
             ))
-            .at(Location { file: file_name.into(), line: 0, text: String::new() })
+            .at(Location {
+                file: file_name.into(),
+                line: 0,
+                text: String::new(),
+            })
             .help(if newer {
                 "use a newer ci-run, or delete the file and record it again"
             } else {
@@ -65,18 +80,44 @@ pub fn parse(file_name: &str, text: &str) -> Result<Durations, Diagnostic> {
 
 fn diagnose(file_name: &str, text: &str, cause: &serde_json::Error) -> Diagnostic {
     let message = cause.to_string();
-    let message =
-        message.strip_suffix(&format!(" at line {} column {}", cause.line(), cause.column())).unwrap_or(&message);
-    let line = text.lines().nth(cause.line().saturating_sub(1)).unwrap_or_default();
-    if let Some(conflict) = Source::new(file_name, text).refuse_damage().err().into_iter().flatten().next() {
+    let message = message
+        .strip_suffix(&format!(
+            " at line {} column {}",
+            cause.line(),
+            cause.column()
+        ))
+        .unwrap_or(&message);
+    let line = text
+        .lines()
+        .nth(cause.line().saturating_sub(1))
+        .unwrap_or_default();
+    if let Some(conflict) = Source::new(file_name, text)
+        .refuse_damage()
+        .err()
+        .into_iter()
+        .flatten()
+        .next()
+    {
         return conflict;
     }
     // A whole file is often one line.
     let near = cause.column().saturating_sub(200)..cause.column() + 40;
-    let excerpt = line.char_indices().filter(|(at, _)| near.contains(at)).map(|(_, letter)| letter).collect();
-    let message = if cause.is_data() { message.to_owned() } else { format!("not valid JSON: {message}") };
+    let excerpt = line
+        .char_indices()
+        .filter(|(at, _)| near.contains(at))
+        .map(|(_, letter)| letter)
+        .collect();
+    let message = if cause.is_data() {
+        message.to_owned()
+    } else {
+        format!("not valid JSON: {message}")
+    };
     Diagnostic::new(message)
-        .at(Location { file: file_name.into(), line: cause.line() as u32, text: excerpt })
+        .at(Location {
+            file: file_name.into(),
+            line: cause.line() as u32,
+            text: excerpt,
+        })
         .help(FORMS)
 }
 
@@ -134,8 +175,12 @@ impl<'de> Visitor<'de> for PairInto<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut pair: A) -> Result<(), A::Error> {
-        let key: String = pair.next_element()?.ok_or_else(|| de::Error::invalid_length(0, &self))?;
-        let seconds = pair.next_element_seed(SecondsOf(&key))?.ok_or_else(|| de::Error::invalid_length(1, &self))?;
+        let key: String = pair
+            .next_element()?
+            .ok_or_else(|| de::Error::invalid_length(0, &self))?;
+        let seconds = pair
+            .next_element_seed(SecondsOf(&key))?
+            .ok_or_else(|| de::Error::invalid_length(1, &self))?;
         self.0.insert(&key, seconds);
         Ok(())
     }
@@ -162,7 +207,10 @@ impl Visitor<'_> for SecondsOf<'_> {
         if (0.0..=MAX_SECONDS).contains(&seconds) {
             Ok(seconds.abs())
         } else {
-            Err(E::invalid_value(Unexpected::Other(&seconds.to_string()), &self))
+            Err(E::invalid_value(
+                Unexpected::Other(&seconds.to_string()),
+                &self,
+            ))
         }
     }
 

@@ -34,28 +34,45 @@ impl PytestSplitFile {
 
     /// As [`Durations::learn`]. A value that stays the same keeps all its digits, and every key its spelling.
     pub fn learn(&mut self, measured: &Durations, gone: impl Fn(&str) -> bool) {
-        let before: BTreeMap<_, _> =
-            self.0.iter().map(|(key, &seconds)| (unwrapped(key).to_owned(), seconds)).collect();
+        let before: BTreeMap<_, _> = self
+            .0
+            .iter()
+            .map(|(key, &seconds)| (unwrapped(key).to_owned(), seconds))
+            .collect();
         // pytest-split may know tests that no suite holds, so only a file that ran here can lose any.
         let files_run: HashSet<_> = measured.tests.keys().map(|id| groups::file(id)).collect();
-        let mut after = Durations { tests: before.clone(), setup: BTreeMap::new() };
-        after.learn(&with_setup_in_tests(measured), |id| gone(id) && files_run.contains(groups::file(id)));
+        let mut after = Durations {
+            tests: before.clone(),
+            setup: BTreeMap::new(),
+        };
+        after.learn(&with_setup_in_tests(measured), |id| {
+            gone(id) && files_run.contains(groups::file(id))
+        });
 
-        self.0.retain(|key, _| after.tests.contains_key(unwrapped(key)));
+        self.0
+            .retain(|key, _| after.tests.contains_key(unwrapped(key)));
         for (key, seconds) in &mut self.0 {
             let id = unwrapped(key);
             if after.tests[id] != before[id] {
                 *seconds = rounded(after.tests[id]);
             }
         }
-        let new = after.tests.into_iter().filter(|(id, _)| !before.contains_key(id));
-        self.0.extend(new.map(|(id, seconds)| (id, rounded(seconds))));
+        let new = after
+            .tests
+            .into_iter()
+            .filter(|(id, _)| !before.contains_key(id));
+        self.0
+            .extend(new.map(|(id, seconds)| (id, rounded(seconds))));
     }
 
     /// Laid out as pytest-split does it, so that the two tools' updates make small diffs.
     pub fn to_text(&self) -> String {
-        let line = |(key, seconds): (&String, &f64)| format!("\n    {}: {seconds:?}", ascii_json(key));
-        format!("{{{}\n}}\n", self.0.iter().map(line).collect::<Vec<_>>().join(","))
+        let line =
+            |(key, seconds): (&String, &f64)| format!("\n    {}: {seconds:?}", ascii_json(key));
+        format!(
+            "{{{}\n}}\n",
+            self.0.iter().map(line).collect::<Vec<_>>().join(",")
+        )
     }
 }
 
@@ -63,17 +80,24 @@ impl PytestSplitFile {
 fn with_setup_in_tests(measured: &Durations) -> Durations {
     let groups_of = |id: &str| {
         let groups = enclosing(id).filter_map(|group| measured.setup.get_key_value(group));
-        groups.map(|(group, &seconds)| (group.as_str(), seconds)).collect::<Vec<_>>()
+        groups
+            .map(|(group, &seconds)| (group.as_str(), seconds))
+            .collect::<Vec<_>>()
     };
     let mut sizes = HashMap::<&str, f64>::new();
     for (group, _) in measured.tests.keys().flat_map(|id| groups_of(id)) {
         *sizes.entry(group).or_default() += 1.0;
     }
     let tests = measured.tests.iter().map(|(id, own)| {
-        let shares = groups_of(id).into_iter().map(|(group, seconds)| seconds / sizes[group]);
+        let shares = groups_of(id)
+            .into_iter()
+            .map(|(group, seconds)| seconds / sizes[group]);
         (unwrapped(id).to_owned(), own + shares.sum::<f64>())
     });
-    Durations { tests: tests.collect(), setup: BTreeMap::new() }
+    Durations {
+        tests: tests.collect(),
+        setup: BTreeMap::new(),
+    }
 }
 
 /// pytest-split opens the file in the locale's encoding.

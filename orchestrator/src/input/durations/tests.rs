@@ -1,8 +1,16 @@
 use super::*;
 
 fn durations(tests: &[(&str, f64)], setup: &[(&str, f64)]) -> Durations {
-    let table = |pairs: &[(&str, f64)]| pairs.iter().map(|&(key, seconds)| (key.to_owned(), seconds)).collect();
-    Durations { tests: table(tests), setup: table(setup) }
+    let table = |pairs: &[(&str, f64)]| {
+        pairs
+            .iter()
+            .map(|&(key, seconds)| (key.to_owned(), seconds))
+            .collect()
+    };
+    Durations {
+        tests: table(tests),
+        setup: table(setup),
+    }
 }
 
 #[test]
@@ -14,9 +22,18 @@ fn every_form_is_read() {
         ("{}", Durations::default()),
         (r#"{"a.py::y": 2, "a.py::x": 1.5}"#, flat.clone()),
         (r#"[["a.py::x", 1.5], ["a.py::y", 2]]"#, flat.clone()),
-        (r#"{"tests": {"a.py::x": 1.5, "a.py::y": 2}, "version": 1}"#, flat),
-        (r#"{"version": 1, "setup": {"server:tiny": 48}}"#, durations(&[], &[("server:tiny", 48.0)])),
-        (r#"{"test_unittests.py::test_unittests_v2[unittest/a[b]]": 3}"#, durations(&[("unittest/a[b]", 3.0)], &[])),
+        (
+            r#"{"tests": {"a.py::x": 1.5, "a.py::y": 2}, "version": 1}"#,
+            flat,
+        ),
+        (
+            r#"{"version": 1, "setup": {"server:tiny": 48}}"#,
+            durations(&[], &[("server:tiny", 48.0)]),
+        ),
+        (
+            r#"{"test_unittests.py::test_unittests_v2[unittest/a[b]]": 3}"#,
+            durations(&[("unittest/a[b]", 3.0)], &[]),
+        ),
     ] {
         assert_eq!(Durations::parse("d.json", text), Ok(expected), "{text}");
     }
@@ -27,17 +44,32 @@ fn a_fault_is_named_with_its_line() {
     for (text, line, words) in [
         ("{\n\"a\": 1,\n\"b\": -2\n}", 3, &["-2", "`b`"][..]),
         ("{\n\"a\": \"slow\",\n\"b\": 2\n}", 2, &["slow", "`a`"]),
-        ("{\"version\": 1,\n\"setup\": {\"a.py\": null\n}}", 2, &["null", "`a.py`"]),
+        (
+            "{\"version\": 1,\n\"setup\": {\"a.py\": null\n}}",
+            2,
+            &["null", "`a.py`"],
+        ),
         ("[[\"a\", 1],\n[\"b\", 1e30]]", 2, &["`b`"]),
         ("[[\"a\"]]", 1, &["a pair"]),
-        ("{\"a\": 1,\n<<<<<<< HEAD\n", 2, &["a merge-conflict marker"]),
+        (
+            "{\"a\": 1,\n<<<<<<< HEAD\n",
+            2,
+            &["a merge-conflict marker"],
+        ),
         ("{\"a\": NaN}", 1, &["not valid JSON"]),
         ("{\"version\": 1,\n\"test\": {}}", 2, &["`test`", "`tests`"]),
-        ("{\"tests\": [true], \"version\": 2}", 0, &["version 2", "version 1"]),
+        (
+            "{\"tests\": [true], \"version\": 2}",
+            0,
+            &["version 2", "version 1"],
+        ),
         ("7", 1, &["an object"]),
     ] {
         let fault = Durations::parse("d.json", text).unwrap_err();
-        assert!(words.iter().all(|word| fault.message.contains(word)), "{fault}");
+        assert!(
+            words.iter().all(|word| fault.message.contains(word)),
+            "{fault}"
+        );
         assert_eq!(fault.location.unwrap().line, line, "{text}");
     }
 }
@@ -45,13 +77,28 @@ fn a_fault_is_named_with_its_line() {
 #[test]
 fn a_fault_in_one_long_line_shows_only_its_surroundings() {
     let text = format!("{{{}\"bad\": true}}", "\"é\": 1, ".repeat(1000));
-    let shown = Durations::parse("d.json", &text).unwrap_err().location.unwrap().text;
-    assert!(shown.len() < 300 && shown.ends_with("\"bad\": true}"), "{shown}");
+    let shown = Durations::parse("d.json", &text)
+        .unwrap_err()
+        .location
+        .unwrap()
+        .text;
+    assert!(
+        shown.len() < 300 && shown.ends_with("\"bad\": true}"),
+        "{shown}"
+    );
 }
 
 #[test]
 fn text_is_sorted_rounded_and_stable() {
-    let text = durations(&[("b.py::t[\"\n]", 2.0), ("a.py::t", 0.123456), ("c.py::t", 0.0001)], &[]).to_text();
+    let text = durations(
+        &[
+            ("b.py::t[\"\n]", 2.0),
+            ("a.py::t", 0.123456),
+            ("c.py::t", 0.0001),
+        ],
+        &[],
+    )
+    .to_text();
     insta::assert_snapshot!(text, @r#"
     {
       "version": 1,
@@ -68,19 +115,57 @@ fn text_is_sorted_rounded_and_stable() {
 
 #[test]
 fn learning_smooths_and_ignores_noise() {
-    let mut stored = durations(&[("changed", 10.0), ("noisy", 10.0), ("tiny", 0.001), ("elsewhere", 4.0)], &[]);
-    stored.learn(&durations(&[("changed", 20.0), ("noisy", 11.0), ("tiny", 0.009), ("new", 3.0)], &[]), |_| false);
-    let expected = [("changed", 15.0), ("noisy", 10.0), ("tiny", 0.001), ("elsewhere", 4.0), ("new", 3.0)];
+    let mut stored = durations(
+        &[
+            ("changed", 10.0),
+            ("noisy", 10.0),
+            ("tiny", 0.001),
+            ("elsewhere", 4.0),
+        ],
+        &[],
+    );
+    stored.learn(
+        &durations(
+            &[
+                ("changed", 20.0),
+                ("noisy", 11.0),
+                ("tiny", 0.009),
+                ("new", 3.0),
+            ],
+            &[],
+        ),
+        |_| false,
+    );
+    let expected = [
+        ("changed", 15.0),
+        ("noisy", 10.0),
+        ("tiny", 0.001),
+        ("elsewhere", 4.0),
+        ("new", 3.0),
+    ];
     assert_eq!(stored, durations(&expected, &[]));
 }
 
 #[test]
 fn learning_drops_what_is_gone_or_free() {
     let mut stored = durations(
-        &[("a.py::K::gone", 1.0), ("a.py::x", 1.0), ("b.py::x", 1.0), ("engine::it m::x", 1.0)],
-        &[("a.py", 2.0), ("a.py::K", 9.0), ("b.py", 5.0), ("engine::it", 1.0), ("server:tiny", 8.0)],
+        &[
+            ("a.py::K::gone", 1.0),
+            ("a.py::x", 1.0),
+            ("b.py::x", 1.0),
+            ("engine::it m::x", 1.0),
+        ],
+        &[
+            ("a.py", 2.0),
+            ("a.py::K", 9.0),
+            ("b.py", 5.0),
+            ("engine::it", 1.0),
+            ("server:tiny", 8.0),
+        ],
     );
-    stored.learn(&durations(&[], &[("b.py", 0.001)]), |id| id.ends_with("gone"));
+    stored.learn(&durations(&[], &[("b.py", 0.001)]), |id| {
+        id.ends_with("gone")
+    });
     let expected = durations(
         &[("a.py::x", 1.0), ("b.py::x", 1.0), ("engine::it m::x", 1.0)],
         &[("a.py", 2.0), ("engine::it", 1.0), ("server:tiny", 8.0)],
@@ -106,7 +191,11 @@ fn a_file_of_pytest_splits_is_told_from_ours() {
         (".test_durations", r#"{"version": 1}"#, false),
         (".test_durations", r#"{"version": 1, "tests": {}}"#, false),
     ] {
-        assert_eq!(PytestSplitFile::recognise(name, text).is_some(), expected, "{name}: {text}");
+        assert_eq!(
+            PytestSplitFile::recognise(name, text).is_some(),
+            expected,
+            "{name}: {text}"
+        );
     }
 }
 
@@ -115,7 +204,10 @@ fn a_file_of_pytest_splits_keeps_its_keys_and_digits_and_takes_set_up_into_its_t
     let text = r#"{"a.py::gone": 1, "a.py::x": 10, "other.py::é": 0.123456789,
         "test_unittests.py::test_unittests_v2[unittest/b.py]": 3}"#;
     let mut file = PytestSplitFile::recognise("d.json", text).unwrap();
-    let measured = durations(&[("a.py::x", 1.0), ("a.py::y", 2.0)], &[("a.py", 6.0), ("server:llm", 50.0)]);
+    let measured = durations(
+        &[("a.py::x", 1.0), ("a.py::y", 2.0)],
+        &[("a.py", 6.0), ("server:llm", 50.0)],
+    );
     file.learn(&measured, |id| ["a.py::gone", "other.py::é"].contains(&id));
     let expected = r#"{
     "a.py::x": 7.0,

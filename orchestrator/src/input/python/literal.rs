@@ -21,9 +21,12 @@ impl Literal {
             "false" => Self::Bool(false),
             "integer" | "float" => Self::Number(number(module.text(node))?),
             "string" => Self::Text(string(module.text(node))?),
-            "concatenated_string" => {
-                Self::Text(children(node).into_iter().map(|one| string(module.text(one))).collect::<Option<_>>()?)
-            }
+            "concatenated_string" => Self::Text(
+                children(node)
+                    .into_iter()
+                    .map(|one| string(module.text(one)))
+                    .collect::<Option<_>>()?,
+            ),
             _ => return None,
         })
     }
@@ -37,14 +40,22 @@ fn number(written: &str) -> Option<f64> {
         Some("0b") => 2,
         _ => return digits.parse().ok(),
     };
-    u64::from_str_radix(&digits[2..], radix).ok().map(|number| number as f64)
+    u64::from_str_radix(&digits[2..], radix)
+        .ok()
+        .map(|number| number as f64)
 }
 
 /// `None` for bytes and f-strings.
 fn string(written: &str) -> Option<String> {
     let (prefix, quoted) = written.split_at(written.find(['"', '\''])?);
-    let quotes = if quoted.starts_with("\"\"\"") || quoted.starts_with("'''") { 3 } else { 1 };
-    let body = quoted.get(quotes..quoted.len().checked_sub(quotes)?)?.replace("\r\n", "\n");
+    let quotes = if quoted.starts_with("\"\"\"") || quoted.starts_with("'''") {
+        3
+    } else {
+        1
+    };
+    let body = quoted
+        .get(quotes..quoted.len().checked_sub(quotes)?)?
+        .replace("\r\n", "\n");
     match prefix {
         "r" | "R" => Some(body),
         "" | "u" | "U" => unescaped(&body),
@@ -67,8 +78,12 @@ fn unescaped(body: &str) -> Option<String> {
             't' => text.push('\t'),
             c @ ('\\' | '"' | '\'') => text.push(c),
             c @ ('x' | 'u' | 'U') => {
-                let count = [('x', 2), ('u', 4)].iter().find(|(own, _)| *own == c).map_or(8, |(_, count)| *count);
-                let code = u32::from_str_radix(&String::from_iter(rest.by_ref().take(count)), 16).ok()?;
+                let count = [('x', 2), ('u', 4)]
+                    .iter()
+                    .find(|(own, _)| *own == c)
+                    .map_or(8, |(_, count)| *count);
+                let code =
+                    u32::from_str_radix(&String::from_iter(rest.by_ref().take(count)), 16).ok()?;
                 text.push(char::from_u32(code).unwrap_or(char::REPLACEMENT_CHARACTER));
             }
             c => text.extend(['\\', c]),

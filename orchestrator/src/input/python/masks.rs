@@ -22,12 +22,19 @@ pub fn sets_a_mask(text: &str) -> bool {
 }
 
 pub fn reach_of_conftest(text: &str) -> Reach {
-    let Some(module) = parse(text) else { return Reach::Users(Vec::new()) };
+    let Some(module) = parse(text) else {
+        return Reach::Users(Vec::new());
+    };
     let (mut left, mut names) = (children(module.root()), Vec::new());
-    while let Some(next) = left.iter().position(|&one| holds_a_setting(&module, one) || uses(module.text(one), &names))
+    while let Some(next) = left
+        .iter()
+        .position(|&one| holds_a_setting(&module, one) || uses(module.text(one), &names))
     {
         let whole = left.swap_remove(next);
-        let name = module.field(whole.child_by_field_name("definition").unwrap_or(whole), "name");
+        let name = module.field(
+            whole.child_by_field_name("definition").unwrap_or(whole),
+            "name",
+        );
         if name.is_empty()
             || name.starts_with("pytest_")
             || module.text(whole).replace(' ', "").contains("autouse=True")
@@ -40,12 +47,18 @@ pub fn reach_of_conftest(text: &str) -> Reach {
 }
 
 pub fn uses(text: &str, names: &[String]) -> bool {
-    !names.is_empty() && text.split(|c| !super::is_in_name(c)).any(|word| names.iter().any(|name| name == word))
+    !names.is_empty()
+        && text
+            .split(|c| !super::is_in_name(c))
+            .any(|word| names.iter().any(|name| name == word))
 }
 
 /// `None` spares parsing a file that names no mask.
 fn parse(text: &str) -> Option<Module<'_>> {
-    MASKS.iter().any(|mask| text.contains(mask)).then(|| Module::parse("", text))
+    MASKS
+        .iter()
+        .any(|mask| text.contains(mask))
+        .then(|| Module::parse("", text))
 }
 
 fn holds_a_setting(module: &Module, code: Node) -> bool {
@@ -57,25 +70,42 @@ fn holds_a_setting(module: &Module, code: Node) -> bool {
         }
         // A docstring or an assertion only speaks of a mask.
         let is_doc = |child: &Node| {
-            child.kind() == "string" && ["expression_statement", "block", "module"].contains(&node.kind())
+            child.kind() == "string"
+                && ["expression_statement", "block", "module"].contains(&node.kind())
         };
-        open.extend(children(node).into_iter().filter(|child| !is_doc(child) && child.kind() != "assert_statement"));
+        open.extend(
+            children(node)
+                .into_iter()
+                .filter(|child| !is_doc(child) && child.kind() != "assert_statement"),
+        );
     }
     false
 }
 
 fn sets(module: &Module, node: Node) -> bool {
-    let is_mask = |name: &str| MASKS.iter().any(|mask| name.trim_end_matches(['"', '\'']).ends_with(mask));
+    let is_mask = |name: &str| {
+        MASKS
+            .iter()
+            .any(|mask| name.trim_end_matches(['"', '\'']).ends_with(mask))
+    };
     let field = |name| node.child_by_field_name(name);
     let arguments = field("arguments").map(children).unwrap_or_default();
-    let value = field("right").or(field("value")).or(arguments.get(1).copied());
+    let value = field("right")
+        .or(field("value"))
+        .or(arguments.get(1).copied());
     match node.kind() {
         _ if value.is_some_and(|value| NO_DEVICES.contains(&module.text(value))) => false,
         "assignment" => field("left").is_some_and(|left| is_mask(module.field(left, "subscript"))),
         "pair" => is_mask(module.field(node, "key")),
         "keyword_argument" => is_mask(module.field(node, "name")),
-        "call" if SETTERS.iter().any(|setter| module.field(node, "function").ends_with(setter)) => {
-            arguments.first().is_some_and(|name| is_mask(module.text(*name)))
+        "call"
+            if SETTERS
+                .iter()
+                .any(|setter| module.field(node, "function").ends_with(setter)) =>
+        {
+            arguments
+                .first()
+                .is_some_and(|name| is_mask(module.text(*name)))
         }
         "string" => module.text(node).split('=').rev().skip(1).any(is_mask),
         _ => false,

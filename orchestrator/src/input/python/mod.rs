@@ -21,9 +21,16 @@ impl<'a> Module<'a> {
     /// Always yields a tree; [`Module::syntax_error`] says whether to trust it.
     pub fn parse(file: &str, text: &'a str) -> Self {
         let mut parser = Parser::new();
-        parser.set_language(&tree_sitter_python::LANGUAGE.into()).expect("a grammar of this library's version");
-        let tree = parser.parse(text, None).expect("a parser with a language and no deadline");
-        Self { source: Source::new(file, text), tree }
+        parser
+            .set_language(&tree_sitter_python::LANGUAGE.into())
+            .expect("a grammar of this library's version");
+        let tree = parser
+            .parse(text, None)
+            .expect("a parser with a language and no deadline");
+        Self {
+            source: Source::new(file, text),
+            tree,
+        }
     }
 
     pub fn root(&self) -> Node<'_> {
@@ -36,7 +43,8 @@ impl<'a> Module<'a> {
 
     /// The text of a node's field, or "".
     pub fn field(&self, node: Node, name: &str) -> &'a str {
-        node.child_by_field_name(name).map_or("", |child| self.text(child))
+        node.child_by_field_name(name)
+            .map_or("", |child| self.text(child))
     }
 
     pub fn location(&self, node: Node) -> Location {
@@ -53,13 +61,18 @@ impl<'a> Module<'a> {
             node = inner;
         }
         let error = Diagnostic::new("this is not valid Python").at(self.location(node));
-        Some(error.help(format!("`python -m py_compile {}` says why", self.source.file)))
+        Some(error.help(format!(
+            "`python -m py_compile {}` says why",
+            self.source.file
+        )))
     }
 }
 
 /// A node's named children, without comments and line continuations.
 pub fn children(node: Node<'_>) -> Vec<Node<'_>> {
-    node.named_children(&mut node.walk()).filter(|child| !child.is_extra()).collect()
+    node.named_children(&mut node.walk())
+        .filter(|child| !child.is_extra())
+        .collect()
 }
 
 fn is_in_name(c: char) -> bool {

@@ -28,8 +28,8 @@ const COMPOUND: [&str; 12] = [
 ];
 /// Calls into these libraries add no tests to their caller.
 const INERT: [&str; 13] = [
-    "pytest", "unittest", "mock", "patch", "sys", "os", "warnings", "logging", "logger", "random", "np", "torch",
-    "print",
+    "pytest", "unittest", "mock", "patch", "sys", "os", "warnings", "logging", "logger", "random",
+    "np", "torch", "print",
 ];
 const PLAIN_BASES: [&str; 4] = ["object", "TestCase", "IsolatedAsyncioTestCase", "ABC"];
 
@@ -83,12 +83,18 @@ impl Outline {
     pub fn of(module: &Module) -> Self {
         static REFLECTION: LazyLock<Regex> = LazyLock::new(|| {
             let calls = r"(?m)(^|[^.A-Za-z0-9_])((globals|locals|vars)\(\)|(exec|setattr)\()";
-            Regex::new(&format!(r"{calls}|sys\.modules\[__name__|f_globals|f_locals|^[ \t]+global [Tt]est"))
-                .expect("a valid expression")
+            Regex::new(&format!(
+                r"{calls}|sys\.modules\[__name__|f_globals|f_locals|^[ \t]+global [Tt]est"
+            ))
+            .expect("a valid expression")
         });
         let mut scope = Scope::default();
         scope.read(module, module.root(), &[], 0);
-        Self { scope, entry_point: None, reflective: REFLECTION.is_match(module.text(module.root())) }
+        Self {
+            scope,
+            entry_point: None,
+            reflective: REFLECTION.is_match(module.text(module.root())),
+        }
     }
 
     /// Follows names such as `["TestModel", "test_forward"]` down from the module.
@@ -102,14 +108,22 @@ impl Outline {
             }
             if same.is_empty() {
                 // `parameterized` and its kin name what they make after what they decorate.
-                let makes_it = |one: &Definition| name.starts_with(&one.name) && one.is_transformed();
-                if self.reflective || scopes.iter().any(|scope| scope.open) || defined.clone().any(makes_it) {
+                let makes_it =
+                    |one: &Definition| name.starts_with(&one.name) && one.is_transformed();
+                if self.reflective
+                    || scopes.iter().any(|scope| scope.open)
+                    || defined.clone().any(makes_it)
+                {
                     return Lookup::Unknown;
                 }
                 return Lookup::Missing(depth, defined.map(|one| one.name.as_str()).collect());
             }
             if depth + 1 == names.len() {
-                return if same.iter().all(|one| one.class.is_some()) { Lookup::Class } else { Lookup::Function };
+                return if same.iter().all(|one| one.class.is_some()) {
+                    Lookup::Class
+                } else {
+                    Lookup::Function
+                };
             }
             match self.with_bases(same) {
                 Some(inner) => scopes = inner,
@@ -123,8 +137,16 @@ impl Outline {
     fn with_bases<'o>(&'o self, mut classes: Vec<&'o Definition>) -> Option<Vec<&'o Scope>> {
         let mut scopes = Vec::<&Scope>::new();
         while let Some(definition) = classes.pop() {
-            let class = definition.class.as_ref().filter(|_| !definition.is_transformed())?;
-            if class.scope.definitions.iter().any(|one| one.name == "__init_subclass__") {
+            let class = definition
+                .class
+                .as_ref()
+                .filter(|_| !definition.is_transformed())?;
+            if class
+                .scope
+                .definitions
+                .iter()
+                .any(|one| one.name == "__init_subclass__")
+            {
                 return None;
             }
             if scopes.iter().any(|seen| std::ptr::eq(*seen, &class.scope)) {
@@ -132,9 +154,18 @@ impl Outline {
             }
             scopes.push(&class.scope);
             for base in &class.bases {
-                let own: Vec<_> = self.scope.definitions.iter().filter(|one| one.name == *base).collect();
+                let own: Vec<_> = self
+                    .scope
+                    .definitions
+                    .iter()
+                    .filter(|one| one.name == *base)
+                    .collect();
                 let known = match own.is_empty() {
-                    true => PLAIN_BASES.contains(&base.trim_start_matches("unittest.").trim_start_matches("abc.")),
+                    true => PLAIN_BASES.contains(
+                        &base
+                            .trim_start_matches("unittest.")
+                            .trim_start_matches("abc."),
+                    ),
                     false => !self.scope.may_rebind(base),
                 };
                 classes.extend(known.then_some(own)?);
@@ -166,14 +197,35 @@ impl Scope {
 
     fn define(&mut self, module: &Module, whole: Node, branch: &[usize], depth: usize) {
         let node = whole.child_by_field_name("definition").unwrap_or(whole);
-        let decorators = children(whole).into_iter().filter(|child| child.kind() == "decorator");
-        let callee = |one| module.text(one).split(['(', '#']).next().unwrap_or_default().trim_matches(['@', ' ', '\r']);
-        let class = node.child_by_field_name("body").filter(|_| node.kind() == "class_definition").map(|body| {
-            let bases = node.child_by_field_name("superclasses").map(children).unwrap_or_default();
-            let mut scope = Self::default();
-            scope.read(module, body, &[], depth + 3);
-            Class { bases: bases.into_iter().map(|base| module.text(base).to_owned()).collect(), scope }
-        });
+        let decorators = children(whole)
+            .into_iter()
+            .filter(|child| child.kind() == "decorator");
+        let callee = |one| {
+            module
+                .text(one)
+                .split(['(', '#'])
+                .next()
+                .unwrap_or_default()
+                .trim_matches(['@', ' ', '\r'])
+        };
+        let class = node
+            .child_by_field_name("body")
+            .filter(|_| node.kind() == "class_definition")
+            .map(|body| {
+                let bases = node
+                    .child_by_field_name("superclasses")
+                    .map(children)
+                    .unwrap_or_default();
+                let mut scope = Self::default();
+                scope.read(module, body, &[], depth + 3);
+                Class {
+                    bases: bases
+                        .into_iter()
+                        .map(|base| module.text(base).to_owned())
+                        .collect(),
+                    scope,
+                }
+            });
         self.definitions.push(Definition {
             name: module.field(node, "name").to_owned(),
             location: module.location(node),
@@ -184,15 +236,21 @@ impl Scope {
     }
 
     fn mention(&mut self, module: &Module, statement: Node) {
-        let calls = children(statement).into_iter().filter(|child| child.kind() == "call");
+        let calls = children(statement)
+            .into_iter()
+            .filter(|child| child.kind() == "call");
         let mut callees = calls.map(|call| module.field(call, "function"));
-        self.open |= statement.kind() == "expression_statement" && callees.any(|callee| !is_inert(callee));
+        self.open |=
+            statement.kind() == "expression_statement" && callees.any(|callee| !is_inert(callee));
         let mut left = vec![statement];
         while let Some(node) = left.pop() {
             match node.kind() {
                 "wildcard_import" => self.open = true,
                 "identifier" => {
-                    let lines = self.mentions.entry(module.text(node).to_owned()).or_default();
+                    let lines = self
+                        .mentions
+                        .entry(module.text(node).to_owned())
+                        .or_default();
                     lines.push(node.start_position().row as u32 + 1);
                 }
                 "string" => {}
@@ -209,12 +267,20 @@ impl Scope {
     /// Each definition that a later one of its name surely replaces, with that one.
     pub fn replaced(&self) -> Vec<(&Definition, &Definition)> {
         let mut by_name = BTreeMap::<&str, Vec<&Definition>>::new();
-        self.definitions.iter().for_each(|one| by_name.entry(&one.name).or_default().push(one));
+        self.definitions
+            .iter()
+            .for_each(|one| by_name.entry(&one.name).or_default().push(one));
         let mut pairs = Vec::new();
         for same in by_name.values() {
             for (index, &first) in same.iter().enumerate() {
-                let second = same[index + 1..].iter().find(|second| first.branch.starts_with(&second.branch));
-                pairs.extend(second.filter(|second| !self.survives(first, second)).map(|&second| (first, second)));
+                let second = same[index + 1..]
+                    .iter()
+                    .find(|second| first.branch.starts_with(&second.branch));
+                pairs.extend(
+                    second
+                        .filter(|second| !self.survives(first, second))
+                        .map(|&second| (first, second)),
+                );
             }
         }
         pairs
@@ -223,13 +289,25 @@ impl Scope {
     /// The first lives on under another name or as a base, or the two are halves of one thing.
     fn survives(&self, first: &Definition, second: &Definition) -> bool {
         let between = |line: u32| first.location.line < line && line <= second.location.line;
-        let inherits = |one: &Definition| one.class.as_ref().is_some_and(|class| class.bases.contains(&first.name));
+        let inherits = |one: &Definition| {
+            one.class
+                .as_ref()
+                .is_some_and(|class| class.bases.contains(&first.name))
+        };
         let pairs_up = |name: &String| {
             let last = name.rsplit('.').next().unwrap_or(name);
-            ["overload", "property", "setter", "getter", "deleter", "register", "expand"].contains(&last)
+            [
+                "overload", "property", "setter", "getter", "deleter", "register", "expand",
+            ]
+            .contains(&last)
         };
-        self.mentions.get(&first.name).is_some_and(|lines| lines.iter().copied().any(between))
-            || self.definitions.iter().any(|one| between(one.location.line) && inherits(one))
+        self.mentions
+            .get(&first.name)
+            .is_some_and(|lines| lines.iter().copied().any(between))
+            || self
+                .definitions
+                .iter()
+                .any(|one| between(one.location.line) && inherits(one))
             || first.decorators.iter().any(pairs_up)
     }
 }
@@ -246,6 +324,8 @@ fn is_inert(callee: &str) -> bool {
 }
 
 fn is_main_guard(module: &Module, statement: Node) -> bool {
-    let condition = module.field(statement, "condition").replace([' ', '"', '\''], "");
+    let condition = module
+        .field(statement, "condition")
+        .replace([' ', '"', '\''], "");
     condition == "__name__==__main__" && statement.child_by_field_name("alternative").is_none()
 }

@@ -22,28 +22,68 @@ fn markers_combine_in_any_order() {
         "SKIP (x) TIMEOUT (1h 30m), ISOLATION",
         "\tskip (x) and more words ISOLATION Timeout ( 90 )#x",
     ] {
-        let Entry { text, timeout, isolation, waiver, .. } = entry(&format!("a.py::t {markers}"));
-        assert_eq!((&*text, timeout.unwrap().as_secs(), isolation), ("a.py::t", 5400, true), "{markers}");
+        let Entry {
+            text,
+            timeout,
+            isolation,
+            waiver,
+            ..
+        } = entry(&format!("a.py::t {markers}"));
+        assert_eq!(
+            (&*text, timeout.unwrap().as_secs(), isolation),
+            ("a.py::t", 5400, true),
+            "{markers}"
+        );
         assert_eq!(waiver, Some((Action::Skip, Some("x".into()))));
     }
 }
 
 #[test]
 fn reasons_are_free_text() {
-    for reason in ["a (b) c", "a (b", "https://x/1#c2", "was XFAIL before", "it's [odd"] {
-        assert_eq!(entry(&format!("t[p] SKIP ({reason}) # note")).waiver, Some((Action::Skip, Some(reason.into()))));
+    for reason in [
+        "a (b) c",
+        "a (b",
+        "https://x/1#c2",
+        "was XFAIL before",
+        "it's [odd",
+    ] {
+        assert_eq!(
+            entry(&format!("t[p] SKIP ({reason}) # note")).waiver,
+            Some((Action::Skip, Some(reason.into())))
+        );
     }
-    assert_eq!(entry("t UNSTABLE # (link)").waiver, Some((Action::Unstable, None)));
+    assert_eq!(
+        entry("t UNSTABLE # (link)").waiver,
+        Some((Action::Unstable, None))
+    );
 }
 
 #[test]
 fn awkward_names_stay_whole() {
-    let ids =
-        ["t[a SKIP (b)]", "t[x # y]", "t[[]", "t[]]", "t[it's]", "t[a] SKIP b]", "t[a] SKIP (b)]", "t[(]", "t[é: \"]"];
-    for name in ids.into_iter().chain(["d -k \"a # SKIP\"", "d -k SKIP", "d -m timeout", "-E 'test(/#/)'", "full::t"]) {
+    let ids = [
+        "t[a SKIP (b)]",
+        "t[x # y]",
+        "t[[]",
+        "t[]]",
+        "t[it's]",
+        "t[a] SKIP b]",
+        "t[a] SKIP (b)]",
+        "t[(]",
+        "t[é: \"]",
+    ];
+    for name in ids.into_iter().chain([
+        "d -k \"a # SKIP\"",
+        "d -k SKIP",
+        "d -m timeout",
+        "-E 'test(/#/)'",
+        "full::t",
+    ]) {
         assert_eq!(entry(name).text, name);
         let marked = entry(&format!("{name} TIMEOUT (30s) # it's [1]"));
-        assert_eq!((&*marked.text, marked.timeout.map(|time| time.as_secs())), (name, Some(30)));
+        assert_eq!(
+            (&*marked.text, marked.timeout.map(|time| time.as_secs())),
+            (name, Some(30))
+        );
     }
 }
 
@@ -69,8 +109,7 @@ fn a_wrong_marker_names_its_cause() {
 
 #[test]
 fn selectors_are_shell_words() {
-    let text =
-        r#"./a/ "b c/../d.py::T::t[x//y]" . -k"x or y" -m 'not z' --ignore=a/x/ --ignore a/y --deselect ./a.py::t"#;
+    let text = r#"./a/ "b c/../d.py::T::t[x//y]" . -k"x or y" -m 'not z' --ignore=a/x/ --ignore a/y --deselect ./a.py::t"#;
     let words = |words: &[&str]| words.iter().map(|word| word.to_string()).collect();
     let expected = Selector {
         paths: words(&["a", "d.py::T::t[x//y]", "."]),
@@ -91,7 +130,8 @@ fn selectors_are_shell_words() {
     }
 }
 
-const PIECES: &str = r#"( |#|\[|\]|\(|\)|'|"|,|::|é|a|9|-k|full:|/|SKIP|XFAIL|TIMEOUT|ISOLATION){0,14}"#;
+const PIECES: &str =
+    r#"( |#|\[|\]|\(|\)|'|"|,|::|é|a|9|-k|full:|/|SKIP|XFAIL|TIMEOUT|ISOLATION){0,14}"#;
 
 proptest! {
     #![proptest_config(seeded())]

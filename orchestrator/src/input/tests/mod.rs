@@ -11,7 +11,11 @@ use crate::error::{Diagnostic, Error};
 
 /// `PROPTEST_CASES` raises the number of cases.
 fn seeded() -> Config {
-    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+    Config {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 #[track_caller]

@@ -6,13 +6,26 @@ use crate::input::python::registration::read;
 #[test]
 fn only_top_level_calls_by_bare_name_count() {
     for (text, lines) in [
-        ("register_cuda_ci(1, 'a'); (register_amd_ci(2, 'b'))\nx = 1\nregister_cuda_ci(1, 'a')", &[1, 1, 3][..]),
+        (
+            "register_cuda_ci(1, 'a'); (register_amd_ci(2, 'b'))\nx = 1\nregister_cuda_ci(1, 'a')",
+            &[1, 1, 3][..],
+        ),
         ("register_cuda_ci(\nest_time=1,\nsuite='a')\n", &[1]),
-        ("'''\nregister_cuda_ci(1, 'a')\nmore\n'''\n# register_cuda_ci(1, 'a')\n", &[]),
-        ("if x:\n    register_cuda_ci(1, 'a')\nci.register_cuda_ci(1, 'a')\ny = register_cuda_ci(1, 'a')\n", &[]),
+        (
+            "'''\nregister_cuda_ci(1, 'a')\nmore\n'''\n# register_cuda_ci(1, 'a')\n",
+            &[],
+        ),
+        (
+            "if x:\n    register_cuda_ci(1, 'a')\nci.register_cuda_ci(1, 'a')\ny = register_cuda_ci(1, 'a')\n",
+            &[],
+        ),
     ] {
         let found = read("a.py", text).unwrap();
-        assert_eq!(Vec::from_iter(found.iter().map(|one| one.location.line)), lines, "{text}");
+        assert_eq!(
+            Vec::from_iter(found.iter().map(|one| one.location.line)),
+            lines,
+            "{text}"
+        );
     }
 }
 
@@ -34,7 +47,10 @@ fn a_wrong_call_is_named_with_its_line() {
         ("1, 'a', stage='a', runner_config='b'", "one suite"),
         ("1, **more", "unpacked"),
     ] {
-        let said = refusal(read("a.py", &format!("import x\nregister_cuda_ci({arguments})\n")));
+        let said = refusal(read(
+            "a.py",
+            &format!("import x\nregister_cuda_ci({arguments})\n"),
+        ));
         assert!(said.contains("a.py:2") && said.contains(cause), "{said}");
     }
 }

@@ -21,12 +21,17 @@ impl Node {
         };
         match &self.value {
             _ if self.is_null() => "null".into(),
-            Value::Scalar { text, plain } => {
-                boolean(text).filter(|_| *plain).map_or_else(|| scalar(text, *plain), |truth| truth.to_string())
-            }
-            Value::List(items) => format!("[{}]", Vec::from_iter(items.iter().map(Self::flow)).join(", ")),
+            Value::Scalar { text, plain } => boolean(text)
+                .filter(|_| *plain)
+                .map_or_else(|| scalar(text, *plain), |truth| truth.to_string()),
+            Value::List(items) => format!(
+                "[{}]",
+                Vec::from_iter(items.iter().map(Self::flow)).join(", ")
+            ),
             Value::Map(pairs) => {
-                let pairs = pairs.iter().map(|pair| format!("{}: {}", scalar(&pair.key, true), pair.node.flow()));
+                let pairs = pairs
+                    .iter()
+                    .map(|pair| format!("{}: {}", scalar(&pair.key, true), pair.node.flow()));
                 format!("{{{}}}", Vec::from_iter(pairs).join(", "))
             }
         }

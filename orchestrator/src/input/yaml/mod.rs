@@ -70,16 +70,27 @@ impl Node {
     }
 
     pub fn get(&self, key: &str) -> Option<&Node> {
-        self.map()?.iter().find(|pair| &*pair.key == key).map(|pair| &pair.node)
+        self.map()?
+            .iter()
+            .find(|pair| &*pair.key == key)
+            .map(|pair| &pair.node)
     }
 
     /// The line of the value at a path of keys and indices, or of as much of the path as exists.
     pub fn line_of(&self, path: &[&str]) -> u32 {
         let (mut node, mut line) = (self, 0);
         for step in path {
-            let pair = node.map().and_then(|pairs| pairs.iter().find(|pair| &*pair.key == *step));
-            let item = || node.list()?.get(step.parse::<usize>().ok()?).map(|item| (item, item.line));
-            let Some(next) = pair.map(|pair| (&pair.node, pair.line)).or_else(item) else { break };
+            let pair = node
+                .map()
+                .and_then(|pairs| pairs.iter().find(|pair| &*pair.key == *step));
+            let item = || {
+                node.list()?
+                    .get(step.parse::<usize>().ok()?)
+                    .map(|item| (item, item.line))
+            };
+            let Some(next) = pair.map(|pair| (&pair.node, pair.line)).or_else(item) else {
+                break;
+            };
             (node, line) = next;
         }
         line
@@ -99,26 +110,45 @@ impl Node {
 /// The spellings of YAML 1.1, by which TensorRT-LLM reads its lists.
 pub fn boolean(text: &str) -> Option<bool> {
     let among = |words: [&str; 3]| words.iter().any(|word| text.eq_ignore_ascii_case(word));
-    among(["true", "yes", "on"]).then_some(true).or(among(["false", "no", "off"]).then_some(false))
+    among(["true", "yes", "on"])
+        .then_some(true)
+        .or(among(["false", "no", "off"]).then_some(false))
 }
 
 /// Reads the file's one document. Faults that leave the rest readable are added to `errors`.
 pub fn parse(source: &Source, errors: &mut Vec<Diagnostic>) -> Result<Node, Vec<Diagnostic>> {
     source.refuse_damage()?;
-    let mut builder = Builder { source, errors, open: Vec::new(), anchors: HashMap::new(), values: 0, aliased: 0 };
+    let mut builder = Builder {
+        source,
+        errors,
+        open: Vec::new(),
+        anchors: HashMap::new(),
+        values: 0,
+        aliased: 0,
+    };
     let mut root: Option<Node> = None;
     for event in Parser::new_from_str(source.text) {
         let (event, span) = event.map_err(|error| syntax_errors(source, &error))?;
         match builder.take(event, span).map_err(|error| vec![error])? {
             Some(document) if document.is_null() => {}
             Some(document) if root.is_some() => {
-                return Err(vec![source.error(document.line, "a second YAML document").help("remove the `---` above")]);
+                return Err(vec![
+                    source
+                        .error(document.line, "a second YAML document")
+                        .help("remove the `---` above"),
+                ]);
             }
             Some(document) => root = Some(document),
             None => {}
         }
     }
-    Ok(root.unwrap_or(Node { line: 0, value: Value::Scalar { text: "".into(), plain: true } }))
+    Ok(root.unwrap_or(Node {
+        line: 0,
+        value: Value::Scalar {
+            text: "".into(),
+            plain: true,
+        },
+    }))
 }
 
 /// The parser's own words rarely name the cause, so the usual ones are looked for first.
@@ -129,14 +159,25 @@ fn syntax_errors(source: &Source, error: &ScanError) -> Vec<Diagnostic> {
         if content.is_empty() || content.starts_with('#') {
             None
         } else if indentation.contains('\t') {
-            Some(("a tab in the indentation, which YAML forbids", "indent with spaces"))
-        } else if indentation.contains('\u{a0}') || content.contains(":\u{a0}") || content.starts_with("-\u{a0}") {
-            Some(("a no-break space where YAML needs a plain one", "type the spaces of this line again"))
+            Some((
+                "a tab in the indentation, which YAML forbids",
+                "indent with spaces",
+            ))
+        } else if indentation.contains('\u{a0}')
+            || content.contains(":\u{a0}")
+            || content.starts_with("-\u{a0}")
+        {
+            Some((
+                "a no-break space where YAML needs a plain one",
+                "type the spaces of this line again",
+            ))
         } else {
-            line.starts_with("```").then_some(("a Markdown code fence", "remove this line"))
+            line.starts_with("```")
+                .then_some(("a Markdown code fence", "remove this line"))
         }
     };
-    let explain = |(line, text)| cause(text).map(|(message, help)| source.error(line, message).help(help));
+    let explain =
+        |(line, text)| cause(text).map(|(message, help)| source.error(line, message).help(help));
     none(source.lines().filter_map(explain).collect()).err().unwrap_or_else(|| {
         let line = (error.marker().line() as u32).min(source.lines().count() as u32);
         let help = "check the indentation, and quote a value that holds `: ` or starts with one of * & ! { [ % @";
@@ -167,46 +208,91 @@ impl Builder<'_> {
     fn take(&mut self, event: Event, span: Span) -> Result<Option<Node>, Diagnostic> {
         let line = span.start.line() as u32;
         let (node, anchor, values_before) = match event {
-            Event::SequenceStart { anchor_id: anchor, .. } | Event::MappingStart { anchor_id: anchor, .. } => {
+            Event::SequenceStart {
+                anchor_id: anchor, ..
+            }
+            | Event::MappingStart {
+                anchor_id: anchor, ..
+            } => {
                 if self.open.len() == MAX_DEPTH {
-                    return Err(self.source.error(line, format!("nested deeper than the limit of {MAX_DEPTH} levels")));
+                    return Err(self.source.error(
+                        line,
+                        format!("nested deeper than the limit of {MAX_DEPTH} levels"),
+                    ));
                 }
-                self.open.push(Open { line, anchor, values_before: self.values, children: Vec::new() });
+                self.open.push(Open {
+                    line,
+                    anchor,
+                    values_before: self.values,
+                    children: Vec::new(),
+                });
                 return Ok(None);
             }
             Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
-                let Some(Open { line, anchor, values_before, children }) = self.open.pop() else { return Ok(None) };
+                let Some(Open {
+                    line,
+                    anchor,
+                    values_before,
+                    children,
+                }) = self.open.pop()
+                else {
+                    return Ok(None);
+                };
                 let is_list = matches!(event, Event::SequenceEnd { .. });
-                let value =
-                    if is_list { Value::List(children.into()) } else { Value::Map(self.pairs(children).into()) };
+                let value = if is_list {
+                    Value::List(children.into())
+                } else {
+                    Value::Map(self.pairs(children).into())
+                };
                 (Node { line, value }, anchor, values_before)
             }
-            Event::Scalar { value, style, anchor_id, .. } => {
+            Event::Scalar {
+                value,
+                style,
+                anchor_id,
+                ..
+            } => {
                 let plain = matches!(style, ScalarStyle::Plain { .. });
                 // The parser spells a missing value `~`.
                 let missing = plain && value == "~" && span.slice(self.source.text) != Some("~");
                 let text = if missing { "".into() } else { value.into() };
-                (Node { line, value: Value::Scalar { text, plain } }, anchor_id, self.values)
+                (
+                    Node {
+                        line,
+                        value: Value::Scalar { text, plain },
+                    },
+                    anchor_id,
+                    self.values,
+                )
             }
             Event::Alias { anchor_id, .. } => (self.alias(anchor_id, line)?, 0, 0),
             _ => return Ok(None),
         };
         self.values += 1;
         if anchor != 0 {
-            self.anchors.insert(anchor, (node.clone(), self.values - values_before));
+            self.anchors
+                .insert(anchor, (node.clone(), self.values - values_before));
         }
-        let Some(parent) = self.open.last_mut() else { return Ok(Some(node)) };
+        let Some(parent) = self.open.last_mut() else {
+            return Ok(Some(node));
+        };
         parent.children.push(node);
         Ok(None)
     }
 
     fn alias(&mut self, anchor: usize, line: u32) -> Result<Node, Diagnostic> {
         let found = self.anchors.get(&anchor);
-        let (node, values) = found.ok_or_else(|| self.source.error(line, "an alias inside the value that it names"))?;
+        let (node, values) = found.ok_or_else(|| {
+            self.source
+                .error(line, "an alias inside the value that it names")
+        })?;
         self.values += values;
         self.aliased += values;
         if self.aliased > MAX_ALIASED {
-            return Err(self.source.error(line, format!("aliases expand past the limit of {MAX_ALIASED} values")));
+            return Err(self.source.error(
+                line,
+                format!("aliases expand past the limit of {MAX_ALIASED} values"),
+            ));
         }
         Ok(node.clone())
     }
@@ -221,21 +307,39 @@ impl Builder<'_> {
                     for base in node.list().unwrap_or(std::slice::from_ref(&node)) {
                         match base.map() {
                             Some(base) => merged.extend_from_slice(base),
-                            None => self.errors.push(self.source.error(line, "`<<` merges maps, and this is not one")),
+                            None => self.errors.push(
+                                self.source
+                                    .error(line, "`<<` merges maps, and this is not one"),
+                            ),
                         }
                     }
                 }
                 Value::Scalar { text: key, .. } if seen.insert(key.clone()) => {
-                    pairs.push(Pair { key, line, node, rejected: Cell::new(false) });
+                    pairs.push(Pair {
+                        key,
+                        line,
+                        node,
+                        rejected: Cell::new(false),
+                    });
                 }
                 Value::Scalar { text, .. } => {
-                    let error = self.source.error(line, format!("the key `{text}` appears twice in one map"));
+                    let error = self
+                        .source
+                        .error(line, format!("the key `{text}` appears twice in one map"));
                     self.errors.push(error.help("join the two, or rename one"));
                 }
-                _ => self.errors.push(self.source.error(line, "a list or map as a key").help("put the text in quotes")),
+                _ => self.errors.push(
+                    self.source
+                        .error(line, "a list or map as a key")
+                        .help("put the text in quotes"),
+                ),
             }
         }
-        pairs.extend(merged.into_iter().filter(|pair: &Pair| seen.insert(pair.key.clone())));
+        pairs.extend(
+            merged
+                .into_iter()
+                .filter(|pair: &Pair| seen.insert(pair.key.clone())),
+        );
         pairs
     }
 }

@@ -12,7 +12,11 @@ use crate::input::source::Source;
 
 /// Serde stops at the first fault, so each one is reported, taken out of the tree, and the rest tried again.
 /// The value, if there is one, lacks whatever was reported.
-pub fn deserialize<T: DeserializeOwned>(root: &Node, source: &Source, errors: &mut Vec<Diagnostic>) -> Option<T> {
+pub fn deserialize<T: DeserializeOwned>(
+    root: &Node,
+    source: &Source,
+    errors: &mut Vec<Diagnostic>,
+) -> Option<T> {
     const MAX_REPORTED: usize = 200;
     for _ in 0..MAX_REPORTED {
         let fault = match T::deserialize(root) {
@@ -20,7 +24,10 @@ pub fn deserialize<T: DeserializeOwned>(root: &Node, source: &Source, errors: &m
             Err(fault) => fault,
         };
         if !fault.follows_another {
-            errors.push(Diagnostic { help: fault.help, ..source.error(fault.line.unwrap_or(0), fault.message) });
+            errors.push(Diagnostic {
+                help: fault.help,
+                ..source.error(fault.line.unwrap_or(0), fault.message)
+            });
         }
         if !fault.removed {
             break;
@@ -43,16 +50,27 @@ pub struct Fault {
 impl Fault {
     fn expected(what: &str, node: &Node) -> Self {
         let help = match (what, &node.value) {
-            ("text", Value::Map(_)) => Some("YAML reads `{...}` and `a: b` as a map: put the text in quotes"),
-            ("a list", Value::Scalar { .. }) => Some("write each item apart, in brackets: [one, two]"),
+            ("text", Value::Map(_)) => {
+                Some("YAML reads `{...}` and `a: b` as a map: put the text in quotes")
+            }
+            ("a list", Value::Scalar { .. }) => {
+                Some("write each item apart, in brackets: [one, two]")
+            }
             _ => None,
         };
         let message = format!("expected {what}, found {}", node.describe());
-        Self { message, help: help.map(str::to_owned), ..Self::default() }
+        Self {
+            message,
+            help: help.map(str::to_owned),
+            ..Self::default()
+        }
     }
 
     fn at(self, line: u32) -> Self {
-        Self { line: self.line.or(Some(line)), ..self }
+        Self {
+            line: self.line.or(Some(line)),
+            ..self
+        }
     }
 
     /// Blames the innermost key around the fault.
@@ -61,7 +79,10 @@ impl Fault {
             return self;
         }
         pair.rejected.set(true);
-        Self { removed: true, ..self.at(pair.line) }
+        Self {
+            removed: true,
+            ..self.at(pair.line)
+        }
     }
 }
 
@@ -75,19 +96,31 @@ impl std::error::Error for Fault {}
 
 impl de::Error for Fault {
     fn custom<T: fmt::Display>(message: T) -> Self {
-        Self { message: message.to_string(), ..Self::default() }
+        Self {
+            message: message.to_string(),
+            ..Self::default()
+        }
     }
 
     fn unknown_field(key: &str, known: &'static [&'static str]) -> Self {
-        Self { help: Some(choices(key, known.iter().copied())), ..Self::custom(format!("unknown key `{key}`")) }
+        Self {
+            help: Some(choices(key, known.iter().copied())),
+            ..Self::custom(format!("unknown key `{key}`"))
+        }
     }
 
     fn unknown_variant(word: &str, known: &'static [&'static str]) -> Self {
-        Self { help: Some(choices(word, known.iter().copied())), ..Self::custom(format!("unknown value `{word}`")) }
+        Self {
+            help: Some(choices(word, known.iter().copied())),
+            ..Self::custom(format!("unknown value `{word}`"))
+        }
     }
 
     fn missing_field(key: &'static str) -> Self {
-        Self { missing: Some(key), ..Self::custom(format!("the key `{key}` is missing")) }
+        Self {
+            missing: Some(key),
+            ..Self::custom(format!("the key `{key}` is missing"))
+        }
     }
 }
 
@@ -111,7 +144,11 @@ impl<'de> de::Deserializer<'de> for &Node {
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
-        visitor.visit_bool(self.text().and_then(boolean).ok_or_else(|| Fault::expected("true or false", self))?)
+        visitor.visit_bool(
+            self.text()
+                .and_then(boolean)
+                .ok_or_else(|| Fault::expected("true or false", self))?,
+        )
     }
 
     fn deserialize_u32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
@@ -133,31 +170,60 @@ impl<'de> de::Deserializer<'de> for &Node {
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
-        if self.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
+        if self.is_null() {
+            visitor.visit_none()
+        } else {
+            visitor.visit_some(self)
+        }
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
-        let items = self.list().or(self.is_null().then_some(&[])).ok_or_else(|| Fault::expected("a list", self))?;
+        let items = self
+            .list()
+            .or(self.is_null().then_some(&[]))
+            .ok_or_else(|| Fault::expected("a list", self))?;
         visitor.visit_seq(Items(items.iter()))
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
-        let pairs = self.map().or(self.is_null().then_some(&[])).ok_or_else(|| Fault::expected("a map", self))?;
-        visitor.visit_map(Pairs { rest: pairs.iter(), current: None }).map_err(|mut fault| {
-            if let Some(key) = fault.missing.take() {
-                fault.follows_another = self.get(key).is_some();
-            }
-            fault
-        })
+        let pairs = self
+            .map()
+            .or(self.is_null().then_some(&[]))
+            .ok_or_else(|| Fault::expected("a map", self))?;
+        visitor
+            .visit_map(Pairs {
+                rest: pairs.iter(),
+                current: None,
+            })
+            .map_err(|mut fault| {
+                if let Some(key) = fault.missing.take() {
+                    fault.follows_another = self.get(key).is_some();
+                }
+                fault
+            })
     }
 
-    fn deserialize_struct<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        _: &[&str],
+        visitor: V,
+    ) -> Result<V::Value, Fault> {
         self.deserialize_map(visitor)
     }
 
-    fn deserialize_enum<V: Visitor<'de>>(self, _: &str, words: &[&str], visitor: V) -> Result<V::Value, Fault> {
-        let text = self.text().ok_or_else(|| Fault::expected(&words.join(" or "), self))?;
-        let word = words.iter().find(|word| word.eq_ignore_ascii_case(&text.replace('-', "_")));
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: &str,
+        words: &[&str],
+        visitor: V,
+    ) -> Result<V::Value, Fault> {
+        let text = self
+            .text()
+            .ok_or_else(|| Fault::expected(&words.join(" or "), self))?;
+        let word = words
+            .iter()
+            .find(|word| word.eq_ignore_ascii_case(&text.replace('-', "_")));
         visitor.visit_enum(StrDeserializer::new(word.unwrap_or(&text)))
     }
 
@@ -172,8 +238,14 @@ struct Items<'a>(std::slice::Iter<'a, Node>);
 impl<'de> de::SeqAccess<'de> for Items<'_> {
     type Error = Fault;
 
-    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Fault> {
-        self.0.next().map(|item| seed.deserialize(item).map_err(|fault| fault.at(item.line))).transpose()
+    fn next_element_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Fault> {
+        self.0
+            .next()
+            .map(|item| seed.deserialize(item).map_err(|fault| fault.at(item.line)))
+            .transpose()
     }
 }
 
@@ -185,14 +257,23 @@ struct Pairs<'a> {
 impl<'de> de::MapAccess<'de> for Pairs<'_> {
     type Error = Fault;
 
-    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Fault> {
+    fn next_key_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, Fault> {
         self.current = self.rest.find(|pair| !pair.rejected.get());
-        let Some(pair) = self.current else { return Ok(None) };
-        seed.deserialize(StrDeserializer::<Fault>::new(&pair.key)).map(Some).map_err(|fault| fault.remove(pair))
+        let Some(pair) = self.current else {
+            return Ok(None);
+        };
+        seed.deserialize(StrDeserializer::<Fault>::new(&pair.key))
+            .map(Some)
+            .map_err(|fault| fault.remove(pair))
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Fault> {
-        let pair = self.current.ok_or_else(|| <Fault as de::Error>::custom("a value without a key"))?;
+        let pair = self
+            .current
+            .ok_or_else(|| <Fault as de::Error>::custom("a value without a key"))?;
         seed.deserialize(&pair.node).map_err(|mut fault| {
             if !fault.removed {
                 fault.message = format!("{}: {}", pair.key, fault.message);

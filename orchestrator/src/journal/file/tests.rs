@@ -1,11 +1,18 @@
 use super::*;
 
 fn start(test: &str) -> Line {
-    Line { at: 1.0, record: Record::Start { test: test.into() } }
+    Line {
+        at: 1.0,
+        record: Record::Start { test: test.into() },
+    }
 }
 
 fn write(run: &Path, part: &str, lines: &[Line]) -> PathBuf {
-    let begin = Begin { version: VERSION, part: part.into(), ..Begin::default() };
+    let begin = Begin {
+        version: VERSION,
+        part: part.into(),
+        ..Begin::default()
+    };
     let mut writer = Writer::create(&run.join(part), begin).unwrap();
     lines.iter().for_each(|line| writer.append(line));
     writer.flush().unwrap();
@@ -26,7 +33,13 @@ fn parts_come_back_in_numeric_order_or_alone() {
         write(run.path(), part, &[start("a\n\"b")]);
     }
     let journals = read_run(run.path()).unwrap();
-    assert_eq!(journals.iter().map(|journal| &*journal.begin.part).collect::<Vec<_>>(), ["part2", "part10"]);
+    assert_eq!(
+        journals
+            .iter()
+            .map(|journal| &*journal.begin.part)
+            .collect::<Vec<_>>(),
+        ["part2", "part10"]
+    );
     assert_eq!(journals[0].lines, [start("a\n\"b")]);
     assert_eq!(read_run(&run.path().join("part2")).unwrap(), journals[..1]);
 }
@@ -55,15 +68,26 @@ fn damage_is_named_and_the_other_lines_stay() {
     fs::write(&path, text.replace("\"a\"", "\0\0").replace('\n', "\r\n\n")).unwrap();
     let journal = read_run(run.path()).unwrap().remove(0);
     assert_eq!(journal.lines[0], start("b"));
-    assert!(damage(&journal).unwrap().ends_with("journal.jsonl is damaged at line 3"));
+    assert!(
+        damage(&journal)
+            .unwrap()
+            .ends_with("journal.jsonl is damaged at line 3")
+    );
 }
 
 #[test]
 fn a_newer_version_is_refused_by_name() {
     let run = tempfile::tempdir().unwrap();
-    fs::write(write(run.path(), "part0", &[]), "{\"version\": 2, \"shape\": \"unknown\"}\n").unwrap();
+    fs::write(
+        write(run.path(), "part0", &[]),
+        "{\"version\": 2, \"shape\": \"unknown\"}\n",
+    )
+    .unwrap();
     let message = read_run(run.path()).unwrap_err().to_string();
-    assert!(message.contains("part0/journal.jsonl has version 2"), "{message}");
+    assert!(
+        message.contains("part0/journal.jsonl has version 2"),
+        "{message}"
+    );
 }
 
 #[test]
@@ -73,16 +97,35 @@ fn an_excerpt_of_gigabytes_reads_only_its_head_and_tail() {
     let end = 8 << 30;
     log.write_all_at(b"before head", 0).unwrap();
     log.write_all_at(b"tail after", end - 4).unwrap();
-    let text = excerpt(part.path(), &Span { file: "log".into(), start: 7, end });
+    let text = excerpt(
+        part.path(),
+        &Span {
+            file: "log".into(),
+            start: 7,
+            end,
+        },
+    );
     assert!(text.starts_with("head") && text.ends_with("tail"));
-    assert!(text.contains(&format!("[{} bytes left out; see log]", end - 7 - HEAD_BYTES - TAIL_BYTES)));
+    assert!(text.contains(&format!(
+        "[{} bytes left out; see log]",
+        end - 7 - HEAD_BYTES - TAIL_BYTES
+    )));
 }
 
 #[test]
 fn a_span_that_does_not_fit_its_log_gives_what_there_is() {
     let part = tempfile::tempdir().unwrap();
     fs::write(part.path().join("log"), b"ab\xff").unwrap();
-    let read = |file: &str, start, end| excerpt(part.path(), &Span { file: file.into(), start, end });
+    let read = |file: &str, start, end| {
+        excerpt(
+            part.path(),
+            &Span {
+                file: file.into(),
+                start,
+                end,
+            },
+        )
+    };
     assert_eq!(read("log", 1, 99), "b\u{fffd}");
     assert_eq!(read("log", 50, 2), "");
     assert!(read("gone", 0, 1).starts_with("[cannot read gone: "));

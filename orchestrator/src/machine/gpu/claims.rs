@@ -31,7 +31,12 @@ struct Cancellation {
 impl Cancel {
     pub fn cancel(&self) {
         self.0.has_come.store(true, Ordering::SeqCst);
-        self.0.sleepers.lock().unwrap_or_else(PoisonError::into_inner).iter().for_each(Thread::unpark);
+        self.0
+            .sleepers
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .iter()
+            .for_each(Thread::unpark);
         ring();
     }
 
@@ -41,7 +46,11 @@ impl Cancel {
 
     /// Has a cancel unpark the calling thread.
     pub(super) fn wake_this_thread(&self) {
-        self.0.sleepers.lock().unwrap_or_else(PoisonError::into_inner).push(std::thread::current());
+        self.0
+            .sleepers
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .push(std::thread::current());
     }
 }
 
@@ -52,7 +61,10 @@ struct Bell {
     polled: Option<(Instant, (u64, Vec<Claim>))>,
 }
 
-static BELL: Mutex<Bell> = Mutex::new(Bell { rings: 0, polled: None });
+static BELL: Mutex<Bell> = Mutex::new(Bell {
+    rings: 0,
+    polled: None,
+});
 static RUNG: Condvar = Condvar::new();
 
 fn bell() -> MutexGuard<'static, Bell> {
@@ -102,7 +114,10 @@ impl Claims {
         while !cancel.is_cancelled() {
             let in_process = IN_PROCESS.lock().unwrap_or_else(PoisonError::into_inner);
             if taken(counter.try_lock())? {
-                return Ok(Some(Turn { counter, _in_process: in_process }));
+                return Ok(Some(Turn {
+                    counter,
+                    _in_process: in_process,
+                }));
             }
             drop(in_process);
             backoff.sleep();
@@ -121,8 +136,11 @@ impl Claims {
             };
             if is_held(&file)? {
                 // A shorter record may have been written over a longer one.
-                let claim = serde_json::Deserializer::from_str(&io::read_to_string(file)?).into_iter().next();
-                let unreadable = || io::Error::other(format!("the claim {name} of a live run cannot be read"));
+                let claim = serde_json::Deserializer::from_str(&io::read_to_string(file)?)
+                    .into_iter()
+                    .next();
+                let unreadable =
+                    || io::Error::other(format!("the claim {name} of a live run cannot be read"));
                 claims.push(claim.and_then(Result::ok).ok_or_else(unreadable)?);
             } else {
                 let _ = fs::remove_file(self.0.path(name));
@@ -141,21 +159,40 @@ impl Claims {
 
     /// Puts a claim in the queue, at the place of its ticket.
     pub fn file(&self, _: &Turn, claim: Claim) -> io::Result<Filed> {
-        let claim = Claim { id: crate::machine::random(), ..claim };
+        let claim = Claim {
+            id: crate::machine::random(),
+            ..claim
+        };
         let name = format!("{:016x}", claim.id);
-        let (file, path) = (self.0.publish(&name, &serde_json::to_vec(&claim)?)?, self.0.path(&name));
+        let (file, path) = (
+            self.0.publish(&name, &serde_json::to_vec(&claim)?)?,
+            self.0.path(&name),
+        );
         let release = move || {
             let _ = fs::remove_file(path);
             ring();
         };
-        let held = Held { files: vec![file], claim: Some(claim.id), on_release: Some(Box::new(release)) };
-        Ok(Filed { claim, hold: Hold(Arc::new(held)) })
+        let held = Held {
+            files: vec![file],
+            claim: Some(claim.id),
+            on_release: Some(Box::new(release)),
+        };
+        Ok(Filed {
+            claim,
+            hold: Hold(Arc::new(held)),
+        })
     }
 
     /// Puts a claim back in the queue if its file has been removed.
     pub fn refile_if_removed(&self, turn: &Turn, filed: &mut Filed) -> io::Result<()> {
         if filed.hold.0.files[0].metadata()?.nlink() == 0 {
-            *filed = self.file(turn, Claim { ticket: self.take_ticket(turn)?, ..filed.claim.clone() })?;
+            *filed = self.file(
+                turn,
+                Claim {
+                    ticket: self.take_ticket(turn)?,
+                    ..filed.claim.clone()
+                },
+            )?;
         }
         Ok(())
     }
@@ -164,12 +201,27 @@ impl Claims {
     pub fn await_change(&self, since: u64) {
         let mut bell = bell();
         while bell.rings == since {
-            bell = RUNG.wait_timeout(bell, POLL).unwrap_or_else(PoisonError::into_inner).0;
-            if bell.rings == since && bell.polled.as_ref().is_none_or(|(at, _)| at.elapsed() >= POLL) {
+            bell = RUNG
+                .wait_timeout(bell, POLL)
+                .unwrap_or_else(PoisonError::into_inner)
+                .0;
+            if bell.rings == since
+                && bell
+                    .polled
+                    .as_ref()
+                    .is_none_or(|(at, _)| at.elapsed() >= POLL)
+            {
                 // The ticket shows a claim that came, made a waiter wait, and left between two readings.
-                let ticket = self.0.existing(COUNTER, false).and_then(|counter| last_ticket(&counter));
+                let ticket = self
+                    .0
+                    .existing(COUNTER, false)
+                    .and_then(|counter| last_ticket(&counter));
                 let now = (ticket.unwrap_or_default(), self.live().unwrap_or_default());
-                if bell.polled.as_ref().is_none_or(|(_, before)| *before != now) {
+                if bell
+                    .polled
+                    .as_ref()
+                    .is_none_or(|(_, before)| *before != now)
+                {
                     bell.rings += 1;
                     RUNG.notify_all();
                 }
@@ -202,8 +254,16 @@ pub fn holders() -> Result<BTreeMap<String, Vec<u32>>> {
     let claims = Claims::open()?;
     let mut holders: BTreeMap<String, Vec<u32>> = BTreeMap::new();
     // A second reading gets past a claim that was being rewritten.
-    for claim in claims.live().or_else(|_| claims.live()).map_err(|cause| claims.0.fault(cause))? {
-        claim.devices.into_iter().flatten().for_each(|uuid| holders.entry(uuid).or_default().push(claim.pid));
+    for claim in claims
+        .live()
+        .or_else(|_| claims.live())
+        .map_err(|cause| claims.0.fault(cause))?
+    {
+        claim
+            .devices
+            .into_iter()
+            .flatten()
+            .for_each(|uuid| holders.entry(uuid).or_default().push(claim.pid));
     }
     Ok(holders)
 }

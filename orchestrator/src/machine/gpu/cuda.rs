@@ -48,7 +48,12 @@ pub(super) fn visible_uuids(env: Vec<(String, String)>, limit: Duration) -> Resu
 
 /// A command that computes on its first device, takes so many bytes there, prints its pid, and then only waits.
 pub(super) fn hold_command(bytes: u64) -> [String; 4] {
-    [crate::binary::FOR_CHILDREN.into(), MODE.into(), "hold".into(), bytes.to_string()]
+    [
+        crate::binary::FOR_CHILDREN.into(),
+        MODE.into(),
+        "hold".into(),
+        bytes.to_string(),
+    ]
 }
 
 pub(super) struct Probed {
@@ -66,7 +71,10 @@ pub(super) fn probe(
 ) -> Result<Probed, String> {
     let answer = ask("probe", env, vec![hold], limit, cancel)?;
     let uuid = answer.strip_suffix(LISTED);
-    Ok(Probed { is_listed: uuid.is_some(), uuid: uuid.unwrap_or(&answer).to_owned() })
+    Ok(Probed {
+        is_listed: uuid.is_some(),
+        uuid: uuid.unwrap_or(&answer).to_owned(),
+    })
 }
 
 fn ask(
@@ -76,28 +84,51 @@ fn ask(
     limit: Duration,
     cancel: &Cancel,
 ) -> Result<String, String> {
-    let scratch = || tempfile::tempfile().and_then(|file| Ok((file.try_clone()?, file))).map_err(|it| it.to_string());
+    let scratch = || {
+        tempfile::tempfile()
+            .and_then(|file| Ok((file.try_clone()?, file)))
+            .map_err(|it| it.to_string())
+    };
     let ((stdout, answer), (stderr, complaint)) = (scratch()?, scratch()?);
-    let env = env.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+    let env = env
+        .into_iter()
+        .map(|(name, value)| (name.into(), value.into()))
+        .collect();
     let (stdout, stderr, grace) = (stdout.into(), stderr.into(), Duration::ZERO);
-    let spec =
-        Spec { env, holds, stdout, stderr, grace, ..Spec::new([crate::binary::FOR_CHILDREN, MODE, question], "/") };
+    let spec = Spec {
+        env,
+        holds,
+        stdout,
+        stderr,
+        grace,
+        ..Spec::new([crate::binary::FOR_CHILDREN, MODE, question], "/")
+    };
     let ((sender, gone), began) = (mpsc::channel(), Stopwatch::start());
-    let _tree = Tree::spawn(spec, move |ended| _ = sender.send(ended.exit)).map_err(|cause| cause.to_string())?;
+    let _tree = Tree::spawn(spec, move |ended| _ = sender.send(ended.exit))
+        .map_err(|cause| cause.to_string())?;
     loop {
         return match gone.recv_timeout(Duration::from_millis(100)) {
-            Err(RecvTimeoutError::Timeout) if began.elapsed() < limit && !cancel.is_cancelled() => continue,
-            Err(_) => Err(format!("no answer in {}", humantime::format_duration(limit))),
+            Err(RecvTimeoutError::Timeout) if began.elapsed() < limit && !cancel.is_cancelled() => {
+                continue;
+            }
+            Err(_) => Err(format!(
+                "no answer in {}",
+                humantime::format_duration(limit)
+            )),
             Ok(Exit::Code(0)) => Ok(text(answer)),
             Ok(Exit::Code(1)) => Err(text(complaint)),
-            Ok(exit) => Err(format!("it {exit}. {}", text(complaint)).trim_end().to_owned()),
+            Ok(exit) => Err(format!("it {exit}. {}", text(complaint))
+                .trim_end()
+                .to_owned()),
         };
     }
 }
 
 fn text(mut file: std::fs::File) -> String {
     let mut bytes = Vec::new();
-    let _ = file.rewind().and_then(|()| file.take(16 << 10).read_to_end(&mut bytes));
+    let _ = file
+        .rewind()
+        .and_then(|()| file.take(16 << 10).read_to_end(&mut bytes));
     String::from_utf8_lossy(&bytes).trim().to_owned()
 }
 
@@ -107,28 +138,47 @@ pub fn main(args: &[String]) -> io::Result<()> {
         [question, bytes] if question == "hold" => hold(bytes),
         _ => compute_and_look(),
     };
-    println!("{}", answer.map_err(|cause| io::Error::other(cause.to_string()))?);
+    println!(
+        "{}",
+        answer.map_err(|cause| io::Error::other(cause.to_string()))?
+    );
     Ok(())
 }
 
 fn list() -> Result<String, Box<dyn Error>> {
-    Ok(cuda_driver::devices()?.into_iter().map(uuid).collect::<Result<Vec<_>, _>>()?.join(","))
+    Ok(cuda_driver::devices()?
+        .into_iter()
+        .map(uuid)
+        .collect::<Result<Vec<_>, _>>()?
+        .join(","))
 }
 
 fn uuid(device: Device) -> Result<String, Box<dyn Error>> {
     let hex = hex::encode(device.uuid()?);
-    Ok(format!("GPU-{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]))
+    Ok(format!(
+        "GPU-{}-{}-{}-{}-{}",
+        &hex[..8],
+        &hex[8..12],
+        &hex[12..16],
+        &hex[16..20],
+        &hex[20..]
+    ))
 }
 
 fn compute() -> Result<(Device, Context), Box<dyn Error>> {
-    let device = *cuda_driver::devices()?.first().ok_or("CUDA sees no device")?;
+    let device = *cuda_driver::devices()?
+        .first()
+        .ok_or("CUDA sees no device")?;
     let context = Context::of(device)?;
     let kernel = context.kernel(KERNEL, c"mix")?;
     let before: Vec<u32> = (0..WORDS).map(|i| i.wrapping_mul(0x9e37_79b9)).collect();
     let words = context.upload(&before)?;
     // SAFETY: the kernel takes one pointer, and the launch has exactly one thread for each word.
     unsafe { kernel.launch(WORDS, &[&words], &[]) }?;
-    let expected = before.iter().zip(0..).map(|(word, i)| word.wrapping_mul(3).wrapping_add(i));
+    let expected = before
+        .iter()
+        .zip(0..)
+        .map(|(word, i)| word.wrapping_mul(3).wrapping_add(i));
     if !expected.eq(words.download()?) {
         return Err("a kernel gave a wrong result".into());
     }
@@ -137,10 +187,16 @@ fn compute() -> Result<(Device, Context), Box<dyn Error>> {
 
 fn compute_and_look() -> Result<String, Box<dyn Error>> {
     let inventory = Inventory::probe(None).ok();
-    let usage = || inventory.as_ref().and_then(|inventory| inventory.usage(inventory.devices().first()?).ok());
+    let usage = || {
+        inventory
+            .as_ref()
+            .and_then(|inventory| inventory.usage(inventory.devices().first()?).ok())
+    };
     let before = usage();
     let (device, _) = compute()?;
-    let is_listed = usage().zip(before).is_some_and(|(now, before)| now.accounts_for_new_context(&before));
+    let is_listed = usage()
+        .zip(before)
+        .is_some_and(|(now, before)| now.accounts_for_new_context(&before));
     Ok(uuid(device)? + if is_listed { LISTED } else { "" })
 }
 

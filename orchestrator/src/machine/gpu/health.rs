@@ -31,7 +31,9 @@ struct Record {
 
 impl Record {
     fn note_low(&mut self, device: &Device, usage: &Usage, has_settled: bool) {
-        let Some(unowned) = usage.unowned_memory(device) else { return };
+        let Some(unowned) = usage.unowned_memory(device) else {
+            return;
+        };
         self.least_unowned = match self.least_unowned {
             // Beside programs, the two figures of a reading are of different moments, so they set no new low.
             Some(least) if !usage.programs.is_empty() => Some(least),
@@ -66,7 +68,11 @@ pub(super) struct Health {
 
 impl Health {
     pub fn new(inventory: &Inventory, patience: Duration) -> Self {
-        let leased = if inventory.has_driver() { holders().unwrap_or_default() } else { Default::default() };
+        let leased = if inventory.has_driver() {
+            holders().unwrap_or_default()
+        } else {
+            Default::default()
+        };
         let unowned = |device: &Device| inventory.glance(device)?.ok()?.unowned_memory(device);
         let record = |device: &Device| Record {
             // In a container, the memory of another run's tests may look like nobody's.
@@ -74,8 +80,15 @@ impl Health {
             fault: device.fault.clone(),
             ..Record::default()
         };
-        let records = inventory.devices().iter().map(|device| (device.uuid.clone(), record(device))).collect();
-        Self { records: Mutex::new(records), patience }
+        let records = inventory
+            .devices()
+            .iter()
+            .map(|device| (device.uuid.clone(), record(device)))
+            .collect();
+        Self {
+            records: Mutex::new(records),
+            patience,
+        }
     }
 
     pub fn fault(&self, device: &Device) -> Option<String> {
@@ -87,12 +100,17 @@ impl Health {
     }
 
     pub fn lists_programs(&self, device: &Device) -> bool {
-        self.records().get(&device.uuid).is_some_and(|record| record.lists_programs)
+        self.records()
+            .get(&device.uuid)
+            .is_some_and(|record| record.lists_programs)
     }
 
     /// Whether no more is in use than when the device was idle.
     pub fn is_at_its_lowest(&self, device: &Device, usage: &Usage) -> bool {
-        let least = self.records().get(&device.uuid).and_then(|record| record.least_unowned);
+        let least = self
+            .records()
+            .get(&device.uuid)
+            .and_then(|record| record.least_unowned);
         usage.memory_obstacle(device, least.unwrap_or(0)).is_none()
     }
 
@@ -100,13 +118,19 @@ impl Health {
     pub fn standing(&self, device: &Device, reading: &Reading, company: Company) -> Standing {
         let mut records = self.records();
         let record = records.entry(device.uuid.clone()).or_default();
-        let earlier = record.blocked.take().filter(|(_, last_seen)| last_seen.elapsed() < LONGEST_GAP);
+        let earlier = record
+            .blocked
+            .take()
+            .filter(|(_, last_seen)| last_seen.elapsed() < LONGEST_GAP);
         let obstacle = match reading {
             None => Some(Obstacle::Silence),
-            Some(Err(cause)) => return Standing::Unavailable(record.fault.insert(format!("dead: {cause}")).clone()),
+            Some(Err(cause)) => {
+                return Standing::Unavailable(record.fault.insert(format!("dead: {cause}")).clone());
+            }
             Some(Ok(usage)) => {
                 let time_to_settle = TIME_TO_SETTLE.min(self.patience / 2);
-                let has_settled = earlier.is_some_and(|(first_seen, _)| first_seen.elapsed() > time_to_settle);
+                let has_settled =
+                    earlier.is_some_and(|(first_seen, _)| first_seen.elapsed() > time_to_settle);
                 record.note_low(device, usage, has_settled);
                 let least = record.least_unowned.unwrap_or(0);
                 match company {
@@ -115,50 +139,74 @@ impl Health {
                 }
             }
         };
-        let Some(obstacle) = obstacle else { return Standing::Free };
+        let Some(obstacle) = obstacle else {
+            return Standing::Free;
+        };
         let first_seen = earlier.map_or_else(Stopwatch::start, |(first_seen, _)| first_seen);
         record.blocked = Some((first_seen, Stopwatch::start()));
 
         let name = &device.mask_id;
         let waited = humantime::format_duration(self.patience);
         match (obstacle, first_seen.elapsed() > self.patience) {
-            (Obstacle::Memory(_), false) => Standing::Busy(format!("the memory of GPU {name} to come back")),
-            (Obstacle::Silence, false) => Standing::Busy(format!("the driver to answer about GPU {name}")),
+            (Obstacle::Memory(_), false) => {
+                Standing::Busy(format!("the memory of GPU {name} to come back"))
+            }
+            (Obstacle::Silence, false) => {
+                Standing::Busy(format!("the driver to answer about GPU {name}"))
+            }
             (Obstacle::Silence, true) => {
                 let fault = format!("dead: the driver gave no answer in {waited}");
                 Standing::Unavailable(record.fault.insert(fault).clone())
             }
             (Obstacle::Programs(programs), false) => {
                 // No amounts, which would be news at every reading.
-                let pids = Vec::from_iter(programs.iter().map(|program| program.pid.to_string())).join(", ");
-                Standing::Busy(format!("GPU {name}, which the program with pid {pids} is using"))
+                let pids = Vec::from_iter(programs.iter().map(|program| program.pid.to_string()))
+                    .join(", ");
+                Standing::Busy(format!(
+                    "GPU {name}, which the program with pid {pids} is using"
+                ))
             }
             (Obstacle::Memory(bytes), true) => {
                 let total = device.memory.unwrap_or_default() / MIB;
-                let fault = format!("stuck: {} of {total} MiB still in use after {waited}, by no program", bytes / MIB);
+                let fault = format!(
+                    "stuck: {} of {total} MiB still in use after {waited}, by no program",
+                    bytes / MIB
+                );
                 Standing::Unavailable(record.fault.insert(fault).clone())
             }
-            (Obstacle::Programs(programs), true) => {
-                Standing::Unavailable(format!("taken: still used by {} after {waited}", usage::list(&programs)))
-            }
+            (Obstacle::Programs(programs), true) => Standing::Unavailable(format!(
+                "taken: still used by {} after {waited}",
+                usage::list(&programs)
+            )),
         }
     }
 
     /// What is on a leased device is no obstacle that anyone waits for.
     pub fn note_leased(&self, device: &Device) {
-        self.records().entry(device.uuid.clone()).or_default().blocked = None;
+        self.records()
+            .entry(device.uuid.clone())
+            .or_default()
+            .blocked = None;
     }
 
     /// Runs a kernel on each device that has not had one in this run, and records a fault for each that fails.
     pub fn probe(&self, inventory: &Inventory, devices: &[&Device], hold: &Hold, cancel: &Cancel) {
         let probe_one = |device: &Device| {
-            let answer = cuda::probe(inventory.env(&[device]), hold.clone(), self.patience, cancel);
+            let answer = cuda::probe(
+                inventory.env(&[device]),
+                hold.clone(),
+                self.patience,
+                cancel,
+            );
             let lists_programs = answer.as_ref().is_ok_and(|answer| answer.is_listed);
             let fault = match answer.map(|answer| answer.uuid) {
                 Err(_) if cancel.is_cancelled() => return,
                 Err(cause) => Some(format!("dead: the health probe failed: {cause}")),
                 Ok(uuid) if device.is_known_to_cuda_as(&uuid) => None,
-                Ok(uuid) => Some(format!("misnumbered: to CUDA, device {} is {uuid}", device.mask_id)),
+                Ok(uuid) => Some(format!(
+                    "misnumbered: to CUDA, device {} is {uuid}",
+                    device.mask_id
+                )),
             };
             let mut records = self.records();
             let record = records.entry(device.uuid.clone()).or_default();
@@ -166,7 +214,11 @@ impl Health {
             record.lists_programs = lists_programs;
             record.fault = fault;
         };
-        let is_probed = |device: &Device| self.records().get(&device.uuid).is_some_and(|record| record.probed);
+        let is_probed = |device: &Device| {
+            self.records()
+                .get(&device.uuid)
+                .is_some_and(|record| record.probed)
+        };
         std::thread::scope(|scope| {
             for device in devices.iter().filter(|device| !is_probed(device)) {
                 scope.spawn(|| probe_one(device));
@@ -180,9 +232,15 @@ impl Health {
 }
 
 pub(super) fn patience() -> Result<Duration> {
-    let Some(text) = std::env::var("CI_RUN_GPU_TIMEOUT").ok().filter(|text| !text.is_empty()) else {
+    let Some(text) = std::env::var("CI_RUN_GPU_TIMEOUT")
+        .ok()
+        .filter(|text| !text.is_empty())
+    else {
         return Ok(PATIENCE);
     };
-    humantime::parse_duration(text.trim())
-        .map_err(|cause| Error::input(format!("CI_RUN_GPU_TIMEOUT={text}: {cause}; write a time such as 90s")))
+    humantime::parse_duration(text.trim()).map_err(|cause| {
+        Error::input(format!(
+            "CI_RUN_GPU_TIMEOUT={text}: {cause}; write a time such as 90s"
+        ))
+    })
 }

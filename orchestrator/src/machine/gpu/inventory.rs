@@ -47,7 +47,11 @@ pub(super) struct Address {
 
 impl Device {
     pub(super) fn numbered(index: u32) -> Self {
-        Self { index, mask_id: index.to_string(), ..Self::default() }
+        Self {
+            index,
+            mask_id: index.to_string(),
+            ..Self::default()
+        }
     }
 
     pub fn is_slice(&self) -> bool {
@@ -56,7 +60,10 @@ impl Device {
 
     /// Old drivers give a slice its board's UUID.
     pub(super) fn is_known_to_cuda_as(&self, uuid: &str) -> bool {
-        [&self.uuid].into_iter().chain(&self.board).any(|own| mask::digits(own) == mask::digits(uuid))
+        [&self.uuid]
+            .into_iter()
+            .chain(&self.board)
+            .any(|own| mask::digits(own) == mask::digits(uuid))
     }
 }
 
@@ -79,25 +86,50 @@ pub struct Inventory {
 impl Inventory {
     /// A machine with no driver has no devices, which is no error.
     pub fn probe(simulate: Option<&Simulated>) -> Result<Self> {
-        let variable = |name: &str| std::env::var_os(name).map(|value| value.to_string_lossy().into_owned());
+        let variable =
+            |name: &str| std::env::var_os(name).map(|value| value.to_string_lossy().into_owned());
         let (cuda_mask, other) = (variable(mask::CUDA), mask::other_vendor(variable));
         if let Some(simulated) = simulate {
-            let mask = other.filter(|_| cuda_mask.is_none()).map_or(mask::CUDA, |(name, _)| name);
+            let mask = other
+                .filter(|_| cuda_mask.is_none())
+                .map_or(mask::CUDA, |(name, _)| name);
             let all = simulated.devices();
-            let devices = variable(mask).map(|words| mask::visible(&all, &words)).unwrap_or(all);
-            return Ok(Self { source: Source::Simulated, mask, devices });
+            let devices = variable(mask)
+                .map(|words| mask::visible(&all, &words))
+                .unwrap_or(all);
+            return Ok(Self {
+                source: Source::Simulated,
+                mask,
+                devices,
+            });
         }
         let (driver, all) = match (Driver::load(health::patience()?), other) {
             (Ok(found), _) => found,
             // Slurm sets every vendor's mask, so on an NVIDIA node they must not hide a broken driver.
             (Err(_), Some((mask, devices))) if !Path::new("/dev/nvidiactl").exists() => {
-                return Ok(Self { source: Source::Listed, mask, devices });
+                return Ok(Self {
+                    source: Source::Listed,
+                    mask,
+                    devices,
+                });
             }
-            (Err(why), _) => return Ok(Self { source: Source::Nothing(why), mask: mask::CUDA, devices: Vec::new() }),
+            (Err(why), _) => {
+                return Ok(Self {
+                    source: Source::Nothing(why),
+                    mask: mask::CUDA,
+                    devices: Vec::new(),
+                });
+            }
         };
         let mut devices = match cuda_mask {
             None => all,
-            Some(words) if mask::needs_cuda_to_read(&all, &words, variable(mask::CUDA_ORDER).as_deref()) => {
+            Some(words)
+                if mask::needs_cuda_to_read(
+                    &all,
+                    &words,
+                    variable(mask::CUDA_ORDER).as_deref(),
+                ) =>
+            {
                 let uuids = cuda::visible_uuids(Vec::new(), health::patience()?).map_err(|cause| {
                     Error::Machine(format!(
                         "the GPUs here are of several kinds, and CUDA did not say which ones {}={words} means \
@@ -113,8 +145,16 @@ impl Inventory {
         };
         // Two parts on slices that share their memory would share a GPU unasked.
         let mut instances = HashSet::new();
-        devices.retain(|device| device.gpu_instance.is_none_or(|id| instances.insert((device.address.board, id))));
-        Ok(Self { source: Source::Nvml(Box::new(driver)), mask: mask::CUDA, devices })
+        devices.retain(|device| {
+            device
+                .gpu_instance
+                .is_none_or(|id| instances.insert((device.address.board, id)))
+        });
+        Ok(Self {
+            source: Source::Nvml(Box::new(driver)),
+            mask: mask::CUDA,
+            devices,
+        })
     }
 
     /// Those within the caller's mask, in its order.
@@ -130,12 +170,16 @@ impl Inventory {
         if matches!(self.source, Source::Listed) {
             all.retain(|(name, _)| *name != "gpu");
         }
-        all.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+        all.into_iter()
+            .map(|(name, value)| (name.to_owned(), value))
+            .collect()
     }
 
     /// Where the devices are known from, or why there are none.
     pub fn origin(&self) -> String {
-        let mask = std::env::var(self.mask).map(|words| format!(", within {}={words}", self.mask)).unwrap_or_default();
+        let mask = std::env::var(self.mask)
+            .map(|words| format!(", within {}={words}", self.mask))
+            .unwrap_or_default();
         match &self.source {
             Source::Nvml(driver) => format!("NVIDIA driver {}{mask}", driver.version),
             Source::Simulated => format!("simulated{mask}"),
@@ -165,7 +209,8 @@ impl Inventory {
 
     /// Empty where there is no driver to ask.
     pub fn usage(&self, device: &Device) -> Result<Usage, String> {
-        self.read(device, LONGEST_ANSWER).unwrap_or_else(|| Err("the driver gives no answer".into()))
+        self.read(device, LONGEST_ANSWER)
+            .unwrap_or_else(|| Err("the driver gives no answer".into()))
     }
 
     /// As [`Self::usage`], for a loop that must stay ready for a cancel.
@@ -193,8 +238,15 @@ impl Inventory {
 
     /// The variables that show a process these devices and no others.
     pub(super) fn env(&self, devices: &[&Device]) -> Vec<(String, String)> {
-        let ids: Vec<&str> = devices.iter().map(|device| device.mask_id.as_str()).collect();
-        let order = (self.mask == mask::CUDA).then(|| (mask::CUDA_ORDER.into(), mask::BY_BUS.into()));
-        [(self.mask.into(), ids.join(","))].into_iter().chain(order).collect()
+        let ids: Vec<&str> = devices
+            .iter()
+            .map(|device| device.mask_id.as_str())
+            .collect();
+        let order =
+            (self.mask == mask::CUDA).then(|| (mask::CUDA_ORDER.into(), mask::BY_BUS.into()));
+        [(self.mask.into(), ids.join(","))]
+            .into_iter()
+            .chain(order)
+            .collect()
     }
 }

@@ -51,10 +51,18 @@ impl Lines {
         while !cancel.is_cancelled() {
             let mut state = self.lock();
             let line = state.lines.get_mut(request)?;
-            if line.waiters.keys().take(AT_THE_FRONT).any(|&number| number == place.number) {
+            if line
+                .waiters
+                .keys()
+                .take(AT_THE_FRONT)
+                .any(|&number| number == place.number)
+            {
                 return Some(place);
             }
-            let news = line.obstacle.clone().filter(|_| line.untold.remove(&place.number));
+            let news = line
+                .obstacle
+                .clone()
+                .filter(|_| line.untold.remove(&place.number));
             drop(state);
             match news {
                 Some(obstacle) => on_wait(obstacle),
@@ -71,7 +79,11 @@ impl Lines {
         let line = state.lines.entry(request.clone()).or_default();
         line.waiters.insert(number, thread::current());
         line.untold.insert(number);
-        Place { lines: self, request, number }
+        Place {
+            lines: self,
+            request,
+            number,
+        }
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -83,7 +95,9 @@ impl Place<'_> {
     /// Lets those behind know why they wait. Each hears it once.
     pub fn report(&self, obstacle: &str) {
         let mut state = self.lines.lock();
-        let Some(line) = state.lines.get_mut(self.request) else { return };
+        let Some(line) = state.lines.get_mut(self.request) else {
+            return;
+        };
         if line.obstacle.replace(obstacle.to_owned()).is_none() {
             line.waiters.values().for_each(Thread::unpark);
         }
@@ -93,10 +107,15 @@ impl Place<'_> {
 impl Drop for Place<'_> {
     fn drop(&mut self) {
         let mut state = self.lines.lock();
-        let Some(line) = state.lines.get_mut(self.request) else { return };
+        let Some(line) = state.lines.get_mut(self.request) else {
+            return;
+        };
         line.waiters.remove(&self.number);
         line.untold.remove(&self.number);
-        line.waiters.values().take(AT_THE_FRONT).for_each(Thread::unpark);
+        line.waiters
+            .values()
+            .take(AT_THE_FRONT)
+            .for_each(Thread::unpark);
         if line.waiters.is_empty() {
             state.lines.remove(self.request);
         }

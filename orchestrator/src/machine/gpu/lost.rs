@@ -28,12 +28,24 @@ fn lock_name(lock: &str) -> String {
 
 /// For a claim that has just been granted.
 pub(super) fn announce(folder: &Folder, claim: &Claim) -> io::Result<Hold> {
-    let mut things = vec![if claim.request.exclusive { EXCLUSIVE } else { ITSELF }.to_owned()];
+    let mut things = vec![
+        if claim.request.exclusive {
+            EXCLUSIVE
+        } else {
+            ITSELF
+        }
+        .to_owned(),
+    ];
     things.extend(claim.devices.iter().flatten().map(|uuid| device_name(uuid)));
     things.extend(claim.request.locks.iter().map(|lock| lock_name(lock)));
     let mut files = Vec::new();
     for thing in things {
-        files.extend(beacon::light(&format!("{}/{}/{}/{thing}", folder_name(folder), claim.id, claim.pid))?);
+        files.extend(beacon::light(&format!(
+            "{}/{}/{}/{thing}",
+            folder_name(folder),
+            claim.id,
+            claim.pid
+        ))?);
     }
     Ok(Hold::of(files))
 }
@@ -42,16 +54,38 @@ pub(super) fn announce(folder: &Folder, claim: &Claim) -> io::Result<Hold> {
 pub(super) fn find(folder: &Folder, filed: &[Claim], asker: &Claim) -> Vec<Claim> {
     let mut lost = BTreeMap::<u64, Claim>::new();
     for name in beacon::lit(&format!("{}/", folder_name(folder))) {
-        let [id, pid, thing] = name.split('/').collect::<Vec<_>>()[..] else { continue };
-        let (Ok(id), Ok(pid)) = (id.parse(), pid.parse()) else { continue };
+        let [id, pid, thing] = name.split('/').collect::<Vec<_>>()[..] else {
+            continue;
+        };
+        let (Ok(id), Ok(pid)) = (id.parse(), pid.parse()) else {
+            continue;
+        };
         if id == asker.id || filed.iter().any(|claim| claim.id == id) {
             continue;
         }
-        let claim = lost.entry(id).or_insert(Claim { id, pid, ..Claim::default() });
+        let claim = lost.entry(id).or_insert(Claim {
+            id,
+            pid,
+            ..Claim::default()
+        });
         claim.request.exclusive |= thing == EXCLUSIVE;
-        claim.request.locks.extend(asker.request.locks.iter().filter(|lock| lock_name(lock) == thing).cloned());
-        let devices = asker.candidates.iter().map(|device| &device.uuid).filter(|uuid| device_name(uuid) == thing);
-        claim.devices.get_or_insert_default().extend(devices.cloned());
+        claim.request.locks.extend(
+            asker
+                .request
+                .locks
+                .iter()
+                .filter(|lock| lock_name(lock) == thing)
+                .cloned(),
+        );
+        let devices = asker
+            .candidates
+            .iter()
+            .map(|device| &device.uuid)
+            .filter(|uuid| device_name(uuid) == thing);
+        claim
+            .devices
+            .get_or_insert_default()
+            .extend(devices.cloned());
     }
     lost.into_values().collect()
 }

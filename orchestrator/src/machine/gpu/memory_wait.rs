@@ -20,9 +20,15 @@ impl Pool {
         cancel: &Cancel,
         mut on_wait: impl FnMut(String),
     ) -> bool {
-        let company = if ledger::enclosing_claims().is_empty() { company } else { Company::Others };
+        let company = if ledger::enclosing_claims().is_empty() {
+            company
+        } else {
+            Company::Others
+        };
         devices.iter().all(|device| match (amount, company) {
-            (Some(bytes), Company::Nobody) => self.await_room(&[device], bytes, cancel, &mut on_wait),
+            (Some(bytes), Company::Nobody) => {
+                self.await_room(&[device], bytes, cancel, &mut on_wait)
+            }
             (None, Company::Nobody) => self.await_standing(device, company, cancel, &mut on_wait),
             (None, Company::Others) if self.health.lists_programs(device) => {
                 self.await_standing(device, company, cancel, &mut on_wait)
@@ -43,7 +49,11 @@ impl Pool {
         on_wait: &mut impl FnMut(String),
     ) -> bool {
         let limit = self.health.patience();
-        devices.iter().all(|device| self.poll(device, limit, cancel, on_wait, |now| now.has_room_for(device, bytes)))
+        devices.iter().all(|device| {
+            self.poll(device, limit, cancel, on_wait, |now| {
+                now.has_room_for(device, bytes)
+            })
+        })
     }
 
     fn await_standing(
@@ -56,7 +66,10 @@ impl Pool {
         let mut backoff = Backoff::up_to(DRIVER_POLL);
         let mut has_said = false;
         while !cancel.is_cancelled() {
-            match self.health.standing(device, &self.inventory.glance(device), company) {
+            match self
+                .health
+                .standing(device, &self.inventory.glance(device), company)
+            {
                 Standing::Free => return true,
                 Standing::Unavailable(_) => return false,
                 Standing::Busy(obstacle) if !has_said => on_wait(obstacle),
@@ -69,7 +82,13 @@ impl Pool {
     }
 
     /// Beside live processes that the driver may not list, the only sign of memory coming back is a fall in its use.
-    fn await_drop(&self, device: &Device, amount: Option<u64>, cancel: &Cancel, on_wait: &mut impl FnMut(String)) {
+    fn await_drop(
+        &self,
+        device: &Device,
+        amount: Option<u64>,
+        cancel: &Cancel,
+        on_wait: &mut impl FnMut(String),
+    ) {
         let mut highest = 0;
         let is_back = |now: &Usage| {
             let used = now.memory.unwrap_or(0);
@@ -77,7 +96,13 @@ impl Pool {
             let has_room = amount.is_some_and(|bytes| now.has_room_for(device, bytes));
             has_room || used + SLACK < highest || self.health.is_at_its_lowest(device, now)
         };
-        self.poll(device, TIME_TO_SETTLE.min(self.health.patience()), cancel, on_wait, is_back);
+        self.poll(
+            device,
+            TIME_TO_SETTLE.min(self.health.patience()),
+            cancel,
+            on_wait,
+            is_back,
+        );
     }
 
     /// Says whether the device came to be as `is_back` wants within the limit.

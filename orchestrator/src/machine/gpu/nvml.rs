@@ -27,17 +27,29 @@ pub(super) struct Driver {
 impl Driver {
     /// The driver and all its devices, or why there are none.
     pub fn load(limit: Duration) -> Result<(Self, Vec<Device>), String> {
-        let silence = || Err(format!("the NVIDIA driver gave no answer in {}", humantime::format_duration(limit)));
+        let silence = || {
+            Err(format!(
+                "the NVIDIA driver gave no answer in {}",
+                humantime::format_duration(limit)
+            ))
+        };
         clock::receive(&ask(Self::load_now), limit).unwrap_or_else(|_| silence())
     }
 
     fn load_now() -> Result<(Self, Vec<Device>), String> {
         // Containers get only the name with the version.
-        let nvml = Nvml::builder().lib_path("libnvidia-ml.so.1".as_ref()).init().map_err(|cause| match cause {
-            NvmlError::LibloadingError(_) => "no NVIDIA driver: libnvidia-ml.so.1 cannot be loaded".to_owned(),
-            cause => format!("the NVIDIA driver does not start: {cause}"),
-        })?;
-        let count = nvml.device_count().map_err(|cause| format!("the NVIDIA driver cannot count its GPUs: {cause}"))?;
+        let nvml = Nvml::builder()
+            .lib_path("libnvidia-ml.so.1".as_ref())
+            .init()
+            .map_err(|cause| match cause {
+                NvmlError::LibloadingError(_) => {
+                    "no NVIDIA driver: libnvidia-ml.so.1 cannot be loaded".to_owned()
+                }
+                cause => format!("the NVIDIA driver does not start: {cause}"),
+            })?;
+        let count = nvml
+            .device_count()
+            .map_err(|cause| format!("the NVIDIA driver cannot count its GPUs: {cause}"))?;
         let mut devices = Vec::new();
         let boards = (0..count).map(|position| (position, nvml.device_by_index(position)));
         // CUDA does not number the devices that a cgroup forbids.
@@ -53,8 +65,17 @@ impl Driver {
                 }),
             }
         }
-        let version = nvml.sys_driver_version().unwrap_or_else(|_| "of unknown version".into());
-        Ok((Self { nvml: Arc::new(nvml), version, usages: Questions::default() }, devices))
+        let version = nvml
+            .sys_driver_version()
+            .unwrap_or_else(|_| "of unknown version".into());
+        Ok((
+            Self {
+                nvml: Arc::new(nvml),
+                version,
+                usages: Questions::default(),
+            },
+            devices,
+        ))
     }
 
     /// Why it cannot tell what is on a device, if it is too old for that.
@@ -68,7 +89,9 @@ impl Driver {
     pub fn usage(&self, device: &Device, limit: Duration) -> Option<Result<Usage, String>> {
         let nvml = self.nvml.clone();
         let address = device.address;
-        self.usages.answer(address, limit, move || usage_at(&nvml, address).map_err(|cause| cause.to_string()))
+        self.usages.answer(address, limit, move || {
+            usage_at(&nvml, address).map_err(|cause| cause.to_string())
+        })
     }
 }
 
@@ -90,20 +113,39 @@ fn usage_of(handle: &nvml_wrapper::Device) -> Result<Usage, NvmlError> {
         },
     };
     // The list outgrows its buffer if many programs start between the two calls that read it.
-    let processes = handle.running_compute_processes().or_else(|_| handle.running_compute_processes());
-    let mut programs: Vec<_> = optional(processes)?.into_iter().flatten().map(program).collect();
+    let processes = handle
+        .running_compute_processes()
+        .or_else(|_| handle.running_compute_processes());
+    let mut programs: Vec<_> = optional(processes)?
+        .into_iter()
+        .flatten()
+        .map(program)
+        .collect();
     // The clients of an MPS server have a list of their own, and may stand in both.
-    for client in handle.mps_running_compute_processes().into_iter().flatten().map(program) {
+    for client in handle
+        .mps_running_compute_processes()
+        .into_iter()
+        .flatten()
+        .map(program)
+    {
         if programs.iter().all(|listed| listed.pid != client.pid) {
             programs.push(client);
         }
     }
-    Ok(Usage { programs, memory: optional(handle.memory_info())?.map(|memory| memory.used) })
+    Ok(Usage {
+        programs,
+        memory: optional(handle.memory_info())?.map(|memory| memory.used),
+    })
 }
 
 /// A board, or its slices if it is in MIG mode. `position` is NVML's number for it, and `index` is CUDA's.
-fn usable_parts(board: &nvml_wrapper::Device, position: u32, index: u32) -> Result<Vec<Device>, NvmlError> {
-    let capability = optional(board.cuda_compute_capability())?.map(|it| (it.major as u32, it.minor as u32));
+fn usable_parts(
+    board: &nvml_wrapper::Device,
+    position: u32,
+    index: u32,
+) -> Result<Vec<Device>, NvmlError> {
+    let capability =
+        optional(board.cuda_compute_capability())?.map(|it| (it.major as u32, it.minor as u32));
     let is_numa_node = board.numa_node_id().is_ok();
     let describe = |part: &nvml_wrapper::Device, slice| -> Result<Device, NvmlError> {
         // Old drivers take no slice here, and give an error of their choice.
@@ -113,10 +155,14 @@ fn usable_parts(board: &nvml_wrapper::Device, position: u32, index: u32) -> Resu
             uuid: part.uuid()?,
             memory: optional(part.memory_info())?.map(|memory| memory.total),
             capability,
-            address: Address { board: position, slice },
+            address: Address {
+                board: position,
+                slice,
+            },
             is_numa_node,
             is_exclusive_process: mode == ComputeMode::ExclusiveProcess,
-            fault: (mode == ComputeMode::Prohibited).then(|| "its compute mode is `prohibited`".to_owned()),
+            fault: (mode == ComputeMode::Prohibited)
+                .then(|| "its compute mode is `prohibited`".to_owned()),
             ..Device::numbered(index)
         })
     };
@@ -141,7 +187,12 @@ fn usable_parts(board: &nvml_wrapper::Device, position: u32, index: u32) -> Resu
 
 /// nvml-wrapper has no method for this.
 fn gpu_instance(slice: &nvml_wrapper::Device) -> Option<u32> {
-    let function = slice.nvml().lib().nvmlDeviceGetGpuInstanceId.as_ref().ok()?;
+    let function = slice
+        .nvml()
+        .lib()
+        .nvmlDeviceGetGpuInstanceId
+        .as_ref()
+        .ok()?;
     let mut id = 0;
     // SAFETY: the handle is a slice's, and the pointer is to an unsigned integer.
     (unsafe { function(slice.handle(), &mut id) } == 0).then_some(id)

@@ -58,13 +58,23 @@ impl Pool {
     /// `suits` is asked about each device's name, where there is one to ask about.
     pub fn new(inventory: Inventory, suits: impl Fn(&str) -> bool) -> Result<Self> {
         let is_listed = matches!(inventory.source, Source::Listed);
-        let is_wanted = |device: &Device| is_listed || device.fault.is_some() || suits(&device.name);
+        let is_wanted =
+            |device: &Device| is_listed || device.fault.is_some() || suits(&device.name);
         Ok(Self::of(inventory, is_wanted, health::patience()?))
     }
 
-    pub(super) fn of(inventory: Inventory, is_wanted: impl Fn(&Device) -> bool, patience: Duration) -> Self {
+    pub(super) fn of(
+        inventory: Inventory,
+        is_wanted: impl Fn(&Device) -> bool,
+        patience: Duration,
+    ) -> Self {
         Self {
-            suitable: inventory.devices().iter().filter(|device| is_wanted(device)).cloned().collect(),
+            suitable: inventory
+                .devices()
+                .iter()
+                .filter(|device| is_wanted(device))
+                .cloned()
+                .collect(),
             health: Health::new(&inventory, patience),
             inventory,
             lines: Lines::default(),
@@ -74,17 +84,22 @@ impl Pool {
 
     /// The devices that suit and are not left out.
     pub fn usable(&self) -> impl Iterator<Item = &Device> {
-        self.suitable.iter().filter(|device| self.health.fault(device).is_none())
+        self.suitable
+            .iter()
+            .filter(|device| self.health.fault(device).is_none())
     }
 
     /// Those of them that can serve a lease on so many. MIG slices cannot work together: a process sees only one.
     pub(super) fn usable_for(&self, gpus: u32) -> impl Iterator<Item = &Device> {
-        self.usable().filter(move |device| gpus == 1 || gpus > 1 && !device.is_slice())
+        self.usable()
+            .filter(move |device| gpus == 1 || gpus > 1 && !device.is_slice())
     }
 
     /// The most GPUs that one lease can have.
     pub fn largest_lease(&self) -> u32 {
-        self.usable_for(2).count().max(self.usable().take(1).count()) as u32
+        self.usable_for(2)
+            .count()
+            .max(self.usable().take(1).count()) as u32
     }
 
     pub fn can_read_memory(&self) -> bool {
@@ -95,7 +110,11 @@ impl Pool {
     pub fn sample_env(&self, gpus: u32) -> Vec<(String, String)> {
         let gpus = gpus.min(self.largest_lease());
         let devices: Vec<_> = self.usable_for(gpus).take(gpus as usize).collect();
-        if devices.is_empty() { Vec::new() } else { self.inventory.env(&devices) }
+        if devices.is_empty() {
+            Vec::new()
+        } else {
+            self.inventory.env(&devices)
+        }
     }
 
     /// The devices found stuck or dead, each with why.
@@ -116,16 +135,29 @@ impl Pool {
         cancel: &Cancel,
         mut on_wait: impl FnMut(String),
     ) -> Result<Option<Lease>> {
-        let Some(Grant { devices, beacons, hold }) = Waiter::new(self, request, cancel)?.wait(&mut on_wait)? else {
+        let Some(Grant {
+            devices,
+            beacons,
+            hold,
+        }) = Waiter::new(self, request, cancel)?.wait(&mut on_wait)?
+        else {
             return Ok(None);
         };
         if let Some(bytes) = request.memory {
             self.await_room(&devices, bytes, cancel, &mut on_wait);
         }
-        let keeps_mask = devices.is_empty() || request.exclusive && devices.len() == self.suitable.len();
+        let keeps_mask =
+            devices.is_empty() || request.exclusive && devices.len() == self.suitable.len();
         Ok(Some(Lease {
-            env: if keeps_mask { Vec::new() } else { self.inventory.env(&devices) },
-            labels: devices.iter().map(|device| self.inventory.label(device)).collect(),
+            env: if keeps_mask {
+                Vec::new()
+            } else {
+                self.inventory.env(&devices)
+            },
+            labels: devices
+                .iter()
+                .map(|device| self.inventory.label(device))
+                .collect(),
             devices: devices.into_iter().cloned().collect(),
             beacons,
             hold,
@@ -135,7 +167,8 @@ impl Pool {
     /// Ends what dead runs have left, which holds no lease any more but may well be on a device.
     pub(super) fn sweep(&self) {
         // A process that cannot be killed would cost every lease the same wait. The driver still shows it.
-        if !self.sweep_has_failed.load(Ordering::Relaxed) && ledger::end_abandoned_trees().is_err() {
+        if !self.sweep_has_failed.load(Ordering::Relaxed) && ledger::end_abandoned_trees().is_err()
+        {
             self.sweep_has_failed.store(true, Ordering::Relaxed);
         }
     }

@@ -37,8 +37,19 @@ impl<S, A> Default for Questions<S, A> {
 
 impl<S: Eq + Hash, A: Send + 'static> Questions<S, A> {
     /// `None` if the call, or an earlier one that is still open, has taken longer than the limit.
-    pub fn answer(&self, subject: S, limit: Duration, question: impl FnOnce() -> A + Send + 'static) -> Option<A> {
-        let slot = self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(subject).or_default().clone();
+    pub fn answer(
+        &self,
+        subject: S,
+        limit: Duration,
+        question: impl FnOnce() -> A + Send + 'static,
+    ) -> Option<A> {
+        let slot = self
+            .0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(subject)
+            .or_default()
+            .clone();
         let mut open = slot.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((answer, age)) = open.as_ref().and_then(|open| open.answer.try_recv().ok()) {
             *open = None;
@@ -50,7 +61,8 @@ impl<S: Eq + Hash, A: Send + 'static> Questions<S, A> {
             asked: Stopwatch::start(),
             answer: ask(move || (question(), Stopwatch::start())),
         });
-        let (answer, _) = clock::receive(&call.answer, limit.saturating_sub(call.asked.elapsed())).ok()?;
+        let (answer, _) =
+            clock::receive(&call.answer, limit.saturating_sub(call.asked.elapsed())).ok()?;
         *open = None;
         Some(answer)
     }

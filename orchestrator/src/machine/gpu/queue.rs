@@ -70,18 +70,35 @@ impl Claim {
     }
 
     fn owner(&self, asker: &Claim) -> String {
-        if self.pid == asker.pid { "another part".into() } else { format!("the run with pid {}", self.pid) }
+        if self.pid == asker.pid {
+            "another part".into()
+        } else {
+            format!("the run with pid {}", self.pid)
+        }
     }
 }
 
 pub(super) fn decide(others: &[Claim], me: &Claim) -> Decision {
-    let held = |claim| Some(Use { claim, devices: Option::clone(&claim.devices)?, blocked: false });
+    let held = |claim| {
+        Some(Use {
+            claim,
+            devices: Option::clone(&claim.devices)?,
+            blocked: false,
+        })
+    };
     let mut uses: Vec<Use> = others.iter().filter_map(held).collect();
-    let mut earlier: Vec<&Claim> = others.iter().filter(|it| it.devices.is_none() && it.ticket < me.ticket).collect();
+    let mut earlier: Vec<&Claim> = others
+        .iter()
+        .filter(|it| it.devices.is_none() && it.ticket < me.ticket)
+        .collect();
     earlier.sort_by_key(|claim| claim.ticket);
     for claim in earlier {
         let (devices, obstacle) = attempt(&uses, claim);
-        uses.push(Use { claim, devices, blocked: obstacle.is_some() });
+        uses.push(Use {
+            claim,
+            devices,
+            blocked: obstacle.is_some(),
+        });
     }
     match attempt(&uses, me) {
         (devices, None) => Decision::Grant(devices),
@@ -93,21 +110,40 @@ pub(super) fn decide(others: &[Claim], me: &Claim) -> Decision {
 fn attempt(uses: &[Use], me: &Claim) -> (Vec<String>, Option<String>) {
     // A nested run lives on its parent's lease, and must not queue behind those who wait for that lease to end.
     let rivals = uses.iter().filter(|it| !me.within.contains(&it.claim.id));
-    let rivals: Vec<&Use> = rivals.filter(|it| !it.blocked || it.claim.within == me.within).collect();
+    let rivals: Vec<&Use> = rivals
+        .filter(|it| !it.blocked || it.claim.within == me.within)
+        .collect();
     if let Some(obstacle) = rivals.iter().find_map(|rival| conflict(rival.claim, me)) {
         return (Vec::new(), Some(obstacle));
     }
     if me.request.exclusive {
-        return (me.candidates.iter().map(|it| it.uuid.clone()).collect(), None);
+        return (
+            me.candidates.iter().map(|it| it.uuid.clone()).collect(),
+            None,
+        );
     }
     let binding = |it: &&Use| !it.blocked || me.ticket.saturating_sub(it.claim.ticket) > OVERTAKERS;
     let rivals: Vec<&Use> = rivals.into_iter().filter(binding).collect();
-    let mut ranked: Vec<(Rank, &Candidate)> = me.candidates.iter().map(|it| (rank(it, &rivals, me), it)).collect();
+    let mut ranked: Vec<(Rank, &Candidate)> = me
+        .candidates
+        .iter()
+        .map(|it| (rank(it, &rivals, me), it))
+        .collect();
     ranked.sort_by_key(|(rank, _)| *rank);
     let wanted = me.request.gpus as usize;
-    let free = ranked.iter().filter(|(rank, _)| matches!(rank, Rank::Fits { .. })).count();
-    let devices = ranked.iter().take(wanted).map(|(_, it)| it.uuid.clone()).collect();
-    (devices, (free < wanted).then(|| shortage(me, free, &rivals)))
+    let free = ranked
+        .iter()
+        .filter(|(rank, _)| matches!(rank, Rank::Fits { .. }))
+        .count();
+    let devices = ranked
+        .iter()
+        .take(wanted)
+        .map(|(_, it)| it.uuid.clone())
+        .collect();
+    (
+        devices,
+        (free < wanted).then(|| shortage(me, free, &rivals)),
+    )
 }
 
 fn conflict(rival: &Claim, me: &Claim) -> Option<String> {
@@ -115,9 +151,16 @@ fn conflict(rival: &Claim, me: &Claim) -> Option<String> {
         return Some(format!("the exclusive tests of {}", rival.owner(me)));
     }
     if me.excludes(rival) {
-        return Some(format!("the whole machine, which {} is using", rival.owner(me)));
+        return Some(format!(
+            "the whole machine, which {} is using",
+            rival.owner(me)
+        ));
     }
-    let lock = me.request.locks.iter().find(|lock| rival.request.locks.contains(lock))?;
+    let lock = me
+        .request
+        .locks
+        .iter()
+        .find(|lock| rival.request.locks.contains(lock))?;
     Some(format!("the lock `{lock}`, behind {}", rival.owner(me)))
 }
 
@@ -131,22 +174,54 @@ enum Rank {
 }
 
 fn rank(device: &Candidate, rivals: &[&Use], me: &Claim) -> Rank {
-    let users: Vec<&Claim> = rivals.iter().filter(|it| it.devices.contains(&device.uuid)).map(|it| it.claim).collect();
-    let Some(newest) = users.iter().map(|user| user.ticket).max() else { return Rank::Fits { room: u64::MAX } };
-    let share = |user: &Claim| user.request.memory.filter(|_| !user.checking && !user.request.exclusive);
-    let room = users.iter().try_fold(device.memory.unwrap_or(0), |room, user| room.checked_sub(share(user)?));
+    let users: Vec<&Claim> = rivals
+        .iter()
+        .filter(|it| it.devices.contains(&device.uuid))
+        .map(|it| it.claim)
+        .collect();
+    let Some(newest) = users.iter().map(|user| user.ticket).max() else {
+        return Rank::Fits { room: u64::MAX };
+    };
+    let share = |user: &Claim| {
+        user.request
+            .memory
+            .filter(|_| !user.checking && !user.request.exclusive)
+    };
+    let room = users
+        .iter()
+        .try_fold(device.memory.unwrap_or(0), |room, user| {
+            room.checked_sub(share(user)?)
+        });
     match (room, me.request.memory) {
-        (Some(room), Some(wanted)) if wanted <= room && device.memory.is_some() => Rank::Fits { room },
+        (Some(room), Some(wanted)) if wanted <= room && device.memory.is_some() => {
+            Rank::Fits { room }
+        }
         _ => Rank::Busy { newest },
     }
 }
 
 fn shortage(me: &Claim, free: usize, rivals: &[&Use]) -> String {
-    let gpus = if me.request.gpus == 1 { "a GPU".into() } else { format!("{} GPUs", me.request.gpus) };
-    let amount = me.request.memory.map(|bytes| format!("{} MiB on ", bytes / super::MIB)).unwrap_or_default();
-    let in_the_way = rivals.iter().filter(|rival| me.candidates.iter().any(|it| rival.devices.contains(&it.uuid)));
+    let gpus = if me.request.gpus == 1 {
+        "a GPU".into()
+    } else {
+        format!("{} GPUs", me.request.gpus)
+    };
+    let amount = me
+        .request
+        .memory
+        .map(|bytes| format!("{} MiB on ", bytes / super::MIB))
+        .unwrap_or_default();
+    let in_the_way = rivals.iter().filter(|rival| {
+        me.candidates
+            .iter()
+            .any(|it| rival.devices.contains(&it.uuid))
+    });
     let mut owners: Vec<String> = in_the_way.map(|rival| rival.claim.owner(me)).collect();
     owners.sort();
     owners.dedup();
-    format!("{amount}{gpus} ({free} of {} free), behind {}", me.candidates.len(), owners.join(" and "))
+    format!(
+        "{amount}{gpus} ({free} of {} free), behind {}",
+        me.candidates.len(),
+        owners.join(" and ")
+    )
 }

@@ -26,10 +26,17 @@ pub struct Simulated {
 
 impl Simulated {
     pub(super) fn devices(&self) -> Vec<Device> {
-        let model = MODELS.iter().find(|model| self.name.split(' ').any(|word| word.eq_ignore_ascii_case(model.0)));
+        let model = MODELS.iter().find(|model| {
+            self.name
+                .split(' ')
+                .any(|word| word.eq_ignore_ascii_case(model.0))
+        });
         let device = |index| Device {
             name: self.name.clone(),
-            uuid: format!("GPU-simulated-{}-{index:03}", self.name.to_uppercase().replace(' ', "-")),
+            uuid: format!(
+                "GPU-simulated-{}-{index:03}",
+                self.name.to_uppercase().replace(' ', "-")
+            ),
             memory: Some(model.map_or(81_920, |model| model.1) * MIB),
             capability: model.map(|model| model.2),
             ..Device::numbered(index)
@@ -42,9 +49,17 @@ impl FromStr for Simulated {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        match text.rsplit_once(':').map(|(name, count)| (name.trim(), count.trim().parse())) {
-            Some((name, Ok(count @ 1..=MOST))) if !name.is_empty() => Ok(Self { name: name.into(), count }),
-            _ => Err(format!("write a name and a count from 1 to {MOST}, such as B200:4")),
+        match text
+            .rsplit_once(':')
+            .map(|(name, count)| (name.trim(), count.trim().parse()))
+        {
+            Some((name, Ok(count @ 1..=MOST))) if !name.is_empty() => Ok(Self {
+                name: name.into(),
+                count,
+            }),
+            _ => Err(format!(
+                "write a name and a count from 1 to {MOST}, such as B200:4"
+            )),
         }
     }
 }

@@ -49,7 +49,11 @@ impl Usage {
     /// Memory that no program holds. On a GPU that is a NUMA node, such as GH200 and GB200, the kernel keeps pages
     /// after their process has ended and frees them on demand, so there the figure means nothing.
     pub(super) fn unowned_memory(&self, device: &Device) -> Option<u64> {
-        Some(self.memory.filter(|_| !device.is_numa_node)?.saturating_sub(self.held_by_programs()))
+        Some(
+            self.memory
+                .filter(|_| !device.is_numa_node)?
+                .saturating_sub(self.held_by_programs()),
+        )
     }
 
     /// Among devices that are free, the lowest is taken first.
@@ -77,13 +81,20 @@ impl Usage {
 
     /// Whether a sharer's amount is free, as far as the driver's figure says.
     pub(super) fn has_room_for(&self, device: &Device, bytes: u64) -> bool {
-        let known = self.memory.zip(device.memory).filter(|_| !device.is_numa_node);
+        let known = self
+            .memory
+            .zip(device.memory)
+            .filter(|_| !device.is_numa_node);
         known.is_none_or(|(used, total)| used.saturating_sub(SLACK) + bytes <= total)
     }
 
     /// Whether more is on the device than `before`: by over `bytes` of memory or, where that means nothing, by a program.
     pub(super) fn exceeds(&self, before: &Self, device: &Device, bytes: u64) -> bool {
-        match self.memory.zip(before.memory).filter(|_| !device.is_numa_node) {
+        match self
+            .memory
+            .zip(before.memory)
+            .filter(|_| !device.is_numa_node)
+        {
             Some((now, before)) => now > before + bytes,
             None => self.programs.len() > before.programs.len(),
         }
@@ -100,14 +111,16 @@ impl Usage {
     /// A desktop may keep some memory for good, but a device that was half full from the start is someone else's.
     pub(super) fn memory_obstacle(&self, device: &Device, least_unowned: u64) -> Option<Obstacle> {
         let unowned = self.unowned_memory(device)?;
-        (unowned > (least_unowned + SLACK).min(device.memory? / 2)).then_some(Obstacle::Memory(unowned))
+        (unowned > (least_unowned + SLACK).min(device.memory? / 2))
+            .then_some(Obstacle::Memory(unowned))
     }
 }
 
 impl fmt::Display for Program {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "pid {}", self.pid)?;
-        self.memory.map_or(Ok(()), |bytes| write!(f, " ({} MiB)", bytes / MIB))
+        self.memory
+            .map_or(Ok(()), |bytes| write!(f, " ({} MiB)", bytes / MIB))
     }
 }
 

@@ -57,18 +57,30 @@ enum Look {
 
 impl<'w> Waiter<'w> {
     pub fn new(pool: &'w Pool, request: &'w Request, cancel: &'w Cancel) -> Result<Self> {
-        Ok(Self { pool, request, cancel, claims: Claims::open()?, said: String::new() })
+        Ok(Self {
+            pool,
+            request,
+            cancel,
+            claims: Claims::open()?,
+            said: String::new(),
+        })
     }
 
     /// `None` once cancelled.
     pub fn wait(mut self, on_wait: &mut impl FnMut(String)) -> Result<Option<Grant<'w>>> {
         self.require(self.suitable().len(), &[])?;
-        let Some(ticket) = self.in_turn(|turn| self.claims.take_ticket(turn))? else { return Ok(None) };
+        let Some(ticket) = self.in_turn(|turn| self.claims.take_ticket(turn))? else {
+            return Ok(None);
+        };
         let mut first_news = |obstacle: String| {
             self.said.clone_from(&obstacle);
             on_wait(obstacle);
         };
-        let Some(place) = self.pool.lines.reach_front(self.request, self.cancel, &mut first_news) else {
+        let Some(place) = self
+            .pool
+            .lines
+            .reach_front(self.request, self.cancel, &mut first_news)
+        else {
             return Ok(None);
         };
         let claim = Claim {
@@ -79,27 +91,60 @@ impl<'w> Waiter<'w> {
             candidates: self.suitable().into_iter().map(candidate).collect(),
             ..Claim::default()
         };
-        let Some(mut filed) = self.in_turn(|turn| self.claims.file(turn, claim))? else { return Ok(None) };
+        let Some(mut filed) = self.in_turn(|turn| self.claims.file(turn, claim))? else {
+            return Ok(None);
+        };
 
         let mut place = Some(place);
         loop {
-            let Some((beacons, leased)) = self.await_grant(&mut filed, place.take(), on_wait)? else { return Ok(None) };
-            let is_granted = |device: &&Device| filed.claim.devices.iter().flatten().any(|uuid| *uuid == device.uuid);
-            let devices: Vec<&Device> = self.pool.inventory.devices().iter().filter(is_granted).collect();
+            let Some((beacons, leased)) = self.await_grant(&mut filed, place.take(), on_wait)?
+            else {
+                return Ok(None);
+            };
+            let is_granted = |device: &&Device| {
+                filed
+                    .claim
+                    .devices
+                    .iter()
+                    .flatten()
+                    .any(|uuid| *uuid == device.uuid)
+            };
+            let devices: Vec<&Device> = self
+                .pool
+                .inventory
+                .devices()
+                .iter()
+                .filter(is_granted)
+                .collect();
             if *self.request != Request::default() {
                 self.pool.sweep();
             }
             if filed.claim.checking {
                 // A device that is already shared was probed for its first user.
-                let idle: Vec<&Device> = devices.iter().copied().filter(|it| !leased.contains(&it.uuid)).collect();
-                self.pool.health.probe(&self.pool.inventory, &idle, &filed.hold, self.cancel);
-                let is_sound = devices.iter().all(|device| self.pool.health.fault(device).is_none());
-                if self.in_turn(|turn| filed.update(turn, |claim| claim.end_check(is_sound)))?.is_none() {
+                let idle: Vec<&Device> = devices
+                    .iter()
+                    .copied()
+                    .filter(|it| !leased.contains(&it.uuid))
+                    .collect();
+                self.pool
+                    .health
+                    .probe(&self.pool.inventory, &idle, &filed.hold, self.cancel);
+                let is_sound = devices
+                    .iter()
+                    .all(|device| self.pool.health.fault(device).is_none());
+                if self
+                    .in_turn(|turn| filed.update(turn, |claim| claim.end_check(is_sound)))?
+                    .is_none()
+                {
                     return Ok(None);
                 }
             }
             if filed.claim.devices.is_some() {
-                return Ok(Some(Grant { devices, beacons, hold: filed.hold }));
+                return Ok(Some(Grant {
+                    devices,
+                    beacons,
+                    hold: filed.hold,
+                }));
             }
         }
     }
@@ -115,7 +160,11 @@ impl<'w> Waiter<'w> {
             match self.look(filed)? {
                 Look::Cancelled => return Ok(None),
                 Look::Granted { beacons, leased } => return Ok(Some((beacons, leased))),
-                Look::Blocked { obstacle, changes_no_file, has_busy_device } => {
+                Look::Blocked {
+                    obstacle,
+                    changes_no_file,
+                    has_busy_device,
+                } => {
                     place.iter().for_each(|place| place.report(&obstacle));
                     if obstacle != self.said {
                         self.said.clone_from(&obstacle);
@@ -137,20 +186,42 @@ impl<'w> Waiter<'w> {
     fn look(&self, filed: &mut Filed) -> Result<Look> {
         let fault = |cause| self.claims.0.fault(cause);
         // Outside the turn, so that a driver that hangs holds up no other run.
-        let readings = self.suitable().into_iter().map(|device| (device, self.pool.inventory.glance(device))).collect();
-        let Some(turn) = self.claims.turn(self.cancel).map_err(fault)? else { return Ok(Look::Cancelled) };
+        let readings = self
+            .suitable()
+            .into_iter()
+            .map(|device| (device, self.pool.inventory.glance(device)))
+            .collect();
+        let Some(turn) = self.claims.turn(self.cancel).map_err(fault)? else {
+            return Ok(Look::Cancelled);
+        };
         self.claims.refile_if_removed(&turn, filed).map_err(fault)?;
         let mut others = self.claims.live().map_err(fault)?;
         others.retain(|other| other.id != filed.claim.id);
 
-        let leased: HashSet<String> = others.iter().flat_map(|other| &other.devices).flatten().cloned().collect();
-        let Survey { candidates, busy, taken } = self.survey(readings, &leased);
+        let leased: HashSet<String> = others
+            .iter()
+            .flat_map(|other| &other.devices)
+            .flatten()
+            .cloned()
+            .collect();
+        let Survey {
+            candidates,
+            busy,
+            taken,
+        } = self.survey(readings, &leased);
         self.require(candidates.len() + busy.len(), &taken)?;
         let has_busy_device = !busy.is_empty();
-        let lacks_devices = candidates.len() < self.request.gpus as usize || self.request.exclusive && has_busy_device;
-        filed.update(&turn, |claim| claim.candidates = candidates).map_err(fault)?;
+        let lacks_devices = candidates.len() < self.request.gpus as usize
+            || self.request.exclusive && has_busy_device;
+        filed
+            .update(&turn, |claim| claim.candidates = candidates)
+            .map_err(fault)?;
         if lacks_devices {
-            return Ok(Look::Blocked { obstacle: busy.join(" and "), changes_no_file: true, has_busy_device });
+            return Ok(Look::Blocked {
+                obstacle: busy.join(" and "),
+                changes_no_file: true,
+                has_busy_device,
+            });
         }
 
         let mut decision = queue::decide(&others, &filed.claim);
@@ -166,7 +237,10 @@ impl<'w> Waiter<'w> {
                     claim.devices = Some(devices);
                 };
                 filed.update(&turn, grant).map_err(fault)?;
-                Ok(Look::Granted { beacons: lost::announce(&self.claims.0, &filed.claim).map_err(fault)?, leased })
+                Ok(Look::Granted {
+                    beacons: lost::announce(&self.claims.0, &filed.claim).map_err(fault)?,
+                    leased,
+                })
             }
             Decision::Wait(obstacle) => Ok(Look::Blocked {
                 obstacle: [vec![obstacle], busy].concat().join(", or "),
@@ -187,21 +261,37 @@ impl<'w> Waiter<'w> {
                 continue;
             }
             match health.standing(device, &reading, Company::Nobody) {
-                Standing::Free => free.push((reading.and_then(Result::ok).unwrap_or_default().load(device), device)),
+                Standing::Free => free.push((
+                    reading
+                        .and_then(Result::ok)
+                        .unwrap_or_default()
+                        .load(device),
+                    device,
+                )),
                 Standing::Busy(obstacle) => survey.busy.push(obstacle),
                 Standing::Unavailable(_) if health.fault(device).is_some() => {}
-                Standing::Unavailable(why) => survey.taken.push(self.pool.say_left_out(device, &why)),
+                Standing::Unavailable(why) => {
+                    survey.taken.push(self.pool.say_left_out(device, &why))
+                }
             }
         }
         free.sort_by_key(|(load, _)| *load);
-        survey.candidates = free.into_iter().map(|(_, device)| candidate(device)).collect();
+        survey.candidates = free
+            .into_iter()
+            .map(|(_, device)| candidate(device))
+            .collect();
         survey
     }
 
     /// The devices that could serve the request if nothing were on them.
     fn suitable(&self) -> Vec<&'w Device> {
         let Request { gpus, memory, .. } = *self.request;
-        let is_large_enough = |device: &&Device| device.memory.zip(memory).is_none_or(|(has, wanted)| has >= wanted);
+        let is_large_enough = |device: &&Device| {
+            device
+                .memory
+                .zip(memory)
+                .is_none_or(|(has, wanted)| has >= wanted)
+        };
         self.pool.usable_for(gpus).filter(is_large_enough).collect()
     }
 
@@ -211,19 +301,35 @@ impl<'w> Waiter<'w> {
         if count >= wanted as usize {
             return Ok(());
         }
-        let size = self.request.memory.map(|bytes| format!(" of {} MiB or more", bytes / MIB)).unwrap_or_default();
+        let size = self
+            .request
+            .memory
+            .map(|bytes| format!(" of {} MiB or more", bytes / MIB))
+            .unwrap_or_default();
         let origin = self.pool.inventory.origin();
-        let problem = format!("tests need {wanted} suitable GPU(s){size}, and this machine has {count} ({origin})");
-        Err(Error::Machine([&[problem], &self.pool.left_out()[..], taken].concat().join("\n  ")))
+        let problem = format!(
+            "tests need {wanted} suitable GPU(s){size}, and this machine has {count} ({origin})"
+        );
+        Err(Error::Machine(
+            [&[problem], &self.pool.left_out()[..], taken]
+                .concat()
+                .join("\n  "),
+        ))
     }
 
     /// Changes the queue. `None` once cancelled.
     fn in_turn<T>(&self, change: impl FnOnce(&claims::Turn) -> io::Result<T>) -> Result<Option<T>> {
-        let changed = self.claims.turn(self.cancel).and_then(|turn| turn.as_ref().map(change).transpose());
+        let changed = self
+            .claims
+            .turn(self.cancel)
+            .and_then(|turn| turn.as_ref().map(change).transpose());
         changed.map_err(|cause| self.claims.0.fault(cause))
     }
 }
 
 fn candidate(device: &Device) -> Candidate {
-    Candidate { uuid: device.uuid.clone(), memory: device.memory.filter(|_| !device.is_exclusive_process) }
+    Candidate {
+        uuid: device.uuid.clone(),
+        memory: device.memory.filter(|_| !device.is_exclusive_process),
+    }
 }

@@ -22,8 +22,14 @@ pub struct Base {
 
 impl Base {
     pub fn of(items: &[Item], members: &[usize], setup: &[f64]) -> Self {
-        let groups = distinct(members.iter().flat_map(|&index| items[index].groups.iter().copied()));
-        let seconds = members.iter().fold(cost(&groups, setup), |sum, &index| sum + items[index].seconds);
+        let groups = distinct(
+            members
+                .iter()
+                .flat_map(|&index| items[index].groups.iter().copied()),
+        );
+        let seconds = members.iter().fold(cost(&groups, setup), |sum, &index| {
+            sum + items[index].seconds
+        });
         Self { seconds, groups }
     }
 }
@@ -67,14 +73,30 @@ impl Job {
                     costs.len() as u32 - 1
                 })
             }));
-            tests.push(Node::leaf(test, items[index].seconds.max(LEAST_SECONDS), groups, &costs));
+            tests.push(Node::leaf(
+                test,
+                items[index].seconds.max(LEAST_SECONDS),
+                groups,
+                &costs,
+            ));
         }
         for base in &mut bases {
-            base.groups = distinct(base.groups.iter().filter_map(|&group| numbers[group as usize]));
+            base.groups = distinct(
+                base.groups
+                    .iter()
+                    .filter_map(|&group| numbers[group as usize]),
+            );
         }
         let gpus = indexes.iter().map(|&index| items[index].gpus).collect();
         let homes = homes(&tests, &bases, &costs);
-        Self { tests, gpus, setup: costs, bases, homes, indexes: indexes.to_vec() }
+        Self {
+            tests,
+            gpus,
+            setup: costs,
+            bases,
+            homes,
+            indexes: indexes.to_vec(),
+        }
     }
 
     /// Adds the round's result to each part's items.
@@ -89,19 +111,28 @@ impl Job {
 fn homes(tests: &[Rc<Node>], bases: &[Base], setup: &[f64]) -> Vec<Option<usize>> {
     let mut holders = vec![Vec::new(); setup.len()];
     for (number, base) in bases.iter().enumerate() {
-        base.groups.iter().for_each(|&group| holders[group as usize].push(number));
+        base.groups
+            .iter()
+            .for_each(|&group| holders[group as usize].push(number));
     }
     let home = |test: &Rc<Node>| {
         let paid = |number: usize| {
-            let held = test.groups.iter().filter(|group| bases[number].groups.binary_search(group).is_ok());
+            let held = test
+                .groups
+                .iter()
+                .filter(|group| bases[number].groups.binary_search(group).is_ok());
             held.fold(0.0, |sum, &group| sum + setup[group as usize])
         };
         // A few holders of each group will do. Tests of one file ask the same few, and other files other ones.
         let turn = *test.groups.last()? as usize;
         let asked = test.groups.iter().map(|&group| &holders[group as usize]);
-        let asked = asked.flat_map(|all| (0..all.len().min(4)).map(move |next| all[(turn + next) % all.len()]));
-        let best = asked.map(|number| (paid(number), number)).max_by(|a, b| a.0.total_cmp(&b.0));
-        best.filter(|&(paid, _)| paid >= test.entry / 2.0).map(|(_, number)| number)
+        let asked = asked
+            .flat_map(|all| (0..all.len().min(4)).map(move |next| all[(turn + next) % all.len()]));
+        let best = asked
+            .map(|number| (paid(number), number))
+            .max_by(|a, b| a.0.total_cmp(&b.0));
+        best.filter(|&(paid, _)| paid >= test.entry / 2.0)
+            .map(|(_, number)| number)
     };
     tests.iter().map(home).collect()
 }
@@ -119,17 +150,34 @@ pub struct Till<'a> {
 
 impl<'a> Till<'a> {
     pub fn new(job: &'a Job) -> Self {
-        Self { job, paid_in: vec![0; job.setup.len()], turn: 0, needs: Vec::new(), part: Part::default(), steps: 0 }
+        Self {
+            job,
+            paid_in: vec![0; job.setup.len()],
+            turn: 0,
+            needs: Vec::new(),
+            part: Part::default(),
+            steps: 0,
+        }
     }
 
     /// Starts on the part with this number, which gets `tests` at once.
     pub fn open(&mut self, number: usize, tests: &[usize]) {
-        let Job { bases, tests: nodes, .. } = self.job;
+        let Job {
+            bases,
+            tests: nodes,
+            ..
+        } = self.job;
         self.turn += 1;
         self.needs.clear();
         self.steps += 1 + bases[number].groups.len();
-        bases[number].groups.iter().for_each(|&group| self.paid_in[group as usize] = self.turn);
-        self.part = Part { seconds: bases[number].seconds, ..Part::default() };
+        bases[number]
+            .groups
+            .iter()
+            .for_each(|&group| self.paid_in[group as usize] = self.turn);
+        self.part = Part {
+            seconds: bases[number].seconds,
+            ..Part::default()
+        };
         tests.iter().for_each(|&test| self.add(&nodes[test]));
     }
 
@@ -139,7 +187,10 @@ impl<'a> Till<'a> {
 
     /// The set-up that the open part would add for this node.
     pub fn unpaid(&self, node: &Node) -> f64 {
-        let unpaid = node.groups.iter().filter(|&&group| self.paid_in[group as usize] != self.turn);
+        let unpaid = node
+            .groups
+            .iter()
+            .filter(|&&group| self.paid_in[group as usize] != self.turn);
         unpaid.fold(0.0, |sum, &group| sum + self.job.setup[group as usize])
     }
 

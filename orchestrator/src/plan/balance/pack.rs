@@ -32,7 +32,13 @@ pub struct Packer<'a> {
 
 impl<'a> Packer<'a> {
     pub fn new(job: &'a Job) -> Self {
-        Self { job, till: Till::new(job), joiner: Joiner::new(job), dice: Dice::default(), style: Style::default() }
+        Self {
+            job,
+            till: Till::new(job),
+            joiner: Joiner::new(job),
+            dice: Dice::default(),
+            style: Style::default(),
+        }
     }
 
     /// Shares the tree among the parts with these numbers.
@@ -44,7 +50,9 @@ impl<'a> Packer<'a> {
             self.till.open(number, &part.tests);
             match rest.take() {
                 Some(node) if place + 1 == numbers.len() => self.till.add(&node),
-                Some(node) if !self.take_whole(&node) => rest = self.take_piece(&node, style.fill_gaps),
+                Some(node) if !self.take_whole(&node) => {
+                    rest = self.take_piece(&node, style.fill_gaps)
+                }
                 _ => {}
             }
             *part = self.till.close();
@@ -62,9 +70,13 @@ impl<'a> Packer<'a> {
 
     fn take_whole(&mut self, node: &Node) -> bool {
         self.till.steps += 1;
-        let fits = node.seconds <= self.room() && node.seconds + self.till.unpaid(node) <= self.room();
+        let fits =
+            node.seconds <= self.room() && node.seconds + self.till.unpaid(node) <= self.room();
         // A test too long for any part gets one to itself.
-        let taken = fits || (node.test.is_some() && node.size > self.style.length && self.till.part.tests.is_empty());
+        let taken = fits
+            || (node.test.is_some()
+                && node.size > self.style.length
+                && self.till.part.tests.is_empty());
         if taken {
             self.till.add(node);
         }
@@ -72,9 +84,17 @@ impl<'a> Packer<'a> {
     }
 
     /// Gives each part the tests whose home it is, as far as they fit. Returns the rest.
-    fn send_home(&mut self, tree: &Rc<Node>, numbers: &[usize], parts: &mut [Part]) -> Option<Rc<Node>> {
+    fn send_home(
+        &mut self,
+        tree: &Rc<Node>,
+        numbers: &[usize],
+        parts: &mut [Part],
+    ) -> Option<Rc<Node>> {
         let job = self.job;
-        if numbers.iter().all(|&number| job.bases[number].groups.is_empty()) {
+        if numbers
+            .iter()
+            .all(|&number| job.bases[number].groups.is_empty())
+        {
             return Some(tree.clone());
         }
         let mut homing = Vec::new();
@@ -86,8 +106,13 @@ impl<'a> Packer<'a> {
             let start = homing.partition_point(|&(home, _)| home < number);
             self.till.open(number, &[]);
             if !self.dice.chance(self.style.whim) {
-                let own = homing[start..].iter().take_while(|&&(home, _)| home == number);
-                taken.extend(own.map(|&(_, test)| test).filter(|&test| self.take_whole(&job.tests[test])));
+                let own = homing[start..]
+                    .iter()
+                    .take_while(|&&(home, _)| home == number);
+                taken.extend(
+                    own.map(|&(_, test)| test)
+                        .filter(|&test| self.take_whole(&job.tests[test])),
+                );
             }
             *part = self.till.close();
         }
@@ -96,7 +121,8 @@ impl<'a> Packer<'a> {
 
     /// Takes what fits of a node that does not fit whole. Returns the rest.
     fn take_piece(&mut self, node: &Rc<Node>, fill_gaps: bool) -> Option<Rc<Node>> {
-        if node.test.is_some() || (node.shortest > self.room() && !self.till.part.tests.is_empty()) {
+        if node.test.is_some() || (node.shortest > self.room() && !self.till.part.tests.is_empty())
+        {
             return Some(node.clone());
         }
         let mut rest = Vec::with_capacity(node.children.len());
@@ -107,8 +133,13 @@ impl<'a> Packer<'a> {
                 rest.push(child.clone());
             } else if !self.take_whole(child) {
                 // What must be split anyway goes first, so as to be cut into few pieces.
-                let split = self.roomy() && (child.size > self.style.length || self.dice.chance(self.style.whim));
-                rest.extend(if split { self.take_piece(child, self.style.fill_gaps) } else { Some(child.clone()) });
+                let split = self.roomy()
+                    && (child.size > self.style.length || self.dice.chance(self.style.whim));
+                rest.extend(if split {
+                    self.take_piece(child, self.style.fill_gaps)
+                } else {
+                    Some(child.clone())
+                });
             }
         }
         if self.style.whim > 0.0 {
@@ -123,7 +154,9 @@ impl<'a> Packer<'a> {
 
     fn take_from_bundle(&mut self, bundle: &Rc<Node>) -> Option<Rc<Node>> {
         let paid = || bundle.size - bundle.seconds - self.till.unpaid(bundle);
-        if !self.roomy() && (bundle.shortest > self.room() || bundle.smallest - paid() > self.room()) {
+        if !self.roomy()
+            && (bundle.shortest > self.room() || bundle.smallest - paid() > self.room())
+        {
             return Some(bundle.clone());
         }
         self.take_piece(bundle, false)

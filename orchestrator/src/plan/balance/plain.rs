@@ -10,8 +10,12 @@ pub fn longest_first(job: &Job) -> Vec<Part> {
     let mut order: Vec<usize> = (0..job.tests.len()).collect();
     // Floats that are not negative sort as their bits do.
     order.sort_by_cached_key(|&test| Reverse(job.tests[test].seconds.to_bits()));
-    let mut shortest: BinaryHeap<_> =
-        job.bases.iter().zip(0..).map(|(base, n)| Reverse((base.seconds.to_bits(), n))).collect();
+    let mut shortest: BinaryHeap<_> = job
+        .bases
+        .iter()
+        .zip(0..)
+        .map(|(base, n)| Reverse((base.seconds.to_bits(), n)))
+        .collect();
     let mut members = vec![Vec::new(); job.bases.len()];
     for test in order {
         if let Some(mut top) = shortest.peek_mut() {
@@ -35,7 +39,9 @@ pub fn in_order_if_as_good(job: &Job, searched: Vec<Part>) -> Vec<Part> {
     order.sort_by_key(|&test| job.gpus[test]);
     let mut till = Till::new(job);
     let (mut low, mut high) = (0.0, longest(&searched) * 1.01);
-    let Some(mut runs) = cut(job, &mut till, &order, high) else { return searched };
+    let Some(mut runs) = cut(job, &mut till, &order, high) else {
+        return searched;
+    };
     for _ in 0..20 {
         let middle = (low + high) / 2.0;
         match cut(job, &mut till, &order, middle) {
@@ -58,7 +64,9 @@ fn cut(job: &Job, till: &mut Till, order: &[usize], length: f64) -> Option<Vec<P
     let mut tests = order.iter().map(|&test| &job.tests[test]).peekable();
     let fill = |number| {
         till.open(number, &[]);
-        while let Some(test) = tests.next_if(|test| till.part.seconds + test.seconds + till.unpaid(test) <= length) {
+        while let Some(test) =
+            tests.next_if(|test| till.part.seconds + test.seconds + till.unpaid(test) <= length)
+        {
             till.add(test);
         }
         till.close()

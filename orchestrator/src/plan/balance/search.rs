@@ -19,9 +19,16 @@ const TRIES: usize = 6;
 /// Returns a part for each base. No plan is shorter than `bound`.
 pub fn shortest(job: &Job, bound: f64) -> Vec<Part> {
     let bases = || job.bases.iter().map(|base| base.seconds);
-    let mean = (bases().sum::<f64>() + job.tests.iter().map(|test| test.seconds).sum::<f64>()) / job.bases.len() as f64;
+    let mean = (bases().sum::<f64>() + job.tests.iter().map(|test| test.seconds).sum::<f64>())
+        / job.bases.len() as f64;
     let goal = bases().fold(bound.max(mean), f64::max) * (1.0 + TOLERANCE);
-    let mut search = Search { job, nestings: Nesting::all(job), packer: Packer::new(job), goal, plan: Vec::new() };
+    let mut search = Search {
+        job,
+        nestings: Nesting::all(job),
+        packer: Packer::new(job),
+        goal,
+        plan: Vec::new(),
+    };
     search.start();
     if job.bases.len() > 1 {
         search.shorten();
@@ -41,7 +48,9 @@ pub fn shortest(job: &Job, bound: f64) -> Vec<Part> {
 /// unevenness, which turns into length when tests run slower than recorded.
 fn untidiness(parts: &[Part], length: f64) -> f64 {
     let of = |part: &Part| {
-        part.setup + part.touched as f64 * length * TOLERANCE + part.seconds * part.seconds / length / 20.0
+        part.setup
+            + part.touched as f64 * length * TOLERANCE
+            + part.seconds * part.seconds / length / 20.0
     };
     parts.iter().map(of).sum()
 }
@@ -67,14 +76,17 @@ impl Search<'_> {
     fn start(&mut self) {
         (0..self.nestings.len()).for_each(|nesting| self.start_from(nesting, f64::INFINITY));
         let long = self.goal / 8.0;
-        if longest(&self.plan) > self.goal && self.job.tests.iter().any(|test| test.seconds > long) {
+        if longest(&self.plan) > self.goal && self.job.tests.iter().any(|test| test.seconds > long)
+        {
             (0..self.nestings.len()).for_each(|nesting| self.start_from(nesting, long));
         }
     }
 
     fn start_from(&mut self, nesting: usize, loose: f64) {
         let tests = (0..self.job.tests.len()).collect();
-        if let Some(tree) = self.nestings[nesting].tree(self.job, &mut self.packer.joiner, tests, loose) {
+        if let Some(tree) =
+            self.nestings[nesting].tree(self.job, &mut self.packer.joiner, tests, loose)
+        {
             self.bisect(&tree);
         }
     }
@@ -86,7 +98,14 @@ impl Search<'_> {
         let (mut low, mut high, mut length) = (0.0, f64::INFINITY, self.goal);
         let mut stride = 1.0;
         loop {
-            let overflow = self.offer(tree, Style { length, fill_gaps: true, whim: 0.0 });
+            let overflow = self.offer(
+                tree,
+                Style {
+                    length,
+                    fill_gaps: true,
+                    whim: 0.0,
+                },
+            );
             *(if overflow > 0.0 { &mut low } else { &mut high }) = length;
             let precision = length * if high <= self.goal { 0.01 } else { TOLERANCE };
             if high - low <= precision || -overflow / count <= precision && overflow <= 0.0 {
@@ -98,11 +117,23 @@ impl Search<'_> {
             }
             // Sharing out what the last part has over is a good guess; the stride grows in case it is not.
             stride *= 1.5;
-            let guess = length + (overflow.abs() / count).max(precision).copysign(overflow) * stride;
+            let guess =
+                length + (overflow.abs() / count).max(precision).copysign(overflow) * stride;
             let middle = (low + high) / 2.0;
-            length = if overflow > 0.0 { guess.min(middle) } else { guess.max(middle) };
+            length = if overflow > 0.0 {
+                guess.min(middle)
+            } else {
+                guess.max(middle)
+            };
         }
-        self.offer(tree, Style { length: high.max(self.goal), fill_gaps: false, whim: 0.0 });
+        self.offer(
+            tree,
+            Style {
+                length: high.max(self.goal),
+                fill_gaps: false,
+                whim: 0.0,
+            },
+        );
     }
 
     /// Packs all the parts, and keeps the better plan. Returns how far the last part is over the length.
@@ -122,7 +153,10 @@ impl Search<'_> {
     }
 
     fn adopt(&mut self, numbers: &[usize], parts: Vec<Part>) {
-        numbers.iter().zip(parts).for_each(|(&number, part)| self.plan[number] = part);
+        numbers
+            .iter()
+            .zip(parts)
+            .for_each(|(&number, part)| self.plan[number] = part);
     }
 
     fn shorten(&mut self) {
@@ -131,7 +165,9 @@ impl Search<'_> {
         let most = (20 * self.job.tests.len()).min(1000) as f64;
         let patience = |length: f64, goal: f64| ((length / goal - 1.0) * 1e5).max(100.0).min(most);
         let (mut record, mut idle) = (longest(&self.plan), 0.0);
-        while longest(&self.plan) > self.goal && idle < patience(record, self.goal) && self.packer.till.steps < deadline
+        while longest(&self.plan) > self.goal
+            && idle < patience(record, self.goal)
+            && self.packer.till.steps < deadline
         {
             self.repack(None, |new, old| {
                 let (gain, saved) = (longest(old) - longest(new), setup(old) - setup(new));
@@ -152,7 +188,8 @@ impl Search<'_> {
         let mut idle = 0;
         while idle < patience && self.packer.till.steps < deadline {
             let tidier = self.repack(Some(limit), |new, old| {
-                longest(new) <= limit && untidiness(new, limit) < untidiness(old, limit) - limit * 1e-9
+                longest(new) <= limit
+                    && untidiness(new, limit) < untidiness(old, limit) - limit * 1e-9
             });
             idle = if tidier { 0 } else { idle + 1 };
         }
@@ -161,22 +198,42 @@ impl Search<'_> {
     /// Packs the tests of a few parts again, to `limit` or their present length at most, and keeps what is `better`.
     fn repack(&mut self, limit: Option<f64>, better: impl Fn(&[Part], &[Part]) -> bool) -> bool {
         let numbers = self.pick_parts();
-        let mut best: Vec<Part> = numbers.iter().map(|&number| self.plan[number].clone()).collect();
-        let tests: Vec<usize> = best.iter().flat_map(|part| part.tests.iter().copied()).collect();
+        let mut best: Vec<Part> = numbers
+            .iter()
+            .map(|&number| self.plan[number].clone())
+            .collect();
+        let tests: Vec<usize> = best
+            .iter()
+            .flat_map(|part| part.tests.iter().copied())
+            .collect();
         let packer = &mut self.packer;
         packer.till.steps += 4 * tests.len() + self.plan.len();
-        let loose = if packer.dice.chance(0.5) { f64::INFINITY } else { longest(&best) * packer.dice.share() / 4.0 };
+        let loose = if packer.dice.chance(0.5) {
+            f64::INFINITY
+        } else {
+            longest(&best) * packer.dice.share() / 4.0
+        };
         let nesting = &self.nestings[packer.dice.below(self.nestings.len())];
-        let Some(tree) = nesting.tree(self.job, &mut packer.joiner, tests, loose) else { return false };
-        let bases: f64 = numbers.iter().map(|&number| self.job.bases[number].seconds).sum();
+        let Some(tree) = nesting.tree(self.job, &mut packer.joiner, tests, loose) else {
+            return false;
+        };
+        let bases: f64 = numbers
+            .iter()
+            .map(|&number| self.job.bases[number].seconds)
+            .sum();
         let even = (tree.size + bases) / numbers.len() as f64;
         let mut improved = false;
         for _ in 0..TRIES {
             let dice = &mut packer.dice;
             let high = limit.unwrap_or(longest(&best));
-            let length = high - (high - even).max(0.0) * (dice.share() * 1.5 - 0.25).clamp(0.0, 1.0);
+            let length =
+                high - (high - even).max(0.0) * (dice.share() * 1.5 - 0.25).clamp(0.0, 1.0);
             let fill_gaps = dice.chance(if limit.is_some() { 0.3 } else { 0.8 });
-            let style = Style { length, fill_gaps, whim: dice.share() * 0.5 };
+            let style = Style {
+                length,
+                fill_gaps,
+                whim: dice.share() * 0.5,
+            };
             let parts = packer.pack(&tree, &numbers, style);
             if better(&parts, &best) {
                 (best, improved) = (parts, true);
@@ -192,8 +249,16 @@ impl Search<'_> {
         let by_length = |a: &usize, b: &usize| plan[*a].seconds.total_cmp(&plan[*b].seconds);
         let count = (2 + dice.below(5) / 2).min(plan.len());
         let mut numbers = Vec::new();
-        numbers.extend((0..plan.len()).max_by(by_length).filter(|_| dice.chance(0.5)));
-        numbers.extend((0..plan.len()).min_by(by_length).filter(|_| dice.chance(0.3)));
+        numbers.extend(
+            (0..plan.len())
+                .max_by(by_length)
+                .filter(|_| dice.chance(0.5)),
+        );
+        numbers.extend(
+            (0..plan.len())
+                .min_by(by_length)
+                .filter(|_| dice.chance(0.3)),
+        );
         numbers.dedup();
         while numbers.len() < count {
             let number = dice.below(plan.len());

@@ -53,7 +53,9 @@ impl Node {
 
     pub fn each_test(&self, visit: &mut impl FnMut(usize)) {
         self.test.into_iter().for_each(&mut *visit);
-        self.children.iter().for_each(|child| child.each_test(visit));
+        self.children
+            .iter()
+            .for_each(|child| child.each_test(visit));
     }
 }
 
@@ -64,21 +66,31 @@ pub struct Joiner<'a> {
 
 impl<'a> Joiner<'a> {
     pub fn new(job: &'a Job) -> Self {
-        Self { setup: &job.setup, seen: vec![false; job.setup.len()] }
+        Self {
+            setup: &job.setup,
+            seen: vec![false; job.setup.len()],
+        }
     }
 
     pub fn without(&mut self, node: &Rc<Node>, tests: &HashSet<usize>) -> Option<Rc<Node>> {
         if let Some(test) = node.test {
             return (!tests.contains(&test)).then(|| node.clone());
         }
-        let children = node.children.iter().filter_map(|child| self.without(child, tests)).collect();
+        let children = node
+            .children
+            .iter()
+            .filter_map(|child| self.without(child, tests))
+            .collect();
         self.join(children, node.bundle)
     }
 
     fn group(&mut self, mut children: Vec<Rc<Node>>) -> Option<Rc<Node>> {
         if children.len() >= 4 * BUNDLE {
             children.sort_by_cached_key(|child| Reverse(child.size.to_bits()));
-            children = children.chunks(BUNDLE).filter_map(|alike| self.join(alike.to_vec(), true)).collect();
+            children = children
+                .chunks(BUNDLE)
+                .filter_map(|alike| self.join(alike.to_vec(), true))
+                .collect();
         }
         self.join(children, false)
     }
@@ -88,19 +100,37 @@ impl<'a> Joiner<'a> {
             return children.pop();
         }
         children.sort_by(|a, b| b.rank.total_cmp(&a.rank));
-        let (mut groups, mut seconds, mut shortest, mut entry) = (Vec::new(), 0.0, f64::INFINITY, f64::INFINITY);
+        let (mut groups, mut seconds, mut shortest, mut entry) =
+            (Vec::new(), 0.0, f64::INFINITY, f64::INFINITY);
         for child in &children {
-            groups
-                .extend(child.groups.iter().filter(|&&group| !std::mem::replace(&mut self.seen[group as usize], true)));
+            groups.extend(
+                child
+                    .groups
+                    .iter()
+                    .filter(|&&group| !std::mem::replace(&mut self.seen[group as usize], true)),
+            );
             seconds += child.seconds;
             shortest = shortest.min(child.shortest);
             entry = entry.min(child.entry);
         }
-        groups.iter().for_each(|&group| self.seen[group as usize] = false);
+        groups
+            .iter()
+            .for_each(|&group| self.seen[group as usize] = false);
         let size = seconds + cost(&groups, self.setup);
         let smallest = children[children.len() - 1].size;
         let rank = if bundle { children[0].rank } else { size };
-        Some(Rc::new(Node { test: None, children, groups, seconds, size, shortest, entry, smallest, bundle, rank }))
+        Some(Rc::new(Node {
+            test: None,
+            children,
+            groups,
+            seconds,
+            size,
+            shortest,
+            entry,
+            smallest,
+            bundle,
+            rank,
+        }))
     }
 }
 
@@ -117,13 +147,23 @@ impl Nesting {
     /// widest outermost with no heed to groups that cut across narrower ones, which every part may as well pay for.
     pub fn all(job: &Job) -> Vec<Self> {
         let mut widths = vec![0; job.setup.len()];
-        job.tests.iter().flat_map(|test| &test.groups).for_each(|&group| widths[group as usize] += 1);
-        let wider = |a: &u32, b: &u32| Reverse(widths[*a as usize]).cmp(&Reverse(widths[*b as usize]));
-        let dearer = |a: &u32, b: &u32| job.setup[*b as usize].total_cmp(&job.setup[*a as usize]).then(wider(a, b));
+        job.tests
+            .iter()
+            .flat_map(|test| &test.groups)
+            .for_each(|&group| widths[group as usize] += 1);
+        let wider =
+            |a: &u32, b: &u32| Reverse(widths[*a as usize]).cmp(&Reverse(widths[*b as usize]));
+        let dearer = |a: &u32, b: &u32| {
+            job.setup[*b as usize]
+                .total_cmp(&job.setup[*a as usize])
+                .then(wider(a, b))
+        };
         let mixed_needs = job.gpus.iter().any(|&gpus| gpus != job.gpus[0]);
         let crossing = crossing(job, &widths);
         let mut uncrossed = paths(job, false, wider);
-        uncrossed.iter_mut().for_each(|path| path.retain(|&group| !crossing[group as usize]));
+        uncrossed
+            .iter_mut()
+            .for_each(|path| path.retain(|&group| !crossing[group as usize]));
         let mut all = vec![paths(job, mixed_needs, wider)];
         for other in [paths(job, false, dearer), uncrossed] {
             if !all.contains(&other) {
@@ -137,21 +177,37 @@ impl Nesting {
         let mut order: Vec<usize> = (0..paths.len()).collect();
         order.sort_by_key(|&test| &paths[test]);
         let mut ranks = vec![0; paths.len()];
-        order.iter().enumerate().for_each(|(rank, &test)| ranks[test] = rank);
+        order
+            .iter()
+            .enumerate()
+            .for_each(|(rank, &test)| ranks[test] = rank);
         Self { paths, ranks }
     }
 
     /// A tree of `tests`. Those longer than `loose` seconds stand apart from their groups, to be placed in their turn.
-    pub fn tree(&self, job: &Job, joiner: &mut Joiner, tests: Vec<usize>, loose: f64) -> Option<Rc<Node>> {
-        let (long, mut nested): (Vec<usize>, Vec<usize>) =
-            tests.iter().partition(|&&test| job.tests[test].seconds > loose);
+    pub fn tree(
+        &self,
+        job: &Job,
+        joiner: &mut Joiner,
+        tests: Vec<usize>,
+        loose: f64,
+    ) -> Option<Rc<Node>> {
+        let (long, mut nested): (Vec<usize>, Vec<usize>) = tests
+            .iter()
+            .partition(|&&test| job.tests[test].seconds > loose);
         nested.sort_unstable_by_key(|&test| self.ranks[test]);
         let mut children = self.branches(job, joiner, &nested, 0);
         children.extend(long.iter().map(|&test| job.tests[test].clone()));
         joiner.group(children)
     }
 
-    fn branches(&self, job: &Job, joiner: &mut Joiner, tests: &[usize], depth: usize) -> Vec<Rc<Node>> {
+    fn branches(
+        &self,
+        job: &Job,
+        joiner: &mut Joiner,
+        tests: &[usize],
+        depth: usize,
+    ) -> Vec<Rc<Node>> {
         let level = |test: &usize| self.paths[*test].get(depth);
         let branch = |run: &[usize]| match run {
             [test] => Some(job.tests[*test].clone()),
@@ -160,7 +216,10 @@ impl Nesting {
                 joiner.group(children)
             }
         };
-        tests.chunk_by(|a, b| level(a).is_some() && level(a) == level(b)).filter_map(branch).collect()
+        tests
+            .chunk_by(|a, b| level(a).is_some() && level(a) == level(b))
+            .filter_map(branch)
+            .collect()
     }
 }
 
@@ -172,8 +231,11 @@ fn crossing(job: &Job, widths: &[usize]) -> Vec<bool> {
         for &group in &test.groups {
             let other = *first[group as usize].get_or_insert(test);
             for (one, two) in [(&test.groups, &other.groups), (&other.groups, &test.groups)] {
-                let wide = one.iter().filter(|&&wide| widths[wide as usize] >= widths[group as usize]);
-                wide.filter(|wide| !two.contains(wide)).for_each(|&wide| crossing[wide as usize] = true);
+                let wide = one
+                    .iter()
+                    .filter(|&&wide| widths[wide as usize] >= widths[group as usize]);
+                wide.filter(|wide| !two.contains(wide))
+                    .for_each(|&wide| crossing[wide as usize] = true);
             }
         }
     }

@@ -19,7 +19,8 @@ pub struct Advice {
 
 pub fn best(costs: &Costs, whole_s: f64) -> Option<Advice> {
     let all = costs.iter().filter_map(|(&item, &cost)| advice(item, cost));
-    all.filter(|one| one.saves_s > whole_s * WORTH).max_by(|a, b| a.saves_s.total_cmp(&b.saves_s))
+    all.filter(|one| one.saves_s > whole_s * WORTH)
+        .max_by(|a, b| a.saves_s.total_cmp(&b.saves_s))
 }
 
 fn advice((stage, kind, what): Item, Cost { seconds, times }: Cost) -> Option<Advice> {
@@ -42,5 +43,9 @@ fn advice((stage, kind, what): Item, Cost { seconds, times }: Cost) -> Option<Ad
         }
         Kind::Test | Kind::Failed | Kind::Waiting => return None,
     };
-    Some(Advice { stage, change, saves_s })
+    Some(Advice {
+        stage,
+        change,
+        saves_s,
+    })
 }

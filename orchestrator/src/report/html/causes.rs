@@ -30,13 +30,26 @@ pub fn groups(stages: &[Stage]) -> Vec<Group> {
     for (stage, tests) in stages.iter().map(|stage| &stage.tests).enumerate() {
         for (place, Test(id, outcome, .., reason)) in tests.iter().enumerate() {
             if outcome.is_red() || *outcome == Outcome::Flaky {
-                let group = groups.entry((*outcome, cause(id, reason.as_deref().unwrap_or_default())));
-                group.or_insert(Group { outcome: *outcome, members: Vec::new() }).members.push((stage, place));
+                let group =
+                    groups.entry((*outcome, cause(id, reason.as_deref().unwrap_or_default())));
+                group
+                    .or_insert(Group {
+                        outcome: *outcome,
+                        members: Vec::new(),
+                    })
+                    .members
+                    .push((stage, place));
             }
         }
     }
     let mut groups: Vec<_> = groups.into_values().collect();
-    groups.sort_by_key(|group| (!group.outcome.is_failure(), !group.outcome.is_red(), Reverse(group.members.len())));
+    groups.sort_by_key(|group| {
+        (
+            !group.outcome.is_failure(),
+            !group.outcome.is_red(),
+            Reverse(group.members.len()),
+        )
+    });
     groups
 }
 
@@ -45,7 +58,9 @@ pub fn cause(id: &str, reason: &str) -> String {
     let first = reason.lines().next().unwrap_or_default();
     let masked = NOISE.replace_all(first, "$1#");
     // `assert 1 == 2` reads the same in tests that have nothing in common.
-    let bare = first.trim_start_matches("AssertionError").trim_start_matches([':', ' ']);
+    let bare = first
+        .trim_start_matches("AssertionError")
+        .trim_start_matches([':', ' ']);
     if bare.is_empty() || bare.starts_with("assert") {
         format!("{masked} in {}", id.split('[').next().unwrap_or(id))
     } else {

@@ -52,25 +52,58 @@ pub struct Page<'a> {
 impl<'a> Page<'a> {
     pub fn of_run(stage: &'a Stage) -> Self {
         let stages = std::slice::from_ref(stage);
-        Self::new(stage.name.clone(), stage.verdict, stage.commit.as_deref(), stages)
+        Self::new(
+            stage.name.clone(),
+            stage.verdict,
+            stage.commit.as_deref(),
+            stages,
+        )
     }
 
     pub fn of_pipeline(pipeline: &'a Pipeline, stages: &'a [Stage]) -> Self {
         let title = format!("Pipeline of {}", counted(stages.len(), "stage"));
-        let mut page = Self::new(title, pipeline.verdict.unwrap_or_default(), pipeline.commit.as_deref(), stages);
+        let mut page = Self::new(
+            title,
+            pipeline.verdict.unwrap_or_default(),
+            pipeline.commit.as_deref(),
+            stages,
+        );
         page.is_pipeline = true;
         if !pipeline.left_out.is_empty() {
-            page.notes.push(format!("Required stages that did not run: {}", pipeline.left_out.join(", ")));
+            page.notes.push(format!(
+                "Required stages that did not run: {}",
+                pipeline.left_out.join(", ")
+            ));
         }
         page
     }
 
     fn new(title: String, verdict: Verdict, commit: Option<&'a str>, stages: &'a [Stage]) -> Self {
-        let (usage, costs) = usage::measure(&stages.iter().map(|stage| &stage.lanes[..]).collect::<Vec<_>>());
+        let (usage, costs) = usage::measure(
+            &stages
+                .iter()
+                .map(|stage| &stage.lanes[..])
+                .collect::<Vec<_>>(),
+        );
         let advice = advice::best(&costs, usage.used_s + usage.wasted_s);
-        let notes: indexmap::IndexSet<_> = stages.iter().flat_map(|stage| &stage.notes).cloned().collect();
+        let notes: indexmap::IndexSet<_> = stages
+            .iter()
+            .flat_map(|stage| &stage.notes)
+            .cloned()
+            .collect();
         let (notes, groups) = (notes.into_iter().collect(), causes::groups(stages));
-        Self { version: 1, title, verdict, commit, is_pipeline: false, notes, stages, groups, usage, advice }
+        Self {
+            version: 1,
+            title,
+            verdict,
+            commit,
+            is_pipeline: false,
+            notes,
+            stages,
+            groups,
+            usage,
+            advice,
+        }
     }
 
     pub fn write(&self, file: &mut dyn Write) -> io::Result<()> {
@@ -78,7 +111,11 @@ impl<'a> Page<'a> {
             match (index % 2, piece) {
                 (1, "style") => file.write_all(STYLE.as_bytes())?,
                 // With no `<` in it, no text can end the element that holds it.
-                (1, "data") => file.write_all(serde_json::to_string(self)?.replace('<', "\\u003c").as_bytes())?,
+                (1, "data") => file.write_all(
+                    serde_json::to_string(self)?
+                        .replace('<', "\\u003c")
+                        .as_bytes(),
+                )?,
                 (1, "script") => file.write_all(SCRIPT.concat().as_bytes())?,
                 _ => file.write_all(piece.as_bytes())?,
             }

@@ -55,7 +55,14 @@ pub struct Stage {
 
 /// Id, outcome, part, seconds, attempts and reason: a list, since names would double a large page.
 #[derive(Serialize)]
-pub(super) struct Test(pub String, pub Outcome, pub Option<String>, pub f64, pub u32, pub Option<String>);
+pub(super) struct Test(
+    pub String,
+    pub Outcome,
+    pub Option<String>,
+    pub f64,
+    pub u32,
+    pub Option<String>,
+);
 
 #[derive(Serialize)]
 struct Attempt {
@@ -93,23 +100,57 @@ impl Stage {
     pub fn new(report: &Report, sources: &Sources, folder: &str, logs: Logs) -> Self {
         let mut wanted = Wanted::default();
         let faults = faults(report, &mut wanted);
-        let mut eventful: Vec<_> = report.tests.iter().enumerate().filter(|(_, row)| has_story(row)).collect();
+        let mut eventful: Vec<_> = report
+            .tests
+            .iter()
+            .enumerate()
+            .filter(|(_, row)| has_story(row))
+            .collect();
         eventful.sort_by_key(|(_, row)| (!row.outcome.is_failure(), row.outcome != Outcome::Flaky));
         let attempts = (eventful.into_iter())
-            .map(|(place, row)| (place, row.details.iter().map(|detail| attempt(detail, &mut wanted)).collect()))
+            .map(|(place, row)| {
+                (
+                    place,
+                    row.details
+                        .iter()
+                        .map(|detail| attempt(detail, &mut wanted))
+                        .collect(),
+                )
+            })
             .collect();
-        let ran: Vec<_> = report.parts.iter().filter(|part| part.real_s.is_some()).map(|part| &part.name).collect();
-        let journals: Vec<_> = sources.journals.iter().copied().filter(|one| ran.contains(&&one.begin.part)).collect();
-        let has_worked =
-            |one: &&&Journal| one.lines.iter().any(|line| matches!(line.record, Record::WorkerStarting { .. }));
+        let ran: Vec<_> = report
+            .parts
+            .iter()
+            .filter(|part| part.real_s.is_some())
+            .map(|part| &part.name)
+            .collect();
+        let journals: Vec<_> = sources
+            .journals
+            .iter()
+            .copied()
+            .filter(|one| ran.contains(&&one.begin.part))
+            .collect();
+        let has_worked = |one: &&&Journal| {
+            one.lines
+                .iter()
+                .any(|line| matches!(line.record, Record::WorkerStarting { .. }))
+        };
         let test = |row: &Row| {
             let seconds = rounded(row.duration_s);
-            Test(printable(&row.id), row.outcome, row.part.clone(), seconds, row.attempts, reason(&row.reason))
+            Test(
+                printable(&row.id),
+                row.outcome,
+                row.part.clone(),
+                seconds,
+                row.attempts,
+                reason(&row.reason),
+            )
         };
         Self {
             name: report.stage.clone(),
             verdict: report.verdict,
-            is_bystander: report.verdict == Verdict::Failed && is_bystander(report.stopped, &report.totals),
+            is_bystander: report.verdict == Verdict::Failed
+                && is_bystander(report.stopped, &report.totals),
             commit: report.commit.clone(),
             notes: notes(report, &journals),
             totals: report.totals.clone(),
@@ -132,16 +173,28 @@ impl Stage {
 
     /// Quotes less, for a page that it shares with the pipeline's other stages.
     pub fn within(mut self, pipeline: &Pipeline) -> Self {
-        let (each, count) = shares(QUOTED_BYTES / pipeline.stages.len().max(1), self.quotes.len());
+        let (each, count) = shares(
+            QUOTED_BYTES / pipeline.stages.len().max(1),
+            self.quotes.len(),
+        );
         for (place, quote) in self.quotes.iter_mut().enumerate() {
-            quote.text = quote.text.take().filter(|_| place < count).map(|text| shortened(&text, each));
+            quote.text = quote
+                .text
+                .take()
+                .filter(|_| place < count)
+                .map(|text| shortened(&text, each));
         }
         self
     }
 }
 
 impl<'a> Wanted<'a> {
-    fn add(&mut self, part: Option<&'a str>, server: Option<&'a String>, span: &'a Span) -> Option<usize> {
+    fn add(
+        &mut self,
+        part: Option<&'a str>,
+        server: Option<&'a String>,
+        span: &'a Span,
+    ) -> Option<usize> {
         (span.end > span.start).then(|| {
             self.0.push((part, server, span));
             self.0.len() - 1
@@ -150,11 +203,16 @@ impl<'a> Wanted<'a> {
 
     fn read(self, logs: Logs) -> Vec<Quote> {
         let (each, count) = shares(QUOTED_BYTES, self.0.len());
-        let quotes = self.0.into_iter().enumerate().map(|(place, (part, server, span))| Quote {
-            server: server.cloned(),
-            file: part.map_or(span.file.clone(), |part| format!("{part}/{}", span.file)),
-            text: (place < count).then(|| shortened(printable(&logs(part, span)).trim_matches('\n'), each)),
-        });
+        let quotes = self
+            .0
+            .into_iter()
+            .enumerate()
+            .map(|(place, (part, server, span))| Quote {
+                server: server.cloned(),
+                file: part.map_or(span.file.clone(), |part| format!("{part}/{}", span.file)),
+                text: (place < count)
+                    .then(|| shortened(printable(&logs(part, span)).trim_matches('\n'), each)),
+            });
         quotes.collect()
     }
 }
@@ -167,22 +225,30 @@ fn shares(room: usize, quotes: usize) -> (usize, usize) {
 
 /// A skip's reason is in its row.
 fn has_story(row: &Row) -> bool {
-    row.details.iter().any(|detail| detail.ending != Ending::Skipped)
+    row.details
+        .iter()
+        .any(|detail| detail.ending != Ending::Skipped)
 }
 
 fn reason(text: &Option<String>) -> Option<String> {
-    text.as_deref().map(|text| shortened(&printable(text), REASON_BYTES))
+    text.as_deref()
+        .map(|text| shortened(&printable(text), REASON_BYTES))
 }
 
 fn attempt<'a>(detail: &'a Detail, wanted: &mut Wanted<'a>) -> Attempt {
-    let servers = detail.server_logs.iter().map(|(server, span)| (Some(server), span));
+    let servers = detail
+        .server_logs
+        .iter()
+        .map(|(server, span)| (Some(server), span));
     let spans = detail.output.iter().map(|span| (None, span)).chain(servers);
     Attempt {
         part: detail.part.clone(),
         ending: detail.ending,
         duration_s: detail.duration_s,
         reason: reason(&detail.reason),
-        quotes: spans.filter_map(|(server, span)| wanted.add(Some(&detail.part), server, span)).collect(),
+        quotes: spans
+            .filter_map(|(server, span)| wanted.add(Some(&detail.part), server, span))
+            .collect(),
     }
 }
 
@@ -192,7 +258,12 @@ fn faults<'a>(report: &'a Report, wanted: &mut Wanted<'a>) -> Vec<Fault> {
         severity: listed.fault.severity,
         part: listed.part.clone(),
         message: printable(&listed.fault.message),
-        quotes: listed.fault.output.iter().filter_map(|span| wanted.add(listed.part.as_deref(), None, span)).collect(),
+        quotes: listed
+            .fault
+            .output
+            .iter()
+            .filter_map(|span| wanted.add(listed.part.as_deref(), None, span))
+            .collect(),
     });
     let warning = |code: &str, part: Option<&String>, message: String| Fault {
         code: code.into(),
@@ -202,17 +273,33 @@ fn faults<'a>(report: &'a Report, wanted: &mut Wanted<'a>) -> Vec<Fault> {
         quotes: Vec::new(),
     };
     let leaks = report.leaks.iter().map(|leak| {
-        let message = format!("{} left processes running, which ci-run ended\n{}", leak.by, leak.processes.join("\n"));
+        let message = format!(
+            "{} left processes running, which ci-run ended\n{}",
+            leak.by,
+            leak.processes.join("\n")
+        );
         warning("leak", Some(&leak.part), message)
     });
     let skipped = report.skipped_files.iter().map(|file| {
-        warning("skipped-at-import", None, format!("{}\n{}", file.id, file.reason.as_deref().unwrap_or_default()))
+        warning(
+            "skipped-at-import",
+            None,
+            format!(
+                "{}\n{}",
+                file.id,
+                file.reason.as_deref().unwrap_or_default()
+            ),
+        )
     });
     faults.chain(leaks).chain(skipped).collect()
 }
 
 fn waivers(report: &Report, plan: &Plan) -> Vec<(usize, &'static str, Option<String>)> {
-    let lenient: HashMap<_, _> = plan.tests.iter().filter_map(|(id, test)| Some((id, test.waiver.as_ref()?))).collect();
+    let lenient: HashMap<_, _> = plan
+        .tests
+        .iter()
+        .filter_map(|(id, test)| Some((id, test.waiver.as_ref()?)))
+        .collect();
     let waiver = |(place, row): (usize, &Row)| match lenient.get(&row.id) {
         Some(Leniency::Xfail(why)) => Some((place, "XFAIL", reason(why))),
         Some(Leniency::Unstable(why)) => Some((place, "UNSTABLE", reason(why))),
@@ -222,13 +309,26 @@ fn waivers(report: &Report, plan: &Plan) -> Vec<(usize, &'static str, Option<Str
 }
 
 fn notes(report: &Report, journals: &[&Journal]) -> Vec<String> {
-    let simulated = journals.iter().find_map(|journal| journal.begin.settings.simulate_gpus.as_ref());
+    let simulated = journals
+        .iter()
+        .find_map(|journal| journal.begin.settings.simulate_gpus.as_ref());
     let notes = [
-        report.stopped.map(|stop| format!("Stopped: {}", stop.reason())),
-        report.degraded_reason.as_ref().map(|why| format!("Degraded: {why}")),
-        simulated.filter(|_| !report.degraded).map(|gpus| format!("Simulated GPUs: {gpus}")),
-        report.partial.then(|| "Partial: this run does not prove the whole stage".into()),
-        report.dirty.then(|| "Files differed from the commit".into()),
+        report
+            .stopped
+            .map(|stop| format!("Stopped: {}", stop.reason())),
+        report
+            .degraded_reason
+            .as_ref()
+            .map(|why| format!("Degraded: {why}")),
+        simulated
+            .filter(|_| !report.degraded)
+            .map(|gpus| format!("Simulated GPUs: {gpus}")),
+        report
+            .partial
+            .then(|| "Partial: this run does not prove the whole stage".into()),
+        report
+            .dirty
+            .then(|| "Files differed from the commit".into()),
     ];
     notes.into_iter().flatten().collect()
 }

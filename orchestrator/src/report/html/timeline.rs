@@ -61,21 +61,53 @@ pub struct Lane {
 
 pub fn lanes(journals: &[&Journal]) -> Vec<Lane> {
     let lane = |journal: &&Journal| {
-        let beside = || journals.iter().filter(|other| other.begin.run_id == journal.begin.run_id);
-        let is_work = |line: &&Line| !matches!(line.record, Record::Job { .. } | Record::ImportFailed { .. });
-        let first = beside().filter_map(|other| other.lines.iter().find(is_work)).map(|line| line.at).reduce(f64::min);
+        let beside = || {
+            journals
+                .iter()
+                .filter(|other| other.begin.run_id == journal.begin.run_id)
+        };
+        let is_work = |line: &&Line| {
+            !matches!(
+                line.record,
+                Record::Job { .. } | Record::ImportFailed { .. }
+            )
+        };
+        let first = beside()
+            .filter_map(|other| other.lines.iter().find(is_work))
+            .map(|line| line.at)
+            .reduce(f64::min);
         let mut lane = trace(journal, first.unwrap_or(0.0));
-        let jobs = Vec::from_iter(journal.lines.iter().filter(|line| matches!(line.record, Record::Job { .. })));
+        let jobs = Vec::from_iter(
+            journal
+                .lines
+                .iter()
+                .filter(|line| matches!(line.record, Record::Job { .. })),
+        );
         for hold in &mut lane.holds {
-            let next_job = jobs.iter().map(|line| line.at).find(|&at| at > hold.from).unwrap_or(f64::MAX);
+            let next_job = jobs
+                .iter()
+                .map(|line| line.at)
+                .find(|&at| at > hold.from)
+                .unwrap_or(f64::MAX);
             let last = |other: &&Journal| {
-                Some(other.lines[..other.lines.partition_point(|line| line.at < next_job)].last()?.at)
+                Some(
+                    other.lines[..other.lines.partition_point(|line| line.at < next_job)]
+                        .last()?
+                        .at,
+                )
             };
-            hold.kept_to = beside().filter(|other| other.begin.part != lane.part).filter_map(last).fold(0.0, f64::max);
+            hold.kept_to = beside()
+                .filter(|other| other.begin.part != lane.part)
+                .filter_map(last)
+                .fold(0.0, f64::max);
         }
         lane
     };
-    journals.iter().map(lane).filter(|lane| !lane.pieces.is_empty()).collect()
+    journals
+        .iter()
+        .map(lane)
+        .filter(|lane| !lane.pieces.is_empty())
+        .collect()
 }
 
 fn end(journal: &Journal) -> f64 {
@@ -84,9 +116,17 @@ fn end(journal: &Journal) -> f64 {
 
 /// `prepared` is when the run's set-up and collection were over.
 fn trace(journal: &Journal, prepared: f64) -> Lane {
-    let started = journal.begin.started.parse::<jiff::Timestamp>().map_or(0.0, |at| at.as_duration().as_secs_f64());
+    let started = journal
+        .begin
+        .started
+        .parse::<jiff::Timestamp>()
+        .map_or(0.0, |at| at.as_duration().as_secs_f64());
     let mut tracer = Tracer {
-        lane: Lane { part: journal.begin.part.clone(), started, ..Lane::default() },
+        lane: Lane {
+            part: journal.begin.part.clone(),
+            started,
+            ..Lane::default()
+        },
         host: &journal.begin.host,
         own_piece_s: end(journal) * OWN_PIECE,
         retries: journal.begin.settings.repeat.is_none(),
@@ -121,8 +161,12 @@ impl<'a> Tracer<'a> {
     fn take(&mut self, Line { at, record }: &'a Line) {
         let at = *at;
         match record {
-            Record::End(attempt) if self.test == Some(&attempt.test) => return self.ended(at, attempt),
-            Record::Job { .. } | Record::Start { .. } if self.test.is_some() => self.cut_short(self.now()),
+            Record::End(attempt) if self.test == Some(&attempt.test) => {
+                return self.ended(at, attempt);
+            }
+            Record::Job { .. } | Record::Start { .. } if self.test.is_some() => {
+                self.cut_short(self.now())
+            }
             _ => {}
         }
         if let Record::Job { host, .. } = record {
@@ -146,9 +190,13 @@ impl<'a> Tracer<'a> {
             Record::ServerReady { server, .. } | Record::ServerGone { server } => {
                 self.servers.retain(|starting| starting != server)
             }
-            Record::WorkerStarting { suite } => (self.worker, self.waiting) = (Some(suite.as_str()), None),
+            Record::WorkerStarting { suite } => {
+                (self.worker, self.waiting) = (Some(suite.as_str()), None)
+            }
             Record::WorkerGone => self.worker = None,
-            Record::Start { test } => (self.test, self.worker, self.waiting) = (Some(test.as_str()), None, None),
+            Record::Start { test } => {
+                (self.test, self.worker, self.waiting) = (Some(test.as_str()), None, None)
+            }
             Record::Finish { .. } => self.release(at),
             _ => {}
         }
@@ -159,7 +207,9 @@ impl<'a> Tracer<'a> {
             (Some(server), ..) => self.extend(until, Kind::Server, server),
             _ if until - self.now() < BRIEF_S => {}
             (_, Some(reason), _) => self.extend(until, Kind::Waiting, reason),
-            (.., Some(suite)) => self.extend(until, Kind::Setup, &format!("a worker of suite {suite}")),
+            (.., Some(suite)) => {
+                self.extend(until, Kind::Setup, &format!("a worker of suite {suite}"))
+            }
             _ => self.extend(until, Kind::Idle, ""),
         }
     }
@@ -182,9 +232,19 @@ impl<'a> Tracer<'a> {
         if kind != Kind::Test {
             self.failed.insert(&attempt.test);
         }
-        for (group, seconds) in attempt.setup.iter().filter(|&(_, &seconds)| kind != Kind::Retry && seconds >= BRIEF_S)
+        for (group, seconds) in attempt
+            .setup
+            .iter()
+            .filter(|&(_, &seconds)| kind != Kind::Retry && seconds >= BRIEF_S)
         {
-            let what = format!("the fixtures of {}", if group.is_empty() { "the session" } else { group });
+            let what = format!(
+                "the fixtures of {}",
+                if group.is_empty() {
+                    "the session"
+                } else {
+                    group
+                }
+            );
             self.extend((self.now() + seconds).min(at), Kind::Setup, &what);
         }
         self.extend(at, kind, &attempt.test);
@@ -199,7 +259,13 @@ impl<'a> Tracer<'a> {
 
     fn release(&mut self, to: f64) {
         let (from, devices) = std::mem::take(&mut self.held);
-        let hold = |device: &String| Hold { host: self.host.into(), device: device.clone(), from, to, kept_to: to };
+        let hold = |device: &String| Hold {
+            host: self.host.into(),
+            device: device.clone(),
+            from,
+            to,
+            kept_to: to,
+        };
         self.lane.holds.extend(devices.iter().map(hold));
     }
 
@@ -212,11 +278,21 @@ impl<'a> Tracer<'a> {
         let is_small = |from: f64, to: f64| to - from < self.own_piece_s;
         let is_test = matches!(kind, Kind::Test | Kind::Failed);
         match self.lane.pieces.last_mut().filter(|last| last.kind == kind) {
-            Some(last) if is_test && is_small(from, to) && (last.count > 1 || is_small(last.from, last.to)) => {
+            Some(last)
+                if is_test
+                    && is_small(from, to)
+                    && (last.count > 1 || is_small(last.from, last.to)) =>
+            {
                 (last.to, last.count) = (to.max(from), last.count + 1)
             }
             Some(last) if !is_test && last.what == what => last.to = to.max(from),
-            _ if to > from => self.lane.pieces.push(Piece { kind, from, to, what: what.into(), count: 1 }),
+            _ if to > from => self.lane.pieces.push(Piece {
+                kind,
+                from,
+                to,
+                what: what.into(),
+                count: 1,
+            }),
             _ => {}
         }
     }

@@ -52,20 +52,55 @@ struct Lane {
 
 impl Board {
     pub fn new(plan: &Plan, parts: &[usize], colour: bool) -> Self {
-        let mut board = Self { parts: BTreeMap::new(), tests: HashMap::new(), ended: 0, colour };
-        for (home, part) in plan.layout.parts.iter().enumerate().filter(|(index, _)| parts.contains(index)) {
-            let planned = || part.tests.iter().filter_map(|id| plan.tests.get_key_value(id));
+        let mut board = Self {
+            parts: BTreeMap::new(),
+            tests: HashMap::new(),
+            ended: 0,
+            colour,
+        };
+        for (home, part) in plan
+            .layout
+            .parts
+            .iter()
+            .enumerate()
+            .filter(|(index, _)| parts.contains(index))
+        {
+            let planned = || {
+                part.tests
+                    .iter()
+                    .filter_map(|id| plan.tests.get_key_value(id))
+            };
             // Shared set-up is spread over the tests, so that the time left ends at zero.
-            let setup_s = (part.estimate_s - planned().map(|(_, test)| test.estimate_s).sum::<f64>()).max(0.0);
+            let setup_s = (part.estimate_s
+                - planned().map(|(_, test)| test.estimate_s).sum::<f64>())
+            .max(0.0);
             for (id, test) in planned() {
                 let estimate_s = test.estimate_s + setup_s / part.tests.len() as f64;
                 let waiver = test.waiver.clone();
-                board
-                    .tests
-                    .insert(id.clone(), Test { home, estimate_s, starts: 0, is_running: false, last: None, waiver });
+                board.tests.insert(
+                    id.clone(),
+                    Test {
+                        home,
+                        estimate_s,
+                        starts: 0,
+                        is_running: false,
+                        last: None,
+                        waiver,
+                    },
+                );
             }
-            let lane = Lane { left: part.tests.len(), left_s: part.estimate_s, ..Lane::default() };
-            board.parts.insert(home, Lane { doing: "waiting to start".into(), ..lane });
+            let lane = Lane {
+                left: part.tests.len(),
+                left_s: part.estimate_s,
+                ..Lane::default()
+            };
+            board.parts.insert(
+                home,
+                Lane {
+                    doing: "waiting to start".into(),
+                    ..lane
+                },
+            );
         }
         board
     }
@@ -79,18 +114,38 @@ impl Board {
         let (text, notable) = match record {
             Record::Start { test } => (self.start(part, test)?, true),
             Record::End(attempt) => self.end(attempt),
-            Record::Waiting { .. } | Record::ServerStarting { .. } => (one_line(&lane.doing), false),
-            Record::ServerReady { server, took_s } => {
-                (format!("server {} is ready after {}", one_line(server), time(*took_s)), false)
+            Record::Waiting { .. } | Record::ServerStarting { .. } => {
+                (one_line(&lane.doing), false)
             }
-            Record::Took { from, count } => (format!("took over {} from {from}", counted(*count, "test")), false),
+            Record::ServerReady { server, took_s } => (
+                format!(
+                    "server {} is ready after {}",
+                    one_line(server),
+                    time(*took_s)
+                ),
+                false,
+            ),
+            Record::Took { from, count } => (
+                format!("took over {} from {from}", counted(*count, "test")),
+                false,
+            ),
             Record::Fault(fault) => {
-                let kind = if fault.severity == Severity::Warning { "warning" } else { "fault" };
-                (format!("{kind}{}", because(fault.message.lines().next())), true)
+                let kind = if fault.severity == Severity::Warning {
+                    "warning"
+                } else {
+                    "fault"
+                };
+                (
+                    format!("{kind}{}", because(fault.message.lines().next())),
+                    true,
+                )
             }
             _ => return None,
         };
-        Some(News { text: format!("[{}] {text}", part_name(part)), notable })
+        Some(News {
+            text: format!("[{}] {text}", part_name(part)),
+            notable,
+        })
     }
 
     /// Moves a test that was taken over to this part, and announces a retry.
@@ -101,16 +156,23 @@ impl Board {
         if test.home != part && test.last.is_none() {
             self.parts.get_mut(&test.home)?.release(test.estimate_s);
             let lane = self.parts.get_mut(&part)?;
-            (lane.left, lane.left_s, test.home) = (lane.left + 1, lane.left_s + test.estimate_s, part);
+            (lane.left, lane.left_s, test.home) =
+                (lane.left + 1, lane.left_s + test.estimate_s, part);
         }
         self.parts.get_mut(&part)?.current_s = test.estimate_s;
-        test.last.is_some_and(Outcome::is_red).then(|| format!("attempt {} of {}", test.starts, one_line(id)))
+        test.last
+            .is_some_and(Outcome::is_red)
+            .then(|| format!("attempt {} of {}", test.starts, one_line(id)))
     }
 
     fn end(&mut self, attempt: &Attempt) -> (String, bool) {
         let (mut outcome, mut took) = (Outcome::from(attempt.ending), time(attempt.duration_s));
         if let Some(test) = self.tests.get_mut(&attempt.test) {
-            outcome = outcome_under(test.waiver.as_ref(), attempt, std::mem::take(&mut test.is_running));
+            outcome = outcome_under(
+                test.waiver.as_ref(),
+                attempt,
+                std::mem::take(&mut test.is_running),
+            );
             // Or the samples of a benchmark would look like one result, printed many times.
             if matches!(test.last, Some(Outcome::Passed | Outcome::Xpassed)) {
                 took += &format!(", run {}", test.starts);
@@ -122,13 +184,20 @@ impl Board {
                     lane.ended += 1;
                     self.ended += 1;
                 }
-                lane.failed =
-                    lane.failed + usize::from(outcome.is_red()) - usize::from(before.is_some_and(Outcome::is_red));
+                lane.failed = lane.failed + usize::from(outcome.is_red())
+                    - usize::from(before.is_some_and(Outcome::is_red));
             }
         }
-        let (label, id, why) =
-            (label(outcome, self.colour), one_line(&attempt.test), because(attempt.reason.as_deref()));
-        let text = format!("{}/{} {label} {id} ({took}){why}", self.ended, self.tests.len());
+        let (label, id, why) = (
+            label(outcome, self.colour),
+            one_line(&attempt.test),
+            because(attempt.reason.as_deref()),
+        );
+        let text = format!(
+            "{}/{} {label} {id} ({took}){why}",
+            self.ended,
+            self.tests.len()
+        );
         (text, outcome.is_failure())
     }
 
@@ -136,15 +205,32 @@ impl Board {
     pub fn draw(&self, now: f64, rows: usize, columns: usize) -> String {
         let room = rows.saturating_sub(2).max(1);
         let crowded = self.parts.len() > room;
-        let shown = self.parts.iter().filter(|(_, lane)| !(crowded && lane.finished)).take(room);
-        let name_width = self.parts.keys().next_back().map_or(0, |&last| part_name(last).len());
+        let shown = self
+            .parts
+            .iter()
+            .filter(|(_, lane)| !(crowded && lane.finished))
+            .take(room);
+        let name_width = self
+            .parts
+            .keys()
+            .next_back()
+            .map_or(0, |&last| part_name(last).len());
         let mut lines: Vec<String> = shown
-            .map(|(&index, lane)| format!("{:name_width$} {}", part_name(index), lane.draw(now, columns)))
+            .map(|(&index, lane)| {
+                format!(
+                    "{:name_width$} {}",
+                    part_name(index),
+                    lane.draw(now, columns)
+                )
+            })
             .collect();
         if crowded {
             lines.push(format!("and {} more parts", self.parts.len() - lines.len()));
         }
-        let cut: Vec<_> = lines.iter().map(|line| console::truncate_str(line, columns.saturating_sub(1), "")).collect();
+        let cut: Vec<_> = lines
+            .iter()
+            .map(|line| console::truncate_str(line, columns.saturating_sub(1), ""))
+            .collect();
         cut.join("\n")
     }
 }
@@ -159,7 +245,9 @@ impl Lane {
         let total = self.ended + self.left;
         let mut line = String::new();
         if columns >= BAR_NEEDS_COLUMNS {
-            let full = (self.ended * BAR_WIDTH).checked_div(total).unwrap_or(BAR_WIDTH);
+            let full = (self.ended * BAR_WIDTH)
+                .checked_div(total)
+                .unwrap_or(BAR_WIDTH);
             line += &format!("[{:BAR_WIDTH$}] ", "=".repeat(full));
         }
         line += &format!("{:>7}", format!("{}/{total}", self.ended));
@@ -171,7 +259,11 @@ impl Lane {
         }
         let spent = now - self.since;
         let left = coarse((self.left_s - spent.min(self.current_s)).ceil());
-        let spent = if spent >= 2.0 { format!("({}) ", coarse(spent)) } else { String::new() };
+        let spent = if spent >= 2.0 {
+            format!("({}) ", coarse(spent))
+        } else {
+            String::new()
+        };
         format!("{line}  {left} left  {spent}{}", one_line(&self.doing))
     }
 }
@@ -190,5 +282,9 @@ fn activity(record: &Record) -> Option<String> {
 
 /// Whole seconds, which do not flicker.
 fn coarse(seconds: f64) -> String {
-    if seconds < 60.0 { format!("{}s", seconds as u64) } else { time(seconds) }
+    if seconds < 60.0 {
+        format!("{}s", seconds as u64)
+    } else {
+        time(seconds)
+    }
 }

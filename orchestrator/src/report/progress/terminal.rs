@@ -17,7 +17,11 @@ impl QueuedTerminal {
     /// `direction` is the last letter of the escape sequence.
     fn move_cursor(&self, steps: usize, direction: char) -> io::Result<()> {
         // A terminal takes 0 for 1.
-        if steps == 0 { Ok(()) } else { self.write_str(&format!("\x1b[{steps}{direction}")) }
+        if steps == 0 {
+            Ok(())
+        } else {
+            self.write_str(&format!("\x1b[{steps}{direction}"))
+        }
     }
 }
 
@@ -51,7 +55,10 @@ impl TermLike for QueuedTerminal {
     }
 
     fn write_str(&self, text: &str) -> io::Result<()> {
-        self.frame.lock().unwrap_or_else(PoisonError::into_inner).push_str(text);
+        self.frame
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .push_str(text);
         Ok(())
     }
 
@@ -60,7 +67,9 @@ impl TermLike for QueuedTerminal {
     }
 
     fn flush(&self) -> io::Result<()> {
-        streams::show(&std::mem::take(&mut *self.frame.lock().unwrap_or_else(PoisonError::into_inner)));
+        streams::show(&std::mem::take(
+            &mut *self.frame.lock().unwrap_or_else(PoisonError::into_inner),
+        ));
         Ok(())
     }
 }

@@ -19,16 +19,34 @@ impl Conductor<'_, '_> {
             Effect::Release => {
                 part.release();
                 self.name_bad_devices(index);
-                self.requests[index].take().iter().for_each(|(.., cancel)| cancel.cancel());
-                self.record(index, Record::Gpus { devices: Vec::new() });
+                self.requests[index]
+                    .take()
+                    .iter()
+                    .for_each(|(.., cancel)| cancel.cancel());
+                self.record(
+                    index,
+                    Record::Gpus {
+                        devices: Vec::new(),
+                    },
+                );
             }
             Effect::StartServer(server) => {
-                let (name, log) = (self.shared.work.servers[server].name.clone(), part.log_name(server));
+                let (name, log) = (
+                    self.shared.work.servers[server].name.clone(),
+                    part.log_name(server),
+                );
                 let started = part.start_server(server);
                 self.record(index, Record::ServerStarting { server: name, log });
                 if let Err(error) = started {
                     self.machine_fault(index, error.message());
-                    self.tell(index, PartEvent::ServerGone { server, log: None, port_lingered: false });
+                    self.tell(
+                        index,
+                        PartEvent::ServerGone {
+                            server,
+                            log: None,
+                            port_lingered: false,
+                        },
+                    );
                 }
             }
             Effect::StopServer(server) => part.stop_server(server, self.longest_grace),
@@ -36,9 +54,13 @@ impl Conductor<'_, '_> {
                 let work = self.shared.work;
                 let name = &work.suites[suite].name;
                 // Only a worker that sees other GPUs than the collection did is likely to find other tests.
-                let strays =
-                    self.strays.as_ref().filter(|_| work.needs[need].gpus != self.shared.session.usual_need(name).gpus);
-                let filters = strays.map(|strays| strays.filters(name)).unwrap_or_default();
+                let strays = self
+                    .strays
+                    .as_ref()
+                    .filter(|_| work.needs[need].gpus != self.shared.session.usual_need(name).gpus);
+                let filters = strays
+                    .map(|strays| strays.filters(name))
+                    .unwrap_or_default();
                 if let Err(error) = part.start_worker(suite, need, files, filters) {
                     let how = format!("could not be started: {}", error.message());
                     if let Error::Machine(message) = error {
@@ -46,7 +68,12 @@ impl Conductor<'_, '_> {
                     }
                     self.tell(
                         index,
-                        PartEvent::WorkerGone(Departure { clean: false, how, output: None, retryable: false }),
+                        PartEvent::WorkerGone(Departure {
+                            clean: false,
+                            how,
+                            output: None,
+                            retryable: false,
+                        }),
                     );
                 }
             }
@@ -69,7 +96,9 @@ impl Conductor<'_, '_> {
                     part.note_for_profile(attempt);
                 }
                 match &mut record {
-                    Record::End(attempt) if attempt.ending.is_red() && attempt.ending != Ending::NotRun => {
+                    Record::End(attempt)
+                        if attempt.ending.is_red() && attempt.ending != Ending::NotRun =>
+                    {
                         attempt.server_logs = part.recent_server_logs();
                     }
                     Record::Finish { .. } => part.seat.release_ports(),
@@ -85,9 +114,14 @@ impl Conductor<'_, '_> {
         let (number, cancel) = self.open_request(part, need);
         let pool = self.shared.pool;
         let outbox = self.outbox.clone();
-        let request = request_for(&self.shared.work.needs[need], self.shared.work.policy.largest_lease);
+        let request = request_for(
+            &self.shared.work.needs[need],
+            self.shared.work.policy.largest_lease,
+        );
         self.threads.spawn(move || {
-            let lease = pool.acquire(&request, &cancel, |reason| drop(outbox.send(Message::Waiting(part, reason))));
+            let lease = pool.acquire(&request, &cancel, |reason| {
+                drop(outbox.send(Message::Waiting(part, reason)))
+            });
             outbox.send(Message::Leased(part, number, lease)).ok();
         });
     }
@@ -97,14 +131,24 @@ impl Conductor<'_, '_> {
         let pool = self.shared.pool;
         let outbox = self.outbox.clone();
         let part = &self.parts[index];
-        let devices = part.seat.lease().map(|lease| lease.devices().to_vec()).unwrap_or_default();
+        let devices = part
+            .seat
+            .lease()
+            .map(|lease| lease.devices().to_vec())
+            .unwrap_or_default();
         let amount = self.shared.work.needs[need].memory;
         let is_alone = part.worker.is_none() && part.servers.is_empty();
-        let company = if is_alone { Company::Nobody } else { Company::Others };
+        let company = if is_alone {
+            Company::Nobody
+        } else {
+            Company::Others
+        };
         self.threads.spawn(move || {
             let on_wait = |reason| drop(outbox.send(Message::Waiting(index, reason)));
             let is_back = pool.await_memory(&devices, amount, company, &cancel, on_wait);
-            outbox.send(Message::MemoryChecked(index, number, is_back)).ok();
+            outbox
+                .send(Message::MemoryChecked(index, number, is_back))
+                .ok();
         });
     }
 

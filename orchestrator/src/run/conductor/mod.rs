@@ -46,7 +46,8 @@ impl<'r> Shared<'r> {
     /// The test's id without its suite's prefix.
     pub fn native_id(&self, test: TestIx) -> &'r str {
         let (id, suite) = (&self.work.tests[test].id, self.work.suite_of(test));
-        id.strip_prefix(&self.session.project.config.suites[suite].prefix).unwrap_or(id)
+        id.strip_prefix(&self.session.project.config.suites[suite].prefix)
+            .unwrap_or(id)
     }
 }
 
@@ -131,7 +132,10 @@ impl Conductor<'_, '_> {
             if self.scheduler.is_done() {
                 return;
             }
-            let wait = self.scheduler.wake_at().map_or(Duration::MAX, |moment| moment.saturating_sub(self.now()));
+            let wait = self
+                .scheduler
+                .wake_at()
+                .map_or(Duration::MAX, |moment| moment.saturating_sub(self.now()));
             if wait.is_zero() {
                 self.backlog.push_back(Event::Tick);
             } else if self.backlog.is_empty()
@@ -147,7 +151,8 @@ impl Conductor<'_, '_> {
     }
 
     fn record(&mut self, part: PartIx, record: Record) {
-        self.journals.record(part, rounded(self.now().as_secs_f64()), record);
+        self.journals
+            .record(part, rounded(self.now().as_secs_f64()), record);
     }
 
     fn tell(&mut self, part: PartIx, event: PartEvent) {
@@ -156,13 +161,21 @@ impl Conductor<'_, '_> {
 
     /// Says whether the journals are up to date. If they are not, the run stops.
     fn flush(&mut self) -> bool {
-        let Some((part, cause)) = self.journals.flush() else { return true };
+        let Some((part, cause)) = self.journals.flush() else {
+            return true;
+        };
         self.cannot_write(part, &cause.to_string());
         false
     }
 
     fn cannot_write(&mut self, part: PartIx, cause: &str) {
-        self.machine_fault(part, format!("cannot write in {}: {cause}", self.parts[part].seat.folder.display()));
+        self.machine_fault(
+            part,
+            format!(
+                "cannot write in {}: {cause}",
+                self.parts[part].seat.folder.display()
+            ),
+        );
     }
 
     /// Stops the run. Only the first such fault is kept, since it tends to come again and again.
@@ -180,7 +193,10 @@ impl Conductor<'_, '_> {
         let uses_gpus = self.shared.work.needs.iter().any(|need| need.gpus > 0);
         for device in self.shared.pool.left_out() {
             if uses_gpus && self.left_out.insert(device.clone()) {
-                self.record(part, Record::Fault(Fault::new("gpu-left-out", Severity::Warning, device)));
+                self.record(
+                    part,
+                    Record::Fault(Fault::new("gpu-left-out", Severity::Warning, device)),
+                );
             }
         }
     }

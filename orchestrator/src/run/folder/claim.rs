@@ -38,14 +38,23 @@ impl Claim {
     /// Makes the folder if need be. One that another live command holds is refused.
     pub fn take(path: &Path) -> Result<Self> {
         if path.exists() && !path.is_dir() {
-            return Err(Error::input(format!("--out {} is a file, and must be a folder", path.display())));
+            return Err(Error::input(format!(
+                "--out {} is a file, and must be a folder",
+                path.display()
+            )));
         }
         if let Some(parent) = live_owner_above(path) {
             return Err(still_running(parent));
         }
         let is_new = |folder: &&Path| !folder.as_os_str().is_empty() && !folder.exists();
-        let new_folders = path.ancestors().take_while(is_new).map(Path::to_owned).collect();
-        let Some(lock) = lock(&path.join(WORK_FOLDER)).or_machine(|| format!("write in {}", path.display()))? else {
+        let new_folders = path
+            .ancestors()
+            .take_while(is_new)
+            .map(Path::to_owned)
+            .collect();
+        let Some(lock) =
+            lock(&path.join(WORK_FOLDER)).or_machine(|| format!("write in {}", path.display()))?
+        else {
             return Err(still_running(path));
         };
         Ok(Self {
@@ -69,7 +78,11 @@ impl Claim {
 
     /// For a pipeline's results. In the checkout they would make it unclean, and end all reuse.
     pub fn hide_from_git_if_new(&mut self) -> Result<()> {
-        if self.new_folders.is_empty() { Ok(()) } else { self.add_file(".gitignore", "*\n") }
+        if self.new_folders.is_empty() {
+            Ok(())
+        } else {
+            self.add_file(".gitignore", "*\n")
+        }
     }
 
     pub fn spare(&mut self, input: &Path) {
@@ -81,13 +94,24 @@ impl Claim {
         if !folder.exists() {
             self.new_folders.insert(0, folder.to_owned());
         }
-        let children = self.children(folder, contents).or_machine(|| format!("read {}", folder.display()))?;
-        if let Some((foreign, _)) = children.iter().find(|(_, standing)| *standing == Standing::InTheWay) {
-            let error = Diagnostic::new(format!("{} is in the way, and ci-run did not write it", foreign.display()));
+        let children = self
+            .children(folder, contents)
+            .or_machine(|| format!("read {}", folder.display()))?;
+        if let Some((foreign, _)) = children
+            .iter()
+            .find(|(_, standing)| *standing == Standing::InTheWay)
+        {
+            let error = Diagnostic::new(format!(
+                "{} is in the way, and ci-run did not write it",
+                foreign.display()
+            ));
             return Err(error.help("move it, or choose another --out").into());
         }
         let aside = self.path.join(WORK_FOLDER).join(SET_ASIDE);
-        for (earlier, _) in children.into_iter().filter(|(_, standing)| *standing == Standing::Replaced) {
+        for (earlier, _) in children
+            .into_iter()
+            .filter(|(_, standing)| *standing == Standing::Replaced)
+        {
             let place = aside.join(format!("{:016x}", fastrand::u64(..)));
             let moved = fs::create_dir_all(&aside).and_then(|()| fs::rename(&earlier, &place));
             moved.or_machine(|| format!("remove the earlier {}", earlier.display()))?;
@@ -104,7 +128,11 @@ impl Claim {
         }
         // What will not go stays out of every reader's sight.
         fs::remove_dir_all(self.path.join(WORK_FOLDER).join(SET_ASIDE)).ok();
-        for (folder, _) in self.cleared.iter().filter(|(folder, _)| *folder != self.path) {
+        for (folder, _) in self
+            .cleared
+            .iter()
+            .filter(|(folder, _)| *folder != self.path)
+        {
             fs::remove_dir(folder).ok();
         }
     }
@@ -127,7 +155,11 @@ impl Claim {
         for entry in entries {
             let path = entry?.path();
             let standing = contents.standing(&path, has_our_plan);
-            if standing != Standing::Stays && !path.canonicalize().is_ok_and(|path| self.spared.contains(&path)) {
+            if standing != Standing::Stays
+                && !path
+                    .canonicalize()
+                    .is_ok_and(|path| self.spared.contains(&path))
+            {
                 children.push((path, standing));
             }
         }
@@ -137,8 +169,13 @@ impl Claim {
     fn roll_back(&self) {
         for (folder, contents) in &self.cleared {
             let children = self.children(folder, *contents).unwrap_or_default();
-            for (own, _) in children.iter().filter(|(_, standing)| *standing == Standing::Replaced) {
-                fs::remove_dir_all(own).or_else(|_| fs::remove_file(own)).ok();
+            for (own, _) in children
+                .iter()
+                .filter(|(_, standing)| *standing == Standing::Replaced)
+            {
+                fs::remove_dir_all(own)
+                    .or_else(|_| fs::remove_file(own))
+                    .ok();
             }
         }
         for (home, place) in &self.set_aside {
@@ -167,14 +204,20 @@ impl Drop for Claim {
 }
 
 fn still_running(folder: &Path) -> Error {
-    let error = Diagnostic::new(format!("another ci-run is still running in {}", folder.display()));
-    error.help("wait for it, or give each run a folder of its own").into()
+    let error = Diagnostic::new(format!(
+        "another ci-run is still running in {}",
+        folder.display()
+    ));
+    error
+        .help("wait for it, or give each run a folder of its own")
+        .into()
 }
 
 /// The folder of a live command that has `path` as one of its stages or parts.
 fn live_owner_above(path: &Path) -> Option<&Path> {
     let parent = path.parent()?;
-    let is_stage = has_signature(&parent.join("pipeline.json")) && has_signature(&path.join("plan.json"));
+    let is_stage =
+        has_signature(&parent.join("pipeline.json")) && has_signature(&path.join("plan.json"));
     if !is_stage && part_number(path).is_none() {
         return None;
     }

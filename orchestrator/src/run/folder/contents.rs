@@ -43,10 +43,20 @@ impl Contents {
     /// `has_our_plan` says that the folder is a stage's, which tells who wrote the logs in it.
     pub fn standing(self, path: &Path, has_our_plan: bool) -> Standing {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let needed = || if is_ours(path) { Standing::Replaced } else { Standing::InTheWay };
+        let needed = || {
+            if is_ours(path) {
+                Standing::Replaced
+            } else {
+                Standing::InTheWay
+            }
+        };
         match (self, &*name) {
-            (_, "report.html") | (Self::Pipeline, "pipeline.json") | (Self::Stage, "plan.json") => needed(),
-            (Self::Pipeline, "report.json" | "junit.xml") if has_signature(path) => Standing::Replaced,
+            (_, "report.html") | (Self::Pipeline, "pipeline.json") | (Self::Stage, "plan.json") => {
+                needed()
+            }
+            (Self::Pipeline, "report.json" | "junit.xml") if has_signature(path) => {
+                Standing::Replaced
+            }
             (Self::Pipeline, _) => Standing::Stays,
             (_, "report.json" | "junit.xml") => needed(),
             // It may be the very plan that is being run.
@@ -63,22 +73,37 @@ impl Contents {
 /// Such as `job-3`, `job-3.log` and `session-0.log`.
 fn is_of_a_job(name: &str) -> bool {
     let stem = name.strip_suffix(".log").unwrap_or(name);
-    ["job-", "session-"].iter().filter_map(|start| stem.strip_prefix(start)).any(|number| number.parse::<u32>().is_ok())
+    ["job-", "session-"]
+        .iter()
+        .filter_map(|start| stem.strip_prefix(start))
+        .any(|number| number.parse::<u32>().is_ok())
 }
 
 /// An empty file or folder counts too: there is nothing in it to lose.
 fn is_ours(path: &Path) -> bool {
     if part_number(path).is_some() {
-        return path.join(JOURNAL).exists() || path.read_dir().is_ok_and(|mut children| children.next().is_none());
+        return path.join(JOURNAL).exists()
+            || path
+                .read_dir()
+                .is_ok_and(|mut children| children.next().is_none());
     }
-    has_signature(path) || path.metadata().is_ok_and(|about| about.is_file() && about.len() == 0)
+    has_signature(path)
+        || path
+            .metadata()
+            .is_ok_and(|about| about.is_file() && about.len() == 0)
 }
 
 pub fn has_signature(path: &Path) -> bool {
     let mut start = Vec::new();
-    if !path.is_file() || File::open(path).and_then(|file| file.take(SEARCHED_BYTES).read_to_end(&mut start)).is_err() {
+    if !path.is_file()
+        || File::open(path)
+            .and_then(|file| file.take(SEARCHED_BYTES).read_to_end(&mut start))
+            .is_err()
+    {
         return false;
     }
     let start = encoding_rs::UTF_8.decode(&start).0;
-    SIGNATURES.iter().any(|(name, signature)| path.ends_with(name) && start.contains(signature))
+    SIGNATURES
+        .iter()
+        .any(|(name, signature)| path.ends_with(name) && start.contains(signature))
 }

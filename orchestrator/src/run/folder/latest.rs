@@ -22,10 +22,15 @@ pub fn make_latest_pipeline(project: &Project, folder: &Path) {
 fn link(project: &Project, name: &str, folder: &Path) {
     // A checkout may be read-only, or the user may have a file of that name. Then only `latest` is lost.
     if let (Ok(state), Ok(target)) = (project.state_dir(), folder.canonicalize())
-        && !state.join(name).symlink_metadata().is_ok_and(|about| !about.is_symlink())
+        && !state
+            .join(name)
+            .symlink_metadata()
+            .is_ok_and(|about| !about.is_symlink())
     {
         let draft = state.join(format!("{name}.{}", std::process::id()));
-        std::os::unix::fs::symlink(target, &draft).and_then(|()| std::fs::rename(&draft, state.join(name))).ok();
+        std::os::unix::fs::symlink(target, &draft)
+            .and_then(|()| std::fs::rename(&draft, state.join(name)))
+            .ok();
     }
 }
 
@@ -40,9 +45,22 @@ pub fn earlier_pipeline(project: &Project, given: &Path) -> Result<PathBuf> {
 
 /// As [`earlier`], where a pipeline will do too.
 pub fn earlier_run_or_pipeline(project: &Project, given: &Path) -> Result<PathBuf> {
-    let made = |link| project.state_dir().ok()?.join(link).symlink_metadata().ok()?.modified().ok();
+    let made = |link| {
+        project
+            .state_dir()
+            .ok()?
+            .join(link)
+            .symlink_metadata()
+            .ok()?
+            .modified()
+            .ok()
+    };
     let is_pipeline = given == Path::new(LATEST) && made(LATEST_PIPELINE) > made(LATEST);
-    if is_pipeline { earlier_pipeline(project, given) } else { earlier(project, given) }
+    if is_pipeline {
+        earlier_pipeline(project, given)
+    } else {
+        earlier(project, given)
+    }
 }
 
 fn follow(project: &Project, given: &Path, link: &str, what: &str) -> Result<PathBuf> {
@@ -50,7 +68,11 @@ fn follow(project: &Project, given: &Path, link: &str, what: &str) -> Result<Pat
         return Ok(given.to_owned());
     }
     let found = project.state_dir()?.join(link).canonicalize();
-    let folder = found.map_err(|_| Error::input(format!("there is no `latest` {what} here yet")))?;
-    say(&format!("the latest {what} is {}", shown(&folder, &project.root)));
+    let folder =
+        found.map_err(|_| Error::input(format!("there is no `latest` {what} here yet")))?;
+    say(&format!(
+        "the latest {what} is {}",
+        shown(&folder, &project.root)
+    ));
     Ok(folder)
 }

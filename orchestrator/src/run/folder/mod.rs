@@ -10,7 +10,9 @@ use std::time::Duration;
 
 pub use claim::Claim;
 pub use contents::Contents;
-pub use latest::{earlier, earlier_pipeline, earlier_run_or_pipeline, make_latest, make_latest_pipeline};
+pub use latest::{
+    earlier, earlier_pipeline, earlier_run_or_pipeline, make_latest, make_latest_pipeline,
+};
 
 use crate::error::{Error, OrMachine, Result};
 use crate::files::shown;
@@ -37,7 +39,12 @@ pub fn claim(project: &Project, out: Option<&Path>) -> Result<Claim> {
 
 /// A path in the project's state folder that no other run has.
 pub fn new_path(project: &Project) -> Result<PathBuf> {
-    let advise = |error: Error| Error::Machine(format!("{}; give --out, or set CI_RUN_STATE_DIR", error.message()));
+    let advise = |error: Error| {
+        Error::Machine(format!(
+            "{}; give --out, or set CI_RUN_STATE_DIR",
+            error.message()
+        ))
+    };
     let runs = project.state_dir().map_err(advise)?.join("runs");
     let now = jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S");
     // Containers that share a state folder may well have the same pid.
@@ -47,14 +54,24 @@ pub fn new_path(project: &Project) -> Result<PathBuf> {
 
 /// For a folder that was moved to a [`new_path`].
 pub fn allow_pruning(folder: &Path) -> Result<()> {
-    fs::write(folder.join(PRUNABLE_MARK), name_of(folder)).or_machine(|| format!("write in {}", folder.display()))
+    fs::write(folder.join(PRUNABLE_MARK), name_of(folder))
+        .or_machine(|| format!("write in {}", folder.display()))
 }
 
 /// Removes the old ones of the folders that ci-run chose itself.
 pub fn prune(state: &Path) {
-    let is_old = |run: &DirEntry| Some(run.metadata().ok()?.modified().ok()?.elapsed().ok()? > KEPT);
-    let is_marked = |run: &Path| fs::read_to_string(run.join(PRUNABLE_MARK)).is_ok_and(|name| name == name_of(run));
-    for run in state.join("runs").read_dir().into_iter().flatten().flatten() {
+    let is_old =
+        |run: &DirEntry| Some(run.metadata().ok()?.modified().ok()?.elapsed().ok()? > KEPT);
+    let is_marked = |run: &Path| {
+        fs::read_to_string(run.join(PRUNABLE_MARK)).is_ok_and(|name| name == name_of(run))
+    };
+    for run in state
+        .join("runs")
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+    {
         if is_old(&run) == Some(true) && is_marked(&run.path()) {
             fs::remove_dir_all(run.path()).ok();
         }
@@ -62,7 +79,11 @@ pub fn prune(state: &Path) {
 }
 
 fn name_of(folder: &Path) -> String {
-    folder.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    folder
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into_owned()
 }
 
 pub fn create(folder: &Path) -> Result<()> {
@@ -74,13 +95,20 @@ pub fn create_part(out: &Path, part: usize) -> Result<PathBuf> {
     let folder = out.join(part_name(part));
     // The journal marks the folder as ours, should this run be killed.
     let created = fs::create_dir(&folder).and_then(|()| fs::write(folder.join(JOURNAL), ""));
-    created.and_then(|()| folder.canonicalize()).or_machine(|| format!("write in {}", out.display()))
+    created
+        .and_then(|()| folder.canonicalize())
+        .or_machine(|| format!("write in {}", out.display()))
 }
 
 /// Removes what [`create_part`] made for these parts.
 pub fn remove_parts(out: &Path, is_unwanted: impl Fn(usize) -> bool) -> Result<()> {
-    let children = out.read_dir().or_machine(|| format!("read {}", out.display()))?;
-    for part in children.flatten().map(|child| child.path()).filter(|path| part_number(path).is_some_and(&is_unwanted))
+    let children = out
+        .read_dir()
+        .or_machine(|| format!("read {}", out.display()))?;
+    for part in children
+        .flatten()
+        .map(|child| child.path())
+        .filter(|path| part_number(path).is_some_and(&is_unwanted))
     {
         fs::remove_dir_all(&part).or_machine(|| format!("remove {}", part.display()))?;
     }

@@ -35,13 +35,27 @@ impl Holder {
         let start = || -> io::Result<Self> {
             let (output, writer) = io::pipe()?;
             let mut command = crate::machine::helper(MODE, Vec::new());
-            command.args([&device.uuid, &bytes.to_string()]).args(is_shared.then_some(SHARED));
-            let process = command.stdin(Stdio::piped()).stdout(writer.try_clone()?).stderr(writer).spawn()?;
+            command
+                .args([&device.uuid, &bytes.to_string()])
+                .args(is_shared.then_some(SHARED));
+            let process = command
+                .stdin(Stdio::piped())
+                .stdout(writer.try_clone()?)
+                .stderr(writer)
+                .spawn()?;
             let (sender, lines) = mpsc::channel();
-            let relay =
-                move || BufReader::new(output).lines().map_while(io::Result::ok).try_for_each(|line| sender.send(line));
+            let relay = move || {
+                BufReader::new(output)
+                    .lines()
+                    .map_while(io::Result::ok)
+                    .try_for_each(|line| sender.send(line))
+            };
             std::thread::Builder::new().spawn(relay)?;
-            Ok(Self { process, lines, cuda_process: None })
+            Ok(Self {
+                process,
+                lines,
+                cuda_process: None,
+            })
         };
         start().map_err(|cause| format!("cannot start a holder: {cause}"))
     }
@@ -51,12 +65,15 @@ impl Holder {
     }
 
     pub fn next_news(&mut self, limit: Duration) -> Result<News, String> {
-        let line = clock::receive(&self.lines, limit).map_err(|_| "a holder did not get the device in time")?;
+        let line = clock::receive(&self.lines, limit)
+            .map_err(|_| "a holder did not get the device in time")?;
         if let Some(obstacle) = line.strip_prefix(WAITING) {
             return Ok(News::Waiting(obstacle.to_owned()));
         }
         self.cuda_process = line.parse().ok().and_then(Pid::from_raw);
-        self.cuda_process.map(|_| News::Holding).ok_or_else(|| format!("a holder failed: {line}"))
+        self.cuda_process
+            .map(|_| News::Holding)
+            .ok_or_else(|| format!("a holder failed: {line}"))
     }
 
     /// Ends its CUDA process as a cancelled run does.
@@ -98,9 +115,12 @@ impl Drop for Holder {
 }
 
 pub fn main(args: &[String]) -> io::Result<()> {
-    let [uuid, bytes, rest @ ..] = args else { return Err(io::Error::other("a holder needs a UUID and a size")) };
+    let [uuid, bytes, rest @ ..] = args else {
+        return Err(io::Error::other("a holder needs a UUID and a size"));
+    };
     let bytes = bytes.parse().map_err(io::Error::other)?;
-    hold(uuid, bytes, rest == [SHARED]).map_err(|error| io::Error::other(error.message().replace("\n ", ";")))
+    hold(uuid, bytes, rest == [SHARED])
+        .map_err(|error| io::Error::other(error.message().replace("\n ", ";")))
 }
 
 fn hold(uuid: &str, bytes: u64, is_shared: bool) -> Result<()> {
@@ -114,13 +134,28 @@ fn hold(uuid: &str, bytes: u64, is_shared: bool) -> Result<()> {
         let _ = tell_end.send(None);
     });
 
-    let pool = Pool::of(Inventory::probe(None)?, |device| device.uuid == uuid, health::patience()?);
-    let request = Request { gpus: 1, memory: is_shared.then_some(bytes), ..Request::default() };
-    let Some(lease) = pool.acquire(&request, &cancel, |obstacle| println!("{WAITING}{obstacle}"))? else {
+    let pool = Pool::of(
+        Inventory::probe(None)?,
+        |device| device.uuid == uuid,
+        health::patience()?,
+    );
+    let request = Request {
+        gpus: 1,
+        memory: is_shared.then_some(bytes),
+        ..Request::default()
+    };
+    let Some(lease) = pool.acquire(&request, &cancel, |obstacle| {
+        println!("{WAITING}{obstacle}")
+    })?
+    else {
         return Ok(());
     };
     let spec = Spec {
-        env: lease.env().into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
+        env: lease
+            .env()
+            .into_iter()
+            .map(|(name, value)| (name.into(), value.into()))
+            .collect(),
         holds: lease.holds(),
         stdout: Stdio::inherit(),
         stderr: Stdio::inherit(),

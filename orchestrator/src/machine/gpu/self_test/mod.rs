@@ -58,25 +58,49 @@ pub fn run(inventory: &Inventory, mut on_check: impl FnMut(&Check)) -> Result<Ve
     let patience = health::patience()?.min(LONGEST_WAIT);
     let began = Stopwatch::start();
     let devices = inventory.devices().iter();
-    let at_start = devices.filter_map(|device| Some((device.uuid.as_str(), inventory.glance(device)?.ok()?))).collect();
-    let mut test = SelfTest { inventory, began, patience, sound: Vec::new(), at_start };
+    let at_start = devices
+        .filter_map(|device| Some((device.uuid.as_str(), inventory.glance(device)?.ok()?)))
+        .collect();
+    let mut test = SelfTest {
+        inventory,
+        began,
+        patience,
+        sound: Vec::new(),
+        at_start,
+    };
     let steps: [(&str, Step); 8] = [
         ("inventory", |test| test.inventory()),
         ("mask", |test| test.masks()),
         ("probe", |test| test.probes()),
-        ("contention", |test| test.on_one_device(SelfTest::contention)),
+        ("contention", |test| {
+            test.on_one_device(SelfTest::contention)
+        }),
         ("sharing", |test| test.on_one_device(SelfTest::sharing)),
-        ("memory-after-cancel", |test| test.on_one_device(|test, device| test.memory(device, Holder::cancel))),
-        ("memory-after-kill", |test| test.on_one_device(|test, device| test.memory(device, Holder::kill_cuda_process))),
-        ("memory-after-ci-run-killed", |test| test.on_one_device(|test, device| test.memory(device, Holder::kill))),
+        ("memory-after-cancel", |test| {
+            test.on_one_device(|test, device| test.memory(device, Holder::cancel))
+        }),
+        ("memory-after-kill", |test| {
+            test.on_one_device(|test, device| test.memory(device, Holder::kill_cuda_process))
+        }),
+        ("memory-after-ci-run-killed", |test| {
+            test.on_one_device(|test, device| test.memory(device, Holder::kill))
+        }),
     ];
     let mut checks = Vec::new();
     for (name, step) in steps {
         let stopwatch = Stopwatch::start();
-        let finding =
-            if test.limit().is_zero() { Err("the checks before it took all the time".into()) } else { step(&mut test) };
+        let finding = if test.limit().is_zero() {
+            Err("the checks before it took all the time".into())
+        } else {
+            step(&mut test)
+        };
         let (result, detail) = finding.unwrap_or_else(|failure| (Outcome::Failed, failure));
-        let check = Check { name, result, detail, duration_s: stopwatch.elapsed().as_millis() as f64 / 1000.0 };
+        let check = Check {
+            name,
+            result,
+            detail,
+            duration_s: stopwatch.elapsed().as_millis() as f64 / 1000.0,
+        };
         on_check(&check);
         checks.push(check);
     }
@@ -94,12 +118,17 @@ fn skipped(why: &str) -> Finding {
 impl<'i> SelfTest<'i> {
     /// For the next wait.
     fn limit(&self) -> Duration {
-        self.patience.min(TIME_FOR_ALL.saturating_sub(self.began.elapsed()))
+        self.patience
+            .min(TIME_FOR_ALL.saturating_sub(self.began.elapsed()))
     }
 
     /// The NVIDIA devices that the driver can describe.
     fn devices(&self) -> Vec<&'i Device> {
-        self.inventory.devices().iter().filter(|device| self.inventory.has_driver() && device.fault.is_none()).collect()
+        self.inventory
+            .devices()
+            .iter()
+            .filter(|device| self.inventory.has_driver() && device.fault.is_none())
+            .collect()
     }
 
     fn inventory(&self) -> Finding {
@@ -110,10 +139,13 @@ impl<'i> SelfTest<'i> {
         if let Some(shortcoming) = self.inventory.shortcoming() {
             return Err(format!("{shortcoming} ({origin})"));
         }
-        self.each(&Vec::from_iter(self.inventory.devices()), |device| match &device.fault {
-            Some(fault) => Err(fault.clone()),
-            None => self.inventory.usage(device).map(drop),
-        })?;
+        self.each(
+            &Vec::from_iter(self.inventory.devices()),
+            |device| match &device.fault {
+                Some(fault) => Err(fault.clone()),
+                None => self.inventory.usage(device).map(drop),
+            },
+        )?;
         passed(format!("{} ({origin})", self.inventory.kinds()))
     }
 
@@ -123,7 +155,12 @@ impl<'i> SelfTest<'i> {
             return skipped("there is no device to name");
         }
         self.each(&devices, |device| self.check_mask(&[device]))?;
-        let boards: Vec<_> = devices.iter().copied().filter(|device| !device.is_slice()).rev().collect();
+        let boards: Vec<_> = devices
+            .iter()
+            .copied()
+            .filter(|device| !device.is_slice())
+            .rev()
+            .collect();
         if boards.len() > 1 {
             self.check_mask(&boards)?;
         }
@@ -133,10 +170,14 @@ impl<'i> SelfTest<'i> {
     fn check_mask(&self, devices: &[&Device]) -> Result<(), String> {
         let env = self.inventory.env(devices);
         let mask = format!("{}={}", env[0].0, env[0].1);
-        let seen = cuda::visible_uuids(env, self.limit()).map_err(|cause| format!("with {mask}, {cause}"))?;
+        let seen = cuda::visible_uuids(env, self.limit())
+            .map_err(|cause| format!("with {mask}, {cause}"))?;
         let uuids: Vec<_> = seen.split(',').collect();
         if uuids.len() == devices.len()
-            && devices.iter().zip(uuids).all(|(device, uuid)| device.is_known_to_cuda_as(uuid))
+            && devices
+                .iter()
+                .zip(uuids)
+                .all(|(device, uuid)| device.is_known_to_cuda_as(uuid))
         {
             return Ok(());
         }
@@ -152,21 +193,38 @@ impl<'i> SelfTest<'i> {
         let leases = holders().map_err(|error| error.message())?;
         let is_idle = |device: &&Device| {
             let has_programs = |usage: Usage| usage.has_working_programs(device);
-            !leases.contains_key(&device.uuid) && !self.inventory.usage(device).is_ok_and(has_programs)
+            !leases.contains_key(&device.uuid)
+                && !self.inventory.usage(device).is_ok_and(has_programs)
         };
         let idle: Vec<_> = all.iter().copied().filter(is_idle).collect();
-        let tried = if idle.is_empty() { all[..1].to_vec() } else { idle };
+        let tried = if idle.is_empty() {
+            all[..1].to_vec()
+        } else {
+            idle
+        };
         let sound = std::sync::Mutex::new(Vec::new());
         let result = self.each(&tried, |device| {
             self.lease_briefly(device)?;
-            sound.lock().unwrap_or_else(std::sync::PoisonError::into_inner).push(device);
+            sound
+                .lock()
+                .unwrap_or_else(std::sync::PoisonError::into_inner)
+                .push(device);
             Ok(())
         });
         self.sound = sound.into_inner().unwrap_or_default();
-        self.sound.sort_by_key(|device| (device.index, &device.uuid));
+        self.sound
+            .sort_by_key(|device| (device.index, &device.uuid));
         result?;
-        let untried = if tried.len() < all.len() { "; the others are in use" } else { "" };
-        passed(format!("a kernel gave the right result on {} of {}{untried}", tried.len(), all.len()))
+        let untried = if tried.len() < all.len() {
+            "; the others are in use"
+        } else {
+            ""
+        };
+        passed(format!(
+            "a kernel gave the right result on {} of {}{untried}",
+            tried.len(),
+            all.len()
+        ))
     }
 
     /// A lease is given only on a device that has passed the probe.
@@ -187,10 +245,23 @@ impl<'i> SelfTest<'i> {
                 });
             }
         };
-        match pool.acquire(&Request { gpus: 1, ..Request::default() }, &cancel, on_wait) {
+        match pool.acquire(
+            &Request {
+                gpus: 1,
+                ..Request::default()
+            },
+            &cancel,
+            on_wait,
+        ) {
             Ok(Some(_)) => Ok(()),
-            Ok(None) => Err(format!("gave up waiting for {}", obstacle.unwrap_or_default())),
-            Err(error) => Err(pool.health.fault(device).unwrap_or_else(|| error.message().replace("\n ", ";"))),
+            Ok(None) => Err(format!(
+                "gave up waiting for {}",
+                obstacle.unwrap_or_default()
+            )),
+            Err(error) => Err(pool
+                .health
+                .fault(device)
+                .unwrap_or_else(|| error.message().replace("\n ", ";"))),
         }
     }
 
@@ -201,19 +272,32 @@ impl<'i> SelfTest<'i> {
         attempt: impl Fn(&'i Device) -> Result<(), String> + Sync,
     ) -> Result<(), String> {
         let failures: Vec<String> = std::thread::scope(|scope| {
-            let named = |device: &'i Device| attempt(device).err().map(|why| format!("GPU {}: {why}", device.mask_id));
-            let threads: Vec<_> = devices.iter().map(|&device| scope.spawn(move || named(device))).collect();
+            let named = |device: &'i Device| {
+                attempt(device)
+                    .err()
+                    .map(|why| format!("GPU {}: {why}", device.mask_id))
+            };
+            let threads: Vec<_> = devices
+                .iter()
+                .map(|&device| scope.spawn(move || named(device)))
+                .collect();
             threads
                 .into_iter()
                 .filter_map(|thread| thread.join().unwrap_or(Some("the check panicked".into())))
                 .collect()
         });
-        if failures.is_empty() { Ok(()) } else { Err(failures.join("; ")) }
+        if failures.is_empty() {
+            Ok(())
+        } else {
+            Err(failures.join("; "))
+        }
     }
 
     fn on_one_device(&self, check: impl FnOnce(&Self, &Device) -> Finding) -> Finding {
         match self.sound.first() {
-            Some(device) => check(self, device).map_err(|why| format!("GPU {}: {why}", device.mask_id)),
+            Some(device) => {
+                check(self, device).map_err(|why| format!("GPU {}: {why}", device.mask_id))
+            }
             None => skipped("no device has passed the probe"),
         }
     }
@@ -222,7 +306,8 @@ impl<'i> SelfTest<'i> {
         let mut first = self.holding(device, false)?;
         let mut second = Holder::start(device, held_bytes(device), false)?;
         match second.next_news(self.limit())? {
-            News::Waiting(obstacle) if obstacle.contains(&format!("run with pid {}", first.pid())) => {}
+            News::Waiting(obstacle)
+                if obstacle.contains(&format!("run with pid {}", first.pid())) => {}
             _ => {
                 return Err(
                     "a second run did not see the first one's lease; do file locks work in the lock folder?".into()
@@ -243,7 +328,10 @@ impl<'i> SelfTest<'i> {
         }
         let _first = self.holding(device, true)?;
         let _second = self.holding(device, true)?;
-        passed(format!("two runs held {} MiB each on one device", held_bytes(device) / MIB))
+        passed(format!(
+            "two runs held {} MiB each on one device",
+            held_bytes(device) / MIB
+        ))
     }
 
     /// Does `end` to a holder, and sees its memory come back.
@@ -255,7 +343,10 @@ impl<'i> SelfTest<'i> {
         }
         let before = self.inventory.usage(device)?;
         let mut holder = self.holding(device, false)?;
-        let is_visible = self.inventory.usage(device)?.exceeds(&before, device, threshold);
+        let is_visible = self
+            .inventory
+            .usage(device)?
+            .exceeds(&before, device, threshold);
         let stopwatch = Stopwatch::start();
         let limit = self.limit();
         end(&mut holder);
@@ -270,17 +361,39 @@ impl<'i> SelfTest<'i> {
                 "the process ended, but the driver shows neither processes nor memory that can be relied on",
             );
         }
-        if !self.comes_back_to(&before, device, threshold, limit.saturating_sub(stopwatch.elapsed()))? {
-            return Err(format!("the memory was still in use {} s after its holder was ended", limit.as_secs()));
+        if !self.comes_back_to(
+            &before,
+            device,
+            threshold,
+            limit.saturating_sub(stopwatch.elapsed()),
+        )? {
+            return Err(format!(
+                "the memory was still in use {} s after its holder was ended",
+                limit.as_secs()
+            ));
         }
-        passed(format!("{} MiB came back in {:.2} s", held_bytes(device) / MIB, stopwatch.elapsed().as_secs_f64()))
+        passed(format!(
+            "{} MiB came back in {:.2} s",
+            held_bytes(device) / MIB,
+            stopwatch.elapsed().as_secs_f64()
+        ))
     }
 
     /// Says whether the use of the device fell to within `margin` bytes of `before` in time.
-    fn comes_back_to(&self, before: &Usage, device: &Device, margin: u64, limit: Duration) -> Result<bool, String> {
+    fn comes_back_to(
+        &self,
+        before: &Usage,
+        device: &Device,
+        margin: u64,
+        limit: Duration,
+    ) -> Result<bool, String> {
         let stopwatch = Stopwatch::start();
         let mut backoff = Backoff::up_to(Duration::from_millis(100));
-        while self.inventory.usage(device)?.exceeds(before, device, margin) {
+        while self
+            .inventory
+            .usage(device)?
+            .exceeds(before, device, margin)
+        {
             if stopwatch.elapsed() > limit {
                 return Ok(false);
             }
@@ -298,7 +411,10 @@ impl<'i> SelfTest<'i> {
     fn await_holding(&self, holder: &mut Holder) -> Result<(), String> {
         let mut obstacle = String::new();
         loop {
-            match holder.next_news(self.limit()).map_err(|failure| format!("{failure}{obstacle}"))? {
+            match holder
+                .next_news(self.limit())
+                .map_err(|failure| format!("{failure}{obstacle}"))?
+            {
                 News::Holding => return Ok(()),
                 News::Waiting(what) => obstacle = format!("; it waited for {what}"),
             }
@@ -307,5 +423,7 @@ impl<'i> SelfTest<'i> {
 }
 
 fn held_bytes(device: &Device) -> u64 {
-    device.memory.map_or(HELD_BYTES / 8, |total| HELD_BYTES.min(total / 8))
+    device
+        .memory
+        .map_or(HELD_BYTES / 8, |total| HELD_BYTES.min(total / 8))
 }

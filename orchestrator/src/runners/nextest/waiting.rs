@@ -5,8 +5,8 @@ use std::io;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use crate::runner::native::Control;
-use crate::runner::protocol::Reply;
+use crate::runners::native::Control;
+use crate::runners::protocol::Reply;
 
 /// A shorter wait is not announced, or a group of quick tests would fill the journal.
 const BRIEF: Duration = Duration::from_millis(50);
@@ -20,12 +20,18 @@ pub struct Waiting<'c> {
 
 impl<'c> Waiting<'c> {
     pub fn new(control: &'c mut Control) -> Self {
-        Self { control: Some(control), announced: None }
+        Self {
+            control: Some(control),
+            announced: None,
+        }
     }
 
     /// For a wait outside any test.
     pub fn unannounced() -> Self {
-        Self { control: None, announced: None }
+        Self {
+            control: None,
+            announced: None,
+        }
     }
 
     /// `reason` is the words after "waiting for".
@@ -33,7 +39,9 @@ impl<'c> Waiting<'c> {
         if let Some(control) = &mut self.control
             && self.announced.as_deref() != Some(reason)
         {
-            control.send(&Reply::Waiting { reason: reason.to_owned() })?;
+            control.send(&Reply::Waiting {
+                reason: reason.to_owned(),
+            })?;
             self.announced = Some(reason.to_owned());
         }
         Ok(())
@@ -47,7 +55,11 @@ impl<'c> Waiting<'c> {
         }
     }
 
-    pub fn until(&mut self, reason: &str, mut is_ready: impl FnMut() -> io::Result<bool>) -> io::Result<()> {
+    pub fn until(
+        &mut self,
+        reason: &str,
+        mut is_ready: impl FnMut() -> io::Result<bool>,
+    ) -> io::Result<()> {
         let began = Instant::now();
         while !is_ready()? {
             if began.elapsed() >= BRIEF {

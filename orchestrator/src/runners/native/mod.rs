@@ -15,7 +15,9 @@ impl Control {
     /// Calls ci-run and takes the first order; `None` if ci-run has no work after all. Call it once.
     pub fn open() -> io::Result<Option<(Self, Start)>> {
         let address = std::env::var_os(ADDRESS_VARIABLE);
-        let socket = UnixStream::connect(address.ok_or_else(|| io::Error::other("only ci-run starts a worker"))?)?;
+        let socket = UnixStream::connect(
+            address.ok_or_else(|| io::Error::other("only ci-run starts a worker"))?,
+        )?;
         // What a test leaves behind becomes our child, which is how `child::run` notices it.
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
         let mut control = Self(BufReader::new(socket));

@@ -18,7 +18,8 @@ use super::target_runner;
 
 const LISTING: &str = "nextest-tests.json";
 
-const INSTALL: &str = "Rust suites need cargo-nextest: install it with `cargo install cargo-nextest --locked`";
+const INSTALL: &str =
+    "Rust suites need cargo-nextest: install it with `cargo install cargo-nextest --locked`";
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Listing {
@@ -70,7 +71,10 @@ impl Listing {
         fs::create_dir_all(shared)?;
         let lock = File::create(shared.join("nextest.lock"))?;
         lock.lock()?;
-        if let Some(listing) = fs::read(shared.join(LISTING)).ok().and_then(|json| serde_json::from_slice(&json).ok()) {
+        if let Some(listing) = fs::read(shared.join(LISTING))
+            .ok()
+            .and_then(|json| serde_json::from_slice(&json).ok())
+        {
             return Ok(Ok(listing));
         }
         let made = Self::make(shared, Options(args))?;
@@ -86,41 +90,84 @@ impl Listing {
             return Ok(Err(Refusal::Misconfigured(reason.into())));
         }
         let mut command = list_command();
-        command.args((!options.asks_for_ignored()).then_some("--run-ignored=all")).args(options.0);
+        command
+            .args((!options.asks_for_ignored()).then_some("--run-ignored=all"))
+            .args(options.0);
         let output = match command.output() {
             Ok(output) if output.status.success() => output,
             Ok(output) => return refusal(&output).map(Err),
-            Err(cause) => return Ok(Err(Refusal::Misconfigured(format!("cannot run cargo: {cause}")))),
+            Err(cause) => {
+                return Ok(Err(Refusal::Misconfigured(format!(
+                    "cannot run cargo: {cause}"
+                ))));
+            }
         };
         io::stderr().write_all(&output.stderr)?;
         let mut summary: TestListSummary = serde_json::from_slice(&output.stdout)?;
-        summary.rust_suites.retain(|_, suite| !suite.test_cases.is_empty());
+        summary
+            .rust_suites
+            .retain(|_, suite| !suite.test_cases.is_empty());
         if summary.rust_suites.is_empty() {
             return Ok(Ok(Self::default()));
         }
-        Ok(Self::describe(shared, options, &summary, &complaint(&output)).map_err(Refusal::Misconfigured))
+        Ok(
+            Self::describe(shared, options, &summary, &complaint(&output))
+                .map_err(Refusal::Misconfigured),
+        )
     }
 
     /// Adds to nextest's list what it takes to run the tests.
-    fn describe(shared: &Path, options: Options, summary: &TestListSummary, warnings: &str) -> Result<Self, String> {
+    fn describe(
+        shared: &Path,
+        options: Options,
+        summary: &TestListSummary,
+        warnings: &str,
+    ) -> Result<Self, String> {
         let machines = Machines::of(summary)?;
         let build = Build::new(shared, options, summary, &machines.target)?;
-        let profile = Profile::read(options, &Listed { summary, warnings, build: &build, machines: &machines })?;
+        let profile = Profile::read(
+            options,
+            &Listed {
+                summary,
+                warnings,
+                build: &build,
+                machines: &machines,
+            },
+        )?;
         // Recordings hold the caller's secrets, so they stay out of the results and go at once.
-        let recordings = tempfile::tempdir().map_err(|cause| format!("cannot make a temporary folder: {cause}"))?;
+        let recordings = tempfile::tempdir()
+            .map_err(|cause| format!("cannot make a temporary folder: {cause}"))?;
         build.record_variables(recordings.path(), &profile.version_settings)?;
         let mut binaries = IndexMap::new();
         for (id, suite) in &summary.rust_suites {
             let path = suite.binary.binary_path.to_string();
-            let environment = Environment::recorded(recordings.path(), &path)
-                .map_err(|cause| format!("nextest listed {id} without the target runner that it was given: {cause}"))?;
-            let runner = target_runner::find(machines.platform_of(suite.binary.build_platform), options)?;
+            let environment = Environment::recorded(recordings.path(), &path).map_err(|cause| {
+                format!("nextest listed {id} without the target runner that it was given: {cause}")
+            })?;
+            let runner =
+                target_runner::find(machines.platform_of(suite.binary.build_platform), options)?;
             let asks_for_ignored = options.asks_for_ignored();
-            let tests = suite.test_cases.iter().map(|(name, case)| (name.to_string(), mode(case, asks_for_ignored)));
+            let tests = suite
+                .test_cases
+                .iter()
+                .map(|(name, case)| (name.to_string(), mode(case, asks_for_ignored)));
             let folder = suite.cwd.clone().into();
-            binaries.insert(id.to_string(), Binary { path, folder, environment, runner, tests: tests.collect() });
+            binaries.insert(
+                id.to_string(),
+                Binary {
+                    path,
+                    folder,
+                    environment,
+                    runner,
+                    tests: tests.collect(),
+                },
+            );
         }
-        Ok(Self { binaries, build, profile })
+        Ok(Self {
+            binaries,
+            build,
+            profile,
+        })
     }
 
     pub fn find<'a>(&'a self, id: &'a str) -> Option<Test<'a>> {
@@ -129,7 +176,13 @@ impl Listing {
             let binary_id = &id[..at];
             let name = &id[at + 1..];
             let binary = self.binaries.get(binary_id)?;
-            Some(Test { id, binary_id, name, binary, mode: *binary.tests.get(name)? })
+            Some(Test {
+                id,
+                binary_id,
+                name,
+                binary,
+                mode: *binary.tests.get(name)?,
+            })
         })
     }
 }
@@ -145,7 +198,12 @@ fn mode(case: &RustTestCaseSummary, asks_for_ignored: bool) -> Mode {
 
 fn refusal(output: &Output) -> io::Result<Refusal> {
     // Cargo exits with the same status when it has no such command as when a build fails.
-    if !Command::new("cargo").args(["nextest", "--version"]).output()?.status.success() {
+    if !Command::new("cargo")
+        .args(["nextest", "--version"])
+        .output()?
+        .status
+        .success()
+    {
         return Ok(Refusal::Misconfigured(INSTALL.into()));
     }
     let said = complaint(output);
@@ -153,8 +211,13 @@ fn refusal(output: &Output) -> io::Result<Refusal> {
         Some(NextestExitCode::BUILD_FAILED | NextestExitCode::TEST_LIST_CREATION_FAILED) | None => {
             io::stderr().write_all(&output.stderr)?;
             let first = said.lines().find(|line| line.starts_with("error"));
-            Ok(Refusal::Broken(first.map_or_else(|| format!("cargo nextest list: {}", output.status), str::to_owned)))
+            Ok(Refusal::Broken(first.map_or_else(
+                || format!("cargo nextest list: {}", output.status),
+                str::to_owned,
+            )))
         }
-        Some(_) => Ok(Refusal::Misconfigured(format!("cargo nextest list: {said}"))),
+        Some(_) => Ok(Refusal::Misconfigured(format!(
+            "cargo nextest list: {said}"
+        ))),
     }
 }

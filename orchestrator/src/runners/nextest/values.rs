@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::runner::native::child::Limit;
+use crate::runners::native::child::Limit;
 
 const DEFAULT_PERIOD: Duration = Duration::from_secs(60);
 const DEFAULT_GRACE: Duration = Duration::from_secs(10);
@@ -80,15 +80,31 @@ pub enum SlowTimeout {
 
 impl SlowTimeout {
     pub fn limit(&self) -> Option<Limit> {
-        let Self::Table { period, terminate_after, grace_period, .. } = self else { return None };
+        let Self::Table {
+            period,
+            terminate_after,
+            grace_period,
+            ..
+        } = self
+        else {
+            return None;
+        };
         Some(Limit {
-            after: period.map_or(DEFAULT_PERIOD, |span| span.0).saturating_mul((*terminate_after)?),
+            after: period
+                .map_or(DEFAULT_PERIOD, |span| span.0)
+                .saturating_mul((*terminate_after)?),
             grace: grace_period.map_or(DEFAULT_GRACE, |span| span.0),
         })
     }
 
     pub fn passes_on_timeout(&self) -> bool {
-        matches!(self, Self::Table { on_timeout: Some(Verdict::Pass), .. })
+        matches!(
+            self,
+            Self::Table {
+                on_timeout: Some(Verdict::Pass),
+                ..
+            }
+        )
     }
 }
 
@@ -96,14 +112,20 @@ impl SlowTimeout {
 #[serde(untagged)]
 pub enum Leak {
     Period(Span),
-    Table { period: Span, result: Option<Verdict> },
+    Table {
+        period: Span,
+        result: Option<Verdict>,
+    },
 }
 
 impl Leak {
     /// How long a test's output may stay open after its end, if more than that is a failure.
     pub fn limit(&self) -> Option<Duration> {
         match self {
-            Self::Table { period, result: Some(Verdict::Fail) } => Some(period.0),
+            Self::Table {
+                period,
+                result: Some(Verdict::Fail),
+            } => Some(period.0),
             _ => None,
         }
     }
@@ -113,7 +135,13 @@ impl Leak {
 #[serde(untagged, rename_all_fields = "kebab-case")]
 pub enum Retries {
     Count(u32),
-    Table { backoff: Backoff, count: u32, delay: Option<Span>, max_delay: Option<Span>, jitter: Option<bool> },
+    Table {
+        backoff: Backoff,
+        count: u32,
+        delay: Option<Span>,
+        max_delay: Option<Span>,
+        jitter: Option<bool>,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -131,14 +159,25 @@ impl Retries {
 
     /// The pause after an attempt that failed. The first attempt is 1.
     pub fn delay_after(self, attempt: u32) -> Duration {
-        let Self::Table { backoff, delay: Some(Span(mut delay)), max_delay, jitter, .. } = self else {
+        let Self::Table {
+            backoff,
+            delay: Some(Span(mut delay)),
+            max_delay,
+            jitter,
+            ..
+        } = self
+        else {
             return Duration::ZERO;
         };
         if backoff == Backoff::Exponential {
             delay = delay.saturating_mul(2_u32.saturating_pow(attempt - 1));
         }
         delay = max_delay.map_or(delay, |most| delay.min(most.0));
-        if jitter == Some(true) { delay.mul_f64(0.5 + fastrand::f64() / 2.0) } else { delay }
+        if jitter == Some(true) {
+            delay.mul_f64(0.5 + fastrand::f64() / 2.0)
+        } else {
+            delay
+        }
     }
 }
 
@@ -181,14 +220,23 @@ pub enum Base {
 impl ScriptCommand {
     /// The program and its arguments. Empty if the line is not one that a shell could split.
     pub fn words(&self, workspace_root: &Path, target_folder: &Path) -> Vec<String> {
-        let (Self::Line(line) | Self::Table { command_line: line, .. }) = self;
+        let (Self::Line(line)
+        | Self::Table {
+            command_line: line, ..
+        }) = self;
         let mut words = match line {
             OneOrMany::One(line) => shlex::split(line).unwrap_or_default(),
             OneOrMany::Many(words) => words.clone(),
         };
         let base = match self {
-            Self::Table { relative_to: Some(Base::Target), .. } => target_folder,
-            Self::Table { relative_to: Some(Base::WorkspaceRoot), .. } => workspace_root,
+            Self::Table {
+                relative_to: Some(Base::Target),
+                ..
+            } => target_folder,
+            Self::Table {
+                relative_to: Some(Base::WorkspaceRoot),
+                ..
+            } => workspace_root,
             _ => return words,
         };
         if let Some(program) = words.first_mut() {
@@ -221,7 +269,13 @@ mod tests {
             ("{ period = '1m 1s', terminate-after = 2 }", Some(122)),
             ("{ terminate-after = 3 }", Some(180)),
         ] {
-            assert_eq!(read::<SlowTimeout>(value).limit().map(|limit| limit.after.as_secs()), seconds, "{value}");
+            assert_eq!(
+                read::<SlowTimeout>(value)
+                    .limit()
+                    .map(|limit| limit.after.as_secs()),
+                seconds,
+                "{value}"
+            );
         }
     }
 
@@ -230,17 +284,29 @@ mod tests {
         for (value, seconds) in [
             ("3", [0, 0, 0]),
             ("{ backoff = 'fixed', count = 3, delay = '2s' }", [2, 2, 2]),
-            ("{ backoff = 'exponential', count = 3, delay = '2s', max-delay = '5s' }", [2, 4, 5]),
+            (
+                "{ backoff = 'exponential', count = 3, delay = '2s', max-delay = '5s' }",
+                [2, 4, 5],
+            ),
         ] {
             let retries: Retries = read(value);
             assert_eq!(retries.attempts(), 4);
-            assert_eq!([1, 2, 3].map(|attempt| retries.delay_after(attempt).as_secs()), seconds, "{value}");
+            assert_eq!(
+                [1, 2, 3].map(|attempt| retries.delay_after(attempt).as_secs()),
+                seconds,
+                "{value}"
+            );
         }
     }
 
     #[test]
     fn counts_may_be_relative() {
-        for (value, threads) in [("3", 3), ("'num-test-threads'", 7), ("'num-cpus'", cpus()), ("-100000", 1)] {
+        for (value, threads) in [
+            ("3", 3),
+            ("'num-test-threads'", 7),
+            ("'num-cpus'", cpus()),
+            ("-100000", 1),
+        ] {
             assert_eq!(read::<Count>(value).resolve(7), threads, "{value}");
         }
     }

@@ -55,7 +55,11 @@ impl Profile {
     pub fn read(options: Options, listed: &Listed) -> Result<Self, String> {
         let given = options.one("--config-file");
         let file = given.unwrap_or(".config/nextest.toml").to_owned();
-        let tool_files = options.all("--tool-config-file").into_iter().rev().filter_map(|value| value.split_once(':'));
+        let tool_files = options
+            .all("--tool-config-file")
+            .into_iter()
+            .rev()
+            .filter_map(|value| value.split_once(':'));
         let mut files = Vec::from_iter(tool_files.map(|(_tool, path)| PathBuf::from(path)));
         files.push(given.map_or_else(|| listed.build.workspace_root.join(&file), PathBuf::from));
         let config = Config::read(&files)?;
@@ -65,13 +69,30 @@ impl Profile {
         // nextest takes rules from the profile itself and from `default`, but not from the profiles between them.
         let mut with_rules = vec![name.as_str(), "default"];
         with_rules.dedup();
-        let with_rules = with_rules.into_iter().filter_map(|name| config.profile.get(name));
-        let rules = Vec::from_iter(with_rules.flat_map(|profile| profile.overrides.iter().chain(&profile.scripts)));
-        let all_settings = rules.iter().map(|rule| &rule.settings).chain(lineage.iter().map(|one| &one.settings));
+        let with_rules = with_rules
+            .into_iter()
+            .filter_map(|name| config.profile.get(name));
+        let rules = Vec::from_iter(
+            with_rules.flat_map(|profile| profile.overrides.iter().chain(&profile.scripts)),
+        );
+        let all_settings = rules
+            .iter()
+            .map(|rule| &rule.settings)
+            .chain(lineage.iter().map(|one| &one.settings));
         // A key that nextest warns of is one that it ignores too.
-        let is_ignored = |key: &String| listed.warnings.lines().any(|line| line.ends_with(&format!(".{key}")));
-        if let Some(key) = all_settings.flat_map(Settings::unknown_keys).find(|key| !is_ignored(key)) {
-            return Err(format!("cannot obey `{key}` in {file}: use a profile without it"));
+        let is_ignored = |key: &String| {
+            listed
+                .warnings
+                .lines()
+                .any(|line| line.ends_with(&format!(".{key}")))
+        };
+        if let Some(key) = all_settings
+            .flat_map(Settings::unknown_keys)
+            .find(|key| !is_ignored(key))
+        {
+            return Err(format!(
+                "cannot obey `{key}` in {file}: use a profile without it"
+            ));
         }
 
         let forced = Settings {
@@ -79,18 +100,39 @@ impl Profile {
             flaky_result: from_variable("NEXTEST_FLAKY_RESULT")?,
             ..Settings::default()
         };
-        let mut layers = vec![Layer { tests: None, settings: forced }];
-        layers.extend(rule_layers(&rules, listed).map_err(|cause| format!("cannot obey {file}: {cause}"))?);
-        layers.extend(lineage.iter().map(|profile| Layer { tests: None, settings: profile.settings.clone() }));
+        let mut layers = vec![Layer {
+            tests: None,
+            settings: forced,
+        }];
+        layers.extend(
+            rule_layers(&rules, listed).map_err(|cause| format!("cannot obey {file}: {cause}"))?,
+        );
+        layers.extend(lineage.iter().map(|profile| Layer {
+            tests: None,
+            settings: profile.settings.clone(),
+        }));
 
-        let threads = from_variable("NEXTEST_TEST_THREADS")?.or(lineage.iter().find_map(|one| one.test_threads));
-        let has_heavy_tests =
-            layers.iter().filter_map(|layer| layer.settings.threads_required).any(|count| count != Count::Number(1));
-        let groups = config.test_groups.iter().map(|(name, group)| (name.clone(), group.max_threads.resolve(cpus())));
+        let threads = from_variable("NEXTEST_TEST_THREADS")?
+            .or(lineage.iter().find_map(|one| one.test_threads));
+        let has_heavy_tests = layers
+            .iter()
+            .filter_map(|layer| layer.settings.threads_required)
+            .any(|count| count != Count::Number(1));
+        let groups = config
+            .test_groups
+            .iter()
+            .map(|(name, group)| (name.clone(), group.max_threads.resolve(cpus())));
         let mut setup_scripts = config.scripts.setup.clone();
         setup_scripts.extend(config.script.clone());
-        let mut used = layers.iter().flat_map(|layer| &layer.settings.setup).flat_map(OneOrMany::as_slice);
-        if let Some(name) = used.find(|&name| setup_scripts.get(name).is_some_and(SetupScript::fails_on_leak)) {
+        let mut used = layers
+            .iter()
+            .flat_map(|layer| &layer.settings.setup)
+            .flat_map(OneOrMany::as_slice);
+        if let Some(name) = used.find(|&name| {
+            setup_scripts
+                .get(name)
+                .is_some_and(SetupScript::fails_on_leak)
+        }) {
             return Err(format!(
                 "cannot obey the `leak-timeout` of set-up script {name} in {file}: remove its `result`"
             ));
@@ -100,7 +142,10 @@ impl Profile {
             file,
             test_threads: threads.unwrap_or(Count::NumCpus).resolve(cpus()),
             limits_threads: threads.is_some() || has_heavy_tests,
-            global_timeout: lineage.iter().find_map(|profile| profile.global_timeout).map(|span| span.0),
+            global_timeout: lineage
+                .iter()
+                .find_map(|profile| profile.global_timeout)
+                .map(|span| span.0),
             groups: groups.collect(),
             setup_scripts,
             wrapper_scripts: config.scripts.wrapper.clone(),
@@ -111,10 +156,23 @@ impl Profile {
 
     /// Each setting comes from the first layer that has it, but set-up scripts add up, in the order of their definition.
     pub fn settings_of(&self, test: &str) -> Settings {
-        let applying = self.layers.iter().filter(|layer| layer.tests.as_ref().is_none_or(|tests| tests.contains(test)));
+        let applying = self.layers.iter().filter(|layer| {
+            layer
+                .tests
+                .as_ref()
+                .is_none_or(|tests| tests.contains(test))
+        });
         let layers = Vec::from_iter(applying.map(|layer| &layer.settings));
-        let wanted = Vec::from_iter(layers.iter().flat_map(|layer| &layer.setup).flat_map(OneOrMany::as_slice));
-        let setup = self.setup_scripts.keys().filter(|name| wanted.contains(name));
+        let wanted = Vec::from_iter(
+            layers
+                .iter()
+                .flat_map(|layer| &layer.setup)
+                .flat_map(OneOrMany::as_slice),
+        );
+        let setup = self
+            .setup_scripts
+            .keys()
+            .filter(|name| wanted.contains(name));
         Settings {
             test_group: layers.iter().find_map(|layer| layer.test_group.clone()),
             threads_required: layers.iter().find_map(|layer| layer.threads_required),
@@ -139,9 +197,16 @@ fn lineage<'c>(config: &'c Config, name: &str) -> Vec<&'c config::Profile> {
 
 /// A setting that nextest also takes from a variable: a number or a word.
 fn from_variable<T: DeserializeOwned>(name: &str) -> Result<Option<T>, String> {
-    let Ok(text) = env::var(name) else { return Ok(None) };
-    let value = text.parse().map_or_else(|_| toml::Value::String(text.clone()), toml::Value::Integer);
-    value.try_into().map(Some).map_err(|_| format!("{name} cannot be `{text}`"))
+    let Ok(text) = env::var(name) else {
+        return Ok(None);
+    };
+    let value = text
+        .parse()
+        .map_or_else(|_| toml::Value::String(text.clone()), toml::Value::Integer);
+    value
+        .try_into()
+        .map(Some)
+        .map_err(|_| format!("{name} cannot be `{text}`"))
 }
 
 /// A layer for each rule that applies to some test. nextest itself evaluates the filters.
@@ -150,14 +215,21 @@ fn rule_layers(rules: &[&Rule], listed: &Listed) -> Result<Vec<Layer>, String> {
     let mut layers = Vec::new();
     for rule in rules.iter().filter(|rule| rule.settings.affect_running()) {
         let mut tests = tests_on(rule.platform.as_ref(), listed)?;
-        if let Some(filter) = rule.filter.as_deref().filter(|&filter| filter != "all()" && !tests.is_empty()) {
+        if let Some(filter) = rule
+            .filter
+            .as_deref()
+            .filter(|&filter| filter != "all()" && !tests.is_empty())
+        {
             if !by_filter.contains_key(filter) {
                 by_filter.insert(filter, listed.build.matching(filter)?);
             }
             tests.retain(|test| by_filter[filter].contains(test));
         }
         if !tests.is_empty() {
-            layers.push(Layer { tests: Some(tests), settings: rule.settings.clone() });
+            layers.push(Layer {
+                tests: Some(tests),
+                settings: rule.settings.clone(),
+            });
         }
     }
     Ok(layers)
@@ -174,7 +246,12 @@ fn tests_on(platforms: Option<&Platforms>, listed: &Listed) -> Result<HashSet<St
     for (id, suite) in &listed.summary.rust_suites {
         let own = listed.machines.platform_of(suite.binary.build_platform);
         if admits(host, &listed.machines.host)? && admits(target, own)? {
-            tests.extend(suite.test_cases.keys().map(|name| test_id(id.as_str(), name.as_str())));
+            tests.extend(
+                suite
+                    .test_cases
+                    .keys()
+                    .map(|name| test_id(id.as_str(), name.as_str())),
+            );
         }
     }
     Ok(tests)
@@ -182,7 +259,8 @@ fn tests_on(platforms: Option<&Platforms>, listed: &Listed) -> Result<HashSet<St
 
 fn admits(spec: Option<&String>, platform: &Platform) -> Result<bool, String> {
     let Some(spec) = spec else { return Ok(true) };
-    let spec = TargetSpec::new(spec.clone()).map_err(|cause| format!("platform `{spec}`: {cause}"))?;
+    let spec =
+        TargetSpec::new(spec.clone()).map_err(|cause| format!("platform `{spec}`: {cause}"))?;
     // As in nextest, a condition that cannot be decided, such as a target feature, holds.
     Ok(spec.eval(platform).unwrap_or(true))
 }

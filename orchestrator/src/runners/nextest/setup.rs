@@ -21,7 +21,7 @@ use super::listing::Listing;
 use super::services;
 use super::values::SlowTimeout;
 use super::waiting::{Waiting, lock_file, try_lock};
-use crate::runner::native::child::{Timer, killed};
+use crate::runners::native::child::{Timer, killed};
 
 const POLL: Duration = Duration::from_millis(5);
 
@@ -47,7 +47,12 @@ pub struct Setup<'a> {
 
 impl<'a> Setup<'a> {
     pub fn new(shared: &Path, listing: &'a Listing) -> Self {
-        Self { folder: shared.join("setup"), listing, hosted: BTreeMap::new(), used: BTreeMap::new() }
+        Self {
+            folder: shared.join("setup"),
+            listing,
+            hosted: BTreeMap::new(),
+            used: BTreeMap::new(),
+        }
     }
 
     /// Sees to it that these scripts have run. Gives the variables that they export, or why a test cannot run.
@@ -71,7 +76,10 @@ impl<'a> Setup<'a> {
     pub fn loss(&self, scripts: &[String]) -> io::Result<Option<String>> {
         for name in scripts.iter().filter(|&name| self.used.contains_key(name)) {
             if !self.has_host(name)? {
-                return Ok(Some(format!("the processes of {} had ended with their worker", self.title(name))));
+                return Ok(Some(format!(
+                    "the processes of {} had ended with their worker",
+                    self.title(name)
+                )));
             }
         }
         Ok(None)
@@ -85,18 +93,21 @@ impl<'a> Setup<'a> {
             return Ok(());
         }
         let mut unused = Vec::new();
-        waiting.until("the other parts to finish with the processes of a set-up script", || {
-            // All or none: a worker that holds a share of one service may yet ask for a share of another.
-            for name in self.hosted.keys() {
-                let users = lock_file(&self.path(name, "users"))?;
-                if !try_lock(&users)? {
-                    unused.clear();
-                    return Ok(false);
+        waiting.until(
+            "the other parts to finish with the processes of a set-up script",
+            || {
+                // All or none: a worker that holds a share of one service may yet ask for a share of another.
+                for name in self.hosted.keys() {
+                    let users = lock_file(&self.path(name, "users"))?;
+                    if !try_lock(&users)? {
+                        unused.clear();
+                        return Ok(false);
+                    }
+                    unused.push(users);
                 }
-                unused.push(users);
-            }
-            Ok(true)
-        })?;
+                Ok(true)
+            },
+        )?;
         services::end_all()?;
         self.hosted.clear();
         Ok(())
@@ -112,10 +123,17 @@ impl<'a> Setup<'a> {
 
     fn has_host(&self, name: &str) -> io::Result<bool> {
         // A shared lock, so that two workers that look at once do not take each other for the host.
-        Ok(lock_file(&self.path(name, "host"))?.try_lock_shared().is_err())
+        Ok(lock_file(&self.path(name, "host"))?
+            .try_lock_shared()
+            .is_err())
     }
 
-    fn ensure(&mut self, name: &str, environment: &Environment, waiting: &mut Waiting) -> io::Result<Record> {
+    fn ensure(
+        &mut self,
+        name: &str,
+        environment: &Environment,
+        waiting: &mut Waiting,
+    ) -> io::Result<Record> {
         let reason = self.title(name);
         // The share comes before the look at the record, so that a host cannot leave between the two.
         let share = lock_file(&self.path(name, "users"))?;
@@ -147,7 +165,8 @@ impl<'a> Setup<'a> {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
             Err(cause) => return Err(cause),
         };
-        let is_gone = record.as_ref().is_ok_and(|success| success.left_service) && !self.has_host(name)?;
+        let is_gone =
+            record.as_ref().is_ok_and(|success| success.left_service) && !self.has_host(name)?;
         Ok((!is_gone).then_some(record))
     }
 
@@ -167,7 +186,10 @@ impl<'a> Setup<'a> {
             host.lock()?;
             self.hosted.insert(name.to_owned(), host);
         }
-        let record = exported.map(|variables| Success { variables, left_service });
+        let record = exported.map(|variables| Success {
+            variables,
+            left_service,
+        });
         self.write(name, &record)?;
         Ok(record)
     }
@@ -176,20 +198,30 @@ impl<'a> Setup<'a> {
     fn run(&self, name: &str, environment: &Environment) -> Result<Variables, String> {
         let Listing { build, profile, .. } = self.listing;
         let script = &profile.setup_scripts[name];
-        let words = script.command.words(&build.workspace_root, &build.target_folder);
-        let (program, args) = words.split_first().ok_or("has a command that cannot be split into words")?;
+        let words = script
+            .command
+            .words(&build.workspace_root, &build.target_folder);
+        let (program, args) = words
+            .split_first()
+            .ok_or("has a command that cannot be split into words")?;
         let unable = |cause| format!("cannot run {program}: {cause}");
         let exports = tempfile::NamedTempFile::new_in(&self.folder).map_err(unable)?;
 
         let mut command = Command::new(program);
-        command.args(args).current_dir(&build.workspace_root).stdin(Stdio::null()).process_group(0);
+        command
+            .args(args)
+            .current_dir(&build.workspace_root)
+            .stdin(Stdio::null())
+            .process_group(0);
         environment.for_setup_script().apply(&mut command);
         command.envs(script.command.variables());
         add_run_variables(&mut command, self.listing);
         command.env("NEXTEST_ENV", exports.path());
         let mut process = command.spawn().map_err(unable)?;
-        let mut timer =
-            Timer::new(Pid::from_child(&process), script.slow_timeout.as_ref().and_then(SlowTimeout::limit));
+        let mut timer = Timer::new(
+            Pid::from_child(&process),
+            script.slow_timeout.as_ref().and_then(SlowTimeout::limit),
+        );
         let status = loop {
             if let Some(status) = process.try_wait().map_err(unable)? {
                 break status;
@@ -199,10 +231,17 @@ impl<'a> Setup<'a> {
 
         if !timer.expired {
             check(status)?;
-        } else if !script.slow_timeout.as_ref().is_some_and(SlowTimeout::passes_on_timeout) {
+        } else if !script
+            .slow_timeout
+            .as_ref()
+            .is_some_and(SlowTimeout::passes_on_timeout)
+        {
             return Err("was ended by its `slow-timeout`".to_owned());
         }
-        parse_exports(&fs::read_to_string(exports.path()).map_err(|cause| format!("spoilt NEXTEST_ENV: {cause}"))?)
+        parse_exports(
+            &fs::read_to_string(exports.path())
+                .map_err(|cause| format!("spoilt NEXTEST_ENV: {cause}"))?,
+        )
     }
 }
 
@@ -218,13 +257,18 @@ fn check(status: ExitStatus) -> Result<(), String> {
 fn parse_exports(text: &str) -> Result<Variables, String> {
     let is_allowed = |name: &str| {
         name.starts_with(|first: char| !first.is_ascii_digit())
-            && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
+            && name
+                .chars()
+                .all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
             && !name.starts_with("NEXTEST")
     };
     let mut variables = Variables::new();
     for (index, line) in text.lines().enumerate() {
         let Some((name, value)) = line.split_once('=').filter(|(name, _)| is_allowed(name)) else {
-            return Err(format!("wrote line {} of NEXTEST_ENV with no `NAME=` that nextest allows", index + 1));
+            return Err(format!(
+                "wrote line {} of NEXTEST_ENV with no `NAME=` that nextest allows",
+                index + 1
+            ));
         };
         variables.insert(name.to_owned(), value.to_owned());
     }
@@ -238,9 +282,17 @@ mod tests {
     #[test]
     fn exports_are_read_as_nextest_reads_them() {
         let read = parse_exports("A=1\n_b=x=y z\nA=\n").unwrap();
-        assert_eq!(Vec::from_iter(read), [("A".into(), String::new()), ("_b".into(), "x=y z".into())]);
+        assert_eq!(
+            Vec::from_iter(read),
+            [("A".into(), String::new()), ("_b".into(), "x=y z".into())]
+        );
         for line in ["", "A", "=1", "1A=1", "export A=1", "NEXTEST_A=1"] {
-            assert!(parse_exports(&format!("A=1\n{line}\n")).unwrap_err().contains("line 2"), "{line}");
+            assert!(
+                parse_exports(&format!("A=1\n{line}\n"))
+                    .unwrap_err()
+                    .contains("line 2"),
+                "{line}"
+            );
         }
     }
 }

@@ -32,9 +32,17 @@ use crate::journal::record::Ending;
 pub const WORKER: &str = "__nextest";
 
 pub fn serve() -> io::Result<()> {
-    let Some((mut control, start)) = Control::open()? else { return Ok(()) };
-    let Some(listing) = list(&mut control, &start)? else { return Ok(()) };
-    let mut suite = Suite { start: &start, listing: &listing, setup: Setup::new(&start.shared, &listing) };
+    let Some((mut control, start)) = Control::open()? else {
+        return Ok(());
+    };
+    let Some(listing) = list(&mut control, &start)? else {
+        return Ok(());
+    };
+    let mut suite = Suite {
+        start: &start,
+        listing: &listing,
+        setup: Setup::new(&start.shared, &listing),
+    };
     control.send(&Reply::Collected(suite.collect()))?;
     while let Order::Run { test, next } = control.receive()? {
         let done = suite.run(&test, next.is_none(), &mut control)?;
@@ -48,14 +56,24 @@ fn list(control: &mut Control, start: &Start) -> io::Result<Option<Listing>> {
     if start.exclude.iter().any(String::is_empty) {
         return Ok(Some(Listing::default()));
     }
-    control.send(&Reply::Importing { node: Some(String::new()) })?;
+    control.send(&Reply::Importing {
+        node: Some(String::new()),
+    })?;
     let listing = match Listing::shared(&start.shared, &start.args)? {
         Ok(listing) => listing,
         Err(Refusal::Broken(reason)) => {
-            control.send(&Reply::Unusable { node: String::new(), skipped: false, reason })?;
+            control.send(&Reply::Unusable {
+                node: String::new(),
+                skipped: false,
+                reason,
+            })?;
             Listing::default()
         }
-        Err(Refusal::Misconfigured(reason)) => return control.send(&Reply::Misconfigured { reason }).map(|()| None),
+        Err(Refusal::Misconfigured(reason)) => {
+            return control
+                .send(&Reply::Misconfigured { reason })
+                .map(|()| None);
+        }
     };
     control.send(&Reply::Importing { node: None })?;
     Ok(Some(listing))
@@ -69,18 +87,28 @@ struct Suite<'a> {
 
 impl Suite<'_> {
     fn collect(&self) -> Collected {
-        let may_run_none = std::env::var("NEXTEST_NO_TESTS").is_ok_and(|action| action == "pass" || action == "warn");
+        let may_run_none = std::env::var("NEXTEST_NO_TESTS")
+            .is_ok_and(|action| action == "pass" || action == "warn");
         let mut collected = Collected::default();
         for (id, binary) in &self.listing.binaries {
             for (name, mode) in &binary.tests {
                 if *mode == Mode::Skip && !may_run_none {
                     collected.ignored.push(collected.tests.len());
                 }
-                let list = if *mode == Mode::Deselected { &mut collected.deselected } else { &mut collected.tests };
+                let list = if *mode == Mode::Deselected {
+                    &mut collected.deselected
+                } else {
+                    &mut collected.tests
+                };
                 list.push(built::test_id(id, name));
             }
         }
-        collected.kept = self.start.filters.iter().map(|filter| self.kept(filter, &collected.tests)).collect();
+        collected.kept = self
+            .start
+            .filters
+            .iter()
+            .map(|filter| self.kept(filter, &collected.tests))
+            .collect();
         collected
     }
 
@@ -92,14 +120,22 @@ impl Suite<'_> {
             return Ok(Vec::new());
         }
         let matching = self.listing.build.matching(expression)?;
-        Ok((0..tests.len()).filter(|&index| matching.contains(&tests[index])).collect())
+        Ok((0..tests.len())
+            .filter(|&index| matching.contains(&tests[index]))
+            .collect())
     }
 
     fn run(&mut self, id: &str, is_last: bool, control: &mut Control) -> io::Result<Done> {
         let mut waiting = Waiting::new(control);
         let done = match self.listing.find(id) {
-            None | Some(Test { mode: Mode::Deselected, .. }) => not_run("nextest did not list it".into()),
-            Some(Test { mode: Mode::Skip, .. }) => Done::new(Ending::Skipped, Some("ignored".into()), 0.0),
+            None
+            | Some(Test {
+                mode: Mode::Deselected,
+                ..
+            }) => not_run("nextest did not list it".into()),
+            Some(Test {
+                mode: Mode::Skip, ..
+            }) => Done::new(Ending::Skipped, Some("ignored".into()), 0.0),
             Some(test) => self.execute(test, &mut waiting)?,
         };
         if is_last || done.spent {
@@ -113,8 +149,14 @@ impl Suite<'_> {
         let profile = &self.listing.profile;
         let settings = profile.settings_of(test.id);
         let deadline = attempts::run_deadline(&self.start.shared, profile)?;
-        let scripts = settings.setup.as_ref().map_or(&[][..], |names| names.as_slice());
-        let variables = match self.setup.prepare(scripts, &test.binary.environment, waiting)? {
+        let scripts = settings
+            .setup
+            .as_ref()
+            .map_or(&[][..], |names| names.as_slice());
+        let variables = match self
+            .setup
+            .prepare(scripts, &test.binary.environment, waiting)?
+        {
             Ok(variables) => variables,
             Err(reason) => return Ok(not_run(reason)),
         };

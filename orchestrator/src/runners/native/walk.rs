@@ -14,7 +14,11 @@ pub fn walk(root: &Path, folder: &str, files: &mut BTreeSet<String>) {
         if name.starts_with('.') || PASSED_OVER.contains(&&*name) {
             continue;
         }
-        let path = if folder == "." { name } else { format!("{folder}/{name}") };
+        let path = if folder == "." {
+            name
+        } else {
+            format!("{folder}/{name}")
+        };
         if !child.file_type().is_ok_and(|kind| kind.is_dir()) {
             files.insert(path);
         } else if !is_environment(&child.path()) {

@@ -44,7 +44,9 @@ pub fn end_all() -> io::Result<()> {
 
 /// The keeper's other live children. It starts only this worker, so they all descend from this worker.
 fn running() -> io::Result<HashSet<Pid>> {
-    let keeper = getppid().ok_or_else(|| io::Error::other("the worker has no keeper"))?.as_raw_pid();
+    let keeper = getppid()
+        .ok_or_else(|| io::Error::other("the worker has no keeper"))?
+        .as_raw_pid();
     // If the keeper had died, the parent would be some other process, whose children are not ours to signal.
     let name = std::fs::read_to_string(format!("/proc/{keeper}/comm"))?;
     if name.trim_end() != "ci-run-keeper" {
@@ -53,5 +55,8 @@ fn running() -> io::Result<HashSet<Pid>> {
     let processes = procfs::process::all_processes().map_err(io::Error::other)?;
     let states = processes.filter_map(|process| process.ok()?.stat().ok());
     let children = states.filter(|stat| stat.ppid == keeper && stat.state != 'Z');
-    Ok(children.filter_map(|stat| Pid::from_raw(stat.pid)).filter(|&pid| pid != getpid()).collect())
+    Ok(children
+        .filter_map(|stat| Pid::from_raw(stat.pid))
+        .filter(|&pid| pid != getpid())
+        .collect())
 }

@@ -20,13 +20,34 @@ use crate::journal::record::Ending;
 pub const WORKER: &str = "__script";
 
 const OBSERVER: [(&str, &str); 7] = [
-    ("sitecustomize.py", include_str!("observer/sitecustomize.py")),
-    ("ci_run_script/__init__.py", include_str!("observer/ci_run_script/__init__.py")),
-    ("ci_run_script/exits.py", include_str!("observer/ci_run_script/exits.py")),
-    ("ci_run_script/frameworks.py", include_str!("observer/ci_run_script/frameworks.py")),
-    ("ci_run_script/plain.py", include_str!("observer/ci_run_script/plain.py")),
-    ("ci_run_script/remainder.py", include_str!("observer/ci_run_script/remainder.py")),
-    ("ci_run_script/syntax.py", include_str!("observer/ci_run_script/syntax.py")),
+    (
+        "sitecustomize.py",
+        include_str!("observer/sitecustomize.py"),
+    ),
+    (
+        "ci_run_script/__init__.py",
+        include_str!("observer/ci_run_script/__init__.py"),
+    ),
+    (
+        "ci_run_script/exits.py",
+        include_str!("observer/ci_run_script/exits.py"),
+    ),
+    (
+        "ci_run_script/frameworks.py",
+        include_str!("observer/ci_run_script/frameworks.py"),
+    ),
+    (
+        "ci_run_script/plain.py",
+        include_str!("observer/ci_run_script/plain.py"),
+    ),
+    (
+        "ci_run_script/remainder.py",
+        include_str!("observer/ci_run_script/remainder.py"),
+    ),
+    (
+        "ci_run_script/syntax.py",
+        include_str!("observer/ci_run_script/syntax.py"),
+    ),
 ];
 
 struct Suite {
@@ -37,10 +58,14 @@ struct Suite {
 }
 
 pub fn serve() -> io::Result<()> {
-    let Some((mut control, start)) = Control::open()? else { return Ok(()) };
+    let Some((mut control, start)) = Control::open()? else {
+        return Ok(());
+    };
     let mut words = std::env::args_os().skip(2);
     let python = words.next().unwrap_or_default();
-    let globs: Vec<_> = words.map(|glob| glob.to_string_lossy().into_owned()).collect();
+    let globs: Vec<_> = words
+        .map(|glob| glob.to_string_lossy().into_owned())
+        .collect();
     let files = find(&start.paths, &globs);
     let suite = Suite::new(start, python)?;
     control.send(&suite.collect(files))?;
@@ -58,7 +83,9 @@ fn find(paths: &[String], globs: &[String]) -> Vec<String> {
     };
     match paths {
         [] => under("."),
-        _ => Vec::from_iter(BTreeSet::from_iter(paths.iter().flat_map(|path| under(path)))),
+        _ => Vec::from_iter(BTreeSet::from_iter(
+            paths.iter().flat_map(|path| under(path)),
+        )),
     }
 }
 
@@ -66,8 +93,14 @@ impl Suite {
     fn new(start: Start, python: OsString) -> io::Result<Self> {
         let folder = tempfile::tempdir_in(&start.shared)?;
         std::fs::create_dir(folder.path().join("ci_run_script"))?;
-        OBSERVER.iter().try_for_each(|(name, source)| std::fs::write(folder.path().join(name), source))?;
-        Ok(Self { start, python, folder })
+        OBSERVER
+            .iter()
+            .try_for_each(|(name, source)| std::fs::write(folder.path().join(name), source))?;
+        Ok(Self {
+            start,
+            python,
+            folder,
+        })
     }
 
     fn collect(&self, mut tests: Vec<String>) -> Reply {
@@ -81,18 +114,39 @@ impl Suite {
     }
 
     fn run(&self, test: &str) -> Done {
-        let done = |(ending, reason), duration_s, spent| Done { spent, ..Done::new(ending, reason, duration_s) };
+        let done = |(ending, reason), duration_s, spent| Done {
+            spent,
+            ..Done::new(ending, reason, duration_s)
+        };
         match self.execute(test) {
-            Ok((tally, ended)) => done(tally.judge(ended.status), ended.took.as_secs_f64(), ended.left_processes),
+            Ok((tally, ended)) => done(
+                tally.judge(ended.status),
+                ended.took.as_secs_f64(),
+                ended.left_processes,
+            ),
             Err(cause) => {
-                let program = self.start.wrapper.first().map_or(self.python.to_string_lossy(), Into::into);
-                done((Ending::NotRun, Some(format!("cannot run {program}: {cause}"))), 0.0, false)
+                let program = self
+                    .start
+                    .wrapper
+                    .first()
+                    .map_or(self.python.to_string_lossy(), Into::into);
+                done(
+                    (
+                        Ending::NotRun,
+                        Some(format!("cannot run {program}: {cause}")),
+                    ),
+                    0.0,
+                    false,
+                )
             }
         }
     }
 
     fn execute(&self, test: &str) -> io::Result<(Tally, child::Ended)> {
-        let (file, notes) = (std::path::absolute(test)?, tempfile::NamedTempFile::new_in(&self.folder)?);
+        let (file, notes) = (
+            std::path::absolute(test)?,
+            tempfile::NamedTempFile::new_in(&self.folder)?,
+        );
         let mut path = self.folder.path().as_os_str().to_owned();
         if let Some(theirs) = std::env::var_os("PYTHONPATH").filter(|theirs| !theirs.is_empty()) {
             path.extend([":".into(), theirs]);
@@ -104,8 +158,13 @@ impl Suite {
         });
         let mut command = child::wrapped(&self.start.wrapper, &self.python)?;
         command.arg("-u").arg(&file).args(&self.start.args);
-        command.env("PYTHONPATH", path).env("CI_RUN_SCRIPT", settings.to_string());
+        command
+            .env("PYTHONPATH", path)
+            .env("CI_RUN_SCRIPT", settings.to_string());
         let ended = child::run(command, child::Limits::default(), |_| {})?;
-        Ok((Tally::read(&String::from_utf8_lossy(&std::fs::read(notes.path())?)), ended))
+        Ok((
+            Tally::read(&String::from_utf8_lossy(&std::fs::read(notes.path())?)),
+            ended,
+        ))
     }
 }

@@ -47,12 +47,17 @@ const SOURCES: &[(&str, &str)] = embedded![
 ];
 
 pub fn command(launch: &Launch) -> Result<Vec<OsString>> {
-    unpack(launch.shared).or_machine(|| format!("write the pytest plugin to {}", launch.shared.display()))?;
+    unpack(launch.shared)
+        .or_machine(|| format!("write the pytest plugin to {}", launch.shared.display()))?;
     let mut rootdir = OsString::from("--rootdir=");
     rootdir.push(launch.root);
     let mut argv: Vec<_> = launch.wrapper.iter().map(OsString::from).collect();
     // -u also unbuffers C's streams, so what an extension prints is kept with the test that called it.
-    argv.extend([launch.python.into(), "-u".into(), program(launch.shared).into()]);
+    argv.extend([
+        launch.python.into(),
+        "-u".into(),
+        program(launch.shared).into(),
+    ]);
     argv.extend(launch.args.iter().map(OsString::from));
     argv.push(rootdir);
     argv.extend(launch.pdb.then(|| "--pdb".into()));

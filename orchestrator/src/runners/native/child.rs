@@ -56,20 +56,35 @@ pub struct Timer {
 
 impl Timer {
     pub fn new(leader: Pid, limit: Option<Limit>) -> Self {
-        Self { leader, began: Stopwatch::start(), limit, expired: false }
+        Self {
+            leader,
+            began: Stopwatch::start(),
+            limit,
+            expired: false,
+        }
     }
 
     /// Sends the signal that is due, if any. Returns the time until the next one. The leader must not be reaped yet.
     pub fn enforce(&mut self) -> Duration {
-        let Some(Limit { after, grace }) = self.limit else { return Duration::MAX };
-        let due = if self.expired { after.saturating_add(grace) } else { after };
+        let Some(Limit { after, grace }) = self.limit else {
+            return Duration::MAX;
+        };
+        let due = if self.expired {
+            after.saturating_add(grace)
+        } else {
+            after
+        };
         let left = due.saturating_sub(self.began.elapsed());
         if !left.is_zero() {
             return left;
         }
         let is_final = self.expired || grace.is_zero();
         // This fails only if the group has just ended, or is another user's, as under sudo.
-        kill_process_group(self.leader, if is_final { Signal::KILL } else { Signal::TERM }).ok();
+        kill_process_group(
+            self.leader,
+            if is_final { Signal::KILL } else { Signal::TERM },
+        )
+        .ok();
         self.expired = true;
         if is_final {
             self.limit = None;
@@ -80,8 +95,14 @@ impl Timer {
 
 /// `program` behind the suite's wrapper, which may be named relative to the suite's root.
 pub fn wrapped(wrapper: &[String], program: impl AsRef<OsStr>) -> io::Result<Command> {
-    let Some((first, rest)) = wrapper.split_first() else { return Ok(Command::new(program)) };
-    let mut command = Command::new(if first.contains('/') { std::path::absolute(first)? } else { first.into() });
+    let Some((first, rest)) = wrapper.split_first() else {
+        return Ok(Command::new(program));
+    };
+    let mut command = Command::new(if first.contains('/') {
+        std::path::absolute(first)?
+    } else {
+        first.into()
+    });
     command.args(rest).arg(program);
     Ok(command)
 }
@@ -93,7 +114,12 @@ pub fn run(mut command: Command, limits: Limits, watch: impl FnMut(&str)) -> io:
     let pid = Pid::from_child(&command.stdout(writer.try_clone()?).stderr(writer).spawn()?);
     drop(command);
     let mut timer = Timer::new(pid, limits.time);
-    let mut output = Output { pipe, is_open: true, line: Vec::new(), watch };
+    let mut output = Output {
+        pipe,
+        is_open: true,
+        line: Vec::new(),
+        watch,
+    };
     let mut pause = Duration::from_micros(20);
     let status = loop {
         let until_signal = timer.enforce();
@@ -106,7 +132,11 @@ pub fn run(mut command: Command, limits: Limits, watch: impl FnMut(&str)) -> io:
         }
         // Orphans are reaped too: a test may be waiting for one to disappear.
         let may_block = !output.is_open && limits.time.is_none();
-        let options = if may_block { WaitOptions::empty() } else { WaitOptions::NOHANG };
+        let options = if may_block {
+            WaitOptions::empty()
+        } else {
+            WaitOptions::NOHANG
+        };
         match retry_on_intr(|| wait(options))? {
             Some((ended, status)) if ended == pid => break ExitStatus::from_raw(status.as_raw()),
             _ => {}
@@ -119,7 +149,13 @@ pub fn run(mut command: Command, limits: Limits, watch: impl FnMut(&str)) -> io:
     };
     let left_processes = children_outlive(STRAGGLERS)?;
     output.finish()?;
-    Ok(Ended { status, took, left_processes, timed_out: timer.expired, left_output_open })
+    Ok(Ended {
+        status,
+        took,
+        left_processes,
+        timed_out: timer.expired,
+        left_output_open,
+    })
 }
 
 fn children_outlive(grace: Duration) -> io::Result<bool> {
@@ -145,7 +181,13 @@ struct Output<W> {
 impl<W: FnMut(&str)> Output<W> {
     fn pass_on_within(&mut self, patience: Duration) -> io::Result<()> {
         let patience = Timespec::try_from(patience).map_err(io::Error::other)?;
-        if retry_on_intr(|| poll(&mut [PollFd::new(&self.pipe, PollFlags::IN)], Some(&patience)))? > 0 {
+        if retry_on_intr(|| {
+            poll(
+                &mut [PollFd::new(&self.pipe, PollFlags::IN)],
+                Some(&patience),
+            )
+        })? > 0
+        {
             self.is_open = self.pass_on()? > 0;
         }
         Ok(())
@@ -168,7 +210,8 @@ impl<W: FnMut(&str)> Output<W> {
         // Standard error, since Rust buffers the other.
         io::stderr().write_all(&buffer[..count])?;
         for piece in buffer[..count].split_inclusive(|&byte| byte == b'\n') {
-            self.line.extend(piece.iter().take(LINE_LIMIT - self.line.len()));
+            self.line
+                .extend(piece.iter().take(LINE_LIMIT - self.line.len()));
             if piece.ends_with(b"\n") {
                 self.end_line();
             }
@@ -196,5 +239,7 @@ impl<W: FnMut(&str)> Output<W> {
 pub fn killed(status: ExitStatus) -> String {
     let number = status.signal().unwrap_or_default();
     signal_hook::low_level::signal_name(number)
-        .map_or(format!("killed by signal {number}"), |name| format!("killed by {name}"))
+        .map_or(format!("killed by signal {number}"), |name| {
+            format!("killed by {name}")
+        })
 }

@@ -48,7 +48,11 @@ pub fn launch(kind: Kind, launch: &Launch) -> Result<Vec<OsString>> {
     match kind {
         Kind::Pytest => pytest::command(launch),
         Kind::Script => {
-            let mut argv = vec![binary::FOR_CHILDREN.into(), script::WORKER.into(), launch.python.into()];
+            let mut argv = vec![
+                binary::FOR_CHILDREN.into(),
+                script::WORKER.into(),
+                launch.python.into(),
+            ];
             argv.extend(launch.registered.iter().map(OsString::from));
             Ok(argv)
         }

@@ -3,7 +3,7 @@
 use std::process::ExitStatus;
 
 use crate::journal::record::Ending;
-use crate::runner::native::child::killed;
+use crate::runners::native::child::killed;
 
 /// What pytest, and unittest since Python 3.12, exit with when they ran nothing.
 const NO_TESTS: i32 = 5;
@@ -56,18 +56,32 @@ impl Tally {
         let passed = self.passed || self.worked && !self.began;
         let (ending, reason) = match (&self.failures[..], self.raised) {
             ([only], _) => (Ending::Failed, only.clone()),
-            ([first, others @ ..], _) => (Ending::Failed, format!("{first} (and {} more)", others.len())),
+            ([first, others @ ..], _) => (
+                Ending::Failed,
+                format!("{first} (and {} more)", others.len()),
+            ),
             (_, Some(raised)) if code != 0 => (Ending::Failed, raised),
-            _ if self.unfinished > 0 || self.vanished > 0 && code == 0 => {
-                (Ending::Crashed, format!("exited with status {code} in the middle of its tests"))
+            _ if self.unfinished > 0 || self.vanished > 0 && code == 0 => (
+                Ending::Crashed,
+                format!("exited with status {code} in the middle of its tests"),
+            ),
+            _ if code != 0 && (code != NO_TESTS || passed) => {
+                (Ending::Failed, format!("exited with status {code}"))
             }
-            _ if code != 0 && (code != NO_TESTS || passed) => (Ending::Failed, format!("exited with status {code}")),
-            _ if code == 0 && self.cut.is_some() => {
-                (Ending::Crashed, format!("exited with status 0 {}", self.cut.unwrap_or_default()))
-            }
+            _ if code == 0 && self.cut.is_some() => (
+                Ending::Crashed,
+                format!("exited with status 0 {}", self.cut.unwrap_or_default()),
+            ),
             _ if passed => return (Ending::Passed, None),
-            _ if !self.watched => (Ending::Failed, "cannot tell whether a test ran: Python ignored PYTHONPATH".into()),
-            _ => self.skip.map_or((Ending::Failed, "ran no test".into()), |reason| (Ending::Skipped, reason)),
+            _ if !self.watched => (
+                Ending::Failed,
+                "cannot tell whether a test ran: Python ignored PYTHONPATH".into(),
+            ),
+            _ => self
+                .skip
+                .map_or((Ending::Failed, "ran no test".into()), |reason| {
+                    (Ending::Skipped, reason)
+                }),
         };
         (ending, Some(reason))
     }

@@ -39,7 +39,10 @@ pub fn recording_into(folder: &Path) -> io::Result<String> {
 
 pub fn record() -> io::Result<()> {
     let mut args = env::args_os().skip(2);
-    let (folder, binary) = args.next().zip(args.next()).ok_or_else(|| io::Error::other("no binary to run"))?;
+    let (folder, binary) = args
+        .next()
+        .zip(args.next())
+        .ok_or_else(|| io::Error::other("no binary to run"))?;
     // nextest lists each binary twice, perhaps at once.
     let draft = tempfile::NamedTempFile::new_in(&folder)?;
     fs::write(&draft, serde_json::to_vec(&own_variables())?)?;
@@ -52,7 +55,9 @@ fn recording(folder: &Path, binary: &str) -> PathBuf {
 }
 
 fn own_variables() -> Variables {
-    env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())).collect()
+    env::vars_os()
+        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
+        .collect()
 }
 
 /// How a test binary's variables differ from its worker's. It holds none of the caller's own.
@@ -67,17 +72,30 @@ pub struct Environment {
 
 impl Environment {
     pub fn recorded(folder: &Path, binary: &str) -> io::Result<Self> {
-        Ok(Self::between(&own_variables(), serde_json::from_slice(&fs::read(recording(folder, binary))?)?))
+        Ok(Self::between(
+            &own_variables(),
+            serde_json::from_slice(&fs::read(recording(folder, binary))?)?,
+        ))
     }
 
     fn between(ours: &Variables, mut theirs: Variables) -> Self {
-        let folders = |path: Option<&String>| path.into_iter().flat_map(env::split_paths).collect::<Vec<_>>();
+        let folders = |path: Option<&String>| {
+            path.into_iter()
+                .flat_map(env::split_paths)
+                .collect::<Vec<_>>()
+        };
         let inherited = folders(ours.get(LIBRARY_PATH));
         let mut libraries = folders(theirs.remove(LIBRARY_PATH).as_ref());
         libraries.retain(|folder| !inherited.contains(folder));
         theirs.retain(|name, value| ours.get(name) != Some(value));
-        let (replaced, added) = theirs.into_iter().partition(|(name, _)| ours.contains_key(name));
-        Self { added, replaced, libraries }
+        let (replaced, added) = theirs
+            .into_iter()
+            .partition(|(name, _)| ours.contains_key(name));
+        Self {
+            added,
+            replaced,
+            libraries,
+        }
     }
 
     pub fn for_setup_script(&self) -> Self {
@@ -90,13 +108,26 @@ impl Environment {
 
     /// The id that nextest made up while listing. It serves for the whole run.
     pub fn run_id(&self) -> &str {
-        self.added.get(RUN_ID).or_else(|| self.replaced.get(RUN_ID)).map_or("", String::as_str)
+        self.added
+            .get(RUN_ID)
+            .or_else(|| self.replaced.get(RUN_ID))
+            .map_or("", String::as_str)
     }
 
     pub fn apply(&self, command: &mut Command) {
-        command.envs(self.added.iter().filter(|(name, _)| env::var_os(name).is_none())).envs(&self.replaced);
+        command
+            .envs(
+                self.added
+                    .iter()
+                    .filter(|(name, _)| env::var_os(name).is_none()),
+            )
+            .envs(&self.replaced);
         let inherited = env::var_os(LIBRARY_PATH).filter(|path| !path.is_empty());
-        let folders = self.libraries.iter().cloned().chain(inherited.iter().flat_map(env::split_paths));
+        let folders = self
+            .libraries
+            .iter()
+            .cloned()
+            .chain(inherited.iter().flat_map(env::split_paths));
         command.envs(env::join_paths(folders).map(|path| (LIBRARY_PATH, path)));
     }
 }

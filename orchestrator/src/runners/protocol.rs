@@ -234,16 +234,29 @@ impl Reply {
     /// All its free text, which may quote anything that a test had at hand. Names of tests and files are left out.
     pub fn messages_mut(&mut self) -> Vec<&mut String> {
         match self {
-            Self::Unusable { reason, .. } | Self::Misconfigured { reason } | Self::Waiting { reason } => vec![reason],
-            Self::Concluded { problems } => problems.iter_mut().map(|problem| &mut problem.message).collect(),
+            Self::Unusable { reason, .. }
+            | Self::Misconfigured { reason }
+            | Self::Waiting { reason } => vec![reason],
+            Self::Concluded { problems } => problems
+                .iter_mut()
+                .map(|problem| &mut problem.message)
+                .collect(),
             Self::Done(done) => {
                 let properties = done.properties.iter_mut().chain(&mut done.suite_properties);
-                let reasons = done.reason.iter_mut().chain(&mut done.stop_reason).chain(&mut done.shared_failures);
-                reasons.chain(properties.map(|(_name, value)| value)).collect()
+                let reasons = done
+                    .reason
+                    .iter_mut()
+                    .chain(&mut done.stop_reason)
+                    .chain(&mut done.shared_failures);
+                reasons
+                    .chain(properties.map(|(_name, value)| value))
+                    .collect()
             }
-            Self::Importing { .. } | Self::Collected(_) | Self::Ready(_) | Self::Began | Self::Profiled(_) => {
-                Vec::new()
-            }
+            Self::Importing { .. }
+            | Self::Collected(_)
+            | Self::Ready(_)
+            | Self::Began
+            | Self::Profiled(_) => Vec::new(),
         }
     }
 }

@@ -70,7 +70,10 @@ pub struct Rule {
 #[serde(untagged)]
 pub enum Platforms {
     Target(String),
-    Both { host: Option<String>, target: Option<String> },
+    Both {
+        host: Option<String>,
+        target: Option<String>,
+    },
 }
 
 /// What can differ from test to test.
@@ -93,12 +96,17 @@ pub struct Settings {
 impl Settings {
     /// Keys that may change a result, for all that we know.
     pub fn unknown_keys(&self) -> impl Iterator<Item = &String> {
-        self.others.keys().filter(|key| !WITHOUT_EFFECT.contains(&key.as_str()))
+        self.others
+            .keys()
+            .filter(|key| !WITHOUT_EFFECT.contains(&key.as_str()))
     }
 
     /// Whether any of them applies once the tests have been listed.
     pub fn affect_running(&self) -> bool {
-        Self { others: BTreeMap::new(), ..self.clone() } != Self::default()
+        Self {
+            others: BTreeMap::new(),
+            ..self.clone()
+        } != Self::default()
     }
 }
 
@@ -131,7 +139,8 @@ pub struct SetupScript {
 impl SetupScript {
     /// Whether leaving its output open is a failure. nextest sees that only in output that it captures.
     pub fn fails_on_leak(&self) -> bool {
-        (self.capture_stdout || self.capture_stderr) && self.leak_timeout.as_ref().and_then(Leak::limit).is_some()
+        (self.capture_stdout || self.capture_stderr)
+            && self.leak_timeout.as_ref().and_then(Leak::limit).is_some()
     }
 }
 
@@ -161,7 +170,10 @@ impl Config {
         match &self.nextest_version {
             None => String::new(),
             Some(Versions::Required(version)) => line("required", version),
-            Some(Versions::ByKind(versions)) => versions.iter().map(|(kind, version)| line(kind, version)).collect(),
+            Some(Versions::ByKind(versions)) => versions
+                .iter()
+                .map(|(kind, version)| line(kind, version))
+                .collect(),
         }
     }
 
@@ -173,14 +185,20 @@ impl Config {
         }
         merged.try_into().map_err(|cause: toml::de::Error| {
             let names = Vec::from_iter(files.iter().map(|file| file.display().to_string()));
-            format!("cannot obey {}: {}", names.join(" and "), cause.to_string().trim_end())
+            format!(
+                "cannot obey {}: {}",
+                names.join(" and "),
+                cause.to_string().trim_end()
+            )
         })
     }
 }
 
 pub fn read_table(file: &Path) -> Result<Table, String> {
     match fs::read_to_string(file) {
-        Ok(text) => text.parse().map_err(|cause| format!("cannot read {}: {cause}", file.display())),
+        Ok(text) => text
+            .parse()
+            .map_err(|cause| format!("cannot read {}: {cause}", file.display())),
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(Table::new()),
         Err(cause) => Err(format!("cannot read {}: {cause}", file.display())),
     }
@@ -191,7 +209,9 @@ fn merge(lower: &mut Table, higher: Table) {
     for (key, value) in higher {
         match (lower.get_mut(&key), value) {
             (Some(Value::Table(old)), Value::Table(new)) => merge(old, new),
-            (Some(Value::Array(old)), Value::Array(new)) if key == "overrides" || key == "scripts" => {
+            (Some(Value::Array(old)), Value::Array(new))
+                if key == "overrides" || key == "scripts" =>
+            {
                 old.splice(..0, new);
             }
             (_, value) => {

@@ -9,7 +9,11 @@ impl<'a> Options<'a> {
         let is_short = !name.starts_with("--");
         let mut values = Vec::new();
         // What follows `--` is for the test binaries.
-        let mut words = self.0.iter().map(String::as_str).take_while(|&word| word != "--");
+        let mut words = self
+            .0
+            .iter()
+            .map(String::as_str)
+            .take_while(|&word| word != "--");
         while let Some(word) = words.next() {
             match word.strip_prefix(name) {
                 Some("") => values.extend(words.next()),
@@ -25,21 +29,30 @@ impl<'a> Options<'a> {
     }
 
     pub fn profile(self) -> String {
-        let given = self.one("--profile").or_else(|| self.one("-P")).map(str::to_owned);
-        given.or_else(|| std::env::var("NEXTEST_PROFILE").ok()).unwrap_or_else(|| "default".to_owned())
+        let given = self
+            .one("--profile")
+            .or_else(|| self.one("-P"))
+            .map(str::to_owned);
+        given
+            .or_else(|| std::env::var("NEXTEST_PROFILE").ok())
+            .unwrap_or_else(|| "default".to_owned())
     }
 
     pub fn asks_for_ignored(self) -> bool {
-        self.0
-            .iter()
-            .any(|word| word.starts_with("--run-ignored") || word == "--ignored" || word == "--include-ignored")
+        self.0.iter().any(|word| {
+            word.starts_with("--run-ignored") || word == "--ignored" || word == "--include-ignored"
+        })
     }
 
     /// These options again, for another call of nextest.
     pub fn repeat(self, names: &[&str]) -> Vec<String> {
         let mut words = Vec::new();
         for name in names {
-            words.extend(self.all(name).into_iter().map(|value| format!("{name}={value}")));
+            words.extend(
+                self.all(name)
+                    .into_iter()
+                    .map(|value| format!("{name}={value}")),
+            );
         }
         words
     }
@@ -55,6 +68,9 @@ mod tests {
         let words = Vec::from_iter(line.split(' ').map(str::to_owned));
         assert_eq!(Options(&words).all("--config"), ["a", "c=d"]);
         assert_eq!(Options(&words).all("-P"), ["ci", "fast", "slow"]);
-        assert_eq!(Options(&words).repeat(&["--config-file", "--target"]), ["--config-file=b"]);
+        assert_eq!(
+            Options(&words).repeat(&["--config-file", "--target"]),
+            ["--config-file=b"]
+        );
     }
 }
