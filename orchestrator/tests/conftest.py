@@ -1,56 +1,104 @@
+"""Fixtures for the end-to-end tests, which drive the real `ci-run` binary.
+
+Each folder tests the folder of the same name in orchestrator/src. Shared helpers are in support/; start with
+support/scratch.py. The folders are not packages, so every test file needs a base name of its own.
+
+Variables:
+    CI_RUN_BINARY         the binary to test; the default is target/debug/ci-run
+    CI_RUN_REQUIRE_ALL=1  every skip and xfail becomes a failure, so that CI cannot leave out a test unnoticed
+"""
+
 import os
-import signal
 import subprocess
-from contextlib import suppress
 
 import pytest
 import wayward
-from pull_requests import GitHub, Site
+from bot_site import Site
+from github.server import GitHub
 from scratch import FIXTURES, Project
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report():
+    report = yield
+    fail_if_left_out(report)
+    return report
+
+
+# `tryfirst` makes this the outermost wrapper, so it sees the report after pytest has applied the xfail marks.
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    report = yield
+    fail_if_left_out(report)
+    return report
+
+
+def fail_if_left_out(report):
+    """Under CI_RUN_REQUIRE_ALL=1, turns the report of a skip or an xfail into that of a failure."""
+    if os.environ.get("CI_RUN_REQUIRE_ALL") != "1":
+        return
+    if hasattr(report, "wasxfail"):
+        reason = f"Marked xfail: {report.wasxfail}"
+        # pytest leaves a report with this attribute out of the count that decides its exit code.
+        del report.wasxfail
+    elif report.skipped:
+        _file, _line, reason = report.longrepr
+    else:
+        return
+    report.outcome = "failed"
+    report.longrepr = f"CI_RUN_REQUIRE_ALL=1 allows no skip or xfail. {reason}"
 
 
 @pytest.fixture
 def project(tmp_path):
-    made = Project(tmp_path)
-    yield made
-    for process in made.background:
-        process.kill()
-        process.wait()
-    for pid in made.survivors():
-        with suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGKILL)
+    """A new scratch project. Whatever it still runs when the test ends is killed."""
+    scratch_project = Project(tmp_path)
+    yield scratch_project
+    scratch_project.kill_all()
 
 
 @pytest.fixture(scope="session")
 def wayward_program(tmp_path_factory):
+    """The compiled server of fixtures/wayward."""
     return wayward.build(tmp_path_factory.mktemp("wayward"))
 
 
 @pytest.fixture
-def machine(project, wayward_program):
-    """A project with the wayward server."""
+def with_wayward(project, wayward_program):
+    """Adds the wayward server, and the `helpers` module that scratch tests use with it, to the project."""
     wayward.install(project, wayward_program)
-    return project
 
 
 @pytest.fixture(scope="session")
-def driver(tmp_path_factory):
-    """The folder of the stand-in for NVIDIA's driver."""
+def driver_folder(tmp_path_factory):
+    """The folder with the compiled stand-in for NVIDIA's driver."""
     folder = tmp_path_factory.mktemp("driver")
     subprocess.run([FIXTURES / "nvidia/build", folder], check=True)
     return folder
 
 
 @pytest.fixture
-def install(project, driver):
-    """Gives the project's machine these devices."""
-    project.env.update(LD_LIBRARY_PATH=str(driver), STAND_IN_GPUS=str(project.root / "gpus"))
+def set_gpus(project, driver_folder):
+    """Makes the project use the stand-in driver, and its stage ask for an H100.
+
+    Returns a function that sets the driver's devices, from lines that support/nvidia.py builds. A test may call it
+    again while ci-run is running. Until the first call, the driver does not start.
+    """
+    devices_file = project.root / "gpus"
+    project.env["LD_LIBRARY_PATH"] = str(driver_folder)
+    project.env["STAND_IN_GPUS"] = str(devices_file)
     project.configure(stage={"gpu": "H100"})
-    return lambda *lines: project.write("gpus.new", "".join(lines)).rename(project.root / "gpus")
+
+    def set_gpus(*device_lines):
+        # The driver reads the file on every call, so it must be replaced atomically.
+        project.write("gpus.new", "".join(device_lines)).rename(devices_file)
+
+    return set_gpus
 
 
 @pytest.fixture
 def site(project, tmp_path):
+    """The project on a stand-in GitHub. The test fails if the bot makes a request that the real one would refuse."""
     with GitHub(project.root, tmp_path / "remote") as github:
         yield Site(project, github)
     assert github.violations == []

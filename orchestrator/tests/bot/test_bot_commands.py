@@ -1,33 +1,43 @@
-"""The bot's commands, from a webhook to the replies and statuses on the stand-in GitHub."""
+"""Each `/bot` command, from the webhook's delivery to the replies and commit statuses on the stand-in GitHub."""
 
 import re
 import shlex
-from pathlib import Path
 
+from bot_site import GREEN, SKIP_COMMAND
+from processes import process_exists
 from scratch import eventually
 
-GREEN = {"ci-run": "success", "ci-run/run": "success"}
+
+def ask_to_reuse(site):
+    return site.ask("/bot reuse-pipeline", by="maintain")
 
 
 def test_a_run_has_one_reply_and_its_pass_can_be_reused(site):
-    first = site.push(1)
+    first_commit = site.push(1)
     site.serve()
-    assert "nothing to reuse" in site.ask("/bot reuse-pipeline", by="maintain")
+    assert "nothing to reuse" in ask_to_reuse(site)
 
     reply = site.ask("/bot run\r\n\r\nThanks!")
 
-    assert reply.startswith("**SUCCESS") and first in reply and "Partly" not in reply
-    assert site.statuses(first) == GREEN
+    assert reply.startswith("**SUCCESS")
+    assert first_commit in reply
+    assert "Partly" not in reply
+    assert site.statuses(first_commit) == GREEN
     assert site.repository.statuses[0]["state"] == "pending"
-    assert site.project.started() == site.ids and len(site.replies()) == 2
+    assert site.project.started() == site.test_ids
+    assert len(site.replies()) == 2
 
-    second = site.push(1)
-    reply = site.ask("/bot reuse-pipeline", by="maintain")
-    assert first in reply and second in reply and "maintain" in reply
-    assert site.statuses(second) == GREEN and site.project.started() == site.ids
+    second_commit = site.push(1)
+    reply = ask_to_reuse(site)
+
+    assert first_commit in reply
+    assert second_commit in reply
+    assert "maintain" in reply
+    assert site.statuses(second_commit) == GREEN
+    assert site.project.started() == site.test_ids
 
 
-def test_a_failure_says_what_failed_and_how_to_repeat_it(site):
+def test_the_reply_to_a_failure_says_what_failed_and_how_to_repeat_it(site):
     project = site.project
     project.write("tests/test_b.py", "def test_red(): assert 6 * 7 == 43, 'logits differ'\n")
     commit = site.push(1)
@@ -35,67 +45,82 @@ def test_a_failure_says_what_failed_and_how_to_repeat_it(site):
 
     reply = site.ask("/bot run --disable-fail-fast")
 
-    assert reply.startswith("**FAILURE") and "test_b.py::test_red" in reply and "logits differ" in reply
+    assert reply.startswith("**FAILURE")
+    assert "test_b.py::test_red" in reply
+    assert "logits differ" in reply
     assert site.statuses(commit)["ci-run"] == "failure"
-    assert "nothing to reuse" in site.ask("/bot reuse-pipeline", by="maintain")
-    [repro] = re.findall(r"^ci-run (repro .*)$", reply, re.M)
-    assert "logits differ" in project.call(*shlex.split(repro), code=1).text
+    assert "nothing to reuse" in ask_to_reuse(site)
+    [repro_command] = re.findall(r"^ci-run (repro .*)$", reply, re.M)
+    assert "logits differ" in project.call(*shlex.split(repro_command), code=1).text
 
+    # After a fix, `--failed` runs only that test, which is not enough for the required status.
     project.write("tests/test_b.py", "def test_red(): pass\n")
-    fixed, before = site.push(1), len(project.started())
+    fixed_commit = site.push(1)
+    starts_before = len(project.started())
+
     reply = site.ask("/bot run --failed")
-    assert reply.startswith("**SUCCESS") and "Partly tested" in reply
-    assert project.started()[before:] == ["test_b.py::test_red"]
-    assert "ci-run" not in site.statuses(fixed)
+
+    assert reply.startswith("**SUCCESS")
+    assert "Partly tested" in reply
+    assert project.started()[starts_before:] == ["test_b.py::test_red"]
+    assert "ci-run" not in site.statuses(fixed_commit)
 
 
-def test_no_pass_is_reused_after_a_whole_run_that_did_not_pass(site):
+def test_no_pass_is_reused_after_a_later_full_run_that_did_not_pass(site):
     project = site.project
     project.env["CUDA_VISIBLE_DEVICES"] = ""
     site.push(1)
     site.serve()
     assert site.ask("/bot run").startswith("**SUCCESS")
 
-    def is_refused(commit, why):
-        reply = site.ask("/bot reuse-pipeline", by="maintain")
-        return why in reply and site.statuses(commit).get("ci-run") != "success"
+    def assert_reuse_is_refused(commit, reason):
+        assert reason in ask_to_reuse(site)
+        assert site.statuses(commit).get("ci-run") != "success"
 
+    # The project file is invalid.
     project.write("ci-run.yml", "stagse: {}\n")
     commit = site.push(1)
-    assert "stagse" in site.ask("/bot run") and is_refused(commit, "stagse")
+    assert "stagse" in site.ask("/bot run")
+    assert_reuse_is_refused(commit, "stagse")
 
+    # The machine lacks the GPU.
     project.configure(stage={"gpu": "B200"})
     commit = site.push(1)
-    assert "The machine was at fault" in site.ask("/bot run") and is_refused(commit, "failed")
+    assert "The machine was at fault" in site.ask("/bot run")
+    assert_reuse_is_refused(commit, "failed")
 
+    # A commit that was skipped is run after all, and fails.
     project.configure(suite={"setup": [["false"]]})
     commit = site.push(1)
-    site.ask("/bot skip --comment docs", by="maintain")
-    assert site.ask("/bot run").startswith("**FAILURE") and is_refused(commit, "failed")
+    site.ask(SKIP_COMMAND, by="maintain")
+    assert site.ask("/bot run").startswith("**FAILURE")
+    assert_reuse_is_refused(commit, "failed")
 
+    # The run is killed.
     project.configure()
-    commit = site.push_waiting()
-    site.say("/bot run")
-    site.until_waiting()
+    commit = site.push_waiting_test()
+    site.send("/bot run")
+    site.until_test_waits()
     site.ask("/bot kill")
-    assert is_refused(commit, "has not finished")
+    assert_reuse_is_refused(commit, "has not finished")
 
 
-def test_a_run_of_one_test_or_on_missing_gpus_does_not_count(site):
+def test_a_run_of_one_test_or_without_its_gpus_does_not_set_the_required_status(site):
     site.project.configure(stage={"gpu": "B200"}, missing_gpus="run")
     site.project.env["CUDA_VISIBLE_DEVICES"] = ""
     site.push()
     commit = site.push(1)
     site.serve()
+    test = site.test_ids[1]
 
-    assert "Partly tested" in site.ask(f"/bot run --test “{site.ids[1]}”")
-    assert site.project.started() == site.ids[1:]
+    assert "Partly tested" in site.ask(f"/bot run --test “{test}”")
+    assert site.project.started() == [test]
     assert "missing or simulated GPUs" in site.ask("/bot run")
     assert site.statuses(commit) == {"ci-run/run": "success"}
-    assert "nothing to reuse" in site.ask("/bot reuse-pipeline", by="maintain")
+    assert "nothing to reuse" in ask_to_reuse(site)
 
 
-def test_a_machine_s_fault_is_not_the_change_s(site):
+def test_a_machine_fault_is_not_blamed_on_the_change(site):
     site.project.configure(stage={"gpu": "B200"})
     site.project.env["CUDA_VISIBLE_DEVICES"] = ""
     commit = site.push(1)
@@ -105,40 +130,48 @@ def test_a_machine_s_fault_is_not_the_change_s(site):
     assert site.statuses(commit) == {"ci-run/run": "error"}
 
 
-def test_a_rerun_aborts_the_earlier_run_and_kill_stops_it(site):
-    commit = site.push_waiting()
+def test_a_new_run_aborts_the_earlier_one_and_kill_stops_the_new_one(site):
+    commit = site.push_waiting_test()
     site.serve()
-    site.say("/bot run")
-    first = site.until_waiting()
+    site.send("/bot run")
+    first_pid = site.until_test_waits()
     eventually(site.replies)
 
-    site.say("/bot run")
-    second = site.until_waiting(times=2)
-    assert site.answer(0).startswith("**ABORTED") and not Path(f"/proc/{first}").exists()
+    site.send("/bot run")
+
+    second_pid = site.until_test_waits(times=2)
+    assert site.final_reply(0).startswith("**ABORTED")
+    assert not process_exists(first_pid)
     assert site.statuses(commit) == {"ci-run/run": "pending"}
 
     assert "is stopped" in site.ask("/bot kill")
-    assert site.answer(1).startswith("**ABORTED")
-    eventually(lambda: not Path(f"/proc/{second}").exists())
+
+    assert site.final_reply(1).startswith("**ABORTED")
+    eventually(lambda: not process_exists(second_pid))
     assert site.statuses(commit) == {"ci-run/run": "error"}
     assert "No run is under way" in site.ask("/bot kill")
 
 
-def test_skip_records_who_and_why(site):
+def test_skip_records_who_skipped_and_why(site):
     commit = site.push(1)
     site.serve()
     assert "--comment" in site.ask("/bot skip", by="maintain")
-    assert "the role maintain" in site.ask("/bot skip --comment docs")
+    assert "the role maintain" in site.ask(SKIP_COMMAND)
     assert site.statuses(commit) == {}
 
-    reply = site.ask(f"/bot skip --comment “it’s only docs 🎉 {'really ' * 30}”", by="maintain")
+    # GitHub refuses a status whose description is this long, or has an emoji.
+    reason = "it’s only docs 🎉 " + "really " * 30
+    reply = site.ask(f"/bot skip --comment “{reason}”", by="maintain")
 
-    assert "maintain" in reply and "only docs" in reply and "No commit of this pull request has been tested" in reply
-    assert site.statuses(commit) == GREEN and site.project.started() == []
+    assert "maintain" in reply
+    assert "only docs" in reply
+    assert "No commit of this pull request has been tested" in reply
+    assert site.statuses(commit) == GREEN
+    assert site.project.started() == []
     assert "skipped by maintain: it's only docs" in site.repository.statuses[-1]["description"]
 
 
-def test_help_typos_and_debug_are_answered(site):
+def test_help_typos_and_debug_get_a_reply_and_no_status(site):
     commit = site.push(1)
     site.serve()
 
@@ -149,7 +182,7 @@ def test_help_typos_and_debug_are_answered(site):
     assert site.statuses(commit) == {}
 
 
-def test_ids_and_output_stay_text_and_within_the_limit(site):
+def test_ids_and_output_in_a_reply_are_quoted_as_code_and_fit_githubs_size_limit(site):
     tests = """
         import pytest
 
@@ -163,7 +196,9 @@ def test_ids_and_output_stay_text_and_within_the_limit(site):
 
     reply = site.ask("/bot run --disable-fail-fast")
 
-    assert reply.startswith("**FAILURE") and "@team" in reply and "/bot run" in reply
-    prose = re.sub(r"(?ms)^(`{3,})text\n.*?\n\1$", "", reply)
-    prose = re.sub(r"(`+) .*? \1(?!`)", "", prose)
+    assert reply.startswith("**FAILURE")
+    assert "@team" in reply
+    assert "/bot run" in reply
+    without_code_blocks = re.sub(r"(?ms)^(`{3,})text\n.*?\n\1$", "", reply)
+    prose = re.sub(r"(`+) .*? \1(?!`)", "", without_code_blocks)
     assert not re.search("@team|example.com|<img|#1|/bot|`", prose)

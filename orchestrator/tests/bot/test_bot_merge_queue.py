@@ -1,13 +1,13 @@
-"""The required status of the commits that a merge queue makes."""
+"""The bot and GitHub's merge queue: the required status of the commit of each merge group."""
 
 from scratch import eventually
 
 
-def required_status(site, event):
-    return site.statuses(event["merge_group"]["head_sha"]).get("ci-run")
+def group_statuses(site, group_event):
+    return site.statuses(group_event["merge_group"]["head_sha"])
 
 
-def test_a_group_is_tested_apart_from_its_pull_request(site):
+def test_a_merge_group_is_tested_separately_from_its_pull_request(site):
     commit = site.push(1)
     site.serve()
     site.project.configure(stages={"Renamed": {}})
@@ -15,39 +15,45 @@ def test_a_group_is_tested_apart_from_its_pull_request(site):
 
     assert site.deliver(group) == 202
 
-    assert site.answer(0).startswith("**SUCCESS** in the merge queue") and site.project.started() == site.ids
-    assert required_status(site, group) == "success" and site.statuses(commit) == {}
+    assert site.final_reply(0).startswith("**SUCCESS** in the merge queue")
+    assert site.project.started() == site.test_ids
+    assert group_statuses(site, group)["ci-run"] == "success"
+    assert site.statuses(commit) == {}
     assert "nothing to reuse" in site.ask("/bot reuse-pipeline", by="maintain")
 
 
-def test_a_group_that_cannot_pass_is_red(site):
-    project = site.project
-    project.env["CUDA_VISIBLE_DEVICES"] = ""
+def test_a_merge_group_that_cannot_pass_gets_a_red_status(site):
+    site.project.env["CUDA_VISIBLE_DEVICES"] = ""
     site.serve()
-    settings = [{"stagse": {}}, {"suite": {"setup": [["false"]]}}, {"stage": {"gpu": "B200"}, "missing_gpus": "run"}]
-    states = []
-    for pr, keys in enumerate(settings, 1):
-        project.configure(**keys)
+
+    def required_status(pr, **settings):
+        site.project.configure(**settings)
         site.push(pr)
         group = site.repository.enqueue(pr)
         site.deliver(group)
-        site.answer(0, pr)
-        states.append(required_status(site, group))
+        site.final_reply(0, pr)
+        return group_statuses(site, group)["ci-run"]
 
-    assert states == ["error", "failure", "error"]
+    assert required_status(1, stagse={}) == "error"
+    assert required_status(2, suite={"setup": [["false"]]}) == "failure"
+    assert required_status(3, stage={"gpu": "B200"}, missing_gpus="run") == "error"
 
 
-def test_a_missed_group_is_found_and_a_dropped_one_stops(site):
-    site.push_waiting()
+def test_a_group_queued_while_the_bot_was_down_is_run_and_stops_when_it_is_dequeued(site):
+    site.push_waiting_test()
     site.push(2)
+    # A person can push a branch with the name of a merge group, which the bot must not take for one.
     imitation = site.repository.enqueue(2, actor="write")
     group = site.repository.enqueue(1)
 
     site.serve()
 
-    site.until_waiting()
+    site.until_test_waits()
     eventually(site.replies)
     assert "No run is under way" in site.ask("/bot kill")
+
     site.deliver({**group, "action": "destroyed", "reason": "dequeued"})
-    assert site.answer(0).startswith("**ABORTED") and required_status(site, group) == "error"
-    assert site.statuses(imitation["merge_group"]["head_sha"]) == {}
+
+    assert site.final_reply(0).startswith("**ABORTED")
+    assert group_statuses(site, group)["ci-run"] == "error"
+    assert group_statuses(site, imitation) == {}

@@ -1,107 +1,130 @@
-"""However a run ends, nothing of it is left, and nothing else is touched."""
+"""However a run ends, none of its processes is left, and no other process is touched."""
 
-import fcntl
 import os
 import pty
-import resource
 import signal
 import subprocess
-import termios
 from pathlib import Path
 
 import pytest
-from scratch import Said, eventually
-from wayward import LEAKS, alive, keepers, notes, server, start
+from processes import kill_together
+from sample_code import source
+from scratch import eventually, results_in
+from terminal import take_stdin_as_terminal
+from wayward import LEAKS, keeper_pids, live_pids, notes, server, start_run, write_tests
 
+pytestmark = pytest.mark.usefixtures("with_wayward")
+
+# GitHub Actions sends SIGKILL this long after it cancels a job, so the clean-up must be faster.
 GITHUB_KILLS_AFTER_S = 10
 
 
-def leak_then(project, ending, **keys):
-    """Both a server and a test leave processes behind in every way."""
-    project.write("tests/test_a.py", f"from helpers import *\ndef test_a():\n    leak(*{LEAKS})\n    {ending}\n")
-    project.configure(servers={"api": server(*LEAKS, **keys)})
+def write_leaky_project(project, then, **server_settings):
+    """Both a server and the one test leave processes behind in every way. The test then runs the code `then`."""
+    write_tests(project, a=source(f"leak(*{LEAKS})", then))
+    project.configure(servers={"api": server(*LEAKS, **server_settings)})
 
 
 @pytest.mark.parametrize(
-    "ending, outcome", [("pass", "passed"), ("os._exit(0)", "crashed"), ("time.sleep(100)", "timed_out")]
+    ("ending", "outcome", "code"),
+    [
+        ("pass", "passed", 0),
+        ("os._exit(0)", "crashed", 1),
+        ("time.sleep(100)", "timed_out", 1),
+    ],
 )
-def test_nothing_outlives_a_test_and_a_bystander_is_spared(machine, wayward_program, ending, outcome):
-    leak_then(machine, ending)
-    # Shorter than the grace of the leaks, which must not count against the test.
-    machine.listing(["test_a.py::test_a TIMEOUT (2s)"], servers={"api": server(*LEAKS, grace="200ms")})
-    with subprocess.Popen([wayward_program, "0", "mute"]) as bystander:
+def test_nothing_outlives_a_test_and_an_unrelated_process_is_spared(project, wayward_program, ending, outcome, code):
+    write_leaky_project(project, then=ending)
+    # The timeout is shorter than the grace period of the leaked processes, which must not count against the test.
+    project.listing(["test_a.py::test_a TIMEOUT (2s)"], servers={"api": server(*LEAKS, grace="200ms")})
+
+    with subprocess.Popen([wayward_program, "0", "mute"]) as unrelated:
         try:
-            assert machine.run(code=int(outcome != "passed")).outcomes == {"test_a.py::test_a": outcome}
-            assert not alive(machine) and bystander.poll() is None
+            assert project.run(code=code).outcomes == {"test_a.py::test_a": outcome}
+            assert not live_pids(project)
+            assert unrelated.poll() is None
         finally:
-            bystander.kill()
+            unrelated.kill()
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_cancel_does_not_wait_out_a_long_grace(machine, number):
-    leak_then(machine, "hold()", grace="60s")
-    run, folder = start(machine)
-    os.killpg(run.pid, number)
-    assert run.wait(GITHUB_KILLS_AFTER_S) == 128 + number
-    assert not alive(machine) and Said("", "", folder).report["verdict"] == "cancelled"
+@pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGTERM])
+def test_a_cancel_does_not_wait_out_a_long_grace_period(project, signal_number):
+    write_leaky_project(project, then="note_and_wait()", grace="60s")
+    process, folder = start_run(project)
+
+    os.killpg(process.pid, signal_number)
+
+    assert process.wait(GITHUB_KILLS_AFTER_S) == 128 + signal_number
+    assert not live_pids(project)
+    assert results_in(folder).report["verdict"] == "cancelled"
 
 
-def test_a_closed_terminal_is_a_cancel_with_a_report(machine):
-    leak_then(machine, "hold()", grace="200ms")
-    window, terminal = pty.openpty()
+def test_closing_the_terminal_cancels_the_run_and_leaves_a_report(project):
+    write_leaky_project(project, then="note_and_wait()", grace="200ms")
+    master, slave = pty.openpty()
+    process, folder = start_run(project, stdin=slave, stdout=slave, stderr=slave, preexec_fn=take_stdin_as_terminal)
 
-    def attach():
-        signal.signal(signal.SIGHUP, signal.SIG_DFL)
-        fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+    os.close(slave)
+    os.close(master)
 
-    run, folder = start(machine, stdin=terminal, stdout=terminal, stderr=terminal, preexec_fn=attach)
-    os.close(terminal)
-    os.close(window)
-    assert run.wait(GITHUB_KILLS_AFTER_S) == 128 + signal.SIGHUP
-    assert not alive(machine) and Said("", "", folder).outcomes == {"test_a.py::test_a": "not_run"}
+    assert process.wait(GITHUB_KILLS_AFTER_S) == 128 + signal.SIGHUP
+    assert not live_pids(project)
+    assert results_in(folder).outcomes == {"test_a.py::test_a": "not_run"}
 
 
-def test_keepers_clean_up_after_a_killed_run(machine):
-    leak_then(machine, "hold()", grace="60s")
-    run, _ = start(machine)
-    assert len(alive(machine)) >= 2 * len(LEAKS)
-    os.killpg(run.pid, signal.SIGKILL)
-    eventually(lambda: not alive(machine), GITHUB_KILLS_AFTER_S)
+def test_keepers_clean_up_after_a_killed_run(project):
+    write_leaky_project(project, then="note_and_wait()", grace="60s")
+    process, _ = start_run(project)
+    assert len(live_pids(project)) >= 2 * len(LEAKS)
+
+    os.killpg(process.pid, signal.SIGKILL)
+
+    eventually(lambda: not live_pids(project), GITHUB_KILLS_AFTER_S)
 
 
-def test_the_run_cleans_up_after_killed_keepers(machine):
-    leak_then(machine, "hold()")
-    run, folder = start(machine)
-    for keeper in keepers(machine):
+def test_the_run_cleans_up_after_killed_keepers(project):
+    write_leaky_project(project, then="note_and_wait()")
+    process, folder = start_run(project)
+
+    for keeper in keeper_pids(project):
         os.kill(keeper, signal.SIGKILL)
-    assert run.wait(60) == 1 and not alive(machine)
-    assert Said("", "", folder).outcomes["test_a.py::test_a"] in ("crashed", "failed")
+
+    assert process.wait(60) == 1
+    assert not live_pids(project)
+    assert results_in(folder).outcomes["test_a.py::test_a"] in ("crashed", "failed")
 
 
 @pytest.mark.parametrize("verb", ["sweep", "run"])
-def test_the_ledger_cleans_up_after_both(machine, verb):
-    leak_then(machine, "hold(os.environ['TMPDIR'])")
-    run, _ = start(machine)
-    temporary = Path(notes(machine)[0])
-    assert machine.json("sweep")["ended"] == [] and temporary.exists()
-    for number in signal.SIGSTOP, signal.SIGKILL:
-        for pid in [run.pid, *keepers(machine)]:
-            os.kill(pid, number)
-    run.wait()
-    eventually(lambda: not keepers(machine))
-    assert len(alive(machine)) >= 2 * len(LEAKS)
-    machine.passing(1)
-    machine.configure()
-    assert "wayward" in machine.call(verb).text
-    assert not alive(machine) and not temporary.parent.exists()
+def test_a_later_command_cleans_up_after_a_run_that_was_killed_with_its_keepers(project, verb):
+    write_leaky_project(project, then="note_and_wait(os.environ['TMPDIR'])")
+    process, _ = start_run(project)
+    tmpdir = Path(notes(project)[0])
+
+    # A sweep leaves a live run alone.
+    assert project.json("sweep")["ended"] == []
+    assert tmpdir.exists()
+
+    kill_together([process.pid, *keeper_pids(project)])
+    process.wait()
+    eventually(lambda: not keeper_pids(project))
+    assert len(live_pids(project)) >= 2 * len(LEAKS)
+
+    project.passing(1)
+    project.configure()
+    output = project.call(verb)
+
+    assert "wayward" in output.text
+    assert not live_pids(project)
+    assert not tmpdir.parent.exists()
 
 
-def test_the_report_names_who_leaked_and_spares_a_servers_own_children(machine):
-    machine.write(
+def test_the_report_names_who_leaked_each_process_and_ignores_a_servers_own_children(project):
+    project.write(
         "tests/test_a.py",
         """
         from helpers import *
-        if "CI_RUN_PART" in os.environ: leak("group")
+        if "CI_RUN_PART" in os.environ:
+            leak("group")
         def test_before(): pass
         def test_first(): leak("session")
         def test_between(): pass
@@ -109,31 +132,15 @@ def test_the_report_names_who_leaked_and_spares_a_servers_own_children(machine):
         def test_after(): pass
         """,
     )
-    machine.configure(servers={"api": server("workers", "daemon")})
-    said = machine.run()
-    ways = {leak["by"]: [process.split()[-1] for process in leak["processes"]] for leak in said.report["leaks"]}
+    project.configure(servers={"api": server("workers", "daemon")})
+
+    run = project.run()
+
+    # The last argument of a leaked process is the way in which it was leaked.
+    ways = {leak["by"]: [command.split()[-1] for command in leak["processes"]] for leak in run.report["leaks"]}
     assert ways == {
         "a worker of suite py": ["group"],
         "test_a.py::test_first": ["session"],
         "test_a.py::test_second": ["workers", "workers"],
     }
-    assert "LEAK test_a.py::test_first" in said.text
-
-
-def test_many_parts_fit_the_limit_on_open_files_and_tests_keep_the_callers(machine):
-    parts, soft, hard = 12, 104, 512
-    machine.write(
-        "tests/test_a.py",
-        f"""
-        import resource
-        from helpers import *
-        @pytest.mark.parametrize("n", range({parts}))
-        def test_a(n):
-            note(resource.getrlimit(resource.RLIMIT_NOFILE))
-            until(lambda: len(notes()) >= {parts})
-        """,
-    )
-    machine.configure(servers={"api": server()}, timeout="2m")
-    limit = lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))  # noqa: E731
-    machine.run("--parts", parts, "--no-steal", "--fail-fast", preexec_fn=limit)
-    assert notes(machine) == [[soft, hard]] * parts
+    assert "LEAK test_a.py::test_first" in run.text

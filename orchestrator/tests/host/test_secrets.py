@@ -1,13 +1,13 @@
-"""Secrets of the caller's environment appear in nothing that ci-run writes or posts."""
+"""Secrets in the caller's environment appear in nothing that ci-run writes or posts."""
 
-import json
 import sys
 
 import pytest
+from scratch import HTTP_SERVER, files_holding, read_json
 
 TOKEN = "hf_Zq8madeUpForThisTest0123456789abcd"
 
-LEAKY_TESTS = """
+QUOTES_THE_TOKEN_IN_EVERY_WAY = """
     import os, subprocess, sys, time
     import pytest
 
@@ -29,31 +29,56 @@ LEAKY_TESTS = """
     def test_is_named_after_it(token): assert token == TOKEN
 """
 
+RAISES_THE_TOKEN = """
+    import os
+    def test_a(): raise OSError(os.environ["HF_TOKEN"])
+"""
 
-def files_holding(text, *folders):
-    files = [file for folder in folders for file in folder.rglob("*") if file.is_file()]
-    return [file for file in files if text.encode() in file.read_bytes()]
 
-
-@pytest.mark.parametrize("verb", ["run", "pipeline"])
-def test_a_token_is_masked_wherever_it_is_quoted(project, verb):
+@pytest.mark.parametrize(("verb", "flags"), [("run", []), ("pipeline", ["--disable-fail-fast"])])
+def test_a_token_is_masked_wherever_it_is_quoted(project, verb, flags):
     project.env.update(HF_TOKEN=TOKEN, GITHUB_ACTIONS="true", GITHUB_STEP_SUMMARY=str(project.root / ".ci-run/step"))
-    project.write("tests/test_a.py", LEAKY_TESTS)
+    project.write("tests/test_a.py", QUOTES_THE_TOKEN_IN_EVERY_WAY)
     server = {"command": ["sh", "-c", "echo up with $HF_TOKEN; sleep 100"], "ready": {"log": "up with hf_"}}
     project.configure(suite={"setup": [["sh", "-c", "echo set up $HF_TOKEN"]]}, servers={"api": server})
-    said = project.run(*(["--disable-fail-fast"] if verb == "pipeline" else []), verb=verb, code=1)
 
-    assert "401 for Bearer ***" in said.text and "set up ***" in said.text
-    assert files_holding("up with ***", said.folder)
+    run = project.run(*flags, verb=verb, code=1)
+
+    assert "401 for Bearer ***" in run.text
+    assert "set up ***" in run.text
+    assert files_holding("up with ***", run.folder)
+    # pytest shortens long values, so neither end of the token may appear on its own.
     for piece in TOKEN[:12], TOKEN[-12:]:
-        assert piece not in said.text
-        assert files_holding(piece, said.folder, project.root / ".ci-run") == []
-    (report,) = said.folder.rglob("report.json")
-    assert json.loads(report.read_text())["totals"] == {"passed": 4, "failed": 2, "skipped": 1}
+        assert piece not in run.text
+        assert files_holding(piece, run.folder, project.root / ".ci-run") == []
+    [report] = run.folder.rglob("report.json")
+    assert read_json(report)["totals"] == {"passed": 4, "failed": 2, "skipped": 1}
+
+
+def test_a_secret_that_a_stage_copies_is_in_no_result_however_a_test_ends(project):
+    project.write(
+        "tests/test_a.py",
+        """
+        import os, subprocess, time
+        def test_fails(): assert False
+        def test_leaks(): subprocess.Popen(["sleep", "600"])
+        def test_crashes(): os.abort()
+        def test_hangs(): time.sleep(600)
+        """,
+    )
+    project.configure(servers={"web": HTTP_SERVER}, stage={"env": {"COPY": "${HUB_TOKEN}"}})
+    secret = "hush-hush-4711"
+    project.env["HUB_TOKEN"] = secret
+
+    run = project.run("--timeout", "3s", code=1)
+
+    assert set(run.outcomes.values()) == {"failed", "passed", "crashed", "timed_out"}
+    assert files_holding(secret, run.folder) == []
+    assert secret not in run.text
 
 
 @pytest.mark.parametrize(
-    "name, value, shown",
+    ("name", "value", "shown"),
     [
         ("AWS_SECRET_ACCESS_KEY", "abcd/EFGH+1234", "***"),
         ("PGPASSWORD", "correct-horse", "***"),
@@ -68,54 +93,70 @@ def test_which_variables_are_secrets(project, name, value, shown):
     project.env[name] = value
     project.write("tests/test_a.py", f"import os\ndef test_a(): raise OSError('<' + os.environ['{name}'] + '>')\n")
     project.configure(secrets=["LICENCE"])
-    assert project.run(code=1).rows["test_a.py::test_a"]["reason"] == f"OSError: <{shown}>"
+
+    assert project.run(code=1).reasons["test_a.py::test_a"] == f"OSError: <{shown}>"
 
 
-def test_our_own_credentials_reach_no_test_server_or_setup(project):
-    ours = ["CI_RUN_OPENSEARCH_PASSWORD", "CI_RUN_WEBHOOK_SECRET", "CI_RUN_APP_KEY_FILE"]
-    project.env.update(dict.fromkeys(ours, "made-up-value"), HF_TOKEN=TOKEN)
+def test_ci_runs_own_credentials_reach_no_test_server_or_setup_command(project):
+    for name in "CI_RUN_OPENSEARCH_PASSWORD", "CI_RUN_WEBHOOK_SECRET", "CI_RUN_APP_KEY_FILE":
+        project.env[name] = "made-up-value"
+    project.env["HF_TOKEN"] = TOKEN
     project.write("tests/test_a.py", "import os\ndef test_a(): os.system('env > ../test.env')\n")
     server = {"command": ["sh", "-c", "env > server.env; echo up; sleep 100"], "ready": {"log": "up"}}
     project.configure(suite={"setup": [["sh", "-c", "env > setup.env"]]}, servers={"api": server})
+
     project.run()
-    for name in "test", "server", "setup":
-        variables = (project.root / f"{name}.env").read_text()
-        assert TOKEN in variables and "made-up-value" not in variables
+
+    for name in "test.env", "server.env", "setup.env":
+        variables = project.read(name)
+        assert TOKEN in variables
+        assert "made-up-value" not in variables
 
 
-def test_a_secret_among_the_runners_words_is_stored_by_name_and_repeated(project):
+def test_a_secret_in_the_runners_arguments_is_stored_by_name_and_restored_by_repro(project):
     project.env["HF_TOKEN"] = TOKEN
     project.write("tests/conftest.py", "def pytest_addoption(parser): parser.addoption('--token')\n")
     project.write(
         "tests/test_a.py",
-        "import os\ndef test_a(request): assert request.config.option.token == os.environ['HF_TOKEN']\n",
+        """
+        import os
+        def test_a(request): assert request.config.option.token == os.environ["HF_TOKEN"]
+        """,
     )
+
     folder = project.run("--", f"--token={TOKEN}").folder
+
     assert files_holding(TOKEN, folder) == []
     project.run(folder, verb="repro")
+
     del project.env["HF_TOKEN"]
     assert "set HF_TOKEN" in project.run(folder, verb="repro", code=2).stderr
 
 
 def test_the_projects_own_junit_file_is_masked_too(project):
     project.env["HF_TOKEN"] = TOKEN
-    project.write("tests/test_a.py", "import os\ndef test_a(): raise OSError(os.environ['HF_TOKEN'])\n")
+    project.write("tests/test_a.py", RAISES_THE_TOKEN)
+
     project.run("--", "--junitxml=own.xml", code=1)
-    assert "OSError: ***" in (project.root / "tests/own.xml").read_text()
+
+    assert "OSError: ***" in project.read("tests/own.xml")
 
 
 def test_the_bot_posts_no_secret(project):
     project.env["HF_TOKEN"] = TOKEN
-    project.write("tests/test_a.py", "import os\ndef test_a(): raise OSError(os.environ['HF_TOKEN'])\n")
+    project.write("tests/test_a.py", RAISES_THE_TOKEN)
     project.configure(suite={"python": sys.executable})
     project.commit()
-    said = project.call("bot", "comment", "/bot run", "--pr", 7, code=1)
-    assert "OSError: ***" in said.stdout and TOKEN not in said.text
+
+    output = project.call("bot", "comment", "/bot run", "--pr", 7, code=1)
+
+    assert "OSError: ***" in output.stdout
+    assert TOKEN not in output.text
     assert files_holding(TOKEN, project.root / ".ci-run") == []
 
 
 @pytest.mark.parametrize("secret", [TOKEN, "hunter2!"])
-def test_a_secret_is_in_no_id_keyword_or_name_of_a_case(project, secret):
+def test_a_secret_is_masked_in_test_ids_keywords_and_benchmark_cases(project, secret):
     project.env["DB_PASSWORD"] = secret
     project.write(
         "tests/test_a.py",
@@ -125,12 +166,15 @@ def test_a_secret_is_in_no_id_keyword_or_name_of_a_case(project, secret):
         def test_it(secret, record_metric): record_metric("t", 1.0, unit="ms", better="lower", case=secret)
         """,
     )
-    said = project.run("--", "--junitxml=../own.xml")
-    assert said.outcomes == {"test_a.py::test_it[***]": "passed"}
-    assert files_holding(secret, said.folder) == []
+
+    run = project.run("--", "--junitxml=../own.xml")
+
+    assert run.outcomes == {"test_a.py::test_it[***]": "passed"}
+    assert files_holding(secret, run.folder) == []
 
 
-def test_a_secret_that_the_project_file_sets_is_masked_and_reaches_a_repro(project):
+def test_a_secret_that_the_project_file_sets_is_masked_and_still_reaches_a_repro(project):
+    # The reversed copy is not masked, so it shows which value the test got.
     project.write(
         "tests/test_a.py",
         """
@@ -140,12 +184,14 @@ def test_a_secret_that_the_project_file_sets_is_masked_and_reaches_a_repro(proje
         """,
     )
     project.configure(suite={"env": {"LICENCE": "made-up-code"}}, secrets=["LICENCE"])
-    said = project.run(code=1)
-    assert files_holding("made-up-code", said.folder) == []
-    assert "EDOC-PU-EDAM" in project.call("repro", said.folder / "part0", code=1).text
+
+    run = project.run(code=1)
+
+    assert files_holding("made-up-code", run.folder) == []
+    assert "EDOC-PU-EDAM" in project.call("repro", run.folder / "part0", code=1).text
 
 
-def test_a_pattern_may_name_a_word_that_is_a_password(project):
+def test_a_retry_pattern_still_matches_a_word_that_is_also_a_password(project):
     project.env["POSTGRES_PASSWORD"] = "postgres"
     project.write(
         "tests/test_a.py",
@@ -159,4 +205,5 @@ def test_a_pattern_may_name_a_word_that_is_a_password(project):
         """,
     )
     project.configure(retries={"count": 1, "only_on": ["postgres is start"]})
+
     assert project.run().outcomes == {"test_a.py::test_it[postgres]": "flaky"}

@@ -1,22 +1,28 @@
 """A green verdict for a clean commit means that every test passed on exactly that code, whatever came before.
 
 Each seed gives a random history of edits, commits, runs, kills, resumes and merges. CI_RUN_HISTORIES=N tries N of them.
+
+The "code" is the file tests/code.json, which holds a version number and may name a test to break. Each scratch test
+records in a ledger which version it saw and whether it passed, and every green verdict is checked against that ledger.
 """
 
 import json
 import os
 import random
 import signal
-import subprocess
-from functools import partial
 
 import pytest
-from scratch import eventually
+from scratch import QUIET, eventually, read_json, read_json_lines
 
 STAGES = {"A": {"context": "a"}, "B": {"context": "b", "parts": 2}}
-TESTS = {"a": ["test_a.py::test_one", "test_a.py::test_two"], "b": ["test_b.py::test_one", "test_b.py::test_two"]}
+TESTS_OF_STAGE = {
+    "A": ["test_a.py::test_one", "test_a.py::test_two"],
+    "B": ["test_b.py::test_one", "test_b.py::test_two"],
+}
+ALL_TESTS = TESTS_OF_STAGE["A"] + TESTS_OF_STAGE["B"]
 
-# A test first waits for its turn, which is when the history may do something to the run or the checkout.
+# Each test first creates a file in `waiting`, and blocks until the history removes it. In that pause the history may
+# disturb the run or the checkout.
 TEST_FILE = """
     import json, os, pathlib, time
     import pytest
@@ -24,19 +30,19 @@ TEST_FILE = """
     OUTSIDE = pathlib.Path(os.environ["SCRATCH"]).parent
 
     @pytest.fixture
-    def check(request):
+    def passes(request):
         waiting = OUTSIDE / "waiting" / str(os.getpid())
         waiting.touch()
         while waiting.exists():
             time.sleep(0.005)
         code = json.loads(pathlib.Path("code.json").read_text())
-        passes = request.node.nodeid != code["breaks"]
+        passed = request.node.nodeid != code["breaks"]
         with open(OUTSIDE / "ledger", "a") as ledger:
-            print(json.dumps([request.node.nodeid, code["version"], passes]), file=ledger)
-        return passes
+            print(json.dumps({"test": request.node.nodeid, "version": code["version"], "passed": passed}), file=ledger)
+        return passed
 
-    def test_one(check): assert check
-    def test_two(check): assert check
+    def test_one(passes): assert passes
+    def test_two(passes): assert passes
 """
 
 
@@ -44,39 +50,66 @@ class History:
     def __init__(self, project, seed):
         self.project = project
         self.random = random.Random(seed)
-        self.outside = project.root.parent
-        self.steps = []
-        self.versions = 0
+        self.waiting_folder = project.root.parent / "waiting"
+        self.ledger = project.root.parent / "ledger"
+        # A description of each step so far, for the message of a failure.
+        self.log = []
+        self.last_version = 0
         self.version_of_commit = {}
-        self.unfinished = []
-        self.plans = None
-        self.results = project.new_folder()
-        self.greens_checked = 0
+        self.unfinished_pipelines = []
+        self.emitted_plans = None
+        self.results_of_parts = project.new_folder()
+        self.green_verdicts_checked = 0
 
-        (self.outside / "waiting").mkdir()
-        (self.outside / "ledger").touch()
-        for name in TESTS:
+        self.waiting_folder.mkdir()
+        for name in "ab":
             project.write(f"tests/test_{name}.py", TEST_FILE)
             project.write(f"test-db/{name}.txt", f"test_{name}.py\n")
         project.configure(stages=STAGES)
-        self.edit(may_break=False)
+        self.write_new_version(broken_test=None)
         self.commit()
 
-    def git(self, *words):
-        return subprocess.check_output(["git", *words], cwd=self.project.root, text=True).strip()
+    def chance(self, probability):
+        return self.random.random() < probability
 
-    def edit(self, may_break=True):
-        self.versions += 1
-        is_broken = may_break and self.random.random() < 0.3
-        breaks = self.random.choice(TESTS["a"] + TESTS["b"]) if is_broken else None
-        self.project.write("tests/code.json", json.dumps({"version": self.versions, "breaks": breaks}))
+    def choose(self, weights):
+        """Picks one key of a dictionary, with the values as weights."""
+        [choice] = self.random.choices(list(weights), weights=list(weights.values()))
+        return choice
+
+    def take_random_step(self):
+        step = self.choose(
+            {
+                self.edit: 1,
+                self.commit: 3,
+                self.undo_edits: 3,
+                self.go_to_a_commit: 2,
+                self.run_stage: 1,
+                self.run_pipeline: 4,
+                self.resume_pipeline: 3,
+                self.run_parts_and_merge: 2,
+            }
+        )
+        self.log.append(step.__name__)
+        step()
+
+    # Steps that change the checkout
+
+    def write_new_version(self, broken_test):
+        self.last_version += 1
+        self.project.write("tests/code.json", json.dumps({"version": self.last_version, "breaks": broken_test}))
+
+    def edit(self):
+        broken_test = self.random.choice(ALL_TESTS) if self.chance(0.3) else None
+        self.write_new_version(broken_test)
 
     def commit(self):
-        if self.version_of_commit and not self.git("status", "--porcelain"):
+        if self.version_of_commit and not self.project.git("status", "--porcelain"):
             self.edit()
         self.project.commit()
-        code = json.loads(self.git("show", "HEAD:tests/code.json"))
-        self.version_of_commit[self.git("rev-parse", "HEAD")] = code["version"]
+        commit = self.project.git("rev-parse", "HEAD")
+        code = json.loads(self.project.git("show", "HEAD:tests/code.json"))
+        self.version_of_commit[commit] = code["version"]
 
     def undo_edits(self):
         self.project.git("checkout", ".")
@@ -84,105 +117,112 @@ class History:
     def go_to_a_commit(self):
         self.project.git("reset", "--hard", self.random.choice(list(self.version_of_commit)))
 
-    def command(self, *args, is_disturbed=None):
-        """Runs to the end. A disturbed command meets a random event before each of its tests."""
-        if is_disturbed is None:
-            is_disturbed = self.random.random() < 0.5
-        process = self.project.spawn(*args, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        events = {
-            "edit": self.edit,
-            "undo": self.undo_edits,
-            "commit": self.commit,
-            "kill": process.kill,
-            "cancel": partial(process.send_signal, signal.SIGINT),
-            "nothing": lambda: None,
-        }
-        while process.poll() is None:
-            eventually(lambda: self.waiting() or process.poll() is not None, 120)
-            for test in self.waiting():
-                if is_disturbed:
-                    (name,) = self.random.choices(list(events), weights=[3, 4, 1, 1, 1, 4])
-                    self.steps.append(f"  meanwhile: {name}")
-                    events[name]()
-                test.unlink()
-        eventually(lambda: [test.unlink() for test in self.waiting()] == [] and not self.project.survivors(), 60)
-        return process.returncode
+    # Steps that run ci-run
 
-    def waiting(self):
-        return list((self.outside / "waiting").iterdir())
-
-    def run(self):
+    def run_stage(self):
         folder = self.project.new_folder()
         stage = self.random.choice(list(STAGES))
-        self.command("--stage", stage, "--out", folder)
-        self.check(folder / "report.json", TESTS[stage.lower()])
+        self.run_command("--stage", stage, "--out", folder)
+        self.check_verdict(folder / "report.json", TESTS_OF_STAGE[stage])
 
-    def pipeline(self, is_disturbed=None):
+    def run_pipeline(self, is_disturbed=None):
         folder = self.project.new_folder()
-        self.command("pipeline", "--jobs", 1, "--disable-fail-fast", "--out", folder, is_disturbed=is_disturbed)
+        self.run_command("pipeline", "--jobs", 1, "--disable-fail-fast", "--out", folder, is_disturbed=is_disturbed)
         self.check_pipeline(folder)
 
-    def resume(self):
-        if not self.unfinished:
-            return self.pipeline(is_disturbed=True)
-        folder = self.unfinished.pop()
-        self.command("pipeline", "--resume", folder)
+    def resume_pipeline(self):
+        if not self.unfinished_pipelines:
+            self.run_pipeline(is_disturbed=True)
+            return
+        folder = self.unfinished_pipelines.pop()
+        self.run_command("pipeline", "--resume", folder)
         self.check_pipeline(folder)
 
     def run_parts_and_merge(self):
         """Old plans and old results stay where they are, as in a workspace that is used again."""
-        if self.plans is None or self.random.random() < 0.5:
-            self.plans = self.project.new_folder()
-            self.command("pipeline", "--emit", "github", "--out", self.plans)
+        if self.emitted_plans is None or self.chance(0.5):
+            self.emitted_plans = self.project.new_folder()
+            self.run_command("pipeline", "--emit", "github", "--out", self.emitted_plans)
         for stage, part in ("A-1", 0), ("B-1", 0), ("B-1", 1):
-            if self.random.random() < 0.8:
-                plan = self.plans / stage / "plan.json"
-                out = self.results / f"{stage}-{part}"
-                self.command("--plan", plan, "--part", part, "--out", out, is_disturbed=self.random.random() < 0.2)
+            if self.chance(0.8):
+                plan = self.emitted_plans / stage / "plan.json"
+                out = self.results_of_parts / f"{stage}-{part}"
+                self.run_command("--plan", plan, "--part", part, "--out", out, is_disturbed=self.chance(0.2))
         merged = self.project.new_folder()
-        self.command("merge", "--plan", self.plans / "pipeline.json", self.results, "--out", merged)
-        self.check(merged / "pipeline.json", TESTS["a"] + TESTS["b"])
+        pipeline_plan = self.emitted_plans / "pipeline.json"
+        self.run_command("merge", "--plan", pipeline_plan, self.results_of_parts, "--out", merged)
+        self.check_verdict(merged / "pipeline.json", ALL_TESTS)
+
+    def run_command(self, *args, is_disturbed=None):
+        """Runs a command to its end. A disturbed one, by default half of them, meets an event before each test."""
+        if is_disturbed is None:
+            is_disturbed = self.chance(0.5)
+        process = self.project.spawn(*args, **QUIET)
+        while process.poll() is None:
+            eventually(lambda: self.waiting_tests() or process.poll() is not None, 120)
+            for waiting_file in self.waiting_tests():
+                if is_disturbed:
+                    self.disturb(process)
+                waiting_file.unlink()
+        eventually(self.release_leftover_tests, 60)
+
+    def disturb(self, process):
+        event = self.choose({"edit": 3, "undo": 4, "commit": 1, "kill": 1, "cancel": 1, "nothing": 4})
+        self.log.append(f"  meanwhile: {event}")
+        if event == "edit":
+            self.edit()
+        elif event == "undo":
+            self.undo_edits()
+        elif event == "commit":
+            self.commit()
+        elif event == "kill":
+            process.kill()
+        elif event == "cancel":
+            process.send_signal(signal.SIGINT)
+
+    def waiting_tests(self):
+        return list(self.waiting_folder.iterdir())
+
+    def release_leftover_tests(self):
+        """Releases the tests that a killed command left waiting. Returns whether nothing of the command is left."""
+        leftovers = self.waiting_tests()
+        for waiting_file in leftovers:
+            waiting_file.unlink()
+        return not leftovers and not self.project.survivors()
+
+    # Checks
 
     def check_pipeline(self, folder):
         file = folder / "pipeline.json"
-        if file.exists() and json.loads(file.read_text())["verdict"] in (None, "cancelled"):
-            self.unfinished.append(folder)
-        self.check(file, TESTS["a"] + TESTS["b"])
+        if file.exists() and read_json(file)["verdict"] in (None, "cancelled"):
+            self.unfinished_pipelines.append(folder)
+        self.check_verdict(file, ALL_TESTS)
 
-    def check(self, file, tests):
-        verdict = json.loads(file.read_text()) if file.exists() else {}
-        if verdict.get("verdict") != "passed" or verdict["dirty"]:
+    def check_verdict(self, file, tests):
+        """If the file holds a green verdict for a clean commit, each test must have passed on that commit's code."""
+        if not file.exists():
             return
-        version = self.version_of_commit[verdict["commit"]]
-        ledger = [json.loads(line) for line in (self.outside / "ledger").read_text().splitlines()]
+        report = read_json(file)
+        if report.get("verdict") != "passed" or report["dirty"]:
+            return
+        version = self.version_of_commit[report["commit"]]
+        ledger = read_json_lines(self.ledger)
+        message = "\n".join([f"{file} is green after:", *self.log])
         for test in tests:
-            assert [test, version, True] in ledger, "\n".join([f"{file} is green after:", *self.steps])
-        self.greens_checked += 1
-
-    def step(self):
-        weights = {
-            self.edit: 1,
-            self.commit: 3,
-            self.undo_edits: 3,
-            self.go_to_a_commit: 2,
-            self.run: 1,
-            self.pipeline: 4,
-            self.resume: 3,
-            self.run_parts_and_merge: 2,
-        }
-        (step,) = self.random.choices(list(weights), weights=list(weights.values()))
-        self.steps.append(step.__name__)
-        step()
+            assert {"test": test, "version": version, "passed": True} in ledger, message
+        self.green_verdicts_checked += 1
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("CI_RUN_HISTORIES", "2"))))
 def test_green_means_that_each_test_passed_on_that_code(project, seed):
     history = History(project, seed)
+
     for _ in range(14):
-        history.step()
+        history.take_random_step()
+
     # Whatever the history stored is now offered for reuse, at every commit.
     for commit in list(history.version_of_commit):
         project.git("reset", "--hard", commit)
-        history.steps.append(f"a last pipeline at {commit}")
-        history.pipeline(is_disturbed=False)
-    assert history.greens_checked > 0
+        history.log.append(f"a last pipeline at {commit}")
+        history.run_pipeline(is_disturbed=False)
+    assert history.green_verdicts_checked > 0

@@ -1,12 +1,14 @@
-"""A checkout in TensorRT-LLM's layout, from `init` to a run."""
+"""A checkout with TensorRT-LLM's layout, from `ci-run init` to a run."""
 
 import json
 
 import pytest
 import yaml
 
-LISTS = "tests/integration/test_lists"
-PIPELINE = """
+LISTS_FOLDER = "tests/integration/test_lists"
+
+# The stage tables of jenkins/L0_Test.groovy, with rows that are commented out and strings that look like comments.
+JENKINS_PIPELINE = """
     def clean() { sh "rm -rf **/*.xml http://host" } // it's no comment in there
     tables = [
         "DGX_B200-PyTorch-1": ["auto:b200", "l0_b200", 1, 2, 1, 1, true],
@@ -26,22 +28,22 @@ PIPELINE = """
     // tables += buildStageConfigs("H20-PyTorch", "h20", "l0_b200", 1, 1, 1)
     runList(pipeline, "l0_sanity_check")
 """
-KERNELS = [f"unittest/kernels/test_gemm.py::test_{name}" for name in ("small", "large")]
+RAY_STAGE = "DGX_B200-4_GPUs-PyTorch-Ray-DeepSeek-Post-Merge"
+CONFTEST = "def pytest_addoption(parser): parser.addoption('--run-ray', action='store_true')"
+
+FP8 = "accuracy/test_llm.py::test_auto[fp8]"
+FP4 = "accuracy/test_llm.py::test_auto[fp4]"
+RAY = "accuracy/test_llm.py::test_ray"
+IMPORT = "accuracy/test_llm.py::test_import"
+SMALL_GEMM = "unittest/kernels/test_gemm.py::test_small"
+LARGE_GEMM = "unittest/kernels/test_gemm.py::test_large"
+GEMM_SHAPES = "unittest/kernels/test_gemm.py::test_shapes"
 
 
-def block(tests, gpus, gpu=None, **terms):
-    wildcards = {"linux_distribution_name": "ubuntu*", **({"gpu": gpu} if gpu else {})}
-    ranges = {"system_gpu_count": {"gte": gpus, "lte": gpus}}
-    return {"condition": {"ranges": ranges, "wildcards": wildcards, "terms": terms}, "tests": tests}
-
-
-@pytest.fixture
-def checkout(project):
-    (project.root / "ci-run.yml").unlink()
-    (project.root / "tests/conftest.py").unlink()
-    ray = "def pytest_addoption(parser): parser.addoption('--run-ray', action='store_true')"
-    project.write("tests/integration/defs/conftest.py", ray)
+def write_integration_tests(project):
+    project.write("tests/integration/defs/conftest.py", CONFTEST)
     project.write("tests/integration/defs/pytest.ini", "[pytest]")
+    # TensorRT-LLM runs its unit tests through this wrapper. ci-run runs them directly.
     project.write("tests/integration/defs/test_unittests.py", "def test_unittests_v2(): assert False")
     project.write(
         "tests/integration/defs/accuracy/test_llm.py",
@@ -53,11 +55,16 @@ def checkout(project):
         def test_import(): pass
         """,
     )
-    project.write("tests/unittest/conftest.py", ray)
+
+
+def write_unit_tests(project):
+    """The tests import a module through pytest.ini, one from their root, and one through the caller's PYTHONPATH."""
+    project.write("tests/unittest/conftest.py", CONFTEST)
     project.write("tests/unittest/pytest.ini", "[pytest]\npythonpath = extra\nmarkers =\n part0\n part1\n cpu_only")
     project.write("tests/unittest/extra/from_ini.py", "")
     project.write("tests/unittest/utils/util.py", "")
-    project.env["PYTHONPATH"] = str(project.write("elsewhere/callers.py", "").parent)
+    project.write("elsewhere/callers.py", "")
+    project.env["PYTHONPATH"] = str(project.root / "elsewhere")
     project.write(
         "tests/unittest/kernels/test_gemm.py",
         """
@@ -71,71 +78,105 @@ def checkout(project):
         def test_shapes(): pass
         """,
     )
-    auto, parts = "accuracy/test_llm.py::test_auto", [f'unittest/kernels -m "part{n}"' for n in (0, 1)]
+
+
+def list_block(entries, gpu_count, gpu=None, **terms):
+    wildcards = {"linux_distribution_name": "ubuntu*"}
+    if gpu:
+        wildcards["gpu"] = gpu
+    ranges = {"system_gpu_count": {"gte": gpu_count, "lte": gpu_count}}
+    return {"condition": {"ranges": ranges, "wildcards": wildcards, "terms": terms}, "tests": entries}
+
+
+def write_lists(project):
+    single_gpu_entries = [f"{FP8} TIMEOUT (90)", FP4, 'unittest/kernels -m "part0"', 'unittest/kernels -m "part1"']
     ray_terms = {"stage": "post_merge", "backend": "pytorch", "orchestrator": "ray", "auto_trigger": "deepseek"}
-    contexts = {
+    blocks_of_context = {
         "l0_b200": [
-            block([f"{auto}[fp8] TIMEOUT (90)", f"{auto}[fp4]", *parts], 1, ["*b100*", "*b200*"], backend="pytorch"),
-            block(["accuracy/test_llm.py::test_ray", "unittest/kernels -k large"], 4, "*b200*", **ray_terms),
+            list_block(single_gpu_entries, gpu_count=1, gpu=["*b100*", "*b200*"], backend="pytorch"),
+            list_block([RAY, "unittest/kernels -k large"], gpu_count=4, gpu="*b200*", **ray_terms),
         ],
-        "l0_cpu": [block(["accuracy/test_llm.py::test_import", "unittest/kernels"], 0, backend="generic")],
-        "l0_gb202": [block([f"{auto}[fp4]"], 1, "*gb202*")],
-        "l0_sanity_check": [block(["unittest/kernels"], 1, ["*gb202*", "*h100*"])],
+        "l0_cpu": [list_block([IMPORT, "unittest/kernels"], gpu_count=0, backend="generic")],
+        "l0_gb202": [list_block([FP4], gpu_count=1, gpu="*gb202*")],
+        "l0_sanity_check": [list_block(["unittest/kernels"], gpu_count=1, gpu=["*gb202*", "*h100*"])],
     }
-    for name, blocks in contexts.items():
-        project.write(f"{LISTS}/test-db/{name}.yml", yaml.safe_dump({"version": "0.0.1", name: blocks}))
-    project.write(f"{LISTS}/waives.txt", f"full:sm100/{auto}[fp4] SKIP (bug)")
-    project.write("jenkins/L0_Test.groovy", PIPELINE)
+    for context, blocks in blocks_of_context.items():
+        project.write(f"{LISTS_FOLDER}/test-db/{context}.yml", yaml.safe_dump({"version": "0.0.1", context: blocks}))
+    project.write(f"{LISTS_FOLDER}/waives.txt", f"full:sm100/{FP4} SKIP (bug)")
+
+
+@pytest.fixture
+def checkout(project):
+    """The project, laid out as TensorRT-LLM is, with no project file."""
+    project.remove("ci-run.yml")
+    project.remove("tests/conftest.py")
+    write_integration_tests(project)
+    write_unit_tests(project)
+    write_lists(project)
+    project.write("jenkins/L0_Test.groovy", JENKINS_PIPELINE)
     return project
 
 
-def stages(checkout):
+def init(checkout):
+    """Runs `init` from a subfolder, and returns the stages that it wrote."""
     checkout.call("init", "-C", "tests/unittest")
-    return yaml.safe_load((checkout.root / "ci-run.yml").read_text())["stages"]
+    return yaml.safe_load(checkout.read("ci-run.yml"))["stages"]
 
 
-def test_stages_come_from_the_live_rows_of_the_tables(checkout):
-    found = stages(checkout)
-    assert {name: (one["context"], one.get("splits", 1), "on_demand" in one) for name, one in found.items()} == {
-        "DGX_B200-PyTorch": ("l0_b200", 2, False),
-        "CPU-Generic": ("l0_cpu", 1, False),
-        "RTX5090-OnDemand-1": ("l0_gb202", 1, True),
-        "DGX_B200-4_GPUs-PyTorch-Ray-DeepSeek-Post-Merge": ("l0_b200", 3, False),
-        "H100-SanityCheck": ("l0_sanity_check", 1, True),
+def test_stages_come_from_the_rows_of_the_jenkins_tables_that_are_in_use(checkout):
+    stages = init(checkout)
+
+    assert {name: (stage["context"], stage.get("splits", 1)) for name, stage in stages.items()} == {
+        "DGX_B200-PyTorch": ("l0_b200", 2),
+        "CPU-Generic": ("l0_cpu", 1),
+        "RTX5090-OnDemand-1": ("l0_gb202", 1),
+        RAY_STAGE: ("l0_b200", 3),
+        "H100-SanityCheck": ("l0_sanity_check", 1),
     }
-    assert "Left out: DGX_B200-CPP" in (checkout.root / "ci-run.yml").read_text()
-    assert checkout.json("check", "--static")["findings"] == checkout.json("check")["findings"] == []
+    on_demand = {name for name, stage in stages.items() if "on_demand" in stage}
+    assert on_demand == {"RTX5090-OnDemand-1", "H100-SanityCheck"}
+    assert "Left out: DGX_B200-CPP" in checkout.read("ci-run.yml")
+    assert checkout.json("check", "--static")["findings"] == []
+    assert checkout.json("check")["findings"] == []
 
 
-def test_with_no_tables_every_block_gets_a_stage(checkout):
-    (checkout.root / "jenkins/L0_Test.groovy").unlink()
-    names = ["B200-PyTorch", "B200-4_GPUs-PyTorch-DeepSeek-Ray-Post-Merge", "CPU-Generic", "GB202", "H100-SanityCheck"]
-    assert list(stages(checkout)) == names
+def test_without_the_jenkins_tables_every_block_of_the_lists_gets_a_stage(checkout):
+    checkout.remove("jenkins/L0_Test.groovy")
+
+    stages = init(checkout)
+
+    assert list(stages) == [
+        "B200-PyTorch",
+        "B200-4_GPUs-PyTorch-DeepSeek-Ray-Post-Merge",
+        "CPU-Generic",
+        "GB202",
+        "H100-SanityCheck",
+    ]
     assert checkout.json("check", "--static")["findings"] == []
 
 
-def test_a_stage_runs_what_its_name_means(checkout):
-    stages(checkout)
+def test_a_stage_runs_the_tests_that_its_name_implies(checkout):
+    init(checkout)
 
-    def run(stage):
+    def outcomes(stage):
         return checkout.run("--stage", stage, "--simulate-gpus", "B200:4").outcomes
 
-    auto = {"accuracy/test_llm.py::test_auto[fp8]": "passed", "accuracy/test_llm.py::test_auto[fp4]": "waived"}
-    assert run("DGX_B200-PyTorch") == {**auto, **dict.fromkeys(KERNELS, "passed")}
-    on_ray = ["accuracy/test_llm.py::test_ray", KERNELS[1]]
-    assert run("DGX_B200-4_GPUs-PyTorch-Ray-DeepSeek-Post-Merge") == dict.fromkeys(on_ray, "passed")
-    on_cpu = ["accuracy/test_llm.py::test_import", "unittest/kernels/test_gemm.py::test_shapes"]
-    assert run("CPU-Generic-1") == dict.fromkeys(on_cpu, "passed")
+    assert outcomes("DGX_B200-PyTorch") == {FP8: "passed", FP4: "waived", SMALL_GEMM: "passed", LARGE_GEMM: "passed"}
+    assert outcomes(RAY_STAGE) == {RAY: "passed", LARGE_GEMM: "passed"}
+    assert outcomes("CPU-Generic-1") == {IMPORT: "passed", GEMM_SHAPES: "passed"}
 
 
-@pytest.mark.parametrize("key", ["{}", "test_unittests.py::test_unittests_v2[{}]"])
-def test_the_time_of_an_entry_is_spread_over_its_tests(checkout, key):
-    stages(checkout)
-    checkout.write("tests/integration/defs/.test_durations", json.dumps({key.format("unittest/kernels"): 900}))
+@pytest.mark.parametrize("key", ["unittest/kernels", "test_unittests.py::test_unittests_v2[unittest/kernels]"])
+def test_the_recorded_duration_of_a_folder_entry_is_spread_over_its_tests(checkout, key):
+    init(checkout)
+    checkout.write("tests/integration/defs/.test_durations", json.dumps({key: 900}))
+
     parts = checkout.json("plan", "--stage", "H100-SanityCheck", "--parts", 3)["parts"]
+
     assert [part["estimate_s"] for part in parts] == pytest.approx([300] * 3, abs=5)
 
 
-def test_arguments_for_a_suite_that_does_not_exist_are_refused(project):
+def test_suite_args_for_a_suite_that_does_not_exist_are_refused(project):
     project.configure(stage={"suite_args": {"pi": ["-q"]}})
+
     assert "names no pytest suite" in project.call("plan", code=2).stderr

@@ -1,64 +1,85 @@
-"""What terminals and CI systems get to read."""
+"""The console: live progress on a terminal, and a pipe that nobody reads."""
 
 import fcntl
 import os
-import pty
 import re
-import struct
-import termios
-from contextlib import suppress
+import signal
 
 import pytest
-import xmlschema
-from scratch import REPOSITORY
+from scratch import eventually, results_in
+from terminal import output_on_terminal
 
-EVERY_KIND = r"""
-    import os, pytest
-    def test_passes(): pass
-    def test_skips(): pytest.skip("<why>")
-    def test_fails(): print("\x00\x1b[31m]]>\ufffe"); assert False
-    def test_crashes(): os._exit(0)
-    def test_flaky():
-        if not os.path.exists("seen"):
-            open("seen", "w").close()
-            assert False
-    @pytest.mark.xfail
-    def test_expected(): assert False
+COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+ERASE_LINE = "\x1b[2K"
+
+
+def test_a_terminal_gets_a_live_line_for_each_part(project):
+    slow_tests = "".join(f"def test_{number}(): time.sleep(0.4)\n" for number in range(4))
+    project.write("tests/test_a.py", "import time\n" + slow_tests)
+    project.env["TERM"] = "xterm"
+
+    output = output_on_terminal(project, "--parts", 2)
+
+    assert ERASE_LINE in output
+    # Each live line says how much is left.
+    assert output.replace("\x1b", " ").split().count("left") > 2
+
+
+def test_no_color_and_the_width_of_the_terminal_are_respected(project):
+    project.write("tests/test_a.py", f"import time\ndef test_{'long_' * 20}(): time.sleep(0.7)\n")
+    project.env["TERM"] = "xterm"
+    project.env.pop("NO_COLOR", None)
+    assert COLOUR.search(output_on_terminal(project, "--out", project.new_folder(), columns=100))
+
+    project.env["NO_COLOR"] = "1"
+    output = output_on_terminal(project, "--out", project.new_folder(), columns=40)
+
+    assert not COLOUR.search(output)
+    live_lines = re.findall(r"part0 [^\r\n\x1b]* left[^\r\n\x1b]*", output)
+    assert live_lines
+    assert all(len(line.rstrip()) <= 40 for line in live_lines)
+
+
+FILLS_THE_CONSOLE_THEN_HANGS = """
+    import time
+    import pytest
+    @pytest.mark.parametrize("n", range(300))
+    def test_that_fills_the_console(n): pass
+    def test_hangs(): time.sleep(1000)
 """
 
 
-def test_junit_fits_the_schema_of_jenkins(project):
-    schema = REPOSITORY / "target/junit-10.xsd"
-    if not schema.exists():
-        pytest.skip("run ci/setup-junit-schema")
-    project.write("tests/test_a.py", EVERY_KIND)
-    junit = project.run("--retries", 1, code=1).junit
-    assert all(f"<{tag}" in junit for tag in ("flakyFailure", "rerunFailure", "skipped", "failure"))
-    xmlschema.validate(junit, str(schema))
+@pytest.fixture
+def unread_pipe():
+    """The writing end of a small pipe that nobody reads."""
+    reader, writer = os.pipe()
+    fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 4096)
+    yield writer
+    os.close(reader)
+    os.close(writer)
 
 
-def on_a_terminal(project, columns):
-    keys, screen = pty.openpty()
-    fcntl.ioctl(screen, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
-    process = project.spawn("--out", project.new_folder(), stdout=screen, stderr=screen)
-    os.close(screen)
-    shown = b""
-    with suppress(OSError):
-        while chunk := os.read(keys, 1 << 16):
-            shown += chunk
-    os.close(keys)
-    assert process.wait(30) == 0
-    return shown.decode()
+def test_a_blocked_console_does_not_delay_a_timeout(project, unread_pipe):
+    project.write("tests/test_a.py", FILLS_THE_CONSOLE_THEN_HANGS)
+    project.write("test-db/all.txt", "test_a.py::test_that_fills_the_console\ntest_a.py::test_hangs TIMEOUT (1s)\n")
+    project.configure(stage={"context": "all"})
+    folder = project.new_folder()
+
+    process = project.spawn("--out", folder, stdout=unread_pipe, stderr=unread_pipe)
+
+    eventually((folder / "report.json").exists, 60)
+    assert results_in(folder).report["totals"] == {"passed": 300, "timed_out": 1}
+    # Only ci-run itself may remain, waiting to write the rest of its output.
+    eventually(lambda: set(project.survivors()) <= {process.pid})
 
 
-def test_no_color_and_a_narrow_terminal_are_respected(project):
-    project.write("tests/test_a.py", f"import time\ndef test_{'long_' * 20}(): time.sleep(0.7)\n")
-    colour = re.compile(r"\x1b\[[0-9;]*m")
-    project.env["TERM"] = "xterm"
-    project.env.pop("NO_COLOR", None)
-    assert colour.search(on_a_terminal(project, 100))
-    project.env["NO_COLOR"] = "1"
-    shown = on_a_terminal(project, 40)
-    live = re.findall(r"part0 [^\r\n\x1b]* left[^\r\n\x1b]*", shown)
-    assert not colour.search(shown) and all(len(line.rstrip()) <= 40 for line in live)
-    assert live
+@pytest.mark.parametrize("command", [["run"], ["pipeline", "--detailed-log"]])
+def test_a_blocked_console_does_not_delay_a_cancel(project, unread_pipe, command):
+    project.write("tests/test_a.py", FILLS_THE_CONSOLE_THEN_HANGS)
+    process = project.spawn(*command, stdout=unread_pipe, stderr=unread_pipe)
+    eventually(lambda: "test_a.py::test_hangs" in project.started(), 60)
+
+    process.terminate()
+
+    assert process.wait(60) == 128 + signal.SIGTERM
+    eventually(lambda: not project.survivors())

@@ -1,70 +1,96 @@
+"""`ci-run history`, and the database of past results behind it."""
+
 import os
 import shutil
 import sqlite3
 import subprocess
-
-TESTS = """
-    import os, pytest, time
-    def test_steady(): time.sleep(0.2)
-    def test_breaks(): assert not os.path.exists("broken")
-    @pytest.mark.parametrize("side", ["it's; # odd"])
-    def test_coin(side):
-        if os.path.exists("../flag"):
-            os.remove("../flag")
-            assert False
-"""
-COIN = "test_a.py::test_coin[it's; # odd]"
+from contextlib import closing
 
 
-def results(project, test="*"):
-    return {one["id"]: [past["outcome"] for past in one["results"]] for one in project.json("history", test)["tests"]}
+def recorded_outcomes(project):
+    """The past outcomes of every test, by id."""
+    tests = project.json("history", "*")["tests"]
+    return {test["id"]: [result["outcome"] for result in test["results"]] for test in tests}
 
 
-def test_it_tells_where_a_test_began_to_fail_and_which_are_flaky_or_slow(project):
-    project.write("tests/test_a.py", TESTS)
+def test_history_tells_where_a_test_began_to_fail_and_which_tests_are_flaky_or_slow(project):
+    project.write(
+        "tests/test_a.py",
+        """
+        import os, pytest, time
+        def test_steady(): time.sleep(0.2)
+        def test_breaks(): assert not os.path.exists("broken")
+        @pytest.mark.parametrize("side", ["it's; # odd"])
+        def test_coin(side):
+            if os.path.exists("../flag"):
+                os.remove("../flag")
+                assert False
+        """,
+    )
+    flaky_test = "test_a.py::test_coin[it's; # odd]"
     project.commit()
     project.write("flag", "")
-    good = project.run("--retries", 1).report["commit"]
+    good_commit = project.run("--retries", 1).report["commit"]
     project.write("tests/broken", "")
     project.commit()
     project.run(verb="pipeline", code=1)
-    bad = project.run(code=1).report["commit"]
-    said = project.call("history", "test_a.py::test_breaks").stdout
-    assert f"failing in Unit since {bad[:10]}; it last passed at {good[:10]}" in said and "Unit-1" not in said
+    bad_commit = project.run(code=1).report["commit"]
+
+    # The pipeline ran the split Unit-1, which counts as the stage Unit.
+    story = project.call("history", "test_a.py::test_breaks").stdout
+    assert f"failing in Unit since {bad_commit[:10]}; it last passed at {good_commit[:10]}" in story
+    assert "Unit-1" not in story
+
     assert project.json("history", "--slowest")["tests"][0]["id"] == "test_a.py::test_steady"
     assert "1 flaky, 2 passed" in project.call("history", "Unit").stdout
     assert "test_breaks" in project.call("history", "test_a.py::test_brakes", code=2).stderr
+
+    # The list of flaky tests is a valid file of waivers.
     project.write("waives.txt", project.call("history", "--flaky").stdout)
-    assert [name for name, test in project.json("plan")["tests"].items() if "waiver" in test] == [COIN]
+    planned = project.json("plan")["tests"]
+    assert [test for test, details in planned.items() if "waiver" in details] == [flaky_test]
 
 
-def test_parts_side_by_side_and_their_merge_count_once(project):
-    ids = project.passing(4)
-    plan = project.write("plan.json", project.call("plan", "--parts", 4, "--json").stdout)
-    folders = [project.new_folder() for _ in ids]
-    runs = [
-        project.spawn("--plan", plan, "--part", part, "--out", out, stdout=subprocess.DEVNULL)
-        for part, out in enumerate(folders)
-    ]
-    assert [run.wait(60) for run in runs] == [0] * 4 and results(project) == dict.fromkeys(ids, ["passed"])
-    project.run("--plan", plan, *folders, verb="merge")
-    assert results(project) == dict.fromkeys(ids, ["passed"])
+def test_parts_that_run_at_the_same_time_and_their_merge_are_recorded_once(project):
+    tests = project.passing(4)
+    each_once = dict.fromkeys(tests, ["passed"])
+    plan = project.save_plan("--parts", 4)
+    folders = [project.new_folder() for _ in range(4)]
+
+    processes = []
+    for part, folder in enumerate(folders):
+        processes.append(project.spawn("--plan", plan, "--part", part, "--out", folder, stdout=subprocess.DEVNULL))
+    for process in processes:
+        assert process.wait(60) == 0
+    assert recorded_outcomes(project) == each_once
+
+    project.merge(plan, *folders)
+    assert recorded_outcomes(project) == each_once
+
+    # A merge also records parts that ran on other machines.
     shutil.rmtree(project.root / ".ci-run")
-    project.run("--plan", plan, *folders, verb="merge")
-    assert results(project) == dict.fromkeys(ids, ["passed"]), "as from other machines"
+    project.merge(plan, *folders)
+    assert recorded_outcomes(project) == each_once
 
 
-def test_old_runs_go_and_damage_fails_no_run(project):
+def test_old_runs_are_removed_and_a_damaged_database_fails_no_run(project):
     [test] = project.passing(1)
     project.call()
-    [old] = (project.root / ".ci-run/runs").iterdir()
-    os.utime(old, (0, 0))
-    file = project.root / ".ci-run/history.db"
-    with sqlite3.connect(file) as database:
+    [old_folder] = (project.root / ".ci-run/runs").iterdir()
+    os.utime(old_folder, (0, 0))
+    database_file = project.root / ".ci-run/history.db"
+    with closing(sqlite3.connect(database_file)) as database:
         database.execute("UPDATE parts SET started = '2001-01-01T00:00:00Z'")
-    plan = project.run().report["plan_id"]
-    assert results(project) == {test: ["passed"]} and not old.exists()
-    file.write_bytes(b"not a database" * 100)
-    said = project.run()
-    assert said.report["plan_id"] == plan and "not in the history" in said.stderr
+        database.commit()
+
+    plan_id = project.run().report["plan_id"]
+
+    assert recorded_outcomes(project) == {test: ["passed"]}
+    assert not old_folder.exists()
+
+    database_file.write_bytes(b"not a database" * 100)
+    run = project.run()
+
+    assert run.report["plan_id"] == plan_id
+    assert "not in the history" in run.stderr
     assert "remove it" in project.call("history", code=2).stderr

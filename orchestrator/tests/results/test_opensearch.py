@@ -1,14 +1,19 @@
-"""Uploads, and baselines from them. `server` is the real one in CI_RUN_TEST_OPENSEARCH, if that is set."""
+"""Uploads of benchmark results to OpenSearch, and baselines that are read from there.
+
+Tests with the `index` fixture use the real server at the URL in CI_RUN_TEST_OPENSEARCH, if that is set.
+"""
 
 import base64
 import json
 import os
+import signal
 import socket
 import urllib.request
 import uuid
 
 import pytest
-from search_server import StandIn
+from opensearch_stand_in import OpenSearchStandIn
+from scratch import files_holding, results_in
 
 BENCHMARK = """
     import os, pathlib, shutil
@@ -16,216 +21,289 @@ BENCHMARK = """
     def test_step(): shutil.copy("../cases", pathlib.Path(os.environ["CI_RUN_ARTIFACTS"], "metrics.json"))
 """
 STEP = "test_a.py::test_step"
-MERGED = ("--branch", "main", "--post-merge")
+POST_MERGE = ("--branch", "main", "--post-merge")
 
 
-class Site:
+class Index:
+    """A new index on the server at `url`, and a project with one benchmark whose results go there."""
+
     def __init__(self, project, url):
-        self.project, self.url, self.index = project, url, f"test-{uuid.uuid4()}"
-        project.env = {name: value for name, value in project.env.items() if not name.lower().endswith("_proxy")}
+        self.project = project
+        self.url = url
+        self.name = f"test-{uuid.uuid4()}"
+        project.remove_proxy_variables()
         project.write("tests/test_a.py", BENCHMARK)
         self.configure()
 
-    def configure(self, stage=(), perf=(), **keys):
-        opensearch = {"url": self.url, "index": self.index, **keys}
-        perf = {"tests": [STEP], "samples": 1, "opensearch": opensearch, **dict(perf)}
-        self.project.configure(stage=stage, perf=perf)
+    def configure(self, stage=(), perf=(), **opensearch_settings):
+        opensearch = {"url": self.url, "index": self.name, **opensearch_settings}
+        self.project.configure(
+            stage=stage, perf={"tests": [STEP], "samples": 1, "opensearch": opensearch, **dict(perf)}
+        )
 
-    def run(self, value, *args, cases=1, **how):
+    def run(self, value, *args, cases=1, **options):
+        """Runs the benchmark, which reports this value for each of its cases. Their names need escaping."""
         metrics = {"p99.9 (ms)": {"better": "lower", "unit": "ms", "samples": [value]}}
-        self.project.write("cases", json.dumps({"version": 1, "cases": {f'"é" {n}': metrics for n in range(cases)}}))
-        return self.project.run(*args, **how)
+        report = {"version": 1, "cases": {f'"é" {number}': metrics for number in range(cases)}}
+        self.project.write("cases", json.dumps(report))
+        return self.project.run(*args, **options)
 
-    def upload(self, said, *args, **how):
-        return self.project.call("perf", "upload", said.folder, *args, **how).text
+    def upload(self, run, *args, **options):
+        """Returns the output of `perf upload`."""
+        return self.project.call("perf", "upload", run.folder, *args, **options).text
 
-    def ask(self, method, route, body):
+    def request(self, method, route, body):
+        url = f"{self.url}/{self.name}{route}"
         headers = {"Content-Type": "application/json"}
-        request = urllib.request.Request(f"{self.url}/{self.index}{route}", json.dumps(body).encode(), headers)
-        request.method = method
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=30) as answer:
-            return json.load(answer)
+        request = urllib.request.Request(url, json.dumps(body).encode(), headers, method=method)
+        without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with without_proxy.open(request, timeout=30) as response:
+            return json.load(response)
 
     def documents(self):
-        return [hit["_source"] for hit in self.ask("POST", "/_search", {"size": 5000})["hits"]["hits"]]
+        hits = self.request("POST", "/_search", {"size": 5000})["hits"]["hits"]
+        return [hit["_source"] for hit in hits]
 
 
-def bases(said):
-    return [one["base"] and one["base"]["mean"] for one in said.report["benchmarks"][0]["comparisons"]]
+def baselines(run):
+    """The mean of the baseline with which each case of the run was compared."""
+    return [comparison["base"]["mean"] for comparison in run.report["benchmarks"][0]["comparisons"]]
 
 
 @pytest.fixture
 def stand_in():
-    made = StandIn()
-    yield made
-    made.stop()
+    server = OpenSearchStandIn()
+    yield server
+    server.stop()
 
 
 @pytest.fixture
-def server(project, stand_in):
-    return Site(project, os.environ.get("CI_RUN_TEST_OPENSEARCH", stand_in.url))
+def index(project, stand_in):
+    return Index(project, os.environ.get("CI_RUN_TEST_OPENSEARCH", stand_in.url))
 
 
 @pytest.fixture
-def faulty(project, stand_in):
-    return Site(project, stand_in.url)
+def stand_in_index(project, stand_in):
+    """An index that is always on the stand-in, for tests that make the server misbehave."""
+    return Index(project, stand_in.url)
 
 
-def test_only_accepting_moves_the_baseline_and_nothing_is_added_twice(server):
-    first = server.run(10)
+def test_only_accepting_moves_the_baseline_and_no_result_is_added_twice(project, index):
+    first = index.run(10)
     assert first.faults == ["no-baseline"]
-    assert "1 of them new" in server.upload(first, *MERGED)
-    assert "0 of them new" in server.upload(first, "--accept")
-    slow = server.run(13, code=1)
-    assert "REGRESSION DETECTED" in slow.stdout and bases(slow) == [10]
-    server.upload(slow, "--accept")
-    server.upload(first, *MERGED)
-    later = server.run(13.5)
-    server.upload(later, *MERGED)
-    server.upload(later, "--accept", "--branch", "release")
-    assert bases(later) == bases(server.run(13)) == [13]
-    server.upload(first, "--accept")
-    assert bases(server.run(10)) == [10]
-    assert sorted(one["mean"]["p99_9__ms_"] for one in server.documents()) == [10, 13, 13.5, 13.5]
-    assert "perf upload" in server.project.call("perf", "accept", first.folder, code=2).stderr
+    assert "1 of them new" in index.upload(first, *POST_MERGE)
+    assert "0 of them new" in index.upload(first, "--accept")
+
+    slow = index.run(13, code=1)
+    assert "REGRESSION DETECTED" in slow.stdout
+    assert baselines(slow) == [10]
+
+    # After the slow run is accepted, neither plain uploads nor an accept on another branch move the baseline.
+    index.upload(slow, "--accept")
+    index.upload(first, *POST_MERGE)
+    later = index.run(13.5)
+    index.upload(later, *POST_MERGE)
+    index.upload(later, "--accept", "--branch", "release")
+    assert baselines(later) == [13]
+    assert baselines(index.run(13)) == [13]
+
+    # An old run can be accepted again.
+    index.upload(first, "--accept")
+    assert baselines(index.run(10)) == [10]
+
+    assert sorted(document["mean"]["p99_9__ms_"] for document in index.documents()) == [10, 13, 13.5, 13.5]
+    assert "perf upload" in project.call("perf", "accept", first.folder, code=2).stderr
 
 
-def test_post_merge_follows_only_green_results_of_the_branch(server):
-    server.configure(baseline="post_merge", perf={"soft": True})
-    server.upload(server.run(10), *MERGED)
-    server.upload(server.run(8), *MERGED)
-    other = server.run(7)
-    server.upload(other, "--branch", "main")
-    server.upload(other, "--branch", "release", "--post-merge")
-    server.upload(server.run(20), *MERGED)
-    server.project.write("tests/test_b.py", "def test_red(): assert False\n")
-    server.upload(server.run(6, code=1), *MERGED)
-    server.project.write("tests/test_b.py", "")
-    server.project.commit("cases")
-    dirty = server.run(5)
-    server.upload(dirty, *MERGED)
-    assert dirty.report["dirty"] and bases(server.run(8)) == [8]
+def test_a_post_merge_baseline_follows_only_clean_green_post_merge_results_of_its_branch(project, index):
+    index.configure(baseline="post_merge", perf={"soft": True})
+    index.upload(index.run(10), *POST_MERGE)
+    index.upload(index.run(8), *POST_MERGE)
+
+    # These are not post-merge, on another branch, a regression, red, and dirty. None of them may become the baseline.
+    faster = index.run(7)
+    index.upload(faster, "--branch", "main")
+    index.upload(faster, "--branch", "release", "--post-merge")
+    index.upload(index.run(20), *POST_MERGE)
+    project.write("tests/test_b.py", "def test_red(): assert False\n")
+    index.upload(index.run(6, code=1), *POST_MERGE)
+    project.write("tests/test_b.py", "")
+    project.commit("cases")
+    dirty = index.run(5)
+    assert dirty.report["dirty"]
+    index.upload(dirty, *POST_MERGE)
+
+    assert baselines(index.run(8)) == [8]
 
 
-def test_small_slowdowns_after_merges_do_not_add_up_unnoticed(server):
-    server.configure(baseline="post_merge")
-    server.upload(server.run(10), *MERGED)
-    slower = server.run(10.8)
-    server.upload(slower, *MERGED)
-    assert bases(server.run(11.6, code=1)) == [10]
-    server.upload(slower, *MERGED, "--accept")
-    assert bases(server.run(11.6)) == [10.8]
+def test_small_slowdowns_after_merges_do_not_add_up_unnoticed(index):
+    index.configure(baseline="post_merge")
+    index.upload(index.run(10), *POST_MERGE)
+    slightly_slower = index.run(10.8)
+
+    index.upload(slightly_slower, *POST_MERGE)
+    assert baselines(index.run(11.6, code=1)) == [10]
+
+    index.upload(slightly_slower, *POST_MERGE, "--accept")
+    assert baselines(index.run(11.6)) == [10.8]
 
 
-def test_every_page_is_read_and_a_dropped_case_goes_with_the_next_accept(server):
-    assert "450 of them new" in server.upload(server.run(10, cases=450), "--accept")
-    fewer = server.run(10, cases=2, code=1)
-    assert bases(fewer) == [10] * 450
-    server.upload(fewer, "--accept")
-    assert bases(server.run(10, cases=2)) == [10, 10]
+def test_every_page_of_baselines_is_read_and_the_next_accept_removes_dropped_cases(index):
+    assert "450 of them new" in index.upload(index.run(10, cases=450), "--accept")
+
+    fewer_cases = index.run(10, cases=2, code=1)
+    assert baselines(fewer_cases) == [10] * 450
+
+    index.upload(fewer_cases, "--accept")
+    assert baselines(index.run(10, cases=2)) == [10, 10]
 
 
-def test_a_degraded_pipeline_is_not_stored_under_its_gpu(server):
-    server.configure(stage={"gpu": "B200"})
-    server.upload(server.run(10, "--simulate-gpus", "B200:1", verb="pipeline"), "--accept")
-    [document] = server.documents()
-    assert document["hardware"].startswith("cpu-") and (document["stage"], document["test"]) == ("Unit-1", STEP)
+def test_a_degraded_pipeline_is_not_stored_under_its_gpu(index):
+    index.configure(stage={"gpu": "B200"})
+
+    index.upload(index.run(10, "--simulate-gpus", "B200:1", verb="pipeline"), "--accept")
+
+    [document] = index.documents()
+    assert document["hardware"].startswith("cpu-")
+    assert document["stage"] == "Unit-1"
+    assert document["test"] == STEP
 
 
-def test_an_index_of_something_else_is_refused(server):
-    said = server.run(10)
-    server.ask("PUT", "", {"mappings": {"properties": {"hardware": {"type": "text"}}}})
-    assert "did not create" in server.upload(said, code=2) and "did not create" in server.run(10, code=2).text
+def test_an_index_that_something_else_created_is_refused(index):
+    run = index.run(10)
+
+    index.request("PUT", "", {"mappings": {"properties": {"hardware": {"type": "text"}}}})
+
+    assert "did not create" in index.upload(run, code=2)
+    assert "did not create" in index.run(10, code=2).text
 
 
-def test_a_refused_record_is_named_and_holds_back_no_other(server, stand_in):
-    said = server.run(10, cases=2)
-    server.upload(said, "--branch", "old")
+def test_a_refused_record_is_named_and_the_others_are_uploaded(index, stand_in):
+    run = index.run(10, cases=2)
+    index.upload(run, "--branch", "old")
     # A real server refuses a term of over 32766 bytes.
-    long = "x" * 40000
-    stand_in.refusals[f"{STEP} / {long}"] = [400]
-    report = said.folder / "report.json"
-    report.write_text(report.read_text().replace('\\"é\\" 0', long))
-    text = server.upload(said, code=3)
-    assert "refused 1 of 2" in text and STEP in text and "status 400" in text and len(server.documents()) == 3
+    long_name = "x" * 40000
+    stand_in.refusals[f"{STEP} / {long_name}"] = [400]
+    report = run.folder / "report.json"
+    report.write_text(report.read_text().replace('\\"é\\" 0', long_name))
+
+    output = index.upload(run, code=3)
+
+    assert "refused 1 of 2" in output
+    assert STEP in output
+    assert "status 400" in output
+    assert len(index.documents()) == 3
 
 
-def test_a_busy_server_is_asked_again_for_those_records_only(faulty, stand_in):
-    said = faulty.run(10, cases=3)
+def test_only_the_records_that_a_busy_server_refused_are_retried(stand_in_index, stand_in):
+    run = stand_in_index.run(10, cases=3)
     stand_in.refusals = {f'{STEP} / "é" 0': [429, 503], f'{STEP} / "é" 1': [429] * 4}
-    assert "refused 1 of 3" in faulty.upload(said, code=3) and len(stand_in.documents) == 2
-    assert "1 of them new" in faulty.upload(said) and len(stand_in.documents) == 3
+
+    assert "refused 1 of 3" in stand_in_index.upload(run, code=3)
+    assert len(stand_in.documents) == 2
+
+    assert "1 of them new" in stand_in_index.upload(run)
+    assert len(stand_in.documents) == 3
 
 
 @pytest.mark.parametrize(
-    ("spoil", "words"),
+    ("status", "alter", "message"),
     [
-        (lambda answer: (200, {**answer, "timed_out": True}), "cut short"),
-        (lambda answer: (200, {**answer, "_shards": {"total": 2, "successful": 1}}), "1 of 2 shards"),
-        (lambda answer: (200, {**answer, "aggregations": {}}), "cannot be read"),
-        (lambda answer: (200, "<html>Sign in</html>"), "not JSON"),
-        (lambda answer: (404, {"error": {"type": "index_not_found_exception"}}), "status 404"),
+        (200, lambda response: {**response, "timed_out": True}, "cut short"),
+        (200, lambda response: {**response, "_shards": {"total": 2, "successful": 1}}, "1 of 2 shards"),
+        (200, lambda response: {**response, "aggregations": {}}, "cannot be read"),
+        (200, lambda response: "<html>Sign in</html>", "not JSON"),
+        (404, lambda response: {"error": {"type": "index_not_found_exception"}}, "status 404"),
     ],
 )
-def test_a_spoiled_later_page_is_a_machine_fault(faulty, stand_in, spoil, words):
-    faulty.upload(faulty.run(10), "--accept")
-    faulty.configure(perf={"soft": True})
-    stand_in.spoil = lambda search, answer: (
-        spoil(answer) if "after" in search["aggs"]["cases"]["composite"] else (200, answer)
-    )
-    assert words in faulty.run(10, code=3).text and faulty.project.started() == []
+def test_a_bad_later_page_of_baselines_is_a_machine_fault(project, stand_in_index, stand_in, status, alter, message):
+    stand_in_index.upload(stand_in_index.run(10), "--accept")
+    stand_in_index.configure(perf={"soft": True})
+
+    def alter_later_pages(search, response):
+        if "after" in search["aggs"]["cases"]["composite"]:
+            return status, alter(response)
+        return 200, response
+
+    stand_in.alter_response = alter_later_pages
+
+    assert message in stand_in_index.run(10, code=3).text
+    assert project.started() == []
 
 
-def test_an_outage_stops_only_what_needs_the_server(faulty, stand_in):
-    said = faulty.run(10)
-    stand_in.answer = lambda *_: (503, "")
-    assert "status 503" in faulty.upload(said, code=3)
+def test_an_outage_stops_only_what_needs_the_server(project, stand_in_index, stand_in):
+    run = stand_in_index.run(10)
+
+    stand_in.respond = lambda *_: (503, "")
+    assert "status 503" in stand_in_index.upload(run, code=3)
+
     stand_in.stop()
-    assert faulty.url in faulty.run(10, code=3).text
-    faulty.configure(perf={"tests": []})
-    undeclared = faulty.run(10, code=1)
-    assert "perf.tests" in undeclared.rows[STEP]["reason"] and undeclared.report["totals"]["passed"] == 1
-    faulty.configure(baseline="files")
-    faulty.project.call("perf", "accept", said.folder)
-    assert bases(faulty.run(10)) == [10]
+    assert stand_in.url in stand_in_index.run(10, code=3).text
+
+    # With no declared benchmark the tests run, and only one that reports metrics after all is red.
+    stand_in_index.configure(perf={"tests": []})
+    undeclared = stand_in_index.run(10, code=1)
+    assert "perf.tests" in undeclared.reasons[STEP]
+    assert undeclared.report["totals"]["passed"] == 1
+
+    stand_in_index.configure(baseline="files")
+    project.call("perf", "accept", run.folder)
+    assert baselines(stand_in_index.run(10)) == [10]
 
 
-def test_credentials_come_from_variables_and_reach_no_file(faulty, stand_in):
-    env, encoded = faulty.project.env, base64.b64encode(b"ci:hunter2").decode()
-    stand_in.authorization = f"Basic {encoded}"
-    assert "CI_RUN_OPENSEARCH_USER" in faulty.run(10, code=3).text
+def test_credentials_come_from_variables_go_only_to_the_trusted_url_and_reach_no_file(stand_in_index, stand_in):
+    env = stand_in_index.project.env
+    encoded_login = base64.b64encode(b"ci:hunter2").decode()
+    stand_in.authorization = f"Basic {encoded_login}"
+    assert "CI_RUN_OPENSEARCH_USER" in stand_in_index.run(10, code=3).text
+
     env.update(CI_RUN_OPENSEARCH_USER="ci", CI_RUN_OPENSEARCH_TOKEN="")
-    assert "set both" in faulty.run(10, code=2).text
+    assert "set both" in stand_in_index.run(10, code=2).text
+
+    # The project file's URL gets no credentials unless a variable names it too.
     env.update(CI_RUN_OPENSEARCH_PASSWORD="hunter2\n")
     stand_in.requests.clear()
-    for trusted in "", "https://search.example.com":
-        env.update(CI_RUN_OPENSEARCH_URL=trusted)
-        assert "CI_RUN_OPENSEARCH_URL" in faulty.run(10, code=2).text and stand_in.requests == []
-    env.update(CI_RUN_OPENSEARCH_URL=f"{faulty.url}/")
-    said = faulty.run(10)
-    written = said.text + "".join(file.read_text() for file in said.folder.rglob("*") if file.is_file())
-    assert "hunter2" not in written and encoded not in written
+    for trusted_url in "", "https://search.example.com":
+        env.update(CI_RUN_OPENSEARCH_URL=trusted_url)
+        assert "CI_RUN_OPENSEARCH_URL" in stand_in_index.run(10, code=2).text
+        assert stand_in.requests == []
+
+    env.update(CI_RUN_OPENSEARCH_URL=f"{stand_in.url}/")
+    run = stand_in_index.run(10)
+    for secret in "hunter2", encoded_login:
+        assert secret not in run.text
+        assert files_holding(secret, run.folder) == []
+
     stand_in.authorization = "Bearer abc"
     env.update(CI_RUN_OPENSEARCH_USER="", CI_RUN_OPENSEARCH_PASSWORD="", CI_RUN_OPENSEARCH_TOKEN="abc")
-    assert "1 of them new" in faulty.upload(said)
+    assert "1 of them new" in stand_in_index.upload(run)
 
 
-def test_wrong_settings_are_named_before_any_request(faulty, stand_in):
-    wrong = [("url", faulty.url.replace("//", "//ci:x@")), ("url", faulty.url[7:]), ("index", "Perf*"), ("branch", "")]
-    for key, value in wrong:
-        faulty.configure(**{key: value})
-        assert f"perf.opensearch.{key}" in faulty.run(10, code=2).stderr
-    faulty.project.configure()
-    assert "names no OpenSearch" in faulty.project.call("perf", "upload", ".", code=2).stderr
+def test_invalid_settings_are_named_before_any_request(project, stand_in_index, stand_in):
+    invalid_settings = [
+        ("url", stand_in.url.replace("//", "//ci:x@")),
+        ("url", stand_in.url.removeprefix("http://")),
+        ("index", "Perf*"),
+        ("branch", ""),
+    ]
+    for key, value in invalid_settings:
+        stand_in_index.configure(**{key: value})
+        assert f"perf.opensearch.{key}" in stand_in_index.run(10, code=2).stderr
+
+    project.configure()
+    assert "names no OpenSearch" in project.call("perf", "upload", ".", code=2).stderr
     assert stand_in.requests == []
 
 
-def test_a_cancel_does_not_wait_for_a_silent_server(project):
-    with socket.create_server(("127.0.0.1", 0)) as silent:
-        Site(project, f"http://127.0.0.1:{silent.getsockname()[1]}")
-        silent.settimeout(30)
-        running = project.spawn("--out", "out")
-        with silent.accept()[0]:
-            running.terminate()
-            assert running.wait(10) == 143
-    assert json.loads((project.root / "out/report.json").read_text())["verdict"] == "cancelled"
+def test_a_cancel_does_not_wait_for_a_server_that_never_answers(project):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.settimeout(30)
+        Index(project, f"http://127.0.0.1:{listener.getsockname()[1]}")
+        process = project.spawn("--out", "out")
+        connection, _ = listener.accept()
+
+        with connection:
+            process.terminate()
+            assert process.wait(10) == 128 + signal.SIGTERM
+
+    assert results_in(project.root / "out").report["verdict"] == "cancelled"

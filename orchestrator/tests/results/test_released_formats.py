@@ -1,48 +1,65 @@
-"""What each release stored must open in this one. A folder of fixtures/released is never edited."""
+"""This version can read what each release stored. The samples in fixtures/released are never edited."""
 
-import json
 import shutil
 import sqlite3
+from contextlib import closing
 
 import pytest
-from scratch import FIXTURES, Said
+from scratch import FIXTURES, read_json, results_in
 
+# Each sample has this run folder, in which this test failed.
 RUN = "results/Unit-1"
-RED = "test_sample.py::test_red"
+RED_TEST = "test_sample.py::test_red"
 
 
-@pytest.fixture(params=sorted((FIXTURES / "released").iterdir()), ids=lambda folder: folder.name)
-def stored(request, project):
+@pytest.fixture(autouse=True, params=sorted((FIXTURES / "released").iterdir()), ids=lambda folder: folder.name)
+def copy_of_release(request, project):
     shutil.copytree(request.param, project.root, dirs_exist_ok=True)
-    return project
 
 
-def test_its_journals_give_the_same_report(stored):
-    then = Said("", "", stored.root / RUN)
-    assert stored.run("--plan", f"{RUN}/plan.json", RUN, verb="merge", code=1).outcomes == then.outcomes
-    merged = stored.run("--plan", "results/pipeline.json", "results", verb="merge", code=1)
-    assert Said("", "", merged.folder / "Unit-1").report["benchmarks"] == then.report["benchmarks"]
+def test_stored_journals_give_the_same_report(project):
+    stored = results_in(project.root / RUN)
+
+    merged_stage = project.merge(f"{RUN}/plan.json", RUN, code=1)
+    merged_pipeline = project.merge("results/pipeline.json", "results", code=1)
+
+    assert merged_stage.outcomes == stored.outcomes
+    assert results_in(merged_pipeline.folder / "Unit-1").report["benchmarks"] == stored.report["benchmarks"]
 
 
-def test_its_project_file_and_lists_pass_the_check(stored):
-    assert stored.json("check", "--strict")["findings"] == []
+def test_the_stored_project_file_and_lists_pass_the_check(project):
+    assert project.json("check", "--strict")["findings"] == []
 
 
-def test_its_run_can_be_repeated(stored):
-    assert stored.run("--failed", RUN, code=1).outcomes == {RED: "failed"}
-    part = Said("", "", stored.root / RUN).rows[RED]["part"]
-    assert stored.run(RUN, "--part", part, verb="repro", code=1).outcomes[RED] == "failed"
+def test_a_stored_run_can_be_repeated(project):
+    part = results_in(project.root / RUN).rows[RED_TEST]["part"]
+
+    assert project.run("--failed", RUN, code=1).outcomes == {RED_TEST: "failed"}
+    assert project.run(RUN, "--part", part, verb="repro", code=1).outcomes[RED_TEST] == "failed"
 
 
-def test_its_durations_and_baselines_are_read(stored):
-    recorded = json.loads((stored.root / "ci/durations.json").read_text())["tests"]
-    planned = stored.json("plan")["tests"]
-    assert recorded and all(planned[test]["estimate_s"] == seconds for test, seconds in recorded.items())
-    [baseline] = (stored.root / "ci").glob("cpu-*.json")
-    assert [one["verdict"] for one in stored.json("perf", "compare", baseline, RUN)["comparisons"]] == ["unchanged"]
+def test_stored_durations_are_read(project):
+    recorded = read_json(project.root / "ci/durations.json")["tests"]
+    assert recorded
+
+    planned = project.json("plan")["tests"]
+
+    assert {test: planned[test]["estimate_s"] for test in recorded} == recorded
 
 
-def test_its_history_is_read(stored):
-    (stored.root / ".ci-run").mkdir()
-    sqlite3.connect(stored.root / ".ci-run/history.db").executescript((stored.root / "history.sql").read_text())
-    assert [past["outcome"] for past in stored.json("history", RED)["tests"][0]["results"]] == ["failed"]
+def test_a_stored_baseline_is_read(project):
+    [baseline] = (project.root / "ci").glob("cpu-*.json")
+
+    comparisons = project.json("perf", "compare", baseline, RUN)["comparisons"]
+
+    assert [comparison["verdict"] for comparison in comparisons] == ["unchanged"]
+
+
+def test_a_stored_history_is_read(project):
+    (project.root / ".ci-run").mkdir()
+    with closing(sqlite3.connect(project.root / ".ci-run/history.db")) as database:
+        database.executescript(project.read("history.sql"))
+
+    results = project.json("history", RED_TEST)["tests"][0]["results"]
+
+    assert [result["outcome"] for result in results] == ["failed"]

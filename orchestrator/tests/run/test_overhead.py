@@ -1,19 +1,19 @@
-"""Work that a run leaves out or overlaps. What that saves is for ci/benchmark to say."""
+"""Work that a run avoids, or does in parallel. ci/benchmark measures the time that this saves."""
 
-import gc
-import os
 import sys
 from collections import Counter
 
 import pytest
+from sample_code import source
 
 
 @pytest.mark.parametrize("import_all", [True, False])
-def test_a_file_is_imported_once_by_each_part_or_by_the_collector_and_its_own_part(project, import_all):
+def test_a_file_is_imported_once_by_each_part_or_else_by_the_collection_and_its_own_part(project, import_all):
     project.configure(suite={"import_all": import_all})
-    for n in range(4):
+    files = [f"test_{number}.py" for number in range(4)]
+    for file in files:
         project.write(
-            f"tests/test_{n}.py",
+            f"tests/{file}",
             """
             import os
             with open("../imports", "a") as imports:
@@ -21,33 +21,43 @@ def test_a_file_is_imported_once_by_each_part_or_by_the_collector_and_its_own_pa
             def test_it(): pass
             """,
         )
-    imports = project.root / "imports"
+
     folder = project.run("--parts", 2, "--no-steal").folder
-    assert Counter(imports.read_text().split()) == {f"test_{n}.py": 2 for n in range(4)}
-    imports.unlink()
-    own = project.run("--plan", folder / "plan.json", "--part", 1).rows
-    own_files = [test.partition("::")[0] for test in own]
-    expected = [f"test_{n}.py" for n in range(4)] if import_all else own_files * 2
-    assert len(own) == 2 and imports.read_text().split() == expected
+    assert Counter(project.read("imports").split()) == dict.fromkeys(files, 2)
+
+    # A part that runs from a saved plan imports no more than it must.
+    project.remove("imports")
+    part = project.run("--plan", folder / "plan.json", "--part", 1)
+    files_of_part = [test.partition("::")[0] for test in part.rows]
+    assert len(files_of_part) == 2
+    expected_imports = files if import_all else files_of_part * 2
+    assert project.read("imports").split() == expected_imports
 
 
-def test_a_server_starts_while_the_python_of_a_later_worker_does(project):
-    # Each waits for the other, so one after the other would never end.
-    meet = "import os, time\nopen({!r}, 'w')\nwhile not os.path.exists({!r}): time.sleep(0.01)\n"
-    server, python = str(project.root / "server"), str(project.root / "python")
-    command = [sys.executable, "-uc", meet.format(server, python) + "print('up')\ntime.sleep(600)"]
-    project.configure(servers={"web": {"command": command, "ready": {"log": "up", "timeout": "60s"}}})
-    (test,) = project.passing(1)
-    open(python, "w").close()
-    earlier = project.run().folder
-    for file in server, python:
-        os.remove(file)
-    project.write("tests/conftest.py", meet.format(python, server))
-    assert project.run(earlier, verb="repro").outcomes == {test: "passed"}
+def rendezvous(project, creates, waits_for):
+    """Python code that creates one file in the project's root, and then waits for another."""
+    return source(
+        f"""
+        import os, time
+        open("{project.root / creates}", "w")
+        while not os.path.exists("{project.root / waits_for}"):
+            time.sleep(0.01)
+        """
+    )
 
 
-@pytest.mark.parametrize("at_import, expected", [("", gc.get_threshold()[0]), ("gc.set_threshold(123)", 123)])
-def test_tests_get_the_garbage_collector_that_plain_pytest_gives_them(project, at_import, expected):
-    check = f"assert (gc.isenabled(), gc.get_threshold()[0]) == (True, {expected})"
-    project.write("tests/test_a.py", f"import gc\n{at_import}\ndef test_it(): {check}\n")
-    assert project.run().outcomes == {"test_a.py::test_it": "passed"}
+def test_a_server_starts_in_parallel_with_the_python_of_its_worker(project):
+    server_code = rendezvous(project, creates="server", waits_for="worker") + "print('up')\ntime.sleep(600)"
+    server = {"command": [sys.executable, "-uc", server_code], "ready": {"log": "up", "timeout": "60s"}}
+    project.configure(servers={"web": server})
+    [test] = project.passing(1)
+    # A first run, in which nothing has to wait, provides a part to repeat.
+    project.write("worker", "")
+    earlier_folder = project.run().folder
+    project.remove("server")
+    project.remove("worker")
+
+    # The server and the worker now wait for each other, so starting one after the other would deadlock.
+    project.write("tests/conftest.py", rendezvous(project, creates="worker", waits_for="server"))
+
+    assert project.run(earlier_folder, verb="repro").outcomes == {test: "passed"}

@@ -1,63 +1,86 @@
-"""`--profiler`, against the real engine and a stand-in for vLLM and SGLang."""
+"""`--profiler`, against this repository's engine and fixtures/profiled_server.py, a stand-in for vLLM and SGLang."""
 
 import json
 import signal
 import sys
 
 import pytest
-from scratch import FIXTURES, REPOSITORY, eventually
+from sample_code import define, source
+from scratch import ENGINE, FIXTURES, eventually, read_json, results_in
 
-TESTS = """
-    import os, pytest, urllib.request
-
-    def ask(path, body=None):
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        direct.open(os.environ["CI_RUN_SERVER_LLM_URL"] + path, body)
-"""
+TEST = "test_p.py::test_a"
 
 
-def serve(project, profiler, *flags, tests=("def test_a(): ask('/a')",), command=None, **keys):
-    command = command or [sys.executable, str(FIXTURES / "profiled_server.py")]
-    server = {"command": [*command, "--port", "{port}", *flags], "profiler": profiler, **keys.pop("server", {})}
-    project.configure(servers={"llm": server}, **keys)
-    project.write("tests/test_p.py", TESTS + "".join(f"    {test}\n" for test in tests))
+def stand_in(profiler, *flags, **settings):
+    """The settings of a stand-in server. The `work` of its traces lists the paths that were requested."""
+    command = [sys.executable, str(FIXTURES / "profiled_server.py"), "--port", "{port}", *flags]
+    return {"command": command, "profiler": profiler, **settings}
 
 
-def traces(said):
-    """By their paths under profiles/. The report must name exactly the files that are there."""
-    named = [said.folder / one["part"] / file for one in said.report.get("profiles", []) for file in one["files"]]
-    assert sorted(named) == sorted(path for path in said.folder.glob("part*/artifacts/**/*") if path.is_file())
-    return {str(path).split("/artifacts/profiles/")[1]: json.loads(path.read_text()) for path in named}
+def write_tests(project, **bodies):
+    """Writes test_p.py with a function `test_NAME` for each `NAME=BODY`. `request(path)` calls the server `llm`."""
+    head = """
+        import os, pytest, urllib.request
+        def request(path, body=None):
+            without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            without_proxy.open(os.environ["CI_RUN_SERVER_LLM_URL"] + path, body)
+    """
+    functions = [define(f"test_{name}()", body) for name, body in bodies.items()]
+    project.write("tests/test_p.py", source(head, *functions))
+
+
+def traces(run):
+    """The run's traces, by their paths under profiles/. The report must name exactly the files that are there."""
+    reported = []
+    for profile in run.report.get("profiles", []):
+        reported += [run.folder / profile["part"] / file for file in profile["files"]]
+    on_disk = [path for path in run.folder.glob("part*/artifacts/**/*") if path.is_file()]
+    assert sorted(reported) == sorted(on_disk)
+    return {str(path).split("/artifacts/profiles/")[1]: read_json(path) for path in reported}
+
+
+def engine_steps(trace):
+    return [event["name"] for event in trace["traceEvents"] if event["name"] in ("prefill", "decode")]
 
 
 def test_a_decode_only_profile_of_the_engine_has_no_prefill(project):
-    request = json.dumps({"text": ["one", "two"], "sampling_params": {"max_new_tokens": 9}}).encode()
-    engine = {"command": [str(REPOSITORY / "target/debug/engine"), "serve"], "server": {"ready": {"http": "/health"}}}
-    serve(project, {"api": "sglang"}, "--dp", "2", tests=[f"def test_a(): ask('/generate', {request})"], **engine)
+    body = json.dumps({"text": ["one", "two"], "sampling_params": {"max_new_tokens": 9}}).encode()
+    write_tests(project, a=f"request('/generate', {body})")
+    engine = {
+        "command": [ENGINE, "serve", "--port", "{port}", "--dp", "2"],
+        "profiler": {"api": "sglang"},
+        "ready": {"http": "/health"},
+    }
+    project.configure(servers={"llm": engine})
 
-    def steps(flag):
-        found = traces(project.run(flag)).items()
-        return {
-            path: [e["name"] for e in trace["traceEvents"] if e["name"] in ("prefill", "decode")]
-            for path, trace in found
-        }
+    def steps_by_file(flag):
+        return {path: engine_steps(trace) for path, trace in traces(project.run(flag)).items()}
 
-    path = "test_p.py-test_a/llm/replica{0}/profile-dp{0}-{1}.trace.json".format
-    decode = {path(rank, "decode"): ["decode"] * 3 for rank in (0, 1)}
-    assert steps("--profiler=decode,steps=3") == decode
-    assert steps("--profiler=by-stage,steps=3") == decode | {path(rank, "prefill"): ["prefill"] for rank in (0, 1)}
+    def file(rank, stage):
+        return f"test_p.py-test_a/llm/replica{rank}/profile-dp{rank}-{stage}.trace.json"
+
+    decode_files = {file(rank, "decode"): ["decode"] * 3 for rank in range(2)}
+    prefill_files = {file(rank, "prefill"): ["prefill"] for rank in range(2)}
+    assert steps_by_file("--profiler=decode,steps=3") == decode_files
+    assert steps_by_file("--profiler=by-stage,steps=3") == decode_files | prefill_files
 
 
-def test_vllm_is_told_at_launch_and_each_test_gets_its_own_traces(project):
-    tests = ["def test_a(): ask('/a')", "def test_b(): ask('/b')", "def test_c(): pytest.skip()"]
-    serve(project, {"api": "vllm", "contents": ["shapes", "memory"]}, tests=tests)
-    said = project.run("--profiler=steps=7")
-    found = traces(said)
+def test_vllm_gets_its_profiler_settings_at_launch_and_each_test_gets_its_own_traces(project):
+    write_tests(project, a="request('/a')", b="request('/b')", c="pytest.skip()")
+    project.configure(servers={"llm": stand_in({"api": "vllm", "contents": ["shapes", "memory"]})})
+
+    run = project.run("--profiler=steps=7")
+
+    found = traces(run)
     assert {path: trace["work"] for path, trace in found.items()} == {
-        f"test_p.py-test_{name}/llm/replica{n}/dp{n}_rank0.pt.trace.json": [f"/{name}"] for name in "ab" for n in (0, 1)
+        "test_p.py-test_a/llm/replica0/dp0_rank0.pt.trace.json": ["/a"],
+        "test_p.py-test_a/llm/replica1/dp1_rank0.pt.trace.json": ["/a"],
+        "test_p.py-test_b/llm/replica0/dp0_rank0.pt.trace.json": ["/b"],
+        "test_p.py-test_b/llm/replica1/dp1_rank0.pt.trace.json": ["/b"],
     }
     path, trace = found.popitem()
-    folder = trace["config"].pop("torch_profiler_dir")
+    trace_folder = trace["config"].pop("torch_profiler_dir")
+    assert trace_folder
     assert trace["config"] == {
         "profiler": "torch",
         "torch_profiler_with_stack": False,
@@ -66,14 +89,20 @@ def test_vllm_is_told_at_launch_and_each_test_gets_its_own_traces(project):
         "max_iterations": 7,
         "ignore_frontend": True,
     }
-    assert trace["variables"] == {} and folder
-    assert said.faults == [] and path in said.stdout
+    assert trace["variables"] == {}
+    assert run.faults == []
+    assert path in run.stdout
 
 
-def test_an_old_vllm_gets_variables_in_place_of_the_flag(project):
-    serve(project, {"api": "vllm", "contents": ["shapes"], "config_flag": False}, tests=["def test_a(): ask('/a')"])
+def test_an_old_vllm_gets_variables_instead_of_the_flag(project):
+    write_tests(project, a="request('/a')")
+    project.configure(servers={"llm": stand_in({"api": "vllm", "contents": ["shapes"], "config_flag": False})})
+
     _, trace = traces(project.run("--profiler=steps=7")).popitem()
-    assert trace["config"] == {} and trace["variables"].pop("VLLM_TORCH_PROFILER_DIR")
+
+    assert trace["config"] == {}
+    trace_folder = trace["variables"].pop("VLLM_TORCH_PROFILER_DIR")
+    assert trace_folder
     assert trace["variables"] == {
         "VLLM_TORCH_PROFILER_WITH_STACK": "0",
         "VLLM_TORCH_PROFILER_RECORD_SHAPES": "1",
@@ -82,83 +111,111 @@ def test_an_old_vllm_gets_variables_in_place_of_the_flag(project):
     }
 
 
-def test_sglang_that_stopped_by_itself_and_ignored_the_stages(project):
-    names = ["p-TP-0-EXTEND.trace.json.gz", "p-TP-0-DECODE.trace.json.gz"]
-    serve(project, {"api": "sglang", "contents": ["stack", "memory"]}, "--stop-status", "500", "--names", *names)
-    said = project.run("--profiler=decode")
-    [(path, trace)] = traces(said).items()
-    assert path.endswith("replica0/" + names[1])
-    sent = [trace["body"][key] for key in ("with_stack", "record_shapes", "profile_stages", "num_steps")]
-    assert sent == [True, False, ["decode"], 5]
-    assert said.faults == ["profiler"] and "cannot hold `memory`" in said.stdout
+def test_an_sglang_that_stops_by_itself_and_traces_every_stage_gives_the_requested_trace(project):
+    write_tests(project, a="request('/a')")
+    prefill_file = "p-TP-0-EXTEND.trace.json.gz"
+    decode_file = "p-TP-0-DECODE.trace.json.gz"
+    # SGLang answers /stop_profile with an error if the profiler has already stopped.
+    flags = ["--stop-status", "500", "--names", prefill_file, decode_file]
+    project.configure(servers={"llm": stand_in({"api": "sglang", "contents": ["stack", "memory"]}, *flags)})
+
+    run = project.run("--profiler=decode")
+
+    [(path, trace)] = traces(run).items()
+    assert path.endswith(f"replica0/{decode_file}")
+    start_request = trace["body"]
+    assert start_request["with_stack"] is True
+    assert start_request["record_shapes"] is False
+    assert start_request["profile_stages"] == ["decode"]
+    assert start_request["num_steps"] == 5
+    assert run.faults == ["profiler"]
+    assert "cannot hold `memory`" in run.stdout
 
 
-def test_a_red_test_is_run_again_with_a_profile_of_each_attempt(project):
-    serve(project, {"api": "vllm", "config_flag": False}, tests=["def test_a(): ask('/a'); os._exit(1)"])
-    first = project.run(code=1)
-    assert traces(first) == {}
-    again = traces(project.run("--failed", first.folder, "--profiler", "--retries", 1, code=1))
-    assert {path.split("/")[0] for path in again} == {"test_p.py-test_a", "test_p.py-test_a+2"}
-    assert all(trace["config"] == {} for trace in again.values())
-    assert len(traces(project.run(first.folder, "--profiler", verb="repro", code=1))) == 2
+def test_a_red_test_can_be_run_again_with_a_profile_of_each_attempt(project):
+    write_tests(project, a=source("request('/a')", "os._exit(1)"))
+    project.configure(servers={"llm": stand_in({"api": "vllm", "config_flag": False})})
+    red_run = project.run(code=1)
+    assert traces(red_run) == {}
+
+    found = traces(project.run("--failed", red_run.folder, "--profiler", "--retries", 1, code=1))
+
+    assert {path.split("/")[0] for path in found} == {"test_p.py-test_a", "test_p.py-test_a+2"}
+    assert all(trace["config"] == {} for trace in found.values())
+    assert len(traces(project.run(red_run.folder, "--profiler", verb="repro", code=1))) == 2
 
 
 @pytest.mark.parametrize(
-    ("profiler", "flags", "body", "cause"),
+    ("server", "body", "cause"),
     [
-        ({"api": "vllm"}, [], "pass", "it wrote no trace"),
-        ({"api": "sglang", "stages": ["decode"]}, [], "ask('/a')", "it wrote no decode trace"),
+        (stand_in({"api": "vllm"}), "pass", "it wrote no trace"),
+        (stand_in({"api": "sglang", "stages": ["decode"]}), "request('/a')", "it wrote no decode trace"),
         (
-            {"api": "vllm", "timeout": "1s"},
-            ["--stop-takes", "600"],
-            "ask('/a')",
+            stand_in({"api": "vllm", "timeout": "1s"}, "--stop-takes", "600"),
+            "request('/a')",
             "/stop_profile had no answer after 1s",
         ),
     ],
 )
-def test_a_missing_trace_makes_the_run_red(project, profiler, flags, body, cause):
-    serve(project, profiler, *flags, tests=[f"def test_a(): {body}"])
-    said = project.run("--profiler", code=1)
-    assert (said.outcomes, said.faults) == ({"test_p.py::test_a": "passed"}, ["profiler"])
-    assert f"test_p.py::test_a: {cause}" in said.stdout
+def test_a_missing_trace_makes_the_run_red(project, server, body, cause):
+    write_tests(project, a=body)
+    project.configure(servers={"llm": server})
+
+    run = project.run("--profiler", code=1)
+
+    assert run.outcomes == {TEST: "passed"}
+    assert run.faults == ["profiler"]
+    assert f"{TEST}: {cause}" in run.stdout
 
 
-def test_a_flag_that_cannot_be_followed_is_refused(project):
-    serve(project, {"api": "vllm"}, tests=["def test_a(): pass", "def test_b(): pass"], server={"tests": ["*_a"]})
+def test_a_profiler_flag_that_cannot_be_followed_is_refused(project):
+    write_tests(project, a="pass", b="pass")
+    project.configure(servers={"llm": stand_in({"api": "vllm"}, tests=["*_a"])})
+
     assert "none of the chosen tests" in project.run("--profiler", "-k", "test_b", code=2).stderr
     assert "`decod` is none of" in project.run("--profiler=decod", code=2).stderr
     assert "from 1 up" in project.run("--profiler=steps=0", code=2).stderr
     assert "--store-durations" in project.run("--profiler", "--store-durations", code=2).stderr
 
 
-def test_writing_a_trace_is_not_the_tests_time(project):
-    serve(project, {"api": "vllm"}, "--stop-takes", "6", timeout="5s")
-    said = project.run("--profiler")
-    assert len(traces(said)) == 2 and said.rows["test_p.py::test_a"]["duration_s"] < 5
+def test_the_time_to_write_a_trace_does_not_count_towards_the_tests_timeout(project):
+    write_tests(project, a="request('/a')")
+    project.configure(servers={"llm": stand_in({"api": "vllm"}, "--stop-takes", "6")}, timeout="5s")
+
+    run = project.run("--profiler")
+
+    assert len(traces(run)) == 2
+    assert run.rows[TEST]["duration_s"] < 5
 
 
 def test_a_benchmark_is_profiled_around_one_run_of_its_client(project):
-    bench = {"server": [str(REPOSITORY / "target/debug/engine"), "serve", "--port", "{port}"], "runs": 3}
-    pair = {"name": "s", "client_configs": [{"name": "c", "isl": 5, "osl": 4, "concurrency": 1, "iterations": 1}]}
-    project.write("tests/a.yaml", json.dumps({"server_configs": [pair]}))
+    client = {"name": "c", "isl": 5, "osl": 4, "concurrency": 1, "iterations": 1}
+    project.write("tests/a.yaml", json.dumps({"server_configs": [{"name": "s", "client_configs": [client]}]}))
+    bench = {"server": [ENGINE, "serve", "--port", "{port}"], "runs": 3}
     project.configure(suite={"runner": "bench", "bench": bench})
     assert "none of the chosen tests" in project.run("--profiler", code=2).stderr
 
     project.configure(suite={"runner": "bench", "bench": {**bench, "profiler": {"api": "sglang"}}})
-    [profile] = (said := project.run("--profiler=decode,steps=99")).report["profiles"]
+    run = project.run("--profiler=decode,steps=99")
+
+    [profile] = run.report["profiles"]
     assert profile["files"] == ["artifacts/profiles/a.yaml-s-c/bench/replica0/profile-dp0-decode.trace.json"]
-    events = json.loads((said.folder / "part0" / profile["files"][0]).read_text())["traceEvents"]
-    # Prefill gives the first of the four tokens. The warm-up is not there.
-    assert [event["name"] for event in events].count("decode") == 3
+    trace = read_json(run.folder / "part0" / profile["files"][0])
+    # Prefill gives the first of the four tokens. The warm-up is not in the trace.
+    assert engine_steps(trace).count("decode") == 3
     assert "profiles" not in project.run().report
 
 
 def test_a_cancel_does_not_wait_for_a_trace(project):
-    serve(project, {"api": "vllm"}, "--stop-takes", "600")
-    out = project.new_folder()
-    run, log = project.spawn("--profiler", "--out", out), out / "part0/server-llm.log"
-    eventually(lambda: log.exists() and "stopping" in log.read_text())
-    run.send_signal(signal.SIGTERM)
-    assert run.wait(30) == 143
-    assert json.loads((out / "report.json").read_text())["totals"] == {"passed": 1}
+    write_tests(project, a="request('/a')")
+    project.configure(servers={"llm": stand_in({"api": "vllm"}, "--stop-takes", "600")})
+    folder = project.new_folder()
+    server_log = folder / "part0/server-llm.log"
+    process = project.spawn("--profiler", "--out", folder)
+    eventually(lambda: server_log.exists() and "stopping" in server_log.read_text())
+
+    process.send_signal(signal.SIGTERM)
+
+    assert process.wait(30) == 128 + signal.SIGTERM
+    assert results_in(folder).report["totals"] == {"passed": 1}
     assert project.survivors() == []

@@ -3,112 +3,156 @@
 import subprocess
 
 import pytest
-from scratch import Said, eventually
-from wayward import alive, events, notes, server, start
+from scratch import eventually, results_in
+from wayward import journal_events, live_pids, notes, server, start_run, write_tests
 
-
-def write_tests(project, **bodies):
-    tests = "".join(f"def test_{name}(): {body}\n" for name, body in bodies.items())
-    project.write("tests/test_a.py", "from helpers import *\n" + tests)
+pytestmark = pytest.mark.usefixtures("with_wayward")
 
 
 @pytest.mark.parametrize("isolate", [[], ["pid"]])
-def test_whoever_kills_a_server_is_blamed_and_it_comes_back_on_its_port(machine, isolate):
-    use = "note([url(), pid()])"
-    ways = {"kill": "os.kill(pid(), 9)", "term": "os.kill(pid(), 15)", "broken": "get('/die')"}
-    write_tests(machine, a=use, kill=ways["kill"], b=use, term=ways["term"], c=use, broken=ways["broken"], d=use)
-    machine.configure(suite={"isolate": isolate}, servers={"api": server()})
-    said = machine.run(code=1)
-    reasons = {name.split("test_")[-1]: row["reason"] for name, row in said.rows.items() if row["outcome"] != "passed"}
-    assert set(reasons) == set(ways) and not said.faults
-    assert "SIGKILL" in reasons["kill"] and "SIGTERM" in reasons["term"]
-    assert reasons["broken"] == "server api exited with status 9 during this test" and "told to die" in said.junit
-    urls, pids = zip(*notes(machine))
-    assert len(set(urls)) == 1 and len(set(pids)) == 4
+def test_a_test_that_kills_its_server_is_blamed_and_the_server_restarts_on_the_same_port(project, isolate):
+    use_server = "note({'url': url(), 'pid': server_pid()})"
+    write_tests(
+        project,
+        a=use_server,
+        kill="os.kill(server_pid(), 9)",
+        b=use_server,
+        term="os.kill(server_pid(), 15)",
+        c=use_server,
+        broken="get('/die')",
+        d=use_server,
+    )
+    project.configure(suite={"isolate": isolate}, servers={"api": server()})
+
+    run = project.run(code=1)
+
+    blamed = {test for test, outcome in run.outcomes.items() if outcome != "passed"}
+    assert blamed == {"test_a.py::test_kill", "test_a.py::test_term", "test_a.py::test_broken"}
+    assert not run.faults
+    assert "SIGKILL" in run.reasons["test_a.py::test_kill"]
+    assert "SIGTERM" in run.reasons["test_a.py::test_term"]
+    assert run.reasons["test_a.py::test_broken"] == "server api exited with status 9 during this test"
+    assert "told to die" in run.junit
+    assert len({note["url"] for note in notes(project)}) == 1
+    assert len({note["pid"] for note in notes(project)}) == 4
 
 
 @pytest.mark.parametrize(
-    "way, reason, logged",
+    ("way", "reason", "logged"),
     [
         ("crash", "exited with status 7", "the weights are missing"),
         ("mute", "not ready after 1s", "still loading"),
         ("sick", "not ready after 1s", "listening on"),
     ],
 )
-def test_a_server_that_does_not_start_shows_its_log_and_costs_only_its_tests(machine, way, reason, logged):
-    write_tests(machine, served="pass", other="pass")
-    machine.configure(servers={"api": server(way, "daemon", tests=["*served"], ready={"http": "/", "timeout": "1s"})})
-    said = machine.run(code=1)
-    assert said.outcomes == {"test_a.py::test_served": "not_run", "test_a.py::test_other": "passed"}
-    assert reason in said.rows["test_a.py::test_served"]["reason"] and logged in said.text and not alive(machine)
+def test_a_server_that_does_not_start_shows_its_log_and_blocks_only_its_own_tests(project, way, reason, logged):
+    write_tests(project, served="pass", other="pass")
+    project.configure(servers={"api": server(way, "daemon", tests=["*served"], ready={"http": "/", "timeout": "1s"})})
+
+    run = project.run(code=1)
+
+    assert run.outcomes == {"test_a.py::test_served": "not_run", "test_a.py::test_other": "passed"}
+    assert reason in run.reasons["test_a.py::test_served"]
+    assert logged in run.text
+    assert not live_pids(project)
 
 
 @pytest.mark.parametrize("ready", [{"http": "/"}, {"tcp": True}])
-def test_a_stranger_on_the_port_is_not_readiness(machine, wayward_program, ready):
-    write_tests(machine, a="pass")
-    silent = ["sh", "-c", 'echo "$0" > notes; until [ -e go ]; do sleep 0.05; done', "{port}"]
-    machine.configure(servers={"api": {"command": silent, "ready": ready}})
-    run, folder = start(machine)
-    with subprocess.Popen([wayward_program, str(notes(machine)[0])]) as stranger:
+def test_an_unrelated_process_on_the_servers_port_does_not_make_it_ready(project, wayward_program, ready):
+    write_tests(project, a="pass")
+    # The server notes its port, never listens on it, and exits when the file `go` appears.
+    command = ["sh", "-c", 'echo "$0" > notes; until [ -e go ]; do sleep 0.05; done', "{port}"]
+    project.configure(servers={"api": {"command": command, "ready": ready}})
+    process, folder = start_run(project)
+    [port] = notes(project)
+
+    with subprocess.Popen([wayward_program, str(port)]) as unrelated:
         try:
             eventually(lambda: "not part of this server" in (folder / "part0/server-api.log").read_text())
-            machine.write("go", "")
-            assert run.wait(60) == 1 and stranger.poll() is None
+            project.write("go", "")
+            assert process.wait(60) == 1
+            assert unrelated.poll() is None
         finally:
-            stranger.kill()
-    assert not machine.started() and Said("", "", folder).outcomes == {"test_a.py::test_a": "not_run"}
+            unrelated.kill()
+
+    assert not project.started()
+    assert results_in(folder).outcomes == {"test_a.py::test_a": "not_run"}
 
 
-def test_each_kind_of_readiness_waits_for_the_server(machine):
-    kinds = {"http": {"http": "/"}, "tcp": {"tcp": True}, "log": {"log": r"^listening on \d+$"}}
-    write_tests(machine, **{name: f"get(name={name!r})" for name in kinds})
-    machine.configure(servers={name: server("slow", ready=how, tests=[f"*_{name}"]) for name, how in kinds.items()})
-    ready = events(machine.run().folder, "server_ready")
-    assert len(ready) == 3 and all(event["took_s"] >= 0.3 for event in ready)
+def test_each_kind_of_readiness_check_waits_for_a_slow_server(project):
+    write_tests(project, http="get(name='http')", tcp="get(name='tcp')", log="get(name='log')")
+    servers = {
+        "http": server("slow", ready={"http": "/"}, tests=["*_http"]),
+        "tcp": server("slow", ready={"tcp": True}, tests=["*_tcp"]),
+        "log": server("slow", ready={"log": r"^listening on \d+$"}, tests=["*_log"]),
+    }
+    project.configure(servers=servers)
+
+    ready_events = journal_events(project.run().folder, "server_ready")
+
+    assert len(ready_events) == 3
+    assert all(event["took_s"] >= 0.3 for event in ready_events)
 
 
-def test_an_isolated_test_has_servers_of_its_own(machine):
-    write_tests(machine, **dict.fromkeys("abcd", "note(pid())"))
-    entries = [f"test_a.py::test_{name}" + " ISOLATION" * (name == "c") for name in "abcd"]
-    machine.listing(entries, servers={"api": server()})
-    machine.run()
-    pids = dict(zip((name[-1] for name in machine.started()), notes(machine)))
-    assert pids["a"] == pids["b"] and pids["c"] not in (pids["a"], pids["d"])
+def test_an_isolated_test_has_servers_of_its_own(project):
+    write_tests(project, **dict.fromkeys("abcd", "note(server_pid())"))
+    first = "test_a.py::test_a"
+    second = "test_a.py::test_b"
+    isolated = "test_a.py::test_c"
+    last = "test_a.py::test_d"
+    project.listing([first, second, f"{isolated} ISOLATION", last], servers={"api": server()})
+
+    project.run()
+
+    server_pid_of = dict(zip(project.started(), notes(project), strict=True))
+    assert server_pid_of[first] == server_pid_of[second]
+    assert server_pid_of[isolated] not in (server_pid_of[first], server_pid_of[last])
 
 
-def test_blocks_of_ports_overlap_neither_within_a_run_nor_between_runs(machine):
-    machine.write(
+def test_blocks_of_ports_overlap_neither_within_a_run_nor_between_runs(project):
+    # Each of four parts binds all its spare ports, and holds them until the others have done so too.
+    project.write(
         "tests/test_a.py",
         """
         from helpers import *
         @pytest.mark.parametrize("n", range(2))
         def test_a(n):
-            wide, narrow = (int(url(name).split(":")[-1]) for name in ("wide", "narrow"))
-            low, high = map(int, os.environ["CI_RUN_PORTS"].split("-"))
-            free = [*range(wide + 1, wide + 40), *range(low, high + 1)]
-            held = [socket.create_server(("127.0.0.1", port)) for port in free]
-            meet(4, [wide, narrow, *free])
+            wide = int(url("wide").split(":")[-1])
+            narrow = int(url("narrow").split(":")[-1])
+            lowest, highest = map(int, os.environ["CI_RUN_PORTS"].split("-"))
+            spare = [*range(wide + 1, wide + 40), *range(lowest, highest + 1)]
+            held = [socket.create_server(("127.0.0.1", port)) for port in spare]
+            note_and_meet(4, [wide, narrow, *spare])
         """,
     )
-    machine.configure(servers={"wide": server(ports=40), "narrow": server()})
-    first, _ = start(machine, "--parts", 2, "--no-steal", noted=2)
-    machine.run("--parts", 2, "--no-steal")
-    ports = [port for block in notes(machine) for port in block]
-    assert first.wait(60) == 0 and len(set(ports)) == len(ports) == 4 * (40 + 1 + 32)
+    project.configure(servers={"wide": server(ports=40), "narrow": server()})
+
+    first, _ = start_run(project, "--parts", 2, "--no-steal", wait_for_notes=2)
+    project.run("--parts", 2, "--no-steal")
+
+    assert first.wait(60) == 0
+    ports = [port for ports_of_part in notes(project) for port in ports_of_part]
+    assert len(ports) == 4 * (40 + 1 + 32)
+    assert len(set(ports)) == len(ports)
 
 
 @pytest.mark.parametrize("action", ["XFAIL", "UNSTABLE"])
-def test_a_waiver_does_not_cover_a_servers_death(machine, action):
-    write_tests(machine, kills="get('/die')", fails="assert False")
-    machine.write("waives.txt", f"test_a.py {action} (known)\n")
-    machine.configure(servers={"api": server()})
-    said = machine.run(code=1)
-    assert said.outcomes == {"test_a.py::test_kills": "failed", "test_a.py::test_fails": "xfailed"}
-    console = {line.split()[-1]: line for line in said.stderr.splitlines() if line.endswith(tuple(said.outcomes))}
-    assert "XFAIL" not in console.get("test_a.py::test_kills", "") and "1 failed" in said.stdout
+def test_a_waiver_does_not_cover_a_servers_death(project, action):
+    write_tests(project, kills="get('/die')", fails="assert False")
+    project.write("waives.txt", f"test_a.py {action} (known)\n")
+    project.configure(servers={"api": server()})
+
+    run = project.run(code=1)
+
+    assert run.outcomes == {"test_a.py::test_kills": "failed", "test_a.py::test_fails": "xfailed"}
+    for line in run.stderr.splitlines():
+        if line.endswith("test_a.py::test_kills"):
+            assert "XFAIL" not in line
+    assert "1 failed" in run.stdout
 
 
-def test_a_server_that_does_not_set_reuseaddr_starts_again(project):
+def test_a_server_that_does_not_set_reuseaddr_can_be_restarted(project):
+    # The server closes each connection first, which leaves its port in the state TIME_WAIT.
     project.write(
         "server.py",
         """
@@ -124,15 +168,16 @@ def test_a_server_that_does_not_set_reuseaddr_starts_again(project):
         "tests/test_a.py",
         """
         import os, socket
-        def ask():
+        def connect():
             port = int(os.environ["CI_RUN_SERVER_API_URL"].rpartition(":")[2])
             with socket.create_connection(("127.0.0.1", port)) as connection:
                 assert connection.recv(1) == b""
         def test_crashes():
-            ask()
+            connect()
             os._exit(1)
-        def test_next(): ask()
+        def test_next(): connect()
         """,
     )
     project.configure(servers={"api": {"command": ["python", "server.py", "{port}"], "ready": {"tcp": True}}})
+
     assert list(project.run(code=1).outcomes.values()) == ["crashed", "passed"]

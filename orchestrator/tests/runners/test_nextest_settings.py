@@ -1,52 +1,54 @@
-"""nextest's settings and Cargo's target runner apply as they do under `cargo nextest run`."""
+"""The settings in .config/nextest.toml, and Cargo's target runner, apply as they do under `cargo nextest run`."""
 
-import shutil
 import subprocess
 
 import pytest
-
-pytestmark = pytest.mark.skipif(not shutil.which("cargo-nextest"), reason="cargo-nextest is not installed")
+from crates import nextest_suites, write_package
+from sample_code import source
 
 # Each Rust test hands its work to a shell, which keeps the crate small and the cases short.
-SHELL = """
+SHELL_FUNCTION = """
 #[allow(dead_code)]
 fn sh(line: &str) { assert!(std::process::Command::new("sh").args(["-ec", line]).status().unwrap().success()) }
 """
-SCRIPTS = 'experimental = ["setup-scripts", "wrapper-scripts"]\n'
+ENABLE_SCRIPTS = 'experimental = ["setup-scripts", "wrapper-scripts"]'
 
 
 class Crate:
+    """A package whose tests are shell commands, and which both ci-run and nextest can run."""
+
     def __init__(self, project):
         self.project = project
-        self.args = []
-        project.env = {name: value for name, value in project.env.items() if not name.startswith("NEXTEST")}
-        project.env.pop("CARGO_TARGET_DIR", None)
-        project.write("Cargo.toml", '[package]\nname = "demo"\nversion = "1.0.0"\nedition = "2021"\n[workspace]\n')
+        self.nextest_args = []
+        # The reason for each outcome of the last `run`, by test name.
+        self.reasons = {}
+        write_package(project, "")
 
-    def write(self, tests, settings="", args=(), head=""):
-        source = "".join(f'#[test] fn {name}() {{ sh(r#"{line}"#) }}\n' for name, line in tests.items())
-        self.project.write("src/lib.rs", SHELL + source)
-        file = self.project.write(".config/nextest.toml", settings)
-        file.write_text(head + file.read_text())
-        self.args = list(args)
-        self.project.configure(suites={"rs": {"runner": "nextest", "args": self.args}})
+    def write(self, commands, *settings, args=()):
+        """Writes a test for each name and shell command, and a nextest.toml of these pieces. `args` go to nextest."""
+        tests = "".join(f'#[test] fn {name}() {{ sh(r#"{command}"#) }}\n' for name, command in commands.items())
+        self.project.write("src/lib.rs", SHELL_FUNCTION + tests)
+        self.project.write(".config/nextest.toml", source(*settings))
+        self.nextest_args = list(args)
+        self.project.configure(suites=nextest_suites(args=self.nextest_args))
 
-    def program(self, name, body):
-        self.project.write(name, f"#!/bin/sh\n{body}\n").chmod(0o755)
+    def write_shell_script(self, name, body):
+        self.project.write_executable(name, source("#!/bin/sh", body))
 
-    def nextest_passes(self):
-        command = ["cargo", "nextest", "run", "--no-fail-fast", *self.args]
+    def passes_under_nextest(self):
+        command = ["cargo", "nextest", "run", "--no-fail-fast", *self.nextest_args]
         return subprocess.run(command, cwd=self.project.root, env=self.project.env, capture_output=True).returncode == 0
 
     def run(self, *flags, code=0):
-        rows = self.project.run("--stage", "Unit", *flags, code=code).rows
-        self.reasons = {name.removeprefix("demo "): row["reason"] for name, row in rows.items()}
-        return {name.removeprefix("demo "): row["outcome"] for name, row in rows.items()}
+        """Runs ci-run, and returns the outcomes by test name."""
+        run = self.project.run("--stage", "Unit", *flags, code=code)
+        self.reasons = {test.removeprefix("demo "): reason for test, reason in run.reasons.items()}
+        return {test.removeprefix("demo "): outcome for test, outcome in run.outcomes.items()}
 
     def take_lines(self, name):
-        file = self.project.root / name
-        lines = file.read_text().splitlines()
-        file.unlink()
+        """Reads and removes a file that the tests wrote."""
+        lines = self.project.read(name).splitlines()
+        self.project.remove(name)
         return lines
 
 
@@ -55,8 +57,11 @@ def crate(project):
     return Crate(project)
 
 
-def test_a_group_holds_across_parts_and_waiting_uses_no_timeout(crate):
-    hold = "test $NEXTEST_TEST_GROUP$NEXTEST_TEST_GROUP_SLOT = gpu0; mkdir held; sleep 1.2; rmdir held"
+def copies(name, count, command):
+    return {f"{name}_{number}": command for number in range(count)}
+
+
+def test_a_test_group_limits_all_parts_and_waiting_for_it_does_not_count_towards_a_timeout(crate):
     settings = """
         [test-groups]
         gpu = { max-threads = 1 }
@@ -64,16 +69,22 @@ def test_a_group_holds_across_parts_and_waiting_uses_no_timeout(crate):
         filter = "test(gpu_)"
         test-group = "gpu"
     """
-    tests = {f"gpu_{number}": hold for number in range(3)}
-    crate.write({**tests, "other": "test $NEXTEST_TEST_GROUP$NEXTEST_TEST_GROUP_SLOT = @globalnone"}, settings)
+    # `mkdir` fails if two of these run at once.
+    in_group = """
+        test $NEXTEST_TEST_GROUP$NEXTEST_TEST_GROUP_SLOT = gpu0
+        mkdir held
+        sleep 1.2
+        rmdir held
+    """
+    outside_group = "test $NEXTEST_TEST_GROUP$NEXTEST_TEST_GROUP_SLOT = @globalnone"
+    crate.write({**copies("gpu", 3, in_group), "other": outside_group}, settings)
     # The first run builds, which the short timeout would not allow.
     crate.run("--test", "demo other")
+
     assert set(crate.run("--parts", 4, "--timeout", "3s").values()) == {"passed"}
 
 
-def test_a_heavy_test_runs_alone_and_slots_are_not_shared(crate):
-    light = "mkdir slot$NEXTEST_TEST_GLOBAL_SLOT; sleep .2; test ! -e heavy; rmdir slot$NEXTEST_TEST_GLOBAL_SLOT"
-    heavy = "mkdir heavy; sleep .2; test ! -e slot0 -a ! -e slot1; rmdir heavy; test $NEXTEST_TEST_THREADS = 2"
+def test_a_test_that_requires_all_threads_runs_alone_and_no_slot_is_shared(crate):
     settings = """
         [profile.default]
         test-threads = 2
@@ -81,12 +92,26 @@ def test_a_heavy_test_runs_alone_and_slots_are_not_shared(crate):
         filter = "test(heavy)"
         threads-required = "num-test-threads"
     """
-    tests = {f"light_{number}": f"test $NEXTEST_TEST_GLOBAL_SLOT -lt 2; {light}" for number in range(6)}
-    crate.write({**tests, "heavy_1": heavy, "heavy_2": heavy}, settings)
+    light = """
+        test $NEXTEST_TEST_GLOBAL_SLOT -lt 2
+        mkdir slot$NEXTEST_TEST_GLOBAL_SLOT
+        sleep .2
+        test ! -e heavy
+        rmdir slot$NEXTEST_TEST_GLOBAL_SLOT
+    """
+    heavy = """
+        mkdir heavy
+        sleep .2
+        test ! -e slot0 -a ! -e slot1
+        rmdir heavy
+        test $NEXTEST_TEST_THREADS = 2
+    """
+    crate.write(copies("light", 6, light) | copies("heavy", 2, heavy), settings)
+
     assert set(crate.run("--parts", 4).values()) == {"passed"}
 
 
-def test_limits_and_retries_end_tests_as_nextest_does(crate):
+def test_timeouts_leaks_and_retries_give_the_outcomes_that_nextest_gives(crate):
     settings = """
         [profile.default]
         leak-timeout = { period = "50ms", result = "fail" }
@@ -108,25 +133,35 @@ def test_limits_and_retries_end_tests_as_nextest_does(crate):
         filter = "test(flaky)"
         retries = { backoff = "fixed", count = 2, delay = "10ms" }
     """
-    third = "test $NEXTEST_ATTEMPT/$NEXTEST_TOTAL_ATTEMPTS = 3/3"
-    cases = {
-        "hangs": ("sleep 60", "timed_out"),
-        "hangs_as_wanted": ("sleep 60", "passed"),
-        "leaks": ("sleep 60 &", "failed"),
-        "leaks_quietly": ("sleep 60 >/dev/null 2>&1 &", "passed"),
-        "flaky": (third, "passed"),
-        "flaky_forbidden": (third, "failed"),
-        "flaky_always": ("false", "failed"),
+    passes_on_third_attempt = "test $NEXTEST_ATTEMPT/$NEXTEST_TOTAL_ATTEMPTS = 3/3"
+    commands = {
+        "hangs": "sleep 60",
+        "hangs_as_wanted": "sleep 60",
+        "leaks": "sleep 60 &",
+        "leaks_quietly": "sleep 60 >/dev/null 2>&1 &",
+        "flaky": passes_on_third_attempt,
+        "flaky_forbidden": passes_on_third_attempt,
+        "flaky_always": "false",
     }
-    crate.write({name: line for name, (line, _) in cases.items()}, settings)
-    assert crate.run("--parts", 2, code=1) == {name: outcome for name, (_, outcome) in cases.items()}
+    crate.write(commands, settings)
+
+    assert crate.run("--parts", 2, code=1) == {
+        "hangs": "timed_out",
+        "hangs_as_wanted": "passed",
+        "leaks": "failed",
+        "leaks_quietly": "passed",
+        "flaky": "passed",
+        "flaky_forbidden": "failed",
+        "flaky_always": "failed",
+    }
     assert crate.reasons["hangs"] == "ended after 200ms by the `slow-timeout` in .config/nextest.toml"
     assert crate.reasons["flaky"] == "passed on attempt 3 of 3"
     assert not crate.project.survivors()
 
 
-def test_the_global_timeout_ends_the_suite(crate):
+def test_nextests_global_timeout_ends_the_suite(crate):
     crate.write({"a": "sleep 60", "b": "sleep 60"}, '[profile.default]\nglobal-timeout = "500ms"\n')
+
     assert crate.run("--parts", 1, code=1) == {"a": "timed_out", "b": "not_run"}
     assert "`global-timeout` in .config/nextest.toml" in crate.reasons["b"]
 
@@ -151,20 +186,26 @@ def test_a_test_sees_the_variables_and_arguments_that_nextest_gives_it(crate):
         [test-groups.one]
         max-threads = 1
     """
-    dump = r"(env | grep -E '^(NEXTEST|CARGO_PKG|CARGO_MANIFEST)' | sed s/$NEXTEST_RUN_ID/ID/ | sort; "
-    dump += r"tr '\0' ' ' </proc/$PPID/cmdline) >seen"
-    crate.write({"dumps": dump, "left_out": "false"}, settings, args=["-P", "ci"])
-    assert crate.nextest_passes()
-    theirs = crate.take_lines("seen")
-    assert crate.run() == {"dumps": "passed"}
-    assert crate.take_lines("seen") == theirs
+    dump = r"""
+        env | grep -E '^(NEXTEST|CARGO_PKG|CARGO_MANIFEST)' | sed s/$NEXTEST_RUN_ID/ID/ | sort >seen
+        tr '\0' ' ' </proc/$PPID/cmdline >>seen
+    """
+    commands = {"dumps": dump, "left_out": "false"}
 
-    crate.write({"dumps": dump, "left_out": "false"}, settings)
+    # An argument chooses the profile.
+    crate.write(commands, settings, args=["-P", "ci"])
+    assert crate.passes_under_nextest()
+    seen_under_nextest = crate.take_lines("seen")
+    assert crate.run() == {"dumps": "passed"}
+    assert crate.take_lines("seen") == seen_under_nextest
+
+    # Variables choose the profile, and override some of its settings.
+    crate.write(commands, settings)
     crate.project.env.update(NEXTEST_PROFILE="ci", NEXTEST_RETRIES="1", NEXTEST_TEST_THREADS="5")
-    assert crate.nextest_passes()
-    theirs = crate.take_lines("seen")
+    assert crate.passes_under_nextest()
+    seen_under_nextest = crate.take_lines("seen")
     crate.run()
-    assert crate.take_lines("seen") == theirs
+    assert crate.take_lines("seen") == seen_under_nextest
 
 
 def test_a_setup_script_runs_once_and_only_for_tests_that_need_it(crate):
@@ -182,29 +223,44 @@ def test_a_setup_script_runs_once_and_only_for_tests_that_need_it(crate):
         filter = "test(seeded)"
         setup = ["after", "seed"]
         [[profile.default.scripts]]
-        filter = "test(doomed_1)"
+        filter = "test(blocked_1)"
         setup = "broken"
         [[profile.default.scripts]]
-        filter = "test(doomed_2)"
+        filter = "test(blocked_2)"
         setup = "hangs"
     """
-    tests = {f"seeded_{number}": 'test "$SEED" = ready' for number in range(4)}
-    crate.write({**tests, "plain": 'test -z "$SEED"', "doomed_1": "true", "doomed_2": "true"}, settings, head=SCRIPTS)
+    commands = {
+        **copies("seeded", 4, 'test "$SEED" = ready'),
+        "plain": 'test -z "$SEED"',
+        "blocked_1": "true",
+        "blocked_2": "true",
+    }
+    crate.write(commands, ENABLE_SCRIPTS, settings)
+
     crate.run("--test", "demo plain")
-    assert not (crate.project.root / "ran").exists()
-    crate.run("-E", "not test(doomed)", "--parts", 3)
+    assert not crate.project.exists("ran")
+
+    crate.run("-E", "not test(blocked)", "--parts", 3)
     assert crate.take_lines("ran") == ["seed", "after"]
 
-    crate.project.write("waives.txt", "demo doomed_1 XFAIL\ndemo doomed_2 UNSTABLE\n")
-    assert crate.run("-E", "test(doomed)", code=1) == {"doomed_1": "not_run", "doomed_2": "not_run"}
+    # No waiver excuses a failed set-up script.
+    crate.project.write("waives.txt", "demo blocked_1 XFAIL\ndemo blocked_2 UNSTABLE\n")
+    assert crate.run("-E", "test(blocked)", code=1) == {"blocked_1": "not_run", "blocked_2": "not_run"}
     assert crate.reasons == {
-        "doomed_1": "set-up script broken of .config/nextest.toml exited with status 1",
-        "doomed_2": "set-up script hangs of .config/nextest.toml was ended by its `slow-timeout`",
+        "blocked_1": "set-up script broken of .config/nextest.toml exited with status 1",
+        "blocked_2": "set-up script hangs of .config/nextest.toml was ended by its `slow-timeout`",
     }
 
 
 def test_a_service_that_a_setup_script_starts_lasts_for_every_part(crate):
-    crate.program("serve", "echo started >>ran; setsid sleep 60 & echo SERVICE=$! >>$NEXTEST_ENV")
+    crate.write_shell_script(
+        "serve",
+        """
+        echo started >>ran
+        setsid sleep 60 &
+        echo SERVICE=$! >>$NEXTEST_ENV
+        """,
+    )
     settings = """
         [scripts.setup.serve]
         command = { command-line = "serve", relative-to = "workspace-root" }
@@ -213,48 +269,68 @@ def test_a_service_that_a_setup_script_starts_lasts_for_every_part(crate):
         setup = "serve"
     """
     # The parts go at different speeds, so that one is done while the other still needs the service.
-    use = "kill -0 $SERVICE; if test $NEXTEST_TEST_GLOBAL_SLOT = 0; then sleep .3; else sleep 1; fi; kill -0 $SERVICE"
-    crate.write({f"uses_{number}": use for number in range(4)}, settings, head=SCRIPTS)
+    uses_service = """
+        kill -0 $SERVICE
+        if test $NEXTEST_TEST_GLOBAL_SLOT = 0; then sleep .3; else sleep 1; fi
+        kill -0 $SERVICE
+    """
+    crate.write(copies("uses", 4, uses_service), ENABLE_SCRIPTS, settings)
+
     assert set(crate.run("--parts", 2, "--no-steal").values()) == {"passed"}
     assert crate.take_lines("ran") == ["started"]
     assert not crate.project.survivors()
 
+    # Parts that run one after the other each start the service.
     assert set(crate.run("--parts", 2, "--jobs", 1, "--no-steal").values()) == {"passed"}
     assert crate.take_lines("ran") == ["started", "started"]
 
 
 def test_target_runners_and_wrapper_scripts_nest_as_under_nextest(crate):
-    crate.program("tools/mark", 'export SEEN="$SEEN $1$SUFFIX"; shift; exec "$@"')
-    crate.project.write(".cargo/config.toml", "[target.'cfg(unix)']\nrunner = 'tools/mark file'\n")
-    places = ["ignore", "overrides-wrapper", "within-wrapper", "around-wrapper"]
-    settings = "[[profile.default.scripts]]\nfilter = 'all()'\nlist-wrapper = 'ignore'\n"
-    for place in places:
-        settings += f"""
-            [scripts.wrapper.{place}]
-            command = {{ command-line = "tools/mark wrapper", relative-to = "workspace-root", env.SUFFIX = "!" }}
-            target-runner = "{place}"
-            [[profile.default.scripts]]
-            filter = "test({place.replace("-", "_")})"
-            run-wrapper = "{place}"
+    # This program serves as both runner and wrapper. It appends its first argument to SEEN, which the tests print.
+    crate.write_shell_script(
+        "tools/mark",
         """
-    tests = {name.replace("-", "_"): "echo $NEXTEST_TEST_NAME $SEEN >>seen" for name in [*places, "bare"]}
+        export SEEN="$SEEN $1$SUFFIX"
+        shift
+        exec "$@"
+        """,
+    )
+    print_marks = "echo $NEXTEST_TEST_NAME $SEEN >>seen"
+    commands = {"bare": print_marks}
+    settings = [ENABLE_SCRIPTS, "[[profile.default.scripts]]\nfilter = 'all()'\nlist-wrapper = 'ignore'"]
+    for nesting in "ignore", "overrides-wrapper", "within-wrapper", "around-wrapper":
+        test = nesting.replace("-", "_")
+        commands[test] = print_marks
+        settings.append(
+            f"""
+            [scripts.wrapper.{nesting}]
+            command = {{ command-line = "tools/mark wrapper", relative-to = "workspace-root", env.SUFFIX = "!" }}
+            target-runner = "{nesting}"
+            [[profile.default.scripts]]
+            filter = "test({test})"
+            run-wrapper = "{nesting}"
+            """
+        )
     host = subprocess.check_output(["rustc", "--print", "host-tuple"], text=True).strip()
 
-    def assert_runner_is(word, args=()):
-        crate.write(tests, settings, args, head=SCRIPTS)
-        assert crate.nextest_passes()
-        theirs = sorted(crate.take_lines("seen"))
-        assert f"bare {word}" in theirs
+    def assert_both_use_the_runner_from(origin, args=()):
+        crate.write(commands, *settings, args=args)
+        assert crate.passes_under_nextest()
+        seen_under_nextest = sorted(crate.take_lines("seen"))
+        assert f"bare {origin}" in seen_under_nextest
         crate.run()
-        assert sorted(crate.take_lines("seen")) == theirs
+        assert sorted(crate.take_lines("seen")) == seen_under_nextest
 
-    assert_runner_is("file")
+    crate.project.write(".cargo/config.toml", "[target.'cfg(unix)']\nrunner = 'tools/mark file'\n")
+    assert_both_use_the_runner_from("file")
+
     crate.project.env[f"CARGO_TARGET_{host.upper().replace('-', '_')}_RUNNER"] = "./tools/mark variable"
-    assert_runner_is("variable")
-    assert_runner_is("option", ["--config", f"target.{host}.runner=['tools/mark', 'option']"])
+    assert_both_use_the_runner_from("variable")
+
+    assert_both_use_the_runner_from("option", ["--config", f"target.{host}.runner=['tools/mark', 'option']"])
 
 
-def test_what_cannot_be_obeyed_is_refused_by_name(crate):
+def test_a_setting_that_ci_run_cannot_honour_is_refused_by_name(crate):
     settings = """
         [scripts.setup.seed]
         command = "true"
@@ -264,18 +340,25 @@ def test_what_cannot_be_obeyed_is_refused_by_name(crate):
         filter = "all()"
         setup = "seed"
     """
-    crate.write({"a": "true"}, settings, head=SCRIPTS)
-    said = crate.project.call("--stage", "Unit", code=2).text
-    assert "`leak-timeout` of set-up script seed in .config/nextest.toml" in said
+    crate.write({"a": "true"}, ENABLE_SCRIPTS, settings)
+
+    output = crate.project.call("--stage", "Unit", code=2)
+
+    assert "`leak-timeout` of set-up script seed in .config/nextest.toml" in output.text
 
 
 def test_a_suite_with_only_ignored_tests_is_red_as_under_nextest(crate):
+    project = crate.project
+    ignored_test = "#[test] #[ignore] fn a() {}\n"
     crate.write({})
-    crate.project.write("src/lib.rs", "#[test] #[ignore] fn a() {}\n")
-    assert not crate.nextest_passes()
+
+    project.write("src/lib.rs", ignored_test)
+    assert not crate.passes_under_nextest()
     assert crate.run(code=1) == {"a": "skipped"}
-    crate.project.write("src/lib.rs", "#[test] #[ignore] fn a() {}\n#[test] fn b() {}\n")
-    assert crate.project.run("-E", "test(=a)", code=1).faults == ["nothing-collected", "all-skipped"]
-    crate.project.write("src/lib.rs", "#[test] #[ignore] fn a() {}\n")
-    crate.project.env["NEXTEST_NO_TESTS"] = "pass"
+
+    project.write("src/lib.rs", ignored_test + "#[test] fn b() {}\n")
+    assert project.run("-E", "test(=a)", code=1).faults == ["nothing-collected", "all-skipped"]
+
+    project.write("src/lib.rs", ignored_test)
+    project.env["NEXTEST_NO_TESTS"] = "pass"
     assert crate.run() == {"a": "skipped"}

@@ -1,76 +1,85 @@
-"""A worker collects what pytest would, and a plan made elsewhere is checked against the machine that runs it."""
-
-import json
+"""A pytest worker collects what plain pytest would, and each collected test runs exactly once."""
 
 import pytest
 
-ON_GPU_ONLY = """
+ONE_CASE_FOR_EACH_GPU = """
 import os, pytest
-if not os.environ.get("HAS_GPU"):
-    pytest.skip("no GPU", allow_module_level=True)
-def test_kernel(): assert not os.environ.get("BROKEN")
-"""
-EACH_DEVICE = """
-import os, pytest
-@pytest.mark.parametrize("device", {devices})
+@pytest.mark.parametrize("device", range(len(os.environ["CUDA_VISIBLE_DEVICES"].split(","))))
 def test_copy(device): pass
 """
-VISIBLE = 'range(len(os.environ["CUDA_VISIBLE_DEVICES"].split(",")))'
 
 
-def planned(project, *args):
-    return project.write("plan.json", project.call("plan", "--json", *args).stdout)
-
-
-def test_tests_outside_the_selection_are_deselected(project):
-    project.write("tests/conftest.py", "gone = []\ndef pytest_deselected(items): gone.extend(items)\n")
+def test_pytest_sees_tests_outside_the_selection_as_deselected(project):
+    project.write("tests/conftest.py", "deselected = []\ndef pytest_deselected(items): deselected.extend(items)\n")
     project.write(
         "tests/test_a.py",
         """
         import conftest
         def test_listed(request):
             assert [item.name for item in request.session.items] == ["test_listed"]
-            assert [item.name for item in conftest.gone] == ["test_other"]
+            assert [item.name for item in conftest.deselected] == ["test_other"]
         def test_other(): pass
         """,
     )
     project.listing(["test_a.py::test_listed"])
+
     assert project.run().outcomes == {"test_a.py::test_listed": "passed"}
 
 
-def test_a_hook_may_edit_the_items_as_collection_finishes(project):
-    project.write(
-        "tests/conftest.py", "def pytest_collection_finish(session):\n    session.items[:] = session.items[1:]\n"
-    )
-    tests = project.passing(3)
-    assert project.run("--parts", 2).outcomes == dict.fromkeys(tests[1:], "passed")
+def test_a_hook_may_remove_items_as_the_collection_finishes(project):
+    project.write("tests/conftest.py", "def pytest_collection_finish(session): session.items[:] = session.items[1:]\n")
+    _removed, *kept = project.passing(3)
+
+    assert project.run("--parts", 2).outcomes == dict.fromkeys(kept, "passed")
 
 
 @pytest.mark.parametrize("entries", [None, ["test_a.py", "test_heavy.py::test_it"]])
-def test_naming_a_file_imports_no_other(project, entries):
-    tests = project.passing(1)
+def test_naming_one_file_imports_no_other(project, entries):
+    [test] = project.passing(1)
     project.write("tests/test_heavy.py", "open('../flag', 'w')\ndef test_it(): pass\n")
     if entries:
         project.listing(entries)
-    assert project.run("--test", "test_a.py", "--parts", 2).outcomes == {tests[0]: "passed"}
-    assert not (project.root / "flag").exists()
+
+    assert project.run("--test", "test_a.py", "--parts", 2).outcomes == {test: "passed"}
+    assert not project.exists("flag")
+
+
+def test_a_file_and_its_folder_can_both_be_listed(project):
+    tests = project.passing(1, "unit/test_a.py")
+    tests += project.passing(1, "unit/test_b.py")
+    tests += project.passing(1, "unit/odd_name.py")
+    project.listing(["unit/test_a.py", "unit", "unit/odd_name.py"])
+
+    project.run("--stage", "Unit")
+
+    assert sorted(project.started()) == sorted(tests)
 
 
 def test_each_file_is_collected_with_as_many_gpus_as_its_tests_get(project):
-    for name in "one", "three":
-        project.write(f"tests/test_{name}.py", EACH_DEVICE.format(devices=VISIBLE))
+    project.write("tests/test_one.py", ONE_CASE_FOR_EACH_GPU)
+    project.write("tests/test_three.py", ONE_CASE_FOR_EACH_GPU)
     project.configure(stage={"gpu": "H100"}, needs=[{"tests": ["test_three.py::*"], "gpus": 3}])
-    expected = ["test_one.py::test_copy[0]", *(f"test_three.py::test_copy[{n}]" for n in range(3))]
-    assert project.run("--simulate-gpus", "H100:4", "--parts", 2).outcomes == dict.fromkeys(expected, "passed")
+
+    run = project.run("--simulate-gpus", "H100:4", "--parts", 2)
+
+    assert run.outcomes == {
+        "test_one.py::test_copy[0]": "passed",
+        "test_three.py::test_copy[0]": "passed",
+        "test_three.py::test_copy[1]": "passed",
+        "test_three.py::test_copy[2]": "passed",
+    }
 
 
-def test_a_case_that_only_its_worker_has_is_not_lost_in_silence(project):
-    project.write("tests/test_a.py", EACH_DEVICE.format(devices=VISIBLE) + "def test_small(): pass\n")
+def test_a_case_that_only_its_worker_collects_is_reported_as_not_run(project):
+    project.write("tests/test_a.py", ONE_CASE_FOR_EACH_GPU + "def test_small(): pass\n")
     project.configure(stage={"gpu": "H100"}, needs=[{"tests": ["*test_copy*"], "gpus": 2}])
-    assert project.run("--simulate-gpus", "H100:2", code=1).outcomes["test_a.py::test_copy[1]"] == "not_run"
+
+    run = project.run("--simulate-gpus", "H100:2", code=1)
+
+    assert run.outcomes["test_a.py::test_copy[1]"] == "not_run"
 
 
-def test_ids_that_change_and_ids_that_repeat_each_run_once(project):
+def test_tests_with_random_ids_and_with_duplicate_ids_each_run_once(project):
     project.write(
         "tests/test_a.py",
         """
@@ -81,62 +90,79 @@ def test_ids_that_change_and_ids_that_repeat_each_run_once(project):
     )
     project.write("tests/test_b.py", "def test_twice(): print('twice', file=open('../values', 'a'))\n")
     project.configure(suite={"args": ["--keep-duplicates", "test_a.py", "test_b.py", "test_b.py"]})
-    values = project.root / "values"
+    each_once = ["0", "1", "2", "3", "twice", "twice"]
+
+    # All parts run in one command.
     assert "test_b.py::test_twice[#2]" in project.run("--parts", 3).outcomes
-    assert sorted(values.read_text().split()) == ["0", "1", "2", "3", "twice", "twice"]
+    assert sorted(project.read("values").split()) == each_once
 
-    values.unlink()
-    plan = planned(project, "--parts", 3)
-    folders = [project.run("--plan", plan, "--part", part).folder for part in range(3)]
-    assert sorted(values.read_text().split()) == ["0", "1", "2", "3", "twice", "twice"]
-    assert list(project.run("--plan", plan, *folders, verb="merge").outcomes.values()) == ["passed"] * 6
-
-
-@pytest.mark.parametrize("import_all", [True, False])
-def test_tests_that_only_the_running_machine_has_run_once_across_splits(project, import_all):
-    project.write("tests/test_gpu.py", ON_GPU_ONLY)
-    project.write("tests/test_b.py", EACH_DEVICE.format(devices='["cpu", *os.environ.get("HAS_GPU", "")]'))
-    tests = project.passing(4) + ["test_gpu.py::test_kernel"] + [f"test_b.py::test_copy[{n}]" for n in ("cpu", 0, 1)]
-    project.configure(suite={"import_all": import_all}, stage={"splits": 2, "parts": 2})
-    plans = project.new_folder()
-    cells = json.loads(project.call("pipeline", "--emit", "github", "--out", plans).stdout)["include"]
-    project.env["HAS_GPU"] = "01"
-    results = project.new_folder()
-    for number, cell in enumerate(cells):
-        project.call(
-            "--plan", plans / cell["stage"] / "plan.json", "--part", cell["part"], "--out", results / str(number)
-        )
-    assert sorted(project.started()) == sorted(tests)
-    merged = project.json("merge", "--plan", plans / "pipeline.json", results, "--out", project.new_folder())
-    assert sum(row["totals"].get("passed", 0) for row in merged["details"].values()) == len(tests)
+    # Each part runs in a command of its own.
+    project.remove("values")
+    plan = project.save_plan("--parts", 3)
+    folders = [project.run_part(plan, part) for part in range(3)]
+    assert sorted(project.read("values").split()) == each_once
+    assert list(project.merge(plan, *folders).outcomes.values()) == ["passed"] * 6
 
 
-def test_merge_is_red_when_the_part_that_was_to_run_them_did_not_find_them(project):
-    project.write("tests/test_gpu.py", ON_GPU_ONLY)
-    project.passing(2)
-    plan = planned(project, "--parts", 2)
-    without = project.run("--plan", plan, "--part", 0).folder
-    project.env["HAS_GPU"] = "1"
-    with_gpu = project.run("--plan", plan, "--part", 1).folder
-    assert project.run("--plan", plan, without, with_gpu, verb="merge", code=1).faults == ["plan-mismatch"]
+@pytest.mark.parametrize(
+    ("folder", "file", "code", "cause"),
+    [
+        # pytest loads the conftest.py of a folder named test* as it starts, and any other during the collection.
+        ("tests_early", "conftest.py", "import missing_module", "missing_module"),
+        ("late", "conftest.py", "import missing_module", "missing_module"),
+        ("late", "test_b.py", "import sys\nsys.exit(0)", "SystemExit"),
+    ],
+)
+def test_a_broken_import_fails_only_the_tests_that_need_it(project, folder, file, code, cause):
+    [unaffected] = project.passing(1)
+    project.passing(1, f"{folder}/test_b.py")
+    project.write(f"tests/{folder}/{file}", code)
+
+    run = project.run("--stage", "Unit", code=1)
+
+    assert run.outcomes[unaffected] == "passed"
+    assert [outcome for test, outcome in run.outcomes.items() if test != unaffected] == ["failed"]
+    assert cause in run.text
 
 
-def test_a_stage_that_skipped_whole_for_the_planner_is_judged_where_it_runs(project):
-    project.write("tests/test_gpu.py", ON_GPU_ONLY)
-    assert "nothing-collected" in project.run(code=1).faults
-    assert "has no test here" in project.call("pipeline", code=1).text
+@pytest.mark.parametrize("action", ["XFAIL", "UNSTABLE"])
+def test_a_waiver_does_not_excuse_a_file_that_no_longer_imports(project, action):
+    [test] = project.passing(1)
+    project.write("waives.txt", f"{test} {action} (known)")
+    plan = project.save_plan()
 
-    plan = planned(project)
-    project.env.update(HAS_GPU="1", BROKEN="1")
-    red = project.run("--plan", plan, code=1)
-    assert red.outcomes == {"test_gpu.py::test_kernel": "failed"} and not red.report["skipped_files"]
-    assert project.run(red.folder, verb="repro", code=1).outcomes == red.outcomes
+    project.write("tests/test_a.py", "import nothing_of_that_name")
+
+    assert project.run("--plan", plan, code=1).outcomes == {test: "failed"}
 
 
-def test_wrong_input_leaves_the_earlier_results_in_place(project):
-    project.passing(2)
-    folder = project.run("--parts", 2).folder
-    before = {file: file.read_bytes() for file in folder.glob("part*/journal.jsonl")}
-    project.call("--parts", 3, "-k", "no_such_test", "--out", folder, code=2)
-    assert {file: file.read_bytes() for file in folder.glob("*/journal.jsonl")} == before
-    assert not project.survivors()
+def test_a_root_conftest_that_kills_workers_is_reported_as_a_failure_to_load_the_suite(project):
+    [test] = project.passing(1)
+    plan = project.save_plan()
+
+    project.write("tests/conftest.py", "import os\nos._exit(3)")
+
+    assert project.run("--plan", plan, code=1).reasons[test].startswith("cannot load the suite")
+
+
+def test_without_a_project_file_a_test_may_rely_on_the_import_of_another_file(project):
+    project.remove("ci-run.yml")
+    project.write("pytest.ini", "[pytest]\n")
+    project.write("tests/test_a.py", "import sys\ndef test_it(): assert 'test_b' in sys.modules\n")
+    project.passing(1, "test_b.py")
+    project.write("tests/test_c.py", "import os\nos._exit(1)\n")
+
+    run = project.run("--parts", 2, "--no-steal", code=1)
+
+    assert run.outcomes == {
+        "tests/test_a.py::test_it": "passed",
+        "tests/test_b.py::test_00": "passed",
+        "tests/test_c.py": "failed",
+    }
+
+
+def test_collect_only_is_refused_and_runs_no_test(project):
+    project.passing(1)
+
+    assert "ci-run plan" in project.run("--", "--collect-only", code=2).stderr
+    assert project.started() == []

@@ -1,40 +1,56 @@
-"""Projects whose plugins and hooks make tests of their own, or judge them, end as under plain pytest."""
+"""Projects with pytest plugins, custom collectors or an older pytest get the outcomes that plain pytest gives."""
 
 import pytest
 
-LINTERS = """
-import pytest
-class Check(pytest.Item):
-    def runtest(self): assert self.name not in self.path.read_text()
-class Linted(pytest.File):
-    def collect(self): yield Check.from_parent(self, name=self.tool)
-class Linter:
-    def __init__(self, tool): self.tool = tool
-    def pytest_collect_file(self, file_path, parent):
-        if file_path.name.startswith("test_"):
-            file = Linted.from_parent(parent, path=file_path)
-            file.tool = self.tool
-            return file
-def pytest_configure(config):
-    for tool in TOOLS:
-        config.pluginmanager.register(Linter(tool))
-"""
+
+def write_linter_plugins(project, tools):
+    """Writes a conftest.py that adds an item for each tool to each test file. It fails if the file names the tool."""
+    project.write(
+        "tests/conftest.py",
+        f"""
+        import pytest
+        class Check(pytest.Item):
+            def runtest(self): assert self.name not in self.path.read_text()
+        class Linted(pytest.File):
+            def collect(self): yield Check.from_parent(self, name=self.tool)
+        class Linter:
+            def __init__(self, tool): self.tool = tool
+            def pytest_collect_file(self, file_path, parent):
+                if file_path.name.startswith("test_"):
+                    file = Linted.from_parent(parent, path=file_path)
+                    file.tool = self.tool
+                    return file
+        def pytest_configure(config):
+            for tool in {tools!r}:
+                config.pluginmanager.register(Linter(tool))
+        """,
+    )
 
 
-def test_two_collectors_of_one_class_both_count_but_only_once(project):
-    project.write("tests/conftest.py", LINTERS + "TOOLS = ['style', 'types']")
+def use_plugin(project, module):
+    """Loads one of the plugins that ci/setup-packages-apart installs."""
+    project.use_packages("plugins")
+    project.write_addopts(f"-p {module}")
+
+
+def test_two_collectors_of_the_same_class_each_add_their_tests_once(project):
+    write_linter_plugins(project, ["style", "types"])
     project.write("tests/unit/test_a.py", "def test_it(): pass\n")
     project.listing(["unit", "unit/test_a.py"])
-    outcomes = project.run("--stage", "Unit", "--parts", 2).outcomes
-    assert outcomes == {f"unit/test_a.py::{name}": "passed" for name in ("style", "types", "test_it")}
+
+    run = project.run("--stage", "Unit", "--parts", 2)
+
+    assert run.outcomes == {f"unit/test_a.py::{name}": "passed" for name in ("style", "types", "test_it")}
 
 
 def test_a_module_that_skips_itself_keeps_the_tests_of_other_collectors(project):
-    project.write("tests/conftest.py", LINTERS + "TOOLS = ['style']")
+    write_linter_plugins(project, ["style"])
     project.write("tests/test_a.py", "import pytest  # bad style\npytest.importorskip('absent')\n")
-    said = project.run("--stage", "Unit", code=1)
-    assert said.outcomes["test_a.py::style"] == "failed"
-    assert [file["id"] for file in said.report["skipped_files"]] == ["test_a.py"]
+
+    run = project.run("--stage", "Unit", code=1)
+
+    assert run.outcomes["test_a.py::style"] == "failed"
+    assert [file["id"] for file in run.report["skipped_files"]] == ["test_a.py"]
 
 
 def test_ids_need_not_start_with_their_file(project):
@@ -55,12 +71,13 @@ def test_ids_need_not_start_with_their_file(project):
     )
     project.write("tests/all.cases", "small large")
     tests = [*project.passing(2), "models::small", "models::large"]
+
     assert project.run("--stage", "Unit", "--parts", 2).outcomes == dict.fromkeys(tests, "passed")
 
 
-def test_reruns_and_timeouts_of_plugins_apply(project):
+def test_pytest_rerunfailures_and_pytest_timeout_apply(project):
     project.load_plugins()
-    project.write("tests/pytest.ini", "[pytest]\naddopts = --reruns 1\n")
+    project.write_addopts("--reruns 1")
     project.write(
         "tests/test_a.py",
         """
@@ -73,40 +90,28 @@ def test_reruns_and_timeouts_of_plugins_apply(project):
         def test_hangs(): time.sleep(60)
         """,
     )
-    said = project.run("--stage", "Unit", code=1)
-    assert said.outcomes == {"test_a.py::test_second_try": "passed", "test_a.py::test_hangs": "failed"}
-    assert "Timeout" in said.rows["test_a.py::test_hangs"]["reason"]
+
+    run = project.run("--stage", "Unit", code=1)
+
+    assert run.outcomes == {"test_a.py::test_second_try": "passed", "test_a.py::test_hangs": "failed"}
+    assert "Timeout" in run.reasons["test_a.py::test_hangs"]
 
 
-def test_a_hook_that_fails_at_the_start_is_named_as_the_cause(project):
+def test_a_hook_that_fails_as_pytest_starts_is_named_as_the_cause(project):
     project.passing(1)
     project.write("tests/conftest.py", "def pytest_configure(): raise OSError('no licence')\n")
+
     [row] = project.run("--stage", "Unit", code=1).rows.values()
-    assert row["outcome"] == "failed" and "OSError: no licence" in row["reason"]
 
-
-def test_with_no_project_file_a_test_may_rely_on_the_import_of_another_file(project):
-    (project.root / "ci-run.yml").unlink()
-    project.write("pytest.ini", "[pytest]\n")
-    project.write("tests/test_a.py", "import sys\ndef test_it(): assert 'test_b' in sys.modules\n")
-    project.passing(1, "test_b.py")
-    project.write("tests/test_c.py", "import os; os._exit(1)\n")
-    assert project.run("--parts", 2, "--no-steal", code=1).outcomes == {
-        "tests/test_a.py::test_it": "passed",
-        "tests/test_b.py::test_00": "passed",
-        "tests/test_c.py": "failed",
-    }
-
-
-def with_plugin(project, module):
-    project.use_packages("plugins")
-    project.write("tests/pytest.ini", f"[pytest]\naddopts = -p {module}\n")
+    assert row["outcome"] == "failed"
+    assert "OSError: no licence" in row["reason"]
 
 
 @pytest.mark.parametrize("version", [7, 8])
 @pytest.mark.parametrize("parts", [1, 2])
 def test_older_versions_of_pytest_run_tests_and_session_hooks(project, version, parts):
     project.use_packages(f"pytest-{version}")
+    project.load_builtin_plugins()
     project.write(
         "tests/conftest.py",
         """
@@ -122,13 +127,16 @@ def test_older_versions_of_pytest_run_tests_and_session_hooks(project, version, 
         def test_fails(): assert False
         """,
     )
-    said = project.run("--parts", parts, "--", "--junitxml=../own.xml", code=1)
-    assert said.outcomes == {"test_a.py::test_version": "passed", "test_a.py::test_fails": "failed"}
-    assert said.faults == [] and 'failures="1"' in (project.root / "own.xml").read_text()
+
+    run = project.run("--parts", parts, "--", "--junitxml=../own.xml", code=1)
+
+    assert run.outcomes == {"test_a.py::test_version": "passed", "test_a.py::test_fails": "failed"}
+    assert run.faults == []
+    assert 'failures="1"' in project.read("own.xml")
 
 
 def test_pytest_retry_retries_within_a_worker(project):
-    with_plugin(project, "pytest_retry.retry_plugin")
+    use_plugin(project, "pytest_retry.retry_plugin")
     project.write(
         "tests/test_a.py",
         """
@@ -141,10 +149,12 @@ def test_pytest_retry_retries_within_a_worker(project):
         def test_other(): pass
         """,
     )
+
     assert set(project.run("--parts", 2).outcomes.values()) == {"passed"}
 
 
-STEPS = """
+# In both files the second step fails, but only if it runs in the same process as the first.
+PYTEST_STEPS = """
     from pytest_steps import test_steps
     @test_steps("first", "second")
     def test_in_steps():
@@ -152,7 +162,7 @@ STEPS = """
         assert False
         yield "second"
 """
-DEPENDS = """
+PYTEST_DEPENDS = """
     import pytest
     def test_first(): pass
     @pytest.mark.depends(on=["test_first"])
@@ -160,11 +170,18 @@ DEPENDS = """
 """
 
 
-@pytest.mark.parametrize("plugin, tests", [("pytest_steps.plugin", STEPS), ("pytest_depends", DEPENDS)])
-def test_a_later_step_runs_where_the_earlier_one_did(project, plugin, tests):
-    with_plugin(project, plugin)
+@pytest.mark.parametrize(
+    ("plugin", "tests"),
+    [("pytest_steps.plugin", PYTEST_STEPS), ("pytest_depends", PYTEST_DEPENDS)],
+    ids=["pytest-steps", "pytest-depends"],
+)
+def test_a_later_step_runs_in_the_process_that_ran_the_earlier_one(project, plugin, tests):
+    use_plugin(project, plugin)
     project.write("tests/test_a.py", tests)
-    assert sorted(project.run("--parts", 2, "--no-steal", code=1).outcomes.values()) == ["failed", "passed"]
+
+    run = project.run("--parts", 2, "--no-steal", code=1)
+
+    assert sorted(run.outcomes.values()) == ["failed", "passed"]
 
 
 def test_the_cells_of_a_notebook_stay_together(project):
@@ -183,11 +200,12 @@ def test_the_cells_of_a_notebook_stay_together(project):
         """,
     )
     project.write("tests/demo.ipynb", "a=1\nb=a\n")
+
     assert list(project.run("--parts", 2, "--no-steal").outcomes.values()) == ["passed", "passed"]
 
 
-def test_inline_snapshot_trims_only_after_all_tests(project):
-    with_plugin(project, "inline_snapshot.pytest_plugin")
+def test_inline_snapshot_trims_only_when_all_tests_ran(project):
+    use_plugin(project, "inline_snapshot.pytest_plugin")
     file = project.write(
         "tests/test_a.py",
         """
@@ -197,17 +215,21 @@ def test_inline_snapshot_trims_only_after_all_tests(project):
         def test_2(): assert 2 in known
         """,
     )
+
     project.configure(stage={"splits": 2})
     project.run("--stage", "Unit-1", "--", "--inline-snapshot=trim")
     assert "[1, 2, 3]" in file.read_text()
+
     project.configure()
     project.run("--", "--inline-snapshot=trim")
     assert "[1, 2]" in file.read_text()
 
 
-def test_a_plugin_that_runs_all_tests_itself_is_named(project):
-    with_plugin(project, "pytest_asyncio_cooperative.plugin")
+def test_a_plugin_that_runs_all_tests_in_its_own_loop_is_named_and_nothing_runs(project):
+    use_plugin(project, "pytest_asyncio_cooperative.plugin")
     project.passing(1)
-    said = project.run(code=1)
-    assert "pytest_asyncio_cooperative runs the tests in a loop of its own" in said.text
+
+    run = project.run(code=1)
+
+    assert "pytest_asyncio_cooperative runs the tests in a loop of its own" in run.text
     assert project.started() == []

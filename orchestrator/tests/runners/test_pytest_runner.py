@@ -1,8 +1,15 @@
-"""A suite ends under ci-run as it does under plain pytest, whatever its options and its tests' manners."""
+"""The pytest worker. Tests see what plain pytest shows them, and get the outcomes that it gives."""
 
-import json
+import gc
+import sys
 
 import pytest
+from sample_code import source
+
+
+@pytest.fixture(autouse=True)
+def with_all_builtin_plugins(project):
+    project.load_builtin_plugins()
 
 
 def test_each_kind_of_outcome(project):
@@ -40,8 +47,10 @@ def test_each_kind_of_outcome(project):
         ''',
     )
     project.configure(suite={"args": ["--doctest-modules"]})
-    said = project.run("--stage", "Unit", code=1)
-    assert {name.split("::")[-1]: (row["outcome"], row["reason"]) for name, row in said.rows.items()} == {
+
+    run = project.run("--stage", "Unit", code=1)
+
+    assert {test.split("::")[-1]: (row["outcome"], row["reason"]) for test, row in run.rows.items()} == {
         "test_a": ("failed", f"{project.root}/tests/test_a.py:2: DocTestFailure"),
         "test_failed": ("failed", "AssertionError: boom"),
         "test_setup": ("failed", "in set-up: OSError: no model"),
@@ -52,22 +61,24 @@ def test_each_kind_of_outcome(project):
         "test_strict": ("failed", "[XPASS(strict)] known"),
         "test_subtests": ("failed", "AssertionError: 1 == 1"),
     }
-    assert "logged before" in said.junit and not said.faults
+    assert "logged before" in run.junit
+    assert not run.faults
 
 
-def test_tests_see_what_plain_pytest_shows_them_and_cannot_upset_the_worker(project):
+def test_tests_see_a_plain_pytest_and_cannot_break_the_worker_by_closing_streams_or_forking(project):
     project.write("tests/inner/check.py", "def test_inner(): pass\n")
     project.write(
         "tests/test_a.py",
         """
-        import io, os, subprocess, sys, time, pytest
+        import io, os, subprocess, sys, pytest
         def test_input():
             with pytest.raises(OSError):
                 input()
         def test_path():
-            assert os.getcwd() in sys.path and not any("pytest-worker" in folder for folder in sys.path)
+            assert os.getcwd() in sys.path
+            assert not any("pytest-worker" in folder for folder in sys.path)
             assert sys.modules["__main__"].__package__ == "pytest"
-        def test_vandal():
+        def test_closes_streams():
             sys.stdout.close()
             sys.stderr = io.StringIO()
             os.closerange(1, 4)
@@ -76,7 +87,8 @@ def test_tests_see_what_plain_pytest_shows_them_and_cannot_upset_the_worker(proj
             os.system("echo child")
             assert capfd.readouterr().out == "é\\nchild\\n"
         def test_fork(tmp_path):
-            if child := os.fork():
+            child = os.fork()
+            if child:
                 assert os.waitpid(child, 0)[1] == 0
         def test_nested():
             subprocess.run([sys.executable, "-m", "pytest", "--noconftest", "inner/check.py"], check=True)
@@ -84,46 +96,63 @@ def test_tests_see_what_plain_pytest_shows_them_and_cannot_upset_the_worker(proj
             pytestconfig.pluginmanager.get_plugin("terminalreporter").write_line("hello")
         """,
     )
-    said = project.run("--stage", "Unit")
-    assert list(said.outcomes.values()) == ["passed"] * 7
-    assert len(project.started()) == 7 and len({seen["pid"] for seen in project.trace()}) == 1
+
+    run = project.run("--stage", "Unit")
+
+    assert list(run.outcomes.values()) == ["passed"] * 7
+    assert len(project.started()) == 7
+    assert len(set(project.traced("pid"))) == 1
 
 
-def test_options_for_one_whole_run_are_set_aside(project):
+def test_output_goes_to_a_regular_file_and_a_wrapper_may_close_every_descriptor(project):
+    launcher = project.write("launch.py", "import subprocess, sys\nsys.exit(subprocess.call(sys.argv[1:]))\n")
+    project.configure(suite={"wrapper": [sys.executable, str(launcher)]})
+    # A pipe would take only part of the first test's write, and refuse its fsync. The second truncates the file.
+    project.write(
+        "tests/test_a.py",
+        """
+        import os
+        def test_1():
+            os.set_blocking(1, False)
+            assert os.write(1, b"x" * 4_000_000) == 4_000_000
+            os.fsync(1)
+        def test_2():
+            os.system("echo emptied > /dev/stderr")
+            print("and goes on")
+            assert False
+        """,
+    )
+
+    run = project.run(code=1)
+
+    assert list(run.outcomes.values()) == ["passed", "failed"]
+    assert "emptied\nand goes on" in run.junit
+
+
+@pytest.mark.parametrize(("at_import", "threshold"), [("", gc.get_threshold()[0]), ("gc.set_threshold(123)", 123)])
+def test_tests_get_the_garbage_collector_settings_that_plain_pytest_gives_them(project, at_import, threshold):
+    test = f"""
+        def test_it():
+            assert gc.isenabled()
+            assert gc.get_threshold()[0] == {threshold}
+    """
+    project.write("tests/test_a.py", source("import gc", at_import, test))
+
+    assert project.run().outcomes == {"test_a.py::test_it": "passed"}
+
+
+def test_options_that_control_a_whole_pytest_run_are_ignored(project):
     project.load_plugins()
-    project.write("tests/pytest.ini", "[pytest]\naddopts = -n 3 -x --sw --lf\n")
+    project.write_addopts("-n 3 -x --sw --lf")
     project.write("tests/test_a.py", "def test_1(tmp_path): assert False\ndef test_2(tmp_path): pass\n")
-    said = project.run("--stage", "Unit", code=1)
-    assert list(said.outcomes.values()) == ["failed", "passed"]
-    assert len(list(said.folder.glob("part*/worker-*.log"))) == 1
+
+    run = project.run("--stage", "Unit", code=1)
+
+    assert list(run.outcomes.values()) == ["failed", "passed"]
+    assert len(list(run.folder.glob("part*/worker-*.log"))) == 1
 
 
-@pytest.mark.parametrize(
-    "file, text, cause",
-    [
-        ("tests_early/conftest.py", "import missing_module", "missing_module"),
-        ("late/conftest.py", "import missing_module", "missing_module"),
-        ("late/test_b.py", "import sys; sys.exit(0)", "SystemExit"),
-    ],
-)
-def test_a_broken_import_costs_only_what_needs_it(project, file, text, cause):
-    [sound] = project.passing(1)
-    project.passing(1, file.split("/")[0] + "/test_b.py")
-    project.write(f"tests/{file}", text)
-    outcomes = (said := project.run("--stage", "Unit", code=1)).outcomes
-    assert outcomes.pop(sound) == "passed"
-    assert list(outcomes.values()) == ["failed"] and cause in said.text
-
-
-def test_a_file_and_its_folder_can_both_be_listed(project):
-    tests = project.passing(1, "unit/test_a.py") + project.passing(1, "unit/test_b.py")
-    tests += project.passing(1, "unit/odd_name.py")
-    project.listing(["unit/test_a.py", "unit", "unit/odd_name.py"])
-    project.run("--stage", "Unit")
-    assert sorted(project.started()) == sorted(tests)
-
-
-def test_a_repeated_test_starts_afresh_but_keeps_wider_fixtures(project):
+def test_a_repeated_test_starts_afresh_but_keeps_fixtures_of_a_wider_scope(project):
     project.write(
         "tests/test_a.py",
         """
@@ -135,16 +164,21 @@ def test_a_repeated_test_starts_afresh_but_keeps_wider_fixtures(project):
         def narrow(): return []
         class TestIt:
             def test_it(self, wide, narrow):
-                assert built == ["wide"] and not narrow and not vars(self)
+                assert built == ["wide"]
+                assert not narrow
+                assert not vars(self)
                 narrow.append(1)
                 self.used = True
         """,
     )
+
     project.run("--stage", "Unit", "--repeat", 3)
+
     assert len(project.started()) == 3
 
 
-def test_files_taken_from_another_part_share_the_session(project):
+def test_a_file_taken_over_from_another_part_sets_up_no_session_fixture_twice(project):
+    # Mode "x" fails if one process sets up this fixture twice.
     project.write(
         "tests/conftest.py",
         """
@@ -154,6 +188,7 @@ def test_files_taken_from_another_part_share_the_session(project):
             open(f"../session-{os.getpid()}", "x").close()
         """,
     )
+    # One part gets test_first.py. The other gets the rest, and is stuck until test_taken.py is taken over.
     project.write("tests/a/test_first.py", "def test_it(): pass\n")
     project.write(
         "tests/b/test_waits.py",
@@ -167,30 +202,59 @@ def test_files_taken_from_another_part_share_the_session(project):
     )
     project.write("tests/c/conftest.py", "import pytest\n@pytest.fixture\ndef flag(): return '../taken'\n")
     project.write("tests/c/test_taken.py", "def test_it(flag): open(flag, 'w').close()\n")
-    seconds = {"a/test_first.py::test_it": 90, "b/test_waits.py::test_it": 31, "b/test_waits.py::test_reserved": 30}
-    project.write("ci/durations.json", json.dumps({**seconds, "c/test_taken.py::test_it": 29}))
+    project.write_durations(
+        {
+            "a/test_first.py::test_it": 90,
+            "b/test_waits.py::test_it": 31,
+            "b/test_waits.py::test_reserved": 30,
+            "c/test_taken.py::test_it": 29,
+        }
+    )
+
     rows = project.run("--stage", "Unit", "--parts", 2, "--timeout", "30s").rows
+
     assert rows["c/test_taken.py::test_it"]["part"] == rows["a/test_first.py::test_it"]["part"]
 
 
 @pytest.mark.parametrize(
-    "suite, cause",
-    [({"args": ["--no-such-option"]}, "--no-such-option"), ({"env": {"PYTHONPATH": "hidden"}}, "install pytest")],
+    "fixture_arguments",
+    ['scope="session"', 'scope="module", params=[1, 2]'],
+    ids=["at-the-end", "as-its-parameter-changes"],
 )
-def test_a_suite_that_cannot_work_is_bad_input(project, suite, cause):
+def test_no_retry_or_waiver_excuses_a_failed_teardown_of_a_shared_fixture(project, fixture_arguments):
+    project.write(
+        "tests/test_a.py",
+        f"""
+        import pytest
+        leaked = []
+        @pytest.fixture({fixture_arguments}, autouse=True)
+        def no_leaks():
+            yield
+            assert not leaked or not leaked.pop(), "memory leaked"
+        def test_1(request): leaked.append("2" not in request.node.name)
+        def test_2(): pass
+        """,
+    )
+    project.write("waives.txt", "test_a.py UNSTABLE (known)\n")
+
+    run = project.run("--retries", 1, code=1)
+
+    assert run.faults == ["teardown"]
+    assert "no_leaks failed in teardown: AssertionError: memory leaked" in run.text
+
+
+@pytest.mark.parametrize(
+    ("suite", "message"),
+    [
+        ({"python": "no-such-python"}, "no-such-python"),
+        ({"args": ["--wat"]}, "--wat"),
+        ({"args": ["--no-such-option"]}, "--no-such-option"),
+        ({"env": {"PYTHONPATH": "hidden"}}, "install pytest"),
+    ],
+)
+def test_a_suite_whose_pytest_cannot_start_is_refused(project, suite, message):
     project.passing(1)
     project.write("tests/hidden/pytest.py", "raise ImportError('no pytest here')\n")
     project.configure(suite=suite)
-    assert cause in project.call("--stage", "Unit", code=2).text
 
-
-def test_coverage_is_one_result_for_all_parts(project):
-    project.load_plugins()
-    project.write("tests/pytest.ini", "[pytest]\naddopts = --cov=lib --cov-report=json --cov-fail-under=100\n")
-    library = "def a():\n    return 1\ndef b():\n    return 2\n"
-    project.write("tests/lib.py", library)
-    project.write("tests/test_a.py", "import lib\ndef test_a(): lib.a()\ndef test_b(): lib.b()\n")
-    project.run("--stage", "Unit", "--parts", 2, "--no-steal")
-    assert json.loads((project.root / "tests/coverage.json").read_text())["totals"]["percent_covered"] == 100
-    project.write("tests/lib.py", library + "def c():\n    return 3\n")
-    assert "below the required 100%" in project.run("--stage", "Unit", "--parts", 2, code=1).text
+    assert message in project.call("--stage", "Unit", code=2).stderr

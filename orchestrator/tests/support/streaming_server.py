@@ -1,4 +1,12 @@
-"""An OpenAI-style server with known delays: `streaming_server.py PORT [CONFIG [WORD ...]]`. It traces what it gets."""
+"""An OpenAI-style streaming server with known delays, for the tests of the bench runner.
+
+Usage: streaming_server.py PORT [CONFIG_FILE [ARGUMENT ...]]
+
+It appends its start and each request to the scratch project's trace. The variable FAULT makes it misbehave:
+    crash    exits before it listens          unready  answers every GET with 503
+    refuse   answers a request with 500       die      exits when it gets a request
+    error    ends a stream with an error      cut      ends a stream without its last events
+"""
 
 import json
 import os
@@ -7,62 +15,76 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-FIRST_S, NEXT_S = 0.06, 0.02
+FIRST_EVENT_DELAY_S = 0.06
+LATER_EVENT_DELAY_S = 0.02
 FAULT = os.environ.get("FAULT")
 
 
-def trace(**seen):
+def trace(**record):
     with open(Path(os.environ["SCRATCH"], "trace.jsonl"), "a") as file:
-        file.write(json.dumps(seen) + "\n")
+        file.write(json.dumps(record) + "\n")
 
 
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
-    def answer(self, status, document):
+    def send_json(self, status, document):
         body = json.dumps(document).encode()
         self.send_response(status)
         self.send_header("Content-Length", len(body))
         self.end_headers()
         self.wfile.write(body)
 
-    def chunk(self, text):
+    def send_chunk(self, text):
         self.wfile.write(f"{len(text):x}\r\n{text}\r\n".encode())
 
-    def event(self, **document):
-        self.chunk(f"data: {json.dumps(document)}\r\n\r\n")
+    def send_event(self, **document):
+        self.send_chunk(f"data: {json.dumps(document)}\r\n\r\n")
 
     def do_GET(self):
-        self.answer(503 if FAULT == "unready" else 200, {"data": [{"id": "served"}]})
+        status = 503 if FAULT == "unready" else 200
+        self.send_json(status, {"data": [{"id": "served"}]})
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         trace(request=request)
         if FAULT == "refuse":
-            return self.answer(500, {"message": "out of blocks"})
-        if FAULT == "die":
+            self.send_json(500, {"message": "out of blocks"})
+        elif FAULT == "die":
             os._exit(9)
+        else:
+            self.stream(request["max_tokens"])
+
+    def stream(self, tokens):
         self.send_response(200)
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
-        self.chunk(": a comment\n\n")
-        # Two tokens an event, so that TPOT is not ITL.
-        for index in range(request["max_tokens"] // 2):
-            time.sleep(NEXT_S if index else FIRST_S)
-            self.event(choices=[{"text": "ab", "finish_reason": None}])
+        self.send_chunk(": a comment\n\n")
+        # Each event has two tokens, so that the time per output token (TPOT) differs from that between events (ITL).
+        for index in range(tokens // 2):
+            time.sleep(FIRST_EVENT_DELAY_S if index == 0 else LATER_EVENT_DELAY_S)
+            self.send_event(choices=[{"text": "ab", "finish_reason": None}])
         if FAULT == "error":
-            self.event(error={"message": "preempted"})
+            self.send_event(error={"message": "preempted"})
         if FAULT != "cut":
-            self.event(choices=[], usage={"completion_tokens": request["max_tokens"]})
-            self.chunk("data: [DONE]\n\n")
-        self.chunk("")
+            self.send_event(choices=[], usage={"completion_tokens": tokens})
+            self.send_chunk("data: [DONE]\n\n")
+        self.send_chunk("")
 
 
-if __name__ == "__main__":
-    port, *rest = sys.argv[1:]
-    config = Path(rest[0]).read_text() if rest else None
-    trace(port=int(port), config=config, words=rest[1:], ports=os.environ.get("CI_RUN_PORTS"), a=os.environ.get("A"))
+def main(port, config_file=None, *arguments):
+    trace(
+        port=int(port),
+        config=Path(config_file).read_text() if config_file else None,
+        arguments=arguments,
+        port_block=os.environ.get("CI_RUN_PORTS"),
+        variable_a=os.environ.get("A"),
+    )
     if FAULT == "crash":
         sys.exit("no such model")
     ThreadingHTTPServer(("127.0.0.1", int(port)), Handler).serve_forever()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
