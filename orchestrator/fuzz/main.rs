@@ -1,21 +1,11 @@
-//! libFuzzer's entry point. The parsers are compiled in from source, since the library does not export them.
+//! libFuzzer's entry point. `FUZZ_PARSER` chooses the parser.
 
 #![cfg(not(test))]
 #![no_main]
-#![allow(dead_code, unused_imports)]
-
-#[path = "../src/error.rs"]
-mod error;
-#[path = "../src/input/mod.rs"]
-mod input;
 
 use std::sync::LazyLock;
 
-use error::Diagnostic;
-use input::entry::Entry;
-use input::selector::Selector;
-use input::source::Source;
-use input::waivers::Waivers;
+use ci_run::parsers::{Diagnostic, Entry, Selector, Source, Waivers, read_registrations};
 
 static TARGET: LazyLock<fn(&str)> =
     LazyLock::new(|| match std::env::var("FUZZ_PARSER").as_deref() {
@@ -53,7 +43,7 @@ fn waivers(text: &str) {
 }
 
 fn registration(text: &str) {
-    match input::python::registration::read("test_a.py", text) {
+    match read_registrations("test_a.py", text) {
         Ok(calls) => assert!(calls.len() <= text.matches("register_").count()),
         Err(errors) => has_a_place(&errors),
     }

@@ -3,38 +3,26 @@
 #[cfg(not(target_os = "linux"))]
 compile_error!("ci-run needs Linux: it ends process trees through subreapers and /proc");
 
-mod bench;
-mod binary;
 mod bot;
-mod check;
 mod cli;
-mod clock;
 mod error;
-mod executor;
-mod files;
-mod github;
-mod history;
-mod http;
-mod init;
-mod input;
-mod journal;
-mod machine;
-mod opensearch;
-mod perf;
+mod host;
 mod pipeline;
 mod plan;
-mod profile;
 mod project;
-mod replay;
-mod report;
+mod results;
 mod run;
 mod runners;
-mod schedule;
-mod secrets;
-mod select;
-mod service;
-mod signals;
-mod streams;
-mod verdict;
 
-pub use cli::main;
+pub use crate::cli::main;
+
+/// The parsers that `fuzz/` feeds. Nothing else uses this crate as a library.
+#[cfg(feature = "fuzzing")]
+pub mod parsers {
+    pub use crate::error::Diagnostic;
+    pub use crate::project::lists::entry::Entry;
+    pub use crate::project::lists::waivers::Waivers;
+    pub use crate::project::python::registration::read as read_registrations;
+    pub use crate::project::syntax::source::Source;
+    pub use crate::runners::selector::Selector;
+}

@@ -4,9 +4,9 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use crate::error::{Error, OrMachine, Result};
-use crate::input::ci_job::CiJob;
 use crate::plan::balance::MAX_PARTS;
 use crate::plan::stage::Parts;
+use crate::run::ci_job::CiJob;
 
 /// `2` or `part2`.
 #[derive(Clone, Copy, Debug)]

@@ -6,25 +6,24 @@ use serde::Serialize;
 
 use super::earlier::{Earlier, Source, assignment};
 use crate::error::{Diagnostic, Error, OrMachine, Result, exit};
-use crate::input::{nearest, suggest};
-use crate::journal::Journal;
-use crate::journal::record::{Settings, Stop};
+use crate::host::streams::{print, print_json, say};
 use crate::plan::format::Plan;
 use crate::project::Project;
-use crate::replay::history::{History, first_failure};
-use crate::replay::plan_of;
-use crate::replay::search::{Finding, search};
-use crate::replay::suspects::{Deed, Suspects};
-use crate::report::text::counted;
-use crate::report::text::shell_word;
-use crate::report::{self, one_line};
+use crate::project::syntax::nearest::{nearest, suggest};
+use crate::results::folder::{self, Claim};
+use crate::results::journal::Journal;
+use crate::results::journal::record::{Settings, Stop};
+use crate::results::report::text::{counted, shell_word};
+use crate::results::report::{self, one_line};
+use crate::results::verdict::{Outcome, Report, Scope, Verdict, judge};
 use crate::run::execute::{Options, Purpose};
-use crate::run::folder::{self, Claim};
-use crate::run::head_start::HeadStart;
-use crate::run::prepare::Prepared;
-use crate::run::session::Session;
-use crate::streams::{print, print_json, say};
-use crate::verdict::{Outcome, Report, Scope, Verdict, judge};
+use crate::run::prepare::head_start::HeadStart;
+use crate::run::prepare::stage::Prepared;
+use crate::run::replay::history::{History, first_failure};
+use crate::run::replay::plan_of;
+use crate::run::replay::search::{Finding, search};
+use crate::run::replay::suspects::{Deed, Suspects};
+use crate::run::session::state::Session;
 
 #[derive(clap::Args)]
 #[command(

@@ -7,16 +7,17 @@ use std::sync::PoisonError;
 
 use serde_json::json;
 
-use crate::bot::task::{Message, Request, Task};
-use crate::bot::{command, delivery};
+use crate::bot::github::{Credentials, GitHub};
+use crate::bot::rules::task::{Message, Request, Task};
+use crate::bot::rules::{command, delivery};
+use crate::bot::service::webhook::Settings;
+use crate::bot::service::{Decision, Local, Remote, Service, act, admit};
 use crate::error::{Diagnostic, Error, OrMachine, Result, exit};
-use crate::files::read_text;
-use crate::github::{Credentials, GitHub};
-use crate::input::config::{Bot, Config};
-use crate::project::{Project, git};
-use crate::service::webhook::Settings;
-use crate::service::{Decision, Local, Remote, Service, act, admit};
-use crate::streams::{print, print_json, say};
+use crate::host::files::read_text;
+use crate::host::streams::{print, print_json, say};
+use crate::project::Project;
+use crate::project::config::{Bot, Config};
+use crate::project::disk::git;
 
 #[derive(clap::Subcommand)]
 pub enum Verb {
@@ -98,7 +99,7 @@ pub fn run(verb: Verb) -> Result<u8> {
                 TcpListener::bind(&listen).or_machine(|| format!("listen on {listen}"))?;
             service.start_cursor()?;
             // Whoever reads the next line may stop the bot at once. `serve` hears of a signal that came before it.
-            crate::signals::listen(|_| false)?;
+            crate::host::signals::listen(|_| false)?;
             print(&format!(
                 "listening on http://{}\n",
                 listener.local_addr().or_machine(|| "listen")?

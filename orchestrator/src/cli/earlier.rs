@@ -3,19 +3,20 @@
 use std::path::{Path, PathBuf};
 
 use crate::error::{Diagnostic, Error, Result};
-use crate::input::stage::Stage;
-use crate::journal::Journal;
-use crate::journal::file::read_run;
-use crate::journal::record::{Begin, Record, Settings};
-use crate::machine::gpu::Simulated;
+use crate::host::gpu::Simulated;
+use crate::host::streams::say;
 use crate::plan::format::Plan;
-use crate::project::{self, Project, git};
-use crate::replay::history::Worker;
-use crate::report::one_line;
-use crate::report::text::shell_word;
+use crate::project::Project;
+use crate::project::config::stage::Stage;
+use crate::project::disk::git;
+use crate::results::folder;
+use crate::results::journal::Journal;
+use crate::results::journal::file::read_run;
+use crate::results::journal::record::{Begin, Record, Settings};
+use crate::results::report::one_line;
+use crate::results::report::text::shell_word;
 use crate::run::execute::{Assignment, Step};
-use crate::run::folder;
-use crate::streams::say;
+use crate::run::replay::history::Worker;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -49,7 +50,7 @@ impl Source {
         if journals.is_empty() {
             return Err(no_parts(&folder));
         }
-        let plan = project::read_plan(&folder.join("plan.json"))?;
+        let plan = crate::results::folder::plan_file::read_plan(&folder.join("plan.json"))?;
         let numbered = |journal: Journal| {
             let index = plan
                 .layout
@@ -112,7 +113,7 @@ impl Source {
 
 fn no_parts(folder: &Path) -> Error {
     let shown = folder.display();
-    match project::read_report(folder)
+    match crate::results::folder::report_file::read_report(folder)
         .ok()
         .and_then(|report| Some((report.faults.into_iter().next()?, report.stage)))
     {

@@ -6,15 +6,15 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::error::{Diagnostic, Result, exit};
-use crate::history::store::History;
-use crate::history::{Past, insight};
-use crate::input::{nearest, suggest};
+use crate::host::streams::{print, print_json, say};
+use crate::plan::select::narrow::names;
 use crate::project::Project;
-use crate::report::{history, one_line};
-use crate::run::folder;
-use crate::select::narrow::names;
-use crate::streams::{print, print_json, say};
-use crate::verdict::{Report, Verdict};
+use crate::project::syntax::nearest::{nearest, suggest};
+use crate::results::folder;
+use crate::results::history::store::History;
+use crate::results::history::{Past, insight};
+use crate::results::report::{history, one_line};
+use crate::results::verdict::{Report, Verdict};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 /// A cancel has only seconds left.

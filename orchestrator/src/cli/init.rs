@@ -1,12 +1,13 @@
 //! `ci-run init`
 
 use crate::error::{Diagnostic, OrMachine, Result, exit};
-use crate::files::{create_file, shown};
-use crate::init::{Draft, draft};
-use crate::input::config::Config;
-use crate::project::{layout, nearest_project_file};
-use crate::report::text::counted;
-use crate::streams::print;
+use crate::host::files::{create_file, shown};
+use crate::host::streams::print;
+use crate::project::config::Config;
+use crate::project::disk::layout;
+use crate::project::disk::project::nearest_project_file;
+use crate::project::init::{Draft, draft};
+use crate::results::report::text::counted;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

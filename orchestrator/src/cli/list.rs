@@ -6,15 +6,15 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use crate::error::{Diagnostic, Error, OrMachine, Result, exit};
-use crate::input::condition::{Absent, Rule};
-use crate::input::entry::Entry;
-use crate::input::facts::Facts;
-use crate::input::near_miss::near_misses;
-use crate::input::source::none;
-use crate::input::test_db::{self, Block, Lists};
-use crate::input::waivers::{StageWaivers, Waivers};
-use crate::project::{self, Project};
-use crate::streams::{print, print_json};
+use crate::host::streams::{print, print_json};
+use crate::project::Project;
+use crate::project::lists::condition::{Absent, Rule};
+use crate::project::lists::entry::Entry;
+use crate::project::lists::facts::Facts;
+use crate::project::lists::test_db::{self, Block, Lists};
+use crate::project::lists::waivers::{StageWaivers, Waivers};
+use crate::project::near_miss::near_misses;
+use crate::project::syntax::source::none;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -79,7 +79,7 @@ pub fn run(args: Args) -> Result<u8> {
         ))?;
     }
     let waivers = match (&args.waives, &project) {
-        (Some(file), _) => project::read_waivers(file, Path::new(""))?,
+        (Some(file), _) => crate::project::disk::project::read_waivers(file, Path::new(""))?,
         (None, Some(project)) => project.waivers()?,
         (None, None) => Waivers::default(),
     };
@@ -198,7 +198,9 @@ fn query(args: &Args, project: Option<&Project>) -> Result<Query> {
 fn lists(args: &Args, project: Option<&Project>, query: &Query) -> Result<Lists> {
     let context = query.context.as_deref();
     let lists = match (&args.lists, project) {
-        (Some(path), _) => project::read_lists(path, Path::new(""), context.as_slice())?,
+        (Some(path), _) => {
+            crate::project::disk::lists::read_lists(path, Path::new(""), context.as_slice())?
+        }
         (None, project) => project
             .map(|project| project.lists_with(context))
             .transpose()?

@@ -2,10 +2,10 @@
 
 use clap::value_parser;
 
-use crate::bench::load::{ASCII_TOKENS, FIRST_TOKEN, Load};
 use crate::error::{Result, exit};
-use crate::input::config::Time;
-use crate::streams::{print, say};
+use crate::host::streams::{print, say};
+use crate::project::syntax::values::Time;
+use crate::runners::bench::load::{ASCII_TOKENS, FIRST_TOKEN, Load};
 
 /// Each request in flight is a thread.
 const MAX_CONCURRENCY: i64 = 16_384;

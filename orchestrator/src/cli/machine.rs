@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::error::{Result, exit};
-use crate::machine::gpu::self_test::{self, Check, Outcome};
-use crate::machine::gpu::{self, Inventory, MIB, Program, Simulated};
-use crate::report::one_line;
-use crate::streams::{print, print_json, say};
+use crate::host::gpu::self_test::{self, Check, Outcome};
+use crate::host::gpu::{self, Inventory, MIB, Program, Simulated};
+use crate::host::streams::{print, print_json, say};
+use crate::results::report::one_line;
 
 #[derive(clap::Args)]
 pub struct Args {

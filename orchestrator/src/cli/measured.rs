@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Diagnostic, Error, Result};
-use crate::input::pattern::Pattern;
-use crate::perf::sampling::Benchmark;
-use crate::project::{Project, read_reports};
-use crate::run::folder;
-use crate::verdict::Report;
+use crate::project::Project;
+use crate::project::syntax::pattern::Pattern;
+use crate::results::folder;
+use crate::results::folder::report_file::read_reports;
+use crate::results::perf::sampling::Benchmark;
+use crate::results::verdict::Report;
 
 pub struct Measured {
     pub folder: PathBuf,

@@ -5,20 +5,23 @@ use std::path::{Path, PathBuf};
 
 use super::{history, store};
 use crate::error::Result;
-use crate::executor::Console;
-use crate::journal::Journal;
-use crate::journal::file::read_run;
-use crate::journal::record::Severity;
-use crate::pipeline::format::{FILE, Pipeline};
+use crate::host::streams::{print, print_json, say};
+use crate::pipeline::executor::Console;
 use crate::plan::format::{Plan, hash};
-use crate::project::{Project, git, read_pipeline, read_plan};
-use crate::report::gather::{self, Gap};
-use crate::report::{self, github, html, one_line};
+use crate::project::Project;
+use crate::project::disk::git;
+use crate::results::folder::gather::{self, Gap};
+use crate::results::folder::pipeline_files::read_pipeline;
+use crate::results::folder::plan_file::read_plan;
+use crate::results::folder::{Claim, Contents};
+use crate::results::journal::Journal;
+use crate::results::journal::file::read_run;
+use crate::results::journal::record::Severity;
+use crate::results::pipeline::{FILE, Pipeline};
+use crate::results::report::{self, github, html, one_line};
+use crate::results::verdict::{self, Scope, other_commits};
 use crate::run::conclusion::{Split, conclude_stage};
 use crate::run::failures;
-use crate::run::folder::{Claim, Contents};
-use crate::streams::{print, print_json, say};
-use crate::verdict::{self, Scope, other_commits};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  ci-run merge --plan plan.json downloads/ --out merged")]

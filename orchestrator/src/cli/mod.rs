@@ -35,8 +35,8 @@ use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::error::{Error, Result};
-use crate::report::github;
-use crate::streams::{self, say};
+use crate::host::streams::{self, say};
+use crate::results::report::github;
 
 /// Runs a stage's tests in balanced parts, each with its own servers, ports and GPUs.
 #[derive(Parser)]
@@ -98,12 +98,12 @@ enum Verb {
 
 /// Runs the command line of this process and returns its exit code.
 pub fn main() -> ExitCode {
-    if let Some(code) = crate::machine::internal_main()
-        .or_else(|| crate::runners::internal_main(crate::bench::serve))
+    if let Some(code) = crate::host::helper_modes::internal_main()
+        .or_else(|| crate::runners::internal_main(crate::runners::bench::serve))
     {
         return code;
     }
-    crate::machine::open_files::raise_limit();
+    crate::host::process::open_files::raise_limit();
     let ended = dispatch(parse());
     if let Err(error) = &ended {
         // It may quote what a test printed at import.

@@ -8,27 +8,30 @@ use std::path::{Path, PathBuf};
 use super::planning::red_tests;
 use super::{history, store};
 use crate::error::{Error, OrMachine, Result, exit};
-use crate::executor::Console;
-use crate::executor::drive::Driver;
-use crate::executor::folder::Folder;
-use crate::executor::passes::Reuse;
-use crate::executor::planning::{Outline, Planning};
-use crate::input::stage::Stage;
-use crate::journal::record::{Settings, Stop};
-use crate::machine::gpu::Simulated;
-use crate::machine::tree::Exit;
-use crate::pipeline::choose::{Choice, choose};
-use crate::pipeline::flags::{Flags, Names};
-use crate::pipeline::format::{FILE, Kind, Pipeline, Setting, VERSION};
-use crate::pipeline::matrix::{self, Cell};
+use crate::host::binary;
+use crate::host::gpu::Simulated;
+use crate::host::process::tree::Exit;
+use crate::host::streams::{self, print, print_json, say};
+use crate::pipeline::executor::drive::Driver;
+use crate::pipeline::executor::folder::Folder;
+use crate::pipeline::executor::passes::Reuse;
+use crate::pipeline::executor::planning::{Outline, Planning};
+use crate::pipeline::executor::{self, Console};
+use crate::pipeline::rules::choose::{Choice, choose};
+use crate::pipeline::rules::flags::{Flags, Names};
+use crate::pipeline::rules::matrix::{self, Cell};
 use crate::plan::format::{hash, rounded};
-use crate::project::{Project, git, read_pipeline, read_report};
-use crate::report::pipeline::{overview, summary};
-use crate::report::{github, markdown, one_line};
-use crate::run::session::{self, Session};
-use crate::select::narrow::Narrowing;
-use crate::streams::{print, print_json, say};
-use crate::{binary, executor, run, streams};
+use crate::plan::select::narrow::Narrowing;
+use crate::project::Project;
+use crate::project::config::stage::Stage;
+use crate::project::disk::git;
+use crate::results::folder::pipeline_files::read_pipeline;
+use crate::results::folder::report_file::read_report;
+use crate::results::journal::record::{Settings, Stop};
+use crate::results::pipeline::{FILE, Kind, Pipeline, Setting, VERSION};
+use crate::results::report::pipeline::{overview, summary};
+use crate::results::report::{github, markdown, one_line};
+use crate::run::session::state::{self, Session};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -101,7 +104,7 @@ pub fn run(mut args: Args) -> Result<u8> {
         });
     }
     if let Some(path) = &args.resume {
-        let path = &run::folder::earlier_pipeline(&project, path)?;
+        let path = &crate::results::folder::earlier_pipeline(&project, path)?;
         let (folder, mut pipeline) = (Folder::open(path)?, read_pipeline(&path.join(FILE))?);
         executor::resume::require_same_code(&project, &mut pipeline)?;
         pipeline.fail_fast &= !args.flags.disable_fail_fast;
@@ -110,7 +113,7 @@ pub fn run(mut args: Args) -> Result<u8> {
     let failed = args
         .failed
         .as_deref()
-        .map(|given| red_stages(&run::folder::earlier_pipeline(&project, given)?));
+        .map(|given| red_stages(&crate::results::folder::earlier_pipeline(&project, given)?));
     let failed = failed.transpose()?.unwrap_or_default();
     if !failed.is_empty() && args.flags.stage_list.is_empty() {
         args.flags.stage_list = vec![Names(failed.keys().cloned().collect())];
@@ -133,7 +136,7 @@ pub fn run(mut args: Args) -> Result<u8> {
     }
     let mut pipeline = begin(&project, &args, &choice);
     let claim = (!args.dry_run)
-        .then(|| run::folder::claim(&project, args.out.as_deref()))
+        .then(|| crate::results::folder::claim(&project, args.out.as_deref()))
         .transpose()?;
     let stages = choice.stages.iter().map(|chosen| chosen.stage.name.clone());
     let folder = claim
@@ -231,7 +234,7 @@ fn begin(project: &Project, args: &Args, choice: &Choice) -> Pipeline {
         setting: Setting {
             executor: args.executor,
             simulate_gpus: args.simulate_gpus.as_ref().map(Simulated::to_string),
-            seed: session::seed(),
+            seed: state::seed(),
             high_priority: args.flags.high_priority,
         },
         ..Pipeline::default()
@@ -300,7 +303,7 @@ fn drive(project: &Project, args: &Args, folder: &Folder, mut pipeline: Pipeline
                 Kind::Local => local_jobs(&pipeline),
                 Kind::Slurm => usize::MAX,
             });
-    run::folder::make_latest_pipeline(project, folder.path());
+    crate::results::folder::make_latest_pipeline(project, folder.path());
     Driver::new(
         project,
         folder,
@@ -331,7 +334,7 @@ fn local_jobs(pipeline: &Pipeline) -> usize {
         .simulate_gpus
         .as_deref()
         .and_then(|gpus| gpus.parse::<Simulated>().ok());
-    let gpus = crate::machine::gpu::Inventory::probe(simulated.as_ref())
+    let gpus = crate::host::gpu::Inventory::probe(simulated.as_ref())
         .map_or(0, |found| found.devices().len());
     std::thread::available_parallelism()
         .map_or(1, usize::from)
@@ -400,12 +403,12 @@ fn debug(project: &Project, args: &Args, choice: &Choice) -> Result<u8> {
         project,
         stage,
         Settings {
-            seed: session::seed(),
+            seed: state::seed(),
             simulate_gpus,
             ..Settings::default()
         },
     )?;
-    let claim = run::folder::claim(project, args.out.as_deref())?;
+    let claim = crate::results::folder::claim(project, args.out.as_deref())?;
     Ok(
         match claim.commit_unless_refused(session.shell(&claim.path))? {
             Exit::Code(code) => code as u8,

@@ -2,10 +2,11 @@
 
 use super::planning::Planning;
 use crate::error::{Result, exit};
-use crate::project::{Project, git};
-use crate::report::{self, one_line, quoted};
-use crate::run::session::Session;
-use crate::streams::{print, print_json, say};
+use crate::host::streams::{print, print_json, say};
+use crate::project::Project;
+use crate::project::disk::git;
+use crate::results::report::{self, one_line, quoted};
+use crate::run::session::state::Session;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

@@ -4,17 +4,18 @@ use std::path::{Path, PathBuf};
 
 use super::args::PartCount;
 use crate::error::{Diagnostic, Error, Result};
-use crate::input::config::Runner;
-use crate::input::stage::Stage;
-use crate::input::values::Time;
-use crate::journal::record::Settings;
+use crate::plan::select::narrow::Narrowing;
 use crate::plan::stage::Parts;
-use crate::project::{self, Project};
-use crate::report::one_line;
-use crate::run::{folder, session};
+use crate::project::Project;
+use crate::project::config::Runner;
+use crate::project::config::stage::Stage;
+use crate::project::syntax::values::Time;
+use crate::results::folder;
+use crate::results::journal::record::Settings;
+use crate::results::report::one_line;
+use crate::results::verdict::Report;
+use crate::run::session::state;
 use crate::runners::protocol::Filter;
-use crate::select::narrow::Narrowing;
-use crate::verdict::Report;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -115,7 +116,7 @@ impl Planning {
             return Err(Error::input("--timeout must be more than zero"));
         }
         Ok(Settings {
-            seed: session::seed(),
+            seed: state::seed(),
             timeout_s: self.timeout.map(|time| time.0.as_secs_f64()),
             runner_args: self.runner_args.clone(),
             ..Settings::default()
@@ -142,7 +143,7 @@ pub fn red_tests(report: &Report) -> Narrowing {
 }
 
 fn red_report(folder: &Path) -> Result<Report> {
-    let report = project::read_report(folder)?;
+    let report = crate::results::folder::report_file::read_report(folder)?;
     if report.tests.iter().any(|row| row.outcome.is_red()) {
         return Ok(report);
     }

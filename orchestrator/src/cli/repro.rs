@@ -6,24 +6,23 @@ use super::args::PartName;
 use super::earlier::{Earlier, Source, assignment};
 use super::run::{Output, Profiling};
 use crate::error::{Diagnostic, Error, Result};
-use crate::journal::Journal;
-use crate::journal::record::{Fault, Record, Severity};
+use crate::host::streams::say;
 use crate::plan::format::Plan;
+use crate::plan::select::narrow::Narrowing;
 use crate::plan::stage::Parts;
 use crate::project::Project;
-use crate::replay::history::{History, Worker};
-use crate::replay::plan_of;
-use crate::report::gather::encloses;
-use crate::report::text::counted;
-use crate::report::text::shell_word;
+use crate::results::folder::Claim;
+use crate::results::folder::gather::encloses;
+use crate::results::journal::Journal;
+use crate::results::journal::record::{Fault, Record, Severity};
+use crate::results::report::text::{counted, shell_word};
+use crate::results::verdict::{Report, Scope, judge};
 use crate::run::execute::{Options, Purpose};
-use crate::run::folder::Claim;
-use crate::run::head_start::HeadStart;
-use crate::run::prepare::Prepared;
-use crate::run::session::Session;
-use crate::select::narrow::Narrowing;
-use crate::streams::say;
-use crate::verdict::{Report, Scope, judge};
+use crate::run::prepare::head_start::HeadStart;
+use crate::run::prepare::stage::Prepared;
+use crate::run::replay::history::{History, Worker};
+use crate::run::replay::plan_of;
+use crate::run::session::state::Session;
 
 #[derive(clap::Args)]
 #[command(

@@ -7,21 +7,21 @@ use super::args::PartChoice;
 use super::planning::{Planning, SETTLED_BY_A_PLAN};
 use super::{history, store};
 use crate::error::{Error, Result};
-use crate::input::config::profiler::ProfilerFlag;
-use crate::journal::record::{Fault, Settings, Severity, Stop};
-use crate::machine::gpu::Simulated;
+use crate::host::gpu::Simulated;
+use crate::host::secrets;
+use crate::host::streams::{self, print, print_json, say};
 use crate::plan::format::Plan;
+use crate::plan::select::narrow::Narrowing;
 use crate::plan::stage::Parts;
-use crate::project::{self, Project};
-use crate::report;
+use crate::project::Project;
+use crate::project::config::profiler::ProfilerFlag;
+use crate::results::folder::{self, Claim, Contents};
+use crate::results::journal::record::{Fault, Settings, Severity, Stop};
+use crate::results::report;
+use crate::results::verdict::{Report, Scope, judge};
 use crate::run::execute::{Assignment, Options, Purpose, Terminal};
-use crate::run::folder::{self, Claim, Contents};
-use crate::run::head_start::Intent;
-use crate::run::session::Session;
-use crate::secrets;
-use crate::select::narrow::Narrowing;
-use crate::streams::{self, print, print_json, say};
-use crate::verdict::{Report, Scope, judge};
+use crate::run::prepare::head_start::Intent;
+use crate::run::session::state::Session;
 
 const EXAMPLES: &str = "Examples:
   ci-run --parts 4                                  the pytest or Cargo project here, with no project file
@@ -113,7 +113,11 @@ pub fn run(mut args: Args) -> Result<u8> {
         )));
     }
     let project = Project::find()?;
-    let given = args.plan.as_deref().map(project::read_plan).transpose()?;
+    let given = args
+        .plan
+        .as_deref()
+        .map(crate::results::folder::plan_file::read_plan)
+        .transpose()?;
     let (stage, narrowing) = match &given {
         Some(plan) => (project.stage(Some(&plan.stage))?, Narrowing::default()),
         None => args.planning.stage_and_narrowing(&project)?,

@@ -1,8 +1,8 @@
 //! `ci-run schema`
 
 use crate::error::{Result, exit};
-use crate::input::schema;
-use crate::streams::print_json;
+use crate::host::streams::print_json;
+use crate::project::config::schema;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

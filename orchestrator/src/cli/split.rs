@@ -5,18 +5,18 @@ use std::path::{Path, PathBuf};
 
 use super::args::{PartChoice, PartCount};
 use crate::error::{Diagnostic, Error, Result, exit};
-use crate::files::{read_own_text, read_text};
-use crate::input::durations::Durations;
-use crate::input::groups;
-use crate::input::ids;
-use crate::input::values::Time;
+use crate::host::files::{read_own_text, read_text};
+use crate::host::streams::{print, print_json, say};
 use crate::plan::balance::{Item, MAX_PARTS, Unreachable, balance, fewest_parts};
 use crate::plan::estimate::{Estimate, estimate};
 use crate::plan::format::{Layout, Part};
+use crate::plan::id_file;
 use crate::plan::stage::Parts;
-use crate::report::overview;
-use crate::report::text::time;
-use crate::streams::{print, print_json, say};
+use crate::project::durations::Durations;
+use crate::project::syntax::values::Time;
+use crate::results::report::overview;
+use crate::results::report::text::time;
+use crate::runners::groups;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -50,7 +50,7 @@ pub fn run(args: Args) -> Result<u8> {
     )?;
     let listed = args.ids.as_deref().map(read_ids).transpose()?;
     let listed = listed
-        .map(|(name, text)| ids::parse(&name, &text))
+        .map(|(name, text)| id_file::parse(&name, &text))
         .transpose()?;
     let ids: Vec<_> = match &listed {
         Some(ids) => ids.iter().map(String::as_str).collect(),

@@ -1,13 +1,13 @@
 //! `--store-durations`, which `run` and `merge` share.
 
 use crate::error::Result;
-use crate::files::shown;
-use crate::journal::Journal;
+use crate::host::files::shown;
+use crate::host::streams::say;
 use crate::plan::format::Plan;
 use crate::project::Project;
-use crate::report::text::counted;
-use crate::streams::say;
-use crate::verdict::{self, Report};
+use crate::results::journal::Journal;
+use crate::results::report::text::counted;
+use crate::results::verdict::{self, Report};
 
 pub fn durations(
     project: &Project,

@@ -1,7 +1,7 @@
 //! `ci-run sweep`: ends what dead runs left behind.
 
 use crate::error::{Result, exit};
-use crate::streams::{print, print_json};
+use crate::host::streams::{print, print_json};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -11,7 +11,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let ended = crate::machine::sweep()?;
+    let ended = crate::host::process::ledger::sweep()?;
     if args.json {
         print_json(&serde_json::json!({"version": 1, "ended": ended}))?;
     } else if ended.is_empty() {

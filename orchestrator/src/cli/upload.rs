@@ -6,14 +6,14 @@ use clap::builder::NonEmptyStringValueParser;
 
 use super::measured::Measured;
 use crate::error::{Diagnostic, Result, exit};
-use crate::input::pattern::Pattern;
-use crate::journal::file::read_run;
-use crate::journal::{Journal, record};
-use crate::opensearch::{self, Origin, Record};
-use crate::pipeline::format::FILE;
+use crate::host::streams::print;
 use crate::project::Project;
-use crate::report::text::counted;
-use crate::streams::print;
+use crate::project::syntax::pattern::Pattern;
+use crate::results::journal::file::read_run;
+use crate::results::journal::{Journal, record};
+use crate::results::opensearch::{self, Origin, Record};
+use crate::results::pipeline::FILE;
+use crate::results::report::text::counted;
 
 #[derive(clap::Args)]
 #[group(skip)]

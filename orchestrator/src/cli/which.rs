@@ -5,16 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::json;
 
 use super::check::staged;
-use crate::check::subject::{Staged, collecting_alike};
-use crate::check::which::{Hit, could_hold, fit, nearest_ids, search};
 use crate::error::{Error, Result, exit};
-use crate::input::waivers::Waivers;
+use crate::host::streams::{print, print_json, say};
+use crate::plan::check::subject::{Staged, collecting_alike};
+use crate::plan::check::which::{Hit, could_hold, fit, nearest_ids, search};
+use crate::plan::select::catalog::Catalog;
 use crate::project::Project;
-use crate::report::one_line;
-use crate::report::text::because;
-use crate::run::survey::collect;
-use crate::select::catalog::Catalog;
-use crate::streams::{print, print_json, say};
+use crate::project::lists::waivers::Waivers;
+use crate::results::report::one_line;
+use crate::results::report::text::because;
+use crate::run::prepare::survey::collect;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

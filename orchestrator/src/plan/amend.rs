@@ -7,11 +7,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::costs::Costs;
 use super::format::Plan;
+use super::planned::Amendment;
 use super::stage::Planner;
-use crate::input::entry::Action;
-use crate::input::groups;
-use crate::journal::planned::Amendment;
-use crate::select::catalog::covers;
+use crate::project::lists::entry::Action;
+use crate::runners::groups::{self, covers};
 
 pub struct Checked {
     /// With the amendments of the parts that run here, and with this machine's order and ties.

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::ops::Bound;
 
-use crate::input::durations::Durations;
-use crate::input::groups;
+use crate::project::durations::Durations;
+use crate::runners::groups;
 
 const SECONDS_IF_NOTHING_IS_KNOWN: f64 = 1.0;
 

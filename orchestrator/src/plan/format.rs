@@ -6,9 +6,10 @@ use std::collections::{BTreeMap, HashSet};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::journal::Journal;
-use crate::journal::planned::Amendment;
-pub use crate::journal::planned::{Leniency, Planned};
+use super::planned::Amendment;
+use crate::results::journal::Journal;
+
+pub use super::planned::{Leniency, Planned};
 
 pub const VERSION: u32 = 1;
 

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
-use crate::input::config::{Config, Namespace};
-use crate::input::stage::Stage;
+use crate::project::config::stage::Stage;
+use crate::project::config::{Config, Namespace};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Need {

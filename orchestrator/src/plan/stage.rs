@@ -6,16 +6,16 @@ use std::time::Duration;
 use super::balance::{balance, fewest_parts};
 use super::costs::{Costs, Units};
 use super::format::{Layout, Leniency, Part, Plan, Planned, Settled, hash, rounded};
+use super::select::catalog::Catalog;
+use super::select::narrow::Narrowing;
+use super::select::selection::{Selection, Waived};
+use super::select::vanished::refuse_vanished;
 use crate::error::Diagnostic;
-use crate::input::durations::Durations;
-use crate::input::entry::Action;
-use crate::input::stage::Stage;
-use crate::input::suggest;
-use crate::input::waivers::{StageWaivers, Waivers};
-use crate::select::catalog::Catalog;
-use crate::select::narrow::Narrowing;
-use crate::select::selection::{Selection, Waived};
-use crate::select::vanished::refuse_vanished;
+use crate::project::config::stage::Stage;
+use crate::project::durations::Durations;
+use crate::project::lists::entry::Action;
+use crate::project::lists::waivers::{StageWaivers, Waivers};
+use crate::project::syntax::nearest::suggest;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Parts {
@@ -175,7 +175,7 @@ impl Planner<'_> {
         splits
     }
 
-    pub(super) fn planned(&self, test: usize, waiver: Option<Waived>, costs: &Costs) -> Planned {
+    pub fn planned(&self, test: usize, waiver: Option<Waived>, costs: &Costs) -> Planned {
         let selected = &self.selection.tests[test];
         let found = &self.catalog.tests[selected.index];
         let has_sessions = self.catalog.config.suites[selected.suite].has_sessions();

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use crate::input::config::KeepTogether;
-use crate::input::groups;
-use crate::select::catalog::Catalog;
-use crate::select::selection::Selected;
+use super::select::catalog::Catalog;
+use super::select::selection::Selected;
+use crate::project::config::KeepTogether;
+use crate::runners::groups;
 
 /// For each test, the index of the first of those that it is tied to; `None` if it is tied to no other selected test.
 pub fn ties(catalog: &Catalog, tests: &[Selected]) -> Vec<Option<usize>> {

@@ -3,23 +3,25 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::controller::{Answer, Controller};
-use super::diagnose::GRACE;
+use super::conductor::journals::Journals;
 use super::execute::{Options, Purpose};
-use super::journals::Journals;
-use super::seat::Commission;
-use super::session::Session;
+use super::session::state::Session;
+use super::worker::controller::{Answer, Controller};
+use super::worker::diagnose::GRACE;
+use super::worker::seat::Commission;
 use crate::error::{Error, Result};
-use crate::input::config::Config;
-use crate::journal::Journal;
-use crate::journal::record::{Fault, Record, Settings, Severity, Span};
+use crate::host::streams::say;
 use crate::plan::format::Plan;
-use crate::project::{Project, git};
-use crate::report::{github, text::printable};
+use crate::project::Project;
+use crate::project::config::Config;
+use crate::project::disk::git;
+use crate::results::journal::Journal;
+use crate::results::journal::record::{Fault, Record, Settings, Severity, Span};
+use crate::results::report::github;
+use crate::results::report::text::printable;
+use crate::results::verdict::sessions::{self, Recorded};
+use crate::results::verdict::{Outcome, Report, Scope, judge};
 use crate::runners::protocol::{Conclude, Duties, Problem};
-use crate::streams::say;
-use crate::verdict::sessions::{self, Recorded};
-use crate::verdict::{Outcome, Report, Scope, judge};
 
 /// The results of one split of a stage, or of all of the stage if it has no splits.
 pub struct Split {
@@ -47,7 +49,7 @@ impl Split {
 
 impl Session<'_> {
     /// For the parts that ran here. Returns what the controllers printed.
-    pub(super) fn conclude_sessions(
+    pub fn conclude_sessions(
         &self,
         controllers: BTreeMap<String, Controller>,
         plan: &Plan,

@@ -4,27 +4,27 @@ use std::collections::BTreeMap;
 use std::io::IsTerminal;
 use std::path::Path;
 
-use super::conductor::{Shared, conduct};
-use super::controller::Controller;
-use super::folder::Claim;
-use super::hardware::Hardware;
-use super::head_start::HeadStart;
-use super::journals::Journals;
-use super::prepare::Prepared;
-use super::seat::Commission;
-use super::session::{Session, host_name};
-use super::strays::Strays;
-use super::{conclusion, failures, folder, workload};
+use super::conductor::journals::Journals;
+use super::conductor::{Shared, conduct, workload};
+use super::prepare::head_start::HeadStart;
+use super::prepare::stage::Prepared;
+use super::prepare::strays::Strays;
+use super::schedule::work::Work;
+use super::session::hardware::Hardware;
+use super::session::state::{Session, host_name};
+use super::worker::controller::Controller;
+use super::worker::seat::Commission;
+use super::{conclusion, failures};
 use crate::error::{OrMachine, Result};
-use crate::journal::Journal;
-use crate::journal::record::{self, Begin, Fault, Record, Settings, Severity, Span};
+use crate::host::secrets;
 use crate::plan::format::Plan;
-use crate::project::git::Checkout;
-use crate::report::{self, Progress};
+use crate::project::disk::git::Checkout;
+use crate::results::folder::{self, Claim};
+use crate::results::journal::Journal;
+use crate::results::journal::record::{self, Begin, Fault, Record, Settings, Severity, Span};
+use crate::results::report::{self, Progress};
+use crate::results::verdict::{Scope, sessions};
 use crate::runners::protocol::Duties;
-use crate::schedule::work::Work;
-use crate::verdict::{Scope, sessions};
-use crate::{input, machine, secrets};
 
 #[derive(Debug, Default)]
 pub struct Options {
@@ -212,7 +212,7 @@ impl Session<'_> {
         let folders = journals
             .folders()
             .or_machine(|| format!("find {}", out.display()))?;
-        let _artifacts = machine::artifact_names::RenameAtEnd(folders.clone());
+        let _artifacts = crate::results::folder::artifact_names::RenameAtEnd(folders.clone());
         conduct(
             &shared,
             numbers.into_iter().zip(folders).collect(),
@@ -340,7 +340,7 @@ impl Session<'_> {
             commit: checkout.map(|checkout| checkout.commit.clone()),
             partial: is_partial,
             fail_if_all_skipped: match self.stage.config.all_skipped {
-                Some(severity) => severity == input::config::Severity::Fail,
+                Some(severity) => severity == crate::project::config::Severity::Fail,
                 // On real GPUs, that is what a broken CUDA install looks like.
                 None => self.stage.gpus() > 0 && degraded.is_none() && !is_partial,
             },
@@ -391,7 +391,7 @@ impl Session<'_> {
                 "each part has a network of its own, with loopback only",
             );
         }
-        match machine::sweep() {
+        match crate::host::process::ledger::sweep() {
             Ok(ended) => ended.iter().for_each(|process| {
                 progress.notice(
                     None,

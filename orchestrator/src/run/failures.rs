@@ -1,13 +1,13 @@
 //! Cancels earlier passes of the tests that a run has failed, so that no pipeline reuses them.
 
-use crate::journal::Journal;
-use crate::journal::record::{Ending, Record, Severity};
-use crate::pipeline::reuse::Results;
+use crate::host::streams::say;
 use crate::plan::format::Plan;
-use crate::project::FailureLog;
-use crate::report::one_line;
-use crate::streams::say;
-use crate::verdict::{Report, Scope, judge};
+use crate::results::journal::Journal;
+use crate::results::journal::record::{Ending, Record, Severity};
+use crate::results::passes::reuse::Results;
+use crate::results::passes::store::FailureLog;
+use crate::results::report::one_line;
+use crate::results::verdict::{Report, Scope, judge};
 
 pub fn record(log: &FailureLog, report: &Report) {
     if let Err(error) = log.replace(&Results::of(report).failures(jiff::Timestamp::now())) {

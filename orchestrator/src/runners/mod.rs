@@ -1,19 +1,23 @@
 //! The adapters that make each kind of suite speak one protocol. Starting, timing and ending workers is the caller's.
 
+pub mod bench;
+pub mod groups;
 pub mod native;
 mod nextest;
+pub mod profiler;
 pub mod protocol;
 mod pytest;
 mod script;
+pub mod selector;
 
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::process::ExitCode;
 
-pub use script::script_files;
-
-use crate::binary;
 use crate::error::Result;
+use crate::host::binary;
+
+pub use script::script_files;
 
 /// A Python worker that gets this real-time signal prints the stacks of all its threads.
 pub const STACK_SIGNAL: i32 = 44;

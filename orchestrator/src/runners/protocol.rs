@@ -8,9 +8,9 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::input::config::Bench;
-use crate::journal::record::{Ending, Property};
-use crate::profile::Recording;
+use super::profiler::Recording;
+use crate::project::config::Bench;
+use crate::results::journal::record::{Ending, Property};
 
 /// The variable that holds the path of the socket. An address gets through wrappers that pass no descriptor on.
 pub const ADDRESS_VARIABLE: &str = "CI_RUN_CONTROL";

@@ -2,15 +2,15 @@
 
 use super::{Conductor, Message};
 use crate::error::Error;
-use crate::journal::record::{Ending, Record};
-use crate::machine::gpu::{Cancel, Company};
-use crate::run::seat::request_for;
-use crate::schedule::events::{Departure, Effect, PartEvent};
-use crate::schedule::work::{NeedIx, PartIx};
-use crate::streams;
+use crate::host::gpu::{Cancel, Company};
+use crate::host::streams;
+use crate::results::journal::record::{Ending, Record};
+use crate::run::schedule::events::{Departure, Effect, PartEvent};
+use crate::run::schedule::work::{NeedIx, PartIx};
+use crate::run::worker::seat::request_for;
 
 impl Conductor<'_, '_> {
-    pub(super) fn perform(&mut self, index: PartIx, effect: Effect) {
+    pub fn perform(&mut self, index: PartIx, effect: Effect) {
         let part = &mut self.parts[index];
         match effect {
             Effect::Acquire(_) if part.early_worker.is_some() => self.granted(index),

@@ -3,23 +3,23 @@
 use std::time::Duration;
 
 use super::{Conductor, Message};
-use crate::journal::record::{Attempt, Ending, Fault, Record, Severity, Span, Stop};
-use crate::machine::Process;
-use crate::machine::server::ServerEvent;
+use crate::host::network::server::ServerEvent;
+use crate::host::process::table::Process;
+use crate::host::secrets;
 use crate::plan::format::rounded;
 use crate::plan::needs::Need;
-use crate::run::diagnose::GRACE;
-use crate::run::link::Heard;
+use crate::results::journal::record::{Attempt, Ending, Fault, Record, Severity, Span, Stop};
+use crate::run::schedule::events::{Event, PartEvent};
+use crate::run::schedule::work::{PartIx, ServerIx};
+use crate::run::worker::diagnose::GRACE;
+use crate::run::worker::link::Heard;
 use crate::runners::protocol::{Collected, Done, Ready, Reply};
-use crate::schedule::events::{Event, PartEvent};
-use crate::schedule::work::{PartIx, ServerIx};
-use crate::secrets;
 
 /// GitHub kills a cancelled job after 10 s, and the report must be written by then.
 const GRACE_WHEN_CANCELLED: Duration = Duration::from_secs(5);
 
 impl Conductor<'_, '_> {
-    pub(super) fn receive(&mut self, message: Message) {
+    pub fn receive(&mut self, message: Message) {
         match message {
             Message::Signal(number) => self.cancel(number),
             Message::Waiting(part, reason) if self.requests[part].is_some() => {
@@ -83,7 +83,7 @@ impl Conductor<'_, '_> {
         self.backlog.push_back(Event::Stop(Stop::Signal(number)));
     }
 
-    pub(super) fn granted(&mut self, part: PartIx) {
+    pub fn granted(&mut self, part: PartIx) {
         self.name_bad_devices(part);
         self.record(
             part,

@@ -1,34 +1,41 @@
 //! The one loop that orders all events of a run: it feeds the scheduler, does what that asks, and keeps the journals.
 
 mod effects;
+pub mod gate;
+pub mod journals;
 mod messages;
+pub mod part;
+pub mod profiles;
+pub mod replies;
+pub mod workload;
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::path::PathBuf;
-use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::mpsc;
+use std::sync::mpsc::{Receiver, Sender};
 use std::thread::Scope;
 use std::time::Duration;
 
 use super::execute::Options;
-use super::head_start::EarlyPart;
-use super::journals::Journals;
-use super::link::Heard;
-use super::part::Part;
-use super::prepare::Prepared;
-use super::profiles::Answer;
-use super::seat::{Commission, Seat};
-use super::session::Session;
-use super::strays::Strays;
+use super::prepare::head_start::EarlyPart;
+use super::prepare::stage::Prepared;
+use super::prepare::strays::Strays;
+use super::schedule::Scheduler;
+use super::schedule::events::{Event, PartEvent};
+use super::schedule::work::{NeedIx, PartIx, ServerIx, TestIx, Work};
+use super::session::state::Session;
+use super::worker::link::Heard;
+use super::worker::seat::{Commission, Seat};
 use crate::error::Result;
-use crate::journal::record::{Fault, Record, Severity, Stop};
-use crate::machine::gpu::{Cancel, Lease, Pool};
-use crate::machine::server::ServerEvent;
-use crate::perf::sampling::Gate;
+use crate::host::gpu::{Cancel, Lease, Pool};
+use crate::host::network::server::ServerEvent;
+use crate::host::signals;
 use crate::plan::format::rounded;
-use crate::schedule::Scheduler;
-use crate::schedule::events::{Event, PartEvent};
-use crate::schedule::work::{NeedIx, PartIx, ServerIx, TestIx, Work};
-use crate::signals;
+use crate::results::journal::record::{Fault, Record, Severity, Stop};
+use crate::results::perf::sampling::Gate;
+use journals::Journals;
+use part::Part;
+use profiles::Answer;
 
 /// What does not change during a run.
 pub struct Shared<'r> {

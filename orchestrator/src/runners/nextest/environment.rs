@@ -33,7 +33,8 @@ type Variables = BTreeMap<String, String>;
 /// The `--config` value that makes nextest start test binaries through [`record`].
 pub fn recording_into(folder: &Path) -> io::Result<String> {
     // A JSON list of strings is also a TOML one.
-    let runner = serde_json::to_string(&(crate::binary::for_descendants(), RECORDER, folder))?;
+    let runner =
+        serde_json::to_string(&(crate::host::binary::for_descendants(), RECORDER, folder))?;
     Ok(format!("target.'cfg(all())'.runner={runner}"))
 }
 

@@ -17,16 +17,16 @@ mod waiting;
 
 use std::io;
 
+use super::native::Control;
+use super::protocol::{Collected, Done, Filter, Order, Reply, Start};
+use crate::results::journal::record::Ending;
 use attempts::Attempts;
-pub use environment::{RECORDER, record};
 use listing::{Listing, Mode, Refusal, Test};
 use setup::Setup;
 use slots::Slots;
 use waiting::Waiting;
 
-use super::native::Control;
-use super::protocol::{Collected, Done, Filter, Order, Reply, Start};
-use crate::journal::record::Ending;
+pub use environment::{RECORDER, record};
 
 /// The first argument that makes this binary such a worker.
 pub const WORKER: &str = "__nextest";

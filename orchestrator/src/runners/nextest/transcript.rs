@@ -3,7 +3,7 @@
 
 use std::process::ExitStatus;
 
-use crate::journal::record::Ending;
+use crate::results::journal::record::Ending;
 use crate::runners::native::child::killed;
 
 #[derive(Default)]

@@ -8,13 +8,13 @@ use std::ffi::OsString;
 use std::io;
 use std::path::Path;
 
-pub use files::script_files;
-use tally::Tally;
-
 use super::STACK_SIGNAL;
 use super::native::{Control, child};
 use super::protocol::{Collected, Done, Order, Reply, Start};
-use crate::journal::record::Ending;
+use crate::results::journal::record::Ending;
+use tally::Tally;
+
+pub use files::script_files;
 
 /// The first argument that makes this binary such a worker. The interpreter and the `registered` globs follow.
 pub const WORKER: &str = "__script";

@@ -1,0 +1,4 @@
+//! TODO
+
+pub mod beacon;
+pub mod folder;

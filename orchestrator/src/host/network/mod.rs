@@ -1,0 +1,6 @@
+//! TODO
+
+pub mod endpoint;
+pub mod ports;
+pub mod readiness;
+pub mod server;

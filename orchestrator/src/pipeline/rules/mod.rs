@@ -1,0 +1,8 @@
+//! TODO
+
+pub mod choose;
+pub mod flags;
+pub mod jobs;
+pub mod matrix;
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,14 @@
+//! TODO
+
+pub mod baselines;
+pub mod discovery;
+pub mod durations_file;
+pub mod git;
+pub mod implied;
+pub mod layout;
+pub mod lists;
+pub mod named_paths;
+pub mod outside_inputs;
+pub mod project;
+pub mod registered;
+pub mod sources;

@@ -1,0 +1,137 @@
+use super::{assert_says, refusal};
+use crate::project::lists::condition::Absent;
+use crate::project::lists::facts::Facts;
+use crate::project::lists::test_db::{Lists, select};
+
+fn list(condition: &str, items: &str) -> String {
+    format!(
+        "version: 0.0.1\nl0:\n- condition: {condition}\n  tests:\n  - {}\n",
+        items.replace('\n', "\n  - ")
+    )
+}
+
+fn selected(file: &str, text: &str, facts: &str, absent: Absent) -> Vec<String> {
+    let mut lists = Lists::default();
+    lists.add(file, text).unwrap();
+    let (blocks, scopes) = (&lists.context("l0").unwrap().blocks, ["B200".to_owned()]);
+    let entries = select(
+        blocks,
+        &Facts::from_json(facts).unwrap(),
+        absent,
+        Some(&scopes),
+    );
+    entries.iter().map(|entry| entry.text.clone()).collect()
+}
+
+#[test]
+fn conditions_follow_trt_test_db() {
+    for (condition, value, matches) in [
+        ("{}", r#""a""#, true),
+        ("{terms: {x: a}}", r#""A""#, false),
+        ("{terms: {x: a}}", "null", true),
+        ("{terms: {x: [a, b]}}", r#""b""#, true),
+        ("{terms: {x: True}}", "true", true),
+        ("{terms: {x: true}}", "false", false),
+        ("{terms: {x: 4}}", r#""4.0""#, true),
+        ("{terms: {x: a}, wildcards: {x: b}}", r#""a""#, false),
+        ("{ranges: {x: {gt: 80000}}}", r#""143771.0""#, true),
+        ("{ranges: {x: {gt: 2}}}", "2", false),
+        ("{ranges: {x: {gte: 2, lte: 2}}}", "2", true),
+        ("{ranges: {x: {lt: 9.0}}}", "9", false),
+        ("{ranges: {x: {gte: 0}}}", r#""na""#, false),
+        (
+            "{wildcards: {x: ['*a10*', '*h100*']}}",
+            r#""DGX_H100""#,
+            true,
+        ),
+        ("{wildcards: {x: h100}}", r#""H100 PCIe""#, false),
+        ("{wildcards: {x: 'g[bh]?00**'}}", r#""GB200/x""#, true),
+        ("{wildcards: {x: 'a[*'}}", r#""a[b""#, true),
+    ] {
+        let found = selected(
+            "a.yml",
+            &list(condition, "t"),
+            &format!(r#"{{"x": {value}}}"#),
+            Absent::Passes,
+        );
+        assert_eq!(!found.is_empty(), matches, "{condition} against {value}");
+    }
+    assert!(selected("a.yml", &list("{terms: {x: a}}", "t"), "{}", Absent::Fails).is_empty());
+}
+
+#[test]
+fn every_shape_gives_the_same_entries() {
+    let lines = "t[x # y] # note\nfull:B200/u\nfull:A10/v\nfull:B200/u\nw[${HOME}]";
+    let cases = format!(
+        "defaults: {{nodes: 2}}\ntests:\n- case: {}\n  launch: {{}}",
+        lines.replace('\n', "\n- case: ")
+    );
+    for (file, text) in [
+        ("a.yml", &*list("{}", lines)),
+        ("qa/l0.yml", &cases),
+        ("qa/l0.TXT", lines),
+    ] {
+        assert_eq!(
+            selected(file, text, "{}", Absent::Passes),
+            ["t[x # y]", "u", "w[${HOME}]"],
+            "{file}"
+        );
+    }
+}
+
+#[test]
+fn a_broken_list_is_refused_with_line_and_cause() {
+    let laughs: String = (1..9)
+        .map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9)))
+        .collect();
+    for (text, cause) in [
+        (list("{}", "t[a: b]"), ":5: this list item became a map"),
+        (list("{}", "# t"), ":5: an empty list item"),
+        (
+            list("{}", "t") + "  tests: []",
+            ":6: the key `tests` appears twice",
+        ),
+        (list("{}", "t") + "\t- u", ":6: a tab"),
+        (list("{}", "t") + "=======", ":6: a merge-conflict marker"),
+        (list("{}", "t") + "% if x:", ":6: a Mako directive"),
+        (list("{}", "${skipIf(x)}"), ":5: a Mako directive"),
+        (
+            list("{}", "t") + "  terms: {a: b}",
+            ":6: `terms` is outside",
+        ),
+        (list("{}", "t") + "- u", ":6: expected a block"),
+        (
+            list("{}", "t") + "---\nl1: []",
+            ":7: a second YAML document",
+        ),
+        (list("{range: {}}", "t"), "did you mean `ranges`"),
+        (
+            list("{ranges: {x: {ge: 1}}}", "t"),
+            ":3: ranges.x: `ge` is not",
+        ),
+        (list("{ranges: {x: {gt: many}}}", "t"), "expected a number"),
+        (list("", "t"), ":3: `condition` holds nothing"),
+        (
+            list("{}", "t").replace("0.0.1", "2"),
+            ":1: the list's `version`",
+        ),
+        (
+            list(&("[".repeat(40) + &"]".repeat(40)), "t"),
+            "nested deeper",
+        ),
+        (format!("a0: &a0 x\n{laughs}"), "aliases expand past"),
+        ("a: &a [*a]".into(), "alias"),
+    ] {
+        assert_says(&refusal(Lists::default().add("a.yml", &text)), cause);
+    }
+}
+
+#[test]
+fn a_context_belongs_to_one_file() {
+    let mut lists = Lists::default();
+    lists.add("a.yml", &list("{}", "t")).unwrap();
+    assert_says(
+        &refusal(lists.add("b.yml", &list("{}", "u"))),
+        "b.yml:2: the context `l0` is also in a.yml",
+    );
+}

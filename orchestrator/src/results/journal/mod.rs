@@ -1,0 +1,43 @@
+//! What each part did, written as it happens. Verdicts, reports and `repro` read nothing else.
+
+pub mod file;
+pub mod record;
+pub mod stitch;
+
+use std::path::PathBuf;
+
+use crate::plan::planned::Amendment;
+use record::{Begin, Line, Record};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Journal {
+    /// The part's folder, which also holds its logs.
+    pub folder: PathBuf,
+    /// The default, of version 0, where the first line could not be read.
+    pub begin: Begin,
+    /// The lines after the first. Damage to the file stands among them as a fault.
+    pub lines: Vec<Line>,
+}
+
+impl Journal {
+    pub fn records(&self) -> impl DoubleEndedIterator<Item = &Record> {
+        self.lines.iter().map(|line| &line.record)
+    }
+
+    pub fn checkout_changed(&self) -> bool {
+        self.records()
+            .any(|record| matches!(record, Record::CheckoutChanged { .. }))
+    }
+
+    pub fn has_results(&self) -> bool {
+        self.records()
+            .any(|record| matches!(record, Record::End(_)))
+    }
+
+    pub fn amendments(&self) -> impl Iterator<Item = &Amendment> {
+        self.records().filter_map(|record| match record {
+            Record::Amended(amendment) => Some(&**amendment),
+            _ => None,
+        })
+    }
+}

@@ -1,0 +1,11 @@
+//! TODO
+
+pub mod folder;
+pub mod history;
+pub mod journal;
+pub mod opensearch;
+pub mod passes;
+pub mod perf;
+pub mod pipeline;
+pub mod report;
+pub mod verdict;

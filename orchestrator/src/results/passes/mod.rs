@@ -1,0 +1,4 @@
+//! TODO
+
+pub mod reuse;
+pub mod store;

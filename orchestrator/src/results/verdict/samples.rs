@@ -1,0 +1,96 @@
+//! Plans and journals for tests.
+
+use crate::plan::format::{Layout, Part, Plan, Planned, Settled, part_name};
+use crate::results::journal::Journal;
+use crate::results::journal::record::{
+    Attempt, Begin, Ending, Fault, Line, Record, Severity, Stop, VERSION,
+};
+
+/// Each test is recorded at one second.
+pub fn plan(parts: &[&[&str]]) -> Plan {
+    let part = |(index, ids): (usize, &&[&str])| {
+        Part::new(
+            index,
+            ids.len() as f64,
+            ids.iter().map(|&id| id.into()).collect(),
+        )
+    };
+    let planned = Planned {
+        estimate_s: 1.0,
+        ..Planned::default()
+    };
+    Plan {
+        layout: Layout::new(parts.iter().enumerate().map(part).collect(), 1.0, None),
+        stage: "Unit-1".into(),
+        tests: parts
+            .concat()
+            .into_iter()
+            .map(|id| (id.into(), planned.clone()))
+            .collect(),
+        ..Plan::default()
+    }
+}
+
+/// The records follow each other at half a second.
+pub fn journal(plan: &Plan, part: usize, records: &[Vec<Record>]) -> Journal {
+    let line = |(index, record)| Line {
+        at: index as f64 / 2.0,
+        record,
+    };
+    Journal {
+        folder: format!("out/part{part}").into(),
+        begin: Begin {
+            version: VERSION,
+            plan_id: plan.layout.id.clone(),
+            part: part_name(part),
+            ..Begin::default()
+        },
+        lines: records.concat().into_iter().enumerate().map(line).collect(),
+    }
+}
+
+pub fn attempt(id: &str, ending: Ending) -> Attempt {
+    let reason = (ending != Ending::Passed).then(|| format!("it ended as {ending:?}"));
+    Attempt {
+        duration_s: 0.5,
+        ..Attempt::new(id, ending, reason)
+    }
+}
+
+pub fn start(id: &str) -> Vec<Record> {
+    vec![Record::Start { test: id.into() }]
+}
+
+/// With its start, unless it is `NotRun`.
+pub fn ended(attempt: Attempt) -> Vec<Record> {
+    let mut records = if attempt.ending == Ending::NotRun {
+        Vec::new()
+    } else {
+        start(&attempt.test)
+    };
+    records.push(Record::End(Box::new(attempt)));
+    records
+}
+
+pub fn ran(id: &str, ending: Ending) -> Vec<Record> {
+    ended(attempt(id, ending))
+}
+
+pub fn fault(severity: Severity) -> Vec<Record> {
+    vec![Record::Fault(Fault::new(
+        "sample",
+        severity,
+        "something broke",
+    ))]
+}
+
+pub fn finish(stopped: Option<Stop>) -> Vec<Record> {
+    vec![Record::Finish { stopped }]
+}
+
+pub fn settled(id: &str) -> Vec<Settled> {
+    vec![Settled {
+        id: id.into(),
+        reason: Some(format!("about {id}")),
+    }]
+}

@@ -1,0 +1,8 @@
+//! TODO
+
+pub mod collect;
+pub mod emptiness;
+pub mod head_start;
+pub mod stage;
+pub mod strays;
+pub mod survey;
