@@ -19,6 +19,7 @@ use crate::project::metrics::Cases;
 use crate::results::report::one_line;
 use crate::results::report::text::counted;
 use crate::run::prepare::survey::survey;
+use crate::runners::registry::runner_of;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -163,7 +164,7 @@ pub fn staged(project: &Project, stages: Vec<Stage>, lists: &Lists) -> Vec<Stage
 
 fn by_reading(project: &Project, subject: &Subject) -> Vec<Finding> {
     let sources = project.sources(unimported::paths(subject, |suite, folder| {
-        project.test_files(suite, folder)
+        runner_of(&project.config.suites[suite]).find_test_files(project, suite, folder)
     }));
     let mut findings = unimported::check(subject, &sources);
     findings.extend(shadows::check(&sources, &|_| false));

@@ -1,7 +1,6 @@
-//! `ci-run history`, and the adding to it that `run`, `merge` and `pipeline` share.
+//! `ci-run history`
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -10,15 +9,11 @@ use crate::host::streams::{print, print_json, say};
 use crate::plan::select::narrow::names;
 use crate::project::Project;
 use crate::project::syntax::nearest::{nearest, suggest};
-use crate::results::folder;
+use crate::results::history::record::PATIENCE;
 use crate::results::history::store::History;
 use crate::results::history::{Past, insight};
-use crate::results::report::{history, one_line};
-use crate::results::verdict::{Report, Verdict};
-
-const PATIENCE: Duration = Duration::from_secs(10);
-/// A cancel has only seconds left.
-const PATIENCE_WHEN_CANCELLED: Duration = Duration::from_millis(300);
+use crate::results::report::history;
+use crate::runners::test_id::TestId;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -45,29 +40,6 @@ pub struct Args {
     json: bool,
 }
 
-/// Trouble with the history is said, and changes nothing else.
-pub fn remember(project: &Project, report: &Report) {
-    let patience = if report.verdict == Verdict::Cancelled {
-        PATIENCE_WHEN_CANCELLED
-    } else {
-        PATIENCE
-    };
-    // A read-only checkout has no state, and needs no warning at each run.
-    let Ok(state) = project.state_dir() else {
-        return;
-    };
-    if let Err(error) = History::open(&state, patience).and_then(|mut history| history.add(report))
-    {
-        say(&format!(
-            "warning: this run is not in the history: {}",
-            one_line(&error.message())
-        ));
-    }
-    if report.verdict != Verdict::Cancelled {
-        folder::prune(&state);
-    }
-}
-
 pub fn run(mut args: Args) -> Result<u8> {
     let project = Project::find()?;
     if args.stage.is_none() {
@@ -75,7 +47,11 @@ pub fn run(mut args: Args) -> Result<u8> {
     }
     let store = History::open(&project.state_dir()?, PATIENCE)?;
     let read = |each: &mut dyn FnMut(String, Vec<Past>)| {
-        let is_test = |id: &str| args.test.as_ref().is_none_or(|pattern| names(pattern, id));
+        let is_test = |id: &str| {
+            args.test
+                .as_ref()
+                .is_none_or(|pattern| names(pattern, &TestId::in_project(&project.config, id)))
+        };
         // A test moves between a stage's splits, so they count as one.
         let stage_of = |name: &str| {
             let base = project.config.base_name(name);

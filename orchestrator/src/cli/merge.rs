@@ -3,20 +3,21 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::{history, store};
 use crate::error::Result;
 use crate::host::streams::{print, print_json, say};
 use crate::pipeline::executor::Console;
 use crate::plan::format::{Plan, hash};
 use crate::project::Project;
 use crate::project::disk::git;
+use crate::results::durations;
 use crate::results::folder::gather::{self, Gap};
 use crate::results::folder::pipeline_files::read_pipeline;
 use crate::results::folder::plan_file::read_plan;
 use crate::results::folder::{Claim, Contents};
+use crate::results::history::record::remember;
 use crate::results::journal::Journal;
+use crate::results::journal::fault::{FaultCode, Severity};
 use crate::results::journal::file::read_run;
-use crate::results::journal::record::Severity;
 use crate::results::pipeline::{FILE, Pipeline};
 use crate::results::report::{self, github, html, one_line};
 use crate::results::verdict::{self, Scope, other_commits};
@@ -93,7 +94,7 @@ fn refuse_other_commits(split: &mut Split, project: Option<&Project>) {
         .report
         .faults
         .iter()
-        .any(|listed| listed.fault.code == "mixed-commits");
+        .any(|listed| listed.fault.code == FaultCode::MixedCommits);
     let Some(ran) = split.report.commit.as_ref().filter(|_| !is_mixed) else {
         return;
     };
@@ -150,7 +151,7 @@ fn publish(
     }: &Split,
 ) -> Result<html::Stage> {
     if args.store_durations {
-        store::durations(&Project::find()?, plan, journals, report)?;
+        durations::store(&Project::find()?, plan, journals, report)?;
     }
     let shown = report::write_judged(
         out,
@@ -162,7 +163,7 @@ fn publish(
     )?;
     // A merge needs no project, and may stand in another one.
     if let Some(project) = project.filter(|project| project.stage(Some(&plan.stage)).is_ok()) {
-        history::remember(project, report);
+        remember(project, report);
         let name = format!("merge-{}", hash(&(&report.stage, &report.parts)));
         if let Some(log) = report
             .commit

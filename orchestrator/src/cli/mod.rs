@@ -1,11 +1,10 @@
 //! The command line: one file for each verb.
 
-mod args;
-mod bisect;
+pub mod bisect;
 mod bot;
 mod check;
 mod completions;
-mod earlier;
+pub mod earlier;
 mod history;
 mod init;
 mod list;
@@ -18,11 +17,10 @@ mod perf;
 mod pipeline;
 mod plan;
 mod planning;
-mod repro;
+pub mod repro;
 mod run;
 mod schema;
 mod split;
-mod store;
 mod sweep;
 mod upload;
 mod which;
@@ -98,8 +96,8 @@ enum Verb {
 
 /// Runs the command line of this process and returns its exit code.
 pub fn main() -> ExitCode {
-    if let Some(code) = crate::host::helper_modes::internal_main()
-        .or_else(|| crate::runners::internal_main(crate::runners::bench::serve))
+    if let Some(code) =
+        crate::host::helper_modes::internal_main().or_else(crate::runners::registry::serve_if_asked)
     {
         return code;
     }

@@ -5,8 +5,6 @@ use std::num::NonZeroUsize;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 
-use super::planning::red_tests;
-use super::{history, store};
 use crate::error::{Error, OrMachine, Result, exit};
 use crate::host::binary;
 use crate::host::gpu::Simulated;
@@ -25,13 +23,16 @@ use crate::plan::select::narrow::Narrowing;
 use crate::project::Project;
 use crate::project::config::stage::Stage;
 use crate::project::disk::git;
+use crate::results::durations;
 use crate::results::folder::pipeline_files::read_pipeline;
 use crate::results::folder::report_file::read_report;
+use crate::results::history::record::remember;
 use crate::results::journal::record::{Settings, Stop};
 use crate::results::pipeline::{FILE, Kind, Pipeline, Setting, VERSION};
 use crate::results::report::pipeline::{overview, summary};
 use crate::results::report::{github, markdown, one_line};
 use crate::run::session::state::{self, Session};
+use crate::run::stage_choice::red_tests;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -313,9 +314,9 @@ fn drive(project: &Project, args: &Args, folder: &Folder, mut pipeline: Pipeline
     .drive(most_at_once)?;
     for stage in &pipeline.stages {
         let report = read_report(&folder.stage(stage))?;
-        history::remember(project, &report);
+        remember(project, &report);
         if args.store_durations {
-            store::durations(
+            durations::store(
                 project,
                 &folder.plan(stage)?,
                 &folder.journals(stage, None)?,

@@ -22,7 +22,7 @@ pub struct Args {
 
 pub fn run(Args { json, planning }: Args) -> Result<u8> {
     let project = Project::find()?;
-    let (stage, narrowing) = planning.stage_and_narrowing(&project)?;
+    let (stage, narrowing) = planning.stage_choice().resolve(&project)?;
     let parts = planning.parts(&stage, None)?;
     let mut prepared =
         Session::new(&project, stage, planning.settings()?)?.prepare(&narrowing, parts)?;

@@ -1,20 +1,15 @@
 //! The flags that decide a plan, which `plan` and `run` share.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use super::args::PartCount;
-use crate::error::{Diagnostic, Error, Result};
-use crate::plan::select::narrow::Narrowing;
+use crate::error::{Error, Result};
 use crate::plan::stage::Parts;
-use crate::project::Project;
-use crate::project::config::Runner;
 use crate::project::config::stage::Stage;
 use crate::project::syntax::values::Time;
-use crate::results::folder;
 use crate::results::journal::record::Settings;
-use crate::results::report::one_line;
-use crate::results::verdict::Report;
+use crate::run::part_choice::PartCount;
 use crate::run::session::state;
+use crate::run::stage_choice::StageChoice;
 use crate::runners::protocol::Filter;
 
 #[derive(clap::Args)]
@@ -71,35 +66,19 @@ pub const SETTLED_BY_A_PLAN: [&str; 9] = [
 ];
 
 impl Planning {
-    /// `--failed` knows the stage too, where none is named.
-    pub fn stage_and_narrowing(&self, project: &Project) -> Result<(Stage, Narrowing)> {
-        let earlier = self
-            .failed
-            .as_deref()
-            .map(|given| red_report(&folder::earlier(project, given)?));
-        let earlier = earlier.transpose()?;
-        let stage = project.stage(
-            self.stage
-                .as_deref()
-                .or(earlier.as_ref().map(|report| report.stage.as_str())),
-        )?;
+    pub fn stage_choice(&self) -> StageChoice {
         let filters = [
             self.keyword.clone().map(Filter::Keyword),
             self.marker.clone().map(Filter::Marker),
             self.filterset.clone().map(Filter::Filterset),
         ];
-        let narrowing = Narrowing {
-            tests: self
-                .tests
-                .iter()
-                .map(|typed| id_of_path(project, typed).unwrap_or(typed.clone()))
-                .collect(),
+        StageChoice {
+            stage: self.stage.clone(),
+            tests: self.tests.clone(),
             filters: filters.into_iter().flatten().collect(),
+            failed: self.failed.clone(),
             run_waived: self.run_waived,
-            ..earlier.as_ref().map(red_tests).unwrap_or_default()
-        };
-        narrowing.check_filters(&project.config)?;
-        Ok((stage, narrowing))
+        }
     }
 
     /// `jobs` is the number of a CI system's parallel jobs.
@@ -122,67 +101,4 @@ impl Planning {
             ..Settings::default()
         })
     }
-}
-
-pub fn red_tests(report: &Report) -> Narrowing {
-    let ids = |red| {
-        report
-            .tests
-            .iter()
-            .filter(|row| row.outcome.is_red() == red)
-            .map(|row| row.id.clone())
-            .collect()
-    };
-    let earlier_stage = Some(report.stage.clone());
-    Narrowing {
-        failed: Some(ids(true)),
-        green: ids(false),
-        earlier_stage,
-        ..Narrowing::default()
-    }
-}
-
-fn red_report(folder: &Path) -> Result<Report> {
-    let report = crate::results::folder::report_file::read_report(folder)?;
-    if report.tests.iter().any(|row| row.outcome.is_red()) {
-        return Ok(report);
-    }
-    let mut error = Diagnostic::new(format!(
-        "--failed: the run in {} has no red test",
-        folder.display()
-    ));
-    error.help = report
-        .faults
-        .first()
-        .map(|listed| format!("it has a fault: {}", one_line(&listed.fault.message)));
-    Err(error.into())
-}
-
-/// A shell completes paths from the working directory, but ids start at their suite's root. An id comes first.
-fn id_of_path(project: &Project, typed: &str) -> Option<String> {
-    let (file, rest) = typed.split_at(typed.find("::").unwrap_or(typed.len()));
-    let suites = || project.config.suites.values();
-    let is_an_id = suites().any(|suite| match suite.runner {
-        // A package is often named as its folder is.
-        Runner::Nextest => !file.contains(['/', '.']),
-        _ => file
-            .strip_prefix(&suite.prefix)
-            .is_some_and(|own| project.root.join(&suite.root).join(own).exists()),
-    });
-    if is_an_id && !file.starts_with(['.', '/']) {
-        return None;
-    }
-    let path = Path::new(file).canonicalize().ok()?;
-    let within = suites()
-        .filter(|suite| suite.runner != Runner::Nextest)
-        .filter_map(|suite| {
-            Some((
-                &suite.prefix,
-                path.strip_prefix(project.root.join(&suite.root).canonicalize().ok()?)
-                    .ok()?
-                    .to_str()?,
-            ))
-        });
-    let (prefix, own) = within.min_by_key(|(_, own)| own.len())?;
-    (!own.is_empty()).then(|| format!("{prefix}{own}{rest}"))
 }

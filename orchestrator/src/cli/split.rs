@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use super::args::{PartChoice, PartCount};
 use crate::error::{Diagnostic, Error, Result, exit};
 use crate::host::files::{read_own_text, read_text};
 use crate::host::streams::{print, print_json, say};
@@ -16,7 +15,8 @@ use crate::project::durations::Durations;
 use crate::project::syntax::values::Time;
 use crate::results::report::overview;
 use crate::results::report::text::time;
-use crate::runners::groups;
+use crate::run::part_choice::{PartChoice, PartCount};
+use crate::runners::test_id::TestId;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -53,12 +53,13 @@ pub fn run(args: Args) -> Result<u8> {
         .map(|(name, text)| id_file::parse(&name, &text))
         .transpose()?;
     let ids: Vec<_> = match &listed {
-        Some(ids) => ids.iter().map(String::as_str).collect(),
-        None => durations.tests.keys().map(String::as_str).collect(),
+        Some(ids) => ids.iter().map(|id| TestId::guess(id)).collect(),
+        None => durations.tests.keys().map(|id| TestId::guess(id)).collect(),
     };
+    let ids: Vec<_> = ids.iter().collect();
     let (items, setup) = items(&ids, &durations);
     let plan = balance(&items, &setup, count_parts(&args, &ids, &items, &setup)?);
-    let owned = |&index: &usize| ids[index].to_owned();
+    let owned = |&index: &usize| ids[index].to_string();
     let parts =
         (plan.parts.iter().zip(plan.estimates).enumerate()).map(|(number, (members, seconds))| {
             Part::new(number, seconds, members.iter().map(owned).collect())
@@ -97,7 +98,7 @@ fn read_ids(path: &Path) -> Result<(String, String)> {
 }
 
 /// Ids alone say nothing of servers or GPUs, so the groups are files and classes.
-fn items(ids: &[&str], durations: &Durations) -> (Vec<Item>, Vec<f64>) {
+fn items(ids: &[&TestId], durations: &Durations) -> (Vec<Item>, Vec<f64>) {
     let (mut numbers, mut setup) = (HashMap::new(), Vec::new());
     let mut items = Vec::with_capacity(ids.len());
     for (id, Estimate { seconds, recorded }) in ids.iter().zip(estimate(ids, durations)) {
@@ -107,11 +108,7 @@ fn items(ids: &[&str], durations: &Durations) -> (Vec<Item>, Vec<f64>) {
                 setup.len() as u32 - 1
             })
         };
-        let groups = [groups::file(id)]
-            .into_iter()
-            .chain(groups::class(id))
-            .map(number)
-            .collect();
+        let groups = id.setup_groups().map(number).collect();
         items.push(Item {
             seconds,
             recorded,
@@ -122,7 +119,7 @@ fn items(ids: &[&str], durations: &Durations) -> (Vec<Item>, Vec<f64>) {
     (items, setup)
 }
 
-fn count_parts(args: &Args, ids: &[&str], items: &[Item], setup: &[f64]) -> Result<usize> {
+fn count_parts(args: &Args, ids: &[&TestId], items: &[Item], setup: &[f64]) -> Result<usize> {
     let jobs = args.part.map(PartChoice::total).transpose()?.flatten();
     let parts = args.parts.or(jobs.map(PartCount::Exactly));
     let parts = parts

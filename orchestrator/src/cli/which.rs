@@ -15,6 +15,7 @@ use crate::project::lists::waivers::Waivers;
 use crate::results::report::one_line;
 use crate::results::report::text::because;
 use crate::run::prepare::survey::collect;
+use crate::runners::test_id::TestId;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -34,7 +35,7 @@ struct Inquiry<'i> {
     text: &'i str,
     hits: Vec<Hit>,
     /// Every id that was collected on the way.
-    seen: BTreeSet<String>,
+    seen: BTreeSet<TestId>,
     /// What is wrong with each stage.
     troubles: BTreeMap<String, Vec<String>>,
 }
@@ -187,11 +188,12 @@ impl Inquiry<'_> {
     }
 
     fn explain_absence(&self) -> Vec<&str> {
-        let ids: Vec<_> = self.seen.iter().map(String::as_str).collect();
-        let unlisted: Vec<_> = ids
+        let ids: Vec<_> = self.seen.iter().collect();
+        let unlisted: Vec<_> = self
+            .seen
             .iter()
-            .copied()
             .filter(|id| fit(self.text, id).is_some())
+            .map(TestId::as_str)
             .take(5)
             .collect();
         let (label, near) = if unlisted.is_empty() {

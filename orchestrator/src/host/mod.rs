@@ -14,3 +14,4 @@ pub mod scratch;
 pub mod secrets;
 pub mod signals;
 pub mod streams;
+pub mod walk;

@@ -9,8 +9,9 @@ use super::costs::Costs;
 use super::format::Plan;
 use super::planned::Amendment;
 use super::stage::Planner;
+use crate::project::config::Config;
 use crate::project::lists::entry::Action;
-use crate::runners::groups::{self, covers};
+use crate::runners::test_id::{TestId, name_covers};
 
 pub struct Checked {
     /// With the amendments of the parts that run here, and with this machine's order and ties.
@@ -26,13 +27,15 @@ type Owner = Option<usize>;
 /// Who has each test that the plan knows of.
 struct Owners<'p> {
     by_id: BTreeMap<&'p str, Owner>,
-    by_function: HashMap<&'p str, Owner>,
-    by_file: HashMap<&'p str, Owner>,
+    by_function: HashMap<String, Owner>,
+    by_file: HashMap<String, Owner>,
+    /// Ids are taken apart by the project file, which every machine has, and not by this machine's collection.
+    config: &'p Config,
     of_the_rest: Owner,
 }
 
 impl<'p> Owners<'p> {
-    fn new(plan: &'p Plan, is_first_split: bool) -> Self {
+    fn new(plan: &'p Plan, config: &'p Config, is_first_split: bool) -> Self {
         let first = Some(plan.first_busy_part());
         let mut by_id = BTreeMap::new();
         by_id.extend(plan.elsewhere.iter().map(|id| (id.as_str(), None)));
@@ -48,12 +51,16 @@ impl<'p> Owners<'p> {
         // The least id decides, since all splits know the same ids but not the same order.
         let mut by_function = HashMap::new();
         let mut by_file = HashMap::new();
-        for (&id, &owner) in by_id.iter().filter(|(id, _)| groups::file(id) != **id) {
-            by_function.entry(groups::function(id)).or_insert(owner);
-            by_file.entry(groups::file(id)).or_insert(owner);
+        for (&id, &owner) in &by_id {
+            let id = TestId::in_project(config, id);
+            if id.file() != id.as_str() {
+                by_function.entry(id.function().to_owned()).or_insert(owner);
+                by_file.entry(id.file().to_owned()).or_insert(owner);
+            }
         }
         Self {
             by_id,
+            config,
             by_function,
             by_file,
             of_the_rest: first.filter(|_| is_first_split),
@@ -62,10 +69,11 @@ impl<'p> Owners<'p> {
 
     /// A new test goes with its function, or else with its file.
     fn of_new(&self, id: &str) -> Owner {
+        let id = TestId::in_project(self.config, id);
         let relative = self
             .by_function
-            .get(groups::function(id))
-            .or_else(|| self.by_file.get(groups::file(id)));
+            .get(id.function())
+            .or_else(|| self.by_file.get(id.file()));
         relative.copied().unwrap_or(self.of_the_rest)
     }
 }
@@ -76,10 +84,14 @@ impl Planner<'_> {
         let tests = &self.selection.tests;
         let costs = Costs::new(self.catalog, self.stage, tests, self.durations);
         let waivers = self.waivers.for_stage(self.stage);
-        let owners = Owners::new(plan, self.stage.split.is_none_or(|split| split == 1));
+        let owners = Owners::new(
+            plan,
+            self.catalog.config,
+            self.stage.split.is_none_or(|split| split == 1),
+        );
         let is_due =
             |test: &usize| !matches!(tests[*test].waiver(&waivers), Some((Action::Skip, _)));
-        let is_new = |test: &usize| !owners.by_id.contains_key(tests[*test].id);
+        let is_new = |test: &usize| !owners.by_id.contains_key(tests[*test].id.as_str());
         let mut new: Vec<_> = (0..tests.len()).filter(is_new).filter(is_due).collect();
         if plan.partial {
             self.keep_those_meant(plan, &mut new);
@@ -92,18 +104,18 @@ impl Planner<'_> {
         let mut counts = BTreeMap::new();
         for (test, owner) in self.owners_of(&new, &owners, &costs) {
             let Some(part) = owner else { continue };
-            counts.insert(groups::function(tests[test].id).to_owned(), 0);
+            counts.insert(tests[test].id.function().to_owned(), 0);
             if let Some(amendment) = amendments.get_mut(&part) {
                 let planned = self.planned(test, tests[test].waiver(&waivers), &costs);
                 amendment.suites.insert(
                     planned.suite.clone(),
                     self.catalog.collections[&planned.suite].paths.clone(),
                 );
-                amendment.added.push((tests[test].id.to_owned(), planned));
+                amendment.added.push((tests[test].id.to_string(), planned));
             }
         }
         for test in (0..tests.len()).filter(is_due) {
-            if let Some(count) = counts.get_mut(groups::function(tests[test].id)) {
+            if let Some(count) = counts.get_mut(tests[test].id.function()) {
                 *count += 1;
             }
         }
@@ -136,11 +148,16 @@ impl Planner<'_> {
             .tests
             .keys()
             .filter(|id| self.catalog.find(id).is_none());
-        let functions: HashSet<_> = gone.map(|id| groups::function(id)).collect();
+        let functions: HashSet<_> = gone
+            .map(|id| plan.test_id(id).function().to_owned())
+            .collect();
         new.retain(|&test| {
             let id = self.selection.tests[test].id;
-            functions.contains(groups::function(id))
-                || plan.skipped_files.iter().any(|file| covers(&file.id, id))
+            functions.contains(id.function())
+                || plan
+                    .skipped_files
+                    .iter()
+                    .any(|file| id.is_covered_by(&file.id))
         });
     }
 
@@ -150,7 +167,7 @@ impl Planner<'_> {
             .selection
             .tests
             .iter()
-            .map(|test| test.id)
+            .map(|test| test.id.as_str())
             .zip(&costs.ties)
             .collect();
         known.retain(|(id, tie)| tie.is_some() && owners.by_id.contains_key(id));
@@ -178,12 +195,13 @@ impl Planner<'_> {
         let mut functions = HashMap::<&str, (usize, Vec<&str>)>::new();
         for &test in new {
             functions
-                .entry(groups::function(self.selection.tests[test].id))
+                .entry(self.selection.tests[test].id.function())
                 .or_default()
                 .0 += 1;
         }
         for &id in owners.by_id.keys() {
-            if let Some((_, gone)) = functions.get_mut(groups::function(id))
+            if let Some((_, gone)) =
+                functions.get_mut(TestId::in_project(owners.config, id).function())
                 && self.catalog.find(id).is_none()
             {
                 gone.push(id);
@@ -203,7 +221,7 @@ impl Planner<'_> {
                 .iter()
                 .flat_map(|test| &test.entries)
                 .any(|entry| entry.text == **name);
-            is_entry || tests.iter().any(|test| covers(name, test.id))
+            is_entry || tests.iter().any(|test| test.id.is_covered_by(name))
         };
         let still_skipped: HashSet<_> = self
             .selection
@@ -233,7 +251,7 @@ impl Planner<'_> {
             .selection
             .tests
             .iter()
-            .map(|test| test.id)
+            .map(|test| test.id.as_str())
             .zip(0..)
             .collect();
         for &part in amendments.keys() {
@@ -245,7 +263,7 @@ impl Planner<'_> {
             costs.order(&mut tests);
             for &test in &tests {
                 let now = self.planned(test, None, costs);
-                if let Some(planned) = plan.tests.get_mut(self.selection.tests[test].id) {
+                if let Some(planned) = plan.tests.get_mut(self.selection.tests[test].id.as_str()) {
                     planned.position = now.position;
                     planned.case = now.case;
                     planned.tie = now.tie;
@@ -259,7 +277,7 @@ impl Planner<'_> {
             }
             let ids = tests
                 .into_iter()
-                .map(|test| self.selection.tests[test].id.to_owned());
+                .map(|test| self.selection.tests[test].id.to_string());
             plan.layout.parts[part].tests = ids.chain(gone).collect();
         }
     }
@@ -277,7 +295,7 @@ impl Planner<'_> {
                 .iter()
                 .filter(|(_, one)| !one.skipped && !one.node.is_empty())
             {
-                let is_planned = owners.by_id.keys().any(|id| covers(file, id));
+                let is_planned = owners.by_id.keys().any(|id| name_covers(file, id));
                 if !is_planned && blocked.excuse(file, &waivers).is_none() {
                     reasons.push(format!("cannot import {file}: {}", one.reason));
                 }
@@ -294,7 +312,7 @@ impl Planner<'_> {
         let mut first_of_tie = HashMap::new();
         let mut parted = BTreeMap::new();
         for (test, tie) in self.selection.tests.iter().zip(&costs.ties) {
-            let (Some(tie), Some(part)) = (tie, part_of.get(test.id)) else {
+            let (Some(tie), Some(part)) = (tie, part_of.get(test.id.as_str())) else {
                 continue;
             };
             let (first, first_part) = *first_of_tie.entry(tie).or_insert((test.id, part));

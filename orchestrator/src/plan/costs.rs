@@ -14,7 +14,6 @@ use super::ties::ties;
 use crate::project::config::Config;
 use crate::project::config::stage::Stage;
 use crate::project::durations::Durations;
-use crate::runners::groups;
 
 /// A change of need means a new worker. Nothing records what that costs, and this much keeps needs together.
 const NEW_WORKER_S: f64 = 1.0;
@@ -97,10 +96,7 @@ impl<'c> Costs<'c> {
             .servers
             .iter()
             .filter_map(|&index| self.config.servers.get_index(index));
-        let own = [groups::file(id)]
-            .into_iter()
-            .chain(groups::class(id))
-            .map(str::to_owned);
+        let own = id.setup_groups().map(str::to_owned);
         own.chain(servers.map(|(name, _)| server_group(name)))
             .map(|name| {
                 let seconds = self.durations.setup.get(&name).copied().unwrap_or(0.0);
@@ -161,7 +157,7 @@ impl<'c> Costs<'c> {
     /// Puts files with like needs side by side, the largest needs first, since those pack worst at the end.
     /// All else keeps its collected order.
     pub fn order(&self, tests: &mut [usize]) {
-        let file = |test: usize| groups::file(self.tests[test].id);
+        let file = |test: usize| self.tests[test].id.file();
         let mut files = BTreeMap::<&str, (&Need, BTreeSet<usize>)>::new();
         for &test in tests.iter() {
             let (need, servers) = files
@@ -219,7 +215,11 @@ impl<'c> Costs<'c> {
 fn shares_of_entries(tests: &[Selected], durations: &Durations) -> Vec<(usize, f64)> {
     let mut members = BTreeMap::<&str, BTreeSet<usize>>::new();
     for (index, test) in tests.iter().enumerate() {
-        for entry in test.entries.iter().filter(|entry| entry.text != test.id) {
+        for entry in test
+            .entries
+            .iter()
+            .filter(|entry| entry.text != test.id.as_str())
+        {
             members.entry(&entry.text).or_default().insert(index);
         }
     }

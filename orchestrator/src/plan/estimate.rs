@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Bound;
 
 use crate::project::durations::Durations;
-use crate::runners::groups;
+use crate::runners::test_id::TestId;
 
 const SECONDS_IF_NOTHING_IS_KNOWN: f64 = 1.0;
 
@@ -15,36 +15,39 @@ pub struct Estimate {
 }
 
 /// A test with no record gets the mean of its nearest recorded relatives, whichever tests are selected with it.
-pub fn estimate<'i>(ids: &[&'i str], durations: &Durations) -> Vec<Estimate> {
+pub fn estimate(ids: &[&TestId], durations: &Durations) -> Vec<Estimate> {
     let mut means = HashMap::new();
-    let one = |&id: &&'i str| match durations.seconds(id) {
-        Some(seconds) => Estimate {
-            seconds,
-            recorded: true,
-        },
-        None => {
-            let nearest = families(id).find_map(|family| {
-                *means
-                    .entry(family)
-                    .or_insert_with(|| mean_of(family, durations))
+    let mut estimates = Vec::with_capacity(ids.len());
+    for id in ids {
+        if let Some(seconds) = durations.seconds(id) {
+            estimates.push(Estimate {
+                seconds,
+                recorded: true,
             });
-            Estimate {
-                seconds: nearest.unwrap_or(SECONDS_IF_NOTHING_IS_KNOWN),
-                recorded: false,
-            }
+            continue;
         }
-    };
-    ids.iter().map(one).collect()
+        let nearest_mean = families(id).find_map(|family| {
+            *means
+                .entry(family)
+                .or_insert_with(|| mean_of(family, id, durations))
+        });
+        estimates.push(Estimate {
+            seconds: nearest_mean.unwrap_or(SECONDS_IF_NOTHING_IS_KNOWN),
+            recorded: false,
+        });
+    }
+    estimates
 }
 
 /// A family's name starts the ids of its members, so only those are read: a stage does not pay for all other stages.
-fn mean_of(family: &str, durations: &Durations) -> Option<f64> {
+fn mean_of(family: &str, member: &TestId, durations: &Durations) -> Option<f64> {
     let after = durations
         .tests
         .range::<str, _>((Bound::Included(family), Bound::Unbounded));
     let alike = after.take_while(|(id, _)| id.starts_with(family));
-    let members =
-        alike.filter(|(id, _)| family.is_empty() || families(id).any(|own| own == family));
+    let members = alike.filter(|(id, _)| {
+        family.is_empty() || families(&member.sibling(id)).any(|own| own == family)
+    });
     let (sum, count) = members.fold((0.0, 0.0), |(sum, count), (_, seconds)| {
         (sum + seconds, count + 1.0)
     });
@@ -52,24 +55,18 @@ fn mean_of(family: &str, durations: &Durations) -> Option<f64> {
 }
 
 /// Nearest first: the function, its classes or modules, the file, its folders, and everything.
-fn families(id: &str) -> impl Iterator<Item = &str> {
-    let (function, file) = (groups::function(id), groups::file(id));
-    let scopes = function
-        .rmatch_indices("::")
-        .map(|(end, _)| &id[..end])
-        .take_while(|scope| scope.len() > file.len());
-    let folders = file.rmatch_indices('/').map(|(end, _)| &id[..end]);
-    [function]
-        .into_iter()
-        .chain(scopes)
-        .chain([file])
-        .chain(folders)
-        .chain([""])
+fn families(id: &TestId) -> impl Iterator<Item = &str> {
+    let function_length = id.function().len();
+    let scopes = id
+        .covering_names()
+        .filter(move |name| name.len() <= function_length);
+    scopes.chain(id.folders()).chain([""])
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::runners::test_id::TestId;
 
     #[test]
     fn the_nearest_relatives_decide() {
@@ -93,7 +90,7 @@ mod tests {
             ("bin new", 50.0, false),
         ] {
             assert_eq!(
-                estimate(&[id], &durations),
+                estimate(&[&TestId::guess(id)], &durations),
                 [Estimate { seconds, recorded }],
                 "{id}"
             );
@@ -103,7 +100,7 @@ mod tests {
     #[test]
     fn with_no_records_a_test_takes_a_second() {
         assert_eq!(
-            estimate(&["a.py::t"], &Durations::default()),
+            estimate(&[&TestId::guess("a.py::t")], &Durations::default()),
             [Estimate {
                 seconds: 1.0,
                 recorded: false

@@ -1,13 +1,19 @@
 //! `plan.json`. Later releases must open it: fields may be added, with defaults, but never changed.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::needs::{Requirement, share_within_ties};
 use super::planned::Amendment;
+use crate::error::{Error, Result};
+use crate::project::config::Config;
+use crate::project::config::stage::Stage;
 use crate::results::journal::Journal;
+use crate::runners::test_id::TestId;
 
 pub use super::planned::{Leniency, Planned};
 
@@ -83,6 +89,61 @@ pub struct Settled {
 }
 
 impl Plan {
+    /// The id of one of the plan's tests, with its parts. Any other text, such as an entry, is read by its look.
+    pub fn test_id(&self, text: &str) -> TestId {
+        let naming = self.tests.get(text).and_then(|planned| planned.naming);
+        TestId::restore(text, naming)
+    }
+
+    /// Works out from the project file what each test needs, and which servers it uses.
+    pub fn assign_requirements(&mut self, config: &Config, stage: &Stage) -> Result<()> {
+        self.check_suites(config)?;
+        let mut requirements = Vec::new();
+        let mut ties = Vec::new();
+        for (id, planned) in &self.tests {
+            requirements.push(Requirement::of(
+                config,
+                stage,
+                &planned.suite,
+                id,
+                planned.isolation,
+            ));
+            ties.push(planned.tie.as_deref());
+        }
+        share_within_ties(&mut requirements, &ties);
+
+        // Most tests require the same, so they share one copy.
+        let mut distinct = HashMap::new();
+        for (planned, requirement) in self.tests.values_mut().zip(requirements) {
+            let shared = distinct
+                .entry(requirement)
+                .or_insert_with_key(|new| Arc::new(new.clone()));
+            planned.requirement = Some(Arc::clone(shared));
+        }
+        Ok(())
+    }
+
+    /// Refuses a plan that has tests of a suite which the project file no longer has.
+    pub fn check_suites(&self, config: &Config) -> Result<()> {
+        match self
+            .tests
+            .values()
+            .find(|test| !config.suites.contains_key(&test.suite))
+        {
+            Some(test) => Err(Error::input(format!(
+                "the plan has tests of suite {}, which the project file lacks: plan again",
+                test.suite
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// What one of the plan's tests requires, together with the tests that it is tied to.
+    pub fn requirement(&self, id: &str) -> &Requirement {
+        let requirement = self.tests[id].requirement.as_deref();
+        requirement.expect("requirements are assigned before a plan is run")
+    }
+
     /// The part that takes the tests which only the running machine has, unless they belong with planned ones.
     pub fn first_busy_part(&self) -> usize {
         self.layout

@@ -48,7 +48,7 @@ impl Need {
 }
 
 /// What a test's process must have.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Requirement {
     pub need: Need,
     pub servers: Vec<usize>,

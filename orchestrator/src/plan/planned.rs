@@ -1,8 +1,12 @@
 //! How a test is to be run. Plans hold this, and so do journals, for the tests that their plan lacked.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+
+use super::needs::Requirement;
+use crate::runners::test_id::Naming;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Planned {
@@ -29,6 +33,13 @@ pub struct Planned {
     /// In the plan of a job that goes on from an earlier one: how many of its retries have been granted.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub retries_used: u32,
+    /// How to take the test's id apart. Stored only where the look of the id would mislead.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub naming: Option<Naming>,
+    /// Its GPUs, locks and servers. Never stored: they come from the project file of the machine that runs the test.
+    /// `Plan::assign_requirements` sets this.
+    #[serde(skip)]
+    pub requirement: Option<Arc<Requirement>>,
 }
 
 fn is_zero(count: &u32) -> bool {

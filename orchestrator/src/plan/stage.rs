@@ -16,6 +16,7 @@ use crate::project::durations::Durations;
 use crate::project::lists::entry::Action;
 use crate::project::lists::waivers::{StageWaivers, Waivers};
 use crate::project::syntax::nearest::suggest;
+use crate::runners::test_id::TestId;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Parts {
@@ -57,7 +58,7 @@ impl Planner<'_> {
             stage: self.stage.name.clone(),
             selection_id: hash(&tests.iter().map(|test| test.id).collect::<BTreeSet<_>>()),
             partial: !self.narrowing.is_none(),
-            elsewhere: ids(&elsewhere).into_iter().map(str::to_owned).collect(),
+            elsewhere: ids(&elsewhere).into_iter().map(TestId::to_string).collect(),
             ..Plan::default()
         };
         let kept = self.kept(&here, &costs).map_err(|error| vec![error])?;
@@ -65,10 +66,10 @@ impl Planner<'_> {
         let is_due = |test: usize| !matches!(tests[test].waiver(&waivers), Some((Action::Skip, _)));
         let must_run = kept
             .iter()
-            .filter(|&&test| is_due(test) && !self.reusable.contains_key(tests[test].id));
+            .filter(|&&test| is_due(test) && !self.reusable.contains_key(tests[test].id.as_str()));
         let running_ties: BTreeSet<_> = must_run.filter_map(|&test| costs.ties[test]).collect();
         let is_reused = |test: usize| {
-            self.reusable.contains_key(tests[test].id)
+            self.reusable.contains_key(tests[test].id.as_str())
                 && costs.ties[test].is_none_or(|tie| !running_ties.contains(&tie))
         };
         let mut to_run = Vec::new();
@@ -81,11 +82,11 @@ impl Planner<'_> {
                 }
                 _ if is_reused(test) => plan.reused.push(settled(
                     tests[test].id,
-                    Some(&self.reusable[tests[test].id]),
+                    Some(&self.reusable[tests[test].id.as_str()]),
                 )),
                 _ => {
                     plan.tests.insert(
-                        tests[test].id.to_owned(),
+                        tests[test].id.to_string(),
                         self.planned(test, waiver, &costs),
                     );
                     plan.setup
@@ -178,7 +179,7 @@ impl Planner<'_> {
     pub fn planned(&self, test: usize, waiver: Option<Waived>, costs: &Costs) -> Planned {
         let selected = &self.selection.tests[test];
         let found = &self.catalog.tests[selected.index];
-        let has_sessions = self.catalog.config.suites[selected.suite].has_sessions();
+        let has_sessions = self.catalog.runner(selected.suite).has_sessions();
         let leniency = |(action, reason): Waived| match action {
             Action::Skip => None,
             Action::Xfail => Some(Leniency::Xfail(reason.map(str::to_owned))),
@@ -200,8 +201,10 @@ impl Planner<'_> {
                 .and_then(leniency),
             position: has_sessions.then_some(found.position as u32),
             case: found.case.filter(|_| has_sessions),
-            tie: costs.ties[test].map(|first| self.selection.tests[first].id.to_owned()),
+            tie: costs.ties[test].map(|first| self.selection.tests[first].id.to_string()),
             retries_used: 0,
+            naming: selected.id.naming_to_store(),
+            requirement: None,
         }
     }
 
@@ -260,8 +263,8 @@ impl Planner<'_> {
     fn refuse_emptiness(
         &self,
         plan: &Plan,
-        here: &[&str],
-        elsewhere: &[&str],
+        here: &[&TestId],
+        elsewhere: &[&TestId],
     ) -> Result<(), Vec<Diagnostic>> {
         let (stage, blocked) = (&self.stage.name, &self.selection.blocked);
         let in_other_splits = self.narrowing.unmatched(elsewhere, &[]);
@@ -320,7 +323,7 @@ impl Planner<'_> {
             setup,
             members,
         } = costs.units(tests);
-        let id = |test: usize| self.selection.tests[test].id.to_owned();
+        let id = |test: usize| self.selection.tests[test].id.to_string();
         let count = match parts {
             Parts::Exactly(count) => count,
             Parts::Within(target) => {

@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use super::select::catalog::Catalog;
 use super::select::selection::Selected;
 use crate::project::config::KeepTogether;
-use crate::runners::groups;
 
 /// For each test, the index of the first of those that it is tied to; `None` if it is tied to no other selected test.
 pub fn ties(catalog: &Catalog, tests: &[Selected]) -> Vec<Option<usize>> {
@@ -25,8 +24,8 @@ pub fn ties(catalog: &Catalog, tests: &[Selected]) -> Vec<Option<usize>> {
     let mut first_of_group = HashMap::new();
     for test in tests {
         let group = match catalog.config.suites[test.suite].keep_together {
-            Some(KeepTogether::File) => Some(groups::file(test.id)),
-            Some(KeepTogether::Class) => groups::class(test.id),
+            Some(KeepTogether::File) => Some(test.id.file()),
+            Some(KeepTogether::Class) => test.id.class(),
             None => None,
         };
         if let Some(group) = group {

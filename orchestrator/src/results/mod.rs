@@ -1,5 +1,6 @@
 //! TODO
 
+pub mod durations;
 pub mod folder;
 pub mod history;
 pub mod journal;

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use super::FaultCode;
 use super::conductor::journals::Journals;
-use super::execute::{Options, Purpose};
+use super::options::{Options, Purpose};
 use super::session::state::Session;
 use super::worker::controller::{Answer, Controller};
 use super::worker::diagnose::GRACE;
@@ -16,12 +17,15 @@ use crate::project::Project;
 use crate::project::config::Config;
 use crate::project::disk::git;
 use crate::results::journal::Journal;
-use crate::results::journal::record::{Fault, Record, Settings, Severity, Span};
+use crate::results::journal::fault::{Fault, Severity};
+use crate::results::journal::record::{Record, Settings};
+use crate::results::journal::span::Span;
 use crate::results::report::github;
 use crate::results::report::text::printable;
 use crate::results::verdict::sessions::{self, Recorded};
 use crate::results::verdict::{Outcome, Report, Scope, judge};
-use crate::runners::protocol::{Conclude, Duties, Problem};
+use crate::runners::protocol::{Conclude, Duties, ProblemCode};
+use crate::runners::registry::runner_of;
 
 /// The results of one split of a stage, or of all of the stage if it has no splits.
 pub struct Split {
@@ -135,32 +139,31 @@ impl Session<'_> {
             start: 0,
             end: answer.output.len() as u64,
         });
-        let fault = |Problem {
-                         code,
-                         message,
-                         is_warning,
-                     }: &Problem| {
-            let severity = if *is_warning {
+        let fault = |code, severity, message: &str| Fault {
+            output: output.clone(),
+            ..Fault::new(code, severity, format!("suite {suite}: {message}"))
+        };
+        let problems = match &answer.problems {
+            Ok(problems) => problems,
+            Err(how) => {
+                let message = format!("the pytest process that ends its session {how}");
+                return vec![fault(FaultCode::Controller, Severity::Error, &message)];
+            }
+        };
+        let mut faults = Vec::new();
+        for problem in problems {
+            let code = match problem.code {
+                ProblemCode::Session => FaultCode::Session,
+                ProblemCode::Coverage => FaultCode::Coverage,
+            };
+            let severity = if problem.is_warning {
                 Severity::Warning
             } else {
                 Severity::Error
             };
-            Fault {
-                output: output.clone(),
-                ..Fault::new(code, severity, format!("suite {suite}: {message}"))
-            }
-        };
-        match &answer.problems {
-            Ok(problems) => problems.iter().map(fault).collect(),
-            Err(how) => {
-                let message = format!("the pytest process that ends its session {how}");
-                vec![fault(&Problem {
-                    code: "controller".into(),
-                    message,
-                    is_warning: false,
-                })]
-            }
+            faults.push(fault(code, severity, &problem.message));
         }
+        faults
     }
 
     /// Starts a controller for results that are all in.
@@ -224,7 +227,7 @@ fn order_for(
     let mut order = Conclude {
         folders,
         is_whole,
-        lacks_results: suite.imports_own_files(),
+        lacks_results: runner_of(suite).imports_own_files(suite),
         ..Conclude::default()
     };
     for (plan, report) in results {
@@ -264,7 +267,7 @@ fn unjudged(suite: &str, workers: &Recorded, why: &str) -> Option<Fault> {
     let gates = Vec::from_iter(workers.gates.iter().map(String::as_str)).join(" and ");
     let message =
         format!("suite {suite}: its {gates} was not applied to these results alone: {why}");
-    (!gates.is_empty()).then(|| Fault::new("session", Severity::Warning, message))
+    (!gates.is_empty()).then(|| Fault::new(FaultCode::Session, Severity::Warning, message))
 }
 
 /// Judges the sessions of one stage over parts that ran apart. The last split's report takes the faults.
@@ -307,7 +310,7 @@ pub fn conclude_stage(
                     "suite {suite}: its {gates}session hooks could not see all results: {}",
                     error.message()
                 );
-                faults.push(Fault::new("controller", severity, message));
+                faults.push(Fault::new(FaultCode::Controller, severity, message));
                 has_judged_all = false;
             }
         }

@@ -1,95 +1,35 @@
-//! Runs parts of a plan and judges them. A whole run, `--part` and `repro` all come through here.
+//! Runs parts of a prepared plan, and returns their journals.
 
 use std::collections::BTreeMap;
 use std::io::IsTerminal;
 use std::path::Path;
 
+use super::assignment::Assignment;
 use super::conductor::journals::Journals;
 use super::conductor::{Shared, conduct, workload};
+use super::options::{Options, Purpose};
 use super::prepare::head_start::HeadStart;
-use super::prepare::stage::Prepared;
+use super::prepare::prepared::Prepared;
 use super::prepare::strays::Strays;
 use super::schedule::work::Work;
 use super::session::hardware::Hardware;
 use super::session::state::{Session, host_name};
 use super::worker::controller::Controller;
 use super::worker::seat::Commission;
-use super::{conclusion, failures};
+use super::{FaultCode, conclusion, failures};
 use crate::error::{OrMachine, Result};
 use crate::host::secrets;
 use crate::plan::format::Plan;
 use crate::project::disk::git::Checkout;
 use crate::results::folder::{self, Claim};
 use crate::results::journal::Journal;
-use crate::results::journal::record::{self, Begin, Fault, Record, Settings, Severity, Span};
+use crate::results::journal::fault::{Fault, Severity};
+use crate::results::journal::record::{self, Begin, Record, Settings};
+use crate::results::journal::span::Span;
 use crate::results::report::{self, Progress};
 use crate::results::verdict::{Scope, sessions};
 use crate::runners::protocol::Duties;
-
-#[derive(Debug, Default)]
-pub struct Options {
-    pub jobs: Option<usize>,
-    pub steal: bool,
-    pub fail_fast: bool,
-    pub terminal: Option<Terminal>,
-    /// Standard output is kept for a JSON document.
-    pub json: bool,
-    /// The console shows no progress, only a wait for GPUs or locks.
-    pub quiet: bool,
-    pub purpose: Purpose,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Purpose {
-    /// The user's own run, which becomes the `latest`.
-    #[default]
-    Run,
-    /// A job of a pipeline, which may run beside others in one checkout.
-    Job,
-    /// `repro` or `bisect` runs some of an earlier run again.
-    Replay,
-}
-
-/// Workers get the caller's terminal, one part at a time and with no timeouts.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Terminal {
-    Output,
-    Debugger,
-}
-
-/// What one part of the plan is to run.
-pub struct Assignment<'a> {
-    pub part: usize,
-    pub steps: Vec<Step<'a>>,
-}
-
-#[derive(Default)]
-pub struct Step<'a> {
-    /// One of the plan's tests.
-    pub test: &'a str,
-    /// Start a new worker here, which imports only these files and those of its tests, if any are given.
-    pub new_worker: Option<Vec<&'a str>>,
-    /// Servers to start anew for that worker.
-    pub fresh_servers: Vec<&'a str>,
-    /// Stay in the worker of the step before, whichever servers the two need.
-    pub joined: bool,
-}
-
-impl<'a> Assignment<'a> {
-    pub fn as_planned(plan: &'a Plan, part: usize) -> Self {
-        Self {
-            part,
-            steps: plan.layout.parts[part]
-                .tests
-                .iter()
-                .map(|test| Step {
-                    test,
-                    ..Step::default()
-                })
-                .collect(),
-        }
-    }
-}
+use crate::runners::registry::runner_of;
 
 impl Session<'_> {
     /// What the controllers of a run of these parts are to do. `plan` is the plan, if it was made earlier.
@@ -264,7 +204,7 @@ impl Session<'_> {
                 ..Commission::default()
             };
             let has_tests = work.files.iter().any(|file| file.suite == index);
-            if suite.has_sessions() && has_tests && !controllers.contains_key(name) {
+            if runner_of(suite).has_sessions() && has_tests && !controllers.contains_key(name) {
                 controllers.insert(name.clone(), Controller::start(self, &commission, duties)?);
             }
             commission.controller = controllers
@@ -440,7 +380,7 @@ fn record_import_errors(
         journals.record(
             0,
             0.0,
-            Record::Fault(Fault::new("import-error", Severity::Error, message)),
+            Record::Fault(Fault::new(FaultCode::ImportError, Severity::Error, message)),
         );
     }
     if !has_part0 || prepared.import_errors.is_empty() {

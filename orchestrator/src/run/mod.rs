@@ -1,12 +1,170 @@
-//! Carries a run out: set-up, collection, and the loop that does what the scheduler asks.
+//! One run of one stage. This file tells its story, which `run`, `repro`, `bisect` and pipeline jobs all share:
+//!
+//! 1. Open a session, and claim a folder for the results.
+//! 2. Prepare: check the hardware, run set-up, collect and plan. A [`TestSource`] does this.
+//! 3. Execute the parts, which write their journals.
+//! 4. Judge the journals against the plan.
+//! 5. Store durations and history, and write the reports.
 
+pub mod assignment;
 pub mod ci_job;
 pub mod conclusion;
 pub mod conductor;
 pub mod execute;
 pub mod failures;
+pub mod options;
+pub mod part_choice;
 pub mod prepare;
 pub mod replay;
 pub mod schedule;
 pub mod session;
+pub mod source;
+pub mod stage_choice;
+pub mod stage_tests;
 pub mod worker;
+
+use std::path::{Path, PathBuf};
+
+use crate::error::{Error, Result};
+use crate::host::secrets;
+use crate::plan::format::Plan;
+use crate::project::Project;
+use crate::project::config::stage::Stage;
+use crate::results::folder::{self, Claim, Contents};
+use crate::results::journal::Journal;
+use crate::results::journal::fault::{Fault, FaultCode, Severity};
+use crate::results::journal::record::{Settings, Stop};
+use crate::results::verdict::{Report, judge};
+use crate::results::{durations, history, report};
+use options::{Options, Purpose};
+use session::state::Session;
+use source::TestSource;
+
+/// What the caller asks of a run, apart from its tests.
+pub struct Request {
+    pub stage: Stage,
+    pub settings: Settings,
+    pub options: Options,
+    /// The folder for the results. `None` is a new one in the project's state folder.
+    pub out: Option<PathBuf>,
+    /// Update the durations file with what the tests took.
+    pub store_durations: bool,
+}
+
+/// A run whose reports have been written.
+pub struct Finished {
+    pub report: Report,
+    /// Keeps other commands out of the folder while the caller reads its logs for the summary.
+    pub folder: Claim,
+}
+
+/// Parts that have run, and the verdict on them.
+pub struct Judged {
+    pub plan: Plan,
+    pub journals: Vec<Journal>,
+    pub report: Report,
+}
+
+/// Fails only for wrong input, or if the run cannot begin. Any later failure becomes a fault in the report.
+pub fn run_stage(
+    project: &Project,
+    request: Request,
+    source: &mut dyn TestSource,
+) -> Result<Finished> {
+    let session = Session::new(project, request.stage, request.settings)?;
+    source.check(&session)?;
+    session.watch_checkout();
+    let claim = claim_folder(project, request.out.as_deref(), source.only_part()?)?;
+
+    let judged = run_and_judge(&session, source, &request.options, &claim);
+    let is_users_own_run = request.options.purpose == Purpose::Run;
+    let mut report = match claim.commit_unless_refused(judged) {
+        Ok(mut judged) => {
+            if request.store_durations {
+                store_durations(project, &mut judged);
+            }
+            if is_users_own_run {
+                history::record::remember(project, &judged.report);
+            }
+            judged.report
+        }
+        Err(error) => {
+            let report = report_of_early_end(&session.stage, error)?;
+            if is_users_own_run {
+                folder::make_latest(project, &claim.path);
+            }
+            report
+        }
+    };
+
+    if let Err(error) = report::write(&claim.path, &report) {
+        report.add_faults([Fault::new(
+            FaultCode::Machine,
+            Severity::Machine,
+            error.message(),
+        )]);
+    }
+    Ok(Finished {
+        report,
+        folder: claim,
+    })
+}
+
+/// Steps 2 to 4 of the story. Each trial of `bisect` is just this, since it keeps no history.
+pub fn run_and_judge<'s>(
+    session: &'s Session<'s>,
+    source: &mut dyn TestSource,
+    options: &Options,
+    claim: &Claim,
+) -> Result<Judged> {
+    let mut ready = source.prepare(session, options, &claim.path)?;
+    let journals = session.execute(
+        &ready.prepared,
+        &ready.assignments,
+        &mut ready.hardware,
+        options,
+        claim,
+        ready.head_start,
+    )?;
+    let plan = ready.prepared.plan;
+    let mut report = judge(&plan, &journals, ready.scope);
+    source.add_faults(&mut report);
+    Ok(Judged {
+        plan,
+        journals,
+        report,
+    })
+}
+
+/// Takes the folder for a run of one part or of all, and sets aside the earlier results that the run replaces.
+fn claim_folder(project: &Project, out: Option<&Path>, only_part: Option<usize>) -> Result<Claim> {
+    let mut claim = folder::claim(project, out)?;
+    let path = claim.path.clone();
+    claim.clear(&path, Contents::Run(only_part))?;
+    Ok(claim)
+}
+
+fn store_durations(project: &Project, judged: &mut Judged) {
+    if let Err(error) = durations::store(project, &judged.plan, &judged.journals, &judged.report) {
+        let fault = Fault::new(FaultCode::Durations, Severity::Error, error.message());
+        judged.report.add_faults([fault]);
+    }
+}
+
+/// A run that ended before its first test has a report too, unless its input was wrong.
+fn report_of_early_end(stage: &Stage, error: Error) -> Result<Report> {
+    let (code, stopped) = match error {
+        Error::Input(_) => return Err(error),
+        Error::Failed(_) => (FaultCode::Setup, None),
+        Error::Machine(_) => (FaultCode::Machine, None),
+        Error::OutOfTime => (FaultCode::GlobalTimeout, Some(Stop::GlobalTimeout)),
+        Error::Signal(number) => (FaultCode::Cancelled, Some(Stop::Signal(number))),
+    };
+    let severity = if code == FaultCode::Machine {
+        Severity::Machine
+    } else {
+        Severity::Error
+    };
+    let fault = Fault::new(code, severity, secrets::mask(&error.message()));
+    Ok(Report::without_plan(&stage.name, fault, stopped))
+}

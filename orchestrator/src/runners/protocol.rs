@@ -8,12 +8,15 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::ending::{Ending, Property};
 use super::profiler::Recording;
 use crate::project::config::Bench;
-use crate::results::journal::record::{Ending, Property};
 
 /// The variable that holds the path of the socket. An address gets through wrappers that pass no descriptor on.
 pub const ADDRESS_VARIABLE: &str = "CI_RUN_CONTROL";
+
+/// A Python worker that gets this real-time signal prints the stacks of all its threads.
+pub const STACK_SIGNAL: i32 = 44;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "order", rename_all = "snake_case")]
@@ -193,10 +196,18 @@ pub struct Ready {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Problem {
-    /// The code of its fault.
-    pub code: String,
+    pub code: ProblemCode,
     pub message: String,
     pub is_warning: bool,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ProblemCode {
+    /// A hook or plugin failed the session.
+    Session,
+    /// Coverage is below the project's floor.
+    Coverage,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

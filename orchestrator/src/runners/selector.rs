@@ -87,3 +87,8 @@ fn normalise(word: &str) -> String {
     };
     format!("{start}{}{inside}", steps.join("/"))
 }
+
+/// The path at the start of an entry or a pattern: all that stands before any `::`.
+pub fn path_of(text: &str) -> &str {
+    text.split_once("::").map_or(text, |(path, _)| path)
+}

@@ -268,7 +268,7 @@ fn tail(log: &Path) -> String {
         .unwrap_or_default()
         .to_string_lossy()
         .into_owned();
-    let span = crate::results::journal::record::Span {
+    let span = crate::results::journal::span::Span {
         file,
         start: end.saturating_sub(5000),
         end,

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::fold::fold;
 use super::folder::Folder;
-use super::{Console, Executor, Order, executor, passes, planning};
+use super::{Console, Executor, Order, executor, passes};
 use crate::error::{OrMachine, Result};
 use crate::host::streams::say;
 use crate::host::{binary, signals};
@@ -19,8 +19,9 @@ use crate::project::Project;
 use crate::project::disk::git;
 use crate::results::folder::pipeline_files::write_journal;
 use crate::results::journal::Journal;
+use crate::results::journal::fault::Severity;
 use crate::results::journal::file::part_number;
-use crate::results::journal::record::{Severity, Stop};
+use crate::results::journal::record::Stop;
 use crate::results::pipeline::{Job, Kind, Pipeline, State};
 use crate::results::report::{self, html, one_line};
 use crate::results::verdict::{Scope, Verdict, judge};
@@ -275,10 +276,11 @@ impl<'d> Driver<'d> {
             stage: name, part, ..
         } = &self.pipeline.jobs[number];
         let stage = self.project.stage(Some(name))?;
-        let rest = jobs::remaining(
+        let mut rest = jobs::remaining(
             &self.folder.plan(name)?,
             &self.folder.journals(name, *part)?,
         );
+        rest.assign_requirements(&self.project.config, &stage)?;
         let out = std::path::absolute(self.folder.job(name, number))
             .or_machine(|| "find the pipeline's folder")?;
         crate::results::folder::create(&out)?;
@@ -310,7 +312,7 @@ impl<'d> Driver<'d> {
         );
         let (gpus, estimate_s) = part.map_or((0, 0.0), |part| {
             (
-                planning::cost(self.project, &stage, &rest, part).0,
+                jobs::cost(&rest, part).0,
                 rest.layout.parts[part].estimate_s,
             )
         });

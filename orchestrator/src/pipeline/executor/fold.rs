@@ -10,8 +10,9 @@ use crate::project::disk::git;
 use crate::results::folder::pipeline_files::write_journal;
 use crate::results::folder::report_file::read_report;
 use crate::results::journal::Journal;
+use crate::results::journal::fault::{Fault, FaultCode, Severity};
 use crate::results::journal::file::{FILE_NAME, read_run};
-use crate::results::journal::record::{Fault, Record, Severity, Stop};
+use crate::results::journal::record::{Record, Stop};
 use crate::results::journal::stitch::Interruption;
 use crate::results::pipeline::Job;
 use crate::results::verdict::Verdict;
@@ -94,7 +95,7 @@ pub fn fold(
 }
 
 fn is_beyond_journals(fault: &Fault) -> bool {
-    fault.severity == Severity::Machine || fault.code == "setup"
+    fault.severity == Severity::Machine || fault.code == FaultCode::Setup
 }
 
 fn last_words(log: &Path) -> String {

@@ -10,7 +10,6 @@ use crate::host::streams::say;
 use crate::pipeline::rules::choose::Chosen;
 use crate::pipeline::rules::jobs;
 use crate::plan::format::{Plan, rounded};
-use crate::plan::needs::Need;
 use crate::plan::select::narrow::Narrowing;
 use crate::plan::stage::Parts;
 use crate::project::Project;
@@ -147,13 +146,13 @@ impl Planning<'_> {
                 .tests
                 .keys()
                 .chain(settled.map(|one| &one.id))
-                .map(String::as_str)
+                .map(|id| plan.test_id(id))
                 .collect();
             if plan.partial && ids.is_empty() {
                 continue;
             }
             let unmatched = if plan.unimportable.is_empty() {
-                narrowing.unmatched(&ids, &[])
+                narrowing.unmatched(&ids.iter().collect::<Vec<_>>(), &[])
             } else {
                 Vec::new()
             };
@@ -176,7 +175,7 @@ impl Planning<'_> {
                     &folder.stage(&stage.name),
                 )?;
             }
-            let (parts, row) = outline(self.project, stage, plan);
+            let (parts, row) = outline(stage, plan);
             let row = StageRow {
                 why: why.clone(),
                 configuration,
@@ -211,18 +210,9 @@ impl Planning<'_> {
     }
 }
 
-/// The most GPUs that the part holds at once, and its GPU minutes.
-pub fn cost(project: &Project, stage: &Stage, plan: &Plan, part: usize) -> (u32, f64) {
-    jobs::cost(plan, part, |id| {
-        Need::of(&project.config, stage, &plan.tests[id].suite, id).gpus
-    })
-}
-
-fn outline(project: &Project, stage: &Stage, plan: &Plan) -> (Vec<(usize, u32)>, StageRow) {
+fn outline(stage: &Stage, plan: &Plan) -> (Vec<(usize, u32)>, StageRow) {
     let busy = (0..plan.layout.parts.len()).filter(|&part| jobs::has_work(plan, Some(part)));
-    let costs: Vec<_> = busy
-        .map(|part| (part, cost(project, stage, plan, part)))
-        .collect();
+    let costs: Vec<_> = busy.map(|part| (part, jobs::cost(plan, part))).collect();
     let row = StageRow {
         gpu: stage.config.gpu.clone(),
         tests: plan.tests.len(),

@@ -4,9 +4,11 @@ use std::collections::{HashMap, HashSet};
 
 use crate::plan::format::Plan;
 use crate::results::journal::Journal;
-use crate::results::journal::record::{Ending, Fault, Record, Severity, Stop};
+use crate::results::journal::fault::{Fault, FaultCode, Severity};
+use crate::results::journal::record::{Record, Stop};
 use crate::results::journal::stitch::Interruption;
 use crate::results::pipeline::{Kind, Pipeline};
+use crate::runners::ending::Ending;
 
 /// How an executor saw a job end. Its results are in its journals, never here.
 #[derive(Clone, Debug, PartialEq)]
@@ -95,13 +97,13 @@ pub fn has_work(rest: &Plan, part: Option<usize>) -> bool {
     rest.has_work(part.unwrap_or(rest.first_busy_part()))
 }
 
-/// The most GPUs that a part holds at once, and its GPU minutes, given each test's GPUs.
-pub fn cost(plan: &Plan, part: usize, gpus_of: impl Fn(&str) -> u32) -> (u32, f64) {
+/// The most GPUs that a part holds at once, and its GPU minutes.
+pub fn cost(plan: &Plan, part: usize) -> (u32, f64) {
     let part = &plan.layout.parts[part];
     let tests = || {
         part.tests.iter().map(|id| {
             (
-                gpus_of(id),
+                plan.requirement(id).need.gpus,
                 plan.tests[id].estimate_s.max(f64::MIN_POSITIVE),
             )
         })
@@ -120,8 +122,13 @@ pub fn cost(plan: &Plan, part: usize, gpus_of: impl Fn(&str) -> u32) -> (u32, f6
 
 /// What a job's end does to a part that it did not finish, and whether another job takes over.
 pub fn interruption(end: &End, pipeline: &Pipeline, may_resubmit: bool) -> (Interruption, bool) {
-    let fault =
-        |severity, why: &str| Some(Fault::new("lost-job", severity, format!("its job {why}")));
+    let fault = |severity, why: &str| {
+        Some(Fault::new(
+            FaultCode::LostJob,
+            severity,
+            format!("its job {why}"),
+        ))
+    };
     let lost = |why: &str| match may_resubmit {
         true => (
             Stop::MachineFault,

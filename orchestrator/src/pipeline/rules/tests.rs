@@ -3,10 +3,11 @@ use clap::Parser;
 use super::choose::choose;
 use super::flags::Flags;
 use crate::project::config::Config;
-use crate::results::journal::record::{Fault, Severity};
+use crate::results::journal::fault::{Fault, FaultCode, Severity};
 use crate::results::passes::reuse::{Results, reusable};
 use crate::results::pipeline::{Pipeline, StageRow};
 use crate::results::verdict::{Outcome, PartFault, Report, Row, Verdict};
+use crate::runners::test_id::TestId;
 
 const PROJECT: &str = "
 suites: {py: {}}
@@ -112,7 +113,7 @@ fn a_choice_that_cannot_run_is_refused() {
 fn report(rows: &[(&str, &str, Outcome)]) -> Report {
     let row = |&(id, part, outcome): &(&str, &str, Outcome)| Row {
         part: Some(part.into()),
-        ..Row::unstarted(id, outcome, None)
+        ..Row::unstarted(TestId::guess(id), outcome, None)
     };
     Report {
         tests: rows.iter().map(row).collect(),
@@ -130,7 +131,7 @@ fn only_an_undoubted_pass_of_the_same_configuration_is_reused() {
         ("d", "part1", Passed),
     ]);
     first.faults.push(PartFault {
-        fault: Fault::new("unclean-exit", Severity::Error, ""),
+        fault: Fault::new(FaultCode::UncleanExit, Severity::Error, ""),
         part: Some("part1".into()),
     });
     let pipeline = Pipeline {

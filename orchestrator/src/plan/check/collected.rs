@@ -9,11 +9,11 @@ use super::unimported::{self, CORRECT, stale_waiver};
 use crate::plan::select::catalog::{Catalog, Collection, Unusable};
 use crate::plan::select::resolve::Problem;
 use crate::plan::select::selection::{SUGGESTIONS, Selection};
-use crate::project::config::Runner;
 use crate::project::lists::entry::Entry;
 use crate::project::lists::waivers::StageWaivers;
 use crate::project::python::sources::Sources;
-use crate::runners::groups::{self, covers};
+use crate::runners::registry::runner_of;
+use crate::runners::test_id::{TestId, name_covers};
 
 pub use super::coverage::part_filters;
 
@@ -81,15 +81,19 @@ pub fn check(subject: &Subject, surveys: &[Survey], sources: &Sources) -> Vec<Fi
 
 /// The Python files that hold tests, as `(suite, path)`.
 pub fn files(surveys: &[Survey]) -> BTreeSet<(String, String)> {
-    let collections = surveys
+    let mut files = BTreeSet::new();
+    for (suite, collection) in surveys
         .iter()
-        .flat_map(|survey| survey.listed.iter().chain(&survey.whole));
-    let files = collections
-        .flat_map(|(suite, one)| by_file(one).into_keys().map(move |file| (suite, file)));
+        .flat_map(|survey| survey.listed.iter().chain(&survey.whole))
+    {
+        for file in by_file(collection)
+            .into_keys()
+            .filter(|file| file.ends_with(".py"))
+        {
+            files.insert((suite.clone(), file.to_owned()));
+        }
+    }
     files
-        .filter(|(_, file)| file.ends_with(".py"))
-        .map(|(suite, file)| (suite.clone(), file.to_owned()))
-        .collect()
 }
 
 /// The names of the collected functions and classes.
@@ -98,8 +102,14 @@ pub fn names<'s>(surveys: &'s [Survey]) -> HashSet<&'s str> {
         .iter()
         .flat_map(|survey| survey.listed.values().chain(survey.whole.values()));
     collections
-        .flat_map(|one| &one.collected.tests)
-        .flat_map(|id| groups::function(id).split("::"))
+        .flat_map(|collection| {
+            collection
+                .collected
+                .tests
+                .iter()
+                .map(|name| collection.runner().function(name))
+        })
+        .flat_map(|function| function.split("::"))
         .collect()
 }
 
@@ -116,7 +126,7 @@ fn by_file(collection: &Collection) -> BTreeMap<&str, BTreeSet<&str>> {
     let mut files = BTreeMap::<_, BTreeSet<_>>::new();
     for id in &collection.collected.tests {
         files
-            .entry(groups::file(id))
+            .entry(collection.runner().file(id))
             .or_default()
             .insert(id.as_str());
     }
@@ -146,7 +156,11 @@ impl<'j> Judge<'j> {
             self.findings
                 .push(Code::EmptySelector.at(&one.location, message, help));
         }
-        selection.tests.iter().map(|test| test.id).collect()
+        selection
+            .tests
+            .iter()
+            .map(|test| test.id.as_str())
+            .collect()
     }
 
     /// Such an entry has no arguments of its own, so it is wrong only if it is wrong under those of every stage.
@@ -164,7 +178,11 @@ impl<'j> Judge<'j> {
         if !selection.blocked.is_empty() {
             self.imports(catalog, &selection, &self.subject.waivers.for_scopes(&[]));
         }
-        selection.tests.iter().map(|test| test.id).collect()
+        selection
+            .tests
+            .iter()
+            .map(|test| test.id.as_str())
+            .collect()
     }
 
     fn wrong(&mut self, catalog: &Catalog, entry: &'j Entry, problem: &Problem) {
@@ -239,10 +257,10 @@ impl<'j> Judge<'j> {
 
     fn clashes(&mut self, catalog: &Catalog) {
         for (test, clash) in catalog.clashing() {
-            let name = &test.id[catalog.config.suites[test.suite].prefix.len()..];
+            let file = catalog.runner(test.suite).file(test.id.name());
             self.findings.push(Code::DuplicateId.of(
                 clash,
-                &self.subject.place(test.suite, groups::file(name), 1),
+                &self.subject.place(test.suite, file, 1),
                 "",
             ));
         }
@@ -277,25 +295,26 @@ fn stale_waivers(subject: &Subject, views: &[View], sources: &Sources) -> Vec<Fi
             .iter()
             .chain(&collection.collected.deselected)
         {
-            let id = format!("{}{test}", suite.prefix);
+            let id = TestId::new(suite, test);
             known.extend(
-                groups::names_of(&id)
+                id.covering_names()
                     .take(if suite.exact { 1 } else { usize::MAX })
                     .map(str::to_owned),
             );
-            files.insert(groups::file(&id).to_owned());
+            files.insert(id.file().to_owned());
         }
-        doubts.extend(
-            collection
-                .unusable
-                .iter()
-                .map(|one| (&suite.prefix, &one.node, suite.runner == Runner::Nextest)),
-        );
+        doubts.extend(collection.unusable.iter().map(|one| {
+            (
+                &suite.prefix,
+                &one.node,
+                !runner_of(suite).names_are_paths(),
+            )
+        }));
     }
     let in_doubt = |name: &str| {
         let hides = |&(prefix, node, is_rust): &(&String, &String, bool)| {
             name.strip_prefix(prefix)
-                .is_some_and(|name| covers(node, name) && !(is_rust && name.contains(".py")))
+                .is_some_and(|name| name_covers(node, name) && !(is_rust && name.contains(".py")))
         };
         doubts.iter().any(hides)
     };
@@ -312,7 +331,9 @@ fn stale_waivers(subject: &Subject, views: &[View], sources: &Sources) -> Vec<Fi
         .waivers_of_tests()
         .filter(|waiver| !known.contains(&waiver.name) && !in_doubt(&waiver.name))
     {
-        if subject.complete || alike && files.contains(groups::file(&waiver.name)) {
+        if subject.complete
+            || alike && files.contains(TestId::in_project(subject.config, &waiver.name).file())
+        {
             let catalogs = catalogs.iter().filter(|_| findings.len() < SUGGESTIONS);
             let near = catalogs
                 .map(|catalog| catalog.nearest(&waiver.name))

@@ -6,11 +6,11 @@ use super::collected::View;
 use super::finding::{Code, Finding, some_of};
 use super::subject::Subject;
 use crate::plan::select::catalog::{Catalog, Collection};
-use crate::plan::select::wanted::Query;
 use crate::project::lists::entry::Entry;
 use crate::project::python::sources::{Seen, Sources};
-use crate::runners::groups::{self, covers};
 use crate::runners::protocol::Filter;
+use crate::runners::registry::runner_of;
+use crate::runners::test_id::TestId;
 
 const NAMED_IN_A_GAP: usize = 50;
 
@@ -62,8 +62,9 @@ fn gaps<'s, 'v>(subject: &'s Subject, views: &'v [View]) -> Vec<(&'s Entry, BTre
         .filter(|entry| entry.text.contains("part"))
     {
         for suite in subject.config.suites_for(&entry.text) {
-            let query =
-                Query::of_entry(&subject.config.suites[suite], &entry.text).unwrap_or_default();
+            let query = runner_of(&subject.config.suites[suite])
+                .parse_entry(&subject.config.suites[suite], &entry.text)
+                .unwrap_or_default();
             let parts: Vec<_> = query.filters.iter().flat_map(part_filters).collect();
             if !parts.is_empty() {
                 families
@@ -78,7 +79,10 @@ fn gaps<'s, 'v>(subject: &'s Subject, views: &'v [View]) -> Vec<(&'s Entry, BTre
         let prefix = subject.config.suites[suite].prefix.len();
         let left_out = |name: &str| {
             members.iter().all(|(_, query, _)| {
-                query.ignore.iter().any(|path| covers(path, name))
+                query
+                    .ignore
+                    .iter()
+                    .any(|path| runner_of(&subject.config.suites[suite]).covers(path, name))
                     || query.deselect.iter().any(|start| name.starts_with(start))
             })
         };
@@ -159,13 +163,13 @@ fn unlisted(
             .listed
             .tests
             .iter()
-            .map(|test| groups::file(&test.id))
+            .map(|test| test.id.file())
             .collect();
         let others = view
             .whole
             .tests
             .iter()
-            .filter(|test| !listed.contains(groups::file(&test.id)));
+            .filter(|test| !listed.contains(test.id.file()));
         for test in view
             .listed
             .tests
@@ -175,16 +179,13 @@ fn unlisted(
         {
             // A file with no registration has a finding of its own.
             if is_own(subject, test.suite, &test.id)
-                && !subject
-                    .lists
-                    .unregistered
-                    .contains_key(groups::file(&test.id))
+                && !subject.lists.unregistered.contains_key(test.id.file())
             {
-                let name = &test.id[subject.config.suites[test.suite].prefix.len()..];
+                let file = view.listed.runner(test.suite).file(test.id.name());
                 files
-                    .entry((test.suite, groups::file(name)))
+                    .entry((test.suite, file))
                     .or_default()
-                    .insert(test.id.as_str());
+                    .insert(&test.id);
             }
         }
     }
@@ -197,7 +198,10 @@ fn unlisted(
             if file.contains('.') { file } else { "" },
             line.unwrap_or(1),
         );
-        let message = format!("in no list, so never run: {}", some_of(ids, 5));
+        let message = format!(
+            "in no list, so never run: {}",
+            some_of(ids.into_iter().map(TestId::as_str), 5)
+        );
         Code::UnlistedTest.at(
             &place,
             message,
@@ -232,12 +236,12 @@ fn is_own(subject: &Subject, suite: &str, id: &str) -> bool {
     takes(suite) || !rivals.any(|(other, _)| takes(other))
 }
 
-fn line_of(id: &str, seen: &Seen) -> Option<u32> {
+fn line_of(id: &TestId, seen: &Seen) -> Option<u32> {
     let Seen::Python { outline, .. } = seen else {
         return None;
     };
     let (mut scope, mut line) = (Some(&outline.scope), None);
-    for name in groups::function(id).split("::").skip(1) {
+    for name in id.scopes() {
         let Some(found) =
             scope.and_then(|scope| scope.definitions.iter().rfind(|one| one.name == name))
         else {

@@ -4,6 +4,7 @@ pub mod collected;
 mod coverage;
 pub mod finding;
 pub mod lists;
+pub mod read_sources;
 pub mod scripts;
 pub mod settings;
 pub mod shadows;

@@ -8,11 +8,11 @@ use crate::error::Location;
 use crate::project::config::Config;
 use crate::project::metrics::{Cases, possible_tests};
 use crate::project::syntax::pattern::Pattern;
-use crate::runners::groups::{self, covers};
+use crate::runners::test_id::{TestId, name_covers};
 
 /// What the collections of the whole project have shown.
 pub struct KnownTests {
-    ids: HashSet<String>,
+    ids: HashSet<TestId>,
     /// Files and folders that failed or skipped at import, and may hold any test. For a whole suite, its prefix.
     unread: Vec<String>,
 }
@@ -34,7 +34,7 @@ impl KnownTests {
                     .tests
                     .iter()
                     .chain(&collected.deselected)
-                    .map(prefixed),
+                    .map(|name| TestId::new(&config.suites[suite], name)),
             );
             known
                 .unread
@@ -69,7 +69,8 @@ impl KnownTests {
                 .iter()
                 .map(|(name, server)| (locate("servers", name), &server.tests)),
         );
-        let help = "correct it or remove it; a pattern covers a whole id, and only * is special";
+        let help =
+            "correct it or remove it; a pattern name_covers a whole id, and only * is special";
         let mut findings = Vec::new();
         for (location, patterns) in lists {
             for pattern in patterns.iter().filter(|pattern| !self.may_match(pattern)) {
@@ -92,10 +93,10 @@ impl KnownTests {
 
     /// A test's parameters can depend on the hardware, so a case is stale only when its function is gone.
     pub fn stale_baselines(&self, baselines: &BTreeMap<String, Cases>) -> Vec<Finding> {
-        let functions: HashSet<_> = self.ids.iter().map(|id| groups::function(id)).collect();
+        let functions: HashSet<_> = self.ids.iter().map(TestId::function).collect();
         let may_exist = |test: &str| {
-            let could_hold = |path: &String| covers(path, test) || test.starts_with(path);
-            functions.contains(groups::function(test)) || self.unread.iter().any(could_hold)
+            let could_hold = |path: &String| name_covers(path, test) || test.starts_with(path);
+            functions.contains(TestId::guess(test).function()) || self.unread.iter().any(could_hold)
         };
         let mut findings = Vec::new();
         for (file, cases) in baselines {

@@ -5,14 +5,15 @@ use std::collections::BTreeSet;
 use super::finding::{Code, Finding};
 use super::subject::Subject;
 use crate::error::Location;
-use crate::plan::select::wanted::{Query, file_of};
-use crate::project::config::{Config, Runner, Suite};
+use crate::project::config::{Config, Suite};
 use crate::project::lists::waivers::Waiver;
 use crate::project::python::outline::Lookup;
 use crate::project::python::sources::{Seen, Sources};
 use crate::project::syntax::nearest::{nearest, suggest};
-use crate::runners::groups::covers;
 use crate::runners::protocol::Filter;
+use crate::runners::query::Query;
+use crate::runners::registry::runner_of;
+use crate::runners::selector::path_of;
 
 /// A finding without its place.
 type Fault = (Code, String, String);
@@ -29,19 +30,20 @@ pub fn paths(
         .flat_map(|text| suites(config, text).map(move |one| (text, one)))
     {
         let query = query(suite, text).unwrap_or_default();
-        let folders = query
-            .paths
-            .iter()
-            .filter(|path| is_python(suite) && !path.contains(".py"));
+        let folders = query.paths.iter().filter(|path| !path.contains(".py"));
         let inside = folders.flat_map(|folder| test_files(name, Some(folder)));
-        let inside =
-            inside.filter(|file| !query.ignore.iter().any(|ignored| covers(ignored, file)));
+        let inside = inside.filter(|file| {
+            !query
+                .ignore
+                .iter()
+                .any(|ignored| runner_of(suite).covers(ignored, file))
+        });
         let named = query
             .paths
             .iter()
             .map(String::as_str)
-            .chain([native(suite, text)])
-            .map(file_of);
+            .chain([suite.without_prefix(text)])
+            .map(path_of);
         paths.extend(
             named
                 .map(str::to_owned)
@@ -51,7 +53,7 @@ pub fn paths(
     }
     paths.extend(waived_paths(subject));
     if subject.stages.iter().any(|one| one.entries.is_none()) {
-        for (name, _) in config.suites.iter().filter(|(_, suite)| is_python(suite)) {
+        for name in config.suites.keys() {
             paths.extend(
                 test_files(name, None)
                     .into_iter()
@@ -62,17 +64,13 @@ pub fn paths(
     paths
 }
 
-fn is_python(suite: &Suite) -> bool {
-    matches!(suite.runner, Runner::Pytest | Runner::Script)
-}
-
 pub fn waived_paths(subject: &Subject) -> BTreeSet<(String, String)> {
     let of_waiver = |waiver: &Waiver| {
         let each = holders(subject.config, &waiver.name);
         Vec::from_iter(each.map(|(name, suite)| {
             (
                 name.to_owned(),
-                file_of(native(suite, &waiver.name)).to_owned(),
+                path_of(suite.without_prefix(&waiver.name)).to_owned(),
             )
         }))
     };
@@ -112,12 +110,12 @@ pub fn check(subject: &Subject, sources: &Sources) -> Vec<Finding> {
 
 pub fn stale(config: &Config, waiver: &Waiver, sources: &Sources) -> Option<Finding> {
     let faults = holders(config, &waiver.name).map(|(name, suite)| {
-        let path = native(suite, &waiver.name);
+        let path = suite.without_prefix(&waiver.name);
         match sources.get(&(name.to_owned(), path.to_owned())) {
-            _ if suite.runner == Runner::Nextest => None,
-            Some(Seen::Folder) => {
-                Some("waive its files: a waiver covers a folder only where that is an entry".into())
-            }
+            _ if !runner_of(suite).names_are_paths() => None,
+            Some(Seen::Folder) => Some(
+                "waive its files: a waiver name_covers a folder only where that is an entry".into(),
+            ),
             _ => name_fault(name, suite, path, sources).map(|(_, _, help)| help),
         }
     });
@@ -157,38 +155,34 @@ fn holders<'c>(config: &'c Config, id: &'c str) -> impl Iterator<Item = (&'c str
 }
 
 fn may_hold(suite: &Suite, text: &str) -> bool {
-    suite.runner != Runner::Nextest
-        || !file_of(text)
+    runner_of(suite).names_are_paths()
+        || !path_of(text)
             .split(' ')
             .next()
             .is_some_and(|word| word.ends_with(".py"))
 }
 
-fn native<'t>(suite: &Suite, text: &'t str) -> &'t str {
-    text.strip_prefix(&suite.prefix).unwrap_or(text)
-}
-
 /// What follows a test's `[` may be its parameters, whatever it looks like.
 fn query(suite: &Suite, text: &str) -> Result<Query, String> {
-    match native(suite, text).split_once('[') {
+    match suite.without_prefix(text).split_once('[') {
         Some((head, _)) if head.contains("::") && !head.contains([' ', '"', '\'']) => Ok(Query {
             paths: vec![format!("{head}[]")],
             ..Query::default()
         }),
-        _ => Query::of_entry(suite, text),
+        _ => runner_of(suite).parse_entry(suite, text),
     }
 }
 
 fn entry_fault(name: &str, suite: &Suite, text: &str, sources: &Sources) -> Option<Fault> {
-    let as_id = native(suite, text);
-    match sources.get(&(name.to_owned(), file_of(as_id).to_owned())) {
-        _ if suite.runner == Runner::Nextest => return None,
+    let as_id = suite.without_prefix(text);
+    match sources.get(&(name.to_owned(), path_of(as_id).to_owned())) {
+        _ if !runner_of(suite).names_are_paths() => return None,
         Some(Seen::Foreign | Seen::Python { hooked: true, .. }) if as_id.contains("::") => {
             return None;
         }
         // An id's file needs no quotes.
         Some(Seen::Python { .. } | Seen::Unparsable(_))
-            if file_of(as_id).contains([' ', '"', '\'', '\\']) =>
+            if path_of(as_id).contains([' ', '"', '\'', '\\']) =>
         {
             return name_fault(name, suite, as_id, sources);
         }
@@ -247,7 +241,7 @@ fn name_fault(name: &str, suite: &Suite, path: &str, sources: &Sources) -> Optio
     };
     let not_exact = || {
         let message = format!("suite {name} is `exact`, and this is not one test's id");
-        (suite.exact && suite.runner == Runner::Pytest)
+        (suite.exact && !runner_of(suite).runs_whole_files())
             .then(|| (Code::UnknownTest, message, "name each test".into()))
     };
     let outline = match sources.get(&(name.to_owned(), file.to_owned()))? {

@@ -7,15 +7,16 @@ use crate::error::Diagnostic;
 use crate::plan::select::catalog::Catalog;
 use crate::plan::select::narrow::Narrowing;
 use crate::plan::select::selection::Selection;
-use crate::plan::select::wanted::{Query, file_of};
 use crate::plan::stage::{Parts, Planner};
-use crate::project::config::{Config, Runner};
+use crate::project::config::Config;
 use crate::project::durations::Durations;
 use crate::project::lists::entry::Entry;
 use crate::project::lists::waivers::Waivers;
 use crate::project::syntax::nearest::nearest;
 use crate::project::syntax::pattern::Pattern;
-use crate::runners::groups::{self, covers};
+use crate::runners::registry::runner_of;
+use crate::runners::selector::path_of;
+use crate::runners::test_id::{TestId, name_covers};
 
 /// How well a text names a test. Only the best kind of match counts, so that `test_1` is not also `test_10`.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,14 +28,14 @@ pub enum Fit {
 
 #[derive(Serialize)]
 pub struct Hit {
-    pub id: String,
+    pub id: TestId,
     pub stage: String,
     pub waived: bool,
     pub reason: Option<String>,
 }
 
-pub fn fit(text: &str, id: &str) -> Option<Fit> {
-    if covers(text.trim_end_matches('/'), id) {
+pub fn fit(text: &str, id: &TestId) -> Option<Fit> {
+    if id.is_covered_by(text.trim_end_matches('/')) {
         return Some(Fit::Whole);
     }
     Pattern::new(format!("*{text}*"))
@@ -49,7 +50,7 @@ pub fn could_hold(
     text: &str,
     is_file: impl Fn(&str, &str) -> bool,
 ) -> bool {
-    let file = file_of(text);
+    let file = path_of(text);
     let Some(entries) = one
         .entries
         .as_ref()
@@ -61,12 +62,14 @@ pub fn could_hold(
         let suite = &config.suites[name];
         let own = file.strip_prefix(&suite.prefix).unwrap_or(file);
         let holds = |path: &String| {
-            !file_of(path).ends_with(".py") && (covers(path, own) || !is_file(name, own))
+            !path_of(path).ends_with(".py")
+                && (runner_of(suite).covers(path, own) || !is_file(name, own))
         };
-        let paths = Query::of_entry(suite, &entry.text)
+        let paths = runner_of(suite)
+            .parse_entry(suite, &entry.text)
             .unwrap_or_default()
             .paths;
-        suite.runner != Runner::Nextest && paths.iter().any(holds)
+        runner_of(suite).names_are_paths() && paths.iter().any(holds)
     };
     let reaches = |entry: &Entry| {
         config
@@ -91,7 +94,7 @@ pub fn search(
     let selection = &Selection::leniently(catalog, one.entries.as_deref(), wrong);
     let broken = selection.blocked.iter().flat_map(|blocked| &blocked.by);
     let hiding = broken.filter(|(file, one)| {
-        one.node.is_empty() || covers(file, text) || fit(text, file).is_some()
+        one.node.is_empty() || name_covers(file, text) || fit(text, &TestId::guess(file)).is_some()
     });
     troubles.extend(hiding.map(|(file, one)| {
         Diagnostic::new(format!("{file} yields no tests here: {}", one.reason))
@@ -126,36 +129,39 @@ pub fn search(
         else {
             continue;
         };
-        let hit = |id, waived, reason| Hit {
-            id,
-            stage: stage.name.clone(),
-            waived,
-            reason,
-        };
-        let waived = plan
-            .waived
-            .into_iter()
-            .map(|one| hit(one.id, true, one.reason));
-        let all = plan
-            .tests
-            .into_keys()
-            .map(|id| hit(id, false, None))
-            .chain(waived);
-        hits.extend(all.filter(|hit| fit(text, &hit.id).is_some()));
+        let running = plan.tests.keys().map(|id| (id, None));
+        let waived = plan.waived.iter().map(|waived| (&waived.id, Some(waived)));
+        for (id, waiver) in running.chain(waived) {
+            let id = plan.test_id(id);
+            if fit(text, &id).is_some() {
+                hits.push(Hit {
+                    id,
+                    stage: stage.name.clone(),
+                    waived: waiver.is_some(),
+                    reason: waiver.and_then(|waiver| waiver.reason.clone()),
+                });
+            }
+        }
     }
     hits
 }
 
 /// The ids nearest to a text, which may be only a function's or a file's name.
-pub fn nearest_ids<'i>(text: &str, ids: &[&'i str]) -> Vec<&'i str> {
+pub fn nearest_ids<'i>(text: &str, ids: &[&'i TestId]) -> Vec<&'i str> {
     let text = text.replace('*', "");
-    let piece = |id: &'i str| match text.contains("::") {
-        true => id,
-        false if text.contains(['.', '/']) => groups::file(id),
-        false => groups::function(id).rsplit([':', ' ']).next().unwrap_or(id),
+    let comparable_part = |id: &'i TestId| {
+        if text.contains("::") {
+            id.as_str()
+        } else if text.contains(['.', '/']) {
+            id.file()
+        } else {
+            id.scopes().last().unwrap_or(id.file())
+        }
     };
-    let near = nearest(&text, ids.iter().map(|id| piece(id)), 3);
+    let near = nearest(&text, ids.iter().copied().map(comparable_part), 3);
+    let first_with_part = |part| ids.iter().copied().find(|id| comparable_part(id) == part);
     near.into_iter()
-        .filter_map(|name| ids.iter().copied().find(|id| piece(id) == name))
+        .filter_map(first_with_part)
+        .map(TestId::as_str)
         .collect()
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use indexmap::IndexMap;
 
 use super::catalog::Collection;
-use super::wanted::file_of;
+use crate::runners::selector::path_of;
 
 /// The files whose tests all get the same number of GPUs, by that number. `gpus_of` takes a test's name.
 pub fn files_by_gpus(
@@ -15,7 +15,7 @@ pub fn files_by_gpus(
     let mut files = IndexMap::new();
     for test in &collection.collected.tests {
         let gpus = Some(gpus_of(test));
-        let agreed = files.entry(file_of(test)).or_insert(gpus);
+        let agreed = files.entry(path_of(test)).or_insert(gpus);
         if *agreed != gpus {
             *agreed = None;
         }
@@ -44,7 +44,7 @@ pub fn replace_files(collection: &mut Collection, files: &[String], other: Colle
     let files: HashSet<_> = files.iter().map(String::as_str).collect();
     let own = std::mem::take(&mut collection.collected.tests);
     let is_theirs = |test: &String| {
-        files.contains(file_of(test))
+        files.contains(path_of(test))
             || test
                 .match_indices('/')
                 .any(|(at, _)| files.contains(&test[..at]))

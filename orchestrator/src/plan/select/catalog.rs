@@ -3,19 +3,28 @@
 use std::collections::{BTreeMap, HashMap};
 
 use crate::error::Diagnostic;
-use crate::project::config::Config;
-use crate::runners::groups;
+use crate::project::config::{Config, RunnerKind};
 use crate::runners::protocol::{Collected, Filter};
+use crate::runners::registry::{runner_of, runner_of_kind};
+use crate::runners::runner::Runner;
+use crate::runners::test_id::TestId;
 
 /// What one suite's runner found. Its names lack the suite's prefix.
 #[derive(Debug, Default)]
 pub struct Collection {
+    pub runner: RunnerKind,
     pub paths: Vec<String>,
     /// The only files and folders that were imported, if the command line named some.
     pub files: Option<Vec<String>>,
     pub filters: Vec<Filter>,
     pub collected: Collected,
     pub unusable: Vec<Unusable>,
+}
+
+impl Collection {
+    pub fn runner(&self) -> &'static dyn Runner {
+        runner_of_kind(self.runner)
+    }
 }
 
 /// A file or folder that yields no tests, because it failed to import or skipped itself. "" is the whole suite.
@@ -50,8 +59,7 @@ pub struct Catalog<'c> {
 }
 
 pub struct Found<'c> {
-    /// With the suite's prefix.
-    pub id: String,
+    pub id: TestId,
     pub suite: &'c str,
     /// Its place in the suite's collection.
     pub position: usize,
@@ -66,9 +74,11 @@ impl<'c> Catalog<'c> {
             let names = collections
                 .get(suite)
                 .map_or(&[][..], |collection| &collection.collected.tests);
-            for (position, (name, case)) in names.iter().zip(cases(names)).enumerate() {
+            for (position, (name, case)) in
+                names.iter().zip(cases(runner_of(about), names)).enumerate()
+            {
                 tests.push(Found {
-                    id: format!("{}{name}", about.prefix),
+                    id: TestId::new(about, name),
                     suite,
                     position,
                     case,
@@ -83,6 +93,10 @@ impl<'c> Catalog<'c> {
             tests,
             sorted,
         }
+    }
+
+    pub fn runner(&self, suite: &str) -> &'static dyn Runner {
+        runner_of(&self.config.suites[suite])
     }
 
     pub fn find(&self, id: &str) -> Option<usize> {
@@ -150,8 +164,8 @@ impl<'c> Catalog<'c> {
 }
 
 /// For each id with parameters: which of its function's cases it is, from 0, and how many those are.
-pub fn cases(ids: &[String]) -> Vec<Option<(u32, u32)>> {
-    let function = |id| Some(groups::function(id)).filter(|function| *function != id);
+pub fn cases(runner: &dyn Runner, ids: &[String]) -> Vec<Option<(u32, u32)>> {
+    let function = |id| Some(runner.function(id)).filter(|function| *function != id);
     let mut counts = HashMap::<&str, u32>::new();
     let mut numbers = Vec::new();
     for id in ids {

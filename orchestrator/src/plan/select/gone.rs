@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 
 use super::catalog::Catalog;
+use crate::project::config::Suite;
 use crate::project::config::stage::{Stage, StageConfig};
-use crate::project::config::{Runner, Suite};
-use crate::runners::groups;
+use crate::runners::registry::runner_of;
+use crate::runners::test_id::TestId;
 
 /// `exists(suite, path)` looks under the suite's root.
 pub fn gone<'r>(
@@ -20,11 +21,11 @@ pub fn gone<'r>(
             .collected
             .deselected
             .iter()
-            .map(move |name| format!("{}{name}", config.suites[suite].prefix))
+            .map(move |name| TestId::new(&config.suites[suite], name))
     });
     let deselected: Vec<_> = deselected.collect();
     let ids = catalog.tests.iter().map(|test| &test.id).chain(&deselected);
-    let seen: HashSet<_> = ids.flat_map(|id| [id, groups::file(id)]).collect();
+    let seen: HashSet<_> = ids.flat_map(|id| [id.as_str(), id.file()]).collect();
     // Other options, variables or hardware can give a file other tests.
     let own = &stage.config;
     let shares_file = |gpu| gpu == &own.gpu || !config.durations.contains("{gpu}");
@@ -36,12 +37,13 @@ pub fn gone<'r>(
         others.all(|other| other.given() == own.given() && hardware(other) == hardware(own));
 
     let is_gone = |id: &&String| {
-        let file = groups::file(id);
+        let id = TestId::in_project(config, id);
+        let file = id.file();
         let in_suite = |suite: &Suite| {
             file.strip_prefix(&suite.prefix)
                 .is_some_and(|path| exists(suite, path))
         };
-        let is_entry = groups::function(id).contains(" -") || id.contains(".py ");
+        let is_entry = id.function().contains(" -") || id.contains(".py ");
         match seen.contains(file) {
             _ if is_entry
                 || seen.contains(id.as_str())
@@ -55,7 +57,7 @@ pub fn gone<'r>(
                     && !config
                         .suites
                         .values()
-                        .any(|suite| suite.runner != Runner::Nextest && in_suite(suite))
+                        .any(|suite| runner_of(suite).names_are_paths() && in_suite(suite))
             }
         }
     };

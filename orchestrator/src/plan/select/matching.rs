@@ -4,8 +4,8 @@ use std::cell::LazyCell;
 use std::collections::HashMap;
 
 use super::catalog::cases;
-use crate::runners::groups;
 use crate::runners::protocol::Select;
+use crate::runners::runner::Runner;
 
 /// A planned test by its runner's name for it, with its `case` in the plan.
 pub type Sought<'s> = (&'s str, Option<(u32, u32)>);
@@ -13,13 +13,17 @@ pub type Sought<'s> = (&'s str, Option<(u32, u32)>);
 /// What the worker is to select, and the indexes into `sought` of the tests that it does not have.
 ///
 /// A case whose id differs at each import, as one that holds the time does, is found by its place in its function.
-pub fn find_planned(sought: &[Sought], collected: &[String]) -> (Select, Vec<usize>) {
+pub fn find_planned(
+    runner: &dyn Runner,
+    sought: &[Sought],
+    collected: &[String],
+) -> (Select, Vec<usize>) {
     let place_of: HashMap<_, _> = collected.iter().map(String::as_str).zip(0..).collect();
     let place_of_case = LazyCell::new(|| {
         let keys = collected
             .iter()
-            .zip(cases(collected))
-            .map(|(id, case)| (groups::function(id), case));
+            .zip(cases(runner, collected))
+            .map(|(id, case)| (runner.function(id), case));
         keys.zip(0..).collect::<HashMap<_, usize>>()
     });
     let mut is_wanted = vec![false; collected.len()];
@@ -34,7 +38,7 @@ pub fn find_planned(sought: &[Sought], collected: &[String]) -> (Select, Vec<usi
     let mut missing = Vec::new();
     for index in not_by_name {
         let (name, case) = sought[index];
-        match case.and_then(|_| place_of_case.get(&(groups::function(name), case))) {
+        match case.and_then(|_| place_of_case.get(&(runner.function(name), case))) {
             Some(&place) if !is_wanted[place] => {
                 is_wanted[place] = true;
                 renamed.push((place, name.to_owned()));
@@ -51,6 +55,7 @@ pub fn find_planned(sought: &[Sought], collected: &[String]) -> (Select, Vec<usi
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::runners::registry::runner_of;
 
     #[test]
     fn a_case_is_found_by_its_place_only_if_its_function_has_as_many_as_before() {
@@ -70,6 +75,9 @@ mod tests {
             unwanted: vec![1, 2, 3],
             renamed: vec![(0, "a.py::t[10:01]".into())],
         };
-        assert_eq!(find_planned(&sought, &collected), (select, vec![1, 2]));
+        assert_eq!(
+            find_planned(runner_of(&Default::default()), &sought, &collected),
+            (select, vec![1, 2])
+        );
     }
 }

@@ -6,10 +6,12 @@ use std::collections::BTreeSet;
 use super::catalog::Catalog;
 use super::selection::{Blocked, Selected};
 use crate::error::Diagnostic;
-use crate::project::config::{Config, Runner};
+use crate::project::config::Config;
 use crate::project::syntax::pattern::Pattern;
-use crate::runners::groups::{covers, names_of, without_copy_number};
 use crate::runners::protocol::Filter;
+use crate::runners::registry::{runner_of, runners_that_understand};
+use crate::runners::runner::Runner;
+use crate::runners::test_id::{TestId, name_covers};
 
 #[derive(Clone, Debug, Default)]
 pub struct Narrowing {
@@ -36,14 +38,14 @@ impl Narrowing {
             && !self.run_waived
     }
 
-    pub fn filters_for(&self, runner: Runner) -> impl Iterator<Item = &Filter> {
+    pub fn filters_for(&self, runner: &dyn Runner) -> impl Iterator<Item = &Filter> {
         self.filters
             .iter()
-            .filter(move |filter| runner_of(filter) == runner)
+            .filter(move |filter| runner.understands(filter))
     }
 
     pub fn keeps(&self, catalog: &Catalog, test: &Selected) -> Result<bool, Diagnostic> {
-        let filters = self.filters_for(catalog.config.suites[test.suite].runner);
+        let filters = self.filters_for(runner_of(&catalog.config.suites[test.suite]));
         let verdict = |filter| {
             let wrong = |cause| {
                 Diagnostic::new(format!(
@@ -61,7 +63,7 @@ impl Narrowing {
                 && (self.tests.is_empty()
                     || self.tests.iter().any(|pattern| names(pattern, test.id)))
                 && self.failed.as_ref().is_none_or(was_red)
-                && !self.green.contains(test.id),
+                && !self.green.contains(test.id.as_str()),
         )
     }
 
@@ -71,16 +73,12 @@ impl Narrowing {
             config
                 .suites
                 .values()
-                .any(|suite| suite.runner == runner_of(filter))
+                .any(|suite| runner_of(suite).understands(filter))
         };
         let Some(filter) = self.filters.iter().find(|filter| !is_known(filter)) else {
             return Ok(());
         };
-        let runner = if runner_of(filter) == Runner::Pytest {
-            "pytest"
-        } else {
-            "nextest"
-        };
+        let runner = runners_that_understand(filter).join(" or ");
         let error = Diagnostic::new(format!(
             "{} cannot apply: the project has no {runner} suite",
             as_typed(filter)
@@ -94,9 +92,9 @@ impl Narrowing {
             blocked
                 .by
                 .iter()
-                .any(|(file, one)| one.node.is_empty() || covers(file, name))
+                .any(|(file, one)| one.node.is_empty() || name_covers(file, name))
         };
-        let wanted = |name: &String| names(name, &blocked.id) || may_hold(name);
+        let wanted = |name: &String| names(name, &TestId::guess(&blocked.id)) || may_hold(name);
         (self.tests.is_empty() || self.tests.iter().any(wanted))
             && self
                 .failed
@@ -105,7 +103,7 @@ impl Narrowing {
     }
 
     /// A typo beside a good pattern must not pass for a green run.
-    pub fn unmatched<'n>(&'n self, ids: &[&str], blocked: &[Blocked]) -> Vec<&'n str> {
+    pub fn unmatched<'n>(&'n self, ids: &[&TestId], blocked: &[Blocked]) -> Vec<&'n str> {
         let matched = |pattern: &&String| {
             let alone = Self {
                 tests: vec![(*pattern).clone()],
@@ -124,21 +122,15 @@ impl Narrowing {
 
 /// The ids under which a report may have shown this test's trouble: its own, and those of all that holds it.
 pub fn row_names<'t>(test: &'t Selected) -> impl Iterator<Item = Cow<'t, str>> {
-    let folders = test.id.match_indices('/').map(|(at, _)| &test.id[..at]);
+    let folders = test.id.folders();
     let entries = test.entries.iter().map(|entry| entry.text.as_str());
     let suite = format!("suite {}", test.suite);
-    names_of(test.id)
+    test.id
+        .covering_names()
         .chain(folders)
         .chain(entries)
         .map(Cow::Borrowed)
         .chain([Cow::Owned(suite)])
-}
-
-fn runner_of(filter: &Filter) -> Runner {
-    match filter {
-        Filter::Keyword(_) | Filter::Marker(_) => Runner::Pytest,
-        Filter::Filterset(_) => Runner::Nextest,
-    }
 }
 
 fn as_typed(filter: &Filter) -> String {
@@ -149,13 +141,13 @@ fn as_typed(filter: &Filter) -> String {
     }
 }
 
-/// Whether the text is a name that covers the test, or a pattern that matches its id.
-pub fn names(text: &str, id: &str) -> bool {
+/// Whether the text is a name that name_covers the test, or a pattern that matches its id.
+pub fn names(text: &str, id: &TestId) -> bool {
     if text.is_empty() {
         return false;
     }
     let pattern = Pattern::new(text);
-    covers(text.trim_end_matches('/'), id)
+    id.is_covered_by(text.trim_end_matches('/'))
         || pattern.matches(id)
-        || pattern.matches(without_copy_number(id))
+        || pattern.matches(id.without_copy_number())
 }

@@ -1,11 +1,12 @@
 //! One entry against the tests that exist.
 
 use super::catalog::{Catalog, Unusable};
-use super::wanted::Query;
 use crate::error::Diagnostic;
 use crate::project::lists::entry::Entry;
 use crate::project::syntax::nearest::nearest;
-use crate::runners::groups::{self, covers};
+use crate::runners::query::Query;
+use crate::runners::registry::runner_of;
+use crate::runners::test_id::TestId;
 
 #[derive(Default)]
 pub struct Resolution<'c> {
@@ -62,14 +63,14 @@ impl<'c> Catalog<'c> {
         })
     }
 
-    /// A test and the others that its id covers, such as its copies.
+    /// A test and the others that its id name_covers, such as its copies.
     fn named_by_id_of(&self, test: usize) -> Vec<usize> {
         let found = &self.tests[test];
         let suite = &self.config.suites[found.suite];
-        let mut tests = self.under(found.suite, &found.id[suite.prefix.len()..]);
+        let mut tests = self.under(found.suite, found.id.name());
         if suite.exact {
             tests.retain(|&other| {
-                other == test || groups::without_copy_number(&self.tests[other].id) == found.id
+                other == test || self.tests[other].id.without_copy_number() == found.id.as_str()
             });
         }
         tests
@@ -81,12 +82,10 @@ impl<'c> Catalog<'c> {
             problem: Some(problem),
             ..Resolution::default()
         };
-        let as_id = text.strip_prefix(&suite.prefix).unwrap_or(text);
-        let query = match Query::of_entry(suite, text) {
-            _ if self.is_one_name(name, as_id) => Query {
-                paths: vec![as_id.to_owned()],
-                ..Query::default()
-            },
+        let runner = runner_of(suite);
+        let as_id = suite.without_prefix(text);
+        let query = match runner.parse_entry(suite, text) {
+            _ if self.is_one_name(name, as_id) => Query::of_name(as_id),
             Ok(query) => query,
             Err(cause) => return wrong(Problem::Syntax(cause)),
         };
@@ -100,7 +99,12 @@ impl<'c> Catalog<'c> {
             } else if suite.exact && !tests.is_empty() {
                 return wrong(Problem::NotExact(name.to_owned()));
             }
-            let ignored = |one: &&Unusable| query.ignore.iter().any(|path| covers(path, &one.node));
+            let ignored = |one: &&Unusable| {
+                query
+                    .ignore
+                    .iter()
+                    .any(|path| runner.covers(path, &one.node))
+            };
             found.unusable.extend(
                 unusable
                     .into_iter()
@@ -133,12 +137,13 @@ impl<'c> Catalog<'c> {
         query: &Query,
         found: &mut Resolution,
     ) -> Result<(), Problem> {
-        let (before, prefix) = (found.tests.len(), &self.config.suites[suite].prefix);
+        let before = found.tests.len();
+        let runner = self.runner(suite);
         let mut kept = Vec::new();
         for test in std::mem::take(&mut found.tests) {
-            let name = &self.tests[test].id[prefix.len()..];
+            let name = self.tests[test].id.name();
             // pytest's --deselect takes any start of an id; its --ignore takes whole paths.
-            let left_out = query.ignore.iter().any(|path| covers(path, name))
+            let left_out = query.ignore.iter().any(|path| runner.covers(path, name))
                 || query.deselect.iter().any(|start| name.starts_with(start));
             let verdicts: Result<Vec<_>, _> = query
                 .filters
@@ -161,14 +166,14 @@ impl<'c> Catalog<'c> {
         }
     }
 
-    /// The suite's tests that a name covers.
+    /// The suite's tests that a name name_covers.
     pub fn under(&self, suite: &str, path: &str) -> Vec<usize> {
         let about = &self.config.suites[suite];
         let start = format!("{}{}", about.prefix, if path == "." { "" } else { path });
         let own = self
             .starting_with(&start)
             .filter(|&test| self.tests[test].suite == suite);
-        own.filter(|&test| covers(path, &self.tests[test].id[about.prefix.len()..]))
+        own.filter(|&test| runner_of(about).covers(path, self.tests[test].id.name()))
             .collect()
     }
 
@@ -178,8 +183,10 @@ impl<'c> Catalog<'c> {
             .get(suite)
             .into_iter()
             .flat_map(|collection| &collection.unusable);
-        all.filter(|one| covers(&one.node, path) || covers(path, &one.node))
-            .collect()
+        all.filter(|one| {
+            self.runner(suite).covers(&one.node, path) || self.runner(suite).covers(path, &one.node)
+        })
+        .collect()
     }
 
     fn absence(&self, suite: &str, path: &str) -> Problem {
@@ -188,7 +195,7 @@ impl<'c> Catalog<'c> {
             .get(suite)
             .into_iter()
             .flat_map(|one| &one.collected.deselected);
-        match deselected.any(|name| covers(path, name)) {
+        match deselected.any(|name| self.runner(suite).covers(path, name)) {
             true => Problem::Deselected(suite.to_owned()),
             false => Problem::Unknown(format!("{}{path}", self.config.suites[suite].prefix)),
         }
@@ -230,7 +237,8 @@ impl<'c> Catalog<'c> {
 
     /// Ids for what looks like an id, and files for what looks like a path.
     pub fn nearest(&self, name: &str) -> Vec<&str> {
-        let file = groups::file(name);
+        let wanted = TestId::in_project(self.config, name);
+        let file = wanted.file();
         let siblings: Vec<_> = self
             .starting_with(file)
             .map(|test| self.tests[test].id.as_str())
@@ -238,11 +246,11 @@ impl<'c> Catalog<'c> {
         if file != name && !siblings.is_empty() {
             return nearest(name, siblings, 3);
         }
-        let ids = self.tests.iter().map(|test| test.id.as_str());
+        let ids = self.tests.iter().map(|test| &test.id);
         let mut names: Vec<_> = if file == name {
-            ids.map(groups::file).collect()
+            ids.map(TestId::file).collect()
         } else {
-            ids.collect()
+            ids.map(TestId::as_str).collect()
         };
         names.dedup();
         nearest(name, names, 3)

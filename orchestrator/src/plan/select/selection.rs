@@ -7,6 +7,7 @@ use super::resolve::Problem;
 use crate::error::Diagnostic;
 use crate::project::lists::entry::{Action, Entry};
 use crate::project::lists::waivers::StageWaivers;
+use crate::runners::test_id::TestId;
 
 /// Past this many wrong entries the cause is a common one, and a search for each would only delay saying so.
 pub const SUGGESTIONS: usize = 50;
@@ -21,7 +22,7 @@ pub struct Selection<'s> {
 pub struct Selected<'s> {
     /// Its index in the catalog.
     pub index: usize,
-    pub id: &'s str,
+    pub id: &'s TestId,
     pub suite: &'s str,
     exact: bool,
     /// The entries that select it, apart from lines that are nothing but its id.
@@ -134,10 +135,11 @@ impl<'s> Selection<'s> {
 impl<'s> Selected<'s> {
     /// The waiver of an entry holds for a test only if no other entry asks for that test without one.
     pub fn waiver(&self, waivers: &'s StageWaivers) -> Option<Waived<'s>> {
+        // A folder's waiver does not cover a test: as in TensorRT-LLM, it waives only an entry.
         let own = if self.exact {
-            waivers.for_exact_test(self.id)
+            waivers.for_first_of([self.id.as_str(), self.id.without_copy_number()])
         } else {
-            waivers.for_test(self.id)
+            waivers.for_first_of(self.id.covering_names())
         };
         if let Some(waiver) = own {
             return Some((waiver.action, waiver.reason.as_deref()));
@@ -158,7 +160,7 @@ impl<'s> Blocked<'s> {
     pub fn excuse(&self, file: &str, waivers: &'s StageWaivers) -> Option<Option<&'s str>> {
         let by_name = [&self.id, file]
             .into_iter()
-            .filter_map(|name| waivers.for_test(name));
+            .filter_map(|name| waivers.for_first_of(TestId::guess(name).covering_names()));
         let mut all = by_name.map(|waiver| (waiver.action, waiver.reason.as_deref()));
         let skip = |(action, _): &Waived| *action == Action::Skip;
         let of_entry = self

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::narrow::{Narrowing, names, row_names};
 use super::selection::{Blocked, Selection};
 use crate::error::Diagnostic;
-use crate::runners::groups::covers;
+use crate::runners::test_id::{TestId, name_covers};
 
 const MOST_NAMED: usize = 50;
 
@@ -22,7 +22,11 @@ pub fn refuse_vanished(
         return Ok(());
     };
     let is_wanted = |name: &&str| {
-        narrowing.tests.is_empty() || narrowing.tests.iter().any(|test| names(test, name))
+        narrowing.tests.is_empty()
+            || narrowing
+                .tests
+                .iter()
+                .any(|test| names(test, &TestId::guess(name)))
     };
     let mut vanished: BTreeSet<_> = red.iter().map(String::as_str).filter(is_wanted).collect();
     for name in selection.tests.iter().flat_map(row_names) {
@@ -59,6 +63,6 @@ fn answers_for(blocked: &Blocked, name: &str) -> bool {
     let mut files = blocked.by.iter();
     blocked.id == name
         || files.any(|(file, one)| {
-            file == name || !one.skipped && (one.node.is_empty() || covers(file, name))
+            file == name || !one.skipped && (one.node.is_empty() || name_covers(file, name))
         })
 }

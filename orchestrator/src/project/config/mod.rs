@@ -185,7 +185,8 @@ impl Config {
     }
 
     pub fn is_benchmark(&self, suite: &Suite, id: &str) -> bool {
-        suite.runner == Runner::Bench || self.perf.tests.iter().any(|pattern| pattern.matches(id))
+        suite.runner == RunnerKind::Bench
+            || self.perf.tests.iter().any(|pattern| pattern.matches(id))
     }
 
     /// Every environment variable that the project file sets, with its value as written.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Bench, Severity};
 use crate::project::syntax::values::Regex;
@@ -26,7 +26,7 @@ const STICKY_CUDA_ERRORS: &str = "an illegal memory access was encountered|devic
 #[serde(default, deny_unknown_fields)]
 pub struct Suite {
     /// Default: pytest.
-    pub runner: Runner,
+    pub runner: RunnerKind,
     /// The runner's working directory, and pytest's rootdir. Default: the project root.
     pub root: PathBuf,
     /// The suite takes the entries that start with one of these; the longest wins. Default: all others.
@@ -69,7 +69,7 @@ pub struct Suite {
 impl Default for Suite {
     fn default() -> Self {
         Self {
-            runner: Runner::Pytest,
+            runner: RunnerKind::Pytest,
             root: ".".into(),
             matches: Vec::new(),
             prefix: String::new(),
@@ -93,14 +93,9 @@ impl Default for Suite {
 }
 
 impl Suite {
-    /// Whether its workers run many tests in one process, under a controller that stands for the whole session.
-    pub fn has_sessions(&self) -> bool {
-        self.runner == Runner::Pytest
-    }
-
-    /// Whether a worker knows only the files that it was started for.
-    pub fn imports_own_files(&self) -> bool {
-        self.has_sessions() && !self.import_all
+    /// The name without the suite's prefix, which is how the suite's runner knows it.
+    pub fn without_prefix<'n>(&self, name: &'n str) -> &'n str {
+        name.strip_prefix(&self.prefix).unwrap_or(name)
     }
 
     /// How much of the entry's start this suite asks for; 0 when it takes whatever is left.
@@ -124,9 +119,11 @@ impl Suite {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Runner {
+// A doc comment here would become a description in the schema. `runners::Runner` has the behaviour of each kind.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename = "Runner", rename_all = "snake_case")]
+pub enum RunnerKind {
+    #[default]
     Pytest,
     Nextest,
     Script,

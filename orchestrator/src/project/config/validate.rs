@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 
 use super::opensearch::OpenSearch;
 use super::stage::StageConfig;
-use super::{Config, Need, Runner, Server, Suite, url_variable};
+use super::{Config, Need, RunnerKind, Server, Suite, url_variable};
 use crate::error::Diagnostic;
 use crate::project::syntax::nearest::choices;
 use crate::project::syntax::source::Source;
@@ -146,7 +146,7 @@ impl Check<'_> {
     fn bench(&mut self, name: &str, suite: &Suite) {
         let at = |key| ["suites", name, "bench", key];
         match (&suite.bench, suite.runner) {
-            (Some(bench), Runner::Bench) => {
+            (Some(bench), RunnerKind::Bench) => {
                 if let Some(profiler) = &bench.profiler {
                     self.positive(
                         &["suites", name, "bench", "profiler", "timeout"],
@@ -167,7 +167,7 @@ impl Check<'_> {
                 "is for bench suites",
                 "add `runner: bench`",
             ),
-            (None, Runner::Bench) => {
+            (None, RunnerKind::Bench) => {
                 let help = "add `bench: {server: [program, --port, \"{port}\"]}`";
                 self.report(
                     &["suites", name, "runner"],
@@ -271,7 +271,7 @@ impl Check<'_> {
                 .config
                 .suites
                 .iter()
-                .filter(|(_, suite)| suite.runner == Runner::Pytest);
+                .filter(|(_, suite)| suite.runner == RunnerKind::Pytest);
             let known: Vec<_> = of_pytest.map(|(name, _)| name.as_str()).collect();
             if !known.contains(&suite.as_str()) {
                 self.report(&path, "names no pytest suite", &choices(suite, known));

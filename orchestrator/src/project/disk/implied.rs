@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::discovery::PYTEST_FILES;
+use super::pytest_files::PYTEST_FILES;
 use crate::host::files::read_text;
-use crate::project::config::{Config, Runner, Suite};
+use crate::project::config::{Config, RunnerKind, Suite};
 
 const PYTHON_FILES: [&str; 4] = [
     "pyproject.toml",
@@ -27,7 +27,7 @@ pub fn project(start: &Path) -> (PathBuf, Config) {
             Config::implied(
                 "cargo",
                 Suite {
-                    runner: Runner::Nextest,
+                    runner: RunnerKind::Nextest,
                     ..Suite::default()
                 },
             ),

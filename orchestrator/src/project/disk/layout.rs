@@ -3,14 +3,14 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use super::discovery::{self, python_files};
 use super::implied;
 use super::lists::read_lists;
+use super::pytest_files::{self, python_files};
+use super::python_text::text_of;
 use super::registered::read_registrations;
-use super::sources::text_of;
 use crate::error::{Diagnostic, Result};
 use crate::host::files::{read_text, shown};
-use crate::project::config::Runner;
+use crate::project::config::RunnerKind;
 use crate::project::init::tensorrt_llm::Checkout;
 use crate::project::init::{Layout, Seen, sglang, tensorrt_llm as trt};
 use crate::project::python::masks::{Reach, reach_of_conftest, sets_a_mask, uses};
@@ -34,7 +34,7 @@ pub fn look(start: &Path) -> Result<(PathBuf, Seen)> {
         let is_cargo = config
             .suites
             .values()
-            .any(|suite| suite.runner == Runner::Nextest);
+            .any(|suite| suite.runner == RunnerKind::Nextest);
         (
             root.clone(),
             if is_cargo {
@@ -103,7 +103,7 @@ fn pytest(root: &Path) -> Result<(Layout, Vec<String>)> {
 }
 
 fn tests(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    discovery::tests(folder, |_| false)
+    pytest_files::tests(folder, |_| false)
 }
 
 /// The files that set a mask or use a fixture that does, and as `folder/` the folders whose conftest sets one for all.

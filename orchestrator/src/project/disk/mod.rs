@@ -1,7 +1,6 @@
 //! TODO
 
 pub mod baselines;
-pub mod discovery;
 pub mod durations_file;
 pub mod git;
 pub mod implied;
@@ -10,5 +9,7 @@ pub mod lists;
 pub mod named_paths;
 pub mod outside_inputs;
 pub mod project;
+pub mod pytest_files;
+pub mod python_text;
 pub mod registered;
-pub mod sources;
+pub mod script_files;

@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
-use super::sources::{on_all_cores, text_of};
+use super::python_text::{on_all_cores, text_of};
+use super::script_files::script_files;
 use crate::error::{Diagnostic, Location, Result};
 use crate::host::files::shown;
 use crate::project::Project;
 use crate::project::lists::test_db::Lists;
 use crate::project::python::registration::{self, Registration};
 use crate::project::syntax::source::none;
-use crate::runners::script_files;
 
 /// A file's registrations, or what is wrong with them.
 type Registrations = Result<Vec<Registration>, Vec<Diagnostic>>;

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use serde::Deserialize;
 
 use super::{Durations, enclosing, rounded, unwrapped};
-use crate::runners::groups;
 
 /// The name that pytest-split reads by default.
 const ITS_NAME: &str = ".test_durations";
@@ -40,13 +39,13 @@ impl PytestSplitFile {
             .map(|(key, &seconds)| (unwrapped(key).to_owned(), seconds))
             .collect();
         // pytest-split may know tests that no suite holds, so only a file that ran here can lose any.
-        let files_run: HashSet<_> = measured.tests.keys().map(|id| groups::file(id)).collect();
+        let files_run: HashSet<_> = measured.tests.keys().map(|id| file_of_key(id)).collect();
         let mut after = Durations {
             tests: before.clone(),
             setup: BTreeMap::new(),
         };
         after.learn(&with_setup_in_tests(measured), |id| {
-            gone(id) && files_run.contains(groups::file(id))
+            gone(id) && files_run.contains(file_of_key(id))
         });
 
         self.0
@@ -108,4 +107,9 @@ fn ascii_json(text: &str) -> String {
         _ => format!("\\u{unit:04x}"),
     };
     json.encode_utf16().map(escaped).collect()
+}
+
+/// The keys of this format are pytest's node ids, which start with their file.
+fn file_of_key(key: &str) -> &str {
+    key.split_once("::").map_or(key, |(file, _)| file)
 }

@@ -10,7 +10,6 @@ use super::entry::{Entry, MARKERS};
 use crate::error::{Diagnostic, Location};
 use crate::project::config::stage::Stage;
 use crate::project::syntax::source::{Source, none};
-use crate::runners::groups::{names_of, without_copy_number};
 
 pub use super::entry::Action;
 
@@ -142,15 +141,8 @@ impl StageWaivers {
         self.0.get(text)
     }
 
-    /// The waiver of a test in an `exact` suite, where only its own id names a test.
-    pub fn for_exact_test(&self, id: &str) -> Option<&Waiver> {
-        self.0
-            .get(id)
-            .or_else(|| self.0.get(without_copy_number(id)))
-    }
-
-    /// The narrowest waiver that covers a test. A folder's is not among them: as in TensorRT-LLM, it waives an entry.
-    pub fn for_test(&self, id: &str) -> Option<&Waiver> {
-        names_of(id).find_map(|name| self.0.get(name))
+    /// The waiver of the first of these names that has one.
+    pub fn for_first_of<'n>(&self, names: impl IntoIterator<Item = &'n str>) -> Option<&Waiver> {
+        names.into_iter().find_map(|name| self.0.get(name))
     }
 }

@@ -51,10 +51,10 @@ fn the_narrowest_name_covers_a_test() {
         "d[1]/a.py::A",
         "d[1]/a.py",
     ];
-    let found = |names: &[&str]| {
-        let text: String = names.iter().map(|name| format!("{name} SKIP\n")).collect();
+    let found = |waived: &[&str]| {
+        let text: String = waived.iter().map(|name| format!("{name} SKIP\n")).collect();
         for_stage("DGX_H100-PyTorch", &text)
-            .for_test("d[1]/a.py::A::B::t[x::y[]")
+            .for_first_of(names.iter().copied())
             .map(|waiver| waiver.name.clone())
     };
     for first in 0..names.len() {

@@ -7,8 +7,8 @@ use serde::Deserialize;
 
 use crate::error::{Diagnostic, Error, OrMachine, Result};
 use crate::results::journal::Journal;
+use crate::results::journal::fault::{Fault, FaultCode, Severity};
 use crate::results::journal::file::{part_number, read_run};
-use crate::results::journal::record::{Fault, Severity};
 
 /// Marks a part's folder as a copy, which a later merge may replace.
 const COPY_MARK: &str = "merged-copy";
@@ -45,7 +45,7 @@ pub fn find(folders: &[PathBuf], out: &Path) -> Result<(Vec<Journal>, Vec<Gap>)>
             let message = format!("{} holds no part{why}", folder.display());
             gaps.push(Gap {
                 stage: None,
-                fault: Fault::new("no-results", Severity::Warning, message),
+                fault: Fault::new(FaultCode::NoResults, Severity::Warning, message),
             });
         }
         gaps.extend(ended_early);
@@ -105,7 +105,7 @@ fn ended_early(folder: &Path) -> Option<Gap> {
     );
     Some(Gap {
         stage: Some(report.stage),
-        fault: Fault::new("no-results", Severity::Error, message),
+        fault: Fault::new(FaultCode::NoResults, Severity::Error, message),
     })
 }
 

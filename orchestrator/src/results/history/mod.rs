@@ -1,6 +1,7 @@
 //! Past results, for people to read. No plan or verdict depends on them.
 
 pub mod insight;
+pub mod record;
 pub mod store;
 
 use serde::Serialize;

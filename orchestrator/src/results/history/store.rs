@@ -101,12 +101,12 @@ impl History {
                 "INSERT INTO results SELECT ?, id, ?, ? FROM tests WHERE name = ?",
             )?;
             for row in rows {
-                name.execute([&row.id])?;
+                name.execute([row.id.as_str()])?;
                 result.execute(params![
                     id,
                     row.outcome.name(),
                     row.duration_s / f64::from(row.attempts.max(1)),
-                    row.id
+                    row.id.as_str()
                 ])?;
             }
         }

@@ -1,7 +1,9 @@
 //! What each part did, written as it happens. Verdicts, reports and `repro` read nothing else.
 
+pub mod fault;
 pub mod file;
 pub mod record;
+pub mod span;
 pub mod stitch;
 
 use std::path::PathBuf;

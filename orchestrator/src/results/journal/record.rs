@@ -5,9 +5,12 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+use super::fault::Fault;
+use super::span::Span;
 use crate::plan::planned::Amendment;
 use crate::project::config::profiler::ProfilerFlag;
 use crate::results::perf::sampling::Benchmark;
+use crate::runners::ending::{Ending, Property};
 
 pub const VERSION: u32 = 1;
 
@@ -197,24 +200,6 @@ pub struct Attempt {
     pub properties: Vec<Property>,
 }
 
-/// A name and a value that a test recorded for JUnit.
-pub type Property = (String, String);
-
-/// How one attempt ended, before retries and waivers are counted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Ending {
-    Passed,
-    Skipped,
-    Xfailed,
-    Xpassed,
-    Failed,
-    TimedOut,
-    Crashed,
-    /// Never started, or cut short by a stop.
-    NotRun,
-}
-
 /// What a server's profiler recorded of one attempt.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Profile {
@@ -222,35 +207,6 @@ pub struct Profile {
     pub server: String,
     /// From the part's folder.
     pub files: Vec<String>,
-}
-
-/// Bytes of a log in the part's folder.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Span {
-    pub file: String,
-    pub start: u64,
-    pub end: u64,
-}
-
-/// Something wrong that is no test's doing.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Fault {
-    /// Such as `unclean-exit` or `server-start`.
-    pub code: String,
-    pub severity: Severity,
-    pub message: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub output: Option<Span>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Severity {
-    /// Listed, but the run stays green.
-    Warning,
-    Error,
-    /// Worth another try on another machine.
-    Machine,
 }
 
 /// Why a run stopped before its plan was done.
@@ -296,26 +252,6 @@ impl Attempt {
             benchmark: None,
             properties: Vec::new(),
             server_logs,
-        }
-    }
-}
-
-impl Ending {
-    pub fn is_red(self) -> bool {
-        matches!(
-            self,
-            Self::Failed | Self::TimedOut | Self::Crashed | Self::NotRun
-        )
-    }
-}
-
-impl Fault {
-    pub fn new(code: &str, severity: Severity, message: impl Into<String>) -> Self {
-        Self {
-            code: code.to_owned(),
-            severity,
-            message: message.into(),
-            output: None,
         }
     }
 }

@@ -1,7 +1,10 @@
 //! Joins the journals of the jobs that ran one part in turn, so that each test is in one journal, once.
 
 use super::Journal;
-use super::record::{Begin, Ending, Fault, Line, Record, Severity, Span, Stop};
+use super::fault::{Fault, FaultCode, Severity};
+use super::record::{Begin, Line, Record, Stop};
+use super::span::Span;
+use crate::runners::ending::Ending;
 
 /// Why a job left a part unfinished.
 #[derive(Clone, Debug)]
@@ -36,16 +39,16 @@ impl Journal {
     /// For a part that is resumed: what only kept its tests from running becomes a warning. If that is still so, the
     /// next job says it again, and a test that never runs stays red.
     pub fn forgive_obstacles(&mut self) {
-        const OBSTACLES: [&str; 5] = [
-            "lost-job",
-            "setup",
-            "server-start",
-            "worker-start",
-            "global-timeout",
+        const OBSTACLES: [FaultCode; 5] = [
+            FaultCode::LostJob,
+            FaultCode::Setup,
+            FaultCode::ServerStart,
+            FaultCode::WorkerStart,
+            FaultCode::GlobalTimeout,
         ];
         for line in &mut self.lines {
             if let Record::Fault(fault) = &mut line.record
-                && (fault.severity == Severity::Machine || OBSTACLES.contains(&fault.code.as_str()))
+                && (fault.severity == Severity::Machine || OBSTACLES.contains(&fault.code))
             {
                 fault.severity = Severity::Warning;
             }
@@ -197,19 +200,19 @@ impl Journal {
         );
         later
             .has_results()
-            .then(|| Fault::new("mixed-commits", Severity::Error, message))
+            .then(|| Fault::new(FaultCode::MixedCommits, Severity::Error, message))
     }
 }
 
 fn is_of_a_process(fault: &Fault) -> bool {
     ![
-        "import-error",
-        "damaged-journal",
-        "setup",
-        "nothing-collected",
-        "plan-mismatch",
+        FaultCode::ImportError,
+        FaultCode::DamagedJournal,
+        FaultCode::Setup,
+        FaultCode::NothingCollected,
+        FaultCode::PlanMismatch,
     ]
-    .contains(&fault.code.as_str())
+    .contains(&fault.code)
 }
 
 fn files_of(record: &mut Record) -> impl Iterator<Item = &mut String> {

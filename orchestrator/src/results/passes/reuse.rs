@@ -6,10 +6,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::results::journal::Journal;
-use crate::results::journal::record::Severity;
+use crate::results::journal::fault::{FaultCode, Severity};
 use crate::results::pipeline::Pipeline;
 use crate::results::verdict::{Detail, Outcome, Report, Row, Verdict, sessions};
-use crate::runners::groups::covers;
+use crate::runners::test_id::name_covers;
 
 pub const VERSION: u32 = 1;
 
@@ -41,7 +41,12 @@ pub struct Failure {
 const SOURCE: &str = "passed in pipeline ";
 
 /// Faults that say why tests did not run, and cast no doubt on those that did.
-const HARMLESS: [&str; 4] = ["lost-job", "global-timeout", "server-start", "import-error"];
+const HARMLESS: [FaultCode; 4] = [
+    FaultCode::LostJob,
+    FaultCode::GlobalTimeout,
+    FaultCode::ServerStart,
+    FaultCode::ImportError,
+];
 
 /// A report's tests, sorted by what they mean for reuse. One that skipped or did not run is in neither list.
 pub struct Results<'r> {
@@ -56,7 +61,7 @@ impl<'r> Results<'r> {
             .faults
             .iter()
             .filter(|listed| listed.fault.severity == Severity::Error);
-        let doubts = errors.filter(|listed| !HARMLESS.contains(&listed.fault.code.as_str()));
+        let doubts = errors.filter(|listed| !HARMLESS.contains(&listed.fault.code));
         // `None` is every part.
         let doubted_parts: Vec<_> = doubts
             .map(|listed| {
@@ -95,7 +100,7 @@ impl<'r> Results<'r> {
 
     pub fn failures(&self, now: Timestamp) -> Vec<Failure> {
         let failure = |row: &&Row| Failure {
-            test: row.id.clone(),
+            test: row.id.to_string(),
             at: now.to_string(),
             unstarted: row.attempts == 0 && row.outcome.is_failure(),
         };
@@ -108,7 +113,7 @@ impl<'r> Results<'r> {
                 Outcome::Reused => row.reason.as_deref()?.strip_prefix(SOURCE)?,
                 _ => &pipeline.id,
             };
-            Some((row.id.clone(), source.to_owned()))
+            Some((row.id.to_string(), source.to_owned()))
         };
         Proof {
             version: VERSION,
@@ -179,7 +184,7 @@ pub fn reusable(
             if !has_failed_since(&id)
                 && !entries
                     .iter()
-                    .any(|entry| covers(entry, &id) && has_failed_since(entry))
+                    .any(|entry| name_covers(entry, &id) && has_failed_since(entry))
             {
                 passes.insert(id, format!("{SOURCE}{source}"));
             }

@@ -3,6 +3,7 @@
 use super::finding::{Finding, Stage};
 use super::text::{printable, shortened};
 use crate::error::Diagnostic;
+use crate::runners::test_id::TestId;
 
 /// GitHub keeps this many errors of a step, and as many warnings.
 const KEPT: usize = 10;
@@ -14,15 +15,16 @@ const TITLE_BYTES: usize = 200;
 pub type Place = (String, Option<u32>);
 
 /// `locate` finds a test from its id and output.
-pub fn of_stages(stages: &[Stage], locate: &dyn Fn(&str, &str) -> Option<Place>) -> String {
+pub fn of_stages(stages: &[Stage], locate: &dyn Fn(&TestId, &str) -> Option<Place>) -> String {
     let (errors, warnings): (Vec<_>, Vec<_>) = Finding::all(stages)
         .into_iter()
         .partition(|(_, found)| found.is_red());
     let annotate = |level: &str, &(stage, found): &(Stage, Finding)| {
         let output = found.output(stage.logs);
-        let place = matches!(found, Finding::Test(_))
-            .then(|| locate(&found.name(), &output))
-            .flatten();
+        let place = match found {
+            Finding::Test(row) => locate(&row.id, &output),
+            _ => None,
+        };
         let title = format!(
             "{} in {}: {}",
             found.kind(),

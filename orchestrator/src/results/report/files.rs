@@ -12,7 +12,7 @@ use crate::error::{OrMachine, Result};
 use crate::host::files::replace_file;
 use crate::results::folder::plan_file::read_plan;
 use crate::results::journal::file::{excerpt, read_run};
-use crate::results::journal::record::Span;
+use crate::results::journal::span::Span;
 use crate::results::pipeline::Pipeline;
 use crate::results::verdict::{PartRow, Report};
 

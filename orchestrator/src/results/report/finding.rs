@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 
 use super::Logs;
 use super::text::{counted, printable};
-use crate::results::journal::record::Severity;
+use crate::results::journal::fault::Severity;
 use crate::results::verdict::{Outcome, PartFault, Report, Row};
 
 /// A stage's report, and the way to its logs.
@@ -81,9 +81,9 @@ impl<'a> Finding<'a> {
     /// The test's id, the number of tests, or the fault's code.
     pub fn name(self) -> String {
         match self {
-            Self::Test(row) => row.id.clone(),
+            Self::Test(row) => row.id.to_string(),
             Self::NotRun(count, _) => counted(count, "test"),
-            Self::Fault(listed) => listed.fault.code.clone(),
+            Self::Fault(listed) => listed.fault.code.to_string(),
         }
     }
 

@@ -18,6 +18,7 @@ use crate::project::Project;
 use crate::results::folder::report_file::read_report;
 use crate::results::pipeline::Pipeline;
 use crate::results::verdict::Report;
+use crate::runners::test_id::TestId;
 
 /// GitHub drops a step's summary that is any larger.
 const SUMMARY_BYTES: u64 = 1 << 20;
@@ -142,10 +143,10 @@ pub fn summarise(render: impl FnOnce(usize) -> String) {
     }
 }
 
-fn locate(project: &Project, id: &str, output: &str) -> Option<Place> {
+fn locate(project: &Project, id: &TestId, output: &str) -> Option<Place> {
     project.config.suites.values().find_map(|suite| {
         let root = project.root.join(&suite.root);
-        let file = id.strip_prefix(&suite.prefix)?.split("::").next()?;
+        let file = id.file().strip_prefix(&suite.prefix)?;
         let own =
             in_repository(&root.join(file)).map(|path| (path, annotations::line_in(file, output)));
         own.or_else(|| {

@@ -6,8 +6,10 @@ use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestRerun, TestSuite
 
 use super::Logs;
 use super::text::{printable, shortened};
-use crate::results::journal::record::{Property, Severity};
+use crate::results::journal::fault::Severity;
 use crate::results::verdict::{Detail, Outcome, PartFault, Report, Row, Verdict};
+use crate::runners::ending::Property;
+use crate::runners::runner::JunitNames;
 
 /// All quoted logs share this many bytes equally, so that thousands of failures still give a file that loads.
 const OUTPUT_BUDGET: usize = 16 << 20;
@@ -100,8 +102,8 @@ fn test_case(row: &Row, logs: Logs) -> TestCase {
     if let Some(output) = deciding.and_then(|detail| output(detail, logs)) {
         status.set_description(output);
     }
-    let (class, name) = names(&row.id);
-    let mut case = TestCase::new(printable(name), status);
+    let JunitNames { class, name } = row.id.junit_names();
+    let mut case = TestCase::new(printable(&name), status);
     case.set_classname(printable(&class))
         .set_time(seconds(row.duration_s));
     case.add_properties(row.properties.iter().map(printable_property));
@@ -147,7 +149,7 @@ fn server_logs(detail: &Detail, logs: Logs) -> Option<String> {
 }
 
 fn fault_case(PartFault { fault, part }: &PartFault, logs: Logs) -> TestCase {
-    let name = part.as_ref().map_or(fault.code.clone(), |part| {
+    let name = part.as_ref().map_or(fault.code.to_string(), |part| {
         format!("{} ({part})", fault.code)
     });
     let mut case = run_error(&name, &fault.message);
@@ -163,27 +165,6 @@ fn run_error(name: &str, message: &str) -> TestCase {
     let mut case = TestCase::new(printable(name), status);
     case.set_classname("ci-run");
     case
-}
-
-/// Class and name as the runner's own JUnit has them: `dir.file.Class` for pytest, the binary for nextest.
-pub fn names(id: &str) -> (String, &str) {
-    // Parameters may hold anything.
-    let path = &id[..id.find('[').unwrap_or(id.len())];
-    let file = path.split("::").next().unwrap_or(path);
-    if !file.ends_with(".py")
-        && !path.contains(".py ")
-        && let Some((binary, _)) = path.split_once(' ')
-    {
-        return (binary.to_owned(), &id[binary.len() + 1..]);
-    }
-    let module = file.strip_suffix(".py").unwrap_or(file).replace('/', ".");
-    match path.rfind("::") {
-        Some(last) => (
-            module + &path[file.len()..last.max(file.len())].replace("::", "."),
-            &id[last + 2..],
-        ),
-        None => (module, id),
-    }
 }
 
 fn seconds(value: f64) -> Duration {

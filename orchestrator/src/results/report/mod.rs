@@ -22,7 +22,7 @@ pub use progress::Progress;
 pub use summary::{parts_to_repeat, totals};
 pub use text::{one_line, quoted};
 
-use super::journal::record::Span;
+use super::journal::span::Span;
 
 /// Gives the text of a span in a part's folder, or in the run's own folder where there is no part.
 type Logs<'a> = &'a dyn Fn(Option<&str>, &Span) -> String;

@@ -7,7 +7,8 @@ use indexmap::IndexMap;
 
 use super::Logs;
 use super::text::{because, counted, label, one_line, quoted, shell_word, time};
-use crate::results::journal::record::{Severity, Stop};
+use crate::results::journal::fault::Severity;
+use crate::results::journal::record::Stop;
 use crate::results::verdict::{Detail, Outcome, PartFault, PartProfile, Report, Row, Verdict};
 
 /// Failures and faults past this many are shown without their output.

@@ -3,10 +3,12 @@ use proptest::prelude::*;
 use super::progress::Board;
 use super::{junit, summary, text};
 use crate::plan::format::Plan;
-use crate::results::journal::record::Ending::{self, *};
-use crate::results::journal::record::{Attempt, Fault, Record, Severity, Span, Stop};
+use crate::results::journal::fault::{Fault, FaultCode, Severity};
+use crate::results::journal::record::{Attempt, Record, Stop};
+use crate::results::journal::span::Span;
 use crate::results::verdict::samples::*;
 use crate::results::verdict::{Report, Scope, judge};
+use crate::runners::ending::Ending::{self, *};
 
 fn span(file: &str) -> Span {
     Span {
@@ -49,7 +51,7 @@ fn eventful() -> Report {
     };
     let server = Fault {
         output: Some(span("api.log")),
-        ..Fault::new("server-start", Severity::Error, "api exited")
+        ..Fault::new(FaultCode::ServerStart, Severity::Error, "api exited")
     };
     let records = [
         vec![Record::ImportFailed {
@@ -108,27 +110,6 @@ fn junit_is_red_when_the_run_is_though_no_test_is() {
             Scope::Whole,
         );
         assert_eq!(junit::render(&report, &logs).errors, errors);
-    }
-}
-
-#[test]
-fn junit_names_are_those_of_the_runner() {
-    for (id, class, name) in [
-        (
-            "dir/test_a.py::TestK::Inner::test_x[a::b c/d.py]",
-            "dir.test_a.TestK.Inner",
-            "test_x[a::b c/d.py]",
-        ),
-        ("my dir/test_a.py::test_x", "my dir.test_a", "test_x"),
-        ("dir/test_a.py", "dir.test_a", "dir/test_a.py"),
-        (
-            "engine::bin/engine cache::tests::evicts",
-            "engine::bin/engine",
-            "cache::tests::evicts",
-        ),
-        ("a:::b", "a:", "b"),
-    ] {
-        assert_eq!(junit::names(id), (class.to_owned(), name));
     }
 }
 
@@ -219,7 +200,7 @@ proptest! {
         let plan = Plan { stage: words.clone(), skipped_files: settled(&words), ..plan(&[&[&words]]) };
         let records = [
             ended(Attempt { reason: Some(words.clone()), output: Some(span("log")), ..attempt(&words, Failed) }),
-            vec![Record::Fault(Fault::new(&words, Severity::Error, &words)), Record::Waiting { reason: words.clone() }],
+            vec![Record::Fault(Fault::new(FaultCode::Other(words.clone()), Severity::Error, &words)), Record::Waiting { reason: words.clone() }],
             vec![Record::Leaked { by: words.clone(), processes: vec![words.clone()] }],
         ];
         let report = judge(&plan, &[journal(&plan, 0, &records)], Scope::Whole);

@@ -4,7 +4,9 @@ use std::borrow::Cow;
 
 use super::{Detail, Outcome, Row, outcome_under};
 use crate::plan::format::{Leniency, rounded};
-use crate::results::journal::record::{Attempt, Begin, Ending};
+use crate::results::journal::record::{Attempt, Begin};
+use crate::runners::ending::Ending;
+use crate::runners::test_id::TestId;
 
 /// An attempt, and the journal that it stands in.
 pub struct Try<'a> {
@@ -17,7 +19,7 @@ pub struct Try<'a> {
 type Decision = (Outcome, Option<String>);
 
 /// `tries` are oldest first, and never empty.
-pub fn row(id: &str, tries: &[Try], waiver: Option<&Leniency>) -> Row {
+pub fn row(id: TestId, tries: &[Try], waiver: Option<&Leniency>) -> Row {
     let attempts: Vec<&Attempt> = tries.iter().map(|one| &*one.attempt).collect();
     let decisions: Vec<_> = tries.iter().map(|one| decide(one, waiver)).collect();
     let (outcome, reason) = match tries[0].begin.settings.repeat {
@@ -28,7 +30,7 @@ pub fn row(id: &str, tries: &[Try], waiver: Option<&Leniency>) -> Row {
         .iter()
         .all(|attempt| attempt.ending == Ending::Passed);
     Row {
-        id: id.to_owned(),
+        id,
         part: tries
             .iter()
             .rfind(|one| one.started)

@@ -1,7 +1,8 @@
 //! The benchmarks in the journals, and what must be said of them although the run may be green.
 
 use super::evidence::Evidence;
-use crate::results::journal::record::{Fault, Record, Severity};
+use crate::results::journal::fault::{Fault, FaultCode, Severity};
+use crate::results::journal::record::Record;
 use crate::results::perf::compare::Verdict;
 use crate::results::perf::sampling::Benchmark;
 
@@ -30,7 +31,7 @@ pub fn warnings(benchmarks: &[Benchmark]) -> Vec<Fault> {
             .filter(|one| one.is_bad() && one.soft)
         {
             warn(
-                "regression",
+                FaultCode::Regression,
                 format!("REGRESSION DETECTED: {} {one}", one.case),
             );
         }
@@ -45,7 +46,7 @@ pub fn warnings(benchmarks: &[Benchmark]) -> Vec<Fault> {
                 count => format!("; and {count} more of this test, in report.json"),
             };
             warn(
-                "inconclusive",
+                FaultCode::Inconclusive,
                 format!("too noisy to judge: {} {one}{more}", one.case),
             );
         }
@@ -57,7 +58,11 @@ pub fn warnings(benchmarks: &[Benchmark]) -> Vec<Fault> {
             all().count(),
             first.hardware
         );
-        faults.push(Fault::new("no-baseline", Severity::Warning, message));
+        faults.push(Fault::new(
+            FaultCode::NoBaseline,
+            Severity::Warning,
+            message,
+        ));
     }
     faults
 }

@@ -7,8 +7,9 @@ use indexmap::IndexSet;
 use super::{Leak, PartFault, PartProfile, PartRow, Row, Scope};
 use crate::plan::format::{Plan, rounded};
 use crate::results::journal::Journal;
-use crate::results::journal::record::{Fault, Property, Record, Severity, Stop};
-use crate::runners::groups;
+use crate::results::journal::fault::{Fault, FaultCode, Severity};
+use crate::results::journal::record::{Record, Stop};
+use crate::runners::ending::Property;
 
 pub struct Evidence<'a> {
     /// By the part's index in the plan.
@@ -40,13 +41,13 @@ impl<'a> Evidence<'a> {
         let named = evidence
             .faults
             .iter()
-            .any(|listed| listed.fault.code == "global-timeout");
+            .any(|listed| listed.fault.code == FaultCode::GlobalTimeout);
         if !named
             && evidence
                 .parts()
                 .any(|part| part.stopped == Some(Stop::GlobalTimeout))
         {
-            evidence.error("global-timeout", None, Stop::GlobalTimeout.reason());
+            evidence.error(FaultCode::GlobalTimeout, None, Stop::GlobalTimeout.reason());
         }
         evidence
     }
@@ -72,7 +73,7 @@ impl<'a> Evidence<'a> {
         ) else {
             let why = difference.unwrap_or_else(|| "the plan has no such part".into());
             return self.error(
-                "foreign-part",
+                FaultCode::ForeignPart,
                 Some(name),
                 format!("{name} in {folder} does not count: {why}"),
             );
@@ -85,13 +86,13 @@ impl<'a> Evidence<'a> {
                 "{name} is given twice: {} counts, {folder} does not",
                 first.journal.folder.display()
             );
-            return self.error("repeated-part", Some(name), message);
+            return self.error(FaultCode::RepeatedPart, Some(name), message);
         }
         if scope == Scope::Merged && begin.partial && !plan.partial {
             let message = format!(
                 "{name} in {folder} was narrowed or is a repro, so it does not prove the plan"
             );
-            self.error("partial-part", Some(name), message);
+            self.error(FaultCode::PartialPart, Some(name), message);
         }
         self.take_faults(journal, Some(name));
         let finish = journal.ending();
@@ -142,15 +143,15 @@ impl<'a> Evidence<'a> {
                     let message = format!(
                         "the journal of {name} breaks off: ci-run was killed, or is still running"
                     );
-                    Fault::new("unfinished-part", severity, message)
+                    Fault::new(FaultCode::UnfinishedPart, severity, message)
                 }
                 None if !plan.has_work(index) && !excused => Fault::new(
-                    "missing-part",
+                    FaultCode::MissingPart,
                     Severity::Warning,
                     format!("{name} is missing, but has no tests"),
                 ),
                 None if !excused => Fault::new(
-                    "missing-part",
+                    FaultCode::MissingPart,
                     Severity::Error,
                     format!("{name} is missing"),
                 ),
@@ -179,14 +180,14 @@ impl<'a> Evidence<'a> {
                 .map(|(at, parts)| format!("{} at {at}", parts.join(", ")))
                 .collect();
             self.error(
-                "mixed-commits",
+                FaultCode::MixedCommits,
                 None,
                 format!("the parts ran different commits: {}", each.join("; ")),
             );
         }
         if self.parts().any(|part| part.journal.checkout_changed()) {
             let message = "files of the checkout were written during the run, so these results are not its commit's";
-            let fault = Fault::new("checkout-changed", Severity::Warning, message);
+            let fault = Fault::new(FaultCode::CheckoutChanged, Severity::Warning, message);
             self.faults.push(PartFault { fault, part: None });
         }
     }
@@ -202,7 +203,7 @@ impl<'a> Evidence<'a> {
             || self
                 .faults
                 .iter()
-                .any(|listed| listed.fault.code == "mixed-commits");
+                .any(|listed| listed.fault.code == FaultCode::MixedCommits);
         let mut pairs = journals
             .iter()
             .map(|journal| &journal.begin)
@@ -215,11 +216,11 @@ impl<'a> Evidence<'a> {
                 "{} and {} ran the same commit with different uncommitted edits",
                 one.part, other.part
             );
-            self.error("mixed-commits", None, message);
+            self.error(FaultCode::MixedCommits, None, message);
         }
     }
 
-    fn error(&mut self, code: &str, part: Option<&String>, message: String) {
+    fn error(&mut self, code: FaultCode, part: Option<&String>, message: String) {
         self.faults.push(PartFault {
             fault: Fault::new(code, Severity::Error, message),
             part: part.cloned(),
@@ -324,12 +325,14 @@ impl<'a> Evidence<'a> {
                 .chain(&plan.elsewhere)
                 .chain(settled.clone())
         };
-        let mut planned = HashMap::<&str, usize>::new();
+        let mut planned = HashMap::<String, usize>::new();
         for journal in self.parts().map(|part| part.journal) {
             for (function, &count) in journal.amendments().flat_map(|amendment| &amendment.counts) {
                 if planned.is_empty() {
                     for id in ids() {
-                        *planned.entry(groups::function(id)).or_default() += 1;
+                        *planned
+                            .entry(plan.test_id(id).function().to_owned())
+                            .or_default() += 1;
                     }
                 }
                 let found = planned.get(function.as_str()).copied().unwrap_or(0);
@@ -339,7 +342,11 @@ impl<'a> Evidence<'a> {
                         "{function} has {count} tests on the machine of {part}, but the parts ran {found}: \
                          run all parts on like machines"
                     );
-                    return Some(Fault::new("plan-mismatch", Severity::Error, message));
+                    return Some(Fault::new(
+                        FaultCode::PlanMismatch,
+                        Severity::Error,
+                        message,
+                    ));
                 }
             }
         }
@@ -385,7 +392,7 @@ pub fn other_commits(planned: &str, journals: &[Journal]) -> Option<Fault> {
         "the plan is for commit {planned}, but {}",
         others.join("; ")
     );
-    (!others.is_empty()).then(|| Fault::new("mixed-commits", Severity::Error, message))
+    (!others.is_empty()).then(|| Fault::new(FaultCode::MixedCommits, Severity::Error, message))
 }
 
 impl Witness<'_> {

@@ -5,8 +5,12 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::plan::format::Settled;
-use crate::results::journal::record::{Attempt, Ending, Fault, Profile, Property, Span, Stop};
+use crate::results::journal::fault::Fault;
+use crate::results::journal::record::{Attempt, Profile, Stop};
+use crate::results::journal::span::Span;
 use crate::results::perf::sampling::Benchmark;
+use crate::runners::ending::{Ending, Property};
+use crate::runners::test_id::TestId;
 
 pub const VERSION: u32 = 1;
 
@@ -70,7 +74,7 @@ pub enum Outcome {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Row {
-    pub id: String,
+    pub id: TestId,
     /// Where it really ran; none if it never started.
     pub part: Option<String>,
     pub outcome: Outcome,
@@ -196,9 +200,9 @@ pub fn is_bystander(stopped: Option<Stop>, totals: &BTreeMap<Outcome, usize>) ->
 }
 
 impl Row {
-    pub fn unstarted(id: &str, outcome: Outcome, reason: Option<String>) -> Self {
+    pub fn unstarted(id: TestId, outcome: Outcome, reason: Option<String>) -> Self {
         Self {
-            id: id.to_owned(),
+            id,
             part: None,
             outcome,
             attempts: 0,

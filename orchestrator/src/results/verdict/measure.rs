@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::Plan;
 use crate::plan::needs::server_group;
 use crate::project::durations::Durations;
 use crate::results::journal::Journal;
-use crate::results::journal::record::{Attempt, Ending, Record};
-use crate::runners::groups;
+use crate::results::journal::record::{Attempt, Record};
+use crate::runners::ending::Ending;
 
 #[derive(Default)]
 struct Samples(BTreeMap<String, Vec<f64>>);
@@ -21,7 +22,7 @@ struct Worker<'j> {
 }
 
 /// A skip says nothing about a test that `known` has a time for: it may run on other hardware.
-pub fn measure(journals: &[&Journal], known: &Durations) -> Durations {
+pub fn measure(plan: &Plan, journals: &[&Journal], known: &Durations) -> Durations {
     let (mut tests, mut setup, mut worker) =
         (Samples::default(), Samples::default(), Worker::default());
     let mut runs = BTreeMap::new();
@@ -36,7 +37,7 @@ pub fn measure(journals: &[&Journal], known: &Durations) -> Durations {
                 .extend(files.iter().map(|(file, took)| (&**file, *took))),
             Record::ServerReady { server, took_s } => setup.add(&server_group(server), *took_s),
             Record::End(attempt) if attempt.ending.is_red() => {
-                worker.spoilt.extend(groups_of(attempt))
+                worker.spoilt.extend(groups_of(plan, attempt))
             }
             Record::End(attempt)
                 if attempt.ending == Ending::Skipped && known.seconds(&attempt.test).is_some() => {}
@@ -51,7 +52,7 @@ pub fn measure(journals: &[&Journal], known: &Durations) -> Durations {
                         .as_ref()
                         .map(|benchmark| (&attempt.test, benchmark.runs as f64)),
                 );
-                for group in groups_of(attempt) {
+                for group in groups_of(plan, attempt) {
                     *worker.paid.entry(group).or_default() +=
                         attempt.setup.get(group).unwrap_or(&0.0);
                 }
@@ -71,10 +72,12 @@ pub fn measure(journals: &[&Journal], known: &Durations) -> Durations {
     }
 }
 
-fn groups_of(attempt: &Attempt) -> impl Iterator<Item = &str> {
-    [groups::file(&attempt.test)]
-        .into_iter()
-        .chain(groups::class(&attempt.test))
+/// The file and the class of the attempt's test, as slices of the attempt's own text.
+fn groups_of<'a>(plan: &Plan, attempt: &'a Attempt) -> Vec<&'a str> {
+    let id = plan.test_id(&attempt.test);
+    id.setup_groups()
+        .map(|group| &attempt.test[..group.len()])
+        .collect()
 }
 
 impl Worker<'_> {

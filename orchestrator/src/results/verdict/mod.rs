@@ -14,6 +14,13 @@ pub mod sessions;
 mod tests;
 mod waiver;
 
+use super::journal::Journal;
+use super::journal::fault::{Fault, FaultCode, Severity};
+use super::journal::record::Stop;
+use crate::error::exit;
+use crate::plan::format::Plan;
+use evidence::Evidence;
+
 pub use evidence::other_commits;
 pub use format::{
     Detail, Drift, Leak, Outcome, PartFault, PartProfile, PartRow, Report, Row, VERSION, Verdict,
@@ -21,12 +28,6 @@ pub use format::{
 };
 pub use measure::measure;
 pub use waiver::outcome_under;
-
-use super::journal::Journal;
-use super::journal::record::{Fault, Severity, Stop};
-use crate::error::exit;
-use crate::plan::format::Plan;
-use evidence::Evidence;
 
 /// What the journals are to prove.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -121,7 +122,7 @@ fn all_skipped(report: &Report, is_error: bool) -> Option<Fault> {
         .filter(|&&outcome| outcome != Outcome::Waived);
     (outcomes.eq([&Outcome::Skipped])).then(|| {
         Fault::new(
-            "all-skipped",
+            FaultCode::AllSkipped,
             severity,
             "every test skipped, so nothing was tested",
         )

@@ -7,7 +7,9 @@ use super::attempts::{self, Try};
 use super::evidence::Evidence;
 use super::{Detail, Outcome, Row, Scope};
 use crate::plan::format::Plan;
-use crate::results::journal::record::{Attempt, Ending, Fault, Record, Severity};
+use crate::results::journal::fault::{Fault, FaultCode, Severity};
+use crate::results::journal::record::{Attempt, Record};
+use crate::runners::ending::Ending;
 
 /// The rows, and the fault of tests that ran in more parts than one.
 pub fn rows(plan: &Plan, evidence: &Evidence, scope: Scope) -> (Vec<Row>, Option<Fault>) {
@@ -15,7 +17,7 @@ pub fn rows(plan: &Plan, evidence: &Evidence, scope: Scope) -> (Vec<Row>, Option
     let repeats = ran_twice(plan, &tries);
     let judged = |id: &str, tries: Vec<Try>| {
         attempts::row(
-            id,
+            plan.test_id(id),
             &tries,
             plan.tests
                 .get(id)
@@ -33,12 +35,12 @@ pub fn rows(plan: &Plan, evidence: &Evidence, scope: Scope) -> (Vec<Row>, Option
         let why = evidence.why_unstarted(index, &part.name, scope);
         rows.extend(part.tests.iter().map(|id| match tries.remove(id.as_str()) {
             Some(tries) => judged(id, tries),
-            None => Row::unstarted(id, Outcome::NotRun, Some(why.clone())),
+            None => Row::unstarted(plan.test_id(id), Outcome::NotRun, Some(why.clone())),
         }));
     }
     let mut listed = HashSet::new();
     for row in settled(plan, evidence, scope) {
-        let planned = plan.tests.contains_key(&row.id);
+        let planned = plan.tests.contains_key(row.id.as_str());
         if !planned && listed.insert(row.id.clone()) {
             // What a journal says of it stands, unless that would hide a failed import.
             rows.push(match tries.remove(row.id.as_str()) {
@@ -124,7 +126,11 @@ fn ran_twice(plan: &Plan, tries: &BTreeMap<&str, Vec<Try>>) -> Option<Fault> {
         0 => first,
         more => format!("{first}, and {more} more ran in two parts"),
     };
-    Some(Fault::new("repeated-test", Severity::Error, message))
+    Some(Fault::new(
+        FaultCode::RepeatedTest,
+        Severity::Error,
+        message,
+    ))
 }
 
 /// The rows whose outcome the plan itself holds.
@@ -152,7 +158,7 @@ fn settled(plan: &Plan, evidence: &Evidence, scope: Scope) -> Vec<Row> {
         .filter(|&(.., reported_here)| reported_here)
     {
         for one in known {
-            let mut row = Row::unstarted(&one.id, outcome, one.reason.clone());
+            let mut row = Row::unstarted(plan.test_id(&one.id), outcome, one.reason.clone());
             if let Some(&(part, output)) = imports.get(&one.id) {
                 let import = Attempt::new(&one.id, Ending::Failed, one.reason.clone());
                 row.details.push(Detail {

@@ -2,9 +2,9 @@
 
 use crate::plan::format::{Layout, Part, Plan, Planned, Settled, part_name};
 use crate::results::journal::Journal;
-use crate::results::journal::record::{
-    Attempt, Begin, Ending, Fault, Line, Record, Severity, Stop, VERSION,
-};
+use crate::results::journal::fault::{Fault, FaultCode, Severity};
+use crate::results::journal::record::{Attempt, Begin, Line, Record, Stop, VERSION};
+use crate::runners::ending::Ending;
 
 /// Each test is recorded at one second.
 pub fn plan(parts: &[&[&str]]) -> Plan {
@@ -78,7 +78,7 @@ pub fn ran(id: &str, ending: Ending) -> Vec<Record> {
 
 pub fn fault(severity: Severity) -> Vec<Record> {
     vec![Record::Fault(Fault::new(
-        "sample",
+        FaultCode::Other("sample".into()),
         severity,
         "something broke",
     ))]

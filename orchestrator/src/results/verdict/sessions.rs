@@ -6,7 +6,8 @@ use std::path::{Component, Path, PathBuf};
 use super::Scope;
 use crate::plan::format::Plan;
 use crate::results::journal::Journal;
-use crate::results::journal::record::{Fault, Record};
+use crate::results::journal::fault::{Fault, FaultCode};
+use crate::results::journal::record::Record;
 
 /// What one suite's workers left for its controller.
 #[derive(Clone, Debug, Default)]
@@ -59,10 +60,10 @@ pub fn is_whole(plan: &Plan, scope: Scope) -> bool {
 
 /// Such a fault of a part is about its share only, and gives way to a verdict on all results.
 pub fn is_verdict_on_session(fault: &Fault) -> bool {
-    ["session", "coverage"].contains(&fault.code.as_str())
+    [FaultCode::Session, FaultCode::Coverage].contains(&fault.code)
 }
 
 /// Whether the fault is a verdict on a session, or says that there could be none.
 pub fn is_about_session(fault: &Fault) -> bool {
-    is_verdict_on_session(fault) || fault.code == "controller"
+    is_verdict_on_session(fault) || fault.code == FaultCode::Controller
 }

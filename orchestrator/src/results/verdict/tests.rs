@@ -3,8 +3,9 @@ use proptest::prelude::*;
 use super::samples::*;
 use super::*;
 use crate::plan::format::Leniency;
-use crate::results::journal::record::Ending::{self, *};
+use crate::results::journal::fault::FaultCode;
 use crate::results::journal::record::{Attempt, Record};
+use crate::runners::ending::Ending::{self, *};
 
 fn outcomes(report: &Report) -> String {
     let each = report
@@ -14,11 +15,11 @@ fn outcomes(report: &Report) -> String {
     each.collect::<Vec<_>>().join(" ")
 }
 
-fn codes(report: &Report) -> Vec<&str> {
+fn codes(report: &Report) -> Vec<String> {
     report
         .faults
         .iter()
-        .map(|listed| listed.fault.code.as_str())
+        .map(|listed| listed.fault.code.to_string())
         .collect()
 }
 
@@ -210,7 +211,7 @@ fn a_signal_outranks_a_failure_which_outranks_the_machine() {
         );
     }
     let early = |severity, stop| {
-        Report::without_plan("S", Fault::new("setup", severity, "no"), stop).exit_code()
+        Report::without_plan("S", Fault::new(FaultCode::Setup, severity, "no"), stop).exit_code()
     };
     assert_eq!(
         [Severity::Warning, Severity::Error, Severity::Machine]
@@ -424,10 +425,10 @@ proptest! {
             .map(|(k, (records, whole))| journal(&plan, k, &[records.concat(), if *whole { finish(None) } else { vec![] }]))
             .collect();
         let report = judge(&plan, &journals, Scope::Merged);
-        prop_assert!(report.tests.iter().map(|row| &row.id).eq(IDS));
+        prop_assert!(report.tests.iter().map(|row| row.id.as_str()).eq(IDS));
         for row in &report.tests {
             let proof = journals.iter().flat_map(|part| &part.lines).any(|line| {
-                matches!(&line.record, Record::End(end) if end.test == row.id && !end.ending.is_red())
+                matches!(&line.record, Record::End(end) if end.test == row.id.as_str() && !end.ending.is_red())
             });
             prop_assert!(proof || row.outcome.is_red());
             prop_assert!(!row.outcome.is_red() || report.exit_code() != 0);

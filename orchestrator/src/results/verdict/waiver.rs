@@ -2,7 +2,8 @@
 
 use super::Outcome;
 use crate::plan::format::Leniency;
-use crate::results::journal::record::{Attempt, Ending};
+use crate::results::journal::record::Attempt;
+use crate::runners::ending::Ending;
 
 /// A waiver covers a failure of the test itself: never a crash, a hang, a server's death, or a failure to start.
 pub fn outcome_under(waiver: Option<&Leniency>, attempt: &Attempt, has_started: bool) -> Outcome {

@@ -5,16 +5,16 @@ use std::path::Path;
 use super::part::Part;
 use crate::error::{OrMachine, Result};
 use crate::host::{secrets, signals};
-use crate::project::config::Runner;
 use crate::project::disk::baselines::read_metrics;
 use crate::project::metrics::{Cases, joined};
-use crate::results::journal::record::Ending;
 use crate::results::opensearch;
 use crate::results::perf::sampling::{Benchmark, Gate};
 use crate::run::schedule::events::Outcome;
 use crate::run::schedule::work::{Test, TestIx, Work};
 use crate::run::session::hardware::Hardware;
 use crate::run::session::state::Session;
+use crate::runners::ending::Ending;
+use crate::runners::registry::runner_of;
 
 /// In the artifacts folder: what a test reports, and what our plugin takes from pytest-benchmark.
 const FILES: [&str; 2] = ["metrics.json", "pytest-benchmark.json"];
@@ -103,7 +103,12 @@ impl Part<'_> {
         let so_far = self.samples.entry(test).or_default();
         let weighed = weighed.map(with_masked_names);
         let weighed = weighed.and_then(|cases| {
-            gate.weigh(&attempt.test, so_far, cases, suite.runner == Runner::Bench)
+            gate.weigh(
+                &attempt.test,
+                so_far,
+                cases,
+                runner_of(suite).takes_all_samples(),
+            )
         });
         match weighed.transpose() {
             None => attempt.provisional = true,

@@ -8,12 +8,17 @@ use crate::host::process::table::Process;
 use crate::host::secrets;
 use crate::plan::format::rounded;
 use crate::plan::needs::Need;
-use crate::results::journal::record::{Attempt, Ending, Fault, Record, Severity, Span, Stop};
+use crate::results::journal::fault::{Fault, Severity};
+use crate::results::journal::record::{Attempt, Record, Stop};
+use crate::results::journal::span::Span;
+use crate::run::FaultCode;
 use crate::run::schedule::events::{Event, PartEvent};
 use crate::run::schedule::work::{PartIx, ServerIx};
 use crate::run::worker::diagnose::GRACE;
 use crate::run::worker::link::Heard;
+use crate::runners::ending::Ending;
 use crate::runners::protocol::{Collected, Done, Ready, Reply};
+use crate::runners::registry::runner_of;
 
 /// GitHub kills a cancelled job after 10 s, and the report must be written by then.
 const GRACE_WHEN_CANCELLED: Duration = Duration::from_secs(5);
@@ -148,7 +153,7 @@ impl Conductor<'_, '_> {
                 let departure = part.departure(&ended, complaint, output);
                 part.worker = None;
                 for (test, processes) in blamed {
-                    let by = test.map(|test| self.shared.work.tests[test].id.clone());
+                    let by = test.map(|test| self.shared.work.tests[test].id.to_string());
                     self.leaked(
                         index,
                         by.unwrap_or_else(|| format!("a worker of suite {suite}")),
@@ -200,7 +205,7 @@ impl Conductor<'_, '_> {
         let need = &work.needs[worker.need];
         // Where every worker imports a file, no part pays more for having its tests.
         let cost = |seconds: f64| {
-            if suite.imports_own_files() {
+            if runner_of(suite).imports_own_files(suite) {
                 rounded(seconds)
             } else {
                 0.0
@@ -265,10 +270,10 @@ impl Conductor<'_, '_> {
         // As faults, these stand whatever a retry, a waiver or a later reuse makes of the test that met them.
         let teardowns = std::mem::take(&mut done.shared_failures)
             .into_iter()
-            .map(|message| ("teardown", message));
+            .map(|message| (FaultCode::Teardown, message));
         let stop = done.stop_reason.take().map(|reason| {
             (
-                "session-stopped",
+                FaultCode::SessionStopped,
                 format!("a hook stopped pytest: {reason}"),
             )
         });

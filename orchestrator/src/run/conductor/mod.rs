@@ -16,13 +16,14 @@ use std::sync::mpsc::{Receiver, Sender};
 use std::thread::Scope;
 use std::time::Duration;
 
-use super::execute::Options;
+use super::FaultCode;
+use super::options::Options;
 use super::prepare::head_start::EarlyPart;
-use super::prepare::stage::Prepared;
+use super::prepare::prepared::Prepared;
 use super::prepare::strays::Strays;
 use super::schedule::Scheduler;
 use super::schedule::events::{Event, PartEvent};
-use super::schedule::work::{NeedIx, PartIx, ServerIx, TestIx, Work};
+use super::schedule::work::{NeedIx, PartIx, ServerIx, SuiteIx, TestIx, Work};
 use super::session::state::Session;
 use super::worker::link::Heard;
 use super::worker::seat::{Commission, Seat};
@@ -31,8 +32,11 @@ use crate::host::gpu::{Cancel, Lease, Pool};
 use crate::host::network::server::ServerEvent;
 use crate::host::signals;
 use crate::plan::format::rounded;
-use crate::results::journal::record::{Fault, Record, Severity, Stop};
+use crate::results::journal::fault::{Fault, Severity};
+use crate::results::journal::record::{Record, Stop};
 use crate::results::perf::sampling::Gate;
+use crate::runners::registry::runner_of;
+use crate::runners::runner::Runner;
 use journals::Journals;
 use part::Part;
 use profiles::Answer;
@@ -52,9 +56,11 @@ pub struct Shared<'r> {
 impl<'r> Shared<'r> {
     /// The test's id without its suite's prefix.
     pub fn native_id(&self, test: TestIx) -> &'r str {
-        let (id, suite) = (&self.work.tests[test].id, self.work.suite_of(test));
-        id.strip_prefix(&self.session.project.config.suites[suite].prefix)
-            .unwrap_or(id)
+        self.work.tests[test].id.name()
+    }
+
+    pub fn runner(&self, suite: SuiteIx) -> &'static dyn Runner {
+        runner_of(&self.session.project.config.suites[suite])
     }
 }
 
@@ -187,7 +193,7 @@ impl Conductor<'_, '_> {
 
     /// Stops the run. Only the first such fault is kept, since it tends to come again and again.
     fn machine_fault(&mut self, part: PartIx, message: String) {
-        let fault = Fault::new("machine", Severity::Machine, message);
+        let fault = Fault::new(FaultCode::Machine, Severity::Machine, message);
         if self.journals.machine_fault.is_none() {
             self.journals.machine_fault = Some(fault.clone());
             self.record(part, Record::Fault(fault));
@@ -202,7 +208,7 @@ impl Conductor<'_, '_> {
             if uses_gpus && self.left_out.insert(device.clone()) {
                 self.record(
                     part,
-                    Record::Fault(Fault::new("gpu-left-out", Severity::Warning, device)),
+                    Record::Fault(Fault::new(FaultCode::GpuLeftOut, Severity::Warning, device)),
                 );
             }
         }

@@ -8,11 +8,14 @@ use crate::error::{Diagnostic, Result};
 use crate::plan::format::Plan;
 use crate::plan::needs::servers_of;
 use crate::project::config::profiler::Profiler;
-use crate::results::journal::record::{Attempt, Ending, Fault, Profile, Record, Severity};
+use crate::results::journal::fault::{Fault, Severity};
+use crate::results::journal::record::{Attempt, Profile, Record};
+use crate::run::FaultCode;
 use crate::run::schedule::events::ProfileStep;
 use crate::run::schedule::work::{ServerIx, TestIx, Work};
 use crate::run::session::state::Session;
 use crate::runners::bench;
+use crate::runners::ending::Ending;
 use crate::runners::profiler::recorder::Recorder;
 use crate::runners::profiler::{Recording, request};
 
@@ -95,7 +98,7 @@ impl Session<'_> {
         let warning = |(kind, name, profiler): (&str, &String, Option<Profiler>)| {
             let text = request::warning(&profiler?)?;
             Some(Fault::new(
-                "profiler",
+                FaultCode::Profiler,
                 Severity::Warning,
                 format!("{kind} {name}: {text}"),
             ))
@@ -146,7 +149,7 @@ impl Part<'_> {
         if let Some(take) = self
             .take
             .as_mut()
-            .filter(|take| tests[take.test].id == attempt.test)
+            .filter(|take| tests[take.test].id == attempt.test.as_str())
         {
             take.is_due = !matches!(attempt.ending, Ending::Skipped | Ending::NotRun);
         }
@@ -210,5 +213,5 @@ impl Part<'_> {
 
 fn fault(test: &str, server: &str, trouble: &str) -> Record {
     let message = format!("the profiler of server {server} failed for {test}: {trouble}");
-    Record::Fault(Fault::new("profiler", Severity::Error, message))
+    Record::Fault(Fault::new(FaultCode::Profiler, Severity::Error, message))
 }

@@ -9,10 +9,11 @@ use crate::plan::format::rounded;
 use crate::plan::select::matching::find_planned;
 use crate::project::syntax::values::Regex;
 use crate::results::journal::file::excerpt;
-use crate::results::journal::record::{Attempt, Ending, Span};
+use crate::results::journal::record::Attempt;
+use crate::results::journal::span::Span;
 use crate::run::schedule::events::{Departure, Outcome};
 use crate::run::schedule::work::TestIx;
-use crate::runners::groups::{self, covers};
+use crate::runners::ending::Ending;
 use crate::runners::protocol::{Collected, Done, Order};
 
 /// The ending of the tests that are planned in a file or folder that yields none. "" is the whole suite.
@@ -59,12 +60,13 @@ impl Part<'_> {
                     .is_none_or(|files| files.contains(&work.tests[test].file))
         };
         let tests: Vec<_> = (0..work.tests.len()).filter(is_for_it).collect();
-        let case = |test: TestIx| shared.prepared.plan.tests[&work.tests[test].id].case;
+        let case = |test: TestIx| shared.prepared.plan.tests[work.tests[test].id.as_str()].case;
         let sought: Vec<_> = tests
             .iter()
             .map(|&test| (shared.native_id(test), case(test)))
             .collect();
-        let (select, missing) = find_planned(&sought, &collected.tests);
+        let (select, missing) =
+            find_planned(shared.runner(worker.suite), &sought, &collected.tests);
         worker.link.send(&Order::Select(select));
 
         // A test with another need gets another worker, which may see other GPUs and so other tests.
@@ -87,10 +89,11 @@ impl Part<'_> {
             return BTreeMap::new();
         };
         let fatal = self.fatal_imports(&self.shared.work.suites[worker.suite].name);
+        let runner = self.shared.runner(worker.suite);
         let functions: HashSet<_> = collected
             .tests
             .iter()
-            .map(|id| groups::function(id))
+            .map(|id| runner.function(id))
             .collect();
         let ending = |test: TestIx| {
             let name = self.shared.native_id(test);
@@ -98,9 +101,9 @@ impl Part<'_> {
                 .unusable
                 .iter()
                 .chain(&fatal)
-                .find(|(node, _)| covers(node, name));
+                .find(|(node, _)| runner.covers(node, name));
             let vanished = || {
-                let reason = match functions.contains(groups::function(name)) {
+                let reason = match functions.contains(runner.function(name)) {
                     true => "it is planned, but its runner found only other cases of its function",
                     false => "it is planned, but its runner did not find it",
                 };
@@ -110,7 +113,7 @@ impl Part<'_> {
             (
                 test,
                 Attempt {
-                    test: self.shared.work.tests[test].id.clone(),
+                    test: self.shared.work.tests[test].id.to_string(),
                     ..attempt
                 },
             )
@@ -151,8 +154,8 @@ impl Part<'_> {
         let config = &self.shared.session.project.config;
         // A class-scoped fixture outside any class is made for each test.
         let shares = [
-            (groups::class(id), done.shared_s.class),
-            (Some(groups::file(id)), done.shared_s.file),
+            (id.class(), done.shared_s.class),
+            (Some(id.file()), done.shared_s.file),
             (Some(""), done.shared_s.worker),
         ];
         let shares = shares
@@ -164,7 +167,7 @@ impl Part<'_> {
             output,
             properties: done.properties,
             server_died: done.server_died,
-            ..Attempt::new(id, done.ending, done.reason)
+            ..Attempt::new(id.as_str(), done.ending, done.reason)
         };
         // An expected failure poisons a process just as well.
         let failed = attempt.ending.is_red() || attempt.ending == Ending::Xfailed;

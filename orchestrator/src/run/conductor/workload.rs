@@ -6,13 +6,15 @@ use indexmap::{IndexMap, IndexSet};
 
 use crate::host::gpu::Pool;
 use crate::plan::format::Plan;
-use crate::plan::needs::{Need, Requirement, server_group, share_within_ties};
+use crate::plan::needs::{Need, server_group};
 use crate::project::config;
-use crate::results::journal::record::Severity;
-use crate::run::execute::{Assignment, Options};
+use crate::results::journal::fault::Severity;
+use crate::run::assignment::Assignment;
+use crate::run::options::Options;
 use crate::run::schedule::work::{File, Job, Part, Policy, Server, Suite, Test, Work};
 use crate::run::session::state::Session;
-use crate::runners::groups;
+use crate::runners::registry::runner_of;
+use crate::runners::test_id::TestId;
 
 /// How long a worker may take to end after its last test.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -51,7 +53,7 @@ pub fn workload(
         .iter()
         .map(|assignment| builder.part(assignment))
         .collect();
-    builder.set_requirements();
+
     let servers = config.servers.iter().map(|(name, server)| Server {
         name: name.clone(),
         ready_timeout: server.ready.timeout.0,
@@ -64,7 +66,7 @@ pub fn workload(
         } else {
             Severity::Warning
         },
-        imports_own_files: suite.imports_own_files(),
+        imports_own_files: runner_of(suite).imports_own_files(suite),
     });
     let repeats = session.settings.repeat.is_some();
     let policy = Policy {
@@ -109,7 +111,7 @@ impl<'b> Builder<'b> {
     fn part(&mut self, assignment: &'b Assignment) -> Part {
         let mut jobs = Vec::new();
         for step in &assignment.steps {
-            let test = self.test(step.test);
+            let test = self.test(&step.test);
             let suite = self.files[self.tests[test].file].suite;
             let new_worker = step
                 .new_worker
@@ -119,9 +121,9 @@ impl<'b> Builder<'b> {
             let fresh_servers = step
                 .fresh_servers
                 .iter()
-                .filter_map(|&name| servers.get_index_of(name))
+                .filter_map(|name| servers.get_index_of(name))
                 .collect();
-            let failures = self.plan.tests[step.test].retries_used;
+            let failures = self.plan.tests[&step.test].retries_used;
             jobs.push(Job {
                 failures,
                 new_worker,
@@ -146,9 +148,12 @@ impl<'b> Builder<'b> {
             .suites
             .get_index_of(&planned.suite)
             .unwrap_or_default();
-        // The prefix may hold a dot, a space or `::` of its own.
-        let native = id.strip_prefix(&config.suites[suite].prefix).unwrap_or(id);
-        let file = &id[..id.len() - native.len() + groups::file(native).len()];
+        let test_id = TestId::new(
+            &config.suites[suite],
+            config.suites[suite].without_prefix(id),
+        );
+        let file = &id[..test_id.file().len()];
+        let requirement = self.plan.requirement(id);
         // A bench worker starts and stops its own server's profiler, within the test.
         let profiling = self
             .session
@@ -161,13 +166,14 @@ impl<'b> Builder<'b> {
             index
         });
         let test = Test {
-            id: id.to_owned(),
             file: self.file(suite, file),
-            class: groups::class(id).map(|class| self.groups.insert_full(class.to_owned()).0),
+            class: test_id
+                .class()
+                .map(|class| self.groups.insert_full(class.to_owned()).0),
             tie,
             position: planned.position,
-            need: 0,
-            servers: Vec::new(),
+            need: self.needs.insert_full(requirement.need.clone()).0,
+            servers: requirement.servers.clone(),
             estimate_s: planned.estimate_s,
             guessed: planned.guessed,
             timeout: self.timed.then(|| {
@@ -175,43 +181,12 @@ impl<'b> Builder<'b> {
                     .unwrap_or(self.session.timeout())
                     .saturating_add(profiling)
             }),
-            isolated: planned.isolation,
+            isolated: requirement.isolated,
             profiled: self.session.is_profiled(id),
             waiver: planned.waiver.clone(),
+            id: test_id,
         };
         self.tests.insert_full(id, test).0
-    }
-
-    /// Once all tests are known, since each gets what those that it is tied to require.
-    fn set_requirements(&mut self) {
-        let requirement = |test: &Test| {
-            let suite = &self.plan.tests[&test.id].suite;
-            Requirement::of(
-                &self.session.project.config,
-                &self.session.stage,
-                suite,
-                &test.id,
-                test.isolated,
-            )
-        };
-        let mut requirements: Vec<_> = self.tests.values().map(requirement).collect();
-        share_within_ties(
-            &mut requirements,
-            &self.tests.values().map(|test| test.tie).collect::<Vec<_>>(),
-        );
-        for (
-            test,
-            Requirement {
-                need,
-                servers,
-                isolated,
-            },
-        ) in self.tests.values_mut().zip(requirements)
-        {
-            test.need = self.needs.insert_full(need).0;
-            test.servers = servers;
-            test.isolated = isolated;
-        }
     }
 
     /// `name` has the suite's prefix.

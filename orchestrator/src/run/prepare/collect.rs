@@ -13,13 +13,14 @@ use crate::plan::select::wanted::Wanted;
 use crate::project::config::Suite;
 use crate::project::syntax::nearest::nearest;
 use crate::results::journal::file::excerpt;
-use crate::results::journal::record::Span;
+use crate::results::journal::span::Span;
 use crate::results::report::quoted;
 use crate::run::session::state::Session;
 use crate::run::worker::diagnose::{GRACE, OnTimeout, end_hung};
 use crate::run::worker::link::{Heard, Link};
 use crate::run::worker::watched::{Message, Watched};
 use crate::runners::protocol::{Collected, Reply, Role};
+use crate::runners::registry::runner_of;
 
 /// One process's go at a collection.
 struct Try<'t> {
@@ -117,7 +118,7 @@ impl Session<'_> {
         let config = &self.project.config;
         let usual = self.usual_need(suite).gpus;
         let mut collection = self.collect_on(usual, suite, wanted, head_start)?;
-        if config.suites[suite].has_sessions() && !config.needs.is_empty() {
+        if runner_of(&config.suites[suite]).has_sessions() && !config.needs.is_empty() {
             let gpus_of = |name: &str| {
                 Need::of(
                     config,
@@ -152,6 +153,7 @@ impl Session<'_> {
         mut head_start: Option<&mut HeadStart>,
     ) -> Result<Collection> {
         let mut collection = Collection {
+            runner: self.project.config.suites[suite].runner,
             paths: wanted.paths.iter().flatten().cloned().collect(),
             files: wanted.files.clone(),
             filters: wanted.filters.iter().cloned().collect(),

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, HashSet};
 use crate::plan::format::Plan;
 use crate::plan::select::catalog::Collection;
 use crate::project::config::Config;
-use crate::results::journal::record::{Fault, Severity};
+use crate::results::journal::fault::{Fault, Severity};
+use crate::run::FaultCode;
 
 pub fn empty_suites(
     config: &Config,
@@ -19,7 +20,7 @@ pub fn empty_suites(
             .or_else(|| all_ignored(prefix, collection, plan))
         {
             faults.push(Fault::new(
-                "nothing-collected",
+                FaultCode::NothingCollected,
                 Severity::Error,
                 format!("suite {suite} has no test here: {why}"),
             ));

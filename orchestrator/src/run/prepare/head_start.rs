@@ -19,6 +19,7 @@ use crate::run::worker::diagnose::GRACE;
 use crate::run::worker::seat::{Commission, Seat, request_for};
 use crate::run::worker::watched::Watched;
 use crate::runners::protocol::Duties;
+use crate::runners::registry::runner_of;
 
 /// A stage may have far fewer tests than parts, so no more workers than this start on a guess, or than there are CPUs.
 const FEW_WORKERS: usize = 8;
@@ -54,7 +55,7 @@ impl<'s> HeadStart<'s> {
     ) -> Result<Self> {
         let suites = session.project.config.suites.iter();
         let mut suitable = suites.filter(|(name, suite)| {
-            suite.has_sessions() && suite.import_all && wanted.contains_key(*name)
+            runner_of(suite).has_sessions() && suite.import_all && wanted.contains_key(*name)
         });
         let Some((suite, _)) = suitable.next() else {
             return Ok(Self::default());

@@ -1,53 +1,30 @@
 //! From a stage to its plan: read the project's files, collect, and hand both to the planner.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::emptiness::empty_suites;
 use super::head_start::{HeadStart, Intent};
+use super::prepared::{Outline, Prepared, count_by_function};
 use crate::error::{Error, Result};
 use crate::plan::amend::Checked;
 use crate::plan::format::Plan;
-use crate::plan::planned::Amendment;
-use crate::plan::select::catalog::{Catalog, Collection, Unusable};
+use crate::plan::select::catalog::{Catalog, Collection};
 use crate::plan::select::gone::gone;
 use crate::plan::select::narrow::Narrowing;
 use crate::plan::select::selection::Selection;
-use crate::plan::select::wanted::{Wanted, file_of, wanted};
+use crate::plan::select::wanted::{Wanted, wanted};
 use crate::plan::stage::{Parts, Planner};
-use crate::project::config::Runner;
 use crate::project::durations::Durations;
 use crate::project::lists::entry::Entry;
 use crate::project::lists::waivers::Waivers;
 use crate::project::syntax::source::none;
-use crate::results::journal::record::{Fault, Severity};
+use crate::results::journal::fault::{Fault, Severity};
+use crate::run::FaultCode;
 use crate::run::session::state::Session;
-use crate::runners::groups;
-
-#[derive(Default)]
-pub struct Prepared {
-    /// As it is to run here.
-    pub plan: Plan,
-    /// The plan as it was made earlier, if it was.
-    pub given: Option<Plan>,
-    /// How each part that runs here differs from that.
-    pub amendments: BTreeMap<usize, Amendment>,
-    /// What each of the plan's unimportable entries printed. It differs between machines, so the plan cannot hold it.
-    pub import_errors: BTreeMap<String, String>,
-    /// What the collection has shown to be wrong with the run.
-    pub faults: Vec<Fault>,
-    /// By suite, for those that were collected here.
-    pub collected: BTreeMap<String, Outline>,
-}
-
-/// What a run keeps of a suite's collection.
-#[derive(Default)]
-pub struct Outline {
-    /// The files and folders whose import ends or hangs the process.
-    pub fatal: Vec<Unusable>,
-    /// How many tests each function has.
-    pub counts: HashMap<String, usize>,
-}
+use crate::runners::registry::runner_of;
+use crate::runners::runner::Runner;
+use crate::runners::selector::path_of;
 
 /// What all splits of a stage are planned from.
 pub struct Found {
@@ -55,17 +32,6 @@ pub struct Found {
     waivers: Waivers,
     durations: Arc<Durations>,
     collections: BTreeMap<String, Collection>,
-}
-
-impl Prepared {
-    /// A plan that is run with no collection, as when an earlier run is repeated.
-    pub fn unchecked(plan: Plan) -> Self {
-        Self {
-            given: Some(plan.clone()),
-            plan,
-            ..Self::default()
-        }
-    }
 }
 
 impl Found {
@@ -83,7 +49,7 @@ impl Found {
                 .collect();
             Outline {
                 fatal,
-                counts: count_by_function(&collection.collected.tests),
+                counts: count_by_function(collection.runner(), &collection.collected.tests),
             }
         };
         self.collections
@@ -91,14 +57,6 @@ impl Found {
             .map(|(suite, collection)| (suite.clone(), outline(collection)))
             .collect()
     }
-}
-
-pub fn count_by_function(tests: &[String]) -> HashMap<String, usize> {
-    let mut counts = HashMap::new();
-    for test in tests {
-        *counts.entry(groups::function(test).to_owned()).or_default() += 1;
-    }
-    counts
 }
 
 impl<'p> Session<'p> {
@@ -124,7 +82,7 @@ impl<'p> Session<'p> {
                 narrowing
                     .tests
                     .iter()
-                    .any(|name| file_of(name) == file_of(&entry.text))
+                    .any(|name| path_of(name) == path_of(&entry.text))
             };
             entries.retain(|entry| is_named(entry) || catalog.resolve(entry).problem.is_none());
         }
@@ -159,7 +117,7 @@ impl<'p> Session<'p> {
         for (suite, wanted) in &mut wanted {
             wanted.filters.extend(
                 narrowing
-                    .filters_for(project.config.suites[suite].runner)
+                    .filters_for(runner_of(&project.config.suites[suite]))
                     .cloned(),
             );
         }
@@ -205,9 +163,9 @@ impl<'p> Session<'p> {
             let mut is_a_path = false;
             for (name, suite) in suites
                 .iter()
-                .filter(|(_, suite)| suite.runner != Runner::Nextest)
+                .filter(|(_, suite)| runner_of(suite).names_are_paths())
             {
-                let path = file_of(pattern)
+                let path = path_of(pattern)
                     .trim_end_matches('/')
                     .strip_prefix(&suite.prefix)
                     .unwrap_or_default();
@@ -220,11 +178,12 @@ impl<'p> Session<'p> {
                 return false;
             }
         }
-        wanted
-            .retain(|suite, _| !suites[suite].has_sessions() || named.contains_key(suite.as_str()));
+        wanted.retain(|suite, _| {
+            !runner_of(&suites[suite]).has_sessions() || named.contains_key(suite.as_str())
+        });
         for (suite, wanted) in wanted
             .iter_mut()
-            .filter(|(suite, _)| suites[*suite].has_sessions())
+            .filter(|(suite, _)| runner_of(&suites[*suite]).has_sessions())
         {
             wanted.files = Some(named[suite.as_str()].iter().cloned().collect());
         }
@@ -283,18 +242,18 @@ impl<'p> Session<'p> {
                 .map(|(_, one)| one.output.as_str());
             (blocked.id.clone(), outputs.collect())
         });
+        let import_errors = import_errors.collect();
         Ok(Prepared {
-            import_errors: import_errors.collect(),
-            plan,
-            ..Prepared::default()
+            import_errors,
+            ..Prepared::new(self, plan)?
         })
     }
 
     /// Takes a plan as it is, if the project still has its suites, and sets those up.
     pub fn adopt(&self, plan: Plan) -> Result<Prepared> {
-        self.check_suites(&plan)?;
-        self.set_up(|suite| plan.suites.contains_key(suite))?;
-        Ok(Prepared::unchecked(plan))
+        let prepared = Prepared::unchecked(self, plan)?;
+        self.set_up(|suite| prepared.plan.suites.contains_key(suite))?;
+        Ok(prepared)
     }
 
     /// Checks a plan that was made earlier against what this machine collects for these of its parts.
@@ -305,7 +264,7 @@ impl<'p> Session<'p> {
         needs_setup: bool,
         intent: Option<&Intent>,
     ) -> Result<(Prepared, HeadStart<'_>)> {
-        self.check_suites(&given)?;
+        given.check_suites(&self.project.config)?;
         let narrowing = &Narrowing::default();
         let (mut found, mut wanted) = self.read_inputs(narrowing)?;
         self.keep_what_parts_need(&given, parts, &mut wanted);
@@ -348,7 +307,7 @@ impl<'p> Session<'p> {
         };
         let mut faults: Vec<_> = mismatches
             .into_iter()
-            .map(|message| Fault::new("plan-mismatch", Severity::Error, message))
+            .map(|message| Fault::new(FaultCode::PlanMismatch, Severity::Error, message))
             .collect();
         if is_complete && !given.checked && parts.contains(&given.first_busy_part()) {
             faults.extend(empty_suites(&self.project.config, collections, &plan));
@@ -356,12 +315,11 @@ impl<'p> Session<'p> {
         let collected = found.outlines();
         Ok((
             Prepared {
-                plan,
                 given: Some(given),
                 amendments,
                 faults,
                 collected,
-                ..Prepared::default()
+                ..Prepared::new(self, plan)?
             },
             head_start,
         ))
@@ -383,7 +341,7 @@ impl<'p> Session<'p> {
         let looks_everywhere =
             parts.contains(&plan.first_busy_part()) && plan.named_files.is_empty();
         wanted.retain(|suite, _| {
-            looks_everywhere && (!plan.partial || suites[suite].has_sessions())
+            looks_everywhere && (!plan.partial || runner_of(&suites[suite]).has_sessions())
                 || own_suites.contains(suite)
         });
         // The lists may have changed since the plan was made.
@@ -406,17 +364,17 @@ impl<'p> Session<'p> {
         let own_files: BTreeSet<_> = own
             .into_iter()
             .chain(settled)
-            .map(|id| file_of(id))
+            .map(|id| path_of(id))
             .collect();
         for (name, wanted) in wanted {
             let suite = &suites[name];
             wanted.files = plan.named_files.get(name).cloned();
-            if suite.imports_own_files() {
+            if runner_of(suite).imports_own_files(suite) {
                 let others = plan
                     .tests
                     .keys()
                     .chain(&plan.elsewhere)
-                    .map(|id| file_of(id));
+                    .map(|id| path_of(id));
                 let others: BTreeSet<_> = others.filter(|file| !own_files.contains(file)).collect();
                 wanted.exclude = others
                     .iter()
@@ -425,22 +383,6 @@ impl<'p> Session<'p> {
                 wanted.exclude.retain(|file| !file.is_empty());
             }
         }
-    }
-
-    pub fn check_suites(&self, plan: &Plan) -> Result<()> {
-        let suites = &self.project.config.suites;
-        if let Some(test) = plan
-            .tests
-            .values()
-            .find(|test| !suites.contains_key(&test.suite))
-        {
-            let message = format!(
-                "the plan has tests of suite {}, which the project file lacks: plan again",
-                test.suite
-            );
-            return Err(Error::input(message));
-        }
-        Ok(())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::stage::{Prepared, count_by_function};
+use super::prepared::{Prepared, count_by_function};
 use crate::error::Result;
 use crate::plan::select::catalog::{Catalog, Collection};
 use crate::plan::select::selection::Selection;
@@ -11,8 +11,8 @@ use crate::project::config::Config;
 use crate::project::lists::entry::{Action, Entry};
 use crate::project::lists::waivers::StageWaivers;
 use crate::run::session::state::Session;
-use crate::runners::groups;
 use crate::runners::protocol::{Collected, Filter};
+use crate::runners::registry::runner_of;
 
 pub struct Strays<'s> {
     config: &'s Config,
@@ -61,7 +61,8 @@ impl<'s> Strays<'s> {
             return Vec::new();
         };
         // Counts and not ids are compared, since ids may differ at each import.
-        let mut grown = count_by_function(&collected.tests);
+        let runner = runner_of(&self.config.suites[suite]);
+        let mut grown = count_by_function(runner, &collected.tests);
         grown.retain(|function, count| *count > outline.counts.get(function).copied().unwrap_or(0));
         if grown.is_empty() {
             return Vec::new();
@@ -74,6 +75,7 @@ impl<'s> Strays<'s> {
         let collections = BTreeMap::from([(
             suite.to_owned(),
             Collection {
+                runner: self.config.suites[suite].runner,
                 filters,
                 collected,
                 ..Collection::default()
@@ -81,7 +83,7 @@ impl<'s> Strays<'s> {
         )]);
         let catalog = Catalog::new(self.config, &collections);
         let plan = &self.prepared.plan;
-        let prefix = &self.config.suites[suite].prefix;
+
         let settled = plan.waived.iter().chain(&plan.reused).map(|one| &one.id);
         let known: HashSet<_> = plan
             .tests
@@ -92,12 +94,12 @@ impl<'s> Strays<'s> {
             .collect();
 
         let mut strays = Selection::leniently(&catalog, self.entries.as_deref(), |_, _| {}).tests;
-        strays.retain(|test| grown.contains_key(groups::function(&test.id[prefix.len()..])));
-        strays.retain(|test| !known.contains(test.id) && is_its_kind(test.id));
+        strays.retain(|test| grown.contains_key(runner.function(test.id.name())));
+        strays.retain(|test| !known.contains(test.id.as_str()) && is_its_kind(test.id));
         strays.retain(|test| !matches!(test.waiver(&self.waivers), Some((Action::Skip, _))));
         strays
             .iter()
-            .map(|test| test.id.to_owned())
+            .map(|test| test.id.to_string())
             .filter(|id| self.reported.insert(id.clone()))
             .collect()
     }

@@ -1,6 +1,9 @@
 //! Looks into an earlier run: what a part really ran, and which of that makes a test fail. No files, clock or processes.
 
+pub mod bisect;
+pub mod earlier;
 pub mod history;
+pub mod repro;
 pub mod search;
 pub mod suspects;
 #[cfg(test)]

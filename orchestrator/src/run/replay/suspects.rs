@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use super::Plan;
 use super::history::Worker;
-use crate::runners::groups;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Suspect<'h> {
@@ -19,6 +19,7 @@ pub enum Deed<'h> {
 }
 
 pub struct Suspects<'h> {
+    plan: &'h Plan,
     /// Up to the victim's own.
     workers: &'h [Worker],
     victim: &'h str,
@@ -29,14 +30,15 @@ pub struct Suspects<'h> {
 
 impl<'h> Suspects<'h> {
     /// `None` if no worker had the victim.
-    pub fn new(workers: &'h [Worker], victim: &'h str) -> Option<Self> {
+    pub fn new(plan: &'h Plan, workers: &'h [Worker], victim: &'h str) -> Option<Self> {
         let own = workers
             .iter()
             .position(|worker| worker.tests().any(|id| id == victim))?;
         let mut all = Vec::new();
         for (index, worker) in workers[..=own].iter().enumerate().rev() {
             let before = worker.started.iter().take_while(|id| *id != victim).count();
-            let came_with_it = |file: &&String| index == own && *file == groups::file(victim);
+            let came_with_it =
+                |file: &&String| index == own && *file == plan.test_id(victim).file();
             let imports = worker.imports.iter().filter(|file| !came_with_it(file));
             let tests = (0..before).rev().map(|position| Deed::Test {
                 position,
@@ -49,6 +51,7 @@ impl<'h> Suspects<'h> {
             }));
         }
         Some(Self {
+            plan,
             workers: &workers[..=own],
             victim,
             all,
@@ -94,7 +97,7 @@ impl<'h> Suspects<'h> {
                 Deed::Import(file) => file,
                 Deed::Test { id, .. } => {
                     tests.push(id.to_owned());
-                    groups::file(id)
+                    &id[..self.plan.test_id(id).file().len()]
                 }
             });
         }

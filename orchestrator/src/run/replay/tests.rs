@@ -8,7 +8,8 @@ use super::search::{Finding, search};
 use super::suspects::Suspects;
 use crate::plan::format::{Plan, Planned};
 use crate::results::journal::Journal;
-use crate::results::journal::record::{Attempt, Ending, Line, Record};
+use crate::results::journal::record::{Attempt, Line, Record};
+use crate::runners::ending::Ending;
 
 /// `(` and `)` bound a worker, `+file` is an import, `@name` a server's start, `!id` a test given up, and `.` the
 /// finish. Any other word is a test that ran. The plan has every test but those named `stray`.
@@ -120,7 +121,8 @@ fn a_trial_keeps_order_workers_and_restarts() {
     let read = history(
         "@s ( +a.py a.py::1 a.py::2 ) @t ( b.py::1 ) ( +c.py +d.py c.py::1 c.py::2 e.py::1 ) .",
     );
-    let suspects = Suspects::new(&read.workers, "c.py::2").unwrap();
+    let no_plan = Plan::default();
+    let suspects = Suspects::new(&no_plan, &read.workers, "c.py::2").unwrap();
     assert_eq!((suspects.near(), suspects.count()), (2, 6));
     for (chosen, expected) in [
         (&[][..], "@s @t +c.py c.py::2"),
@@ -131,7 +133,7 @@ fn a_trial_keeps_order_workers_and_restarts() {
     ] {
         assert_eq!(spelled(&suspects.trial(chosen)), expected, "{chosen:?}");
     }
-    assert!(Suspects::new(&read.workers, "z.py::1").is_none());
+    assert!(Suspects::new(&no_plan, &read.workers, "z.py::1").is_none());
 }
 
 /// The finding, and the number of trials.

@@ -180,7 +180,7 @@ impl Turn<'_, '_> {
         self.part.failed_starts = 0;
         self.part.tainted |= test.isolated;
         self.record(Record::Start {
-            test: test.id.clone(),
+            test: test.id.to_string(),
         });
         self.ask(Effect::Run {
             test: job.test,

@@ -7,8 +7,12 @@ use super::state::{
     Kill, Lease, Running, ServerFailure, ServerState, Turn, Worker, WorkerState, spell,
 };
 use super::work::{ServerIx, TestIx};
-use crate::results::journal::record::{Attempt, Ending, Record, Severity, Span};
+use crate::results::journal::fault::Severity;
+use crate::results::journal::record::{Attempt, Record};
+use crate::results::journal::span::Span;
 use crate::results::verdict::outcome_under;
+use crate::run::FaultCode;
+use crate::runners::ending::Ending;
 
 /// How often a worker or a server may die before it has served a test.
 const STARTS: u32 = 3;
@@ -100,7 +104,7 @@ impl Turn<'_, '_> {
         let tests = &self.work.tests;
         self.give_up(|test| {
             affected(test).then(|| Attempt {
-                test: tests[test].id.clone(),
+                test: tests[test].id.to_string(),
                 ..like.clone()
             })
         })
@@ -112,7 +116,7 @@ impl Turn<'_, '_> {
         };
         let tests = &self.work.tests;
         self.part.lease = Lease::None;
-        self.fault("machine", Severity::Machine, reason.clone(), None);
+        self.fault(FaultCode::Machine, Severity::Machine, reason.clone(), None);
         self.abandon(&Attempt::new("", Ending::NotRun, Some(reason)), |test| {
             tests[test].need == need
         });
@@ -200,12 +204,12 @@ impl Turn<'_, '_> {
                 ServerFailure::DiedStarting(reason) | ServerFailure::Unusable(reason),
             )) => {
                 let tests = &self.work.tests;
-                self.fault("server-start", Severity::Error, reason.clone(), log);
+                self.fault(FaultCode::ServerStart, Severity::Error, reason.clone(), log);
                 let not_run = Attempt::new("", Ending::NotRun, Some(reason));
                 self.abandon(&not_run, |test| tests[test].servers.contains(&server));
             }
             ServerState::Ending(Some(ServerFailure::Unblamed(reason))) => {
-                self.fault("server-died", Severity::Error, reason, log);
+                self.fault(FaultCode::ServerDied, Severity::Error, reason, log);
             }
             _ => {}
         }
@@ -307,7 +311,7 @@ impl Turn<'_, '_> {
                 suite.name
             );
             turn.fault(
-                "unclean-exit",
+                FaultCode::UncleanExit,
                 suite.unclean_exit,
                 message,
                 departure.output.clone(),
@@ -417,7 +421,7 @@ impl Turn<'_, '_> {
         self.part.failed_starts += 1;
         if self.part.failed_starts < tries {
             return self.fault(
-                "worker-start",
+                FaultCode::WorkerStart,
                 Severity::Warning,
                 format!("{reason}; trying again"),
                 output,
@@ -436,7 +440,12 @@ impl Turn<'_, '_> {
                     .is_some_and(|node| std::path::Path::new(&file.name).starts_with(node))
         };
         if self.abandon(&failed, needs_node) == 0 {
-            self.fault("worker-start", Severity::Error, reason.clone(), output);
+            self.fault(
+                FaultCode::WorkerStart,
+                Severity::Error,
+                reason.clone(),
+                output,
+            );
             self.abandon(&Attempt::new("", Ending::NotRun, Some(reason)), |test| {
                 work.suite_of(test) == suite
             });

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::work::{FileIx, NeedIx, PartIx, ServerIx, SuiteIx, TestIx};
-use crate::results::journal::record::{Attempt, Record, Span, Stop};
+use crate::results::journal::record::{Attempt, Record, Stop};
+use crate::results::journal::span::Span;
 
 #[derive(Debug)]
 pub enum Event {

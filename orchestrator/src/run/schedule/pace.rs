@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use super::work::{GroupIx, PartIx, Test, TestIx, Work};
 use crate::results::journal::record::Attempt;
-use crate::runners::groups;
 
 pub struct Pace {
     setup: Vec<f64>,
@@ -50,11 +49,8 @@ impl Pace {
         }
         let test = &work.tests[test];
         let shared = [
-            (
-                Some(groups::file(&test.id)),
-                Some(work.files[test.file].group),
-            ),
-            (groups::class(&test.id), test.class),
+            (Some(test.id.file()), Some(work.files[test.file].group)),
+            (test.id.class(), test.class),
         ];
         for (name, group) in shared {
             if let Some((group, &seconds)) =

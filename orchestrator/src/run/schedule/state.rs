@@ -7,7 +7,10 @@ use super::events::{Effect, Outcome};
 use super::pace::Pace;
 use super::queue::Queue;
 use super::work::{FileIx, Job, NeedIx, PartIx, SuiteIx, TestIx, Work};
-use crate::results::journal::record::{Attempt, Fault, Record, Severity, Span, Stop};
+use crate::results::journal::fault::{Fault, Severity};
+use crate::results::journal::record::{Attempt, Record, Stop};
+use crate::results::journal::span::Span;
+use crate::run::FaultCode;
 
 pub struct Part<'w> {
     pub phase: Phase,
@@ -237,7 +240,13 @@ impl Turn<'_, '_> {
         self.ask(Effect::Record(record));
     }
 
-    pub fn fault(&mut self, code: &str, severity: Severity, message: String, output: Option<Span>) {
+    pub fn fault(
+        &mut self,
+        code: FaultCode,
+        severity: Severity,
+        message: String,
+        output: Option<Span>,
+    ) {
         self.record(Record::Fault(Fault {
             output,
             ..Fault::new(code, severity, message)

@@ -54,7 +54,7 @@ impl Turn<'_, '_> {
         let (watch, what) = match &mut worker.state {
             WorkerState::Running(running) => (
                 &mut running.watch,
-                self.work.tests[running.job.test].id.clone(),
+                self.work.tests[running.job.test].id.to_string(),
             ),
             WorkerState::Loading {
                 watch,

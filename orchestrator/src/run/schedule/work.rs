@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use crate::plan::format::Leniency;
 use crate::plan::needs::Need;
-use crate::results::journal::record::Severity;
+use crate::results::journal::fault::Severity;
+use crate::runners::test_id::TestId;
 
 /// Indexes into the vectors of [`Work`].
 pub type TestIx = usize;
@@ -33,7 +34,7 @@ pub struct Work {
 
 #[derive(Debug)]
 pub struct Test {
-    pub id: String,
+    pub id: TestId,
     pub file: FileIx,
     pub class: Option<GroupIx>,
     pub tie: Option<TieIx>,

@@ -1,7 +1,6 @@
 //! A hash of what is installed for a suite: its interpreter and packages, or its compiler.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::sync::{Mutex, PoisonError};
 
@@ -11,10 +10,9 @@ use super::variables::extend_python_path;
 use crate::error::{Error, Result};
 use crate::host::secrets;
 use crate::plan::format::hash;
-use crate::project::config::{Runner, Suite};
+use crate::project::config::Suite;
 use crate::project::disk::git;
-
-const DESCRIBE_PYTHON: &str = include_str!("installed.py");
+use crate::runners::registry::runner_of;
 
 impl Session<'_> {
     /// By suite. Stages that would get the same answer share one, since a pipeline may have hundreds.
@@ -53,16 +51,9 @@ impl Session<'_> {
 
     fn describe_installed(&self, name: &str, suite: &Suite) -> Result<String> {
         let repository = git::top_level(&self.project.root).unwrap_or(&self.project.root);
-        let (program, args): (OsString, Vec<OsString>) = match suite.runner {
-            Runner::Nextest => (
-                std::env::var_os("RUSTC").unwrap_or("rustc".into()),
-                vec!["-vV".into()],
-            ),
-            _ => (
-                self.program(&suite.python),
-                vec!["-c".into(), DESCRIBE_PYTHON.into(), repository.into()],
-            ),
-        };
+        let mut args =
+            runner_of(suite).describe_installation(&self.program(&suite.python), repository);
+        let program = args.remove(0);
         let root = self.root_of(suite);
         let mut env = self
             .stand_in_variables()?

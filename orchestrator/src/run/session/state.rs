@@ -17,12 +17,13 @@ use crate::host::scratch::Scratch;
 use crate::host::secrets;
 use crate::plan::format::hash;
 use crate::project::Project;
+use crate::project::config::Suite;
 use crate::project::config::stage::Stage;
-use crate::project::config::{Runner, Suite};
 use crate::results::journal::record::Settings;
 use crate::run::worker::link::Invocation;
 use crate::runners::protocol::{BenchSettings, Role, Start};
-use crate::runners::{self, Kind, Launch};
+use crate::runners::registry::runner_of;
+use crate::runners::runner::Launch;
 
 /// A Unix socket's path may have 107 bytes, and tests put theirs deep inside TMPDIR.
 const LONGEST_TEMPORARY_ROOT: usize = 32;
@@ -163,7 +164,7 @@ impl<'p> Session<'p> {
             .stage
             .config
             .args_for(name)
-            .filter(|_| suite.runner == Runner::Pytest);
+            .filter(|_| runner_of(suite).takes_stage_args());
         let mut args = variables.expand_all(suite.args.iter().chain(of_stage), None);
         for word in &self.settings.runner_args {
             args.push(secrets::from_references(word)?);
@@ -190,7 +191,7 @@ impl<'p> Session<'p> {
             pdb,
         };
 
-        let mut spec = Spec::new(runners::launch(kind_of(suite), &launch)?, &root);
+        let mut spec = Spec::new(runner_of(suite).command(&launch)?, &root);
         spec.env = variables.env([&suite.env, &self.stage.config.env], None);
         super::variables::extend_python_path(&mut spec.env, &root, &suite.pythonpath);
         spec.env.push(("PWD".into(), root.into()));
@@ -268,15 +269,6 @@ pub fn host_name() -> String {
         .nodename()
         .to_string_lossy()
         .into_owned()
-}
-
-fn kind_of(suite: &Suite) -> Kind {
-    match suite.runner {
-        Runner::Pytest => Kind::Pytest,
-        Runner::Nextest => Kind::Nextest,
-        Runner::Script => Kind::Script,
-        Runner::Bench => Kind::Bench,
-    }
 }
 
 /// The caller's `PYTHONHASHSEED`, or a fixed one. All processes of a run must agree on the order of a set.

@@ -16,7 +16,7 @@ use super::spool::Spool;
 use crate::error::{OrMachine, Result};
 use crate::host::process::tree::{Ended, Spec, Tree};
 use crate::host::secrets;
-use crate::results::journal::record::Span;
+use crate::results::journal::span::Span;
 use crate::runners::protocol::{ADDRESS_VARIABLE, Order, Reply, Start};
 
 /// A file gives no sign that it has grown, so the output is fetched this often: while it flows, and otherwise.

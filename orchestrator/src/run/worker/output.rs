@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Write};
 
 use crate::host::secrets::{self, MaskedStream};
-use crate::results::journal::record::Span;
+use crate::results::journal::span::Span;
 
 const HEAD: u64 = 15 << 20;
 const TAIL: usize = 1 << 20;

@@ -12,7 +12,7 @@ use crate::host::process::sandbox::Sandbox;
 use crate::host::process::tree::Spec;
 use crate::plan::format::part_name;
 use crate::plan::needs::Need;
-use crate::run::execute::Terminal;
+use crate::run::options::Terminal;
 use crate::run::session::state::Session;
 use crate::run::session::variables::{Variables, ports_needed};
 use crate::runners::protocol::{Filter, Role};

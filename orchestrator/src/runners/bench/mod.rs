@@ -1,158 +1,40 @@
-//! The worker for bench suites: each pair of a server config and a client config is one test.
+//! Serving benchmarks. Each pair of a server config and a client config in a YAML file is one test.
 
 mod commands;
 pub mod config_file;
 mod labels;
 pub mod load;
 mod trial;
+mod worker;
 
-use std::cell::Cell;
-use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsString;
 use std::io;
-use std::path::Path;
-use std::time::Instant;
 
-use super::native::Control;
-use super::native::walk::walk;
-use super::protocol::{Collected, Done, Order, Reply, Start};
-use crate::error::{Error, Result};
-use crate::host::files::read_text;
-use crate::host::secrets;
-use crate::project::syntax::source::Source;
-use crate::results::journal::record::Ending;
-use config_file::Benchmark;
+use super::runner::{Launch, Runner};
+use crate::error::Result;
+use crate::host::binary;
 
-/// What a profile calls the server of a benchmark.
-pub const SERVER: &str = "bench";
+pub use trial::SERVER;
 
-struct Worker {
-    control: Control,
-    start: Start,
-    benchmarks: HashMap<String, Benchmark>,
-}
+/// The first argument that makes this binary a worker for a bench suite.
+const WORKER: &str = "__bench";
 
-pub fn serve() -> io::Result<()> {
-    let Some((control, start)) = Control::open()? else {
-        return Ok(());
-    };
-    secrets::adopt(&start.secrets);
-    let files = find(&start.paths);
-    let mut worker = Worker {
-        control,
-        start,
-        benchmarks: HashMap::new(),
-    };
-    worker.load(files)?;
-    while let Order::Run { test, .. } = worker.control.receive()? {
-        worker.run(&test)?;
-    }
-    Ok(())
-}
+pub struct Bench;
 
-/// A YAML file that is named must hold benchmarks. In a folder, other YAML files are passed over.
-fn find(paths: &[String]) -> Vec<String> {
-    let is_yaml = |file: &String| file.ends_with(".yaml") || file.ends_with(".yml");
-    let is_meant = |file: &String| {
-        read_text(Path::new(file)).map_or(true, |text| config_file::is_meant(&text))
-    };
-    let (mut named, mut found) = (BTreeSet::new(), BTreeSet::new());
-    for path in paths
-        .iter()
-        .map(String::as_str)
-        .chain(paths.is_empty().then_some("."))
-    {
-        match Path::new(path).is_dir() {
-            true => walk(Path::new("."), path.trim_end_matches('/'), &mut found),
-            false => _ = named.insert(path.to_owned()),
-        }
-    }
-    named.extend(found.into_iter().filter(is_yaml).filter(is_meant));
-    named.into_iter().filter(is_yaml).collect()
-}
-
-fn read(file: &str) -> Result<Vec<Benchmark>> {
-    Ok(config_file::parse(&Source::new(
-        file,
-        &read_text(Path::new(file))?,
-    ))?)
-}
-
-/// Prints all of it, and returns the first line.
-fn reason(error: &Error) -> String {
-    eprint!("{error}");
-    error
-        .message()
-        .lines()
-        .next()
-        .unwrap_or_default()
-        .to_owned()
-}
-
-impl Worker {
-    fn load(&mut self, files: Vec<String>) -> io::Result<()> {
-        let mut tests = Vec::new();
-        for file in files {
-            match read(&file) {
-                Ok(benchmarks) => {
-                    for benchmark in benchmarks {
-                        let id = format!("{file}::{}", benchmark.name);
-                        tests.push(id.clone());
-                        self.benchmarks.insert(id, benchmark);
-                    }
-                }
-                Err(error) => self.control.send(&Reply::Unusable {
-                    node: file,
-                    skipped: false,
-                    reason: reason(&error),
-                })?,
-            }
-        }
-        let refusal = |_| {
-            Err("-k, -m and -E are for other suites; name a folder, a file or a test".to_owned())
-        };
-        let kept = self.start.filters.iter().map(refusal).collect();
-        self.control.send(&Reply::Collected(Collected {
-            tests,
-            kept,
-            ..Collected::default()
-        }))
+impl Runner for Bench {
+    fn name(&self) -> &'static str {
+        "bench"
     }
 
-    fn run(&mut self, test: &str) -> io::Result<()> {
-        let began = Instant::now();
-        let mut recording = None;
-        let server_died = Cell::new(false);
-        let measured = match (self.benchmarks.get(test), &self.start.bench) {
-            (Some(benchmark), Some(settings)) => trial::run(
-                test,
-                benchmark,
-                settings,
-                &self.start,
-                &mut recording,
-                &server_died,
-            ),
-            _ => Err(Error::Failed(
-                "its file no longer holds this benchmark".into(),
-            )),
-        };
-        recording
-            .map(|recording| self.control.send(&Reply::Profiled(recording)))
-            .transpose()?;
-        let ending = if measured.is_ok() {
-            Ending::Passed
-        } else {
-            Ending::Failed
-        };
-        let done = Done::new(
-            ending,
-            measured.err().as_ref().map(reason),
-            began.elapsed().as_secs_f64(),
-        );
-        // Between two workers, the run waits for this server's GPU memory to come back.
-        self.control.send(&Reply::Done(Done {
-            server_died: server_died.get(),
-            spent: true,
-            ..done
-        }))
+    fn command(&self, _launch: &Launch) -> Result<Vec<OsString>> {
+        Ok(vec![binary::FOR_CHILDREN.into(), WORKER.into()])
+    }
+
+    fn serve(&self, mode: &str) -> Option<io::Result<()>> {
+        (mode == WORKER).then(worker::serve)
+    }
+
+    fn takes_all_samples(&self) -> bool {
+        true
     }
 }

@@ -23,6 +23,9 @@ use crate::runners::profiler::recorder::Recorder;
 use crate::runners::profiler::traces::folder_name;
 use crate::runners::protocol::{BenchSettings, Start};
 
+/// What a profile calls the server of a benchmark.
+pub const SERVER: &str = "bench";
+
 /// A server gets the first of so many of the part's ports that it can bind even without `SO_REUSEADDR`.
 const PORTS_TO_TRY: u16 = 32;
 const QUOTED_LINES: usize = 40;
@@ -91,7 +94,7 @@ pub fn run(
             sandbox: None,
         };
         Recorder {
-            server: super::SERVER.into(),
+            server: SERVER.into(),
             profiler,
             endpoint,
             artifacts: artifacts.clone(),

@@ -1,7 +1,6 @@
 //! What the workers inside this binary share: they take orders, and start a process for each test.
 
 pub mod child;
-pub mod walk;
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;

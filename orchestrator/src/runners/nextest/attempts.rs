@@ -16,7 +16,7 @@ use super::slots::Slots;
 use super::transcript::Transcript;
 use super::values::{Leak, Retries, SlowTimeout, Verdict};
 use super::waiting::{Waiting, lock_file};
-use crate::results::journal::record::Ending;
+use crate::runners::ending::Ending;
 use crate::runners::native::child::{self, Ended, Limit, Limits};
 use crate::runners::protocol::{Done, Start};
 

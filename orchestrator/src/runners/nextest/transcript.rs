@@ -3,7 +3,7 @@
 
 use std::process::ExitStatus;
 
-use crate::results::journal::record::Ending;
+use crate::runners::ending::Ending;
 use crate::runners::native::child::killed;
 
 #[derive(Default)]

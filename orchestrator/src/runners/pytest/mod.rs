@@ -1,11 +1,15 @@
 //! Starts the project's own pytest with the plugin in `worker/`, which is embedded so that users install nothing.
 
+pub mod discovery;
+
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::Launch;
+use super::protocol::Filter;
+use super::runner::{Launch, Runner};
 use crate::error::{OrMachine, Result};
+use crate::project::Project;
 
 macro_rules! embedded {
     ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("worker/", $name)))),*] };
@@ -46,22 +50,46 @@ const SOURCES: &[(&str, &str)] = embedded![
     "ci_run_pytest/xdist_stand_in.py",
 ];
 
-pub fn command(launch: &Launch) -> Result<Vec<OsString>> {
-    unpack(launch.shared)
-        .or_machine(|| format!("write the pytest plugin to {}", launch.shared.display()))?;
-    let mut rootdir = OsString::from("--rootdir=");
-    rootdir.push(launch.root);
-    let mut argv: Vec<_> = launch.wrapper.iter().map(OsString::from).collect();
-    // -u also unbuffers C's streams, so what an extension prints is kept with the test that called it.
-    argv.extend([
-        launch.python.into(),
-        "-u".into(),
-        program(launch.shared).into(),
-    ]);
-    argv.extend(launch.args.iter().map(OsString::from));
-    argv.push(rootdir);
-    argv.extend(launch.pdb.then(|| "--pdb".into()));
-    Ok(argv)
+pub struct Pytest;
+
+impl Runner for Pytest {
+    fn name(&self) -> &'static str {
+        "pytest"
+    }
+
+    fn command(&self, launch: &Launch) -> Result<Vec<OsString>> {
+        unpack(launch.shared)
+            .or_machine(|| format!("write the pytest plugin to {}", launch.shared.display()))?;
+        let mut rootdir = OsString::from("--rootdir=");
+        rootdir.push(launch.root);
+        let mut argv: Vec<_> = launch.wrapper.iter().map(OsString::from).collect();
+        // -u also unbuffers C's streams, so what an extension prints is kept with the test that called it.
+        argv.extend([
+            launch.python.into(),
+            "-u".into(),
+            program(launch.shared).into(),
+        ]);
+        argv.extend(launch.args.iter().map(OsString::from));
+        argv.push(rootdir);
+        argv.extend(launch.pdb.then(|| "--pdb".into()));
+        Ok(argv)
+    }
+
+    fn has_sessions(&self) -> bool {
+        true
+    }
+
+    fn takes_stage_args(&self) -> bool {
+        true
+    }
+
+    fn understands(&self, filter: &Filter) -> bool {
+        matches!(filter, Filter::Keyword(_) | Filter::Marker(_))
+    }
+
+    fn find_test_files(&self, project: &Project, suite: &str, folder: Option<&str>) -> Vec<String> {
+        discovery::test_files(project, suite, folder)
+    }
 }
 
 fn program(shared: &Path) -> PathBuf {

@@ -1,6 +1,5 @@
 //! The worker for script suites: each file is one test, and runs as `python FILE` with `observer/` watching.
 
-mod files;
 mod tally;
 
 use std::collections::BTreeSet;
@@ -8,16 +7,18 @@ use std::ffi::OsString;
 use std::io;
 use std::path::Path;
 
-use super::STACK_SIGNAL;
+use super::ending::Ending;
 use super::native::{Control, child};
-use super::protocol::{Collected, Done, Order, Reply, Start};
-use crate::results::journal::record::Ending;
+use super::protocol::{Collected, Done, Order, Reply, STACK_SIGNAL, Start};
+use super::runner::{Launch, Runner};
+use crate::error::Result;
+use crate::host::binary;
+use crate::project::Project;
+use crate::project::disk::script_files::script_files;
 use tally::Tally;
 
-pub use files::script_files;
-
 /// The first argument that makes this binary such a worker. The interpreter and the `registered` globs follow.
-pub const WORKER: &str = "__script";
+const WORKER: &str = "__script";
 
 const OBSERVER: [(&str, &str); 7] = [
     (
@@ -50,6 +51,37 @@ const OBSERVER: [(&str, &str); 7] = [
     ),
 ];
 
+pub struct Script;
+
+impl Runner for Script {
+    fn name(&self) -> &'static str {
+        "script"
+    }
+
+    fn command(&self, launch: &Launch) -> Result<Vec<OsString>> {
+        let mut argv = vec![
+            binary::FOR_CHILDREN.into(),
+            WORKER.into(),
+            launch.python.into(),
+        ];
+        argv.extend(launch.registered.iter().map(OsString::from));
+        Ok(argv)
+    }
+
+    fn serve(&self, mode: &str) -> Option<io::Result<()>> {
+        (mode == WORKER).then(serve)
+    }
+
+    fn find_test_files(&self, project: &Project, suite: &str, folder: Option<&str>) -> Vec<String> {
+        let globs = &project.config.suites[suite].registered;
+        script_files(&project.in_suite(suite, "."), folder.unwrap_or("."), globs)
+    }
+
+    fn runs_whole_files(&self) -> bool {
+        true
+    }
+}
+
 struct Suite {
     start: Start,
     python: OsString,
@@ -57,7 +89,7 @@ struct Suite {
     folder: tempfile::TempDir,
 }
 
-pub fn serve() -> io::Result<()> {
+fn serve() -> io::Result<()> {
     let Some((mut control, start)) = Control::open()? else {
         return Ok(());
     };

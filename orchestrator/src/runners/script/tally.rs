@@ -2,7 +2,7 @@
 
 use std::process::ExitStatus;
 
-use crate::results::journal::record::Ending;
+use crate::runners::ending::Ending;
 use crate::runners::native::child::killed;
 
 /// What pytest, and unittest since Python 3.12, exit with when they ran nothing.

@@ -8,7 +8,9 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Component, Path, PathBuf};
 
-use super::record::{Begin, Fault, Line, Record, Severity, Span, VERSION};
+use super::fault::{Fault, FaultCode, Severity};
+use super::record::{Begin, Line, Record, VERSION};
+use super::span::Span;
 use crate::error::{self, Error, OrMachine, Result};
 
 pub use super::Journal;
@@ -127,7 +129,7 @@ fn read_part(folder: &Path) -> Result<Journal> {
     }
     if let Some(damage) = damage {
         let fault = Fault::new(
-            "damaged-journal",
+            FaultCode::DamagedJournal,
             Severity::Error,
             format!("{} {damage}", path.display()),
         );

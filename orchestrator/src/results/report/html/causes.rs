@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::stage::{Stage, Test};
 use crate::results::verdict::Outcome;
+use crate::runners::test_id::TestId;
 
 /// What differs between two sightings of one fault. The first group is a number that names the fault, and stays.
 static NOISE: LazyLock<Regex> = LazyLock::new(|| {
@@ -30,8 +31,10 @@ pub fn groups(stages: &[Stage]) -> Vec<Group> {
     for (stage, tests) in stages.iter().map(|stage| &stage.tests).enumerate() {
         for (place, Test(id, outcome, .., reason)) in tests.iter().enumerate() {
             if outcome.is_red() || *outcome == Outcome::Flaky {
-                let group =
-                    groups.entry((*outcome, cause(id, reason.as_deref().unwrap_or_default())));
+                let group = groups.entry((
+                    *outcome,
+                    cause(&TestId::guess(id), reason.as_deref().unwrap_or_default()),
+                ));
                 group
                     .or_insert(Group {
                         outcome: *outcome,
@@ -54,7 +57,7 @@ pub fn groups(stages: &[Stage]) -> Vec<Group> {
 }
 
 /// Equal for failures with one cause.
-pub fn cause(id: &str, reason: &str) -> String {
+pub fn cause(id: &TestId, reason: &str) -> String {
     let first = reason.lines().next().unwrap_or_default();
     let masked = NOISE.replace_all(first, "$1#");
     // `assert 1 == 2` reads the same in tests that have nothing in common.
@@ -62,7 +65,7 @@ pub fn cause(id: &str, reason: &str) -> String {
         .trim_start_matches("AssertionError")
         .trim_start_matches([':', ' ']);
     if bare.is_empty() || bare.starts_with("assert") {
-        format!("{masked} in {}", id.split('[').next().unwrap_or(id))
+        format!("{masked} in {}", id.function())
     } else {
         masked.into_owned()
     }

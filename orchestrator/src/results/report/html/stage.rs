@@ -8,13 +8,16 @@ use super::QUOTED_BYTES;
 use super::timeline::{self, Lane};
 use crate::plan::format::{Leniency, Plan, rounded};
 use crate::results::journal::Journal;
-use crate::results::journal::record::{Ending, Record, Severity, Span};
+use crate::results::journal::fault::Severity;
+use crate::results::journal::record::Record;
+use crate::results::journal::span::Span;
 use crate::results::perf::sampling::Benchmark;
 use crate::results::pipeline::Pipeline;
 use crate::results::report::Logs;
 use crate::results::report::summary::repro_line;
 use crate::results::report::text::{printable, shortened};
 use crate::results::verdict::{Detail, Outcome, PartProfile, Report, Row, Verdict, is_bystander};
+use crate::runners::ending::Ending;
 
 const REASON_BYTES: usize = 1000;
 /// Rather than quote less than this of every log, the page quotes only the first logs.
@@ -254,7 +257,7 @@ fn attempt<'a>(detail: &'a Detail, wanted: &mut Wanted<'a>) -> Attempt {
 
 fn faults<'a>(report: &'a Report, wanted: &mut Wanted<'a>) -> Vec<Fault> {
     let faults = report.faults.iter().map(|listed| Fault {
-        code: listed.fault.code.clone(),
+        code: listed.fault.code.to_string(),
         severity: listed.fault.severity,
         part: listed.part.clone(),
         message: printable(&listed.fault.message),
@@ -300,7 +303,7 @@ fn waivers(report: &Report, plan: &Plan) -> Vec<(usize, &'static str, Option<Str
         .iter()
         .filter_map(|(id, test)| Some((id, test.waiver.as_ref()?)))
         .collect();
-    let waiver = |(place, row): (usize, &Row)| match lenient.get(&row.id) {
+    let waiver = |(place, row): (usize, &Row)| match lenient.get(&row.id.to_string()) {
         Some(Leniency::Xfail(why)) => Some((place, "XFAIL", reason(why))),
         Some(Leniency::Unstable(why)) => Some((place, "UNSTABLE", reason(why))),
         None => (row.outcome == Outcome::Waived).then(|| (place, "SKIP", reason(&row.reason))),

@@ -3,7 +3,9 @@ use super::causes::cause;
 use super::timeline::{Kind, Lane, lanes};
 use super::usage::measure;
 use crate::results::journal::Journal;
-use crate::results::journal::record::{Attempt, Begin, Ending, Line, Record};
+use crate::results::journal::record::{Attempt, Begin, Line, Record};
+use crate::runners::ending::Ending;
+use crate::runners::test_id::TestId;
 
 fn journal(part: &str, records: Vec<(f64, Record)>) -> Journal {
     let lines = records
@@ -228,7 +230,7 @@ fn failures_share_a_cause_when_only_noise_differs() {
         ),
     ] {
         assert_eq!(
-            cause(first.0, first.1) == cause(second.0, second.1),
+            cause(&TestId::guess(first.0), first.1) == cause(&TestId::guess(second.0), second.1),
             same,
             "{first:?} {second:?}"
         );

@@ -14,8 +14,11 @@ use super::work::{File, Job, Part, Policy, Server, Suite, Test, TestIx, Work};
 use crate::plan::format::{self, Layout, Plan, Planned};
 use crate::plan::needs::Need;
 use crate::results::journal::Journal;
-use crate::results::journal::record::{self, Attempt, Begin, Ending, Line, Record, Severity, Stop};
+use crate::results::journal::fault::Severity;
+use crate::results::journal::record::{self, Attempt, Begin, Line, Record, Stop};
 use crate::results::verdict::{Scope, judge};
+use crate::runners::ending::Ending;
+use crate::runners::test_id::TestId;
 
 struct Dice(TestRng);
 
@@ -86,7 +89,7 @@ fn work(parts: &[&[f64]]) -> Work {
         let first = work.tests.len();
         work.tests
             .extend(estimates.iter().enumerate().map(|(n, &estimate_s)| Test {
-                id: format!("f.py::t{}", first + n),
+                id: TestId::guess(&format!("f.py::t{}", first + n)),
                 file: 0,
                 class: None,
                 tie: None,
@@ -552,7 +555,7 @@ impl<'w> Simulation<'w> {
         let ids = |part: &Part| {
             part.jobs
                 .iter()
-                .map(|job| self.work.tests[job.test].id.clone())
+                .map(|job| self.work.tests[job.test].id.to_string())
                 .collect()
         };
         let parts = self
@@ -565,7 +568,7 @@ impl<'w> Simulation<'w> {
             .work
             .tests
             .iter()
-            .map(|test| (test.id.clone(), Planned::default()))
+            .map(|test| (test.id.to_string(), Planned::default()))
             .collect();
         let plan = Plan {
             layout: Layout::new(parts.collect(), 0.0, None),
@@ -592,7 +595,7 @@ impl<'w> Simulation<'w> {
             report
                 .tests
                 .iter()
-                .map(|row| (row.id.clone(), format!("{:?}", row.outcome)))
+                .map(|row| (row.id.to_string(), format!("{:?}", row.outcome)))
                 .collect(),
         )
     }
@@ -621,7 +624,7 @@ fn every_test_gets_one_true_outcome_whatever_goes_wrong() {
             "seed {seed} {more}"
         );
         for (index, test) in work.tests.iter().enumerate() {
-            let green = ["Passed", "Flaky"].contains(&outcomes[&test.id].as_str());
+            let green = ["Passed", "Flaky"].contains(&outcomes[test.id.as_str()].as_str());
             assert!(
                 !green || simulation.passed.contains(&index),
                 "seed {seed} {more}: {} never passed",

@@ -3,15 +3,15 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
-use crate::error::Location;
 use crate::host::files::shown;
 use crate::project::Project;
-use crate::project::config::Runner;
+use crate::project::disk::python_text::{mentions, on_all_cores, text_of};
 use crate::project::python::Module;
 use crate::project::python::entry_point::EntryPoint;
 use crate::project::python::outline::Outline;
 use crate::project::python::sources::{Seen, Sources};
 use crate::project::syntax::nearest::nearest;
+use crate::runners::registry::runner_of;
 
 const MAKES_TESTS: [&str; 4] = [
     "pytest_pycollect_make",
@@ -65,81 +65,11 @@ impl Project {
                 .or_insert_with_key(makes_tests)
         });
         let mut outline = Outline::of(&module);
-        outline.entry_point =
-            (self.config.suites[suite].runner == Runner::Script).then(|| EntryPoint::of(&module));
+        outline.entry_point = runner_of(&self.config.suites[suite])
+            .runs_whole_files()
+            .then(|| EntryPoint::of(&module));
         Seen::Python { outline, hooked }
     }
-
-    pub fn in_suite(&self, suite: &str, path: &str) -> PathBuf {
-        self.root
-            .join(&self.config.suites[suite].root)
-            .join(path)
-            .components()
-            .collect()
-    }
-
-    /// The line of the project file that defines a stage or suite.
-    pub fn location_of(&self, section: &str, key: &str) -> Location {
-        let text = self.file.as_deref().and_then(text_of).unwrap_or_default();
-        let is_key = |line: &str, key: &str| {
-            line.trim_start()
-                .replace(['"', '\''], "")
-                .starts_with(&format!("{key}:"))
-        };
-        let mut lines = (1..)
-            .zip(text.lines())
-            .skip_while(|(_, line)| !is_key(line, section))
-            .peekable();
-        let first = lines.peek().copied();
-        let (line, text) = lines
-            .find(|(_, line)| is_key(line, key))
-            .or(first)
-            .unwrap_or_default();
-        let file = self
-            .file
-            .as_ref()
-            .map_or(".".to_owned(), |file| shown(file, &self.root));
-        Location {
-            file: file.into(),
-            line,
-            text: text.to_owned(),
-        }
-    }
-}
-
-/// Gives each core a share of the items, and joins the results in order.
-pub fn on_all_cores<T: Sync, R: Send>(items: &[T], work: impl Fn(&[T]) -> Vec<R> + Sync) -> Vec<R> {
-    let share = items
-        .len()
-        .div_ceil(std::thread::available_parallelism().map_or(1, usize::from))
-        .max(1);
-    std::thread::scope(|scope| {
-        let threads: Vec<_> = items
-            .chunks(share)
-            .map(|share| scope.spawn(|| work(share)))
-            .collect();
-        let joined = threads.into_iter().map(|thread| thread.join());
-        joined
-            .flat_map(|results| results.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect()
-    })
-}
-
-/// With line endings as Python reads them.
-pub fn text_of(file: &Path) -> Option<String> {
-    let text = encoding_rs::UTF_8
-        .decode(&std::fs::read(file).ok()?)
-        .0
-        .into_owned();
-    Some(if text.contains('\r') {
-        text.replace("\r\n", "\n").replace('\r', "\n")
-    } else {
-        text
-    })
-}
-
-pub fn mentions(file: &Path, words: &[&str]) -> bool {
-    text_of(file).is_some_and(|text| words.iter().any(|word| text.contains(word)))
 }
 
 fn nearest_sibling(file: &Path) -> Option<String> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use crate::host::files::is_environment;
+use super::files::is_environment;
 
 const PASSED_OVER: [&str; 3] = ["__pycache__", "node_modules", "site-packages"];
 

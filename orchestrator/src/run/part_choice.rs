@@ -1,12 +1,12 @@
-//! Values that several verbs take.
+//! The values of `--part` and `--parts`.
 
 use std::str::FromStr;
 use std::time::Duration;
 
+use super::ci_job::CiJob;
 use crate::error::{Error, OrMachine, Result};
 use crate::plan::balance::MAX_PARTS;
 use crate::plan::stage::Parts;
-use crate::run::ci_job::CiJob;
 
 /// `2` or `part2`.
 #[derive(Clone, Copy, Debug)]

@@ -1,20 +1,15 @@
 //! `--store-durations`, which `run` and `merge` share.
 
+use super::journal::Journal;
+use super::report::text::counted;
+use super::verdict::{self, Report};
 use crate::error::Result;
 use crate::host::files::shown;
 use crate::host::streams::say;
 use crate::plan::format::Plan;
 use crate::project::Project;
-use crate::results::journal::Journal;
-use crate::results::report::text::counted;
-use crate::results::verdict::{self, Report};
 
-pub fn durations(
-    project: &Project,
-    plan: &Plan,
-    journals: &[Journal],
-    report: &Report,
-) -> Result<()> {
+pub fn store(project: &Project, plan: &Plan, journals: &[Journal], report: &Report) -> Result<()> {
     let stage = project.stage(Some(&plan.stage))?;
     let file = shown(&project.durations_file(&stage), &project.root);
     if report.degraded && stage.config.gpu.is_some() && project.config.durations.contains("{gpu}") {
@@ -29,8 +24,9 @@ pub fn durations(
         plan.gone.as_slice()
     };
     let journals = verdict::counted(plan, journals);
-    let count =
-        project.store_durations(&stage, gone, |known| verdict::measure(&journals, known))?;
+    let count = project.store_durations(&stage, gone, |known| {
+        verdict::measure(&plan.as_run(journals.iter().copied()), &journals, known)
+    })?;
     say(&format!(
         "stored the durations of {} in {file}",
         counted(count, "test")

@@ -1,0 +1,43 @@
+//! Where the tests of a run come from. This is all that differs between `run`, `repro` and `bisect`.
+
+use std::path::Path;
+
+use super::assignment::Assignment;
+use super::options::Options;
+use super::prepare::head_start::HeadStart;
+use super::prepare::prepared::Prepared;
+use super::session::hardware::Hardware;
+use super::session::state::Session;
+use crate::error::Result;
+use crate::results::verdict::{Report, Scope};
+
+pub trait TestSource {
+    /// The one part that runs, if only one does. The results of other parts stay in the run's folder.
+    fn only_part(&self) -> Result<Option<usize>>;
+
+    /// Refuses wrong input before the run's folder is touched.
+    fn check(&self, _session: &Session) -> Result<()> {
+        Ok(())
+    }
+
+    /// Checks the hardware, runs set-up and collection where needed, and says what each part is to run.
+    fn prepare<'s>(
+        &mut self,
+        session: &'s Session<'s>,
+        options: &Options,
+        folder: &Path,
+    ) -> Result<ReadyToRun<'s>>;
+
+    /// Adds the faults that only the source can know of.
+    fn add_faults(&mut self, _report: &mut Report) {}
+}
+
+pub struct ReadyToRun<'s> {
+    /// Workers that were started during collection, if any were.
+    pub head_start: HeadStart<'s>,
+    pub prepared: Prepared,
+    pub hardware: Hardware,
+    pub assignments: Vec<Assignment>,
+    /// How much of the plan the verdict speaks for.
+    pub scope: Scope,
+}

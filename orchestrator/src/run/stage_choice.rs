@@ -1,0 +1,113 @@
+//! Turns what the user typed into a stage, and the part of its tests that is wanted.
+
+use std::path::{Path, PathBuf};
+
+use crate::error::{Diagnostic, Result};
+use crate::plan::select::narrow::Narrowing;
+use crate::project::Project;
+use crate::project::config::Suite;
+use crate::project::config::stage::Stage;
+use crate::results::folder;
+use crate::results::report::one_line;
+use crate::results::verdict::Report;
+use crate::runners::protocol::Filter;
+use crate::runners::registry::runner_of;
+use crate::runners::selector::path_of;
+
+pub struct StageChoice {
+    /// `None` is the stage of the `failed` run, or else the project's only one.
+    pub stage: Option<String>,
+    /// Patterns for ids, or paths from the working directory.
+    pub tests: Vec<String>,
+    pub filters: Vec<Filter>,
+    /// The folder of an earlier run, whose red tests are wanted.
+    pub failed: Option<PathBuf>,
+    pub run_waived: bool,
+}
+
+impl StageChoice {
+    pub fn resolve(self, project: &Project) -> Result<(Stage, Narrowing)> {
+        let mut narrowing = match &self.failed {
+            Some(given) => red_tests(&red_report(&folder::earlier(project, given)?)?),
+            None => Narrowing::default(),
+        };
+        let stage_name = self.stage.as_deref().or(narrowing.earlier_stage.as_deref());
+        let stage = project.stage(stage_name)?;
+        for typed in self.tests {
+            narrowing
+                .tests
+                .push(id_of_path(project, &typed).unwrap_or(typed));
+        }
+        narrowing.filters = self.filters;
+        narrowing.run_waived = self.run_waived;
+        narrowing.check_filters(&project.config)?;
+        Ok((stage, narrowing))
+    }
+}
+
+pub fn red_tests(report: &Report) -> Narrowing {
+    let ids = |red| {
+        report
+            .tests
+            .iter()
+            .filter(|row| row.outcome.is_red() == red)
+            .map(|row| row.id.to_string())
+            .collect()
+    };
+    let earlier_stage = Some(report.stage.clone());
+    Narrowing {
+        failed: Some(ids(true)),
+        green: ids(false),
+        earlier_stage,
+        ..Narrowing::default()
+    }
+}
+
+fn red_report(folder: &Path) -> Result<Report> {
+    let report = crate::results::folder::report_file::read_report(folder)?;
+    if report.tests.iter().any(|row| row.outcome.is_red()) {
+        return Ok(report);
+    }
+    let mut error = Diagnostic::new(format!(
+        "--failed: the run in {} has no red test",
+        folder.display()
+    ));
+    error.help = report
+        .faults
+        .first()
+        .map(|listed| format!("it has a fault: {}", one_line(&listed.fault.message)));
+    Err(error.into())
+}
+
+/// A shell completes paths from the working directory, but ids start at their suite's root.
+///
+/// Returns `None` for text that is already an id, or that is no path in any suite.
+fn id_of_path(project: &Project, typed: &str) -> Option<String> {
+    let (file, inside_file) = typed.split_at(path_of(typed).len());
+    let suites = || project.config.suites.values();
+    if !file.starts_with(['.', '/']) && suites().any(|suite| starts_an_id(project, suite, file)) {
+        return None;
+    }
+    let path = Path::new(file).canonicalize().ok()?;
+    let holders = suites()
+        .filter(|suite| runner_of(suite).names_are_paths())
+        .filter_map(|suite| {
+            let root = project.root.join(&suite.root).canonicalize().ok()?;
+            let from_root = path.strip_prefix(root).ok()?.to_str()?;
+            Some((suite, from_root))
+        });
+    let (innermost, from_root) = holders.min_by_key(|(_, from_root)| from_root.len())?;
+    if from_root.is_empty() {
+        return None;
+    }
+    Some(format!("{}{from_root}{inside_file}", innermost.prefix))
+}
+
+fn starts_an_id(project: &Project, suite: &Suite, file: &str) -> bool {
+    if !runner_of(suite).names_are_paths() {
+        // A Rust package is often named as its folder is, and then the package is meant.
+        return !file.contains(['/', '.']);
+    }
+    let from_root = file.strip_prefix(&suite.prefix);
+    from_root.is_some_and(|path| project.root.join(&suite.root).join(path).exists())
+}

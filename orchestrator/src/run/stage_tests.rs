@@ -1,0 +1,157 @@
+//! The tests of `ci-run run`: a stage that is planned now, or a plan that was made earlier.
+
+use std::path::Path;
+
+use super::assignment::Assignment;
+use super::options::{Options, Purpose};
+use super::part_choice::PartChoice;
+use super::prepare::head_start::Intent;
+use super::session::hardware::Hardware;
+use super::session::state::Session;
+use super::source::{ReadyToRun, TestSource};
+use crate::error::Result;
+use crate::plan::format::Plan;
+use crate::plan::select::narrow::Narrowing;
+use crate::plan::stage::Parts;
+use crate::results::verdict::Scope;
+
+pub struct StageTests {
+    pub plan: PlanSource,
+    /// Run only this part.
+    pub part: Option<PartChoice>,
+}
+
+pub enum PlanSource {
+    /// Collect the stage's tests, and plan them into these parts.
+    New { narrowing: Narrowing, parts: Parts },
+    /// Check this plan against what the machine collects.
+    Given(Box<Plan>),
+}
+
+impl TestSource for StageTests {
+    fn only_part(&self) -> Result<Option<usize>> {
+        self.part.map(PartChoice::number).transpose()
+    }
+
+    fn prepare<'s>(
+        &mut self,
+        session: &'s Session<'s>,
+        options: &Options,
+        folder: &Path,
+    ) -> Result<ReadyToRun<'s>> {
+        // A wrong part is refused before set-up and collection, wherever the number of parts is known by then.
+        let early_choice = self
+            .known_part_count()
+            .map(|count| self.choose_parts(count))
+            .transpose()?;
+        let is_job = options.purpose == Purpose::Job;
+        let hardware = if is_job && self.part.is_some() {
+            session.hardware_for_part()?
+        } else {
+            session.hardware()?
+        };
+        let intent = early_choice
+            .and_then(|chosen| self.intent(session, chosen, options, &hardware, folder));
+
+        let (prepared, head_start) = match &mut self.plan {
+            PlanSource::New { narrowing, parts } => {
+                session.prepare_to_run(narrowing, *parts, intent.as_ref())?
+            }
+            PlanSource::Given(plan) => {
+                let plan = std::mem::take(&mut **plan);
+                let chosen = self.choose_parts(plan.layout.parts.len())?;
+                // A pipeline has run the set-up before it starts its jobs.
+                let needs_setup = !is_job;
+                session.check_plan(plan, &chosen.parts, needs_setup, intent.as_ref())?
+            }
+        };
+        session.check_profiler(&prepared.plan)?;
+
+        let chosen = self.choose_parts(prepared.plan.layout.parts.len())?;
+        let assignments = chosen
+            .parts
+            .iter()
+            .map(|&part| Assignment::as_planned(&prepared.plan, part))
+            .collect();
+        Ok(ReadyToRun {
+            head_start,
+            prepared,
+            hardware,
+            assignments,
+            scope: chosen.scope,
+        })
+    }
+}
+
+/// The parts that run here.
+struct ChosenParts {
+    parts: Vec<usize>,
+    scope: Scope,
+    /// How many parts the plan has.
+    part_count: usize,
+}
+
+impl StageTests {
+    /// `None` under `--parts auto`, where planning decides.
+    fn known_part_count(&self) -> Option<usize> {
+        match &self.plan {
+            PlanSource::Given(plan) => Some(plan.layout.parts.len()),
+            PlanSource::New {
+                parts: Parts::Exactly(count),
+                ..
+            } => Some(*count),
+            PlanSource::New {
+                parts: Parts::Within(_),
+                ..
+            } => None,
+        }
+    }
+
+    fn choose_parts(&self, part_count: usize) -> Result<ChosenParts> {
+        let Some(choice) = self.part else {
+            return Ok(ChosenParts {
+                parts: (0..part_count).collect(),
+                scope: Scope::Whole,
+                part_count,
+            });
+        };
+        let part = choice.among(part_count)?;
+        Ok(ChosenParts {
+            parts: vec![part],
+            scope: Scope::Part(part),
+            part_count,
+        })
+    }
+
+    /// The workers to start during collection, before the plan is known.
+    fn intent<'i>(
+        &self,
+        session: &Session,
+        chosen: ChosenParts,
+        options: &Options,
+        hardware: &'i Hardware,
+        folder: &'i Path,
+    ) -> Option<Intent<'i>> {
+        // With the terminal only one worker may run at a time, and the user wants to see what it prints as it starts.
+        if options.terminal.is_some() {
+            return None;
+        }
+        let given = match &self.plan {
+            PlanSource::Given(plan) => Some(&**plan),
+            PlanSource::New { .. } => None,
+        };
+        let duties = session.duties(&chosen.parts, chosen.scope, given, options);
+        let mut parts = chosen.parts;
+        parts.truncate(options.jobs.unwrap_or(usize::MAX));
+        if let Some(plan) = given {
+            parts.retain(|&part| plan.has_work(part));
+        }
+        Some(Intent {
+            parts,
+            part_count: chosen.part_count,
+            duties,
+            pool: &hardware.pool,
+            out: folder,
+        })
+    }
+}

@@ -1,0 +1,30 @@
+//! How one attempt at a test ended, as workers report it and journals record it.
+
+use serde::{Deserialize, Serialize};
+
+/// How one attempt ended, before retries and waivers are counted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    Passed,
+    Skipped,
+    Xfailed,
+    Xpassed,
+    Failed,
+    TimedOut,
+    Crashed,
+    /// Never started, or cut short by a stop.
+    NotRun,
+}
+
+impl Ending {
+    pub fn is_red(self) -> bool {
+        matches!(
+            self,
+            Self::Failed | Self::TimedOut | Self::Crashed | Self::NotRun
+        )
+    }
+}
+
+/// A name and a value that a test recorded for JUnit.
+pub type Property = (String, String);
