@@ -1,28 +1,30 @@
 //! `ci-run merge`
 
+use crate::results::run_folder::RunFolder;
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use crate::error::Result;
+use crate::error::{Result};
 use crate::host::streams::{print, print_json, say};
-use crate::pipeline::executor::Console;
-use crate::plan::format::{Plan, hash};
-use crate::project::Project;
-use crate::project::disk::git;
-use crate::results::durations;
-use crate::results::folder::gather::{self, Gap};
-use crate::results::folder::pipeline_files::read_pipeline;
-use crate::results::folder::plan_file::read_plan;
+use crate::pipeline::executor::{Console};
+use crate::plan::format::{Plan};
+use crate::host::hash::{hash};
+use crate::project::{Project};
+use crate::project::disk::{git};
+use crate::results::{durations};
 use crate::results::folder::{Claim, Contents};
-use crate::results::history::record::remember;
-use crate::results::journal::Journal;
+use crate::results::folder::gather::{Gap, self};
+use crate::results::folder::pipeline_files::{read_pipeline};
+use crate::results::folder::plan_file::{read_plan};
+use crate::results::history::record::{remember};
+use crate::results::journal::{Journal};
 use crate::results::journal::fault::{FaultCode, Severity};
-use crate::results::journal::file::read_run;
-use crate::results::pipeline::{FILE, Pipeline};
-use crate::results::report::{self, github, html, one_line};
-use crate::results::verdict::{self, Scope, other_commits};
+use crate::results::journal::file::{read_run};
+use crate::results::pipeline::Pipeline;
+use crate::results::report::{github, html, one_line, self};
+use crate::results::verdict::{Scope, other_commits, self};
 use crate::run::conclusion::{Split, conclude_stage};
-use crate::run::failures;
+use crate::run::{failures};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  ci-run merge --plan plan.json downloads/ --out merged")]
@@ -48,7 +50,7 @@ pub fn run(args: Args) -> Result<u8> {
     if args.store_durations {
         Project::find()?;
     }
-    if args.plan.ends_with(FILE) {
+    if args.plan.ends_with(RunFolder::PIPELINE) {
         return merge_pipeline(&args);
     }
     let plan = read_plan(&args.plan)?;
@@ -117,7 +119,7 @@ fn project_for_github() -> Option<Project> {
 fn gather_split(plan: Plan, journals: Vec<Journal>, gaps: Vec<Gap>, out: &Path) -> Result<Split> {
     let counted = verdict::counted(&plan, &journals);
     gather::copy_into(out, &counted)?;
-    report::write_json(out, "plan.json", &plan)?;
+    report::write_json(out, RunFolder::PLAN, &plan)?;
     let folders: Vec<_> = counted
         .iter()
         .map(|journal| journal.folder.clone())
@@ -206,7 +208,7 @@ fn read_stages(args: &Args, pipeline: &Pipeline) -> Result<Vec<Given>> {
     }
     let mut stages = Vec::new();
     for stage in &pipeline.stages {
-        let plan = read_plan(&plans.join(stage).join("plan.json"))?;
+        let plan = read_plan(&plans.join(stage).join(RunFolder::PLAN))?;
         let mut journals = by_stage.remove(stage).unwrap_or_default();
         // The matrix has no job for an idle part, so its journal is the one written with the plan.
         let is_given = |name: &String| {
@@ -295,7 +297,7 @@ fn merge_pipeline(args: &Args) -> Result<u8> {
     }
     pipeline.conclude();
     report::write_pipeline_page(&args.out, &pipeline, &stages)?;
-    report::write_json(&args.out, FILE, &pipeline)?;
+    report::write_json(&args.out, RunFolder::PIPELINE, &pipeline)?;
     github::publish_pipeline(project_for_github().as_ref(), &pipeline, &args.out);
     super::pipeline::show(&pipeline, &args.out, args.json)
 }

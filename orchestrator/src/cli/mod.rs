@@ -25,6 +25,7 @@ mod sweep;
 mod upload;
 mod which;
 
+use crate::host::{debug_log};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -33,8 +34,8 @@ use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::error::{Error, Result};
-use crate::host::streams::{self, say};
-use crate::results::report::github;
+use crate::host::streams::{say, self};
+use crate::results::report::{github};
 
 /// Runs a stage's tests in balanced parts, each with its own servers, ports and GPUs.
 #[derive(Parser)]
@@ -138,6 +139,7 @@ fn parse() -> Cli {
 }
 
 fn dispatch(cli: Cli) -> Result<u8> {
+debug_log::start()?;
     if let Some(directory) = &cli.directory {
         std::env::set_current_dir(directory)
             .map_err(|cause| Error::input(format!("-C {}: {cause}", directory.display())))?;

@@ -1,5 +1,6 @@
 //! `ci-run split`
 
+use crate::host::files::read_stream;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
@@ -9,14 +10,14 @@ use crate::host::streams::{print, print_json, say};
 use crate::plan::balance::{Item, MAX_PARTS, Unreachable, balance, fewest_parts};
 use crate::plan::estimate::{Estimate, estimate};
 use crate::plan::format::{Layout, Part};
-use crate::plan::id_file;
-use crate::plan::stage::Parts;
-use crate::project::durations::Durations;
-use crate::project::syntax::values::Time;
-use crate::results::report::overview;
-use crate::results::report::text::time;
+use crate::plan::{id_file};
+use crate::plan::stage::{Parts};
+use crate::project::durations::{Durations};
+use crate::project::syntax::values::{Time};
+use crate::results::report::{overview};
+use crate::results::report::text::{time};
 use crate::run::part_choice::{PartChoice, PartCount};
-use crate::runners::test_id::TestId;
+use crate::runners::test_id::{TestId};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -89,13 +90,8 @@ fn read_ids(path: &Path) -> Result<(String, String)> {
     if path != Path::new("-") {
         return Ok((path.display().to_string(), read_text(path)?));
     }
-    let text = std::io::read_to_string(std::io::stdin())
-        .map_err(|cause| Error::input(format!("cannot read ids from standard input: {cause}")))?;
-    Ok((
-        "standard input".to_owned(),
-        text.trim_start_matches('\u{feff}').to_owned(),
-    ))
-}
+    let name = "standard input";
+Ok((name.to_owned(), read_stream(std::io::stdin(), name.as_ref())?)) }
 
 /// Ids alone say nothing of servers or GPUs, so the groups are files and classes.
 fn items(ids: &[&TestId], durations: &Durations) -> (Vec<Item>, Vec<f64>) {

@@ -1,5 +1,6 @@
 //! Reads a user's file as text, and replaces a file at one stroke.
 
+use super::text::{Decoded, decode};
 use std::fs::{File, Permissions};
 use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -14,14 +15,19 @@ const MAX_MIB: u64 = 64;
 
 /// A file that people write: UTF-8, or what a byte-order mark announces.
 pub fn read_text(path: &Path) -> Result<String> {
-    let (mut bytes, limit) = (Vec::new(), MAX_MIB << 20);
-    File::open(path)
-        .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
-        .map_err(|cause| unreadable(path, &cause))?;
+    let file = File::open(path).map_err(|cause| unreadable(path, &cause))?;
+    read_stream(file, path)
+}
+
+/// As [`read_text`], for a stream that messages call `path`.
+pub fn read_stream(stream: impl Read, path: &Path) -> Result<String> {
+    let limit = MAX_MIB << 20;
+    let mut bytes = Vec::new();
+    stream.take(limit + 1).read_to_end(&mut bytes).map_err(|cause| unreadable(path, &cause))?;
     if bytes.len() as u64 > limit {
         return Err(about(path, format!("is larger than the limit of {MAX_MIB} MiB")).into());
     }
-    decode(path, &bytes)
+    decode_strictly(path, &bytes)
 }
 
 /// A file that ci-run wrote, which is as large as the run made it.
@@ -30,15 +36,14 @@ pub fn read_own_text(path: &Path) -> Result<String> {
     if !path.is_file() {
         return read_text(path);
     }
-    decode(
-        path,
+    decode_strictly(path,
         &std::fs::read(path).map_err(|cause| unreadable(path, &cause))?,
     )
 }
 
-fn decode(path: &Path, bytes: &[u8]) -> Result<String> {
-    let (text, encoding, malformed) = encoding_rs::UTF_8.decode(bytes);
-    if malformed {
+fn decode_strictly(path: &Path, bytes: &[u8]) -> Result<String> {
+    let Decoded { text, encoding, has_invalid_bytes } = decode(bytes);
+if has_invalid_bytes {
         let line = text
             .lines()
             .position(|line| line.contains(char::REPLACEMENT_CHARACTER))
@@ -46,7 +51,7 @@ fn decode(path: &Path, bytes: &[u8]) -> Result<String> {
             + 1;
         return Err(about(
             path,
-            format!("line {line} is not valid {}", encoding.name()),
+            format!("line {line} is not valid {encoding}"),
         )
         .help("save it as UTF-8")
         .into());

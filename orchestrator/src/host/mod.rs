@@ -1,5 +1,11 @@
 //! TODO
 
+pub mod debug_log;
+pub mod file_names;
+pub mod git;
+pub mod hash;
+pub mod random;
+pub mod text;
 pub mod backoff;
 pub mod binary;
 pub mod clock;

@@ -1,5 +1,7 @@
 //! A temporary folder that does not outlast its run for long: if the run is killed, the next sweep removes it.
 
+use super::debug_log::{OrLog};
+use super::{random};
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
@@ -35,7 +37,7 @@ impl Scratch {
             path: folder.path().into(),
             identity: (about.dev(), about.ino()),
         })?;
-        let name = format!("{:016x}", super::process::helper::random());
+        let name = random::token();
         // A lock folder that cannot be used is reported by the first lease.
         let note = Folder::open(KIND)
             .ok()
@@ -51,7 +53,7 @@ impl Scratch {
 impl Drop for Scratch {
     fn drop(&mut self) {
         if let (Ok(()), Some((note, _))) = (fs::remove_dir_all(self.path()), &self.note) {
-            let _ = fs::remove_file(note);
+            fs::remove_file(note).or_log("remove the note of a scratch folder");
         }
     }
 }

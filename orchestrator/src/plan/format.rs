@@ -1,19 +1,18 @@
 //! `plan.json`. Later releases must open it: fields may be added, with defaults, but never changed.
 
+use crate::host::hash::{hash};
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use super::needs::{Requirement, share_within_ties};
-use super::planned::Amendment;
+use super::planned::{Amendment};
 use crate::error::{Error, Result};
-use crate::project::config::Config;
-use crate::project::config::stage::Stage;
-use crate::results::journal::Journal;
-use crate::runners::test_id::TestId;
+use crate::project::config::{Config};
+use crate::project::config::stage::{Stage};
+use crate::runners::test_id::{TestId};
 
 pub use super::planned::{Leniency, Planned};
 
@@ -179,30 +178,6 @@ impl Plan {
             .retain(|one| !amendment.unskipped.contains(&one.id));
     }
 
-    /// The plan with what the machines of these journals added to it.
-    pub fn as_run<'j>(&self, journals: impl IntoIterator<Item = &'j Journal>) -> Cow<'_, Self> {
-        let mut plan = Cow::Borrowed(self);
-        for journal in journals
-            .into_iter()
-            .filter(|journal| journal.begin.plan_id == self.layout.id)
-        {
-            let Some(part) = self
-                .layout
-                .parts
-                .iter()
-                .position(|part| part.name == journal.begin.part)
-            else {
-                continue;
-            };
-            for amendment in journal
-                .amendments()
-                .filter(|&one| *one != Amendment::default())
-            {
-                plan.to_mut().amend(part, amendment);
-            }
-        }
-        plan
-    }
 }
 
 impl Layout {
@@ -238,8 +213,3 @@ pub fn rounded(seconds: f64) -> f64 {
     (seconds * 1e4).round() / 1e4
 }
 
-pub fn hash(value: &impl Serialize) -> String {
-    let mut hasher = Sha256::new();
-    serde_json::to_writer(&mut hasher, value).expect("plain data has a JSON form");
-    format!("{:x}", hasher.finalize())[..16].to_owned()
-}

@@ -1,13 +1,13 @@
 //! A metrics file or baseline. Later releases must read it: add fields with defaults, change none.
 
+use statrs::statistics::{Data, Median};
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::syntax::source::Source;
+use super::syntax::source::{Source};
 use crate::error::{Diagnostic, refuse_newer};
-use crate::results::perf::statistics::median;
 
 const VERSION: u32 = 1;
 /// Stands between a test's id and the name of one of its cases.
@@ -172,4 +172,8 @@ impl Series {
             ..self
         }
     }
+}
+
+pub fn median(samples: &[f64]) -> f64 {
+    Data::new(samples.to_vec()).median()
 }

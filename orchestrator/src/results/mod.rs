@@ -1,5 +1,6 @@
 //! TODO
 
+pub mod run_folder;
 pub mod durations;
 pub mod folder;
 pub mod history;

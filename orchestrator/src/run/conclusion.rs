@@ -1,31 +1,33 @@
 //! Ends each suite's session once, on all of its results: after a run here, or over parts and splits that ran apart.
 
+use crate::results::run_folder::RunFolder;
+use crate::results::journal::plan_as_run;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::FaultCode;
-use super::conductor::journals::Journals;
+use super::{FaultCode};
+use super::conductor::journals::{Journals};
 use super::options::{Options, Purpose};
-use super::session::state::Session;
+use super::session::state::{Session};
 use super::worker::controller::{Answer, Controller};
-use super::worker::diagnose::GRACE;
-use super::worker::seat::Commission;
+use super::worker::diagnose::{GRACE};
+use super::worker::seat::{Commission};
 use crate::error::{Error, Result};
-use crate::host::streams::say;
-use crate::plan::format::Plan;
-use crate::project::Project;
-use crate::project::config::Config;
-use crate::project::disk::git;
-use crate::results::journal::Journal;
+use crate::host::streams::{say};
+use crate::plan::format::{Plan};
+use crate::project::{Project};
+use crate::project::config::{Config};
+use crate::project::disk::{git};
+use crate::results::journal::{Journal};
 use crate::results::journal::fault::{Fault, Severity};
 use crate::results::journal::record::{Record, Settings};
-use crate::results::journal::span::Span;
-use crate::results::report::github;
-use crate::results::report::text::printable;
-use crate::results::verdict::sessions::{self, Recorded};
+use crate::results::journal::span::{Span};
+use crate::results::report::{github};
+use crate::results::report::text::{printable};
 use crate::results::verdict::{Outcome, Report, Scope, judge};
+use crate::results::verdict::sessions::{Recorded, self};
 use crate::runners::protocol::{Conclude, Duties, ProblemCode};
-use crate::runners::registry::runner_of;
+use crate::runners::registry::{runner_of};
 
 /// The results of one split of a stage, or of all of the stage if it has no splits.
 pub struct Split {
@@ -131,7 +133,7 @@ impl Session<'_> {
             .suites
             .get_index_of(suite)
             .unwrap_or_default();
-        let file = format!("session-{index}.log");
+        let file = RunFolder::session_log_name(index);
         let is_kept = !answer.output.trim().is_empty()
             && std::fs::write(folder.join(&file), &answer.output).is_ok();
         let output = is_kept.then_some(Span {
@@ -176,7 +178,7 @@ impl Session<'_> {
     ) -> Result<Answer> {
         let plans: Vec<_> = splits
             .iter()
-            .map(|split| split.plan.as_run(&split.journals))
+            .map(|split| plan_as_run(&split.plan, &split.journals))
             .collect();
         let results: Vec<_> = plans
             .iter()

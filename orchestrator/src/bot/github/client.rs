@@ -1,5 +1,7 @@
 //! Requests that obey rate limits, outlast server errors, and follow pages.
 
+use crate::host::http::Retries;
+use crate::host::http::TryError;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -8,13 +10,14 @@ use serde_json::{Value, json};
 use ureq::http::{Request, Response};
 use ureq::{Agent, Body};
 
-use super::Result;
+use super::{Result};
 use super::auth::{Credentials, app_token};
-use crate::error::Error;
-use crate::host::signals;
-use crate::host::streams::say;
+use crate::error::{Error};
+use crate::host::{signals};
+use crate::host::streams::{say};
 
-pub const TRIES: u32 = 5;
+pub const RETRIES: Retries = Retries { tries: 5, first_pause: Duration::from_millis(250), growth: 3 };
+const NO_RETRIES: Retries = Retries { tries: 1, ..RETRIES };
 /// An installation's token lasts an hour.
 const TOKEN_LIFE: Duration = Duration::from_secs(50 * 60);
 
@@ -37,15 +40,13 @@ impl Failure {
         matches!(self.status, Some(400 | 403 | 404 | 410 | 422))
     }
 
-    /// Counts this failure, and returns it if another try is of no use.
-    pub fn wait_to_retry(self, failures: &mut u32, tries: u32) -> Result<()> {
-        *failures += 1;
-        if *failures >= tries || self.status.is_some_and(|status| status < 500) {
-            return Err(self);
-        }
-        std::thread::sleep(Duration::from_millis(250) * 3u32.pow(*failures - 1));
-        Ok(())
+/// Only a server error or a broken connection is worth another try.
+pub fn classify(self) -> TryError<Self> {
+    match self.status {
+        Some(status) if status < 500 => TryError::Permanent(self),
+        _ => TryError::Transient(self),
     }
+}
 }
 
 impl From<Failure> for Error {
@@ -81,7 +82,7 @@ impl Client {
 
     pub fn get<T: DeserializeOwned>(&self, route: &str, query: &[(&str, &str)]) -> Result<T> {
         let url = self.url(route, query);
-        serde_json::from_value(self.call("GET", &url, None, TRIES, &|| self.token())?.body)
+        serde_json::from_value(self.call("GET", &url, None, RETRIES, &|| self.token())?.body)
             .map_err(Failure::of)
     }
 
@@ -97,7 +98,7 @@ impl Client {
                     self.api
                 )));
             }
-            let answer = self.call("GET", &url, None, TRIES, &|| self.token())?;
+            let answer = self.call("GET", &url, None, RETRIES, &|| self.token())?;
             items.extend(serde_json::from_value::<Vec<T>>(answer.body).map_err(Failure::of)?);
             page = answer.next_page;
         }
@@ -121,7 +122,7 @@ impl Client {
                 method,
                 &format!("{}{route}", self.api),
                 Some(body),
-                TRIES,
+                RETRIES,
                 &|| self.token(),
             )?
             .body)
@@ -133,9 +134,7 @@ impl Client {
             .call(
                 method,
                 &format!("{}{route}", self.api),
-                Some(body),
-                1,
-                &|| self.token(),
+                Some(body), NO_RETRIES, &|| self.token(),
             )?
             .body)
     }
@@ -157,13 +156,13 @@ impl Client {
         }
         let as_app = || app_token(id, key).map_err(Failure::of);
         let url = format!("{}/repos/{}/installation", self.api, self.repository);
-        let installation = self.call("GET", &url, None, TRIES, &as_app)?.body;
+        let installation = self.call("GET", &url, None, RETRIES, &as_app)?.body;
         let url = format!(
             "{}/app/installations/{}/access_tokens",
             self.api, installation["id"]
         );
         let granted = self
-            .call("POST", &url, Some(&json!({})), TRIES, &as_app)?
+            .call("POST", &url, Some(&json!({})), RETRIES, &as_app)?
             .body;
         let token = granted["token"]
             .as_str()
@@ -176,11 +175,11 @@ impl Client {
         method: &str,
         url: &str,
         body: Option<&Value>,
-        tries: u32,
+        retries: Retries,
         token: &dyn Fn() -> Result<String>,
     ) -> Result<Answer> {
-        let mut failures = 0;
-        loop {
+        retries.run(|| {
+tracing::debug!(method, url, "GitHub request");
             let request = Request::builder().method(method).uri(url);
             let request = request
                 .header("Authorization", format!("Bearer {}", token()?))
@@ -215,7 +214,7 @@ impl Client {
                         };
                         signals::unless_cancelled(pause)
                             .map_err(|error| Failure::of(error.message()))?;
-                        continue;
+                        return Err(TryError::RateLimited);
                     }
                     let said = serde_json::from_str::<Value>(&text).unwrap_or_default();
                     (
@@ -229,12 +228,8 @@ impl Client {
                 }
                 Err(cause) => (None, cause.to_string()),
             };
-            Failure {
-                status,
-                message: format!("{method} {url}: {cause}"),
-            }
-            .wait_to_retry(&mut failures, tries)?;
-        }
+            Err(Failure { status, message: format!("{method} {url}: {cause}") }.classify())
+})
     }
 }
 

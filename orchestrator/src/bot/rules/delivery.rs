@@ -1,12 +1,11 @@
 //! GitHub's `issue_comment` and `merge_group` events, from a webhook or an Actions job.
 
-use hmac::{Hmac, Mac};
+use ring::hmac;
 use serde::Deserialize;
-use sha2::Sha256;
 
-use super::comments::Comment;
-use super::merge_group::MergeGroup;
-use super::task::Request;
+use super::comments::{Comment};
+use super::merge_group::{MergeGroup};
+use super::task::{Request};
 
 #[derive(Deserialize)]
 struct CommentEvent {
@@ -47,10 +46,8 @@ pub fn is_signed(secret: &[u8], body: &[u8], header: &str) -> bool {
     let given = header
         .strip_prefix("sha256=")
         .and_then(|digits| hex::decode(digits).ok());
-    let keyed = Hmac::<Sha256>::new_from_slice(secret).ok();
-    given
-        .zip(keyed)
-        .is_some_and(|(given, keyed)| keyed.chain_update(body).verify_slice(&given).is_ok())
+    let key = hmac::Key::new(hmac::HMAC_SHA256, secret);
+given.is_some_and(|given| hmac::verify(&key, body, &given).is_ok())
 }
 
 /// None for all but a person's new command on a pull request of `repository`, and a request of its merge queue.

@@ -1,13 +1,14 @@
 //! Asks the forge what the policy needs to know about a command, and records the decision.
 
-use super::forge::Branches;
-use super::{Service, abort, unguessable};
-use crate::bot::rules::command::{self, Command, Pin};
-use crate::bot::rules::comments::Reply;
-use crate::bot::rules::order::superseded_by;
-use crate::bot::rules::past::{self, NoReuse, Past};
-use crate::bot::rules::policy::{self, Passage, Pull};
-use crate::bot::rules::reply::{self, reply};
+use crate::host::{random};
+use super::forge::{Branches};
+use super::{Service, abort};
+use crate::bot::rules::command::{Command, Pin, self};
+use crate::bot::rules::comments::{Reply};
+use crate::bot::rules::order::{superseded_by};
+use crate::bot::rules::past::{NoReuse, Past, self};
+use crate::bot::rules::policy::{Passage, Pull, self};
+use crate::bot::rules::reply::{reply, self};
 use crate::bot::rules::scope::{Change, Scope, scope};
 use crate::bot::rules::task::{Effect, Message, Run, State, Task};
 use crate::error::{Error, Result};
@@ -244,7 +245,7 @@ pub fn new_run(policy: &Bot, pull: &Pull, scope: Scope) -> Run {
         args: [scope.args, policy.args.clone()].concat(),
         wrapper: policy.wrapper.clone(),
         status: policy.status.clone(),
-        name_suffix: format!("-{}", &unguessable()[..8]),
+        name_suffix: format!("-{}", &random::token()[..8]),
         ..Run::default()
     }
 }

@@ -1,14 +1,17 @@
 //! The bot's own bare copy of the repository. It is read without a work tree, so none of its code runs.
 
+use crate::host::git::Git;
+use crate::host::git::GitError;
+use crate::host::text::{decode};
 use std::ffi::OsStr;
 use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 
-use super::launch::without_secrets;
+use super::launch::{without_secrets};
 use crate::error::{Error, OrMachine, Result};
 use crate::project::config::{Config, Suite};
-use crate::project::disk::project::FILES;
+use crate::project::disk::project::{FILES};
 
 pub struct Mirror(pub PathBuf);
 
@@ -69,7 +72,7 @@ impl Mirror {
             return Ok(Config::implied("pytest", Suite::default()));
         };
         let bytes = git(&self.0, ["cat-file", "blob", &format!("{revision}:{file}")])?;
-        Ok(Config::parse(&file, &encoding_rs::UTF_8.decode(&bytes).0)?)
+        Ok(Config::parse(&file, &decode(&bytes).text)?)
     }
 
     pub fn changed(&self, base: &str, commit: &str) -> Result<Vec<String>> {
@@ -114,26 +117,10 @@ impl Mirror {
 }
 
 fn git(folder: &Path, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<Vec<u8>> {
-    let mut command = std::process::Command::new("git");
-    command
-        .args(args)
-        .current_dir(folder)
-        .env_clear()
-        .envs(without_secrets())
-        .env("GIT_TERMINAL_PROMPT", "0");
-    // SAFETY: umask is a plain system call. The wrapper's user shares the checkout through a group.
-    unsafe {
-        command.pre_exec(|| {
-            rustix::process::umask(rustix::fs::Mode::WOTH);
-            Ok(())
-        });
-    }
-    let output = command.output().or_machine(|| "run git")?;
-    match output.status.success() {
-        true => Ok(output.stdout),
-        false => Err(Error::Machine(format!(
-            "git failed: {}",
-            String::from_utf8_lossy(&output.stderr).trim()
-        ))),
+    // The wrapper's user shares the checkout through a group.
+    let git = Git::in_folder(folder).unattended_with_env(without_secrets()).group_writable();
+    match git.args(args).run() {
+        Err(GitError::Failed(stderr)) => Err(Error::Machine(format!("git failed: {stderr}"))),
+        other => other.or_machine(|| "run git"),
     }
 }

@@ -12,6 +12,7 @@ mod queue;
 mod single;
 pub mod webhook;
 
+use crate::host::{random};
 use std::fs::{File, TryLockError};
 use std::io::ErrorKind;
 use std::os::unix::fs::DirBuilderExt;
@@ -20,13 +21,13 @@ use std::path::{Path, PathBuf};
 use super::rules::task::{Conclusion, Message, Request, State, Task};
 use super::rules::{comments, reply};
 use crate::error::{OrMachine, Result};
-use crate::host::streams::say;
-use crate::plan::format::hash;
-use crate::project::config::Bot;
-use queue::Queue;
+use crate::host::streams::{say};
+use crate::host::hash::{hash};
+use crate::project::config::{Bot};
+use queue::{Queue};
 
 pub use forge::{Forge, Local, Remote};
-pub use intake::Decision;
+pub use intake::{Decision};
 pub use single::{act, admit};
 
 /// A run that kills the bot again and again is given up.
@@ -64,7 +65,7 @@ impl<'f> Service<'f> {
             .mode(0o700)
             .create(&owners)
             .or_machine(opening)?;
-        let name = unguessable();
+        let name = random::token();
         let file = File::create(owners.join(&name))
             .and_then(|file| file.lock().map(|()| file))
             .or_machine(opening)?;
@@ -82,7 +83,7 @@ impl<'f> Service<'f> {
     /// Stores these at one stroke. A comment that is known already yields no task.
     fn accept(&self, requests: Vec<Request>) -> Result<Vec<Task>> {
         let task = |request| Task {
-            mark: comments::mark(&unguessable(), &request),
+            mark: comments::mark(&random::token(), &request),
             request,
             owner: self.owner.0.clone(),
             ..Task::default()
@@ -201,9 +202,3 @@ fn abort(task: &mut Task, why: &str) -> Vec<Message> {
     }
 }
 
-fn unguessable() -> String {
-    hash(&std::hash::BuildHasher::hash_one(
-        &std::hash::RandomState::new(),
-        std::process::id(),
-    ))
-}

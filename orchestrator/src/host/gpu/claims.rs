@@ -1,5 +1,6 @@
 //! The machine's queue on disk: a locked file for each claim, and a counter whose lock guards every change.
 
+use crate::host::{random};
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
@@ -9,9 +10,9 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 
-use super::queue::Claim;
-use crate::error::Result;
-use crate::host::backoff::Backoff;
+use super::queue::{Claim};
+use crate::error::{Result};
+use crate::host::backoff::{Backoff};
 use crate::host::locks::folder::{Folder, Held, Hold, is_held, taken};
 
 const COUNTER: &str = "counter";
@@ -160,7 +161,7 @@ impl Claims {
     /// Puts a claim in the queue, at the place of its ticket.
     pub fn file(&self, _: &Turn, claim: Claim) -> io::Result<Filed> {
         let claim = Claim {
-            id: crate::host::process::helper::random(),
+            id: random::number(),
             ..claim
         };
         let name = format!("{:016x}", claim.id);

@@ -1,6 +1,7 @@
 //! Blocks of ports, leased across the machine. Asking the kernel for a free port would not do: nothing stops it from
 //! handing the same one out again before the server has bound it.
 
+use crate::host::{random};
 use std::fs::File;
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -11,7 +12,7 @@ use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketFlags, SocketType, bind, socket_with, sockopt};
 
 use crate::error::{Error, Result};
-use crate::host::locks::beacon;
+use crate::host::locks::{beacon};
 use crate::host::locks::folder::{Folder, Hold};
 
 /// Blocks start on a multiple of this.
@@ -35,7 +36,7 @@ impl Ports {
         let folder = Folder::open("ports")?;
         let mut lows = candidates(count, ephemeral_range());
         // From a random place, so that runs seldom meet and a block rests between leases.
-        let first = crate::host::process::helper::random() as usize % lows.len();
+        let first = random::number() as usize % lows.len();
         lows.rotate_left(first);
         // A port with connections in TIME_WAIT serves only those who set SO_REUSEADDR, so it is a second choice.
         for reuse in [false, true] {
@@ -136,7 +137,7 @@ fn is_free(port: u16, reuse: bool) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use super::{*};
 
     #[test]
     fn blocks_start_on_a_slot_and_stay_out_of_the_ephemeral_range() {

@@ -41,7 +41,3 @@ pub fn checked(returned: libc::c_int) -> io::Result<libc::c_int> {
     }
 }
 
-/// Differs between calls and between processes.
-pub fn random() -> u64 {
-    std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), std::process::id())
-}

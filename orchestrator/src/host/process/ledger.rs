@@ -1,6 +1,7 @@
 //! Ends trees that lost their keeper. Every tree has a mark, which its processes inherit, and a ledger entry that
 //! stays locked while its keeper or its runner lives.
 
+use crate::host::{random};
 use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
@@ -12,9 +13,9 @@ use rustix::process::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::table::{self, Process, Row};
+use super::table::{Process, Row, self};
 use crate::error::{Error, Result};
-use crate::host::backoff::Backoff;
+use crate::host::backoff::{Backoff};
 use crate::host::locks::folder::{Folder, Hold, is_held};
 
 /// The most grace that a tree gets once its runner or keeper is dead.
@@ -77,7 +78,7 @@ impl Entry {
     pub fn new(holds: &[Hold]) -> Result<Self> {
         let folder = Folder::open("trees")?;
         let mark = Mark(
-            Mark::TAG << Mark::RANDOM_BITS | super::helper::random() >> (64 - Mark::RANDOM_BITS),
+            Mark::TAG << Mark::RANDOM_BITS | random::number() >> (64 - Mark::RANDOM_BITS),
         );
         let claims = enclosing_claims()
             .into_iter()

@@ -1,21 +1,22 @@
 //! Moves an ended job's results into its stage's parts. Doing so twice, as after a crash, changes nothing.
 
+use crate::results::run_folder::RunFolder;
 use std::cell::LazyCell;
 use std::path::Path;
 use std::{fs, io};
 
-use super::folder::Folder;
+use super::folder::{Folder};
 use crate::error::{OrMachine, Result};
-use crate::project::disk::git;
-use crate::results::folder::pipeline_files::write_journal;
-use crate::results::folder::report_file::read_report;
-use crate::results::journal::Journal;
+use crate::project::disk::{git};
+use crate::results::folder::pipeline_files::{write_journal};
+use crate::results::folder::report_file::{read_report};
+use crate::results::journal::{Journal};
 use crate::results::journal::fault::{Fault, FaultCode, Severity};
-use crate::results::journal::file::{FILE_NAME, read_run};
+use crate::results::journal::file::read_run;
 use crate::results::journal::record::{Record, Stop};
-use crate::results::journal::stitch::Interruption;
-use crate::results::pipeline::Job;
-use crate::results::verdict::Verdict;
+use crate::results::journal::stitch::{Interruption};
+use crate::results::pipeline::{Job};
+use crate::results::verdict::{Verdict};
 
 /// Returns whether the job left a part unfinished. `root` is the project's.
 pub fn fold(
@@ -80,7 +81,7 @@ pub fn fold(
             (unfinished, interruption.fault) = (true, None);
         }
         let prefix = if whole.jobs().next().is_some() {
-            format!("job-{number}/")
+            RunFolder::job_name(number) + "/"
         } else {
             String::new()
         };
@@ -110,7 +111,7 @@ fn last_words(log: &Path) -> String {
 fn move_files(from: &Path, to: &Path) -> io::Result<()> {
     for entry in fs::read_dir(from).into_iter().flatten() {
         let name = entry?.file_name();
-        if name != FILE_NAME {
+        if name != RunFolder::JOURNAL {
             fs::create_dir_all(to)?;
             fs::rename(from.join(&name), to.join(&name))?;
         }

@@ -1,17 +1,18 @@
 //! A pipeline's folder: `pipeline.json`, and a run folder for each stage.
 
+use crate::results::run_folder::RunFolder;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Diagnostic, Error, Result};
-use crate::plan::format::Plan;
-use crate::results::folder::pipeline_files::read_pipeline;
-use crate::results::folder::plan_file::read_plan;
+use crate::plan::format::{Plan};
+use crate::results::folder::pipeline_files::{read_pipeline};
+use crate::results::folder::plan_file::{read_plan};
 use crate::results::folder::{Claim, Contents};
-use crate::results::journal::Journal;
-use crate::results::journal::file::read_run;
-use crate::results::pipeline::{FILE, Pipeline};
-use crate::results::report;
+use crate::results::journal::{Journal};
+use crate::results::journal::file::{read_run};
+use crate::results::pipeline::Pipeline;
+use crate::results::{report};
 
 pub struct Folder {
     pub claim: Claim,
@@ -31,8 +32,8 @@ impl Folder {
     pub fn create(mut claim: Claim, stages: impl Iterator<Item = String>) -> Result<Self> {
         let path = claim.path.clone();
         let mut stages = BTreeSet::from_iter(stages);
-        if path.join(FILE).exists() {
-            let earlier = read_pipeline(&path.join(FILE))?;
+        if RunFolder(&path).pipeline().exists() {
+            let earlier = read_pipeline(&RunFolder(&path).pipeline())?;
             if earlier.verdict.is_none() && !earlier.jobs.is_empty() {
                 let error = Diagnostic::new(format!(
                     "{} holds a pipeline that has not ended",
@@ -58,7 +59,7 @@ impl Folder {
     }
 
     pub fn save(&self, pipeline: &Pipeline) -> Result<()> {
-        report::write_json(self.path(), FILE, pipeline)
+        report::write_json(self.path(), RunFolder::PIPELINE, pipeline)
     }
 
     pub fn stage(&self, stage: &str) -> PathBuf {
@@ -67,7 +68,7 @@ impl Folder {
 
     /// Where a job writes, until its results are moved to the stage's own parts.
     pub fn job(&self, stage: &str, number: usize) -> PathBuf {
-        self.stage(stage).join(format!("job-{number}"))
+        self.stage(stage).join(RunFolder::job_name(number))
     }
 
     pub fn log(&self, stage: &str, number: usize) -> PathBuf {
@@ -75,7 +76,7 @@ impl Folder {
     }
 
     pub fn plan(&self, stage: &str) -> Result<Plan> {
-        read_plan(&self.stage(stage).join("plan.json"))
+        read_plan(&self.stage(stage).join(RunFolder::PLAN))
     }
 
     /// Of one part, or of all.

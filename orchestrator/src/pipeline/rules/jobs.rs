@@ -1,14 +1,15 @@
 //! What a job has left to do, and what its end means.
 
+use crate::results::journal::plan_as_run;
 use std::collections::{HashMap, HashSet};
 
-use crate::plan::format::Plan;
-use crate::results::journal::Journal;
+use crate::plan::format::{Plan};
+use crate::results::journal::{Journal};
 use crate::results::journal::fault::{Fault, FaultCode, Severity};
 use crate::results::journal::record::{Record, Stop};
-use crate::results::journal::stitch::Interruption;
+use crate::results::journal::stitch::{Interruption};
 use crate::results::pipeline::{Kind, Pipeline};
-use crate::runners::ending::Ending;
+use crate::runners::ending::{Ending};
 
 /// How an executor saw a job end. Its results are in its journals, never here.
 #[derive(Clone, Debug, PartialEq)]
@@ -42,7 +43,7 @@ pub fn remaining(plan: &Plan, journals: &[Journal]) -> Plan {
             _ => {}
         }
     }
-    let mut rest = plan.as_run(journals).into_owned();
+    let mut rest = plan_as_run(plan, journals).into_owned();
     rest.checked = !journals.is_empty()
         && journals
             .iter()

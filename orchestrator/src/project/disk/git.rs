@@ -1,12 +1,15 @@
 //! What git says about the checkout, where there is one.
 
+use crate::host::git::Git;
+use crate::host::git::GitError;
+use crate::host::git::split_paths;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Diagnostic, OrMachine, Result};
-use crate::plan::format::hash;
+use crate::host::hash::{hash};
 
 /// Files that change what tests do even if git does not track them. Other new files are mostly what tests wrote.
 const SOURCE_FILES: [&str; 6] = [
@@ -162,7 +165,7 @@ pub fn untracked(root: &Path) -> Option<String> {
 
 /// The paths under `root` that differ between the work tree and its merge base with `base`.
 pub fn changed(root: &Path, base: &str) -> Result<Vec<String>> {
-    git(root, &["--version"]).run().or_machine(|| "run git")?;
+    output(root, &["--version"]).or_machine(|| "run git")?;
     // Where git refuses the repository, `diff` would compare two files instead, and complain about those.
     output(root, &["rev-parse", "--git-dir"])
         .map_err(|cause| Diagnostic::new(format!("--base needs git: {cause}")))?;
@@ -180,7 +183,7 @@ pub fn changed(root: &Path, base: &str) -> Result<Vec<String>> {
     let differing = output(root, &args).map_err(|cause| {
         let error = Diagnostic::new(format!(
             "--base {base}: {}",
-            cause.lines().next().unwrap_or_default()
+            cause.to_string().lines().next().unwrap_or_default()
         ));
         error.help("fetch that branch, with enough history to reach the merge base")
     })?;
@@ -233,38 +236,17 @@ fn untracked_sources(root: &Path) -> Vec<PathBuf> {
 
 /// For a command that prints paths with `-z`.
 fn paths(root: &Path, args: &[&str]) -> Vec<PathBuf> {
-    let listing = output(root, args).unwrap_or_default();
-    listing
-        .split(|&byte| byte == 0)
-        .filter(|path| !path.is_empty())
-        .map(|path| OsStr::from_bytes(path).into())
-        .collect()
+    split_paths(&output(root, args).unwrap_or_default())
 }
 
-/// What git prints, or its complaint.
-fn output(root: &Path, args: &[&str]) -> Result<Vec<u8>, String> {
-    let output = git(root, args).run().map_err(|cause| cause.to_string())?;
-    if output.status.success() {
-        return Ok(output.stdout);
-    }
-    Err(String::from_utf8_lossy(&output.stderr).trim().to_owned())
-}
-
-fn git(root: &Path, args: &[&str]) -> duct::Expression {
-    let mut words: Vec<OsString> = vec!["--no-optional-locks".into()];
+fn output(root: &Path, args: &[&str]) -> Result<Vec<u8>, GitError> {
+    let mut git = Git::in_folder(root).args(["--no-optional-locks"]);
     // git refuses a repository of another user, as root meets in a container, because its settings can run commands.
     // The owner of the project is trusted with that already: ci-run runs the project's tests.
-    let owner = |path: &Path| path.metadata().map(|about| about.uid()).ok();
+    let owner = |path: &Path| path.metadata().map(|metadata| metadata.uid()).ok();
     if let Some(top) = top_level(root).filter(|top| owner(&top.join(".git")) == owner(root)) {
-        let mut setting = OsString::from("safe.directory=");
-        setting.push(top);
-        words.extend(["-c".into(), setting]);
+        git = git.config("safe.directory", top);
     }
-    words.extend(args.iter().map(OsString::from));
-    duct::cmd("git", words)
-        .dir(root)
-        .stdin_null()
-        .stdout_capture()
-        .stderr_capture()
-        .unchecked()
+    git.args(args).run()
 }
+

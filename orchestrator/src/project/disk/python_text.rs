@@ -1,10 +1,11 @@
 //! Reads the files of a checkout as text, where a file that cannot be read is no error.
 
+use crate::host::text::{decode};
 use std::path::{Path, PathBuf};
 
-use crate::error::Location;
-use crate::host::files::shown;
-use crate::project::Project;
+use crate::error::{Location};
+use crate::host::files::{shown};
+use crate::project::{Project};
 
 impl Project {
     pub fn in_suite(&self, suite: &str, path: &str) -> PathBuf {
@@ -44,29 +45,10 @@ impl Project {
     }
 }
 
-/// Gives each core a share of the items, and joins the results in order.
-pub fn on_all_cores<T: Sync, R: Send>(items: &[T], work: impl Fn(&[T]) -> Vec<R> + Sync) -> Vec<R> {
-    let share = items
-        .len()
-        .div_ceil(std::thread::available_parallelism().map_or(1, usize::from))
-        .max(1);
-    std::thread::scope(|scope| {
-        let threads: Vec<_> = items
-            .chunks(share)
-            .map(|share| scope.spawn(|| work(share)))
-            .collect();
-        let joined = threads.into_iter().map(|thread| thread.join());
-        joined
-            .flat_map(|results| results.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect()
-    })
-}
 
 /// With line endings as Python reads them.
 pub fn text_of(file: &Path) -> Option<String> {
-    let text = encoding_rs::UTF_8
-        .decode(&std::fs::read(file).ok()?)
-        .0
+    let text = decode(&std::fs::read(file).ok()?).text
         .into_owned();
     Some(if text.contains('\r') {
         text.replace("\r\n", "\n").replace('\r', "\n")

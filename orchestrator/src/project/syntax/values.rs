@@ -9,7 +9,7 @@ use std::time::Duration;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use super::pattern::Pattern;
+use super::pattern::{Pattern};
 
 /// Keeps deadlines from overflowing, and refuses `10M`, which humantime reads as months.
 const LONGEST: Duration = Duration::from_secs(30 * 24 * 3600);
@@ -58,20 +58,13 @@ impl FromStr for Size {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let wrong = || format!("`{text}` is not a size with a unit, such as 512MiB or 10GiB");
-        let (number, unit) = text.split_at(text.find(char::is_alphabetic).ok_or_else(wrong)?);
-        let unit = unit.trim().to_lowercase();
-        let scale = |units: [&str; 5], base: f64| {
-            Some(base.powi(units.iter().position(|one| *one == unit)? as i32))
-        };
-        let scale = scale(["b", "kib", "mib", "gib", "tib"], 1024.0)
-            .or(scale(["b", "kb", "mb", "gb", "tb"], 1000.0));
-        let bytes = number.trim().parse::<f64>().map_err(|_| wrong())? * scale.ok_or_else(wrong)?;
-        if (1.0..1e18).contains(&bytes) {
-            Ok(Self(bytes as u64))
-        } else {
-            Err(wrong())
-        }
+        let size = text.trim();
+// The library would take a bare number as bytes, and `10G` as 10 GB where 10 GiB may be meant.
+let has_unit = size.ends_with(['b', 'B']);
+match parse_size::parse_size(size) {
+    Ok(bytes) if has_unit && bytes > 0 => Ok(Self(bytes)),
+    _ => Err(format!("`{text}` is not a size with a unit, such as 512MiB or 10GiB")),
+}
     }
 }
 

@@ -1,5 +1,5 @@
 use super::{assert_says, refusal};
-use crate::project::config::Config;
+use crate::project::config::{Config};
 use crate::project::syntax::values::{Size, Time};
 
 fn config(text: &str) -> Config {

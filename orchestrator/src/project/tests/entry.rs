@@ -1,10 +1,9 @@
 use proptest::prelude::*;
 
 use super::{assert_says, seeded};
-use crate::error::Diagnostic;
+use crate::error::{Diagnostic};
 use crate::project::lists::entry::{Action, Entry};
-use crate::project::syntax::source::Source;
-use crate::runners::selector::Selector;
+use crate::project::syntax::source::{Source};
 
 fn parse(line: &str) -> Result<Option<Entry>, Diagnostic> {
     Entry::parse(line, Source::new("list.txt", line).location(1))
@@ -107,28 +106,6 @@ fn a_wrong_marker_names_its_cause() {
     }
 }
 
-#[test]
-fn selectors_are_shell_words() {
-    let text = r#"./a/ "b c/../d.py::T::t[x//y]" . -k"x or y" -m 'not z' --ignore=a/x/ --ignore a/y --deselect ./a.py::t"#;
-    let words = |words: &[&str]| words.iter().map(|word| word.to_string()).collect();
-    let expected = Selector {
-        paths: words(&["a", "d.py::T::t[x//y]", "."]),
-        keyword: Some("x or y".into()),
-        marker: Some("not z".into()),
-        ignore: words(&["a/x", "a/y"]),
-        deselect: words(&["a.py::t"]),
-    };
-    assert_eq!(Selector::parse(text), Ok(expected));
-    for (text, cause) in [
-        ("a --ignor=b", "did you mean `--ignore`"),
-        ("a --ignore-glob=b", "`--ignore-glob`"),
-        ("a -k -m b", "needs a value"),
-        ("a --deselect=", "needs a value"),
-        ("a -k 'b", "not closed"),
-    ] {
-        assert_says(&Selector::parse(text).unwrap_err(), cause);
-    }
-}
 
 const PIECES: &str =
     r#"( |#|\[|\]|\(|\)|'|"|,|::|é|a|9|-k|full:|/|SKIP|XFAIL|TIMEOUT|ISOLATION){0,14}"#;
@@ -140,7 +117,7 @@ proptest! {
     fn any_line_parses_to_a_piece_of_itself_or_is_refused(line in PIECES) {
         if let Ok(Some(entry)) = parse(&line) {
             prop_assert!(!entry.text.is_empty() && entry.listed().contains(&entry.text) && entry.raw == line.trim());
-            let _ = Selector::parse(&entry.text);
+            
         }
     }
 

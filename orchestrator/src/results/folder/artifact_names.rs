@@ -1,27 +1,17 @@
 //! Gives tests' artifacts names that GitHub's `upload-artifact` takes. One that it refuses fails the whole upload.
 
+use crate::results::run_folder::RunFolder;
+use crate::host::file_names::{REFUSED, accepted};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use walkdir::WalkDir;
 
-use crate::host::streams::say;
-use crate::results::report::one_line;
+use crate::host::streams::{say};
+use crate::results::report::{one_line};
 
-/// The last stands for bytes that are not UTF-8.
-const REFUSED: [char; 10] = [
-    '"',
-    ':',
-    '<',
-    '>',
-    '|',
-    '*',
-    '?',
-    '\r',
-    '\n',
-    char::REPLACEMENT_CHARACTER,
-];
+
 const LONGEST_NAME_BYTES: usize = 255;
 
 /// Renames the artifacts of these parts when it is dropped, so that a run that ends in an error is covered too.
@@ -29,7 +19,7 @@ pub struct RenameAtEnd(pub Vec<PathBuf>);
 
 impl Drop for RenameAtEnd {
     fn drop(&mut self) {
-        for folder in self.0.iter().map(|part| part.join("artifacts")) {
+        for folder in self.0.iter().map(|part| part.join(RunFolder::ARTIFACTS)) {
             if let Err(cause) = rename_all(&folder) {
                 say(&one_line(&format!(
                     "warning: cannot rename an artifact in {}: {cause}",
@@ -40,9 +30,6 @@ impl Drop for RenameAtEnd {
     }
 }
 
-pub fn accepted(name: &str) -> String {
-    name.replace(REFUSED, "_")
-}
 
 /// Goes on after an error, and returns the last.
 fn rename_all(folder: &Path) -> io::Result<()> {

@@ -3,6 +3,8 @@
 //! Earlier results are set aside at once, so that they cannot pass for this command's even if it is killed. They are
 //! deleted only when the command is known to be good, and come back if it is refused.
 
+use crate::results::run_folder::RunFolder;
+use crate::host::{random};
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
@@ -11,7 +13,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::contents::{Contents, Standing, has_signature};
 use crate::error::{Diagnostic, Error, OrMachine, Result};
-use crate::results::journal::file::part_number;
+use crate::results::journal::file::{part_number};
 
 /// Holds the lock and what is set aside, deep enough that `merge` finds no part there.
 const WORK_FOLDER: &str = ".ci-run-claim";
@@ -112,7 +114,7 @@ impl Claim {
             .into_iter()
             .filter(|(_, standing)| *standing == Standing::Replaced)
         {
-            let place = aside.join(format!("{:016x}", fastrand::u64(..)));
+            let place = aside.join(random::token());
             let moved = fs::create_dir_all(&aside).and_then(|()| fs::rename(&earlier, &place));
             moved.or_machine(|| format!("remove the earlier {}", earlier.display()))?;
             self.set_aside.push((earlier, place));
@@ -150,7 +152,7 @@ impl Claim {
             Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
             entries => entries?,
         };
-        let has_our_plan = has_signature(&folder.join("plan.json"));
+        let has_our_plan = has_signature(&RunFolder(&folder).plan());
         let mut children = Vec::new();
         for entry in entries {
             let path = entry?.path();
@@ -217,7 +219,7 @@ fn still_running(folder: &Path) -> Error {
 fn live_owner_above(path: &Path) -> Option<&Path> {
     let parent = path.parent()?;
     let is_stage =
-        has_signature(&parent.join("pipeline.json")) && has_signature(&path.join("plan.json"));
+        has_signature(&RunFolder(&parent).pipeline()) && has_signature(&RunFolder(&path).plan());
     if !is_stage && part_number(path).is_none() {
         return None;
     }

@@ -1,18 +1,20 @@
 //! Which files of a folder a command replaces, and how to tell that ci-run wrote them.
 
+use crate::results::run_folder::RunFolder;
+use crate::host::text::{decode};
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use crate::results::journal::file::{FILE_NAME as JOURNAL, part_number};
+use crate::results::journal::file::part_number;
 
 /// Each file that ci-run writes, with a text that stands near its start and in no other tool's file of that name.
 const SIGNATURES: [(&str, &str); 5] = [
-    ("plan.json", "\"lower_bound_s\""),
-    ("report.json", "\"selection_id\""),
-    ("pipeline.json", "\"fail_fast\""),
-    ("junit.xml", "<testsuites name=\"ci-run\""),
-    ("report.html", "<title>ci-run</title>"),
+    (RunFolder::PLAN, "\"lower_bound_s\""),
+    (RunFolder::REPORT, "\"selection_id\""),
+    (RunFolder::PIPELINE, "\"fail_fast\""),
+    (RunFolder::JUNIT, "<testsuites name=\"ci-run\""),
+    (RunFolder::PAGE, "<title>ci-run</title>"),
 ];
 const SEARCHED_BYTES: u64 = 4 << 10;
 
@@ -51,38 +53,30 @@ impl Contents {
             }
         };
         match (self, &*name) {
-            (_, "report.html") | (Self::Pipeline, "pipeline.json") | (Self::Stage, "plan.json") => {
+            (_, RunFolder::PAGE) | (Self::Pipeline, RunFolder::PIPELINE) | (Self::Stage, RunFolder::PLAN) => {
                 needed()
             }
-            (Self::Pipeline, "report.json" | "junit.xml") if has_signature(path) => {
+            (Self::Pipeline, RunFolder::REPORT | RunFolder::JUNIT) if has_signature(path) => {
                 Standing::Replaced
             }
             (Self::Pipeline, _) => Standing::Stays,
-            (_, "report.json" | "junit.xml") => needed(),
+            (_, RunFolder::REPORT | RunFolder::JUNIT) => needed(),
             // It may be the very plan that is being run.
-            (_, "plan.json") if !is_ours(path) => Standing::InTheWay,
+            (_, RunFolder::PLAN) if !is_ours(path) => Standing::InTheWay,
             (Self::Run(Some(part)), _) if part_number(path) == Some(part) => needed(),
             (Self::Run(None) | Self::Stage, _) if part_number(path).is_some() => needed(),
-            (Self::Stage, _) if is_of_a_job(&name) && has_our_plan => Standing::Replaced,
-            (Self::Stage, _) if is_of_a_job(&name) => Standing::InTheWay,
+            (Self::Stage, _) if RunFolder::is_name_of_job_or_session(&name) && has_our_plan => Standing::Replaced,
+            (Self::Stage, _) if RunFolder::is_name_of_job_or_session(&name) => Standing::InTheWay,
             _ => Standing::Stays,
         }
     }
 }
 
-/// Such as `job-3`, `job-3.log` and `session-0.log`.
-fn is_of_a_job(name: &str) -> bool {
-    let stem = name.strip_suffix(".log").unwrap_or(name);
-    ["job-", "session-"]
-        .iter()
-        .filter_map(|start| stem.strip_prefix(start))
-        .any(|number| number.parse::<u32>().is_ok())
-}
 
 /// An empty file or folder counts too: there is nothing in it to lose.
 fn is_ours(path: &Path) -> bool {
     if part_number(path).is_some() {
-        return path.join(JOURNAL).exists()
+        return path.join(RunFolder::JOURNAL).exists()
             || path
                 .read_dir()
                 .is_ok_and(|mut children| children.next().is_none());
@@ -102,7 +96,7 @@ pub fn has_signature(path: &Path) -> bool {
     {
         return false;
     }
-    let start = encoding_rs::UTF_8.decode(&start).0;
+    let start = decode(&start).text;
     SIGNATURES
         .iter()
         .any(|(name, signature)| path.ends_with(name) && start.contains(signature))

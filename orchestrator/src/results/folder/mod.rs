@@ -9,21 +9,21 @@ pub mod pipeline_files;
 pub mod plan_file;
 pub mod report_file;
 
+use crate::results::run_folder::RunFolder;
+use crate::host::{random};
 use std::fs::{self, DirEntry};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::journal::file::{FILE_NAME as JOURNAL, part_number};
+use super::journal::file::part_number;
 use crate::error::{Error, OrMachine, Result};
-use crate::host::files::shown;
-use crate::plan::format::part_name;
-use crate::project::Project;
+use crate::host::files::{shown};
+use crate::plan::format::{part_name};
+use crate::project::{Project};
 
-pub use claim::Claim;
-pub use contents::Contents;
-pub use latest::{
-    earlier, earlier_pipeline, earlier_run_or_pipeline, make_latest, make_latest_pipeline,
-};
+pub use claim::{Claim};
+pub use contents::{Contents};
+pub use latest::{earlier, earlier_pipeline, earlier_run_or_pipeline, make_latest, make_latest_pipeline};
 
 const KEPT: Duration = Duration::from_secs(30 * 24 * 3600);
 /// A file in a folder that ci-run chose itself. It holds the folder's name, so a renamed or copied folder is the user's.
@@ -53,7 +53,7 @@ pub fn new_path(project: &Project) -> Result<PathBuf> {
     let runs = project.state_dir().map_err(advise)?.join("runs");
     let now = jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S");
     // Containers that share a state folder may well have the same pid.
-    let folder = runs.join(format!("{now}-{}", fastrand::u32(100_000..1_000_000)));
+    let folder = runs.join(format!("{now}-{}", 100_000 + random::number() % 900_000));
     Ok(shown(&folder, &std::env::current_dir().unwrap_or_default()).into())
 }
 
@@ -97,9 +97,9 @@ pub fn create(folder: &Path) -> Result<()> {
 
 /// For a part whose worker starts before there is a plan. Returns its folder, which is absolute.
 pub fn create_part(out: &Path, part: usize) -> Result<PathBuf> {
-    let folder = out.join(part_name(part));
+    let folder = RunFolder(out).part(part);
     // The journal marks the folder as ours, should this run be killed.
-    let created = fs::create_dir(&folder).and_then(|()| fs::write(folder.join(JOURNAL), ""));
+    let created = fs::create_dir(&folder).and_then(|()| fs::write(folder.join(RunFolder::JOURNAL), ""));
     created
         .and_then(|()| folder.canonicalize())
         .or_machine(|| format!("write in {}", out.display()))

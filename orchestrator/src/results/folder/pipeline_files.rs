@@ -1,11 +1,11 @@
 //! What pipelines keep on disk: `pipeline.json` and stitched journals.
 
+use crate::results::run_folder::RunFolder;
 use std::path::Path;
 
 use crate::error::{Error, Result};
 use crate::host::files::{read_versioned, replace_file};
-use crate::results::journal::Journal;
-use crate::results::journal::file::FILE_NAME;
+use crate::results::journal::{Journal};
 use crate::results::journal::record::{Line, Record};
 use crate::results::pipeline::{Pipeline, VERSION};
 
@@ -35,7 +35,7 @@ pub fn write_journal(journal: &Journal) -> Result<()> {
         at: 0.0,
         record: Record::Begin(Box::new(journal.begin.clone())),
     };
-    replace_file(&journal.folder.join(FILE_NAME), |file| {
+    replace_file(&journal.folder.join(RunFolder::JOURNAL), |file| {
         [&first]
             .into_iter()
             .chain(&journal.lines)

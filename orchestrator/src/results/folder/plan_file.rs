@@ -1,5 +1,7 @@
 //! Reads a stage's plan, as `plan --json` printed it.
 
+use crate::results::run_folder::RunFolder;
+use crate::host::text::{decode};
 use std::collections::HashSet;
 use std::path::Path;
 
@@ -8,7 +10,6 @@ use serde::de::IgnoredAny;
 
 use crate::error::{Diagnostic, Location, Result};
 use crate::plan::format::{Plan, VERSION, part_name};
-use crate::results::pipeline::FILE;
 
 /// What tells a plan from our other JSON files, whatever its version.
 #[derive(Deserialize)]
@@ -20,14 +21,14 @@ struct Outline {
 
 pub fn read_plan(path: &Path) -> Result<Plan> {
     let bytes = std::fs::read(path).map_err(|cause| cause.to_string());
-    let plan = bytes.and_then(|bytes| parse(&encoding_rs::UTF_8.decode(&bytes).0));
+    let plan = bytes.and_then(|bytes| parse(&decode(&bytes).text));
     plan.map_err(|message| {
         let location = Location {
             file: path.display().to_string().into(),
             line: 0,
             text: String::new(),
         };
-        let help = if path.ends_with(FILE) || path.join(FILE).exists() {
+        let help = if path.ends_with(RunFolder::PIPELINE) || RunFolder(&path).pipeline().exists() {
             "of a pipeline's folder, `merge` takes pipeline.json, and `run` takes STAGE/plan.json"
         } else {
             "write a plan with `ci-run plan --stage STAGE --json`"
@@ -93,7 +94,7 @@ fn validated(plan: Plan) -> Result<Plan, String> {
 mod tests {
     use serde_json::{Value, json};
 
-    use super::*;
+    use super::{*};
     use crate::plan::format::{Layout, Part, Planned};
 
     fn sound() -> Plan {

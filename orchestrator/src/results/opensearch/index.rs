@@ -1,5 +1,7 @@
 //! Requests to one index, which outlast a busy server. Nothing else holds its credentials.
 
+use crate::host::http::Retries;
+use crate::host::http::TryError;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -8,12 +10,12 @@ use serde_json::{Value, json};
 use ureq::Agent;
 use ureq::http::{HeaderValue, Request};
 
-use super::record;
+use super::{record};
 use crate::error::{Diagnostic, Error, Result};
-use crate::project::config::opensearch::OpenSearch;
-use crate::results::report::one_line;
+use crate::project::config::opensearch::{OpenSearch};
+use crate::results::report::{one_line};
 
-pub const TRIES: u32 = 4;
+pub const RETRIES: Retries = Retries { tries: 4, first_pause: Duration::from_millis(200), growth: 2 };
 const USER: &str = "CI_RUN_OPENSEARCH_USER";
 const PASSWORD: &str = "CI_RUN_OPENSEARCH_PASSWORD";
 const TOKEN: &str = "CI_RUN_OPENSEARCH_TOKEN";
@@ -25,6 +27,7 @@ pub struct Index {
     authorization: Option<HeaderValue>,
 }
 
+#[derive(Debug)]
 struct Refusal {
     /// OpenSearch's name for the error.
     kind: String,
@@ -102,8 +105,8 @@ impl Index {
 
     /// Every request of ours can be repeated without harm.
     fn call(&self, method: &str, route: &str, body: &str) -> Result<Value, Refusal> {
-        let mut failures = 0;
-        loop {
+        RETRIES.run(|| {
+tracing::debug!(method, url = self.url, route, "OpenSearch request");
             let (kind, cause, may_pass) = match self.exchange(method, route, body) {
                 Ok((200..300, Some(answer))) => return Ok(answer),
                 Ok((200..300, None)) => (String::new(), "its answer is not JSON".to_owned(), true),
@@ -121,15 +124,9 @@ impl Index {
                 }
                 Err(cause) => (String::new(), cause.to_string(), true),
             };
-            failures += 1;
-            if !may_pass || failures == TRIES {
-                return Err(Refusal {
-                    kind,
-                    error: self.fault(&cause),
-                });
-            }
-            back_off(failures);
-        }
+            let refusal = Refusal { kind, error: self.fault(&cause) };
+Err(if may_pass { TryError::Transient(refusal) } else { TryError::Permanent(refusal) })
+})
     }
 
     fn exchange(
@@ -169,9 +166,6 @@ pub fn is_passing(status: u16) -> bool {
     status == 429 || status >= 500
 }
 
-pub fn back_off(failures: u32) {
-    std::thread::sleep(Duration::from_millis(200) * 2u32.pow(failures - 1));
-}
 
 pub fn explain(status: u16, error: &Value) -> String {
     let words = [

@@ -1,15 +1,15 @@
 //! A document of the index: one case of one run. Later releases must read it: add fields, change none.
 
+use crate::host::hash::sha256;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
-use crate::project::metrics::Series;
-use crate::results::perf::compare::Verdict as Judged;
-use crate::results::perf::sampling::Benchmark;
-use crate::results::perf::statistics::mean;
+use crate::project::metrics::{Series};
+use crate::results::perf::compare::{Verdict as Judged};
+use crate::results::perf::sampling::{Benchmark};
+use crate::results::perf::statistics::{mean};
 use crate::results::verdict::{Report, Verdict};
 
 pub const VERSION: u32 = 1;
@@ -95,7 +95,7 @@ impl Record {
             self.started,
             origin.branch
         ]);
-        let id = hex::encode(&Sha256::digest(identity.to_string())[..16]);
+        let id = sha256(identity.to_string().as_bytes())[..32].to_owned();
         let mut marks = json!({"id": id});
         if origin.post_merge {
             marks["post_merge"] = true.into();

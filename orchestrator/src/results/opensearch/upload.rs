@@ -1,13 +1,14 @@
 //! Bulk requests, which answer 200 even where they refuse every record.
 
+use crate::host::http::TryError;
+use super::index::{Index, RETRIES, explain, is_passing};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::index::{Index, TRIES, back_off, explain, is_passing};
 use super::record::{Origin, Record};
 use crate::error::{Error, Result};
-use crate::project::config::opensearch::OpenSearch;
-use crate::results::report::one_line;
+use crate::project::config::opensearch::{OpenSearch};
+use crate::results::report::{one_line};
 
 const BATCH: usize = 200;
 const REFUSALS_SHOWN: usize = 5;
@@ -35,31 +36,11 @@ pub fn upload(config: &OpenSearch, records: &[Record], origin: &Origin) -> Resul
     if !index.exists()? {
         index.create()?;
     }
-    let (mut new, mut refused) = (0, Vec::new());
-    for batch in records.chunks(BATCH) {
-        let mut waiting = Vec::from_iter(batch);
-        for attempt in 1..=TRIES {
-            for (record, outcome) in send(&index, std::mem::take(&mut waiting), origin)? {
-                match outcome.status {
-                    201 => new += 1,
-                    200 => {}
-                    // 409: another upload of this run changed the record at the same moment.
-                    status if attempt < TRIES && (status == 409 || is_passing(status)) => {
-                        waiting.push(record)
-                    }
-                    status => refused.push(format!(
-                        "{}: {}",
-                        one_line(&record.case),
-                        one_line(&explain(status, &outcome.error))
-                    )),
-                }
-            }
-            if waiting.is_empty() {
-                break;
-            }
-            back_off(attempt);
-        }
-    }
+    let mut tally = Tally::default();
+for batch in records.chunks(BATCH) {
+    upload_batch(&index, batch, origin, &mut tally)?;
+}
+let Tally { new, refused } = tally;
     if refused.is_empty() {
         return Ok(new);
     }
@@ -72,6 +53,51 @@ pub fn upload(config: &OpenSearch, records: &[Record], origin: &Origin) -> Resul
         records.len()
     ));
     Err(Error::Machine(format!("{}\n  {shown}", fault.message())))
+}
+
+#[derive(Default)]
+struct Tally {
+    /// How many records the index did not have before.
+    new: usize,
+    /// A line for each record that the index refused.
+    refused: Vec<String>,
+}
+
+/// Why a batch is not all in the index yet.
+#[derive(Debug)]
+enum Unfinished {
+    RequestFailed(Error),
+    /// A line for each record that was refused for a reason that may pass.
+    Refused(Vec<String>),
+}
+
+/// Each retry sends only the records that are still missing.
+fn upload_batch(index: &Index, batch: &[Record], origin: &Origin, tally: &mut Tally) -> Result<()> {
+    let mut waiting: Vec<_> = batch.iter().collect();
+    let uploaded = RETRIES.run(|| {
+        let outcomes = send(index, std::mem::take(&mut waiting), origin).map_err(Unfinished::RequestFailed)?;
+        let mut refused_for_now = Vec::new();
+        for (record, outcome) in outcomes {
+            let refusal = || format!("{}: {}", one_line(&record.case), one_line(&explain(outcome.status, &outcome.error)));
+            match outcome.status {
+                201 => tally.new += 1,
+                200 => {}
+                // 409: another upload of this run changed the record at the same moment.
+                status if status == 409 || is_passing(status) => {
+                    waiting.push(record);
+                    refused_for_now.push(refusal());
+                }
+                _ => tally.refused.push(refusal()),
+            }
+        }
+        if waiting.is_empty() { Ok(()) } else { Err(TryError::Transient(Unfinished::Refused(refused_for_now))) }
+    });
+    match uploaded {
+        Ok(()) => {}
+        Err(Unfinished::Refused(lines)) => tally.refused.extend(lines),
+        Err(Unfinished::RequestFailed(error)) => return Err(error),
+    }
+    Ok(())
 }
 
 fn send<'r>(

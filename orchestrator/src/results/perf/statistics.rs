@@ -63,9 +63,6 @@ pub fn mean(samples: &[f64]) -> f64 {
     samples.mean()
 }
 
-pub fn median(samples: &[f64]) -> f64 {
-    Data::new(samples.to_vec()).median()
-}
 
 /// The standard deviation over the mean.
 pub fn variation(samples: &[f64]) -> Option<f64> {

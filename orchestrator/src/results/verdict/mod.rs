@@ -14,20 +14,18 @@ pub mod sessions;
 mod tests;
 mod waiver;
 
-use super::journal::Journal;
+use crate::results::journal::plan_as_run;
+use super::journal::{Journal};
 use super::journal::fault::{Fault, FaultCode, Severity};
-use super::journal::record::Stop;
-use crate::error::exit;
-use crate::plan::format::Plan;
-use evidence::Evidence;
+use super::journal::record::{Stop};
+use crate::error::{exit};
+use crate::plan::format::{Plan};
+use evidence::{Evidence};
 
-pub use evidence::other_commits;
-pub use format::{
-    Detail, Drift, Leak, Outcome, PartFault, PartProfile, PartRow, Report, Row, VERSION, Verdict,
-    is_bystander,
-};
-pub use measure::measure;
-pub use waiver::outcome_under;
+pub use evidence::{other_commits};
+pub use format::{Detail, Drift, Leak, Outcome, PartFault, PartProfile, PartRow, Report, Row, VERSION, Verdict, is_bystander};
+pub use measure::{measure};
+pub use waiver::{outcome_under};
 
 /// What the journals are to prove.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,7 +44,7 @@ impl Scope {
 }
 
 pub fn judge(plan: &Plan, journals: &[Journal], scope: Scope) -> Report {
-    let plan = &*plan.as_run(journals);
+    let plan = &*plan_as_run(plan, journals);
     let evidence = Evidence::weigh(plan, journals, scope);
     let (tests, repeats) = rows::rows(plan, &evidence, scope);
     let begins = || evidence.parts().map(|part| &part.journal.begin);

@@ -1,19 +1,20 @@
 //! Restates what a worker says, and how it ends, in the scheduler's and the journal's terms.
 
+use crate::results::run_folder::RunFolder;
 use std::collections::{BTreeMap, HashSet};
 
-use super::part::Part;
+use super::part::{Part};
 use crate::host::process::tree::{Ended, Exit};
-use crate::host::secrets;
-use crate::plan::format::rounded;
-use crate::plan::select::matching::find_planned;
-use crate::project::syntax::values::Regex;
-use crate::results::journal::file::excerpt;
-use crate::results::journal::record::Attempt;
-use crate::results::journal::span::Span;
+use crate::host::{secrets};
+use crate::plan::format::{rounded};
+use crate::plan::select::matching::{find_planned};
+use crate::project::syntax::values::{Regex};
+use crate::results::journal::file::{excerpt};
+use crate::results::journal::record::{Attempt};
+use crate::results::journal::span::{Span};
 use crate::run::schedule::events::{Departure, Outcome};
-use crate::run::schedule::work::TestIx;
-use crate::runners::ending::Ending;
+use crate::run::schedule::work::{TestIx};
+use crate::runners::ending::{Ending};
 use crate::runners::protocol::{Collected, Done, Order};
 
 /// The ending of the tests that are planned in a file or folder that yields none. "" is the whole suite.
@@ -132,7 +133,7 @@ impl Part<'_> {
             .flat_map(|outline| &outline.fatal);
         let mut endings = Vec::new();
         for (number, one) in fatal.enumerate() {
-            let file = format!("{}-import-{number}.log", self.seat.worker_name());
+            let file = RunFolder::import_log_name(self.seat.worker_number(), number);
             let is_kept = std::fs::write(self.seat.folder.join(&file), &one.output).is_ok();
             let output = is_kept.then_some(Span {
                 file,

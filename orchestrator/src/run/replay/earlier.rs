@@ -1,22 +1,24 @@
 //! What `repro` and `bisect` share: an earlier run's folder, and the project as that run saw it.
 
+use crate::results::run_folder::RunFolder;
+use crate::results::journal::plan_as_run;
 use std::path::{Path, PathBuf};
 
-use super::history::Worker;
+use super::history::{Worker};
 use crate::error::{Diagnostic, Error, Result};
-use crate::host::gpu::Simulated;
-use crate::host::streams::say;
-use crate::plan::format::Plan;
-use crate::project::Project;
-use crate::project::config::stage::Stage;
-use crate::project::disk::git;
-use crate::results::folder;
-use crate::results::journal::Journal;
-use crate::results::journal::file::read_run;
+use crate::host::gpu::{Simulated};
+use crate::host::streams::{say};
+use crate::plan::format::{Plan};
+use crate::project::{Project};
+use crate::project::config::stage::{Stage};
+use crate::project::disk::{git};
+use crate::results::{folder};
+use crate::results::journal::{Journal};
+use crate::results::journal::file::{read_run};
 use crate::results::journal::record::{Begin, Record, Settings};
-use crate::results::report::one_line;
-use crate::results::report::text::shell_word;
-use crate::run::FaultCode;
+use crate::results::report::{one_line};
+use crate::results::report::text::{shell_word};
+use crate::run::{FaultCode};
 use crate::run::assignment::{Assignment, Step};
 
 pub struct Earlier {
@@ -40,7 +42,7 @@ impl Earlier {
         if journals.is_empty() {
             return Err(no_parts(&folder));
         }
-        let plan = crate::results::folder::plan_file::read_plan(&folder.join("plan.json"))?;
+        let plan = crate::results::folder::plan_file::read_plan(&RunFolder(&folder).plan())?;
         let numbered = |journal: Journal| {
             let index = plan
                 .layout
@@ -57,8 +59,7 @@ impl Earlier {
             );
             return Err(Error::input(message));
         }
-        let plan = plan
-            .as_run(parts.iter().map(|(_, journal)| journal))
+        let plan = plan_as_run(&plan, parts.iter().map(|(_, journal)| journal))
             .into_owned();
         Ok(Self {
             folder,

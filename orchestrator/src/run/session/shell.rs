@@ -1,20 +1,21 @@
 //! A shell with what a part of the stage would have: its GPUs, servers and variables.
 
+use crate::results::run_folder::RunFolder;
 use std::path::Path;
 use std::sync::mpsc;
 use std::sync::mpsc::Receiver;
 use std::time::Instant;
 
-use super::state::Session;
-use super::variables::ports_needed;
+use super::state::{Session};
+use super::variables::{ports_needed};
 use crate::error::{Error, OrMachine, Result};
 use crate::host::gpu::{Cancel, Request};
-use crate::host::network::ports::Ports;
+use crate::host::network::ports::{Ports};
 use crate::host::network::server::{Server, ServerEvent};
-use crate::host::process::foreground;
+use crate::host::process::{foreground};
 use crate::host::process::tree::{Exit, Spec};
-use crate::host::signals;
-use crate::host::streams::{self, say};
+use crate::host::{signals};
+use crate::host::streams::{say, self};
 
 enum Message {
     Server(usize, ServerEvent),
@@ -48,7 +49,7 @@ impl Session<'_> {
         })?;
         let lease = lease
             .ok_or_else(|| Error::Signal(inbox.recv().map_or(0, |message| message.signal())))?;
-        let (ports, artifacts) = (Ports::lease(ports_needed(config))?, out.join("artifacts"));
+        let (ports, artifacts) = (Ports::lease(ports_needed(config))?, out.join(RunFolder::ARTIFACTS));
         crate::results::folder::create(&artifacts)?;
         let artifacts = artifacts
             .canonicalize()
@@ -75,7 +76,7 @@ impl Session<'_> {
                 .expect("an index of this map");
             let ((spec, probe), log, send) = (
                 self.server(index, &variables),
-                out.join(format!("server-{name}.log")),
+                out.join(RunFolder::server_log_name(name)),
                 send.clone(),
             );
             say(&format!(

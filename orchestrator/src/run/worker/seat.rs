@@ -1,5 +1,6 @@
 //! A part's place on the machine: its folder, ports and GPUs, and how a process is started there.
 
+use crate::results::run_folder::RunFolder;
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::Arc;
@@ -7,13 +8,13 @@ use std::sync::Arc;
 use super::link::{Heard, Link};
 use crate::error::{Error, OrMachine, Result};
 use crate::host::gpu::{Lease, Request};
-use crate::host::network::ports::Ports;
-use crate::host::process::sandbox::Sandbox;
-use crate::host::process::tree::Spec;
-use crate::plan::format::part_name;
-use crate::plan::needs::Need;
-use crate::run::options::Terminal;
-use crate::run::session::state::Session;
+use crate::host::network::ports::{Ports};
+use crate::host::process::sandbox::{Sandbox};
+use crate::host::process::tree::{Spec};
+use crate::plan::format::{part_name};
+use crate::plan::needs::{Need};
+use crate::run::options::{Terminal};
+use crate::run::session::state::{Session};
 use crate::run::session::variables::{Variables, ports_needed};
 use crate::runners::protocol::{Filter, Role};
 
@@ -72,7 +73,7 @@ impl<'s> Seat<'s> {
     pub fn equip(&mut self, lease: Lease, need: &Need) -> Result<()> {
         if self.ports.is_none() {
             let ports = Ports::lease(ports_needed(&self.session.project.config))?;
-            let artifacts = self.folder.join("artifacts");
+            let artifacts = self.folder.join(RunFolder::ARTIFACTS);
             std::fs::create_dir_all(&artifacts)
                 .or_machine(|| format!("create {}", artifacts.display()))?;
             let temporary = self.session.scratch(&format!("p{}", self.number))?;
@@ -130,10 +131,10 @@ impl<'s> Seat<'s> {
         }
     }
 
-    /// The name of the latest worker's folder, and of its log without `.log`.
-    pub fn worker_name(&self) -> String {
-        format!("worker-{}", self.workers_started)
-    }
+/// The number of the latest worker, counted from 1.
+pub fn worker_number(&self) -> usize {
+self.workers_started
+}
 
     /// With `stdout`, the worker writes there and not to its log.
     pub fn start_worker(
@@ -143,7 +144,7 @@ impl<'s> Seat<'s> {
         listener: impl Fn(Heard) + Send + 'static,
     ) -> Result<Link> {
         self.workers_started += 1;
-        let name = self.worker_name();
+        let name = RunFolder::worker_name(self.workers_started);
         let role = Role::Worker {
             part: self.number,
             controller: commission.controller,
@@ -168,7 +169,7 @@ impl<'s> Seat<'s> {
         Link::open(
             invocation,
             &self.folder,
-            format!("{name}.log"),
+            RunFolder::worker_log_name(self.workers_started),
             stdout,
             listener,
         )

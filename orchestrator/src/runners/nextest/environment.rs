@@ -2,13 +2,13 @@
 //!
 //! That covers Cargo's variables, build scripts', `[env]` and the library path without copying anyone's rules.
 
+use crate::host::hash::sha256;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 /// The first argument that makes this binary the stand-in: `__nextest-record FOLDER BINARY ARGS...`.
 pub const RECORDER: &str = "__nextest-record";
@@ -52,7 +52,7 @@ pub fn record() -> io::Result<()> {
 }
 
 fn recording(folder: &Path, binary: &str) -> PathBuf {
-    folder.join(format!("{:x}", Sha256::digest(binary)))
+    folder.join(sha256(binary.as_bytes()))
 }
 
 fn own_variables() -> Variables {

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use super::{Recording, request, traces};
 use crate::host::network::endpoint::{Answer, Endpoint};
-use crate::host::process::tree::Spec;
-use crate::project::config::profiler::Profiler;
+use crate::host::process::tree::{Spec};
+use crate::project::config::profiler::{Profiler};
 
 #[derive(Clone)]
 pub struct Recorder {
@@ -117,7 +117,7 @@ impl Recorder {
         for (replica, name) in sorted.kept {
             let file = folder
                 .join(&replica)
-                .join(crate::results::folder::artifact_names::accepted(name));
+                .join(crate::host::file_names::accepted(name));
             fs::create_dir_all(folder.join(replica))?;
             fs::rename(inbox.join(name), &file)?;
             files.push(file);

@@ -7,12 +7,12 @@ use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, ScanError, Span};
+use granit_parser::{Event, Parser, ScalarStyle, ScanError, Span};
 
 use super::source::{Source, none};
-use crate::error::Diagnostic;
+use crate::error::{Diagnostic};
 
-pub use typed::deserialize;
+pub use typed::{deserialize};
 
 const MAX_DEPTH: usize = 32;
 /// Values that all aliases of a file may stand for, together.

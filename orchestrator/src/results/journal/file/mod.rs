@@ -3,6 +3,7 @@
 #[cfg(test)]
 mod tests;
 
+use crate::results::run_folder::RunFolder;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::fs::FileExt;
@@ -10,12 +11,12 @@ use std::path::{Component, Path, PathBuf};
 
 use super::fault::{Fault, FaultCode, Severity};
 use super::record::{Begin, Line, Record, VERSION};
-use super::span::Span;
-use crate::error::{self, Error, OrMachine, Result};
+use super::span::{Span};
+use crate::error::{Error, OrMachine, Result, self};
 
-pub use super::Journal;
+pub use super::{Journal};
 
-pub const FILE_NAME: &str = "journal.jsonl";
+
 /// How much of the start and the end of a long output is quoted.
 const HEAD_BYTES: u64 = 16 << 10;
 const TAIL_BYTES: u64 = 48 << 10;
@@ -31,7 +32,7 @@ impl Writer {
     pub fn create(part_folder: &Path, begin: Begin) -> io::Result<Self> {
         fs::create_dir_all(part_folder)?;
         let mut writer = Self {
-            file: File::create(part_folder.join(FILE_NAME))?,
+            file: File::create(part_folder.join(RunFolder::JOURNAL))?,
             pending: Vec::new(),
         };
         writer.append(&Line {
@@ -63,7 +64,7 @@ impl Writer {
 
 /// The journal of every `partN/` in a run's folder, in numeric order; or of the one part whose folder this is.
 pub fn read_run(folder: &Path) -> Result<Vec<Journal>> {
-    if folder.join(FILE_NAME).is_file() {
+    if folder.join(RunFolder::JOURNAL).is_file() {
         return Ok(vec![read_part(folder)?]);
     }
     let entries = fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
@@ -71,7 +72,7 @@ pub fn read_run(folder: &Path) -> Result<Vec<Journal>> {
         entries.map_err(|cause| Error::input(format!("{}: {cause}", folder.display())))?;
     let mut parts: Vec<(usize, PathBuf)> = (entries.iter())
         .filter_map(|entry| Some((part_number(&entry.path())?, entry.path())))
-        .filter(|(_, part)| part.join(FILE_NAME).is_file())
+        .filter(|(_, part)| part.join(RunFolder::JOURNAL).is_file())
         .collect();
     parts.sort();
     parts.iter().map(|(_, part)| read_part(part)).collect()
@@ -88,7 +89,7 @@ pub fn part_number(folder: &Path) -> Option<usize> {
 }
 
 fn read_part(folder: &Path) -> Result<Journal> {
-    let path = folder.join(FILE_NAME);
+    let path = folder.join(RunFolder::JOURNAL);
     let reading = || format!("read {}", path.display());
     let mut reader = BufReader::new(File::open(&path).or_machine(reading)?);
     let (mut begin, mut lines, mut damaged, mut bytes) = (None, Vec::new(), Vec::new(), Vec::new());

@@ -1,4 +1,5 @@
-use super::*;
+use crate::results::run_folder::RunFolder;
+use super::{*};
 
 fn start(test: &str) -> Line {
     Line {
@@ -16,7 +17,7 @@ fn write(run: &Path, part: &str, lines: &[Line]) -> PathBuf {
     let mut writer = Writer::create(&run.join(part), begin).unwrap();
     lines.iter().for_each(|line| writer.append(line));
     writer.flush().unwrap();
-    run.join(part).join(FILE_NAME)
+    run.join(part).join(RunFolder::JOURNAL)
 }
 
 fn damage(journal: &Journal) -> Option<&str> {

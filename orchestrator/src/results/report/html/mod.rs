@@ -12,13 +12,13 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::text::counted;
-use crate::results::pipeline::Pipeline;
-use crate::results::verdict::Verdict;
+use super::text::{counted};
+use crate::results::pipeline::{Pipeline};
+use crate::results::verdict::{Verdict};
 
 pub use stage::{Sources, Stage};
 
-pub const FILE: &str = "report.html";
+
 /// The bytes of output and logs that one page quotes.
 const QUOTED_BYTES: usize = 8 << 20;
 
