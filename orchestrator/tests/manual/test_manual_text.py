@@ -10,7 +10,7 @@ import pytest
 import yaml
 from manual_pages import DIRECTIVE_LINE, DOCS, PAGES, blocks, page_name, prose
 from manual_shell import Shell
-from scratch import BINARY
+from scratch import BINARY, REPOSITORY
 
 # The arguments after `ci-run`, up to the next shell operator.
 CI_RUN_ARGUMENTS = re.compile(r"(?:^|[(&;|] ?|/)ci-run( [^|<>&;)]*)")
@@ -103,7 +103,7 @@ def test_messages_quoted_for_troubleshooting_are_in_the_binary():
 
 def test_every_link_leads_somewhere():
     broken = []
-    for page in [*PAGES, DOCS.parent / "CHANGELOG.md"]:
+    for page in [*PAGES, REPOSITORY / "CHANGELOG.md", REPOSITORY / "CONTRIBUTING.md"]:
         for file, anchor in LOCAL_LINK.findall(prose(page)):
             target = page.parent / file if file else page
             if not target.exists() or (anchor and anchor not in anchors(target)):
