@@ -1,5 +1,7 @@
 //! Orchestrates and shards tests for GPU CI. The command line is the interface; `docs/architecture.md` is the map.
 
+#![allow(deprecated)]
+
 #[cfg(not(target_os = "linux"))]
 compile_error!("ci-run needs Linux: it ends process trees through subreapers and /proc");
 
@@ -14,15 +16,15 @@ mod results;
 mod run;
 mod runners;
 
-pub use crate::cli::{main};
+pub use crate::cli::main;
 
 /// The parsers that `fuzz/` feeds. Nothing else uses this crate as a library.
 #[cfg(feature = "fuzzing")]
 pub mod parsers {
-    pub use crate::error::{Diagnostic};
-    pub use crate::project::lists::entry::{Entry};
-    pub use crate::project::lists::waivers::{Waivers};
-    pub use crate::project::python::registration::{read as read_registrations};
-    pub use crate::project::syntax::source::{Source};
-    pub use crate::runners::selector::{Selector};
+    pub use crate::error::Diagnostic;
+    pub use crate::project::lists::entry::Entry;
+    pub use crate::project::lists::waivers::Waivers;
+    pub use crate::project::python::registration::read as read_registrations;
+    pub use crate::project::syntax::source::Source;
+    pub use crate::runners::selector::Selector;
 }

@@ -1,11 +1,11 @@
 //! `ci-run bisect`
 
-use super::earlier::{Source};
+use super::earlier::Source;
 use crate::error::{Result, exit};
 use crate::host::streams::{print, print_json, say};
-use crate::project::{Project};
-use crate::results::report::text::{printable};
-use crate::run::replay::bisect::{bisect};
+use crate::project::Project;
+use crate::results::report::text::printable;
+use crate::run::replay::bisect::bisect;
 
 #[derive(clap::Args)]
 #[command(

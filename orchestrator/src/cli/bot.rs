@@ -10,14 +10,14 @@ use serde_json::json;
 use crate::bot::github::{Credentials, GitHub};
 use crate::bot::rules::task::{Message, Request, Task};
 use crate::bot::rules::{command, delivery};
-use crate::bot::service::webhook::{Settings};
+use crate::bot::service::webhook::Settings;
 use crate::bot::service::{Decision, Local, Remote, Service, act, admit};
 use crate::error::{Diagnostic, Error, OrMachine, Result, exit};
-use crate::host::files::{read_text};
+use crate::host::files::read_text;
 use crate::host::streams::{print, print_json, say};
-use crate::project::{Project};
+use crate::project::Project;
 use crate::project::config::{Bot, Config};
-use crate::project::disk::{git};
+use crate::project::disk::git;
 
 #[derive(clap::Subcommand)]
 pub enum Verb {

@@ -5,21 +5,21 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::json;
 
 use crate::error::{Error, Result, exit};
-use crate::host::files::{shown};
+use crate::host::files::shown;
 use crate::host::streams::{print, print_json};
 use crate::plan::check::finding::{Code, Finding, Severity, tidy};
-use crate::plan::check::settings::{KnownTests};
+use crate::plan::check::settings::KnownTests;
 use crate::plan::check::subject::{Staged, Subject, SuitePlace, collecting_alike, unreached};
 use crate::plan::check::{collected, lists, scripts, shadows, unimported};
-use crate::project::{Project};
-use crate::project::config::stage::{Stage};
-use crate::project::disk::baselines::{read_metrics};
-use crate::project::lists::test_db::{Lists};
-use crate::project::metrics::{Cases};
-use crate::results::report::{one_line};
-use crate::results::report::text::{counted};
-use crate::run::prepare::survey::{survey};
-use crate::runners::registry::{runner_of};
+use crate::project::Project;
+use crate::project::config::stage::Stage;
+use crate::project::disk::baselines::read_metrics;
+use crate::project::lists::test_db::Lists;
+use crate::project::metrics::Cases;
+use crate::results::report::one_line;
+use crate::results::report::text::counted;
+use crate::run::prepare::survey::survey;
+use crate::runners::registry::runner_of;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

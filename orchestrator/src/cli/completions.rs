@@ -3,7 +3,7 @@
 use clap_complete::Shell;
 
 use crate::error::{Result, exit};
-use crate::host::streams::{print};
+use crate::host::streams::print;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::host::gpu::{Simulated};
+use crate::host::gpu::Simulated;
 
 #[derive(clap::Args)]
 #[group(skip)]

@@ -6,14 +6,14 @@ use serde_json::{Value, json};
 
 use crate::error::{Diagnostic, Result, exit};
 use crate::host::streams::{print, print_json, say};
-use crate::plan::select::narrow::{names};
-use crate::project::{Project};
+use crate::plan::select::narrow::names;
+use crate::project::Project;
 use crate::project::syntax::nearest::{nearest, suggest};
-use crate::results::history::record::{PATIENCE};
-use crate::results::history::store::{History};
+use crate::results::history::record::PATIENCE;
+use crate::results::history::store::History;
 use crate::results::history::{Past, insight};
-use crate::results::report::{history};
-use crate::runners::test_id::{TestId};
+use crate::results::report::history;
+use crate::runners::test_id::TestId;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

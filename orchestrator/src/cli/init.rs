@@ -2,12 +2,12 @@
 
 use crate::error::{Diagnostic, OrMachine, Result, exit};
 use crate::host::files::{create_file, shown};
-use crate::host::streams::{print};
-use crate::project::config::{Config};
-use crate::project::disk::{layout};
-use crate::project::disk::project::{nearest_project_file};
+use crate::host::streams::print;
+use crate::project::config::Config;
+use crate::project::disk::layout;
+use crate::project::disk::project::nearest_project_file;
 use crate::project::init::{Draft, draft};
-use crate::results::report::text::{counted};
+use crate::results::report::text::counted;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

@@ -7,14 +7,14 @@ use serde_json::{Value, json};
 
 use crate::error::{Diagnostic, Error, OrMachine, Result, exit};
 use crate::host::streams::{print, print_json};
-use crate::project::{Project};
+use crate::project::Project;
 use crate::project::lists::condition::{Absent, Rule};
-use crate::project::lists::entry::{Entry};
-use crate::project::lists::facts::{Facts};
-use crate::project::lists::test_db::{Block, Lists, self};
+use crate::project::lists::entry::Entry;
+use crate::project::lists::facts::Facts;
+use crate::project::lists::test_db::{self, Block, Lists};
 use crate::project::lists::waivers::{StageWaivers, Waivers};
-use crate::project::near_miss::{near_misses};
-use crate::project::syntax::source::{none};
+use crate::project::near_miss::near_misses;
+use crate::project::syntax::source::none;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

@@ -4,7 +4,7 @@ use clap::value_parser;
 
 use crate::error::{Result, exit};
 use crate::host::streams::{print, say};
-use crate::project::syntax::values::{Time};
+use crate::project::syntax::values::Time;
 use crate::runners::bench::load::{ASCII_TOKENS, FIRST_TOKEN, Load};
 
 /// Each request in flight is a thread.

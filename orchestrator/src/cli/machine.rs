@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::error::{Result, exit};
-use crate::host::gpu::{Inventory, MIB, Program, Simulated, self};
-use crate::host::gpu::self_test::{Check, Outcome, self};
+use crate::host::gpu::self_test::{self, Check, Outcome};
+use crate::host::gpu::{self, Inventory, MIB, Program, Simulated};
 use crate::host::streams::{print, print_json, say};
-use crate::results::report::{one_line};
+use crate::results::report::one_line;
 
 #[derive(clap::Args)]
 pub struct Args {

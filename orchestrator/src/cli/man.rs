@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::error::{Error, OrMachine, Result, exit};
-use crate::host::streams::{print};
+use crate::host::streams::print;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Diagnostic, Error, Result};
-use crate::project::{Project};
-use crate::project::syntax::pattern::{Pattern};
-use crate::results::{folder};
-use crate::results::folder::report_file::{read_reports};
-use crate::results::perf::sampling::{Benchmark};
-use crate::results::verdict::{Report};
+use crate::project::Project;
+use crate::project::syntax::pattern::Pattern;
+use crate::results::folder;
+use crate::results::folder::report_file::read_reports;
+use crate::results::perf::sampling::Benchmark;
+use crate::results::verdict::Report;
 
 pub struct Measured {
     pub folder: PathBuf,

@@ -1,30 +1,30 @@
 //! `ci-run merge`
 
-use crate::results::run_folder::RunFolder;
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use crate::error::{Result};
+use crate::error::Result;
+use crate::host::hash::hash;
 use crate::host::streams::{print, print_json, say};
-use crate::pipeline::executor::{Console};
-use crate::plan::format::{Plan};
-use crate::host::hash::{hash};
-use crate::project::{Project};
-use crate::project::disk::{git};
-use crate::results::{durations};
+use crate::pipeline::executor::Console;
+use crate::plan::format::Plan;
+use crate::project::Project;
+use crate::project::disk::git;
+use crate::results::durations;
+use crate::results::folder::gather::{self, Gap};
+use crate::results::folder::pipeline_files::read_pipeline;
+use crate::results::folder::plan_file::read_plan;
 use crate::results::folder::{Claim, Contents};
-use crate::results::folder::gather::{Gap, self};
-use crate::results::folder::pipeline_files::{read_pipeline};
-use crate::results::folder::plan_file::{read_plan};
-use crate::results::history::record::{remember};
-use crate::results::journal::{Journal};
+use crate::results::history::record::remember;
+use crate::results::journal::Journal;
 use crate::results::journal::fault::{FaultCode, Severity};
-use crate::results::journal::file::{read_run};
+use crate::results::journal::file::read_run;
 use crate::results::pipeline::Pipeline;
-use crate::results::report::{github, html, one_line, self};
-use crate::results::verdict::{Scope, other_commits, self};
+use crate::results::report::{self, github, html, one_line};
+use crate::results::run_folder::RunFolder;
+use crate::results::verdict::{self, Scope, other_commits};
 use crate::run::conclusion::{Split, conclude_stage};
-use crate::run::{failures};
+use crate::run::failures;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  ci-run merge --plan plan.json downloads/ --out merged")]

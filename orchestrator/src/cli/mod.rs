@@ -25,7 +25,6 @@ mod sweep;
 mod upload;
 mod which;
 
-use crate::host::{debug_log};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -34,8 +33,9 @@ use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::error::{Error, Result};
-use crate::host::streams::{say, self};
-use crate::results::report::{github};
+use crate::host::debug_log;
+use crate::host::streams::{self, say};
+use crate::results::report::github;
 
 /// Runs a stage's tests in balanced parts, each with its own servers, ports and GPUs.
 #[derive(Parser)]
@@ -139,7 +139,7 @@ fn parse() -> Cli {
 }
 
 fn dispatch(cli: Cli) -> Result<u8> {
-debug_log::start()?;
+    debug_log::start()?;
     if let Some(directory) = &cli.directory {
         std::env::set_current_dir(directory)
             .map_err(|cause| Error::input(format!("-C {}: {cause}", directory.display())))?;

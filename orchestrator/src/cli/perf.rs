@@ -2,18 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
-use super::measured::{Measured};
-use super::{upload};
+use super::measured::Measured;
+use super::upload;
 use crate::error::{Diagnostic, Error, Result, exit};
-use crate::host::files::{shown};
+use crate::host::files::shown;
 use crate::host::streams::{print, print_json, say};
-use crate::project::{Project};
+use crate::project::Project;
 use crate::project::disk::baselines::{read_baseline, read_metrics, store_baseline};
-use crate::project::metrics::{Cases};
-use crate::project::syntax::pattern::{Pattern};
-use crate::project::syntax::values::{Tolerance};
-use crate::results::perf::{compare};
-use crate::results::report::perf::{table};
+use crate::project::metrics::Cases;
+use crate::project::syntax::pattern::Pattern;
+use crate::project::syntax::values::Tolerance;
+use crate::results::perf::compare;
+use crate::results::report::perf::table;
 use crate::results::report::text::{counted, one_line};
 
 #[derive(clap::Subcommand)]

@@ -1,43 +1,40 @@
 //! `ci-run pipeline`
 
-use crate::results::run_folder::RunFolder;
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, OrMachine, Result, exit};
-use crate::host::{binary};
-use crate::host::gpu::{Simulated};
-use crate::host::process::tree::{Exit};
-use crate::host::streams::{print, print_json, say, self};
-use crate::pipeline::executor::drive::{Driver};
-use crate::pipeline::executor::folder::{Folder};
-use crate::pipeline::executor::passes::{Reuse};
+use crate::host::binary;
+use crate::host::gpu::Simulated;
+use crate::host::hash::hash;
+use crate::host::process::tree::Exit;
+use crate::host::streams::{self, print, print_json, say};
+use crate::pipeline::executor::drive::Driver;
+use crate::pipeline::executor::folder::Folder;
+use crate::pipeline::executor::passes::Reuse;
 use crate::pipeline::executor::planning::{Outline, Planning};
-use crate::pipeline::executor::{Console, self};
+use crate::pipeline::executor::{self, Console};
 use crate::pipeline::rules::choose::{Choice, choose};
 use crate::pipeline::rules::flags::{Flags, Names};
-use crate::pipeline::rules::matrix::{Cell, self};
-use crate::host::hash::{hash};
-use crate::plan::format::{rounded};
-use crate::plan::select::narrow::{Narrowing};
-use crate::project::{Project};
-use crate::project::config::stage::{Stage};
-use crate::project::disk::{git};
-use crate::results::{durations};
-use crate::results::folder::pipeline_files::{read_pipeline};
-use crate::results::folder::report_file::{read_report};
-use crate::results::history::record::{remember};
+use crate::pipeline::rules::matrix::{self, Cell};
+use crate::plan::format::rounded;
+use crate::plan::select::narrow::Narrowing;
+use crate::project::Project;
+use crate::project::config::stage::Stage;
+use crate::project::disk::git;
+use crate::results::durations;
+use crate::results::folder::pipeline_files::read_pipeline;
+use crate::results::folder::report_file::read_report;
+use crate::results::history::record::remember;
 use crate::results::journal::record::{Settings, Stop};
-use crate::results::pipeline::Kind;
-use crate::results::pipeline::Pipeline;
-use crate::results::pipeline::Setting;
-use crate::results::pipeline::VERSION;
+use crate::results::pipeline::{Kind, Pipeline, Setting, VERSION};
 use crate::results::report::pipeline::{overview, summary};
 use crate::results::report::{github, markdown, one_line};
-use crate::run::session::state::{Session, self};
-use crate::run::stage_choice::{red_tests};
+use crate::results::run_folder::RunFolder;
+use crate::run::session::state::{self, Session};
+use crate::run::stage_choice::red_tests;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -111,7 +108,10 @@ pub fn run(mut args: Args) -> Result<u8> {
     }
     if let Some(path) = &args.resume {
         let path = &crate::results::folder::earlier_pipeline(&project, path)?;
-        let (folder, mut pipeline) = (Folder::open(path)?, read_pipeline(&RunFolder(&path).pipeline())?);
+        let (folder, mut pipeline) = (
+            Folder::open(path)?,
+            read_pipeline(&RunFolder(path).pipeline())?,
+        );
         executor::resume::require_same_code(&project, &mut pipeline)?;
         pipeline.fail_fast &= !args.flags.disable_fail_fast;
         return drive(&project, &args, &folder, pipeline);
@@ -271,7 +271,7 @@ fn reuse(project: &Project, flags: &Flags, pipeline: &Pipeline, choice: &Choice)
 
 /// The stages of an earlier pipeline that have red tests, each narrowed to those.
 fn red_stages(folder: &Path) -> Result<BTreeMap<String, Narrowing>> {
-    let earlier = read_pipeline(&RunFolder(&folder).pipeline())?;
+    let earlier = read_pipeline(&RunFolder(folder).pipeline())?;
     let red = earlier
         .details
         .iter()

@@ -1,12 +1,12 @@
 //! `ci-run plan`
 
-use super::planning::{Planning};
+use super::planning::Planning;
 use crate::error::{Result, exit};
 use crate::host::streams::{print, print_json, say};
-use crate::project::{Project};
-use crate::project::disk::{git};
-use crate::results::report::{one_line, quoted, self};
-use crate::run::session::state::{Session};
+use crate::project::Project;
+use crate::project::disk::git;
+use crate::results::report::{self, one_line, quoted};
+use crate::run::session::state::Session;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

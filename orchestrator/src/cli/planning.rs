@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 
 use crate::error::{Error, Result};
-use crate::plan::stage::{Parts};
-use crate::project::config::stage::{Stage};
-use crate::project::syntax::values::{Time};
-use crate::results::journal::record::{Settings};
-use crate::run::part_choice::{PartCount};
-use crate::run::session::{state};
-use crate::run::stage_choice::{StageChoice};
-use crate::runners::protocol::{Filter};
+use crate::plan::stage::Parts;
+use crate::project::config::stage::Stage;
+use crate::project::syntax::values::Time;
+use crate::results::journal::record::Settings;
+use crate::run::part_choice::PartCount;
+use crate::run::session::state;
+use crate::run::stage_choice::StageChoice;
+use crate::runners::protocol::Filter;
 
 #[derive(clap::Args)]
 #[group(skip)]

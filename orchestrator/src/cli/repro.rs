@@ -1,10 +1,10 @@
 //! `ci-run repro`
 
-use super::earlier::{Source};
+use super::earlier::Source;
 use super::run::{Output, Profiling, publish};
-use crate::error::{Result};
-use crate::project::{Project};
-use crate::run::part_choice::{PartName};
+use crate::error::Result;
+use crate::project::Project;
+use crate::run::part_choice::PartName;
 use crate::run::replay::repro::{Repro, repeat_part};
 
 #[derive(clap::Args)]

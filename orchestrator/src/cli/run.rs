@@ -5,16 +5,16 @@ use std::path::PathBuf;
 
 use super::planning::{Planning, SETTLED_BY_A_PLAN};
 use crate::error::{Error, Result, exit};
-use crate::host::gpu::{Simulated};
-use crate::host::streams::{print, print_json, say, self};
-use crate::project::{Project};
-use crate::project::config::profiler::{ProfilerFlag};
-use crate::project::config::stage::{Stage};
-use crate::results::folder::plan_file::{read_plan};
+use crate::host::gpu::Simulated;
+use crate::host::streams::{self, print, print_json, say};
+use crate::project::Project;
+use crate::project::config::profiler::ProfilerFlag;
+use crate::project::config::stage::Stage;
+use crate::results::folder::plan_file::read_plan;
 use crate::results::journal::record::{Settings, Stop};
-use crate::results::{report};
+use crate::results::report;
 use crate::run::options::{Options, Purpose, Terminal};
-use crate::run::part_choice::{PartChoice};
+use crate::run::part_choice::PartChoice;
 use crate::run::stage_tests::{PlanSource, StageTests};
 use crate::run::{Finished, Request, run_stage};
 

@@ -1,8 +1,8 @@
 //! `ci-run schema`
 
 use crate::error::{Result, exit};
-use crate::host::streams::{print_json};
-use crate::project::config::{schema};
+use crate::host::streams::print_json;
+use crate::project::config::schema;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

@@ -1,23 +1,22 @@
 //! `ci-run split`
 
-use crate::host::files::read_stream;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Diagnostic, Error, Result, exit};
-use crate::host::files::{read_own_text, read_text};
+use crate::host::files::{read_own_text, read_stream, read_text};
 use crate::host::streams::{print, print_json, say};
 use crate::plan::balance::{Item, MAX_PARTS, Unreachable, balance, fewest_parts};
 use crate::plan::estimate::{Estimate, estimate};
 use crate::plan::format::{Layout, Part};
-use crate::plan::{id_file};
-use crate::plan::stage::{Parts};
-use crate::project::durations::{Durations};
-use crate::project::syntax::values::{Time};
-use crate::results::report::{overview};
-use crate::results::report::text::{time};
+use crate::plan::id_file;
+use crate::plan::stage::Parts;
+use crate::project::durations::Durations;
+use crate::project::syntax::values::Time;
+use crate::results::report::overview;
+use crate::results::report::text::time;
 use crate::run::part_choice::{PartChoice, PartCount};
-use crate::runners::test_id::{TestId};
+use crate::runners::test_id::TestId;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -91,7 +90,11 @@ fn read_ids(path: &Path) -> Result<(String, String)> {
         return Ok((path.display().to_string(), read_text(path)?));
     }
     let name = "standard input";
-Ok((name.to_owned(), read_stream(std::io::stdin(), name.as_ref())?)) }
+    Ok((
+        name.to_owned(),
+        read_stream(std::io::stdin(), name.as_ref())?,
+    ))
+}
 
 /// Ids alone say nothing of servers or GPUs, so the groups are files and classes.
 fn items(ids: &[&TestId], durations: &Durations) -> (Vec<Item>, Vec<f64>) {

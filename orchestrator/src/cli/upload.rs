@@ -1,19 +1,19 @@
 //! `ci-run perf upload`
 
-use crate::results::run_folder::RunFolder;
 use std::path::PathBuf;
 
 use clap::builder::NonEmptyStringValueParser;
 
-use super::measured::{Measured};
+use super::measured::Measured;
 use crate::error::{Diagnostic, Result, exit};
-use crate::host::streams::{print};
-use crate::project::{Project};
-use crate::project::syntax::pattern::{Pattern};
-use crate::results::journal::file::{read_run};
+use crate::host::streams::print;
+use crate::project::Project;
+use crate::project::syntax::pattern::Pattern;
+use crate::results::journal::file::read_run;
 use crate::results::journal::{Journal, record};
-use crate::results::opensearch::{Origin, Record, self};
-use crate::results::report::text::{counted};
+use crate::results::opensearch::{self, Origin, Record};
+use crate::results::report::text::counted;
+use crate::results::run_folder::RunFolder;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -69,7 +69,7 @@ pub fn run(args: Args) -> Result<u8> {
 fn records(Measured { folder, reports }: &Measured) -> Result<Vec<Record>> {
     let mut records = Vec::new();
     for report in reports {
-        let run = if RunFolder(&folder).pipeline().exists() {
+        let run = if RunFolder(folder).pipeline().exists() {
             folder.join(&report.stage)
         } else {
             folder.to_owned()

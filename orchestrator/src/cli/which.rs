@@ -4,18 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 
-use super::check::{staged};
+use super::check::staged;
 use crate::error::{Error, Result, exit};
 use crate::host::streams::{print, print_json, say};
 use crate::plan::check::subject::{Staged, collecting_alike};
 use crate::plan::check::which::{Hit, could_hold, fit, nearest_ids, search};
-use crate::plan::select::catalog::{Catalog};
-use crate::project::{Project};
-use crate::project::lists::waivers::{Waivers};
-use crate::results::report::{one_line};
-use crate::results::report::text::{because};
-use crate::run::prepare::survey::{collect};
-use crate::runners::test_id::{TestId};
+use crate::plan::select::catalog::Catalog;
+use crate::project::Project;
+use crate::project::lists::waivers::Waivers;
+use crate::results::report::one_line;
+use crate::results::report::text::because;
+use crate::run::prepare::survey::collect;
+use crate::runners::test_id::TestId;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

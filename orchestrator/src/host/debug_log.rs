@@ -6,7 +6,7 @@ use std::panic::Location;
 
 use tracing::level_filters::LevelFilter;
 
-use super::{streams};
+use super::streams;
 use crate::error::{Diagnostic, Result};
 
 const VARIABLE: &str = "CI_RUN_LOG";
@@ -19,9 +19,13 @@ pub fn start() -> Result<()> {
         return Ok(());
     }
     let level: LevelFilter = setting.parse().map_err(|_| {
-        Diagnostic::new(format!("{VARIABLE} is `{setting}`, which is no log level")).help("set it to debug, or to off")
+        Diagnostic::new(format!("{VARIABLE} is `{setting}`, which is no log level"))
+            .help("set it to debug, or to off")
     })?;
-    tracing_subscriber::fmt().with_max_level(level).with_writer(|| MaskedStderr).init();
+    tracing_subscriber::fmt()
+        .with_max_level(level)
+        .with_writer(|| MaskedStderr)
+        .init();
     Ok(())
 }
 

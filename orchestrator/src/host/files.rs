@@ -1,6 +1,5 @@
 //! Reads a user's file as text, and replaces a file at one stroke.
 
-use super::text::{Decoded, decode};
 use std::fs::{File, Permissions};
 use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -9,6 +8,7 @@ use std::path::Path;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use super::text::{Decoded, decode};
 use crate::error::{Diagnostic, Error, Location, OrMachine, Result, refuse_newer};
 
 const MAX_MIB: u64 = 64;
@@ -23,7 +23,10 @@ pub fn read_text(path: &Path) -> Result<String> {
 pub fn read_stream(stream: impl Read, path: &Path) -> Result<String> {
     let limit = MAX_MIB << 20;
     let mut bytes = Vec::new();
-    stream.take(limit + 1).read_to_end(&mut bytes).map_err(|cause| unreadable(path, &cause))?;
+    stream
+        .take(limit + 1)
+        .read_to_end(&mut bytes)
+        .map_err(|cause| unreadable(path, &cause))?;
     if bytes.len() as u64 > limit {
         return Err(about(path, format!("is larger than the limit of {MAX_MIB} MiB")).into());
     }
@@ -36,25 +39,27 @@ pub fn read_own_text(path: &Path) -> Result<String> {
     if !path.is_file() {
         return read_text(path);
     }
-    decode_strictly(path,
+    decode_strictly(
+        path,
         &std::fs::read(path).map_err(|cause| unreadable(path, &cause))?,
     )
 }
 
 fn decode_strictly(path: &Path, bytes: &[u8]) -> Result<String> {
-    let Decoded { text, encoding, has_invalid_bytes } = decode(bytes);
-if has_invalid_bytes {
+    let Decoded {
+        text,
+        encoding,
+        has_invalid_bytes,
+    } = decode(bytes);
+    if has_invalid_bytes {
         let line = text
             .lines()
             .position(|line| line.contains(char::REPLACEMENT_CHARACTER))
             .unwrap_or(0)
             + 1;
-        return Err(about(
-            path,
-            format!("line {line} is not valid {encoding}"),
-        )
-        .help("save it as UTF-8")
-        .into());
+        return Err(about(path, format!("line {line} is not valid {encoding}"))
+            .help("save it as UTF-8")
+            .into());
     }
     Ok(text.into_owned())
 }

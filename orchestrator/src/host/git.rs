@@ -39,7 +39,10 @@ impl Git {
     }
 
     /// Replaces the environment, and keeps git from asking for a password on the terminal.
-    pub fn unattended_with_env(mut self, env: impl IntoIterator<Item = (OsString, OsString)>) -> Self {
+    pub fn unattended_with_env(
+        mut self,
+        env: impl IntoIterator<Item = (OsString, OsString)>,
+    ) -> Self {
         self.0.env_clear().envs(env).env("GIT_TERMINAL_PROMPT", "0");
         self
     }
@@ -64,13 +67,17 @@ impl Git {
         if output.status.success() {
             return Ok(output.stdout);
         }
-        Err(GitError::Failed(String::from_utf8_lossy(&output.stderr).trim().to_owned()))
+        Err(GitError::Failed(
+            String::from_utf8_lossy(&output.stderr).trim().to_owned(),
+        ))
     }
 }
 
 /// The paths in the output of a command with `-z`.
 pub fn split_paths(listing: &[u8]) -> Vec<PathBuf> {
-    let paths = listing.split(|&byte| byte == 0).filter(|path| !path.is_empty());
+    let paths = listing
+        .split(|&byte| byte == 0)
+        .filter(|path| !path.is_empty());
     paths.map(|path| OsStr::from_bytes(path).into()).collect()
 }
 

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use super::{gpu};
+use super::gpu;
 use super::process::{keeper, sandbox};
 
 /// Runs the helper that the first argument names, if it names one. Call it before anything starts a thread.

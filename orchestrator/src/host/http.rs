@@ -14,8 +14,13 @@ pub fn agent(timeout: Option<Duration>) -> Agent {
         .root_certs(RootCerts::PlatformVerifier)
         .unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into())
         .build();
-    Agent::config_builder().http_status_as_error(false).timeout_global(timeout).tls_config(tls)
-        .user_agent(concat!("ci-run/", env!("CARGO_PKG_VERSION"))).build().into()
+    Agent::config_builder()
+        .http_status_as_error(false)
+        .timeout_global(timeout)
+        .tls_config(tls)
+        .user_agent(concat!("ci-run/", env!("CARGO_PKG_VERSION")))
+        .build()
+        .into()
 }
 
 /// How often to try a request, with exponential backoff between the tries.
@@ -45,7 +50,10 @@ impl<E> From<E> for TryError<E> {
 }
 
 impl Retries {
-    pub fn run<T, E: Debug>(self, mut try_once: impl FnMut() -> Result<T, TryError<E>>) -> Result<T, E> {
+    pub fn run<T, E: Debug>(
+        self,
+        mut try_once: impl FnMut() -> Result<T, TryError<E>>,
+    ) -> Result<T, E> {
         let mut failures = 0;
         loop {
             match try_once() {

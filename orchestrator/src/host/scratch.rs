@@ -1,7 +1,5 @@
 //! A temporary folder that does not outlast its run for long: if the run is killed, the next sweep removes it.
 
-use super::debug_log::{OrLog};
-use super::{random};
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
@@ -12,7 +10,9 @@ use rustix::process::geteuid;
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
+use super::debug_log::OrLog;
 use super::locks::folder::{Folder, is_held};
+use super::random;
 
 const KIND: &str = "scratch";
 

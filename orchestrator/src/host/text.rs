@@ -15,5 +15,9 @@ pub struct Decoded<'b> {
 /// Reads UTF-8, or the encoding that a byte-order mark announces.
 pub fn decode(bytes: &[u8]) -> Decoded<'_> {
     let (text, encoding, has_invalid_bytes) = encoding_rs::UTF_8.decode(bytes);
-    Decoded { text, encoding: encoding.name(), has_invalid_bytes }
+    Decoded {
+        text,
+        encoding: encoding.name(),
+        has_invalid_bytes,
+    }
 }

@@ -1,20 +1,35 @@
 //! Looks for test files.
 
-use walkdir::{DirEntry, WalkDir};
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::files::{is_environment};
+use walkdir::{DirEntry, WalkDir};
+
+use super::files::is_environment;
 
 const PASSED_OVER: [&str; 3] = ["__pycache__", "node_modules", "site-packages"];
 
 /// Adds the files in `folder`, as paths under `root`, without hidden ones and those of installed packages.
 pub fn walk(root: &Path, folder: &str, files: &mut BTreeSet<String>) {
     let start = root.join(folder);
-    let entries = WalkDir::new(&start).min_depth(1).into_iter().filter_entry(may_hold_tests);
-    for entry in entries.flatten().filter(|entry| !entry.file_type().is_dir()) {
-        let inside = entry.path().strip_prefix(&start).unwrap_or(entry.path()).to_string_lossy();
-        files.insert(if folder == "." { inside.into_owned() } else { format!("{folder}/{inside}") });
+    let entries = WalkDir::new(&start)
+        .min_depth(1)
+        .into_iter()
+        .filter_entry(may_hold_tests);
+    for entry in entries
+        .flatten()
+        .filter(|entry| !entry.file_type().is_dir())
+    {
+        let inside = entry
+            .path()
+            .strip_prefix(&start)
+            .unwrap_or(entry.path())
+            .to_string_lossy();
+        files.insert(if folder == "." {
+            inside.into_owned()
+        } else {
+            format!("{folder}/{inside}")
+        });
     }
 }
 

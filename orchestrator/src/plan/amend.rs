@@ -5,12 +5,12 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use super::costs::{Costs};
-use super::format::{Plan};
-use super::planned::{Amendment};
-use super::stage::{Planner};
-use crate::project::config::{Config};
-use crate::project::lists::entry::{Action};
+use super::costs::Costs;
+use super::format::Plan;
+use super::planned::Amendment;
+use super::stage::Planner;
+use crate::project::config::Config;
+use crate::project::lists::entry::Action;
 use crate::runners::test_id::{TestId, name_covers};
 
 pub struct Checked {

@@ -5,15 +5,15 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::balance::{Item};
+use super::balance::Item;
 use super::estimate::{Estimate, estimate};
 use super::needs::{Need, Requirement, server_group, share_within_ties};
-use super::select::catalog::{Catalog};
-use super::select::selection::{Selected};
-use super::ties::{ties};
-use crate::project::config::{Config};
-use crate::project::config::stage::{Stage};
-use crate::project::durations::{Durations};
+use super::select::catalog::Catalog;
+use super::select::selection::Selected;
+use super::ties::ties;
+use crate::project::config::Config;
+use crate::project::config::stage::Stage;
+use crate::project::durations::Durations;
 
 /// A change of need means a new worker. Nothing records what that costs, and this much keeps needs together.
 const NEW_WORKER_S: f64 = 1.0;

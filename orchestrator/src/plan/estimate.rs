@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::ops::Bound;
 
-use crate::project::durations::{Durations};
-use crate::runners::test_id::{TestId};
+use crate::project::durations::Durations;
+use crate::runners::test_id::TestId;
 
 const SECONDS_IF_NOTHING_IS_KNOWN: f64 = 1.0;
 
@@ -65,8 +65,8 @@ fn families(id: &TestId) -> impl Iterator<Item = &str> {
 
 #[cfg(test)]
 mod tests {
-    use super::{*};
-    use crate::runners::test_id::{TestId};
+    use super::*;
+    use crate::runners::test_id::TestId;
 
     #[test]
     fn the_nearest_relatives_decide() {

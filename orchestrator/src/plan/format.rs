@@ -1,18 +1,17 @@
 //! `plan.json`. Later releases must open it: fields may be added, with defaults, but never changed.
 
-use crate::host::hash::{hash};
-use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::needs::{Requirement, share_within_ties};
-use super::planned::{Amendment};
+use super::planned::Amendment;
 use crate::error::{Error, Result};
-use crate::project::config::{Config};
-use crate::project::config::stage::{Stage};
-use crate::runners::test_id::{TestId};
+use crate::host::hash::hash;
+use crate::project::config::Config;
+use crate::project::config::stage::Stage;
+use crate::runners::test_id::TestId;
 
 pub use super::planned::{Leniency, Planned};
 
@@ -177,7 +176,6 @@ impl Plan {
         self.skipped_files
             .retain(|one| !amendment.unskipped.contains(&one.id));
     }
-
 }
 
 impl Layout {
@@ -212,4 +210,3 @@ pub fn part_name(index: usize) -> String {
 pub fn rounded(seconds: f64) -> f64 {
     (seconds * 1e4).round() / 1e4
 }
-

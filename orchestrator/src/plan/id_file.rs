@@ -3,8 +3,8 @@
 use indexmap::IndexSet;
 use regex::Regex;
 
-use crate::error::{Diagnostic};
-use crate::project::syntax::source::{Source};
+use crate::error::Diagnostic;
+use crate::project::syntax::source::Source;
 
 const SUMMARY: &str = r"^(no tests|[\d/]+ tests?) (collected|ran)\b.* in \d";
 /// What `--collect-only` prints with no `-q`, and with two.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
-use crate::project::config::stage::{Stage};
+use crate::project::config::stage::Stage;
 use crate::project::config::{Config, Namespace};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]

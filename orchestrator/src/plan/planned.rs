@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::needs::{Requirement};
-use crate::runners::test_id::{Naming};
+use super::needs::Requirement;
+use crate::runners::test_id::Naming;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Planned {

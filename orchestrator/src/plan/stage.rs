@@ -6,18 +6,18 @@ use std::time::Duration;
 use super::balance::{balance, fewest_parts};
 use super::costs::{Costs, Units};
 use super::format::{Layout, Leniency, Part, Plan, Planned, Settled, rounded};
-use crate::host::hash::{hash};
-use super::select::catalog::{Catalog};
-use super::select::narrow::{Narrowing};
+use super::select::catalog::Catalog;
+use super::select::narrow::Narrowing;
 use super::select::selection::{Selection, Waived};
-use super::select::vanished::{refuse_vanished};
-use crate::error::{Diagnostic};
-use crate::project::config::stage::{Stage};
-use crate::project::durations::{Durations};
-use crate::project::lists::entry::{Action};
+use super::select::vanished::refuse_vanished;
+use crate::error::Diagnostic;
+use crate::host::hash::hash;
+use crate::project::config::stage::Stage;
+use crate::project::durations::Durations;
+use crate::project::lists::entry::Action;
 use crate::project::lists::waivers::{StageWaivers, Waivers};
-use crate::project::syntax::nearest::{suggest};
-use crate::runners::test_id::{TestId};
+use crate::project::syntax::nearest::suggest;
+use crate::runners::test_id::TestId;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Parts {

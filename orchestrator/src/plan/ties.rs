@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::select::catalog::{Catalog};
-use super::select::selection::{Selected};
-use crate::project::config::{KeepTogether};
+use super::select::catalog::Catalog;
+use super::select::selection::Selected;
+use crate::project::config::KeepTogether;
 
 /// For each test, the index of the first of those that it is tied to; `None` if it is tied to no other selected test.
 pub fn ties(catalog: &Catalog, tests: &[Selected]) -> Vec<Option<usize>> {

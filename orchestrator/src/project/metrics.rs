@@ -1,12 +1,12 @@
 //! A metrics file or baseline. Later releases must read it: add fields with defaults, change none.
 
-use statrs::statistics::{Data, Median};
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use statrs::statistics::{Data, Median};
 
-use super::syntax::source::{Source};
+use super::syntax::source::Source;
 use crate::error::{Diagnostic, refuse_newer};
 
 const VERSION: u32 = 1;

@@ -12,4 +12,4 @@ pub mod syntax;
 #[cfg(test)]
 mod tests;
 
-pub use disk::project::{Project};
+pub use disk::project::Project;

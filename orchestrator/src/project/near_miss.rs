@@ -1,9 +1,9 @@
 //! Words in a list that were surely meant for a stage, and miss it. The stage would pass without their tests.
 
-use super::config::{Config};
-use super::config::stage::{Stage};
+use super::config::Config;
+use super::config::stage::Stage;
 use super::lists::condition::{Absent, Rule, Test};
-use super::lists::facts::{number};
+use super::lists::facts::number;
 use super::lists::test_db::{Block, Lists};
 use super::syntax::spelling::{is_respelt, is_typo};
 use crate::error::{Diagnostic, Location};

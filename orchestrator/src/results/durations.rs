@@ -1,14 +1,13 @@
 //! `--store-durations`, which `run` and `merge` share.
 
-use crate::results::journal::plan_as_run;
-use super::journal::{Journal};
-use super::report::text::{counted};
-use super::verdict::{Report, self};
-use crate::error::{Result};
-use crate::host::files::{shown};
-use crate::host::streams::{say};
-use crate::plan::format::{Plan};
-use crate::project::{Project};
+use super::journal::{Journal, plan_as_run};
+use super::report::text::counted;
+use super::verdict::{self, Report};
+use crate::error::Result;
+use crate::host::files::shown;
+use crate::host::streams::say;
+use crate::plan::format::Plan;
+use crate::project::Project;
 
 pub fn store(project: &Project, plan: &Plan, journals: &[Journal], report: &Report) -> Result<()> {
     let stage = project.stage(Some(&plan.stage))?;
@@ -26,7 +25,11 @@ pub fn store(project: &Project, plan: &Plan, journals: &[Journal], report: &Repo
     };
     let journals = verdict::counted(plan, journals);
     let count = project.store_durations(&stage, gone, |known| {
-        verdict::measure(&plan_as_run(plan, journals.iter().copied()), &journals, known)
+        verdict::measure(
+            &plan_as_run(plan, journals.iter().copied()),
+            &journals,
+            known,
+        )
     })?;
     say(&format!(
         "stored the durations of {} in {file}",

@@ -1,6 +1,5 @@
 //! TODO
 
-pub mod run_folder;
 pub mod durations;
 pub mod folder;
 pub mod history;
@@ -10,4 +9,5 @@ pub mod passes;
 pub mod perf;
 pub mod pipeline;
 pub mod report;
+pub mod run_folder;
 pub mod verdict;

@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::journal::record::{Stop};
+use super::journal::record::Stop;
 use super::verdict::{Outcome, Report, Verdict};
-use crate::error::{exit};
+use crate::error::exit;
 
 pub const VERSION: u32 = 1;
-
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Pipeline {

@@ -16,7 +16,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::plan::format::{part_name};
+use crate::plan::format::part_name;
 
 /// A folder of results, which need not exist yet.
 ///
@@ -92,7 +92,9 @@ impl RunFolder<'_> {
     /// Whether this is the name of a job's folder or log, or of a session's log.
     pub fn is_name_of_job_or_session(name: &str) -> bool {
         let stem = name.strip_suffix(".log").unwrap_or(name);
-        let number = stem.strip_prefix("job-").or_else(|| stem.strip_prefix("session-"));
+        let number = stem
+            .strip_prefix("job-")
+            .or_else(|| stem.strip_prefix("session-"));
         number.is_some_and(|number| number.parse::<u32>().is_ok())
     }
 }

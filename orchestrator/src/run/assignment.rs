@@ -1,6 +1,6 @@
 //! What each part is to run: its planned tests, or the steps that repeat an earlier run.
 
-use crate::plan::format::{Plan};
+use crate::plan::format::Plan;
 
 /// What one part of the plan is to run.
 pub struct Assignment {

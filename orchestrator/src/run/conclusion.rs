@@ -1,33 +1,32 @@
 //! Ends each suite's session once, on all of its results: after a run here, or over parts and splits that ran apart.
 
-use crate::results::run_folder::RunFolder;
-use crate::results::journal::plan_as_run;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::{FaultCode};
-use super::conductor::journals::{Journals};
+use super::FaultCode;
+use super::conductor::journals::Journals;
 use super::options::{Options, Purpose};
-use super::session::state::{Session};
+use super::session::state::Session;
 use super::worker::controller::{Answer, Controller};
-use super::worker::diagnose::{GRACE};
-use super::worker::seat::{Commission};
+use super::worker::diagnose::GRACE;
+use super::worker::seat::Commission;
 use crate::error::{Error, Result};
-use crate::host::streams::{say};
-use crate::plan::format::{Plan};
-use crate::project::{Project};
-use crate::project::config::{Config};
-use crate::project::disk::{git};
-use crate::results::journal::{Journal};
+use crate::host::streams::say;
+use crate::plan::format::Plan;
+use crate::project::Project;
+use crate::project::config::Config;
+use crate::project::disk::git;
 use crate::results::journal::fault::{Fault, Severity};
 use crate::results::journal::record::{Record, Settings};
-use crate::results::journal::span::{Span};
-use crate::results::report::{github};
-use crate::results::report::text::{printable};
+use crate::results::journal::span::Span;
+use crate::results::journal::{Journal, plan_as_run};
+use crate::results::report::github;
+use crate::results::report::text::printable;
+use crate::results::run_folder::RunFolder;
+use crate::results::verdict::sessions::{self, Recorded};
 use crate::results::verdict::{Outcome, Report, Scope, judge};
-use crate::results::verdict::sessions::{Recorded, self};
 use crate::runners::protocol::{Conclude, Duties, ProblemCode};
-use crate::runners::registry::{runner_of};
+use crate::runners::registry::runner_of;
 
 /// The results of one split of a stage, or of all of the stage if it has no splits.
 pub struct Split {

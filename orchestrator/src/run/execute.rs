@@ -1,36 +1,36 @@
 //! Runs parts of a prepared plan, and returns their journals.
 
-use crate::results::run_folder::RunFolder;
 use std::collections::BTreeMap;
 use std::io::IsTerminal;
 use std::path::Path;
 
-use super::assignment::{Assignment};
-use super::conductor::journals::{Journals};
+use super::assignment::Assignment;
+use super::conductor::journals::Journals;
 use super::conductor::{Shared, conduct, workload};
 use super::options::{Options, Purpose};
-use super::prepare::head_start::{HeadStart};
-use super::prepare::prepared::{Prepared};
-use super::prepare::strays::{Strays};
-use super::schedule::work::{Work};
-use super::session::hardware::{Hardware};
+use super::prepare::head_start::HeadStart;
+use super::prepare::prepared::Prepared;
+use super::prepare::strays::Strays;
+use super::schedule::work::Work;
+use super::session::hardware::Hardware;
 use super::session::state::{Session, host_name};
-use super::worker::controller::{Controller};
-use super::worker::seat::{Commission};
+use super::worker::controller::Controller;
+use super::worker::seat::Commission;
 use super::{FaultCode, conclusion, failures};
 use crate::error::{OrMachine, Result};
-use crate::host::{secrets};
-use crate::plan::format::{Plan};
-use crate::project::disk::git::{Checkout};
-use crate::results::folder::{Claim, self};
-use crate::results::journal::{Journal};
+use crate::host::secrets;
+use crate::plan::format::Plan;
+use crate::project::disk::git::Checkout;
+use crate::results::folder::{self, Claim};
+use crate::results::journal::Journal;
 use crate::results::journal::fault::{Fault, Severity};
-use crate::results::journal::record::{Begin, Record, Settings, self};
-use crate::results::journal::span::{Span};
-use crate::results::report::{Progress, self};
+use crate::results::journal::record::{self, Begin, Record, Settings};
+use crate::results::journal::span::Span;
+use crate::results::report::{self, Progress};
+use crate::results::run_folder::RunFolder;
 use crate::results::verdict::{Scope, sessions};
-use crate::runners::protocol::{Duties};
-use crate::runners::registry::{runner_of};
+use crate::runners::protocol::Duties;
+use crate::runners::registry::runner_of;
 
 impl Session<'_> {
     /// What the controllers of a run of these parts are to do. `plan` is the plan, if it was made earlier.
@@ -107,7 +107,11 @@ impl Session<'_> {
         folder::remove_parts(out, |part| {
             numbers.contains(&part) && !early.contains_key(&part)
         })?;
-        report::write_json(out, RunFolder::PLAN, prepared.given.as_ref().unwrap_or(plan))?;
+        report::write_json(
+            out,
+            RunFolder::PLAN,
+            prepared.given.as_ref().unwrap_or(plan),
+        )?;
         let watch = self.watch_checkout();
         let checkout = watch.at_start.as_ref();
         let mut journals = self.open_journals(

@@ -1,15 +1,15 @@
 //! Cancels earlier passes of the tests that a run has failed, so that no pipeline reuses them.
 
-use crate::host::streams::{say};
-use crate::plan::format::{Plan};
-use crate::results::journal::{Journal};
-use crate::results::journal::fault::{Severity};
-use crate::results::journal::record::{Record};
-use crate::results::passes::reuse::{Results};
-use crate::results::passes::store::{FailureLog};
-use crate::results::report::{one_line};
+use crate::host::streams::say;
+use crate::plan::format::Plan;
+use crate::results::journal::Journal;
+use crate::results::journal::fault::Severity;
+use crate::results::journal::record::Record;
+use crate::results::passes::reuse::Results;
+use crate::results::passes::store::FailureLog;
+use crate::results::report::one_line;
 use crate::results::verdict::{Report, Scope, judge};
-use crate::runners::ending::{Ending};
+use crate::runners::ending::Ending;
 
 pub fn record(log: &FailureLog, report: &Report) {
     if let Err(error) = log.replace(&Results::of(report).failures(jiff::Timestamp::now())) {

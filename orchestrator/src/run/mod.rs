@@ -26,19 +26,19 @@ pub mod worker;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
-use crate::host::{secrets};
-use crate::plan::format::{Plan};
-use crate::project::{Project};
-use crate::project::config::stage::{Stage};
-use crate::results::{durations, history, report};
-use crate::results::folder::{Claim, Contents, self};
-use crate::results::journal::{Journal};
+use crate::host::secrets;
+use crate::plan::format::Plan;
+use crate::project::Project;
+use crate::project::config::stage::Stage;
+use crate::results::folder::{self, Claim, Contents};
+use crate::results::journal::Journal;
 use crate::results::journal::fault::{Fault, FaultCode, Severity};
 use crate::results::journal::record::{Settings, Stop};
 use crate::results::verdict::{Report, judge};
+use crate::results::{durations, history, report};
 use options::{Options, Purpose};
-use session::state::{Session};
-use source::{TestSource};
+use session::state::Session;
+use source::TestSource;
 
 /// What the caller asks of a run, apart from its tests.
 pub struct Request {

@@ -3,10 +3,10 @@
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::ci_job::{CiJob};
+use super::ci_job::CiJob;
 use crate::error::{Error, OrMachine, Result};
-use crate::plan::balance::{MAX_PARTS};
-use crate::plan::stage::{Parts};
+use crate::plan::balance::MAX_PARTS;
+use crate::plan::stage::Parts;
 
 /// `2` or `part2`.
 #[derive(Clone, Copy, Debug)]

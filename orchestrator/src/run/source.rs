@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
-use super::assignment::{Assignment};
-use super::options::{Options};
-use super::prepare::head_start::{HeadStart};
-use super::prepare::prepared::{Prepared};
-use super::session::hardware::{Hardware};
-use super::session::state::{Session};
-use crate::error::{Result};
+use super::assignment::Assignment;
+use super::options::Options;
+use super::prepare::head_start::HeadStart;
+use super::prepare::prepared::Prepared;
+use super::session::hardware::Hardware;
+use super::session::state::Session;
+use crate::error::Result;
 use crate::results::verdict::{Report, Scope};
 
 pub trait TestSource {

@@ -3,16 +3,16 @@
 use std::path::{Path, PathBuf};
 
 use crate::error::{Diagnostic, Result};
-use crate::plan::select::narrow::{Narrowing};
-use crate::project::{Project};
-use crate::project::config::{Suite};
-use crate::project::config::stage::{Stage};
-use crate::results::{folder};
-use crate::results::report::{one_line};
-use crate::results::verdict::{Report};
-use crate::runners::protocol::{Filter};
-use crate::runners::registry::{runner_of};
-use crate::runners::selector::{path_of};
+use crate::plan::select::narrow::Narrowing;
+use crate::project::Project;
+use crate::project::config::Suite;
+use crate::project::config::stage::Stage;
+use crate::results::folder;
+use crate::results::report::one_line;
+use crate::results::verdict::Report;
+use crate::runners::protocol::Filter;
+use crate::runners::registry::runner_of;
+use crate::runners::selector::path_of;
 
 pub struct StageChoice {
     /// `None` is the stage of the `failed` run, or else the project's only one.

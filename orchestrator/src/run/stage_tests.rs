@@ -2,18 +2,18 @@
 
 use std::path::Path;
 
-use super::assignment::{Assignment};
+use super::assignment::Assignment;
 use super::options::{Options, Purpose};
-use super::part_choice::{PartChoice};
-use super::prepare::head_start::{Intent};
-use super::session::hardware::{Hardware};
-use super::session::state::{Session};
+use super::part_choice::PartChoice;
+use super::prepare::head_start::Intent;
+use super::session::hardware::Hardware;
+use super::session::state::Session;
 use super::source::{ReadyToRun, TestSource};
-use crate::error::{Result};
-use crate::plan::format::{Plan};
-use crate::plan::select::narrow::{Narrowing};
-use crate::plan::stage::{Parts};
-use crate::results::verdict::{Scope};
+use crate::error::Result;
+use crate::plan::format::Plan;
+use crate::plan::select::narrow::Narrowing;
+use crate::plan::stage::Parts;
+use crate::results::verdict::Scope;
 
 pub struct StageTests {
     pub plan: PlanSource,

@@ -9,8 +9,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::ending::{Ending, Property};
-use super::profiler::{Recording};
-use crate::project::config::{Bench};
+use super::profiler::Recording;
+use crate::project::config::Bench;
 
 /// The variable that holds the path of the socket. An address gets through wrappers that pass no descriptor on.
 pub const ADDRESS_VARIABLE: &str = "CI_RUN_CONTROL";

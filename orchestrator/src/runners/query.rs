@@ -1,8 +1,8 @@
 //! What an entry of a list asks of one suite.
 
-use super::protocol::{Filter};
-use super::selector::{Selector};
-use crate::project::config::{Suite};
+use super::protocol::Filter;
+use super::selector::Selector;
+use crate::project::config::Suite;
 
 /// An entry as its suite's runner reads it. The names lack the suite's prefix.
 #[derive(Debug, Default)]

@@ -2,12 +2,12 @@
 
 use std::process::ExitCode;
 
-use super::bench::{Bench};
-use super::nextest::{Nextest};
-use super::protocol::{Filter};
-use super::pytest::{Pytest};
-use super::runner::{Runner};
-use super::script::{Script};
+use super::bench::Bench;
+use super::nextest::Nextest;
+use super::protocol::Filter;
+use super::pytest::Pytest;
+use super::runner::Runner;
+use super::script::Script;
 use crate::project::config::{RunnerKind, Suite};
 
 const ALL: [&dyn Runner; 4] = [&Pytest, &Nextest, &Script, &Bench];

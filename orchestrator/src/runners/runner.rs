@@ -4,11 +4,11 @@ use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::Path;
 
-use super::protocol::{Filter};
-use super::query::{Query};
-use crate::error::{Result};
-use crate::project::{Project};
-use crate::project::config::{Suite};
+use super::protocol::Filter;
+use super::query::Query;
+use crate::error::Result;
+use crate::project::Project;
+use crate::project::config::Suite;
 
 const DESCRIBE_PYTHON: &str = include_str!("installed.py");
 

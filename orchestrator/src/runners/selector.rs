@@ -1,6 +1,6 @@
 //! A pytest entry that stands for several tests: paths, `-k`, `-m`, `--ignore` and `--deselect`.
 
-use crate::project::syntax::nearest::{choices};
+use crate::project::syntax::nearest::choices;
 
 const OPTIONS: [&str; 4] = ["-k", "-m", "--ignore", "--deselect"];
 
@@ -95,29 +95,28 @@ pub fn path_of(text: &str) -> &str {
 
 #[cfg(test)]
 mod tests {
-use super::{*};
 
-#[test]
-fn selectors_are_shell_words() {
-    let text = r#"./a/ "b c/../d.py::T::t[x//y]" . -k"x or y" -m 'not z' --ignore=a/x/ --ignore a/y --deselect ./a.py::t"#;
-    let words = |words: &[&str]| words.iter().map(|word| word.to_string()).collect();
-    let expected = Selector {
-        paths: words(&["a", "d.py::T::t[x//y]", "."]),
-        keyword: Some("x or y".into()),
-        marker: Some("not z".into()),
-        ignore: words(&["a/x", "a/y"]),
-        deselect: words(&["a.py::t"]),
-    };
-    assert_eq!(Selector::parse(text), Ok(expected));
-    for (text, cause) in [
-        ("a --ignor=b", "did you mean `--ignore`"),
-        ("a --ignore-glob=b", "`--ignore-glob`"),
-        ("a -k -m b", "needs a value"),
-        ("a --deselect=", "needs a value"),
-        ("a -k 'b", "not closed"),
-    ] {
-        let message = Selector::parse(text).unwrap_err();
-assert!(message.contains(cause), "{message}");
+    #[test]
+    fn selectors_are_shell_words() {
+        let text = r#"./a/ "b c/../d.py::T::t[x//y]" . -k"x or y" -m 'not z' --ignore=a/x/ --ignore a/y --deselect ./a.py::t"#;
+        let words = |words: &[&str]| words.iter().map(|word| word.to_string()).collect();
+        let expected = Selector {
+            paths: words(&["a", "d.py::T::t[x//y]", "."]),
+            keyword: Some("x or y".into()),
+            marker: Some("not z".into()),
+            ignore: words(&["a/x", "a/y"]),
+            deselect: words(&["a.py::t"]),
+        };
+        assert_eq!(Selector::parse(text), Ok(expected));
+        for (text, cause) in [
+            ("a --ignor=b", "did you mean `--ignore`"),
+            ("a --ignore-glob=b", "`--ignore-glob`"),
+            ("a -k -m b", "needs a value"),
+            ("a --deselect=", "needs a value"),
+            ("a -k 'b", "not closed"),
+        ] {
+            let message = Selector::parse(text).unwrap_err();
+            assert!(message.contains(cause), "{message}");
+        }
     }
-}
 }

@@ -1,7 +1,5 @@
 //! Requests that obey rate limits, outlast server errors, and follow pages.
 
-use crate::host::http::Retries;
-use crate::host::http::TryError;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -10,14 +8,22 @@ use serde_json::{Value, json};
 use ureq::http::{Request, Response};
 use ureq::{Agent, Body};
 
-use super::{Result};
+use super::Result;
 use super::auth::{Credentials, app_token};
-use crate::error::{Error};
-use crate::host::{signals};
-use crate::host::streams::{say};
+use crate::error::Error;
+use crate::host::http::{Retries, TryError};
+use crate::host::signals;
+use crate::host::streams::say;
 
-pub const RETRIES: Retries = Retries { tries: 5, first_pause: Duration::from_millis(250), growth: 3 };
-const NO_RETRIES: Retries = Retries { tries: 1, ..RETRIES };
+pub const RETRIES: Retries = Retries {
+    tries: 5,
+    first_pause: Duration::from_millis(250),
+    growth: 3,
+};
+const NO_RETRIES: Retries = Retries {
+    tries: 1,
+    ..RETRIES
+};
 /// An installation's token lasts an hour.
 const TOKEN_LIFE: Duration = Duration::from_secs(50 * 60);
 
@@ -40,13 +46,13 @@ impl Failure {
         matches!(self.status, Some(400 | 403 | 404 | 410 | 422))
     }
 
-/// Only a server error or a broken connection is worth another try.
-pub fn classify(self) -> TryError<Self> {
-    match self.status {
-        Some(status) if status < 500 => TryError::Permanent(self),
-        _ => TryError::Transient(self),
+    /// Only a server error or a broken connection is worth another try.
+    pub fn classify(self) -> TryError<Self> {
+        match self.status {
+            Some(status) if status < 500 => TryError::Permanent(self),
+            _ => TryError::Transient(self),
+        }
     }
-}
 }
 
 impl From<Failure> for Error {
@@ -82,8 +88,11 @@ impl Client {
 
     pub fn get<T: DeserializeOwned>(&self, route: &str, query: &[(&str, &str)]) -> Result<T> {
         let url = self.url(route, query);
-        serde_json::from_value(self.call("GET", &url, None, RETRIES, &|| self.token())?.body)
-            .map_err(Failure::of)
+        serde_json::from_value(
+            self.call("GET", &url, None, RETRIES, &|| self.token())?
+                .body,
+        )
+        .map_err(Failure::of)
     }
 
     /// Reads all pages.
@@ -134,7 +143,9 @@ impl Client {
             .call(
                 method,
                 &format!("{}{route}", self.api),
-                Some(body), NO_RETRIES, &|| self.token(),
+                Some(body),
+                NO_RETRIES,
+                &|| self.token(),
             )?
             .body)
     }
@@ -179,7 +190,7 @@ impl Client {
         token: &dyn Fn() -> Result<String>,
     ) -> Result<Answer> {
         retries.run(|| {
-tracing::debug!(method, url, "GitHub request");
+            tracing::debug!(method, url, "GitHub request");
             let request = Request::builder().method(method).uri(url);
             let request = request
                 .header("Authorization", format!("Bearer {}", token()?))
@@ -228,8 +239,12 @@ tracing::debug!(method, url, "GitHub request");
                 }
                 Err(cause) => (None, cause.to_string()),
             };
-            Err(Failure { status, message: format!("{method} {url}: {cause}") }.classify())
-})
+            Err(Failure {
+                status,
+                message: format!("{method} {url}: {cause}"),
+            }
+            .classify())
+        })
     }
 }
 

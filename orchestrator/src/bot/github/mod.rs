@@ -7,16 +7,16 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::rules::comments::{Comment, self};
-use super::rules::merge_group::{MergeGroup, self};
-use super::rules::order::{Order};
-use super::rules::policy::{Pull};
-use super::rules::task::{Status};
-use crate::project::config::{Role};
+use super::rules::comments::{self, Comment};
+use super::rules::merge_group::{self, MergeGroup};
+use super::rules::order::Order;
+use super::rules::policy::Pull;
+use super::rules::task::Status;
+use crate::project::config::Role;
 use client::{Client, RETRIES};
 
-pub use auth::{Credentials};
-pub use client::{Failure};
+pub use auth::Credentials;
+pub use client::Failure;
 
 type Result<T> = std::result::Result<T, Failure>;
 
@@ -240,7 +240,7 @@ impl GitHub {
                 .and_then(|comment| comment["id"].as_u64()))
         };
         let mut known = known;
-RETRIES.run(|| {
+        RETRIES.run(|| {
             if let Some(id) = known.take().map_or_else(find, |id| Ok(Some(id)))? {
                 match self.client.send(
                     "PATCH",
@@ -254,9 +254,14 @@ RETRIES.run(|| {
                     edited => return Ok(edited.map(|_| id)?),
                 }
             }
-            let comment = self.client.send_once("POST", &comments, &body).map_err(Failure::classify)?;
-Ok(comment["id"].as_u64().ok_or_else(|| Failure::of("a comment has no id"))?)
-})
+            let comment = self
+                .client
+                .send_once("POST", &comments, &body)
+                .map_err(Failure::classify)?;
+            Ok(comment["id"]
+                .as_u64()
+                .ok_or_else(|| Failure::of("a comment has no id"))?)
+        })
     }
 
     pub fn set_status(

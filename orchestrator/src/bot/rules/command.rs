@@ -6,8 +6,8 @@ use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
 use regex::Regex;
 
-use crate::pipeline::rules::flags::{Flags};
-use crate::project::syntax::nearest::{choices};
+use crate::pipeline::rules::flags::Flags;
+use crate::project::syntax::nearest::choices;
 
 #[derive(Debug, PartialEq, Parser)]
 #[command(name = "/bot", about = "", disable_help_subcommand = true, color = clap::ColorChoice::Never, term_width = 110)]

@@ -5,10 +5,10 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde::Deserialize;
 
-use super::{command};
-use super::order::{Order};
-use super::reply::{Heading};
-use super::task::{Request};
+use super::command;
+use super::order::Order;
+use super::reply::Heading;
+use super::task::Request;
 
 /// Actions drops a job that has waited for a runner for this long.
 const LONGEST_WAIT_MICROSECONDS: i64 = 24 * 3600 * 1_000_000;

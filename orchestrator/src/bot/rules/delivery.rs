@@ -3,9 +3,9 @@
 use ring::hmac;
 use serde::Deserialize;
 
-use super::comments::{Comment};
-use super::merge_group::{MergeGroup};
-use super::task::{Request};
+use super::comments::Comment;
+use super::merge_group::MergeGroup;
+use super::task::Request;
 
 #[derive(Deserialize)]
 struct CommentEvent {
@@ -47,7 +47,7 @@ pub fn is_signed(secret: &[u8], body: &[u8], header: &str) -> bool {
         .strip_prefix("sha256=")
         .and_then(|digits| hex::decode(digits).ok());
     let key = hmac::Key::new(hmac::HMAC_SHA256, secret);
-given.is_some_and(|given| hmac::verify(&key, body, &given).is_ok())
+    given.is_some_and(|given| hmac::verify(&key, body, &given).is_ok())
 }
 
 /// None for all but a person's new command on a pull request of `repository`, and a request of its merge queue.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::task::{Request};
+use super::task::Request;
 
 /// The references of all groups start with this, and go on with `BASE/pr-NUMBER-HASH`.
 pub const REFERENCES: &str = "refs/heads/gh-readonly-queue/";

@@ -1,9 +1,9 @@
 //! A pull request's earlier runs, from this queue and from the replies of other machines, and what follows from them.
 
-use super::comments::{Reply};
-use super::order::{Order};
+use super::comments::Reply;
+use super::order::Order;
 use super::task::{Ending, Task};
-use crate::results::report::markdown::{code};
+use crate::results::report::markdown::code;
 
 pub struct PastRun {
     pub id: i64,

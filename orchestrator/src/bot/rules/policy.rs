@@ -1,8 +1,8 @@
 //! Who may do what. Each refusal is a sentence of Markdown for the commenter.
 
-use super::command::{Pin};
-use super::scope::{Scope};
-use super::task::{Request};
+use super::command::Pin;
+use super::scope::Scope;
+use super::task::Request;
 use crate::project::config::{Bot, Gate, Role};
 use crate::results::report::markdown::{block, code};
 

@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::task::{Conclusion, Ending, Message, Run, Status, Task};
-use crate::results::pipeline::{Pipeline};
-use crate::results::report::{parts_to_repeat};
-use crate::results::report::markdown::{Stage, block, code, self};
+use crate::results::pipeline::Pipeline;
+use crate::results::report::markdown::{self, Stage, block, code};
+use crate::results::report::parts_to_repeat;
 use crate::results::report::text::{counted, printable};
 use crate::results::verdict::{Report, Verdict};
 

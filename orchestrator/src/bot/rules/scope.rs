@@ -1,10 +1,10 @@
 //! What a `/bot run` covers. The base branch says which stages are required, whatever the pull request makes of them.
 
-use super::command::{Run};
-use crate::error::{Diagnostic};
+use super::command::Run;
+use crate::error::Diagnostic;
 use crate::pipeline::rules::choose::{choose, required};
 use crate::pipeline::rules::flags::{Flags, Names};
-use crate::project::config::{Config};
+use crate::project::config::Config;
 use crate::project::config::stage::{Stage, When};
 
 pub struct Change<'c> {

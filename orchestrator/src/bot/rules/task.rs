@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::merge_group::{MergeGroup};
-use super::order::{Order};
+use super::merge_group::MergeGroup;
+use super::order::Order;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Request {

@@ -1,9 +1,9 @@
-use super::command::{Command, Pin, self};
-use super::delivery::{is_signed};
+use super::command::{self, Command, Pin};
+use super::delivery::is_signed;
 use super::policy::{Pull, approves};
 use super::scope::{Change, Scope, scope};
-use super::task::{Request};
-use crate::project::config::{Config};
+use super::task::Request;
+use crate::project::config::Config;
 
 fn parse(comment: &str) -> Option<Result<Command, String>> {
     command::line(comment).map(|line| command::parse(&line))

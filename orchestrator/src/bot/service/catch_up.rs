@@ -6,13 +6,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Service};
-use crate::bot::rules::comments::{Comment, Reply, self};
-use crate::bot::rules::order::{Order};
-use crate::bot::rules::task::{Request};
+use super::Service;
+use crate::bot::rules::comments::{self, Comment, Reply};
+use crate::bot::rules::order::Order;
+use crate::bot::rules::task::Request;
 use crate::error::{Error, Result};
-use crate::host::streams::{say};
-use crate::project::config::{Role};
+use crate::host::streams::say;
+use crate::project::config::Role;
 
 /// Each list starts this long before the end of the last, since a comment may take a while to appear in one.
 const OVERLAP: Duration = Duration::from_secs(60);

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::launch::{without_secrets};
+use super::launch::without_secrets;
 use super::{Service, private};
 use crate::bot::rules::task::{State, Task};
 use crate::error::{OrMachine, Result};

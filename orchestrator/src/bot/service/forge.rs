@@ -5,17 +5,17 @@ use std::sync::{Mutex, PoisonError};
 
 use jiff::Timestamp;
 
-use super::mirror::{Mirror};
+use super::mirror::Mirror;
 use crate::bot::github::{Failure, GitHub};
-use crate::bot::rules::comments::{Comment};
-use crate::bot::rules::merge_group::{MergeGroup};
-use crate::bot::rules::order::{Order};
-use crate::bot::rules::policy::{Pull};
+use crate::bot::rules::comments::Comment;
+use crate::bot::rules::merge_group::MergeGroup;
+use crate::bot::rules::order::Order;
+use crate::bot::rules::policy::Pull;
 use crate::bot::rules::task::{Message, Status, Task};
 use crate::error::{Error, Result};
-use crate::project::{Project};
+use crate::project::Project;
 use crate::project::config::{Bot, Config, Gate, Role};
-use crate::project::disk::{git};
+use crate::project::disk::git;
 
 pub trait Forge: Sync {
     fn role(&self, login: &str) -> Result<Role>;

@@ -1,17 +1,17 @@
 //! Asks the forge what the policy needs to know about a command, and records the decision.
 
-use crate::host::{random};
-use super::forge::{Branches};
+use super::forge::Branches;
 use super::{Service, abort};
-use crate::bot::rules::command::{Command, Pin, self};
-use crate::bot::rules::comments::{Reply};
-use crate::bot::rules::order::{superseded_by};
-use crate::bot::rules::past::{NoReuse, Past, self};
-use crate::bot::rules::policy::{Passage, Pull, self};
-use crate::bot::rules::reply::{reply, self};
+use crate::bot::rules::command::{self, Command, Pin};
+use crate::bot::rules::comments::Reply;
+use crate::bot::rules::order::superseded_by;
+use crate::bot::rules::past::{self, NoReuse, Past};
+use crate::bot::rules::policy::{self, Passage, Pull};
+use crate::bot::rules::reply::{self, reply};
 use crate::bot::rules::scope::{Change, Scope, scope};
 use crate::bot::rules::task::{Effect, Message, Run, State, Task};
 use crate::error::{Error, Result};
+use crate::host::random;
 use crate::project::config::{Bot, Gate, Role};
 use crate::results::report::markdown::{block, code};
 

@@ -1,6 +1,5 @@
 //! Runs an approved pipeline in a checkout of its own, behind the wrapper and without the bot's secrets.
 
-use crate::results::run_folder::RunFolder;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::Write;
@@ -12,14 +11,15 @@ use std::time::{Duration, Instant};
 
 use super::folders::{remove, share};
 use super::{Service, abort};
-use crate::bot::rules::reply::{Results, self};
+use crate::bot::rules::reply::{self, Results};
 use crate::bot::rules::task::{Conclusion, Ending, Run, State, Task};
 use crate::error::{OrMachine, Result};
 use crate::host::process::tree::{Exit, Spec, Tree};
-use crate::host::streams::{say};
-use crate::results::folder::pipeline_files::{read_pipeline};
-use crate::results::folder::report_file::{read_report};
-use crate::results::report::markdown::{block};
+use crate::host::streams::say;
+use crate::results::folder::pipeline_files::read_pipeline;
+use crate::results::folder::report_file::read_report;
+use crate::results::report::markdown::block;
+use crate::results::run_folder::RunFolder;
 
 const GLANCE: Duration = Duration::from_millis(200);
 const BETWEEN_EDITS: Duration = Duration::from_secs(30);
@@ -158,7 +158,13 @@ impl Service<'_> {
             }
             let pipeline = (edited.elapsed() > BETWEEN_EDITS).then(|| {
                 edited = Instant::now();
-                read_pipeline(&self.run_folder(task).join("results").join(RunFolder::PIPELINE)).ok()
+                read_pipeline(
+                    &self
+                        .run_folder(task)
+                        .join("results")
+                        .join(RunFolder::PIPELINE),
+                )
+                .ok()
             });
             let progress = pipeline
                 .flatten()
@@ -248,7 +254,7 @@ fn machine_fault() -> Conclusion {
 }
 
 fn read_results(folder: &Path) -> Option<Results> {
-    let pipeline = read_pipeline(&RunFolder(&folder).pipeline()).ok()?;
+    let pipeline = read_pipeline(&RunFolder(folder).pipeline()).ok()?;
     let reports = pipeline
         .stages
         .iter()

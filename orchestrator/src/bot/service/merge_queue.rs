@@ -1,14 +1,14 @@
 //! Decides what to run for a merge group, whose commit needs the required status as a pull request's does.
 
-use super::{Service};
+use super::Service;
 use super::intake::{Decision, new_run};
-use crate::bot::rules::{command};
-use crate::bot::rules::merge_group::{MergeGroup};
-use crate::bot::rules::policy::{Pull};
+use crate::bot::rules::command;
+use crate::bot::rules::merge_group::MergeGroup;
+use crate::bot::rules::policy::Pull;
 use crate::bot::rules::scope::{Change, scope};
-use crate::bot::rules::task::{Run};
+use crate::bot::rules::task::Run;
 use crate::error::{Error, Result};
-use crate::project::config::{Bot};
+use crate::project::config::Bot;
 
 impl Service<'_> {
     pub fn decide_on_group(&self, group: &MergeGroup) -> Decision {

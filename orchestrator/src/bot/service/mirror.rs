@@ -1,17 +1,15 @@
 //! The bot's own bare copy of the repository. It is read without a work tree, so none of its code runs.
 
-use crate::host::git::Git;
-use crate::host::git::GitError;
-use crate::host::text::{decode};
 use std::ffi::OsStr;
 use std::io::Write;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 
-use super::launch::{without_secrets};
+use super::launch::without_secrets;
 use crate::error::{Error, OrMachine, Result};
+use crate::host::git::{Git, GitError};
+use crate::host::text::decode;
 use crate::project::config::{Config, Suite};
-use crate::project::disk::project::{FILES};
+use crate::project::disk::project::FILES;
 
 pub struct Mirror(pub PathBuf);
 
@@ -118,7 +116,9 @@ impl Mirror {
 
 fn git(folder: &Path, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<Vec<u8>> {
     // The wrapper's user shares the checkout through a group.
-    let git = Git::in_folder(folder).unattended_with_env(without_secrets()).group_writable();
+    let git = Git::in_folder(folder)
+        .unattended_with_env(without_secrets())
+        .group_writable();
     match git.args(args).run() {
         Err(GitError::Failed(stderr)) => Err(Error::Machine(format!("git failed: {stderr}"))),
         other => other.or_machine(|| "run git"),

@@ -12,7 +12,6 @@ mod queue;
 mod single;
 pub mod webhook;
 
-use crate::host::{random};
 use std::fs::{File, TryLockError};
 use std::io::ErrorKind;
 use std::os::unix::fs::DirBuilderExt;
@@ -21,13 +20,13 @@ use std::path::{Path, PathBuf};
 use super::rules::task::{Conclusion, Message, Request, State, Task};
 use super::rules::{comments, reply};
 use crate::error::{OrMachine, Result};
-use crate::host::streams::{say};
-use crate::host::hash::{hash};
-use crate::project::config::{Bot};
-use queue::{Queue};
+use crate::host::random;
+use crate::host::streams::say;
+use crate::project::config::Bot;
+use queue::Queue;
 
 pub use forge::{Forge, Local, Remote};
-pub use intake::{Decision};
+pub use intake::Decision;
 pub use single::{act, admit};
 
 /// A run that kills the bot again and again is given up.
@@ -201,4 +200,3 @@ fn abort(task: &mut Task, why: &str) -> Vec<Message> {
         None => vec![reply::reply(task, format!("{why} Please comment again."))],
     }
 }
-

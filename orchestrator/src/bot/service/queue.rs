@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use rusqlite::{Connection, OptionalExtension, Params, Transaction, TransactionBehavior, params};
 
-use super::catch_up::{Cursor};
+use super::catch_up::Cursor;
 use crate::bot::rules::task::{Message, Request, State, Task};
 use crate::error::{Error, OrMachine, Result, refuse_newer};
-use crate::host::{secrets};
+use crate::host::secrets;
 
 const VERSION: u32 = 1;
 const SCHEMA: &str = "

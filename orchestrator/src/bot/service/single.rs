@@ -6,11 +6,11 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use super::{Decision, Orphans, Service};
-use crate::bot::rules::{comments};
+use crate::bot::rules::comments;
 use crate::bot::rules::task::{Ending, Request, Task};
 use crate::error::{Result, exit};
-use crate::host::{signals};
-use crate::host::streams::{say};
+use crate::host::signals;
+use crate::host::streams::say;
 
 /// The pull request's other commands that have no reply yet, oldest first.
 #[derive(Default)]

@@ -15,11 +15,11 @@ use axum::routing::{get, post};
 use tokio::sync::{Notify, oneshot};
 
 use super::{Orphans, Service};
-use crate::bot::rules::{delivery};
-use crate::bot::rules::task::{Request, Task, self};
+use crate::bot::rules::delivery;
+use crate::bot::rules::task::{self, Request, Task};
 use crate::error::{Error, OrMachine, Result};
-use crate::host::{signals};
-use crate::host::streams::{say};
+use crate::host::signals;
+use crate::host::streams::say;
 
 /// Several times the largest event that a comment can make.
 const MOST_BYTES: usize = 2 << 20;

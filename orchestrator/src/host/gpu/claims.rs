@@ -1,6 +1,5 @@
 //! The machine's queue on disk: a locked file for each claim, and a counter whose lock guards every change.
 
-use crate::host::{random};
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
@@ -10,10 +9,11 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 
-use super::queue::{Claim};
-use crate::error::{Result};
-use crate::host::backoff::{Backoff};
+use super::queue::Claim;
+use crate::error::Result;
+use crate::host::backoff::Backoff;
 use crate::host::locks::folder::{Folder, Held, Hold, is_held, taken};
+use crate::host::random;
 
 const COUNTER: &str = "counter";
 /// How often one waiter of this process looks for changes made by other processes.

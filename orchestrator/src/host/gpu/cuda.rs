@@ -10,8 +10,8 @@ use std::time::Duration;
 use cuda_driver::{Context, Device};
 
 use super::{Cancel, Inventory};
-use crate::host::clock::{Stopwatch};
-use crate::host::locks::folder::{Hold};
+use crate::host::clock::Stopwatch;
+use crate::host::locks::folder::Hold;
 use crate::host::process::tree::{Exit, Spec, Tree};
 
 pub const MODE: &str = "__cuda";

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use super::usage::{self, Obstacle, Reading, SLACK, Usage};
 use super::{Cancel, Device, Inventory, MIB, cuda, holders};
-use super::usage::{Obstacle, Reading, SLACK, Usage, self};
 use crate::error::{Error, Result};
-use crate::host::clock::{Stopwatch};
-use crate::host::locks::folder::{Hold};
+use crate::host::clock::Stopwatch;
+use crate::host::locks::folder::Hold;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 /// An obstacle that was last seen longer ago than this may have gone and come again.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 use std::time::Duration;
 
-use super::nvml::{Driver};
+use super::nvml::Driver;
 use super::usage::{Reading, Usage};
 use super::{Simulated, cuda, facts, health, mask};
 use crate::error::{Error, Result};

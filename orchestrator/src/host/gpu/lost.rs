@@ -5,10 +5,10 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use super::queue::{Claim};
-use crate::host::locks::{beacon};
+use super::queue::Claim;
+use crate::host::hash::hash;
+use crate::host::locks::beacon;
 use crate::host::locks::folder::{Folder, Hold};
-use crate::host::hash::{hash};
 
 const ITSELF: &str = "lease";
 const EXCLUSIVE: &str = "exclusive";

@@ -1,6 +1,6 @@
 //! What the caller's device masks mean.
 
-use super::{Device};
+use super::Device;
 
 pub const CUDA: &str = "CUDA_VISIBLE_DEVICES";
 pub const CUDA_ORDER: &str = "CUDA_DEVICE_ORDER";

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use super::health::{Company, Standing, TIME_TO_SETTLE};
-use super::pool::{DRIVER_POLL};
+use super::pool::DRIVER_POLL;
 use super::usage::{SLACK, Usage};
 use super::{Cancel, Device, Pool};
-use crate::host::backoff::{Backoff};
-use crate::host::clock::{Stopwatch};
-use crate::host::process::{ledger};
+use crate::host::backoff::Backoff;
+use crate::host::clock::Stopwatch;
+use crate::host::process::ledger;
 
 impl Pool {
     /// For a lease of which one tree has ended. `amount` is a sharer's. Says whether the lease is still of use.

@@ -22,11 +22,11 @@ mod waiter;
 
 pub use claims::{Cancel, holders};
 pub use cuda::{MODE as CUDA_MODE, main as cuda_main};
-pub use health::{Company};
+pub use health::Company;
 pub use inventory::{Device, Inventory};
 pub use pool::{Lease, Pool};
-pub use queue::{Request};
-pub use simulated::{Simulated};
+pub use queue::Request;
+pub use simulated::Simulated;
 pub use usage::{Program, list as list_programs};
 
 pub const MIB: u64 = 1 << 20;

@@ -9,11 +9,11 @@ use nvml_wrapper::enums::device::UsedGpuMemory;
 use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::struct_wrappers::device::ProcessInfo;
 
-use super::{Device};
-use super::inventory::{Address};
+use super::Device;
+use super::inventory::Address;
 use super::questions::{Questions, ask};
 use super::usage::{Program, Usage};
-use crate::host::{clock};
+use crate::host::clock;
 
 /// The first to have `nvmlDeviceGetMemoryInfo_v2` and the third version of the process lists.
 const OLDEST_DRIVER: u32 = 510;

@@ -3,16 +3,16 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use super::claims::{Cancel};
-use super::{Device, Inventory};
-use super::health::{Health, self};
-use super::inventory::{Source};
-use super::lines::{Lines};
-use super::queue::{Request};
+use super::claims::Cancel;
+use super::health::{self, Health};
+use super::inventory::Source;
+use super::lines::Lines;
+use super::queue::Request;
 use super::waiter::{Grant, Waiter};
-use crate::error::{Result};
-use crate::host::locks::folder::{Hold};
-use crate::host::process::{ledger};
+use super::{Device, Inventory};
+use crate::error::Result;
+use crate::host::locks::folder::Hold;
+use crate::host::process::ledger;
 
 /// How often a waiter asks the driver about a device that is busy.
 pub const DRIVER_POLL: Duration = Duration::from_millis(100);

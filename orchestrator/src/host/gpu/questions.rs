@@ -6,7 +6,7 @@ use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::time::Duration;
 
-use crate::host::clock::{Stopwatch, self};
+use crate::host::clock::{self, Stopwatch};
 
 /// An answer that has lain unread for longer than this says nothing about the present.
 const OLDEST_ANSWER: Duration = Duration::from_secs(1);

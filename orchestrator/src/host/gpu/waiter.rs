@@ -3,16 +3,16 @@
 use std::collections::HashSet;
 use std::io;
 
-use super::{Device, MIB, Pool, lost};
-use super::claims::{Cancel, Claims, Filed, self};
+use super::claims::{self, Cancel, Claims, Filed};
 use super::health::{Company, Standing};
-use super::lines::{Place};
-use super::pool::{DRIVER_POLL};
-use super::queue::{Candidate, Claim, Decision, Request, self};
-use super::usage::{Reading};
+use super::lines::Place;
+use super::pool::DRIVER_POLL;
+use super::queue::{self, Candidate, Claim, Decision, Request};
+use super::usage::Reading;
+use super::{Device, MIB, Pool, lost};
 use crate::error::{Error, Result};
-use crate::host::locks::folder::{Hold};
-use crate::host::process::{ledger};
+use crate::host::locks::folder::Hold;
+use crate::host::process::ledger;
 
 pub struct Waiter<'w> {
     pool: &'w Pool,

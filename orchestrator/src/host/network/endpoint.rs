@@ -9,7 +9,7 @@ use std::time::Duration;
 use rustix::io::Errno;
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
 
-use crate::host::process::sandbox::{Sandbox, self};
+use crate::host::process::sandbox::{self, Sandbox};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_millis(500);
 

@@ -1,7 +1,6 @@
 //! Blocks of ports, leased across the machine. Asking the kernel for a free port would not do: nothing stops it from
 //! handing the same one out again before the server has bound it.
 
-use crate::host::{random};
 use std::fs::File;
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -12,8 +11,9 @@ use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketFlags, SocketType, bind, socket_with, sockopt};
 
 use crate::error::{Error, Result};
-use crate::host::locks::{beacon};
+use crate::host::locks::beacon;
 use crate::host::locks::folder::{Folder, Hold};
+use crate::host::random;
 
 /// Blocks start on a multiple of this.
 const SLOT: u16 = 16;
@@ -137,7 +137,7 @@ fn is_free(port: u16, reuse: bool) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::{*};
+    use super::*;
 
     #[test]
     fn blocks_start_on_a_slot_and_stay_out_of_the_ephemeral_range() {

@@ -10,11 +10,11 @@ use std::time::Duration;
 
 use regex::Regex;
 
-use super::endpoint::{Endpoint};
-use super::server::{Ready};
-use crate::host::backoff::{Backoff};
-use crate::host::process::log::{Log};
-use crate::host::process::tree::{Handle};
+use super::endpoint::Endpoint;
+use super::server::Ready;
+use crate::host::backoff::Backoff;
+use crate::host::process::log::Log;
+use crate::host::process::tree::Handle;
 
 /// Some health checks run the model.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
@@ -208,7 +208,7 @@ mod tests {
     use std::net::TcpListener;
     use std::os::fd::AsRawFd;
 
-    use super::{*};
+    use super::*;
 
     #[test]
     fn the_log_is_matched_line_by_line_however_it_arrives() {

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use regex::Regex;
 
-use super::endpoint::{Endpoint};
+use super::endpoint::Endpoint;
 use super::readiness::{LogWatch, Probe};
 use crate::error::{OrMachine, Result};
-use crate::host::process::log::{Log};
-use crate::host::process::table::{Row};
+use crate::host::process::log::Log;
+use crate::host::process::table::Row;
 use crate::host::process::tree::{Ended, Exit, Spec, Tree};
 
 #[derive(Clone, Debug)]

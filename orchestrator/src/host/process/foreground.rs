@@ -5,11 +5,11 @@ use std::process::Command;
 
 use rustix::process::{Signal, getpid, set_child_subreaper, set_parent_process_death_signal};
 
-use super::{open_files};
-use super::ledger::{Entry, self};
+use super::ledger::{self, Entry};
+use super::open_files;
 use super::tree::{Exit, Spec};
 use crate::error::{OrMachine, Result};
-use crate::host::{secrets};
+use crate::host::secrets;
 
 /// Returns when the command and all that it started are gone. Of `spec`, the streams and the sandbox are not used.
 pub fn run(spec: Spec) -> Result<Exit> {

@@ -40,4 +40,3 @@ pub fn checked(returned: libc::c_int) -> io::Result<libc::c_int> {
         Ok(returned)
     }
 }
-

@@ -18,11 +18,11 @@ use serde::{Deserialize, Serialize};
 
 use super::helper::{adopt, checked};
 use super::ledger::{Mark, ORPHAN_GRACE};
-use super::{open_files};
-use super::sandbox::{Entrance};
+use super::open_files;
+use super::sandbox::Entrance;
 use super::table::{Process, descendants};
 use super::tree::{CONTROL_FD, Exit};
-use crate::host::backoff::{Backoff};
+use crate::host::backoff::Backoff;
 
 pub const MODE: &str = "__keeper";
 /// How long processes get to follow their leader out before they count as leaked.

@@ -1,7 +1,6 @@
 //! Ends trees that lost their keeper. Every tree has a mark, which its processes inherit, and a ledger entry that
 //! stays locked while its keeper or its runner lives.
 
-use crate::host::{random};
 use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
@@ -13,10 +12,11 @@ use rustix::process::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::table::{Process, Row, self};
+use super::table::{self, Process, Row};
 use crate::error::{Error, Result};
-use crate::host::backoff::{Backoff};
+use crate::host::backoff::Backoff;
 use crate::host::locks::folder::{Folder, Hold, is_held};
+use crate::host::random;
 
 /// The most grace that a tree gets once its runner or keeper is dead.
 pub const ORPHAN_GRACE: Duration = Duration::from_secs(2);
@@ -77,9 +77,8 @@ pub struct Entry {
 impl Entry {
     pub fn new(holds: &[Hold]) -> Result<Self> {
         let folder = Folder::open("trees")?;
-        let mark = Mark(
-            Mark::TAG << Mark::RANDOM_BITS | random::number() >> (64 - Mark::RANDOM_BITS),
-        );
+        let mark =
+            Mark(Mark::TAG << Mark::RANDOM_BITS | random::number() >> (64 - Mark::RANDOM_BITS));
         let claims = enclosing_claims()
             .into_iter()
             .chain(holds.iter().filter_map(|hold| hold.0.claim))

@@ -8,10 +8,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use rustix::event::{PollFd, PollFlags, poll};
 
-use super::tree::{Spec};
+use super::tree::Spec;
 use crate::error::{OrMachine, Result};
-use crate::host::locks::folder::{Hold};
-use crate::host::secrets::{MaskedStream, self};
+use crate::host::locks::folder::Hold;
+use crate::host::secrets::{self, MaskedStream};
 
 /// A thread copies the output as it comes, until the tree has closed it.
 #[derive(Clone)]

@@ -256,7 +256,7 @@ pub fn descendants(pid: i32) -> Vec<Row> {
 
 #[cfg(test)]
 mod tests {
-    use super::{*};
+    use super::*;
 
     #[test]
     fn a_family_leaves_out_strangers_refused_branches_and_children_of_a_reused_pid() {

@@ -19,14 +19,14 @@ use rustix::net::SendFlags;
 use rustix::process::{Pid, Signal, getpid, kill_process_group, set_child_subreaper};
 use serde::{Deserialize, Serialize};
 
-use super::{open_files};
-use super::keeper::{Launch, Report, self};
-use super::ledger::{Entry, self};
-use super::sandbox::{Sandbox};
-use super::table::{Process, Row, self};
+use super::keeper::{self, Launch, Report};
+use super::ledger::{self, Entry};
+use super::open_files;
+use super::sandbox::Sandbox;
+use super::table::{self, Process, Row};
 use crate::error::{OrMachine, Result};
-use crate::host::locks::folder::{Hold};
-use crate::host::{secrets};
+use crate::host::locks::folder::Hold;
+use crate::host::secrets;
 
 /// Where the leader finds `Spec::control`.
 pub const CONTROL_FD: RawFd = 3;

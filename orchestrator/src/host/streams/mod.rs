@@ -4,11 +4,11 @@ mod outlet;
 
 use std::io::ErrorKind;
 
-use super::{secrets};
+use super::secrets;
 use crate::error::{OrMachine, Result};
-use outlet::{Outlet};
+use outlet::Outlet;
 
-pub use outlet::{stop_waiting_for_readers};
+pub use outlet::stop_waiting_for_readers;
 
 static STDOUT: Outlet = Outlet::new(rustix::stdio::stdout());
 static STDERR: Outlet = Outlet::new(rustix::stdio::stderr());

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 
-use crate::host::{signals};
+use crate::host::signals;
 
 /// How much may wait for a reader. The journals and logs have what is dropped beyond that.
 const MOST_QUEUED_BYTES: usize = 32 << 20;

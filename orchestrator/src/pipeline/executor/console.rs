@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
-use crate::host::streams::{say};
+use crate::host::streams::say;
 use crate::results::report::{one_line, summary, totals};
 use crate::results::verdict::{Outcome, Report};
 

@@ -1,6 +1,5 @@
 //! The loop that submits a pipeline's jobs, takes in their results, and concludes each stage.
 
-use crate::results::run_folder::RunFolder;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -8,23 +7,24 @@ use std::sync::mpsc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
-use super::fold::{fold};
-use super::folder::{Folder};
+use super::fold::fold;
+use super::folder::Folder;
 use super::{Console, Executor, Order, executor, passes};
 use crate::error::{OrMachine, Result};
-use crate::host::streams::{say};
+use crate::host::streams::say;
 use crate::host::{binary, signals};
-use crate::pipeline::rules::jobs::{End, self};
-use crate::plan::format::{Plan};
-use crate::project::{Project};
-use crate::project::disk::{git};
-use crate::results::folder::pipeline_files::{write_journal};
-use crate::results::journal::{Journal};
-use crate::results::journal::fault::{Severity};
-use crate::results::journal::file::{part_number};
-use crate::results::journal::record::{Stop};
+use crate::pipeline::rules::jobs::{self, End};
+use crate::plan::format::Plan;
+use crate::project::Project;
+use crate::project::disk::git;
+use crate::results::folder::pipeline_files::write_journal;
+use crate::results::journal::Journal;
+use crate::results::journal::fault::Severity;
+use crate::results::journal::file::part_number;
+use crate::results::journal::record::Stop;
 use crate::results::pipeline::{Job, Kind, Pipeline, State};
-use crate::results::report::{html, one_line, self};
+use crate::results::report::{self, html, one_line};
+use crate::results::run_folder::RunFolder;
 use crate::results::verdict::{Scope, Verdict, judge};
 use crate::run::conclusion::{Split, conclude_stage};
 
@@ -323,7 +323,7 @@ impl<'d> Driver<'d> {
             gpus,
             estimate_s,
             argv,
-            log: out.with_extension("log"),
+            log: self.folder.log(name, number),
         })
     }
 

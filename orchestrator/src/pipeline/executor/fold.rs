@@ -1,22 +1,22 @@
 //! Moves an ended job's results into its stage's parts. Doing so twice, as after a crash, changes nothing.
 
-use crate::results::run_folder::RunFolder;
 use std::cell::LazyCell;
 use std::path::Path;
 use std::{fs, io};
 
-use super::folder::{Folder};
+use super::folder::Folder;
 use crate::error::{OrMachine, Result};
-use crate::project::disk::{git};
-use crate::results::folder::pipeline_files::{write_journal};
-use crate::results::folder::report_file::{read_report};
-use crate::results::journal::{Journal};
+use crate::project::disk::git;
+use crate::results::folder::pipeline_files::write_journal;
+use crate::results::folder::report_file::read_report;
+use crate::results::journal::Journal;
 use crate::results::journal::fault::{Fault, FaultCode, Severity};
 use crate::results::journal::file::read_run;
 use crate::results::journal::record::{Record, Stop};
-use crate::results::journal::stitch::{Interruption};
-use crate::results::pipeline::{Job};
-use crate::results::verdict::{Verdict};
+use crate::results::journal::stitch::Interruption;
+use crate::results::pipeline::Job;
+use crate::results::run_folder::RunFolder;
+use crate::results::verdict::Verdict;
 
 /// Returns whether the job left a part unfinished. `root` is the project's.
 pub fn fold(

@@ -1,18 +1,18 @@
 //! A pipeline's folder: `pipeline.json`, and a run folder for each stage.
 
-use crate::results::run_folder::RunFolder;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Diagnostic, Error, Result};
-use crate::plan::format::{Plan};
-use crate::results::folder::pipeline_files::{read_pipeline};
-use crate::results::folder::plan_file::{read_plan};
+use crate::plan::format::Plan;
+use crate::results::folder::pipeline_files::read_pipeline;
+use crate::results::folder::plan_file::read_plan;
 use crate::results::folder::{Claim, Contents};
-use crate::results::journal::{Journal};
-use crate::results::journal::file::{read_run};
+use crate::results::journal::Journal;
+use crate::results::journal::file::read_run;
 use crate::results::pipeline::Pipeline;
-use crate::results::{report};
+use crate::results::report;
+use crate::results::run_folder::RunFolder;
 
 pub struct Folder {
     pub claim: Claim,
@@ -72,7 +72,7 @@ impl Folder {
     }
 
     pub fn log(&self, stage: &str, number: usize) -> PathBuf {
-        self.job(stage, number).with_extension("log")
+        self.stage(stage).join(RunFolder::job_log_name(number))
     }
 
     pub fn plan(&self, stage: &str) -> Result<Plan> {

@@ -13,9 +13,9 @@ use rustix::process::{
 
 use super::{Executor, Order};
 use crate::error::{OrMachine, Result};
-use crate::host::{binary};
-use crate::host::process::{open_files};
-use crate::pipeline::rules::jobs::{End};
+use crate::host::binary;
+use crate::host::process::open_files;
+use crate::pipeline::rules::jobs::End;
 
 pub struct Local {
     seed: String,

@@ -15,14 +15,14 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::rules::jobs::{End};
-use crate::error::{Result};
-use crate::project::config::{Config};
-use crate::project::config::stage::{Stage};
+use super::rules::jobs::End;
+use crate::error::Result;
+use crate::project::config::Config;
+use crate::project::config::stage::Stage;
 use crate::results::pipeline::{Kind, Pipeline};
 
-pub use console::{Console};
-pub use slurm::{interactive};
+pub use console::Console;
+pub use slurm::interactive;
 
 /// One job, ready to start.
 pub struct Order {

@@ -4,18 +4,18 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
 use crate::error::{Error, Result};
-use crate::host::streams::{say};
-use crate::host::hash::{hash};
-use crate::project::{Project};
-use crate::project::config::stage::{Stage};
+use crate::host::hash::hash;
+use crate::host::streams::say;
+use crate::project::Project;
+use crate::project::config::stage::Stage;
 use crate::project::disk::{git, outside_inputs};
-use crate::results::journal::record::{Settings};
-use crate::results::passes::reuse::{Results, self};
+use crate::results::journal::record::Settings;
+use crate::results::passes::reuse::{self, Results};
 use crate::results::pipeline::{Pipeline, Setting};
-use crate::results::report::{one_line};
-use crate::run::conclusion::{Split};
-use crate::run::session::command::{setup_commands_run};
-use crate::run::session::state::{Session};
+use crate::results::report::one_line;
+use crate::run::conclusion::Split;
+use crate::run::session::command::setup_commands_run;
+use crate::run::session::state::Session;
 
 pub enum Reuse {
     None,

@@ -3,23 +3,23 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::folder::{Folder};
-use super::passes::{Reuse, self};
+use super::folder::Folder;
+use super::passes::{self, Reuse};
 use crate::error::{Diagnostic, Error, Result};
-use crate::host::streams::{say};
-use crate::pipeline::rules::choose::{Chosen};
-use crate::pipeline::rules::{jobs};
+use crate::host::streams::say;
+use crate::pipeline::rules::choose::Chosen;
+use crate::pipeline::rules::jobs;
 use crate::plan::format::{Plan, rounded};
-use crate::plan::select::narrow::{Narrowing};
-use crate::plan::stage::{Parts};
-use crate::project::{Project};
-use crate::project::config::stage::{Stage};
-use crate::project::disk::git::{Checkout};
-use crate::project::syntax::source::{none};
+use crate::plan::select::narrow::Narrowing;
+use crate::plan::stage::Parts;
+use crate::project::Project;
+use crate::project::config::stage::Stage;
+use crate::project::disk::git::Checkout;
+use crate::project::syntax::source::none;
 use crate::results::pipeline::{Pipeline, StageRow};
-use crate::results::report::{one_line};
-use crate::run::prepare::stage::{Found};
-use crate::run::session::state::{Session};
+use crate::results::report::one_line;
+use crate::run::prepare::stage::Found;
+use crate::run::session::state::Session;
 
 /// A collection imports a whole framework, so each costs much memory.
 const MOST_AT_ONCE: usize = 8;

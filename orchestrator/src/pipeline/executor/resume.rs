@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::{passes};
+use super::passes;
 use crate::error::{Diagnostic, Error, Result};
-use crate::host::streams::{say};
-use crate::project::{Project};
-use crate::project::disk::{git};
-use crate::results::pipeline::{Pipeline};
-use crate::results::report::{one_line};
+use crate::host::streams::say;
+use crate::project::Project;
+use crate::project::disk::git;
+use crate::results::pipeline::Pipeline;
+use crate::results::report::one_line;
 
 const MOST_FILES_NAMED: usize = 5;
 

@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use super::{Executor, Order};
 use crate::error::{Error, OrMachine, Result};
-use crate::pipeline::rules::jobs::{End};
-use crate::project::{config};
-use crate::project::config::stage::{Stage};
-use crate::results::pipeline::{Pipeline};
+use crate::pipeline::rules::jobs::End;
+use crate::project::config;
+use crate::project::config::stage::Stage;
+use crate::results::pipeline::Pipeline;
 
 pub struct Slurm<'c> {
     config: &'c config::Slurm,

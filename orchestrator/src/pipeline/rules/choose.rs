@@ -3,11 +3,11 @@
 use glob::MatchOptions;
 
 use super::flags::{Flags, Names, names};
-use crate::error::{Diagnostic};
-use crate::project::config::{Config};
+use crate::error::Diagnostic;
+use crate::project::config::Config;
 use crate::project::config::stage::{Stage, When};
-use crate::project::syntax::nearest::{choices};
-use crate::project::syntax::pattern::{Pattern};
+use crate::project::syntax::nearest::choices;
+use crate::project::syntax::pattern::Pattern;
 
 #[derive(Debug)]
 pub struct Choice {

@@ -1,15 +1,14 @@
 //! What a job has left to do, and what its end means.
 
-use crate::results::journal::plan_as_run;
 use std::collections::{HashMap, HashSet};
 
-use crate::plan::format::{Plan};
-use crate::results::journal::{Journal};
+use crate::plan::format::Plan;
 use crate::results::journal::fault::{Fault, FaultCode, Severity};
 use crate::results::journal::record::{Record, Stop};
-use crate::results::journal::stitch::{Interruption};
+use crate::results::journal::stitch::Interruption;
+use crate::results::journal::{Journal, plan_as_run};
 use crate::results::pipeline::{Kind, Pipeline};
-use crate::runners::ending::{Ending};
+use crate::runners::ending::Ending;
 
 /// How an executor saw a job end. Its results are in its journals, never here.
 #[derive(Clone, Debug, PartialEq)]

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::error::{Diagnostic};
+use crate::error::Diagnostic;
 
 const MOST_JOBS: usize = 256;
 

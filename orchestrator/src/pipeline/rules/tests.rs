@@ -1,13 +1,13 @@
 use clap::Parser;
 
-use super::choose::{choose};
-use super::flags::{Flags};
-use crate::project::config::{Config};
+use super::choose::choose;
+use super::flags::Flags;
+use crate::project::config::Config;
 use crate::results::journal::fault::{Fault, FaultCode, Severity};
 use crate::results::passes::reuse::{Results, reusable};
 use crate::results::pipeline::{Pipeline, StageRow};
 use crate::results::verdict::{Outcome, PartFault, Report, Row, Verdict};
-use crate::runners::test_id::{TestId};
+use crate::runners::test_id::TestId;
 
 const PROJECT: &str = "
 suites: {py: {}}

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::tree::{Node};
+use super::tree::Node;
 use super::{Item, cost, distinct};
 
 /// Tests recorded as taking no time are still shared out.

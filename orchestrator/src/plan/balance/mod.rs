@@ -14,7 +14,7 @@ mod search;
 mod tests;
 mod tree;
 
-use bound::{Bounds};
+use bound::Bounds;
 use job::{Base, Job};
 
 pub const MAX_PARTS: usize = 4096;

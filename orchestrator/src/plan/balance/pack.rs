@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::rc::Rc;
 
-use super::dice::{Dice};
+use super::dice::Dice;
 use super::job::{Job, Part, Till};
 use super::tree::{Joiner, Node};
 

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::job::{Job, Part, longest};
 use super::pack::{Packer, Style};
-use super::{plain};
+use super::plain;
 use super::tree::{Nesting, Node};
 
 /// Plans that differ by less than this share are equally long.

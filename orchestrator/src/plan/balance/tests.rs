@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
-use super::dice::{Dice};
-use super::{*};
+use super::dice::Dice;
+use super::*;
 
 fn item(seconds: f64, groups: &[u32]) -> Item {
     Item {

@@ -4,8 +4,8 @@ use std::cmp::{Ordering, Reverse};
 use std::collections::HashSet;
 use std::rc::Rc;
 
-use super::{cost};
-use super::job::{Job};
+use super::cost;
+use super::job::Job;
 
 /// The children in a bundle. A node with four times as many has them bundled.
 const BUNDLE: usize = 128;

@@ -2,20 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::{coverage};
+use super::coverage;
 use super::finding::{Code, Finding, some_of};
 use super::subject::{Staged, Subject, collecting_alike};
-use super::unimported::{CORRECT, self, stale_waiver};
+use super::unimported::{self, CORRECT, stale_waiver};
 use crate::plan::select::catalog::{Catalog, Collection, Unusable};
-use crate::plan::select::resolve::{Problem};
+use crate::plan::select::resolve::Problem;
 use crate::plan::select::selection::{SUGGESTIONS, Selection};
-use crate::project::lists::entry::{Entry};
-use crate::project::lists::waivers::{StageWaivers};
-use crate::project::python::sources::{Sources};
-use crate::runners::registry::{runner_of};
+use crate::project::lists::entry::Entry;
+use crate::project::lists::waivers::StageWaivers;
+use crate::project::python::sources::Sources;
+use crate::runners::registry::runner_of;
 use crate::runners::test_id::{TestId, name_covers};
 
-pub use super::coverage::{part_filters};
+pub use super::coverage::part_filters;
 
 pub type Collections = BTreeMap<String, Collection>;
 

@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::collected::{View};
+use super::collected::View;
 use super::finding::{Code, Finding, some_of};
-use super::subject::{Subject};
+use super::subject::Subject;
 use crate::plan::select::catalog::{Catalog, Collection};
-use crate::project::lists::entry::{Entry};
+use crate::project::lists::entry::Entry;
 use crate::project::python::sources::{Seen, Sources};
-use crate::runners::protocol::{Filter};
-use crate::runners::registry::{runner_of};
-use crate::runners::test_id::{TestId};
+use crate::runners::protocol::Filter;
+use crate::runners::registry::runner_of;
+use crate::runners::test_id::TestId;
 
 const NAMED_IN_A_GAP: usize = 50;
 

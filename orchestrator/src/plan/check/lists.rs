@@ -5,14 +5,14 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use jiff::civil::Date;
 
 use super::finding::{Code, Finding};
-use super::{scripts};
+use super::scripts;
 use super::subject::{Staged, Subject, all_entries};
-use crate::error::{Location};
-use crate::project::lists::condition::{Absent};
-use crate::project::lists::test_db::{Block};
-use crate::project::lists::waivers::{until};
-use crate::project::near_miss::{near_misses};
-use crate::project::syntax::nearest::{nearest};
+use crate::error::Location;
+use crate::project::lists::condition::Absent;
+use crate::project::lists::test_db::Block;
+use crate::project::lists::waivers::until;
+use crate::project::near_miss::near_misses;
+use crate::project::syntax::nearest::nearest;
 
 pub fn check(subject: &Subject, today: Date) -> Vec<Finding> {
     let mut findings = expired(subject, today);

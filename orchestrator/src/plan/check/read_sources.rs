@@ -1,18 +1,19 @@
 //! Reads test files for the checks that import nothing.
 
-use rayon::prelude::*;
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
-use crate::host::files::{shown};
-use crate::project::{Project};
+use rayon::prelude::*;
+
+use crate::host::files::shown;
+use crate::project::Project;
 use crate::project::disk::python_text::{mentions, text_of};
-use crate::project::python::{Module};
-use crate::project::python::entry_point::{EntryPoint};
-use crate::project::python::outline::{Outline};
+use crate::project::python::Module;
+use crate::project::python::entry_point::EntryPoint;
+use crate::project::python::outline::Outline;
 use crate::project::python::sources::{Seen, Sources};
-use crate::project::syntax::nearest::{nearest};
-use crate::runners::registry::{runner_of};
+use crate::project::syntax::nearest::nearest;
+use crate::runners::registry::runner_of;
 
 const MAKES_TESTS: [&str; 4] = [
     "pytest_pycollect_make",
@@ -22,14 +23,14 @@ const MAKES_TESTS: [&str; 4] = [
 ];
 
 impl Project {
-/// Reads each `(suite, path)`, on all cores.
-pub fn sources(&self, paths: BTreeSet<(String, String)>) -> Sources {
-    let read = |hooks: &mut HashMap<PathBuf, bool>, (suite, path): (String, String)| {
-        let seen = self.look_at(&suite, &path, hooks);
-        ((suite, path), seen)
-    };
-    paths.into_par_iter().map_init(HashMap::new, read).collect()
-}
+    /// Reads each `(suite, path)`, on all cores.
+    pub fn sources(&self, paths: BTreeSet<(String, String)>) -> Sources {
+        let read = |hooks: &mut HashMap<PathBuf, bool>, (suite, path): (String, String)| {
+            let seen = self.look_at(&suite, &path, hooks);
+            ((suite, path), seen)
+        };
+        paths.into_par_iter().map_init(HashMap::new, read).collect()
+    }
 
     fn look_at(&self, suite: &str, path: &str, hooks: &mut HashMap<PathBuf, bool>) -> Seen {
         let file = self.in_suite(suite, path);

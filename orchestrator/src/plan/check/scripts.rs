@@ -5,8 +5,8 @@ use std::collections::{HashMap, HashSet};
 use super::finding::{Code, Finding, some_of};
 use super::subject::{Subject, all_entries};
 use crate::project::lists::entry::{Action, Entry};
-use crate::project::lists::test_db::{Block};
-use crate::project::python::entry_point::{EntryPoint};
+use crate::project::lists::test_db::Block;
+use crate::project::python::entry_point::EntryPoint;
 use crate::project::python::sources::{Seen, Sources};
 
 /// A stage with no context runs files without their registering.

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::collected::{Survey};
+use super::collected::Survey;
 use super::finding::{Code, Finding, some_of};
-use crate::error::{Location};
-use crate::project::config::{Config};
+use crate::error::Location;
+use crate::project::config::Config;
 use crate::project::metrics::{Cases, possible_tests};
-use crate::project::syntax::pattern::{Pattern};
+use crate::project::syntax::pattern::Pattern;
 use crate::runners::test_id::{TestId, name_covers};
 
 /// What the collections of the whole project have shown.

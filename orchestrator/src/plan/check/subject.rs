@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use crate::error::{Location};
-use crate::project::config::{Config};
-use crate::project::config::stage::{Stage};
-use crate::project::lists::condition::{Absent};
-use crate::project::lists::entry::{Entry};
+use crate::error::Location;
+use crate::project::config::Config;
+use crate::project::config::stage::Stage;
+use crate::project::lists::condition::Absent;
+use crate::project::lists::entry::Entry;
 use crate::project::lists::test_db::{Lists, select};
 use crate::project::lists::waivers::{Waiver, Waivers};
 

@@ -3,17 +3,17 @@
 use std::collections::BTreeSet;
 
 use super::finding::{Code, Finding};
-use super::subject::{Subject};
-use crate::error::{Location};
+use super::subject::Subject;
+use crate::error::Location;
 use crate::project::config::{Config, Suite};
-use crate::project::lists::waivers::{Waiver};
-use crate::project::python::outline::{Lookup};
+use crate::project::lists::waivers::Waiver;
+use crate::project::python::outline::Lookup;
 use crate::project::python::sources::{Seen, Sources};
 use crate::project::syntax::nearest::{nearest, suggest};
-use crate::runners::protocol::{Filter};
-use crate::runners::query::{Query};
-use crate::runners::registry::{runner_of};
-use crate::runners::selector::{path_of};
+use crate::runners::protocol::Filter;
+use crate::runners::query::Query;
+use crate::runners::registry::runner_of;
+use crate::runners::selector::path_of;
 
 /// A finding without its place.
 type Fault = (Code, String, String);

@@ -2,20 +2,20 @@
 
 use serde::Serialize;
 
-use super::subject::{Staged};
-use crate::error::{Diagnostic};
-use crate::plan::select::catalog::{Catalog};
-use crate::plan::select::narrow::{Narrowing};
-use crate::plan::select::selection::{Selection};
+use super::subject::Staged;
+use crate::error::Diagnostic;
+use crate::plan::select::catalog::Catalog;
+use crate::plan::select::narrow::Narrowing;
+use crate::plan::select::selection::Selection;
 use crate::plan::stage::{Parts, Planner};
-use crate::project::config::{Config};
-use crate::project::durations::{Durations};
-use crate::project::lists::entry::{Entry};
-use crate::project::lists::waivers::{Waivers};
-use crate::project::syntax::nearest::{nearest};
-use crate::project::syntax::pattern::{Pattern};
-use crate::runners::registry::{runner_of};
-use crate::runners::selector::{path_of};
+use crate::project::config::Config;
+use crate::project::durations::Durations;
+use crate::project::lists::entry::Entry;
+use crate::project::lists::waivers::Waivers;
+use crate::project::syntax::nearest::nearest;
+use crate::project::syntax::pattern::Pattern;
+use crate::runners::registry::runner_of;
+use crate::runners::selector::path_of;
 use crate::runners::test_id::{TestId, name_covers};
 
 /// How well a text names a test. Only the best kind of match counts, so that `test_1` is not also `test_10`.

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 
 use indexmap::IndexMap;
 
-use super::catalog::{Collection};
-use crate::runners::selector::{path_of};
+use super::catalog::Collection;
+use crate::runners::selector::path_of;
 
 /// The files whose tests all get the same number of GPUs, by that number. `gpus_of` takes a test's name.
 pub fn files_by_gpus(

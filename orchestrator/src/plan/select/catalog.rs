@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::error::{Diagnostic};
+use crate::error::Diagnostic;
 use crate::project::config::{Config, RunnerKind};
 use crate::runners::protocol::{Collected, Filter};
 use crate::runners::registry::{runner_of, runner_of_kind};
-use crate::runners::runner::{Runner};
-use crate::runners::test_id::{TestId};
+use crate::runners::runner::Runner;
+use crate::runners::test_id::TestId;
 
 /// What one suite's runner found. Its names lack the suite's prefix.
 #[derive(Debug, Default)]

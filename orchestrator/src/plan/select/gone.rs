@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use super::catalog::{Catalog};
-use crate::project::config::{Suite};
+use super::catalog::Catalog;
+use crate::project::config::Suite;
 use crate::project::config::stage::{Stage, StageConfig};
-use crate::runners::registry::{runner_of};
-use crate::runners::test_id::{TestId};
+use crate::runners::registry::runner_of;
+use crate::runners::test_id::TestId;
 
 /// `exists(suite, path)` looks under the suite's root.
 pub fn gone<'r>(

@@ -3,9 +3,9 @@
 use std::cell::LazyCell;
 use std::collections::HashMap;
 
-use super::catalog::{cases};
-use crate::runners::protocol::{Select};
-use crate::runners::runner::{Runner};
+use super::catalog::cases;
+use crate::runners::protocol::Select;
+use crate::runners::runner::Runner;
 
 /// A planned test by its runner's name for it, with its `case` in the plan.
 pub type Sought<'s> = (&'s str, Option<(u32, u32)>);
@@ -54,8 +54,8 @@ pub fn find_planned(
 
 #[cfg(test)]
 mod tests {
-    use super::{*};
-    use crate::runners::registry::{runner_of};
+    use super::*;
+    use crate::runners::registry::runner_of;
 
     #[test]
     fn a_case_is_found_by_its_place_only_if_its_function_has_as_many_as_before() {

@@ -3,14 +3,14 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use super::catalog::{Catalog};
+use super::catalog::Catalog;
 use super::selection::{Blocked, Selected};
-use crate::error::{Diagnostic};
-use crate::project::config::{Config};
-use crate::project::syntax::pattern::{Pattern};
-use crate::runners::protocol::{Filter};
+use crate::error::Diagnostic;
+use crate::project::config::Config;
+use crate::project::syntax::pattern::Pattern;
+use crate::runners::protocol::Filter;
 use crate::runners::registry::{runner_of, runners_that_understand};
-use crate::runners::runner::{Runner};
+use crate::runners::runner::Runner;
 use crate::runners::test_id::{TestId, name_covers};
 
 #[derive(Clone, Debug, Default)]

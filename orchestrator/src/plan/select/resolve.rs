@@ -1,12 +1,12 @@
 //! One entry against the tests that exist.
 
 use super::catalog::{Catalog, Unusable};
-use crate::error::{Diagnostic};
-use crate::project::lists::entry::{Entry};
-use crate::project::syntax::nearest::{nearest};
-use crate::runners::query::{Query};
-use crate::runners::registry::{runner_of};
-use crate::runners::test_id::{TestId};
+use crate::error::Diagnostic;
+use crate::project::lists::entry::Entry;
+use crate::project::syntax::nearest::nearest;
+use crate::runners::query::Query;
+use crate::runners::registry::runner_of;
+use crate::runners::test_id::TestId;
 
 #[derive(Default)]
 pub struct Resolution<'c> {

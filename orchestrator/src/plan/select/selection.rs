@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::catalog::{Catalog, Unusable};
-use super::resolve::{Problem};
-use crate::error::{Diagnostic};
+use super::resolve::Problem;
+use crate::error::Diagnostic;
 use crate::project::lists::entry::{Action, Entry};
-use crate::project::lists::waivers::{StageWaivers};
-use crate::runners::test_id::{TestId};
+use crate::project::lists::waivers::StageWaivers;
+use crate::runners::test_id::TestId;
 
 /// Past this many wrong entries the cause is a common one, and a search for each would only delay saying so.
 pub const SUGGESTIONS: usize = 50;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::narrow::{Narrowing, names, row_names};
 use super::selection::{Blocked, Selection};
-use crate::error::{Diagnostic};
+use crate::error::Diagnostic;
 use crate::runners::test_id::{TestId, name_covers};
 
 const MOST_NAMED: usize = 50;

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::project::config::{Config, Suite};
-use crate::project::lists::entry::{Entry};
-use crate::runners::protocol::{Filter};
-use crate::runners::registry::{runner_of};
-use crate::runners::selector::{path_of};
+use crate::project::lists::entry::Entry;
+use crate::runners::protocol::Filter;
+use crate::runners::registry::runner_of;
+use crate::runners::selector::path_of;
 
 /// What to collect from one suite.
 #[derive(Clone, Debug, Default)]

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::profiler::{Profiler};
+use super::profiler::Profiler;
 
 /// The commands of a `bench` suite. Both run in the project root.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -19,20 +19,20 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::syntax::pattern::{Pattern};
+use super::syntax::pattern::Pattern;
 use super::syntax::source::{Source, none};
-use super::syntax::{yaml};
-use crate::error::{Diagnostic};
+use super::syntax::yaml;
+use crate::error::Diagnostic;
 
 pub use super::syntax::values::{Size, Time};
-pub use bench::{Bench};
+pub use bench::Bench;
 pub use bot::{Bot, Gate, Role};
-pub use perf::{Perf};
-pub use retries::{Retries};
-pub use server::{*};
-pub use slurm::{Slurm};
-pub use stage::{StageConfig};
-pub use suite::{*};
+pub use perf::Perf;
+pub use retries::Retries;
+pub use server::*;
+pub use slurm::Slurm;
+pub use stage::StageConfig;
+pub use suite::*;
 
 /// A ci-run project: its suites, servers and stages.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

@@ -3,10 +3,10 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Pattern};
+use super::Pattern;
 use super::opensearch::{Baseline, OpenSearch};
-use super::stage::{When};
-use crate::project::syntax::values::{Tolerance};
+use super::stage::When;
+use crate::project::syntax::values::Tolerance;
 
 /// Settings for the performance gate.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

@@ -5,7 +5,7 @@ use schemars::transform::RecursiveTransform;
 use schemars::{Schema, json_schema};
 use serde_json::{Value, json};
 
-use super::{Config};
+use super::Config;
 
 pub fn project() -> Schema {
     let settings = SchemaSettings::draft07().with_transform(RecursiveTransform(as_yaml_is_read));

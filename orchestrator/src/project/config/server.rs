@@ -4,8 +4,8 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Pattern};
-use super::profiler::{Profiler};
+use super::Pattern;
+use super::profiler::Profiler;
 use crate::project::syntax::values::{Regex, Time};
 
 /// A server that each part starts for itself.

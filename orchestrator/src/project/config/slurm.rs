@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::project::syntax::values::{Time};
+use crate::project::syntax::values::Time;
 
 /// Settings for running on Slurm.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

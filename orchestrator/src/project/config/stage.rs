@@ -7,10 +7,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Config, Severity};
-use crate::error::{Diagnostic};
-use crate::project::lists::facts::{Facts};
-use crate::project::syntax::nearest::{choices};
-use crate::project::syntax::pattern::{Pattern};
+use crate::error::Diagnostic;
+use crate::project::lists::facts::Facts;
+use crate::project::syntax::nearest::choices;
+use crate::project::syntax::pattern::Pattern;
 
 /// A context, the facts that choose its blocks, and the hardware it needs.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

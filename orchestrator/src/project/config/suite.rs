@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Bench, Severity};
-use crate::project::syntax::values::{Regex};
+use crate::project::syntax::values::Regex;
 
 /// The errors after which all further CUDA work in a process fails, as `cudaGetErrorString` words them
 /// and by their names in the runtime and driver APIs.

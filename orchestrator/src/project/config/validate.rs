@@ -5,15 +5,15 @@ use std::ops::RangeInclusive;
 
 use indexmap::IndexMap;
 
-use super::opensearch::{OpenSearch};
-use super::stage::{StageConfig};
+use super::opensearch::OpenSearch;
+use super::stage::StageConfig;
 use super::{Config, Need, RunnerKind, Server, Suite, url_variable};
-use crate::error::{Diagnostic};
-use crate::project::syntax::nearest::{choices};
-use crate::project::syntax::source::{Source};
-use crate::project::syntax::template::{Placeholder, self};
-use crate::project::syntax::values::{Time};
-use crate::project::syntax::yaml::{Node};
+use crate::error::Diagnostic;
+use crate::project::syntax::nearest::choices;
+use crate::project::syntax::source::Source;
+use crate::project::syntax::template::{self, Placeholder};
+use crate::project::syntax::values::Time;
+use crate::project::syntax::yaml::Node;
 
 const MAX_COUNT: u32 = 1024;
 const MAX_PORTS: u32 = 256;

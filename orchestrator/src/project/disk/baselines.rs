@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{OrMachine, Result};
 use crate::host::files::{is_absent, read_own_text, replace_file, shown};
-use crate::project::{Project};
-use crate::project::config::stage::{Stage};
+use crate::project::Project;
+use crate::project::config::stage::Stage;
 use crate::project::metrics::{Cases, Metrics};
-use crate::project::syntax::template::{expand_names};
+use crate::project::syntax::template::expand_names;
 
 pub fn read_metrics(file: &Path) -> Result<Cases> {
     Ok(Metrics::parse(

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use crate::error::{OrMachine, Result};
 use crate::host::files::{is_absent, read_own_text, replace_file, shown};
-use crate::project::{Project};
-use crate::project::config::stage::{Stage};
+use crate::project::Project;
+use crate::project::config::stage::Stage;
 use crate::project::durations::{Durations, PytestSplitFile};
 use crate::project::syntax::template::{Placeholder, expand};
 

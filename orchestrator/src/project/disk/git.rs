@@ -1,15 +1,13 @@
 //! What git says about the checkout, where there is one.
 
-use crate::host::git::Git;
-use crate::host::git::GitError;
-use crate::host::git::split_paths;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Diagnostic, OrMachine, Result};
-use crate::host::hash::{hash};
+use crate::host::git::{Git, GitError, split_paths};
+use crate::host::hash::hash;
 
 /// Files that change what tests do even if git does not track them. Other new files are mostly what tests wrote.
 const SOURCE_FILES: [&str; 6] = [
@@ -249,4 +247,3 @@ fn output(root: &Path, args: &[&str]) -> Result<Vec<u8>, GitError> {
     }
     git.args(args).run()
 }
-

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::pytest_files::{PYTEST_FILES};
-use crate::host::files::{read_text};
+use super::pytest_files::PYTEST_FILES;
+use crate::host::files::read_text;
 use crate::project::config::{Config, RunnerKind, Suite};
 
 const PYTHON_FILES: [&str; 4] = [

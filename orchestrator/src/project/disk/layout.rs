@@ -3,15 +3,15 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use super::{implied};
-use super::lists::{read_lists};
-use super::pytest_files::{python_files, self};
-use super::python_text::{text_of};
-use super::registered::{read_registrations};
+use super::implied;
+use super::lists::read_lists;
+use super::pytest_files::{self, python_files};
+use super::python_text::text_of;
+use super::registered::read_registrations;
 use crate::error::{Diagnostic, Result};
 use crate::host::files::{read_text, shown};
-use crate::project::config::{RunnerKind};
-use crate::project::init::tensorrt_llm::{Checkout};
+use crate::project::config::RunnerKind;
+use crate::project::init::tensorrt_llm::Checkout;
 use crate::project::init::{Layout, Seen, sglang, tensorrt_llm as trt};
 use crate::project::python::masks::{Reach, reach_of_conftest, sets_a_mask, uses};
 

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
 use crate::host::files::{read_text, shown, unreadable};
-use crate::project::lists::test_db::{Lists};
-use crate::project::syntax::source::{none};
+use crate::project::lists::test_db::Lists;
+use crate::project::syntax::source::none;
 
 /// Reads one list, or every YAML list under a folder. Messages name files relative to `root`.
 ///

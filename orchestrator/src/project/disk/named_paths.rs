@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use super::script_files::{script_files};
-use crate::error::{Diagnostic};
-use crate::host::files::{shown};
-use crate::project::{Project};
-use crate::project::config::{Config};
+use super::script_files::script_files;
+use crate::error::Diagnostic;
+use crate::host::files::shown;
+use crate::project::Project;
+use crate::project::config::Config;
 use crate::project::syntax::spelling::{is_respelt, is_typo};
-use crate::project::syntax::template::{expand_names};
+use crate::project::syntax::template::expand_names;
 
 impl Project {
     /// `perf.baselines`, if it leads nowhere while baselines lie at nearly that path. The gate would judge nothing.

@@ -1,14 +1,14 @@
 //! What decides the outcome of tests and is no part of the commit: ignored code, and the caller's variables.
 
-use crate::host::hash::sha256_of_stream;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use aho_corasick::AhoCorasick;
 
-use super::{git};
-use crate::host::{secrets};
+use super::git;
+use crate::host::hash::sha256_of_stream;
+use crate::host::secrets;
 
 /// Generated or built modules, and the settings of runners.
 const CODE_EXTENSIONS: [&str; 6] = ["py", "so", "rs", "ini", "toml", "cfg"];
@@ -83,7 +83,9 @@ pub fn ignored_code(root: &Path) -> BTreeMap<String, String> {
 }
 
 fn hash_of_file(path: &Path) -> String {
-File::open(path).and_then(sha256_of_stream).unwrap_or_else(|cause| cause.to_string())
+    File::open(path)
+        .and_then(sha256_of_stream)
+        .unwrap_or_else(|cause| cause.to_string())
 }
 
 /// The caller's variables that a runner reads, or whose names stand in quotes in the repository's code.

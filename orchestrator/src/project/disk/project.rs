@@ -4,20 +4,20 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::{implied};
-use super::lists::{read_lists};
+use super::implied;
+use super::lists::read_lists;
 use crate::error::{Diagnostic, Error, OrMachine, Result};
 use crate::host::files::{read_text, shown};
-use crate::host::{secrets};
-use crate::project::config::{Config};
-use crate::project::config::stage::{Stage};
-use crate::project::durations::{Durations};
-use crate::project::lists::condition::{Absent};
-use crate::project::lists::entry::{Entry};
-use crate::project::lists::test_db::{Lists, self};
-use crate::project::lists::waivers::{Waivers};
-use crate::project::near_miss::{near_misses};
-use crate::project::syntax::source::{none};
+use crate::host::secrets;
+use crate::project::config::Config;
+use crate::project::config::stage::Stage;
+use crate::project::durations::Durations;
+use crate::project::lists::condition::Absent;
+use crate::project::lists::entry::Entry;
+use crate::project::lists::test_db::{self, Lists};
+use crate::project::lists::waivers::Waivers;
+use crate::project::near_miss::near_misses;
+use crate::project::syntax::source::none;
 
 pub const FILES: [&str; 2] = ["ci-run.yml", "ci/ci-run.yml"];
 

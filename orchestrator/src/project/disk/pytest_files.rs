@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use walkdir::{DirEntry, WalkDir};
 
-use crate::host::files::{is_environment};
+use crate::host::files::is_environment;
 
 /// The files that settle pytest's rootdir, and the section that each must hold for that.
 pub const PYTEST_FILES: [(&str, &str); 7] = [

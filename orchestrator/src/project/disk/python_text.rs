@@ -1,11 +1,11 @@
 //! Reads the files of a checkout as text, where a file that cannot be read is no error.
 
-use crate::host::text::{decode};
 use std::path::{Path, PathBuf};
 
-use crate::error::{Location};
-use crate::host::files::{shown};
-use crate::project::{Project};
+use crate::error::Location;
+use crate::host::files::shown;
+use crate::host::text::decode;
+use crate::project::Project;
 
 impl Project {
     pub fn in_suite(&self, suite: &str, path: &str) -> PathBuf {
@@ -45,11 +45,9 @@ impl Project {
     }
 }
 
-
 /// With line endings as Python reads them.
 pub fn text_of(file: &Path) -> Option<String> {
-    let text = decode(&std::fs::read(file).ok()?).text
-        .into_owned();
+    let text = decode(&std::fs::read(file).ok()?).text.into_owned();
     Some(if text.contains('\r') {
         text.replace("\r\n", "\n").replace('\r', "\n")
     } else {

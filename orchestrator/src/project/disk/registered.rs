@@ -1,16 +1,17 @@
 //! Reads the files that register themselves.
 
-use rayon::prelude::*;
 use std::path::Path;
 
-use super::python_text::{text_of};
-use super::script_files::{script_files};
+use rayon::prelude::*;
+
+use super::python_text::text_of;
+use super::script_files::script_files;
 use crate::error::{Diagnostic, Location, Result};
-use crate::host::files::{shown};
-use crate::project::{Project};
-use crate::project::lists::test_db::{Lists};
-use crate::project::python::registration::{Registration, self};
-use crate::project::syntax::source::{none};
+use crate::host::files::shown;
+use crate::project::Project;
+use crate::project::lists::test_db::Lists;
+use crate::project::python::registration::{self, Registration};
+use crate::project::syntax::source::none;
 
 /// A file's registrations, or what is wrong with them.
 type Registrations = Result<Vec<Registration>, Vec<Diagnostic>>;
@@ -33,7 +34,10 @@ pub fn read_registrations(
                 .and_then(|text| registration::read(&name, &text)),
         )
     };
-    script_files(root, ".", globs).par_iter().map(read).collect()
+    script_files(root, ".", globs)
+        .par_iter()
+        .map(read)
+        .collect()
 }
 
 impl Project {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use glob::{MatchOptions, Pattern};
 
-use crate::host::walk::{walk};
+use crate::host::walk::walk;
 
 const NEVER_TESTS: [&str; 2] = ["conftest.py", "__init__.py"];
 

@@ -8,10 +8,10 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::lists::entry::{Entry};
-use crate::error::{Diagnostic};
+use super::lists::entry::Entry;
+use crate::error::Diagnostic;
 
-pub use pytest_split::{PytestSplitFile};
+pub use pytest_split::PytestSplitFile;
 
 const VERSION: u64 = 1;
 /// The weight of a new measurement against the stored value.

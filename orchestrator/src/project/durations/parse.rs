@@ -10,7 +10,7 @@ use serde::de::{
 
 use super::{Durations, VERSION, unwrapped};
 use crate::error::{Diagnostic, Location};
-use crate::project::syntax::source::{Source};
+use crate::project::syntax::source::Source;
 
 /// About 116 days. More is a timestamp or another unit.
 const MAX_SECONDS: f64 = 1e7;

@@ -1,4 +1,4 @@
-use super::{*};
+use super::*;
 
 fn durations(tests: &[(&str, f64)], setup: &[(&str, f64)]) -> Durations {
     let table = |pairs: &[(&str, f64)]| {

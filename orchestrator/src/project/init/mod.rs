@@ -5,7 +5,7 @@ pub mod sglang;
 pub mod tensorrt_llm;
 mod text;
 
-use super::python::registration::{Registration};
+use super::python::registration::Registration;
 
 pub enum Layout {
     TensorRtLlm(tensorrt_llm::Checkout),

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use super::text::{self, Proposal, free_name};
 use super::{Draft, Seen};
-use super::text::{Proposal, free_name, self};
-use crate::project::config::stage::{StageConfig};
-use crate::project::python::registration::{Registration};
+use crate::project::config::stage::StageConfig;
+use crate::project::python::registration::Registration;
 
 pub const ROOT: &str = "test";
 pub const FOLDER: &str = "registered";

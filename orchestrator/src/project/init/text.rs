@@ -1,6 +1,6 @@
 //! The YAML that all layouts write alike. By hand, because a serialiser has no place for comments.
 
-use super::{Seen};
+use super::Seen;
 use crate::project::config::stage::{StageConfig, When};
 
 pub struct Proposal {

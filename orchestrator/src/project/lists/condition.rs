@@ -6,8 +6,8 @@ use glob::MatchOptions;
 
 use super::facts::{Facts, number};
 use crate::error::{Diagnostic, Location};
-use crate::project::syntax::nearest::{choices};
-use crate::project::syntax::source::{Source};
+use crate::project::syntax::nearest::choices;
+use crate::project::syntax::source::Source;
 use crate::project::syntax::yaml::{Node, Pair, boolean};
 
 pub const GROUPS: [&str; 3] = ["terms", "ranges", "wildcards"];

@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use crate::error::{Diagnostic, Location};
-use crate::project::syntax::values::{Time};
+use crate::project::syntax::values::Time;
 
 const MAX_BYTES: usize = 16 * 1024;
 pub const MARKERS: [&str; 5] = ["TIMEOUT", "ISOLATION", "SKIP", "XFAIL", "UNSTABLE"];

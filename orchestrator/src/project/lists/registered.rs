@@ -3,7 +3,7 @@
 use super::condition::{Condition, Rule, Test};
 use super::entry::{Action, Entry};
 use super::test_db::{Block, Context, Lists};
-use crate::project::python::registration::{Registration};
+use crate::project::python::registration::Registration;
 
 impl Lists {
     /// Adds the test `id` to the registration's context, which has one block for each `hw` and `nightly`.

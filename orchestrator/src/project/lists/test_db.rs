@@ -7,11 +7,11 @@ use indexmap::IndexMap;
 
 use super::condition::{Absent, Condition, GROUPS};
 use super::entry::{Entry, without_comment};
-use super::facts::{Facts};
+use super::facts::Facts;
 use crate::error::{Diagnostic, Location};
-use crate::project::syntax::nearest::{choices};
+use crate::project::syntax::nearest::choices;
 use crate::project::syntax::source::{Source, none};
-use crate::project::syntax::yaml::{Node, Pair, Value, self};
+use crate::project::syntax::yaml::{self, Node, Pair, Value};
 
 #[derive(Debug, Default)]
 pub struct Lists {

@@ -8,10 +8,10 @@ use regex::Regex;
 
 use super::entry::{Entry, MARKERS};
 use crate::error::{Diagnostic, Location};
-use crate::project::config::stage::{Stage};
+use crate::project::config::stage::Stage;
 use crate::project::syntax::source::{Source, none};
 
-pub use super::entry::{Action};
+pub use super::entry::Action;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Waiver {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use tree_sitter::Node;
 
 use super::{Module, children};
-use crate::error::{Location};
+use crate::error::Location;
 
 const DEFINITIONS: [&str; 3] = [
     "function_definition",

@@ -9,7 +9,7 @@ pub mod sources;
 
 use tree_sitter::{Node, Parser, Tree};
 
-use super::syntax::source::{Source};
+use super::syntax::source::Source;
 use crate::error::{Diagnostic, Location};
 
 pub struct Module<'a> {

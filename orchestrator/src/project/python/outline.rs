@@ -6,9 +6,9 @@ use std::sync::LazyLock;
 use regex::Regex;
 use tree_sitter::Node;
 
-use super::entry_point::{EntryPoint};
+use super::entry_point::EntryPoint;
 use super::{Module, children};
-use crate::error::{Location};
+use crate::error::Location;
 
 /// Python itself refuses deeper indentation.
 const DEEPEST: usize = 100;

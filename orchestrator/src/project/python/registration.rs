@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use tree_sitter::Node;
 
-use super::literal::{Literal};
+use super::literal::Literal;
 use super::{Module, children, is_in_name};
 use crate::error::{Diagnostic, Location};
-use crate::project::syntax::nearest::{choices};
-use crate::project::syntax::source::{none};
+use crate::project::syntax::nearest::choices;
+use crate::project::syntax::source::none;
 
 /// The first four may also be given by position.
 const PARAMETERS: [&str; 6] = [

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::outline::{Outline};
-use crate::error::{Diagnostic};
+use super::outline::Outline;
+use crate::error::Diagnostic;
 
 /// By suite, and by path under its root.
 pub type Sources = BTreeMap<(String, String), Seen>;

@@ -1,6 +1,6 @@
 //! Whether two names differ by a slip of the hand. Real names can be close too, as B200 and GB200 are.
 
-use crate::project::lists::facts::{number};
+use crate::project::lists::facts::number;
 
 const SEPARATORS: [char; 4] = ['-', '_', ' ', '.'];
 /// One letter is all that tells many shorter words apart: `cpp` and `cpu`, `tp` and `ep`.
@@ -63,7 +63,7 @@ fn words(name: &str) -> Vec<String> {
 
 #[cfg(test)]
 mod tests {
-    use super::{*};
+    use super::*;
 
     #[test]
     fn a_slip_is_told_from_another_name() {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use super::pattern::{Pattern};
+use super::pattern::Pattern;
 
 /// Keeps deadlines from overflowing, and refuses `10M`, which humantime reads as months.
 const LONGEST: Duration = Duration::from_secs(30 * 24 * 3600);
@@ -59,12 +59,14 @@ impl FromStr for Size {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let size = text.trim();
-// The library would take a bare number as bytes, and `10G` as 10 GB where 10 GiB may be meant.
-let has_unit = size.ends_with(['b', 'B']);
-match parse_size::parse_size(size) {
-    Ok(bytes) if has_unit && bytes > 0 => Ok(Self(bytes)),
-    _ => Err(format!("`{text}` is not a size with a unit, such as 512MiB or 10GiB")),
-}
+        // The library would take a bare number as bytes, and `10G` as 10 GB where 10 GiB may be meant.
+        let has_unit = size.ends_with(['b', 'B']);
+        match parse_size::parse_size(size) {
+            Ok(bytes) if has_unit && bytes > 0 => Ok(Self(bytes)),
+            _ => Err(format!(
+                "`{text}` is not a size with a unit, such as 512MiB or 10GiB"
+            )),
+        }
     }
 }
 

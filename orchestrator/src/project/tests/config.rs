@@ -1,5 +1,5 @@
 use super::{assert_says, refusal};
-use crate::project::config::{Config};
+use crate::project::config::Config;
 use crate::project::syntax::values::{Size, Time};
 
 fn config(text: &str) -> Config {
@@ -8,7 +8,7 @@ fn config(text: &str) -> Config {
 
 #[test]
 fn the_documented_example_is_valid() {
-    let page = include_str!("../../../../docs/project-file.md");
+    let page = include_str!("../../../../docs/reference/project-file.md");
     let config = config(
         page.split("```yaml\n")
             .nth(1)

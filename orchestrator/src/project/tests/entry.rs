@@ -1,9 +1,9 @@
 use proptest::prelude::*;
 
 use super::{assert_says, seeded};
-use crate::error::{Diagnostic};
+use crate::error::Diagnostic;
 use crate::project::lists::entry::{Action, Entry};
-use crate::project::syntax::source::{Source};
+use crate::project::syntax::source::Source;
 
 fn parse(line: &str) -> Result<Option<Entry>, Diagnostic> {
     Entry::parse(line, Source::new("list.txt", line).location(1))
@@ -106,7 +106,6 @@ fn a_wrong_marker_names_its_cause() {
     }
 }
 
-
 const PIECES: &str =
     r#"( |#|\[|\]|\(|\)|'|"|,|::|é|a|9|-k|full:|/|SKIP|XFAIL|TIMEOUT|ISOLATION){0,14}"#;
 
@@ -117,7 +116,7 @@ proptest! {
     fn any_line_parses_to_a_piece_of_itself_or_is_refused(line in PIECES) {
         if let Ok(Some(entry)) = parse(&line) {
             prop_assert!(!entry.text.is_empty() && entry.listed().contains(&entry.text) && entry.raw == line.trim());
-            
+
         }
     }
 

@@ -1,6 +1,6 @@
 use super::{assert_says, refusal};
-use crate::project::lists::condition::{Absent};
-use crate::project::lists::facts::{Facts};
+use crate::project::lists::condition::Absent;
+use crate::project::lists::facts::Facts;
 use crate::project::lists::test_db::{Lists, select};
 
 fn list(condition: &str, items: &str) -> String {

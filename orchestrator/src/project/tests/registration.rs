@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 
 use super::{refusal, seeded};
-use crate::project::python::registration::{read};
+use crate::project::python::registration::read;
 
 #[test]
 fn only_top_level_calls_by_bare_name_count() {

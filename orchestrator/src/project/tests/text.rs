@@ -1,8 +1,8 @@
 use proptest::prelude::*;
 
-use super::{seeded};
-use crate::project::syntax::nearest::{nearest};
-use crate::project::syntax::pattern::{Pattern};
+use super::seeded;
+use crate::project::syntax::nearest::nearest;
+use crate::project::syntax::pattern::Pattern;
 use crate::project::syntax::template::{Placeholder, expand};
 use crate::project::syntax::values::{Size, Time};
 

@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 
 use super::{assert_says, refusal, seeded};
-use crate::project::config::{Config};
+use crate::project::config::Config;
 use crate::project::lists::waivers::{Action, StageWaivers, Waivers};
 
 fn for_stage(name: &str, text: &str) -> StageWaivers {

@@ -1,16 +1,15 @@
 //! Gives tests' artifacts names that GitHub's `upload-artifact` takes. One that it refuses fails the whole upload.
 
-use crate::results::run_folder::RunFolder;
-use crate::host::file_names::{REFUSED, accepted};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use walkdir::WalkDir;
 
-use crate::host::streams::{say};
-use crate::results::report::{one_line};
-
+use crate::host::file_names::{REFUSED, accepted};
+use crate::host::streams::say;
+use crate::results::report::one_line;
+use crate::results::run_folder::RunFolder;
 
 const LONGEST_NAME_BYTES: usize = 255;
 
@@ -29,7 +28,6 @@ impl Drop for RenameAtEnd {
         }
     }
 }
-
 
 /// Goes on after an error, and returns the last.
 fn rename_all(folder: &Path) -> io::Result<()> {

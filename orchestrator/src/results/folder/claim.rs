@@ -3,8 +3,6 @@
 //! Earlier results are set aside at once, so that they cannot pass for this command's even if it is killed. They are
 //! deleted only when the command is known to be good, and come back if it is refused.
 
-use crate::results::run_folder::RunFolder;
-use crate::host::{random};
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
@@ -13,7 +11,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::contents::{Contents, Standing, has_signature};
 use crate::error::{Diagnostic, Error, OrMachine, Result};
-use crate::results::journal::file::{part_number};
+use crate::host::random;
+use crate::results::journal::file::part_number;
+use crate::results::run_folder::RunFolder;
 
 /// Holds the lock and what is set aside, deep enough that `merge` finds no part there.
 const WORK_FOLDER: &str = ".ci-run-claim";
@@ -152,7 +152,7 @@ impl Claim {
             Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
             entries => entries?,
         };
-        let has_our_plan = has_signature(&RunFolder(&folder).plan());
+        let has_our_plan = has_signature(&RunFolder(folder).plan());
         let mut children = Vec::new();
         for entry in entries {
             let path = entry?.path();
@@ -219,7 +219,7 @@ fn still_running(folder: &Path) -> Error {
 fn live_owner_above(path: &Path) -> Option<&Path> {
     let parent = path.parent()?;
     let is_stage =
-        has_signature(&RunFolder(&parent).pipeline()) && has_signature(&RunFolder(&path).plan());
+        has_signature(&RunFolder(parent).pipeline()) && has_signature(&RunFolder(path).plan());
     if !is_stage && part_number(path).is_none() {
         return None;
     }

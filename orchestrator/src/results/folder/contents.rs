@@ -1,12 +1,12 @@
 //! Which files of a folder a command replaces, and how to tell that ci-run wrote them.
 
-use crate::results::run_folder::RunFolder;
-use crate::host::text::{decode};
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use crate::host::text::decode;
 use crate::results::journal::file::part_number;
+use crate::results::run_folder::RunFolder;
 
 /// Each file that ci-run writes, with a text that stands near its start and in no other tool's file of that name.
 const SIGNATURES: [(&str, &str); 5] = [
@@ -53,9 +53,9 @@ impl Contents {
             }
         };
         match (self, &*name) {
-            (_, RunFolder::PAGE) | (Self::Pipeline, RunFolder::PIPELINE) | (Self::Stage, RunFolder::PLAN) => {
-                needed()
-            }
+            (_, RunFolder::PAGE)
+            | (Self::Pipeline, RunFolder::PIPELINE)
+            | (Self::Stage, RunFolder::PLAN) => needed(),
             (Self::Pipeline, RunFolder::REPORT | RunFolder::JUNIT) if has_signature(path) => {
                 Standing::Replaced
             }
@@ -65,13 +65,14 @@ impl Contents {
             (_, RunFolder::PLAN) if !is_ours(path) => Standing::InTheWay,
             (Self::Run(Some(part)), _) if part_number(path) == Some(part) => needed(),
             (Self::Run(None) | Self::Stage, _) if part_number(path).is_some() => needed(),
-            (Self::Stage, _) if RunFolder::is_name_of_job_or_session(&name) && has_our_plan => Standing::Replaced,
+            (Self::Stage, _) if RunFolder::is_name_of_job_or_session(&name) && has_our_plan => {
+                Standing::Replaced
+            }
             (Self::Stage, _) if RunFolder::is_name_of_job_or_session(&name) => Standing::InTheWay,
             _ => Standing::Stays,
         }
     }
 }
-
 
 /// An empty file or folder counts too: there is nothing in it to lose.
 fn is_ours(path: &Path) -> bool {

@@ -1,15 +1,15 @@
 //! Finds parts that ran apart, and copies them into one run folder.
 
-use crate::results::run_folder::RunFolder;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use serde::Deserialize;
 
 use crate::error::{Diagnostic, Error, OrMachine, Result};
-use crate::results::journal::{Journal};
+use crate::results::journal::Journal;
 use crate::results::journal::fault::{Fault, FaultCode, Severity};
 use crate::results::journal::file::{part_number, read_run};
+use crate::results::run_folder::RunFolder;
 
 /// Marks a part's folder as a copy, which a later merge may replace.
 const COPY_MARK: &str = "merged-copy";
@@ -93,7 +93,7 @@ fn ended_early(folder: &Path) -> Option<Gap> {
         stage: String,
         faults: Vec<Fault>,
     }
-    let file = RunFolder(&folder).report();
+    let file = RunFolder(folder).report();
     // Such a report lists no tests, and reading every large one would double the time of a merge.
     file.metadata().ok().filter(|about| about.len() < 1 << 20)?;
     let report = serde_json::from_slice::<Ended>(&fs::read(file).ok()?)

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
-use crate::host::files::{shown};
-use crate::host::streams::{say};
-use crate::project::{Project};
+use crate::host::files::shown;
+use crate::host::streams::say;
+use crate::project::Project;
 
 /// Links in the state folder.
 const LATEST: &str = "latest";

@@ -9,21 +9,22 @@ pub mod pipeline_files;
 pub mod plan_file;
 pub mod report_file;
 
-use crate::results::run_folder::RunFolder;
-use crate::host::{random};
 use std::fs::{self, DirEntry};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::journal::file::part_number;
+use super::run_folder::RunFolder;
 use crate::error::{Error, OrMachine, Result};
-use crate::host::files::{shown};
-use crate::plan::format::{part_name};
-use crate::project::{Project};
+use crate::host::files::shown;
+use crate::host::random;
+use crate::project::Project;
 
-pub use claim::{Claim};
-pub use contents::{Contents};
-pub use latest::{earlier, earlier_pipeline, earlier_run_or_pipeline, make_latest, make_latest_pipeline};
+pub use claim::Claim;
+pub use contents::Contents;
+pub use latest::{
+    earlier, earlier_pipeline, earlier_run_or_pipeline, make_latest, make_latest_pipeline,
+};
 
 const KEPT: Duration = Duration::from_secs(30 * 24 * 3600);
 /// A file in a folder that ci-run chose itself. It holds the folder's name, so a renamed or copied folder is the user's.
@@ -99,7 +100,8 @@ pub fn create(folder: &Path) -> Result<()> {
 pub fn create_part(out: &Path, part: usize) -> Result<PathBuf> {
     let folder = RunFolder(out).part(part);
     // The journal marks the folder as ours, should this run be killed.
-    let created = fs::create_dir(&folder).and_then(|()| fs::write(folder.join(RunFolder::JOURNAL), ""));
+    let created =
+        fs::create_dir(&folder).and_then(|()| fs::write(folder.join(RunFolder::JOURNAL), ""));
     created
         .and_then(|()| folder.canonicalize())
         .or_machine(|| format!("write in {}", out.display()))

@@ -1,13 +1,13 @@
 //! What pipelines keep on disk: `pipeline.json` and stitched journals.
 
-use crate::results::run_folder::RunFolder;
 use std::path::Path;
 
 use crate::error::{Error, Result};
 use crate::host::files::{read_versioned, replace_file};
-use crate::results::journal::{Journal};
+use crate::results::journal::Journal;
 use crate::results::journal::record::{Line, Record};
 use crate::results::pipeline::{Pipeline, VERSION};
+use crate::results::run_folder::RunFolder;
 
 pub fn read_pipeline(path: &Path) -> Result<Pipeline> {
     let pipeline: Pipeline = read_versioned(path, "a pipeline", VERSION)?;

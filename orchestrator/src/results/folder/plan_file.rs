@@ -1,7 +1,5 @@
 //! Reads a stage's plan, as `plan --json` printed it.
 
-use crate::results::run_folder::RunFolder;
-use crate::host::text::{decode};
 use std::collections::HashSet;
 use std::path::Path;
 
@@ -9,7 +7,9 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::error::{Diagnostic, Location, Result};
+use crate::host::text::decode;
 use crate::plan::format::{Plan, VERSION, part_name};
+use crate::results::run_folder::RunFolder;
 
 /// What tells a plan from our other JSON files, whatever its version.
 #[derive(Deserialize)]
@@ -28,7 +28,7 @@ pub fn read_plan(path: &Path) -> Result<Plan> {
             line: 0,
             text: String::new(),
         };
-        let help = if path.ends_with(RunFolder::PIPELINE) || RunFolder(&path).pipeline().exists() {
+        let help = if path.ends_with(RunFolder::PIPELINE) || RunFolder(path).pipeline().exists() {
             "of a pipeline's folder, `merge` takes pipeline.json, and `run` takes STAGE/plan.json"
         } else {
             "write a plan with `ci-run plan --stage STAGE --json`"
@@ -94,7 +94,7 @@ fn validated(plan: Plan) -> Result<Plan, String> {
 mod tests {
     use serde_json::{Value, json};
 
-    use super::{*};
+    use super::*;
     use crate::plan::format::{Layout, Part, Planned};
 
     fn sound() -> Plan {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::{Past};
+use super::Past;
 
 /// Where a test that still fails in a stage began to.
 #[derive(Debug, PartialEq, Serialize)]
@@ -83,7 +83,7 @@ pub fn usual_time(results: &[Past]) -> Option<f64> {
 
 #[cfg(test)]
 mod tests {
-    use super::{*};
+    use super::*;
 
     /// Each word is `COMMIT:OUTCOME`; a `+` marks uncommitted changes.
     fn results(words: &str) -> Vec<Past> {

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use super::store::{History};
-use crate::host::streams::{say};
-use crate::project::{Project};
-use crate::results::{folder};
-use crate::results::report::{one_line};
+use super::store::History;
+use crate::host::streams::say;
+use crate::project::Project;
+use crate::results::folder;
+use crate::results::report::one_line;
 use crate::results::verdict::{Report, Verdict};
 
 pub const PATIENCE: Duration = Duration::from_secs(10);

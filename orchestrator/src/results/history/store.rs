@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use rusqlite::{Connection, TransactionBehavior, params};
 
-use super::{Past};
+use super::Past;
 use crate::error::{Diagnostic, Error, Result, refuse_newer};
 use crate::results::verdict::{Outcome, Report};
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::span::{Span};
+use super::span::Span;
 
 /// Something wrong that is no test's doing.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -125,7 +125,7 @@ impl fmt::Display for FaultCode {
 
 #[cfg(test)]
 mod tests {
-    use super::{*};
+    use super::*;
 
     #[test]
     fn known_and_unknown_codes_keep_their_names() {

@@ -7,10 +7,10 @@ pub mod span;
 pub mod stitch;
 
 use std::borrow::Cow;
-use crate::plan::format::{Plan};
 use std::path::PathBuf;
 
-use crate::plan::planned::{Amendment};
+use crate::plan::format::Plan;
+use crate::plan::planned::Amendment;
 use record::{Begin, Line, Record};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -46,27 +46,30 @@ impl Journal {
     }
 }
 
-    /// The plan with what the machines of these journals added to it.
-    pub fn plan_as_run<'p, 'j>(planned: &'p Plan, journals: impl IntoIterator<Item = &'j Journal>) -> Cow<'p, Plan> {
-        let mut plan = Cow::Borrowed(planned);
-        for journal in journals
-            .into_iter()
-            .filter(|journal| journal.begin.plan_id == planned.layout.id)
+/// The plan with what the machines of these journals added to it.
+pub fn plan_as_run<'p, 'j>(
+    planned: &'p Plan,
+    journals: impl IntoIterator<Item = &'j Journal>,
+) -> Cow<'p, Plan> {
+    let mut plan = Cow::Borrowed(planned);
+    for journal in journals
+        .into_iter()
+        .filter(|journal| journal.begin.plan_id == planned.layout.id)
+    {
+        let Some(part) = planned
+            .layout
+            .parts
+            .iter()
+            .position(|part| part.name == journal.begin.part)
+        else {
+            continue;
+        };
+        for amendment in journal
+            .amendments()
+            .filter(|&one| *one != Amendment::default())
         {
-            let Some(part) = planned
-                .layout
-                .parts
-                .iter()
-                .position(|part| part.name == journal.begin.part)
-            else {
-                continue;
-            };
-            for amendment in journal
-                .amendments()
-                .filter(|&one| *one != Amendment::default())
-            {
-                plan.to_mut().amend(part, amendment);
-            }
+            plan.to_mut().amend(part, amendment);
         }
-        plan
     }
+    plan
+}

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::fault::{Fault};
-use super::span::{Span};
-use crate::plan::planned::{Amendment};
-use crate::project::config::profiler::{ProfilerFlag};
-use crate::results::perf::sampling::{Benchmark};
+use super::fault::Fault;
+use super::span::Span;
+use crate::plan::planned::Amendment;
+use crate::project::config::profiler::ProfilerFlag;
+use crate::results::perf::sampling::Benchmark;
 use crate::runners::ending::{Ending, Property};
 
 pub const VERSION: u32 = 1;

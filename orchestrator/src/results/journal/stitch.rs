@@ -1,10 +1,10 @@
 //! Joins the journals of the jobs that ran one part in turn, so that each test is in one journal, once.
 
-use super::{Journal};
+use super::Journal;
 use super::fault::{Fault, FaultCode, Severity};
 use super::record::{Begin, Line, Record, Stop};
-use super::span::{Span};
-use crate::runners::ending::{Ending};
+use super::span::Span;
+use crate::runners::ending::Ending;
 
 /// Why a job left a part unfinished.
 #[derive(Clone, Debug)]

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::index::{Index};
+use super::index::Index;
 use super::record::{Metric, VERSION};
 use crate::error::{Result, refuse_newer};
 use crate::project::config::opensearch::{Baseline, OpenSearch};

@@ -1,7 +1,5 @@
 //! Requests to one index, which outlast a busy server. Nothing else holds its credentials.
 
-use crate::host::http::Retries;
-use crate::host::http::TryError;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -10,12 +8,17 @@ use serde_json::{Value, json};
 use ureq::Agent;
 use ureq::http::{HeaderValue, Request};
 
-use super::{record};
+use super::record;
 use crate::error::{Diagnostic, Error, Result};
-use crate::project::config::opensearch::{OpenSearch};
-use crate::results::report::{one_line};
+use crate::host::http::{Retries, TryError};
+use crate::project::config::opensearch::OpenSearch;
+use crate::results::report::one_line;
 
-pub const RETRIES: Retries = Retries { tries: 4, first_pause: Duration::from_millis(200), growth: 2 };
+pub const RETRIES: Retries = Retries {
+    tries: 4,
+    first_pause: Duration::from_millis(200),
+    growth: 2,
+};
 const USER: &str = "CI_RUN_OPENSEARCH_USER";
 const PASSWORD: &str = "CI_RUN_OPENSEARCH_PASSWORD";
 const TOKEN: &str = "CI_RUN_OPENSEARCH_TOKEN";
@@ -106,7 +109,7 @@ impl Index {
     /// Every request of ours can be repeated without harm.
     fn call(&self, method: &str, route: &str, body: &str) -> Result<Value, Refusal> {
         RETRIES.run(|| {
-tracing::debug!(method, url = self.url, route, "OpenSearch request");
+            tracing::debug!(method, url = self.url, route, "OpenSearch request");
             let (kind, cause, may_pass) = match self.exchange(method, route, body) {
                 Ok((200..300, Some(answer))) => return Ok(answer),
                 Ok((200..300, None)) => (String::new(), "its answer is not JSON".to_owned(), true),
@@ -124,9 +127,16 @@ tracing::debug!(method, url = self.url, route, "OpenSearch request");
                 }
                 Err(cause) => (String::new(), cause.to_string(), true),
             };
-            let refusal = Refusal { kind, error: self.fault(&cause) };
-Err(if may_pass { TryError::Transient(refusal) } else { TryError::Permanent(refusal) })
-})
+            let refusal = Refusal {
+                kind,
+                error: self.fault(&cause),
+            };
+            Err(if may_pass {
+                TryError::Transient(refusal)
+            } else {
+                TryError::Permanent(refusal)
+            })
+        })
     }
 
     fn exchange(
@@ -165,7 +175,6 @@ Err(if may_pass { TryError::Transient(refusal) } else { TryError::Permanent(refu
 pub fn is_passing(status: u16) -> bool {
     status == 429 || status >= 500
 }
-
 
 pub fn explain(status: u16, error: &Value) -> String {
     let words = [

@@ -5,6 +5,6 @@ mod index;
 mod record;
 mod upload;
 
-pub use baseline::{baseline};
+pub use baseline::baseline;
 pub use record::{Origin, Record};
-pub use upload::{upload};
+pub use upload::upload;

@@ -1,15 +1,15 @@
 //! A document of the index: one case of one run. Later releases must read it: add fields, change none.
 
-use crate::host::hash::sha256;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::project::metrics::{Series};
-use crate::results::perf::compare::{Verdict as Judged};
-use crate::results::perf::sampling::{Benchmark};
-use crate::results::perf::statistics::{mean};
+use crate::host::hash::sha256;
+use crate::project::metrics::Series;
+use crate::results::perf::compare::Verdict as Judged;
+use crate::results::perf::sampling::Benchmark;
+use crate::results::perf::statistics::mean;
 use crate::results::verdict::{Report, Verdict};
 
 pub const VERSION: u32 = 1;

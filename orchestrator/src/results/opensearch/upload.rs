@@ -1,14 +1,14 @@
 //! Bulk requests, which answer 200 even where they refuse every record.
 
-use crate::host::http::TryError;
-use super::index::{Index, RETRIES, explain, is_passing};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::index::{Index, RETRIES, explain, is_passing};
 use super::record::{Origin, Record};
 use crate::error::{Error, Result};
-use crate::project::config::opensearch::{OpenSearch};
-use crate::results::report::{one_line};
+use crate::host::http::TryError;
+use crate::project::config::opensearch::OpenSearch;
+use crate::results::report::one_line;
 
 const BATCH: usize = 200;
 const REFUSALS_SHOWN: usize = 5;
@@ -37,10 +37,10 @@ pub fn upload(config: &OpenSearch, records: &[Record], origin: &Origin) -> Resul
         index.create()?;
     }
     let mut tally = Tally::default();
-for batch in records.chunks(BATCH) {
-    upload_batch(&index, batch, origin, &mut tally)?;
-}
-let Tally { new, refused } = tally;
+    for batch in records.chunks(BATCH) {
+        upload_batch(&index, batch, origin, &mut tally)?;
+    }
+    let Tally { new, refused } = tally;
     if refused.is_empty() {
         return Ok(new);
     }
@@ -75,10 +75,17 @@ enum Unfinished {
 fn upload_batch(index: &Index, batch: &[Record], origin: &Origin, tally: &mut Tally) -> Result<()> {
     let mut waiting: Vec<_> = batch.iter().collect();
     let uploaded = RETRIES.run(|| {
-        let outcomes = send(index, std::mem::take(&mut waiting), origin).map_err(Unfinished::RequestFailed)?;
+        let outcomes =
+            send(index, std::mem::take(&mut waiting), origin).map_err(Unfinished::RequestFailed)?;
         let mut refused_for_now = Vec::new();
         for (record, outcome) in outcomes {
-            let refusal = || format!("{}: {}", one_line(&record.case), one_line(&explain(outcome.status, &outcome.error)));
+            let refusal = || {
+                format!(
+                    "{}: {}",
+                    one_line(&record.case),
+                    one_line(&explain(outcome.status, &outcome.error))
+                )
+            };
             match outcome.status {
                 201 => tally.new += 1,
                 200 => {}
@@ -90,7 +97,11 @@ fn upload_batch(index: &Index, batch: &[Record], origin: &Origin, tally: &mut Ta
                 _ => tally.refused.push(refusal()),
             }
         }
-        if waiting.is_empty() { Ok(()) } else { Err(TryError::Transient(Unfinished::Refused(refused_for_now))) }
+        if waiting.is_empty() {
+            Ok(())
+        } else {
+            Err(TryError::Transient(Unfinished::Refused(refused_for_now)))
+        }
     });
     match uploaded {
         Ok(()) => {}

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, HashMap};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::results::journal::{Journal};
+use crate::results::journal::Journal;
 use crate::results::journal::fault::{FaultCode, Severity};
-use crate::results::pipeline::{Pipeline};
+use crate::results::pipeline::Pipeline;
 use crate::results::verdict::{Detail, Outcome, Report, Row, Verdict, sessions};
-use crate::runners::test_id::{name_covers};
+use crate::runners::test_id::name_covers;
 
 pub const VERSION: u32 = 1;
 

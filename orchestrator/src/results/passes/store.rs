@@ -4,10 +4,10 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use super::reuse::{Failure, Proof, self};
+use super::reuse::{self, Failure, Proof};
 use crate::error::{OrMachine, Result};
-use crate::host::files::{replace_file};
-use crate::project::{Project};
+use crate::host::files::replace_file;
+use crate::project::Project;
 
 /// The records of older commits than these are removed.
 const COMMITS_KEPT: usize = 200;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::rule::{Judgement, judge, looks_worse};
 use super::statistics::{SIGNIFICANT, mean, variation, welch};
 use crate::project::metrics::{Better, Cases, Series, each};
-use crate::project::syntax::values::{Tolerance};
+use crate::project::syntax::values::Tolerance;
 
 /// Part of `report.json` and of journals.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,10 +1,10 @@
 //! The rule that judges one metric. Each of its conditions can only turn true as a new sample gets worse, so a worse
 //! sample never gives a better verdict.
 
-use super::compare::{Verdict};
+use super::compare::Verdict;
 use super::ranks::{count_pairs, p_value_of_rise};
 use super::statistics::{SIGNIFICANT, margin, mean, squared_error};
-use crate::project::metrics::{Better};
+use crate::project::metrics::Better;
 
 /// Each step of a search keeps two thirds of its range, so these leave less than a float can tell apart.
 const SEARCH_STEPS: usize = 100;

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::compare::{Comparison, Verdict, compare};
-use crate::project::config::{Perf};
-use crate::project::config::stage::{When};
+use crate::project::config::Perf;
+use crate::project::config::stage::When;
 use crate::project::metrics::{Better, Cases, Series, case_name, each, joined, of_test};
 
 /// What came of a benchmark. Part of `report.json` and of journals.

@@ -1,7 +1,7 @@
 //! Welch's test, which assumes nothing about the two sides' variances.
 
 use statrs::distribution::{ContinuousCDF, StudentsT};
-use statrs::statistics::{Data, Median, Statistics};
+use statrs::statistics::Statistics;
 
 pub const SIGNIFICANT: f64 = 0.05;
 
@@ -62,7 +62,6 @@ pub fn squared_error(samples: &[f64]) -> f64 {
 pub fn mean(samples: &[f64]) -> f64 {
     samples.mean()
 }
-
 
 /// The standard deviation over the mean.
 pub fn variation(samples: &[f64]) -> Option<f64> {

@@ -2,12 +2,12 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::compare::{Comparison, Verdict, compare};
-use super::ranks::{p_value_of_rise};
+use super::ranks::p_value_of_rise;
 use super::sampling::{Gate, Samples};
-use crate::project::config::stage::{When};
+use crate::project::config::stage::When;
 use crate::project::config::{Config, Perf};
 use crate::project::metrics::{Better, Cases, Metrics, Series, joined};
-use crate::project::syntax::values::{Tolerance};
+use crate::project::syntax::values::Tolerance;
 
 fn cases(case: &str, better: Better, samples: &[f64]) -> Cases {
     [(

@@ -2,8 +2,8 @@
 
 use super::finding::{Finding, Stage};
 use super::text::{printable, shortened};
-use crate::error::{Diagnostic};
-use crate::runners::test_id::{TestId};
+use crate::error::Diagnostic;
+use crate::runners::test_id::TestId;
 
 /// GitHub keeps this many errors of a step, and as many warnings.
 const KEPT: usize = 10;

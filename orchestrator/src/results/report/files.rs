@@ -1,20 +1,20 @@
 //! The reports in a run's folder.
 
-use crate::results::run_folder::RunFolder;
 use std::path::Path;
 use std::{fs, io};
 
 use serde::Serialize;
 use walkdir::WalkDir;
 
-use super::{junit};
-use super::html::{Page, Sources, self};
+use super::html::{self, Page, Sources};
+use super::junit;
 use crate::error::{OrMachine, Result};
-use crate::host::files::{replace_file};
-use crate::results::folder::plan_file::{read_plan};
+use crate::host::files::replace_file;
+use crate::results::folder::plan_file::read_plan;
 use crate::results::journal::file::{excerpt, read_run};
-use crate::results::journal::span::{Span};
-use crate::results::pipeline::{Pipeline};
+use crate::results::journal::span::Span;
+use crate::results::pipeline::Pipeline;
+use crate::results::run_folder::RunFolder;
 use crate::results::verdict::{PartRow, Report};
 
 /// The page links to so many files of a stage.
@@ -23,7 +23,7 @@ const LINKED_FILES: usize = 500;
 /// Writes the reports of the run in `out`. One that ended early may have left no plan or journal there.
 pub fn write(out: &Path, report: &Report) -> Result<()> {
     let (plan, journals) = (
-        read_plan(&RunFolder(&out).plan()).unwrap_or_default(),
+        read_plan(&RunFolder(out).plan()).unwrap_or_default(),
         read_run(out).unwrap_or_default(),
     );
     write_judged(
@@ -40,21 +40,21 @@ pub fn write(out: &Path, report: &Report) -> Result<()> {
 /// Writes `junit.xml`, `report.html` and `report.json`. That comes last, so whoever finds it finds all.
 pub fn write_judged(out: &Path, report: &Report, sources: &Sources) -> Result<html::Stage> {
     fs::create_dir_all(out).or_machine(|| format!("make {}", out.display()))?;
-    replace_file(&RunFolder(&out).junit(), |file| {
+    replace_file(&RunFolder(out).junit(), |file| {
         // Its own writer's errors would hide the cause, such as a full disk.
         let xml = junit::text(report, &logs(out)).map_err(io::Error::other)?;
         file.write_all(xml.as_bytes())
     })?;
     let mut stage = html::Stage::new(report, sources, &out.to_string_lossy(), &logs(out));
     stage.files = files_of_parts(out, report);
-    replace_file(&RunFolder(&out).page(), |file| {
+    replace_file(&RunFolder(out).page(), |file| {
         Page::of_run(&stage).write(file)
     })?;
     write_json(out, RunFolder::REPORT, report).map(|()| stage)
 }
 
 pub fn write_pipeline_page(out: &Path, pipeline: &Pipeline, stages: &[html::Stage]) -> Result<()> {
-    replace_file(&RunFolder(&out).page(), |file| {
+    replace_file(&RunFolder(out).page(), |file| {
         Page::of_pipeline(pipeline, stages).write(file)
     })
 }

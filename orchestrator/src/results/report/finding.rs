@@ -2,9 +2,9 @@
 
 use indexmap::IndexMap;
 
-use super::{Logs};
+use super::Logs;
 use super::text::{counted, printable};
-use crate::results::journal::fault::{Severity};
+use crate::results::journal::fault::Severity;
 use crate::results::verdict::{Outcome, PartFault, Report, Row};
 
 /// A stage's report, and the way to its logs.

@@ -2,24 +2,23 @@
 //!
 //! Workflow commands go to standard error, which the runner reads too, so that standard output stays data.
 
-use crate::host::{random};
 use std::env;
 use std::fs::OpenOptions;
-use std::hash::{BuildHasher, RandomState};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use super::{files, markdown};
-use super::annotations::{Place, self};
+use super::annotations::{self, Place};
 use super::finding::{Finding, Stage};
+use super::{files, markdown};
 use crate::error::{Diagnostic, Error};
-use crate::host::streams::{say};
-use crate::project::{Project};
-use crate::results::folder::report_file::{read_report};
-use crate::results::pipeline::{Pipeline};
-use crate::results::verdict::{Report};
-use crate::runners::test_id::{TestId};
+use crate::host::random;
+use crate::host::streams::say;
+use crate::project::Project;
+use crate::results::folder::report_file::read_report;
+use crate::results::pipeline::Pipeline;
+use crate::results::verdict::Report;
+use crate::runners::test_id::TestId;
 
 /// GitHub drops a step's summary that is any larger.
 const SUMMARY_BYTES: u64 = 1 << 20;
@@ -35,7 +34,7 @@ pub fn is_here() -> bool {
 pub fn stop_commands() {
     let mut resume = RESUME.lock().unwrap_or_else(PoisonError::into_inner);
     if is_here() && resume.is_none() {
-                let word = format!("ci-run-{}", random::token());
+        let word = format!("ci-run-{}", random::token());
         say(&format!("::stop-commands::{word}"));
         *resume = Some(word);
     }

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestRerun, TestSuite};
 
-use super::{Logs};
+use super::Logs;
 use super::text::{printable, shortened};
-use crate::results::journal::fault::{Severity};
+use crate::results::journal::fault::Severity;
 use crate::results::verdict::{Detail, Outcome, PartFault, Report, Row, Verdict};
-use crate::runners::ending::{Property};
-use crate::runners::runner::{JunitNames};
+use crate::runners::ending::Property;
+use crate::runners::runner::JunitNames;
 
 /// All quoted logs share this many bytes equally, so that thousands of failures still give a file that loads.
 const OUTPUT_BUDGET: usize = 16 << 20;

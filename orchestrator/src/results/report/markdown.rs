@@ -1,12 +1,12 @@
 //! Reports as GitHub's Markdown. Users' text stands only in code spans and code blocks, where it makes no
 //! mention, link, emoji or HTML.
 
-use super::finding::{Finding};
+use super::finding::Finding;
 use super::text::{counted, printable, shortened};
-use crate::results::pipeline::{Pipeline};
+use crate::results::pipeline::Pipeline;
 use crate::results::verdict::{Report, Verdict, is_bystander};
 
-pub use super::finding::{Stage};
+pub use super::finding::Stage;
 
 const SPAN_BYTES: usize = 500;
 const BLOCK_BYTES: usize = 6000;

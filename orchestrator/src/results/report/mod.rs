@@ -18,11 +18,11 @@ mod tests;
 pub mod text;
 
 pub use files::{summary, write, write_json, write_judged, write_pipeline_page};
-pub use progress::{Progress};
+pub use progress::Progress;
 pub use summary::{parts_to_repeat, totals};
 pub use text::{one_line, quoted};
 
-use super::journal::span::{Span};
+use super::journal::span::Span;
 
 /// Gives the text of a span in a part's folder, or in the run's own folder where there is no part.
 type Logs<'a> = &'a dyn Fn(Option<&str>, &Span) -> String;

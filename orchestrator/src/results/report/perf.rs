@@ -1,6 +1,6 @@
 //! Comparisons for the console.
 
-use super::text::{one_line};
+use super::text::one_line;
 use crate::results::perf::compare::{Comparison, Verdict};
 
 /// A line for each metric under its case, and then the totals.

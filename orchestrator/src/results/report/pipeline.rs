@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use super::summary::{totals};
+use super::summary::totals;
 use super::text::{counted, one_line, time};
-use crate::results::journal::record::{Stop};
+use crate::results::journal::record::Stop;
 use crate::results::pipeline::{Pipeline, StageRow};
 use crate::results::verdict::{Verdict, is_bystander};
 

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use console::Color;
 use indexmap::IndexMap;
 
-use super::{Logs};
+use super::Logs;
 use super::text::{because, counted, label, one_line, quoted, shell_word, time};
-use crate::results::journal::fault::{Severity};
-use crate::results::journal::record::{Stop};
+use crate::results::journal::fault::Severity;
+use crate::results::journal::record::Stop;
 use crate::results::verdict::{Detail, Outcome, PartFault, PartProfile, Report, Row, Verdict};
 
 /// Failures and faults past this many are shown without their output.

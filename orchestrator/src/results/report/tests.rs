@@ -1,14 +1,14 @@
 use proptest::prelude::*;
 
-use super::progress::{Board};
+use super::progress::Board;
 use super::{junit, summary, text};
-use crate::plan::format::{Plan};
+use crate::plan::format::Plan;
 use crate::results::journal::fault::{Fault, FaultCode, Severity};
 use crate::results::journal::record::{Attempt, Record, Stop};
-use crate::results::journal::span::{Span};
-use crate::results::verdict::samples::{*};
+use crate::results::journal::span::Span;
+use crate::results::verdict::samples::*;
 use crate::results::verdict::{Report, Scope, judge};
-use crate::runners::ending::Ending::{*, self};
+use crate::runners::ending::Ending::{self, *};
 
 fn span(file: &str) -> Span {
     Span {

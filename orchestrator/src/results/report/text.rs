@@ -1,6 +1,6 @@
 //! Makes users' text safe to show.
 
-use crate::results::verdict::{Outcome};
+use crate::results::verdict::Outcome;
 
 /// A longer line on the console loses its middle.
 const LINE_BYTES: usize = 2000;

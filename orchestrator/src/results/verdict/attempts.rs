@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use super::{Detail, Outcome, Row, outcome_under};
 use crate::plan::format::{Leniency, rounded};
 use crate::results::journal::record::{Attempt, Begin};
-use crate::runners::ending::{Ending};
-use crate::runners::test_id::{TestId};
+use crate::runners::ending::Ending;
+use crate::runners::test_id::TestId;
 
 /// An attempt, and the journal that it stands in.
 pub struct Try<'a> {

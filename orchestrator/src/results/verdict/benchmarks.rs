@@ -1,10 +1,10 @@
 //! The benchmarks in the journals, and what must be said of them although the run may be green.
 
-use super::evidence::{Evidence};
+use super::evidence::Evidence;
 use crate::results::journal::fault::{Fault, FaultCode, Severity};
-use crate::results::journal::record::{Record};
-use crate::results::perf::compare::{Verdict};
-use crate::results::perf::sampling::{Benchmark};
+use crate::results::journal::record::Record;
+use crate::results::perf::compare::Verdict;
+use crate::results::perf::sampling::Benchmark;
 
 pub fn gather(evidence: &Evidence) -> Vec<Benchmark> {
     let lines = evidence.parts().flat_map(|part| &part.journal.lines);

@@ -1,10 +1,10 @@
 //! Whether the recorded durations still describe the tests.
 
-use super::{Drift};
-use super::evidence::{Evidence};
+use super::Drift;
+use super::evidence::Evidence;
 use crate::plan::format::{Plan, rounded};
-use crate::results::journal::record::{Record};
-use crate::runners::ending::{Ending};
+use crate::results::journal::record::Record;
+use crate::runners::ending::Ending;
 
 /// A test is far off when one time is this many times the other, and they differ by so many seconds.
 const FAR_RATIO: f64 = 2.0;

@@ -6,10 +6,10 @@ use indexmap::IndexSet;
 
 use super::{Leak, PartFault, PartProfile, PartRow, Row, Scope};
 use crate::plan::format::{Plan, rounded};
-use crate::results::journal::{Journal};
+use crate::results::journal::Journal;
 use crate::results::journal::fault::{Fault, FaultCode, Severity};
 use crate::results::journal::record::{Record, Stop};
-use crate::runners::ending::{Property};
+use crate::runners::ending::Property;
 
 pub struct Evidence<'a> {
     /// By the part's index in the plan.

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::plan::format::{Settled};
-use crate::results::journal::fault::{Fault};
+use crate::plan::format::Settled;
+use crate::results::journal::fault::Fault;
 use crate::results::journal::record::{Attempt, Profile, Stop};
-use crate::results::journal::span::{Span};
-use crate::results::perf::sampling::{Benchmark};
+use crate::results::journal::span::Span;
+use crate::results::perf::sampling::Benchmark;
 use crate::runners::ending::{Ending, Property};
-use crate::runners::test_id::{TestId};
+use crate::runners::test_id::TestId;
 
 pub const VERSION: u32 = 1;
 

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Plan};
-use crate::plan::needs::{server_group};
-use crate::project::durations::{Durations};
-use crate::results::journal::{Journal};
+use super::Plan;
+use crate::plan::needs::server_group;
+use crate::project::durations::Durations;
+use crate::results::journal::Journal;
 use crate::results::journal::record::{Attempt, Record};
-use crate::runners::ending::{Ending};
+use crate::runners::ending::Ending;
 
 #[derive(Default)]
 struct Samples(BTreeMap<String, Vec<f64>>);

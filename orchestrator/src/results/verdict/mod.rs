@@ -14,18 +14,20 @@ pub mod sessions;
 mod tests;
 mod waiver;
 
-use crate::results::journal::plan_as_run;
-use super::journal::{Journal};
 use super::journal::fault::{Fault, FaultCode, Severity};
-use super::journal::record::{Stop};
-use crate::error::{exit};
-use crate::plan::format::{Plan};
-use evidence::{Evidence};
+use super::journal::record::Stop;
+use super::journal::{Journal, plan_as_run};
+use crate::error::exit;
+use crate::plan::format::Plan;
+use evidence::Evidence;
 
-pub use evidence::{other_commits};
-pub use format::{Detail, Drift, Leak, Outcome, PartFault, PartProfile, PartRow, Report, Row, VERSION, Verdict, is_bystander};
-pub use measure::{measure};
-pub use waiver::{outcome_under};
+pub use evidence::other_commits;
+pub use format::{
+    Detail, Drift, Leak, Outcome, PartFault, PartProfile, PartRow, Report, Row, VERSION, Verdict,
+    is_bystander,
+};
+pub use measure::measure;
+pub use waiver::outcome_under;
 
 /// What the journals are to prove.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

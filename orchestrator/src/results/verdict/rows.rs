@@ -3,13 +3,13 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 
+use super::attempts::{self, Try};
+use super::evidence::Evidence;
 use super::{Detail, Outcome, Row, Scope};
-use super::attempts::{Try, self};
-use super::evidence::{Evidence};
-use crate::plan::format::{Plan};
+use crate::plan::format::Plan;
 use crate::results::journal::fault::{Fault, FaultCode, Severity};
 use crate::results::journal::record::{Attempt, Record};
-use crate::runners::ending::{Ending};
+use crate::runners::ending::Ending;
 
 /// The rows, and the fault of tests that ran in more parts than one.
 pub fn rows(plan: &Plan, evidence: &Evidence, scope: Scope) -> (Vec<Row>, Option<Fault>) {

@@ -1,10 +1,10 @@
 //! Plans and journals for tests.
 
 use crate::plan::format::{Layout, Part, Plan, Planned, Settled, part_name};
-use crate::results::journal::{Journal};
+use crate::results::journal::Journal;
 use crate::results::journal::fault::{Fault, FaultCode, Severity};
 use crate::results::journal::record::{Attempt, Begin, Line, Record, Stop, VERSION};
-use crate::runners::ending::{Ending};
+use crate::runners::ending::Ending;
 
 /// Each test is recorded at one second.
 pub fn plan(parts: &[&[&str]]) -> Plan {

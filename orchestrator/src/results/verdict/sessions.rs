@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
 
-use super::{Scope};
-use crate::plan::format::{Plan};
-use crate::results::journal::{Journal};
+use super::Scope;
+use crate::plan::format::Plan;
+use crate::results::journal::Journal;
 use crate::results::journal::fault::{Fault, FaultCode};
-use crate::results::journal::record::{Record};
+use crate::results::journal::record::Record;
 
 /// What one suite's workers left for its controller.
 #[derive(Clone, Debug, Default)]

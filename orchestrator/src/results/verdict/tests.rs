@@ -1,11 +1,11 @@
 use proptest::prelude::*;
 
-use super::samples::{*};
-use super::{*};
-use crate::plan::format::{Leniency};
-use crate::results::journal::fault::{FaultCode};
+use super::samples::*;
+use super::*;
+use crate::plan::format::Leniency;
+use crate::results::journal::fault::FaultCode;
 use crate::results::journal::record::{Attempt, Record};
-use crate::runners::ending::Ending::{*, self};
+use crate::runners::ending::Ending::{self, *};
 
 fn outcomes(report: &Report) -> String {
     let each = report

@@ -1,14 +1,14 @@
 //! Does what the scheduler asks.
 
 use super::{Conductor, Message};
-use crate::error::{Error};
+use crate::error::Error;
 use crate::host::gpu::{Cancel, Company};
-use crate::host::{streams};
-use crate::results::journal::record::{Record};
+use crate::host::streams;
+use crate::results::journal::record::Record;
 use crate::run::schedule::events::{Departure, Effect, PartEvent};
 use crate::run::schedule::work::{NeedIx, PartIx};
-use crate::run::worker::seat::{request_for};
-use crate::runners::ending::{Ending};
+use crate::run::worker::seat::request_for;
+use crate::runners::ending::Ending;
 
 impl Conductor<'_, '_> {
     pub fn perform(&mut self, index: PartIx, effect: Effect) {

@@ -1,21 +1,21 @@
 //! The performance gate in a run: takes the metrics that a test left, and fails it or asks for another sample.
 
-use crate::results::run_folder::RunFolder;
 use std::path::Path;
 
-use super::part::{Part};
+use super::part::Part;
 use crate::error::{OrMachine, Result};
 use crate::host::{secrets, signals};
-use crate::project::disk::baselines::{read_metrics};
+use crate::project::disk::baselines::read_metrics;
 use crate::project::metrics::{Cases, joined};
-use crate::results::{opensearch};
+use crate::results::opensearch;
 use crate::results::perf::sampling::{Benchmark, Gate};
-use crate::run::schedule::events::{Outcome};
+use crate::results::run_folder::RunFolder;
+use crate::run::schedule::events::Outcome;
 use crate::run::schedule::work::{Test, TestIx, Work};
-use crate::run::session::hardware::{Hardware};
-use crate::run::session::state::{Session};
-use crate::runners::ending::{Ending};
-use crate::runners::registry::{runner_of};
+use crate::run::session::hardware::Hardware;
+use crate::run::session::state::Session;
+use crate::runners::ending::Ending;
+use crate::runners::registry::runner_of;
 
 /// In the artifacts folder: what a test reports, and what our plugin takes from pytest-benchmark.
 const FILES: [&str; 2] = ["metrics.json", "pytest-benchmark.json"];
@@ -65,7 +65,10 @@ impl Part<'_> {
 
     pub fn weigh(&mut self, test: TestIx, suite: usize, outcome: &mut Outcome) {
         let (config, attempt) = (&self.shared.session.project.config, &mut outcome.attempt);
-        let (suite, artifacts) = (&config.suites[suite], self.seat.folder.join(RunFolder::ARTIFACTS));
+        let (suite, artifacts) = (
+            &config.suites[suite],
+            self.seat.folder.join(RunFolder::ARTIFACTS),
+        );
         let is_declared = config.is_benchmark(suite, &attempt.test);
         // An ordinary suite that happens to use pytest-benchmark must end as it does under plain pytest.
         let [own, timed] = FILES.map(|name| take(&artifacts.join(name)));

@@ -6,15 +6,15 @@ use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
 use crate::error::{OrMachine, Result};
-use crate::results::journal::{Journal};
+use crate::results::journal::Journal;
 use crate::results::journal::fault::{Fault, Severity};
-use crate::results::journal::file::{Writer};
+use crate::results::journal::file::Writer;
 use crate::results::journal::record::{Begin, Line, Record};
-use crate::results::passes::reuse::{Failure};
-use crate::results::passes::store::{FailureLog};
-use crate::results::report::{Progress};
-use crate::results::verdict::{Outcome};
-use crate::run::{FaultCode};
+use crate::results::passes::reuse::Failure;
+use crate::results::passes::store::FailureLog;
+use crate::results::report::Progress;
+use crate::results::verdict::Outcome;
+use crate::run::FaultCode;
 
 /// With thousands of tests a second, a write to the console for each would cost more than the tests.
 const CONSOLE_LAG: Duration = Duration::from_millis(50);

@@ -3,22 +3,23 @@
 use std::time::Duration;
 
 use super::{Conductor, Message};
-use crate::host::network::server::{ServerEvent};
-use crate::host::process::table::{Process};
-use crate::host::{secrets};
-use crate::plan::format::{rounded};
-use crate::plan::needs::{Need};
+use crate::host::network::server::ServerEvent;
+use crate::host::process::table::Process;
+use crate::host::secrets;
+use crate::plan::format::rounded;
+use crate::plan::needs::Need;
 use crate::results::journal::fault::{Fault, Severity};
 use crate::results::journal::record::{Attempt, Record, Stop};
-use crate::results::journal::span::{Span};
-use crate::run::{FaultCode};
+use crate::results::journal::span::Span;
+use crate::results::run_folder::RunFolder;
+use crate::run::FaultCode;
 use crate::run::schedule::events::{Event, PartEvent};
 use crate::run::schedule::work::{PartIx, ServerIx};
-use crate::run::worker::diagnose::{GRACE};
-use crate::run::worker::link::{Heard};
-use crate::runners::ending::{Ending};
+use crate::run::worker::diagnose::GRACE;
+use crate::run::worker::link::Heard;
+use crate::runners::ending::Ending;
 use crate::runners::protocol::{Collected, Done, Ready, Reply};
-use crate::runners::registry::{runner_of};
+use crate::runners::registry::runner_of;
 
 /// GitHub kills a cancelled job after 10 s, and the report must be written by then.
 const GRACE_WHEN_CANCELLED: Duration = Duration::from_secs(5);
@@ -253,7 +254,7 @@ impl Conductor<'_, '_> {
         };
         if recording {
             let suite = self.shared.work.suites[worker.suite].name.clone();
-            let folder = part.seat.worker_name();
+            let folder = RunFolder::worker_name(part.seat.worker_number());
             self.record(
                 index,
                 Record::Recording {

@@ -16,30 +16,30 @@ use std::sync::mpsc::{Receiver, Sender};
 use std::thread::Scope;
 use std::time::Duration;
 
-use super::{FaultCode};
-use super::options::{Options};
-use super::prepare::head_start::{EarlyPart};
-use super::prepare::prepared::{Prepared};
-use super::prepare::strays::{Strays};
-use super::schedule::{Scheduler};
+use super::FaultCode;
+use super::options::Options;
+use super::prepare::head_start::EarlyPart;
+use super::prepare::prepared::Prepared;
+use super::prepare::strays::Strays;
+use super::schedule::Scheduler;
 use super::schedule::events::{Event, PartEvent};
 use super::schedule::work::{NeedIx, PartIx, ServerIx, SuiteIx, TestIx, Work};
-use super::session::state::{Session};
-use super::worker::link::{Heard};
+use super::session::state::Session;
+use super::worker::link::Heard;
 use super::worker::seat::{Commission, Seat};
-use crate::error::{Result};
+use crate::error::Result;
 use crate::host::gpu::{Cancel, Lease, Pool};
-use crate::host::network::server::{ServerEvent};
-use crate::host::{signals};
-use crate::plan::format::{rounded};
+use crate::host::network::server::ServerEvent;
+use crate::host::signals;
+use crate::plan::format::rounded;
 use crate::results::journal::fault::{Fault, Severity};
 use crate::results::journal::record::{Record, Stop};
-use crate::results::perf::sampling::{Gate};
-use crate::runners::registry::{runner_of};
-use crate::runners::runner::{Runner};
-use journals::{Journals};
-use part::{Part};
-use profiles::{Answer};
+use crate::results::perf::sampling::Gate;
+use crate::runners::registry::runner_of;
+use crate::runners::runner::Runner;
+use journals::Journals;
+use part::Part;
+use profiles::Answer;
 
 /// What does not change during a run.
 pub struct Shared<'r> {

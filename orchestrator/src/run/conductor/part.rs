@@ -1,27 +1,27 @@
 //! What one part holds on the machine, and the effects that change it.
 
-use crate::results::run_folder::RunFolder;
 use std::collections::BTreeMap;
 use std::process::Stdio;
 use std::sync::mpsc::Sender;
 use std::time::Duration;
 
-use super::profiles::{Take};
+use super::profiles::Take;
 use super::{Message, Shared};
-use crate::error::{Result};
-use crate::host::network::endpoint::{Endpoint};
-use crate::host::network::server::{Server};
-use crate::results::journal::record::{Attempt};
-use crate::results::journal::span::{Span};
-use crate::results::perf::sampling::{Samples};
-use crate::results::report::{github};
+use crate::error::Result;
+use crate::host::network::endpoint::Endpoint;
+use crate::host::network::server::Server;
+use crate::results::journal::record::Attempt;
+use crate::results::journal::span::Span;
+use crate::results::perf::sampling::Samples;
+use crate::results::report::github;
+use crate::results::run_folder::RunFolder;
 use crate::run::schedule::work::{FileIx, NeedIx, PartIx, ServerIx, SuiteIx, TestIx};
 use crate::run::worker::diagnose::{GRACE, OnTimeout, end_hung};
-use crate::run::worker::leaks::{Timeline};
-use crate::run::worker::link::{Link};
-use crate::run::worker::seat::{Seat};
-use crate::run::worker::watched::{Watched};
-use crate::runners::profiler::recorder::{Recorder};
+use crate::run::worker::leaks::Timeline;
+use crate::run::worker::link::Link;
+use crate::run::worker::seat::Seat;
+use crate::run::worker::watched::Watched;
+use crate::runners::profiler::recorder::Recorder;
 use crate::runners::protocol::{Filter, Order};
 
 pub struct Part<'r> {

@@ -2,21 +2,21 @@
 
 use std::collections::BTreeSet;
 
-use super::{Message};
-use super::part::{Part};
+use super::Message;
+use super::part::Part;
 use crate::error::{Diagnostic, Result};
-use crate::plan::format::{Plan};
-use crate::plan::needs::{servers_of};
-use crate::project::config::profiler::{Profiler};
+use crate::plan::format::Plan;
+use crate::plan::needs::servers_of;
+use crate::project::config::profiler::Profiler;
 use crate::results::journal::fault::{Fault, Severity};
 use crate::results::journal::record::{Attempt, Profile, Record};
-use crate::run::{FaultCode};
-use crate::run::schedule::events::{ProfileStep};
+use crate::run::FaultCode;
+use crate::run::schedule::events::ProfileStep;
 use crate::run::schedule::work::{ServerIx, TestIx, Work};
-use crate::run::session::state::{Session};
-use crate::runners::{bench};
-use crate::runners::ending::{Ending};
-use crate::runners::profiler::recorder::{Recorder};
+use crate::run::session::state::Session;
+use crate::runners::bench;
+use crate::runners::ending::Ending;
+use crate::runners::profiler::recorder::Recorder;
 use crate::runners::profiler::{Recording, request};
 
 /// The profile that a part is taking.

@@ -1,20 +1,20 @@
 //! Restates what a worker says, and how it ends, in the scheduler's and the journal's terms.
 
-use crate::results::run_folder::RunFolder;
 use std::collections::{BTreeMap, HashSet};
 
-use super::part::{Part};
+use super::part::Part;
 use crate::host::process::tree::{Ended, Exit};
-use crate::host::{secrets};
-use crate::plan::format::{rounded};
-use crate::plan::select::matching::{find_planned};
-use crate::project::syntax::values::{Regex};
-use crate::results::journal::file::{excerpt};
-use crate::results::journal::record::{Attempt};
-use crate::results::journal::span::{Span};
+use crate::host::secrets;
+use crate::plan::format::rounded;
+use crate::plan::select::matching::find_planned;
+use crate::project::syntax::values::Regex;
+use crate::results::journal::file::excerpt;
+use crate::results::journal::record::Attempt;
+use crate::results::journal::span::Span;
+use crate::results::run_folder::RunFolder;
 use crate::run::schedule::events::{Departure, Outcome};
-use crate::run::schedule::work::{TestIx};
-use crate::runners::ending::{Ending};
+use crate::run::schedule::work::TestIx;
+use crate::runners::ending::Ending;
 use crate::runners::protocol::{Collected, Done, Order};
 
 /// The ending of the tests that are planned in a file or folder that yields none. "" is the whole suite.

@@ -4,17 +4,17 @@ use std::time::Duration;
 
 use indexmap::{IndexMap, IndexSet};
 
-use crate::host::gpu::{Pool};
-use crate::plan::format::{Plan};
+use crate::host::gpu::Pool;
+use crate::plan::format::Plan;
 use crate::plan::needs::{Need, server_group};
-use crate::project::{config};
-use crate::results::journal::fault::{Severity};
-use crate::run::assignment::{Assignment};
-use crate::run::options::{Options};
+use crate::project::config;
+use crate::results::journal::fault::Severity;
+use crate::run::assignment::Assignment;
+use crate::run::options::Options;
 use crate::run::schedule::work::{File, Job, Part, Policy, Server, Suite, Test, Work};
-use crate::run::session::state::{Session};
-use crate::runners::registry::{runner_of};
-use crate::runners::test_id::{TestId};
+use crate::run::session::state::Session;
+use crate::runners::registry::runner_of;
+use crate::runners::test_id::TestId;
 
 /// How long a worker may take to end after its last test.
 const PATIENCE: Duration = Duration::from_secs(30);

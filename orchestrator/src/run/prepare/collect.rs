@@ -3,24 +3,24 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::head_start::{HeadStart};
+use super::head_start::HeadStart;
 use crate::error::{Diagnostic, Error, Result};
-use crate::host::process::tree::{Exit};
-use crate::plan::needs::{Need};
+use crate::host::process::tree::Exit;
+use crate::plan::needs::Need;
 use crate::plan::select::by_gpus::{files_by_gpus, replace_files};
 use crate::plan::select::catalog::{Collection, Unusable};
-use crate::plan::select::wanted::{Wanted};
-use crate::project::config::{Suite};
-use crate::project::syntax::nearest::{nearest};
-use crate::results::journal::file::{excerpt};
-use crate::results::journal::span::{Span};
-use crate::results::report::{quoted};
-use crate::run::session::state::{Session};
+use crate::plan::select::wanted::Wanted;
+use crate::project::config::Suite;
+use crate::project::syntax::nearest::nearest;
+use crate::results::journal::file::excerpt;
+use crate::results::journal::span::Span;
+use crate::results::report::quoted;
+use crate::run::session::state::Session;
 use crate::run::worker::diagnose::{GRACE, OnTimeout, end_hung};
 use crate::run::worker::link::{Heard, Link};
 use crate::run::worker::watched::{Message, Watched};
 use crate::runners::protocol::{Collected, Reply, Role};
-use crate::runners::registry::{runner_of};
+use crate::runners::registry::runner_of;
 
 /// One process's go at a collection.
 struct Try<'t> {

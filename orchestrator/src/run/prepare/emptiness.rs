@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use crate::plan::format::{Plan};
-use crate::plan::select::catalog::{Collection};
-use crate::project::config::{Config};
+use crate::plan::format::Plan;
+use crate::plan::select::catalog::Collection;
+use crate::project::config::Config;
 use crate::results::journal::fault::{Fault, Severity};
-use crate::run::{FaultCode};
+use crate::run::FaultCode;
 
 pub fn empty_suites(
     config: &Config,

@@ -7,19 +7,19 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Instant;
 
-use crate::error::{Result};
+use crate::error::Result;
 use crate::host::gpu::{Cancel, Lease, Pool};
-use crate::host::{signals};
-use crate::plan::needs::{Need};
-use crate::plan::select::wanted::{Wanted};
-use crate::results::{folder};
-use crate::run::session::state::{Session};
-use crate::run::worker::controller::{Controller};
-use crate::run::worker::diagnose::{GRACE};
+use crate::host::signals;
+use crate::plan::needs::Need;
+use crate::plan::select::wanted::Wanted;
+use crate::results::folder;
+use crate::run::session::state::Session;
+use crate::run::worker::controller::Controller;
+use crate::run::worker::diagnose::GRACE;
 use crate::run::worker::seat::{Commission, Seat, request_for};
-use crate::run::worker::watched::{Watched};
-use crate::runners::protocol::{Duties};
-use crate::runners::registry::{runner_of};
+use crate::run::worker::watched::Watched;
+use crate::runners::protocol::Duties;
+use crate::runners::registry::runner_of;
 
 /// A stage may have far fewer tests than parts, so no more workers than this start on a guess, or than there are CPUs.
 const FEW_WORKERS: usize = 8;

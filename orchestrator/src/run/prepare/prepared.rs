@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::error::{Result};
-use crate::plan::planned::{Amendment};
-use crate::plan::select::catalog::{Unusable};
-use crate::plan::format::{Plan};
-use crate::results::journal::fault::{Fault};
-use crate::run::session::state::{Session};
-use crate::runners::runner::{Runner};
+use crate::error::Result;
+use crate::plan::format::Plan;
+use crate::plan::planned::Amendment;
+use crate::plan::select::catalog::Unusable;
+use crate::results::journal::fault::Fault;
+use crate::run::session::state::Session;
+use crate::runners::runner::Runner;
 
 /// A plan that is ready to run on this machine, with what preparing it has found.
 pub struct Prepared {

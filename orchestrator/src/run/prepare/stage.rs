@@ -3,27 +3,27 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::emptiness::{empty_suites};
+use super::emptiness::empty_suites;
 use super::head_start::{HeadStart, Intent};
 use super::prepared::{Outline, Prepared, count_by_function};
 use crate::error::{Error, Result};
-use crate::plan::amend::{Checked};
-use crate::plan::format::{Plan};
+use crate::plan::amend::Checked;
+use crate::plan::format::Plan;
 use crate::plan::select::catalog::{Catalog, Collection};
-use crate::plan::select::gone::{gone};
-use crate::plan::select::narrow::{Narrowing};
-use crate::plan::select::selection::{Selection};
+use crate::plan::select::gone::gone;
+use crate::plan::select::narrow::Narrowing;
+use crate::plan::select::selection::Selection;
 use crate::plan::select::wanted::{Wanted, wanted};
 use crate::plan::stage::{Parts, Planner};
-use crate::project::durations::{Durations};
-use crate::project::lists::entry::{Entry};
-use crate::project::lists::waivers::{Waivers};
-use crate::project::syntax::source::{none};
+use crate::project::durations::Durations;
+use crate::project::lists::entry::Entry;
+use crate::project::lists::waivers::Waivers;
+use crate::project::syntax::source::none;
 use crate::results::journal::fault::{Fault, Severity};
-use crate::run::{FaultCode};
-use crate::run::session::state::{Session};
-use crate::runners::registry::{runner_of};
-use crate::runners::selector::{path_of};
+use crate::run::FaultCode;
+use crate::run::session::state::Session;
+use crate::runners::registry::runner_of;
+use crate::runners::selector::path_of;
 
 /// What all splits of a stage are planned from.
 pub struct Found {

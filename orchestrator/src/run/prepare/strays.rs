@@ -3,16 +3,16 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::prepared::{Prepared, count_by_function};
-use crate::error::{Result};
+use crate::error::Result;
 use crate::plan::select::catalog::{Catalog, Collection};
-use crate::plan::select::selection::{Selection};
+use crate::plan::select::selection::Selection;
 use crate::plan::select::wanted::{Wanted, wanted};
-use crate::project::config::{Config};
+use crate::project::config::Config;
 use crate::project::lists::entry::{Action, Entry};
-use crate::project::lists::waivers::{StageWaivers};
-use crate::run::session::state::{Session};
+use crate::project::lists::waivers::StageWaivers;
+use crate::run::session::state::Session;
 use crate::runners::protocol::{Collected, Filter};
-use crate::runners::registry::{runner_of};
+use crate::runners::registry::runner_of;
 
 pub struct Strays<'s> {
     config: &'s Config,

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use crate::error::{Result};
+use crate::error::Result;
 use crate::plan::check::collected::{Collections, Survey, is_confirmed_by, part_filters};
 use crate::plan::check::subject::{Staged, Subject};
 use crate::plan::select::wanted::{Wanted, wanted};
-use crate::project::{Project};
-use crate::project::lists::entry::{Entry};
-use crate::results::journal::record::{Settings};
+use crate::project::Project;
+use crate::project::lists::entry::Entry;
+use crate::results::journal::record::Settings;
 use crate::run::session::state::{Session, seed};
 
 /// All that `check` needs of stages that collect alike. The second look at a file that shows whether its ids

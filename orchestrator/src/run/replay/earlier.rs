@@ -1,24 +1,23 @@
 //! What `repro` and `bisect` share: an earlier run's folder, and the project as that run saw it.
 
-use crate::results::run_folder::RunFolder;
-use crate::results::journal::plan_as_run;
 use std::path::{Path, PathBuf};
 
-use super::history::{Worker};
+use super::history::Worker;
 use crate::error::{Diagnostic, Error, Result};
-use crate::host::gpu::{Simulated};
-use crate::host::streams::{say};
-use crate::plan::format::{Plan};
-use crate::project::{Project};
-use crate::project::config::stage::{Stage};
-use crate::project::disk::{git};
-use crate::results::{folder};
-use crate::results::journal::{Journal};
-use crate::results::journal::file::{read_run};
+use crate::host::gpu::Simulated;
+use crate::host::streams::say;
+use crate::plan::format::Plan;
+use crate::project::Project;
+use crate::project::config::stage::Stage;
+use crate::project::disk::git;
+use crate::results::folder;
+use crate::results::journal::file::read_run;
 use crate::results::journal::record::{Begin, Record, Settings};
-use crate::results::report::{one_line};
-use crate::results::report::text::{shell_word};
-use crate::run::{FaultCode};
+use crate::results::journal::{Journal, plan_as_run};
+use crate::results::report::one_line;
+use crate::results::report::text::shell_word;
+use crate::results::run_folder::RunFolder;
+use crate::run::FaultCode;
 use crate::run::assignment::{Assignment, Step};
 
 pub struct Earlier {
@@ -59,8 +58,7 @@ impl Earlier {
             );
             return Err(Error::input(message));
         }
-        let plan = plan_as_run(&plan, parts.iter().map(|(_, journal)| journal))
-            .into_owned();
+        let plan = plan_as_run(&plan, parts.iter().map(|(_, journal)| journal)).into_owned();
         Ok(Self {
             folder,
             plan,

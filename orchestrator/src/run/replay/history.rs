@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use crate::plan::format::{Plan};
-use crate::results::journal::{Journal};
-use crate::results::journal::fault::{Severity};
-use crate::results::journal::record::{Record};
-use crate::runners::ending::{Ending};
+use crate::plan::format::Plan;
+use crate::results::journal::Journal;
+use crate::results::journal::fault::Severity;
+use crate::results::journal::record::Record;
+use crate::runners::ending::Ending;
 
 /// Each test stands where it first came up. Retries and repeats follow from the run's settings.
 #[derive(Debug, Default, PartialEq)]

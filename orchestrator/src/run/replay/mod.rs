@@ -9,9 +9,9 @@ pub mod suspects;
 #[cfg(test)]
 mod tests;
 
+use crate::host::hash::hash;
 use crate::plan::format::{Layout, Part, Plan};
-use crate::host::hash::{hash};
-use history::{Worker};
+use history::Worker;
 
 /// A partial plan in which that part has these workers' tests and the others have none, so that it keeps its name.
 pub fn plan_of(original: &Plan, part: usize, workers: &[Worker]) -> Plan {

@@ -1,30 +1,30 @@
 //! Runs again what one part of an earlier run really ran.
 
-use crate::results::run_folder::RunFolder;
 use std::path::Path;
 
 use super::earlier::{Earlier, assignment, restore};
 use super::history::{History, Worker};
-use super::{plan_of};
+use super::plan_of;
 use crate::error::{Diagnostic, Error, Result};
-use crate::host::gpu::{Simulated};
-use crate::host::streams::{say};
-use crate::plan::format::{Plan};
-use crate::plan::select::narrow::{Narrowing};
-use crate::plan::stage::{Parts};
-use crate::project::{Project};
-use crate::project::config::profiler::{ProfilerFlag};
-use crate::results::folder::gather::{encloses};
-use crate::results::journal::{Journal};
+use crate::host::gpu::Simulated;
+use crate::host::streams::say;
+use crate::plan::format::Plan;
+use crate::plan::select::narrow::Narrowing;
+use crate::plan::stage::Parts;
+use crate::project::Project;
+use crate::project::config::profiler::ProfilerFlag;
+use crate::results::folder::gather::encloses;
+use crate::results::journal::Journal;
 use crate::results::journal::fault::{Fault, Severity};
-use crate::results::journal::record::{Record};
+use crate::results::journal::record::Record;
 use crate::results::report::text::{counted, shell_word};
+use crate::results::run_folder::RunFolder;
 use crate::results::verdict::{Report, Scope};
 use crate::run::options::{Options, Purpose};
-use crate::run::part_choice::{PartName};
-use crate::run::prepare::head_start::{HeadStart};
-use crate::run::prepare::prepared::{Prepared};
-use crate::run::session::state::{Session};
+use crate::run::part_choice::PartName;
+use crate::run::prepare::head_start::HeadStart;
+use crate::run::prepare::prepared::Prepared;
+use crate::run::session::state::Session;
 use crate::run::source::{ReadyToRun, TestSource};
 use crate::run::{FaultCode, Finished, PathBuf, Request, run_stage};
 

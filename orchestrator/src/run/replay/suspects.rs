@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::{Plan};
-use super::history::{Worker};
+use super::Plan;
+use super::history::Worker;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Suspect<'h> {

@@ -5,11 +5,11 @@ use proptest::test_runner::RngSeed;
 
 use super::history::{History, Worker};
 use super::search::{Finding, search};
-use super::suspects::{Suspects};
+use super::suspects::Suspects;
 use crate::plan::format::{Plan, Planned};
-use crate::results::journal::{Journal};
+use crate::results::journal::Journal;
 use crate::results::journal::record::{Attempt, Line, Record};
-use crate::runners::ending::{Ending};
+use crate::runners::ending::Ending;
 
 /// `(` and `)` bound a worker, `+file` is an import, `@name` a server's start, `!id` a test given up, and `.` the
 /// finish. Any other word is a test that ran. The plan has every test but those named `stray`.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::events::{Effect};
+use super::events::Effect;
 use super::state::{Kill, Lease, Memory, Phase, Running, ServerState, Turn, Worker, WorkerState};
 use super::work::{FileIx, Job, ServerIx, TestIx};
 use crate::results::journal::record::{Record, Stop};

@@ -1,7 +1,7 @@
 //! Queues a test again: as a retry, or for a benchmark's next sample. The tests that it is tied to come along.
 
-use super::state::{Turn};
-use super::work::{Job};
+use super::state::Turn;
+use super::work::Job;
 
 impl Turn<'_, '_> {
     /// Says whether the failed test gets another attempt.

@@ -3,14 +3,16 @@
 use std::time::Duration;
 
 use super::events::{Departure, Outcome, PartEvent};
-use super::state::{Kill, Lease, Running, ServerFailure, ServerState, Turn, Worker, WorkerState, spell};
+use super::state::{
+    Kill, Lease, Running, ServerFailure, ServerState, Turn, Worker, WorkerState, spell,
+};
 use super::work::{ServerIx, TestIx};
-use crate::results::journal::fault::{Severity};
+use crate::results::journal::fault::Severity;
 use crate::results::journal::record::{Attempt, Record};
-use crate::results::journal::span::{Span};
-use crate::results::verdict::{outcome_under};
-use crate::run::{FaultCode};
-use crate::runners::ending::{Ending};
+use crate::results::journal::span::Span;
+use crate::results::verdict::outcome_under;
+use crate::run::FaultCode;
+use crate::runners::ending::Ending;
 
 /// How often a worker or a server may die before it has served a test.
 const STARTS: u32 = 3;

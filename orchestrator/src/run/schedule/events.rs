@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::work::{FileIx, NeedIx, PartIx, ServerIx, SuiteIx, TestIx};
 use crate::results::journal::record::{Attempt, Record, Stop};
-use crate::results::journal::span::{Span};
+use crate::results::journal::span::Span;
 
 #[derive(Debug)]
 pub enum Event {

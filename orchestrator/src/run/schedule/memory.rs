@@ -1,6 +1,6 @@
 //! A driver can take many seconds to give back the memory of a process. No server or worker starts before it has.
 
-use super::events::{Effect};
+use super::events::Effect;
 use super::state::{Lease, Memory, Turn};
 
 impl Turn<'_, '_> {

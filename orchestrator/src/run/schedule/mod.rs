@@ -19,7 +19,7 @@ use std::time::Duration;
 
 use crate::results::journal::record::{Record, Stop};
 use events::{Effect, Event};
-use pace::{Pace};
+use pace::Pace;
 use state::{Part, Phase, Turn};
 use work::{PartIx, Work};
 

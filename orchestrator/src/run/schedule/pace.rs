@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::work::{GroupIx, PartIx, Test, TestIx, Work};
-use crate::results::journal::record::{Attempt};
+use crate::results::journal::record::Attempt;
 
 pub struct Pace {
     setup: Vec<f64>,

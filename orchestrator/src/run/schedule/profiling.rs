@@ -2,8 +2,8 @@
 
 use super::events::{Effect, ProfileStep};
 use super::state::{Profile, ServerState, Turn, WorkerState};
-use super::work::{TestIx};
-use crate::results::journal::record::{Stop};
+use super::work::TestIx;
+use crate::results::journal::record::Stop;
 
 impl Turn<'_, '_> {
     /// Whether the test may run now. If not, its profilers are starting.

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::events::{Effect, Outcome};
-use super::pace::{Pace};
-use super::queue::{Queue};
+use super::pace::Pace;
+use super::queue::Queue;
 use super::work::{FileIx, Job, NeedIx, PartIx, SuiteIx, TestIx, Work};
 use crate::results::journal::fault::{Fault, Severity};
 use crate::results::journal::record::{Attempt, Record, Stop};
-use crate::results::journal::span::{Span};
-use crate::run::{FaultCode};
+use crate::results::journal::span::Span;
+use crate::run::FaultCode;
 
 pub struct Part<'w> {
     pub phase: Phase,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::pace::{Pace};
+use super::pace::Pace;
 use super::state::{Lease, Part, Phase, ServerState, WorkerState};
 use super::work::{GroupIx, Job, NeedIx, PartIx, TestIx, Work};
 

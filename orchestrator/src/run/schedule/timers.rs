@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::events::{Effect};
+use super::events::Effect;
 use super::state::{Kill, Profile, ServerFailure, ServerState, Turn, Watch, WorkerState, spell};
 
 impl Turn<'_, '_> {

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use crate::plan::format::{Leniency};
-use crate::plan::needs::{Need};
-use crate::results::journal::fault::{Severity};
-use crate::runners::test_id::{TestId};
+use crate::plan::format::Leniency;
+use crate::plan::needs::Need;
+use crate::results::journal::fault::Severity;
+use crate::runners::test_id::TestId;
 
 /// Indexes into the vectors of [`Work`].
 pub type TestIx = usize;

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use crate::project::disk::git::{Checkout, self};
-use crate::results::journal::record::{Record};
+use crate::project::disk::git::{self, Checkout};
+use crate::results::journal::record::Record;
 
 pub struct CheckoutWatch {
     root: PathBuf,

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, IsTerminal, PipeReader, Read};
 use std::sync::{Mutex, PoisonError, mpsc};
 
-use super::state::{Session};
+use super::state::Session;
 use crate::error::{Error, OrMachine, Result};
 use crate::host::process::tree::{Exit, Spec, Tree};
 use crate::host::{clock, secrets, signals, streams};
-use crate::run::worker::diagnose::{GRACE};
+use crate::run::worker::diagnose::GRACE;
 
 const LAST_LINES: usize = 20;
 const KEPT_BYTES: usize = 8 << 10;

@@ -1,8 +1,8 @@
 //! The variables that the project file declares: kept with a run, and put back to repeat it.
 
-use crate::project::{Project};
-use crate::project::config::stage::{Stage};
-use crate::results::journal::record::{DeclaredEnv};
+use crate::project::Project;
+use crate::project::config::stage::Stage;
+use crate::results::journal::record::DeclaredEnv;
 
 impl Project {
     /// Leaves out those that `secrets:` names.

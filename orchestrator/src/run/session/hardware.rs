@@ -5,11 +5,11 @@ use std::ffi::OsString;
 
 use procfs::Current;
 
-use super::state::{Session};
+use super::state::Session;
 use crate::error::{Error, Result};
 use crate::host::gpu::{Inventory, Pool, Simulated};
-use crate::project::config::{MissingGpus};
-use crate::project::lists::facts::{number};
+use crate::project::config::MissingGpus;
+use crate::project::lists::facts::number;
 
 /// Facts that say how a stage is placed or how busy the host is, rather than what hardware it has.
 const NOT_HARDWARE: [&str; 4] = [

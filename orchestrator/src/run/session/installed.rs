@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::sync::{Mutex, PoisonError};
 
-use super::command::{setup_commands_run};
-use super::state::{Session};
-use super::variables::{extend_python_path};
+use super::command::setup_commands_run;
+use super::state::Session;
+use super::variables::extend_python_path;
 use crate::error::{Error, Result};
-use crate::host::{secrets};
-use crate::host::hash::{hash};
-use crate::project::config::{Suite};
-use crate::project::disk::{git};
-use crate::runners::registry::{runner_of};
+use crate::host::hash::hash;
+use crate::host::secrets;
+use crate::project::config::Suite;
+use crate::project::disk::git;
+use crate::runners::registry::runner_of;
 
 impl Session<'_> {
     /// By suite. Stages that would get the same answer share one, since a pipeline may have hundreds.

@@ -1,21 +1,21 @@
 //! A shell with what a part of the stage would have: its GPUs, servers and variables.
 
-use crate::results::run_folder::RunFolder;
 use std::path::Path;
 use std::sync::mpsc;
 use std::sync::mpsc::Receiver;
 use std::time::Instant;
 
-use super::state::{Session};
-use super::variables::{ports_needed};
+use super::state::Session;
+use super::variables::ports_needed;
 use crate::error::{Error, OrMachine, Result};
 use crate::host::gpu::{Cancel, Request};
-use crate::host::network::ports::{Ports};
+use crate::host::network::ports::Ports;
 use crate::host::network::server::{Server, ServerEvent};
-use crate::host::process::{foreground};
+use crate::host::process::foreground;
 use crate::host::process::tree::{Exit, Spec};
-use crate::host::{signals};
-use crate::host::streams::{say, self};
+use crate::host::signals;
+use crate::host::streams::{self, say};
+use crate::results::run_folder::RunFolder;
 
 enum Message {
     Server(usize, ServerEvent),
@@ -49,7 +49,10 @@ impl Session<'_> {
         })?;
         let lease = lease
             .ok_or_else(|| Error::Signal(inbox.recv().map_or(0, |message| message.signal())))?;
-        let (ports, artifacts) = (Ports::lease(ports_needed(config))?, out.join(RunFolder::ARTIFACTS));
+        let (ports, artifacts) = (
+            Ports::lease(ports_needed(config))?,
+            out.join(RunFolder::ARTIFACTS),
+        );
         crate::results::folder::create(&artifacts)?;
         let artifacts = artifacts
             .canonicalize()

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 
-use crate::project::config::stage::{Stage};
+use crate::project::config::stage::Stage;
 use crate::project::config::{Config, Suite, url_variable};
 use crate::project::syntax::template::{Placeholder, expand, names};
 
@@ -198,7 +198,7 @@ impl Variables<'_> {
 
 #[cfg(test)]
 mod tests {
-    use super::{*};
+    use super::*;
 
     #[test]
     fn a_block_may_end_on_the_highest_port() {

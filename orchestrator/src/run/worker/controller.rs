@@ -4,13 +4,13 @@ use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use super::diagnose::{GRACE};
+use super::diagnose::GRACE;
 use super::link::{Heard, Link};
-use super::seat::{Commission};
+use super::seat::Commission;
 use super::watched::{Message, Watched};
 use crate::error::{OrMachine, Result};
-use crate::host::clock::{Stopwatch};
-use crate::run::session::state::{Session};
+use crate::host::clock::Stopwatch;
+use crate::run::session::state::Session;
 use crate::runners::protocol::{Conclude, Duties, Order, Problem, Reply, Role};
 
 const LOG: &str = "log";

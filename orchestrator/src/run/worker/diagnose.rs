@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use super::link::{Link};
-use crate::host::process::table::{Process};
+use super::link::Link;
+use crate::host::process::table::Process;
 use crate::host::process::tree::{Exit, Handle, Spec, Tree};
 use crate::project::syntax::template::{Placeholder, expand};
-use crate::runners::protocol::{STACK_SIGNAL};
+use crate::runners::protocol::STACK_SIGNAL;
 
 /// faulthandler writes from its signal handler, and gives no sign of having finished.
 const TIME_FOR_STACKS: Duration = Duration::from_millis(300);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::host::process::table::{Moment, Process};
-use crate::run::schedule::work::{TestIx};
+use crate::run::schedule::work::TestIx;
 
 /// When each of one worker's tests began, and when the worker was told to end.
 pub struct Timeline {
@@ -50,7 +50,7 @@ impl Timeline {
 
 #[cfg(test)]
 mod tests {
-    use super::{*};
+    use super::*;
 
     #[test]
     fn pids_settle_the_order_within_a_tick_where_they_compare() {

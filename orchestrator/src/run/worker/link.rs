@@ -11,12 +11,12 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::output::{Log};
-use super::spool::{Spool};
+use super::output::Log;
+use super::spool::Spool;
 use crate::error::{OrMachine, Result};
 use crate::host::process::tree::{Ended, Spec, Tree};
-use crate::host::{secrets};
-use crate::results::journal::span::{Span};
+use crate::host::secrets;
+use crate::results::journal::span::Span;
 use crate::runners::protocol::{ADDRESS_VARIABLE, Order, Reply, Start};
 
 /// A file gives no sign that it has grown, so the output is fetched this often: while it flows, and otherwise.

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Write};
 
-use crate::host::secrets::{MaskedStream, self};
-use crate::results::journal::span::{Span};
+use crate::host::secrets::{self, MaskedStream};
+use crate::results::journal::span::Span;
 
 const HEAD: u64 = 15 << 20;
 const TAIL: usize = 1 << 20;

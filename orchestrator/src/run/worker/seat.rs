@@ -1,6 +1,5 @@
 //! A part's place on the machine: its folder, ports and GPUs, and how a process is started there.
 
-use crate::results::run_folder::RunFolder;
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::Arc;
@@ -8,13 +7,14 @@ use std::sync::Arc;
 use super::link::{Heard, Link};
 use crate::error::{Error, OrMachine, Result};
 use crate::host::gpu::{Lease, Request};
-use crate::host::network::ports::{Ports};
-use crate::host::process::sandbox::{Sandbox};
-use crate::host::process::tree::{Spec};
-use crate::plan::format::{part_name};
-use crate::plan::needs::{Need};
-use crate::run::options::{Terminal};
-use crate::run::session::state::{Session};
+use crate::host::network::ports::Ports;
+use crate::host::process::sandbox::Sandbox;
+use crate::host::process::tree::Spec;
+use crate::plan::format::part_name;
+use crate::plan::needs::Need;
+use crate::results::run_folder::RunFolder;
+use crate::run::options::Terminal;
+use crate::run::session::state::Session;
 use crate::run::session::variables::{Variables, ports_needed};
 use crate::runners::protocol::{Filter, Role};
 
@@ -131,10 +131,10 @@ impl<'s> Seat<'s> {
         }
     }
 
-/// The number of the latest worker, counted from 1.
-pub fn worker_number(&self) -> usize {
-self.workers_started
-}
+    /// The number of the latest worker, counted from 1.
+    pub fn worker_number(&self) -> usize {
+        self.workers_started
+    }
 
     /// With `stdout`, the worker writes there and not to its log.
     pub fn start_worker(

@@ -9,7 +9,7 @@ use std::os::unix::fs::FileExt;
 
 use rustix::fs::{FallocateFlags, MemfdFlags, OFlags, fallocate, fcntl_setfl, memfd_create};
 
-use super::output::{Log};
+use super::output::Log;
 
 /// The worker may read this much of its latest output back, for its reports.
 const KEPT_BYTES: u64 = 1 << 20;

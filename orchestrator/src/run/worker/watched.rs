@@ -4,11 +4,11 @@ use std::sync::mpsc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
-use super::diagnose::{GRACE};
+use super::diagnose::GRACE;
 use super::link::{Heard, Link};
-use crate::error::{Result};
+use crate::error::Result;
 use crate::host::{clock, signals};
-use crate::runners::protocol::{Order};
+use crate::runners::protocol::Order;
 
 pub enum Message {
     Heard(Heard),

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::config_file::{Benchmark};
+use super::config_file::Benchmark;
 use crate::error::{Diagnostic, Result};
-use crate::project::syntax::nearest::{choices};
-use crate::project::syntax::{template};
-use crate::runners::protocol::{BenchSettings};
+use crate::project::syntax::nearest::choices;
+use crate::project::syntax::template;
+use crate::runners::protocol::BenchSettings;
 
 const BUILT_IN: &str = "perf load {url} --concurrency {concurrency} --prompts {prompts} --isl {isl} --osl {osl} \
     --range-ratio {random_range_ratio} --seed {seed}";

@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::error::{Diagnostic};
+use crate::error::Diagnostic;
 use crate::project::syntax::source::{Source, none};
-use crate::project::syntax::yaml::{Node, Pair, Value, self};
+use crate::project::syntax::yaml::{self, Node, Pair, Value};
 
 /// The keys of a server config that are not for the server's own config file.
 const HARNESS_KEYS: &str = "name model_name client_configs server_env_var backend extra_llm_api_config_path \

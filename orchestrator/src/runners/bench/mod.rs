@@ -11,10 +11,10 @@ use std::ffi::OsString;
 use std::io;
 
 use super::runner::{Launch, Runner};
-use crate::error::{Result};
-use crate::host::{binary};
+use crate::error::Result;
+use crate::host::binary;
 
-pub use trial::{SERVER};
+pub use trial::SERVER;
 
 /// The first argument that makes this binary a worker for a bench suite.
 const WORKER: &str = "__bench";

@@ -7,20 +7,20 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::sync::mpsc::{Receiver, Sender};
 
-use super::commands::{Commands};
+use super::commands::Commands;
 use super::config_file::{Benchmark, Side};
 use super::labels::{Samples, check_requests};
 use crate::error::{Error, OrMachine, Result};
-use crate::host::{binary};
+use crate::host::binary;
 use crate::host::files::{read_text, replace_file};
-use crate::host::network::endpoint::{Endpoint};
+use crate::host::network::endpoint::Endpoint;
 use crate::host::network::server::{Ready, Server, ServerEvent};
-use crate::host::process::log::{Log};
+use crate::host::process::log::Log;
 use crate::host::process::tree::{Exit, Spec, Tree};
-use crate::project::syntax::source::{Source};
-use crate::runners::profiler::{Recording};
-use crate::runners::profiler::recorder::{Recorder};
-use crate::runners::profiler::traces::{folder_name};
+use crate::project::syntax::source::Source;
+use crate::runners::profiler::Recording;
+use crate::runners::profiler::recorder::Recorder;
+use crate::runners::profiler::traces::folder_name;
 use crate::runners::protocol::{BenchSettings, Start};
 
 /// What a profile calls the server of a benchmark.

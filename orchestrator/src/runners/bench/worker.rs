@@ -6,14 +6,14 @@ use std::io;
 use std::path::Path;
 use std::time::Instant;
 
-use super::config_file::{Benchmark};
+use super::config_file::Benchmark;
 use crate::error::{Error, Result};
-use crate::host::files::{read_text};
-use crate::host::{secrets};
-use crate::host::walk::{walk};
-use crate::project::syntax::source::{Source};
-use crate::runners::ending::{Ending};
-use crate::runners::native::{Control};
+use crate::host::files::read_text;
+use crate::host::secrets;
+use crate::host::walk::walk;
+use crate::project::syntax::source::Source;
+use crate::runners::ending::Ending;
+use crate::runners::native::Control;
 use crate::runners::protocol::{Collected, Done, Order, Reply, Start};
 
 struct Worker {

@@ -10,7 +10,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, ioctl_fionread, retry_on_intr};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, wait};
 
-use crate::host::clock::{Stopwatch};
+use crate::host::clock::Stopwatch;
 
 /// The most of one line that is looked at. All of it is passed on.
 const LINE_LIMIT: usize = 1000;

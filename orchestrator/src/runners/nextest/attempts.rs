@@ -11,13 +11,13 @@ use humantime::format_duration;
 
 use super::config::{RunnerPlace, Settings};
 use super::listing::{Listing, Mode, Test};
-use super::profile::{Profile};
-use super::slots::{Slots};
-use super::transcript::{Transcript};
+use super::profile::Profile;
+use super::slots::Slots;
+use super::transcript::Transcript;
 use super::values::{Leak, Retries, SlowTimeout, Verdict};
 use super::waiting::{Waiting, lock_file};
-use crate::runners::ending::{Ending};
-use crate::runners::native::child::{Ended, Limit, Limits, self};
+use crate::runners::ending::Ending;
+use crate::runners::native::child::{self, Ended, Limit, Limits};
 use crate::runners::protocol::{Done, Start};
 
 /// How long a test gets to end once the profile's `global-timeout` is over.

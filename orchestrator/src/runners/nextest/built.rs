@@ -9,8 +9,8 @@ use nextest_metadata::{BinaryListSummary, BuildPlatform, TestListSummary};
 use serde::{Deserialize, Serialize};
 use target_spec::Platform;
 
-use super::{environment};
-use super::options::{Options};
+use super::environment;
+use super::options::Options;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Build {

@@ -2,13 +2,14 @@
 //!
 //! That covers Cargo's variables, build scripts', `[env]` and the library path without copying anyone's rules.
 
-use crate::host::hash::sha256;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
 
 use serde::{Deserialize, Serialize};
+
+use crate::host::hash::sha256;
 
 /// The first argument that makes this binary the stand-in: `__nextest-record FOLDER BINARY ARGS...`.
 pub const RECORDER: &str = "__nextest-record";

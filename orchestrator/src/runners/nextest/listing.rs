@@ -11,10 +11,10 @@ use nextest_metadata::{NextestExitCode, RustTestCaseSummary, TestListSummary};
 use serde::{Deserialize, Serialize};
 
 use super::built::{Build, Machines, complaint, list_command};
-use super::environment::{Environment};
-use super::options::{Options};
+use super::environment::Environment;
+use super::options::Options;
 use super::profile::{Listed, Profile};
-use super::{target_runner};
+use super::target_runner;
 
 const LISTING: &str = "nextest-tests.json";
 

@@ -20,12 +20,12 @@ use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::Path;
 
-use super::protocol::{Filter};
-use super::query::{Query};
+use super::protocol::Filter;
+use super::query::Query;
 use super::runner::{JunitNames, Launch, Runner};
-use crate::error::{Result};
-use crate::host::{binary};
-use crate::project::config::{Suite};
+use crate::error::Result;
+use crate::host::binary;
+use crate::project::config::Suite;
 
 /// The first argument that makes this binary a worker for a Rust suite.
 const WORKER: &str = "__nextest";

@@ -60,7 +60,7 @@ impl<'a> Options<'a> {
 
 #[cfg(test)]
 mod tests {
-    use super::{*};
+    use super::*;
 
     #[test]
     fn values_are_found_in_every_form() {

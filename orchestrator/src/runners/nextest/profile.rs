@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 use target_spec::{Platform, TargetSpec};
 
 use super::built::{Build, Machines, test_id};
-use super::config::{Config, Platforms, Rule, Settings, SetupScript, WrapperScript, self};
-use super::options::{Options};
+use super::config::{self, Config, Platforms, Rule, Settings, SetupScript, WrapperScript};
+use super::options::Options;
 use super::values::{Count, OneOrMany, cpus};
 
 #[derive(Default, Serialize, Deserialize)]

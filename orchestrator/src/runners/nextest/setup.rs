@@ -15,11 +15,11 @@ use std::time::Duration;
 use rustix::process::Pid;
 use serde::{Deserialize, Serialize};
 
-use super::attempts::{add_run_variables};
-use super::environment::{Environment};
-use super::listing::{Listing};
-use super::{services};
-use super::values::{SlowTimeout};
+use super::attempts::add_run_variables;
+use super::environment::Environment;
+use super::listing::Listing;
+use super::services;
+use super::values::SlowTimeout;
 use super::waiting::{Waiting, lock_file, try_lock};
 use crate::runners::native::child::{Timer, killed};
 
@@ -277,7 +277,7 @@ fn parse_exports(text: &str) -> Result<Variables, String> {
 
 #[cfg(test)]
 mod tests {
-    use super::{*};
+    use super::*;
 
     #[test]
     fn exports_are_read_as_nextest_reads_them() {

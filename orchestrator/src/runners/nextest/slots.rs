@@ -7,8 +7,8 @@ use std::fs::File;
 use std::io;
 use std::path::Path;
 
-use super::config::{Settings};
-use super::profile::{Profile};
+use super::config::Settings;
+use super::profile::Profile;
 use super::waiting::{Waiting, lock_file, try_lock};
 
 /// What nextest calls the group of the tests that are in none.

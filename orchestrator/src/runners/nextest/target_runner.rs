@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use target_spec::{Platform, TargetSpecExpression};
 use toml::{Table, Value};
 
-use super::config::{read_table};
-use super::options::{Options};
-use super::values::{OneOrMany};
+use super::config::read_table;
+use super::options::Options;
+use super::values::OneOrMany;
 
 /// The words that go in front of a test binary: none if there is no runner.
 pub fn find(platform: &Platform, options: Options) -> Result<Vec<String>, String> {
@@ -111,7 +111,7 @@ fn words(runner: &Value, base: &Path) -> Option<Vec<String>> {
 mod tests {
     use target_spec::TargetFeatures;
 
-    use super::{*};
+    use super::*;
 
     #[test]
     fn the_platforms_own_table_comes_before_those_that_match_it() {

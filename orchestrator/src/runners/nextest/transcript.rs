@@ -3,8 +3,8 @@
 
 use std::process::ExitStatus;
 
-use crate::runners::ending::{Ending};
-use crate::runners::native::child::{killed};
+use crate::runners::ending::Ending;
+use crate::runners::native::child::killed;
 
 #[derive(Default)]
 pub struct Transcript {
@@ -92,7 +92,7 @@ fn is_cause(line: &str) -> bool {
 mod tests {
     use std::os::unix::process::ExitStatusExt;
 
-    use super::{*};
+    use super::*;
 
     fn result(passed: u8, failed: u8, ignored: u8) -> String {
         format!(

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::runners::native::child::{Limit};
+use crate::runners::native::child::Limit;
 
 const DEFAULT_PERIOD: Duration = Duration::from_secs(60);
 const DEFAULT_GRACE: Duration = Duration::from_secs(10);
@@ -255,7 +255,7 @@ impl ScriptCommand {
 
 #[cfg(test)]
 mod tests {
-    use super::{*};
+    use super::*;
 
     fn read<T: serde::de::DeserializeOwned>(value: &str) -> T {
         value.parse::<toml::Value>().unwrap().try_into().unwrap()

@@ -5,8 +5,8 @@ use std::io;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use crate::runners::native::{Control};
-use crate::runners::protocol::{Reply};
+use crate::runners::native::Control;
+use crate::runners::protocol::Reply;
 
 /// A shorter wait is not announced, or a group of quick tests would fill the journal.
 const BRIEF: Duration = Duration::from_millis(50);

@@ -2,13 +2,13 @@
 
 use std::io;
 
-use super::attempts::{Attempts};
+use super::attempts::Attempts;
 use super::listing::{Listing, Mode, Refusal, Test};
-use super::setup::{Setup};
-use super::slots::{Slots};
-use super::waiting::{Waiting};
-use crate::runners::ending::{Ending};
-use crate::runners::native::{Control};
+use super::setup::Setup;
+use super::slots::Slots;
+use super::waiting::Waiting;
+use crate::runners::ending::Ending;
+use crate::runners::native::Control;
 use crate::runners::protocol::{Collected, Done, Filter, Order, Reply, Start};
 
 pub fn serve() -> io::Result<()> {

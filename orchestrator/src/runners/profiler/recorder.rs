@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use super::{Recording, request, traces};
 use crate::host::network::endpoint::{Answer, Endpoint};
-use crate::host::process::tree::{Spec};
-use crate::project::config::profiler::{Profiler};
+use crate::host::process::tree::Spec;
+use crate::project::config::profiler::Profiler;
 
 #[derive(Clone)]
 pub struct Recorder {

@@ -2,7 +2,7 @@ use std::path::Path;
 
 use serde_json::{Value, from_str, from_value, json};
 
-use super::request::{start_body};
+use super::request::start_body;
 use super::traces::{folder_name, sort};
 use crate::project::config::profiler::{Profiler, ProfilerFlag};
 

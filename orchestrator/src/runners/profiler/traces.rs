@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::request::{is_by_stage};
+use super::request::is_by_stage;
 use crate::project::config::profiler::{ModelStage, Profiler};
 
 /// It leaves room for a count within a file name's 255 bytes.

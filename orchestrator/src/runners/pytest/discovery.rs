@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::host::files::{shown};
-use crate::project::{Project};
+use crate::host::files::shown;
+use crate::project::Project;
 use crate::project::disk::pytest_files::{PYTEST_FILES, tests};
 use crate::project::disk::python_text::{mentions, text_of};
 

@@ -6,10 +6,10 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::protocol::{Filter};
+use super::protocol::Filter;
 use super::runner::{Launch, Runner};
 use crate::error::{OrMachine, Result};
-use crate::project::{Project};
+use crate::project::Project;
 
 macro_rules! embedded {
     ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("worker/", $name)))),*] };

@@ -7,15 +7,15 @@ use std::ffi::OsString;
 use std::io;
 use std::path::Path;
 
-use super::ending::{Ending};
+use super::ending::Ending;
 use super::native::{Control, child};
 use super::protocol::{Collected, Done, Order, Reply, STACK_SIGNAL, Start};
 use super::runner::{Launch, Runner};
-use crate::error::{Result};
-use crate::host::{binary};
-use crate::project::{Project};
-use crate::project::disk::script_files::{script_files};
-use tally::{Tally};
+use crate::error::Result;
+use crate::host::binary;
+use crate::project::Project;
+use crate::project::disk::script_files::script_files;
+use tally::Tally;
 
 /// The first argument that makes this binary such a worker. The interpreter and the `registered` globs follow.
 const WORKER: &str = "__script";

@@ -2,8 +2,8 @@
 
 use std::process::ExitStatus;
 
-use crate::runners::ending::{Ending};
-use crate::runners::native::child::{killed};
+use crate::runners::ending::Ending;
+use crate::runners::native::child::killed;
 
 /// What pytest, and unittest since Python 3.12, exit with when they ran nothing.
 const NO_TESTS: i32 = 5;

@@ -1,6 +1,6 @@
 //! Ids of each runner, taken apart.
 
-use super::{*};
+use super::*;
 
 #[test]
 fn a_test_has_names_from_narrow_to_wide() {

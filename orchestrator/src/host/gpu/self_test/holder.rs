@@ -11,7 +11,7 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::error::{OrMachine, Result};
-use crate::host::{clock};
+use crate::host::clock;
 use crate::host::gpu::{Cancel, Device, Inventory, Pool, Request, cuda, health};
 use crate::host::process::tree::{Spec, Tree};
 

@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::usage::{Usage};
+use super::usage::Usage;
 use super::{Cancel, Device, Inventory, MIB, Pool, Request, cuda, health, holders};
-use crate::error::{Result};
-use crate::host::backoff::{Backoff};
-use crate::host::clock::{Stopwatch};
+use crate::error::Result;
+use crate::host::backoff::Backoff;
+use crate::host::clock::Stopwatch;
 use holder::{Holder, News};
 
 pub use holder::{MODE as HOLDER_MODE, main as holder_main};

@@ -1,10 +1,10 @@
 //! Stages for a context that no table names: enough to reach each block, named as upstream would name them.
 
+use super::names::{self, ALWAYS, BACKENDS};
 use super::{declare_probed, facts};
-use super::names::{ALWAYS, BACKENDS, self};
 use crate::project::init::text::{Proposal, free_name};
 use crate::project::lists::condition::{Absent, Rule, Test};
-use crate::project::lists::facts::{Facts};
+use crate::project::lists::facts::Facts;
 use crate::project::lists::test_db::{Block, Context};
 
 const MOST_GPUS: u32 = 1024;

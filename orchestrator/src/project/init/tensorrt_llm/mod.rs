@@ -4,11 +4,11 @@ mod blocks;
 mod names;
 mod table;
 
+use super::text::{self, Proposal, free_name};
 use super::{Draft, Seen};
-use super::text::{Proposal, free_name, self};
 use crate::project::config::stage::{Stage, StageConfig};
-use crate::project::lists::condition::{Absent};
-use crate::project::lists::facts::{Facts};
+use crate::project::lists::condition::Absent;
+use crate::project::lists::facts::Facts;
 use crate::project::lists::test_db::{Context, Lists, select};
 
 pub const TEST_DB: &str = "tests/integration/test_lists/test-db";

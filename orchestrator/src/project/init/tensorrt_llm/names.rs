@@ -1,7 +1,7 @@
 //! What TensorRT-LLM's pipeline reads from a stage's name.
 
 use crate::project::config::stage::{StageConfig, When};
-use crate::project::syntax::pattern::{Pattern};
+use crate::project::syntax::pattern::Pattern;
 
 /// A word between dashes, and the fact's value. The first that a name holds wins.
 type Words = &'static [(&'static str, &'static str)];

@@ -10,9 +10,9 @@ use std::rc::Rc;
 use granit_parser::{Event, Parser, ScalarStyle, ScanError, Span};
 
 use super::source::{Source, none};
-use crate::error::{Diagnostic};
+use crate::error::Diagnostic;
 
-pub use typed::{deserialize};
+pub use typed::deserialize;
 
 const MAX_DEPTH: usize = 32;
 /// Values that all aliases of a file may stand for, together.

@@ -6,9 +6,9 @@ use serde::de::value::StrDeserializer;
 use serde::de::{self, DeserializeOwned, DeserializeSeed, Visitor};
 
 use super::{Node, Pair, Value, boolean};
-use crate::error::{Diagnostic};
-use crate::project::syntax::nearest::{choices};
-use crate::project::syntax::source::{Source};
+use crate::error::Diagnostic;
+use crate::project::syntax::nearest::choices;
+use crate::project::syntax::source::Source;
 
 /// Serde stops at the first fault, so each one is reported, taken out of the tree, and the rest tried again.
 /// The value, if there is one, lacks whatever was reported.

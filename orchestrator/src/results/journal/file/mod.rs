@@ -3,7 +3,6 @@
 #[cfg(test)]
 mod tests;
 
-use crate::results::run_folder::RunFolder;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::fs::FileExt;
@@ -11,11 +10,11 @@ use std::path::{Component, Path, PathBuf};
 
 use super::fault::{Fault, FaultCode, Severity};
 use super::record::{Begin, Line, Record, VERSION};
-use super::span::{Span};
-use crate::error::{Error, OrMachine, Result, self};
+use super::span::Span;
+use crate::error::{self, Error, OrMachine, Result};
+use crate::results::run_folder::RunFolder;
 
-pub use super::{Journal};
-
+pub use super::Journal;
 
 /// How much of the start and the end of a long output is quoted.
 const HEAD_BYTES: u64 = 16 << 10;

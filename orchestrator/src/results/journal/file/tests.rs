@@ -1,5 +1,5 @@
+use super::*;
 use crate::results::run_folder::RunFolder;
-use super::{*};
 
 fn start(test: &str) -> Line {
     Line {

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::timeline::{Kind};
+use super::timeline::Kind;
 use super::usage::{Cost, Costs, Item, UNHELD};
 
 /// A smaller share of the whole is not worth a change.

@@ -8,8 +8,8 @@ use regex::Regex;
 use serde::Serialize;
 
 use super::stage::{Stage, Test};
-use crate::results::verdict::{Outcome};
-use crate::runners::test_id::{TestId};
+use crate::results::verdict::Outcome;
+use crate::runners::test_id::TestId;
 
 /// What differs between two sightings of one fault. The first group is a number that names the fault, and stays.
 static NOISE: LazyLock<Regex> = LazyLock::new(|| {

@@ -12,12 +12,11 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::text::{counted};
-use crate::results::pipeline::{Pipeline};
-use crate::results::verdict::{Verdict};
+use super::text::counted;
+use crate::results::pipeline::Pipeline;
+use crate::results::verdict::Verdict;
 
 pub use stage::{Sources, Stage};
-
 
 /// The bytes of output and logs that one page quotes.
 const QUOTED_BYTES: usize = 8 << 20;

@@ -4,20 +4,20 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::Serialize;
 
-use super::{QUOTED_BYTES};
-use super::timeline::{Lane, self};
+use super::QUOTED_BYTES;
+use super::timeline::{self, Lane};
 use crate::plan::format::{Leniency, Plan, rounded};
-use crate::results::journal::{Journal};
-use crate::results::journal::fault::{Severity};
-use crate::results::journal::record::{Record};
-use crate::results::journal::span::{Span};
-use crate::results::perf::sampling::{Benchmark};
-use crate::results::pipeline::{Pipeline};
-use crate::results::report::{Logs};
-use crate::results::report::summary::{repro_line};
+use crate::results::journal::Journal;
+use crate::results::journal::fault::Severity;
+use crate::results::journal::record::Record;
+use crate::results::journal::span::Span;
+use crate::results::perf::sampling::Benchmark;
+use crate::results::pipeline::Pipeline;
+use crate::results::report::Logs;
+use crate::results::report::summary::repro_line;
 use crate::results::report::text::{printable, shortened};
 use crate::results::verdict::{Detail, Outcome, PartProfile, Report, Row, Verdict, is_bystander};
-use crate::runners::ending::{Ending};
+use crate::runners::ending::Ending;
 
 const REASON_BYTES: usize = 1000;
 /// Rather than quote less than this of every log, the page quotes only the first logs.

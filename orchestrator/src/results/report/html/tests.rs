@@ -1,11 +1,11 @@
-use super::{advice};
-use super::causes::{cause};
+use super::advice;
+use super::causes::cause;
 use super::timeline::{Kind, Lane, lanes};
-use super::usage::{measure};
-use crate::results::journal::{Journal};
+use super::usage::measure;
+use crate::results::journal::Journal;
 use crate::results::journal::record::{Attempt, Begin, Line, Record};
-use crate::runners::ending::{Ending};
-use crate::runners::test_id::{TestId};
+use crate::runners::ending::Ending;
+use crate::runners::test_id::TestId;
 
 fn journal(part: &str, records: Vec<(f64, Record)>) -> Journal {
     let lines = records

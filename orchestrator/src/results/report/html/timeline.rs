@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use serde::Serialize;
 
-use crate::results::journal::{Journal};
+use crate::results::journal::Journal;
 use crate::results::journal::record::{Attempt, Line, Record};
-use crate::runners::ending::{Ending};
+use crate::runners::ending::Ending;
 
 /// A shorter pause or set-up counts with the tests around it.
 const BRIEF_S: f64 = 0.02;

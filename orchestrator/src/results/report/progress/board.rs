@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use crate::plan::format::{Leniency, Plan, part_name};
-use crate::results::journal::fault::{Severity};
+use crate::results::journal::fault::Severity;
 use crate::results::journal::record::{Attempt, Record};
 use crate::results::report::text::{because, counted, label, one_line, time};
 use crate::results::verdict::{Outcome, outcome_under};

@@ -8,13 +8,13 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle};
 
-use super::text::{one_line};
-use crate::host::{streams};
+use super::text::one_line;
+use crate::host::streams;
 use crate::plan::format::{Plan, part_name};
 use crate::results::journal::record::{Line, Record};
-use terminal::{QueuedTerminal};
+use terminal::QueuedTerminal;
 
-pub use board::{Board};
+pub use board::Board;
 
 const REDRAW: Duration = Duration::from_millis(250);
 const MOST_DRAWS_A_SECOND: u8 = 20;

@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use console::Term;
 use indicatif::TermLike;
 
-use crate::host::{streams};
+use crate::host::streams;
 
 #[derive(Debug, Default)]
 pub struct QueuedTerminal {

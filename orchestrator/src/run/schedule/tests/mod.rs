@@ -8,17 +8,17 @@ use std::time::Duration;
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
-use super::{Scheduler};
+use super::Scheduler;
 use super::events::{Departure, Effect, Event, Outcome, PartEvent, ProfileStep};
 use super::work::{File, Job, Part, Policy, Server, Suite, Test, TestIx, Work};
-use crate::plan::format::{Layout, Plan, Planned, self};
-use crate::plan::needs::{Need};
-use crate::results::journal::{Journal};
-use crate::results::journal::fault::{Severity};
-use crate::results::journal::record::{Attempt, Begin, Line, Record, Stop, self};
+use crate::plan::format::{self, Layout, Plan, Planned};
+use crate::plan::needs::Need;
+use crate::results::journal::Journal;
+use crate::results::journal::fault::Severity;
+use crate::results::journal::record::{self, Attempt, Begin, Line, Record, Stop};
 use crate::results::verdict::{Scope, judge};
-use crate::runners::ending::{Ending};
-use crate::runners::test_id::{TestId};
+use crate::runners::ending::Ending;
+use crate::runners::test_id::TestId;
 
 struct Dice(TestRng);
 

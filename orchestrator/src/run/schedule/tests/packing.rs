@@ -1,6 +1,6 @@
 //! Planner and scheduler together on eight GPUs, in simulated time.
 
-use super::{*};
+use super::*;
 use crate::plan::balance::{Item, balance};
 
 /// Tests of 6 to 60 s on 1, 2 or 4 GPUs, which would keep all eight busy for 20 minutes.

@@ -10,9 +10,9 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
 
 use crate::error::{OrMachine, Result};
-use request::{Client};
+use request::Client;
 
-pub use summary::{Summary};
+pub use summary::Summary;
 
 /// Tokenizers keep their special tokens at either end of the vocabulary.
 pub const FIRST_TOKEN: u32 = 32;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use super::request::{Answer};
+use super::request::Answer;
 use crate::runners::bench::labels::{FAILED, LATENCIES, STATISTICS, SUCCEEDED, THROUGHPUTS};
 
 pub struct Summary {
@@ -120,8 +120,8 @@ fn statistics(mut values: Vec<f64>) -> [f64; 3] {
 
 #[cfg(test)]
 mod tests {
-    use super::{*};
-    use crate::runners::bench::labels::{Samples};
+    use super::*;
+    use crate::runners::bench::labels::Samples;
 
     #[test]
     fn known_arrivals_give_figures_that_the_parser_reads_back() {
