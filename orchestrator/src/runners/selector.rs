@@ -95,6 +95,8 @@ pub fn path_of(text: &str) -> &str {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
 
     #[test]
     fn selectors_are_shell_words() {
