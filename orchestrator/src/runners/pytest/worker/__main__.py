@@ -1,7 +1,7 @@
-"""Run as `python FOLDER ARGS`, in place of `python -m pytest ARGS`."""
+"""ci-run starts this folder as `python FOLDER ARGS`, in place of `python -m pytest ARGS`."""
 
 import sys
 
-from ci_run_pytest import main
+from ci_run_pytest.main import main
 
 sys.exit(main())

@@ -1,0 +1,1 @@
+"""Support for particular third-party plugins. No module here imports the plugin that it supports."""

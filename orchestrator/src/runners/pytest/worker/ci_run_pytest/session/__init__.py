@@ -1,0 +1,1 @@
+"""The parts of a pytest session that workers and the controller both use."""
