@@ -1,13 +1,14 @@
-"""Prints what this interpreter is and has installed, in words that do not depend on where it is installed.
+"""Describes this interpreter and its installed packages, in a text that does not depend on where they are installed.
 
-The one argument is the top of the repository, whose own files the commit stands for.
+ci-run hashes the text in order to notice a changed environment. The only argument is the top of the repository.
+Files that belong to the repository are not described, because the commit already identifies them.
 """
 
 from __future__ import annotations
 
 import sys
 
-# `-c` puts the working directory first, where a project's module could stand in for one of these.
+# `python -c` puts the working directory first, where a module of the project could shadow one of the imports below.
 sys.path[:] = [entry for entry in sys.path if entry]
 
 import json  # noqa: E402
@@ -20,55 +21,69 @@ from urllib.parse import unquote, urlparse  # noqa: E402
 
 REPOSITORY = Path(sys.argv[1]).resolve()
 STANDARD_LIBRARY = [Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "platstdlib")]
-# Installers write these, with the environment's own path or the time in them.
-MADE_AT_INSTALL = (b"../", b".pyc,", b".pth,", b"__editable__", b".dist-info/")
+# A line of a package's RECORD that contains one of these is about a file that the installer generated. Such a file
+# holds the environment's own path or the time of installation.
+GENERATED_FILE_MARKS = (b"../", b".pyc,", b".pth,", b"__editable__", b".dist-info/")
 
 
-def lies_in(path: Path, folder: Path) -> bool:
+def is_within(path: Path, folder: Path) -> bool:
     return folder == path or folder in path.parents
 
 
-def describe_package(info: Path) -> None:
-    """The name holds the version. The hashes in RECORD tell two builds of one version apart."""
-    print(info.name)
-    record = info / "RECORD"
-    if record.is_file():
-        lines = [line for line in record.read_bytes().splitlines() if not any(mark in line for mark in MADE_AT_INSTALL)]
-        print(sorted(lines))
-    origin = info / "direct_url.json"
-    if origin.is_file():
-        source = json.loads(origin.read_bytes())
-        if source.get("dir_info", {}).get("editable"):
-            describe_sources(Path(unquote(urlparse(source["url"]).path)).resolve())
+def is_generated(record_line: bytes) -> bool:
+    return any(mark in record_line for mark in GENERATED_FILE_MARKS)
 
 
-def is_ignored(folder: Path) -> bool:
+def describe_package(metadata_folder: Path) -> None:
+    """The folder's name holds the version. The hashes in RECORD distinguish two builds of one version."""
+    print(metadata_folder.name)
+    record_file = metadata_folder / "RECORD"
+    if record_file.is_file():
+        lines = record_file.read_bytes().splitlines()
+        print(sorted(line for line in lines if not is_generated(line)))
+
+    origin_file = metadata_folder / "direct_url.json"
+    if origin_file.is_file():
+        origin = json.loads(origin_file.read_bytes())
+        if origin.get("dir_info", {}).get("editable"):
+            source_folder = Path(unquote(urlparse(origin["url"]).path))
+            describe_sources(source_folder.resolve())
+
+
+def is_ignored_by_git(folder: Path) -> bool:
     command = ["git", "check-ignore", "--quiet", "--", str(folder)]
     return subprocess.run(command, cwd=REPOSITORY, capture_output=True, check=False).returncode == 0
 
 
 def describe_sources(folder: Path) -> None:
-    """For code that no installer keeps a record of, such as another checkout or a build folder on PYTHONPATH."""
-    if lies_in(folder, REPOSITORY):
+    """Describes code that no installer keeps a record of, such as another checkout or a build folder on PYTHONPATH."""
+    if is_within(folder, REPOSITORY):
         print(folder.relative_to(REPOSITORY))
-        if not is_ignored(folder):
+        if not is_ignored_by_git(folder):
             return
-    for parent, folders, files in os.walk(folder):
-        folders[:] = sorted(name for name in folders if name.isidentifier() and Path(parent, name) != REPOSITORY)
-        for file in (Path(parent, name) for name in sorted(files) if name.endswith((".py", ".so"))):
-            if file.exists():
-                print(file.relative_to(folder), file.stat().st_size, file.stat().st_mtime_ns)
+    for parent, folder_names, file_names in os.walk(folder):
+        # Descend only into folders that could be packages, and in a fixed order.
+        package_names = [name for name in folder_names if name.isidentifier() and Path(parent, name) != REPOSITORY]
+        folder_names[:] = sorted(package_names)
+        for name in sorted(file_names):
+            file = Path(parent, name)
+            # `exists` is false for a broken symbolic link.
+            if name.endswith((".py", ".so")) and file.exists():
+                status = file.stat()
+                print(file.relative_to(folder), status.st_size, status.st_mtime_ns)
 
 
 def main() -> None:
     print(sys.version, sys.implementation.name, platform.machine())
-    for folder in (Path(entry).resolve() for entry in sys.path):
+    for entry in sys.path:
+        folder = Path(entry).resolve()
         if not folder.is_dir():
             continue
-        for info in sorted(folder.glob("*-info")):
-            describe_package(info)
-        is_managed = folder.name in ("site-packages", "dist-packages")
-        if not is_managed and not any(lies_in(folder, library) for library in STANDARD_LIBRARY):
+        for metadata_folder in sorted(folder.glob("*-info")):
+            describe_package(metadata_folder)
+        is_managed_by_installer = folder.name in ("site-packages", "dist-packages")
+        is_standard_library = any(is_within(folder, library) for library in STANDARD_LIBRARY)
+        if not is_managed_by_installer and not is_standard_library:
             describe_sources(folder)
 
 

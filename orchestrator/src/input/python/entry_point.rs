@@ -1,285 +1,263 @@
-//! Which of a file's tests `python FILE` never runs. What the text leaves in doubt counts as run.
+//! Predicts which of a file's tests `python FILE` never runs.
+//!
+//! Wherever the source leaves doubt, a test counts as run. At run time the observer's
+//! `work_signs.py` decides the same question from the same rules, so keep the two in step.
 
-use std::collections::BTreeSet;
+mod rules;
+mod summary;
 
 use tree_sitter::Node;
 
 use super::{Module, children};
 use crate::error::Location;
+use rules::RULES;
+use summary::{Definition, Summary};
 
-const DEFINITIONS: [&str; 3] = [
-    "function_definition",
-    "class_definition",
-    "decorated_definition",
-];
-const UNITTEST_RUNNERS: [&str; 3] = ["unittest.main", "TextTestRunner", "TestProgram"];
-const DISCOVERY: [&str; 6] = [
-    "unittest.main",
-    "TestProgram",
-    "loadTestsFromModule",
-    "loadTestsFromName",
-    "discover",
-    "__subclasses__",
-];
-/// A script that uses one of these may find its tests by itself.
+/// A script that uses one of these names may find its tests by reflection.
 const REFLECTION: [&str; 6] = ["globals", "locals", "vars", "getmembers", "modules", "eval"];
-/// Calls that start so run no test.
-const IDLE: [&str; 10] = [
-    "print",
-    "exit",
-    "sys.",
-    "os.environ",
-    "logg",
-    "warnings.",
-    "torch.manual",
-    "SystemExit",
-    "pytest.",
-    "unittest.",
-];
 
+/// What is wrong with running a file as a script. The default value means that nothing is.
 #[derive(Debug, Default)]
 pub struct EntryPoint {
     /// Running the file runs no test at all.
     pub idle: bool,
-    /// The `if __name__ == "__main__"`.
+    /// The location of `if __name__ == "__main__"`.
     pub guard: Option<Location>,
+    /// The test functions and classes that never run.
     pub unrun: Vec<(String, Location)>,
-    /// Parametrised tests that are called once by hand, and so miss their parameters.
+    /// Parametrised tests that the script calls only once, which skips their other parameters.
     pub called_by_hand: Vec<(String, Location)>,
-}
-
-/// What some code mentions.
-#[derive(Clone, Default)]
-struct Uses<'a> {
-    names: BTreeSet<&'a str>,
-    callees: BTreeSet<&'a str>,
-    asserts: bool,
-    loops: bool,
-    /// Of each string, what comes before a dot: "pytest" in a command line, or the class of "TestA.test_b".
-    strings: BTreeSet<&'a str>,
-    /// It has unittest search the file for tests.
-    discovers: bool,
-}
-
-struct Defined<'a> {
-    name: &'a str,
-    node: Node<'a>,
-    whole: Node<'a>,
-    uses: Uses<'a>,
 }
 
 impl EntryPoint {
     pub fn of<'a>(module: &'a Module<'a>) -> Self {
-        let (mut top, mut main, mut guard, mut definitions) =
-            (Uses::default(), Uses::default(), None, Vec::new());
+        let script = Script::read(module);
+        let mut reached = script.top_level.clone();
+        reached.follow(&script.definitions);
+        if reached.may_start_pytest() || script.main_uses_reflection() {
+            return Self::default();
+        }
+        let execution = Execution::new(&script, reached);
+
+        let (run, mut unrun): (Vec<_>, Vec<_>) =
+            collectable_tests(&script.definitions).partition(|test| execution.runs(test));
+        unrun.extend(collectable_tests(&script.late_definitions));
+        if run.is_empty() && !execution.uses_unittest && script.main_calls_imported_code() {
+            // The imported code may be a launcher that runs this file's tests.
+            return Self::default();
+        }
+
+        let called_by_hand = run
+            .into_iter()
+            .filter(|test| test.is_parametrised && script.main_calls_once(module, test.name));
+        Self {
+            idle: execution.is_idle(&unrun),
+            guard: script.guard.clone(),
+            unrun: unrun.into_iter().map(name_and_location).collect(),
+            called_by_hand: called_by_hand.map(name_and_location).collect(),
+        }
+    }
+}
+
+fn collectable_tests<'s, 'a>(
+    definitions: &'s [Definition<'a>],
+) -> impl Iterator<Item = &'s Definition<'a>> {
+    definitions
+        .iter()
+        .filter(|definition| definition.is_collectable_test)
+}
+
+fn name_and_location(definition: &Definition) -> (String, Location) {
+    (definition.name.to_owned(), definition.location.clone())
+}
+
+/// A file's top-level statements, sorted by their role.
+struct Script<'a> {
+    /// The location of the last main guard.
+    guard: Option<Location>,
+    /// The code under the main guards.
+    main: Summary<'a>,
+    /// All code outside of definitions, including `main`.
+    top_level: Summary<'a>,
+    /// The definitions that exist by the time the tests run.
+    definitions: Vec<Definition<'a>>,
+    /// The definitions that follow a guard which starts unittest, and so come too late for it.
+    late_definitions: Vec<Definition<'a>>,
+}
+
+impl<'a> Script<'a> {
+    fn read(module: &Module<'a>) -> Self {
+        let mut guard = None;
+        let mut main = Summary::default();
+        let mut top_level = Summary::default();
+        let mut definitions = Vec::new();
+        let mut count_before_guard = 0;
         for statement in children(module.root()) {
-            if DEFINITIONS.contains(&statement.kind()) {
-                definitions.push(statement);
-            } else if module.field(statement, "condition").contains("__main__") {
+            if let Some(definition) = Definition::of(module, statement) {
+                definitions.push(definition);
+            } else if is_main_guard(module, statement) {
                 guard = Some(module.location(statement));
-                main.add(module, statement);
+                count_before_guard = definitions.len();
+                main.merge(&Summary::of(module, statement));
             } else {
-                top.add(module, statement);
+                top_level.merge(&Summary::of(module, statement));
             }
         }
-        let runs_outside = top.starts_unittest() || !main.starts_unittest();
-        top.add_all(&main);
-        if top.starts_pytest() {
-            return Self::default();
-        }
-        // What follows `__main__` is not defined yet when that starts unittest.
-        let (defined, late): (Vec<_>, Vec<_>) = definitions
-            .into_iter()
-            .map(|whole| Defined::new(module, whole))
-            .partition(|one| {
-                guard
-                    .as_ref()
-                    .is_none_or(|guard| module.location(one.node).line < guard.line)
-                    || runs_outside
-            });
-        let mut reached = top.clone().closure(&defined);
-        if reached.starts_pytest()
-            || REFLECTION
-                .iter()
-                .any(|name| main.clone().closure(&defined).names.contains(name))
-        {
-            return Self::default();
-        }
-        let by_unittest = reached.starts_unittest();
-        let cases = defined
-            .iter()
-            .filter(|one| by_unittest && one.may_be_test_case(module));
-        if by_unittest {
-            reached.names.extend(reached.strings.clone());
-            reached = reached.closure(&defined);
-        }
-        // Otherwise the script picks its classes by name.
-        if reached.discovers
-            || !cases
-                .clone()
-                .any(|one| one.is_test(module) && reached.names.contains(one.name))
-        {
-            reached.names.extend(cases.clone().map(|one| one.name));
-        }
-        let reached = reached.closure(&defined);
 
-        let is_own = |name: &str| defined.iter().any(|one| one.name == name);
-        // A test that only wraps what `__main__` calls, as `def test_it(): main()` does, loses nothing.
-        let wraps = |test: &Defined| {
-            test.uses
-                .callees
-                .iter()
-                .any(|name| is_own(name) && main.callees.contains(name))
+        let only_main_starts_unittest =
+            main.may_start_unittest() && !top_level.may_start_unittest();
+        let late_definitions = if only_main_starts_unittest {
+            definitions.split_off(count_before_guard)
+        } else {
+            Vec::new()
         };
-        let tests = defined.iter().filter(|one| one.is_test(module));
-        let (run, mut unrun): (Vec<_>, Vec<_>) =
-            tests.partition(|one| reached.names.contains(one.name) || !by_unittest && wraps(one));
-        unrun.extend(late.iter().filter(|one| one.is_test(module)));
-        let works = |callee: &&str| !IDLE.iter().any(|start| callee.starts_with(start));
-        let hands_over = main
+        top_level.merge(&main);
+        Self {
+            guard,
+            main,
+            top_level,
+            definitions,
+            late_definitions,
+        }
+    }
+
+    fn defines(&self, name: &str) -> bool {
+        self.definitions
+            .iter()
+            .any(|definition| definition.name == name)
+    }
+
+    fn main_uses_reflection(&self) -> bool {
+        let mut reached = self.main.clone();
+        reached.follow(&self.definitions);
+        REFLECTION.iter().any(|name| reached.names.contains(name))
+    }
+
+    fn main_calls_imported_code(&self) -> bool {
+        self.main
             .callees
             .iter()
-            .any(|callee| works(callee) && !is_own(callee));
-        let idle = match (by_unittest, unrun.is_empty()) {
-            _ if !run.is_empty() || cases.count() > 0 => false,
-            // unittest also runs the classes that a file imports or makes.
-            (true, nothing_lost) => !nothing_lost,
-            (false, false) if hands_over => return Self::default(),
-            (false, false) => true,
-            (false, true) => {
-                !top.asserts
-                    && !main.callees.iter().any(works)
-                    && !top.callees.iter().any(|name| is_own(name))
-            }
-        };
-        let named = |one: &Defined| (one.name.to_owned(), module.location(one.node));
-        // Several calls may well cover all the parameters. The other mention is the definition.
-        let once = |name| {
-            main.callees.contains(name)
-                && !main.loops
-                && module
-                    .text(module.root())
-                    .matches(&format!("{name}("))
-                    .count()
-                    == 2
-        };
-        let by_hand = run
-            .into_iter()
-            .filter(|one| one.is_decorated(module, "mark.parametrize") && once(one.name));
-        Self {
-            idle,
-            guard,
-            unrun: unrun.into_iter().map(named).collect(),
-            called_by_hand: by_hand.map(named).collect(),
+            .any(|callee| RULES.is_work(callee) && !self.defines(callee))
+    }
+
+    /// Several calls, or a call in a loop, may well cover all of a test's parameters.
+    fn main_calls_once(&self, module: &Module, function: &str) -> bool {
+        if !self.main.callees.contains(function) || self.main.has_loop {
+            return false;
         }
-    }
-}
-
-impl<'a> Uses<'a> {
-    fn add(&mut self, module: &Module<'a>, code: Node) {
-        let mut left = vec![code];
-        while let Some(node) = left.pop() {
-            match node.kind() {
-                "identifier" => _ = self.names.insert(module.text(node)),
-                "call" => {
-                    let (callee, names_one) = (
-                        module.field(node, "function"),
-                        module.text(node).contains("defaultTest="),
-                    );
-                    self.discovers |=
-                        !names_one && DISCOVERY.iter().any(|one| callee.contains(one));
-                    self.callees.insert(callee);
-                }
-                "assert_statement" => self.asserts = true,
-                "for_statement" | "for_in_clause" => self.loops = true,
-                "string_content" => self.strings.extend(module.text(node).split('.').next()),
-                _ => {}
-            }
-            left.extend(children(node));
-        }
+        let source = module.text(module.root());
+        // One of the two matches is the definition.
+        source.matches(&format!("{function}(")).count() == 2
     }
 
-    fn add_all(&mut self, other: &Self) {
-        self.names.extend(&other.names);
-        self.callees.extend(&other.callees);
-        self.asserts |= other.asserts;
-        self.loops |= other.loops;
-        self.strings.extend(&other.strings);
-        self.discovers |= other.discovers;
-    }
-
-    /// With what the file's definitions that it mentions use in turn.
-    fn closure(mut self, defined: &[Defined<'a>]) -> Self {
-        let mut waiting: Vec<_> = defined.iter().collect();
-        while let Some(next) = waiting.iter().position(|one| self.names.contains(one.name)) {
-            self.add_all(&waiting.swap_remove(next).uses);
-        }
-        self
-    }
-
-    fn starts_unittest(&self) -> bool {
-        self.callees
+    /// Whether the test calls a function of this file that `__main__` calls too, as in
+    /// `def test_it(): main()`. Nothing is lost if such a test never runs.
+    fn only_wraps_main(&self, test: &Definition) -> bool {
+        test.summary
+            .callees
             .iter()
-            .any(|callee| UNITTEST_RUNNERS.iter().any(|one| callee.contains(one)))
+            .any(|callee| self.defines(callee) && self.main.callees.contains(callee))
     }
 
-    /// `pytest.main`, or a launcher such as `multigpu_pytest_main`.
-    fn starts_pytest(&self) -> bool {
-        self.strings.contains("pytest")
-            || self
-                .callees
-                .iter()
-                .any(|callee| callee.contains("pytest") && callee.ends_with("main"))
+    /// Whether `unittest.main` or `pytest.main` is called anywhere in the file.
+    fn has_runner_main(&self) -> bool {
+        let mut definitions = self.definitions.iter().chain(&self.late_definitions);
+        self.top_level.calls(&RULES.runner_main)
+            || definitions.any(|definition| definition.summary.calls(&RULES.runner_main))
+    }
+
+    /// Whether a script that defines no tests can reach anything that a run counts as work.
+    fn may_do_work(&self) -> bool {
+        let calls_own_code = self.top_level.callees.iter().any(|name| self.defines(name));
+        let main_has_working_call = self.main.callees.iter().any(|name| RULES.is_work(name));
+        calls_own_code
+            || main_has_working_call
+            || self.top_level.has_assert
+            || self.main.has_computed_exit
     }
 }
 
-impl<'a> Defined<'a> {
-    fn new(module: &Module<'a>, whole: Node<'a>) -> Self {
-        let (node, mut uses) = (
-            whole.child_by_field_name("definition").unwrap_or(whole),
-            Uses::default(),
-        );
-        uses.add(module, whole);
+fn is_main_guard(module: &Module, statement: Node) -> bool {
+    if statement.kind() != "if_statement" {
+        return false;
+    }
+    let mut unvisited: Vec<_> = statement
+        .child_by_field_name("condition")
+        .into_iter()
+        .collect();
+    while let Some(node) = unvisited.pop() {
+        let is_name_or_string = matches!(node.kind(), "identifier" | "string_content");
+        if is_name_or_string && RULES.main_guard.matches(module.text(node)) {
+            return true;
+        }
+        unvisited.extend(children(node));
+    }
+    false
+}
+
+/// Everything that running a script may execute.
+struct Execution<'s, 'a> {
+    script: &'s Script<'a>,
+    reached: Summary<'a>,
+    uses_unittest: bool,
+}
+
+impl<'s, 'a> Execution<'s, 'a> {
+    /// `reached` is the top-level code together with the definitions that it leads to.
+    fn new(script: &'s Script<'a>, mut reached: Summary<'a>) -> Self {
+        let uses_unittest = reached.may_start_unittest();
+        if uses_unittest {
+            add_classes_that_unittest_runs(&mut reached, &script.definitions);
+        }
         Self {
-            name: module.field(node, "name"),
-            node,
-            whole,
-            uses,
+            script,
+            reached,
+            uses_unittest,
         }
     }
 
-    fn may_be_test_case(&self, module: &Module) -> bool {
-        !matches!(
-            module.field(self.node, "superclasses"),
-            "" | "()" | "(object)" | "(nn.Module)" | "(torch.nn.Module)"
-        )
+    fn runs(&self, test: &Definition) -> bool {
+        self.reached.names.contains(test.name)
+            || (!self.uses_unittest && self.script.only_wraps_main(test))
     }
 
-    fn is_decorated(&self, module: &Module, with: &str) -> bool {
-        children(self.whole)
-            .into_iter()
-            .any(|one| one.kind() == "decorator" && module.text(one).contains(with))
-    }
-
-    fn is_test(&self, module: &Module) -> bool {
-        if self.node.kind() == "function_definition" {
-            return self.name.starts_with("test") && !self.is_decorated(module, "fixture");
+    /// Whether a run would fail the script with "ran no test".
+    fn is_idle(&self, unrun_tests: &[&Definition]) -> bool {
+        let script = self.script;
+        let definitions = &script.definitions;
+        let runs_a_test = definitions
+            .iter()
+            .any(|definition| definition.holds_tests() && self.runs(definition));
+        if runs_a_test {
+            return false;
         }
-        let members = self
-            .node
-            .child_by_field_name("body")
-            .map(children)
-            .unwrap_or_default();
-        let name = |member: Node| {
-            module.field(
-                member.child_by_field_name("definition").unwrap_or(member),
-                "name",
-            )
-        };
-        module.field(self.node, "superclasses").contains("TestCase")
-            || self.name.starts_with("Test")
-                && members
-                    .into_iter()
-                    .any(|member| name(member).starts_with("test"))
+        // An `assert` under `__main__` counts as a test, unless the file is meant for a runner.
+        let has_runner_main = script.has_runner_main();
+        if script.main.has_assert && !has_runner_main {
+            return false;
+        }
+        if self.uses_unittest {
+            // unittest also runs the classes that a file imports or generates, so a file without
+            // any visible test may be fine.
+            let has_test_case = definitions.iter().any(|class| class.may_be_test_case);
+            return !has_test_case && !unrun_tests.is_empty();
+        }
+        let must_run_a_test = has_runner_main || definitions.iter().any(Definition::holds_tests);
+        must_run_a_test || !script.may_do_work()
+    }
+}
+
+fn add_classes_that_unittest_runs<'a>(reached: &mut Summary<'a>, definitions: &[Definition<'a>]) {
+    // unittest accepts the names of tests as strings.
+    reached.names.extend(&reached.string_prefixes);
+    reached.follow(definitions);
+
+    let test_cases = definitions.iter().filter(|class| class.may_be_test_case);
+    let picks_classes_by_name = test_cases
+        .clone()
+        .any(|class| class.is_collectable_test && reached.names.contains(class.name));
+    if reached.discovers_tests || !picks_classes_by_name {
+        reached.names.extend(test_cases.map(|class| class.name));
+        reached.follow(definitions);
     }
 }

@@ -19,7 +19,7 @@ use crate::journal::record::Ending;
 /// The first argument that makes this binary such a worker. The interpreter and the `registered` globs follow.
 pub const WORKER: &str = "__script";
 
-const OBSERVER: [(&str, &str); 7] = [
+const OBSERVER: [(&str, &str); 11] = [
     (
         "sitecustomize.py",
         include_str!("observer/sitecustomize.py"),
@@ -27,6 +27,10 @@ const OBSERVER: [(&str, &str); 7] = [
     (
         "ci_run_script/__init__.py",
         include_str!("observer/ci_run_script/__init__.py"),
+    ),
+    (
+        "ci_run_script/early_exit.py",
+        include_str!("observer/ci_run_script/early_exit.py"),
     ),
     (
         "ci_run_script/exits.py",
@@ -37,16 +41,28 @@ const OBSERVER: [(&str, &str); 7] = [
         include_str!("observer/ci_run_script/frameworks.py"),
     ),
     (
-        "ci_run_script/plain.py",
-        include_str!("observer/ci_run_script/plain.py"),
+        "ci_run_script/notes.py",
+        include_str!("observer/ci_run_script/notes.py"),
     ),
     (
-        "ci_run_script/remainder.py",
-        include_str!("observer/ci_run_script/remainder.py"),
+        "ci_run_script/rules.json",
+        include_str!("observer/ci_run_script/rules.json"),
+    ),
+    (
+        "ci_run_script/rules.py",
+        include_str!("observer/ci_run_script/rules.py"),
     ),
     (
         "ci_run_script/syntax.py",
         include_str!("observer/ci_run_script/syntax.py"),
+    ),
+    (
+        "ci_run_script/tracer.py",
+        include_str!("observer/ci_run_script/tracer.py"),
+    ),
+    (
+        "ci_run_script/work_signs.py",
+        include_str!("observer/ci_run_script/work_signs.py"),
     ),
 ];
 

@@ -1,4 +1,8 @@
-"""Notes what `python FILE` really runs, since its exit status does not say."""
+"""The observer, which notes what `python FILE` really runs, because the exit code alone does not show that.
+
+`frameworks` notes the results of unittest and pytest. `tracer` notes that a script did its work without them. `exits`
+notes that it exited before it was done.
+"""
 
 from __future__ import annotations
 
@@ -7,75 +11,90 @@ import faulthandler
 import json
 import os
 import sys
-from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
-from . import exits, frameworks, plain
+from .exits import ExitWatcher
+from .frameworks import watch_frameworks
+from .notes import Notes
+from .tracer import Tracer
+from .work_signs import find_work_signs
 
-SETTINGS = "CI_RUN_SCRIPT"
-# Where torchrun, Open MPI and MPICH put a process's rank.
-RANKS = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK")
-LONGEST_DETAIL = 500
-
-
-def names(word: str, file: str) -> bool:
-    """As a path, as pytest's `FILE::test`, or as unittest's `package.module.Class`."""
-    module = os.path.splitext(os.path.basename(file))[0]
-    is_dotted = not word.endswith(".py") and module in word.split(".")
-    return is_dotted or file in (os.path.realpath(word), os.path.realpath(word.partition("::")[0]))
+SETTINGS_VARIABLE = "CI_RUN_SCRIPT"
+# The environment variables in which torchrun, Open MPI and MPICH put a process's rank.
+RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK")
 
 
 def observe() -> None:
-    """Watches the script, and its copies under torchrun or multiprocessing. Other programs are left alone."""
-    if SETTINGS not in os.environ:
+    """Watches the script, and its copies under torchrun or multiprocessing. Other Python programs are left alone."""
+    if SETTINGS_VARIABLE not in os.environ:
         return
-    settings = json.loads(os.environ[SETTINGS])
-    file = os.path.realpath(settings["file"])
-    if not any(word == "--multiprocessing-fork" or names(word, file) for word in sys.argv):
+    settings = json.loads(os.environ[SETTINGS_VARIABLE])
+    script = os.path.realpath(settings["file"])
+    if not _is_multiprocessing_child() and not any(_refers_to(argument, script) for argument in sys.argv):
         return
-    # Kept from before any test can replace them with mocks.
-    open_file, write, close = os.open, os.write, os.close
 
-    def note(word: str, detail: str = "") -> None:
-        line = f"{word} {' '.join(detail.split())[:LONGEST_DETAIL]}\n"
-        with suppress(OSError):
-            notes = open_file(settings["notes"], os.O_WRONLY | os.O_APPEND)
-            write(notes, line.encode(errors="replace"))
-            close(notes)
-
-    def on_exception(kind: type[BaseException], error: BaseException, traceback: Any) -> None:
-        note("raised", f"{kind.__name__}: {error}")
-        usual(kind, error, traceback)
-
-    usual, sys.excepthook = sys.excepthook, on_exception
-    # A copy of the descriptor, as pytest's capture redirects the original.
+    notes = Notes(settings["notes"])
+    _note_uncaught_exceptions(notes)
+    # The stacks go to a copy of stderr, because pytest's capture redirects the original.
     faulthandler.register(settings["stack_signal"], file=os.dup(2), all_threads=True)
-    note("watching")
-    watch_tests(file, settings["notes"], note)
+    notes.add("watching")
+    _watch_tests(script, notes)
 
 
-def watch_tests(file: str, notes: str, note: Callable[..., None]) -> None:
-    # If the script cannot be read, Python is about to say so.
-    module = ast.Module(body=[], type_ignores=[])
-    has_sign = False
-    with suppress(OSError, SyntaxError, ValueError), open(file, "rb") as source, open(notes, "rb") as so_far:
-        module = ast.parse(source.read(), file)
-        has_sign = not {b"worked", b"passed"}.isdisjoint(line.strip() for line in so_far)
+def _is_multiprocessing_child() -> bool:
+    return "--multiprocessing-fork" in sys.argv
 
-    rank = next((os.environ[name] for name in RANKS if name in os.environ), None)
-    # Helpers and the other ranks may well leave before the tests that only the first rank runs.
-    is_judged = rank in (None, "0") and "--multiprocessing-fork" not in sys.argv
-    endings = exits.Exits(file, module, note if is_judged else lambda *_: None)
-    if is_judged:
-        endings.watch()
-    tracer = plain.Tracer(file, note, endings.tests_began)
 
-    def on_run(runner: str) -> None:
+def _refers_to(argument: str, script: str) -> bool:
+    """Whether the argument names the script: as a path, as pytest's `FILE::test`, or as unittest's `module.Class`."""
+    module_name = os.path.splitext(os.path.basename(script))[0]
+    if not argument.endswith(".py") and module_name in argument.split("."):
+        return True
+    path_of_test_id = argument.partition("::")[0]
+    return script in (os.path.realpath(argument), os.path.realpath(path_of_test_id))
+
+
+def _note_uncaught_exceptions(notes: Notes) -> None:
+    original_hook = sys.excepthook
+
+    def excepthook(error_type: type[BaseException], error: BaseException, traceback: Any) -> None:
+        notes.add("raised", f"{error_type.__name__}: {error}")
+        original_hook(error_type, error, traceback)
+
+    sys.excepthook = excepthook
+
+
+def _watch_tests(script: str, notes: Notes) -> None:
+    module = _parse(script)
+    rank = _rank()
+    exit_watcher = ExitWatcher(script, module, notes)
+    # Helper processes and the other ranks may rightly exit before the tests that only rank 0 runs.
+    if rank in (None, "0") and not _is_multiprocessing_child():
+        exit_watcher.install()
+    tracer = Tracer(script, notes, on_sign=exit_watcher.tests_began)
+
+    def on_framework_start(framework: str) -> None:
         tracer.stop()
-        endings.tests_began(runner)
+        exit_watcher.tests_began(framework)
 
-    frameworks.watch(note, on_run, SETTINGS)
-    # Another rank may have been quicker to note a sign, but the first rank's own start must still be seen.
-    if not has_sign or rank == "0":
-        tracer.start(module)
+    watch_frameworks(notes, on_framework_start, SETTINGS_VARIABLE)
+    # Tracing is slow, and one sign of work is enough. But even if another rank has noted one first, rank 0 must see
+    # its own tests begin in order to judge its exit.
+    if rank == "0" or not notes.shows_work():
+        tracer.start(find_work_signs(module))
+
+
+def _parse(script: str) -> ast.Module:
+    try:
+        with open(script, "rb") as file:
+            return ast.parse(file.read(), script)
+    except (OSError, SyntaxError, ValueError):
+        # Python is about to report the same error.
+        return ast.Module(body=[], type_ignores=[])
+
+
+def _rank() -> str | None:
+    for name in RANK_VARIABLES:
+        if name in os.environ:
+            return os.environ[name]
+    return None

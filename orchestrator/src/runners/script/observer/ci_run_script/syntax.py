@@ -1,34 +1,33 @@
-"""Small questions about a script's syntax tree."""
+"""Answers small questions about a script's syntax tree."""
 
 from __future__ import annotations
 
 import ast
-import re
+from collections.abc import Iterable
 
-FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
-EXITS = ("sys.exit", "exit", "quit", "os._exit", "SystemExit")
-RUNNERS = {"unittest.main", "pytest.main"}
-# Calls that are no sign of work.
-IDLE = re.compile(r"print$|sys\.|os\.environ|logg|warnings\.|torch\.manual|register_\w+_ci$")
+from . import rules
+
+FUNCTION_NODES = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
-def tests_in(nodes: list[ast.AST]) -> list[ast.FunctionDef | ast.AsyncFunctionDef]:
-    return [node for node in nodes if isinstance(node, FUNCTIONS) and node.name.startswith("test")]
-
-
-def action(node: ast.AST) -> str:
-    """What a statement calls, looking through `sys.exit(...)`."""
-    value = node.exc if isinstance(node, ast.Raise) else node.value if isinstance(node, ast.Expr) else None
-    while isinstance(value, ast.Call) and dotted(value.func) in EXITS:
-        value = value.args[0] if value.args else None
-    return dotted(value.func) if isinstance(value, ast.Call) else ""
-
-
-def callees(nodes: list[ast.AST]) -> set[str]:
-    return {dotted(node.func) for node in nodes if isinstance(node, ast.Call)}
-
-
-def dotted(node: ast.AST) -> str:
+def dotted_name(node: ast.AST) -> str:
+    """Returns a name such as "os.path.join". A part that is not a name is empty, so `make().run` gives ".run"."""
     if isinstance(node, ast.Attribute):
-        return f"{dotted(node.value)}.{node.attr}"
-    return node.id if isinstance(node, ast.Name) else ""
+        return f"{dotted_name(node.value)}.{node.attr}"
+    if isinstance(node, ast.Name):
+        return node.id
+    return ""
+
+
+def last_part(name: str) -> str:
+    return name.rpartition(".")[2]
+
+
+def called_names(nodes: Iterable[ast.AST]) -> set[str]:
+    """Looks only at these nodes, and not at their children."""
+    return {dotted_name(node.func) for node in nodes if isinstance(node, ast.Call)}
+
+
+def find_test_functions(nodes: Iterable[ast.AST]) -> list[ast.FunctionDef | ast.AsyncFunctionDef]:
+    """Looks only at these nodes, and not at their children."""
+    return [node for node in nodes if isinstance(node, FUNCTION_NODES) and rules.TEST_FUNCTION.matches(node.name)]
