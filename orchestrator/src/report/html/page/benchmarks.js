@@ -1,54 +1,95 @@
-const number = (value) => Number(value.toPrecision(4)).toLocaleString("en", { maximumSignificantDigits: 4 });
-const percent = (share) => `${share > 0 ? "+" : ""}${(100 * share).toFixed(1)}%`;
+// The section "Benchmarks": each metric of this run, compared with its baseline.
 
-// A dot for each sample and a stroke at the mean, over the band that the tolerance allows.
-function plot({ base, new: now, tolerance, verdict }) {
-  const band = base ? [base.mean / (1 + tolerance), base.mean * (1 + tolerance)].sort((a, b) => a - b) : [];
-  const values = [...band, ...(base?.samples ?? []), ...(now?.samples ?? [])].sort((a, b) => a - b);
-  const [least, most] = [values[0], values.at(-1)];
-  const x = (value) => 60 + 230 * (most > least ? (value - least) / (most - least) : 0.5);
-  const side = (name, series, y, colour) =>
-    series &&
-    svg(
-      "g",
-      { class: colour },
-      svg("text", { x: 0, y: y + 3 }, name),
-      series.samples.map((sample) => svg("circle", { cx: x(sample), cy: y, r: 3 }, svg("title", {}, number(sample)))),
-      svg("line", { x1: x(series.mean), x2: x(series.mean), y1: y - 7, y2: y + 7 }),
-    );
+// A plot's labels take the space to the left of PLOT_LEFT. Both are in pixels.
+const PLOT_LEFT = 60;
+const PLOT_WIDTH = 230;
+
+function formatMeasurement(value) {
+  return Number(value.toPrecision(4)).toLocaleString("en", { maximumSignificantDigits: 4 });
+}
+
+function formatChange(fraction) {
+  const sign = fraction > 0 ? "+" : "";
+  return `${sign}${(100 * fraction).toFixed(1)}%`;
+}
+
+const ascending = (a, b) => a - b;
+
+// Returns the function from a value to its x coordinate, in a plot that just fits all these values.
+function plotScale(values) {
+  const sorted = values.toSorted(ascending);
+  const min = sorted[0];
+  const max = sorted.at(-1);
+  return (value) => {
+    const fraction = max > min ? (value - min) / (max - min) : 0.5;
+    return PLOT_LEFT + PLOT_WIDTH * fraction;
+  };
+}
+
+// Draws a dot for each sample, and a vertical line at their mean.
+function plotSeries(series, { label, y, colour, xOf }) {
+  if (!series) return null;
+  const dots = series.samples.map((sample) =>
+    svg("circle", { cx: xOf(sample), cy: y, r: 3 }, svg("title", {}, formatMeasurement(sample))),
+  );
+  const meanX = xOf(series.mean);
+  const meanLine = svg("line", { x1: meanX, x2: meanX, y1: y - 7, y2: y + 7 });
+  return svg("g", { class: colour }, svg("text", { x: 0, y: y + 3 }, label), dots, meanLine);
+}
+
+// Draws both series over the band of values that the tolerance allows. Either series may be missing.
+function comparisonPlot({ base: baseline, new: current, tolerance, verdict }) {
+  const limits = baseline ? [baseline.mean / (1 + tolerance), baseline.mean * (1 + tolerance)].sort(ascending) : [];
+  const xOf = plotScale([...limits, ...(baseline?.samples ?? []), ...(current?.samples ?? [])]);
+  const [bandLeft, bandRight] = limits.map(xOf);
   return svg(
     "svg",
     { class: "plot", role: "img", "aria-label": "Samples of the baseline and of this run" },
-    base && svg("rect", { class: "tolerated", x: x(band[0]), width: x(band[1]) - x(band[0]), height: 40 }),
-    side("baseline", base, 11, "soft"),
-    side("this run", now, 29, tone(verdict)),
+    baseline && svg("rect", { class: "tolerated", x: bandLeft, width: bandRight - bandLeft, height: 40 }),
+    plotSeries(baseline, { label: "baseline", y: 11, colour: "soft", xOf }),
+    plotSeries(current, { label: "this run", y: 29, colour: colourOf(verdict), xOf }),
   );
 }
 
-function comparison(one) {
-  const mean = (side) => (side ? `${number(side.mean)} ${one.unit}` : "–");
-  const interval = one.interval && el("div", { class: "soft" }, one.interval.map(percent).join(" to "));
+function comparisonCells(comparison) {
+  const { change, interval, unit } = comparison;
+  const meanOf = (series) => (series ? `${formatMeasurement(series.mean)} ${unit}` : "–");
+  const changeText = change === null ? "–" : formatChange(change);
+  const intervalLine = interval && html("div", { class: "soft" }, interval.map(formatChange).join(" to "));
   return [
-    [code(one.metric), el("div", { class: "soft" }, `${one.better} is better`)],
-    [badge(one.verdict), one.soft && soft(" (soft)")],
-    mean(one.base),
-    mean(one.new),
-    [one.change === null ? "–" : percent(one.change), interval],
-    plot(one),
+    [code(comparison.metric), html("div", { class: "soft" }, `${comparison.better} is better`)],
+    [badge(comparison.verdict), comparison.soft && muted(" (soft)")],
+    meanOf(comparison.base),
+    meanOf(comparison.new),
+    [changeText, intervalLine],
+    comparisonPlot(comparison),
   ];
 }
 
-function benchmarks() {
-  const cases = page.stages.flatMap((stage) =>
-    stage.benchmarks.flatMap((benchmark) =>
-      [...Map.groupBy(benchmark.comparisons, (one) => one.case)].map(([name, metrics]) => {
-        const isBad = metrics.some(({ verdict }) => tone(verdict) === "red");
-        return { name, metrics, isBad, about: dotted(stageName(stage), benchmark.hardware, counted(benchmark.runs, "run")) };
-      }),
-    ),
-  );
+function allBenchmarkCases() {
+  const cases = [];
+  for (const stage of page.stages) {
+    for (const benchmark of stage.benchmarks) {
+      const caption = joinWithDots(stageLabel(stage), benchmark.hardware, countOf(benchmark.runs, "run"));
+      const comparisonsByCase = Map.groupBy(benchmark.comparisons, (comparison) => comparison.case);
+      for (const [name, comparisons] of comparisonsByCase) {
+        const hasRedVerdict = comparisons.some((comparison) => isRed(comparison.verdict));
+        cases.push({ name, caption, comparisons, hasRedVerdict });
+      }
+    }
+  }
+  return cases;
+}
+
+function benchmarkCard({ name, caption, comparisons }, index) {
   const headings = ["Metric", "Verdict", "Baseline", "This run", "Change, 95% interval", "Samples and tolerance"];
-  const draw = ({ name, metrics, about }, place) =>
-    card(fold([code(name), soft(about)], () => table(headings, metrics, 50, comparison), place < 5));
-  return cases.length > 0 && list(cases.sort((a, b) => b.isBad - a.isBad), 20, draw);
+  const buildBody = () => pagedTable(headings, comparisons, 50, comparisonCells);
+  return card(collapsible([code(name), muted(caption)], buildBody, { open: index < 5 }));
+}
+
+function benchmarksSection() {
+  const cases = allBenchmarkCases();
+  if (cases.length === 0) return null;
+  const redFirst = cases.toSorted((a, b) => b.hasRedVerdict - a.hasRedVerdict);
+  return pagedList(redFirst, 20, benchmarkCard);
 }

@@ -1,81 +1,118 @@
-function quotes(stage, places) {
-  return places.map((place) => {
-    const { server, file, text } = stage.quotes[place];
+// The sections "Failures" and "Warnings": faults, and failed tests with their attempts and output.
+
+function outputBlock(text) {
+  // The block scrolls to the cause. That is usually at the end, but Python's crash dump begins with it.
+  const [beforeDump, ...crashDump] = text.split(/(?=^Fatal Python error)/m);
+  const cause = html("span", {}, crashDump);
+  const block = html("pre", { tabindex: 0 }, beforeDump, cause);
+  requestAnimationFrame(() => {
+    block.scrollTop = cause.offsetTop - block.offsetTop;
+  });
+  return block;
+}
+
+// Draws excerpts of tests' output and of servers' logs. `indexes` point into the stage's `quotes`.
+function logExcerpts(stage, indexes) {
+  return indexes.map((index) => {
+    const { server, file, text } = stage.quotes[index];
     const title = server === null ? "Output" : `Log of server ${server} meanwhile`;
-    // The cause is usually last, but Python's dump of a crash begins with it.
-    const [before, ...dump] = (text ?? "").split(/(?=^Fatal Python error)/m);
-    const cause = el("span", {}, dump);
-    const block = text !== null && el("pre", { tabindex: 0 }, before, cause);
-    if (block) requestAnimationFrame(() => (block.scrollTop = cause.offsetTop - block.offsetTop));
-    return [el("p", { class: "soft" }, title, block ? " · " : " did not fit this page: see ", link(stage, file)), block];
+    const link = fileLink(stage, file);
+    if (text === null) return html("p", { class: "soft" }, title, " did not fit this page: see ", link);
+    return [html("p", { class: "soft" }, title, " · ", link), outputBlock(text)];
   });
 }
 
-function repro(stage, part) {
+function reproCommand(stage, part) {
   if (!stage.repro[part]) return null;
-  const line = code(stage.repro[part]);
-  const copy = () => {
-    getSelection().selectAllChildren(line);
-    navigator.clipboard?.writeText(line.textContent);
-  };
-  return row(soft("To repeat"), line, el("button", { click: copy }, "Copy"));
+  const command = code(stage.repro[part]);
+  function copy() {
+    // The command is selected too, because the clipboard is not available to every page.
+    getSelection().selectAllChildren(command);
+    navigator.clipboard?.writeText(command.textContent);
+  }
+  return row(muted("To repeat"), command, html("button", { click: copy }, "Copy"));
 }
 
-function traces({ stage, id }) {
-  const own = stage.profiles.filter((profile) => profile.test === id);
-  return own.map(({ part, server, files }) =>
-    row(soft(`Traces of server ${server}`), files.map((file) => link(stage, `${part}/${file}`, file.split("/").pop()))),
-  );
+function profilesOf(test) {
+  return test.stage.profiles.filter((profile) => profile.test === test.id);
 }
 
-function story(test) {
-  const attempts = test.stage.attempts[test.place] ?? [];
-  const deciding = attempts.findLastIndex((attempt) => tone(attempt.ending) === "red");
-  const attempt = ({ ending, part, duration_s, reason, quotes: places }, place) =>
-    fold(
-      [soft(`Attempt ${place + 1}`), badge(ending), soft(dotted(part, time(duration_s))), reason],
-      () => quotes(test.stage, places),
-      place === deciding,
-    );
-  return [
-    repro(test.stage, test.part ?? attempts.at(-1)?.part),
-    traces(test),
-    attempts.length === 1 ? quotes(test.stage, attempts[0].quotes) : list(attempts, 20, attempt),
+function traceLinks(test) {
+  return profilesOf(test).map(({ part, server, files }) => {
+    const links = files.map((file) => fileLink(test.stage, `${part}/${file}`, file.split("/").pop()));
+    return row(muted(`Traces of server ${server}`), links);
+  });
+}
+
+function attemptList(stage, attempts) {
+  const lastRedIndex = attempts.findLastIndex((attempt) => isRed(attempt.ending));
+  return pagedList(attempts, 20, (attempt, index) => {
+    const summary = [
+      muted(`Attempt ${index + 1}`),
+      badge(attempt.ending),
+      muted(joinWithDots(attempt.part, formatDuration(attempt.duration_s))),
+      attempt.reason,
+    ];
+    return collapsible(summary, () => logExcerpts(stage, attempt.quotes), { open: index === lastRedIndex });
+  });
+}
+
+function testDetails(test) {
+  const { stage } = test;
+  const attempts = stage.attempts[test.index] ?? [];
+  const part = test.part ?? attempts.at(-1)?.part;
+  const output = attempts.length === 1 ? logExcerpts(stage, attempts[0].quotes) : attemptList(stage, attempts);
+  return [reproCommand(stage, part), traceLinks(test), output];
+}
+
+// A group holds the tests that failed with the same cause.
+function groupCard({ outcome, members }, groupIndex) {
+  const tests = members.map(([stageIndex, testIndex]) => testAt(page.stages[stageIndex], testIndex));
+  const groupReason = tests[0].reason;
+
+  function drawMember(test, memberIndex) {
+    const attempts = test.attemptCount > 1 && countOf(test.attemptCount, "attempt");
+    const summary = [code(test.id), muted(joinWithDots(stageLabel(test.stage), test.part, attempts))];
+    const buildBody = () => [test.reason !== groupReason && html("p", {}, test.reason), testDetails(test)];
+    const isFirstOnPage = groupIndex === 0 && memberIndex === 0;
+    return collapsible(summary, buildBody, { open: isFirstOnPage && isRed(outcome) });
+  }
+
+  const testCount = tests.length > 1 && muted(countOf(tests.length, "test"));
+  const summary = [badge(outcome), html("span", {}, groupReason), testCount];
+  return card(collapsible(summary, () => pagedList(tests, 10, drawMember), { open: groupIndex < 10 }));
+}
+
+const isWarning = (fault) => fault.severity === "warning";
+
+function faultCard(fault, index) {
+  const { stage, severity, part } = fault;
+  const [firstLine, ...otherLines] = fault.message.split("\n");
+  const summary = [
+    badge(severity === "machine" ? "machine_fault" : severity),
+    html("span", {}, firstLine),
+    muted(joinWithDots(fault.code, stageLabel(stage), part)),
   ];
-}
-
-function group({ outcome, members }, place) {
-  const tests = members.map(([stage, test]) => testAt(page.stages[stage], test));
-  const member = (test, index) => {
-    const where = dotted(stageName(test.stage), test.part, test.starts > 1 && counted(test.starts, "attempt"));
-    const body = () => [test.reason !== tests[0].reason && el("p", {}, test.reason), story(test)];
-    return fold([code(test.id), soft(where)], body, index === 0 && place === 0 && tone(outcome) === "red");
-  };
-  const summary = [badge(outcome), el("span", {}, tests[0].reason), tests.length > 1 && soft(counted(tests.length, "test"))];
-  return card(fold(summary, () => list(tests, 10, member), place < 10));
-}
-
-function fault([stage, { code: name, severity, part, message, quotes: places }], place) {
-  const [first, ...rest] = message.split("\n");
-  const kind = badge(severity === "machine" ? "machine_fault" : severity);
-  const summary = [kind, el("span", {}, first), soft(dotted(name, stageName(stage), part))];
-  const isRed = severity !== "warning";
-  const body = () => [
-    rest.some(Boolean) && el("pre", { tabindex: 0 }, rest.join("\n")),
-    quotes(stage, places),
-    isRed && repro(stage, part),
+  const buildBody = () => [
+    otherLines.some(Boolean) && html("pre", { tabindex: 0 }, otherLines.join("\n")),
+    logExcerpts(stage, fault.quotes),
+    !isWarning(fault) && reproCommand(stage, part),
   ];
-  return card(fold(summary, body, isRed && place < 3));
+  return card(collapsible(summary, buildBody, { open: !isWarning(fault) && index < 3 }));
 }
 
-const faults = page.stages.flatMap((stage) => stage.faults.map((one) => [stage, one]));
-
-function failures() {
-  const red = faults.filter(([, { severity }]) => severity !== "warning");
-  return red.length + page.groups.length > 0 && [list(red, 10, fault), list(page.groups, 30, group)];
+function allFaults() {
+  return page.stages.flatMap((stage) => stage.faults.map((fault) => ({ ...fault, stage })));
 }
 
-function warnings() {
-  const mild = faults.filter(([, { severity }]) => severity === "warning");
-  return mild.length > 0 && list(mild, 10, fault);
+function failuresSection() {
+  const redFaults = allFaults().filter((fault) => !isWarning(fault));
+  if (redFaults.length === 0 && page.groups.length === 0) return null;
+  return [pagedList(redFaults, 10, faultCard), pagedList(page.groups, 30, groupCard)];
+}
+
+function warningsSection() {
+  const warnings = allFaults().filter(isWarning);
+  if (warnings.length === 0) return null;
+  return pagedList(warnings, 10, faultCard);
 }

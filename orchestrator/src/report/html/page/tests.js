@@ -1,42 +1,80 @@
-function tests() {
-  const all = page.stages.flatMap((stage) => stage.tests.map((_, place) => testAt(stage, place)));
-  if (!all.length) return null;
-  const choice = (id, first, field) => {
-    const values = [...new Set(all.map(field))].filter(Boolean).sort((a, b) => a.localeCompare(b, "en", { numeric: true }));
-    const options = values.map((value) => el("option", { value }, id === "outcome" ? words(value) : value));
-    const node = el("select", { id, "aria-label": id }, el("option", { value: "" }, first), options);
-    node.hidden = values.length < 2;
-    return { node, allows: (test) => !node.value || field(test) === node.value };
-  };
-  const filters = [
-    choice("outcome", "Every outcome", (test) => test.outcome),
-    choice("stage", "Every stage", (test) => test.stage.name),
-    choice("part", "Every part", (test) => test.part),
-  ];
-  const search = el("input", { id: "search", type: "search", "aria-label": "Search", placeholder: "Search ids and messages (press /)" });
-  const order = el("select", { id: "order", "aria-label": "order" }, el("option", {}, "As planned"), el("option", { value: "slow" }, "Slowest first"));
-  const [count, results] = [el("span", { id: "count", class: "soft", role: "status" }), el("div")];
-  const cells = (test) => {
-    const hasStory = test.place in test.stage.attempts || test.stage.profiles.some((one) => one.test === test.id);
-    const name = hasStory ? fold(code(test.id), () => story(test)) : code(test.id);
-    const reason = test.reason && el("p", { class: "soft" }, test.reason);
-    return [badge(test.outcome), [name, reason], test.stage.name, test.part, test.starts > 0 && time(test.seconds)];
-  };
-  const show = () => {
-    const wanted = search.value.toLowerCase().split(/\s+/).filter(Boolean);
-    const says = (test) => (word) => (test.text ??= `${test.id} ${test.reason ?? ""}`.toLowerCase()).includes(word);
-    const found = all.filter((test) => filters.every(({ allows }) => allows(test)) && wanted.every(says(test)));
-    if (order.value === "slow") found.sort((a, b) => b.seconds - a.seconds);
-    count.textContent = counted(found.length, "test");
-    results.replaceChildren(table(["Outcome", "Test", page.is_pipeline && "Stage", "Part", "Time"], found, 100, cells));
-  };
-  show();
-  const controls = row(search, filters.map(({ node }) => node), order, count);
-  return card(fill(controls, { input: show }, []), results);
+// The sections that are tables of tests: "Tests", with its search and filters, and "Waivers".
+
+// Returns a drop-down of the values that `valueOf` gives for the tests, and a predicate for the selected value.
+function dropDownFilter(tests, { id, labelForAll, valueOf, labelOf = (value) => value }) {
+  const values = [...new Set(tests.map(valueOf))].filter(Boolean);
+  values.sort((a, b) => a.localeCompare(b, "en", { numeric: true }));
+  const options = values.map((value) => html("option", { value }, labelOf(value)));
+  const select = html("select", { id, "aria-label": id }, html("option", { value: "" }, labelForAll), options);
+  select.hidden = values.length < 2;
+  return { select, accepts: (test) => !select.value || valueOf(test) === select.value };
 }
 
-function waivers() {
-  const all = page.stages.flatMap((stage) => stage.waivers.map(([place, action, why]) => [testAt(stage, place), action, why]));
-  const cells = ([test, action, why]) => [code(test.id), test.stage.name, action, why ?? soft("none given"), badge(test.outcome)];
-  return all.length > 0 && card(table(["Test", page.is_pipeline && "Stage", "Waiver", "Reason", "Outcome"], all, 20, cells));
+function containsAll(test, searchTerms) {
+  if (searchTerms.length === 0) return true;
+  // The text is cached, because every keystroke searches all tests.
+  test.searchText ??= `${test.id} ${test.reason ?? ""}`.toLowerCase();
+  return searchTerms.every((term) => test.searchText.includes(term));
+}
+
+function testCells(test) {
+  const hasDetails = test.index in test.stage.attempts || profilesOf(test).length > 0;
+  const name = hasDetails ? collapsible(code(test.id), () => testDetails(test)) : code(test.id);
+  const reason = test.reason && html("p", { class: "soft" }, test.reason);
+  const duration = test.attemptCount > 0 && formatDuration(test.seconds);
+  return [badge(test.outcome), [name, reason], test.stage.name, test.part, duration];
+}
+
+function testsSection() {
+  const tests = page.stages.flatMap((stage) => stage.tests.map((_, index) => testAt(stage, index)));
+  if (tests.length === 0) return null;
+
+  const filters = [
+    { id: "outcome", labelForAll: "Every outcome", valueOf: (test) => test.outcome, labelOf: withSpaces },
+    { id: "stage", labelForAll: "Every stage", valueOf: (test) => test.stage.name },
+    { id: "part", labelForAll: "Every part", valueOf: (test) => test.part },
+  ].map((settings) => dropDownFilter(tests, settings));
+  const searchBox = html("input", {
+    id: "search",
+    type: "search",
+    "aria-label": "Search",
+    placeholder: "Search ids and messages (press /)",
+  });
+  const orderSelect = html(
+    "select",
+    { id: "order", "aria-label": "order" },
+    html("option", {}, "As planned"),
+    html("option", { value: "slow" }, "Slowest first"),
+  );
+  const matchCount = html("span", { id: "count", class: "soft", role: "status" });
+  const results = html("div");
+
+  function showMatches() {
+    const searchTerms = searchBox.value.toLowerCase().split(/\s+/).filter(Boolean);
+    const passesFilters = (test) => filters.every((filter) => filter.accepts(test));
+    const matches = tests.filter((test) => passesFilters(test) && containsAll(test, searchTerms));
+    if (orderSelect.value === "slow") matches.sort((a, b) => b.seconds - a.seconds);
+    matchCount.textContent = countOf(matches.length, "test");
+    const headings = ["Outcome", "Test", page.is_pipeline && "Stage", "Part", "Time"];
+    results.replaceChildren(pagedTable(headings, matches, 100, testCells));
+  }
+
+  const dropDowns = filters.map((filter) => filter.select);
+  const controls = row(searchBox, dropDowns, orderSelect, matchCount);
+  controls.addEventListener("input", showMatches);
+  showMatches();
+  return card(controls, results);
+}
+
+function waiverCells({ test, action, reason }) {
+  return [code(test.id), test.stage.name, action, reason ?? muted("none given"), badge(test.outcome)];
+}
+
+function waiversSection() {
+  const waivers = page.stages.flatMap((stage) =>
+    stage.waivers.map(([testIndex, action, reason]) => ({ test: testAt(stage, testIndex), action, reason })),
+  );
+  if (waivers.length === 0) return null;
+  const headings = ["Test", page.is_pipeline && "Stage", "Waiver", "Reason", "Outcome"];
+  return card(pagedTable(headings, waivers, 20, waiverCells));
 }

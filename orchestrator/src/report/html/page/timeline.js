@@ -1,4 +1,9 @@
-const KINDS = {
+// The section "Timeline": what each part and each GPU did at each moment.
+//
+// A lane holds the activity of one part, as a gapless list of pieces. Each piece has a kind, a start and an end.
+
+// style.css has a colour variable for each of these kinds.
+const LABEL_BY_KIND = {
   test: "Tests",
   failed: "Failed tests",
   server: "Server start-up",
@@ -8,89 +13,195 @@ const KINDS = {
   waiting: "Waiting",
   idle: "Idle",
 };
-const WIDTH = 1000;
+// These three are in the units of a bar's SVG coordinates.
+const BAR_WIDTH = 1000;
+const GAP_BETWEEN_PIECES = 0.6;
+const MIN_PIECE_WIDTH = 0.4;
+// The distances between the axis's ticks to choose from, in seconds.
+const TICK_STEPS = [0.01, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200];
 
-function spending() {
-  const { gpus, seconds, used_s, wasted_s } = page.usage;
-  const unit = gpus.length ? "GPU minutes" : "part minutes";
-  const minutes = (seconds) => (seconds / 60).toFixed(used_s + wasted_s < 600 ? 2 : 1);
-  const figure = (seconds, text) => el("span", {}, el("span", { class: "figure" }, minutes(seconds)), soft(text));
-  const share = Math.round((100 * wasted_s) / (used_s + wasted_s || 1));
-  const key = ([kind, name]) =>
-    el("span", {}, el("i", { class: "swatch", style: `background: var(--${kind})` }), name, kind in seconds && soft(` ${minutes(seconds[kind])}`));
-  const { advice } = page;
-  const saving = advice && dotted(stageName(page.stages[advice.stage]), `up to ${minutes(advice.saves_s)} ${unit}`);
-  return [
-    row(figure(used_s, `${unit} used by tests`), figure(wasted_s, `wasted (${share}%)`)),
-    advice && el("p", {}, el("b", {}, "To save most: "), advice.change, soft(` ${saving}`)),
-    row(Object.entries(KINDS).map(key)),
-  ];
+function formatMinutes(seconds) {
+  const isShortRun = page.usage.used_s + page.usage.wasted_s < 600;
+  return (seconds / 60).toFixed(isShortRun ? 2 : 1);
 }
 
-// A lane's pieces between two of its moments, in the page's time.
-function placed(stage, lane, origin, from = 0, to = Infinity) {
-  const shift = lane.started - origin;
-  const owner = dotted(stageName(stage), lane.part);
+const usageUnit = () => (page.usage.gpus.length > 0 ? "GPU minutes" : "part minutes");
+
+function usageFigure(seconds, caption) {
+  return html("span", {}, html("span", { class: "figure" }, formatMinutes(seconds)), muted(caption));
+}
+
+function usageTotals() {
+  const { used_s, wasted_s } = page.usage;
+  const wastedPercent = Math.round((100 * wasted_s) / (used_s + wasted_s || 1));
+  return row(usageFigure(used_s, `${usageUnit()} used by tests`), usageFigure(wasted_s, `wasted (${wastedPercent}%)`));
+}
+
+function savingAdvice() {
+  const { advice } = page;
+  if (!advice) return null;
+  const stage = page.stages[advice.stage];
+  const saving = joinWithDots(stageLabel(stage), `up to ${formatMinutes(advice.saves_s)} ${usageUnit()}`);
+  return html("p", {}, html("b", {}, "To save most: "), advice.change, muted(` ${saving}`));
+}
+
+function legend() {
+  const { seconds } = page.usage;
+  const entries = Object.entries(LABEL_BY_KIND).map(([kind, label]) => {
+    const swatch = html("i", { class: "swatch", style: `background: var(--${kind})` });
+    const minutes = kind in seconds && muted(` ${formatMinutes(seconds[kind])}`);
+    return html("span", {}, swatch, label, minutes);
+  });
+  return row(entries);
+}
+
+// Returns a lane's pieces, clipped to the span `from`..`to` of the lane's own time.
+// The times in the result count from `origin`, the Unix time at which the whole timeline begins.
+function piecesOnTimeline(stage, lane, origin, from = 0, to = Infinity) {
+  const offset = lane.started - origin;
+  const owner = joinWithDots(stageLabel(stage), lane.part);
   return lane.pieces
     .filter((piece) => piece.to > from && piece.from < to)
-    .map((piece) => ({ ...piece, owner, from: shift + Math.max(piece.from, from), to: shift + Math.min(piece.to, to) }));
+    .map((piece) => ({
+      ...piece,
+      owner,
+      from: offset + Math.max(piece.from, from),
+      to: offset + Math.min(piece.to, to),
+    }));
 }
 
-function bar(name, pieces, length, readout) {
-  const x = (seconds) => (seconds / length) * WIDTH;
-  const box = ({ from, to }) => `M${x(from).toFixed(2)} 0h${Math.max(x(to - from) - 0.6, 0.4).toFixed(2)}v1H${x(from).toFixed(2)}z`;
-  const paths = Object.keys(KINDS).map((kind) => {
-    const d = pieces.filter((piece) => piece.kind === kind).map(box).join("");
-    return d && svg("path", { d, "data-kind": kind, fill: `var(--${kind})` });
+// Returns the SVG path of a piece's rectangle.
+function pieceOutline({ from, to }, totalSeconds) {
+  const toUnits = (seconds) => (seconds / totalSeconds) * BAR_WIDTH;
+  const left = toUnits(from).toFixed(2);
+  const width = Math.max(toUnits(to - from) - GAP_BETWEEN_PIECES, MIN_PIECE_WIDTH).toFixed(2);
+  return `M${left} 0h${width}v1H${left}z`;
+}
+
+// All pieces of one kind share a single path element, because a bar may have thousands of pieces.
+function piecePaths(pieces, totalSeconds) {
+  return Object.keys(LABEL_BY_KIND).map((kind) => {
+    const piecesOfKind = pieces.filter((piece) => piece.kind === kind);
+    if (piecesOfKind.length === 0) return null;
+    const outlines = piecesOfKind.map((piece) => pieceOutline(piece, totalSeconds));
+    return svg("path", { d: outlines.join(""), "data-kind": kind, fill: `var(--${kind})` });
   });
-  const mark = svg("path", { class: "chosen" });
-  let chosen = 0;
-  const choose = (place) => {
-    if (!pieces[place]) return;
-    const { kind, owner, what, count, from, to } = pieces[(chosen = place)];
-    mark.setAttribute("d", box(pieces[place]));
-    const subject = count > 1 ? `${what} and ${count - 1} more` : what;
-    readout.textContent = dotted(owner, KINDS[kind], subject, `${time(to - from)}, from ${time(from)}`);
-  };
-  const clear = () => mark.removeAttribute("d");
-  const pointermove = (event) => {
+}
+
+function describePiece({ kind, owner, what, count, from, to }) {
+  const subject = count > 1 ? `${what} and ${count - 1} more` : what;
+  const timing = `${formatDuration(to - from)}, from ${formatDuration(from)}`;
+  return joinWithDots(owner, LABEL_BY_KIND[kind], subject, timing);
+}
+
+// Draws one labelled bar. The pointer or the arrow keys select a piece, which `readout` then describes.
+function timelineBar(label, pieces, totalSeconds, readout) {
+  const highlight = svg("path", { class: "chosen" });
+  let selectedIndex = 0;
+
+  function select(index) {
+    const piece = pieces[index];
+    if (!piece) return;
+    selectedIndex = index;
+    highlight.setAttribute("d", pieceOutline(piece, totalSeconds));
+    readout.textContent = describePiece(piece);
+  }
+
+  function hideHighlight() {
+    highlight.removeAttribute("d");
+  }
+
+  function selectUnderPointer(event) {
     const { left, width } = event.currentTarget.getBoundingClientRect();
-    choose(pieces.findLastIndex((piece) => piece.from <= ((event.clientX - left) / width) * length));
-  };
-  const keydown = (event) => {
-    const place = { ArrowLeft: chosen - 1, ArrowRight: chosen + 1, Home: 0, End: pieces.length - 1 }[event.key];
-    if (place === undefined) return;
+    const seconds = ((event.clientX - left) / width) * totalSeconds;
+    select(pieces.findLastIndex((piece) => piece.from <= seconds));
+  }
+
+  function selectByKey(event) {
+    const indexByKey = {
+      ArrowLeft: selectedIndex - 1,
+      ArrowRight: selectedIndex + 1,
+      Home: 0,
+      End: pieces.length - 1,
+    };
+    const index = indexByKey[event.key];
+    if (index === undefined) return;
     event.preventDefault();
-    choose(place);
+    select(index);
+  }
+
+  const barAttributes = {
+    viewBox: `0 0 ${BAR_WIDTH} 1`,
+    preserveAspectRatio: "none",
+    pointermove: selectUnderPointer,
+    pointerleave: hideHighlight,
   };
-  const shape = svg("svg", { viewBox: `0 0 ${WIDTH} 1`, preserveAspectRatio: "none", pointermove, pointerleave: clear }, paths, mark);
-  const keys = { tabindex: 0, role: "group", "aria-label": name, keydown, focus: () => choose(chosen), blur: clear };
-  return el("div", { class: "lane", ...keys }, el("span", { title: name }, name), shape);
+  const bar = svg("svg", barAttributes, piecePaths(pieces, totalSeconds), highlight);
+  const laneAttributes = {
+    class: "lane",
+    tabindex: 0,
+    role: "group",
+    "aria-label": label,
+    keydown: selectByKey,
+    focus: () => select(selectedIndex),
+    blur: hideHighlight,
+  };
+  return html("div", laneAttributes, html("span", { title: label }, label), bar);
 }
 
-function axis(length) {
-  const steps = [0.01, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200];
-  const step = steps.find((step) => length / step <= 8) ?? length / 6;
-  const ticks = Array.from({ length: Math.ceil((length * 0.94) / step) }, (_, place) => place * step);
-  const tick = (at) => el("span", { style: `left: ${(100 * at) / length}%` }, at < 60 ? `${+at.toFixed(2)}s` : time(at));
-  return el("div", { class: "lane" }, el("span"), el("div", { class: "axis" }, ticks.map(tick)));
+function timeAxis(totalSeconds) {
+  const step = TICK_STEPS.find((candidate) => totalSeconds / candidate <= 8) ?? totalSeconds / 6;
+  // The end of the axis gets no tick, because its label would not fit.
+  const tickCount = Math.ceil((totalSeconds * 0.94) / step);
+  const ticks = [];
+  for (let index = 0; index < tickCount; index++) {
+    const seconds = index * step;
+    const label = seconds < 60 ? `${Number(seconds.toFixed(2))}s` : formatDuration(seconds);
+    ticks.push(html("span", { style: `left: ${(100 * seconds) / totalSeconds}%` }, label));
+  }
+  return html("div", { class: "lane" }, html("span"), html("div", { class: "axis" }, ticks));
 }
 
-function timeline() {
-  const lanes = page.stages.flatMap((stage) => stage.lanes.map((lane) => [stage, lane]));
-  if (!lanes.length) return null;
-  const origin = Math.min(...lanes.map(([, lane]) => lane.started));
-  const length = Math.max(...lanes.map(([, lane]) => lane.started - origin + lane.pieces.at(-1).to));
-  const hint = "Point at a bar, or focus it and use the arrow keys, to see what ran.";
-  const readout = el("p", { class: "readout soft", "aria-live": "polite" }, hint);
-  const part = ([stage, lane]) => bar(dotted(stageName(stage), lane.part), placed(stage, lane, origin), length, readout);
+// A GPU's bar shows what the parts did while they held that GPU.
+function piecesOfGpu(gpu, origin) {
+  const pieces = gpu.holds.flatMap(([stageIndex, laneIndex, from, to]) => {
+    const stage = page.stages[stageIndex];
+    return piecesOnTimeline(stage, stage.lanes[laneIndex], origin, from, to);
+  });
+  return pieces.sort((a, b) => a.from - b.from);
+}
+
+function gpuBars(origin, totalSeconds, readout) {
   const { gpus } = page.usage;
-  const hasHosts = new Set(gpus.map(({ host }) => host)).size > 1;
-  const gpu = ({ host, device, holds }) => {
-    const held = ([stage, lane, from, to]) => placed(page.stages[stage], page.stages[stage].lanes[lane], origin, from, to);
-    const pieces = holds.flatMap(held).sort((a, b) => a.from - b.from);
-    return bar(dotted(hasHosts && host, device), pieces, length, readout);
-  };
-  const devices = gpus.length > 0 && [el("h3", {}, "GPUs"), list(gpus, 32, gpu)];
-  return card(spending(), el("h3", {}, "Parts"), list(lanes, 32, part), devices, axis(length), readout);
+  if (gpus.length === 0) return null;
+  const hasSeveralHosts = new Set(gpus.map((gpu) => gpu.host)).size > 1;
+  const bars = pagedList(gpus, 32, (gpu) => {
+    const label = joinWithDots(hasSeveralHosts && gpu.host, gpu.device);
+    return timelineBar(label, piecesOfGpu(gpu, origin), totalSeconds, readout);
+  });
+  return [html("h3", {}, "GPUs"), bars];
+}
+
+function timelineSection() {
+  const parts = page.stages.flatMap((stage) => stage.lanes.map((lane) => ({ stage, lane })));
+  if (parts.length === 0) return null;
+  const origin = Math.min(...parts.map(({ lane }) => lane.started));
+  const totalSeconds = Math.max(...parts.map(({ lane }) => lane.started - origin + lane.pieces.at(-1).to));
+
+  const hint = "Point at a bar, or focus it and use the arrow keys, to see what ran.";
+  const readout = html("p", { class: "readout soft", "aria-live": "polite" }, hint);
+  const partBars = pagedList(parts, 32, ({ stage, lane }) => {
+    const label = joinWithDots(stageLabel(stage), lane.part);
+    return timelineBar(label, piecesOnTimeline(stage, lane, origin), totalSeconds, readout);
+  });
+  return card(
+    usageTotals(),
+    savingAdvice(),
+    legend(),
+    html("h3", {}, "Parts"),
+    partBars,
+    gpuBars(origin, totalSeconds, readout),
+    timeAxis(totalSeconds),
+    readout,
+  );
 }
