@@ -20,7 +20,7 @@ use tally::Tally;
 /// The first argument that makes this binary such a worker. The interpreter and the `registered` globs follow.
 const WORKER: &str = "__script";
 
-const OBSERVER: [(&str, &str); 7] = [
+const OBSERVER: [(&str, &str); 11] = [
     (
         "sitecustomize.py",
         include_str!("observer/sitecustomize.py"),
@@ -28,6 +28,10 @@ const OBSERVER: [(&str, &str); 7] = [
     (
         "ci_run_script/__init__.py",
         include_str!("observer/ci_run_script/__init__.py"),
+    ),
+    (
+        "ci_run_script/early_exit.py",
+        include_str!("observer/ci_run_script/early_exit.py"),
     ),
     (
         "ci_run_script/exits.py",
@@ -38,16 +42,28 @@ const OBSERVER: [(&str, &str); 7] = [
         include_str!("observer/ci_run_script/frameworks.py"),
     ),
     (
-        "ci_run_script/plain.py",
-        include_str!("observer/ci_run_script/plain.py"),
+        "ci_run_script/notes.py",
+        include_str!("observer/ci_run_script/notes.py"),
     ),
     (
-        "ci_run_script/remainder.py",
-        include_str!("observer/ci_run_script/remainder.py"),
+        "ci_run_script/rules.json",
+        include_str!("observer/ci_run_script/rules.json"),
+    ),
+    (
+        "ci_run_script/rules.py",
+        include_str!("observer/ci_run_script/rules.py"),
     ),
     (
         "ci_run_script/syntax.py",
         include_str!("observer/ci_run_script/syntax.py"),
+    ),
+    (
+        "ci_run_script/tracer.py",
+        include_str!("observer/ci_run_script/tracer.py"),
+    ),
+    (
+        "ci_run_script/work_signs.py",
+        include_str!("observer/ci_run_script/work_signs.py"),
     ),
 ];
 
