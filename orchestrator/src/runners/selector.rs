@@ -97,7 +97,6 @@ pub fn path_of(text: &str) -> &str {
 mod tests {
     use super::*;
 
-
     #[test]
     fn selectors_are_shell_words() {
         let text = r#"./a/ "b c/../d.py::T::t[x//y]" . -k"x or y" -m 'not z' --ignore=a/x/ --ignore a/y --deselect ./a.py::t"#;

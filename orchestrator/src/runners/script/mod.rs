@@ -15,6 +15,7 @@ use crate::error::Result;
 use crate::host::binary;
 use crate::project::Project;
 use crate::project::disk::script_files::script_files;
+use crate::project::python::entry_point::rules::RULES_JSON;
 use tally::Tally;
 
 /// The first argument that makes this binary such a worker. The interpreter and the `registered` globs follow.
@@ -45,10 +46,7 @@ const OBSERVER: [(&str, &str); 11] = [
         "ci_run_script/notes.py",
         include_str!("observer/ci_run_script/notes.py"),
     ),
-    (
-        "ci_run_script/rules.json",
-        include_str!("observer/ci_run_script/rules.json"),
-    ),
+    ("ci_run_script/rules.json", RULES_JSON),
     (
         "ci_run_script/rules.py",
         include_str!("observer/ci_run_script/rules.py"),

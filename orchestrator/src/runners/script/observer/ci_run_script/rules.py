@@ -1,4 +1,7 @@
-"""Matches names against the rules in `rules.json`, which says what each rule means. `ci-run check` shares that file."""
+"""Matches names against the rules in `rules.json`, which says what each rule means.
+
+`ci-run check` reads the same rules. Their source is project/python/entry_point/rules.json, which ci-run unpacks here.
+"""
 
 from __future__ import annotations
 

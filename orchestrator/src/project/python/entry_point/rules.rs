@@ -8,9 +8,10 @@ use regex::Regex;
 use serde::Deserialize;
 use tree_sitter::Node;
 
-use crate::input::python::{Module, unparenthesised};
+use crate::project::python::{Module, unparenthesised};
 
-const RULES_JSON: &str = include_str!("../../../runners/script/observer/ci_run_script/rules.json");
+/// The observer of script suites embeds this text too, so that `check` and a run agree.
+pub const RULES_JSON: &str = include_str!("rules.json");
 
 pub static RULES: LazyLock<Rules> =
     LazyLock::new(|| serde_json::from_str(RULES_JSON).expect("valid rules in rules.json"));

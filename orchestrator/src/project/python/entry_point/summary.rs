@@ -6,7 +6,7 @@ use tree_sitter::Node;
 
 use super::rules::{RULES, Rule, dotted_name};
 use crate::error::Location;
-use crate::input::python::{Module, children, unparenthesised};
+use crate::project::python::{Module, children, unparenthesised};
 
 /// A class with one of these lists of base classes cannot be a unittest `TestCase`.
 const PLAIN_BASE_LISTS: [&str; 5] = ["", "()", "(object)", "(nn.Module)", "(torch.nn.Module)"];

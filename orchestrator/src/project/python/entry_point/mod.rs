@@ -3,7 +3,7 @@
 //! Wherever the source leaves doubt, a test counts as run. At run time the observer's
 //! `work_signs.py` decides the same question from the same rules, so keep the two in step.
 
-mod rules;
+pub mod rules;
 mod summary;
 
 use tree_sitter::Node;
