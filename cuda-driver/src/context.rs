@@ -2,32 +2,33 @@
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::marker::PhantomData;
-use std::ptr::null_mut;
+use std::ptr;
 
 use crate::library::call;
 use crate::{Device, Result};
 
-/// An opaque pointer of the driver's, which any thread may use.
+/// An opaque pointer from the driver. It is held as an integer, since any thread may use it.
 type Handle = usize;
 type DevicePointer = u64;
 
 const DEFAULT_STREAM: Handle = 0;
 const THREADS_PER_BLOCK: u32 = 256;
 
-/// A device's primary context. It lasts as long as the process.
+/// A device's primary context, which is retained until the process exits.
 #[derive(Clone, Copy)]
 pub struct Context {
     handle: Handle,
-    /// A pool makes small allocations much cheaper.
+    /// Whether memory can come from the driver's pools, which make small allocations much cheaper.
     has_memory_pools: bool,
 }
 
+/// A compiled kernel, ready to launch in the context that loaded it.
 pub struct Kernel {
     context: Context,
     function: Handle,
 }
 
-/// Numbers on the device. Every pattern of bits must be a valid `T`.
+/// An array in device memory, which is freed on drop. Every bit pattern must be a valid `T`.
 pub struct Buffer<T> {
     context: Context,
     pointer: DevicePointer,
@@ -46,15 +47,19 @@ impl Context {
         })
     }
 
-    /// The driver compiles the PTX for whatever device it has.
+    /// Has the driver compile `ptx` for this context's device, and returns the kernel called `name`.
     pub fn kernel(self, ptx: &CStr, name: &CStr) -> Result<Kernel> {
         self.make_current()?;
         let mut module = 0;
         let mut function = 0;
-        // SAFETY: the pointers are to handles, and to strings that end in a null.
+        // SAFETY: the pointers are to handles, and to null-terminated strings.
         unsafe {
             call!(cuModuleLoadData(&mut module => *mut Handle, ptx.as_ptr() => *const c_char))?;
-            call!(cuModuleGetFunction(&mut function => *mut Handle, module => Handle, name.as_ptr() => *const c_char))?;
+            call!(cuModuleGetFunction(
+                &mut function => *mut Handle,
+                module => Handle,
+                name.as_ptr() => *const c_char,
+            ))?;
         }
         Ok(Kernel {
             context: self,
@@ -62,7 +67,7 @@ impl Context {
         })
     }
 
-    /// The values are whatever the memory held.
+    /// Allocates a buffer of `length` elements, and leaves it uninitialised.
     pub fn allocate<T>(self, length: usize) -> Result<Buffer<T>> {
         self.make_current()?;
         let bytes = length * size_of::<T>();
@@ -70,7 +75,11 @@ impl Context {
         // SAFETY: the pointer is to a device pointer.
         unsafe {
             if self.has_memory_pools {
-                call!(cuMemAllocAsync(&mut pointer => *mut DevicePointer, bytes => usize, DEFAULT_STREAM => Handle))
+                call!(cuMemAllocAsync(
+                    &mut pointer => *mut DevicePointer,
+                    bytes => usize,
+                    DEFAULT_STREAM => Handle,
+                ))
             } else {
                 call!(cuMemAlloc_v2(&mut pointer => *mut DevicePointer, bytes => usize))
             }
@@ -83,9 +92,10 @@ impl Context {
         })
     }
 
+    /// Copies `values` into a new buffer on the device.
     pub fn upload<T: Copy>(self, values: &[T]) -> Result<Buffer<T>> {
         let buffer = self.allocate(values.len())?;
-        // SAFETY: both sides have this many bytes, and the copy has ended before `values` can go.
+        // SAFETY: both sides have this many bytes, and the copy finishes before the borrow of `values` ends.
         unsafe {
             call!(cuMemcpyHtoDAsync_v2(
                 buffer.pointer => DevicePointer,
@@ -98,7 +108,7 @@ impl Context {
         Ok(buffer)
     }
 
-    /// Waits for all work so far. A kernel's failure shows here.
+    /// Waits for all queued work to finish. If a kernel failed, this call returns its error.
     pub fn synchronize(self) -> Result<()> {
         self.make_current()?;
         // SAFETY: the default stream always exists.
@@ -112,10 +122,10 @@ impl Context {
 }
 
 impl Kernel {
-    /// Starts so many threads, rounded up to a multiple of 256. The kernel takes the buffers, and then the numbers.
+    /// Launches the kernel on `threads` threads, rounded up to a multiple of 256.
     ///
     /// # Safety
-    /// These must be the kernel's parameters, and it must stay inside the buffers.
+    /// The kernel's parameters must be `buffers` followed by `numbers`, and it must not access memory outside them.
     pub unsafe fn launch<T>(
         &self,
         threads: u32,
@@ -123,32 +133,37 @@ impl Kernel {
         numbers: &[u32],
     ) -> Result<()> {
         self.context.make_current()?;
-        let pointers = buffers
-            .iter()
-            .map(|buffer| (&raw const buffer.pointer).cast::<c_void>());
-        let arguments: Vec<_> = pointers
-            .chain(numbers.iter().map(|number| (&raw const *number).cast()))
-            .collect();
-        // SAFETY: the driver copies the arguments before it returns, and the caller vouches for the rest.
+        // The driver takes a pointer to each argument.
+        let mut arguments: Vec<*const c_void> = Vec::with_capacity(buffers.len() + numbers.len());
+        for buffer in buffers {
+            arguments.push(ptr::from_ref(&buffer.pointer).cast());
+        }
+        for number in numbers {
+            arguments.push(ptr::from_ref(number).cast());
+        }
+        let blocks = threads.div_ceil(THREADS_PER_BLOCK);
+        let shared_memory_bytes = 0;
+        // SAFETY: the driver copies the arguments before it returns, and the caller guarantees the rest.
         unsafe {
             call!(cuLaunchKernel(
                 self.function => Handle,
-                threads.div_ceil(THREADS_PER_BLOCK) => c_uint, 1 => c_uint, 1 => c_uint,
+                blocks => c_uint, 1 => c_uint, 1 => c_uint,
                 THREADS_PER_BLOCK => c_uint, 1 => c_uint, 1 => c_uint,
-                0 => c_uint,
+                shared_memory_bytes => c_uint,
                 DEFAULT_STREAM => Handle,
                 arguments.as_ptr() => *const *const c_void,
-                null_mut() => *mut *mut c_void,
+                ptr::null_mut() => *mut *mut c_void,
             ))
         }
     }
 }
 
 impl<T: Copy + Default> Buffer<T> {
+    /// Copies the buffer to the host, once all queued work has finished.
     pub fn download(&self) -> Result<Vec<T>> {
         self.context.make_current()?;
         let mut values = vec![T::default(); self.length];
-        // SAFETY: both sides have this many bytes, and the copy has ended before `values` is used.
+        // SAFETY: both sides have this many bytes, and the copy finishes before `values` is used.
         unsafe {
             call!(cuMemcpyDtoHAsync_v2(
                 values.as_mut_ptr().cast() => *mut c_void,
@@ -164,13 +179,16 @@ impl<T: Copy + Default> Buffer<T> {
 
 impl<T> Drop for Buffer<T> {
     fn drop(&mut self) {
-        // SAFETY: the memory came from the matching call, and is freed after the work that uses it.
-        let _ = self.context.make_current().and_then(|()| unsafe {
+        if self.context.make_current().is_err() {
+            return;
+        }
+        // SAFETY: the memory came from the matching allocation call, and is freed after the work that uses it.
+        let _ = unsafe {
             if self.context.has_memory_pools {
                 call!(cuMemFreeAsync(self.pointer => DevicePointer, DEFAULT_STREAM => Handle))
             } else {
                 call!(cuMemFree_v2(self.pointer => DevicePointer))
             }
-        });
+        };
     }
 }

@@ -1,7 +1,7 @@
-//! The few calls of NVIDIA's CUDA driver that ci-run and its engine need, as `cuda.h` declares them.
+//! Bindings for the few functions of NVIDIA's CUDA driver that ci-run and its engine need, following `cuda.h`.
 //!
-//! The driver is loaded at run time, and only as `libcuda.so.1`. The name without a version, which other bindings try
-//! first, often leads to the toolkit's link stub, in which every call fails.
+//! The driver is loaded at run time, and only by the name `libcuda.so.1`. Other bindings try `libcuda.so` first, but
+//! that name often leads to the toolkit's link stub, in which every call fails.
 
 mod context;
 mod library;
@@ -12,10 +12,11 @@ pub use context::{Buffer, Context, Kernel};
 use library::call;
 pub use library::{Error, Result};
 
-/// One of the devices that `CUDA_VISIBLE_DEVICES` shows.
+/// A device that is visible to this process, as `CUDA_VISIBLE_DEVICES` decides.
 #[derive(Clone, Copy)]
 pub struct Device(c_int);
 
+/// Initialises the driver, and returns the visible devices in the order of their CUDA ordinals.
 pub fn devices() -> Result<Vec<Device>> {
     let mut count = 0;
     // SAFETY: the pointer is to an integer.
@@ -35,18 +36,20 @@ impl Device {
     }
 
     pub fn name(self) -> Result<String> {
-        let mut name = [0u8; 256];
+        let mut buffer = [0u8; 256];
         // SAFETY: the buffer is longer than the length given.
         unsafe {
-            call!(cuDeviceGetName(name.as_mut_ptr().cast() => *mut c_char, 255 => c_int, self.0 => c_int))
+            call!(cuDeviceGetName(
+                buffer.as_mut_ptr().cast() => *mut c_char,
+                255 => c_int,
+                self.0 => c_int,
+            ))
         }?;
-        Ok(CStr::from_bytes_until_nul(&name)
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned())
+        let name = CStr::from_bytes_until_nul(&buffer).unwrap_or_default();
+        Ok(name.to_string_lossy().into_owned())
     }
 
-    /// For a MIG slice this is its own UUID, or before CUDA 11.4 its board's.
+    /// Returns the device's UUID. For a MIG slice, drivers older than CUDA 11.4 return the UUID of its board.
     pub fn uuid(self) -> Result<[u8; 16]> {
         let mut uuid = [0; 16];
         // SAFETY: a `CUuuid` is 16 bytes.
@@ -65,9 +68,13 @@ impl Device {
         const MEMORY_POOLS_SUPPORTED: c_int = 115;
         let mut value = 0;
         // SAFETY: the pointer is to an integer.
-        let asked = unsafe {
-            call!(cuDeviceGetAttribute(&mut value => *mut c_int, MEMORY_POOLS_SUPPORTED => c_int, self.0 => c_int))
+        let result = unsafe {
+            call!(cuDeviceGetAttribute(
+                &mut value => *mut c_int,
+                MEMORY_POOLS_SUPPORTED => c_int,
+                self.0 => c_int,
+            ))
         };
-        asked.is_ok() && value != 0
+        result.is_ok() && value != 0
     }
 }

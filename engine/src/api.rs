@@ -8,20 +8,24 @@ use crate::model::CONTEXT;
 
 const MAX_OUTPUTS: usize = 4096;
 
+/// The body of `/generate`.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Generate {
+    /// The prompts, as tokens. A token is a byte.
     #[serde(deserialize_with = "prompts")]
     pub text: Vec<Vec<u8>>,
     #[serde(default)]
     pub sampling_params: SamplingParams,
 }
 
+/// How the outputs of a request are sampled. `docs/engine.md` describes each field.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct SamplingParams {
     pub temperature: f64,
     pub max_new_tokens: usize,
+    /// The number of samples for each prompt.
     pub n: usize,
     pub repetition_penalty: f64,
     #[serde(deserialize_with = "one_or_many")]
@@ -77,20 +81,24 @@ impl Generate {
     }
 }
 
+/// One sample of one prompt, as `/generate` returns it.
 #[derive(Default, Serialize)]
 pub(crate) struct Output {
     pub text: String,
-    /// Of each generated token, stop word included, before temperature and penalty.
+    /// The log-probability of each generated token, before temperature and penalty. A stop word's tokens are included.
     pub logprobs: Vec<f32>,
     pub finish_reason: Option<FinishReason>,
     pub prompt_tokens: usize,
+    /// The number of prompt tokens that came from the prefix cache.
     pub cached_tokens: usize,
+    /// The index of the replica that generated this output.
     pub dp_rank: usize,
 }
 
-/// What one step added to an output.
+/// The text that one step added to a streamed output.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Piece {
+    /// The index of the output in its request.
     pub index: usize,
     pub text: String,
     pub finish_reason: Option<FinishReason>,
@@ -103,12 +111,14 @@ pub(crate) enum FinishReason {
     Stop,
 }
 
+/// The body of `/update_weights`.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct UpdateWeights {
     pub seed: u64,
 }
 
+/// The kind of a step: prefill reads prompt tokens, and decode extends each sequence by one token.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Stage {
@@ -125,7 +135,7 @@ impl Stage {
     }
 }
 
-/// Unknown fields are ignored here, since SGLang's clients send more than we use.
+/// The body of `/start_profile`. Unknown fields are ignored, because SGLang's clients send more than the engine uses.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct StartProfile {
@@ -150,10 +160,15 @@ impl StartProfile {
     }
 }
 
-fn require(holds: bool, rule: &str) -> Result<(), String> {
-    if holds { Ok(()) } else { Err(rule.to_owned()) }
+fn require(condition: bool, message: &str) -> Result<(), String> {
+    if condition {
+        Ok(())
+    } else {
+        Err(message.to_owned())
+    }
 }
 
+/// Deserializes one prompt or a list of them. A prompt is a string or a list of token ids.
 pub(crate) fn prompts<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Vec<Vec<u8>>, D::Error> {
@@ -164,13 +179,13 @@ pub(crate) fn prompts<'de, D: Deserializer<'de>>(
     )]
     enum Prompts {
         Text(#[serde(deserialize_with = "one_or_many")] Vec<String>),
-        One(Vec<u8>),
-        Many(Vec<Vec<u8>>),
+        TokenIds(Vec<u8>),
+        ListsOfTokenIds(Vec<Vec<u8>>),
     }
     Ok(match Prompts::deserialize(deserializer)? {
         Prompts::Text(texts) => texts.into_iter().map(String::into_bytes).collect(),
-        Prompts::One(one) => vec![one],
-        Prompts::Many(many) => many,
+        Prompts::TokenIds(prompt) => vec![prompt],
+        Prompts::ListsOfTokenIds(prompts) => prompts,
     })
 }
 
@@ -182,7 +197,7 @@ fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>
         Many(Vec<String>),
     }
     Ok(match Strings::deserialize(deserializer)? {
-        Strings::One(one) => vec![one],
-        Strings::Many(many) => many,
+        Strings::One(string) => vec![string],
+        Strings::Many(strings) => strings,
     })
 }

@@ -1,11 +1,13 @@
-use std::net::IpAddr;
+//! The command line.
+
+use std::net::{IpAddr, SocketAddr};
 
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, Parser};
 
 use crate::matmul::{Device, sharded};
 use crate::replica::{Config, Limits, remote};
-use crate::{die, serve};
+use crate::{Result, die, serve};
 
 /// A small inference server with seeded weights
 #[derive(Parser)]
@@ -13,6 +15,7 @@ use crate::{die, serve};
 enum Cli {
     /// Serve the model over HTTP
     Serve(Serve),
+    // The server starts its worker processes with these two hidden subcommands.
     #[command(hide = true)]
     Replica,
     #[command(hide = true)]
@@ -53,8 +56,26 @@ struct Serve {
     warmup: usize,
 }
 
-fn up_to(most: u64) -> RangedU64ValueParser<usize> {
-    RangedU64ValueParser::new().range(1..=most)
+impl Serve {
+    fn run(self) -> Result<()> {
+        let address = SocketAddr::new(self.host, self.port);
+        let config = Config {
+            device: self.device,
+            tp: self.tp,
+            seed: self.seed,
+            limits: Limits {
+                max_batch: self.max_batch,
+                max_prefill_tokens: self.max_prefill_tokens,
+            },
+            cache_blocks: self.cache_blocks,
+        };
+        serve::serve(address, config, self.dp, self.warmup)
+    }
+}
+
+/// Accepts a number from 1 to `max`.
+fn up_to(max: u64) -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..=max)
 }
 
 /// Runs the command line.
@@ -62,32 +83,11 @@ pub fn main() {
     // A panic on one thread must not leave a server that looks healthy and never answers.
     std::panic::set_hook(Box::new(|panic| die(panic)));
     let result = match Cli::parse() {
-        Cli::Serve(Serve {
-            host,
-            port,
-            device,
-            tp,
-            dp,
-            seed,
-            max_batch,
-            max_prefill_tokens,
-            cache_blocks,
-            warmup,
-        }) => {
-            let config = Config {
-                device,
-                tp,
-                seed,
-                limits: Limits {
-                    max_batch,
-                    max_prefill_tokens,
-                },
-                cache_blocks,
-            };
-            serve::serve((host, port).into(), config, dp, warmup)
-        }
-        Cli::Replica => remote::work(),
-        Cli::Shard => sharded::work(),
+        Cli::Serve(serve) => serve.run(),
+        Cli::Replica => remote::run_child(),
+        Cli::Shard => sharded::run_child(),
     };
-    result.unwrap_or_else(|error| die(error));
+    if let Err(error) = result {
+        die(error);
+    }
 }

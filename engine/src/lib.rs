@@ -23,17 +23,20 @@ pub use serve::Pool;
 
 type Result<T, E = Box<dyn std::error::Error + Send + Sync>> = std::result::Result<T, E>;
 
-/// Ends this process from any thread. Its workers follow, because their pipes close.
+/// Prints the error and exits the process, from any thread. The workers then exit too, because their pipes close.
 fn die(error: impl std::fmt::Display) -> ! {
-    // One write, since workers share this stream.
-    let _ = std::io::stderr().write_all(format!("engine: {error}\n").as_bytes());
+    // The line goes out in a single write, so that it does not interleave with the workers' output on stderr.
+    let line = format!("engine: {error}\n");
+    let _ = std::io::stderr().write_all(line.as_bytes());
     std::process::exit(1)
 }
 
-/// Cuts `0..len` into contiguous chunks whose sizes differ by one at most, longer ones first.
+/// Cuts `0..len` into `count` contiguous chunks whose sizes differ by one at most. The longer chunks come first.
 fn chunks(len: usize, count: usize) -> impl Iterator<Item = std::ops::Range<usize>> {
-    let edge = move |index: usize| index * (len / count) + index.min(len % count);
-    (0..count).map(move |index| edge(index)..edge(index + 1))
+    let short_size = len / count;
+    let long_chunks = len % count;
+    let start_of = move |index: usize| index * short_size + index.min(long_chunks);
+    (0..count).map(move |index| start_of(index)..start_of(index + 1))
 }
 
 #[cfg(test)]
@@ -47,13 +50,13 @@ mod tests {
 
     #[test]
     fn chunks_cover_everything_in_order_and_evenly() {
-        for (len, count) in (0..40).flat_map(|len| (1..9).map(move |count| (len, count))) {
-            assert!(chunks(len, count).flatten().eq(0..len));
-            let sizes: Vec<_> = chunks(len, count).map(|chunk| chunk.len()).collect();
-            assert!(
-                sizes.is_sorted_by(|a, b| a >= b) && sizes[0] - sizes[count - 1] <= 1,
-                "{sizes:?}"
-            );
+        for len in 0..40 {
+            for count in 1..9 {
+                assert!(chunks(len, count).flatten().eq(0..len));
+                let sizes: Vec<_> = chunks(len, count).map(|chunk| chunk.len()).collect();
+                assert!(sizes.is_sorted_by(|a, b| a >= b), "{sizes:?}");
+                assert!(sizes[0] - sizes[count - 1] <= 1, "{sizes:?}");
+            }
         }
     }
 }

@@ -1,3 +1,5 @@
+//! The engine's executable. The library holds all of its code, so that benchmarks can call it.
+
 fn main() {
     engine::main();
 }

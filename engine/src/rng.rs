@@ -1,12 +1,16 @@
-//! SplitMix64. Written out so that no dependency update can change the weights.
+//! A random number generator, implemented here so that no update of a dependency can change the weights.
 
+/// The SplitMix64 generator.
 pub struct Rng(u64);
 
 impl Rng {
-    /// A stream that depends on every key and on their order.
+    /// Returns a generator whose numbers depend on every key, and on the keys' order.
     pub fn keyed(keys: impl IntoIterator<Item = u64>) -> Self {
-        keys.into_iter()
-            .fold(Self(0), |mut rng, key| Self(rng.next() ^ key))
+        let mut rng = Self(0);
+        for key in keys {
+            rng = Self(rng.next() ^ key);
+        }
+        rng
     }
 
     fn next(&mut self) -> u64 {
@@ -16,8 +20,9 @@ impl Rng {
         z ^ (z >> 31)
     }
 
-    /// Uniform in `[0, 1)`.
+    /// Returns a uniformly distributed number in `[0, 1)`.
     pub fn unit(&mut self) -> f32 {
+        // An `f32` has 24 bits of precision, so the top 24 bits convert exactly.
         (self.next() >> 40) as f32 / (1 << 24) as f32
     }
 }

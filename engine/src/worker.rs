@@ -1,6 +1,7 @@
-//! Worker child processes, and the messages on their standard input and output.
+//! Starts worker child processes, and exchanges messages with them over their stdin and stdout.
 //!
-//! A message is a line of JSON and then raw floats, which keeps tensors exact and cheap.
+//! A message is a line of JSON, holding a header and a count, followed by that many raw floats. Raw floats keep
+//! tensors exact and cheap to send.
 
 use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::process::{ChildStdin, ChildStdout, Command, Stdio};
@@ -9,13 +10,14 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{Result, die};
 
+/// The parent's ends of the pipes to a child process.
 pub(crate) struct Worker {
     pub input: BufWriter<ChildStdin>,
     pub output: BufReader<ChildStdout>,
 }
 
 impl Worker {
-    /// Runs this binary again as `role`, with `setup` as its first message.
+    /// Runs this binary again with the subcommand `role`, and sends it `setup` as its first message.
     pub(crate) fn spawn(role: &'static str, setup: &impl Serialize) -> Result<Self> {
         let mut child = Command::new(std::env::current_exe()?)
             .arg(role)
@@ -24,7 +26,7 @@ impl Worker {
             .spawn()?;
         let mut input = BufWriter::new(child.stdin.take().expect("piped above"));
         let output = BufReader::new(child.stdout.take().expect("piped above"));
-        // A server that has lost a worker cannot answer, so it must not go on looking healthy.
+        // A server that has lost a worker cannot answer requests, so it exits rather than look healthy.
         std::thread::spawn(move || match child.wait() {
             Ok(status) => die(format!("{role} worker {} ended ({status})", child.id())),
             Err(error) => die(error),
@@ -46,7 +48,7 @@ pub(crate) fn send(
     pipe.flush()
 }
 
-/// `None` when the other side has gone.
+/// Returns the next message's header and floats, or `None` if the other process has closed the pipe.
 pub(crate) fn receive<T: DeserializeOwned>(
     pipe: &mut impl BufRead,
 ) -> Result<Option<(T, Vec<f32>)>> {
@@ -57,19 +59,19 @@ pub(crate) fn receive<T: DeserializeOwned>(
     let (header, count): (T, usize) = serde_json::from_str(&line)?;
     let mut bytes = vec![0; count * size_of::<f32>()];
     pipe.read_exact(&mut bytes)?;
-    Ok(Some((
-        header,
-        bytes
-            .as_chunks()
-            .0
-            .iter()
-            .map(|float| f32::from_le_bytes(*float))
-            .collect(),
-    )))
+    let (encoded_floats, _) = bytes.as_chunks();
+    let floats = encoded_floats
+        .iter()
+        .copied()
+        .map(f32::from_le_bytes)
+        .collect();
+    Ok(Some((header, floats)))
 }
 
-/// Receives a message that the other side owes us.
-pub(crate) fn expect<T: DeserializeOwned>(pipe: &mut impl BufRead) -> Result<(T, Vec<f32>)> {
+/// Like `receive`, but a closed pipe is an error.
+pub(crate) fn receive_required<T: DeserializeOwned>(
+    pipe: &mut impl BufRead,
+) -> Result<(T, Vec<f32>)> {
     receive(pipe)?.ok_or_else(|| "a worker ended without an answer".into())
 }
 
@@ -82,18 +84,17 @@ mod tests {
         let floats = [
             -0.0,
             f32::NAN,
+            // Each byte of this float is a newline.
             f32::from_bits(0x0a0a_0a0a),
             f32::MIN_POSITIVE / 2.0,
         ];
         let mut pipe = Vec::new();
         send(&mut pipe, &"two\nlines", &floats).unwrap();
         let mut pipe = pipe.as_slice();
-        let (header, got) = expect::<String>(&mut pipe).unwrap();
+        let (header, received) = receive_required::<String>(&mut pipe).unwrap();
         assert_eq!(header, "two\nlines");
-        assert_eq!(
-            got.into_iter().map(f32::to_bits).collect::<Vec<_>>(),
-            floats.map(f32::to_bits)
-        );
+        let received_bits: Vec<_> = received.into_iter().map(f32::to_bits).collect();
+        assert_eq!(received_bits, floats.map(f32::to_bits));
         assert!(receive::<String>(&mut pipe).unwrap().is_none());
     }
 
@@ -101,6 +102,7 @@ mod tests {
     fn a_cut_message_is_an_error() {
         let mut pipe = Vec::new();
         send(&mut pipe, &(), &[1.0]).unwrap();
-        assert!(receive::<()>(&mut &pipe[..pipe.len() - 1]).is_err());
+        pipe.pop();
+        assert!(receive::<()>(&mut pipe.as_slice()).is_err());
     }
 }

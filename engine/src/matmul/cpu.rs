@@ -1,8 +1,11 @@
+//! Matrix products on the CPU.
+
 use std::collections::HashMap;
 
 use super::{Matmul, Matrix, Placement};
 use crate::Result;
 
+/// The backend that multiplies on the calling thread.
 #[derive(Default)]
 pub struct Cpu {
     matrices: HashMap<usize, Matrix>,
@@ -19,17 +22,17 @@ impl Matmul for Cpu {
     }
 
     fn placement(&self) -> Vec<Placement> {
-        Placement::here("cpu")
+        vec![Placement::in_this_process("cpu")]
     }
 }
 
 fn product(input: &[f32], matrix: &Matrix) -> Vec<f32> {
     let mut output = vec![0.0; input.len() / matrix.rows() * matrix.columns];
-    for (input, sums) in input
-        .chunks_exact(matrix.rows())
-        .zip(output.chunks_exact_mut(matrix.columns))
-    {
-        for (x, weights) in input.iter().zip(matrix.values.chunks_exact(matrix.columns)) {
+    let input_rows = input.chunks_exact(matrix.rows());
+    let output_rows = output.chunks_exact_mut(matrix.columns);
+    for (input_row, sums) in input_rows.zip(output_rows) {
+        let weight_rows = matrix.values.chunks_exact(matrix.columns);
+        for (x, weights) in input_row.iter().zip(weight_rows) {
             for (sum, weight) in sums.iter_mut().zip(weights) {
                 *sum += x * weight;
             }
@@ -44,23 +47,17 @@ mod tests {
 
     #[test]
     fn multiplies_each_row_by_the_matrix_loaded_last() {
+        let replaced = Matrix {
+            columns: 1,
+            values: vec![9.0],
+        };
+        let latest = Matrix {
+            columns: 3,
+            values: vec![1.0, 2.0, 3.0, 4.0, 5.0, 6.0],
+        };
         let mut cpu = Cpu::default();
-        cpu.load(
-            7,
-            Matrix {
-                columns: 1,
-                values: vec![9.0],
-            },
-        )
-        .unwrap();
-        cpu.load(
-            7,
-            Matrix {
-                columns: 3,
-                values: vec![1.0, 2.0, 3.0, 4.0, 5.0, 6.0],
-            },
-        )
-        .unwrap();
+        cpu.load(7, replaced).unwrap();
+        cpu.load(7, latest).unwrap();
         assert_eq!(
             cpu.multiply(7, &[1.0, 0.0, 2.0, -1.0]).unwrap(),
             [1.0, 2.0, 3.0, -2.0, -1.0, 0.0]

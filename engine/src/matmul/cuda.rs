@@ -1,4 +1,6 @@
-//! Weights stay on the device. The kernel is PTX, so a driver is enough and no toolkit is needed.
+//! Matrix products on a CUDA device, where the weights stay.
+//!
+//! The kernel is embedded as PTX, so a driver is enough and no toolkit is needed.
 
 use std::collections::HashMap;
 use std::ffi::CString;
@@ -8,7 +10,7 @@ use cuda_driver::{Buffer, Context, Device, Kernel};
 use super::{Matmul, Matrix, Placement};
 use crate::Result;
 
-/// One or more, or why there is none.
+/// Returns at least one device, or an error that says why there is none.
 pub(super) fn devices() -> Result<Vec<Device>> {
     let devices =
         cuda_driver::devices().map_err(|error| format!("CUDA has no usable device ({error})"))?;
@@ -33,9 +35,11 @@ struct DeviceMatrix {
 
 impl Cuda {
     pub(super) fn open(devices: &[Device], ordinal: usize) -> Result<Self> {
-        let context = Context::of(devices[ordinal])?;
-        let kernel = context.kernel(&CString::new(include_str!("matmul.ptx"))?, c"matmul")?;
-        let name = format!("cuda:{ordinal} ({})", devices[ordinal].name()?);
+        let device = devices[ordinal];
+        let context = Context::of(device)?;
+        let ptx = CString::new(include_str!("matmul.ptx"))?;
+        let kernel = context.kernel(&ptx, c"matmul")?;
+        let name = format!("cuda:{ordinal} ({})", device.name()?);
         Ok(Self {
             name,
             context,
@@ -47,41 +51,33 @@ impl Cuda {
 
 impl Matmul for Cuda {
     fn load(&mut self, id: usize, matrix: Matrix) -> Result<()> {
-        let rows = matrix.rows().try_into()?;
-        let columns = matrix.columns.try_into()?;
-        self.matrices.insert(
-            id,
-            DeviceMatrix {
-                rows,
-                columns,
-                values: self.context.upload(&matrix.values)?,
-            },
-        );
+        let uploaded = DeviceMatrix {
+            rows: matrix.rows().try_into()?,
+            columns: matrix.columns.try_into()?,
+            values: self.context.upload(&matrix.values)?,
+        };
+        self.matrices.insert(id, uploaded);
         Ok(())
     }
 
     fn multiply(&mut self, id: usize, input: &[f32]) -> Result<Vec<f32>> {
-        let DeviceMatrix {
-            rows,
-            columns,
-            values,
-        } = &self.matrices[&id];
-        let count = u32::try_from(input.len())? / rows * columns;
-        if count == 0 {
-            // CUDA refuses an empty grid.
+        let matrix = &self.matrices[&id];
+        let input_rows = u32::try_from(input.len())? / matrix.rows;
+        let output_count = input_rows * matrix.columns;
+        if output_count == 0 {
+            // CUDA refuses to launch a kernel with no threads.
             return Ok(Vec::new());
         }
         let input = self.context.upload(input)?;
-        let output = self.context.allocate(count as usize)?;
-        // SAFETY: the arguments match the kernel's parameters, and `count` keeps it inside all three buffers.
-        unsafe {
-            self.kernel
-                .launch(count, &[&output, &input, values], &[count, *rows, *columns])
-        }?;
+        let output = self.context.allocate(output_count as usize)?;
+        let buffers = [&output, &input, &matrix.values];
+        let numbers = [output_count, matrix.rows, matrix.columns];
+        // SAFETY: the arguments match the kernel's parameters, and `output_count` keeps it inside all three buffers.
+        unsafe { self.kernel.launch(output_count, &buffers, &numbers) }?;
         Ok(output.download()?)
     }
 
     fn placement(&self) -> Vec<Placement> {
-        Placement::here(&self.name)
+        vec![Placement::in_this_process(&self.name)]
     }
 }

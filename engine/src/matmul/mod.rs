@@ -1,7 +1,7 @@
-//! The seam behind which every product with a weight matrix runs.
+//! The interface for all products with a weight matrix, and the choice of a backend for it.
 //!
-//! Each backend sums an output element in the same order, with no fused multiply-add. So results do not depend on
-//! the batch or on how columns are split.
+//! Every backend sums an output element in the same order, with no fused multiply-add. Results therefore do not depend
+//! on the batch, or on how the columns are split among workers.
 
 mod cpu;
 mod cuda;
@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::Result;
 pub use cpu::Cpu;
 
-/// Row-major, with one row for each input and one column for each output.
+/// A weight matrix in row-major order, with a row for each input feature and a column for each output feature.
 #[derive(Clone, Default)]
 pub struct Matrix {
     pub columns: usize,
@@ -25,11 +25,13 @@ impl Matrix {
     }
 }
 
+/// A backend that stores weight matrices and multiplies by them.
 pub trait Matmul: Send {
-    /// Keeps `matrix` under `id`, in place of any before it.
+    /// Stores `matrix` under `id`, replacing any earlier matrix with that id.
     fn load(&mut self, id: usize, matrix: Matrix) -> Result<()>;
     /// Multiplies each row of `input` by the matrix `id`.
     fn multiply(&mut self, id: usize, input: &[f32]) -> Result<Vec<f32>>;
+    /// Returns the processes that compute this backend's products.
     fn placement(&self) -> Vec<Placement>;
 }
 
@@ -41,33 +43,37 @@ pub struct Placement {
 }
 
 impl Placement {
-    fn here(device: &str) -> Vec<Self> {
-        vec![Self {
+    fn in_this_process(device: &str) -> Self {
+        Self {
             pid: std::process::id(),
             device: device.to_owned(),
-        }]
+        }
     }
 }
 
-#[derive(Clone, Copy, clap::ValueEnum, Serialize, Deserialize)]
+/// The value of `--device`.
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum, Serialize, Deserialize)]
 pub enum Device {
     Auto,
     Cpu,
     Cuda,
 }
 
-/// Ranks take the visible GPUs in turn, and share them when there are too few.
+/// Opens the backend for one rank. Ranks take the visible GPUs round-robin, so they share GPUs if there are too few.
 pub(crate) fn open(device: Device, rank: usize) -> Result<Box<dyn Matmul>> {
-    if let Device::Cpu = device {
+    if device == Device::Cpu {
         return Ok(Box::<Cpu>::default());
     }
-    match (cuda::devices(), device) {
-        (Ok(devices), _) => Ok(Box::new(cuda::Cuda::open(&devices, rank % devices.len())?)),
-        (Err(why), Device::Cuda) => {
-            Err(format!("--device cuda: {why}; use --device cpu or auto").into())
+    match cuda::devices() {
+        Ok(gpus) => {
+            let ordinal = rank % gpus.len();
+            Ok(Box::new(cuda::Cuda::open(&gpus, ordinal)?))
         }
-        (Err(why), _) => {
-            eprintln!("engine: rank {rank} uses the CPU: {why}");
+        Err(error) if device == Device::Cuda => {
+            Err(format!("--device cuda: {error}; use --device cpu or auto").into())
+        }
+        Err(error) => {
+            eprintln!("engine: rank {rank} uses the CPU: {error}");
             Ok(Box::<Cpu>::default())
         }
     }

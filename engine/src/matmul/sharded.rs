@@ -1,6 +1,6 @@
 //! Tensor parallelism: each child process holds a band of every matrix's columns.
 //!
-//! Splitting rows would need a sum across workers, which would round differently.
+//! Splitting by rows would need a sum across workers, which would round differently from a single process.
 
 use std::collections::HashMap;
 use std::io;
@@ -12,27 +12,33 @@ use super::{Device, Matmul, Matrix, Placement};
 use crate::worker::{self, Worker};
 use crate::{Result, chunks};
 
+/// The header of a message to a shard. The floats after it are the band's values, or the input to multiply.
 #[derive(Serialize, Deserialize)]
-enum Order {
+enum ShardCommand {
     Load { id: usize, columns: usize },
     Multiply { id: usize },
 }
 
+/// The backend that splits each product among child processes, which are called shards.
 pub(crate) struct Sharded {
     workers: Vec<Worker>,
     placement: Vec<Placement>,
-    /// Rows and columns of each whole matrix.
+    /// The numbers of rows and of columns in each whole matrix, by id.
     shapes: HashMap<usize, (usize, usize)>,
 }
 
 impl Sharded {
+    /// Starts a shard for each rank, and waits until all have opened their devices.
     pub(crate) fn spawn(device: Device, ranks: Range<usize>) -> Result<Self> {
-        let mut workers = ranks
-            .map(|rank| Worker::spawn("shard", &(device, rank)))
-            .collect::<Result<Vec<_>>>()?;
+        let mut workers = Vec::new();
+        for rank in ranks {
+            workers.push(Worker::spawn("shard", &(device, rank))?);
+        }
         let mut placement = Vec::new();
         for worker in &mut workers {
-            placement.extend(worker::expect::<Vec<Placement>>(&mut worker.output)?.0);
+            let (shard_placement, _) =
+                worker::receive_required::<Vec<Placement>>(&mut worker.output)?;
+            placement.extend(shard_placement);
         }
         Ok(Self {
             workers,
@@ -45,38 +51,34 @@ impl Sharded {
 impl Matmul for Sharded {
     fn load(&mut self, id: usize, matrix: Matrix) -> Result<()> {
         self.shapes.insert(id, (matrix.rows(), matrix.columns));
-        for (band, worker) in chunks(matrix.columns, self.workers.len()).zip(&mut self.workers) {
-            let rows: Vec<_> = matrix
-                .values
-                .chunks_exact(matrix.columns)
-                .map(|row| &row[band.clone()])
-                .collect();
-            worker::send(
-                &mut worker.input,
-                &Order::Load {
-                    id,
-                    columns: band.len(),
-                },
-                &rows.concat(),
-            )?;
+        let bands = chunks(matrix.columns, self.workers.len());
+        for (band, worker) in bands.zip(&mut self.workers) {
+            let mut band_values = Vec::with_capacity(matrix.rows() * band.len());
+            for row in matrix.values.chunks_exact(matrix.columns) {
+                band_values.extend_from_slice(&row[band.clone()]);
+            }
+            let command = ShardCommand::Load {
+                id,
+                columns: band.len(),
+            };
+            worker::send(&mut worker.input, &command, &band_values)?;
         }
         Ok(())
     }
 
     fn multiply(&mut self, id: usize, input: &[f32]) -> Result<Vec<f32>> {
-        // All are asked before any is awaited, so that they work side by side.
+        // Every shard receives the input before any result is awaited, so that they compute in parallel.
         for worker in &mut self.workers {
-            worker::send(&mut worker.input, &Order::Multiply { id }, input)?;
+            worker::send(&mut worker.input, &ShardCommand::Multiply { id }, input)?;
         }
         let (rows, columns) = self.shapes[&id];
         let mut output = vec![0.0; input.len() / rows * columns];
-        for (band, worker) in chunks(columns, self.workers.len()).zip(&mut self.workers) {
-            let ((), product) = worker::expect(&mut worker.output)?;
-            for (row, part) in output
-                .chunks_exact_mut(columns)
-                .zip(product.chunks_exact(band.len()))
-            {
-                row[band.clone()].copy_from_slice(part);
+        let bands = chunks(columns, self.workers.len());
+        for (band, worker) in bands.zip(&mut self.workers) {
+            let ((), band_product) = worker::receive_required(&mut worker.output)?;
+            let band_rows = band_product.chunks_exact(band.len());
+            for (row, band_row) in output.chunks_exact_mut(columns).zip(band_rows) {
+                row[band.clone()].copy_from_slice(band_row);
             }
         }
         Ok(output)
@@ -87,17 +89,19 @@ impl Matmul for Sharded {
     }
 }
 
-/// The child's side. It ends when its parent does.
-pub(crate) fn work() -> Result<()> {
-    let (mut input, mut output) = (io::stdin().lock(), io::stdout().lock());
-    let ((device, rank), _) = worker::expect(&mut input)?;
+/// The main function of a shard's process. The shard exits when its parent does.
+pub(crate) fn run_child() -> Result<()> {
+    let mut input = io::stdin().lock();
+    let mut output = io::stdout().lock();
+    let ((device, rank), _) = worker::receive_required(&mut input)?;
     let mut backend = super::open(device, rank)?;
     worker::send(&mut output, &backend.placement(), &[])?;
-    while let Some((order, values)) = worker::receive(&mut input)? {
-        match order {
-            Order::Load { id, columns } => backend.load(id, Matrix { columns, values })?,
-            Order::Multiply { id } => {
-                worker::send(&mut output, &(), &backend.multiply(id, &values)?)?
+    while let Some((command, values)) = worker::receive(&mut input)? {
+        match command {
+            ShardCommand::Load { id, columns } => backend.load(id, Matrix { columns, values })?,
+            ShardCommand::Multiply { id } => {
+                let product = backend.multiply(id, &values)?;
+                worker::send(&mut output, &(), &product)?;
             }
         }
     }

@@ -1,8 +1,10 @@
+//! The KV cache of one sequence.
+
 use std::ops::Range;
 
 use super::{DIM, LAYERS};
 
-/// A token's key, then its value.
+/// The number of floats that one token takes in one layer: its key, followed by its value.
 pub(super) const ENTRY: usize = 2 * DIM;
 
 /// The keys and values of one sequence, for each layer.
@@ -13,24 +15,25 @@ pub struct KvCache {
 
 #[expect(clippy::len_without_is_empty)]
 impl KvCache {
-    /// In tokens.
+    /// Returns the number of tokens in the cache.
     pub fn len(&self) -> usize {
         self.layers[LAYERS - 1].len() / ENTRY
     }
 
+    /// Returns a new cache that holds only the given range of tokens.
     pub(crate) fn copy(&self, tokens: Range<usize>) -> Self {
-        Self {
-            layers: self
-                .layers
-                .each_ref()
-                .map(|layer| layer[tokens.start * ENTRY..tokens.end * ENTRY].to_vec()),
-        }
+        let start = tokens.start * ENTRY;
+        let end = tokens.end * ENTRY;
+        let layers = self
+            .layers
+            .each_ref()
+            .map(|layer| layer[start..end].to_vec());
+        Self { layers }
     }
 
     pub(crate) fn append(&mut self, other: &Self) {
-        self.layers
-            .iter_mut()
-            .zip(&other.layers)
-            .for_each(|(layer, more)| layer.extend_from_slice(more));
+        for (layer, other_layer) in self.layers.iter_mut().zip(&other.layers) {
+            layer.extend_from_slice(other_layer);
+        }
     }
 }

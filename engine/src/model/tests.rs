@@ -1,3 +1,5 @@
+//! Tests of the forward pass and the KV cache, on the CPU.
+
 use super::*;
 use crate::matmul::Cpu;
 
@@ -21,37 +23,37 @@ fn any_chunking_of_a_prompt_gives_the_same_logits() {
     let whole = logits(&mut model, TEXT);
     for size in [1, 2, 7, 24] {
         let mut kv = KvCache::default();
-        let steps: Vec<_> = TEXT
-            .chunks(size)
-            .map(|chunk| feed(&mut model, chunk, &mut kv))
-            .collect();
-        assert_eq!((steps.last(), kv.len()), (Some(&whole), TEXT.len()));
+        let mut last_logits = Vec::new();
+        for chunk in TEXT.chunks(size) {
+            last_logits = feed(&mut model, chunk, &mut kv);
+        }
+        assert_eq!(last_logits, whole);
+        assert_eq!(kv.len(), TEXT.len());
     }
 }
 
 #[test]
 fn sequences_of_a_batch_do_not_see_each_other() {
     let mut model = model(0);
-    let (mut a, mut b) = (KvCache::default(), KvCache::default());
     let batch = &mut [
         Segment {
             tokens: TEXT,
-            kv: &mut a,
+            kv: &mut KvCache::default(),
         },
         Segment {
             tokens: b"dog",
-            kv: &mut b,
+            kv: &mut KvCache::default(),
         },
     ];
-    assert_eq!(
-        model.forward(batch).unwrap(),
-        [logits(&mut model, TEXT), logits(&mut model, b"dog")].concat()
-    );
+    let together = model.forward(batch).unwrap();
+    let separately = [logits(&mut model, TEXT), logits(&mut model, b"dog")].concat();
+    assert_eq!(together, separately);
 }
 
 #[test]
 fn a_cache_rebuilt_from_copies_continues_the_sequence() {
-    let (mut model, mut kv) = (model(0), KvCache::default());
+    let mut model = model(0);
+    let mut kv = KvCache::default();
     let whole = feed(&mut model, TEXT, &mut kv);
     let mut rebuilt = kv.copy(0..4);
     rebuilt.append(&kv.copy(4..10));
@@ -78,8 +80,6 @@ fn loading_a_seed_replaces_every_weight() {
 fn every_byte_and_position_gives_finite_logits() {
     let tokens: Vec<u8> = (0..=255).cycle().take(CONTEXT).collect();
     let logits = logits(&mut model(0), &tokens);
-    assert_eq!(
-        logits.iter().filter(|logit| logit.is_finite()).count(),
-        VOCABULARY
-    );
+    assert_eq!(logits.len(), VOCABULARY);
+    assert!(logits.iter().all(|logit| logit.is_finite()));
 }

@@ -1,21 +1,25 @@
-//! Keeps the keys and values of past prompts in blocks, and drops the least recently used.
+//! The prefix cache, which saves prefill work when a prompt starts like an earlier one.
 
 use std::collections::HashMap;
 
 use crate::model::KvCache;
 
+/// The number of tokens in a block.
 const BLOCK: usize = 16;
 
+/// Holds the keys and values of past prompts in blocks, and evicts the least recently used blocks.
 pub struct PrefixCache {
-    /// By all the tokens up to the block's end, since keys and values depend on every one.
+    /// A block's key is the whole prompt up to the block's end, because its contents depend on all of those tokens.
     blocks: HashMap<Vec<u8>, Block>,
+    /// The maximum number of blocks.
     capacity: usize,
+    /// A logical clock, which ticks for each stored block.
     clock: u64,
 }
 
 struct Block {
     kv: KvCache,
-    used: u64,
+    last_used: u64,
 }
 
 impl PrefixCache {
@@ -35,35 +39,46 @@ impl PrefixCache {
         self.blocks.clear();
     }
 
-    /// The longest cached prefix that leaves the model a token to read, for it has to produce logits.
+    /// Returns the keys and values of the prompt's longest cached prefix.
+    ///
+    /// The prefix never covers the whole prompt, because the model must read at least one token to produce logits.
     pub fn lookup(&self, prompt: &[u8]) -> KvCache {
         let mut kv = KvCache::default();
-        let ends = (BLOCK..prompt.len()).step_by(BLOCK);
-        ends.map_while(|end| self.blocks.get(&prompt[..end]))
-            .for_each(|block| kv.append(&block.kv));
+        for end in (BLOCK..prompt.len()).step_by(BLOCK) {
+            let Some(block) = self.blocks.get(&prompt[..end]) else {
+                break;
+            };
+            kv.append(&block.kv);
+        }
         kv
     }
 
+    /// Stores the prompt's complete blocks from `kv`, or marks them as used if they are cached already.
     pub fn store(&mut self, prompt: &[u8], kv: &KvCache) {
-        // Last block first: a block is then always dropped before those that lead to it.
-        for end in (1..=prompt.len() / BLOCK).rev().map(|count| count * BLOCK) {
+        // Storing the last block first makes it the oldest, so a block is always evicted before those that precede it.
+        for index in (0..prompt.len() / BLOCK).rev() {
+            let start = index * BLOCK;
+            let end = start + BLOCK;
+            let key = prompt[..end].to_vec();
+            let block = self.blocks.entry(key).or_insert_with(|| Block {
+                kv: kv.copy(start..end),
+                last_used: 0,
+            });
             self.clock += 1;
-            let new = || Block {
-                kv: kv.copy(end - BLOCK..end),
-                used: 0,
-            };
-            self.blocks
-                .entry(prompt[..end].to_vec())
-                .or_insert_with(new)
-                .used = self.clock;
+            block.last_used = self.clock;
         }
-        if self.blocks.len() > self.capacity {
-            let mut times: Vec<u64> = self.blocks.values().map(|block| block.used).collect();
-            let cutoff = *times
-                .select_nth_unstable(self.blocks.len() - self.capacity - 1)
-                .1;
-            self.blocks.retain(|_, block| block.used > cutoff);
+        self.evict_excess();
+    }
+
+    fn evict_excess(&mut self) {
+        if self.blocks.len() <= self.capacity {
+            return;
         }
+        let excess = self.blocks.len() - self.capacity;
+        let mut times: Vec<u64> = self.blocks.values().map(|block| block.last_used).collect();
+        let (_, &mut newest_evicted, _) = times.select_nth_unstable(excess - 1);
+        self.blocks
+            .retain(|_, block| block.last_used > newest_evicted);
     }
 }
 
@@ -74,18 +89,15 @@ mod tests {
     use crate::model::{Model, Segment};
 
     fn cache_of(capacity: usize, prompts: &[&[u8]]) -> PrefixCache {
-        let (mut model, mut cache) = (
-            Model::new(Box::<Cpu>::default(), 0).unwrap(),
-            PrefixCache::new(capacity),
-        );
+        let mut model = Model::new(Box::<Cpu>::default(), 0).unwrap();
+        let mut cache = PrefixCache::new(capacity);
         for tokens in prompts {
             let mut kv = KvCache::default();
-            model
-                .forward(&mut [Segment {
-                    tokens,
-                    kv: &mut kv,
-                }])
-                .unwrap();
+            let segment = Segment {
+                tokens,
+                kv: &mut kv,
+            };
+            model.forward(&mut [segment]).unwrap();
             cache.store(tokens, &kv);
         }
         cache
@@ -94,28 +106,26 @@ mod tests {
     #[test]
     fn a_hit_is_whole_blocks_and_leaves_a_token() {
         let cache = cache_of(8, &[&[1; 40]]);
-        assert_eq!(
-            [16, 17, 32, 33, 60].map(|len| cache.lookup(&vec![1; len]).len()),
-            [0, 16, 16, 32, 32]
-        );
+        assert_eq!(cache.lookup(&[1; 16]).len(), 0);
+        assert_eq!(cache.lookup(&[1; 17]).len(), 16);
+        assert_eq!(cache.lookup(&[1; 32]).len(), 16);
+        assert_eq!(cache.lookup(&[1; 33]).len(), 32);
+        assert_eq!(cache.lookup(&[1; 60]).len(), 32);
     }
 
     #[test]
     fn an_equal_block_after_another_start_is_a_miss() {
         let cache = cache_of(8, &[&[1; 32], &[2; 16]]);
-        assert_eq!(
-            cache.lookup(&[[2; 16], [1; 16], [1; 16]].concat()).len(),
-            16
-        );
+        let prompt = [[2; 16], [1; 16], [1; 16]].concat();
+        assert_eq!(cache.lookup(&prompt).len(), 16);
     }
 
     #[test]
     fn the_least_recently_used_goes_first_and_tail_first() {
         let cache = cache_of(4, &[&[1; 32], &[2; 32], &[1; 32], &[3; 16]]);
-        assert_eq!(
-            [1, 2, 3].map(|token| cache.lookup(&[token; 33]).len()),
-            [32, 16, 16]
-        );
+        assert_eq!(cache.lookup(&[1; 33]).len(), 32);
+        assert_eq!(cache.lookup(&[2; 33]).len(), 16);
+        assert_eq!(cache.lookup(&[3; 33]).len(), 16);
     }
 
     #[test]

@@ -1,60 +1,73 @@
-//! A replica in a child process. Jobs carry a number, since they finish in any order.
+//! Runs a replica in a child process. Each job carries an id across the pipes, because jobs finish in any order.
 
 use std::collections::HashMap;
-use std::sync::mpsc::{self, Sender};
-use std::{io, thread};
+use std::io::{self, BufRead, Write};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread;
 
-use super::{Command, Config, Job, Message, Reply};
+use super::Config;
+use super::command::{Command, Job, Message, Reply};
 use crate::worker::{self, Worker};
 use crate::{Result, die};
 
-/// A broken pipe just ends these threads: `Worker` reports the child's end.
+type JobId = usize;
+
+/// Starts the child process, and returns its queue of jobs.
+///
+/// The two threads just return if a pipe breaks, because `Worker` reports the child's exit.
 pub(crate) fn start(config: Config, dp_rank: usize) -> Result<Sender<Job>> {
-    let Worker {
-        mut input,
-        mut output,
-    } = Worker::spawn("replica", &(config, dp_rank))?;
-    let (sender, jobs) = mpsc::channel();
-    let (owe, owed) = mpsc::channel::<(usize, Reply)>();
-    thread::spawn(move || -> Option<()> {
-        for (id, Job { command, reply }) in jobs.into_iter().enumerate() {
-            owe.send((id, reply)).ok()?;
-            worker::send(&mut input, &(id, command), &[]).ok()?;
-        }
-        None
-    });
-    thread::spawn(move || {
-        let mut replies = HashMap::new();
-        while let Ok(((id, message), _)) = worker::expect::<(usize, Message)>(&mut output) {
-            replies.extend(owed.try_iter());
-            match message {
-                Message::Piece(_) => replies[&id](message),
-                Message::Done(_) => replies
-                    .remove(&id)
-                    .expect("a reply is queued before its job is sent")(
-                    message
-                ),
-            }
-        }
-    });
-    Ok(sender)
+    let child = Worker::spawn("replica", &(config, dp_rank))?;
+    let (job_sender, jobs) = mpsc::channel();
+    let (reply_sender, new_replies) = mpsc::channel();
+    thread::spawn(move || send_jobs(jobs, &reply_sender, child.input));
+    thread::spawn(move || deliver_messages(child.output, &new_replies));
+    Ok(job_sender)
 }
 
-/// The child's side. It ends when its parent does, even in the middle of a batch.
-pub(crate) fn work() -> Result<()> {
+/// Sends each job's command to the child, after passing its reply function to `deliver_messages`.
+fn send_jobs(jobs: Receiver<Job>, reply_sender: &Sender<(JobId, Reply)>, mut pipe: impl Write) {
+    for (id, job) in jobs.into_iter().enumerate() {
+        if reply_sender.send((id, job.reply)).is_err() {
+            return;
+        }
+        if worker::send(&mut pipe, &(id, job.command), &[]).is_err() {
+            return;
+        }
+    }
+}
+
+/// Passes each message from the child to the reply function of its job.
+fn deliver_messages(mut pipe: impl BufRead, new_replies: &Receiver<(JobId, Reply)>) {
+    let mut replies = HashMap::new();
+    while let Ok(((id, message), _)) = worker::receive_required::<(JobId, Message)>(&mut pipe) {
+        replies.extend(new_replies.try_iter());
+        let job_is_done = matches!(message, Message::Done(_));
+        let reply = replies
+            .get(&id)
+            .expect("a reply is queued before its job is sent");
+        reply(message);
+        if job_is_done {
+            replies.remove(&id);
+        }
+    }
+}
+
+/// The main function of the child process. The child exits when its parent does, even in the middle of a batch.
+pub(crate) fn run_child() -> Result<()> {
     let mut input = io::stdin().lock();
-    let ((config, dp_rank), _) = worker::expect(&mut input)?;
+    let ((config, dp_rank), _) = worker::receive_required(&mut input)?;
     let replica = super::start(config, dp_rank);
-    while let Some(((id, command), _)) = worker::receive::<(usize, Command)>(&mut input)? {
-        let reply = move |it| {
-            worker::send(&mut io::stdout().lock(), &(id, it), &[]).unwrap_or_else(|e| die(e))
-        };
+    while let Some(((id, command), _)) = worker::receive::<(JobId, Command)>(&mut input)? {
+        let reply = Box::new(move |message| send_to_parent(id, message));
         replica
-            .send(Job {
-                command,
-                reply: Box::new(reply),
-            })
+            .send(Job { command, reply })
             .map_err(|_| "the replica has ended")?;
     }
     Ok(())
+}
+
+fn send_to_parent(id: JobId, message: Message) {
+    if let Err(error) = worker::send(&mut io::stdout().lock(), &(id, message), &[]) {
+        die(error);
+    }
 }

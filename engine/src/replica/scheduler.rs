@@ -4,19 +4,35 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::Stage;
 
+/// The limits on the size of one step.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Limits {
+    /// The maximum number of sequences. The oldest ones are admitted, and the rest wait.
     pub max_batch: usize,
+    /// The maximum number of prompt tokens, over all sequences.
     pub max_prefill_tokens: usize,
 }
 
+/// The work of one forward pass.
 #[derive(Debug, PartialEq)]
 pub struct Step {
     pub stage: Stage,
-    /// How many tokens each admitted sequence feeds to the model; 0 sits this step out.
+    /// How many tokens each admitted sequence feeds to the model. A sequence with 0 takes no part in this step.
     pub tokens: Vec<usize>,
 }
 
+impl Step {
+    pub(super) fn token_count(&self) -> usize {
+        self.tokens.iter().sum()
+    }
+
+    pub(super) fn sequence_count(&self) -> usize {
+        self.tokens.iter().filter(|&&count| count > 0).count()
+    }
+}
+
+/// Returns a prefill step if any admitted sequence has prompt tokens left, and otherwise a decode step.
+///
 /// `unread` is the number of prompt tokens that each sequence has yet to prefill, in order of arrival.
 pub fn next_step(unread: impl IntoIterator<Item = usize>, limits: Limits) -> Step {
     let mut tokens: Vec<usize> = unread.into_iter().take(limits.max_batch).collect();
@@ -42,21 +58,14 @@ pub fn next_step(unread: impl IntoIterator<Item = usize>, limits: Limits) -> Ste
 mod tests {
     use super::*;
 
-    fn check(unread: &[usize], stage: Stage, tokens: &[usize]) {
-        let step = next_step(
-            unread.iter().copied(),
-            Limits {
-                max_batch: 3,
-                max_prefill_tokens: 10,
-            },
-        );
-        assert_eq!(
-            step,
-            Step {
-                stage,
-                tokens: tokens.to_vec()
-            }
-        );
+    fn check(unread: &[usize], expected_stage: Stage, expected_tokens: &[usize]) {
+        let limits = Limits {
+            max_batch: 3,
+            max_prefill_tokens: 10,
+        };
+        let step = next_step(unread.iter().copied(), limits);
+        assert_eq!(step.stage, expected_stage);
+        assert_eq!(step.tokens, expected_tokens);
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! One sample of one prompt, on its way to an output.
+//! A sequence is one sample of one prompt, while it is being generated.
 
 use std::sync::Arc;
 
@@ -8,44 +8,47 @@ use crate::model::{KvCache, Segment};
 use crate::rng::Rng;
 
 pub(super) struct Sequence {
-    pub request: u64,
-    /// Its place among the request's outputs.
+    pub request_id: u64,
+    /// The index of this sequence's output in the request's answer.
     pub index: usize,
     pub kv: KvCache,
     pub output: Output,
+    /// The prompt, followed by the tokens generated so far.
     tokens: Vec<u8>,
     params: Arc<SamplingParams>,
     rng: Rng,
-    /// How much of the text has left in pieces.
-    sent: usize,
+    /// The length of the text that has been streamed in pieces already.
+    streamed_len: usize,
 }
 
 impl Sequence {
     pub(super) fn new(
-        request: u64,
+        request_id: u64,
         index: usize,
         prompt: &[u8],
         params: Arc<SamplingParams>,
     ) -> Self {
-        // Not keyed by the prompt's place, which differs with the batch and with --dp.
+        // The prompt's index in the request must not affect sampling, because it varies with batching and with --dp.
+        let sample_number = index % params.n;
+        let prompt_keys = prompt.iter().copied().map(u64::from);
         let rng = Rng::keyed(
-            [params.seed, (index % params.n) as u64]
+            [params.seed, sample_number as u64]
                 .into_iter()
-                .chain(prompt.iter().copied().map(u64::from)),
+                .chain(prompt_keys),
         );
         let output = Output {
             prompt_tokens: prompt.len(),
             ..Default::default()
         };
         Self {
-            request,
+            request_id,
             index,
             kv: KvCache::default(),
             output,
             tokens: prompt.into(),
             params,
             rng,
-            sent: 0,
+            streamed_len: 0,
         }
     }
 
@@ -53,12 +56,16 @@ impl Sequence {
         &self.tokens[..self.output.prompt_tokens]
     }
 
-    /// Prompt tokens that the model has yet to read.
-    pub(super) fn unread(&self) -> usize {
+    pub(super) fn unread_prompt_tokens(&self) -> usize {
         self.output.prompt_tokens.saturating_sub(self.kv.len())
     }
 
-    pub(super) fn segment(&mut self, count: usize) -> Segment<'_> {
+    pub(super) fn is_finished(&self) -> bool {
+        self.output.finish_reason.is_some()
+    }
+
+    /// Returns the next `count` tokens that the model has not read yet.
+    pub(super) fn next_segment(&mut self, count: usize) -> Segment<'_> {
         Segment {
             tokens: &self.tokens[self.kv.len()..][..count],
             kv: &mut self.kv,
@@ -69,40 +76,50 @@ impl Sequence {
     pub(super) fn advance(&mut self, logits: &[f32]) {
         let (token, logprob) = sampler::sample(logits, &self.tokens, &self.params, &mut self.rng);
         self.tokens.push(token);
-        let output = &mut self.output;
-        output.text.push(token.into());
-        output.logprobs.push(logprob);
-        if let Some(kept) = self
-            .params
-            .stop
-            .iter()
-            .filter_map(|word| output.text.strip_suffix(word))
-            .map(str::len)
-            .min()
-        {
-            output.text.truncate(kept);
-            output.finish_reason = Some(FinishReason::Stop);
-        } else if output.logprobs.len() == self.params.max_new_tokens {
-            output.finish_reason = Some(FinishReason::Length);
+        self.output.text.push(token.into());
+        self.output.logprobs.push(logprob);
+        if let Some(stop_word_start) = self.stop_word_start() {
+            self.output.text.truncate(stop_word_start);
+            self.output.finish_reason = Some(FinishReason::Stop);
+        } else if self.output.logprobs.len() == self.params.max_new_tokens {
+            self.output.finish_reason = Some(FinishReason::Length);
         }
     }
 
-    /// The text since the last piece, short of a tail that may yet become a stop word.
-    pub(super) fn piece(&mut self) -> Piece {
-        let Output {
-            ref text,
-            finish_reason,
-            ..
-        } = self.output;
-        let open = |&at: &usize| {
-            finish_reason.is_none() && self.params.stop.iter().any(|w| w.starts_with(&text[at..]))
-        };
-        let end = (self.sent..text.len()).find(open).unwrap_or(text.len());
-        let start = std::mem::replace(&mut self.sent, end);
+    /// If the text ends in any stop words, returns where the longest of them starts.
+    fn stop_word_start(&self) -> Option<usize> {
+        self.params
+            .stop
+            .iter()
+            .filter_map(|word| self.output.text.strip_suffix(word))
+            .map(str::len)
+            .min()
+    }
+
+    /// Returns the text generated since the last piece, except for a tail that may yet become a stop word.
+    pub(super) fn take_piece(&mut self) -> Piece {
+        let start = self.streamed_len;
+        let end = self.streamable_len();
+        self.streamed_len = end;
         Piece {
             index: self.index,
-            text: text[start..end].to_owned(),
-            finish_reason,
+            text: self.output.text[start..end].to_owned(),
+            finish_reason: self.output.finish_reason,
         }
+    }
+
+    /// Returns the length of the text that no later stop word can remove.
+    fn streamable_len(&self) -> usize {
+        let text = &self.output.text;
+        if self.is_finished() {
+            return text.len();
+        }
+        for start in self.streamed_len..text.len() {
+            let tail = &text[start..];
+            if self.params.stop.iter().any(|word| word.starts_with(tail)) {
+                return start;
+            }
+        }
+        text.len()
     }
 }

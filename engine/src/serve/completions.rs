@@ -1,16 +1,17 @@
-//! OpenAI's completions, whole or as server-sent events.
+//! The OpenAI-style route `/v1/completions`, which responds with one JSON object or with server-sent events.
 
 use std::io::Write;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::event_stream::EventStream;
 use super::pool::Pool;
 use crate::api::{self, Generate, SamplingParams};
 use crate::replica::Command;
 
-/// Unknown fields are ignored. So is `ignore_eos`, which always holds: the model has no end token.
+/// The body of a request. Unknown fields are ignored, including `ignore_eos`, since the model has no end token.
 #[derive(Deserialize)]
 pub(super) struct Completion {
     #[serde(deserialize_with = "api::prompts")]
@@ -26,85 +27,104 @@ pub(super) struct Completion {
 }
 
 impl Completion {
+    /// Deserializes and validates a request.
     pub(super) fn parse(mut body: Map<String, Value>) -> Result<Self, String> {
-        // Clients send null for "the default".
+        // Clients send null to ask for a field's default.
         body.retain(|_, value| !value.is_null());
         let mut completion =
             Self::deserialize(Value::Object(body)).map_err(|error| error.to_string())?;
-        completion.params.max_new_tokens = completion
-            .max_tokens
-            .unwrap_or(completion.params.max_new_tokens);
+        if let Some(max_tokens) = completion.max_tokens {
+            completion.params.max_new_tokens = max_tokens;
+        }
         completion
-            .request()
+            .to_generate()
             .validate()
-            .map_err(|why| why.replace("max_new", "max").replace("text m", "prompt m"))?;
+            .map_err(|message| with_openai_field_names(&message))?;
         Ok(completion)
     }
 
-    pub(super) fn whole(&self, pool: &Pool) -> Result<Value, String> {
-        let outputs = pool.call(&Command::Generate(self.request()))?;
-        let choice = |(index, it): (_, &Value)| json!({"index": index, "text": it["text"], "finish_reason": it["finish_reason"]});
-        Ok(self.envelope()(
-            outputs.iter().enumerate().map(choice).collect(),
-            self.usage(&outputs),
-        ))
+    /// Runs the request to its end, and returns the response's body.
+    pub(super) fn respond_whole(&self, pool: &Pool) -> Result<Value, String> {
+        let outputs = pool.call(&Command::Generate(self.to_generate()))?;
+        let mut choices = Vec::new();
+        for (index, output) in outputs.iter().enumerate() {
+            choices.push(json!({
+                "index": index,
+                "text": output["text"],
+                "finish_reason": output["finish_reason"],
+            }));
+        }
+        Ok(self.envelope().wrap(choices, self.usage(&outputs)))
     }
 
-    /// Writes the response by hand, since tiny_http's chunks wait until they are full.
-    pub(super) fn stream(&self, pool: &Pool, mut socket: impl Write) {
-        // An error here means that the client has left.
-        let mut write = |text: &str| {
-            drop(
-                socket
-                    .write_all(text.as_bytes())
-                    .and_then(|()| socket.flush()),
-            )
-        };
-        let event = |data: String| {
-            format!(
-                "{:x}\r\ndata: {data}\n\n\r\n",
-                data.len() + "data: \n\n".len()
-            )
-        };
+    /// Runs the request, and sends an event for each token.
+    pub(super) fn respond_streamed(&self, pool: &Pool, socket: impl Write) {
         let envelope = self.envelope();
-        write(
-            "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n",
-        );
-        let each = |piece| write(&event(envelope(json!([piece]), Value::Null).to_string()));
+        let mut events = EventStream::begin(socket);
+        let command = Command::Stream(self.to_generate());
         let outputs = pool
-            .stream(&Command::Stream(self.request()), each)
+            .stream(&command, |piece| {
+                events.send(envelope.wrap(vec![json!(piece)], Value::Null));
+            })
             .expect("replicas refuse no prompts");
         if self.stream_options["include_usage"] == true {
-            write(&event(
-                envelope(json!([]), self.usage(&outputs)).to_string(),
-            ));
+            events.send(envelope.wrap(Vec::new(), self.usage(&outputs)));
         }
-        write(&(event("[DONE]".to_owned()) + "0\r\n\r\n"));
+        events.finish();
     }
 
-    fn request(&self) -> Generate {
+    fn to_generate(&self) -> Generate {
         Generate {
             text: self.prompt.clone(),
             sampling_params: self.params.clone(),
         }
     }
 
-    /// Wraps choices and usage in what all of one response's objects share.
-    fn envelope(&self) -> impl Fn(Value, Value) -> Value {
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        move |choices, usage| {
-            json!({"id": format!("cmpl-{}", now.as_nanos()), "object": "text_completion", "created": now.as_secs(),
-                   "model": self.model.as_deref().unwrap_or("engine"), "choices": choices, "usage": usage})
+    fn envelope(&self) -> Envelope<'_> {
+        Envelope {
+            model: self.model.as_deref().unwrap_or("engine"),
+            created: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
         }
     }
 
     fn usage(&self, outputs: &[Value]) -> Value {
-        let read: usize = self.prompt.iter().map(Vec::len).sum();
-        let written: usize = outputs
+        let prompt_tokens: usize = self.prompt.iter().map(Vec::len).sum();
+        let completion_tokens: usize = outputs
             .iter()
             .filter_map(|output| output["logprobs"].as_array())
             .map(Vec::len)
             .sum();
-        json!({"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written})
+        json!({
+            "prompt_tokens": prompt_tokens,
+            "completion_tokens": completion_tokens,
+            "total_tokens": prompt_tokens + completion_tokens,
+        })
+    }
+}
+
+/// Rewrites a validation error of `/generate`, whose fields have other names than on this route.
+fn with_openai_field_names(message: &str) -> String {
+    message
+        .replace("max_new_tokens", "max_tokens")
+        .replace("text must", "prompt must")
+}
+
+/// The fields that all JSON objects of one response share.
+struct Envelope<'a> {
+    model: &'a str,
+    /// The time since the Unix epoch, which also makes the response's id.
+    created: Duration,
+}
+
+impl Envelope<'_> {
+    fn wrap(&self, choices: Vec<Value>, usage: Value) -> Value {
+        json!({
+            "id": format!("cmpl-{}", self.created.as_nanos()),
+            "object": "text_completion",
+            "created": self.created.as_secs(),
+            "model": self.model,
+            "choices": choices,
+            "usage": usage,
+        })
     }
 }

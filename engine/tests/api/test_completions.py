@@ -1,3 +1,5 @@
+"""The OpenAI-style completions route, with whole and streamed responses."""
+
 import http.client
 import json
 
@@ -8,24 +10,32 @@ PATH = "/v1/completions"
 
 
 def texts(chunks):
+    """Returns the complete text of each choice, in the order of their indexes."""
     joined = {}
-    for choice in (choice for chunk in chunks for choice in chunk["choices"]):
-        joined[choice["index"]] = joined.get(choice["index"], "") + choice["text"]
+    for chunk in chunks:
+        for choice in chunk["choices"]:
+            index = choice["index"]
+            joined[index] = joined.get(index, "") + choice["text"]
     return [joined[index] for index in range(len(joined))]
 
 
 def test_a_whole_answer_equals_generate(engine):
     answer = engine.post(PATH, model="any", prompt=["ab", "cde"], max_tokens=5, n=2, seed=3)
-    assert texts([answer]) == [it["text"] for it in engine.generate(["ab", "cde"], max_new_tokens=5, n=2, seed=3)]
+    outputs = engine.generate(["ab", "cde"], max_new_tokens=5, n=2, seed=3)
+    assert texts([answer]) == [output["text"] for output in outputs]
     assert answer["usage"] == {"prompt_tokens": 5, "completion_tokens": 20, "total_tokens": 25}
-    assert (answer["object"], answer["model"]) == ("text_completion", "any")
+    assert answer["object"] == "text_completion"
+    assert answer["model"] == "any"
 
 
 def test_a_stream_has_an_event_for_each_token_and_then_the_usage(engine):
     *chunks, last = engine.stream(prompt="abc", max_tokens=6, ignore_eos=True, stream_options={"include_usage": True})
-    assert [chunk["choices"][0]["text"] for chunk in chunks] == list(engine.one("abc", max_new_tokens=6)["text"])
-    assert [chunk["choices"][0]["finish_reason"] for chunk in chunks] == [None] * 5 + ["length"]
-    assert (last["choices"], last["usage"]["completion_tokens"]) == ([], 6)
+    choices = [chunk["choices"][0] for chunk in chunks]
+    expected_text = engine.generate_one("abc", max_new_tokens=6)["text"]
+    assert [choice["text"] for choice in choices] == list(expected_text)
+    assert [choice["finish_reason"] for choice in choices] == [None] * 5 + ["length"]
+    assert last["choices"] == []
+    assert last["usage"]["completion_tokens"] == 6
     assert {chunk["id"] for chunk in chunks} == {last["id"]}
 
 
@@ -38,7 +48,7 @@ def test_tokens_arrive_before_the_end_and_a_client_may_leave(engine):
     next(stream)
     assert engine.replica()["sequences"] == 2
     stream.close()
-    engine.reset()
+    engine.reset_cache()
     assert engine.replica()["sequences"] == 0
 
 
@@ -48,14 +58,17 @@ def test_token_ids_are_bytes(engine):
 
 
 def test_no_part_of_a_stop_word_is_streamed(engine):
-    text = engine.one("abc", max_new_tokens=20)["text"]
-    stop = [text[10:14], text[2:4] + "\n"]
-    assert texts(engine.stream(prompt="abc", max_tokens=20, stop=stop)) == [text[: text.index(stop[0])]]
+    text = engine.generate_one("abc", max_new_tokens=20)["text"]
+    stop_word = text[10:14]
+    # The model never writes a newline, so the start of this word is held back and then released.
+    near_miss = text[2:4] + "\n"
+    streamed = texts(engine.stream(prompt="abc", max_tokens=20, stop=[stop_word, near_miss]))
+    assert streamed == [text[: text.index(stop_word)]]
 
 
 def test_null_and_unknown_fields_change_nothing(engine):
     extras = {"stop": None, "max_tokens": None, "logprobs": None, "top_p": 1}
-    assert texts(engine.stream(prompt="abc", **extras)) == [engine.one("abc")["text"]]
+    assert texts(engine.stream(prompt="abc", **extras)) == [engine.generate_one("abc")["text"]]
 
 
 def test_a_connection_outlives_a_stream(engine):
@@ -67,12 +80,13 @@ def test_a_connection_outlives_a_stream(engine):
 
 
 def test_replicas_stream_into_one_response(launch):
-    server, batch = launch("--dp", 2).ready(), prompts(3, 8)
+    server = launch("--dp", 2).ready()
+    batch = prompts(3, 8)
     assert texts(server.stream(prompt=batch, n=2)) == [output["text"] for output in server.generate(batch, n=2)]
 
 
 @pytest.mark.parametrize(
-    ("body", "why"),
+    ("body", "message"),
     [
         ({}, "prompt"),
         ({"prompt": ""}, "empty prompt"),
@@ -82,5 +96,5 @@ def test_replicas_stream_into_one_response(launch):
     ],
     ids=["none", "empty", "id", "zero", "long"],
 )
-def test_a_bad_request_is_refused_before_the_stream(engine, body, why):
-    assert why in engine.post(PATH, status=400, stream=True, **body)["error"]
+def test_a_bad_request_is_refused_before_the_stream(engine, body, message):
+    assert message in engine.post(PATH, status=400, stream=True, **body)["error"]

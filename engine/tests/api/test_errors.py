@@ -1,3 +1,5 @@
+"""Invalid requests are refused, with a message that names the cause."""
+
 import pytest
 from harness import CONTEXT, prompt
 
@@ -31,18 +33,21 @@ def test_a_bad_parameter_is_named(engine, name, value):
 )
 def test_a_bad_body_is_refused_with_its_cause(engine, body, cause):
     status, answer = engine.request("POST", "/generate", body)
-    assert status == 400 and cause in answer["error"]
+    assert status == 400
+    assert cause in answer["error"]
 
 
 def test_one_overlong_prompt_refuses_the_request_before_any_work(engine):
-    with engine.counting() as grown:
+    with engine.counter_growth() as growth:
         answer = engine.post("/generate", status=400, text=["hi", prompt(CONTEXT - 15)])
     assert f"context of {CONTEXT}" in answer["error"]
-    assert grown["prefill_tokens"] == 0
+    assert growth["prefill_tokens"] == 0
 
 
 def test_an_oversized_body_is_refused(engine):
-    assert engine.request("POST", "/generate", b" " * (8 * 2**20 + 1))[0] == 413
+    body_limit = 8 * 2**20
+    status, _ = engine.request("POST", "/generate", b" " * (body_limit + 1))
+    assert status == 413
 
 
 @pytest.mark.parametrize(("method", "path"), [("GET", "/generate"), ("POST", "/nowhere")])

@@ -1,13 +1,16 @@
+"""The basics of /generate: lengths, defaults, and the order of outputs."""
+
 import pytest
 from harness import CONTEXT, content, prompt, prompts
 
 
 @pytest.mark.parametrize("count", [1, 16, 200, 700])
 def test_generates_as_many_tokens_as_asked(engine, count):
-    output = engine.one("Once upon a time", max_new_tokens=count)
+    output = engine.generate_one("Once upon a time", max_new_tokens=count)
     assert len(output["text"]) == len(output["logprobs"]) == count
     assert output["finish_reason"] == "length"
-    assert output["text"].isascii() and output["text"].isprintable()
+    assert output["text"].isascii()
+    assert output["text"].isprintable()
 
 
 def test_sampling_params_are_optional(engine):
@@ -17,7 +20,7 @@ def test_sampling_params_are_optional(engine):
 
 @pytest.mark.parametrize("text", ["héllo 世界 🙂", 'a\n"b"\t\\', "\0"], ids=["unicode", "escapes", "nul"])
 def test_a_prompt_token_is_a_byte(engine, text):
-    assert engine.one(text)["prompt_tokens"] == len(text.encode())
+    assert engine.generate_one(text)["prompt_tokens"] == len(text.encode())
 
 
 def test_no_prompts_give_no_outputs(engine):
@@ -26,22 +29,26 @@ def test_no_prompts_give_no_outputs(engine):
 
 def test_outputs_are_grouped_by_prompt(engine):
     texts = prompts(5)
-    apart = [output for text in texts for output in engine.generate(text, n=3)]
-    assert content(engine.generate(texts, n=3)) == content(apart)
+    separately = []
+    for text in texts:
+        separately += engine.generate(text, n=3)
+    assert content(engine.generate(texts, n=3)) == content(separately)
 
 
 def test_a_longer_limit_extends_the_same_text(engine):
-    short, long = (engine.one("abc", max_new_tokens=count)["text"] for count in (100, 400))
+    short = engine.generate_one("abc", max_new_tokens=100)["text"]
+    long = engine.generate_one("abc", max_new_tokens=400)["text"]
     assert long.startswith(short)
 
 
 @pytest.mark.parametrize("length", [1, 500, CONTEXT - 1])
 def test_fills_the_context(engine, length):
-    output = engine.one(prompt(length), max_new_tokens=CONTEXT - length)
+    output = engine.generate_one(prompt(length), max_new_tokens=CONTEXT - length)
     assert output["prompt_tokens"] + len(output["text"]) == CONTEXT
 
 
 @pytest.mark.parametrize("length", [40, 600])
 def test_the_first_token_of_a_prompt_reaches_the_output(engine, length):
-    first, second = engine.generate([start + prompt(length) for start in "AZ"], temperature=0, max_new_tokens=1)
+    texts = ["A" + prompt(length), "Z" + prompt(length)]
+    first, second = engine.generate(texts, temperature=0, max_new_tokens=1)
     assert first["logprobs"] != second["logprobs"]

@@ -1,3 +1,5 @@
+"""Starting the server: readiness, the choice of device, and errors at start-up."""
+
 import pytest
 from harness import wait_for
 

@@ -1,12 +1,17 @@
+"""/start_profile and /stop_profile, and the traces that they write."""
+
 import json
 
 import pytest
 from harness import content, prompt, prompts
 
+# The steps of the request that `profile` sends, each as its stage and its number of tokens.
+STEPS = {"prefill": [("prefill", 256), ("prefill", 44)], "decode": [("decode", 1)] * 9}
+
 
 @pytest.fixture(autouse=True)
 def no_open_profile(engine):
-    """Only here: elsewhere it would end the profile that `ci-run --profiler` takes."""
+    """Stops any running profile. Other files must not do this, or they would stop that of `ci-run --profiler`."""
     engine.request("POST", "/stop_profile")
     yield
     engine.request("POST", "/stop_profile")
@@ -18,14 +23,12 @@ def steps(trace):
 
 
 def profile(engine, folder, **settings):
-    """The steps in each trace of a request that takes two prefill steps and nine decode steps."""
+    """Profiles a request of two prefill steps and nine decode steps. Returns each trace's steps, by file name."""
     engine.post("/start_profile", output_dir=str(folder), profile_id="run", **settings)
-    engine.one(prompt(300), max_new_tokens=10)
-    assert sorted(engine.post("/stop_profile")["traces"]) == sorted(map(str, folder.iterdir()))
+    engine.generate_one(prompt(300), max_new_tokens=10)
+    reported_paths = engine.post("/stop_profile")["traces"]
+    assert sorted(reported_paths) == sorted(str(trace) for trace in folder.iterdir())
     return {trace.name: steps(trace) for trace in folder.iterdir()}
-
-
-STEPS = {"prefill": [("prefill", 256), ("prefill", 44)], "decode": [("decode", 1)] * 9}
 
 
 def test_one_trace_holds_both_stages(engine, artifacts):
@@ -51,13 +54,13 @@ def test_num_steps_bounds_each_trace(engine, artifacts, count):
 
 def test_a_full_trace_is_written_without_a_stop(engine, artifacts):
     engine.post("/start_profile", output_dir=str(artifacts / "new"), profile_stages=["decode"], num_steps=3)
-    engine.one("abc")
+    engine.generate_one("abc")
     assert [steps(trace) for trace in artifacts.glob("new/*-decode*")] == [[("decode", 1)] * 3]
 
 
 def test_a_second_start_writes_the_first_profile(engine, artifacts):
     engine.post("/start_profile", output_dir=str(artifacts))
-    engine.one("abc", max_new_tokens=1)
+    engine.generate_one("abc", max_new_tokens=1)
     engine.post("/start_profile", output_dir=str(artifacts))
     assert engine.post("/stop_profile")["traces"] == []
     assert [steps(trace) for trace in artifacts.iterdir()] == [[("prefill", 3)]]
@@ -68,11 +71,13 @@ def test_spans_nest_and_steps_do_not_overlap(engine, artifacts):
     (trace,) = artifacts.iterdir()
     events = json.loads(trace.read_text())["traceEvents"]
     assert {event["ph"] for event in events} == {"X"}
-    end = 0
+    previous_end = 0
     for step, forward, sample in zip(events[::3], events[1::3], events[2::3]):
-        assert end <= step["ts"] == forward["ts"] < sample["ts"]
+        assert previous_end <= step["ts"]
+        assert step["ts"] == forward["ts"]
+        assert forward["ts"] < sample["ts"]
         assert forward["dur"] + sample["dur"] == step["dur"]
-        end = step["ts"] + step["dur"]
+        previous_end = step["ts"] + step["dur"]
 
 
 def test_profiling_does_not_change_results(engine, artifacts):
@@ -86,11 +91,13 @@ def test_stop_needs_a_start(engine):
 
 
 def test_an_unusable_folder_is_refused_at_the_start(engine, tmp_path):
-    taken = tmp_path / "file"
-    taken.touch()
-    assert str(taken) in engine.post("/start_profile", status=400, output_dir=str(taken))["error"]
+    file = tmp_path / "file"
+    file.touch()
+    answer = engine.post("/start_profile", status=400, output_dir=str(file))
+    assert str(file) in answer["error"]
 
 
 @pytest.mark.parametrize(("field", "value"), [("num_steps", 0), ("profile_id", "a/b"), ("profile_stages", [])], ids=str)
 def test_bad_settings_are_refused(engine, tmp_path, field, value):
-    assert field in engine.post("/start_profile", status=400, output_dir=str(tmp_path), **{field: value})["error"]
+    answer = engine.post("/start_profile", status=400, output_dir=str(tmp_path), **{field: value})
+    assert field in answer["error"]

@@ -1,3 +1,5 @@
+"""The sampling parameters: seed, temperature, repetition penalty and stop words."""
+
 from statistics import mean
 
 import pytest
@@ -7,18 +9,24 @@ TEXT = "The weather today"
 
 
 def test_greedy_ignores_the_seed(engine):
-    first, second = (engine.generate(TEXT, temperature=0, seed=seed, max_new_tokens=64) for seed in (1, 2))
+    first = engine.generate(TEXT, temperature=0, seed=1, max_new_tokens=64)
+    second = engine.generate(TEXT, temperature=0, seed=2, max_new_tokens=64)
     assert content(first) == content(second)
 
 
 def test_the_seed_decides_the_sample(engine):
-    first, again, other = (engine.one(TEXT, seed=seed, max_new_tokens=64)["text"] for seed in (1, 1, 2))
-    assert first == again != other
+    def sample(seed):
+        return engine.generate_one(TEXT, seed=seed, max_new_tokens=64)["text"]
+
+    first = sample(1)
+    assert sample(1) == first
+    assert sample(2) != first
 
 
 @pytest.mark.parametrize("n", [2, 16, 64])
 def test_n_samples_all_differ(engine, n):
-    assert len({output["text"] for output in engine.generate(TEXT, n=n, max_new_tokens=32)}) == n
+    outputs = engine.generate(TEXT, n=n, max_new_tokens=32)
+    assert len({output["text"] for output in outputs}) == n
 
 
 def test_n_greedy_samples_are_equal(engine):
@@ -37,7 +45,9 @@ def test_a_higher_temperature_picks_less_likely_tokens(engine, cold, hot):
 
 def test_a_very_high_temperature_reaches_every_character(engine):
     outputs = engine.generate("x", temperature=1000, n=24, max_new_tokens=64)
-    assert set("".join(output["text"] for output in outputs)) == set(map(chr, range(32, 127)))
+    all_text = "".join(output["text"] for output in outputs)
+    printable_ascii = {chr(code) for code in range(32, 127)}
+    assert set(all_text) == printable_ascii
 
 
 class TestRepetitionPenalty:
@@ -59,21 +69,26 @@ class TestRepetitionPenalty:
 class TestStopWords:
     @pytest.fixture
     def text(self, engine):
-        return engine.one(TEXT, max_new_tokens=120)["text"]
+        """The output when there is no stop word. The tests cut their stop words out of it."""
+        return engine.generate_one(TEXT, max_new_tokens=120)["text"]
 
     @pytest.mark.parametrize(("start", "end"), [(0, 1), (20, 21), (50, 55), (115, 120)])
     def test_cuts_before_the_word(self, engine, text, start, end):
         word = text[start:end]
-        output = engine.one(TEXT, max_new_tokens=120, stop=word)
-        assert (output["text"], output["finish_reason"]) == (text.partition(word)[0], "stop")
+        output = engine.generate_one(TEXT, max_new_tokens=120, stop=word)
+        assert output["text"] == text.partition(word)[0]
+        assert output["finish_reason"] == "stop"
         assert len(output["logprobs"]) == len(output["text"] + word)
 
     def test_the_earliest_word_wins(self, engine, text):
-        assert engine.one(TEXT, max_new_tokens=120, stop=[text[80:85], text[30:35]])["text"] == text[:30]
+        output = engine.generate_one(TEXT, max_new_tokens=120, stop=[text[80:85], text[30:35]])
+        assert output["text"] == text[:30]
 
     def test_the_longer_of_two_endings_wins(self, engine, text):
-        assert engine.one(TEXT, max_new_tokens=120, stop=[text[30:35], text[25:35]])["text"] == text[:25]
+        output = engine.generate_one(TEXT, max_new_tokens=120, stop=[text[30:35], text[25:35]])
+        assert output["text"] == text[:25]
 
     def test_the_prompt_is_not_searched(self, engine, text):
-        output = engine.one(TEXT, max_new_tokens=120, stop=["weather", "today" + text[:2]])
-        assert (output["text"], output["finish_reason"]) == (text, "length")
+        output = engine.generate_one(TEXT, max_new_tokens=120, stop=["weather", "today" + text[:2]])
+        assert output["text"] == text
+        assert output["finish_reason"] == "length"

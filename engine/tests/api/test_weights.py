@@ -1,3 +1,5 @@
+"""/update_weights replaces the model, and nothing computed with the old weights is reused."""
+
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -7,31 +9,34 @@ from harness import content, prompt, prompts, wait_for
 def test_new_weights_change_results_and_old_ones_restore_them(engine):
     before = content(engine.generate(prompts(8)))
     engine.post("/update_weights", seed=1)
-    assert all(old != new for old, new in zip(before, content(engine.generate(prompts(8)))))
+    after = content(engine.generate(prompts(8)))
+    assert all(old != new for old, new in zip(before, after))
     engine.post("/update_weights", seed=0)
     assert content(engine.generate(prompts(8))) == before
 
 
 @pytest.mark.parametrize("seed", [7, 2**64 - 1])
 def test_an_update_equals_a_fresh_start(engine, launch, seed):
-    engine.generate(prompts(8, 60))
+    texts = prompts(8, 60)
+    engine.generate(texts)
     engine.post("/update_weights", seed=seed)
     assert engine.replica()["seed"] == seed
-    assert engine.generate(prompts(8, 60)) == launch("--seed", seed).ready().generate(prompts(8, 60))
+    fresh = launch("--seed", seed).ready()
+    assert engine.generate(texts) == fresh.generate(texts)
 
 
 def test_an_update_empties_the_prefix_cache(engine):
-    engine.one(prompt(200))
+    engine.generate_one(prompt(200))
     engine.post("/update_weights", seed=1)
-    assert engine.one(prompt(200))["cached_tokens"] == 0
+    assert engine.generate_one(prompt(200))["cached_tokens"] == 0
 
 
 def test_a_running_request_finishes_on_the_old_weights(engine):
     expected = engine.generate(prompts(6), max_new_tokens=200)
-    requests = engine.replica()["counters"]["requests"]
+    requests_before = engine.replica()["counters"]["requests"]
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(engine.generate, prompts(6), max_new_tokens=200)
-        wait_for(lambda: engine.replica()["counters"]["requests"] > requests)
+        wait_for(lambda: engine.replica()["counters"]["requests"] > requests_before)
         engine.post("/update_weights", seed=1)
         assert content(running.result()) == content(expected)
 
@@ -48,5 +53,6 @@ def test_many_updates_leave_no_trace(engine):
         engine.post("/update_weights", seed=seed)
         return engine.generate(prompts(4, 40))
 
-    first = [rollout(seed) for seed in range(20)]
-    assert [rollout(seed) for seed in reversed(range(20))] == first[::-1]
+    forwards = [rollout(seed) for seed in range(20)]
+    backwards = [rollout(seed) for seed in reversed(range(20))]
+    assert backwards == forwards[::-1]

@@ -1,4 +1,4 @@
-//! Benchmarks. One run of a test is one sample for ci-run's performance gate.
+//! The engine's benchmarks. Each run of a test gives one sample to ci-run's performance gate.
 
 mod library;
 mod measure;

@@ -1,4 +1,4 @@
-# Small loads, since CI may have no GPU.
+# The loads are small, because CI may have no GPU.
 server_configs:
 - name: batch4
   max_batch_size: 4
