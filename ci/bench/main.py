@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import os
 import platform
-import subprocess
 import sys
 import tempfile
 from importlib.metadata import version
@@ -18,7 +17,11 @@ import pipelines
 import plans
 import sleeping
 import torch_suite
-from measure import ROOT, Bench, Failed
+from measure import ROOT, Bench, Failed, Row
+
+sys.path.insert(0, str(ROOT / "ci"))
+
+from release_build import BuildFailed, release_binary  # noqa: E402
 
 BENCHMARKS = {
     "balance": plans.balance,
@@ -34,9 +37,10 @@ BENCHMARKS = {
     "page": page.page,
     "footprint": overhead.footprint,
 }
+HOLDS_LABELS = {True: "yes", False: "**no**", None: "not judged"}
 
 
-def arguments() -> argparse.Namespace:
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="ci/benchmark", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(BENCHMARKS)} (default: all)")
     parser.add_argument("--binary", type=Path, help="the ci-run to measure (default: a release build of this checkout)")
@@ -56,50 +60,63 @@ def arguments() -> argparse.Namespace:
         help='compare with {"FILE AS GIVEN": {"PARTS": SECONDS}} (default: with a lower bound)',
     )
     args = parser.parse_args()
-    if unknown := [name for name in args.names if name not in BENCHMARKS]:
-        parser.error(f"no benchmark is called {unknown[0]}: choose from {', '.join(BENCHMARKS)}")
+    for name in args.names:
+        if name not in BENCHMARKS:
+            parser.error(f"no benchmark is called {name}: choose from {', '.join(BENCHMARKS)}")
     if args.rounds < 1:
         parser.error("--rounds must be 1 or more")
     if args.best_known and not args.durations:
         parser.error("--best-known needs --durations")
-    if missing := [path for path in (args.binary, *args.durations, args.best_known) if path and not path.is_file()]:
-        parser.error(f"{missing[0]} is not a file")
+    for path in (args.binary, *args.durations, args.best_known):
+        if path and not path.is_file():
+            parser.error(f"{path} is not a file")
     return args
 
 
-def release_binary() -> Path:
-    build = ["cargo", "build", "--release", "--locked", "--target-dir", "target"]
-    if subprocess.run(build, cwd=ROOT).returncode:
-        raise Failed("the release build failed")
-    return ROOT / "target/release/ci-run"
-
-
-def main() -> int:
-    args = arguments()
-    binary = (args.binary or release_binary()).resolve()
+def prepare_environment() -> None:
+    """Sets the CPU affinity and the environment variables that every contender inherits."""
     # The targets are for two cores, and a larger machine would hide what each process costs.
     cores = sorted(os.sched_getaffinity(0))[:2]
     os.sched_setaffinity(0, cores)
-    # Every contender may keep its bytecode, and this checkout's target folder is not the generated crate's.
-    for name in ("PYTHONDONTWRITEBYTECODE", "CARGO_TARGET_DIR"):
-        os.environ.pop(name, None)
+    # Every contender is allowed to cache its bytecode.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    # The generated crate must not be built in this checkout's target folder.
+    os.environ.pop("CARGO_TARGET_DIR", None)
+
+
+def print_header(rounds: int) -> None:
+    core_count = len(os.sched_getaffinity(0))
     peers = ", ".join(f"{name} {version(name)}" for name in ("pytest", "pytest-split", "pytest-xdist"))
-    print(f"{len(cores)} cores, Python {platform.python_version()}, {peers}; rounds: {args.rounds}")
+    print(f"{core_count} cores, Python {platform.python_version()}, {peers}; rounds: {rounds}")
     print(f"Load average at the start: {os.getloadavg()[0]:.1f}\n")
-    print("| Name | Work | Target | ci-run | Beside it | Holds |\n|---|---|---|---|---|---|", flush=True)
+    print("| Name | Work | Target | ci-run | Beside it | Holds |")
+    print("|---|---|---|---|---|---|", flush=True)
+
+
+def print_row(name: str, row: Row) -> None:
+    holds = HOLDS_LABELS[row.holds]
+    print(f"| `{name}` | {row.work} | {row.target} | {row.result} | {row.comparison} | {holds} |", flush=True)
+
+
+def main() -> int:
+    args = parse_arguments()
+    binary = (args.binary or release_binary()).resolve()
+    prepare_environment()
+    print_header(args.rounds)
     all_hold = True
     for name in args.names or BENCHMARKS:
         with tempfile.TemporaryDirectory(prefix="ci-run-bench-") as scratch:
-            row = BENCHMARKS[name](Bench(binary, Path(scratch), args.rounds, args.durations, args.best_known))
-        holds = {True: "yes", False: "**no**", None: "not judged"}[row.holds]
-        print(f"| `{name}` | {row.work} | {row.target} | {row.ours} | {row.beside} | {holds} |", flush=True)
-        all_hold &= row.holds is not False
+            bench = Bench(binary, Path(scratch), args.rounds, args.durations, args.best_known)
+            row = BENCHMARKS[name](bench)
+        print_row(name, row)
+        if row.holds is False:
+            all_hold = False
     return 0 if all_hold else 1
 
 
 if __name__ == "__main__":
     try:
         sys.exit(main())
-    except Failed as failure:
+    except (Failed, BuildFailed) as failure:
         print(f"ci/benchmark: {failure}", file=sys.stderr)
         sys.exit(2)

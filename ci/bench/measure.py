@@ -1,4 +1,4 @@
-"""Runs commands and says what they cost."""
+"""The tools that all benchmarks share: running commands, measuring their time and memory, and writing projects."""
 
 from __future__ import annotations
 
@@ -13,28 +13,36 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
 PYTEST = [sys.executable, "-m", "pytest", "-q"]
 
 
 class Failed(Exception):
-    """Nothing could be measured."""
+    """The benchmark could not take its measurement. A missed target is not such a failure."""
 
 
 @dataclass
 class Row:
+    """One benchmark's row of the printed table."""
+
     work: str
     target: str
-    ours: str
-    beside: str
+    # The result of ci-run.
+    result: str
+    # The peers' results, or another figure to compare with.
+    comparison: str
+    # Whether the target is met. None means that the measurement cannot decide that.
     holds: bool | None
 
 
 @dataclass(order=True)
 class Cost:
+    """The seconds that a command took. Costs are ordered by wall time."""
+
     wall: float
-    # Of all descendants.
+    # The CPU time of the command and all of its descendants.
     cpu: float
 
     def __str__(self) -> str:
@@ -43,31 +51,49 @@ class Cost:
 
 @dataclass
 class Bench:
+    """The command line's options, and an empty scratch folder for one benchmark."""
+
     binary: Path
     scratch: Path
     rounds: int
     durations: list[Path]
     best_known: Path | None
 
-    def run(self, project: Path, tests: int, *flags: str) -> Cost:
-        """Times a whole run of ci-run, which counts only if all of the tests passed."""
-        cost = timed(project, self.command(*flags))
-        self.check(tests)
-        return cost
+    @property
+    def out(self) -> Path:
+        """The output folder of every run that `command` starts."""
+        return self.scratch / "out"
 
     def command(self, *flags: str) -> list[str]:
-        return [str(self.binary), "--out", str(self.scratch / "out"), *flags]
+        return [str(self.binary), "--out", str(self.out), *flags]
 
-    def check(self, tests: int) -> None:
-        report = json.loads((self.scratch / "out/report.json").read_text())
-        passed = sum(test["outcome"] == "passed" for test in report["tests"])
-        if passed != tests:
-            raise Failed(f"ci-run passed {passed} of {tests} tests")
+    def run(self, project: Path, test_count: int, *flags: str) -> Cost:
+        """Times a whole run of ci-run, which counts only if all of the tests passed."""
+        cost = timed(project, self.command(*flags))
+        self.require_passed(test_count)
+        return cost
+
+    def reported_tests(self) -> list[dict[str, Any]]:
+        """Returns the tests in the last run's report."""
+        report = json.loads((self.out / "report.json").read_text())
+        return list(report["tests"])
+
+    def require_passed(self, test_count: int) -> None:
+        passed = sum(test["outcome"] == "passed" for test in self.reported_tests())
+        if passed != test_count:
+            raise Failed(f"ci-run passed {passed} of {test_count} tests")
 
     def best_in_turns(self, contenders: Mapping[str, Callable[[], Cost]]) -> dict[str, Cost]:
-        """In turns, so that a busy spell slows them all."""
-        rounds = [{name: run() for name, run in contenders.items()} for _ in range(self.rounds)]
-        return {name: min(costs[name] for costs in rounds) for name in contenders}
+        """Returns each contender's lowest cost. They take turns, so that other load on the machine slows all alike."""
+        costs: dict[str, list[Cost]] = {name: [] for name in contenders}
+        for _ in range(self.rounds):
+            for name, run in contenders.items():
+                costs[name].append(run())
+        return {name: min(costs[name]) for name in contenders}
+
+    def best_cost(self, folder: Path, command: Sequence[str]) -> Cost:
+        """Runs one command for all rounds, and returns its lowest cost."""
+        return min(timed(folder, command) for _ in range(self.rounds))
 
 
 def timed(
@@ -76,42 +102,60 @@ def timed(
     env: Mapping[str, str] | None = None,
     watch: Callable[[int], None] | None = None,
 ) -> Cost:
-    """Runs the commands side by side. `watch` is called with each one's pid again and again until it ends."""
+    """Runs the commands concurrently, and returns their joint cost. Each must exit with 0.
+
+    `watch` is called repeatedly with the pid of the process that is being waited for.
+    """
     with ExitStack() as stack:
         log = stack.enter_context(tempfile.TemporaryFile())
-        began, cpu = time.monotonic(), _cpu_of_children()
-        processes = [
-            stack.enter_context(
-                subprocess.Popen(command, cwd=folder, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
-            )
-            for command in commands
-        ]
+        began = time.monotonic()
+        cpu_before = _cpu_of_children()
+        processes = []
+        for command in commands:
+            process = subprocess.Popen(command, cwd=folder, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            processes.append(stack.enter_context(process))
         for command, process in zip(commands, processes):
             while watch and process.poll() is None:
                 watch(process.pid)
-            if process.wait():
+            if process.wait() != 0:
                 log.seek(0)
-                said = log.read()[-3000:].decode(errors="replace")
-                raise Failed(f"{shlex.join(command)} exited with {process.returncode}:\n{said}")
-        return Cost(time.monotonic() - began, _cpu_of_children() - cpu)
+                output_tail = log.read()[-3000:].decode(errors="replace")
+                raise Failed(f"{shlex.join(command)} exited with {process.returncode}:\n{output_tail}")
+        return Cost(wall=time.monotonic() - began, cpu=_cpu_of_children() - cpu_before)
 
 
 def peak_mib(folder: Path, command: Sequence[str]) -> float:
-    """The most memory that the process itself held. `ru_maxrss` would count its children's, and ours."""
-    marks = [0]
+    """Runs the command, and returns the peak resident memory of its own process.
 
-    def watch(pid: int) -> None:
-        status = Path(f"/proc/{pid}/status").read_text().splitlines()
-        marks.extend(int(line.split()[1]) for line in status if line.startswith("VmHWM:"))
+    The figure is polled from /proc, because `ru_maxrss` would include the memory of its children and of this process.
+    """
+    samples_kib = [0]
+
+    def sample(pid: int) -> None:
+        for line in Path(f"/proc/{pid}/status").read_text().splitlines():
+            if line.startswith("VmHWM:"):
+                samples_kib.append(int(line.split()[1]))
         time.sleep(0.005)
 
-    timed(folder, command, watch=watch)
-    return max(marks) / 1024
+    timed(folder, command, watch=sample)
+    return max(samples_kib) / 1024
 
 
 def _cpu_of_children() -> float:
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return usage.ru_utime + usage.ru_stime
+
+
+def speed_row(work: str, ours: Cost, peer_name: str, peer: Cost, max_ratio: float) -> Row:
+    """Returns the row of a benchmark whose target is a fraction of a peer's wall time."""
+    ratio = ours.wall / peer.wall
+    return Row(
+        work=work,
+        target=f"at most {max_ratio} of {peer_name}'s time",
+        result=f"{ratio:.2f}: {ours}",
+        comparison=f"{peer_name}: {peer}",
+        holds=ratio <= max_ratio,
+    )
 
 
 def write(path: Path, text: str) -> Path:
@@ -121,6 +165,7 @@ def write(path: Path, text: str) -> Path:
 
 
 def pytest_project(root: Path, files: Mapping[str, str]) -> Path:
+    """Writes a project with one pytest suite and the given files, and returns its root."""
     write(root / "pytest.ini", "[pytest]\n")
     write(root / "ci-run.yml", "version: 1\nsuites: {all: {runner: pytest}}\nstages: {Bench: {}}\n")
     for name, text in files.items():

@@ -1,71 +1,105 @@
-"""What planning and merging a large pipeline costs. No test runs: the benchmark writes the journals."""
+"""Measures the cost of planning and merging a large pipeline. No test runs: the benchmark writes the journals."""
 
 from __future__ import annotations
 
 import json
 import random
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 
-from measure import Bench, Cost, Failed, Row, peak_mib, timed, write
+from measure import Bench, Cost, Failed, Row, peak_mib, write
 
-TESTS_OF_A_STAGE = 500
-# Of each stage. They have no recorded time, and so are estimated from all the others.
-NEW_TESTS = 5
+TESTS_PER_STAGE = 500
+# New tests have no recorded duration, so ci-run has to estimate theirs from all the others.
+NEW_TESTS_PER_STAGE = 5
 
 
-def project_of(root: Path, stages: int) -> Path:
-    """Scripts, since collecting one costs only a look at its file."""
-    dice, durations = random.Random(0), {}
-    for stage in range(stages):
-        tests = [f"area_{stage}/test_{number}.py" for number in range(TESTS_OF_A_STAGE)]
-        first = write(root / tests[0], "print('passed')\n")
-        for test in tests[1:]:
-            (root / test).hardlink_to(first)
-        durations.update({test: round(dice.lognormvariate(0, 1.5), 3) for test in tests[NEW_TESTS:]})
-        head = f"version: 0.0.1\nl{stage}:\n- condition: {{terms: {{stage: pre_merge}}}}\n  tests:\n"
-        write(root / f"test-db/l{stage}.yml", head + "".join(f"  - {test}\n" for test in tests))
+@dataclass
+class Measurement:
+    planning: Cost
+    merging: Cost
+    # The higher of the two commands' peaks.
+    peak_mib: float
+
+
+def write_project(root: Path, stage_count: int) -> Path:
+    """The tests are scripts, because collecting a script costs only a look at its file."""
+    rng = random.Random(0)
+    durations = {}
+    for stage in range(stage_count):
+        tests = [f"area_{stage}/test_{number}.py" for number in range(TESTS_PER_STAGE)]
+        write_scripts(root, tests)
+        write_list(root, f"l{stage}", tests)
+        for test in tests[NEW_TESTS_PER_STAGE:]:
+            durations[test] = round(rng.lognormvariate(0, 1.5), 3)
     write(root / "ci/durations.json", json.dumps(durations))
-    lines = "".join(f"  S{stage}: {{context: l{stage}}}\n" for stage in range(stages))
-    write(root / "ci-run.yml", "version: 1\nsuites: {all: {runner: script}}\nstages:\n" + lines)
+    stages = "".join(f"  S{stage}: {{context: l{stage}}}\n" for stage in range(stage_count))
+    write(root / "ci-run.yml", "version: 1\nsuites: {all: {runner: script}}\nstages:\n" + stages)
     return root
 
 
+def write_scripts(root: Path, tests: list[str]) -> None:
+    first = write(root / tests[0], "print('passed')\n")
+    for test in tests[1:]:
+        (root / test).hardlink_to(first)
+
+
+def write_list(root: Path, context: str, tests: list[str]) -> None:
+    header = f"version: 0.0.1\n{context}:\n- condition: {{terms: {{stage: pre_merge}}}}\n  tests:\n"
+    entries = "".join(f"  - {test}\n" for test in tests)
+    write(root / f"test-db/{context}.yml", header + entries)
+
+
 def write_results(root: Path) -> None:
-    """Each journal starts as the one that was laid out with its plan."""
-    for file in root.glob("plans/*/plan.json"):
-        [part] = json.loads(file.read_text())["parts"]
-        begin = (file.parent / "part0/journal.jsonl").read_text().splitlines()[0]
+    """Writes a journal for each stage, in which every planned test passes."""
+    for plan_file in root.glob("plans/*/plan.json"):
+        stage_folder = plan_file.parent
+        [part] = json.loads(plan_file.read_text())["parts"]
         events: list[dict[str, object]] = []
         for test in part["tests"]:
             events.append({"event": "start", "test": test})
             events.append({"event": "end", "test": test, "ending": "passed", "duration_s": 1.0})
         events.append({"event": "finish", "stopped": None})
-        lines = [begin, *(json.dumps({"at": at, **event}) for at, event in enumerate(events))]
-        write(root / "results" / file.parent.name / "part0/journal.jsonl", "\n".join(lines) + "\n")
+
+        # The first line is copied from the journal that ci-run wrote beside the plan.
+        first_line = (stage_folder / "part0/journal.jsonl").read_text().splitlines()[0]
+        lines = [first_line]
+        for index, event in enumerate(events):
+            lines.append(json.dumps({"at": index, **event}))
+        write(root / "results" / stage_folder.name / "part0/journal.jsonl", "\n".join(lines) + "\n")
 
 
-def measure(bench: Bench, stages: int) -> tuple[Cost, Cost, float]:
-    """Planning, merging, and the higher of their peaks."""
-    root = project_of(bench.scratch / str(stages), stages)
-    plan = [str(bench.binary), "pipeline", "--emit", "github", "--out", "plans"]
-    merge = [str(bench.binary), "merge", "--plan", "plans/pipeline.json", "results", "--out", "merged"]
-    planning, peak = bench.best_in_turns({"plan": partial(timed, root, plan)})["plan"], peak_mib(root, plan)
+def require_all_passed(root: Path, test_count: int) -> None:
+    stages = json.loads((root / "merged/pipeline.json").read_text())["details"].values()
+    passed = sum(stage["totals"].get("passed", 0) for stage in stages)
+    if passed != test_count:
+        raise Failed(f"the merge passed {passed} of {test_count} tests")
+
+
+def measure(bench: Bench, stage_count: int) -> Measurement:
+    root = write_project(bench.scratch / str(stage_count), stage_count)
+
+    plan_command = [str(bench.binary), "pipeline", "--emit", "github", "--out", "plans"]
+    planning = bench.best_cost(root, plan_command)
+    planning_peak = peak_mib(root, plan_command)
+
     write_results(root)
-    merging = bench.best_in_turns({"merge": partial(timed, root, merge)})["merge"]
-    rows = json.loads((root / "merged/pipeline.json").read_text())["details"].values()
-    if (passed := sum(row["totals"].get("passed", 0) for row in rows)) != stages * TESTS_OF_A_STAGE:
-        raise Failed(f"the merge passed {passed} of {stages * TESTS_OF_A_STAGE} tests")
-    return planning, merging, max(peak, peak_mib(root, merge))
+    merge_command = [str(bench.binary), "merge", "--plan", "plans/pipeline.json", "results", "--out", "merged"]
+    merging = bench.best_cost(root, merge_command)
+    require_all_passed(root, stage_count * TESTS_PER_STAGE)
+    merging_peak = peak_mib(root, merge_command)
+
+    return Measurement(planning, merging, max(planning_peak, merging_peak))
 
 
 def pipeline(bench: Bench) -> Row:
-    small, (planning, merging, peak) = measure(bench, 20), measure(bench, 200)
-    wall = planning.wall + merging.wall
+    small = measure(bench, 20)
+    large = measure(bench, 200)
+    wall = large.planning.wall + large.merging.wall
     return Row(
-        "Planning and merging 200 stages with 100,000 results",
-        "under 10 s and 500 MiB",
-        f"{wall:.2f} s, {peak:.0f} MiB: planning {planning}, merging {merging}",
-        f"20 stages: planning {small[0]}, merging {small[1]}",
-        wall < 10 and peak < 500,
+        work="Planning and merging 200 stages with 100,000 results",
+        target="under 10 s and 500 MiB",
+        result=f"{wall:.2f} s, {large.peak_mib:.0f} MiB: planning {large.planning}, merging {large.merging}",
+        comparison=f"20 stages: planning {small.planning}, merging {small.merging}",
+        holds=wall < 10 and large.peak_mib < 500,
     )

@@ -1,15 +1,16 @@
-"""Real runs in four parts. Sleeping stands in for GPU work, and each round is another seeded suite."""
+"""Times real runs in four parts. Sleeping stands in for GPU work, and each round uses another seeded suite."""
 
 from __future__ import annotations
 
 import json
 import random
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean, geometric_mean
 
 from measure import PYTEST, Bench, Row, pytest_project, timed, write
 
-FOUR = ("--parts", "4")
+FOUR_PARTS = ("--parts", "4")
 
 SERVER = """
 import socket, sys, time
@@ -44,7 +45,8 @@ class TestModel:
             assert connection.recv(2) == b"ok"
 """
 
-NAPS = """
+# Each test appends its start and end times to the file `spans`.
+SLEEPING_TESTS = """
 import time, pytest
 
 @pytest.mark.parametrize("n", range({count}))
@@ -56,101 +58,162 @@ def test_nap(n):
 """
 
 
-def served_suite(bench: Bench, seed: int) -> tuple[Path, int]:
-    """Eight classes. A server loads for 2 to 6 s, and then answers 2 to 12 requests of about 0.5 s."""
-    dice, files, tests = random.Random(seed), {"server.py": SERVER}, 0
+@dataclass
+class ServersRound:
+    """The results of one round of the `servers` benchmark, in seconds."""
+
+    our_wall: float
+    plan_length: float
+    peer_walls: dict[str, float]
+
+
+def write_served_suite(bench: Bench, seed: int) -> tuple[Path, int]:
+    """Returns the root of a new project, and its number of tests.
+
+    Each of its eight classes starts a server, which loads for 2 to 6 s and answers 2 to 12 requests of about 0.5 s.
+    """
+    rng = random.Random(seed)
+    files = {"server.py": SERVER}
+    test_count = 0
     for model in range(8):
-        seconds = [round(dice.lognormvariate(-1, 0.8), 3) for _ in range(dice.randint(2, 12))]
-        files[f"test_model_{model}.py"] = SERVED_CLASS.format(load=round(dice.uniform(2, 6), 3), seconds=seconds)
-        tests += len(seconds)
-    return pytest_project(bench.scratch / f"served{seed}", files), tests
+        request_count = rng.randint(2, 12)
+        request_seconds = [round(rng.lognormvariate(-1, 0.8), 3) for _ in range(request_count)]
+        load_seconds = round(rng.uniform(2, 6), 3)
+        files[f"test_model_{model}.py"] = SERVED_CLASS.format(load=load_seconds, seconds=request_seconds)
+        test_count += request_count
+    return pytest_project(bench.scratch / f"served{seed}", files), test_count
 
 
-def pytest_split(project: Path, algorithm: str) -> float:
-    shard = [*PYTEST, "--splits=4", f"--splitting-algorithm={algorithm}"]
-    return timed(project, *([*shard, f"--group={group}"] for group in range(1, 5))).wall
+def run_pytest_split(project: Path, algorithm: str) -> float:
+    """Runs pytest-split's four shards concurrently, and returns the wall time."""
+    command = [*PYTEST, "--splits=4", f"--splitting-algorithm={algorithm}"]
+    shards = [[*command, f"--group={group}"] for group in range(1, 5)]
+    return timed(project, *shards).wall
 
 
-def python_start(bench: Bench) -> float:
-    """What no runner can avoid: the wall time of pytest on one empty test."""
+def run_xdist(project: Path, mode: str, *options: str) -> float:
+    """Runs xdist with four workers, and returns the wall time."""
+    return timed(project, [*PYTEST, "-n4", f"--dist={mode}", *options]).wall
+
+
+def python_start_seconds(bench: Bench) -> float:
+    """Returns the wall time of pytest on one empty test, which is a cost that no runner can avoid."""
     project = pytest_project(bench.scratch / "start", {"test_empty.py": "def test_empty(): pass\n"})
-    # The first run also writes bytecode.
+    # The best of three counts, because the first run also writes bytecode.
     return min(timed(project, PYTEST).wall for _ in range(3))
 
 
-def plan_length(bench: Bench) -> float:
-    """The estimate of the longest part in the last run."""
-    plan = json.loads((bench.scratch / "out/plan.json").read_text())
+def last_plan_length(bench: Bench) -> float:
+    """Returns the estimate of the longest part in the last run."""
+    plan = json.loads((bench.out / "plan.json").read_text())
     return max(float(part["estimate_s"]) for part in plan["parts"])
 
 
+def run_servers_round(bench: Bench, seed: int) -> ServersRound:
+    project, test_count = write_served_suite(bench, seed)
+    bench.run(project, test_count, *FOUR_PARTS, "--store-durations")
+    # loadscope sets up each class once, so this run also records the durations for pytest-split, as a serial one would.
+    peer_walls = {"xdist loadscope": run_xdist(project, "loadscope", "--store-durations")}
+
+    our_wall = bench.run(project, test_count, *FOUR_PARTS).wall
+    plan_length = last_plan_length(bench)
+
+    for algorithm in ("duration_based_chunks", "least_duration"):
+        peer_walls[f"pytest-split {algorithm}"] = run_pytest_split(project, algorithm)
+    for mode in ("load", "worksteal"):
+        peer_walls[f"xdist {mode}"] = run_xdist(project, mode)
+    return ServersRound(our_wall, plan_length, peer_walls)
+
+
+def describe_peers(results: list[ServersRound]) -> str:
+    """Lists each peer's mean wall time, fastest first."""
+    means = []
+    for name in results[0].peer_walls:
+        mean = geometric_mean(result.peer_walls[name] for result in results)
+        means.append((mean, name))
+    return "; ".join(f"{name}: {mean:.1f} s" for mean, name in sorted(means))
+
+
 def servers(bench: Bench) -> Row:
-    start = python_start(bench)
-    ours, plan_lengths, peers = [], [], []
-    for seed in range(bench.rounds):
-        project, tests = served_suite(bench, seed)
-        bench.run(project, tests, *FOUR, "--store-durations")
-        # This run enters each class once, so it also records what a serial one would for pytest-split.
-        walls = {"xdist loadscope": timed(project, [*PYTEST, "-n4", "--dist=loadscope", "--store-durations"]).wall}
-        ours.append(bench.run(project, tests, *FOUR).wall)
-        plan_lengths.append(plan_length(bench))
-        for algorithm in ("duration_based_chunks", "least_duration"):
-            walls[f"pytest-split {algorithm}"] = pytest_split(project, algorithm)
-        for mode in ("load", "worksteal"):
-            walls[f"xdist {mode}"] = timed(project, [*PYTEST, "-n4", f"--dist={mode}"]).wall
-        peers.append(walls)
-    means = sorted((geometric_mean(walls[name] for walls in peers), name) for name in peers[0])
-    wall = geometric_mean(ours)
-    ratio = wall / geometric_mean([length + start for length in plan_lengths])
-    each = ", ".join(f"{one / (length + start):.3f}" for one, length in zip(ours, plan_lengths))
-    plan = f"a plan of {geometric_mean(plan_lengths):.1f} s and a start of {start:.2f} s"
+    python_start = python_start_seconds(bench)
+    results = [run_servers_round(bench, seed) for seed in range(bench.rounds)]
+
+    ratios = [result.our_wall / (result.plan_length + python_start) for result in results]
+    mean_ratio = geometric_mean(ratios)
+    mean_wall = geometric_mean(result.our_wall for result in results)
+    mean_plan_length = geometric_mean(result.plan_length for result in results)
+    plan = f"a plan of {mean_plan_length:.1f} s and a start of {python_start:.2f} s"
+    each_suite = ", ".join(f"{ratio:.3f}" for ratio in ratios)
     return Row(
-        "Classes that each start a server, 4 parts",
-        "within 3% of its plan's length plus one Python start",
-        f"{ratio:.3f}: {wall:.1f} s for {plan} (each suite: {each})",
-        "; ".join(f"{name}: {seconds:.1f} s" for seconds, name in means),
-        ratio <= 1.03,
+        work="Classes that each start a server, 4 parts",
+        target="within 3% of its plan's length plus one Python start",
+        result=f"{mean_ratio:.3f}: {mean_wall:.1f} s for {plan} (each suite: {each_suite})",
+        comparison=describe_peers(results),
+        holds=mean_ratio <= 1.03,
     )
 
 
-def stale_suite(bench: Bench, seed: int) -> Path:
-    """200 tests of 80 s in all. Each record is off by a log-normal factor with a sigma of 0.3."""
-    dice = random.Random(seed)
-    weights = [[dice.lognormvariate(0, 1) for _ in range(10)] for _ in range(20)]
-    unit = 80 / sum(map(sum, weights))
-    files = {f"test_{number:02}.py": [round(one * unit, 4) for one in file] for number, file in enumerate(weights)}
-    records = {
-        f"{name}::test_nap[{n}]": one * dice.lognormvariate(0, 0.3)
-        for name, seconds in files.items()
-        for n, one in enumerate(seconds)
-    }
-    sources = {name: NAPS.format(count=len(seconds), seconds=seconds) for name, seconds in files.items()}
+def write_stale_suite(bench: Bench, seed: int) -> Path:
+    """Writes a project of 200 tests that take 80 s in all, and returns its root.
+
+    Each recorded duration is off by a log-normal factor with a sigma of 0.3.
+    """
+    rng = random.Random(seed)
+    weights_by_file = [[rng.lognormvariate(0, 1) for _ in range(10)] for _ in range(20)]
+    seconds_per_weight = 80 / sum(sum(weights) for weights in weights_by_file)
+    sources = {}
+    records = {}
+    for file_number, weights in enumerate(weights_by_file):
+        file = f"test_{file_number:02}.py"
+        real_seconds = [round(weight * seconds_per_weight, 4) for weight in weights]
+        sources[file] = SLEEPING_TESTS.format(count=len(real_seconds), seconds=real_seconds)
+        for index, seconds in enumerate(real_seconds):
+            records[f"{file}::test_nap[{index}]"] = seconds * rng.lognormvariate(0, 0.3)
+
     project = pytest_project(bench.scratch / f"stale{seed}", sources)
-    for name in ("ci/durations.json", ".test_durations"):
-        write(project / name, json.dumps(records))
+    # ci-run reads the first of these files, and pytest-split the second.
+    write(project / "ci/durations.json", json.dumps(records))
+    write(project / ".test_durations", json.dumps(records))
     return project
 
 
-def excess(project: Path) -> float:
-    """How far the time from the first test's start to the last one's end lay above the lower bound."""
-    spans = [tuple(map(float, line.split())) for line in (project / "spans").read_text().splitlines()]
-    (project / "spans").unlink()
-    lengths = [end - start for start, end in spans]
-    return (max(end for _, end in spans) - min(start for start, _ in spans)) / max(sum(lengths) / 4, *lengths) - 1
+def take_excess(project: Path) -> float:
+    """Returns the fraction by which the last run exceeded its lower bound, and deletes that run's `spans` file.
+
+    The run is timed from the first test's start to the last test's end.
+    """
+    spans_file = project / "spans"
+    starts = []
+    ends = []
+    for line in spans_file.read_text().splitlines():
+        start, end = line.split()
+        starts.append(float(start))
+        ends.append(float(end))
+    spans_file.unlink()
+
+    lengths = [end - start for start, end in zip(starts, ends)]
+    lower_bound = max(sum(lengths) / 4, max(lengths))
+    return (max(ends) - min(starts)) / lower_bound - 1
+
+
+def mean_and_worst(excesses: list[float]) -> str:
+    return f"{fmean(excesses):.1%} mean, {max(excesses):.1%} worst"
 
 
 def stale(bench: Bench) -> Row:
-    ours, walls, peer = [], [], []
+    our_walls = []
+    our_excesses = []
+    peer_excesses = []
     for seed in range(bench.rounds):
-        project = stale_suite(bench, seed)
-        walls.append(bench.run(project, 200, *FOUR).wall)
-        ours.append(excess(project))
-        pytest_split(project, "least_duration")
-        peer.append(excess(project))
+        project = write_stale_suite(bench, seed)
+        our_walls.append(bench.run(project, 200, *FOUR_PARTS).wall)
+        our_excesses.append(take_excess(project))
+        run_pytest_split(project, "least_duration")
+        peer_excesses.append(take_excess(project))
     return Row(
-        "Durations 30% stale, 4 parts, first start to last end",
-        "within 3% of the lower bound",
-        f"{fmean(ours):.1%} mean, {max(ours):.1%} worst; the whole command: {fmean(walls):.1f} s for a bound of 20 s",
-        f"pytest-split least_duration: {fmean(peer):.1%} mean, {max(peer):.1%} worst",
-        fmean(ours) <= 0.03,
+        work="Durations 30% stale, 4 parts, first start to last end",
+        target="within 3% of the lower bound",
+        result=f"{mean_and_worst(our_excesses)}; the whole command: {fmean(our_walls):.1f} s for a bound of 20 s",
+        comparison=f"pytest-split least_duration: {mean_and_worst(peer_excesses)}",
+        holds=fmean(our_excesses) <= 0.03,
     )

@@ -1,13 +1,12 @@
-"""A real suite that imports torch, where each new process costs seconds."""
+"""Compares ci-run with xdist on a real suite that imports torch, where each new process costs seconds."""
 
 from __future__ import annotations
 
-import json
 import sys
 from functools import partial
 from xml.etree import ElementTree
 
-from measure import ROOT, Bench, Cost, Failed, Row, timed
+from measure import ROOT, Bench, Cost, Failed, Row, speed_row, timed
 
 sys.path.insert(0, str(ROOT / "ci"))
 
@@ -34,21 +33,15 @@ def torch(bench: Bench) -> Row:
     def run_ours(*flags: str) -> Cost:
         return timed(root, bench.command("--parts", "2", *flags), env=variables)
 
-    # Also fills the bytecode cache for both.
+    # This run records durations for ci-run, and fills the bytecode cache for both contenders.
     run_ours("--store-durations")
     best = bench.best_in_turns({"ours": run_ours, "xdist": partial(timed, checkout, xdist, env=variables)})
 
-    # Both were green, or `timed` would have raised. They must also have done the same work.
-    tests = len(json.loads((bench.scratch / "out/report.json").read_text())["tests"])
-    xdist_tests = len(ElementTree.parse(junit).findall(".//testcase"))
-    if tests != xdist_tests:
-        raise Failed(f"ci-run ran {tests} tests, and xdist {xdist_tests}")
+    # Both were green, or `timed` would have raised. They must also have run the same number of tests.
+    our_count = len(bench.reported_tests())
+    xdist_count = len(ElementTree.parse(junit).findall(".//testcase"))
+    if our_count != xdist_count:
+        raise Failed(f"ci-run ran {our_count} tests, and xdist {xdist_count}")
 
-    ratio = best["ours"].wall / best["xdist"].wall
-    return Row(
-        f"{SUITE}: {tests:,} tests that import torch, 2 parts",
-        "at most 0.95 of xdist's time",
-        f"{ratio:.2f}: {best['ours']}",
-        f"xdist: {best['xdist']}",
-        ratio <= 0.95,
-    )
+    work = f"{SUITE}: {our_count:,} tests that import torch, 2 parts"
+    return speed_row(work, best["ours"], "xdist", best["xdist"], max_ratio=0.95)

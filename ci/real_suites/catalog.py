@@ -1,7 +1,7 @@
 """The suites that ci/parity runs.
 
 Together they use the 20 pytest plugins with the most downloads from PyPI, and others that change what runs or in what
-order. Options follow the project's own, unless a comment says that they are added.
+order. A suite's options are those that its own project uses, except for the ones marked "Added here".
 """
 
 from __future__ import annotations
@@ -37,7 +37,7 @@ _SUITES = [
         "1.2.0",
         PYTEST_7,
         requirements=["pytest-json-report==1.5.0", METADATA],
-        # Added: the report.
+        # Added here: the report.
         options=["--doctest-modules", "--json-report", "--json-report-file=report.json"],
     ),
     Suite(
@@ -45,7 +45,7 @@ _SUITES = [
         "8.0.5",
         PYTEST_7,
         requirements=["pytest-html==4.2.0", METADATA],
-        # Added: both reports.
+        # Added here: both reports.
         options=["--html=report.html", "--self-contained-html", "--junitxml=junit.xml"],
     ),
     Suite(
@@ -53,7 +53,7 @@ _SUITES = [
         "3.1.6",
         PYTEST_8,
         requirements=["trio", "allure-pytest==2.16.2"],
-        # Added: the report.
+        # Added here: the report.
         options=["--alluredir=allure-results", "--clean-alluredir"],
     ),
     Suite(
@@ -61,7 +61,7 @@ _SUITES = [
         "26.1.0",
         PYTEST_9,
         requirements=[ASYNCIO, "pytest-randomly==5.1.0", "simplejson", "time-machine==3.6.0"],
-        # Added: a fixed seed.
+        # Added here: a fixed seed.
         options=["--randomly-seed=1"],
     ),
     Suite(
@@ -75,7 +75,7 @@ _SUITES = [
         "2.1.1",
         PYTEST_9,
         requirements=[ASYNCIO, CODSPEED, COV, "pytest-json-ctrf==0.6.1"],
-        # Added: the CTRF report.
+        # Added here: the CTRF report.
         options=["--cov=janus", "--cov=tests", "--ctrf=ctrf.json"],
     ),
     Suite(
@@ -89,7 +89,7 @@ _SUITES = [
         "4.2.0",
         PYTEST_9,
         requirements=[COV, HYPOTHESIS, XDIST],
-        # Added: a fixed seed. The source package lacks some test data, so only the coverage floor makes this red.
+        # Added here: a fixed seed. The source package lacks some test data, so only the coverage floor makes this red.
         options=["--cov=hpack", "--cov-report=xml", "--hypothesis-seed=0"],
     ),
     Suite(
@@ -97,7 +97,7 @@ _SUITES = [
         "4.17.0",
         PYTEST_9,
         requirements=[BENCHMARK, CODSPEED, "freezegun"],
-        # Added: the report, and short measurements.
+        # Added here: the report, and short measurements.
         options=["--benchmark-json=benchmarks.json", "--benchmark-max-time=0.01"],
     ),
     Suite(
@@ -105,7 +105,7 @@ _SUITES = [
         "4.3.8",
         PYTEST_8,
         requirements=[MOCK, COV, "appdirs", "covdefaults", "pytest-sugar==1.1.1"],
-        # Added: pytest-sugar, which replaces pytest's reporter.
+        # Added here: pytest-sugar, which replaces pytest's reporter.
         options=["--cov=platformdirs", "--cov=tests", "--force-sugar"],
     ),
     Suite(
@@ -122,7 +122,7 @@ _SUITES = [
             "trio",
             "pytest-rerunfailures==16.7",
         ],
-        # Added: the reruns. Two tests of file permissions fail for root, and are then run again.
+        # Added here: the reruns. Two tests of file permissions fail for root, and are then run again.
         options=["--reruns=1"],
     ),
     Suite(
@@ -136,7 +136,7 @@ _SUITES = [
             "pyjwt==2.10.1",
             "time-machine==2.19.0",
         ],
-        # Five of the folders. The other OAuth flows are more of the same, and take over a minute.
+        # Only five folders run. The tests of the other OAuth flows are similar, and take over a minute.
         options=[
             "-o",
             "testpaths=tests/api_key tests/aws_signature_v4 tests/basic_auth tests/features/token_cache"
@@ -148,7 +148,7 @@ _SUITES = [
         "0.16.0",
         PYTEST_7,
         requirements=["pytest-repeat==0.9.4"],
-        # Added: the repetition.
+        # Added here: the repetition.
         options=["--count=2"],
     ),
     Suite(
@@ -156,12 +156,12 @@ _SUITES = [
         "8.0.1",
         PYTEST_9,
         requirements=[HYPOTHESIS, XDIST, "attrs", "numpy==2.4.6", "pandas", "pillow", "pixelmatch", "pydantic"],
-        # Added: the update, which must leave the snapshots as they are. These two folders hold the snapshots.
+        # Added here: the update, which must leave the snapshots unchanged. Only the two folders with snapshots run.
         options=[
             "--snapshot-update",
             "-o",
             "testpaths=tests/syrupy tests/examples",
-            # These assert that their process is no xdist worker, and fail under `pytest -n 2` too.
+            # These tests assert that their process is not an xdist worker, so they fail under `pytest -n 2` too.
             "--deselect=tests/syrupy/test_utils.py::test_should_use_snapshot_file_lock_under_xdist",
             "--deselect=tests/syrupy/test_session_xdist.py::test_finish_skips_unused_when_worker_reports_incomplete",
         ],
@@ -192,7 +192,7 @@ _SUITES = [
             "pyyaml",
             "setuptools==84.2.1",
         ],
-        # Added: pytest-order, which sorts by the suite's own dependency markers.
+        # Added here: pytest-order, which sorts by the suite's own dependency markers.
         options=["--order-dependencies"],
         variables={"BUILD_SCRIPTS_DIR": "{bin}"},
     ),
@@ -201,7 +201,7 @@ _SUITES = [
         "0.8.0",
         PYTEST_8,
         requirements=["pytest-forked==1.7.5"],
-        # Added: a fork for each test. The source package lacks the conftest that loads pytester.
+        # Added here: a fork for each test. The source package lacks the conftest that loads pytester.
         options=["--forked", "-p", "pytester"],
     ),
     Suite(
@@ -209,7 +209,7 @@ _SUITES = [
         "2.2.0",
         PYTEST_8,
         requirements=["pytest-split==0.11.0", "freezegun"],
-        # Added: pytest-split, which deselects half of the tests and records the others' times.
+        # Added here: pytest-split, which deselects half of the tests and records the others' times.
         options=["--splits=2", "--group=1", "--store-durations"],
     ),
     Suite(
@@ -217,8 +217,8 @@ _SUITES = [
         "5.0.0",
         PYTEST_8,
         requirements=[DJANGO, "pytest-env==1.1.5", "django==5.1.15", "time-machine==2.19.0"],
-        # Added: pytest-env sets the variable with which the project's settings choose SQLite.
-        # Four tests of JoinManager fail on it.
+        # Added here: pytest-env, to set the environment variable that makes the project's settings choose SQLite.
+        # Four tests of JoinManager fail on SQLite.
         options=["-o", "env=SQLITE=1"],
     ),
     Suite(
@@ -226,7 +226,7 @@ _SUITES = [
         "26.2",
         PYTEST_9,
         requirements=[DJANGO, "django==5.2.20", "djangorestframework", "pytz"],
-        # Added: pytest-django. The project's CI uses Django's runner.
+        # Added here: pytest-django. The project's CI uses Django's runner.
         options=["--ds=tests.settings"],
     ),
     Suite(
@@ -242,7 +242,7 @@ _SUITES = [
         PYTEST_9,
         # xdist is for ci/benchmark, which times this suite.
         requirements=[XDIST],
-        # The operators from A to I stand for all, which take minutes.
+        # Only the operators from A to I run, because all of them together take minutes.
         options=["-o", "testpaths=test/functions test/utils test/operators/test_[a-i]*.py"],
         needs_torch=True,
     ),

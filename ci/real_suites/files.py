@@ -1,24 +1,23 @@
-"""Says which files a run changed in its checkout, in words that are equal for equal runs."""
+"""Describes the files that a run changed in its checkout. Equivalent runs get equal descriptions."""
 
 from __future__ import annotations
 
-import hashlib
 from collections import Counter
 from fnmatch import fnmatch
 from pathlib import Path
 
 from . import reports
-from .install import Installed
+from .install import Installed, short_digest
 
 IGNORED_FOLDERS = {".ci-run", "__pycache__", ".pytest_cache"}
-# Hypothesis's cache. Its files depend on what each process imported, so only the folder is compared.
+# The files in Hypothesis's cache depend on what each process imported, so only whether it was written is compared.
 HYPOTHESIS_FOLDER = ".hypothesis"
-# Its files have random names, so they are compared together.
+# Allure's files have random names, so the folder is compared as a whole.
 ALLURE_FOLDER = "allure-results"
 
 
 def changes(installed: Installed, checkout: Path) -> dict[str, str]:
-    """For each path that differs from the published source, what became of it."""
+    """Maps each path that differs from the published source to a description of the change."""
     before = digests(installed.source)
     after = digests(checkout)
     changed = {name: "deleted" for name in before.keys() - after.keys()}
@@ -29,23 +28,23 @@ def changes(installed: Installed, checkout: Path) -> dict[str, str]:
         if top_folder == HYPOTHESIS_FOLDER:
             changed[top_folder] = "written"
         elif top_folder != ALLURE_FOLDER:
-            changed[name] = summary(installed, checkout, name) or f"content {digest}"
+            changed[name] = stable_summary(installed, checkout, name) or f"content {digest}"
     if (checkout / ALLURE_FOLDER).is_dir():
         changed[ALLURE_FOLDER] = describe(reports.allure(checkout / ALLURE_FOLDER))
     return changed
 
 
 def digests(root: Path) -> dict[str, str]:
-    found = {}
+    digest_by_name = {}
     for path in root.rglob("*"):
         name = path.relative_to(root)
         if path.is_file() and IGNORED_FOLDERS.isdisjoint(name.parts):
-            found[str(name)] = short_digest(path.read_bytes())
-    return found
+            digest_by_name[str(name)] = short_digest(path.read_bytes())
+    return digest_by_name
 
 
-def summary(installed: Installed, checkout: Path, name: str) -> str | None:
-    """What is stable in a file that also holds times. None for a file that is compared byte for byte."""
+def stable_summary(installed: Installed, checkout: Path, name: str) -> str | None:
+    """Summarises a report without the times in it. Returns None for other files, which are compared byte for byte."""
     path = checkout / name
     try:
         if name == ".coverage":
@@ -62,11 +61,8 @@ def summary(installed: Installed, checkout: Path, name: str) -> str | None:
 
 
 def describe(tests: reports.Tests) -> str:
-    """Counts for the reader, and a digest that also covers the names."""
+    """Returns the number of tests with each outcome, for the reader, and a digest that also covers their names."""
     counts = Counter(outcome for _, outcome in tests)
     totals = ", ".join(f"{count} {outcome}" for outcome, count in sorted(counts.items()))
-    return f"{totals or 'no tests'} (digest {short_digest(repr(sorted(tests)).encode())})"
-
-
-def short_digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:12]
+    digest = short_digest(repr(sorted(tests)).encode())
+    return f"{totals or 'no tests'} (digest {digest})"

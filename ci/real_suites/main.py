@@ -6,30 +6,32 @@ Exits 1 if the two differ, and 2 if a suite could not be run.
 from __future__ import annotations
 
 import argparse
-import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from release_build import BuildFailed, release_binary
+
 from .catalog import SUITES
 from .compare import differences
 from .install import install
-from .runners import OwnRun, run_ours, run_own
+from .runners import ReferenceRun, run_candidate, run_reference
 from .suite import CannotRun, Suite
 
-ROOT = Path(__file__).resolve().parents[2]
 COLUMNS = ["Suite", "pytest", "Plugins", "Own runner", "Tests", "Take-overs", "Agrees"]
 
 
 @dataclass
 class Comparison:
-    own: OwnRun
+    """The outcome of running one suite twice."""
+
+    reference: ReferenceRun
     take_overs: int
     differences: list[str]
 
 
-def arguments() -> argparse.Namespace:
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="ci/parity", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(SUITES)} (default: all)")
     parser.add_argument("--binary", type=Path, help="the ci-run to compare (default: a release build of this checkout)")
@@ -40,8 +42,9 @@ def arguments() -> argparse.Namespace:
         help="run the suite's own runner again in place of ci-run, to see that the suite is deterministic",
     )
     args = parser.parse_args()
-    if unknown := [name for name in args.names if name not in SUITES]:
-        parser.error(f"no suite is called {unknown[0]}: choose from {', '.join(SUITES)}")
+    for name in args.names:
+        if name not in SUITES:
+            parser.error(f"no suite is called {name}: choose from {', '.join(SUITES)}")
     if args.binary and not args.binary.is_file():
         parser.error(f"{args.binary} is not a file")
     if args.keep and args.keep.exists():
@@ -49,35 +52,28 @@ def arguments() -> argparse.Namespace:
     return args
 
 
-def release_binary() -> Path:
-    build = ["cargo", "build", "--release", "--locked", "--target-dir", "target"]
-    if subprocess.run(build, cwd=ROOT).returncode:
-        raise CannotRun("the release build failed")
-    return ROOT / "target/release/ci-run"
-
-
 def compare(suite: Suite, folder: Path, binary: Path | None) -> Comparison:
-    """With no binary, compares two runs of the suite's own runner."""
+    """Compares the suite's own runner with ci-run, or with a second run of itself if `binary` is None."""
     installed = install(suite)
-    own = run_own(installed, folder, "pytest")
+    reference = run_reference(installed, folder, "pytest")
     if binary is None:
-        again = run_own(installed, folder, "pytest-again")
-        return Comparison(own, 0, differences(suite, own.result, again.result))
-    ours = run_ours(installed, folder, binary, own.seconds)
-    return Comparison(own, ours.take_overs, differences(suite, own.result, ours.result))
+        again = run_reference(installed, folder, "pytest-again")
+        return Comparison(reference, take_overs=0, differences=differences(suite, reference.result, again.result))
+    candidate = run_candidate(installed, folder, binary, reference.seconds)
+    return Comparison(reference, candidate.take_overs, differences(suite, reference.result, candidate.result))
 
 
 def cells(suite: Suite, comparison: Comparison) -> list[str]:
-    own = comparison.own
-    plugins = sorted(name.removeprefix("pytest-").removeprefix("pytest_") for name in own.plugins)
-    runner = "xdist" if own.used_xdist else "pytest"
-    colour = "red" if own.result.exit_code else "green"
+    reference = comparison.reference
+    plugins = sorted(name.removeprefix("pytest-").removeprefix("pytest_") for name in reference.plugins)
+    runner = "xdist" if reference.used_xdist else "pytest"
+    colour = "red" if reference.result.exit_code else "green"
     return [
         str(suite),
         suite.pytest,
         ", ".join(plugins),
         f"{runner}, {colour}",
-        f"{len(own.result.tests):,}",
+        f"{len(reference.result.tests):,}",
         str(comparison.take_overs),
         "**no**" if comparison.differences else "yes",
     ]
@@ -88,6 +84,7 @@ def print_row(row: list[str]) -> None:
 
 
 def compare_all(suites: list[Suite], scratch: Path, binary: Path | None) -> int:
+    """Prints the table, and then the differences and errors. Returns the exit code."""
     print_row(COLUMNS)
     print("|---" * len(COLUMNS) + "|")
     differing = {}
@@ -103,8 +100,9 @@ def compare_all(suites: list[Suite], scratch: Path, binary: Path | None) -> int:
         if comparison.differences:
             differing[suite.name] = comparison.differences
 
+    candidate_name = "ci-run" if binary else "own runner again"
     for name, lines in differing.items():
-        print(f"\n{name} (own runner → {'ci-run' if binary else 'own runner again'}):\n")
+        print(f"\n{name} (own runner → {candidate_name}):\n")
         print("\n".join(f"- {line}" for line in lines))
     for name, reason in errors.items():
         print(f"\nci/parity: {name}: {reason}", file=sys.stderr)
@@ -114,8 +112,10 @@ def compare_all(suites: list[Suite], scratch: Path, binary: Path | None) -> int:
 
 
 def main() -> int:
-    args = arguments()
-    binary = None if args.against_itself else (args.binary or release_binary()).resolve()
+    args = parse_arguments()
+    binary = None
+    if not args.against_itself:
+        binary = (args.binary or release_binary()).resolve()
     suites = [suite for name, suite in SUITES.items() if name in args.names or not args.names]
     if args.keep:
         return compare_all(suites, args.keep.resolve(), binary)
@@ -126,6 +126,6 @@ def main() -> int:
 if __name__ == "__main__":
     try:
         sys.exit(main())
-    except CannotRun as failure:
+    except BuildFailed as failure:
         print(f"ci/parity: {failure}", file=sys.stderr)
         sys.exit(2)

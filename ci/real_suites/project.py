@@ -1,4 +1,4 @@
-"""Makes a ci-run project of a real suite."""
+"""Writes the files that turn a real suite into a ci-run project."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from .install import Installed
 
 
 def write_project_file(installed: Installed, checkout: Path) -> Path:
-    """Returns the project's root: the checkout's parent, so that the checkout stays as it was published."""
+    """Returns the project's root. That is the checkout's parent, so that the checkout stays as it was published."""
     suite = {
         "runner": "pytest",
         "root": checkout.name,
@@ -21,18 +21,19 @@ def write_project_file(installed: Installed, checkout: Path) -> Path:
         "durations": "durations.json",
         "suites": {"all": suite},
     }
-    # JSON is YAML.
+    # JSON is valid YAML, so no YAML library is needed.
     (checkout.parent / "ci-run.yml").write_text(json.dumps(project, indent=2))
     return checkout.parent
 
 
 def write_stale_durations(root: Path, seconds: dict[str, float], parts: int) -> None:
-    """Forces take-overs: for each part but one, a quick test is recorded as long as all the others together.
+    """Writes misleading durations, to force take-overs.
 
-    The plan gives each of those tests a part of its own, which is idle at once and takes from the crowded part.
+    For each part but one, a quick test is recorded as taking as long as all tests together. The plan gives each of
+    those tests a part of its own, which soon becomes idle and takes over tests from the remaining, crowded part.
     """
-    # A second for each test makes a take-over look worth a new process, even in a quick suite.
-    records = {test: 1 + real for test, real in seconds.items()}
+    # An extra second for each test makes a take-over look worth a new process, even in a quick suite.
+    records = {test: 1 + real_seconds for test, real_seconds in seconds.items()}
     total = sum(records.values())
     quickest_first = sorted(seconds, key=lambda test: seconds[test])
     for test in quickest_first[: parts - 1]:

@@ -1,4 +1,4 @@
-"""Reads what does not vary between runs from the reports that pytest and its plugins write."""
+"""Reads the reports that pytest and its plugins write, and keeps only the parts that do not vary between runs."""
 
 from __future__ import annotations
 
@@ -11,16 +11,16 @@ from xml.etree import ElementTree
 
 from .install import Installed
 
-# Each test's name and outcome, in the report's own words.
+# The name and outcome of each test, spelled as the report spells them.
 Tests = list[tuple[str, str]]
 
 
 def coverage_data(installed: Installed, checkout: Path) -> str:
     command = [str(installed.python), "-m", "coverage", "json", "--quiet", "--fail-under=0", "-o", "-"]
-    ended = subprocess.run(command, cwd=checkout, env=installed.variables(checkout), capture_output=True, text=True)
-    if ended.returncode:
-        raise ValueError(ended.stdout + ended.stderr)
-    totals = json.loads(ended.stdout)["totals"]
+    completed = subprocess.run(command, cwd=checkout, env=installed.variables(checkout), capture_output=True, text=True)
+    if completed.returncode:
+        raise ValueError(completed.stdout + completed.stderr)
+    totals = json.loads(completed.stdout)["totals"]
     lines = f"{totals['covered_lines']} of {totals['num_statements']} lines"
     branches = f"{totals.get('covered_branches', 0)} of {totals.get('num_branches', 0)} branches"
     return f"{lines}, {branches}"
@@ -37,15 +37,21 @@ def junit(path: Path) -> Tests:
     tests = []
     for case in ElementTree.parse(path).iter("testcase"):
         endings = [child.tag for child in case if child.tag in ("failure", "error", "skipped")]
-        tests.append((f"{case.get('classname')}.{case.get('name')}", "+".join(endings) or "passed"))
+        name = f"{case.get('classname')}.{case.get('name')}"
+        outcome = "+".join(endings) or "passed"
+        tests.append((name, outcome))
     return tests
 
 
 def html_report(path: Path) -> Tests:
     # pytest-html keeps its results as JSON in this attribute.
     attribute = path.read_text().split('data-jsonblob="')[1].partition('"')[0]
-    tests = json.loads(html.unescape(attribute))["tests"]
-    return [(name, result["result"].lower()) for name, results in tests.items() for result in results]
+    results_by_name = json.loads(html.unescape(attribute))["tests"]
+    tests = []
+    for name, results in results_by_name.items():
+        for result in results:
+            tests.append((name, result["result"].lower()))
+    return tests
 
 
 def json_report(path: Path) -> Tests:
@@ -65,11 +71,15 @@ def split_durations(path: Path) -> Tests:
 
 
 def allure(folder: Path) -> Tests:
-    results = [json.loads(path.read_text()) for path in folder.glob("*-result.json")]
-    return [(f"{result.get('fullName')} {result['name']}", result.get("status", "unknown")) for result in results]
+    tests = []
+    for path in folder.glob("*-result.json"):
+        result = json.loads(path.read_text())
+        name = f"{result.get('fullName')} {result['name']}"
+        tests.append((name, result.get("status", "unknown")))
+    return tests
 
 
-# By the file names that the options in catalog.py give.
+# The keys are the file names that the options in catalog.py give to these reports.
 TEST_READERS: dict[str, Callable[[Path], Tests]] = {
     "junit.xml": junit,
     "report.html": html_report,

@@ -1,4 +1,4 @@
-"""Runs a suite in a fresh copy of its source, under its own runner or under ci-run."""
+"""Runs a suite in a fresh copy of its source: under its own runner (the reference), or under ci-run (the candidate)."""
 
 from __future__ import annotations
 
@@ -27,29 +27,35 @@ class Test(NamedTuple):
 
 @dataclass
 class Result:
-    """All that is compared."""
+    """Everything about a run that is compared."""
 
     exit_code: int
-    # A list, because two tests may have one id.
+    # This is a list and not a dict, because two tests may have the same id.
     tests: list[Test]
     changed_files: dict[str, str]
 
 
 @dataclass
-class OwnRun:
+class ReferenceRun:
+    """A run under the suite's own runner, which is pytest with or without xdist."""
+
     result: Result
+    # The duration of each test, by id.
     seconds: dict[str, float]
     plugins: list[str]
     used_xdist: bool
 
 
 @dataclass
-class OurRun:
+class CandidateRun:
+    """A run under ci-run."""
+
     result: Result
     take_overs: int
 
 
-def run_own(installed: Installed, folder: Path, label: str) -> OwnRun:
+def run_reference(installed: Installed, folder: Path, label: str) -> ReferenceRun:
+    """`label` names the log and the other files that the run leaves in `folder`."""
     checkout = folder / "checkout"
     record_file = folder / f"{label}.json"
     variables = installed.variables(checkout)
@@ -59,16 +65,17 @@ def run_own(installed: Installed, folder: Path, label: str) -> OwnRun:
     exit_code, changed_files = run_in_copy(installed, checkout, command, variables, label)
 
     record = json.loads(record_file.read_text()) if record_file.exists() else None
-    # pytest's other codes say that it was interrupted, was misused or found no test.
+    # pytest's other exit codes mean that it was interrupted, had a usage error or found no tests.
     if record is None or exit_code not in (0, 1):
         output = (folder / f"{label}.log").read_text(errors="replace")
         raise CannotRun(f"pytest exited with {exit_code}:\n{output[-3000:]}")
     tests = [Test(test["id"], test["outcome"]) for test in record["tests"]]
     seconds = {test["id"]: test["seconds"] for test in record["tests"]}
-    return OwnRun(Result(exit_code, tests, changed_files), seconds, record["plugins"], record["xdist"])
+    result = Result(exit_code, tests, changed_files)
+    return ReferenceRun(result, seconds, plugins=record["plugins"], used_xdist=record["xdist"])
 
 
-def run_ours(installed: Installed, folder: Path, binary: Path, seconds: dict[str, float]) -> OurRun:
+def run_candidate(installed: Installed, folder: Path, binary: Path, seconds: dict[str, float]) -> CandidateRun:
     checkout = folder / "checkout"
     out = folder / "ci-run.out"
     root = write_project_file(installed, checkout)
@@ -76,16 +83,20 @@ def run_ours(installed: Installed, folder: Path, binary: Path, seconds: dict[str
     command = [str(binary), "-C", str(root), "--parts", str(PARTS), "--out", str(out)]
     exit_code, changed_files = run_in_copy(installed, checkout, command, installed.variables(checkout), "ci-run")
 
-    # A run that ci-run refuses has no report. That is a difference like any other.
+    # If ci-run refuses to run, there is no report. The comparison then shows every test as absent.
     report = out / "report.json"
     rows = json.loads(report.read_text())["tests"] if report.exists() else []
     tests = [Test(row["id"], row["outcome"]) for row in rows]
-    return OurRun(Result(exit_code, tests, changed_files), count_take_overs(out))
+    return CandidateRun(Result(exit_code, tests, changed_files), count_take_overs(out))
 
 
 def count_take_overs(out: Path) -> int:
-    lines = [line for journal in out.glob("part*/journal.jsonl") for line in journal.read_bytes().splitlines()]
-    return sum(json.loads(line)["event"] == "took" for line in lines)
+    count = 0
+    for journal in out.glob("part*/journal.jsonl"):
+        for line in journal.read_bytes().splitlines():
+            if json.loads(line)["event"] == "took":
+                count += 1
+    return count
 
 
 def run_in_copy(
@@ -99,7 +110,7 @@ def run_in_copy(
     installed.copy_source(checkout)
     exit_code = run_logged(command, checkout, variables, checkout.with_name(f"{label}.log"))
     changed_files = files.changes(installed, checkout)
-    # The next runner gets the same path, because ids and reports may hold it.
+    # The checkout is moved aside so that the next run can use the same path, which ids and reports may contain.
     checkout.rename(checkout.with_name(f"{label}.checkout"))
     return exit_code, changed_files
 
@@ -120,7 +131,7 @@ def run_logged(command: list[str], folder: Path, variables: dict[str, str], log_
     except subprocess.TimeoutExpired:
         raise CannotRun(f"{command[0]} had not ended after {TIME_LIMIT_S} s") from None
     finally:
-        # Also after Ctrl-C, which does not reach another session.
+        # This also covers Ctrl-C, whose signal does not reach a process in another session.
         if process.poll() is None:
             os.killpg(process.pid, signal.SIGKILL)
             process.wait()

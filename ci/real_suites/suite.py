@@ -1,4 +1,4 @@
-"""What describes a real suite."""
+"""The description of a real suite."""
 
 from __future__ import annotations
 
@@ -12,18 +12,20 @@ class CannotRun(Exception):
 
 @dataclass(frozen=True)
 class Suite:
-    # Of the package on PyPI.
+    """A package on PyPI whose source distribution contains its tests."""
+
     name: str
     version: str
+    # The version of pytest to run the tests with.
     pytest: str
-    # Plugins, each with its version, and whatever else the tests import. constraints.txt pins the rest.
+    # The plugins, each with its version, and whatever else the tests import. constraints.txt pins the rest.
     requirements: Sequence[str] = ()
-    # pytest's options, for both runners.
+    # The options for pytest, under both runners.
     options: Sequence[str] = ()
-    # Variables, for both runners. `{bin}` stands for the environment's folder of programs.
+    # Environment variables for both runners. `{bin}` stands for the virtual environment's bin folder.
     variables: Mapping[str, str] = field(default_factory=dict)
     needs_torch: bool = False
-    # Test functions whose parameter ids differ at each import, such as by holding the time.
+    # The test functions whose parameter ids differ at each import, for example because they contain the time.
     changing_ids: Sequence[str] = ()
 
     def __str__(self) -> str:

@@ -1,5 +1,6 @@
-# One stage in four parallel jobs. Copy to .buildkite/pipeline.yml, and name your stage.
-# Every agent needs ci-run and what your tests import. $$ leaves a variable to the job's own shell.
+# Runs one stage in four parallel jobs. Copy this file to .buildkite/pipeline.yml, and set STAGE to your stage.
+# Every agent needs ci-run and the packages that your tests import.
+# With $$, the job's shell expands a variable, and Buildkite does not expand it on upload.
 env:
   STAGE: B200-PyTorch
 

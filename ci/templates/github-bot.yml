@@ -1,6 +1,6 @@
-# /bot commands in comments. Copy to .github/workflows/ on the default branch, and require the status `ci-run`.
-# The GPU runner needs ci-run, git and what your tests import. Neither job uses actions/checkout: the bot fetches the
-# approved commit itself, and keeps the token from it.
+# Runs the /bot commands in pull request comments. Copy this file to .github/workflows/ on the default branch, and make
+# `ci-run` a required status. The GPU runner needs ci-run, git and the packages that your tests import.
+# Neither job uses actions/checkout: the bot fetches the approved commit itself, and hides the token from its code.
 name: bot
 on:
   issue_comment:
@@ -14,7 +14,7 @@ permissions:
   statuses: write
 
 jobs:
-  # Answers help, typos and refusals, so that those neither take the GPU runner nor cancel a run.
+  # This job answers help, typos and refused commands, so that they neither occupy the GPU runner nor cancel a run.
   admit:
     if: >-
       github.event_name == 'merge_group' ||
@@ -24,7 +24,7 @@ jobs:
     outputs:
       act: ${{ steps.admit.outputs.act }}
     steps:
-      # Set these two variables of the repository to a build of ci-run for Linux, and its SHA-256.
+      # Set these two repository variables to the URL of a Linux build of ci-run, and to its SHA-256.
       - env:
           URL: ${{ vars.CI_RUN_URL }}
           SHA256: ${{ vars.CI_RUN_SHA256 }}
@@ -41,12 +41,12 @@ jobs:
     needs: admit
     if: needs.admit.outputs.act == 'true'
     runs-on: [self-hosted, "${{ vars.CI_RUN_RUNNER || 'gpu' }}"]
-    # This is how run, kill and skip stop the earlier run, on whichever runner it is.
+    # The concurrency group is how the run, kill and skip commands cancel an earlier run, whichever runner it is on.
     concurrency:
       group: bot-${{ github.event.issue.number || github.event.merge_group.head_sha }}
       cancel-in-progress: true
     steps:
       - env:
           GITHUB_TOKEN: ${{ github.token }}
-        # With exec, a cancel reaches ci-run and not only the shell.
+        # With exec, the signal that cancels the job reaches ci-run and not only the shell.
         run: exec ci-run bot event

@@ -1,5 +1,6 @@
-# A whole pipeline, with a job for each part. Copy to .github/workflows/.
-# Every runner needs ci-run and what your tests import. A GPU runner is labelled as its stages' `gpu`.
+# Runs a whole pipeline, with a job for each part. Copy this file to .github/workflows/.
+# Every runner needs ci-run and the packages that your tests import.
+# Give each GPU runner a label equal to the `gpu` of the stages that it should run.
 name: tests
 # A required check must report in a merge queue too.
 on: [pull_request, merge_group]
@@ -40,7 +41,7 @@ jobs:
       - env:
           STAGE: ${{ matrix.stage }}
           PART: ${{ matrix.part }}
-        # With exec, a cancel reaches ci-run and not only the shell.
+        # With exec, the signal that cancels the job reaches ci-run and not only the shell.
         run: exec ci-run --plan "plans/$STAGE/plan.json" --part "$PART" --out results
       - if: always()
         uses: actions/upload-artifact@v4
@@ -50,7 +51,7 @@ jobs:
           overwrite: true
           include-hidden-files: true
 
-  # Make this the required check. It always runs, since GitHub counts a skipped job as a pass.
+  # Make this job the required check. The job always runs, because GitHub counts a skipped job as a pass.
   merge:
     needs: [plan, part]
     if: always()

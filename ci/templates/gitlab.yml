@@ -1,5 +1,5 @@
-# One stage in four parallel jobs. Copy to .gitlab-ci.yml, and name your stage.
-# Every runner needs ci-run and what your tests import.
+# Runs one stage in four parallel jobs. Copy this file to .gitlab-ci.yml, and set STAGE to your stage.
+# Every runner needs ci-run and the packages that your tests import.
 variables:
   STAGE: B200-PyTorch
 

@@ -1,4 +1,4 @@
-"""The second test fails on purpose, with an error after which all CUDA work in its process fails."""
+"""The second test fails on purpose with a sticky CUDA error, which makes all later CUDA calls in its process fail."""
 
 import ctypes
 
@@ -19,6 +19,8 @@ PTX = b"""
 
 
 class Cuda:
+    """A CUDA context on the first device, with the kernel above loaded."""
+
     def __init__(self):
         self.library = ctypes.CDLL("libcuda.so.1")
         device = ctypes.c_int()
@@ -41,10 +43,13 @@ class Cuda:
 
     def store_one(self, address):
         arguments = (ctypes.c_void_p * 1)(ctypes.addressof(address))
-        self.call("cuLaunchKernel", self.kernel, 1, 1, 1, 1, 1, 1, 0, None, arguments, None)
+        grid = (1, 1, 1)
+        block = (1, 1, 1)
+        self.call("cuLaunchKernel", self.kernel, *grid, *block, 0, None, arguments, None)
         self.call("cuCtxSynchronize")
 
     def compute(self):
+        """Runs the kernel on valid memory, and returns the value that it stored."""
         address = ctypes.c_uint64()
         word = ctypes.c_uint32()
         size = ctypes.c_size_t(ctypes.sizeof(word))

@@ -1,4 +1,4 @@
-"""A pytest plugin that writes down each test's outcome in ci-run's words. Only the suite's own runner loads it."""
+"""A pytest plugin that records each test's outcome under ci-run's name for it. Only the suite's own runner loads it."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ def pytest_addoption(parser: Any) -> None:
 
 
 def pytest_configure(config: Any) -> None:
-    # Under xdist the controller hears every worker's reports.
+    # Under xdist only the controller records, since it receives the reports of every worker.
     if not hasattr(config, "workerinput"):
         config.pluginmanager.register(Recorder(config))
 
@@ -26,6 +26,8 @@ def outcome_of(report: Any) -> str:
 
 
 class Recorder:
+    """Combines the reports of a test's set-up, call and teardown into one outcome, and writes all outcomes at exit."""
+
     def __init__(self, config: Any) -> None:
         self.config = config
         self.running: dict[str, dict[str, Any]] = {}
@@ -40,6 +42,7 @@ class Recorder:
             self.running[report.nodeid] = {"id": report.nodeid, "outcome": "passed", "seconds": 0}
         test = self.running[report.nodeid]
         test["seconds"] += report.duration
+        # A failure in any phase or subtest fails the test. Otherwise the first phase that does not pass decides.
         is_subtest = hasattr(report, "context")
         if report.outcome == "rerun":
             test["outcome"] = "rerun"
@@ -48,7 +51,7 @@ class Recorder:
 
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
         test = self.running.pop(nodeid, None)
-        # pytest-rerunfailures starts such a test again, and only the last attempt counts.
+        # After a "rerun" report, pytest-rerunfailures starts the test again, and only the last attempt counts.
         if test and test["outcome"] != "rerun":
             self.ended.append(test)
 
