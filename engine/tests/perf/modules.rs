@@ -72,6 +72,7 @@ fn kv_cache() {
         kv: &mut kv,
     };
     model.forward(&mut [segment]).unwrap();
+    // Only the keys and values are needed, so the weights are freed before the timing starts.
     drop(model);
 
     let mut cache = PrefixCache::new(32);
