@@ -176,5 +176,5 @@ def wait_until_exited(pids):
 
 
 def required_variable(name):
-    assert name in os.environ, f"{name} is not set: run this test through ci-run, or see docs/engine.md"
+    assert name in os.environ, f"{name} is not set: run this test through ci-run, or see docs/project/engine.md"
     return os.environ[name]
