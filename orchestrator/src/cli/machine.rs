@@ -1,12 +1,9 @@
-//! `ci-run machine`: the GPUs within the caller's mask, who holds them, and the machine's facts.
-
-use std::collections::BTreeMap;
-
-use serde::Serialize;
+//! `ci-run machine`: shows the machine's GPUs and facts or, with `--check`, tests the GPUs.
 
 use crate::error::{Result, exit};
-use crate::host::gpu::self_test::{self, Check, Outcome};
-use crate::host::gpu::{self, Inventory, MIB, Program, Simulated};
+use crate::host::debug_log::OrLog;
+use crate::host::gpu::self_test::{self, Check};
+use crate::host::gpu::{MachineStatus, Simulated};
 use crate::host::streams::{print, print_json, say};
 use crate::results::report::one_line;
 
@@ -15,7 +12,8 @@ pub struct Args {
     /// Print one JSON document
     #[arg(long)]
     json: bool,
-    /// Try on the real GPUs what runs rely on, in under two minutes, and exit 3 if anything fails
+    /// Test the driver, masks and leases on the real GPUs, in under two minutes. Exits with 3 if
+    /// a check fails
     #[arg(long, conflicts_with = "simulate_gpus")]
     check: bool,
     /// Show simulated GPUs, such as B200:4, in place of the real ones
@@ -23,156 +21,43 @@ pub struct Args {
     simulate_gpus: Option<Simulated>,
 }
 
-#[derive(Serialize)]
-struct Machine {
-    version: u32,
-    simulated: bool,
-    origin: String,
-    devices: Vec<Device>,
-    facts: BTreeMap<String, String>,
-}
-
-#[derive(Serialize)]
-struct Checked {
-    #[serde(flatten)]
-    machine: Machine,
-    ci_run_version: &'static str,
-    passed: bool,
-    checks: Vec<Check>,
-}
-
-#[derive(Serialize)]
-struct Device {
-    index: u32,
-    name: String,
-    uuid: String,
-    memory_mib: Option<u64>,
-    memory_used_mib: Option<u64>,
-    /// The pids of the runs that lease it.
-    holders: Vec<u32>,
-    /// The processes that compute on it, as the driver lists them.
-    programs: Vec<Program>,
-    exclusive_process: bool,
-    numa_node: bool,
-    fault: Option<String>,
-}
-
 pub fn run(args: Args) -> Result<u8> {
-    let inventory = Inventory::probe(args.simulate_gpus.as_ref())?;
-    let machine = describe(&inventory, args.simulate_gpus.is_some())?;
     if args.check {
-        return check(&inventory, machine, args.json);
-    }
-    if args.json {
-        print_json(&machine)
+        run_self_test(&args)
     } else {
-        print(&render(&machine))
-    }?;
+        show_status(&args)
+    }
+}
+
+fn show_status(args: &Args) -> Result<u8> {
+    let status = MachineStatus::read(args.simulate_gpus.as_ref())?;
+    if args.json {
+        print_json(&status)?;
+    } else {
+        print(&status.to_string())?;
+    }
     Ok(exit::GREEN)
 }
 
-fn describe(inventory: &Inventory, simulated: bool) -> Result<Machine> {
-    let mut holders = gpu::holders()?;
-    let devices = inventory.devices().iter().map(|device| {
-        let usage = inventory
-            .glance(device)
-            .and_then(std::result::Result::ok)
-            .unwrap_or_default();
-        Device {
-            index: device.index,
-            name: device.name.clone(),
-            uuid: device.uuid.clone(),
-            memory_mib: device.memory.map(|bytes| bytes / MIB),
-            memory_used_mib: usage.memory.map(|bytes| bytes / MIB),
-            holders: holders.remove(&device.uuid).unwrap_or_default(),
-            programs: usage.programs,
-            exclusive_process: device.is_exclusive_process,
-            numa_node: device.is_numa_node,
-            fault: device.fault.clone(),
-        }
-    });
-    Ok(Machine {
-        version: 1,
-        simulated,
-        origin: inventory.origin(),
-        devices: devices.collect(),
-        facts: inventory.facts(
-            inventory
-                .devices()
-                .iter()
-                .find(|device| device.fault.is_none()),
-        ),
-    })
-}
-
-fn check(inventory: &Inventory, machine: Machine, json: bool) -> Result<u8> {
-    let show = |check: &Check| {
-        let result = match check.result {
-            Outcome::Passed => "PASSED",
-            Outcome::Failed => "FAILED",
-            Outcome::Skipped => "SKIPPED",
-        };
-        let line = format!("{result:<8}{:<28}{}", check.name, one_line(&check.detail));
-        if json {
-            say(&line)
-        } else {
-            print(&format!("{line}\n")).unwrap_or(())
-        }
-    };
-    let checks = self_test::run(inventory, show)?;
-    let passed = checks.iter().all(|check| check.result != Outcome::Failed);
-    if json {
-        print_json(&Checked {
-            machine,
-            ci_run_version: env!("CARGO_PKG_VERSION"),
-            passed,
-            checks,
-        })?;
+fn run_self_test(args: &Args) -> Result<u8> {
+    let report = self_test::run(|check| print_check(check, args))?;
+    if args.json {
+        print_json(&report)?;
     }
-    Ok(if passed {
-        exit::GREEN
+    if report.passed {
+        Ok(exit::GREEN)
     } else {
-        exit::MACHINE_FAULT
-    })
+        Ok(exit::MACHINE_FAULT)
+    }
 }
 
-fn render(machine: &Machine) -> String {
-    let mut lines = vec![format!(
-        "GPUs: {} ({})",
-        machine.devices.len(),
-        machine.origin
-    )];
-    lines.extend(machine.devices.iter().map(render_device));
-    lines.push("Facts:".into());
-    lines.extend(
-        machine
-            .facts
-            .iter()
-            .map(|(name, value)| format!("  {name:<24} {value}")),
-    );
-    lines.join("\n") + "\n"
-}
-
-fn render_device(device: &Device) -> String {
-    let memory = match (device.memory_used_mib, device.memory_mib) {
-        (Some(used), Some(total)) => format!("{used} of {total} MiB used"),
-        (None, Some(total)) => format!("{total} MiB"),
-        (_, None) => "memory unknown".into(),
-    };
-    let pids: Vec<String> = device.holders.iter().map(u32::to_string).collect();
-    let state = match &device.fault {
-        Some(fault) => format!("dead: {fault}"),
-        None if pids.is_empty() && !device.programs.is_empty() => {
-            format!(
-                "not leased, but used by {}",
-                gpu::list_programs(&device.programs)
-            )
-        }
-        None if pids.is_empty() => "not leased".into(),
-        None => format!("leased by pid {}", pids.join(", ")),
-    };
-    format!(
-        "  {}  {}  {}  {memory}  {state}",
-        device.index, device.name, device.uuid
-    )
+/// With `--json` the line goes to stderr, so that stdout holds only the document.
+fn print_check(check: &Check, args: &Args) {
+    let outcome = check.result.label();
+    let line = format!("{outcome:<8}{:<28}{}", check.name, one_line(&check.detail));
+    if args.json {
+        say(&line);
+    } else {
+        print(&format!("{line}\n")).or_log("print the result of a check");
+    }
 }

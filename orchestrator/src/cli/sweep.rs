@@ -1,6 +1,7 @@
-//! `ci-run sweep`: ends what dead runs left behind.
+//! `ci-run sweep`: kills the processes that dead runs left behind.
 
 use crate::error::{Result, exit};
+use crate::host::process::ledger;
 use crate::host::streams::{print, print_json};
 
 #[derive(clap::Args)]
@@ -11,18 +12,17 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let ended = crate::host::process::ledger::sweep()?;
+    let killed = ledger::sweep()?;
     if args.json {
-        print_json(&serde_json::json!({"version": 1, "ended": ended}))?;
-    } else if ended.is_empty() {
+        print_json(&serde_json::json!({"version": 1, "ended": killed}))?;
+    } else if killed.is_empty() {
         print("Nothing was left behind.\n")?;
     } else {
-        print(
-            &ended
-                .iter()
-                .map(|process| format!("ended {process}\n"))
-                .collect::<String>(),
-        )?;
+        let lines: String = killed
+            .iter()
+            .map(|process| format!("ended {process}\n"))
+            .collect();
+        print(&lines)?;
     }
     Ok(exit::GREEN)
 }

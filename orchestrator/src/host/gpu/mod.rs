@@ -1,32 +1,26 @@
-//! Which GPUs there are, and who may use them. `mask.rs`, `usage.rs` and `queue.rs` decide; the rest does.
+//! Finds the machine's GPUs, and leases them to tests.
+//!
+//! Each of these imports only those before it:
+//!
+//! - `devices/` describes a device, a mask and a device's usage. The folder is pure.
+//! - `driver/` asks NVIDIA's driver and the host what there is, and builds the [`Inventory`].
+//! - `leasing/` shares the devices among all runs on the machine. Its `mod.rs` follows a request
+//!   from start to end, and is the place to start reading.
+//! - `status.rs` is what `ci-run machine` shows.
+//! - `self_test/` is `ci-run machine --check`.
 
-mod claims;
-mod cuda;
-mod facts;
-mod health;
-mod inventory;
-mod lines;
-mod lost;
-mod mask;
-mod memory_wait;
-mod nvml;
-mod pool;
-mod questions;
-mod queue;
+mod devices;
+mod driver;
+mod leasing;
 pub mod self_test;
-mod simulated;
-#[cfg(test)]
-mod tests;
-mod usage;
-mod waiter;
+mod status;
 
-pub use claims::{Cancel, holders};
-pub use cuda::{MODE as CUDA_MODE, main as cuda_main};
-pub use health::Company;
-pub use inventory::{Device, Inventory};
-pub use pool::{Lease, Pool};
-pub use queue::Request;
-pub use simulated::Simulated;
-pub use usage::{Program, list as list_programs};
-
-pub const MIB: u64 = 1 << 20;
+// Methods of `Inventory`, `Pool` and `Lease` return this type, so callers must be able to name it.
+#[allow(unused_imports)]
+pub use devices::Device;
+pub use devices::Simulated;
+pub use driver::Inventory;
+pub use driver::cuda::MODE as CUDA_MODE;
+pub use driver::cuda_helper::main as cuda_main;
+pub use leasing::{Cancel, Company, Lease, Pool, Request};
+pub use status::MachineStatus;

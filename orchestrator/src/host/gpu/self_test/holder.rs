@@ -1,104 +1,124 @@
-//! A small run of its own for the self-test: a process that leases one device and keeps a CUDA process on it.
-//!
-//! It prints a line when it must wait, and its CUDA process prints its pid. The end of its input cancels it.
+//! Starts, watches and stops a holder, from the self-test. `holder_process.rs` is the other side.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, PipeReader};
 use std::process::{Child, Stdio};
-use std::sync::mpsc;
-use std::sync::mpsc::Receiver;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::error::{OrMachine, Result};
+use super::holder_protocol::{Access, Event, MODE, Task, to_json};
 use crate::host::clock;
-use crate::host::gpu::{Cancel, Device, Inventory, Pool, Request, cuda, health};
-use crate::host::process::tree::{Spec, Tree};
+use crate::host::debug_log::OrLog;
+use crate::host::gpu::devices::Device;
+use crate::host::gpu::leasing::WaitReason;
+use crate::host::process::helper::helper;
 
-pub const MODE: &str = "__holder";
-const WAITING: &str = "waiting for ";
-const SHARED: &str = "shared";
+/// How long a dropped holder gets to exit before it is killed.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(4);
 
+/// A running holder. Dropping it stops the holder, which frees the device for the next check.
 pub struct Holder {
     process: Child,
-    lines: Receiver<String>,
-    cuda_process: Option<Pid>,
+    /// The lines that the holder and its descendants print, on stdout and stderr together.
+    output_lines: Receiver<String>,
+    cuda_pid: Option<Pid>,
 }
 
-pub enum News {
-    Waiting(String),
+/// How far a holder has got.
+pub enum Progress {
+    Waiting(WaitReason),
+    /// The holder has its lease, and its CUDA process has allocated the memory.
     Holding,
 }
 
 impl Holder {
-    /// `is_shared` asks for `bytes` of the device in place of all of it.
-    pub fn start(device: &Device, bytes: u64, is_shared: bool) -> Result<Self, String> {
-        let start = || -> io::Result<Self> {
-            let (output, writer) = io::pipe()?;
-            let mut command = crate::host::process::helper::helper(MODE, Vec::new());
-            command
-                .args([&device.uuid, &bytes.to_string()])
-                .args(is_shared.then_some(SHARED));
-            let process = command
-                .stdin(Stdio::piped())
-                .stdout(writer.try_clone()?)
-                .stderr(writer)
-                .spawn()?;
-            let (sender, lines) = mpsc::channel();
-            let relay = move || {
-                BufReader::new(output)
-                    .lines()
-                    .map_while(io::Result::ok)
-                    .try_for_each(|line| sender.send(line))
-            };
-            std::thread::Builder::new().spawn(relay)?;
-            Ok(Self {
-                process,
-                lines,
-                cuda_process: None,
-            })
+    /// Starts a holder that leases `device` and allocates `bytes` on it.
+    pub fn start(device: &Device, bytes: u64, access: Access) -> Result<Self, String> {
+        let task = Task::Lease {
+            uuid: device.uuid.clone(),
+            bytes,
+            access,
         };
-        start().map_err(|cause| format!("cannot start a holder: {cause}"))
+        let holder =
+            Self::spawn(&task).map_err(|cause| format!("cannot start a holder: {cause}"))?;
+        tracing::debug!(
+            pid = holder.pid(),
+            gpu = device.uuid,
+            ?access,
+            "started a holder"
+        );
+        Ok(holder)
+    }
+
+    fn spawn(task: &Task) -> io::Result<Self> {
+        let (reader, writer) = io::pipe()?;
+        let process = helper(MODE, Vec::new())
+            .arg(to_json(task))
+            .stdin(Stdio::piped())
+            .stdout(writer.try_clone()?)
+            .stderr(writer)
+            .spawn()?;
+        let (line_sender, output_lines) = mpsc::channel();
+        std::thread::Builder::new().spawn(move || forward_lines(reader, line_sender))?;
+        Ok(Self {
+            process,
+            output_lines,
+            cuda_pid: None,
+        })
     }
 
     pub fn pid(&self) -> u32 {
         self.process.id()
     }
 
-    pub fn next_news(&mut self, limit: Duration) -> Result<News, String> {
-        let line = clock::receive(&self.lines, limit)
+    /// Waits for the holder's next event. An error says why the holder will not get the device.
+    pub fn next_progress(&mut self, timeout: Duration) -> Result<Progress, String> {
+        let line = clock::receive(&self.output_lines, timeout)
             .map_err(|_| "a holder did not get the device in time")?;
-        if let Some(obstacle) = line.strip_prefix(WAITING) {
-            return Ok(News::Waiting(obstacle.to_owned()));
+        match serde_json::from_str(&line) {
+            Ok(Event::Waiting(reason)) => Ok(Progress::Waiting(reason)),
+            Ok(Event::Holding { cuda_pid }) => {
+                self.cuda_pid = Pid::from_raw(cuda_pid);
+                Ok(Progress::Holding)
+            }
+            Ok(Event::CudaProcessExited(exit)) => {
+                Err(format!("a holder failed: its CUDA process {exit}"))
+            }
+            // A line that is not an event is an error message from stderr.
+            Err(_) => Err(format!("a holder failed: {line}")),
         }
-        self.cuda_process = line.parse().ok().and_then(Pid::from_raw);
-        self.cuda_process
-            .map(|_| News::Holding)
-            .ok_or_else(|| format!("a holder failed: {line}"))
     }
 
-    /// Ends its CUDA process as a cancelled run does.
+    /// Closes the holder's stdin. The holder then stops its CUDA process, as a cancelled run does.
     pub fn cancel(&mut self) {
         self.process.stdin = None;
     }
 
-    /// Only while it holds: its keeper has then not reaped that process, so the pid is still ours.
+    /// Sends SIGKILL to the CUDA process.
+    ///
+    /// Call this only while the holder is holding. The keeper has then not reaped the CUDA process,
+    /// so its pid cannot have been reused.
     pub fn kill_cuda_process(&mut self) {
-        if let Some(pid) = self.cuda_process.take() {
-            let _ = kill_process(pid, Signal::KILL);
+        if let Some(pid) = self.cuda_pid.take() {
+            tracing::debug!(?pid, "killing the CUDA process of a holder");
+            kill_process(pid, Signal::KILL).or_log("kill the CUDA process of a holder");
         }
     }
 
-    /// Leaves its keeper to end the CUDA process.
+    /// Sends SIGKILL to the holder, which leaves it to the keeper to kill the CUDA process.
     pub fn kill(&mut self) {
-        let _ = self.process.kill();
+        tracing::debug!(pid = self.pid(), "killing a holder");
+        self.process.kill().or_log("kill a holder");
     }
 
-    /// Says whether all its processes have gone, which closes their output.
-    pub fn await_end(&mut self, limit: Duration) -> bool {
+    /// Returns whether the holder and all its descendants have exited, which closes their output.
+    pub fn await_exit(&mut self, timeout: Duration) -> bool {
         loop {
-            if let Err(cause) = clock::receive(&self.lines, limit) {
-                return cause == mpsc::RecvTimeoutError::Disconnected;
+            match clock::receive(&self.output_lines, timeout) {
+                Ok(_line) => {}
+                Err(RecvTimeoutError::Disconnected) => return true,
+                Err(RecvTimeoutError::Timeout) => return false,
             }
         }
     }
@@ -107,66 +127,18 @@ impl Holder {
 impl Drop for Holder {
     fn drop(&mut self) {
         self.cancel();
-        // The next check needs the device. A process that hangs in the driver is its keeper's business.
-        if !self.await_end(Duration::from_secs(4)) {
+        // If the CUDA process hangs in the driver, that is left to its keeper.
+        if !self.await_exit(EXIT_TIMEOUT) {
             self.kill();
         }
-        let _ = self.process.wait();
+        self.process.wait().or_log("wait for a holder");
     }
 }
 
-pub fn main(args: &[String]) -> io::Result<()> {
-    let [uuid, bytes, rest @ ..] = args else {
-        return Err(io::Error::other("a holder needs a UUID and a size"));
-    };
-    let bytes = bytes.parse().map_err(io::Error::other)?;
-    hold(uuid, bytes, rest == [SHARED])
-        .map_err(|error| io::Error::other(error.message().replace("\n ", ";")))
-}
-
-fn hold(uuid: &str, bytes: u64, is_shared: bool) -> Result<()> {
-    let cancel = Cancel::default();
-    let (end, ended) = mpsc::channel();
-    let on_input_end = cancel.clone();
-    let tell_end = end.clone();
-    std::thread::spawn(move || {
-        let _ = io::stdin().read_to_end(&mut Vec::new());
-        on_input_end.cancel();
-        let _ = tell_end.send(None);
-    });
-
-    let pool = Pool::of(
-        Inventory::probe(None)?,
-        |device| device.uuid == uuid,
-        health::patience()?,
-    );
-    let request = Request {
-        gpus: 1,
-        memory: is_shared.then_some(bytes),
-        ..Request::default()
-    };
-    let Some(lease) = pool.acquire(&request, &cancel, |obstacle| {
-        println!("{WAITING}{obstacle}")
-    })?
-    else {
-        return Ok(());
-    };
-    let spec = Spec {
-        env: lease
-            .env()
-            .into_iter()
-            .map(|(name, value)| (name.into(), value.into()))
-            .collect(),
-        holds: lease.holds(),
-        stdout: Stdio::inherit(),
-        stderr: Stdio::inherit(),
-        ..Spec::new(cuda::hold_command(bytes), "/")
-    };
-    let tree = Tree::spawn(spec, move |gone| _ = end.send(Some(gone.exit)))?;
-    if let Some(exit) = ended.recv().or_machine(|| "watch a process")? {
-        println!("its CUDA process {exit}");
-        return Ok(());
+fn forward_lines(reader: PipeReader, sender: Sender<String>) {
+    for line in BufReader::new(reader).lines().map_while(io::Result::ok) {
+        if sender.send(line).is_err() {
+            return;
+        }
     }
-    drop(tree);
-    ended.recv().map(drop).or_machine(|| "watch a process")
 }
