@@ -8,12 +8,14 @@ use serde::{Deserialize, Serialize};
 pub enum Ending {
     Passed,
     Skipped,
+    /// The test was expected to fail, and did.
     Xfailed,
+    /// The test was expected to fail, but passed.
     Xpassed,
     Failed,
     TimedOut,
     Crashed,
-    /// Never started, or cut short by a stop.
+    /// The test never started, or was interrupted because the run stopped.
     NotRun,
 }
 

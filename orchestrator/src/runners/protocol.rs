@@ -1,7 +1,31 @@
-//! What ci-run and a worker say to each other: one JSON object a line, on a socket of their own.
+//! The messages between ci-run and the processes of a suite.
 //!
-//! Ids, files and paths are the runner's own, without the suite's prefix. A worker flushes its output before each
-//! reply and then waits for an order, so everything in its output pipe by then belongs to what it just did.
+//! Each process has a socket of its own, which carries one JSON object per line. ci-run sends
+//! [`Order`]s, and the process sends [`Reply`]s. A worker's conversation goes like this, where the
+//! replies in brackets are optional and may repeat:
+//!
+//! ```text
+//! ci-run          worker
+//! Start      ->
+//!            <-   [Importing] [NotCollected]
+//!            <-   Collected                      or Misconfigured, and then it exits
+//! Select     ->
+//!            <-   Ready
+//! Run        ->                                  once for each test
+//!            <-   [Waiting, Began] [Profiled]
+//!            <-   Done
+//! Finish     ->                                  the worker exits
+//! ```
+//!
+//! A lister's conversation ends at `Collected`. A controller receives `Start`, and after all
+//! workers have exited, `EndSession`, which it answers with `SessionEnded`.
+//!
+//! Ids, files and paths are the runner's own, without the suite's prefix. A worker flushes its
+//! output before each reply and then waits for an order, so everything in its output pipe by then
+//! belongs to what it just did.
+//!
+//! The Python worker uses the JSON names, which differ from the Rust names where `serde(rename)`
+//! says so.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -12,117 +36,144 @@ use super::ending::{Ending, Property};
 use super::profiler::Recording;
 use crate::project::config::Bench;
 
-/// The variable that holds the path of the socket. An address gets through wrappers that pass no descriptor on.
+/// The environment variable that holds the path of the socket. Unlike a file descriptor, a path
+/// gets through any wrapper.
 pub const ADDRESS_VARIABLE: &str = "CI_RUN_CONTROL";
 
 /// A Python worker that gets this real-time signal prints the stacks of all its threads.
 pub const STACK_SIGNAL: i32 = 44;
 
+/// A message from ci-run to a process of a suite.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "order", rename_all = "snake_case")]
 pub enum Order {
-    /// Always first. A lister or a worker answers with `Collected`.
+    /// Always the first order. A lister or a worker answers with `Collected`.
     Start(Box<Start>),
-    /// Follows `Collected` in a worker. Answered by `Ready`.
+    /// Tells a worker which of its collected tests the run wants. Answered by `Ready`.
     Select(Select),
-    /// Answered by `Done`. `next` is the test that this worker runs after it, if any.
+    /// Answered by `Done`. `next` is the test that this worker runs afterwards, if any.
     Run { test: String, next: Option<String> },
-    /// For a controller, once all workers have ended. Answered by `Concluded`.
+    /// Gives a controller the results, once all workers have exited, so that it can run the
+    /// session's final hooks and write its reports. Answered by `SessionEnded`.
+    #[deprecated = "EndSession"]
+    #[serde(rename = "conclude")]
     Conclude(Conclude),
-    /// Exit, with status 0 unless something goes wrong on the way out.
+    /// Tells the process to exit, with code 0 unless something goes wrong on the way out.
     Finish,
 }
 
+/// Everything that a process must know before it collects.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Start {
     pub role: Role,
-    /// Where to look for tests; none means the runner's default.
+    /// Where to look for tests. If this is empty, the runner looks where it does by default.
     pub paths: Vec<String>,
-    /// Import only these files and folders; `None` is all that the runner finds.
+    /// The only files and folders to import. `None` allows all that the runner finds.
     pub files: Option<Vec<String>>,
-    /// Files and folders to leave alone, as where importing them killed an earlier try.
+    /// Files and folders not to import, such as those whose import killed an earlier process.
     pub exclude: Vec<String>,
-    /// `Collected` says which tests each of these keeps.
+    /// The filter expressions to evaluate. `Collected` reports which tests match each.
     pub filters: Vec<Filter>,
     /// The suite's `args`, for workers that start the runner themselves.
     pub args: Vec<String>,
-    /// Goes in front of each test's command, in workers that start a process for each test.
+    /// The suite's `wrapper`, for workers that start a process for each test. It goes in front of
+    /// each test's command.
     pub wrapper: Vec<String>,
-    /// A folder for this suite that lasts for the run and that its collection and all its workers share.
+    /// A folder that the suite's lister and all its workers share. It lasts for the run.
+    #[deprecated = "shared_folder"]
+    #[serde(rename = "shared")]
     pub shared: PathBuf,
-    /// Absolute: for the files of this process alone, which makes the folder if it needs it.
+    /// The absolute path of a folder for this process alone, which creates it if it needs it.
     pub folder: PathBuf,
-    /// Absolute, and without links.
+    /// An absolute path without symbolic links.
     pub project_root: PathBuf,
     /// How many parts the plan has.
     pub part_count: usize,
-    /// The same in all processes of a run.
+    /// An id that is the same in all processes of a run.
     pub run_id: String,
-    /// The worker has the caller's terminal.
+    /// Whether the worker has the user's terminal.
     pub interactive: bool,
+    /// Set only for a bench suite.
     pub bench: Option<Box<BenchSettings>>,
-    /// The texts to mask in files that the process writes itself.
+    /// The secrets to mask in files that the process writes itself.
     pub secrets: Vec<String>,
 }
 
+/// What a process of a suite is started for.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Role {
-    /// Collects, and runs nothing.
+    /// Collects tests, and runs none.
     #[default]
     Lister,
+    /// Collects tests, and then runs those that it is ordered to.
     Worker {
         part: usize,
         /// The socket of the suite's controller, if its runner has one.
         controller: Option<PathBuf>,
+        /// Whether the worker runs in a network namespace of its own.
         own_network: bool,
     },
-    /// Stands for the whole session: it runs no test, and does what is done once.
+    /// Runs no test, but does what must happen only once in a session, as xdist's controller does.
     Controller(Duties),
 }
 
+/// Tells a controller which of the once-per-session jobs are its to do.
+#[deprecated = "ControllerSettings"]
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Duties {
-    /// How many parts run under this controller; none if they have run already.
+    /// How many parts will run under this controller. It is 0 if they have run already.
     pub live_parts: usize,
-    /// It writes the project's own reports, such as its `--junitxml` and its coverage.
+    /// Whether to write the project's own reports, such as its `--junitxml` and its coverage.
     pub writes_reports: bool,
-    /// It empties the folders that the project's options say to empty. No other results are in them yet.
+    /// Whether to empty the folders that the project's options say to empty. This is set only if
+    /// they cannot hold any results of this run yet.
     pub clears_folders: bool,
 }
 
-/// Places are indexes into `Collected::tests`.
+/// How the tests that a worker has collected map to the plan. The numbers are indexes into
+/// `Collected::tests`.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Select {
-    /// The places of the tests that this run does not want.
+    /// The tests that this run does not want.
     pub unwanted: Vec<usize>,
-    /// Tests whose id differs at each import, each with the name that the plan has for it.
+    /// The tests whose id differs at each import, each with the name that the plan has for it.
     pub renamed: Vec<(usize, String)>,
 }
 
+/// The results of a suite's tests, as its controller needs them to end the session.
+#[deprecated = "SessionResults"]
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Conclude {
-    /// The folders of the workers that recorded their reports, oldest first.
+    /// The folders in which workers have saved their reports, oldest first.
     pub folders: Vec<PathBuf>,
-    /// The red tests, each with why.
+    /// For each red test, the reason why it is red.
     pub red: BTreeMap<String, String>,
     /// The tests whose failure a waiver allows.
+    #[deprecated = "waived"]
+    #[serde(rename = "excused")]
     pub excused: Vec<String>,
-    /// These are the results of the whole selection, so totals such as coverage can be judged.
+    /// Whether these are the results of the whole selection. Only then can totals such as coverage
+    /// be judged.
+    #[deprecated = "is_whole_selection"]
+    #[serde(rename = "is_whole")]
     pub is_whole: bool,
-    /// No worker knew all of the suite's tests, so nothing may be taken for unused.
+    /// Whether some of the suite's tests were never collected or run. Plugins must then not take
+    /// anything, such as a snapshot, for unused.
     pub lacks_results: bool,
 }
 
+/// The settings that only the worker of a bench suite needs.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct BenchSettings {
-    /// Its `profiler` is set only in a run that profiles.
+    /// The suite's `bench` section. Its `profiler` is set only in a run that profiles.
     pub commands: Bench,
     pub project_root: PathBuf,
     /// The values of the placeholders that all suites have, such as `{part}`.
     pub placeholders: BTreeMap<String, String>,
 }
 
+/// An expression that selects tests, and that only a runner can evaluate.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(tag = "kind", content = "expression", rename_all = "snake_case")]
 pub enum Filter {
@@ -134,115 +185,52 @@ pub enum Filter {
     Filterset(String),
 }
 
+/// A message from a process of a suite to ci-run.
+///
+/// A `node` is the path of a file or folder that is being collected, as in pytest's collection
+/// tree. The empty path stands for the whole suite.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "reply", rename_all = "snake_case")]
 pub enum Reply {
-    /// Said before each import, so that a hang or a crash can be blamed on it; `None` once it is over.
-    Importing {
-        node: Option<String>,
-    },
-    /// This file or folder ("" is the whole suite) yields no tests. A failure's details were just printed.
+    /// Sent before each import, so that a hang or a crash can be blamed on that file. `None` means
+    /// that the import is over.
+    Importing { node: Option<String> },
+    /// A file or folder yields no tests, because it failed to load or skipped itself. The details
+    /// of a failure have just been printed.
+    #[deprecated = "NotCollected"]
+    #[serde(rename = "unusable")]
     Unusable {
         node: String,
         skipped: bool,
         reason: String,
     },
-    /// The suite cannot work as configured, such as with an unknown option or a missing tool. The worker then exits.
-    Misconfigured {
-        reason: String,
-    },
+    /// The suite cannot work as configured, for instance because of an unknown option or a missing
+    /// tool. The process exits after this reply.
+    Misconfigured { reason: String },
+    /// Answers `Start`.
     Collected(Collected),
+    /// Answers `Select`.
     Ready(Ready),
-    /// The test that was ordered cannot begin yet. Its timeout stands still until `Began`.
+    /// The test that was ordered cannot begin yet. Its timeout is paused until `Began`.
     Waiting {
-        /// The words after "waiting for".
+        /// Completes the phrase "waiting for ...".
         reason: String,
     },
     /// Follows `Waiting`. The test's timeout counts from here.
     Began,
+    /// Answers `Run`.
     Done(Done),
-    /// Said before `Done`, by a worker that profiles a server of its own.
+    /// Sent before `Done` by a worker that has profiled a server of its own.
     Profiled(Recording),
-    /// What is wrong with the session, apart from its red tests.
-    Concluded {
-        problems: Vec<Problem>,
-    },
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Collected {
-    /// In collected order.
-    pub tests: Vec<String>,
-    /// For each of `Start::filters`: indexes into `tests`, or why the expression is wrong.
-    pub kept: Vec<Result<Vec<usize>, String>>,
-    /// Tests that exist, but that the suite's own options leave out.
-    pub deselected: Vec<String>,
-    /// Seconds that each file took to import.
-    pub imports: BTreeMap<String, f64>,
-    /// Groups of indexes into `tests` that must share a process. They may overlap.
-    pub ties: Vec<Vec<usize>>,
-    /// Indexes into `tests` of those that do not count where the runner fails a run for having no test.
-    #[serde(default)]
-    pub ignored: Vec<usize>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Ready {
-    /// It leaves its reports in its folder, for a controller.
-    pub recording: bool,
-    /// What in the project judges all results together, such as "coverage floor".
-    pub gates: Vec<String>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Problem {
-    pub code: ProblemCode,
-    pub message: String,
-    pub is_warning: bool,
-}
-
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum ProblemCode {
-    /// A hook or plugin failed the session.
-    Session,
-    /// Coverage is below the project's floor.
-    Coverage,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Done {
-    pub ending: Ending,
-    /// One line; details belong in the output.
-    pub reason: Option<String>,
-    pub duration_s: f64,
-    /// Seconds of the duration that served the test's whole class, its file, or the whole worker.
-    #[serde(default)]
-    pub shared_s: Shared,
-    /// The worker is unfit for another test, for instance because this one left processes running.
-    #[serde(default)]
-    pub spent: bool,
-    /// The user quit the debugger, and with it the run.
-    #[serde(default)]
-    pub quit: bool,
-    /// What the test recorded for JUnit, about itself and about its suite.
-    #[serde(default)]
-    pub properties: Vec<Property>,
-    #[serde(default)]
-    pub suite_properties: Vec<Property>,
-    /// Fixtures that several tests share and that failed in teardown meanwhile.
-    #[serde(default)]
-    pub shared_failures: Vec<String>,
-    /// Why a hook has asked the runner to end its session as failed.
-    #[serde(default)]
-    pub stop_reason: Option<String>,
-    /// The test failed because a server that the worker owns has died.
-    #[serde(default)]
-    pub server_died: bool,
+    /// Answers `EndSession`, with everything that is wrong apart from the red tests.
+    #[deprecated = "SessionEnded"]
+    #[serde(rename = "concluded")]
+    Concluded { problems: Vec<Problem> },
 }
 
 impl Reply {
-    /// All its free text, which may quote anything that a test had at hand. Names of tests and files are left out.
+    /// All free text in the reply, which may quote anything that a test had at hand, including
+    /// secrets. The names of tests and files are left out.
     pub fn messages_mut(&mut self) -> Vec<&mut String> {
         match self {
             Self::Unusable { reason, .. }
@@ -252,17 +240,7 @@ impl Reply {
                 .iter_mut()
                 .map(|problem| &mut problem.message)
                 .collect(),
-            Self::Done(done) => {
-                let properties = done.properties.iter_mut().chain(&mut done.suite_properties);
-                let reasons = done
-                    .reason
-                    .iter_mut()
-                    .chain(&mut done.stop_reason)
-                    .chain(&mut done.shared_failures);
-                reasons
-                    .chain(properties.map(|(_name, value)| value))
-                    .collect()
-            }
+            Self::Done(done) => done.messages_mut(),
             Self::Importing { .. }
             | Self::Collected(_)
             | Self::Ready(_)
@@ -272,13 +250,104 @@ impl Reply {
     }
 }
 
+/// The indexes of the collected tests that match a filter, in rising order, or the reason why the
+/// filter's expression is invalid.
+pub type FilterMatches = Result<Vec<usize>, String>;
+
+/// The tests that a process has found. Other fields refer to a test by its index in `tests`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Collected {
+    /// The tests' names, in the order in which they were collected.
+    pub tests: Vec<String>,
+    /// One result for each of `Start::filters`.
+    #[deprecated = "filter_matches"]
+    #[serde(rename = "kept")]
+    pub kept: Vec<FilterMatches>,
+    /// Tests that exist, but that the suite's own options leave out.
+    pub deselected: Vec<String>,
+    /// How many seconds each file took to import.
+    #[deprecated = "import_seconds"]
+    #[serde(rename = "imports")]
+    pub imports: BTreeMap<String, f64>,
+    /// Groups of tests that must run in one process. The groups may overlap.
+    pub ties: Vec<Vec<usize>>,
+    /// Tests that do not count where the runner fails a run for having no tests, such as Rust's
+    /// `#[ignore]` tests.
+    #[serde(default)]
+    pub ignored: Vec<usize>,
+}
+
+/// What a worker reports about itself when it is ready for its first test.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Ready {
+    /// Whether the worker saves its reports in its folder, for a controller to read.
+    pub recording: bool,
+    /// The project's checks that judge all results together, such as "coverage floor".
+    #[deprecated = "session_checks"]
+    #[serde(rename = "gates")]
+    pub gates: Vec<String>,
+}
+
+/// Something that is wrong with a session as a whole, and not with one test.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Problem {
+    pub code: ProblemCode,
+    pub message: String,
+    pub is_warning: bool,
+}
+
+/// The kind of a [`Problem`].
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ProblemCode {
+    /// A hook or plugin failed the session.
+    Session,
+    /// Coverage is below the project's floor.
+    Coverage,
+}
+
+/// The result of one attempt at a test.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Done {
+    pub ending: Ending,
+    /// Why the test ended as it did, in one line. Details belong in the output.
+    pub reason: Option<String>,
+    pub duration_s: f64,
+    /// How much of `duration_s` went into fixtures that other tests share.
+    #[serde(default)]
+    pub shared_s: SharedFixtureSeconds,
+    /// Whether this worker must not run another test, for instance because this test left
+    /// processes running.
+    #[deprecated = "needs_new_worker"]
+    #[serde(default, rename = "spent")]
+    pub spent: bool,
+    /// Whether the user quit the debugger, which stops the run.
+    #[serde(default)]
+    pub quit: bool,
+    /// The JUnit properties that the test recorded about itself.
+    #[serde(default)]
+    pub properties: Vec<Property>,
+    /// The JUnit properties that the test recorded about its suite.
+    #[serde(default)]
+    pub suite_properties: Vec<Property>,
+    /// The failures of fixtures that several tests share, and that were torn down after this test.
+    #[serde(default)]
+    pub shared_failures: Vec<String>,
+    /// Why a hook has asked the runner to stop its session and fail it.
+    #[serde(default)]
+    pub stop_reason: Option<String>,
+    /// Whether the test failed because a server that the worker owns has died.
+    #[serde(default)]
+    pub server_died: bool,
+}
+
 impl Done {
     pub fn new(ending: Ending, reason: Option<String>, duration_s: f64) -> Self {
         Self {
             ending,
             reason,
             duration_s,
-            shared_s: Shared::default(),
+            shared_s: SharedFixtureSeconds::default(),
             spent: false,
             quit: false,
             properties: Vec::new(),
@@ -288,11 +357,28 @@ impl Done {
             server_died: false,
         }
     }
+
+    /// The result of a test that could not be started.
+    pub fn not_run(reason: String) -> Self {
+        Self::new(Ending::NotRun, Some(reason), 0.0)
+    }
+
+    fn messages_mut(&mut self) -> Vec<&mut String> {
+        let properties = self.properties.iter_mut().chain(&mut self.suite_properties);
+        let property_values = properties.map(|(_name, value)| value);
+        self.reason
+            .iter_mut()
+            .chain(&mut self.stop_reason)
+            .chain(&mut self.shared_failures)
+            .chain(property_values)
+            .collect()
+    }
 }
 
+/// The seconds that a test spent on shared fixtures, by the group of tests that shares them.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Shared {
+pub struct SharedFixtureSeconds {
     pub class: f64,
     pub file: f64,
     pub worker: f64,

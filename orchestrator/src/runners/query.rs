@@ -7,9 +7,13 @@ use crate::project::config::Suite;
 /// An entry as its suite's runner reads it. The names lack the suite's prefix.
 #[derive(Debug, Default)]
 pub struct Query {
+    /// The folders, files and tests to select.
     pub paths: Vec<String>,
+    /// The expressions that a selected test must match.
     pub filters: Vec<Filter>,
+    /// The folders and files that `--ignore` leaves out.
     pub ignore: Vec<String>,
+    /// The names that `--deselect` leaves out.
     pub deselect: Vec<String>,
 }
 

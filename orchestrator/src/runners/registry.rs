@@ -1,4 +1,4 @@
-//! The runners that there are. A new one is added here.
+//! The list of all runners. A new runner must be added here.
 
 use std::process::ExitCode;
 
@@ -12,6 +12,7 @@ use crate::project::config::{RunnerKind, Suite};
 
 const ALL: [&dyn Runner; 4] = [&Pytest, &Nextest, &Script, &Bench];
 
+/// The runner that `runner:` in the project file names.
 pub fn runner_of_kind(kind: RunnerKind) -> &'static dyn Runner {
     match kind {
         RunnerKind::Pytest => &Pytest,
@@ -33,7 +34,8 @@ pub fn runners_that_understand(filter: &Filter) -> Vec<&'static str> {
         .collect()
 }
 
-/// The runner whose names look like this text. Only for text that comes with no suite, such as a typed name.
+/// The runner whose names look like this text. Only for text that comes with no suite, such as a
+/// typed name.
 pub fn guess_kind(text: &str) -> RunnerKind {
     // A file has an extension. Cargo allows no dot in a package's name, nor Rust in a module's.
     let has_extension = Pytest.file(text).contains('.');
@@ -51,7 +53,8 @@ pub fn guess_kind(text: &str) -> RunnerKind {
 pub fn serve_if_asked() -> Option<ExitCode> {
     let mode = std::env::args_os().nth(1)?;
     let mode = mode.to_str()?;
-    match ALL.iter().find_map(|runner| runner.serve(mode))? {
+    let result = ALL.iter().find_map(|runner| runner.serve(mode))?;
+    match result {
         Ok(()) => Some(ExitCode::SUCCESS),
         Err(cause) => {
             eprintln!("ci-run's worker cannot go on: {cause}");

@@ -1,4 +1,5 @@
-//! What ci-run must know about a kind of suite. The folders after this one name no particular runner.
+//! What ci-run must know about a kind of suite. The folders after this one name no particular
+//! runner.
 
 use std::ffi::{OsStr, OsString};
 use std::io;
@@ -12,7 +13,8 @@ use crate::project::config::Suite;
 
 const DESCRIBE_PYTHON: &str = include_str!("installed.py");
 
-/// What a worker's command line depends on. The rest, such as the paths to collect, travels in the first order.
+/// What a worker's command line depends on. The rest, such as the paths to collect, travels in the
+/// first order.
 #[derive(Clone, Copy)]
 pub struct Launch<'a> {
     pub python: &'a OsStr,
@@ -23,6 +25,7 @@ pub struct Launch<'a> {
     /// The globs of the suite's files, if they register themselves.
     pub registered: &'a [String],
     /// The folder that all processes of the suite share, as an absolute path.
+    #[deprecated = "shared_folder"]
     pub shared: &'a Path,
     /// Stop in the debugger where a test fails.
     pub pdb: bool,
@@ -37,20 +40,23 @@ pub struct JunitNames {
 
 /// A test framework, as ci-run drives it.
 ///
-/// A *name* here is the runner's own, without the suite's prefix: a test's, or that of a function, class, file or
-/// folder that holds tests. The defaults suit a runner whose names look like pytest's, `path::Class::test[parameters]`.
+/// A *name* here is the runner's own, without the suite's prefix: a test's, or that of a function,
+/// class, file or folder that holds tests. The defaults suit a runner whose names look like
+/// pytest's, `path::Class::test[parameters]`.
 pub trait Runner: Sync {
     /// The value of `runner:` in the project file.
     fn name(&self) -> &'static str;
 
     // Launching
 
-    /// The command that starts a process of the suite. That process connects to the socket in `CI_RUN_CONTROL`.
+    /// The command that starts a process of the suite. That process connects to the socket in
+    /// `CI_RUN_CONTROL`.
     fn command(&self, launch: &Launch) -> Result<Vec<OsString>>;
 
     /// Runs the worker or helper that `mode` names, if this binary holds it for this runner.
     ///
-    /// `mode` is the first argument of this process, which [`Self::command`] has chosen.
+    /// `mode` is the first argument of this process, which [`Self::command`] has chosen. See
+    /// [`super::builtin_worker`] for the rest.
     fn serve(&self, _mode: &str) -> Option<io::Result<()>> {
         None
     }
@@ -65,7 +71,8 @@ pub trait Runner: Sync {
         ]
     }
 
-    /// Whether a worker runs many tests in one process, under a controller that stands for the whole session.
+    /// Whether a worker runs many tests in one process, under a controller that stands for the
+    /// whole session.
     fn has_sessions(&self) -> bool {
         false
     }
@@ -80,7 +87,8 @@ pub trait Runner: Sync {
         false
     }
 
-    /// Whether one attempt at a benchmark takes all of its samples, so that ci-run need not run it again for more.
+    /// Whether one attempt at a benchmark takes all of its samples, so that ci-run need not run it
+    /// again for more.
     fn takes_all_samples(&self) -> bool {
         false
     }
@@ -106,7 +114,8 @@ pub trait Runner: Sync {
         self.parse_selector(suite, text)
     }
 
-    /// The files that the runner is sure to collect from a folder, or by default, found without starting it.
+    /// The files that the runner is sure to collect from a folder, or by default, found without
+    /// starting it.
     fn find_test_files(
         &self,
         _project: &Project,
@@ -150,12 +159,14 @@ pub trait Runner: Sync {
         }
     }
 
-    /// The names that cover a test, narrowest first: its own, its function, each class or module around it, its file.
+    /// The names that cover a test, narrowest first: its own, its function, each class or module
+    /// around it, its file.
     ///
-    /// Each is a start of `name`.
+    /// Each is a prefix of `name`.
     fn covering_names<'n>(&self, name: &'n str) -> Vec<&'n str> {
         let original = without_copy_number(name);
-        // A binary's id may hold `::`, and a path may hold `[`, so the search starts after the file.
+        // A binary's id may hold `::`, and a path may hold `[`, so the search starts after the
+        // file.
         let file_end = self.file(original).len();
         let mut ends = vec![file_end];
         ends.extend(scope_ends(original, file_end));
@@ -164,7 +175,8 @@ pub trait Runner: Sync {
         ends.into_iter().rev().map(|end| &name[..end]).collect()
     }
 
-    /// Whether `outer` stands for `name` or for something that holds it. Entries, waivers and flags all use this rule.
+    /// Whether `outer` stands for `name` or for something that holds it. Entries, waivers and flags
+    /// all use this rule.
     ///
     /// `outer` is one of [`Self::covering_names`], or a folder. "" and "." cover everything.
     fn covers(&self, outer: &str, name: &str) -> bool {
@@ -174,7 +186,8 @@ pub trait Runner: Sync {
         name.starts_with(outer) && self.covering_names(name).contains(&outer)
     }
 
-    /// The names that the runner's own JUnit report gives a test, whose id is `file` and then `rest`.
+    /// The names that the runner's own JUnit report gives a test, whose id is `file` and then
+    /// `rest`.
     fn junit_names(&self, file: &str, rest: &str) -> JunitNames {
         let module = file.strip_suffix(".py").unwrap_or(file).replace('/', ".");
         let before_parameters = rest.split('[').next().unwrap_or(rest);
@@ -191,7 +204,8 @@ pub trait Runner: Sync {
     }
 }
 
-/// The id that the runner gave a test. Where it gave several tests one id, the later ones are `ID[#2]`, `ID[#3]`...
+/// The id that the runner gave a test. Where it gave several tests one id, the later ones are
+/// `ID[#2]`, `ID[#3]`...
 pub fn without_copy_number(id: &str) -> &str {
     match id.strip_suffix(']').and_then(|rest| rest.rsplit_once("[#")) {
         Some((original, number)) if number.parse::<u32>().is_ok_and(|number| number >= 2) => {
@@ -212,7 +226,8 @@ pub fn is_folder_of(folder: &str, name: &str) -> bool {
     is_followed_by_slash && !folder.contains("::")
 }
 
-/// The offsets, from `start` on, at which a class, a module or a function ends. Text inside brackets ends nothing.
+/// The offsets, from `start` on, at which a class, a module or a function ends. Text inside
+/// brackets ends nothing.
 fn scope_ends(name: &str, start: usize) -> Vec<usize> {
     let bytes = name.as_bytes();
     let mut ends = Vec::new();
@@ -232,7 +247,8 @@ fn scope_ends(name: &str, start: usize) -> Vec<usize> {
     ends
 }
 
-/// An id whose parameters hold spaces or quotes is no selector, whatever a shell would make of it.
+/// Whether the text is one test's id with parameters. These may hold spaces or quotes, so such an
+/// id must not be split into arguments like a selector.
 fn is_id_with_parameters(text: &str) -> bool {
     let Some((function, parameters)) = text.split_once('[') else {
         return false;

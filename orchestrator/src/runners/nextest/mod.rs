@@ -1,36 +1,41 @@
-//! Rust suites. nextest builds, lists and filters the tests, and our worker then runs each as nextest would.
+//! Rust suites. nextest builds, lists and filters the tests, and our worker then runs each of them
+//! as nextest would.
+//!
+//! Start reading at `worker.rs`. Each module below uses only those above it:
+//!
+//! - `config/` is the format of `nextest.toml`.
+//! - `cargo/` asks Cargo and nextest about the test binaries.
+//! - `profile_rules.rs` and `profile.rs` work out which settings apply to each test.
+//! - `listing.rs` gathers all of that once, for all workers of the suite.
+//! - `execute/` runs one test.
 
-mod attempts;
-mod built;
+mod cargo;
 mod config;
-mod environment;
+mod execute;
 mod listing;
-mod options;
 mod profile;
-mod services;
-mod setup;
-mod slots;
-mod target_runner;
-mod transcript;
-mod values;
-mod waiting;
+mod profile_rules;
 mod worker;
 
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::Path;
 
+use super::builtin_worker;
 use super::protocol::Filter;
 use super::query::Query;
 use super::runner::{JunitNames, Launch, Runner};
 use crate::error::Result;
-use crate::host::binary;
 use crate::project::config::Suite;
+use cargo::environment::{self, RECORDER_MODE};
+use worker::NextestWorker;
 
 /// The first argument that makes this binary a worker for a Rust suite.
-const WORKER: &str = "__nextest";
+const WORKER_MODE: &str = "__nextest";
 
-/// A name is a binary's id, a space, and the test's path: `engine::bin/serve http::reads`.
+/// The runner of Rust suites.
+///
+/// A test's name is its binary's id, a space, and its path: `engine::bin/serve http::reads`.
 pub struct Nextest;
 
 impl Runner for Nextest {
@@ -39,13 +44,13 @@ impl Runner for Nextest {
     }
 
     fn command(&self, _launch: &Launch) -> Result<Vec<OsString>> {
-        Ok(vec![binary::FOR_CHILDREN.into(), WORKER.into()])
+        Ok(builtin_worker::command(WORKER_MODE))
     }
 
     fn serve(&self, mode: &str) -> Option<io::Result<()>> {
         match mode {
-            WORKER => Some(worker::serve()),
-            environment::RECORDER => Some(environment::record()),
+            WORKER_MODE => Some(builtin_worker::serve::<NextestWorker>()),
+            RECORDER_MODE => Some(environment::record()),
             _ => None,
         }
     }
@@ -87,10 +92,14 @@ impl Runner for Nextest {
     }
 }
 
-/// People write a filterset in quotes, as in a shell, or without them.
+/// People write a filterset either in quotes, as in a shell, or without them.
 fn without_quotes(expression: &str) -> &str {
-    let inner = ['"', '\'']
-        .into_iter()
-        .find_map(|quote| expression.strip_prefix(quote)?.strip_suffix(quote));
-    inner.unwrap_or(expression)
+    for quote in ['"', '\''] {
+        if let Some(rest) = expression.strip_prefix(quote)
+            && let Some(inner) = rest.strip_suffix(quote)
+        {
+            return inner;
+        }
+    }
+    expression
 }

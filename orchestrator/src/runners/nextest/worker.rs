@@ -1,166 +1,171 @@
-//! The worker for Rust suites: nextest builds, lists and filters; each test then runs as nextest would run it.
+//! The worker for Rust suites, which gets its tests from a [`Listing`] and runs each in a process
+//! of its own.
 
 use std::io;
+use std::rc::Rc;
 
-use super::attempts::Attempts;
-use super::listing::{Listing, Mode, Refusal, Test};
-use super::setup::Setup;
-use super::slots::Slots;
-use super::waiting::Waiting;
+use super::cargo::binaries::test_name;
+use super::execute::attempts::{Attempts, global_deadline};
+use super::execute::command::TestCommand;
+use super::execute::setup::Setup;
+use super::execute::slots::Slots;
+use super::execute::waiting::Waiter;
+use super::listing::{Listing, ListingError, RunMode, Test};
+use crate::runners::builtin_worker::{CollectError, RunOrder, Worker};
 use crate::runners::ending::Ending;
 use crate::runners::native::Control;
-use crate::runners::protocol::{Collected, Done, Filter, Order, Reply, Start};
+use crate::runners::protocol::{Collected, Done, Filter, FilterMatches, Reply, Start};
 
-pub fn serve() -> io::Result<()> {
-    let Some((mut control, start)) = Control::open()? else {
-        return Ok(());
-    };
-    let Some(listing) = list(&mut control, &start)? else {
-        return Ok(());
-    };
-    let mut suite = Suite {
-        start: &start,
-        listing: &listing,
-        setup: Setup::new(&start.shared, &listing),
-    };
-    control.send(&Reply::Collected(suite.collect()))?;
-    while let Order::Run { test, next } = control.receive()? {
-        let done = suite.run(&test, next.is_none(), &mut control)?;
-        control.send(&Reply::Done(done))?;
-    }
-    suite.setup.leave(&mut Waiting::unannounced())
+/// The path that stands for the whole suite in the protocol. nextest builds all binaries in one
+/// step, so a failure is never that of a single file.
+const WHOLE_SUITE: &str = "";
+
+/// Finds and runs the tests of one Rust suite.
+pub struct NextestWorker {
+    start: Start,
+    listing: Rc<Listing>,
+    setup: Setup,
 }
 
-/// `None` once ci-run has been told that the suite is misconfigured.
-fn list(control: &mut Control, start: &Start) -> io::Result<Option<Listing>> {
-    if start.exclude.iter().any(String::is_empty) {
-        return Ok(Some(Listing::default()));
+impl Worker for NextestWorker {
+    fn collect(start: Start, control: &mut Control) -> Result<(Self, Collected), CollectError> {
+        let listing = Rc::new(build_and_list(&start, control)?);
+        let collected = collected_tests(&listing, &start.filters);
+        let setup = Setup::new(&start.shared, Rc::clone(&listing));
+        let worker = Self {
+            start,
+            listing,
+            setup,
+        };
+        Ok((worker, collected))
+    }
+
+    fn run(&mut self, order: &RunOrder, control: &mut Control) -> io::Result<Done> {
+        let mut waiter = Waiter::new(control);
+        let done = self.run_or_skip(&order.test, &mut waiter)?;
+        if order.is_last || done.spent {
+            self.setup.release_services(&mut waiter)?;
+        }
+        waiter.end_wait()?;
+        Ok(done)
+    }
+
+    fn finish(&mut self) -> io::Result<()> {
+        self.setup.release_services(&mut Waiter::silent())
+    }
+}
+
+impl NextestWorker {
+    fn run_or_skip(&mut self, name: &str, waiter: &mut Waiter) -> io::Result<Done> {
+        let listing = Rc::clone(&self.listing);
+        let selected = listing
+            .find(name)
+            .filter(|test| test.mode != RunMode::Deselected);
+        let Some(test) = selected else {
+            return Ok(Done::not_run("nextest did not list it".into()));
+        };
+        if test.mode == RunMode::Skip {
+            return Ok(Done::new(Ending::Skipped, Some("ignored".into()), 0.0));
+        }
+        self.run_test(test, waiter)
+    }
+
+    /// Runs the test's set-up scripts, waits for free slots, and then makes the attempts.
+    fn run_test(&mut self, test: Test, waiter: &mut Waiter) -> io::Result<Done> {
+        let shared_folder = &self.start.shared;
+        let profile = &self.listing.profile;
+        let settings = profile.settings_of(test.name);
+        let deadline = global_deadline(shared_folder, profile)?;
+
+        let scripts = settings.setup_script_names();
+        let environment = &test.binary.environment;
+        let setup_variables = match self.setup.run_scripts(scripts, environment, waiter)? {
+            Ok(variables) => variables,
+            Err(reason) => return Ok(Done::not_run(reason)),
+        };
+        let slots = Slots::acquire(shared_folder, profile, &settings, waiter)?;
+        waiter.end_wait()?;
+
+        let command = TestCommand {
+            start: &self.start,
+            listing: &self.listing,
+            test,
+            settings: &settings,
+            slots: &slots,
+            setup_variables: &setup_variables,
+        };
+        let mut done = Attempts::new(&command, deadline).run(waiter)?;
+        if done.ending.is_red()
+            && let Some(reason) = &mut done.reason
+            && let Some(note) = self.setup.describe_lost_service(scripts)?
+        {
+            reason.push_str(&format!(" ({note})"));
+        }
+        Ok(done)
+    }
+}
+
+/// Gets the suite's listing. If the suite does not build, reports that and returns an empty one.
+fn build_and_list(start: &Start, control: &mut Control) -> Result<Listing, CollectError> {
+    if start.exclude.iter().any(|path| path == WHOLE_SUITE) {
+        return Ok(Listing::default());
     }
     control.send(&Reply::Importing {
-        node: Some(String::new()),
+        node: Some(WHOLE_SUITE.into()),
     })?;
-    let listing = match Listing::shared(&start.shared, &start.args)? {
+    let listing = match Listing::load_or_create(&start.shared, &start.args) {
         Ok(listing) => listing,
-        Err(Refusal::Broken(reason)) => {
+        Err(ListingError::BuildFailed(reason)) => {
             control.send(&Reply::Unusable {
-                node: String::new(),
+                node: WHOLE_SUITE.into(),
                 skipped: false,
                 reason,
             })?;
             Listing::default()
         }
-        Err(Refusal::Misconfigured(reason)) => {
-            return control
-                .send(&Reply::Misconfigured { reason })
-                .map(|()| None);
+        Err(ListingError::Misconfigured(reason)) => {
+            return Err(CollectError::Misconfigured(reason));
         }
+        Err(ListingError::Io(cause)) => return Err(cause.into()),
     };
     control.send(&Reply::Importing { node: None })?;
-    Ok(Some(listing))
+    Ok(listing)
 }
 
-struct Suite<'a> {
-    start: &'a Start,
-    listing: &'a Listing,
-    setup: Setup<'a>,
-}
+fn collected_tests(listing: &Listing, filters: &[Filter]) -> Collected {
+    // Unless this variable says otherwise, nextest fails a run in which every test is ignored.
+    let no_tests_action = std::env::var("NEXTEST_NO_TESTS").unwrap_or_default();
+    let may_run_no_tests = matches!(no_tests_action.as_str(), "pass" | "warn");
 
-impl Suite<'_> {
-    fn collect(&self) -> Collected {
-        let may_run_none = std::env::var("NEXTEST_NO_TESTS")
-            .is_ok_and(|action| action == "pass" || action == "warn");
-        let mut collected = Collected::default();
-        for (id, binary) in &self.listing.binaries {
-            for (name, mode) in &binary.tests {
-                if *mode == Mode::Skip && !may_run_none {
-                    collected.ignored.push(collected.tests.len());
-                }
-                let list = if *mode == Mode::Deselected {
-                    &mut collected.deselected
-                } else {
-                    &mut collected.tests
-                };
-                list.push(super::built::test_id(id, name));
+    let mut collected = Collected::default();
+    for (binary_id, binary) in &listing.binaries {
+        for (path, &mode) in &binary.tests {
+            let name = test_name(binary_id, path);
+            if mode == RunMode::Deselected {
+                collected.deselected.push(name);
+                continue;
             }
+            if mode == RunMode::Skip && !may_run_no_tests {
+                collected.ignored.push(collected.tests.len());
+            }
+            collected.tests.push(name);
         }
-        collected.kept = self
-            .start
-            .filters
-            .iter()
-            .map(|filter| self.kept(filter, &collected.tests))
-            .collect();
-        collected
     }
-
-    fn kept(&self, filter: &Filter, tests: &[String]) -> Result<Vec<usize>, String> {
-        let Filter::Filterset(expression) = filter else {
-            return Err("nextest suites take -E; -k and -m are for pytest suites".into());
-        };
-        if self.listing.binaries.is_empty() {
-            return Ok(Vec::new());
-        }
-        let matching = self.listing.build.matching(expression)?;
-        Ok((0..tests.len())
-            .filter(|&index| matching.contains(&tests[index]))
-            .collect())
+    for filter in filters {
+        let matches = evaluate_filter(listing, filter, &collected.tests);
+        collected.kept.push(matches);
     }
-
-    fn run(&mut self, id: &str, is_last: bool, control: &mut Control) -> io::Result<Done> {
-        let mut waiting = Waiting::new(control);
-        let done = match self.listing.find(id) {
-            None
-            | Some(Test {
-                mode: Mode::Deselected,
-                ..
-            }) => not_run("nextest did not list it".into()),
-            Some(Test {
-                mode: Mode::Skip, ..
-            }) => Done::new(Ending::Skipped, Some("ignored".into()), 0.0),
-            Some(test) => self.execute(test, &mut waiting)?,
-        };
-        if is_last || done.spent {
-            self.setup.leave(&mut waiting)?;
-        }
-        waiting.end()?;
-        Ok(done)
-    }
-
-    fn execute(&mut self, test: Test, waiting: &mut Waiting) -> io::Result<Done> {
-        let profile = &self.listing.profile;
-        let settings = profile.settings_of(test.id);
-        let deadline = super::attempts::run_deadline(&self.start.shared, profile)?;
-        let scripts = settings
-            .setup
-            .as_ref()
-            .map_or(&[][..], |names| names.as_slice());
-        let variables = match self
-            .setup
-            .prepare(scripts, &test.binary.environment, waiting)?
-        {
-            Ok(variables) => variables,
-            Err(reason) => return Ok(not_run(reason)),
-        };
-        let slots = Slots::take(&self.start.shared, profile, &settings, waiting)?;
-        waiting.end()?;
-        let attempts = Attempts {
-            start: self.start,
-            listing: self.listing,
-            test,
-            settings: &settings,
-            slots: &slots,
-            setup_variables: &variables,
-            deadline,
-        };
-        let mut done = attempts.run(waiting)?;
-        if let Some(reason) = done.reason.as_mut().filter(|_| done.ending.is_red())
-            && let Some(loss) = self.setup.loss(scripts)?
-        {
-            reason.push_str(&format!(" ({loss})"));
-        }
-        Ok(done)
-    }
+    collected
 }
 
-fn not_run(reason: String) -> Done {
-    Done::new(Ending::NotRun, Some(reason), 0.0)
+fn evaluate_filter(listing: &Listing, filter: &Filter, tests: &[String]) -> FilterMatches {
+    let Filter::Filterset(expression) = filter else {
+        return Err("nextest suites take -E; -k and -m are for pytest suites".into());
+    };
+    if listing.binaries.is_empty() {
+        return Ok(Vec::new());
+    }
+    let matching_tests = listing.build.tests_matching(expression)?;
+    let indexes = (0..tests.len()).filter(|&index| matching_tests.contains(&tests[index]));
+    Ok(indexes.collect())
 }

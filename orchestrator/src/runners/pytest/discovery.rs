@@ -1,4 +1,4 @@
-//! The test files that pytest would collect, found without starting it.
+//! Finds the test files that pytest would collect, without starting it.
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -10,7 +10,8 @@ use crate::project::Project;
 use crate::project::disk::pytest_files::{PYTEST_FILES, tests};
 use crate::project::disk::python_text::{mentions, text_of};
 
-const CHOOSES_FILES: [&str; 5] = [
+/// The settings, options and hooks with which a project changes which files pytest collects.
+const DISCOVERY_SETTINGS: [&str; 5] = [
     "python_files",
     "norecursedirs",
     "--ignore",
@@ -18,62 +19,82 @@ const CHOOSES_FILES: [&str; 5] = [
     "pytest_ignore_collect",
 ];
 
-/// The files that pytest surely takes from a folder, or by default. None where its settings choose files otherwise.
+/// The files that pytest is sure to collect from `folder`, or without a path argument if that is
+/// `None`.
+///
+/// Wherever the project changes how pytest discovers files, no file is sure, and none is returned.
 pub fn test_files(project: &Project, suite: &str, folder: Option<&str>) -> Vec<String> {
     let root = project.in_suite(suite, ".");
-    let stage_args = project
-        .config
-        .stages
-        .values()
-        .flat_map(|stage| stage.args_for(suite));
-    let mut args = project.config.suites[suite].args.iter().chain(stage_args);
-    let arg_chooses_files = |arg: &String| {
-        arg == "-c"
-            || CHOOSES_FILES.iter().any(|name| arg.contains(name))
-            || root.join(arg).exists()
-    };
-    if args.any(arg_chooses_files) {
+    if args_change_discovery(project, suite, &root) {
         return Vec::new();
     }
-    let starts = match folder {
+    let start_paths = match folder {
         Some(folder) => vec![folder.to_owned()],
         None => testpaths(&root),
     };
     let mut files = Vec::new();
-    for start in starts {
-        let start = project.in_suite(suite, &start);
-        let mut folders_above = start
+    for start_path in start_paths {
+        let start = project.in_suite(suite, &start_path);
+        let mut enclosing_folders = start
             .ancestors()
-            .take_while(|above| above.starts_with(&project.root));
-        if !folders_above.any(chooses_files) {
-            files.extend(tests(&start, chooses_files).map(|file| shown(&file, &root)));
+            .take_while(|ancestor| ancestor.starts_with(&project.root));
+        if enclosing_folders.any(folder_changes_discovery) {
+            continue;
+        }
+        for file in tests(&start, folder_changes_discovery) {
+            files.push(shown(&file, &root));
         }
     }
     files
 }
 
-fn settings() -> impl Iterator<Item = &'static str> {
+/// Whether the suite's `args`, or those of any stage for it, affect which files are collected.
+fn args_change_discovery(project: &Project, suite: &str, root: &Path) -> bool {
+    let config = &project.config;
+    let suite_args = &config.suites[suite].args;
+    let stage_args = config
+        .stages
+        .values()
+        .flat_map(|stage| stage.args_for(suite));
+    suite_args.iter().chain(stage_args).any(|arg| {
+        let names_config_file = arg == "-c";
+        let names_setting = DISCOVERY_SETTINGS.iter().any(|name| arg.contains(name));
+        names_config_file || names_setting || root.join(arg).exists()
+    })
+}
+
+/// Whether a config file or the conftest in this folder affects which files are collected.
+fn folder_changes_discovery(folder: &Path) -> bool {
+    config_file_names()
+        .chain(["conftest.py"])
+        .any(|name| mentions(&folder.join(name), &DISCOVERY_SETTINGS))
+}
+
+fn config_file_names() -> impl Iterator<Item = &'static str> {
     PYTEST_FILES.into_iter().map(|(name, _)| name)
 }
 
-fn chooses_files(folder: &Path) -> bool {
-    settings()
-        .chain(["conftest.py"])
-        .any(|name| mentions(&folder.join(name), &CHOOSES_FILES))
+/// The paths in pytest's `testpaths` setting, or the root itself if there is no such setting.
+fn testpaths(root: &Path) -> Vec<String> {
+    let value = config_file_names()
+        .find_map(|name| testpaths_value(&root.join(name)))
+        .unwrap_or(".".into());
+    let is_separator = |c: char| c.is_whitespace() || "[],\"'".contains(c);
+    value
+        .split(is_separator)
+        .filter(|path| !path.is_empty())
+        .map(str::to_owned)
+        .collect()
 }
 
-fn testpaths(root: &Path) -> Vec<String> {
+/// The raw value of `testpaths` in a config file: a TOML list, or an INI value with its indented
+/// continuation lines.
+fn testpaths_value(config_file: &Path) -> Option<String> {
     static SETTING: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?m)^testpaths[ \t]*[=:][ \t]*(\[[^\]]*\]|.*(?:\n[ \t]+.*)*)")
             .expect("a valid expression")
     });
-    let mut texts = settings().filter_map(|name| text_of(&root.join(name)));
-    let value = texts
-        .find_map(|text| Some(SETTING.captures(&text)?[1].to_owned()))
-        .unwrap_or(".".into());
-    let words = value.split(|c: char| c.is_whitespace() || "[],\"'".contains(c));
-    words
-        .filter(|word| !word.is_empty())
-        .map(str::to_owned)
-        .collect()
+    let text = text_of(config_file)?;
+    let captures = SETTING.captures(&text)?;
+    Some(captures[1].to_owned())
 }

@@ -1,74 +1,76 @@
-//! Starts the project's own pytest with the plugin in `worker/`, which is embedded so that users install nothing.
+//! pytest suites. The worker is the project's own pytest, started with our plugin.
+//!
+//! The plugin is the Python program in `worker/`. Start reading it at `ci_run_pytest/main.py`.
 
-pub mod discovery;
+mod discovery;
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
-use std::{fs, io};
 
+use super::embedded::{self, EmbeddedFile, embed};
 use super::protocol::Filter;
 use super::runner::{Launch, Runner};
 use crate::error::{OrMachine, Result};
 use crate::project::Project;
 
-macro_rules! embedded {
-    ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("worker/", $name)))),*] };
-}
+/// Every file of the plugin. A new file must be listed here.
+const WORKER_FILES: &[EmbeddedFile] = embed!(
+    "worker",
+    [
+        "__main__.py",
+        "ci_run_pytest/__init__.py",
+        "ci_run_pytest/base/__init__.py",
+        "ci_run_pytest/base/channel.py",
+        "ci_run_pytest/base/descriptors.py",
+        "ci_run_pytest/base/gc_tuning.py",
+        "ci_run_pytest/base/masking.py",
+        "ci_run_pytest/base/plain_data.py",
+        "ci_run_pytest/compat/__init__.py",
+        "ci_run_pytest/compat/benchmark.py",
+        "ci_run_pytest/compat/coverage.py",
+        "ci_run_pytest/compat/inline_snapshot.py",
+        "ci_run_pytest/compat/report_consumers.py",
+        "ci_run_pytest/compat/rerunfailures.py",
+        "ci_run_pytest/compat/ties.py",
+        "ci_run_pytest/compat/worker_only.py",
+        "ci_run_pytest/compat/xdist_stand_in.py",
+        "ci_run_pytest/controller/__init__.py",
+        "ci_run_pytest/controller/detached_hooks.py",
+        "ci_run_pytest/controller/plugin.py",
+        "ci_run_pytest/controller/replay.py",
+        "ci_run_pytest/controller/session_failures.py",
+        "ci_run_pytest/controller/variable_merge.py",
+        "ci_run_pytest/controller/worker_registry.py",
+        "ci_run_pytest/main.py",
+        "ci_run_pytest/session/__init__.py",
+        "ci_run_pytest/session/capture.py",
+        "ci_run_pytest/session/conftest_variables.py",
+        "ci_run_pytest/session/console.py",
+        "ci_run_pytest/session/file_guard.py",
+        "ci_run_pytest/session/hooks.py",
+        "ci_run_pytest/session/imports.py",
+        "ci_run_pytest/session/options.py",
+        "ci_run_pytest/session/project_hooks.py",
+        "ci_run_pytest/session/reasons.py",
+        "ci_run_pytest/session/results_file.py",
+        "ci_run_pytest/session/usage_errors.py",
+        "ci_run_pytest/worker/__init__.py",
+        "ci_run_pytest/worker/collection.py",
+        "ci_run_pytest/worker/controller_link.py",
+        "ci_run_pytest/worker/filters.py",
+        "ci_run_pytest/worker/fixture_timer.py",
+        "ci_run_pytest/worker/junit_properties.py",
+        "ci_run_pytest/worker/log_limit.py",
+        "ci_run_pytest/worker/metrics.py",
+        "ci_run_pytest/worker/outcome.py",
+        "ci_run_pytest/worker/run_loop.py",
+        "ci_run_pytest/worker/selection.py",
+        "ci_run_pytest/worker/session_end.py",
+        "ci_run_pytest/worker/shared_teardown.py",
+        "ci_run_pytest/worker/startup.py",
+    ]
+);
 
-const SOURCES: &[(&str, &str)] = embedded![
-    "__main__.py",
-    "ci_run_pytest/__init__.py",
-    "ci_run_pytest/base/__init__.py",
-    "ci_run_pytest/base/channel.py",
-    "ci_run_pytest/base/descriptors.py",
-    "ci_run_pytest/base/gc_tuning.py",
-    "ci_run_pytest/base/masking.py",
-    "ci_run_pytest/base/plain_data.py",
-    "ci_run_pytest/compat/__init__.py",
-    "ci_run_pytest/compat/benchmark.py",
-    "ci_run_pytest/compat/coverage.py",
-    "ci_run_pytest/compat/inline_snapshot.py",
-    "ci_run_pytest/compat/report_consumers.py",
-    "ci_run_pytest/compat/rerunfailures.py",
-    "ci_run_pytest/compat/ties.py",
-    "ci_run_pytest/compat/worker_only.py",
-    "ci_run_pytest/compat/xdist_stand_in.py",
-    "ci_run_pytest/controller/__init__.py",
-    "ci_run_pytest/controller/detached_hooks.py",
-    "ci_run_pytest/controller/plugin.py",
-    "ci_run_pytest/controller/replay.py",
-    "ci_run_pytest/controller/session_failures.py",
-    "ci_run_pytest/controller/variable_merge.py",
-    "ci_run_pytest/controller/worker_registry.py",
-    "ci_run_pytest/main.py",
-    "ci_run_pytest/session/__init__.py",
-    "ci_run_pytest/session/capture.py",
-    "ci_run_pytest/session/conftest_variables.py",
-    "ci_run_pytest/session/console.py",
-    "ci_run_pytest/session/file_guard.py",
-    "ci_run_pytest/session/hooks.py",
-    "ci_run_pytest/session/imports.py",
-    "ci_run_pytest/session/options.py",
-    "ci_run_pytest/session/project_hooks.py",
-    "ci_run_pytest/session/reasons.py",
-    "ci_run_pytest/session/results_file.py",
-    "ci_run_pytest/session/usage_errors.py",
-    "ci_run_pytest/worker/__init__.py",
-    "ci_run_pytest/worker/collection.py",
-    "ci_run_pytest/worker/controller_link.py",
-    "ci_run_pytest/worker/filters.py",
-    "ci_run_pytest/worker/fixture_timer.py",
-    "ci_run_pytest/worker/junit_properties.py",
-    "ci_run_pytest/worker/log_limit.py",
-    "ci_run_pytest/worker/metrics.py",
-    "ci_run_pytest/worker/outcome.py",
-    "ci_run_pytest/worker/run_loop.py",
-    "ci_run_pytest/worker/selection.py",
-    "ci_run_pytest/worker/session_end.py",
-    "ci_run_pytest/worker/shared_teardown.py",
-    "ci_run_pytest/worker/startup.py",
-];
-
+/// The runner of pytest suites.
 pub struct Pytest;
 
 impl Runner for Pytest {
@@ -77,20 +79,24 @@ impl Runner for Pytest {
     }
 
     fn command(&self, launch: &Launch) -> Result<Vec<OsString>> {
-        unpack(launch.shared)
-            .or_machine(|| format!("write the pytest plugin to {}", launch.shared.display()))?;
+        let shared_folder = launch.shared;
+        let program = shared_folder.join("pytest-worker");
+        embedded::unpack_once(WORKER_FILES, &program)
+            .or_machine(|| format!("write the pytest plugin to {}", shared_folder.display()))?;
         let mut rootdir = OsString::from("--rootdir=");
         rootdir.push(launch.root);
+
         let mut argv: Vec<_> = launch.wrapper.iter().map(OsString::from).collect();
-        // -u also unbuffers C's streams, so what an extension prints is kept with the test that called it.
-        argv.extend([
-            launch.python.into(),
-            "-u".into(),
-            program(launch.shared).into(),
-        ]);
+        argv.push(launch.python.into());
+        // `-u` also unbuffers C's streams, so the output of an extension module stays with the
+        // test that called it.
+        argv.push("-u".into());
+        argv.push(program.into());
         argv.extend(launch.args.iter().map(OsString::from));
         argv.push(rootdir);
-        argv.extend(launch.pdb.then(|| "--pdb".into()));
+        if launch.pdb {
+            argv.push("--pdb".into());
+        }
         Ok(argv)
     }
 
@@ -108,30 +114,5 @@ impl Runner for Pytest {
 
     fn find_test_files(&self, project: &Project, suite: &str, folder: Option<&str>) -> Vec<String> {
         discovery::test_files(project, suite, folder)
-    }
-}
-
-fn program(shared: &Path) -> PathBuf {
-    shared.join("pytest-worker")
-}
-
-/// Renames a complete folder into place, so no worker sees half of it.
-fn unpack(shared: &Path) -> io::Result<()> {
-    let target = program(shared);
-    if target.is_dir() {
-        return Ok(());
-    }
-    fs::create_dir_all(shared)?;
-    let draft = tempfile::tempdir_in(shared)?;
-    for (name, source) in SOURCES {
-        let file = draft.path().join(name);
-        if let Some(package) = file.parent() {
-            fs::create_dir_all(package)?;
-        }
-        fs::write(file, source)?;
-    }
-    match fs::rename(draft.path(), &target) {
-        Err(_) if target.is_dir() => Ok(()),
-        renamed => renamed,
     }
 }

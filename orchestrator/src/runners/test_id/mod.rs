@@ -18,19 +18,19 @@ use crate::project::config::{Config, RunnerKind, Suite};
 
 /// The suite's prefix, and then the runner's own name for the test.
 ///
-/// Two ids are equal if their text is, and files store only the text. Every part that the methods return is a start
-/// of that text, so it includes the prefix.
+/// Two ids are equal if their text is, and files store only the text. Every part that the methods
+/// return begins where that text begins, so it includes the suite's prefix.
 #[derive(Clone)]
 pub struct TestId {
     text: Arc<str>,
     naming: Naming,
 }
 
-/// What it takes, beside the text of an id, to find the id's parts.
+/// The facts that are needed, beside the text of an id, to find the id's parts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Naming {
     runner: RunnerKind,
-    /// In bytes.
+    /// The length of the suite's prefix, in bytes.
     prefix_length: u32,
 }
 
@@ -64,9 +64,11 @@ impl TestId {
         }
     }
 
-    /// Text that comes with no suite, such as a waiver or a key of the durations file, as the project would read it.
+    /// Text that comes with no suite, such as a waiver or a key of the durations file, as the
+    /// project would read it.
     ///
-    /// The suites with the longest matching prefix decide. If their runners differ, the look of the name does.
+    /// The suites with the longest matching prefix decide. If their runners differ, the look of the
+    /// name does.
     pub fn in_project(config: &Config, text: &str) -> Self {
         let owners = || {
             config
@@ -98,7 +100,8 @@ impl TestId {
         }
     }
 
-    /// What a file must store beside the text, or `None` if [`Self::guess`] finds the same parts without it.
+    /// The naming that a file must store beside the text, or `None` if [`Self::guess`] finds the
+    /// same parts without it.
     pub fn naming_to_store(&self) -> Option<Naming> {
         let guessed = Self::guess(&self.text);
         let is_guessable =
@@ -140,7 +143,8 @@ impl TestId {
         std::iter::once(self.file()).chain(self.class())
     }
 
-    /// The classes or modules around the test, outermost first, and then its function. Each is a bare name.
+    /// The classes or modules around the test, outermost first, and then its function. Each is a
+    /// bare name.
     pub fn scopes(&self) -> impl Iterator<Item = &str> {
         let inside_file = &self.function()[self.file().len()..];
         let inside_file = inside_file.strip_prefix(' ').unwrap_or(inside_file);
@@ -152,7 +156,8 @@ impl TestId {
         without_copy_number(&self.text)
     }
 
-    /// The names that cover the test, narrowest first: its id, its function, each class or module, and its file.
+    /// The names that cover the test, narrowest first: its id, its function, each class or module,
+    /// and its file.
     pub fn covering_names(&self) -> impl Iterator<Item = &str> {
         self.runner()
             .covering_names(self.name())
@@ -171,10 +176,11 @@ impl TestId {
         if is_folder_of(name, &self.text) {
             return true;
         }
-        self.text.starts_with(name) && self.covering_names().any(|own| own == name)
+        self.text.starts_with(name) && self.covering_names().any(|outer| outer == name)
     }
 
-    /// Reads another test's id by the same rules as this one, where both are known to be of one suite.
+    /// Reads another test's id by the same rules as this one, where both are known to be of one
+    /// suite.
     pub fn sibling(&self, text: &str) -> Self {
         Self::restore(text, Some(self.naming))
     }
@@ -188,13 +194,14 @@ impl TestId {
         runner_of_kind(self.naming.runner)
     }
 
-    /// `start` is a start of [`Self::name`].
+    /// Puts the suite's prefix in front of `start`, which must be the beginning of [`Self::name`].
     fn with_prefix(&self, start: &str) -> &str {
         &self.text[..self.naming.prefix_length as usize + start.len()]
     }
 }
 
-/// Whether one name covers another, where neither comes with a suite: an entry, a file or a row of an earlier report.
+/// Whether one name covers another, where neither comes with a suite: an entry, a file or a row of
+/// an earlier report.
 pub fn name_covers(outer: &str, name: &str) -> bool {
     runner_of_kind(guess_kind(name)).covers(outer, name)
 }

@@ -1,4 +1,4 @@
-//! Ids of each runner, taken apart.
+//! Tests of how each runner's ids are divided into parts.
 
 use super::*;
 
@@ -79,7 +79,7 @@ fn only_a_copy_number_is_taken_off() {
 
 #[test]
 fn ids_are_taken_apart() {
-    for (id, its_file, its_class) in [
+    for (id, file, class) in [
         ("a.py::test", "a.py", None),
         ("d/a.py::K::test[1]", "d/a.py", Some("d/a.py::K")),
         ("a.py::Outer::Inner::test", "a.py", Some("a.py::Outer")),
@@ -102,7 +102,7 @@ fn ids_are_taken_apart() {
         ("", "", None),
     ] {
         let id = TestId::guess(id);
-        assert_eq!((id.file(), id.class()), (its_file, its_class), "{id}");
+        assert_eq!((id.file(), id.class()), (file, class), "{id}");
     }
 }
 
