@@ -70,3 +70,25 @@ def test_check_rejects_exactly_the_scripts_in_which_a_run_finds_no_test(project)
     findings = project.json("check", "--static", code=1)["findings"]
     rejected = {finding["file"] for finding in findings if finding["code"] == "no-entry-point"}
     assert rejected == {f"tests/{file}" for file in idle_files}
+
+
+def test_an_exit_before_a_runner_other_than_main_is_early(project):
+    run_checks = "unittest.TextTestRunner().run(Checks('test_it'))"
+    early_exit = "def test_first(): pass\ndef run_checks(): RUN\n" + under_main("test_first(); sys.exit(0); CALL")
+    scripts = {
+        "direct": early_exit.replace("RUN", "pass").replace("CALL", run_checks),
+        "through_helper": early_exit.replace("RUN", run_checks).replace("CALL", "run_checks()"),
+        "after_the_runner": under_main(f"{run_checks}; sys.exit(0)"),
+    }
+    project.write("tests/helpers.py", HELPERS)
+    for name, text in scripts.items():
+        project.write(f"tests/test_{name}.py", IMPORTS + TEST_CASE + text)
+    project.configure(suite={"runner": "script"})
+
+    rows = project.run(code=1).rows
+
+    assert {file: row["outcome"] for file, row in rows.items()} == {
+        "test_direct.py": "crashed",
+        "test_through_helper.py": "crashed",
+        "test_after_the_runner.py": "passed",
+    }

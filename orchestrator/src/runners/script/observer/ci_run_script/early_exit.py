@@ -49,6 +49,8 @@ class ExitAnalysis:
         self._names_that_run_tests = {test.name for test in pending_tests}
         helpers = [node for node in all_nodes if isinstance(node, FUNCTION_NODES) and node not in self._tests]
         self._add_helpers_that_run_tests(helpers)
+        self._launching_helpers = {helper.name for helper in helpers if _has_launcher(helper.body)}
+        self._has_run_framework = bool(frameworks_run)
 
     def _add_helpers_that_run_tests(self, helpers: list[ast.FunctionDef | ast.AsyncFunctionDef]) -> None:
         """Repeats until nothing changes, because one helper may reach a test through another."""
@@ -110,7 +112,8 @@ class ExitAnalysis:
         """Whether the function would have gone on to run a test, had it not exited here."""
         is_successful_try = False
         for level in levels:
-            if self._runs_tests(level.statements_after()):
+            skipped = level.statements_after()
+            if self._runs_tests(skipped) or self._starts_first_framework(skipped):
                 return True
             if isinstance(level.owner, ast.If) and self._is_complete_branch(level):
                 return False
@@ -121,6 +124,13 @@ class ExitAnalysis:
             if is_in_loop and not is_successful_try and self._loops_over_tests(level.owner):
                 return True
         return False
+
+    def _starts_first_framework(self, statements: list[ast.stmt]) -> bool:
+        """Whether the statements may start unittest or pytest, as `TextTestRunner` does, while neither has run yet."""
+        if self._has_run_framework:
+            return False
+        called = called_names(_executed_nodes(statements))
+        return _has_launcher(statements) or not self._launching_helpers.isdisjoint(called)
 
     def _is_complete_branch(self, level: Level) -> bool:
         """An `if` branch that runs tests and then exits acts as an if-else: the code after it is for the other case."""
@@ -143,6 +153,11 @@ class ExitAnalysis:
             if rules.RUNNER_MAIN.matches(name) or last_part(name) in self._names_that_run_tests:
                 return True
         return False
+
+
+def _has_launcher(statements: list[ast.stmt]) -> bool:
+    called = called_names(_executed_nodes(statements))
+    return any(rules.UNITTEST_LAUNCHER.matches(name) or rules.PYTEST_LAUNCHER.matches(name) for name in called)
 
 
 def _last_line(statement: ast.stmt) -> int:
