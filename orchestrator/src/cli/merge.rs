@@ -3,22 +3,28 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::{history, store};
 use crate::error::Result;
-use crate::executor::Console;
-use crate::journal::Journal;
-use crate::journal::file::read_run;
-use crate::journal::record::Severity;
-use crate::pipeline::format::{FILE, Pipeline};
-use crate::plan::format::{Plan, hash};
-use crate::project::{Project, git, read_pipeline, read_plan};
-use crate::report::gather::{self, Gap};
-use crate::report::{self, github, html, one_line};
+use crate::host::hash::hash;
+use crate::host::streams::{print, print_json, say};
+use crate::pipeline::executor::Console;
+use crate::plan::format::Plan;
+use crate::project::Project;
+use crate::project::disk::git;
+use crate::results::durations;
+use crate::results::folder::gather::{self, Gap};
+use crate::results::folder::pipeline_files::read_pipeline;
+use crate::results::folder::plan_file::read_plan;
+use crate::results::folder::{Claim, Contents};
+use crate::results::history::record::remember;
+use crate::results::journal::Journal;
+use crate::results::journal::fault::{FaultCode, Severity};
+use crate::results::journal::file::read_run;
+use crate::results::pipeline::Pipeline;
+use crate::results::report::{self, github, html, one_line};
+use crate::results::run_folder::RunFolder;
+use crate::results::verdict::{self, Scope, other_commits};
 use crate::run::conclusion::{Split, conclude_stage};
 use crate::run::failures;
-use crate::run::folder::{Claim, Contents};
-use crate::streams::{print, print_json, say};
-use crate::verdict::{self, Scope, other_commits};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  ci-run merge --plan plan.json downloads/ --out merged")]
@@ -44,7 +50,7 @@ pub fn run(args: Args) -> Result<u8> {
     if args.store_durations {
         Project::find()?;
     }
-    if args.plan.ends_with(FILE) {
+    if args.plan.ends_with(RunFolder::PIPELINE) {
         return merge_pipeline(&args);
     }
     let plan = read_plan(&args.plan)?;
@@ -90,7 +96,7 @@ fn refuse_other_commits(split: &mut Split, project: Option<&Project>) {
         .report
         .faults
         .iter()
-        .any(|listed| listed.fault.code == "mixed-commits");
+        .any(|listed| listed.fault.code == FaultCode::MixedCommits);
     let Some(ran) = split.report.commit.as_ref().filter(|_| !is_mixed) else {
         return;
     };
@@ -113,7 +119,7 @@ fn project_for_github() -> Option<Project> {
 fn gather_split(plan: Plan, journals: Vec<Journal>, gaps: Vec<Gap>, out: &Path) -> Result<Split> {
     let counted = verdict::counted(&plan, &journals);
     gather::copy_into(out, &counted)?;
-    report::write_json(out, "plan.json", &plan)?;
+    report::write_json(out, RunFolder::PLAN, &plan)?;
     let folders: Vec<_> = counted
         .iter()
         .map(|journal| journal.folder.clone())
@@ -147,7 +153,7 @@ fn publish(
     }: &Split,
 ) -> Result<html::Stage> {
     if args.store_durations {
-        store::durations(&Project::find()?, plan, journals, report)?;
+        durations::store(&Project::find()?, plan, journals, report)?;
     }
     let shown = report::write_judged(
         out,
@@ -159,7 +165,7 @@ fn publish(
     )?;
     // A merge needs no project, and may stand in another one.
     if let Some(project) = project.filter(|project| project.stage(Some(&plan.stage)).is_ok()) {
-        history::remember(project, report);
+        remember(project, report);
         let name = format!("merge-{}", hash(&(&report.stage, &report.parts)));
         if let Some(log) = report
             .commit
@@ -202,7 +208,7 @@ fn read_stages(args: &Args, pipeline: &Pipeline) -> Result<Vec<Given>> {
     }
     let mut stages = Vec::new();
     for stage in &pipeline.stages {
-        let plan = read_plan(&plans.join(stage).join("plan.json"))?;
+        let plan = read_plan(&plans.join(stage).join(RunFolder::PLAN))?;
         let mut journals = by_stage.remove(stage).unwrap_or_default();
         // The matrix has no job for an idle part, so its journal is the one written with the plan.
         let is_given = |name: &String| {
@@ -291,7 +297,7 @@ fn merge_pipeline(args: &Args) -> Result<u8> {
     }
     pipeline.conclude();
     report::write_pipeline_page(&args.out, &pipeline, &stages)?;
-    report::write_json(&args.out, FILE, &pipeline)?;
+    report::write_json(&args.out, RunFolder::PIPELINE, &pipeline)?;
     github::publish_pipeline(project_for_github().as_ref(), &pipeline, &args.out);
     super::pipeline::show(&pipeline, &args.out, args.json)
 }

@@ -1,11 +1,10 @@
 //! The command line: one file for each verb.
 
-mod args;
-mod bisect;
+pub mod bisect;
 mod bot;
 mod check;
 mod completions;
-mod earlier;
+pub mod earlier;
 mod history;
 mod init;
 mod list;
@@ -18,11 +17,10 @@ mod perf;
 mod pipeline;
 mod plan;
 mod planning;
-mod repro;
+pub mod repro;
 mod run;
 mod schema;
 mod split;
-mod store;
 mod sweep;
 mod upload;
 mod which;
@@ -35,8 +33,9 @@ use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::error::{Error, Result};
-use crate::report::github;
-use crate::streams::{self, say};
+use crate::host::debug_log;
+use crate::host::streams::{self, say};
+use crate::results::report::github;
 
 /// Runs a stage's tests in balanced parts, each with its own servers, ports and GPUs.
 #[derive(Parser)]
@@ -98,12 +97,12 @@ enum Verb {
 
 /// Runs the command line of this process and returns its exit code.
 pub fn main() -> ExitCode {
-    if let Some(code) = crate::machine::internal_main()
-        .or_else(|| crate::runners::internal_main(crate::bench::serve))
+    if let Some(code) =
+        crate::host::helper_modes::internal_main().or_else(crate::runners::registry::serve_if_asked)
     {
         return code;
     }
-    crate::machine::open_files::raise_limit();
+    crate::host::process::open_files::raise_limit();
     let ended = dispatch(parse());
     if let Err(error) = &ended {
         // It may quote what a test printed at import.
@@ -140,6 +139,7 @@ fn parse() -> Cli {
 }
 
 fn dispatch(cli: Cli) -> Result<u8> {
+    debug_log::start()?;
     if let Some(directory) = &cli.directory {
         std::env::set_current_dir(directory)
             .map_err(|cause| Error::input(format!("-C {}: {cause}", directory.display())))?;

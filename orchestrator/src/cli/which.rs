@@ -5,16 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::json;
 
 use super::check::staged;
-use crate::check::subject::{Staged, collecting_alike};
-use crate::check::which::{Hit, could_hold, fit, nearest_ids, search};
 use crate::error::{Error, Result, exit};
-use crate::input::waivers::Waivers;
+use crate::host::streams::{print, print_json, say};
+use crate::plan::check::subject::{Staged, collecting_alike};
+use crate::plan::check::which::{Hit, could_hold, fit, nearest_ids, search};
+use crate::plan::select::catalog::Catalog;
 use crate::project::Project;
-use crate::report::one_line;
-use crate::report::text::because;
-use crate::run::survey::collect;
-use crate::select::catalog::Catalog;
-use crate::streams::{print, print_json, say};
+use crate::project::lists::waivers::Waivers;
+use crate::results::report::one_line;
+use crate::results::report::text::because;
+use crate::run::prepare::survey::collect;
+use crate::runners::test_id::TestId;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -34,7 +35,7 @@ struct Inquiry<'i> {
     text: &'i str,
     hits: Vec<Hit>,
     /// Every id that was collected on the way.
-    seen: BTreeSet<String>,
+    seen: BTreeSet<TestId>,
     /// What is wrong with each stage.
     troubles: BTreeMap<String, Vec<String>>,
 }
@@ -187,11 +188,12 @@ impl Inquiry<'_> {
     }
 
     fn explain_absence(&self) -> Vec<&str> {
-        let ids: Vec<_> = self.seen.iter().map(String::as_str).collect();
-        let unlisted: Vec<_> = ids
+        let ids: Vec<_> = self.seen.iter().collect();
+        let unlisted: Vec<_> = self
+            .seen
             .iter()
-            .copied()
             .filter(|id| fit(self.text, id).is_some())
+            .map(TestId::as_str)
             .take(5)
             .collect();
         let (label, near) = if unlisted.is_empty() {

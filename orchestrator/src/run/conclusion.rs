@@ -3,23 +3,30 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::controller::{Answer, Controller};
-use super::diagnose::GRACE;
-use super::execute::{Options, Purpose};
-use super::journals::Journals;
-use super::seat::Commission;
-use super::session::Session;
+use super::FaultCode;
+use super::conductor::journals::Journals;
+use super::options::{Options, Purpose};
+use super::session::state::Session;
+use super::worker::controller::{Answer, Controller};
+use super::worker::diagnose::GRACE;
+use super::worker::seat::Commission;
 use crate::error::{Error, Result};
-use crate::input::config::Config;
-use crate::journal::Journal;
-use crate::journal::record::{Fault, Record, Settings, Severity, Span};
+use crate::host::streams::say;
 use crate::plan::format::Plan;
-use crate::project::{Project, git};
-use crate::report::{github, text::printable};
-use crate::runners::protocol::{Conclude, Duties, Problem};
-use crate::streams::say;
-use crate::verdict::sessions::{self, Recorded};
-use crate::verdict::{Outcome, Report, Scope, judge};
+use crate::project::Project;
+use crate::project::config::Config;
+use crate::project::disk::git;
+use crate::results::journal::fault::{Fault, Severity};
+use crate::results::journal::record::{Record, Settings};
+use crate::results::journal::span::Span;
+use crate::results::journal::{Journal, plan_as_run};
+use crate::results::report::github;
+use crate::results::report::text::printable;
+use crate::results::run_folder::RunFolder;
+use crate::results::verdict::sessions::{self, Recorded};
+use crate::results::verdict::{Outcome, Report, Scope, judge};
+use crate::runners::protocol::{Conclude, Duties, ProblemCode};
+use crate::runners::registry::runner_of;
 
 /// The results of one split of a stage, or of all of the stage if it has no splits.
 pub struct Split {
@@ -47,7 +54,7 @@ impl Split {
 
 impl Session<'_> {
     /// For the parts that ran here. Returns what the controllers printed.
-    pub(super) fn conclude_sessions(
+    pub fn conclude_sessions(
         &self,
         controllers: BTreeMap<String, Controller>,
         plan: &Plan,
@@ -125,7 +132,7 @@ impl Session<'_> {
             .suites
             .get_index_of(suite)
             .unwrap_or_default();
-        let file = format!("session-{index}.log");
+        let file = RunFolder::session_log_name(index);
         let is_kept = !answer.output.trim().is_empty()
             && std::fs::write(folder.join(&file), &answer.output).is_ok();
         let output = is_kept.then_some(Span {
@@ -133,32 +140,31 @@ impl Session<'_> {
             start: 0,
             end: answer.output.len() as u64,
         });
-        let fault = |Problem {
-                         code,
-                         message,
-                         is_warning,
-                     }: &Problem| {
-            let severity = if *is_warning {
+        let fault = |code, severity, message: &str| Fault {
+            output: output.clone(),
+            ..Fault::new(code, severity, format!("suite {suite}: {message}"))
+        };
+        let problems = match &answer.problems {
+            Ok(problems) => problems,
+            Err(how) => {
+                let message = format!("the pytest process that ends its session {how}");
+                return vec![fault(FaultCode::Controller, Severity::Error, &message)];
+            }
+        };
+        let mut faults = Vec::new();
+        for problem in problems {
+            let code = match problem.code {
+                ProblemCode::Session => FaultCode::Session,
+                ProblemCode::Coverage => FaultCode::Coverage,
+            };
+            let severity = if problem.is_warning {
                 Severity::Warning
             } else {
                 Severity::Error
             };
-            Fault {
-                output: output.clone(),
-                ..Fault::new(code, severity, format!("suite {suite}: {message}"))
-            }
-        };
-        match &answer.problems {
-            Ok(problems) => problems.iter().map(fault).collect(),
-            Err(how) => {
-                let message = format!("the pytest process that ends its session {how}");
-                vec![fault(&Problem {
-                    code: "controller".into(),
-                    message,
-                    is_warning: false,
-                })]
-            }
+            faults.push(fault(code, severity, &problem.message));
         }
+        faults
     }
 
     /// Starts a controller for results that are all in.
@@ -171,7 +177,7 @@ impl Session<'_> {
     ) -> Result<Answer> {
         let plans: Vec<_> = splits
             .iter()
-            .map(|split| split.plan.as_run(&split.journals))
+            .map(|split| plan_as_run(&split.plan, &split.journals))
             .collect();
         let results: Vec<_> = plans
             .iter()
@@ -222,7 +228,7 @@ fn order_for(
     let mut order = Conclude {
         folders,
         is_whole,
-        lacks_results: suite.imports_own_files(),
+        lacks_results: runner_of(suite).imports_own_files(suite),
         ..Conclude::default()
     };
     for (plan, report) in results {
@@ -262,7 +268,7 @@ fn unjudged(suite: &str, workers: &Recorded, why: &str) -> Option<Fault> {
     let gates = Vec::from_iter(workers.gates.iter().map(String::as_str)).join(" and ");
     let message =
         format!("suite {suite}: its {gates} was not applied to these results alone: {why}");
-    (!gates.is_empty()).then(|| Fault::new("session", Severity::Warning, message))
+    (!gates.is_empty()).then(|| Fault::new(FaultCode::Session, Severity::Warning, message))
 }
 
 /// Judges the sessions of one stage over parts that ran apart. The last split's report takes the faults.
@@ -305,7 +311,7 @@ pub fn conclude_stage(
                     "suite {suite}: its {gates}session hooks could not see all results: {}",
                     error.message()
                 );
-                faults.push(Fault::new("controller", severity, message));
+                faults.push(Fault::new(FaultCode::Controller, severity, message));
                 has_judged_all = false;
             }
         }

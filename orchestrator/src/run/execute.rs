@@ -1,95 +1,36 @@
-//! Runs parts of a plan and judges them. A whole run, `--part` and `repro` all come through here.
+//! Runs parts of a prepared plan, and returns their journals.
 
 use std::collections::BTreeMap;
 use std::io::IsTerminal;
 use std::path::Path;
 
-use super::conductor::{Shared, conduct};
-use super::controller::Controller;
-use super::folder::Claim;
-use super::hardware::Hardware;
-use super::head_start::HeadStart;
-use super::journals::Journals;
-use super::prepare::Prepared;
-use super::seat::Commission;
-use super::session::{Session, host_name};
-use super::strays::Strays;
-use super::{conclusion, failures, folder, workload};
+use super::assignment::Assignment;
+use super::conductor::journals::Journals;
+use super::conductor::{Shared, conduct, workload};
+use super::options::{Options, Purpose};
+use super::prepare::head_start::HeadStart;
+use super::prepare::prepared::Prepared;
+use super::prepare::strays::Strays;
+use super::schedule::work::Work;
+use super::session::hardware::Hardware;
+use super::session::state::{Session, host_name};
+use super::worker::controller::Controller;
+use super::worker::seat::Commission;
+use super::{FaultCode, conclusion, failures};
 use crate::error::{OrMachine, Result};
-use crate::journal::Journal;
-use crate::journal::record::{self, Begin, Fault, Record, Settings, Severity, Span};
+use crate::host::secrets;
 use crate::plan::format::Plan;
-use crate::project::git::Checkout;
-use crate::report::{self, Progress};
+use crate::project::disk::git::Checkout;
+use crate::results::folder::{self, Claim};
+use crate::results::journal::Journal;
+use crate::results::journal::fault::{Fault, Severity};
+use crate::results::journal::record::{self, Begin, Record, Settings};
+use crate::results::journal::span::Span;
+use crate::results::report::{self, Progress};
+use crate::results::run_folder::RunFolder;
+use crate::results::verdict::{Scope, sessions};
 use crate::runners::protocol::Duties;
-use crate::schedule::work::Work;
-use crate::verdict::{Scope, sessions};
-use crate::{input, machine, secrets};
-
-#[derive(Debug, Default)]
-pub struct Options {
-    pub jobs: Option<usize>,
-    pub steal: bool,
-    pub fail_fast: bool,
-    pub terminal: Option<Terminal>,
-    /// Standard output is kept for a JSON document.
-    pub json: bool,
-    /// The console shows no progress, only a wait for GPUs or locks.
-    pub quiet: bool,
-    pub purpose: Purpose,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Purpose {
-    /// The user's own run, which becomes the `latest`.
-    #[default]
-    Run,
-    /// A job of a pipeline, which may run beside others in one checkout.
-    Job,
-    /// `repro` or `bisect` runs some of an earlier run again.
-    Replay,
-}
-
-/// Workers get the caller's terminal, one part at a time and with no timeouts.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Terminal {
-    Output,
-    Debugger,
-}
-
-/// What one part of the plan is to run.
-pub struct Assignment<'a> {
-    pub part: usize,
-    pub steps: Vec<Step<'a>>,
-}
-
-#[derive(Default)]
-pub struct Step<'a> {
-    /// One of the plan's tests.
-    pub test: &'a str,
-    /// Start a new worker here, which imports only these files and those of its tests, if any are given.
-    pub new_worker: Option<Vec<&'a str>>,
-    /// Servers to start anew for that worker.
-    pub fresh_servers: Vec<&'a str>,
-    /// Stay in the worker of the step before, whichever servers the two need.
-    pub joined: bool,
-}
-
-impl<'a> Assignment<'a> {
-    pub fn as_planned(plan: &'a Plan, part: usize) -> Self {
-        Self {
-            part,
-            steps: plan.layout.parts[part]
-                .tests
-                .iter()
-                .map(|test| Step {
-                    test,
-                    ..Step::default()
-                })
-                .collect(),
-        }
-    }
-}
+use crate::runners::registry::runner_of;
 
 impl Session<'_> {
     /// What the controllers of a run of these parts are to do. `plan` is the plan, if it was made earlier.
@@ -166,7 +107,11 @@ impl Session<'_> {
         folder::remove_parts(out, |part| {
             numbers.contains(&part) && !early.contains_key(&part)
         })?;
-        report::write_json(out, "plan.json", prepared.given.as_ref().unwrap_or(plan))?;
+        report::write_json(
+            out,
+            RunFolder::PLAN,
+            prepared.given.as_ref().unwrap_or(plan),
+        )?;
         let watch = self.watch_checkout();
         let checkout = watch.at_start.as_ref();
         let mut journals = self.open_journals(
@@ -212,7 +157,7 @@ impl Session<'_> {
         let folders = journals
             .folders()
             .or_machine(|| format!("find {}", out.display()))?;
-        let _artifacts = machine::artifact_names::RenameAtEnd(folders.clone());
+        let _artifacts = crate::results::folder::artifact_names::RenameAtEnd(folders.clone());
         conduct(
             &shared,
             numbers.into_iter().zip(folders).collect(),
@@ -264,7 +209,7 @@ impl Session<'_> {
                 ..Commission::default()
             };
             let has_tests = work.files.iter().any(|file| file.suite == index);
-            if suite.has_sessions() && has_tests && !controllers.contains_key(name) {
+            if runner_of(suite).has_sessions() && has_tests && !controllers.contains_key(name) {
                 controllers.insert(name.clone(), Controller::start(self, &commission, duties)?);
             }
             commission.controller = controllers
@@ -292,7 +237,7 @@ impl Session<'_> {
             })
             .collect();
         folder::create(out)?;
-        report::write_json(out, "plan.json", &prepared.plan)?;
+        report::write_json(out, RunFolder::PLAN, &prepared.plan)?;
         let options = Options {
             quiet: true,
             ..Options::default()
@@ -340,7 +285,7 @@ impl Session<'_> {
             commit: checkout.map(|checkout| checkout.commit.clone()),
             partial: is_partial,
             fail_if_all_skipped: match self.stage.config.all_skipped {
-                Some(severity) => severity == input::config::Severity::Fail,
+                Some(severity) => severity == crate::project::config::Severity::Fail,
                 // On real GPUs, that is what a broken CUDA install looks like.
                 None => self.stage.gpus() > 0 && degraded.is_none() && !is_partial,
             },
@@ -391,7 +336,7 @@ impl Session<'_> {
                 "each part has a network of its own, with loopback only",
             );
         }
-        match machine::sweep() {
+        match crate::host::process::ledger::sweep() {
             Ok(ended) => ended.iter().for_each(|process| {
                 progress.notice(
                     None,
@@ -440,13 +385,13 @@ fn record_import_errors(
         journals.record(
             0,
             0.0,
-            Record::Fault(Fault::new("import-error", Severity::Error, message)),
+            Record::Fault(Fault::new(FaultCode::ImportError, Severity::Error, message)),
         );
     }
     if !has_part0 || prepared.import_errors.is_empty() {
         return Ok(());
     }
-    let (name, mut log, mut spans) = ("imports.log", String::new(), BTreeMap::new());
+    let (name, mut log, mut spans) = (RunFolder::IMPORTS_LOG, String::new(), BTreeMap::new());
     for (entry, text) in &prepared.import_errors {
         let output = spans.entry(text).or_insert_with(|| {
             log.push_str(text);

@@ -3,23 +3,29 @@
 use std::time::Duration;
 
 use super::{Conductor, Message};
-use crate::journal::record::{Attempt, Ending, Fault, Record, Severity, Span, Stop};
-use crate::machine::Process;
-use crate::machine::server::ServerEvent;
+use crate::host::network::server::ServerEvent;
+use crate::host::process::table::Process;
+use crate::host::secrets;
 use crate::plan::format::rounded;
 use crate::plan::needs::Need;
-use crate::run::diagnose::GRACE;
-use crate::run::link::Heard;
+use crate::results::journal::fault::{Fault, Severity};
+use crate::results::journal::record::{Attempt, Record, Stop};
+use crate::results::journal::span::Span;
+use crate::results::run_folder::RunFolder;
+use crate::run::FaultCode;
+use crate::run::schedule::events::{Event, PartEvent};
+use crate::run::schedule::work::{PartIx, ServerIx};
+use crate::run::worker::diagnose::GRACE;
+use crate::run::worker::link::Heard;
+use crate::runners::ending::Ending;
 use crate::runners::protocol::{Collected, Done, Ready, Reply};
-use crate::schedule::events::{Event, PartEvent};
-use crate::schedule::work::{PartIx, ServerIx};
-use crate::secrets;
+use crate::runners::registry::runner_of;
 
 /// GitHub kills a cancelled job after 10 s, and the report must be written by then.
 const GRACE_WHEN_CANCELLED: Duration = Duration::from_secs(5);
 
 impl Conductor<'_, '_> {
-    pub(super) fn receive(&mut self, message: Message) {
+    pub fn receive(&mut self, message: Message) {
         match message {
             Message::Signal(number) => self.cancel(number),
             Message::Waiting(part, reason) if self.requests[part].is_some() => {
@@ -83,7 +89,7 @@ impl Conductor<'_, '_> {
         self.backlog.push_back(Event::Stop(Stop::Signal(number)));
     }
 
-    pub(super) fn granted(&mut self, part: PartIx) {
+    pub fn granted(&mut self, part: PartIx) {
         self.name_bad_devices(part);
         self.record(
             part,
@@ -148,7 +154,7 @@ impl Conductor<'_, '_> {
                 let departure = part.departure(&ended, complaint, output);
                 part.worker = None;
                 for (test, processes) in blamed {
-                    let by = test.map(|test| self.shared.work.tests[test].id.clone());
+                    let by = test.map(|test| self.shared.work.tests[test].id.to_string());
                     self.leaked(
                         index,
                         by.unwrap_or_else(|| format!("a worker of suite {suite}")),
@@ -200,7 +206,7 @@ impl Conductor<'_, '_> {
         let need = &work.needs[worker.need];
         // Where every worker imports a file, no part pays more for having its tests.
         let cost = |seconds: f64| {
-            if suite.imports_own_files() {
+            if runner_of(suite).imports_own_files(suite) {
                 rounded(seconds)
             } else {
                 0.0
@@ -248,7 +254,7 @@ impl Conductor<'_, '_> {
         };
         if recording {
             let suite = self.shared.work.suites[worker.suite].name.clone();
-            let folder = part.seat.worker_name();
+            let folder = RunFolder::worker_name(part.seat.worker_number());
             self.record(
                 index,
                 Record::Recording {
@@ -265,10 +271,10 @@ impl Conductor<'_, '_> {
         // As faults, these stand whatever a retry, a waiver or a later reuse makes of the test that met them.
         let teardowns = std::mem::take(&mut done.shared_failures)
             .into_iter()
-            .map(|message| ("teardown", message));
+            .map(|message| (FaultCode::Teardown, message));
         let stop = done.stop_reason.take().map(|reason| {
             (
-                "session-stopped",
+                FaultCode::SessionStopped,
                 format!("a hook stopped pytest: {reason}"),
             )
         });

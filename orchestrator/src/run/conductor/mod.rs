@@ -1,34 +1,45 @@
 //! The one loop that orders all events of a run: it feeds the scheduler, does what that asks, and keeps the journals.
 
 mod effects;
+pub mod gate;
+pub mod journals;
 mod messages;
+pub mod part;
+pub mod profiles;
+pub mod replies;
+pub mod workload;
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::path::PathBuf;
-use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::mpsc;
+use std::sync::mpsc::{Receiver, Sender};
 use std::thread::Scope;
 use std::time::Duration;
 
-use super::execute::Options;
-use super::head_start::EarlyPart;
-use super::journals::Journals;
-use super::link::Heard;
-use super::part::Part;
-use super::prepare::Prepared;
-use super::profiles::Answer;
-use super::seat::{Commission, Seat};
-use super::session::Session;
-use super::strays::Strays;
+use super::FaultCode;
+use super::options::Options;
+use super::prepare::head_start::EarlyPart;
+use super::prepare::prepared::Prepared;
+use super::prepare::strays::Strays;
+use super::schedule::Scheduler;
+use super::schedule::events::{Event, PartEvent};
+use super::schedule::work::{NeedIx, PartIx, ServerIx, SuiteIx, TestIx, Work};
+use super::session::state::Session;
+use super::worker::link::Heard;
+use super::worker::seat::{Commission, Seat};
 use crate::error::Result;
-use crate::journal::record::{Fault, Record, Severity, Stop};
-use crate::machine::gpu::{Cancel, Lease, Pool};
-use crate::machine::server::ServerEvent;
-use crate::perf::sampling::Gate;
+use crate::host::gpu::{Cancel, Lease, Pool};
+use crate::host::network::server::ServerEvent;
+use crate::host::signals;
 use crate::plan::format::rounded;
-use crate::schedule::Scheduler;
-use crate::schedule::events::{Event, PartEvent};
-use crate::schedule::work::{NeedIx, PartIx, ServerIx, TestIx, Work};
-use crate::signals;
+use crate::results::journal::fault::{Fault, Severity};
+use crate::results::journal::record::{Record, Stop};
+use crate::results::perf::sampling::Gate;
+use crate::runners::registry::runner_of;
+use crate::runners::runner::Runner;
+use journals::Journals;
+use part::Part;
+use profiles::Answer;
 
 /// What does not change during a run.
 pub struct Shared<'r> {
@@ -45,9 +56,11 @@ pub struct Shared<'r> {
 impl<'r> Shared<'r> {
     /// The test's id without its suite's prefix.
     pub fn native_id(&self, test: TestIx) -> &'r str {
-        let (id, suite) = (&self.work.tests[test].id, self.work.suite_of(test));
-        id.strip_prefix(&self.session.project.config.suites[suite].prefix)
-            .unwrap_or(id)
+        self.work.tests[test].id.name()
+    }
+
+    pub fn runner(&self, suite: SuiteIx) -> &'static dyn Runner {
+        runner_of(&self.session.project.config.suites[suite])
     }
 }
 
@@ -180,7 +193,7 @@ impl Conductor<'_, '_> {
 
     /// Stops the run. Only the first such fault is kept, since it tends to come again and again.
     fn machine_fault(&mut self, part: PartIx, message: String) {
-        let fault = Fault::new("machine", Severity::Machine, message);
+        let fault = Fault::new(FaultCode::Machine, Severity::Machine, message);
         if self.journals.machine_fault.is_none() {
             self.journals.machine_fault = Some(fault.clone());
             self.record(part, Record::Fault(fault));
@@ -195,7 +208,7 @@ impl Conductor<'_, '_> {
             if uses_gpus && self.left_out.insert(device.clone()) {
                 self.record(
                     part,
-                    Record::Fault(Fault::new("gpu-left-out", Severity::Warning, device)),
+                    Record::Fault(Fault::new(FaultCode::GpuLeftOut, Severity::Warning, device)),
                 );
             }
         }
