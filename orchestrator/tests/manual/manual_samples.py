@@ -10,8 +10,8 @@ import threading
 import manual_server
 from manual_pages import DOCS, blocks
 from manual_shell import Shell
+from opensearch_stand_in import OpenSearchStandIn
 from scratch import FIXTURES
-from search_server import StandIn
 
 PASSING_SCRIPT = """
     if __name__ == "__main__":
@@ -182,7 +182,7 @@ def benchmark(shell: Shell) -> None:
 
 def opensearch(shell: Shell) -> None:
     """A finished benchmark run, and a stand-in for OpenSearch to upload it to."""
-    server = StandIn()
+    server = OpenSearchStandIn()
     shell.cleanup.callback(server.stop)
     perf = {"tests": ["*"], "samples": 1, "opensearch": {"url": server.url, "index": "engine-perf"}}
     shell.write("ci-run.yml", json.dumps({"suites": {"scripts": {"runner": "script"}}, "perf": perf}))
