@@ -1,4 +1,7 @@
-//! A metrics file or baseline. Later releases must read it: add fields with defaults, change none.
+//! The format of a benchmark's measurements, both in the file that it reports and in a baseline.
+//!
+//! A test reports cases, and each case has metrics. Baselines are committed to users' repositories,
+//! and later releases must still read them: give any new field a default, and change no old one.
 
 use std::collections::BTreeMap;
 
@@ -10,18 +13,24 @@ use super::syntax::source::Source;
 use crate::error::{Diagnostic, refuse_newer};
 
 const VERSION: u32 = 1;
-/// Stands between a test's id and the name of one of its cases.
-const JOINT: &str = " / ";
+/// Separates a test's id from the name of one of its cases.
+const CASE_SEPARATOR: &str = " / ";
+const FORMAT_EXAMPLE: &str = concat!(
+    r#"{"version": 1, "cases": {"NAME": {"METRIC": "#,
+    r#"{"better": "lower", "unit": "ms", "samples": [1.0]}}}}"#
+);
 
-/// By case, and then by metric.
+/// Measurements by the name of the case, and then by the name of the metric.
 pub type Cases = BTreeMap<String, BTreeMap<String, Series>>;
 
+/// The contents of a metrics file or a baseline.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Metrics {
     pub version: u32,
     pub cases: Cases,
 }
 
+/// The samples of one metric.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Series {
     pub better: Better,
@@ -30,6 +39,7 @@ pub struct Series {
     pub samples: Vec<f64>,
 }
 
+/// The direction in which a metric improves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Better {
@@ -39,19 +49,21 @@ pub enum Better {
     Higher,
 }
 
-/// Our format, or pytest-benchmark's.
+/// A file in ci-run's format, which has `cases`, or in pytest-benchmark's, which has `benchmarks`.
 #[derive(Deserialize)]
 struct File {
     cases: Option<Cases>,
     benchmarks: Option<Vec<Timed>>,
 }
 
+/// One timed test in pytest-benchmark's JSON.
 #[derive(Deserialize)]
 struct Timed {
     fullname: String,
     stats: Stats,
 }
 
+/// pytest-benchmark's statistics over the rounds of one test, in seconds.
 #[derive(Deserialize)]
 struct Stats {
     median: f64,
@@ -65,64 +77,75 @@ impl Metrics {
         }
     }
 
-    pub fn parse(name: &str, text: &str) -> Result<Self, Vec<Diagnostic>> {
-        let source = Source::new(name, text);
+    /// Parses a file in ci-run's format or in pytest-benchmark's.
+    pub fn parse(file_name: &str, text: &str) -> Result<Self, Vec<Diagnostic>> {
+        let source = Source::new(file_name, text);
         source.refuse_damage()?;
-        let wrong = |line: usize, cause: String| {
-            let form = r#"{"version": 1, "cases": {"NAME": {"METRIC": {"better": "lower", "unit": "ms", "samples": [1.0]}}}}"#;
-            vec![
-                source
-                    .error(line as u32, cause)
-                    .help(format!("metrics are {form}, or pytest-benchmark's JSON")),
-            ]
-        };
-        // pytest-benchmark has its own version there, as text.
-        let head: serde_json::Value = serde_json::from_str(text).unwrap_or_default();
-        refuse_newer(name, head["version"].as_u64(), VERSION).map_err(|newer| vec![newer])?;
-        let file: File =
-            serde_json::from_str(text).map_err(|cause| wrong(cause.line(), cause.to_string()))?;
-        let cases: Cases = match (file.cases, file.benchmarks) {
+        refuse_newer(file_name, read_version(text), VERSION).map_err(|error| vec![error])?;
+        let file: File = serde_json::from_str(text)
+            .map_err(|cause| format_error(&source, cause.line() as u32, cause.to_string()))?;
+        let cases = match (file.cases, file.benchmarks) {
             (Some(cases), _) => cases,
-            // Its rounds share a process, so together they are one sample.
-            (None, Some(timed)) => {
-                Cases::from_iter(timed.into_iter().map(|Timed { fullname, stats }| {
-                    let time = Series {
-                        better: Better::Lower,
-                        unit: "s".into(),
-                        samples: vec![stats.median],
-                    };
-                    (fullname, [("time".to_owned(), time)].into())
-                }))
-            }
-            (None, None) => return Err(wrong(0, "holds no `cases`".into())),
+            (None, Some(timed_tests)) => cases_from_pytest_benchmark(timed_tests),
+            (None, None) => return Err(format_error(&source, 0, "holds no `cases`".into())),
         };
-        if let Some((case, metric, _)) = each(&cases).find(|(.., series)| series.samples.is_empty())
-        {
-            return Err(wrong(
-                0,
-                format!("the metric {metric:?} of case {case:?} has no samples"),
-            ));
+        for (case, metric, series) in each(&cases) {
+            if series.samples.is_empty() {
+                let message = format!("the metric {metric:?} of case {case:?} has no samples");
+                return Err(format_error(&source, 0, message));
+            }
         }
         Ok(Self::new(cases))
     }
 
-    /// Sorted, with one metric a line, so that a change to a baseline can be reviewed.
+    /// The text of the file: sorted, with one metric a line, so that a change can be reviewed.
     pub fn to_text(&self) -> String {
-        let case = |(name, metrics): (&String, &BTreeMap<String, Series>)| {
-            let lines: Vec<_> = metrics
-                .iter()
-                .map(|(name, series)| format!("      {}: {}", json!(name), json!(series)))
-                .collect();
-            format!("    {}: {{\n{}\n    }}", json!(name), lines.join(",\n"))
-        };
-        let cases: Vec<_> = self.cases.iter().map(case).collect();
-        format!(
-            "{{\n  \"version\": {VERSION},\n  \"cases\": {{\n{}\n  }}\n}}\n",
-            cases.join(",\n")
-        )
+        let cases: Vec<_> = self
+            .cases
+            .iter()
+            .map(|(name, metrics)| format_case(name, metrics))
+            .collect();
+        let cases = cases.join(",\n");
+        format!("{{\n  \"version\": {VERSION},\n  \"cases\": {{\n{cases}\n  }}\n}}\n")
     }
 }
 
+/// The file's `version`, if that is a number. pytest-benchmark has its own version there, as text.
+fn read_version(text: &str) -> Option<u64> {
+    let file: serde_json::Value = serde_json::from_str(text).ok()?;
+    file["version"].as_u64()
+}
+
+fn format_error(source: &Source, line: u32, message: String) -> Vec<Diagnostic> {
+    let help = format!("metrics are {FORMAT_EXAMPLE}, or pytest-benchmark's JSON");
+    vec![source.error(line, message).help(help)]
+}
+
+/// Gives each test the single metric `time`. The rounds of a test all ran in one process, so they
+/// are not independent, and their median counts as one sample.
+fn cases_from_pytest_benchmark(timed_tests: Vec<Timed>) -> Cases {
+    let mut cases = Cases::new();
+    for test in timed_tests {
+        let time = Series {
+            better: Better::Lower,
+            unit: "s".into(),
+            samples: vec![test.stats.median],
+        };
+        cases.insert(test.fullname, BTreeMap::from([("time".to_owned(), time)]));
+    }
+    cases
+}
+
+fn format_case(name: &str, metrics: &BTreeMap<String, Series>) -> String {
+    let lines: Vec<_> = metrics
+        .iter()
+        .map(|(metric, series)| format!("      {}: {}", json!(metric), json!(series)))
+        .collect();
+    format!("    {}: {{\n{}\n    }}", json!(name), lines.join(",\n"))
+}
+
+/// Every series, with the names of its case and its metric.
+#[deprecated = "all_series"]
 pub fn each(cases: &Cases) -> impl Iterator<Item = (&String, &String, &Series)> {
     cases.iter().flat_map(|(case, metrics)| {
         metrics
@@ -131,41 +154,53 @@ pub fn each(cases: &Cases) -> impl Iterator<Item = (&String, &String, &Series)> 
     })
 }
 
+/// The union of two sets of cases. If both have the same metric of a case, `more` wins.
+#[deprecated = "merge_cases"]
 pub fn joined(mut cases: Cases, more: Cases) -> Cases {
-    more.into_iter()
-        .for_each(|(case, metrics)| cases.entry(case).or_default().extend(metrics));
+    for (case, metrics) in more {
+        cases.entry(case).or_default().extend(metrics);
+    }
     cases
 }
 
-/// The name under which a case of this test is kept.
+/// The name under which a test's case is stored: `TEST / CASE`.
+///
+/// The test's id alone is used if the case has no name, or if its name is only the end of that id,
+/// like the node id that pytest-benchmark reports.
 pub fn case_name(test: &str, case: &str) -> String {
-    if test.ends_with(case) && (case.is_empty() || case.contains("::")) {
+    let repeats_test_id = case.contains("::") && test.ends_with(case);
+    if case.is_empty() || repeats_test_id {
         test.to_owned()
     } else {
-        format!("{test}{JOINT}{case}")
+        format!("{test}{CASE_SEPARATOR}{case}")
     }
 }
 
-/// The ids of which this could be a case's name. A test's parameters may hold the joint too.
+/// The ids of the tests to which a stored case could belong. There may be several, because a test's
+/// parameters may also contain the separator.
 pub fn possible_tests(case: &str) -> impl Iterator<Item = &str> {
-    case.match_indices(JOINT)
+    case.match_indices(CASE_SEPARATOR)
         .map(|(end, _)| &case[..end])
         .chain([case])
 }
 
+/// The stored cases that belong to one test, each with its name.
+#[deprecated = "cases_of_test"]
 pub fn of_test<'c>(
     cases: &'c Cases,
     test: &str,
 ) -> impl Iterator<Item = (&'c String, &'c BTreeMap<String, Series>)> + use<'c> {
-    let start = format!("{test}{JOINT}");
-    let named = cases
-        .range(start.clone()..)
-        .take_while(move |(case, _)| case.starts_with(&start));
-    cases.get_key_value(test).into_iter().chain(named)
+    let unnamed_case = cases.get_key_value(test);
+    let prefix = format!("{test}{CASE_SEPARATOR}");
+    let named_cases = cases
+        .range(prefix.clone()..)
+        .take_while(move |(case, _)| case.starts_with(&prefix));
+    unnamed_case.into_iter().chain(named_cases)
 }
 
 impl Series {
-    /// Repeats within one process understate the noise, so they count once.
+    /// Replaces the samples by their median. Repeats within one process vary less than separate
+    /// runs do, so counting each of them would understate the noise.
     pub fn into_one_sample(self) -> Self {
         Self {
             samples: vec![median(&self.samples)],

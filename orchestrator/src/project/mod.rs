@@ -1,4 +1,9 @@
-//! TODO
+//! The user's repository: its project file, test lists, waivers, recorded times and baselines.
+//!
+//! Start with [`Project`], which finds these files and reads them on demand. It lives in `disk`.
+//! The modules that parse and check the files' text (`syntax`, `config`, `lists`, `durations`,
+//! `metrics` and `near_miss`) are pure: they use no files, clock or processes. `python` reads
+//! Python source without running it, and `init` drafts a first project file.
 
 pub mod config;
 pub mod disk;
@@ -8,8 +13,11 @@ pub mod lists;
 pub mod metrics;
 pub mod near_miss;
 pub mod python;
+#[cfg(test)]
+#[path = "python/registration/tests.rs"]
+mod registration_tests;
 pub mod syntax;
 #[cfg(test)]
-mod tests;
+mod test_support;
 
 pub use disk::project::Project;

@@ -1,170 +1,183 @@
-//! Words in a list that were surely meant for a stage, and miss it. The stage would pass without their tests.
+//! Finds misspellings in lists that would make a stage silently leave out tests.
+//!
+//! A block for `backend: pytorh` matches no stage, so the stage with `backend: pytorch` would pass
+//! without running the block's tests. Such a near miss is an error, unless another stage uses the
+//! spelling, which shows that it is deliberate.
 
 use super::config::Config;
 use super::config::stage::Stage;
 use super::lists::condition::{Absent, Rule, Test};
-use super::lists::facts::number;
+use super::lists::entry::Entry;
 use super::lists::test_db::{Block, Lists};
 use super::syntax::spelling::{is_respelt, is_typo};
-use crate::error::{Diagnostic, Location};
+use super::syntax::values::number;
+use crate::error::Diagnostic;
 
+/// An error for each condition, scope and registration that nearly matches the stage, but does not.
 pub fn near_misses(config: &Config, stage: &Stage, lists: &Lists) -> Vec<Diagnostic> {
-    let Some(context) = &stage.config.context else {
+    let Some(context_name) = &stage.config.context else {
         return Vec::new();
     };
-    let search = Search { config, stage };
-    let facts = stage.facts();
-    let mut errors = search.in_registrations(context, lists);
-    for block in lists
-        .contexts
-        .get(context)
-        .into_iter()
-        .flat_map(|context| &context.blocks)
-    {
-        for rule in block
-            .condition
-            .rules
-            .iter()
-            .filter(|rule| !rule.passes(&facts, Absent::Passes))
-        {
-            let location = rule.location.as_ref().unwrap_or(&block.location);
-            errors.extend(
-                facts
-                    .get(&rule.fact)
-                    .and_then(|value| search.in_rule(rule, value, location)),
-            );
-        }
-        if block.condition.matches(&facts, Absent::Passes) {
-            errors.extend(search.in_scopes(block));
-        }
+    let mut search = Search {
+        config,
+        stage,
+        errors: Vec::new(),
+    };
+    search.check_registrations(context_name, lists);
+    if let Some(context) = lists.contexts.get(context_name) {
+        search.check_blocks(&context.blocks);
     }
-    errors
+    search.errors
 }
 
+/// The search for one stage's near misses.
 struct Search<'s> {
     config: &'s Config,
     stage: &'s Stage,
+    errors: Vec<Diagnostic>,
 }
 
 impl Search<'_> {
-    /// `value` is the stage's fact, which has failed the rule.
-    fn in_rule(&self, rule: &Rule, value: &str, location: &Location) -> Option<Diagnostic> {
-        let fact = &rule.fact;
-        let is_anothers = || {
-            let passes = |other: Stage| rule.passes(&other.facts(), Absent::Fails);
-            self.all_stages().any(passes)
-        };
-        let written = match &rule.test {
-            Test::Term(terms) => {
-                let is_near = |term: &&String| {
-                    let is_declared = || {
-                        self.all_stages()
-                            .any(|other| other.facts().get(fact) == Some(term))
-                    };
-                    is_respelt(term, value)
-                        || (is_typo(term, value) || is_meant_as_several(term, value))
-                            && !is_declared()
-                };
-                if terms.is_empty() {
-                    "[]"
-                } else {
-                    terms.iter().find(is_near)?.as_str()
+    /// A file that registers for a misspelt suite creates a context of its own, which no stage
+    /// runs.
+    fn check_registrations(&mut self, stage_context: &str, lists: &Lists) {
+        for (name, context) in &lists.contexts {
+            if !is_misspelling(name, stage_context) || self.any_stage_has_context(name) {
+                continue;
+            }
+            let enabled_registrations = context
+                .blocks
+                .iter()
+                .filter(|block| block.is_registered())
+                .flat_map(|block| &block.entries)
+                .filter(|entry| entry.waiver.is_none());
+            for entry in enabled_registrations {
+                let message = format!(
+                    "the suite `{name}` nearly matches `{stage_context}`, and no stage runs it"
+                );
+                let help = format!(
+                    "register for `{stage_context}`; if another suite is meant, add a stage for it"
+                );
+                let error = Diagnostic::new(message).at(entry.location.clone());
+                self.errors.push(error.help(help));
+            }
+        }
+    }
+
+    /// Checks the rules that the stage fails, and the scopes in the blocks that the stage matches.
+    fn check_blocks(&mut self, blocks: &[Block]) {
+        let facts = self.stage.facts();
+        for block in blocks {
+            for rule in &block.condition.rules {
+                if !rule.passes(&facts, Absent::Passes)
+                    && let Some(value) = facts.get(&rule.fact)
+                    && let Some(error) = self.explain_failed_rule(rule, value)
+                {
+                    let location = rule.location.as_ref().unwrap_or(&block.location);
+                    self.errors.push(error.at(location.clone()));
                 }
             }
-            Test::Wildcard(globs) => {
-                let is_near = |glob: &&str| nearly_matches(glob, value) && !is_anothers();
-                globs.iter().map(glob::Pattern::as_str).find(is_near)?
+            if block.condition.matches(&facts, Absent::Passes) {
+                for entry in &block.entries {
+                    self.check_scope(entry);
+                }
             }
-            Test::Range(_) => return self.unreadable_number(fact, value, location),
+        }
+    }
+
+    /// Returns an error if it looks like a mistake that the stage's `value` has failed the rule.
+    fn explain_failed_rule(&self, rule: &Rule, value: &str) -> Option<Diagnostic> {
+        let fact = &rule.fact;
+        let written = match &rule.test {
+            // An empty list accepts no value at all, so it cannot be meant for another stage.
+            Test::Term(terms) if terms.is_empty() => "[]",
+            Test::Term(terms) => terms
+                .iter()
+                .find(|term| self.is_term_meant_for(fact, term, value))?,
+            Test::Wildcard(globs) => globs
+                .iter()
+                .map(glob::Pattern::as_str)
+                .find(|glob| glob_nearly_matches(glob, value) && !self.any_stage_passes(rule))?,
+            Test::Range(_) => return self.explain_failed_range(fact, value),
         };
         let stage = &self.stage.base;
         let message = format!(
             "`{fact}: {written}` nearly matches `{value}` of stage {stage}, which drops this block"
         );
         let help = format!(
-            "write `{value}`, or correct the stage; if another value is meant, add a stage that has it"
+            "write `{value}`, or correct the stage; \
+             if another value is meant, add a stage that has it"
         );
-        Some(Diagnostic::new(message).at(location.clone()).help(help))
+        Some(Diagnostic::new(message).help(help))
     }
 
-    /// A value such as `80GB` is within no bounds at all.
-    fn unreadable_number(
-        &self,
-        fact: &str,
-        value: &str,
-        location: &Location,
-    ) -> Option<Diagnostic> {
-        if number(value).is_some() || !value.starts_with(|first: char| first.is_ascii_digit()) {
+    /// A term that differs from the value only in case or separators is always a mistake. A term
+    /// that is less close is a mistake only if no stage declares it.
+    fn is_term_meant_for(&self, fact: &str, term: &str, value: &str) -> bool {
+        if is_respelt(term, value) {
+            return true;
+        }
+        let is_close = is_typo(term, value) || is_list_or_glob_with(term, value);
+        is_close && !self.any_stage_declares(fact, term)
+    }
+
+    /// A value such as `80GB` looks like a number but is not one, so it fails every range.
+    fn explain_failed_range(&self, fact: &str, value: &str) -> Option<Diagnostic> {
+        let starts_with_digit = value.starts_with(|first: char| first.is_ascii_digit());
+        if !starts_with_digit || number(value).is_some() {
             return None;
         }
         let stage = &self.stage.base;
         let message = format!(
-            "`{fact}: {value}` of stage {stage} is no number, so this range drops its block"
+            "`{fact}: {value}` of stage {stage} is not a number, so this range drops its block"
         );
-        Some(
-            Diagnostic::new(message)
-                .at(location.clone())
-                .help("give the stage's fact as a plain number"),
-        )
+        Some(Diagnostic::new(message).help("give the stage's fact as a plain number"))
     }
 
-    fn in_scopes(&self, block: &Block) -> Vec<Diagnostic> {
-        let mut errors = Vec::new();
-        for entry in &block.entries {
-            let Some(scope) = &entry.scope else { continue };
-            let own = self.stage.scopes_of_all_splits();
-            let Some(meant) = own.iter().find(|own| is_near(scope, own)) else {
-                continue;
-            };
-            if self
-                .all_stages()
-                .all(|other| !other.scopes_of_all_splits().contains(scope))
-            {
-                let message = format!(
-                    "`full:{scope}/` nearly matches the scope `{meant}`, which drops this entry"
-                );
-                errors.push(
-                    Diagnostic::new(message)
-                        .at(entry.location.clone())
-                        .help(format!("write `full:{meant}/`")),
-                );
-            }
-        }
-        errors
-    }
-
-    /// A file that registers for a misspelt suite makes a context of its own, which no stage runs.
-    fn in_registrations(&self, own: &str, lists: &Lists) -> Vec<Diagnostic> {
-        let is_used = |name: &String| {
-            self.config
-                .stages
-                .values()
-                .any(|stage| stage.context.as_ref() == Some(name))
+    fn check_scope(&mut self, entry: &Entry) {
+        let Some(scope) = &entry.scope else {
+            return;
         };
-        let mut errors = Vec::new();
-        for (name, context) in lists
-            .contexts
+        let stage_scopes = self.stage.scopes_of_all_splits();
+        let Some(intended) = stage_scopes
             .iter()
-            .filter(|(name, _)| is_near(name, own) && !is_used(name))
-        {
-            let entries = context
-                .blocks
-                .iter()
-                .filter(|block| block.is_registered())
-                .flat_map(|block| &block.entries);
-            for entry in entries.filter(|entry| entry.waiver.is_none()) {
-                let message =
-                    format!("the suite `{name}` nearly matches `{own}`, and no stage runs it");
-                let help =
-                    format!("register for `{own}`; if another suite is meant, add a stage for it");
-                errors.push(
-                    Diagnostic::new(message)
-                        .at(entry.location.clone())
-                        .help(help),
-                );
-            }
+            .find(|stage_scope| is_misspelling(scope, stage_scope))
+        else {
+            return;
+        };
+        if self.any_stage_has_scope(scope) {
+            return;
         }
-        errors
+        let message = format!(
+            "`full:{scope}/` nearly matches the scope `{intended}`, which drops this entry"
+        );
+        let help = format!("write `full:{intended}/`");
+        let error = Diagnostic::new(message).at(entry.location.clone());
+        self.errors.push(error.help(help));
+    }
+
+    fn any_stage_has_context(&self, context: &str) -> bool {
+        self.config
+            .stages
+            .values()
+            .any(|stage| stage.context.as_deref() == Some(context))
+    }
+
+    /// Whether some stage declares the rule's fact, with a value that passes.
+    fn any_stage_passes(&self, rule: &Rule) -> bool {
+        self.all_stages()
+            .any(|stage| rule.passes(&stage.facts(), Absent::Fails))
+    }
+
+    fn any_stage_declares(&self, fact: &str, value: &str) -> bool {
+        self.all_stages()
+            .any(|stage| stage.facts().get(fact) == Some(value))
+    }
+
+    fn any_stage_has_scope(&self, scope: &str) -> bool {
+        self.all_stages()
+            .flat_map(|stage| stage.scopes_of_all_splits())
+            .any(|stage_scope| stage_scope == scope)
     }
 
     fn all_stages(&self) -> impl Iterator<Item = Stage> {
@@ -175,21 +188,27 @@ impl Search<'_> {
     }
 }
 
-fn is_near(written: &str, declared: &str) -> bool {
+fn is_misspelling(written: &str, declared: &str) -> bool {
     is_respelt(written, declared) || is_typo(written, declared)
 }
 
-/// A term is one exact value, but this one was written as a list or a pattern that holds the value.
-fn is_meant_as_several(term: &str, value: &str) -> bool {
-    let is_pattern = term.contains(['*', '?']);
-    let mut pieces = term.split([',', '|', ';']).map(str::trim);
-    pieces.any(|piece| piece == value || is_near(piece, value))
-        || is_pattern && nearly_matches(term, value)
+/// A term is compared as one exact value. This finds a term that was instead written as a list,
+/// like `a, b`, or as a glob, and that was meant to include the value.
+fn is_list_or_glob_with(term: &str, value: &str) -> bool {
+    let mut items = term.split([',', '|', ';']).map(str::trim);
+    if items.any(|item| item == value || is_misspelling(item, value)) {
+        return true;
+    }
+    term.contains(['*', '?']) && glob_nearly_matches(term, value)
 }
 
-fn nearly_matches(glob: &str, value: &str) -> bool {
-    let uniform = |text: &str| text.to_lowercase().replace(['-', ' ', '.'], "_");
-    let with_other_separators =
-        glob::Pattern::new(&uniform(glob)).is_ok_and(|glob| glob.matches(&uniform(value)));
-    with_other_separators || is_typo(glob.trim_matches('*'), value)
+/// Whether the glob would match if it had other separators, or if one typo were corrected.
+fn glob_nearly_matches(glob: &str, value: &str) -> bool {
+    let matches_with_other_separators = glob::Pattern::new(&normalize_separators(glob))
+        .is_ok_and(|pattern| pattern.matches(&normalize_separators(value)));
+    matches_with_other_separators || is_typo(glob.trim_matches('*'), value)
+}
+
+fn normalize_separators(text: &str) -> String {
+    text.to_lowercase().replace(['-', ' ', '.'], "_")
 }

@@ -1,23 +1,25 @@
-//! How a `bench` suite starts its servers and clients.
+//! The `bench` key of a suite: how a serving benchmark starts its server and its client.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::profiler::Profiler;
 
-/// The commands of a `bench` suite. Both run in the project root.
+/// The server and the client of a `bench` suite. Both commands run in the project root.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Bench {
-    /// A list of arguments, with `{port}`, `{config}` and `{KEY}` for any key of the server config.
+    /// The command that starts the server, as a list of arguments. The command may use `{port}`,
+    /// `{config}`, and `{KEY}` for any key of the benchmark's server config.
     pub server: Vec<String>,
-    /// A path that answers with success once the server is ready. Default: /health.
+    /// The server is ready once an HTTP request for this path succeeds. Default: /health.
     pub ready: String,
-    /// A command that prints the labels of `benchmark_serving`. Default: `ci-run perf load`.
+    /// The command that sends the requests. The command must print its results with the same labels
+    /// as `benchmark_serving`. Default: `ci-run perf load`.
     pub client: Option<Vec<String>>,
-    /// Runs of the client that do not count. Default: 1.
+    /// How many times the client runs before measuring starts. Default: 1.
     pub warmup: u32,
-    /// Runs of the client that give a sample each. Default: 5.
+    /// How many times the client runs after the warm-up. Each run gives one sample. Default: 5.
     pub runs: u32,
     /// How `--profiler` starts and stops the server's profiler.
     pub profiler: Option<Profiler>,

@@ -1,4 +1,6 @@
-//! Who may ask the bot for what, and how it runs a pull request's code.
+//! The `bot` section: who may give the bot which commands, and how it runs a pull request's code.
+
+use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -7,56 +9,57 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Bot {
-    /// The name of the required status. Default: ci-run.
+    /// The name of the commit status that a merge requires. Default: ci-run.
     pub status: String,
-    /// The least role for any command. Default: write.
+    /// The lowest role that may give the bot any command. Default: write.
     pub role: Role,
-    /// For `skip` and `reuse-pipeline`, which pass a commit untested. Default: the role maintain.
+    /// Who may use `skip` and `reuse-pipeline`, which pass a commit without testing it. Default:
+    /// the role maintain.
     pub skip: Gate,
-    /// For a run with a stage of more than one GPU.
+    /// Who may run a stage that has more than one GPU. Default: anyone who may give commands.
     pub multi_gpu: Gate,
-    /// For a run with a post-merge stage.
+    /// Who may run a post-merge stage. Default: anyone who may give commands.
     pub post_merge: Gate,
-    /// For `--high-priority`. Default: the role maintain.
+    /// Who may use `--high-priority`. Default: the role maintain.
     pub high_priority: Gate,
-    /// Goes in front of each pipeline, to keep it from the bot's secrets. With none, forks are refused.
+    /// A command to put in front of each pipeline, to keep the tests away from the bot's secrets.
+    /// Without a wrapper, pull requests from forks are refused.
     pub wrapper: Vec<String>,
-    /// Further arguments for each pipeline, such as `[--executor, slurm]`.
+    /// More arguments for each pipeline, such as `[--executor, slurm]`.
     pub args: Vec<String>,
 }
 
 impl Default for Bot {
     fn default() -> Self {
-        let maintain = Gate {
+        let maintainers_only = Gate {
             role: Some(Role::Maintain),
             label: None,
         };
-        let (multi_gpu, post_merge, wrapper, args) = Default::default();
-        let (skip, high_priority) = (maintain.clone(), maintain);
         Self {
             status: "ci-run".into(),
             role: Role::Write,
-            skip,
-            multi_gpu,
-            post_merge,
-            high_priority,
-            wrapper,
-            args,
+            skip: maintainers_only.clone(),
+            multi_gpu: Gate::default(),
+            post_merge: Gate::default(),
+            high_priority: maintainers_only,
+            wrapper: Vec::new(),
+            args: Vec::new(),
         }
     }
 }
 
-/// Either of these opens it. With neither, it stands open.
+/// Restricts a command. Either the role or the label is enough. If neither is set, the command is
+/// not restricted further.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Gate {
-    /// The least role of the commenter.
+    /// The lowest role that the commenter must have.
     pub role: Option<Role>,
-    /// A label on the pull request. Each time that it is applied, it approves one commit.
+    /// A label on the pull request. Each time that the label is applied, it approves one commit.
     pub label: Option<String>,
 }
 
-/// GitHub's roles in a repository.
+/// GitHub's roles in a repository, from the least access to the most.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
@@ -70,8 +73,8 @@ pub enum Role {
     Admin,
 }
 
-impl std::fmt::Display for Role {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(&format!("{self:?}").to_lowercase())
     }
 }

@@ -1,34 +1,36 @@
-//! Which tests are benchmarks, and how their metrics are judged.
+//! The `perf` section: which tests are benchmarks, and how their metrics are judged.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Pattern;
 use super::opensearch::{Baseline, OpenSearch};
-use super::stage::When;
+use super::stage_config::When;
+use crate::project::syntax::pattern::Pattern;
 use crate::project::syntax::values::Tolerance;
 
-/// Settings for the performance gate.
+/// Settings for the performance gate, which compares benchmarks with their baselines.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Perf {
-    /// Patterns for the tests that are benchmarks: they run alone on the machine, and must report a metric.
+    /// Patterns for the tests that are benchmarks. A benchmark runs alone on the machine, and must
+    /// report a metric.
     pub tests: Vec<Pattern>,
-    /// The file of baselines. `{gpu}` is the hardware's name, and `{stage}` the stage's.
+    /// The file of baselines. `{gpu}` is the name of the hardware, and `{stage}` that of the stage.
     pub baselines: String,
-    /// How many separate runs of a benchmark are judged. Default: 5.
+    /// How many times a benchmark is run before it is judged. Default: 5.
     #[schemars(range(min = 1, max = 1000))]
     pub samples: usize,
-    /// How many it may take while the result is inconclusive. Default: 15.
+    /// The most times that a benchmark is run while its result stays inconclusive. Default: 15.
     #[schemars(range(min = 1, max = 1000))]
     pub max_samples: usize,
-    /// A smaller change is no regression. Default: 10%.
+    /// How much worse than its baseline a metric may be without being a regression. Default: 10%.
     pub tolerance: Tolerance,
-    /// A regression is printed, and the run stays green.
+    /// If true, a regression is printed but leaves the run green.
     pub soft: bool,
-    /// Exceptions. For each setting, the first rule that matches and has it wins.
+    /// Overrides for some tests, metrics or stages. For each setting, the first rule that matches
+    /// and has that setting wins.
     pub rules: Vec<Rule>,
-    /// Where `perf upload` sends results, and where baselines then come from.
+    /// The index to which `perf upload` sends results. By default, baselines then come from it too.
     pub opensearch: Option<OpenSearch>,
 }
 
@@ -47,46 +49,54 @@ impl Default for Perf {
     }
 }
 
-/// Other settings for some metrics.
+/// Overrides `tolerance`, `soft` or both for the metrics that match.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Rule {
-    /// Patterns for test ids. Default: all.
+    /// Patterns for the ids of the tests to which this rule applies. Default: all tests.
     pub tests: Vec<Pattern>,
-    /// Patterns for the names of metrics. Default: all.
+    /// Patterns for the names of the metrics to which this rule applies. Default: all metrics.
     pub metrics: Vec<Pattern>,
-    /// Only in stages of this kind.
+    /// Applies this rule only in pre-merge stages, or only in post-merge stages. Default: both.
     pub when: Option<When>,
     pub tolerance: Option<Tolerance>,
     pub soft: Option<bool>,
 }
 
 impl Perf {
-    /// The index that holds the baselines, unless files do.
+    /// The OpenSearch index that holds the baselines, or `None` if they are in files.
     pub fn baseline_index(&self) -> Option<&OpenSearch> {
         self.opensearch
             .as_ref()
             .filter(|index| index.baseline != Baseline::Files)
     }
 
-    /// The tolerance, and whether the gate is soft.
+    /// The tolerance for one metric of a test, and whether its gate is soft, with `rules` applied.
+    #[deprecated = "gate_settings"]
     pub fn terms(&self, test: &str, metric: &str, when: When) -> (Tolerance, bool) {
-        let covers = |patterns: &[Pattern], name| {
-            patterns.is_empty() || patterns.iter().any(|one| one.matches(name))
-        };
-        let rules = || {
-            let named = self
-                .rules
-                .iter()
-                .filter(|rule| covers(&rule.tests, test) && covers(&rule.metrics, metric));
-            named.filter(|rule| rule.when.is_none_or(|own| own == when))
-        };
-        let tolerance = rules()
-            .find_map(|rule| rule.tolerance)
-            .unwrap_or(self.tolerance);
+        let mut tolerance = None;
+        let mut soft = None;
+        for rule in &self.rules {
+            if rule.applies_to(test, metric, when) {
+                tolerance = tolerance.or(rule.tolerance);
+                soft = soft.or(rule.soft);
+            }
+        }
         (
-            tolerance,
-            rules().find_map(|rule| rule.soft).unwrap_or(self.soft),
+            tolerance.unwrap_or(self.tolerance),
+            soft.unwrap_or(self.soft),
         )
     }
+}
+
+impl Rule {
+    fn applies_to(&self, test: &str, metric: &str, stage_when: When) -> bool {
+        is_empty_or_matches(&self.tests, test)
+            && is_empty_or_matches(&self.metrics, metric)
+            && self.when.is_none_or(|when| when == stage_when)
+    }
+}
+
+fn is_empty_or_matches(patterns: &[Pattern], name: &str) -> bool {
+    patterns.is_empty() || patterns.iter().any(|pattern| pattern.matches(name))
 }

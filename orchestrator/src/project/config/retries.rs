@@ -1,4 +1,4 @@
-//! `retries`, written as a count or as a map.
+//! The `retries` key, which may be written as a count or as a map.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -9,36 +9,39 @@ use serde::de::{self, Deserialize, Deserializer, MapAccess, Visitor};
 
 use crate::project::syntax::values::{Regex, Time};
 
+/// When a failed test is run again, and how many times.
 #[derive(Clone, Debug, Default)]
 pub struct Retries {
     pub count: u32,
     pub delay: Time,
-    /// Empty means any failure.
+    /// If this is empty, any failure is retried.
     pub only_on: Vec<Regex>,
 }
 
+/// The long form of `retries`.
 #[derive(serde::Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct RetriesInFull {
     /// How many further attempts a failed test gets.
     count: u32,
-    /// The wait before each. Default: none.
+    /// How long to wait before each retry. Default: no wait.
     #[serde(default)]
     delay: Time,
-    /// Only failures that match one of these are retried. Default: all.
+    /// Only failures that match one of these regular expressions are retried. Default: all.
     #[serde(default)]
     only_on: Vec<Regex>,
 }
 
 impl<'de> Deserialize<'de> for Retries {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(EitherForm)
+        deserializer.deserialize_any(CountOrMapVisitor)
     }
 }
 
-struct EitherForm;
+/// Accepts both forms. The YAML tree gives every scalar as text, so a count arrives as a string.
+struct CountOrMapVisitor;
 
-impl<'de> Visitor<'de> for EitherForm {
+impl<'de> Visitor<'de> for CountOrMapVisitor {
     type Value = Retries;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -56,15 +59,11 @@ impl<'de> Visitor<'de> for EitherForm {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Retries, A::Error> {
-        let RetriesInFull {
-            count,
-            delay,
-            only_on,
-        } = Deserialize::deserialize(MapAccessDeserializer::new(map))?;
+        let long_form = RetriesInFull::deserialize(MapAccessDeserializer::new(map))?;
         Ok(Retries {
-            count,
-            delay,
-            only_on,
+            count: long_form.count,
+            delay: long_form.delay,
+            only_on: long_form.only_on,
         })
     }
 }
@@ -75,6 +74,8 @@ impl JsonSchema for Retries {
     }
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        json_schema!({"anyOf": [generator.subschema_for::<u32>(), generator.subschema_for::<RetriesInFull>()]})
+        let count = generator.subschema_for::<u32>();
+        let long_form = generator.subschema_for::<RetriesInFull>();
+        json_schema!({"anyOf": [count, long_form]})
     }
 }

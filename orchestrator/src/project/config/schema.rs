@@ -1,75 +1,81 @@
-//! JSON Schema for the project file and for lists, in the draft that editors read.
+//! The JSON Schemas of the project file and of test lists. Both use draft 7, which editors support.
 
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use schemars::{Schema, json_schema};
 use serde_json::{Value, json};
 
-use super::Config;
+use super::top_level::Config;
+use crate::project::lists::condition::GROUPS;
 
+/// The schema of `ci-run.yml`, which is derived from [`Config`].
 pub fn project() -> Schema {
-    let settings = SchemaSettings::draft07().with_transform(RecursiveTransform(as_yaml_is_read));
-    let mut schema = settings.into_generator().into_root_schema_for::<Config>();
+    let generator = SchemaSettings::draft07()
+        .with_transform(RecursiveTransform(allow_coerced_types))
+        .with_transform(RecursiveTransform(join_description_lines))
+        .into_generator();
+    let mut schema = generator.into_root_schema_for::<Config>();
     schema.insert("title".into(), "ci-run.yml".into());
     schema.insert("required".into(), json!(["suites"]));
     schema
 }
 
-/// We read `8000` and `true` as text where text is wanted, and a key with no value as an empty list or map.
-fn as_yaml_is_read(schema: &mut Schema) {
-    if ["enum", "const", "pattern"]
+/// Widens a type to all that our YAML reader accepts for it. The reader takes `8000` and `true` as
+/// text where it expects text, and a key with no value as an empty list or map.
+fn allow_coerced_types(schema: &mut Schema) {
+    let restricts_values = ["enum", "const", "pattern"]
         .iter()
-        .any(|key| schema.get(*key).is_some())
-    {
+        .any(|key| schema.get(*key).is_some());
+    if restricts_values {
         return;
     }
     let Some(declared) = schema.get_mut("type") else {
         return;
     };
-    let mut types = declared
-        .as_array()
-        .cloned()
-        .unwrap_or_else(|| vec![declared.clone()]);
-    let also: &[&str] = match types.first().and_then(Value::as_str) {
+    let mut types = match declared.as_array() {
+        Some(types) => types.clone(),
+        None => vec![declared.clone()],
+    };
+    let coerced_types: &[&str] = match types.first().and_then(Value::as_str) {
         Some("string") => &["number", "boolean"],
         Some("array" | "object") => &["null"],
         _ => return,
     };
-    for other in also {
-        if !types.iter().any(|own| own == other) {
-            types.push((*other).into());
+    for &name in coerced_types {
+        let coerced = Value::from(name);
+        if !types.contains(&coerced) {
+            types.push(coerced);
         }
     }
     *declared = types.into();
 }
 
+/// A description keeps the line breaks of its doc comment, and editors would show them.
+fn join_description_lines(schema: &mut Schema) {
+    if let Some(Value::String(description)) = schema.get_mut("description") {
+        *description = description.replace('\n', " ");
+    }
+}
+
+/// The schema of a YAML test list, in either shape: `tests: [{case: ...}]`, or contexts of blocks.
 pub fn lists() -> Schema {
-    let scalar = json!({"type": ["string", "number", "boolean"]});
-    let values = json!({"anyOf": [scalar, {"type": "array", "items": scalar}]});
-    let bounds = json!({
-        "type": "object",
-        "propertyNames": {"enum": ["gt", "gte", "lt", "lte"]},
-        "additionalProperties": {"type": ["number", "string"], "pattern": "^[-+]?[0-9_.]+$"},
+    let entry = json!({
+        "description": "A test or selector, as [full:SCOPE/]NAME [MARKER]... \
+                        Put quotes around an entry that contains `: `.",
+        "type": "string",
     });
-    let group = |description: &str, each: &Value| json!({"description": description, "type": ["object", "null"], "additionalProperties": each});
-    let condition = json!({
-        "description": "Matches when every key passes. A key whose fact is not declared passes.",
-        "type": "object",
-        "additionalProperties": false,
-        "properties": {
-            "terms": group("Facts that must equal the value, or one in a list.", &values),
-            "ranges": group("Facts that must be numbers within every bound.", &bounds),
-            "wildcards": group("Facts that must match one of the globs as a whole, in any case.", &values),
-        },
-    });
-    let entry = json!({"description": "[full:SCOPE/]NAME [MARKER]... Quote one that holds `: `.", "type": "string"});
+    let case = json!({"type": "object", "required": ["case"], "properties": {"case": entry}});
     let block = json!({
         "type": "object",
         "required": ["condition", "tests"],
-        "properties": {"condition": condition, "tests": {"type": "array", "items": entry}},
-        "propertyNames": {"not": {"enum": crate::project::lists::condition::GROUPS}},
+        "properties": {"condition": condition(), "tests": {"type": "array", "items": entry}},
+        "propertyNames": {"not": {"enum": GROUPS}},
     });
-    let case = json!({"type": "object", "required": ["case"], "properties": {"case": entry}});
+    let context = json!({
+        "description": "A context: a named list of blocks, each with a condition and its tests.",
+        "type": "array",
+        "items": block,
+    });
     json_schema!({
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "A test list",
@@ -79,7 +85,44 @@ pub fn lists() -> Schema {
         "else": {
             "required": ["version"],
             "properties": {"version": {"const": "0.0.1"}},
-            "additionalProperties": {"description": "A context.", "type": "array", "items": block},
+            "additionalProperties": context,
         },
+    })
+}
+
+fn condition() -> Value {
+    let scalar = json!({"type": ["string", "number", "boolean"]});
+    let one_or_many = json!({"anyOf": [scalar, {"type": "array", "items": scalar}]});
+    let bounds = json!({
+        "type": "object",
+        "propertyNames": {"enum": ["gt", "gte", "lt", "lte"]},
+        "additionalProperties": {"type": ["number", "string"], "pattern": "^[-+]?[0-9_.]+$"},
+    });
+    let terms = map_of_facts(
+        "Facts that must equal the given value, or one of a list of values.",
+        &one_or_many,
+    );
+    let ranges = map_of_facts(
+        "Facts that must be numbers within all the given bounds.",
+        &bounds,
+    );
+    let wildcards = map_of_facts(
+        "Facts whose whole value must match one of the given globs, ignoring case.",
+        &one_or_many,
+    );
+    json!({
+        "description": "The block applies to a stage whose facts pass every rule here. \
+                        A rule about a fact that the stage does not declare always passes.",
+        "type": "object",
+        "additionalProperties": false,
+        "properties": {"terms": terms, "ranges": ranges, "wildcards": wildcards},
+    })
+}
+
+fn map_of_facts(description: &str, value_schema: &Value) -> Value {
+    json!({
+        "description": description,
+        "type": ["object", "null"],
+        "additionalProperties": value_schema,
     })
 }

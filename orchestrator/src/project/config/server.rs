@@ -1,30 +1,31 @@
-//! A server that a part starts for its tests.
+//! The keys of one server, as they are written in the `servers` section.
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Pattern;
 use super::profiler::Profiler;
+use crate::project::syntax::pattern::Pattern;
 use crate::project::syntax::values::{Regex, Time};
 
-/// A server that each part starts for itself.
+/// A server that tests need. Each part starts its own copy.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Server {
-    /// A list of arguments, run in the project root. `{port}` is the port to listen on.
+    /// The command that starts the server in the project root, as a list of arguments. `{port}` is
+    /// the port to listen on.
     pub command: Vec<String>,
-    /// Patterns for the ids of the tests that need it. Default: all.
+    /// Patterns for the ids of the tests that need the server. Default: all tests.
     pub tests: Vec<Pattern>,
-    /// How to tell that it has started. Default: its port accepts a connection.
+    /// How to check that the server is ready. Default: its port accepts a connection.
     pub ready: Ready,
-    /// The wait between SIGTERM and SIGKILL. Default: 3s.
+    /// How long to wait between SIGTERM and SIGKILL when stopping the server. Default: 3s.
     pub grace: Time,
-    /// It gets a block of this many ports, from `{port}` up.
+    /// How many consecutive ports the server gets, from `{port}` up. Default: 1.
     pub ports: u16,
-    /// Variables for the server.
+    /// Environment variables for the server.
     pub env: IndexMap<String, String>,
-    /// How `--profiler` starts and stops its profiler.
+    /// How `--profiler` starts and stops the server's profiler.
     pub profiler: Option<Profiler>,
 }
 
@@ -43,30 +44,29 @@ impl Default for Server {
 }
 
 impl Server {
+    /// Whether the test with this id needs the server.
     pub fn serves(&self, id: &str) -> bool {
         self.tests.iter().any(|pattern| pattern.matches(id))
     }
 }
 
-/// The variable in which tests find a server's address.
+/// The name of the environment variable in which tests find a server's URL.
 pub fn url_variable(server: &str) -> String {
-    format!(
-        "CI_RUN_SERVER_{}_URL",
-        server.to_ascii_uppercase().replace(['-', '.'], "_")
-    )
+    let name = server.to_ascii_uppercase().replace(['-', '.'], "_");
+    format!("CI_RUN_SERVER_{name}_URL")
 }
 
-/// One of `http`, `tcp` and `log`. With none, `tcp`.
+/// A readiness check. Set one of `http`, `tcp` and `log`. Default: `tcp: true`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Ready {
-    /// A path that answers with success once the server is ready.
+    /// The server is ready once an HTTP request for this path, such as /health, succeeds.
     pub http: Option<String>,
-    /// Ready once the port accepts a connection.
+    /// If true, the server is ready once its port accepts a connection.
     pub tcp: Option<bool>,
-    /// Ready once its output matches.
+    /// The server is ready once its output matches this regular expression.
     pub log: Option<Regex>,
-    /// How long it may take. Default: 10m.
+    /// How long the server may take to become ready. Default: 10m.
     pub timeout: Time,
 }
 

@@ -1,4 +1,4 @@
-//! How `pipeline --executor slurm` asks for its jobs.
+//! The `slurm` section: how `pipeline --executor slurm` submits its jobs.
 
 use std::collections::BTreeMap;
 
@@ -7,40 +7,39 @@ use serde::Deserialize;
 
 use crate::project::syntax::values::Time;
 
-/// Settings for running on Slurm.
+/// Settings for running a pipeline's jobs on Slurm.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Slurm {
-    /// Default: the cluster's.
+    /// The partition to submit to. Default: the cluster's default partition.
     pub partition: Option<String>,
-    /// Default: the user's.
+    /// The account to charge. Default: the user's default account.
     pub account: Option<String>,
-    /// The limit for each job. Default: the partition's.
+    /// The time limit for each job. Default: the partition's limit.
     pub time: Option<Time>,
-    /// Further arguments for sbatch.
+    /// More arguments for `sbatch`.
     pub args: Vec<String>,
-    /// Added to those under `--high-priority`.
+    /// Arguments for `sbatch` that `--high-priority` adds to `args`.
     pub high_priority_args: Vec<String>,
-    /// Slurm's name for each stage's `gpu`; an empty one asks for any type. Default: that `gpu` in lower case.
+    /// Maps a stage's `gpu` to Slurm's name for that GPU type. An empty name asks for any type.
+    /// Default: the stage's `gpu` in lower case.
     pub gpu_types: BTreeMap<String, String>,
-    /// Goes in front of each job's command, as `[srun, --container-image=IMAGE]` does.
+    /// A command to put in front of each job's command, such as `[srun, --container-image=IMAGE]`.
     pub wrapper: Vec<String>,
-    /// How often the unfinished tests of a lost job are submitted again. Default: 2.
+    /// How many times the unfinished tests of a lost job are submitted again. Default: 2.
     pub resubmits: u32,
 }
 
 impl Default for Slurm {
     fn default() -> Self {
-        let (partition, account, time, args, high_priority_args, gpu_types, wrapper) =
-            Default::default();
         Self {
-            partition,
-            account,
-            time,
-            args,
-            high_priority_args,
-            gpu_types,
-            wrapper,
+            partition: None,
+            account: None,
+            time: None,
+            args: Vec::new(),
+            high_priority_args: Vec::new(),
+            gpu_types: BTreeMap::new(),
+            wrapper: Vec::new(),
             resubmits: 2,
         }
     }

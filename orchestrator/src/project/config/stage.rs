@@ -1,113 +1,30 @@
-//! Stages: a context, the facts that choose its blocks, and the hardware it needs.
+//! A stage or split that is looked up by name, with the facts, scopes and hardware that it implies.
 
-use std::collections::BTreeMap;
-
-use indexmap::IndexMap;
-use schemars::JsonSchema;
-use serde::Deserialize;
-
-use super::{Config, Severity};
+use super::top_level::Config;
 use crate::error::Diagnostic;
 use crate::project::lists::facts::Facts;
 use crate::project::syntax::nearest::choices;
-use crate::project::syntax::pattern::Pattern;
 
-/// A context, the facts that choose its blocks, and the hardware it needs.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct StageConfig {
-    /// A top-level key of a test list. Default: every test of every suite.
-    pub context: Option<String>,
-    /// The fact `gpu`. A device suits if this is a word of its name, in any case.
-    pub gpu: Option<String>,
-    /// A pattern for the names of the devices that suit, in place of the rule of `gpu`.
-    pub device: Option<Pattern>,
-    /// The fact `system_gpu_count`. Default: 1 with `gpu` or `device`, else 0.
-    pub gpus: Option<u32>,
-    /// The fact `stage`. Default: pre_merge.
-    pub when: When,
-    /// The fact `backend`.
-    pub backend: Option<String>,
-    /// Any other facts. Only declared facts choose blocks and waivers.
-    #[schemars(with = "IndexMap<String, serde_json::Value>")]
-    pub facts: IndexMap<String, Option<String>>,
-    /// Added to the arguments of its pytest suites.
-    pub args: Vec<String>,
-    /// Added after those, each to the one pytest suite that it names.
-    pub suite_args: BTreeMap<String, Vec<String>>,
-    /// Variables for the tests.
-    pub env: IndexMap<String, String>,
-    /// What follows when tests ran and every one skipped. Default: fail on real GPUs, and warn elsewhere.
-    pub all_skipped: Option<Severity>,
-    /// Yields the stages NAME-1 to NAME-N.
-    #[schemars(range(min = 1))]
-    pub splits: u32,
-    /// The shards of each split. `--parts` overrides it.
-    #[schemars(range(min = 1))]
-    pub parts: u32,
-    /// A pipeline runs it only when it is named.
-    pub on_demand: bool,
-    /// Globs: a change under one of them adds this stage to a pipeline.
-    pub paths: Vec<String>,
-}
+pub use super::stage_config::{StageConfig, When};
 
-impl Default for StageConfig {
-    fn default() -> Self {
-        Self {
-            context: None,
-            gpu: None,
-            device: None,
-            gpus: None,
-            when: When::PreMerge,
-            backend: None,
-            facts: IndexMap::new(),
-            args: Vec::new(),
-            suite_args: BTreeMap::new(),
-            env: IndexMap::new(),
-            all_skipped: None,
-            splits: 1,
-            parts: 1,
-            on_demand: false,
-            paths: Vec::new(),
-        }
-    }
-}
-
-impl StageConfig {
-    pub fn args_for<'s>(&'s self, suite: &str) -> impl Iterator<Item = &'s String> + use<'s> {
-        self.args
-            .iter()
-            .chain(self.suite_args.get(suite).into_iter().flatten())
-    }
-
-    /// What it gives to runners. Stages that differ in this may collect different tests.
-    pub fn given(&self) -> impl Eq + std::hash::Hash + '_ {
-        (&self.args, &self.suite_args, BTreeMap::from_iter(&self.env))
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum When {
-    PreMerge,
-    PostMerge,
-}
-
-/// One split of a configured stage, or all its splits together.
+/// One split of a configured stage, or all of its splits together.
 #[derive(Clone, Debug)]
 pub struct Stage {
-    /// As asked for: `B200-PyTorch-1` or `B200-PyTorch`.
+    /// The name that was asked for: `B200-PyTorch-1` or `B200-PyTorch`.
     pub name: String,
-    /// The key in the project file.
+    /// The name without a split's number, which is the stage's key in the project file.
     pub base: String,
-    /// Counted from 1. `None` means all.
+    /// The split's number, counted from 1. `None` means all splits together.
     pub split: Option<u32>,
     pub config: StageConfig,
 }
 
 impl Stage {
     fn new(base: &str, split: Option<u32>, config: &StageConfig) -> Self {
-        let name = split.map_or_else(|| base.to_owned(), |split| format!("{base}-{split}"));
+        let name = match split {
+            Some(split) => split_name(base, split),
+            None => base.to_owned(),
+        };
         Self {
             name,
             base: base.to_owned(),
@@ -116,22 +33,23 @@ impl Stage {
         }
     }
 
+    /// The number of GPUs, with the default applied.
     pub fn gpus(&self) -> u32 {
-        self.config.gpus.unwrap_or(u32::from(
-            self.config.gpu.is_some() || self.config.device.is_some(),
-        ))
+        let names_hardware = self.config.gpu.is_some() || self.config.device.is_some();
+        let default = if names_hardware { 1 } else { 0 };
+        self.config.gpus.unwrap_or(default)
     }
 
     pub fn is_multi_gpu(&self) -> bool {
         self.gpus() > 1
     }
 
-    /// TensorRT-LLM's names start with the hardware.
+    /// The name up to its first `-`. In TensorRT-LLM's stage names, this is the hardware.
     pub fn first_word(&self) -> &str {
         self.base.split('-').next().unwrap_or(&self.base)
     }
 
-    /// From a word such as `2_Nodes` in its name.
+    /// The number of machines that the stage spans: 1, unless its name has a word like `2_Nodes`.
     pub fn nodes(&self) -> u32 {
         self.base
             .to_lowercase()
@@ -140,15 +58,21 @@ impl Stage {
             .unwrap_or(1)
     }
 
-    /// A pass on one machine would say nothing of a stage that is meant for several.
+    /// Fails for a stage that spans several machines. A part runs on one machine, and passing there
+    /// would prove nothing about such a stage.
     pub fn refuse_several_nodes(&self) -> Result<(), Diagnostic> {
-        match self.nodes() {
-            ..=1 => Ok(()),
-            nodes => Err(Diagnostic::new(format!("stage {} spans {nodes} nodes, and a part runs on one", self.name))
-                .help("run it with another tool; `on_demand: true` keeps it out of pipelines that do not name it")),
+        let nodes = self.nodes();
+        if nodes <= 1 {
+            return Ok(());
         }
+        let name = &self.name;
+        let message = format!("stage {name} spans {nodes} nodes, and a part runs on one");
+        let help = "run it with another tool; \
+                    `on_demand: true` keeps it out of pipelines that do not name it";
+        Err(Diagnostic::new(message).help(help))
     }
 
+    /// The facts that conditions test. The key `facts` overrides those that other keys declare.
     pub fn facts(&self) -> Facts {
         let when = match self.config.when {
             When::PreMerge => "pre_merge",
@@ -159,46 +83,58 @@ impl Stage {
         facts.set("gpu", self.config.gpu.as_deref());
         facts.set("system_gpu_count", Some(&self.gpus().to_string()));
         facts.set("backend", self.config.backend.as_deref());
-        self.config
-            .facts
-            .iter()
-            .for_each(|(name, value)| facts.set(name, value.as_deref()));
+        for (name, value) in &self.config.facts {
+            facts.set(name, value.as_deref());
+        }
         facts
     }
 
-    /// Whether a device of this name is the hardware that the stage asks for. B200 is not GB200.
+    /// Whether a device with this name is the hardware that the stage asks for.
+    #[deprecated = "accepts_device"]
     pub fn suits(&self, device_name: &str) -> bool {
-        match (&self.config.device, &self.config.gpu) {
-            // `* B200*` means the word B200, also in a name with no maker before it, as a simulated one is.
-            (Some(pattern), _) => [device_name, &format!(" {device_name}")]
-                .iter()
-                .any(|name| pattern.matches_in_any_case(name)),
-            (None, Some(gpu)) => {
-                words(gpu).all(|word| words(device_name).any(|own| own.eq_ignore_ascii_case(word)))
-            }
-            (None, None) => true,
+        if let Some(pattern) = &self.config.device {
+            // `* B200*` means the word B200. The added space lets that pattern match a name that
+            // does not start with a vendor, such as the name of a simulated device.
+            return pattern.matches_ignoring_case(device_name)
+                || pattern.matches_ignoring_case(&format!(" {device_name}"));
+        }
+        match &self.config.gpu {
+            // Whole words are compared, so that B200 does not accept a GB200.
+            Some(gpu) => words(gpu).all(|word| has_word(device_name, word)),
+            None => true,
         }
     }
 
-    /// What `full:SCOPE/` may say to mean this stage.
+    /// The values of SCOPE for which a line that starts with `full:SCOPE/` applies to this stage.
     pub fn scopes(&self) -> Vec<String> {
         let mut scopes = vec![
             self.first_word().to_owned(),
             self.base.clone(),
             self.name.clone(),
         ];
-        // With one split, the bare name and `-1` are the same stage.
-        scopes.extend((self.config.splits == 1).then(|| format!("{}-1", self.base)));
-        scopes.extend(self.facts().sm_scope());
+        // With one split, `NAME` and `NAME-1` are the same stage.
+        if self.config.splits == 1 {
+            scopes.push(split_name(&self.base, 1));
+        }
+        if let Some(architecture) = self.facts().sm_scope() {
+            scopes.push(architecture);
+        }
         scopes
     }
 
-    /// The scopes of all its splits. Splits must agree on the entries that they divide, or a test could be in none.
+    /// The scopes of all the stage's splits, for selecting entries. Every split must select the
+    /// same entries before they are divided, or a test could end up in no split.
     pub fn scopes_of_all_splits(&self) -> Vec<String> {
         let mut scopes = self.scopes();
-        scopes.extend((1..=self.config.splits).map(|split| format!("{}-{split}", self.base)));
+        for split in 1..=self.config.splits {
+            scopes.push(split_name(&self.base, split));
+        }
         scopes
     }
+}
+
+fn split_name(base: &str, split: u32) -> String {
+    format!("{base}-{split}")
 }
 
 fn words(name: &str) -> impl Iterator<Item = &str> {
@@ -206,44 +142,55 @@ fn words(name: &str) -> impl Iterator<Item = &str> {
         .filter(|word| !word.is_empty())
 }
 
+fn has_word(name: &str, wanted: &str) -> bool {
+    words(name).any(|word| word.eq_ignore_ascii_case(wanted))
+}
+
 impl Config {
+    /// Looks up a stage, such as `B200-PyTorch`, or one split, such as `B200-PyTorch-2`.
     pub fn stage(&self, name: &str) -> Result<Stage, Diagnostic> {
         if let Some(config) = self.stages.get(name) {
             return Ok(Stage::new(name, None, config));
         }
-        if let Some((base, split)) = self.split_named(name) {
+        if let Some((base, split)) = self.parse_split_name(name) {
             return Ok(Stage::new(base, Some(split), &self.stages[base]));
         }
-        let stages = self.split_stages();
-        let help = choices(name, stages.iter().map(|stage| stage.name.as_str()));
+        let splits = self.split_stages();
+        let help = choices(name, splits.iter().map(|split| split.name.as_str()));
         Err(Diagnostic::new(format!("no stage is named `{name}`")).help(help))
     }
 
-    /// Without the number of a split. A name that this project lacks stays whole.
+    /// The name without a split's number. A name that is not one of this project's splits is
+    /// returned unchanged.
     pub fn base_name<'a>(&self, name: &'a str) -> &'a str {
-        self.split_named(name)
-            .filter(|_| !self.stages.contains_key(name))
-            .map_or(name, |(base, _)| base)
+        if self.stages.contains_key(name) {
+            return name;
+        }
+        match self.parse_split_name(name) {
+            Some((base, _)) => base,
+            None => name,
+        }
     }
 
-    /// Every split of every stage, in the file's order.
+    /// Every split of every stage, in the order of the project file.
+    #[deprecated = "all_splits"]
     pub fn split_stages(&self) -> Vec<Stage> {
-        self.stages
-            .iter()
-            .flat_map(|(base, config)| {
-                (1..=config.splits).map(move |split| Stage::new(base, Some(split), config))
-            })
-            .collect()
+        let mut splits = Vec::new();
+        for (base, config) in &self.stages {
+            for split in 1..=config.splits {
+                splits.push(Stage::new(base, Some(split), config));
+            }
+        }
+        splits
     }
 
-    pub fn split_named<'a>(&self, name: &'a str) -> Option<(&'a str, u32)> {
+    /// Takes `NAME-2` apart into the stage's name and the split's number, if that split exists.
+    pub fn parse_split_name<'a>(&self, name: &'a str) -> Option<(&'a str, u32)> {
         let (base, digits) = name.rsplit_once('-')?;
-        let split = digits
-            .parse()
-            .ok()
-            .filter(|split: &u32| split.to_string() == digits)?;
-        (1..=self.stages.get(base)?.splits)
-            .contains(&split)
-            .then_some((base, split))
+        let split: u32 = digits.parse().ok()?;
+        // `01` and `+1` also parse as 1, but a split has only one name.
+        let is_canonical = split.to_string() == digits;
+        let exists = (1..=self.stages.get(base)?.splits).contains(&split);
+        (is_canonical && exists).then_some((base, split))
     }
 }

@@ -1,4 +1,4 @@
-//! A suite: tests that one runner finds and runs.
+//! The keys of one suite, as they are written in the `suites` section.
 
 use std::path::PathBuf;
 
@@ -6,63 +6,76 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Bench, Severity};
+use super::bench::Bench;
+use super::severity::Severity;
 use crate::project::syntax::values::Regex;
 
-/// The errors after which all further CUDA work in a process fails, as `cudaGetErrorString` words them
-/// and by their names in the runtime and driver APIs.
-const STICKY_CUDA_ERRORS: &str = "an illegal memory access was encountered|device-side assert triggered\
-    |unspecified launch failure|an illegal instruction was encountered|misaligned address|hardware stack error\
-    |invalid program counter|the launch timed out and was terminated|uncorrectable ECC error encountered\
-    |operation not supported on global/shared address space|tensor memory not completely freed\
+/// A regular expression for the errors after which all further CUDA work in a process fails. Each
+/// error appears as `cudaGetErrorString` words it, and by its names in the runtime and driver APIs.
+const STICKY_CUDA_ERRORS: &str = "an illegal memory access was encountered\
+    |device-side assert triggered\
+    |unspecified launch failure\
+    |an illegal instruction was encountered\
+    |misaligned address\
+    |hardware stack error\
+    |invalid program counter\
+    |the launch timed out and was terminated\
+    |uncorrectable ECC error encountered\
+    |operation not supported on global/shared address space\
+    |tensor memory not completely freed\
     |Invalid access of peer GPU memory over nvlink or a hardware error\
-    |cudaError(IllegalAddress|Assert|LaunchFailure|IllegalInstruction|MisalignedAddress|HardwareStackError|InvalidPc\
-    |LaunchTimeout|ECCUncorrectable|InvalidAddressSpace)\
-    |CUDA_ERROR_(ILLEGAL_ADDRESS|ASSERT|LAUNCH_FAILED|ILLEGAL_INSTRUCTION|MISALIGNED_ADDRESS|HARDWARE_STACK_ERROR\
-    |INVALID_PC|LAUNCH_TIMEOUT|ECC_UNCORRECTABLE|INVALID_ADDRESS_SPACE)";
+    |cudaError(IllegalAddress|Assert|LaunchFailure|IllegalInstruction|MisalignedAddress\
+        |HardwareStackError|InvalidPc|LaunchTimeout|ECCUncorrectable|InvalidAddressSpace)\
+    |CUDA_ERROR_(ILLEGAL_ADDRESS|ASSERT|LAUNCH_FAILED|ILLEGAL_INSTRUCTION|MISALIGNED_ADDRESS\
+        |HARDWARE_STACK_ERROR|INVALID_PC|LAUNCH_TIMEOUT|ECC_UNCORRECTABLE|INVALID_ADDRESS_SPACE)";
 
-/// Tests that one runner finds and runs.
+/// A set of tests that share a runner and its settings.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Suite {
-    /// Default: pytest.
+    /// How the suite's tests are listed and run. Default: pytest.
     pub runner: RunnerKind,
     /// The runner's working directory, and pytest's rootdir. Default: the project root.
     pub root: PathBuf,
-    /// The suite takes the entries that start with one of these; the longest wins. Default: all others.
+    /// The suite takes the list entries that start with one of these strings. Among suites, the
+    /// longest match wins. Default: `prefix` if that is set, and otherwise every entry that no
+    /// other suite takes.
     #[serde(rename = "match")]
     pub matches: Vec<String>,
-    /// Goes in front of each test id, for suites whose ids would clash.
+    /// Text to put in front of each test id, for suites whose ids would otherwise clash.
     pub prefix: String,
-    /// Entries and waivers must be exact test ids.
+    /// If true, entries and waivers must be exact test ids.
     pub exact: bool,
-    /// Commands, each a list of arguments, that run once in the project root before collection.
+    /// Commands to run once, in the project root, before collection. Each is a list of arguments.
     pub setup: Vec<Vec<String>>,
-    /// The interpreter of a pytest or script suite.
+    /// The Python interpreter of a pytest or script suite. Default: python3.
     pub python: String,
     /// Arguments for the runner.
     pub args: Vec<String>,
-    /// Variables for the tests.
+    /// Environment variables for the tests.
     pub env: IndexMap<String, String>,
-    /// Folders under `root` that go in front of `PYTHONPATH`.
+    /// Folders under `root` to put at the front of `PYTHONPATH`.
     pub pythonpath: Vec<String>,
-    /// Each pytest worker imports all files, as plain pytest does. If false, only those of its own tests. Default: true.
+    /// If true, each pytest worker imports every test file, as plain pytest does. If false, a
+    /// worker imports only the files of its own tests. Default: true.
     pub import_all: bool,
-    /// The tests of each file, or of each class, run in one process.
+    /// Runs the tests of each file, or of each class, in one process.
     pub keep_together: Option<KeepTogether>,
-    /// Goes in front of each worker's command.
+    /// A command to put in front of each worker's command, such as `[compute-sanitizer]`.
     pub wrapper: Vec<String>,
-    /// A failure that matches one of these ends its worker. Default: CUDA's sticky errors.
+    /// After a failure that matches one of these regular expressions, the worker is replaced.
+    /// Default: CUDA's sticky errors, after which all CUDA work in the process fails.
     pub restart_on: Vec<Regex>,
-    /// A command that runs for each process, `{pid}`, of a test that timed out, before it is killed.
+    /// A command to run for each process of a timed-out test, before that process is killed.
+    /// `{pid}` is the process's id.
     pub on_timeout: Vec<String>,
-    /// What follows when a worker crashes or hangs after its last test. Default: fail.
+    /// What to do when a worker crashes or hangs after its last test. Default: fail.
     pub unclean_exit: Severity,
-    /// Namespaces that each part gets to itself.
+    /// The Linux namespaces in which each part is isolated from the others.
     pub isolate: Vec<Namespace>,
-    /// Globs, under `root`, of files that register themselves with `register_*_ci` calls.
+    /// Globs, under `root`, for files that register themselves with `register_*_ci` calls.
     pub registered: Vec<String>,
-    /// The server and the client of a bench suite.
+    /// The server and client commands of a bench suite.
     pub bench: Option<Bench>,
 }
 
@@ -98,9 +111,11 @@ impl Suite {
         name.strip_prefix(&self.prefix).unwrap_or(name)
     }
 
-    /// How much of the entry's start this suite asks for; 0 when it takes whatever is left.
-    pub fn claim(&self, entry: &str) -> Option<usize> {
-        let starts = if self.matches.is_empty() {
+    /// The length of the suite's longest `match` string that the entry starts with, or `None` if
+    /// the suite does not take the entry. A suite with no `match` or `prefix` takes every entry,
+    /// with a length of 0.
+    pub(super) fn match_length(&self, entry: &str) -> Option<usize> {
+        let prefixes = if self.matches.is_empty() {
             std::slice::from_ref(&self.prefix)
         } else {
             &self.matches
@@ -108,18 +123,20 @@ impl Suite {
         let path = entry
             .trim_start_matches(['"', '\''])
             .trim_start_matches("./");
-        // `match: [api/]` also takes the folder itself, written `api`.
-        let folder = format!("{}/", path.split([' ', '"', '\'']).next().unwrap_or(path));
-        let covers = |start: &&String| {
-            [entry, path, &folder]
-                .iter()
-                .any(|text| text.starts_with(*start))
-        };
-        starts.iter().filter(covers).map(String::len).max()
+        // `match: [api/]` also takes the folder itself, which an entry writes as `api`.
+        let first_argument = path.split([' ', '"', '\'']).next().unwrap_or(path);
+        let as_folder = format!("{first_argument}/");
+        let spellings = [entry, path, &as_folder];
+        prefixes
+            .iter()
+            .filter(|prefix| spellings.iter().any(|text| text.starts_with(*prefix)))
+            .map(String::len)
+            .max()
     }
 }
 
-// A doc comment here would become a description in the schema. `runners::Runner` has the behaviour of each kind.
+// The behaviour of each kind is in its implementation of `runners::Runner`.
+/// The way in which a suite's tests are listed and run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename = "Runner", rename_all = "snake_case")]
 pub enum RunnerKind {
@@ -130,6 +147,7 @@ pub enum RunnerKind {
     Bench,
 }
 
+/// A kind of Linux namespace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Namespace {
@@ -137,6 +155,7 @@ pub enum Namespace {
     Pid,
 }
 
+/// The unit whose tests must share a process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum KeepTogether {

@@ -1,115 +1,128 @@
-//! Updates a file of pytest-split's, which that tool must still be able to use.
+//! Updates a durations file of pytest-split's, in such a way that pytest-split can still use it.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde::Deserialize;
 
-use super::{Durations, enclosing, rounded, unwrapped};
+use super::keys::{file_of_node_id, possible_groups, without_wrapper};
+use super::recorded::{Durations, round_for_storage};
 
-/// The name that pytest-split reads by default.
-const ITS_NAME: &str = ".test_durations";
+/// The name of the file that pytest-split reads by default.
+const DEFAULT_FILE_NAME: &str = ".test_durations";
 
-/// The file's values, by their keys as they are written there.
+/// The times in a file of pytest-split's, by their keys exactly as they are written there.
 pub struct PytestSplitFile(BTreeMap<String, f64>);
 
+/// The two formats that pytest-split reads.
 #[derive(Deserialize)]
 #[serde(untagged)]
-enum Form {
+enum Format {
     Object(BTreeMap<String, f64>),
     Pairs(Vec<(String, f64)>),
 }
 
 impl PytestSplitFile {
-    /// `None` for a file in our own format. One that holds nothing yet goes by its name.
+    /// Parses the file if it is pytest-split's, and returns `None` if it is in ci-run's own format.
+    /// An empty file has no format yet, so its name decides.
     pub fn recognise(file_name: &str, text: &str) -> Option<Self> {
         if text.trim().is_empty() {
-            return file_name.ends_with(ITS_NAME).then(|| Self(BTreeMap::new()));
+            let has_default_name = file_name.ends_with(DEFAULT_FILE_NAME);
+            return has_default_name.then(|| Self(BTreeMap::new()));
         }
         match serde_json::from_str(text).ok()? {
-            Form::Object(values) => (!values.contains_key("version")).then_some(Self(values)),
-            Form::Pairs(pairs) => Some(Self(pairs.into_iter().collect())),
+            Format::Object(times) if times.contains_key("version") => None,
+            Format::Object(times) => Some(Self(times)),
+            Format::Pairs(pairs) => Some(Self(pairs.into_iter().collect())),
         }
     }
 
-    /// As [`Durations::learn`]. A value that stays the same keeps all its digits, and every key its spelling.
-    pub fn learn(&mut self, measured: &Durations, gone: impl Fn(&str) -> bool) {
-        let before: BTreeMap<_, _> = self
-            .0
-            .iter()
-            .map(|(key, &seconds)| (unwrapped(key).to_owned(), seconds))
+    /// Like `Durations::update_with`. To keep the diff small, every key keeps its spelling, and a
+    /// time that does not change is not rounded.
+    #[deprecated = "update_with"]
+    pub fn learn(&mut self, measured: &Durations, is_gone: impl Fn(&str) -> bool) {
+        let before = self.times_by_id();
+        // The file may hold tests that are in none of our suites, so a test is removed only if
+        // other tests of its file have just run.
+        let files_run: HashSet<_> = measured
+            .tests
+            .keys()
+            .map(|id| file_of_node_id(id))
             .collect();
-        // pytest-split may know tests that no suite holds, so only a file that ran here can lose any.
-        let files_run: HashSet<_> = measured.tests.keys().map(|id| file_of_key(id)).collect();
-        let mut after = Durations {
-            tests: before.clone(),
-            setup: BTreeMap::new(),
-        };
-        after.learn(&with_setup_in_tests(measured), |id| {
-            gone(id) && files_run.contains(file_of_key(id))
+        let mut after = Durations::of_tests(before.clone());
+        after.learn(&spread_setups_over_tests(measured), |id| {
+            is_gone(id) && files_run.contains(file_of_node_id(id))
         });
+        self.apply_changes(&before, after.tests);
+    }
 
+    fn times_by_id(&self) -> BTreeMap<String, f64> {
         self.0
-            .retain(|key, _| after.tests.contains_key(unwrapped(key)));
+            .iter()
+            .map(|(key, &seconds)| (without_wrapper(key).to_owned(), seconds))
+            .collect()
+    }
+
+    /// Removes, changes and adds keys by the difference between two tables of times by test id.
+    fn apply_changes(&mut self, before: &BTreeMap<String, f64>, after: BTreeMap<String, f64>) {
+        self.0
+            .retain(|key, _| after.contains_key(without_wrapper(key)));
         for (key, seconds) in &mut self.0 {
-            let id = unwrapped(key);
-            if after.tests[id] != before[id] {
-                *seconds = rounded(after.tests[id]);
+            let id = without_wrapper(key);
+            if after[id] != before[id] {
+                *seconds = round_for_storage(after[id]);
             }
         }
-        let new = after
-            .tests
-            .into_iter()
-            .filter(|(id, _)| !before.contains_key(id));
-        self.0
-            .extend(new.map(|(id, seconds)| (id, rounded(seconds))));
+        for (id, seconds) in after {
+            if !before.contains_key(&id) {
+                self.0.insert(id, round_for_storage(seconds));
+            }
+        }
     }
 
-    /// Laid out as pytest-split does it, so that the two tools' updates make small diffs.
+    /// The text in pytest-split's own layout, so that updates by either tool make small diffs.
     pub fn to_text(&self) -> String {
-        let line =
-            |(key, seconds): (&String, &f64)| format!("\n    {}: {seconds:?}", ascii_json(key));
-        format!(
-            "{{{}\n}}\n",
-            self.0.iter().map(line).collect::<Vec<_>>().join(",")
-        )
+        let lines: Vec<_> = self
+            .0
+            .iter()
+            .map(|(key, seconds)| format!("\n    {}: {seconds:?}", to_ascii_json(key)))
+            .collect();
+        format!("{{{}\n}}\n", lines.join(","))
     }
 }
 
-/// The format has no place for the set-up of a file or class, so its tests share that evenly.
-fn with_setup_in_tests(measured: &Durations) -> Durations {
-    let groups_of = |id: &str| {
-        let groups = enclosing(id).filter_map(|group| measured.setup.get_key_value(group));
-        groups
-            .map(|(group, &seconds)| (group.as_str(), seconds))
-            .collect::<Vec<_>>()
-    };
-    let mut sizes = HashMap::<&str, f64>::new();
-    for (group, _) in measured.tests.keys().flat_map(|id| groups_of(id)) {
-        *sizes.entry(group).or_default() += 1.0;
+/// pytest-split's format has no place for the set-up of a file or class. This divides each set-up
+/// evenly among the tests of its group.
+fn spread_setups_over_tests(measured: &Durations) -> Durations {
+    let mut group_sizes: HashMap<&str, f64> = HashMap::new();
+    for id in measured.tests.keys() {
+        for group in groups_with_setup(measured, id) {
+            *group_sizes.entry(group).or_default() += 1.0;
+        }
     }
-    let tests = measured.tests.iter().map(|(id, own)| {
-        let shares = groups_of(id)
-            .into_iter()
-            .map(|(group, seconds)| seconds / sizes[group]);
-        (unwrapped(id).to_owned(), own + shares.sum::<f64>())
-    });
-    Durations {
-        tests: tests.collect(),
-        setup: BTreeMap::new(),
+    let mut tests = BTreeMap::new();
+    for (id, seconds) in &measured.tests {
+        let setup_share: f64 = groups_with_setup(measured, id)
+            .map(|group| measured.setup[group] / group_sizes[group])
+            .sum();
+        tests.insert(without_wrapper(id).to_owned(), seconds + setup_share);
     }
+    Durations::of_tests(tests)
 }
 
-/// pytest-split opens the file in the locale's encoding.
-fn ascii_json(text: &str) -> String {
+fn groups_with_setup<'a>(measured: &'a Durations, id: &'a str) -> impl Iterator<Item = &'a str> {
+    possible_groups(id).filter(|group| measured.setup.contains_key(*group))
+}
+
+/// A JSON string with everything but ASCII escaped, because pytest-split opens the file in the
+/// locale's encoding.
+fn to_ascii_json(text: &str) -> String {
     let json = serde_json::Value::from(text).to_string();
-    let escaped = |unit: u16| match u8::try_from(unit) {
-        Ok(byte) if byte.is_ascii() => char::from(byte).to_string(),
-        _ => format!("\\u{unit:04x}"),
-    };
-    json.encode_utf16().map(escaped).collect()
-}
-
-/// The keys of this format are pytest's node ids, which start with their file.
-fn file_of_key(key: &str) -> &str {
-    key.split_once("::").map_or(key, |(file, _)| file)
+    let mut ascii = String::with_capacity(json.len());
+    for code_unit in json.encode_utf16() {
+        match u8::try_from(code_unit) {
+            Ok(byte) if byte.is_ascii() => ascii.push(char::from(byte)),
+            _ => ascii.push_str(&format!("\\u{code_unit:04x}")),
+        }
+    }
+    ascii
 }

@@ -1,20 +1,26 @@
-use super::*;
+//! Tests of reading, writing and updating durations files.
+
+use std::collections::BTreeMap;
+
+use super::{Durations, PytestSplitFile};
+use crate::project::test_support::assert_contains;
 
 fn durations(tests: &[(&str, f64)], setup: &[(&str, f64)]) -> Durations {
-    let table = |pairs: &[(&str, f64)]| {
-        pairs
-            .iter()
-            .map(|&(key, seconds)| (key.to_owned(), seconds))
-            .collect()
-    };
     Durations {
         tests: table(tests),
         setup: table(setup),
     }
 }
 
+fn table(times: &[(&str, f64)]) -> BTreeMap<String, f64> {
+    times
+        .iter()
+        .map(|&(key, seconds)| (key.to_owned(), seconds))
+        .collect()
+}
+
 #[test]
-fn every_form_is_read() {
+fn every_format_is_read() {
     let flat = durations(&[("a.py::x", 1.5), ("a.py::y", 2.0)], &[]);
     for (text, expected) in [
         ("", Durations::default()),
@@ -40,8 +46,8 @@ fn every_form_is_read() {
 }
 
 #[test]
-fn a_fault_is_named_with_its_line() {
-    for (text, line, words) in [
+fn an_error_names_its_cause_and_line() {
+    for (text, line, phrases) in [
         ("{\n\"a\": 1,\n\"b\": -2\n}", 3, &["-2", "`b`"][..]),
         ("{\n\"a\": \"slow\",\n\"b\": 2\n}", 2, &["slow", "`a`"]),
         (
@@ -65,27 +71,21 @@ fn a_fault_is_named_with_its_line() {
         ),
         ("7", 1, &["an object"]),
     ] {
-        let fault = Durations::parse("d.json", text).unwrap_err();
-        assert!(
-            words.iter().all(|word| fault.message.contains(word)),
-            "{fault}"
-        );
-        assert_eq!(fault.location.unwrap().line, line, "{text}");
+        let error = Durations::parse("d.json", text).unwrap_err();
+        for phrase in phrases {
+            assert_contains(&error.message, phrase);
+        }
+        assert_eq!(error.location.unwrap().line, line, "{text}");
     }
 }
 
 #[test]
-fn a_fault_in_one_long_line_shows_only_its_surroundings() {
+fn an_error_in_a_long_line_quotes_only_its_surroundings() {
     let text = format!("{{{}\"bad\": true}}", "\"é\": 1, ".repeat(1000));
-    let shown = Durations::parse("d.json", &text)
-        .unwrap_err()
-        .location
-        .unwrap()
-        .text;
-    assert!(
-        shown.len() < 300 && shown.ends_with("\"bad\": true}"),
-        "{shown}"
-    );
+    let error = Durations::parse("d.json", &text).unwrap_err();
+    let quoted = error.location.unwrap().text;
+    assert!(quoted.len() < 300, "{quoted}");
+    assert!(quoted.ends_with("\"bad\": true}"), "{quoted}");
 }
 
 #[test]
@@ -114,7 +114,7 @@ fn text_is_sorted_rounded_and_stable() {
 }
 
 #[test]
-fn learning_smooths_and_ignores_noise() {
+fn an_update_averages_changes_and_ignores_noise() {
     let mut stored = durations(
         &[
             ("changed", 10.0),
@@ -124,18 +124,13 @@ fn learning_smooths_and_ignores_noise() {
         ],
         &[],
     );
-    stored.learn(
-        &durations(
-            &[
-                ("changed", 20.0),
-                ("noisy", 11.0),
-                ("tiny", 0.009),
-                ("new", 3.0),
-            ],
-            &[],
-        ),
-        |_| false,
-    );
+    let measured = [
+        ("changed", 20.0),
+        ("noisy", 11.0),
+        ("tiny", 0.009),
+        ("new", 3.0),
+    ];
+    stored.learn(&durations(&measured, &[]), |_| false);
     let expected = [
         ("changed", 15.0),
         ("noisy", 10.0),
@@ -147,7 +142,7 @@ fn learning_smooths_and_ignores_noise() {
 }
 
 #[test]
-fn learning_drops_what_is_gone_or_free() {
+fn an_update_removes_deleted_tests_and_unused_or_negligible_set_ups() {
     let mut stored = durations(
         &[
             ("a.py::K::gone", 1.0),
@@ -163,9 +158,8 @@ fn learning_drops_what_is_gone_or_free() {
             ("server:tiny", 8.0),
         ],
     );
-    stored.learn(&durations(&[], &[("b.py", 0.001)]), |id| {
-        id.ends_with("gone")
-    });
+    let measured = durations(&[], &[("b.py", 0.001)]);
+    stored.learn(&measured, |id| id.ends_with("gone"));
     let expected = durations(
         &[("a.py::x", 1.0), ("b.py::x", 1.0), ("engine::it m::x", 1.0)],
         &[("a.py", 2.0), ("engine::it", 1.0), ("server:tiny", 8.0)],
@@ -182,7 +176,7 @@ fn a_set_up_moved_out_of_a_test_is_not_counted_twice() {
 }
 
 #[test]
-fn a_file_of_pytest_splits_is_told_from_ours() {
+fn a_pytest_split_file_is_distinguished_from_our_format() {
     for (name, text, expected) in [
         ("d.json", r#"{"a.py::x": 1}"#, true),
         ("d.json", r#"[["a.py::x", 1]]"#, true),
@@ -200,7 +194,7 @@ fn a_file_of_pytest_splits_is_told_from_ours() {
 }
 
 #[test]
-fn a_file_of_pytest_splits_keeps_its_keys_and_digits_and_takes_set_up_into_its_tests() {
+fn a_pytest_split_file_keeps_its_keys_and_digits_and_adds_set_up_to_its_tests() {
     let text = r#"{"a.py::gone": 1, "a.py::x": 10, "other.py::é": 0.123456789,
         "test_unittests.py::test_unittests_v2[unittest/b.py]": 3}"#;
     let mut file = PytestSplitFile::recognise("d.json", text).unwrap();

@@ -1,4 +1,4 @@
-//! What is declared about a stage or machine, for conditions to test.
+//! Facts: the declared properties of a stage or machine, which conditions test.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -6,12 +6,15 @@ use std::fmt;
 use serde::Serialize;
 use serde_json::Value;
 
-/// Values are text, because TensorRT-LLM's CI sends numbers both as strings and as numbers.
+pub use crate::project::syntax::values::number;
+
+/// Facts by name. Every value is kept as text, because TensorRT-LLM's CI sends numbers both as JSON
+/// strings and as JSON numbers.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Facts(BTreeMap<String, String>);
 
 impl Facts {
-    /// Reads the query of `--match`. A null is an absent fact.
+    /// Parses the JSON object that `--match` takes. A fact whose value is null is not declared.
     pub fn from_json(text: &str) -> Result<Self, String> {
         let query: BTreeMap<String, Value> =
             serde_json::from_str(text).map_err(|cause| cause.to_string())?;
@@ -21,7 +24,7 @@ impl Facts {
                 Value::Null => {}
                 Value::String(text) => facts.set(&name, Some(&text)),
                 Value::Bool(_) | Value::Number(_) => facts.set(&name, Some(&value.to_string())),
-                _ => {
+                Value::Array(_) | Value::Object(_) => {
                     return Err(format!(
                         "the fact `{name}` must be text, a number or a boolean"
                     ));
@@ -31,6 +34,7 @@ impl Facts {
         Ok(facts)
     }
 
+    /// Declares a fact, or removes it if `value` is `None`.
     pub fn set(&mut self, name: &str, value: Option<&str>) {
         match value {
             Some(value) => self.0.insert(name.to_owned(), value.to_owned()),
@@ -48,20 +52,11 @@ impl Facts {
             .map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
-    /// `sm90` for a compute capability of 9.0.
+    /// The scope that names the GPU's architecture, such as `sm90` for a compute capability of 9.0.
     pub fn sm_scope(&self) -> Option<String> {
-        Some(format!(
-            "sm{:.0}",
-            number(self.get("compute_capability")?)? * 10.0
-        ))
+        let compute_capability = number(self.get("compute_capability")?)?;
+        Some(format!("sm{:.0}", compute_capability * 10.0))
     }
-}
-
-pub fn number(text: &str) -> Option<f64> {
-    text.trim()
-        .parse()
-        .ok()
-        .filter(|number: &f64| number.is_finite())
 }
 
 impl fmt::Display for Facts {

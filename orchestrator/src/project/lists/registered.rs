@@ -1,71 +1,89 @@
-//! Files that register themselves, as entries of test lists.
+//! Turns registrations, such as SGLang's `register_cuda_ci(...)` calls, into entries of test lists.
 
 use super::condition::{Condition, Rule, Test};
 use super::entry::{Action, Entry};
 use super::test_db::{Block, Context, Lists};
+use crate::error::Location;
 use crate::project::python::registration::Registration;
 
 impl Lists {
-    /// Adds the test `id` to the registration's context, which has one block for each `hw` and `nightly`.
+    /// Adds the test `id` to the context for which it registers. That context gets one block for
+    /// each combination of `hw` and `nightly`.
     pub fn register(&mut self, id: &str, registration: Registration) {
-        let Registration {
-            hw,
-            context,
-            nightly,
-            est_time,
-            disabled,
-            location,
-        } = registration;
-        let term = |fact: &str, value| Rule {
-            fact: fact.to_owned(),
-            test: Test::Term(vec![value]),
-            location: None,
-        };
+        let entry = entry_for(id, &registration);
         let condition = Condition {
-            rules: vec![term("hw", hw), term("nightly", nightly.to_string())],
+            rules: vec![
+                fact_equals("hw", registration.hw),
+                fact_equals("nightly", registration.nightly.to_string()),
+            ],
         };
-        let new = || Context {
-            location: location.clone(),
-            blocks: Vec::new(),
-        };
-        let blocks = &mut self.contexts.entry(context).or_insert_with(new).blocks;
-        let alike = blocks
-            .iter()
-            .position(|block| block.is_registered() && block.condition == condition);
-        let index = alike.unwrap_or_else(|| {
-            blocks.push(Block {
-                location: location.clone(),
-                condition,
-                entries: Vec::new(),
+        let context = self
+            .contexts
+            .entry(registration.context)
+            .or_insert_with(|| Context {
+                location: registration.location.clone(),
+                blocks: Vec::new(),
             });
-            blocks.len() - 1
-        });
-        let reason = disabled.map(|reason| Vec::from_iter(reason.split_whitespace()).join(" "));
-        blocks[index].entries.push(Entry {
-            text: id.to_owned(),
-            raw: reason
-                .as_ref()
-                .map_or_else(|| id.to_owned(), |reason| format!("{id} SKIP ({reason})")),
-            scope: None,
-            timeout: None,
-            isolation: false,
-            waiver: reason.map(|reason| {
-                (
-                    Action::Skip,
-                    Some(reason).filter(|reason| !reason.is_empty()),
-                )
-            }),
-            est_time: Some(est_time),
-            location,
-        });
+        add_to_block(context, condition, entry, registration.location);
     }
 }
 
 impl Block {
-    /// Its entries are registrations, each in a file of its own, and not lines of a list.
+    /// Whether the block's entries are registrations, each located in its own test file, rather
+    /// than lines of a list.
     pub fn is_registered(&self) -> bool {
         self.entries
             .first()
             .is_some_and(|entry| entry.est_time.is_some())
     }
+}
+
+/// Adds the entry to the block of registrations that has this condition, or else to a new block.
+fn add_to_block(context: &mut Context, condition: Condition, entry: Entry, location: Location) {
+    let existing = context
+        .blocks
+        .iter_mut()
+        .find(|block| block.is_registered() && block.condition == condition);
+    match existing {
+        Some(block) => block.entries.push(entry),
+        None => context.blocks.push(Block {
+            location,
+            condition,
+            entries: vec![entry],
+        }),
+    }
+}
+
+fn fact_equals(fact: &str, value: String) -> Rule {
+    Rule {
+        fact: fact.to_owned(),
+        test: Test::Term(vec![value]),
+        location: None,
+    }
+}
+
+/// A disabled registration gives the same entry as the line `ID SKIP (reason)` in a list.
+fn entry_for(id: &str, registration: &Registration) -> Entry {
+    let mut entry = Entry {
+        text: id.to_owned(),
+        raw: id.to_owned(),
+        scope: None,
+        timeout: None,
+        isolation: false,
+        waiver: None,
+        est_time: Some(registration.est_time),
+        location: registration.location.clone(),
+    };
+    if let Some(reason) = &registration.disabled {
+        let reason = collapse_whitespace(reason);
+        entry.raw = format!("{id} SKIP ({reason})");
+        let reason = (!reason.is_empty()).then_some(reason);
+        entry.waiver = Some((Action::Skip, reason));
+    }
+    entry
+}
+
+fn collapse_whitespace(text: &str) -> String {
+    let words: Vec<_> = text.split_whitespace().collect();
+    words.join(" ")
 }

@@ -1,4 +1,6 @@
-//! TODO
+//! Building blocks for parsing a user's files, and for pointing out the mistakes in them.
+//!
+//! Nothing here depends on the rest of `project`. Most parsers start from a [`source::Source`].
 
 pub mod nearest;
 pub mod pattern;

@@ -1,8 +1,20 @@
-//! "Did you mean": the names closest to one that does not exist.
+//! "Did you mean" suggestions: finds the names that are closest to one that does not exist.
 
-/// Edit distance is quadratic, so it only ranks this many candidates, chosen in linear time.
-const SHORTLIST: usize = 32;
-const COMPARED_CHARS: usize = 400;
+use std::borrow::Borrow;
+
+/// Edit distance takes quadratic time, so it is computed for only this many candidates. A rough
+/// distance, which takes linear time, chooses them.
+const SHORTLIST_LENGTH: usize = 32;
+/// Edit distance ignores the characters of a name beyond this many.
+const MAX_COMPARED_CHARS: usize = 400;
+
+/// A candidate that resembles the wanted name. The order of the fields is the order of ranking.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Suggestion<'a> {
+    edit_distance: usize,
+    rough_distance: usize,
+    name: &'a str,
+}
 
 /// Up to `count` candidates that resemble `wanted`, the closest first. Case is ignored.
 pub fn nearest<'a>(
@@ -10,92 +22,135 @@ pub fn nearest<'a>(
     candidates: impl IntoIterator<Item = &'a str>,
     count: usize,
 ) -> Vec<&'a str> {
-    let pairs = Pairs::of(wanted);
-    let mut shortlist: Vec<_> = candidates
-        .into_iter()
-        .map(|name| (pairs.distance(name), name))
-        .collect();
-    let keep = SHORTLIST.max(count);
-    if shortlist.len() > keep {
-        shortlist.select_nth_unstable(keep);
-        shortlist.truncate(keep);
+    let shortlist = shortlist(wanted, candidates, SHORTLIST_LENGTH.max(count));
+    let wanted = normalize(wanted);
+    let mut suggestions = Vec::new();
+    for (rough_distance, name) in shortlist {
+        let candidate = normalize(name);
+        let edit_distance = strsim::osa_distance(&wanted, &candidate);
+        let is_at_least_half_alike = edit_distance * 2 <= wanted.len().max(candidate.len());
+        if is_at_least_half_alike {
+            suggestions.push(Suggestion {
+                edit_distance,
+                rough_distance,
+                name,
+            });
+        }
     }
-    let wanted = comparable(wanted);
-    let mut ranked: Vec<_> = shortlist
-        .into_iter()
-        .filter_map(|(rough, name)| {
-            let other = comparable(name);
-            let edits = strsim::osa_distance(&wanted, &other);
-            (edits * 2 <= wanted.len().max(other.len())).then_some((edits, rough, name))
-        })
-        .collect();
-    ranked.sort_unstable();
-    ranked.dedup();
-    ranked
+    suggestions.sort_unstable();
+    suggestions.dedup();
+    suggestions
         .into_iter()
         .take(count)
-        .map(|(_, _, name)| name)
+        .map(|suggestion| suggestion.name)
         .collect()
 }
 
-/// Help that lists the nearest names, if there are any.
-pub fn suggest(near: &[impl std::borrow::Borrow<str>], otherwise: &str) -> String {
-    if near.is_empty() {
-        otherwise.to_owned()
+/// A help text that lists the nearest names, or `fallback` if there are none.
+pub fn suggest(nearest_names: &[impl Borrow<str>], fallback: &str) -> String {
+    if nearest_names.is_empty() {
+        fallback.to_owned()
     } else {
-        format!("the nearest are:\n{}", near.join("\n"))
+        format!("the nearest are:\n{}", nearest_names.join("\n"))
     }
 }
 
-/// Help for a name outside a short list: the nearest, if any is near, and the whole list.
+/// A help text for a name that is not among a few valid ones. The text suggests the nearest
+/// candidate, if any is near, and then lists them all.
 pub fn choices<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
-    let all: Vec<_> = candidates.into_iter().collect();
-    let listed = if all.is_empty() {
+    let candidates: Vec<_> = candidates.into_iter().collect();
+    let listing = if candidates.is_empty() {
         "there are none".to_owned()
     } else {
-        format!("there are: {}", all.join(", "))
+        format!("there are: {}", candidates.join(", "))
     };
-    match nearest(wanted, all, 1).first() {
-        Some(name) => format!("did you mean `{name}`?\n{listed}"),
-        None => listed,
+    match nearest(wanted, candidates, 1).first() {
+        Some(name) => format!("did you mean `{name}`?\n{listing}"),
+        None => listing,
     }
 }
 
-fn comparable(name: &str) -> String {
+/// The `length` candidates with the least rough distance, each with that distance, in no order.
+fn shortlist<'a>(
+    wanted: &str,
+    candidates: impl IntoIterator<Item = &'a str>,
+    length: usize,
+) -> Vec<(usize, &'a str)> {
+    let bigrams = Bigrams::of(wanted);
+    let mut shortlist: Vec<_> = candidates
+        .into_iter()
+        .map(|name| (bigrams.rough_distance(name), name))
+        .collect();
+    if shortlist.len() > length {
+        shortlist.select_nth_unstable(length);
+        shortlist.truncate(length);
+    }
+    shortlist
+}
+
+fn normalize(name: &str) -> String {
     name.chars()
-        .take(COMPARED_CHARS)
+        .take(MAX_COMPARED_CHARS)
         .flat_map(char::to_lowercase)
         .collect()
 }
 
-/// Which pairs of neighbouring bytes a name holds.
-struct Pairs {
-    held: Vec<bool>,
-    length: usize,
+/// The set of pairs of adjacent bytes in a name.
+struct Bigrams {
+    /// One flag for each possible pair, at [`Self::index`].
+    is_present: Vec<bool>,
+    name_length: usize,
 }
 
-impl Pairs {
+impl Bigrams {
     fn of(name: &str) -> Self {
-        let mut held = vec![false; 1 << 16];
-        name.as_bytes()
-            .windows(2)
-            .for_each(|pair| held[Self::index(pair)] = true);
+        let mut is_present = vec![false; 1 << 16];
+        for bigram in name.as_bytes().windows(2) {
+            is_present[Self::index(bigram)] = true;
+        }
         Self {
-            held,
-            length: name.len(),
+            is_present,
+            name_length: name.len(),
         }
     }
 
-    fn index(pair: &[u8]) -> usize {
-        usize::from(pair[0] | 0x20) << 8 | usize::from(pair[1] | 0x20)
+    fn index(bigram: &[u8]) -> usize {
+        const ASCII_LOWERCASE_BIT: u8 = 0x20;
+        let first = usize::from(bigram[0] | ASCII_LOWERCASE_BIT);
+        let second = usize::from(bigram[1] | ASCII_LOWERCASE_BIT);
+        (first << 8) | second
     }
 
-    fn distance(&self, other: &str) -> usize {
-        let foreign = other
+    /// The number of bigrams of `other` that this name lacks, plus the difference in length.
+    fn rough_distance(&self, other: &str) -> usize {
+        let missing_bigrams = other
             .as_bytes()
             .windows(2)
-            .filter(|pair| !self.held[Self::index(pair)])
+            .filter(|bigram| !self.is_present[Self::index(bigram)])
             .count();
-        foreign + self.length.abs_diff(other.len())
+        missing_bigrams + self.name_length.abs_diff(other.len())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_nearest_name_is_found_among_many_similar_ones() {
+        let ids: Vec<_> = (0..5000)
+            .map(|n| format!("api/test_{}.py::test_generate[{n}]", n % 7))
+            .collect();
+        let misspelt = "api/test_2.py::test_generete[1234]";
+
+        let found = nearest(misspelt, ids.iter().map(String::as_str), 3);
+
+        assert_eq!(found[0], "api/test_2.py::test_generate[1234]");
+        assert_eq!(found.len(), 3);
+    }
+
+    #[test]
+    fn unrelated_names_are_not_suggested() {
+        assert!(nearest("zzz", ["runner", "root"], 1).is_empty());
     }
 }

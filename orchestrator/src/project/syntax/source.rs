@@ -1,13 +1,16 @@
-//! A user's file as numbered lines, and the faults that any kind of file can have.
+//! The text of a user's file as numbered lines, so that an error can name and quote its line.
 
 use std::sync::Arc;
 
 use crate::error::{Diagnostic, Location};
 
-/// How much of a line a message quotes.
-const QUOTED_CHARS: usize = 2000;
+/// An error quotes at most this many characters of a line.
+const MAX_QUOTED_CHARS: usize = 2000;
+const CONFLICT_MARKERS: [&str; 4] = ["<<<<<<<", "|||||||", "=======", ">>>>>>>"];
 
+/// A file's name and text. A line may end in LF, CRLF or a lone CR.
 pub struct Source<'a> {
+    /// The name that errors give the file.
     pub file: Arc<str>,
     pub text: &'a str,
     lines: Vec<&'a str>,
@@ -27,24 +30,25 @@ impl<'a> Source<'a> {
         (1..).zip(self.lines.iter().copied())
     }
 
+    /// The text of a line, or "" if the file has no line with that number.
     pub fn line(&self, number: u32) -> &'a str {
-        number
-            .checked_sub(1)
-            .and_then(|index| self.lines.get(index as usize))
-            .copied()
-            .unwrap_or_default()
+        let Some(index) = number.checked_sub(1) else {
+            return "";
+        };
+        self.lines.get(index as usize).copied().unwrap_or_default()
     }
 
+    /// The location of a line. Line 0 stands for the whole file.
     pub fn location(&self, line: u32) -> Location {
         let text = self.line(line);
-        let text = &text[..text
-            .char_indices()
-            .nth(QUOTED_CHARS)
-            .map_or(text.len(), |(at, _)| at)];
+        let quoted = match text.char_indices().nth(MAX_QUOTED_CHARS) {
+            Some((end, _)) => &text[..end],
+            None => text,
+        };
         Location {
             file: self.file.clone(),
             line,
-            text: text.to_owned(),
+            text: quoted.to_owned(),
         }
     }
 
@@ -52,53 +56,34 @@ impl<'a> Source<'a> {
         Diagnostic::new(message).at(self.location(line))
     }
 
-    /// Refuses a file that a merge or an editor has spoilt, before a parser misreads it.
+    /// Rejects a file that has merge-conflict markers or the wrong encoding. A parser would misread
+    /// such a file, or report only a symptom.
+    #[deprecated = "check_not_corrupted"]
     pub fn refuse_damage(&self) -> Result<(), Vec<Diagnostic>> {
         if self.text.contains('\0') {
-            return Err(vec![
-                self.error(0, "holds NUL bytes, so it is not UTF-8 text")
-                    .help("save it as UTF-8"),
-            ]);
+            let error = self.error(0, "holds NUL bytes, so it is not UTF-8 text");
+            return Err(vec![error.help("save it as UTF-8")]);
         }
-        let markers = ["<<<<<<<", "|||||||", "=======", ">>>>>>>"];
-        let conflicts = self
-            .lines()
-            .filter(|(_, line)| markers.iter().any(|marker| line.starts_with(marker)));
-        none(
-            conflicts
-                .map(|(line, _)| {
-                    self.error(line, "a merge-conflict marker")
-                        .help("finish the merge")
-                })
-                .collect(),
-        )
-    }
-
-    /// TensorRT-LLM renders lists as Mako templates. Read as text, both sides of an `% if` would count.
-    pub fn refuse_mako(&self) -> Result<(), Vec<Diagnostic>> {
-        let refuse = |(line, _)| {
-            self.error(line, "a Mako directive: lists are not rendered as templates")
-                .help("write the lines out, and choose between them with a `condition` or a `full:SCOPE/`")
-        };
-        none(
-            self.lines()
-                .filter(|(_, line)| is_mako(line.trim_start()))
-                .map(refuse)
-                .collect(),
-        )
+        let mut errors = Vec::new();
+        for (line, text) in self.lines() {
+            if is_conflict_marker(text) {
+                let error = self.error(line, "a merge-conflict marker");
+                errors.push(error.help("finish the merge"));
+            }
+        }
+        none(errors)
     }
 }
 
-fn is_mako(line: &str) -> bool {
-    let control = line.starts_with('%') && !line.starts_with("%YAML") && !line.starts_with("%TAG");
-    // A test's parameters, a reason or a comment may hold anything.
-    let substitution = line
-        .find("${")
-        .is_some_and(|at| !line[..at].contains(['[', '(', '#']));
-    control || substitution || line.starts_with("<%") || line.starts_with("</%")
+fn is_conflict_marker(line: &str) -> bool {
+    CONFLICT_MARKERS
+        .iter()
+        .any(|marker| line.starts_with(marker))
 }
 
-/// Succeeds when there is nothing to report; otherwise reports in the order of the files' lines.
+/// Succeeds if there are no errors. Otherwise fails with all of them, sorted by file and line, and
+/// with consecutive duplicates removed.
+#[deprecated = "fail_if_any"]
 pub fn none(mut errors: Vec<Diagnostic>) -> Result<(), Vec<Diagnostic>> {
     errors.sort_by(|a, b| a.location.cmp(&b.location));
     errors.dedup();

@@ -1,4 +1,6 @@
-//! Values that are written as text and checked as they are read: times, sizes and regular expressions.
+//! Values that users write as text, such as times, sizes and regular expressions.
+//!
+//! Each type is validated when it is parsed, so that the error can name the line.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -11,10 +13,17 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::pattern::Pattern;
 
-/// Keeps deadlines from overflowing, and refuses `10M`, which humantime reads as months.
-const LONGEST: Duration = Duration::from_secs(30 * 24 * 3600);
+/// The limit on a [`Time`], which keeps the computation of a deadline from overflowing.
+const MAX_TIME: Duration = Duration::from_secs(30 * 24 * 3600);
 
-/// A length of time with its unit: `90s`, `10m`, `1h 30m`.
+/// Parses a finite number, which may have spaces around it.
+#[deprecated = "parse_finite_number"]
+pub fn number(text: &str) -> Option<f64> {
+    let value: f64 = text.trim().parse().ok()?;
+    value.is_finite().then_some(value)
+}
+
+/// A length of time, written with its unit: `90s`, `10m`, `1h 30m`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Time(pub Duration);
 
@@ -28,8 +37,9 @@ impl FromStr for Time {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        // Without the conversion to lower case, humantime would read `10M` as ten months.
         match humantime::parse_duration(&text.trim().to_lowercase()) {
-            Ok(time) if time <= LONGEST => Ok(Self(time)),
+            Ok(time) if time <= MAX_TIME => Ok(Self(time)),
             Ok(_) => Err(format!("`{text}` is past the limit of 30 days")),
             Err(_) => Err(format!(
                 "`{text}` is not a time with a unit, such as 90s, 10m or 4h"
@@ -59,7 +69,8 @@ impl FromStr for Size {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let size = text.trim();
-        // The library would take a bare number as bytes, and `10G` as 10 GB where 10 GiB may be meant.
+        // `parse_size` would take a bare number as bytes, and `10G` as 10 GB although the user may
+        // mean 10 GiB.
         let has_unit = size.ends_with(['b', 'B']);
         match parse_size::parse_size(size) {
             Ok(bytes) if has_unit && bytes > 0 => Ok(Self(bytes)),
@@ -70,7 +81,7 @@ impl FromStr for Size {
     }
 }
 
-/// A share by which a metric may be worse: `10%`, or `2x` for 100%.
+/// The fraction by which a metric may be worse than its baseline: `10%` is 0.1, and `2x` is 1.0.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Tolerance(pub f64);
 
@@ -78,23 +89,32 @@ impl FromStr for Tolerance {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let number = |unit: &[char]| text.trim().strip_suffix(unit)?.trim().parse::<f64>().ok();
-        let share = number(&['%'])
-            .map(|percent| percent / 100.0)
-            .or(number(&['x', 'X']).map(|factor| factor - 1.0));
-        let share = share.filter(|share| share.is_finite() && *share >= 0.0);
-        share
-            .map(Self)
-            .ok_or_else(|| format!("`{text}` is not a tolerance with a unit, such as 10% or 2x"))
+        match parse_fraction(text.trim()) {
+            Some(fraction) if fraction >= 0.0 => Ok(Self(fraction)),
+            _ => Err(format!(
+                "`{text}` is not a tolerance with a unit, such as 10% or 2x"
+            )),
+        }
     }
+}
+
+fn parse_fraction(text: &str) -> Option<f64> {
+    if let Some(percent) = text.strip_suffix('%') {
+        return Some(number(percent)? / 100.0);
+    }
+    let factor = text.strip_suffix(['x', 'X'])?;
+    Some(number(factor)? - 1.0)
 }
 
 impl fmt::Display for Tolerance {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}%", (self.0 * 1e6).round() / 1e4)
+        // Rounding to four decimals hides the floating-point error of the conversion.
+        let percent = (self.0 * 1e6).round() / 1e4;
+        write!(f, "{percent}%")
     }
 }
 
+/// A regular expression that can be deserialized, and described in the JSON Schema.
 #[derive(Clone, Debug)]
 pub struct Regex(pub regex::Regex);
 
@@ -114,11 +134,13 @@ impl Deref for Regex {
     }
 }
 
-macro_rules! written_as_text {
+/// Implements `Deserialize` through `FromStr`, and `JsonSchema` with the given schema.
+macro_rules! deserialize_from_str {
     ($($name:ident: $schema:tt,)*) => {$(
         impl<'de> Deserialize<'de> for $name {
             fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+                let text = String::deserialize(deserializer)?;
+                text.parse().map_err(de::Error::custom)
             }
         }
 
@@ -134,10 +156,52 @@ macro_rules! written_as_text {
     )*};
 }
 
-written_as_text! {
-    Time: {"type": "string", "description": "A time with a unit, such as 90s, 10m or 4h.", "pattern": "^ *[0-9].*[a-zA-Z] *$"},
-    Size: {"type": "string", "description": "A size with a unit, such as 512MiB or 10GiB.", "pattern": "^ *[0-9.].*[bB] *$"},
-    Tolerance: {"type": "string", "description": "A percentage or a factor, such as 10% or 2x.", "pattern": "^ *[0-9.]+ *[%xX] *$"},
-    Regex: {"type": "string", "description": "A regular expression, found anywhere in the text."},
-    Pattern: {"type": "string", "description": "Matches a whole name. Only * is special."},
+deserialize_from_str! {
+    Time: {
+        "type": "string",
+        "description": "A time with a unit, such as 90s, 10m or 4h.",
+        "pattern": "^ *[0-9].*[a-zA-Z] *$"
+    },
+    Size: {
+        "type": "string",
+        "description": "A size with a unit, such as 512MiB or 10GiB.",
+        "pattern": "^ *[0-9.].*[bB] *$"
+    },
+    Tolerance: {
+        "type": "string",
+        "description": "A percentage or a factor, such as 10% or 2x.",
+        "pattern": "^ *[0-9.]+ *[%xX] *$"
+    },
+    Regex: {
+        "type": "string",
+        "description": "A regular expression, which may match anywhere in the text."
+    },
+    Pattern: {
+        "type": "string",
+        "description": "A pattern that must match a whole name. Its only wildcard is *."
+    },
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_needs_a_unit() {
+        for text in ["90s", "1.5m", "1m 30s", "90 S"] {
+            assert_eq!(text.parse(), Ok(Time::seconds(90)), "{text}");
+        }
+        for text in ["90", "-1s", "31d", ""] {
+            assert!(text.parse::<Time>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_size_needs_a_unit() {
+        assert_eq!("1.5 GiB".parse(), Ok(Size(3 << 29)));
+        assert_eq!("2mb".parse(), Ok(Size(2_000_000)));
+        for text in ["10", "10G", "0GiB", "GiB"] {
+            assert!(text.parse::<Size>().is_err(), "{text}");
+        }
+    }
 }

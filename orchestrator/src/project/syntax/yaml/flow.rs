@@ -1,39 +1,62 @@
-//! From the tree back to text.
+//! Writes a tree back as text, in YAML's one-line "flow" style.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Node, Value, boolean};
+use super::node::{Node, Pair, Value, boolean};
 
-/// Left as written, so that the next reader makes of `1e-5` or `1_000` what it would have made of the original.
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
     let forms = r"\.inf|0x[0-9a-f_]+|(\d[\d_]*\.?[\d_]*|\.\d+)(e[-+]?\d+)?";
     Regex::new(&format!("(?i)^[-+]?({forms})$")).expect("a valid expression")
 });
 
 impl Node {
-    /// YAML on one line. It is JSON too, unless a key is a number or a number is spelt as only YAML allows.
+    /// The value as YAML on one line. The text is also valid JSON, unless a key is a number or a
+    /// number has a form that only YAML allows.
+    #[deprecated = "to_flow_style"]
     pub fn flow(&self) -> String {
-        let scalar = |text: &str, plain: bool| match plain && NUMBER.is_match(text) {
-            true => text.to_owned(),
-            false => serde_json::Value::from(text).to_string(),
-        };
+        if self.is_null() {
+            return "null".into();
+        }
         match &self.value {
-            _ if self.is_null() => "null".into(),
-            Value::Scalar { text, plain } => boolean(text)
-                .filter(|_| *plain)
-                .map_or_else(|| scalar(text, *plain), |truth| truth.to_string()),
-            Value::List(items) => format!(
-                "[{}]",
-                Vec::from_iter(items.iter().map(Self::flow)).join(", ")
-            ),
-            Value::Map(pairs) => {
-                let pairs = pairs
-                    .iter()
-                    .map(|pair| format!("{}: {}", scalar(&pair.key, true), pair.node.flow()));
-                format!("{{{}}}", Vec::from_iter(pairs).join(", "))
-            }
+            Value::Scalar { text, plain: false } => quote(text),
+            Value::Scalar { text, plain: true } => match boolean(text) {
+                Some(value) => value.to_string(),
+                None => quote_unless_number(text),
+            },
+            Value::List(items) => format_list(items),
+            Value::Map(pairs) => format_map(pairs),
         }
     }
+}
+
+fn format_list(items: &[Node]) -> String {
+    let items: Vec<_> = items.iter().map(|item| item.flow()).collect();
+    format!("[{}]", items.join(", "))
+}
+
+fn format_map(pairs: &[Pair]) -> String {
+    let mut formatted = Vec::new();
+    for pair in pairs {
+        let key = quote_unless_number(&pair.key);
+        let value = pair.node.flow();
+        formatted.push(format!("{key}: {value}"));
+    }
+    format!("{{{}}}", formatted.join(", "))
+}
+
+/// A number is left as it was written. YAML parsers disagree about forms such as `1e-5` and
+/// `1_000`, and the next parser must read the same value that it would have read in the original
+/// file.
+fn quote_unless_number(text: &str) -> String {
+    if NUMBER.is_match(text) {
+        text.to_owned()
+    } else {
+        quote(text)
+    }
+}
+
+fn quote(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
 }

@@ -1,30 +1,30 @@
-use super::{assert_says, refusal};
+//! Tests of reading list files and selecting their entries.
+
+use super::{Lists, select};
 use crate::project::lists::condition::Absent;
 use crate::project::lists::facts::Facts;
-use crate::project::lists::test_db::{Lists, select};
+use crate::project::test_support::{assert_contains, error_text};
 
-fn list(condition: &str, items: &str) -> String {
-    format!(
-        "version: 0.0.1\nl0:\n- condition: {condition}\n  tests:\n  - {}\n",
-        items.replace('\n', "\n  - ")
-    )
+/// A file with the context `l0` and one block. The condition is on line 3, and the entries, which
+/// are given one a line, start on line 5.
+fn list(condition: &str, entries: &str) -> String {
+    let items = entries.replace('\n', "\n  - ");
+    format!("version: 0.0.1\nl0:\n- condition: {condition}\n  tests:\n  - {items}\n")
 }
 
-fn selected(file: &str, text: &str, facts: &str, absent: Absent) -> Vec<String> {
+/// The entries of `l0` that a stage with these facts and the scope `B200` selects.
+fn selected(file: &str, text: &str, facts: &str, missing_fact: Absent) -> Vec<String> {
     let mut lists = Lists::default();
     lists.add(file, text).unwrap();
-    let (blocks, scopes) = (&lists.context("l0").unwrap().blocks, ["B200".to_owned()]);
-    let entries = select(
-        blocks,
-        &Facts::from_json(facts).unwrap(),
-        absent,
-        Some(&scopes),
-    );
+    let blocks = &lists.context("l0").unwrap().blocks;
+    let facts = Facts::from_json(facts).unwrap();
+    let scopes = ["B200".to_owned()];
+    let entries = select(blocks, &facts, missing_fact, Some(&scopes));
     entries.iter().map(|entry| entry.text.clone()).collect()
 }
 
 #[test]
-fn conditions_follow_trt_test_db() {
+fn conditions_match_as_in_tensorrt_llm() {
     for (condition, value, matches) in [
         ("{}", r#""a""#, true),
         ("{terms: {x: a}}", r#""A""#, false),
@@ -48,15 +48,16 @@ fn conditions_follow_trt_test_db() {
         ("{wildcards: {x: 'g[bh]?00**'}}", r#""GB200/x""#, true),
         ("{wildcards: {x: 'a[*'}}", r#""a[b""#, true),
     ] {
-        let found = selected(
-            "a.yml",
-            &list(condition, "t"),
-            &format!(r#"{{"x": {value}}}"#),
-            Absent::Passes,
-        );
-        assert_eq!(!found.is_empty(), matches, "{condition} against {value}");
+        let facts = format!(r#"{{"x": {value}}}"#);
+        let entries = selected("a.yml", &list(condition, "t"), &facts, Absent::Passes);
+        assert_eq!(!entries.is_empty(), matches, "{condition} against {value}");
     }
-    assert!(selected("a.yml", &list("{terms: {x: a}}", "t"), "{}", Absent::Fails).is_empty());
+}
+
+#[test]
+fn an_exact_match_needs_every_fact() {
+    let text = list("{terms: {x: a}}", "t");
+    assert!(selected("a.yml", &text, "{}", Absent::Fails).is_empty());
 }
 
 #[test]
@@ -81,7 +82,8 @@ fn every_shape_gives_the_same_entries() {
 
 #[test]
 fn a_broken_list_is_refused_with_line_and_cause() {
-    let laughs: String = (1..9)
+    // The "billion laughs": each anchor holds nine aliases of the one before it.
+    let nested_aliases: String = (1..9)
         .map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9)))
         .collect();
     for (text, cause) in [
@@ -119,10 +121,14 @@ fn a_broken_list_is_refused_with_line_and_cause() {
             list(&("[".repeat(40) + &"]".repeat(40)), "t"),
             "nested deeper",
         ),
-        (format!("a0: &a0 x\n{laughs}"), "aliases expand past"),
+        (
+            format!("a0: &a0 x\n{nested_aliases}"),
+            "aliases expand past",
+        ),
         ("a: &a [*a]".into(), "alias"),
     ] {
-        assert_says(&refusal(Lists::default().add("a.yml", &text)), cause);
+        let errors = error_text(Lists::default().add("a.yml", &text));
+        assert_contains(&errors, cause);
     }
 }
 
@@ -130,8 +136,6 @@ fn a_broken_list_is_refused_with_line_and_cause() {
 fn a_context_belongs_to_one_file() {
     let mut lists = Lists::default();
     lists.add("a.yml", &list("{}", "t")).unwrap();
-    assert_says(
-        &refusal(lists.add("b.yml", &list("{}", "u"))),
-        "b.yml:2: the context `l0` is also in a.yml",
-    );
+    let errors = error_text(lists.add("b.yml", &list("{}", "u")));
+    assert_contains(&errors, "b.yml:2: the context `l0` is also in a.yml");
 }

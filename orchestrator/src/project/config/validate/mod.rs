@@ -1,0 +1,11 @@
+//! Checks the rules of the project file that its types cannot express.
+//!
+//! `sections` has the rules, and is the place to start. The other modules have the checks that
+//! those rules are built from.
+
+mod opensearch;
+mod placeholders;
+mod sections;
+mod validator;
+
+pub use sections::validate;
