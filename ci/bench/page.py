@@ -36,7 +36,7 @@ def seconds_to_open(playwright: Playwright, report: Path) -> float:
 
 
 def page(bench: Bench) -> Row:
-    timed(ROOT, ["ci/setup-chromium"])
+    timed(ROOT, ["ci/setup-debian-packages"])
     files = {f"test_{number}.py": TEST_FILE for number in range(500)}
     project = pytest_project(bench.scratch / "many", files)
     # This run is red on purpose, so its exit code is ignored.

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.xdist_group("page")
 def browser():
     chromium = shutil.which("chromium")
     if not chromium:
-        pytest.skip("needs chromium on the PATH; ci/setup-chromium installs it")
+        pytest.skip("needs chromium on the PATH; ci/setup-debian-packages installs it")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium)
 
