@@ -1,31 +1,34 @@
-//! Why a command could not do its work. A failing test is data, never an `Error`.
+//! The errors that stop a command, and the exit codes. A failing test is data, never an `Error`.
 
 use std::fmt;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// The exit codes are an API.
+/// The exit codes of ci-run. Users' scripts depend on them, so they never change.
 pub mod exit {
     pub const GREEN: u8 = 0;
     pub const RED: u8 = 1;
     pub const BAD_INPUT: u8 = 2;
     pub const MACHINE_FAULT: u8 = 3;
 
+    /// The exit code after a signal, by the convention of shells.
     pub fn signal(number: i32) -> u8 {
         128 + number as u8
     }
 }
 
+/// Why a command could not do its work. The variant decides the exit code.
 #[derive(Debug)]
 pub enum Error {
     /// The command line, project file or lists are wrong.
     Input(Vec<Diagnostic>),
-    /// A step of the project's own, such as `setup`, failed.
+    /// A command that the project defines, such as `setup`, failed.
     Failed(String),
-    /// Worth another try on another machine.
+    /// The machine is at fault, so the same command may succeed on another machine.
     Machine(String),
     /// `global_timeout` ran out before any test could start.
     OutOfTime,
+    /// The signal with this number cancelled the command.
     Signal(i32),
 }
 
@@ -34,14 +37,13 @@ impl Error {
         Diagnostic::new(message).into()
     }
 
-    /// Without the word that says which kind it is.
+    /// The message without the prefix that `Display` adds, such as "machine fault:".
     pub fn message(&self) -> String {
         match self {
-            Self::Input(diagnostics) => diagnostics
-                .iter()
-                .map(Diagnostic::to_string)
-                .collect::<Vec<_>>()
-                .join("\n"),
+            Self::Input(diagnostics) => {
+                let messages: Vec<String> = diagnostics.iter().map(Diagnostic::to_string).collect();
+                messages.join("\n")
+            }
             Self::Failed(message) | Self::Machine(message) => message.clone(),
             Self::OutOfTime => "global_timeout ran out".to_owned(),
             Self::Signal(number) => format!("stopped by signal {number}"),
@@ -73,9 +75,12 @@ impl From<Vec<Diagnostic>> for Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Input(diagnostics) => diagnostics
-                .iter()
-                .try_for_each(|one| writeln!(f, "error: {one}")),
+            Self::Input(diagnostics) => {
+                for diagnostic in diagnostics {
+                    writeln!(f, "error: {diagnostic}")?;
+                }
+                Ok(())
+            }
             Self::Machine(message) => writeln!(f, "machine fault: {message}"),
             _ => writeln!(f, "error: {}", self.message()),
         }
@@ -84,38 +89,46 @@ impl fmt::Display for Error {
 
 /// Turns a failed system call into a machine fault that says what was being done.
 pub trait OrMachine<T> {
+    /// `doing` completes the message "cannot ...". It is called only after a failure.
     fn or_machine<S: fmt::Display>(self, doing: impl FnOnce() -> S) -> Result<T>;
 }
 
 impl<T, E: fmt::Display> OrMachine<T> for Result<T, E> {
     fn or_machine<S: fmt::Display>(self, doing: impl FnOnce() -> S) -> Result<T> {
-        self.map_err(|cause| Error::Machine(format!("cannot {}: {}", doing(), explain(cause))))
+        self.map_err(|cause| {
+            let action = doing();
+            Error::Machine(format!("cannot {action}: {}", with_open_files_hint(cause)))
+        })
     }
 }
 
-/// The system's words for a failure, with the limit to raise if one has been reached.
-pub fn explain(cause: impl fmt::Display) -> String {
-    let words = cause.to_string();
-    if words.contains(&std::io::Error::from_raw_os_error(libc::EMFILE).to_string()) {
+/// The text of an error, with advice added if the process has run out of file descriptors.
+///
+/// The `io::Error` may be wrapped in any other type, so this looks for the system's text for
+/// `EMFILE`.
+pub fn with_open_files_hint(cause: impl fmt::Display) -> String {
+    let message = cause.to_string();
+    let too_many_open_files = std::io::Error::from_raw_os_error(libc::EMFILE).to_string();
+    if message.contains(&too_many_open_files) {
         return format!(
-            "{words}; raise the hard limit on open files (`ulimit -Hn`), or run fewer parts"
+            "{message}; raise the hard limit on open files (`ulimit -Hn`), or run fewer parts"
         );
     }
-    words
+    message
 }
 
 /// A line of a user's file.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Location {
-    /// Relative to the project root where the file lies under it.
+    /// The path, which is relative to the project root if the file is under that root.
     pub file: std::sync::Arc<str>,
-    /// Counted from 1; 0 stands for the whole file.
+    /// The line number, counted from 1. Zero stands for the whole file.
     pub line: u32,
-    /// The line as written.
+    /// The text of the line, which messages quote.
     pub text: String,
 }
 
-/// One thing wrong with the input: where, why, and what to do.
+/// A mistake in the user's input: where it is, what is wrong, and how to correct it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Diagnostic {
     pub location: Option<Location>,
@@ -147,16 +160,20 @@ impl Diagnostic {
     }
 }
 
-/// What a later release wrote must not be misread.
+/// Fails if a file has a newer format version than this release knows, so that it is not misread.
 pub fn refuse_newer(
-    what: impl fmt::Display,
-    found: Option<u64>,
-    known: u32,
+    file: impl fmt::Display,
+    version: Option<u64>,
+    newest_known: u32,
 ) -> Result<(), Diagnostic> {
-    let Some(found) = found.filter(|&found| found > known.into()) else {
+    let Some(version) = version else {
         return Ok(());
     };
-    let message = format!("{what} has version {found}, and this ci-run reads up to {known}");
+    if version <= u64::from(newest_known) {
+        return Ok(());
+    }
+    let message =
+        format!("{file} has version {version}, and this ci-run reads up to {newest_known}");
     Err(Diagnostic::new(message).help("use a newer ci-run"))
 }
 
@@ -169,8 +186,10 @@ impl fmt::Display for Diagnostic {
             }
             None => f.write_str(&self.message)?,
         }
-        self.help
-            .iter()
-            .try_for_each(|help| write!(f, "\n  help: {}", help.replace('\n', "\n        ")))
+        if let Some(help) = &self.help {
+            let indented = help.replace('\n', "\n        ");
+            write!(f, "\n  help: {indented}")?;
+        }
+        Ok(())
     }
 }

@@ -1,36 +1,45 @@
-//! Paths that run this very program again, even after its file has been replaced or removed.
+//! Paths that run this same binary again, even after its file has been replaced or removed.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use super::files::FileId;
 use crate::error::{OrMachine, Result};
 
-/// For a process that ci-run or one of its keepers starts itself.
+/// The path to use when ci-run or one of its keepers starts the process directly.
 pub const FOR_CHILDREN: &str = "/proc/self/exe";
 
-/// For a command line that another program starts on this machine, while this process lives.
+/// The path to put in a command line that another program runs. It works only on this machine, and
+/// only while this process lives.
 pub fn for_descendants() -> PathBuf {
     format!("/proc/{}/exe", std::process::id()).into()
 }
 
-/// For another user or another machine, which need a real file: the installed one, or else a copy in `folder`.
+/// The path for another user or another machine, which need a real file.
+///
+/// That is the installed file if it is still this binary, and otherwise a new copy in `folder`.
 pub fn for_others(folder: &Path) -> Result<PathBuf> {
-    let identity = |path: &Path| path.metadata().map(|about| (about.dev(), about.ino())).ok();
     let installed = std::env::current_exe().or_machine(|| "find the ci-run binary")?;
-    if identity(&installed) == identity(FOR_CHILDREN.as_ref()) {
+    if file_id(&installed) == file_id(Path::new(FOR_CHILDREN)) {
         return Ok(installed);
     }
-    let copying = || {
-        format!(
-            "copy the ci-run binary, whose file has been replaced, to {}",
-            folder.display()
-        )
+    copy_into(folder)
+}
+
+fn file_id(path: &Path) -> Option<FileId> {
+    path.metadata().ok().map(|metadata| FileId::of(&metadata))
+}
+
+/// Copies the running binary. The copy is renamed into place, so that nobody runs half of it.
+fn copy_into(folder: &Path) -> Result<PathBuf> {
+    let action = || {
+        let folder = folder.display();
+        format!("copy the ci-run binary, whose file has been replaced, to {folder}")
     };
-    let copy = std::path::absolute(folder.join("ci-run")).or_machine(copying)?;
-    let draft = tempfile::NamedTempFile::new_in(folder)
-        .or_machine(copying)?
+    let copy = std::path::absolute(folder.join("ci-run")).or_machine(action)?;
+    let temporary = tempfile::NamedTempFile::new_in(folder)
+        .or_machine(action)?
         .into_temp_path();
-    std::fs::copy(FOR_CHILDREN, &draft).or_machine(copying)?;
-    draft.persist(&copy).or_machine(copying)?;
+    std::fs::copy(FOR_CHILDREN, &temporary).or_machine(action)?;
+    temporary.persist(&copy).or_machine(action)?;
     Ok(copy)
 }

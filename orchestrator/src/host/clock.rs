@@ -1,45 +1,52 @@
-//! The time that timeouts count: it stands still while this process is suspended.
+//! The clock for timeouts, which does not advance while this process is suspended.
 //!
-//! After Ctrl-Z, Slurm's `suspend` or a paused container, every deadline would otherwise have passed before the
-//! results that came in meanwhile have been read.
+//! With an ordinary clock, every deadline would have passed after Ctrl-Z, Slurm's `suspend` or a
+//! paused container, before ci-run had read the results that arrived in the meantime.
 
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
-/// A thread reads the clock this often.
+use super::mutex;
+
+/// A background thread reads the clock this often.
 const HEARTBEAT: Duration = Duration::from_millis(200);
-/// So a longer gap between two readings is a suspension.
+/// A longer gap than this between two readings means that the process was suspended.
 const LONGEST_GAP: Duration = Duration::from_millis(700);
 
 struct Clock {
     last_read: Instant,
+    /// The time since the clock's first use, without the suspensions.
     awake: Duration,
 }
 
 static CLOCK: LazyLock<Mutex<Clock>> = LazyLock::new(|| {
-    std::thread::spawn(|| {
-        loop {
-            std::thread::sleep(HEARTBEAT);
-            awake_time();
-        }
-    });
+    std::thread::spawn(read_clock_forever);
     Mutex::new(Clock {
         last_read: Instant::now(),
         awake: Duration::ZERO,
     })
 });
 
+fn read_clock_forever() {
+    loop {
+        std::thread::sleep(HEARTBEAT);
+        awake_time();
+    }
+}
+
 fn awake_time() -> Duration {
-    let mut clock = CLOCK.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut clock = mutex::lock(&CLOCK);
     let now = Instant::now();
-    let gap = now - std::mem::replace(&mut clock.last_read, now);
+    let gap = now - clock.last_read;
+    clock.last_read = now;
     if gap <= LONGEST_GAP {
         clock.awake += gap;
     }
     clock.awake
 }
 
+/// Measures elapsed time, without the time for which this process was suspended.
 #[derive(Clone, Copy, Debug)]
 pub struct Stopwatch(Duration);
 
@@ -53,12 +60,14 @@ impl Stopwatch {
     }
 }
 
-/// `recv_timeout` by this clock.
-pub fn receive<T>(inbox: &Receiver<T>, limit: Duration) -> Result<T, RecvTimeoutError> {
+/// Like [`Receiver::recv_timeout`], but a suspension does not count towards the timeout.
+#[deprecated = "recv_timeout"]
+pub fn receive<T>(receiver: &Receiver<T>, timeout: Duration) -> Result<T, RecvTimeoutError> {
     let stopwatch = Stopwatch::start();
     loop {
-        match inbox.recv_timeout(limit.saturating_sub(stopwatch.elapsed())) {
-            Err(RecvTimeoutError::Timeout) if stopwatch.elapsed() < limit => {}
+        let time_left = timeout.saturating_sub(stopwatch.elapsed());
+        match receiver.recv_timeout(time_left) {
+            Err(RecvTimeoutError::Timeout) if stopwatch.elapsed() < timeout => continue,
             received => return received,
         }
     }

@@ -1,4 +1,5 @@
-//! The debug log, which `CI_RUN_LOG=debug` writes to stderr. Code writes to it with `tracing::debug!`.
+//! The debug log, which `CI_RUN_LOG=debug` writes to stderr. Code writes to it with
+//! `tracing::debug!`.
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -29,7 +30,8 @@ pub fn start() -> Result<()> {
     Ok(())
 }
 
-/// The subscriber writes each event in one call, so no secret is divided between two.
+/// Writes to stderr with secrets masked. The subscriber writes each event in one call, so no secret
+/// is split between two calls.
 struct MaskedStderr;
 
 impl Write for MaskedStderr {
@@ -43,7 +45,7 @@ impl Write for MaskedStderr {
     }
 }
 
-/// For clean-up and other steps whose failure must not stop the command.
+/// Handles the result of clean-up, or of another step whose failure must not stop the command.
 pub trait OrLog {
     /// Goes on after a failure, and leaves it in the debug log. `doing` completes "cannot ...".
     fn or_log(self, doing: &str);
@@ -54,7 +56,12 @@ impl<T, E: Display> OrLog for Result<T, E> {
     fn or_log(self, doing: &str) {
         if let Err(cause) = self {
             let cause = cause.to_string();
-            tracing::debug!(target: "ci_run::ignored", at = %Location::caller(), "cannot {doing}: {}", cause.trim_end());
+            tracing::debug!(
+                target: "ci_run::ignored",
+                at = %Location::caller(),
+                "cannot {doing}: {}",
+                cause.trim_end()
+            );
         }
     }
 }

@@ -1,6 +1,8 @@
-//! File names that GitHub's `upload-artifact` accepts. One name that it refuses fails the whole upload.
+//! Makes file names acceptable to GitHub's `upload-artifact`, which fails the whole upload if it
+//! refuses one name.
 
-/// The last stands for bytes that are not UTF-8.
+/// The characters that the action refuses. The last one stands for bytes that are not UTF-8.
+#[deprecated = "REFUSED_CHARACTERS"]
 pub const REFUSED: [char; 10] = [
     '"',
     ':',
@@ -14,6 +16,8 @@ pub const REFUSED: [char; 10] = [
     char::REPLACEMENT_CHARACTER,
 ];
 
+/// Replaces each refused character with `_`.
+#[deprecated = "sanitize_file_name"]
 pub fn accepted(name: &str) -> String {
     name.replace(REFUSED, "_")
 }

@@ -1,147 +1,161 @@
-//! Reads a user's file as text, and replaces a file at one stroke.
+//! Reads and writes whole files, with errors that are worded for the user.
 
-use std::fs::{File, Permissions};
-use std::io::{self, BufWriter, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::fs::{File, Metadata, Permissions};
+use std::io::{self, BufWriter, ErrorKind, Read, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
-use super::text::{Decoded, decode};
+use super::text::decode;
 use crate::error::{Diagnostic, Error, Location, OrMachine, Result, refuse_newer};
 
+/// The size limit for files that people write.
 const MAX_MIB: u64 = 64;
 
-/// A file that people write: UTF-8, or what a byte-order mark announces.
+/// Reads a file that people write. It is UTF-8, unless a byte-order mark names another encoding.
 pub fn read_text(path: &Path) -> Result<String> {
     let file = File::open(path).map_err(|cause| unreadable(path, &cause))?;
     read_stream(file, path)
 }
 
-/// As [`read_text`], for a stream that messages call `path`.
+/// Like [`read_text`], but for a stream. Messages refer to the stream as `path`.
 pub fn read_stream(stream: impl Read, path: &Path) -> Result<String> {
-    let limit = MAX_MIB << 20;
+    let max_bytes = MAX_MIB << 20;
     let mut bytes = Vec::new();
     stream
-        .take(limit + 1)
+        .take(max_bytes + 1)
         .read_to_end(&mut bytes)
         .map_err(|cause| unreadable(path, &cause))?;
-    if bytes.len() as u64 > limit {
-        return Err(about(path, format!("is larger than the limit of {MAX_MIB} MiB")).into());
+    if bytes.len() as u64 > max_bytes {
+        let message = format!("is larger than the limit of {MAX_MIB} MiB");
+        return Err(file_diagnostic(path, message).into());
     }
     decode_strictly(path, &bytes)
 }
 
-/// A file that ci-run wrote, which is as large as the run made it.
+/// Reads a file that ci-run wrote. There is no size limit, because a large run writes large files.
+#[deprecated = "read_generated_text"]
 pub fn read_own_text(path: &Path) -> Result<String> {
-    // A device or a pipe may never end.
+    // A device or a pipe may never end, so the size limit still applies to those.
     if !path.is_file() {
         return read_text(path);
     }
-    decode_strictly(
-        path,
-        &std::fs::read(path).map_err(|cause| unreadable(path, &cause))?,
-    )
+    let bytes = std::fs::read(path).map_err(|cause| unreadable(path, &cause))?;
+    decode_strictly(path, &bytes)
 }
 
+/// Decodes a file's bytes, and fails with the line number if any of them are invalid.
 fn decode_strictly(path: &Path, bytes: &[u8]) -> Result<String> {
-    let Decoded {
-        text,
-        encoding,
-        has_invalid_bytes,
-    } = decode(bytes);
-    if has_invalid_bytes {
-        let line = text
-            .lines()
-            .position(|line| line.contains(char::REPLACEMENT_CHARACTER))
-            .unwrap_or(0)
-            + 1;
-        return Err(about(path, format!("line {line} is not valid {encoding}"))
-            .help("save it as UTF-8")
-            .into());
+    let decoded = decode(bytes);
+    if !decoded.has_invalid_bytes {
+        return Ok(decoded.text.into_owned());
     }
-    Ok(text.into_owned())
+    let line_index = decoded
+        .text
+        .lines()
+        .position(|line| line.contains(char::REPLACEMENT_CHARACTER));
+    let line_number = line_index.unwrap_or(0) + 1;
+    let message = format!("line {line_number} is not valid {}", decoded.encoding);
+    Err(file_diagnostic(path, message)
+        .help("save it as UTF-8")
+        .into())
 }
 
-/// One of our JSON files. Its version is read first, since a newer one may have any shape.
-pub fn read_versioned<T: DeserializeOwned>(path: &Path, what: &str, known: u32) -> Result<T> {
+/// Reads one of ci-run's JSON files. `kind` names it in messages, as in "a plan".
+///
+/// The version is read first and on its own, because a newer version may have any shape.
+pub fn read_versioned<T: DeserializeOwned>(
+    path: &Path,
+    kind: &str,
+    newest_known: u32,
+) -> Result<T> {
     #[derive(Deserialize)]
     struct Head {
         version: u64,
     }
+
     let text = read_own_text(path)?;
-    let wrong = |cause| {
-        Diagnostic::new(format!(
-            "{} is not {what} of ci-run: {cause}",
-            path.display()
-        ))
-    };
-    refuse_newer(
-        path.display(),
-        Some(serde_json::from_str::<Head>(&text).map_err(wrong)?.version),
-        known,
-    )?;
-    Ok(serde_json::from_str(&text).map_err(wrong)?)
+    let file = path.display();
+    let malformed = |cause| Diagnostic::new(format!("{file} is not {kind} of ci-run: {cause}"));
+    let head: Head = serde_json::from_str(&text).map_err(malformed)?;
+    refuse_newer(&file, Some(head.version), newest_known)?;
+    Ok(serde_json::from_str(&text).map_err(malformed)?)
 }
 
-/// Unlike `!path.exists()`, false for a broken link and for a path that may not be looked at.
+/// Whether there is certainly nothing at the path.
+///
+/// Unlike `!path.exists()`, this is false for a broken link, and when permission is denied.
 pub fn is_absent(path: &Path) -> bool {
-    path.symlink_metadata().is_err_and(|cause| {
-        matches!(
-            cause.kind(),
-            io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
-        )
-    })
+    match path.symlink_metadata() {
+        Ok(_) => false,
+        Err(cause) => matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory),
+    }
 }
 
-/// Whether the folder is a virtual environment, or one of conda's.
+/// Whether the folder is a Python virtual environment or a conda environment.
+#[deprecated = "is_python_environment"]
 pub fn is_environment(folder: &Path) -> bool {
-    ["pyvenv.cfg", "conda-meta"]
-        .iter()
-        .any(|mark| folder.join(mark).exists())
+    folder.join("pyvenv.cfg").exists() || folder.join("conda-meta").exists()
 }
 
-/// A reader, or a crash, never meets half of the new content.
+/// The device and inode numbers, which tell whether two paths lead to the same file.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileId(u64, u64);
+
+impl FileId {
+    pub fn of(metadata: &Metadata) -> Self {
+        Self(metadata.dev(), metadata.ino())
+    }
+}
+
+/// Replaces a file atomically, so that neither a reader nor a crash finds it half written.
 pub fn replace_file(
     path: &Path,
-    fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    write_content: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    let written = tempfile::Builder::new()
-        .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(folder)
-        .and_then(|file| {
-            let mut buffered = BufWriter::new(file);
-            fill(&mut buffered)?;
-            buffered.into_inner()?.persist(path)?;
-            Ok(())
-        });
-    written.or_machine(|| format!("write {}", path.display()))
+    write_and_rename(path, write_content).or_machine(|| format!("write {}", path.display()))
 }
 
-/// Fails rather than replace a file.
+fn write_and_rename(
+    path: &Path,
+    write_content: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    // A temporary file is private by default. With this mode the umask decides, as for any file.
+    let temporary = tempfile::Builder::new()
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(folder)?;
+    let mut writer = BufWriter::new(temporary);
+    write_content(&mut writer)?;
+    writer.into_inner()?.persist(path)?;
+    Ok(())
+}
+
+/// Writes a new file, and fails if the file exists already.
 pub fn create_file(path: &Path, text: &str) -> Result<()> {
     let written = File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes()));
     written.or_machine(|| format!("write {}", path.display()))
 }
 
-/// How messages name a file: relative to `root` where it lies under it.
+/// The path as messages show it: relative to `root` if it is under `root`, and otherwise unchanged.
+#[deprecated = "display_relative"]
 pub fn shown(path: &Path, root: &Path) -> String {
-    path.strip_prefix(root)
-        .unwrap_or(path)
-        .display()
-        .to_string()
+    let relative = path.strip_prefix(root).unwrap_or(path);
+    relative.display().to_string()
 }
 
-pub fn unreadable(path: &Path, cause: &std::io::Error) -> Error {
-    about(path, format!("cannot be read: {cause}")).into()
+/// The error for an input file that cannot be read.
+pub fn unreadable(path: &Path, cause: &io::Error) -> Error {
+    file_diagnostic(path, format!("cannot be read: {cause}")).into()
 }
 
-fn about(path: &Path, message: String) -> Diagnostic {
-    let file = shown(path, &std::env::current_dir().unwrap_or_default()).into();
+/// A diagnostic about a file as a whole.
+fn file_diagnostic(path: &Path, message: String) -> Diagnostic {
+    let current_dir = std::env::current_dir().unwrap_or_default();
     Diagnostic::new(message).at(Location {
-        file,
+        file: shown(path, &current_dir).into(),
         line: 0,
         text: String::new(),
     })

@@ -9,13 +9,14 @@ use std::{fmt, io};
 
 use rustix::fs::Mode;
 
-/// One call of git, in a folder.
+/// A builder for one git command.
 pub struct Git(Command);
 
+/// Why a git command gave no output to use.
 #[derive(Debug)]
 pub enum GitError {
     CannotStart(io::Error),
-    /// Holds what git wrote to stderr.
+    /// Git exited with an error. The text is its stderr.
     Failed(String),
 }
 
@@ -63,13 +64,13 @@ impl Git {
     pub fn run(mut self) -> Result<Vec<u8>, GitError> {
         let output = self.0.output().map_err(GitError::CannotStart)?;
         let args: Vec<_> = self.0.get_args().collect();
-        tracing::debug!(?args, folder = ?self.0.get_current_dir(), status = %output.status, "git");
+        let folder = self.0.get_current_dir();
+        tracing::debug!(?args, ?folder, status = %output.status, "git");
         if output.status.success() {
             return Ok(output.stdout);
         }
-        Err(GitError::Failed(
-            String::from_utf8_lossy(&output.stderr).trim().to_owned(),
-        ))
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        Err(GitError::Failed(stderr.trim().to_owned()))
     }
 }
 

@@ -19,7 +19,7 @@ pub fn sha256(bytes: &[u8]) -> String {
     hex::encode(ring::digest::digest(&SHA256, bytes))
 }
 
-/// As [`sha256`], for a file that may be too large to hold in memory.
+/// Like [`sha256`], but for a file that may be too large to hold in memory.
 pub fn sha256_of_stream(mut stream: impl Read) -> io::Result<String> {
     let mut hasher = Hasher::new();
     io::copy(&mut stream, &mut hasher)?;

@@ -42,7 +42,7 @@ pub enum TryError<E> {
     RateLimited,
 }
 
-/// So that `?` inside a try ends the retries.
+/// Makes `?` inside a try end the retries.
 impl<E> From<E> for TryError<E> {
     fn from(error: E) -> Self {
         Self::Permanent(error)

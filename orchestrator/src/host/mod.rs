@@ -1,4 +1,9 @@
-//! TODO
+//! Everything that talks to the machine: processes, locks, ports, GPUs, files, signals and the
+//! console. This folder knows nothing about projects, tests or plans.
+//!
+//! The larger subjects have folders of their own. Start with [`process`], which starts commands so
+//! that nothing they start can outlive them, and with [`locks`], through which concurrent runs
+//! share a machine. The single files are small utilities.
 
 pub mod backoff;
 pub mod binary;
@@ -12,6 +17,7 @@ pub mod hash;
 pub mod helper_modes;
 pub mod http;
 pub mod locks;
+pub mod mutex;
 pub mod network;
 pub mod process;
 pub mod random;
@@ -19,5 +25,6 @@ pub mod scratch;
 pub mod secrets;
 pub mod signals;
 pub mod streams;
+pub mod syscall;
 pub mod text;
 pub mod walk;

@@ -1,4 +1,7 @@
-//! A temporary folder that does not outlast its run for long: if the run is killed, the next sweep removes it.
+//! Temporary folders that are removed even if their run is killed.
+//!
+//! Each folder has a record in the lock folder, which its run keeps locked. The next sweep removes
+//! the folders whose records are no longer locked.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -11,38 +14,47 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 use super::debug_log::OrLog;
+use super::files::FileId;
 use super::locks::folder::{Folder, is_held};
 use super::random;
 
-const KIND: &str = "scratch";
+/// The subfolder of the lock folder that holds the records.
+const RECORDS_FOLDER: &str = "scratch";
 
+/// A temporary folder, which is removed on drop, or else by a later sweep.
 pub struct Scratch {
     folder: TempDir,
-    /// Locked while we live.
-    note: Option<(PathBuf, File)>,
+    /// The record, or `None` if it could not be written.
+    record_file: Option<RecordFile>,
 }
 
+struct RecordFile {
+    path: PathBuf,
+    /// This lock shows sweeps that the folder's run is alive.
+    _lock: File,
+}
+
+/// The content of a record file.
 #[derive(Serialize, Deserialize)]
-struct Note {
+struct Record {
     path: OsString,
-    /// In a container that shares our locks, the same path can be another folder.
-    identity: (u64, u64),
+    /// In a container that shares the lock folder, the same path can be a different folder, which a
+    /// sweep must not remove.
+    identity: FileId,
 }
 
 impl Scratch {
     pub fn new(root: &Path) -> io::Result<Self> {
         let folder = TempDir::with_prefix_in("ci-", root)?;
-        let about = folder.path().metadata()?;
-        let note = serde_json::to_vec(&Note {
+        let record = Record {
             path: folder.path().into(),
-            identity: (about.dev(), about.ino()),
-        })?;
-        let name = random::token();
-        // A lock folder that cannot be used is reported by the first lease.
-        let note = Folder::open(KIND)
-            .ok()
-            .and_then(|notes| Some((notes.path(&name), notes.publish(&name, &note).ok()?)));
-        Ok(Self { folder, note })
+            identity: FileId::of(&folder.path().metadata()?),
+        };
+        let record_file = write_record(&serde_json::to_vec(&record)?);
+        Ok(Self {
+            folder,
+            record_file,
+        })
     }
 
     pub fn path(&self) -> &Path {
@@ -50,37 +62,62 @@ impl Scratch {
     }
 }
 
+/// A failure is no error here, because the first lease reports a lock folder that is unusable.
+fn write_record(json: &[u8]) -> Option<RecordFile> {
+    let name = random::token();
+    let records = Folder::open(RECORDS_FOLDER).ok()?;
+    let lock = records.publish(&name, json).ok()?;
+    Some(RecordFile {
+        path: records.path(&name),
+        _lock: lock,
+    })
+}
+
 impl Drop for Scratch {
     fn drop(&mut self) {
-        if let (Ok(()), Some((note, _))) = (fs::remove_dir_all(self.path()), &self.note) {
-            fs::remove_file(note).or_log("remove the note of a scratch folder");
+        let removed = fs::remove_dir_all(self.path());
+        if removed.is_err() {
+            // The record stays, so that a later sweep tries again.
+            removed.or_log("remove a scratch folder");
+            return;
+        }
+        if let Some(record_file) = &self.record_file {
+            fs::remove_file(&record_file.path).or_log("remove the record of a scratch folder");
         }
     }
 }
 
-/// What cannot be removed now is left for the next sweep.
+/// Removes the folders of this user's dead runs. A folder that cannot be removed now is left for
+/// the next sweep.
 pub fn remove_abandoned() {
-    let Ok(notes) = Folder::open(KIND) else {
+    let Ok(records) = Folder::open(RECORDS_FOLDER) else {
         return;
     };
-    notes
-        .names()
-        .into_iter()
-        .flatten()
-        .for_each(|name| _ = remove_if_abandoned(&notes, &name));
+    for name in records.names().unwrap_or_default() {
+        remove_if_abandoned(&records, &name).or_log("sweep a scratch folder");
+    }
 }
 
-fn remove_if_abandoned(notes: &Folder, name: &str) -> io::Result<()> {
-    let (file, me) = (notes.existing(name, false)?, geteuid().as_raw());
-    // Anyone can write a note, so even root follows only its own.
-    if file.metadata()?.uid() != me || is_held(&file)? {
+fn remove_if_abandoned(records: &Folder, name: &str) -> io::Result<()> {
+    let file = records.open_read_only(name)?;
+    // Any user can write a record that names any folder, so even root trusts only its own records.
+    let belongs_to_this_user = file.metadata()?.uid() == geteuid().as_raw();
+    if !belongs_to_this_user || is_held(&file)? {
         return Ok(());
     }
-    let note: Note = serde_json::from_str(&io::read_to_string(&file)?)?;
-    match fs::symlink_metadata(&note.path) {
-        Ok(about) if (about.dev(), about.ino()) == note.identity => fs::remove_dir_all(&note.path)?,
-        Err(cause) if cause.kind() != ErrorKind::NotFound => return Err(cause),
-        _ => {}
+    let record: Record = serde_json::from_str(&io::read_to_string(&file)?)?;
+    if folder_still_exists(&record)? {
+        fs::remove_dir_all(&record.path)?;
+        tracing::debug!(folder = ?record.path, "removed the scratch folder of a dead run");
     }
-    fs::remove_file(notes.path(name))
+    fs::remove_file(records.path(name))
+}
+
+/// Whether the recorded path still leads to the very folder that was recorded.
+fn folder_still_exists(record: &Record) -> io::Result<bool> {
+    match fs::symlink_metadata(&record.path) {
+        Ok(metadata) => Ok(FileId::of(&metadata) == record.identity),
+        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(false),
+        Err(cause) => Err(cause),
+    }
 }

@@ -1,69 +1,99 @@
-//! Turns the signals that cancel a run into messages, so that whoever is waiting can clean up first.
+//! Turns the signals that cancel a run into messages, so that waiting code can clean up before the
+//! process exits.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, LazyLock, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, LazyLock, Mutex, mpsc};
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 
+use super::mutex;
 use crate::error::{Error, OrMachine, Result};
 
-/// Says whether it still listens.
+/// A callback that receives a signal's number, and returns whether it wants further signals.
 type Listener = Box<dyn Fn(i32) -> bool + Send>;
 
+/// The two fields share one lock, so that a signal which races with [`listen`] is not lost.
 #[derive(Default)]
 struct State {
-    caught: Option<i32>,
+    first_signal: Option<i32>,
     listeners: Vec<Listener>,
 }
 
-static HAS_COME: AtomicBool = AtomicBool::new(false);
+/// This flag is outside [`STATE`], so that reading it does not install the signal handlers.
+static SIGNAL_RECEIVED: AtomicBool = AtomicBool::new(false);
 
-static STATE: LazyLock<Result<Arc<Mutex<State>>, String>> = LazyLock::new(|| {
+static STATE: LazyLock<Result<Arc<Mutex<State>>, String>> = LazyLock::new(install_handlers);
+
+/// Catches the cancelling signals, and starts the thread that passes them to the listeners.
+fn install_handlers() -> Result<Arc<Mutex<State>>, String> {
+    let mut handled = vec![SIGINT, SIGTERM, SIGQUIT];
+    // Under `nohup`, the user has asked that a hang-up not cancel the run.
+    if !is_ignored(SIGHUP) {
+        handled.push(SIGHUP);
+    }
+    let signals = Signals::new(handled).map_err(|cause| cause.to_string())?;
+
     let state = Arc::new(Mutex::new(State::default()));
-    // nohup has asked that a hang-up change nothing.
-    let ignored = procfs::process::Process::myself()
-        .and_then(|me| me.status())
-        .map_or(0, |status| status.sigign);
-    let heeded = [SIGINT, SIGTERM, SIGQUIT]
-        .into_iter()
-        .chain((ignored >> (SIGHUP - 1) & 1 == 0).then_some(SIGHUP));
-    let mut signals = Signals::new(heeded).map_err(|cause| cause.to_string())?;
-    let shared = state.clone();
-    std::thread::spawn(move || {
-        for number in signals.forever() {
-            HAS_COME.store(true, Ordering::Relaxed);
-            let mut state = shared.lock().unwrap_or_else(PoisonError::into_inner);
-            state.caught.get_or_insert(number);
-            state.listeners.retain(|listener| listener(number));
-        }
-    });
+    let state_for_thread = state.clone();
+    std::thread::spawn(move || notify_listeners_forever(signals, &state_for_thread));
     Ok(state)
-});
+}
 
-/// From the first call on, signals no longer end the process. One that came earlier is passed on at once.
+fn is_ignored(signal: i32) -> bool {
+    let status = procfs::process::Process::myself().and_then(|process| process.status());
+    status.is_ok_and(|status| mask_contains(status.sigign, signal))
+}
+
+/// Whether a signal mask from `/proc` contains the signal, whose number must be from 1 to 64.
+pub fn mask_contains(mask: u64, signal: i32) -> bool {
+    (mask >> (signal - 1)) & 1 == 1
+}
+
+fn notify_listeners_forever(mut signals: Signals, state: &Mutex<State>) {
+    for signal in signals.forever() {
+        SIGNAL_RECEIVED.store(true, Ordering::Relaxed);
+        tracing::debug!(signal, "received a signal");
+        let mut state = mutex::lock(state);
+        state.first_signal.get_or_insert(signal);
+        state.listeners.retain(|listener| listener(signal));
+    }
+}
+
+/// Calls `listener` with the number of each cancelling signal, until it returns false.
+///
+/// From the first call on, those signals no longer terminate the process. If a signal has been
+/// caught already, the listener receives it at once.
 pub fn listen(listener: impl Fn(i32) -> bool + Send + 'static) -> Result<()> {
     let state = STATE
         .as_ref()
         .map_err(|cause| Error::Machine(format!("cannot handle signals: {cause}")))?;
-    let mut state = state.lock().unwrap_or_else(PoisonError::into_inner);
-    if state.caught.is_none_or(&listener) {
+    let mut state = mutex::lock(state);
+    let wants_more = match state.first_signal {
+        Some(signal) => listener(signal),
+        None => true,
+    };
+    if wants_more {
         state.listeners.push(Box::new(listener));
     }
     Ok(())
 }
 
-pub fn has_come() -> bool {
-    HAS_COME.load(Ordering::Relaxed)
+/// Whether a cancelling signal has been caught.
+pub fn was_received() -> bool {
+    SIGNAL_RECEIVED.load(Ordering::Relaxed)
 }
 
-/// For a wait that leaves nothing to clean up. After a signal, `work` is left to end with the process.
+/// Runs `work` on a thread, and returns its result, or `Error::Signal` if a signal arrives first.
+///
+/// After a signal the thread keeps running until the process exits, so `work` must need no
+/// clean-up.
 pub fn unless_cancelled<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    let (send, inbox) = mpsc::channel();
-    let on_signal = send.clone();
-    listen(move |number| on_signal.send(Err(Error::Signal(number))).is_ok())?;
-    std::thread::spawn(move || send.send(work()).ok());
-    inbox.recv().or_machine(|| "wait for an answer")?
+    let (sender, receiver) = mpsc::channel();
+    let signal_sender = sender.clone();
+    listen(move |signal| signal_sender.send(Err(Error::Signal(signal))).is_ok())?;
+    std::thread::spawn(move || sender.send(work()).ok());
+    receiver.recv().or_machine(|| "wait for an answer")?
 }

@@ -1,12 +1,13 @@
 //! Turns the bytes of a file into text.
 //!
-//! The output of a program is not a file that someone saved: it has no byte-order mark, whatever its first bytes are.
-//! For that, the standard `String::from_utf8_lossy` is all that it takes.
+//! Do not use this for a program's output, which has no byte-order mark whatever its first bytes
+//! are. Use `String::from_utf8_lossy` for that.
 
 use std::borrow::Cow;
 
+/// The text of a file, and how its decoding went.
 pub struct Decoded<'b> {
-    /// Without a byte-order mark, and with U+FFFD for each invalid sequence.
+    /// The text without a byte-order mark, and with U+FFFD for each invalid sequence.
     pub text: Cow<'b, str>,
     pub encoding: &'static str,
     pub has_invalid_bytes: bool,

@@ -1,6 +1,8 @@
-//! Names in the kernel's abstract socket namespace, which show a lease even after its file has been removed.
+//! Names in the kernel's abstract socket namespace, which show a lease even after its file has been
+//! removed.
 //!
-//! A cleaner of `/tmp` may empty the lock folder during a run. A name is no file, and lasts while a process holds it.
+//! A cleaner of `/tmp` may empty the lock folder during a run, and another run could then lease the
+//! same GPUs or ports. An abstract name is not a file, and lasts as long as its socket is open.
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
@@ -8,23 +10,30 @@ use std::os::fd::OwnedFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
 
-const PREFIX: &str = "ci-run/";
+/// This prefix keeps ci-run's names apart from those of other programs.
+const NAMESPACE: &str = "ci-run/";
 
-/// Holds the name for as long as the file is open. `None` if another process holds it.
+/// Takes the name for as long as the returned file is open. Returns `None` if it is already taken.
+#[deprecated = "try_bind"]
 pub fn light(name: &str) -> io::Result<Option<File>> {
-    match UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(format!("{PREFIX}{name}"))?) {
+    let address = SocketAddr::from_abstract_name(format!("{NAMESPACE}{name}"))?;
+    match UnixDatagram::bind_addr(&address) {
+        Ok(socket) => Ok(Some(OwnedFd::from(socket).into())),
         Err(cause) if cause.kind() == ErrorKind::AddrInUse => Ok(None),
-        bound => bound.map(|socket| Some(OwnedFd::from(socket).into())),
+        Err(cause) => Err(cause),
     }
 }
 
-/// What follows `start` in each name that is held in this network namespace.
-pub fn lit(start: &str) -> Vec<String> {
-    // Some sandboxes have no such table, and there only the lock folder shows leases.
+/// The names that start with `prefix` and are taken in this network namespace, without the prefix.
+#[deprecated = "list_bound"]
+pub fn lit(prefix: &str) -> Vec<String> {
+    // Some sandboxes have no such table. There, only the lock folder shows the leases.
     let table = std::fs::read("/proc/net/unix").unwrap_or_default();
-    let start = format!(" @{PREFIX}{start}");
+    // The name is the last column of a line, and `@` marks it as abstract.
+    let column_start = format!(" @{NAMESPACE}{prefix}");
     String::from_utf8_lossy(&table)
         .lines()
-        .filter_map(|line| Some(line.split_once(&start)?.1.to_owned()))
+        .filter_map(|line| line.split_once(&column_start))
+        .map(|(_, name)| name.to_owned())
         .collect()
 }

@@ -1,9 +1,9 @@
-//! Polls a starting server. An answer counts only if the socket that listens belongs to the server's own tree.
+//! Polls a starting server until it is ready.
+//!
+//! A response counts only if the listening socket belongs to the server's own process tree.
+//! Otherwise, a leftover server on the same port could answer for the new one.
 
-use std::collections::HashSet;
-use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, ErrorKind};
-use std::net::{Ipv4Addr, TcpStream};
+use std::net::TcpStream;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -11,240 +11,130 @@ use std::time::Duration;
 use regex::Regex;
 
 use super::endpoint::Endpoint;
-use super::server::Ready;
+use super::port_owner::{PortOwner, find_port_owner};
 use crate::host::backoff::Backoff;
 use crate::host::process::log::Log;
 use crate::host::process::tree::Handle;
 
-/// Some health checks run the model.
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
-/// How much of one line of the log is kept for matching.
-const LONGEST_LINE: usize = 64 << 10;
+/// The timeout is this long because some health checks run the model.
+const RESPONSE_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
-pub struct Probe {
-    ready: Ready,
-    endpoint: Endpoint,
-    log: Log,
-    log_matched: Arc<AtomicBool>,
-    port_was_free: bool,
-    owns_port: bool,
-    named_stranger: bool,
+/// How to tell that a server is ready.
+#[derive(Clone, Debug)]
+#[deprecated = "ReadyCheck"]
+pub enum Ready {
+    /// A GET of this path on 127.0.0.1 returns a 2xx status.
+    Http(String),
+    /// The port accepts a connection.
+    Tcp,
+    /// A line of output matches. Output of earlier starts, in the same log, does not count.
+    Log(Regex),
 }
 
-impl Probe {
-    /// To be made before the server starts: a listener so far is not its own.
-    pub fn new(ready: Ready, endpoint: Endpoint, log: Log, log_matched: Arc<AtomicBool>) -> Self {
-        let port_was_free = matches!(ready, Ready::Log(_)) || endpoint.connect().is_err();
+/// Waits for one start of a server to pass its [`ReadyCheck`].
+pub struct ReadinessProbe {
+    check: Ready,
+    endpoint: Endpoint,
+    log: Log,
+    /// The thread that copies the log sets this when a line matches.
+    log_matched: Arc<AtomicBool>,
+    /// Whether nothing listened on the port before the server started.
+    port_was_free: bool,
+    /// Whether the server has been found to own the port. That costly check is then not repeated.
+    server_owns_port: bool,
+    has_warned_of_other_listener: bool,
+}
+
+impl ReadinessProbe {
+    /// Call this before the server starts, so that any listener found now is known to be another
+    /// program.
+    pub fn new(check: Ready, endpoint: Endpoint, log: Log, log_matched: Arc<AtomicBool>) -> Self {
+        let port_was_free = match check {
+            // This check never uses the port, so other listeners do not matter.
+            Ready::Log(_) => true,
+            Ready::Http(_) | Ready::Tcp => endpoint.connect().is_err(),
+        };
         Self {
-            ready,
+            check,
             endpoint,
             log,
             log_matched,
             port_was_free,
-            owns_port: false,
-            named_stranger: false,
+            server_owns_port: false,
+            has_warned_of_other_listener: false,
         }
     }
 
-    /// Returns true when the server is ready, and false when it has ended first.
-    pub fn wait(mut self, tree: &Handle) -> bool {
-        let (ready, mut backoff) = (
-            self.ready.clone(),
-            Backoff::up_to(Duration::from_millis(100)),
-        );
+    /// Returns true when the server is ready, and false if its leader ends first.
+    pub fn wait_until_ready(mut self, tree: &Handle) -> bool {
+        let check = self.check.clone();
+        let mut backoff = Backoff::up_to(MAX_POLL_INTERVAL);
         while !tree.leader_ended() {
-            let is_ready = match &ready {
-                Ready::Log(_) => self.log_matched.load(Ordering::Relaxed),
-                Ready::Tcp => self.connect_to_own(tree).is_some(),
-                Ready::Http(path) => self.connect_to_own(tree).is_some_and(|stream| {
-                    self.endpoint
-                        .ask(stream, path, None, ANSWER_TIMEOUT)
-                        .is_ok_and(|answer| answer.is_success())
-                }),
-            };
-            if is_ready {
+            if self.passes(&check, tree) {
+                // The leader may have ended while the check was waiting for a response.
                 return !tree.leader_ended();
             }
             backoff.sleep();
         }
+        // The server has probably exited because it could not bind its port.
         if !self.port_was_free {
-            self.name_stranger();
+            self.warn_of_other_listener();
         }
         false
     }
 
-    fn connect_to_own(&mut self, tree: &Handle) -> Option<TcpStream> {
-        let stream = self.endpoint.connect().ok()?;
-        self.owns_port = self.owns_port || self.check_owner(tree);
-        self.owns_port.then_some(stream)
-    }
-
-    fn check_owner(&mut self, tree: &Handle) -> bool {
-        let rows = tree.rows();
-        let Some(first) = rows.first() else {
-            return false;
-        };
-        // Read through one of its processes, the tables are those of the server's network namespace.
-        let tables = ["tcp", "tcp6"]
-            .iter()
-            .filter_map(|name| File::open(format!("/proc/{}/net/{name}", first.pid)).ok());
-        let mut listeners: HashSet<String> = tables
-            .flat_map(|table| listeners(BufReader::new(table), self.endpoint.port))
-            .collect();
-        if listeners.is_empty() {
-            return false;
-        }
-        let mut hidden = false;
-        for row in &rows {
-            let open = fs::read_dir(format!("/proc/{}/fd", row.pid));
-            hidden |= open
-                .as_ref()
-                .is_err_and(|cause| cause.kind() == ErrorKind::PermissionDenied);
-            for target in open
-                .into_iter()
-                .flatten()
-                .flatten()
-                .map(|fd| fs::read_link(fd.path()))
-            {
-                match target {
-                    Ok(target) => _ = listeners.remove(&*target.to_string_lossy()),
-                    Err(cause) => hidden |= cause.kind() == ErrorKind::PermissionDenied,
-                }
+    fn passes(&mut self, check: &Ready, tree: &Handle) -> bool {
+        match check {
+            Ready::Log(_) => self.log_matched.load(Ordering::Relaxed),
+            Ready::Tcp => self.connect_to_server(tree).is_some(),
+            Ready::Http(path) => {
+                let Some(stream) = self.connect_to_server(tree) else {
+                    return false;
+                };
+                let response = self.endpoint.get(stream, path, RESPONSE_TIMEOUT);
+                response.is_ok_and(|response| response.is_success())
             }
         }
-        // A setuid or setcap server hides its descriptors. It gets the benefit of the doubt on a port that was free.
-        let ours = listeners.is_empty() || (hidden && self.port_was_free);
-        if !ours && !tree.leader_ended() {
-            self.name_stranger();
-        }
-        ours
     }
 
-    fn name_stranger(&mut self) {
-        if !std::mem::replace(&mut self.named_stranger, true) {
-            let line = format!(
-                "ci-run: a process that is not part of this server listens on port {}; its answers do not count. \
-                 If it forwards to the server, as Docker does, use `ready: {{log: REGEX}}`",
-                self.endpoint.port
-            );
-            self.log.remark(&line);
+    /// Returns `None` if nothing listens on the port, or if the listener is not the server.
+    fn connect_to_server(&mut self, tree: &Handle) -> Option<TcpStream> {
+        let stream = self.endpoint.connect().ok()?;
+        if !self.server_owns_port {
+            self.server_owns_port = self.check_port_owner(tree);
         }
+        self.server_owns_port.then_some(stream)
     }
-}
 
-/// Looks for the line of `ready: {log: REGEX}` in one start's output.
-pub struct LogWatch {
-    /// `None` once it has matched, or if the server is ready in another way.
-    pattern: Option<Regex>,
-    open_line: Vec<u8>,
-    pub matched: Arc<AtomicBool>,
-}
-
-impl LogWatch {
-    pub fn new(ready: &Ready) -> Self {
-        let pattern = if let Ready::Log(pattern) = ready {
-            Some(pattern.clone())
-        } else {
-            None
-        };
-        Self {
-            pattern,
-            open_line: Vec::new(),
-            matched: Arc::default(),
+    /// Returns whether the server owns the port, and warns if another program does.
+    fn check_port_owner(&mut self, tree: &Handle) -> bool {
+        match find_port_owner(self.endpoint.port, &tree.snapshots()) {
+            PortOwner::Tree => true,
+            PortOwner::NoListener => false,
+            // If the port was free before the server started, the listener is most likely its own.
+            PortOwner::Unknown if self.port_was_free => true,
+            PortOwner::Unknown | PortOwner::OtherProcess => {
+                // A server that exits during the check makes its own socket look like another's.
+                if !tree.leader_ended() {
+                    self.warn_of_other_listener();
+                }
+                false
+            }
         }
     }
 
-    pub fn feed(&mut self, output: &[u8]) {
-        if self
-            .pattern
-            .take_if(|pattern| feed(&mut self.open_line, output, pattern))
-            .is_some()
-        {
-            self.matched.store(true, Ordering::Relaxed);
+    /// Writes the warning to the server's log, at most once.
+    fn warn_of_other_listener(&mut self) {
+        if self.has_warned_of_other_listener {
+            return;
         }
-    }
-}
-
-/// Matches each line, the unfinished last one too, with and without its colours.
-fn feed(open_line: &mut Vec<u8>, more: &[u8], pattern: &Regex) -> bool {
-    let ends_line = |byte: &u8| matches!(byte, b'\n' | b'\r');
-    open_line.extend_from_slice(more);
-    let found = open_line
-        .split(ends_line)
-        .filter(|line| !line.is_empty())
-        .map(String::from_utf8_lossy)
-        .any(|line| {
-            pattern.is_match(&line)
-                || (line.contains('\x1b') && pattern.is_match(&console::strip_ansi_codes(&line)))
-        });
-    let finished = open_line.iter().rposition(ends_line).map_or(0, |at| at + 1);
-    open_line.drain(..finished.max(open_line.len().saturating_sub(LONGEST_LINE)));
-    found
-}
-
-/// The sockets in `/proc/net/tcp` or `tcp6` that could take a connection to 127.0.0.1, named as in `/proc/PID/fd`.
-fn listeners(table: impl BufRead, port: u16) -> Vec<String> {
-    const LISTEN: &str = "0A";
-    let loopback = format!("{:08X}", u32::from_ne_bytes(Ipv4Addr::LOCALHOST.octets()));
-    let mut found = Vec::new();
-    for line in table.lines().skip(1).map_while(io::Result::ok) {
-        // Listeners come first, and a busy machine has very many rows after them.
-        let [_, local, _, LISTEN, _, _, _, _, _, inode, ..] =
-            line.split_whitespace().collect::<Vec<_>>()[..]
-        else {
-            break;
-        };
-        if let Some(address) = local.strip_suffix(&format!(":{port:04X}"))
-            && (address.ends_with(&loopback) || address.bytes().all(|digit| digit == b'0'))
-        {
-            found.push(format!("socket:[{inode}]"));
-        }
-    }
-    found
-}
-
-#[cfg(test)]
-mod tests {
-    use std::net::TcpListener;
-    use std::os::fd::AsRawFd;
-
-    use super::*;
-
-    #[test]
-    fn the_log_is_matched_line_by_line_however_it_arrives() {
-        let pattern = Regex::new("^ready on \\d+$").unwrap();
-        let cases: [(&[&[u8]], bool); 6] = [
-            (&[b"loading\nready on 80\nmore\n"], true),
-            (&[b"rea", b"dy on 80"], true),
-            (&[b"\xff 10%\rready on 80\r\n"], true),
-            (&[b"\x1b[32mready\x1b[0m on 80\n"], true),
-            (&[b"ready\n", b" on 80\n"], false),
-            (&[b"not ", b"ready on 80\n"], false),
-        ];
-        for (chunks, expected) in cases {
-            let mut open_line = Vec::new();
-            assert_eq!(
-                chunks
-                    .iter()
-                    .any(|chunk| feed(&mut open_line, chunk, &pattern)),
-                expected,
-                "{chunks:?}"
-            );
-        }
-    }
-
-    #[test]
-    fn a_listener_is_found_only_on_an_address_that_loopback_reaches() {
-        for (address, reached) in [("127.0.0.1:0", true), ("127.0.0.2:0", false)] {
-            let socket = TcpListener::bind(address).unwrap();
-            let name = fs::read_link(format!("/proc/self/fd/{}", socket.as_raw_fd())).unwrap();
-            let table = BufReader::new(File::open("/proc/self/net/tcp").unwrap());
-            let found = listeners(table, socket.local_addr().unwrap().port());
-            assert_eq!(
-                found.contains(&name.display().to_string()),
-                reached,
-                "{address}"
-            );
-        }
+        self.has_warned_of_other_listener = true;
+        let port = self.endpoint.port;
+        self.log.append_line(&format!(
+            "ci-run: a process that is not part of this server listens on port {port}; \
+             its answers do not count. \
+             If it forwards to the server, as Docker does, use `ready: {{log: REGEX}}`"
+        ));
     }
 }

@@ -1,104 +1,158 @@
-//! A tree that listens on a port, and the watch for its readiness.
+//! Starts a server as a process tree, and reports when it is ready and when it ends.
 
 use std::path::Path;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use regex::Regex;
-
 use super::endpoint::Endpoint;
-use super::readiness::{LogWatch, Probe};
+use super::log_matcher::LogMatcher;
+use super::readiness::ReadinessProbe;
+pub use super::readiness::Ready;
 use crate::error::{OrMachine, Result};
+use crate::host::mutex;
 use crate::host::process::log::Log;
-use crate::host::process::table::Row;
-use crate::host::process::tree::{Ended, Exit, Spec, Tree};
+use crate::host::process::snapshot::ProcessSnapshot;
+use crate::host::process::tree::{Ended, Exit, Handle, Spec, Tree};
 
-#[derive(Clone, Debug)]
-pub enum Ready {
-    /// A GET of this path on 127.0.0.1 is answered with 2xx.
-    Http(String),
-    Tcp,
-    /// A line of this start's output matches.
-    Log(Regex),
-}
-
-/// `Ready` comes at most once, and never after `Gone`, which comes exactly once.
+/// A change in a server's state.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ServerEvent {
+    /// The server has passed its readiness check. This comes at most once, and never after `Gone`.
     Ready,
-    /// Its first process has ended; the others are being ended.
+    /// The server's first process has ended, and the others are being stopped.
     LeaderEnded(Exit),
+    /// No process of the server is left. This comes exactly once, and is the last event.
     Gone(Ended),
 }
 
-/// Dropping it stops the server.
+/// A running server. Dropping it stops the server.
 pub struct Server {
     tree: Tree,
     pub log: Log,
-    /// Its first process, known once it is ready.
-    leader: Arc<OnceLock<Row>>,
+    /// The server's first process, which is looked up when the server becomes ready.
+    leader: Arc<OnceLock<ProcessSnapshot>>,
 }
 
 impl Server {
-    /// The server's output is appended to `log`.
+    /// Starts the server, and appends its output to the file at `log_path`. `on_event` is called on
+    /// other threads.
     pub fn start(
         mut spec: Spec,
         port: u16,
-        ready: Ready,
-        log: &Path,
+        ready_check: Ready,
+        log_path: &Path,
         on_event: impl Fn(ServerEvent) + Send + 'static,
     ) -> Result<Self> {
-        let mut watch = LogWatch::new(&ready);
-        let log_matched = watch.matched.clone();
-        let log = Log::attach(&mut spec, log, move |output| watch.feed(output))?;
-        let probe = Probe::new(
-            ready,
-            Endpoint {
-                port,
-                sandbox: spec.sandbox.clone(),
-            },
-            log.clone(),
-            log_matched,
-        );
+        let log_matched = Arc::new(AtomicBool::new(false));
+        let on_output = watch_for_ready_line(&ready_check, log_matched.clone());
+        let log = Log::attach(&mut spec, log_path, on_output)?;
 
-        let listener = Arc::new(Mutex::new(Some(on_event)));
-        let (early, last) = (listener.clone(), listener.clone());
-        spec.on_leader_end = Some(Box::new(move |exit| {
-            if let Some(on_event) = &*early.lock().unwrap_or_else(PoisonError::into_inner) {
-                on_event(ServerEvent::LeaderEnded(exit));
-            }
-        }));
-        let ended_log = log.clone();
-        let tree = Tree::spawn(spec, move |ended| {
-            ended_log.finish();
-            if let Some(on_event) = last.lock().unwrap_or_else(PoisonError::into_inner).take() {
-                on_event(ServerEvent::Gone(ended));
-            }
-        })?;
-        let (handle, leader) = (tree.handle(), Arc::new(OnceLock::new()));
-        let found = leader.clone();
-        let watch = move || {
-            if probe.wait(&handle)
-                && let Some(first) = handle.rows().into_iter().min_by_key(Row::birth)
-                && found.set(first).is_ok()
-                && let Some(on_event) = &*listener.lock().unwrap_or_else(PoisonError::into_inner)
+        // The probe is created before the server starts, to see whether the port is already taken.
+        let endpoint = Endpoint {
+            port,
+            sandbox: spec.sandbox.clone(),
+        };
+        let probe = ReadinessProbe::new(ready_check, endpoint, log.clone(), log_matched);
+
+        let events = EventSender::new(on_event);
+        let tree = spawn_tree(spec, log.clone(), events.clone())?;
+
+        let leader = Arc::new(OnceLock::new());
+        let leader_for_thread = leader.clone();
+        let handle = tree.handle();
+        let report_when_ready = move || {
+            if probe.wait_until_ready(&handle)
+                && let Some(oldest) = oldest_process(&handle)
+                && leader_for_thread.set(oldest).is_ok()
             {
-                on_event(ServerEvent::Ready);
+                tracing::debug!(port, "a server is ready");
+                events.send(ServerEvent::Ready);
             }
         };
         std::thread::Builder::new()
             .name("readiness".into())
-            .spawn(watch)
+            .spawn(report_when_ready)
             .or_machine(|| "start a thread")?;
         Ok(Self { tree, log, leader })
     }
 
+    /// Stops the server without waiting. [`ServerEvent::Gone`] follows.
     pub fn stop(&self, grace: Duration) {
         self.tree.stop(grace);
     }
 
-    /// Whether `LeaderEnded` has come or is sure to.
+    /// Whether [`ServerEvent::LeaderEnded`] has been sent or is sure to follow. This is always
+    /// false for a server that has not become ready.
     pub fn is_dying(&self) -> bool {
-        self.leader.get().is_some_and(Row::is_dying)
+        self.leader.get().is_some_and(ProcessSnapshot::is_dying)
+    }
+}
+
+/// A callback for the server's output, which sets `matched` if the check is a log line that
+/// matches.
+fn watch_for_ready_line(
+    ready_check: &Ready,
+    matched: Arc<AtomicBool>,
+) -> impl FnMut(&[u8]) + Send + use<> {
+    let mut matcher = match ready_check {
+        Ready::Log(pattern) => Some(LogMatcher::new(pattern.clone())),
+        Ready::Http(_) | Ready::Tcp => None,
+    };
+    move |output| {
+        if let Some(matcher) = &mut matcher
+            && matcher.feed(output)
+        {
+            matched.store(true, Ordering::Relaxed);
+        }
+    }
+}
+
+/// Starts the server's tree, which sends the events `LeaderEnded` and `Gone`.
+fn spawn_tree(mut spec: Spec, log: Log, events: EventSender) -> Result<Tree> {
+    let leader_events = events.clone();
+    spec.on_leader_end = Some(Box::new(move |exit| {
+        leader_events.send(ServerEvent::LeaderEnded(exit));
+    }));
+    Tree::spawn(spec, move |end| {
+        // The log is completed first, because the receiver of `Gone` may read it.
+        log.finish();
+        events.send_last(ServerEvent::Gone(end));
+    })
+}
+
+fn oldest_process(tree: &Handle) -> Option<ProcessSnapshot> {
+    let processes = tree.snapshots();
+    processes
+        .into_iter()
+        .min_by_key(ProcessSnapshot::start_time)
+}
+
+type EventCallback = Box<dyn Fn(ServerEvent) + Send>;
+
+/// Passes the events of several threads to one callback.
+///
+/// The callback runs under the lock, and the last event removes it. A `Ready` that races with
+/// `Gone` therefore arrives before it, or not at all.
+#[derive(Clone)]
+struct EventSender(Arc<Mutex<Option<EventCallback>>>);
+
+impl EventSender {
+    fn new(on_event: impl Fn(ServerEvent) + Send + 'static) -> Self {
+        Self(Arc::new(Mutex::new(Some(Box::new(on_event)))))
+    }
+
+    fn send(&self, event: ServerEvent) {
+        let callback = mutex::lock(&self.0);
+        if let Some(on_event) = callback.as_ref() {
+            on_event(event);
+        }
+    }
+
+    fn send_last(&self, event: ServerEvent) {
+        let mut callback = mutex::lock(&self.0);
+        if let Some(on_event) = callback.take() {
+            on_event(event);
+        }
     }
 }

@@ -1,41 +1,52 @@
-//! A command that owns the terminal. A keeper's session has none, so here the ledger's mark finds what it leaves.
+//! Runs an interactive command, which needs the terminal.
+//!
+//! A keeper's session has no terminal, so this command runs without a keeper. The processes that it
+//! leaves behind are found by their tree id instead.
 
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use rustix::process::{Signal, getpid, set_child_subreaper, set_parent_process_death_signal};
+use rustix::process::{Signal, set_parent_process_death_signal};
 
-use super::ledger::{self, Entry};
+use super::exit::Exit;
+use super::ledger::{self, LedgerEntry};
 use super::open_files;
-use super::tree::{Exit, Spec};
+use super::spec::Spec;
 use crate::error::{OrMachine, Result};
-use crate::host::secrets;
+use crate::host::{secrets, syscall};
 
-/// Returns when the command and all that it started are gone. Of `spec`, the streams and the sandbox are not used.
+/// Runs the command, and returns when it and all of its descendants are gone.
+///
+/// Only the command, folder, added variables, leases and grace period of `spec` are used.
 pub fn run(spec: Spec) -> Result<Exit> {
-    set_child_subreaper(Some(getpid())).or_machine(|| "become a subreaper")?;
-    let entry = Entry::new(&spec.holds)?;
-    let (mut command, mark) = (Command::new(&spec.argv[0]), entry.mark);
+    syscall::become_subreaper().or_machine(|| "become a subreaper")?;
+    let ledger_entry = LedgerEntry::create(&spec.holds)?;
+    let tree_id = ledger_entry.tree_id;
+
+    let program = &spec.argv[0];
+    let mut command = Command::new(program);
     command
         .args(&spec.argv[1..])
         .current_dir(&spec.cwd)
         .envs(spec.env);
-    for name in secrets::own_credentials() {
-        command.env_remove(name);
-    }
-    let callers_limit = open_files::callers_limit();
+    secrets::remove_credentials(&mut command);
+    let open_files_limit = open_files::callers_limit();
     // SAFETY: only system calls run between fork and exec.
     unsafe {
         command.pre_exec(move || {
-            mark.wear();
-            open_files::restore_limit(callers_limit)?;
-            Ok(set_parent_process_death_signal(Some(Signal::HUP))?)
+            tree_id.apply_to_this_process();
+            open_files::restore_limit(open_files_limit)?;
+            // If ci-run is killed, its leases end, so the command must not keep running.
+            set_parent_process_death_signal(Some(Signal::HUP))?;
+            Ok(())
         });
     }
+
+    tracing::debug!(?program, %tree_id, "starting a command in the foreground");
     let status = command
         .status()
-        .or_machine(|| format!("run {}", spec.argv[0].display()))?;
-    // No process has this pid, so only the mark counts.
-    ledger::rescue(mark, -1, spec.grace);
+        .or_machine(|| format!("run {}", program.display()))?;
+    ledger::kill_tree_without_keeper(tree_id, None, spec.grace);
+    tracing::debug!(%tree_id, %status, "the foreground command's tree is gone");
     Ok(status.into())
 }

@@ -1,4 +1,4 @@
-//! Starts this binary again as a helper process, such as a keeper, and passes file descriptors to it.
+//! Starts this binary again as a helper process, such as a keeper, and passes descriptors to it.
 
 use std::io;
 use std::os::fd::{BorrowedFd, FromRawFd, OwnedFd, RawFd};
@@ -7,36 +7,38 @@ use std::process::Command;
 
 use rustix::io::{FdFlags, fcntl_setfd};
 
-/// This binary as a helper, even if its file has been replaced since. A session of its own keeps it out of reach
-/// of the terminal and of signals to our group.
-pub fn helper(mode: &str, inherited: Vec<RawFd>) -> Command {
-    let mut command = Command::new(crate::host::binary::FOR_CHILDREN);
+use crate::host::binary;
+use crate::host::syscall::check_errno;
+
+/// A command that runs this binary in a helper mode, even if its file has been replaced.
+///
+/// The helper gets a session of its own, so that Ctrl-C and other signals to ci-run's process group
+/// do not reach it. The caller must keep `inherited_fds` open until `spawn` returns.
+#[deprecated = "helper_command"]
+pub fn helper(mode: &str, inherited_fds: Vec<RawFd>) -> Command {
+    let mut command = Command::new(binary::FOR_CHILDREN);
     command.arg0("ci-run").arg(mode);
-    // SAFETY: only system calls run between fork and exec, and callers keep the descriptors open across `spawn`.
+    // SAFETY: only system calls run between fork and exec, and the descriptors are still open.
     unsafe {
         command.pre_exec(move || {
             rustix::process::setsid()?;
-            Ok(inherited
-                .iter()
-                .try_for_each(|&fd| fcntl_setfd(BorrowedFd::borrow_raw(fd), FdFlags::empty()))?)
+            // Close-on-exec is cleared only after the fork. Before it, a process that another
+            // thread starts at the same time would inherit the descriptors too.
+            for &fd in &inherited_fds {
+                fcntl_setfd(BorrowedFd::borrow_raw(fd), FdFlags::empty())?;
+            }
+            Ok(())
         });
     }
     command
 }
 
-/// Takes over a descriptor that `helper` passed on, and keeps it from children.
-pub fn adopt(fd: RawFd) -> io::Result<OwnedFd> {
-    // SAFETY: the call fails on a closed descriptor, and a helper adopts each open one once.
+/// Takes ownership of a descriptor in a helper, and sets close-on-exec so that the helper's
+/// children do not inherit it. Call this at most once for each descriptor.
+pub fn take_inherited_fd(fd: RawFd) -> io::Result<OwnedFd> {
+    // SAFETY: `fcntl` fails if the descriptor is closed, and nothing else owns an open one.
     unsafe {
-        checked(libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC))?;
+        check_errno(libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC))?;
         Ok(OwnedFd::from_raw_fd(fd))
-    }
-}
-
-pub fn checked(returned: libc::c_int) -> io::Result<libc::c_int> {
-    if returned < 0 {
-        Err(io::Error::last_os_error())
-    } else {
-        Ok(returned)
     }
 }

@@ -1,37 +1,34 @@
-//! The limit on open files. Each part costs ci-run descriptors, so it lifts its own soft limit. Tests get the caller's.
+//! The limit on open files.
+//!
+//! ci-run needs several descriptors for each part, so it raises its own soft limit. Tests get the
+//! original limit back, so that they behave as they would without ci-run.
 
 use std::io;
 use std::sync::LazyLock;
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Resource, getrlimit};
 
-/// `None` is no limit.
-static CALLERS_LIMIT: LazyLock<Option<u64>> = LazyLock::new(|| getrlimit(Resource::Nofile).current);
+use crate::host::debug_log::OrLog;
+use crate::host::syscall::set_soft_limit;
 
+static ORIGINAL_LIMIT: LazyLock<Option<u64>> =
+    LazyLock::new(|| getrlimit(Resource::Nofile).current);
+
+/// The soft limit with which ci-run was started. `None` means unlimited.
+#[deprecated = "original_limit"]
 pub fn callers_limit() -> Option<u64> {
-    *CALLERS_LIMIT
+    *ORIGINAL_LIMIT
 }
 
+/// Raises this process's soft limit to the hard limit.
 pub fn raise_limit() {
-    LazyLock::force(&CALLERS_LIMIT);
-    let limit = getrlimit(Resource::Nofile);
-    setrlimit(
-        Resource::Nofile,
-        Rlimit {
-            current: limit.maximum,
-            ..limit
-        },
-    )
-    .ok();
+    // The original limit must be read before it changes.
+    LazyLock::force(&ORIGINAL_LIMIT);
+    let hard_limit = getrlimit(Resource::Nofile).maximum;
+    set_soft_limit(Resource::Nofile, hard_limit).or_log("raise the limit on open files");
 }
 
-/// Safe to call between fork and exec.
-pub fn restore_limit(callers_limit: Option<u64>) -> io::Result<()> {
-    Ok(setrlimit(
-        Resource::Nofile,
-        Rlimit {
-            current: callers_limit,
-            ..getrlimit(Resource::Nofile)
-        },
-    )?)
+/// Sets the soft limit back to an [`original_limit`]. This is safe between fork and exec.
+pub fn restore_limit(soft_limit: Option<u64>) -> io::Result<()> {
+    set_soft_limit(Resource::Nofile, soft_limit)
 }

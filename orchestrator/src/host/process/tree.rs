@@ -1,169 +1,102 @@
-//! A command and everything that it starts, as the runner sees it. `keeper.rs` is the other side.
+//! Starts, watches and stops a process tree, from ci-run's side. [`keeper`] is the other side.
 
-use std::ffi::OsString;
-use std::fmt;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
-use std::process::{Child, ExitStatus, Stdio};
+use std::path::Path;
+use std::process::{Child, ExitStatus};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::net::SendFlags;
-use rustix::process::{Pid, Signal, getpid, kill_process_group, set_child_subreaper};
-use serde::{Deserialize, Serialize};
+use rustix::process::{Pid, Signal, kill_process_group};
 
-use super::keeper::{self, Launch, Report};
-use super::ledger::{self, Entry};
-use super::open_files;
-use super::sandbox::Sandbox;
-use super::table::{self, Process, Row};
+pub use super::exit::Exit;
+use super::helper::helper;
+use super::keeper::{self, Launch, Report, StopOrder};
+use super::ledger::{self, LedgerEntry, TreeId};
+use super::snapshot::ProcessSnapshot;
+use super::spec::LeaderEndCallback;
+pub use super::spec::Spec;
+use super::table::Process;
+use super::{open_files, scan};
 use crate::error::{OrMachine, Result};
-use crate::host::locks::folder::Hold;
-use crate::host::secrets;
+use crate::host::debug_log::OrLog;
+use crate::host::locks::lease_handle::Hold;
+use crate::host::{mutex, secrets, syscall};
 
-/// Where the leader finds `Spec::control`.
-pub const CONTROL_FD: RawFd = 3;
-
-pub struct Spec {
-    /// A relative program with a slash in it is found from `cwd`.
-    pub argv: Vec<OsString>,
-    pub cwd: PathBuf,
-    /// Laid over our own variables.
-    pub env: Vec<(OsString, OsString)>,
-    /// For the keeper too. `None` is our own variables, without ci-run's credentials.
-    pub inherited: Option<Vec<(OsString, OsString)>>,
-    pub stdin: Stdio,
-    pub stdout: Stdio,
-    pub stderr: Stdio,
-    pub control: Option<OwnedFd>,
-    /// Kept until the tree is gone. Its processes never inherit them.
-    pub holds: Vec<Hold>,
-    /// Between TERM and KILL, when the leader ends or the `Tree` is dropped.
-    pub grace: Duration,
-    pub sandbox: Option<Arc<Sandbox>>,
-    /// Called on another thread as the leader ends, which can be a whole grace before the tree is gone.
-    pub on_leader_end: Option<Box<dyn FnOnce(Exit) + Send>>,
-}
-
-impl Spec {
-    /// No input, no output, and 3 s of grace.
-    pub fn new(
-        argv: impl IntoIterator<Item = impl Into<OsString>>,
-        cwd: impl Into<PathBuf>,
-    ) -> Self {
-        Self {
-            argv: argv.into_iter().map(Into::into).collect(),
-            cwd: cwd.into(),
-            env: Vec::new(),
-            inherited: None,
-            stdin: Stdio::null(),
-            stdout: Stdio::null(),
-            stderr: Stdio::null(),
-            control: None,
-            holds: Vec::new(),
-            grace: Duration::from_secs(3),
-            sandbox: None,
-            on_leader_end: None,
-        }
-    }
-}
-
-/// How a tree's leader ended. It reads as the rest of a sentence: "the server {exit}".
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Exit {
-    Code(i32),
-    Signal(i32),
-    /// By our own SIGKILL, when its grace ran out.
-    Killed,
-    NotStarted(String),
-}
-
-impl From<ExitStatus> for Exit {
-    fn from(status: ExitStatus) -> Self {
-        status
-            .signal()
-            .map_or_else(|| Self::Code(status.code().unwrap_or(-1)), Self::Signal)
-    }
-}
-
-impl fmt::Display for Exit {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Code(code) => write!(f, "exited with status {code}"),
-            Self::Signal(libc::SIGKILL) => {
-                f.write_str("was killed by SIGKILL, perhaps from the out-of-memory killer")
-            }
-            Self::Signal(number) => match signal_hook::low_level::signal_name(*number) {
-                Some(name) => write!(f, "was killed by {name}"),
-                None => write!(f, "was killed by signal {number}"),
-            },
-            Self::Killed => f.write_str("was killed by ci-run"),
-            Self::NotStarted(cause) => write!(f, "could not be started: {cause}"),
-        }
-    }
-}
-
+/// How a tree ended. It is known once the last of its processes is gone.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[deprecated = "TreeEnd"]
 pub struct Ended {
     pub exit: Exit,
-    /// What was still running when the leader ended by itself.
+    /// The processes that were still running after the leader had ended without being stopped.
     pub leaked: Vec<Process>,
 }
 
-/// Dropping it stops the tree.
+/// A running command and all of its descendants. Dropping it stops the tree, without waiting.
 pub struct Tree(Handle);
 
-/// A view of a tree that does not own it, for other threads.
+/// A reference to a tree, for other threads. Dropping it does not stop the tree.
 #[derive(Clone)]
+#[deprecated = "TreeHandle"]
 pub struct Handle(Arc<Shared>);
 
 struct Shared {
+    /// The connection to the keeper. Its closing is also how the keeper learns that ci-run died.
     socket: UnixStream,
-    /// Cleared before the keeper is reaped, so that it never names another process.
-    keeper: Mutex<Option<Pid>>,
-    /// In a PID namespace, the keeper is a child of the process that we started.
+    /// The pid is cleared before the keeper is reaped, and is only used under the lock. It can
+    /// therefore never refer to another process that has reused it.
+    keeper_pid: Mutex<Option<Pid>>,
+    /// In a PID namespace, the real keeper is a child of the process that `keeper_pid` names.
     keeper_is_nested: bool,
     leader_ended: AtomicBool,
     grace: Duration,
 }
 
 impl Tree {
-    /// `on_gone` is called once, on another thread, when no process of the tree is left and its holds are dropped.
+    /// Starts the command under a keeper.
+    ///
+    /// `on_gone` is called once, on another thread, after the last process of the tree is gone and
+    /// the tree's lease handles are dropped.
     pub fn spawn(mut spec: Spec, on_gone: impl FnOnce(Ended) + Send + 'static) -> Result<Self> {
-        // If a keeper is killed, its orphans come to us.
-        set_child_subreaper(Some(getpid())).or_machine(|| "become a subreaper")?;
-        let (entry, grace, kept) = (
-            Entry::new(&spec.holds)?,
-            spec.grace,
-            (spec.holds.clone(), spec.sandbox.clone()),
-        );
-        let keeper_is_nested = spec
-            .sandbox
+        // If a keeper is killed, its orphans must become our children, so that we can reap them.
+        syscall::become_subreaper().or_machine(|| "become a subreaper")?;
+        // The entry exists before any process does, so a sweep can find all that is ever started.
+        let ledger_entry = LedgerEntry::create(&spec.holds)?;
+        // ci-run keeps the leases and the sandbox too, in case the keeper dies before the tree.
+        let lease_handles = spec.holds.clone();
+        let sandbox = spec.sandbox.clone();
+        let keeper_is_nested = sandbox
             .as_ref()
-            .is_some_and(|sandbox| sandbox.has_own_pids());
+            .is_some_and(|sandbox| sandbox.has_pid_namespace());
+        let grace = spec.grace;
         let on_leader_end = spec.on_leader_end.take();
-        let (child, socket) = start_keeper(spec, &entry).or_machine(|| "start a process")?;
-        let keeper = Mutex::new(Some(Pid::from_child(&child)));
-        let shared = Shared {
+
+        let (keeper, socket) =
+            start_keeper(spec, &ledger_entry).or_machine(|| "start a process")?;
+        // The `Tree` exists before the thread starts, so a failure to start the thread stops it.
+        let tree = Self(Handle(Arc::new(Shared {
             socket,
-            keeper,
+            keeper_pid: Mutex::new(Some(Pid::from_child(&keeper))),
             keeper_is_nested,
             leader_ended: AtomicBool::new(false),
             grace,
-        };
-        let tree = Self(Handle(Arc::new(shared)));
+        })));
+
         let handle = tree.handle();
         let watch = move || {
-            let ended = handle.watch(child, &entry, on_leader_end);
-            drop((entry, kept));
-            on_gone(ended);
+            let end = handle.wait_until_gone(keeper, ledger_entry.tree_id, on_leader_end);
+            // These are released first, because `on_gone` may ask for the same GPUs or ports.
+            drop(ledger_entry);
+            drop(lease_handles);
+            drop(sandbox);
+            on_gone(end);
         };
         std::thread::Builder::new()
             .name("tree".into())
@@ -187,149 +120,209 @@ impl std::ops::Deref for Tree {
 
 impl Drop for Tree {
     fn drop(&mut self) {
-        self.stop(self.0.0.grace);
+        let Handle(shared) = &self.0;
+        self.stop(shared.grace);
     }
 }
 
+/// The reports that a keeper sent before its socket closed.
+#[derive(Default)]
+struct ReceivedReports {
+    leader_exit: Option<Exit>,
+    /// This comes with the last report, so `None` means that the keeper died before its tree.
+    leaked: Option<Vec<Process>>,
+}
+
 impl Handle {
-    /// Sends TERM and CONT, and KILL after `grace`. Does not block; a later call can shorten the wait.
+    /// Makes the keeper send SIGTERM and SIGCONT to the tree, and SIGKILL after `grace`.
+    ///
+    /// This does not block. A later call can shorten the wait, but cannot lengthen it.
     pub fn stop(&self, grace: Duration) {
-        let order = u64::try_from(grace.as_millis())
-            .unwrap_or(u64::MAX)
-            .to_ne_bytes();
-        // It fails when the keeper is gone, and then `watch` is at work.
-        let _ = rustix::net::send(
-            &self.0.socket,
-            &order,
-            SendFlags::NOSIGNAL | SendFlags::DONTWAIT,
-        );
-        // A test may have stopped its whole group, the keeper included.
-        if let Some(keeper) = *self.keeper() {
-            let _ = kill_process_group(keeper, Signal::CONT);
+        let order = StopOrder { grace }.to_bytes();
+        // The send fails if the keeper is gone, and then `wait_until_gone` deals with the tree.
+        let flags = SendFlags::NOSIGNAL | SendFlags::DONTWAIT;
+        let _ = rustix::net::send(&self.0.socket, &order, flags);
+
+        let keeper_pid = mutex::lock(&self.0.keeper_pid);
+        if let Some(pid) = *keeper_pid {
+            tracing::debug!(keeper = pid.as_raw_pid(), ?grace, "stopping a process tree");
+            // A test may have sent SIGSTOP to its whole process group, which includes the keeper.
+            kill_process_group(pid, Signal::CONT).or_log("send SIGCONT to a keeper");
         }
     }
 
-    /// Parents come before their children.
+    /// The tree's live processes. Parents come before their children.
     pub fn processes(&self) -> Vec<Process> {
-        self.rows().iter().map(Row::describe).collect()
+        let snapshots = self.snapshots();
+        snapshots.iter().map(ProcessSnapshot::describe).collect()
     }
 
-    /// Signals only the processes that have a handler for it, and returns how many those were.
-    pub fn signal_handlers(&self, signal: i32) -> usize {
-        // SAFETY: the number is one that the receiver has a handler for, so its C library does not reserve it.
-        let named = unsafe { Signal::from_raw_unchecked(signal) };
-        self.rows()
-            .iter()
-            .filter(|row| row.catches(signal) && row.signal(named))
-            .count()
+    /// Sends the signal to those processes that have a handler for it, and returns their number.
+    #[deprecated = "signal_if_handled"]
+    pub fn signal_handlers(&self, signal_number: i32) -> usize {
+        // SAFETY: the signal is only sent to a process that has a handler for it, so it is not one
+        // that the process's C library reserves.
+        let signal = unsafe { Signal::from_raw_unchecked(signal_number) };
+        let mut signalled = 0;
+        for process in self.snapshots() {
+            if process.has_handler_for(signal_number) && process.signal(signal) {
+                signalled += 1;
+            }
+        }
+        signalled
     }
 
-    /// True from the leader's end, which can come a whole grace before the tree is gone.
+    /// Whether the leader has ended, which can be a whole grace period before the tree is gone.
     pub fn leader_ended(&self) -> bool {
         self.0.leader_ended.load(Ordering::Relaxed)
     }
 
-    pub fn rows(&self) -> Vec<Row> {
-        let keeper = self.keeper();
-        let Some(pid) = keeper.map(Pid::as_raw_pid) else {
+    /// The tree's live processes, without the keeper. Parents come before their children.
+    pub fn snapshots(&self) -> Vec<ProcessSnapshot> {
+        // The lock is held during the scan, so that the keeper's pid is not reused meanwhile.
+        let keeper_pid = mutex::lock(&self.0.keeper_pid);
+        let Some(pid) = keeper_pid.map(Pid::as_raw_pid) else {
             return Vec::new();
         };
-        table::descendants(pid)
-            .into_iter()
-            .filter(|row| !(self.0.keeper_is_nested && row.parent == pid))
-            .collect()
+        let mut processes = scan::live_descendants(pid);
+        if self.0.keeper_is_nested {
+            processes.retain(|process| process.parent != pid);
+        }
+        processes
     }
 
-    fn keeper(&self) -> MutexGuard<'_, Option<Pid>> {
-        self.0.keeper.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn watch(
+    /// Blocks until the last process of the tree is gone, and reaps the keeper.
+    fn wait_until_gone(
         &self,
         mut keeper: Child,
-        entry: &Entry,
-        mut on_leader_end: Option<Box<dyn FnOnce(Exit) + Send>>,
+        tree_id: TreeId,
+        on_leader_end: Option<LeaderEndCallback>,
     ) -> Ended {
-        let (mut exit, mut leaked) = (None, None);
-        for line in BufReader::new(&self.0.socket)
-            .lines()
-            .map_while(io::Result::ok)
-        {
+        let keeper_pid = keeper.id() as i32;
+        let reports = self.receive_reports(on_leader_end);
+        if reports.leaked.is_none() {
+            tracing::debug!(
+                keeper = keeper_pid,
+                "a keeper died, so ci-run kills its tree"
+            );
+            ledger::kill_tree_without_keeper(tree_id, Some(keeper_pid), self.0.grace);
+        }
+
+        // Once the keeper is reaped, another process may get its pid.
+        *mutex::lock(&self.0.keeper_pid) = None;
+        let keeper_status = keeper.wait().ok();
+
+        let exit = reports
+            .leader_exit
+            .unwrap_or_else(|| exit_from_dead_keeper(keeper_status));
+        let leaked = reports.leaked.unwrap_or_default();
+        tracing::debug!(
+            keeper = keeper_pid,
+            ?exit,
+            leaked = leaked.len(),
+            "a process tree is gone"
+        );
+        Ended { exit, leaked }
+    }
+
+    /// Reads the keeper's reports until its socket closes.
+    fn receive_reports(&self, mut on_leader_end: Option<LeaderEndCallback>) -> ReceivedReports {
+        let mut reports = ReceivedReports::default();
+        let lines = BufReader::new(&self.0.socket).lines();
+        for line in lines.map_while(io::Result::ok) {
             match serde_json::from_str(&line) {
-                Ok(Report::LeaderEnded(how)) => {
-                    on_leader_end
-                        .take()
-                        .into_iter()
-                        .for_each(|tell| tell(how.clone()));
-                    exit = Some(how);
+                Ok(Report::LeaderEnded(exit)) => {
+                    if let Some(on_leader_end) = on_leader_end.take() {
+                        on_leader_end(exit.clone());
+                    }
+                    reports.leader_exit = Some(exit);
                 }
-                Ok(Report::Gone { leaked: processes }) => leaked = Some(processes),
+                Ok(Report::Gone { leaked }) => reports.leaked = Some(leaked),
+                // A keeper that is killed while it writes leaves half a line.
                 Err(_) => {}
             }
+            // The keeper sends nothing while the leader runs.
             self.0.leader_ended.store(true, Ordering::Relaxed);
         }
+        // If the keeper died without a report, the leader is about to be killed.
         self.0.leader_ended.store(true, Ordering::Relaxed);
-        if leaked.is_none() {
-            ledger::rescue(entry.mark, keeper.id() as i32, self.0.grace);
-        }
-        self.keeper().take();
-        let keepers_end = keeper.wait().ok().and_then(|status| status.signal());
-        let lost = || {
-            keepers_end.map_or_else(
-                || Exit::NotStarted("its keeper failed".into()),
-                Exit::Signal,
-            )
-        };
-        Ended {
-            exit: exit.unwrap_or_else(lost),
-            leaked: leaked.unwrap_or_default(),
-        }
+        reports
     }
 }
 
-fn start_keeper(spec: Spec, entry: &Entry) -> io::Result<(Child, UnixStream)> {
-    let (ours, theirs) = UnixStream::pair()?;
-    let mut holds: Vec<RawFd> = spec.holds.iter().flat_map(Hold::descriptors).collect();
-    holds.push(entry.lock.as_raw_fd());
-    holds.extend(spec.sandbox.iter().map(|sandbox| sandbox.lifeline()));
-    holds.sort_unstable();
-    holds.dedup();
-    let launch = Launch {
-        argv: spec.argv,
-        cwd: std::path::absolute(PathBuf::from(".").join(spec.cwd))?.into(),
-        env: spec.env,
-        grace: spec.grace,
-        open_files: open_files::callers_limit(),
-        mark: entry.mark,
-        ledger_entry: entry.path.clone().into(),
-        runner: theirs.as_raw_fd(),
-        control: spec.control.as_ref().map(AsRawFd::as_raw_fd),
-        holds,
-        sandbox: spec.sandbox.as_ref().map(|sandbox| sandbox.entrance()),
-    };
-    let file = File::from(memfd_create("launch", MemfdFlags::CLOEXEC)?);
-    file.write_all_at(&serde_json::to_vec(&launch)?, 0)?;
+/// The exit to report for a leader whose keeper died without reporting one.
+fn exit_from_dead_keeper(keeper_status: Option<ExitStatus>) -> Exit {
+    match keeper_status.and_then(|status| status.signal()) {
+        Some(signal) => Exit::Signal(signal),
+        None => Exit::NotStarted("its keeper failed".into()),
+    }
+}
 
-    let mut inherited = vec![file.as_raw_fd(), launch.runner];
-    inherited.extend(launch.control.iter().chain(&launch.holds));
-    inherited.extend(
-        launch
-            .sandbox
-            .iter()
-            .flat_map(|entrance| entrance.descriptors()),
-    );
-    let mut command = super::helper::helper(keeper::MODE, inherited);
-    if let Some(variables) = spec.inherited {
-        command.env_clear().envs(variables);
+/// Returns the keeper process, and ci-run's end of the socket to it.
+fn start_keeper(spec: Spec, ledger_entry: &LedgerEntry) -> io::Result<(Child, UnixStream)> {
+    // `launch` has only the numbers of descriptors. Their owners must stay open until `spawn`
+    // returns: `keeper_socket`, `launch_file`, `ledger_entry` and the fields of `spec`.
+    let (socket, keeper_socket) = UnixStream::pair()?;
+    let launch = describe_launch(&spec, ledger_entry, &keeper_socket)?;
+    let launch_file = File::from(memfd_create("launch", MemfdFlags::CLOEXEC)?);
+    // A positioned write leaves the file offset at 0, where the keeper starts to read.
+    launch_file.write_all_at(&serde_json::to_vec(&launch)?, 0)?;
+
+    let mut inherited_fds = vec![launch_file.as_raw_fd()];
+    inherited_fds.extend(launch.descriptors());
+    let mut command = helper(keeper::MODE, inherited_fds);
+    if let Some(base_env) = spec.inherited {
+        command.env_clear().envs(base_env);
     } else {
-        for name in secrets::own_credentials() {
-            command.env_remove(name);
-        }
+        secrets::remove_credentials(&mut command);
     }
     command
-        .arg(file.as_raw_fd().to_string())
+        .arg(launch_file.as_raw_fd().to_string())
         .stdin(spec.stdin)
         .stdout(spec.stdout)
         .stderr(spec.stderr);
-    Ok((command.spawn()?, ours))
+    let keeper = command.spawn()?;
+    tracing::debug!(
+        keeper = keeper.id(),
+        program = ?launch.argv.first().cloned().unwrap_or_default(),
+        tree_id = %launch.tree_id,
+        "started a process tree"
+    );
+    Ok((keeper, socket))
+}
+
+fn describe_launch(
+    spec: &Spec,
+    ledger_entry: &LedgerEntry,
+    keeper_socket: &UnixStream,
+) -> io::Result<Launch> {
+    let keep_open = descriptors_to_keep_open(spec, ledger_entry);
+    // `absolute` refuses an empty path, which here means the current folder.
+    let cwd = std::path::absolute(Path::new(".").join(&spec.cwd))?;
+    Ok(Launch {
+        argv: spec.argv.clone(),
+        cwd: cwd.into(),
+        env: spec.env.clone(),
+        grace: spec.grace,
+        open_files: open_files::callers_limit(),
+        tree_id: ledger_entry.tree_id,
+        ledger_entry: ledger_entry.path.clone().into(),
+        socket: keeper_socket.as_raw_fd(),
+        control: spec.control.as_ref().map(AsRawFd::as_raw_fd),
+        keep_open,
+        sandbox: spec.sandbox.as_ref().map(|sandbox| sandbox.entrance()),
+    })
+}
+
+/// The descriptors that keep the leases, the ledger entry and the sandbox alive if ci-run dies.
+fn descriptors_to_keep_open(spec: &Spec, ledger_entry: &LedgerEntry) -> Vec<RawFd> {
+    let mut descriptors: Vec<RawFd> = spec.holds.iter().flat_map(Hold::descriptors).collect();
+    descriptors.push(ledger_entry.lock.as_raw_fd());
+    if let Some(sandbox) = &spec.sandbox {
+        descriptors.push(sandbox.keep_alive_descriptor());
+    }
+    // The keeper takes ownership of each descriptor, so it would close a duplicate twice.
+    descriptors.sort_unstable();
+    descriptors.dedup();
+    descriptors
 }

@@ -1,76 +1,96 @@
-//! Replaces known texts with `***`, in a whole text or in one that arrives in chunks.
+//! Replaces known texts with `***`, in a whole text or in output that arrives in chunks.
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
 use aho_corasick::{AhoCorasick, MatchKind};
 
-const MASKED: &str = "***";
+const REPLACEMENT: &str = "***";
 
+/// A set of texts to hide. Where several match at one position, the longest is replaced.
 #[derive(Default)]
 pub struct Mask {
-    /// Sorted.
-    pieces: Vec<String>,
-    longest: usize,
-    /// `None` if there is nothing to mask.
-    finder: Option<AhoCorasick>,
+    sorted_texts: Vec<String>,
+    /// The length of the longest text, in bytes.
+    max_length: usize,
+    /// The searcher for the texts, or `None` if there is nothing to mask.
+    searcher: Option<AhoCorasick>,
 }
 
 impl Mask {
-    pub fn new(pieces: impl Iterator<Item = String>) -> Self {
-        let mut pieces: Vec<_> = pieces.filter(|piece| !piece.is_empty()).collect();
-        pieces.sort();
-        let longest = pieces.iter().map(String::len).max().unwrap_or(0);
-        let finder = (!pieces.is_empty()).then(|| {
-            let finder = AhoCorasick::builder()
-                .match_kind(MatchKind::LeftmostLongest)
-                .build(&pieces);
-            finder.expect("an environment is far smaller than the finder's limits")
-        });
+    pub fn new(texts: impl Iterator<Item = String>) -> Self {
+        let mut sorted_texts: Vec<String> = texts.filter(|text| !text.is_empty()).collect();
+        sorted_texts.sort();
+        let Some(max_length) = sorted_texts.iter().map(String::len).max() else {
+            return Self::default();
+        };
+        let searcher = AhoCorasick::builder()
+            .match_kind(MatchKind::LeftmostLongest)
+            .build(&sorted_texts)
+            .expect("an environment is far smaller than the searcher's limits");
         Self {
-            pieces,
-            longest,
-            finder,
+            sorted_texts,
+            max_length,
+            searcher: Some(searcher),
         }
     }
 
-    pub fn text<'t>(&self, text: &'t str) -> Cow<'t, str> {
-        match &self.finder {
-            Some(finder) if finder.is_match(text) => {
-                Cow::Owned(self.replace(text, |_| MASKED.to_owned()))
-            }
-            _ => Cow::Borrowed(text),
+    /// Replaces each match with `***`. A text without a match is not copied.
+    pub fn apply<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        if let Some(searcher) = &self.searcher
+            && searcher.is_match(text)
+        {
+            return Cow::Owned(self.replace(text, |_| REPLACEMENT.to_owned()));
         }
+        Cow::Borrowed(text)
     }
 
+    /// Replaces each match with what `replacement` returns for it.
     pub fn replace(&self, text: &str, replacement: impl Fn(&str) -> String) -> String {
-        let Some(finder) = &self.finder else {
+        let Some(searcher) = &self.searcher else {
             return text.to_owned();
         };
         let mut replaced = String::new();
-        finder.replace_all_with(text, &mut replaced, |_, found, replaced| {
-            replaced.push_str(&replacement(found));
+        searcher.replace_all_with(text, &mut replaced, |_, matched, replaced| {
+            replaced.push_str(&replacement(matched));
+            // Returning true continues the search.
             true
         });
         replaced
     }
 
-    /// Whether more bytes could turn these into one of the pieces.
-    fn may_continue(&self, start: &[u8]) -> bool {
-        let after = self
-            .pieces
-            .partition_point(|piece| piece.as_bytes() <= start);
-        self.pieces
-            .get(after)
-            .is_some_and(|piece| piece.as_bytes().starts_with(start))
+    /// The first offset, at or after `from`, at which the rest of `bytes` could grow into one of
+    /// the texts. Returns the length of `bytes` if there is none.
+    fn partial_match_start(&self, bytes: &[u8], from: usize) -> usize {
+        let earliest = from.max(bytes.len().saturating_sub(self.max_length));
+        (earliest..bytes.len())
+            .find(|&offset| self.is_proper_prefix(&bytes[offset..]))
+            .unwrap_or(bytes.len())
+    }
+
+    /// Whether one of the texts starts with `bytes` and is longer.
+    fn is_proper_prefix(&self, bytes: &[u8]) -> bool {
+        // If there is such a text, then the first one that sorts after `bytes` is one too.
+        let next_index = self
+            .sorted_texts
+            .partition_point(|text| text.as_bytes() <= bytes);
+        self.sorted_texts
+            .get(next_index)
+            .is_some_and(|text| text.as_bytes().starts_with(bytes))
     }
 }
 
-/// Masks output that arrives in chunks, which may part a secret anywhere.
+/// Masks output that arrives in chunks, which may split a secret at any byte.
 pub struct MaskedStream {
     mask: Arc<Mask>,
-    /// The end of the last chunk, if a secret starts in that way.
+    /// The end of the output so far, if it could be the start of a secret.
     held_back: Vec<u8>,
+}
+
+#[derive(Clone, Copy)]
+enum Input {
+    MayContinue,
+    Complete,
 }
 
 impl MaskedStream {
@@ -81,49 +101,50 @@ impl MaskedStream {
         }
     }
 
-    /// Returns what may be written now.
+    /// Takes the next chunk, and returns the masked bytes that are safe to write now.
     pub fn push<'c>(&mut self, chunk: &'c [u8]) -> Cow<'c, [u8]> {
-        if self.mask.finder.is_none() {
+        if self.mask.searcher.is_none() {
             return Cow::Borrowed(chunk);
         }
         self.held_back.extend_from_slice(chunk);
-        Cow::Owned(self.release(false))
+        Cow::Owned(self.release(Input::MayContinue))
     }
 
-    /// Returns what was held back, for when no more of the same output can follow.
+    /// Returns the bytes that were held back, masked. Call this when the output is complete.
     pub fn finish(&mut self) -> Vec<u8> {
-        self.release(true)
+        self.release(Input::Complete)
     }
 
-    fn release(&mut self, is_last: bool) -> Vec<u8> {
-        let mask = &self.mask;
-        let bytes = &self.held_back;
-        let near_end = bytes.len().saturating_sub(mask.longest);
-        let open_end_from = |start: usize| {
-            let open = (start.max(near_end)..bytes.len())
-                .find(|&at| !is_last && mask.may_continue(&bytes[at..]));
-            open.unwrap_or(bytes.len())
+    /// Masks and removes the bytes of `held_back` whose masking no later chunk can change.
+    fn release(&mut self, input: Input) -> Vec<u8> {
+        let Some(searcher) = &self.mask.searcher else {
+            // Without a searcher, `push` holds nothing back.
+            return Vec::new();
         };
+        let bytes = &self.held_back;
+        let find_safe_end = |from: usize| match input {
+            Input::MayContinue => self.mask.partial_match_start(bytes, from),
+            Input::Complete => bytes.len(),
+        };
+
         let mut released = Vec::new();
-        let mut done = 0;
-        let mut open_end = open_end_from(0);
-        for found in mask
-            .finder
-            .iter()
-            .flat_map(|finder| finder.find_iter(bytes))
-        {
-            if found.start() >= open_end {
+        let mut copied_up_to = 0;
+        let mut safe_end = find_safe_end(0);
+        for found in searcher.find_iter(bytes) {
+            // A match in the part that is held back may yet turn out to be part of a longer one.
+            if found.start() >= safe_end {
                 break;
             }
-            released.extend_from_slice(&bytes[done..found.start()]);
-            released.extend_from_slice(MASKED.as_bytes());
-            done = found.end();
-            if done > open_end {
-                open_end = open_end_from(done);
+            released.extend_from_slice(&bytes[copied_up_to..found.start()]);
+            released.extend_from_slice(REPLACEMENT.as_bytes());
+            copied_up_to = found.end();
+            // This match has used up the start of the partial match, so look for a later one.
+            if copied_up_to > safe_end {
+                safe_end = find_safe_end(copied_up_to);
             }
         }
-        released.extend_from_slice(&bytes[done..open_end]);
-        self.held_back.drain(..open_end);
+        released.extend_from_slice(&bytes[copied_up_to..safe_end]);
+        self.held_back.drain(..safe_end);
         released
     }
 }

@@ -1,22 +1,18 @@
-//! Which variables hold secrets, and in which forms those show up in text.
+//! Decides which environment variables hold secrets, and which parts of their values those are.
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use std::path::Path;
 
-const RESERVED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC
-    .remove(b'-')
-    .remove(b'.')
-    .remove(b'_')
-    .remove(b'~');
+use percent_encoding::percent_decode_str;
 
-/// A shorter value, such as `true` or `1`, would be found in all text. One in `secrets:` may have any length.
-const SHORTEST_SECRET: usize = 6;
-/// pytest shortens a long value to this many characters at each end, so pieces of this length are masked too.
-const PIECE_LENGTH: usize = 12;
+/// A shorter value, such as `true` or `1`, is not taken for a secret, because it would be masked
+/// all over the output. A variable that is listed under `secrets:` may have any length.
+pub const MIN_SECRET_LENGTH: usize = 6;
 
-/// A text that nothing marks as secret, such as a login with no password, is a token only from this length on.
-const SHORTEST_BARE_TOKEN: usize = 16;
+/// A text that nothing marks as a secret, such as a user name without a password in a URL, is taken
+/// for a token only if it is at least this long.
+const MIN_BARE_TOKEN_LENGTH: usize = 16;
 
-/// A word of a variable's name that ends in one of these makes it a secret, as in `PGPASSWORD`.
+/// A variable is a secret if a word of its name ends in one of these, as in `PGPASSWORD`.
 const SECRET_ENDINGS: [&str; 14] = [
     "TOKEN",
     "SECRET",
@@ -33,10 +29,10 @@ const SECRET_ENDINGS: [&str; 14] = [
     "PRIVATEKEY",
     "SECRETKEY",
 ];
-/// These count only as whole words, and not as the whole name: `PWD` is the working directory.
+/// These mark a secret only as a whole word in a longer name: `PWD` alone is the working directory.
 const SECRET_WORDS: [&str; 8] = ["KEY", "KEYS", "PASS", "PWD", "PAT", "AUTH", "JWT", "CREDS"];
-/// After one of these words, a key is something to look up by.
-const KEYS_THAT_OPEN_NOTHING: [&str; 10] = [
+/// After one of these words, `KEY` means a lookup key or a public key, as in `CACHE_KEY`.
+const HARMLESS_KEY_KINDS: [&str; 10] = [
     "CACHE",
     "CONFIG",
     "GROUP",
@@ -48,136 +44,116 @@ const KEYS_THAT_OPEN_NOTHING: [&str; 10] = [
     "SORT",
     "STEP",
 ];
-/// A name that ends in one of these words tells something about a secret, or about a model's tokens.
-const DESCRIPTIONS: [&str; 17] = [
+/// A variable whose name ends in one of these words only describes a secret, as `HF_TOKEN_PATH`
+/// does, or is about a model's tokens.
+const METADATA_WORDS: [&str; 17] = [
     "PATH", "FILE", "DIR", "SOCK", "NAME", "USER", "USERNAME", "TYPE", "MODE", "METHOD", "ID",
     "IDS", "LEN", "LENGTH", "LIMIT", "SIZE", "COUNT",
 ];
 
-pub fn is_own_credential(name: &str) -> bool {
-    name == "CI_RUN_WEBHOOK_SECRET"
-        || name.starts_with("CI_RUN_APP_")
-        || ["USER", "PASSWORD", "TOKEN"]
-            .contains(&name.strip_prefix("CI_RUN_OPENSEARCH_").unwrap_or_default())
+/// Whether the variable holds a credential that is meant for ci-run itself, and not for tests.
+pub fn is_ci_run_credential(name: &str) -> bool {
+    let is_opensearch_login = matches!(
+        name.strip_prefix("CI_RUN_OPENSEARCH_"),
+        Some("USER" | "PASSWORD" | "TOKEN")
+    );
+    name == "CI_RUN_WEBHOOK_SECRET" || name.starts_with("CI_RUN_APP_") || is_opensearch_login
 }
 
-/// The secrets that a variable holds: all of it, judged by its name, or those of the URLs and settings in it.
+/// The secrets in an environment variable.
+///
+/// If the name marks the variable as a secret, that is its whole value. Otherwise, they are the
+/// secrets of any URLs and settings in the value.
 pub fn secrets_in(name: &str, value: &str) -> Vec<String> {
-    // `GOOGLE_APPLICATION_CREDENTIALS` names a file, and a piece of its path would be found in many others.
-    let is_a_file = value.starts_with('/') && std::path::Path::new(value).exists();
+    // `GOOGLE_APPLICATION_CREDENTIALS` names a file. Fragments of its path would match many others.
+    let names_a_file = value.starts_with('/') && Path::new(value).exists();
     let mut secrets = Vec::new();
-    if is_named_like_a_secret(name) && !is_a_file {
+    if is_named_like_a_secret(name) && !names_a_file {
         secrets.push(value.trim().to_owned());
-        // As in `Bearer TOKEN`, and in a list of keys.
-        let words = value
-            .trim()
-            .split([' ', ','])
-            .filter(|word| word.len() >= SHORTEST_BARE_TOKEN);
-        secrets.extend(
-            words
-                .filter(|_| !value.trim().contains('\n'))
-                .map(str::to_owned),
-        );
+        secrets.extend(tokens_in(value.trim()));
     } else {
-        for rest in value.split("://").skip(1) {
-            let (authority, path) = rest.split_once(['/', ' ']).unwrap_or((rest, ""));
-            if let Some(secret) = secret_of_login(authority) {
-                secrets.push(secret.to_owned());
-                secrets.push(percent_decode_str(secret).decode_utf8_lossy().into_owned());
-            }
-            // Whoever knows a webhook's address can post to it.
-            if name.to_uppercase().contains("WEBHOOK") && path.len() >= SHORTEST_BARE_TOKEN {
-                secrets.push(path.trim().to_owned());
-            }
-        }
-        // As in a connection string, or a URL's query.
-        let settings = value
-            .split([';', '&', '?', ' '])
-            .filter_map(|setting| setting.split_once('='));
-        secrets.extend(
-            settings
-                .filter(|(key, _)| is_named_like_a_secret(key))
-                .map(|(_, secret)| secret.to_owned()),
-        );
+        secrets.extend(secrets_in_urls(name, value));
+        secrets.extend(secrets_in_settings(value));
     }
-    secrets.retain(|secret| secret.len() >= SHORTEST_SECRET);
+    secrets.retain(|secret| secret.len() >= MIN_SECRET_LENGTH);
     secrets.dedup();
     secrets
 }
 
+/// The long words in a secret of one line, as in `Bearer TOKEN` or in a list of keys.
+fn tokens_in(secret: &str) -> Vec<String> {
+    if secret.contains('\n') {
+        return Vec::new();
+    }
+    secret
+        .split([' ', ','])
+        .filter(|word| word.len() >= MIN_BARE_TOKEN_LENGTH)
+        .map(str::to_owned)
+        .collect()
+}
+
+fn secrets_in_urls(name: &str, value: &str) -> Vec<String> {
+    let is_webhook = name.to_uppercase().contains("WEBHOOK");
+    let mut secrets = Vec::new();
+    for after_scheme in value.split("://").skip(1) {
+        let (authority, path) = after_scheme
+            .split_once(['/', ' '])
+            .unwrap_or((after_scheme, ""));
+        if let Some(secret) = secret_in_authority(authority) {
+            secrets.push(secret.to_owned());
+            secrets.push(percent_decode_str(secret).decode_utf8_lossy().into_owned());
+        }
+        // Anyone who knows a webhook's path can post to it.
+        if is_webhook && path.len() >= MIN_BARE_TOKEN_LENGTH {
+            secrets.push(path.trim().to_owned());
+        }
+    }
+    secrets
+}
+
+/// The password in `user:password@host`, or else a user name that is long enough to be a token.
+fn secret_in_authority(authority: &str) -> Option<&str> {
+    let (login, _host) = authority.rsplit_once('@')?;
+    let (user, password) = login.split_once(':').unwrap_or((login, ""));
+    // With GitHub's placeholder for a password, the token is the user name.
+    if !password.is_empty() && password != "x-oauth-basic" {
+        return Some(password);
+    }
+    (user.len() >= MIN_BARE_TOKEN_LENGTH).then_some(user)
+}
+
+/// The secrets among `key=value` settings, as in a connection string or the query of a URL.
+fn secrets_in_settings(value: &str) -> Vec<String> {
+    value
+        .split([';', '&', '?', ' '])
+        .filter_map(|setting| setting.split_once('='))
+        .filter(|(key, _)| is_named_like_a_secret(key))
+        .map(|(_, secret)| secret.to_owned())
+        .collect()
+}
+
 fn is_named_like_a_secret(name: &str) -> bool {
     let name = name.to_uppercase();
-    let words: Vec<_> = name
+    // A number at the end of a word is ignored, as in `HF_TOKEN2`.
+    let words: Vec<&str> = name
         .split(['_', '-'])
         .map(|word| word.trim_end_matches(char::is_numeric))
         .collect();
-    let is_secret = |(place, word): (usize, &&str)| {
-        let is_harmless_key = word.starts_with("KEY")
-            && place > 0
-            && KEYS_THAT_OPEN_NOTHING.contains(&words[place - 1]);
-        SECRET_ENDINGS.iter().any(|ending| word.ends_with(ending))
-            || words.len() > 1 && SECRET_WORDS.contains(word) && !is_harmless_key
-    };
-    words.iter().enumerate().any(is_secret)
-        && !words.last().is_some_and(|last| DESCRIPTIONS.contains(last))
-}
-
-fn secret_of_login(authority: &str) -> Option<&str> {
-    let (login, _host) = authority.rsplit_once('@')?;
-    match login.split_once(':') {
-        Some((_user, password)) if !password.is_empty() && password != "x-oauth-basic" => {
-            Some(password)
-        }
-        Some((user, _)) => Some(user).filter(|user| user.len() >= SHORTEST_BARE_TOKEN),
-        None => Some(login).filter(|user| user.len() >= SHORTEST_BARE_TOKEN),
+    if words
+        .last()
+        .is_some_and(|last| METADATA_WORDS.contains(last))
+    {
+        return false;
     }
+    (0..words.len()).any(|index| word_marks_a_secret(&words, index))
 }
 
-/// As JSON, Python's `repr` and URLs write a text.
-fn escaped_forms(text: &str) -> Vec<String> {
-    let quoted = serde_json::Value::from(text).to_string();
-    let json = &quoted[1..quoted.len() - 1];
-    let as_ascii = |unit: u16| match u8::try_from(unit) {
-        Ok(byte) if byte.is_ascii() => char::from(byte).to_string(),
-        _ => format!("\\u{unit:04x}"),
-    };
-    let repr = json.replace("\\\"", "\"");
-    let in_url = utf8_percent_encode(text, RESERVED_IN_URLS).to_string();
-    vec![
-        json.to_owned(),
-        json.encode_utf16().map(as_ascii).collect(),
-        repr.replace('\'', "\\'"),
-        repr,
-        form_urlencoded::byte_serialize(text.as_bytes()).collect(),
-        in_url.replace("%20", "+"),
-        in_url.replace("%2F", "/"),
-        in_url,
-    ]
-}
-
-/// The texts to mask for one secret: it, its lines, their escaped forms, and pieces of each in case it is cut short.
-pub fn pieces(secret: &str) -> Vec<String> {
-    let secret = secret.trim();
-    let lines = secret
-        .lines()
-        .map(str::trim)
-        .filter(|line| line.len() >= SHORTEST_SECRET);
-    let mut pieces = Vec::new();
-    for text in lines.chain([secret]) {
-        pieces.extend(escaped_forms(text));
-        pieces.push(text.to_owned());
-        // Pieces of a text with spaces, such as a key file's, would be common words.
-        if !text.contains(char::is_whitespace) {
-            let characters: Vec<_> = text.chars().collect();
-            pieces.extend(characters.chunks_exact(PIECE_LENGTH).map(String::from_iter));
-            pieces.extend(
-                characters
-                    .rchunks_exact(PIECE_LENGTH)
-                    .map(String::from_iter),
-            );
-        }
+fn word_marks_a_secret(words: &[&str], index: usize) -> bool {
+    let word = words[index];
+    if SECRET_ENDINGS.iter().any(|ending| word.ends_with(ending)) {
+        return true;
     }
-    pieces.sort();
-    pieces.dedup();
-    pieces
+    let is_harmless_key =
+        word.starts_with("KEY") && index > 0 && HARMLESS_KEY_KINDS.contains(&words[index - 1]);
+    words.len() > 1 && SECRET_WORDS.contains(&word) && !is_harmless_key
 }

@@ -1,48 +1,58 @@
-//! Standard output and error. A reader that has stopped reading holds up neither a run nor its cancel.
+//! Writes to stdout and stderr. A reader that has stopped reading blocks neither a run nor its
+//! cancellation, because background threads do the writing.
 
-mod outlet;
+mod queued_stream;
 
 use std::io::ErrorKind;
 
 use super::secrets;
 use crate::error::{OrMachine, Result};
-use outlet::Outlet;
+use queued_stream::QueuedStream;
 
-pub use outlet::stop_waiting_for_readers;
+pub use queued_stream::stop_waiting_for_readers;
 
-static STDOUT: Outlet = Outlet::new(rustix::stdio::stdout());
-static STDERR: Outlet = Outlet::new(rustix::stdio::stderr());
+static STDOUT: QueuedStream = QueuedStream::new(rustix::stdio::stdout());
+static STDERR: QueuedStream = QueuedStream::new(rustix::stdio::stderr());
 
-/// Writes to standard output, and waits for that. A reader that left early, as `head` does, is no fault.
+/// Writes to stdout, and waits until the text is written. A reader that closes the pipe early, as
+/// `head` does, is no error.
 pub fn print(text: &str) -> Result<()> {
+    // Both streams often go to one terminal, where earlier messages must appear first.
     drain();
-    STDOUT.send(text.into());
-    match STDOUT.drain() {
+    STDOUT.enqueue(text.as_bytes());
+    match STDOUT.flush() {
         Err(cause) if cause.kind() == ErrorKind::BrokenPipe => Ok(()),
         written => written.or_machine(|| "write to standard output"),
     }
 }
 
 pub fn print_json(document: &impl serde::Serialize) -> Result<()> {
-    print(&(serde_json::to_string_pretty(document).or_machine(|| "write JSON")? + "\n"))
+    let json = serde_json::to_string_pretty(document).or_machine(|| "write JSON")?;
+    print(&(json + "\n"))
 }
 
-/// A line on standard error, which may be closed. It does not wait.
+/// Queues a line for stderr, with secrets masked. This never blocks or fails, even if stderr is
+/// closed.
+#[deprecated = "eprint_line"]
 pub fn say(text: &str) {
     show(&format!("{text}\n"));
 }
 
-/// As [`say`], with no line end added.
+/// Like [`eprint_line`], but adds no newline.
+#[deprecated = "eprint_text"]
 pub fn show(text: &str) {
     pass_on(secrets::mask(text).as_bytes());
 }
 
-/// As [`show`], for output of another process that has been masked already.
+/// Like [`eprint_text`], but for another process's output, whose secrets the caller has masked.
+#[deprecated = "eprint_already_masked"]
 pub fn pass_on(bytes: &[u8]) {
-    STDERR.send_or_drop(bytes);
+    STDERR.enqueue_unless_full(bytes);
 }
 
-/// Waits until standard error has all that was said. Call it before the process ends, or another gets the stream.
+/// Waits until everything that is queued for stderr is written. Call this before the process exits,
+/// and before another process gets the stream.
+#[deprecated = "flush_stderr"]
 pub fn drain() {
-    STDERR.drain().ok();
+    STDERR.flush().ok();
 }

@@ -1,245 +1,150 @@
-//! Runs one test's process, passing its output on and reading it on the way.
+//! Runs the process of one test, and finds out how it ended and what it left behind.
 
 use std::ffi::OsStr;
-use std::io::{self, PipeReader, Read, Write};
+use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::{Errno, ioctl_fionread, retry_on_intr};
-use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, wait};
+use rustix::io::{Errno, retry_on_intr};
+use rustix::process::{Pid, WaitOptions, wait};
 
-use crate::host::clock::Stopwatch;
+use super::output::OutputForwarder;
+pub use super::timer::{Limit, Timer};
 
-/// The most of one line that is looked at. All of it is passed on.
-const LINE_LIMIT: usize = 1000;
+/// How often to check whether the test has exited. EOF does not always tell, because another
+/// process may hold the test's output open.
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+/// The first pause after EOF. A process usually exits just after it closes its output, so the
+/// pauses start this short, and double up to [`POLL_INTERVAL`].
+const FIRST_PAUSE: Duration = Duration::from_micros(20);
+/// How long a test's children may outlive it before they count as left behind.
+const LEAK_DELAY: Duration = Duration::from_millis(100);
 
-/// How often to look for the test's end while something else holds its output open.
-const TICK: Duration = Duration::from_millis(50);
-
-/// How long a test's own children may take to follow it out.
-const STRAGGLERS: Duration = Duration::from_millis(100);
-
+/// How a test's process ended.
+#[deprecated = "ChildEnd"]
 pub struct Ended {
     pub status: ExitStatus,
+    #[deprecated = "duration"]
     pub took: Duration,
+    /// Whether processes that the test started were still running after it.
     pub left_processes: bool,
-    /// It ran into [`Limits::time`].
+    /// Whether the process was signalled because [`Limits::time`] had passed.
     pub timed_out: bool,
-    /// Its output was still open at the end of [`Limits::open_output`].
+    /// Whether the output was still open at the end of [`Limits::open_output`].
     pub left_output_open: bool,
 }
 
+/// The limits for one test's process. By default there are none.
 #[derive(Clone, Copy, Default)]
 pub struct Limits {
-    /// Only for a process that leads a process group.
+    /// How long the process may run. With a limit, the command must start its own process group.
     pub time: Option<Limit>,
-    /// How long to wait, after the process has ended, for its children to close its output.
+    /// How long to wait, after the process has exited, for its children to close its output.
     pub open_output: Option<Duration>,
 }
 
-/// A process group gets SIGTERM after so long, and SIGKILL after the grace.
-#[derive(Clone, Copy)]
-pub struct Limit {
-    pub after: Duration,
-    pub grace: Duration,
-}
-
-/// Holds a process group to a [`Limit`].
-pub struct Timer {
-    leader: Pid,
-    began: Stopwatch,
-    limit: Option<Limit>,
-    pub expired: bool,
-}
-
-impl Timer {
-    pub fn new(leader: Pid, limit: Option<Limit>) -> Self {
-        Self {
-            leader,
-            began: Stopwatch::start(),
-            limit,
-            expired: false,
-        }
-    }
-
-    /// Sends the signal that is due, if any. Returns the time until the next one. The leader must not be reaped yet.
-    pub fn enforce(&mut self) -> Duration {
-        let Some(Limit { after, grace }) = self.limit else {
-            return Duration::MAX;
-        };
-        let due = if self.expired {
-            after.saturating_add(grace)
-        } else {
-            after
-        };
-        let left = due.saturating_sub(self.began.elapsed());
-        if !left.is_zero() {
-            return left;
-        }
-        let is_final = self.expired || grace.is_zero();
-        // This fails only if the group has just ended, or is another user's, as under sudo.
-        kill_process_group(
-            self.leader,
-            if is_final { Signal::KILL } else { Signal::TERM },
-        )
-        .ok();
-        self.expired = true;
-        if is_final {
-            self.limit = None;
-        }
-        grace
-    }
-}
-
-/// `program` behind the suite's wrapper, which may be named relative to the suite's root.
+/// A command that runs `program` under the suite's wrapper, if there is one.
+#[deprecated = "wrapped_command"]
 pub fn wrapped(wrapper: &[String], program: impl AsRef<OsStr>) -> io::Result<Command> {
-    let Some((first, rest)) = wrapper.split_first() else {
+    let Some((wrapper_program, wrapper_args)) = wrapper.split_first() else {
         return Ok(Command::new(program));
     };
-    let mut command = Command::new(if first.contains('/') {
-        std::path::absolute(first)?
+    // A wrapper's path is relative to the suite's root, which is the worker's current folder. The
+    // test may run in another folder.
+    let mut command = if wrapper_program.contains('/') {
+        Command::new(std::path::absolute(wrapper_program)?)
     } else {
-        first.into()
-    });
-    command.args(rest).arg(program);
+        Command::new(wrapper_program)
+    };
+    command.args(wrapper_args).arg(program);
     Ok(command)
 }
 
-/// Calls `watch` with each line that the process prints to either stream.
-pub fn run(mut command: Command, limits: Limits, watch: impl FnMut(&str)) -> io::Result<Ended> {
+/// Runs the command until it exits. Its stdout and stderr are forwarded to the worker's stderr, and
+/// `on_line` is called with each of their lines.
+pub fn run(mut command: Command, limits: Limits, on_line: impl FnMut(&str)) -> io::Result<Ended> {
     let began = Instant::now();
     let (pipe, writer) = io::pipe()?;
-    let pid = Pid::from_child(&command.stdout(writer.try_clone()?).stderr(writer).spawn()?);
+    command.stdout(writer.try_clone()?).stderr(writer);
+    let pid = Pid::from_child(&command.spawn()?);
+    // The command owns this process's copies of the write end, which would prevent EOF.
     drop(command);
+
     let mut timer = Timer::new(pid, limits.time);
-    let mut output = Output {
-        pipe,
-        is_open: true,
-        line: Vec::new(),
-        watch,
-    };
-    let mut pause = Duration::from_micros(20);
-    let status = loop {
-        let until_signal = timer.enforce();
-        if output.is_open {
-            output.pass_on_within(TICK.min(until_signal))?;
-        } else if limits.time.is_some() {
-            // A process usually ends just after its output does, so the first pauses are short.
-            std::thread::sleep(pause.min(until_signal));
-            pause = TICK.min(pause * 2);
-        }
-        // Orphans are reaped too: a test may be waiting for one to disappear.
-        let may_block = !output.is_open && limits.time.is_none();
-        let options = if may_block {
-            WaitOptions::empty()
-        } else {
-            WaitOptions::NOHANG
-        };
-        match retry_on_intr(|| wait(options))? {
-            Some((ended, status)) if ended == pid => break ExitStatus::from_raw(status.as_raw()),
-            _ => {}
-        }
-    };
-    let took = began.elapsed();
-    let left_output_open = match limits.open_output {
-        Some(period) => output.stays_open_for(period)?,
-        None => false,
-    };
-    let left_processes = children_outlive(STRAGGLERS)?;
+    let mut output = OutputForwarder::new(pipe, on_line);
+    let status = wait_for_exit(pid, limits, &mut timer, &mut output)?;
+    let elapsed = began.elapsed();
+
+    let mut left_output_open = false;
+    if let Some(timeout) = limits.open_output {
+        output.forward_until_closed(timeout)?;
+        left_output_open = output.is_open();
+    }
+    let left_processes = has_children_after(LEAK_DELAY)?;
     output.finish()?;
     Ok(Ended {
         status,
-        took,
+        took: elapsed,
         left_processes,
         timed_out: timer.expired,
         left_output_open,
     })
 }
 
-fn children_outlive(grace: Duration) -> io::Result<bool> {
-    let deadline = Instant::now() + grace;
+/// Forwards the output and enforces the time limit, until the process has exited and is reaped.
+fn wait_for_exit(
+    pid: Pid,
+    limits: Limits,
+    timer: &mut Timer,
+    output: &mut OutputForwarder<impl FnMut(&str)>,
+) -> io::Result<ExitStatus> {
+    let has_time_limit = limits.time.is_some();
+    let mut pause = FIRST_PAUSE;
+    loop {
+        let until_next_signal = timer.enforce();
+        if output.is_open() {
+            output.wait_and_forward(POLL_INTERVAL.min(until_next_signal))?;
+        } else if has_time_limit {
+            std::thread::sleep(pause.min(until_next_signal));
+            pause = POLL_INTERVAL.min(pause * 2);
+        }
+
+        // A blocking wait would let the pipe fill up, or let the time limit pass unnoticed.
+        let options = if output.is_open() || has_time_limit {
+            WaitOptions::NOHANG
+        } else {
+            WaitOptions::empty()
+        };
+        // This reaps any child, because the test may be waiting for an orphan's pid to disappear.
+        if let Some((reaped_pid, status)) = retry_on_intr(|| wait(options))?
+            && reaped_pid == pid
+        {
+            return Ok(ExitStatus::from_raw(status.as_raw()));
+        }
+    }
+}
+
+/// Reaps the worker's children as they exit, and returns whether any is left after `timeout`.
+fn has_children_after(timeout: Duration) -> io::Result<bool> {
+    let deadline = Instant::now() + timeout;
     loop {
         match wait(WaitOptions::NOHANG) {
             Err(Errno::CHILD) => return Ok(false),
             Err(cause) => return Err(cause.into()),
-            Ok(Some(_)) => {}
+            Ok(Some(_reaped)) => {}
             Ok(None) if Instant::now() >= deadline => return Ok(true),
-            Ok(None) => std::thread::sleep(grace / 50),
+            Ok(None) => std::thread::sleep(timeout / 50),
         }
     }
 }
 
-struct Output<W> {
-    pipe: PipeReader,
-    is_open: bool,
-    line: Vec<u8>,
-    watch: W,
-}
-
-impl<W: FnMut(&str)> Output<W> {
-    fn pass_on_within(&mut self, patience: Duration) -> io::Result<()> {
-        let patience = Timespec::try_from(patience).map_err(io::Error::other)?;
-        if retry_on_intr(|| {
-            poll(
-                &mut [PollFd::new(&self.pipe, PollFlags::IN)],
-                Some(&patience),
-            )
-        })? > 0
-        {
-            self.is_open = self.pass_on()? > 0;
-        }
-        Ok(())
-    }
-
-    fn stays_open_for(&mut self, period: Duration) -> io::Result<bool> {
-        let began = Instant::now();
-        while self.is_open {
-            self.pass_on_within(period.saturating_sub(began.elapsed()))?;
-            if began.elapsed() >= period {
-                break;
-            }
-        }
-        Ok(self.is_open)
-    }
-
-    fn pass_on(&mut self) -> io::Result<usize> {
-        let mut buffer = [0; 1 << 16];
-        let count = self.pipe.read(&mut buffer)?;
-        // Standard error, since Rust buffers the other.
-        io::stderr().write_all(&buffer[..count])?;
-        for piece in buffer[..count].split_inclusive(|&byte| byte == b'\n') {
-            self.line
-                .extend(piece.iter().take(LINE_LIMIT - self.line.len()));
-            if piece.ends_with(b"\n") {
-                self.end_line();
-            }
-        }
-        Ok(count)
-    }
-
-    fn end_line(&mut self) {
-        (self.watch)(String::from_utf8_lossy(&self.line).trim_end());
-        self.line.clear();
-    }
-
-    /// Takes what is in the pipe now, and no more: a process that was left behind may write for ever.
-    fn finish(mut self) -> io::Result<()> {
-        let mut waiting = ioctl_fionread(&self.pipe)? as usize;
-        while waiting > 0 {
-            waiting = waiting.saturating_sub(self.pass_on()?);
-        }
-        self.end_line();
-        Ok(())
-    }
-}
-
-/// Why a child has no exit code.
+/// Says which signal killed a process that has no exit code, as in "killed by SIGSEGV".
+#[deprecated = "describe_fatal_signal"]
 pub fn killed(status: ExitStatus) -> String {
     let number = status.signal().unwrap_or_default();
-    signal_hook::low_level::signal_name(number)
-        .map_or(format!("killed by signal {number}"), |name| {
-            format!("killed by {name}")
-        })
+    match signal_hook::low_level::signal_name(number) {
+        Some(name) => format!("killed by {name}"),
+        None => format!("killed by signal {number}"),
+    }
 }

@@ -1,18 +1,13 @@
-//! Profiles: what each kind of server is told, and which of the files that it writes are kept, and where.
+//! Records a profile of an SGLang or vLLM server while a test runs. Start reading in [`recorder`].
+//!
+//! [`request`] translates the profiler's settings for each kind of server, and [`traces`] decides
+//! which of the files that the server wrote are kept, and where. Neither does any I/O.
 
 pub mod recorder;
+mod recording;
 pub mod request;
 #[cfg(test)]
 mod tests;
 pub mod traces;
 
-use std::path::PathBuf;
-
-use serde::{Deserialize, Serialize};
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Recording {
-    pub files: Vec<PathBuf>,
-    /// Why it is not what was asked for.
-    pub trouble: Option<String>,
-}
+pub use recording::Recording;

@@ -1,4 +1,6 @@
-//! Sorts the files that a profiler wrote, by their names.
+//! Decides, by their names, which of a profiler's files to keep and where to put them.
+//!
+//! A stage in this file is the model's prefill or decode phase, not a stage of CI.
 
 use std::sync::LazyLock;
 
@@ -7,77 +9,98 @@ use regex::Regex;
 use super::request::is_by_stage;
 use crate::project::config::profiler::{ModelStage, Profiler};
 
-/// It leaves room for a count within a file name's 255 bytes.
-const LONGEST_NAME: usize = 150;
+/// The longest name of a test's folder. It leaves room for a suffix such as `+2` within the 255
+/// bytes that a file name may have.
+const MAX_FOLDER_NAME_LENGTH: usize = 150;
 
-/// SGLang writes `-DP-1`, and vLLM `dp1_`.
-static REPLICA: LazyLock<Regex> =
+/// Finds the number of the data-parallel replica in a file name. SGLang writes it as `-DP-1`, and
+/// vLLM as `dp1_`.
+static REPLICA_NUMBER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?i)(?:^|[-_])dp-?([0-9]+)").expect("a valid pattern"));
 
+/// The result of [`select`].
 #[derive(Debug, PartialEq)]
-pub struct Sorted<'n> {
-    /// Each file to keep, after the folder of its replica.
-    pub kept: Vec<(String, &'n str)>,
-    /// What was asked for and is not there, such as "decode trace".
+pub struct Selection<'n> {
+    pub kept: Vec<KeptFile<'n>>,
+    /// A trace that was asked for but not written, such as "decode trace".
     pub missing: Option<String>,
 }
 
-/// SGLang records both stages whichever were asked for, so the others are dropped here.
-pub fn sort<'n>(profiler: &Profiler, names: &'n [String]) -> Sorted<'n> {
-    let wanted = if is_by_stage(profiler) {
-        &profiler.stages[..]
+/// A file that belongs in the profile.
+#[derive(Debug, PartialEq)]
+pub struct KeptFile<'n> {
+    /// The name of the folder for the replica that wrote the file, such as `replica0`.
+    pub replica: String,
+    pub name: &'n str,
+}
+
+/// Chooses the files to keep. SGLang records both stages whichever were asked for, so the traces of
+/// the other stage are dropped here.
+pub fn select<'n>(profiler: &Profiler, names: &'n [String]) -> Selection<'n> {
+    // An empty list means that all traces are wanted.
+    let wanted_stages: &[ModelStage] = if is_by_stage(profiler) {
+        &profiler.stages
     } else {
         &[]
     };
-    // A stage that the stop cuts short has no name. Prefill's trace is written as decode begins.
-    let stage = |name: &str| {
-        let is_prefill = |other: &String| {
-            replica(other) == replica(name) && named(other) == Some(ModelStage::Prefill)
-        };
-        named(name).unwrap_or(if names.iter().any(is_prefill) {
-            ModelStage::Decode
-        } else {
-            ModelStage::Prefill
-        })
-    };
-    let keeps =
-        |name: &&String| wanted.is_empty() || !is_trace(name) || wanted.contains(&stage(name));
-    let kept: Vec<_> = names
-        .iter()
-        .filter(keeps)
-        .map(|name| (replica(name), name.as_str()))
-        .collect();
-    let traces = || {
-        kept.iter()
-            .map(|&(_, name)| name)
-            .filter(|name| is_trace(name))
-    };
-    let missing = match wanted
-        .iter()
-        .find(|&&one| !traces().any(|name| stage(name) == one))
-    {
-        Some(stage) => Some(format!("{} trace", stage.name())),
-        None => traces().next().is_none().then(|| "trace".to_owned()),
-    };
-    Sorted { kept, missing }
+
+    let mut kept = Vec::new();
+    let mut kept_stages = Vec::new();
+    for name in names {
+        if is_model_trace(name) {
+            let stage = stage_of_trace(name, names);
+            if !wanted_stages.is_empty() && !wanted_stages.contains(&stage) {
+                continue;
+            }
+            kept_stages.push(stage);
+        }
+        kept.push(KeptFile {
+            replica: replica_folder(name),
+            name,
+        });
+    }
+    Selection {
+        kept,
+        missing: missing_trace(wanted_stages, &kept_stages),
+    }
+}
+
+/// Names the first trace that is missing. `kept_stages` has the stage of each trace that is kept.
+fn missing_trace(wanted_stages: &[ModelStage], kept_stages: &[ModelStage]) -> Option<String> {
+    for stage in wanted_stages {
+        if !kept_stages.contains(stage) {
+            return Some(format!("{} trace", stage.name()));
+        }
+    }
+    if kept_stages.is_empty() {
+        return Some("trace".to_owned());
+    }
+    None
 }
 
 /// vLLM also writes a table, and a trace of its front end, which shows nothing of the model.
-fn is_trace(name: &str) -> bool {
+fn is_model_trace(name: &str) -> bool {
     name.contains(".trace.json") && !name.contains(".async_llm.")
 }
 
-fn replica(name: &str) -> String {
-    format!(
-        "replica{}",
-        REPLICA
-            .captures(name)
-            .as_ref()
-            .map_or("0", |found| &found[1])
-    )
+fn stage_of_trace(name: &str, all_names: &[String]) -> ModelStage {
+    if let Some(stage) = stage_in_name(name) {
+        return stage;
+    }
+    // The name has no stage if stopping the profiler cut that stage short. The prefill trace is
+    // written when decode begins, so if this replica has one, the unnamed trace is of decode.
+    let replica = replica_folder(name);
+    let replica_has_prefill_trace = all_names.iter().any(|other| {
+        stage_in_name(other) == Some(ModelStage::Prefill) && replica_folder(other) == replica
+    });
+    if replica_has_prefill_trace {
+        ModelStage::Decode
+    } else {
+        ModelStage::Prefill
+    }
 }
 
-fn named(name: &str) -> Option<ModelStage> {
+fn stage_in_name(name: &str) -> Option<ModelStage> {
     name.to_lowercase()
         .split(['-', '.'])
         .find_map(|word| match word {
@@ -87,15 +110,25 @@ fn named(name: &str) -> Option<ModelStage> {
         })
 }
 
-/// A test's id as the name of a folder that is not hidden, and that a shell and an artifact store take as it is.
+fn replica_folder(file_name: &str) -> String {
+    match REPLICA_NUMBER.captures(file_name) {
+        Some(captures) => format!("replica{}", &captures[1]),
+        None => "replica0".to_owned(),
+    }
+}
+
+/// Turns a test's id into the name of a folder that is not hidden, and that shells and artifact
+/// stores accept without escaping. A long name keeps its end.
 pub fn folder_name(test: &str) -> String {
-    let words =
-        test.split(|letter: char| !letter.is_ascii_alphanumeric() && !"_.".contains(letter));
-    let name = words
-        .filter(|word| !word.is_empty())
-        .collect::<Vec<_>>()
-        .join("-");
-    let name = name[name.len().saturating_sub(LONGEST_NAME)..].trim_start_matches(['.', '-']);
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '.';
+    let segments: Vec<&str> = test
+        .split(|c| !is_allowed(c))
+        .filter(|segment| !segment.is_empty())
+        .collect();
+    let full_name = segments.join("-");
+
+    let excess_length = full_name.len().saturating_sub(MAX_FOLDER_NAME_LENGTH);
+    let name = full_name[excess_length..].trim_start_matches(['.', '-']);
     if name.is_empty() {
         "test".to_owned()
     } else {
