@@ -1,22 +1,20 @@
-//! `ci-run split`
+//! `ci-run split`: divides test ids into parts by their recorded times, without a project file.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Diagnostic, Error, Result, exit};
 use crate::host::files::{read_own_text, read_stream, read_text};
 use crate::host::streams::{print, print_json, say};
-use crate::plan::balance::{Item, MAX_PARTS, Unreachable, balance, fewest_parts};
-use crate::plan::estimate::{Estimate, estimate};
-use crate::plan::format::{Layout, Part};
+use crate::plan::balance::MAX_PARTS;
+use crate::plan::format::Part;
 use crate::plan::id_file;
+use crate::plan::split::{MissedTarget, divide_ids};
 use crate::plan::stage::Parts;
 use crate::project::durations::Durations;
 use crate::project::syntax::values::Time;
 use crate::results::report::overview;
 use crate::results::report::text::time;
 use crate::run::part_choice::{PartChoice, PartCount};
-use crate::runners::test_id::TestId;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -26,7 +24,8 @@ pub struct Args {
     /// Recorded times, in ci-run's format or pytest-split's
     #[arg(long, value_name = "FILE")]
     durations: PathBuf,
-    /// The number of parts, or auto for the fewest that meet --target [default: with --part auto, the CI system's]
+    /// The number of parts, or auto for the fewest that meet --target [default: with --part auto,
+    /// the CI system's]
     #[arg(long, value_name = "N", required_unless_present = "part")]
     parts: Option<PartCount>,
     /// With --parts auto, the longest that a part may take, such as 30m
@@ -35,7 +34,8 @@ pub struct Args {
     /// The tests, one id a line; - is standard input [default: all that have durations]
     #[arg(long, value_name = "FILE")]
     ids: Option<PathBuf>,
-    /// Print this part's ids, one a line: 2, part2, or auto for that of the CI system's parallel job
+    /// Print this part's ids, one a line: 2, part2, or auto for that of the CI system's parallel
+    /// job
     #[arg(long, value_name = "K")]
     part: Option<PartChoice>,
     /// Print the plan as JSON; with --part, only that part is in it
@@ -44,104 +44,61 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let durations = Durations::parse(
-        &args.durations.display().to_string(),
-        &read_own_text(&args.durations)?,
-    )?;
-    let listed = args.ids.as_deref().map(read_ids).transpose()?;
-    let listed = listed
-        .map(|(name, text)| id_file::parse(&name, &text))
-        .transpose()?;
-    let ids: Vec<_> = match &listed {
-        Some(ids) => ids.iter().map(|id| TestId::guess(id)).collect(),
-        None => durations.tests.keys().map(|id| TestId::guess(id)).collect(),
-    };
-    let ids: Vec<_> = ids.iter().collect();
-    let (items, setup) = items(&ids, &durations);
-    let plan = balance(&items, &setup, count_parts(&args, &ids, &items, &setup)?);
-    let owned = |&index: &usize| ids[index].to_string();
-    let parts =
-        (plan.parts.iter().zip(plan.estimates).enumerate()).map(|(number, (members, seconds))| {
-            Part::new(number, seconds, members.iter().map(owned).collect())
-        });
-    let mut layout = Layout::new(
-        parts.collect(),
-        plan.lower_bound,
-        plan.bound_by.as_ref().map(owned),
-    );
+    let durations_text = read_own_text(&args.durations)?;
+    let durations = Durations::parse(&args.durations.display().to_string(), &durations_text)?;
+    let ids = args.ids.as_deref().map(read_ids).transpose()?;
+    let parts = requested_parts(&args)?;
 
-    if let Some(name) = args.part {
-        layout.parts = vec![layout.parts.swap_remove(name.among(layout.parts.len())?)];
+    let divided = divide_ids(ids.as_deref(), &durations, parts).map_err(missed_target_error)?;
+
+    let mut partition = divided.partition;
+    if let Some(choice) = args.part {
+        let number = choice.among(partition.parts.len())?;
+        partition.parts = vec![partition.parts.swap_remove(number)];
     }
-    match (args.json, args.part) {
-        (true, _) => print_json(&layout),
-        (false, Some(_)) => print_ids(&layout.parts[0]),
-        (false, None) => print(&overview::of_layout(
-            &layout,
-            items.iter().filter(|item| !item.recorded).count(),
-        )),
-    }?;
+    if args.json {
+        print_json(&partition)?;
+    } else if args.part.is_some() {
+        print_ids(&partition.parts[0])?;
+    } else {
+        print(&overview::of_layout(&partition, divided.guessed_count))?;
+    }
     Ok(exit::GREEN)
 }
 
-/// The name to use in messages, and the text.
-fn read_ids(path: &Path) -> Result<(String, String)> {
-    if path != Path::new("-") {
-        return Ok((path.display().to_string(), read_text(path)?));
+/// Reads the file of `--ids`, where `-` stands for standard input.
+fn read_ids(path: &Path) -> Result<Vec<String>> {
+    if path == Path::new("-") {
+        let name = "standard input";
+        let text = read_stream(std::io::stdin(), name.as_ref())?;
+        return Ok(id_file::parse(name, &text)?);
     }
-    let name = "standard input";
-    Ok((
-        name.to_owned(),
-        read_stream(std::io::stdin(), name.as_ref())?,
-    ))
+    let text = read_text(path)?;
+    Ok(id_file::parse(&path.display().to_string(), &text)?)
 }
 
-/// Ids alone say nothing of servers or GPUs, so the groups are files and classes.
-fn items(ids: &[&TestId], durations: &Durations) -> (Vec<Item>, Vec<f64>) {
-    let (mut numbers, mut setup) = (HashMap::new(), Vec::new());
-    let mut items = Vec::with_capacity(ids.len());
-    for (id, Estimate { seconds, recorded }) in ids.iter().zip(estimate(ids, durations)) {
-        let number = |group| {
-            *numbers.entry(group).or_insert_with(|| {
-                setup.push(durations.setup.get(group).copied().unwrap_or(0.0));
-                setup.len() as u32 - 1
-            })
-        };
-        let groups = id.setup_groups().map(number).collect();
-        items.push(Item {
-            seconds,
-            recorded,
-            groups,
-            gpus: 0,
-        });
-    }
-    (items, setup)
-}
-
-fn count_parts(args: &Args, ids: &[&TestId], items: &[Item], setup: &[f64]) -> Result<usize> {
-    let jobs = args.part.map(PartChoice::total).transpose()?.flatten();
-    let parts = args.parts.or(jobs.map(PartCount::Exactly));
-    let parts = parts
-        .ok_or_else(|| Error::input("give --parts: nothing else says how many parts there are"))?;
-    let target = match parts.with_target(args.target.map(|time| time.0))? {
-        Parts::Exactly(count) => return Ok(count),
-        Parts::Within(target) => target.as_secs_f64(),
+/// Without `--parts`, `--part auto` takes the number of parts from the CI system.
+fn requested_parts(args: &Args) -> Result<Parts> {
+    let ci_job_count = match args.part {
+        Some(choice) => choice.total()?,
+        None => None,
     };
-    fewest_parts(items, setup, target).map_err(|Unreachable { seconds, item }| {
-        let cause = match item {
-            Some(index) => format!(
-                "{} alone takes {}, with its set-up",
-                ids[index],
-                time(seconds)
-            ),
-            None => format!(
-                "{MAX_PARTS} parts, the most there can be, take {}",
-                time(seconds)
-            ),
-        };
-        let message = format!("no plan meets the target of {}: {cause}", time(target));
-        Diagnostic::new(message).help("raise --target").into()
-    })
+    let Some(count) = args.parts.or(ci_job_count.map(PartCount::Exactly)) else {
+        return Err(Error::input(
+            "give --parts: nothing else says how many parts there are",
+        ));
+    };
+    count.with_target(args.target.map(|target| target.0))
+}
+
+fn missed_target_error(missed: MissedTarget) -> Diagnostic {
+    let best_time = time(missed.best_seconds);
+    let cause = match missed.slow_test {
+        Some(id) => format!("{id} alone takes {best_time}, with its set-up"),
+        None => format!("{MAX_PARTS} parts, the most there can be, take {best_time}"),
+    };
+    let target = time(missed.target_seconds);
+    Diagnostic::new(format!("no plan meets the target of {target}: {cause}")).help("raise --target")
 }
 
 fn print_ids(part: &Part) -> Result<()> {
@@ -151,11 +108,6 @@ fn print_ids(part: &Part) -> Result<()> {
             part.name
         ));
     }
-    print(
-        &part
-            .tests
-            .iter()
-            .flat_map(|id| [id, "\n"])
-            .collect::<String>(),
-    )
+    let lines: String = part.tests.iter().flat_map(|id| [id, "\n"]).collect();
+    print(&lines)
 }

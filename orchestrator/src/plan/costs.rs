@@ -1,76 +1,84 @@
-//! What each selected test costs, in the balancer's terms, and the order of a part.
+//! The time, requirements and tie of each selected test, and the workload that they make for the
+//! balancer.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use indexmap::{IndexMap, IndexSet};
+use index_vec::IndexVec;
+use indexmap::IndexMap;
 
-use super::balance::Item;
-use super::estimate::{Estimate, estimate};
+use super::balance::{GroupTable, ItemIndex, WorkItem, Workload};
+use super::estimate::{Estimate, estimate_all};
 use super::needs::{Need, Requirement, server_group, share_within_ties};
 use super::select::catalog::Catalog;
-use super::select::selection::Selected;
-use super::ties::ties;
+use super::select::selection::{PerTest, Selected, SelectedIndex};
+use super::ties::{Tie, find_ties};
 use crate::project::config::Config;
 use crate::project::config::stage::Stage;
 use crate::project::durations::Durations;
 
-/// A change of need means a new worker. Nothing records what that costs, and this much keeps needs together.
-const NEW_WORKER_S: f64 = 1.0;
+/// The assumed cost of the new worker that a change of resource needs requires. Nothing records the
+/// real cost, and this value is enough to keep tests with equal needs together.
+const NEW_WORKER_SECONDS: f64 = 1.0;
 
-/// Its vectors run parallel to the selected tests.
+/// What planning must know about each selected test.
 pub struct Costs<'c> {
-    tests: &'c [Selected<'c>],
-    config: &'c Config,
+    pub tests: &'c PerTest<Selected<'c>>,
+    pub config: &'c Config,
     durations: &'c Durations,
-    pub estimates: Vec<Estimate>,
-    /// The first of the tests that each is tied to.
-    pub ties: Vec<Option<usize>>,
-    requirements: Vec<Requirement>,
+    pub estimates: PerTest<Estimate>,
+    pub ties: PerTest<Option<Tie>>,
+    /// The requirements of each test, including those of the tests that it is tied to.
+    pub requirements: PerTest<Requirement>,
 }
 
-/// What the balancer shares out: one item for each test, or for each tie of tests.
-pub struct Units {
-    pub items: Vec<Item>,
-    /// The set-up of the groups that the items refer to.
-    pub setup: Vec<f64>,
-    /// The tests of each item.
-    pub members: Vec<Vec<usize>>,
+/// A workload with one item for each tie, and one for each test that is in no tie.
+pub struct TestWorkload {
+    pub workload: Workload,
+    pub tests_of_item: IndexVec<ItemIndex, Vec<SelectedIndex>>,
 }
 
+impl TestWorkload {
+    pub fn tests_of(&self, items: &[ItemIndex]) -> Vec<SelectedIndex> {
+        items
+            .iter()
+            .flat_map(|&item| &self.tests_of_item[item])
+            .copied()
+            .collect()
+    }
+}
+
+/// Something that a part sets up once for all of its tests that use it.
 #[derive(PartialEq, Eq, Hash)]
 enum Group<'g> {
+    /// A file, class or server, by its name in the durations file.
     Named(String),
-    Need(&'g Need),
-    /// An isolated test shares nothing.
-    Own(usize),
+    /// The worker for the tests with these needs.
+    Worker(&'g Need),
+    /// The only group of an isolated test, which shares nothing with other tests.
+    Isolated(SelectedIndex),
 }
 
 impl<'c> Costs<'c> {
     pub fn new(
         catalog: &'c Catalog,
         stage: &Stage,
-        tests: &'c [Selected],
+        tests: &'c PerTest<Selected>,
         durations: &'c Durations,
     ) -> Self {
         let config = catalog.config;
-        let mut estimates = estimate(
-            &tests.iter().map(|test| test.id).collect::<Vec<_>>(),
-            durations,
-        );
-        for (index, seconds) in shares_of_entries(tests, durations) {
-            estimates[index] = Estimate {
-                seconds,
-                recorded: true,
-            };
-        }
-        let requirement = |test: &Selected| {
+        let mut estimates: PerTest<Estimate> =
+            estimate_all(tests.iter().map(|test| test.id), durations).into();
+        share_recorded_times_of_entries(tests, durations, &mut estimates);
+
+        let mut requirements = PerTest::with_capacity(tests.len());
+        for test in tests {
             let isolated = test.entries.iter().any(|entry| entry.isolation);
-            Requirement::of(config, stage, test.suite, test.id, isolated)
-        };
-        let mut requirements: Vec<_> = tests.iter().map(requirement).collect();
-        let ties = ties(catalog, tests);
-        share_within_ties(&mut requirements, &ties);
+            requirements.push(Requirement::of(
+                config, stage, test.suite, test.id, isolated,
+            ));
+        }
+        let ties = find_ties(catalog, tests);
+        share_within_ties(requirements.as_raw_slice_mut(), ties.as_raw_slice());
         Self {
             tests,
             config,
@@ -81,164 +89,155 @@ impl<'c> Costs<'c> {
         }
     }
 
-    pub fn is_isolated(&self, test: usize) -> bool {
+    pub fn is_isolated(&self, test: SelectedIndex) -> bool {
         self.requirements[test].isolated
     }
 
-    fn need(&self, test: usize) -> &Need {
+    pub fn resources(&self, test: SelectedIndex) -> &Need {
         &self.requirements[test].need
     }
 
-    /// The test's groups, its file first, each with its recorded set-up.
-    pub fn groups(&self, test: usize) -> impl Iterator<Item = (String, f64)> {
-        let id = self.tests[test].id;
+    /// The ties that any of these tests belong to.
+    pub fn ties_of(&self, tests: impl IntoIterator<Item = SelectedIndex>) -> BTreeSet<Tie> {
+        tests
+            .into_iter()
+            .filter_map(|test| self.ties[test])
+            .collect()
+    }
+
+    pub fn is_in_any_tie(&self, test: SelectedIndex, ties: &BTreeSet<Tie>) -> bool {
+        self.ties[test].is_some_and(|tie| ties.contains(&tie))
+    }
+
+    /// The names of the test's file, class and servers, each with its recorded set-up time.
+    pub fn setup_times(&self, test: SelectedIndex) -> impl Iterator<Item = (String, f64)> {
+        let file_and_class = self.tests[test].id.setup_groups().map(str::to_owned);
         let servers = self.requirements[test]
             .servers
             .iter()
-            .filter_map(|&index| self.config.servers.get_index(index));
-        let own = id.setup_groups().map(str::to_owned);
-        own.chain(servers.map(|(name, _)| server_group(name)))
-            .map(|name| {
-                let seconds = self.durations.setup.get(&name).copied().unwrap_or(0.0);
-                (name, seconds)
-            })
+            .filter_map(|&index| self.config.servers.get_index(index))
+            .map(|(name, _)| server_group(name));
+        file_and_class.chain(servers).map(|name| {
+            let seconds = self.durations.setup.get(&name).copied().unwrap_or(0.0);
+            (name, seconds)
+        })
     }
 
-    pub fn units(&self, tests: &[usize]) -> Units {
-        let mut members: Vec<Vec<usize>> = Vec::new();
-        let mut unit_of_tie = HashMap::new();
-        for &test in tests {
-            let unit = self.ties[test].map_or(members.len(), |tie| {
-                *unit_of_tie.entry(tie).or_insert(members.len())
-            });
-            match members.get_mut(unit) {
-                Some(unit) => unit.push(test),
-                None => members.push(vec![test]),
-            }
-        }
-
-        let mut known = IndexSet::new();
-        let mut setup = Vec::new();
-        let mut number = |(group, seconds)| {
-            let (index, new) = known.insert_full(group);
-            setup.extend(new.then_some(seconds));
-            index as u32
-        };
-        let mixed = tests
+    /// The balancer's input for these tests.
+    pub fn workload(&self, tests: &[SelectedIndex]) -> TestWorkload {
+        let has_mixed_needs = tests
             .iter()
-            .any(|&test| self.need(test) != self.need(tests[0]));
-        let item = |unit: &Vec<usize>| {
-            let first = unit[0];
-            let mut seconds: f64 = unit.iter().map(|&test| self.estimates[test].seconds).sum();
-            let named: IndexMap<_, _> = unit.iter().flat_map(|&test| self.groups(test)).collect();
-            let mut groups: Vec<_> = named
+            .any(|&test| self.resources(test) != self.resources(tests[0]));
+        let tests_of_item = self.group_by_tie(tests);
+        let mut group_table = GroupTable::new();
+        let mut items = IndexVec::with_capacity(tests_of_item.len());
+        for members in &tests_of_item {
+            let mut groups = self.named_groups(members);
+            if has_mixed_needs {
+                let worker = Group::Worker(self.resources(members[0]));
+                groups.push((worker, NEW_WORKER_SECONDS));
+            }
+            items.push(self.work_item(members, groups, &mut group_table));
+        }
+        TestWorkload {
+            workload: Workload {
+                items,
+                setup: group_table.into_setup(),
+            },
+            tests_of_item,
+        }
+    }
+
+    fn group_by_tie(&self, tests: &[SelectedIndex]) -> IndexVec<ItemIndex, Vec<SelectedIndex>> {
+        let mut tests_of_item = IndexVec::<ItemIndex, Vec<_>>::new();
+        let mut item_of_tie = HashMap::new();
+        for &test in tests {
+            if let Some(tie) = self.ties[test] {
+                let item = *item_of_tie
+                    .entry(tie)
+                    .or_insert_with(|| tests_of_item.push(Vec::new()));
+                tests_of_item[item].push(test);
+            } else {
+                tests_of_item.push(vec![test]);
+            }
+        }
+        tests_of_item
+    }
+
+    /// The files, classes and servers of these tests, each once and with its set-up time.
+    fn named_groups(&self, tests: &[SelectedIndex]) -> Vec<(Group<'_>, f64)> {
+        let setup_times: IndexMap<String, f64> = tests
+            .iter()
+            .flat_map(|&test| self.setup_times(test))
+            .collect();
+        setup_times
+            .into_iter()
+            .map(|(name, seconds)| (Group::Named(name), seconds))
+            .collect()
+    }
+
+    /// The item for a single test or a tie. `groups` holds each group with its set-up time.
+    fn work_item<'g>(
+        &self,
+        tests: &[SelectedIndex],
+        mut groups: Vec<(Group<'g>, f64)>,
+        group_table: &mut GroupTable<Group<'g>>,
+    ) -> WorkItem {
+        // Tied tests have equal requirements, so the first stands for all.
+        let first = tests[0];
+        let mut seconds: f64 = tests.iter().map(|&test| self.estimates[test].seconds).sum();
+        if self.is_isolated(first) {
+            // An isolated test pays all of its set-up itself, whichever part runs it.
+            seconds += groups.iter().map(|(_, seconds)| seconds).sum::<f64>();
+            groups = vec![(Group::Isolated(first), 0.0)];
+        }
+        WorkItem {
+            seconds,
+            recorded: tests.iter().any(|&test| self.estimates[test].recorded),
+            groups: groups
                 .into_iter()
-                .map(|(name, seconds)| (Group::Named(name), seconds))
-                .collect();
-            groups.extend(mixed.then(|| (Group::Need(self.need(first)), NEW_WORKER_S)));
-            if self.is_isolated(first) {
-                seconds += groups.iter().map(|(_, seconds)| seconds).sum::<f64>();
-                groups = vec![(Group::Own(first), 0.0)];
-            }
-            Item {
-                seconds,
-                recorded: unit.iter().any(|&test| self.estimates[test].recorded),
-                groups: groups.into_iter().map(&mut number).collect(),
-                gpus: self.need(first).gpus,
-            }
-        };
-        Units {
-            items: members.iter().map(item).collect(),
-            setup,
-            members,
+                .map(|(group, setup_seconds)| group_table.index_of(group, || setup_seconds))
+                .collect(),
+            gpus: self.resources(first).gpus,
         }
-    }
-
-    /// Puts files with like needs side by side, the largest needs first, since those pack worst at the end.
-    /// All else keeps its collected order.
-    pub fn order(&self, tests: &mut [usize]) {
-        let file = |test: usize| self.tests[test].id.file();
-        let mut files = BTreeMap::<&str, (&Need, BTreeSet<usize>)>::new();
-        for &test in tests.iter() {
-            let (need, servers) = files
-                .entry(file(test))
-                .or_insert((self.need(test), BTreeSet::new()));
-            *need = (*need).max(self.need(test));
-            servers.extend(&self.requirements[test].servers);
-        }
-        tests.sort_by_cached_key(|&test| {
-            let (need, servers) = &files[file(test)];
-            (
-                Reverse(*need),
-                self.config.suites.get_index_of(self.tests[test].suite),
-                Reverse(servers),
-                test,
-            )
-        });
-        self.mend_ties(tests);
-    }
-
-    /// Moves to the end, in one piece, each tie between whose tests the part would have to change its worker.
-    fn mend_ties(&self, tests: &mut [usize]) {
-        let mut worker = 0;
-        let mut worker_of_tie = HashMap::new();
-        let mut broken = BTreeSet::new();
-        for (place, &test) in tests.iter().enumerate() {
-            if place > 0 && !self.may_follow(tests[place - 1], test) {
-                worker += 1;
-            }
-            if let Some(tie) = self.ties[test]
-                && *worker_of_tie.entry(tie).or_insert(worker) != worker
-            {
-                broken.insert(tie);
-            }
-        }
-        if !broken.is_empty() {
-            tests.sort_by_key(|&test| {
-                self.ties[test]
-                    .filter(|tie| broken.contains(tie))
-                    .map(|tie| (tie, test))
-            });
-        }
-    }
-
-    fn may_follow(&self, test: usize, next: usize) -> bool {
-        let are_tied = self.ties[test].is_some() && self.ties[test] == self.ties[next];
-        test < next
-            && self.tests[test].suite == self.tests[next].suite
-            && self.requirements[test] == self.requirements[next]
-            && (are_tied || !self.is_isolated(test))
     }
 }
 
-/// Where a whole entry has a recorded time, those of its tests that have none of their own share what is left of it.
-fn shares_of_entries(tests: &[Selected], durations: &Durations) -> Vec<(usize, f64)> {
-    let mut members = BTreeMap::<&str, BTreeSet<usize>>::new();
-    for (index, test) in tests.iter().enumerate() {
-        for entry in test
-            .entries
-            .iter()
-            .filter(|entry| entry.text != test.id.as_str())
-        {
-            members.entry(&entry.text).or_default().insert(index);
-        }
-    }
-    let mut shares = Vec::new();
-    for (entry, members) in members {
-        let Some(total) = durations.seconds(entry) else {
+/// A time may be recorded for a whole entry. The entry's tests that have no record of their own
+/// then share equally what remains of that time after the recorded tests are subtracted.
+fn share_recorded_times_of_entries(
+    tests: &PerTest<Selected>,
+    durations: &Durations,
+    estimates: &mut PerTest<Estimate>,
+) {
+    let recorded_seconds = |test: SelectedIndex| durations.seconds(tests[test].id);
+    for (entry_text, members) in tests_by_entry(tests) {
+        let Some(entry_seconds) = durations.seconds(entry_text) else {
             continue;
         };
-        let own = |&index: &usize| durations.seconds(tests[index].id);
-        let left = total - members.iter().filter_map(own).sum::<f64>();
-        let unknown: Vec<_> = members
-            .iter()
-            .filter(|index| left > 0.0 && own(index).is_none())
-            .collect();
-        shares.extend(
-            unknown
-                .iter()
-                .map(|&&index| (index, left / unknown.len() as f64)),
-        );
+        let accounted_for: f64 = members.iter().copied().filter_map(recorded_seconds).sum();
+        let remaining = entry_seconds - accounted_for;
+        if remaining > 0.0 {
+            let unrecorded: Vec<_> = members
+                .into_iter()
+                .filter(|&test| recorded_seconds(test).is_none())
+                .collect();
+            for &test in &unrecorded {
+                estimates[test] = Estimate::recorded(remaining / unrecorded.len() as f64);
+            }
+        }
     }
-    shares
+}
+
+/// The tests of each entry, by the entry's text. A test whose id is that text is left out.
+fn tests_by_entry<'t>(tests: &'t PerTest<Selected>) -> BTreeMap<&'t str, BTreeSet<SelectedIndex>> {
+    let mut by_entry = BTreeMap::<&str, BTreeSet<_>>::new();
+    for (index, test) in tests.iter_enumerated() {
+        for entry in &test.entries {
+            if entry.text != test.id.as_str() {
+                by_entry.entry(&entry.text).or_default().insert(index);
+            }
+        }
+    }
+    by_entry
 }

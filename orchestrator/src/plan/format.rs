@@ -1,4 +1,7 @@
-//! `plan.json`. Later releases must open it: fields may be added, with defaults, but never changed.
+//! The format of `plan.json`.
+//!
+//! Later releases must be able to read the file, so fields may be added with a default but never
+//! changed. The plan's id is a hash of its JSON form, so the order of the fields matters too.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
@@ -15,134 +18,161 @@ use crate::runners::test_id::TestId;
 
 pub use super::planned::{Leniency, Planned};
 
+/// The version of the format.
 pub const VERSION: u32 = 1;
 
-/// Tests in parts: all that `split` prints, and the head of a stage's plan.
+/// A division of tests into parts. `split` prints only this, and a stage's plan starts with it.
+#[deprecated = "Partition"]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Layout {
     pub version: u32,
+    /// A hash of the contents, by which journals and reports refer to the plan.
     pub id: String,
+    /// No division into this many parts has a longest part that is shorter than this.
     pub lower_bound_s: f64,
-    /// The test that sets the lower bound, where a single one does.
+    /// The test that sets the lower bound, if a single one does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bound_by: Option<String>,
     pub parts: Vec<Part>,
 }
 
+/// One part of a plan.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Part {
     pub name: String,
     pub estimate_s: f64,
+    /// The ids of the tests, in the order in which they run.
     pub tests: Vec<String>,
 }
 
+/// The plan of a stage, or of one of its splits.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
+    #[deprecated = "partition"]
     #[serde(flatten)]
     pub layout: Layout,
     pub stage: String,
-    /// A hash of the ids of all splits, equal wherever collection agrees.
+    /// A hash of the test ids of all splits. Machines that collect the same tests agree on it.
     pub selection_id: String,
-    /// The command line narrowed the stage.
+    /// Whether flags on the command line narrowed the stage.
     pub partial: bool,
-    /// How to run each test of the parts.
+    /// How to run each test of the parts, by id.
     pub tests: BTreeMap<String, Planned>,
-    /// Seconds that a part pays once for each of these groups that it touches.
+    /// The set-up times of files, classes and servers, in seconds. A part pays each time once if it
+    /// has any test that needs it.
     pub setup: BTreeMap<String, f64>,
-    /// The paths that each suite was collected from; none means the runner's own default.
+    /// The paths that each suite was collected from. An empty list means the runner's own default.
     pub suites: BTreeMap<String, Vec<String>>,
+    /// The tests, entries and files that a `SKIP` waiver keeps from running.
     pub waived: Vec<Settled>,
-    /// The reason names the run in which each one passed.
+    /// The tests whose earlier pass is reused. Each reason names the run in which the test passed.
     pub reused: Vec<Settled>,
-    /// Entries that need a file whose import failed. They are `failed`, and part0 reports them.
+    /// The entries that need a file whose import failed. part0 reports them as `failed`.
     pub unimportable: Vec<Settled>,
-    /// Entries whose every file skipped itself at import. They are `skipped`, and part0 reports them.
+    /// The entries whose files all skipped themselves at import. part0 reports them as `skipped`.
     pub skipped: Vec<Settled>,
-    /// Files that skipped themselves at import, so that their tests have no ids.
+    /// The files that skipped themselves at import, so that the ids of their tests are unknown.
     pub skipped_files: Vec<Settled>,
-    /// Failed imports that the first split reports. The cut was made without their tests, so this split is red too.
-    #[serde(default)]
+    /// The messages of failed imports that have no row in this plan, because the first split
+    /// reports them or because only the running machine has them. The tests were divided without
+    /// those of the files, so each message becomes a fault that makes this run red.
+    #[deprecated = "import_faults"]
+    #[serde(default, rename = "doubts")]
     pub doubts: Vec<String>,
-    /// The tests of the stage's other splits.
+    /// The ids of the tests that the stage's other splits have.
+    #[deprecated = "in_other_splits"]
+    #[serde(rename = "elsewhere")]
     pub elsewhere: Vec<String>,
-    /// Ids with a recorded time that no longer exist, for `--store-durations` to drop.
-    #[serde(default)]
+    /// The ids that have a recorded time but no longer exist. `--store-durations` drops them.
+    #[deprecated = "stale_durations"]
+    #[serde(default, rename = "gone")]
     pub gone: Vec<String>,
-    /// The suites of which the command line names some files, each with those. No other file is imported.
+    /// For each suite, the files that the command line named, if any. No other file is imported.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub named_files: BTreeMap<String, Vec<String>>,
-    /// It has been checked against the machine that runs it, as when a pipeline's job goes on from an earlier one.
+    /// Whether the plan has already been checked against the machine that runs it, as when a
+    /// pipeline's job continues an earlier one.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub checked: bool,
-    /// The commit at which `ci-run plan` made it. `merge` takes no parts of another.
+    /// The commit at which `ci-run plan` made the plan. `merge` refuses parts of any other commit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub commit: Option<String>,
 }
 
-/// Something whose outcome is known without running it.
+/// A test, entry or file whose outcome is known without running anything.
+#[deprecated = "KnownResult"]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Settled {
     pub id: String,
     pub reason: Option<String>,
 }
 
+impl Settled {
+    pub fn new(id: &str, reason: Option<&str>) -> Self {
+        Self {
+            id: id.to_owned(),
+            reason: reason.map(str::to_owned),
+        }
+    }
+}
+
 impl Plan {
-    /// The id of one of the plan's tests, with its parts. Any other text, such as an entry, is read by its look.
+    /// Parses the id of one of the plan's tests. For any other text, such as an entry, the runner
+    /// is guessed from the text.
     pub fn test_id(&self, text: &str) -> TestId {
         let naming = self.tests.get(text).and_then(|planned| planned.naming);
         TestId::restore(text, naming)
     }
 
-    /// Works out from the project file what each test needs, and which servers it uses.
+    /// Works out from the project file which resources and servers each test needs.
     pub fn assign_requirements(&mut self, config: &Config, stage: &Stage) -> Result<()> {
         self.check_suites(config)?;
         let mut requirements = Vec::new();
         let mut ties = Vec::new();
-        for (id, planned) in &self.tests {
+        for (id, test) in &self.tests {
             requirements.push(Requirement::of(
                 config,
                 stage,
-                &planned.suite,
+                &test.suite,
                 id,
-                planned.isolation,
+                test.isolation,
             ));
-            ties.push(planned.tie.as_deref());
+            ties.push(test.tie.as_deref());
         }
         share_within_ties(&mut requirements, &ties);
 
-        // Most tests require the same, so they share one copy.
-        let mut distinct = HashMap::new();
-        for (planned, requirement) in self.tests.values_mut().zip(requirements) {
-            let shared = distinct
+        // Most tests have equal requirements, so they share one copy to save memory.
+        let mut shared_copies = HashMap::new();
+        for (test, requirement) in self.tests.values_mut().zip(requirements) {
+            let shared = shared_copies
                 .entry(requirement)
-                .or_insert_with_key(|new| Arc::new(new.clone()));
-            planned.requirement = Some(Arc::clone(shared));
+                .or_insert_with_key(|requirement| Arc::new(requirement.clone()));
+            test.requirement = Some(Arc::clone(shared));
         }
         Ok(())
     }
 
     /// Refuses a plan that has tests of a suite which the project file no longer has.
     pub fn check_suites(&self, config: &Config) -> Result<()> {
-        match self
-            .tests
-            .values()
-            .find(|test| !config.suites.contains_key(&test.suite))
-        {
-            Some(test) => Err(Error::input(format!(
-                "the plan has tests of suite {}, which the project file lacks: plan again",
-                test.suite
-            ))),
-            None => Ok(()),
+        for test in self.tests.values() {
+            if !config.suites.contains_key(&test.suite) {
+                return Err(Error::input(format!(
+                    "the plan has tests of suite {}, which the project file lacks: plan again",
+                    test.suite
+                )));
+            }
         }
+        Ok(())
     }
 
-    /// What one of the plan's tests requires, together with the tests that it is tied to.
+    /// The requirement of one of the plan's tests, including those of the tests that it is tied to.
     pub fn requirement(&self, id: &str) -> &Requirement {
         let requirement = self.tests[id].requirement.as_deref();
         requirement.expect("requirements are assigned before a plan is run")
     }
 
-    /// The part that takes the tests which only the running machine has, unless they belong with planned ones.
+    /// The first part that has tests, or part 0 if none has. This part runs the tests that the plan
+    /// lacks, unless they belong with planned ones.
     pub fn first_busy_part(&self) -> usize {
         self.layout
             .parts
@@ -151,40 +181,46 @@ impl Plan {
             .unwrap_or(0)
     }
 
-    /// A part with no test must run too, if it is to find those of the files that skipped themselves for the planner.
+    /// Whether the part must run. Even a part without tests must, if it has to look for the tests
+    /// of files that skipped themselves during planning.
     pub fn has_work(&self, part: usize) -> bool {
+        if !self.layout.parts[part].tests.is_empty() {
+            return true;
+        }
         let may_find_tests = !self.checked && !self.skipped_files.is_empty();
-        !self.layout.parts[part].tests.is_empty()
-            || may_find_tests && part == self.first_busy_part()
+        may_find_tests && part == self.first_busy_part()
     }
 
-    /// It keeps its id, since its parts still prove the plan that they were given.
+    /// Applies the amendment of one part.
+    ///
+    /// The plan keeps its id, because the parts' results still belong to the plan as it was given.
     pub fn amend(&mut self, part: usize, amendment: &Amendment) {
         let replaced: HashSet<_> = amendment.replaced.iter().collect();
-        let tests = &mut self.layout.parts[part].tests;
-        for id in tests.extract_if(.., |id| replaced.contains(id)) {
+        let ids_of_part = &mut self.layout.parts[part].tests;
+        for id in ids_of_part.extract_if(.., |id| replaced.contains(id)) {
             self.tests.remove(&id);
         }
-        for (id, planned) in &amendment.added {
-            if self.tests.insert(id.clone(), planned.clone()).is_none() {
-                tests.push(id.clone());
+        for (id, test) in &amendment.added {
+            let is_new = self.tests.insert(id.clone(), test.clone()).is_none();
+            if is_new {
+                ids_of_part.push(id.clone());
             }
         }
         self.suites.extend(amendment.suites.clone());
         self.skipped
-            .retain(|one| !amendment.unskipped.contains(&one.id));
+            .retain(|entry| !amendment.unskipped.contains(&entry.id));
         self.skipped_files
-            .retain(|one| !amendment.unskipped.contains(&one.id));
+            .retain(|file| !amendment.unskipped.contains(&file.id));
     }
 }
 
 impl Layout {
-    /// Its id is a hash of the parts' tests.
+    /// The id of the new partition is a hash of the parts' tests.
     pub fn new(parts: Vec<Part>, lower_bound_s: f64, bound_by: Option<String>) -> Self {
-        let id = hash(&parts.iter().map(|part| &part.tests).collect::<Vec<_>>());
+        let ids_by_part: Vec<_> = parts.iter().map(|part| &part.tests).collect();
         Self {
             version: VERSION,
-            id,
+            id: hash(&ids_by_part),
             lower_bound_s: rounded(lower_bound_s),
             bound_by,
             parts,
@@ -206,7 +242,7 @@ pub fn part_name(index: usize) -> String {
     format!("part{index}")
 }
 
-/// Seconds as our files hold them: to a tenth of a millisecond.
+/// Rounds seconds to the precision that stored files have: a tenth of a millisecond.
 pub fn rounded(seconds: f64) -> f64 {
     (seconds * 1e4).round() / 1e4
 }

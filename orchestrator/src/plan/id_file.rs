@@ -1,4 +1,4 @@
-//! A file of test ids, one a line, as `pytest --collect-only -q` prints them.
+//! Parses a file with one test id per line, such as the output of `pytest --collect-only -q`.
 
 use indexmap::IndexSet;
 use regex::Regex;
@@ -6,66 +6,87 @@ use regex::Regex;
 use crate::error::Diagnostic;
 use crate::project::syntax::source::Source;
 
+/// The last line of pytest's output.
 const SUMMARY: &str = r"^(no tests|[\d/]+ tests?) (collected|ran)\b.* in \d";
-/// What `--collect-only` prints with no `-q`, and with two.
-const NOT_IDS: &str = r"^(=+ test session starts =+|<(Dir|Package|Module) .*>|[^:]+\.py: \d+)$";
-/// How pytest and Python begin to say that they gave up.
-const GAVE_UP: &str = concat!(
+/// Lines that `--collect-only` prints without `-q`, or with `-qq`.
+const WRONG_VERBOSITY: &str =
+    r"^(=+ test session starts =+|<(Dir|Package|Module) .*>|[^:]+\.py: \d+)$";
+/// The starts of the messages with which pytest and Python report a fatal error.
+const FATAL_ERROR: &str = concat!(
     r"^(!!!|INTERNALERROR>|ERROR[: ]|Exit: |ImportError while loading conftest",
     r"|Traceback \(most recent call last\)|Fatal Python error|\d+ errors? in \d)"
 );
 const COLLECT_AGAIN: &str = "fix the errors that pytest printed, and collect again";
 
-/// The ids in their order, each once. pytest's colours, summary and warnings are left out.
+/// Returns the ids in their order, without duplicates. pytest's colours, summary and warnings are
+/// left out.
 pub fn parse(file_name: &str, text: &str) -> Result<Vec<String>, Diagnostic> {
-    let [summary, not_ids, gave_up] = [SUMMARY, NOT_IDS, GAVE_UP]
-        .map(|pattern| Regex::new(pattern).expect("the pattern is valid"));
+    let patterns = Patterns::new();
+    let plain_text = console::strip_ansi_codes(text);
+    let source = Source::new(file_name, &plain_text);
     let mut ids = IndexSet::new();
-    // A banner such as `=== warnings summary ===`, whose section runs to pytest's last line.
-    let mut banner = None;
-    let plain = console::strip_ansi_codes(text);
-    let source = Source::new(file_name, &plain);
-    for (number, written) in source.lines() {
-        let line = written.trim();
-        // The text of a warning is indented, and may say anything.
-        let is_incomplete =
-            gave_up.is_match(written) || summary.is_match(line) && line.contains(" error");
-        if not_ids.is_match(line) {
-            let error = source.error(number, "this is pytest's output, but not its list of ids");
-            return Err(
-                error.help("use `pytest --collect-only -q`; a -v or -q in addopts counts too")
-            );
-        } else if line.starts_with("<<<<<<<") || line.starts_with(">>>>>>>") {
-            return Err(source
-                .error(number, "a merge-conflict marker")
-                .help("finish the merge"));
-        } else if is_incomplete {
-            let error = source.error(
-                number,
-                "pytest could not collect every file, so tests are missing from these ids",
-            );
-            return Err(error.help(COLLECT_AGAIN));
-        } else if summary.is_match(line) {
-            banner = None;
+    // A banner such as `=== warnings summary ===` starts a section that runs to pytest's summary.
+    let mut open_banner_line = None;
+    for (line_number, raw_line) in source.lines() {
+        patterns.check_line(&source, line_number, raw_line)?;
+        let line = raw_line.trim();
+        if patterns.summary.is_match(line) {
+            open_banner_line = None;
         } else if line.starts_with("===") {
-            banner.get_or_insert(number);
-        } else if banner.is_none() && !line.is_empty() {
+            open_banner_line.get_or_insert(line_number);
+        } else if open_banner_line.is_none() && !line.is_empty() {
             ids.insert(line);
         }
     }
-    if let Some(number) = banner {
-        let error = source.error(
-            number,
-            "this is no test id, and no summary from pytest follows it",
-        );
-        return Err(error.help("give one id a line, or all that `pytest --collect-only -q` prints"));
+
+    if let Some(line_number) = open_banner_line {
+        let message = "this is no test id, and no summary from pytest follows it";
+        let help = "give one id a line, or all that `pytest --collect-only -q` prints";
+        return Err(source.error(line_number, message).help(help));
     }
     if ids.is_empty() {
-        let error = source.error(
-            0,
-            "holds no test id, as when pytest has died or has found no test",
-        );
-        return Err(error.help(COLLECT_AGAIN));
+        let message = "holds no test id, as when pytest has died or has found no test";
+        return Err(source.error(0, message).help(COLLECT_AGAIN));
     }
     Ok(ids.into_iter().map(str::to_owned).collect())
+}
+
+struct Patterns {
+    summary: Regex,
+    wrong_verbosity: Regex,
+    fatal_error: Regex,
+}
+
+impl Patterns {
+    fn new() -> Self {
+        let compile = |pattern| Regex::new(pattern).expect("the pattern is valid");
+        Self {
+            summary: compile(SUMMARY),
+            wrong_verbosity: compile(WRONG_VERBOSITY),
+            fatal_error: compile(FATAL_ERROR),
+        }
+    }
+
+    /// Fails if the line shows that the file is not a complete list of ids.
+    fn check_line(&self, source: &Source, number: u32, raw_line: &str) -> Result<(), Diagnostic> {
+        let line = raw_line.trim();
+        if self.wrong_verbosity.is_match(line) {
+            let message = "this is pytest's output, but not its list of ids";
+            let help = "use `pytest --collect-only -q`; a -v or -q in addopts counts too";
+            return Err(source.error(number, message).help(help));
+        }
+        if line.starts_with("<<<<<<<") || line.starts_with(">>>>>>>") {
+            let error = source.error(number, "a merge-conflict marker");
+            return Err(error.help("finish the merge"));
+        }
+        // The untrimmed line is matched, because the indented text of a warning may be anything.
+        let is_fatal_error = self.fatal_error.is_match(raw_line);
+        let is_summary_with_errors = self.summary.is_match(line) && line.contains(" error");
+        if is_fatal_error || is_summary_with_errors {
+            let message =
+                "pytest could not collect every file, so tests are missing from these ids";
+            return Err(source.error(number, message).help(COLLECT_AGAIN));
+        }
+        Ok(())
+    }
 }

@@ -1,14 +1,25 @@
-//! Which part runs which test, and in what order. No files, clock or processes.
+//! Decides which part runs which test, and in what order.
+//!
+//! Start at `stage`, which makes the plan of a stage. It takes the tests from `select`, their
+//! times and needs from `costs`, and their division into parts from `balance`. `format` defines the
+//! stored plan, and `amend` adapts a stored plan to the machine that runs it. `check`, `list` and
+//! `split` hold the logic of the commands with those names.
+//!
+//! Planning uses no files, clock or processes. Only `check` and `list` read the project's files.
+
 pub mod amend;
 pub mod balance;
 pub mod check;
-pub mod estimate;
+mod costs;
+mod estimate;
+pub mod format;
 pub mod id_file;
+pub mod list;
+pub mod needs;
+mod order;
+mod partition;
 pub mod planned;
 pub mod select;
-
-pub mod costs;
-pub mod format;
-pub mod needs;
+pub mod split;
 pub mod stage;
-pub mod ties;
+mod ties;

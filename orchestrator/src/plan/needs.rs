@@ -1,4 +1,7 @@
-//! What a test must have to itself. A part changes its worker, servers and lease wherever this changes.
+//! What the process that runs a test must have: resources, servers and isolation.
+//!
+//! Wherever this differs between two consecutive tests, a part changes its worker, and its servers
+//! or lease as necessary.
 
 use std::collections::HashMap;
 use std::hash::Hash;
@@ -6,52 +9,70 @@ use std::hash::Hash;
 use crate::project::config::stage::Stage;
 use crate::project::config::{Config, Namespace};
 
+/// The resources of the machine that a test's worker holds.
+///
+/// The order of the fields matters, because a part runs the tests with the greatest needs first.
+#[deprecated = "ResourceNeeds"]
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Need {
+    /// Whether the test runs alone on the machine.
     pub exclusive: bool,
     pub gpus: u32,
+    /// The most GPU memory that the test uses, in bytes. Without a limit, it shares no GPU.
     pub memory: Option<u64>,
+    /// The names of the locks that the test holds.
     pub locks: Vec<String>,
+    /// Whether the worker gets its own network namespace.
     pub own_network: bool,
+    /// Whether the worker gets its own PID namespace.
     pub own_pids: bool,
 }
 
 impl Need {
-    pub fn of(config: &Config, stage: &Stage, suite: &str, id: &str) -> Self {
-        let (declared, isolate) = (config.need_for(id), &config.suites[suite].isolate);
+    /// The needs of one test, from the project file's `needs` and the defaults of its stage.
+    pub fn of(config: &Config, stage: &Stage, suite_name: &str, id: &str) -> Self {
+        let suite = &config.suites[suite_name];
+        let declared = config.need_for(id);
+        let is_declared_exclusive = declared.is_some_and(|need| need.exclusive);
+        let gpu_memory = declared.and_then(|need| need.gpu_memory);
         Self {
-            exclusive: declared.is_some_and(|need| need.exclusive)
-                || config.is_benchmark(&config.suites[suite], id),
+            exclusive: is_declared_exclusive || config.is_benchmark(suite, id),
             gpus: declared.and_then(|need| need.gpus).unwrap_or(stage.gpus()),
-            memory: declared.and_then(|need| Some(need.gpu_memory?.0)),
+            memory: gpu_memory.map(|size| size.0),
             locks: declared.map(|need| need.locks.clone()).unwrap_or_default(),
-            own_network: isolate.contains(&Namespace::Network),
-            own_pids: isolate.contains(&Namespace::Pid),
+            own_network: suite.isolate.contains(&Namespace::Network),
+            own_pids: suite.isolate.contains(&Namespace::Pid),
         }
     }
 
-    /// Grows to meet the other need too.
+    /// Raises these needs so that they also cover the other ones.
     fn include(&mut self, other: &Self) {
-        self.memory = match (self.gpus, other.gpus) {
-            (0, _) => other.memory,
-            (_, 0) => self.memory,
-            // With no limit on its memory, a test has its GPUs to itself.
-            _ => self
-                .memory
-                .zip(other.memory)
-                .map(|(own, theirs)| own.max(theirs)),
-        };
+        self.memory = self.memory_together_with(other);
         self.exclusive |= other.exclusive;
         self.gpus = self.gpus.max(other.gpus);
-        include_all(&mut self.locks, &other.locks);
+        merge_sorted(&mut self.locks, &other.locks);
+    }
+
+    fn memory_together_with(&self, other: &Self) -> Option<u64> {
+        if self.gpus == 0 {
+            return other.memory;
+        }
+        if other.gpus == 0 {
+            return self.memory;
+        }
+        // A test without a memory limit needs its GPUs to itself, so both together have no limit.
+        Some(self.memory?.max(other.memory?))
     }
 }
 
-/// What a test's process must have.
+/// Everything that the process which runs a test must have.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Requirement {
+    #[deprecated = "resources"]
     pub need: Need,
+    /// The servers that the test uses, as indexes into the project file's `servers`.
     pub servers: Vec<usize>,
+    /// Whether the test, with its tie, must have a process to itself.
     pub isolated: bool,
 }
 
@@ -63,36 +84,46 @@ impl Requirement {
             isolated,
         }
     }
+
+    /// Raises this requirement so that it also covers the other one.
+    fn include(&mut self, other: &Self) {
+        self.need.include(&other.need);
+        merge_sorted(&mut self.servers, &other.servers);
+        self.isolated |= other.isolated;
+    }
 }
 
-/// Tied tests share a process, so each of them gets all that any of them requires.
-pub fn share_within_ties<T: Copy + Eq + Hash>(
+/// Gives each tied test everything that any test of its tie requires, because they share a process.
+///
+/// The two slices are parallel. Tests of the same tie have equal values in `ties`.
+pub fn share_within_ties<Tie: Copy + Eq + Hash>(
     requirements: &mut [Requirement],
-    ties: &[Option<T>],
+    ties: &[Option<Tie>],
 ) {
-    let mut shared = HashMap::new();
-    for (own, tie) in requirements.iter().zip(ties) {
+    let mut requirement_of_tie = HashMap::new();
+    for (requirement, tie) in requirements.iter().zip(ties) {
         if let Some(tie) = tie {
-            let all = shared.entry(tie).or_insert_with(|| own.clone());
-            all.need.include(&own.need);
-            include_all(&mut all.servers, &own.servers);
-            all.isolated |= own.isolated;
+            requirement_of_tie
+                .entry(tie)
+                .or_insert_with(|| requirement.clone())
+                .include(requirement);
         }
     }
-    for (own, tie) in requirements.iter_mut().zip(ties) {
+    for (requirement, tie) in requirements.iter_mut().zip(ties) {
         if let Some(tie) = tie {
-            own.clone_from(&shared[tie]);
+            requirement.clone_from(&requirement_of_tie[tie]);
         }
     }
 }
 
-fn include_all<T: Clone + Ord>(all: &mut Vec<T>, more: &[T]) {
-    all.extend_from_slice(more);
-    all.sort();
-    all.dedup();
+/// Adds the values, and leaves the vector sorted and without duplicates.
+fn merge_sorted<T: Clone + Ord>(values: &mut Vec<T>, additions: &[T]) {
+    values.extend_from_slice(additions);
+    values.sort();
+    values.dedup();
 }
 
-/// The servers that a test needs, by their place in the project file.
+/// The servers that a test uses, as indexes into the project file's `servers`.
 pub fn servers_of(config: &Config, id: &str) -> Vec<usize> {
     config
         .servers
@@ -103,7 +134,7 @@ pub fn servers_of(config: &Config, id: &str) -> Vec<usize> {
         .collect()
 }
 
-/// A server's name among the groups of a durations file.
+/// The name under which a durations file records the set-up time of a server.
 pub fn server_group(name: &str) -> String {
     format!("server:{name}")
 }

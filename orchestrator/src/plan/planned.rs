@@ -1,4 +1,6 @@
-//! How a test is to be run. Plans hold this, and so do journals, for the tests that their plan lacked.
+//! The stored description of how to run one test, and of the changes that a part makes to its plan.
+//!
+//! Plans hold these descriptions. Journals hold them too, for the tests that their plan lacked.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,36 +10,41 @@ use serde::{Deserialize, Serialize};
 use super::needs::Requirement;
 use crate::runners::test_id::Naming;
 
+/// How to run one test.
+#[deprecated = "PlannedTest"]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Planned {
     pub suite: String,
     pub estimate_s: f64,
-    /// The estimate comes from relatives, not from a record of this test.
+    /// Whether the estimate comes from similar tests, because this one has no recorded time.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub guessed: bool,
+    /// The longest `TIMEOUT` of the entries that select the test.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timeout_s: Option<f64>,
+    /// Whether the test, with its tie, must have a process to itself.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub isolation: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waiver: Option<Leniency>,
-    /// Its place in pytest's order. A worker never goes back to an earlier place.
+    /// The test's index in pytest's collected order. A worker never goes back to a lower index.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub position: Option<u32>,
-    /// Which of its function's cases it is, from 0, and of how many. That finds it if its id differs at each import.
+    /// The test's number among the cases of its function, from 0, and the number of those cases.
+    /// This identifies a test whose id differs at each import.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub case: Option<(u32, u32)>,
-    /// Tests that must share a process have the same value: the id of the first of them.
+    /// The id of the first test of this test's tie. Tests with the same value must share a process.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tie: Option<String>,
-    /// In the plan of a job that goes on from an earlier one: how many of its retries have been granted.
+    /// The retries that the test has already been granted, if this job continues an earlier one.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub retries_used: u32,
-    /// How to take the test's id apart. Stored only where the look of the id would mislead.
+    /// How to take the test's id apart. This is stored only if guessing from the id would go wrong.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub naming: Option<Naming>,
-    /// Its GPUs, locks and servers. Never stored: they come from the project file of the machine that runs the test.
-    /// `Plan::assign_requirements` sets this.
+    /// The test's GPUs, locks and servers, which `Plan::assign_requirements` sets. They are never
+    /// stored, because they come from the project file on the machine that runs the test.
     #[serde(skip)]
     pub requirement: Option<Arc<Requirement>>,
 }
@@ -46,7 +53,8 @@ fn is_zero(count: &u32) -> bool {
     *count == 0
 }
 
-/// A waiver under which the test still runs.
+/// A waiver under which the test still runs but may fail. Each variant holds the waiver's reason.
+#[deprecated = "FailureWaiver"]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "action", content = "reason", rename_all = "snake_case")]
 pub enum Leniency {
@@ -54,18 +62,21 @@ pub enum Leniency {
     Unstable(Option<String>),
 }
 
-/// How a part's machine differs from the one that made the plan.
+/// The changes that one part makes to the plan, because its machine collects other tests than the
+/// machine that made the plan.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Amendment {
-    /// The tests that exist only here and that fall to this part, in collected order.
+    /// The tests that the plan lacks and that this part must run, by id and in collected order.
     pub added: Vec<(String, Planned)>,
-    /// The part's planned cases that do not exist here, where their function has as many others.
+    /// The part's planned cases that do not exist on this machine, but whose function has at least
+    /// as many new cases.
     pub replaced: Vec<String>,
-    /// The paths that the suites of the added tests were collected from.
+    /// For the suite of each added test, the paths that it was collected from.
     pub suites: BTreeMap<String, Vec<String>>,
-    /// The entries and files that skipped themselves for the planner, and do not here.
+    /// The entries and files that skipped themselves during planning, but not on this machine.
     pub unskipped: Vec<String>,
-    /// For each function with tests that the plan lacks, how many the stage selects here. `merge` checks the counts.
+    /// For each function with tests that the plan lacks, the number of its tests that the stage
+    /// selects on this machine. `merge` checks these counts.
     pub counts: BTreeMap<String, usize>,
 }

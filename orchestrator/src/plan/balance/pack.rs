@@ -1,183 +1,248 @@
-//! Fills parts one after another from a tree: whole groups first, largest first, then a piece of the cheapest to split.
+//! Bin packing: fills one part after another from a tree, up to a given capacity.
+//!
+//! A part first takes whole subtrees, largest first. It then fills the remaining gap with a piece
+//! of the subtree that is cheapest to split.
 
 use std::collections::HashSet;
 use std::rc::Rc;
 
-use super::dice::Dice;
-use super::job::{Job, Part, Till};
-use super::tree::{Joiner, Node};
+use super::node::{Node, NodeBuilder, NodeKind};
+use super::part_builder::{PackedPart, PartBuilder};
+use super::random::Random;
+use super::round::Round;
 
-/// A gap under this share of a part is not worth splitting a group for.
-const SMALL_GAP: f64 = 5e-5;
-/// The groups that one gap may be offered to.
-const SPLIT_TRIES: usize = 3;
+/// A gap below this fraction of the capacity is not worth splitting a group for.
+const NEGLIGIBLE_GAP: f64 = 5e-5;
+/// The most subtrees that are split in the attempt to fill one gap.
+const MAX_SPLITS_PER_GAP: usize = 3;
 
+/// Whether a group that would fit in a part of its own may be split to fill a gap.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Gaps {
+    Fill,
+    #[default]
+    Leave,
+}
+
+/// The parameters of one packing.
 #[derive(Clone, Copy, Default)]
-pub struct Style {
-    /// The length to fill each part to. The last part takes whatever is left.
-    pub length: f64,
-    /// Whether a group that would fit in a part of its own may be split to fill a gap.
-    pub fill_gaps: bool,
-    /// The chance of passing over the obvious choice.
-    pub whim: f64,
+pub struct PackOptions {
+    /// The length to fill each part to, in seconds. The last part takes everything that is left.
+    pub capacity: f64,
+    pub gaps: Gaps,
+    /// The probability of deviating from the greedy choice at each decision.
+    pub noise: f64,
 }
 
 pub struct Packer<'a> {
-    job: &'a Job,
-    pub till: Till<'a>,
-    pub joiner: Joiner<'a>,
-    pub dice: Dice,
-    style: Style,
+    round: &'a Round,
+    pub part_builder: PartBuilder<'a>,
+    pub node_builder: NodeBuilder<'a>,
+    pub random: Random,
+    /// The options of the packing that is in progress.
+    options: PackOptions,
 }
 
 impl<'a> Packer<'a> {
-    pub fn new(job: &'a Job) -> Self {
+    pub fn new(round: &'a Round) -> Self {
         Self {
-            job,
-            till: Till::new(job),
-            joiner: Joiner::new(job),
-            dice: Dice::default(),
-            style: Style::default(),
+            round,
+            part_builder: PartBuilder::new(round),
+            node_builder: NodeBuilder::new(&round.setup),
+            random: Random::default(),
+            options: PackOptions::default(),
         }
     }
 
-    /// Shares the tree among the parts with these numbers.
-    pub fn pack(&mut self, tree: &Rc<Node>, numbers: &[usize], style: Style) -> Vec<Part> {
-        self.style = style;
-        let mut parts = vec![Part::default(); numbers.len()];
-        let mut rest = self.send_home(tree, numbers, &mut parts);
-        for (place, (part, &number)) in parts.iter_mut().zip(numbers).enumerate() {
-            self.till.open(number, &part.tests);
-            match rest.take() {
-                Some(node) if place + 1 == numbers.len() => self.till.add(&node),
-                Some(node) if !self.take_whole(&node) => {
-                    rest = self.take_piece(&node, style.fill_gaps)
+    /// Divides the tree among the parts with these numbers, and returns them in the same order.
+    pub fn pack(
+        &mut self,
+        tree: &Rc<Node>,
+        part_numbers: &[usize],
+        options: PackOptions,
+    ) -> Vec<PackedPart> {
+        self.options = options;
+        let mut parts = vec![PackedPart::default(); part_numbers.len()];
+        let mut remainder = self.place_in_preferred_parts(tree, part_numbers, &mut parts);
+        for (index, part) in parts.iter_mut().enumerate() {
+            self.part_builder.start(part_numbers[index], &part.leaves);
+            if let Some(node) = remainder.take() {
+                let is_last_part = index + 1 == part_numbers.len();
+                if is_last_part {
+                    self.part_builder.add(&node);
+                } else if !self.try_take_whole(&node) {
+                    remainder = self.take_piece(&node, options.gaps);
                 }
-                _ => {}
             }
-            *part = self.till.close();
+            *part = self.part_builder.finish();
         }
         parts
     }
 
-    fn room(&self) -> f64 {
-        self.style.length - self.till.part.seconds
-    }
-
-    fn roomy(&self) -> bool {
-        self.till.part.tests.is_empty() || self.room() > self.style.length / 2.0
-    }
-
-    fn take_whole(&mut self, node: &Node) -> bool {
-        self.till.steps += 1;
-        let fits =
-            node.seconds <= self.room() && node.seconds + self.till.unpaid(node) <= self.room();
-        // A test too long for any part gets one to itself.
-        let taken = fits
-            || (node.test.is_some()
-                && node.size > self.style.length
-                && self.till.part.tests.is_empty());
-        if taken {
-            self.till.add(node);
-        }
-        taken
-    }
-
-    /// Gives each part the tests whose home it is, as far as they fit. Returns the rest.
-    fn send_home(
+    /// Gives each part the leaves that prefer it, as far as they fit. Returns the remaining tree.
+    fn place_in_preferred_parts(
         &mut self,
         tree: &Rc<Node>,
-        numbers: &[usize],
-        parts: &mut [Part],
+        part_numbers: &[usize],
+        parts: &mut [PackedPart],
     ) -> Option<Rc<Node>> {
-        let job = self.job;
-        if numbers
-            .iter()
-            .all(|&number| job.bases[number].groups.is_empty())
-        {
+        let round = self.round;
+        let has_paid_setup = |&number: &usize| !round.preloads[number].groups.is_empty();
+        if !part_numbers.iter().any(has_paid_setup) {
             return Some(tree.clone());
         }
-        let mut homing = Vec::new();
-        tree.each_test(&mut |test| homing.extend(job.homes[test].map(|home| (home, test))));
-        homing.sort_unstable();
-        self.till.steps += 8 * homing.len();
-        let mut taken = HashSet::new();
-        for (part, &number) in parts.iter_mut().zip(numbers) {
-            let start = homing.partition_point(|&(home, _)| home < number);
-            self.till.open(number, &[]);
-            if !self.dice.chance(self.style.whim) {
-                let own = homing[start..]
-                    .iter()
-                    .take_while(|&&(home, _)| home == number);
-                taken.extend(
-                    own.map(|&(_, test)| test)
-                        .filter(|&test| self.take_whole(&job.tests[test])),
-                );
+
+        let mut preferences = Vec::new();
+        tree.visit_leaves(&mut |leaf| {
+            if let Some(preferred_part) = round.preferred_parts[leaf] {
+                preferences.push((preferred_part, leaf));
             }
-            *part = self.till.close();
+        });
+        preferences.sort_unstable();
+        self.part_builder.steps += 8 * preferences.len();
+
+        let mut placed = HashSet::new();
+        for (part, &number) in parts.iter_mut().zip(part_numbers) {
+            self.part_builder.start(number, &[]);
+            if !self.deviates() {
+                let start = preferences.partition_point(|&(preferred, _)| preferred < number);
+                let end = preferences.partition_point(|&(preferred, _)| preferred <= number);
+                for &(_, leaf) in &preferences[start..end] {
+                    if self.try_take_whole(&round.leaves[leaf]) {
+                        placed.insert(leaf);
+                    }
+                }
+            }
+            *part = self.part_builder.finish();
         }
-        self.joiner.without(tree, &taken)
+        self.node_builder.without(tree, &placed)
     }
 
-    /// Takes what fits of a node that does not fit whole. Returns the rest.
-    fn take_piece(&mut self, node: &Rc<Node>, fill_gaps: bool) -> Option<Rc<Node>> {
-        if node.test.is_some() || (node.shortest > self.room() && !self.till.part.tests.is_empty())
-        {
+    /// Adds the node to the current part if it fits, and returns whether it did so.
+    fn try_take_whole(&mut self, node: &Node) -> bool {
+        self.part_builder.steps += 1;
+        // The first comparison is cheap, and usually saves adding up the set-up.
+        let fits = node.seconds <= self.room()
+            && node.seconds + self.part_builder.unpaid_setup(node) <= self.room();
+        // An item that is too long for any part gets a part to itself.
+        let is_oversized_item = node.is_leaf() && node.size > self.options.capacity;
+        if fits || (is_oversized_item && self.is_part_empty()) {
+            self.part_builder.add(node);
+            return true;
+        }
+        false
+    }
+
+    /// Takes as much as fits of a node that does not fit whole. Returns the remainder.
+    fn take_piece(&mut self, node: &Rc<Node>, gaps: Gaps) -> Option<Rc<Node>> {
+        let nothing_fits = node.min_leaf_seconds > self.room() && !self.is_part_empty();
+        if node.is_leaf() || nothing_fits {
             return Some(node.clone());
         }
-        let mut rest = Vec::with_capacity(node.children.len());
+        let mut remaining = Vec::with_capacity(node.children.len());
         for child in &node.children {
-            if child.bundle {
-                rest.extend(self.take_from_bundle(child));
-            } else if self.dice.chance(self.style.whim) {
-                rest.push(child.clone());
-            } else if !self.take_whole(child) {
-                // What must be split anyway goes first, so as to be cut into few pieces.
-                let split = self.roomy()
-                    && (child.size > self.style.length || self.dice.chance(self.style.whim));
-                rest.extend(if split {
-                    self.take_piece(child, self.style.fill_gaps)
-                } else {
-                    Some(child.clone())
-                });
+            if let Some(remainder) = self.take_from_child(child) {
+                remaining.push(remainder);
             }
         }
-        if self.style.whim > 0.0 {
-            rest.retain(|child| !self.take_whole(child));
+        // Children that were skipped at random get a second try.
+        if self.options.noise > 0.0 {
+            remaining.retain(|child| !self.try_take_whole(child));
         }
-        if fill_gaps {
-            self.fill_gap(&mut rest);
+        if gaps == Gaps::Fill {
+            self.fill_gap(&mut remaining);
         }
-        self.till.steps += rest.len() + node.groups.len() / 8;
-        self.joiner.join(rest, node.bundle)
+        self.part_builder.steps += remaining.len() + node.groups.len() / 8;
+        self.node_builder.rebuild(node, remaining)
+    }
+
+    /// Takes all, some or none of a child of the node that is being split. Returns the remainder.
+    fn take_from_child(&mut self, child: &Rc<Node>) -> Option<Rc<Node>> {
+        if child.kind == NodeKind::Bundle {
+            return self.take_from_bundle(child);
+        }
+        if self.deviates() {
+            return Some(child.clone());
+        }
+        if self.try_take_whole(child) {
+            return None;
+        }
+        // A subtree that must be split anyway is split while the part still has much room, so that
+        // it ends up in few pieces.
+        let must_be_split = child.size > self.options.capacity;
+        if self.has_much_room() && (must_be_split || self.deviates()) {
+            return self.take_piece(child, self.options.gaps);
+        }
+        Some(child.clone())
     }
 
     fn take_from_bundle(&mut self, bundle: &Rc<Node>) -> Option<Rc<Node>> {
-        let paid = || bundle.size - bundle.seconds - self.till.unpaid(bundle);
-        if !self.roomy()
-            && (bundle.shortest > self.room() || bundle.smallest - paid() > self.room())
-        {
+        if !self.has_much_room() && self.is_every_child_too_large(bundle) {
             return Some(bundle.clone());
         }
-        self.take_piece(bundle, false)
+        self.take_piece(bundle, Gaps::Leave)
     }
 
-    fn fill_gap(&mut self, rest: &mut Vec<Rc<Node>>) {
-        let mut tried = Vec::new();
-        for _ in 0..SPLIT_TRIES {
-            let room = self.room();
-            if room <= self.style.length * SMALL_GAP {
+    fn is_every_child_too_large(&self, bundle: &Node) -> bool {
+        if bundle.min_leaf_seconds > self.room() {
+            return true;
+        }
+        let paid_setup = bundle.size - bundle.seconds - self.part_builder.unpaid_setup(bundle);
+        bundle.min_child_size - paid_setup > self.room()
+    }
+
+    /// Fills the current part with pieces of these nodes, and leaves their remainders in the list.
+    fn fill_gap(&mut self, nodes: &mut Vec<Rc<Node>>) {
+        let mut remainders = Vec::new();
+        for _ in 0..MAX_SPLITS_PER_GAP {
+            if self.room() <= self.options.capacity * NEGLIGIBLE_GAP {
                 break;
             }
-            self.till.steps += rest.len();
-            let cheapest = (rest.iter().enumerate())
-                .filter(|(_, node)| node.test.is_none() && node.shortest <= room)
-                .filter(|_| !self.dice.chance(self.style.whim))
-                .min_by(|(_, a), (_, b)| a.entry.total_cmp(&b.entry));
-            let Some((place, _)) = cheapest else { break };
-            let node = rest.remove(place);
-            tried.extend(self.take_piece(&node, true));
+            self.part_builder.steps += nodes.len();
+            let Some(index) = self.cheapest_to_split(nodes) else {
+                break;
+            };
+            let node = nodes.remove(index);
+            if let Some(remainder) = self.take_piece(&node, Gaps::Fill) {
+                remainders.push(remainder);
+            }
         }
-        rest.append(&mut tried);
+        nodes.append(&mut remainders);
+    }
+
+    /// Of the inner nodes that have a leaf short enough for the gap, finds the one whose split
+    /// repeats the least set-up.
+    fn cheapest_to_split(&mut self, nodes: &[Rc<Node>]) -> Option<usize> {
+        let room = self.room();
+        let mut cheapest: Option<usize> = None;
+        for (index, node) in nodes.iter().enumerate() {
+            let can_fill_gap = !node.is_leaf() && node.min_leaf_seconds <= room;
+            if !can_fill_gap || self.deviates() {
+                continue;
+            }
+            if cheapest.is_none_or(|best| node.min_leaf_setup < nodes[best].min_leaf_setup) {
+                cheapest = Some(index);
+            }
+        }
+        cheapest
+    }
+
+    /// Decides at random whether to deviate from the greedy choice.
+    fn deviates(&mut self) -> bool {
+        self.random.chance(self.options.noise)
+    }
+
+    /// The seconds that are left in the current part.
+    fn room(&self) -> f64 {
+        self.options.capacity - self.part_builder.part.seconds
+    }
+
+    fn has_much_room(&self) -> bool {
+        self.is_part_empty() || self.room() > self.options.capacity / 2.0
+    }
+
+    /// Whether the current part has received nothing in this round.
+    fn is_part_empty(&self) -> bool {
+        self.part_builder.part.leaves.is_empty()
     }
 }

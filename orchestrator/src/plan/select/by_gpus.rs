@@ -1,114 +1,119 @@
-//! Puts one collection together from several, each made with as many GPUs as its files' tests get.
+//! Combines several collections of one suite, each made with a different number of GPUs.
+//!
+//! The tests of a file can depend on how many GPUs it sees at import. Each file is therefore
+//! collected with the number of GPUs that its tests will get.
 
 use std::collections::{BTreeMap, HashSet};
 
 use indexmap::IndexMap;
 
-use super::catalog::Collection;
+use super::catalog::{Collection, Unusable};
 use crate::runners::selector::path_of;
 
-/// The files whose tests all get the same number of GPUs, by that number. `gpus_of` takes a test's name.
+/// Groups the files by the number of GPUs that their tests get. A file whose tests get different
+/// numbers is left out. `gpus_of` takes a test's name.
 pub fn files_by_gpus(
     collection: &Collection,
     gpus_of: impl Fn(&str) -> u32,
 ) -> BTreeMap<u32, Vec<String>> {
-    let mut files = IndexMap::new();
+    // `None` marks a file whose tests disagree.
+    let mut gpus_of_file = IndexMap::new();
     for test in &collection.collected.tests {
         let gpus = Some(gpus_of(test));
-        let agreed = files.entry(path_of(test)).or_insert(gpus);
+        let agreed = gpus_of_file.entry(path_of(test)).or_insert(gpus);
         if *agreed != gpus {
             *agreed = None;
         }
     }
-    // A file may skip itself, or fail, for the very reason that it sees too few.
-    for one in collection
-        .unusable
-        .iter()
-        .filter(|one| !one.node.is_empty())
-    {
-        files
-            .entry(&one.node)
-            .or_insert_with(|| Some(gpus_of(&format!("{}::", one.node))));
+    // A file may have skipped itself, or failed, precisely because it saw too few GPUs.
+    for uncollected in &collection.unusable {
+        if !uncollected.is_whole_suite() {
+            let any_test = format!("{}::", uncollected.node);
+            gpus_of_file
+                .entry(&uncollected.node)
+                .or_insert_with(|| Some(gpus_of(&any_test)));
+        }
     }
-    let mut by_gpus = BTreeMap::<_, Vec<_>>::new();
-    for (file, gpus) in files {
+
+    let mut files = BTreeMap::<_, Vec<_>>::new();
+    for (file, gpus) in gpus_of_file {
         if let Some(gpus) = gpus {
-            by_gpus.entry(gpus).or_default().push(file.to_owned());
+            files.entry(gpus).or_default().push(file.to_owned());
         }
     }
-    by_gpus
+    files
 }
 
-/// Takes these files' tests from `other`, which was collected with the same filters, and puts them last.
-pub fn replace_files(collection: &mut Collection, files: &[String], other: Collection) {
+/// Replaces the tests of these files and folders with those of `replacement`, and puts them last.
+///
+/// Both collections must have been made with the same filters.
+pub fn replace_files(collection: &mut Collection, files: &[String], replacement: Collection) {
     let files: HashSet<_> = files.iter().map(String::as_str).collect();
-    let own = std::mem::take(&mut collection.collected.tests);
-    let is_theirs = |test: &String| {
-        files.contains(path_of(test))
-            || test
-                .match_indices('/')
-                .any(|(at, _)| files.contains(&test[..at]))
-    };
-    let tests = &mut collection.collected.tests;
-    let own_places = append(tests, own, |test| !is_theirs(test));
-    let other_places = append(tests, other.collected.tests, is_theirs);
+    let target = &mut collection.collected;
+    let source = replacement.collected;
 
-    for (kept, more) in collection
-        .collected
-        .kept
-        .iter_mut()
-        .zip(&other.collected.kept)
-    {
-        if let (Ok(kept), Ok(more)) = (kept, more) {
-            *kept = [moved(kept, &own_places), moved(more, &other_places)].concat();
+    let old_tests = std::mem::take(&mut target.tests);
+    let old_positions = append_if(&mut target.tests, old_tests, |test| !is_in(&files, test));
+    let source_positions = append_if(&mut target.tests, source.tests, |test| is_in(&files, test));
+
+    // The results of the filters and the ties refer to tests by position.
+    for (kept, source_kept) in target.kept.iter_mut().zip(&source.kept) {
+        if let (Ok(kept), Ok(source_kept)) = (kept, source_kept) {
+            *kept = old_positions.translate(kept);
+            kept.extend(source_positions.translate(source_kept));
         }
     }
-    let own_ties = collection
-        .collected
-        .ties
-        .iter()
-        .map(|tie| moved(tie, &own_places));
-    collection.collected.ties = own_ties
-        .chain(
-            other
-                .collected
-                .ties
-                .iter()
-                .map(|tie| moved(tie, &other_places)),
-        )
-        .collect();
-    collection
-        .collected
-        .deselected
-        .extend(other.collected.deselected);
-    collection
-        .unusable
-        .retain(|one| !files.contains(one.node.as_str()));
-    for one in other.unusable {
-        if collection
-            .unusable
+    for tie in &mut target.ties {
+        *tie = old_positions.translate(tie);
+    }
+    for tie in &source.ties {
+        target.ties.push(source_positions.translate(tie));
+    }
+    target.deselected.extend(source.deselected);
+
+    replace_uncollected(&mut collection.unusable, &files, replacement.unusable);
+}
+
+fn replace_uncollected(paths: &mut Vec<Unusable>, files: &HashSet<&str>, new_paths: Vec<Unusable>) {
+    paths.retain(|uncollected| !files.contains(uncollected.node.as_str()));
+    for uncollected in new_paths {
+        if paths.iter().all(|known| known.node != uncollected.node) {
+            paths.push(uncollected);
+        }
+    }
+}
+
+/// Whether the test's file, or a folder above that file, is one of these paths.
+fn is_in(paths: &HashSet<&str>, test: &str) -> bool {
+    let mut folders = test.match_indices('/').map(|(end, _)| &test[..end]);
+    paths.contains(path_of(test)) || folders.any(|folder| paths.contains(folder))
+}
+
+/// For each test of one collection, its position in the combined collection, if it was kept.
+struct NewPositions(Vec<Option<usize>>);
+
+impl NewPositions {
+    fn translate(&self, old_positions: &[usize]) -> Vec<usize> {
+        old_positions
             .iter()
-            .all(|known| known.node != one.node)
-        {
-            collection.unusable.push(one);
+            .filter_map(|&position| self.0[position])
+            .collect()
+    }
+}
+
+fn append_if(
+    combined: &mut Vec<String>,
+    tests: Vec<String>,
+    is_wanted: impl Fn(&str) -> bool,
+) -> NewPositions {
+    let mut positions = Vec::new();
+    for test in tests {
+        if is_wanted(&test) {
+            positions.push(Some(combined.len()));
+            combined.push(test);
+        } else {
+            positions.push(None);
         }
     }
-}
-
-/// Appends the wanted tests, and returns the new place of each, if it has one.
-fn append(
-    all: &mut Vec<String>,
-    tests: Vec<String>,
-    is_wanted: impl Fn(&String) -> bool,
-) -> Vec<Option<usize>> {
-    let mut places = Vec::new();
-    for test in tests {
-        places.push(is_wanted(&test).then_some(all.len()));
-        all.extend(Some(test).filter(&is_wanted));
-    }
-    places
-}
-
-fn moved(indexes: &[usize], places: &[Option<usize>]) -> Vec<usize> {
-    indexes.iter().filter_map(|&index| places[index]).collect()
+    NewPositions(positions)
 }

@@ -1,6 +1,8 @@
-//! The tests that exist, as their runners named them.
+//! The catalog: all tests that the runners collected, indexed by id.
 
 use std::collections::{BTreeMap, HashMap};
+
+use index_vec::{IndexVec, define_index_type};
 
 use crate::error::Diagnostic;
 use crate::project::config::{Config, RunnerKind};
@@ -9,15 +11,18 @@ use crate::runners::registry::{runner_of, runner_of_kind};
 use crate::runners::runner::Runner;
 use crate::runners::test_id::TestId;
 
-/// What one suite's runner found. Its names lack the suite's prefix.
+/// The result of collecting one suite. The names in it lack the suite's prefix.
 #[derive(Debug, Default)]
 pub struct Collection {
     pub runner: RunnerKind,
+    /// The paths that were collected. An empty list means the runner's own default.
     pub paths: Vec<String>,
     /// The only files and folders that were imported, if the command line named some.
     pub files: Option<Vec<String>>,
+    /// The filters that the runner evaluated, in the order of `collected.kept`.
     pub filters: Vec<Filter>,
     pub collected: Collected,
+    #[deprecated = "uncollected"]
     pub unusable: Vec<Unusable>,
 }
 
@@ -27,71 +32,97 @@ impl Collection {
     }
 }
 
-/// A file or folder that yields no tests, because it failed to import or skipped itself. "" is the whole suite.
+/// A file or folder that yields no tests, because it failed to import or skipped itself.
+#[deprecated = "UncollectedPath"]
 #[derive(Clone, Debug, PartialEq)]
 pub struct Unusable {
+    /// The path under the suite's root. An empty path stands for the whole suite.
+    #[deprecated = "path"]
     pub node: String,
+    /// Whether the file skipped itself, as opposed to failing.
     pub skipped: bool,
-    /// Importing it ended or hung the process, so no worker may try.
+    /// Whether the import crashed or hung the process, in which case no worker may try it again.
     pub fatal: bool,
     pub reason: String,
     pub output: String,
 }
 
 impl Unusable {
-    /// As plans and reports name it.
+    pub fn is_whole_suite(&self) -> bool {
+        self.node.is_empty()
+    }
+
+    /// The message for a failed import. `name` is the result of [`Self::name`].
+    pub fn import_error(&self, name: &str) -> String {
+        format!("cannot import {name}: {}", self.reason)
+    }
+
+    /// The name under which plans and reports show this path.
     pub fn name(&self, suite: &str, prefix: &str) -> String {
-        if self.node.is_empty() {
-            format!("suite {suite}")
+        if self.is_whole_suite() {
+            suite_row_id(suite)
         } else {
             format!("{prefix}{}", self.node)
         }
     }
 }
 
-pub struct Catalog<'c> {
-    pub config: &'c Config,
-    pub collections: &'c BTreeMap<String, Collection>,
-    /// Suite after suite, each in its collected order.
-    pub tests: Vec<Found<'c>>,
-    /// Indexes into `tests`, in the order of their ids.
-    sorted: Vec<usize>,
+/// The id that stands for a whole suite in plans and reports.
+pub fn suite_row_id(suite: &str) -> String {
+    format!("suite {suite}")
 }
 
+define_index_type! {
+    /// An index into [`Catalog::tests`].
+    pub struct CatalogIndex = u32;
+}
+
+/// The collected tests of all suites.
+pub struct Catalog<'c> {
+    pub config: &'c Config,
+    /// The collections by suite name.
+    pub collections: &'c BTreeMap<String, Collection>,
+    /// The tests of one suite after another, each suite in its collected order.
+    pub tests: IndexVec<CatalogIndex, Found<'c>>,
+    sorted_by_id: Vec<CatalogIndex>,
+}
+
+/// One collected test.
+#[deprecated = "CatalogTest"]
 pub struct Found<'c> {
     pub id: TestId,
     pub suite: &'c str,
-    /// Its place in the suite's collection.
+    /// The test's index in its suite's collection.
     pub position: usize,
-    /// Which of its function's cases it is, and of how many.
+    /// See [`case_numbers`].
     pub case: Option<(u32, u32)>,
 }
 
 impl<'c> Catalog<'c> {
     pub fn new(config: &'c Config, collections: &'c BTreeMap<String, Collection>) -> Self {
-        let mut tests = Vec::new();
-        for (suite, about) in &config.suites {
-            let names = collections
-                .get(suite)
-                .map_or(&[][..], |collection| &collection.collected.tests);
-            for (position, (name, case)) in
-                names.iter().zip(cases(runner_of(about), names)).enumerate()
-            {
+        let mut tests: IndexVec<CatalogIndex, Found> = IndexVec::new();
+        for (suite_name, suite) in &config.suites {
+            let Some(collection) = collections.get(suite_name) else {
+                continue;
+            };
+            let names = &collection.collected.tests;
+            let cases = case_numbers(runner_of(suite), names);
+            for (position, name) in names.iter().enumerate() {
                 tests.push(Found {
-                    id: TestId::new(about, name),
-                    suite,
+                    id: TestId::new(suite, name),
+                    suite: suite_name,
                     position,
-                    case,
+                    case: cases[position],
                 });
             }
         }
-        let mut sorted: Vec<_> = (0..tests.len()).collect();
-        sorted.sort_by_key(|&index| &tests[index].id);
+        let mut sorted_by_id: Vec<_> = tests.indices().collect();
+        sorted_by_id.sort_by_key(|&test| &tests[test].id);
         Self {
             config,
             collections,
             tests,
-            sorted,
+            sorted_by_id,
         }
     }
 
@@ -99,84 +130,100 @@ impl<'c> Catalog<'c> {
         runner_of(&self.config.suites[suite])
     }
 
-    pub fn find(&self, id: &str) -> Option<usize> {
+    /// The test with exactly this id.
+    pub fn find(&self, id: &str) -> Option<CatalogIndex> {
         self.starting_with(id)
             .next()
-            .filter(|&index| self.tests[index].id == id)
+            .filter(|&test| self.tests[test].id == id)
     }
 
-    pub fn starting_with(&self, start: &str) -> impl Iterator<Item = usize> {
+    /// The tests whose id starts with this text, in the order of their ids.
+    pub fn starting_with(&self, start: &str) -> impl Iterator<Item = CatalogIndex> {
         let first = self
-            .sorted
-            .partition_point(|&index| self.tests[index].id.as_str() < start);
-        self.sorted[first..]
+            .sorted_by_id
+            .partition_point(|&test| self.tests[test].id.as_str() < start);
+        self.sorted_by_id[first..]
             .iter()
             .copied()
-            .take_while(move |&index| self.tests[index].id.starts_with(start))
+            .take_while(move |&test| self.tests[test].id.starts_with(start))
     }
 
-    /// Whether a filter that the test's suite was collected with keeps it; an error if the expression is wrong.
-    pub fn keeps(&self, filter: &Filter, test: usize) -> Result<bool, &'c str> {
-        let Found {
-            suite, position, ..
-        } = self.tests[test];
-        let collection = &self.collections[suite];
-        match collection
-            .filters
-            .iter()
-            .zip(&collection.collected.kept)
-            .find(|(own, _)| *own == filter)
-        {
-            Some((_, Ok(kept))) => Ok(kept.binary_search(&position).is_ok()),
-            Some((_, Err(cause))) => Err(cause),
-            None => Ok(false),
+    /// The tests of a suite that a name covers. The name lacks the suite's prefix.
+    #[deprecated = "covered_by"]
+    pub fn under(&self, suite_name: &str, name: &str) -> Vec<CatalogIndex> {
+        let suite = &self.config.suites[suite_name];
+        let runner = runner_of(suite);
+        let start_of_name = if name == "." { "" } else { name };
+        let start_of_id = format!("{}{start_of_name}", suite.prefix);
+        self.starting_with(&start_of_id)
+            .filter(|&test| self.tests[test].suite == suite_name)
+            .filter(|&test| runner.covers(name, self.tests[test].id.name()))
+            .collect()
+    }
+
+    /// Whether a filter keeps the test, or the runner's error message if the expression is invalid.
+    ///
+    /// A filter that the test's suite was not collected with keeps nothing.
+    #[deprecated = "filter_keeps"]
+    pub fn keeps(&self, filter: &Filter, test: CatalogIndex) -> Result<bool, &'c str> {
+        let test = &self.tests[test];
+        let collection = &self.collections[test.suite];
+        for (evaluated, result) in collection.filters.iter().zip(&collection.collected.kept) {
+            if evaluated == filter {
+                return match result {
+                    Ok(kept) => Ok(kept.binary_search(&test.position).is_ok()),
+                    Err(cause) => Err(cause),
+                };
+            }
         }
+        Ok(false)
     }
 
-    /// Ids that stand for more than one test.
-    pub fn clashes(&self) -> Vec<Diagnostic> {
-        self.clashing()
-            .into_iter()
-            .map(|(_, clash)| clash)
-            .collect()
-    }
-
-    /// Each clash, with the second of its two tests.
+    /// Finds the pairs of tests that have the same id. Returns the second of each, with an error.
+    #[deprecated = "duplicate_ids"]
     pub fn clashing(&self) -> Vec<(&Found<'c>, Diagnostic)> {
-        let pairs = self
-            .sorted
-            .windows(2)
-            .map(|pair| (&self.tests[pair[0]], &self.tests[pair[1]]));
-        let clash = |(a, b): (&Found, &Found)| match a.suite == b.suite {
-            true => Diagnostic::new(format!("suite {} collects `{}` twice", a.suite, a.id))
-                .help("give its parameters distinct ids, and name no path twice in `args`"),
-            false => Diagnostic::new(format!(
-                "suites {} and {} both have the test `{}`",
-                a.suite, b.suite, a.id
-            ))
-            .help("give one of the suites a `prefix`"),
-        };
-        pairs
-            .filter(|(a, b)| a.id == b.id)
-            .map(|pair| (pair.1, clash(pair)))
-            .collect()
+        let mut duplicates = Vec::new();
+        for pair in self.sorted_by_id.windows(2) {
+            let first = &self.tests[pair[0]];
+            let second = &self.tests[pair[1]];
+            if first.id == second.id {
+                duplicates.push((second, duplicate_id_error(first, second)));
+            }
+        }
+        duplicates
     }
 }
 
-/// For each id with parameters: which of its function's cases it is, from 0, and how many those are.
-pub fn cases(runner: &dyn Runner, ids: &[String]) -> Vec<Option<(u32, u32)>> {
-    let function = |id| Some(runner.function(id)).filter(|function| *function != id);
-    let mut counts = HashMap::<&str, u32>::new();
-    let mut numbers = Vec::new();
-    for id in ids {
-        numbers.push(function(id).map(|function| {
-            let count = counts.entry(function).or_default();
-            *count += 1;
-            (function, *count - 1)
-        }));
+fn duplicate_id_error(first: &Found, second: &Found) -> Diagnostic {
+    let id = &first.id;
+    if first.suite == second.suite {
+        return Diagnostic::new(format!("suite {} collects `{id}` twice", first.suite))
+            .help("give its parameters distinct ids, and name no path twice in `args`");
     }
-    numbers
+    let message = format!(
+        "suites {} and {} both have the test `{id}`",
+        first.suite, second.suite
+    );
+    Diagnostic::new(message).help("give one of the suites a `prefix`")
+}
+
+/// For each name, returns its number among the cases of its function, from 0, and how many cases
+/// that function has. A name without parameters gets `None`.
+pub fn case_numbers(runner: &dyn Runner, names: &[String]) -> Vec<Option<(u32, u32)>> {
+    let mut case_counts = HashMap::<&str, u32>::new();
+    let mut numbered = Vec::new();
+    for name in names {
+        let function = runner.function(name);
+        if function == name {
+            numbered.push(None);
+            continue;
+        }
+        let count = case_counts.entry(function).or_default();
+        numbered.push(Some((function, *count)));
+        *count += 1;
+    }
+    numbered
         .into_iter()
-        .map(|one| one.map(|(function, number)| (number, counts[function])))
+        .map(|case| case.map(|(function, number)| (number, case_counts[function])))
         .collect()
 }

@@ -3,53 +3,67 @@
 use std::cell::LazyCell;
 use std::collections::HashMap;
 
-use super::catalog::cases;
+use super::catalog::case_numbers;
 use crate::runners::protocol::Select;
 use crate::runners::runner::Runner;
 
-/// A planned test by its runner's name for it, with its `case` in the plan.
-pub type Sought<'s> = (&'s str, Option<(u32, u32)>);
+/// The runner's name for a planned test, and the test's `case` in the plan.
+pub type NameAndCase<'s> = (&'s str, Option<(u32, u32)>);
 
-/// What the worker is to select, and the indexes into `sought` of the tests that it does not have.
+/// Returns what the worker must select, and the indexes into `planned` of the tests that it lacks.
 ///
-/// A case whose id differs at each import, as one that holds the time does, is found by its place in its function.
+/// The id of a case may differ at each import, for example if it contains the time. Such a case is
+/// found by its number within its function.
 pub fn find_planned(
     runner: &dyn Runner,
-    sought: &[Sought],
+    planned: &[NameAndCase],
     collected: &[String],
 ) -> (Select, Vec<usize>) {
-    let place_of: HashMap<_, _> = collected.iter().map(String::as_str).zip(0..).collect();
-    let place_of_case = LazyCell::new(|| {
-        let keys = collected
-            .iter()
-            .zip(cases(runner, collected))
-            .map(|(id, case)| (runner.function(id), case));
-        keys.zip(0..).collect::<HashMap<_, usize>>()
-    });
+    let position_of_name: HashMap<_, _> = collected.iter().map(String::as_str).zip(0..).collect();
     let mut is_wanted = vec![false; collected.len()];
-    let mut not_by_name = Vec::new();
-    for (index, (name, _)) in sought.iter().enumerate() {
-        match place_of.get(name) {
-            Some(&place) => is_wanted[place] = true,
-            None => not_by_name.push(index),
+    let mut not_found_by_name = Vec::new();
+    for (index, (name, _)) in planned.iter().enumerate() {
+        match position_of_name.get(name) {
+            Some(&position) => is_wanted[position] = true,
+            None => not_found_by_name.push(index),
         }
     }
+
+    let position_of_case = LazyCell::new(|| positions_by_case(runner, collected));
     let mut renamed = Vec::new();
     let mut missing = Vec::new();
-    for index in not_by_name {
-        let (name, case) = sought[index];
-        match case.and_then(|_| place_of_case.get(&(runner.function(name), case))) {
-            Some(&place) if !is_wanted[place] => {
-                is_wanted[place] = true;
-                renamed.push((place, name.to_owned()));
-            }
-            _ => missing.push(index),
+    for index in not_found_by_name {
+        let (name, case) = planned[index];
+        if let Some(case) = case
+            && let Some(&position) = position_of_case.get(&(runner.function(name), case))
+            && !is_wanted[position]
+        {
+            is_wanted[position] = true;
+            renamed.push((position, name.to_owned()));
+        } else {
+            missing.push(index);
         }
     }
+
     let unwanted = (0..collected.len())
-        .filter(|&place| !is_wanted[place])
+        .filter(|&position| !is_wanted[position])
         .collect();
     (Select { unwanted, renamed }, missing)
+}
+
+/// Maps the function and case number of each test with parameters to its index in `collected`.
+fn positions_by_case<'c>(
+    runner: &dyn Runner,
+    collected: &'c [String],
+) -> HashMap<(&'c str, (u32, u32)), usize> {
+    let mut positions = HashMap::new();
+    for (position, case) in case_numbers(runner, collected).into_iter().enumerate() {
+        if let Some(case) = case {
+            let function = runner.function(&collected[position]);
+            positions.insert((function, case), position);
+        }
+    }
+    positions
 }
 
 #[cfg(test)]
@@ -58,7 +72,7 @@ mod tests {
     use crate::runners::registry::runner_of;
 
     #[test]
-    fn a_case_is_found_by_its_place_only_if_its_function_has_as_many_as_before() {
+    fn a_case_is_found_by_its_number_only_if_its_function_has_as_many_as_before() {
         let collected = [
             "a.py::t[10:02]",
             "a.py::t[fixed]",
@@ -66,18 +80,14 @@ mod tests {
             "a.py::other",
         ]
         .map(String::from);
-        let sought = [
+        let planned = [
             ("a.py::t[10:01]", Some((0, 2))),
             ("a.py::u[y]", Some((0, 2))),
             ("a.py::gone", None),
         ];
-        let select = Select {
-            unwanted: vec![1, 2, 3],
-            renamed: vec![(0, "a.py::t[10:01]".into())],
-        };
-        assert_eq!(
-            find_planned(runner_of(&Default::default()), &sought, &collected),
-            (select, vec![1, 2])
-        );
+        let (select, missing) = find_planned(runner_of(&Default::default()), &planned, &collected);
+        assert_eq!(select.unwanted, [1, 2, 3]);
+        assert_eq!(select.renamed, [(0, "a.py::t[10:01]".to_owned())]);
+        assert_eq!(missing, [1, 2]);
     }
 }

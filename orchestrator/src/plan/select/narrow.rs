@@ -1,9 +1,9 @@
-//! The flags that cut a stage down for work at a desk.
+//! The flags that run only some of a stage's tests, such as `--test`, `-k` and `--failed`.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use super::catalog::Catalog;
+use super::catalog::{Catalog, suite_row_id};
 use super::selection::{Blocked, Selected};
 use crate::error::Diagnostic;
 use crate::project::config::Config;
@@ -13,135 +13,135 @@ use crate::runners::registry::{runner_of, runners_that_understand};
 use crate::runners::runner::Runner;
 use crate::runners::test_id::{TestId, name_covers};
 
+/// The conditions that a test must meet to be kept. The default keeps every test.
 #[derive(Clone, Debug, Default)]
 pub struct Narrowing {
-    /// Patterns for ids; the name of a function, class or file does too.
+    /// The values of `--test`: patterns for ids, or the names of functions, classes or files.
     pub tests: Vec<String>,
+    /// The expressions of `-k`, `-m` and `-E`.
     pub filters: Vec<Filter>,
-    /// The red rows of an earlier run, which may be entries or files that failed to import.
+    /// The ids of an earlier run's red rows. A row may also be an entry, or a file that failed to
+    /// import.
     pub failed: Option<BTreeSet<String>>,
-    /// That run's green rows, which a red entry may select too.
+    /// The ids of that run's green rows. They do not run again, even if a red entry selects them.
     pub green: BTreeSet<String>,
-    /// That run's stage, where `--failed` asks for all of its red rows.
+    /// The stage of that run, if `--failed` must run all of its red rows.
     pub earlier_stage: Option<String>,
-    /// Only the waived tests, as if they were not.
+    /// Run only the waived tests, and ignore their waivers.
     pub run_waived: bool,
-    /// The stage is one of several that are searched, so it need not hold a match.
+    /// The same flags are applied to several stages, so it is no error if this one has no match.
+    #[deprecated = "may_match_nothing"]
     pub may_keep_none: bool,
 }
 
 impl Narrowing {
-    pub fn is_none(&self) -> bool {
-        self.tests.is_empty()
-            && self.filters.is_empty()
-            && self.failed.is_none()
-            && !self.run_waived
+    /// Whether any flag narrows the stage, which makes the run partial.
+    pub fn is_active(&self) -> bool {
+        !self.tests.is_empty()
+            || !self.filters.is_empty()
+            || self.failed.is_some()
+            || self.run_waived
     }
 
+    /// The filters that this runner can evaluate.
     pub fn filters_for(&self, runner: &dyn Runner) -> impl Iterator<Item = &Filter> {
         self.filters
             .iter()
             .filter(move |filter| runner.understands(filter))
     }
 
-    pub fn keeps(&self, catalog: &Catalog, test: &Selected) -> Result<bool, Diagnostic> {
-        let filters = self.filters_for(runner_of(&catalog.config.suites[test.suite]));
-        let verdict = |filter| {
-            let wrong = |cause| {
-                Diagnostic::new(format!(
-                    "{} is not a valid expression: {cause}",
-                    as_typed(filter)
-                ))
-            };
-            catalog.keeps(filter, test.index).map_err(wrong)
-        };
-        let verdicts: Vec<_> = filters.map(verdict).collect::<Result<_, _>>()?;
-        let was_red =
-            |failed: &BTreeSet<String>| row_names(test).any(|name| failed.contains(&*name));
-        Ok(
-            (self.filters.is_empty() || !verdicts.is_empty() && !verdicts.contains(&false))
-                && (self.tests.is_empty()
-                    || self.tests.iter().any(|pattern| names(pattern, test.id)))
-                && self.failed.as_ref().is_none_or(was_red)
-                && !self.green.contains(test.id.as_str()),
-        )
-    }
-
-    /// A filter that none of these suites' runners knows would otherwise be ignored, or silently keep nothing.
+    /// Refuses a filter that no runner of the project can evaluate. Such a filter would otherwise
+    /// be ignored, or silently keep nothing.
     pub fn check_filters(&self, config: &Config) -> Result<(), Diagnostic> {
-        let is_known = |filter: &&Filter| {
-            config
-                .suites
-                .values()
-                .any(|suite| runner_of(suite).understands(filter))
-        };
-        let Some(filter) = self.filters.iter().find(|filter| !is_known(filter)) else {
-            return Ok(());
-        };
-        let runner = runners_that_understand(filter).join(" or ");
-        let error = Diagnostic::new(format!(
-            "{} cannot apply: the project has no {runner} suite",
-            as_typed(filter)
-        ));
-        Err(error.help("--test narrows every kind of suite"))
+        for filter in &self.filters {
+            let mut runners = config.suites.values().map(runner_of);
+            if !runners.any(|runner| runner.understands(filter)) {
+                let message = format!(
+                    "{} cannot apply: the project has no {} suite",
+                    as_flag(filter),
+                    runners_that_understand(filter).join(" or ")
+                );
+                return Err(Diagnostic::new(message).help("--test narrows every kind of suite"));
+            }
+        }
+        Ok(())
     }
 
-    /// A file that did not import stays in sight wherever it could hold a wanted test.
-    pub fn keeps_blocked(&self, blocked: &Blocked) -> bool {
-        let may_hold = |name: &String| {
-            blocked
-                .by
-                .iter()
-                .any(|(file, one)| one.node.is_empty() || name_covers(file, name))
-        };
-        let wanted = |name: &String| names(name, &TestId::guess(&blocked.id)) || may_hold(name);
-        (self.tests.is_empty() || self.tests.iter().any(wanted))
-            && self
-                .failed
-                .as_ref()
-                .is_none_or(|failed| failed.contains(&blocked.id) || failed.iter().any(may_hold))
+    /// Whether the test meets all conditions. Fails if a filter expression is invalid.
+    pub fn keeps(&self, catalog: &Catalog, test: &Selected) -> Result<bool, Diagnostic> {
+        Ok(self.filters_keep(catalog, test)?
+            && self.patterns_keep(test.id)
+            && self.earlier_run_keeps(test))
     }
 
-    /// A typo beside a good pattern must not pass for a green run.
-    pub fn unmatched<'n>(&'n self, ids: &[&TestId], blocked: &[Blocked]) -> Vec<&'n str> {
-        let matched = |pattern: &&String| {
-            let alone = Self {
-                tests: vec![(*pattern).clone()],
-                ..Self::default()
-            };
+    /// If there are filters, the test's runner must understand at least one, and the test must
+    /// pass all that the runner understands.
+    fn filters_keep(&self, catalog: &Catalog, test: &Selected) -> Result<bool, Diagnostic> {
+        if self.filters.is_empty() {
+            return Ok(true);
+        }
+        let mut has_filter = false;
+        let mut passes_all = true;
+        for filter in self.filters_for(catalog.runner(test.suite)) {
+            has_filter = true;
+            passes_all &= catalog
+                .keeps(filter, test.catalog_index)
+                .map_err(|cause| invalid_filter_error(filter, cause))?;
+        }
+        Ok(has_filter && passes_all)
+    }
+
+    /// Whether `--test` keeps the test with this id.
+    pub fn patterns_keep(&self, id: &TestId) -> bool {
+        self.tests.is_empty() || self.tests.iter().any(|pattern| names(pattern, id))
+    }
+
+    fn earlier_run_keeps(&self, test: &Selected) -> bool {
+        if self.green.contains(test.id.as_str()) {
+            return false;
+        }
+        match &self.failed {
+            Some(red_rows) => possible_row_ids(test).any(|row_id| red_rows.contains(&*row_id)),
+            None => true,
+        }
+    }
+
+    /// An incomplete entry is kept if the flags name it, or if one of its uncollected files could
+    /// contain a test that they name.
+    pub fn keeps_incomplete(&self, entry: &Blocked) -> bool {
+        let matches_pattern = |pattern: &String| pattern_matches_incomplete(pattern, entry);
+        if !self.tests.is_empty() && !self.tests.iter().any(matches_pattern) {
+            return false;
+        }
+        let Some(red_rows) = &self.failed else {
+            return true;
+        };
+        red_rows.contains(&entry.id) || red_rows.iter().any(|row_id| could_contain(entry, row_id))
+    }
+
+    /// The `--test` patterns that match none of these tests and incomplete entries.
+    ///
+    /// Each pattern is checked separately, so that a typo beside a good pattern cannot lead to a
+    /// green run.
+    #[deprecated = "unmatched_patterns"]
+    pub fn unmatched<'n>(&'n self, ids: &[&TestId], incomplete: &[Blocked]) -> Vec<&'n str> {
+        let has_match = |pattern: &str| {
             ids.iter().any(|id| names(pattern, id))
-                || blocked.iter().any(|one| alone.keeps_blocked(one))
+                || incomplete
+                    .iter()
+                    .any(|entry| pattern_matches_incomplete(pattern, entry))
         };
         self.tests
             .iter()
-            .filter(|pattern| !matched(pattern))
             .map(String::as_str)
+            .filter(|pattern| !has_match(pattern))
             .collect()
     }
 }
 
-/// The ids under which a report may have shown this test's trouble: its own, and those of all that holds it.
-pub fn row_names<'t>(test: &'t Selected) -> impl Iterator<Item = Cow<'t, str>> {
-    let folders = test.id.folders();
-    let entries = test.entries.iter().map(|entry| entry.text.as_str());
-    let suite = format!("suite {}", test.suite);
-    test.id
-        .covering_names()
-        .chain(folders)
-        .chain(entries)
-        .map(Cow::Borrowed)
-        .chain([Cow::Owned(suite)])
-}
-
-fn as_typed(filter: &Filter) -> String {
-    match filter {
-        Filter::Keyword(expression) => format!("-k `{expression}`"),
-        Filter::Marker(expression) => format!("-m `{expression}`"),
-        Filter::Filterset(expression) => format!("-E `{expression}`"),
-    }
-}
-
-/// Whether the text is a name that name_covers the test, or a pattern that matches its id.
+/// Whether a `--test` value selects the test: as a name that covers the test, or as a pattern that
+/// matches its id.
+#[deprecated = "pattern_selects"]
 pub fn names(text: &str, id: &TestId) -> bool {
     if text.is_empty() {
         return false;
@@ -150,4 +150,42 @@ pub fn names(text: &str, id: &TestId) -> bool {
     id.is_covered_by(text.trim_end_matches('/'))
         || pattern.matches(id)
         || pattern.matches(id.without_copy_number())
+}
+
+/// The ids of all rows under which a report may have shown a failure of this test: the test itself,
+/// the scopes and folders around it, its entries, and its suite.
+pub fn possible_row_ids<'t>(test: &'t Selected) -> impl Iterator<Item = Cow<'t, str>> {
+    let entries = test.entries.iter().map(|entry| entry.text.as_str());
+    test.id
+        .covering_names()
+        .chain(test.id.folders())
+        .chain(entries)
+        .map(Cow::Borrowed)
+        .chain([Cow::Owned(suite_row_id(test.suite))])
+}
+
+fn pattern_matches_incomplete(pattern: &str, entry: &Blocked) -> bool {
+    names(pattern, &TestId::guess(&entry.id)) || could_contain(entry, pattern)
+}
+
+/// Whether one of the entry's uncollected files could contain something with this name.
+fn could_contain(entry: &Blocked, name: &str) -> bool {
+    entry
+        .by
+        .iter()
+        .any(|(file, uncollected)| uncollected.is_whole_suite() || name_covers(file, name))
+}
+
+fn invalid_filter_error(filter: &Filter, cause: &str) -> Diagnostic {
+    let flag = as_flag(filter);
+    Diagnostic::new(format!("{flag} is not a valid expression: {cause}"))
+}
+
+/// The filter as the user wrote it on the command line.
+fn as_flag(filter: &Filter) -> String {
+    match filter {
+        Filter::Keyword(expression) => format!("-k `{expression}`"),
+        Filter::Marker(expression) => format!("-m `{expression}`"),
+        Filter::Filterset(expression) => format!("-E `{expression}`"),
+    }
 }

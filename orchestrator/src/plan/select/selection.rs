@@ -1,59 +1,84 @@
-//! All of a stage's entries against the tests that exist, and the waivers over both.
+//! The tests that all entries of a stage select together, and the waivers that apply to them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::catalog::{Catalog, Unusable};
+use index_vec::{IndexVec, define_index_type};
+
+use super::catalog::{Catalog, CatalogIndex, Unusable};
 use super::resolve::Problem;
 use crate::error::Diagnostic;
 use crate::project::lists::entry::{Action, Entry};
-use crate::project::lists::waivers::StageWaivers;
+use crate::project::lists::waivers::{StageWaivers, Waiver};
 use crate::runners::test_id::TestId;
 
-/// Past this many wrong entries the cause is a common one, and a search for each would only delay saying so.
+/// Only this many wrong entries get suggestions of similar names. More than that have a common
+/// cause, and a search for each of them would only delay the errors.
+#[deprecated = "MAX_ERRORS_WITH_SUGGESTIONS"]
 pub const SUGGESTIONS: usize = 50;
 
+define_index_type! {
+    /// An index into [`Selection::tests`]. Indexes compare in collected order.
+    pub struct SelectedIndex = u32;
+}
+
+/// A value for each selected test.
+pub type PerTest<T> = IndexVec<SelectedIndex, T>;
+
+/// What a stage selects for all of its splits, before waivers and flags are applied.
 #[derive(Default)]
 pub struct Selection<'s> {
-    /// In collected order, each once.
-    pub tests: Vec<Selected<'s>>,
+    /// The tests in collected order, without duplicates.
+    pub tests: PerTest<Selected<'s>>,
+    #[deprecated = "incomplete_entries"]
     pub blocked: Vec<Blocked<'s>>,
 }
 
+/// One test of a selection.
 pub struct Selected<'s> {
-    /// Its index in the catalog.
-    pub index: usize,
+    pub catalog_index: CatalogIndex,
     pub id: &'s TestId,
     pub suite: &'s str,
-    exact: bool,
-    /// The entries that select it, apart from lines that are nothing but its id.
+    is_in_exact_suite: bool,
+    /// The entries that select the test, except for those whose markers are really part of its id.
     pub entries: Vec<&'s Entry>,
-    /// It is selected by no entry, or by one without markers.
-    plain: bool,
+    /// Whether the test is also selected in a way that `entries` does not show, and that therefore
+    /// carries no waiver: by a stage without a list, or by a line whose markers are part of the id.
+    is_selected_without_entry: bool,
 }
 
-/// An entry that needs files which yield no tests. With no context, one such file.
+/// An entry that may lack tests, because files that it needs failed to import or skipped
+/// themselves. In a stage without a list, each such file stands in for an entry.
+#[deprecated = "IncompleteEntry"]
 pub struct Blocked<'s> {
+    /// The text of the entry, or the name of the file.
     pub id: String,
     entry: Option<&'s Entry>,
-    /// Each with its name under the suite's prefix.
+    /// The files that yielded no tests, each with its name including the suite's prefix.
+    #[deprecated = "uncollected"]
     pub by: Vec<(String, &'s Unusable)>,
-    /// The entry selects tests besides.
+    /// Whether the entry selects tests from other files.
     pub has_tests: bool,
 }
 
-pub type Waived<'w> = (Action, Option<&'w str>);
+/// The action and the reason of a waiver, whether it comes from the waivers file or from an entry.
+pub type AppliedWaiver<'w> = (Action, Option<&'w str>);
 
 impl<'s> Selection<'s> {
-    /// Fails with every wrong entry at once.
+    /// Resolves the entries, or selects every test if there are none.
+    ///
+    /// Fails with the errors of all wrong entries and duplicate ids at once.
     pub fn new(
         catalog: &'s Catalog,
         entries: Option<&'s [Entry]>,
     ) -> Result<Self, Vec<Diagnostic>> {
         let mut errors = Vec::new();
         let selection = Self::leniently(catalog, entries, |entry, problem| {
-            errors.push(catalog.explain(entry, &problem, errors.len() < SUGGESTIONS));
+            let suggest_names = errors.len() < SUGGESTIONS;
+            errors.push(catalog.explain(entry, &problem, suggest_names));
         });
-        errors.extend(catalog.clashes());
+        for (_, error) in catalog.clashing() {
+            errors.push(error);
+        }
         if errors.is_empty() {
             Ok(selection)
         } else {
@@ -61,124 +86,174 @@ impl<'s> Selection<'s> {
         }
     }
 
-    /// Selects what it can, and passes each wrong entry to `wrong`.
+    /// Selects as much as it can, and passes each wrong entry to `on_problem`.
+    #[deprecated = "best_effort"]
     pub fn leniently(
         catalog: &'s Catalog,
         entries: Option<&'s [Entry]>,
-        mut wrong: impl FnMut(&'s Entry, Problem),
+        on_problem: impl FnMut(&'s Entry, Problem),
     ) -> Self {
-        let selected = |index: usize, plain| {
-            let test = &catalog.tests[index];
-            let exact = catalog.config.suites[test.suite].exact;
-            Selected {
-                index,
-                id: &test.id,
-                suite: test.suite,
-                exact,
-                entries: Vec::new(),
-                plain,
-            }
-        };
-        let named = |(suite, one): (&str, &'s Unusable)| {
-            (one.name(suite, &catalog.config.suites[suite].prefix), one)
-        };
-        let Some(entries) = entries else {
-            let tests: Vec<_> = (0..catalog.tests.len())
-                .map(|index| selected(index, true))
-                .collect();
-            let all = catalog
-                .collections
-                .iter()
-                .flat_map(|(suite, found)| found.unusable.iter().map(|one| (&**suite, one)));
-            let blocked = all.map(named).map(|(id, one)| Blocked {
-                id: id.clone(),
-                entry: None,
-                by: vec![(id, one)],
-                has_tests: !tests.is_empty(),
+        match entries {
+            Some(entries) => Self::of_entries(catalog, entries, on_problem),
+            None => Self::of_everything(catalog),
+        }
+    }
+
+    fn of_everything(catalog: &'s Catalog) -> Self {
+        let mut selection = Self::default();
+        for index in catalog.tests.indices() {
+            selection.tests.push(Selected {
+                is_selected_without_entry: true,
+                ..Selected::new(catalog, index)
             });
-            return Self {
-                blocked: blocked.collect(),
-                tests,
-            };
-        };
-        let (mut tests, mut blocked, mut seen) = (BTreeMap::new(), Vec::new(), BTreeSet::new());
-        for entry in entries {
-            let found = catalog.resolve(entry);
-            if let Some(problem) = found.problem {
-                wrong(entry, problem);
-            }
-            if !found.unusable.is_empty() && seen.insert(&entry.text) {
-                let by = found.unusable.into_iter().map(named).collect();
-                blocked.push(Blocked {
-                    id: entry.text.clone(),
-                    entry: Some(entry),
-                    by,
-                    has_tests: !found.tests.is_empty(),
+        }
+        for (suite, collection) in catalog.collections {
+            for uncollected in &collection.unusable {
+                let name = name_of_uncollected(catalog, suite, uncollected);
+                selection.blocked.push(Blocked {
+                    id: name.clone(),
+                    entry: None,
+                    by: vec![(name, uncollected)],
+                    has_tests: !selection.tests.is_empty(),
                 });
             }
-            for index in found.tests {
-                let test = tests.entry(index).or_insert_with(|| selected(index, false));
-                if found.literal {
-                    test.plain = true
+        }
+        selection
+    }
+
+    fn of_entries(
+        catalog: &'s Catalog,
+        entries: &'s [Entry],
+        mut on_problem: impl FnMut(&'s Entry, Problem),
+    ) -> Self {
+        let mut tests = BTreeMap::new();
+        let mut incomplete = Vec::new();
+        let mut incomplete_texts = BTreeSet::new();
+        for entry in entries {
+            let resolution = catalog.resolve(entry);
+            if let Some(problem) = resolution.problem {
+                on_problem(entry, problem);
+            }
+            if !resolution.unusable.is_empty() && incomplete_texts.insert(&entry.text) {
+                let files = resolution
+                    .unusable
+                    .into_iter()
+                    .map(|(suite, file)| (name_of_uncollected(catalog, suite, file), file));
+                incomplete.push(Blocked {
+                    id: entry.text.clone(),
+                    entry: Some(entry),
+                    by: files.collect(),
+                    has_tests: !resolution.tests.is_empty(),
+                });
+            }
+            for index in resolution.tests {
+                let test = tests
+                    .entry(index)
+                    .or_insert_with(|| Selected::new(catalog, index));
+                if resolution.markers_are_part_of_id {
+                    test.is_selected_without_entry = true;
                 } else {
-                    test.entries.push(entry)
+                    test.entries.push(entry);
                 }
             }
         }
         Self {
             tests: tests.into_values().collect(),
-            blocked,
+            blocked: incomplete,
         }
     }
 }
 
 impl<'s> Selected<'s> {
-    /// The waiver of an entry holds for a test only if no other entry asks for that test without one.
-    pub fn waiver(&self, waivers: &'s StageWaivers) -> Option<Waived<'s>> {
-        // A folder's waiver does not cover a test: as in TensorRT-LLM, it waives only an entry.
-        let own = if self.exact {
+    fn new(catalog: &'s Catalog, catalog_index: CatalogIndex) -> Self {
+        let test = &catalog.tests[catalog_index];
+        Self {
+            catalog_index,
+            id: &test.id,
+            suite: test.suite,
+            is_in_exact_suite: catalog.config.suites[test.suite].exact,
+            entries: Vec::new(),
+            is_selected_without_entry: false,
+        }
+    }
+
+    /// The waiver that applies to the test. One that names the test wins over those of its entries.
+    pub fn waiver(&self, waivers: &'s StageWaivers) -> Option<AppliedWaiver<'s>> {
+        self.waiver_by_name(waivers)
+            .or_else(|| self.waiver_of_all_entries(waivers))
+    }
+
+    /// Whether a `SKIP` waiver keeps the test from running.
+    pub fn is_skipped(&self, waivers: &'s StageWaivers) -> bool {
+        self.waiver(waivers).is_some_and(is_skip)
+    }
+
+    /// A waiver that names a folder does not count here. As in TensorRT-LLM, such a waiver applies
+    /// only to an entry with the same text.
+    fn waiver_by_name(&self, waivers: &'s StageWaivers) -> Option<AppliedWaiver<'s>> {
+        let waiver = if self.is_in_exact_suite {
             waivers.for_first_of([self.id.as_str(), self.id.without_copy_number()])
         } else {
             waivers.for_first_of(self.id.covering_names())
         };
-        if let Some(waiver) = own {
-            return Some((waiver.action, waiver.reason.as_deref()));
+        waiver.map(applied)
+    }
+
+    /// An entry's waiver applies only if nothing else selects the test without a waiver. Among the
+    /// entries' waivers, one that lets the test run wins over a `SKIP`.
+    fn waiver_of_all_entries(&self, waivers: &'s StageWaivers) -> Option<AppliedWaiver<'s>> {
+        if self.is_selected_without_entry {
+            return None;
         }
-        let each: Option<Vec<_>> = self
-            .entries
-            .iter()
-            .map(|entry| waiver_of(entry, waivers))
-            .collect();
-        each.filter(|_| !self.plain)?
+        let mut entry_waivers = Vec::new();
+        for entry in &self.entries {
+            entry_waivers.push(waiver_of_entry(entry, waivers)?);
+        }
+        entry_waivers
             .into_iter()
-            .min_by_key(|(action, _)| *action == Action::Skip)
+            .min_by_key(|&waiver| is_skip(waiver))
     }
 }
 
 impl<'s> Blocked<'s> {
-    /// The reason of the `SKIP` that makes this file's trouble no concern of the entry's.
-    pub fn excuse(&self, file: &str, waivers: &'s StageWaivers) -> Option<Option<&'s str>> {
-        let by_name = [&self.id, file]
+    /// The `SKIP` waiver, on the entry or on the file, under which it does not matter that the file
+    /// yielded no tests.
+    #[deprecated = "skip_waiver"]
+    pub fn excuse(&self, file: &str, waivers: &'s StageWaivers) -> Option<AppliedWaiver<'s>> {
+        if let Some(entry) = self.entry
+            && let Some(waiver) = waiver_of_entry(entry, waivers)
+            && is_skip(waiver)
+        {
+            return Some(waiver);
+        }
+        [&self.id, file]
             .into_iter()
-            .filter_map(|name| waivers.for_first_of(TestId::guess(name).covering_names()));
-        let mut all = by_name.map(|waiver| (waiver.action, waiver.reason.as_deref()));
-        let skip = |(action, _): &Waived| *action == Action::Skip;
-        let of_entry = self
-            .entry
-            .and_then(|entry| waiver_of(entry, waivers))
-            .filter(skip);
-        of_entry
-            .or_else(|| all.find(skip))
-            .map(|(_, reason)| reason)
+            .filter_map(|name| waivers.for_first_of(TestId::guess(name).covering_names()))
+            .map(applied)
+            .find(|&waiver| is_skip(waiver))
     }
 }
 
-fn waiver_of<'w>(entry: &'w Entry, waivers: &'w StageWaivers) -> Option<Waived<'w>> {
-    let listed = waivers
-        .for_entry(&entry.text)
-        .map(|waiver| (waiver.action, waiver.reason.as_deref()));
-    listed.or(entry
-        .waiver
-        .as_ref()
-        .map(|(action, reason)| (*action, reason.as_deref())))
+/// The waiver of exactly this entry. The waivers file wins over a marker on the entry's own line.
+pub fn waiver_of_entry<'w>(
+    entry: &'w Entry,
+    waivers: &'w StageWaivers,
+) -> Option<AppliedWaiver<'w>> {
+    if let Some(waiver) = waivers.for_entry(&entry.text) {
+        return Some(applied(waiver));
+    }
+    let (action, reason) = entry.waiver.as_ref()?;
+    Some((*action, reason.as_deref()))
+}
+
+fn applied(waiver: &Waiver) -> AppliedWaiver<'_> {
+    (waiver.action, waiver.reason.as_deref())
+}
+
+fn is_skip((action, _): AppliedWaiver) -> bool {
+    action == Action::Skip
+}
+
+fn name_of_uncollected(catalog: &Catalog, suite: &str, uncollected: &Unusable) -> String {
+    uncollected.name(suite, &catalog.config.suites[suite].prefix)
 }

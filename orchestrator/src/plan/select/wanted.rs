@@ -1,4 +1,4 @@
-//! What must be collected from each suite to resolve the entries of a stage.
+//! Works out what must be collected from each suite to resolve the entries of a stage.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,18 +9,34 @@ use crate::runners::registry::runner_of;
 use crate::runners::selector::path_of;
 
 /// What to collect from one suite.
+#[deprecated = "CollectRequest"]
 #[derive(Clone, Debug, Default)]
 pub struct Wanted {
-    /// `None` is whatever the runner finds by default.
+    /// The paths to collect. `None` means whatever the runner finds by default.
     pub paths: Option<BTreeSet<String>>,
-    /// Import only these files and folders of those.
+    /// If set, only these files and folders within the paths are imported.
     pub files: Option<Vec<String>>,
-    /// Import none of these.
+    /// Files that are not imported.
     pub exclude: Vec<String>,
+    /// The filter expressions that the runner must evaluate for each test.
     pub filters: BTreeSet<Filter>,
 }
 
-/// `locate(suite, path)` gives the path if it exists, and else the one that was probably meant, if any.
+/// What one suite would have to collect for one entry.
+struct Candidate<'c> {
+    suite_name: &'c str,
+    /// Whether a file or folder that the entry names exists in this suite.
+    has_file: bool,
+    paths: Vec<String>,
+    filters: Vec<Filter>,
+}
+
+/// Returns the request for each suite that must be collected. A stage without `entries` takes
+/// every test of every suite.
+///
+/// `locate(suite, path)` returns the path itself if it exists. Otherwise it returns the path that
+/// was probably meant, if there is one.
+#[deprecated = "collect_requests"]
 pub fn wanted(
     config: &Config,
     entries: Option<&[Entry]>,
@@ -33,56 +49,80 @@ pub fn wanted(
             .map(|name| (name.clone(), Wanted::default()))
             .collect();
     };
-    let mut suites = BTreeMap::<String, Wanted>::new();
+    let mut requests = BTreeMap::new();
     for entry in entries {
-        let mut offers = Vec::new();
-        for name in config.suites_for(&entry.text) {
-            let suite = &config.suites[name];
-            let query = runner_of(suite)
-                .parse_entry(suite, &entry.text)
-                .unwrap_or_default();
-            let as_id = entry
-                .text
-                .strip_prefix(&suite.prefix)
-                .unwrap_or(&entry.text);
-            let is_there = |path: &&str| locate(suite, path).is_some_and(|found| found == *path);
-            let files: Vec<_> = match Some(path_of(as_id)).filter(is_there) {
-                Some(file) if query.paths.len() < 2 || file.contains(' ') => vec![file],
-                found => found
-                    .into_iter()
-                    .chain(query.paths.iter().map(|path| path_of(path)))
-                    .collect(),
-            };
-            let files = if files.is_empty() {
-                vec![path_of(as_id)]
-            } else {
-                files
-            };
-            let certain = runner_of(suite).names_are_paths() && files.iter().any(is_there);
-            let paths: Vec<_> = files
-                .iter()
-                .filter_map(|file| locate(suite, file))
-                .collect();
-            offers.push((name, certain, paths, query.filters));
-        }
-        // Where the entry's file is in one suite, the others need not be searched for it, or built.
-        let settled = offers.iter().any(|(_, certain, ..)| *certain);
-        for (name, _, paths, filters) in offers
+        let mut candidates: Vec<_> = config
+            .suites_for(&entry.text)
             .into_iter()
-            .filter(|(_, certain, ..)| *certain || !settled)
-        {
-            if !runner_of(&config.suites[name]).names_are_paths() {
-                suites
-                    .entry(name.to_owned())
-                    .or_default()
-                    .filters
-                    .extend(filters);
-            } else if !paths.is_empty() {
-                let wanted = suites.entry(name.to_owned()).or_default();
-                wanted.paths.get_or_insert_default().extend(paths);
-                wanted.filters.extend(filters);
-            }
+            .map(|suite_name| Candidate::new(config, suite_name, &entry.text, &locate))
+            .collect();
+        // If some suite has the entry's file, the other suites need not be searched or built.
+        if candidates.iter().any(|candidate| candidate.has_file) {
+            candidates.retain(|candidate| candidate.has_file);
+        }
+        for candidate in candidates {
+            candidate.add_to(&mut requests, config);
         }
     }
-    suites
+    requests
+}
+
+impl<'c> Candidate<'c> {
+    fn new(
+        config: &Config,
+        suite_name: &'c str,
+        entry_text: &str,
+        locate: &impl Fn(&Suite, &str) -> Option<String>,
+    ) -> Self {
+        let suite = &config.suites[suite_name];
+        let runner = runner_of(suite);
+        let query = runner.parse_entry(suite, entry_text).unwrap_or_default();
+        let exists = |path: &str| locate(suite, path).is_some_and(|located| located == path);
+        let files = named_files(suite.without_prefix(entry_text), &query.paths, exists);
+        Self {
+            suite_name,
+            has_file: runner.names_are_paths() && files.iter().any(|file| exists(file)),
+            paths: files
+                .iter()
+                .filter_map(|file| locate(suite, file))
+                .collect(),
+            filters: query.filters,
+        }
+    }
+
+    fn add_to(self, requests: &mut BTreeMap<String, Wanted>, config: &Config) {
+        let collects_by_path = runner_of(&config.suites[self.suite_name]).names_are_paths();
+        if collects_by_path && self.paths.is_empty() {
+            return;
+        }
+        let request = requests.entry(self.suite_name.to_owned()).or_default();
+        if collects_by_path {
+            request.paths.get_or_insert_default().extend(self.paths);
+        }
+        request.filters.extend(self.filters);
+    }
+}
+
+/// The files and folders that an entry may name.
+///
+/// The entry can be read as one test's name, whose path may contain spaces, or as a selector with
+/// `selector_paths`. Both readings count unless the disk shows that the first is the right one.
+fn named_files<'t>(
+    name: &'t str,
+    selector_paths: &'t [String],
+    exists: impl Fn(&str) -> bool,
+) -> Vec<&'t str> {
+    let file_of_name = path_of(name);
+    let mut files = Vec::new();
+    if exists(file_of_name) {
+        files.push(file_of_name);
+        if selector_paths.len() < 2 || file_of_name.contains(' ') {
+            return files;
+        }
+    }
+    files.extend(selector_paths.iter().map(|path| path_of(path)));
+    if files.is_empty() {
+        files.push(file_of_name);
+    }
+    files
 }

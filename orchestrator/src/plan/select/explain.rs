@@ -1,0 +1,86 @@
+//! The error messages for entries that cannot be resolved, with suggestions of similar names.
+
+use super::catalog::Catalog;
+use super::resolve::Problem;
+use crate::error::Diagnostic;
+use crate::project::lists::entry::Entry;
+use crate::project::syntax::nearest::{nearest, suggest};
+use crate::runners::test_id::TestId;
+
+/// The most names that one message suggests.
+const NAMES_PER_MESSAGE: usize = 3;
+
+impl Catalog<'_> {
+    /// Describes the problem of an entry. With `suggest_names`, the error for an unknown name lists
+    /// the most similar real names, which is expensive.
+    pub fn explain(&self, entry: &Entry, problem: &Problem, suggest_names: bool) -> Diagnostic {
+        let error = match problem {
+            Problem::NoSuite => Diagnostic::new("no suite takes this entry")
+                .help("add its start to a suite's `match`"),
+            Problem::Syntax(cause) => Diagnostic::new(cause.clone())
+                .help("write a test id, or paths and options as for the runner"),
+            Problem::Unknown(name) if name.starts_with('/') || name.starts_with("../") => {
+                Diagnostic::new(format!("`{name}` is not a path under the suite's root"))
+                    .help("start the path at the root, or give the suite a `root` that holds it")
+            }
+            Problem::Unknown(name) if suggest_names => {
+                unknown_name_error(name, &self.nearest(name))
+            }
+            Problem::Unknown(name) => unknown_name_error(name, &[]),
+            Problem::NotExact(suite) => self.not_exact_error(entry, suite),
+            Problem::Deselected(suite) => {
+                let message =
+                    format!("the options of suite {suite} deselect every test of this entry");
+                Diagnostic::new(message).help(
+                    "look for -m, -k or --deselect in the suite's or stage's `args`, \
+                     and in pytest's addopts",
+                )
+            }
+            Problem::Empty(count) => {
+                let message = format!("its options keep none of the {count} tests under its paths");
+                Diagnostic::new(message).help("correct the expression or remove the entry")
+            }
+        };
+        error.at(entry.location.clone())
+    }
+
+    fn not_exact_error(&self, entry: &Entry, suite: &str) -> Diagnostic {
+        let examples: Vec<_> = self
+            .starting_with(&entry.text)
+            .take(NAMES_PER_MESSAGE)
+            .map(|test| self.tests[test].id.as_str())
+            .collect();
+        let message = format!("suite {suite} is `exact`, and this is not one test's id");
+        Diagnostic::new(message).help(format!("list each test, such as:\n{}", examples.join("\n")))
+    }
+
+    /// The real names that are most similar to this one: files if it looks like a path, and
+    /// otherwise ids, preferably of the same file.
+    #[deprecated = "similar_names"]
+    pub fn nearest(&self, name: &str) -> Vec<&str> {
+        let id = TestId::in_project(self.config, name);
+        let all_ids = self.tests.iter().map(|test| &test.id);
+        if id.file() == name {
+            let mut files: Vec<_> = all_ids.map(TestId::file).collect();
+            files.dedup();
+            return nearest(name, files, NAMES_PER_MESSAGE);
+        }
+        let mut candidates: Vec<_> = self
+            .starting_with(id.file())
+            .map(|test| self.tests[test].id.as_str())
+            .collect();
+        if candidates.is_empty() {
+            candidates = all_ids.map(TestId::as_str).collect();
+            candidates.dedup();
+        }
+        nearest(name, candidates, NAMES_PER_MESSAGE)
+    }
+}
+
+fn unknown_name_error(name: &str, similar_names: &[&str]) -> Diagnostic {
+    let help = suggest(
+        similar_names,
+        "correct the entry or remove it; paths start at the suite's root",
+    );
+    Diagnostic::new(format!("no test matches `{name}`")).help(help)
+}
