@@ -11,7 +11,6 @@ mod list;
 mod load;
 mod machine;
 mod man;
-mod measured;
 mod merge;
 mod perf;
 mod pipeline;

@@ -2,19 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
-use super::measured::Measured;
 use super::upload;
-use crate::error::{Diagnostic, Error, Result, exit};
-use crate::host::files::shown;
+use crate::error::{Result, exit};
 use crate::host::streams::{print, print_json, say};
 use crate::project::Project;
-use crate::project::disk::baselines::{read_baseline, read_metrics, store_baseline};
-use crate::project::metrics::Cases;
 use crate::project::syntax::pattern::Pattern;
 use crate::project::syntax::values::Tolerance;
-use crate::results::perf::compare;
+use crate::results::perf::accept::accept_run;
+use crate::results::perf::compare_paths::compare_paths;
+use crate::results::perf::rules::compare::Terms;
+use crate::results::perf::rules::comparison::Comparison;
 use crate::results::report::perf::table;
-use crate::results::report::text::{counted, one_line};
+
+const REGRESSION_NOTICE: &str = "REGRESSION DETECTED";
 
 #[derive(clap::Subcommand)]
 pub enum Verb {
@@ -28,14 +28,13 @@ pub enum Verb {
         /// The folder of a run or a pipeline, or `latest`
         #[arg(value_name = "RUN")]
         folder: PathBuf,
-        /// Only these tests; * is the one wildcard
+        /// Only these tests; * is the only wildcard
         #[arg(long = "test", value_name = "PATTERN")]
         tests: Vec<Pattern>,
     },
     /// Measure an OpenAI-style server under a streaming load
-    #[command(
-        after_help = "Example:\n  ci-run perf load http://127.0.0.1:8000 --concurrency 8 --prompts 80"
-    )]
+    #[command(after_help = "Example:
+  ci-run perf load http://127.0.0.1:8000 --concurrency 8 --prompts 80")]
     Load(super::load::Args),
     /// Send a run's benchmarks to OpenSearch
     #[command(after_help = "Example:\n  ci-run perf upload latest --branch main --post-merge")]
@@ -46,9 +45,9 @@ pub enum Verb {
 pub struct Compare {
     /// A metrics file, pytest-benchmark's JSON, the folder of a run, or `latest`
     base: PathBuf,
-    /// The same
+    /// The metrics to judge, in any of the same forms
     new: PathBuf,
-    /// A smaller change is no regression: a percentage, or a factor such as 2x
+    /// The largest change that is not a regression: a percentage, or a factor such as 2x
     #[arg(long, value_name = "SHARE", default_value = "10%")]
     tolerance: Tolerance,
     /// Print a regression, but exit 0
@@ -69,80 +68,35 @@ pub fn run(verb: Verb) -> Result<u8> {
 }
 
 fn compare(args: &Compare) -> Result<u8> {
-    let (base, new) = (cases(&args.base)?, cases(&args.new)?);
-    let comparisons =
-        compare::compare(&base, &new, |_| (args.tolerance, args.soft)).map_err(Error::input)?;
-    let alarm = if comparisons.iter().any(|one| one.is_bad()) {
-        "REGRESSION DETECTED\n"
-    } else {
-        ""
+    let terms = Terms {
+        tolerance: args.tolerance,
+        soft: args.soft,
     };
+    let comparisons = compare_paths(&args.base, &args.new, terms)?;
+
+    let has_regression = comparisons.iter().any(Comparison::is_regressed_or_missing);
     if args.json {
         print_json(&serde_json::json!({"version": 1, "comparisons": comparisons}))?;
-        alarm.lines().for_each(say);
+        // The notice goes to stderr, so that stdout stays valid JSON.
+        if has_regression {
+            say(REGRESSION_NOTICE);
+        }
     } else {
-        print(&(table(&Vec::from_iter(&comparisons)) + alarm))?;
+        let rows: Vec<&Comparison> = comparisons.iter().collect();
+        print(&table(&rows))?;
+        if has_regression {
+            print(&format!("{REGRESSION_NOTICE}\n"))?;
+        }
     }
-    Ok(if comparisons.iter().any(|one| one.is_red()) {
-        exit::RED
+    if comparisons.iter().any(Comparison::is_red) {
+        Ok(exit::RED)
     } else {
-        exit::GREEN
-    })
-}
-
-fn cases(path: &Path) -> Result<Cases> {
-    if !path.is_dir() && path != Path::new("latest") {
-        return read_metrics(path);
-    }
-    let (measured, help) = (Measured::read(path, &[])?, "name one stage's folder");
-    match Vec::from_iter(
-        measured
-            .by(|_, one| one.hardware.clone(), help)?
-            .into_values(),
-    )
-    .as_slice()
-    {
-        [only] => Ok(only.iter().flat_map(|one| one.measured()).collect()),
-        _ => Err(Diagnostic::new(format!(
-            "{} has results of several kinds of hardware",
-            path.display()
-        ))
-        .help(help)
-        .into()),
+        Ok(exit::GREEN)
     }
 }
 
 fn accept(folder: &Path, tests: &[Pattern]) -> Result<u8> {
-    let (project, measured) = (Project::find()?, Measured::read(folder, tests)?);
-    if project.config.perf.baseline_index().is_some() {
-        let error = Diagnostic::new(
-            "this project's baselines are in OpenSearch, so a file would change nothing",
-        );
-        return Err(error.help("use `ci-run perf upload RUN --accept`").into());
-    }
-    let help =
-        "name one stage's folder; or, if their settings differ, put {stage} in `perf.baselines`";
-    for (file, benchmarks) in measured.by(
-        |stage, one| project.baseline_file(stage, &one.hardware),
-        help,
-    )? {
-        let mut baseline = read_baseline(&file)?;
-        let gone: Vec<_> = benchmarks
-            .iter()
-            .flat_map(|benchmark| benchmark.accept_into(&mut baseline))
-            .collect();
-        store_baseline(&file, baseline)?;
-        let file = shown(&file, &project.root);
-        print(&format!(
-            "stored the baselines of {} in {file}\n",
-            counted(benchmarks.len(), "test")
-        ))?;
-        gone.iter().try_for_each(|metric| {
-            print(&format!(
-                "removed {}, which was not reported\n",
-                one_line(metric)
-            ))
-        })?;
-    }
+    let project = Project::find()?;
+    accept_run(&project, folder, tests, |update| print(&update.text()))?;
     Ok(exit::GREEN)
 }

@@ -9,36 +9,39 @@ use crate::host::streams::say;
 use crate::plan::format::Plan;
 use crate::project::Project;
 
+/// Updates the stage's durations file with the times in `journals`, and says so on stderr.
 pub fn store(project: &Project, plan: &Plan, journals: &[Journal], report: &Report) -> Result<()> {
     let stage = project.stage(Some(&plan.stage))?;
     let file = shown(&project.durations_file(&stage), &project.root);
-    if report.degraded && stage.config.gpu.is_some() && project.config.durations.contains("{gpu}") {
+    let file_is_for_gpu = stage.config.gpu.is_some() && project.config.durations.contains("{gpu}");
+    if report.degraded && file_is_for_gpu {
         say(&format!(
             "stored no durations: {file} is for a GPU that this run did not have"
         ));
         return Ok(());
     }
-    let gone = if report.degraded || report.partial {
+
+    // A degraded or partial run does not prove that a test no longer exists.
+    let removed_tests = if report.degraded || report.partial {
         &[]
     } else {
         plan.gone.as_slice()
     };
     let journals = verdict::counted(plan, journals);
-    let count = project.store_durations(&stage, gone, |known| {
-        verdict::measure(
-            &plan_as_run(plan, journals.iter().copied()),
-            &journals,
-            known,
-        )
+    let stored_count = project.store_durations(&stage, removed_tests, |recorded| {
+        let amended_plan = plan_as_run(plan, journals.iter().copied());
+        verdict::measure_durations(&amended_plan, &journals, recorded)
     })?;
     say(&format!(
         "stored the durations of {} in {file}",
-        counted(count, "test")
+        counted(stored_count, "test")
     ));
-    if journals.len() < plan.layout.parts.len() || !plan.elsewhere.is_empty() {
-        say(
-            "note: this changes how the stage is divided, so its other parts and splits need their earlier --plan",
-        );
+
+    let has_other_parts = journals.len() < plan.layout.parts.len();
+    let has_other_splits = !plan.elsewhere.is_empty();
+    if has_other_parts || has_other_splits {
+        say("note: this changes how the stage is divided, \
+             so its other parts and splits need their earlier --plan");
     }
     Ok(())
 }

@@ -1,4 +1,12 @@
-//! TODO
+//! What a run leaves behind, and everything that is derived from it.
+//!
+//! Start with `journal`, which records what each part did. `verdict` compares the journals with the
+//! plan and gives a report, which `report` renders for people and CI systems. `folder` manages the
+//! folder that holds all of these, and `run_folder` names the files in it.
+//!
+//! The other modules carry results beyond one run: `pipeline` sums up several stages, `passes`
+//! keeps passes for reuse, `history` and `durations` keep past outcomes and times, and `perf` and
+//! `opensearch` judge and store benchmarks.
 
 pub mod durations;
 pub mod folder;

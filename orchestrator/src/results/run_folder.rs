@@ -20,7 +20,8 @@ use crate::plan::format::part_name;
 
 /// A folder of results, which need not exist yet.
 ///
-/// The methods give paths. The constants and the `_name` functions give bare names, as journals store them.
+/// The methods give paths. The constants and the `_name` functions give bare names, which is how
+/// journals refer to files.
 #[derive(Clone, Copy)]
 pub struct RunFolder<'p>(pub &'p Path);
 
@@ -31,7 +32,7 @@ impl RunFolder<'_> {
     pub const JUNIT: &'static str = "junit.xml";
     pub const PIPELINE: &'static str = "pipeline.json";
 
-    // These lie in a part's folder.
+    // These are in a part's folder.
     pub const JOURNAL: &'static str = "journal.jsonl";
     pub const ARTIFACTS: &'static str = "artifacts";
     pub const IMPORTS_LOG: &'static str = "imports.log";
@@ -60,6 +61,12 @@ impl RunFolder<'_> {
         self.0.join(part_name(part))
     }
 
+    /// The N of a folder whose name is `partN`. This is the inverse of [`Self::part`].
+    pub fn part_number(folder: &Path) -> Option<usize> {
+        let name = folder.file_name()?.to_str()?;
+        name.strip_prefix("part")?.parse().ok()
+    }
+
     pub fn job_name(number: usize) -> String {
         format!("job-{number}")
     }
@@ -84,7 +91,7 @@ impl RunFolder<'_> {
         format!("worker-{number}.log")
     }
 
-    /// The output of a failed import that this worker reports.
+    /// The file that holds the output of one failed import, among those that a worker reports.
     pub fn import_log_name(worker: usize, import: usize) -> String {
         format!("worker-{worker}-import-{import}.log")
     }

@@ -1,24 +1,30 @@
-//! Gives tests' artifacts names that GitHub's `upload-artifact` takes. One that it refuses fails the whole upload.
+//! Renames the artifacts of tests so that GitHub's `upload-artifact` accepts them.
+//!
+//! A single name that it refuses would fail the whole upload.
 
-use std::ffi::OsStr;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 use crate::host::file_names::{REFUSED, accepted};
 use crate::host::streams::say;
-use crate::results::report::one_line;
+use crate::results::report::text::one_line;
 use crate::results::run_folder::RunFolder;
 
-const LONGEST_NAME_BYTES: usize = 255;
+const MAX_NAME_BYTES: usize = 255;
 
-/// Renames the artifacts of these parts when it is dropped, so that a run that ends in an error is covered too.
+/// Holds the folders of parts, and renames the artifacts in them when it is dropped.
+///
+/// Renaming on drop also covers a run that ends with an error.
+#[deprecated = "RenameArtifactsOnDrop"]
 pub struct RenameAtEnd(pub Vec<PathBuf>);
 
 impl Drop for RenameAtEnd {
     fn drop(&mut self) {
-        for folder in self.0.iter().map(|part| part.join(RunFolder::ARTIFACTS)) {
+        for part_folder in &self.0 {
+            let folder = part_folder.join(RunFolder::ARTIFACTS);
             if let Err(cause) = rename_all(&folder) {
                 say(&one_line(&format!(
                     "warning: cannot rename an artifact in {}: {cause}",
@@ -29,9 +35,9 @@ impl Drop for RenameAtEnd {
     }
 }
 
-/// Goes on after an error, and returns the last.
+/// Renames everything under `folder` that needs it. Continues after an error, and returns the last.
 fn rename_all(folder: &Path) -> io::Result<()> {
-    // A folder comes after its contents, so no path changes before its turn.
+    // A folder comes after its contents, so that every path is still valid when its turn comes.
     let walk = WalkDir::new(folder)
         .follow_root_links(false)
         .contents_first(true)
@@ -39,89 +45,106 @@ fn rename_all(folder: &Path) -> io::Result<()> {
     let paths: Vec<_> = walk
         .into_iter()
         .flatten()
-        .map(walkdir::DirEntry::into_path)
+        .map(DirEntry::into_path)
         .collect();
-    let links = links_within(folder, &paths);
+    let links = links_between_artifacts(folder, &paths);
+
     let mut renames = Renames::default();
-    let mut outcome = Ok(());
+    let mut result = Ok(());
     for path in paths {
-        outcome = renames.rename(path).and(outcome);
+        if let Err(cause) = renames.rename_if_refused(path) {
+            result = Err(cause);
+        }
     }
-    for (link, target) in links {
-        outcome = renames.repair(folder, &link, &target).and(outcome);
+    for link in &links {
+        if let Err(cause) = renames.repair_link(folder, link) {
+            result = Err(cause);
+        }
     }
-    outcome
+    result
 }
 
-/// The links that lead to another artifact, each with its target.
-fn links_within(folder: &Path, paths: &[PathBuf]) -> Vec<(PathBuf, PathBuf)> {
-    let links = paths.iter().filter(|path| path.is_symlink());
-    let resolved = links.filter_map(|link| Some((link.clone(), link.canonicalize().ok()?)));
-    resolved
-        .filter(|(_, target)| target.starts_with(folder))
-        .collect()
+/// A symbolic link from one artifact to another, with the paths from before any rename.
+struct Link {
+    path: PathBuf,
+    target: PathBuf,
 }
 
-/// Old and new paths, in the order of the renames.
+fn links_between_artifacts(folder: &Path, paths: &[PathBuf]) -> Vec<Link> {
+    let mut links = Vec::new();
+    for path in paths {
+        if path.is_symlink()
+            && let Ok(target) = path.canonicalize()
+            && target.starts_with(folder)
+        {
+            let path = path.clone();
+            links.push(Link { path, target });
+        }
+    }
+    links
+}
+
+/// The old and the new path of each rename so far, oldest first.
 #[derive(Default)]
 struct Renames(Vec<(PathBuf, PathBuf)>);
 
 impl Renames {
-    fn rename(&mut self, path: PathBuf) -> io::Result<()> {
-        let name = path
-            .file_name()
-            .map(OsStr::to_string_lossy)
-            .unwrap_or_default();
+    fn rename_if_refused(&mut self, path: PathBuf) -> io::Result<()> {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
         if name.contains(REFUSED) {
-            let new = free_path(&path, &accepted(&name));
-            fs::rename(&path, &new)?;
-            self.0.push((path, new));
+            let new_path = unused_sibling(&path, &accepted(&name));
+            fs::rename(&path, &new_path)?;
+            self.0.push((path, new_path));
         }
         Ok(())
     }
 
-    fn new_path(&self, path: &Path) -> PathBuf {
-        self.0.iter().fold(path.to_owned(), |path, (old, new)| {
-            match path.strip_prefix(old) {
-                Ok(rest) => new.components().chain(rest.components()).collect(),
-                Err(_) => path,
+    /// Where a file is now, after the renames of the file itself and of the folders around it.
+    fn current_path(&self, original: &Path) -> PathBuf {
+        let mut path = original.to_owned();
+        for (old, new) in &self.0 {
+            if let Ok(rest) = path.strip_prefix(old) {
+                // `join` would add a trailing slash if `rest` is empty.
+                path = new.components().chain(rest.components()).collect();
             }
-        })
+        }
+        path
     }
 
-    /// Points a link at its target again, by a relative path, if a rename has come between them.
-    fn repair(&self, folder: &Path, link: &Path, target: &Path) -> io::Result<()> {
-        let link = self.new_path(link);
-        let target = self.new_path(target);
-        if link.canonicalize().is_ok_and(|now| now == target) {
+    /// If a rename has broken the link, points it at its target again, with a relative path.
+    fn repair_link(&self, folder: &Path, link: &Link) -> io::Result<()> {
+        let path = self.current_path(&link.path);
+        let target = self.current_path(&link.target);
+        if path.canonicalize().is_ok_and(|resolved| resolved == target) {
             return Ok(());
         }
-        let up: PathBuf = link
+        let up_to_folder: PathBuf = path
             .ancestors()
             .skip(1)
-            .take_while(|above| *above != folder)
+            .take_while(|ancestor| *ancestor != folder)
             .map(|_| "..")
             .collect();
-        fs::remove_file(&link)?;
-        std::os::unix::fs::symlink(
-            up.join(target.strip_prefix(folder).unwrap_or(&target)),
-            link,
-        )
+        let down_to_target = target.strip_prefix(folder).unwrap_or(&target);
+        fs::remove_file(&path)?;
+        symlink(up_to_folder.join(down_to_target), path)
     }
 }
 
-/// Beside `path`. Where `name` is taken, a number goes in front, which keeps the extension.
-fn free_path(path: &Path, name: &str) -> PathBuf {
-    let mut free = path.with_file_name(name);
+/// An unused path beside `path`. It has the name `name`, or `2-name` and so on if that is taken.
+///
+/// The number goes in front, and a name that gets too long loses its start, so that the file
+/// extension survives.
+fn unused_sibling(path: &Path, name: &str) -> PathBuf {
+    let mut candidate = path.with_file_name(name);
     let mut number = 1;
-    while free.symlink_metadata().is_ok() {
+    while candidate.symlink_metadata().is_ok() {
         number += 1;
         let prefix = format!("{number}-");
-        let mut rest = name.chars();
-        while prefix.len() + rest.as_str().len() > LONGEST_NAME_BYTES {
-            rest.next();
+        let mut shortened = name.chars();
+        while prefix.len() + shortened.as_str().len() > MAX_NAME_BYTES {
+            shortened.next();
         }
-        free = path.with_file_name(prefix + rest.as_str());
+        candidate = path.with_file_name(prefix + shortened.as_str());
     }
-    free
+    candidate
 }

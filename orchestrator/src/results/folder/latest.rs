@@ -1,78 +1,111 @@
-//! The word `latest`, which stands for the folder of the last run or pipeline.
+//! The argument `latest`, which stands for the folder of the project's last run or pipeline.
 
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+use std::{fs, io};
 
 use crate::error::{Error, Result};
+use crate::host::debug_log::OrLog;
 use crate::host::files::shown;
 use crate::host::streams::say;
 use crate::project::Project;
 
-/// Links in the state folder.
-const LATEST: &str = "latest";
-const LATEST_PIPELINE: &str = "latest-pipeline";
+const LATEST_ARGUMENT: &str = "latest";
+
+/// A symbolic link in the state folder that points at the last results of one kind.
+struct Link {
+    file_name: &'static str,
+    /// What messages call the results.
+    noun: &'static str,
+}
+
+const LATEST_RUN: Link = Link {
+    file_name: "latest",
+    noun: "run",
+};
+const LATEST_PIPELINE: Link = Link {
+    file_name: "latest-pipeline",
+    noun: "pipeline",
+};
 
 pub fn make_latest(project: &Project, folder: &Path) {
-    link(project, LATEST, folder);
+    LATEST_RUN.point_at(project, folder);
 }
 
 pub fn make_latest_pipeline(project: &Project, folder: &Path) {
-    link(project, LATEST_PIPELINE, folder);
+    LATEST_PIPELINE.point_at(project, folder);
 }
 
-fn link(project: &Project, name: &str, folder: &Path) {
-    // A checkout may be read-only, or the user may have a file of that name. Then only `latest` is lost.
-    if let (Ok(state), Ok(target)) = (project.state_dir(), folder.canonicalize())
-        && !state
-            .join(name)
-            .symlink_metadata()
-            .is_ok_and(|about| !about.is_symlink())
-    {
-        let draft = state.join(format!("{name}.{}", std::process::id()));
-        std::os::unix::fs::symlink(target, &draft)
-            .and_then(|()| std::fs::rename(&draft, state.join(name)))
-            .ok();
-    }
+/// The folder of the run that an argument names, which is either a path or `latest`.
+#[deprecated = "resolve_run"]
+pub fn earlier(project: &Project, argument: &Path) -> Result<PathBuf> {
+    LATEST_RUN.resolve(project, argument)
 }
 
-/// The folder of an earlier run; the word `latest` is the last one of this project.
-pub fn earlier(project: &Project, given: &Path) -> Result<PathBuf> {
-    follow(project, given, LATEST, "run")
+/// The folder of the pipeline that an argument names, which is either a path or `latest`.
+#[deprecated = "resolve_pipeline"]
+pub fn earlier_pipeline(project: &Project, argument: &Path) -> Result<PathBuf> {
+    LATEST_PIPELINE.resolve(project, argument)
 }
 
-pub fn earlier_pipeline(project: &Project, given: &Path) -> Result<PathBuf> {
-    follow(project, given, LATEST_PIPELINE, "pipeline")
-}
-
-/// As [`earlier`], where a pipeline will do too.
-pub fn earlier_run_or_pipeline(project: &Project, given: &Path) -> Result<PathBuf> {
-    let made = |link| {
-        project
-            .state_dir()
-            .ok()?
-            .join(link)
-            .symlink_metadata()
-            .ok()?
-            .modified()
-            .ok()
-    };
-    let is_pipeline = given == Path::new(LATEST) && made(LATEST_PIPELINE) > made(LATEST);
-    if is_pipeline {
-        earlier_pipeline(project, given)
+/// Like `resolve_run`, but `latest` is the last pipeline if that is newer than the last run.
+pub fn resolve_run_or_pipeline(project: &Project, argument: &Path) -> Result<PathBuf> {
+    // A link that does not exist gives `None`, which is less than any time.
+    if is_latest(argument) && LATEST_PIPELINE.modified(project) > LATEST_RUN.modified(project) {
+        LATEST_PIPELINE.resolve(project, argument)
     } else {
-        earlier(project, given)
+        LATEST_RUN.resolve(project, argument)
     }
 }
 
-fn follow(project: &Project, given: &Path, link: &str, what: &str) -> Result<PathBuf> {
-    if given != Path::new(LATEST) {
-        return Ok(given.to_owned());
+/// Whether the argument is `latest`, and not a path.
+pub fn is_latest(argument: &Path) -> bool {
+    argument == Path::new(LATEST_ARGUMENT)
+}
+
+impl Link {
+    /// A failure here, as in a read-only checkout, only means that `latest` will not work.
+    fn point_at(&self, project: &Project, folder: &Path) {
+        if let Ok(state_folder) = project.state_dir() {
+            self.replace_atomically(&state_folder, folder)
+                .or_log("update the link to the latest results");
+        }
     }
-    let found = project.state_dir()?.join(link).canonicalize();
-    let folder =
-        found.map_err(|_| Error::input(format!("there is no `latest` {what} here yet")))?;
-    say(&format!(
-        "the latest {what} is {}",
-        shown(&folder, &project.root)
-    ));
-    Ok(folder)
+
+    fn replace_atomically(&self, state_folder: &Path, folder: &Path) -> io::Result<()> {
+        let target = folder.canonicalize()?;
+        let link = state_folder.join(self.file_name);
+        let is_users_file = link
+            .symlink_metadata()
+            .is_ok_and(|metadata| !metadata.is_symlink());
+        if is_users_file {
+            return Ok(());
+        }
+        let temporary = state_folder.join(format!("{}.{}", self.file_name, std::process::id()));
+        symlink(target, &temporary)?;
+        fs::rename(&temporary, link)
+    }
+
+    fn modified(&self, project: &Project) -> Option<SystemTime> {
+        let link = project.state_dir().ok()?.join(self.file_name);
+        link.symlink_metadata().ok()?.modified().ok()
+    }
+
+    /// Follows the link if `argument` is `latest`, and says on stderr where it led.
+    fn resolve(&self, project: &Project, argument: &Path) -> Result<PathBuf> {
+        if !is_latest(argument) {
+            return Ok(argument.to_owned());
+        }
+        let noun = self.noun;
+        let link = project.state_dir()?.join(self.file_name);
+        let folder = link
+            .canonicalize()
+            .map_err(|_| Error::input(format!("there is no `latest` {noun} here yet")))?;
+        say(&format!(
+            "the latest {noun} is {}",
+            shown(&folder, &project.root)
+        ));
+        Ok(folder)
+    }
 }

@@ -1,126 +1,145 @@
-//! What a test's results, oldest first, say about it.
+//! Analyses the past results of one test: when it began to fail, how flaky and how slow it is.
+//!
+//! Every function here takes the results oldest first.
 
 use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::Past;
+use super::past_result::Past;
 
-/// Where a test that still fails in a stage began to.
+/// The point at which a test began to fail in a stage where it still fails.
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Onset<'p> {
     pub first_failure: &'p Past,
     pub last_pass: Option<&'p Past>,
 }
 
-impl Past {
-    fn is_failure(&self) -> bool {
-        matches!(&*self.outcome, "failed" | "timed_out" | "crashed")
-    }
-
-    fn is_pass(&self) -> bool {
-        matches!(&*self.outcome, "passed" | "flaky" | "xpassed")
-    }
+/// How a test stands in one stage, after the results that have been read so far.
+#[derive(Default)]
+struct StageState<'p> {
+    last_pass: Option<&'p Past>,
+    first_failure_since: Option<&'p Past>,
 }
 
+/// The onset of the failure in each stage where the test has failed since its last pass.
+#[deprecated = "failure_onsets"]
 pub fn onsets(results: &[Past]) -> Vec<Onset<'_>> {
-    let mut stages: BTreeMap<&str, (Option<&Past>, Option<&Past>)> = BTreeMap::new();
+    let mut by_stage: BTreeMap<&str, StageState> = BTreeMap::new();
     for result in results {
-        let (last_pass, first_failure) = stages.entry(&result.stage).or_default();
+        let state = by_stage.entry(&result.stage).or_default();
         if result.is_pass() {
-            (*last_pass, *first_failure) = (Some(result), None);
-        } else if result.is_failure() {
-            first_failure.get_or_insert(result);
+            state.last_pass = Some(result);
+            state.first_failure_since = None;
+        } else if result.is_failure() && state.first_failure_since.is_none() {
+            state.first_failure_since = Some(result);
         }
     }
-    stages
-        .into_values()
-        .filter_map(|(last_pass, first)| {
-            Some(Onset {
-                first_failure: first?,
-                last_pass,
-            })
-        })
-        .collect()
+    let mut onsets = Vec::new();
+    for state in by_stage.into_values() {
+        if let Some(first_failure) = state.first_failure_since {
+            onsets.push(Onset {
+                first_failure,
+                last_pass: state.last_pass,
+            });
+        }
+    }
+    onsets
 }
 
-/// The results of one commit in one stage together, in the order in which each first ran.
+/// The conditions that results must share to be comparable.
+#[derive(PartialEq, Eq, Hash)]
+struct Conditions<'p> {
+    commit: Option<&'p str>,
+    dirty: bool,
+    stage: &'p str,
+    degraded: bool,
+}
+
+/// Groups the results by commit and stage. The groups are in the order of their first results.
+///
+/// Dirty and degraded runs are kept apart from the others.
 pub fn by_commit(results: &[Past]) -> Vec<Vec<&Past>> {
-    let mut groups: IndexMap<_, Vec<_>> = IndexMap::new();
+    let mut groups: IndexMap<Conditions, Vec<&Past>> = IndexMap::new();
     for result in results {
-        groups
-            .entry((&result.commit, result.dirty, &result.stage, result.degraded))
-            .or_default()
-            .push(result);
+        let conditions = Conditions {
+            commit: result.commit.as_deref(),
+            dirty: result.dirty,
+            stage: &result.stage,
+            degraded: result.degraded,
+        };
+        groups.entry(conditions).or_default().push(result);
     }
     groups.into_values().collect()
 }
 
-/// The runs in which it passed only on a retry, or failed although the same clean commit has also passed.
-pub fn flakes(results: &[Past]) -> usize {
-    let of_commit = |group: Vec<&Past>| {
-        let has_passed = group[0].commit.is_some()
-            && !group[0].dirty
-            && group.iter().any(|result| result.is_pass());
-        group
+/// Counts the runs in which the test passed only on a retry, or failed at a clean commit at which
+/// it has also passed.
+pub fn count_flakes(results: &[Past]) -> usize {
+    let mut flakes = 0;
+    for group in by_commit(results) {
+        let is_clean_commit = group[0].commit.is_some() && !group[0].dirty;
+        let same_code_passed = is_clean_commit && group.iter().any(|result| result.is_pass());
+        flakes += group
             .iter()
-            .filter(|result| result.outcome == "flaky" || has_passed && result.is_failure())
-            .count()
-    };
-    by_commit(results).into_iter().map(of_commit).sum()
+            .filter(|result| result.is_flaky() || (same_code_passed && result.is_failure()))
+            .count();
+    }
+    flakes
 }
 
-/// The mean time of its passes.
-pub fn usual_time(results: &[Past]) -> Option<f64> {
-    let times: Vec<_> = results
+/// The mean duration of the test's passes, or `None` if it has never passed.
+pub fn mean_pass_duration_s(results: &[Past]) -> Option<f64> {
+    let durations: Vec<f64> = results
         .iter()
         .filter(|result| result.is_pass())
         .map(|result| result.duration_s)
         .collect();
-    (!times.is_empty()).then(|| times.iter().sum::<f64>() / times.len() as f64)
+    if durations.is_empty() {
+        return None;
+    }
+    Some(durations.iter().sum::<f64>() / durations.len() as f64)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    /// Each word is `COMMIT:OUTCOME`; a `+` marks uncommitted changes.
-    fn results(words: &str) -> Vec<Past> {
-        let past = |(commit, outcome): (&str, &str)| Past {
-            commit: Some(commit.trim_end_matches('+').into()),
-            dirty: commit.ends_with('+'),
-            outcome: outcome.into(),
-            ..Past::default()
-        };
-        words
-            .split(' ')
-            .filter_map(|word| word.split_once(':'))
-            .map(past)
-            .collect()
+    /// Each word is `COMMIT:OUTCOME`. A `+` after the commit marks uncommitted changes.
+    fn parse_results(text: &str) -> Vec<Past> {
+        let mut results = Vec::new();
+        for word in text.split(' ') {
+            let (commit, outcome) = word.split_once(':').unwrap();
+            results.push(Past {
+                commit: Some(commit.trim_end_matches('+').into()),
+                dirty: commit.ends_with('+'),
+                outcome: outcome.into(),
+                ..Past::default()
+            });
+        }
+        results
     }
 
     #[test]
     fn a_failure_begins_after_the_last_pass() {
-        let all = results("a:failed b:passed c:skipped d:crashed e:failed");
-        assert_eq!(
-            onsets(&all),
-            [Onset {
-                first_failure: &all[3],
-                last_pass: Some(&all[1])
-            }]
-        );
-        assert_eq!(onsets(&results("a:failed b:flaky")), []);
+        let results = parse_results("a:failed b:passed c:skipped d:crashed e:failed");
+        let expected = Onset {
+            first_failure: &results[3],
+            last_pass: Some(&results[1]),
+        };
+        assert_eq!(onsets(&results), [expected]);
+        assert_eq!(onsets(&parse_results("a:failed b:flaky")), []);
     }
 
     #[test]
-    fn a_fix_is_no_flake() {
-        for (words, count) in [
+    fn a_fix_is_not_a_flake() {
+        for (text, flakes) in [
             ("a:failed b:passed", 0),
             ("a+:failed a+:passed", 0),
             ("a:failed b:flaky a:passed", 2),
         ] {
-            assert_eq!(flakes(&results(words)), count, "{words}");
+            assert_eq!(count_flakes(&parse_results(text)), flakes, "{text}");
         }
     }
 }

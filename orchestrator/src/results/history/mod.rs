@@ -1,21 +1,12 @@
-//! Past results, for people to read. No plan or verdict depends on them.
+//! The results of past runs, for people to read. No plan or verdict depends on them.
+//!
+//! `record` adds each run to the SQLite database of `store`, and `query` answers the questions of
+//! `ci-run history` from it.
 
 pub mod insight;
+mod past_result;
+pub mod query;
 pub mod record;
-pub mod store;
+mod store;
 
-use serde::Serialize;
-
-/// One test in one run.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct Past {
-    /// RFC 3339.
-    pub started: String,
-    pub stage: String,
-    pub commit: Option<String>,
-    pub dirty: bool,
-    pub degraded: bool,
-    pub outcome: String,
-    /// Of one attempt.
-    pub duration_s: f64,
-}
+pub use past_result::Past;

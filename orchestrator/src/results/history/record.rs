@@ -2,36 +2,39 @@
 
 use std::time::Duration;
 
-use super::store::History;
+use super::store::{BUSY_TIMEOUT, History};
 use crate::host::streams::say;
 use crate::project::Project;
 use crate::results::folder;
-use crate::results::report::one_line;
+use crate::results::report::text::one_line;
 use crate::results::verdict::{Report, Verdict};
 
-pub const PATIENCE: Duration = Duration::from_secs(10);
-/// A cancel has only seconds left.
-const PATIENCE_WHEN_CANCELLED: Duration = Duration::from_millis(300);
+/// A cancelled run has only seconds left before it is killed.
+const BUSY_TIMEOUT_WHEN_CANCELLED: Duration = Duration::from_millis(300);
 
-/// Trouble with the history is said, and changes nothing else.
+/// Adds the report's results to the history, and prunes the folders of old runs.
+///
+/// A problem with the history gives a warning on stderr, and does not affect the run.
+#[deprecated = "add_to_history"]
 pub fn remember(project: &Project, report: &Report) {
-    let patience = if report.verdict == Verdict::Cancelled {
-        PATIENCE_WHEN_CANCELLED
-    } else {
-        PATIENCE
-    };
-    // A read-only checkout has no state, and needs no warning at each run.
-    let Ok(state) = project.state_dir() else {
+    // A read-only checkout has no state folder, which is not worth a warning on every run.
+    let Ok(state_folder) = project.state_dir() else {
         return;
     };
-    if let Err(error) = History::open(&state, patience).and_then(|mut history| history.add(report))
-    {
+    let is_cancelled = report.verdict == Verdict::Cancelled;
+    let busy_timeout = if is_cancelled {
+        BUSY_TIMEOUT_WHEN_CANCELLED
+    } else {
+        BUSY_TIMEOUT
+    };
+    let history = History::open(&state_folder, busy_timeout);
+    if let Err(error) = history.and_then(|mut history| history.add(report)) {
         say(&format!(
             "warning: this run is not in the history: {}",
             one_line(&error.message())
         ));
     }
-    if report.verdict != Verdict::Cancelled {
-        folder::prune(&state);
+    if !is_cancelled {
+        folder::prune(&state_folder);
     }
 }

@@ -1,17 +1,21 @@
-//! `history.db`. A later schema must come with a migration from this one.
+//! The SQLite database `history.db`. A later schema must come with a migration from this one.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rusqlite::{Connection, TransactionBehavior, params};
+use rusqlite::{Connection, Transaction, TransactionBehavior, params};
 
-use super::Past;
+use super::past_result::Past;
 use crate::error::{Diagnostic, Error, Result, refuse_newer};
-use crate::results::verdict::{Outcome, Report};
+use crate::plan::format::part_name;
+use crate::results::verdict::{Outcome, PartRow, Report, Row};
+
+/// How long a command normally waits for other runs that are writing to the database.
+pub const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 
 const VERSION: u32 = 1;
-/// A row of `parts` is one part of one run, which is what a merge may bring again.
+/// A row of `parts` is one part of one run. It is unique, since a merge may add the part again.
 const SCHEMA: &str = "
     CREATE TABLE parts (
         id INTEGER PRIMARY KEY, run TEXT NOT NULL, stage TEXT NOT NULL, part TEXT NOT NULL, started TEXT NOT NULL,
@@ -21,153 +25,194 @@ const SCHEMA: &str = "
         part INTEGER NOT NULL REFERENCES parts ON DELETE CASCADE, test INTEGER NOT NULL, outcome TEXT NOT NULL,
         seconds REAL NOT NULL, PRIMARY KEY (part, test)) WITHOUT ROWID;
     PRAGMA user_version = 1;";
+/// Keeps the last 90 days, and at most the newest two million results.
 const PRUNE: &str = "
     DELETE FROM parts WHERE started < date('now', '-90 days') OR id IN (
-        SELECT id FROM (SELECT id, sum(size) OVER (ORDER BY started DESC, id DESC) AS newer FROM parts)
+        SELECT id FROM (
+            SELECT id, sum(size) OVER (ORDER BY started DESC, id DESC) AS newer FROM parts)
         WHERE newer > 2000000)";
+const SELECT_RESULTS: &str = "
+    SELECT name, started, stage, sha, dirty, degraded, outcome, seconds
+    FROM results JOIN tests ON tests.id = test JOIN parts ON parts.id = results.part
+    ORDER BY test, started, parts.id";
 
+/// An open connection to the history.
 pub struct History {
     connection: Connection,
     file: PathBuf,
 }
 
+/// The past results of one test, oldest first.
+pub struct TestHistory {
+    pub id: String,
+    pub results: Vec<Past>,
+}
+
 impl History {
-    /// `patience` is how long to wait for other runs that are writing.
-    pub fn open(state: &Path, patience: Duration) -> Result<Self> {
-        let file = state.join("history.db");
-        let open = || {
-            let mut connection = Connection::open(&file)?;
-            connection.busy_timeout(patience)?;
-            connection.pragma_update(None, "foreign_keys", true)?;
-            let turn = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            let version: u32 = turn.pragma_query_value(None, "user_version", |row| row.get(0))?;
-            turn.execute_batch(if version == 0 { SCHEMA } else { "" })?;
-            turn.commit().map(|()| (connection, version))
-        };
-        let (connection, version) = open().map_err(|cause| trouble(&file, &cause))?;
+    /// Opens the database in the state folder, and creates it if needed.
+    ///
+    /// `busy_timeout` is how long to wait for other runs that are writing.
+    pub fn open(state_folder: &Path, busy_timeout: Duration) -> Result<Self> {
+        let file = state_folder.join("history.db");
+        let (connection, version) =
+            connect(&file, busy_timeout).map_err(|cause| database_error(&file, &cause))?;
         refuse_newer(file.display(), Some(version.into()), VERSION)?;
         Ok(Self { connection, file })
     }
 
-    /// Adds the tests that really ran. A part that is known already is replaced.
+    /// Adds the tests that really ran. A part that is already in the history is replaced.
     pub fn add(&mut self, report: &Report) -> Result<()> {
-        self.insert(report)
-            .map_err(|cause| trouble(&self.file, &cause))
+        insert_report(&mut self.connection, report)
+            .map_err(|cause| database_error(&self.file, &cause))
     }
 
-    fn insert(&mut self, report: &Report) -> rusqlite::Result<()> {
-        let mut rows: BTreeMap<&str, Vec<_>> = BTreeMap::new();
-        for row in report
-            .tests
-            .iter()
-            .filter(|row| row.outcome != Outcome::NotRun)
-        {
-            // A failed import ran in no part, and the first one reports it.
-            let part = row
-                .part
-                .as_deref()
-                .or(row.outcome.is_failure().then_some("part0"));
-            part.into_iter()
-                .for_each(|part| rows.entry(part).or_default().push(row));
-        }
-        let turn = self
-            .connection
-            .transaction_with_behavior(TransactionBehavior::Immediate)?;
-        for part in &report.parts {
-            let (Some(run), Some(started), Some(rows)) =
-                (&part.run_id, &part.started_at, rows.get(&*part.name))
-            else {
-                continue;
-            };
-            let key = params![run, report.stage, part.name];
-            turn.execute(
-                "DELETE FROM parts WHERE run = ? AND stage = ? AND part = ?",
-                key,
-            )?;
-            let about = params![
-                started,
-                report.commit,
-                report.dirty,
-                report.degraded,
-                rows.len() as i64
-            ];
-            turn.execute(
-                "INSERT INTO parts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
-                &*[key, about].concat(),
-            )?;
-            let id = turn.last_insert_rowid();
-            let mut name = turn.prepare_cached("INSERT OR IGNORE INTO tests (name) VALUES (?)")?;
-            let mut result = turn.prepare_cached(
-                "INSERT INTO results SELECT ?, id, ?, ? FROM tests WHERE name = ?",
-            )?;
-            for row in rows {
-                name.execute([row.id.as_str()])?;
-                result.execute(params![
-                    id,
-                    row.outcome.name(),
-                    row.duration_s / f64::from(row.attempts.max(1)),
-                    row.id.as_str()
-                ])?;
-            }
-        }
-        if turn.execute(PRUNE, [])? > 0 {
-            turn.execute(
-                "DELETE FROM tests WHERE id NOT IN (SELECT test FROM results)",
-                [],
-            )?;
-        }
-        turn.commit()
-    }
-
-    /// Calls `each` with every wanted test and its results in the wanted stages, oldest first. `stage_of` names those.
+    /// Calls `visit` for each wanted test that has results in the wanted stages.
+    ///
+    /// `wanted_stage` gives the name under which to list a stage's results, or `None` to leave them
+    /// out. Only one test's results are in memory at a time.
     pub fn read(
         &self,
-        is_test: impl Fn(&str) -> bool,
-        stage_of: impl Fn(&str) -> Option<String>,
-        mut each: impl FnMut(String, Vec<Past>),
+        is_wanted_test: impl Fn(&str) -> bool,
+        wanted_stage: impl Fn(&str) -> Option<String>,
+        visit: impl FnMut(TestHistory),
     ) -> Result<()> {
-        let mut read = || {
-            let mut query = self.connection.prepare(
-                "SELECT name, started, stage, sha, dirty, degraded, outcome, seconds
-                 FROM results JOIN tests ON tests.id = test JOIN parts ON parts.id = results.part
-                 ORDER BY test, started, parts.id",
-            )?;
-            let (mut rows, mut current) = (query.query([])?, None::<(String, Vec<Past>)>);
-            while let Some(row) = rows.next()? {
-                let (name, stage): (String, String) = (row.get(0)?, row.get(2)?);
-                if is_test(&name)
-                    && let Some(stage) = stage_of(&stage)
-                {
-                    current
-                        .take_if(|(test, _)| *test != name)
-                        .into_iter()
-                        .for_each(|(test, results)| each(test, results));
-                    let (started, commit, dirty, degraded) =
-                        (row.get(1)?, row.get(3)?, row.get(4)?, row.get(5)?);
-                    let past = Past {
-                        started,
-                        stage,
-                        commit,
-                        dirty,
-                        degraded,
-                        outcome: row.get(6)?,
-                        duration_s: row.get(7)?,
-                    };
-                    current.get_or_insert((name, Vec::new())).1.push(past);
-                }
-            }
-            current
-                .into_iter()
-                .for_each(|(test, results)| each(test, results));
-            Ok(())
-        };
-        read().map_err(|cause| trouble(&self.file, &cause))
+        select_results(&self.connection, is_wanted_test, wanted_stage, visit)
+            .map_err(|cause| database_error(&self.file, &cause))
     }
 }
 
-fn trouble(file: &Path, cause: &rusqlite::Error) -> Error {
-    let error = Diagnostic::new(format!("{}: {cause}", file.display()));
-    error
+/// Opens the database, and returns it with the schema version that it had. A new one has version 0.
+fn connect(file: &Path, busy_timeout: Duration) -> rusqlite::Result<(Connection, u32)> {
+    let mut connection = Connection::open(file)?;
+    connection.busy_timeout(busy_timeout)?;
+    connection.pragma_update(None, "foreign_keys", true)?;
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    let version: u32 = transaction.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    if version == 0 {
+        transaction.execute_batch(SCHEMA)?;
+    }
+    transaction.commit()?;
+    Ok((connection, version))
+}
+
+fn insert_report(connection: &mut Connection, report: &Report) -> rusqlite::Result<()> {
+    let first_part = part_name(0);
+    let mut tests_by_part: BTreeMap<&str, Vec<&Row>> = BTreeMap::new();
+    for test in &report.tests {
+        if test.outcome == Outcome::NotRun {
+            continue;
+        }
+        let part = match &test.part {
+            Some(part) => part,
+            // A failed import ran in no part, and the first part reports it.
+            None if test.outcome.is_failure() => &first_part,
+            None => continue,
+        };
+        tests_by_part.entry(part).or_default().push(test);
+    }
+
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    for part in &report.parts {
+        if let Some(tests) = tests_by_part.get(part.name.as_str()) {
+            replace_part(&transaction, report, part, tests)?;
+        }
+    }
+    let pruned_parts = transaction.execute(PRUNE, [])?;
+    if pruned_parts > 0 {
+        transaction.execute(
+            "DELETE FROM tests WHERE id NOT IN (SELECT test FROM results)",
+            [],
+        )?;
+    }
+    transaction.commit()
+}
+
+/// Stores one part with its tests. Does nothing for a part that left no journal.
+fn replace_part(
+    transaction: &Transaction,
+    report: &Report,
+    part: &PartRow,
+    tests: &[&Row],
+) -> rusqlite::Result<()> {
+    let (Some(run_id), Some(started_at)) = (&part.run_id, &part.started_at) else {
+        return Ok(());
+    };
+    transaction.execute(
+        "DELETE FROM parts WHERE run = ? AND stage = ? AND part = ?",
+        params![run_id, report.stage, part.name],
+    )?;
+    transaction.execute(
+        "INSERT INTO parts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
+        params![
+            run_id,
+            report.stage,
+            part.name,
+            started_at,
+            report.commit,
+            report.dirty,
+            report.degraded,
+            tests.len() as i64
+        ],
+    )?;
+    let part_id = transaction.last_insert_rowid();
+
+    let mut insert_name =
+        transaction.prepare_cached("INSERT OR IGNORE INTO tests (name) VALUES (?)")?;
+    let mut insert_result = transaction
+        .prepare_cached("INSERT INTO results SELECT ?, id, ?, ? FROM tests WHERE name = ?")?;
+    for test in tests {
+        let name = test.id.as_str();
+        let mean_duration_s = test.duration_s / f64::from(test.attempts.max(1));
+        insert_name.execute([name])?;
+        insert_result.execute(params![part_id, test.outcome.name(), mean_duration_s, name])?;
+    }
+    Ok(())
+}
+
+fn select_results(
+    connection: &Connection,
+    is_wanted_test: impl Fn(&str) -> bool,
+    wanted_stage: impl Fn(&str) -> Option<String>,
+    mut visit: impl FnMut(TestHistory),
+) -> rusqlite::Result<()> {
+    let mut statement = connection.prepare(SELECT_RESULTS)?;
+    let mut rows = statement.query([])?;
+    // The rows are sorted by test, so a test is complete when a row of the next one arrives.
+    let mut current: Option<TestHistory> = None;
+    while let Some(row) = rows.next()? {
+        let id: String = row.get(0)?;
+        let stored_stage: String = row.get(2)?;
+        if !is_wanted_test(&id) {
+            continue;
+        }
+        let Some(stage) = wanted_stage(&stored_stage) else {
+            continue;
+        };
+        if let Some(complete) = current.take_if(|test| test.id != id) {
+            visit(complete);
+        }
+        let test = current.get_or_insert(TestHistory {
+            id,
+            results: Vec::new(),
+        });
+        test.results.push(Past {
+            started: row.get(1)?,
+            stage,
+            commit: row.get(3)?,
+            dirty: row.get(4)?,
+            degraded: row.get(5)?,
+            outcome: row.get(6)?,
+            duration_s: row.get(7)?,
+        });
+    }
+    if let Some(last) = current {
+        visit(last);
+    }
+    Ok(())
+}
+
+fn database_error(file: &Path, cause: &rusqlite::Error) -> Error {
+    Diagnostic::new(format!("{}: {cause}", file.display()))
         .help("if it is damaged, remove it; the next run starts a new one")
         .into()
 }

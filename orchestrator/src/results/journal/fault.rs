@@ -1,4 +1,4 @@
-//! Faults: what went wrong in a run that is no single test's failure.
+//! Faults: the problems of a run that are not the result of any one test.
 
 use std::fmt;
 
@@ -6,12 +6,13 @@ use serde::{Deserialize, Serialize};
 
 use super::span::Span;
 
-/// Something wrong that is no test's doing.
+/// A problem for which no test is to blame, such as a server that never starts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fault {
     pub code: FaultCode,
     pub severity: Severity,
     pub message: String,
+    /// The piece of a log that explains the fault.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<Span>,
 }
@@ -25,25 +26,35 @@ impl Fault {
             output: None,
         }
     }
+
+    pub fn error(code: FaultCode, message: impl Into<String>) -> Self {
+        Self::new(code, Severity::Error, message)
+    }
+
+    pub fn warning(code: FaultCode, message: impl Into<String>) -> Self {
+        Self::new(code, Severity::Warning, message)
+    }
 }
 
+/// How a fault affects the verdict.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Severity {
-    /// Listed, but the run stays green.
+    /// The fault is listed, but the run stays green.
     Warning,
+    /// The run is red.
     Error,
-    /// Worth another try on another machine.
+    /// The machine is to blame, so the run is worth retrying on another one.
     Machine,
 }
 
-/// Journals and reports store these names, in kebab-case, so none may change.
+/// The kind of a fault. Journals and reports store these names in kebab-case, so none may change.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum FaultCode {
     /// A step before the first test failed, such as a `setup` command.
     Setup,
-    /// A signal came before the first test.
+    /// A signal arrived before the first test.
     Cancelled,
     /// The machine lacks something, such as GPUs or disk space.
     Machine,
@@ -73,11 +84,11 @@ pub enum FaultCode {
     Coverage,
     /// The process that concludes a suite's session failed.
     Controller,
-    /// `--store-durations` could not store.
+    /// `--store-durations` could not store the durations.
     Durations,
     /// `repro` could not repeat all that the part did.
     NotRepeated,
-    /// No journal counts for a part.
+    /// A part has no usable journal.
     MissingPart,
     /// A part was given twice.
     RepeatedPart,
@@ -107,7 +118,7 @@ pub enum FaultCode {
     NoBaseline,
     /// A pipeline's job ended before its tests did.
     LostJob,
-    /// A bad GPU was passed over, and enough others remained.
+    /// A faulty GPU was not used, and enough others remained.
     GpuLeftOut,
     /// A folder given to `merge` is absent or holds no part.
     NoResults,
@@ -135,10 +146,8 @@ mod tests {
         ] {
             assert_eq!(code.to_string(), name);
             assert_eq!(serde_json::to_value(&code).unwrap(), name);
-            assert_eq!(
-                serde_json::from_value::<FaultCode>(name.into()).unwrap(),
-                code
-            );
+            let parsed: FaultCode = serde_json::from_value(name.into()).unwrap();
+            assert_eq!(parsed, code);
         }
     }
 }

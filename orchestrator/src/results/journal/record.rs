@@ -1,4 +1,6 @@
-//! The lines of `partN/journal.jsonl`. Later releases must read them: add fields with defaults, change none.
+//! The lines of `partN/journal.jsonl`.
+//!
+//! Later releases must be able to read this format. Add fields with defaults, and change none.
 
 use std::collections::BTreeMap;
 
@@ -9,11 +11,12 @@ use super::fault::Fault;
 use super::span::Span;
 use crate::plan::planned::Amendment;
 use crate::project::config::profiler::ProfilerFlag;
-use crate::results::perf::sampling::Benchmark;
+use crate::results::perf::rules::benchmark::Benchmark;
 use crate::runners::ending::{Ending, Property};
 
 pub const VERSION: u32 = 1;
 
+/// One line of a journal: an event and its time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Line {
     /// Seconds since the run began.
@@ -22,19 +25,30 @@ pub struct Line {
     pub record: Record,
 }
 
+impl Line {
+    /// The line with which every journal starts.
+    pub fn first(begin: Begin) -> Self {
+        Self {
+            at: 0.0,
+            record: Record::Begin(Box::new(begin)),
+        }
+    }
+}
+
+/// An event in the life of a part.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum Record {
-    /// Always the first line.
+    /// The first line of every journal.
     Begin(Box<Begin>),
-    /// In a pipeline: the lines from here on are those of this job.
+    /// The lines that follow come from this job of a pipeline.
     Job {
         number: usize,
         host: String,
     },
     /// The plan was made earlier, and has been checked against what this machine collects.
     Amended(Box<Amendment>),
-    /// The part cannot go on until it gets this.
+    /// The part is blocked until it gets something, such as GPUs.
     Waiting {
         reason: String,
     },
@@ -44,6 +58,7 @@ pub enum Record {
     },
     ServerStarting {
         server: String,
+        /// The server's log, relative to the part's folder.
         log: String,
     },
     ServerReady {
@@ -53,49 +68,54 @@ pub enum Record {
     ServerGone {
         server: String,
     },
-    /// A new process: the tests that start until the next such line share it.
+    /// A new worker process starts. It runs every test up to the next such line.
     WorkerStarting {
         suite: String,
     },
-    /// The worker imported these files, each with the seconds that only its own tests cost a part.
+    /// The worker imported these files.
     Imported {
+        /// For each file, the seconds that a part spends only if it runs tests of that file.
         files: BTreeMap<String, f64>,
     },
     /// The worker leaves its runner's own reports in this folder, for the suite's controller.
     Recording {
         suite: String,
         folder: String,
-        /// What in the project judges all results together, such as "coverage floor".
+        /// The project's checks that need all results together, such as "coverage floor".
         gates: Vec<String>,
     },
     WorkerGone,
-    /// The suite's controller has heard the results of this run, which were those of the whole stage or not.
+    /// The suite's controller has received the results of this run.
     Concluded {
         suite: String,
+        /// Whether those were the results of the whole stage.
         whole: bool,
     },
-    /// What a test recorded about its whole suite, for JUnit.
+    /// A test recorded these JUnit properties for its whole suite.
     SuiteProperties {
         properties: Vec<Property>,
     },
-    /// This part took over tests that the other had not started.
+    /// This part took over tests that the part `from` had not started.
+    #[deprecated = "TookOver"]
+    #[serde(rename = "took")]
     Took {
         from: String,
         count: usize,
     },
-    /// An attempt begins. One with no `End` was cut short by the death of ci-run itself.
+    /// An attempt begins. If no `End` follows, ci-run itself was killed during the attempt.
     Start {
         test: String,
     },
-    /// An attempt ends; or, with no `Start` before it, the test could not be started.
+    /// An attempt ends. If no `Start` came before, the test could not be started.
     End(Box<Attempt>),
     /// The output that explains one of the plan's `unimportable` entries.
     ImportFailed {
         entry: String,
         output: Span,
     },
-    /// Processes that were still running when their worker or server had ended; they have been ended too.
+    /// These processes outlived their worker or server, and ci-run killed them.
     Leaked {
+        /// The worker or server that started them.
         by: String,
         processes: Vec<String>,
     },
@@ -105,22 +125,24 @@ pub enum Record {
         new_commit: Option<String>,
     },
     Fault(Fault),
-    /// The last line of a part that ci-run saw to its end.
+    /// The last line of the journal, unless ci-run was killed or is still running.
     Finish {
+        /// Why the part stopped early, if it did.
         stopped: Option<Stop>,
     },
 }
 
+/// The header of a journal: which part of which plan ran, where, and under what conditions.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Begin {
     pub version: u32,
-    /// Shared by the parts that one command ran side by side.
+    /// The parts that one command ran side by side share this id.
     pub run_id: String,
     pub plan_id: String,
     pub selection_id: String,
     pub stage: String,
     pub part: String,
-    /// RFC 3339: the moment that `at` counts from.
+    /// The time from which [`Line::at`] counts, in RFC 3339 format.
     pub started: String,
     pub host: String,
     pub commit: Option<String>,
@@ -129,36 +151,42 @@ pub struct Begin {
     /// A hash of how tracked files differed, if any did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub changes: Option<String>,
-    /// Narrowed by the command line, or a repetition of an earlier run: no proof that the plan ran.
+    /// The command line narrowed the run, or the run repeats an earlier one. Either way, it does
+    /// not prove that the plan ran.
     pub partial: bool,
-    /// Why this was no run on the stage's real GPUs.
+    /// Why the run did not have the stage's real GPUs, if it did not.
     pub degraded: Option<String>,
     /// The stage has `all_skipped: fail`, or has that by default since it runs on real GPUs.
     pub fail_if_all_skipped: bool,
     pub settings: Settings,
 }
 
-/// What the command line and the caller added to the project file. It holds none of the caller's secrets.
+/// The settings that the command line and the caller added to those of the project file.
+///
+/// The caller's secrets are never stored here.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
-    /// `PYTHONHASHSEED`.
+    /// The value of `PYTHONHASHSEED`.
     pub seed: String,
     pub timeout_s: Option<f64>,
     pub retries: Option<u32>,
-    /// Each test runs this many times, with no retries, and is red if any of them is.
+    /// Each test runs this many times, with no retries, and is red if any of its runs is.
     pub repeat: Option<u32>,
     pub simulate_gpus: Option<String>,
-    /// Set under `--profiler`, which slows what it watches.
+    /// The value of `--profiler`. Profiling slows tests down, so their times are not typical.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub profiler: Option<ProfilerFlag>,
-    /// The words after `--`. In a journal, `{secret:NAME}` stands for the value of that variable.
+    /// The arguments after `--`. In a journal, `{secret:NAME}` stands for the value of the
+    /// environment variable `NAME`.
     pub runner_args: Vec<String>,
     /// The project file's `env` at the time, for `repro`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub env: Option<DeclaredEnv>,
 }
 
-/// As written, with placeholders unfilled. Nothing in it comes from the caller's environment.
+/// The `env` settings of the project file as written, with their placeholders unfilled.
+///
+/// No value here comes from the caller's environment.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct DeclaredEnv {
     pub stage: IndexMap<String, String>,
@@ -166,34 +194,38 @@ pub struct DeclaredEnv {
     pub servers: BTreeMap<String, IndexMap<String, String>>,
 }
 
+/// The result of one execution of a test.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Attempt {
     pub test: String,
     pub ending: Ending,
-    /// One line that says why, for any ending but a pass.
+    /// A one-line explanation of any ending other than a pass.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
-    /// With its set-up and teardown.
+    /// The duration, including set-up and teardown.
     pub duration_s: f64,
-    /// The share of the duration that served a whole group: a file, a class, or "" for the whole worker.
+    /// The seconds of the duration that went to set-up for a whole group of tests, by group. A
+    /// group is a file, a class, or "" for the whole worker.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub setup: BTreeMap<String, f64>,
-    /// All that it printed, with the traceback and, after a timeout, stacks and processes.
+    /// Everything that the test printed, with its traceback. After a timeout, this also holds
+    /// stack dumps and a list of processes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<Span>,
-    /// For a red ending: what each of its servers logged meanwhile.
+    /// If the ending is red, what each of the test's servers logged during the attempt.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub server_logs: BTreeMap<String, Span>,
-    /// It failed because one of its servers died.
+    /// The attempt failed because one of the test's servers died.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub server_died: bool,
-    /// It failed, and the test has a retry left. If the run stops first, the job that goes on owes that retry.
+    /// The attempt failed, and the test has a retry left. If the run stops before the retry, the
+    /// job that continues the part must run it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub will_retry: bool,
-    /// A benchmark that needs more samples before it is judged.
+    /// The test is a benchmark that needs more samples before it can be judged.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub provisional: bool,
-    /// On the attempt that gave a benchmark its last sample.
+    /// A benchmark's result. Only the attempt that gave the last sample has this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub benchmark: Option<Box<Benchmark>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -205,7 +237,7 @@ pub struct Attempt {
 pub struct Profile {
     pub test: String,
     pub server: String,
-    /// From the part's folder.
+    /// The paths of the traces, relative to the part's folder.
     pub files: Vec<String>,
 }
 
@@ -218,12 +250,15 @@ pub enum Stop {
     MachineFault,
     /// The user quit the debugger.
     Quit,
-    /// Its job in a pipeline was ended, as by Slurm's time limit, or could not begin.
+    /// The pipeline's job was terminated, for example by Slurm's time limit, or could not start.
+    #[deprecated = "JobEnded"]
+    #[serde(rename = "outside")]
     Outside,
     Signal(i32),
 }
 
 impl Stop {
+    /// The reason that reports give for the tests which did not run.
     pub fn reason(self) -> String {
         match self {
             Self::FailFast => "--fail-fast stopped the run".into(),
@@ -238,20 +273,25 @@ impl Stop {
 
 impl Attempt {
     pub fn new(test: impl Into<String>, ending: Ending, reason: Option<String>) -> Self {
-        let (setup, server_logs) = Default::default();
         Self {
             test: test.into(),
             ending,
             reason,
             duration_s: 0.0,
-            setup,
+            setup: BTreeMap::new(),
             output: None,
+            server_logs: BTreeMap::new(),
             server_died: false,
             will_retry: false,
             provisional: false,
             benchmark: None,
             properties: Vec::new(),
-            server_logs,
         }
+    }
+
+    /// The duration without the set-up that the test shares with others.
+    pub fn own_duration_s(&self) -> f64 {
+        let shared_setup_s: f64 = self.setup.values().sum();
+        (self.duration_s - shared_setup_s).max(0.0)
     }
 }

@@ -1,7 +1,10 @@
-//! The newest record of each case that may be its baseline. The server picks them, so history costs no transfer.
+//! Fetches baselines: for each case, the newest record that is eligible to be one.
+//!
+//! The server picks those records, so a long history does not make the response larger.
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -11,10 +14,10 @@ use crate::error::{Result, refuse_newer};
 use crate::project::config::opensearch::{Baseline, OpenSearch};
 use crate::project::metrics::{Cases, Series};
 
-const PAGE: usize = 200;
+const CASES_PER_PAGE: usize = 200;
 
 #[derive(Deserialize)]
-struct Answer {
+struct SearchResponse {
     timed_out: bool,
     #[serde(default)]
     terminated_early: bool,
@@ -34,136 +37,152 @@ struct Aggregations {
     cases: Page,
 }
 
+/// One page of a composite aggregation, with a bucket for each case.
 #[derive(Deserialize)]
 struct Page {
+    /// Where the next page starts.
     after_key: Option<Value>,
     buckets: Vec<Value>,
 }
 
+/// The fields of a document that a baseline needs.
 #[derive(Deserialize)]
-struct Stored {
+struct StoredRecord {
     test: String,
     case: String,
+    /// When the record was accepted, or else when its part started.
     since: String,
     accepted: bool,
     metrics: BTreeMap<String, Metric>,
 }
 
-/// Empty where nothing was uploaded yet; an answer that may lack a case is a fault.
+/// Fetches the baseline of every test on this hardware. It is empty if nothing was uploaded yet.
+///
+/// A response that may lack a case is a machine fault.
+#[deprecated = "fetch_baseline"]
 pub fn baseline(config: &OpenSearch, hardware: &str) -> Result<Cases> {
     let index = Index::new(config)?;
-    let records = if index.exists()? {
-        search(&index, query(config, hardware))?
-    } else {
-        BTreeMap::new()
-    };
-    // A case that its test no longer reports must not outlive the test's next baseline.
-    let mut tests: BTreeMap<String, BTreeMap<jiff::Timestamp, Cases>> = BTreeMap::new();
-    for Stored {
-        test,
-        case,
-        since,
-        accepted,
-        metrics,
-    } in records.into_values()
-    {
-        let since = since
-            .parse()
-            .map_err(|cause| index.fault(&format!("`since` of {case} cannot be read: {cause}")))?;
-        let metrics = metrics
-            .into_iter()
-            .map(|(name, metric)| (name, to_compare_with(metric, accepted)))
-            .collect();
-        tests
-            .entry(test)
-            .or_default()
-            .entry(since)
-            .or_default()
-            .insert(case, metrics);
+    if !index.exists()? {
+        return Ok(Cases::new());
     }
-    Ok(tests
-        .into_values()
-        .filter_map(|runs| runs.into_values().next_back())
-        .flatten()
-        .collect())
+    let records = fetch_all_pages(&index, newest_records_query(config, hardware))?;
+
+    // Each test keeps only the cases of its newest run. Otherwise, a case that the test no longer
+    // reports would stay in the baseline for ever.
+    let mut runs_by_test: BTreeMap<String, BTreeMap<Timestamp, Cases>> = BTreeMap::new();
+    for record in records.into_values() {
+        let since = record.since.parse().map_err(|cause| {
+            let case = &record.case;
+            index.fault(&format!("`since` of {case} cannot be read: {cause}"))
+        })?;
+        let metrics = record.baseline_metrics();
+        let runs = runs_by_test.entry(record.test).or_default();
+        runs.entry(since).or_default().insert(record.case, metrics);
+    }
+    let mut baseline = Cases::new();
+    for mut runs in runs_by_test.into_values() {
+        if let Some((_, newest_cases)) = runs.pop_last() {
+            baseline.extend(newest_cases);
+        }
+    }
+    Ok(baseline)
 }
 
-fn to_compare_with(Metric { measured, baseline }: Metric, accepted: bool) -> Series {
-    match baseline {
-        Some(samples) if !accepted => Series {
-            samples,
-            ..measured
-        },
-        _ => measured,
+impl StoredRecord {
+    /// The samples to compare new results with.
+    ///
+    /// A record that nobody accepted passes on the baseline that it was itself compared with.
+    fn baseline_metrics(&self) -> BTreeMap<String, Series> {
+        let mut metrics = BTreeMap::new();
+        for (name, metric) in &self.metrics {
+            let mut series = metric.measured.clone();
+            if !self.accepted
+                && let Some(earlier_baseline) = &metric.baseline
+            {
+                series.samples = earlier_baseline.clone();
+            }
+            metrics.insert(name.clone(), series);
+        }
+        metrics
     }
 }
 
-fn search(index: &Index, mut query: Value) -> Result<BTreeMap<String, Stored>> {
-    let mut cases = BTreeMap::new();
+/// Runs the query page by page, and returns the record of each case.
+fn fetch_all_pages(index: &Index, mut query: Value) -> Result<BTreeMap<String, StoredRecord>> {
+    let mut by_case = BTreeMap::new();
     loop {
-        let answer: Answer = index.post(
-            "/_search?allow_partial_search_results=false",
-            &query.to_string(),
-        )?;
-        let Shards { total, successful } = answer.shards;
-        if successful < total {
-            return Err(index.fault(&format!(
-                "its answer is partial: {successful} of {total} shards answered"
-            )));
-        }
-        if answer.timed_out || answer.terminated_early {
-            return Err(index.fault("its answer is partial: the search was cut short"));
-        }
-        let page = answer.aggregations.cases;
+        let page = fetch_page(index, &query)?;
         if page.buckets.is_empty() {
-            return Ok(cases);
+            return Ok(by_case);
         }
         for bucket in &page.buckets {
-            let stored = read(index, &bucket["newest"]["hits"]["hits"][0]["_source"])?;
-            if cases.insert(stored.case.clone(), stored).is_some() {
+            let record = parse_record(index, &bucket["newest"]["hits"]["hits"][0]["_source"])?;
+            if by_case.insert(record.case.clone(), record).is_some() {
                 return Err(index.fault("it sent a page twice"));
             }
         }
-        let after = page
-            .after_key
-            .ok_or_else(|| index.fault("its answer is partial: it names no next page"))?;
-        query["aggs"]["cases"]["composite"]["after"] = after;
+        let Some(after_key) = page.after_key else {
+            return Err(index.fault("its answer is partial: it names no next page"));
+        };
+        query["aggs"]["cases"]["composite"]["after"] = after_key;
     }
 }
 
-fn read(index: &Index, source: &Value) -> Result<Stored> {
+/// Fetches one page, and checks that the server searched the whole index for it.
+fn fetch_page(index: &Index, query: &Value) -> Result<Page> {
+    let route = "/_search?allow_partial_search_results=false";
+    let response: SearchResponse = index.post(route, &query.to_string())?;
+    let Shards { total, successful } = response.shards;
+    if successful < total {
+        return Err(index.fault(&format!(
+            "its answer is partial: {successful} of {total} shards answered"
+        )));
+    }
+    if response.timed_out || response.terminated_early {
+        return Err(index.fault("its answer is partial: the search was cut short"));
+    }
+    Ok(response.aggregations.cases)
+}
+
+fn parse_record(index: &Index, document: &Value) -> Result<StoredRecord> {
+    let case = &document["case"];
     refuse_newer(
-        format!("the baseline of {} in OpenSearch", source["case"]),
-        source["version"].as_u64(),
+        format!("the baseline of {case} in OpenSearch"),
+        document["version"].as_u64(),
         VERSION,
     )?;
-    Stored::deserialize(source).map_err(|cause| {
-        index.fault(&format!(
-            "the record of {} cannot be read: {cause}",
-            source["case"]
-        ))
-    })
+    StoredRecord::deserialize(document)
+        .map_err(|cause| index.fault(&format!("the record of {case} cannot be read: {cause}")))
 }
 
-fn query(config: &OpenSearch, hardware: &str) -> Value {
-    let is = |field: &str, value: Value| json!({"term": {field: value}});
-    let mut eligible = vec![is("accepted", true.into())];
-    if config.baseline == Baseline::PostMerge {
-        eligible.push(
-            json!({"bool": {"filter": [is("post_merge", true.into()), is("green", true.into())]}}),
-        );
-    }
-    let place = [
-        is("hardware", hardware.into()),
-        is("branch", config.branch.as_str().into()),
+/// The query for the first page of the newest eligible record of each case.
+fn newest_records_query(config: &OpenSearch, hardware: &str) -> Value {
+    // A record must meet all of the `required` conditions, and one of the `eligible` ones.
+    let required = [
+        field_equals("hardware", hardware),
+        field_equals("branch", config.branch.as_str()),
     ];
+    let mut eligible = vec![field_equals("accepted", true)];
+    if config.baseline == Baseline::PostMerge {
+        let green_after_merge = [
+            field_equals("post_merge", true),
+            field_equals("green", true),
+        ];
+        eligible.push(json!({"bool": {"filter": green_after_merge}}));
+    }
+    let by_case = json!({
+        "size": CASES_PER_PAGE,
+        "sources": [{"case": {"terms": {"field": "case"}}}],
+    });
+    let newest = json!({"top_hits": {"size": 1, "sort": [{"since": "desc"}, {"id": "asc"}]}});
     json!({
         "size": 0,
         "track_total_hits": true,
-        "query": {"bool": {"filter": place, "should": eligible, "minimum_should_match": 1}},
-        "aggs": {"cases": {
-            "composite": {"size": PAGE, "sources": [{"case": {"terms": {"field": "case"}}}]},
-            "aggs": {"newest": {"top_hits": {"size": 1, "sort": [{"since": "desc"}, {"id": "asc"}]}}},
-        }},
+        "query": {"bool": {"filter": required, "should": eligible, "minimum_should_match": 1}},
+        "aggs": {"cases": {"composite": by_case, "aggs": {"newest": newest}}},
     })
+}
+
+fn field_equals(field: &str, value: impl Into<Value>) -> Value {
+    json!({"term": {field: value.into()}})
 }

@@ -1,235 +1,195 @@
-//! Requests to one index, which outlast a busy server. Nothing else holds its credentials.
+//! Sends requests to one index, and retries them while the server is busy.
 
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use ureq::Agent;
 use ureq::http::{HeaderValue, Request};
 
-use super::record;
+use super::{credentials, mappings};
 use crate::error::{Diagnostic, Error, Result};
-use crate::host::http::{Retries, TryError};
+use crate::host::http::{self, Retries, TryError};
 use crate::project::config::opensearch::OpenSearch;
-use crate::results::report::one_line;
+use crate::results::report::text::one_line;
 
 pub const RETRIES: Retries = Retries {
     tries: 4,
     first_pause: Duration::from_millis(200),
     growth: 2,
 };
-const USER: &str = "CI_RUN_OPENSEARCH_USER";
-const PASSWORD: &str = "CI_RUN_OPENSEARCH_PASSWORD";
-const TOKEN: &str = "CI_RUN_OPENSEARCH_TOKEN";
-const SERVER: &str = "CI_RUN_OPENSEARCH_URL";
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_RESPONSE_BYTES: u64 = 1 << 28;
 
+/// A client for one index. No other value holds the credentials.
 pub struct Index {
     agent: Agent,
     url: String,
     authorization: Option<HeaderValue>,
 }
 
+struct Response {
+    status: u16,
+    /// The body, or `None` if it is not JSON.
+    json: Option<Value>,
+}
+
+/// Why a request failed.
 #[derive(Debug)]
-struct Refusal {
-    /// OpenSearch's name for the error.
-    kind: String,
+struct RequestError {
+    /// OpenSearch's name for the error, if the response has one.
+    error_type: Option<String>,
     error: Error,
+}
+
+impl RequestError {
+    fn has_type(&self, error_type: &str) -> bool {
+        self.error_type.as_deref() == Some(error_type)
+    }
 }
 
 impl Index {
     pub fn new(config: &OpenSearch) -> Result<Self> {
-        let url = format!("{}/{}", config.url.trim_end_matches('/'), config.index);
-        let authorization = authorization()?;
-        if authorization.is_some() {
-            refuse_other_server(&config.url)?;
-        }
+        let authorization = credentials::authorization_for(&config.url)?;
         Ok(Self {
-            agent: crate::host::http::agent(Some(Duration::from_secs(30))),
-            url,
+            agent: http::agent(Some(REQUEST_TIMEOUT)),
+            url: format!("{}/{}", config.url.trim_end_matches('/'), config.index),
             authorization,
         })
     }
 
-    /// One with other types would answer our queries with nothing, so it is refused.
+    /// Whether the index exists.
+    ///
+    /// An index whose fields have other types is an error, since queries would find nothing in it.
     pub fn exists(&self) -> Result<bool> {
-        let answer = match self.call("GET", "/_mapping", "") {
-            Err(refusal) if refusal.kind == "index_not_found_exception" => return Ok(false),
-            answer => answer.map_err(|refusal| refusal.error)?,
+        let response = match self.request("GET", "/_mapping", "") {
+            Ok(response) => response,
+            Err(failure) if failure.has_type("index_not_found_exception") => return Ok(false),
+            Err(failure) => return Err(failure.error),
         };
-        // An alias answers under the names of its indexes.
-        let indexes = Vec::from_iter(
-            answer
-                .as_object()
-                .into_iter()
-                .flatten()
-                .map(|(_, index)| &index["mappings"]),
-        );
-        if indexes.is_empty() || !indexes.iter().all(|mappings| mappings.is_object()) {
+        // The configured name may be an alias, whose response has an entry for each of its indexes.
+        let all_mappings: Vec<&Value> = match response.as_object() {
+            Some(indexes) => indexes.values().map(|index| &index["mappings"]).collect(),
+            None => Vec::new(),
+        };
+        if all_mappings.is_empty() || !all_mappings.iter().all(|value| value.is_object()) {
             return Err(self.fault("its answer is not that of OpenSearch"));
         }
-        if !indexes.into_iter().all(record::fits) {
-            let error = Diagnostic::new(format!(
-                "{} is an index that ci-run did not create",
-                self.url
-            ));
-            return Err(error
-                .help("give `perf.opensearch.index` a name that is not in use")
-                .into());
+        if !all_mappings.into_iter().all(mappings::are_compatible) {
+            let message = format!("{} is an index that ci-run did not create", self.url);
+            let help = "give `perf.opensearch.index` a name that is not in use";
+            return Err(Diagnostic::new(message).help(help).into());
         }
         Ok(true)
     }
 
     pub fn create(&self) -> Result<()> {
-        match self.call(
-            "PUT",
-            "",
-            &json!({"mappings": record::mappings()}).to_string(),
-        ) {
-            // Another upload may have been faster.
-            Err(refusal) if refusal.kind != "resource_already_exists_exception" => {
-                Err(refusal.error)
-            }
-            _ => Ok(()),
+        let body = json!({"mappings": mappings::for_new_index()}).to_string();
+        match self.request("PUT", "", &body) {
+            Ok(_) => Ok(()),
+            // Another upload may have won the race to create the index.
+            Err(failure) if failure.has_type("resource_already_exists_exception") => Ok(()),
+            Err(failure) => Err(failure.error),
         }
     }
 
+    /// Posts `body` to `route`, which is relative to the index's URL, and parses the response.
     pub fn post<T: DeserializeOwned>(&self, route: &str, body: &str) -> Result<T> {
-        let answer = self
-            .call("POST", route, body)
-            .map_err(|refusal| refusal.error)?;
-        serde_json::from_value(answer)
+        let response = self
+            .request("POST", route, body)
+            .map_err(|failure| failure.error)?;
+        serde_json::from_value(response)
             .map_err(|cause| self.fault(&format!("its answer cannot be read: {cause}")))
     }
 
+    /// A machine fault that names this index.
     pub fn fault(&self, cause: &str) -> Error {
         Error::Machine(format!("OpenSearch at {}: {}", self.url, one_line(cause)))
     }
 
-    /// Every request of ours can be repeated without harm.
-    fn call(&self, method: &str, route: &str, body: &str) -> Result<Value, Refusal> {
+    /// Sends a request, with retries. That is safe because all of ci-run's requests are idempotent.
+    fn request(&self, method: &str, route: &str, body: &str) -> Result<Value, RequestError> {
         RETRIES.run(|| {
             tracing::debug!(method, url = self.url, route, "OpenSearch request");
-            let (kind, cause, may_pass) = match self.exchange(method, route, body) {
-                Ok((200..300, Some(answer))) => return Ok(answer),
-                Ok((200..300, None)) => (String::new(), "its answer is not JSON".to_owned(), true),
-                Ok((status, answer)) => {
-                    let error = &answer.unwrap_or_default()["error"];
-                    let mut cause = explain(status, error);
-                    if matches!(status, 401 | 403) {
-                        cause += &format!("; check {USER} and {PASSWORD}, or {TOKEN}");
-                    }
-                    (
-                        error["type"].as_str().unwrap_or_default().to_owned(),
-                        cause,
-                        is_passing(status),
-                    )
-                }
-                Err(cause) => (String::new(), cause.to_string(), true),
-            };
-            let refusal = Refusal {
-                kind,
-                error: self.fault(&cause),
-            };
-            Err(if may_pass {
-                TryError::Transient(refusal)
-            } else {
-                TryError::Permanent(refusal)
-            })
+            match self.send(method, route, body) {
+                Ok(response) => self.check_response(response),
+                Err(cause) => Err(self.transient_error(&cause.to_string())),
+            }
         })
     }
 
-    fn exchange(
-        &self,
-        method: &str,
-        route: &str,
-        body: &str,
-    ) -> Result<(u16, Option<Value>), ureq::Error> {
+    /// Gives the body of a successful response, or else an error that says whether to retry.
+    fn check_response(&self, response: Response) -> Result<Value, TryError<RequestError>> {
+        let Response { status, json } = response;
+        if (200..300).contains(&status) {
+            return json.ok_or_else(|| self.transient_error("its answer is not JSON"));
+        }
+        let body = json.unwrap_or_default();
+        let error = &body["error"];
+        let mut cause = describe_error(status, error);
+        if matches!(status, 401 | 403) {
+            cause += &format!("; {}", credentials::advice());
+        }
+        let failure = RequestError {
+            error_type: error["type"].as_str().map(str::to_owned),
+            error: self.fault(&cause),
+        };
+        if is_transient(status) {
+            Err(TryError::Transient(failure))
+        } else {
+            Err(TryError::Permanent(failure))
+        }
+    }
+
+    fn transient_error(&self, cause: &str) -> TryError<RequestError> {
+        TryError::Transient(RequestError {
+            error_type: None,
+            error: self.fault(cause),
+        })
+    }
+
+    /// Sends a request once. An empty `body` means that the request has none.
+    fn send(&self, method: &str, route: &str, body: &str) -> Result<Response, ureq::Error> {
         let mut request = Request::builder()
             .method(method)
             .uri(format!("{}{route}", self.url));
         if let Some(authorization) = &self.authorization {
             request = request.header("Authorization", authorization);
         }
-        let mut response = match body {
-            "" => self.agent.run(request.body(())?)?,
-            _ => self.agent.run(
-                request
-                    .header("Content-Type", "application/json")
-                    .body(body)?,
-            )?,
+        let mut response = if body.is_empty() {
+            self.agent.run(request.body(())?)?
+        } else {
+            let request = request.header("Content-Type", "application/json");
+            self.agent.run(request.body(body)?)?
         };
         let bytes = response
             .body_mut()
             .with_config()
-            .limit(1 << 28)
+            .limit(MAX_RESPONSE_BYTES)
             .read_to_vec()?;
-        Ok((
-            response.status().as_u16(),
-            serde_json::from_slice(&bytes).ok(),
-        ))
+        Ok(Response {
+            status: response.status().as_u16(),
+            json: serde_json::from_slice(&bytes).ok(),
+        })
     }
 }
 
-/// The same request may well succeed in a moment.
-pub fn is_passing(status: u16) -> bool {
+/// Whether a request that got this HTTP status may succeed in a moment.
+pub fn is_transient(status: u16) -> bool {
     status == 429 || status >= 500
 }
 
-pub fn explain(status: u16, error: &Value) -> String {
-    let words = [
+/// Describes the `error` of a response, which is either a string or an object with details.
+pub fn describe_error(status: u16, error: &Value) -> String {
+    let details = [
         error,
         &error["type"],
         &error["reason"],
         &error["caused_by"]["reason"],
     ];
-    words
-        .into_iter()
-        .filter_map(Value::as_str)
-        .fold(format!("status {status}"), |text, word| text + ": " + word)
-}
-
-/// A pull request can change the project file, so that file cannot say who gets the credentials.
-fn refuse_other_server(url: &str) -> Result<()> {
-    let trusted = std::env::var(SERVER).unwrap_or_default();
-    if trusted.trim().trim_end_matches('/') == url.trim_end_matches('/') {
-        return Ok(());
+    let mut description = format!("status {status}");
+    for detail in details.into_iter().filter_map(Value::as_str) {
+        description += &format!(": {detail}");
     }
-    let error = Diagnostic::new(format!(
-        "the credentials are not sent to {url}, since {SERVER} does not name it"
-    ));
-    Err(error
-        .help(format!(
-            "if that is your OpenSearch, set {SERVER} to it where you set the credentials"
-        ))
-        .into())
-}
-
-fn authorization() -> Result<Option<HeaderValue>> {
-    // CI systems give a secret that is not set as an empty variable, and one from a file may end in a newline.
-    let read = |name| {
-        Some(
-            std::env::var(name)
-                .ok()?
-                .trim_end_matches(['\r', '\n'])
-                .to_owned(),
-        )
-    };
-    let text =
-        match [USER, PASSWORD, TOKEN].map(|name| read(name).filter(|value| !value.is_empty())) {
-            [None, None, None] => return Ok(None),
-            [Some(user), Some(password), None] => format!(
-                "Basic {}",
-                BASE64_STANDARD.encode(format!("{user}:{password}"))
-            ),
-            [None, None, Some(token)] => format!("Bearer {token}"),
-            _ => {
-                return Err(Error::input(format!(
-                    "set both {USER} and {PASSWORD}, or else only {TOKEN}"
-                )));
-            }
-        };
-    text.parse()
-        .map(Some)
-        .map_err(|_| Error::input(format!("{TOKEN} holds a character that no token has")))
+    description
 }

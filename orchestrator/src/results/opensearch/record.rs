@@ -1,27 +1,32 @@
-//! A document of the index: one case of one run. Later releases must read it: add fields, change none.
+//! The documents of the index. Each holds the metrics of one case in one run.
+//!
+//! Later releases must be able to read this format. Add fields, and change none.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::host::hash::sha256;
 use crate::project::metrics::Series;
-use crate::results::perf::compare::Verdict as Judged;
-use crate::results::perf::sampling::Benchmark;
-use crate::results::perf::statistics::mean;
+use crate::results::perf::rules::benchmark::Benchmark;
+use crate::results::perf::rules::comparison;
+use crate::results::perf::rules::statistics::mean;
 use crate::results::verdict::{Report, Verdict};
 
 pub const VERSION: u32 = 1;
+const ID_DIGITS: usize = 32;
 
-/// What the uploader says about a run.
-pub struct Origin {
+/// What the flags of `perf upload` say about a run, which the run itself does not know.
+pub struct UploadLabels {
     pub branch: Option<String>,
+    /// The run's commit is merged into `branch`.
     pub post_merge: bool,
-    /// The moment at which it became the baseline.
-    pub accepted: Option<jiff::Timestamp>,
+    /// The time at which the user made the run the baseline, if they did.
+    pub accepted_at: Option<jiff::Timestamp>,
 }
 
+/// The fields of a document that come from the run.
 #[derive(Serialize)]
 pub struct Record {
     hardware: String,
@@ -29,47 +34,38 @@ pub struct Record {
     pub case: String,
     stage: String,
     commit: Option<String>,
-    /// RFC 3339.
+    /// When the test's part started, in RFC 3339 format.
     started: String,
-    /// Fit to become a baseline without anybody accepting it.
+    /// Whether the record is fit to become a baseline without anybody accepting it.
     green: bool,
     metrics: BTreeMap<String, Metric>,
 }
 
+/// One metric of a record.
 #[derive(Serialize, Deserialize)]
 pub struct Metric {
     #[serde(flatten)]
     pub measured: Series,
-    /// The samples that it was compared with, unless it improved on them. They stay the baseline until somebody
-    /// accepts a result, or slowdowns within the tolerance would add up.
+    /// The samples that this metric was compared with, unless it improved on them.
+    ///
+    /// They remain the baseline until somebody accepts a result. Otherwise, slowdowns that are each
+    /// within the tolerance would add up unnoticed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub baseline: Option<Vec<f64>>,
 }
 
-impl Metric {
-    fn of(benchmark: &Benchmark, case: &str, name: &str, measured: Series) -> Self {
-        let comparison = benchmark
-            .comparisons
-            .iter()
-            .find(|one| one.case == case && one.metric == name);
-        let base = comparison
-            .filter(|one| one.verdict != Judged::Improved)
-            .and_then(|one| one.base.as_ref());
-        Self {
-            measured,
-            baseline: base.map(|base| base.samples.clone()),
-        }
-    }
-}
-
 impl Record {
-    pub fn of(benchmark: &Benchmark, report: &Report, started: &str) -> Vec<Self> {
+    /// One record for each case that the benchmark measured. `started` is when its part started.
+    pub fn from_benchmark(benchmark: &Benchmark, report: &Report, started: &str) -> Vec<Self> {
+        // The verdict alone is not enough, because a soft regression leaves its run green.
+        let green = benchmark.is_clear() && report.verdict == Verdict::Passed && !report.dirty;
         let mut records = Vec::new();
-        for (case, measured) in benchmark.measured() {
-            let metric = |(name, series): (String, Series)| {
-                (name.clone(), Metric::of(benchmark, &case, &name, series))
-            };
-            let metrics = measured.into_iter().map(metric).collect();
+        for (case, measured_metrics) in benchmark.measured() {
+            let mut metrics = BTreeMap::new();
+            for (name, measured) in measured_metrics {
+                let baseline = baseline_to_keep(benchmark, &case, &name);
+                metrics.insert(name, Metric { measured, baseline });
+            }
             records.push(Self {
                 hardware: benchmark.hardware.clone(),
                 test: benchmark.test.clone(),
@@ -77,86 +73,91 @@ impl Record {
                 stage: report.stage.clone(),
                 commit: report.commit.clone(),
                 started: started.to_owned(),
-                // A soft regression leaves its run green, too.
-                green: benchmark.is_clear() && report.verdict == Verdict::Passed && !report.dirty,
+                green,
                 metrics,
             });
         }
         records
     }
 
-    /// The two lines of a bulk request. A record that is there already only gains the marks of this upload.
-    pub fn bulk_lines(&self, origin: &Origin) -> String {
+    /// The two lines that upsert this record in a bulk request.
+    ///
+    /// A record that is already in the index only gains the labels of this upload.
+    pub fn bulk_lines(&self, labels: &UploadLabels) -> String {
+        let id = self.id(labels);
+        let updated_fields = labels.updated_fields(&id);
+        let mut document = self.new_document(labels);
+        for (name, value) in &updated_fields {
+            document[name] = value.clone();
+        }
+        let action = json!({"update": {"_id": id}});
+        let update = json!({"doc": updated_fields, "upsert": document});
+        format!("{action}\n{update}\n")
+    }
+
+    /// An id that is the same each time that this result is uploaded for the same branch.
+    fn id(&self, labels: &UploadLabels) -> String {
         let identity = json!([
             self.hardware,
             self.case,
             self.stage,
             self.commit,
             self.started,
-            origin.branch
+            labels.branch
         ]);
-        let id = sha256(identity.to_string().as_bytes())[..32].to_owned();
-        let mut marks = json!({"id": id});
-        if origin.post_merge {
-            marks["post_merge"] = true.into();
-        }
-        if let Some(moment) = origin.accepted {
-            (marks["accepted"], marks["since"]) = (true.into(), moment.to_string().into());
-        }
-        let added = json!({
-            "version": VERSION, "branch": origin.branch, "mean": self.means(),
-            "post_merge": false, "accepted": false, "since": self.started,
-        });
-        let mut whole = json!(self);
-        for (key, value) in [&added, &marks]
-            .into_iter()
-            .filter_map(Value::as_object)
-            .flatten()
-        {
-            whole[key] = value.clone();
-        }
-        format!(
-            "{}\n{}\n",
-            json!({"update": {"_id": id}}),
-            json!({"doc": marks, "upsert": whole})
-        )
+        sha256(identity.to_string().as_bytes())[..ID_DIGITS].to_owned()
     }
 
-    /// For dashboards. A dot in a field's name would make it an object.
+    /// The whole document, as it is when it is neither post-merge nor accepted.
+    fn new_document(&self, labels: &UploadLabels) -> Value {
+        let mut document = json!(self);
+        document["version"] = json!(VERSION);
+        document["branch"] = json!(labels.branch);
+        document["mean"] = json!(self.means());
+        document["post_merge"] = json!(false);
+        document["accepted"] = json!(false);
+        // Among the records that may be a baseline, the one with the latest `since` wins.
+        document["since"] = json!(self.started);
+        document
+    }
+
+    /// The mean of each metric, for dashboards.
     fn means(&self) -> BTreeMap<String, f64> {
-        let field = |name: &str| name.replace(|c: char| !c.is_alphanumeric(), "_");
-        self.metrics
-            .iter()
-            .map(|(name, metric)| (field(name), mean(&metric.measured.samples)))
-            .collect()
+        let mut means = BTreeMap::new();
+        for (name, metric) in &self.metrics {
+            // OpenSearch would read a dot in a field's name as a path into an object.
+            let field = name.replace(|character: char| !character.is_alphanumeric(), "_");
+            means.insert(field, mean(&metric.measured.samples));
+        }
+        means
     }
 }
 
-const FIELDS: [(&str, &[&str]); 4] = [
-    (
-        "keyword",
-        &[
-            "id", "hardware", "test", "case", "stage", "commit", "branch",
-        ],
-    ),
-    ("boolean", &["green", "post_merge", "accepted"]),
-    ("date", &["started", "since"]),
-    ("integer", &["version"]),
-];
-
-fn fields() -> impl Iterator<Item = (&'static str, &'static str)> {
-    FIELDS
-        .into_iter()
-        .flat_map(|(kind, names)| names.iter().map(move |name| (*name, kind)))
+impl UploadLabels {
+    /// The fields that this upload sets, whether or not the record is already in the index.
+    fn updated_fields(&self, id: &str) -> Map<String, Value> {
+        let mut fields = Map::new();
+        fields.insert("id".into(), json!(id));
+        if self.post_merge {
+            fields.insert("post_merge".into(), json!(true));
+        }
+        if let Some(accepted_at) = self.accepted_at {
+            fields.insert("accepted".into(), json!(true));
+            fields.insert("since".into(), json!(accepted_at.to_string()));
+        }
+        fields
+    }
 }
 
-pub fn mappings() -> Value {
-    let mut properties = json!({"metrics": {"type": "object", "enabled": false}});
-    fields().for_each(|(name, kind)| properties[name] = json!({"type": kind}));
-    let means = json!({"means": {"path_match": "mean.*", "mapping": {"type": "double"}}});
-    json!({"dynamic_templates": [means], "properties": properties})
-}
-
-pub fn fits(mappings: &Value) -> bool {
-    fields().all(|(name, kind)| mappings["properties"][name]["type"] == kind)
+/// The value of [`Metric::baseline`] for one metric of a benchmark.
+fn baseline_to_keep(benchmark: &Benchmark, case: &str, metric: &str) -> Option<Vec<f64>> {
+    let compared = benchmark
+        .comparisons
+        .iter()
+        .find(|compared| compared.case == case && compared.metric == metric)?;
+    if compared.verdict == comparison::Verdict::Improved {
+        return None;
+    }
+    let base = compared.base.as_ref()?;
+    Some(base.samples.clone())
 }

@@ -1,136 +1,120 @@
-//! Bulk requests, which answer 200 even where they refuse every record.
+//! `perf upload`: sends the benchmarks of an earlier run or pipeline to OpenSearch.
 
-use serde::Deserialize;
-use serde_json::Value;
+use std::path::PathBuf;
 
-use super::index::{Index, RETRIES, explain, is_passing};
-use super::record::{Origin, Record};
-use crate::error::{Error, Result};
-use crate::host::http::TryError;
-use crate::project::config::opensearch::OpenSearch;
-use crate::results::report::one_line;
+use super::bulk::store_records;
+use super::record::{Record, UploadLabels};
+use crate::error::{Diagnostic, Result};
+use crate::project::Project;
+use crate::project::syntax::pattern::Pattern;
+use crate::results::journal::Journal;
+use crate::results::journal::file::read_run;
+use crate::results::perf::measured::MeasuredRun;
+use crate::results::report::text::counted;
+use crate::results::run_folder::RunFolder;
 
-const BATCH: usize = 200;
-const REFUSALS_SHOWN: usize = 5;
-
-#[derive(Deserialize)]
-struct Answer {
-    items: Vec<Item>,
+/// What to upload, and how to label it.
+pub struct UploadRequest {
+    /// The folder of a run or a pipeline, or `latest`.
+    pub run: PathBuf,
+    /// The patterns that select the tests. With none, all benchmarks are uploaded.
+    pub tests: Vec<Pattern>,
+    /// The branch that was measured. With `accept`, the default is the project's baseline branch.
+    pub branch: Option<String>,
+    /// The run's commit is merged into `branch`.
+    pub post_merge: bool,
+    /// Make the results the baseline.
+    pub accept: bool,
 }
 
-#[derive(Deserialize)]
-struct Item {
-    update: Outcome,
+/// What an upload did.
+pub struct UploadSummary {
+    index: String,
+    record_count: usize,
+    /// How many of the records the index did not have before.
+    new_count: usize,
+    /// The branch whose baselines the records now are, if they were accepted.
+    accepted_for_branch: Option<String>,
 }
 
-#[derive(Deserialize)]
-struct Outcome {
-    status: u16,
-    #[serde(default)]
-    error: Value,
-}
-
-/// Returns how many records were new. One that is refused does not hold back the others.
-pub fn upload(config: &OpenSearch, records: &[Record], origin: &Origin) -> Result<usize> {
-    let index = Index::new(config)?;
-    if !index.exists()? {
-        index.create()?;
+pub fn upload_run(project: &Project, request: UploadRequest) -> Result<UploadSummary> {
+    let Some(config) = &project.config.perf.opensearch else {
+        let error = Diagnostic::new("the project file names no OpenSearch")
+            .help("add `perf: {opensearch: {url: URL, index: NAME}}`");
+        return Err(error.into());
+    };
+    let run = MeasuredRun::read(&request.run, &request.tests)?;
+    let may_become_baseline = request.accept || request.post_merge;
+    if may_become_baseline {
+        // This only checks that no two stages measured the same test on the same hardware.
+        run.group_by_hardware("they would share a baseline: name one stage's folder")?;
     }
-    let mut tally = Tally::default();
-    for batch in records.chunks(BATCH) {
-        upload_batch(&index, batch, origin, &mut tally)?;
+    let records = records_of(&run)?;
+
+    let mut labels = UploadLabels {
+        branch: request.branch,
+        post_merge: request.post_merge,
+        accepted_at: None,
+    };
+    let mut accepted_for_branch = None;
+    if request.accept {
+        let branch = labels.branch.get_or_insert_with(|| config.branch.clone());
+        accepted_for_branch = Some(branch.clone());
+        labels.accepted_at = Some(jiff::Timestamp::now());
     }
-    let Tally { new, refused } = tally;
-    if refused.is_empty() {
-        return Ok(new);
-    }
-    let (count, shown) = (
-        refused.len(),
-        refused[..refused.len().min(REFUSALS_SHOWN)].join("\n  "),
-    );
-    let fault = index.fault(&format!(
-        "it refused {count} of {} records, and has the rest",
-        records.len()
-    ));
-    Err(Error::Machine(format!("{}\n  {shown}", fault.message())))
+    let new_count = store_records(config, &records, &labels)?;
+    Ok(UploadSummary {
+        index: config.index.clone(),
+        record_count: records.len(),
+        new_count,
+        accepted_for_branch,
+    })
 }
 
-#[derive(Default)]
-struct Tally {
-    /// How many records the index did not have before.
-    new: usize,
-    /// A line for each record that the index refused.
-    refused: Vec<String>,
-}
-
-/// Why a batch is not all in the index yet.
-#[derive(Debug)]
-enum Unfinished {
-    RequestFailed(Error),
-    /// A line for each record that was refused for a reason that may pass.
-    Refused(Vec<String>),
-}
-
-/// Each retry sends only the records that are still missing.
-fn upload_batch(index: &Index, batch: &[Record], origin: &Origin, tally: &mut Tally) -> Result<()> {
-    let mut waiting: Vec<_> = batch.iter().collect();
-    let uploaded = RETRIES.run(|| {
-        let outcomes =
-            send(index, std::mem::take(&mut waiting), origin).map_err(Unfinished::RequestFailed)?;
-        let mut refused_for_now = Vec::new();
-        for (record, outcome) in outcomes {
-            let refusal = || {
-                format!(
-                    "{}: {}",
-                    one_line(&record.case),
-                    one_line(&explain(outcome.status, &outcome.error))
-                )
-            };
-            match outcome.status {
-                201 => tally.new += 1,
-                200 => {}
-                // 409: another upload of this run changed the record at the same moment.
-                status if status == 409 || is_passing(status) => {
-                    waiting.push(record);
-                    refused_for_now.push(refusal());
-                }
-                _ => tally.refused.push(refusal()),
-            }
-        }
-        if waiting.is_empty() {
-            Ok(())
+fn records_of(run: &MeasuredRun) -> Result<Vec<Record>> {
+    let is_pipeline = RunFolder(&run.folder).pipeline().exists();
+    let mut records = Vec::new();
+    for report in &run.reports {
+        let stage_folder = if is_pipeline {
+            run.folder.join(&report.stage)
         } else {
-            Err(TryError::Transient(Unfinished::Refused(refused_for_now)))
+            run.folder.clone()
+        };
+        let journals = read_run(&stage_folder)?;
+        for benchmark in &report.benchmarks {
+            let test = &benchmark.test;
+            let Some(journal) = journals.iter().find(|journal| has_benchmark(journal, test)) else {
+                let message = format!("{} has no journal of {test}", stage_folder.display());
+                let help = "name the run's whole folder, with its part folders";
+                return Err(Diagnostic::new(message).help(help).into());
+            };
+            // A record's id depends on its part's start time, which a merge does not change. It is
+            // therefore harmless to upload both a part and a merge that includes it.
+            let started = &journal.begin.started;
+            records.extend(Record::from_benchmark(benchmark, report, started));
         }
-    });
-    match uploaded {
-        Ok(()) => {}
-        Err(Unfinished::Refused(lines)) => tally.refused.extend(lines),
-        Err(Unfinished::RequestFailed(error)) => return Err(error),
     }
-    Ok(())
+    Ok(records)
 }
 
-fn send<'r>(
-    index: &Index,
-    records: Vec<&'r Record>,
-    origin: &Origin,
-) -> Result<Vec<(&'r Record, Outcome)>> {
-    let body: String = records
-        .iter()
-        .map(|record| record.bulk_lines(origin))
-        .collect();
-    // The next run's gate must find them.
-    let Answer { items } = index.post("/_bulk?refresh=true", &body)?;
-    if items.len() != records.len() {
-        return Err(index.fault(&format!(
-            "it answered for {} of {} records",
-            items.len(),
-            records.len()
-        )));
+fn has_benchmark(journal: &Journal, test: &str) -> bool {
+    journal
+        .attempts()
+        .any(|attempt| attempt.test == test && attempt.benchmark.is_some())
+}
+
+impl UploadSummary {
+    /// The lines that tell the user about the upload.
+    pub fn text(&self) -> String {
+        let mut text = format!(
+            "{} has {} of this run, {} of them new\n",
+            self.index,
+            counted(self.record_count, "record"),
+            self.new_count
+        );
+        if let Some(branch) = &self.accepted_for_branch {
+            text += &format!("they are now baselines of {branch}\n");
+        }
+        text
     }
-    Ok(records
-        .into_iter()
-        .zip(items.into_iter().map(|item| item.update))
-        .collect())
 }

@@ -1,9 +1,11 @@
-//! Metrics, and the one rule that judges them. No files, clock or processes.
+//! Benchmarks: judging their metrics against baselines, and the work of the `perf` verbs.
+//!
+//! `rules` decides, for both the performance gate in a run and `perf compare`. The other files read
+//! earlier runs and write baselines.
 
-pub mod compare;
-mod ranks;
-mod rule;
-pub mod sampling;
-pub mod statistics;
-#[cfg(test)]
-mod tests;
+pub mod accept;
+pub mod compare_paths;
+pub mod measured;
+pub mod rules;
+
+pub use rules::{compare, sampling};

@@ -1,112 +1,131 @@
-//! One test's outcome, from its attempts and its waiver.
+//! Collects each test's attempts from the journals, and finds tests that ran in two parts.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
-use super::{Detail, Outcome, Row, outcome_under};
-use crate::plan::format::{Leniency, rounded};
-use crate::results::journal::record::{Attempt, Begin};
+use super::accepted::AcceptedJournals;
+use crate::plan::format::Plan;
+use crate::results::journal::Journal;
+use crate::results::journal::fault::{Fault, FaultCode};
+use crate::results::journal::record::{Attempt, Begin, Record};
 use crate::runners::ending::Ending;
-use crate::runners::test_id::TestId;
 
-/// An attempt, and the journal that it stands in.
-pub struct Try<'a> {
-    pub begin: &'a Begin,
-    pub at: f64,
-    pub started: bool,
-    pub attempt: Cow<'a, Attempt>,
+/// An attempt, with where and when it was recorded.
+pub struct RecordedAttempt<'j> {
+    /// The header of the journal that holds the attempt.
+    pub begin: &'j Begin,
+    /// The time of the attempt's end, or of its start if it has no end.
+    at: f64,
+    /// False if the journal only says that the test could not be started.
+    pub has_started: bool,
+    /// The journal's own record, or a `NotRun` attempt in place of a missing end.
+    pub attempt: Cow<'j, Attempt>,
 }
 
-type Decision = (Outcome, Option<String>);
+/// For each test's id, its attempts, oldest first. No list is empty.
+pub type AttemptsByTest<'j> = BTreeMap<&'j str, Vec<RecordedAttempt<'j>>>;
 
-/// `tries` are oldest first, and never empty.
-pub fn row(id: TestId, tries: &[Try], waiver: Option<&Leniency>) -> Row {
-    let attempts: Vec<&Attempt> = tries.iter().map(|one| &*one.attempt).collect();
-    let decisions: Vec<_> = tries.iter().map(|one| decide(one, waiver)).collect();
-    let (outcome, reason) = match tries[0].begin.settings.repeat {
-        Some(times) => repeated(&decisions, times as usize),
-        None => retried(&decisions, attempts[attempts.len() - 1].provisional),
+pub fn attempts_by_test<'j>(accepted: &AcceptedJournals<'j>) -> AttemptsByTest<'j> {
+    let mut by_test = AttemptsByTest::new();
+    for journal in accepted.iter() {
+        add_attempts_of(journal, &mut by_test);
+    }
+    for attempts in by_test.values_mut() {
+        attempts.sort_by(|left, right| left.at.total_cmp(&right.at));
+    }
+    by_test
+}
+
+fn add_attempts_of<'j>(journal: &'j Journal, by_test: &mut AttemptsByTest<'j>) {
+    let mut add = |id: &'j str, attempt: RecordedAttempt<'j>| {
+        // Nearly every test has one attempt, and an empty vector would grow to hold four.
+        let attempts = by_test.entry(id).or_insert_with(|| Vec::with_capacity(1));
+        attempts.push(attempt);
     };
-    let plain = attempts
-        .iter()
-        .all(|attempt| attempt.ending == Ending::Passed);
-    Row {
-        id,
-        part: tries
-            .iter()
-            .rfind(|one| one.started)
-            .map(|one| one.begin.part.clone()),
-        outcome,
-        attempts: tries.iter().filter(|one| one.started).count() as u32,
-        duration_s: rounded(attempts.iter().map(|attempt| attempt.duration_s).sum()),
-        reason,
-        properties: attempts[attempts.len() - 1].properties.clone(),
-        details: if plain {
-            Vec::new()
-        } else {
-            tries
-                .iter()
-                .map(|one| Detail::new(&one.begin.part, &one.attempt))
-                .collect()
-        },
-    }
-}
-
-/// What one attempt counts as, and why.
-fn decide(one: &Try, waiver: Option<&Leniency>) -> Decision {
-    let outcome = outcome_under(waiver, &one.attempt, one.started);
-    let waivers_reason = match waiver {
-        Some(Leniency::Xfail(why) | Leniency::Unstable(why))
-            if outcome != one.attempt.ending.into() =>
-        {
-            why.clone()
+    let cut_short_reason = why_attempt_has_no_end(journal);
+    let cut_short = |id: &str, started_at: f64| {
+        let attempt = Attempt::new(id, Ending::NotRun, Some(cut_short_reason.clone()));
+        RecordedAttempt {
+            begin: &journal.begin,
+            at: started_at,
+            has_started: true,
+            attempt: Cow::Owned(attempt),
         }
-        _ => None,
     };
-    (
-        outcome,
-        waivers_reason.or_else(|| one.attempt.reason.clone()),
-    )
-}
 
-/// Only a pass makes up for a failure.
-fn retried(decisions: &[Decision], wants_more_samples: bool) -> Decision {
-    let last = &decisions[decisions.len() - 1];
-    let failure = decisions.iter().rfind(|(outcome, _)| outcome.is_failure());
-    match (failure, last.0) {
-        (None, _) if wants_more_samples => (
-            Outcome::NotRun,
-            Some("the run ended before its last sample".into()),
-        ),
-        (Some((_, reason)), Outcome::Passed | Outcome::Xpassed) if !wants_more_samples => {
-            (Outcome::Flaky, reason.clone())
+    // The start time of each test that has started and not yet ended.
+    let mut running: BTreeMap<&str, f64> = BTreeMap::new();
+    for line in &journal.lines {
+        match &line.record {
+            Record::Start { test } => {
+                if let Some(earlier_start) = running.insert(test, line.at) {
+                    add(test, cut_short(test, earlier_start));
+                }
+            }
+            Record::End(attempt) => {
+                let recorded = RecordedAttempt {
+                    begin: &journal.begin,
+                    at: line.at,
+                    has_started: running.remove(attempt.test.as_str()).is_some(),
+                    attempt: Cow::Borrowed(attempt),
+                };
+                add(&attempt.test, recorded);
+            }
+            _ => {}
         }
-        (Some(failure), _) => failure.clone(),
-        (None, _) => last.clone(),
+    }
+    for (id, started_at) in running {
+        add(id, cut_short(id, started_at));
     }
 }
 
-fn repeated(decisions: &[Decision], times: usize) -> Decision {
-    let first =
-        |wanted: fn(Outcome) -> bool| decisions.iter().find(|(outcome, _)| wanted(*outcome));
-    if let Some(failure) = first(Outcome::is_failure) {
-        return failure.clone();
+/// The reason to give for an attempt that starts in this journal and never ends.
+fn why_attempt_has_no_end(journal: &Journal) -> String {
+    match journal.stop() {
+        Some(stop) => format!("{} while it ran", stop.reason()),
+        None if journal.is_finished() => "it started, but the journal holds no end".into(),
+        None => "ci-run died while it ran".into(),
     }
-    let ended = decisions
+}
+
+/// The fault to report if any test ran in two parts without a good reason.
+pub fn repeated_test_fault(plan: &Plan, by_test: &AttemptsByTest) -> Option<Fault> {
+    let mut repeats = by_test
         .iter()
-        .filter(|(outcome, _)| *outcome != Outcome::NotRun)
-        .count();
-    if ended < times {
-        let why =
-            first(|outcome| outcome == Outcome::NotRun).and_then(|(_, reason)| reason.as_ref());
-        let why = why.map(|why| format!(": {why}")).unwrap_or_default();
-        return (
-            Outcome::NotRun,
-            Some(format!("it ran {ended} of {times} times{why}")),
-        );
+        .filter_map(|(id, attempts)| describe_run_in_two_parts(plan, id, attempts));
+    let first = repeats.next()?;
+    let message = match repeats.count() {
+        0 => first,
+        more => format!("{first}, and {more} more ran in two parts"),
+    };
+    Some(Fault::error(FaultCode::RepeatedTest, message))
+}
+
+fn describe_run_in_two_parts(
+    plan: &Plan,
+    id: &str,
+    attempts: &[RecordedAttempt],
+) -> Option<String> {
+    let started = || attempts.iter().filter(|attempt| attempt.has_started);
+    for (earlier, later) in started().zip(started().skip(1)) {
+        let changed_part = earlier.begin.part != later.begin.part;
+        if changed_part && !is_take_over(plan, id, earlier, later) {
+            return Some(format!(
+                "{id} ran in both {} and {}",
+                earlier.begin.part, later.begin.part
+            ));
+        }
     }
-    let expected_failure = first(|outcome| outcome == Outcome::Xfailed);
-    let telling = expected_failure.or(first(|outcome| {
-        !matches!(outcome, Outcome::Skipped | Outcome::NotRun)
-    }));
-    telling.unwrap_or(&decisions[decisions.len() - 1]).clone()
+    None
+}
+
+/// Whether a take-over explains why two attempts of a test ran in different parts.
+///
+/// Within one run, a part may take over a retry or a repetition, along with the tests tied to it.
+fn is_take_over(plan: &Plan, id: &str, earlier: &RecordedAttempt, later: &RecordedAttempt) -> bool {
+    let is_same_run = earlier.begin.run_id == later.begin.run_id;
+    let is_retry = earlier.attempt.ending.is_red();
+    let is_repetition = earlier.begin.settings.repeat.is_some();
+    let is_tied = plan.tests.get(id).is_some_and(|test| test.tie.is_some());
+    is_same_run && (is_retry || is_repetition || is_tied)
 }

@@ -1,68 +1,76 @@
-//! The benchmarks in the journals, and what must be said of them although the run may be green.
+//! Collects the benchmarks from the journals, and warns of results that leave the run green.
 
-use super::evidence::Evidence;
-use crate::results::journal::fault::{Fault, FaultCode, Severity};
-use crate::results::journal::record::Record;
-use crate::results::perf::compare::Verdict;
-use crate::results::perf::sampling::Benchmark;
+use super::accepted::AcceptedJournals;
+use crate::results::journal::Journal;
+use crate::results::journal::fault::{Fault, FaultCode};
+use crate::results::perf::rules::benchmark::Benchmark;
+use crate::results::perf::rules::comparison::Verdict;
 
-pub fn gather(evidence: &Evidence) -> Vec<Benchmark> {
-    let lines = evidence.parts().flat_map(|part| &part.journal.lines);
-    let mut found: Vec<Benchmark> = Vec::from_iter(lines.filter_map(|line| match &line.record {
-        Record::End(attempt) => attempt.benchmark.as_deref().cloned(),
-        _ => None,
-    }));
-    found.sort_by(|a, b| a.test.cmp(&b.test));
-    found
+/// The results of all benchmarks, sorted by test.
+pub fn collect(accepted: &AcceptedJournals) -> Vec<Benchmark> {
+    let mut benchmarks: Vec<Benchmark> = accepted
+        .iter()
+        .flat_map(Journal::attempts)
+        .filter_map(|attempt| attempt.benchmark.as_deref().cloned())
+        .collect();
+    benchmarks.sort_by(|left, right| left.test.cmp(&right.test));
+    benchmarks
 }
 
+/// Warnings about soft regressions, metrics too noisy to judge, and metrics without a baseline.
 pub fn warnings(benchmarks: &[Benchmark]) -> Vec<Fault> {
-    let all = || {
+    let mut warnings = Vec::new();
+    for benchmark in benchmarks {
+        for comparison in &benchmark.comparisons {
+            if comparison.is_regressed_or_missing() && comparison.soft {
+                let message = format!("REGRESSION DETECTED: {} {comparison}", comparison.case);
+                warnings.push(Fault::warning(FaultCode::Regression, message));
+            }
+        }
+        if let Some(warning) = noise_warning(benchmark) {
+            warnings.push(warning);
+        }
+    }
+    if let Some(warning) = no_baseline_warning(benchmarks) {
+        warnings.push(warning);
+    }
+    warnings
+}
+
+/// One warning for all of a test's inconclusive metrics.
+///
+/// Noise affects all metrics of a test at once, and a line for each would bury a real regression.
+fn noise_warning(benchmark: &Benchmark) -> Option<Fault> {
+    let mut inconclusive = benchmark
+        .comparisons
+        .iter()
+        .filter(|comparison| comparison.verdict == Verdict::Inconclusive);
+    let first = inconclusive.next()?;
+    let mut message = format!("too noisy to judge: {} {first}", first.case);
+    let more = inconclusive.count();
+    if more > 0 {
+        message += &format!("; and {more} more of this test, in report.json");
+    }
+    Some(Fault::warning(FaultCode::Inconclusive, message))
+}
+
+fn no_baseline_warning(benchmarks: &[Benchmark]) -> Option<Fault> {
+    let hardware = &benchmarks.first()?.hardware;
+    let comparisons = || {
         benchmarks
             .iter()
             .flat_map(|benchmark| &benchmark.comparisons)
     };
-    let mut faults = Vec::new();
-    for benchmark in benchmarks {
-        let mut warn = |code, message| faults.push(Fault::new(code, Severity::Warning, message));
-        for one in benchmark
-            .comparisons
-            .iter()
-            .filter(|one| one.is_bad() && one.soft)
-        {
-            warn(
-                FaultCode::Regression,
-                format!("REGRESSION DETECTED: {} {one}", one.case),
-            );
-        }
-        // Noise takes all of a test's metrics at once, and a line for each would bury a regression.
-        let mut unclear = benchmark
-            .comparisons
-            .iter()
-            .filter(|one| one.verdict == Verdict::Inconclusive);
-        if let Some(one) = unclear.next() {
-            let more = match unclear.count() {
-                0 => String::new(),
-                count => format!("; and {count} more of this test, in report.json"),
-            };
-            warn(
-                FaultCode::Inconclusive,
-                format!("too noisy to judge: {} {one}{more}", one.case),
-            );
-        }
+    let unjudged = comparisons()
+        .filter(|comparison| comparison.verdict == Verdict::New)
+        .count();
+    if unjudged == 0 {
+        return None;
     }
-    let unjudged = all().filter(|one| one.verdict == Verdict::New).count();
-    if let Some(first) = benchmarks.first().filter(|_| unjudged > 0) {
-        let message = format!(
-            "{unjudged} of {} metrics have no baseline for {}, and were not judged; `ci-run perf accept` stores one",
-            all().count(),
-            first.hardware
-        );
-        faults.push(Fault::new(
-            FaultCode::NoBaseline,
-            Severity::Warning,
-            message,
-        ));
-    }
-    faults
+    let total = comparisons().count();
+    let message = format!(
+        "{unjudged} of {total} metrics have no baseline for {hardware}, and were not judged; \
+         `ci-run perf accept` stores one"
+    );
+    Some(Fault::warning(FaultCode::NoBaseline, message))
 }

@@ -1,42 +1,55 @@
-//! Whether the recorded durations still describe the tests.
+//! Checks whether the recorded durations still match how long the tests take.
 
-use super::Drift;
-use super::evidence::Evidence;
+use super::accepted::AcceptedJournals;
+use super::format::Drift;
 use crate::plan::format::{Plan, rounded};
-use crate::results::journal::record::Record;
+use crate::results::journal::Journal;
+use crate::results::journal::record::Attempt;
 use crate::runners::ending::Ending;
 
-/// A test is far off when one time is this many times the other, and they differ by so many seconds.
-const FAR_RATIO: f64 = 2.0;
-const FAR_SECONDS: f64 = 0.5;
-/// The errors matter when they add up to this share of the real time, and to so many seconds.
-const MATTERS_SHARE: f64 = 0.25;
-const MATTERS_SECONDS: f64 = 5.0;
+// A test is far off if the longer of its two times, real and recorded, exceeds the shorter by both
+// this factor and this many seconds.
+const FAR_OFF_RATIO: f64 = 2.0;
+const FAR_OFF_SECONDS: f64 = 0.5;
 
-pub fn measure(plan: &Plan, evidence: &Evidence) -> Option<Drift> {
-    let (mut drift, mut error, mut total) = (Drift::default(), 0.0, 0.0);
-    for line in evidence.parts().flat_map(|part| &part.journal.lines) {
-        let Record::End(attempt) = &line.record else {
-            continue;
-        };
+// Drift is reported if the errors add up to more than both this share of the real time and this
+// many seconds.
+const REPORTED_SHARE: f64 = 0.25;
+const REPORTED_SECONDS: f64 = 5.0;
+
+/// Sums up the tests that were far off their recorded time, if their errors are worth reporting.
+pub fn measure(plan: &Plan, accepted: &AcceptedJournals) -> Option<Drift> {
+    let mut drift = Drift::default();
+    let mut error_s = 0.0;
+    let mut total_s = 0.0;
+    for attempt in accepted.iter().flat_map(Journal::attempts) {
         let Some(planned) = plan.tests.get(&attempt.test) else {
             continue;
         };
-        // Records leave shared set-up out, but those taken over from other tools hold it.
-        let own = (attempt.duration_s - attempt.setup.values().sum::<f64>()).max(0.0);
-        let real = planned.estimate_s.max(own).min(attempt.duration_s);
-        let (low, high) = (real.min(planned.estimate_s), real.max(planned.estimate_s));
-        total += attempt.duration_s;
-        if attempt.ending == Ending::Passed
-            && !planned.guessed
-            && high > low * FAR_RATIO
-            && high - low > FAR_SECONDS
-        {
+        total_s += attempt.duration_s;
+        if attempt.ending != Ending::Passed || planned.guessed {
+            continue;
+        }
+        let recorded_s = planned.estimate_s;
+        let real_s = comparable_duration_s(attempt, recorded_s);
+        let shorter_s = real_s.min(recorded_s);
+        let longer_s = real_s.max(recorded_s);
+        if longer_s > shorter_s * FAR_OFF_RATIO && longer_s - shorter_s > FAR_OFF_SECONDS {
             drift.tests += 1;
-            drift.recorded_s = rounded(drift.recorded_s + planned.estimate_s);
-            drift.real_s = rounded(drift.real_s + real);
-            error += high - low;
+            drift.recorded_s = rounded(drift.recorded_s + recorded_s);
+            drift.real_s = rounded(drift.real_s + real_s);
+            error_s += longer_s - shorter_s;
         }
     }
-    (error > MATTERS_SECONDS && error > total * MATTERS_SHARE).then_some(drift)
+    let is_worth_reporting = error_s > REPORTED_SECONDS && error_s > total_s * REPORTED_SHARE;
+    is_worth_reporting.then_some(drift)
+}
+
+/// The attempt's duration, with as much of its shared set-up as brings it closest to the record.
+///
+/// ci-run's own records leave shared set-up out, but records imported from other tools include it.
+fn comparable_duration_s(attempt: &Attempt, recorded_s: f64) -> f64 {
+    recorded_s
+        .max(attempt.own_duration_s())
+        .min(attempt.duration_s)
 }

@@ -1,4 +1,6 @@
-//! `report.json`. Later releases must read it: add fields with defaults, change none.
+//! The contents of `report.json`.
+//!
+//! Later releases must be able to read this format. Add fields with defaults, and change none.
 
 use std::collections::BTreeMap;
 
@@ -8,22 +10,24 @@ use crate::plan::format::Settled;
 use crate::results::journal::fault::Fault;
 use crate::results::journal::record::{Attempt, Profile, Stop};
 use crate::results::journal::span::Span;
-use crate::results::perf::sampling::Benchmark;
+use crate::results::perf::rules::benchmark::Benchmark;
 use crate::runners::ending::{Ending, Property};
 use crate::runners::test_id::TestId;
 
 pub const VERSION: u32 = 1;
 
+/// The results of one run or merge of a stage.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Report {
     pub version: u32,
-    /// Empty where the run ended before it had a plan.
+    /// The plan's id, or an empty string if the run ended before it had a plan.
     pub plan_id: String,
     pub selection_id: String,
     pub stage: String,
     pub commit: Option<String>,
     pub dirty: bool,
     pub verdict: Verdict,
+    /// Why the run stopped early, if it did.
     pub stopped: Option<Stop>,
     pub partial: bool,
     pub degraded: bool,
@@ -35,17 +39,19 @@ pub struct Report {
     pub leaks: Vec<Leak>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub profiles: Vec<PartProfile>,
+    /// The files that skipped themselves at import, so that their tests have no ids.
     pub skipped_files: Vec<Settled>,
-    /// Set where recorded durations were so far off that the parts may be uneven.
+    /// Present if the recorded durations were so far off that the parts may be unbalanced.
     pub drift: Option<Drift>,
     #[serde(default)]
     pub benchmarks: Vec<Benchmark>,
-    /// What tests recorded about their whole suite.
+    /// The JUnit properties that tests recorded for their whole suite.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub properties: Vec<Property>,
     pub tests: Vec<Row>,
 }
 
+/// The result of a whole run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
@@ -56,6 +62,7 @@ pub enum Verdict {
     Cancelled,
 }
 
+/// The final result of one test, after its retries and its waiver.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
@@ -72,26 +79,30 @@ pub enum Outcome {
     NotRun,
 }
 
+/// Everything that a report says about one test.
+#[deprecated = "ReportedTest"]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Row {
     pub id: TestId,
-    /// Where it really ran; none if it never started.
+    /// The part in which the test last started, which after a take-over is not the planned one.
+    /// `None` if the test never started.
     pub part: Option<String>,
     pub outcome: Outcome,
-    /// How often it started.
+    /// How many times the test started.
     pub attempts: u32,
-    /// Of all its attempts together.
+    /// The total duration of all attempts.
     pub duration_s: f64,
     pub reason: Option<String>,
-    /// Each attempt, unless all of them passed.
+    /// The result of each attempt. The list is empty if all attempts passed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub details: Vec<Detail>,
-    /// What its last attempt recorded.
+    /// The JUnit properties that the last attempt recorded.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub properties: Vec<Property>,
 }
 
-/// One attempt. Its spans are of files in the folder of `part`.
+/// The result of one attempt. Its spans refer to files in the folder of `part`.
+#[deprecated = "ReportedAttempt"]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Detail {
     pub part: String,
@@ -104,39 +115,46 @@ pub struct Detail {
     pub server_logs: BTreeMap<String, Span>,
 }
 
+/// A fault, with the part that it belongs to.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PartFault {
     #[serde(flatten)]
     pub fault: Fault,
-    /// None for a fault of the whole run.
+    /// The part's name, or `None` for a fault of the whole run.
     pub part: Option<String>,
 }
 
+/// How one part's run compares with its plan.
+#[deprecated = "PartSummary"]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PartRow {
     pub name: String,
+    /// How many tests the plan gave this part.
     pub planned: usize,
-    /// The tests that really started here.
+    /// How many tests really started in this part.
     pub started: usize,
     pub estimate_s: f64,
-    /// From its first work to its last; none where it left no journal.
+    /// The time from the part's first work to its last, or `None` if it left no journal.
     pub real_s: Option<f64>,
     pub host: Option<String>,
-    /// Those of its journal.
+    /// The run id in the part's journal.
     #[serde(default)]
     pub run_id: Option<String>,
+    /// The start time in the part's journal, in RFC 3339 format.
     #[serde(default)]
     pub started_at: Option<String>,
 }
 
-/// Processes that outlived their worker or server, until ci-run ended them.
+/// Processes that outlived their worker or server, until ci-run killed them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Leak {
     pub part: String,
+    /// The worker or server that started the processes.
     pub by: String,
     pub processes: Vec<String>,
 }
 
+/// A profile, with the part whose folder holds its files.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PartProfile {
     pub part: String,
@@ -144,7 +162,7 @@ pub struct PartProfile {
     pub profile: Profile,
 }
 
-/// The tests whose time was far from its record.
+/// Totals over the tests whose real time was far from their recorded time.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Drift {
     pub tests: usize,
@@ -157,11 +175,12 @@ impl Outcome {
         self.is_failure() || self == Self::NotRun
     }
 
-    /// The test's own doing, unlike `NotRun`.
+    /// Whether the test itself went wrong. `NotRun` is red, but is not a failure.
     pub fn is_failure(self) -> bool {
         matches!(self, Self::Failed | Self::TimedOut | Self::Crashed)
     }
 
+    /// The name under which reports and the history store this outcome.
     pub fn name(self) -> &'static str {
         match self {
             Self::Passed => "passed",
@@ -194,12 +213,14 @@ impl From<Ending> for Outcome {
     }
 }
 
-/// Fail-fast stopped it for a failure elsewhere.
+/// Whether fail-fast stopped a stage that has no failure of its own.
+#[deprecated = "stopped_for_failure_elsewhere"]
 pub fn is_bystander(stopped: Option<Stop>, totals: &BTreeMap<Outcome, usize>) -> bool {
     stopped == Some(Stop::FailFast) && !totals.keys().any(|outcome| outcome.is_failure())
 }
 
 impl Row {
+    /// The result of a test that has no attempt.
     pub fn unstarted(id: TestId, outcome: Outcome, reason: Option<String>) -> Self {
         Self {
             id,
@@ -215,34 +236,29 @@ impl Row {
 
     /// The attempt that gave a red test its outcome.
     pub fn deciding_attempt(&self) -> Option<&Detail> {
-        let like = || {
+        if !self.outcome.is_red() {
+            return None;
+        }
+        let with_same_outcome = || {
             self.details
                 .iter()
-                .filter(|one| self.outcome.is_red() && self.outcome == one.ending.into())
+                .filter(|attempt| Outcome::from(attempt.ending) == self.outcome)
         };
-        like()
-            .rfind(|one| one.reason == self.reason)
-            .or(like().next_back())
+        with_same_outcome()
+            .rfind(|attempt| attempt.reason == self.reason)
+            .or_else(|| with_same_outcome().next_back())
     }
 }
 
 impl Detail {
     pub fn new(part: &str, attempt: &Attempt) -> Self {
-        let Attempt {
-            ending,
-            duration_s,
-            reason,
-            output,
-            server_logs,
-            ..
-        } = attempt.clone();
         Self {
             part: part.to_owned(),
-            ending,
-            duration_s,
-            reason,
-            output,
-            server_logs,
+            ending: attempt.ending,
+            duration_s: attempt.duration_s,
+            reason: attempt.reason.clone(),
+            output: attempt.output.clone(),
+            server_logs: attempt.server_logs.clone(),
         }
     }
 

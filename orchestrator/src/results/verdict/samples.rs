@@ -1,4 +1,4 @@
-//! Plans and journals for tests.
+//! Builders of plans and journals, for unit tests.
 
 use crate::plan::format::{Layout, Part, Plan, Planned, Settled, part_name};
 use crate::results::journal::Journal;
@@ -6,21 +6,19 @@ use crate::results::journal::fault::{Fault, FaultCode, Severity};
 use crate::results::journal::record::{Attempt, Begin, Line, Record, Stop, VERSION};
 use crate::runners::ending::Ending;
 
-/// Each test is recorded at one second.
+/// A plan whose parts have these tests. Every test has a recorded time of one second.
 pub fn plan(parts: &[&[&str]]) -> Plan {
-    let part = |(index, ids): (usize, &&[&str])| {
-        Part::new(
-            index,
-            ids.len() as f64,
-            ids.iter().map(|&id| id.into()).collect(),
-        )
-    };
+    let mut layout_parts = Vec::new();
+    for (index, ids) in parts.iter().enumerate() {
+        let tests = ids.iter().map(|&id| id.into()).collect();
+        layout_parts.push(Part::new(index, ids.len() as f64, tests));
+    }
     let planned = Planned {
         estimate_s: 1.0,
         ..Planned::default()
     };
     Plan {
-        layout: Layout::new(parts.iter().enumerate().map(part).collect(), 1.0, None),
+        layout: Layout::new(layout_parts, 1.0, None),
         stage: "Unit-1".into(),
         tests: parts
             .concat()
@@ -31,7 +29,7 @@ pub fn plan(parts: &[&[&str]]) -> Plan {
     }
 }
 
-/// The records follow each other at half a second.
+/// A journal of one of the plan's parts. Its records are half a second apart.
 pub fn journal(plan: &Plan, part: usize, records: &[Vec<Record>]) -> Journal {
     let line = |(index, record)| Line {
         at: index as f64 / 2.0,
@@ -49,6 +47,7 @@ pub fn journal(plan: &Plan, part: usize, records: &[Vec<Record>]) -> Journal {
     }
 }
 
+/// An attempt that took half a second.
 pub fn attempt(id: &str, ending: Ending) -> Attempt {
     let reason = (ending != Ending::Passed).then(|| format!("it ended as {ending:?}"));
     Attempt {
@@ -61,7 +60,7 @@ pub fn start(id: &str) -> Vec<Record> {
     vec![Record::Start { test: id.into() }]
 }
 
-/// With its start, unless it is `NotRun`.
+/// The start and the end of an attempt. A `NotRun` attempt gets no start.
 pub fn ended(attempt: Attempt) -> Vec<Record> {
     let mut records = if attempt.ending == Ending::NotRun {
         Vec::new()
@@ -72,6 +71,7 @@ pub fn ended(attempt: Attempt) -> Vec<Record> {
     records
 }
 
+/// The records of one attempt that ended in this way.
 pub fn ran(id: &str, ending: Ending) -> Vec<Record> {
     ended(attempt(id, ending))
 }
@@ -88,6 +88,7 @@ pub fn finish(stopped: Option<Stop>) -> Vec<Record> {
     vec![Record::Finish { stopped }]
 }
 
+/// A list of one test whose outcome the plan already knows.
 pub fn settled(id: &str) -> Vec<Settled> {
     vec![Settled {
         id: id.into(),

@@ -1,25 +1,33 @@
-//! What journals say about the sessions of a suite's runner, which are judged on all results together.
+//! What journals say about a suite's session, such as pytest's.
+//!
+//! A session is judged on the results of all parts together, for example against a coverage floor.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Component, Path, PathBuf};
+use std::path::PathBuf;
 
-use super::Scope;
+use super::scope::Scope;
 use crate::plan::format::Plan;
 use crate::results::journal::Journal;
 use crate::results::journal::fault::{Fault, FaultCode};
 use crate::results::journal::record::Record;
+use crate::results::journal::span::stays_in_part_folder;
 
-/// What one suite's workers left for its controller.
+/// What the workers of one suite left for the suite's controller.
+#[deprecated = "SuiteRecordings"]
 #[derive(Clone, Debug, Default)]
 pub struct Recorded {
+    /// The folders in which the workers left their runner's own reports.
     pub folders: Vec<PathBuf>,
-    /// What in the project judges all results together, such as "coverage floor".
+    /// The project's checks that need all results together, such as "coverage floor".
     pub gates: BTreeSet<String>,
 }
 
-/// By suite. One whose workers had no plugin or hook to listen to them is absent.
+/// The recordings of each suite.
+///
+/// A suite is absent if it has no plugin or hook that wants its workers' reports.
+#[deprecated = "recordings_by_suite"]
 pub fn recorded<'j>(journals: impl IntoIterator<Item = &'j Journal>) -> BTreeMap<String, Recorded> {
-    let mut suites = BTreeMap::<String, Recorded>::new();
+    let mut by_suite = BTreeMap::<String, Recorded>::new();
     for journal in journals {
         for record in journal.records() {
             let Record::Recording {
@@ -30,21 +38,18 @@ pub fn recorded<'j>(journals: impl IntoIterator<Item = &'j Journal>) -> BTreeMap
             else {
                 continue;
             };
-            let recorded = suites.entry(suite.clone()).or_default();
-            recorded.gates.extend(gates.iter().cloned());
-            // Journals come from other machines, and must not point at this one's files.
-            if Path::new(folder)
-                .components()
-                .all(|step| matches!(step, Component::Normal(_)))
-            {
-                recorded.folders.push(journal.folder.join(folder));
+            let recordings = by_suite.entry(suite.clone()).or_default();
+            recordings.gates.extend(gates.iter().cloned());
+            if stays_in_part_folder(folder) {
+                recordings.folders.push(journal.folder.join(folder));
             }
         }
     }
-    suites
+    by_suite
 }
 
-/// The suites whose whole session the journal's own run has judged.
+/// The suites whose sessions this journal's run has already judged on the whole stage's results.
+#[deprecated = "fully_concluded_suites"]
 pub fn concluded_whole(journal: &Journal) -> impl Iterator<Item = &str> {
     journal.records().filter_map(|record| match record {
         Record::Concluded { suite, whole: true } => Some(suite.as_str()),
@@ -53,17 +58,20 @@ pub fn concluded_whole(journal: &Journal) -> impl Iterator<Item = &str> {
 }
 
 /// Whether a run of this scope runs every test that the stage, or the command line, selects.
+#[deprecated = "runs_all_selected_tests"]
 pub fn is_whole(plan: &Plan, scope: Scope) -> bool {
-    let has_all_parts = !matches!(scope, Scope::Part(_)) || plan.layout.parts.len() == 1;
+    let has_all_parts = !scope.is_single_part() || plan.layout.parts.len() == 1;
     has_all_parts && plan.elsewhere.is_empty() && plan.reused.is_empty()
 }
 
-/// Such a fault of a part is about its share only, and gives way to a verdict on all results.
+/// Whether the fault says that a session failed as a whole.
+///
+/// A part bases such a fault on its own results alone, so a verdict on all results replaces it.
 pub fn is_verdict_on_session(fault: &Fault) -> bool {
-    [FaultCode::Session, FaultCode::Coverage].contains(&fault.code)
+    matches!(fault.code, FaultCode::Session | FaultCode::Coverage)
 }
 
-/// Whether the fault is a verdict on a session, or says that there could be none.
+/// Whether the fault is a verdict on a session, or says that the session could not be judged.
 pub fn is_about_session(fault: &Fault) -> bool {
     is_verdict_on_session(fault) || fault.code == FaultCode::Controller
 }
