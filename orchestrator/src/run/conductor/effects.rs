@@ -1,163 +1,194 @@
-//! Does what the scheduler asks.
+//! Carries out the scheduler's effects.
 
-use super::{Conductor, Message};
+use super::event_loop::{Conductor, PoolRequest};
+use super::message::{PartMessage, RequestId};
 use crate::error::Error;
 use crate::host::gpu::{Cancel, Company};
 use crate::host::streams;
 use crate::results::journal::record::Record;
-use crate::run::schedule::events::{Departure, Effect, PartEvent};
-use crate::run::schedule::work::{NeedIx, PartIx};
+use crate::run::schedule::events::{Effect, PartEvent, WorkerExit};
+use crate::run::schedule::indexes::{NeedIndex, PartIndex, ServerIndex, SuiteIndex, TestIndex};
+use crate::run::schedule::workload::WorkerFiles;
 use crate::run::worker::seat::request_for;
 use crate::runners::ending::Ending;
+use crate::runners::protocol::Filter;
 
 impl Conductor<'_, '_> {
-    pub fn perform(&mut self, index: PartIx, effect: Effect) {
-        let part = &mut self.parts[index];
+    pub fn perform(&mut self, part: PartIndex, effect: Effect) {
         match effect {
-            Effect::Acquire(_) if part.early_worker.is_some() => self.granted(index),
-            Effect::Acquire(need) => self.request_lease(index, need),
-            Effect::AwaitMemory(need) => self.await_memory(index, need),
-            Effect::Release => {
-                part.release();
-                self.name_bad_devices(index);
-                self.requests[index]
-                    .take()
-                    .iter()
-                    .for_each(|(.., cancel)| cancel.cancel());
-                self.record(
-                    index,
-                    Record::Gpus {
-                        devices: Vec::new(),
-                    },
-                );
-            }
-            Effect::StartServer(server) => {
-                let (name, log) = (
-                    self.shared.work.servers[server].name.clone(),
-                    part.log_name(server),
-                );
-                let started = part.start_server(server);
-                self.record(index, Record::ServerStarting { server: name, log });
-                if let Err(error) = started {
-                    self.machine_fault(index, error.message());
-                    self.tell(
-                        index,
-                        PartEvent::ServerGone {
-                            server,
-                            log: None,
-                            port_lingered: false,
-                        },
-                    );
-                }
-            }
-            Effect::StopServer(server) => part.stop_server(server, self.longest_grace),
+            Effect::AcquireLease(need) => self.acquire_lease(part, need),
+            Effect::ReleaseLease => self.release_lease(part),
+            Effect::AwaitMemory(need) => self.await_memory(part, need),
+            Effect::StartServer(server) => self.start_server(part, server),
+            Effect::StopServer(server) => self.parts[part].stop_server(server, self.longest_grace),
             Effect::StartWorker { suite, need, files } => {
-                let work = self.shared.work;
-                let name = &work.suites[suite].name;
-                // Only a worker that sees other GPUs than the collection did is likely to find other tests.
-                let strays = self
-                    .strays
-                    .as_ref()
-                    .filter(|_| work.needs[need].gpus != self.shared.session.usual_need(name).gpus);
-                let filters = strays
-                    .map(|strays| strays.filters(name))
-                    .unwrap_or_default();
-                if let Err(error) = part.start_worker(suite, need, files, filters) {
-                    let how = format!("could not be started: {}", error.message());
-                    if let Error::Machine(message) = error {
-                        self.machine_fault(index, message);
-                    }
-                    self.tell(
-                        index,
-                        PartEvent::WorkerGone(Departure {
-                            clean: false,
-                            how,
-                            output: None,
-                            retryable: false,
-                        }),
-                    );
-                }
+                self.start_worker(part, suite, need, files);
             }
-            Effect::Run { test, next } => {
-                // The journal must know of a test before it can do anything, such as take the machine down.
-                if !self.flush() {
-                    return;
-                }
-                if self.shared.options.terminal.is_some() {
-                    self.journals.progress.flush();
-                    streams::drain();
-                }
-                self.parts[index].run(test, next);
-            }
-            Effect::Profile(step) => part.profile(step),
-            Effect::FinishWorker => part.finish_worker(),
-            Effect::KillWorker { hung } => part.kill_worker(hung),
-            Effect::Record(mut record) => {
-                if let Record::End(attempt) = &record {
-                    part.note_for_profile(attempt);
-                }
-                match &mut record {
-                    Record::End(attempt)
-                        if attempt.ending.is_red() && attempt.ending != Ending::NotRun =>
-                    {
-                        attempt.server_logs = part.recent_server_logs();
-                    }
-                    Record::Finish { .. } => part.seat.release_ports(),
-                    _ => {}
-                }
-                self.record(index, record);
-            }
-            Effect::Notice(text) => self.journals.notice(index, &text),
+            Effect::RunTest { test, next } => self.run_test(part, test, next),
+            Effect::Profile(step) => self.parts[part].profile(step),
+            Effect::FinishWorker => self.parts[part].finish_worker(),
+            Effect::KillWorker => self.parts[part].kill_worker(),
+            Effect::KillHungWorker { message } => self.parts[part].kill_hung_worker(message),
+            Effect::Record(record) => self.complete_and_record(part, record),
+            Effect::Notice(text) => self.journals.notice(part, &text),
         }
     }
 
-    fn request_lease(&mut self, part: PartIx, need: NeedIx) {
-        let (number, cancel) = self.open_request(part, need);
-        let pool = self.shared.pool;
-        let outbox = self.outbox.clone();
-        let request = request_for(
-            &self.shared.work.needs[need],
-            self.shared.work.policy.largest_lease,
-        );
+    fn acquire_lease(&mut self, part: PartIndex, need: NeedIndex) {
+        // A worker that was started before the plan was made has its lease already.
+        if self.parts[part].early_worker.is_some() {
+            self.confirm_lease(part);
+            return;
+        }
+        let (id, cancel) = self.open_pool_request(part, need);
+        let pool = self.context.pool;
+        let sender = self.parts[part].sender.clone();
+        let workload = self.context.workload;
+        let request = request_for(&workload.needs[need], workload.policy.largest_lease);
         self.threads.spawn(move || {
-            let lease = pool.acquire(&request, &cancel, |reason| {
-                drop(outbox.send(Message::Waiting(part, reason)))
-            });
-            outbox.send(Message::Leased(part, number, lease)).ok();
+            let on_wait = |reason| sender.send(PartMessage::Waiting(reason));
+            let lease = pool.acquire(&request, &cancel, on_wait);
+            sender.send(PartMessage::LeaseAnswered { request: id, lease });
         });
     }
 
-    fn await_memory(&mut self, index: PartIx, need: NeedIx) {
-        let (number, cancel) = self.open_request(index, need);
-        let pool = self.shared.pool;
-        let outbox = self.outbox.clone();
-        let part = &self.parts[index];
-        let devices = part
-            .seat
-            .lease()
-            .map(|lease| lease.devices().to_vec())
-            .unwrap_or_default();
-        let amount = self.shared.work.needs[need].memory;
-        let is_alone = part.worker.is_none() && part.servers.is_empty();
-        let company = if is_alone {
+    /// Tells the journal and the scheduler that the part holds its lease.
+    pub fn confirm_lease(&mut self, part: PartIndex) {
+        self.report_unhealthy_gpus(part);
+        let devices = self.parts[part].seat.devices();
+        self.record(part, Record::Gpus { devices });
+        self.queue_event(part, PartEvent::LeaseGranted);
+    }
+
+    fn release_lease(&mut self, part: PartIndex) {
+        self.parts[part].release_lease();
+        self.report_unhealthy_gpus(part);
+        if let Some(request) = self.pool_requests[part].take() {
+            request.cancel.cancel();
+        }
+        let devices = Vec::new();
+        self.record(part, Record::Gpus { devices });
+    }
+
+    fn await_memory(&mut self, part: PartIndex, need: NeedIndex) {
+        let (id, cancel) = self.open_pool_request(part, need);
+        let pool = self.context.pool;
+        let live_part = &self.parts[part];
+        let sender = live_part.sender.clone();
+        let devices = match live_part.seat.lease() {
+            Some(lease) => lease.devices().to_vec(),
+            None => Vec::new(),
+        };
+        let amount = self.context.workload.needs[need].memory;
+        let company = if live_part.worker.is_none() && live_part.servers.is_empty() {
             Company::Nobody
         } else {
             Company::Others
         };
         self.threads.spawn(move || {
-            let on_wait = |reason| drop(outbox.send(Message::Waiting(index, reason)));
-            let is_back = pool.await_memory(&devices, amount, company, &cancel, on_wait);
-            outbox
-                .send(Message::MemoryChecked(index, number, is_back))
-                .ok();
+            let on_wait = |reason| sender.send(PartMessage::Waiting(reason));
+            let is_free = pool.await_memory(&devices, amount, company, &cancel, on_wait);
+            sender.send(PartMessage::MemoryChecked {
+                request: id,
+                is_free,
+            });
         });
     }
 
-    /// Returns the number that its answer will bear, and the means to cancel it.
-    fn open_request(&mut self, part: PartIx, need: NeedIx) -> (usize, Cancel) {
-        self.requests_made += 1;
+    /// Returns the id that the answer must carry, and the flag that cancels the request.
+    fn open_pool_request(&mut self, part: PartIndex, need: NeedIndex) -> (RequestId, Cancel) {
+        self.pool_requests_made += 1;
+        let id = RequestId(self.pool_requests_made);
         let cancel = Cancel::default();
-        self.requests[part] = Some((self.requests_made, need, cancel.clone()));
-        (self.requests_made, cancel)
+        self.pool_requests[part] = Some(PoolRequest {
+            id,
+            need,
+            cancel: cancel.clone(),
+        });
+        (id, cancel)
+    }
+
+    fn start_server(&mut self, part: PartIndex, server: ServerIndex) {
+        let started = self.parts[part].start_server(server);
+        let record = Record::ServerStarting {
+            server: self.context.workload.servers[server].name.clone(),
+            log: self.parts[part].server_log_name(server),
+        };
+        self.record(part, record);
+        if let Err(error) = started {
+            self.stop_for_machine_fault(part, error.message());
+            let gone = PartEvent::ServerGone {
+                server,
+                log: None,
+                port_was_in_time_wait: false,
+            };
+            self.queue_event(part, gone);
+        }
+    }
+
+    fn start_worker(
+        &mut self,
+        part: PartIndex,
+        suite: SuiteIndex,
+        need: NeedIndex,
+        files: WorkerFiles,
+    ) {
+        let filters = self.filters_for_strays(suite, need);
+        let Err(error) = self.parts[part].start_worker(suite, need, files, filters) else {
+            return;
+        };
+        let exit = WorkerExit {
+            is_clean: false,
+            how: format!("could not be started: {}", error.message()),
+            output: None,
+            retryable: false,
+        };
+        if let Error::Machine(message) = error {
+            self.stop_for_machine_fault(part, message);
+        }
+        self.queue_event(part, PartEvent::WorkerGone(exit));
+    }
+
+    /// The filters that a worker must evaluate so that its stray tests can be found. Only a worker
+    /// that sees another number of GPUs than the collection did is likely to have any.
+    fn filters_for_strays(&self, suite: SuiteIndex, need: NeedIndex) -> Vec<Filter> {
+        let Some(strays) = &self.strays else {
+            return Vec::new();
+        };
+        let workload = self.context.workload;
+        let suite_name = &workload.suites[suite].name;
+        if workload.needs[need].gpus == self.context.session.usual_need(suite_name).gpus {
+            return Vec::new();
+        }
+        strays.filters(suite_name)
+    }
+
+    fn run_test(&mut self, part: PartIndex, test: TestIndex, next: Option<TestIndex>) {
+        // The test's start must be in the journal before the test can take the machine down.
+        if !self.flush_journals() {
+            return;
+        }
+        // A worker on the terminal writes there itself, so our own lines must be out before.
+        if self.context.options.terminal.is_some() {
+            self.journals.progress.flush();
+            streams::drain();
+        }
+        self.parts[part].run_test(test, next);
+    }
+
+    /// Writes one of the scheduler's records, with what only the conductor knows or can do.
+    fn complete_and_record(&mut self, part: PartIndex, mut record: Record) {
+        let live_part = &mut self.parts[part];
+        match &mut record {
+            Record::End(attempt) => {
+                live_part.note_attempt_for_profile(attempt);
+                if attempt.ending.is_red() && attempt.ending != Ending::NotRun {
+                    attempt.server_logs = live_part.server_logs_of_last_test();
+                }
+            }
+            Record::Finish { .. } => live_part.seat.release_ports(),
+            _ => {}
+        }
+        self.record(part, record);
     }
 }

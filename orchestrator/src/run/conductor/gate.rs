@@ -1,47 +1,56 @@
-//! The performance gate in a run: takes the metrics that a test left, and fails it or asks for another sample.
+//! The performance gate in a run: reads the metrics that a test left, and then passes the test,
+//! fails it or asks for another sample.
 
-use std::path::Path;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
 
-use super::part::Part;
-use crate::error::{OrMachine, Result};
+use super::live_part::LivePart;
+use crate::error::{Error, OrMachine, Result};
+use crate::host::debug_log::OrLog;
 use crate::host::{secrets, signals};
 use crate::project::disk::baselines::read_metrics;
 use crate::project::metrics::{Cases, joined};
 use crate::results::opensearch;
 use crate::results::perf::sampling::{Benchmark, Gate};
 use crate::results::run_folder::RunFolder;
-use crate::run::schedule::events::Outcome;
-use crate::run::schedule::work::{Test, TestIx, Work};
+use crate::run::options::Options;
+use crate::run::schedule::events::TestResult;
+use crate::run::schedule::indexes::{SuiteIndex, TestIndex};
+use crate::run::schedule::workload::Workload;
 use crate::run::session::hardware::Hardware;
 use crate::run::session::state::Session;
 use crate::runners::ending::Ending;
-use crate::runners::registry::runner_of;
 
-/// In the artifacts folder: what a test reports, and what our plugin takes from pytest-benchmark.
-const FILES: [&str; 2] = ["metrics.json", "pytest-benchmark.json"];
+/// The file in the artifacts folder in which a test reports its metrics.
+const METRICS_FILE: &str = "metrics.json";
+/// The file in the artifacts folder in which our plugin leaves pytest-benchmark's timings.
+const TIMINGS_FILE: &str = "pytest-benchmark.json";
 
 impl<'p> Session<'p> {
-    /// None where times would mean nothing, or each test is to run a set number of times.
-    pub fn gate(
+    /// Loads the baseline. Returns `None` if times would mean nothing, as on a terminal or under a
+    /// profiler, or if each test is to run a set number of times.
+    pub fn performance_gate(
         &self,
-        work: &Work,
+        workload: &Workload,
         hardware: &Hardware,
-        on_terminal: bool,
+        options: &Options,
     ) -> Result<Option<Gate<'p>>> {
-        if on_terminal || self.settings.repeat.is_some() || self.settings.profiler.is_some() {
+        if options.terminal.is_some()
+            || self.settings.repeat.is_some()
+            || self.settings.profiler.is_some()
+        {
             return Ok(None);
         }
-        let (config, hardware) = (&self.project.config, hardware.name());
-        let is_declared = |test: &Test| {
-            config.is_benchmark(&config.suites[work.files[test.file].suite], &test.id)
-        };
+        let config = &self.project.config;
+        let hardware = hardware.name();
         let baseline = match config.perf.baseline_index() {
             None => self.project.baseline(&self.stage, &hardware)?,
-            Some(index) if work.tests.iter().any(is_declared) => {
-                let (index, hardware) = (index.clone(), hardware.clone());
+            Some(index) if self.has_declared_benchmarks(workload) => {
+                let index = index.clone();
+                let hardware = hardware.clone();
                 signals::unless_cancelled(move || opensearch::baseline(&index, &hardware))?
             }
-            // An outage must not stop the stages that measure nothing.
+            // An outage of OpenSearch must not stop the stages that measure nothing.
             Some(_) => Cases::new(),
         };
         Ok(Some(Gate {
@@ -51,123 +60,186 @@ impl<'p> Session<'p> {
             baseline,
         }))
     }
+
+    fn has_declared_benchmarks(&self, workload: &Workload) -> bool {
+        let config = &self.project.config;
+        workload.tests.iter().any(|test| {
+            let suite = workload.files[test.file].suite;
+            config.is_benchmark(&config.suites[suite.index()], &test.id)
+        })
+    }
 }
 
-impl Part<'_> {
-    /// A test that crashed must not leave its metrics to the next.
+/// What an attempt left in the artifacts folder.
+struct Reported {
+    /// `Ok(None)` if the test reported nothing.
+    metrics: Result<Option<Cases>>,
+    /// The project file says that the test is a benchmark.
+    is_declared: bool,
+}
+
+impl LivePart<'_> {
+    /// Keeps the metrics of a test that crashed from counting as those of the next test.
     pub fn discard_metrics(&self) {
-        FILES.iter().for_each(|name| {
-            drop(std::fs::remove_file(
-                self.seat.folder.join(RunFolder::ARTIFACTS).join(name),
-            ))
-        });
+        for name in [METRICS_FILE, TIMINGS_FILE] {
+            match std::fs::remove_file(self.artifact_path(name)) {
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                removal => removal.or_log("remove old metrics"),
+            }
+        }
     }
 
-    pub fn weigh(&mut self, test: TestIx, suite: usize, outcome: &mut Outcome) {
-        let (config, attempt) = (&self.shared.session.project.config, &mut outcome.attempt);
-        let (suite, artifacts) = (
-            &config.suites[suite],
-            self.seat.folder.join(RunFolder::ARTIFACTS),
-        );
-        let is_declared = config.is_benchmark(suite, &attempt.test);
-        // An ordinary suite that happens to use pytest-benchmark must end as it does under plain pytest.
-        let [own, timed] = FILES.map(|name| take(&artifacts.join(name)));
-        let reported = own
-            .into_iter()
-            .chain(timed.filter(|_| is_declared))
-            .reduce(|own, timed| Ok(joined(own?, timed?)));
-        let Some(gate) = self.shared.gate else { return };
-        match attempt.ending {
+    fn artifact_path(&self, name: &str) -> PathBuf {
+        self.seat.folder.join(RunFolder::ARTIFACTS).join(name)
+    }
+
+    /// Adds the gate's judgement to the result of a benchmark, or marks the result as provisional
+    /// if the gate needs another sample. The result of any other test stays as it is.
+    pub fn apply_performance_gate(
+        &mut self,
+        test: TestIndex,
+        suite: SuiteIndex,
+        result: &mut TestResult,
+    ) {
+        let reported = self.take_reported(suite, &result.attempt.test);
+        let Some(gate) = self.context.gate else {
+            return;
+        };
+        match result.attempt.ending {
             Ending::Passed | Ending::Xpassed => {}
             Ending::Skipped | Ending::Xfailed => {
-                return self.judge_earlier_samples(gate, test, outcome);
+                self.judge_earlier_samples(gate, test, result);
+                return;
             }
             _ => return,
         }
-        let is_remote = config.perf.baseline_index().is_some();
-        let weighed = match reported.transpose() {
-            Ok(None) if !is_declared && is_remote => return,
-            Ok(Some(_)) if !is_declared && is_remote => Err(
-                "it reports metrics, and baselines are in OpenSearch: add it to `perf.tests`"
-                    .to_owned(),
-            ),
-            Ok(None) if gate.has_baseline(&attempt.test) || self.samples.contains_key(&test) => {
-                Ok(Cases::new())
-            }
-            Ok(None) if is_declared => Err("it is a benchmark, but reported no metric".to_owned()),
+
+        let id = &result.attempt.test;
+        let judgement = match self.sample_to_judge(gate, test, id, reported) {
             Ok(None) => return,
-            Ok(Some(cases)) => Ok(cases),
-            Err(error) => Err(error
-                .message()
-                .lines()
-                .next()
-                .unwrap_or_default()
-                .to_owned()),
+            Ok(Some(sample)) => {
+                let so_far = self.samples.entry(test).or_default();
+                let is_complete = self.context.runner(suite).takes_all_samples();
+                gate.weigh(id, so_far, with_masked_names(sample), is_complete)
+            }
+            Err(reason) => Err(reason),
         };
-        let so_far = self.samples.entry(test).or_default();
-        let weighed = weighed.map(with_masked_names);
-        let weighed = weighed.and_then(|cases| {
-            gate.weigh(
-                &attempt.test,
-                so_far,
-                cases,
-                runner_of(suite).takes_all_samples(),
-            )
-        });
-        match weighed.transpose() {
-            None => attempt.provisional = true,
-            Some(judged) => {
+        match judgement.transpose() {
+            None => result.attempt.provisional = true,
+            Some(judgement) => {
                 self.samples.remove(&test);
-                conclude(outcome, judged);
+                apply_judgement(result, judgement);
             }
         }
     }
 
-    /// For a test that will give no further sample. A skip must not hide what its earlier runs showed.
-    fn judge_earlier_samples(&mut self, gate: &Gate, test: TestIx, outcome: &mut Outcome) {
+    /// Reads and removes both files of metrics.
+    fn take_reported(&self, suite: SuiteIndex, id: &str) -> Reported {
+        let suite = self.context.suite_config(suite);
+        let is_declared = self.context.config().is_benchmark(suite, id);
+        let mut metrics = take_metrics_file(&self.artifact_path(METRICS_FILE));
+        let timings = take_metrics_file(&self.artifact_path(TIMINGS_FILE));
+        // An ordinary test that happens to use pytest-benchmark must end as under plain pytest.
+        if is_declared {
+            metrics = combine(metrics, timings);
+        }
+        Reported {
+            metrics,
+            is_declared,
+        }
+    }
+
+    /// Returns `None` if the test is no benchmark, and an error if what it reported fails it.
+    fn sample_to_judge(
+        &self,
+        gate: &Gate,
+        test: TestIndex,
+        id: &str,
+        reported: Reported,
+    ) -> Result<Option<Cases>, String> {
+        let metrics = reported.metrics.map_err(|error| first_line(&error))?;
+        let baselines_are_remote = self.context.config().perf.baseline_index().is_some();
+        if baselines_are_remote && !reported.is_declared {
+            if metrics.is_none() {
+                return Ok(None);
+            }
+            let reason =
+                "it reports metrics, and baselines are in OpenSearch: add it to `perf.tests`";
+            return Err(reason.to_owned());
+        }
+        if metrics.is_some() {
+            return Ok(metrics);
+        }
+        // With an empty sample, the gate itself names the metrics that have gone missing.
+        if gate.has_baseline(id) || self.samples.contains_key(&test) {
+            return Ok(Some(Cases::new()));
+        }
+        if reported.is_declared {
+            return Err("it is a benchmark, but reported no metric".to_owned());
+        }
+        Ok(None)
+    }
+
+    /// Judges a benchmark that has skipped, since a skip must not hide what its earlier runs
+    /// showed.
+    fn judge_earlier_samples(&mut self, gate: &Gate, test: TestIndex, result: &mut TestResult) {
         let Some(so_far) = self.samples.remove(&test) else {
             return;
         };
-        let judged = gate.judge(&outcome.attempt.test, &so_far);
+        let judgement = gate.judge(&result.attempt.test, &so_far);
         // Samples that show nothing are dropped, so that too few of them cannot become a baseline.
-        if !judged.as_ref().is_ok_and(Benchmark::is_clear) {
-            conclude(outcome, judged);
+        if !judgement.as_ref().is_ok_and(Benchmark::is_clear) {
+            apply_judgement(result, judgement);
         }
     }
 }
 
+/// Reads a file of metrics if it exists, and removes it so that it cannot count for the next run.
+fn take_metrics_file(file: &Path) -> Result<Option<Cases>> {
+    if !file.exists() {
+        return Ok(None);
+    }
+    let metrics = read_metrics(file);
+    std::fs::remove_file(file).or_machine(|| format!("remove {}", file.display()))?;
+    metrics.map(Some)
+}
+
+fn combine(first: Result<Option<Cases>>, second: Result<Option<Cases>>) -> Result<Option<Cases>> {
+    match (first?, second?) {
+        (Some(first), Some(second)) => Ok(Some(joined(first, second))),
+        (first, second) => Ok(first.or(second)),
+    }
+}
+
+/// The reason of an attempt is a single line.
+fn first_line(error: &Error) -> String {
+    let message = error.message();
+    message.lines().next().unwrap_or_default().to_owned()
+}
+
+/// The names of cases and metrics go into reports, and a test may have put a secret in them.
 fn with_masked_names(cases: Cases) -> Cases {
-    let masked = |name: String| secrets::mask(&name).into_owned();
-    let mut renamed = Cases::new();
+    let mut masked = Cases::new();
     for (case, metrics) in cases {
-        renamed.entry(masked(case)).or_default().extend(
-            metrics
-                .into_iter()
-                .map(|(name, series)| (masked(name), series)),
-        );
+        let masked_metrics = masked.entry(secrets::mask(&case).into_owned()).or_default();
+        for (name, series) in metrics {
+            masked_metrics.insert(secrets::mask(&name).into_owned(), series);
+        }
     }
-    renamed
+    masked
 }
 
-fn conclude(outcome: &mut Outcome, judged: Result<Benchmark, String>) {
-    let failure = judged
-        .as_ref()
-        .map_or_else(|cause| Some(cause.clone()), Benchmark::failure);
-    outcome.attempt.benchmark = judged.ok().map(Box::new);
+/// An error is the reason why the benchmark could not be judged, which fails it too.
+fn apply_judgement(result: &mut TestResult, judgement: Result<Benchmark, String>) {
+    let failure = match &judgement {
+        Ok(benchmark) => benchmark.failure(),
+        Err(reason) => Some(reason.clone()),
+    };
+    result.attempt.benchmark = judgement.ok().map(Box::new);
     if failure.is_some() {
-        outcome.attempt.ending = Ending::Failed;
-        outcome.attempt.reason = failure;
-        // A retry would only be another throw of the dice.
-        outcome.retryable = false;
+        result.attempt.ending = Ending::Failed;
+        result.attempt.reason = failure;
+        // A retry would only give noise another chance to hide the regression.
+        result.retryable = false;
     }
-}
-
-/// A file that stayed would count again, as the next run's sample.
-fn take(file: &Path) -> Option<Result<Cases>> {
-    let read = file.exists().then(|| read_metrics(file))?;
-    Some(
-        std::fs::remove_file(file)
-            .or_machine(|| format!("remove {}", file.display()))
-            .and(read),
-    )
 }

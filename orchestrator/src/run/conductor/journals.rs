@@ -1,51 +1,73 @@
 //! Sends each record of a run to its part's journal and to the console.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
+use index_vec::IndexVec;
+
 use crate::error::{OrMachine, Result};
+use crate::host::debug_log::OrLog;
 use crate::results::journal::Journal;
-use crate::results::journal::fault::{Fault, Severity};
+use crate::results::journal::fault::{Fault, FaultCode, Severity};
 use crate::results::journal::file::Writer;
-use crate::results::journal::record::{Begin, Line, Record};
+use crate::results::journal::record::{Attempt, Begin, Line, Record};
 use crate::results::passes::reuse::Failure;
 use crate::results::passes::store::FailureLog;
 use crate::results::report::Progress;
 use crate::results::verdict::Outcome;
-use crate::run::FaultCode;
+use crate::run::schedule::indexes::PartIndex;
 
-/// With thousands of tests a second, a write to the console for each would cost more than the tests.
+/// How long console output may stay in its buffer. With thousands of tests a second, a write for
+/// each would cost more than the tests.
 const CONSOLE_LAG: Duration = Duration::from_millis(50);
 
+/// The open journals of the parts that run in this process.
 pub struct Journals {
-    parts: Vec<Open>,
-    /// The verdict is made from these copies, which are whole even when the disk is full.
-    copies: Vec<Journal>,
+    files: IndexVec<PartIndex, JournalFile>,
+    /// The verdict is made from these copies in memory, which are whole even when the disk is full.
+    copies: IndexVec<PartIndex, Journal>,
     pub progress: Progress,
-    console_flushed: Instant,
-    /// What stopped the run, if the machine did.
-    pub machine_fault: Option<Fault>,
-    /// Where the run's failures cancel earlier passes of its commit.
-    pub failures: Option<FailureLog>,
+    console_flushed_at: Instant,
+    /// A machine fault has stopped the run, and has been recorded.
+    pub has_machine_fault: bool,
+    /// Where the run's failures are stored, so that they cancel earlier passes of its commit.
+    pub failure_log: Option<FailureLog>,
 }
 
-struct Open {
-    /// The part's index in the plan.
+struct JournalFile {
+    /// The part's number in the plan.
     number: usize,
     writer: Writer,
 }
 
+/// What it takes to create one part's journal.
+pub struct NewJournal {
+    /// The part's number in the plan.
+    pub number: usize,
+    pub begin: Begin,
+}
+
+/// A journal that could not be written.
+pub struct WriteFailure {
+    pub part: PartIndex,
+    pub cause: io::Error,
+}
+
 impl Journals {
-    pub fn create(out: &Path, begins: Vec<(usize, Begin)>, progress: Progress) -> Result<Self> {
-        let mut parts = Vec::new();
-        let mut copies = Vec::new();
-        for (number, begin) in begins {
+    /// The journal that takes the records which are about the run as a whole.
+    pub const FIRST: PartIndex = PartIndex::from_raw_unchecked(0);
+
+    /// `parts` must be in the order of their `PartIndex`.
+    pub fn create(out: &Path, parts: Vec<NewJournal>, progress: Progress) -> Result<Self> {
+        let mut files = IndexVec::new();
+        let mut copies = IndexVec::new();
+        for NewJournal { number, begin } in parts {
             let folder = out.join(&begin.part);
             let writer = Writer::create(&folder, begin.clone())
                 .or_machine(|| format!("write in {}", folder.display()))?;
-            parts.push(Open { number, writer });
+            files.push(JournalFile { number, writer });
             copies.push(Journal {
                 folder,
                 begin,
@@ -53,109 +75,120 @@ impl Journals {
             });
         }
         Ok(Self {
-            parts,
+            files,
             copies,
             progress,
-            console_flushed: Instant::now(),
-            machine_fault: None,
-            failures: None,
+            console_flushed_at: Instant::now(),
+            has_machine_fault: false,
+            failure_log: None,
         })
     }
 
     pub fn all(&self) -> &[Journal] {
-        &self.copies
+        self.copies.as_raw_slice()
     }
 
-    pub fn folders(&self) -> io::Result<Vec<PathBuf>> {
-        self.copies
-            .iter()
-            .map(|copy| copy.folder.canonicalize())
-            .collect()
+    pub fn parts(&self) -> impl Iterator<Item = PartIndex> + use<> {
+        self.files.indices()
     }
 
-    pub fn record(&mut self, part: usize, at: f64, record: Record) {
-        if let (Record::End(attempt), Some(log)) = (&record, &self.failures)
-            && Outcome::from(attempt.ending).is_failure()
-        {
-            // The end of the run writes them all again, and says so if it cannot.
-            log.add(&Failure {
-                test: attempt.test.clone(),
-                at: jiff::Timestamp::now().to_string(),
-                unstarted: false,
-            })
-            .ok();
+    /// The part's number in the plan.
+    pub fn number_of(&self, part: PartIndex) -> usize {
+        self.files[part].number
+    }
+
+    pub fn folder_of(&self, part: PartIndex) -> &Path {
+        &self.copies[part].folder
+    }
+
+    /// `at` is in seconds since the run began.
+    pub fn record(&mut self, part: PartIndex, at: f64, record: Record) {
+        if let Record::End(attempt) = &record {
+            self.log_if_failure(attempt);
         }
         let line = Line { at, record };
-        self.progress.record(self.parts[part].number, &line);
+        self.progress.record(self.files[part].number, &line);
         self.append(part, line);
     }
 
-    /// For what comes after the part's end. Its journal again ends in `Finish`.
+    fn log_if_failure(&self, attempt: &Attempt) {
+        let Some(log) = &self.failure_log else {
+            return;
+        };
+        if !Outcome::from(attempt.ending).is_failure() {
+            return;
+        }
+        let failure = Failure {
+            test: attempt.test.clone(),
+            at: jiff::Timestamp::now().to_string(),
+            unstarted: false,
+        };
+        // The end of the run writes all failures again, and reports it if that cannot be done.
+        log.add(&failure).or_log("store a failure");
+    }
+
+    /// Adds a record to a part that has finished, and repeats its `Finish` line, which must be
+    /// last.
     pub fn record_after_finish(&mut self, part: usize, record: Record) {
-        let Some(finish) = self.copies[part]
-            .lines
-            .iter()
-            .rfind(|line| matches!(line.record, Record::Finish { .. }))
-        else {
+        let part = PartIndex::new(part);
+        let mut lines = self.copies[part].lines.iter();
+        let Some(finish) = lines.rfind(|line| matches!(line.record, Record::Finish { .. })) else {
             return;
         };
         let finish = finish.clone();
-        self.append(
-            part,
-            Line {
-                at: finish.at,
-                record,
-            },
-        );
+        let at = finish.at;
+        self.append(part, Line { at, record });
         self.append(part, finish);
     }
 
-    fn append(&mut self, part: usize, line: Line) {
-        self.parts[part].writer.append(&line);
+    fn append(&mut self, part: PartIndex, line: Line) {
+        self.files[part].writer.append(&line);
         self.copies[part].lines.push(line);
     }
 
-    pub fn notice(&mut self, part: usize, text: &str) {
-        self.progress.notice(Some(self.parts[part].number), text);
+    /// Shows a line about a part on the console.
+    pub fn notice(&mut self, part: PartIndex, text: &str) {
+        self.progress.notice(Some(self.files[part].number), text);
     }
 
-    /// Returns a part that could not be written.
-    pub fn flush(&mut self) -> Option<(usize, io::Error)> {
-        self.parts
-            .iter_mut()
-            .enumerate()
-            .filter_map(|(index, part)| Some((index, part.writer.flush().err()?)))
-            .last()
+    /// Tries to write out every journal. If several fail, the error is that of the last.
+    pub fn flush(&mut self) -> Result<(), WriteFailure> {
+        let mut result = Ok(());
+        for (part, file) in self.files.iter_mut_enumerated() {
+            if let Err(cause) = file.writer.flush() {
+                result = Err(WriteFailure { part, cause });
+            }
+        }
+        result
     }
 
-    /// Waits for a message, bringing the console up to date on the way.
-    pub fn while_idle<M>(&mut self, inbox: &Receiver<M>, wait: Duration) -> Option<M> {
-        let lag = CONSOLE_LAG
-            .saturating_sub(self.console_flushed.elapsed())
-            .min(wait);
-        if !lag.is_zero()
-            && let Ok(message) = inbox.recv_timeout(lag)
+    /// Waits for a message until the timeout, and flushes the console once it has lagged long
+    /// enough.
+    pub fn wait_for_message<M>(&mut self, inbox: &Receiver<M>, timeout: Duration) -> Option<M> {
+        let until_flush = CONSOLE_LAG
+            .saturating_sub(self.console_flushed_at.elapsed())
+            .min(timeout);
+        if !until_flush.is_zero()
+            && let Ok(message) = inbox.recv_timeout(until_flush)
         {
             return Some(message);
         }
         self.progress.flush();
-        self.console_flushed = Instant::now();
-        inbox.recv_timeout(wait - lag).ok()
+        self.console_flushed_at = Instant::now();
+        inbox.recv_timeout(timeout - until_flush).ok()
     }
 
+    /// Returns the copies, with a machine fault if the last lines could not be written to disk.
     pub fn close(mut self) -> Vec<Journal> {
         self.progress.finish();
-        if let Some((part, cause)) = self.flush().filter(|_| self.machine_fault.is_none()) {
-            let message = format!(
-                "cannot write in {}: {cause}",
-                self.copies[part].folder.display()
-            );
-            self.copies[part].add(Record::Fault(Fault::new(
-                FaultCode::Machine,
-                Severity::Machine,
-                message,
-            )));
+        if let Err(WriteFailure { part, cause }) = self.flush()
+            && !self.has_machine_fault
+        {
+            let copy = &mut self.copies[part];
+            let message = format!("cannot write in {}: {cause}", copy.folder.display());
+            let fault = Fault::new(FaultCode::Machine, Severity::Machine, message);
+            copy.add(Record::Fault(fault));
         }
-        self.copies
+        self.copies.raw
     }
 }

@@ -1,206 +1,267 @@
-//! Restates a plan and the project file in the scheduler's terms.
+//! Restates a plan and the project file in the scheduler's terms, with indexes in place of names.
 
 use std::time::Duration;
 
+use index_vec::IndexVec;
 use indexmap::{IndexMap, IndexSet};
 
 use crate::host::gpu::Pool;
-use crate::plan::format::Plan;
+use crate::plan::format::{Plan, Planned};
 use crate::plan::needs::{Need, server_group};
 use crate::project::config;
 use crate::results::journal::fault::Severity;
-use crate::run::assignment::Assignment;
+use crate::run::assignment::{Assignment, Step};
 use crate::run::options::Options;
-use crate::run::schedule::work::{File, Job, Part, Policy, Server, Suite, Test, Work};
+use crate::run::schedule::indexes::{
+    FileIndex, GroupIndex, NeedIndex, ServerIndex, SuiteIndex, TestIndex, TieIndex,
+};
+use crate::run::schedule::workload::{
+    File, PlannedPart, Policy, QueuedTest, Server, Suite, Test, Workload,
+};
 use crate::run::session::state::Session;
 use crate::runners::registry::runner_of;
 use crate::runners::test_id::TestId;
 
-/// How long a worker may take to end after its last test.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// How long a worker may take to exit after its last test.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a test may go on after one of its servers has died.
+const TIMEOUT_AFTER_SERVER_DEATH: Duration = Duration::from_secs(30);
 
-struct Builder<'b> {
-    session: &'b Session<'b>,
-    plan: &'b Plan,
-    timed: bool,
-    tests: IndexMap<&'b str, Test>,
-    files: IndexMap<(usize, &'b str), File>,
-    groups: IndexSet<String>,
-    needs: IndexSet<Need>,
-    ties: IndexMap<&'b str, Vec<usize>>,
-}
-
-pub fn workload(
+/// The parts of the workload are in the order of `assignments`.
+pub fn build_workload(
     session: &Session,
     plan: &Plan,
     assignments: &[Assignment],
     options: &Options,
     pool: &Pool,
-) -> Work {
-    let (config, timed) = (&session.project.config, options.terminal.is_none());
-    let (tests, files, groups, needs, ties) = Default::default();
+) -> Workload {
     let mut builder = Builder {
         session,
         plan,
-        timed,
-        tests,
-        files,
-        groups,
-        needs,
-        ties,
+        options,
+        tests: IndexMap::new(),
+        files: IndexMap::new(),
+        groups: IndexSet::new(),
+        needs: IndexSet::new(),
+        ties: IndexMap::new(),
     };
-    let parts: Vec<_> = assignments
+    let parts = assignments
         .iter()
-        .map(|assignment| builder.part(assignment))
+        .map(|assignment| builder.add_part(assignment))
         .collect();
-
-    let servers = config.servers.iter().map(|(name, server)| Server {
-        name: name.clone(),
-        ready_timeout: server.ready.timeout.0,
-        group: builder.groups.insert_full(server_group(name)).0,
-    });
-    let suites = config.suites.iter().map(|(name, suite)| Suite {
-        name: name.clone(),
-        unclean_exit: if suite.unclean_exit == config::Severity::Fail {
-            Severity::Error
-        } else {
-            Severity::Warning
-        },
-        imports_own_files: runner_of(suite).imports_own_files(suite),
-    });
-    let repeats = session.settings.repeat.is_some();
-    let policy = Policy {
-        jobs: options
-            .jobs
-            .unwrap_or(parts.len())
-            .min(if timed { usize::MAX } else { 1 }),
-        gpus: pool.usable().count() as u32,
-        largest_lease: pool.largest_lease(),
-        awaits_memory: pool.can_read_memory(),
-        steal: options.steal && !repeats,
-        fail_fast: options.fail_fast,
-        retries: if repeats {
-            0
-        } else {
-            session.settings.retries.unwrap_or(config.retries.count)
-        },
-        retry_delay: config.retries.delay.0,
-        slow: Some(config.slow.0).filter(|slow| timed && !slow.is_zero()),
-        import_timeout: timed.then(|| session.timeout()),
-        patience: timed.then_some(PATIENCE),
-        global_deadline: config.global_timeout.filter(|_| timed).map(|limit| limit.0),
-    };
-    Work {
-        servers: servers.collect(),
-        suites: suites.collect(),
-        setup: builder
-            .groups
-            .iter()
-            .map(|group| plan.setup.get(group).copied().unwrap_or(0.0))
-            .collect(),
+    let servers = builder.add_servers();
+    let setup_s = builder
+        .groups
+        .iter()
+        .map(|group| plan.setup.get(group).copied().unwrap_or(0.0))
+        .collect();
+    Workload {
         tests: builder.tests.into_values().collect(),
         files: builder.files.into_values().collect(),
+        suites: suites(session),
+        servers,
         needs: builder.needs.into_iter().collect(),
         ties: builder.ties.into_values().collect(),
+        setup_s,
         parts,
-        policy,
+        policy: policy(session, options, pool, assignments.len()),
     }
 }
 
+fn suites(session: &Session) -> IndexVec<SuiteIndex, Suite> {
+    let mut suites = IndexVec::new();
+    for (name, suite) in &session.project.config.suites {
+        let unclean_exit = if suite.unclean_exit == config::Severity::Fail {
+            Severity::Error
+        } else {
+            Severity::Warning
+        };
+        suites.push(Suite {
+            name: name.clone(),
+            unclean_exit,
+            imports_own_files: runner_of(suite).imports_own_files(suite),
+        });
+    }
+    suites
+}
+
+fn policy(session: &Session, options: &Options, pool: &Pool, part_count: usize) -> Policy {
+    let config = &session.project.config;
+    let mut policy = Policy {
+        max_active_parts: options.jobs.unwrap_or(part_count),
+        gpus: pool.usable().count() as u32,
+        largest_lease: pool.largest_lease(),
+        can_check_memory: pool.can_read_memory(),
+        take_over: options.steal,
+        fail_fast: options.fail_fast,
+        retries: session.settings.retries.unwrap_or(config.retries.count),
+        retry_delay: config.retries.delay.0,
+        slow_notice_interval: Some(config.slow.0).filter(|interval| !interval.is_zero()),
+        import_timeout: Some(session.timeout()),
+        exit_timeout: Some(EXIT_TIMEOUT),
+        timeout_after_server_death: Some(TIMEOUT_AFTER_SERVER_DEATH),
+        global_deadline: config.global_timeout.map(|limit| limit.0),
+    };
+    if session.settings.repeat.is_some() {
+        policy.take_over = false;
+        policy.retries = 0;
+    }
+    // The terminal serves one part at a time, and a user may sit in the debugger for any time.
+    if options.terminal.is_some() {
+        policy.max_active_parts = policy.max_active_parts.min(1);
+        policy.slow_notice_interval = None;
+        policy.import_timeout = None;
+        policy.exit_timeout = None;
+        policy.timeout_after_server_death = None;
+        policy.global_deadline = None;
+    }
+    policy
+}
+
+/// Gives each test, file, group, need and tie an index when it first appears.
+struct Builder<'b> {
+    session: &'b Session<'b>,
+    plan: &'b Plan,
+    options: &'b Options,
+    tests: IndexMap<&'b str, Test>,
+    files: IndexMap<(SuiteIndex, &'b str), File>,
+    groups: IndexSet<String>,
+    needs: IndexSet<Need>,
+    ties: IndexMap<&'b str, Vec<TestIndex>>,
+}
+
 impl<'b> Builder<'b> {
-    fn part(&mut self, assignment: &'b Assignment) -> Part {
-        let mut jobs = Vec::new();
+    fn add_part(&mut self, assignment: &'b Assignment) -> PlannedPart {
+        let runs_of_each_test = self.session.settings.repeat.unwrap_or(1);
+        let mut queue = Vec::new();
         for step in &assignment.steps {
-            let test = self.test(&step.test);
-            let suite = self.files[self.tests[test].file].suite;
-            let new_worker = step
-                .new_worker
-                .as_ref()
-                .map(|files| files.iter().map(|file| self.file(suite, file)).collect());
-            let servers = &self.session.project.config.servers;
-            let fresh_servers = step
-                .fresh_servers
-                .iter()
-                .filter_map(|name| servers.get_index_of(name))
-                .collect();
-            let failures = self.plan.tests[&step.test].retries_used;
-            jobs.push(Job {
-                failures,
-                new_worker,
-                fresh_servers,
-                joined: step.joined,
-                ..Job::new(test)
-            });
-            jobs.extend((1..self.session.settings.repeat.unwrap_or(1)).map(|_| Job::new(test)));
+            let queued = self.add_step(step);
+            let test = queued.test;
+            queue.push(queued);
+            for _ in 1..runs_of_each_test {
+                queue.push(QueuedTest::new(test));
+            }
         }
-        Part {
+        PlannedPart {
             name: self.plan.layout.parts[assignment.part].name.clone(),
-            jobs,
+            queue,
         }
     }
 
-    fn test(&mut self, id: &'b str) -> usize {
-        let (config, planned) = (&self.session.project.config, &self.plan.tests[id]);
-        let own_limit = planned
-            .timeout_s
-            .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-        let suite = config
-            .suites
-            .get_index_of(&planned.suite)
-            .unwrap_or_default();
-        let test_id = TestId::new(
-            &config.suites[suite],
-            config.suites[suite].without_prefix(id),
-        );
-        let file = &id[..test_id.file().len()];
-        let requirement = self.plan.requirement(id);
-        // A bench worker starts and stops its own server's profiler, within the test.
-        let profiling = self
-            .session
-            .bench_profiler(&planned.suite)
-            .map_or(Duration::ZERO, |one| one.timeout.0 * 2);
-        let tie = planned.tie.as_deref().map(|name| {
-            let entry = self.ties.entry(name);
-            let index = entry.index();
-            entry.or_default().push(self.tests.len());
-            index
+    fn add_step(&mut self, step: &'b Step) -> QueuedTest {
+        let test = self.add_test(&step.test);
+        let file = self.tests[test.index()].file;
+        let suite = self.files[file.index()].suite;
+        let new_worker = step.new_worker.as_ref().map(|names| {
+            let files = names.iter().map(|name| self.add_file(suite, name));
+            files.collect()
         });
+        let servers = &self.session.project.config.servers;
+        let fresh_servers = step
+            .fresh_servers
+            .iter()
+            .filter_map(|name| servers.get_index_of(name))
+            .map(ServerIndex::new)
+            .collect();
+        QueuedTest {
+            failures: self.plan.tests[&step.test].retries_used,
+            new_worker,
+            fresh_servers,
+            keeps_worker: step.joined,
+            ..QueuedTest::new(test)
+        }
+    }
+
+    fn add_test(&mut self, id: &'b str) -> TestIndex {
+        let suites = &self.session.project.config.suites;
+        let planned = &self.plan.tests[id];
+        let suite = SuiteIndex::new(suites.get_index_of(&planned.suite).unwrap_or_default());
+        let suite_config = &suites[suite.index()];
+        let test_id = TestId::new(suite_config, suite_config.without_prefix(id));
+        // This is `test_id.file()`, borrowed from `id` so that it can be a key without a copy.
+        let file_name = &id[..test_id.file().len()];
+        let requirement = self.plan.requirement(id);
+
         let test = Test {
-            file: self.file(suite, file),
-            class: test_id
-                .class()
-                .map(|class| self.groups.insert_full(class.to_owned()).0),
-            tie,
+            file: self.add_file(suite, file_name),
+            class: test_id.class().map(|name| self.add_group(name.to_owned())),
+            tie: planned.tie.as_deref().map(|name| self.add_to_tie(name)),
             position: planned.position,
-            need: self.needs.insert_full(requirement.need.clone()).0,
-            servers: requirement.servers.clone(),
+            need: self.add_need(requirement.need.clone()),
+            servers: server_indexes(&requirement.servers),
             estimate_s: planned.estimate_s,
-            guessed: planned.guessed,
-            timeout: self.timed.then(|| {
-                own_limit
-                    .unwrap_or(self.session.timeout())
-                    .saturating_add(profiling)
-            }),
+            estimate_is_guess: planned.guessed,
+            timeout: self.timeout_of(planned),
             isolated: requirement.isolated,
             profiled: self.session.is_profiled(id),
             waiver: planned.waiver.clone(),
             id: test_id,
         };
-        self.tests.insert_full(id, test).0
+        let (index, _) = self.tests.insert_full(id, test);
+        TestIndex::new(index)
     }
 
-    /// `name` has the suite's prefix.
-    fn file(&mut self, suite: usize, name: &'b str) -> usize {
-        let entry = self.files.entry((suite, name));
-        let (index, prefix) = (
-            entry.index(),
-            &self.session.project.config.suites[suite].prefix,
-        );
-        entry.or_insert_with(|| File {
+    fn timeout_of(&self, planned: &Planned) -> Option<Duration> {
+        if self.options.terminal.is_some() {
+            return None;
+        }
+        let timeout = planned
+            .timeout_s
+            .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+            .unwrap_or(self.session.timeout());
+        // A bench worker starts and stops the profiler of its own server within the test.
+        match self.session.bench_profiler(&planned.suite) {
+            Some(profiler) => Some(timeout.saturating_add(profiler.timeout.0 * 2)),
+            None => Some(timeout),
+        }
+    }
+
+    /// Makes the test that is added next the last member of the tie.
+    fn add_to_tie(&mut self, name: &'b str) -> TieIndex {
+        let entry = self.ties.entry(name);
+        let tie = TieIndex::new(entry.index());
+        entry.or_default().push(TestIndex::new(self.tests.len()));
+        tie
+    }
+
+    /// `name` starts with the suite's prefix.
+    fn add_file(&mut self, suite: SuiteIndex, name: &'b str) -> FileIndex {
+        if let Some(index) = self.files.get_index_of(&(suite, name)) {
+            return FileIndex::new(index);
+        }
+        let prefix = &self.session.project.config.suites[suite.index()].prefix;
+        let file = File {
             name: name.strip_prefix(prefix).unwrap_or(name).to_owned(),
             suite,
-            group: self.groups.insert_full(name.to_owned()).0,
-        });
-        index
+            group: self.add_group(name.to_owned()),
+        };
+        let (index, _) = self.files.insert_full((suite, name), file);
+        FileIndex::new(index)
     }
+
+    fn add_group(&mut self, name: String) -> GroupIndex {
+        let (index, _) = self.groups.insert_full(name);
+        GroupIndex::new(index)
+    }
+
+    fn add_need(&mut self, need: Need) -> NeedIndex {
+        let (index, _) = self.needs.insert_full(need);
+        NeedIndex::new(index)
+    }
+
+    fn add_servers(&mut self) -> IndexVec<ServerIndex, Server> {
+        let mut servers = IndexVec::new();
+        for (name, server) in &self.session.project.config.servers {
+            servers.push(Server {
+                name: name.clone(),
+                ready_timeout: server.ready.timeout.0,
+                group: self.add_group(server_group(name)),
+            });
+        }
+        servers
+    }
+}
+
+fn server_indexes(servers: &[usize]) -> Vec<ServerIndex> {
+    servers.iter().copied().map(ServerIndex::new).collect()
 }

@@ -1,112 +1,133 @@
-//! What the scheduler hears, and what it asks for.
+//! The events that the scheduler receives, and the effects that it asks for.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::work::{FileIx, NeedIx, PartIx, ServerIx, SuiteIx, TestIx};
+use super::indexes::{NeedIndex, PartIndex, ServerIndex, SuiteIndex, TestIndex};
+use super::workload::WorkerFiles;
 use crate::results::journal::record::{Attempt, Record, Stop};
 use crate::results::journal::span::Span;
 
+/// Something that has happened in the run.
 #[derive(Debug)]
 pub enum Event {
-    /// Time has passed. Also the first event of a run.
+    /// Time has passed. This is also the first event of a run.
     Tick,
     Stop(Stop),
-    Part(PartIx, PartEvent),
+    Part(PartIndex, PartEvent),
 }
 
+/// Something that has happened to one part's lease, servers or worker.
 #[derive(Debug)]
 pub enum PartEvent {
-    Granted,
-    /// This machine can never meet the need.
-    Refused(String),
-    ServerReady(ServerIx),
-    /// Its first process ended unasked, in this way. `ServerGone` follows.
-    ServerDied(ServerIx, String),
-    ServerGone {
-        server: ServerIx,
-        log: Option<Span>,
-        /// As it started, closed connections still kept its port from a server that does not set `SO_REUSEADDR`.
-        port_lingered: bool,
-    },
-    /// The answer to `AwaitMemory`. If the memory is not back, it will not come.
+    LeaseGranted,
+    /// This machine can never meet the need, for the given reason.
+    LeaseRefused(String),
+    /// The answer to `AwaitMemory`. Memory that is not free by now will not become free.
     MemoryChecked {
-        is_back: bool,
+        is_free: bool,
     },
+    ServerReady(ServerIndex),
+    /// The server's first process has exited. `ServerGone` follows.
+    ServerDied {
+        server: ServerIndex,
+        /// Such as "was killed by SIGSEGV".
+        how: String,
+    },
+    /// The server's whole process tree has gone.
+    ServerGone {
+        server: ServerIndex,
+        log: Option<Span>,
+        /// When the server started, its port had connections in `TIME_WAIT`. Those keep a server
+        /// that does not set `SO_REUSEADDR` from binding the port.
+        port_was_in_time_wait: bool,
+    },
+    /// The worker begins to import a file or folder, where "" stands for the suite as a whole.
+    /// `None` says that the import is over.
     Importing(Option<String>),
     /// The worker is ready for its first test.
-    Loaded {
-        /// How long it took to start and collect.
+    WorkerReady {
+        /// How long the worker took to start and collect.
         took: Duration,
-        /// The tests that it cannot run, each with its ending.
-        missing: BTreeMap<TestIx, Attempt>,
+        /// The planned tests that the worker cannot run, each with the attempt to record for it.
+        missing: BTreeMap<TestIndex, Attempt>,
     },
-    /// The worker holds the ordered test back, which must not use up the test's timeout.
-    TestWaits,
+    /// The worker cannot begin its test yet. The wait must not use up the test's timeout.
+    TestWaiting,
+    /// The wait that `TestWaiting` reported is over.
     TestBegan,
-    TestEnded(Outcome),
+    TestEnded(TestResult),
     ProfilersAnswered,
-    /// Its first process has ended. `WorkerGone` follows once what it left behind has too.
+    /// The worker's first process has exited. `WorkerGone` follows.
     WorkerDied,
-    WorkerGone(Departure),
+    /// The worker's whole process tree has gone, with any processes that it leaked.
+    WorkerGone(WorkerExit),
 }
 
+/// What a worker reported about one attempt, and what follows from it.
 #[derive(Debug)]
-pub struct Outcome {
+pub struct TestResult {
     pub attempt: Attempt,
-    /// The process must run no other test.
-    pub spent: bool,
+    /// The worker is unfit to run another test.
+    pub needs_new_worker: bool,
     /// `retries.only_on` allows another attempt.
     pub retryable: bool,
-    /// One of its servers is dying, and `ServerDied` will say how.
+    /// One of the test's servers is exiting, so a `ServerDied` event is on its way.
     pub server_is_dying: bool,
 }
 
-/// The worker's whole tree is gone.
+/// How a worker ended.
 #[derive(Debug)]
-pub struct Departure {
-    pub clean: bool,
+pub struct WorkerExit {
+    /// The exit code was 0.
+    pub is_clean: bool,
     /// Such as "was killed by SIGSEGV".
     pub how: String,
-    /// What it printed since its last reply.
+    /// What the worker printed since its last reply.
     pub output: Option<Span>,
+    /// `retries.only_on` allows another attempt at a test that the exit cut short.
     pub retryable: bool,
 }
 
 /// `Start` and `Stop` are answered by `ProfilersAnswered`, unless `Abandon` comes first.
 #[derive(Debug, PartialEq)]
 pub enum ProfileStep {
-    Start(TestIx),
+    Start(TestIndex),
     Stop,
     Abandon,
 }
 
+/// Something that the conductor is to do for one part.
 #[derive(Debug, PartialEq)]
 pub enum Effect {
-    /// Answered by `Granted` or `Refused`, unless `Release` comes first.
-    Acquire(NeedIx),
-    Release,
-    /// Answered by `MemoryChecked`, unless `Release` comes first.
-    AwaitMemory(NeedIx),
-    StartServer(ServerIx),
-    StopServer(ServerIx),
+    /// Answered by `LeaseGranted` or `LeaseRefused`, unless `ReleaseLease` comes first.
+    AcquireLease(NeedIndex),
+    /// Gives up the lease, or the request for one.
+    ReleaseLease,
+    /// Answered by `MemoryChecked`, unless `ReleaseLease` comes first.
+    AwaitMemory(NeedIndex),
+    StartServer(ServerIndex),
+    StopServer(ServerIndex),
     StartWorker {
-        suite: SuiteIx,
-        need: NeedIx,
-        /// `None` is all of the suite's.
-        files: Option<Vec<FileIx>>,
+        suite: SuiteIndex,
+        need: NeedIndex,
+        files: WorkerFiles,
     },
-    Run {
-        test: TestIx,
-        next: Option<TestIx>,
+    RunTest {
+        test: TestIndex,
+        /// The test that the worker runs after this one. `None` makes this test its last.
+        next: Option<TestIndex>,
     },
     Profile(ProfileStep),
+    /// Asks the worker to end its session and exit.
     FinishWorker,
-    /// With `hung`, say so in its output and take its stacks first.
-    KillWorker {
-        hung: Option<String>,
+    KillWorker,
+    /// Writes the message and the worker's stacks to the worker's output, and then kills it.
+    KillHungWorker {
+        message: String,
     },
+    /// Appends a line to the part's journal.
     Record(Record),
-    /// For the console alone.
+    /// Shows a line on the console, and nowhere else.
     Notice(String),
 }

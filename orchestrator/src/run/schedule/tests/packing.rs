@@ -1,58 +1,80 @@
-//! Planner and scheduler together on eight GPUs, in simulated time.
+//! Checks that the planner and the scheduler together keep eight GPUs busy, in simulated time.
 
-use super::*;
+use std::cmp::Reverse;
+
+use super::random::Random;
+use super::simulator::Simulation;
+use super::workloads::workload_of;
 use crate::plan::balance::{Item, balance};
+use crate::plan::needs::Need;
+use crate::run::schedule::indexes::NeedIndex;
+use crate::run::schedule::workload::Workload;
 
-/// Tests of 6 to 60 s on 1, 2 or 4 GPUs, which would keep all eight busy for 20 minutes.
-fn busy_share(seed: u8, parts: usize) -> f64 {
-    let (mut dice, mut items, mut gpu_seconds) = (Dice::new(seed, 0), Vec::new(), 0.0);
-    let mix: Vec<u32> = (0..3)
-        .flat_map(|size| vec![size; (2 + dice.below(5)) << (2 - size)])
-        .collect();
-    while gpu_seconds < 8.0 * 1200.0 {
-        let (size, seconds) = (
-            mix[dice.below(mix.len())],
-            6.0 * 10f64.powf(dice.below(100) as f64 / 100.0),
-        );
-        gpu_seconds += seconds * f64::from(1 << size);
+const GPUS: f64 = 8.0;
+
+#[test]
+fn mixed_needs_keep_the_gpus_busy() {
+    for part_count in [8, 12, 16, 32] {
+        for seed in 0..5 {
+            let share = busy_share(seed, part_count);
+            assert!(share >= 0.9, "{part_count} parts, seed {seed}: {share:.3}");
+        }
+    }
+}
+
+/// The share of the run's GPU time that goes to tests.
+fn busy_share(seed: u8, part_count: usize) -> f64 {
+    let mut random = Random::new(seed, 0);
+    let items = random_items(&mut random);
+    let workload = planned_workload(&items, part_count);
+    let mut simulation = Simulation::new(&workload, random, 0);
+    simulation.run();
+    gpu_seconds(&items) / GPUS / simulation.now.as_secs_f64()
+}
+
+fn gpu_seconds(items: &[Item]) -> f64 {
+    let of_item = |item: &Item| item.seconds * f64::from(item.gpus);
+    items.iter().map(of_item).sum()
+}
+
+/// Tests of 6 to 60 s on 1, 2 or 4 GPUs, which would keep all GPUs busy for 20 minutes.
+fn random_items(random: &mut Random) -> Vec<Item> {
+    // A test of size `n` needs 2^n GPUs. Each size is about half as common as the one below it.
+    let mut sizes = Vec::new();
+    for size in 0..3u32 {
+        let weight = (2 + random.below(5)) << (2 - size);
+        sizes.extend(vec![size; weight]);
+    }
+    let mut items = Vec::new();
+    while gpu_seconds(&items) < GPUS * 1200.0 {
+        let size = sizes[random.below(sizes.len())];
         items.push(Item {
-            seconds,
+            seconds: 6.0 * 10f64.powf(random.below(100) as f64 / 100.0),
             recorded: true,
             groups: vec![size],
             gpus: 1 << size,
         });
     }
-    let mut members = balance(&items, &[1.0; 3], parts).parts;
-    members
-        .iter_mut()
-        .for_each(|part| part.sort_by_key(|&item| std::cmp::Reverse(items[item].gpus)));
-    let seconds: Vec<Vec<f64>> = members
-        .iter()
-        .map(|part| part.iter().map(|&it| items[it].seconds).collect())
-        .collect();
-    let mut work = work(&seconds.iter().map(Vec::as_slice).collect::<Vec<_>>());
-    work.needs.push(Need {
+    items
+}
+
+/// Divides the items with the real planner. As in a plan, each part runs its largest needs first.
+fn planned_workload(items: &[Item], part_count: usize) -> Workload {
+    let mut parts = balance(items, &[1.0; 3], part_count).parts;
+    let mut estimates: Vec<Vec<f64>> = Vec::new();
+    for part in &mut parts {
+        part.sort_by_key(|&item| Reverse(items[item].gpus));
+        estimates.push(part.iter().map(|&item| items[item].seconds).collect());
+    }
+
+    let mut workload = workload_of(&estimates);
+    workload.policy.slow_notice_interval = None;
+    workload.needs.push(Need {
         gpus: 4,
         ..Need::default()
     });
-    work.policy.slow = None;
-    for (test, &item) in work.tests.iter_mut().zip(members.iter().flatten()) {
-        test.need = items[item].groups[0] as usize;
+    for (test, &item) in workload.tests.iter_mut().zip(parts.iter().flatten()) {
+        test.need = NeedIndex::from_raw(items[item].gpus.ilog2());
     }
-    gpu_seconds / 8.0 / Simulation::new(&work, dice, 0).run().now.as_secs_f64()
-}
-
-#[test]
-fn mixed_needs_keep_the_gpus_busy() {
-    let cases = [8, 12, 16, 32]
-        .into_iter()
-        .flat_map(|parts| (0..5).map(move |seed| (parts, seed)));
-    let shares: Vec<_> = cases
-        .map(|(parts, seed)| (parts, seed, busy_share(seed, parts)))
-        .collect();
-    println!("{shares:.3?}");
-    assert!(
-        shares.iter().all(|(.., share)| *share >= 0.9),
-        "{shares:.3?}"
-    );
+    workload
 }

@@ -1,0 +1,234 @@
+//! The steps of running a plan's parts, from the last check of the hardware to the closed journals.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::Path;
+
+use index_vec::IndexVec;
+
+use super::journal_start::create_journals;
+use crate::error::{OrMachine, Result};
+use crate::host::debug_log::OrLog;
+use crate::host::process::ledger;
+use crate::plan::format::Plan;
+use crate::plan::needs::Need;
+use crate::results::folder::artifact_names::RenameAtEnd;
+use crate::results::folder::{self, Claim};
+use crate::results::journal::Journal;
+use crate::results::report::text::counted;
+use crate::results::report::{self, Progress};
+use crate::results::run_folder::RunFolder;
+use crate::results::verdict::Scope;
+use crate::run::assignment::Assignment;
+use crate::run::conductor::journals::Journals;
+use crate::run::conductor::{PartFolder, RunContext, build_workload, conduct};
+use crate::run::options::{Options, Purpose};
+use crate::run::prepare::head_start::{EarlyPart, HeadStart};
+use crate::run::prepare::prepared::Prepared;
+use crate::run::prepare::strays::Strays;
+use crate::run::schedule::indexes::PartIndex;
+use crate::run::schedule::workload::Workload;
+use crate::run::session::hardware::Hardware;
+use crate::run::session::state::Session;
+use crate::run::worker::controller::Controller;
+use crate::run::{conclusion, failures};
+
+impl Session<'_> {
+    /// Runs the assignments, which are either one part of the plan or all of them. Writes
+    /// `plan.json` and a folder for each part into the claimed folder, and returns the journals.
+    pub fn execute(
+        &self,
+        prepared: &Prepared,
+        assignments: &[Assignment],
+        hardware: &mut Hardware,
+        options: &Options,
+        claim: &Claim,
+        mut head_start: HeadStart,
+    ) -> Result<Vec<Journal>> {
+        let out = &claim.path;
+        let plan = &prepared.plan;
+        let part_numbers: Vec<usize> = assignments.iter().map(|assigned| assigned.part).collect();
+        let scope = scope_of(plan, &part_numbers);
+        let workload = &build_workload(self, plan, assignments, options, &hardware.pool);
+        self.require_enough_gpus(hardware, workload)?;
+        let strays = self.stray_finder(prepared)?;
+        let gate = self.performance_gate(workload, hardware, options)?;
+
+        // From here on the run replaces whatever results the folder held.
+        claim.commit();
+        let early_parts = head_start.keep_useful(|number, suite, need| {
+            let part = part_numbers.iter().position(|&other| other == number);
+            part.is_some_and(|part| begins_with(workload, PartIndex::new(part), suite, need))
+        });
+        self.set_up_folder(prepared, &part_numbers, &early_parts, options, out)?;
+        let mut journals = self.open_journals(prepared, &part_numbers, hardware, options, out)?;
+        self.announce(&mut journals.progress, workload, hardware);
+        kill_leftover_processes(&mut journals.progress);
+        self.record_preparation(&mut journals, prepared, workload)?;
+
+        let mut controllers = std::mem::take(&mut head_start.controllers);
+        let duties = self.duties(&part_numbers, scope, Some(plan), options);
+        let commissions =
+            self.start_controllers(prepared, workload, options, duties, &mut controllers)?;
+        let context = RunContext {
+            session: self,
+            prepared,
+            workload,
+            options,
+            pool: &hardware.pool,
+            gate: gate.as_ref(),
+            commissions,
+        };
+        let folders = part_folders(&journals).or_machine(|| format!("find {}", out.display()))?;
+        let paths = folders.iter().map(|folder| folder.path.clone());
+        let _rename_artifacts = RenameAtEnd(paths.collect());
+        conduct(&context, folders, early_parts, &mut journals, strays)?;
+
+        Ok(self.finish_run(journals, controllers, plan, scope, options))
+    }
+
+    /// Checks the hardware against the test that needs the most GPUs.
+    fn require_enough_gpus(&self, hardware: &mut Hardware, workload: &Workload) -> Result<()> {
+        let tests = workload.tests.iter();
+        if let Some(test) = tests.max_by_key(|test| workload.needs[test.need].gpus) {
+            self.require(hardware, workload.needs[test.need].gpus, &test.id)?;
+        }
+        Ok(())
+    }
+
+    /// A test can be known as a stray only if the plan is complete and this run has collected.
+    fn stray_finder<'s>(&'s self, prepared: &'s Prepared) -> Result<Option<Strays<'s>>> {
+        if prepared.plan.partial || prepared.collected.is_empty() {
+            return Ok(None);
+        }
+        Strays::new(self, prepared).map(Some)
+    }
+
+    /// Removes the parts' earlier results, and writes the plan. An early part keeps its folder,
+    /// because its worker writes there already.
+    fn set_up_folder(
+        &self,
+        prepared: &Prepared,
+        part_numbers: &[usize],
+        early_parts: &BTreeMap<usize, EarlyPart>,
+        options: &Options,
+        out: &Path,
+    ) -> Result<()> {
+        if options.purpose == Purpose::Run {
+            folder::make_latest(self.project, out);
+        }
+        folder::remove_parts(out, |number| {
+            part_numbers.contains(&number) && !early_parts.contains_key(&number)
+        })?;
+        let plan = prepared.given.as_ref().unwrap_or(&prepared.plan);
+        report::write_json(out, RunFolder::PLAN, plan)
+    }
+
+    fn open_journals(
+        &self,
+        prepared: &Prepared,
+        part_numbers: &[usize],
+        hardware: &Hardware,
+        options: &Options,
+        out: &Path,
+    ) -> Result<Journals> {
+        let checkout = self.watch_checkout().at_start.as_ref();
+        let begin = self.begin_record(prepared, hardware.degraded.clone(), checkout);
+        let mut journals = create_journals(prepared, part_numbers, &begin, options, out)?;
+        if let Some(checkout) = checkout {
+            let commit = &checkout.commit;
+            let stage = &prepared.plan.stage;
+            journals.failure_log = self.project.failure_log(commit, stage, &self.run_id);
+        }
+        Ok(journals)
+    }
+
+    /// Shows on the console what is about to run.
+    fn announce(&self, progress: &mut Progress, workload: &Workload, hardware: &Hardware) {
+        let tests = counted(workload.tests.len(), "test");
+        let parts = counted(workload.parts.len(), "part");
+        progress.notice(None, &format!("{}: {tests} in {parts}", self.stage.name));
+        if let Some(reason) = &hardware.degraded {
+            progress.notice(None, &format!("degraded: {reason}"));
+        }
+        if workload.needs.iter().any(|need| need.own_network) {
+            let notice = "each part has a network of its own, with loopback only";
+            progress.notice(None, notice);
+        }
+    }
+
+    /// Adds what is known only after the last test to the journals, and closes them.
+    fn finish_run(
+        &self,
+        mut journals: Journals,
+        controllers: BTreeMap<String, Controller>,
+        plan: &Plan,
+        scope: Scope,
+        options: &Options,
+    ) -> Vec<Journal> {
+        if let Some(change) = self.watch_checkout().change() {
+            for part in journals.parts() {
+                journals.record_after_finish(part.index(), change.clone());
+            }
+            // `close` flushes again, and turns a failure into a fault.
+            let flushed = journals.flush().map_err(|failure| failure.cause);
+            flushed.or_log("write a journal");
+        }
+        let printed = self.conclude_sessions(controllers, plan, scope, options, &mut journals);
+        let failure_log = journals.failure_log.take();
+        let journals = journals.close();
+        if let Some(log) = failure_log {
+            failures::record_from_journals(&log, plan, &journals, scope);
+        }
+        if !options.quiet {
+            conclusion::show(&printed);
+        }
+        journals
+    }
+}
+
+fn scope_of(plan: &Plan, part_numbers: &[usize]) -> Scope {
+    if part_numbers.len() == plan.layout.parts.len() {
+        Scope::Whole
+    } else {
+        Scope::Part(part_numbers[0])
+    }
+}
+
+/// Whether the part's first test could run in a worker that was started for this suite and need.
+fn begins_with(workload: &Workload, part: PartIndex, suite: &str, need: &Need) -> bool {
+    let Some(first) = workload.parts[part].queue.first() else {
+        return false;
+    };
+    workload.suites[workload.suite_of(first.test)].name == suite
+        && workload.needs[workload.tests[first.test].need] == *need
+}
+
+/// Kills the processes that dead runs have left on this machine, and names them on the console.
+fn kill_leftover_processes(progress: &mut Progress) {
+    match ledger::sweep() {
+        Ok(killed) => {
+            for process in killed {
+                let pid = process.pid;
+                let notice = format!("ended {pid} {}, which a dead run had left", process.command);
+                progress.notice(None, &notice);
+            }
+        }
+        Err(error) => {
+            let cause = error.message();
+            let notice = format!("could not look for what dead runs left: {cause}");
+            progress.notice(None, &notice);
+        }
+    }
+}
+
+fn part_folders(journals: &Journals) -> io::Result<IndexVec<PartIndex, PartFolder>> {
+    let mut folders = IndexVec::new();
+    for part in journals.parts() {
+        folders.push(PartFolder {
+            number: journals.number_of(part),
+            path: journals.folder_of(part).canonicalize()?,
+        });
+    }
+    Ok(folders)
+}
