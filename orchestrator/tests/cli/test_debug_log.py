@@ -22,12 +22,15 @@ def test_the_log_follows_a_run_on_stderr_and_masks_secrets(project):
 
 def test_an_error_that_a_run_ignores_is_in_the_log(project):
     project.passing(1)
-    # `latest` is a link, which cannot be made where a folder has the name of its draft or its own.
     project.env.update(CI_RUN_LOG="debug")
+    # ci-run removes this folder at the end, if it is empty.
+    work_folder = project.new_folder() / ".ci-run-claim"
+    work_folder.mkdir()
+    (work_folder / "stray").touch()
 
-    said = project.run()
+    said = project.call("--out", work_folder.parent)
 
-    assert "ci_run::ignored" in said.stderr
+    assert "cannot remove the claim's work folder: Directory not empty" in said.stderr
 
 
 def test_an_unknown_level_is_refused(project):

@@ -8,6 +8,8 @@ import json
 import os
 import signal
 import socket
+import ssl
+import subprocess
 import urllib.request
 import uuid
 
@@ -307,3 +309,27 @@ def test_a_cancel_does_not_wait_for_a_server_that_never_answers(project):
             assert process.wait(10) == 128 + signal.SIGTERM
 
     assert results_in(project.root / "out").report["verdict"] == "cancelled"
+
+
+def test_https_reaches_only_a_server_whose_certificate_the_system_trusts(project):
+    folder = project.new_folder()
+    certificate = folder / "certificate.pem"
+    key = folder / "key.pem"
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=stand-in".split()
+    extensions = "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE".split()
+    subprocess.run([*request, *extensions, "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    server = OpenSearchStandIn(context)
+    try:
+        index = Index(project, server.url)
+        run = index.run(10)
+
+        assert "certificate" in index.upload(run, *POST_MERGE, code=3)
+        assert server.documents == {}
+
+        project.env.update(SSL_CERT_FILE=str(certificate))
+        index.upload(run, *POST_MERGE)
+        assert len(server.documents) == 1
+    finally:
+        server.stop()

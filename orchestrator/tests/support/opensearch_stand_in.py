@@ -18,9 +18,13 @@ def matches(query, document):
 
 
 class OpenSearchStandIn(ThreadingHTTPServer):
-    def __init__(self):
+    def __init__(self, tls_context=None):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        scheme = "http"
+        if tls_context:
+            scheme = "https"
+            self.socket = tls_context.wrap_socket(self.socket, server_side=True)
+        self.url = f"{scheme}://127.0.0.1:{self.server_port}"
         # The index's mappings, or None until the index is created.
         self.mappings = None
         self.documents = {}
