@@ -1,36 +1,34 @@
-//! A token, or the key of a GitHub App that gets tokens.
+//! The bot's credentials for GitHub.
 
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
 
+use crate::bot::secrets::trimmed_variable;
 use crate::error::{Diagnostic, Error, Result};
 
+/// A JWT is dated this far back, in case this machine's clock is ahead of GitHub's.
+const JWT_BACKDATING_SECONDS: i64 = 60;
+/// GitHub refuses a JWT that expires more than ten minutes from now.
+const JWT_LIFETIME_SECONDS: i64 = 8 * 60;
+
+/// A token, or the key with which a GitHub App gets tokens.
+///
+/// The type does not implement `Debug`, so that it cannot end up in a log.
 pub enum Credentials {
     Token(String),
     App { id: String, key: EncodingKey },
 }
 
 impl Credentials {
+    /// An App takes precedence over a token. Half of an App's settings is an error, so that the bot
+    /// does not silently act under another identity than the intended one.
     pub fn from_environment() -> Result<Self> {
-        let variable = |name| {
-            std::env::var(name)
-                .ok()
-                .map(|value| value.trim().to_owned())
-                .filter(|value| !value.is_empty())
-        };
-        match (
-            variable("CI_RUN_APP_ID"),
-            variable("CI_RUN_APP_KEY_FILE"),
-            variable("GITHUB_TOKEN"),
-        ) {
-            (Some(id), Some(file), _) => {
-                let pem = std::fs::read(&file).map_err(|cause| cause.to_string());
-                let key = pem.and_then(|pem| {
-                    EncodingKey::from_rsa_pem(&pem).map_err(|_| "it is no RSA key in PEM".into())
-                });
-                Ok(Self::App {
-                    id,
-                    key: key.map_err(|cause| Error::input(format!("{file}: {cause}")))?,
-                })
+        let app_id = trimmed_variable("CI_RUN_APP_ID");
+        let key_file = trimmed_variable("CI_RUN_APP_KEY_FILE");
+        let token = trimmed_variable("GITHUB_TOKEN");
+        match (app_id, key_file, token) {
+            (Some(id), Some(key_file), _) => {
+                let key = read_key(&key_file)?;
+                Ok(Self::App { id, key })
             }
             (None, None, Some(token)) => Ok(Self::Token(token)),
             _ => Err(Diagnostic::new("the bot has no credentials")
@@ -40,9 +38,19 @@ impl Credentials {
     }
 }
 
-/// Dated a minute back for clocks that differ; GitHub allows ten minutes ahead.
-pub fn app_token(id: &str, key: &EncodingKey) -> jsonwebtoken::errors::Result<String> {
+fn read_key(file: &str) -> Result<EncodingKey> {
+    let pem = std::fs::read(file).map_err(|cause| Error::input(format!("{file}: {cause}")))?;
+    EncodingKey::from_rsa_pem(&pem)
+        .map_err(|_| Error::input(format!("{file}: it is no RSA key in PEM")))
+}
+
+/// Returns a JSON Web Token that proves the App's identity for a few minutes.
+pub fn app_jwt(app_id: &str, key: &EncodingKey) -> jsonwebtoken::errors::Result<String> {
     let now = jiff::Timestamp::now().as_second();
-    let claims = serde_json::json!({ "iss": id, "iat": now - 60, "exp": now + 480 });
+    let claims = serde_json::json!({
+        "iss": app_id,
+        "iat": now - JWT_BACKDATING_SECONDS,
+        "exp": now + JWT_LIFETIME_SECONDS,
+    });
     jsonwebtoken::encode(&Header::new(Algorithm::RS256), &claims, key)
 }

@@ -1,11 +1,12 @@
-//! GitHub's `issue_comment` and `merge_group` events, from a webhook or an Actions job.
+//! Checks and parses GitHub's `issue_comment` and `merge_group` events, which come from a webhook
+//! delivery or from the event file of an Actions job.
 
 use ring::hmac;
 use serde::Deserialize;
 
 use super::comments::Comment;
 use super::merge_group::MergeGroup;
-use super::task::Request;
+use super::request::Request;
 
 #[derive(Deserialize)]
 struct CommentEvent {
@@ -18,12 +19,14 @@ struct CommentEvent {
 #[derive(Deserialize)]
 struct Issue {
     number: u64,
+    /// GitHub treats a pull request as an issue that has this field.
     pull_request: Option<serde::de::IgnoredAny>,
 }
 
 #[derive(Deserialize)]
 struct GroupEvent {
     action: String,
+    /// Why the group was destroyed.
     reason: Option<String>,
     merge_group: Group,
     repository: Repository,
@@ -41,61 +44,74 @@ struct Repository {
     full_name: String,
 }
 
-/// Compares in constant time. `header` is `X-Hub-Signature-256`.
-pub fn is_signed(secret: &[u8], body: &[u8], header: &str) -> bool {
-    let given = header
-        .strip_prefix("sha256=")
-        .and_then(|digits| hex::decode(digits).ok());
+/// Checks a delivery's `X-Hub-Signature-256` header. Without this check, anybody who can reach the
+/// server could send a command in a maintainer's name.
+///
+/// The comparison takes constant time, so that timing does not reveal the right signature.
+pub fn has_valid_signature(secret: &[u8], body: &[u8], header: &str) -> bool {
+    let Some(digits) = header.strip_prefix("sha256=") else {
+        return false;
+    };
+    let Ok(signature) = hex::decode(digits) else {
+        return false;
+    };
     let key = hmac::Key::new(hmac::HMAC_SHA256, secret);
-    given.is_some_and(|given| hmac::verify(&key, body, &given).is_ok())
+    hmac::verify(&key, body, &signature).is_ok()
 }
 
-/// None for all but a person's new command on a pull request of `repository`, and a request of its merge queue.
-pub fn request(name: &str, body: &[u8], repository: &str) -> serde_json::Result<Option<Request>> {
-    let (request, source) = match name {
-        "issue_comment" => serde_json::from_slice(body)
-            .map(|event: CommentEvent| (event.request(), event.repository))?,
-        "merge_group" => serde_json::from_slice(body)
-            .map(|event: GroupEvent| (event.request(), event.repository))?,
+/// Returns the request in an event: a person's new command on a pull request of `repository`, or a
+/// request from its merge queue. Returns `None` for every other event.
+pub fn parse_event(
+    event_name: &str,
+    body: &[u8],
+    repository: &str,
+) -> serde_json::Result<Option<Request>> {
+    let (request, source) = match event_name {
+        "issue_comment" => {
+            let event: CommentEvent = serde_json::from_slice(body)?;
+            (event.request(), event.repository)
+        }
+        "merge_group" => {
+            let event: GroupEvent = serde_json::from_slice(body)?;
+            (event.request(), event.repository)
+        }
         _ => return Ok(None),
     };
-    Ok(request.filter(|_| source.full_name.eq_ignore_ascii_case(repository)))
+    // An App or an organisation signs the events of many repositories with one secret. A command
+    // from another repository must not act on this one's pull request with the same number.
+    if !source.full_name.eq_ignore_ascii_case(repository) {
+        return Ok(None);
+    }
+    Ok(request)
 }
 
 impl CommentEvent {
     fn request(&self) -> Option<Request> {
-        let is_wanted = self.action == "created" && self.issue.pull_request.is_some();
-        self.comment
-            .request(self.issue.number)
-            .filter(|_| is_wanted)
+        // An edit does not count, since somebody other than the author may have made it.
+        if self.action != "created" || self.issue.pull_request.is_none() {
+            return None;
+        }
+        self.comment.request(self.issue.number)
     }
 }
 
 impl GroupEvent {
     fn request(&self) -> Option<Request> {
+        // A merged group is destroyed too, but its run goes on. Its commit is now on the base
+        // branch, where the result still matters.
+        let was_merged = self.reason.as_deref() == Some("merged");
         let is_dropped = match self.action.as_str() {
             "checks_requested" => false,
-            // A merged group's commit is now on the base branch, where its run's result still belongs.
-            "destroyed" if self.reason.as_deref() != Some("merged") => true,
+            "destroyed" if !was_merged => true,
             _ => return None,
         };
-        let Group {
-            head_ref,
-            head_sha,
-            base_ref,
-        } = &self.merge_group;
-        let base_branch = base_ref
-            .strip_prefix("refs/heads/")
-            .unwrap_or(base_ref)
-            .to_owned();
-        Some(
-            MergeGroup {
-                reference: head_ref.clone(),
-                commit: head_sha.clone(),
-                base_branch,
-                is_dropped,
-            }
-            .request(),
-        )
+        let base_ref = &self.merge_group.base_ref;
+        let base_branch = base_ref.strip_prefix("refs/heads/").unwrap_or(base_ref);
+        Some(Request::for_merge_group(MergeGroup {
+            reference: self.merge_group.head_ref.clone(),
+            commit: self.merge_group.head_sha.clone(),
+            base_branch: base_branch.to_owned(),
+            is_dropped,
+        }))
     }
 }

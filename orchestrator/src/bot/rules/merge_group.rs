@@ -1,24 +1,25 @@
-//! A commit that GitHub's merge queue has made of the base branch and the queued pull requests.
+//! The commits that GitHub's merge queue asks the bot to test.
 
 use serde::{Deserialize, Serialize};
 
-use super::task::Request;
+/// The start of each merge group's git reference. `BASE/pr-NUMBER-HASH` follows it.
+pub const REFERENCE_PREFIX: &str = "refs/heads/gh-readonly-queue/";
 
-/// The references of all groups start with this, and go on with `BASE/pr-NUMBER-HASH`.
-pub const REFERENCES: &str = "refs/heads/gh-readonly-queue/";
-
+/// A commit that the merge queue has made from the base branch and the queued pull requests.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct MergeGroup {
     pub reference: String,
     pub commit: String,
     pub base_branch: String,
-    /// The queue has dropped the group, so its run is to stop.
+    /// The merge queue has dropped the group, so its run must stop.
     pub is_dropped: bool,
 }
 
 impl MergeGroup {
-    pub fn at(reference: &str, commit: &str) -> Option<Self> {
-        let (base_branch, _) = reference.strip_prefix(REFERENCES)?.rsplit_once('/')?;
+    /// Returns `None` unless the reference is named like a merge group's. Anybody who can push can
+    /// create such a name, so this does not prove that the merge queue made the commit.
+    pub fn from_reference(reference: &str, commit: &str) -> Option<Self> {
+        let (base_branch, _) = reference.strip_prefix(REFERENCE_PREFIX)?.rsplit_once('/')?;
         Some(Self {
             reference: reference.to_owned(),
             commit: commit.to_owned(),
@@ -27,25 +28,10 @@ impl MergeGroup {
         })
     }
 
-    pub fn request(self) -> Request {
-        let action = if self.is_dropped { "drop" } else { "test" };
-        Request {
-            key: format!("{action} {} {}", self.reference, self.commit),
-            pr: self.last_pr().unwrap_or(Request::NO_PR),
-            merge_group: Some(self),
-            ..Request::default()
-        }
-    }
-
-    /// The pull request that the group was made for, which gets the reply.
-    fn last_pr(&self) -> Option<u64> {
-        self.reference
-            .rsplit('/')
-            .next()?
-            .strip_prefix("pr-")?
-            .split('-')
-            .next()?
-            .parse()
-            .ok()
+    /// Returns the number of the group's last pull request, which gets the reply.
+    pub fn last_pr(&self) -> Option<u64> {
+        let last_segment = self.reference.rsplit('/').next()?;
+        let number = last_segment.strip_prefix("pr-")?.split('-').next()?;
+        number.parse().ok()
     }
 }

@@ -1,122 +1,174 @@
-//! Who may do what. Each refusal is a sentence of Markdown for the commenter.
+//! The checks that decide who may do what. Each refusal is Markdown for the commenter.
 
-use super::command::Pin;
+use super::command::ApprovedCommit;
+use super::pull_request::PullRequest;
+use super::request::Request;
 use super::scope::Scope;
-use super::task::Request;
+use crate::pipeline::rules::flags::Flags;
 use crate::project::config::{Bot, Gate, Role};
 use crate::results::report::markdown::{block, code};
 
-/// What GitHub says of a pull request.
-#[derive(Clone, Debug, Default)]
-pub struct Pull {
-    pub number: u64,
-    pub commit: String,
-    pub branch: String,
-    /// Where the head can be fetched from the repository.
-    pub reference: String,
-    pub base_branch: String,
-    pub default_branch: String,
-    pub clone_url: String,
-    pub from_fork: bool,
-    pub is_open: bool,
-    pub labels: Vec<String>,
+/// A shorter prefix of a hash could match another commit by accident.
+const MIN_COMMIT_DIGITS: usize = 7;
+
+/// What is known about when the head commit was pushed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum PushTime {
+    /// GitHub's activity log shows that the push came before the comment.
+    BeforeComment,
+    /// The push may have come after the comment.
+    Unproven,
 }
 
-/// Fewer digits are too easily matched by chance. A fork's author could forge any abbreviation.
-const SHORTEST_COMMIT: usize = 7;
+/// Checks that the command approves the pull request's present head commit.
+///
+/// The risk is a race: the author pushes new code between a maintainer's review and the bot's look
+/// at the pull request, and that code runs or passes with the maintainer's approval.
+pub fn check_commit_is_approved(
+    request: &Request,
+    approved: &ApprovedCommit,
+    pull: &PullRequest,
+    push_time: PushTime,
+) -> Result<(), String> {
+    if !pull.is_open {
+        return Err("This pull request is closed.".into());
+    }
+    if let Some(named_commit) = &approved.commit {
+        return check_named_commit(named_commit, pull);
+    }
+    // The repository's activity log has no record of the pushes to a fork.
+    if pull.from_fork {
+        let reason = "This pull request comes from a fork, so the command must name its commit.";
+        return Err(ask_to_name_commit(reason, request, pull));
+    }
+    if push_time == PushTime::Unproven {
+        let reason = "The latest commit may have been pushed after this comment.";
+        return Err(ask_to_name_commit(reason, request, pull));
+    }
+    Ok(())
+}
 
-/// Whether the comment approves the present head. `was_there` says that it was pushed before the comment.
-pub fn approves(request: &Request, pin: &Pin, pull: &Pull, was_there: bool) -> Result<(), String> {
-    let least = if pull.from_fork {
+fn check_named_commit(named_commit: &str, pull: &PullRequest) -> Result<(), String> {
+    if !pull.commit.starts_with(&named_commit.to_lowercase()) {
+        return Err(format!(
+            "The latest commit is {}, not {}.",
+            code(&pull.commit),
+            code(named_commit)
+        ));
+    }
+    // A fork's author could craft a second commit whose hash has the same prefix.
+    let min_digits = if pull.from_fork {
         pull.commit.len()
     } else {
-        SHORTEST_COMMIT
+        MIN_COMMIT_DIGITS
     };
-    let why = match &pin.commit {
-        _ if !pull.is_open => return Err("This pull request is closed.".into()),
-        Some(given) if !pull.commit.starts_with(&given.to_lowercase()) => {
-            return Err(format!(
-                "The latest commit is {}, not {}.",
-                code(&pull.commit),
-                code(given)
-            ));
-        }
-        Some(given) if given.len() >= least => return Ok(()),
-        Some(_) => return Err(format!("Give `--commit` in full: {}.", code(&pull.commit))),
-        None if pull.from_fork => {
-            "This pull request comes from a fork, so the command must name its commit."
-        }
-        None if was_there => return Ok(()),
-        None => "The latest commit may have been pushed after this comment.",
-    };
-    Err(format!(
-        "{why} Read it, and then comment:\n\n{}",
-        block(&format!("{} --commit {}", request.line, pull.commit))
-    ))
+    if named_commit.len() < min_digits {
+        return Err(format!("Give `--commit` in full: {}.", code(&pull.commit)));
+    }
+    Ok(())
 }
 
-pub fn may_run_code(policy: &Bot, pull: &Pull) -> Result<(), String> {
-    match pull.from_fork && policy.wrapper.is_empty() {
-        true => {
-            Err("A fork's code would run as the bot's own user. That is refused until `bot.wrapper` is set.".into())
-        }
-        false => Ok(()),
+/// Returns a refusal that includes the command to paste.
+fn ask_to_name_commit(reason: &str, request: &Request, pull: &PullRequest) -> String {
+    let command = format!("{} --commit {}", request.line, pull.commit);
+    format!("{reason} Read it, and then comment:\n\n{}", block(&command))
+}
+
+/// Refuses to run a fork's code without a wrapper. As the bot's own user, that code could read the
+/// App's key and change the queue.
+pub fn check_fork_is_isolated(policy: &Bot, pull: &PullRequest) -> Result<(), String> {
+    if pull.from_fork && policy.wrapper.is_empty() {
+        let refusal = "A fork's code would run as the bot's own user. \
+                       That is refused until `bot.wrapper` is set.";
+        return Err(refusal.into());
+    }
+    Ok(())
+}
+
+/// A gate of the policy that a command must pass.
+pub struct RequiredGate<'p> {
+    pub gate: &'p Gate,
+    /// What needs the permission, as Markdown that starts the refusal.
+    pub subject: String,
+}
+
+/// Returns the gates that keep a run from taking scarce GPUs, or jumping the queue, without
+/// permission. The stage gates follow the stages that are really selected, so no choice of flags
+/// avoids them.
+pub fn gates_for_run<'p>(policy: &'p Bot, scope: &Scope, flags: &Flags) -> Vec<RequiredGate<'p>> {
+    let mut gates = Vec::new();
+    if let Some(stage) = &scope.multi_gpu_stage {
+        gates.push(RequiredGate {
+            gate: &policy.multi_gpu,
+            subject: format!("The multi-GPU stage {}", code(stage)),
+        });
+    }
+    if let Some(stage) = &scope.post_merge_stage {
+        gates.push(RequiredGate {
+            gate: &policy.post_merge,
+            subject: format!("The post-merge stage {}", code(stage)),
+        });
+    }
+    if flags.high_priority {
+        gates.push(RequiredGate {
+            gate: &policy.high_priority,
+            subject: "`--high-priority`".to_owned(),
+        });
+    }
+    gates
+}
+
+/// Returns the gate for `skip` and `reuse-pipeline`, which let untested code merge.
+pub fn gate_for_untested_pass(policy: &Bot) -> RequiredGate<'_> {
+    RequiredGate {
+        gate: &policy.skip,
+        subject: "Passing a commit untested".to_owned(),
     }
 }
 
-/// The gates that a run must pass, each with what it is for.
-pub fn gates<'p>(policy: &'p Bot, scope: &Scope, high_priority: bool) -> Vec<(&'p Gate, String)> {
-    let multi = scope.multi_gpu.iter().map(|stage| {
-        (
-            &policy.multi_gpu,
-            format!("The multi-GPU stage {}", code(stage)),
-        )
-    });
-    let post = scope.post_merge.iter().map(|stage| {
-        (
-            &policy.post_merge,
-            format!("The post-merge stage {}", code(stage)),
-        )
-    });
-    multi
-        .chain(post)
-        .chain(high_priority.then(|| (&policy.high_priority, "`--high-priority`".into())))
-        .collect()
-}
-
-/// How a gate stands for someone.
+/// Whether a gate lets a commenter through.
 #[derive(Debug, PartialEq)]
-pub enum Passage<'g> {
-    Open,
-    /// If this label has not approved another commit.
-    ByLabel(&'g str),
-    Shut,
+pub enum Access<'p> {
+    Granted,
+    /// The pull request has this label, which grants access unless it has already approved another
+    /// commit. The caller must check that.
+    DependsOnLabel(&'p str),
+    Denied,
 }
 
-pub fn passage<'g>(gate: &'g Gate, role: Role, pull: &Pull) -> Passage<'g> {
-    match (gate.role, &gate.label) {
-        (None, None) => Passage::Open,
-        (Some(least), _) if role >= least => Passage::Open,
-        (_, Some(label))
-            if pull
-                .labels
-                .iter()
-                .any(|has| has.eq_ignore_ascii_case(label)) =>
-        {
-            Passage::ByLabel(label)
+impl<'p> RequiredGate<'p> {
+    pub fn access(&self, role: Role, pull: &PullRequest) -> Access<'p> {
+        let gate = self.gate;
+        if gate.role.is_none() && gate.label.is_none() {
+            return Access::Granted;
         }
-        _ => Passage::Shut,
+        if gate.role.is_some_and(|min_role| role >= min_role) {
+            return Access::Granted;
+        }
+        if let Some(label) = &gate.label
+            && has_label(pull, label)
+        {
+            return Access::DependsOnLabel(label);
+        }
+        Access::Denied
+    }
+
+    /// Returns the refusal, which says what would open the gate.
+    pub fn refusal(&self) -> String {
+        let mut alternatives = Vec::new();
+        if let Some(role) = self.gate.role {
+            alternatives.push(format!("the role {role}"));
+        }
+        if let Some(label) = &self.gate.label {
+            let label = code(label);
+            alternatives.push(format!("the label {label}, applied anew for each commit"));
+        }
+        format!("{} needs {}.", self.subject, alternatives.join(", or "))
     }
 }
 
-pub fn shut(gate: &Gate, what: &str) -> String {
-    let role = gate.role.map(|role| format!("the role {role}"));
-    let label = gate
-        .label
-        .as_ref()
-        .map(|label| format!("the label {}, applied anew for each commit", code(label)));
-    format!(
-        "{what} needs {}.",
-        Vec::from_iter(role.into_iter().chain(label)).join(", or ")
-    )
+fn has_label(pull: &PullRequest, label: &str) -> bool {
+    pull.labels
+        .iter()
+        .any(|applied| applied.eq_ignore_ascii_case(label))
 }

@@ -1,118 +1,189 @@
-//! What a `/bot run` covers. The base branch says which stages are required, whatever the pull request makes of them.
+//! Works out which stages a `/bot run` covers.
+//!
+//! A pull request can edit the project file, and so could drop the stages that it would fail, or
+//! hide that a stage needs approval. The base branch's project file therefore decides which stages
+//! are required, and a stage needs approval if either file says so.
 
-use super::command::Run;
+use super::command::RunArgs;
 use crate::error::Diagnostic;
-use crate::pipeline::rules::choose::{choose, required};
+use crate::pipeline::rules::choose::{Choice, choose, required};
 use crate::pipeline::rules::flags::{Flags, Names};
 use crate::project::config::Config;
 use crate::project::config::stage::{Stage, When};
 
-pub struct Change<'c> {
-    pub base: &'c Config,
-    pub head: &'c Config,
-    pub paths: &'c [String],
+/// The project files on both sides of a pull request, and the paths that the head changes.
+pub struct Comparison {
+    pub base: Config,
+    pub head: Config,
+    pub changed_paths: Vec<String>,
 }
 
+/// The stages of a run, and what follows from them.
 #[derive(Debug, Default)]
 pub struct Scope {
     pub stages: Vec<String>,
+    /// The required stages that the run does not include.
     pub left_out: Vec<String>,
+    /// The run covers only some of the required tests.
     pub partial: bool,
-    /// The first stage of each kind, by either branch's description of it.
-    pub multi_gpu: Option<String>,
-    pub post_merge: Option<String>,
+    /// The first stage that either project file describes as multi-GPU.
+    pub multi_gpu_stage: Option<String>,
+    /// The first stage that either project file describes as post-merge.
+    pub post_merge_stage: Option<String>,
+    /// The arguments for `ci-run pipeline`.
     pub args: Vec<String>,
 }
 
-/// `red` are the stages that `--failed` is about.
+/// Returns the scope of a command. `red_stages` are those of the last run, for `--failed`.
 pub fn scope(
-    Change { base, head, paths }: &Change,
-    command: &Run,
-    red: &[String],
+    comparison: &Comparison,
+    command: &RunArgs,
+    red_stages: &[String],
 ) -> Result<Scope, Diagnostic> {
+    let Comparison {
+        base,
+        head,
+        changed_paths,
+    } = comparison;
     let mut flags = command.flags.clone();
     if command.failed && flags.stage_list.is_empty() {
-        flags.stage_list = vec![Names(red.to_vec())];
+        flags.stage_list = vec![Names(red_stages.to_vec())];
     }
-    let (own, required) = (choose(head, &flags, paths)?, required(base, paths));
-    let by_base = choose(base, &flags, paths)
-        .map(|choice| choice.stages)
-        .unwrap_or_default();
-    let is_chosen = |stage: &Stage| {
-        let is_due =
-            required.iter().any(|one| one.base == stage.base) && flags.stage_list.is_empty();
-        own.stages.iter().any(|one| one.stage.name == stage.name)
-            || is_due && by_base.iter().any(|one| one.stage.base == stage.base)
-    };
-    let (mut stages, unchosen): (Vec<_>, Vec<_>) =
-        head.split_stages().into_iter().partition(is_chosen);
-    stages.retain(|stage| !command.failed || red.contains(&stage.name));
 
-    // The pull request may cut a stage into other splits, but all of them must run.
-    let is_missing = |stage: &&Stage| match head.stage(&stage.name) {
-        Ok(_) if !stages.iter().any(|one| one.name == stage.name) => true,
-        _ => !head.stages.contains_key(&stage.base),
-    };
-    let mut left_out: Vec<_> = required
-        .iter()
-        .filter(is_missing)
-        .map(|stage| stage.name.clone())
-        .collect();
-    let new_splits = unchosen
-        .iter()
-        .filter(|stage| required.iter().any(|one| one.base == stage.base));
-    left_out.extend(
-        new_splits
-            .map(|stage| stage.name.clone())
-            .chain(own.left_out),
-    );
+    let head_choice = choose(head, &flags, changed_paths)?;
+    let required_stages = required(base, changed_paths);
+    let enforced_stages = enforced_by_base(comparison, &flags, &required_stages);
+
+    let mut selected = Vec::new();
+    let mut unselected = Vec::new();
+    for stage in head.split_stages() {
+        if is_chosen(&stage, &head_choice) || has_split_of(&enforced_stages, &stage) {
+            selected.push(stage);
+        } else {
+            unselected.push(stage);
+        }
+    }
+    if command.failed {
+        selected.retain(|stage| red_stages.contains(&stage.name));
+    }
+
+    let mut left_out = missing_required_stages(head, &required_stages, &selected, &unselected);
+    left_out.extend(head_choice.left_out);
     left_out.sort();
     left_out.dedup();
 
-    let first = |is: &dyn Fn(&Stage) -> bool| {
-        let in_either =
-            |stage: &&Stage| is(stage) || base.stage(&stage.base).is_ok_and(|theirs| is(&theirs));
-        stages
-            .iter()
-            .find(in_either)
-            .map(|stage| stage.name.clone())
-    };
-    let names: Vec<_> = stages.iter().map(|stage| stage.name.clone()).collect();
+    let skips_tests = command.failed || flags.skip_test || !flags.tests.is_empty();
+    let stage_names: Vec<_> = selected.iter().map(|stage| stage.name.clone()).collect();
     Ok(Scope {
-        partial: !left_out.is_empty()
-            || command.failed
-            || flags.skip_test
-            || !flags.tests.is_empty(),
-        multi_gpu: first(&Stage::is_multi_gpu),
-        post_merge: first(&|stage| stage.config.when == When::PostMerge),
-        args: args(&names, &flags),
-        stages: names,
+        partial: !left_out.is_empty() || skips_tests,
+        multi_gpu_stage: first_by_either_branch(&selected, base, Stage::is_multi_gpu),
+        post_merge_stage: first_by_either_branch(&selected, base, is_post_merge),
+        args: pipeline_args(&stage_names, &flags),
+        stages: stage_names,
         left_out,
     })
 }
 
-/// The stages go by name, so that the pipeline runs what was approved and no more.
-fn args(stages: &[String], flags: &Flags) -> Vec<String> {
-    let switches = [
-        (stages.is_empty(), "--skip-test"),
-        (flags.disable_fail_fast, "--disable-fail-fast"),
-        (flags.disable_reuse_test, "--disable-reuse-test"),
-        (flags.detailed_log, "--detailed-log"),
-        (flags.high_priority, "--high-priority"),
-    ];
-    let mut args: Vec<_> = switches
+/// Returns the required stages that these flags would select on the base branch. They run even if
+/// the pull request has made them optional, unless the command lists its stages by name.
+fn enforced_by_base(comparison: &Comparison, flags: &Flags, required: &[Stage]) -> Vec<Stage> {
+    if !flags.stage_list.is_empty() {
+        return Vec::new();
+    }
+    // The flags may name a stage that only the head has, which is no error.
+    let Ok(base_choice) = choose(&comparison.base, flags, &comparison.changed_paths) else {
+        return Vec::new();
+    };
+    base_choice
+        .stages
         .into_iter()
-        .filter(|(on, _)| *on)
-        .map(|(_, flag)| flag.to_owned())
-        .collect();
-    args.extend((!stages.is_empty()).then(|| format!("--stage-list={}", stages.join(","))));
-    args.extend(
-        flags
-            .reuse_test
-            .iter()
-            .flatten()
-            .map(|id| format!("--reuse-test={id}")),
-    );
-    args.extend(flags.tests.iter().map(|test| format!("--test={test}")));
+        .map(|chosen| chosen.stage)
+        .filter(|stage| has_split_of(required, stage))
+        .collect()
+}
+
+/// Returns the names of what the base branch requires and the run lacks. A name may occur twice.
+fn missing_required_stages(
+    head: &Config,
+    required: &[Stage],
+    selected: &[Stage],
+    unselected: &[Stage],
+) -> Vec<String> {
+    let mut missing = Vec::new();
+    for stage in required {
+        let is_selected = selected.iter().any(|other| other.name == stage.name);
+        let is_skipped = head.stage(&stage.name).is_ok() && !is_selected;
+        let is_removed = !head.stages.contains_key(&stage.base);
+        if is_skipped || is_removed {
+            missing.push(stage.name.clone());
+        }
+    }
+    // The pull request may change a required stage's number of splits, but all of them must run.
+    for stage in unselected {
+        if has_split_of(required, stage) {
+            missing.push(stage.name.clone());
+        }
+    }
+    missing
+}
+
+fn is_chosen(stage: &Stage, choice: &Choice) -> bool {
+    choice
+        .stages
+        .iter()
+        .any(|chosen| chosen.stage.name == stage.name)
+}
+
+/// Whether `stages` holds any split of the stage that `split` belongs to.
+fn has_split_of(stages: &[Stage], split: &Stage) -> bool {
+    stages.iter().any(|stage| stage.base == split.base)
+}
+
+fn is_post_merge(stage: &Stage) -> bool {
+    stage.config.when == When::PostMerge
+}
+
+/// Returns the name of the first of the head's stages that has the property, by its description in
+/// either project file. A pull request thus cannot avoid a gate by describing a stage differently.
+fn first_by_either_branch(
+    stages: &[Stage],
+    base: &Config,
+    has_property: fn(&Stage) -> bool,
+) -> Option<String> {
+    let first = stages.iter().find(|stage| {
+        has_property(stage)
+            || base
+                .stage(&stage.base)
+                .is_ok_and(|on_base| has_property(&on_base))
+    })?;
+    Some(first.name.clone())
+}
+
+/// The stages are passed by name, and the flags that selected them are not passed at all, so that
+/// the pipeline runs what was approved and no more. Each value is joined to its flag with `=`, so
+/// that a commenter's text cannot be taken for another flag.
+fn pipeline_args(stages: &[String], flags: &Flags) -> Vec<String> {
+    let switches = [
+        ("--skip-test", stages.is_empty()),
+        ("--disable-fail-fast", flags.disable_fail_fast),
+        ("--disable-reuse-test", flags.disable_reuse_test),
+        ("--detailed-log", flags.detailed_log),
+        ("--high-priority", flags.high_priority),
+    ];
+    let mut args = Vec::new();
+    for (switch, is_set) in switches {
+        if is_set {
+            args.push(switch.to_owned());
+        }
+    }
+    if !stages.is_empty() {
+        args.push(format!("--stage-list={}", stages.join(",")));
+    }
+    if let Some(Some(pipeline_id)) = &flags.reuse_test {
+        args.push(format!("--reuse-test={pipeline_id}"));
+    }
+    for pattern in &flags.tests {
+        args.push(format!("--test={pattern}"));
+    }
     args
 }

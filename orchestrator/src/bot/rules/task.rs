@@ -1,55 +1,56 @@
-//! A command and what came of it, as the queue stores it. Add fields with defaults, change none.
+//! A task: a request, and what the bot has done about it so far.
+//!
+//! A task is `New` until the bot has decided on it. Most decisions make it `Done` at once. An
+//! approved run is first `Queued` and then `Running`, and it is `Done` when it ends or is aborted.
+//!
+//! The queue stores these types as JSON, and must read what released versions wrote. Give each new
+//! field a default, and never change a stored name.
 
 use serde::{Deserialize, Serialize};
 
-use super::merge_group::MergeGroup;
-use super::order::Order;
+use super::request::Request;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Request {
-    /// The same for each delivery of one comment.
-    pub key: String,
-    pub pr: u64,
-    pub author: String,
-    pub line: String,
-    /// RFC 3339, by GitHub's clock.
-    pub at: String,
-    /// Set where the merge queue asks. There is then no author, line or time.
-    #[serde(default)]
-    pub merge_group: Option<MergeGroup>,
-}
-
+/// One row of the queue.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Task {
+    /// The row's id. Replies show it as the number of the run.
     #[serde(skip)]
     pub id: i64,
     pub request: Request,
-    pub state: State,
-    /// The process that is at work on it.
+    pub state: TaskState,
+    /// The name of the bot process that is working on the task.
     pub owner: String,
-    /// Hidden in the reply, to find that again after a crash. Nobody can guess it before.
-    pub mark: String,
+    /// The text that is hidden in the reply, so that the bot can find the reply after a crash. It
+    /// is random, so nobody can post a comment with it first and have that taken for the reply.
+    #[serde(rename = "mark")]
+    pub marker: String,
+    /// The id of the reply, once GitHub has confirmed it.
     pub reply_id: Option<u64>,
-    /// Its author may not use the bot.
-    pub from_stranger: bool,
-    pub run: Option<Run>,
-    /// Read it with [`Task::effect`].
-    #[serde(default)]
-    pub effect: Option<Effect>,
+    /// The author lacks the role that every command needs.
+    #[serde(rename = "from_stranger")]
+    pub is_unauthorized: bool,
+    pub run: Option<ApprovedRun>,
+    /// Read this through [`Task::action`], since tasks from older versions lack it.
+    #[serde(default, rename = "effect")]
+    pub recorded_action: Option<Action>,
 }
 
-/// What a command has done besides answering. Each of these stops the runs that were asked for before it.
+/// What a command has done besides replying. Every action aborts the runs that were requested
+/// before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Effect {
+pub enum Action {
     Run,
     Kill,
-    Pass,
+    /// `skip` or `reuse-pipeline` has passed the commit without testing it.
+    #[serde(rename = "pass")]
+    PassUntested,
 }
 
+/// How far a task has come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum State {
+pub enum TaskState {
     #[default]
     New,
     Queued,
@@ -57,40 +58,54 @@ pub enum State {
     Done,
 }
 
-/// All that was approved. Nothing about it is looked up again.
+/// Everything that was approved for a run. None of it is looked up again, so a push or a change of
+/// policy after the approval cannot alter what runs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Run {
+pub struct ApprovedRun {
     pub commit: String,
     pub stages: Vec<String>,
+    /// The required stages that the run does not include.
     pub left_out: Vec<String>,
+    /// The run covers only some of the required tests, so it must not set the required status.
     pub partial: bool,
     pub from_fork: bool,
     pub high_priority: bool,
-    /// For `ci-run pipeline`.
+    /// The arguments for `ci-run pipeline`.
     pub args: Vec<String>,
-    /// The task whose red tests are all that it runs.
-    pub failed_of: Option<i64>,
+    /// For `--failed`, the id of the task whose red tests this run repeats.
+    #[serde(rename = "failed_of")]
+    pub repeats_failures_of: Option<i64>,
+    /// The command in front of the pipeline, which keeps it away from the bot's files and secrets.
     pub wrapper: Vec<String>,
-    /// The name of the required status.
-    pub status: String,
-    /// Ends the names of its folder and log. It is random, so nothing of those names was made by anybody else.
+    /// The name of the status that branch protection requires.
+    #[serde(rename = "status")]
+    pub required_status: String,
+    /// The end of the names of the run's folder and log. It is random, so that nobody else can have
+    /// created a file or link at those paths, which the bot writes to and removes.
     #[serde(default)]
     pub name_suffix: String,
-    pub starts: u32,
-    pub result: Option<Conclusion>,
+    /// How often the run has been started. A server starts it again after a crash.
+    #[serde(rename = "starts")]
+    pub start_count: u32,
+    /// `None` until the run has ended.
+    pub result: Option<RunResult>,
 }
 
+/// What the bot remembers of a run that has ended. The default is an aborted run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Conclusion {
-    pub ending: Ending,
-    /// It ran every required stage of a clean commit on real GPUs.
-    pub whole: bool,
+pub struct RunResult {
+    #[serde(rename = "ending")]
+    pub conclusion: Conclusion,
+    /// The run covered every required stage of a clean checkout, on real GPUs.
+    #[serde(rename = "whole")]
+    pub is_full: bool,
     pub red_stages: Vec<String>,
 }
 
+/// How a run ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Ending {
+pub enum Conclusion {
     Success,
     Failure,
     MachineFault,
@@ -98,88 +113,47 @@ pub enum Ending {
     Aborted,
 }
 
-/// What is to be told to GitHub. A later one for the same place replaces an earlier.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Message {
-    Reply { task: i64, body: String },
-    Status(Status),
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Status {
-    pub commit: String,
-    pub context: String,
-    /// `pending`, `success`, `failure` or `error`.
-    pub state: String,
-    pub description: String,
-}
-
-impl Request {
-    /// For a merge group whose branch names no pull request. It gets statuses, but no reply.
-    pub const NO_PR: u64 = 0;
-
-    /// None unless it is a comment on GitHub.
-    pub fn comment_id(&self) -> Option<u64> {
-        self.key.parse().ok()
-    }
-
-    pub fn order(&self) -> Order {
-        match &self.merge_group {
-            Some(group) => Order {
-                microsecond: 0,
-                id: group.is_dropped.into(),
-            },
-            None => Order::new(&self.at, self.comment_id().unwrap_or(0)),
+impl Task {
+    /// Returns a task that is not in the queue, for finding out what the bot would decide.
+    pub fn unsaved(request: Request) -> Self {
+        Self {
+            request,
+            ..Self::default()
         }
     }
 
-    /// A pull request and each of its merge groups have separate histories.
-    pub fn has_same_subject(&self, other: &Self) -> bool {
-        let group_commit = |request: &Self| {
-            request
-                .merge_group
-                .as_ref()
-                .map(|group| group.commit.clone())
-        };
-        self.pr == other.pr && group_commit(self) == group_commit(other)
-    }
-}
-
-impl Task {
-    pub fn effect(&self) -> Option<Effect> {
-        self.run.as_ref().map(|_| Effect::Run).or(self.effect)
+    pub fn action(&self) -> Option<Action> {
+        if self.run.is_some() {
+            Some(Action::Run)
+        } else {
+            self.recorded_action
+        }
     }
 
-    pub fn is_of_merge_queue(&self) -> bool {
+    pub fn is_from_merge_queue(&self) -> bool {
         self.request.merge_group.is_some()
     }
 
-    /// The name of its run's folder.
+    pub fn is_queued_or_running(&self) -> bool {
+        matches!(self.state, TaskState::Queued | TaskState::Running)
+    }
+
+    /// Returns the name of the run's folder, which is also the stem of its log.
     pub fn run_name(&self) -> String {
-        format!(
-            "run-{}{}",
-            self.id,
-            self.run.as_ref().map_or("", |run| &run.name_suffix)
-        )
+        let suffix = self.run.as_ref().map_or("", |run| &run.name_suffix);
+        format!("run-{}{suffix}", self.id)
     }
 
-    pub fn is_live_run(&self) -> bool {
-        matches!(self.state, State::Queued | State::Running)
-    }
-
-    pub fn conclusion(&self) -> Option<(&Run, &Conclusion)> {
-        self.run
-            .as_ref()
-            .and_then(|run| Some((run, run.result.as_ref()?)))
+    /// Returns `None` unless the task has a run that has ended.
+    pub fn conclusion(&self) -> Option<Conclusion> {
+        let result = self.run.as_ref()?.result.as_ref()?;
+        Some(result.conclusion)
     }
 }
 
-impl Message {
-    pub fn place(&self) -> String {
-        match self {
-            Self::Reply { task, .. } => format!("reply {task}"),
-            Self::Status(status) => format!("status {} {}", status.commit, status.context),
-        }
+impl ApprovedRun {
+    /// Whether the pipeline stops at its first failure.
+    pub fn fails_fast(&self) -> bool {
+        !self.args.iter().any(|arg| arg == "--disable-fail-fast")
     }
 }

@@ -1,283 +1,242 @@
-//! Runs an approved pipeline in a checkout of its own, behind the wrapper and without the bot's secrets.
+//! Runs an approved pipeline, reports its progress, and records its result.
 
-use std::ffi::OsString;
-use std::fs::{self, File};
-use std::io::Write;
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::File;
+use std::io::{PipeWriter, Write};
 use std::path::Path;
-use std::sync::mpsc;
-use std::sync::mpsc::RecvTimeoutError;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use super::folders::{remove, share};
-use super::{Service, abort};
-use crate::bot::rules::reply::{self, Results};
-use crate::bot::rules::task::{Conclusion, Ending, Run, State, Task};
+use super::context::Service;
+use super::{cleanup, pipeline_command};
+use crate::bot::rules::message::Message;
+use crate::bot::rules::reply;
+use crate::bot::rules::run_result::{PipelineResults, judge};
+use crate::bot::rules::task::{ApprovedRun, Conclusion, RunResult, Task, TaskState};
 use crate::error::{OrMachine, Result};
-use crate::host::process::tree::{Exit, Spec, Tree};
+use crate::host::process::tree::{Exit, Tree};
 use crate::host::streams::say;
 use crate::results::folder::pipeline_files::read_pipeline;
 use crate::results::folder::report_file::read_report;
+use crate::results::journal::file::excerpt;
+use crate::results::journal::span::Span;
 use crate::results::report::markdown::block;
 use crate::results::run_folder::RunFolder;
 
-const GLANCE: Duration = Duration::from_millis(200);
-const BETWEEN_EDITS: Duration = Duration::from_secs(30);
-/// From asking a pipeline to stop until its tree is ended.
-const PATIENCE: Duration = Duration::from_secs(15);
-const SECRETS: [&str; 3] = ["GITHUB_TOKEN", "GH_TOKEN", "CI_RUN_WEBHOOK_SECRET"];
+/// How often the bot checks whether a run has been aborted, or whether a log's lock is free.
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
+/// The shortest time between two edits that show a run's progress.
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(30);
+/// How long a pipeline has to stop by itself, before its processes are terminated.
+const STOP_TIMEOUT: Duration = Duration::from_secs(15);
+/// The time between SIGTERM and SIGKILL.
+const KILL_GRACE: Duration = Duration::from_secs(3);
+/// How much of its output a reply quotes, if a pipeline leaves no results.
+const LOG_TAIL_BYTES: u64 = 5000;
 
-/// Also leaves out any variable that holds a secret's value, and the files through which a job commands Actions.
-pub fn without_secrets() -> impl Iterator<Item = (OsString, OsString)> {
-    let values: Vec<_> = SECRETS
-        .iter()
-        .filter_map(|name| std::env::var(name).ok())
-        .collect();
-    std::env::vars_os().filter(move |(name, value)| {
-        let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
-        !["GITHUB_", "ACTIONS_", "CI_RUN_APP_"]
-            .iter()
-            .any(|start| name.starts_with(start))
-            && !values
-                .iter()
-                .map(|secret| secret.trim())
-                .any(|secret| !secret.is_empty() && value.contains(secret))
+/// Runs the pipeline of a task that is marked as running, and returns when its processes are gone.
+///
+/// `is_stopping` tells whether the bot itself has been asked to stop. The pipeline is then stopped
+/// too, and the task stays marked as running, so that it can be either cancelled or requeued.
+pub fn run_pipeline(service: &Service, task: &Task, is_stopping: &dyn Fn() -> bool) -> Result<()> {
+    let Some(run) = &task.run else {
+        return Ok(());
+    };
+    let exit = supervise(service, task, run, is_stopping);
+    tracing::debug!(task = task.id, ?exit, "the pipeline has ended");
+
+    cleanup::remove_shared_folder(&service.folder.run_checkout(task), &run.wrapper);
+    if let Err(error) = cleanup::remove_expired_runs(service, &run.wrapper) {
+        say(&error.message());
+    }
+    let results = read_results(&service.folder.run_results(task));
+    if is_stopping() {
+        return Ok(());
+    }
+
+    let result = match &exit {
+        Ok(Exit::Code(code)) => judge(run, *code, results.as_ref()),
+        _ => RunResult {
+            conclusion: Conclusion::MachineFault,
+            ..RunResult::default()
+        },
+    };
+    let note = match exit {
+        Ok(Exit::Code(_)) if results.is_some() => String::new(),
+        Ok(Exit::Code(_)) => block(&log_tail(&service.folder.run_log(task))),
+        Ok(exit) => block(&format!("the pipeline {exit}")),
+        Err(error) => block(&error.message()),
+    };
+
+    service.queue.transaction(|queue| {
+        let mut task = queue.task(task.id)?;
+        // An aborted run has had its final reply. Its result must not overwrite the statuses of the
+        // command that replaced it.
+        if task.state != TaskState::Running {
+            return Ok(());
+        }
+        let messages = reply::run_ended(&task, run, &result, results.as_ref(), &note);
+        task.state = TaskState::Done;
+        task.run = Some(ApprovedRun {
+            result: Some(result),
+            ..run.clone()
+        });
+        queue.save(&task, messages)
     })
 }
 
-impl Service<'_> {
-    /// Takes our next queued run, high priority first.
-    pub fn claim(&self) -> Result<Option<Task>> {
-        self.queue.change(|queue| {
-            let queued = queue
-                .unfinished()?
-                .into_iter()
-                .filter(|task| task.state == State::Queued && task.owner == self.owner.0);
-            let Some(mut task) =
-                queued.min_by_key(|task| !task.run.as_ref().is_some_and(|run| run.high_priority))
-            else {
-                return Ok(None);
-            };
-            task.state = State::Running;
-            task.run.iter_mut().for_each(|run| run.starts += 1);
-            let messages = task
-                .run
-                .iter()
-                .map(|run| reply::underway(&task, run, "RUNNING", None))
-                .collect();
-            queue.save(&task, messages).map(|()| Some(task))
-        })
-    }
-
-    /// Returns when the run's processes are gone. `is_leaving` says that the bot itself is told to stop; the task
-    /// then stays as it is, for [`Self::recover`] or [`Self::give_up`].
-    pub fn launch(&self, task: &Task, is_leaving: &dyn Fn() -> bool) -> Result<()> {
-        let Some(run) = &task.run else { return Ok(()) };
-        let place = self.run_folder(task);
-        let log = self.run_log(task);
-        let exit = self.supervise(task, run, &log, is_leaving);
-        remove(&run.wrapper, &place.join("checkout"));
-        self.prune(&run.wrapper)
-            .unwrap_or_else(|error| say(&error.message()));
-        let results = read_results(&place.join("results"))
-            .filter(|results| results.pipeline.verdict.is_some());
-        let (conclusion, note) = match exit {
-            _ if is_leaving() => return Ok(()),
-            Ok(Exit::Code(code)) if results.is_some() => (
-                reply::conclude(run, Some(code), results.as_ref()),
-                String::new(),
-            ),
-            Ok(Exit::Code(code)) => (reply::conclude(run, Some(code), None), block(&tail(&log))),
-            Ok(exit) => (machine_fault(), block(&format!("the pipeline {exit}"))),
-            Err(error) => (machine_fault(), block(&error.message())),
-        };
-        self.queue.change(|queue| {
-            let mut task = queue.task(task.id)?;
-            if task.state == State::Running {
-                let messages = reply::ended(&task, run, &conclusion, results.as_ref(), &note);
-                (task.state, task.run) = (
-                    State::Done,
-                    Some(Run {
-                        result: Some(conclusion),
-                        ..run.clone()
-                    }),
-                );
-                queue.save(&task, messages)?;
-            }
-            Ok(())
-        })
-    }
-
-    /// Aborts the task if it has not ended, and returns it as it now stands.
-    pub fn give_up(&self, id: i64) -> Result<Task> {
-        self.queue.change(|queue| {
-            let mut task = queue.task(id)?;
-            let messages = if task.state == State::Done {
-                Vec::new()
-            } else {
-                abort(&mut task, "Its job was cancelled.")
-            };
-            queue.save(&task, messages).map(|()| task)
-        })
-    }
-
-    fn supervise(
-        &self,
-        task: &Task,
-        run: &Run,
-        log: &Path,
-        is_leaving: &dyn Fn() -> bool,
-    ) -> Result<Exit> {
-        let starting = || "start the pipeline";
-        let output = File::create(log).or_machine(starting)?;
-        // The pipeline inherits this lock. One that a dead bot started may still be writing its last results.
-        let since = Instant::now();
-        while let Err(cause) = output.try_lock() {
-            if since.elapsed() > PATIENCE {
-                return Err(cause).or_machine(|| "wait for this run's earlier pipeline to end");
-            }
-            std::thread::sleep(GLANCE);
+/// Starts the pipeline and waits for it. Stops it if its task is aborted or the bot is stopping.
+fn supervise(
+    service: &Service,
+    task: &Task,
+    run: &ApprovedRun,
+    is_stopping: &dyn Fn() -> bool,
+) -> Result<Exit> {
+    let pipeline = RunningPipeline::start(service, task, run)?;
+    let mut progress = Progress {
+        last_check: Instant::now(),
+        last_reply: None,
+    };
+    loop {
+        match pipeline.exit.recv_timeout(POLL_INTERVAL) {
+            Err(RecvTimeoutError::Timeout) => {}
+            received => return received.or_machine(|| "follow the pipeline"),
         }
-        output.set_len(0).or_machine(starting)?;
-        let mut spec = self.prepare(task, run)?;
-        // A signal cannot reach another user's process or a container's, but the end of its input does.
-        let (input, mut lifeline) = std::io::pipe().or_machine(starting)?;
-        lifeline.write_all(b"\n").or_machine(starting)?;
-        (spec.stdin, spec.stdout, spec.stderr) = (
-            input.into(),
-            output.try_clone().or_machine(starting)?.into(),
-            output.into(),
-        );
-        let (send, gone) = mpsc::channel();
-        let tree = Tree::spawn(spec, move |ended| send.send(ended.exit).unwrap_or(()))?;
-        let (mut edited, mut shown) = (Instant::now(), None);
-        loop {
-            match gone.recv_timeout(GLANCE) {
-                Err(RecvTimeoutError::Timeout) => {}
-                ended => return ended.or_machine(|| "follow the pipeline"),
+        let new_reply = progress.new_reply(service, task, run);
+        let is_still_wanted = service.queue.transaction(|queue| {
+            let current = queue.task(task.id)?;
+            if current.state != TaskState::Running {
+                return Ok(false);
             }
-            let pipeline = (edited.elapsed() > BETWEEN_EDITS).then(|| {
-                edited = Instant::now();
-                read_pipeline(
-                    &self
-                        .run_folder(task)
-                        .join("results")
-                        .join(RunFolder::PIPELINE),
-                )
-                .ok()
-            });
-            let progress = pipeline
-                .flatten()
-                .map(|pipeline| reply::underway(task, run, "RUNNING", Some(&pipeline)));
-            let news = progress
-                .filter(|progress| shown.replace(progress.clone()).as_ref() != Some(progress));
-            let is_wanted = self.queue.change(|queue| {
-                let now = queue.task(task.id)?;
-                let is_wanted = now.state == State::Running;
-                news.filter(|_| is_wanted)
-                    .map_or(Ok(()), |news| queue.save(&now, vec![news]))
-                    .map(|()| is_wanted)
-            });
-            if !is_wanted? || is_leaving() {
-                drop(lifeline);
-                return gone.recv_timeout(PATIENCE).or_else(|_| {
-                    tree.stop(Duration::from_secs(3));
-                    gone.recv_timeout(PATIENCE)
-                        .or_machine(|| "end the pipeline")
-                });
+            if let Some(reply) = new_reply {
+                queue.save(&current, vec![reply])?;
             }
+            Ok(true)
+        })?;
+        if !is_still_wanted || is_stopping() {
+            tracing::debug!(task = task.id, is_still_wanted, "stopping the pipeline");
+            return pipeline.stop();
         }
-    }
-
-    fn prepare(&self, task: &Task, run: &Run) -> Result<Spec> {
-        let place = self.run_folder(task);
-        remove(&run.wrapper, &place);
-        let of_pr = &self.pr_folder(task.request.pr);
-        let creating = || format!("create {}", place.display());
-        fs::create_dir_all(of_pr).or_machine(creating)?;
-        share(of_pr, true)?;
-        // Closed while git works in it as the bot's user, or another run could slip a hook in.
-        fs::DirBuilder::new()
-            .mode(0o700)
-            .create(&place)
-            .or_machine(creating)?;
-        let root = self.forge.check_out(&run.commit, &place.join("checkout"))?;
-        share(&place, false)?;
-
-        // Variables go as arguments, since a wrapper such as sudo drops them.
-        let mut argv: Vec<OsString> = run
-            .wrapper
-            .iter()
-            .map(OsString::from)
-            .chain(["env".into()])
-            .collect();
-        if root.starts_with(&place) {
-            argv.push(
-                format!(
-                    "CI_RUN_STATE_DIR={}",
-                    self.pipeline_state(task.request.pr).display()
-                )
-                .into(),
-            );
-            argv.extend(
-                ["GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=safe.directory"].map(OsString::from),
-            );
-            argv.push(format!("GIT_CONFIG_VALUE_0={}", root.display()).into());
-        }
-        argv.push(crate::host::binary::for_others(&place)?.into());
-        argv.extend([
-            "pipeline".into(),
-            "--lifeline".into(),
-            "-C".into(),
-            root.clone().into(),
-        ]);
-        argv.extend(["--out".into(), place.join("results").into()]);
-        if let Some(earlier) = run.failed_of {
-            let earlier = self.queue.change(|queue| queue.task(earlier))?;
-            argv.extend([
-                "--failed".into(),
-                self.run_folder(&earlier).join("results").into(),
-            ]);
-        }
-        argv.extend(run.args.iter().map(OsString::from));
-        let mut spec = Spec::new(argv, root);
-        spec.inherited = Some(without_secrets().collect());
-        Ok(spec)
     }
 }
 
-fn machine_fault() -> Conclusion {
-    Conclusion {
-        ending: Ending::MachineFault,
-        ..Conclusion::default()
+/// The processes of a pipeline.
+struct RunningPipeline {
+    tree: Tree,
+    /// Receives the pipeline's exit status once all its processes are gone.
+    exit: Receiver<Exit>,
+    /// The writing end of the pipeline's stdin. The pipeline stops when it is closed, as also
+    /// happens if the bot dies. A signal could not reach another user's process, or a container's.
+    lifeline: PipeWriter,
+}
+
+impl RunningPipeline {
+    fn start(service: &Service, task: &Task, run: &ApprovedRun) -> Result<Self> {
+        let log = create_locked_log(&service.folder.run_log(task))?;
+        let mut spec = pipeline_command::prepare(service, task, run)?;
+
+        let (stdin, mut lifeline) = std::io::pipe().or_machine(starting_pipeline)?;
+        // The pipeline treats the end of stdin as a cancellation only after it has read a byte, so
+        // that it can still run behind a wrapper that does not pass stdin on.
+        lifeline.write_all(b"\n").or_machine(starting_pipeline)?;
+        spec.stdin = stdin.into();
+        spec.stdout = log.try_clone().or_machine(starting_pipeline)?.into();
+        spec.stderr = log.into();
+
+        tracing::debug!(task = task.id, commit = run.commit, "starting the pipeline");
+        let (exit_sender, exit) = mpsc::channel();
+        let tree = Tree::spawn(spec, move |ended| {
+            exit_sender.send(ended.exit).ok();
+        })?;
+        Ok(Self {
+            tree,
+            exit,
+            lifeline,
+        })
+    }
+
+    /// Asks the pipeline to stop, and terminates its processes if it does not.
+    fn stop(self) -> Result<Exit> {
+        drop(self.lifeline);
+        if let Ok(exit) = self.exit.recv_timeout(STOP_TIMEOUT) {
+            return Ok(exit);
+        }
+        self.tree.stop(KILL_GRACE);
+        self.exit
+            .recv_timeout(STOP_TIMEOUT)
+            .or_machine(|| "end the pipeline")
     }
 }
 
-fn read_results(folder: &Path) -> Option<Results> {
+/// Returns the run's log, empty and locked.
+///
+/// A pipeline inherits the lock with its stdout. If a dead bot had started this run, its pipeline
+/// may still be writing its last results, and the lock keeps the new one from racing with it.
+fn create_locked_log(path: &Path) -> Result<File> {
+    let log = File::create(path).or_machine(starting_pipeline)?;
+    let wait_start = Instant::now();
+    while let Err(cause) = log.try_lock() {
+        if wait_start.elapsed() > STOP_TIMEOUT {
+            return Err(cause).or_machine(|| "wait for this run's earlier pipeline to end");
+        }
+        std::thread::sleep(POLL_INTERVAL);
+    }
+    // The earlier pipeline may have written more during the wait.
+    log.set_len(0).or_machine(starting_pipeline)?;
+    Ok(log)
+}
+
+/// Completes "cannot ..." in an error message.
+fn starting_pipeline() -> &'static str {
+    "start the pipeline"
+}
+
+/// Limits how often a run's reply is edited, since each edit counts against GitHub's rate limit.
+struct Progress {
+    last_check: Instant,
+    last_reply: Option<Message>,
+}
+
+impl Progress {
+    /// Returns a new version of the reply, if one is due and it differs from the last.
+    fn new_reply(&mut self, service: &Service, task: &Task, run: &ApprovedRun) -> Option<Message> {
+        if self.last_check.elapsed() <= PROGRESS_INTERVAL {
+            return None;
+        }
+        self.last_check = Instant::now();
+
+        let results_folder = service.folder.run_results(task);
+        let pipeline = read_pipeline(&RunFolder(&results_folder).pipeline()).ok()?;
+        let reply = reply::run_progress(task, run, &pipeline);
+        if self.last_reply.as_ref() == Some(&reply) {
+            return None;
+        }
+        self.last_reply = Some(reply.clone());
+        Some(reply)
+    }
+}
+
+/// Returns `None` unless the pipeline has reached a verdict, and every stage has left a report.
+fn read_results(folder: &Path) -> Option<PipelineResults> {
     let pipeline = read_pipeline(&RunFolder(folder).pipeline()).ok()?;
-    let reports = pipeline
-        .stages
-        .iter()
-        .map(|stage| read_report(&folder.join(stage)).ok())
-        .collect::<Option<_>>()?;
-    Some(Results {
+    pipeline.verdict?;
+    let mut reports = Vec::new();
+    for stage in &pipeline.stages {
+        reports.push(read_report(&folder.join(stage)).ok()?);
+    }
+    Some(PipelineResults {
         pipeline,
         reports,
         folder: folder.display().to_string(),
     })
 }
 
-fn tail(log: &Path) -> String {
-    let end = log.metadata().map_or(0, |about| about.len());
-    let file = log
-        .file_name()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .into_owned();
-    let span = crate::results::journal::span::Span {
-        file,
-        start: end.saturating_sub(5000),
-        end,
+fn log_tail(log: &Path) -> String {
+    let length = log.metadata().map_or(0, |metadata| metadata.len());
+    let file_name = log.file_name().unwrap_or_default();
+    let tail = Span {
+        file: file_name.to_string_lossy().into_owned(),
+        start: length.saturating_sub(LOG_TAIL_BYTES),
+        end: length,
     };
-    crate::results::journal::file::excerpt(log.parent().unwrap_or(log), &span)
+    excerpt(log.parent().unwrap_or(log), &tail)
 }

@@ -1,230 +1,291 @@
-//! The tasks and the outbox, in SQLite. A task and what must be said of it change in one transaction.
+//! The bot's SQLite database, which holds the tasks and the outbox.
+//!
+//! A task and the messages that announce its change are saved in one transaction, so a crash cannot
+//! leave one without the other. Released versions have created these tables, so their names and
+//! their JSON must not change.
 
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use rusqlite::{Connection, OptionalExtension, Params, Transaction, TransactionBehavior, params};
+use rusqlite::{Connection, OptionalExtension, Params, Row, TransactionBehavior, params};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
-use super::catch_up::Cursor;
-use crate::bot::rules::task::{Message, Request, State, Task};
+use crate::bot::rules::event_time::EventTime;
+use crate::bot::rules::message::Message;
+use crate::bot::rules::request::Request;
+use crate::bot::rules::task::{Task, TaskState};
 use crate::error::{Error, OrMachine, Result, refuse_newer};
 use crate::host::secrets;
 
-const VERSION: u32 = 1;
+const SCHEMA_VERSION: u32 = 1;
+
+/// In `outbox`, `place` is a message's target. In `approvals`, `labelling` is the id of the event
+/// that applied a label, and `sha` is the one commit that it has approved.
 const SCHEMA: &str = "
-    CREATE TABLE tasks (id INTEGER PRIMARY KEY, key TEXT UNIQUE NOT NULL, pr INTEGER NOT NULL, done INTEGER NOT NULL, task TEXT NOT NULL);
+    CREATE TABLE tasks (id INTEGER PRIMARY KEY, key TEXT UNIQUE NOT NULL, pr INTEGER NOT NULL, \
+        done INTEGER NOT NULL, task TEXT NOT NULL);
     CREATE INDEX tasks_of_pr ON tasks (pr);
     CREATE INDEX tasks_undone ON tasks (id) WHERE NOT done;
-    CREATE TABLE outbox (number INTEGER PRIMARY KEY AUTOINCREMENT, place TEXT UNIQUE NOT NULL, message TEXT NOT NULL);
+    CREATE TABLE outbox (number INTEGER PRIMARY KEY AUTOINCREMENT, place TEXT UNIQUE NOT NULL, \
+        message TEXT NOT NULL);
     CREATE TABLE approvals (labelling INTEGER PRIMARY KEY, sha TEXT NOT NULL);
     PRAGMA user_version = 1;";
-/// Tables that a queue of this version may lack.
-const ADDITIONS: &str =
+
+/// Creates the tables that an existing database of the same schema version may lack.
+const OPTIONAL_TABLES: &str =
     "CREATE TABLE IF NOT EXISTS cursor (id INTEGER PRIMARY KEY, cursor TEXT NOT NULL);";
 
+/// How long to wait for another process's transaction.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// A connection to the database, which the threads of one process share.
 pub struct Queue(Mutex<Connection>);
 
-pub struct Change<'c>(Transaction<'c>);
+/// Exclusive access to the database, among all threads and processes.
+pub struct Transaction<'c>(rusqlite::Transaction<'c>);
 
-fn using() -> &'static str {
-    "use the bot's queue"
+/// A message that has not been sent yet.
+pub struct OutboxEntry {
+    /// The number increases with each message that is stored, and is never reused.
+    pub number: i64,
+    pub message: Message,
+}
+
+/// How far the server has read the repository's comments.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct CommentCursor {
+    /// Comments up to this one were written before the server's first start, and are ignored.
+    pub start: EventTime,
+    /// The newest creation or edit of a comment that the server has seen.
+    pub last_change: EventTime,
 }
 
 impl Queue {
+    /// Opens the database, and creates it if necessary.
     pub fn open(path: &Path) -> Result<Self> {
         let connection =
             Connection::open(path).or_machine(|| format!("open {}", path.display()))?;
         connection
-            .busy_timeout(Duration::from_secs(30))
-            .or_machine(using)?;
+            .busy_timeout(BUSY_TIMEOUT)
+            .or_machine(using_queue)?;
+        // GitHub sends a delivery only once, so a commit must survive a power failure.
         connection
             .execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
-            .or_machine(using)?;
+            .or_machine(using_queue)?;
         let queue = Self(Mutex::new(connection));
-        queue.change(|Change(sql)| {
-            match sql
-                .query_row("PRAGMA user_version", [], |row| row.get(0))
-                .or_machine(using)?
-            {
-                0 => sql.execute_batch(SCHEMA).or_machine(using)?,
-                version @ 1u32.. => refuse_newer(path.display(), Some(version.into()), VERSION)?,
-            }
-            sql.execute_batch(ADDITIONS).or_machine(using)
-        })?;
+        queue.transaction(|queue| queue.create_missing_tables(path))?;
         Ok(queue)
     }
 
-    /// All of it is on disk when this returns, or none.
-    pub fn change<T>(&self, work: impl FnOnce(&Change) -> Result<T>) -> Result<T> {
+    /// Runs `work` atomically. Its changes are on disk if this succeeds, and undone if it fails.
+    pub fn transaction<T>(&self, work: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
         let mut connection = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let change = Change(
-            connection
-                .transaction_with_behavior(TransactionBehavior::Immediate)
-                .or_machine(using)?,
-        );
-        let value = work(&change)?;
-        change.0.commit().or_machine(using).map(|()| value)
+        let transaction = connection
+            .transaction_with_behavior(TransactionBehavior::Immediate)
+            .map(Transaction)
+            .or_machine(using_queue)?;
+        let value = work(&transaction)?;
+        transaction.0.commit().or_machine(using_queue)?;
+        Ok(value)
     }
 }
 
-impl Change<'_> {
-    pub fn insert(&self, task: Task) -> Result<Option<Task>> {
-        let sql = "INSERT OR IGNORE INTO tasks (key, pr, done, task) VALUES (?, ?, 0, ?)";
-        let added = self
+impl Transaction<'_> {
+    fn create_missing_tables(&self, path: &Path) -> Result<()> {
+        let version: u32 = self
             .0
-            .execute(
-                sql,
-                params![task.request.key, task.request.pr as i64, json(&task)],
-            )
-            .or_machine(using)?;
-        Ok((added == 1).then(|| Task {
-            id: self.0.last_insert_rowid(),
-            ..task
-        }))
+            .query_row("PRAGMA user_version", [], |row| row.get(0))
+            .or_machine(using_queue)?;
+        if version == 0 {
+            self.0.execute_batch(SCHEMA).or_machine(using_queue)?;
+        } else {
+            refuse_newer(path.display(), Some(version.into()), SCHEMA_VERSION)?;
+        }
+        self.0
+            .execute_batch(OPTIONAL_TABLES)
+            .or_machine(using_queue)
     }
 
+    /// Adds a task, and returns it with its id. Returns `None` if its request's key is known, so
+    /// that a repeated or replayed delivery has no effect.
+    pub fn insert(&self, mut task: Task) -> Result<Option<Task>> {
+        let added_rows = self.execute(
+            "INSERT OR IGNORE INTO tasks (key, pr, done, task) VALUES (?, ?, 0, ?)",
+            params![task.request.key, task.request.pr as i64, to_json(&task)],
+        )?;
+        if added_rows != 1 {
+            return Ok(None);
+        }
+        task.id = self.0.last_insert_rowid();
+        Ok(Some(task))
+    }
+
+    /// Updates a task, and puts the messages in the outbox.
     pub fn save(&self, task: &Task, messages: Vec<Message>) -> Result<()> {
-        let row = params![task.state == State::Done, json(task), task.id];
-        self.0
-            .execute("UPDATE tasks SET done = ?, task = ? WHERE id = ?", row)
-            .or_machine(using)?;
-        messages.iter().try_for_each(|message| {
-            let row = params![message.place(), json(&masked(message))];
-            self.0
-                .execute(
-                    "INSERT OR REPLACE INTO outbox (place, message) VALUES (?, ?)",
-                    row,
-                )
-                .or_machine(using)
-                .map(drop)
-        })
+        self.execute(
+            "UPDATE tasks SET done = ?, task = ? WHERE id = ?",
+            params![task.state == TaskState::Done, to_json(task), task.id],
+        )?;
+        for mut message in messages {
+            mask_secrets(&mut message);
+            self.execute(
+                "INSERT OR REPLACE INTO outbox (place, message) VALUES (?, ?)",
+                params![message.target(), to_json(&message)],
+            )?;
+        }
+        Ok(())
     }
 
     pub fn task(&self, id: i64) -> Result<Task> {
-        self.tasks("id = ?", [id])?
+        self.tasks_where("id = ?", [id])?
             .pop()
             .ok_or_else(|| Error::Machine(format!("the bot's queue has lost task {id}")))
     }
 
-    pub fn unfinished(&self) -> Result<Vec<Task>> {
-        self.tasks("NOT done", [])
+    pub fn unfinished_tasks(&self) -> Result<Vec<Task>> {
+        self.tasks_where("NOT done", [])
     }
 
-    pub fn of_pr(&self, pr: u64) -> Result<Vec<Task>> {
-        self.tasks("pr = ?", [pr as i64])
+    /// Returns a pull request's tasks, including those of its merge groups.
+    pub fn tasks_of_pr(&self, pr: u64) -> Result<Vec<Task>> {
+        self.tasks_where("pr = ?", [pr as i64])
     }
 
-    /// The tasks of the same pull request or merge group, in the order in which they were written.
+    /// Returns the tasks of the same pull request or merge group as `request`, in the order in
+    /// which they were written.
     pub fn history(&self, request: &Request) -> Result<Vec<Task>> {
-        let mut tasks = self.of_pr(request.pr)?;
+        let mut tasks = self.tasks_of_pr(request.pr)?;
         tasks.retain(|task| task.request.has_same_subject(request));
-        tasks.sort_by_key(|task| task.request.order());
+        tasks.sort_by_key(|task| task.request.time());
         Ok(tasks)
     }
 
+    /// Returns the task that arrived last.
     pub fn last_task(&self) -> Result<Option<Task>> {
-        Ok(self.tasks("id = (SELECT max(id) FROM tasks)", [])?.pop())
+        let mut tasks = self.tasks_where("id = (SELECT max(id) FROM tasks)", [])?;
+        Ok(tasks.pop())
     }
 
-    pub fn has(&self, key: &str) -> Result<bool> {
+    pub fn has_task_for(&self, request: &Request) -> Result<bool> {
+        let sql = "SELECT count(*) > 0 FROM tasks WHERE key = ?";
         self.0
-            .query_row(
-                "SELECT count(*) > 0 FROM tasks WHERE key = ?",
-                [key],
-                |row| row.get(0),
-            )
-            .or_machine(using)
+            .query_row(sql, [&request.key], |row| row.get(0))
+            .or_machine(using_queue)
     }
 
-    pub fn prs(&self) -> Result<Vec<u64>> {
+    /// Returns the numbers of all pull requests that have a task.
+    pub fn pr_numbers(&self) -> Result<Vec<u64>> {
         let mut query = self
             .0
             .prepare_cached("SELECT DISTINCT pr FROM tasks")
-            .or_machine(using)?;
+            .or_machine(using_queue)?;
         let rows = query
-            .query_map([], |row| Ok(row.get::<_, i64>(0)? as u64))
-            .or_machine(using)?;
-        rows.map(|row| row.or_machine(using)).collect()
+            .query_map([], |row| row.get::<_, i64>(0))
+            .or_machine(using_queue)?;
+        let mut numbers = Vec::new();
+        for row in rows {
+            numbers.push(row.or_machine(using_queue)? as u64);
+        }
+        Ok(numbers)
     }
 
-    pub fn cursor(&self) -> Result<Option<Cursor>> {
-        let row = self
-            .0
-            .query_row("SELECT cursor FROM cursor", [], |row| {
-                row.get::<_, String>(0)
-            })
-            .optional();
-        row.or_machine(using)?
-            .map(|text| serde_json::from_str(&text).or_machine(using))
-            .transpose()
-    }
-
-    pub fn save_cursor(&self, cursor: &Cursor) -> Result<()> {
-        self.0
-            .execute(
-                "INSERT OR REPLACE INTO cursor VALUES (0, ?)",
-                [json(cursor)],
-            )
-            .or_machine(using)
-            .map(drop)
-    }
-
-    /// In the order of their arrival.
-    fn tasks(&self, condition: &'static str, values: impl Params) -> Result<Vec<Task>> {
+    /// Returns the tasks that meet an SQL condition, in the order of their arrival. The condition
+    /// is `'static`, so that outside text can reach the query only as a bound value.
+    fn tasks_where(&self, condition: &'static str, values: impl Params) -> Result<Vec<Task>> {
         let sql = format!("SELECT id, task FROM tasks WHERE {condition} ORDER BY id");
-        let mut query = self.0.prepare_cached(&sql).or_machine(using)?;
+        let mut query = self.0.prepare_cached(&sql).or_machine(using_queue)?;
         let rows = query
-            .query_map(values, |row| Ok((row.get(0)?, row.get::<_, String>(1)?)))
-            .or_machine(using)?;
-        rows.map(|row| {
-            let (id, text) = row.or_machine(using)?;
-            Ok(Task {
-                id,
-                ..serde_json::from_str(&text).or_machine(using)?
-            })
-        })
-        .collect()
+            .query_map(values, id_and_json)
+            .or_machine(using_queue)?;
+        let mut tasks = Vec::new();
+        for row in rows {
+            let (id, json) = row.or_machine(using_queue)?;
+            let mut task: Task = from_json(&json)?;
+            task.id = id;
+            tasks.push(task);
+        }
+        Ok(tasks)
     }
 
-    pub fn oldest_message(&self) -> Result<Option<(i64, Message)>> {
+    /// Returns `None` until a server has started with this queue.
+    pub fn cursor(&self) -> Result<Option<CommentCursor>> {
+        let json: Option<String> = self
+            .0
+            .query_row("SELECT cursor FROM cursor", [], |row| row.get(0))
+            .optional()
+            .or_machine(using_queue)?;
+        json.as_deref().map(from_json).transpose()
+    }
+
+    pub fn save_cursor(&self, cursor: &CommentCursor) -> Result<()> {
+        let sql = "INSERT OR REPLACE INTO cursor VALUES (0, ?)";
+        self.execute(sql, [to_json(cursor)])?;
+        Ok(())
+    }
+
+    pub fn oldest_unsent_message(&self) -> Result<Option<OutboxEntry>> {
         let sql = "SELECT number, message FROM outbox ORDER BY number LIMIT 1";
         let row = self
             .0
-            .query_row(sql, [], |row| Ok((row.get(0)?, row.get::<_, String>(1)?)))
-            .optional();
-        let parse = |(number, text): (i64, String)| {
-            Ok((number, serde_json::from_str(&text).or_machine(using)?))
+            .query_row(sql, [], id_and_json)
+            .optional()
+            .or_machine(using_queue)?;
+        let Some((number, json)) = row else {
+            return Ok(None);
         };
-        row.or_machine(using)?.map(parse).transpose()
+        let message = from_json(&json)?;
+        Ok(Some(OutboxEntry { number, message }))
     }
 
-    pub fn forget_message(&self, number: i64) -> Result<()> {
-        self.0
-            .execute("DELETE FROM outbox WHERE number = ?", [number])
-            .or_machine(using)
-            .map(drop)
+    /// Removes a message from the outbox. A newer message that has replaced it has another number,
+    /// and stays.
+    pub fn remove_message(&self, number: i64) -> Result<()> {
+        self.execute("DELETE FROM outbox WHERE number = ?", [number])?;
+        Ok(())
     }
 
-    /// Whether this application of a label approves the commit. The first that asks gets it.
-    pub fn spend_label(&self, labelling: u64, commit: &str) -> Result<bool> {
-        let sql = "INSERT INTO approvals VALUES (?1, ?2) ON CONFLICT DO UPDATE SET sha = sha RETURNING sha = ?2";
+    /// Binds the event that applied a label to this commit, unless it is bound already. Returns
+    /// whether the event approves this commit, which is true only for the first commit that asks.
+    pub fn claim_label(&self, label_event_id: u64, commit: &str) -> Result<bool> {
+        // The update changes nothing, but makes SQLite return the existing row.
+        let sql = "INSERT INTO approvals VALUES (?1, ?2) \
+                   ON CONFLICT DO UPDATE SET sha = sha RETURNING sha = ?2";
+        let values = params![label_event_id as i64, commit];
         self.0
-            .query_row(sql, params![labelling as i64, commit], |row| row.get(0))
-            .or_machine(using)
+            .query_row(sql, values, |row| row.get(0))
+            .or_machine(using_queue)
+    }
+
+    /// Returns the number of rows that the statement has changed.
+    fn execute(&self, sql: &'static str, values: impl Params) -> Result<usize> {
+        self.0.execute(sql, values).or_machine(using_queue)
     }
 }
 
-/// All that the bot posts passes through the outbox, so this is where its own secrets are taken out.
-fn masked(message: &Message) -> Message {
-    let mut message = message.clone();
-    match &mut message {
+/// Keeps the bot from publishing one of its secrets in a quoted error or log. Everything that the
+/// bot posts passes through the outbox, so this is the one place that must do it.
+fn mask_secrets(message: &mut Message) {
+    match message {
         Message::Reply { body, .. } => secrets::mask_in_place(body),
         Message::Status(status) => secrets::mask_in_place(&mut status.description),
     }
-    message
 }
 
-fn json(value: &impl serde::Serialize) -> String {
+fn id_and_json(row: &Row) -> rusqlite::Result<(i64, String)> {
+    Ok((row.get(0)?, row.get(1)?))
+}
+
+fn to_json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("plain data has a JSON form")
+}
+
+fn from_json<T: DeserializeOwned>(json: &str) -> Result<T> {
+    serde_json::from_str(json).or_machine(using_queue)
+}
+
+/// Completes "cannot ..." in the message of a database error.
+fn using_queue() -> &'static str {
+    "use the bot's queue"
 }

@@ -1,0 +1,5 @@
+//! Unit tests of the bot's rules.
+
+mod commands;
+mod formats;
+mod permissions;
