@@ -1,51 +1,56 @@
-//! `ci-run bisect`
+//! `ci-run bisect`, which finds the earlier tests that make a test fail.
 
-use super::earlier::Source;
+use super::earlier::EarlierRunFlags;
 use crate::error::{Result, exit};
 use crate::host::streams::{print, print_json, say};
 use crate::project::Project;
 use crate::results::report::text::printable;
-use crate::run::replay::bisect::bisect;
+use crate::run::replay::bisect::{Finding, bisect};
+
+const AFTER_HELP: &str = "\
+Example:
+  ci-run bisect latest --test api/test_cache.py::test_evicts
+
+Use this for a test that fails in its part but passes alone. It runs the test after fewer and fewer
+of the tests and imports that came before it, until only those that cause the failure are left.
+
+Exit codes: 0 culprits were found; 1 the test fails alone, never, or at random; 2 wrong input;
+3 the machine is at fault.";
 
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  ci-run bisect latest --test api/test_cache.py::test_evicts\n\n\
-    Exit codes: 0 culprits were found, 1 the test fails alone or not at all."
-)]
+#[command(after_help = AFTER_HELP)]
 #[group(skip)]
 pub struct Args {
     #[command(flatten)]
-    source: Source,
-    /// The id of the test that failed
+    earlier: EarlierRunFlags,
+    /// The whole id of the test that failed, as the report shows it
     #[arg(long, value_name = "ID")]
     test: String,
-    /// Print the finding as JSON, and its words on standard error
+    /// Print the result as JSON to stdout, and the explanation to stderr
     #[arg(long)]
     json: bool,
 }
 
 pub fn run(args: Args) -> Result<u8> {
     let mut project = Project::find()?;
-    let answer = bisect(
+    let result = bisect(
         &mut project,
-        &args.source.folder,
+        &args.earlier.folder,
         &args.test,
-        args.source.simulate_gpus.as_ref(),
+        args.earlier.simulate_gpus.as_ref(),
     )?;
-    let text: String = answer
-        .words
-        .iter()
-        .map(|line| printable(line) + "\n")
-        .collect();
+
+    let lines = result.lines();
+    let text: String = lines.iter().map(|line| printable(line) + "\n").collect();
     if args.json {
-        print_json(&answer)?;
+        print_json(&result)?;
         say(text.trim_end());
     } else {
         print(&text)?;
     }
-    Ok(if answer.culprits.is_empty() {
-        exit::RED
+    if result.finding == Finding::Found {
+        Ok(exit::GREEN)
     } else {
-        exit::GREEN
-    })
+        Ok(exit::RED)
+    }
 }

@@ -6,11 +6,12 @@ use crate::host::gpu::Simulated;
 
 #[derive(clap::Args)]
 #[group(skip)]
-pub struct Source {
-    /// The folder of a run or of a merge, or `latest`
+pub struct EarlierRunFlags {
+    /// The results of the earlier run: the folder of a run, a merge or one part, or `latest` for
+    /// this project's last run
     #[arg(value_name = "DIR")]
     pub folder: PathBuf,
-    /// Pretend that the machine has these GPUs, such as B200:4 [default: as in that run]
+    /// Pretend that the machine has these GPUs, such as B200:4 [default: as in the earlier run]
     #[arg(long, value_name = "NAME:COUNT")]
     pub simulate_gpus: Option<Simulated>,
 }

@@ -1,32 +1,37 @@
-//! `ci-run plan`
+//! `ci-run plan`, which shows how a stage would be divided into parts.
 
-use super::planning::Planning;
+use super::planning::PlanningFlags;
 use crate::error::{Result, exit};
 use crate::host::streams::{print, print_json, say};
 use crate::project::Project;
-use crate::project::disk::git;
 use crate::results::report::{self, one_line, quoted};
-use crate::run::session::state::Session;
+use crate::run::plan_only::plan_stage;
+
+const AFTER_HELP: &str = "\
+Examples:
+  ci-run plan --stage B200-PyTorch-1 --parts auto --target 30m       parts of at most 30 minutes
+  ci-run plan --stage B200-PyTorch-1 --parts 4 --json > plan.json    a plan for four machines
+
+Planning runs the suites' setup commands and collects the tests. To run a part of a saved plan, use
+`ci-run --plan plan.json --part K`.";
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:
-  ci-run plan --stage B200-PyTorch-1 --parts auto --target 30m
-  ci-run plan --stage B200-PyTorch-1 --parts 4 --json > plan.json")]
+#[command(after_help = AFTER_HELP)]
 pub struct Args {
-    /// Print the plan as JSON: the file that --plan takes
+    /// Print the plan as JSON, which `run --plan` and `merge --plan` read
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    planning: Planning,
+    planning: PlanningFlags,
 }
 
-pub fn run(Args { json, planning }: Args) -> Result<u8> {
+pub fn run(args: Args) -> Result<u8> {
     let project = Project::find()?;
-    let (stage, narrowing) = planning.stage_choice().resolve(&project)?;
-    let parts = planning.parts(&stage, None)?;
-    let mut prepared =
-        Session::new(&project, stage, planning.settings()?)?.prepare(&narrowing, parts)?;
-    prepared.plan.commit = git::checkout(&project.root).map(|checkout| checkout.commit);
+    let (stage, narrowing) = args.planning.stage_choice().resolve(&project)?;
+    let parts = args.planning.parts(&stage, None)?;
+    let settings = args.planning.settings()?;
+    let prepared = plan_stage(&project, stage, settings, &narrowing, parts)?;
+
     for (entry, output) in &prepared.import_errors {
         say(&format!(
             "warning: {} cannot be imported, and will be failed\n{}",
@@ -34,10 +39,10 @@ pub fn run(Args { json, planning }: Args) -> Result<u8> {
             quoted(output, 5, 25)
         ));
     }
-    if json {
-        print_json(&prepared.plan)
+    if args.json {
+        print_json(&prepared.plan)?;
     } else {
-        print(&report::overview::of_plan(&prepared.plan))
-    }?;
+        print(&report::overview::of_plan(&prepared.plan))?;
+    }
     Ok(exit::GREEN)
 }

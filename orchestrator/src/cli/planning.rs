@@ -8,26 +8,30 @@ use crate::project::config::stage::Stage;
 use crate::project::syntax::values::Time;
 use crate::results::journal::record::Settings;
 use crate::run::part_choice::PartCount;
-use crate::run::session::state;
+use crate::run::session::state::seed;
 use crate::run::stage_choice::StageChoice;
 use crate::runners::protocol::Filter;
 
 #[derive(clap::Args)]
 #[group(skip)]
-pub struct Planning {
-    /// The stage, such as B200-PyTorch-1; without its number, all its splits [default: the project's only one]
+pub struct PlanningFlags {
+    /// The stage to use. B200-PyTorch-1 is the first split of B200-PyTorch, and the name without a
+    /// number covers all splits [default: the project's only stage]
     #[arg(long, value_name = "NAME")]
     pub stage: Option<String>,
-    /// The number of parts, or auto for the fewest that meet --target [default: the stage's]
+    /// Divide the tests into this many parts of about equal length. `auto` takes the fewest parts
+    /// that meet --target [default: the stage's `parts`]
     #[arg(long, value_name = "N")]
     parts: Option<PartCount>,
-    /// With --parts auto, the longest that a part may take, such as 30m
+    /// With --parts auto, the longest time that a part may be estimated to take, such as 30m
     #[arg(long, value_name = "TIME")]
     target: Option<Time>,
-    /// The limit for each import, and for each test without a TIMEOUT marker [default: the project's]
+    /// The time limit for each test without a TIMEOUT marker, and for each import, such as 10m
+    /// [default: the project's `timeout`]
     #[arg(long, value_name = "TIME")]
     timeout: Option<Time>,
-    /// Only the tests that match; * is the one wildcard, and a file, class or function covers its tests
+    /// Only this test, or the tests of this function, class, file or folder. * matches any text.
+    /// May be given several times
     #[arg(long = "test", value_name = "PATTERN", help_heading = NARROWING)]
     tests: Vec<String>,
     /// Only the pytest tests that match this keyword expression
@@ -39,21 +43,21 @@ pub struct Planning {
     /// Only the Rust tests that match this nextest filterset
     #[arg(short = 'E', value_name = "FILTERSET", help_heading = NARROWING)]
     filterset: Option<String>,
-    /// Only the red tests of the run in this folder, or of `latest`
+    /// Only the tests that were red in the run in this folder. `latest` is this project's last run
     #[arg(long, value_name = "DIR", help_heading = NARROWING)]
     failed: Option<PathBuf>,
     /// Only the waived tests, as if they were not waived
     #[arg(long, help_heading = NARROWING)]
     run_waived: bool,
-    /// Passed on to the runner
-    #[arg(last = true, value_name = "WORDS")]
+    /// Arguments to pass on to the test runner, such as pytest
+    #[arg(last = true, value_name = "ARGUMENTS")]
     runner_args: Vec<String>,
 }
 
-const NARROWING: &str = "Part of a stage (the run is marked partial)";
+const NARROWING: &str = "Choosing tests (a run with these flags is marked partial)";
 
-/// The flags that a plan file has already settled.
-pub const SETTLED_BY_A_PLAN: [&str; 9] = [
+/// The ids of the flags that conflict with `--plan`, since a plan file has already decided them.
+pub const DECIDED_BY_PLAN_FILE: [&str; 9] = [
     "stage",
     "parts",
     "target",
@@ -65,7 +69,7 @@ pub const SETTLED_BY_A_PLAN: [&str; 9] = [
     "run_waived",
 ];
 
-impl Planning {
+impl PlanningFlags {
     pub fn stage_choice(&self) -> StageChoice {
         let filters = [
             self.keyword.clone().map(Filter::Keyword),
@@ -81,13 +85,12 @@ impl Planning {
         }
     }
 
-    /// `jobs` is the number of a CI system's parallel jobs.
-    pub fn parts(&self, stage: &Stage, jobs: Option<usize>) -> Result<Parts> {
-        self.parts
-            .unwrap_or(PartCount::Exactly(
-                jobs.unwrap_or(stage.config.parts as usize),
-            ))
-            .with_target(self.target.map(|time| time.0))
+    /// Without `--parts`, the count is the number of the CI system's parallel jobs if that is
+    /// known, and otherwise the stage's own.
+    pub fn parts(&self, stage: &Stage, parallel_jobs: Option<usize>) -> Result<Parts> {
+        let default_count = parallel_jobs.unwrap_or(stage.config.parts as usize);
+        let count = self.parts.unwrap_or(PartCount::Exactly(default_count));
+        count.with_target(self.target.map(|time| time.0))
     }
 
     pub fn settings(&self) -> Result<Settings> {
@@ -95,7 +98,7 @@ impl Planning {
             return Err(Error::input("--timeout must be more than zero"));
         }
         Ok(Settings {
-            seed: state::seed(),
+            seed: seed(),
             timeout_s: self.timeout.map(|time| time.0.as_secs_f64()),
             runner_args: self.runner_args.clone(),
             ..Settings::default()

@@ -3,7 +3,7 @@
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 
-use super::planning::{Planning, SETTLED_BY_A_PLAN};
+use super::planning::{DECIDED_BY_PLAN_FILE, PlanningFlags};
 use crate::error::{Error, Result, exit};
 use crate::host::gpu::Simulated;
 use crate::host::streams::{self, print, print_json, say};
@@ -18,84 +18,99 @@ use crate::run::part_choice::PartChoice;
 use crate::run::stage_tests::{PlanSource, StageTests};
 use crate::run::{Finished, Request, run_stage};
 
-const EXAMPLES: &str = "Examples:
-  ci-run --parts 4                                  the pytest or Cargo project here, with no project file
+const AFTER_HELP: &str = "\
+Examples:
+  ci-run --parts 4                                  the pytest or Cargo project in this folder
   ci-run --stage B200-PyTorch-1 --parts 4           a stage, in four parts side by side
-  ci-run --stage B200-PyTorch-1 --parts 4 --part 2  one of those parts alone
+  ci-run --stage B200-PyTorch-1 --parts 4 --part 2  only one of those parts
   ci-run --stage B200-PyTorch -k sampler --pdb      a few tests, with the stage's servers and GPUs
-  ci-run --failed latest                            what was red last time
+  ci-run --failed latest                            the tests that were red in the last run
+
+A stage is a named selection of tests, declared in ci-run.yml. A plain pytest or Cargo project needs
+no such file. A part is a share of the stage's tests, with its own ports, servers and GPUs.
 
 Exit codes: 0 green, 1 red, 2 wrong input, 3 the machine is at fault, 128+N stopped by signal N.";
 
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = AFTER_HELP)]
 #[group(skip)]
 pub struct Args {
     #[command(flatten)]
-    planning: Planning,
-    /// Run this plan, from `ci-run plan --json`, in place of planning a stage
-    #[arg(long, value_name = "FILE", conflicts_with_all = SETTLED_BY_A_PLAN)]
+    planning: PlanningFlags,
+    /// Run a plan that `ci-run plan --json` wrote, instead of making a new one
+    #[arg(long, value_name = "FILE", conflicts_with_all = DECIDED_BY_PLAN_FILE)]
     plan: Option<PathBuf>,
-    /// Run one part alone, as planned: 2, part2, or auto for that of the CI system's parallel job
+    /// Run only this part, such as 2 or part2; the first is 0. `auto` takes the index of the CI
+    /// system's parallel job
     #[arg(long, value_name = "K")]
     part: Option<PartChoice>,
-    /// How many parts run at once [default: all, as far as GPUs allow]
+    /// Run at most this many parts at once [default: all, as far as the GPUs allow]
     #[arg(long, short, value_name = "N")]
     jobs: Option<NonZeroUsize>,
-    /// Further attempts at a red test, each in a fresh process [default: the project's]
+    /// Retry a red test up to this many times, each time in a new process [default: the project's
+    /// `retries`]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=100))]
     retries: Option<u32>,
-    /// Run each test this many times; it is red if any of them is
+    /// Run each test this many times, with no retries. A test is red if any repetition is
     #[arg(long, value_name = "N", conflicts_with = "retries")]
     repeat: Option<NonZeroU32>,
-    /// Stop at the first test that stays red
+    /// Stop the run at the first test that is still red after its retries
     #[arg(long)]
     fail_fast: bool,
-    /// Keep every test in the part that it is planned for
+    /// Keep every test in its planned part. By default, an idle part takes over tests from a busy
+    /// one
     #[arg(long)]
     no_steal: bool,
-    /// Update the durations file with what these tests and their set-up took
+    /// Save how long the tests and their set-up took in the durations file, to balance later plans
     #[arg(long, conflicts_with = "profiler")]
     store_durations: bool,
     #[command(flatten)]
-    profiling: Profiling,
-    /// Pretend that the machine has these GPUs, such as B200:4
+    profiling: ProfilerFlags,
+    /// Pretend that the machine has these GPUs, such as B200:4. The run is marked degraded
     #[arg(long, value_name = "NAME:COUNT")]
     simulate_gpus: Option<Simulated>,
-    /// This is a pipeline's job: set-up is done, and the results are the pipeline's
+    /// Run as a pipeline's job: skip set-up, and leave the history and the CI system to the
+    /// pipeline
     #[arg(long, hide = true, requires = "plan")]
     job: bool,
     #[command(flatten)]
-    output: Output,
+    output: OutputFlags,
 }
 
 #[derive(clap::Args)]
 #[group(skip)]
-pub struct Profiling {
-    /// Profile the servers around each test. WHAT is a list such as decode,steps=20,stack,shapes
-    #[arg(long, value_name = "WHAT", num_args = 0..=1, require_equals = true, default_missing_value = "")]
+pub struct ProfilerFlags {
+    /// Profile the servers during each test. WHAT is an optional list of settings, such as
+    /// decode,steps=20,stack,shapes
+    #[arg(
+        long,
+        value_name = "WHAT",
+        num_args = 0..=1,
+        require_equals = true,
+        default_missing_value = ""
+    )]
     pub profiler: Option<ProfilerFlag>,
 }
 
-/// Where results and output go.
+/// The flags that say where results and output go, which `run` and `repro` share.
 #[derive(clap::Args)]
 #[group(skip)]
-pub struct Output {
-    /// The folder for reports and logs [default: a new one under .ci-run/runs]
+pub struct OutputFlags {
+    /// Write the reports and logs to this folder [default: a new folder under .ci-run/runs]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
-    /// Print report.json, and the summary on standard error
+    /// Print report.json to stdout, and the summary to stderr
     #[arg(long)]
     json: bool,
-    /// Give tests the terminal: one part at a time, and no timeouts
+    /// Connect the tests to the terminal. Parts then run one at a time, with no timeouts
     #[arg(short = 's', long)]
     no_capture: bool,
-    /// As -s, and open pdb where a test fails
+    /// Like -s, and also open pdb where a test fails
     #[arg(long)]
     pdb: bool,
 }
 
-/// More jobs than this would fill the memory before the first test ran.
+/// Every repetition is queued at the start, so more than this could exhaust the memory.
 const MAX_REPEATS: u32 = 10_000;
 
 pub fn run(args: Args) -> Result<u8> {
@@ -107,26 +122,26 @@ pub fn run(args: Args) -> Result<u8> {
     let project = Project::find()?;
     let (stage, plan) = args.stage_and_plan(&project)?;
     let request = args.request(stage)?;
-    let finished = run_stage(
-        &project,
-        request,
-        &mut StageTests {
-            plan,
-            part: args.part,
-        },
-    )?;
+    let mut tests = StageTests {
+        plan,
+        part: args.part,
+    };
+    let finished = run_stage(&project, request, &mut tests)?;
 
     let exit_code = args.output.print(&finished);
-    // A job's pipeline tells the CI system, once for all jobs.
+    // A pipeline reports to the CI system itself, once for all its jobs.
     if !args.job {
-        publish(&project, &finished);
+        publish_to_github(&project, &finished);
     }
     exit_code
 }
 
 impl Args {
     fn stage_and_plan(&self, project: &Project) -> Result<(Stage, PlanSource)> {
-        let parallel_jobs = self.part.map(PartChoice::total).transpose()?.flatten();
+        let parallel_jobs = match self.part {
+            Some(choice) => choice.total()?,
+            None => None,
+        };
         if let Some(file) = &self.plan {
             let plan = read_plan(file)?;
             let stage = project.stage(Some(&plan.stage))?;
@@ -162,7 +177,7 @@ impl Args {
     }
 }
 
-impl Output {
+impl OutputFlags {
     pub fn options(&self) -> Options {
         let terminal = if self.pdb {
             Some(Terminal::Debugger)
@@ -184,22 +199,29 @@ impl Output {
         if report.stopped == Some(Stop::GlobalTimeout) {
             streams::stop_waiting_for_readers();
         }
-        let summary = report::summary(report, &finished.folder.path);
-        let printed = if self.json {
-            print_json(report).map(|()| say(summary.trim_end()))
-        } else {
-            print(&summary)
-        };
-        match printed {
-            Err(error) if report.exit_code() == exit::GREEN => Err(error),
-            // After a hang-up there is no terminal to print to, and a red verdict still stands.
-            _ => Ok(report.exit_code()),
+        let printed = self.print_report(finished);
+        let exit_code = report.exit_code();
+        // A failure to print matters only in a green run. After a hang-up there is no terminal to
+        // print to, and a red verdict must still be the exit code.
+        if exit_code == exit::GREEN {
+            printed?;
         }
+        Ok(exit_code)
+    }
+
+    fn print_report(&self, finished: &Finished) -> Result<()> {
+        let summary = report::summary(&finished.report, &finished.folder.path);
+        if !self.json {
+            return print(&summary);
+        }
+        print_json(&finished.report)?;
+        say(summary.trim_end());
+        Ok(())
     }
 }
 
-/// Writes the annotations and the step summary, where this is a step of GitHub Actions.
-pub fn publish(project: &Project, finished: &Finished) {
+/// Writes the annotations and the step summary, if this is a step of GitHub Actions.
+pub fn publish_to_github(project: &Project, finished: &Finished) {
     let stages = [(&finished.report, finished.folder.path.clone())];
     report::github::publish(Some(project), "", &stages);
 }

@@ -1,22 +1,24 @@
-//! What each part is to run: its planned tests, or the steps that repeat an earlier run.
+//! The work of each part: its planned tests, or the steps that repeat an earlier run.
 
 use crate::plan::format::Plan;
 
-/// What one part of the plan is to run.
+/// The tests that one part of the plan is to run, in order.
 pub struct Assignment {
     pub part: usize,
     pub steps: Vec<Step>,
 }
 
+/// One test to run. The fields other than `test` are set only to repeat an earlier run exactly.
 #[derive(Default)]
 pub struct Step {
     /// The id of one of the plan's tests.
     pub test: String,
-    /// Start a new worker here, which imports only these files and those of its tests, if any are given.
+    /// Start a new worker for this test. Unless the list is empty, the worker imports only these
+    /// files and those of its tests.
     pub new_worker: Option<Vec<String>>,
-    /// Servers to start anew for that worker.
+    /// The servers to restart for that new worker.
     pub fresh_servers: Vec<String>,
-    /// Stay in the worker of the step before, whichever servers the two need.
+    /// Stay in the worker of the previous step, even if the two tests need different servers.
     pub joined: bool,
 }
 

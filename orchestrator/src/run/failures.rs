@@ -1,4 +1,4 @@
-//! Cancels earlier passes of the tests that a run has failed, so that no pipeline reuses them.
+//! Records the tests that a run has failed, so that no pipeline reuses an earlier pass of them.
 
 use crate::host::streams::say;
 use crate::plan::format::Plan;
@@ -11,8 +11,10 @@ use crate::results::report::one_line;
 use crate::results::verdict::{Report, Scope, judge};
 use crate::runners::ending::Ending;
 
+/// Replaces the log's content with the report's failures. If that fails, it only prints a warning.
 pub fn record(log: &FailureLog, report: &Report) {
-    if let Err(error) = log.replace(&Results::of(report).failures(jiff::Timestamp::now())) {
+    let failures = Results::of(report).failures(jiff::Timestamp::now());
+    if let Err(error) = log.replace(&failures) {
         say(&format!(
             "warning: a pipeline may still reuse passes of the red tests: {}",
             one_line(&error.message())
@@ -20,14 +22,18 @@ pub fn record(log: &FailureLog, report: &Report) {
     }
 }
 
-/// As [`record`], without the cost of judging a run in which nothing went wrong.
+/// Like [`record`], but saves the cost of judging a run in which nothing went wrong.
 pub fn record_from_journals(log: &FailureLog, plan: &Plan, journals: &[Journal], scope: Scope) {
-    let is_trouble = |record: &Record| match record {
+    let mut records = journals.iter().flat_map(Journal::records);
+    if !plan.unimportable.is_empty() || records.any(is_failure) {
+        record(log, &judge(plan, journals, scope));
+    }
+}
+
+fn is_failure(record: &Record) -> bool {
+    match record {
         Record::End(attempt) => attempt.ending.is_red() && attempt.ending != Ending::NotRun,
         Record::Fault(fault) => fault.severity == Severity::Error,
         _ => false,
-    };
-    if !plan.unimportable.is_empty() || journals.iter().flat_map(Journal::records).any(is_trouble) {
-        record(log, &judge(plan, journals, scope));
     }
 }

@@ -1,27 +1,32 @@
-//! One run of one stage. This file tells its story, which `run`, `repro`, `bisect` and pipeline jobs all share:
+//! One run of one stage. This file tells its story, which `run`, `repro`, `bisect` and pipeline
+//! jobs all share:
 //!
 //! 1. Open a session, and claim a folder for the results.
 //! 2. Prepare: check the hardware, run set-up, collect and plan. A [`TestSource`] does this.
 //! 3. Execute the parts, which write their journals.
 //! 4. Judge the journals against the plan.
 //! 5. Store durations and history, and write the reports.
+//!
+//! `plan_only.rs` stops after step 2. `merge.rs` does steps 4 and 5 for parts that ran elsewhere.
 
-pub mod assignment;
-pub mod ci_job;
+mod assignment;
+mod ci_job;
 pub mod conclusion;
 pub mod conductor;
 pub mod execute;
-pub mod failures;
+mod failures;
+pub mod merge;
 pub mod options;
 pub mod part_choice;
+pub mod plan_only;
 pub mod prepare;
 pub mod replay;
 pub mod schedule;
 pub mod session;
-pub mod source;
+mod source;
 pub mod stage_choice;
 pub mod stage_tests;
-pub mod worker;
+mod worker;
 
 use std::path::{Path, PathBuf};
 
@@ -40,12 +45,12 @@ use options::{Options, Purpose};
 use session::state::Session;
 use source::TestSource;
 
-/// What the caller asks of a run, apart from its tests.
+/// Everything that the caller asks of a run, apart from its tests.
 pub struct Request {
     pub stage: Stage,
     pub settings: Settings,
     pub options: Options,
-    /// The folder for the results. `None` is a new one in the project's state folder.
+    /// The folder for the results. With `None`, a new one is made in the project's state folder.
     pub out: Option<PathBuf>,
     /// Update the durations file with what the tests took.
     pub store_durations: bool,
@@ -65,7 +70,8 @@ pub struct Judged {
     pub report: Report,
 }
 
-/// Fails only for wrong input, or if the run cannot begin. Any later failure becomes a fault in the report.
+/// Fails only for wrong input, or if the run cannot begin. Any later failure becomes a fault in the
+/// report.
 pub fn run_stage(
     project: &Project,
     request: Request,
@@ -136,7 +142,8 @@ pub fn run_and_judge<'s>(
     })
 }
 
-/// Takes the folder for a run of one part or of all, and sets aside the earlier results that the run replaces.
+/// Takes the folder for a run of one part or of all, and sets aside the earlier results that the
+/// run replaces.
 fn claim_folder(project: &Project, out: Option<&Path>, only_part: Option<usize>) -> Result<Claim> {
     let mut claim = folder::claim(project, out)?;
     let path = claim.path.clone();

@@ -1,28 +1,28 @@
-//! The values of `--part` and `--parts`.
+//! Parses the values of `--part` and `--parts`, and resolves `auto`.
 
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::ci_job::CiJob;
+use super::ci_job::{CiJob, JobTotal};
 use crate::error::{Error, OrMachine, Result};
 use crate::plan::balance::MAX_PARTS;
 use crate::plan::stage::Parts;
 
-/// `2` or `part2`.
+/// A part as the user names it: `2` or `part2`.
 #[derive(Clone, Copy, Debug)]
 pub struct PartName(usize);
 
 impl PartName {
-    /// The part's index, in a plan of so many parts.
-    pub fn among(self, parts: usize) -> Result<usize> {
-        if self.0 < parts {
-            return Ok(self.0);
+    /// The part's index. Fails if a plan with this many parts has no such part.
+    pub fn index_among(self, part_count: usize) -> Result<usize> {
+        let Self(index) = self;
+        if index >= part_count {
+            let last = part_count.saturating_sub(1);
+            return Err(Error::input(format!(
+                "there is no part{index}: the plan has part0 to part{last}"
+            )));
         }
-        let last = parts.saturating_sub(1);
-        Err(Error::input(format!(
-            "there is no part{}: the plan has part0 to part{last}",
-            self.0
-        )))
+        Ok(index)
     }
 }
 
@@ -38,74 +38,87 @@ impl FromStr for PartName {
     }
 }
 
-/// `--part`, which the CI system may settle.
+/// The value of `--part`.
 #[derive(Clone, Copy, Debug)]
 pub enum PartChoice {
     Named(PartName),
+    /// The part whose index is that of the CI system's parallel job.
     Auto,
 }
 
 impl PartChoice {
-    /// The number of parallel jobs, where the CI system tells it.
+    /// The number of parallel jobs, if the choice is `auto` and the CI system gives that number.
+    #[deprecated = "parallel_job_count"]
     pub fn total(self) -> Result<Option<usize>> {
-        let Self::Auto = self else { return Ok(None) };
-        match ci_job()?.total {
-            Some((total, name)) if total > MAX_PARTS => Err(Error::input(format!(
-                "--part auto: {name} is {total}, and a plan has {MAX_PARTS} parts at most"
-            ))),
-            total => Ok(total.map(|(total, _)| total)),
+        let Self::Auto = self else {
+            return Ok(None);
+        };
+        let Some(JobTotal { count, variable }) = CiJob::from_env()?.total else {
+            return Ok(None);
+        };
+        if count > MAX_PARTS {
+            return Err(Error::input(format!(
+                "--part auto: {variable} is {count}, and a plan has {MAX_PARTS} parts at most"
+            )));
         }
+        Ok(Some(count))
     }
 
     /// The part's index, whether or not the plan has such a part.
-    pub fn number(self) -> Result<usize> {
+    pub fn unchecked_index(self) -> Result<usize> {
         match self {
-            Self::Named(PartName(number)) => Ok(number),
-            Self::Auto => Ok(ci_job()?.part),
+            Self::Named(PartName(index)) => Ok(index),
+            Self::Auto => Ok(CiJob::from_env()?.part),
         }
     }
 
-    pub fn among(self, parts: usize) -> Result<usize> {
-        let part = match self {
-            Self::Named(name) => return name.among(parts),
-            Self::Auto => ci_job()?.among(parts)?,
-        };
-        // Bazel fails a sharded test that does not say, by this file, that it ran only its shard.
-        if let Some(file) =
-            std::env::var_os("TEST_SHARD_STATUS_FILE").filter(|file| !file.is_empty())
-        {
-            std::fs::write(&file, "").or_machine(|| format!("write {}", file.display()))?;
+    /// The part's index. Fails if the choice does not fit a plan with this many parts.
+    #[deprecated = "index_among"]
+    pub fn among(self, part_count: usize) -> Result<usize> {
+        match self {
+            Self::Named(name) => name.index_among(part_count),
+            Self::Auto => {
+                let part = CiJob::from_env()?.part_in(part_count)?;
+                confirm_sharding_to_bazel()?;
+                Ok(part)
+            }
         }
-        Ok(part)
     }
 }
 
-fn ci_job() -> Result<CiJob> {
-    CiJob::read(&|name| std::env::var_os(name).map(|value| value.to_string_lossy().into_owned()))
+/// Bazel fails a sharded test unless the test creates this file, to show that it ran only its
+/// shard.
+fn confirm_sharding_to_bazel() -> Result<()> {
+    let file = std::env::var_os("TEST_SHARD_STATUS_FILE").unwrap_or_default();
+    if file.is_empty() {
+        return Ok(());
+    }
+    std::fs::write(&file, "").or_machine(|| format!("write {}", file.display()))
 }
 
 impl FromStr for PartChoice {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text {
-            "auto" => Ok(Self::Auto),
-            _ => text
-                .parse()
-                .map(Self::Named)
-                .map_err(|_| "write a part as 2, part2 or auto; the first is 0"),
+        if text == "auto" {
+            return Ok(Self::Auto);
         }
+        text.parse()
+            .map(Self::Named)
+            .map_err(|_| "write a part as 2, part2 or auto; the first is 0")
     }
 }
 
+/// The value of `--parts`.
 #[derive(Clone, Copy, Debug)]
 pub enum PartCount {
     Exactly(usize),
-    /// The fewest that meet `--target`.
+    /// The fewest parts that meet `--target`.
     Auto,
 }
 
 impl PartCount {
+    /// Combines `--parts` with `--target`, which is required for `auto` and refused otherwise.
     pub fn with_target(self, target: Option<Duration>) -> Result<Parts> {
         match (self, target) {
             (Self::Exactly(count), None) => Ok(Parts::Exactly(count)),
@@ -120,9 +133,11 @@ impl FromStr for PartCount {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
+        if text == "auto" {
+            return Ok(Self::Auto);
+        }
         match text.parse() {
             Ok(count @ 1..=MAX_PARTS) => Ok(Self::Exactly(count)),
-            _ if text == "auto" => Ok(Self::Auto),
             _ => Err("give a number from 1 to 4096, or auto"),
         }
     }

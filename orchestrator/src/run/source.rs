@@ -1,4 +1,5 @@
-//! Where the tests of a run come from. This is all that differs between `run`, `repro` and `bisect`.
+//! Where the tests of a run come from. This is all that differs between `run`, `repro` and
+//! `bisect`.
 
 use std::path::Path;
 
@@ -11,8 +12,10 @@ use super::session::state::Session;
 use crate::error::Result;
 use crate::results::verdict::{Report, Scope};
 
+/// Supplies the tests of one run.
 pub trait TestSource {
-    /// The one part that runs, if only one does. The results of other parts stay in the run's folder.
+    /// The index of the part that runs, if only one does. The results of other parts stay in the
+    /// run's folder.
     fn only_part(&self) -> Result<Option<usize>>;
 
     /// Refuses wrong input before the run's folder is touched.
@@ -20,7 +23,8 @@ pub trait TestSource {
         Ok(())
     }
 
-    /// Checks the hardware, runs set-up and collection where needed, and says what each part is to run.
+    /// Checks the hardware, runs set-up and collection where needed, and says what each part is to
+    /// run.
     fn prepare<'s>(
         &mut self,
         session: &'s Session<'s>,
@@ -32,6 +36,7 @@ pub trait TestSource {
     fn add_faults(&mut self, _report: &mut Report) {}
 }
 
+/// A prepared run, whose parts can now be executed.
 pub struct ReadyToRun<'s> {
     /// Workers that were started during collection, if any were.
     pub head_start: HeadStart<'s>,

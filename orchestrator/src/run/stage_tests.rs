@@ -5,7 +5,7 @@ use std::path::Path;
 use super::assignment::Assignment;
 use super::options::{Options, Purpose};
 use super::part_choice::PartChoice;
-use super::prepare::head_start::Intent;
+use super::prepare::head_start::HeadStartRequest;
 use super::session::hardware::Hardware;
 use super::session::state::Session;
 use super::source::{ReadyToRun, TestSource};
@@ -15,12 +15,14 @@ use crate::plan::select::narrow::Narrowing;
 use crate::plan::stage::Parts;
 use crate::results::verdict::Scope;
 
+/// A stage, as the source of a run's tests.
 pub struct StageTests {
     pub plan: PlanSource,
     /// Run only this part.
     pub part: Option<PartChoice>,
 }
 
+/// Where the plan comes from.
 pub enum PlanSource {
     /// Collect the stage's tests, and plan them into these parts.
     New { narrowing: Narrowing, parts: Parts },
@@ -30,7 +32,7 @@ pub enum PlanSource {
 
 impl TestSource for StageTests {
     fn only_part(&self) -> Result<Option<usize>> {
-        self.part.map(PartChoice::number).transpose()
+        self.part.map(PartChoice::unchecked_index).transpose()
     }
 
     fn prepare<'s>(
@@ -39,30 +41,30 @@ impl TestSource for StageTests {
         options: &Options,
         folder: &Path,
     ) -> Result<ReadyToRun<'s>> {
-        // A wrong part is refused before set-up and collection, wherever the number of parts is known by then.
+        // A wrong part is refused before set-up and collection, wherever the number of parts is
+        // known by then.
         let early_choice = self
             .known_part_count()
             .map(|count| self.choose_parts(count))
             .transpose()?;
-        let is_job = options.purpose == Purpose::Job;
-        let hardware = if is_job && self.part.is_some() {
+        let hardware = if options.purpose == Purpose::Job && self.part.is_some() {
             session.hardware_for_part()?
         } else {
             session.hardware()?
         };
-        let intent = early_choice
-            .and_then(|chosen| self.intent(session, chosen, options, &hardware, folder));
+        let request = early_choice.and_then(|chosen| {
+            self.head_start_request(session, chosen, options, &hardware, folder)
+        });
 
         let (prepared, head_start) = match &mut self.plan {
             PlanSource::New { narrowing, parts } => {
-                session.prepare_to_run(narrowing, *parts, intent.as_ref())?
+                session.prepare_new_plan(narrowing, *parts, request.as_ref())?
             }
             PlanSource::Given(plan) => {
                 let plan = std::mem::take(&mut **plan);
                 let chosen = self.choose_parts(plan.layout.parts.len())?;
-                // A pipeline has run the set-up before it starts its jobs.
-                let needs_setup = !is_job;
-                session.check_plan(plan, &chosen.parts, needs_setup, intent.as_ref())?
+                let purpose = options.purpose;
+                session.prepare_given_plan(plan, &chosen.parts, purpose, request.as_ref())?
             }
         };
         session.check_profiler(&prepared.plan)?;
@@ -123,16 +125,17 @@ impl StageTests {
         })
     }
 
-    /// The workers to start during collection, before the plan is known.
-    fn intent<'i>(
+    /// Describes the workers to start during collection, before the plan is known.
+    fn head_start_request<'r>(
         &self,
         session: &Session,
         chosen: ChosenParts,
         options: &Options,
-        hardware: &'i Hardware,
-        folder: &'i Path,
-    ) -> Option<Intent<'i>> {
-        // With the terminal only one worker may run at a time, and the user wants to see what it prints as it starts.
+        hardware: &'r Hardware,
+        folder: &'r Path,
+    ) -> Option<HeadStartRequest<'r>> {
+        // With the terminal only one worker may run at a time, and the user wants to see what it
+        // prints as it starts.
         if options.terminal.is_some() {
             return None;
         }
@@ -142,11 +145,13 @@ impl StageTests {
         };
         let duties = session.duties(&chosen.parts, chosen.scope, given, options);
         let mut parts = chosen.parts;
-        parts.truncate(options.jobs.unwrap_or(usize::MAX));
+        if let Some(jobs) = options.jobs {
+            parts.truncate(jobs);
+        }
         if let Some(plan) = given {
             parts.retain(|&part| plan.has_work(part));
         }
-        Some(Intent {
+        Some(HeadStartRequest {
             parts,
             part_count: chosen.part_count,
             duties,

@@ -1,7 +1,8 @@
-//! Starts the parts' first workers before there is a plan, so that the first test waits for one round of imports.
+//! Starts the parts' first workers before there is a plan, so that the first test waits for only
+//! one round of imports.
 //!
-//! The first of them also lists the tests for the planner. A worker whose part then turns out to begin with another
-//! suite or need is dismissed.
+//! The first of these workers also lists the tests for the planner. If a part then turns out to
+//! begin with another suite or need, its worker is shut down.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -12,6 +13,7 @@ use crate::host::gpu::{Cancel, Lease, Pool};
 use crate::host::signals;
 use crate::plan::needs::Need;
 use crate::plan::select::wanted::Wanted;
+use crate::project::config::Config;
 use crate::results::folder;
 use crate::run::session::state::Session;
 use crate::run::worker::controller::Controller;
@@ -21,169 +23,204 @@ use crate::run::worker::watched::Watched;
 use crate::runners::protocol::Duties;
 use crate::runners::registry::runner_of;
 
-/// A stage may have far fewer tests than parts, so no more workers than this start on a guess, or than there are CPUs.
-const FEW_WORKERS: usize = 8;
+/// A stage may have far fewer tests than parts, so the number of early workers is limited. The
+/// limit is this number or the number of CPUs, whichever is greater.
+const MIN_WORKER_LIMIT: usize = 8;
 
-/// What is known of a run before its plan is.
-pub struct Intent<'i> {
+/// Asks for a head start, with the little that is known of a run before it has a plan.
+pub struct HeadStartRequest<'r> {
     /// The parts that are to start at once.
     pub parts: Vec<usize>,
+    /// How many parts the plan will have.
     pub part_count: usize,
+    /// The duties of the suite's controller.
     pub duties: Duties,
-    pub pool: &'i Pool,
-    pub out: &'i Path,
+    pub pool: &'r Pool,
+    /// The run's folder.
+    pub out: &'r Path,
 }
 
+/// A part whose first worker has started before the plan was made.
 pub struct EarlyPart<'s> {
     pub worker: Watched,
+    #[deprecated = "resources"]
     pub seat: Seat<'s>,
 }
 
-/// Dropping it ends its processes.
+/// The processes that have started early. Dropping it shuts down those that nobody has taken.
 #[derive(Default)]
 pub struct HeadStart<'s> {
-    suite: Option<(String, Need)>,
+    /// The suite and the need for which the workers were started.
+    started_for: Option<(String, Need)>,
+    /// By the part's index in the plan.
     parts: BTreeMap<usize, EarlyPart<'s>>,
+    /// By suite.
     pub controllers: BTreeMap<String, Controller>,
 }
 
 impl<'s> HeadStart<'s> {
+    /// Starts nothing if there is no request, no suitable suite, or no free GPU.
     pub fn begin(
         session: &'s Session<'s>,
-        intent: &Intent,
-        wanted: &BTreeMap<String, Wanted>,
+        request: Option<&HeadStartRequest>,
+        wanted_by_suite: &BTreeMap<String, Wanted>,
     ) -> Result<Self> {
-        let suites = session.project.config.suites.iter();
-        let mut suitable = suites.filter(|(name, suite)| {
-            runner_of(suite).has_sessions() && suite.import_all && wanted.contains_key(*name)
-        });
-        let Some((suite, _)) = suitable.next() else {
+        let Some(request) = request else {
+            return Ok(Self::default());
+        };
+        let Some(suite) = first_suitable_suite(&session.project.config, wanted_by_suite) else {
             return Ok(Self::default());
         };
         let need = session.usual_need(suite);
-        let most = std::thread::available_parallelism()
-            .map_or(1, usize::from)
-            .max(FEW_WORKERS);
-        let leases = free_leases(intent.pool, &need, intent.parts.len().min(most))?;
+        let worker_count = request.parts.len().min(worker_limit());
+        let leases = lease_without_waiting(request.pool, &need, worker_count)?;
         if leases.is_empty() {
             return Ok(Self::default());
         }
 
-        let wanted = &wanted[suite];
-        let mut commission = Commission {
+        let wanted = &wanted_by_suite[suite];
+        let mut spec = Commission {
             suite: suite.clone(),
             paths: wanted.paths.iter().flatten().cloned().collect(),
             files: wanted.files.clone(),
             filters: wanted.filters.iter().cloned().collect(),
-            part_count: intent.part_count,
+            part_count: request.part_count,
             ..Commission::default()
         };
-        let mut head_start = Self::default();
-        head_start.suite = Some((suite.clone(), need.clone()));
-        let controller = Controller::start(session, &commission, intent.duties)?;
-        commission.controller = Some(controller.address.clone());
-        head_start.controllers.insert(suite.clone(), controller);
-        for (&part, lease) in intent.parts.iter().zip(leases) {
-            let mut seat = Seat::new(session, part, folder::create_part(intent.out, part)?);
-            // The run itself reports what this machine cannot give a part.
-            if seat.equip(lease, &need).is_err() {
+        let controller = Controller::start(session, &spec, request.duties)?;
+        spec.controller = Some(controller.address.clone());
+        let mut head_start = Self {
+            started_for: Some((suite.clone(), need.clone())),
+            parts: BTreeMap::new(),
+            controllers: BTreeMap::from([(suite.clone(), controller)]),
+        };
+        for (&part, lease) in request.parts.iter().zip(leases) {
+            let mut resources = Seat::new(session, part, folder::create_part(request.out, part)?);
+            // If this machine cannot give a part its ports or sandbox, the run itself reports that.
+            if resources.equip(lease, &need).is_err() {
                 break;
             }
             let worker =
-                Watched::start(|listener| seat.start_worker(commission.clone(), None, listener))?;
-            head_start.parts.insert(part, EarlyPart { worker, seat });
-            // Only the first lists the tests.
-            commission.filters.clear();
+                Watched::start(|listener| resources.start_worker(spec.clone(), None, listener))?;
+            let early_part = EarlyPart {
+                worker,
+                seat: resources,
+            };
+            head_start.parts.insert(part, early_part);
+            // Only the first worker lists the tests, so the others need not evaluate the filters.
+            spec.filters.clear();
         }
         Ok(head_start)
     }
 
-    /// The suite that workers have started for.
+    /// The suite of the workers, or `None` if there is no worker.
     pub fn suite(&self) -> Option<&str> {
-        self.suite
-            .as_ref()
-            .filter(|_| !self.parts.is_empty())
-            .map(|(suite, _)| suite.as_str())
+        if self.parts.is_empty() {
+            return None;
+        }
+        let (suite, _) = self.started_for.as_ref()?;
+        Some(suite)
     }
 
-    /// With the folder of its log. There is one wherever [`Self::suite`] names a suite.
+    /// The first worker, and the folder of its log. Panics if [`Self::suite`] returns `None`.
     pub fn first_worker(&mut self) -> (&Path, &mut Watched) {
-        let first = self
-            .parts
-            .values_mut()
-            .next()
-            .expect("a head start has a worker");
+        let first = self.parts.values_mut().next();
+        let first = first.expect("a head start has a worker");
         (&first.seat.folder, &mut first.worker)
     }
 
     pub fn kill_workers(&mut self) {
+        // Dropping a worker waits for its exit, so all of them are signalled first.
         for part in self.parts.values() {
-            part.worker.link().tree.stop(GRACE);
+            part.worker.kill();
         }
         self.parts.clear();
     }
 
-    /// Ends the workers of the parts that do not begin with this suite and need, and returns the others.
+    /// Returns the parts that can use their worker, and shuts down the workers of the others.
+    ///
+    /// `begins_with(part, suite, need)` tells whether a part's first test has that suite and need.
+    #[deprecated = "take_usable_parts"]
     pub fn keep_useful(
         &mut self,
         begins_with: impl Fn(usize, &str, &Need) -> bool,
     ) -> BTreeMap<usize, EarlyPart<'s>> {
-        let is_useful = |part: usize| {
-            self.suite
-                .as_ref()
-                .is_some_and(|(suite, need)| begins_with(part, suite, need))
+        let Some((suite, need)) = &self.started_for else {
+            return BTreeMap::new();
         };
-        let (kept, mut dismissed): (BTreeMap<_, _>, BTreeMap<_, _>) =
-            std::mem::take(&mut self.parts)
-                .into_iter()
-                .partition(|(part, _)| is_useful(*part));
-        finish(&mut dismissed);
-        kept
+        let (usable, unusable) = std::mem::take(&mut self.parts)
+            .into_iter()
+            .partition(|(part, _)| begins_with(*part, suite, need));
+        shut_down_workers(unusable);
+        usable
     }
 }
 
 impl Drop for HeadStart<'_> {
     fn drop(&mut self) {
-        finish(&mut self.parts);
+        shut_down_workers(std::mem::take(&mut self.parts));
         for controller in std::mem::take(&mut self.controllers).into_values() {
-            controller.dismiss();
+            controller.shut_down();
         }
     }
 }
 
-/// Lets the workers end their sessions, so that hooks clean up what they have started.
-fn finish(parts: &mut BTreeMap<usize, EarlyPart>) {
+/// A worker can start without a plan only if it imports all of its suite's files anyway.
+fn first_suitable_suite<'c>(
+    config: &'c Config,
+    wanted_by_suite: &BTreeMap<String, Wanted>,
+) -> Option<&'c String> {
+    let (name, _) = config.suites.iter().find(|&(name, suite)| {
+        runner_of(suite).has_sessions() && suite.import_all && wanted_by_suite.contains_key(name)
+    })?;
+    Some(name)
+}
+
+fn worker_limit() -> usize {
+    let cpus = std::thread::available_parallelism().map_or(1, usize::from);
+    cpus.max(MIN_WORKER_LIMIT)
+}
+
+/// Lets the workers end their sessions before they are killed, so that the project's hooks can
+/// clean up what they have started.
+fn shut_down_workers(mut parts: BTreeMap<usize, EarlyPart>) {
     for part in parts.values() {
         part.worker.ask_to_finish();
     }
     let deadline = Instant::now() + GRACE;
     for part in parts.values_mut() {
-        part.worker.wait_until(deadline);
-        part.worker.link().tree.stop(GRACE);
+        part.worker.wait_for_exit(deadline);
+        part.worker.kill();
     }
-    parts.clear();
 }
 
-/// Up to so many leases that need no wait. Collection never waits for GPUs: wrong input must show at once.
-fn free_leases(pool: &Pool, need: &Need, count: usize) -> Result<Vec<Lease>> {
-    let request = request_for(need, pool.largest_lease());
-    let cancels: Vec<_> = std::iter::repeat_with(Cancel::default)
-        .take(count)
-        .collect();
-    let on_signal = cancels.clone();
+/// Returns up to `count` leases that are free now. Collection never waits for GPUs, because wrong
+/// input must be reported at once.
+fn lease_without_waiting(pool: &Pool, need: &Need, count: usize) -> Result<Vec<Lease>> {
+    let request = &request_for(need, pool.largest_lease());
+    let cancels: Vec<_> = (0..count).map(|_| Cancel::default()).collect();
+    let cancels_on_signal = cancels.clone();
     signals::listen(move |_| {
-        on_signal.iter().for_each(Cancel::cancel);
+        for cancel in &cancels_on_signal {
+            cancel.cancel();
+        }
         false
     })?;
-    // Side by side, since each GPU is checked before it is handed out. The run itself reports a refusal.
-    Ok(std::thread::scope(|scope| {
-        let request = &request;
-        let ask =
-            |cancel| scope.spawn(move || pool.acquire(request, cancel, |_| Cancel::cancel(cancel)));
-        let threads: Vec<_> = cancels.iter().map(ask).collect();
-        threads
-            .into_iter()
-            .filter_map(|thread| thread.join().ok()?.ok()?)
-            .collect()
-    }))
+    // The requests run side by side, since each GPU gets a health check before it is handed out.
+    let leases = std::thread::scope(|scope| {
+        let mut threads = Vec::new();
+        for cancel in &cancels {
+            let give_up_on_wait = move |_reason| cancel.cancel();
+            threads.push(scope.spawn(move || pool.acquire(request, cancel, give_up_on_wait)));
+        }
+        let mut leases = Vec::new();
+        for thread in threads {
+            // A refusal is ignored here. The run asks again, and reports it then.
+            if let Ok(Ok(Some(lease))) = thread.join() {
+                leases.push(lease);
+            }
+        }
+        leases
+    });
+    Ok(leases)
 }

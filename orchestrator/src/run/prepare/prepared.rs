@@ -5,34 +5,27 @@ use std::collections::{BTreeMap, HashMap};
 use crate::error::Result;
 use crate::plan::format::Plan;
 use crate::plan::planned::Amendment;
-use crate::plan::select::catalog::Unusable;
+use crate::plan::select::catalog::{Collection, Unusable};
 use crate::results::journal::fault::Fault;
 use crate::run::session::state::Session;
 use crate::runners::runner::Runner;
 
-/// A plan that is ready to run on this machine, with what preparing it has found.
+/// A plan that is ready to run on this machine, with what was learnt while preparing it.
+#[deprecated = "PreparedPlan"]
 pub struct Prepared {
-    /// As it is to run here.
+    /// The plan as it will run here.
     pub plan: Plan,
-    /// The plan as it was made earlier, if it was.
+    /// The plan as it was given, if it was made earlier.
     pub given: Option<Plan>,
-    /// How each part that runs here differs from that.
+    /// How each part that runs here differs from the given plan, by the part's index.
     pub amendments: BTreeMap<usize, Amendment>,
-    /// What each of the plan's unimportable entries printed. It differs between machines, so the plan cannot hold it.
+    /// The output of each of the plan's unimportable entries. It differs between machines, so it
+    /// cannot be part of the plan.
     pub import_errors: BTreeMap<String, String>,
-    /// What the collection has shown to be wrong with the run.
+    /// The faults that the collection has revealed.
     pub faults: Vec<Fault>,
-    /// By suite, for those that were collected here.
-    pub collected: BTreeMap<String, Outline>,
-}
-
-/// What a run keeps of a suite's collection.
-#[derive(Default)]
-pub struct Outline {
-    /// The files and folders whose import ends or hangs the process.
-    pub fatal: Vec<Unusable>,
-    /// How many tests each function has.
-    pub counts: HashMap<String, usize>,
+    /// A summary for each suite that was collected here.
+    pub collected: BTreeMap<String, CollectionSummary>,
 }
 
 impl Prepared {
@@ -48,7 +41,7 @@ impl Prepared {
         })
     }
 
-    /// A plan that is run with no collection, as when an earlier run is repeated.
+    /// For a plan that is run with no collection, as when an earlier run is repeated.
     pub fn unchecked(session: &Session, plan: Plan) -> Result<Self> {
         Ok(Self {
             given: Some(plan.clone()),
@@ -57,10 +50,38 @@ impl Prepared {
     }
 }
 
+/// The little that a run needs to keep of a suite's collection.
+pub struct CollectionSummary {
+    /// The files and folders whose import crashes or hangs the process.
+    #[deprecated = "fatal_imports"]
+    pub fatal: Vec<Unusable>,
+    pub tests_per_function: HashMap<String, usize>,
+}
+
+impl CollectionSummary {
+    pub fn of(collection: &Collection) -> Self {
+        let fatal = collection.unusable.iter().filter(|file| file.fatal);
+        Self {
+            fatal: fatal.cloned().collect(),
+            tests_per_function: count_by_function(collection.runner(), &collection.collected.tests),
+        }
+    }
+}
+
+/// Counts the tests of each test function. A function has several if it has parameters.
 pub fn count_by_function(runner: &dyn Runner, tests: &[String]) -> HashMap<String, usize> {
     let mut counts = HashMap::new();
     for test in tests {
         *counts.entry(runner.function(test).to_owned()).or_default() += 1;
     }
     counts
+}
+
+/// The ids of all tests that a plan accounts for: planned, in another split, waived or reused.
+pub fn accounted_ids(plan: &Plan) -> impl Iterator<Item = &String> {
+    let waived_or_reused = plan.waived.iter().chain(&plan.reused).map(|test| &test.id);
+    plan.tests
+        .keys()
+        .chain(&plan.elsewhere)
+        .chain(waived_or_reused)
 }

@@ -1,12 +1,15 @@
-//! Finds tests that a worker has and that the collection did not, as when a test's `needs` show it more GPUs.
+//! Detects tests that a worker has although the collection did not find them.
+//!
+//! That can happen when a test's `needs` give its worker more GPUs than the collection saw. Such a
+//! test is in no plan, and must not go unnoticed.
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::prepared::{Prepared, count_by_function};
+use super::prepared::{Prepared, accounted_ids, count_by_function};
 use crate::error::Result;
 use crate::plan::select::catalog::{Catalog, Collection};
 use crate::plan::select::selection::Selection;
-use crate::plan::select::wanted::{Wanted, wanted};
+use crate::plan::select::wanted::Wanted;
 use crate::project::config::Config;
 use crate::project::lists::entry::{Action, Entry};
 use crate::project::lists::waivers::StageWaivers;
@@ -14,93 +17,108 @@ use crate::run::session::state::Session;
 use crate::runners::protocol::{Collected, Filter};
 use crate::runners::registry::runner_of;
 
+/// Compares what each worker of a run collects with the plan.
+#[deprecated = "UnplannedTests"]
 pub struct Strays<'s> {
     config: &'s Config,
     entries: Option<Vec<Entry>>,
     waivers: StageWaivers,
-    wanted: BTreeMap<String, Wanted>,
+    wanted_by_suite: BTreeMap<String, Wanted>,
     prepared: &'s Prepared,
+    /// The ids that have been returned already.
     reported: HashSet<String>,
 }
 
 impl<'s> Strays<'s> {
     pub fn new(session: &'s Session, prepared: &'s Prepared) -> Result<Self> {
-        let (config, entries) = (
-            &session.project.config,
-            session.project.entries(&session.stage)?,
-        );
+        let entries = session.project.entries(&session.stage)?;
+        let wanted_by_suite = session.wanted_by(entries.as_deref());
+        let waivers = session.project.waivers()?.for_stage(&session.stage);
         Ok(Self {
-            wanted: wanted(config, entries.as_deref(), |suite, path| {
-                session.locate(suite, path)
-            }),
-            waivers: session.project.waivers()?.for_stage(&session.stage),
+            config: &session.project.config,
+            entries,
+            waivers,
+            wanted_by_suite,
             prepared,
             reported: HashSet::new(),
-            config,
-            entries,
         })
     }
 
-    /// What a worker of this suite must evaluate for [`Self::among`].
+    /// The filters in the stage's entries. A worker of this suite must evaluate them, so that
+    /// `find_among` can tell which of its tests those entries select.
     pub fn filters(&self, suite: &str) -> Vec<Filter> {
-        self.wanted
-            .get(suite)
-            .into_iter()
-            .flat_map(|wanted| wanted.filters.iter().cloned())
-            .collect()
+        match self.wanted_by_suite.get(suite) {
+            Some(wanted) => wanted.filters.iter().cloned().collect(),
+            None => Vec::new(),
+        }
     }
 
-    /// Of those that are this worker's kind to run. Each stray is returned once in a run.
+    /// Returns the ids of a worker's tests that the stage selects but the plan lacks. Each is
+    /// returned only once in a run.
+    ///
+    /// `has_workers_need` tells whether a test has the need for which this worker was started.
+    /// Other tests are ignored, since they would not run here.
+    #[deprecated = "find_among"]
     pub fn among(
         &mut self,
         suite: &str,
         collected: Collected,
-        is_its_kind: impl Fn(&str) -> bool,
+        has_workers_need: impl Fn(&str) -> bool,
     ) -> Vec<String> {
-        let Some(outline) = self.prepared.collected.get(suite) else {
-            return Vec::new();
-        };
-        // Counts and not ids are compared, since ids may differ at each import.
-        let runner = runner_of(&self.config.suites[suite]);
-        let mut grown = count_by_function(runner, &collected.tests);
-        grown.retain(|function, count| *count > outline.counts.get(function).copied().unwrap_or(0));
-        if grown.is_empty() {
+        let grown_functions = self.functions_with_more_tests(suite, &collected);
+        if grown_functions.is_empty() {
             return Vec::new();
         }
-        let filters = if collected.kept.is_empty() {
-            Vec::new()
-        } else {
-            self.filters(suite)
-        };
-        let collections = BTreeMap::from([(
-            suite.to_owned(),
-            Collection {
-                runner: self.config.suites[suite].runner,
-                filters,
-                collected,
-                ..Collection::default()
-            },
-        )]);
+        let runner = runner_of(&self.config.suites[suite]);
+        let collections = BTreeMap::from([(suite.to_owned(), self.collection(suite, collected))]);
         let catalog = Catalog::new(self.config, &collections);
-        let plan = &self.prepared.plan;
-
-        let settled = plan.waived.iter().chain(&plan.reused).map(|one| &one.id);
-        let known: HashSet<_> = plan
-            .tests
-            .keys()
-            .chain(&plan.elsewhere)
-            .chain(settled)
+        let selection = Selection::leniently(&catalog, self.entries.as_deref(), |_, _| {});
+        let in_plan: HashSet<_> = accounted_ids(&self.prepared.plan)
             .map(String::as_str)
             .collect();
 
-        let mut strays = Selection::leniently(&catalog, self.entries.as_deref(), |_, _| {}).tests;
-        strays.retain(|test| grown.contains_key(runner.function(test.id.name())));
-        strays.retain(|test| !known.contains(test.id.as_str()) && is_its_kind(test.id));
-        strays.retain(|test| !matches!(test.waiver(&self.waivers), Some((Action::Skip, _))));
-        strays
-            .iter()
-            .map(|test| test.id.to_string())
-            .filter(|id| self.reported.insert(id.clone()))
-            .collect()
+        let mut unplanned = Vec::new();
+        for test in selection.tests {
+            let is_unplanned = grown_functions.contains(runner.function(test.id.name()))
+                && !in_plan.contains(test.id.as_str())
+                && has_workers_need(test.id)
+                && !matches!(test.waiver(&self.waivers), Some((Action::Skip, _)));
+            if is_unplanned && self.reported.insert(test.id.to_string()) {
+                unplanned.push(test.id.to_string());
+            }
+        }
+        unplanned
+    }
+
+    /// The functions of which the worker has more tests than the collection had. Counts are
+    /// compared rather than ids, since a test's id may differ at each import.
+    fn functions_with_more_tests(&self, suite: &str, collected: &Collected) -> HashSet<String> {
+        let mut grown = HashSet::new();
+        let Some(summary) = self.prepared.collected.get(suite) else {
+            return grown;
+        };
+        let runner = runner_of(&self.config.suites[suite]);
+        for (function, count) in count_by_function(runner, &collected.tests) {
+            let expected = summary.tests_per_function.get(&function);
+            if count > expected.copied().unwrap_or(0) {
+                grown.insert(function);
+            }
+        }
+        grown
+    }
+
+    fn collection(&self, suite: &str, collected: Collected) -> Collection {
+        let evaluated_filters = !collected.kept.is_empty();
+        let filters = if evaluated_filters {
+            self.filters(suite)
+        } else {
+            Vec::new()
+        };
+        Collection {
+            runner: self.config.suites[suite].runner,
+            filters,
+            collected,
+            ..Collection::default()
+        }
     }
 }

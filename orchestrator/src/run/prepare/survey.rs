@@ -1,48 +1,51 @@
-//! Collects once for many stages, for the commands that look at a project and run no test.
+//! Collects once for many stages, for the commands that inspect a project and run no test.
+//!
+//! The stages of one call must collect alike: they give their runners the same arguments and
+//! environment, so the first stage can represent them all.
 
 use std::collections::BTreeMap;
 
 use crate::error::Result;
 use crate::plan::check::collected::{Collections, Survey, is_confirmed_by, part_filters};
 use crate::plan::check::subject::{Staged, Subject};
-use crate::plan::select::wanted::{Wanted, wanted};
+use crate::plan::select::wanted::Wanted;
 use crate::project::Project;
 use crate::project::lists::entry::Entry;
 use crate::results::journal::record::Settings;
 use crate::run::session::state::{Session, seed};
 
-/// All that `check` needs of stages that collect alike. The second look at a file that shows whether its ids
-/// are stable comes free where it is collected both as listed and with its whole suite.
+/// Makes all the collections that `check` needs for these stages.
+///
+/// Each file is collected twice, to show whether its ids are stable. That takes no extra collection
+/// if the file is collected both for its entries and with its whole suite.
+#[deprecated = "collect_for_check"]
 pub fn survey<'s>(
     project: &Project,
     subject: &Subject,
     stages: Vec<&'s Staged>,
 ) -> Result<Survey<'s>> {
-    let session = session(project, &stages)?;
-    let mut of_lists = session.wanted_by(Some(
-        &[entries(&stages), subject.unreached.clone()].concat(),
-    ));
-    for wanted in of_lists.values_mut() {
-        wanted
-            .filters
-            .extend(Vec::from_iter(wanted.filters.iter().flat_map(part_filters)));
+    let session = open_session(project, &stages)?;
+    let mut entries = distinct_entries(&stages);
+    entries.extend_from_slice(&subject.unreached);
+    let mut wanted_listed = session.wanted_by(Some(&entries));
+    for wanted in wanted_listed.values_mut() {
+        let added: Vec<_> = wanted.filters.iter().flat_map(part_filters).collect();
+        wanted.filters.extend(added);
     }
-    let takes_all = stages.iter().any(|one| one.entries.is_none());
-    let of_suites = if subject.complete || takes_all {
+    let a_stage_takes_all_tests = stages.iter().any(|stage| stage.entries.is_none());
+    let wanted_whole = if subject.complete || a_stage_takes_all_tests {
         session.wanted_by(None)
     } else {
         BTreeMap::new()
     };
-    session.set_up(|suite| of_lists.contains_key(suite) || of_suites.contains_key(suite))?;
-    let listed = session.collect_without_setup(of_lists.clone())?;
-    let whole = session.collect_without_setup(of_suites.clone())?;
-    let again = |mut wanted: BTreeMap<String, Wanted>, own: &Collections, other: &Collections| {
-        wanted.retain(|suite, _| !is_confirmed_by(&own[suite], other.get(suite)));
-        session.collect_without_setup(wanted)
-    };
-    let listed_again = again(of_lists, &listed, &whole)?;
-    let whole_again = if takes_all {
-        again(of_suites, &whole, &listed)?
+
+    session
+        .set_up(|suite| wanted_listed.contains_key(suite) || wanted_whole.contains_key(suite))?;
+    let listed = session.collect(wanted_listed.clone())?;
+    let whole = session.collect(wanted_whole.clone())?;
+    let listed_again = collect_unconfirmed(&session, wanted_listed, &listed, &whole)?;
+    let whole_again = if a_stage_takes_all_tests {
+        collect_unconfirmed(&session, wanted_whole, &whole, &listed)?
     } else {
         BTreeMap::new()
     };
@@ -55,43 +58,43 @@ pub fn survey<'s>(
     })
 }
 
-/// One collection for stages that collect alike, and that all have a context or all have none.
+/// Collects again each suite of `first` for which `other` does not have the same ids.
+fn collect_unconfirmed(
+    session: &Session,
+    mut wanted: BTreeMap<String, Wanted>,
+    first: &Collections,
+    other: &Collections,
+) -> Result<Collections> {
+    wanted.retain(|suite, _| !is_confirmed_by(&first[suite], other.get(suite)));
+    session.collect(wanted)
+}
+
+/// Makes one collection for these stages. Either all of them must have a context, or none.
+#[deprecated = "collect_for_stages"]
 pub fn collect(project: &Project, stages: &[&Staged]) -> Result<Collections> {
-    let session = session(project, stages)?;
-    session.collect(
-        session.wanted_by(
-            stages[0]
-                .entries
-                .as_ref()
-                .map(|_| entries(stages))
-                .as_deref(),
-        ),
-    )
+    let session = open_session(project, stages)?;
+    let wanted = if stages[0].entries.is_some() {
+        session.wanted_by(Some(&distinct_entries(stages)))
+    } else {
+        session.wanted_by(None)
+    };
+    session.set_up_and_collect(wanted)
 }
 
-fn session<'p>(project: &'p Project, stages: &[&Staged]) -> Result<Session<'p>> {
-    Session::new(
-        project,
-        stages[0].stage.clone(),
-        Settings {
-            seed: seed(),
-            ..Settings::default()
-        },
-    )
+fn open_session<'p>(project: &'p Project, stages: &[&Staged]) -> Result<Session<'p>> {
+    let settings = Settings {
+        seed: seed(),
+        ..Settings::default()
+    };
+    Session::new(project, stages[0].stage.clone(), settings)
 }
 
-fn entries(stages: &[&Staged]) -> Vec<Entry> {
-    let all = stages.iter().flat_map(|one| one.entries.iter().flatten());
-    BTreeMap::from_iter(all.map(|entry| (&entry.text, entry)))
-        .into_values()
-        .cloned()
-        .collect()
-}
-
-impl Session<'_> {
-    fn wanted_by(&self, entries: Option<&[Entry]>) -> BTreeMap<String, Wanted> {
-        wanted(&self.project.config, entries, |suite, path| {
-            self.locate(suite, path)
-        })
-    }
+/// The entries of all stages, with one entry for each text.
+fn distinct_entries(stages: &[&Staged]) -> Vec<Entry> {
+    let by_text: BTreeMap<_, _> = stages
+        .iter()
+        .flat_map(|stage| stage.entries.iter().flatten())
+        .map(|entry| (&entry.text, entry))
+        .collect();
+    by_text.into_values().cloned().collect()
 }

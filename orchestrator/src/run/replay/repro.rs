@@ -1,10 +1,10 @@
 //! Runs again what one part of an earlier run really ran.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use super::earlier::{Earlier, assignment, restore};
-use super::history::{History, Worker};
-use super::plan_of;
+use super::analysis::history::{PartHistory, WorkerHistory};
+use super::analysis::rerun::{assignment_for, plan_for};
+use super::earlier_run::{EarlierPart, EarlierRun};
 use crate::error::{Diagnostic, Error, Result};
 use crate::host::gpu::Simulated;
 use crate::host::streams::say;
@@ -14,8 +14,7 @@ use crate::plan::stage::Parts;
 use crate::project::Project;
 use crate::project::config::profiler::ProfilerFlag;
 use crate::results::folder::gather::encloses;
-use crate::results::journal::Journal;
-use crate::results::journal::fault::{Fault, Severity};
+use crate::results::journal::fault::{Fault, FaultCode, Severity};
 use crate::results::journal::record::Record;
 use crate::results::report::text::{counted, shell_word};
 use crate::results::run_folder::RunFolder;
@@ -26,55 +25,44 @@ use crate::run::prepare::head_start::HeadStart;
 use crate::run::prepare::prepared::Prepared;
 use crate::run::session::state::Session;
 use crate::run::source::{ReadyToRun, TestSource};
-use crate::run::{FaultCode, Finished, PathBuf, Request, run_stage};
+use crate::run::{Finished, Request, run_stage};
 
-/// One part of an earlier run.
-struct Past<'e> {
-    plan: &'e Plan,
-    part: usize,
-    history: History,
-    /// The entries that it reported as not importing.
-    unimportable: Vec<String>,
-    /// It was red for a failed import that another part or split reported.
-    doubted: bool,
-    /// The user has asked for a profiler, which must suit the part's servers.
-    checks_profiler: bool,
-    /// What could not be repeated.
-    faults: Vec<Fault>,
-}
-
-/// What to repeat, and how.
-pub struct Repro {
+/// The part to repeat, and how to run it.
+pub struct ReproRequest {
     /// The folder of the earlier run, as the user gave it.
     pub folder: PathBuf,
-    /// `None` is the only part in that folder.
+    /// `None` chooses the only part in that folder.
     pub part: Option<PartName>,
-    /// `None` is as in the earlier run.
+    /// `None` keeps the earlier run's setting.
     pub simulate_gpus: Option<Simulated>,
-    /// `None` is as in the earlier run.
+    /// `None` keeps the earlier run's setting.
     pub profiler: Option<ProfilerFlag>,
+    /// The folder for the new results.
     pub out: Option<PathBuf>,
     pub options: Options,
 }
 
-/// The project gets the environment variables that its file declared at the time of the earlier run.
-pub fn repeat_part(project: &mut Project, repro: Repro) -> Result<Finished> {
-    let earlier = Earlier::open(project, &repro.folder)?;
-    let (part, journal) = choose(&earlier, repro.part)?;
-    let mut past = Past::new(&earlier.plan, *part, journal);
-    if past.history.workers.is_empty() && !past.has_import_trouble() {
-        return Err(nothing_ran(&earlier, *part));
+/// Changes the project's `env` to what its file declared at the time of the earlier run.
+pub fn repeat_part(project: &mut Project, repro: ReproRequest) -> Result<Finished> {
+    let earlier = EarlierRun::open(project, &repro.folder)?;
+    let part = choose_part(&earlier, repro.part)?;
+    let mut tests = RepeatedPart::new(&earlier.plan, part);
+    if tests.history.workers.is_empty() && !tests.had_failed_imports() {
+        return Err(nothing_ran_error(&earlier, part.index));
     }
     if let Some(out) = &repro.out {
-        keep_apart(&earlier, out)?;
+        check_out_is_elsewhere(&earlier, out)?;
     }
-    let (stage, mut settings) = restore(project, journal, repro.simulate_gpus.as_ref())?;
-    past.checks_profiler = repro.profiler.is_some();
-    settings.profiler = repro.profiler.or(settings.profiler);
-    if past.history.cut_short {
+
+    let (stage, mut settings) = part.restore(project, repro.simulate_gpus.as_ref())?;
+    if repro.profiler.is_some() {
+        settings.profiler = repro.profiler;
+        tests.has_profiler_flag = true;
+    }
+    if tests.history.was_cut_short {
         say(&format!(
             "note: {} was cut short; tests that it never reached are left out",
-            journal.begin.part
+            part.journal.begin.part
         ));
     }
     let options = Options {
@@ -88,49 +76,50 @@ pub fn repeat_part(project: &mut Project, repro: Repro) -> Result<Finished> {
         out: repro.out,
         store_durations: false,
     };
-    run_stage(project, request, &mut past)
+    run_stage(project, request, &mut tests)
 }
 
-fn choose(earlier: &Earlier, part: Option<PartName>) -> Result<&(usize, Journal)> {
-    let wanted = part
-        .map(|part| part.among(earlier.plan.layout.parts.len()))
-        .transpose()?;
-    let problem = match (wanted, &earlier.parts[..]) {
-        (None, [only]) => return Ok(only),
-        (None, _) => "holds several parts: choose one with --part".to_owned(),
-        (Some(wanted), parts) => match parts.iter().find(|(index, _)| *index == wanted) {
-            Some(found) => return Ok(found),
-            None => format!("holds no readable journal of part{wanted}"),
-        },
+fn choose_part(earlier: &EarlierRun, name: Option<PartName>) -> Result<&EarlierPart> {
+    let problem = if let Some(name) = name {
+        let index = name.index_among(earlier.plan.layout.parts.len())?;
+        if let Some(part) = earlier.parts.iter().find(|part| part.index == index) {
+            return Ok(part);
+        }
+        format!("holds no readable journal of part{index}")
+    } else {
+        if let [only_part] = &earlier.parts[..] {
+            return Ok(only_part);
+        }
+        "holds several parts: choose one with --part".to_owned()
     };
     let names: Vec<_> = earlier
         .parts
         .iter()
-        .map(|(_, journal)| journal.begin.part.as_str())
+        .map(|part| part.journal.begin.part.as_str())
         .collect();
     let error = Diagnostic::new(format!("{} {problem}", earlier.folder.display()));
     Err(error.help(format!("it has: {}", names.join(", "))).into())
 }
 
-fn nothing_ran(earlier: &Earlier, part: usize) -> Error {
+fn nothing_ran_error(earlier: &EarlierRun, part: usize) -> Error {
     let error = Diagnostic::new(format!(
         "part{part} came to no test in that run, so there is nothing to repeat"
     ));
     if earlier.plan.layout.parts[part].tests.is_empty() {
         return error.into();
     }
-    let plan = shell_word(&earlier.folder.join(RunFolder::PLAN).to_string_lossy());
-    error
-        .help(format!(
-            "to run what was planned for it: ci-run --plan {plan} --part {part}"
-        ))
-        .into()
+    let plan_file = shell_word(&RunFolder(&earlier.folder).plan().to_string_lossy());
+    let help = format!("to run what was planned for it: ci-run --plan {plan_file} --part {part}");
+    error.help(help).into()
 }
 
-fn keep_apart(earlier: &Earlier, out: &Path) -> Result<()> {
-    let replaces_a_part =
-        |(_, journal): &(usize, Journal)| encloses(&out.join(&journal.begin.part), &journal.folder);
-    if encloses(&earlier.folder, out) || earlier.parts.iter().any(replaces_a_part) {
+/// The earlier run's folder is never written to.
+fn check_out_is_elsewhere(earlier: &EarlierRun, out: &Path) -> Result<()> {
+    let would_replace = |part: &EarlierPart| {
+        let new_folder = out.join(&part.journal.begin.part);
+        encloses(&new_folder, &part.journal.folder)
+    };
+    if encloses(&earlier.folder, out) || earlier.parts.iter().any(would_replace) {
         let error = Diagnostic::new(format!(
             "--out {} would write into the run that is to be repeated",
             out.display()
@@ -140,13 +129,29 @@ fn keep_apart(earlier: &Earlier, out: &Path) -> Result<()> {
     Ok(())
 }
 
-impl TestSource for Past<'_> {
+/// One part of an earlier run, as the source of a new run's tests.
+struct RepeatedPart<'e> {
+    /// The earlier run's plan.
+    plan: &'e Plan,
+    part: usize,
+    history: PartHistory,
+    /// The entries that this part reported as failing to import.
+    unimportable: Vec<String>,
+    /// The part was red because of a failed import that another part or split reported.
+    had_import_fault: bool,
+    /// The user has asked for a profiler, which must suit the part's servers.
+    has_profiler_flag: bool,
+    /// A fault for each thing that could not be repeated.
+    faults: Vec<Fault>,
+}
+
+impl TestSource for RepeatedPart<'_> {
     fn only_part(&self) -> Result<Option<usize>> {
         Ok(Some(self.part))
     }
 
     fn check(&self, session: &Session) -> Result<()> {
-        if self.checks_profiler {
+        if self.has_profiler_flag {
             session.check_profiler(&self.plan_to_repeat())?;
         }
         Ok(())
@@ -159,13 +164,13 @@ impl TestSource for Past<'_> {
         _: &Path,
     ) -> Result<ReadyToRun<'s>> {
         let hardware = session.hardware()?;
-        self.faults = self.strays().into_iter().collect();
+        self.report_unplanned_tests();
         let prepared = self.prepare_plan(session)?;
         Ok(ReadyToRun {
             head_start: HeadStart::default(),
             prepared,
             hardware,
-            assignments: vec![assignment(self.part, &self.history.workers)],
+            assignments: vec![assignment_for(self.part, &self.history.workers)],
             scope: Scope::Part(self.part),
         })
     }
@@ -173,134 +178,145 @@ impl TestSource for Past<'_> {
     fn add_faults(&mut self, report: &mut Report) {
         if report.tests.is_empty() && report.faults.is_empty() && self.faults.is_empty() {
             let message = "the imports work now, and the part ran no test";
-            self.faults
-                .push(Fault::new(FaultCode::NotRepeated, Severity::Error, message));
+            self.add_not_repeated(Severity::Error, message.to_owned());
         }
         report.add_faults(self.faults.drain(..));
     }
 }
 
-impl<'e> Past<'e> {
-    fn new(plan: &'e Plan, part: usize, journal: &Journal) -> Self {
-        let doubt = |record: &Record| matches!(record, Record::Fault(fault) if fault.code == FaultCode::ImportError);
+impl<'e> RepeatedPart<'e> {
+    fn new(plan: &'e Plan, part: &EarlierPart) -> Self {
+        // Only part0 reports the entries that fail to import.
+        let unimportable = if part.index == 0 {
+            let entries = plan.unimportable.iter();
+            entries.map(|entry| entry.id.clone()).collect()
+        } else {
+            Vec::new()
+        };
         Self {
             plan,
-            part,
-            history: History::of(plan, journal),
-            unimportable: plan
-                .unimportable
-                .iter()
-                .filter(|_| part == 0)
-                .map(|one| one.id.clone())
-                .collect(),
-            checks_profiler: false,
+            part: part.index,
+            history: PartHistory::of(plan, &part.journal),
+            unimportable,
+            had_import_fault: part.journal.records().any(is_import_fault),
+            has_profiler_flag: false,
             faults: Vec::new(),
-            doubted: journal.lines.iter().any(|line| doubt(&line.record)),
         }
     }
 
-    fn has_import_trouble(&self) -> bool {
-        self.doubted || !self.unimportable.is_empty()
+    fn had_failed_imports(&self) -> bool {
+        self.had_import_fault || !self.unimportable.is_empty()
     }
 
     fn plan_to_repeat(&self) -> Plan {
-        plan_of(self.plan, self.part, &self.history.workers)
+        plan_for(self.plan, self.part, &self.history.workers)
     }
 
-    /// Collects only where imports failed in the earlier run. Otherwise the journal says all that is needed.
+    fn add_not_repeated(&mut self, severity: Severity, message: String) {
+        let fault = Fault::new(FaultCode::NotRepeated, severity, message);
+        self.faults.push(fault);
+    }
+
+    /// Tests that the earlier plan lacked cannot be repeated. If nothing else was red, that is an
+    /// error, because a green repro would suggest that the problem is gone.
+    fn report_unplanned_tests(&mut self) {
+        let Some(example) = self.history.unplanned.first() else {
+            return;
+        };
+        let severity = if self.history.was_red || self.had_failed_imports() {
+            Severity::Warning
+        } else {
+            Severity::Error
+        };
+        let count = counted(self.history.unplanned.len(), "test");
+        let message = format!(
+            "that run's plan lacked {count}, such as {example}; \
+             only a new plan can run what it lacked"
+        );
+        self.add_not_repeated(severity, message);
+    }
+
+    /// Collects only if imports failed in the earlier run. Otherwise the journal has all that is
+    /// needed.
     fn prepare_plan(&mut self, session: &Session) -> Result<Prepared> {
-        if self.has_import_trouble() {
-            match self.import_again(session) {
+        if self.had_failed_imports() {
+            match self.retry_imports(session) {
                 Err(error @ Error::Input(_)) => {
                     let message = format!(
                         "the imports that failed in that run cannot be tried again: {}",
                         error.message()
                     );
-                    self.faults
-                        .push(Fault::new(FaultCode::NotRepeated, Severity::Error, message));
+                    self.add_not_repeated(Severity::Error, message);
                 }
-                other => return other,
+                result => return result,
             }
         }
-        session.adopt(self.plan_to_repeat())
+        session.prepare_without_collecting(self.plan_to_repeat())
     }
 
-    /// An error where nothing else was red: a green repro would then say that the trouble is gone.
-    fn strays(&self) -> Option<Fault> {
-        let (first, count) = (
-            self.history.strays.first()?,
-            counted(self.history.strays.len(), "test"),
-        );
-        let severity = if self.history.was_red || self.has_import_trouble() {
-            Severity::Warning
-        } else {
-            Severity::Error
-        };
-        let message = format!(
-            "that run's plan lacked {count}, such as {first}; only a new plan can run what it lacked"
-        );
-        Some(Fault::new(FaultCode::NotRepeated, severity, message))
-    }
-
-    /// Collects the stage again. What still does not import is red again; the tests of what does now run last.
-    fn import_again(&mut self, session: &Session) -> Result<Prepared> {
-        let failed =
-            (!self.unimportable.is_empty()).then(|| self.unimportable.iter().cloned().collect());
-        self.plan_to_repeat()
-            .check_suites(&session.project.config)?;
-        let mut now = session.prepare(
-            &Narrowing {
-                failed,
-                ..Narrowing::default()
-            },
-            Parts::Exactly(1),
-        )?;
-        let mut known = self.plan.clone();
-        if self.unimportable.is_empty() {
-            now.plan
-                .doubts
-                .extend(now.plan.unimportable.drain(..).filter_map(|one| one.reason));
-            now.plan.skipped.clear();
-            now.import_errors.clear();
-        } else {
-            let is_new =
-                |id: &&String| !known.tests.contains_key(*id) && !known.elsewhere.contains(id);
-            let unstarted: Vec<_> = now.plan.layout.parts[0]
-                .tests
-                .iter()
-                .filter(is_new)
-                .cloned()
-                .collect();
-            if !unstarted.is_empty() {
-                say(&format!(
-                    "note: what did not import in that run does now, and adds {}",
-                    counted(unstarted.len(), "test")
-                ));
-            }
-            known.tests.extend(
-                unstarted
-                    .iter()
-                    .map(|id| (id.clone(), now.plan.tests[id].clone())),
-            );
-            known.suites.extend(now.plan.suites);
-            self.history.workers.push(Worker {
-                unstarted,
-                ..Worker::default()
-            });
+    /// Collects the stage again. A file that still fails to import is red again. The tests of a
+    /// file that imports now run last.
+    fn retry_imports(&mut self, session: &Session) -> Result<Prepared> {
+        let config = &session.project.config;
+        self.plan_to_repeat().check_suites(config)?;
+        let reported_the_imports = !self.unimportable.is_empty();
+        let mut narrowing = Narrowing::default();
+        if reported_the_imports {
+            narrowing.failed = Some(self.unimportable.iter().cloned().collect());
         }
-        let Plan {
-            unimportable,
-            skipped,
-            doubts,
-            ..
-        } = now.plan;
-        let mut plan = Plan {
-            unimportable,
-            skipped,
-            doubts,
-            ..plan_of(&known, self.part, &self.history.workers)
+        let mut fresh = session.prepare(&narrowing, Parts::Exactly(1))?;
+
+        let mut plan = if reported_the_imports {
+            self.plan_with_new_tests(&fresh.plan)
+        } else {
+            report_imports_only_as_faults(&mut fresh);
+            self.plan_to_repeat()
         };
-        plan.assign_requirements(&session.project.config, &session.stage)?;
-        Ok(Prepared { plan, ..now })
+        plan.unimportable = fresh.plan.unimportable;
+        plan.skipped = fresh.plan.skipped;
+        plan.doubts = fresh.plan.doubts;
+        plan.assign_requirements(config, &session.stage)?;
+        Ok(Prepared { plan, ..fresh })
     }
+
+    /// Adds a last worker for the tests of `fresh` that the earlier run did not know, and returns
+    /// the plan to run.
+    fn plan_with_new_tests(&mut self, fresh: &Plan) -> Plan {
+        let new_tests: Vec<_> = fresh.layout.parts[0]
+            .tests
+            .iter()
+            .filter(|&id| !self.plan.tests.contains_key(id) && !self.plan.elsewhere.contains(id))
+            .cloned()
+            .collect();
+        if !new_tests.is_empty() {
+            say(&format!(
+                "note: what did not import in that run does now, and adds {}",
+                counted(new_tests.len(), "test")
+            ));
+        }
+        let mut extended = self.plan.clone();
+        for id in &new_tests {
+            extended.tests.insert(id.clone(), fresh.tests[id].clone());
+        }
+        extended.suites.extend(fresh.suites.clone());
+        self.history.workers.push(WorkerHistory {
+            unstarted: new_tests,
+            ..WorkerHistory::default()
+        });
+        plan_for(&extended, self.part, &self.history.workers)
+    }
+}
+
+fn is_import_fault(record: &Record) -> bool {
+    matches!(record, Record::Fault(fault) if fault.code == FaultCode::ImportError)
+}
+
+/// For a part that left it to another part to report the entries. An import that still fails gives
+/// it an `import-error` fault again, and no rows in its report.
+fn report_imports_only_as_faults(prepared: &mut Prepared) {
+    let plan = &mut prepared.plan;
+    let reasons = plan.unimportable.drain(..).filter_map(|entry| entry.reason);
+    plan.doubts.extend(reasons);
+    plan.skipped.clear();
+    prepared.import_errors.clear();
 }

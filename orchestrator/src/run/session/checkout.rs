@@ -1,16 +1,19 @@
-//! Watches the checkout during a run. Results belong to a commit only if its files stayed as they were.
+//! Detects changes to the checkout during a run. Results belong to a commit only if its files
+//! stayed as they were.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::project::disk::git::{self, Checkout};
 use crate::results::journal::record::Record;
 
+/// The state of the checkout when the run began.
 pub struct CheckoutWatch {
     root: PathBuf,
     /// `None` outside a repository.
     pub at_start: Option<Checkout>,
-    /// Kept only for a clean checkout, since a dirty one has nothing to lose.
+    /// A hash of the tracked files' modification times, which reveals an edit that was undone
+    /// again. It is `None` for a dirty checkout, whose results belong to no commit anyway.
     write_times: Mutex<Option<String>>,
 }
 
@@ -25,37 +28,41 @@ impl CheckoutWatch {
         watch
     }
 
-    /// Forgets which files have been written so far. A build may well write a tracked file again, unchanged.
+    /// Takes the files' present modification times as the reference, because a build may well write
+    /// a tracked file again with the same content.
     pub fn accept_rewrites(&self) {
-        if self
-            .at_start
-            .as_ref()
-            .is_some_and(|checkout| !checkout.dirty)
-        {
-            *self
-                .write_times
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner) =
-                Some(git::hash_of_write_times(&self.root));
+        let was_clean = self.at_start.as_ref().is_some_and(|start| !start.dirty);
+        if was_clean {
+            let write_times = git::hash_of_write_times(&self.root);
+            *self.lock_write_times() = Some(write_times);
         }
     }
 
-    /// The record for the journals, if the checkout has changed since the start.
+    /// Returns a record for the journals, if the checkout has changed since the start.
     pub fn change(&self) -> Option<Record> {
         let at_start = self.at_start.as_ref()?;
         let now = git::checkout(&self.root);
-        let new_commit = now
-            .as_ref()
-            .map(|now| now.commit.clone())
-            .filter(|commit| *commit != at_start.commit);
-        let write_times = self
-            .write_times
+        let new_commit = match &now {
+            Some(now) if now.commit != at_start.commit => Some(now.commit.clone()),
+            _ => None,
+        };
+        if self.is_no_longer_clean(now.as_ref()) || new_commit.is_some() {
+            Some(Record::CheckoutChanged { new_commit })
+        } else {
+            None
+        }
+    }
+
+    fn is_no_longer_clean(&self, now: Option<&Checkout>) -> bool {
+        let Some(write_times) = &*self.lock_write_times() else {
+            return false;
+        };
+        now.is_none_or(|now| now.dirty) || *write_times != git::hash_of_write_times(&self.root)
+    }
+
+    fn lock_write_times(&self) -> MutexGuard<'_, Option<String>> {
+        self.write_times
             .lock()
-            .unwrap_or_else(PoisonError::into_inner);
-        let is_no_longer_clean = write_times.as_ref().is_some_and(|then| {
-            now.is_none_or(|now| now.dirty) || *then != git::hash_of_write_times(&self.root)
-        });
-        (is_no_longer_clean || new_commit.is_some())
-            .then_some(Record::CheckoutChanged { new_commit })
+            .unwrap_or_else(PoisonError::into_inner)
     }
 }

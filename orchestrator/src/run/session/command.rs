@@ -1,62 +1,70 @@
-//! The project's own commands, such as `setup`. They write to the console, and leave nothing running.
+//! Runs the suites' `setup` commands. They write to the console, and leave no process running.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, IsTerminal, PipeReader, Read};
-use std::sync::{Mutex, PoisonError, mpsc};
+use std::sync::mpsc::{self, Receiver};
+use std::sync::{Mutex, PoisonError};
+use std::time::Instant;
 
 use super::state::Session;
 use crate::error::{Error, OrMachine, Result};
 use crate::host::process::tree::{Exit, Spec, Tree};
 use crate::host::{clock, secrets, signals, streams};
+use crate::results::report::github;
 use crate::run::worker::diagnose::GRACE;
 
-const LAST_LINES: usize = 20;
-const KEPT_BYTES: usize = 8 << 10;
+/// A failed command's message quotes the end of its output, up to both of these limits.
+const TAIL_LINES: usize = 20;
+const TAIL_BYTES: usize = 8 << 10;
 
-/// A command, with the variables that the project file gives it.
-pub type Call = (Vec<String>, BTreeMap<String, String>);
+/// A `setup` command, with its placeholders filled in.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct SetupCommand {
+    argv: Vec<String>,
+    /// The environment variables that the project file gives the command.
+    declared_env: BTreeMap<String, String>,
+}
 
-/// The `setup` commands that this process has run.
-static DONE: Mutex<BTreeSet<Call>> = Mutex::new(BTreeSet::new());
+struct FinishedCommand {
+    exit: Exit,
+    /// The end of the output, for reports. Empty if the command wrote straight to the terminal.
+    last_lines: String,
+}
 
-/// It grows whenever `setup` may have changed what is installed.
+/// The commands that have succeeded in this process, in any session.
+static SUCCEEDED: Mutex<BTreeSet<SetupCommand>> = Mutex::new(BTreeSet::new());
+
+/// A counter for cache keys, which grows whenever `setup` may have changed what is installed.
 pub fn setup_commands_run() -> usize {
-    DONE.lock().unwrap_or_else(PoisonError::into_inner).len()
+    let succeeded = SUCCEEDED.lock().unwrap_or_else(PoisonError::into_inner);
+    succeeded.len()
 }
 
 impl Session<'_> {
-    /// Runs the `setup` of these suites. A command runs once for each set of variables that the project gives it.
-    pub fn set_up(&self, wanted: impl Fn(&str) -> bool) -> Result<()> {
-        // Held throughout, so that no stage collects while another is still building.
-        let mut done = DONE.lock().unwrap_or_else(PoisonError::into_inner);
-        let variables = self.stand_in_variables()?;
-        for (name, suite) in self
-            .project
-            .config
-            .suites
-            .iter()
-            .filter(|(name, _)| wanted(name))
-        {
-            for command in &suite.setup {
-                let key = (
-                    variables.expand_all(command, None),
-                    variables.declared(suite),
-                );
-                if done.contains(&key) {
+    /// Runs the `setup` of the suites for whose name `is_wanted` holds.
+    ///
+    /// A command runs only once for each set of variables that the project file gives it.
+    pub fn set_up(&self, is_wanted: impl Fn(&str) -> bool) -> Result<()> {
+        // The lock is held throughout, so that no stage collects while another is still building.
+        let mut succeeded = SUCCEEDED.lock().unwrap_or_else(PoisonError::into_inner);
+        let variables = self.dummy_variables()?;
+        for (name, suite) in &self.project.config.suites {
+            if !is_wanted(name) {
+                continue;
+            }
+            for template in &suite.setup {
+                let command = SetupCommand {
+                    argv: variables.expand_all(template, None),
+                    declared_env: variables.declared(suite),
+                };
+                if succeeded.contains(&command) {
                     continue;
                 }
-                let mut spec = Spec::new(&key.0, &self.project.root);
-                spec.env = variables.env([&suite.env, &self.stage.config.env], None);
-                let (exit, last_words) = self.run_to_end(spec)?;
-                if !matches!(exit, Exit::Code(0)) {
-                    let message = format!(
-                        "`{}`, in the setup of suite {name}, {exit}\n{last_words}",
-                        command.join(" ")
-                    );
-                    return Err(Error::Failed(message.trim_end().to_owned()));
-                }
-                done.insert(key);
-                if let Some(watch) = self.checkout.get() {
+                let mut spec = Spec::new(&command.argv, &self.project.root);
+                spec.env = variables.suite_env(suite);
+                self.run_setup_command(name, &template.join(" "), spec)?;
+                succeeded.insert(command);
+                if let Some(watch) = self.checkout_watch.get() {
                     watch.accept_rewrites();
                 }
             }
@@ -64,52 +72,84 @@ impl Session<'_> {
         Ok(())
     }
 
-    /// Also returns the end of its output, for reports. With nothing to mask, it gets a terminal for itself, with its
-    /// colours, and returns none.
-    pub fn run_to_end(&self, mut spec: Spec) -> Result<(Exit, String)> {
-        crate::results::report::github::stop_commands();
-        (spec.stdout, spec.stderr) = (io::stderr().into(), io::stderr().into());
-        let (said, last_words) = mpsc::channel();
-        if !io::stderr().is_terminal() || secrets::are_present() {
-            let (reader, writer) = io::pipe().or_machine(|| "make a pipe")?;
-            (spec.stdout, spec.stderr) = (
-                writer.try_clone().or_machine(|| "make a pipe")?.into(),
-                writer.into(),
-            );
-            std::thread::spawn(move || said.send(relay(reader)));
-        } else {
-            streams::drain();
-            drop(said);
+    /// `command` is the command as the project file has it, for messages.
+    fn run_setup_command(&self, suite: &str, command: &str, spec: Spec) -> Result<()> {
+        tracing::debug!(suite, command, "starting a setup command");
+        let started = Instant::now();
+        let FinishedCommand { exit, last_lines } = self.run_to_end(spec)?;
+        let seconds = started.elapsed().as_secs_f64();
+        tracing::debug!(suite, command, seconds, "the setup command {exit}");
+        if exit == Exit::Code(0) {
+            return Ok(());
         }
-        let (send, inbox) = mpsc::channel();
-        let on_signal = send.clone();
+        let message = format!("`{command}`, in the setup of suite {suite}, {exit}\n{last_lines}");
+        Err(Error::Failed(message.trim_end().to_owned()))
+    }
+
+    /// Waits for the command, and kills it at a signal or when `global_timeout` runs out.
+    fn run_to_end(&self, mut spec: Spec) -> Result<FinishedCommand> {
+        github::stop_commands();
+        let last_lines = send_output_to_stderr(&mut spec)?;
+
+        let (sender, inbox) = mpsc::channel();
+        let on_signal = sender.clone();
         signals::listen(move |number| on_signal.send(Err(Error::Signal(number))).is_ok())?;
-        let tree = Tree::spawn(spec, move |ended| send.send(Ok(ended.exit)).unwrap_or(()))?;
-        let outcome = clock::receive(&inbox, self.time_left()).unwrap_or(Err(Error::OutOfTime));
-        if outcome.is_err() {
-            tree.stop(GRACE);
-            inbox.iter().find(Result::is_ok);
+        let tree = Tree::spawn(spec, move |ended| {
+            sender.send(Ok(ended.exit)).ok();
+        })?;
+        match clock::receive(&inbox, self.time_left()).unwrap_or(Err(Error::OutOfTime)) {
+            Ok(exit) => Ok(FinishedCommand {
+                exit,
+                // The wait is limited, since a process outside the tree may hold the pipe open.
+                last_lines: last_lines.recv_timeout(GRACE).unwrap_or_default(),
+            }),
+            Err(error) => {
+                tree.stop(GRACE);
+                // Wait until the processes are gone, and ignore any further signals meanwhile.
+                inbox.iter().find(Result::is_ok);
+                Err(error)
+            }
         }
-        // A process outside the tree may have been handed the pipe.
-        Ok((outcome?, last_words.recv_timeout(GRACE).unwrap_or_default()))
     }
 }
 
-/// Passes all on to standard error, and returns the last lines.
-fn relay(mut reader: PipeReader) -> String {
-    let mut stream = secrets::stream();
-    let mut buffer = [0; KEPT_BYTES];
-    let mut kept = Vec::new();
-    let mut pass_on = |masked: &[u8]| {
-        streams::pass_on(masked);
-        kept.extend(masked);
-        kept.drain(..kept.len().saturating_sub(KEPT_BYTES));
-    };
-    while let Ok(count @ 1..) = reader.read(&mut buffer) {
-        pass_on(&stream.push(&buffer[..count]));
+/// Connects a command's stdout and stderr to our stderr. The returned channel receives the last
+/// lines once the output has ended.
+///
+/// If there are no secrets to mask, a command gets the terminal itself, so that it keeps its
+/// colours. The channel then closes without a message.
+fn send_output_to_stderr(spec: &mut Spec) -> Result<Receiver<String>> {
+    let (sender, last_lines) = mpsc::channel();
+    if io::stderr().is_terminal() && !secrets::are_present() {
+        spec.stdout = io::stderr().into();
+        spec.stderr = io::stderr().into();
+        streams::drain();
+    } else {
+        let (reader, writer) = io::pipe().or_machine(|| "make a pipe")?;
+        spec.stdout = writer.try_clone().or_machine(|| "make a pipe")?.into();
+        spec.stderr = writer.into();
+        std::thread::spawn(move || sender.send(copy_to_stderr(reader)));
     }
-    pass_on(&stream.finish());
-    let text = String::from_utf8_lossy(&kept);
+    Ok(last_lines)
+}
+
+/// Copies all output to stderr with its secrets masked, and returns the last lines.
+fn copy_to_stderr(mut reader: PipeReader) -> String {
+    let mut masker = secrets::stream();
+    let mut buffer = [0; TAIL_BYTES];
+    let mut tail = Vec::new();
+    while let Ok(count @ 1..) = reader.read(&mut buffer) {
+        write_and_keep_tail(&masker.push(&buffer[..count]), &mut tail);
+    }
+    write_and_keep_tail(&masker.finish(), &mut tail);
+
+    let text = String::from_utf8_lossy(&tail);
     let lines: Vec<_> = text.lines().collect();
-    lines[lines.len().saturating_sub(LAST_LINES)..].join("\n")
+    lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n")
+}
+
+fn write_and_keep_tail(masked: &[u8], tail: &mut Vec<u8>) {
+    streams::pass_on(masked);
+    tail.extend(masked);
+    tail.drain(..tail.len().saturating_sub(TAIL_BYTES));
 }

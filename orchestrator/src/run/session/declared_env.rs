@@ -1,84 +1,82 @@
-//! The variables that the project file declares: kept with a run, and put back to repeat it.
+//! Records the `env` sections of the project file with a run, and restores them to repeat that run.
+
+use indexmap::IndexMap;
 
 use crate::project::Project;
 use crate::project::config::stage::Stage;
 use crate::results::journal::record::DeclaredEnv;
 
+/// The `env` of one stage, suite or server.
+type EnvSection = IndexMap<String, String>;
+
 impl Project {
-    /// Leaves out those that `secrets:` names.
+    /// The `env` of the stage and of all suites and servers, without the variables in `secrets`.
     pub fn declared_env(&self, stage: &Stage) -> DeclaredEnv {
         let mut declared = DeclaredEnv {
-            stage: stage.config.env.clone(),
-            suites: self
-                .config
-                .suites
-                .iter()
-                .map(|(name, suite)| (name.clone(), suite.env.clone()))
-                .collect(),
-            servers: self
-                .config
-                .servers
-                .iter()
-                .map(|(name, server)| (name.clone(), server.env.clone()))
-                .collect(),
+            stage: self.without_secrets(&stage.config.env),
+            ..DeclaredEnv::default()
         };
-        let DeclaredEnv {
-            stage,
-            suites,
-            servers,
-        } = &mut declared;
-        for env in [stage]
-            .into_iter()
-            .chain(suites.values_mut())
-            .chain(servers.values_mut())
-        {
-            env.retain(|name, _| !self.config.secrets.contains(name));
+        for (name, suite) in &self.config.suites {
+            let env = self.without_secrets(&suite.env);
+            declared.suites.insert(name.clone(), env);
+        }
+        for (name, server) in &self.config.servers {
+            let env = self.without_secrets(&server.env);
+            declared.servers.insert(name.clone(), env);
         }
         declared
     }
 
-    /// Returns the variables that this changes, each with its owner.
-    pub fn restore_env(&mut self, stage: &mut Stage, then: &DeclaredEnv) -> Vec<String> {
-        let of_stage = (
-            format!("stage {}", stage.base),
-            &mut stage.config.env,
-            Some(&then.stage),
-        );
-        let suites = self.config.suites.iter_mut();
-        let suites = suites.map(|(name, suite)| {
-            (
-                format!("suite {name}"),
-                &mut suite.env,
-                then.suites.get(name),
-            )
-        });
-        let servers = self.config.servers.iter_mut();
-        let servers = servers.map(|(name, server)| {
-            (
-                format!("server {name}"),
-                &mut server.env,
-                then.servers.get(name),
-            )
-        });
+    fn without_secrets(&self, env: &EnvSection) -> EnvSection {
+        let mut env = env.clone();
+        env.retain(|name, _| !self.config.secrets.contains(name));
+        env
+    }
+
+    /// Replaces each `env` with the recorded one. Returns the variables that this changes, each in
+    /// the form "NAME of suite unit".
+    pub fn restore_env(&mut self, stage: &mut Stage, recorded: &DeclaredEnv) -> Vec<String> {
+        let secrets = &self.config.secrets;
         let mut changed = Vec::new();
-        for (owner, now, then) in [of_stage].into_iter().chain(suites).chain(servers) {
-            let Some(mut then) = then.cloned() else {
-                continue;
-            };
-            let secret = now
-                .iter()
-                .filter(|(name, _)| self.config.secrets.contains(name));
-            then.extend(secret.map(|(name, value)| (name.clone(), value.clone())));
-            let names = then
-                .keys()
-                .chain(now.keys().filter(|name| !then.contains_key(*name)));
-            changed.extend(
-                names
-                    .filter(|name| now.get(*name) != then.get(*name))
-                    .map(|name| format!("{name} of {owner}")),
-            );
-            *now = then;
+        for variable in restore_section(&mut stage.config.env, &recorded.stage, secrets) {
+            changed.push(format!("{variable} of stage {}", stage.base));
+        }
+        for (name, suite) in &mut self.config.suites {
+            if let Some(recorded) = recorded.suites.get(name) {
+                for variable in restore_section(&mut suite.env, recorded, secrets) {
+                    changed.push(format!("{variable} of suite {name}"));
+                }
+            }
+        }
+        for (name, server) in &mut self.config.servers {
+            if let Some(recorded) = recorded.servers.get(name) {
+                for variable in restore_section(&mut server.env, recorded, secrets) {
+                    changed.push(format!("{variable} of server {name}"));
+                }
+            }
         }
         changed
     }
+}
+
+/// Returns the names of the variables that change. Secrets are not recorded, so they keep their
+/// current values.
+fn restore_section(
+    current: &mut EnvSection,
+    recorded: &EnvSection,
+    secrets: &[String],
+) -> Vec<String> {
+    let mut restored = recorded.clone();
+    for (name, value) in current.iter() {
+        if secrets.contains(name) {
+            restored.insert(name.clone(), value.clone());
+        }
+    }
+    let added_or_altered = restored
+        .keys()
+        .filter(|&name| current.get(name) != restored.get(name));
+    let removed = current.keys().filter(|&name| !restored.contains_key(name));
+    let changed = added_or_altered.chain(removed).cloned().collect();
+    *current = restored;
+    changed
 }

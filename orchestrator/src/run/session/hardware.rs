@@ -1,17 +1,18 @@
-//! Whether this machine is what the stage asks for.
+//! Checks that this machine has the hardware that the stage asks for.
 
 use std::collections::BTreeSet;
-use std::ffi::OsString;
 
-use procfs::Current;
+use procfs::{CpuInfo, Current};
 
 use super::state::Session;
+use super::variables::{Env, to_env};
 use crate::error::{Error, Result};
 use crate::host::gpu::{Inventory, Pool, Simulated};
 use crate::project::config::MissingGpus;
 use crate::project::lists::facts::number;
 
-/// Facts that say how a stage is placed or how busy the host is, rather than what hardware it has.
+/// Facts that say where a stage is placed or how busy the host is, rather than what hardware it
+/// has.
 const NOT_HARDWARE: [&str; 4] = [
     "gpu",
     "system_gpu_count",
@@ -19,202 +20,227 @@ const NOT_HARDWARE: [&str; 4] = [
     "host_mem_available_mib",
 ];
 
+/// The fraction by which real memory may differ from the declared amount. Drivers and kernels keep
+/// differing shares of it for themselves.
+const MEMORY_TOLERANCE: f64 = 0.05;
+
+/// The GPUs on which a stage will run here.
 pub struct Hardware {
     pub pool: Pool,
-    /// Why a run here is no run on the stage's real GPUs.
+    /// Why a run here does not count as a run on the stage's real GPUs.
     pub degraded: Option<String>,
-    /// For messages: what the machine has.
-    found: String,
-    /// The type of the GPUs that the stage's tests are to have.
-    gpu: Option<String>,
+    /// The machine's GPUs, described for messages.
+    description: String,
+    /// The type of the GPUs that the stage's tests should get.
+    gpu_type: Option<String>,
 }
 
 impl Hardware {
-    /// What benchmarks are measured on. A degraded run must never pass for its GPU.
+    /// The name of the hardware on which benchmarks are measured. A degraded run is named after its
+    /// CPU, so that its numbers are never taken for those of the GPU.
     pub fn name(&self) -> String {
-        self.gpu
-            .clone()
-            .filter(|_| self.degraded.is_none())
-            .unwrap_or_else(|| {
-                let cpus = procfs::CpuInfo::current().ok();
-                let model = cpus
-                    .as_ref()
-                    .and_then(|cpus| cpus.model_name(0))
-                    .unwrap_or(std::env::consts::ARCH);
-                let words = model
-                    .split(|character: char| !character.is_ascii_alphanumeric())
-                    .filter(|word| !word.is_empty());
-                Vec::from_iter(["cpu"].into_iter().chain(words)).join("-")
-            })
+        match &self.gpu_type {
+            Some(gpu_type) if self.degraded.is_none() => gpu_type.clone(),
+            _ => cpu_name(),
+        }
     }
 }
 
+/// `cpu`, followed by the words of the CPU's model name, with hyphens between them.
+fn cpu_name() -> String {
+    let cpus = CpuInfo::current().ok();
+    let model = cpus.as_ref().and_then(|cpus| cpus.model_name(0));
+    let model = model.unwrap_or(std::env::consts::ARCH);
+    let mut name = "cpu".to_owned();
+    for word in model.split(|character: char| !character.is_ascii_alphanumeric()) {
+        if !word.is_empty() {
+            name.push('-');
+            name.push_str(word);
+        }
+    }
+    name
+}
+
 impl Session<'_> {
+    /// Discovers the machine's GPUs, and checks their number and facts against the stage.
     pub fn hardware(&self) -> Result<Hardware> {
         let mut hardware = self.hardware_for_part()?;
-        self.require(
-            &mut hardware,
-            self.stage.gpus(),
-            &format!("stage {}", self.stage.name),
-        )?;
+        let needed_by = format!("stage {}", self.stage.name);
+        self.require(&mut hardware, self.stage.gpus(), &needed_by)?;
         Ok(hardware)
     }
 
-    /// For a job that was given only the GPUs that the tests of its part need, which may be fewer than the stage's.
+    /// Like [`Self::hardware`], but accepts any number of GPUs. A job may have been given only the
+    /// GPUs that the tests of its part need, which can be fewer than the stage's.
     pub fn hardware_for_part(&self) -> Result<Hardware> {
         self.stage.refuse_several_nodes()?;
-        let simulated = self
-            .settings
-            .simulate_gpus
-            .as_deref()
-            .map(str::parse::<Simulated>)
-            .transpose();
-        let simulated =
-            simulated.map_err(|cause| Error::input(format!("--simulate-gpus: {cause}")))?;
+        let simulated = self.simulated_gpus()?;
         let inventory = Inventory::probe(simulated.as_ref())?;
-        let kinds = if inventory.devices().is_empty() {
-            "no GPU".to_owned()
-        } else {
-            inventory.kinds()
-        };
-        let found = format!("{kinds} ({})", inventory.origin());
-        let contradiction = self.contradiction(&inventory);
+        let description = describe_gpus(&inventory);
+        let mismatch = self.mismatched_fact(&inventory);
         let pool = Pool::new(inventory, |name| self.stage.suits(name))?;
-        let degraded = simulated.map(|gpus| format!("the GPUs are simulated ({gpus})"));
         let mut hardware = Hardware {
-            gpu: self.gpu_type(&pool),
+            gpu_type: self.gpu_type(&pool),
             pool,
-            degraded,
-            found,
+            degraded: simulated.map(degraded_by_simulation),
+            description,
         };
-        contradiction.map_or(Ok(()), |what| self.lack(&mut hardware, what))?;
+        if let Some(mismatch) = mismatch {
+            self.fail_or_degrade(&mut hardware, mismatch)?;
+        }
         Ok(hardware)
     }
 
-    /// A MIG slice has a fraction of its board's speed, so its profile is part of the type: `H100-MIG-1g.10gb`.
-    fn gpu_type(&self, pool: &Pool) -> Option<String> {
-        let first = pool.usable().next().filter(|_| self.stage.gpus() > 0);
-        let Some(declared) = &self.stage.config.gpu else {
-            return first.map(|device| device.name.clone());
+    fn simulated_gpus(&self) -> Result<Option<Simulated>> {
+        let Some(text) = &self.settings.simulate_gpus else {
+            return Ok(None);
         };
-        let slices = pool.usable().filter(|device| device.is_slice());
-        let profiles: BTreeSet<_> = slices
+        match text.parse::<Simulated>() {
+            Ok(simulated) => Ok(Some(simulated)),
+            Err(cause) => Err(Error::input(format!("--simulate-gpus: {cause}"))),
+        }
+    }
+
+    /// The type that the stage declares, or else the name of the first usable GPU.
+    ///
+    /// A MIG slice has a fraction of its board's speed, so its profile is part of the type, as in
+    /// `H100-MIG-1g.10gb`.
+    fn gpu_type(&self, pool: &Pool) -> Option<String> {
+        let Some(declared) = &self.stage.config.gpu else {
+            if self.stage.gpus() == 0 {
+                return None;
+            }
+            return pool.usable().next().map(|device| device.name.clone());
+        };
+        let mig_profiles: BTreeSet<_> = pool
+            .usable()
+            .filter(|device| device.is_slice())
             .filter_map(|slice| slice.name.rsplit(' ').next())
             .collect();
-        Some(
-            profiles
-                .into_iter()
-                .fold(declared.clone(), |name, profile| {
-                    format!("{name}-MIG-{profile}")
-                }),
-        )
+        let mut gpu_type = declared.clone();
+        for profile in mig_profiles {
+            gpu_type.push_str("-MIG-");
+            gpu_type.push_str(profile);
+        }
+        Some(gpu_type)
     }
 
-    /// The variables that show so many GPUs as a lease would, for a process that collects and holds none.
-    pub fn mask_of(&self, gpus: u32) -> Vec<(OsString, OsString)> {
+    /// The environment variables that show this many GPUs, just as a lease would. They are for a
+    /// process that collects tests and holds no lease.
+    pub fn gpu_mask(&self, gpus: u32) -> Env {
         if gpus == 0 {
-            return Vec::new();
+            return Env::new();
         }
-        let pool = self.unleased.get_or_init(|| {
-            let simulated = self
-                .settings
-                .simulate_gpus
-                .as_deref()
-                .and_then(|gpus| gpus.parse::<Simulated>().ok());
-            Pool::new(Inventory::probe(simulated.as_ref()).ok()?, |name| {
-                self.stage.suits(name)
-            })
-            .ok()
-        });
-        let mask = pool.iter().flat_map(|pool| pool.sample_env(gpus));
-        mask.map(|(name, value)| (name.into(), value.into()))
-            .collect()
+        match self.unleased_pool.get_or_init(|| self.discover_pool()) {
+            Some(pool) => to_env(pool.sample_env(gpus)),
+            None => Env::new(),
+        }
     }
 
-    /// Why a job of this stage will be degraded, as far as is known before it runs.
+    /// Ignores errors, since collection must work on a machine without GPUs.
+    fn discover_pool(&self) -> Option<Pool> {
+        let simulated = self.simulated_gpus().unwrap_or_default();
+        let inventory = Inventory::probe(simulated.as_ref()).ok()?;
+        Pool::new(inventory, |name| self.stage.suits(name)).ok()
+    }
+
+    /// Why a job of this stage will be degraded, as far as that is known before the job runs. This
+    /// machine's GPUs count only if the job `runs_here`.
+    #[deprecated = "expected_degradation"]
     pub fn foreseen_degradation(&self, runs_here: bool) -> Option<String> {
-        let may_lack = runs_here && self.project.config.missing_gpus == MissingGpus::Run;
-        match &self.settings.simulate_gpus {
-            Some(gpus) => Some(format!("the GPUs are simulated ({gpus})")),
-            None => may_lack.then(|| self.hardware().ok()?.degraded).flatten(),
+        if let Some(gpus) = &self.settings.simulate_gpus {
+            return Some(degraded_by_simulation(gpus));
         }
+        if runs_here && self.project.config.missing_gpus == MissingGpus::Run {
+            return self.hardware().ok()?.degraded;
+        }
+        None
     }
 
-    pub fn require(&self, hardware: &mut Hardware, gpus: u32, who: &str) -> Result<()> {
+    /// Checks that one lease can have this many GPUs. `needed_by` names the stage or the test.
+    #[deprecated = "require_gpus"]
+    pub fn require(&self, hardware: &mut Hardware, gpus: u32, needed_by: &str) -> Result<()> {
         if gpus <= hardware.pool.largest_lease() {
             return Ok(());
         }
-        let config = &self.stage.config;
-        let kind = config
-            .device
-            .as_ref()
-            .map(ToString::to_string)
-            .or(config.gpu.clone())
-            .unwrap_or("GPU".into());
-        let left_out: String = hardware
-            .pool
-            .left_out()
-            .iter()
-            .map(|device| format!("; {device}"))
-            .collect();
-        let has_slices = hardware.pool.usable().any(|device| device.is_slice());
-        let slices = if has_slices {
-            "; a test can have only one MIG slice"
-        } else {
-            ""
+        let kind = match &self.stage.config.device {
+            Some(device) => device.to_string(),
+            None => self.stage.config.gpu.clone().unwrap_or("GPU".into()),
         };
-        let what = format!(
-            "{who} needs {gpus} x {kind}, but this machine has {}{slices}{left_out}",
-            hardware.found
+        let mut shortage = format!(
+            "{needed_by} needs {gpus} x {kind}, but this machine has {}",
+            hardware.description
         );
-        self.lack(hardware, what)
+        if hardware.pool.usable().any(|device| device.is_slice()) {
+            shortage.push_str("; a test can have only one MIG slice");
+        }
+        for device in hardware.pool.left_out() {
+            shortage.push_str("; ");
+            shortage.push_str(&device);
+        }
+        self.fail_or_degrade(hardware, shortage)
     }
 
-    fn lack(&self, hardware: &mut Hardware, what: String) -> Result<()> {
+    /// Applies the project's `missing_gpus` setting. A degraded run keeps its first reason.
+    fn fail_or_degrade(&self, hardware: &mut Hardware, problem: String) -> Result<()> {
         if self.project.config.missing_gpus == MissingGpus::Fail {
             return Err(Error::Machine(format!(
-                "{what}. To go on without, set `missing_gpus: run`"
+                "{problem}. To go on without, set `missing_gpus: run`"
             )));
         }
-        let instead = if hardware.pool.largest_lease() == 0 {
+        let fallback = if hardware.pool.largest_lease() == 0 {
             "on the CPU"
         } else {
             "on what there is"
         };
-        hardware
-            .degraded
-            .get_or_insert(format!("{what}, so it runs {instead}"));
+        if hardware.degraded.is_none() {
+            hardware.degraded = Some(format!("{problem}, so it runs {fallback}"));
+        }
         Ok(())
     }
 
-    fn contradiction(&self, inventory: &Inventory) -> Option<String> {
-        let real = inventory.facts(
-            inventory
-                .devices()
-                .iter()
-                .find(|device| self.stage.suits(&device.name)),
-        );
-        let declared = self.stage.facts();
-        declared
-            .iter()
-            .filter(|(name, _)| !NOT_HARDWARE.contains(name))
-            .find_map(|(name, value)| {
-                let real = real
-                    .get(name)
-                    .filter(|real| *real != "na" && !agrees(name, value, real))?;
-                Some(format!(
-                    "stage {} declares {name}: {value}, but here it is {real}",
+    /// Describes the first of the stage's hardware facts that is not true of this machine.
+    fn mismatched_fact(&self, inventory: &Inventory) -> Option<String> {
+        let devices = inventory.devices();
+        let suitable = devices.iter().find(|device| self.stage.suits(&device.name));
+        let real_facts = inventory.facts(suitable);
+        let declared_facts = self.stage.facts();
+        for (name, declared) in declared_facts.iter() {
+            if NOT_HARDWARE.contains(&name) {
+                continue;
+            }
+            let Some(real) = real_facts.get(name) else {
+                continue;
+            };
+            let is_known = real != "na";
+            if is_known && !values_match(name, declared, real) {
+                return Some(format!(
+                    "stage {} declares {name}: {declared}, but here it is {real}",
                     self.stage.name
-                ))
-            })
+                ));
+            }
+        }
+        None
     }
 }
 
-fn agrees(fact: &str, declared: &str, real: &str) -> bool {
+fn degraded_by_simulation(gpus: impl std::fmt::Display) -> String {
+    format!("the GPUs are simulated ({gpus})")
+}
+
+fn describe_gpus(inventory: &Inventory) -> String {
+    let kinds = if inventory.devices().is_empty() {
+        "no GPU".to_owned()
+    } else {
+        inventory.kinds()
+    };
+    format!("{kinds} ({})", inventory.origin())
+}
+
+fn values_match(fact: &str, declared: &str, real: &str) -> bool {
     match (number(declared), number(real)) {
-        // Drivers and kernels keep differing shares of memory for themselves.
         (Some(declared), Some(real)) if fact.contains("mem") => {
-            (declared - real).abs() <= 0.05 * declared
+            (declared - real).abs() <= MEMORY_TOLERANCE * declared
         }
         (Some(declared), Some(real)) => declared == real,
         _ => declared.eq_ignore_ascii_case(real),

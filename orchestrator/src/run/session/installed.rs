@@ -1,7 +1,8 @@
-//! A hash of what is installed for a suite: its interpreter and packages, or its compiler.
+//! Hashes what is installed for a suite: its interpreter and packages, or its compiler.
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
+use std::process::Command;
 use std::sync::{Mutex, PoisonError};
 
 use super::command::setup_commands_run;
@@ -15,69 +16,78 @@ use crate::project::disk::git;
 use crate::runners::registry::runner_of;
 
 impl Session<'_> {
-    /// By suite. Stages that would get the same answer share one, since a pipeline may have hundreds.
+    /// Returns a hash for each of these suites.
+    ///
+    /// A pipeline may have hundreds of stages, so the hashes are cached. Stages share a suite's
+    /// hash if they give the suite the same variables, and no `setup` command has run in between.
+    #[deprecated = "installation_hashes"]
     pub fn installed<'s>(
         &self,
         suites: impl Iterator<Item = &'s String>,
     ) -> Result<BTreeMap<String, String>> {
-        static ANSWERS: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
-        let mut answers = ANSWERS.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut installed = BTreeMap::new();
+        static CACHE: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
+        let mut cache = CACHE.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut hashes = BTreeMap::new();
         for name in suites {
             let suite = &self.project.config.suites[name];
-            let question = hash(&(
-                name,
-                self.stand_in_variables()?.declared(suite),
-                setup_commands_run(),
-            ));
-            if !answers.contains_key(&question) {
-                answers.insert(question.clone(), self.describe_installed(name, suite)?);
+            let declared = self.dummy_variables()?.declared(suite);
+            let key = hash(&(name, declared, setup_commands_run()));
+            if !cache.contains_key(&key) {
+                cache.insert(key.clone(), self.hash_installation(name, suite)?);
             }
-            installed.insert(name.clone(), answers[&question].clone());
+            hashes.insert(name.clone(), cache[&key].clone());
         }
-        Ok(installed)
+        Ok(hashes)
     }
 
-    /// As [`Self::installed`], asked anew. Suites that the project no longer has are left out.
+    /// Like `installation_hashes`, but without the cache. Suites that the project no longer has are
+    /// left out.
+    #[deprecated = "fresh_installation_hashes"]
     pub fn installed_now<'s>(
         &self,
         suites: impl Iterator<Item = &'s String>,
     ) -> Result<BTreeMap<String, String>> {
-        let known = suites.filter_map(|name| self.project.config.suites.get_key_value(name));
-        known
-            .map(|(name, suite)| Ok((name.clone(), self.describe_installed(name, suite)?)))
-            .collect()
+        let mut hashes = BTreeMap::new();
+        for name in suites {
+            if let Some(suite) = self.project.config.suites.get(name) {
+                hashes.insert(name.clone(), self.hash_installation(name, suite)?);
+            }
+        }
+        Ok(hashes)
     }
 
-    fn describe_installed(&self, name: &str, suite: &Suite) -> Result<String> {
-        let repository = git::top_level(&self.project.root).unwrap_or(&self.project.root);
-        let mut args =
-            runner_of(suite).describe_installation(&self.program(&suite.python), repository);
-        let program = args.remove(0);
-        let root = self.root_of(suite);
-        let mut env = self
-            .stand_in_variables()?
-            .env([&suite.env, &self.stage.config.env], None);
-        extend_python_path(&mut env, &root, &suite.pythonpath);
-        let mut command = std::process::Command::new(&program);
-        command.args(args).current_dir(root).envs(env);
-        for name in secrets::own_credentials() {
-            command.env_remove(name);
-        }
+    fn hash_installation(&self, name: &str, suite: &Suite) -> Result<String> {
+        let mut command = self.command_that_lists_installation(suite)?;
+        tracing::debug!(suite = name, program = ?command.get_program(), "asking what is installed");
         let cause = match command.output() {
             Ok(output) if output.status.success() => return Ok(hash(&output.stdout)),
+            Ok(output) => {
+                let stderr = String::from_utf8_lossy(&output.stderr);
+                stderr.lines().last().unwrap_or_default().to_owned()
+            }
             // Shell scripts and serving benchmarks need no Python.
             Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok("none".into()),
-            Ok(output) => String::from_utf8_lossy(&output.stderr)
-                .lines()
-                .last()
-                .unwrap_or_default()
-                .to_owned(),
             Err(cause) => cause.to_string(),
         };
         Err(Error::Failed(format!(
             "{} cannot say what is installed for suite {name}: {cause}",
-            program.display()
+            command.get_program().display()
         )))
+    }
+
+    fn command_that_lists_installation(&self, suite: &Suite) -> Result<Command> {
+        let repository = git::top_level(&self.project.root).unwrap_or(&self.project.root);
+        let python = self.program(&suite.python);
+        let argv = runner_of(suite).describe_installation(&python, repository);
+        let root = self.root_of(suite);
+        let mut env = self.dummy_variables()?.suite_env(suite);
+        extend_python_path(&mut env, &root, &suite.pythonpath);
+
+        let mut command = Command::new(&argv[0]);
+        command.args(&argv[1..]).current_dir(root).envs(env);
+        for name in secrets::own_credentials() {
+            command.env_remove(name);
+        }
+        Ok(command)
     }
 }

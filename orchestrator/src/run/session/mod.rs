@@ -1,11 +1,16 @@
-//! TODO
+//! The context in which one stage is set up, collected and run. Start with `Session`.
+//!
+//! Most files here add methods to `Session`: to check the hardware, to run `setup`, and to build
+//! the commands and environment variables of workers and servers.
 
-pub mod checkout;
+mod caches;
+mod checkout;
 pub mod command;
-pub mod declared_env;
+mod declared_env;
+mod github_files;
 pub mod hardware;
-pub mod installed;
-pub mod shell;
+mod installed;
+mod launch;
+mod shell;
 pub mod state;
-pub mod step_files;
 pub mod variables;

@@ -1,184 +1,212 @@
-//! A shell with what a part of the stage would have: its GPUs, servers and variables.
+//! Opens a shell that has what a part of the stage would have: its GPUs, servers and variables.
 
 use std::path::Path;
-use std::sync::mpsc;
-use std::sync::mpsc::Receiver;
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Instant;
 
 use super::state::Session;
-use super::variables::ports_needed;
+use super::variables::{Variables, ports_needed, to_env};
 use crate::error::{Error, OrMachine, Result};
-use crate::host::gpu::{Cancel, Request};
+use crate::host::gpu::{Cancel, Lease, Pool, Request};
 use crate::host::network::ports::Ports;
 use crate::host::network::server::{Server, ServerEvent};
 use crate::host::process::foreground;
 use crate::host::process::tree::{Exit, Spec};
 use crate::host::signals;
 use crate::host::streams::{self, say};
+use crate::plan::select::narrow::Narrowing;
+use crate::plan::stage::Parts;
+use crate::results::folder;
 use crate::results::run_folder::RunFolder;
 
 enum Message {
+    /// An event of the server with this index in the project file.
     Server(usize, ServerEvent),
     Signal(i32),
 }
 
+/// The suites and servers that the stage's tests use.
+struct UsedByStage {
+    suites: Vec<String>,
+    /// Indexes into the project file's servers.
+    servers: Vec<usize>,
+}
+
+/// The resources that the shell and its servers share.
+struct Shell<'s> {
+    session: &'s Session<'s>,
+    variables: Variables<'s>,
+    ports: Ports,
+    lease: Lease,
+}
+
 impl Session<'_> {
-    /// Servers log into `out`. Returns how the shell ended.
+    /// Runs the user's shell, and returns how it exited. The servers write their logs into `out`.
     pub fn shell(&self, out: &Path) -> Result<Exit> {
-        let config = &self.project.config;
-        let mut hardware = self.hardware()?;
-        hardware
-            .degraded
-            .take()
-            .into_iter()
-            .for_each(|why| say(&format!("degraded: {why}")));
-        let (suites, servers) = self.suites_and_servers()?;
+        let hardware = self.hardware()?;
+        if let Some(reason) = &hardware.degraded {
+            say(&format!("degraded: {reason}"));
+        }
+        let used = self.used_by_stage()?;
 
-        let (cancel, (send, inbox)) = (Cancel::default(), mpsc::channel());
-        let (on_signal, cancelled) = (send.clone(), cancel.clone());
-        signals::listen(move |number| {
-            cancelled.cancel();
-            on_signal.send(Message::Signal(number)).is_ok()
-        })?;
-        let request = Request {
-            gpus: self.stage.gpus().min(hardware.pool.largest_lease()),
-            ..Request::default()
-        };
-        let lease = hardware.pool.acquire(&request, &cancel, |what| {
-            say(&format!("waiting for {what}"))
-        })?;
-        let lease = lease
-            .ok_or_else(|| Error::Signal(inbox.recv().map_or(0, |message| message.signal())))?;
-        let (ports, artifacts) = (
-            Ports::lease(ports_needed(config))?,
-            out.join(RunFolder::ARTIFACTS),
-        );
-        crate::results::folder::create(&artifacts)?;
-        let artifacts = artifacts
-            .canonicalize()
-            .or_machine(|| format!("find {}", out.display()))?;
-        let variables = self.variables("part0".into(), ports.low(), artifacts, self.scratch("p0")?);
-        let confined = |mut spec: Spec| {
-            spec.env.extend(
-                lease
-                    .env()
-                    .into_iter()
-                    .map(|(name, value)| (name.into(), value.into())),
-            );
-            spec.holds
-                .extend(lease.holds().into_iter().chain([ports.hold()]));
-            spec
-        };
+        let (sender, inbox) = mpsc::channel();
+        let lease = self.wait_for_gpus(&hardware.pool, sender.clone(), &inbox)?;
+        let shell = Shell::new(self, lease, out)?;
 
-        let (mut running, mut ready, (alive, all_gone)) =
-            (Vec::new(), Ok(()), mpsc::channel::<()>());
-        for index in servers {
-            let (name, _) = config
-                .servers
-                .get_index(index)
-                .expect("an index of this map");
-            let ((spec, probe), log, send) = (
-                self.server(index, &variables),
-                out.join(RunFolder::server_log_name(name)),
-                send.clone(),
-            );
-            say(&format!(
-                "starting server {name} on port {}, logged in {}",
-                variables.port(index),
-                log.display()
-            ));
-            // A server lets go of its listener once its tree is gone.
-            let alive = alive.clone();
-            let tell = move |event| drop((&alive, send.send(Message::Server(index, event))));
-            running.push(Server::start(
-                confined(spec),
-                variables.port(index),
-                probe,
-                &log,
-                tell,
-            )?);
-            // A server that will not start is often the very thing to debug.
-            match await_ready(
-                &inbox,
-                index,
-                Instant::now() + config.servers[index].ready.timeout.0,
-            ) {
-                Ok(trouble) => trouble
-                    .into_iter()
-                    .for_each(|trouble| say(&format!("server {name} {trouble}"))),
-                Err(error) => {
-                    ready = Err(error);
-                    break;
-                }
+        // Nothing is sent on this channel. It closes when the last server's processes are gone.
+        let (alive, all_gone) = mpsc::channel::<()>();
+        let mut servers = Vec::new();
+        let mut startup = Ok(());
+        for index in used.servers {
+            servers.push(shell.start_server(index, out, sender.clone(), alive.clone())?);
+            startup = shell.wait_for_server(index, &inbox);
+            if startup.is_err() {
+                break;
             }
         }
-        let ended = ready.and_then(|()| {
-            let mut spec = Spec::new(
-                [std::env::var_os("SHELL").unwrap_or("sh".into())],
-                &self.project.root,
-            );
-            for suite in suites.iter().rev() {
-                spec.env.extend(
-                    variables.env([&config.suites[suite].env, &self.stage.config.env], None),
-                );
-            }
-            say(&format!(
-                "a shell for {}; leave it to end its servers and free its GPUs",
-                self.stage.name
-            ));
-            streams::drain();
-            foreground::run(confined(spec))
-        });
-        drop((running, alive));
+        let exit = startup.and_then(|()| shell.run(&used.suites));
+
+        drop(servers);
+        drop(alive);
         all_gone.recv().ok();
-        ended
+        exit
     }
 
-    /// Those that the stage's tests use. Collecting also runs `setup`.
-    fn suites_and_servers(&self) -> Result<(Vec<String>, Vec<usize>)> {
-        let plan = self
-            .prepare(&Default::default(), crate::plan::stage::Parts::Exactly(1))?
-            .plan;
+    /// Plans the stage, which also runs its `setup`.
+    fn used_by_stage(&self) -> Result<UsedByStage> {
         let config = &self.project.config;
-        let is_needed =
-            |&index: &usize| plan.tests.keys().any(|id| config.servers[index].serves(id));
+        let plan = self.prepare(&Narrowing::default(), Parts::Exactly(1))?.plan;
         let suites = if plan.suites.is_empty() {
             config.suites.keys().cloned().collect()
         } else {
             plan.suites.keys().cloned().collect()
         };
-        Ok((
-            suites,
-            (0..config.servers.len()).filter(is_needed).collect(),
-        ))
+        let servers = (0..config.servers.len())
+            .filter(|&index| plan.tests.keys().any(|id| config.servers[index].serves(id)))
+            .collect();
+        Ok(UsedByStage { suites, servers })
     }
-}
 
-impl Message {
-    fn signal(&self) -> i32 {
-        if let Self::Signal(number) = self {
-            *number
-        } else {
-            libc::SIGTERM
+    /// Leases the stage's GPUs. A signal cancels the wait, and later signals go to `sender` too.
+    fn wait_for_gpus(
+        &self,
+        pool: &Pool,
+        sender: Sender<Message>,
+        inbox: &Receiver<Message>,
+    ) -> Result<Lease> {
+        let cancel = Cancel::default();
+        let cancel_on_signal = cancel.clone();
+        signals::listen(move |number| {
+            cancel_on_signal.cancel();
+            sender.send(Message::Signal(number)).is_ok()
+        })?;
+        let request = Request {
+            gpus: self.stage.gpus().min(pool.largest_lease()),
+            ..Request::default()
+        };
+        let on_wait = |reason| say(&format!("waiting for {reason}"));
+        if let Some(lease) = pool.acquire(&request, &cancel, on_wait)? {
+            return Ok(lease);
         }
+        let signal = match inbox.recv() {
+            Ok(Message::Signal(number)) => number,
+            Ok(Message::Server(..)) => libc::SIGTERM,
+            Err(_) => 0,
+        };
+        Err(Error::Signal(signal))
     }
 }
 
-/// Returns what went wrong, if anything did.
-fn await_ready(
-    inbox: &Receiver<Message>,
-    server: usize,
-    deadline: Instant,
-) -> Result<Option<String>> {
-    loop {
-        match inbox.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
-            Ok(Message::Signal(number)) => return Err(Error::Signal(number)),
-            Ok(Message::Server(index, ServerEvent::Ready)) if index == server => return Ok(None),
-            Ok(Message::Server(index, ServerEvent::Gone(ended))) if index == server => {
-                return Ok(Some(ended.exit.to_string()));
+impl<'s> Shell<'s> {
+    fn new(session: &'s Session<'s>, lease: Lease, out: &Path) -> Result<Self> {
+        let ports = Ports::lease(ports_needed(&session.project.config))?;
+        let artifacts = out.join(RunFolder::ARTIFACTS);
+        folder::create(&artifacts)?;
+        let artifacts = artifacts
+            .canonicalize()
+            .or_machine(|| format!("find {}", out.display()))?;
+        let temporary = session.scratch_folder("p0")?;
+        let variables =
+            session.variables_for_part("part0".into(), ports.low(), artifacts, temporary);
+        Ok(Self {
+            session,
+            variables,
+            ports,
+            lease,
+        })
+    }
+
+    /// Gives a process the GPUs and ports, which then stay leased for as long as it lives.
+    fn assign_to(&self, spec: &mut Spec) {
+        spec.env.extend(to_env(self.lease.env()));
+        spec.holds.extend(self.lease.holds());
+        spec.holds.push(self.ports.hold());
+    }
+
+    fn server_name(&self, index: usize) -> &str {
+        let servers = &self.session.project.config.servers;
+        let (name, _) = servers.get_index(index).expect("an index of this map");
+        name
+    }
+
+    /// `alive` is dropped once all of the server's processes are gone.
+    fn start_server(
+        &self,
+        index: usize,
+        out: &Path,
+        sender: Sender<Message>,
+        alive: Sender<()>,
+    ) -> Result<Server> {
+        let name = self.server_name(index);
+        let port = self.variables.port(index);
+        let log = out.join(RunFolder::server_log_name(name));
+        let (mut spec, ready) = self.session.server(index, &self.variables);
+        self.assign_to(&mut spec);
+        say(&format!(
+            "starting server {name} on port {port}, logged in {}",
+            log.display()
+        ));
+        Server::start(spec, port, ready, &log, move |event| {
+            // The server drops this closure, and so `alive`, when its processes are gone.
+            let _owned_by_closure = &alive;
+            sender.send(Message::Server(index, event)).ok();
+        })
+    }
+
+    /// Fails only at a signal. A server that does not start is often the very thing to debug, so
+    /// the shell opens anyway.
+    fn wait_for_server(&self, index: usize, inbox: &Receiver<Message>) -> Result<()> {
+        let timeout = self.session.project.config.servers[index].ready.timeout.0;
+        let deadline = Instant::now() + timeout;
+        let problem = loop {
+            match inbox.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+                Ok(Message::Signal(number)) => return Err(Error::Signal(number)),
+                Ok(Message::Server(server, _)) if server != index => {}
+                Ok(Message::Server(_, ServerEvent::Ready)) => return Ok(()),
+                Ok(Message::Server(_, ServerEvent::Gone(ended))) => break ended.exit.to_string(),
+                Ok(Message::Server(..)) => {}
+                Err(_) => break "is not ready yet".to_owned(),
             }
-            Ok(Message::Server(..)) => {}
-            Err(_) => return Ok(Some("is not ready yet".into())),
+        };
+        say(&format!("server {} {problem}", self.server_name(index)));
+        Ok(())
+    }
+
+    fn run(&self, suites: &[String]) -> Result<Exit> {
+        let project = self.session.project;
+        let program = std::env::var_os("SHELL").unwrap_or("sh".into());
+        let mut spec = Spec::new([program], &project.root);
+        // A later value wins, so the reverse order gives the first suite precedence.
+        for name in suites.iter().rev() {
+            let suite = &project.config.suites[name];
+            spec.env.extend(self.variables.suite_env(suite));
         }
+        self.assign_to(&mut spec);
+        say(&format!(
+            "a shell for {}; leave it to end its servers and free its GPUs",
+            self.session.stage.name
+        ));
+        streams::drain();
+        foreground::run(spec)
     }
 }

@@ -1,4 +1,4 @@
-//! What a part's tests and servers are told.
+//! The environment variables and placeholder values of a part's tests and servers.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -7,96 +7,82 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 
+use super::{caches, github_files};
 use crate::project::config::stage::Stage;
 use crate::project::config::{Config, Suite, url_variable};
-use crate::project::syntax::template::{Placeholder, expand, names};
+use crate::project::syntax::template::{self, Placeholder};
 
-/// For servers that tests start themselves.
+/// The number of ports for servers that tests start themselves.
 const SPARE_PORTS: u16 = 32;
 
+/// Environment variables, in order. If a name comes twice, the later value wins.
+pub type Env = Vec<(OsString, OsString)>;
+
+/// The values from which one part's environment variables and placeholders are filled in.
+///
+/// A part has one block of ports. It holds each server's ports, then the spare ports, then a
+/// `MASTER_PORT` for the tests, and then a `MASTER_PORT` for each server. A server is given by its
+/// index in the project file.
 pub struct Variables<'v> {
     pub config: &'v Config,
     pub stage: &'v Stage,
+    /// The part's name, such as `part0`.
     pub part: String,
+    /// The value of `PYTHONHASHSEED`.
     pub seed: &'v str,
-    /// The first of [`ports_needed`] ports.
+    /// The start of the block, which has [`ports_needed`] ports.
     pub first_port: u16,
+    /// The folder for files that tests want to keep.
     pub artifacts: PathBuf,
+    /// The value of `TMPDIR`.
     pub temporary: PathBuf,
 }
 
-/// Each server's own, the spare ones, and a `MASTER_PORT` for the tests and for each server.
+/// The size of a part's block of ports.
 pub fn ports_needed(config: &Config) -> u16 {
-    config
-        .servers
-        .values()
-        .fold(SPARE_PORTS + 1, |count, server| {
-            count.saturating_add(server.ports).saturating_add(1)
-        })
+    // The tests and each server have one more port, for their `MASTER_PORT`.
+    let mut count = SPARE_PORTS + 1;
+    for server in config.servers.values() {
+        count = count.saturating_add(server.ports).saturating_add(1);
+    }
+    count
 }
 
-/// Caches that would lie under a part's `TMPDIR` and go with it, each with the place that it has outside ci-run.
-fn lasting_caches() -> impl Iterator<Item = (OsString, OsString)> {
-    let names = ["LOGNAME", "USER", "LNAME", "USERNAME"]
+pub fn to_env(variables: Vec<(String, String)>) -> Env {
+    variables
         .into_iter()
-        .filter_map(|name| std::env::var(name).ok());
-    let user = names
-        .chain([format!("uid_{}", rustix::process::getuid().as_raw())])
-        .find(|name| !name.is_empty());
-    let user = user.unwrap_or_default();
-    let caches = [
-        // torch.compile, with Triton's kernels inside.
-        ("TORCHINDUCTOR_CACHE_DIR", format!("torchinductor_{user}")),
-        ("CUTE_DSL_CACHE_DIR", format!("{user}/cutlass_python_cache")),
-        // tiktoken's vocabularies.
-        ("DATA_GYM_CACHE_DIR", "data-gym-cache".to_owned()),
-    ];
-    let unset = caches
-        .into_iter()
-        .filter(|(name, _)| std::env::var_os(name).is_none());
-    unset.filter_map(|(name, folder)| {
-        Some((
-            name.into(),
-            std::path::absolute(std::env::temp_dir().join(folder))
-                .ok()?
-                .into(),
-        ))
-    })
+        .map(|(name, value)| (name.into(), value.into()))
+        .collect()
 }
 
-/// Puts the folders first in the `PYTHONPATH` of `env`, or else the caller's. Absolute, as tests change directory.
-pub fn extend_python_path(env: &mut Vec<(OsString, OsString)>, root: &Path, folders: &[String]) {
+/// Puts these folders at the front of the `PYTHONPATH` in `env`, or else of the caller's.
+///
+/// The folders are joined to `root`, because tests may change their working directory.
+pub fn extend_python_path(env: &mut Env, root: &Path, folders: &[String]) {
     const NAME: &str = "PYTHONPATH";
     if folders.is_empty() {
         return;
     }
-    let declared = env
+    let mut paths: Vec<_> = folders
         .iter()
-        .rfind(|(name, _)| name == NAME)
-        .map(|(_, value)| value.clone());
-    let rest = declared
-        .or_else(|| std::env::var_os(NAME))
-        .filter(|rest| !rest.is_empty());
-    let all = Vec::from_iter(
-        folders
-            .iter()
-            .map(|folder| root.join(folder).into_os_string())
-            .chain(rest),
-    );
-    env.push((NAME.into(), all.join(":".as_ref())));
+        .map(|folder| root.join(folder).into_os_string())
+        .collect();
+    let existing = match env.iter().rfind(|(name, _)| name == NAME) {
+        Some((_, declared)) => declared.clone(),
+        None => std::env::var_os(NAME).unwrap_or_default(),
+    };
+    if !existing.is_empty() {
+        paths.push(existing);
+    }
+    env.push((NAME.into(), paths.join(":".as_ref())));
 }
 
 impl Variables<'_> {
-    /// Every server has its ports whether or not it runs, so that they stay the same for the part's life.
+    /// The server's first port. Every server has its ports whether or not it runs, so that they
+    /// stay the same for the part's whole life.
     pub fn port(&self, server: usize) -> u16 {
-        self.first_port
-            + self
-                .config
-                .servers
-                .values()
-                .take(server)
-                .map(|server| server.ports)
-                .sum::<u16>()
+        let earlier_servers = self.config.servers.values().take(server);
+        self.first_port + earlier_servers.map(|server| server.ports).sum::<u16>()
     }
 
     fn url(&self, server: usize) -> String {
@@ -104,94 +90,103 @@ impl Variables<'_> {
     }
 
     fn spare_ports(&self) -> RangeInclusive<u16> {
-        let low = self.port(self.config.servers.len());
-        low..=low + (SPARE_PORTS - 1)
+        let first = self.port(self.config.servers.len());
+        first..=first + (SPARE_PORTS - 1)
     }
 
-    /// For torch.distributed, whose default port all parts would otherwise share.
+    /// The port for torch.distributed in a server, or with `None` in the tests. Without it, all
+    /// parts would use the same default port.
     fn master_port(&self, server: Option<usize>) -> u16 {
-        self.spare_ports().end() + 1 + server.map_or(0, |server| server as u16 + 1)
+        let port_for_tests = self.spare_ports().end() + 1;
+        match server {
+            Some(index) => port_for_tests + 1 + index as u16,
+            None => port_for_tests,
+        }
     }
 
-    /// `{port}` is that of `server`.
-    pub fn expand(&self, text: &str, server: Option<usize>) -> String {
-        let index = |name: &str| self.config.servers.get_index_of(name);
-        expand(text, |placeholder| match placeholder {
+    /// Fills in the placeholders of `text`. `{port}` is the port of `server`.
+    fn expand(&self, text: &str, server: Option<usize>) -> String {
+        let index_of = |name: &str| self.config.servers.get_index_of(name);
+        template::expand(text, |placeholder| match placeholder {
             Placeholder::Port => Some(self.port(server?).to_string()),
             Placeholder::Part => Some(self.part.clone()),
             Placeholder::Gpu => self.stage.config.gpu.clone(),
-            Placeholder::ServerUrl(name) => Some(self.url(index(name)?)),
-            Placeholder::ServerPort(name) => Some(self.port(index(name)?).to_string()),
+            Placeholder::ServerUrl(name) => Some(self.url(index_of(name)?)),
+            Placeholder::ServerPort(name) => Some(self.port(index_of(name)?).to_string()),
             Placeholder::Pid => None,
         })
     }
 
+    /// Fills in the placeholders of each argument. `{port}` is the port of `server`.
     pub fn expand_all<'t>(
         &self,
-        words: impl IntoIterator<Item = &'t String>,
+        arguments: impl IntoIterator<Item = &'t String>,
         server: Option<usize>,
     ) -> Vec<String> {
-        words
+        arguments
             .into_iter()
-            .map(|word| self.expand(word, server))
+            .map(|argument| self.expand(argument, server))
             .collect()
     }
 
-    /// The placeholders in these words that have a value, for a worker that fills in others with them.
-    pub fn used_in<'t>(&self, words: impl Iterator<Item = &'t String>) -> BTreeMap<String, String> {
-        let value = |name: &str| {
-            let written = format!("{{{name}}}");
-            Some((name.to_owned(), self.expand(&written, None)))
-                .filter(|(_, value)| *value != written)
-        };
-        words
-            .flat_map(|word| names(word))
-            .filter_map(value)
-            .collect()
+    /// The known values of the placeholders in these arguments, by name. They are for a worker that
+    /// expands the arguments itself, since it has further placeholders of its own.
+    pub fn placeholder_values<'t>(
+        &self,
+        arguments: impl Iterator<Item = &'t String>,
+    ) -> BTreeMap<String, String> {
+        let mut values = BTreeMap::new();
+        for name in arguments.flat_map(|argument| template::names(argument)) {
+            let placeholder = format!("{{{name}}}");
+            let value = self.expand(&placeholder, None);
+            if value != placeholder {
+                values.insert(name.to_owned(), value);
+            }
+        }
+        values
     }
 
-    /// The variables that the project file gives a suite's processes in this stage.
+    /// Only the environment variables that the project file gives a suite in this stage.
     pub fn declared(&self, suite: &Suite) -> BTreeMap<String, String> {
-        let layers = suite.env.iter().chain(&self.stage.config.env);
-        layers
+        let declared = suite.env.iter().chain(&self.stage.config.env);
+        declared
             .map(|(name, value)| (name.clone(), self.expand(value, None)))
             .collect()
     }
 
-    /// Ours, then these layers of the project's. A later value wins.
-    pub fn env(
-        &self,
-        layers: [&IndexMap<String, String>; 2],
-        server: Option<usize>,
-    ) -> Vec<(OsString, OsString)> {
-        let spare = self.spare_ports();
-        let mut env: Vec<(OsString, OsString)> = vec![
+    /// The environment variables of a suite's processes. The stage's `env` overrides the suite's.
+    pub fn suite_env(&self, suite: &Suite) -> Env {
+        self.env([&suite.env, &self.stage.config.env], None)
+    }
+
+    /// The environment variables of a server. The server's `env` overrides the stage's.
+    pub fn server_env(&self, server: usize) -> Env {
+        let declared = &self.config.servers[server].env;
+        self.env([&self.stage.config.env, declared], Some(server))
+    }
+
+    /// ci-run's own variables, followed by two layers of `env` from the project file.
+    fn env(&self, layers: [&IndexMap<String, String>; 2], server: Option<usize>) -> Env {
+        let spare_ports = self.spare_ports();
+        let spare_ports = format!("{}-{}", spare_ports.start(), spare_ports.end());
+        let master_port = self.master_port(server).to_string();
+        let mut env: Env = vec![
             ("CI_RUN_PART".into(), self.part.clone().into()),
             ("CI_RUN_STAGE".into(), self.stage.name.clone().into()),
-            (
-                "CI_RUN_PORTS".into(),
-                format!("{}-{}", spare.start(), spare.end()).into(),
-            ),
+            ("CI_RUN_PORTS".into(), spare_ports.into()),
             ("CI_RUN_ARTIFACTS".into(), self.artifacts.clone().into()),
             ("TMPDIR".into(), self.temporary.clone().into()),
             ("PYTHONHASHSEED".into(), self.seed.into()),
-            (
-                "MASTER_PORT".into(),
-                self.master_port(server).to_string().into(),
-            ),
+            ("MASTER_PORT".into(), master_port.into()),
         ];
-        env.extend(lasting_caches());
-        env.extend(super::step_files::redirected(&self.artifacts));
-        let servers = self.config.servers.keys().enumerate();
-        env.extend(
-            servers.map(|(index, name)| (url_variable(name).into(), self.url(index).into())),
-        );
-        env.extend(
-            layers
-                .into_iter()
-                .flatten()
-                .map(|(name, value)| (name.into(), self.expand(value, server).into())),
-        );
+        env.extend(caches::persistent_cache_env());
+        env.extend(github_files::redirected_env(&self.artifacts));
+        for (index, name) in self.config.servers.keys().enumerate() {
+            env.push((url_variable(name).into(), self.url(index).into()));
+        }
+        for (name, value) in layers.into_iter().flatten() {
+            env.push((name.into(), self.expand(value, server).into()));
+        }
         env
     }
 }
@@ -202,22 +197,18 @@ mod tests {
 
     #[test]
     fn a_block_may_end_on_the_highest_port() {
-        let config = &Config::implied("py", Default::default());
-        let (stage, (part, artifacts, temporary)) =
-            (&config.stage("default").unwrap(), Default::default());
-        let first_port = u16::MAX - (ports_needed(config) - 1);
+        let config = Config::implied("py", Default::default());
+        let stage = config.stage("default").unwrap();
         let variables = Variables {
-            config,
-            stage,
-            part,
+            config: &config,
+            stage: &stage,
+            part: String::new(),
             seed: "0",
-            first_port,
-            artifacts,
-            temporary,
+            first_port: u16::MAX - (ports_needed(&config) - 1),
+            artifacts: PathBuf::new(),
+            temporary: PathBuf::new(),
         };
-        assert_eq!(
-            (variables.spare_ports(), variables.master_port(None)),
-            (65503..=65534, 65535)
-        );
+        assert_eq!(variables.spare_ports(), 65503..=65534);
+        assert_eq!(variables.master_port(None), 65535);
     }
 }

@@ -1,4 +1,6 @@
-//! The process that stands for a suite's whole session. Workers call it as they start, and at the end it hears all.
+//! Runs a suite's controller: the process that represents the runner's whole session.
+//!
+//! Workers connect to the controller as they start. At the end of the run it receives all results.
 
 use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
@@ -13,53 +15,56 @@ use crate::host::clock::Stopwatch;
 use crate::run::session::state::Session;
 use crate::runners::protocol::{Conclude, Duties, Order, Problem, Reply, Role};
 
-const LOG: &str = "log";
-/// GitHub kills a cancelled job after 10 s, of which servers may have had 5.
-const PATIENCE_WHEN_CANCELLED: Duration = Duration::from_secs(2);
+const LOG_NAME: &str = "log";
+/// How long a controller may still take after a signal. GitHub kills a cancelled job after 10 s,
+/// and stopping the servers may have taken 5 s of those.
+const TIMEOUT_AFTER_SIGNAL: Duration = Duration::from_secs(2);
 
+/// A running controller. Dropping it kills the process.
 pub struct Controller {
     process: Watched,
-    /// Where workers call.
+    /// The path of the socket to which workers connect.
     pub address: PathBuf,
+    /// The temporary folder that holds the controller's log.
     folder: PathBuf,
 }
 
-pub struct Answer {
-    /// What is wrong with the session, or why the controller could not say.
+/// The result of ending a runner's session.
+pub struct SessionEnd {
+    /// The problems that the controller found. An error says why it did not reply, and completes
+    /// the sentence "the controller ...".
     pub problems: Result<Vec<Problem>, String>,
-    /// All that it printed, such as the coverage report.
+    /// Everything that the controller printed, such as the coverage report.
     pub output: String,
 }
 
 impl Controller {
-    /// It sees the arguments that the workers of this commission see.
-    pub fn start(session: &Session, commission: &Commission, duties: Duties) -> Result<Self> {
-        let suite = &commission.suite;
-        let index = session
-            .project
-            .config
-            .suites
-            .get_index_of(suite)
-            .unwrap_or_default();
-        let folder = session.scratch(&format!("controller{index}"))?;
-        let variables = session.stand_in_variables()?;
-        let mut invocation =
-            session.invocation(suite, &variables, &folder, Role::Controller(duties), false)?;
-        invocation
-            .spec
-            .env
-            .extend(session.mask_of(session.usual_need(suite).gpus));
-        invocation.start.paths.clone_from(&commission.paths);
-        invocation.start.files.clone_from(&commission.files);
-        invocation.start.exclude.clone_from(&commission.exclude);
-        invocation.start.part_count = commission.part_count;
-        // Bound here, so that a worker which calls early waits, and one that calls a dead controller is refused.
+    /// Starts a controller that sees the same arguments as the workers of this spec.
+    pub fn start(session: &Session, workers: &Commission, duties: Duties) -> Result<Self> {
+        let suite = &workers.suite;
+        let folder =
+            session.scratch_folder(&format!("controller{}", session.suite_number(suite)))?;
+        let variables = session.dummy_variables()?;
+        let role = Role::Controller(duties);
+        let mut invocation = session.invocation(suite, &variables, &folder, role, None)?;
+        let gpus = session.usual_need(suite).gpus;
+        invocation.spec.env.extend(session.gpu_mask(gpus));
+        invocation.start.paths.clone_from(&workers.paths);
+        invocation.start.files.clone_from(&workers.files);
+        invocation.start.exclude.clone_from(&workers.exclude);
+        invocation.start.part_count = workers.part_count;
+
+        // The socket is bound here and then handed to the controller. That way a worker which
+        // connects early waits, and a worker which connects to a dead controller is refused.
         let address = session.new_socket_path();
         let socket = UnixListener::bind(&address)
             .or_machine(|| format!("listen on {}", address.display()))?;
         invocation.spec.control = Some(socket.into());
-        let process =
-            Watched::start(|listener| Link::open(invocation, &folder, LOG.into(), None, listener))?;
+
+        tracing::debug!(suite, ?duties, "starting a controller");
+        let process = Watched::start(|listener| {
+            Link::start(invocation, &folder, LOG_NAME.into(), None, listener)
+        })?;
         Ok(Self {
             process,
             address,
@@ -67,48 +72,52 @@ impl Controller {
         })
     }
 
-    pub fn conclude(mut self, order: Conclude, limit: Duration) -> Answer {
-        self.process.link().send(&Order::Conclude(order));
-        let problems = self.await_problems(limit);
+    /// Sends the results, waits at most `timeout` for the reply, and lets the process exit.
+    pub fn end_session(mut self, results: Conclude, timeout: Duration) -> SessionEnd {
+        self.process.handle().send(&Order::Conclude(results));
+        let problems = self.wait_for_problems(timeout);
         if problems.is_ok() {
-            self.process.wait_until(Instant::now() + GRACE);
+            self.process.wait_for_exit(Instant::now() + GRACE);
         }
+        // The log is complete only when the process is gone.
         drop(self.process);
-        let output =
-            String::from_utf8_lossy(&std::fs::read(self.folder.join(LOG)).unwrap_or_default())
-                .into_owned();
-        Answer { problems, output }
+        let log = std::fs::read(self.folder.join(LOG_NAME)).unwrap_or_default();
+        SessionEnd {
+            problems,
+            output: String::from_utf8_lossy(&log).into_owned(),
+        }
     }
 
-    /// For a run that will not take place. Hooks still get to clean up what they have started.
-    pub fn dismiss(mut self) {
+    /// Stops the controller of a run that will not take place. The project's hooks still get to
+    /// clean up what they have started.
+    pub fn shut_down(mut self) {
         self.process.ask_to_finish();
-        self.process.wait_until(Instant::now() + GRACE);
+        self.process.wait_for_exit(Instant::now() + GRACE);
     }
 
-    fn await_problems(&mut self, limit: Duration) -> Result<Vec<Problem>, String> {
-        let began = Stopwatch::start();
-        let mut limit = limit;
-        let mut complaint = None;
+    fn wait_for_problems(&mut self, mut timeout: Duration) -> Result<Vec<Problem>, String> {
+        let stopwatch = Stopwatch::start();
+        let mut misconfiguration = None;
         loop {
-            match self.process.next(limit.saturating_sub(began.elapsed())) {
-                Some(Message::Heard(Heard::Reply(Reply::Concluded { problems }, _))) => {
-                    return Ok(problems);
-                }
-                Some(Message::Heard(Heard::Reply(Reply::Misconfigured { reason }, _))) => {
-                    complaint = Some(reason)
-                }
-                Some(Message::Heard(Heard::Gone(ended, _))) => {
-                    return Err(complaint.map_or_else(
-                        || ended.exit.to_string(),
-                        |reason| format!("gave up ({reason})"),
-                    ));
-                }
-                Some(Message::Heard(_)) => {}
+            let time_left = timeout.saturating_sub(stopwatch.elapsed());
+            let event = match self.process.receive(time_left) {
+                Some(Message::Event(event)) => event,
                 Some(Message::Signal(_)) => {
-                    limit = limit.min(began.elapsed() + PATIENCE_WHEN_CANCELLED)
+                    timeout = timeout.min(stopwatch.elapsed() + TIMEOUT_AFTER_SIGNAL);
+                    continue;
                 }
-                None => return Err(format!("had not ended after {}s", limit.as_secs())),
+                None => return Err(format!("had not ended after {}s", timeout.as_secs())),
+            };
+            match event {
+                Heard::Reply(Reply::Concluded { problems }, _) => return Ok(problems),
+                Heard::Reply(Reply::Misconfigured { reason }, _) => misconfiguration = Some(reason),
+                Heard::Gone(ended, _) => {
+                    return Err(match misconfiguration {
+                        Some(reason) => format!("gave up ({reason})"),
+                        None => ended.exit.to_string(),
+                    });
+                }
+                _ => {}
             }
         }
     }

@@ -1,4 +1,4 @@
-//! Records what a hung worker was doing, then ends it.
+//! Records what a hung worker was doing, and then kills it.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -7,88 +7,114 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use super::link::Link;
+use crate::host::debug_log::OrLog;
 use crate::host::process::table::Process;
 use crate::host::process::tree::{Exit, Handle, Spec, Tree};
 use crate::project::syntax::template::{Placeholder, expand};
 use crate::runners::protocol::STACK_SIGNAL;
 
-/// faulthandler writes from its signal handler, and gives no sign of having finished.
-const TIME_FOR_STACKS: Duration = Duration::from_millis(300);
-const TIME_FOR_COMMAND: Duration = Duration::from_secs(60);
+/// How long a process may take to exit, after it has been asked to or has received SIGTERM.
 pub const GRACE: Duration = Duration::from_secs(3);
+/// Python's faulthandler prints stacks from a signal handler, and gives no sign of having finished.
+const TIME_FOR_STACKS: Duration = Duration::from_millis(300);
+/// The limit for each run of the `on_timeout` command.
+const TIME_FOR_COMMAND: Duration = Duration::from_secs(60);
 
-/// The suite's `on_timeout`, and where to run it.
+/// The suite's `on_timeout` command, and where to run it.
 pub struct OnTimeout {
+    /// Empty if the suite has no such command. `{pid}` has not been filled in yet.
     pub argv: Vec<String>,
     pub cwd: PathBuf,
 }
 
-/// Returns at once. The findings land in the worker's output, after what it printed itself.
-pub fn end_hung(link: &Link, what: String, on_timeout: OnTimeout) {
-    // The signal for the stacks can interrupt the very call that hung, and the worker would carry on.
-    link.stop_listening();
-    let (tree, Ok(mut output)) = (link.tree.handle(), link.output.try_clone()) else {
-        return link.tree.stop(GRACE);
+/// Does its work on another thread, and returns at once. The reason and the diagnosis appear in the
+/// worker's output, after what the worker printed itself.
+#[deprecated = "diagnose_and_kill"]
+pub fn end_hung(worker: &Link, reason: String, on_timeout: OnTimeout) {
+    tracing::debug!(reason, "diagnosing and killing a hung process");
+    // The signal that asks for stacks can interrupt the call that hung, and the worker would then
+    // reply as if nothing had happened.
+    worker.ignore_replies();
+    let tree = worker.tree.handle();
+    let Ok(mut output) = worker.output.try_clone() else {
+        tree.stop(GRACE);
+        return;
     };
     std::thread::spawn(move || {
         // Writing fails only when the worker is gone already.
-        examine(&tree, &mut output, &what, &on_timeout).ok();
+        write_diagnosis(&tree, &mut output, &reason, &on_timeout).or_log("diagnose a hung process");
         tree.stop(GRACE);
     });
 }
 
-fn examine(tree: &Handle, output: &mut File, what: &str, on_timeout: &OnTimeout) -> io::Result<()> {
+fn write_diagnosis(
+    tree: &Handle,
+    output: &mut File,
+    reason: &str,
+    on_timeout: &OnTimeout,
+) -> io::Result<()> {
     let processes = tree.processes();
-    let list: String = processes
+    let process_list: String = processes
         .iter()
         .map(|process| format!("  {} {}\n", process.pid, process.command))
         .collect();
-    writeln!(output, "\n[ci-run] {what}")?;
-    if tree.signal_handlers(STACK_SIGNAL) > 0 {
+    writeln!(output, "\n[ci-run] {reason}")?;
+    let signalled = tree.signal_handlers(STACK_SIGNAL);
+    if signalled > 0 {
         std::thread::sleep(TIME_FOR_STACKS);
     }
-    // After the stacks, when the worker has fallen silent, so that a flood cannot push it out of a report.
-    write!(output, "\n[ci-run] Its processes:\n{list}")?;
-    for process in processes
-        .iter()
-        .filter(|_| !on_timeout.argv.is_empty() && !tree.leader_ended())
-    {
-        writeln!(
-            output,
-            "\n[ci-run] on_timeout, for process {}:",
-            process.pid
-        )?;
-        if let Some(trouble) = run_for(process, on_timeout, output)? {
-            writeln!(output, "[ci-run] on_timeout {trouble}")?;
+    // The list comes after the stacks, when the worker has stopped printing. Otherwise a flood of
+    // output could push it out of the excerpt that a report shows.
+    write!(output, "\n[ci-run] Its processes:\n{process_list}")?;
+
+    if on_timeout.argv.is_empty() {
+        return Ok(());
+    }
+    for process in &processes {
+        if tree.leader_ended() {
+            break;
+        }
+        let pid = process.pid;
+        writeln!(output, "\n[ci-run] on_timeout, for process {pid}:")?;
+        if let Some(failure) = run_on_timeout(on_timeout, process, output)? {
+            writeln!(output, "[ci-run] on_timeout {failure}")?;
         }
     }
     Ok(())
 }
 
-fn run_for(process: &Process, on_timeout: &OnTimeout, output: &File) -> io::Result<Option<String>> {
-    let pid = |placeholder: Placeholder| {
-        matches!(placeholder, Placeholder::Pid).then(|| process.pid.to_string())
+/// Runs the command for one of the worker's processes. Returns how the command failed, if it did.
+fn run_on_timeout(
+    on_timeout: &OnTimeout,
+    process: &Process,
+    output: &File,
+) -> io::Result<Option<String>> {
+    let fill_in_pid = |placeholder: Placeholder| match placeholder {
+        Placeholder::Pid => Some(process.pid.to_string()),
+        _ => None,
     };
-    let mut spec = Spec::new(
-        on_timeout.argv.iter().map(|word| expand(word, pid)),
-        &on_timeout.cwd,
-    );
-    (spec.stdout, spec.stderr, spec.grace) = (
-        output.try_clone()?.into(),
-        output.try_clone()?.into(),
-        Duration::ZERO,
-    );
-    let (send, ended) = mpsc::channel();
-    let _tree = match Tree::spawn(spec, move |ended| send.send(ended.exit).unwrap_or(())) {
+    let argv = on_timeout
+        .argv
+        .iter()
+        .map(|argument| expand(argument, fill_in_pid));
+    let mut spec = Spec::new(argv, &on_timeout.cwd);
+    spec.stdout = output.try_clone()?.into();
+    spec.stderr = output.try_clone()?.into();
+    spec.grace = Duration::ZERO;
+
+    let (sender, exit) = mpsc::channel();
+    let spawned = Tree::spawn(spec, move |ended| {
+        sender.send(ended.exit).ok();
+    });
+    // If the command is still running when this function returns, dropping the tree kills it.
+    let _tree = match spawned {
         Ok(tree) => tree,
         Err(error) => return Ok(Some(error.to_string())),
     };
-    Ok(match ended.recv_timeout(TIME_FOR_COMMAND) {
-        Ok(Exit::Code(0)) => None,
-        Ok(exit) => Some(exit.to_string()),
-        Err(_) => Some(format!(
-            "had not ended after {}s",
-            TIME_FOR_COMMAND.as_secs()
-        )),
-    })
+    let failure = match exit.recv_timeout(TIME_FOR_COMMAND) {
+        Ok(Exit::Code(0)) => return Ok(None),
+        Ok(exit) => exit.to_string(),
+        Err(_) => format!("had not ended after {}s", TIME_FOR_COMMAND.as_secs()),
+    };
+    Ok(Some(failure))
 }

@@ -1,50 +1,52 @@
-//! Which test started a process that its worker left behind.
+//! Works out which test started a process that a worker left behind.
 
 use std::collections::BTreeMap;
 
 use crate::host::process::table::{Moment, Process};
 use crate::run::schedule::work::TestIx;
 
-/// When each of one worker's tests began, and when the worker was told to end.
+/// Records when each of one worker's tests began, and when the worker was asked to exit.
 pub struct Timeline {
-    turns: Vec<(Moment, Option<TestIx>)>,
-    /// Not in a PID namespace, whose pids say nothing about the order of ours.
-    pids_compare: bool,
+    /// The start of each period, with the test that ran in it.
+    periods: Vec<(Moment, Option<TestIx>)>,
+    /// Whether pids can decide the order of two starts within one clock tick. They cannot if the
+    /// worker has its own PID namespace, whose pids are unrelated to ours.
+    pids_are_comparable: bool,
 }
 
 impl Timeline {
-    pub fn new(pids_compare: bool) -> Self {
+    pub fn new(pids_are_comparable: bool) -> Self {
         Self {
-            turns: Vec::new(),
-            pids_compare,
+            periods: Vec::new(),
+            pids_are_comparable,
         }
     }
 
+    /// Records that this test begins now. `None` records that no test runs from now on.
     pub fn begin(&mut self, test: Option<TestIx>) {
-        self.turns.push((Moment::now(), test));
+        self.periods.push((Moment::now(), test));
     }
 
-    /// Under None are those that began outside any test, or too close to a change of test to tell.
+    /// Groups leaked processes by the test that started them. The key `None` has the processes that
+    /// started outside any test, or too close to a change of test to tell.
     pub fn blame(&self, leaked: Vec<Process>) -> BTreeMap<Option<TestIx>, Vec<Process>> {
-        let mut blamed = BTreeMap::<_, Vec<_>>::new();
-        leaked.into_iter().for_each(|process| {
-            blamed
-                .entry(self.test_at(process.origin))
-                .or_default()
-                .push(process)
-        });
-        blamed
+        let mut by_test = BTreeMap::<_, Vec<_>>::new();
+        for process in leaked {
+            let test = self.test_at(process.origin);
+            by_test.entry(test).or_default().push(process);
+        }
+        by_test
     }
 
-    fn test_at(&self, birth: Moment) -> Option<TestIx> {
-        let (began, test) = self
-            .turns
-            .iter()
-            .rfind(|(began, _)| match self.pids_compare {
-                true => *began < birth,
-                false => began.tick <= birth.tick,
-            })?;
-        test.filter(|_| self.pids_compare || began.tick < birth.tick)
+    fn test_at(&self, process_start: Moment) -> Option<TestIx> {
+        let mut periods = self.periods.iter();
+        if self.pids_are_comparable {
+            let (_, test) = periods.rfind(|(began, _)| *began < process_start)?;
+            return *test;
+        }
+        let (began, test) = periods.rfind(|(began, _)| began.tick <= process_start.tick)?;
+        let order_is_unknown = began.tick == process_start.tick;
+        if order_is_unknown { None } else { *test }
     }
 }
 
@@ -52,27 +54,44 @@ impl Timeline {
 mod tests {
     use super::*;
 
+    fn moment(tick: u64, pid: i32) -> Moment {
+        Moment { tick, pid }
+    }
+
+    /// Tests 0 and 1 begin within the same tick, and the worker is asked to exit at tick 20.
+    fn periods() -> Vec<(Moment, Option<TestIx>)> {
+        vec![
+            (moment(10, 100), Some(0)),
+            (moment(10, 102), Some(1)),
+            (moment(20, 110), None),
+        ]
+    }
+
     #[test]
-    fn pids_settle_the_order_within_a_tick_where_they_compare() {
-        let turns = [(10, 100, Some(0)), (10, 102, Some(1)), (20, 110, None)];
-        let turns = turns.map(|(tick, pid, test)| (Moment { tick, pid }, test));
-        let cases = [
-            (9, 90, None, None),
-            (10, 100, None, None),
-            (10, 102, Some(0), None),
-            (10, 103, Some(1), None),
-            (15, 7, Some(1), Some(1)),
-            (21, 120, None, None),
-        ];
-        for (tick, pid, with_pids, without) in cases {
-            let at = |pids_compare| {
-                Timeline {
-                    turns: turns.to_vec(),
-                    pids_compare,
-                }
-                .test_at(Moment { tick, pid })
-            };
-            assert_eq!((at(true), at(false)), (with_pids, without), "{tick} {pid}");
-        }
+    fn comparable_pids_decide_the_order_within_a_tick() {
+        let timeline = Timeline {
+            periods: periods(),
+            pids_are_comparable: true,
+        };
+        assert_eq!(timeline.test_at(moment(9, 90)), None);
+        assert_eq!(timeline.test_at(moment(10, 100)), None);
+        assert_eq!(timeline.test_at(moment(10, 102)), Some(0));
+        assert_eq!(timeline.test_at(moment(10, 103)), Some(1));
+        assert_eq!(timeline.test_at(moment(15, 7)), Some(1));
+        assert_eq!(timeline.test_at(moment(21, 120)), None);
+    }
+
+    #[test]
+    fn without_comparable_pids_no_test_is_blamed_in_the_tick_of_a_change() {
+        let timeline = Timeline {
+            periods: periods(),
+            pids_are_comparable: false,
+        };
+        assert_eq!(timeline.test_at(moment(9, 90)), None);
+        assert_eq!(timeline.test_at(moment(10, 100)), None);
+        assert_eq!(timeline.test_at(moment(10, 102)), None);
+        assert_eq!(timeline.test_at(moment(10, 103)), None);
+        assert_eq!(timeline.test_at(moment(15, 7)), Some(1));
+        assert_eq!(timeline.test_at(moment(21, 120)), None);
     }
 }

@@ -1,10 +1,11 @@
-//! TODO
+//! Starts and supervises the processes of a runner: listers, workers and controllers.
+//!
+//! Start with `process/`, which is the connection to one such process. `part_resources.rs` starts
+//! workers on a part's GPUs and ports.
 
 pub mod controller;
 pub mod diagnose;
 pub mod leaks;
 pub mod link;
-pub mod output;
 pub mod seat;
-pub mod spool;
 pub mod watched;

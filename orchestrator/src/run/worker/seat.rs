@@ -1,4 +1,4 @@
-//! A part's place on the machine: its folder, ports and GPUs, and how a process is started there.
+//! Starts workers and servers on the resources that a part holds: its folder, ports and GPUs.
 
 use std::path::PathBuf;
 use std::process::Stdio;
@@ -15,37 +15,52 @@ use crate::plan::needs::Need;
 use crate::results::run_folder::RunFolder;
 use crate::run::options::Terminal;
 use crate::run::session::state::Session;
-use crate::run::session::variables::{Variables, ports_needed};
+use crate::run::session::variables::{Variables, ports_needed, to_env};
 use crate::runners::protocol::{Filter, Role};
 
+/// The resources that one part holds on the machine.
+#[deprecated = "PartResources"]
 pub struct Seat<'s> {
     session: &'s Session<'s>,
     /// The part's index in the plan.
-    number: usize,
-    /// Absolute.
+    part: usize,
+    /// The absolute path of the folder for the part's results.
     pub folder: PathBuf,
-    /// Leased with the part's first GPUs, and kept to its end.
+    /// The part's ports, and the variables that name them. The ports are leased with the part's
+    /// first GPUs, and are kept until the part ends.
     ports: Option<(Ports, Variables<'s>)>,
     lease: Option<Lease>,
+    /// The namespaces that the part's processes share, if its current tests need any.
     pub sandbox: Option<Arc<Sandbox>>,
     has_own_network: bool,
     workers_started: usize,
 }
 
-/// What a worker is started for.
+/// The suite and the files that a worker is to load, and how it is to run.
+#[deprecated = "WorkerSpec"]
 #[derive(Clone, Default)]
 pub struct Commission {
     pub suite: String,
+    /// Where to look for tests. If it is empty, the runner's default applies.
     pub paths: Vec<String>,
+    /// The only files and folders to import. `None` imports all that the runner finds.
     pub files: Option<Vec<String>>,
+    /// Files and folders that must not be imported.
     pub exclude: Vec<String>,
+    /// The worker reports which of its tests each of these filters keeps.
     pub filters: Vec<Filter>,
+    /// How many parts the plan has.
     pub part_count: usize,
+    /// The socket of the suite's controller, if it has one.
     pub controller: Option<PathBuf>,
     pub terminal: Option<Terminal>,
 }
 
-/// Only `missing_gpus: run` lets a run get this far with a need that exceeds `largest_lease`.
+/// The lease to ask for, for tests with this need.
+///
+/// A need can exceed `largest_lease` only under `missing_gpus: run`. Any other run has failed by
+/// now.
+#[deprecated = "lease_request"]
 pub fn request_for(need: &Need, largest_lease: u32) -> Request {
     Request {
         gpus: need.gpus.min(largest_lease),
@@ -56,10 +71,10 @@ pub fn request_for(need: &Need, largest_lease: u32) -> Request {
 }
 
 impl<'s> Seat<'s> {
-    pub fn new(session: &'s Session<'s>, number: usize, folder: PathBuf) -> Self {
+    pub fn new(session: &'s Session<'s>, part: usize, folder: PathBuf) -> Self {
         Self {
             session,
-            number,
+            part,
             folder,
             ports: None,
             lease: None,
@@ -69,30 +84,40 @@ impl<'s> Seat<'s> {
         }
     }
 
-    /// Takes the lease, and whatever else its need asks for.
+    /// Keeps a lease that was granted, and adds the ports and the sandbox that go with it.
+    #[deprecated = "accept_lease"]
     pub fn equip(&mut self, lease: Lease, need: &Need) -> Result<()> {
         if self.ports.is_none() {
-            let ports = Ports::lease(ports_needed(&self.session.project.config))?;
-            let artifacts = self.folder.join(RunFolder::ARTIFACTS);
-            std::fs::create_dir_all(&artifacts)
-                .or_machine(|| format!("create {}", artifacts.display()))?;
-            let temporary = self.session.scratch(&format!("p{}", self.number))?;
-            let variables =
-                self.session
-                    .variables(part_name(self.number), ports.low(), artifacts, temporary);
-            self.ports = Some((ports, variables));
+            self.lease_ports()?;
         }
-        let sandbox = (need.own_network || need.own_pids)
-            .then(|| Sandbox::new(need.own_network, need.own_pids));
-        self.sandbox = sandbox.transpose()?;
+        self.sandbox = if need.own_network || need.own_pids {
+            Some(Sandbox::new(need.own_network, need.own_pids)?)
+        } else {
+            None
+        };
         self.has_own_network = need.own_network;
         self.lease = Some(lease);
         Ok(())
     }
 
-    /// Labels of the GPUs that it holds.
+    /// Also creates the other things that the part's variables name: its folders.
+    fn lease_ports(&mut self) -> Result<()> {
+        let session = self.session;
+        let ports = Ports::lease(ports_needed(&session.project.config))?;
+        let artifacts = self.folder.join(RunFolder::ARTIFACTS);
+        std::fs::create_dir_all(&artifacts)
+            .or_machine(|| format!("create {}", artifacts.display()))?;
+        let temporary = session.scratch_folder(&format!("p{}", self.part))?;
+        let variables =
+            session.variables_for_part(part_name(self.part), ports.low(), artifacts, temporary);
+        self.ports = Some((ports, variables));
+        Ok(())
+    }
+
+    /// The labels of the GPUs that the part holds now.
+    #[deprecated = "gpu_labels"]
     pub fn devices(&self) -> Vec<String> {
-        self.lease.iter().flat_map(Lease::labels).collect()
+        self.lease.as_ref().map(Lease::labels).unwrap_or_default()
     }
 
     pub fn lease(&self) -> Option<&Lease> {
@@ -108,69 +133,74 @@ impl<'s> Seat<'s> {
         self.ports = None;
     }
 
+    /// Fails before the part's first lease, and after its ports have been released.
     pub fn variables(&self) -> Result<&Variables<'s>> {
-        self.ports
-            .as_ref()
-            .map(|(_, variables)| variables)
-            .ok_or_else(|| Error::Machine("a part has no ports".into()))
+        match &self.ports {
+            Some((_, variables)) => Ok(variables),
+            None => Err(Error::Machine("a part has no ports".into())),
+        }
     }
 
-    /// Puts a tree on the part's GPUs and ports, which its keeper then holds for as long as the tree lives.
+    /// Gives a process the part's GPUs, ports and sandbox. The process's keeper then holds the
+    /// leases for as long as the process or any of its descendants lives.
+    #[deprecated = "assign_to"]
     pub fn confine(&self, spec: &mut Spec) {
-        spec.holds
-            .extend(self.ports.iter().map(|(ports, _)| ports.hold()));
+        if let Some((ports, _)) = &self.ports {
+            spec.holds.push(ports.hold());
+        }
         if let Some(lease) = &self.lease {
-            spec.env.extend(
-                lease
-                    .env()
-                    .into_iter()
-                    .map(|(name, value)| (name.into(), value.into())),
-            );
+            spec.env.extend(to_env(lease.env()));
             spec.holds.extend(lease.holds());
             spec.sandbox = self.sandbox.clone();
         }
     }
 
-    /// The number of the latest worker, counted from 1.
+    /// The number of the part's latest worker, counted from 1.
     pub fn worker_number(&self) -> usize {
         self.workers_started
     }
 
-    /// With `stdout`, the worker writes there and not to its log.
+    /// With `terminal_stdout`, the worker writes there instead of to its log.
     pub fn start_worker(
         &mut self,
-        commission: Commission,
-        stdout: Option<Stdio>,
+        worker: Commission,
+        terminal_stdout: Option<Stdio>,
         listener: impl Fn(Heard) + Send + 'static,
     ) -> Result<Link> {
         self.workers_started += 1;
-        let name = RunFolder::worker_name(self.workers_started);
+        let number = self.workers_started;
         let role = Role::Worker {
-            part: self.number,
-            controller: commission.controller,
+            part: self.part,
+            controller: worker.controller,
             own_network: self.has_own_network,
         };
-        let pdb = commission.terminal == Some(Terminal::Debugger);
         let mut invocation = self.session.invocation(
-            &commission.suite,
+            &worker.suite,
             self.variables()?,
-            &self.folder.join(&name),
+            &self.folder.join(RunFolder::worker_name(number)),
             role,
-            pdb,
+            worker.terminal,
         )?;
         self.confine(&mut invocation.spec);
-        let start = &mut invocation.start;
-        start.paths = commission.paths;
-        start.files = commission.files;
-        start.exclude = commission.exclude;
-        start.filters = commission.filters;
-        start.part_count = commission.part_count;
-        start.interactive = commission.terminal.is_some();
-        Link::open(
+        invocation.start.paths = worker.paths;
+        invocation.start.files = worker.files;
+        invocation.start.exclude = worker.exclude;
+        invocation.start.filters = worker.filters;
+        invocation.start.part_count = worker.part_count;
+
+        tracing::debug!(
+            part = self.part,
+            number,
+            suite = worker.suite,
+            gpus = ?self.devices(),
+            "starting a worker"
+        );
+        let log_name = RunFolder::worker_log_name(number);
+        Link::start(
             invocation,
             &self.folder,
-            RunFolder::worker_log_name(self.workers_started),
-            stdout,
+            log_name,
+            terminal_stdout,
             listener,
         )
     }

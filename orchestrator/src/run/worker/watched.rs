@@ -1,7 +1,6 @@
-//! A process of a runner that is followed on its own, outside the loop of a run.
+//! Follows a runner's process with blocking calls, outside the event loop of a run.
 
-use std::sync::mpsc;
-use std::sync::mpsc::Receiver;
+use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
 use super::diagnose::GRACE;
@@ -11,84 +10,94 @@ use crate::host::{clock, signals};
 use crate::runners::protocol::Order;
 
 pub enum Message {
-    Heard(Heard),
+    Event(Heard),
+    /// ci-run itself has received this signal.
     Signal(i32),
 }
 
-/// Dropping it ends the process, and waits until its whole tree is gone.
+/// A runner's process that has a queue of its own for its events: a lister, a controller, or a
+/// worker that started before the plan was made.
+///
+/// Dropping it kills the process, and waits until all its descendants are gone too.
+#[deprecated = "StandaloneProcess"]
 pub struct Watched {
-    /// `None` once it has been handed over.
-    link: Option<Link>,
+    /// `None` once the process has been handed over.
+    handle: Option<Link>,
     inbox: Receiver<Message>,
     is_gone: bool,
-    /// What has been taken from the inbox, for whoever takes the link over.
-    transcript: Vec<Heard>,
+    /// Events that were taken from the inbox, and that the next owner must receive too.
+    saved_events: Vec<Heard>,
 }
 
 impl Watched {
-    pub fn start(open: impl FnOnce(Box<dyn Fn(Heard) + Send>) -> Result<Link>) -> Result<Self> {
-        let (send, inbox) = mpsc::channel();
-        let on_signal = send.clone();
+    /// `start_process` must start the process with the listener that it is given.
+    pub fn start(
+        start_process: impl FnOnce(Box<dyn Fn(Heard) + Send>) -> Result<Link>,
+    ) -> Result<Self> {
+        let (sender, inbox) = mpsc::channel();
+        let on_signal = sender.clone();
         signals::listen(move |number| on_signal.send(Message::Signal(number)).is_ok())?;
-        let link = open(Box::new(move |heard| {
-            drop(send.send(Message::Heard(heard)))
+        let handle = start_process(Box::new(move |event| {
+            sender.send(Message::Event(event)).ok();
         }))?;
         Ok(Self {
-            link: Some(link),
+            handle: Some(handle),
             inbox,
             is_gone: false,
-            transcript: Vec::new(),
+            saved_events: Vec::new(),
         })
     }
 
-    pub fn link(&self) -> &Link {
-        self.link
+    pub fn handle(&self) -> &Link {
+        self.handle
             .as_ref()
-            .expect("handing the link over consumes this")
+            .expect("only `hand_over` takes the handle, and it consumes `self`")
     }
 
-    /// `None` if nothing comes within the limit.
-    pub fn next(&mut self, limit: Duration) -> Option<Message> {
-        let message = clock::receive(&self.inbox, limit).ok()?;
-        self.is_gone |= matches!(message, Message::Heard(Heard::Gone(..)));
+    /// Returns the next message, or `None` if none comes in time.
+    pub fn receive(&mut self, timeout: Duration) -> Option<Message> {
+        let message = clock::receive(&self.inbox, timeout).ok()?;
+        if matches!(message, Message::Event(Heard::Gone(..))) {
+            self.is_gone = true;
+        }
         Some(message)
     }
 
-    /// Keeps something that was heard for whoever takes the link over.
-    pub fn keep(&mut self, heard: Heard) {
-        self.transcript.push(heard);
+    /// Keeps an event that has been received, so that [`Self::hand_over`] delivers it again.
+    pub fn save_for_next_owner(&mut self, event: Heard) {
+        self.saved_events.push(event);
     }
 
-    /// The listener first gets all that was kept, and all that nobody has looked at.
+    /// Gives the process to a new owner. The listener first receives the saved events, and then
+    /// those that are still in the queue.
     pub fn hand_over(mut self, listener: impl Fn(Heard) + Send + 'static) -> Link {
-        let link = self
-            .link
-            .take()
-            .expect("this is the one place that takes it");
-        let unread = self.inbox.try_iter().filter_map(|message| match message {
-            Message::Heard(heard) => Some(heard),
+        let handle = self.handle.take().expect("nothing else takes the handle");
+        let saved = std::mem::take(&mut self.saved_events);
+        // The queue must be read lazily, under the listener's lock, or an event could be lost.
+        let queued = self.inbox.try_iter().filter_map(|message| match message {
+            Message::Event(event) => Some(event),
             Message::Signal(_) => None,
         });
-        link.redirect(
-            std::mem::take(&mut self.transcript)
-                .into_iter()
-                .chain(unread),
-            listener,
-        );
-        link
+        handle.replace_listener(saved.into_iter().chain(queued), listener);
+        handle
     }
 
-    /// Lets the process end its session by itself, which a signal would not.
+    /// Asks the process to exit. Unlike a signal, this lets the runner end its session properly.
     pub fn ask_to_finish(&self) {
-        self.link().send(&Order::Finish);
+        self.handle().send(&Order::Finish);
     }
 
-    /// Returns when the process is gone, at the deadline, or at a signal.
-    pub fn wait_until(&mut self, deadline: Instant) {
+    /// Starts to kill the process and its descendants, and returns at once.
+    pub fn kill(&self) {
+        self.handle().tree.stop(GRACE);
+    }
+
+    /// Returns when the process is gone, at the deadline, or when ci-run receives a signal.
+    pub fn wait_for_exit(&mut self, deadline: Instant) {
         while !self.is_gone {
-            let message = self.next(deadline.saturating_duration_since(Instant::now()));
-            if !matches!(message, Some(Message::Heard(_))) {
-                return;
+            match self.receive(deadline.saturating_duration_since(Instant::now())) {
+                Some(Message::Event(_)) => {}
+                Some(Message::Signal(_)) | None => return,
             }
         }
     }
@@ -96,8 +105,15 @@ impl Watched {
 
 impl Drop for Watched {
     fn drop(&mut self) {
-        let Some(link) = &self.link else { return };
-        link.tree.stop(GRACE);
-        while !self.is_gone && self.next(Duration::MAX).is_some() {}
+        let was_handed_over = self.handle.is_none();
+        if was_handed_over {
+            return;
+        }
+        self.kill();
+        while !self.is_gone {
+            if self.receive(Duration::MAX).is_none() {
+                break;
+            }
+        }
     }
 }

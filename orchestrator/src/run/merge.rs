@@ -1,0 +1,189 @@
+//! Makes one report of a stage's parts that ran apart, and checks that the whole plan ran.
+//!
+//! A merge needs no project. If the working directory has one, it is used to judge the runners'
+//! sessions, and it keeps the results in its history. `pipeline::merge` merges many stages.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::conclusion::{Split, conclude_stage};
+use super::{Finished, failures};
+use crate::error::Result;
+use crate::host::hash::hash;
+use crate::plan::format::Plan;
+use crate::project::Project;
+use crate::project::disk::git;
+use crate::results::durations;
+use crate::results::folder::gather::{self, Gap};
+use crate::results::folder::plan_file::read_plan;
+use crate::results::folder::{Claim, Contents};
+use crate::results::history::record::remember;
+use crate::results::journal::Journal;
+use crate::results::journal::fault::{FaultCode, Severity};
+use crate::results::report::{self, html};
+use crate::results::run_folder::RunFolder;
+use crate::results::verdict::{self, Scope, other_commits};
+
+/// The arguments of a merge, of one stage or of a pipeline.
+pub struct MergeRequest {
+    /// The plan that the parts ran, or the pipeline's file.
+    pub plan_file: PathBuf,
+    /// The folders to search for the parts' results.
+    pub folders: Vec<PathBuf>,
+    pub out: PathBuf,
+    /// Update the durations file with what the tests took.
+    pub store_durations: bool,
+}
+
+impl MergeRequest {
+    /// Durations can be stored only in a project, so this fails early if there is none.
+    pub fn check(&self) -> Result<()> {
+        if self.store_durations {
+            Project::find()?;
+        }
+        Ok(())
+    }
+}
+
+/// Everything that was found for one plan, before it is judged.
+pub struct GatheredParts {
+    pub plan: Plan,
+    pub journals: Vec<Journal>,
+    /// The folders that should have held a part, and do not.
+    pub gaps: Vec<Gap>,
+}
+
+pub fn merge_stage(request: &MergeRequest) -> Result<Finished> {
+    request.check()?;
+    let parts = gather_parts(request)?;
+    let project = Project::find().ok();
+    let project = project.as_ref();
+    let mut claim = Claim::take(&request.out)?;
+    claim.clear(&request.out, Contents::Merge)?;
+    claim.commit();
+
+    let has_all_splits = parts.plan.elsewhere.is_empty();
+    let mut split = parts.copy_and_judge(&request.out)?;
+    check_commit(&mut split, project);
+    let splits = std::slice::from_mut(&mut split);
+    conclude_stage(project, splits, has_all_splits, Severity::Warning);
+    store_results(request, project, &split)?;
+    Ok(Finished {
+        report: split.report,
+        folder: claim,
+    })
+}
+
+/// Reads all input, so that nothing is replaced before the command is known to be valid.
+fn gather_parts(request: &MergeRequest) -> Result<GatheredParts> {
+    let plan = read_plan(&request.plan_file)?;
+    let (journals, mut gaps) = gather::find(&request.folders, &request.out)?;
+    gaps.retain(|gap| gap.stage.as_ref().is_none_or(|stage| *stage == plan.stage));
+    let parts = GatheredParts {
+        plan,
+        journals,
+        gaps,
+    };
+    parts.check_destination(&request.out)?;
+    Ok(parts)
+}
+
+impl GatheredParts {
+    /// Fails if copying the parts to `out` would overwrite a part that a run wrote there.
+    pub fn check_destination(&self, out: &Path) -> Result<()> {
+        gather::copies_to_replace(out, &verdict::counted(&self.plan, &self.journals))?;
+        Ok(())
+    }
+
+    /// Copies the plan and the parts that count to `out`, and judges them.
+    pub fn copy_and_judge(self, out: &Path) -> Result<Split> {
+        let counted = verdict::counted(&self.plan, &self.journals);
+        gather::copy_into(out, &counted)?;
+        report::write_json(out, RunFolder::PLAN, &self.plan)?;
+        let counted_folders: Vec<_> = counted
+            .iter()
+            .map(|journal| journal.folder.clone())
+            .collect();
+
+        let mut report = verdict::judge(&self.plan, &self.journals, Scope::Merged);
+        report.add_faults(self.gaps.into_iter().map(|gap| gap.fault));
+        Ok(Split {
+            plan: self.plan,
+            journals: journals_in(&counted_folders, self.journals),
+            report,
+            out: out.to_owned(),
+        })
+    }
+}
+
+/// Keeps the journals of these folders, in the order of the folders.
+fn journals_in(folders: &[PathBuf], journals: Vec<Journal>) -> Vec<Journal> {
+    let mut by_folder: BTreeMap<_, _> = journals
+        .into_iter()
+        .map(|journal| (journal.folder.clone(), journal))
+        .collect();
+    folders
+        .iter()
+        .filter_map(|folder| by_folder.remove(folder))
+        .collect()
+}
+
+/// Adds a fault if the parts ran another commit than the plan's, as when old results still lie in a
+/// folder. A plan may be used for later commits, so the commit of the checkout here is accepted
+/// too.
+fn check_commit(split: &mut Split, project: Option<&Project>) {
+    let Some(planned) = &split.plan.commit else {
+        return;
+    };
+    let Some(tested) = &split.report.commit else {
+        return;
+    };
+    // Parts that disagree among themselves have a fault already.
+    let mut faults = split.report.faults.iter();
+    if faults.any(|listed| listed.fault.code == FaultCode::MixedCommits) {
+        return;
+    }
+    let checkout = project.and_then(|project| git::checkout(&project.root));
+    if checkout.is_some_and(|checkout| checkout.commit == *tested) {
+        return;
+    }
+    let fault = other_commits(planned, &split.journals);
+    split.report.add_faults(fault);
+}
+
+/// Stores a split's durations, reports and history. Returns its section for a pipeline's HTML page.
+pub fn store_results(
+    request: &MergeRequest,
+    project: Option<&Project>,
+    split: &Split,
+) -> Result<html::Stage> {
+    let plan = &split.plan;
+    if request.store_durations {
+        durations::store(&Project::find()?, plan, &split.journals, &split.report)?;
+    }
+    let journals: Vec<_> = split.journals.iter().collect();
+    let sources = html::Sources {
+        plan,
+        journals: &journals,
+    };
+    let section = report::write_judged(&split.out, &split.report, &sources)?;
+    // The working directory may belong to another project, which does not have this stage.
+    if let Some(project) = project
+        && project.stage(Some(&plan.stage)).is_ok()
+    {
+        remember(project, &split.report);
+        record_failures(project, split);
+    }
+    Ok(section)
+}
+
+fn record_failures(project: &Project, split: &Split) {
+    let report = &split.report;
+    let Some(commit) = &report.commit else {
+        return;
+    };
+    let log_name = format!("merge-{}", hash(&(&report.stage, &report.parts)));
+    if let Some(log) = project.failure_log(commit, &split.plan.stage, &log_name) {
+        failures::record(&log, report);
+    }
+}

@@ -1,0 +1,25 @@
+//! Plans a stage without running it, for `ci-run plan`.
+
+use super::prepare::prepared::Prepared;
+use super::session::state::Session;
+use crate::error::Result;
+use crate::plan::select::narrow::Narrowing;
+use crate::plan::stage::Parts;
+use crate::project::Project;
+use crate::project::config::stage::Stage;
+use crate::project::disk::git;
+use crate::results::journal::record::Settings;
+
+/// Sets up, collects and plans. The plan names the checkout's commit, so that `merge` can tell
+/// whether the parts ran that commit.
+pub fn plan_stage(
+    project: &Project,
+    stage: Stage,
+    settings: Settings,
+    narrowing: &Narrowing,
+    parts: Parts,
+) -> Result<Prepared> {
+    let mut prepared = Session::new(project, stage, settings)?.prepare(narrowing, parts)?;
+    prepared.plan.commit = git::checkout(&project.root).map(|checkout| checkout.commit);
+    Ok(prepared)
+}

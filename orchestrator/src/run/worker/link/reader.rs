@@ -1,0 +1,208 @@
+//! The thread that reads a process's replies, and copies its output into the log.
+
+use std::io::{PipeReader, Read};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::sync::Arc;
+use std::sync::mpsc::Receiver;
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use super::capture::CaptureFile;
+use super::connection::Connection;
+use super::event::Heard;
+use super::log::OutputLog;
+use crate::host::process::tree::Ended;
+use crate::host::secrets;
+use crate::results::journal::span::Span;
+use crate::runners::protocol::Reply;
+
+/// `poll` cannot wait for a file to grow, so the output is copied at intervals. This interval
+/// applies while the process is printing.
+const BUSY_INTERVAL: Timespec = Timespec {
+    tv_sec: 0,
+    tv_nsec: 5_000_000,
+};
+/// The interval while the process prints nothing.
+const IDLE_INTERVAL: Timespec = Timespec {
+    tv_sec: 0,
+    tv_nsec: 100_000_000,
+};
+const READ_BUFFER_BYTES: usize = 1 << 16;
+
+pub struct Reader {
+    connection: Arc<Connection>,
+    capture: CaptureFile,
+    /// Open until the process has connected. Any second connection is then refused.
+    listening_socket: Option<UnixListener>,
+    /// Open from then on, until the process has closed its end.
+    stream: Option<Arc<UnixStream>>,
+    /// The start of a reply whose line has not ended yet.
+    partial_line: Vec<u8>,
+    buffer: Vec<u8>,
+    log: OutputLog,
+}
+
+/// The result of one `poll`.
+struct Readiness {
+    tree_is_gone: bool,
+    /// There is a connection to accept, or a reply to read.
+    socket_is_readable: bool,
+}
+
+impl Reader {
+    pub fn new(
+        connection: Arc<Connection>,
+        capture: CaptureFile,
+        listening_socket: UnixListener,
+        log: OutputLog,
+    ) -> Self {
+        Self {
+            connection,
+            capture,
+            listening_socket: Some(listening_socket),
+            stream: None,
+            partial_line: Vec::new(),
+            buffer: vec![0; READ_BUFFER_BYTES],
+            log,
+        }
+    }
+
+    /// Runs until `exit_pipe` has closed and all replies and output have been read. By then `exit`
+    /// holds how the process ended.
+    pub fn run(mut self, exit_pipe: &PipeReader, exit: &Receiver<Ended>) {
+        let mut interval = IDLE_INTERVAL;
+        loop {
+            let Ok(readiness) = self.wait(exit_pipe, &interval) else {
+                continue;
+            };
+            if readiness.socket_is_readable {
+                match self.listening_socket.take() {
+                    Some(socket) => self.accept(socket),
+                    None => self.read_replies(),
+                }
+                continue;
+            }
+            let is_printing = self.copy_output();
+            if readiness.tree_is_gone {
+                break;
+            }
+            interval = if is_printing {
+                BUSY_INTERVAL
+            } else {
+                IDLE_INTERVAL
+            };
+        }
+        let output = self.end_span();
+        if let Ok(ended) = exit.recv() {
+            self.connection.notify(Heard::Gone(ended, output));
+        }
+    }
+
+    fn wait(&self, exit_pipe: &PipeReader, timeout: &Timespec) -> rustix::io::Result<Readiness> {
+        let mut descriptors = vec![PollFd::new(exit_pipe, PollFlags::IN)];
+        if let Some(socket) = &self.listening_socket {
+            descriptors.push(PollFd::new(socket, PollFlags::IN));
+        } else if let Some(stream) = &self.stream {
+            descriptors.push(PollFd::new(stream, PollFlags::IN));
+        }
+        poll(&mut descriptors, Some(timeout))?;
+        let is_ready = |descriptor: &PollFd| !descriptor.revents().is_empty();
+        Ok(Readiness {
+            tree_is_gone: is_ready(&descriptors[0]),
+            socket_is_readable: descriptors.get(1).is_some_and(is_ready),
+        })
+    }
+
+    fn accept(&mut self, socket: UnixListener) {
+        let accepted = socket.accept();
+        drop(socket);
+        if let Ok((stream, _address)) = accepted {
+            let stream = Arc::new(stream);
+            self.connection.attach(&stream);
+            self.stream = Some(stream);
+        }
+    }
+
+    fn read_replies(&mut self) {
+        let Some(mut stream) = self.stream.as_deref() else {
+            return;
+        };
+        let Ok(count @ 1..) = stream.read(&mut self.buffer) else {
+            self.stream = None;
+            return;
+        };
+        if self.connection.ignores_replies() {
+            return;
+        }
+        let Some(lines) = self.take_complete_lines(count) else {
+            return;
+        };
+        // Everything that the process printed before a reply is in the capture file by now. It is
+        // copied first, so that it becomes part of that reply's span.
+        self.copy_output();
+        for line in lines.split_inclusive(|&byte| byte == b'\n') {
+            let event = self.parse_reply(line);
+            self.connection.notify(event);
+        }
+    }
+
+    /// Takes in the first `count` bytes of the buffer, and returns the lines that they complete.
+    fn take_complete_lines(&mut self, count: usize) -> Option<Vec<u8>> {
+        let received = &self.buffer[..count];
+        let Some(last_newline) = received.iter().rposition(|&byte| byte == b'\n') else {
+            self.partial_line.extend(received);
+            return None;
+        };
+        let (complete, rest) = received.split_at(last_newline + 1);
+        let mut lines = std::mem::replace(&mut self.partial_line, rest.to_vec());
+        lines.extend(complete);
+        Some(lines)
+    }
+
+    fn parse_reply(&mut self, line: &[u8]) -> Heard {
+        let mut reply: Reply = match serde_json::from_slice(line) {
+            Ok(reply) => reply,
+            Err(cause) => return Heard::Garbage(secrets::mask(&cause.to_string()).into_owned()),
+        };
+        for message in reply.messages_mut() {
+            secrets::mask_in_place(message);
+        }
+        let output = if only_reports_progress(&reply) {
+            None
+        } else {
+            self.end_span()
+        };
+        if matches!(reply, Reply::Collected(_)) {
+            self.connection.record_startup_time();
+        }
+        Heard::Reply(reply, output)
+    }
+
+    /// Returns whether there was any new output.
+    fn copy_output(&mut self) -> bool {
+        let found_output = self.capture.copy_to(&mut self.log);
+        self.report_write_error();
+        found_output
+    }
+
+    fn end_span(&mut self) -> Option<Span> {
+        let span = self.log.end_span();
+        self.report_write_error();
+        span
+    }
+
+    fn report_write_error(&mut self) {
+        if let Some(cause) = self.log.take_write_error() {
+            let event = Heard::CannotWrite(cause.to_string());
+            self.connection.notify(event);
+        }
+    }
+}
+
+/// Such a reply comes in the middle of an import or a test, so it does not end a span of output.
+fn only_reports_progress(reply: &Reply) -> bool {
+    matches!(
+        reply,
+        Reply::Importing { .. } | Reply::Waiting { .. } | Reply::Began | Reply::Profiled(_)
+    )
+}
