@@ -11,7 +11,7 @@
 //! **SUCCESS** for ` COMMIT `            Starts the text for a commit that passed untested.
 //! **STATE** in the merge queue          Starts the text for a merge group, which readers ignore.
 //!
-//! **Partly tested**                     Occurs anywhere in the text of a partial run.
+//! **Partly tested**                     Starts a line in the text of a partial run.
 //! ```
 //!
 //! The hidden line cannot carry the other facts. Released versions do not recognise a line with
@@ -150,7 +150,29 @@ impl ReplySummary {
             run_id: captures.name("run").and_then(|id| id.as_str().parse().ok()),
             commit: captures["commit"].to_owned(),
             conclusion,
-            is_partial: text.contains(PARTIAL_RUN_PHRASE),
+            is_partial: has_partial_run_notice(text),
         })
     }
+}
+
+/// A reply quotes the output of tests, which may hold the phrase too. Quoted text stands in code
+/// spans, where it cannot start a line, or in code blocks, which this skips.
+fn has_partial_run_notice(text: &str) -> bool {
+    let mut open_fence = None;
+    for line in text.lines() {
+        match open_fence {
+            Some(fence) if line == fence => open_fence = None,
+            Some(_) => {}
+            None if line.starts_with(PARTIAL_RUN_PHRASE) => return true,
+            None => open_fence = opening_fence(line),
+        }
+    }
+    false
+}
+
+/// The backticks of a line that starts one of our code blocks.
+fn opening_fence(line: &str) -> Option<&str> {
+    let fence = line.strip_suffix("text")?;
+    let is_fence = fence.len() >= 3 && fence.bytes().all(|byte| byte == b'`');
+    is_fence.then_some(fence)
 }

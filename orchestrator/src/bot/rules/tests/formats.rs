@@ -105,6 +105,19 @@ fn a_released_version_s_reply_is_read() {
 }
 
 #[test]
+fn quoted_output_cannot_make_a_run_partial() {
+    use crate::results::report::markdown::{block, code};
+
+    let opening = "<!-- ci-run f00d -->\n**FAILURE**: run 7 of ` abc1234 `\n";
+    let notice = "**Partly tested**: it leaves out some tests\n";
+    let quoted = format!("{}\n{}", code(notice), block(&format!("```\n{notice}")));
+    let is_partial = |text: String| parse(&text).summary.unwrap().is_partial;
+
+    assert!(!is_partial(format!("{opening}{quoted}")));
+    assert!(is_partial(format!("{opening}{quoted}\n{notice}")));
+}
+
+#[test]
 fn a_plain_answer_names_its_command_and_no_commit() {
     let task = task_for_command();
     let reply = round_trip(&task, &reply::with_body(&task, "Refused.".to_owned()));
