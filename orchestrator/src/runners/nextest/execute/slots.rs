@@ -72,7 +72,11 @@ impl Slots {
             folder: shared_folder.join("threads"),
             size,
         };
-        let reason = format!("{} of nextest's {size} test threads", needed.min(size));
+        let reason = if profile.limits_threads {
+            format!("{} of nextest's {size} test threads", needed.min(size))
+        } else {
+            "one of nextest's test slots".to_owned()
+        };
         let global = pool.acquire(needed, &reason, waiter)?;
         Ok(Self { global, group })
     }
