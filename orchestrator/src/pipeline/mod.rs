@@ -1,4 +1,194 @@
-//! Many stages as one: which of them run, what may be reused, and the verdict of the whole. No files or clock.
+//! A pipeline runs many stages and gives one verdict. This file tells its story:
+//!
+//! 1. Choose the stages from the flags and the changed files.
+//! 2. Claim a folder for the results.
+//! 3. Plan every stage, leaving out the tests whose earlier passes can be reused.
+//! 4. Run the plans as jobs, on this machine or on Slurm. Each job is a `ci-run run --plan`.
+//!    When the last job of a stage ends, judge the stage, report it and store its passes.
+//! 5. Store history and durations, and publish the verdict.
+//!
+//! A dry run and `--emit` stop after step 3. `--resume` starts at step 4, with what is on disk.
+//! The decisions that need no clock, files or processes are in [`rules`].
 
+mod console;
+mod debug_shell;
 pub mod executor;
+mod folder;
+mod initial_state;
+mod job_queue;
+mod job_results;
+mod job_setup;
+mod lifeline;
+mod passes;
+mod planning;
+pub mod request;
+mod resume;
 pub mod rules;
+mod stage_choice;
+mod stage_reports;
+mod supervisor;
+
+use std::path::Path;
+
+use crate::error::Result;
+use crate::host::process::tree::Exit;
+use crate::host::streams::say;
+use crate::project::Project;
+use crate::results::folder::report_file::read_report;
+use crate::results::pipeline::Pipeline;
+use crate::results::report::pipeline::overview;
+use crate::results::report::{github, markdown};
+use crate::results::{self, durations, history};
+use folder::PipelineFolder;
+use passes::{PassOrigins, ReusePolicy};
+use planning::{PipelinePlanner, PlannedStages};
+use request::{Mode, Request};
+use rules::choose::Choice;
+use rules::matrix;
+use stage_choice::FailedTests;
+use supervisor::Supervisor;
+
+/// How far a request got, with what the caller needs for its output.
+pub enum Finished {
+    /// The stages have been planned, and nothing has been written.
+    DryRun(Pipeline),
+    /// The plans are in the folder, for GitHub Actions to run. This is the job matrix, as JSON.
+    GithubMatrix(String),
+    /// The pipeline has its verdict, and its reports have been written.
+    Ran {
+        pipeline: Pipeline,
+        /// Keeps other commands out of the folder while the caller prints the summary.
+        folder: Box<PipelineFolder>,
+    },
+    /// The shell of `--debug` has exited.
+    DebugShell(Exit),
+}
+
+/// Starts a new pipeline, or resumes an earlier one. A red pipeline is a result, not an error.
+pub fn run_pipeline(project: &Project, request: &Request) -> Result<Finished> {
+    if request.cancel_when_stdin_closes {
+        lifeline::watch_stdin();
+    }
+    match &request.resume {
+        Some(path) => resume_earlier(project, request, path),
+        None => start_new(project, request),
+    }
+}
+
+fn start_new(project: &Project, request: &Request) -> Result<Finished> {
+    let failed_tests = stage_choice::failed_tests(project, request)?;
+    let choice = stage_choice::choose_for_request(project, request, &failed_tests)?;
+    if request.flags.debug && request.mode != Mode::DryRun {
+        let exit = debug_shell::open(project, request, &choice)?;
+        return Ok(Finished::DebugShell(exit));
+    }
+
+    let mut pipeline = initial_state::new_pipeline(project, request, &choice);
+    let folder = claim_folder(project, request, &choice)?;
+    let planned = plan_stages(
+        project,
+        request,
+        &pipeline,
+        &choice,
+        &failed_tests,
+        folder.as_ref(),
+    )?;
+    planned.record_in(&mut pipeline);
+    if request.mode != Mode::Run {
+        github::summarise(|_| {
+            markdown::heading(&pipeline) + &markdown::block(&overview(&pipeline))
+        });
+    }
+    let Some(folder) = folder else {
+        return Ok(Finished::DryRun(pipeline));
+    };
+
+    say(overview(&pipeline).trim_end());
+    folder.save(&pipeline)?;
+    if request.mode == Mode::EmitGithubMatrix {
+        say(&format!("plans: {}", folder.path().display()));
+        let matrix = matrix::github(&planned.matrix_jobs())?;
+        return Ok(Finished::GithubMatrix(matrix));
+    }
+    let origins = planned.into_pass_origins();
+    run_to_verdict(project, request, pipeline, folder, origins)
+}
+
+fn resume_earlier(project: &Project, request: &Request, path: &Path) -> Result<Finished> {
+    let path = results::folder::earlier_pipeline(project, path)?;
+    let folder = PipelineFolder::open(&path)?;
+    let mut pipeline = folder.load()?;
+    resume::require_same_code(project, &mut pipeline)?;
+    if request.flags.disable_fail_fast {
+        pipeline.fail_fast = false;
+    }
+    run_to_verdict(project, request, pipeline, folder, PassOrigins::InStore)
+}
+
+/// Step 2 of the story. A dry run writes nothing, and so has no folder.
+fn claim_folder(
+    project: &Project,
+    request: &Request,
+    choice: &Choice,
+) -> Result<Option<PipelineFolder>> {
+    if request.mode == Mode::DryRun {
+        return Ok(None);
+    }
+    let claim = results::folder::claim(project, request.out.as_deref())?;
+    let stages = choice.stages.iter().map(|chosen| chosen.stage.name.clone());
+    PipelineFolder::create(claim, stages).map(Some)
+}
+
+/// Step 3 of the story. If the input turns out to be wrong, the folder keeps its earlier results.
+fn plan_stages(
+    project: &Project,
+    request: &Request,
+    pipeline: &Pipeline,
+    choice: &Choice,
+    failed_tests: &FailedTests,
+    folder: Option<&PipelineFolder>,
+) -> Result<PlannedStages> {
+    let reuse = ReusePolicy::from_flags(&request.flags);
+    reuse.warn_if_pipeline_is_unknown(project, pipeline, &choice.stages);
+    let planner = PipelinePlanner {
+        project,
+        request,
+        pipeline,
+        reuse,
+        failed_tests,
+        folder,
+    };
+    let planned = planner.plan(&choice.stages);
+    match folder {
+        Some(folder) => folder.claim.commit_unless_refused(planned),
+        None => planned,
+    }
+}
+
+/// Steps 4 and 5 of the story.
+fn run_to_verdict(
+    project: &Project,
+    request: &Request,
+    mut pipeline: Pipeline,
+    folder: PipelineFolder,
+    origins: PassOrigins,
+) -> Result<Finished> {
+    let supervisor = Supervisor::new(project, request, &folder, &mut pipeline, origins);
+    results::folder::make_latest_pipeline(project, folder.path());
+    supervisor.run()?;
+
+    for stage in &pipeline.stages {
+        let report = read_report(&folder.stage_folder(stage))?;
+        history::record::remember(project, &report);
+        if request.store_durations {
+            let plan = folder.read_plan(stage)?;
+            let journals = folder.read_journals(stage, None)?;
+            durations::store(project, &plan, &journals, &report)?;
+        }
+    }
+    github::publish_pipeline(Some(project), &pipeline, folder.path());
+    Ok(Finished::Ran {
+        pipeline,
+        folder: Box::new(folder),
+    })
+}

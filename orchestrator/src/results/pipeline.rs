@@ -1,4 +1,5 @@
-//! `pipeline.json`. Later releases must read it: add fields with defaults, change none.
+//! The format of `pipeline.json`, which holds a pipeline's state while it runs and its result
+//! afterwards. Later releases must read it: add fields with defaults, and change none.
 
 use std::collections::BTreeMap;
 
@@ -7,73 +8,93 @@ use serde::{Deserialize, Serialize};
 use super::journal::record::Stop;
 use super::verdict::{Outcome, Report, Verdict};
 use crate::error::exit;
+use crate::plan::format::part_name;
 
 pub const VERSION: u32 = 1;
 
+/// A run of several stages with one verdict. Each split counts as a stage here.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Pipeline {
     pub version: u32,
     pub id: String,
-    /// RFC 3339.
+    /// When the pipeline began, in RFC 3339.
     #[serde(default)]
     pub started: String,
+    /// `None` outside a git checkout.
     pub commit: Option<String>,
-    /// Files differed from the commit, at its start or later, so its passes say nothing about that.
+    /// Files differed from the commit, at the start or later, so the results do not describe it.
     pub dirty: bool,
-    /// A hash of how the checkout differed from the commit at its start. `--resume` needs the same.
-    #[serde(default)]
-    pub changes: Option<String>,
-    /// None until it has ended.
+    /// A hash of how the checkout differed from the commit at the start. `--resume` requires that
+    /// it still differs in the same way.
+    #[serde(default, rename = "changes")]
+    pub changes_hash: Option<String>,
+    /// `None` until the pipeline has ended.
     pub verdict: Option<Verdict>,
+    /// Why the pipeline stopped early, if it did.
     pub stopped: Option<Stop>,
     pub partial: bool,
     pub degraded: bool,
+    /// The first failure stops all stages.
     pub fail_fast: bool,
+    /// The names of the stages that the pipeline runs, in the project file's order.
     pub stages: Vec<String>,
-    /// Required stages that it does not run.
+    /// The names of the required stages that the pipeline does not run.
     pub left_out: Vec<String>,
+    /// The estimated cost of all stages.
     pub gpu_minutes: f64,
-    /// By the stage's name.
+    /// The figures and result of each stage, by name.
     pub details: BTreeMap<String, StageRow>,
-    pub setting: Setting,
+    #[serde(rename = "setting")]
+    pub settings: PipelineSettings,
+    /// Every job so far, in the order of their numbers.
     pub jobs: Vec<Job>,
 }
 
+/// What was planned for one stage of a pipeline, and how the stage ended.
+#[deprecated = "PipelineStage"]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct StageRow {
+    /// The reason for which the stage was chosen, in words for the user.
     pub why: String,
+    /// The stage's type of GPU.
     pub gpu: Option<String>,
-    /// The tests that it runs, and those that it reuses.
+    /// How many tests the stage runs.
     pub tests: usize,
+    /// How many further tests it does not run, because it reuses their passes.
     pub reused: usize,
-    /// Of its longest part.
+    /// The estimated duration of the stage's longest part.
     pub estimate_s: f64,
     pub gpu_minutes: f64,
-    /// A hash of all besides the commit that a pass depends on.
+    /// A hash of everything that a pass depends on, apart from the commit.
     pub configuration: String,
-    /// By suite, a hash of its interpreter and packages, or of its compiler. Empty where no pass is kept.
+    /// For each suite, a hash of its interpreter and packages, or of its compiler. The map is empty
+    /// if the pipeline had no clean commit, and so stores no passes.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub installed: BTreeMap<String, String>,
-    /// None until it has ended.
+    /// `None` until the stage has ended.
     pub verdict: Option<Verdict>,
+    /// Why the stage stopped early, if it did.
     pub stopped: Option<Stop>,
     pub degraded: bool,
+    /// How many tests had each outcome.
     pub totals: BTreeMap<Outcome, usize>,
 }
 
-/// What `--resume` must do as the first command did.
+/// The options of the command that started the pipeline, which `--resume` must use too.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Setting {
-    pub executor: Kind,
+pub struct PipelineSettings {
+    pub executor: ExecutorKind,
+    /// The value of `--simulate-gpus`.
     pub simulate_gpus: Option<String>,
-    /// `PYTHONHASHSEED`.
+    /// The value of `PYTHONHASHSEED` for planning and for every job.
     pub seed: String,
     pub high_priority: bool,
 }
 
+/// Where a pipeline's jobs run. The comments on the variants appear in `--help`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
-pub enum Kind {
+pub enum ExecutorKind {
     /// This machine
     #[default]
     Local,
@@ -81,62 +102,160 @@ pub enum Kind {
     Slurm,
 }
 
-/// One `ci-run run`. Its number is its place in `jobs`.
+index_vec::define_index_type! {
+    /// A job's index in [`Pipeline::jobs`]. The names of its folder, log and Slurm job contain it.
+    pub struct JobNumber = usize;
+    DISPLAY_FORMAT = "{}";
+}
+
+/// One `ci-run run` that a pipeline starts.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Job {
     pub stage: String,
-    /// None for all parts of the stage.
+    /// The part that the job runs, or `None` if it runs all parts of the stage.
     pub part: Option<usize>,
-    /// How often these tests were lost with a machine before.
+    /// How many earlier jobs for the same tests were lost.
     pub losses: u32,
-    pub state: State,
-    /// The executor's own id for it.
+    pub state: JobState,
+    /// The executor's own id for the job, once it has accepted it.
     pub id: Option<String>,
-    /// A hash of when the checkout's files were written, as it was submitted. A job that is killed cannot compare them.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub write_times: Option<String>,
+    /// A hash of when the checkout's files were last written, taken as the job was submitted. A job
+    /// that is killed cannot check for edits itself, so the pipeline does that with this hash.
+    #[serde(
+        default,
+        rename = "write_times",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub write_times_hash: Option<String>,
 }
 
+/// How far a job has got. A job never goes back to an earlier state; a new job replaces it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum State {
+pub enum JobState {
     #[default]
     Waiting,
-    /// Recorded before the job is handed over, so that no job exists unknown to `--resume`.
+    /// This state is saved before the executor gets the job, so `--resume` knows of every job.
     Submitted,
-    /// Its results are in the stage's folder.
+    /// The job's results are in the stage's folder.
     Ended,
 }
 
+impl Job {
+    /// How messages refer to the job, such as `B200-PyTorch-1 part0`.
+    pub fn label(&self) -> String {
+        match self.part {
+            Some(part) => format!("{} {}", self.stage, part_name(part)),
+            None => self.stage.clone(),
+        }
+    }
+}
+
 impl Pipeline {
+    /// The commit that the results describe. A dirty pipeline has none.
+    pub fn clean_commit(&self) -> Option<&str> {
+        if self.dirty {
+            return None;
+        }
+        self.commit.as_deref()
+    }
+
+    pub fn was_stopped_by_signal(&self) -> bool {
+        matches!(self.stopped, Some(Stop::Signal(_)))
+    }
+
+    pub fn job(&self, number: JobNumber) -> &Job {
+        &self.jobs[number.index()]
+    }
+
+    pub fn job_mut(&mut self, number: JobNumber) -> &mut Job {
+        &mut self.jobs[number.index()]
+    }
+
+    pub fn jobs_in_state(&self, state: JobState) -> Vec<JobNumber> {
+        (0..self.jobs.len())
+            .map(JobNumber::new)
+            .filter(|&number| self.job(number).state == state)
+            .collect()
+    }
+
+    /// Records how a stage ended. A dirty, partial or degraded stage makes the pipeline so too.
+    #[deprecated = "record_stage_result"]
     pub fn take_report(&mut self, report: &Report) {
-        if let Some(row) = self.details.get_mut(&report.stage) {
-            (row.verdict, row.stopped, row.degraded) =
-                (Some(report.verdict), report.stopped, report.degraded);
-            row.totals.clone_from(&report.totals);
+        if let Some(stage) = self.details.get_mut(&report.stage) {
+            stage.verdict = Some(report.verdict);
+            stage.stopped = report.stopped;
+            stage.degraded = report.degraded;
+            stage.totals.clone_from(&report.totals);
         }
         self.dirty |= report.dirty;
         self.partial |= report.partial;
         self.degraded |= report.degraded;
     }
 
-    /// A stage with no verdict is red. A test's own failure outranks a machine fault.
+    /// Sets the pipeline's verdict from those of its stages.
+    ///
+    /// A stage with no verdict counts as failed, and a failure outranks a machine fault.
     pub fn conclude(&mut self) {
-        let any = |verdict| {
-            self.details
-                .values()
-                .any(|row| row.verdict.unwrap_or(Verdict::Failed) == verdict)
+        let stage_verdicts: Vec<Verdict> = self
+            .details
+            .values()
+            .map(|stage| stage.verdict.unwrap_or(Verdict::Failed))
+            .collect();
+        let has_failed_stage = stage_verdicts.contains(&Verdict::Failed)
+            || stage_verdicts.contains(&Verdict::Cancelled);
+
+        let verdict = if self.was_stopped_by_signal() {
+            Verdict::Cancelled
+        } else if has_failed_stage {
+            Verdict::Failed
+        } else if stage_verdicts.contains(&Verdict::MachineFault) {
+            Verdict::MachineFault
+        } else {
+            Verdict::Passed
         };
-        self.verdict = Some(match self.stopped {
-            Some(Stop::Signal(_)) => Verdict::Cancelled,
-            _ if any(Verdict::Failed) || any(Verdict::Cancelled) => Verdict::Failed,
-            _ if any(Verdict::MachineFault) => Verdict::MachineFault,
-            _ => Verdict::Passed,
-        });
+        self.verdict = Some(verdict);
     }
 
+    /// A pipeline that has no verdict is red.
     pub fn exit_code(&self) -> u8 {
-        self.verdict
-            .map_or(exit::RED, |verdict| verdict.exit_code(self.stopped))
+        match self.verdict {
+            Some(verdict) => verdict.exit_code(self.stopped),
+            None => exit::RED,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn verdict_of_stages(stage_verdicts: &[Option<Verdict>]) -> Verdict {
+        let mut pipeline = Pipeline::default();
+        for (index, &verdict) in stage_verdicts.iter().enumerate() {
+            let stage = StageRow {
+                verdict,
+                ..StageRow::default()
+            };
+            pipeline.details.insert(index.to_string(), stage);
+        }
+        pipeline.conclude();
+        pipeline.verdict.unwrap()
+    }
+
+    #[test]
+    fn the_worst_stage_gives_the_verdict_and_a_stage_with_none_is_red() {
+        use Verdict::{Failed, MachineFault, Passed};
+
+        assert_eq!(verdict_of_stages(&[Some(Passed), None]), Failed);
+        assert_eq!(
+            verdict_of_stages(&[Some(Passed), Some(MachineFault)]),
+            MachineFault
+        );
+        assert_eq!(
+            verdict_of_stages(&[Some(MachineFault), Some(Failed)]),
+            Failed
+        );
+        assert_eq!(verdict_of_stages(&[]), Passed);
     }
 }

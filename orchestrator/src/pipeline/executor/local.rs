@@ -1,9 +1,11 @@
-//! Jobs as children of this process. They share the machine's GPUs through leases, as any two runs do.
+//! Runs jobs as children of this process. They share the machine's GPUs through leases, as any two
+//! runs do.
 
 use std::collections::BTreeMap;
 use std::fs::File;
+use std::io;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
@@ -11,100 +13,137 @@ use rustix::process::{
     Pid, Signal, getpid, getppid, kill_process, set_parent_process_death_signal, setsid,
 };
 
-use super::{Executor, Order};
+use super::interface::{EndedJobs, Executor, JobLogs, JobSpec};
 use crate::error::{OrMachine, Result};
 use crate::host::binary;
+use crate::host::gpu::{Inventory, Simulated};
 use crate::host::process::open_files;
-use crate::pipeline::rules::jobs::End;
+use crate::pipeline::rules::jobs::JobEnd;
+use crate::results::pipeline::{JobNumber, PipelineSettings};
 
-pub struct Local {
-    seed: String,
-    children: BTreeMap<usize, Child>,
+/// By default, even the smallest machine runs this many jobs at once.
+const MIN_DEFAULT_JOBS: usize = 4;
+
+/// The executor for `--executor local`. A job's id is its pid.
+pub struct LocalExecutor {
+    settings: PipelineSettings,
+    /// The jobs that this process has started and not yet reaped.
+    children: BTreeMap<JobNumber, Child>,
 }
 
-impl Local {
-    pub fn new(seed: &str) -> Self {
+impl LocalExecutor {
+    pub fn new(settings: &PipelineSettings) -> Self {
         Self {
-            seed: seed.to_owned(),
+            settings: settings.clone(),
             children: BTreeMap::new(),
         }
     }
-}
 
-impl Executor for Local {
-    fn submit(&mut self, order: &Order) -> Result<String> {
-        let starting = || format!("start a job for {}", order.stage.name);
-        // The lock lasts as long as the job, which lets `--resume` wait for one that is not its child.
-        let log = File::create(&order.log)
-            .and_then(|log| log.lock().map(|()| log))
-            .or_machine(starting)?;
+    fn spawn(&self, spec: &JobSpec) -> io::Result<Child> {
+        // The job inherits the lock on its log and holds it until it exits. This lets `--resume`
+        // wait for a job that is not its child.
+        let log = File::create(&spec.log)?;
+        log.lock()?;
+
         let mut command = Command::new(binary::FOR_CHILDREN);
         command
-            .arg0(&order.argv[0])
-            .args(&order.argv[1..])
-            .env("PYTHONHASHSEED", &self.seed);
-        command
+            .arg0(&spec.argv[0])
+            .args(&spec.argv[1..])
+            .env("PYTHONHASHSEED", &self.settings.seed)
             .stdin(Stdio::null())
-            .stdout(log.try_clone().or_machine(starting)?)
+            .stdout(log.try_clone()?)
             .stderr(log);
         let parent = getpid();
-        let callers_limit = open_files::callers_limit();
+        let open_files_limit = open_files::callers_limit();
         // SAFETY: only system calls run between fork and exec.
         unsafe {
             command.pre_exec(move || {
-                // The terminal's signals reach it only through us, and our death cancels it.
+                // In a session of its own, the job receives the terminal's signals only through us.
                 setsid()?;
-                open_files::restore_limit(callers_limit)?;
+                open_files::restore_limit(open_files_limit)?;
                 set_parent_process_death_signal(Some(Signal::TERM))?;
-                if getppid() == Some(parent) {
-                    Ok(())
-                } else {
-                    Err(std::io::ErrorKind::NotFound.into())
+                // If the pipeline died before that call, the signal would never come.
+                if getppid() != Some(parent) {
+                    return Err(io::ErrorKind::NotFound.into());
                 }
+                Ok(())
             });
         }
-        let child = command.spawn().or_machine(starting)?;
-        Ok(self
-            .children
-            .entry(order.number)
-            .or_insert(child)
-            .id()
-            .to_string())
+        command.spawn()
     }
 
-    fn ended(&mut self, jobs: &BTreeMap<usize, PathBuf>) -> Result<Vec<(usize, End)>> {
-        let mut ended = Vec::new();
+    /// Returns how the job ended, or `None` if it is still running.
+    fn poll_job(&mut self, number: JobNumber, log: &Path) -> Result<Option<JobEnd>> {
+        let Some(child) = self.children.get_mut(&number) else {
+            // An earlier process started this job.
+            if is_locked(log) {
+                return Ok(None);
+            }
+            return Ok(Some(JobEnd::Orphaned));
+        };
+        let Some(status) = child.try_wait().or_machine(|| "wait for a job")? else {
+            return Ok(None);
+        };
+        tracing::debug!(pid = child.id(), %status, "job {number} has exited");
+        self.children.remove(&number);
+        Ok(Some(JobEnd::Exited))
+    }
+}
+
+impl Executor for LocalExecutor {
+    fn submit(&mut self, spec: &JobSpec) -> Result<String> {
+        let child = self
+            .spawn(spec)
+            .or_machine(|| format!("start a job for {}", spec.stage.name))?;
+        let pid = child.id();
+        self.children.insert(spec.number, child);
+        Ok(pid.to_string())
+    }
+
+    fn poll(&mut self, jobs: &JobLogs) -> Result<EndedJobs> {
+        let mut ended = EndedJobs::new();
         for (&number, log) in jobs {
-            let end = match self.children.get_mut(&number) {
-                Some(child) => child
-                    .try_wait()
-                    .or_machine(|| "wait for a job")?
-                    .map(|_| End::ByItself),
-                None => (!File::open(log).is_ok_and(|log| log.try_lock().is_err()))
-                    .then_some(End::Orphaned),
-            };
-            if let Some(end) = end {
-                self.children.remove(&number);
-                ended.push((number, end));
+            if let Some(end) = self.poll_job(number, log)? {
+                ended.insert(number, end);
             }
         }
         Ok(ended)
     }
 
-    fn cancel(&mut self, jobs: &[usize]) -> Result<()> {
-        // A child that we have not reaped keeps its pid.
-        for child in jobs.iter().filter_map(|number| self.children.get(number)) {
-            kill_process(Pid::from_child(child), Signal::TERM).or_machine(|| "end a job")?;
+    fn cancel(&mut self, jobs: &[JobNumber]) -> Result<()> {
+        for number in jobs {
+            // A child keeps its pid until it is reaped, so the signal cannot hit another process.
+            if let Some(child) = self.children.get(number) {
+                tracing::debug!(pid = child.id(), "sending SIGTERM to job {number}");
+                kill_process(Pid::from_child(child), Signal::TERM)
+                    .or_machine(|| "terminate a job")?;
+            }
         }
         Ok(())
     }
 
-    fn pause(&self, quiet_for: Duration) -> Duration {
-        (quiet_for / 20).clamp(Duration::from_millis(10), Duration::from_millis(200))
+    fn poll_interval(&self, idle_time: Duration) -> Duration {
+        (idle_time / 20).clamp(Duration::from_millis(10), Duration::from_millis(200))
     }
 
-    /// The machine would be the same one.
-    fn resubmits(&self) -> u32 {
+    /// A lost job is never resubmitted, since it would run on the same machine again.
+    fn max_resubmits(&self) -> u32 {
         0
     }
+
+    /// Leases already make GPU stages wait for each other. This limit only keeps a long pipeline
+    /// from starting all its stages at once.
+    fn default_max_jobs(&self) -> usize {
+        let simulate_gpus = self.settings.simulate_gpus.as_deref();
+        let simulated = simulate_gpus.and_then(|gpus| gpus.parse::<Simulated>().ok());
+        let gpu_count =
+            Inventory::probe(simulated.as_ref()).map_or(0, |inventory| inventory.devices().len());
+        let cpu_count = std::thread::available_parallelism().map_or(1, usize::from);
+        cpu_count.max(gpu_count).max(MIN_DEFAULT_JOBS)
+    }
+}
+
+/// Whether a running job still holds the lock on this log.
+fn is_locked(log: &Path) -> bool {
+    File::open(log).is_ok_and(|file| file.try_lock().is_err())
 }

@@ -1,285 +1,257 @@
-//! Jobs through sbatch, squeue and scancel. They are known by name, so one is found even if its id was never stored.
+//! Runs jobs on Slurm, through `sbatch`, `squeue` and `scancel`.
+//!
+//! Jobs are looked up by name, so a job is found even if the pipeline died before storing its id.
 
 use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{Executor, Order};
+use super::interface::{EndedJobs, Executor, JobLogs, JobNotice, JobSpec};
+use super::slurm_resources::resource_args;
 use crate::error::{Error, OrMachine, Result};
-use crate::pipeline::rules::jobs::End;
+use crate::pipeline::rules::jobs::JobEnd;
 use crate::project::config;
-use crate::project::config::stage::Stage;
-use crate::results::pipeline::Pipeline;
+use crate::results::pipeline::{JobNumber, Pipeline, PipelineSettings};
 
-pub struct Slurm<'c> {
+/// Reasons for a job to be pending that are normal on a busy cluster, and not worth a notice.
+const ORDINARY_PENDING_REASONS: [&str; 3] = ["None", "Priority", "Resources"];
+
+/// The executor for `--executor slurm`.
+pub struct SlurmExecutor<'c> {
     config: &'c config::Slurm,
-    /// What the names of this pipeline's jobs start with.
-    prefix: String,
-    seed: String,
-    high_priority: bool,
-    /// Why each job was last seen pending, and those reasons that have not been told yet.
-    reasons: BTreeMap<usize, String>,
-    untold: Vec<(usize, String)>,
+    settings: PipelineSettings,
+    /// A job's name is this prefix and the job's number.
+    name_prefix: String,
+    /// The last unusual reason for which each job was pending, so that it is reported only once.
+    pending_reasons: BTreeMap<JobNumber, String>,
+    notices: Vec<JobNotice>,
+    /// The Slurm state of each job as the debug log last showed it.
+    logged_states: BTreeMap<JobNumber, String>,
 }
 
-/// A job as squeue shows it.
-struct Listed {
+/// A job as `squeue` lists it.
+struct QueueEntry {
     id: String,
     state: String,
     reason: String,
 }
 
-impl<'c> Slurm<'c> {
+impl<'c> SlurmExecutor<'c> {
     pub fn new(config: &'c config::Slurm, pipeline: &Pipeline) -> Self {
-        let (seed, high_priority) = (
-            pipeline.setting.seed.clone(),
-            pipeline.setting.high_priority,
-        );
-        let prefix = format!("ci-run-{}-", pipeline.id);
         Self {
             config,
-            prefix,
-            seed,
-            high_priority,
-            reasons: BTreeMap::new(),
-            untold: Vec::new(),
+            settings: pipeline.settings.clone(),
+            name_prefix: format!("ci-run-{}-", pipeline.id),
+            pending_reasons: BTreeMap::new(),
+            notices: Vec::new(),
+            logged_states: BTreeMap::new(),
         }
     }
 
-    /// Each of our jobs that Slurm remembers.
-    fn queue(&self) -> Result<BTreeMap<usize, Listed>> {
-        let listing = call(
-            "squeue",
-            [
-                "--me",
-                "--all",
-                "--noheader",
-                "--states=all",
-                "--format=%j %i %T %r",
-            ],
-            b"",
-        )?;
-        let ours = |line: &str| {
-            let [name, id, state, reason] = line.splitn(4, ' ').collect::<Vec<_>>()[..] else {
-                return None;
-            };
-            Some((
-                name.strip_prefix(&self.prefix)?.parse().ok()?,
-                Listed {
-                    id: id.into(),
-                    state: state.into(),
-                    reason: reason.into(),
-                },
-            ))
-        };
-        Ok(listing.lines().filter_map(ours).collect())
-    }
-}
-
-impl Executor for Slurm<'_> {
-    fn submit(&mut self, order: &Order) -> Result<String> {
-        let mut args = resources(self.config, &order.stage, order.gpus, self.high_priority);
-        // Slurm's own requeue would run the finished tests again, and it reads `%` in a log's path as a pattern.
-        args.extend(["--parsable", "--no-requeue", "--output=/dev/null"].map(String::from));
-        args.push(format!("--job-name={}{}", self.prefix, order.number));
+    fn sbatch_args(&self, spec: &JobSpec) -> Vec<String> {
+        let high_priority = self.settings.high_priority;
+        let mut args = resource_args(self.config, &spec.stage, spec.gpus, high_priority);
+        args.push("--parsable".to_owned());
+        // A job that Slurm requeued by itself would run its finished tests again.
+        args.push("--no-requeue".to_owned());
+        // Slurm reads `%` in a log's path as a pattern, so the script redirects its own output.
+        args.push("--output=/dev/null".to_owned());
+        args.push(format!("--job-name={}{}", self.name_prefix, spec.number));
         args.push(format!(
             "--comment={}, estimated at {:.0}s",
-            order.stage.name, order.estimate_s
+            spec.stage.name, spec.estimate_s
         ));
-
-        let words = self.config.wrapper.iter().map(OsStr::new);
-        let words = words
-            .chain(order.argv.iter().map(OsString::as_os_str))
-            .map(OsStr::as_bytes);
-        let quoting = || "quote a job's command";
-        let command = shlex::bytes::try_join(words).or_machine(quoting)?;
-        let log = shlex::bytes::try_quote(order.log.as_os_str().as_bytes()).or_machine(quoting)?;
-        let seed = shlex::try_quote(&self.seed).or_machine(quoting)?;
-        let head = format!("#!/bin/sh\nexport PYTHONHASHSEED={seed}\nexec ");
-        let script = [head.as_bytes(), &command[..], b" >", &log, b" 2>&1\n"].concat();
-        Ok(call("sbatch", args, &script)?
-            .trim()
-            .split(';')
-            .next()
-            .unwrap_or_default()
-            .to_owned())
+        args
     }
 
-    fn ended(&mut self, jobs: &BTreeMap<usize, PathBuf>) -> Result<Vec<(usize, End)>> {
-        let queue = self.queue()?;
-        for (&number, job) in queue.iter().filter(|(_, job)| job.state == "PENDING") {
-            let is_usual = ["None", "Priority", "Resources"].contains(&job.reason.as_str());
-            if !is_usual
-                && self.reasons.insert(number, job.reason.clone()).as_ref() != Some(&job.reason)
-            {
-                self.untold
-                    .push((number, format!("job {} waits: {}", job.id, job.reason)));
+    /// The script that `sbatch` reads from stdin. It is bytes because paths need not be UTF-8.
+    fn batch_script(&self, spec: &JobSpec) -> Result<Vec<u8>, shlex::QuoteError> {
+        let wrapper = self.config.wrapper.iter().map(|arg| arg.as_bytes());
+        let argv = spec.argv.iter().map(|arg| arg.as_bytes());
+        let command = shlex::bytes::try_join(wrapper.chain(argv))?;
+        let log = shlex::bytes::try_quote(spec.log.as_os_str().as_bytes())?;
+        let seed = shlex::try_quote(&self.settings.seed)?;
+
+        let start = format!("#!/bin/sh\nexport PYTHONHASHSEED={seed}\nexec ");
+        Ok([start.as_bytes(), &command[..], b" >", &log, b" 2>&1\n"].concat())
+    }
+
+    /// Lists the jobs of this pipeline that Slurm still remembers, including those that have ended.
+    fn read_queue(&self) -> Result<BTreeMap<JobNumber, QueueEntry>> {
+        let args = [
+            "--me",
+            "--all",
+            "--noheader",
+            "--states=all",
+            "--format=%j %i %T %r",
+        ];
+        let listing = run_slurm_command("squeue", &args, b"")?;
+        let lines = listing.lines();
+        Ok(lines.filter_map(|line| self.parse_line(line)).collect())
+    }
+
+    /// Returns `None` for a line of `squeue` that is not about one of this pipeline's jobs.
+    fn parse_line(&self, line: &str) -> Option<(JobNumber, QueueEntry)> {
+        let mut fields = line.splitn(4, ' ');
+        let name = fields.next()?;
+        let number = name.strip_prefix(&self.name_prefix)?.parse().ok()?;
+        let entry = QueueEntry {
+            id: fields.next()?.to_owned(),
+            state: fields.next()?.to_owned(),
+            reason: fields.next()?.to_owned(),
+        };
+        Some((JobNumber::new(number), entry))
+    }
+
+    /// Adds a notice if the job is pending for an unusual reason that differs from the last one.
+    fn note_pending_reason(&mut self, number: JobNumber, entry: &QueueEntry) {
+        if entry.state != "PENDING" || ORDINARY_PENDING_REASONS.contains(&entry.reason.as_str()) {
+            return;
+        }
+        let previous = self.pending_reasons.insert(number, entry.reason.clone());
+        if previous.as_ref() != Some(&entry.reason) {
+            self.notices.push(JobNotice {
+                job: number,
+                message: format!("job {} waits: {}", entry.id, entry.reason),
+            });
+        }
+    }
+
+    fn log_state_change(&mut self, number: JobNumber, entry: &QueueEntry) {
+        if self.logged_states.get(&number) != Some(&entry.state) {
+            tracing::debug!(id = %entry.id, "Slurm shows job {number} as {}", entry.state);
+            self.logged_states.insert(number, entry.state.clone());
+        }
+    }
+}
+
+impl Executor for SlurmExecutor<'_> {
+    fn submit(&mut self, spec: &JobSpec) -> Result<String> {
+        let args = self.sbatch_args(spec);
+        let script = self
+            .batch_script(spec)
+            .or_machine(|| "quote a job's command")?;
+        let stdout = run_slurm_command("sbatch", &args, &script)?;
+        // With `--parsable`, sbatch prints `ID` or `ID;CLUSTER`.
+        let id = stdout.trim().split(';').next().unwrap_or_default();
+        Ok(id.to_owned())
+    }
+
+    fn poll(&mut self, jobs: &JobLogs) -> Result<EndedJobs> {
+        let queue = self.read_queue()?;
+        for (&number, entry) in &queue {
+            self.log_state_change(number, entry);
+            self.note_pending_reason(number, entry);
+        }
+
+        let mut ended = EndedJobs::new();
+        for &number in jobs.keys() {
+            let end = match queue.get(&number) {
+                Some(entry) => entry.end(),
+                None => Some(JobEnd::Forgotten),
+            };
+            if let Some(end) = end {
+                ended.insert(number, end);
             }
         }
-        let end = |&number| {
-            Some((
-                number,
-                queue.get(&number).map_or(Some(End::Forgotten), end)?,
-            ))
-        };
-        Ok(jobs.keys().filter_map(end).collect())
+        Ok(ended)
     }
 
-    fn news(&mut self) -> Vec<(usize, String)> {
-        std::mem::take(&mut self.untold)
+    fn take_notices(&mut self) -> Vec<JobNotice> {
+        std::mem::take(&mut self.notices)
     }
 
-    fn cancel(&mut self, jobs: &[usize]) -> Result<()> {
-        let queue = self.queue()?;
-        let live = jobs
+    fn cancel(&mut self, jobs: &[JobNumber]) -> Result<()> {
+        let queue = self.read_queue()?;
+        let live_ids: Vec<&str> = jobs
             .iter()
             .filter_map(|number| queue.get(number))
-            .filter(|job| end(job).is_none());
-        let ids: Vec<_> = live.map(|job| job.id.as_str()).collect();
-        if ids.is_empty() {
-            Ok(())
-        } else {
-            call("scancel", ["--quiet"].into_iter().chain(ids), b"").map(drop)
+            .filter(|entry| entry.end().is_none())
+            .map(|entry| entry.id.as_str())
+            .collect();
+        if live_ids.is_empty() {
+            return Ok(());
         }
+        let mut args = vec!["--quiet"];
+        args.extend(live_ids);
+        run_slurm_command("scancel", &args, b"")?;
+        Ok(())
     }
 
-    /// Every question is work for the cluster's one controller.
-    fn pause(&self, quiet_for: Duration) -> Duration {
-        (quiet_for / 10).clamp(Duration::from_millis(500), Duration::from_secs(15))
+    /// Polling backs off a long way, because each poll is work for the cluster's one controller.
+    fn poll_interval(&self, idle_time: Duration) -> Duration {
+        (idle_time / 10).clamp(Duration::from_millis(500), Duration::from_secs(15))
     }
 
-    fn resubmits(&self) -> u32 {
+    fn max_resubmits(&self) -> u32 {
         self.config.resubmits
     }
-}
 
-/// None while the job is alive.
-fn end(Listed { id, state, .. }: &Listed) -> Option<End> {
-    match state.as_str() {
-        "COMPLETED" | "FAILED" => Some(End::ByItself),
-        "NODE_FAIL" | "BOOT_FAIL" => Some(End::Lost(format!("{id} was lost with its node"))),
-        "PREEMPTED" => Some(End::Lost(format!("{id} was pre-empted"))),
-        "TIMEOUT" | "DEADLINE" => Some(End::Ended(format!(
-            "{id} ran out of time: raise `slurm.time`"
-        ))),
-        "OUT_OF_MEMORY" => Some(End::Ended(format!(
-            "{id} ran out of memory: raise --mem in `slurm.args`"
-        ))),
-        "CANCELLED" => Some(End::Ended(format!("{id} was cancelled"))),
-        _ => None,
+    /// There is no limit, since Slurm's queue decides how many jobs run.
+    fn default_max_jobs(&self) -> usize {
+        usize::MAX
     }
 }
 
-fn resources(config: &config::Slurm, stage: &Stage, gpus: u32, high_priority: bool) -> Vec<String> {
-    let mut args = vec!["--nodes=1".to_owned(), "--ntasks=1".to_owned()];
-    let kind = stage.config.gpu.as_ref().map(|gpu| {
-        config
-            .gpu_types
-            .get(gpu)
-            .cloned()
-            .unwrap_or(gpu.to_lowercase())
-    });
-    let kind = kind
-        .filter(|kind| !kind.is_empty())
-        .map(|kind| kind + ":")
-        .unwrap_or_default();
-    let users_args: Vec<_> = config
-        .args
-        .iter()
-        .chain(config.high_priority_args.iter().filter(|_| high_priority))
-        .collect();
-    args.extend(
-        config
-            .partition
-            .iter()
-            .map(|partition| format!("--partition={partition}")),
-    );
-    args.extend(
-        config
-            .account
-            .iter()
-            .map(|account| format!("--account={account}")),
-    );
-    args.extend(
-        config
-            .time
-            .map(|time| format!("--time={}", time.0.as_secs().div_ceil(60))),
-    );
-    args.extend(users_args.iter().copied().cloned());
-    // Slurm keeps only the last `--gres`, so ours joins the user's list of other resources, such as local disk.
-    let others = last_gres(&users_args).unwrap_or_default();
-    let names_gpus = others
-        .split(',')
-        .any(|resource| resource.split(':').next() == Some("gpu"));
-    if gpus > 0 && !names_gpus && !asks_for_gpus(&users_args) {
-        let mut resources: Vec<_> = others
-            .split(',')
-            .filter(|resource| !matches!(*resource, "" | "none"))
-            .collect();
-        let ours = format!("gpu:{kind}{gpus}");
-        resources.push(&ours);
-        args.push(format!("--gres={}", resources.join(",")));
+impl QueueEntry {
+    /// How the job ended, or `None` if it is pending or running.
+    fn end(&self) -> Option<JobEnd> {
+        let id = &self.id;
+        let end = match self.state.as_str() {
+            "COMPLETED" | "FAILED" => JobEnd::Exited,
+            "NODE_FAIL" | "BOOT_FAIL" => JobEnd::Lost(format!("{id} was lost with its node")),
+            "PREEMPTED" => JobEnd::Lost(format!("{id} was pre-empted")),
+            "TIMEOUT" | "DEADLINE" => {
+                JobEnd::Terminated(format!("{id} ran out of time: raise `slurm.time`"))
+            }
+            "OUT_OF_MEMORY" => JobEnd::Terminated(format!(
+                "{id} ran out of memory: raise --mem in `slurm.args`"
+            )),
+            "CANCELLED" => JobEnd::Terminated(format!("{id} was cancelled")),
+            _ => return None,
+        };
+        Some(end)
     }
-    args
 }
 
-fn last_gres(args: &[&String]) -> Option<String> {
-    let value_at = |(place, word): (usize, &&String)| match word.as_str() {
-        "--gres" => args.get(place + 1).map(|value| (*value).clone()),
-        word => word.strip_prefix("--gres=").map(str::to_owned),
-    };
-    args.iter().enumerate().rev().find_map(value_at)
-}
-
-/// Slurm refuses `--gres` beside its other ways to ask for GPUs, or adds the two up, so the user's way replaces ours.
-fn asks_for_gpus(args: &[&String]) -> bool {
-    let is_request = |word: &&String| {
-        word.starts_with("--gpus") || word.starts_with("-G") || word.contains("gres/gpu")
-    };
-    let is_default = |name: &str| name.starts_with("SBATCH_GPUS");
-    args.iter().any(is_request)
-        || std::env::vars_os().any(|(name, _)| is_default(&name.to_string_lossy()))
-}
-
-/// The words that put a command on a node with the stage's GPUs and the caller's terminal.
-pub fn interactive(config: &config::Slurm, stage: &Stage, high_priority: bool) -> Vec<String> {
-    let srun = ["srun", "--pty"].map(String::from).into_iter();
-    srun.chain(resources(config, stage, stage.gpus(), high_priority))
-        .chain(config.wrapper.clone())
-        .collect()
-}
-
-fn call(
-    program: &str,
-    args: impl IntoIterator<Item = impl Into<OsString>>,
-    input: &[u8],
-) -> Result<String> {
+/// Runs one of Slurm's programs and returns its stdout. Any failure is a machine fault.
+fn run_slurm_command(program: &str, args: &[impl AsRef<str>], stdin: &[u8]) -> Result<String> {
+    let args: Vec<&str> = args.iter().map(AsRef::as_ref).collect();
+    tracing::debug!(?args, "running {program}");
     let mut command = duct::cmd(program, args)
-        .stdin_bytes(input)
+        .stdin_bytes(stdin)
         .stdout_capture()
         .stderr_capture()
         .unchecked();
-    // A user's defaults would hide our jobs, spare them, multiply them, strip their variables, or make sbatch wait.
     for (name, _) in std::env::vars_os() {
-        let narrows = ["SQUEUE_", "SCANCEL_"]
-            .iter()
-            .any(|start| name.as_bytes().starts_with(start.as_bytes()));
-        if narrows || name == "SBATCH_ARRAY_INX" || name == "SBATCH_EXPORT" || name == "SBATCH_WAIT"
-        {
+        if is_interfering_variable(&name) {
             command = command.env_remove(name);
         }
     }
+
     let output = command.run().or_machine(|| format!("run {program}"))?;
-    match output.status.success() {
-        true => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
-        false if output.stderr.is_empty() => Err(Error::Machine(format!(
-            "{program} ended with {}",
-            output.status
-        ))),
-        false => Err(Error::Machine(
-            String::from_utf8_lossy(&output.stderr).trim().to_owned(),
-        )),
+    if output.status.success() {
+        return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
     }
+    tracing::debug!(status = %output.status, "{program} failed");
+    let message = if output.stderr.is_empty() {
+        format!("{program} ended with {}", output.status)
+    } else {
+        String::from_utf8_lossy(&output.stderr).trim().to_owned()
+    };
+    Err(Error::Machine(message))
+}
+
+/// Whether this environment variable gives a Slurm program a default that would break a pipeline.
+fn is_interfering_variable(name: &OsStr) -> bool {
+    // Filters would hide the pipeline's jobs from squeue, or make scancel skip them.
+    name.as_bytes().starts_with(b"SQUEUE_")
+        || name.as_bytes().starts_with(b"SCANCEL_")
+        // Each job would become an array of jobs.
+        || name == "SBATCH_ARRAY_INX"
+        // Jobs would lose their environment variables.
+        || name == "SBATCH_EXPORT"
+        // sbatch would block until the job has ended.
+        || name == "SBATCH_WAIT"
 }

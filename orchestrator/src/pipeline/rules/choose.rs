@@ -1,69 +1,61 @@
-//! Which stages the flags and a change select. Later steps override earlier ones, in TensorRT-LLM's order.
+//! Chooses a pipeline's stages from the flags and the changed files.
+//!
+//! The choice starts with the required stages. The flags then apply in the same order as in
+//! TensorRT-LLM's CI, so a later one overrides an earlier one. Each split counts as a stage here.
 
 use glob::MatchOptions;
+use indexmap::IndexSet;
 
-use super::flags::{Flags, Names, names};
+use super::flags::{Flags, Names, all_names};
 use crate::error::Diagnostic;
 use crate::project::config::Config;
 use crate::project::config::stage::{Stage, When};
 use crate::project::syntax::nearest::choices;
 use crate::project::syntax::pattern::Pattern;
 
+/// The stages that a pipeline runs, and the required ones that it does not.
+#[deprecated = "PipelineChoice"]
 #[derive(Debug)]
 pub struct Choice {
-    /// In the project file's order.
+    /// The chosen stages, in the project file's order.
     pub stages: Vec<Chosen>,
-    /// The required stages that are not among them.
+    /// The names of the required stages that were not chosen.
     pub left_out: Vec<String>,
-    /// One list may serve branches with different stages, so a word that suits none is no error beside one that does.
+    /// One warning for each GPU type or backend that matches no stage. That is no error as long as
+    /// another one matches, because the same command may serve branches with different stages.
     pub warnings: Vec<String>,
 }
 
+/// A stage that a pipeline runs.
+#[deprecated = "ChosenStage"]
 #[derive(Debug)]
 pub struct Chosen {
     pub stage: Stage,
+    /// The reason for which the stage was chosen, in words for the user.
     pub why: String,
 }
 
-/// Each stage of the project, and why it is in, if it is.
-struct Ballot(Vec<(Stage, Option<String>)>);
-
-/// `changed` are paths from the project root.
-pub fn choose(config: &Config, flags: &Flags, changed: &[String]) -> Result<Choice, Diagnostic> {
-    let mut ballot = Ballot::of_required(config, changed);
-    let (is_multi, is_post) = (Stage::is_multi_gpu, is_post_merge);
-    let required: Vec<_> = ballot.0.iter().map(|(_, why)| why.is_some()).collect();
-
-    ballot.add("--post-merge", |_| flags.post_merge);
-    ballot.keep(|_| !flags.skip_test);
-    ballot.add("--add-multi-gpu-test", |stage| {
-        flags.add_multi_gpu_test && is_multi(stage) && !is_post(stage)
-    });
-    if flags.only_multi_gpu_test {
-        ballot.keep(|_| false);
-        ballot.add("--only-multi-gpu-test", |stage| {
-            is_multi(stage) && is_post(stage) == flags.post_merge
-        });
-    }
-    ballot.keep(|stage| !(flags.disable_multi_gpu_test && is_multi(stage) && !is_post(stage)));
-    ballot.keep_gpu_types(&names(&flags.gpu_type))?;
-    ballot.keep_backends(&names(&flags.test_backend))?;
-    ballot.keep(|_| flags.stage_list.is_empty());
-    ballot.add_named("--stage-list", &flags.stage_list)?;
-    ballot.add_named("--extra-stage", &flags.extra_stage)?;
+/// Chooses the stages. `changed_files` are relative to the project root.
+pub fn choose(
+    config: &Config,
+    flags: &Flags,
+    changed_files: &[String],
+) -> Result<Choice, Diagnostic> {
+    let mut candidates = Candidates::with_required_chosen(config, changed_files);
+    candidates.apply_flags(flags)?;
 
     let mut choice = Choice {
         stages: Vec::new(),
         left_out: Vec::new(),
-        warnings: ballot.idle_words(flags),
+        warnings: candidates.warnings_for_unmatched_names(flags),
     };
-    for ((stage, why), required) in ballot.0.into_iter().zip(required) {
-        match why {
-            Some(why) => {
-                stage.refuse_several_nodes()?;
-                choice.stages.push(Chosen { stage, why });
-            }
-            None => choice.left_out.extend(required.then_some(stage.name)),
+    for candidate in candidates.0 {
+        let stage = candidate.stage;
+        if let Some(why) = candidate.reason {
+            stage.refuse_several_nodes()?;
+            choice.stages.push(Chosen { stage, why });
+        } else if candidate.is_required {
+            choice.left_out.push(stage.name);
         }
     }
     if choice.stages.is_empty() && !flags.skip_test {
@@ -73,166 +65,240 @@ pub fn choose(config: &Config, flags: &Flags, changed: &[String]) -> Result<Choi
     Ok(choice)
 }
 
-/// The stages without which a run of this change is partial.
-pub fn required(config: &Config, changed: &[String]) -> Vec<Stage> {
-    Ballot::of_required(config, changed)
-        .0
-        .into_iter()
-        .filter_map(|(stage, why)| why.map(|_| stage))
-        .collect()
+/// The stages that a pipeline must run for these changed files, if it is not to be partial.
+pub fn required(config: &Config, changed_files: &[String]) -> Vec<Stage> {
+    let mut stages = config.split_stages();
+    stages.retain(|stage| why_required(stage, changed_files).is_some());
+    stages
+}
+
+/// Returns `None` for a stage that is not required.
+fn why_required(stage: &Stage, changed_files: &[String]) -> Option<String> {
+    if stage.config.on_demand {
+        return None;
+    }
+    if !stage.is_multi_gpu() && !is_post_merge(stage) {
+        return Some("every pipeline runs it".to_owned());
+    }
+    let file = first_file_under_paths(stage, changed_files)?;
+    Some(format!("{file} changed"))
+}
+
+/// The first of the files that the stage's `paths` cover. A glob covers the files that it matches,
+/// and everything under the folders that it matches.
+fn first_file_under_paths<'f>(stage: &Stage, files: &'f [String]) -> Option<&'f String> {
+    let globs: Vec<glob::Pattern> = stage
+        .config
+        .paths
+        .iter()
+        .map(|text| text.trim_start_matches("./").trim_end_matches('/'))
+        .filter_map(|text| glob::Pattern::new(text).ok())
+        .collect();
+    let options = MatchOptions {
+        require_literal_separator: true,
+        ..MatchOptions::new()
+    };
+    let is_matched = |path: &str| globs.iter().any(|glob| glob.matches_with(path, options));
+    files.iter().find(|file| {
+        let mut folders = file.match_indices('/').map(|(slash, _)| &file[..slash]);
+        folders.any(is_matched) || is_matched(file)
+    })
 }
 
 fn is_post_merge(stage: &Stage) -> bool {
     stage.config.when == When::PostMerge
 }
 
-impl Ballot {
-    fn of_required(config: &Config, changed: &[String]) -> Self {
-        let mut ballot = Self(
-            config
-                .split_stages()
-                .into_iter()
-                .map(|stage| (stage, None))
-                .collect(),
-        );
-        ballot.add("every pipeline runs it", |stage| {
-            !stage.is_multi_gpu() && !is_post_merge(stage)
-        });
-        for (stage, why) in ballot
-            .0
-            .iter_mut()
-            .filter(|(stage, why)| why.is_none() && !stage.config.on_demand)
-        {
-            *why = touched(stage, changed).map(|path| format!("{path} changed"));
+fn is_pre_merge_multi_gpu(stage: &Stage) -> bool {
+    stage.is_multi_gpu() && !is_post_merge(stage)
+}
+
+/// Every stage of the project, while the flags are being applied.
+struct Candidates(Vec<Candidate>);
+
+struct Candidate {
+    stage: Stage,
+    is_required: bool,
+    /// Why the stage is chosen so far, or `None` if it is not.
+    reason: Option<String>,
+}
+
+impl Candidates {
+    fn with_required_chosen(config: &Config, changed_files: &[String]) -> Self {
+        let mut candidates = Vec::new();
+        for stage in config.split_stages() {
+            let reason = why_required(&stage, changed_files);
+            candidates.push(Candidate {
+                stage,
+                is_required: reason.is_some(),
+                reason,
+            });
         }
-        ballot
+        Self(candidates)
     }
 
-    fn add(&mut self, reason: &str, wanted: impl Fn(&Stage) -> bool) {
-        for (_, why) in self
-            .0
-            .iter_mut()
-            .filter(|(stage, _)| !stage.config.on_demand && wanted(stage))
-        {
-            why.get_or_insert_with(|| reason.to_owned());
+    fn apply_flags(&mut self, flags: &Flags) -> Result<(), Diagnostic> {
+        if flags.post_merge {
+            self.add("--post-merge", |_| true);
         }
+        if flags.skip_test {
+            self.remove_all();
+        }
+        if flags.add_multi_gpu_test {
+            self.add("--add-multi-gpu-test", is_pre_merge_multi_gpu);
+        }
+        if flags.only_multi_gpu_test {
+            self.remove_all();
+            self.add("--only-multi-gpu-test", |stage| {
+                stage.is_multi_gpu() && is_post_merge(stage) == flags.post_merge
+            });
+        }
+        if flags.disable_multi_gpu_test {
+            self.keep_only(|stage| !is_pre_merge_multi_gpu(stage));
+        }
+        self.keep_only_gpu_types(&all_names(&flags.gpu_type))?;
+        self.keep_only_backends(&all_names(&flags.test_backend))?;
+        if !flags.stage_list.is_empty() {
+            self.remove_all();
+        }
+        self.add_by_name("--stage-list", &flags.stage_list)?;
+        self.add_by_name("--extra-stage", &flags.extra_stage)
     }
 
-    fn keep(&mut self, wanted: impl Fn(&Stage) -> bool) {
-        self.0
-            .iter_mut()
-            .filter(|(stage, _)| !wanted(stage))
-            .for_each(|(_, why)| *why = None);
+    fn stages(&self) -> impl Iterator<Item = &Stage> {
+        self.0.iter().map(|candidate| &candidate.stage)
     }
 
-    fn stages(&self) -> impl Iterator<Item = &Stage> + Clone {
-        self.0.iter().map(|(stage, _)| stage)
-    }
-
-    fn idle_words(&self, flags: &Flags) -> Vec<String> {
-        let types: Vec<_> = self
-            .stages()
-            .flat_map(|stage| [Some(stage.first_word()), stage.config.gpu.as_deref()])
-            .flatten()
-            .collect();
-        let backends: Vec<_> = self
-            .stages()
+    /// The backend of each stage that has one.
+    fn backends(&self) -> Vec<&str> {
+        self.stages()
             .filter_map(|stage| stage.config.backend.as_deref())
-            .collect();
-        let mut warnings = Vec::new();
-        for (flag, given, known) in [
-            ("--gpu-type", &flags.gpu_type, types),
-            ("--test-backend", &flags.test_backend, backends),
-        ] {
-            let idle = names(given)
-                .into_iter()
-                .filter(|word| !is_among(Some(word), &known));
-            warnings.extend(idle.map(|word| format!("{flag}: `{word}` matches no stage")));
-        }
-        warnings
+            .collect()
     }
 
-    /// A word that starts no stage's name means the fact `gpu`, for projects that name their stages otherwise.
-    fn keep_gpu_types(&mut self, types: &[&str]) -> Result<(), Diagnostic> {
-        let starts = |word: &str, stage: &Stage| stage.first_word().eq_ignore_ascii_case(word);
-        let (words, facts): (Vec<&str>, Vec<&str>) = types
-            .iter()
-            .partition(|word| self.stages().any(|stage| starts(word, stage)));
-        let suits = |stage: &Stage| {
-            words.iter().any(|word| starts(word, stage))
-                || is_among(stage.config.gpu.as_deref(), &facts)
-        };
-        if let Some(first) = types.first().filter(|_| !self.stages().any(suits)) {
-            return Err(unknown(
-                "--gpu-type",
-                first,
-                self.stages().map(Stage::first_word),
-            ));
+    /// Chooses the wanted stages, except those that run only on demand. A stage that is already
+    /// chosen keeps its reason.
+    fn add(&mut self, reason: &str, is_wanted: impl Fn(&Stage) -> bool) {
+        for candidate in &mut self.0 {
+            if !candidate.stage.config.on_demand && is_wanted(&candidate.stage) {
+                candidate.reason.get_or_insert_with(|| reason.to_owned());
+            }
         }
-        self.keep(|stage| types.is_empty() || suits(stage));
-        Ok(())
     }
 
-    fn keep_backends(&mut self, backends: &[&str]) -> Result<(), Diagnostic> {
-        let known = self
-            .stages()
-            .filter_map(|stage| stage.config.backend.as_deref())
-            .collect::<Vec<_>>();
-        if let Some(first) = backends
-            .first()
-            .filter(|_| !known.iter().any(|own| is_among(Some(own), backends)))
-        {
-            return Err(unknown("--test-backend", first, known.into_iter()));
-        }
-        let suits =
-            |own: Option<&str>| backends.is_empty() || own.is_none() || is_among(own, backends);
-        self.keep(|stage| suits(stage.config.backend.as_deref()));
-        Ok(())
-    }
-
-    fn add_named(&mut self, flag: &str, lists: &[Names]) -> Result<(), Diagnostic> {
-        for name in names(lists) {
+    /// Chooses the stages that a flag names, including those that run only on demand. A name
+    /// without a split's number means all splits of that stage.
+    fn add_by_name(&mut self, flag: &str, lists: &[Names]) -> Result<(), Diagnostic> {
+        for name in all_names(lists) {
             let pattern = Pattern::new(name);
             let is_named = |stage: &Stage| pattern.matches(&stage.name) || stage.base == name;
             if !self.stages().any(is_named) {
-                return Err(unknown(
-                    flag,
-                    name,
-                    self.stages().map(|stage| stage.name.as_str()),
-                ));
+                let stage_names = self.stages().map(|stage| stage.name.as_str());
+                return Err(no_such_stage(flag, name, stage_names));
             }
-            for (_, why) in self.0.iter_mut().filter(|(stage, _)| is_named(stage)) {
-                why.get_or_insert_with(|| format!("{flag} names it"));
+            for candidate in &mut self.0 {
+                if is_named(&candidate.stage) && candidate.reason.is_none() {
+                    candidate.reason = Some(format!("{flag} names it"));
+                }
             }
         }
         Ok(())
     }
+
+    fn keep_only(&mut self, is_wanted: impl Fn(&Stage) -> bool) {
+        for candidate in &mut self.0 {
+            if !is_wanted(&candidate.stage) {
+                candidate.reason = None;
+            }
+        }
+    }
+
+    fn remove_all(&mut self) {
+        self.keep_only(|_| false);
+    }
+
+    /// Applies `--gpu-type`, which compares each type with the first word of the stages' names.
+    ///
+    /// A type that starts no stage's name is compared with the fact `gpu` instead, for projects
+    /// that do not name their stages after GPUs.
+    fn keep_only_gpu_types(&mut self, gpu_types: &[&str]) -> Result<(), Diagnostic> {
+        let Some(first_type) = gpu_types.first() else {
+            return Ok(());
+        };
+        let first_words: Vec<&str> = self.stages().map(Stage::first_word).collect();
+        let (types_by_name, types_by_fact): (Vec<&str>, Vec<&str>) = gpu_types
+            .iter()
+            .partition(|gpu_type| contains_ignoring_case(&first_words, gpu_type));
+        let has_wanted_type = |stage: &Stage| {
+            let gpu = stage.config.gpu.as_deref();
+            contains_ignoring_case(&types_by_name, stage.first_word())
+                || gpu.is_some_and(|gpu| contains_ignoring_case(&types_by_fact, gpu))
+        };
+        if !self.stages().any(has_wanted_type) {
+            return Err(no_such_stage("--gpu-type", first_type, first_words));
+        }
+        self.keep_only(has_wanted_type);
+        Ok(())
+    }
+
+    /// Applies `--test-backend`, which also keeps the stages that have no backend.
+    fn keep_only_backends(&mut self, backends: &[&str]) -> Result<(), Diagnostic> {
+        let Some(first_backend) = backends.first() else {
+            return Ok(());
+        };
+        let is_wanted = |backend: &str| contains_ignoring_case(backends, backend);
+        let known_backends = self.backends();
+        if !known_backends.iter().copied().any(is_wanted) {
+            return Err(no_such_stage(
+                "--test-backend",
+                first_backend,
+                known_backends,
+            ));
+        }
+        self.keep_only(|stage| stage.config.backend.as_deref().is_none_or(is_wanted));
+        Ok(())
+    }
+
+    fn warnings_for_unmatched_names(&self, flags: &Flags) -> Vec<String> {
+        let first_words = self.stages().map(Stage::first_word);
+        let gpus = self
+            .stages()
+            .filter_map(|stage| stage.config.gpu.as_deref());
+        let gpu_types: Vec<&str> = first_words.chain(gpus).collect();
+
+        let mut warnings = unmatched_names("--gpu-type", &flags.gpu_type, &gpu_types);
+        warnings.extend(unmatched_names(
+            "--test-backend",
+            &flags.test_backend,
+            &self.backends(),
+        ));
+        warnings
+    }
 }
 
-fn is_among(own: Option<&str>, names: &[&str]) -> bool {
-    own.is_some_and(|own| names.iter().any(|name| name.eq_ignore_ascii_case(own)))
+fn contains_ignoring_case(names: &[&str], wanted: &str) -> bool {
+    names.iter().any(|name| name.eq_ignore_ascii_case(wanted))
 }
 
-fn unknown<'k>(flag: &str, name: &str, known: impl Iterator<Item = &'k str>) -> Diagnostic {
-    let known: indexmap::IndexSet<_> = known.collect();
-    Diagnostic::new(format!("{flag}: `{name}` matches no stage")).help(choices(name, known))
+/// A message for each name given to the flag that is not among the known ones.
+fn unmatched_names(flag: &str, lists: &[Names], known: &[&str]) -> Vec<String> {
+    all_names(lists)
+        .into_iter()
+        .filter(|name| !contains_ignoring_case(known, name))
+        .map(|name| matches_no_stage(flag, name))
+        .collect()
 }
 
-/// A glob covers the files that it matches, and all under the folders that it matches.
-fn touched<'c>(stage: &Stage, changed: &'c [String]) -> Option<&'c String> {
-    let options = MatchOptions {
-        require_literal_separator: true,
-        ..MatchOptions::new()
-    };
-    let tidy = |text: &String| {
-        glob::Pattern::new(text.trim_start_matches("./").trim_end_matches('/')).ok()
-    };
-    let globs: Vec<_> = stage.config.paths.iter().filter_map(tidy).collect();
-    changed.iter().find(|path| {
-        let mut places = path
-            .match_indices('/')
-            .map(|(end, _)| &path[..end])
-            .chain([path.as_str()]);
-        places.any(|place| globs.iter().any(|glob| glob.matches_with(place, options)))
-    })
+/// The error for a name that matches no stage, with suggestions from the known names.
+fn no_such_stage<'k>(
+    flag: &str,
+    name: &str,
+    known: impl IntoIterator<Item = &'k str>,
+) -> Diagnostic {
+    let distinct: IndexSet<&str> = known.into_iter().collect();
+    Diagnostic::new(matches_no_stage(flag, name)).help(choices(name, distinct))
+}
+
+fn matches_no_stage(flag: &str, name: &str) -> String {
+    format!("{flag}: `{name}` matches no stage")
 }

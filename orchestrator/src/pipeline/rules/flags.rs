@@ -1,7 +1,9 @@
-//! The flags of `/bot run`, which `pipeline` and the bot parse alike.
+//! The flags that `ci-run pipeline` shares with the bot's `/bot run`.
 
 use std::str::FromStr;
 
+// The comments on the fields are the text of both `--help` and `/bot help`. The struct has no doc
+// comment, because clap could take it for the description of the command.
 #[derive(Clone, Debug, Default, PartialEq, clap::Args)]
 #[group(skip)]
 pub struct Flags {
@@ -55,7 +57,10 @@ pub struct Flags {
     pub debug: bool,
 }
 
-/// A list with commas. Backslashes are dropped, since people escape `*` for Markdown.
+/// The value of a flag that takes names with commas between them.
+///
+/// Backslashes are dropped, since people escape `*` in Markdown comments.
+#[deprecated = "NameList"]
 #[derive(Clone, Debug, PartialEq)]
 pub struct Names(pub Vec<String>);
 
@@ -63,22 +68,22 @@ impl FromStr for Names {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let text = text.replace('\\', "");
-        let names = Vec::from_iter(
-            text.split(',')
-                .map(str::trim)
-                .filter(|name| !name.is_empty())
-                .map(String::from),
-        );
+        let unescaped = text.replace('\\', "");
+        let names: Vec<String> = unescaped
+            .split(',')
+            .map(str::trim)
+            .filter(|name| !name.is_empty())
+            .map(String::from)
+            .collect();
         if names.is_empty() {
-            Err("give one or more names, with commas between them")
-        } else {
-            Ok(Self(names))
+            return Err("give one or more names, with commas between them");
         }
+        Ok(Self(names))
     }
 }
 
-pub fn names(lists: &[Names]) -> Vec<&str> {
+/// All the names that a flag was given, however often it was repeated.
+pub fn all_names(lists: &[Names]) -> Vec<&str> {
     lists
         .iter()
         .flat_map(|list| &list.0)

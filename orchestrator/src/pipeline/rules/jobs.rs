@@ -1,160 +1,219 @@
-//! What a job has left to do, and what its end means.
+//! What a job has left to do, what it costs, and what its end means for its tests.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use crate::plan::format::Plan;
 use crate::results::journal::fault::{Fault, FaultCode, Severity};
 use crate::results::journal::record::{Record, Stop};
 use crate::results::journal::stitch::Interruption;
 use crate::results::journal::{Journal, plan_as_run};
-use crate::results::pipeline::{Kind, Pipeline};
+use crate::results::pipeline::{ExecutorKind, Pipeline};
 use crate::runners::ending::Ending;
 
-/// How an executor saw a job end. Its results are in its journals, never here.
+/// How an executor saw a job end. The results of its tests are in its journals, never here.
+///
+/// The strings complete a sentence that starts with "its job".
 #[derive(Clone, Debug, PartialEq)]
-pub enum End {
-    ByItself,
-    /// With its node, or to a job of higher priority.
+pub enum JobEnd {
+    /// The job's process exited, with any exit code.
+    Exited,
+    /// The job was lost with its node, was pre-empted, or could not be submitted.
     Lost(String),
-    /// Slurm forgets a job some minutes after its end.
+    /// Slurm no longer lists the job. It forgets a job some minutes after its end.
     Forgotten,
-    /// By its time limit or a person, so another try would go against their will.
-    Ended(String),
-    /// With the pipeline that `--resume` continues.
+    /// A limit or a person terminated the job, so it must not be submitted again.
+    Terminated(String),
+    /// The job died with the earlier process of a pipeline that is now being resumed.
     Orphaned,
 }
 
-/// The plan, less the tests that have their last result. It keeps its id, since it proves the same plan.
-pub fn remaining(plan: &Plan, journals: &[Journal]) -> Plan {
-    let mut lines: Vec<_> = journals.iter().flat_map(|journal| &journal.lines).collect();
-    lines.sort_by(|a, b| a.at.total_cmp(&b.at));
-    let mut done = HashMap::new();
-    let mut retries_used = HashMap::<&String, u32>::new();
-    for line in lines {
-        match &line.record {
-            Record::End(attempt) if attempt.will_retry => {
-                *retries_used.entry(&attempt.test).or_default() += 1
-            }
-            Record::End(attempt) if attempt.ending != Ending::NotRun && !attempt.provisional => {
-                done.insert(&attempt.test, attempt.ending);
-            }
-            Record::Start { test } => drop(done.remove(test)),
-            _ => {}
-        }
-    }
-    let mut rest = plan_as_run(plan, journals).into_owned();
-    rest.checked = !journals.is_empty()
+/// The plan without the tests that have their final result.
+///
+/// The result keeps the plan's id, since the job that runs it helps to complete that same plan.
+pub fn remaining_plan(plan: &Plan, journals: &[Journal]) -> Plan {
+    let progress = Progress::from_journals(journals);
+    let mut remaining = plan_as_run(plan, journals).into_owned();
+    // Each part records an amendment once a job has checked the plan against its machine.
+    remaining.checked = !journals.is_empty()
         && journals
             .iter()
             .all(|journal| journal.amendments().next().is_some());
-    // A test that is left may need those that it is tied to. A red one among them stays red.
-    let left = rest.tests.iter().filter(|(id, _)| !done.contains_key(id));
-    let open_ties: HashSet<_> = left.filter_map(|(_, test)| test.tie.as_ref()).collect();
-    let is_needed = |id: &String| {
-        rest.tests
-            .get(id)
-            .and_then(|test| test.tie.as_ref())
-            .is_some_and(|tie| open_ties.contains(tie))
-    };
-    let done: HashSet<_> = done
-        .into_iter()
-        .filter(|(id, ending)| ending.is_red() || !is_needed(id))
-        .map(|(id, _)| id)
-        .collect();
-    // The stage's own journal has them.
-    rest.doubts.clear();
-    rest.elsewhere
-        .extend(rest.tests.keys().filter(|id| done.contains(id)).cloned());
-    rest.tests.retain(|id, _| !done.contains(id));
-    rest.layout
-        .parts
-        .iter_mut()
-        .for_each(|part| part.tests.retain(|id| !done.contains(id)));
-    count_retries(&mut rest, &retries_used);
-    rest
+    // The stage's own journal already has these faults.
+    remaining.doubts.clear();
+
+    let done = progress.tests_not_to_run_again(&remaining);
+    let done_ids = remaining.tests.keys().filter(|id| done.contains(id));
+    remaining.elsewhere.extend(done_ids.cloned());
+    remaining.tests.retain(|id, _| !done.contains(id));
+    for part in &mut remaining.layout.parts {
+        part.tests.retain(|id| !done.contains(id));
+    }
+    progress.record_retries_in(&mut remaining);
+    remaining
 }
 
-/// A new job must give the retries that are owed, and no more. Tied tests are retried together, so they share a count.
-fn count_retries(rest: &mut Plan, used: &HashMap<&String, u32>) {
-    let mut by_group = HashMap::<String, u32>::new();
-    for (id, &count) in used {
-        if let Some(test) = rest.tests.get(*id) {
-            let most = by_group
-                .entry(test.tie.as_ref().unwrap_or(id).clone())
-                .or_default();
-            *most = count.max(*most);
+/// How far earlier jobs got with each test, by test id.
+struct Progress<'j> {
+    /// The tests that have their final result.
+    final_endings: HashMap<&'j String, Ending>,
+    retries_used: HashMap<&'j String, u32>,
+}
+
+impl<'j> Progress<'j> {
+    fn from_journals(journals: &'j [Journal]) -> Self {
+        let mut lines: Vec<_> = journals.iter().flat_map(|journal| &journal.lines).collect();
+        lines.sort_by(|left, right| left.at.total_cmp(&right.at));
+
+        let mut final_endings = HashMap::new();
+        let mut retries_used = HashMap::new();
+        for line in lines {
+            match &line.record {
+                Record::Start { test } => {
+                    final_endings.remove(test);
+                }
+                Record::End(attempt) => {
+                    if attempt.will_retry {
+                        *retries_used.entry(&attempt.test).or_default() += 1;
+                    } else if attempt.ending != Ending::NotRun && !attempt.provisional {
+                        final_endings.insert(&attempt.test, attempt.ending);
+                    }
+                }
+                _ => {}
+            }
+        }
+        Self {
+            final_endings,
+            retries_used,
         }
     }
-    for (id, test) in &mut rest.tests {
-        test.retries_used = by_group
-            .get(test.tie.as_ref().unwrap_or(id))
-            .copied()
-            .unwrap_or(0);
+
+    /// The finished tests, except for the green ones that are tied to an unfinished test, which may
+    /// depend on them. A red test never runs again, so that it stays red.
+    fn tests_not_to_run_again(&self, plan: &Plan) -> HashSet<&'j String> {
+        let unfinished_ties: HashSet<_> = plan
+            .tests
+            .iter()
+            .filter(|(id, _)| !self.final_endings.contains_key(id))
+            .filter_map(|(_, test)| test.tie.as_ref())
+            .collect();
+
+        let mut done = HashSet::new();
+        for (&id, ending) in &self.final_endings {
+            let tie = plan.tests.get(id).and_then(|test| test.tie.as_ref());
+            let is_in_unfinished_tie = tie.is_some_and(|tie| unfinished_ties.contains(tie));
+            if ending.is_red() || !is_in_unfinished_tie {
+                done.insert(id);
+            }
+        }
+        done
+    }
+
+    /// Notes the retries that each test has used, so that a new job gives only those that are still
+    /// due. Tied tests are retried together, so they share the highest count among them.
+    fn record_retries_in(&self, plan: &mut Plan) {
+        let mut retries_by_group = HashMap::<String, u32>::new();
+        for (&id, &count) in &self.retries_used {
+            if let Some(test) = plan.tests.get(id) {
+                let group = test.tie.as_ref().unwrap_or(id);
+                let highest = retries_by_group.entry(group.clone()).or_default();
+                *highest = count.max(*highest);
+            }
+        }
+        for (id, test) in &mut plan.tests {
+            let group = test.tie.as_ref().unwrap_or(id);
+            test.retries_used = retries_by_group.get(group).copied().unwrap_or(0);
+        }
     }
 }
 
-pub fn has_work(rest: &Plan, part: Option<usize>) -> bool {
-    rest.has_work(part.unwrap_or(rest.first_busy_part()))
+/// Whether a job for this part of the plan, or for all parts if `None`, has anything to do.
+pub fn has_work(plan: &Plan, part: Option<usize>) -> bool {
+    plan.has_work(part.unwrap_or(plan.first_busy_part()))
 }
 
-/// The most GPUs that a part holds at once, and its GPU minutes.
-pub fn cost(plan: &Plan, part: usize) -> (u32, f64) {
-    let part = &plan.layout.parts[part];
-    let tests = || {
-        part.tests.iter().map(|id| {
-            (
-                plan.requirement(id).need.gpus,
-                plan.tests[id].estimate_s.max(f64::MIN_POSITIVE),
-            )
-        })
-    };
-    let (held, all) = tests().fold((0.0, 0.0), |(held, all), (gpus, seconds)| {
-        (held + f64::from(gpus) * seconds, all + seconds)
-    });
-    // Set-up is spread over the tests in proportion.
-    let minutes = if all > 0.0 {
-        part.estimate_s * (held / all) / 60.0
+/// What running one part is expected to take.
+pub struct PartCost {
+    /// The most GPUs that the part holds at once.
+    pub peak_gpus: u32,
+    pub gpu_minutes: f64,
+}
+
+/// The cost of each part that has work to do, by the part's number.
+pub fn costs_of_busy_parts(plan: &Plan) -> BTreeMap<usize, PartCost> {
+    (0..plan.layout.parts.len())
+        .filter(|&part| plan.has_work(part))
+        .map(|part| (part, part_cost(plan, part)))
+        .collect()
+}
+
+pub fn part_cost(plan: &Plan, part_number: usize) -> PartCost {
+    let part = &plan.layout.parts[part_number];
+    let mut peak_gpus = 0;
+    let mut gpu_seconds = 0.0;
+    let mut test_seconds = 0.0;
+    for id in &part.tests {
+        let gpus = plan.requirement(id).need.gpus;
+        // A part whose tests are all estimated at zero still holds GPUs during its set-up.
+        let seconds = plan.tests[id].estimate_s.max(f64::MIN_POSITIVE);
+        peak_gpus = peak_gpus.max(gpus);
+        gpu_seconds += f64::from(gpus) * seconds;
+        test_seconds += seconds;
+    }
+
+    // The part's estimate includes set-up, which is spread over the tests in proportion.
+    let gpu_minutes = if test_seconds > 0.0 {
+        let mean_gpus = gpu_seconds / test_seconds;
+        part.estimate_s * mean_gpus / 60.0
     } else {
         0.0
     };
-    (tests().map(|(gpus, _)| gpus).max().unwrap_or(0), minutes)
+    PartCost {
+        peak_gpus,
+        gpu_minutes,
+    }
 }
 
-/// What a job's end does to a part that it did not finish, and whether another job takes over.
-pub fn interruption(end: &End, pipeline: &Pipeline, may_resubmit: bool) -> (Interruption, bool) {
-    let fault = |severity, why: &str| {
-        Some(Fault::new(
-            FaultCode::LostJob,
-            severity,
-            format!("its job {why}"),
-        ))
+/// What a job's end means for any part that it did not finish, including whether another job takes
+/// over. `may_resubmit` says that a lost job has a resubmission left.
+pub fn interruption(end: &JobEnd, pipeline: &Pipeline, may_resubmit: bool) -> Interruption {
+    // Slurm signals every process of a job, not only ci-run.
+    let is_on_slurm = pipeline.settings.executor == ExecutorKind::Slurm;
+    let mut interruption = Interruption {
+        stop: Stop::MachineFault,
+        fault: None,
+        forgiven: false,
+        hit_tests: is_on_slurm,
+        struck: is_on_slurm && matches!(end, JobEnd::Lost(_) | JobEnd::Terminated(_)),
     };
-    let lost = |why: &str| match may_resubmit {
-        true => (
-            Stop::MachineFault,
-            fault(Severity::Warning, &format!("{why}; another took over")),
-            true,
-        ),
-        false => (Stop::MachineFault, fault(Severity::Machine, why), false),
+    if let Some(stop) = pipeline.stopped {
+        interruption.stop = stop;
+        return interruption;
+    }
+
+    let cause_of_loss = match end {
+        JobEnd::Orphaned => {
+            interruption.forgiven = true;
+            return interruption;
+        }
+        JobEnd::Terminated(cause) => {
+            interruption.stop = Stop::Outside;
+            interruption.fault = Some(lost_job_fault(Severity::Error, cause));
+            return interruption;
+        }
+        JobEnd::Lost(cause) => cause.as_str(),
+        JobEnd::Forgotten => "is unknown to Slurm",
+        JobEnd::Exited => "ended before its tests did",
     };
-    let (stop, fault, again) = match (pipeline.stopped, end) {
-        (Some(stop), _) => (stop, None, false),
-        (None, End::Orphaned) => (Stop::MachineFault, None, true),
-        (None, End::Lost(why)) => lost(why),
-        (None, End::Forgotten) => lost("is unknown to Slurm"),
-        (None, End::ByItself) => lost("ended before its tests did"),
-        (None, End::Ended(why)) => (Stop::Outside, fault(Severity::Error, why), false),
-    };
-    let hit_tests = pipeline.setting.executor == Kind::Slurm;
-    let struck = hit_tests && matches!(end, End::Lost(_) | End::Ended(_));
-    (
-        Interruption {
-            stop,
-            fault,
-            forgiven: again,
-            hit_tests,
-            struck,
-        },
-        again,
-    )
+    if may_resubmit {
+        let cause = format!("{cause_of_loss}; another took over");
+        interruption.fault = Some(lost_job_fault(Severity::Warning, &cause));
+        interruption.forgiven = true;
+    } else {
+        interruption.fault = Some(lost_job_fault(Severity::Machine, cause_of_loss));
+    }
+    interruption
+}
+
+fn lost_job_fault(severity: Severity, cause: &str) -> Fault {
+    Fault::new(FaultCode::LostJob, severity, format!("its job {cause}"))
 }

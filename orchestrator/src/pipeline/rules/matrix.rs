@@ -4,24 +4,29 @@ use serde::Serialize;
 
 use crate::error::Diagnostic;
 
-const MOST_JOBS: usize = 256;
+/// GitHub's limit on the size of a matrix.
+const MAX_MATRIX_JOBS: usize = 256;
 
+/// One job of the matrix, which runs one part. Users' workflows read these fields by name.
 #[derive(Debug, Serialize)]
-pub struct Cell {
+pub struct MatrixJob {
     pub stage: String,
     pub part: usize,
+    /// The stage's type of GPU.
     pub gpu: Option<String>,
+    /// The most GPUs that the part needs at once.
     pub gpus: u32,
 }
 
-/// One line, as `$GITHUB_OUTPUT` takes it.
-pub fn github(cells: &[Cell]) -> Result<String, Diagnostic> {
-    if cells.len() > MOST_JOBS {
-        let error = format!(
-            "the pipeline has {} parts, and a GitHub matrix takes {MOST_JOBS}",
-            cells.len()
+/// The matrix as JSON on one line, as `$GITHUB_OUTPUT` requires.
+pub fn github(jobs: &[MatrixJob]) -> Result<String, Diagnostic> {
+    if jobs.len() > MAX_MATRIX_JOBS {
+        let message = format!(
+            "the pipeline has {} parts, and a GitHub matrix takes {MAX_MATRIX_JOBS}",
+            jobs.len()
         );
-        return Err(Diagnostic::new(error).help("choose fewer stages, or give them fewer `parts`"));
+        let help = "choose fewer stages, or give them fewer `parts`";
+        return Err(Diagnostic::new(message).help(help));
     }
-    Ok(serde_json::json!({ "include": cells }).to_string())
+    Ok(serde_json::json!({ "include": jobs }).to_string())
 }

@@ -1,4 +1,6 @@
-//! TODO
+//! A pipeline's decisions: which stages run, what a job has left to do, and what its end means.
+//!
+//! Nothing here uses the clock, files or processes. The bot chooses stages by the same rules.
 
 pub mod choose;
 pub mod flags;

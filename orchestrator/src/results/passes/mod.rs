@@ -1,4 +1,9 @@
-//! TODO
+//! Passes: records that a test passed at a commit, which let a later pipeline skip that test.
+//!
+//! A failure of the same test, in a run of any kind, cancels a pass. `reuse.rs` has the records and
+//! the rules, and is pure. `store.rs` keeps the records in the project's state folder.
 
 pub mod reuse;
 pub mod store;
+#[cfg(test)]
+mod tests;

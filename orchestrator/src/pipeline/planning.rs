@@ -1,0 +1,330 @@
+//! Plans every stage of a pipeline before any of them runs, so that wrong input costs no GPU time.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{panic, thread};
+
+use super::folder::PipelineFolder;
+use super::passes::{self, PassOrigins, ReusePolicy};
+use super::request::Request;
+use super::rules::choose::Chosen;
+use super::rules::jobs::{self, PartCost};
+use super::rules::matrix::MatrixJob;
+use super::stage_choice::FailedTests;
+use crate::error::{Diagnostic, Error, Result};
+use crate::host::streams::say;
+use crate::plan::format::{Plan, rounded};
+use crate::plan::select::narrow::Narrowing;
+use crate::plan::stage::Parts;
+use crate::project::Project;
+use crate::project::disk::git::Checkout;
+use crate::project::syntax::source::none;
+use crate::results::passes::reuse::{self, Conditions, Origins};
+use crate::results::pipeline::{Pipeline, StageRow};
+use crate::results::report::one_line;
+use crate::run::prepare::stage::Found;
+use crate::run::session::state::Session;
+use crate::runners::test_id::TestId;
+
+/// Collecting a stage's tests imports a whole framework, which takes much memory.
+const MAX_PARALLEL_COLLECTIONS: usize = 8;
+
+/// Collects and plans the stages of a new pipeline.
+pub struct PipelinePlanner<'p> {
+    pub project: &'p Project,
+    pub request: &'p Request,
+    pub pipeline: &'p Pipeline,
+    pub reuse: ReusePolicy,
+    pub failed_tests: &'p FailedTests,
+    /// Where the plans are written. A dry run has no folder.
+    pub folder: Option<&'p PipelineFolder>,
+}
+
+/// What stays in memory of the plans once they are on disk, in the project file's order.
+pub struct PlannedStages(Vec<PlannedSplit>);
+
+struct PlannedSplit {
+    name: String,
+    details: StageRow,
+    /// The cost of each part that has work to do, by the part's number.
+    part_costs: BTreeMap<usize, PartCost>,
+    /// The `--test` patterns that match a test of this split.
+    matched_patterns: Vec<String>,
+    pass_origins: Origins,
+}
+
+/// What is worked out once for a stage, and shared by all its splits.
+struct CollectedStage {
+    tests: Found,
+    /// Why the stage is expected to run degraded, if it is.
+    degraded_reason: Option<String>,
+    /// A hash of each suite's toolchain and packages.
+    installed: BTreeMap<String, String>,
+}
+
+impl PipelinePlanner<'_> {
+    /// Plans the chosen splits, and drops those that `--test` or `--failed` leaves empty.
+    ///
+    /// Wrong input is reported for all stages at once.
+    pub fn plan(&self, chosen: &[Chosen]) -> Result<PlannedStages> {
+        let stages: Vec<&[Chosen]> = chosen
+            .chunk_by(|left, right| left.stage.base == right.stage.base)
+            .collect();
+        let mut planned = Vec::new();
+        let mut input_errors = Vec::new();
+        for result in self.plan_in_parallel(&stages) {
+            match result {
+                Ok(splits) => planned.extend(splits),
+                Err(Error::Input(diagnostics)) => input_errors.extend(diagnostics),
+                Err(error) => return Err(error),
+            }
+        }
+        none(input_errors)?;
+        none(self.unmatched_pattern_errors(&planned))?;
+        if planned.is_empty() && !chosen.is_empty() {
+            return Err(Error::input(
+                "none of the chosen stages has those tests any more",
+            ));
+        }
+        Ok(PlannedStages(planned))
+    }
+
+    /// Returns one result for each stage, in the order of `stages`.
+    fn plan_in_parallel(&self, stages: &[&[Chosen]]) -> Vec<Result<Vec<PlannedSplit>>> {
+        let next_index = AtomicUsize::new(0);
+        let plan_until_none_is_left = || {
+            let mut results = Vec::new();
+            loop {
+                let index = next_index.fetch_add(1, Ordering::Relaxed);
+                let Some(splits) = stages.get(index) else {
+                    return results;
+                };
+                results.push((index, self.plan_stage(splits)));
+            }
+        };
+
+        let cpu_count = thread::available_parallelism().map_or(1, usize::from);
+        let mut results_by_index = BTreeMap::new();
+        thread::scope(|scope| {
+            let threads: Vec<_> = (0..cpu_count.min(MAX_PARALLEL_COLLECTIONS))
+                .map(|_| scope.spawn(plan_until_none_is_left))
+                .collect();
+            for thread in threads {
+                match thread.join() {
+                    Ok(results) => results_by_index.extend(results),
+                    Err(payload) => panic::resume_unwind(payload),
+                }
+            }
+        });
+        results_by_index.into_values().collect()
+    }
+
+    /// Plans the splits of one stage. They share one collection, so they agree on the tests.
+    fn plan_stage(&self, splits: &[Chosen]) -> Result<Vec<PlannedSplit>> {
+        let first_split = splits[0].stage.clone();
+        let mut session = passes::open_session(self.project, self.pipeline, first_split)?;
+        let degraded_reason = session.foreseen_degradation(self.request.runs_on_this_machine());
+        let tests = session.find_tests(&Narrowing::default())?;
+        let collected = CollectedStage {
+            installed: self.installed_packages(&session, &tests),
+            tests,
+            degraded_reason,
+        };
+
+        let mut planned = Vec::new();
+        for chosen in splits {
+            session.stage = chosen.stage.clone();
+            if let Some(split) = self.plan_split(&session, chosen, &collected)? {
+                planned.push(split);
+            }
+        }
+        Ok(planned)
+    }
+
+    /// Plans one split and writes its run folder. Returns `None` if narrowing leaves it no test.
+    fn plan_split(
+        &self,
+        session: &Session,
+        chosen: &Chosen,
+        collected: &CollectedStage,
+    ) -> Result<Option<PlannedSplit>> {
+        let stage = &chosen.stage;
+        let configuration =
+            passes::configuration_hash(self.project, self.pipeline, stage, &collected.installed);
+        let conditions = Conditions {
+            configuration: &configuration,
+            degraded: collected.degraded_reason.is_some(),
+        };
+        let pass_origins =
+            self.reuse
+                .reusable_tests(self.project, self.pipeline, &stage.name, conditions);
+
+        let narrowing = self.narrowing_for(&stage.name);
+        let reuse_reasons = reuse::reasons(&pass_origins);
+        let parts = Parts::Exactly(stage.config.parts as usize);
+        let mut prepared = session.plan(&collected.tests, &narrowing, &reuse_reasons, parts)?;
+        if self.request.store_durations {
+            prepared.plan.gone = session.gone(&collected.tests);
+        }
+        let plan = &prepared.plan;
+        let test_ids = all_test_ids(plan);
+        if plan.partial && test_ids.is_empty() {
+            return Ok(None);
+        }
+
+        if let Some(folder) = self.folder {
+            let degraded_reason = collected.degraded_reason.clone();
+            let out = folder.stage_folder(&stage.name);
+            session.lay_out(&prepared, degraded_reason, self.checkout(), &out)?;
+        }
+        let part_costs = jobs::costs_of_busy_parts(plan);
+        Ok(Some(PlannedSplit {
+            name: stage.name.clone(),
+            details: StageRow {
+                why: chosen.why.clone(),
+                gpu: stage.config.gpu.clone(),
+                configuration,
+                installed: collected.installed.clone(),
+                ..counts_and_estimates(plan, &part_costs)
+            },
+            part_costs,
+            matched_patterns: matched_patterns(&narrowing, plan, &test_ids),
+            pass_origins,
+        }))
+    }
+
+    /// Combines `--failed` and `--test`. A pattern need only match in one split of the pipeline.
+    fn narrowing_for(&self, split: &str) -> Narrowing {
+        let failed_tests = self.failed_tests.get(split).cloned().unwrap_or_default();
+        Narrowing {
+            tests: self.request.flags.tests.clone(),
+            may_keep_none: true,
+            ..failed_tests
+        }
+    }
+
+    /// The checkout as it was when the pipeline began.
+    fn checkout(&self) -> Option<Checkout> {
+        Some(Checkout {
+            commit: self.pipeline.commit.clone()?,
+            dirty: self.pipeline.dirty,
+            edits: None,
+        })
+    }
+
+    /// A hash of each suite's toolchain and packages. A dirty pipeline stores no passes, and so
+    /// needs none.
+    fn installed_packages(&self, session: &Session, tests: &Found) -> BTreeMap<String, String> {
+        if self.pipeline.clean_commit().is_none() {
+            return BTreeMap::new();
+        }
+        match session.installed(tests.suites()) {
+            Ok(installed) => installed,
+            Err(error) => {
+                say(&format!(
+                    "no pass is reused: {}",
+                    one_line(&error.message())
+                ));
+                let unknown = passes::unknown_installation(self.pipeline);
+                tests
+                    .suites()
+                    .map(|suite| (suite.clone(), unknown.clone()))
+                    .collect()
+            }
+        }
+    }
+
+    fn unmatched_pattern_errors(&self, planned: &[PlannedSplit]) -> Vec<Diagnostic> {
+        let mut errors = Vec::new();
+        for pattern in &self.request.flags.tests {
+            let is_matched = planned
+                .iter()
+                .any(|split| split.matched_patterns.contains(pattern));
+            if !is_matched {
+                let message = format!("--test `{pattern}` matches no test of the chosen stages");
+                let help = "`ci-run which` finds a test's stages; name them with --stage-list";
+                errors.push(Diagnostic::new(message).help(help));
+            }
+        }
+        errors
+    }
+}
+
+impl PlannedStages {
+    /// Fills in the pipeline's stages and its estimated cost.
+    pub fn record_in(&self, pipeline: &mut Pipeline) {
+        let mut gpu_minutes = 0.0;
+        for split in &self.0 {
+            pipeline.stages.push(split.name.clone());
+            pipeline
+                .details
+                .insert(split.name.clone(), split.details.clone());
+            gpu_minutes += split.details.gpu_minutes;
+        }
+        pipeline.gpu_minutes = rounded(gpu_minutes);
+    }
+
+    /// One job for each part that has work to do.
+    pub fn matrix_jobs(&self) -> Vec<MatrixJob> {
+        let mut jobs = Vec::new();
+        for split in &self.0 {
+            for (&part, cost) in &split.part_costs {
+                jobs.push(MatrixJob {
+                    stage: split.name.clone(),
+                    part,
+                    gpu: split.details.gpu.clone(),
+                    gpus: cost.peak_gpus,
+                });
+            }
+        }
+        jobs
+    }
+
+    pub fn into_pass_origins(self) -> PassOrigins {
+        let splits = self.0.into_iter();
+        let by_stage = splits.map(|split| (split.name, split.pass_origins));
+        PassOrigins::FromPlanning(by_stage.collect())
+    }
+}
+
+/// The tests that the plan runs, and those whose outcome it already knows.
+fn all_test_ids(plan: &Plan) -> Vec<TestId> {
+    let not_run = [
+        &plan.reused,
+        &plan.waived,
+        &plan.unimportable,
+        &plan.skipped,
+    ];
+    let ids_not_run = not_run.into_iter().flatten().map(|test| &test.id);
+    let ids = plan.tests.keys().chain(ids_not_run);
+    ids.map(|id| plan.test_id(id)).collect()
+}
+
+/// The `--test` patterns that match one of these ids.
+///
+/// If a file failed to import, any pattern might name one of its tests, so all count as matched.
+fn matched_patterns(narrowing: &Narrowing, plan: &Plan, test_ids: &[TestId]) -> Vec<String> {
+    let mut patterns = narrowing.tests.clone();
+    if plan.unimportable.is_empty() {
+        let test_ids: Vec<&TestId> = test_ids.iter().collect();
+        let unmatched = narrowing.unmatched(&test_ids, &[]);
+        patterns.retain(|pattern| !unmatched.contains(&pattern.as_str()));
+    }
+    patterns
+}
+
+/// The figures of a stage that follow from its plan. All other fields have their defaults.
+fn counts_and_estimates(plan: &Plan, part_costs: &BTreeMap<usize, PartCost>) -> StageRow {
+    let part_estimates = plan.layout.parts.iter().map(|part| part.estimate_s);
+    let mut gpu_minutes = 0.0;
+    for cost in part_costs.values() {
+        gpu_minutes += cost.gpu_minutes;
+    }
+    StageRow {
+        tests: plan.tests.len(),
+        reused: plan.reused.len(),
+        estimate_s: part_estimates.fold(0.0, f64::max),
+        gpu_minutes: rounded(gpu_minutes),
+        ..StageRow::default()
+    }
+}

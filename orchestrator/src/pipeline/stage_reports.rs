@@ -1,0 +1,158 @@
+//! Judges each split of a pipeline when its jobs have ended, stores its passes and reports it.
+
+use std::collections::BTreeMap;
+
+use super::console::Console;
+use super::folder::PipelineFolder;
+use super::passes::{self, PassOrigins};
+use crate::error::Result;
+use crate::host::streams::say;
+use crate::project::Project;
+use crate::project::config::stage::Stage;
+use crate::results::journal::fault::Severity;
+use crate::results::passes::reuse::JudgedAs;
+use crate::results::pipeline::Pipeline;
+use crate::results::report::{self, html, one_line};
+use crate::results::verdict::{Scope, Verdict, judge};
+use crate::run::conclusion::{Split, conclude_stage};
+
+/// Writes the reports of a pipeline's splits, and at the end the pipeline's own page.
+pub struct StageReporter<'r> {
+    project: &'r Project,
+    folder: &'r PipelineFolder,
+    origins: PassOrigins,
+    /// The splits reported so far, by name, each with its section of the pipeline's page.
+    reported: BTreeMap<String, html::Stage>,
+}
+
+impl<'r> StageReporter<'r> {
+    pub fn new(project: &'r Project, folder: &'r PipelineFolder, origins: PassOrigins) -> Self {
+        Self {
+            project,
+            folder,
+            origins,
+            reported: BTreeMap::new(),
+        }
+    }
+
+    /// Reports a split whose jobs have all ended, and returns its verdict.
+    ///
+    /// A split does not wait for the other splits of its stage. Checks that need the results of all
+    /// of them, such as a coverage floor, are applied when the last one is reported.
+    pub fn report_split(&mut self, pipeline: &mut Pipeline, name: &str) -> Result<Verdict> {
+        let split = self.judge_split(name)?;
+        let stage = self.project.stage(Some(name))?;
+        let siblings = self.sibling_splits(pipeline, name, &stage);
+        let is_last_split = siblings
+            .iter()
+            .all(|sibling| self.reported.contains_key(sibling));
+        if is_last_split {
+            let split = self.conclude_with_siblings(pipeline, &stage, split, &siblings)?;
+            return self.publish(pipeline, &split);
+        }
+
+        if split.is_judged_alone() {
+            self.store_passes(pipeline, std::slice::from_ref(&split), JudgedAs::SomeSplits);
+        }
+        self.publish(pipeline, &split)
+    }
+
+    /// Writes the page that shows all reported splits, in the pipeline's order.
+    pub fn write_pipeline_page(&mut self, pipeline: &Pipeline) -> Result<()> {
+        let sections: Vec<_> = pipeline
+            .stages
+            .iter()
+            .filter_map(|name| self.reported.remove(name))
+            .collect();
+        report::write_pipeline_page(self.folder.path(), pipeline, &sections)
+    }
+
+    /// The names of the pipeline's other splits of the same stage.
+    fn sibling_splits(&self, pipeline: &Pipeline, name: &str, stage: &Stage) -> Vec<String> {
+        let mut siblings = Vec::new();
+        for other_name in &pipeline.stages {
+            if other_name != name
+                && let Ok(other) = self.project.stage(Some(other_name))
+                && other.base == stage.base
+            {
+                siblings.push(other_name.clone());
+            }
+        }
+        siblings
+    }
+
+    /// Judges the stage's sessions over all its splits, and stores the passes of all of them.
+    /// Returns `last_split`, whose report has received any faults that this found.
+    fn conclude_with_siblings(
+        &self,
+        pipeline: &Pipeline,
+        stage: &Stage,
+        last_split: Split,
+        siblings: &[String],
+    ) -> Result<Split> {
+        let mut splits = Vec::new();
+        for sibling in siblings {
+            splits.push(self.judge_split(sibling)?);
+        }
+        splits.push(last_split);
+        let has_all_splits = stage.split.is_none() || splits.len() == stage.config.splits as usize;
+
+        // After a signal there is no time to judge sessions, so only the jobs can have done that.
+        let sessions_are_judged = if pipeline.was_stopped_by_signal() {
+            splits.iter().all(Split::is_judged_alone)
+        } else {
+            conclude_stage(
+                Some(self.project),
+                &mut splits,
+                has_all_splits,
+                Severity::Error,
+            );
+            true
+        };
+        let judged_as = if has_all_splits && sessions_are_judged {
+            JudgedAs::WholeStage
+        } else {
+            JudgedAs::SomeSplits
+        };
+        self.store_passes(pipeline, &splits, judged_as);
+        Ok(splits.pop().expect("the last split was added above"))
+    }
+
+    fn judge_split(&self, name: &str) -> Result<Split> {
+        let plan = self.folder.read_plan(name)?;
+        let journals = self.folder.read_journals(name, None)?;
+        let report = judge(&plan, &journals, Scope::Whole);
+        Ok(Split {
+            plan,
+            journals,
+            report,
+            out: self.folder.stage_folder(name),
+        })
+    }
+
+    /// A failure to store passes only costs reuse, so it does not change the verdict.
+    fn store_passes(&self, pipeline: &Pipeline, splits: &[Split], judged_as: JudgedAs) {
+        let stored =
+            passes::store_results(self.project, pipeline, splits, judged_as, &self.origins);
+        if let Err(error) = stored {
+            say(&format!(
+                "these passes cannot be reused: {}",
+                one_line(&error.message())
+            ));
+        }
+    }
+
+    /// Writes the split's reports, records its result in the pipeline, and prints it.
+    fn publish(&mut self, pipeline: &mut Pipeline, split: &Split) -> Result<Verdict> {
+        let journals: Vec<_> = split.journals.iter().collect();
+        let sources = html::Sources {
+            plan: &split.plan,
+            journals: &journals,
+        };
+        let section = report::write_judged(&split.out, &split.report, &sources)?.within(pipeline);
+        self.reported.insert(split.plan.stage.clone(), section);
+        pipeline.take_report(&split.report);
+        Console::stage_ended(&split.report, &split.out);
+        Ok(split.report.verdict)
+    }
+}

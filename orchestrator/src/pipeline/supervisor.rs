@@ -1,0 +1,347 @@
+//! The loop that submits a pipeline's jobs, waits for them, and reacts when each one ends.
+
+use std::num::NonZeroUsize;
+use std::sync::mpsc::{self, Receiver};
+use std::time::{Duration, Instant};
+
+use super::console::Console;
+use super::executor::{self, EndedJobs, Executor, JobLogs};
+use super::folder::PipelineFolder;
+use super::job_results::{self, Completion};
+use super::passes::PassOrigins;
+use super::request::Request;
+use super::rules::jobs::{self, JobEnd};
+use super::stage_reports::StageReporter;
+use super::{job_queue, job_setup};
+use crate::error::Result;
+use crate::host::debug_log::OrLog;
+use crate::host::signals;
+use crate::host::streams::say;
+use crate::project::Project;
+use crate::project::disk::git;
+use crate::results::journal::record::Stop;
+use crate::results::pipeline::{JobNumber, JobState, Pipeline};
+use crate::results::report::one_line;
+use crate::results::verdict::{Scope, Verdict, judge};
+
+/// How long jobs get to exit after a signal. GitHub kills a cancelled CI job after 10 s, and the
+/// reports must be written by then.
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(7);
+/// How long polling may keep failing, as it does while Slurm's controller restarts. After that the
+/// pipeline gives up, and the user can `--resume` it.
+const EXECUTOR_OUTAGE_TIMEOUT: Duration = Duration::from_secs(600);
+
+/// Runs a planned pipeline to its verdict.
+pub struct Supervisor<'s> {
+    project: &'s Project,
+    folder: &'s PipelineFolder,
+    pipeline: &'s mut Pipeline,
+    executor: Box<dyn Executor + 's>,
+    console: Console,
+    reporter: StageReporter<'s>,
+    /// How many jobs may be submitted and not yet ended.
+    max_jobs: usize,
+    /// The pipeline has stopped, but the executor failed to cancel its jobs.
+    must_retry_cancel: bool,
+}
+
+/// The moments from which the loop works out how long to wait.
+struct Timers {
+    /// When a job last ended or a signal last came. Polling slows down as this recedes.
+    last_event: Instant,
+    last_successful_poll: Instant,
+    /// After a signal, when to stop waiting for the jobs to exit.
+    cancel_deadline: Option<Instant>,
+}
+
+impl Timers {
+    /// A second signal does not extend the deadline.
+    fn start_cancel_timeout(&mut self) {
+        self.cancel_deadline
+            .get_or_insert_with(|| Instant::now() + CANCEL_TIMEOUT);
+    }
+
+    fn cancel_has_timed_out(&self) -> bool {
+        self.cancel_deadline
+            .is_some_and(|deadline| deadline < Instant::now())
+    }
+}
+
+impl<'s> Supervisor<'s> {
+    pub fn new(
+        project: &'s Project,
+        request: &Request,
+        folder: &'s PipelineFolder,
+        pipeline: &'s mut Pipeline,
+        origins: PassOrigins,
+    ) -> Self {
+        let executor = executor::for_pipeline(&project.config, pipeline);
+        let max_jobs = request
+            .max_jobs
+            .map_or(executor.default_max_jobs(), NonZeroUsize::get);
+        Self {
+            project,
+            folder,
+            pipeline,
+            executor,
+            console: Console::new(request.flags.detailed_log),
+            reporter: StageReporter::new(project, folder, origins),
+            max_jobs,
+            must_retry_cancel: false,
+        }
+    }
+
+    /// Returns once every stage has its report, and the pipeline its verdict.
+    ///
+    /// A new pipeline and a resumed one differ only in the jobs and results that are on disk.
+    pub fn run(mut self) -> Result<()> {
+        let (sender, signals) = mpsc::channel();
+        signals::listen(move |signal| sender.send(signal).is_ok())?;
+        self.pipeline.verdict = None;
+        self.pipeline.stopped = None;
+
+        let stages = self.pipeline.stages.clone();
+        for stage in &stages {
+            job_queue::queue_remaining_work(self.folder, self.pipeline, stage)?;
+        }
+        for stage in &stages {
+            self.report_stage_if_done(stage)?;
+        }
+        if let Err(error) = self.run_jobs(&signals) {
+            // Slurm's jobs would outlive this process.
+            let submitted = self.pipeline.jobs_in_state(JobState::Submitted);
+            self.executor.cancel(&submitted).or_log("cancel the jobs");
+            return Err(error);
+        }
+
+        self.pipeline.conclude();
+        self.reporter.write_pipeline_page(self.pipeline)?;
+        self.folder.save(self.pipeline)
+    }
+
+    /// Polls and submits jobs until all have ended.
+    fn run_jobs(&mut self, signals: &Receiver<i32>) -> Result<()> {
+        let mut timers = Timers {
+            last_event: Instant::now(),
+            last_successful_poll: Instant::now(),
+            cancel_deadline: None,
+        };
+        let mut wait = Duration::ZERO;
+        loop {
+            if let Ok(signal) = signals.recv_timeout(wait) {
+                timers.start_cancel_timeout();
+                self.stop(Stop::Signal(signal));
+                timers.last_event = Instant::now();
+            } else if self.must_retry_cancel {
+                self.cancel_submitted_jobs();
+            }
+
+            let submitted = self.logs_of_submitted_jobs();
+            let ended = self.poll(&submitted, &mut timers)?;
+            self.show_progress(&submitted);
+            for (number, end) in ended {
+                self.finish_job(number, &end)?;
+                timers.last_event = Instant::now();
+            }
+
+            let has_waiting_jobs = self.count_jobs(JobState::Waiting) > 0;
+            if !has_waiting_jobs && self.count_jobs(JobState::Submitted) == 0 {
+                return Ok(());
+            }
+            if has_waiting_jobs && (self.has_free_slot() || self.pipeline.stopped.is_some()) {
+                self.submit_waiting_jobs(signals)?;
+                wait = Duration::ZERO;
+            } else {
+                wait = self.executor.poll_interval(timers.last_event.elapsed());
+            }
+            // A signal may also have come while jobs were being submitted.
+            if self.pipeline.was_stopped_by_signal() {
+                timers.start_cancel_timeout();
+            }
+        }
+    }
+
+    fn count_jobs(&self, state: JobState) -> usize {
+        let jobs = self.pipeline.jobs.iter();
+        jobs.filter(|job| job.state == state).count()
+    }
+
+    fn has_free_slot(&self) -> bool {
+        self.count_jobs(JobState::Submitted) < self.max_jobs
+    }
+
+    fn logs_of_submitted_jobs(&self) -> JobLogs {
+        let mut logs = JobLogs::new();
+        for number in self.pipeline.jobs_in_state(JobState::Submitted) {
+            let stage = &self.pipeline.job(number).stage;
+            logs.insert(number, self.folder.job_log(stage, number));
+        }
+        logs
+    }
+
+    /// Asks the executor which jobs have ended. All count as ended once a cancellation has
+    /// timed out.
+    fn poll(&mut self, submitted: &JobLogs, timers: &mut Timers) -> Result<EndedJobs> {
+        let polled = self.executor.poll(submitted);
+        if timers.cancel_has_timed_out() {
+            tracing::debug!("no longer waiting for {} cancelled jobs", submitted.len());
+            let numbers = submitted.keys();
+            return Ok(numbers.map(|&number| (number, JobEnd::Exited)).collect());
+        }
+        match polled {
+            Ok(ended) => {
+                timers.last_successful_poll = Instant::now();
+                Ok(ended)
+            }
+            Err(error) => {
+                // An executor that has never accepted a job is more likely missing than restarting.
+                let has_never_worked = self.pipeline.jobs.iter().all(|job| job.id.is_none());
+                let outage = timers.last_successful_poll.elapsed();
+                if has_never_worked || outage > EXECUTOR_OUTAGE_TIMEOUT {
+                    return Err(error);
+                }
+                say(&format!(
+                    "cannot ask about the jobs: {}",
+                    one_line(&error.message())
+                ));
+                Ok(EndedJobs::new())
+            }
+        }
+    }
+
+    /// Prints the new lines of the jobs' logs, and any new reason why a job is held up.
+    fn show_progress(&mut self, submitted: &JobLogs) {
+        for (&number, log) in submitted {
+            let label = self.pipeline.job(number).label();
+            self.console.show_new_log_lines(&label, log);
+        }
+        for notice in self.executor.take_notices() {
+            if submitted.contains_key(&notice.job) {
+                let label = self.pipeline.job(notice.job).label();
+                say(&format!("{label}: {}", one_line(&notice.message)));
+            }
+        }
+    }
+
+    /// Submits as many waiting jobs as there is room for. If the pipeline has stopped, ends them
+    /// without running them instead.
+    fn submit_waiting_jobs(&mut self, signals: &Receiver<i32>) -> Result<()> {
+        let is_clean = self.pipeline.clean_commit().is_some();
+        let write_times_hash = is_clean.then(|| git::hash_of_write_times(&self.project.root));
+        for number in self.pipeline.jobs_in_state(JobState::Waiting) {
+            if let Ok(signal) = signals.try_recv() {
+                self.stop(Stop::Signal(signal));
+            }
+            if self.pipeline.stopped.is_some() {
+                self.finish_job(number, &JobEnd::Exited)?;
+            } else if self.has_free_slot() {
+                self.pipeline.job_mut(number).write_times_hash = write_times_hash.clone();
+                self.submit(number)?;
+            }
+        }
+        self.folder.save(self.pipeline)
+    }
+
+    fn submit(&mut self, number: JobNumber) -> Result<()> {
+        let spec = job_setup::prepare_job(self.project, self.folder, self.pipeline, number)?;
+        // The state is saved first, so that no job can exist which `--resume` does not know of.
+        self.set_state(number, JobState::Submitted);
+        self.folder.save(self.pipeline)?;
+
+        match self.executor.submit(&spec) {
+            Ok(id) => {
+                tracing::debug!(argv = ?spec.argv, "submitted job {number} as {id}");
+                let job = self.pipeline.job_mut(number);
+                say(&format!(
+                    "{}: job {id}, logged in {}",
+                    job.label(),
+                    spec.log.display()
+                ));
+                job.id = Some(id);
+                Ok(())
+            }
+            Err(error) => {
+                // Slurm may have accepted the job although sbatch timed out.
+                self.executor
+                    .cancel(&[number])
+                    .or_log("cancel a job whose submission failed");
+                let cause = format!("could not be submitted: {}", error.message());
+                self.finish_job(number, &JobEnd::Lost(cause))
+            }
+        }
+    }
+
+    fn set_state(&mut self, number: JobNumber, state: JobState) {
+        let job = self.pipeline.job_mut(number);
+        tracing::debug!(from = ?job.state, to = ?state, "job {number} changes state");
+        job.state = state;
+    }
+
+    /// Takes in the results of an ended job, replaces the job if it was lost, and reports its stage
+    /// if that has no other job left.
+    fn finish_job(&mut self, number: JobNumber, end: &JobEnd) -> Result<()> {
+        let job = self.pipeline.job(number).clone();
+        let may_resubmit =
+            job.losses < self.executor.max_resubmits() && job.state == JobState::Submitted;
+        let interruption = jobs::interruption(end, self.pipeline, may_resubmit);
+        let root = &self.project.root;
+        let completion =
+            job_results::move_into_stage(self.folder, root, number, &job, &interruption)?;
+        tracing::debug!(?end, ?completion, "took in the results of job {number}");
+        self.set_state(number, JobState::Ended);
+
+        let needs_replacement = completion == Completion::Interrupted && interruption.forgiven;
+        if needs_replacement && let Some(fault) = &interruption.fault {
+            say(&format!("{}: {}", job.label(), one_line(&fault.message)));
+        }
+        let plan = self.folder.read_plan(&job.stage)?;
+        let journals = self.folder.read_journals(&job.stage, job.part)?;
+        if needs_replacement {
+            job_queue::replace_job(self.pipeline, &job, end, &plan, journals)?;
+        } else if let Some(part) = job.part {
+            let part_report = judge(&plan, &journals, Scope::Part(part));
+            self.apply_fail_fast(part_report.verdict);
+        }
+        self.report_stage_if_done(&job.stage)?;
+        self.folder.save(self.pipeline)
+    }
+
+    fn report_stage_if_done(&mut self, stage: &str) -> Result<()> {
+        let mut jobs_of_stage = self.pipeline.jobs.iter().filter(|job| job.stage == stage);
+        if jobs_of_stage.all(|job| job.state == JobState::Ended) {
+            let verdict = self.reporter.report_split(self.pipeline, stage)?;
+            self.apply_fail_fast(verdict);
+        }
+        Ok(())
+    }
+
+    /// Stops the pipeline after a failure. A machine fault says nothing about the code under test,
+    /// so the other stages continue after one.
+    fn apply_fail_fast(&mut self, verdict: Verdict) {
+        if self.pipeline.fail_fast && verdict == Verdict::Failed {
+            self.stop(Stop::FailFast);
+        }
+    }
+
+    /// Stops the pipeline and cancels its jobs. Only a signal overrides an earlier reason to stop.
+    fn stop(&mut self, stop: Stop) {
+        if self.pipeline.stopped.is_none() || matches!(stop, Stop::Signal(_)) {
+            say(&stop.reason());
+            self.pipeline.stopped = Some(stop);
+            self.cancel_submitted_jobs();
+        }
+    }
+
+    fn cancel_submitted_jobs(&mut self) {
+        let submitted = self.pipeline.jobs_in_state(JobState::Submitted);
+        tracing::debug!(jobs = ?submitted, "cancelling jobs");
+        let cancelled = self.executor.cancel(&submitted);
+        self.must_retry_cancel = cancelled.is_err();
+        if let Err(error) = cancelled {
+            say(&format!(
+                "cannot cancel the jobs: {}",
+                one_line(&error.message())
+            ));
+        }
+    }
+}
