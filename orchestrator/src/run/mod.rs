@@ -12,6 +12,7 @@ pub mod conclusion;
 pub mod conductor;
 pub mod execute;
 pub mod failures;
+pub mod inspect;
 pub mod options;
 pub mod part_choice;
 pub mod prepare;

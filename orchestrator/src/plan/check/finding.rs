@@ -1,9 +1,8 @@
-//! What a check reports.
-
-use serde::Serialize;
+//! A finding is one mistake that `check` reports, with its location and advice.
 
 use crate::error::{Diagnostic, Location};
 
+/// The kind of a finding. Findings at the same location are printed in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Code {
     UnknownTest,
@@ -29,15 +28,33 @@ pub enum Code {
     UnmatchedPath,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
+/// Only errors make `check` fail.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Severity {
     Error,
     Warning,
 }
 
+impl Severity {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Error => "error",
+            Self::Warning => "warning",
+        }
+    }
+}
+
 impl Code {
-    pub fn describe(self) -> (&'static str, Severity) {
+    pub fn name(self) -> &'static str {
+        self.name_and_severity().0
+    }
+
+    /// Returns the severity that applies without `--strict`.
+    pub fn severity(self) -> Severity {
+        self.name_and_severity().1
+    }
+
+    fn name_and_severity(self) -> (&'static str, Severity) {
         match self {
             Self::UnknownTest => ("unknown-test", Severity::Error),
             Self::EmptySelector => ("empty-selector", Severity::Error),
@@ -62,56 +79,58 @@ impl Code {
             Self::UnmatchedPath => ("unmatched-path", Severity::Warning),
         }
     }
-
-    pub fn at(
-        self,
-        location: &Location,
-        message: impl Into<String>,
-        help: impl Into<String>,
-    ) -> Finding {
-        Finding {
-            location: location.clone(),
-            code: self,
-            message: message.into(),
-            help: help.into(),
-        }
-    }
-
-    /// `place` and `help` stand in where the diagnostic has none.
-    pub fn of(self, diagnostic: Diagnostic, place: &Location, help: &str) -> Finding {
-        let Diagnostic {
-            location,
-            message,
-            help: own,
-        } = diagnostic;
-        self.at(
-            location.as_ref().unwrap_or(place),
-            message,
-            own.as_deref().unwrap_or(help),
-        )
-    }
 }
 
+/// One mistake in the project. Findings sort by file and line.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Finding {
     pub location: Location,
     pub code: Code,
     pub message: String,
+    /// Advice on the repair. Any lines after the first are printed as a list.
     pub help: String,
 }
 
-/// In the order of files and lines, and each once however many stages met it.
-pub fn tidy(findings: &mut Vec<Finding>) {
-    findings.sort();
-    findings
-        .dedup_by(|a, b| (&a.location, a.code, &a.message) == (&b.location, b.code, &b.message));
+impl Finding {
+    pub fn new(
+        code: Code,
+        location: &Location,
+        message: impl Into<String>,
+        help: impl Into<String>,
+    ) -> Self {
+        Self {
+            location: location.clone(),
+            code,
+            message: message.into(),
+            help: help.into(),
+        }
+    }
+
+    /// The defaults apply if the diagnostic has no location or no help.
+    pub fn from_diagnostic(
+        code: Code,
+        diagnostic: Diagnostic,
+        default_location: &Location,
+        default_help: &str,
+    ) -> Self {
+        let location = diagnostic.location.as_ref().unwrap_or(default_location);
+        let help = diagnostic.help.as_deref().unwrap_or(default_help);
+        Self::new(code, location, diagnostic.message, help)
+    }
 }
 
-/// The first few names, and the number of the others.
-pub fn some_of<'n>(names: impl IntoIterator<Item = &'n str>, shown: usize) -> String {
-    let names = Vec::from_iter(names);
-    match names.len().saturating_sub(shown) {
-        0 => names.join(", "),
-        more => format!("{} and {more} more", names[..shown].join(", ")),
+/// The help for an unknown name in an entry or waiver, if no similar name exists.
+pub const CORRECT_OR_REMOVE: &str = "correct it or remove it; paths start at the suite's root";
+
+/// A message lists this many names, unless it has a reason to list more or fewer.
+pub const MAX_NAMES: usize = 5;
+
+/// Joins the first `limit` names and counts the rest, as in "a, b and 3 more".
+pub fn abbreviated_list<'n>(names: impl IntoIterator<Item = &'n str>, limit: usize) -> String {
+    let names: Vec<_> = names.into_iter().collect();
+    if names.len() <= limit {
+        return names.join(", ");
     }
+    let omitted = names.len() - limit;
+    format!("{} and {omitted} more", names[..limit].join(", "))
 }

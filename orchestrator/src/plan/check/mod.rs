@@ -1,13 +1,20 @@
-//! Holds lists, waivers and stages against the tests that exist. Values in, findings out.
+//! The logic of `ci-run check` and `ci-run which`: compares lists, waivers and stages with the
+//! tests that exist.
+//!
+//! `check` takes a `CheckInput` and returns findings, in three groups:
+//!
+//! - `lists/` needs nothing but the lists, the waivers and the stages.
+//! - `source_text/` also needs the text of the test files. `check --static` stops here.
+//! - `collected/` needs the tests that the runners have collected.
+//!
+//! Only `read_sources.rs` reads files, and everything else is pure. `run/inspect/` loads the
+//! project, collects the tests and calls these modules, so start reading there.
 
 pub mod collected;
-mod coverage;
 pub mod finding;
 pub mod lists;
 pub mod read_sources;
-pub mod scripts;
-pub mod settings;
-pub mod shadows;
+pub mod report;
+pub mod source_text;
 pub mod subject;
-pub mod unimported;
 pub mod which;

@@ -1,4 +1,4 @@
-//! Reads test files for the checks that import nothing.
+//! Reads and parses test files. This is the only file in `check/` that touches the disk.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -8,78 +8,103 @@ use rayon::prelude::*;
 use crate::host::files::shown;
 use crate::project::Project;
 use crate::project::disk::python_text::{mentions, text_of};
-use crate::project::python::Module;
 use crate::project::python::entry_point::EntryPoint;
+use crate::project::python::module::Module;
 use crate::project::python::outline::Outline;
-use crate::project::python::sources::{Seen, Sources};
+use crate::project::python::sources::{PathContent, PythonFile, Sources, SuitePath};
 use crate::project::syntax::nearest::nearest;
 use crate::runners::registry::runner_of;
 
-const MAKES_TESTS: [&str; 4] = [
+/// A `conftest.py` that mentions one of these hooks or attributes may make or rename tests.
+const NAMES_THAT_MAKE_TESTS: [&str; 4] = [
     "pytest_pycollect_make",
     "pytest_collect_file",
     "pytest_make_collect_report",
     "_nodeid",
 ];
 
-impl Project {
-    /// Reads each `(suite, path)`, on all cores.
-    pub fn sources(&self, paths: BTreeSet<(String, String)>) -> Sources {
-        let read = |hooks: &mut HashMap<PathBuf, bool>, (suite, path): (String, String)| {
-            let seen = self.look_at(&suite, &path, hooks);
-            ((suite, path), seen)
-        };
-        paths.into_par_iter().map_init(HashMap::new, read).collect()
+/// Reads the paths in parallel.
+pub fn read_sources(project: &Project, paths: BTreeSet<SuitePath>) -> Sources {
+    paths
+        .into_par_iter()
+        .map_init(
+            || SourceReader::new(project),
+            |reader, path| {
+                let content = reader.read(&path);
+                (path, content)
+            },
+        )
+        .collect()
+}
+
+struct SourceReader<'p> {
+    project: &'p Project,
+    /// Caches for each folder whether its `conftest.py` makes tests.
+    conftest_cache: HashMap<PathBuf, bool>,
+}
+
+impl<'p> SourceReader<'p> {
+    fn new(project: &'p Project) -> Self {
+        Self {
+            project,
+            conftest_cache: HashMap::new(),
+        }
     }
 
-    fn look_at(&self, suite: &str, path: &str, hooks: &mut HashMap<PathBuf, bool>) -> Seen {
-        let file = self.in_suite(suite, path);
+    fn read(&mut self, SuitePath { suite, path }: &SuitePath) -> PathContent {
+        let file = self.project.in_suite(suite, path);
         if file.is_dir() {
-            return Seen::Folder;
-        } else if !file.is_file() {
-            let near = nearest_sibling(&file)
+            return PathContent::Folder;
+        }
+        if !file.is_file() {
+            let similar_path = similar_name_in_folder(&file)
                 .map(|name| Path::new(path).with_file_name(name).display().to_string());
-            return Seen::Missing(near);
-        } else if !path.ends_with(".py") {
-            return Seen::Foreign;
+            return PathContent::Missing { similar_path };
+        }
+        if !path.ends_with(".py") {
+            return PathContent::NotPython;
         }
         let Some(text) = text_of(&file) else {
-            return Seen::Foreign;
+            return PathContent::NotPython;
         };
-        let module = Module::parse(&shown(&file, &self.root), &text);
+
+        let module = Module::parse(&shown(&file, &self.project.root), &text);
         if let Some(error) = module.syntax_error() {
-            return Seen::Unparsable(error);
+            return PathContent::Unparsable(error);
         }
-        let mut folders = file
-            .ancestors()
-            .skip(1)
-            .take_while(|folder| folder.starts_with(&self.root));
-        let makes_tests = |folder: &PathBuf| mentions(&folder.join("conftest.py"), &MAKES_TESTS);
-        let hooked = folders.any(|folder| {
-            *hooks
+        let is_script = runner_of(&self.project.config.suites[suite]).runs_whole_files();
+        PathContent::Python(PythonFile {
+            outline: Outline::of(&module),
+            entry_point: is_script.then(|| EntryPoint::of(&module)),
+            conftest_makes_tests: self.is_under_conftest_that_makes_tests(&file),
+        })
+    }
+
+    fn is_under_conftest_that_makes_tests(&mut self, file: &Path) -> bool {
+        for folder in file.ancestors().skip(1) {
+            if !folder.starts_with(&self.project.root) {
+                break;
+            }
+            let makes_tests = self
+                .conftest_cache
                 .entry(folder.to_owned())
-                .or_insert_with_key(makes_tests)
-        });
-        let mut outline = Outline::of(&module);
-        outline.entry_point = runner_of(&self.config.suites[suite])
-            .runs_whole_files()
-            .then(|| EntryPoint::of(&module));
-        Seen::Python { outline, hooked }
+                .or_insert_with(|| mentions(&folder.join("conftest.py"), &NAMES_THAT_MAKE_TESTS));
+            if *makes_tests {
+                return true;
+            }
+        }
+        false
     }
 }
 
-fn nearest_sibling(file: &Path) -> Option<String> {
-    let children = file.parent()?.read_dir().ok()?.flatten();
-    let names: Vec<_> = children
-        .filter_map(|child| child.file_name().into_string().ok())
+/// Returns the name in a missing file's folder that is most similar to the file's name.
+fn similar_name_in_folder(file: &Path) -> Option<String> {
+    let siblings = file.parent()?.read_dir().ok()?;
+    let sibling_names: Vec<_> = siblings
+        .flatten()
+        .filter_map(|sibling| sibling.file_name().into_string().ok())
         .collect();
-    Some(
-        nearest(
-            file.file_name()?.to_str()?,
-            names.iter().map(String::as_str),
-            1,
-        )
-        .first()?
-        .to_string(),
-    )
+    let missing_name = file.file_name()?.to_str()?;
+    let similar_names = nearest(missing_name, sibling_names.iter().map(String::as_str), 1);
+    similar_names.first().map(|name| name.to_string())
 }

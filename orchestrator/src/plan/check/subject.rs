@@ -1,135 +1,58 @@
-//! What is being checked: the stages with their entries, the entries of no stage, and the waivers.
+//! The input of `check`: the stages with their entries, the entries in no stage, and the waivers.
 
 use std::collections::{BTreeMap, HashSet};
+
+use indexmap::IndexMap;
 
 use crate::error::Location;
 use crate::project::config::Config;
 use crate::project::config::stage::Stage;
 use crate::project::lists::condition::Absent;
-use crate::project::lists::entry::Entry;
-use crate::project::lists::test_db::{Lists, select};
+use crate::project::lists::entry::{Action, Entry};
+use crate::project::lists::test_db::{Block, Lists, select};
 use crate::project::lists::waivers::{Waiver, Waivers};
 
+/// The parts of a project that are being checked.
+#[deprecated = "CheckInput"]
 pub struct Subject<'s> {
     pub config: &'s Config,
     pub lists: &'s Lists,
     pub waivers: &'s Waivers,
     pub stages: Vec<Staged>,
-    /// Entries that no stage selects.
+    /// The entries that no stage selects. This is empty if only one stage is being checked.
+    #[deprecated = "unselected_entries"]
     pub unreached: Vec<Entry>,
-    /// The whole project is in view, not just one stage.
+    /// This is false under `--stage`.
+    #[deprecated = "is_whole_project"]
     pub complete: bool,
-    pub suites: BTreeMap<String, SuitePlace>,
+    pub suites: BTreeMap<String, SuiteLocation>,
 }
 
-pub struct SuitePlace {
-    /// Its line in the project file.
-    pub location: Location,
-    /// Its root as messages show it: empty, or with a `/` at the end.
+/// Tells findings where a suite is defined, and where its files are.
+pub struct SuiteLocation {
+    /// The suite's line in the project file.
+    pub definition: Location,
+    /// The suite's root as messages show it. The text is empty or ends in `/`.
     pub root: String,
 }
 
-pub struct Staged {
-    pub stage: Stage,
-    pub location: Location,
-    /// `None` takes every test.
-    pub entries: Option<Vec<Entry>>,
-}
-
-impl Staged {
-    /// A context that does not exist has no entries.
-    pub fn new(stage: Stage, location: Location, lists: &Lists) -> Self {
-        let entries = stage.config.context.as_ref().map(|name| {
-            let blocks = lists
-                .contexts
-                .get(name)
-                .into_iter()
-                .flat_map(|context| &context.blocks);
-            let chosen = select(
-                blocks,
-                &stage.facts(),
-                Absent::Passes,
-                Some(&stage.scopes_of_all_splits()),
-            );
-            chosen.into_iter().cloned().collect()
-        });
-        Self {
-            stage,
-            location,
-            entries,
-        }
-    }
-}
-
-/// The entries of the lists that none of these stages selects.
-pub fn unreached(lists: &Lists, stages: &[Staged]) -> Vec<Entry> {
-    let selected = stages.iter().flat_map(|one| one.entries.iter().flatten());
-    let reached: HashSet<_> = selected
-        .map(|entry| (&entry.location.file, &entry.raw))
-        .collect();
-    all_entries(lists)
-        .filter(|entry| !reached.contains(&(&entry.location.file, &entry.raw)))
-        .cloned()
-        .collect()
-}
-
-pub fn all_entries(lists: &Lists) -> impl Iterator<Item = &Entry> {
-    lists
-        .contexts
-        .values()
-        .flat_map(|context| &context.blocks)
-        .flat_map(|block| &block.entries)
-}
-
-/// Gathers the stages that collect the same tests, as their runners get the same arguments and variables.
-pub fn collecting_alike<'s>(
-    config: &Config,
-    stages: impl IntoIterator<Item = &'s Staged>,
-) -> Vec<Vec<&'s Staged>> {
-    let mut groups = indexmap::IndexMap::<_, Vec<_>>::new();
-    for one in stages {
-        let own = &one.stage.config;
-        let of_suites = config
-            .suites
-            .values()
-            .flat_map(|suite| suite.args.iter().chain(suite.env.values()));
-        let of_stage = own
-            .args
-            .iter()
-            .chain(own.suite_args.values().flatten())
-            .chain(own.env.values());
-        let names_gpu = of_suites.chain(of_stage).any(|word| word.contains("{gpu}"));
-        let key = (own.given(), own.gpu.as_ref().filter(|_| names_gpu));
-        groups.entry(key).or_default().push(one);
-    }
-    groups.into_values().collect()
-}
-
 impl Subject<'_> {
-    /// Each line once.
+    /// Returns the entries that are being checked, each once however many stages select it.
     pub fn entries(&self) -> impl Iterator<Item = &Entry> {
         let mut seen = HashSet::new();
-        let all = self
-            .stages
+        self.stages
             .iter()
-            .flat_map(|one| one.entries.iter().flatten())
-            .chain(&self.unreached);
-        all.filter(move |&entry| {
-            seen.insert((&entry.location.file, entry.location.line, &entry.raw))
-        })
+            .flat_map(|stage| stage.listed_entries())
+            .chain(&self.unreached)
+            .filter(move |&entry| seen.insert(EntryKey::of(entry)))
     }
 
+    /// Returns all waivers, or under `--stage` those that apply to that stage.
     pub fn waivers(&self) -> impl Iterator<Item = &Waiver> {
-        let scopes: Vec<_> = self
-            .stages
-            .iter()
-            .flat_map(|one| one.stage.scopes_of_all_splits())
-            .collect();
-        let applies = move |waiver: &&Waiver| {
-            waiver
-                .scope
-                .as_ref()
-                .is_none_or(|scope| scopes.contains(scope))
+        let scopes = self.scopes();
+        let applies = move |waiver: &Waiver| match &waiver.scope {
+            Some(scope) => scopes.contains(scope),
+            None => true,
         };
         self.waivers
             .all
@@ -137,23 +60,180 @@ impl Subject<'_> {
             .filter(move |waiver| self.complete || applies(waiver))
     }
 
-    /// The waivers that name no entry, and so must name tests.
+    /// Returns the waivers that name no entry, and so must name tests.
     pub fn waivers_of_tests(&self) -> impl Iterator<Item = &Waiver> {
-        let listed: HashSet<_> = all_entries(self.lists).map(|entry| &entry.text).collect();
+        let entry_texts = self.texts_of_all_entries();
         self.waivers()
-            .filter(move |waiver| !listed.contains(&waiver.name))
+            .filter(move |waiver| !entry_texts.contains(waiver.name.as_str()))
     }
 
-    /// A line of a suite's file; for "", the suite's own line.
-    pub fn place(&self, suite: &str, path: &str, line: u32) -> Location {
-        let SuitePlace { location, root } = &self.suites[suite];
-        match path {
-            "" => location.clone(),
-            _ => Location {
-                file: format!("{root}{path}").into(),
-                line,
-                text: String::new(),
-            },
+    /// Returns the text of every entry in every list, even under `--stage`.
+    pub fn texts_of_all_entries(&self) -> HashSet<&str> {
+        all_entries(self.lists)
+            .map(|entry| entry.text.as_str())
+            .collect()
+    }
+
+    /// Returns the names that `full:SCOPE/` may use to refer to the stages.
+    pub fn scopes(&self) -> Vec<String> {
+        self.stages
+            .iter()
+            .flat_map(|stage| stage.stage.scopes_of_all_splits())
+            .collect()
+    }
+
+    pub fn has_stage_without_context(&self) -> bool {
+        self.stages.iter().any(|stage| stage.takes_all_tests())
+    }
+
+    /// Returns the location of a line in one of a suite's files. The path "" stands for the whole
+    /// suite, whose location is its line in the project file.
+    pub fn location_in_suite(&self, suite_name: &str, path: &str, line: u32) -> Location {
+        let suite = &self.suites[suite_name];
+        if path.is_empty() {
+            return suite.definition.clone();
+        }
+        Location {
+            file: format!("{}{path}", suite.root).into(),
+            line,
+            text: String::new(),
         }
     }
+}
+
+/// A stage, with all its splits together, and the entries that it selects from the lists.
+#[deprecated = "StageWithEntries"]
+pub struct Staged {
+    #[deprecated = "definition"]
+    pub stage: Stage,
+    /// The stage's line in the project file.
+    pub location: Location,
+    /// This is `None` for a stage without a context, which takes every test.
+    pub entries: Option<Vec<Entry>>,
+}
+
+impl Staged {
+    /// A stage whose context does not exist gets an empty list of entries.
+    pub fn new(configured: Stage, location: Location, lists: &Lists) -> Self {
+        let entries = configured.config.context.as_deref().map(|context| {
+            let blocks = blocks_of_context(lists, context);
+            let facts = configured.facts();
+            let scopes = configured.scopes_of_all_splits();
+            let selected = select(blocks, &facts, Absent::Passes, Some(&scopes));
+            selected.into_iter().cloned().collect()
+        });
+        Self {
+            stage: configured,
+            location,
+            entries,
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.stage.name
+    }
+
+    pub fn context(&self) -> Option<&str> {
+        self.stage.config.context.as_deref()
+    }
+
+    pub fn takes_all_tests(&self) -> bool {
+        self.entries.is_none()
+    }
+
+    /// A stage that takes every test has no listed entries.
+    pub fn listed_entries(&self) -> &[Entry] {
+        self.entries.as_deref().unwrap_or_default()
+    }
+
+    /// Whether the stage's facts satisfy the block's condition.
+    pub fn matches(&self, block: &Block) -> bool {
+        block.condition.matches(&self.stage.facts(), Absent::Passes)
+    }
+}
+
+/// Identifies an entry's line in its list, since each stage holds its own copy of the entry.
+#[derive(PartialEq, Eq, Hash)]
+pub struct EntryKey<'e> {
+    file: &'e str,
+    line: u32,
+    raw: &'e str,
+}
+
+impl<'e> EntryKey<'e> {
+    pub fn of(entry: &'e Entry) -> Self {
+        Self {
+            file: &entry.location.file,
+            line: entry.location.line,
+            raw: &entry.raw,
+        }
+    }
+}
+
+/// Whether the entry's own line waives it with `SKIP`, as a disabled registration does.
+pub fn has_skip_marker(entry: &Entry) -> bool {
+    matches!(entry.waiver, Some((Action::Skip, _)))
+}
+
+/// A context that does not exist has no blocks.
+pub fn blocks_of_context<'l>(lists: &'l Lists, name: &str) -> &'l [Block] {
+    match lists.contexts.get(name) {
+        Some(context) => &context.blocks,
+        None => &[],
+    }
+}
+
+pub fn all_blocks(lists: &Lists) -> impl Iterator<Item = &Block> {
+    lists.contexts.values().flat_map(|context| &context.blocks)
+}
+
+pub fn all_entries(lists: &Lists) -> impl Iterator<Item = &Entry> {
+    all_blocks(lists).flat_map(|block| &block.entries)
+}
+
+/// Returns the entries that none of these stages selects. An entry counts as selected if a stage
+/// selects the same text from the same file.
+pub fn entries_in_no_stage(lists: &Lists, stages: &[Staged]) -> Vec<Entry> {
+    let selected: HashSet<_> = stages
+        .iter()
+        .flat_map(|stage| stage.listed_entries())
+        .map(|entry| (&entry.location.file, &entry.raw))
+        .collect();
+    all_entries(lists)
+        .filter(|entry| !selected.contains(&(&entry.location.file, &entry.raw)))
+        .cloned()
+        .collect()
+}
+
+/// Groups the stages that can share one collection, because their runners get the same arguments
+/// and environment variables.
+pub fn group_by_collection<'s>(
+    config: &Config,
+    stages: impl IntoIterator<Item = &'s Staged>,
+) -> Vec<Vec<&'s Staged>> {
+    let mut groups: IndexMap<_, Vec<_>> = IndexMap::new();
+    for stage in stages {
+        let stage_config = &stage.stage.config;
+        let gpu = if uses_gpu_placeholder(config, &stage.stage) {
+            stage_config.gpu.as_ref()
+        } else {
+            None
+        };
+        let group = groups.entry((stage_config.given(), gpu)).or_default();
+        group.push(stage);
+    }
+    groups.into_values().collect()
+}
+
+/// Whether `{gpu}` appears in an argument or environment variable that the stage's runners get.
+fn uses_gpu_placeholder(config: &Config, stage: &Stage) -> bool {
+    let suite_values = config
+        .suites
+        .values()
+        .flat_map(|suite| suite.args.iter().chain(suite.env.values()));
+    suite_values
+        .chain(&stage.config.args)
+        .chain(stage.config.suite_args.values().flatten())
+        .chain(stage.config.env.values())
+        .any(|value| value.contains("{gpu}"))
 }

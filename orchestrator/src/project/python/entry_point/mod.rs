@@ -5,16 +5,31 @@
 
 pub mod rules;
 mod summary;
+#[cfg(test)]
+mod tests;
 
 use tree_sitter::Node;
 
-use super::{Module, children};
+use super::module::{Module, children};
 use crate::error::Location;
 use rules::RULES;
 use summary::{Definition, Summary};
 
 /// A script that uses one of these names may find its tests by reflection.
 const REFLECTION: [&str; 6] = ["globals", "locals", "vars", "getmembers", "modules", "eval"];
+/// Scripts often call these functions, and those of `os.path`, to set constants and search paths.
+/// None of them can launch tests.
+const PLAIN_CALLS: [&str; 9] = [
+    "os.getenv",
+    "Path",
+    "pathlib.Path",
+    ".resolve",
+    "str",
+    "int",
+    "len",
+    "list",
+    "range",
+];
 
 /// What is wrong with running a file as a script. The default value means that nothing is.
 #[derive(Debug, Default)]
@@ -42,8 +57,7 @@ impl EntryPoint {
         let (run, mut unrun): (Vec<_>, Vec<_>) =
             collectable_tests(&script.definitions).partition(|test| execution.runs(test));
         unrun.extend(collectable_tests(&script.late_definitions));
-        if run.is_empty() && !execution.uses_unittest && script.main_calls_imported_code() {
-            // The imported code may be a launcher that runs this file's tests.
+        if run.is_empty() && !execution.uses_unittest && execution.may_call_imported_launcher() {
             return Self::default();
         }
 
@@ -133,11 +147,20 @@ impl<'a> Script<'a> {
         REFLECTION.iter().any(|name| reached.names.contains(name))
     }
 
-    fn main_calls_imported_code(&self) -> bool {
-        self.main
-            .callees
+    /// Whether a call does work that this file's text does not show.
+    fn is_imported_work(&self, callee: &str) -> bool {
+        RULES.is_work(callee) && !self.defines(callee)
+    }
+
+    /// Whether the file defines, inherits or imports tests that a launcher could find.
+    fn may_have_tests(&self) -> bool {
+        let defines_or_inherits_tests = self
+            .definitions
             .iter()
-            .any(|callee| RULES.is_work(callee) && !self.defines(callee))
+            .any(|definition| definition.holds_tests() || definition.may_be_test_case);
+        let mut names = self.top_level.names.iter();
+        let mentions_test_class = names.any(|name| RULES.test_class.matches(name));
+        defines_or_inherits_tests || self.top_level.defines_tests || mentions_test_class
     }
 
     /// Several calls, or a call in a loop, may well cover all of a test's parameters.
@@ -221,6 +244,20 @@ impl<'s, 'a> Execution<'s, 'a> {
             || (!self.uses_unittest && self.script.only_wraps_main(test))
     }
 
+    /// Whether the script calls imported code that may run its tests, such as `run_tests()`.
+    fn may_call_imported_launcher(&self) -> bool {
+        let script = self.script;
+        let mut main_callees = script.main.callees.iter();
+        if main_callees.any(|callee| script.is_imported_work(callee)) {
+            return true;
+        }
+        // A launcher may also be called outside the main guard, or from the file's own functions.
+        // A run does not count such a call as work, so it matters only if there are tests to run.
+        let mut all_callees = self.reached.callees.iter();
+        script.may_have_tests()
+            && all_callees.any(|callee| script.is_imported_work(callee) && !is_plain_call(callee))
+    }
+
     /// Whether a run would fail the script with "ran no test".
     fn is_idle(&self, unrun_tests: &[&Definition]) -> bool {
         let script = self.script;
@@ -245,6 +282,10 @@ impl<'s, 'a> Execution<'s, 'a> {
         let must_run_a_test = has_runner_main || definitions.iter().any(Definition::holds_tests);
         must_run_a_test || !script.may_do_work()
     }
+}
+
+fn is_plain_call(callee: &str) -> bool {
+    callee.starts_with("os.path.") || PLAIN_CALLS.contains(&callee)
 }
 
 fn add_classes_that_unittest_runs<'a>(reached: &mut Summary<'a>, definitions: &[Definition<'a>]) {

@@ -8,7 +8,7 @@ use regex::Regex;
 use serde::Deserialize;
 use tree_sitter::Node;
 
-use crate::project::python::{Module, unparenthesised};
+use crate::project::python::module::{Module, unparenthesised};
 
 /// The observer of script suites embeds this text too, so that `check` and a run agree.
 pub const RULES_JSON: &str = include_str!("rules.json");

@@ -6,7 +6,9 @@ use tree_sitter::Node;
 
 use super::rules::{RULES, Rule, dotted_name};
 use crate::error::Location;
-use crate::project::python::{Module, children, unparenthesised};
+use crate::project::python::module::{
+    Module, children, children_of_field, undecorated, unparenthesised,
+};
 
 /// A class with one of these lists of base classes cannot be a unittest `TestCase`.
 const PLAIN_BASE_LISTS: [&str; 5] = ["", "()", "(object)", "(nn.Module)", "(torch.nn.Module)"];
@@ -163,18 +165,6 @@ impl<'a> Definition<'a> {
     pub fn holds_tests(&self) -> bool {
         self.is_collectable_test || self.summary.defines_tests
     }
-}
-
-fn undecorated(statement: Node) -> Node {
-    statement
-        .child_by_field_name("definition")
-        .unwrap_or(statement)
-}
-
-fn children_of_field<'t>(node: Node<'t>, field: &str) -> Vec<Node<'t>> {
-    node.child_by_field_name(field)
-        .map(children)
-        .unwrap_or_default()
 }
 
 fn has_decorator(module: &Module, statement: Node, text: &str) -> bool {

@@ -1,0 +1,169 @@
+//! Selects each stage's tests as a run would, and reports wrong entries and failed imports.
+
+use std::collections::HashSet;
+
+use super::group::GroupCatalogs;
+use crate::plan::check::finding::{CORRECT_OR_REMOVE, Code, Finding};
+use crate::plan::check::subject::{EntryKey, Staged, Subject};
+use crate::plan::select::catalog::{Catalog, Unusable};
+use crate::plan::select::resolve::Problem;
+use crate::plan::select::selection::{SUGGESTIONS, Selection};
+use crate::project::lists::entry::Entry;
+use crate::project::lists::waivers::StageWaivers;
+
+/// The result of resolving all entries.
+pub struct CheckedEntries<'a> {
+    pub findings: Vec<Finding>,
+    /// The ids of the tests that some stage or entry selects.
+    pub selected_ids: HashSet<&'a str>,
+}
+
+pub fn check<'a>(input: &'a Subject, groups: &'a [GroupCatalogs]) -> CheckedEntries<'a> {
+    let mut checker = EntryChecker {
+        input,
+        findings: Vec::new(),
+        selected_ids: HashSet::new(),
+        reported_entries: HashSet::new(),
+    };
+    for group in groups {
+        for stage in &group.collected.stages {
+            checker.check_stage(group, stage);
+        }
+    }
+    for entry in &input.unreached {
+        checker.check_entry_in_no_stage(groups, entry);
+    }
+    CheckedEntries {
+        findings: checker.findings,
+        selected_ids: checker.selected_ids,
+    }
+}
+
+struct EntryChecker<'a> {
+    input: &'a Subject<'a>,
+    findings: Vec<Finding>,
+    selected_ids: HashSet<&'a str>,
+    /// Many stages share an entry, and finding suggestions for it is slow, so that is done once.
+    reported_entries: HashSet<EntryKey<'a>>,
+}
+
+impl<'a> EntryChecker<'a> {
+    fn check_stage(&mut self, group: &'a GroupCatalogs, stage: &'a Staged) {
+        let catalog = if stage.takes_all_tests() {
+            &group.whole
+        } else {
+            &group.listed
+        };
+        let selection = self.select(catalog, stage.entries.as_deref());
+        let waivers = self.input.waivers.for_stage(&stage.stage);
+        self.report_import_errors(catalog, &selection, &waivers);
+
+        let selects_nothing = selection.tests.is_empty() && selection.blocked.is_empty();
+        if stage.takes_all_tests() && selects_nothing {
+            self.findings.push(Finding::new(
+                Code::EmptySelector,
+                &stage.location,
+                format!("stage {} selects no test", stage.name()),
+                "its suites collected nothing: look at their `root` and `args`",
+            ));
+        }
+    }
+
+    /// No stage says which arguments to collect such an entry with. The entry is therefore checked
+    /// against the group in which it resolves best, and is wrong only if it is wrong in all.
+    fn check_entry_in_no_stage(&mut self, groups: &'a [GroupCatalogs], entry: &'a Entry) {
+        let catalogs = groups.iter().map(|group| &group.listed);
+        let best_catalog = catalogs.min_by_key(|catalog| {
+            let resolution = catalog.resolve(entry);
+            let is_wrong = resolution.problem.is_some();
+            let needs_uncollected_file = !resolution.unusable.is_empty();
+            (is_wrong, needs_uncollected_file)
+        });
+        let Some(catalog) = best_catalog else {
+            return;
+        };
+        let selection = self.select(catalog, Some(std::slice::from_ref(entry)));
+        if !selection.blocked.is_empty() {
+            let unscoped_waivers = self.input.waivers.for_scopes(&[]);
+            self.report_import_errors(catalog, &selection, &unscoped_waivers);
+        }
+    }
+
+    /// Reports the wrong entries, and records which tests the others select.
+    fn select(&mut self, catalog: &'a Catalog, entries: Option<&'a [Entry]>) -> Selection<'a> {
+        let selection = Selection::leniently(catalog, entries, |entry, problem| {
+            self.report_wrong_entry(catalog, entry, &problem);
+        });
+        let ids = selection.tests.iter().map(|test| test.id.as_str());
+        self.selected_ids.extend(ids);
+        selection
+    }
+
+    fn report_wrong_entry(&mut self, catalog: &Catalog, entry: &'a Entry, problem: &Problem) {
+        let is_first_report = self.reported_entries.insert(EntryKey::of(entry));
+        if !is_first_report {
+            return;
+        }
+        let code = match problem {
+            Problem::Syntax(_) => Code::BadSyntax,
+            Problem::Empty(_) | Problem::Deselected(_) => Code::EmptySelector,
+            Problem::NoSuite | Problem::Unknown(_) | Problem::NotExact(_) => Code::UnknownTest,
+        };
+        let with_suggestions = self.reported_entries.len() <= SUGGESTIONS;
+        let error = catalog.explain(entry, problem, with_suggestions);
+        let finding = Finding::from_diagnostic(code, error, &entry.location, CORRECT_OR_REMOVE);
+        self.findings.push(finding);
+    }
+
+    /// Reports the needed files that failed to import, unless a `SKIP` waiver covers them.
+    fn report_import_errors(
+        &mut self,
+        catalog: &Catalog,
+        selection: &Selection,
+        waivers: &StageWaivers,
+    ) {
+        for incomplete_entry in &selection.blocked {
+            for (name, file) in &incomplete_entry.by {
+                if file.skipped || incomplete_entry.excuse(name, waivers).is_some() {
+                    continue;
+                }
+                let Some(suite_name) = suite_of(catalog, file) else {
+                    continue;
+                };
+                let line = line_in_traceback(file).unwrap_or(1);
+                self.findings.push(Finding::new(
+                    Code::ImportError,
+                    &self.input.location_in_suite(suite_name, &file.node, line),
+                    format!("cannot import {name}: {}", file.reason),
+                    "repair it, or waive it with SKIP; `ci-run plan` shows the traceback",
+                ));
+            }
+        }
+    }
+}
+
+/// Returns the suite whose collection holds this record. Records are compared by address, because
+/// two suites may hold equal ones.
+fn suite_of<'c>(catalog: &Catalog<'c>, file: &Unusable) -> Option<&'c str> {
+    for (suite_name, collection) in catalog.collections {
+        let mut uncollected = collection.unusable.iter();
+        if uncollected.any(|other| std::ptr::eq(other, file)) {
+            return Some(suite_name);
+        }
+    }
+    None
+}
+
+/// Returns the line at which the file failed, from a traceback in pytest's or Python's format.
+fn line_in_traceback(file: &Unusable) -> Option<u32> {
+    let pytest_marker = format!("{}:", file.node);
+    let python_marker = format!("{}\", line ", file.node);
+    number_after(&file.output, &pytest_marker)
+        .or_else(|| number_after(&file.output, &python_marker))
+}
+
+fn number_after(text: &str, marker: &str) -> Option<u32> {
+    let (_, rest) = text.split_once(marker)?;
+    let digits = rest.split(|c: char| !c.is_ascii_digit()).next()?;
+    digits.parse().ok()
+}

@@ -1,0 +1,105 @@
+//! Checks that a name such as `file.py::Class::function` exists in a suite's files.
+
+use super::suites::NamedSuite;
+use crate::plan::check::finding::{CORRECT_OR_REMOVE, Code};
+use crate::project::python::module::is_identifier_char;
+use crate::project::python::outline::{Lookup, Outline};
+use crate::project::python::sources::{PathContent, Sources};
+use crate::project::syntax::nearest::{nearest, suggest};
+use crate::runners::registry::runner_of;
+
+const MAX_SUGGESTIONS: usize = 3;
+
+/// A finding that still lacks its location.
+pub struct Mistake {
+    pub code: Code,
+    pub message: String,
+    pub help: String,
+}
+
+impl Mistake {
+    pub fn unknown_test(message: impl Into<String>, help: impl Into<String>) -> Self {
+        Self {
+            code: Code::UnknownTest,
+            message: message.into(),
+            help: help.into(),
+        }
+    }
+}
+
+/// Returns `None` if the name exists or may exist. The name lacks the suite's prefix.
+pub fn mistake_in_name(suite: NamedSuite, name: &str, sources: &Sources) -> Option<Mistake> {
+    let (path, name_in_file) = name.split_once("::").unwrap_or((name, ""));
+    match sources.get(&suite.path(path))? {
+        PathContent::Missing { similar_path } => Some(Mistake::unknown_test(
+            format!("there is no `{path}` in suite {}", suite.name),
+            suggest(similar_path.as_slice(), CORRECT_OR_REMOVE),
+        )),
+        PathContent::Folder if name_in_file.is_empty() => mistake_if_suite_is_exact(suite),
+        PathContent::Python(file) if !file.conftest_makes_tests => {
+            mistake_in_file(suite, path, name_in_file, &file.outline)
+        }
+        _ => None,
+    }
+}
+
+/// `name_in_file` is the text after the file's `::`, and is empty if the name is the whole file.
+fn mistake_in_file(
+    suite: NamedSuite,
+    path: &str,
+    name_in_file: &str,
+    outline: &Outline,
+) -> Option<Mistake> {
+    if name_in_file.is_empty() {
+        return mistake_if_suite_is_exact(suite);
+    }
+    let without_parameters = name_in_file.split('[').next().unwrap_or(name_in_file);
+    let names: Vec<_> = without_parameters.split("::").collect();
+
+    // A doctest is named after its module, and a plugin may give its tests any name.
+    let is_doctest = name_in_file == module_name(path);
+    let are_identifiers = names
+        .iter()
+        .all(|name| name.chars().all(is_identifier_char));
+    if is_doctest || !are_identifiers {
+        return None;
+    }
+
+    match outline.find(&names) {
+        Lookup::Missing {
+            depth,
+            defined_names,
+        } => {
+            let missing_name = names[depth];
+            let parent = [&[path], &names[..depth]].concat().join("::");
+            let similar_names = nearest(missing_name, defined_names, MAX_SUGGESTIONS);
+            Some(Mistake::unknown_test(
+                format!("`{parent}` defines no `{missing_name}`"),
+                suggest(&similar_names, CORRECT_OR_REMOVE),
+            ))
+        }
+        Lookup::Class => mistake_if_suite_is_exact(suite),
+        Lookup::Function | Lookup::Unknown => None,
+    }
+}
+
+/// Returns `b` for both `a/b.py` and `a/b/__init__.py`.
+fn module_name(path: &str) -> &str {
+    let module_path = path
+        .trim_end_matches("/__init__.py")
+        .trim_end_matches(".py");
+    module_path.rsplit('/').next().unwrap_or(module_path)
+}
+
+/// An `exact` suite takes only the ids of single tests, and no folders, files or classes. The
+/// exception is a suite in which each file is one test.
+fn mistake_if_suite_is_exact(suite: NamedSuite) -> Option<Mistake> {
+    if !suite.config.exact || runner_of(suite.config).runs_whole_files() {
+        return None;
+    }
+    let message = format!(
+        "suite {} is `exact`, and this is not one test's id",
+        suite.name
+    );
+    Some(Mistake::unknown_test(message, "name each test"))
+}

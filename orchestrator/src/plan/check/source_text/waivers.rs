@@ -1,0 +1,46 @@
+//! Finds waivers that name something that no file defines.
+
+use super::names::mistake_in_name;
+use super::suites::{NamedSuite, suites_of_waiver};
+use crate::plan::check::finding::{CORRECT_OR_REMOVE, Code, Finding};
+use crate::plan::check::subject::Subject;
+use crate::project::config::Config;
+use crate::project::lists::waivers::Waiver;
+use crate::project::python::sources::{PathContent, Sources};
+
+pub fn check(input: &Subject, sources: &Sources) -> Vec<Finding> {
+    input
+        .waivers_of_tests()
+        .filter_map(|waiver| check_waiver(input.config, waiver, sources))
+        .collect()
+}
+
+/// A waiver is stale if the files of every suite prove that it names no test.
+pub fn check_waiver(config: &Config, waiver: &Waiver, sources: &Sources) -> Option<Finding> {
+    let mut helps = Vec::new();
+    for suite in suites_of_waiver(config, &waiver.name) {
+        helps.push(help_if_stale_in(suite, waiver, sources)?);
+    }
+    let help = helps.first().map_or(CORRECT_OR_REMOVE, String::as_str);
+    Some(stale_waiver(waiver, help))
+}
+
+/// Builds the finding for a waiver that names nothing.
+pub fn stale_waiver(waiver: &Waiver, help: &str) -> Finding {
+    let name = &waiver.name;
+    let message = format!("`{name}` names no entry and no test, so it waives nothing");
+    Finding::new(Code::StaleWaiver, &waiver.location, message, help)
+}
+
+/// Returns `None` if the waiver may name a test of this suite.
+fn help_if_stale_in(suite: NamedSuite, waiver: &Waiver, sources: &Sources) -> Option<String> {
+    if !suite.names_are_paths() {
+        return None;
+    }
+    let name = suite.config.without_prefix(&waiver.name);
+    if let Some(PathContent::Folder) = sources.get(&suite.path(name)) {
+        let help = "waive its files: a waiver covers a folder only where that is an entry";
+        return Some(help.to_owned());
+    }
+    mistake_in_name(suite, name, sources).map(|mistake| mistake.help)
+}

@@ -1,0 +1,13 @@
+//! Finds the stages that run a test, for `ci-run which`.
+//!
+//! `candidates.rs` picks the stages that are worth collecting. A [`Search`] then takes their
+//! collections one by one, and produces the [`Answer`].
+
+mod answer;
+mod candidates;
+mod matching;
+mod search;
+
+pub use answer::Answer;
+pub use candidates::stages_to_collect;
+pub use search::Search;
