@@ -9,6 +9,7 @@
 //!
 //! `plan_only.rs` stops after step 2. `merge.rs` does steps 4 and 5 for parts that ran elsewhere.
 
+pub mod inspect;
 mod assignment;
 mod ci_job;
 pub mod conclusion;
