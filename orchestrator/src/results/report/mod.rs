@@ -1,28 +1,26 @@
-//! What people and CI systems read. Only `files`, `gather`, `github` and `progress` touch the disk or the terminal.
+//! Shows results to people and to CI systems.
+//!
+//! Each kind of output has a folder that only renders text: `console`, `junit`, `markup` (for
+//! GitHub) and `html`. Only `output` touches files, the environment or the terminal. Start at
+//! `output/files.rs`, which writes the reports of a run.
 
-mod annotations;
-mod files;
-mod finding;
-pub mod github;
-pub mod history;
+mod attention;
+mod console;
 pub mod html;
 mod junit;
-pub mod markdown;
-pub mod overview;
-pub mod perf;
-pub mod pipeline;
-pub mod progress;
-mod summary;
+mod logs;
+mod markup;
+mod output;
+mod repro;
 #[cfg(test)]
-mod tests;
+mod samples;
 pub mod text;
 
-pub use files::{summary, write, write_json, write_judged, write_pipeline_page};
-pub use progress::Progress;
-pub use summary::{parts_to_repeat, totals};
+pub use self::console::totals::totals;
+pub use self::console::{history, overview, perf, pipeline};
+pub use markup::markdown;
+pub use output::files::{summary, write, write_json, write_judged, write_pipeline_page};
+pub use output::github;
+pub use output::progress::Progress;
+pub use repro::parts_to_repeat;
 pub use text::{one_line, quoted};
-
-use super::journal::span::Span;
-
-/// Gives the text of a span in a part's folder, or in the run's own folder where there is no part.
-type Logs<'a> = &'a dyn Fn(Option<&str>, &Span) -> String;

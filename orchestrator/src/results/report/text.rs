@@ -1,24 +1,29 @@
-//! Makes users' text safe to show.
+//! Formats small pieces of text for people, and makes users' text safe to show.
 
-use crate::results::verdict::Outcome;
+/// A line on the console that is longer than this loses its middle.
+const MAX_LINE_BYTES: usize = 2000;
 
-/// A longer line on the console loses its middle.
-const LINE_BYTES: usize = 2000;
-
-/// Without escape sequences and other characters that move the cursor, reorder text or break XML.
-/// Line breaks stay; a carriage return becomes one, so that a progress bar's states remain readable.
+/// Removes escape sequences, and other characters that move the cursor, reorder text or break XML.
+///
+/// Line breaks stay. A carriage return becomes a line break, so that the successive states of a
+/// progress bar remain readable.
 pub fn printable(text: &str) -> String {
-    let mut clean = String::with_capacity(text.len());
-    // Line by line, or a sequence with no end would take the traceback after it along.
-    let stripped: Vec<_> = text
+    // Escape sequences are stripped line by line. Otherwise an unterminated sequence would swallow
+    // the traceback that follows it.
+    let stripped_lines: Vec<_> = text
         .split('\n')
         .map(|line| console::strip_ansi_codes(line.trim_end_matches('\r')))
         .collect();
-    for character in stripped.join("\n").chars() {
+
+    let mut clean = String::with_capacity(text.len());
+    for character in stripped_lines.join("\n").chars() {
         match character {
             '\n' | '\r' | '\u{2028}' | '\u{2029}' => clean.push('\n'),
             '\t' => clean.push_str("    "),
-            '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}' => {}
+            // These change the direction of text.
+            '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {}
+            // XML forbids these.
+            '\u{fffe}' | '\u{ffff}' => {}
             _ if character.is_control() => {}
             _ => clean.push(character),
         }
@@ -26,59 +31,69 @@ pub fn printable(text: &str) -> String {
     clean
 }
 
-/// At most about `limit` bytes: a quarter from the start, the rest from the end.
-pub fn shortened(text: &str, limit: usize) -> String {
-    if text.len() <= limit {
+/// Cuts out the middle of a text that is longer than `max_bytes`. A quarter of `max_bytes` is kept
+/// from the start and the rest from the end, with a note between them on how much was left out.
+pub fn shortened(text: &str, max_bytes: usize) -> String {
+    if text.len() <= max_bytes {
         return text.to_owned();
     }
-    let (head, tail) = (
-        boundary(text, limit / 4),
-        boundary(text, text.len() - limit / 4 * 3),
-    );
+    let quarter = max_bytes / 4;
+    let head_end = floor_char_boundary(text, quarter);
+    let tail_start = floor_char_boundary(text, text.len() - quarter * 3);
     format!(
         "{} [{} bytes left out] {}",
-        &text[..head],
-        tail - head,
-        &text[tail..]
+        &text[..head_end],
+        tail_start - head_end,
+        &text[tail_start..]
     )
 }
 
-fn boundary(text: &str, near: usize) -> usize {
-    (0..=near)
+/// The last character boundary at or before `offset`.
+fn floor_char_boundary(text: &str, offset: usize) -> usize {
+    (0..=offset)
         .rfind(|&index| text.is_char_boundary(index))
         .unwrap_or(0)
 }
 
-/// For the console, after words of ours: CI systems heed `::command::` only at the start of a line,
-/// but the bracketed forms anywhere in it.
+/// Turns users' text into a single console line that no CI system takes for a command.
+///
+/// The caller must print text of its own before the result, because CI systems obey `::command::`
+/// at the start of a line. They obey the bracketed forms anywhere, so those are broken up here.
 pub fn one_line(text: &str) -> String {
-    let line = shortened(printable(text).trim_end(), LINE_BYTES).replace('\n', " ");
-    line.replace("##[", "## [")
+    shortened(printable(text).trim_end(), MAX_LINE_BYTES)
+        .replace('\n', " ")
+        .replace("##[", "## [")
         .replace("##vso[", "## vso[")
         .replace("##teamcity[", "## teamcity[")
 }
 
-/// For the console: behind a gutter, and cut to the first `head` and last `tail` lines.
-pub fn quoted(text: &str, head: usize, tail: usize) -> String {
+/// Quotes output on the console, with a `|` before each line. Of a long text, only the first
+/// `head_lines` and the last `tail_lines` are kept.
+#[deprecated = "quote_lines"]
+pub fn quoted(text: &str, head_lines: usize, tail_lines: usize) -> String {
     let clean = printable(text);
     let lines: Vec<&str> = clean.trim_matches('\n').lines().collect();
-    let gutter = |lines: &[&str]| -> String {
-        lines
-            .iter()
-            .map(|line| format!("  | {}", one_line(line)).trim_end().to_owned() + "\n")
-            .collect()
-    };
-    match lines.len().saturating_sub(head + tail) {
-        0 | 1 => gutter(&lines),
-        cut => format!(
-            "{}  : {cut} lines left out\n{}",
-            gutter(&lines[..head]),
-            gutter(&lines[head + cut..])
-        ),
+    let left_out = lines.len().saturating_sub(head_lines + tail_lines);
+    // Leaving out a single line would save nothing, since the note takes a line too.
+    if left_out <= 1 {
+        return with_gutter(&lines);
     }
+    let head = with_gutter(&lines[..head_lines]);
+    let tail = with_gutter(&lines[head_lines + left_out..]);
+    format!("{head}  : {left_out} lines left out\n{tail}")
 }
 
-/// A time for people: `0.25s`, `42.0s`, `3m05s`, `2h10m`.
+fn with_gutter(lines: &[&str]) -> String {
+    let mut text = String::new();
+    for line in lines {
+        text += format!("  | {}", one_line(line)).trim_end();
+        text.push('\n');
+    }
+    text
+}
+
+/// Formats a duration for people: `0.25s`, `42.0s`, `3m05s` or `2h10m`.
+#[deprecated = "human_duration"]
 pub fn time(seconds: f64) -> String {
     let whole = seconds.round() as u64;
     match whole {
@@ -89,31 +104,36 @@ pub fn time(seconds: f64) -> String {
     }
 }
 
-/// As a shell needs it, on one line.
-pub fn shell_word(text: &str) -> String {
-    one_line(&shlex::try_quote(text).unwrap_or(text.into()))
+/// Quotes an argument for a shell command that is shown on one line of the console.
+#[deprecated = "shell_quote"]
+pub fn shell_word(argument: &str) -> String {
+    one_line(&shlex::try_quote(argument).unwrap_or(argument.into()))
 }
 
+/// A number with its noun, such as `1 test` or `2 tests`.
 pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+    let plural_ending = if count == 1 { "" } else { "s" };
+    format!("{count} {noun}{plural_ending}")
 }
 
-/// An outcome's name, in capitals where it needs attention.
-pub fn label(outcome: Outcome, colour: bool) -> String {
-    let label = match outcome {
-        Outcome::Passed => console::style(outcome.name().to_owned()).green(),
-        Outcome::Flaky => console::style(outcome.name().to_uppercase())
-            .yellow()
-            .bold(),
-        _ if outcome.is_red() => console::style(outcome.name().to_uppercase()).red().bold(),
-        _ => console::style(outcome.name().to_owned()).yellow(),
-    };
-    label.force_styling(colour).to_string()
-}
-
-/// `: reason`, or nothing.
+/// `: REASON` for the end of a console line, or nothing if there is no reason.
+#[deprecated = "reason_suffix"]
 pub fn because(reason: Option<&str>) -> String {
-    reason
-        .map(|reason| format!(": {}", one_line(reason)))
-        .unwrap_or_default()
+    match reason {
+        Some(reason) => format!(": {}", one_line(reason)),
+        None => String::new(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::printable;
+
+    #[test]
+    fn a_broken_escape_sequence_takes_no_more_than_its_line() {
+        assert_eq!(
+            printable("a\x1b]0;title\nb\x1b[2Kc\0\r\nd\re\x1b"),
+            "a\nbc\nd\ne"
+        );
+    }
 }

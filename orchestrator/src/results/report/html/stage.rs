@@ -1,71 +1,94 @@
-//! What the page holds of one stage.
+//! Builds the data that the page holds for one stage.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
-use serde::Serialize;
+use index_vec::{IndexSlice, IndexVec};
+use serde::{Serialize, Serializer};
 
-use super::QUOTED_BYTES;
-use super::timeline::{self, Lane};
+use super::indexes::{QuoteIndex, TestIndex, as_array};
+use super::quotes::{self, Quote, QuoteRequests};
+use super::timeline::lane::Lanes;
+use super::timeline::tracer::trace_lanes;
 use crate::plan::format::{Leniency, Plan, rounded};
 use crate::results::journal::Journal;
 use crate::results::journal::fault::Severity;
 use crate::results::journal::record::Record;
-use crate::results::journal::span::Span;
 use crate::results::perf::sampling::Benchmark;
 use crate::results::pipeline::Pipeline;
-use crate::results::report::Logs;
-use crate::results::report::summary::repro_line;
+use crate::results::report::attention::is_shown_as_stopped;
+use crate::results::report::logs::LogReader;
+use crate::results::report::repro::repro_command;
 use crate::results::report::text::{printable, shortened};
-use crate::results::verdict::{Detail, Outcome, PartProfile, Report, Row, Verdict, is_bystander};
+use crate::results::verdict::{Detail, Outcome, PartFault, PartProfile, Report, Row, Verdict};
 use crate::runners::ending::Ending;
 
-const REASON_BYTES: usize = 1000;
-/// Rather than quote less than this of every log, the page quotes only the first logs.
-const LEAST_QUOTE_BYTES: usize = 2000;
+const MAX_REASON_BYTES: usize = 1000;
 
-/// What a report was judged from.
+/// The plan and the journals from which a report was judged.
 pub struct Sources<'a> {
     pub plan: &'a Plan,
     pub journals: &'a [&'a Journal],
 }
 
+/// Everything that the page shows of one stage.
+#[deprecated = "StageData"]
 #[derive(Serialize)]
 pub struct Stage {
-    pub name: String,
-    pub verdict: Verdict,
-    is_bystander: bool,
+    pub(super) name: String,
+    pub(super) verdict: Verdict,
+    #[serde(rename = "is_bystander")]
+    is_shown_as_stopped: bool,
+    /// The commit and the notes are shown once for the whole page, so `Page` serialises them.
     #[serde(skip)]
-    pub commit: Option<String>,
+    pub(super) commit: Option<String>,
     #[serde(skip)]
-    pub notes: Vec<String>,
+    pub(super) notes: Vec<String>,
     totals: BTreeMap<Outcome, usize>,
-    pub tests: Vec<Test>,
-    /// By the test's place in `tests`, unless all of them passed.
-    attempts: BTreeMap<usize, Vec<Attempt>>,
+    #[serde(serialize_with = "as_array")]
+    pub(super) tests: IndexVec<TestIndex, Test>,
+    /// A test has no entry here if all of its attempts passed, or if all were skipped.
+    attempts: BTreeMap<TestIndex, Vec<Attempt>>,
+    /// The report's faults, followed by warnings about leaks and about files skipped at import.
     faults: Vec<Fault>,
-    /// A test's place, what its waiver does, and why.
-    waivers: Vec<(usize, &'static str, Option<String>)>,
+    waivers: Vec<Waiver>,
     benchmarks: Vec<Benchmark>,
     profiles: Vec<PartProfile>,
-    /// By the part's name.
+    /// The command that repeats each part, by the part's name.
     repro: BTreeMap<String, String>,
-    /// From the stage's folder.
+    /// The files to link to, as paths from the stage's folder. The code that writes the page fills
+    /// this in.
     pub files: Vec<String>,
-    pub lanes: Vec<Lane>,
-    /// Attempts and faults name these by their place. Those that matter most come first.
-    quotes: Vec<Quote>,
+    #[serde(serialize_with = "as_array")]
+    pub(super) lanes: Lanes,
+    /// The excerpts that attempts and faults refer to, the most important first.
+    #[serde(serialize_with = "as_array")]
+    quotes: IndexVec<QuoteIndex, Quote>,
 }
 
-/// Id, outcome, part, seconds, attempts and reason: a list, since names would double a large page.
-#[derive(Serialize)]
-pub struct Test(
-    pub String,
-    pub Outcome,
-    pub Option<String>,
-    pub f64,
-    pub u32,
-    pub Option<String>,
-);
+/// A row of the page's table of tests.
+pub struct Test {
+    pub id: String,
+    pub outcome: Outcome,
+    part: Option<String>,
+    duration_s: f64,
+    attempt_count: u32,
+    pub reason: Option<String>,
+}
+
+/// A test is serialised as an array, because field names would double the size of a large page.
+impl Serialize for Test {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let fields = (
+            &self.id,
+            self.outcome,
+            &self.part,
+            self.duration_s,
+            self.attempt_count,
+            &self.reason,
+        );
+        fields.serialize(serializer)
+    }
+}
 
 #[derive(Serialize)]
 struct Attempt {
@@ -73,7 +96,7 @@ struct Attempt {
     ending: Ending,
     duration_s: f64,
     reason: Option<String>,
-    quotes: Vec<usize>,
+    quotes: Vec<QuoteIndex>,
 }
 
 #[derive(Serialize)]
@@ -82,256 +105,251 @@ struct Fault {
     severity: Severity,
     part: Option<String>,
     message: String,
-    quotes: Vec<usize>,
+    quotes: Vec<QuoteIndex>,
 }
 
-#[derive(Serialize)]
-struct Quote {
-    /// None for a test's own output.
-    server: Option<String>,
-    file: String,
-    /// None where the page had no room.
-    text: Option<String>,
+struct Waiver {
+    test: TestIndex,
+    /// `SKIP`, `XFAIL` or `UNSTABLE`, as in the file of waivers.
+    keyword: &'static str,
+    reason: Option<String>,
 }
 
-/// Spans to quote, each with its part and its server.
-#[derive(Default)]
-struct Wanted<'a>(Vec<(Option<&'a str>, Option<&'a String>, &'a Span)>);
+/// A waiver is serialised as an array, like a test.
+impl Serialize for Waiver {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (self.test, self.keyword, &self.reason).serialize(serializer)
+    }
+}
 
 impl Stage {
-    /// `folder` is the run's, as the user would type it.
-    pub fn new(report: &Report, sources: &Sources, folder: &str, logs: Logs) -> Self {
-        let mut wanted = Wanted::default();
-        let faults = faults(report, &mut wanted);
-        let mut eventful: Vec<_> = report
-            .tests
-            .iter()
-            .enumerate()
-            .filter(|(_, row)| has_story(row))
-            .collect();
-        eventful.sort_by_key(|(_, row)| (!row.outcome.is_failure(), row.outcome != Outcome::Flaky));
-        let attempts = (eventful.into_iter())
-            .map(|(place, row)| {
-                (
-                    place,
-                    row.details
-                        .iter()
-                        .map(|detail| attempt(detail, &mut wanted))
-                        .collect(),
-                )
-            })
-            .collect();
-        let ran: Vec<_> = report
-            .parts
-            .iter()
-            .filter(|part| part.real_s.is_some())
-            .map(|part| &part.name)
-            .collect();
-        let journals: Vec<_> = sources
-            .journals
-            .iter()
-            .copied()
-            .filter(|one| ran.contains(&&one.begin.part))
-            .collect();
-        let has_worked = |one: &&&Journal| {
-            one.lines
-                .iter()
-                .any(|line| matches!(line.record, Record::WorkerStarting { .. }))
-        };
-        let test = |row: &Row| {
-            let seconds = rounded(row.duration_s);
-            Test(
-                printable(&row.id),
-                row.outcome,
-                row.part.clone(),
-                seconds,
-                row.attempts,
-                reason(&row.reason),
-            )
-        };
+    /// `folder` is the run's folder, as the user would type it.
+    pub fn new(report: &Report, sources: &Sources, folder: &str, logs: LogReader) -> Self {
+        let tests = IndexSlice::from_slice(&report.tests);
+        let journals = journals_in_report(report, sources.journals);
+
+        // Faults request their quotes first, so they are the last to lose them for lack of room.
+        let mut quotes = QuoteRequests::default();
+        let faults = faults_and_warnings(report, &mut quotes);
+        let attempts = attempts_by_test(tests, &mut quotes);
+
         Self {
             name: report.stage.clone(),
             verdict: report.verdict,
-            is_bystander: report.verdict == Verdict::Failed
-                && is_bystander(report.stopped, &report.totals),
+            is_shown_as_stopped: is_shown_as_stopped(report),
             commit: report.commit.clone(),
             notes: notes(report, &journals),
             totals: report.totals.clone(),
-            tests: report.tests.iter().map(test).collect(),
+            tests: tests.iter().map(Test::new).collect(),
             attempts,
             faults,
-            waivers: waivers(report, sources.plan),
+            waivers: waivers(tests, sources.plan),
             benchmarks: report.benchmarks.clone(),
             profiles: report.profiles.clone(),
-            repro: journals
-                .iter()
-                .filter(has_worked)
-                .map(|one| (one.begin.part.clone(), repro_line(folder, &one.begin.part)))
-                .collect(),
+            repro: repro_commands(&journals, folder),
             files: Vec::new(),
-            lanes: timeline::lanes(&journals),
-            quotes: wanted.read(logs),
+            lanes: trace_lanes(&journals),
+            quotes: quotes.read(logs),
         }
     }
 
-    /// Quotes less, for a page that it shares with the pipeline's other stages.
+    /// Shortens the quotes, for the page that this stage shares with the pipeline's other stages.
+    #[deprecated = "shrink_for_pipeline"]
     pub fn within(mut self, pipeline: &Pipeline) -> Self {
-        let (each, count) = shares(
-            QUOTED_BYTES / pipeline.stages.len().max(1),
-            self.quotes.len(),
-        );
-        for (place, quote) in self.quotes.iter_mut().enumerate() {
-            quote.text = quote
-                .text
-                .take()
-                .filter(|_| place < count)
-                .map(|text| shortened(&text, each));
-        }
+        quotes::shrink_to_share(&mut self.quotes, pipeline.stages.len());
         self
     }
 }
 
-impl<'a> Wanted<'a> {
-    fn add(
-        &mut self,
-        part: Option<&'a str>,
-        server: Option<&'a String>,
-        span: &'a Span,
-    ) -> Option<usize> {
-        (span.end > span.start).then(|| {
-            self.0.push((part, server, span));
-            self.0.len() - 1
-        })
-    }
-
-    fn read(self, logs: Logs) -> Vec<Quote> {
-        let (each, count) = shares(QUOTED_BYTES, self.0.len());
-        let quotes = self
-            .0
-            .into_iter()
-            .enumerate()
-            .map(|(place, (part, server, span))| Quote {
-                server: server.cloned(),
-                file: part.map_or(span.file.clone(), |part| format!("{part}/{}", span.file)),
-                text: (place < count)
-                    .then(|| shortened(printable(&logs(part, span)).trim_matches('\n'), each)),
-            });
-        quotes.collect()
+impl Test {
+    fn new(test: &Row) -> Self {
+        Self {
+            id: printable(&test.id),
+            outcome: test.outcome,
+            part: test.part.clone(),
+            duration_s: rounded(test.duration_s),
+            attempt_count: test.attempts,
+            reason: test.reason.as_deref().map(short_reason),
+        }
     }
 }
 
-/// The bytes for each of so many quotes, and how many get them.
-fn shares(room: usize, quotes: usize) -> (usize, usize) {
-    let each = (room / quotes.max(1)).max(LEAST_QUOTE_BYTES);
-    (each, room / each)
+impl Attempt {
+    fn new<'a>(attempt: &'a Detail, quotes: &mut QuoteRequests<'a>) -> Self {
+        let part = Some(attempt.part.as_str());
+        let mut quote_indexes = Vec::new();
+        if let Some(span) = &attempt.output
+            && let Some(index) = quotes.add(part, None, span)
+        {
+            quote_indexes.push(index);
+        }
+        for (server, span) in &attempt.server_logs {
+            if let Some(index) = quotes.add(part, Some(server), span) {
+                quote_indexes.push(index);
+            }
+        }
+        Self {
+            part: attempt.part.clone(),
+            ending: attempt.ending,
+            duration_s: attempt.duration_s,
+            reason: attempt.reason.as_deref().map(short_reason),
+            quotes: quote_indexes,
+        }
+    }
 }
 
-/// A skip's reason is in its row.
-fn has_story(row: &Row) -> bool {
-    row.details
+impl Fault {
+    fn new<'a>(PartFault { fault, part }: &'a PartFault, quotes: &mut QuoteRequests<'a>) -> Self {
+        let span = fault.output.as_ref();
+        let quote = span.and_then(|span| quotes.add(part.as_deref(), None, span));
+        Self {
+            code: fault.code.to_string(),
+            severity: fault.severity,
+            part: part.clone(),
+            message: printable(&fault.message),
+            quotes: quote.into_iter().collect(),
+        }
+    }
+
+    /// A warning about something that the report does not list as a fault.
+    fn warning(code: &str, part: Option<String>, message: &str) -> Self {
+        Self {
+            code: code.into(),
+            severity: Severity::Warning,
+            part,
+            message: printable(message),
+            quotes: Vec::new(),
+        }
+    }
+}
+
+fn short_reason(reason: &str) -> String {
+    shortened(&printable(reason), MAX_REASON_BYTES)
+}
+
+/// Leaves out the journals of parts that, according to the report, did not run.
+fn journals_in_report<'j>(report: &Report, journals: &[&'j Journal]) -> Vec<&'j Journal> {
+    let parts_that_ran: Vec<&String> = report
+        .parts
         .iter()
-        .any(|detail| detail.ending != Ending::Skipped)
-}
-
-fn reason(text: &Option<String>) -> Option<String> {
-    text.as_deref()
-        .map(|text| shortened(&printable(text), REASON_BYTES))
-}
-
-fn attempt<'a>(detail: &'a Detail, wanted: &mut Wanted<'a>) -> Attempt {
-    let servers = detail
-        .server_logs
+        .filter(|part| part.real_s.is_some())
+        .map(|part| &part.name)
+        .collect();
+    journals
         .iter()
-        .map(|(server, span)| (Some(server), span));
-    let spans = detail.output.iter().map(|span| (None, span)).chain(servers);
-    Attempt {
-        part: detail.part.clone(),
-        ending: detail.ending,
-        duration_s: detail.duration_s,
-        reason: reason(&detail.reason),
-        quotes: spans
-            .filter_map(|(server, span)| wanted.add(Some(&detail.part), server, span))
-            .collect(),
-    }
+        .copied()
+        .filter(|journal| parts_that_ran.contains(&&journal.begin.part))
+        .collect()
 }
 
-fn faults<'a>(report: &'a Report, wanted: &mut Wanted<'a>) -> Vec<Fault> {
-    let faults = report.faults.iter().map(|listed| Fault {
-        code: listed.fault.code.to_string(),
-        severity: listed.fault.severity,
-        part: listed.part.clone(),
-        message: printable(&listed.fault.message),
-        quotes: listed
-            .fault
-            .output
-            .iter()
-            .filter_map(|span| wanted.add(listed.part.as_deref(), None, span))
-            .collect(),
-    });
-    let warning = |code: &str, part: Option<&String>, message: String| Fault {
-        code: code.into(),
-        severity: Severity::Warning,
-        part: part.cloned(),
-        message: printable(&message),
-        quotes: Vec::new(),
-    };
-    let leaks = report.leaks.iter().map(|leak| {
+fn faults_and_warnings<'a>(report: &'a Report, quotes: &mut QuoteRequests<'a>) -> Vec<Fault> {
+    let mut faults = Vec::new();
+    for fault in &report.faults {
+        faults.push(Fault::new(fault, quotes));
+    }
+    for leak in &report.leaks {
         let message = format!(
             "{} left processes running, which ci-run ended\n{}",
             leak.by,
             leak.processes.join("\n")
         );
-        warning("leak", Some(&leak.part), message)
-    });
-    let skipped = report.skipped_files.iter().map(|file| {
-        warning(
-            "skipped-at-import",
-            None,
-            format!(
-                "{}\n{}",
-                file.id,
-                file.reason.as_deref().unwrap_or_default()
-            ),
-        )
-    });
-    faults.chain(leaks).chain(skipped).collect()
+        faults.push(Fault::warning("leak", Some(leak.part.clone()), &message));
+    }
+    for file in &report.skipped_files {
+        let reason = file.reason.as_deref().unwrap_or_default();
+        let message = format!("{}\n{reason}", file.id);
+        faults.push(Fault::warning("skipped-at-import", None, &message));
+    }
+    faults
 }
 
-fn waivers(report: &Report, plan: &Plan) -> Vec<(usize, &'static str, Option<String>)> {
-    let lenient: HashMap<_, _> = plan
-        .tests
-        .iter()
-        .filter_map(|(id, test)| Some((id, test.waiver.as_ref()?)))
+fn attempts_by_test<'a>(
+    tests: &'a IndexSlice<TestIndex, [Row]>,
+    quotes: &mut QuoteRequests<'a>,
+) -> BTreeMap<TestIndex, Vec<Attempt>> {
+    let mut shown_tests: Vec<_> = tests
+        .iter_enumerated()
+        .filter(|(_, test)| has_attempts_to_show(test))
         .collect();
-    let waiver = |(place, row): (usize, &Row)| match lenient.get(&row.id.to_string()) {
-        Some(Leniency::Xfail(why)) => Some((place, "XFAIL", reason(why))),
-        Some(Leniency::Unstable(why)) => Some((place, "UNSTABLE", reason(why))),
-        None => (row.outcome == Outcome::Waived).then(|| (place, "SKIP", reason(&row.reason))),
-    };
-    report.tests.iter().enumerate().filter_map(waiver).collect()
+    // Failures request their quotes first, then flaky tests, and then all others.
+    shown_tests
+        .sort_by_key(|(_, test)| (!test.outcome.is_failure(), test.outcome != Outcome::Flaky));
+
+    let mut attempts_by_test = BTreeMap::new();
+    for (index, test) in shown_tests {
+        let mut attempts = Vec::with_capacity(test.details.len());
+        for attempt in &test.details {
+            attempts.push(Attempt::new(attempt, quotes));
+        }
+        attempts_by_test.insert(index, attempts);
+    }
+    attempts_by_test
 }
 
+/// A skipped attempt has nothing to show but its reason, which the test's row already has.
+fn has_attempts_to_show(test: &Row) -> bool {
+    test.details
+        .iter()
+        .any(|attempt| attempt.ending != Ending::Skipped)
+}
+
+fn waivers(tests: &IndexSlice<TestIndex, [Row]>, plan: &Plan) -> Vec<Waiver> {
+    let mut waivers = Vec::new();
+    for (index, test) in tests.iter_enumerated() {
+        let planned = plan.tests.get(test.id.as_str());
+        let (keyword, reason) = match planned.and_then(|planned| planned.waiver.as_ref()) {
+            Some(Leniency::Xfail(reason)) => ("XFAIL", reason),
+            Some(Leniency::Unstable(reason)) => ("UNSTABLE", reason),
+            None if test.outcome == Outcome::Waived => ("SKIP", &test.reason),
+            None => continue,
+        };
+        waivers.push(Waiver {
+            test: index,
+            keyword,
+            reason: reason.as_deref().map(short_reason),
+        });
+    }
+    waivers
+}
+
+/// A part that never started a worker has nothing to repeat, and gets no command.
+fn repro_commands(journals: &[&Journal], folder: &str) -> BTreeMap<String, String> {
+    let mut commands = BTreeMap::new();
+    for journal in journals {
+        let started_worker = journal
+            .records()
+            .any(|record| matches!(record, Record::WorkerStarting { .. }));
+        if started_worker {
+            let part = &journal.begin.part;
+            commands.insert(part.clone(), repro_command(folder, part));
+        }
+    }
+    commands
+}
+
+/// The caveats that a reader must know before trusting this stage's verdict.
 fn notes(report: &Report, journals: &[&Journal]) -> Vec<String> {
-    let simulated = journals
+    let simulated_gpus = journals
         .iter()
         .find_map(|journal| journal.begin.settings.simulate_gpus.as_ref());
-    let notes = [
-        report
-            .stopped
-            .map(|stop| format!("Stopped: {}", stop.reason())),
-        report
-            .degraded_reason
-            .as_ref()
-            .map(|why| format!("Degraded: {why}")),
-        simulated
-            .filter(|_| !report.degraded)
-            .map(|gpus| format!("Simulated GPUs: {gpus}")),
-        report
-            .partial
-            .then(|| "Partial: this run does not prove the whole stage".into()),
-        report
-            .dirty
-            .then(|| "Files differed from the commit".into()),
-    ];
-    notes.into_iter().flatten().collect()
+
+    let mut notes = Vec::new();
+    if let Some(stop) = report.stopped {
+        notes.push(format!("Stopped: {}", stop.reason()));
+    }
+    if let Some(reason) = &report.degraded_reason {
+        notes.push(format!("Degraded: {reason}"));
+    }
+    if !report.degraded
+        && let Some(gpus) = simulated_gpus
+    {
+        notes.push(format!("Simulated GPUs: {gpus}"));
+    }
+    if report.partial {
+        notes.push("Partial: this run does not prove the whole stage".into());
+    }
+    if report.dirty {
+        notes.push("Files differed from the commit".into());
+    }
+    notes
 }

@@ -1,0 +1,214 @@
+//! The first half of a run's summary, which lists its failures, faults, leaks and the like.
+
+use console::Color;
+use indexmap::IndexMap;
+
+use super::colour::Colouring;
+use crate::plan::format::Settled;
+use crate::results::journal::fault::Severity;
+use crate::results::report::logs::LogReader;
+use crate::results::report::text::{because, one_line, quoted, time};
+use crate::results::verdict::{Detail, Leak, Outcome, PartFault, PartProfile, Report, Row};
+
+/// Only this many failures, and as many faults, are shown with their output.
+const MAX_WITH_OUTPUT: usize = 20;
+/// A list is cut off after this many items.
+const MAX_ITEMS: usize = 100;
+/// A list within an item, such as the tests that did not run for one reason, is cut off sooner.
+const MAX_SUB_ITEMS: usize = 5;
+/// This many lines are quoted from the start and from the end of a test's output or a fault's
+/// message.
+const OUTPUT_HEAD_LINES: usize = 30;
+const OUTPUT_TAIL_LINES: usize = 90;
+/// This many lines are quoted from the end of a server's or a fault's log.
+const LOG_TAIL_LINES: usize = 30;
+
+/// Renders every list that has items, each after a blank line.
+pub fn render(report: &Report, logs: LogReader, colouring: Colouring) -> String {
+    let failures = tests_where(report, Outcome::is_failure);
+    let flaky_tests = tests_where(report, |outcome| outcome == Outcome::Flaky);
+
+    let mut writer = ListWriter {
+        logs,
+        colouring,
+        text: String::new(),
+    };
+    writer.list(&failures, |writer, index, test| writer.failure(index, test));
+    writer.list(&not_run_by_reason(report), |writer, _, group| {
+        writer.not_run(group)
+    });
+    writer.list(&flaky_tests, |writer, _, test| writer.test_heading(test));
+    writer.list(&report.faults, ListWriter::fault);
+    writer.list(&report.leaks, |writer, _, leak| writer.leak(leak));
+    writer.list(&report.profiles, |writer, _, profile| {
+        writer.profile(profile)
+    });
+    writer.list(&report.skipped_files, |writer, _, file| {
+        writer.skipped_file(file)
+    });
+    writer.text
+}
+
+fn tests_where(report: &Report, is_wanted: impl Fn(Outcome) -> bool) -> Vec<&Row> {
+    report
+        .tests
+        .iter()
+        .filter(|test| is_wanted(test.outcome))
+        .collect()
+}
+
+/// The tests that did not run for one and the same reason.
+struct NotRunGroup<'a> {
+    reason: Option<&'a str>,
+    tests: Vec<&'a Row>,
+}
+
+fn not_run_by_reason(report: &Report) -> Vec<NotRunGroup<'_>> {
+    let mut groups: IndexMap<Option<&str>, Vec<&Row>> = IndexMap::new();
+    for test in tests_where(report, |outcome| outcome == Outcome::NotRun) {
+        groups.entry(test.reason.as_deref()).or_default().push(test);
+    }
+    groups
+        .into_iter()
+        .map(|(reason, tests)| NotRunGroup { reason, tests })
+        .collect()
+}
+
+struct ListWriter<'a> {
+    logs: LogReader<'a>,
+    colouring: Colouring,
+    text: String,
+}
+
+impl ListWriter<'_> {
+    /// Writes a blank line and the first items, if there are any. `write_item` also receives each
+    /// item's index.
+    fn list<T>(&mut self, items: &[T], write_item: impl Fn(&mut Self, usize, &T)) {
+        if items.is_empty() {
+            return;
+        }
+        self.line("");
+        for (index, item) in items.iter().take(MAX_ITEMS).enumerate() {
+            write_item(self, index, item);
+        }
+        self.count_left_out(items.len(), MAX_ITEMS);
+    }
+
+    fn failure(&mut self, index: usize, test: &Row) {
+        // A blank line follows each failure that is shown with its output.
+        if (1..=MAX_WITH_OUTPUT).contains(&index) {
+            self.line("");
+        }
+        self.test_heading(test);
+        if index < MAX_WITH_OUTPUT
+            && let Some(attempt) = test.deciding_attempt()
+        {
+            self.attempt_output(attempt);
+        }
+    }
+
+    fn test_heading(&mut self, test: &Row) {
+        let label = self.colouring.outcome_label(test.outcome);
+        let id = one_line(&test.id);
+        let context = match &test.part {
+            Some(part) if test.attempts > 1 => format!(" ({part}, {} attempts)", test.attempts),
+            Some(part) => format!(" ({part}, {})", time(test.duration_s)),
+            None => String::new(),
+        };
+        let reason = because(test.reason.as_deref());
+        self.line(&format!("{label} {id}{context}{reason}"));
+    }
+
+    /// Quotes what the test printed, and what its servers logged meanwhile.
+    fn attempt_output(&mut self, attempt: &Detail) {
+        if let Some(span) = &attempt.output {
+            let output = (self.logs)(Some(&attempt.part), span);
+            self.text += &quoted(&output, OUTPUT_HEAD_LINES, OUTPUT_TAIL_LINES);
+        }
+        for (server, span) in &attempt.server_logs {
+            if span.end > span.start {
+                let log = (self.logs)(Some(&attempt.part), span);
+                self.line(&format!("  log of server {} meanwhile:", one_line(server)));
+                self.text += &quoted(&log, 0, LOG_TAIL_LINES);
+            }
+        }
+    }
+
+    fn not_run(&mut self, group: &NotRunGroup) {
+        if let [only_test] = group.tests[..] {
+            self.test_heading(only_test);
+            return;
+        }
+        let label = self.colouring.outcome_label(Outcome::NotRun);
+        let count = group.tests.len();
+        self.line(&format!("{label} {count} tests{}", because(group.reason)));
+        for test in group.tests.iter().take(MAX_SUB_ITEMS) {
+            self.line(&format!("  - {}", one_line(&test.id)));
+        }
+        self.count_left_out(count, MAX_SUB_ITEMS);
+    }
+
+    fn fault(&mut self, index: usize, PartFault { fault, part }: &PartFault) {
+        let label = match fault.severity {
+            Severity::Warning => self.colouring.bold("WARNING", Color::Yellow),
+            Severity::Error => self.colouring.bold("FAULT", Color::Red),
+            Severity::Machine => self.colouring.bold("MACHINE FAULT", Color::Red),
+        };
+        let context = match part {
+            Some(part) => format!(" ({part})"),
+            None => String::new(),
+        };
+        let (first_line, other_lines) = fault
+            .message
+            .split_once('\n')
+            .unwrap_or((&fault.message, ""));
+        let heading = one_line(&format!("{}{context}: {first_line}", fault.code));
+        self.line(&format!("{label} {heading}"));
+        self.text += &quoted(other_lines, OUTPUT_HEAD_LINES, OUTPUT_TAIL_LINES);
+
+        if index < MAX_WITH_OUTPUT
+            && let Some(span) = &fault.output
+        {
+            let log = (self.logs)(part.as_deref(), span);
+            self.text += &quoted(&log, 0, LOG_TAIL_LINES);
+        }
+    }
+
+    fn leak(&mut self, leak: &Leak) {
+        let label = self.colouring.bold("LEAK", Color::Yellow);
+        let message = format!(
+            "{} ({}) left processes running, which ci-run ended",
+            leak.by, leak.part
+        );
+        self.line(&format!("{label} {}", one_line(&message)));
+        self.text += &quoted(&leak.processes.join("\n"), MAX_SUB_ITEMS, 0);
+    }
+
+    fn profile(&mut self, PartProfile { part, profile }: &PartProfile) {
+        let test = one_line(&profile.test);
+        self.line(&format!("profile of {test} on server {}", profile.server));
+        for file in profile.files.iter().take(MAX_SUB_ITEMS) {
+            let path = one_line(&format!("{part}/{file}"));
+            self.line(&format!("  {path}"));
+        }
+        self.count_left_out(profile.files.len(), MAX_SUB_ITEMS);
+    }
+
+    fn skipped_file(&mut self, file: &Settled) {
+        let name = one_line(&file.id);
+        let reason = because(file.reason.as_deref());
+        self.line(&format!("skipped at import: {name}{reason}"));
+    }
+
+    /// Ends a list of `total` items that was cut off after `limit`.
+    fn count_left_out(&mut self, total: usize, limit: usize) {
+        if total > limit {
+            self.line(&format!("  and {} more, in report.json", total - limit));
+        }
+    }
+
+    fn line(&mut self, line: &str) {
+        self.text += line;
+        self.text.push('\n');
+    }
+}

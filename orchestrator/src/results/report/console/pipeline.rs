@@ -1,0 +1,94 @@
+//! The tables of stages that are shown before a pipeline starts and at its end.
+
+use std::path::Path;
+
+use super::totals::totals;
+use crate::results::pipeline::{Pipeline, StageRow};
+use crate::results::report::text::{counted, one_line, time};
+use crate::results::verdict::{Verdict, is_bystander};
+
+/// If a pipeline leaves out more required stages than this, they are counted instead of named.
+const MAX_NAMED_STAGES: usize = 6;
+
+/// Shows why each stage was chosen, and what it is estimated to cost.
+pub fn overview(pipeline: &Pipeline) -> String {
+    let heading = " tests  reused  estimated  GPU minutes  why";
+    let mut text = stage_table(pipeline, heading, overview_columns);
+    let stages = counted(pipeline.stages.len(), "stage");
+    text += &format!("{stages}, {:.1} GPU minutes\n", pipeline.gpu_minutes);
+    text += &partial_note(pipeline);
+    text
+}
+
+fn overview_columns(stage: &StageRow) -> String {
+    let estimate = time(stage.estimate_s);
+    let reason = one_line(&stage.why);
+    format!(
+        "{:>6}  {:>6}  {estimate:>9}  {:>11.1}  {reason}",
+        stage.tests, stage.reused, stage.gpu_minutes
+    )
+}
+
+/// Shows each stage's verdict and totals, and then the verdict of the pipeline in `folder`.
+pub fn summary(pipeline: &Pipeline, folder: &Path) -> String {
+    let table = stage_table(pipeline, "verdict        tests", summary_columns);
+    let mut text = format!("\n{table}\n");
+    text += &partial_note(pipeline);
+    if pipeline.degraded {
+        text += "degraded: some stages ran on missing or simulated GPUs\n";
+    }
+    text += &format!("reports: {}\n", one_line(&folder.to_string_lossy()));
+    let verdict = verdict_label(pipeline.verdict);
+    text += &format!("pipeline {}: {verdict}\n", pipeline.id);
+    text
+}
+
+fn summary_columns(stage: &StageRow) -> String {
+    let has_passed = stage.verdict == Some(Verdict::Passed);
+    let verdict = if !has_passed && is_bystander(stage.stopped, &stage.totals) {
+        "stopped"
+    } else {
+        verdict_label(stage.verdict)
+    };
+    format!("{verdict:13}  {}", totals(&stage.totals))
+}
+
+/// A missing verdict counts as a failure.
+fn verdict_label(verdict: Option<Verdict>) -> &'static str {
+    match verdict {
+        Some(Verdict::Passed) => "PASSED",
+        Some(Verdict::MachineFault) => "MACHINE FAULT",
+        Some(Verdict::Cancelled) => "CANCELLED",
+        Some(Verdict::Failed) | None => "FAILED",
+    }
+}
+
+/// A table whose first column is the stage's name. `heading` and `columns` supply the rest of each
+/// line. A pipeline without stages gets no table.
+fn stage_table(pipeline: &Pipeline, heading: &str, columns: fn(&StageRow) -> String) -> String {
+    let Some(longest_name) = pipeline.stages.iter().map(String::len).max() else {
+        return String::new();
+    };
+    let width = longest_name.max("stage".len());
+    let mut table = format!("{:width$}  {heading}\n", "stage");
+    for name in &pipeline.stages {
+        table += &format!("{name:width$}  {}\n", columns(&pipeline.details[name]));
+    }
+    table
+}
+
+/// A line that says why the pipeline is partial, or nothing if it is not.
+fn partial_note(pipeline: &Pipeline) -> String {
+    if !pipeline.partial {
+        return String::new();
+    }
+    if pipeline.left_out.is_empty() {
+        return "partial: it runs only some tests of its stages\n".to_owned();
+    }
+    let stages = if pipeline.left_out.len() > MAX_NAMED_STAGES {
+        counted(pipeline.left_out.len(), "required stage")
+    } else {
+        pipeline.left_out.join(", ")
+    };
+    format!("partial: it leaves out {stages}\n")
+}

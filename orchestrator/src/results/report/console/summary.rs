@@ -1,0 +1,129 @@
+//! The summary at the end of a run. People read a log from its end, so the details come first and
+//! the verdict last.
+
+use console::Color;
+
+use super::colour::Colouring;
+use super::totals::totals;
+use super::{listings, perf};
+use crate::results::journal::record::Stop;
+use crate::results::report::logs::LogReader;
+use crate::results::report::repro::{parts_to_repeat, repro_command};
+use crate::results::report::text::{counted, one_line, shell_word, time};
+use crate::results::verdict::{Drift, PartRow, Report, Verdict};
+
+/// `folder` is the run's folder, as the user would type it.
+pub fn render(report: &Report, folder: &str, logs: LogReader, colouring: Colouring) -> String {
+    let mut text = listings::render(report, logs, colouring);
+    if !report.parts.is_empty() {
+        text.push('\n');
+        text += &parts_table(&report.parts);
+        if let Some(drift) = &report.drift {
+            text += &drift_note(drift);
+        }
+    }
+    text.push('\n');
+    text += &caveats(report, colouring);
+    text += &metric_totals(report);
+    text += &next_steps(report, folder);
+
+    let verdict = verdict_label(report, colouring);
+    text += &format!("stage {}: {verdict}\n", one_line(&report.stage));
+    text += &totals(&report.totals);
+    text.push('\n');
+    text
+}
+
+/// A row for each part, with its number of tests and its estimated and real time.
+fn parts_table(parts: &[PartRow]) -> String {
+    let width = parts.iter().map(|part| part.name.len()).max().unwrap_or(0);
+    let mut table = format!(
+        "{:width$}  {:>6}  {:>9}  {:>8}\n",
+        "part", "tests", "estimated", "real"
+    );
+    for part in parts {
+        let estimated = time(part.estimate_s);
+        let real = part.real_s.map_or("-".into(), time);
+        table += &format!(
+            "{:width$}  {:>6}  {estimated:>9}  {real:>8}",
+            part.name, part.started
+        );
+        if part.started != part.planned {
+            table += &format!("  ({} planned)", part.planned);
+        }
+        table.push('\n');
+    }
+    table
+}
+
+fn drift_note(drift: &Drift) -> String {
+    let tests = counted(drift.tests, "test");
+    let recorded = time(drift.recorded_s);
+    let real = time(drift.real_s);
+    format!(
+        "note: recorded durations are far off for {tests} ({recorded} recorded, {real} real); \
+         refresh them with --store-durations\n"
+    )
+}
+
+/// The reasons why even a green verdict would not prove the stage.
+fn caveats(report: &Report, colouring: Colouring) -> String {
+    let mut text = String::new();
+    if let Some(reason) = &report.degraded_reason {
+        let label = colouring.bold("degraded", Color::Yellow);
+        text += &format!("{label}: {}\n", one_line(reason));
+    }
+    if report.partial {
+        let label = colouring.bold("partial", Color::Yellow);
+        text += &format!("{label}: this run does not prove the whole stage\n");
+    }
+    text
+}
+
+/// The line that counts the verdicts of the benchmarks' metrics, if there are any.
+fn metric_totals(report: &Report) -> String {
+    let comparisons: Vec<_> = report
+        .benchmarks
+        .iter()
+        .flat_map(|benchmark| &benchmark.comparisons)
+        .collect();
+    if comparisons.is_empty() {
+        return String::new();
+    }
+    perf::totals(&comparisons)
+}
+
+/// Where the reports are, and the commands that look further into what went wrong.
+fn next_steps(report: &Report, folder: &str) -> String {
+    let quoted_folder = shell_word(folder);
+    let mut text = format!("reports: {quoted_folder}\n");
+
+    let has_red_metric = report
+        .benchmarks
+        .iter()
+        .flat_map(|benchmark| &benchmark.comparisons)
+        .any(|comparison| comparison.is_red());
+    if has_red_metric {
+        text += &format!(
+            "to profile its server, if it has one: ci-run --failed {quoted_folder} --profiler\n"
+        );
+    }
+    for part in parts_to_repeat(report) {
+        text += &format!("to repeat: {}\n", repro_command(folder, part));
+    }
+    text
+}
+
+fn verdict_label(report: &Report, colouring: Colouring) -> String {
+    match report.verdict {
+        Verdict::Passed => colouring.bold("PASSED", Color::Green),
+        Verdict::Failed => colouring.bold("FAILED", Color::Red),
+        Verdict::MachineFault => colouring.bold("MACHINE FAULT", Color::Red),
+        Verdict::Cancelled => match report.stopped {
+            Some(Stop::Signal(number)) => {
+                colouring.bold(&format!("CANCELLED by signal {number}"), Color::Red)
+            }
+            _ => colouring.bold("CANCELLED", Color::Red),
+        },
+    }
+}

@@ -1,0 +1,103 @@
+//! Assembles the page's data from its stages, and fills in the template.
+
+use std::io::{self, Write};
+
+use index_vec::{IndexSlice, IndexVec};
+use indexmap::IndexSet;
+use serde::Serialize;
+
+use super::causes::{self, Group};
+use super::stage::Stage;
+use super::timeline::advice::{self, Advice};
+use super::timeline::usage::{self, Usage};
+use crate::results::pipeline::Pipeline;
+use crate::results::report::text::counted;
+use crate::results::verdict::Verdict;
+
+/// The template has the placeholders `@@style@@`, `@@data@@` and `@@script@@`.
+const TEMPLATE: &str = include_str!("page/template.html");
+const STYLE: &str = include_str!("page/style.css");
+const SCRIPTS: [&str; 6] = [
+    include_str!("page/dom.js"),
+    include_str!("page/failures.js"),
+    include_str!("page/timeline.js"),
+    include_str!("page/benchmarks.js"),
+    include_str!("page/tests.js"),
+    include_str!("page/main.js"),
+];
+
+/// All the data of one page, which shows either one run or a whole pipeline.
+#[derive(Serialize)]
+pub struct Page<'a> {
+    version: u32,
+    title: String,
+    verdict: Verdict,
+    commit: Option<&'a str>,
+    /// In a pipeline, each stage's files are in a folder with the stage's name.
+    is_pipeline: bool,
+    /// Caveats that a reader must know before trusting the verdict.
+    notes: Vec<String>,
+    stages: &'a [Stage],
+    /// The red and flaky tests, grouped by their likely cause.
+    groups: Vec<Group>,
+    usage: Usage,
+    advice: Option<Advice>,
+}
+
+impl<'a> Page<'a> {
+    pub fn of_run(stage: &'a Stage) -> Self {
+        let title = stage.name.clone();
+        let stages = std::slice::from_ref(stage);
+        Self::new(title, stage.verdict, stage.commit.as_deref(), stages)
+    }
+
+    pub fn of_pipeline(pipeline: &'a Pipeline, stages: &'a [Stage]) -> Self {
+        let title = format!("Pipeline of {}", counted(stages.len(), "stage"));
+        let verdict = pipeline.verdict.unwrap_or_default();
+        let mut page = Self::new(title, verdict, pipeline.commit.as_deref(), stages);
+        page.is_pipeline = true;
+        if !pipeline.left_out.is_empty() {
+            let names = pipeline.left_out.join(", ");
+            let note = format!("Required stages that did not run: {names}");
+            page.notes.push(note);
+        }
+        page
+    }
+
+    fn new(title: String, verdict: Verdict, commit: Option<&'a str>, stages: &'a [Stage]) -> Self {
+        let lanes_by_stage: IndexVec<_, _> = stages.iter().map(|stage| &stage.lanes).collect();
+        let (usage, costs) = usage::measure(&lanes_by_stage);
+        let advice = advice::best(&costs, usage.used_s + usage.wasted_s);
+        let unique_notes: IndexSet<_> = stages.iter().flat_map(|stage| &stage.notes).collect();
+        Self {
+            version: 1,
+            title,
+            verdict,
+            commit,
+            is_pipeline: false,
+            notes: unique_notes.into_iter().cloned().collect(),
+            stages,
+            groups: causes::group_by_cause(IndexSlice::from_slice(stages)),
+            usage,
+            advice,
+        }
+    }
+
+    pub fn write(&self, file: &mut dyn Write) -> io::Result<()> {
+        for piece in TEMPLATE.split("@@") {
+            match piece {
+                "style" => file.write_all(STYLE.as_bytes())?,
+                "data" => file.write_all(self.embeddable_json()?.as_bytes())?,
+                "script" => file.write_all(SCRIPTS.concat().as_bytes())?,
+                markup => file.write_all(markup.as_bytes())?,
+            }
+        }
+        Ok(())
+    }
+
+    /// The JSON has no literal `<`, so no text in it can close the `<script>` element around it.
+    fn embeddable_json(&self) -> serde_json::Result<String> {
+        let json = serde_json::to_string(self)?;
+        Ok(json.replace('<', "\\u003c"))
+    }
+}

@@ -1,0 +1,143 @@
+//! Renders reports as GitHub's Markdown. Users' text appears only in code spans and code blocks.
+
+use super::code::table_cell;
+use super::finding::{Finding, findings};
+use crate::results::pipeline::Pipeline;
+use crate::results::report::attention::is_shown_as_stopped;
+use crate::results::report::text::counted;
+use crate::results::verdict::{Report, Verdict};
+
+pub use super::code::{block, code};
+pub use super::finding::Stage;
+
+const MAX_FINDINGS: usize = 200;
+/// Only this many findings are shown with their output.
+const MAX_WITH_OUTPUT: usize = 20;
+/// The room that is reserved for the line that says what was left out.
+const LEFT_OUT_NOTE_BYTES: usize = 100;
+
+/// A paragraph with the pipeline's verdict, and with what the pipeline does not prove.
+pub fn heading(pipeline: &Pipeline) -> String {
+    let verdict = pipeline.verdict.map_or("planned", verdict_label);
+    let mut text = format!("Pipeline {}: {verdict}", code(&pipeline.id));
+    if pipeline.partial {
+        text += ", partial";
+    }
+    if !pipeline.left_out.is_empty() {
+        text += &format!(". It leaves out {}", code(&pipeline.left_out.join(", ")));
+    }
+    text + "\n\n"
+}
+
+/// Renders the heading, a table of the stages and then their findings, in at most `max_bytes`.
+pub fn render(heading: &str, stages: &[Stage], max_bytes: usize) -> String {
+    let table = stage_table(heading, stages, max_bytes / 2);
+    let list = finding_list(stages, max_bytes.saturating_sub(table.len()));
+    table + &list
+}
+
+/// The heading, and a row for each stage. Stages that passed come last, so they are cut first.
+fn stage_table(heading: &str, stages: &[Stage], max_bytes: usize) -> String {
+    let mut reports: Vec<_> = stages.iter().map(|stage| stage.report).collect();
+    reports.sort_by_key(|report| report.verdict == Verdict::Passed);
+
+    let header = format!("{heading}| Stage | Verdict | Tests |\n|---|---|---|\n");
+    let rows = reports.iter().map(|report| table_row(report));
+    join_within(max_bytes, header, rows, reports.len(), "stage")
+}
+
+fn table_row(report: &Report) -> String {
+    let mut verdict = if is_shown_as_stopped(report) {
+        "stopped".to_owned()
+    } else {
+        verdict_label(report.verdict).to_owned()
+    };
+    if report.partial {
+        verdict += ", partial";
+    }
+    if let Some(reason) = &report.degraded_reason {
+        verdict += &format!(", degraded: {}", table_cell(reason));
+    }
+    let totals: Vec<_> = report
+        .totals
+        .iter()
+        .map(|(outcome, count)| format!("{count} {}", outcome.name()))
+        .collect();
+    let stage = table_cell(&report.stage);
+    format!("| {stage} | {verdict} | {} |\n", totals.join(", "))
+}
+
+fn verdict_label(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::Passed => "passed",
+        Verdict::Failed => "**failed**",
+        Verdict::MachineFault => "**machine fault**",
+        Verdict::Cancelled => "**cancelled**",
+    }
+}
+
+/// A paragraph for each finding, the first ones with their output.
+fn finding_list(stages: &[Stage], max_bytes: usize) -> String {
+    let findings = findings(stages);
+    // The iterator is lazy, so no more logs are read once the room is used up.
+    let listed = findings.iter().take(MAX_FINDINGS).enumerate();
+    let items = listed.map(|(index, finding)| {
+        let mut item = finding_line(finding, stages.len());
+        if index < MAX_WITH_OUTPUT {
+            item += &collapsed_output(&finding.read_output());
+        }
+        item
+    });
+    join_within(max_bytes, String::new(), items, findings.len(), "finding")
+}
+
+/// The line names the finding's stage only if there are several stages.
+fn finding_line(finding: &Finding, stage_count: usize) -> String {
+    let mut line = format!("\n**{}** {}", finding.kind(), code(&finding.name()));
+    if stage_count > 1 {
+        line += &format!(" in {}", code(finding.stage_name()));
+    }
+    if !finding.reason().is_empty() {
+        line += &format!(": {}", code(finding.reason()));
+    }
+    line + "\n"
+}
+
+fn collapsed_output(output: &str) -> String {
+    if output.trim().is_empty() {
+        return String::new();
+    }
+    format!(
+        "\n<details><summary>Output</summary>\n\n{}\n</details>\n",
+        block(output)
+    )
+}
+
+/// Appends items to `text` while they fit in `max_bytes`, and then says how many of `total` were
+/// left out. Returns nothing if even that is too long.
+///
+/// An item is never cut, because that could leave a code block open.
+fn join_within(
+    max_bytes: usize,
+    mut text: String,
+    items: impl Iterator<Item = String>,
+    total: usize,
+    noun: &str,
+) -> String {
+    let mut left_out = total;
+    for item in items {
+        if text.len() + item.len() + LEFT_OUT_NOTE_BYTES > max_bytes {
+            break;
+        }
+        text += &item;
+        left_out -= 1;
+    }
+    if left_out > 0 {
+        let count = counted(left_out, noun);
+        text += &format!("\nLeft out: {count}. The run's reports hold all.\n");
+    }
+    if text.len() > max_bytes {
+        return String::new();
+    }
+    text
+}

@@ -1,0 +1,124 @@
+//! Writes the reports in a run's folder, and reads the logs there that the reports quote.
+
+use std::path::Path;
+use std::{fs, io};
+
+use serde::Serialize;
+use walkdir::{DirEntry, WalkDir};
+
+use crate::error::{OrMachine, Result};
+use crate::host::files::replace_file;
+use crate::results::folder::plan_file::read_plan;
+use crate::results::journal::file::{excerpt, read_run};
+use crate::results::journal::span::Span;
+use crate::results::pipeline::Pipeline;
+use crate::results::report::console::colour::Colouring;
+use crate::results::report::console::summary::render as render_summary;
+use crate::results::report::html::{self, Page, Sources};
+use crate::results::report::junit;
+use crate::results::run_folder::RunFolder;
+use crate::results::verdict::Report;
+
+/// The page links to about this many files of a stage at most, shared equally among its parts.
+const MAX_LINKED_FILES: usize = 500;
+
+/// Writes the reports of the run in `folder`, using the plan and the journals that are there.
+pub fn write(folder: &Path, report: &Report) -> Result<()> {
+    // A run that ended early may have left no plan or no journals.
+    let plan = read_plan(&RunFolder(folder).plan()).unwrap_or_default();
+    let journals = read_run(folder).unwrap_or_default();
+    let journals: Vec<_> = journals.iter().collect();
+    let sources = Sources {
+        plan: &plan,
+        journals: &journals,
+    };
+    write_judged(folder, report, &sources)?;
+    Ok(())
+}
+
+/// Writes `junit.xml`, `report.html` and `report.json`. Returns what the page shows of the stage,
+/// which a pipeline needs for its own page.
+///
+/// `report.json` is written last, so that a reader who finds it also finds the other two.
+#[deprecated = "write_with_sources"]
+pub fn write_judged(folder: &Path, report: &Report, sources: &Sources) -> Result<html::Stage> {
+    fs::create_dir_all(folder).or_machine(|| format!("make {}", folder.display()))?;
+    let logs = log_reader(folder);
+
+    replace_file(&RunFolder(folder).junit(), |file| {
+        // The XML is rendered in memory first. If the JUnit library wrote to the file itself, its
+        // errors would hide their cause, such as a full disk.
+        let xml = junit::render(report, &logs).map_err(io::Error::other)?;
+        file.write_all(xml.as_bytes())
+    })?;
+
+    let mut stage = html::Stage::new(report, sources, &folder.to_string_lossy(), &logs);
+    stage.files = linked_files(folder, report);
+    replace_file(&RunFolder(folder).page(), |file| {
+        Page::of_run(&stage).write(file)
+    })?;
+
+    write_json(folder, RunFolder::REPORT, report)?;
+    Ok(stage)
+}
+
+/// Writes the `report.html` that covers all stages of a pipeline.
+pub fn write_pipeline_page(
+    folder: &Path,
+    pipeline: &Pipeline,
+    stages: &[html::Stage],
+) -> Result<()> {
+    replace_file(&RunFolder(folder).page(), |file| {
+        Page::of_pipeline(pipeline, stages).write(file)
+    })
+}
+
+/// The parts' logs and artifacts that are not empty, as paths from the run's folder.
+fn linked_files(folder: &Path, report: &Report) -> Vec<String> {
+    let mut files = Vec::new();
+    for part in &report.parts {
+        let max_per_part = MAX_LINKED_FILES.div_ceil(report.parts.len());
+        let files_of_part = WalkDir::new(folder.join(&part.name))
+            .sort_by_file_name()
+            .into_iter()
+            .flatten()
+            .filter(is_file_with_content)
+            .filter_map(|entry| relative_path(&entry, folder))
+            .take(max_per_part);
+        files.extend(files_of_part);
+    }
+    files
+}
+
+fn is_file_with_content(entry: &DirEntry) -> bool {
+    entry
+        .metadata()
+        .is_ok_and(|metadata| metadata.is_file() && metadata.len() > 0)
+}
+
+/// Returns `None` for a path that is not UTF-8.
+fn relative_path(entry: &DirEntry, folder: &Path) -> Option<String> {
+    let path = entry.path().strip_prefix(folder).ok()?;
+    path.to_str().map(str::to_owned)
+}
+
+/// Atomically replaces the file `name` in `folder` with a JSON document.
+pub fn write_json(folder: &Path, name: &str, document: &impl Serialize) -> Result<()> {
+    replace_file(&folder.join(name), |file| {
+        serde_json::to_writer_pretty(&mut *file, document)?;
+        file.write_all(b"\n")
+    })
+}
+
+/// The console's summary of the run in `folder`, with excerpts from the logs there.
+pub fn summary(report: &Report, folder: &Path) -> String {
+    // The caller may print the text to stdout or to stderr, so both must accept colour.
+    let colouring = Colouring::on_if(console::colors_enabled() && console::colors_enabled_stderr());
+    let logs = log_reader(folder);
+    render_summary(report, &folder.to_string_lossy(), &logs, colouring)
+}
+
+/// A `LogReader` for the run in `folder`.
+pub fn log_reader(folder: &Path) -> impl Fn(Option<&str>, &Span) -> String {
+    move |part, span| excerpt(&folder.join(part.unwrap_or_default()), span)
+}

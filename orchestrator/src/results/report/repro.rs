@@ -1,0 +1,48 @@
+//! Suggests `ci-run repro` commands for the parts of a red run.
+
+use std::collections::BTreeSet;
+
+use super::attention::is_red_fault;
+use super::text::shell_word;
+use crate::results::verdict::{Report, Verdict};
+
+/// The command that repeats the part named `part`. `folder` is the run's folder, as the user would
+/// type it.
+pub fn repro_command(folder: &str, part: &str) -> String {
+    let part_number = part.trim_start_matches("part");
+    format!("ci-run repro {} --part {part_number}", shell_word(folder))
+}
+
+/// The names of the parts in which something went wrong, and which left a journal to repeat.
+/// If the run failed and no part is to blame, all parts with a journal are returned.
+pub fn parts_to_repeat(report: &Report) -> Vec<&str> {
+    let red_parts = red_parts(report);
+    let repeat_all = red_parts.is_empty() && report.verdict == Verdict::Failed;
+    report
+        .parts
+        .iter()
+        .filter(|part| part.real_s.is_some())
+        .map(|part| part.name.as_str())
+        .filter(|name| repeat_all || red_parts.contains(name))
+        .collect()
+}
+
+/// The names of the parts that have a red test or a red fault.
+fn red_parts(report: &Report) -> BTreeSet<&str> {
+    let mut parts = BTreeSet::new();
+    for test in report.tests.iter().filter(|test| test.outcome.is_red()) {
+        // A test that could not be started has no part, but its attempt says where it was tried.
+        let last_tried_in = test.details.last().map(|attempt| attempt.part.as_str());
+        if let Some(part) = test.part.as_deref().or(last_tried_in) {
+            parts.insert(part);
+        }
+    }
+    for listed in &report.faults {
+        if is_red_fault(&listed.fault)
+            && let Some(part) = &listed.part
+        {
+            parts.insert(part.as_str());
+        }
+    }
+    parts
+}
