@@ -1,4 +1,4 @@
-//! `ci-run completions`
+//! `ci-run completions`: prints a completion script for a shell.
 
 use clap_complete::Shell;
 
@@ -16,10 +16,12 @@ pub struct Args {
 }
 
 pub fn run(args: Args, mut command: clap::Command) -> Result<u8> {
-    // clap_complete panics when a write fails, so it does not get standard output.
+    // clap_complete panics when a write fails, so it writes to a buffer and not to stdout.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut command, "ci-run", &mut script);
-    // Its bash script spells a name with a hyphen in two ways, and then completes nothing after a verb.
-    print(&String::from_utf8_lossy(&script).replace("ci__subcmd__run", "ci__run"))?;
+    // clap_complete's bash script encodes the hyphen of `ci-run` in two different ways. Unless they
+    // are made to agree, the script completes nothing after a subcommand.
+    let script = String::from_utf8_lossy(&script).replace("ci__subcmd__run", "ci__run");
+    print(&script)?;
     Ok(exit::GREEN)
 }

@@ -1,12 +1,8 @@
-//! `ci-run init`
+//! `ci-run init`: writes a first project file.
 
-use crate::error::{Diagnostic, OrMachine, Result, exit};
-use crate::host::files::{create_file, shown};
+use crate::error::{Result, exit};
 use crate::host::streams::print;
-use crate::project::config::Config;
-use crate::project::disk::layout;
-use crate::project::disk::project::nearest_project_file;
-use crate::project::init::{Draft, draft};
+use crate::project::disk::init::{CreatedFile, create_project_file, preview_project_file};
 use crate::results::report::text::counted;
 
 #[derive(clap::Args)]
@@ -14,42 +10,29 @@ use crate::results::report::text::counted;
   ci-run init
   ci-run init --print | diff ci-run.yml -")]
 pub struct Args {
-    /// Print the project file, and write nothing
+    /// Print the project file instead of writing it
     #[arg(long)]
     print: bool,
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let start = std::env::current_dir().or_machine(|| "find the working directory")?;
-    if !args.print
-        && let Some((_, file)) = nearest_project_file(&start)?
-    {
-        let error = Diagnostic::new(format!(
-            "{} exists, and is left as it is",
-            shown(&file, &start)
-        ));
-        return Err(error
-            .help("`ci-run init --print` shows what would be written")
-            .into());
-    }
-    let (root, seen) = layout::look(&start)?;
-    let Draft { kind, text, next } = draft(&seen);
-    if args.print {
-        return print(&text).map(|()| exit::GREEN);
-    }
-    let (file, config) = (root.join("ci-run.yml"), Config::parse("ci-run.yml", &text)?);
-    create_file(&file, &text)?;
-    let (suites, stages) = (
-        counted(config.suites.len(), "suite"),
-        counted(config.stages.len(), "stage"),
-    );
-    let next: String = next
-        .iter()
-        .map(|command| format!("  {command}\n"))
-        .collect();
-    print(&format!(
-        "Wrote {} for {kind}: {suites}, {stages}.\nNext:\n{next}",
-        shown(&file, &start)
-    ))?;
+    let output = if args.print {
+        preview_project_file()?
+    } else {
+        summary(&create_project_file()?)
+    };
+    print(&output)?;
     Ok(exit::GREEN)
+}
+
+fn summary(created: &CreatedFile) -> String {
+    let path = &created.path;
+    let layout = created.draft.layout_name;
+    let suites = counted(created.config.suites.len(), "suite");
+    let stages = counted(created.config.stages.len(), "stage");
+    let mut text = format!("Wrote {path} for {layout}: {suites}, {stages}.\nNext:\n");
+    for command in &created.draft.next_commands {
+        text += &format!("  {command}\n");
+    }
+    text
 }

@@ -1,6 +1,6 @@
-//! `ci-run man`
+//! `ci-run man`: generates man pages from the definition of the command line.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::error::{Error, OrMachine, Result, exit};
 use crate::host::streams::print;
@@ -10,23 +10,30 @@ use crate::host::streams::print;
   ci-run man | man -l -
   ci-run man --out ~/.local/share/man/man1")]
 pub struct Args {
-    /// Write that page and one for each verb into this folder
+    /// Write the main page and a page for each subcommand into this folder
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
 }
 
 pub fn run(args: Args, command: clap::Command) -> Result<u8> {
     let command = command.disable_help_subcommand(true);
-    if let Some(folder) = args.out {
-        std::fs::create_dir_all(&folder)
-            .and_then(|()| clap_mangen::generate_to(command, &folder))
-            .map_err(|cause| Error::input(format!("--out {}: {cause}", folder.display())))?;
-    } else {
-        let mut page = Vec::new();
-        clap_mangen::Man::new(command)
-            .render(&mut page)
-            .or_machine(|| "write the man page")?;
-        print(&String::from_utf8_lossy(&page))?;
+    match args.out {
+        Some(folder) => write_all_pages(command, &folder)?,
+        None => print_main_page(command)?,
     }
     Ok(exit::GREEN)
+}
+
+fn write_all_pages(command: clap::Command, folder: &Path) -> Result<()> {
+    std::fs::create_dir_all(folder)
+        .and_then(|()| clap_mangen::generate_to(command, folder))
+        .map_err(|cause| Error::input(format!("--out {}: {cause}", folder.display())))
+}
+
+fn print_main_page(command: clap::Command) -> Result<()> {
+    let mut page = Vec::new();
+    clap_mangen::Man::new(command)
+        .render(&mut page)
+        .or_machine(|| "write the man page")?;
+    print(&String::from_utf8_lossy(&page))
 }

@@ -1,10 +1,11 @@
-//! The command line: one file for each verb.
+//! The command line. Each subcommand has a file, which parses its flags, calls the code that does
+//! the work, and prints the result.
 
-pub mod bisect;
+mod bisect;
 mod bot;
 mod check;
 mod completions;
-pub mod earlier;
+mod earlier;
 mod history;
 mod init;
 mod list;
@@ -17,7 +18,7 @@ mod perf;
 mod pipeline;
 mod plan;
 mod planning;
-pub mod repro;
+mod repro;
 mod run;
 mod schema;
 mod split;
@@ -30,12 +31,14 @@ use std::process::ExitCode;
 
 use clap::error::ErrorKind;
 use clap::parser::ValueSource;
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::error::{Error, Result};
-use crate::host::debug_log;
+use crate::host::process::open_files;
 use crate::host::streams::{self, say};
+use crate::host::{debug_log, helper_modes};
 use crate::results::report::github;
+use crate::runners::registry;
 
 /// Runs a stage's tests in balanced parts, each with its own servers, ports and GPUs.
 #[derive(Parser)]
@@ -46,50 +49,50 @@ struct Cli {
     #[arg(short = 'C', global = true, value_name = "DIR")]
     directory: Option<PathBuf>,
     #[command(subcommand)]
-    verb: Option<Verb>,
+    subcommand: Option<Command>,
     #[command(flatten)]
     run: run::Args,
 }
 
 #[derive(Subcommand)]
-enum Verb {
-    /// Collect, plan, run and report a stage. The verb may be left out
+enum Command {
+    /// Run a stage's tests and report the results (the default subcommand)
     Run(run::Args),
-    /// Show how a stage would be divided; runs no test and needs no GPU
+    /// Show how a stage's tests would be sharded, without running them or needing a GPU
     Plan(plan::Args),
-    /// Print the entries that a stage or a set of facts selects, with no collection
+    /// Print the list entries that a stage or a set of facts selects, without collecting tests
     List(list::Args),
-    /// Hold the lists, waivers and stages against the tests that exist
+    /// Check that the lists, waivers and stages match the tests that exist
     Check(check::Args),
-    /// Name the stages that run a test, and the bot comment that starts them
+    /// Show which stages run a test, and the bot comment that starts them
     Which(which::Args),
-    /// Show this machine's GPUs, who holds them, and its facts
+    /// Show this machine's facts, its GPUs, and who is using them
     Machine(machine::Args),
-    /// End the processes that dead runs left behind
+    /// Kill the processes that crashed or killed runs left behind
     Sweep(sweep::Args),
-    /// Make one report of parts that ran apart, and check it against the plan
+    /// Merge the results of parts that ran separately, and check them against the plan
     Merge(merge::Args),
-    /// Run again what one part of an earlier run really ran
+    /// Rerun the tests that one part of an earlier run actually ran
     Repro(repro::Args),
     /// Find the earlier tests that make a test fail
     Bisect(bisect::Args),
-    /// Balance tests over parts by a file of durations, with no project
+    /// Shard tests into balanced parts using a durations file, without a project
     Split(split::Args),
-    /// Run many stages, chosen by the flags of `/bot run`, here or on Slurm
+    /// Run several stages, selected with the flags of `/bot run`, locally or on Slurm
     Pipeline(pipeline::Args),
-    /// Act on `/bot` comments of pull requests
+    /// Handle `/bot` comments on pull requests
     #[command(subcommand)]
     Bot(bot::Verb),
-    /// Judge benchmarks, and keep their baselines
+    /// Compare benchmark results with their baselines, and manage the baselines
     #[command(subcommand)]
     Perf(perf::Verb),
-    /// Show past results of a test or a stage, or rank the flaky and the slow
+    /// Show past results of a test or a stage, or list the flakiest or slowest tests
     History(history::Args),
-    /// Write a first project file for this checkout
+    /// Create a project file for this checkout
     Init(init::Args),
     /// Print the JSON Schema of the project file or of test lists, for editors
     Schema(schema::Args),
-    /// Print a script that completes verbs and flags in a shell
+    /// Print a shell completion script
     Completions(completions::Args),
     /// Print the man page
     Man(man::Args),
@@ -97,45 +100,53 @@ enum Verb {
 
 /// Runs the command line of this process and returns its exit code.
 pub fn main() -> ExitCode {
-    if let Some(code) =
-        crate::host::helper_modes::internal_main().or_else(crate::runners::registry::serve_if_asked)
-    {
+    // ci-run also starts its own binary as a helper process or a built-in worker.
+    if let Some(code) = helper_modes::internal_main().or_else(registry::serve_if_asked) {
         return code;
     }
-    crate::host::process::open_files::raise_limit();
-    let ended = dispatch(parse());
-    if let Err(error) = &ended {
-        // It may quote what a test printed at import.
+    open_files::raise_limit();
+    let result = dispatch(parse_command_line());
+
+    if let Err(error) = &result {
+        // The message may quote what a test printed on import, which GitHub Actions must not
+        // interpret as workflow commands.
         github::stop_commands();
         say(error.to_string().trim_end());
     }
     github::resume_commands();
-    if let Err(error) = &ended {
-        github::refuse(error);
-    }
+    let exit_code = match result {
+        Ok(code) => code,
+        Err(error) => {
+            github::refuse(&error);
+            error.exit_code()
+        }
+    };
     streams::drain();
-    ExitCode::from(ended.unwrap_or_else(|error| error.exit_code()))
+    ExitCode::from(exit_code)
 }
 
-/// `run`'s flags need no verb, so clap would also take them before another verb, and they would be lost there.
-fn parse() -> Cli {
+/// Exits the process on a usage error, and after `--help` or `--version`.
+fn parse_command_line() -> Cli {
     let mut command = Cli::command();
     let matches = command.get_matches_mut();
-    let typed = |id: &&clap::Id| {
-        *id != "directory" && matches.value_source(id.as_str()) == Some(ValueSource::CommandLine)
-    };
-    if let Some(verb) = matches
-        .subcommand_name()
-        .filter(|_| matches.ids().any(|id| typed(&id)))
+    // The flags of `run` are valid without a subcommand. clap therefore accepts them before any
+    // subcommand too, where they would be ignored silently.
+    if let Some(subcommand) = matches.subcommand_name()
+        && has_top_level_run_flags(&matches)
     {
-        command
-            .error(
-                ErrorKind::ArgumentConflict,
-                format!("only -C may stand before `{verb}`: put the other flags after it"),
-            )
-            .exit();
+        let message =
+            format!("only -C may stand before `{subcommand}`: put the other flags after it");
+        command.error(ErrorKind::ArgumentConflict, message).exit();
     }
     Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+}
+
+/// Whether the user gave any top-level argument other than `-C`.
+fn has_top_level_run_flags(matches: &ArgMatches) -> bool {
+    matches
+        .ids()
+        .filter(|id| *id != "directory")
+        .any(|id| matches.value_source(id.as_str()) == Some(ValueSource::CommandLine))
 }
 
 fn dispatch(cli: Cli) -> Result<u8> {
@@ -144,25 +155,25 @@ fn dispatch(cli: Cli) -> Result<u8> {
         std::env::set_current_dir(directory)
             .map_err(|cause| Error::input(format!("-C {}: {cause}", directory.display())))?;
     }
-    match cli.verb.unwrap_or(Verb::Run(cli.run)) {
-        Verb::Run(args) => run::run(args),
-        Verb::Plan(args) => plan::run(args),
-        Verb::List(args) => list::run(args),
-        Verb::Check(args) => check::run(args),
-        Verb::Which(args) => which::run(args),
-        Verb::Machine(args) => machine::run(args),
-        Verb::Sweep(args) => sweep::run(args),
-        Verb::Merge(args) => merge::run(args),
-        Verb::Repro(args) => repro::run(args),
-        Verb::Bisect(args) => bisect::run(args),
-        Verb::Split(args) => split::run(args),
-        Verb::Bot(verb) => bot::run(verb),
-        Verb::Perf(verb) => perf::run(verb),
-        Verb::History(args) => history::run(args),
-        Verb::Pipeline(args) => pipeline::run(args),
-        Verb::Init(args) => init::run(args),
-        Verb::Schema(args) => schema::run(args),
-        Verb::Completions(args) => completions::run(args, Cli::command()),
-        Verb::Man(args) => man::run(args, Cli::command()),
+    match cli.subcommand.unwrap_or(Command::Run(cli.run)) {
+        Command::Run(args) => run::run(args),
+        Command::Plan(args) => plan::run(args),
+        Command::List(args) => list::run(args),
+        Command::Check(args) => check::run(args),
+        Command::Which(args) => which::run(args),
+        Command::Machine(args) => machine::run(args),
+        Command::Sweep(args) => sweep::run(args),
+        Command::Merge(args) => merge::run(args),
+        Command::Repro(args) => repro::run(args),
+        Command::Bisect(args) => bisect::run(args),
+        Command::Split(args) => split::run(args),
+        Command::Bot(subcommand) => bot::run(subcommand),
+        Command::Perf(subcommand) => perf::run(subcommand),
+        Command::History(args) => history::run(args),
+        Command::Pipeline(args) => pipeline::run(args),
+        Command::Init(args) => init::run(args),
+        Command::Schema(args) => schema::run(args),
+        Command::Completions(args) => completions::run(args, Cli::command()),
+        Command::Man(args) => man::run(args, Cli::command()),
     }
 }

@@ -1,4 +1,4 @@
-//! `ci-run schema`
+//! `ci-run schema`: prints a JSON Schema, with which editors validate and complete files.
 
 use crate::error::{Result, exit};
 use crate::host::streams::print_json;
@@ -10,22 +10,23 @@ use crate::project::config::schema;
   ci-run schema lists > lists.schema.json")]
 pub struct Args {
     /// The kind of file to describe
-    #[arg(value_enum, default_value = "project")]
-    of: Kind,
+    #[arg(id = "of", value_name = "KIND", value_enum, default_value = "project")]
+    kind: FileKind,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Kind {
-    /// ci-run.yml
+enum FileKind {
+    /// The project file, ci-run.yml
     Project,
-    /// A YAML test list, of either shape
+    /// A YAML test list, in either of its two formats
     Lists,
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    print_json(&match args.of {
-        Kind::Project => schema::project(),
-        Kind::Lists => schema::lists(),
-    })?;
+    let schema = match args.kind {
+        FileKind::Project => schema::project(),
+        FileKind::Lists => schema::lists(),
+    };
+    print_json(&schema)?;
     Ok(exit::GREEN)
 }

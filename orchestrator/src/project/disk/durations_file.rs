@@ -1,79 +1,90 @@
-//! Reads and updates the file of recorded times.
+//! Reads and updates the file of recorded test durations.
 
 use std::collections::HashSet;
 use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::project::Project;
 use crate::error::{OrMachine, Result};
 use crate::host::files::{is_absent, read_own_text, replace_file, shown};
-use crate::project::Project;
 use crate::project::config::stage::Stage;
 use crate::project::durations::{Durations, PytestSplitFile};
 use crate::project::syntax::template::{Placeholder, expand};
 
 impl Project {
-    /// `{gpu}` is the stage's, or `cpu`.
+    /// The path of the stage's durations. In it, `{gpu}` becomes the stage's GPU, or else `cpu`.
     pub fn durations_file(&self, stage: &Stage) -> PathBuf {
         let gpu = stage.config.gpu.as_deref().unwrap_or("cpu");
-        self.root.join(expand(&self.config.durations, |name| {
-            matches!(name, Placeholder::Gpu).then(|| gpu.to_owned())
-        }))
+        let path = expand(&self.config.durations, |placeholder| match placeholder {
+            Placeholder::Gpu => Some(gpu.to_owned()),
+            _ => None,
+        });
+        self.root.join(path)
     }
 
-    /// As they were when first asked for.
+    /// The stage's recorded durations. They are cached, so later changes to the file do not show.
     pub fn durations(&self, stage: &Stage) -> Result<Arc<Durations>> {
-        super::project::once(&self.kept.durations, self.durations_file(stage), || {
-            self.read_durations(stage)
+        let file = self.durations_file(stage);
+        self.cache.durations_or_read(&file, || {
+            let text = read_or_empty(&file)?;
+            Ok(Durations::parse(&shown(&file, &self.root), &text)?)
         })
     }
 
-    fn read_durations(&self, stage: &Stage) -> Result<Durations> {
-        let file = self.durations_file(stage);
-        Ok(Durations::parse(
-            &shown(&file, &self.root),
-            &text_if_any(&file)?,
-        )?)
-    }
-
-    /// Takes in what `measure` makes of the stored times, and forgets `gone`. Returns how many tests were measured.
+    /// Merges new measurements into the stage's file, and removes the tests with `stale_ids`. A file
+    /// in pytest-split's format keeps that format.
+    ///
+    /// `measure` receives the durations that are stored now, and returns the new measurements.
+    /// Returns how many tests were measured.
     pub fn store_durations(
         &self,
         stage: &Stage,
-        gone: &[String],
+        stale_ids: &[String],
         measure: impl Fn(&Durations) -> Durations,
     ) -> Result<usize> {
-        let file = self.durations_file(stage);
-        let (file, writing) = (file.canonicalize().unwrap_or(file.clone()), || {
-            format!("write {}", file.display())
-        });
-        let folder = file.parent().unwrap_or(&self.root);
-        // Stages that end together must not undo each other's update.
-        let turn = std::fs::create_dir_all(folder)
-            .and_then(|()| File::open(folder))
-            .or_machine(writing)?;
-        turn.lock().or_machine(writing)?;
-        let name = shown(&self.durations_file(stage), &self.root);
-        let before = text_if_any(&file)?;
-        let mut durations = Durations::parse(&name, &before)?;
+        let configured_file = self.durations_file(stage);
+        let name = shown(&configured_file, &self.root);
+        // If the file is a symlink, its target is replaced and the link stays.
+        let file = configured_file
+            .canonicalize()
+            .unwrap_or(configured_file.clone());
+
+        // Stages that finish together must not overwrite each other's update.
+        let _lock = create_and_lock_folder(file.parent().unwrap_or(&self.root))
+            .or_machine(|| format!("write {}", configured_file.display()))?;
+
+        let old_text = read_or_empty(&file)?;
+        let mut durations = Durations::parse(&name, &old_text)?;
         let measured = measure(&durations);
-        let gone: HashSet<_> = gone.iter().map(String::as_str).collect();
-        let after = match PytestSplitFile::recognise(&name, &before) {
-            Some(mut theirs) => {
-                theirs.learn(&measured, |id| gone.contains(id));
-                theirs.to_text()
+        let stale_ids: HashSet<_> = stale_ids.iter().map(String::as_str).collect();
+        let is_stale = |id: &str| stale_ids.contains(id);
+        let new_text = match PytestSplitFile::recognise(&name, &old_text) {
+            Some(mut pytest_split_file) => {
+                pytest_split_file.learn(&measured, is_stale);
+                pytest_split_file.to_text()
             }
             None => {
-                durations.learn(&measured, |id| gone.contains(id));
+                durations.learn(&measured, is_stale);
                 durations.to_text()
             }
         };
-        replace_file(&file, |text| text.write_all(after.as_bytes()))?;
+        replace_file(&file, |writer| writer.write_all(new_text.as_bytes()))?;
+        tracing::debug!(?file, tests = measured.tests.len(), "stored durations");
         Ok(measured.tests.len())
     }
 }
 
-fn text_if_any(file: &Path) -> Result<String> {
+/// Waits for an exclusive lock on the folder, which lasts until the returned handle is dropped.
+fn create_and_lock_folder(folder: &Path) -> io::Result<File> {
+    std::fs::create_dir_all(folder)?;
+    let handle = File::open(folder)?;
+    handle.lock()?;
+    Ok(handle)
+}
+
+fn read_or_empty(file: &Path) -> Result<String> {
     if is_absent(file) {
         Ok(String::new())
     } else {

@@ -1,4 +1,6 @@
-//! What git says about the checkout, where there is one.
+//! Asks git about the checkout that holds a project: its commit, and how it differs from that.
+//!
+//! In the pathspecs here, `:/` means the top of the repository, which may lie above the project.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -9,7 +11,8 @@ use crate::error::{Diagnostic, OrMachine, Result};
 use crate::host::git::{Git, GitError, split_paths};
 use crate::host::hash::hash;
 
-/// Files that change what tests do even if git does not track them. Other new files are mostly what tests wrote.
+/// Pathspecs for the files that change what tests do even if git does not track them. Other
+/// untracked files are mostly output that tests wrote.
 const SOURCE_FILES: [&str; 6] = [
     ":/*.py",
     ":/*.rs",
@@ -19,37 +22,41 @@ const SOURCE_FILES: [&str; 6] = [
     ":/*.toml",
 ];
 
-/// Overrides `ignore = dirty` and the like in a submodule's settings.
+/// Makes git report edits in every submodule, even one with a setting such as `ignore = dirty`.
 const ALL_SUBMODULES: &str = "--ignore-submodules=untracked";
 
+/// The state of a git checkout at one moment.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Checkout {
     pub commit: String,
-    /// Tracked files differ from the commit, or there are source files that git neither tracks nor ignores.
+    /// Whether tracked files differ from the commit, or there are source files that git neither
+    /// tracks nor ignores.
     pub dirty: bool,
-    /// A hash of how tracked files differ, if any do.
+    /// A hash of the changes to tracked files, if there are any.
+    #[deprecated = "edits_hash"]
     pub edits: Option<String>,
 }
 
+/// Returns `None` outside a repository, before its first commit, and if git cannot be run.
 pub fn checkout(root: &Path) -> Option<Checkout> {
-    let status = output(
-        root,
-        &[
-            "status",
-            "--porcelain=v2",
-            "--branch",
-            "--untracked-files=no",
-            ALL_SUBMODULES,
-        ],
-    )
-    .ok()?;
+    let args = [
+        "status",
+        "--porcelain=v2",
+        "--branch",
+        "--untracked-files=no",
+        ALL_SUBMODULES,
+    ];
+    let status = run_git(root, &args).ok()?;
     let status = String::from_utf8_lossy(&status);
     let commit = status
         .lines()
-        .find_map(|line| line.strip_prefix("# branch.oid "))
-        .filter(|oid| *oid != "(initial)")?;
-    let has_edits =
-        status.lines().any(|line| !line.starts_with('#')) || !hidden_edits(root).is_empty();
+        .find_map(|line| line.strip_prefix("# branch.oid "))?;
+    if commit == "(initial)" {
+        return None;
+    }
+    // Header lines start with `#`, and each other line is a changed file.
+    let reports_edits = status.lines().any(|line| !line.starts_with('#'));
+    let has_edits = reports_edits || !hidden_edits(root).is_empty();
     Some(Checkout {
         commit: commit.to_owned(),
         dirty: has_edits || !untracked_sources(root).is_empty(),
@@ -57,17 +64,19 @@ pub fn checkout(root: &Path) -> Option<Checkout> {
     })
 }
 
-/// A hash of how the checkout differs from its commit.
+/// A hash of how the checkout differs from its commit, including untracked source files.
 pub fn hash_of_changes(root: &Path) -> String {
-    hash_of_diff_and(root, untracked_sources(root))
+    hash_of_diff_and_files(root, untracked_sources(root))
 }
 
-/// As [`hash_of_changes`] would be if there were no untracked file.
+/// The value that [`hash_of_changes`] would have if there were no untracked files.
 pub fn hash_of_tracked_changes(root: &Path) -> String {
-    hash_of_diff_and(root, Vec::new())
+    hash_of_diff_and_files(root, Vec::new())
 }
 
-fn hash_of_diff_and(root: &Path, mut files: Vec<PathBuf>) -> String {
+/// Hashes the output of `git diff`, and the content of the files that a diff does not show.
+fn hash_of_diff_and_files(root: &Path, untracked_files: Vec<PathBuf>) -> String {
+    let files = [untracked_files, hidden_edits(root)].concat();
     let args = [
         "diff",
         "--binary",
@@ -78,72 +87,102 @@ fn hash_of_diff_and(root: &Path, mut files: Vec<PathBuf>) -> String {
         "HEAD",
         "--",
     ];
-    files.extend(hidden_edits(root));
-    let with_content =
-        |path: PathBuf| (std::fs::read(root.join(&path)).ok(), path.into_os_string());
-    hash(&(
-        output(root, &args).ok(),
-        Vec::from_iter(files.into_iter().map(with_content)),
-    ))
+    let diff = run_git(root, &args).ok();
+
+    // The hash is stored, so the shape and the order of these tuples must not change.
+    let mut contents = Vec::new();
+    for path in files {
+        let content = std::fs::read(root.join(&path)).ok();
+        contents.push((content, path.into_os_string()));
+    }
+    hash(&(diff, contents))
 }
 
 /// The files that make the checkout dirty.
 pub fn dirty_files(root: &Path) -> Vec<PathBuf> {
-    let tracked = paths(
-        root,
-        &["diff", "--name-only", "-z", ALL_SUBMODULES, "HEAD", "--"],
-    );
-    [tracked, hidden_edits(root), untracked_sources(root)].concat()
+    let args = ["diff", "--name-only", "-z", ALL_SUBMODULES, "HEAD", "--"];
+    let edited_files = list_paths(root, &args);
+    [edited_files, hidden_edits(root), untracked_sources(root)].concat()
 }
 
-/// Edited files that git was told to pass over, with `--assume-unchanged` or `--skip-worktree`.
+/// Edited files that `git status` does not report, because they are marked `--assume-unchanged` or
+/// `--skip-worktree`.
 fn hidden_edits(root: &Path) -> Vec<PathBuf> {
-    let listing = output(root, &["ls-files", "-z", "-v", "--stage", ":/"]).unwrap_or_default();
-    let mut edited = Vec::new();
-    for entry in listing
+    let listing = run_git(root, &["ls-files", "-z", "-v", "--stage", ":/"]).unwrap_or_default();
+    listing
         .split(|&byte| byte == 0)
-        .filter(|entry| matches!(entry.first(), Some(b'h' | b's' | b'S')))
-    {
-        // An entry is `TAG MODE OBJECT STAGE<tab>PATH`.
-        let fields: Vec<_> = entry.splitn(5, |byte| b" \t".contains(byte)).collect();
-        let [tag, mode, object, _, path] = fields[..] else {
-            continue;
-        };
-        let path = Path::new(OsStr::from_bytes(path));
-        let is_edited = if !root.join(path).exists() {
-            // A sparse checkout leaves out files with `--skip-worktree`.
-            tag == b"h"
-        } else {
-            let is_plain_file = mode.starts_with(b"100");
-            let now = output(root, &["hash-object", "--", &path.to_string_lossy()]);
-            is_plain_file && now.is_ok_and(|now| now.trim_ascii() != object)
-        };
-        if is_edited {
-            edited.push(path.to_owned());
+        .filter_map(MarkedFile::parse)
+        .filter(|file| file.is_edited(root))
+        .map(|file| file.path.to_owned())
+        .collect()
+}
+
+/// A file in git's index that is marked `--assume-unchanged`, `--skip-worktree`, or both.
+struct MarkedFile<'l> {
+    path: &'l Path,
+    has_skip_worktree: bool,
+    /// False for a symlink or a submodule.
+    is_regular_file: bool,
+    /// The id of the content that the index holds.
+    object_id: &'l [u8],
+}
+
+impl<'l> MarkedFile<'l> {
+    /// Parses an entry of `git ls-files -v --stage`, which is `TAG MODE OBJECT STAGE<tab>PATH`.
+    /// Returns `None` for a file without either mark.
+    fn parse(entry: &'l [u8]) -> Option<Self> {
+        // The letter S means `--skip-worktree`, and lower case means `--assume-unchanged`.
+        if !matches!(entry.first(), Some(b'h' | b's' | b'S')) {
+            return None;
         }
+        let fields: Vec<_> = entry.splitn(5, |byte| b" \t".contains(byte)).collect();
+        let [tag, mode, object_id, _stage, path] = fields[..] else {
+            return None;
+        };
+        Some(Self {
+            path: Path::new(OsStr::from_bytes(path)),
+            has_skip_worktree: tag != b"h",
+            is_regular_file: mode.starts_with(b"100"),
+            object_id,
+        })
     }
-    edited
+
+    fn is_edited(&self, root: &Path) -> bool {
+        if !root.join(self.path).exists() {
+            // A sparse checkout marks the files that it leaves out with `--skip-worktree`.
+            return !self.has_skip_worktree;
+        }
+        if !self.is_regular_file {
+            return false;
+        }
+        let current_id = run_git(root, &["hash-object", "--", &self.path.to_string_lossy()]);
+        current_id.is_ok_and(|id| id.trim_ascii() != self.object_id)
+    }
 }
 
-/// A hash of when each tracked file was last written. It shows an edit even after that has been undone.
+/// A hash of the inode, size and modification time of each tracked file. It reveals an edit even
+/// after that edit has been reverted.
 pub fn hash_of_write_times(root: &Path) -> String {
-    let stamp = |path: &PathBuf| {
-        let about = root
-            .join(path)
-            .symlink_metadata()
-            .ok()
-            .filter(|about| !about.is_dir())?;
-        Some((about.ino(), about.size(), about.mtime(), about.mtime_nsec()))
-    };
-    hash(&Vec::from_iter(tracked(root, &[":/"]).iter().map(stamp)))
+    let mut stamps = Vec::new();
+    for path in tracked_files(root, &[":/"]) {
+        let stamp = match root.join(path).symlink_metadata() {
+            Ok(file) if !file.is_dir() => {
+                Some((file.ino(), file.size(), file.mtime(), file.mtime_nsec()))
+            }
+            _ => None,
+        };
+        stamps.push(stamp);
+    }
+    hash(&stamps)
 }
 
-/// The top of the repository that holds `root`.
+/// The top folder of the repository that holds `root`.
 pub fn top_level(root: &Path) -> Option<&Path> {
     root.ancestors().find(|folder| folder.join(".git").exists())
 }
 
-/// A file that git neither tracks nor ignores, if there is one. A test could read it.
+/// A path of any kind that git neither tracks nor ignores, if there is one. A test could read it.
+#[deprecated = "first_untracked_path"]
 pub fn untracked(root: &Path) -> Option<String> {
     let args = [
         "ls-files",
@@ -154,20 +193,24 @@ pub fn untracked(root: &Path) -> Option<String> {
         "--no-empty-directory",
         ":/",
     ];
-    // Python writes these as it imports, and reads one only beside its source.
-    paths(root, &args)
+    // `__pycache__` is harmless: Python writes it on import, and uses a file in it only if the
+    // source file exists too.
+    list_paths(root, &args)
         .iter()
         .find(|path| !path.ends_with("__pycache__"))
         .map(|path| path.display().to_string())
 }
 
 /// The paths under `root` that differ between the work tree and its merge base with `base`.
+#[deprecated = "changed_paths"]
 pub fn changed(root: &Path, base: &str) -> Result<Vec<String>> {
-    output(root, &["--version"]).or_machine(|| "run git")?;
-    // Where git refuses the repository, `diff` would compare two files instead, and complain about those.
-    output(root, &["rev-parse", "--git-dir"])
+    run_git(root, &["--version"]).or_machine(|| "run git")?;
+    // If git refuses the repository, `git diff` takes its arguments for two files to compare, and
+    // its error message is misleading.
+    run_git(root, &["rev-parse", "--git-dir"])
         .map_err(|cause| Diagnostic::new(format!("--base needs git: {cause}")))?;
-    let args = [
+
+    let diff_args = [
         "diff",
         "--name-only",
         "--no-renames",
@@ -178,72 +221,74 @@ pub fn changed(root: &Path, base: &str) -> Result<Vec<String>> {
         base,
         "--",
     ];
-    let differing = output(root, &args).map_err(|cause| {
-        let error = Diagnostic::new(format!(
-            "--base {base}: {}",
-            cause.to_string().lines().next().unwrap_or_default()
-        ));
-        error.help("fetch that branch, with enough history to reach the merge base")
-    })?;
-    // A new file is a change before it is added, too.
-    let new = output(root, &["ls-files", "--others", "--exclude-standard", "-z"])
+    let edited_paths = run_git(root, &diff_args).map_err(|cause| unusable_base(base, &cause))?;
+    // A new file counts as a change even before `git add`.
+    let new_paths = run_git(root, &["ls-files", "--others", "--exclude-standard", "-z"])
         .or_machine(|| "run git")?;
-    let paths = [differing, new].concat();
-    let paths = String::from_utf8_lossy(&paths);
-    Ok(paths
+
+    let listing = [edited_paths, new_paths].concat();
+    let paths = String::from_utf8_lossy(&listing)
         .split_terminator('\0')
         .filter(|path| !path.contains("__pycache__/"))
         .map(str::to_owned)
-        .collect())
+        .collect();
+    Ok(paths)
 }
 
-/// The tracked files of the whole repository that match one of these pathspecs.
-pub fn tracked(root: &Path, patterns: &[&str]) -> Vec<PathBuf> {
-    paths(
-        root,
-        &[&["ls-files", "-z", "--recurse-submodules"], patterns].concat(),
-    )
+fn unusable_base(base: &str, cause: &GitError) -> Diagnostic {
+    let cause = cause.to_string();
+    let first_line = cause.lines().next().unwrap_or_default();
+    Diagnostic::new(format!("--base {base}: {first_line}"))
+        .help("fetch that branch, with enough history to reach the merge base")
 }
 
-/// What git ignores in the whole repository. A folder that is ignored as a whole stands for its files.
-pub fn ignored(root: &Path) -> Vec<PathBuf> {
-    paths(
-        root,
-        &[
-            "ls-files",
-            "-z",
-            "--others",
-            "--ignored",
-            "--exclude-standard",
-            "--directory",
-            ":/",
-        ],
-    )
+/// The tracked files that match one of these pathspecs, including those in submodules.
+pub fn tracked_files(root: &Path, pathspecs: &[&str]) -> Vec<PathBuf> {
+    let mut args = vec!["ls-files", "-z", "--recurse-submodules"];
+    args.extend(pathspecs);
+    list_paths(root, &args)
+}
+
+/// The paths that git ignores in the whole repository. A folder that is ignored entirely is listed
+/// in place of its files.
+pub fn ignored_paths(root: &Path) -> Vec<PathBuf> {
+    let args = [
+        "ls-files",
+        "-z",
+        "--others",
+        "--ignored",
+        "--exclude-standard",
+        "--directory",
+        ":/",
+    ];
+    list_paths(root, &args)
 }
 
 fn untracked_sources(root: &Path) -> Vec<PathBuf> {
-    paths(
-        root,
-        &[
-            &["ls-files", "-z", "--others", "--exclude-standard"],
-            &SOURCE_FILES[..],
-        ]
-        .concat(),
-    )
+    let mut args = vec!["ls-files", "-z", "--others", "--exclude-standard"];
+    args.extend(SOURCE_FILES);
+    list_paths(root, &args)
 }
 
-/// For a command that prints paths with `-z`.
-fn paths(root: &Path, args: &[&str]) -> Vec<PathBuf> {
-    split_paths(&output(root, args).unwrap_or_default())
+/// Runs a git command that prints paths with `-z`. A command that fails lists nothing.
+fn list_paths(root: &Path, args: &[&str]) -> Vec<PathBuf> {
+    split_paths(&run_git(root, args).unwrap_or_default())
 }
 
-fn output(root: &Path, args: &[&str]) -> Result<Vec<u8>, GitError> {
+/// Returns git's stdout.
+fn run_git(root: &Path, args: &[&str]) -> Result<Vec<u8>, GitError> {
     let mut git = Git::in_folder(root).args(["--no-optional-locks"]);
-    // git refuses a repository of another user, as root meets in a container, because its settings can run commands.
-    // The owner of the project is trusted with that already: ci-run runs the project's tests.
-    let owner = |path: &Path| path.metadata().map(|metadata| metadata.uid()).ok();
-    if let Some(top) = top_level(root).filter(|top| owner(&top.join(".git")) == owner(root)) {
+    // git refuses another user's repository, because its settings can run commands. That is common
+    // for root in a container. The project's owner is already trusted to run commands, since ci-run
+    // runs the project's tests.
+    if let Some(top) = top_level(root)
+        && owner(&top.join(".git")) == owner(root)
+    {
         git = git.config("safe.directory", top);
     }
     git.args(args).run()
+}
+
+fn owner(path: &Path) -> Option<u32> {
+    path.metadata().ok().map(|metadata| metadata.uid())
 }

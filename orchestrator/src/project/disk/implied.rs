@@ -1,4 +1,4 @@
-//! The project that a folder implies when it has no project file.
+//! Infers the root and the settings of a project that has no project file.
 
 use std::path::{Path, PathBuf};
 
@@ -6,53 +6,75 @@ use super::pytest_files::PYTEST_FILES;
 use crate::host::files::read_text;
 use crate::project::config::{Config, RunnerKind, Suite};
 
-const PYTHON_FILES: [&str; 4] = [
+/// Any of these files marks a folder as a Python project.
+const PYTHON_PROJECT_FILES: [&str; 4] = [
     "pyproject.toml",
     "setup.py",
     "conftest.py",
     "tests/conftest.py",
 ];
 
-/// The nearest folder that looks like a project decides; Python wins where it is both.
-pub fn project(start: &Path) -> (PathBuf, Config) {
-    let is_python = |folder: &Path| {
-        configures_pytest(folder) || PYTHON_FILES.iter().any(|name| holds(folder, name))
-    };
-    let nearest = start
-        .ancestors()
-        .find(|folder| is_python(folder) || holds(folder, "Cargo.toml"));
-    if let Some(root) = nearest.filter(|folder| !is_python(folder)) {
-        return (
-            root.to_owned(),
-            Config::implied(
-                "cargo",
-                Suite {
-                    runner: RunnerKind::Nextest,
-                    ..Suite::default()
-                },
-            ),
-        );
+/// The root of the project that `start` lies in, and settings with one pytest or nextest suite.
+pub fn implied_project(start: &Path) -> (PathBuf, Config) {
+    if let Some(root) = cargo_root(start) {
+        let suite = Suite {
+            runner: RunnerKind::Nextest,
+            ..Suite::default()
+        };
+        return (root.to_owned(), Config::implied("cargo", suite));
     }
+    let suite = Suite {
+        python: python_command(),
+        ..Suite::default()
+    };
     (
-        rootdir(start).to_owned(),
-        Config::implied(
-            "pytest",
-            Suite {
-                python: python(),
-                ..Suite::default()
-            },
-        ),
+        pytest_rootdir(start).to_owned(),
+        Config::implied("pytest", suite),
     )
 }
 
+/// The nearest folder that looks like a project, if it is a Cargo project. A folder that looks like
+/// both kinds counts as a Python project.
+pub fn cargo_root(start: &Path) -> Option<&Path> {
+    for folder in start.ancestors() {
+        if is_python_project(folder) {
+            return None;
+        }
+        if has_file(folder, "Cargo.toml") {
+            return Some(folder);
+        }
+    }
+    None
+}
+
 /// The rootdir that pytest chooses when it is run in `start` with no arguments.
-fn rootdir(start: &Path) -> &Path {
-    let with = |name| start.ancestors().find(|folder| holds(folder, name));
-    let configured = start.ancestors().find(|folder| configures_pytest(folder));
-    configured
-        .or_else(|| with("pyproject.toml"))
-        .or_else(|| with("setup.py"))
+pub fn pytest_rootdir(start: &Path) -> &Path {
+    let nearest_with = |name| start.ancestors().find(|folder| has_file(folder, name));
+    let nearest_configured = start.ancestors().find(|folder| configures_pytest(folder));
+    nearest_configured
+        .or_else(|| nearest_with("pyproject.toml"))
+        .or_else(|| nearest_with("setup.py"))
         .unwrap_or(start)
+}
+
+/// `python3` or `python`, whichever comes first on `PATH`, so that an active environment wins.
+pub fn python_command() -> String {
+    let search_path = std::env::var_os("PATH").unwrap_or_default();
+    for folder in std::env::split_paths(&search_path) {
+        for name in ["python3", "python"] {
+            if has_file(&folder, name) {
+                return name.to_owned();
+            }
+        }
+    }
+    "python3".to_owned()
+}
+
+fn is_python_project(folder: &Path) -> bool {
+    configures_pytest(folder)
+        || PYTHON_PROJECT_FILES
+            .iter()
+            .any(|name| has_file(folder, name))
 }
 
 fn configures_pytest(folder: &Path) -> bool {
@@ -61,20 +83,6 @@ fn configures_pytest(folder: &Path) -> bool {
     })
 }
 
-fn holds(folder: &Path, name: &str) -> bool {
+fn has_file(folder: &Path, name: &str) -> bool {
     folder.join(name).is_file()
-}
-
-/// Whichever of the two names comes first on the PATH, so that an active environment wins.
-pub fn python() -> String {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let on_path = |folder: PathBuf| {
-        ["python3", "python"]
-            .into_iter()
-            .find(|name| holds(&folder, name))
-    };
-    std::env::split_paths(&path)
-        .find_map(on_path)
-        .unwrap_or("python3")
-        .to_owned()
 }

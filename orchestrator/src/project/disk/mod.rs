@@ -1,15 +1,23 @@
-//! TODO
+//! Finds a project on disk, and reads and writes its files. The folders beside this one parse them.
+//!
+//! Start with `project.rs`, which defines `Project`. The files for particular inputs, such as
+//! `project_lists.rs`, `durations_file.rs` and `baselines.rs`, add methods to that type.
 
 pub mod baselines;
-pub mod durations_file;
+mod cache;
+mod durations_file;
 pub mod git;
-pub mod implied;
-pub mod layout;
+mod implied;
+pub mod init;
+mod inspect;
+mod key_location;
 pub mod lists;
-pub mod named_paths;
 pub mod outside_inputs;
+mod path_typos;
 pub mod project;
+mod project_file;
+mod project_lists;
 pub mod pytest_files;
 pub mod python_text;
-pub mod registered;
+mod registered;
 pub mod script_files;

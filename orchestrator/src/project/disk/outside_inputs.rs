@@ -1,20 +1,25 @@
-//! What decides the outcome of tests and is no part of the commit: ignored code, and the caller's variables.
+//! Inputs that can change the outcome of tests but are not part of the commit: code that git
+//! ignores, and environment variables.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use aho_corasick::AhoCorasick;
+use walkdir::{DirEntry, WalkDir};
 
 use super::git;
 use crate::host::hash::sha256_of_stream;
 use crate::host::secrets;
 
-/// Generated or built modules, and the settings of runners.
+/// The extensions of generated or built modules, and of runners' settings.
 const CODE_EXTENSIONS: [&str; 6] = ["py", "so", "rs", "ini", "toml", "cfg"];
-const READERS_OF_VARIABLES: [&str; 2] = [":/*.py", ":/*.rs"];
 
-/// These change what a runner, an interpreter or a compiler does.
+/// Git pathspecs for the source files that are searched for the names of variables.
+const FILES_THAT_READ_VARIABLES: [&str; 2] = [":/*.py", ":/*.rs"];
+
+/// These variables change what a runner, an interpreter or a compiler does, so they always count.
 const RUNNER_VARIABLES: [&str; 9] = [
     "PYTEST_ADDOPTS",
     "PYTEST_PLUGINS",
@@ -27,8 +32,9 @@ const RUNNER_VARIABLES: [&str; 9] = [
     "LD_PRELOAD",
 ];
 
-/// These tell which job, machine, checkout or terminal this is, and so differ between any two pipelines.
-const CIRCUMSTANCES: [&str; 31] = [
+/// Patterns for the variables that identify a job, machine, checkout or terminal. They differ between
+/// any two pipelines, so they do not count even if the code names them.
+const PER_JOB_VARIABLES: [&str; 31] = [
     "GITHUB_*",
     "ACTIONS_*",
     "RUNNER_*",
@@ -62,62 +68,97 @@ const CIRCUMSTANCES: [&str; 31] = [
     "_",
 ];
 
-/// A hash of each file of code that git ignores. Of ignored folders only Python packages count, not `build` or a venv.
+/// Maps the path of each code file that git ignores to a hash of its content.
+///
+/// An ignored folder counts only if it is a Python package, which leaves out `build` and venvs.
+#[deprecated = "hashes_of_ignored_code"]
 pub fn ignored_code(root: &Path) -> BTreeMap<String, String> {
     let mut hashes = BTreeMap::new();
-    let mut pending: Vec<PathBuf> = git::ignored(root);
-    while let Some(path) = pending.pop() {
-        let full = root.join(&path);
-        if !full.is_symlink() && full.join("__init__.py").is_file() {
-            let entries = std::fs::read_dir(&full).into_iter().flatten().flatten();
-            pending.extend(entries.map(|entry| path.join(entry.file_name())));
-        } else if full.is_file()
-            && CODE_EXTENSIONS
-                .iter()
-                .any(|code| path.extension() == Some(code.as_ref()))
-        {
-            hashes.insert(path.to_string_lossy().into_owned(), hash_of_file(&full));
+    for ignored_path in git::ignored_paths(root) {
+        for path in with_package_contents(root, ignored_path) {
+            let file = root.join(&path);
+            if has_code_extension(&path) && file.is_file() {
+                hashes.insert(path.to_string_lossy().into_owned(), hash_of_file(&file));
+            }
         }
     }
     hashes
 }
 
+/// Returns `path`, and if that is a Python package, what it and its subpackages hold. All paths are
+/// relative to `root`. Symlinks to folders are not followed.
+fn with_package_contents(root: &Path, path: PathBuf) -> Vec<PathBuf> {
+    let start = root.join(&path);
+    let entries = WalkDir::new(&start)
+        .follow_root_links(false)
+        .into_iter()
+        .filter_entry(is_file_or_package);
+    let mut paths = Vec::new();
+    for entry in entries.flatten().filter(|entry| entry.depth() > 0) {
+        let inner_path = entry.path().strip_prefix(&start).unwrap_or(entry.path());
+        paths.push(path.join(inner_path));
+    }
+    paths.push(path);
+    paths
+}
+
+fn is_file_or_package(entry: &DirEntry) -> bool {
+    !entry.file_type().is_dir() || entry.path().join("__init__.py").is_file()
+}
+
+fn has_code_extension(path: &Path) -> bool {
+    CODE_EXTENSIONS
+        .iter()
+        .any(|extension| path.extension() == Some(extension.as_ref()))
+}
+
+/// For a file that cannot be read, the error message stands in for the hash.
 fn hash_of_file(path: &Path) -> String {
     File::open(path)
         .and_then(sha256_of_stream)
         .unwrap_or_else(|cause| cause.to_string())
 }
 
-/// The caller's variables that a runner reads, or whose names stand in quotes in the repository's code.
+/// The environment variables of this process that tests may depend on: those that a runner reads,
+/// and those whose names appear in quotes in the repository's code.
+#[deprecated = "relevant_variables"]
 pub fn variables(root: &Path) -> BTreeMap<String, String> {
-    let text = |word: std::ffi::OsString| word.to_string_lossy().into_owned();
-    let mut all: BTreeMap<_, _> = std::env::vars_os()
-        .map(|(name, value)| (text(name), text(value)))
+    let to_string = |text: OsString| text.to_string_lossy().into_owned();
+    let mut environment: BTreeMap<_, _> = std::env::vars_os()
+        .map(|(name, value)| (to_string(name), to_string(value)))
         .collect();
-    let candidates: Vec<_> = all
+    let candidates: Vec<_> = environment
         .keys()
-        .filter(|name| !is_circumstance(name) && !secrets::is_in(name))
+        .filter(|name| !differs_per_job(name) && !secrets::is_in(name))
         .collect();
-    let quoted = candidates
+    let quoted_names = names_quoted_in_code(root, &candidates);
+    environment
+        .retain(|name, _| RUNNER_VARIABLES.contains(&name.as_str()) || quoted_names.contains(name));
+    environment
+}
+
+/// Those of `names` that a tracked source file contains in single or double quotes.
+fn names_quoted_in_code(root: &Path, names: &[&String]) -> BTreeSet<String> {
+    const PATTERNS_PER_NAME: usize = 2;
+    let patterns = names
         .iter()
         .flat_map(|name| [format!("\"{name}\""), format!("'{name}'")]);
     let finder =
-        AhoCorasick::new(quoted).expect("an environment is far smaller than the finder's limits");
-    let mut named = BTreeSet::from(RUNNER_VARIABLES.map(str::to_owned));
-    for file in git::tracked(root, &READERS_OF_VARIABLES) {
+        AhoCorasick::new(patterns).expect("an environment is far smaller than the finder's limits");
+
+    let mut quoted_names = BTreeSet::new();
+    for file in git::tracked_files(root, &FILES_THAT_READ_VARIABLES) {
         let code = std::fs::read(root.join(file)).unwrap_or_default();
-        named.extend(
-            finder
-                .find_iter(&code)
-                .map(|found| candidates[found.pattern().as_usize() / 2].clone()),
-        );
+        for occurrence in finder.find_iter(&code) {
+            let name_index = occurrence.pattern().as_usize() / PATTERNS_PER_NAME;
+            quoted_names.insert(names[name_index].clone());
+        }
     }
-    all.retain(|name, _| named.contains(name));
-    all
+    quoted_names
 }
 
-fn is_circumstance(name: &str) -> bool {
-    CIRCUMSTANCES
+fn differs_per_job(variable: &str) -> bool {
+    PER_JOB_VARIABLES
         .iter()
-        .any(|pattern| glob::Pattern::new(pattern).is_ok_and(|pattern| pattern.matches(name)))
+        .any(|pattern| glob::Pattern::new(pattern).is_ok_and(|pattern| pattern.matches(variable)))
 }

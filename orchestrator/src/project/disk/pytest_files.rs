@@ -6,7 +6,8 @@ use walkdir::{DirEntry, WalkDir};
 
 use crate::host::files::is_environment;
 
-/// The files that settle pytest's rootdir, and the section that each must hold for that.
+/// The files that determine pytest's rootdir, each with the section that it must contain to count.
+#[deprecated = "PYTEST_CONFIG_FILES"]
 pub const PYTEST_FILES: [(&str, &str); 7] = [
     ("pytest.toml", ""),
     (".pytest.toml", ""),
@@ -17,8 +18,8 @@ pub const PYTEST_FILES: [(&str, &str); 7] = [
     ("setup.cfg", "[tool:pytest]"),
 ];
 
-/// pytest's default `norecursedirs`, apart from its patterns.
-const PASSED_OVER: [&str; 8] = [
+/// The literal names in pytest's default `norecursedirs`. [`pytest_skips_folder`] adds its patterns.
+const SKIPPED_FOLDERS: [&str; 8] = [
     "_darcs",
     "build",
     "CVS",
@@ -29,42 +30,52 @@ const PASSED_OVER: [&str; 8] = [
     "__pycache__",
 ];
 
-/// The files that pytest takes by default, outside the folders to `avoid`.
-pub fn tests(folder: &Path, avoid: fn(&Path) -> bool) -> impl Iterator<Item = PathBuf> + use<> {
-    python_files(folder, avoid)
+/// The files under `folder` that pytest collects by default, except in excluded subfolders.
+#[deprecated = "default_test_files"]
+pub fn tests(
+    folder: &Path,
+    is_excluded: fn(&Path) -> bool,
+) -> impl Iterator<Item = PathBuf> + use<> {
+    python_files(folder, is_excluded)
         .into_iter()
         .filter(|file| is_test_file(file))
 }
 
-/// In the order of their paths.
-pub fn python_files(folder: &Path, avoid: fn(&Path) -> bool) -> Vec<PathBuf> {
-    let is_open = |one: &DirEntry| {
-        !one.file_type().is_dir() || !is_passed_over(one.path()) && !avoid(one.path())
+/// The `.py` files under `folder`, sorted by path, except in subfolders that are excluded or that
+/// pytest skips.
+pub fn python_files(folder: &Path, is_excluded: fn(&Path) -> bool) -> Vec<PathBuf> {
+    let is_skipped_folder = |entry: &DirEntry| {
+        entry.file_type().is_dir()
+            && (pytest_skips_folder(entry.path()) || is_excluded(entry.path()))
     };
-    let all = WalkDir::new(folder)
+    let entries = WalkDir::new(folder)
         .min_depth(1)
         .sort_by_file_name()
         .into_iter()
-        .filter_entry(is_open)
-        .flatten();
-    let files = all
-        .filter(|one| !one.file_type().is_dir())
-        .map(DirEntry::into_path);
-    files
+        .filter_entry(|entry| !is_skipped_folder(entry));
+    entries
+        .flatten()
+        .filter(|entry| !entry.file_type().is_dir())
+        .map(DirEntry::into_path)
         .filter(|file| file.extension().is_some_and(|extension| extension == "py"))
         .collect()
 }
 
-/// Whether pytest, by default, stays out of this folder.
-fn is_passed_over(folder: &Path) -> bool {
+fn pytest_skips_folder(folder: &Path) -> bool {
     let name = folder.file_name().unwrap_or_default().to_string_lossy();
     name.starts_with('.')
         || name.ends_with(".egg")
-        || PASSED_OVER.contains(&&*name)
+        || SKIPPED_FOLDERS.contains(&&*name)
         || is_environment(folder)
 }
 
 fn is_test_file(file: &Path) -> bool {
-    let name = file.file_name().unwrap_or_default().to_string_lossy();
-    name.starts_with("test_") && name.ends_with(".py") || name.ends_with("_test.py")
+    has_test_name(&file.file_name().unwrap_or_default().to_string_lossy())
+}
+
+/// Whether the name matches pytest's default `python_files`, which is `test_*.py` and `*_test.py`.
+pub fn has_test_name(file_name: &str) -> bool {
+    file_name
+        .strip_suffix(".py")
+        .is_some_and(|stem| stem.starts_with("test_") || stem.ends_with("_test"))
 }

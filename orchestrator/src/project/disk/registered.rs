@@ -1,82 +1,90 @@
-//! Reads the files that register themselves.
+//! Reads the test files that register themselves, with SGLang's `register_*_ci(...)` calls.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
+use super::project::Project;
 use super::python_text::text_of;
 use super::script_files::script_files;
 use crate::error::{Diagnostic, Location, Result};
 use crate::host::files::shown;
-use crate::project::Project;
 use crate::project::lists::test_db::Lists;
 use crate::project::python::registration::{self, Registration};
 use crate::project::syntax::source::none;
 
-/// A file's registrations, or what is wrong with them.
-type Registrations = Result<Vec<Registration>, Vec<Diagnostic>>;
+/// A file that a suite's `registered` globs match, and that should therefore register itself.
+pub struct MatchedFile {
+    /// Relative to the suite's root.
+    pub path: String,
+    pub registrations: Result<Vec<Registration>, Vec<Diagnostic>>,
+}
 
-/// Each file under `root` that `globs` match, by its path there.
-/// Messages name files relative to `project_root`.
+/// Reads each file under `suite_root` that `globs` match. Messages name files relative to
+/// `project_root`.
 pub fn read_registrations(
     project_root: &Path,
-    root: &Path,
+    suite_root: &Path,
     globs: &[String],
-) -> Vec<(String, Registrations)> {
-    let read = |path: &String| {
-        let file: std::path::PathBuf = root.join(path).components().collect();
-        let name = shown(&file, project_root);
-        let unreadable = || vec![Diagnostic::new("cannot be read").at(whole_file(&name))];
-        (
-            path.clone(),
-            text_of(&file)
-                .ok_or_else(unreadable)
-                .and_then(|text| registration::read(&name, &text)),
-        )
-    };
-    script_files(root, ".", globs)
-        .par_iter()
-        .map(read)
+) -> Vec<MatchedFile> {
+    script_files(suite_root, ".", globs)
+        .into_par_iter()
+        .map(|path| read_file(project_root, suite_root, path))
         .collect()
 }
 
-impl Project {
-    pub fn add_registered(&self, lists: &mut Lists) -> Result<()> {
-        let mut errors = Vec::new();
-        for (name, suite) in self
-            .config
-            .suites
-            .iter()
-            .filter(|(_, suite)| !suite.registered.is_empty())
-        {
-            let files =
-                read_registrations(&self.root, &self.in_suite(name, "."), &suite.registered);
-            if files.is_empty() {
-                let error = Diagnostic::new(format!(
-                    "`registered` of suite {name} matches no Python file"
-                ));
-                errors.push(
-                    error
-                        .at(self.location_of("suites", name))
-                        .help("its globs start at the suite's `root`"),
-                );
-            }
-            for (path, read) in files {
-                let id = format!("{}{path}", suite.prefix);
-                match read {
-                    Ok(found) if found.is_empty() => {
-                        lists.unregistered.insert(
-                            id,
-                            whole_file(&shown(&self.in_suite(name, &path), &self.root)),
-                        );
-                    }
-                    Ok(found) => found.into_iter().for_each(|one| lists.register(&id, one)),
-                    Err(found) => errors.extend(found),
+fn read_file(project_root: &Path, suite_root: &Path, path: String) -> MatchedFile {
+    let file: PathBuf = suite_root.join(&path).components().collect();
+    let name = shown(&file, project_root);
+    let registrations = match text_of(&file) {
+        Some(text) => registration::read(&name, &text),
+        None => Err(vec![
+            Diagnostic::new("cannot be read").at(whole_file(&name)),
+        ]),
+    };
+    MatchedFile {
+        path,
+        registrations,
+    }
+}
+
+/// Adds the registrations of all suites to `lists`, and notes there the files that have none.
+pub fn add_registered_files(project: &Project, lists: &mut Lists) -> Result<()> {
+    let mut errors = Vec::new();
+    for (suite_name, suite) in &project.config.suites {
+        if suite.registered.is_empty() {
+            continue;
+        }
+        let suite_root = project.in_suite(suite_name, ".");
+        let files = read_registrations(&project.root, &suite_root, &suite.registered);
+        if files.is_empty() {
+            errors.push(no_file_matches(project, suite_name));
+        }
+        for file in files {
+            let id = format!("{}{}", suite.prefix, file.path);
+            match file.registrations {
+                Ok(registrations) if registrations.is_empty() => {
+                    let name = shown(&project.in_suite(suite_name, &file.path), &project.root);
+                    lists.unregistered.insert(id, whole_file(&name));
                 }
+                Ok(registrations) => {
+                    for registration in registrations {
+                        lists.register(&id, registration);
+                    }
+                }
+                Err(file_errors) => errors.extend(file_errors),
             }
         }
-        Ok(none(errors)?)
     }
+    Ok(none(errors)?)
+}
+
+fn no_file_matches(project: &Project, suite: &str) -> Diagnostic {
+    Diagnostic::new(format!(
+        "`registered` of suite {suite} matches no Python file"
+    ))
+    .at(project.location_of("suites", suite))
+    .help("its globs start at the suite's `root`")
 }
 
 fn whole_file(name: &str) -> Location {

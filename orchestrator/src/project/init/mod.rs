@@ -1,45 +1,31 @@
-//! A first project file, from what a checkout was seen to hold. `project/layout.rs` does the looking.
+//! Drafts a first project file for `ci-run init`, from what a checkout holds.
+//!
+//! This folder reads no files: `project/disk/inspect.rs` inspects the checkout, and passes an
+//! [`Inspection`]. Each layout of checkout has a module that writes its text.
 
+mod draft;
+mod inspection;
 mod plain;
+mod proposed_stage;
 pub mod sglang;
 pub mod tensorrt_llm;
-mod text;
+mod yaml;
 
-use super::python::registration::Registration;
+pub use draft::Draft;
+pub use inspection::{Inspection, Layout, MaskSetter, TensorRtLlmCheckout};
 
-pub enum Layout {
-    TensorRtLlm(tensorrt_llm::Checkout),
-    Sglang(Vec<Registration>),
-    Pytest,
-    Cargo,
-}
+const HEADER: &str = "\
+# The project file of ci-run. `ci-run schema` describes every key.
+version: 1
+";
 
-pub struct Seen {
-    pub layout: Layout,
-    pub python: String,
-    /// Test files that set a device mask of their own, each relative to its suite's root.
-    /// A folder ends in `/`, and the root is empty.
-    pub own_mask: Vec<String>,
-}
-
-pub struct Draft {
-    /// What the checkout was taken for.
-    pub kind: &'static str,
-    pub text: String,
-    /// Commands to try, in order.
-    pub next: Vec<String>,
-}
-
-pub fn draft(seen: &Seen) -> Draft {
-    let mut draft = match &seen.layout {
-        Layout::TensorRtLlm(checkout) => tensorrt_llm::draft(checkout, seen),
-        Layout::Sglang(registrations) => sglang::draft(registrations, seen),
-        Layout::Pytest => plain::pytest(seen),
-        Layout::Cargo => plain::cargo(),
+pub fn draft_project_file(inspection: &Inspection) -> Draft {
+    let mut draft = match &inspection.layout {
+        Layout::TensorRtLlm(checkout) => tensorrt_llm::draft(checkout, inspection),
+        Layout::Sglang(registrations) => sglang::draft(registrations, inspection),
+        Layout::Pytest => plain::draft_for_pytest(inspection),
+        Layout::Cargo => plain::draft_for_cargo(),
     };
-    draft.text.insert_str(
-        0,
-        "# The project file of ci-run. `ci-run schema` describes every key.\nversion: 1\n",
-    );
+    draft.text.insert_str(0, HEADER);
     draft
 }

@@ -1,7 +1,8 @@
-//! Projects with no lists: one suite, and one stage that takes all its tests.
+//! Drafts the file of a project without lists: one suite, and one stage that runs all its tests.
 
-use super::text::{needs, python};
-use super::{Draft, Seen};
+use super::draft::Draft;
+use super::inspection::Inspection;
+use super::yaml::{self, TestIds};
 
 const STAGES: &str = "
 stages:
@@ -10,26 +11,22 @@ stages:
     # gpus: 1 # gives each part a GPU of its own
 ";
 
-pub fn pytest(seen: &Seen) -> Draft {
-    let (python, needs) = (python(seen), needs(seen, "::*"));
-    whole(
-        "a pytest project",
-        format!("  pytest:\n    runner: pytest\n{python}{needs}"),
-    )
+pub fn draft_for_pytest(inspection: &Inspection) -> Draft {
+    let python = yaml::python_line(&inspection.python);
+    let needs = yaml::needs_section(&inspection.mask_setters, TestIds::PerFunction);
+    let suite = format!("  pytest:\n    runner: pytest\n{python}{needs}");
+    draft_with_suite("a pytest project", &suite)
 }
 
-pub fn cargo() -> Draft {
-    whole(
-        "a Cargo project",
-        "  cargo:\n    runner: nextest # needs cargo-nextest\n".into(),
-    )
+pub fn draft_for_cargo() -> Draft {
+    let suite = "  cargo:\n    runner: nextest # needs cargo-nextest\n";
+    draft_with_suite("a Cargo project", suite)
 }
 
-fn whole(kind: &'static str, suite: String) -> Draft {
-    let next = vec!["ci-run check".into(), "ci-run --store-durations".into()];
+fn draft_with_suite(layout_name: &'static str, suite: &str) -> Draft {
     Draft {
-        kind,
+        layout_name,
         text: format!("\nsuites:\n{suite}{STAGES}"),
-        next,
+        next_commands: vec!["ci-run check".into(), "ci-run --store-durations".into()],
     }
 }

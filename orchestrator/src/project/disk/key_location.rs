@@ -1,0 +1,43 @@
+//! Finds the line of the project file that holds a key, so that a message can point to it.
+
+use super::project::Project;
+use super::python_text::text_of;
+use crate::error::Location;
+use crate::host::files::shown;
+
+impl Project {
+    /// The line that defines `key` in `section`, such as a stage in `stages`. For a top-level key,
+    /// pass its name twice.
+    ///
+    /// Falls back to the line of the section, and then to the whole file.
+    #[deprecated = "location_of_key"]
+    pub fn location_of(&self, section: &str, key: &str) -> Location {
+        let file_name = match &self.file {
+            Some(file) => shown(file, &self.root),
+            None => ".".to_owned(),
+        };
+        let text = self.file.as_deref().and_then(text_of).unwrap_or_default();
+        let (line_number, line) = find_key(&text, section, key).unwrap_or_default();
+        Location {
+            file: file_name.into(),
+            line: line_number,
+            text: line.to_owned(),
+        }
+    }
+}
+
+/// Returns the number of the line, counted from 1, and its text.
+fn find_key<'t>(text: &'t str, section: &str, key: &str) -> Option<(u32, &'t str)> {
+    let mut from_section = (1..)
+        .zip(text.lines())
+        .skip_while(|(_, line)| !starts_with_key(line, section))
+        .peekable();
+    let section_line = from_section.peek().copied();
+    let key_line = from_section.find(|(_, line)| starts_with_key(line, key));
+    key_line.or(section_line)
+}
+
+fn starts_with_key(line: &str, key: &str) -> bool {
+    let unquoted = line.trim_start().replace(['"', '\''], "");
+    unquoted.starts_with(&format!("{key}:"))
+}
