@@ -33,8 +33,8 @@ impl Project {
         })
     }
 
-    /// Merges new measurements into the stage's file, and removes the tests with `stale_ids`. A file
-    /// in pytest-split's format keeps that format.
+    /// Merges new measurements into the stage's file, and removes the tests with `stale_ids`. A
+    /// file in pytest-split's format keeps that format.
     ///
     /// `measure` receives the durations that are stored now, and returns the new measurements.
     /// Returns how many tests were measured.

@@ -32,8 +32,8 @@ const RUNNER_VARIABLES: [&str; 9] = [
     "LD_PRELOAD",
 ];
 
-/// Patterns for the variables that identify a job, machine, checkout or terminal. They differ between
-/// any two pipelines, so they do not count even if the code names them.
+/// Patterns for the variables that identify a job, machine, checkout or terminal. They differ
+/// between any two pipelines, so they do not count even if the code names them.
 const PER_JOB_VARIABLES: [&str; 31] = [
     "GITHUB_*",
     "ACTIONS_*",

@@ -18,7 +18,8 @@ pub const PYTEST_FILES: [(&str, &str); 7] = [
     ("setup.cfg", "[tool:pytest]"),
 ];
 
-/// The literal names in pytest's default `norecursedirs`. [`pytest_skips_folder`] adds its patterns.
+/// The literal names in pytest's default `norecursedirs`. [`pytest_skips_folder`] adds its
+/// patterns.
 const SKIPPED_FOLDERS: [&str; 8] = [
     "_darcs",
     "build",

@@ -16,7 +16,8 @@ const MAX_GPUS: u32 = 1024;
 /// A stage sets these facts through keys of its own, and not under `facts`.
 const FACTS_WITH_KEYS: [&str; 4] = ["stage", "backend", "gpu", "system_gpu_count"];
 
-/// Adds a stage for each block with entries, unless a stage that this call added selects it already.
+/// Adds a stage for each block with entries, unless a stage that this call added selects it
+/// already.
 pub fn add_stages_for_blocks(
     context_name: &str,
     context: &Context,

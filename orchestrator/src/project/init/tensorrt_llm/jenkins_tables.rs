@@ -37,8 +37,9 @@ static GENERATOR_CALL: LazyLock<Regex> = LazyLock::new(|| {
 
 const OPTIONAL_GPUS: &str = r"(?:,\s*(?<gpus>[0-9]+))?";
 
-/// Matches the shard's number in a stage's name, or the placeholder `{split}` for it. The number may
-/// be followed by `_of_N`, with which upstream runs the shard in one of every N post-merge builds.
+/// Matches the shard's number in a stage's name, or the placeholder `{split}` for it. The number
+/// may be followed by `_of_N`, with which upstream runs the shard in one of every N post-merge
+/// builds.
 static SHARD_NUMBER: LazyLock<Regex> =
     LazyLock::new(|| compile(r"-(?:\{split\}(?:_of_[0-9]+)?|(?<shard>[0-9]+)(?:_of_[0-9]+)?$)"));
 
@@ -111,9 +112,9 @@ impl Shard {
 
 /// Merges the entries whose names are `stem` and a shard number.
 ///
-/// `X-1` and `X-2` become the one stage `X` if they are shards 1 and 2 with the same context, number
-/// of shards and number of GPUs. Otherwise each distinct combination of those becomes a stage, which
-/// keeps the whole name of its first entry.
+/// `X-1` and `X-2` become the one stage `X` if they are shards 1 and 2 with the same context,
+/// number of shards and number of GPUs. Otherwise each distinct combination of those becomes a
+/// stage, which keeps the whole name of its first entry.
 fn merge_shards(stem: String, shards: Vec<Shard>) -> Vec<Row> {
     let all_names_match = shards.iter().all(|shard| shard.name_matches_shard);
     let mut rows: Vec<Row> = Vec::new();
