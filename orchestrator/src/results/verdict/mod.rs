@@ -26,7 +26,7 @@ pub use accepted::counted;
 pub use assemble::judge;
 pub use commits::other_commits;
 pub use durations::measure_durations;
-pub use format::{
+pub use format::{Drift, Leak, 
     Detail, Outcome, PartFault, PartProfile, PartRow, Report, Row, VERSION, Verdict, is_bystander,
 };
 pub use outcome::outcome_under;
