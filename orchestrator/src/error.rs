@@ -88,13 +88,13 @@ impl fmt::Display for Error {
 }
 
 /// Turns a failed system call into a machine fault that says what was being done.
-pub trait OrMachine<T> {
+pub trait OrMachineFault<T> {
     /// `doing` completes the message "cannot ...". It is called only after a failure.
-    fn or_machine<S: fmt::Display>(self, doing: impl FnOnce() -> S) -> Result<T>;
+    fn or_machine_fault<S: fmt::Display>(self, doing: impl FnOnce() -> S) -> Result<T>;
 }
 
-impl<T, E: fmt::Display> OrMachine<T> for Result<T, E> {
-    fn or_machine<S: fmt::Display>(self, doing: impl FnOnce() -> S) -> Result<T> {
+impl<T, E: fmt::Display> OrMachineFault<T> for Result<T, E> {
+    fn or_machine_fault<S: fmt::Display>(self, doing: impl FnOnce() -> S) -> Result<T> {
         self.map_err(|cause| {
             let action = doing();
             Error::Machine(format!("cannot {action}: {}", with_open_files_hint(cause)))

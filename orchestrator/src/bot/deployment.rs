@@ -13,7 +13,7 @@ use super::rules::request::Request;
 use super::secrets::WEBHOOK_SECRET_VARIABLE;
 use super::service::{Service, WebhookSettings, catch_up, one_shot, server};
 use super::state_folder::StateFolder;
-use crate::error::{Error, OrMachine, Result, exit};
+use crate::error::{Error, OrMachineFault, Result, exit};
 use crate::host::files::read_text;
 use crate::host::signals;
 use crate::project::config::{Bot, Config};
@@ -42,13 +42,14 @@ impl Deployment {
             repository: self.repository.clone(),
         };
         let service = self.open_service()?;
-        let listener = TcpListener::bind(address).or_machine(|| format!("listen on {address}"))?;
+        let listener =
+            TcpListener::bind(address).or_machine_fault(|| format!("listen on {address}"))?;
         catch_up::initialize_cursor(&service)?;
 
         // Whoever learns the address may stop the bot at once, so catch signals from here on. The
         // server is told of a signal that came before it started.
         signals::listen(|_| false)?;
-        on_listening(listener.local_addr().or_machine(|| "listen")?)?;
+        on_listening(listener.local_addr().or_machine_fault(|| "listen")?)?;
         server::serve(&service, listener, settings, max_runs)
     }
 
@@ -86,7 +87,8 @@ impl Deployment {
         check_repository_name(&self.repository)?;
         // A pull request's code may run as the bot's user. This keeps it from reading the token out
         // of this process's environment or memory, through /proc or ptrace.
-        set_dumpable_behavior(DumpableBehavior::NotDumpable).or_machine(|| "hide the token")?;
+        set_dumpable_behavior(DumpableBehavior::NotDumpable)
+            .or_machine_fault(|| "hide the token")?;
 
         let folder = self.state_folder()?;
         let credentials = Credentials::from_environment()?;

@@ -81,7 +81,7 @@ impl LocalComment {
     fn open_service<'r>(&self, on_message: &'r (dyn Fn(&Message) + Sync)) -> Result<Service<'r>> {
         let project = Project::find()?;
         let changed_paths = match &self.base {
-            Some(base) => git::changed(&project.root, base)?,
+            Some(base) => git::changed_paths(&project.root, base)?,
             None => Vec::new(),
         };
         let folder = StateFolder(project.state_dir()?.join("bot"));

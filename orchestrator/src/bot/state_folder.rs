@@ -18,7 +18,7 @@ use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use super::rules::task::Task;
-use crate::error::{OrMachine, Result};
+use crate::error::{OrMachineFault, Result};
 
 /// Only the bot's user has access.
 pub const PRIVATE_MODE: u32 = 0o700;
@@ -100,7 +100,7 @@ pub fn share_with_sticky_bit(folder: &Path) -> Result<()> {
 
 fn set_shared_mode(folder: &Path, mode: u32) -> Result<()> {
     fs::set_permissions(folder, Permissions::from_mode(mode))
-        .or_machine(|| format!("share {}", folder.display()))
+        .or_machine_fault(|| format!("share {}", folder.display()))
 }
 
 /// Waits for an exclusive lock on a folder. The lock lasts until the returned file is dropped.

@@ -2,7 +2,7 @@
 
 use super::earlier::EarlierRunFlags;
 use crate::error::{Result, exit};
-use crate::host::streams::{print, print_json, say};
+use crate::host::streams::{eprint_line, print, print_json};
 use crate::project::Project;
 use crate::results::report::text::printable;
 use crate::run::replay::bisect::{Finding, bisect};
@@ -44,7 +44,7 @@ pub fn run(args: Args) -> Result<u8> {
     let text: String = lines.iter().map(|line| printable(line) + "\n").collect();
     if args.json {
         print_json(&result)?;
-        say(text.trim_end());
+        eprint_line(text.trim_end());
     } else {
         print(&text)?;
     }

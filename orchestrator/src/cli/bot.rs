@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::bot::{ApprovedRun, Decision, Deployment, LocalComment, Message};
 use crate::error::{Result, exit};
 use crate::host::debug_log::OrLog;
-use crate::host::streams::{print, print_json, say};
+use crate::host::streams::{eprint_line, print, print_json};
 
 #[derive(clap::Subcommand)]
 pub enum Verb {
@@ -134,7 +134,7 @@ fn comment(args: CommentArgs) -> Result<u8> {
         let text = describe_message(message);
         if args.json {
             // Only the JSON document may go to stdout.
-            say(text.trim_end());
+            eprint_line(text.trim_end());
         } else {
             print(&text).or_log("print the bot's message");
         }

@@ -1,7 +1,7 @@
 //! `ci-run history`
 
 use crate::error::{Result, exit};
-use crate::host::streams::{print, print_json, say};
+use crate::host::streams::{eprint_line, print, print_json};
 use crate::project::Project;
 use crate::results::history::query::{self, Query, Ranking};
 
@@ -49,7 +49,7 @@ pub fn run(args: Args) -> Result<u8> {
     if args.json {
         print_json(&answer.json)?;
     } else if answer.text.is_empty() {
-        say("the history has no such results");
+        eprint_line("the history has no such results");
     } else {
         print(&answer.text)?;
     }

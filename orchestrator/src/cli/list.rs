@@ -3,10 +3,10 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use crate::error::{Error, OrMachine, Result, exit};
+use crate::error::{Error, OrMachineFault, Result, exit};
 use crate::host::streams::{print, print_json};
 use crate::plan::list::{ListRequest, Listing};
-use crate::project::lists::condition::Absent;
+use crate::project::lists::condition::MissingFact;
 use crate::project::lists::facts::Facts;
 
 #[derive(clap::Args)]
@@ -51,9 +51,9 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<u8> {
     let absent = if args.match_exact.is_some() {
-        Absent::Fails
+        MissingFact::Fails
     } else {
-        Absent::Passes
+        MissingFact::Passes
     };
     let request = ListRequest {
         stage: args.stage,
@@ -102,7 +102,7 @@ fn write_output_file(file: &Path, text: &str) -> Result<()> {
         return Ok(());
     };
     if cause.kind() == ErrorKind::StorageFull {
-        return Err(cause).or_machine(|| format!("write {}", file.display()));
+        return Err(cause).or_machine_fault(|| format!("write {}", file.display()));
     }
     Err(Error::input(format!(
         "--output {}: {cause}",

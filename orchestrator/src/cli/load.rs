@@ -3,7 +3,7 @@
 use clap::value_parser;
 
 use crate::error::{Result, exit};
-use crate::host::streams::{print, say};
+use crate::host::streams::{eprint_line, print};
 use crate::project::syntax::values::Time;
 use crate::runners::bench::load::{ASCII_TOKENS, FIRST_TOKEN, Load, parse_base_url};
 
@@ -68,7 +68,7 @@ pub fn run(args: Args) -> Result<u8> {
 
     print(&summary.to_string())?;
     for (cause, count) in &summary.failures {
-        say(&format!("{count} failed: {cause}"));
+        eprint_line(&format!("{count} failed: {cause}"));
     }
     if summary.failures.is_empty() {
         Ok(exit::GREEN)

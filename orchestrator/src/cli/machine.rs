@@ -4,7 +4,7 @@ use crate::error::{Result, exit};
 use crate::host::debug_log::OrLog;
 use crate::host::gpu::self_test::{self, Check};
 use crate::host::gpu::{MachineStatus, Simulated};
-use crate::host::streams::{print, print_json, say};
+use crate::host::streams::{eprint_line, print, print_json};
 use crate::results::report::one_line;
 
 #[derive(clap::Args)]
@@ -56,7 +56,7 @@ fn print_check(check: &Check, args: &Args) {
     let outcome = check.result.label();
     let line = format!("{outcome:<8}{:<28}{}", check.name, one_line(&check.detail));
     if args.json {
-        say(&line);
+        eprint_line(&line);
     } else {
         print(&format!("{line}\n")).or_log("print the result of a check");
     }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::error::{Error, OrMachine, Result, exit};
+use crate::error::{Error, OrMachineFault, Result, exit};
 use crate::host::streams::print;
 
 #[derive(clap::Args)]
@@ -34,6 +34,6 @@ fn print_main_page(command: clap::Command) -> Result<()> {
     let mut page = Vec::new();
     clap_mangen::Man::new(command)
         .render(&mut page)
-        .or_machine(|| "write the man page")?;
+        .or_machine_fault(|| "write the man page")?;
     print(&String::from_utf8_lossy(&page))
 }

@@ -66,7 +66,7 @@ fn run_for_pipeline(args: &Args) -> Result<u8> {
         folder: _claim,
     } = merge_pipeline(&args.request())?;
     github::publish_pipeline(project_for_annotations().as_ref(), &pipeline, &args.out);
-    super::pipeline::show(&pipeline, &args.out, args.json)
+    super::pipeline::print_pipeline_result(&pipeline, &args.out, args.json)
 }
 
 impl Args {
@@ -82,7 +82,7 @@ impl Args {
 
 /// A merge needs no checkout, but with one the annotations in GitHub Actions can name files.
 fn project_for_annotations() -> Option<Project> {
-    if github::is_here() {
+    if github::is_in_actions() {
         Project::find().ok()
     } else {
         None

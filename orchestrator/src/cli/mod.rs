@@ -34,7 +34,7 @@ use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::error::{Error, Result};
 use crate::host::process::open_files;
-use crate::host::streams::{self, say};
+use crate::host::streams::{self, eprint_line};
 use crate::host::{debug_log, helper_modes};
 use crate::results::report::github;
 use crate::runners::registry;
@@ -110,17 +110,17 @@ pub fn main() -> ExitCode {
         // The message may quote what a test printed on import, which GitHub Actions must not
         // interpret as workflow commands.
         github::stop_commands();
-        say(error.to_string().trim_end());
+        eprint_line(error.to_string().trim_end());
     }
     github::resume_commands();
     let exit_code = match result {
         Ok(code) => code,
         Err(error) => {
-            github::refuse(&error);
+            github::annotate_error(&error);
             error.exit_code()
         }
     };
-    streams::drain();
+    streams::flush_stderr();
     ExitCode::from(exit_code)
 }
 

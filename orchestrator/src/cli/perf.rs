@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::upload;
 use crate::error::{Result, exit};
-use crate::host::streams::{print, print_json, say};
+use crate::host::streams::{eprint_line, print, print_json};
 use crate::project::Project;
 use crate::project::syntax::pattern::Pattern;
 use crate::project::syntax::values::Tolerance;
@@ -79,7 +79,7 @@ fn compare(args: &Compare) -> Result<u8> {
         print_json(&serde_json::json!({"version": 1, "comparisons": comparisons}))?;
         // The notice goes to stderr, so that stdout stays valid JSON.
         if has_regression {
-            say(REGRESSION_NOTICE);
+            eprint_line(REGRESSION_NOTICE);
         }
     } else {
         let rows: Vec<&Comparison> = comparisons.iter().collect();

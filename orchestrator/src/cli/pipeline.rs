@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::error::{Result, exit};
 use crate::host::gpu::Simulated;
 use crate::host::process::tree::Exit;
-use crate::host::streams::{self, print, print_json, say};
+use crate::host::streams::{self, eprint_line, print, print_json};
 use crate::pipeline::request::{Mode, Request};
 use crate::pipeline::rules::flags::Flags;
 use crate::pipeline::{Finished, run_pipeline};
@@ -133,7 +133,7 @@ pub fn run(args: Args) -> Result<u8> {
             print(&format!("{matrix}\n"))?;
             Ok(exit::GREEN)
         }
-        Finished::Ran { pipeline, folder } => show(&pipeline, folder.path(), json),
+        Finished::Ran { pipeline, folder } => print_pipeline_result(&pipeline, folder.path(), json),
         Finished::DebugShell(Exit::Code(code)) => Ok(code as u8),
         Finished::DebugShell(Exit::Signal(signal)) => Ok(exit::signal(signal)),
         Finished::DebugShell(_) => Ok(exit::RED),
@@ -141,8 +141,7 @@ pub fn run(args: Args) -> Result<u8> {
 }
 
 /// Prints the result of a pipeline that has ended, and returns its exit code.
-#[deprecated = "print_pipeline_result"]
-pub fn show(pipeline: &Pipeline, folder: &Path, json: bool) -> Result<u8> {
+pub fn print_pipeline_result(pipeline: &Pipeline, folder: &Path, json: bool) -> Result<u8> {
     let has_timed_out = pipeline
         .details
         .values()
@@ -154,7 +153,7 @@ pub fn show(pipeline: &Pipeline, folder: &Path, json: bool) -> Result<u8> {
 
     let summary_text = summary(pipeline, folder);
     let printed = if json {
-        print_json(pipeline).map(|()| say(summary_text.trim_end()))
+        print_json(pipeline).map(|()| eprint_line(summary_text.trim_end()))
     } else {
         print(&summary_text)
     };

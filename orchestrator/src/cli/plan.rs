@@ -2,9 +2,9 @@
 
 use super::planning::PlanningFlags;
 use crate::error::{Result, exit};
-use crate::host::streams::{print, print_json, say};
+use crate::host::streams::{eprint_line, print, print_json};
 use crate::project::Project;
-use crate::results::report::{self, one_line, quoted};
+use crate::results::report::{self, one_line, quote_lines};
 use crate::run::plan_only::plan_stage;
 
 const AFTER_HELP: &str = "\
@@ -33,10 +33,10 @@ pub fn run(args: Args) -> Result<u8> {
     let prepared = plan_stage(&project, stage, settings, &narrowing, parts)?;
 
     for (entry, output) in &prepared.import_errors {
-        say(&format!(
+        eprint_line(&format!(
             "warning: {} cannot be imported, and will be failed\n{}",
             one_line(entry),
-            quoted(output, 5, 25)
+            quote_lines(output, 5, 25)
         ));
     }
     if args.json {

@@ -8,7 +8,7 @@ use crate::project::config::stage::Stage;
 use crate::project::syntax::values::Time;
 use crate::results::journal::record::Settings;
 use crate::run::part_choice::PartCount;
-use crate::run::session::state::seed;
+use crate::run::session::state::python_hash_seed;
 use crate::run::stage_choice::StageChoice;
 use crate::runners::protocol::Filter;
 
@@ -98,7 +98,7 @@ impl PlanningFlags {
             return Err(Error::input("--timeout must be more than zero"));
         }
         Ok(Settings {
-            seed: seed(),
+            seed: python_hash_seed(),
             timeout_s: self.timeout.map(|time| time.0.as_secs_f64()),
             runner_args: self.runner_args.clone(),
             ..Settings::default()

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::planning::{DECIDED_BY_PLAN_FILE, PlanningFlags};
 use crate::error::{Error, Result, exit};
 use crate::host::gpu::Simulated;
-use crate::host::streams::{self, print, print_json, say};
+use crate::host::streams::{self, eprint_line, print, print_json};
 use crate::project::Project;
 use crate::project::config::profiler::ProfilerFlag;
 use crate::project::config::stage::Stage;
@@ -139,7 +139,7 @@ pub fn run(args: Args) -> Result<u8> {
 impl Args {
     fn stage_and_plan(&self, project: &Project) -> Result<(Stage, PlanSource)> {
         let parallel_jobs = match self.part {
-            Some(choice) => choice.total()?,
+            Some(choice) => choice.parallel_job_count()?,
             None => None,
         };
         if let Some(file) = &self.plan {
@@ -215,7 +215,7 @@ impl OutputFlags {
             return print(&summary);
         }
         print_json(&finished.report)?;
-        say(summary.trim_end());
+        eprint_line(summary.trim_end());
         Ok(())
     }
 }

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use crate::error::{Diagnostic, Error, Result, exit};
-use crate::host::files::{read_own_text, read_stream, read_text};
-use crate::host::streams::{print, print_json, say};
+use crate::host::files::{read_generated_text, read_stream, read_text};
+use crate::host::streams::{eprint_line, print, print_json};
 use crate::plan::balance::MAX_PARTS;
 use crate::plan::format::Part;
 use crate::plan::id_file;
@@ -13,7 +13,7 @@ use crate::plan::stage::Parts;
 use crate::project::durations::Durations;
 use crate::project::syntax::values::Time;
 use crate::results::report::overview;
-use crate::results::report::text::time;
+use crate::results::report::text::human_duration;
 use crate::run::part_choice::{PartChoice, PartCount};
 
 #[derive(clap::Args)]
@@ -44,7 +44,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let durations_text = read_own_text(&args.durations)?;
+    let durations_text = read_generated_text(&args.durations)?;
     let durations = Durations::parse(&args.durations.display().to_string(), &durations_text)?;
     let ids = args.ids.as_deref().map(read_ids).transpose()?;
     let parts = requested_parts(&args)?;
@@ -53,7 +53,7 @@ pub fn run(args: Args) -> Result<u8> {
 
     let mut partition = divided.partition;
     if let Some(choice) = args.part {
-        let number = choice.among(partition.parts.len())?;
+        let number = choice.index_among(partition.parts.len())?;
         partition.parts = vec![partition.parts.swap_remove(number)];
     }
     if args.json {
@@ -61,7 +61,7 @@ pub fn run(args: Args) -> Result<u8> {
     } else if args.part.is_some() {
         print_ids(&partition.parts[0])?;
     } else {
-        print(&overview::of_layout(&partition, divided.guessed_count))?;
+        print(&overview::of_partition(&partition, divided.guessed_count))?;
     }
     Ok(exit::GREEN)
 }
@@ -80,7 +80,7 @@ fn read_ids(path: &Path) -> Result<Vec<String>> {
 /// Without `--parts`, `--part auto` takes the number of parts from the CI system.
 fn requested_parts(args: &Args) -> Result<Parts> {
     let ci_job_count = match args.part {
-        Some(choice) => choice.total()?,
+        Some(choice) => choice.parallel_job_count()?,
         None => None,
     };
     let Some(count) = args.parts.or(ci_job_count.map(PartCount::Exactly)) else {
@@ -92,18 +92,18 @@ fn requested_parts(args: &Args) -> Result<Parts> {
 }
 
 fn missed_target_error(missed: MissedTarget) -> Diagnostic {
-    let best_time = time(missed.best_seconds);
+    let best_time = human_duration(missed.best_seconds);
     let cause = match missed.slow_test {
         Some(id) => format!("{id} alone takes {best_time}, with its set-up"),
         None => format!("{MAX_PARTS} parts, the most there can be, take {best_time}"),
     };
-    let target = time(missed.target_seconds);
+    let target = human_duration(missed.target_seconds);
     Diagnostic::new(format!("no plan meets the target of {target}: {cause}")).help("raise --target")
 }
 
 fn print_ids(part: &Part) -> Result<()> {
     if part.tests.is_empty() {
-        say(&format!(
+        eprint_line(&format!(
             "note: {} has no tests; pytest runs every test when it is given no ids",
             part.name
         ));

@@ -1,7 +1,7 @@
 //! `ci-run which`: names the stages that run a test.
 
 use crate::error::{Error, Result, exit};
-use crate::host::streams::{print, print_json, say};
+use crate::host::streams::{eprint_line, print, print_json};
 use crate::project::Project;
 use crate::results::report::one_line;
 use crate::run::inspect::which::find_stages;
@@ -26,7 +26,7 @@ pub fn run(args: Args) -> Result<u8> {
     let answer = find_stages(&Project::find()?, text)?;
 
     for note in answer.notes(one_line) {
-        say(&note);
+        eprint_line(&note);
     }
     if args.json {
         print_json(&answer.to_json())?;

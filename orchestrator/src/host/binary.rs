@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::files::FileId;
-use crate::error::{OrMachine, Result};
+use crate::error::{OrMachineFault, Result};
 
 /// The path to use when ci-run or one of its keepers starts the process directly.
 pub const FOR_CHILDREN: &str = "/proc/self/exe";
@@ -18,7 +18,7 @@ pub fn for_descendants() -> PathBuf {
 ///
 /// That is the installed file if it is still this binary, and otherwise a new copy in `folder`.
 pub fn for_others(folder: &Path) -> Result<PathBuf> {
-    let installed = std::env::current_exe().or_machine(|| "find the ci-run binary")?;
+    let installed = std::env::current_exe().or_machine_fault(|| "find the ci-run binary")?;
     if file_id(&installed) == file_id(Path::new(FOR_CHILDREN)) {
         return Ok(installed);
     }
@@ -35,11 +35,11 @@ fn copy_into(folder: &Path) -> Result<PathBuf> {
         let folder = folder.display();
         format!("copy the ci-run binary, whose file has been replaced, to {folder}")
     };
-    let copy = std::path::absolute(folder.join("ci-run")).or_machine(action)?;
+    let copy = std::path::absolute(folder.join("ci-run")).or_machine_fault(action)?;
     let temporary = tempfile::NamedTempFile::new_in(folder)
-        .or_machine(action)?
+        .or_machine_fault(action)?
         .into_temp_path();
-    std::fs::copy(FOR_CHILDREN, &temporary).or_machine(action)?;
-    temporary.persist(&copy).or_machine(action)?;
+    std::fs::copy(FOR_CHILDREN, &temporary).or_machine_fault(action)?;
+    temporary.persist(&copy).or_machine_fault(action)?;
     Ok(copy)
 }

@@ -61,8 +61,7 @@ impl Stopwatch {
 }
 
 /// Like [`Receiver::recv_timeout`], but a suspension does not count towards the timeout.
-#[deprecated = "recv_timeout"]
-pub fn receive<T>(receiver: &Receiver<T>, timeout: Duration) -> Result<T, RecvTimeoutError> {
+pub fn recv_timeout<T>(receiver: &Receiver<T>, timeout: Duration) -> Result<T, RecvTimeoutError> {
     let stopwatch = Stopwatch::start();
     loop {
         let time_left = timeout.saturating_sub(stopwatch.elapsed());

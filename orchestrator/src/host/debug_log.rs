@@ -36,7 +36,7 @@ struct MaskedStderr;
 
 impl Write for MaskedStderr {
     fn write(&mut self, event: &[u8]) -> io::Result<usize> {
-        streams::show(&String::from_utf8_lossy(event));
+        streams::eprint_text(&String::from_utf8_lossy(event));
         Ok(event.len())
     }
 

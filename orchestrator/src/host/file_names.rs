@@ -2,8 +2,7 @@
 //! refuses one name.
 
 /// The characters that the action refuses. The last one stands for bytes that are not UTF-8.
-#[deprecated = "REFUSED_CHARACTERS"]
-pub const REFUSED: [char; 10] = [
+pub const REFUSED_CHARACTERS: [char; 10] = [
     '"',
     ':',
     '<',
@@ -17,7 +16,6 @@ pub const REFUSED: [char; 10] = [
 ];
 
 /// Replaces each refused character with `_`.
-#[deprecated = "sanitize_file_name"]
-pub fn accepted(name: &str) -> String {
-    name.replace(REFUSED, "_")
+pub fn sanitize_file_name(name: &str) -> String {
+    name.replace(REFUSED_CHARACTERS, "_")
 }

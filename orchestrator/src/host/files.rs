@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::text::decode;
-use crate::error::{Diagnostic, Error, Location, OrMachine, Result, refuse_newer};
+use crate::error::{Diagnostic, Error, Location, OrMachineFault, Result, refuse_newer};
 
 /// The size limit for files that people write.
 const MAX_MIB: u64 = 64;
@@ -36,8 +36,7 @@ pub fn read_stream(stream: impl Read, path: &Path) -> Result<String> {
 }
 
 /// Reads a file that ci-run wrote. There is no size limit, because a large run writes large files.
-#[deprecated = "read_generated_text"]
-pub fn read_own_text(path: &Path) -> Result<String> {
+pub fn read_generated_text(path: &Path) -> Result<String> {
     // A device or a pipe may never end, so the size limit still applies to those.
     if !path.is_file() {
         return read_text(path);
@@ -76,7 +75,7 @@ pub fn read_versioned<T: DeserializeOwned>(
         version: u64,
     }
 
-    let text = read_own_text(path)?;
+    let text = read_generated_text(path)?;
     let file = path.display();
     let malformed = |cause| Diagnostic::new(format!("{file} is not {kind} of ci-run: {cause}"));
     let head: Head = serde_json::from_str(&text).map_err(malformed)?;
@@ -95,8 +94,7 @@ pub fn is_absent(path: &Path) -> bool {
 }
 
 /// Whether the folder is a Python virtual environment or a conda environment.
-#[deprecated = "is_python_environment"]
-pub fn is_environment(folder: &Path) -> bool {
+pub fn is_python_environment(folder: &Path) -> bool {
     folder.join("pyvenv.cfg").exists() || folder.join("conda-meta").exists()
 }
 
@@ -115,7 +113,7 @@ pub fn replace_file(
     path: &Path,
     write_content: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> Result<()> {
-    write_and_rename(path, write_content).or_machine(|| format!("write {}", path.display()))
+    write_and_rename(path, write_content).or_machine_fault(|| format!("write {}", path.display()))
 }
 
 fn write_and_rename(
@@ -136,12 +134,11 @@ fn write_and_rename(
 /// Writes a new file, and fails if the file exists already.
 pub fn create_file(path: &Path, text: &str) -> Result<()> {
     let written = File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes()));
-    written.or_machine(|| format!("write {}", path.display()))
+    written.or_machine_fault(|| format!("write {}", path.display()))
 }
 
 /// The path as messages show it: relative to `root` if it is under `root`, and otherwise unchanged.
-#[deprecated = "display_relative"]
-pub fn shown(path: &Path, root: &Path) -> String {
+pub fn display_relative(path: &Path, root: &Path) -> String {
     let relative = path.strip_prefix(root).unwrap_or(path);
     relative.display().to_string()
 }
@@ -155,7 +152,7 @@ pub fn unreadable(path: &Path, cause: &io::Error) -> Error {
 fn file_diagnostic(path: &Path, message: String) -> Diagnostic {
     let current_dir = std::env::current_dir().unwrap_or_default();
     Diagnostic::new(message).at(Location {
-        file: shown(path, &current_dir).into(),
+        file: display_relative(path, &current_dir).into(),
         line: 0,
         text: String::new(),
     })

@@ -15,7 +15,7 @@ use tempfile::TempDir;
 
 use super::debug_log::OrLog;
 use super::files::FileId;
-use super::locks::folder::{Folder, is_held};
+use super::locks::folder::{LockFolder, is_held};
 use super::random;
 
 /// The subfolder of the lock folder that holds the records.
@@ -65,8 +65,8 @@ impl Scratch {
 /// A failure is no error here, because the first lease reports a lock folder that is unusable.
 fn write_record(json: &[u8]) -> Option<RecordFile> {
     let name = random::token();
-    let records = Folder::open(RECORDS_FOLDER).ok()?;
-    let lock = records.publish(&name, json).ok()?;
+    let records = LockFolder::open(RECORDS_FOLDER).ok()?;
+    let lock = records.create_locked(&name, json).ok()?;
     Some(RecordFile {
         path: records.path(&name),
         _lock: lock,
@@ -90,7 +90,7 @@ impl Drop for Scratch {
 /// Removes the folders of this user's dead runs. A folder that cannot be removed now is left for
 /// the next sweep.
 pub fn remove_abandoned() {
-    let Ok(records) = Folder::open(RECORDS_FOLDER) else {
+    let Ok(records) = LockFolder::open(RECORDS_FOLDER) else {
         return;
     };
     for name in records.names().unwrap_or_default() {
@@ -98,7 +98,7 @@ pub fn remove_abandoned() {
     }
 }
 
-fn remove_if_abandoned(records: &Folder, name: &str) -> io::Result<()> {
+fn remove_if_abandoned(records: &LockFolder, name: &str) -> io::Result<()> {
     let file = records.open_read_only(name)?;
     // Any user can write a record that names any folder, so even root trusts only its own records.
     let belongs_to_this_user = file.metadata()?.uid() == geteuid().as_raw();

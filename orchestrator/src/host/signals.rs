@@ -8,7 +8,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::mutex;
-use crate::error::{Error, OrMachine, Result};
+use crate::error::{Error, OrMachineFault, Result};
 
 /// A callback that receives a signal's number, and returns whether it wants further signals.
 type Listener = Box<dyn Fn(i32) -> bool + Send>;
@@ -95,5 +95,5 @@ pub fn unless_cancelled<T: Send + 'static>(
     let signal_sender = sender.clone();
     listen(move |signal| signal_sender.send(Err(Error::Signal(signal))).is_ok())?;
     std::thread::spawn(move || sender.send(work()).ok());
-    receiver.recv().or_machine(|| "wait for an answer")?
+    receiver.recv().or_machine_fault(|| "wait for an answer")?
 }

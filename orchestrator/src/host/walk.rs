@@ -5,7 +5,7 @@ use std::path::Path;
 
 use walkdir::{DirEntry, WalkDir};
 
-use super::files::is_environment;
+use super::files::is_python_environment;
 
 /// Folders that hold caches or installed packages.
 const SKIPPED_FOLDERS: [&str; 3] = ["__pycache__", "node_modules", "site-packages"];
@@ -35,6 +35,6 @@ pub fn walk(root: &Path, folder: &str, files: &mut BTreeSet<String>) {
 fn may_hold_tests(entry: &DirEntry) -> bool {
     let name = entry.file_name().to_string_lossy();
     let is_skipped = name.starts_with('.') || SKIPPED_FOLDERS.contains(&&*name);
-    let is_installed = entry.file_type().is_dir() && is_environment(entry.path());
+    let is_installed = entry.file_type().is_dir() && is_python_environment(entry.path());
     !is_skipped && !is_installed
 }

@@ -6,7 +6,7 @@ use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use crate::host::debug_log::OrLog;
-use crate::host::streams::say;
+use crate::host::streams::eprint_line;
 use crate::results::report::{one_line, summary, totals};
 use crate::results::verdict::{Outcome, Report};
 
@@ -46,7 +46,7 @@ impl Console {
         let complete_lines = &new_bytes[..=last_newline];
         *bytes_shown += complete_lines.len() as u64;
         for line in String::from_utf8_lossy(complete_lines).lines() {
-            say(&format!("[{job_label}] {}", one_line(line)));
+            eprint_line(&format!("[{job_label}] {}", one_line(line)));
         }
     }
 
@@ -57,9 +57,9 @@ impl Console {
             || report.totals.contains_key(&Outcome::Flaky)
             || !report.leaks.is_empty();
         if needs_attention {
-            say(summary(report, folder).trim_end());
+            eprint_line(summary(report, folder).trim_end());
         } else {
-            say(&format!("{}: {}", report.stage, totals(&report.totals)));
+            eprint_line(&format!("{}: {}", report.stage, totals(&report.totals)));
         }
     }
 }

@@ -5,8 +5,8 @@ use std::process::Command;
 
 use super::executor::srun_command;
 use super::request::Request;
-use super::rules::choose::Choice;
-use crate::error::{Error, OrMachine, Result};
+use super::rules::choose::PipelineChoice;
+use crate::error::{Error, OrMachineFault, Result};
 use crate::host::process::tree::Exit;
 use crate::host::{binary, streams};
 use crate::project::Project;
@@ -17,7 +17,7 @@ use crate::results::pipeline::ExecutorKind;
 use crate::run::session::state::{self, Session};
 
 /// Opens the shell and waits for it to exit. On Slurm, `srun` replaces this process instead.
-pub fn open(project: &Project, request: &Request, choice: &Choice) -> Result<Exit> {
+pub fn open(project: &Project, request: &Request, choice: &PipelineChoice) -> Result<Exit> {
     let first_split = first_split_of_only_stage(choice)?;
     if request.executor == ExecutorKind::Slurm {
         return exec_on_slurm_node(project, request, first_split);
@@ -29,17 +29,17 @@ pub fn open(project: &Project, request: &Request, choice: &Choice) -> Result<Exi
         first_split.clone()
     };
     let settings = Settings {
-        seed: state::seed(),
+        seed: state::python_hash_seed(),
         simulate_gpus: request.simulate_gpus.clone(),
         ..Settings::default()
     };
     let session = Session::new(project, stage, settings)?;
-    let claim = folder::claim(project, request.out.as_deref())?;
+    let claim = folder::claim_output(project, request.out.as_deref())?;
     claim.commit_unless_refused(session.shell(&claim.path))
 }
 
 /// Several splits of one stage count as one stage, since they have the same environment.
-fn first_split_of_only_stage(choice: &Choice) -> Result<&Stage> {
+fn first_split_of_only_stage(choice: &PipelineChoice) -> Result<&Stage> {
     if let [first, others @ ..] = &choice.stages[..]
         && others
             .iter()
@@ -63,6 +63,6 @@ fn exec_on_slurm_node(project: &Project, request: &Request, stage: &Stage) -> Re
         command.arg(format!("--simulate-gpus={gpus}"));
     }
     tracing::debug!(args = ?command.get_args().collect::<Vec<_>>(), "running srun");
-    streams::drain();
-    Err(command.exec()).or_machine(|| "run srun")
+    streams::flush_stderr();
+    Err(command.exec()).or_machine_fault(|| "run srun")
 }

@@ -50,9 +50,9 @@ impl PipelineFolder {
         }
 
         claim.hide_from_git_if_new()?;
-        claim.clear(&path, Contents::Pipeline)?;
+        claim.set_aside_results(&path, Contents::Pipeline)?;
         for stage in stages_to_clear {
-            claim.clear(&path.join(stage), Contents::Stage)?;
+            claim.set_aside_results(&path.join(stage), Contents::Stage)?;
         }
         Ok(Self { claim })
     }

@@ -5,9 +5,9 @@ use std::path::Path;
 use jiff::Timestamp;
 
 use super::request::Request;
-use super::rules::choose::Choice;
+use super::rules::choose::PipelineChoice;
 use crate::host::hash::hash;
-use crate::host::streams::say;
+use crate::host::streams::eprint_line;
 use crate::project::Project;
 use crate::project::disk::git::{self, Checkout};
 use crate::results::pipeline::{Pipeline, PipelineSettings, VERSION};
@@ -15,7 +15,7 @@ use crate::results::report::one_line;
 use crate::run::session::state;
 
 /// A pipeline that has no stages or jobs yet. Warns if the checkout is too dirty for reuse.
-pub fn new_pipeline(project: &Project, request: &Request, choice: &Choice) -> Pipeline {
+pub fn new_pipeline(project: &Project, request: &Request, choice: &PipelineChoice) -> Pipeline {
     let flags = &request.flags;
     let now = Timestamp::now();
     let checkout = git::checkout(&project.root);
@@ -24,7 +24,7 @@ pub fn new_pipeline(project: &Project, request: &Request, choice: &Choice) -> Pi
     if let Some(reason) = &dirty_reason
         && !flags.disable_reuse_test
     {
-        say(&format!("no pass is reused or kept for reuse: {reason}"));
+        eprint_line(&format!("no pass is reused or kept for reuse: {reason}"));
     }
     let changes_hash = checkout
         .is_some()
@@ -48,7 +48,7 @@ pub fn new_pipeline(project: &Project, request: &Request, choice: &Choice) -> Pi
         settings: PipelineSettings {
             executor: request.executor,
             simulate_gpus: request.simulate_gpus.clone(),
-            seed: state::seed(),
+            seed: state::python_hash_seed(),
             high_priority: flags.high_priority,
         },
         ..Pipeline::default()
@@ -63,7 +63,7 @@ fn new_id(now: Timestamp, root: &Path) -> String {
 
 /// Why results from this checkout would not describe its commit, or `None` if they would.
 fn why_dirty(root: &Path, checkout: Option<&Checkout>) -> Option<String> {
-    if let Some(path) = git::untracked(root) {
+    if let Some(path) = git::first_untracked_path(root) {
         return Some(format!(
             "git neither tracks nor ignores {}",
             one_line(&path)

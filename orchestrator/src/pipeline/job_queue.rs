@@ -29,7 +29,7 @@ pub fn queue_remaining_work(
     let job_parts: Vec<Option<usize>> = match executor {
         // One process for all parts of a stage lets them take over each other's tests.
         ExecutorKind::Local => vec![None],
-        ExecutorKind::Slurm => (0..remaining.layout.parts.len()).map(Some).collect(),
+        ExecutorKind::Slurm => (0..remaining.partition.parts.len()).map(Some).collect(),
     };
     for part in job_parts {
         let has_live_job = pipeline
@@ -98,11 +98,11 @@ fn reopen_journal(mut journal: Journal, remaining: &Plan, executor: ExecutorKind
         ExecutorKind::Slurm => part_number(&journal.folder),
     };
     let has_work = jobs::has_work(remaining, job_part);
-    let was_stopped = journal.is_interrupted() || journal.ending() == Some(Some(Stop::Outside));
+    let was_stopped = journal.is_interrupted() || journal.ending() == Some(Some(Stop::JobEnded));
     if !has_work && !was_stopped {
         return Ok(());
     }
-    journal.forgive_obstacles();
+    journal.downgrade_blocking_faults();
     if !has_work {
         journal.finish(None);
     }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use super::folder::PipelineFolder;
-use crate::error::{OrMachine, Result};
+use crate::error::{OrMachineFault, Result};
 use crate::host::debug_log::OrLog;
 use crate::project::disk::git;
 use crate::results::folder::pipeline_files::write_journal;
@@ -112,8 +112,8 @@ impl EndedJob<'_> {
             RunFolder::job_name(number) + "/"
         };
         move_all_but_journal(&part_folder, &stage_journal.folder.join(&path_prefix))
-            .or_machine(|| format!("move {}", part_folder.display()))?;
-        stage_journal.continue_with(number, job_journal, &path_prefix);
+            .or_machine_fault(|| format!("move {}", part_folder.display()))?;
+        stage_journal.append_job(number, job_journal, &path_prefix);
         write_journal(&stage_journal)
     }
 
@@ -141,11 +141,12 @@ impl EndedJob<'_> {
         }
 
         if self.failed_before_any_part {
-            journal.finish(Some(Stop::Outside));
+            journal.finish(Some(Stop::JobEnded));
             return;
         }
         // Slurm signals the tests first, so a job may have finished and blamed its last test.
-        let last_test_was_killed = self.interruption.struck && journal.ends_red();
+        let last_test_was_killed =
+            self.interruption.terminated_by_slurm && journal.last_attempt_is_red();
         if journal.is_interrupted() || last_test_was_killed {
             journal.interrupt(&self.interruption);
             self.interruption.fault = None;

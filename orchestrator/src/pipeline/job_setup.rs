@@ -6,7 +6,7 @@ use std::path::Path;
 use super::executor::JobSpec;
 use super::folder::PipelineFolder;
 use super::rules::jobs;
-use crate::error::{OrMachine, Result};
+use crate::error::{OrMachineFault, Result};
 use crate::host::binary;
 use crate::project::Project;
 use crate::results::pipeline::{ExecutorKind, Job, JobNumber, Pipeline};
@@ -28,7 +28,7 @@ pub fn prepare_job(
     remaining.assign_requirements(&project.config, &stage)?;
 
     let out = std::path::absolute(folder.job_folder(&job.stage, number))
-        .or_machine(|| "find the pipeline's folder")?;
+        .or_machine_fault(|| "find the pipeline's folder")?;
     results::folder::create(&out)?;
     report::write_json(&out, RunFolder::PLAN, &remaining)?;
 
@@ -42,7 +42,7 @@ pub fn prepare_job(
     };
     if let Some(part) = job.part {
         spec.gpus = jobs::part_cost(&remaining, part).peak_gpus;
-        spec.estimate_s = remaining.layout.parts[part].estimate_s;
+        spec.estimate_s = remaining.partition.parts[part].estimate_s;
     }
     Ok(spec)
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use super::executor::Console;
 use crate::error::Result;
-use crate::host::streams::say;
+use crate::host::streams::eprint_line;
 use crate::plan::format::Plan;
 use crate::project::Project;
 use crate::results::folder::gather;
@@ -20,8 +20,8 @@ use crate::results::journal::file::read_run;
 use crate::results::pipeline::Pipeline;
 use crate::results::report::{self, one_line};
 use crate::results::run_folder::RunFolder;
-use crate::results::verdict::other_commits;
-use crate::run::conclusion::{Split, conclude_stage};
+use crate::results::verdict::unplanned_commit_fault;
+use crate::run::conclusion::{SplitResults, judge_stage_sessions};
 use crate::run::merge::{GatheredParts, MergeRequest, store_results};
 
 /// A pipeline whose reports have been written.
@@ -49,12 +49,12 @@ pub fn merge_pipeline(request: &MergeRequest) -> Result<MergedPipeline> {
             splits.push(merge_split(parts, &pipeline, &request.out.join(name))?);
         }
         let has_all_splits = has_all_splits(&splits);
-        conclude_stage(project, &mut splits, has_all_splits, Severity::Warning);
+        judge_stage_sessions(project, &mut splits, has_all_splits, Severity::Warning);
         for split in splits {
             let section = store_results(request, project, &split)?;
             Console::stage_ended(&split.report, &split.out);
-            pipeline.take_report(&split.report);
-            sections.push(section.within(&pipeline));
+            pipeline.record_stage_result(&split.report);
+            sections.push(section.shrink_for_pipeline(&pipeline));
         }
     }
 
@@ -72,7 +72,7 @@ pub fn merge_pipeline(request: &MergeRequest) -> Result<MergedPipeline> {
 /// All input is read here, so that nothing is replaced before the command is known to be valid.
 fn gather_splits(request: &MergeRequest, names: &[String]) -> Result<Vec<GatheredParts>> {
     let emitted_folder = request.plan_file.with_file_name(".");
-    let (journals, mut gaps) = gather::find(&request.folders, &request.out)?;
+    let (journals, mut gaps) = gather::find_journals(&request.folders, &request.out)?;
     let mut journals_by_split = group_by_split(journals, names);
 
     let mut gathered = Vec::new();
@@ -92,7 +92,7 @@ fn gather_splits(request: &MergeRequest, names: &[String]) -> Result<Vec<Gathere
     }
     // The remaining gaps belong to no split, so no report can hold them.
     for gap in gaps {
-        say(&format!("warning: {}", one_line(&gap.fault.message)));
+        eprint_line(&format!("warning: {}", one_line(&gap.fault.message)));
     }
     Ok(gathered)
 }
@@ -121,7 +121,7 @@ fn journals_of_idle_parts(
     found: &[Journal],
 ) -> Vec<Journal> {
     let mut journals = Vec::new();
-    for (index, part) in plan.layout.parts.iter().enumerate() {
+    for (index, part) in plan.partition.parts.iter().enumerate() {
         let is_of_this_part = |journal: &Journal| {
             journal.begin.part == part.name && journal.begin.stage == split_name
         };
@@ -136,19 +136,19 @@ fn journals_of_idle_parts(
 fn claim_folder(request: &MergeRequest, names: &[String]) -> Result<Claim> {
     let mut claim = Claim::take(&request.out)?;
     claim.hide_from_git_if_new()?;
-    claim.spare(&request.plan_file);
-    claim.clear(&request.out, Contents::Pipeline)?;
+    claim.keep_input(&request.plan_file);
+    claim.set_aside_results(&request.out, Contents::Pipeline)?;
     for name in names {
-        claim.clear(&request.out.join(name), Contents::Merge)?;
+        claim.set_aside_results(&request.out.join(name), Contents::Merge)?;
     }
     claim.commit();
     Ok(claim)
 }
 
-fn merge_split(parts: GatheredParts, pipeline: &Pipeline, out: &Path) -> Result<Split> {
+fn merge_split(parts: GatheredParts, pipeline: &Pipeline, out: &Path) -> Result<SplitResults> {
     let mut split = parts.copy_and_judge(out)?;
     let commit = pipeline.commit.as_ref();
-    let wrong_commit = commit.and_then(|commit| other_commits(commit, &split.journals));
+    let wrong_commit = commit.and_then(|commit| unplanned_commit_fault(commit, &split.journals));
     split.report.add_faults(wrong_commit);
     Ok(split)
 }
@@ -162,13 +162,13 @@ fn base_name(name: &str) -> &str {
 }
 
 /// Each plan names the tests of the stage's other splits, so this needs no project file.
-fn has_all_splits(splits: &[Split]) -> bool {
+fn has_all_splits(splits: &[SplitResults]) -> bool {
     let mut tests_here = HashSet::new();
     for split in splits {
         let plan = &split.plan;
         tests_here.extend(plan.tests.keys());
         tests_here.extend(plan.waived.iter().chain(&plan.reused).map(|test| &test.id));
     }
-    let mut tests_elsewhere = splits.iter().flat_map(|split| &split.plan.elsewhere);
+    let mut tests_elsewhere = splits.iter().flat_map(|split| &split.plan.in_other_splits);
     tests_elsewhere.all(|id| tests_here.contains(id))
 }

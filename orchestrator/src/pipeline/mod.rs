@@ -33,7 +33,7 @@ use std::path::Path;
 
 use crate::error::Result;
 use crate::host::process::tree::Exit;
-use crate::host::streams::say;
+use crate::host::streams::eprint_line;
 use crate::project::Project;
 use crate::results::folder::report_file::read_report;
 use crate::results::pipeline::Pipeline;
@@ -44,7 +44,7 @@ use folder::PipelineFolder;
 use passes::{PassOrigins, ReusePolicy};
 use planning::{PipelinePlanner, PlannedStages};
 use request::{Mode, Request};
-use rules::choose::Choice;
+use rules::choose::PipelineChoice;
 use rules::matrix;
 use stage_choice::FailedTests;
 use supervisor::Supervisor;
@@ -96,18 +96,18 @@ fn start_new(project: &Project, request: &Request) -> Result<Finished> {
     )?;
     planned.record_in(&mut pipeline);
     if request.mode != Mode::Run {
-        github::summarise(|_| {
-            markdown::heading(&pipeline) + &markdown::block(&overview(&pipeline))
+        github::append_step_summary(|_| {
+            markdown::heading(&pipeline) + &markdown::code_block(&overview(&pipeline))
         });
     }
     let Some(folder) = folder else {
         return Ok(Finished::DryRun(pipeline));
     };
 
-    say(overview(&pipeline).trim_end());
+    eprint_line(overview(&pipeline).trim_end());
     folder.save(&pipeline)?;
     if request.mode == Mode::EmitGithubMatrix {
-        say(&format!("plans: {}", folder.path().display()));
+        eprint_line(&format!("plans: {}", folder.path().display()));
         let matrix = matrix::github(&planned.matrix_jobs())?;
         return Ok(Finished::GithubMatrix(matrix));
     }
@@ -116,7 +116,7 @@ fn start_new(project: &Project, request: &Request) -> Result<Finished> {
 }
 
 fn resume_earlier(project: &Project, request: &Request, path: &Path) -> Result<Finished> {
-    let path = results::folder::earlier_pipeline(project, path)?;
+    let path = results::folder::resolve_pipeline(project, path)?;
     let folder = PipelineFolder::open(&path)?;
     let mut pipeline = folder.load()?;
     resume::require_same_code(project, &mut pipeline)?;
@@ -130,12 +130,12 @@ fn resume_earlier(project: &Project, request: &Request, path: &Path) -> Result<F
 fn claim_folder(
     project: &Project,
     request: &Request,
-    choice: &Choice,
+    choice: &PipelineChoice,
 ) -> Result<Option<PipelineFolder>> {
     if request.mode == Mode::DryRun {
         return Ok(None);
     }
-    let claim = results::folder::claim(project, request.out.as_deref())?;
+    let claim = results::folder::claim_output(project, request.out.as_deref())?;
     let stages = choice.stages.iter().map(|chosen| chosen.stage.name.clone());
     PipelineFolder::create(claim, stages).map(Some)
 }
@@ -145,7 +145,7 @@ fn plan_stages(
     project: &Project,
     request: &Request,
     pipeline: &Pipeline,
-    choice: &Choice,
+    choice: &PipelineChoice,
     failed_tests: &FailedTests,
     folder: Option<&PipelineFolder>,
 ) -> Result<PlannedStages> {
@@ -180,7 +180,7 @@ fn run_to_verdict(
 
     for stage in &pipeline.stages {
         let report = read_report(&folder.stage_folder(stage))?;
-        history::record::remember(project, &report);
+        history::record::add_to_history(project, &report);
         if request.store_durations {
             let plan = folder.read_plan(stage)?;
             let journals = folder.read_journals(stage, None)?;

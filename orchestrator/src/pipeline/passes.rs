@@ -6,20 +6,20 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::sync::{Mutex, PoisonError};
 
-use super::rules::choose::Chosen;
+use super::rules::choose::ChosenStage;
 use super::rules::flags::Flags;
 use crate::error::{Error, Result};
 use crate::host::hash::hash;
-use crate::host::streams::say;
+use crate::host::streams::eprint_line;
 use crate::project::Project;
 use crate::project::config::stage::Stage;
 use crate::project::disk::{git, outside_inputs};
 use crate::results::journal::record::Settings;
-use crate::results::passes::reuse::{self, Conditions, JudgedAs, Origins, Results};
+use crate::results::passes::reuse::{self, Conditions, JudgedAs, Origins, PassesAndFailures};
 use crate::results::pipeline::Pipeline;
 use crate::results::report::one_line;
 use crate::results::verdict::{Outcome, Report};
-use crate::run::conclusion::Split;
+use crate::run::conclusion::SplitResults;
 use crate::run::session::command::setup_commands_run;
 use crate::run::session::state::Session;
 
@@ -47,7 +47,7 @@ impl ReusePolicy {
         &self,
         project: &Project,
         pipeline: &Pipeline,
-        stages: &[Chosen],
+        stages: &[ChosenStage],
     ) {
         let Self::OnlyPipeline(id) = self else {
             return;
@@ -58,7 +58,7 @@ impl ReusePolicy {
             .flat_map(|chosen| project.stored_passes(commit, &chosen.stage.name))
             .any(|passes| passes.pipeline == *id);
         if !is_known {
-            say(&format!(
+            eprint_line(&format!(
                 "nothing is reused: no pipeline {} ran these stages at this commit",
                 one_line(id)
             ));
@@ -91,7 +91,7 @@ impl ReusePolicy {
         match project.stored_failures(commit, stage) {
             Ok(failures) => reuse::reusable(stored, &failures, conditions),
             Err(error) => {
-                say(&format!(
+                eprint_line(&format!(
                     "no pass of {stage} is reused: {}",
                     one_line(&error.message())
                 ));
@@ -195,8 +195,8 @@ fn hash_of_inputs_outside_git(project: &Project) -> String {
     let mut cache = CACHE.lock().unwrap_or_else(PoisonError::into_inner);
     let key = hash(&setup_commands_run());
     let cached = cache.entry(key).or_insert_with(|| {
-        let ignored_code = outside_inputs::ignored_code(&project.root);
-        let variables = outside_inputs::variables(&project.root);
+        let ignored_code = outside_inputs::hashes_of_ignored_code(&project.root);
+        let variables = outside_inputs::relevant_variables(&project.root);
         hash(&(ignored_code, variables))
     });
     cached.clone()
@@ -212,7 +212,7 @@ pub fn unknown_installation(pipeline: &Pipeline) -> String {
 pub fn packages_have_changed(project: &Project, pipeline: &Pipeline, stage: &str) -> Result<bool> {
     let when_planned = &pipeline.details[stage].installed;
     let session = open_session(project, pipeline, project.stage(Some(stage))?)?;
-    let now = session.installed_now(when_planned.keys())?;
+    let now = session.fresh_installation_hashes(when_planned.keys())?;
     Ok(now != *when_planned)
 }
 
@@ -223,7 +223,7 @@ pub fn packages_have_changed(project: &Project, pipeline: &Pipeline, stage: &str
 pub fn store_results(
     project: &Project,
     pipeline: &Pipeline,
-    splits: &[Split],
+    splits: &[SplitResults],
     judged_as: JudgedAs,
     origins: &PassOrigins,
 ) -> Result<()> {
@@ -236,7 +236,7 @@ pub fn store_results(
 
     let mut results_by_split = Vec::new();
     for report in &reports {
-        let mut results = Results::of(report);
+        let mut results = PassesAndFailures::of(report);
         if !allows_reuse {
             results.count_passes_as_failures();
         }
@@ -269,7 +269,7 @@ fn conditions_of<'p>(pipeline: &'p Pipeline, report: &Report) -> Conditions<'p> 
 
 /// Fails if the tests may have seen files or packages that the configuration hash does not cover.
 fn require_unchanged_inputs(project: &Project, pipeline: &Pipeline, stage: &str) -> Result<()> {
-    if let Some(path) = git::untracked(&project.root) {
+    if let Some(path) = git::first_untracked_path(&project.root) {
         return Err(Error::Failed(format!(
             "git neither tracks nor ignores {path}, which is new since the start"
         )));

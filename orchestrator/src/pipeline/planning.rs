@@ -7,22 +7,22 @@ use std::{panic, thread};
 use super::folder::PipelineFolder;
 use super::passes::{self, PassOrigins, ReusePolicy};
 use super::request::Request;
-use super::rules::choose::Chosen;
+use super::rules::choose::ChosenStage;
 use super::rules::jobs::{self, PartCost};
 use super::rules::matrix::MatrixJob;
 use super::stage_choice::FailedTests;
 use crate::error::{Diagnostic, Error, Result};
-use crate::host::streams::say;
+use crate::host::streams::eprint_line;
 use crate::plan::format::{Plan, rounded};
 use crate::plan::select::narrow::Narrowing;
 use crate::plan::stage::Parts;
 use crate::project::Project;
 use crate::project::disk::git::Checkout;
-use crate::project::syntax::source::none;
+use crate::project::syntax::source::fail_if_any;
 use crate::results::passes::reuse::{self, Conditions, Origins};
-use crate::results::pipeline::{Pipeline, StageRow};
+use crate::results::pipeline::{Pipeline, PipelineStage};
 use crate::results::report::one_line;
-use crate::run::prepare::stage::Found;
+use crate::run::prepare::stage::StageInputs;
 use crate::run::session::state::Session;
 use crate::runners::test_id::TestId;
 
@@ -45,7 +45,7 @@ pub struct PlannedStages(Vec<PlannedSplit>);
 
 struct PlannedSplit {
     name: String,
-    details: StageRow,
+    details: PipelineStage,
     /// The cost of each part that has work to do, by the part's number.
     part_costs: BTreeMap<usize, PartCost>,
     /// The `--test` patterns that match a test of this split.
@@ -55,7 +55,7 @@ struct PlannedSplit {
 
 /// What is worked out once for a stage, and shared by all its splits.
 struct CollectedStage {
-    tests: Found,
+    tests: StageInputs,
     /// Why the stage is expected to run degraded, if it is.
     degraded_reason: Option<String>,
     /// A hash of each suite's toolchain and packages.
@@ -66,8 +66,8 @@ impl PipelinePlanner<'_> {
     /// Plans the chosen splits, and drops those that `--test` or `--failed` leaves empty.
     ///
     /// Wrong input is reported for all stages at once.
-    pub fn plan(&self, chosen: &[Chosen]) -> Result<PlannedStages> {
-        let stages: Vec<&[Chosen]> = chosen
+    pub fn plan(&self, chosen: &[ChosenStage]) -> Result<PlannedStages> {
+        let stages: Vec<&[ChosenStage]> = chosen
             .chunk_by(|left, right| left.stage.base == right.stage.base)
             .collect();
         let mut planned = Vec::new();
@@ -79,8 +79,8 @@ impl PipelinePlanner<'_> {
                 Err(error) => return Err(error),
             }
         }
-        none(input_errors)?;
-        none(self.unmatched_pattern_errors(&planned))?;
+        fail_if_any(input_errors)?;
+        fail_if_any(self.unmatched_pattern_errors(&planned))?;
         if planned.is_empty() && !chosen.is_empty() {
             return Err(Error::input(
                 "none of the chosen stages has those tests any more",
@@ -90,7 +90,7 @@ impl PipelinePlanner<'_> {
     }
 
     /// Returns one result for each stage, in the order of `stages`.
-    fn plan_in_parallel(&self, stages: &[&[Chosen]]) -> Vec<Result<Vec<PlannedSplit>>> {
+    fn plan_in_parallel(&self, stages: &[&[ChosenStage]]) -> Vec<Result<Vec<PlannedSplit>>> {
         let next_index = AtomicUsize::new(0);
         let plan_until_none_is_left = || {
             let mut results = Vec::new();
@@ -120,11 +120,11 @@ impl PipelinePlanner<'_> {
     }
 
     /// Plans the splits of one stage. They share one collection, so they agree on the tests.
-    fn plan_stage(&self, splits: &[Chosen]) -> Result<Vec<PlannedSplit>> {
+    fn plan_stage(&self, splits: &[ChosenStage]) -> Result<Vec<PlannedSplit>> {
         let first_split = splits[0].stage.clone();
         let mut session = passes::open_session(self.project, self.pipeline, first_split)?;
-        let degraded_reason = session.foreseen_degradation(self.request.runs_on_this_machine());
-        let tests = session.find_tests(&Narrowing::default())?;
+        let degraded_reason = session.expected_degradation(self.request.runs_on_this_machine());
+        let tests = session.collect_inputs(&Narrowing::default())?;
         let collected = CollectedStage {
             installed: self.installed_packages(&session, &tests),
             tests,
@@ -145,7 +145,7 @@ impl PipelinePlanner<'_> {
     fn plan_split(
         &self,
         session: &Session,
-        chosen: &Chosen,
+        chosen: &ChosenStage,
         collected: &CollectedStage,
     ) -> Result<Option<PlannedSplit>> {
         let stage = &chosen.stage;
@@ -164,7 +164,7 @@ impl PipelinePlanner<'_> {
         let parts = Parts::Exactly(stage.config.parts as usize);
         let mut prepared = session.plan(&collected.tests, &narrowing, &reuse_reasons, parts)?;
         if self.request.store_durations {
-            prepared.plan.gone = session.gone(&collected.tests);
+            prepared.plan.stale_durations = session.obsolete_duration_ids(&collected.tests);
         }
         let plan = &prepared.plan;
         let test_ids = all_test_ids(plan);
@@ -175,12 +175,12 @@ impl PipelinePlanner<'_> {
         if let Some(folder) = self.folder {
             let degraded_reason = collected.degraded_reason.clone();
             let out = folder.stage_folder(&stage.name);
-            session.lay_out(&prepared, degraded_reason, self.checkout(), &out)?;
+            session.write_unstarted_run(&prepared, degraded_reason, self.checkout(), &out)?;
         }
         let part_costs = jobs::costs_of_busy_parts(plan);
         Ok(Some(PlannedSplit {
             name: stage.name.clone(),
-            details: StageRow {
+            details: PipelineStage {
                 why: chosen.why.clone(),
                 gpu: stage.config.gpu.clone(),
                 configuration,
@@ -198,7 +198,7 @@ impl PipelinePlanner<'_> {
         let failed_tests = self.failed_tests.get(split).cloned().unwrap_or_default();
         Narrowing {
             tests: self.request.flags.tests.clone(),
-            may_keep_none: true,
+            may_match_nothing: true,
             ..failed_tests
         }
     }
@@ -208,20 +208,24 @@ impl PipelinePlanner<'_> {
         Some(Checkout {
             commit: self.pipeline.commit.clone()?,
             dirty: self.pipeline.dirty,
-            edits: None,
+            edits_hash: None,
         })
     }
 
     /// A hash of each suite's toolchain and packages. A dirty pipeline stores no passes, and so
     /// needs none.
-    fn installed_packages(&self, session: &Session, tests: &Found) -> BTreeMap<String, String> {
+    fn installed_packages(
+        &self,
+        session: &Session,
+        tests: &StageInputs,
+    ) -> BTreeMap<String, String> {
         if self.pipeline.clean_commit().is_none() {
             return BTreeMap::new();
         }
-        match session.installed(tests.suites()) {
+        match session.installation_hashes(tests.suites()) {
             Ok(installed) => installed,
             Err(error) => {
-                say(&format!(
+                eprint_line(&format!(
                     "no pass is reused: {}",
                     one_line(&error.message())
                 ));
@@ -307,24 +311,24 @@ fn matched_patterns(narrowing: &Narrowing, plan: &Plan, test_ids: &[TestId]) -> 
     let mut patterns = narrowing.tests.clone();
     if plan.unimportable.is_empty() {
         let test_ids: Vec<&TestId> = test_ids.iter().collect();
-        let unmatched = narrowing.unmatched(&test_ids, &[]);
+        let unmatched = narrowing.unmatched_patterns(&test_ids, &[]);
         patterns.retain(|pattern| !unmatched.contains(&pattern.as_str()));
     }
     patterns
 }
 
 /// The figures of a stage that follow from its plan. All other fields have their defaults.
-fn counts_and_estimates(plan: &Plan, part_costs: &BTreeMap<usize, PartCost>) -> StageRow {
-    let part_estimates = plan.layout.parts.iter().map(|part| part.estimate_s);
+fn counts_and_estimates(plan: &Plan, part_costs: &BTreeMap<usize, PartCost>) -> PipelineStage {
+    let part_estimates = plan.partition.parts.iter().map(|part| part.estimate_s);
     let mut gpu_minutes = 0.0;
     for cost in part_costs.values() {
         gpu_minutes += cost.gpu_minutes;
     }
-    StageRow {
+    PipelineStage {
         tests: plan.tests.len(),
         reused: plan.reused.len(),
         estimate_s: part_estimates.fold(0.0, f64::max),
         gpu_minutes: rounded(gpu_minutes),
-        ..StageRow::default()
+        ..PipelineStage::default()
     }
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::passes;
 use crate::error::{Diagnostic, Error, Result};
-use crate::host::streams::say;
+use crate::host::streams::eprint_line;
 use crate::project::Project;
 use crate::project::disk::git;
 use crate::results::pipeline::Pipeline;
@@ -30,10 +30,10 @@ pub fn require_same_code(project: &Project, pipeline: &mut Pipeline) -> Result<(
     require_same_files(root, pipeline)?;
     require_same_packages(project, pipeline)?;
 
-    if let Some(path) = git::untracked(root)
+    if let Some(path) = git::first_untracked_path(root)
         && !pipeline.dirty
     {
-        say(&format!(
+        eprint_line(&format!(
             "these results are not the commit's: git neither tracks nor ignores {}",
             one_line(&path)
         ));

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::request::Request;
-use super::rules::choose::{Choice, choose};
-use super::rules::flags::Names;
+use super::rules::choose::{PipelineChoice, choose};
+use super::rules::flags::NameList;
 use crate::error::{Error, Result};
-use crate::host::streams::say;
+use crate::host::streams::eprint_line;
 use crate::plan::select::narrow::Narrowing;
 use crate::project::Project;
 use crate::project::disk::git;
@@ -26,7 +26,7 @@ pub fn failed_tests(project: &Project, request: &Request) -> Result<FailedTests>
     let Some(argument) = &request.failed else {
         return Ok(failed_tests);
     };
-    let path = folder::earlier_pipeline(project, argument)?;
+    let path = folder::resolve_pipeline(project, argument)?;
     let earlier_pipeline = read_pipeline(&RunFolder(&path).pipeline())?;
     for (stage, details) in &earlier_pipeline.details {
         if details.totals.keys().any(|outcome| outcome.is_red()) {
@@ -48,20 +48,20 @@ pub fn choose_for_request(
     project: &Project,
     request: &Request,
     failed_tests: &FailedTests,
-) -> Result<Choice> {
+) -> Result<PipelineChoice> {
     let only_failed = !failed_tests.is_empty();
     let mut flags = request.flags.clone();
     if only_failed && flags.stage_list.is_empty() {
-        flags.stage_list = vec![Names(failed_tests.keys().cloned().collect())];
+        flags.stage_list = vec![NameList(failed_tests.keys().cloned().collect())];
     }
     let changed_files = match &request.base {
-        Some(base) => git::changed(&project.root, base)?,
+        Some(base) => git::changed_paths(&project.root, base)?,
         None => Vec::new(),
     };
 
     let mut choice = choose(&project.config, &flags, &changed_files)?;
     for warning in &choice.warnings {
-        say(&format!("warning: {}", one_line(warning)));
+        eprint_line(&format!("warning: {}", one_line(warning)));
     }
     if only_failed {
         choice

@@ -6,7 +6,7 @@ use super::console::Console;
 use super::folder::PipelineFolder;
 use super::passes::{self, PassOrigins};
 use crate::error::Result;
-use crate::host::streams::say;
+use crate::host::streams::eprint_line;
 use crate::project::Project;
 use crate::project::config::stage::Stage;
 use crate::results::journal::fault::Severity;
@@ -14,7 +14,7 @@ use crate::results::passes::reuse::JudgedAs;
 use crate::results::pipeline::Pipeline;
 use crate::results::report::{self, html, one_line};
 use crate::results::verdict::{Scope, Verdict, judge};
-use crate::run::conclusion::{Split, conclude_stage};
+use crate::run::conclusion::{SplitResults, judge_stage_sessions};
 
 /// Writes the reports of a pipeline's splits, and at the end the pipeline's own page.
 pub struct StageReporter<'r> {
@@ -22,7 +22,7 @@ pub struct StageReporter<'r> {
     folder: &'r PipelineFolder,
     origins: PassOrigins,
     /// The splits reported so far, by name, each with its section of the pipeline's page.
-    reported: BTreeMap<String, html::Stage>,
+    reported: BTreeMap<String, html::StageData>,
 }
 
 impl<'r> StageReporter<'r> {
@@ -87,9 +87,9 @@ impl<'r> StageReporter<'r> {
         &self,
         pipeline: &Pipeline,
         stage: &Stage,
-        last_split: Split,
+        last_split: SplitResults,
         siblings: &[String],
-    ) -> Result<Split> {
+    ) -> Result<SplitResults> {
         let mut splits = Vec::new();
         for sibling in siblings {
             splits.push(self.judge_split(sibling)?);
@@ -99,9 +99,9 @@ impl<'r> StageReporter<'r> {
 
         // After a signal there is no time to judge sessions, so only the jobs can have done that.
         let sessions_are_judged = if pipeline.was_stopped_by_signal() {
-            splits.iter().all(Split::is_judged_alone)
+            splits.iter().all(SplitResults::is_judged_alone)
         } else {
-            conclude_stage(
+            judge_stage_sessions(
                 Some(self.project),
                 &mut splits,
                 has_all_splits,
@@ -118,11 +118,11 @@ impl<'r> StageReporter<'r> {
         Ok(splits.pop().expect("the last split was added above"))
     }
 
-    fn judge_split(&self, name: &str) -> Result<Split> {
+    fn judge_split(&self, name: &str) -> Result<SplitResults> {
         let plan = self.folder.read_plan(name)?;
         let journals = self.folder.read_journals(name, None)?;
         let report = judge(&plan, &journals, Scope::Whole);
-        Ok(Split {
+        Ok(SplitResults {
             plan,
             journals,
             report,
@@ -131,11 +131,11 @@ impl<'r> StageReporter<'r> {
     }
 
     /// A failure to store passes only costs reuse, so it does not change the verdict.
-    fn store_passes(&self, pipeline: &Pipeline, splits: &[Split], judged_as: JudgedAs) {
+    fn store_passes(&self, pipeline: &Pipeline, splits: &[SplitResults], judged_as: JudgedAs) {
         let stored =
             passes::store_results(self.project, pipeline, splits, judged_as, &self.origins);
         if let Err(error) = stored {
-            say(&format!(
+            eprint_line(&format!(
                 "these passes cannot be reused: {}",
                 one_line(&error.message())
             ));
@@ -143,15 +143,16 @@ impl<'r> StageReporter<'r> {
     }
 
     /// Writes the split's reports, records its result in the pipeline, and prints it.
-    fn publish(&mut self, pipeline: &mut Pipeline, split: &Split) -> Result<Verdict> {
+    fn publish(&mut self, pipeline: &mut Pipeline, split: &SplitResults) -> Result<Verdict> {
         let journals: Vec<_> = split.journals.iter().collect();
         let sources = html::Sources {
             plan: &split.plan,
             journals: &journals,
         };
-        let section = report::write_judged(&split.out, &split.report, &sources)?.within(pipeline);
+        let section = report::write_with_sources(&split.out, &split.report, &sources)?
+            .shrink_for_pipeline(pipeline);
         self.reported.insert(split.plan.stage.clone(), section);
-        pipeline.take_report(&split.report);
+        pipeline.record_stage_result(&split.report);
         Console::stage_ended(&split.report, &split.out);
         Ok(split.report.verdict)
     }

@@ -16,7 +16,7 @@ use super::{job_queue, job_setup};
 use crate::error::Result;
 use crate::host::debug_log::OrLog;
 use crate::host::signals;
-use crate::host::streams::say;
+use crate::host::streams::eprint_line;
 use crate::project::Project;
 use crate::project::disk::git;
 use crate::results::journal::record::Stop;
@@ -200,7 +200,7 @@ impl<'s> Supervisor<'s> {
                 if has_never_worked || outage > EXECUTOR_OUTAGE_TIMEOUT {
                     return Err(error);
                 }
-                say(&format!(
+                eprint_line(&format!(
                     "cannot ask about the jobs: {}",
                     one_line(&error.message())
                 ));
@@ -218,7 +218,7 @@ impl<'s> Supervisor<'s> {
         for notice in self.executor.take_notices() {
             if submitted.contains_key(&notice.job) {
                 let label = self.pipeline.job(notice.job).label();
-                say(&format!("{label}: {}", one_line(&notice.message)));
+                eprint_line(&format!("{label}: {}", one_line(&notice.message)));
             }
         }
     }
@@ -252,7 +252,7 @@ impl<'s> Supervisor<'s> {
             Ok(id) => {
                 tracing::debug!(argv = ?spec.argv, "submitted job {number} as {id}");
                 let job = self.pipeline.job_mut(number);
-                say(&format!(
+                eprint_line(&format!(
                     "{}: job {id}, logged in {}",
                     job.label(),
                     spec.log.display()
@@ -290,9 +290,10 @@ impl<'s> Supervisor<'s> {
         tracing::debug!(?end, ?completion, "took in the results of job {number}");
         self.set_state(number, JobState::Ended);
 
-        let needs_replacement = completion == Completion::Interrupted && interruption.forgiven;
+        let needs_replacement =
+            completion == Completion::Interrupted && interruption.another_job_takes_over;
         if needs_replacement && let Some(fault) = &interruption.fault {
-            say(&format!("{}: {}", job.label(), one_line(&fault.message)));
+            eprint_line(&format!("{}: {}", job.label(), one_line(&fault.message)));
         }
         let plan = self.folder.read_plan(&job.stage)?;
         let journals = self.folder.read_journals(&job.stage, job.part)?;
@@ -326,7 +327,7 @@ impl<'s> Supervisor<'s> {
     /// Stops the pipeline and cancels its jobs. Only a signal overrides an earlier reason to stop.
     fn stop(&mut self, stop: Stop) {
         if self.pipeline.stopped.is_none() || matches!(stop, Stop::Signal(_)) {
-            say(&stop.reason());
+            eprint_line(&stop.reason());
             self.pipeline.stopped = Some(stop);
             self.cancel_submitted_jobs();
         }
@@ -338,7 +339,7 @@ impl<'s> Supervisor<'s> {
         let cancelled = self.executor.cancel(&submitted);
         self.must_retry_cancel = cancelled.is_err();
         if let Err(error) = cancelled {
-            say(&format!(
+            eprint_line(&format!(
                 "cannot cancel the jobs: {}",
                 one_line(&error.message())
             ));

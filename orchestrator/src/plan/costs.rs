@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 
 use super::balance::{GroupTable, ItemIndex, WorkItem, Workload};
 use super::estimate::{Estimate, estimate_all};
-use super::needs::{Need, Requirement, server_group, share_within_ties};
+use super::needs::{Requirement, ResourceNeeds, server_group, share_within_ties};
 use super::select::catalog::Catalog;
 use super::select::selection::{PerTest, Selected, SelectedIndex};
 use super::ties::{Tie, find_ties};
@@ -53,7 +53,7 @@ enum Group<'g> {
     /// A file, class or server, by its name in the durations file.
     Named(String),
     /// The worker for the tests with these needs.
-    Worker(&'g Need),
+    Worker(&'g ResourceNeeds),
     /// The only group of an isolated test, which shares nothing with other tests.
     Isolated(SelectedIndex),
 }
@@ -93,8 +93,8 @@ impl<'c> Costs<'c> {
         self.requirements[test].isolated
     }
 
-    pub fn resources(&self, test: SelectedIndex) -> &Need {
-        &self.requirements[test].need
+    pub fn resources(&self, test: SelectedIndex) -> &ResourceNeeds {
+        &self.requirements[test].resources
     }
 
     /// The ties that any of these tests belong to.

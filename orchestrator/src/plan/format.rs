@@ -16,15 +16,14 @@ use crate::project::config::Config;
 use crate::project::config::stage::Stage;
 use crate::runners::test_id::TestId;
 
-pub use super::planned::{Leniency, Planned};
+pub use super::planned::{FailureWaiver, PlannedTest};
 
 /// The version of the format.
 pub const VERSION: u32 = 1;
 
 /// A division of tests into parts. `split` prints only this, and a stage's plan starts with it.
-#[deprecated = "Partition"]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Layout {
+pub struct Partition {
     pub version: u32,
     /// A hash of the contents, by which journals and reports refer to the plan.
     pub id: String,
@@ -48,45 +47,41 @@ pub struct Part {
 /// The plan of a stage, or of one of its splits.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
-    #[deprecated = "partition"]
     #[serde(flatten)]
-    pub layout: Layout,
+    pub partition: Partition,
     pub stage: String,
     /// A hash of the test ids of all splits. Machines that collect the same tests agree on it.
     pub selection_id: String,
     /// Whether flags on the command line narrowed the stage.
     pub partial: bool,
     /// How to run each test of the parts, by id.
-    pub tests: BTreeMap<String, Planned>,
+    pub tests: BTreeMap<String, PlannedTest>,
     /// The set-up times of files, classes and servers, in seconds. A part pays each time once if it
     /// has any test that needs it.
     pub setup: BTreeMap<String, f64>,
     /// The paths that each suite was collected from. An empty list means the runner's own default.
     pub suites: BTreeMap<String, Vec<String>>,
     /// The tests, entries and files that a `SKIP` waiver keeps from running.
-    pub waived: Vec<Settled>,
+    pub waived: Vec<KnownResult>,
     /// The tests whose earlier pass is reused. Each reason names the run in which the test passed.
-    pub reused: Vec<Settled>,
+    pub reused: Vec<KnownResult>,
     /// The entries that need a file whose import failed. part0 reports them as `failed`.
-    pub unimportable: Vec<Settled>,
+    pub unimportable: Vec<KnownResult>,
     /// The entries whose files all skipped themselves at import. part0 reports them as `skipped`.
-    pub skipped: Vec<Settled>,
+    pub skipped: Vec<KnownResult>,
     /// The files that skipped themselves at import, so that the ids of their tests are unknown.
-    pub skipped_files: Vec<Settled>,
+    pub skipped_files: Vec<KnownResult>,
     /// The messages of failed imports that have no row in this plan, because the first split
     /// reports them or because only the running machine has them. The tests were divided without
     /// those of the files, so each message becomes a fault that makes this run red.
-    #[deprecated = "import_faults"]
     #[serde(default, rename = "doubts")]
-    pub doubts: Vec<String>,
+    pub import_faults: Vec<String>,
     /// The ids of the tests that the stage's other splits have.
-    #[deprecated = "in_other_splits"]
     #[serde(rename = "elsewhere")]
-    pub elsewhere: Vec<String>,
+    pub in_other_splits: Vec<String>,
     /// The ids that have a recorded time but no longer exist. `--store-durations` drops them.
-    #[deprecated = "stale_durations"]
     #[serde(default, rename = "gone")]
-    pub gone: Vec<String>,
+    pub stale_durations: Vec<String>,
     /// For each suite, the files that the command line named, if any. No other file is imported.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub named_files: BTreeMap<String, Vec<String>>,
@@ -100,14 +95,13 @@ pub struct Plan {
 }
 
 /// A test, entry or file whose outcome is known without running anything.
-#[deprecated = "KnownResult"]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Settled {
+pub struct KnownResult {
     pub id: String,
     pub reason: Option<String>,
 }
 
-impl Settled {
+impl KnownResult {
     pub fn new(id: &str, reason: Option<&str>) -> Self {
         Self {
             id: id.to_owned(),
@@ -174,7 +168,7 @@ impl Plan {
     /// The first part that has tests, or part 0 if none has. This part runs the tests that the plan
     /// lacks, unless they belong with planned ones.
     pub fn first_busy_part(&self) -> usize {
-        self.layout
+        self.partition
             .parts
             .iter()
             .position(|part| !part.tests.is_empty())
@@ -184,7 +178,7 @@ impl Plan {
     /// Whether the part must run. Even a part without tests must, if it has to look for the tests
     /// of files that skipped themselves during planning.
     pub fn has_work(&self, part: usize) -> bool {
-        if !self.layout.parts[part].tests.is_empty() {
+        if !self.partition.parts[part].tests.is_empty() {
             return true;
         }
         let may_find_tests = !self.checked && !self.skipped_files.is_empty();
@@ -196,7 +190,7 @@ impl Plan {
     /// The plan keeps its id, because the parts' results still belong to the plan as it was given.
     pub fn amend(&mut self, part: usize, amendment: &Amendment) {
         let replaced: HashSet<_> = amendment.replaced.iter().collect();
-        let ids_of_part = &mut self.layout.parts[part].tests;
+        let ids_of_part = &mut self.partition.parts[part].tests;
         for id in ids_of_part.extract_if(.., |id| replaced.contains(id)) {
             self.tests.remove(&id);
         }
@@ -214,7 +208,7 @@ impl Plan {
     }
 }
 
-impl Layout {
+impl Partition {
     /// The id of the new partition is a hash of the parts' tests.
     pub fn new(parts: Vec<Part>, lower_bound_s: f64, bound_by: Option<String>) -> Self {
         let ids_by_part: Vec<_> = parts.iter().map(|part| &part.tests).collect();

@@ -12,9 +12,8 @@ use crate::project::config::{Config, Namespace};
 /// The resources of the machine that a test's worker holds.
 ///
 /// The order of the fields matters, because a part runs the tests with the greatest needs first.
-#[deprecated = "ResourceNeeds"]
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Need {
+pub struct ResourceNeeds {
     /// Whether the test runs alone on the machine.
     pub exclusive: bool,
     pub gpus: u32,
@@ -28,7 +27,7 @@ pub struct Need {
     pub own_pids: bool,
 }
 
-impl Need {
+impl ResourceNeeds {
     /// The needs of one test, from the project file's `needs` and the defaults of its stage.
     pub fn of(config: &Config, stage: &Stage, suite_name: &str, id: &str) -> Self {
         let suite = &config.suites[suite_name];
@@ -68,8 +67,7 @@ impl Need {
 /// Everything that the process which runs a test must have.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Requirement {
-    #[deprecated = "resources"]
-    pub need: Need,
+    pub resources: ResourceNeeds,
     /// The servers that the test uses, as indexes into the project file's `servers`.
     pub servers: Vec<usize>,
     /// Whether the test, with its tie, must have a process to itself.
@@ -79,7 +77,7 @@ pub struct Requirement {
 impl Requirement {
     pub fn of(config: &Config, stage: &Stage, suite: &str, id: &str, isolated: bool) -> Self {
         Self {
-            need: Need::of(config, stage, suite, id),
+            resources: ResourceNeeds::of(config, stage, suite, id),
             servers: servers_of(config, id),
             isolated,
         }
@@ -87,7 +85,7 @@ impl Requirement {
 
     /// Raises this requirement so that it also covers the other one.
     fn include(&mut self, other: &Self) {
-        self.need.include(&other.need);
+        self.resources.include(&other.resources);
         merge_sorted(&mut self.servers, &other.servers);
         self.isolated |= other.isolated;
     }

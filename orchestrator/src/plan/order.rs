@@ -4,13 +4,13 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::costs::Costs;
-use super::needs::Need;
+use super::needs::ResourceNeeds;
 use super::select::selection::SelectedIndex;
 use super::ties::Tie;
 
 /// What the tests of one file require together.
 struct FileRequirements<'c> {
-    largest_needs: &'c Need,
+    largest_needs: &'c ResourceNeeds,
     servers: BTreeSet<usize>,
 }
 

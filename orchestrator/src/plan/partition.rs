@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::balance::{ItemIndex, Workload};
-use super::format::{Layout, Part};
+use super::format::{Part, Partition};
 
 /// How many parts to divide the tests into.
 #[derive(Clone, Copy, Debug)]
@@ -32,7 +32,7 @@ pub fn divide_into_parts(
     parts: Parts,
     id_of_item: impl Fn(ItemIndex) -> String,
     ids_of_part: impl Fn(&[ItemIndex]) -> Vec<String>,
-) -> Result<Layout, MissedTarget> {
+) -> Result<Partition, MissedTarget> {
     let part_count = match parts {
         Parts::Exactly(count) => count,
         Parts::Within(target) => {
@@ -53,5 +53,5 @@ pub fn divide_into_parts(
         parts.push(Part::new(number, estimate, ids_of_part(items)));
     }
     let bound_by = balanced.bound_by.map(id_of_item);
-    Ok(Layout::new(parts, balanced.lower_bound, bound_by))
+    Ok(Partition::new(parts, balanced.lower_bound, bound_by))
 }

@@ -11,9 +11,8 @@ use super::needs::Requirement;
 use crate::runners::test_id::Naming;
 
 /// How to run one test.
-#[deprecated = "PlannedTest"]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Planned {
+pub struct PlannedTest {
     pub suite: String,
     pub estimate_s: f64,
     /// Whether the estimate comes from similar tests, because this one has no recorded time.
@@ -26,7 +25,7 @@ pub struct Planned {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub isolation: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub waiver: Option<Leniency>,
+    pub waiver: Option<FailureWaiver>,
     /// The test's index in pytest's collected order. A worker never goes back to a lower index.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub position: Option<u32>,
@@ -54,10 +53,9 @@ fn is_zero(count: &u32) -> bool {
 }
 
 /// A waiver under which the test still runs but may fail. Each variant holds the waiver's reason.
-#[deprecated = "FailureWaiver"]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "action", content = "reason", rename_all = "snake_case")]
-pub enum Leniency {
+pub enum FailureWaiver {
     Xfail(Option<String>),
     Unstable(Option<String>),
 }
@@ -68,7 +66,7 @@ pub enum Leniency {
 #[serde(default)]
 pub struct Amendment {
     /// The tests that the plan lacks and that this part must run, by id and in collected order.
-    pub added: Vec<(String, Planned)>,
+    pub added: Vec<(String, PlannedTest)>,
     /// The part's planned cases that do not exist on this machine, but whose function has at least
     /// as many new cases.
     pub replaced: Vec<String>,

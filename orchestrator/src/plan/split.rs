@@ -2,7 +2,7 @@
 
 use super::balance::{GroupTable, ItemIndex, WorkItem, Workload};
 use super::estimate::estimate_all;
-use super::format::Layout;
+use super::format::Partition;
 use super::partition::{Parts, divide_into_parts};
 use crate::project::durations::Durations;
 use crate::runners::test_id::TestId;
@@ -11,7 +11,7 @@ pub use super::partition::MissedTarget;
 
 /// The result of dividing test ids into parts.
 pub struct DividedIds {
-    pub partition: Layout,
+    pub partition: Partition,
     /// The number of tests that have no recorded time.
     pub guessed_count: usize,
 }

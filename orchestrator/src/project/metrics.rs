@@ -80,7 +80,7 @@ impl Metrics {
     /// Parses a file in ci-run's format or in pytest-benchmark's.
     pub fn parse(file_name: &str, text: &str) -> Result<Self, Vec<Diagnostic>> {
         let source = Source::new(file_name, text);
-        source.refuse_damage()?;
+        source.check_not_corrupted()?;
         refuse_newer(file_name, read_version(text), VERSION).map_err(|error| vec![error])?;
         let file: File = serde_json::from_str(text)
             .map_err(|cause| format_error(&source, cause.line() as u32, cause.to_string()))?;
@@ -89,7 +89,7 @@ impl Metrics {
             (None, Some(timed_tests)) => cases_from_pytest_benchmark(timed_tests),
             (None, None) => return Err(format_error(&source, 0, "holds no `cases`".into())),
         };
-        for (case, metric, series) in each(&cases) {
+        for (case, metric, series) in all_series(&cases) {
             if series.samples.is_empty() {
                 let message = format!("the metric {metric:?} of case {case:?} has no samples");
                 return Err(format_error(&source, 0, message));
@@ -145,8 +145,7 @@ fn format_case(name: &str, metrics: &BTreeMap<String, Series>) -> String {
 }
 
 /// Every series, with the names of its case and its metric.
-#[deprecated = "all_series"]
-pub fn each(cases: &Cases) -> impl Iterator<Item = (&String, &String, &Series)> {
+pub fn all_series(cases: &Cases) -> impl Iterator<Item = (&String, &String, &Series)> {
     cases.iter().flat_map(|(case, metrics)| {
         metrics
             .iter()
@@ -155,8 +154,7 @@ pub fn each(cases: &Cases) -> impl Iterator<Item = (&String, &String, &Series)> 
 }
 
 /// The union of two sets of cases. If both have the same metric of a case, `more` wins.
-#[deprecated = "merge_cases"]
-pub fn joined(mut cases: Cases, more: Cases) -> Cases {
+pub fn merge_cases(mut cases: Cases, more: Cases) -> Cases {
     for (case, metrics) in more {
         cases.entry(case).or_default().extend(metrics);
     }
@@ -185,8 +183,7 @@ pub fn possible_tests(case: &str) -> impl Iterator<Item = &str> {
 }
 
 /// The stored cases that belong to one test, each with its name.
-#[deprecated = "cases_of_test"]
-pub fn of_test<'c>(
+pub fn cases_of_test<'c>(
     cases: &'c Cases,
     test: &str,
 ) -> impl Iterator<Item = (&'c String, &'c BTreeMap<String, Series>)> + use<'c> {

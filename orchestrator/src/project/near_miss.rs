@@ -6,11 +6,11 @@
 
 use super::config::Config;
 use super::config::stage::Stage;
-use super::lists::condition::{Absent, Rule, Test};
+use super::lists::condition::{MissingFact, Predicate, Rule};
 use super::lists::entry::Entry;
 use super::lists::test_db::{Block, Lists};
-use super::syntax::spelling::{is_respelt, is_typo};
-use super::syntax::values::number;
+use super::syntax::spelling::{differs_only_in_case_or_separators, is_typo};
+use super::syntax::values::parse_finite_number;
 use crate::error::Diagnostic;
 
 /// An error for each condition, scope and registration that nearly matches the stage, but does not.
@@ -69,7 +69,7 @@ impl Search<'_> {
         let facts = self.stage.facts();
         for block in blocks {
             for rule in &block.condition.rules {
-                if !rule.passes(&facts, Absent::Passes)
+                if !rule.passes(&facts, MissingFact::Passes)
                     && let Some(value) = facts.get(&rule.fact)
                     && let Some(error) = self.explain_failed_rule(rule, value)
                 {
@@ -77,7 +77,7 @@ impl Search<'_> {
                     self.errors.push(error.at(location.clone()));
                 }
             }
-            if block.condition.matches(&facts, Absent::Passes) {
+            if block.condition.matches(&facts, MissingFact::Passes) {
                 for entry in &block.entries {
                     self.check_scope(entry);
                 }
@@ -88,17 +88,17 @@ impl Search<'_> {
     /// Returns an error if it looks like a mistake that the stage's `value` has failed the rule.
     fn explain_failed_rule(&self, rule: &Rule, value: &str) -> Option<Diagnostic> {
         let fact = &rule.fact;
-        let written = match &rule.test {
+        let written = match &rule.predicate {
             // An empty list accepts no value at all, so it cannot be meant for another stage.
-            Test::Term(terms) if terms.is_empty() => "[]",
-            Test::Term(terms) => terms
+            Predicate::Term(terms) if terms.is_empty() => "[]",
+            Predicate::Term(terms) => terms
                 .iter()
                 .find(|term| self.is_term_meant_for(fact, term, value))?,
-            Test::Wildcard(globs) => globs
+            Predicate::Wildcard(globs) => globs
                 .iter()
                 .map(glob::Pattern::as_str)
                 .find(|glob| glob_nearly_matches(glob, value) && !self.any_stage_passes(rule))?,
-            Test::Range(_) => return self.explain_failed_range(fact, value),
+            Predicate::Range(_) => return self.explain_failed_range(fact, value),
         };
         let stage = &self.stage.base;
         let message = format!(
@@ -114,7 +114,7 @@ impl Search<'_> {
     /// A term that differs from the value only in case or separators is always a mistake. A term
     /// that is less close is a mistake only if no stage declares it.
     fn is_term_meant_for(&self, fact: &str, term: &str, value: &str) -> bool {
-        if is_respelt(term, value) {
+        if differs_only_in_case_or_separators(term, value) {
             return true;
         }
         let is_close = is_typo(term, value) || is_list_or_glob_with(term, value);
@@ -124,7 +124,7 @@ impl Search<'_> {
     /// A value such as `80GB` looks like a number but is not one, so it fails every range.
     fn explain_failed_range(&self, fact: &str, value: &str) -> Option<Diagnostic> {
         let starts_with_digit = value.starts_with(|first: char| first.is_ascii_digit());
-        if !starts_with_digit || number(value).is_some() {
+        if !starts_with_digit || parse_finite_number(value).is_some() {
             return None;
         }
         let stage = &self.stage.base;
@@ -166,7 +166,7 @@ impl Search<'_> {
     /// Whether some stage declares the rule's fact, with a value that passes.
     fn any_stage_passes(&self, rule: &Rule) -> bool {
         self.all_stages()
-            .any(|stage| rule.passes(&stage.facts(), Absent::Fails))
+            .any(|stage| rule.passes(&stage.facts(), MissingFact::Fails))
     }
 
     fn any_stage_declares(&self, fact: &str, value: &str) -> bool {
@@ -189,7 +189,7 @@ impl Search<'_> {
 }
 
 fn is_misspelling(written: &str, declared: &str) -> bool {
-    is_respelt(written, declared) || is_typo(written, declared)
+    differs_only_in_case_or_separators(written, declared) || is_typo(written, declared)
 }
 
 /// A term is compared as one exact value. This finds a term that was instead written as a list,

@@ -43,7 +43,7 @@ pub struct Pipeline {
     /// The estimated cost of all stages.
     pub gpu_minutes: f64,
     /// The figures and result of each stage, by name.
-    pub details: BTreeMap<String, StageRow>,
+    pub details: BTreeMap<String, PipelineStage>,
     #[serde(rename = "setting")]
     pub settings: PipelineSettings,
     /// Every job so far, in the order of their numbers.
@@ -51,9 +51,8 @@ pub struct Pipeline {
 }
 
 /// What was planned for one stage of a pipeline, and how the stage ended.
-#[deprecated = "PipelineStage"]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct StageRow {
+pub struct PipelineStage {
     /// The reason for which the stage was chosen, in words for the user.
     pub why: String,
     /// The stage's type of GPU.
@@ -180,8 +179,7 @@ impl Pipeline {
     }
 
     /// Records how a stage ended. A dirty, partial or degraded stage makes the pipeline so too.
-    #[deprecated = "record_stage_result"]
-    pub fn take_report(&mut self, report: &Report) {
+    pub fn record_stage_result(&mut self, report: &Report) {
         if let Some(stage) = self.details.get_mut(&report.stage) {
             stage.verdict = Some(report.verdict);
             stage.stopped = report.stopped;
@@ -233,9 +231,9 @@ mod tests {
     fn verdict_of_stages(stage_verdicts: &[Option<Verdict>]) -> Verdict {
         let mut pipeline = Pipeline::default();
         for (index, &verdict) in stage_verdicts.iter().enumerate() {
-            let stage = StageRow {
+            let stage = PipelineStage {
                 verdict,
-                ..StageRow::default()
+                ..PipelineStage::default()
             };
             pipeline.details.insert(index.to_string(), stage);
         }

@@ -24,7 +24,7 @@ pub struct Step {
 
 impl Assignment {
     pub fn as_planned(plan: &Plan, part: usize) -> Self {
-        let tests = &plan.layout.parts[part].tests;
+        let tests = &plan.partition.parts[part].tests;
         Self {
             part,
             steps: tests.iter().map(|test| Step::new(test)).collect(),

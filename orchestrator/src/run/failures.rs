@@ -1,11 +1,11 @@
 //! Records the tests that a run has failed, so that no pipeline reuses an earlier pass of them.
 
-use crate::host::streams::say;
+use crate::host::streams::eprint_line;
 use crate::plan::format::Plan;
 use crate::results::journal::Journal;
 use crate::results::journal::fault::Severity;
 use crate::results::journal::record::Record;
-use crate::results::passes::reuse::Results;
+use crate::results::passes::reuse::PassesAndFailures;
 use crate::results::passes::store::FailureLog;
 use crate::results::report::one_line;
 use crate::results::verdict::{Report, Scope, judge};
@@ -13,9 +13,9 @@ use crate::runners::ending::Ending;
 
 /// Replaces the log's content with the report's failures. If that fails, it only prints a warning.
 pub fn record(log: &FailureLog, report: &Report) {
-    let failures = Results::of(report).failures(jiff::Timestamp::now());
+    let failures = PassesAndFailures::of(report).failures(jiff::Timestamp::now());
     if let Err(error) = log.replace(&failures) {
-        say(&format!(
+        eprint_line(&format!(
             "warning: a pipeline may still reuse passes of the red tests: {}",
             one_line(&error.message())
         ));

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::conclusion::{Split, conclude_stage};
+use super::conclusion::{SplitResults, judge_stage_sessions};
 use super::{Finished, failures};
 use crate::error::Result;
 use crate::host::hash::hash;
@@ -14,15 +14,15 @@ use crate::plan::format::Plan;
 use crate::project::Project;
 use crate::project::disk::git;
 use crate::results::durations;
-use crate::results::folder::gather::{self, Gap};
+use crate::results::folder::gather::{self, MissingResults};
 use crate::results::folder::plan_file::read_plan;
 use crate::results::folder::{Claim, Contents};
-use crate::results::history::record::remember;
+use crate::results::history::record::add_to_history;
 use crate::results::journal::Journal;
 use crate::results::journal::fault::{FaultCode, Severity};
 use crate::results::report::{self, html};
 use crate::results::run_folder::RunFolder;
-use crate::results::verdict::{self, Scope, other_commits};
+use crate::results::verdict::{self, Scope, unplanned_commit_fault};
 
 /// The arguments of a merge, of one stage or of a pipeline.
 pub struct MergeRequest {
@@ -50,7 +50,7 @@ pub struct GatheredParts {
     pub plan: Plan,
     pub journals: Vec<Journal>,
     /// The folders that should have held a part, and do not.
-    pub gaps: Vec<Gap>,
+    pub gaps: Vec<MissingResults>,
 }
 
 pub fn merge_stage(request: &MergeRequest) -> Result<Finished> {
@@ -59,14 +59,14 @@ pub fn merge_stage(request: &MergeRequest) -> Result<Finished> {
     let project = Project::find().ok();
     let project = project.as_ref();
     let mut claim = Claim::take(&request.out)?;
-    claim.clear(&request.out, Contents::Merge)?;
+    claim.set_aside_results(&request.out, Contents::Merge)?;
     claim.commit();
 
-    let has_all_splits = parts.plan.elsewhere.is_empty();
+    let has_all_splits = parts.plan.in_other_splits.is_empty();
     let mut split = parts.copy_and_judge(&request.out)?;
     check_commit(&mut split, project);
     let splits = std::slice::from_mut(&mut split);
-    conclude_stage(project, splits, has_all_splits, Severity::Warning);
+    judge_stage_sessions(project, splits, has_all_splits, Severity::Warning);
     store_results(request, project, &split)?;
     Ok(Finished {
         report: split.report,
@@ -77,7 +77,7 @@ pub fn merge_stage(request: &MergeRequest) -> Result<Finished> {
 /// Reads all input, so that nothing is replaced before the command is known to be valid.
 fn gather_parts(request: &MergeRequest) -> Result<GatheredParts> {
     let plan = read_plan(&request.plan_file)?;
-    let (journals, mut gaps) = gather::find(&request.folders, &request.out)?;
+    let (journals, mut gaps) = gather::find_journals(&request.folders, &request.out)?;
     gaps.retain(|gap| gap.stage.as_ref().is_none_or(|stage| *stage == plan.stage));
     let parts = GatheredParts {
         plan,
@@ -91,13 +91,13 @@ fn gather_parts(request: &MergeRequest) -> Result<GatheredParts> {
 impl GatheredParts {
     /// Fails if copying the parts to `out` would overwrite a part that a run wrote there.
     pub fn check_destination(&self, out: &Path) -> Result<()> {
-        gather::copies_to_replace(out, &verdict::counted(&self.plan, &self.journals))?;
+        gather::copies_to_replace(out, &verdict::accepted_journals(&self.plan, &self.journals))?;
         Ok(())
     }
 
     /// Copies the plan and the parts that count to `out`, and judges them.
-    pub fn copy_and_judge(self, out: &Path) -> Result<Split> {
-        let counted = verdict::counted(&self.plan, &self.journals);
+    pub fn copy_and_judge(self, out: &Path) -> Result<SplitResults> {
+        let counted = verdict::accepted_journals(&self.plan, &self.journals);
         gather::copy_into(out, &counted)?;
         report::write_json(out, RunFolder::PLAN, &self.plan)?;
         let counted_folders: Vec<_> = counted
@@ -107,7 +107,7 @@ impl GatheredParts {
 
         let mut report = verdict::judge(&self.plan, &self.journals, Scope::Merged);
         report.add_faults(self.gaps.into_iter().map(|gap| gap.fault));
-        Ok(Split {
+        Ok(SplitResults {
             plan: self.plan,
             journals: journals_in(&counted_folders, self.journals),
             report,
@@ -131,7 +131,7 @@ fn journals_in(folders: &[PathBuf], journals: Vec<Journal>) -> Vec<Journal> {
 /// Adds a fault if the parts ran another commit than the plan's, as when old results still lie in a
 /// folder. A plan may be used for later commits, so the commit of the checkout here is accepted
 /// too.
-fn check_commit(split: &mut Split, project: Option<&Project>) {
+fn check_commit(split: &mut SplitResults, project: Option<&Project>) {
     let Some(planned) = &split.plan.commit else {
         return;
     };
@@ -147,7 +147,7 @@ fn check_commit(split: &mut Split, project: Option<&Project>) {
     if checkout.is_some_and(|checkout| checkout.commit == *tested) {
         return;
     }
-    let fault = other_commits(planned, &split.journals);
+    let fault = unplanned_commit_fault(planned, &split.journals);
     split.report.add_faults(fault);
 }
 
@@ -155,8 +155,8 @@ fn check_commit(split: &mut Split, project: Option<&Project>) {
 pub fn store_results(
     request: &MergeRequest,
     project: Option<&Project>,
-    split: &Split,
-) -> Result<html::Stage> {
+    split: &SplitResults,
+) -> Result<html::StageData> {
     let plan = &split.plan;
     if request.store_durations {
         durations::store(&Project::find()?, plan, &split.journals, &split.report)?;
@@ -166,18 +166,18 @@ pub fn store_results(
         plan,
         journals: &journals,
     };
-    let section = report::write_judged(&split.out, &split.report, &sources)?;
+    let section = report::write_with_sources(&split.out, &split.report, &sources)?;
     // The working directory may belong to another project, which does not have this stage.
     if let Some(project) = project
         && project.stage(Some(&plan.stage)).is_ok()
     {
-        remember(project, &split.report);
+        add_to_history(project, &split.report);
         record_failures(project, split);
     }
     Ok(section)
 }
 
-fn record_failures(project: &Project, split: &Split) {
+fn record_failures(project: &Project, split: &SplitResults) {
     let report = &split.report;
     let Some(commit) = &report.commit else {
         return;

@@ -9,13 +9,13 @@
 //!
 //! `plan_only.rs` stops after step 2. `merge.rs` does steps 4 and 5 for parts that ran elsewhere.
 
-pub mod inspect;
 mod assignment;
 mod ci_job;
 pub mod conclusion;
 pub mod conductor;
 pub mod execute;
 mod failures;
+pub mod inspect;
 pub mod merge;
 pub mod options;
 pub mod part_choice;
@@ -91,7 +91,7 @@ pub fn run_stage(
                 store_durations(project, &mut judged);
             }
             if is_users_own_run {
-                history::record::remember(project, &judged.report);
+                history::record::add_to_history(project, &judged.report);
             }
             judged.report
         }
@@ -146,9 +146,9 @@ pub fn run_and_judge<'s>(
 /// Takes the folder for a run of one part or of all, and sets aside the earlier results that the
 /// run replaces.
 fn claim_folder(project: &Project, out: Option<&Path>, only_part: Option<usize>) -> Result<Claim> {
-    let mut claim = folder::claim(project, out)?;
+    let mut claim = folder::claim_output(project, out)?;
     let path = claim.path.clone();
-    claim.clear(&path, Contents::Run(only_part))?;
+    claim.set_aside_results(&path, Contents::Run(only_part))?;
     Ok(claim)
 }
 

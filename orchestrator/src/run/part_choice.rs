@@ -4,7 +4,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use super::ci_job::{CiJob, JobTotal};
-use crate::error::{Error, OrMachine, Result};
+use crate::error::{Error, OrMachineFault, Result};
 use crate::plan::balance::MAX_PARTS;
 use crate::plan::stage::Parts;
 
@@ -48,8 +48,7 @@ pub enum PartChoice {
 
 impl PartChoice {
     /// The number of parallel jobs, if the choice is `auto` and the CI system gives that number.
-    #[deprecated = "parallel_job_count"]
-    pub fn total(self) -> Result<Option<usize>> {
+    pub fn parallel_job_count(self) -> Result<Option<usize>> {
         let Self::Auto = self else {
             return Ok(None);
         };
@@ -73,8 +72,7 @@ impl PartChoice {
     }
 
     /// The part's index. Fails if the choice does not fit a plan with this many parts.
-    #[deprecated = "index_among"]
-    pub fn among(self, part_count: usize) -> Result<usize> {
+    pub fn index_among(self, part_count: usize) -> Result<usize> {
         match self {
             Self::Named(name) => name.index_among(part_count),
             Self::Auto => {
@@ -93,7 +91,7 @@ fn confirm_sharding_to_bazel() -> Result<()> {
     if file.is_empty() {
         return Ok(());
     }
-    std::fs::write(&file, "").or_machine(|| format!("write {}", file.display()))
+    std::fs::write(&file, "").or_machine_fault(|| format!("write {}", file.display()))
 }
 
 impl FromStr for PartChoice {

@@ -1,6 +1,6 @@
 //! Plans a stage without running it, for `ci-run plan`.
 
-use super::prepare::prepared::Prepared;
+use super::prepare::prepared::PreparedPlan;
 use super::session::state::Session;
 use crate::error::Result;
 use crate::plan::select::narrow::Narrowing;
@@ -18,7 +18,7 @@ pub fn plan_stage(
     settings: Settings,
     narrowing: &Narrowing,
     parts: Parts,
-) -> Result<Prepared> {
+) -> Result<PreparedPlan> {
     let mut prepared = Session::new(project, stage, settings)?.prepare(narrowing, parts)?;
     prepared.plan.commit = git::checkout(&project.root).map(|checkout| checkout.commit);
     Ok(prepared)

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::assignment::Assignment;
 use super::options::Options;
 use super::prepare::head_start::HeadStart;
-use super::prepare::prepared::Prepared;
+use super::prepare::prepared::PreparedPlan;
 use super::session::hardware::Hardware;
 use super::session::state::Session;
 use crate::error::Result;
@@ -40,7 +40,7 @@ pub trait TestSource {
 pub struct ReadyToRun<'s> {
     /// Workers that were started during collection, if any were.
     pub head_start: HeadStart<'s>,
-    pub prepared: Prepared,
+    pub prepared: PreparedPlan,
     pub hardware: Hardware,
     pub assignments: Vec<Assignment>,
     /// How much of the plan the verdict speaks for.

@@ -30,7 +30,7 @@ pub struct StageChoice {
 impl StageChoice {
     pub fn resolve(self, project: &Project) -> Result<(Stage, Narrowing)> {
         let mut narrowing = match &self.failed {
-            Some(given) => red_tests(&read_red_report(&folder::earlier(project, given)?)?),
+            Some(given) => red_tests(&read_red_report(&folder::resolve_run(project, given)?)?),
             None => Narrowing::default(),
         };
         let stage_name = self.stage.as_deref().or(narrowing.earlier_stage.as_deref());

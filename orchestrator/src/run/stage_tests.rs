@@ -62,14 +62,14 @@ impl TestSource for StageTests {
             }
             PlanSource::Given(plan) => {
                 let plan = std::mem::take(&mut **plan);
-                let chosen = self.choose_parts(plan.layout.parts.len())?;
+                let chosen = self.choose_parts(plan.partition.parts.len())?;
                 let purpose = options.purpose;
                 session.prepare_given_plan(plan, &chosen.parts, purpose, request.as_ref())?
             }
         };
         session.check_profiler(&prepared.plan)?;
 
-        let chosen = self.choose_parts(prepared.plan.layout.parts.len())?;
+        let chosen = self.choose_parts(prepared.plan.partition.parts.len())?;
         let assignments = chosen
             .parts
             .iter()
@@ -97,7 +97,7 @@ impl StageTests {
     /// `None` under `--parts auto`, where planning decides.
     fn known_part_count(&self) -> Option<usize> {
         match &self.plan {
-            PlanSource::Given(plan) => Some(plan.layout.parts.len()),
+            PlanSource::Given(plan) => Some(plan.partition.parts.len()),
             PlanSource::New {
                 parts: Parts::Exactly(count),
                 ..
@@ -117,7 +117,7 @@ impl StageTests {
                 part_count,
             });
         };
-        let part = choice.among(part_count)?;
+        let part = choice.index_among(part_count)?;
         Ok(ChosenParts {
             parts: vec![part],
             scope: Scope::Part(part),
@@ -143,7 +143,7 @@ impl StageTests {
             PlanSource::Given(plan) => Some(&**plan),
             PlanSource::New { .. } => None,
         };
-        let duties = session.duties(&chosen.parts, chosen.scope, given, options);
+        let duties = session.controller_duties(&chosen.parts, chosen.scope, given, options);
         let mut parts = chosen.parts;
         if let Some(jobs) = options.jobs {
             parts.truncate(jobs);

@@ -55,9 +55,8 @@ pub enum Order {
     Run { test: String, next: Option<String> },
     /// Gives a controller the results, once all workers have exited, so that it can run the
     /// session's final hooks and write its reports. Answered by `SessionEnded`.
-    #[deprecated = "EndSession"]
     #[serde(rename = "conclude")]
-    Conclude(Conclude),
+    EndSession(SessionResults),
     /// Tells the process to exit, with code 0 unless something goes wrong on the way out.
     Finish,
 }
@@ -80,9 +79,8 @@ pub struct Start {
     /// each test's command.
     pub wrapper: Vec<String>,
     /// A folder that the suite's lister and all its workers share. It lasts for the run.
-    #[deprecated = "shared_folder"]
     #[serde(rename = "shared")]
-    pub shared: PathBuf,
+    pub shared_folder: PathBuf,
     /// The absolute path of a folder for this process alone, which creates it if it needs it.
     pub folder: PathBuf,
     /// An absolute path without symbolic links.
@@ -115,13 +113,12 @@ pub enum Role {
         own_network: bool,
     },
     /// Runs no test, but does what must happen only once in a session, as xdist's controller does.
-    Controller(Duties),
+    Controller(ControllerSettings),
 }
 
 /// Tells a controller which of the once-per-session jobs are its to do.
-#[deprecated = "ControllerSettings"]
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Duties {
+pub struct ControllerSettings {
     /// How many parts will run under this controller. It is 0 if they have run already.
     pub live_parts: usize,
     /// Whether to write the project's own reports, such as its `--junitxml` and its coverage.
@@ -142,22 +139,19 @@ pub struct Select {
 }
 
 /// The results of a suite's tests, as its controller needs them to end the session.
-#[deprecated = "SessionResults"]
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Conclude {
+pub struct SessionResults {
     /// The folders in which workers have saved their reports, oldest first.
     pub folders: Vec<PathBuf>,
     /// For each red test, the reason why it is red.
     pub red: BTreeMap<String, String>,
     /// The tests whose failure a waiver allows.
-    #[deprecated = "waived"]
     #[serde(rename = "excused")]
-    pub excused: Vec<String>,
+    pub waived: Vec<String>,
     /// Whether these are the results of the whole selection. Only then can totals such as coverage
     /// be judged.
-    #[deprecated = "is_whole_selection"]
     #[serde(rename = "is_whole")]
-    pub is_whole: bool,
+    pub is_whole_selection: bool,
     /// Whether some of the suite's tests were never collected or run. Plugins must then not take
     /// anything, such as a snapshot, for unused.
     pub lacks_results: bool,
@@ -197,9 +191,8 @@ pub enum Reply {
     Importing { node: Option<String> },
     /// A file or folder yields no tests, because it failed to load or skipped itself. The details
     /// of a failure have just been printed.
-    #[deprecated = "NotCollected"]
     #[serde(rename = "unusable")]
-    Unusable {
+    NotCollected {
         node: String,
         skipped: bool,
         reason: String,
@@ -223,9 +216,8 @@ pub enum Reply {
     /// Sent before `Done` by a worker that has profiled a server of its own.
     Profiled(Recording),
     /// Answers `EndSession`, with everything that is wrong apart from the red tests.
-    #[deprecated = "SessionEnded"]
     #[serde(rename = "concluded")]
-    Concluded { problems: Vec<Problem> },
+    SessionEnded { problems: Vec<Problem> },
 }
 
 impl Reply {
@@ -233,10 +225,10 @@ impl Reply {
     /// secrets. The names of tests and files are left out.
     pub fn messages_mut(&mut self) -> Vec<&mut String> {
         match self {
-            Self::Unusable { reason, .. }
+            Self::NotCollected { reason, .. }
             | Self::Misconfigured { reason }
             | Self::Waiting { reason } => vec![reason],
-            Self::Concluded { problems } => problems
+            Self::SessionEnded { problems } => problems
                 .iter_mut()
                 .map(|problem| &mut problem.message)
                 .collect(),
@@ -260,15 +252,13 @@ pub struct Collected {
     /// The tests' names, in the order in which they were collected.
     pub tests: Vec<String>,
     /// One result for each of `Start::filters`.
-    #[deprecated = "filter_matches"]
     #[serde(rename = "kept")]
-    pub kept: Vec<FilterMatches>,
+    pub filter_matches: Vec<FilterMatches>,
     /// Tests that exist, but that the suite's own options leave out.
     pub deselected: Vec<String>,
     /// How many seconds each file took to import.
-    #[deprecated = "import_seconds"]
     #[serde(rename = "imports")]
-    pub imports: BTreeMap<String, f64>,
+    pub import_seconds: BTreeMap<String, f64>,
     /// Groups of tests that must run in one process. The groups may overlap.
     pub ties: Vec<Vec<usize>>,
     /// Tests that do not count where the runner fails a run for having no tests, such as Rust's
@@ -283,9 +273,8 @@ pub struct Ready {
     /// Whether the worker saves its reports in its folder, for a controller to read.
     pub recording: bool,
     /// The project's checks that judge all results together, such as "coverage floor".
-    #[deprecated = "session_checks"]
     #[serde(rename = "gates")]
-    pub gates: Vec<String>,
+    pub session_checks: Vec<String>,
 }
 
 /// Something that is wrong with a session as a whole, and not with one test.
@@ -318,9 +307,8 @@ pub struct Done {
     pub shared_s: SharedFixtureSeconds,
     /// Whether this worker must not run another test, for instance because this test left
     /// processes running.
-    #[deprecated = "needs_new_worker"]
     #[serde(default, rename = "spent")]
-    pub spent: bool,
+    pub needs_new_worker: bool,
     /// Whether the user quit the debugger, which stops the run.
     #[serde(default)]
     pub quit: bool,
@@ -348,7 +336,7 @@ impl Done {
             reason,
             duration_s,
             shared_s: SharedFixtureSeconds::default(),
-            spent: false,
+            needs_new_worker: false,
             quit: false,
             properties: Vec::new(),
             suite_properties: Vec::new(),

@@ -25,8 +25,7 @@ pub struct Launch<'a> {
     /// The globs of the suite's files, if they register themselves.
     pub registered: &'a [String],
     /// The folder that all processes of the suite share, as an absolute path.
-    #[deprecated = "shared_folder"]
-    pub shared: &'a Path,
+    pub shared_folder: &'a Path,
     /// Stop in the debugger where a test fails.
     pub pdb: bool,
 }

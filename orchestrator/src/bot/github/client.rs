@@ -14,7 +14,7 @@ use super::auth::{Credentials, app_jwt};
 use super::error::{ApiError, Result};
 use crate::host::http::{self, Retries, TryError};
 use crate::host::signals;
-use crate::host::streams::say;
+use crate::host::streams::eprint_line;
 
 pub const RETRIES: Retries = Retries {
     tries: 5,
@@ -297,7 +297,7 @@ fn seconds_until_quota_resets(response: &Response<String>) -> Option<i64> {
 
 /// A signal interrupts the wait, which can last an hour.
 fn sleep_for_rate_limit(wait: Duration) -> Result<()> {
-    say(&format!(
+    eprint_line(&format!(
         "GitHub limits our rate; waiting {}s",
         wait.as_secs()
     ));

@@ -12,11 +12,11 @@ use tempfile::NamedTempFile;
 
 use crate::bot::secrets::environment_without_secrets;
 use crate::bot::state_folder::{lock_folder, share_with_group};
-use crate::error::{Error, OrMachine, Result};
+use crate::error::{Error, OrMachineFault, Result};
 use crate::host::git::{Git, GitError};
 use crate::host::text::decode;
 use crate::project::config::{Config, Suite};
-use crate::project::disk::project::FILES;
+use crate::project::disk::project::PROJECT_FILE_PATHS;
 
 const FETCH_SETTINGS: [&str; 3] = [
     // Garbage collection in the background could drop a commit that a queued run still needs.
@@ -42,16 +42,18 @@ impl Mirror {
     /// command line, and a pull request's code could in an environment variable or a checkout.
     pub fn fetch(&self, url: &str, references: &[&str], credentials: &str) -> Result<()> {
         let preparing = || "prepare a fetch";
-        std::fs::create_dir_all(&self.folder).or_machine(preparing)?;
+        std::fs::create_dir_all(&self.folder).or_machine_fault(preparing)?;
         // Concurrent fetches would race to update the same references.
-        let _lock = lock_folder(&self.folder).or_machine(preparing)?;
+        let _lock = lock_folder(&self.folder).or_machine_fault(preparing)?;
         git(&self.folder, ["init", "--quiet", "--bare"])?;
 
-        let credentials_file = self.temporary_file(credentials).or_machine(preparing)?;
+        let credentials_file = self
+            .temporary_file(credentials)
+            .or_machine_fault(preparing)?;
         let credentials_path = credentials_file
             .path()
             .canonicalize()
-            .or_machine(preparing)?;
+            .or_machine_fault(preparing)?;
         let include_credentials = format!("include.path={}", credentials_path.display());
         let refspecs: Vec<_> = references
             .iter()
@@ -78,7 +80,7 @@ impl Mirror {
     /// Parses a revision's project file. A revision without one is a plain pytest project.
     pub fn project_file(&self, revision: &str) -> Result<Config> {
         let mut args = vec!["ls-tree", "--name-only", "--end-of-options", revision];
-        args.extend(FILES);
+        args.extend(PROJECT_FILE_PATHS);
         let listing = git(&self.folder, args)?;
         let listing = String::from_utf8_lossy(&listing);
         let Some(file_name) = listing.lines().next() else {
@@ -116,12 +118,12 @@ impl Mirror {
     /// the code that runs in it cannot alter the mirror, from which the policy is read.
     pub fn check_out(&self, commit: &str, destination: &Path) -> Result<()> {
         std::fs::create_dir_all(destination)
-            .or_machine(|| format!("create {}", destination.display()))?;
+            .or_machine_fault(|| format!("create {}", destination.display()))?;
         share_with_group(destination)?;
         let mirror = self
             .folder
             .canonicalize()
-            .or_machine(|| "find the mirror")?;
+            .or_machine_fault(|| "find the mirror")?;
         let mirror = mirror.to_string_lossy();
 
         let init = ["init", "--quiet"];
@@ -142,6 +144,6 @@ fn git(folder: &Path, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Resu
         .group_writable();
     match git.args(args).run() {
         Err(GitError::Failed(stderr)) => Err(Error::Machine(format!("git failed: {stderr}"))),
-        result => result.or_machine(|| "run git"),
+        result => result.or_machine_fault(|| "run git"),
     }
 }

@@ -6,7 +6,7 @@
 use super::event_time::EventTime;
 use super::reply_format::PostedReply;
 use super::task::{Conclusion, Task};
-use crate::results::report::markdown::code;
+use crate::results::report::markdown::code_span;
 
 /// A run that was requested earlier, and may still be under way.
 pub struct EarlierRun {
@@ -98,7 +98,7 @@ impl EarlierRuns {
         let extent = if run.is_full { "wholly" } else { "partly" };
         format!(
             "What was last tested is {}, {extent}, in run {}; it {verdict}.",
-            code(&run.commit),
+            code_span(&run.commit),
             run.id
         )
     }

@@ -6,7 +6,7 @@ use super::request::Request;
 use super::scope::Scope;
 use crate::pipeline::rules::flags::Flags;
 use crate::project::config::{Bot, Gate, Role};
-use crate::results::report::markdown::{block, code};
+use crate::results::report::markdown::{code_block, code_span};
 
 /// A shorter prefix of a hash could match another commit by accident.
 const MIN_COMMIT_DIGITS: usize = 7;
@@ -52,8 +52,8 @@ fn check_named_commit(named_commit: &str, pull: &PullRequest) -> Result<(), Stri
     if !pull.commit.starts_with(&named_commit.to_lowercase()) {
         return Err(format!(
             "The latest commit is {}, not {}.",
-            code(&pull.commit),
-            code(named_commit)
+            code_span(&pull.commit),
+            code_span(named_commit)
         ));
     }
     // A fork's author could craft a second commit whose hash has the same prefix.
@@ -63,7 +63,10 @@ fn check_named_commit(named_commit: &str, pull: &PullRequest) -> Result<(), Stri
         MIN_COMMIT_DIGITS
     };
     if named_commit.len() < min_digits {
-        return Err(format!("Give `--commit` in full: {}.", code(&pull.commit)));
+        return Err(format!(
+            "Give `--commit` in full: {}.",
+            code_span(&pull.commit)
+        ));
     }
     Ok(())
 }
@@ -71,7 +74,10 @@ fn check_named_commit(named_commit: &str, pull: &PullRequest) -> Result<(), Stri
 /// Returns a refusal that includes the command to paste.
 fn ask_to_name_commit(reason: &str, request: &Request, pull: &PullRequest) -> String {
     let command = format!("{} --commit {}", request.line, pull.commit);
-    format!("{reason} Read it, and then comment:\n\n{}", block(&command))
+    format!(
+        "{reason} Read it, and then comment:\n\n{}",
+        code_block(&command)
+    )
 }
 
 /// Refuses to run a fork's code without a wrapper. As the bot's own user, that code could read the
@@ -100,13 +106,13 @@ pub fn gates_for_run<'p>(policy: &'p Bot, scope: &Scope, flags: &Flags) -> Vec<R
     if let Some(stage) = &scope.multi_gpu_stage {
         gates.push(RequiredGate {
             gate: &policy.multi_gpu,
-            subject: format!("The multi-GPU stage {}", code(stage)),
+            subject: format!("The multi-GPU stage {}", code_span(stage)),
         });
     }
     if let Some(stage) = &scope.post_merge_stage {
         gates.push(RequiredGate {
             gate: &policy.post_merge,
-            subject: format!("The post-merge stage {}", code(stage)),
+            subject: format!("The post-merge stage {}", code_span(stage)),
         });
     }
     if flags.high_priority {
@@ -160,7 +166,7 @@ impl<'p> RequiredGate<'p> {
             alternatives.push(format!("the role {role}"));
         }
         if let Some(label) = &self.gate.label {
-            let label = code(label);
+            let label = code_span(label);
             alternatives.push(format!("the label {label}, applied anew for each commit"));
         }
         format!("{} needs {}.", self.subject, alternatives.join(", or "))

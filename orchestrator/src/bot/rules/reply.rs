@@ -12,7 +12,7 @@ use super::run_result::PipelineResults;
 use super::statuses;
 use super::task::{ApprovedRun, Conclusion, RunResult, Task};
 use crate::results::pipeline::Pipeline;
-use crate::results::report::markdown::{self, Stage, block, code};
+use crate::results::report::markdown::{self, ReportWithLogs, code_block, code_span};
 use crate::results::report::parts_to_repeat;
 use crate::results::report::text::counted;
 use crate::results::verdict::Report;
@@ -102,8 +102,8 @@ pub fn merge_group_cannot_run(
     let opening = reply_format::merge_group_opening(ShownState::Ended(Conclusion::Failure));
     let body = format!(
         "{opening}: {} cannot run.\n\n{}",
-        code(commit),
-        block(reason)
+        code_span(commit),
+        code_block(reason)
     );
     vec![
         with_body(task, body),
@@ -124,8 +124,8 @@ pub fn passed_untested(task: &Task, pass: &UntestedPass) -> Vec<Message> {
     let body = format!(
         "{}, {verb} by {}: {}\n\n{last_tested}\n",
         reply_format::untested_opening(commit),
-        code(author),
-        code(reason)
+        code_span(author),
+        code_span(reason)
     );
     let description = format!("Not tested; {verb} by {author}: {reason}");
     let statuses = statuses::passed_untested(commit, required_status, &description);
@@ -153,10 +153,13 @@ fn under_way(task: &Task, run: &ApprovedRun, state: ShownState, ended_stages: us
 fn heading(task: &Task, run: &ApprovedRun, state: ShownState) -> String {
     if task.is_from_merge_queue() {
         let opening = reply_format::merge_group_opening(state);
-        return format!("{opening}: run {} of {}\n", task.id, code(&run.commit));
+        return format!("{opening}: run {} of {}\n", task.id, code_span(&run.commit));
     }
     let opening = reply_format::run_opening(state, task.id, &run.commit);
-    format!("{opening}, asked for by {}\n", code(&task.request.author))
+    format!(
+        "{opening}, asked for by {}\n",
+        code_span(&task.request.author)
+    )
 }
 
 /// Returns a paragraph on what a partial run leaves out, and nothing for any other run.
@@ -179,7 +182,7 @@ fn list_stages(stages: &[String]) -> String {
     let mut items: Vec<_> = stages
         .iter()
         .take(MAX_LISTED)
-        .map(|stage| code(stage))
+        .map(|stage| code_span(stage))
         .collect();
     if stages.len() > MAX_LISTED {
         items.push(format!("{} more", stages.len() - MAX_LISTED));
@@ -201,12 +204,16 @@ fn describe_results(results: &PipelineResults) -> String {
         text += "It ran uncommitted files, so it cannot pass the required status.\n\n";
     }
     text += &render_reports(reports);
-    text += &format!("\nPipeline {}, in {}.\n", code(&pipeline.id), code(folder));
+    text += &format!(
+        "\nPipeline {}, in {}.\n",
+        code_span(&pipeline.id),
+        code_span(folder)
+    );
 
     let commands = repro_commands(reports, folder);
     if !commands.is_empty() {
         text += "\nTo repeat it at a desk:\n\n";
-        text += &block(&commands.join("\n"));
+        text += &code_block(&commands.join("\n"));
     }
     text
 }
@@ -219,7 +226,7 @@ fn render_reports(reports: &[Report]) -> String {
     // the bot's private files, which the bot would then publish.
     let stages: Vec<_> = reports
         .iter()
-        .map(|report| Stage {
+        .map(|report| ReportWithLogs {
             report,
             logs: &|_, _| String::new(),
         })
@@ -257,10 +264,10 @@ fn how_to_run_again(task: &Task, run: &ApprovedRun, result: &RunResult) -> Strin
     } else {
         String::new()
     };
-    let run_all = code(&format!("/bot run{commit_flag}"));
+    let run_all = code_span(&format!("/bot run{commit_flag}"));
     let mut text = format!("\nTo run again, comment {run_all}, which reuses this commit's passes");
     if !result.red_stages.is_empty() {
-        let run_failed = code(&format!("/bot run --failed{commit_flag}"));
+        let run_failed = code_span(&format!("/bot run --failed{commit_flag}"));
         text += &format!(", or {run_failed} for the red tests alone");
     }
     text + ".\n"

@@ -25,7 +25,7 @@ use regex::Regex;
 use super::event_time::EventTime;
 use super::request::Request;
 use super::task::Conclusion;
-use crate::results::report::markdown::code;
+use crate::results::report::markdown::code_span;
 
 /// The phrase that marks a partial run. The bot's other wording must not contain it.
 pub const PARTIAL_RUN_PHRASE: &str = "**Partly tested**";
@@ -75,12 +75,12 @@ fn marker_line(marker: &str) -> String {
 
 /// Returns the start of the reply for a pull request's run.
 pub fn run_opening(state: ShownState, run_id: i64, commit: &str) -> String {
-    format!("**{state}**: run {run_id} of {}", code(commit))
+    format!("**{state}**: run {run_id} of {}", code_span(commit))
 }
 
 /// Returns the start of the reply for a commit that has passed without a test.
 pub fn untested_opening(commit: &str) -> String {
-    format!("**SUCCESS** for {}", code(commit))
+    format!("**SUCCESS** for {}", code_span(commit))
 }
 
 /// Returns the start of the reply for a merge group. It matches neither of the other openings, so

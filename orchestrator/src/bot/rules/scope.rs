@@ -6,8 +6,8 @@
 
 use super::command::RunArgs;
 use crate::error::Diagnostic;
-use crate::pipeline::rules::choose::{Choice, choose, required};
-use crate::pipeline::rules::flags::{Flags, Names};
+use crate::pipeline::rules::choose::{PipelineChoice, choose, required};
+use crate::pipeline::rules::flags::{Flags, NameList};
 use crate::project::config::Config;
 use crate::project::config::stage::{Stage, When};
 
@@ -47,7 +47,7 @@ pub fn scope(
     } = comparison;
     let mut flags = command.flags.clone();
     if command.failed && flags.stage_list.is_empty() {
-        flags.stage_list = vec![Names(red_stages.to_vec())];
+        flags.stage_list = vec![NameList(red_stages.to_vec())];
     }
 
     let head_choice = choose(head, &flags, changed_paths)?;
@@ -56,7 +56,7 @@ pub fn scope(
 
     let mut selected = Vec::new();
     let mut unselected = Vec::new();
-    for stage in head.split_stages() {
+    for stage in head.all_splits() {
         if is_chosen(&stage, &head_choice) || has_split_of(&enforced_stages, &stage) {
             selected.push(stage);
         } else {
@@ -127,7 +127,7 @@ fn missing_required_stages(
     missing
 }
 
-fn is_chosen(stage: &Stage, choice: &Choice) -> bool {
+fn is_chosen(stage: &Stage, choice: &PipelineChoice) -> bool {
     choice
         .stages
         .iter()

@@ -4,7 +4,7 @@ use super::decision::Decision;
 use super::message::Message;
 use super::reply;
 use super::task::{Action, RunResult, Task, TaskState};
-use crate::results::report::markdown::code;
+use crate::results::report::markdown::code_span;
 
 /// A changed task, and the messages that must be saved in the same transaction.
 pub struct TaskUpdate {
@@ -147,5 +147,9 @@ fn describe_as_cause(task: &Task) -> String {
         return "the merge queue, which has dropped this commit".to_owned();
     }
     let request = &task.request;
-    format!("{} from {}", code(&request.line), code(&request.author))
+    format!(
+        "{} from {}",
+        code_span(&request.line),
+        code_span(&request.author)
+    )
 }

@@ -10,7 +10,7 @@ use crate::bot::rules::comments::{self, Comment};
 use crate::bot::rules::event_time::EventTime;
 use crate::bot::rules::request::Request;
 use crate::error::{Error, Result};
-use crate::host::streams::say;
+use crate::host::streams::eprint_line;
 
 /// Each listing starts this long before the end of the previous one, because a comment may take a
 /// while to appear in listings.
@@ -42,7 +42,7 @@ fn time_of_newest_comment(service: &Service) -> EventTime {
         Ok(Some(comment)) => comment.created(),
         Ok(None) => EventTime::default(),
         Err(error) => {
-            say(&error.message());
+            eprint_line(&error.message());
             EventTime {
                 microsecond: Timestamp::now().as_microsecond(),
                 id: 0,

@@ -9,7 +9,7 @@ use crate::bot::rules::comments::{Comment, User};
 use crate::bot::rules::pull_request::PullRequest;
 use crate::bot::rules::reply_format::PostedReply;
 use crate::bot::state_folder::StateFolder;
-use crate::error::{OrMachine, Result};
+use crate::error::{OrMachineFault, Result};
 use crate::project::config::{Bot, Role};
 
 /// One process of the bot. Several processes may share a state folder, and so a queue.
@@ -30,8 +30,8 @@ impl<'r> Service<'r> {
         policy_override: Option<Bot>,
     ) -> Result<Self> {
         let opening = || format!("open {}", folder.0.display());
-        let folder = folder.create().or_machine(opening)?;
-        let owner = Owner::register(&folder).or_machine(opening)?;
+        let folder = folder.create().or_machine_fault(opening)?;
+        let owner = Owner::register(&folder).or_machine_fault(opening)?;
         let queue = Queue::open(&folder.queue())?;
         Ok(Self {
             owner,

@@ -14,7 +14,7 @@ use crate::bot::rules::scope::{Scope, scope};
 use crate::bot::rules::task::{ApprovedRun, Task};
 use crate::error::{Error, Result};
 use crate::project::config::{Bot, Role};
-use crate::results::report::markdown::block;
+use crate::results::report::markdown::code_block;
 
 /// Why a command goes no further.
 enum Rejection {
@@ -46,7 +46,10 @@ pub fn decide(service: &Service, task: &Task) -> Decision {
                 Error::Input(_) => "This cannot run:",
                 _ => "The bot is at fault. Please comment again.",
             };
-            Decision::Refuse(format!("{introduction}\n\n{}", block(&error.message())))
+            Decision::Refuse(format!(
+                "{introduction}\n\n{}",
+                code_block(&error.message())
+            ))
         }
     }
 }
@@ -70,7 +73,10 @@ fn decide_on_command(service: &Service, task: &Task) -> Result<Decision, Rejecti
     }
 
     let command = parsed.map_err(|cause| {
-        let refusal = format!("That is no command; see `/bot help`.\n\n{}", block(&cause));
+        let refusal = format!(
+            "That is no command; see `/bot help`.\n\n{}",
+            code_block(&cause)
+        );
         Rejection::Refused(refusal)
     })?;
     let context = CommandContext {
@@ -81,7 +87,7 @@ fn decide_on_command(service: &Service, task: &Task) -> Result<Decision, Rejecti
         policy,
     };
     match command {
-        Command::Help => Ok(Decision::Answer(block(&command::help()))),
+        Command::Help => Ok(Decision::Answer(code_block(&command::help()))),
         Command::Kill => Ok(Decision::Kill),
         Command::Run(args) => context.decide_on_run(&args),
         Command::Skip { comment, approved } => {
@@ -282,6 +288,6 @@ fn debug_instructions(scope: &Scope) -> String {
         .unwrap_or_default();
     format!(
         "A shell needs your terminal. In a checkout, run:\n\n{}",
-        block(&command)
+        code_block(&command)
     )
 }

@@ -12,14 +12,14 @@ use crate::bot::rules::message::Message;
 use crate::bot::rules::reply;
 use crate::bot::rules::run_result::{PipelineResults, judge};
 use crate::bot::rules::task::{ApprovedRun, Conclusion, RunResult, Task, TaskState};
-use crate::error::{OrMachine, Result};
+use crate::error::{OrMachineFault, Result};
 use crate::host::process::tree::{Exit, Tree};
-use crate::host::streams::say;
+use crate::host::streams::eprint_line;
 use crate::results::folder::pipeline_files::read_pipeline;
 use crate::results::folder::report_file::read_report;
 use crate::results::journal::file::excerpt;
 use crate::results::journal::span::Span;
-use crate::results::report::markdown::block;
+use crate::results::report::markdown::code_block;
 use crate::results::run_folder::RunFolder;
 
 /// How often the bot checks whether a run has been aborted, or whether a log's lock is free.
@@ -46,7 +46,7 @@ pub fn run_pipeline(service: &Service, task: &Task, is_stopping: &dyn Fn() -> bo
 
     cleanup::remove_shared_folder(&service.folder.run_checkout(task), &run.wrapper);
     if let Err(error) = cleanup::remove_expired_runs(service, &run.wrapper) {
-        say(&error.message());
+        eprint_line(&error.message());
     }
     let results = read_results(&service.folder.run_results(task));
     if is_stopping() {
@@ -62,9 +62,9 @@ pub fn run_pipeline(service: &Service, task: &Task, is_stopping: &dyn Fn() -> bo
     };
     let note = match exit {
         Ok(Exit::Code(_)) if results.is_some() => String::new(),
-        Ok(Exit::Code(_)) => block(&log_tail(&service.folder.run_log(task))),
-        Ok(exit) => block(&format!("the pipeline {exit}")),
-        Err(error) => block(&error.message()),
+        Ok(Exit::Code(_)) => code_block(&log_tail(&service.folder.run_log(task))),
+        Ok(exit) => code_block(&format!("the pipeline {exit}")),
+        Err(error) => code_block(&error.message()),
     };
 
     service.queue.transaction(|queue| {
@@ -99,7 +99,7 @@ fn supervise(
     loop {
         match pipeline.exit.recv_timeout(POLL_INTERVAL) {
             Err(RecvTimeoutError::Timeout) => {}
-            received => return received.or_machine(|| "follow the pipeline"),
+            received => return received.or_machine_fault(|| "follow the pipeline"),
         }
         let new_reply = progress.new_reply(service, task, run);
         let is_still_wanted = service.queue.transaction(|queue| {
@@ -134,12 +134,14 @@ impl RunningPipeline {
         let log = create_locked_log(&service.folder.run_log(task))?;
         let mut spec = pipeline_command::prepare(service, task, run)?;
 
-        let (stdin, mut lifeline) = std::io::pipe().or_machine(starting_pipeline)?;
+        let (stdin, mut lifeline) = std::io::pipe().or_machine_fault(starting_pipeline)?;
         // The pipeline treats the end of stdin as a cancellation only after it has read a byte, so
         // that it can still run behind a wrapper that does not pass stdin on.
-        lifeline.write_all(b"\n").or_machine(starting_pipeline)?;
+        lifeline
+            .write_all(b"\n")
+            .or_machine_fault(starting_pipeline)?;
         spec.stdin = stdin.into();
-        spec.stdout = log.try_clone().or_machine(starting_pipeline)?.into();
+        spec.stdout = log.try_clone().or_machine_fault(starting_pipeline)?.into();
         spec.stderr = log.into();
 
         tracing::debug!(task = task.id, commit = run.commit, "starting the pipeline");
@@ -163,7 +165,7 @@ impl RunningPipeline {
         self.tree.stop(KILL_GRACE);
         self.exit
             .recv_timeout(STOP_TIMEOUT)
-            .or_machine(|| "end the pipeline")
+            .or_machine_fault(|| "end the pipeline")
     }
 }
 
@@ -172,16 +174,16 @@ impl RunningPipeline {
 /// A pipeline inherits the lock with its stdout. If a dead bot had started this run, its pipeline
 /// may still be writing its last results, and the lock keeps the new one from racing with it.
 fn create_locked_log(path: &Path) -> Result<File> {
-    let log = File::create(path).or_machine(starting_pipeline)?;
+    let log = File::create(path).or_machine_fault(starting_pipeline)?;
     let wait_start = Instant::now();
     while let Err(cause) = log.try_lock() {
         if wait_start.elapsed() > STOP_TIMEOUT {
-            return Err(cause).or_machine(|| "wait for this run's earlier pipeline to end");
+            return Err(cause).or_machine_fault(|| "wait for this run's earlier pipeline to end");
         }
         std::thread::sleep(POLL_INTERVAL);
     }
     // The earlier pipeline may have written more during the wait.
-    log.set_len(0).or_machine(starting_pipeline)?;
+    log.set_len(0).or_machine_fault(starting_pipeline)?;
     Ok(log)
 }
 

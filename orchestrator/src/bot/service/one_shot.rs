@@ -21,7 +21,7 @@ use crate::bot::rules::task::{Conclusion, Task};
 use crate::error::{Result, exit};
 use crate::host::debug_log::OrLog;
 use crate::host::signals;
-use crate::host::streams::say;
+use crate::host::streams::eprint_line;
 
 /// How often the outbox is sent while a pipeline runs.
 const FLUSH_INTERVAL: Duration = Duration::from_secs(1);
@@ -83,7 +83,7 @@ pub fn act(service: &Service, request: Request) -> Result<u8> {
     let signal = CaughtSignal::listen()?;
     tasks::adopt_orphans(service, Orphans::Abort)?;
     let Some(task) = enqueue_after_earlier_commands(service, request)? else {
-        say("this comment has been handled already");
+        eprint_line("this comment has been handled already");
         outbox::flush(service)?;
         return Ok(exit::GREEN);
     };

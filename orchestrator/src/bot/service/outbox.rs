@@ -6,8 +6,8 @@ use crate::bot::github::ApiError;
 use crate::bot::rules::message::Message;
 use crate::bot::rules::request::Request;
 use crate::bot::state_folder::lock_folder;
-use crate::error::{OrMachine, Result};
-use crate::host::streams::say;
+use crate::error::{OrMachineFault, Result};
+use crate::host::streams::eprint_line;
 
 /// The comment that GitHub has created or edited for a task.
 struct SentReply {
@@ -19,7 +19,7 @@ struct SentReply {
 /// the next call.
 pub fn flush(service: &Service) -> Result<()> {
     // Without the lock, two processes could post the same reply twice.
-    let _lock = lock_folder(&service.folder.private()).or_machine(|| "lock the outbox")?;
+    let _lock = lock_folder(&service.folder.private()).or_machine_fault(|| "lock the outbox")?;
     while let Some(OutboxEntry { number, message }) = service
         .queue
         .transaction(|queue| queue.oldest_unsent_message())?
@@ -72,6 +72,6 @@ fn tolerate_final_refusal(error: ApiError, message: &Message) -> Result<()> {
         return Err(error.into());
     }
     let target = message.target();
-    say(&format!("GitHub refused a {target}: {}", error.message));
+    eprint_line(&format!("GitHub refused a {target}: {}", error.message));
     Ok(())
 }

@@ -8,7 +8,7 @@ use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 
 use crate::bot::state_folder::StateFolder;
-use crate::error::{OrMachine, Result};
+use crate::error::{OrMachineFault, Result};
 use crate::host::debug_log::OrLog;
 use crate::host::random;
 
@@ -47,12 +47,12 @@ pub fn is_alive(folder: &StateFolder, name: &str) -> Result<bool> {
     let reading = || format!("read {}", path.display());
     let file = match File::open(&path) {
         Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(false),
-        result => result.or_machine(reading)?,
+        result => result.or_machine_fault(reading)?,
     };
     match file.try_lock() {
         Ok(()) => Ok(false),
         Err(TryLockError::WouldBlock) => Ok(true),
-        Err(cause) => Err(cause).or_machine(reading),
+        Err(cause) => Err(cause).or_machine_fault(reading),
     }
 }
 

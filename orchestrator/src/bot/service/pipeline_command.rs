@@ -13,16 +13,16 @@ use super::context::Service;
 use crate::bot::rules::task::{ApprovedRun, Task};
 use crate::bot::secrets::environment_without_secrets;
 use crate::bot::state_folder::{PRIVATE_MODE, share_with_group, share_with_sticky_bit};
-use crate::error::{OrMachine, Result};
+use crate::error::{OrMachineFault, Result};
 use crate::host::binary;
-use crate::host::process::tree::Spec;
+use crate::host::process::tree::TreeSpec;
 
 /// Checks out the approved commit, and returns the command to start. The caller sets its streams.
-pub fn prepare(service: &Service, task: &Task, run: &ApprovedRun) -> Result<Spec> {
+pub fn prepare(service: &Service, task: &Task, run: &ApprovedRun) -> Result<TreeSpec> {
     let project_root = create_run_folder(service, task, run)?;
     let argv = command_line(service, task, run, &project_root)?;
-    let mut spec = Spec::new(argv, project_root);
-    spec.inherited = Some(environment_without_secrets());
+    let mut spec = TreeSpec::new(argv, project_root);
+    spec.base_env = Some(environment_without_secrets());
     Ok(spec)
 }
 
@@ -34,7 +34,7 @@ fn create_run_folder(service: &Service, task: &Task, run: &ApprovedRun) -> Resul
 
     // An earlier start of this run may have left files, which git must not trust.
     remove_shared_folder(&run_folder, &run.wrapper);
-    fs::create_dir_all(&pr_folder).or_machine(creating)?;
+    fs::create_dir_all(&pr_folder).or_machine_fault(creating)?;
     share_with_sticky_bit(&pr_folder)?;
 
     // The folder is private while git works in it as the bot's user. Otherwise another run's code
@@ -43,7 +43,7 @@ fn create_run_folder(service: &Service, task: &Task, run: &ApprovedRun) -> Resul
     DirBuilder::new()
         .mode(PRIVATE_MODE)
         .create(&run_folder)
-        .or_machine(creating)?;
+        .or_machine_fault(creating)?;
     let checkout = service.folder.run_checkout(task);
     let project_root = service.repository.check_out(&run.commit, &checkout)?;
     share_with_group(&run_folder)?;

@@ -16,7 +16,7 @@ use crate::bot::rules::event_time::EventTime;
 use crate::bot::rules::message::Message;
 use crate::bot::rules::request::Request;
 use crate::bot::rules::task::{Task, TaskState};
-use crate::error::{Error, OrMachine, Result, refuse_newer};
+use crate::error::{Error, OrMachineFault, Result, refuse_newer};
 use crate::host::secrets;
 
 const SCHEMA_VERSION: u32 = 1;
@@ -66,14 +66,14 @@ impl Queue {
     /// Opens the database, and creates it if necessary.
     pub fn open(path: &Path) -> Result<Self> {
         let connection =
-            Connection::open(path).or_machine(|| format!("open {}", path.display()))?;
+            Connection::open(path).or_machine_fault(|| format!("open {}", path.display()))?;
         connection
             .busy_timeout(BUSY_TIMEOUT)
-            .or_machine(using_queue)?;
+            .or_machine_fault(using_queue)?;
         // GitHub sends a delivery only once, so a commit must survive a power failure.
         connection
             .execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
-            .or_machine(using_queue)?;
+            .or_machine_fault(using_queue)?;
         let queue = Self(Mutex::new(connection));
         queue.transaction(|queue| queue.create_missing_tables(path))?;
         Ok(queue)
@@ -85,9 +85,9 @@ impl Queue {
         let transaction = connection
             .transaction_with_behavior(TransactionBehavior::Immediate)
             .map(Transaction)
-            .or_machine(using_queue)?;
+            .or_machine_fault(using_queue)?;
         let value = work(&transaction)?;
-        transaction.0.commit().or_machine(using_queue)?;
+        transaction.0.commit().or_machine_fault(using_queue)?;
         Ok(value)
     }
 }
@@ -97,15 +97,15 @@ impl Transaction<'_> {
         let version: u32 = self
             .0
             .query_row("PRAGMA user_version", [], |row| row.get(0))
-            .or_machine(using_queue)?;
+            .or_machine_fault(using_queue)?;
         if version == 0 {
-            self.0.execute_batch(SCHEMA).or_machine(using_queue)?;
+            self.0.execute_batch(SCHEMA).or_machine_fault(using_queue)?;
         } else {
             refuse_newer(path.display(), Some(version.into()), SCHEMA_VERSION)?;
         }
         self.0
             .execute_batch(OPTIONAL_TABLES)
-            .or_machine(using_queue)
+            .or_machine_fault(using_queue)
     }
 
     /// Adds a task, and returns it with its id. Returns `None` if its request's key is known, so
@@ -172,7 +172,7 @@ impl Transaction<'_> {
         let sql = "SELECT count(*) > 0 FROM tasks WHERE key = ?";
         self.0
             .query_row(sql, [&request.key], |row| row.get(0))
-            .or_machine(using_queue)
+            .or_machine_fault(using_queue)
     }
 
     /// Returns the numbers of all pull requests that have a task.
@@ -180,13 +180,13 @@ impl Transaction<'_> {
         let mut query = self
             .0
             .prepare_cached("SELECT DISTINCT pr FROM tasks")
-            .or_machine(using_queue)?;
+            .or_machine_fault(using_queue)?;
         let rows = query
             .query_map([], |row| row.get::<_, i64>(0))
-            .or_machine(using_queue)?;
+            .or_machine_fault(using_queue)?;
         let mut numbers = Vec::new();
         for row in rows {
-            numbers.push(row.or_machine(using_queue)? as u64);
+            numbers.push(row.or_machine_fault(using_queue)? as u64);
         }
         Ok(numbers)
     }
@@ -195,13 +195,13 @@ impl Transaction<'_> {
     /// is `'static`, so that outside text can reach the query only as a bound value.
     fn tasks_where(&self, condition: &'static str, values: impl Params) -> Result<Vec<Task>> {
         let sql = format!("SELECT id, task FROM tasks WHERE {condition} ORDER BY id");
-        let mut query = self.0.prepare_cached(&sql).or_machine(using_queue)?;
+        let mut query = self.0.prepare_cached(&sql).or_machine_fault(using_queue)?;
         let rows = query
             .query_map(values, id_and_json)
-            .or_machine(using_queue)?;
+            .or_machine_fault(using_queue)?;
         let mut tasks = Vec::new();
         for row in rows {
-            let (id, json) = row.or_machine(using_queue)?;
+            let (id, json) = row.or_machine_fault(using_queue)?;
             let mut task: Task = from_json(&json)?;
             task.id = id;
             tasks.push(task);
@@ -215,7 +215,7 @@ impl Transaction<'_> {
             .0
             .query_row("SELECT cursor FROM cursor", [], |row| row.get(0))
             .optional()
-            .or_machine(using_queue)?;
+            .or_machine_fault(using_queue)?;
         json.as_deref().map(from_json).transpose()
     }
 
@@ -231,7 +231,7 @@ impl Transaction<'_> {
             .0
             .query_row(sql, [], id_and_json)
             .optional()
-            .or_machine(using_queue)?;
+            .or_machine_fault(using_queue)?;
         let Some((number, json)) = row else {
             return Ok(None);
         };
@@ -255,12 +255,12 @@ impl Transaction<'_> {
         let values = params![label_event_id as i64, commit];
         self.0
             .query_row(sql, values, |row| row.get(0))
-            .or_machine(using_queue)
+            .or_machine_fault(using_queue)
     }
 
     /// Returns the number of rows that the statement has changed.
     fn execute(&self, sql: &'static str, values: impl Params) -> Result<usize> {
-        self.0.execute(sql, values).or_machine(using_queue)
+        self.0.execute(sql, values).or_machine_fault(using_queue)
     }
 }
 
@@ -282,7 +282,7 @@ fn to_json(value: &impl Serialize) -> String {
 }
 
 fn from_json<T: DeserializeOwned>(json: &str) -> Result<T> {
-    serde_json::from_str(json).or_machine(using_queue)
+    serde_json::from_str(json).or_machine_fault(using_queue)
 }
 
 /// Completes "cannot ..." in the message of a database error.

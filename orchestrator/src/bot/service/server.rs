@@ -18,9 +18,9 @@ use super::decide::decide;
 use super::tasks::{self, Orphans};
 use super::webhook::{self, QueueWrite, WebhookSettings};
 use super::{catch_up, launch, outbox};
-use crate::error::{OrMachine, Result};
+use crate::error::{OrMachineFault, Result};
 use crate::host::signals;
-use crate::host::streams::say;
+use crate::host::streams::eprint_line;
 
 const PAUSE_WHEN_IDLE: Duration = Duration::from_millis(100);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(2);
@@ -87,7 +87,7 @@ pub fn serve(
         let served = webhook::serve(listener, settings, write_sender, &shutdown.notification);
         // The other threads must also stop if the HTTP server has failed.
         shutdown.request();
-        served.or_machine(|| "serve the webhook")
+        served.or_machine_fault(|| "serve the webhook")
     })
 }
 
@@ -98,7 +98,7 @@ fn repeat(shutdown: &Shutdown, mut step: impl FnMut() -> Result<Activity>) {
             Ok(Activity::Busy) => {}
             Ok(Activity::Idle) => std::thread::sleep(PAUSE_WHEN_IDLE),
             Err(error) => {
-                say(&error.message());
+                eprint_line(&error.message());
                 std::thread::sleep(PAUSE_AFTER_ERROR);
             }
         }
@@ -120,7 +120,7 @@ fn store_deliveries(service: &Service, writes: &Receiver<QueueWrite>) {
 
         let stored = tasks::enqueue(service, requests);
         if let Err(error) = &stored {
-            say(&error.message());
+            eprint_line(&error.message());
         }
         for confirmation in confirmations {
             // The client may have disconnected.
@@ -164,7 +164,7 @@ fn decide_on_new_tasks(
 /// A failure to catch up must not hold back what was delivered. The next catch-up makes up for it.
 fn report_failed_catch_up(result: Result<()>) {
     if let Err(error) = result {
-        say(&format!("cannot catch up: {}", error.message()));
+        eprint_line(&format!("cannot catch up: {}", error.message()));
     }
 }
 

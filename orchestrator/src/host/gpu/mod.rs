@@ -22,5 +22,5 @@ pub use devices::Simulated;
 pub use driver::Inventory;
 pub use driver::cuda::MODE as CUDA_MODE;
 pub use driver::cuda_helper::main as cuda_main;
-pub use leasing::{Cancel, Company, Lease, Pool, Request};
+pub use leasing::{Cancel, Lease, OtherUsers, Pool, Request};
 pub use status::MachineStatus;

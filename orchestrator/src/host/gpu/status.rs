@@ -41,7 +41,7 @@ struct DeviceStatus {
 impl MachineStatus {
     /// Finds the devices within the caller's mask, and reads their state.
     pub fn read(simulated: Option<&Simulated>) -> Result<Self> {
-        Self::of(&Inventory::probe(simulated)?)
+        Self::of(&Inventory::discover(simulated)?)
     }
 
     /// Reads the state of devices that have been found already.

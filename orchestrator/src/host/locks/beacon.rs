@@ -14,8 +14,7 @@ use std::os::unix::net::{SocketAddr, UnixDatagram};
 const NAMESPACE: &str = "ci-run/";
 
 /// Takes the name for as long as the returned file is open. Returns `None` if it is already taken.
-#[deprecated = "try_bind"]
-pub fn light(name: &str) -> io::Result<Option<File>> {
+pub fn try_bind(name: &str) -> io::Result<Option<File>> {
     let address = SocketAddr::from_abstract_name(format!("{NAMESPACE}{name}"))?;
     match UnixDatagram::bind_addr(&address) {
         Ok(socket) => Ok(Some(OwnedFd::from(socket).into())),
@@ -25,8 +24,7 @@ pub fn light(name: &str) -> io::Result<Option<File>> {
 }
 
 /// The names that start with `prefix` and are taken in this network namespace, without the prefix.
-#[deprecated = "list_bound"]
-pub fn lit(prefix: &str) -> Vec<String> {
+pub fn list_bound(prefix: &str) -> Vec<String> {
     // Some sandboxes have no such table. There, only the lock folder shows the leases.
     let table = std::fs::read("/proc/net/unix").unwrap_or_default();
     // The name is the last column of a line, and `@` marks it as abstract.

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use tempfile::NamedTempFile;
 
-pub use super::lease_handle::{Held, Hold};
+pub use super::lease_handle::{LeaseFiles, LeaseHandle};
 use crate::error::{Error, Result, with_open_files_hint};
 
 /// The default is not under `TMPDIR`, because that differs between users and between parts.
@@ -19,8 +19,7 @@ const DEFAULT_ROOT: &str = "/tmp/ci-run-locks";
 
 /// The subfolder of the lock folder for one kind of lease, such as ports.
 #[derive(Clone)]
-#[deprecated = "LockFolder"]
-pub struct Folder(PathBuf);
+pub struct LockFolder(PathBuf);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Access {
@@ -28,7 +27,7 @@ enum Access {
     ReadWrite,
 }
 
-impl Folder {
+impl LockFolder {
     /// Opens the subfolder named `kind`, and creates it and the lock folder if they are missing.
     pub fn open(kind: &str) -> Result<Self> {
         let configured_root = std::env::var_os("CI_RUN_LOCK_DIR")
@@ -52,8 +51,7 @@ impl Folder {
     }
 
     /// Creates the folder again if it has been removed since it was opened.
-    #[deprecated = "recreate_if_removed"]
-    pub fn restore(&self) -> io::Result<()> {
+    pub fn recreate_if_removed(&self) -> io::Result<()> {
         if let Some(root) = self.0.parent()
             && !root.is_dir()
         {
@@ -116,8 +114,7 @@ impl Folder {
 
     /// Creates a file that is locked and written before it gets its name. Another run can therefore
     /// neither read it half written, nor find it unlocked and take it for a dead run's.
-    #[deprecated = "create_locked"]
-    pub fn publish(&self, name: &str, content: &[u8]) -> io::Result<File> {
+    pub fn create_locked(&self, name: &str, content: &[u8]) -> io::Result<File> {
         let mut temporary = self.create_temporary(0o644)?;
         temporary.as_file().lock()?;
         temporary.write_all(content)?;
@@ -148,13 +145,12 @@ impl Folder {
 /// The test takes a shared lock, so two processes that test at once do not mistake each other for
 /// the holder.
 pub fn is_held(file: &File) -> io::Result<bool> {
-    let acquired = taken(file.try_lock_shared())?;
+    let acquired = was_acquired(file.try_lock_shared())?;
     Ok(!acquired)
 }
 
 /// Whether a `try_lock` call got the lock. A lock that someone else holds is no error.
-#[deprecated = "was_acquired"]
-pub fn taken(attempt: Result<(), TryLockError>) -> io::Result<bool> {
+pub fn was_acquired(attempt: Result<(), TryLockError>) -> io::Result<bool> {
     match attempt {
         Ok(()) => Ok(true),
         Err(TryLockError::WouldBlock) => Ok(false),

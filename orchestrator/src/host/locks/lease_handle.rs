@@ -7,12 +7,10 @@ use std::sync::Arc;
 /// Keeps a lease alive. The lease lasts until every clone is dropped, and every process tree that
 /// was given a clone is gone.
 #[derive(Clone)]
-#[deprecated = "LeaseHandle"]
-pub struct Hold(pub Arc<Held>);
+pub struct LeaseHandle(pub Arc<LeaseFiles>);
 
 /// The state that the clones of a [`LeaseHandle`] share. Dropping it releases the lease.
-#[deprecated = "LeaseFiles"]
-pub struct Held {
+pub struct LeaseFiles {
     /// The locked files and bound sockets.
     pub files: Vec<File>,
     /// The id of the GPU claim, if this is a lease of GPUs.
@@ -21,11 +19,10 @@ pub struct Held {
     pub on_release: Option<Box<dyn FnOnce() + Send + Sync>>,
 }
 
-impl Hold {
+impl LeaseHandle {
     /// A handle that only keeps these files open.
-    #[deprecated = "from_files"]
-    pub fn of(files: Vec<File>) -> Self {
-        Self(Arc::new(Held {
+    pub fn from_files(files: Vec<File>) -> Self {
+        Self(Arc::new(LeaseFiles {
             files,
             claim: None,
             on_release: None,
@@ -42,7 +39,7 @@ impl Hold {
     }
 }
 
-impl Drop for Held {
+impl Drop for LeaseFiles {
     fn drop(&mut self) {
         // The files are closed first, so that a waiter whom the callback wakes finds them unlocked.
         self.files.clear();

@@ -14,8 +14,8 @@ use rustix::net::{AddressFamily, bind, sockopt};
 
 use crate::error::{Error, Result};
 use crate::host::locks::beacon;
-use crate::host::locks::folder::Folder;
-use crate::host::locks::lease_handle::Hold;
+use crate::host::locks::folder::LockFolder;
+use crate::host::locks::lease_handle::LeaseHandle;
 use crate::host::random;
 use crate::host::syscall::{check_errno, tcp_socket};
 
@@ -33,7 +33,7 @@ const MIN_CANDIDATES: usize = 64;
 /// A leased block of consecutive ports.
 pub struct Ports {
     first: u16,
-    lease_handle: Hold,
+    lease_handle: LeaseHandle,
 }
 
 /// Whether a port counts as free while it has old connections in `TIME_WAIT`.
@@ -72,7 +72,7 @@ impl Ports {
                 "a block of {count} ports cannot be leased: the limits are 1 and {MAX_BLOCK_SIZE}"
             )));
         }
-        let folder = Folder::open("ports")?;
+        let folder = LockFolder::open("ports")?;
         let mut blocks = candidate_blocks(count, &ephemeral_range());
         // The search starts at a random block, so that concurrent runs seldom try the same one,
         // and a block is seldom leased again while its old connections linger.
@@ -94,7 +94,11 @@ impl Ports {
     }
 
     /// Returns `None` if another run has leased a port of the block, or a program has bound one.
-    fn try_lease(folder: &Folder, block: Block, time_wait: TimeWait) -> io::Result<Option<Self>> {
+    fn try_lease(
+        folder: &LockFolder,
+        block: Block,
+        time_wait: TimeWait,
+    ) -> io::Result<Option<Self>> {
         let Some(table) = try_lock_in_table(folder, block)? else {
             return Ok(None);
         };
@@ -109,18 +113,16 @@ impl Ports {
         files.push(table);
         Ok(Some(Self {
             first: block.first,
-            lease_handle: Hold::of(files),
+            lease_handle: LeaseHandle::from_files(files),
         }))
     }
 
-    #[deprecated = "first_port"]
-    pub fn low(&self) -> u16 {
+    pub fn first_port(&self) -> u16 {
         self.first
     }
 
     /// A handle that keeps the block leased, even after `self` is dropped.
-    #[deprecated = "lease_handle"]
-    pub fn hold(&self) -> Hold {
+    pub fn lease_handle(&self) -> LeaseHandle {
         self.lease_handle.clone()
     }
 }
@@ -166,7 +168,7 @@ fn candidate_blocks(count: u16, ephemeral: &RangeInclusive<u16>) -> Vec<Block> {
 ///
 /// This is an open file description lock. Like an `flock`, it lasts until every copy of the
 /// descriptor is closed, including a keeper's.
-fn try_lock_in_table(folder: &Folder, block: Block) -> io::Result<Option<File>> {
+fn try_lock_in_table(folder: &LockFolder, block: Block) -> io::Result<Option<File>> {
     let table = folder.open_permanent("table")?;
     let byte_range = libc::flock {
         l_type: libc::F_WRLCK as _,
@@ -189,7 +191,7 @@ fn try_lock_in_table(folder: &Folder, block: Block) -> io::Result<Option<File>> 
 fn try_bind_socket_names(block: Block) -> io::Result<Option<Vec<File>>> {
     let mut sockets = Vec::new();
     for group_start in block.ports().step_by(ALIGNMENT.into()) {
-        let Some(socket) = beacon::light(&format!("ports/{group_start}"))? else {
+        let Some(socket) = beacon::try_bind(&format!("ports/{group_start}"))? else {
             return Ok(None);
         };
         sockets.push(socket);
@@ -257,13 +259,13 @@ mod tests {
     fn a_block_stays_leased_while_a_handle_lives() {
         let ports = Ports::lease(40).unwrap();
         let last_port = Block {
-            first: ports.low() + 39,
+            first: ports.first_port() + 39,
             count: 1,
         };
-        let lease_handle = ports.hold();
+        let lease_handle = ports.lease_handle();
         drop(ports);
 
-        let folder = Folder::open("ports").unwrap();
+        let folder = LockFolder::open("ports").unwrap();
         assert!(try_lock_in_table(&folder, last_port).unwrap().is_none());
         drop(lease_handle);
     }

@@ -14,7 +14,7 @@ use super::endpoint::Endpoint;
 use super::port_owner::{PortOwner, find_port_owner};
 use crate::host::backoff::Backoff;
 use crate::host::process::log::Log;
-use crate::host::process::tree::Handle;
+use crate::host::process::tree::TreeHandle;
 
 /// The timeout is this long because some health checks run the model.
 const RESPONSE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -22,8 +22,7 @@ const MAX_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// How to tell that a server is ready.
 #[derive(Clone, Debug)]
-#[deprecated = "ReadyCheck"]
-pub enum Ready {
+pub enum ReadyCheck {
     /// A GET of this path on 127.0.0.1 returns a 2xx status.
     Http(String),
     /// The port accepts a connection.
@@ -34,7 +33,7 @@ pub enum Ready {
 
 /// Waits for one start of a server to pass its [`ReadyCheck`].
 pub struct ReadinessProbe {
-    check: Ready,
+    check: ReadyCheck,
     endpoint: Endpoint,
     log: Log,
     /// The thread that copies the log sets this when a line matches.
@@ -49,11 +48,16 @@ pub struct ReadinessProbe {
 impl ReadinessProbe {
     /// Call this before the server starts, so that any listener found now is known to be another
     /// program.
-    pub fn new(check: Ready, endpoint: Endpoint, log: Log, log_matched: Arc<AtomicBool>) -> Self {
+    pub fn new(
+        check: ReadyCheck,
+        endpoint: Endpoint,
+        log: Log,
+        log_matched: Arc<AtomicBool>,
+    ) -> Self {
         let port_was_free = match check {
             // This check never uses the port, so other listeners do not matter.
-            Ready::Log(_) => true,
-            Ready::Http(_) | Ready::Tcp => endpoint.connect().is_err(),
+            ReadyCheck::Log(_) => true,
+            ReadyCheck::Http(_) | ReadyCheck::Tcp => endpoint.connect().is_err(),
         };
         Self {
             check,
@@ -67,7 +71,7 @@ impl ReadinessProbe {
     }
 
     /// Returns true when the server is ready, and false if its leader ends first.
-    pub fn wait_until_ready(mut self, tree: &Handle) -> bool {
+    pub fn wait_until_ready(mut self, tree: &TreeHandle) -> bool {
         let check = self.check.clone();
         let mut backoff = Backoff::up_to(MAX_POLL_INTERVAL);
         while !tree.leader_ended() {
@@ -84,11 +88,11 @@ impl ReadinessProbe {
         false
     }
 
-    fn passes(&mut self, check: &Ready, tree: &Handle) -> bool {
+    fn passes(&mut self, check: &ReadyCheck, tree: &TreeHandle) -> bool {
         match check {
-            Ready::Log(_) => self.log_matched.load(Ordering::Relaxed),
-            Ready::Tcp => self.connect_to_server(tree).is_some(),
-            Ready::Http(path) => {
+            ReadyCheck::Log(_) => self.log_matched.load(Ordering::Relaxed),
+            ReadyCheck::Tcp => self.connect_to_server(tree).is_some(),
+            ReadyCheck::Http(path) => {
                 let Some(stream) = self.connect_to_server(tree) else {
                     return false;
                 };
@@ -99,7 +103,7 @@ impl ReadinessProbe {
     }
 
     /// Returns `None` if nothing listens on the port, or if the listener is not the server.
-    fn connect_to_server(&mut self, tree: &Handle) -> Option<TcpStream> {
+    fn connect_to_server(&mut self, tree: &TreeHandle) -> Option<TcpStream> {
         let stream = self.endpoint.connect().ok()?;
         if !self.server_owns_port {
             self.server_owns_port = self.check_port_owner(tree);
@@ -108,7 +112,7 @@ impl ReadinessProbe {
     }
 
     /// Returns whether the server owns the port, and warns if another program does.
-    fn check_port_owner(&mut self, tree: &Handle) -> bool {
+    fn check_port_owner(&mut self, tree: &TreeHandle) -> bool {
         match find_port_owner(self.endpoint.port, &tree.snapshots()) {
             PortOwner::Tree => true,
             PortOwner::NoListener => false,

@@ -8,12 +8,12 @@ use std::time::Duration;
 use super::endpoint::Endpoint;
 use super::log_matcher::LogMatcher;
 use super::readiness::ReadinessProbe;
-pub use super::readiness::Ready;
-use crate::error::{OrMachine, Result};
+pub use super::readiness::ReadyCheck;
+use crate::error::{OrMachineFault, Result};
 use crate::host::mutex;
 use crate::host::process::log::Log;
 use crate::host::process::snapshot::ProcessSnapshot;
-use crate::host::process::tree::{Ended, Exit, Handle, Spec, Tree};
+use crate::host::process::tree::{Exit, Tree, TreeEnd, TreeHandle, TreeSpec};
 
 /// A change in a server's state.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,7 +23,7 @@ pub enum ServerEvent {
     /// The server's first process has ended, and the others are being stopped.
     LeaderEnded(Exit),
     /// No process of the server is left. This comes exactly once, and is the last event.
-    Gone(Ended),
+    Gone(TreeEnd),
 }
 
 /// A running server. Dropping it stops the server.
@@ -38,9 +38,9 @@ impl Server {
     /// Starts the server, and appends its output to the file at `log_path`. `on_event` is called on
     /// other threads.
     pub fn start(
-        mut spec: Spec,
+        mut spec: TreeSpec,
         port: u16,
-        ready_check: Ready,
+        ready_check: ReadyCheck,
         log_path: &Path,
         on_event: impl Fn(ServerEvent) + Send + 'static,
     ) -> Result<Self> {
@@ -73,7 +73,7 @@ impl Server {
         std::thread::Builder::new()
             .name("readiness".into())
             .spawn(report_when_ready)
-            .or_machine(|| "start a thread")?;
+            .or_machine_fault(|| "start a thread")?;
         Ok(Self { tree, log, leader })
     }
 
@@ -92,12 +92,12 @@ impl Server {
 /// A callback for the server's output, which sets `matched` if the check is a log line that
 /// matches.
 fn watch_for_ready_line(
-    ready_check: &Ready,
+    ready_check: &ReadyCheck,
     matched: Arc<AtomicBool>,
 ) -> impl FnMut(&[u8]) + Send + use<> {
     let mut matcher = match ready_check {
-        Ready::Log(pattern) => Some(LogMatcher::new(pattern.clone())),
-        Ready::Http(_) | Ready::Tcp => None,
+        ReadyCheck::Log(pattern) => Some(LogMatcher::new(pattern.clone())),
+        ReadyCheck::Http(_) | ReadyCheck::Tcp => None,
     };
     move |output| {
         if let Some(matcher) = &mut matcher
@@ -109,7 +109,7 @@ fn watch_for_ready_line(
 }
 
 /// Starts the server's tree, which sends the events `LeaderEnded` and `Gone`.
-fn spawn_tree(mut spec: Spec, log: Log, events: EventSender) -> Result<Tree> {
+fn spawn_tree(mut spec: TreeSpec, log: Log, events: EventSender) -> Result<Tree> {
     let leader_events = events.clone();
     spec.on_leader_end = Some(Box::new(move |exit| {
         leader_events.send(ServerEvent::LeaderEnded(exit));
@@ -121,7 +121,7 @@ fn spawn_tree(mut spec: Spec, log: Log, events: EventSender) -> Result<Tree> {
     })
 }
 
-fn oldest_process(tree: &Handle) -> Option<ProcessSnapshot> {
+fn oldest_process(tree: &TreeHandle) -> Option<ProcessSnapshot> {
     let processes = tree.snapshots();
     processes
         .into_iter()

@@ -11,16 +11,16 @@ use rustix::process::{Signal, set_parent_process_death_signal};
 use super::exit::Exit;
 use super::ledger::{self, LedgerEntry};
 use super::open_files;
-use super::spec::Spec;
-use crate::error::{OrMachine, Result};
+use super::spec::TreeSpec;
+use crate::error::{OrMachineFault, Result};
 use crate::host::{secrets, syscall};
 
 /// Runs the command, and returns when it and all of its descendants are gone.
 ///
 /// Only the command, folder, added variables, leases and grace period of `spec` are used.
-pub fn run(spec: Spec) -> Result<Exit> {
-    syscall::become_subreaper().or_machine(|| "become a subreaper")?;
-    let ledger_entry = LedgerEntry::create(&spec.holds)?;
+pub fn run(spec: TreeSpec) -> Result<Exit> {
+    syscall::become_subreaper().or_machine_fault(|| "become a subreaper")?;
+    let ledger_entry = LedgerEntry::create(&spec.lease_handles)?;
     let tree_id = ledger_entry.tree_id;
 
     let program = &spec.argv[0];
@@ -30,7 +30,7 @@ pub fn run(spec: Spec) -> Result<Exit> {
         .current_dir(&spec.cwd)
         .envs(spec.env);
     secrets::remove_credentials(&mut command);
-    let open_files_limit = open_files::callers_limit();
+    let open_files_limit = open_files::original_limit();
     // SAFETY: only system calls run between fork and exec.
     unsafe {
         command.pre_exec(move || {
@@ -45,7 +45,7 @@ pub fn run(spec: Spec) -> Result<Exit> {
     tracing::debug!(?program, %tree_id, "starting a command in the foreground");
     let status = command
         .status()
-        .or_machine(|| format!("run {}", program.display()))?;
+        .or_machine_fault(|| format!("run {}", program.display()))?;
     ledger::kill_tree_without_keeper(tree_id, None, spec.grace);
     tracing::debug!(%tree_id, %status, "the foreground command's tree is gone");
     Ok(status.into())

@@ -14,8 +14,7 @@ use crate::host::syscall::check_errno;
 ///
 /// The helper gets a session of its own, so that Ctrl-C and other signals to ci-run's process group
 /// do not reach it. The caller must keep `inherited_fds` open until `spawn` returns.
-#[deprecated = "helper_command"]
-pub fn helper(mode: &str, inherited_fds: Vec<RawFd>) -> Command {
+pub fn helper_command(mode: &str, inherited_fds: Vec<RawFd>) -> Command {
     let mut command = Command::new(binary::FOR_CHILDREN);
     command.arg0("ci-run").arg(mode);
     // SAFETY: only system calls run between fork and exec, and the descriptors are still open.

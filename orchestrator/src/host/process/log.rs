@@ -9,10 +9,10 @@ use std::sync::{Arc, Mutex};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::ioctl_fionread;
 
-use super::spec::Spec;
-use crate::error::{OrMachine, Result};
+use super::spec::TreeSpec;
+use crate::error::{OrMachineFault, Result};
 use crate::host::debug_log::OrLog;
-use crate::host::locks::lease_handle::Hold;
+use crate::host::locks::lease_handle::LeaseHandle;
 use crate::host::mutex;
 use crate::host::secrets::{self, MaskedStream};
 
@@ -38,15 +38,15 @@ impl Log {
     ///
     /// `on_output` receives the output before it is masked.
     pub fn attach(
-        spec: &mut Spec,
+        spec: &mut TreeSpec,
         path: &Path,
         on_output: impl FnMut(&[u8]) + Send + 'static,
     ) -> Result<Self> {
         Self::try_attach(spec, path, Box::new(on_output))
-            .or_machine(|| format!("open {}", path.display()))
+            .or_machine_fault(|| format!("open {}", path.display()))
     }
 
-    fn try_attach(spec: &mut Spec, path: &Path, on_output: OutputListener) -> io::Result<Self> {
+    fn try_attach(spec: &mut TreeSpec, path: &Path, on_output: OutputListener) -> io::Result<Self> {
         let file = File::options().append(true).create(true).open(path)?;
         let (pipe, writer) = io::pipe()?;
         spec.stdout = writer.try_clone()?.into();
@@ -55,13 +55,14 @@ impl Log {
         // The keeper keeps a read end open, as it does a lease. If ci-run is killed, that saves the
         // tree from dying of SIGPIPE while it cleans up.
         let pipe_for_keeper = File::from(OwnedFd::from(pipe.try_clone()?));
-        spec.holds.push(Hold::of(vec![pipe_for_keeper]));
+        spec.lease_handles
+            .push(LeaseHandle::from_files(vec![pipe_for_keeper]));
 
         // The thread polls a copy of its own, so that it does not hold the lock while it waits.
         let pipe_to_poll = pipe.try_clone()?;
         let log = Self(Arc::new(Mutex::new(Copier {
             pipe,
-            masker: secrets::stream(),
+            masker: secrets::masked_stream(),
             file,
             on_output,
         })));

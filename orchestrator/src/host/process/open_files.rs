@@ -15,8 +15,7 @@ static ORIGINAL_LIMIT: LazyLock<Option<u64>> =
     LazyLock::new(|| getrlimit(Resource::Nofile).current);
 
 /// The soft limit with which ci-run was started. `None` means unlimited.
-#[deprecated = "original_limit"]
-pub fn callers_limit() -> Option<u64> {
+pub fn original_limit() -> Option<u64> {
     *ORIGINAL_LIMIT
 }
 

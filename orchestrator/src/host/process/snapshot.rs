@@ -9,7 +9,7 @@ use procfs::FromRead;
 use procfs::process::{Stat, Status};
 use rustix::process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open, pidfd_send_signal};
 
-use super::table::{Moment, Process};
+use super::table::{Process, StartTime};
 use crate::host::signals::mask_contains;
 
 /// A longer command line is cut to this many characters.
@@ -78,8 +78,8 @@ impl ProcessSnapshot {
     }
 
     /// The start time includes the pid, so it also identifies the process.
-    pub fn start_time(&self) -> Moment {
-        Moment {
+    pub fn start_time(&self) -> StartTime {
+        StartTime {
             tick: self.start_tick,
             pid: self.pid,
         }

@@ -9,15 +9,14 @@ use std::time::Duration;
 
 use super::exit::Exit;
 use super::sandbox::Sandbox;
-use crate::host::locks::lease_handle::Hold;
+use crate::host::locks::lease_handle::LeaseHandle;
 
 const DEFAULT_GRACE: Duration = Duration::from_secs(3);
 
 pub type LeaderEndCallback = Box<dyn FnOnce(Exit) + Send>;
 
 /// A command to start as a process tree, and the resources that the tree uses.
-#[deprecated = "TreeSpec"]
-pub struct Spec {
+pub struct TreeSpec {
     /// The program and its arguments. A relative program with a slash in it is relative to `cwd`.
     pub argv: Vec<OsString>,
     pub cwd: PathBuf,
@@ -25,8 +24,7 @@ pub struct Spec {
     pub env: Vec<(OsString, OsString)>,
     /// The environment that the keeper gets and the tree inherits. `None` means this process's
     /// environment, without ci-run's credentials.
-    #[deprecated = "base_env"]
-    pub inherited: Option<Vec<(OsString, OsString)>>,
+    pub base_env: Option<Vec<(OsString, OsString)>>,
     pub stdin: Stdio,
     pub stdout: Stdio,
     pub stderr: Stdio,
@@ -34,8 +32,7 @@ pub struct Spec {
     pub control: Option<OwnedFd>,
     /// The leases to keep until the tree is gone. The keeper inherits their descriptors, but the
     /// tree's processes never do.
-    #[deprecated = "lease_handles"]
-    pub holds: Vec<Hold>,
+    pub lease_handles: Vec<LeaseHandle>,
     /// The time between SIGTERM and SIGKILL, when the leader exits or the `Tree` is dropped.
     pub grace: Duration,
     pub sandbox: Option<Arc<Sandbox>>,
@@ -44,7 +41,7 @@ pub struct Spec {
     pub on_leader_end: Option<LeaderEndCallback>,
 }
 
-impl Spec {
+impl TreeSpec {
     /// A command with the default grace period, whose standard streams are all `/dev/null`.
     pub fn new(
         argv: impl IntoIterator<Item = impl Into<OsString>>,
@@ -54,12 +51,12 @@ impl Spec {
             argv: argv.into_iter().map(Into::into).collect(),
             cwd: cwd.into(),
             env: Vec::new(),
-            inherited: None,
+            base_env: None,
             stdin: Stdio::null(),
             stdout: Stdio::null(),
             stderr: Stdio::null(),
             control: None,
-            holds: Vec::new(),
+            lease_handles: Vec::new(),
             grace: DEFAULT_GRACE,
             sandbox: None,
             on_leader_end: None,

@@ -11,7 +11,7 @@ pub struct Process {
     pub pid: u32,
     pub command: String,
     /// When the process started. For a leak, this is when its oldest leaked ancestor started.
-    pub origin: Moment,
+    pub origin: StartTime,
 }
 
 impl fmt::Display for Process {
@@ -25,14 +25,13 @@ impl fmt::Display for Process {
 /// The kernel's clock ticks only every 10 ms. Pids are given out in rising order, so they decide
 /// within a tick.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[deprecated = "StartTime"]
-pub struct Moment {
+pub struct StartTime {
     /// The clock ticks since boot.
     pub tick: u64,
     pub pid: i32,
 }
 
-impl Moment {
+impl StartTime {
     /// A value that is less than the start time of every process that starts from now on.
     pub fn now() -> Self {
         let uptime_ms = time_since_boot().as_millis() as u64;

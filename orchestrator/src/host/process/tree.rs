@@ -17,35 +17,33 @@ use rustix::net::SendFlags;
 use rustix::process::{Pid, Signal, kill_process_group};
 
 pub use super::exit::Exit;
-use super::helper::helper;
+use super::helper::helper_command;
 use super::keeper::{self, Launch, Report, StopOrder};
 use super::ledger::{self, LedgerEntry, TreeId};
 use super::snapshot::ProcessSnapshot;
 use super::spec::LeaderEndCallback;
-pub use super::spec::Spec;
+pub use super::spec::TreeSpec;
 use super::table::Process;
 use super::{open_files, scan};
-use crate::error::{OrMachine, Result};
+use crate::error::{OrMachineFault, Result};
 use crate::host::debug_log::OrLog;
-use crate::host::locks::lease_handle::Hold;
+use crate::host::locks::lease_handle::LeaseHandle;
 use crate::host::{mutex, secrets, syscall};
 
 /// How a tree ended. It is known once the last of its processes is gone.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[deprecated = "TreeEnd"]
-pub struct Ended {
+pub struct TreeEnd {
     pub exit: Exit,
     /// The processes that were still running after the leader had ended without being stopped.
     pub leaked: Vec<Process>,
 }
 
 /// A running command and all of its descendants. Dropping it stops the tree, without waiting.
-pub struct Tree(Handle);
+pub struct Tree(TreeHandle);
 
 /// A reference to a tree, for other threads. Dropping it does not stop the tree.
 #[derive(Clone)]
-#[deprecated = "TreeHandle"]
-pub struct Handle(Arc<Shared>);
+pub struct TreeHandle(Arc<Shared>);
 
 struct Shared {
     /// The connection to the keeper. Its closing is also how the keeper learns that ci-run died.
@@ -64,13 +62,16 @@ impl Tree {
     ///
     /// `on_gone` is called once, on another thread, after the last process of the tree is gone and
     /// the tree's lease handles are dropped.
-    pub fn spawn(mut spec: Spec, on_gone: impl FnOnce(Ended) + Send + 'static) -> Result<Self> {
+    pub fn spawn(
+        mut spec: TreeSpec,
+        on_gone: impl FnOnce(TreeEnd) + Send + 'static,
+    ) -> Result<Self> {
         // If a keeper is killed, its orphans must become our children, so that we can reap them.
-        syscall::become_subreaper().or_machine(|| "become a subreaper")?;
+        syscall::become_subreaper().or_machine_fault(|| "become a subreaper")?;
         // The entry exists before any process does, so a sweep can find all that is ever started.
-        let ledger_entry = LedgerEntry::create(&spec.holds)?;
+        let ledger_entry = LedgerEntry::create(&spec.lease_handles)?;
         // ci-run keeps the leases and the sandbox too, in case the keeper dies before the tree.
-        let lease_handles = spec.holds.clone();
+        let lease_handles = spec.lease_handles.clone();
         let sandbox = spec.sandbox.clone();
         let keeper_is_nested = sandbox
             .as_ref()
@@ -79,9 +80,9 @@ impl Tree {
         let on_leader_end = spec.on_leader_end.take();
 
         let (keeper, socket) =
-            start_keeper(spec, &ledger_entry).or_machine(|| "start a process")?;
+            start_keeper(spec, &ledger_entry).or_machine_fault(|| "start a process")?;
         // The `Tree` exists before the thread starts, so a failure to start the thread stops it.
-        let tree = Self(Handle(Arc::new(Shared {
+        let tree = Self(TreeHandle(Arc::new(Shared {
             socket,
             keeper_pid: Mutex::new(Some(Pid::from_child(&keeper))),
             keeper_is_nested,
@@ -101,26 +102,26 @@ impl Tree {
         std::thread::Builder::new()
             .name("tree".into())
             .spawn(watch)
-            .or_machine(|| "start a thread")?;
+            .or_machine_fault(|| "start a thread")?;
         Ok(tree)
     }
 
-    pub fn handle(&self) -> Handle {
+    pub fn handle(&self) -> TreeHandle {
         self.0.clone()
     }
 }
 
 impl std::ops::Deref for Tree {
-    type Target = Handle;
+    type Target = TreeHandle;
 
-    fn deref(&self) -> &Handle {
+    fn deref(&self) -> &TreeHandle {
         &self.0
     }
 }
 
 impl Drop for Tree {
     fn drop(&mut self) {
-        let Handle(shared) = &self.0;
+        let TreeHandle(shared) = &self.0;
         self.stop(shared.grace);
     }
 }
@@ -133,7 +134,7 @@ struct ReceivedReports {
     leaked: Option<Vec<Process>>,
 }
 
-impl Handle {
+impl TreeHandle {
     /// Makes the keeper send SIGTERM and SIGCONT to the tree, and SIGKILL after `grace`.
     ///
     /// This does not block. A later call can shorten the wait, but cannot lengthen it.
@@ -158,8 +159,7 @@ impl Handle {
     }
 
     /// Sends the signal to those processes that have a handler for it, and returns their number.
-    #[deprecated = "signal_if_handled"]
-    pub fn signal_handlers(&self, signal_number: i32) -> usize {
+    pub fn signal_if_handled(&self, signal_number: i32) -> usize {
         // SAFETY: the signal is only sent to a process that has a handler for it, so it is not one
         // that the process's C library reserves.
         let signal = unsafe { Signal::from_raw_unchecked(signal_number) };
@@ -197,7 +197,7 @@ impl Handle {
         mut keeper: Child,
         tree_id: TreeId,
         on_leader_end: Option<LeaderEndCallback>,
-    ) -> Ended {
+    ) -> TreeEnd {
         let keeper_pid = keeper.id() as i32;
         let reports = self.receive_reports(on_leader_end);
         if reports.leaked.is_none() {
@@ -222,7 +222,7 @@ impl Handle {
             leaked = leaked.len(),
             "a process tree is gone"
         );
-        Ended { exit, leaked }
+        TreeEnd { exit, leaked }
     }
 
     /// Reads the keeper's reports until its socket closes.
@@ -259,7 +259,7 @@ fn exit_from_dead_keeper(keeper_status: Option<ExitStatus>) -> Exit {
 }
 
 /// Returns the keeper process, and ci-run's end of the socket to it.
-fn start_keeper(spec: Spec, ledger_entry: &LedgerEntry) -> io::Result<(Child, UnixStream)> {
+fn start_keeper(spec: TreeSpec, ledger_entry: &LedgerEntry) -> io::Result<(Child, UnixStream)> {
     // `launch` has only the numbers of descriptors. Their owners must stay open until `spawn`
     // returns: `keeper_socket`, `launch_file`, `ledger_entry` and the fields of `spec`.
     let (socket, keeper_socket) = UnixStream::pair()?;
@@ -270,8 +270,8 @@ fn start_keeper(spec: Spec, ledger_entry: &LedgerEntry) -> io::Result<(Child, Un
 
     let mut inherited_fds = vec![launch_file.as_raw_fd()];
     inherited_fds.extend(launch.descriptors());
-    let mut command = helper(keeper::MODE, inherited_fds);
-    if let Some(base_env) = spec.inherited {
+    let mut command = helper_command(keeper::MODE, inherited_fds);
+    if let Some(base_env) = spec.base_env {
         command.env_clear().envs(base_env);
     } else {
         secrets::remove_credentials(&mut command);
@@ -292,7 +292,7 @@ fn start_keeper(spec: Spec, ledger_entry: &LedgerEntry) -> io::Result<(Child, Un
 }
 
 fn describe_launch(
-    spec: &Spec,
+    spec: &TreeSpec,
     ledger_entry: &LedgerEntry,
     keeper_socket: &UnixStream,
 ) -> io::Result<Launch> {
@@ -304,7 +304,7 @@ fn describe_launch(
         cwd: cwd.into(),
         env: spec.env.clone(),
         grace: spec.grace,
-        open_files: open_files::callers_limit(),
+        open_files: open_files::original_limit(),
         tree_id: ledger_entry.tree_id,
         ledger_entry: ledger_entry.path.clone().into(),
         socket: keeper_socket.as_raw_fd(),
@@ -315,8 +315,12 @@ fn describe_launch(
 }
 
 /// The descriptors that keep the leases, the ledger entry and the sandbox alive if ci-run dies.
-fn descriptors_to_keep_open(spec: &Spec, ledger_entry: &LedgerEntry) -> Vec<RawFd> {
-    let mut descriptors: Vec<RawFd> = spec.holds.iter().flat_map(Hold::descriptors).collect();
+fn descriptors_to_keep_open(spec: &TreeSpec, ledger_entry: &LedgerEntry) -> Vec<RawFd> {
+    let mut descriptors: Vec<RawFd> = spec
+        .lease_handles
+        .iter()
+        .flat_map(LeaseHandle::descriptors)
+        .collect();
     descriptors.push(ledger_entry.lock.as_raw_fd());
     if let Some(sandbox) = &spec.sandbox {
         descriptors.push(sandbox.keep_alive_descriptor());

@@ -117,15 +117,13 @@ pub fn declare(names: &[String], project_variables: impl Iterator<Item = (String
 
 /// Makes this process mask exactly these texts. A worker reads no project file, so it calls this
 /// with the [`masked_texts_for_workers`] of its run.
-#[deprecated = "set_masked_texts"]
-pub fn adopt(texts: &[String]) {
+pub fn set_masked_texts(texts: &[String]) {
     write_known().mask = Arc::new(Mask::new(texts.iter().cloned()));
 }
 
 /// The texts that a worker must mask in the files that it writes. ci-run's own credentials are left
 /// out, because a worker must never receive them.
-#[deprecated = "masked_texts_for_workers"]
-pub fn pieces_for_workers() -> Vec<String> {
+pub fn masked_texts_for_workers() -> Vec<String> {
     read_known()
         .secrets
         .iter()
@@ -135,8 +133,7 @@ pub fn pieces_for_workers() -> Vec<String> {
 }
 
 /// Whether the environment variable with this name holds a secret.
-#[deprecated = "is_secret_variable"]
-pub fn is_in(variable: &str) -> bool {
+pub fn is_secret_variable(variable: &str) -> bool {
     let known = read_known();
     known
         .secrets
@@ -170,15 +167,13 @@ pub fn mask_in_place(text: &mut String) {
 }
 
 /// A masker for output that arrives in chunks. It masks the secrets that are known now.
-#[deprecated = "masked_stream"]
-pub fn stream() -> MaskedStream {
+pub fn masked_stream() -> MaskedStream {
     MaskedStream::new(read_known().mask.clone())
 }
 
 /// The names of the environment variables that hold ci-run's own credentials. No test, server or
 /// `setup` command may get them.
-#[deprecated = "credential_variables"]
-pub fn own_credentials() -> impl Iterator<Item = OsString> {
+pub fn credential_variables() -> impl Iterator<Item = OsString> {
     std::env::vars_os()
         .map(|(name, _)| name)
         .filter(|name| rules::is_ci_run_credential(&name.to_string_lossy()))
@@ -186,7 +181,7 @@ pub fn own_credentials() -> impl Iterator<Item = OsString> {
 
 /// Removes ci-run's own credentials from the command's environment.
 pub fn remove_credentials(command: &mut Command) {
-    for name in own_credentials() {
+    for name in credential_variables() {
         command.env_remove(name);
     }
 }

@@ -6,7 +6,7 @@ mod queued_stream;
 use std::io::ErrorKind;
 
 use super::secrets;
-use crate::error::{OrMachine, Result};
+use crate::error::{OrMachineFault, Result};
 use queued_stream::QueuedStream;
 
 pub use queued_stream::stop_waiting_for_readers;
@@ -18,41 +18,37 @@ static STDERR: QueuedStream = QueuedStream::new(rustix::stdio::stderr());
 /// `head` does, is no error.
 pub fn print(text: &str) -> Result<()> {
     // Both streams often go to one terminal, where earlier messages must appear first.
-    drain();
+    flush_stderr();
     STDOUT.enqueue(text.as_bytes());
     match STDOUT.flush() {
         Err(cause) if cause.kind() == ErrorKind::BrokenPipe => Ok(()),
-        written => written.or_machine(|| "write to standard output"),
+        written => written.or_machine_fault(|| "write to standard output"),
     }
 }
 
 pub fn print_json(document: &impl serde::Serialize) -> Result<()> {
-    let json = serde_json::to_string_pretty(document).or_machine(|| "write JSON")?;
+    let json = serde_json::to_string_pretty(document).or_machine_fault(|| "write JSON")?;
     print(&(json + "\n"))
 }
 
 /// Queues a line for stderr, with secrets masked. This never blocks or fails, even if stderr is
 /// closed.
-#[deprecated = "eprint_line"]
-pub fn say(text: &str) {
-    show(&format!("{text}\n"));
+pub fn eprint_line(text: &str) {
+    eprint_text(&format!("{text}\n"));
 }
 
 /// Like [`eprint_line`], but adds no newline.
-#[deprecated = "eprint_text"]
-pub fn show(text: &str) {
-    pass_on(secrets::mask(text).as_bytes());
+pub fn eprint_text(text: &str) {
+    eprint_already_masked(secrets::mask(text).as_bytes());
 }
 
 /// Like [`eprint_text`], but for another process's output, whose secrets the caller has masked.
-#[deprecated = "eprint_already_masked"]
-pub fn pass_on(bytes: &[u8]) {
+pub fn eprint_already_masked(bytes: &[u8]) {
     STDERR.enqueue_unless_full(bytes);
 }
 
 /// Waits until everything that is queued for stderr is written. Call this before the process exits,
 /// and before another process gets the stream.
-#[deprecated = "flush_stderr"]
-pub fn drain() {
+pub fn flush_stderr() {
     STDERR.flush().ok();
 }

@@ -14,7 +14,7 @@ use rustix::process::{
 };
 
 use super::interface::{EndedJobs, Executor, JobLogs, JobSpec};
-use crate::error::{OrMachine, Result};
+use crate::error::{OrMachineFault, Result};
 use crate::host::binary;
 use crate::host::gpu::{Inventory, Simulated};
 use crate::host::process::open_files;
@@ -54,7 +54,7 @@ impl LocalExecutor {
             .stdout(log.try_clone()?)
             .stderr(log);
         let parent = getpid();
-        let open_files_limit = open_files::callers_limit();
+        let open_files_limit = open_files::original_limit();
         // SAFETY: only system calls run between fork and exec.
         unsafe {
             command.pre_exec(move || {
@@ -81,7 +81,7 @@ impl LocalExecutor {
             }
             return Ok(Some(JobEnd::Orphaned));
         };
-        let Some(status) = child.try_wait().or_machine(|| "wait for a job")? else {
+        let Some(status) = child.try_wait().or_machine_fault(|| "wait for a job")? else {
             return Ok(None);
         };
         tracing::debug!(pid = child.id(), %status, "job {number} has exited");
@@ -94,7 +94,7 @@ impl Executor for LocalExecutor {
     fn submit(&mut self, spec: &JobSpec) -> Result<String> {
         let child = self
             .spawn(spec)
-            .or_machine(|| format!("start a job for {}", spec.stage.name))?;
+            .or_machine_fault(|| format!("start a job for {}", spec.stage.name))?;
         let pid = child.id();
         self.children.insert(spec.number, child);
         Ok(pid.to_string())
@@ -116,7 +116,7 @@ impl Executor for LocalExecutor {
             if let Some(child) = self.children.get(number) {
                 tracing::debug!(pid = child.id(), "sending SIGTERM to job {number}");
                 kill_process(Pid::from_child(child), Signal::TERM)
-                    .or_machine(|| "terminate a job")?;
+                    .or_machine_fault(|| "terminate a job")?;
             }
         }
         Ok(())
@@ -136,8 +136,8 @@ impl Executor for LocalExecutor {
     fn default_max_jobs(&self) -> usize {
         let simulate_gpus = self.settings.simulate_gpus.as_deref();
         let simulated = simulate_gpus.and_then(|gpus| gpus.parse::<Simulated>().ok());
-        let gpu_count =
-            Inventory::probe(simulated.as_ref()).map_or(0, |inventory| inventory.devices().len());
+        let gpu_count = Inventory::discover(simulated.as_ref())
+            .map_or(0, |inventory| inventory.devices().len());
         let cpu_count = std::thread::available_parallelism().map_or(1, usize::from);
         cpu_count.max(gpu_count).max(MIN_DEFAULT_JOBS)
     }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::interface::{EndedJobs, Executor, JobLogs, JobNotice, JobSpec};
 use super::slurm_resources::resource_args;
-use crate::error::{Error, OrMachine, Result};
+use crate::error::{Error, OrMachineFault, Result};
 use crate::pipeline::rules::jobs::JobEnd;
 use crate::project::config;
 use crate::results::pipeline::{JobNumber, Pipeline, PipelineSettings};
@@ -131,7 +131,7 @@ impl Executor for SlurmExecutor<'_> {
         let args = self.sbatch_args(spec);
         let script = self
             .batch_script(spec)
-            .or_machine(|| "quote a job's command")?;
+            .or_machine_fault(|| "quote a job's command")?;
         let stdout = run_slurm_command("sbatch", &args, &script)?;
         // With `--parsable`, sbatch prints `ID` or `ID;CLUSTER`.
         let id = stdout.trim().split(';').next().unwrap_or_default();
@@ -230,7 +230,9 @@ fn run_slurm_command(program: &str, args: &[impl AsRef<str>], stdin: &[u8]) -> R
         }
     }
 
-    let output = command.run().or_machine(|| format!("run {program}"))?;
+    let output = command
+        .run()
+        .or_machine_fault(|| format!("run {program}"))?;
     if output.status.success() {
         return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
     }

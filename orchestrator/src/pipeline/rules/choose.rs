@@ -6,7 +6,7 @@
 use glob::MatchOptions;
 use indexmap::IndexSet;
 
-use super::flags::{Flags, Names, all_names};
+use super::flags::{Flags, NameList, all_names};
 use crate::error::Diagnostic;
 use crate::project::config::Config;
 use crate::project::config::stage::{Stage, When};
@@ -14,11 +14,10 @@ use crate::project::syntax::nearest::choices;
 use crate::project::syntax::pattern::Pattern;
 
 /// The stages that a pipeline runs, and the required ones that it does not.
-#[deprecated = "PipelineChoice"]
 #[derive(Debug)]
-pub struct Choice {
+pub struct PipelineChoice {
     /// The chosen stages, in the project file's order.
-    pub stages: Vec<Chosen>,
+    pub stages: Vec<ChosenStage>,
     /// The names of the required stages that were not chosen.
     pub left_out: Vec<String>,
     /// One warning for each GPU type or backend that matches no stage. That is no error as long as
@@ -27,9 +26,8 @@ pub struct Choice {
 }
 
 /// A stage that a pipeline runs.
-#[deprecated = "ChosenStage"]
 #[derive(Debug)]
-pub struct Chosen {
+pub struct ChosenStage {
     pub stage: Stage,
     /// The reason for which the stage was chosen, in words for the user.
     pub why: String,
@@ -40,11 +38,11 @@ pub fn choose(
     config: &Config,
     flags: &Flags,
     changed_files: &[String],
-) -> Result<Choice, Diagnostic> {
+) -> Result<PipelineChoice, Diagnostic> {
     let mut candidates = Candidates::with_required_chosen(config, changed_files);
     candidates.apply_flags(flags)?;
 
-    let mut choice = Choice {
+    let mut choice = PipelineChoice {
         stages: Vec::new(),
         left_out: Vec::new(),
         warnings: candidates.warnings_for_unmatched_names(flags),
@@ -53,7 +51,7 @@ pub fn choose(
         let stage = candidate.stage;
         if let Some(why) = candidate.reason {
             stage.refuse_several_nodes()?;
-            choice.stages.push(Chosen { stage, why });
+            choice.stages.push(ChosenStage { stage, why });
         } else if candidate.is_required {
             choice.left_out.push(stage.name);
         }
@@ -67,7 +65,7 @@ pub fn choose(
 
 /// The stages that a pipeline must run for these changed files, if it is not to be partial.
 pub fn required(config: &Config, changed_files: &[String]) -> Vec<Stage> {
-    let mut stages = config.split_stages();
+    let mut stages = config.all_splits();
     stages.retain(|stage| why_required(stage, changed_files).is_some());
     stages
 }
@@ -126,7 +124,7 @@ struct Candidate {
 impl Candidates {
     fn with_required_chosen(config: &Config, changed_files: &[String]) -> Self {
         let mut candidates = Vec::new();
-        for stage in config.split_stages() {
+        for stage in config.all_splits() {
             let reason = why_required(&stage, changed_files);
             candidates.push(Candidate {
                 stage,
@@ -188,7 +186,7 @@ impl Candidates {
 
     /// Chooses the stages that a flag names, including those that run only on demand. A name
     /// without a split's number means all splits of that stage.
-    fn add_by_name(&mut self, flag: &str, lists: &[Names]) -> Result<(), Diagnostic> {
+    fn add_by_name(&mut self, flag: &str, lists: &[NameList]) -> Result<(), Diagnostic> {
         for name in all_names(lists) {
             let pattern = Pattern::new(name);
             let is_named = |stage: &Stage| pattern.matches(&stage.name) || stage.base == name;
@@ -281,7 +279,7 @@ fn contains_ignoring_case(names: &[&str], wanted: &str) -> bool {
 }
 
 /// A message for each name given to the flag that is not among the known ones.
-fn unmatched_names(flag: &str, lists: &[Names], known: &[&str]) -> Vec<String> {
+fn unmatched_names(flag: &str, lists: &[NameList], known: &[&str]) -> Vec<String> {
     all_names(lists)
         .into_iter()
         .filter(|name| !contains_ignoring_case(known, name))

@@ -9,16 +9,16 @@ use std::str::FromStr;
 pub struct Flags {
     /// Only these stages; * is the one wildcard
     #[arg(long, value_name = "A, B")]
-    pub stage_list: Vec<Names>,
+    pub stage_list: Vec<NameList>,
     /// These stages too
     #[arg(long, value_name = "A, B")]
-    pub extra_stage: Vec<Names>,
+    pub extra_stage: Vec<NameList>,
     /// Only the stages whose name starts with one of these words, such as H100_PCIe
     #[arg(long, value_name = "A, B")]
-    pub gpu_type: Vec<Names>,
+    pub gpu_type: Vec<NameList>,
     /// Only the stages of these backends, and those of none
     #[arg(long, value_name = "A, B")]
-    pub test_backend: Vec<Names>,
+    pub test_backend: Vec<NameList>,
     /// Add the pre-merge stages of more than one GPU
     #[arg(long)]
     pub add_multi_gpu_test: bool,
@@ -60,11 +60,10 @@ pub struct Flags {
 /// The value of a flag that takes names with commas between them.
 ///
 /// Backslashes are dropped, since people escape `*` in Markdown comments.
-#[deprecated = "NameList"]
 #[derive(Clone, Debug, PartialEq)]
-pub struct Names(pub Vec<String>);
+pub struct NameList(pub Vec<String>);
 
-impl FromStr for Names {
+impl FromStr for NameList {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
@@ -83,7 +82,7 @@ impl FromStr for Names {
 }
 
 /// All the names that a flag was given, however often it was repeated.
-pub fn all_names(lists: &[Names]) -> Vec<&str> {
+pub fn all_names(lists: &[NameList]) -> Vec<&str> {
     lists
         .iter()
         .flat_map(|list| &list.0)

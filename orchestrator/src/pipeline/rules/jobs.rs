@@ -6,7 +6,7 @@ use crate::plan::format::Plan;
 use crate::results::journal::fault::{Fault, FaultCode, Severity};
 use crate::results::journal::record::{Record, Stop};
 use crate::results::journal::stitch::Interruption;
-use crate::results::journal::{Journal, plan_as_run};
+use crate::results::journal::{Journal, plan_with_amendments};
 use crate::results::pipeline::{ExecutorKind, Pipeline};
 use crate::runners::ending::Ending;
 
@@ -32,20 +32,20 @@ pub enum JobEnd {
 /// The result keeps the plan's id, since the job that runs it helps to complete that same plan.
 pub fn remaining_plan(plan: &Plan, journals: &[Journal]) -> Plan {
     let progress = Progress::from_journals(journals);
-    let mut remaining = plan_as_run(plan, journals).into_owned();
+    let mut remaining = plan_with_amendments(plan, journals).into_owned();
     // Each part records an amendment once a job has checked the plan against its machine.
     remaining.checked = !journals.is_empty()
         && journals
             .iter()
             .all(|journal| journal.amendments().next().is_some());
     // The stage's own journal already has these faults.
-    remaining.doubts.clear();
+    remaining.import_faults.clear();
 
     let done = progress.tests_not_to_run_again(&remaining);
     let done_ids = remaining.tests.keys().filter(|id| done.contains(id));
-    remaining.elsewhere.extend(done_ids.cloned());
+    remaining.in_other_splits.extend(done_ids.cloned());
     remaining.tests.retain(|id, _| !done.contains(id));
-    for part in &mut remaining.layout.parts {
+    for part in &mut remaining.partition.parts {
         part.tests.retain(|id| !done.contains(id));
     }
     progress.record_retries_in(&mut remaining);
@@ -140,19 +140,19 @@ pub struct PartCost {
 
 /// The cost of each part that has work to do, by the part's number.
 pub fn costs_of_busy_parts(plan: &Plan) -> BTreeMap<usize, PartCost> {
-    (0..plan.layout.parts.len())
+    (0..plan.partition.parts.len())
         .filter(|&part| plan.has_work(part))
         .map(|part| (part, part_cost(plan, part)))
         .collect()
 }
 
 pub fn part_cost(plan: &Plan, part_number: usize) -> PartCost {
-    let part = &plan.layout.parts[part_number];
+    let part = &plan.partition.parts[part_number];
     let mut peak_gpus = 0;
     let mut gpu_seconds = 0.0;
     let mut test_seconds = 0.0;
     for id in &part.tests {
-        let gpus = plan.requirement(id).need.gpus;
+        let gpus = plan.requirement(id).resources.gpus;
         // A part whose tests are all estimated at zero still holds GPUs during its set-up.
         let seconds = plan.tests[id].estimate_s.max(f64::MIN_POSITIVE);
         peak_gpus = peak_gpus.max(gpus);
@@ -181,9 +181,9 @@ pub fn interruption(end: &JobEnd, pipeline: &Pipeline, may_resubmit: bool) -> In
     let mut interruption = Interruption {
         stop: Stop::MachineFault,
         fault: None,
-        forgiven: false,
-        hit_tests: is_on_slurm,
-        struck: is_on_slurm && matches!(end, JobEnd::Lost(_) | JobEnd::Terminated(_)),
+        another_job_takes_over: false,
+        signal_reaches_tests: is_on_slurm,
+        terminated_by_slurm: is_on_slurm && matches!(end, JobEnd::Lost(_) | JobEnd::Terminated(_)),
     };
     if let Some(stop) = pipeline.stopped {
         interruption.stop = stop;
@@ -192,11 +192,11 @@ pub fn interruption(end: &JobEnd, pipeline: &Pipeline, may_resubmit: bool) -> In
 
     let cause_of_loss = match end {
         JobEnd::Orphaned => {
-            interruption.forgiven = true;
+            interruption.another_job_takes_over = true;
             return interruption;
         }
         JobEnd::Terminated(cause) => {
-            interruption.stop = Stop::Outside;
+            interruption.stop = Stop::JobEnded;
             interruption.fault = Some(lost_job_fault(Severity::Error, cause));
             return interruption;
         }
@@ -207,7 +207,7 @@ pub fn interruption(end: &JobEnd, pipeline: &Pipeline, may_resubmit: bool) -> In
     if may_resubmit {
         let cause = format!("{cause_of_loss}; another took over");
         interruption.fault = Some(lost_job_fault(Severity::Warning, &cause));
-        interruption.forgiven = true;
+        interruption.another_job_takes_over = true;
     } else {
         interruption.fault = Some(lost_job_fault(Severity::Machine, cause_of_loss));
     }

@@ -60,7 +60,7 @@ impl<'c> Comparison<'c> {
         let replaced = self.replaced_cases(&new_tests);
         let unskipped = self.no_longer_skipped();
         for (&part, amendment) in &mut amendments {
-            amendment.replaced = self.plan.layout.parts[part]
+            amendment.replaced = self.plan.partition.parts[part]
                 .tests
                 .iter()
                 .filter(|id| replaced.contains(id.as_str()))
@@ -151,10 +151,10 @@ impl<'c> Comparison<'c> {
 
     /// The entries and files that skipped themselves during planning, but have tests here. Sorted.
     fn no_longer_skipped(&self) -> Vec<String> {
-        let incomplete = &self.planner.selection.blocked;
+        let incomplete = &self.planner.selection.incomplete_entries;
         let still_uncollected: HashSet<_> = incomplete
             .iter()
-            .flat_map(|entry| &entry.by)
+            .flat_map(|entry| &entry.uncollected)
             .map(|(file, _)| file)
             .collect();
         let entries = self.plan.skipped.iter();

@@ -12,8 +12,7 @@ use crate::plan::stage::Planner;
 use crate::runners::test_id::name_covers;
 
 /// The result of checking a plan against this machine.
-#[deprecated = "CheckedPlan"]
-pub struct Checked {
+pub struct CheckedPlan {
     /// The plan with the amendments applied, and with this machine's order and ties.
     pub plan: Plan,
     /// The amendment of each part that runs here, by part number.
@@ -24,7 +23,7 @@ pub struct Checked {
 
 impl Planner<'_> {
     /// Checks a plan against this planner's selection. `parts` are the parts that run here.
-    pub fn check(&self, plan: &Plan, parts: &[usize]) -> Checked {
+    pub fn check(&self, plan: &Plan, parts: &[usize]) -> CheckedPlan {
         let comparison = Comparison::new(self, plan);
         let amendments = comparison.amendments(parts);
 
@@ -41,9 +40,9 @@ impl Planner<'_> {
         for &part in amendments.keys() {
             comparison.use_local_order_and_ties(&mut amended, part, &index_of_id);
         }
-        amended.doubts.extend(comparison.new_import_errors());
+        amended.import_faults.extend(comparison.new_import_errors());
 
-        Checked {
+        CheckedPlan {
             plan: amended,
             amendments,
             mismatches: comparison.separated_ties(),
@@ -62,7 +61,7 @@ impl Comparison<'_> {
     ) {
         let mut local_tests = Vec::new();
         let mut missing_ids = Vec::new();
-        for id in std::mem::take(&mut amended.layout.parts[part].tests) {
+        for id in std::mem::take(&mut amended.partition.parts[part].tests) {
             match index_of_id.get(id.as_str()) {
                 Some(&test) => local_tests.push(test),
                 None => missing_ids.push(id),
@@ -88,7 +87,7 @@ impl Comparison<'_> {
             }
             ids.push(id);
         }
-        amended.layout.parts[part].tests = ids;
+        amended.partition.parts[part].tests = ids;
     }
 
     /// The messages for files that fail to import only on this machine.
@@ -96,18 +95,18 @@ impl Comparison<'_> {
     /// A file is left out if the plan has tests of it, because those tests fail with that error.
     fn new_import_errors(&self) -> Vec<String> {
         let plan_has_import_errors =
-            !self.plan.unimportable.is_empty() || !self.plan.doubts.is_empty();
+            !self.plan.unimportable.is_empty() || !self.plan.import_faults.is_empty();
         if plan_has_import_errors {
             return Vec::new();
         }
         let mut messages = Vec::new();
-        for entry in &self.planner.selection.blocked {
-            for (file, uncollected) in &entry.by {
+        for entry in &self.planner.selection.incomplete_entries {
+            for (file, uncollected) in &entry.uncollected {
                 if uncollected.skipped || uncollected.is_whole_suite() {
                     continue;
                 }
                 let has_known_tests = self.owners.known_ids().any(|id| name_covers(file, id));
-                if !has_known_tests && entry.excuse(file, &self.waivers).is_none() {
+                if !has_known_tests && entry.skip_waiver(file, &self.waivers).is_none() {
                     messages.push(uncollected.import_error(file));
                 }
             }
@@ -118,7 +117,7 @@ impl Comparison<'_> {
     /// Returns a message for each of this machine's ties whose tests the plan has in several parts.
     fn separated_ties(&self) -> Vec<String> {
         let mut part_of_id = HashMap::new();
-        for part in &self.plan.layout.parts {
+        for part in &self.plan.partition.parts {
             for id in &part.tests {
                 part_of_id.insert(id.as_str(), &part.name);
             }

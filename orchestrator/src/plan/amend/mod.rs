@@ -10,4 +10,4 @@ mod amendments;
 mod check_plan;
 mod owners;
 
-pub use check_plan::Checked;
+pub use check_plan::CheckedPlan;

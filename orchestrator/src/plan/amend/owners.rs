@@ -119,14 +119,14 @@ impl<'p> Owners<'p> {
 
 fn owners_by_id(plan: &Plan) -> BTreeMap<&str, Owner> {
     let mut owners = BTreeMap::new();
-    for id in &plan.elsewhere {
+    for id in &plan.in_other_splits {
         owners.insert(id.as_str(), Owner::OtherSplit);
     }
     let first_busy_part = Owner::Part(plan.first_busy_part());
     for result in plan.waived.iter().chain(&plan.reused) {
         owners.insert(result.id.as_str(), first_busy_part);
     }
-    for (number, part) in plan.layout.parts.iter().enumerate() {
+    for (number, part) in plan.partition.parts.iter().enumerate() {
         for id in &part.tests {
             owners.insert(id.as_str(), Owner::Part(number));
         }

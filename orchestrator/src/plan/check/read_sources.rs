@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use crate::host::files::shown;
+use crate::host::files::display_relative;
 use crate::project::Project;
-use crate::project::disk::python_text::{mentions, text_of};
+use crate::project::disk::python_text::{file_contains_any, read_source_text};
 use crate::project::python::entry_point::EntryPoint;
 use crate::project::python::module::Module;
 use crate::project::python::outline::Outline;
@@ -52,7 +52,7 @@ impl<'p> SourceReader<'p> {
     }
 
     fn read(&mut self, SuitePath { suite, path }: &SuitePath) -> PathContent {
-        let file = self.project.in_suite(suite, path);
+        let file = self.project.path_in_suite(suite, path);
         if file.is_dir() {
             return PathContent::Folder;
         }
@@ -64,11 +64,11 @@ impl<'p> SourceReader<'p> {
         if !path.ends_with(".py") {
             return PathContent::NotPython;
         }
-        let Some(text) = text_of(&file) else {
+        let Some(text) = read_source_text(&file) else {
             return PathContent::NotPython;
         };
 
-        let module = Module::parse(&shown(&file, &self.project.root), &text);
+        let module = Module::parse(&display_relative(&file, &self.project.root), &text);
         if let Some(error) = module.syntax_error() {
             return PathContent::Unparsable(error);
         }
@@ -88,7 +88,9 @@ impl<'p> SourceReader<'p> {
             let makes_tests = self
                 .conftest_cache
                 .entry(folder.to_owned())
-                .or_insert_with(|| mentions(&folder.join("conftest.py"), &NAMES_THAT_MAKE_TESTS));
+                .or_insert_with(|| {
+                    file_contains_any(&folder.join("conftest.py"), &NAMES_THAT_MAKE_TESTS)
+                });
             if *makes_tests {
                 return true;
             }

@@ -7,24 +7,21 @@ use indexmap::IndexMap;
 use crate::error::Location;
 use crate::project::config::Config;
 use crate::project::config::stage::Stage;
-use crate::project::lists::condition::Absent;
+use crate::project::lists::condition::MissingFact;
 use crate::project::lists::entry::{Action, Entry};
 use crate::project::lists::test_db::{Block, Lists, select};
 use crate::project::lists::waivers::{Waiver, Waivers};
 
 /// The parts of a project that are being checked.
-#[deprecated = "CheckInput"]
-pub struct Subject<'s> {
+pub struct CheckInput<'s> {
     pub config: &'s Config,
     pub lists: &'s Lists,
     pub waivers: &'s Waivers,
-    pub stages: Vec<Staged>,
+    pub stages: Vec<StageWithEntries>,
     /// The entries that no stage selects. This is empty if only one stage is being checked.
-    #[deprecated = "unselected_entries"]
-    pub unreached: Vec<Entry>,
+    pub unselected_entries: Vec<Entry>,
     /// This is false under `--stage`.
-    #[deprecated = "is_whole_project"]
-    pub complete: bool,
+    pub is_whole_project: bool,
     pub suites: BTreeMap<String, SuiteLocation>,
 }
 
@@ -36,14 +33,14 @@ pub struct SuiteLocation {
     pub root: String,
 }
 
-impl Subject<'_> {
+impl CheckInput<'_> {
     /// Returns the entries that are being checked, each once however many stages select it.
     pub fn entries(&self) -> impl Iterator<Item = &Entry> {
         let mut seen = HashSet::new();
         self.stages
             .iter()
             .flat_map(|stage| stage.listed_entries())
-            .chain(&self.unreached)
+            .chain(&self.unselected_entries)
             .filter(move |&entry| seen.insert(EntryKey::of(entry)))
     }
 
@@ -57,7 +54,7 @@ impl Subject<'_> {
         self.waivers
             .all
             .iter()
-            .filter(move |waiver| self.complete || applies(waiver))
+            .filter(move |waiver| self.is_whole_project || applies(waiver))
     }
 
     /// Returns the waivers that name no entry, and so must name tests.
@@ -78,7 +75,7 @@ impl Subject<'_> {
     pub fn scopes(&self) -> Vec<String> {
         self.stages
             .iter()
-            .flat_map(|stage| stage.stage.scopes_of_all_splits())
+            .flat_map(|stage| stage.definition.scopes_of_all_splits())
             .collect()
     }
 
@@ -102,39 +99,37 @@ impl Subject<'_> {
 }
 
 /// A stage, with all its splits together, and the entries that it selects from the lists.
-#[deprecated = "StageWithEntries"]
-pub struct Staged {
-    #[deprecated = "definition"]
-    pub stage: Stage,
+pub struct StageWithEntries {
+    pub definition: Stage,
     /// The stage's line in the project file.
     pub location: Location,
     /// This is `None` for a stage without a context, which takes every test.
     pub entries: Option<Vec<Entry>>,
 }
 
-impl Staged {
+impl StageWithEntries {
     /// A stage whose context does not exist gets an empty list of entries.
     pub fn new(configured: Stage, location: Location, lists: &Lists) -> Self {
         let entries = configured.config.context.as_deref().map(|context| {
             let blocks = blocks_of_context(lists, context);
             let facts = configured.facts();
             let scopes = configured.scopes_of_all_splits();
-            let selected = select(blocks, &facts, Absent::Passes, Some(&scopes));
+            let selected = select(blocks, &facts, MissingFact::Passes, Some(&scopes));
             selected.into_iter().cloned().collect()
         });
         Self {
-            stage: configured,
+            definition: configured,
             location,
             entries,
         }
     }
 
     pub fn name(&self) -> &str {
-        &self.stage.name
+        &self.definition.name
     }
 
     pub fn context(&self) -> Option<&str> {
-        self.stage.config.context.as_deref()
+        self.definition.config.context.as_deref()
     }
 
     pub fn takes_all_tests(&self) -> bool {
@@ -148,7 +143,9 @@ impl Staged {
 
     /// Whether the stage's facts satisfy the block's condition.
     pub fn matches(&self, block: &Block) -> bool {
-        block.condition.matches(&self.stage.facts(), Absent::Passes)
+        block
+            .condition
+            .matches(&self.definition.facts(), MissingFact::Passes)
     }
 }
 
@@ -193,7 +190,7 @@ pub fn all_entries(lists: &Lists) -> impl Iterator<Item = &Entry> {
 
 /// Returns the entries that none of these stages selects. An entry counts as selected if a stage
 /// selects the same text from the same file.
-pub fn entries_in_no_stage(lists: &Lists, stages: &[Staged]) -> Vec<Entry> {
+pub fn entries_in_no_stage(lists: &Lists, stages: &[StageWithEntries]) -> Vec<Entry> {
     let selected: HashSet<_> = stages
         .iter()
         .flat_map(|stage| stage.listed_entries())
@@ -209,17 +206,19 @@ pub fn entries_in_no_stage(lists: &Lists, stages: &[Staged]) -> Vec<Entry> {
 /// and environment variables.
 pub fn group_by_collection<'s>(
     config: &Config,
-    stages: impl IntoIterator<Item = &'s Staged>,
-) -> Vec<Vec<&'s Staged>> {
+    stages: impl IntoIterator<Item = &'s StageWithEntries>,
+) -> Vec<Vec<&'s StageWithEntries>> {
     let mut groups: IndexMap<_, Vec<_>> = IndexMap::new();
     for stage in stages {
-        let stage_config = &stage.stage.config;
-        let gpu = if uses_gpu_placeholder(config, &stage.stage) {
+        let stage_config = &stage.definition.config;
+        let gpu = if uses_gpu_placeholder(config, &stage.definition) {
             stage_config.gpu.as_ref()
         } else {
             None
         };
-        let group = groups.entry((stage_config.given(), gpu)).or_default();
+        let group = groups
+            .entry((stage_config.runner_inputs(), gpu))
+            .or_default();
         group.push(stage);
     }
     groups.into_values().collect()

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::error::Result;
 use crate::plan::select::selection::waiver_of_entry;
-use crate::project::lists::condition::{Absent, Rule};
+use crate::project::lists::condition::{MissingFact, Rule};
 use crate::project::lists::entry::Entry;
 use crate::project::lists::facts::Facts;
 use crate::project::lists::test_db::{self, Block, Lists};
@@ -18,7 +18,7 @@ pub struct ListQuery {
     /// The only context to read. `None` means all of them.
     pub context: Option<String>,
     pub facts: Facts,
-    pub absent: Absent,
+    pub absent: MissingFact,
     /// Entries for any other scope are left out. The scopes are known only for a stage.
     pub entry_scopes: Option<Vec<String>>,
     /// Whether to show why each block did or did not match.
@@ -54,7 +54,7 @@ impl Listing {
         let lines: Vec<_> = self
             .entries(&blocks)
             .into_iter()
-            .map(Entry::listed)
+            .map(Entry::as_listed)
             .collect();
         Ok(ListingText {
             explanation,
@@ -103,7 +103,7 @@ impl Listing {
             self.query.entry_scopes.as_deref(),
         );
         let mut seen = HashSet::new();
-        entries.retain(|entry| seen.insert(entry.listed()));
+        entries.retain(|entry| seen.insert(entry.as_listed()));
         entries
     }
 
@@ -149,7 +149,7 @@ impl Listing {
         let value = self.query.facts.get(&rule.fact);
         json!({
             "fact": rule.fact,
-            "wanted": rule.test.to_string(),
+            "wanted": rule.predicate.to_string(),
             "value": value,
             "absent": value.is_none(),
             "passed": self.rule_passes(rule),
@@ -197,7 +197,7 @@ impl Listing {
             Some(value) => format!(", it is {value}"),
             None => " because absent".to_owned(),
         };
-        format!("  {} {}: {result}{cause}", rule.fact, rule.test)
+        format!("  {} {}: {result}{cause}", rule.fact, rule.predicate)
     }
 }
 

@@ -8,12 +8,12 @@ use crate::project::Project;
 use crate::project::config::stage::Stage;
 use crate::project::disk::lists::read_lists;
 use crate::project::disk::project::read_waivers;
-use crate::project::lists::condition::Absent;
+use crate::project::lists::condition::MissingFact;
 use crate::project::lists::facts::Facts;
 use crate::project::lists::test_db::Lists;
 use crate::project::lists::waivers::Waivers;
 use crate::project::near_miss::near_misses;
-use crate::project::syntax::source::none;
+use crate::project::syntax::source::fail_if_any;
 
 /// What the flags of `list` ask for.
 pub struct ListRequest {
@@ -29,7 +29,7 @@ pub struct ListRequest {
     /// The value of `--match-exact`, which is another way to give the facts.
     pub exact_facts: Option<Facts>,
     /// The result of a condition on a fact that is not given.
-    pub absent: Absent,
+    pub absent: MissingFact,
     /// Whether to show why each block did or did not match.
     pub explain: bool,
 }
@@ -64,7 +64,7 @@ impl ListRequest {
         let lists = self.lists(Some(project), stage.config.context.as_deref())?;
         // `--explain` is how users investigate a near miss, so it must work in spite of one.
         if !self.explain {
-            none(near_misses(&project.config, &stage, &lists))?;
+            fail_if_any(near_misses(&project.config, &stage, &lists))?;
         }
         Ok(Listing {
             lists,
@@ -104,7 +104,7 @@ impl ListRequest {
     fn lists(&self, project: Option<&Project>, context: Option<&str>) -> Result<Lists> {
         let lists = match (&self.lists_path, project) {
             (Some(path), _) => read_lists(path, Path::new(""), context.as_slice())?,
-            (None, Some(project)) => project.lists_with(context)?,
+            (None, Some(project)) => project.lists_with_context(context)?,
             (None, None) => Lists::default(),
         };
         if lists.contexts.is_empty() && context.is_none() {

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use indexmap::IndexMap;
 
-use super::catalog::{Collection, Unusable};
+use super::catalog::{Collection, UncollectedPath};
 use crate::runners::selector::path_of;
 
 /// Groups the files by the number of GPUs that their tests get. A file whose tests get different
@@ -26,11 +26,11 @@ pub fn files_by_gpus(
         }
     }
     // A file may have skipped itself, or failed, precisely because it saw too few GPUs.
-    for uncollected in &collection.unusable {
+    for uncollected in &collection.uncollected {
         if !uncollected.is_whole_suite() {
-            let any_test = format!("{}::", uncollected.node);
+            let any_test = format!("{}::", uncollected.path);
             gpus_of_file
-                .entry(&uncollected.node)
+                .entry(&uncollected.path)
                 .or_insert_with(|| Some(gpus_of(&any_test)));
         }
     }
@@ -57,7 +57,7 @@ pub fn replace_files(collection: &mut Collection, files: &[String], replacement:
     let source_positions = append_if(&mut target.tests, source.tests, |test| is_in(&files, test));
 
     // The results of the filters and the ties refer to tests by position.
-    for (kept, source_kept) in target.kept.iter_mut().zip(&source.kept) {
+    for (kept, source_kept) in target.filter_matches.iter_mut().zip(&source.filter_matches) {
         if let (Ok(kept), Ok(source_kept)) = (kept, source_kept) {
             *kept = old_positions.translate(kept);
             kept.extend(source_positions.translate(source_kept));
@@ -71,13 +71,17 @@ pub fn replace_files(collection: &mut Collection, files: &[String], replacement:
     }
     target.deselected.extend(source.deselected);
 
-    replace_uncollected(&mut collection.unusable, &files, replacement.unusable);
+    replace_uncollected(&mut collection.uncollected, &files, replacement.uncollected);
 }
 
-fn replace_uncollected(paths: &mut Vec<Unusable>, files: &HashSet<&str>, new_paths: Vec<Unusable>) {
-    paths.retain(|uncollected| !files.contains(uncollected.node.as_str()));
+fn replace_uncollected(
+    paths: &mut Vec<UncollectedPath>,
+    files: &HashSet<&str>,
+    new_paths: Vec<UncollectedPath>,
+) {
+    paths.retain(|uncollected| !files.contains(uncollected.path.as_str()));
     for uncollected in new_paths {
-        if paths.iter().all(|known| known.node != uncollected.node) {
+        if paths.iter().all(|known| known.path != uncollected.path) {
             paths.push(uncollected);
         }
     }

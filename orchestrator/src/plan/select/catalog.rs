@@ -22,8 +22,7 @@ pub struct Collection {
     /// The filters that the runner evaluated, in the order of `collected.kept`.
     pub filters: Vec<Filter>,
     pub collected: Collected,
-    #[deprecated = "uncollected"]
-    pub unusable: Vec<Unusable>,
+    pub uncollected: Vec<UncollectedPath>,
 }
 
 impl Collection {
@@ -33,12 +32,10 @@ impl Collection {
 }
 
 /// A file or folder that yields no tests, because it failed to import or skipped itself.
-#[deprecated = "UncollectedPath"]
 #[derive(Clone, Debug, PartialEq)]
-pub struct Unusable {
+pub struct UncollectedPath {
     /// The path under the suite's root. An empty path stands for the whole suite.
-    #[deprecated = "path"]
-    pub node: String,
+    pub path: String,
     /// Whether the file skipped itself, as opposed to failing.
     pub skipped: bool,
     /// Whether the import crashed or hung the process, in which case no worker may try it again.
@@ -47,9 +44,9 @@ pub struct Unusable {
     pub output: String,
 }
 
-impl Unusable {
+impl UncollectedPath {
     pub fn is_whole_suite(&self) -> bool {
-        self.node.is_empty()
+        self.path.is_empty()
     }
 
     /// The message for a failed import. `name` is the result of [`Self::name`].
@@ -62,7 +59,7 @@ impl Unusable {
         if self.is_whole_suite() {
             suite_row_id(suite)
         } else {
-            format!("{prefix}{}", self.node)
+            format!("{prefix}{}", self.path)
         }
     }
 }
@@ -83,13 +80,12 @@ pub struct Catalog<'c> {
     /// The collections by suite name.
     pub collections: &'c BTreeMap<String, Collection>,
     /// The tests of one suite after another, each suite in its collected order.
-    pub tests: IndexVec<CatalogIndex, Found<'c>>,
+    pub tests: IndexVec<CatalogIndex, CatalogTest<'c>>,
     sorted_by_id: Vec<CatalogIndex>,
 }
 
 /// One collected test.
-#[deprecated = "CatalogTest"]
-pub struct Found<'c> {
+pub struct CatalogTest<'c> {
     pub id: TestId,
     pub suite: &'c str,
     /// The test's index in its suite's collection.
@@ -100,7 +96,7 @@ pub struct Found<'c> {
 
 impl<'c> Catalog<'c> {
     pub fn new(config: &'c Config, collections: &'c BTreeMap<String, Collection>) -> Self {
-        let mut tests: IndexVec<CatalogIndex, Found> = IndexVec::new();
+        let mut tests: IndexVec<CatalogIndex, CatalogTest> = IndexVec::new();
         for (suite_name, suite) in &config.suites {
             let Some(collection) = collections.get(suite_name) else {
                 continue;
@@ -108,7 +104,7 @@ impl<'c> Catalog<'c> {
             let names = &collection.collected.tests;
             let cases = case_numbers(runner_of(suite), names);
             for (position, name) in names.iter().enumerate() {
-                tests.push(Found {
+                tests.push(CatalogTest {
                     id: TestId::new(suite, name),
                     suite: suite_name,
                     position,
@@ -149,8 +145,7 @@ impl<'c> Catalog<'c> {
     }
 
     /// The tests of a suite that a name covers. The name lacks the suite's prefix.
-    #[deprecated = "covered_by"]
-    pub fn under(&self, suite_name: &str, name: &str) -> Vec<CatalogIndex> {
+    pub fn covered_by(&self, suite_name: &str, name: &str) -> Vec<CatalogIndex> {
         let suite = &self.config.suites[suite_name];
         let runner = runner_of(suite);
         let start_of_name = if name == "." { "" } else { name };
@@ -164,11 +159,14 @@ impl<'c> Catalog<'c> {
     /// Whether a filter keeps the test, or the runner's error message if the expression is invalid.
     ///
     /// A filter that the test's suite was not collected with keeps nothing.
-    #[deprecated = "filter_keeps"]
-    pub fn keeps(&self, filter: &Filter, test: CatalogIndex) -> Result<bool, &'c str> {
+    pub fn filter_keeps(&self, filter: &Filter, test: CatalogIndex) -> Result<bool, &'c str> {
         let test = &self.tests[test];
         let collection = &self.collections[test.suite];
-        for (evaluated, result) in collection.filters.iter().zip(&collection.collected.kept) {
+        for (evaluated, result) in collection
+            .filters
+            .iter()
+            .zip(&collection.collected.filter_matches)
+        {
             if evaluated == filter {
                 return match result {
                     Ok(kept) => Ok(kept.binary_search(&test.position).is_ok()),
@@ -180,8 +178,7 @@ impl<'c> Catalog<'c> {
     }
 
     /// Finds the pairs of tests that have the same id. Returns the second of each, with an error.
-    #[deprecated = "duplicate_ids"]
-    pub fn clashing(&self) -> Vec<(&Found<'c>, Diagnostic)> {
+    pub fn duplicate_ids(&self) -> Vec<(&CatalogTest<'c>, Diagnostic)> {
         let mut duplicates = Vec::new();
         for pair in self.sorted_by_id.windows(2) {
             let first = &self.tests[pair[0]];
@@ -194,7 +191,7 @@ impl<'c> Catalog<'c> {
     }
 }
 
-fn duplicate_id_error(first: &Found, second: &Found) -> Diagnostic {
+fn duplicate_id_error(first: &CatalogTest, second: &CatalogTest) -> Diagnostic {
     let id = &first.id;
     if first.suite == second.suite {
         return Diagnostic::new(format!("suite {} collects `{id}` twice", first.suite))

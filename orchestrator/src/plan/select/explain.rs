@@ -24,7 +24,7 @@ impl Catalog<'_> {
                     .help("start the path at the root, or give the suite a `root` that holds it")
             }
             Problem::Unknown(name) if suggest_names => {
-                unknown_name_error(name, &self.nearest(name))
+                unknown_name_error(name, &self.similar_names(name))
             }
             Problem::Unknown(name) => unknown_name_error(name, &[]),
             Problem::NotExact(suite) => self.not_exact_error(entry, suite),
@@ -56,8 +56,7 @@ impl Catalog<'_> {
 
     /// The real names that are most similar to this one: files if it looks like a path, and
     /// otherwise ids, preferably of the same file.
-    #[deprecated = "similar_names"]
-    pub fn nearest(&self, name: &str) -> Vec<&str> {
+    pub fn similar_names(&self, name: &str) -> Vec<&str> {
         let id = TestId::in_project(self.config, name);
         let all_ids = self.tests.iter().map(|test| &test.id);
         if id.file() == name {

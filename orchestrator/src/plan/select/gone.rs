@@ -11,8 +11,7 @@ use crate::runners::test_id::TestId;
 /// Returns those of the `recorded` ids whose tests no longer exist.
 ///
 /// `exists(suite, path)` tells whether the path exists under the suite's root.
-#[deprecated = "stale_duration_ids"]
-pub fn gone<'r>(
+pub fn stale_duration_ids<'r>(
     catalog: &Catalog,
     stage: &Stage,
     recorded: impl Iterator<Item = &'r String>,
@@ -66,7 +65,9 @@ fn all_stages_collect_alike(config: &Config, stage: &StageConfig) -> bool {
         .stages
         .values()
         .filter(|other| !has_file_per_gpu || other.gpu == stage.gpu)
-        .all(|other| other.given() == stage.given() && has_same_hardware(other, stage))
+        .all(|other| {
+            other.runner_inputs() == stage.runner_inputs() && has_same_hardware(other, stage)
+        })
 }
 
 fn has_same_hardware(a: &StageConfig, b: &StageConfig) -> bool {

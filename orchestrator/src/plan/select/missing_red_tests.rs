@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 
 use super::narrow::{Narrowing, possible_row_ids};
-use super::selection::{Blocked, Selection};
+use super::selection::{IncompleteEntry, Selection};
 use crate::error::Diagnostic;
 use crate::runners::test_id::{TestId, name_covers};
 
@@ -33,7 +33,7 @@ pub fn refuse_missing_red_tests(
     for row_id in selection.tests.iter().flat_map(possible_row_ids) {
         missing.remove(&*row_id);
     }
-    for entry in &selection.blocked {
+    for entry in &selection.incomplete_entries {
         missing.retain(|row_id| !accounts_for(entry, row_id));
     }
 
@@ -46,11 +46,11 @@ pub fn refuse_missing_red_tests(
 
 /// A file that fails to import is red in place of its tests, so it accounts for their rows. A file
 /// that skips itself accounts only for its own row.
-fn accounts_for(entry: &Blocked, row_id: &str) -> bool {
+fn accounts_for(entry: &IncompleteEntry, row_id: &str) -> bool {
     if entry.id == row_id {
         return true;
     }
-    entry.by.iter().any(|(file, uncollected)| {
+    entry.uncollected.iter().any(|(file, uncollected)| {
         let contains_row = uncollected.is_whole_suite() || name_covers(file, row_id);
         file == row_id || (contains_row && !uncollected.skipped)
     })

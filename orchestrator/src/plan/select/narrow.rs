@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use super::catalog::{Catalog, suite_row_id};
-use super::selection::{Blocked, Selected};
+use super::selection::{IncompleteEntry, Selected};
 use crate::error::Diagnostic;
 use crate::project::config::Config;
 use crate::project::syntax::pattern::Pattern;
@@ -30,8 +30,7 @@ pub struct Narrowing {
     /// Run only the waived tests, and ignore their waivers.
     pub run_waived: bool,
     /// The same flags are applied to several stages, so it is no error if this one has no match.
-    #[deprecated = "may_match_nothing"]
-    pub may_keep_none: bool,
+    pub may_match_nothing: bool,
 }
 
 impl Narrowing {
@@ -85,7 +84,7 @@ impl Narrowing {
         for filter in self.filters_for(catalog.runner(test.suite)) {
             has_filter = true;
             passes_all &= catalog
-                .keeps(filter, test.catalog_index)
+                .filter_keeps(filter, test.catalog_index)
                 .map_err(|cause| invalid_filter_error(filter, cause))?;
         }
         Ok(has_filter && passes_all)
@@ -93,7 +92,11 @@ impl Narrowing {
 
     /// Whether `--test` keeps the test with this id.
     pub fn patterns_keep(&self, id: &TestId) -> bool {
-        self.tests.is_empty() || self.tests.iter().any(|pattern| names(pattern, id))
+        self.tests.is_empty()
+            || self
+                .tests
+                .iter()
+                .any(|pattern| pattern_selects(pattern, id))
     }
 
     fn earlier_run_keeps(&self, test: &Selected) -> bool {
@@ -108,7 +111,7 @@ impl Narrowing {
 
     /// An incomplete entry is kept if the flags name it, or if one of its uncollected files could
     /// contain a test that they name.
-    pub fn keeps_incomplete(&self, entry: &Blocked) -> bool {
+    pub fn keeps_incomplete(&self, entry: &IncompleteEntry) -> bool {
         let matches_pattern = |pattern: &String| pattern_matches_incomplete(pattern, entry);
         if !self.tests.is_empty() && !self.tests.iter().any(matches_pattern) {
             return false;
@@ -123,10 +126,13 @@ impl Narrowing {
     ///
     /// Each pattern is checked separately, so that a typo beside a good pattern cannot lead to a
     /// green run.
-    #[deprecated = "unmatched_patterns"]
-    pub fn unmatched<'n>(&'n self, ids: &[&TestId], incomplete: &[Blocked]) -> Vec<&'n str> {
+    pub fn unmatched_patterns<'n>(
+        &'n self,
+        ids: &[&TestId],
+        incomplete: &[IncompleteEntry],
+    ) -> Vec<&'n str> {
         let has_match = |pattern: &str| {
-            ids.iter().any(|id| names(pattern, id))
+            ids.iter().any(|id| pattern_selects(pattern, id))
                 || incomplete
                     .iter()
                     .any(|entry| pattern_matches_incomplete(pattern, entry))
@@ -141,8 +147,7 @@ impl Narrowing {
 
 /// Whether a `--test` value selects the test: as a name that covers the test, or as a pattern that
 /// matches its id.
-#[deprecated = "pattern_selects"]
-pub fn names(text: &str, id: &TestId) -> bool {
+pub fn pattern_selects(text: &str, id: &TestId) -> bool {
     if text.is_empty() {
         return false;
     }
@@ -164,14 +169,14 @@ pub fn possible_row_ids<'t>(test: &'t Selected) -> impl Iterator<Item = Cow<'t, 
         .chain([Cow::Owned(suite_row_id(test.suite))])
 }
 
-fn pattern_matches_incomplete(pattern: &str, entry: &Blocked) -> bool {
-    names(pattern, &TestId::guess(&entry.id)) || could_contain(entry, pattern)
+fn pattern_matches_incomplete(pattern: &str, entry: &IncompleteEntry) -> bool {
+    pattern_selects(pattern, &TestId::guess(&entry.id)) || could_contain(entry, pattern)
 }
 
 /// Whether one of the entry's uncollected files could contain something with this name.
-fn could_contain(entry: &Blocked, name: &str) -> bool {
+fn could_contain(entry: &IncompleteEntry, name: &str) -> bool {
     entry
-        .by
+        .uncollected
         .iter()
         .any(|(file, uncollected)| uncollected.is_whole_suite() || name_covers(file, name))
 }

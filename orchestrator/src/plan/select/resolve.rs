@@ -1,6 +1,6 @@
 //! Looks up one entry of a list in the catalog.
 
-use super::catalog::{Catalog, CatalogIndex, Unusable};
+use super::catalog::{Catalog, CatalogIndex, UncollectedPath};
 use crate::project::lists::entry::Entry;
 use crate::runners::query::Query;
 use crate::runners::registry::runner_of;
@@ -10,8 +10,7 @@ use crate::runners::registry::runner_of;
 pub struct Resolution<'c> {
     pub tests: Vec<CatalogIndex>,
     /// The paths that the entry needs but that yielded no tests, each with the name of its suite.
-    #[deprecated = "uncollected"]
-    pub unusable: Vec<(&'c str, &'c Unusable)>,
+    pub uncollected: Vec<(&'c str, &'c UncollectedPath)>,
     /// Whether the whole line is a test's id, so that what looks like a marker is part of the id.
     pub markers_are_part_of_id: bool,
     pub problem: Option<Problem>,
@@ -66,7 +65,7 @@ impl<'c> Catalog<'c> {
     /// The test itself and the others that its id covers, such as its numbered copies.
     fn selected_by_id_of(&self, index: CatalogIndex) -> Vec<CatalogIndex> {
         let test = &self.tests[index];
-        let mut covered = self.under(test.suite, test.id.name());
+        let mut covered = self.covered_by(test.suite, test.id.name());
         if self.config.suites[test.suite].exact {
             covered.retain(|&other| {
                 other == index || self.tests[other].id.without_copy_number() == test.id.as_str()
@@ -93,7 +92,7 @@ impl<'c> Catalog<'c> {
         let mut combined = Resolution::default();
         for resolution in valid {
             combined.tests.extend(resolution.tests);
-            combined.unusable.extend(resolution.unusable);
+            combined.uncollected.extend(resolution.uncollected);
         }
         combined
     }
@@ -105,7 +104,7 @@ impl<'c> Catalog<'c> {
         };
         let mut resolution = Resolution::default();
         for path in &query.paths {
-            let tests = self.under(suite_name, path);
+            let tests = self.covered_by(suite_name, path);
             let uncollected_paths = self.uncollected_overlapping(suite_name, path);
             if self.config.suites[suite_name].exact && !tests.is_empty() {
                 return Resolution::failed(Problem::NotExact(suite_name.to_owned()));
@@ -114,8 +113,8 @@ impl<'c> Catalog<'c> {
                 resolution.problem = Some(self.why_path_has_no_tests(suite_name, path));
             }
             for uncollected in uncollected_paths {
-                if !self.is_ignored(suite_name, &query, &uncollected.node) {
-                    resolution.unusable.push((suite_name, uncollected));
+                if !self.is_ignored(suite_name, &query, &uncollected.path) {
+                    resolution.uncollected.push((suite_name, uncollected));
                 }
             }
             resolution.tests.extend(tests);
@@ -141,14 +140,14 @@ impl<'c> Catalog<'c> {
         if !has_spaces_or_quotes(text) {
             return false;
         }
-        if !self.under(suite, text).is_empty() {
+        if !self.covered_by(suite, text).is_empty() {
             return true;
         }
         // The names inside an uncollected path are unknown, so the path itself must account for
         // all of the spaces and quotes.
         self.uncollected_overlapping(suite, text)
             .iter()
-            .any(|uncollected| match text.strip_prefix(&uncollected.node) {
+            .any(|uncollected| match text.strip_prefix(&uncollected.path) {
                 Some(inside_path) => !has_spaces_or_quotes(inside_path),
                 None => true,
             })
@@ -169,7 +168,7 @@ impl<'c> Catalog<'c> {
             }
         }
         resolution.tests = kept;
-        if resolution.tests.is_empty() && resolution.unusable.is_empty() {
+        if resolution.tests.is_empty() && resolution.uncollected.is_empty() {
             return Err(Problem::Empty(candidates.len()));
         }
         Ok(())
@@ -185,7 +184,7 @@ impl<'c> Catalog<'c> {
         let mut passes_filters = true;
         for filter in &query.filters {
             passes_filters &= self
-                .keeps(filter, test)
+                .filter_keeps(filter, test)
                 .map_err(|cause| Problem::Syntax(cause.to_owned()))?;
         }
         // pytest's --deselect matches any prefix of an id, while its --ignore matches whole paths.
@@ -202,16 +201,16 @@ impl<'c> Catalog<'c> {
     }
 
     /// The suite's uncollected paths that contain this name or lie inside it.
-    fn uncollected_overlapping(&self, suite: &str, name: &str) -> Vec<&'c Unusable> {
+    fn uncollected_overlapping(&self, suite: &str, name: &str) -> Vec<&'c UncollectedPath> {
         let Some(collection) = self.collections.get(suite) else {
             return Vec::new();
         };
         let runner = self.runner(suite);
         let overlaps = |path: &str| runner.covers(path, name) || runner.covers(name, path);
         collection
-            .unusable
+            .uncollected
             .iter()
-            .filter(|uncollected| overlaps(&uncollected.node))
+            .filter(|uncollected| overlaps(&uncollected.path))
             .collect()
     }
 

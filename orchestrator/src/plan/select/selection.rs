@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use index_vec::{IndexVec, define_index_type};
 
-use super::catalog::{Catalog, CatalogIndex, Unusable};
+use super::catalog::{Catalog, CatalogIndex, UncollectedPath};
 use super::resolve::Problem;
 use crate::error::Diagnostic;
 use crate::project::lists::entry::{Action, Entry};
@@ -13,8 +13,7 @@ use crate::runners::test_id::TestId;
 
 /// Only this many wrong entries get suggestions of similar names. More than that have a common
 /// cause, and a search for each of them would only delay the errors.
-#[deprecated = "MAX_ERRORS_WITH_SUGGESTIONS"]
-pub const SUGGESTIONS: usize = 50;
+pub const MAX_ERRORS_WITH_SUGGESTIONS: usize = 50;
 
 define_index_type! {
     /// An index into [`Selection::tests`]. Indexes compare in collected order.
@@ -29,8 +28,7 @@ pub type PerTest<T> = IndexVec<SelectedIndex, T>;
 pub struct Selection<'s> {
     /// The tests in collected order, without duplicates.
     pub tests: PerTest<Selected<'s>>,
-    #[deprecated = "incomplete_entries"]
-    pub blocked: Vec<Blocked<'s>>,
+    pub incomplete_entries: Vec<IncompleteEntry<'s>>,
 }
 
 /// One test of a selection.
@@ -48,14 +46,12 @@ pub struct Selected<'s> {
 
 /// An entry that may lack tests, because files that it needs failed to import or skipped
 /// themselves. In a stage without a list, each such file stands in for an entry.
-#[deprecated = "IncompleteEntry"]
-pub struct Blocked<'s> {
+pub struct IncompleteEntry<'s> {
     /// The text of the entry, or the name of the file.
     pub id: String,
     entry: Option<&'s Entry>,
     /// The files that yielded no tests, each with its name including the suite's prefix.
-    #[deprecated = "uncollected"]
-    pub by: Vec<(String, &'s Unusable)>,
+    pub uncollected: Vec<(String, &'s UncollectedPath)>,
     /// Whether the entry selects tests from other files.
     pub has_tests: bool,
 }
@@ -72,11 +68,11 @@ impl<'s> Selection<'s> {
         entries: Option<&'s [Entry]>,
     ) -> Result<Self, Vec<Diagnostic>> {
         let mut errors = Vec::new();
-        let selection = Self::leniently(catalog, entries, |entry, problem| {
-            let suggest_names = errors.len() < SUGGESTIONS;
+        let selection = Self::best_effort(catalog, entries, |entry, problem| {
+            let suggest_names = errors.len() < MAX_ERRORS_WITH_SUGGESTIONS;
             errors.push(catalog.explain(entry, &problem, suggest_names));
         });
-        for (_, error) in catalog.clashing() {
+        for (_, error) in catalog.duplicate_ids() {
             errors.push(error);
         }
         if errors.is_empty() {
@@ -87,8 +83,7 @@ impl<'s> Selection<'s> {
     }
 
     /// Selects as much as it can, and passes each wrong entry to `on_problem`.
-    #[deprecated = "best_effort"]
-    pub fn leniently(
+    pub fn best_effort(
         catalog: &'s Catalog,
         entries: Option<&'s [Entry]>,
         on_problem: impl FnMut(&'s Entry, Problem),
@@ -108,12 +103,12 @@ impl<'s> Selection<'s> {
             });
         }
         for (suite, collection) in catalog.collections {
-            for uncollected in &collection.unusable {
+            for uncollected in &collection.uncollected {
                 let name = name_of_uncollected(catalog, suite, uncollected);
-                selection.blocked.push(Blocked {
+                selection.incomplete_entries.push(IncompleteEntry {
                     id: name.clone(),
                     entry: None,
-                    by: vec![(name, uncollected)],
+                    uncollected: vec![(name, uncollected)],
                     has_tests: !selection.tests.is_empty(),
                 });
             }
@@ -134,15 +129,15 @@ impl<'s> Selection<'s> {
             if let Some(problem) = resolution.problem {
                 on_problem(entry, problem);
             }
-            if !resolution.unusable.is_empty() && incomplete_texts.insert(&entry.text) {
+            if !resolution.uncollected.is_empty() && incomplete_texts.insert(&entry.text) {
                 let files = resolution
-                    .unusable
+                    .uncollected
                     .into_iter()
                     .map(|(suite, file)| (name_of_uncollected(catalog, suite, file), file));
-                incomplete.push(Blocked {
+                incomplete.push(IncompleteEntry {
                     id: entry.text.clone(),
                     entry: Some(entry),
-                    by: files.collect(),
+                    uncollected: files.collect(),
                     has_tests: !resolution.tests.is_empty(),
                 });
             }
@@ -159,7 +154,7 @@ impl<'s> Selection<'s> {
         }
         Self {
             tests: tests.into_values().collect(),
-            blocked: incomplete,
+            incomplete_entries: incomplete,
         }
     }
 }
@@ -215,11 +210,10 @@ impl<'s> Selected<'s> {
     }
 }
 
-impl<'s> Blocked<'s> {
+impl<'s> IncompleteEntry<'s> {
     /// The `SKIP` waiver, on the entry or on the file, under which it does not matter that the file
     /// yielded no tests.
-    #[deprecated = "skip_waiver"]
-    pub fn excuse(&self, file: &str, waivers: &'s StageWaivers) -> Option<AppliedWaiver<'s>> {
+    pub fn skip_waiver(&self, file: &str, waivers: &'s StageWaivers) -> Option<AppliedWaiver<'s>> {
         if let Some(entry) = self.entry
             && let Some(waiver) = waiver_of_entry(entry, waivers)
             && is_skip(waiver)
@@ -254,6 +248,6 @@ fn is_skip((action, _): AppliedWaiver) -> bool {
     action == Action::Skip
 }
 
-fn name_of_uncollected(catalog: &Catalog, suite: &str, uncollected: &Unusable) -> String {
+fn name_of_uncollected(catalog: &Catalog, suite: &str, uncollected: &UncollectedPath) -> String {
     uncollected.name(suite, &catalog.config.suites[suite].prefix)
 }

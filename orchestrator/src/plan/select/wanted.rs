@@ -9,9 +9,8 @@ use crate::runners::registry::runner_of;
 use crate::runners::selector::path_of;
 
 /// What to collect from one suite.
-#[deprecated = "CollectRequest"]
 #[derive(Clone, Debug, Default)]
-pub struct Wanted {
+pub struct CollectRequest {
     /// The paths to collect. `None` means whatever the runner finds by default.
     pub paths: Option<BTreeSet<String>>,
     /// If set, only these files and folders within the paths are imported.
@@ -36,17 +35,16 @@ struct Candidate<'c> {
 ///
 /// `locate(suite, path)` returns the path itself if it exists. Otherwise it returns the path that
 /// was probably meant, if there is one.
-#[deprecated = "collect_requests"]
-pub fn wanted(
+pub fn collect_requests(
     config: &Config,
     entries: Option<&[Entry]>,
     locate: impl Fn(&Suite, &str) -> Option<String>,
-) -> BTreeMap<String, Wanted> {
+) -> BTreeMap<String, CollectRequest> {
     let Some(entries) = entries else {
         return config
             .suites
             .keys()
-            .map(|name| (name.clone(), Wanted::default()))
+            .map(|name| (name.clone(), CollectRequest::default()))
             .collect();
     };
     let mut requests = BTreeMap::new();
@@ -90,7 +88,7 @@ impl<'c> Candidate<'c> {
         }
     }
 
-    fn add_to(self, requests: &mut BTreeMap<String, Wanted>, config: &Config) {
+    fn add_to(self, requests: &mut BTreeMap<String, CollectRequest>, config: &Config) {
         let collects_by_path = runner_of(&config.suites[self.suite_name]).names_are_paths();
         if collects_by_path && self.paths.is_empty() {
             return;

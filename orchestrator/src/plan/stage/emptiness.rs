@@ -4,7 +4,7 @@ use super::planner::Planner;
 use super::splits::SplitTests;
 use crate::error::Diagnostic;
 use crate::plan::format::Plan;
-use crate::plan::select::narrow::names;
+use crate::plan::select::narrow::pattern_selects;
 use crate::project::syntax::nearest::suggest;
 
 impl Planner<'_> {
@@ -15,19 +15,19 @@ impl Planner<'_> {
         plan: &Plan,
         splits: &SplitTests,
     ) -> Result<(), Vec<Diagnostic>> {
-        let incomplete = &self.selection.blocked;
+        let incomplete = &self.selection.incomplete_entries;
         let ids: Vec<_> = splits
             .this_split
             .iter()
             .map(|&test| self.id(test))
             .collect();
-        let patterns_without_match = self.narrowing.unmatched(&ids, incomplete);
+        let patterns_without_match = self.narrowing.unmatched_patterns(&ids, incomplete);
 
         let selects_nothing = self.selection.tests.is_empty() && incomplete.is_empty();
         if selects_nothing && patterns_without_match.is_empty() {
             return Err(vec![self.empty_stage_error()]);
         }
-        if self.narrowing.may_keep_none {
+        if self.narrowing.may_match_nothing {
             return Ok(());
         }
         if !patterns_without_match.is_empty() {
@@ -66,7 +66,7 @@ impl Planner<'_> {
 
     fn help_for_unmatched_pattern(&self, pattern: &str, splits: &SplitTests) -> String {
         let mut ids_of_other_splits = splits.other_splits.iter().map(|&test| self.id(test));
-        if ids_of_other_splits.any(|id| names(pattern, id)) {
+        if ids_of_other_splits.any(|id| pattern_selects(pattern, id)) {
             return format!("another split has it: use --stage {}", self.stage.base);
         }
         let mut ids = splits.this_split.iter().map(|&test| self.id(test));
@@ -74,7 +74,7 @@ impl Planner<'_> {
             return format!("a pattern covers a whole id: try '*{pattern}*'");
         }
         suggest(
-            &self.catalog.nearest(pattern),
+            &self.catalog.similar_names(pattern),
             "a pattern covers a whole id, and only * is special",
         )
     }

@@ -8,7 +8,7 @@ use crate::error::Diagnostic;
 use crate::host::hash::hash;
 use crate::plan::balance::ItemIndex;
 use crate::plan::costs::Costs;
-use crate::plan::format::{Layout, Plan, Settled};
+use crate::plan::format::{KnownResult, Partition, Plan};
 use crate::plan::order::sort_into_run_order;
 use crate::plan::partition::{MissedTarget, Parts, divide_into_parts};
 use crate::plan::select::missing_red_tests::refuse_missing_red_tests;
@@ -33,10 +33,10 @@ impl Planner<'_> {
         self.add_uncollected_files(&waivers, &mut plan);
         self.refuse_empty_plan(&plan, &splits)?;
         self.add_suites(&tests_to_run, &mut plan);
-        plan.layout = self
+        plan.partition = self
             .balance_parts(&tests_to_run, &costs, parts)
             .map_err(|missed| vec![missed_target_error(missed)])?;
-        plan.layout.id = plan_id(&plan);
+        plan.partition.id = plan_id(&plan);
         Ok(plan)
     }
 
@@ -46,7 +46,7 @@ impl Planner<'_> {
             stage: self.stage.name.clone(),
             selection_id: hash(&all_ids),
             partial: self.narrowing.is_active(),
-            elsewhere: self.id_texts(tests_of_other_splits),
+            in_other_splits: self.id_texts(tests_of_other_splits),
             ..Plan::default()
         }
     }
@@ -69,14 +69,14 @@ impl Planner<'_> {
                     continue;
                 }
             } else if let Some((Action::Skip, reason)) = waiver {
-                plan.waived.push(Settled::new(id, reason));
+                plan.waived.push(KnownResult::new(id, reason));
                 continue;
             }
 
             if let Some(reason) = self.reusable.get(id.as_str())
                 && !costs.is_in_any_tie(test, &ties_that_must_run)
             {
-                plan.reused.push(Settled::new(id, Some(reason)));
+                plan.reused.push(KnownResult::new(id, Some(reason)));
                 continue;
             }
 
@@ -129,7 +129,7 @@ impl Planner<'_> {
         tests: &[SelectedIndex],
         costs: &Costs,
         parts: Parts,
-    ) -> Result<Layout, MissedTarget> {
+    ) -> Result<Partition, MissedTarget> {
         let work = costs.workload(tests);
         let id_of_item = |item: ItemIndex| self.id(work.tests_of_item[item][0]).to_string();
         let ids_of_part = |items: &[ItemIndex]| {
@@ -169,7 +169,7 @@ fn plan_id(plan: &Plan) -> String {
     for result in import_results {
         result.reason = None;
     }
-    for message in &mut plan.doubts {
+    for message in &mut plan.import_faults {
         message.clear();
     }
     hash(&plan)

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::error::Diagnostic;
 use crate::plan::costs::Costs;
-use crate::plan::format::{Leniency, Planned, rounded};
+use crate::plan::format::{FailureWaiver, PlannedTest, rounded};
 use crate::plan::select::catalog::Catalog;
 use crate::plan::select::narrow::Narrowing;
 use crate::plan::select::selection::{AppliedWaiver, SelectedIndex, Selection};
@@ -75,11 +75,11 @@ impl Planner<'_> {
         index: SelectedIndex,
         waiver: Option<AppliedWaiver>,
         costs: &Costs,
-    ) -> Planned {
+    ) -> PlannedTest {
         let test = &self.selection.tests[index];
         let estimate = costs.estimates[index];
         let timeout = test.entries.iter().filter_map(|entry| entry.timeout).max();
-        let mut planned = Planned {
+        let mut planned = PlannedTest {
             suite: test.suite.to_owned(),
             estimate_s: rounded(estimate.seconds),
             guessed: !estimate.recorded,
@@ -87,7 +87,7 @@ impl Planner<'_> {
             isolation: costs.is_isolated(index),
             tie: costs.ties[index].map(|first| self.id(first).to_string()),
             naming: test.id.naming_to_store(),
-            ..Planned::default()
+            ..PlannedTest::default()
         };
         if !self.narrowing.run_waived {
             planned.waiver = waiver.and_then(failure_waiver);
@@ -101,11 +101,11 @@ impl Planner<'_> {
     }
 }
 
-fn failure_waiver((action, reason): AppliedWaiver) -> Option<Leniency> {
+fn failure_waiver((action, reason): AppliedWaiver) -> Option<FailureWaiver> {
     let reason = reason.map(str::to_owned);
     match action {
         Action::Skip => None,
-        Action::Xfail => Some(Leniency::Xfail(reason)),
-        Action::Unstable => Some(Leniency::Unstable(reason)),
+        Action::Xfail => Some(FailureWaiver::Xfail(reason)),
+        Action::Unstable => Some(FailureWaiver::Unstable(reason)),
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::planner::Planner;
-use crate::plan::format::{Plan, Settled};
-use crate::plan::select::selection::Blocked;
+use crate::plan::format::{KnownResult, Plan};
+use crate::plan::select::selection::IncompleteEntry;
 use crate::project::lists::waivers::StageWaivers;
 
 /// The rows that the uncollected files of all entries produce.
@@ -12,7 +12,7 @@ use crate::project::lists::waivers::StageWaivers;
 struct Rows<'s> {
     /// The entries that need a file whose import failed, each with the error message.
     unimportable: Vec<(&'s str, String)>,
-    skipped_entries: Vec<Settled>,
+    skipped_entries: Vec<KnownResult>,
     /// The reason for each file that skipped itself.
     skipped_files: BTreeMap<&'s str, &'s str>,
     /// The reason of the `SKIP` waiver for each entry or file that has one.
@@ -24,7 +24,7 @@ impl Planner<'_> {
     /// imports as faults, because they may lack tests of those files.
     pub(super) fn add_uncollected_files(&self, waivers: &StageWaivers, plan: &mut Plan) {
         let mut rows = Rows::default();
-        for entry in &self.selection.blocked {
+        for entry in &self.selection.incomplete_entries {
             if self.narrowing.keeps_incomplete(entry) {
                 self.add_rows_of_entry(entry, waivers, &mut rows);
             }
@@ -34,22 +34,22 @@ impl Planner<'_> {
             return;
         }
         for (_, message) in rows.unimportable {
-            plan.doubts.push(message);
+            plan.import_faults.push(message);
         }
-        plan.doubts.sort();
-        plan.doubts.dedup();
+        plan.import_faults.sort();
+        plan.import_faults.dedup();
     }
 
     fn add_rows_of_entry<'s>(
         &self,
-        entry: &'s Blocked,
+        entry: &'s IncompleteEntry,
         waivers: &'s StageWaivers,
         rows: &mut Rows<'s>,
     ) {
         let mut first_import_error = None;
         let mut skip_reason = None;
-        for (file, uncollected) in &entry.by {
-            let waiver = entry.excuse(file, waivers);
+        for (file, uncollected) in &entry.uncollected {
+            let waiver = entry.skip_waiver(file, waivers);
             if self.narrowing.run_waived {
                 if waiver.is_none() {
                     continue;
@@ -76,7 +76,7 @@ impl Planner<'_> {
             && !rows.waived.contains_key(entry.id.as_str())
         {
             rows.skipped_entries
-                .push(Settled::new(&entry.id, skip_reason));
+                .push(KnownResult::new(&entry.id, skip_reason));
         }
     }
 }
@@ -84,14 +84,16 @@ impl Planner<'_> {
 impl Rows<'_> {
     fn add_to(self, plan: &mut Plan) {
         for (entry, message) in self.unimportable {
-            plan.unimportable.push(Settled::new(entry, Some(&message)));
+            plan.unimportable
+                .push(KnownResult::new(entry, Some(&message)));
         }
         plan.skipped.extend(self.skipped_entries);
         for (file, reason) in self.skipped_files {
-            plan.skipped_files.push(Settled::new(file, Some(reason)));
+            plan.skipped_files
+                .push(KnownResult::new(file, Some(reason)));
         }
         for (id, reason) in self.waived {
-            plan.waived.push(Settled::new(id, reason));
+            plan.waived.push(KnownResult::new(id, reason));
         }
     }
 }

@@ -4,7 +4,7 @@ use super::bot::Bot;
 use super::top_level::Config;
 use super::validate::validate;
 use crate::error::Diagnostic;
-use crate::project::syntax::source::{Source, none};
+use crate::project::syntax::source::{Source, fail_if_any};
 use crate::project::syntax::yaml;
 
 impl Config {
@@ -13,7 +13,7 @@ impl Config {
         // Validation runs only if every key could be read. Otherwise it would report spurious
         // errors about the defaults that stand in for the wrong keys.
         let (mut config, root) = deserialize(&source)?;
-        none(validate(&config, &root, &source))?;
+        fail_if_any(validate(&config, &root, &source))?;
         config.add_default_stage_if_none();
         Ok(config)
     }
@@ -30,6 +30,6 @@ fn deserialize(source: &Source) -> Result<(Config, yaml::Node), Vec<Diagnostic>>
     let mut errors = Vec::new();
     let root = yaml::parse(source, &mut errors)?;
     let config = yaml::deserialize(&root, source, &mut errors).unwrap_or_default();
-    none(errors)?;
+    fail_if_any(errors)?;
     Ok((config, root))
 }

@@ -72,8 +72,7 @@ impl Perf {
     }
 
     /// The tolerance for one metric of a test, and whether its gate is soft, with `rules` applied.
-    #[deprecated = "gate_settings"]
-    pub fn terms(&self, test: &str, metric: &str, when: When) -> (Tolerance, bool) {
+    pub fn gate_settings(&self, test: &str, metric: &str, when: When) -> (Tolerance, bool) {
         let mut tolerance = None;
         let mut soft = None;
         for rule in &self.rules {

@@ -90,8 +90,7 @@ impl Stage {
     }
 
     /// Whether a device with this name is the hardware that the stage asks for.
-    #[deprecated = "accepts_device"]
-    pub fn suits(&self, device_name: &str) -> bool {
+    pub fn accepts_device(&self, device_name: &str) -> bool {
         if let Some(pattern) = &self.config.device {
             // `* B200*` means the word B200. The added space lets that pattern match a name that
             // does not start with a vendor, such as the name of a simulated device.
@@ -155,7 +154,7 @@ impl Config {
         if let Some((base, split)) = self.parse_split_name(name) {
             return Ok(Stage::new(base, Some(split), &self.stages[base]));
         }
-        let splits = self.split_stages();
+        let splits = self.all_splits();
         let help = choices(name, splits.iter().map(|split| split.name.as_str()));
         Err(Diagnostic::new(format!("no stage is named `{name}`")).help(help))
     }
@@ -173,8 +172,7 @@ impl Config {
     }
 
     /// Every split of every stage, in the order of the project file.
-    #[deprecated = "all_splits"]
-    pub fn split_stages(&self) -> Vec<Stage> {
+    pub fn all_splits(&self) -> Vec<Stage> {
         let mut splits = Vec::new();
         for (base, config) in &self.stages {
             for split in 1..=config.splits {

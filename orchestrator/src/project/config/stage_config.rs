@@ -86,8 +86,7 @@ impl StageConfig {
 
     /// The arguments and environment variables that the stage gives to runners, as a key for
     /// comparing stages. Two stages whose keys differ may collect different tests.
-    #[deprecated = "runner_inputs"]
-    pub fn given(&self) -> impl Eq + Hash + '_ {
+    pub fn runner_inputs(&self) -> impl Eq + Hash + '_ {
         RunnerInputs {
             args: &self.args,
             suite_args: &self.suite_args,

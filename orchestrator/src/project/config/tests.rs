@@ -156,7 +156,7 @@ stages:
 #[test]
 fn a_stage_has_numbered_splits() {
     let config = parse(TWO_STAGES);
-    let splits = config.split_stages();
+    let splits = config.all_splits();
     let names: Vec<_> = splits.iter().map(|split| &split.name).collect();
     assert_eq!(names, ["B-Py-1", "B-Py-2", "C-1"]);
 
@@ -179,10 +179,10 @@ fn a_stage_declares_facts() {
 fn a_stage_accepts_devices_by_word_or_by_pattern() {
     let config = parse(TWO_STAGES);
     let by_word = config.stage("B-Py-2").unwrap();
-    assert!(by_word.suits("NVIDIA B200"));
-    assert!(!by_word.suits("NVIDIA GB200"));
+    assert!(by_word.accepts_device("NVIDIA B200"));
+    assert!(!by_word.accepts_device("NVIDIA GB200"));
     let by_pattern = config.stage("C").unwrap();
-    assert!(by_pattern.suits("NVIDIA A100-SXM4-80GB"));
+    assert!(by_pattern.accepts_device("NVIDIA A100-SXM4-80GB"));
 }
 
 #[test]

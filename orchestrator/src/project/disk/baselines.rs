@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::project::Project;
-use crate::error::{OrMachine, Result};
-use crate::host::files::{is_absent, read_own_text, replace_file, shown};
+use crate::error::{OrMachineFault, Result};
+use crate::host::files::{display_relative, is_absent, read_generated_text, replace_file};
 use crate::project::config::stage::Stage;
 use crate::project::metrics::{Cases, Metrics};
 use crate::project::syntax::template::expand_names;
@@ -55,8 +55,8 @@ fn safe_for_path(name: &str) -> String {
 }
 
 pub fn read_metrics(file: &Path) -> Result<Cases> {
-    let name = shown(file, &std::env::current_dir().unwrap_or_default());
-    let metrics = Metrics::parse(&name, &read_own_text(file)?)?;
+    let name = display_relative(file, &std::env::current_dir().unwrap_or_default());
+    let metrics = Metrics::parse(&name, &read_generated_text(file)?)?;
     Ok(metrics.cases)
 }
 
@@ -72,7 +72,7 @@ pub fn read_baseline(file: &Path) -> Result<Cases> {
 /// Replaces the file atomically, and creates its folder if necessary.
 pub fn store_baseline(file: &Path, cases: Cases) -> Result<()> {
     let folder = file.parent().unwrap_or(file);
-    std::fs::create_dir_all(folder).or_machine(|| format!("write {}", file.display()))?;
+    std::fs::create_dir_all(folder).or_machine_fault(|| format!("write {}", file.display()))?;
     let text = Metrics::new(cases).to_text();
     replace_file(file, |writer| writer.write_all(text.as_bytes()))
 }

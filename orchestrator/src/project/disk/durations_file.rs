@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::project::Project;
-use crate::error::{OrMachine, Result};
-use crate::host::files::{is_absent, read_own_text, replace_file, shown};
+use crate::error::{OrMachineFault, Result};
+use crate::host::files::{display_relative, is_absent, read_generated_text, replace_file};
 use crate::project::config::stage::Stage;
 use crate::project::durations::{Durations, PytestSplitFile};
 use crate::project::syntax::template::{Placeholder, expand};
@@ -29,7 +29,10 @@ impl Project {
         let file = self.durations_file(stage);
         self.cache.durations_or_read(&file, || {
             let text = read_or_empty(&file)?;
-            Ok(Durations::parse(&shown(&file, &self.root), &text)?)
+            Ok(Durations::parse(
+                &display_relative(&file, &self.root),
+                &text,
+            )?)
         })
     }
 
@@ -45,7 +48,7 @@ impl Project {
         measure: impl Fn(&Durations) -> Durations,
     ) -> Result<usize> {
         let configured_file = self.durations_file(stage);
-        let name = shown(&configured_file, &self.root);
+        let name = display_relative(&configured_file, &self.root);
         // If the file is a symlink, its target is replaced and the link stays.
         let file = configured_file
             .canonicalize()
@@ -53,7 +56,7 @@ impl Project {
 
         // Stages that finish together must not overwrite each other's update.
         let _lock = create_and_lock_folder(file.parent().unwrap_or(&self.root))
-            .or_machine(|| format!("write {}", configured_file.display()))?;
+            .or_machine_fault(|| format!("write {}", configured_file.display()))?;
 
         let old_text = read_or_empty(&file)?;
         let mut durations = Durations::parse(&name, &old_text)?;
@@ -62,11 +65,11 @@ impl Project {
         let is_stale = |id: &str| stale_ids.contains(id);
         let new_text = match PytestSplitFile::recognise(&name, &old_text) {
             Some(mut pytest_split_file) => {
-                pytest_split_file.learn(&measured, is_stale);
+                pytest_split_file.update_with(&measured, is_stale);
                 pytest_split_file.to_text()
             }
             None => {
-                durations.learn(&measured, is_stale);
+                durations.update_with(&measured, is_stale);
                 durations.to_text()
             }
         };
@@ -88,6 +91,6 @@ fn read_or_empty(file: &Path) -> Result<String> {
     if is_absent(file) {
         Ok(String::new())
     } else {
-        read_own_text(file)
+        read_generated_text(file)
     }
 }

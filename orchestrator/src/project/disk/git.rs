@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crate::error::{Diagnostic, OrMachine, Result};
+use crate::error::{Diagnostic, OrMachineFault, Result};
 use crate::host::git::{Git, GitError, split_paths};
 use crate::host::hash::hash;
 
@@ -33,8 +33,7 @@ pub struct Checkout {
     /// tracks nor ignores.
     pub dirty: bool,
     /// A hash of the changes to tracked files, if there are any.
-    #[deprecated = "edits_hash"]
-    pub edits: Option<String>,
+    pub edits_hash: Option<String>,
 }
 
 /// Returns `None` outside a repository, before its first commit, and if git cannot be run.
@@ -60,7 +59,7 @@ pub fn checkout(root: &Path) -> Option<Checkout> {
     Some(Checkout {
         commit: commit.to_owned(),
         dirty: has_edits || !untracked_sources(root).is_empty(),
-        edits: has_edits.then(|| hash_of_tracked_changes(root)),
+        edits_hash: has_edits.then(|| hash_of_tracked_changes(root)),
     })
 }
 
@@ -182,8 +181,7 @@ pub fn top_level(root: &Path) -> Option<&Path> {
 }
 
 /// A path of any kind that git neither tracks nor ignores, if there is one. A test could read it.
-#[deprecated = "first_untracked_path"]
-pub fn untracked(root: &Path) -> Option<String> {
+pub fn first_untracked_path(root: &Path) -> Option<String> {
     let args = [
         "ls-files",
         "-z",
@@ -202,9 +200,8 @@ pub fn untracked(root: &Path) -> Option<String> {
 }
 
 /// The paths under `root` that differ between the work tree and its merge base with `base`.
-#[deprecated = "changed_paths"]
-pub fn changed(root: &Path, base: &str) -> Result<Vec<String>> {
-    run_git(root, &["--version"]).or_machine(|| "run git")?;
+pub fn changed_paths(root: &Path, base: &str) -> Result<Vec<String>> {
+    run_git(root, &["--version"]).or_machine_fault(|| "run git")?;
     // If git refuses the repository, `git diff` takes its arguments for two files to compare, and
     // its error message is misleading.
     run_git(root, &["rev-parse", "--git-dir"])
@@ -224,7 +221,7 @@ pub fn changed(root: &Path, base: &str) -> Result<Vec<String>> {
     let edited_paths = run_git(root, &diff_args).map_err(|cause| unusable_base(base, &cause))?;
     // A new file counts as a change even before `git add`.
     let new_paths = run_git(root, &["ls-files", "--others", "--exclude-standard", "-z"])
-        .or_machine(|| "run git")?;
+        .or_machine_fault(|| "run git")?;
 
     let listing = [edited_paths, new_paths].concat();
     let paths = String::from_utf8_lossy(&listing)

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::pytest_files::PYTEST_FILES;
+use super::pytest_files::PYTEST_CONFIG_FILES;
 use crate::host::files::read_text;
 use crate::project::config::{Config, RunnerKind, Suite};
 
@@ -78,7 +78,7 @@ fn is_python_project(folder: &Path) -> bool {
 }
 
 fn configures_pytest(folder: &Path) -> bool {
-    PYTEST_FILES.iter().any(|(name, section)| {
+    PYTEST_CONFIG_FILES.iter().any(|(name, section)| {
         read_text(&folder.join(name)).is_ok_and(|text| text.contains(section))
     })
 }

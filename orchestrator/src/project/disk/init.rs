@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use super::inspect::inspect_checkout;
 use super::project_file::{self, nearest_project_file};
-use crate::error::{Diagnostic, OrMachine, Result};
-use crate::host::files::{create_file, shown};
+use crate::error::{Diagnostic, OrMachineFault, Result};
+use crate::host::files::{create_file, display_relative};
 use crate::project::config::Config;
 use crate::project::init::{Draft, draft_project_file};
 
@@ -29,7 +29,7 @@ pub fn create_project_file() -> Result<CreatedFile> {
     if let Some(existing) = nearest_project_file(&start)? {
         let message = format!(
             "{} exists, and is left as it is",
-            shown(&existing.path, &start)
+            display_relative(&existing.path, &start)
         );
         let help = "`ci-run init --print` shows what would be written";
         return Err(Diagnostic::new(message).help(help).into());
@@ -42,12 +42,12 @@ pub fn create_project_file() -> Result<CreatedFile> {
     let file = root.join(project_file::IN_ROOT);
     create_file(&file, &draft.text)?;
     Ok(CreatedFile {
-        path: shown(&file, &start),
+        path: display_relative(&file, &start),
         draft,
         config,
     })
 }
 
 fn working_directory() -> Result<PathBuf> {
-    std::env::current_dir().or_machine(|| "find the working directory")
+    std::env::current_dir().or_machine_fault(|| "find the working directory")
 }

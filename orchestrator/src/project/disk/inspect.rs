@@ -6,14 +6,16 @@ use std::path::{Path, PathBuf};
 use super::implied::{cargo_root, pytest_rootdir, python_command};
 use super::lists::read_lists;
 use super::pytest_files::{self, python_files};
-use super::python_text::text_of;
+use super::python_text::read_source_text;
 use super::registered::read_registrations;
 use crate::error::{Diagnostic, Result};
-use crate::host::files::{read_text, shown};
+use crate::host::files::{display_relative, read_text};
 use crate::project::init::{
     Inspection, Layout, MaskSetter, TensorRtLlmCheckout, sglang, tensorrt_llm,
 };
-use crate::project::python::masks::{Reach, reach_of_conftest, sets_a_mask, uses};
+use crate::project::python::masks::{
+    MaskedTests, mentions_any_name, sets_device_mask, tests_masked_by_conftest,
+};
 
 /// Returns the root of the project that `start` lies in, and what the project holds.
 pub fn inspect_checkout(start: &Path) -> Result<(PathBuf, Inspection)> {
@@ -97,7 +99,7 @@ fn inspect_pytest(root: &Path) -> Result<Inspection> {
 }
 
 fn test_files(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    pytest_files::tests(folder, |_| false)
+    pytest_files::default_test_files(folder, |_| false)
 }
 
 /// Finds the tests that set a device mask. `files` must be sorted, so that a folder is listed once.
@@ -117,10 +119,10 @@ fn find_mask_setters(files: impl Iterator<Item = PathBuf>, suite_root: &Path) ->
 fn mask_setter_of(
     file: &Path,
     suite_root: &Path,
-    reach_by_folder: &mut HashMap<PathBuf, Reach>,
+    reach_by_folder: &mut HashMap<PathBuf, MaskedTests>,
 ) -> Option<MaskSetter> {
-    let text = text_of(file).unwrap_or_default();
-    let mut file_sets_mask = sets_a_mask(&text);
+    let text = read_source_text(file).unwrap_or_default();
+    let mut file_sets_mask = sets_device_mask(&text);
     let mut outermost_folder = None;
 
     let parents = file.ancestors().skip(1);
@@ -129,20 +131,22 @@ fn mask_setter_of(
             .entry(folder.to_owned())
             .or_insert_with(|| read_conftest(folder));
         match reach {
-            Reach::All => outermost_folder = Some(folder),
-            Reach::Users(fixtures) => file_sets_mask = file_sets_mask || uses(&text, fixtures),
+            MaskedTests::All => outermost_folder = Some(folder),
+            MaskedTests::Users(fixtures) => {
+                file_sets_mask = file_sets_mask || mentions_any_name(&text, fixtures)
+            }
         }
     }
 
     match outermost_folder {
         Some(folder) if folder == suite_root => Some(MaskSetter::WholeSuite),
-        Some(folder) => Some(MaskSetter::Folder(shown(folder, suite_root))),
-        None if file_sets_mask => Some(MaskSetter::File(shown(file, suite_root))),
+        Some(folder) => Some(MaskSetter::Folder(display_relative(folder, suite_root))),
+        None if file_sets_mask => Some(MaskSetter::File(display_relative(file, suite_root))),
         None => None,
     }
 }
 
-fn read_conftest(folder: &Path) -> Reach {
-    let text = text_of(&folder.join("conftest.py")).unwrap_or_default();
-    reach_of_conftest(&text)
+fn read_conftest(folder: &Path) -> MaskedTests {
+    let text = read_source_text(&folder.join("conftest.py")).unwrap_or_default();
+    tests_masked_by_conftest(&text)
 }

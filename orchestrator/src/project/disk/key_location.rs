@@ -1,22 +1,25 @@
 //! Finds the line of the project file that holds a key, so that a message can point to it.
 
 use super::project::Project;
-use super::python_text::text_of;
+use super::python_text::read_source_text;
 use crate::error::Location;
-use crate::host::files::shown;
+use crate::host::files::display_relative;
 
 impl Project {
     /// The line that defines `key` in `section`, such as a stage in `stages`. For a top-level key,
     /// pass its name twice.
     ///
     /// Falls back to the line of the section, and then to the whole file.
-    #[deprecated = "location_of_key"]
-    pub fn location_of(&self, section: &str, key: &str) -> Location {
+    pub fn location_of_key(&self, section: &str, key: &str) -> Location {
         let file_name = match &self.file {
-            Some(file) => shown(file, &self.root),
+            Some(file) => display_relative(file, &self.root),
             None => ".".to_owned(),
         };
-        let text = self.file.as_deref().and_then(text_of).unwrap_or_default();
+        let text = self
+            .file
+            .as_deref()
+            .and_then(read_source_text)
+            .unwrap_or_default();
         let (line_number, line) = find_key(&text, section, key).unwrap_or_default();
         Location {
             file: file_name.into(),

@@ -5,14 +5,17 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Diagnostic, Error, Result};
-use crate::host::files::{read_text, shown, unreadable};
+use crate::host::files::{display_relative, read_text, unreadable};
 use crate::project::lists::test_db::Lists;
 use crate::project::lists::waivers::Waivers;
-use crate::project::syntax::source::none;
+use crate::project::syntax::source::fail_if_any;
 
 /// Reads a file of waivers. Messages name the file relative to `root`.
 pub fn read_waivers(file: &Path, root: &Path) -> Result<Waivers> {
-    Ok(Waivers::parse(&shown(file, root), &read_text(file)?)?)
+    Ok(Waivers::parse(
+        &display_relative(file, root),
+        &read_text(file)?,
+    )?)
 }
 
 /// Reads one list, or every YAML list under a folder. Messages name files relative to `root`.
@@ -30,7 +33,7 @@ pub fn read_lists(path: &Path, root: &Path, wanted_contexts: &[&str]) -> Result<
     } else {
         reader.add_file(path)?;
     }
-    none(reader.errors)?;
+    fail_if_any(reader.errors)?;
     Ok(reader.lists)
 }
 
@@ -71,7 +74,7 @@ impl ListReader<'_> {
     fn add_file(&mut self, file: &Path) -> Result<()> {
         match read_text(file) {
             Ok(text) => {
-                if let Err(errors) = self.lists.add(&shown(file, self.root), &text) {
+                if let Err(errors) = self.lists.add(&display_relative(file, self.root), &text) {
                     self.errors.extend(errors);
                 }
             }

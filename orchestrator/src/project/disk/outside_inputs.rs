@@ -71,8 +71,7 @@ const PER_JOB_VARIABLES: [&str; 31] = [
 /// Maps the path of each code file that git ignores to a hash of its content.
 ///
 /// An ignored folder counts only if it is a Python package, which leaves out `build` and venvs.
-#[deprecated = "hashes_of_ignored_code"]
-pub fn ignored_code(root: &Path) -> BTreeMap<String, String> {
+pub fn hashes_of_ignored_code(root: &Path) -> BTreeMap<String, String> {
     let mut hashes = BTreeMap::new();
     for ignored_path in git::ignored_paths(root) {
         for path in with_package_contents(root, ignored_path) {
@@ -121,15 +120,14 @@ fn hash_of_file(path: &Path) -> String {
 
 /// The environment variables of this process that tests may depend on: those that a runner reads,
 /// and those whose names appear in quotes in the repository's code.
-#[deprecated = "relevant_variables"]
-pub fn variables(root: &Path) -> BTreeMap<String, String> {
+pub fn relevant_variables(root: &Path) -> BTreeMap<String, String> {
     let to_string = |text: OsString| text.to_string_lossy().into_owned();
     let mut environment: BTreeMap<_, _> = std::env::vars_os()
         .map(|(name, value)| (to_string(name), to_string(value)))
         .collect();
     let candidates: Vec<_> = environment
         .keys()
-        .filter(|name| !differs_per_job(name) && !secrets::is_in(name))
+        .filter(|name| !differs_per_job(name) && !secrets::is_secret_variable(name))
         .collect();
     let quoted_names = names_quoted_in_code(root, &candidates);
     environment

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use super::project::Project;
 use super::script_files::script_files;
 use crate::error::Diagnostic;
-use crate::host::files::shown;
+use crate::host::files::display_relative;
 use crate::project::config::stage::StageConfig;
 use crate::project::config::{Config, Suite};
-use crate::project::syntax::spelling::{is_respelt, is_typo};
+use crate::project::syntax::spelling::{differs_only_in_case_or_separators, is_typo};
 use crate::project::syntax::template::expand_names;
 
 impl Project {
@@ -104,7 +104,7 @@ impl Project {
 
     fn unmatched_in_suite(&self, name: &str, suite: &Suite) -> Vec<Diagnostic> {
         let help = "correct it or remove it; it starts at the suite's `root`";
-        let suite_root = self.in_suite(name, ".");
+        let suite_root = self.path_in_suite(name, ".");
         let mut unmatched = Vec::new();
         for folder in &suite.pythonpath {
             if !suite_root.join(folder).exists() {
@@ -128,7 +128,7 @@ impl Project {
 
     /// Reports `setting` at the line of `key` in `section`.
     fn matches_no_file(&self, section: &str, key: &str, setting: &str) -> Diagnostic {
-        Diagnostic::new(format!("{setting} matches no file")).at(self.location_of(section, key))
+        Diagnostic::new(format!("{setting} matches no file")).at(self.location_of_key(section, key))
     }
 
     /// An error if the path `template`, the value of `key` in `section`, looks like a typo.
@@ -145,7 +145,7 @@ impl Project {
         }
         let message = format!("`{key}: {template}` matches no file, but `{corrected}` does");
         let error = Diagnostic::new(message)
-            .at(self.location_of(section, key))
+            .at(self.location_of_key(section, key))
             .help(format!("write `{corrected}`\n{advice_if_intended}"));
         Some(error)
     }
@@ -167,7 +167,7 @@ impl Project {
         };
         let mut corrected = folder.join(similar_name_in(&folder, missing_name)?);
         corrected.extend(components);
-        Some(shown(&corrected, &self.root))
+        Some(display_relative(&corrected, &self.root))
     }
 
     /// Whether any path matches `glob`, which is relative to the project's root.
@@ -197,7 +197,7 @@ fn are_similar_file_names(existing: &str, written: &str) -> bool {
     // In a file name a dot separates words, as a hyphen does.
     let existing = existing.replace('.', "-");
     let written = written.replace('.', "-");
-    is_respelt(&existing, &written) || is_typo(&existing, &written)
+    differs_only_in_case_or_separators(&existing, &written) || is_typo(&existing, &written)
 }
 
 /// Escapes the path, and turns each of its placeholders into `*`.

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use super::cache::FileCache;
 use super::implied::implied_project;
 pub use super::lists::read_waivers;
-pub use super::project_file::FILES;
+pub use super::project_file::PROJECT_FILE_PATHS;
 use super::project_file::{ProjectFile, nearest_project_file};
-use crate::error::{Diagnostic, OrMachine, Result};
-use crate::host::files::{read_text, shown};
+use crate::error::{Diagnostic, OrMachineFault, Result};
+use crate::host::files::{display_relative, read_text};
 use crate::host::secrets;
 use crate::project::config::Config;
 use crate::project::config::stage::Stage;
@@ -28,7 +28,7 @@ pub struct Project {
 impl Project {
     /// Searches from the working directory upwards.
     pub fn find() -> Result<Self> {
-        let start = std::env::current_dir().or_machine(|| "find the working directory")?;
+        let start = std::env::current_dir().or_machine_fault(|| "find the working directory")?;
         match nearest_project_file(&start)? {
             Some(project_file) => Self::read(project_file),
             None => Ok(Self::without_file(&start)),
@@ -36,7 +36,7 @@ impl Project {
     }
 
     fn read(ProjectFile { root, path }: ProjectFile) -> Result<Self> {
-        let config = Config::parse(&shown(&path, &root), &read_text(&path)?)?;
+        let config = Config::parse(&display_relative(&path, &root), &read_text(&path)?)?;
         secrets::declare(&config.secrets, config.declared_variables());
         tracing::debug!(?path, "read the project file");
         Ok(Self {
@@ -61,7 +61,7 @@ impl Project {
     /// The stage with this name. Without a name, the project must have exactly one stage.
     pub fn stage(&self, name: Option<&str>) -> Result<Stage> {
         let Some(name) = name.or(self.only_stage_name()) else {
-            let splits = self.config.split_stages();
+            let splits = self.config.all_splits();
             let names: Vec<_> = splits.into_iter().map(|stage| stage.name).collect();
             let error = Diagnostic::new("the project has several stages: choose one with --stage")
                 .help(format!("there are: {}", names.join(", ")));
@@ -78,8 +78,7 @@ impl Project {
     }
 
     /// Turns a path under a suite's root into an absolute one, without `.` components.
-    #[deprecated = "path_in_suite"]
-    pub fn in_suite(&self, suite: &str, path: &str) -> PathBuf {
+    pub fn path_in_suite(&self, suite: &str, path: &str) -> PathBuf {
         let suite_root = self.root.join(&self.config.suites[suite].root);
         suite_root.join(path).components().collect()
     }
@@ -88,18 +87,19 @@ impl Project {
     pub fn state_dir(&self) -> Result<PathBuf> {
         let folder = match std::env::var_os("CI_RUN_STATE_DIR") {
             Some(folder) if !folder.is_empty() => {
-                std::path::absolute(folder).or_machine(|| "find CI_RUN_STATE_DIR")?
+                std::path::absolute(folder).or_machine_fault(|| "find CI_RUN_STATE_DIR")?
             }
             _ => self.root.join(".ci-run"),
         };
-        std::fs::create_dir_all(&folder).or_machine(|| format!("create {}", folder.display()))?;
+        std::fs::create_dir_all(&folder)
+            .or_machine_fault(|| format!("create {}", folder.display()))?;
 
         // In a folder that holds the project, a `.gitignore` would hide the user's files from git.
         let holds_project = self.root.starts_with(&folder);
         let gitignore = folder.join(".gitignore");
         if !gitignore.exists() && !holds_project {
             std::fs::write(&gitignore, "*\n")
-                .or_machine(|| format!("write {}", gitignore.display()))?;
+                .or_machine_fault(|| format!("write {}", gitignore.display()))?;
         }
         Ok(folder)
     }

@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::error::{Diagnostic, Error, Result};
 
 /// The paths at which the project file may lie, relative to the project's root.
-#[deprecated = "PROJECT_FILE_PATHS"]
-pub const FILES: [&str; 2] = [IN_ROOT, IN_CI_FOLDER];
+pub const PROJECT_FILE_PATHS: [&str; 2] = [IN_ROOT, IN_CI_FOLDER];
 pub const IN_ROOT: &str = "ci-run.yml";
 const IN_CI_FOLDER: &str = "ci/ci-run.yml";
 
@@ -67,7 +66,7 @@ fn root_of_file_in(folder: &Path) -> &Path {
 
 /// Fails on a `ci-run.yaml`, which would otherwise be ignored silently.
 fn refuse_yaml_extension(folder: &Path) -> Result<()> {
-    for path in FILES {
+    for path in PROJECT_FILE_PATHS {
         if let Some(file) = if_present(folder.join(path).with_extension("yaml")) {
             let message = format!("{} is not read: rename it to ci-run.yml", file.display());
             return Err(Error::input(message));

@@ -7,22 +7,21 @@ use super::project::Project;
 use super::registered::add_registered_files;
 use crate::error::Result;
 use crate::project::config::stage::Stage;
-use crate::project::lists::condition::Absent;
+use crate::project::lists::condition::MissingFact;
 use crate::project::lists::entry::Entry;
 use crate::project::lists::test_db::{self, Lists};
 use crate::project::lists::waivers::Waivers;
 use crate::project::near_miss::near_misses;
-use crate::project::syntax::source::none;
+use crate::project::syntax::source::fail_if_any;
 
 impl Project {
     /// Reads the lists, and adds the test files that register themselves.
     pub fn lists(&self) -> Result<Lists> {
-        self.lists_with(None)
+        self.lists_with_context(None)
     }
 
     /// Like [`Self::lists`], but also reads the `.txt` list of a context that no stage uses.
-    #[deprecated = "lists_with_context"]
-    pub fn lists_with(&self, extra_context: Option<&str>) -> Result<Lists> {
+    pub fn lists_with_context(&self, extra_context: Option<&str>) -> Result<Lists> {
         let stages = self.config.stages.values();
         let wanted_contexts: Vec<_> = stages
             .filter_map(|stage| stage.context.as_deref())
@@ -44,11 +43,11 @@ impl Project {
             return Ok(None);
         };
         let lists = self.cache.lists_or_read(|| self.lists())?;
-        none(near_misses(&self.config, stage, &lists))?;
+        fail_if_any(near_misses(&self.config, stage, &lists))?;
 
         let blocks = &lists.context(context)?.blocks;
         let scopes = stage.scopes_of_all_splits();
-        let entries = test_db::select(blocks, &stage.facts(), Absent::Passes, Some(&scopes));
+        let entries = test_db::select(blocks, &stage.facts(), MissingFact::Passes, Some(&scopes));
         Ok(Some(entries.into_iter().cloned().collect()))
     }
 

@@ -4,11 +4,10 @@ use std::path::{Path, PathBuf};
 
 use walkdir::{DirEntry, WalkDir};
 
-use crate::host::files::is_environment;
+use crate::host::files::is_python_environment;
 
 /// The files that determine pytest's rootdir, each with the section that it must contain to count.
-#[deprecated = "PYTEST_CONFIG_FILES"]
-pub const PYTEST_FILES: [(&str, &str); 7] = [
+pub const PYTEST_CONFIG_FILES: [(&str, &str); 7] = [
     ("pytest.toml", ""),
     (".pytest.toml", ""),
     ("pytest.ini", ""),
@@ -32,8 +31,7 @@ const SKIPPED_FOLDERS: [&str; 8] = [
 ];
 
 /// The files under `folder` that pytest collects by default, except in excluded subfolders.
-#[deprecated = "default_test_files"]
-pub fn tests(
+pub fn default_test_files(
     folder: &Path,
     is_excluded: fn(&Path) -> bool,
 ) -> impl Iterator<Item = PathBuf> + use<> {
@@ -67,7 +65,7 @@ fn pytest_skips_folder(folder: &Path) -> bool {
     name.starts_with('.')
         || name.ends_with(".egg")
         || SKIPPED_FOLDERS.contains(&&*name)
-        || is_environment(folder)
+        || is_python_environment(folder)
 }
 
 fn is_test_file(file: &Path) -> bool {

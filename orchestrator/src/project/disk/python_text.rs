@@ -5,8 +5,7 @@ use std::path::Path;
 use crate::host::text::decode;
 
 /// The file's text, with every line ending turned into `\n`, as Python does.
-#[deprecated = "read_source_text"]
-pub fn text_of(file: &Path) -> Option<String> {
+pub fn read_source_text(file: &Path) -> Option<String> {
     let bytes = std::fs::read(file).ok()?;
     let text = decode(&bytes).text;
     if text.contains('\r') {
@@ -17,7 +16,6 @@ pub fn text_of(file: &Path) -> Option<String> {
 }
 
 /// Whether the file can be read, and contains one of these strings.
-#[deprecated = "file_contains_any"]
-pub fn mentions(file: &Path, needles: &[&str]) -> bool {
-    text_of(file).is_some_and(|text| needles.iter().any(|needle| text.contains(needle)))
+pub fn file_contains_any(file: &Path, needles: &[&str]) -> bool {
+    read_source_text(file).is_some_and(|text| needles.iter().any(|needle| text.contains(needle)))
 }

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use super::project::Project;
-use super::python_text::text_of;
+use super::python_text::read_source_text;
 use super::script_files::script_files;
 use crate::error::{Diagnostic, Location, Result};
-use crate::host::files::shown;
+use crate::host::files::display_relative;
 use crate::project::lists::test_db::Lists;
 use crate::project::python::registration::{self, Registration};
-use crate::project::syntax::source::none;
+use crate::project::syntax::source::fail_if_any;
 
 /// A file that a suite's `registered` globs match, and that should therefore register itself.
 pub struct MatchedFile {
@@ -35,8 +35,8 @@ pub fn read_registrations(
 
 fn read_file(project_root: &Path, suite_root: &Path, path: String) -> MatchedFile {
     let file: PathBuf = suite_root.join(&path).components().collect();
-    let name = shown(&file, project_root);
-    let registrations = match text_of(&file) {
+    let name = display_relative(&file, project_root);
+    let registrations = match read_source_text(&file) {
         Some(text) => registration::read(&name, &text),
         None => Err(vec![
             Diagnostic::new("cannot be read").at(whole_file(&name)),
@@ -55,7 +55,7 @@ pub fn add_registered_files(project: &Project, lists: &mut Lists) -> Result<()> 
         if suite.registered.is_empty() {
             continue;
         }
-        let suite_root = project.in_suite(suite_name, ".");
+        let suite_root = project.path_in_suite(suite_name, ".");
         let files = read_registrations(&project.root, &suite_root, &suite.registered);
         if files.is_empty() {
             errors.push(no_file_matches(project, suite_name));
@@ -64,7 +64,10 @@ pub fn add_registered_files(project: &Project, lists: &mut Lists) -> Result<()> 
             let id = format!("{}{}", suite.prefix, file.path);
             match file.registrations {
                 Ok(registrations) if registrations.is_empty() => {
-                    let name = shown(&project.in_suite(suite_name, &file.path), &project.root);
+                    let name = display_relative(
+                        &project.path_in_suite(suite_name, &file.path),
+                        &project.root,
+                    );
                     lists.unregistered.insert(id, whole_file(&name));
                 }
                 Ok(registrations) => {
@@ -76,14 +79,14 @@ pub fn add_registered_files(project: &Project, lists: &mut Lists) -> Result<()> 
             }
         }
     }
-    Ok(none(errors)?)
+    Ok(fail_if_any(errors)?)
 }
 
 fn no_file_matches(project: &Project, suite: &str) -> Diagnostic {
     Diagnostic::new(format!(
         "`registered` of suite {suite} matches no Python file"
     ))
-    .at(project.location_of("suites", suite))
+    .at(project.location_of_key("suites", suite))
     .help("its globs start at the suite's `root`")
 }
 

@@ -95,7 +95,7 @@ fn unsupported_version(file_name: &str, version: &serde_json::Value) -> Diagnost
 
 fn explain_json_error(file_name: &str, text: &str, cause: &serde_json::Error) -> Diagnostic {
     // If the file is corrupted, for example by a merge conflict, the JSON error is only a symptom.
-    if let Err(errors) = Source::new(file_name, text).refuse_damage()
+    if let Err(errors) = Source::new(file_name, text).check_not_corrupted()
         && let Some(first_error) = errors.into_iter().next()
     {
         return first_error;

@@ -38,8 +38,7 @@ impl PytestSplitFile {
 
     /// Like `Durations::update_with`. To keep the diff small, every key keeps its spelling, and a
     /// time that does not change is not rounded.
-    #[deprecated = "update_with"]
-    pub fn learn(&mut self, measured: &Durations, is_gone: impl Fn(&str) -> bool) {
+    pub fn update_with(&mut self, measured: &Durations, is_gone: impl Fn(&str) -> bool) {
         let before = self.times_by_id();
         // The file may hold tests that are in none of our suites, so a test is removed only if
         // other tests of its file have just run.
@@ -49,7 +48,7 @@ impl PytestSplitFile {
             .map(|id| file_of_node_id(id))
             .collect();
         let mut after = Durations::of_tests(before.clone());
-        after.learn(&spread_setups_over_tests(measured), |id| {
+        after.update_with(&spread_setups_over_tests(measured), |id| {
             is_gone(id) && files_run.contains(file_of_node_id(id))
         });
         self.apply_changes(&before, after.tests);

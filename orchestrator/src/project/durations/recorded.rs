@@ -33,8 +33,7 @@ impl Durations {
     }
 
     /// Adds the `est_time` of each registered file that has no recorded time and no waiver.
-    #[deprecated = "with_estimates"]
-    pub fn or_estimates(mut self: Arc<Self>, entries: Option<&[Entry]>) -> Arc<Self> {
+    pub fn with_estimates(mut self: Arc<Self>, entries: Option<&[Entry]>) -> Arc<Self> {
         for entry in entries.unwrap_or_default() {
             if entry.waiver.is_none()
                 && let Some(estimate) = entry.est_time

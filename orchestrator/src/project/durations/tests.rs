@@ -130,7 +130,7 @@ fn an_update_averages_changes_and_ignores_noise() {
         ("tiny", 0.009),
         ("new", 3.0),
     ];
-    stored.learn(&durations(&measured, &[]), |_| false);
+    stored.update_with(&durations(&measured, &[]), |_| false);
     let expected = [
         ("changed", 15.0),
         ("noisy", 10.0),
@@ -159,7 +159,7 @@ fn an_update_removes_deleted_tests_and_unused_or_negligible_set_ups() {
         ],
     );
     let measured = durations(&[], &[("b.py", 0.001)]);
-    stored.learn(&measured, |id| id.ends_with("gone"));
+    stored.update_with(&measured, |id| id.ends_with("gone"));
     let expected = durations(
         &[("a.py::x", 1.0), ("b.py::x", 1.0), ("engine::it m::x", 1.0)],
         &[("a.py", 2.0), ("engine::it", 1.0), ("server:tiny", 8.0)],
@@ -171,7 +171,7 @@ fn an_update_removes_deleted_tests_and_unused_or_negligible_set_ups() {
 fn a_set_up_moved_out_of_a_test_is_not_counted_twice() {
     let mut stored = durations(&[("a.py::K::first", 51.0)], &[]);
     let measured = durations(&[("a.py::K::first", 1.0)], &[("a.py::K", 50.0)]);
-    stored.learn(&measured, |_| false);
+    stored.update_with(&measured, |_| false);
     assert_eq!(stored, measured);
 }
 
@@ -202,7 +202,7 @@ fn a_pytest_split_file_keeps_its_keys_and_digits_and_adds_set_up_to_its_tests() 
         &[("a.py::x", 1.0), ("a.py::y", 2.0)],
         &[("a.py", 6.0), ("server:llm", 50.0)],
     );
-    file.learn(&measured, |id| ["a.py::gone", "other.py::é"].contains(&id));
+    file.update_with(&measured, |id| ["a.py::gone", "other.py::é"].contains(&id));
     let expected = r#"{
     "a.py::x": 7.0,
     "a.py::y": 5.0,

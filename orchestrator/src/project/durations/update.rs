@@ -17,8 +17,7 @@ const MIN_SETUP_SECONDS: f64 = 0.05;
 impl Durations {
     /// Merges in the times that a run measured, and removes the tests that no longer exist, for
     /// which `is_gone` is true. The times of all other tests stay as they are.
-    #[deprecated = "update_with"]
-    pub fn learn(&mut self, measured: &Durations, is_gone: impl Fn(&str) -> bool) {
+    pub fn update_with(&mut self, measured: &Durations, is_gone: impl Fn(&str) -> bool) {
         // The tests come first, because that step must see which set-ups are not yet stored.
         self.update_tests(measured);
         self.update_setups(measured);

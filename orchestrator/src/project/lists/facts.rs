@@ -6,7 +6,7 @@ use std::fmt;
 use serde::Serialize;
 use serde_json::Value;
 
-pub use crate::project::syntax::values::number;
+pub use crate::project::syntax::values::parse_finite_number;
 
 /// Facts by name. Every value is kept as text, because TensorRT-LLM's CI sends numbers both as JSON
 /// strings and as JSON numbers.
@@ -54,7 +54,7 @@ impl Facts {
 
     /// The scope that names the GPU's architecture, such as `sm90` for a compute capability of 9.0.
     pub fn sm_scope(&self) -> Option<String> {
-        let compute_capability = number(self.get("compute_capability")?)?;
+        let compute_capability = parse_finite_number(self.get("compute_capability")?)?;
         Some(format!("sm{:.0}", compute_capability * 10.0))
     }
 }

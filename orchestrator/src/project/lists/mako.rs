@@ -4,7 +4,7 @@
 //! as plain text, the entries in both branches of an `% if` would silently count.
 
 use crate::error::Diagnostic;
-use crate::project::syntax::source::{Source, none};
+use crate::project::syntax::source::{Source, fail_if_any};
 
 pub fn check_no_mako(source: &Source) -> Result<(), Vec<Diagnostic>> {
     let mut errors = Vec::new();
@@ -16,7 +16,7 @@ pub fn check_no_mako(source: &Source) -> Result<(), Vec<Diagnostic>> {
             errors.push(source.error(line, message).help(help));
         }
     }
-    none(errors)
+    fail_if_any(errors)
 }
 
 fn is_mako(line: &str) -> bool {

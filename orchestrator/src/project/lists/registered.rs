@@ -1,6 +1,6 @@
 //! Turns registrations, such as SGLang's `register_cuda_ci(...)` calls, into entries of test lists.
 
-use super::condition::{Condition, Rule, Test};
+use super::condition::{Condition, Predicate, Rule};
 use super::entry::{Action, Entry};
 use super::test_db::{Block, Context, Lists};
 use crate::error::Location;
@@ -57,7 +57,7 @@ fn add_to_block(context: &mut Context, condition: Condition, entry: Entry, locat
 fn fact_equals(fact: &str, value: String) -> Rule {
     Rule {
         fact: fact.to_owned(),
-        test: Test::Term(vec![value]),
+        predicate: Predicate::Term(vec![value]),
         location: None,
     }
 }

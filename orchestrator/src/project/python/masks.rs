@@ -14,49 +14,45 @@ const SETTER_FUNCTIONS: [&str; 3] = ["setenv", "putenv", "setdefault"];
 const NO_DEVICES: [&str; 4] = ["\"\"", "''", "\"-1\"", "'-1'"];
 
 /// The tests for which a `conftest.py` sets a mask.
-#[deprecated = "MaskedTests"]
-pub enum Reach {
+pub enum MaskedTests {
     All,
     /// The mask applies to the tests that use one of these fixtures or helpers.
     Users(Vec<String>),
 }
 
 /// Whether a Python file sets a mask anywhere.
-#[deprecated = "sets_device_mask"]
-pub fn sets_a_mask(text: &str) -> bool {
+pub fn sets_device_mask(text: &str) -> bool {
     parse_if_mask_is_named(text).is_some_and(|module| contains_mask_setting(&module, module.root()))
 }
 
 /// Finds the definitions in a `conftest.py` that set a mask, directly or through one another.
-#[deprecated = "tests_masked_by_conftest"]
-pub fn reach_of_conftest(text: &str) -> Reach {
+pub fn tests_masked_by_conftest(text: &str) -> MaskedTests {
     let Some(module) = parse_if_mask_is_named(text) else {
-        return Reach::Users(Vec::new());
+        return MaskedTests::Users(Vec::new());
     };
     let mut statements = children(module.root());
     let mut masking_names = Vec::new();
     loop {
         let leads_to_mask = |&statement: &Node| {
             contains_mask_setting(&module, statement)
-                || uses(module.text(statement), &masking_names)
+                || mentions_any_name(module.text(statement), &masking_names)
         };
         let Some(index) = statements.iter().position(leads_to_mask) else {
-            return Reach::Users(masking_names);
+            return MaskedTests::Users(masking_names);
         };
         let statement = statements.swap_remove(index);
         let name = module.field(undecorated(statement), "name");
         let runs_at_import = name.is_empty();
         let is_hook = name.starts_with("pytest_");
         if runs_at_import || is_hook || is_autouse_fixture(module.text(statement)) {
-            return Reach::All;
+            return MaskedTests::All;
         }
         masking_names.push(name.to_owned());
     }
 }
 
 /// Whether the text contains one of the names as a whole word.
-#[deprecated = "mentions_any_name"]
-pub fn uses(text: &str, names: &[String]) -> bool {
+pub fn mentions_any_name(text: &str, names: &[String]) -> bool {
     if names.is_empty() {
         return false;
     }

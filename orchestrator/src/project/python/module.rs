@@ -52,7 +52,7 @@ impl<'a> Module<'a> {
             return None;
         }
         // Corruption, such as a merge conflict marker, explains more than the parser's error does.
-        if let Err(mut corruptions) = self.source.refuse_damage() {
+        if let Err(mut corruptions) = self.source.check_not_corrupted() {
             return Some(corruptions.remove(0));
         }
         while let Some(child) = node.children(&mut node.walk()).find(Node::has_error) {

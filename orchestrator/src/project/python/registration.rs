@@ -9,7 +9,7 @@ use super::literal::Literal;
 use super::module::{Module, children, children_of_field, is_identifier_char, unparenthesised};
 use crate::error::{Diagnostic, Location};
 use crate::project::syntax::nearest::choices;
-use crate::project::syntax::source::none;
+use crate::project::syntax::source::fail_if_any;
 
 const PARAMETERS: [&str; 6] = [
     "est_time",
@@ -69,7 +69,7 @@ pub fn read(file: &str, text: &str) -> Result<Vec<Registration>, Vec<Diagnostic>
             Err(error) => errors.push(error),
         }
     }
-    none(errors)?;
+    fail_if_any(errors)?;
     Ok(registrations)
 }
 

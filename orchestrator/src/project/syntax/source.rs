@@ -58,8 +58,7 @@ impl<'a> Source<'a> {
 
     /// Rejects a file that has merge-conflict markers or the wrong encoding. A parser would misread
     /// such a file, or report only a symptom.
-    #[deprecated = "check_not_corrupted"]
-    pub fn refuse_damage(&self) -> Result<(), Vec<Diagnostic>> {
+    pub fn check_not_corrupted(&self) -> Result<(), Vec<Diagnostic>> {
         if self.text.contains('\0') {
             let error = self.error(0, "holds NUL bytes, so it is not UTF-8 text");
             return Err(vec![error.help("save it as UTF-8")]);
@@ -71,7 +70,7 @@ impl<'a> Source<'a> {
                 errors.push(error.help("finish the merge"));
             }
         }
-        none(errors)
+        fail_if_any(errors)
     }
 }
 
@@ -83,8 +82,7 @@ fn is_conflict_marker(line: &str) -> bool {
 
 /// Succeeds if there are no errors. Otherwise fails with all of them, sorted by file and line, and
 /// with consecutive duplicates removed.
-#[deprecated = "fail_if_any"]
-pub fn none(mut errors: Vec<Diagnostic>) -> Result<(), Vec<Diagnostic>> {
+pub fn fail_if_any(mut errors: Vec<Diagnostic>) -> Result<(), Vec<Diagnostic>> {
     errors.sort_by(|a, b| a.location.cmp(&b.location));
     errors.dedup();
     if errors.is_empty() {

@@ -2,7 +2,7 @@
 //!
 //! The rules are strict, because distinct names can be close too, as B200 and GB200 are.
 
-use super::values::number;
+use super::values::parse_finite_number;
 
 const SEPARATORS: [char; 4] = ['-', '_', ' ', '.'];
 /// In shorter words, one wrong letter often makes another real word: `cpp` and `cpu`, `tp` and
@@ -12,8 +12,7 @@ const MIN_LENGTH_FOR_SWAPPED_LETTERS: usize = 3;
 
 /// Whether the names differ, but only in case and separators. In numbers, such as `-1` and `1`,
 /// those characters matter, so two numbers never count.
-#[deprecated = "differs_only_in_case_or_separators"]
-pub fn is_respelt(left: &str, right: &str) -> bool {
+pub fn differs_only_in_case_or_separators(left: &str, right: &str) -> bool {
     if left == right || (is_numeric(left) && is_numeric(right)) {
         return false;
     }
@@ -74,7 +73,7 @@ fn is_mistyped_word(left: &str, right: &str) -> bool {
 
 /// Whether the name is a number, or has no letters, like the version `1.2.3`.
 fn is_numeric(name: &str) -> bool {
-    number(name).is_some() || !name.contains(char::is_alphabetic)
+    parse_finite_number(name).is_some() || !name.contains(char::is_alphabetic)
 }
 
 fn lowercase_words(name: &str) -> Vec<String> {
@@ -96,7 +95,10 @@ mod tests {
             ("premerge", "pre_merge"),
             ("pre.merge", "pre_merge"),
         ] {
-            assert!(is_respelt(left, right), "{left} and {right}");
+            assert!(
+                differs_only_in_case_or_separators(left, right),
+                "{left} and {right}"
+            );
             assert!(!is_typo(left, right), "{left} and {right}");
         }
     }
@@ -111,7 +113,10 @@ mod tests {
             ("per_merge", "pre_merge"),
             ("B200-PyTorh", "B200-PyTorch"),
         ] {
-            assert!(!is_respelt(left, right), "{left} and {right}");
+            assert!(
+                !differs_only_in_case_or_separators(left, right),
+                "{left} and {right}"
+            );
             assert!(is_typo(left, right), "{left} and {right}");
         }
     }
@@ -129,7 +134,10 @@ mod tests {
             ("-1", "1"),
             ("1.2.3", "12.3"),
         ] {
-            assert!(!is_respelt(left, right), "{left} and {right}");
+            assert!(
+                !differs_only_in_case_or_separators(left, right),
+                "{left} and {right}"
+            );
             assert!(!is_typo(left, right), "{left} and {right}");
         }
     }

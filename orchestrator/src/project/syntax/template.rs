@@ -78,8 +78,7 @@ fn replacement(braces: &Captures, lookup: impl Fn(&str) -> Option<String>) -> St
 }
 
 /// Every name that is written as `{name}`, whether or not it is a known placeholder.
-#[deprecated = "names_in_braces"]
-pub fn names(text: &str) -> impl Iterator<Item = &str> {
+pub fn names_in_braces(text: &str) -> impl Iterator<Item = &str> {
     BRACES
         .captures_iter(text)
         .filter_map(|braces| braces.name("name"))

@@ -17,8 +17,7 @@ use super::pattern::Pattern;
 const MAX_TIME: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// Parses a finite number, which may have spaces around it.
-#[deprecated = "parse_finite_number"]
-pub fn number(text: &str) -> Option<f64> {
+pub fn parse_finite_number(text: &str) -> Option<f64> {
     let value: f64 = text.trim().parse().ok()?;
     value.is_finite().then_some(value)
 }
@@ -100,10 +99,10 @@ impl FromStr for Tolerance {
 
 fn parse_fraction(text: &str) -> Option<f64> {
     if let Some(percent) = text.strip_suffix('%') {
-        return Some(number(percent)? / 100.0);
+        return Some(parse_finite_number(percent)? / 100.0);
     }
     let factor = text.strip_suffix(['x', 'X'])?;
-    Some(number(factor)? - 1.0)
+    Some(parse_finite_number(factor)? - 1.0)
 }
 
 impl fmt::Display for Tolerance {

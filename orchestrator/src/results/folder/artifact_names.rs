@@ -8,8 +8,8 @@ use std::{fs, io};
 
 use walkdir::{DirEntry, WalkDir};
 
-use crate::host::file_names::{REFUSED, accepted};
-use crate::host::streams::say;
+use crate::host::file_names::{REFUSED_CHARACTERS, sanitize_file_name};
+use crate::host::streams::eprint_line;
 use crate::results::report::text::one_line;
 use crate::results::run_folder::RunFolder;
 
@@ -18,15 +18,14 @@ const MAX_NAME_BYTES: usize = 255;
 /// Holds the folders of parts, and renames the artifacts in them when it is dropped.
 ///
 /// Renaming on drop also covers a run that ends with an error.
-#[deprecated = "RenameArtifactsOnDrop"]
-pub struct RenameAtEnd(pub Vec<PathBuf>);
+pub struct RenameArtifactsOnDrop(pub Vec<PathBuf>);
 
-impl Drop for RenameAtEnd {
+impl Drop for RenameArtifactsOnDrop {
     fn drop(&mut self) {
         for part_folder in &self.0 {
             let folder = part_folder.join(RunFolder::ARTIFACTS);
             if let Err(cause) = rename_all(&folder) {
-                say(&one_line(&format!(
+                eprint_line(&one_line(&format!(
                     "warning: cannot rename an artifact in {}: {cause}",
                     folder.display()
                 )));
@@ -91,8 +90,8 @@ struct Renames(Vec<(PathBuf, PathBuf)>);
 impl Renames {
     fn rename_if_refused(&mut self, path: PathBuf) -> io::Result<()> {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        if name.contains(REFUSED) {
-            let new_path = unused_sibling(&path, &accepted(&name));
+        if name.contains(REFUSED_CHARACTERS) {
+            let new_path = unused_sibling(&path, &sanitize_file_name(&name));
             fs::rename(&path, &new_path)?;
             self.0.push((path, new_path));
         }

@@ -7,8 +7,8 @@ use std::{fs, io};
 
 use crate::error::{Error, Result};
 use crate::host::debug_log::OrLog;
-use crate::host::files::shown;
-use crate::host::streams::say;
+use crate::host::files::display_relative;
+use crate::host::streams::eprint_line;
 use crate::project::Project;
 
 const LATEST_ARGUMENT: &str = "latest";
@@ -38,14 +38,12 @@ pub fn make_latest_pipeline(project: &Project, folder: &Path) {
 }
 
 /// The folder of the run that an argument names, which is either a path or `latest`.
-#[deprecated = "resolve_run"]
-pub fn earlier(project: &Project, argument: &Path) -> Result<PathBuf> {
+pub fn resolve_run(project: &Project, argument: &Path) -> Result<PathBuf> {
     LATEST_RUN.resolve(project, argument)
 }
 
 /// The folder of the pipeline that an argument names, which is either a path or `latest`.
-#[deprecated = "resolve_pipeline"]
-pub fn earlier_pipeline(project: &Project, argument: &Path) -> Result<PathBuf> {
+pub fn resolve_pipeline(project: &Project, argument: &Path) -> Result<PathBuf> {
     LATEST_PIPELINE.resolve(project, argument)
 }
 
@@ -102,9 +100,9 @@ impl Link {
         let folder = link
             .canonicalize()
             .map_err(|_| Error::input(format!("there is no `latest` {noun} here yet")))?;
-        say(&format!(
+        eprint_line(&format!(
             "the latest {noun} is {}",
-            shown(&folder, &project.root)
+            display_relative(&folder, &project.root)
         ));
         Ok(folder)
     }

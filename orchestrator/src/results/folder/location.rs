@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::claim::Claim;
-use crate::error::{Error, OrMachine, Result};
+use crate::error::{Error, OrMachineFault, Result};
 use crate::host::debug_log::OrLog;
-use crate::host::files::shown;
+use crate::host::files::display_relative;
 use crate::host::random;
 use crate::project::Project;
 
@@ -20,23 +20,21 @@ const MAX_AGE: Duration = Duration::from_secs(30 * 24 * 3600);
 const PRUNABLE_MARK: &str = ".ci-run-prunable";
 
 /// Claims `out`, or else a new folder in the project's state folder.
-#[deprecated = "claim_output"]
-pub fn claim(project: &Project, out: Option<&Path>) -> Result<Claim> {
+pub fn claim_output(project: &Project, out: Option<&Path>) -> Result<Claim> {
     if let Some(out) = out {
         let claim = Claim::take(out)?;
         // Once the user has named a folder, it is theirs, even if ci-run first chose it.
         fs::remove_file(out.join(PRUNABLE_MARK)).or_log("remove the mark that allows pruning");
         return Ok(claim);
     }
-    let folder = new_path(project)?;
+    let folder = new_run_path(project)?;
     let mut claim = Claim::take(&folder)?;
     claim.add_file(PRUNABLE_MARK, &name_of(&folder))?;
     Ok(claim)
 }
 
 /// A path in the project's state folder that no other run has.
-#[deprecated = "new_run_path"]
-pub fn new_path(project: &Project) -> Result<PathBuf> {
+pub fn new_run_path(project: &Project) -> Result<PathBuf> {
     let state_folder = project.state_dir().map_err(|error| {
         Error::Machine(format!(
             "{}; give --out, or set CI_RUN_STATE_DIR",
@@ -50,13 +48,13 @@ pub fn new_path(project: &Project) -> Result<PathBuf> {
     let name = format!("{now}-{random_digits}");
     let folder = state_folder.join(RUNS_FOLDER).join(name);
     let working_directory = std::env::current_dir().unwrap_or_default();
-    Ok(shown(&folder, &working_directory).into())
+    Ok(display_relative(&folder, &working_directory).into())
 }
 
 /// Lets [`prune`] delete a folder that was moved to a `new_run_path`.
 pub fn allow_pruning(folder: &Path) -> Result<()> {
     fs::write(folder.join(PRUNABLE_MARK), name_of(folder))
-        .or_machine(|| format!("write in {}", folder.display()))
+        .or_machine_fault(|| format!("write in {}", folder.display()))
 }
 
 /// Deletes the folders that ci-run chose itself and that are older than [`MAX_AGE`].

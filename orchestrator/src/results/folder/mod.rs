@@ -19,8 +19,8 @@ mod subfolders;
 
 pub use claim::{Claim, Contents};
 pub use latest::{
-    earlier, earlier_pipeline, is_latest, make_latest, make_latest_pipeline,
+    is_latest, make_latest, make_latest_pipeline, resolve_pipeline, resolve_run,
     resolve_run_or_pipeline,
 };
-pub use location::{allow_pruning, claim, new_path, prune};
+pub use location::{allow_pruning, claim_output, new_run_path, prune};
 pub use subfolders::{create, create_part, remove_parts};

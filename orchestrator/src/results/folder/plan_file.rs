@@ -64,11 +64,11 @@ fn parse(text: &str) -> Result<Plan, String> {
 
 /// Checks that the parts are named in order, and that they hold each of the plan's tests once.
 fn check_parts(plan: &Plan) -> Result<(), String> {
-    if plan.layout.parts.is_empty() {
+    if plan.partition.parts.is_empty() {
         return Err("the plan has no parts".into());
     }
     let mut ids_in_parts = HashSet::new();
-    for (index, part) in plan.layout.parts.iter().enumerate() {
+    for (index, part) in plan.partition.parts.iter().enumerate() {
         let name = &part.name;
         let expected_name = part_name(index);
         if *name != expected_name {
@@ -96,13 +96,13 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::plan::format::{Layout, Part, Planned};
+    use crate::plan::format::{Part, Partition, PlannedTest};
 
     fn valid_plan() -> Plan {
-        let layout = Layout::new(vec![Part::new(0, 1.0, vec!["a".into()])], 1.0, None);
+        let layout = Partition::new(vec![Part::new(0, 1.0, vec!["a".into()])], 1.0, None);
         Plan {
-            layout,
-            tests: [("a".into(), Planned::default())].into(),
+            partition: layout,
+            tests: [("a".into(), PlannedTest::default())].into(),
             ..Plan::default()
         }
     }
@@ -130,7 +130,10 @@ mod tests {
                 json!({"version": 1, "stage": "S", "parts": []}).to_string(),
                 "some other JSON file",
             ),
-            (json!(valid_plan().layout).to_string(), "output of `split`"),
+            (
+                json!(valid_plan().partition).to_string(),
+                "output of `split`",
+            ),
             (plan_with("/version", json!(2)), "has version 2"),
             (plan_with("/parts", json!([])), "no parts"),
             (

@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use crate::error::{OrMachine, Result};
+use crate::error::{OrMachineFault, Result};
 use crate::results::run_folder::RunFolder;
 
 /// Creates a folder and its parents, unless they exist.
 pub fn create(folder: &Path) -> Result<()> {
-    fs::create_dir_all(folder).or_machine(|| format!("create {}", folder.display()))
+    fs::create_dir_all(folder).or_machine_fault(|| format!("create {}", folder.display()))
 }
 
 /// Creates the folder of a part whose worker starts before there is a plan.
@@ -16,7 +16,7 @@ pub fn create(folder: &Path) -> Result<()> {
 /// Returns the folder's absolute path.
 pub fn create_part(out: &Path, part: usize) -> Result<PathBuf> {
     create_with_empty_journal(&RunFolder(out).part(part))
-        .or_machine(|| format!("write in {}", out.display()))
+        .or_machine_fault(|| format!("write in {}", out.display()))
 }
 
 /// If this run is killed, the empty journal shows the next command that ci-run made the folder.
@@ -30,11 +30,11 @@ fn create_with_empty_journal(folder: &Path) -> io::Result<PathBuf> {
 pub fn remove_parts(out: &Path, is_unwanted: impl Fn(usize) -> bool) -> Result<()> {
     let entries = out
         .read_dir()
-        .or_machine(|| format!("read {}", out.display()))?;
+        .or_machine_fault(|| format!("read {}", out.display()))?;
     for entry in entries.flatten() {
         let path = entry.path();
         if RunFolder::part_number(&path).is_some_and(&is_unwanted) {
-            fs::remove_dir_all(&path).or_machine(|| format!("remove {}", path.display()))?;
+            fs::remove_dir_all(&path).or_machine_fault(|| format!("remove {}", path.display()))?;
         }
     }
     Ok(())

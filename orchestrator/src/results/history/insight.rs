@@ -7,25 +7,24 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::past_result::Past;
+use super::past_result::PastResult;
 
 /// The point at which a test began to fail in a stage where it still fails.
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Onset<'p> {
-    pub first_failure: &'p Past,
-    pub last_pass: Option<&'p Past>,
+    pub first_failure: &'p PastResult,
+    pub last_pass: Option<&'p PastResult>,
 }
 
 /// How a test stands in one stage, after the results that have been read so far.
 #[derive(Default)]
 struct StageState<'p> {
-    last_pass: Option<&'p Past>,
-    first_failure_since: Option<&'p Past>,
+    last_pass: Option<&'p PastResult>,
+    first_failure_since: Option<&'p PastResult>,
 }
 
 /// The onset of the failure in each stage where the test has failed since its last pass.
-#[deprecated = "failure_onsets"]
-pub fn onsets(results: &[Past]) -> Vec<Onset<'_>> {
+pub fn failure_onsets(results: &[PastResult]) -> Vec<Onset<'_>> {
     let mut by_stage: BTreeMap<&str, StageState> = BTreeMap::new();
     for result in results {
         let state = by_stage.entry(&result.stage).or_default();
@@ -60,8 +59,8 @@ struct Conditions<'p> {
 /// Groups the results by commit and stage. The groups are in the order of their first results.
 ///
 /// Dirty and degraded runs are kept apart from the others.
-pub fn by_commit(results: &[Past]) -> Vec<Vec<&Past>> {
-    let mut groups: IndexMap<Conditions, Vec<&Past>> = IndexMap::new();
+pub fn by_commit(results: &[PastResult]) -> Vec<Vec<&PastResult>> {
+    let mut groups: IndexMap<Conditions, Vec<&PastResult>> = IndexMap::new();
     for result in results {
         let conditions = Conditions {
             commit: result.commit.as_deref(),
@@ -76,7 +75,7 @@ pub fn by_commit(results: &[Past]) -> Vec<Vec<&Past>> {
 
 /// Counts the runs in which the test passed only on a retry, or failed at a clean commit at which
 /// it has also passed.
-pub fn count_flakes(results: &[Past]) -> usize {
+pub fn count_flakes(results: &[PastResult]) -> usize {
     let mut flakes = 0;
     for group in by_commit(results) {
         let is_clean_commit = group[0].commit.is_some() && !group[0].dirty;
@@ -90,7 +89,7 @@ pub fn count_flakes(results: &[Past]) -> usize {
 }
 
 /// The mean duration of the test's passes, or `None` if it has never passed.
-pub fn mean_pass_duration_s(results: &[Past]) -> Option<f64> {
+pub fn mean_pass_duration_s(results: &[PastResult]) -> Option<f64> {
     let durations: Vec<f64> = results
         .iter()
         .filter(|result| result.is_pass())
@@ -107,15 +106,15 @@ mod tests {
     use super::*;
 
     /// Each word is `COMMIT:OUTCOME`. A `+` after the commit marks uncommitted changes.
-    fn parse_results(text: &str) -> Vec<Past> {
+    fn parse_results(text: &str) -> Vec<PastResult> {
         let mut results = Vec::new();
         for word in text.split(' ') {
             let (commit, outcome) = word.split_once(':').unwrap();
-            results.push(Past {
+            results.push(PastResult {
                 commit: Some(commit.trim_end_matches('+').into()),
                 dirty: commit.ends_with('+'),
                 outcome: outcome.into(),
-                ..Past::default()
+                ..PastResult::default()
             });
         }
         results
@@ -128,8 +127,8 @@ mod tests {
             first_failure: &results[3],
             last_pass: Some(&results[1]),
         };
-        assert_eq!(onsets(&results), [expected]);
-        assert_eq!(onsets(&parse_results("a:failed b:flaky")), []);
+        assert_eq!(failure_onsets(&results), [expected]);
+        assert_eq!(failure_onsets(&parse_results("a:failed b:flaky")), []);
     }
 
     #[test]

@@ -9,4 +9,4 @@ pub mod query;
 pub mod record;
 mod store;
 
-pub use past_result::Past;
+pub use past_result::PastResult;

@@ -5,9 +5,8 @@ use serde::Serialize;
 use crate::results::verdict::Outcome;
 
 /// One test's result in one run. `ci-run history --json` prints these fields.
-#[deprecated = "PastResult"]
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct Past {
+pub struct PastResult {
     /// When the test's part started, in RFC 3339 format.
     pub started: String,
     pub stage: String,
@@ -20,7 +19,7 @@ pub struct Past {
     pub duration_s: f64,
 }
 
-impl Past {
+impl PastResult {
     pub(super) fn is_failure(&self) -> bool {
         self.has_outcome_in(&[Outcome::Failed, Outcome::TimedOut, Outcome::Crashed])
     }

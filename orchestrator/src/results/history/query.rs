@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::insight;
 use super::store::{BUSY_TIMEOUT, History, TestHistory};
 use crate::error::{Diagnostic, Result};
-use crate::plan::select::narrow::names;
+use crate::plan::select::narrow::pattern_selects;
 use crate::project::Project;
 use crate::project::config::Config;
 use crate::project::syntax::nearest::{nearest, suggest};
@@ -101,11 +101,11 @@ impl Search<'_> {
                 Ranking::Flakiest => {
                     let flakes = score as usize;
                     entries.push(json!({"id": id, "runs": runs, "flakes": flakes}));
-                    text += &render::waiver(&id, flakes, runs);
+                    text += &render::flaky_test_line(&id, flakes, runs);
                 }
                 Ranking::Slowest => {
                     entries.push(json!({"id": id, "runs": runs, "mean_s": score}));
-                    text += &render::timed(&id, score, runs);
+                    text += &render::slow_test_line(&id, score, runs);
                 }
             }
         }
@@ -125,12 +125,12 @@ impl Search<'_> {
         }
         let mut entries = Vec::new();
         for (id, results) in &results_by_id {
-            let failing = insight::onsets(results);
+            let failing = insight::failure_onsets(results);
             entries.push(json!({"id": id, "results": results, "failing": failing}));
         }
         Ok(Answer {
             json: json!({"version": JSON_VERSION, "tests": entries}),
-            text: render::tests(&results_by_id, self.query.limit),
+            text: render::by_test(&results_by_id, self.query.limit),
         })
     }
 
@@ -158,7 +158,7 @@ impl Search<'_> {
 
     fn is_selected_test(&self, id: &str) -> bool {
         match &self.query.test {
-            Some(pattern) => names(pattern, &TestId::in_project(self.config, id)),
+            Some(pattern) => pattern_selects(pattern, &TestId::in_project(self.config, id)),
             None => true,
         }
     }

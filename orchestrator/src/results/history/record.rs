@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::store::{BUSY_TIMEOUT, History};
-use crate::host::streams::say;
+use crate::host::streams::eprint_line;
 use crate::project::Project;
 use crate::results::folder;
 use crate::results::report::text::one_line;
@@ -15,8 +15,7 @@ const BUSY_TIMEOUT_WHEN_CANCELLED: Duration = Duration::from_millis(300);
 /// Adds the report's results to the history, and prunes the folders of old runs.
 ///
 /// A problem with the history gives a warning on stderr, and does not affect the run.
-#[deprecated = "add_to_history"]
-pub fn remember(project: &Project, report: &Report) {
+pub fn add_to_history(project: &Project, report: &Report) {
     // A read-only checkout has no state folder, which is not worth a warning on every run.
     let Ok(state_folder) = project.state_dir() else {
         return;
@@ -29,7 +28,7 @@ pub fn remember(project: &Project, report: &Report) {
     };
     let history = History::open(&state_folder, busy_timeout);
     if let Err(error) = history.and_then(|mut history| history.add(report)) {
-        say(&format!(
+        eprint_line(&format!(
             "warning: this run is not in the history: {}",
             one_line(&error.message())
         ));

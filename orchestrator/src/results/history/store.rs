@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use rusqlite::{Connection, Transaction, TransactionBehavior, params};
 
-use super::past_result::Past;
+use super::past_result::PastResult;
 use crate::error::{Diagnostic, Error, Result, refuse_newer};
 use crate::plan::format::part_name;
-use crate::results::verdict::{Outcome, PartRow, Report, Row};
+use crate::results::verdict::{Outcome, PartSummary, Report, ReportedTest};
 
 /// How long a command normally waits for other runs that are writing to the database.
 pub const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -45,7 +45,7 @@ pub struct History {
 /// The past results of one test, oldest first.
 pub struct TestHistory {
     pub id: String,
-    pub results: Vec<Past>,
+    pub results: Vec<PastResult>,
 }
 
 impl History {
@@ -97,7 +97,7 @@ fn connect(file: &Path, busy_timeout: Duration) -> rusqlite::Result<(Connection,
 
 fn insert_report(connection: &mut Connection, report: &Report) -> rusqlite::Result<()> {
     let first_part = part_name(0);
-    let mut tests_by_part: BTreeMap<&str, Vec<&Row>> = BTreeMap::new();
+    let mut tests_by_part: BTreeMap<&str, Vec<&ReportedTest>> = BTreeMap::new();
     for test in &report.tests {
         if test.outcome == Outcome::NotRun {
             continue;
@@ -131,8 +131,8 @@ fn insert_report(connection: &mut Connection, report: &Report) -> rusqlite::Resu
 fn replace_part(
     transaction: &Transaction,
     report: &Report,
-    part: &PartRow,
-    tests: &[&Row],
+    part: &PartSummary,
+    tests: &[&ReportedTest],
 ) -> rusqlite::Result<()> {
     let (Some(run_id), Some(started_at)) = (&part.run_id, &part.started_at) else {
         return Ok(());
@@ -195,7 +195,7 @@ fn select_results(
             id,
             results: Vec::new(),
         });
-        test.results.push(Past {
+        test.results.push(PastResult {
             started: row.get(1)?,
             stage,
             commit: row.get(3)?,

@@ -63,8 +63,7 @@ impl Journal {
         self.attempts().next().is_some()
     }
 
-    #[deprecated = "last_attempt_is_red"]
-    pub fn ends_red(&self) -> bool {
+    pub fn last_attempt_is_red(&self) -> bool {
         let last_attempt = self.attempts().next_back();
         last_attempt.is_some_and(|attempt| attempt.ending.is_red())
     }
@@ -89,7 +88,7 @@ impl Journal {
 
     /// The index of the plan's part that has the same name as this journal's part.
     pub fn part_index(&self, plan: &Plan) -> Option<usize> {
-        let parts = &plan.layout.parts;
+        let parts = &plan.partition.parts;
         parts.iter().position(|part| part.name == self.begin.part)
     }
 
@@ -119,14 +118,13 @@ impl Journal {
 /// The plan as it really ran, with the changes that each part made to fit its own machine.
 ///
 /// Journals of other plans are ignored. The plan is copied only if some part changed it.
-#[deprecated = "plan_with_amendments"]
-pub fn plan_as_run<'p, 'j>(
+pub fn plan_with_amendments<'p, 'j>(
     original: &'p Plan,
     journals: impl IntoIterator<Item = &'j Journal>,
 ) -> Cow<'p, Plan> {
     let mut plan = Cow::Borrowed(original);
     for journal in journals {
-        if journal.begin.plan_id != original.layout.id {
+        if journal.begin.plan_id != original.partition.id {
             continue;
         }
         let Some(part) = journal.part_index(original) else {

@@ -11,8 +11,7 @@ impl Journal {
     /// Appends the journal of the next job that ran this part.
     ///
     /// `path_prefix` is the relative path from this journal's folder to the later job's files.
-    #[deprecated = "append_job"]
-    pub fn continue_with(&mut self, job_number: usize, later: Journal, path_prefix: &str) {
+    pub fn append_job(&mut self, job_number: usize, later: Journal, path_prefix: &str) {
         // The clocks of two nodes may differ, but the later job cannot start before our last line.
         let start_gap = seconds_between_starts(&self.begin, &later.begin).unwrap_or(0.0);
         let time_offset = start_gap.max(self.last_line_at());

@@ -11,4 +11,4 @@ pub mod record;
 pub mod span;
 pub mod stitch;
 
-pub use in_memory::{Journal, plan_as_run};
+pub use in_memory::{Journal, plan_with_amendments};

@@ -96,9 +96,8 @@ pub enum Record {
         properties: Vec<Property>,
     },
     /// This part took over tests that the part `from` had not started.
-    #[deprecated = "TookOver"]
     #[serde(rename = "took")]
-    Took {
+    TookOver {
         from: String,
         count: usize,
     },
@@ -251,9 +250,8 @@ pub enum Stop {
     /// The user quit the debugger.
     Quit,
     /// The pipeline's job was terminated, for example by Slurm's time limit, or could not start.
-    #[deprecated = "JobEnded"]
     #[serde(rename = "outside")]
-    Outside,
+    JobEnded,
     Signal(i32),
 }
 
@@ -265,7 +263,7 @@ impl Stop {
             Self::GlobalTimeout => "global_timeout stopped the run".into(),
             Self::MachineFault => "a machine fault stopped the run".into(),
             Self::Quit => "quitting the debugger stopped the run".into(),
-            Self::Outside => "its job ended first".into(),
+            Self::JobEnded => "its job ended first".into(),
             Self::Signal(number) => format!("signal {number} stopped the run"),
         }
     }

@@ -30,16 +30,13 @@ pub struct Interruption {
     /// The fault to add to the journal, if the interruption is one.
     pub fault: Option<Fault>,
     /// Another job takes over, so this job's machine faults are only warnings.
-    #[deprecated = "another_job_takes_over"]
-    pub forgiven: bool,
+    pub another_job_takes_over: bool,
     /// The job's tests and servers received the signal along with ci-run, so they are not to blame
     /// for the last failures.
-    #[deprecated = "signal_reaches_tests"]
-    pub hit_tests: bool,
+    pub signal_reaches_tests: bool,
     /// Slurm reports that it terminated the job. Slurm signals the tests first, so ci-run may have
     /// finished without noticing.
-    #[deprecated = "terminated_by_slurm"]
-    pub struck: bool,
+    pub terminated_by_slurm: bool,
 }
 
 impl Journal {
@@ -51,8 +48,7 @@ impl Journal {
     /// Prepares a part to be resumed: faults that only kept its tests from running become warnings.
     ///
     /// If the cause persists, the next job reports it again, and a test that never runs stays red.
-    #[deprecated = "downgrade_blocking_faults"]
-    pub fn forgive_obstacles(&mut self) {
+    pub fn downgrade_blocking_faults(&mut self) {
         for line in &mut self.lines {
             if let Record::Fault(fault) = &mut line.record
                 && (fault.severity == Severity::Machine || BLOCKING_FAULTS.contains(&fault.code))
@@ -94,7 +90,7 @@ impl Journal {
 impl Interruption {
     /// Marks one of the job's last attempts as not run, if the interruption explains its ending.
     fn excuse_attempt(&self, attempt: &mut Attempt) {
-        let is_explained = self.hit_tests || attempt.ending == Ending::NotRun;
+        let is_explained = self.signal_reaches_tests || attempt.ending == Ending::NotRun;
         if attempt.ending.is_red() && is_explained {
             attempt.ending = Ending::NotRun;
             attempt.reason = Some(self.stop.reason());
@@ -105,8 +101,10 @@ impl Interruption {
     /// Whether the fault should be only a warning, given this interruption.
     fn excuses_fault(&self, fault: &Fault, is_after_last_start: bool) -> bool {
         if fault.severity == Severity::Machine {
-            return self.forgiven;
+            return self.another_job_takes_over;
         }
-        self.hit_tests && is_after_last_start && !FAULTS_UNRELATED_TO_SIGNALS.contains(&fault.code)
+        self.signal_reaches_tests
+            && is_after_last_start
+            && !FAULTS_UNRELATED_TO_SIGNALS.contains(&fault.code)
     }
 }

@@ -59,8 +59,7 @@ struct StoredRecord {
 /// Fetches the baseline of every test on this hardware. It is empty if nothing was uploaded yet.
 ///
 /// A response that may lack a case is a machine fault.
-#[deprecated = "fetch_baseline"]
-pub fn baseline(config: &OpenSearch, hardware: &str) -> Result<Cases> {
+pub fn fetch_baseline(config: &OpenSearch, hardware: &str) -> Result<Cases> {
     let index = Index::new(config)?;
     if !index.exists()? {
         return Ok(Cases::new());

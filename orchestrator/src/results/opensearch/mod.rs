@@ -11,5 +11,5 @@ mod mappings;
 mod record;
 mod upload;
 
-pub use baseline::baseline;
+pub use baseline::fetch_baseline;
 pub use upload::{UploadRequest, upload_run};

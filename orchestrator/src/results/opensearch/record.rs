@@ -58,7 +58,8 @@ impl Record {
     /// One record for each case that the benchmark measured. `started` is when its part started.
     pub fn from_benchmark(benchmark: &Benchmark, report: &Report, started: &str) -> Vec<Self> {
         // The verdict alone is not enough, because a soft regression leaves its run green.
-        let green = benchmark.is_clear() && report.verdict == Verdict::Passed && !report.dirty;
+        let green =
+            benchmark.shows_no_problem() && report.verdict == Verdict::Passed && !report.dirty;
         let mut records = Vec::new();
         for (case, measured_metrics) in benchmark.measured() {
             let mut metrics = BTreeMap::new();
@@ -155,7 +156,7 @@ fn baseline_to_keep(benchmark: &Benchmark, case: &str, metric: &str) -> Option<V
         .comparisons
         .iter()
         .find(|compared| compared.case == case && compared.metric == metric)?;
-    if compared.verdict == comparison::Verdict::Improved {
+    if compared.verdict == comparison::MetricVerdict::Improved {
         return None;
     }
     let base = compared.base.as_ref()?;

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::results::journal::Journal;
 use crate::results::journal::fault::{FaultCode, Severity};
 use crate::results::pipeline::Pipeline;
-use crate::results::verdict::{Detail, Outcome, Report, Row, Verdict, sessions};
+use crate::results::verdict::{Outcome, Report, ReportedAttempt, ReportedTest, Verdict, sessions};
 use crate::runners::test_id::name_covers;
 
 /// The version of the format of [`StagePasses`].
@@ -79,13 +79,12 @@ impl StagePasses {
 
 /// A report's tests, sorted by what they mean for reuse. A test that was skipped, was waived or
 /// did not run is in neither list.
-#[deprecated = "PassesAndFailures"]
-pub struct Results<'r> {
-    passed: Vec<&'r Row>,
-    failed: Vec<&'r Row>,
+pub struct PassesAndFailures<'r> {
+    passed: Vec<&'r ReportedTest>,
+    failed: Vec<&'r ReportedTest>,
 }
 
-impl<'r> Results<'r> {
+impl<'r> PassesAndFailures<'r> {
     /// Sorts the report's tests. A pass in a part with a fault, such as an unclean exit, counts as
     /// a failure, because reusing it would hide the fault.
     pub fn of(report: &'r Report) -> Self {
@@ -97,7 +96,7 @@ impl<'r> Results<'r> {
                 Outcome::Skipped | Outcome::Waived | Outcome::NotRun => continue,
                 Outcome::Failed | Outcome::TimedOut | Outcome::Crashed => true,
                 // If an attempt failed, only a waiver made it green. The next run may lack that.
-                Outcome::Xfailed => test.details.iter().any(Detail::is_failure),
+                Outcome::Xfailed => test.details.iter().any(ReportedAttempt::is_failure),
                 _ => false,
             };
             if has_failed || suspect_parts.contain(test) {
@@ -180,7 +179,7 @@ impl<'r> SuspectParts<'r> {
         Self::Named(names)
     }
 
-    fn contain(&self, test: &Row) -> bool {
+    fn contain(&self, test: &ReportedTest) -> bool {
         match self {
             Self::All => true,
             Self::Named(names) => test.part.as_ref().is_some_and(|part| names.contains(&part)),
@@ -211,7 +210,7 @@ pub fn allows_reuse(reports: &[&Report], journals: &[&Journal], judged_as: Judge
         return false;
     }
 
-    let has_gates = sessions::recorded(journals.iter().copied())
+    let has_gates = sessions::recordings_by_suite(journals.iter().copied())
         .values()
         .any(|suite| !suite.gates.is_empty());
     let has_unplanned_tests = journals

@@ -11,7 +11,7 @@ use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use super::reuse::{self, Failure, StagePasses};
-use crate::error::{OrMachine, Result};
+use crate::error::{OrMachineFault, Result};
 use crate::host::debug_log::OrLog;
 use crate::host::files::replace_file;
 use crate::project::Project;
@@ -41,13 +41,13 @@ impl Project {
     pub fn stored_failures(&self, commit: &str, stage: &str) -> Result<Vec<Failure>> {
         let folder = self.records_folder(commit, self.config.base_name(stage))?;
         let files = list_oldest_first(&folder, FAILURES_SUFFIX)
-            .or_machine(|| format!("read {}", folder.display()))?;
+            .or_machine_fault(|| format!("read {}", folder.display()))?;
         let mut failures = Vec::new();
         for file in files {
             let reading = || format!("read {}", file.display());
-            let text = fs::read_to_string(&file).or_machine(reading)?;
+            let text = fs::read_to_string(&file).or_machine_fault(reading)?;
             for line in text.lines() {
-                failures.push(serde_json::from_str(line).or_machine(reading)?);
+                failures.push(serde_json::from_str(line).or_machine_fault(reading)?);
             }
         }
         Ok(failures)
@@ -99,8 +99,8 @@ impl FailureLog {
         }
         let writing = || format!("write {}", self.file.display());
         let opened = File::options().append(true).create(true).open(&self.file);
-        let mut file = opened.or_machine(writing)?;
-        write_line(&mut file, failure).or_machine(writing)
+        let mut file = opened.or_machine_fault(writing)?;
+        write_line(&mut file, failure).or_machine_fault(writing)
     }
 
     /// Records the run's final failures, which leave out the tests that passed on a retry.
@@ -134,7 +134,8 @@ fn write_line(file: &mut dyn Write, failure: &Failure) -> io::Result<()> {
 
 /// Creates the folder for a stage's records, and removes the records of the oldest other commits.
 fn create_and_prune(stage_folder: &Path) -> Result<()> {
-    fs::create_dir_all(stage_folder).or_machine(|| format!("create {}", stage_folder.display()))?;
+    fs::create_dir_all(stage_folder)
+        .or_machine_fault(|| format!("create {}", stage_folder.display()))?;
     let Some(all_commits) = stage_folder.parent().and_then(Path::parent) else {
         return Ok(());
     };

@@ -1,9 +1,11 @@
 //! Tests of the rules for reuse.
 
-use super::reuse::{Conditions, Origins, Results, StagePasses, origins_known_to, reusable};
+use super::reuse::{
+    Conditions, Origins, PassesAndFailures, StagePasses, origins_known_to, reusable,
+};
 use crate::results::journal::fault::{Fault, FaultCode, Severity};
 use crate::results::pipeline::Pipeline;
-use crate::results::verdict::{Outcome, PartFault, Report, Row};
+use crate::results::verdict::{Outcome, PartFault, Report, ReportedTest};
 use crate::runners::test_id::TestId;
 
 const DAY_1: &str = "2030-01-01T00:00:00Z";
@@ -15,14 +17,14 @@ const CONDITIONS: Conditions = Conditions {
     degraded: false,
 };
 
-fn test_result(id: &str, part: &str, outcome: Outcome) -> Row {
-    Row {
+fn test_result(id: &str, part: &str, outcome: Outcome) -> ReportedTest {
+    ReportedTest {
         part: Some(part.into()),
-        ..Row::unstarted(TestId::guess(id), outcome, None)
+        ..ReportedTest::unstarted(TestId::guess(id), outcome, None)
     }
 }
 
-fn report_of(tests: Vec<Row>) -> Report {
+fn report_of(tests: Vec<ReportedTest>) -> Report {
     Report {
         tests,
         ..Report::default()
@@ -40,7 +42,7 @@ fn pipeline(id: &str, started: &str) -> Pipeline {
 /// The record of a pipeline that ran the test `a`, which passed.
 fn pass_of_a(id: &str, started: &str) -> StagePasses {
     let report = report_of(vec![test_result("a", "part0", Outcome::Passed)]);
-    Results::of(&report).passes(&pipeline(id, started), CONDITIONS, &Origins::new())
+    PassesAndFailures::of(&report).passes(&pipeline(id, started), CONDITIONS, &Origins::new())
 }
 
 /// The tests that can be reused from `passes` if the test `b` crashed at the given time.
@@ -49,7 +51,7 @@ fn reused_tests(passes: &StagePasses, crashed_at: &str, conditions: Conditions) 
         test_result("a", "", Outcome::NotRun),
         test_result("b", "", Outcome::Crashed),
     ]);
-    let failures = Results::of(&other_run).failures(crashed_at.parse().unwrap());
+    let failures = PassesAndFailures::of(&other_run).failures(crashed_at.parse().unwrap());
     let origins = reusable(vec![passes.clone()], &failures, conditions);
     origins.into_keys().collect()
 }
@@ -66,7 +68,8 @@ fn only_a_trustworthy_pass_under_the_same_conditions_is_reused() {
         fault: Fault::new(FaultCode::UncleanExit, Severity::Error, ""),
         part: Some("part1".into()),
     });
-    let passes = Results::of(&report).passes(&pipeline("p1", DAY_2), CONDITIONS, &Origins::new());
+    let passes =
+        PassesAndFailures::of(&report).passes(&pipeline("p1", DAY_2), CONDITIONS, &Origins::new());
 
     assert_eq!(reused_tests(&passes, DAY_1, CONDITIONS), ["a", "b"]);
     assert_eq!(reused_tests(&passes, DAY_3, CONDITIONS), ["a"]);
@@ -93,7 +96,7 @@ fn a_resumed_pipeline_stores_a_reused_pass_with_the_pipeline_that_ran_it() {
         test_result("unknown", "part0", Outcome::Reused),
     ]);
 
-    let passes = Results::of(&report).passes(&resumed, CONDITIONS, &origins);
+    let passes = PassesAndFailures::of(&report).passes(&resumed, CONDITIONS, &origins);
     let expected = Origins::from([
         ("a".into(), "earlier".into()),
         ("b".into(), "resumed".into()),

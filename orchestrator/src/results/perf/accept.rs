@@ -5,7 +5,7 @@ use std::path::Path;
 use super::measured::MeasuredRun;
 use super::rules::benchmark::MetricName;
 use crate::error::{Diagnostic, Result};
-use crate::host::files::shown;
+use crate::host::files::display_relative;
 use crate::project::Project;
 use crate::project::disk::baselines::{read_baseline, store_baseline};
 use crate::project::syntax::pattern::Pattern;
@@ -49,7 +49,7 @@ pub fn accept_run(
         }
         store_baseline(&file, baseline)?;
         on_update(BaselineUpdate {
-            file: shown(&file, &project.root),
+            file: display_relative(&file, &project.root),
             test_count: benchmarks.len(),
             removed_metrics,
         })?;

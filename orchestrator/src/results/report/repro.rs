@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 
 use super::attention::is_red_fault;
-use super::text::shell_word;
+use super::text::shell_quote;
 use crate::results::verdict::{Report, Verdict};
 
 /// The command that repeats the part named `part`. `folder` is the run's folder, as the user would
 /// type it.
 pub fn repro_command(folder: &str, part: &str) -> String {
     let part_number = part.trim_start_matches("part");
-    format!("ci-run repro {} --part {part_number}", shell_word(folder))
+    format!("ci-run repro {} --part {part_number}", shell_quote(folder))
 }
 
 /// The names of the parts in which something went wrong, and which left a journal to repeat.

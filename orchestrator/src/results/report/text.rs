@@ -69,8 +69,7 @@ pub fn one_line(text: &str) -> String {
 
 /// Quotes output on the console, with a `|` before each line. Of a long text, only the first
 /// `head_lines` and the last `tail_lines` are kept.
-#[deprecated = "quote_lines"]
-pub fn quoted(text: &str, head_lines: usize, tail_lines: usize) -> String {
+pub fn quote_lines(text: &str, head_lines: usize, tail_lines: usize) -> String {
     let clean = printable(text);
     let lines: Vec<&str> = clean.trim_matches('\n').lines().collect();
     let left_out = lines.len().saturating_sub(head_lines + tail_lines);
@@ -93,8 +92,7 @@ fn with_gutter(lines: &[&str]) -> String {
 }
 
 /// Formats a duration for people: `0.25s`, `42.0s`, `3m05s` or `2h10m`.
-#[deprecated = "human_duration"]
-pub fn time(seconds: f64) -> String {
+pub fn human_duration(seconds: f64) -> String {
     let whole = seconds.round() as u64;
     match whole {
         0..10 => format!("{:.2}s", seconds.abs()),
@@ -105,8 +103,7 @@ pub fn time(seconds: f64) -> String {
 }
 
 /// Quotes an argument for a shell command that is shown on one line of the console.
-#[deprecated = "shell_quote"]
-pub fn shell_word(argument: &str) -> String {
+pub fn shell_quote(argument: &str) -> String {
     one_line(&shlex::try_quote(argument).unwrap_or(argument.into()))
 }
 
@@ -117,8 +114,7 @@ pub fn counted(count: usize, noun: &str) -> String {
 }
 
 /// `: REASON` for the end of a console line, or nothing if there is no reason.
-#[deprecated = "reason_suffix"]
-pub fn because(reason: Option<&str>) -> String {
+pub fn reason_suffix(reason: Option<&str>) -> String {
     match reason {
         Some(reason) => format!(": {}", one_line(reason)),
         None => String::new(),

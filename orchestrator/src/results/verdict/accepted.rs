@@ -19,8 +19,7 @@ pub struct AcceptedJournals<'j> {
 }
 
 /// The journals whose results count in a report: at most one for each part, in the parts' order.
-#[deprecated = "accepted_journals"]
-pub fn counted<'j>(plan: &Plan, journals: &'j [Journal]) -> Vec<&'j Journal> {
+pub fn accepted_journals<'j>(plan: &Plan, journals: &'j [Journal]) -> Vec<&'j Journal> {
     let accepted = AcceptedJournals::choose(plan, journals, Scope::Merged);
     accepted.iter().collect()
 }
@@ -191,10 +190,10 @@ fn find_part_in_plan(plan: &Plan, journal: &Journal) -> Result<usize, String> {
             begin.selection_id, plan.selection_id
         ));
     }
-    if begin.plan_id != plan.layout.id {
+    if begin.plan_id != plan.partition.id {
         return Err(format!(
             "it ran plan {}, not {}",
-            begin.plan_id, plan.layout.id
+            begin.plan_id, plan.partition.id
         ));
     }
     journal

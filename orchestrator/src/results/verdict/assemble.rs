@@ -4,17 +4,17 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::accepted::AcceptedJournals;
 use super::attempts::{attempts_by_test, repeated_test_fault};
-use super::format::{Outcome, Report, Row, VERSION};
+use super::format::{Outcome, Report, ReportedTest, VERSION};
 use super::scope::Scope;
 use super::test_results::test_results;
 use super::{benchmarks, drift, parts};
 use crate::plan::format::Plan;
 use crate::results::journal::fault::{Fault, FaultCode, Severity};
-use crate::results::journal::{Journal, plan_as_run};
+use crate::results::journal::{Journal, plan_with_amendments};
 
 /// Gives every test in `scope` one outcome, and the run a verdict.
 pub fn judge(plan: &Plan, journals: &[Journal], scope: Scope) -> Report {
-    let plan = &*plan_as_run(plan, journals);
+    let plan = &*plan_with_amendments(plan, journals);
     let accepted = AcceptedJournals::choose(plan, journals, scope);
     let attempts = attempts_by_test(&accepted);
     let repeated_test = repeated_test_fault(plan, &attempts);
@@ -22,7 +22,7 @@ pub fn judge(plan: &Plan, journals: &[Journal], scope: Scope) -> Report {
     let mut report = report_without_faults(plan, &accepted, scope, tests);
 
     // Some faults are about the stage as a whole, which one part of several cannot show.
-    let has_all_parts = report.parts.len() == plan.layout.parts.len();
+    let has_all_parts = report.parts.len() == plan.partition.parts.len();
     let mut run_faults = Vec::new();
     if has_all_parts && let Some(fault) = missing_tests_fault(plan, &accepted) {
         run_faults.push(fault);
@@ -54,7 +54,7 @@ fn report_without_faults(
     plan: &Plan,
     accepted: &AcceptedJournals,
     scope: Scope,
-    tests: Vec<Row>,
+    tests: Vec<ReportedTest>,
 ) -> Report {
     let headers = || accepted.iter().map(|journal| &journal.begin);
     let degraded_reason = headers().find_map(|begin| begin.degraded.clone());
@@ -70,7 +70,7 @@ fn report_without_faults(
     };
     Report {
         version: VERSION,
-        plan_id: plan.layout.id.clone(),
+        plan_id: plan.partition.id.clone(),
         selection_id: plan.selection_id.clone(),
         stage: plan.stage.clone(),
         commit: headers().find_map(|begin| begin.commit.clone()),
@@ -92,7 +92,7 @@ fn report_without_faults(
     }
 }
 
-fn count_outcomes(tests: &[Row]) -> BTreeMap<Outcome, usize> {
+fn count_outcomes(tests: &[ReportedTest]) -> BTreeMap<Outcome, usize> {
     let mut totals = BTreeMap::new();
     for test in tests {
         *totals.entry(test.outcome).or_default() += 1;
@@ -135,7 +135,12 @@ fn missing_tests_fault(plan: &Plan, accepted: &AcceptedJournals) -> Option<Fault
 fn count_tests_by_function(plan: &Plan) -> HashMap<String, usize> {
     let settled_ids = plan.waived.iter().chain(&plan.reused).map(|test| &test.id);
     let mut counts = HashMap::new();
-    for id in plan.tests.keys().chain(&plan.elsewhere).chain(settled_ids) {
+    for id in plan
+        .tests
+        .keys()
+        .chain(&plan.in_other_splits)
+        .chain(settled_ids)
+    {
         let function = plan.test_id(id).function().to_owned();
         *counts.entry(function).or_default() += 1;
     }

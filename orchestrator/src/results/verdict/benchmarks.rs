@@ -4,7 +4,7 @@ use super::accepted::AcceptedJournals;
 use crate::results::journal::Journal;
 use crate::results::journal::fault::{Fault, FaultCode};
 use crate::results::perf::rules::benchmark::Benchmark;
-use crate::results::perf::rules::comparison::Verdict;
+use crate::results::perf::rules::comparison::MetricVerdict;
 
 /// The results of all benchmarks, sorted by test.
 pub fn collect(accepted: &AcceptedJournals) -> Vec<Benchmark> {
@@ -44,7 +44,7 @@ fn noise_warning(benchmark: &Benchmark) -> Option<Fault> {
     let mut inconclusive = benchmark
         .comparisons
         .iter()
-        .filter(|comparison| comparison.verdict == Verdict::Inconclusive);
+        .filter(|comparison| comparison.verdict == MetricVerdict::Inconclusive);
     let first = inconclusive.next()?;
     let mut message = format!("too noisy to judge: {} {first}", first.case);
     let more = inconclusive.count();
@@ -62,7 +62,7 @@ fn no_baseline_warning(benchmarks: &[Benchmark]) -> Option<Fault> {
             .flat_map(|benchmark| &benchmark.comparisons)
     };
     let unjudged = comparisons()
-        .filter(|comparison| comparison.verdict == Verdict::New)
+        .filter(|comparison| comparison.verdict == MetricVerdict::New)
         .count();
     if unjudged == 0 {
         return None;

@@ -9,8 +9,7 @@ const UNKNOWN_COMMIT: &str =
     "an unknown commit (git is missing there, or finds no repository that it trusts)";
 
 /// The fault to report if some parts did not run the commit that their plan or pipeline is for.
-#[deprecated = "unplanned_commit_fault"]
-pub fn other_commits(planned: &str, journals: &[Journal]) -> Option<Fault> {
+pub fn unplanned_commit_fault(planned: &str, journals: &[Journal]) -> Option<Fault> {
     let mut mismatches = Vec::new();
     for journal in journals {
         if let Some(commit) = commit_of(journal)

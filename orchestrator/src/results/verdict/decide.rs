@@ -31,8 +31,7 @@ impl Report {
     ///
     /// Each part saw only its own results, so these faults are obsolete once the session has been
     /// judged on all results.
-    #[deprecated = "drop_session_verdicts_of_parts"]
-    pub fn drop_verdicts_on_shares(&mut self) {
+    pub fn drop_session_verdicts_of_parts(&mut self) {
         self.faults.retain(|listed| {
             listed.part.is_none() || !sessions::is_verdict_on_session(&listed.fault)
         });

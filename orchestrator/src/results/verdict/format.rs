@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::plan::format::Settled;
+use crate::plan::format::KnownResult;
 use crate::results::journal::fault::Fault;
 use crate::results::journal::record::{Attempt, Profile, Stop};
 use crate::results::journal::span::Span;
@@ -35,12 +35,12 @@ pub struct Report {
     /// The outcomes that occur, with their counts.
     pub totals: BTreeMap<Outcome, usize>,
     pub faults: Vec<PartFault>,
-    pub parts: Vec<PartRow>,
+    pub parts: Vec<PartSummary>,
     pub leaks: Vec<Leak>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub profiles: Vec<PartProfile>,
     /// The files that skipped themselves at import, so that their tests have no ids.
-    pub skipped_files: Vec<Settled>,
+    pub skipped_files: Vec<KnownResult>,
     /// Present if the recorded durations were so far off that the parts may be unbalanced.
     pub drift: Option<Drift>,
     #[serde(default)]
@@ -48,7 +48,7 @@ pub struct Report {
     /// The JUnit properties that tests recorded for their whole suite.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub properties: Vec<Property>,
-    pub tests: Vec<Row>,
+    pub tests: Vec<ReportedTest>,
 }
 
 /// The result of a whole run.
@@ -80,9 +80,8 @@ pub enum Outcome {
 }
 
 /// Everything that a report says about one test.
-#[deprecated = "ReportedTest"]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Row {
+pub struct ReportedTest {
     pub id: TestId,
     /// The part in which the test last started, which after a take-over is not the planned one.
     /// `None` if the test never started.
@@ -95,16 +94,15 @@ pub struct Row {
     pub reason: Option<String>,
     /// The result of each attempt. The list is empty if all attempts passed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub details: Vec<Detail>,
+    pub details: Vec<ReportedAttempt>,
     /// The JUnit properties that the last attempt recorded.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub properties: Vec<Property>,
 }
 
 /// The result of one attempt. Its spans refer to files in the folder of `part`.
-#[deprecated = "ReportedAttempt"]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Detail {
+pub struct ReportedAttempt {
     pub part: String,
     pub ending: Ending,
     pub duration_s: f64,
@@ -125,9 +123,8 @@ pub struct PartFault {
 }
 
 /// How one part's run compares with its plan.
-#[deprecated = "PartSummary"]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct PartRow {
+pub struct PartSummary {
     pub name: String,
     /// How many tests the plan gave this part.
     pub planned: usize,
@@ -214,12 +211,14 @@ impl From<Ending> for Outcome {
 }
 
 /// Whether fail-fast stopped a stage that has no failure of its own.
-#[deprecated = "stopped_for_failure_elsewhere"]
-pub fn is_bystander(stopped: Option<Stop>, totals: &BTreeMap<Outcome, usize>) -> bool {
+pub fn stopped_for_failure_elsewhere(
+    stopped: Option<Stop>,
+    totals: &BTreeMap<Outcome, usize>,
+) -> bool {
     stopped == Some(Stop::FailFast) && !totals.keys().any(|outcome| outcome.is_failure())
 }
 
-impl Row {
+impl ReportedTest {
     /// The result of a test that has no attempt.
     pub fn unstarted(id: TestId, outcome: Outcome, reason: Option<String>) -> Self {
         Self {
@@ -235,7 +234,7 @@ impl Row {
     }
 
     /// The attempt that gave a red test its outcome.
-    pub fn deciding_attempt(&self) -> Option<&Detail> {
+    pub fn deciding_attempt(&self) -> Option<&ReportedAttempt> {
         if !self.outcome.is_red() {
             return None;
         }
@@ -250,7 +249,7 @@ impl Row {
     }
 }
 
-impl Detail {
+impl ReportedAttempt {
     pub fn new(part: &str, attempt: &Attempt) -> Self {
         Self {
             part: part.to_owned(),

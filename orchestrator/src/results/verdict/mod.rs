@@ -22,12 +22,13 @@ mod test_results;
 #[cfg(test)]
 mod tests;
 
-pub use accepted::counted;
+pub use accepted::accepted_journals;
 pub use assemble::judge;
-pub use commits::other_commits;
+pub use commits::unplanned_commit_fault;
 pub use durations::measure_durations;
-pub use format::{Drift, Leak, 
-    Detail, Outcome, PartFault, PartProfile, PartRow, Report, Row, VERSION, Verdict, is_bystander,
+pub use format::{
+    Drift, Leak, Outcome, PartFault, PartProfile, PartSummary, Report, ReportedAttempt,
+    ReportedTest, VERSION, Verdict, stopped_for_failure_elsewhere,
 };
-pub use outcome::outcome_under;
+pub use outcome::outcome_with_waiver;
 pub use scope::Scope;

@@ -2,7 +2,7 @@
 
 use super::attempts::RecordedAttempt;
 use super::format::Outcome;
-use crate::plan::format::Leniency;
+use crate::plan::format::FailureWaiver;
 use crate::results::journal::record::Attempt;
 use crate::runners::ending::Ending;
 
@@ -17,17 +17,20 @@ pub struct Decision {
 ///
 /// A waiver covers only a failure of the test itself: never a crash, a hang, the death of a server
 /// or a failure to start. The report, the scheduler and the console all use this rule.
-#[deprecated = "outcome_with_waiver"]
-pub fn outcome_under(waiver: Option<&Leniency>, attempt: &Attempt, has_started: bool) -> Outcome {
+pub fn outcome_with_waiver(
+    waiver: Option<&FailureWaiver>,
+    attempt: &Attempt,
+    has_started: bool,
+) -> Outcome {
     match (waiver, attempt.ending) {
         (Some(_), Ending::Failed) if has_started && !attempt.server_died => Outcome::Xfailed,
-        (Some(Leniency::Xfail(_)), Ending::Passed) => Outcome::Xpassed,
+        (Some(FailureWaiver::Xfail(_)), Ending::Passed) => Outcome::Xpassed,
         (_, ending) => ending.into(),
     }
 }
 
 /// Combines all attempts of a test. `attempts` must be oldest first, and not empty.
-pub fn decide_test(attempts: &[RecordedAttempt], waiver: Option<&Leniency>) -> Decision {
+pub fn decide_test(attempts: &[RecordedAttempt], waiver: Option<&FailureWaiver>) -> Decision {
     let decisions: Vec<Decision> = attempts
         .iter()
         .map(|attempt| decide_attempt(attempt, waiver))
@@ -44,12 +47,14 @@ pub fn decide_test(attempts: &[RecordedAttempt], waiver: Option<&Leniency>) -> D
 }
 
 /// If the waiver changes the attempt's outcome, the waiver's reason replaces the attempt's own.
-fn decide_attempt(recorded: &RecordedAttempt, waiver: Option<&Leniency>) -> Decision {
+fn decide_attempt(recorded: &RecordedAttempt, waiver: Option<&FailureWaiver>) -> Decision {
     let attempt = &recorded.attempt;
-    let outcome = outcome_under(waiver, attempt, recorded.has_started);
+    let outcome = outcome_with_waiver(waiver, attempt, recorded.has_started);
     let is_changed_by_waiver = outcome != Outcome::from(attempt.ending);
     let waiver_reason = match waiver {
-        Some(Leniency::Xfail(reason) | Leniency::Unstable(reason)) if is_changed_by_waiver => {
+        Some(FailureWaiver::Xfail(reason) | FailureWaiver::Unstable(reason))
+            if is_changed_by_waiver =>
+        {
             reason.clone()
         }
         _ => None,

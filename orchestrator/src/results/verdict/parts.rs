@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use indexmap::IndexSet;
 
 use super::accepted::AcceptedJournals;
-use super::format::{Leak, PartProfile, PartRow, Row};
+use super::format::{Leak, PartProfile, PartSummary, ReportedTest};
 use super::scope::Scope;
 use crate::plan::format::{Plan, rounded};
 use crate::results::journal::Journal;
@@ -17,8 +17,8 @@ pub fn summaries(
     plan: &Plan,
     accepted: &AcceptedJournals,
     scope: Scope,
-    tests: &[Row],
-) -> Vec<PartRow> {
+    tests: &[ReportedTest],
+) -> Vec<PartSummary> {
     let mut started_by_part: BTreeMap<&str, usize> = BTreeMap::new();
     for part_name in tests.iter().filter_map(|test| test.part.as_deref()) {
         *started_by_part.entry(part_name).or_default() += 1;
@@ -27,7 +27,7 @@ pub fn summaries(
     for (index, part) in scope.parts_of(plan) {
         let journal = accepted.of_part(index);
         let started = started_by_part.get(part.name.as_str());
-        summaries.push(PartRow {
+        summaries.push(PartSummary {
             name: part.name.clone(),
             planned: part.tests.len(),
             started: started.copied().unwrap_or(0),

@@ -1,6 +1,6 @@
 //! Builders of plans and journals, for unit tests.
 
-use crate::plan::format::{Layout, Part, Plan, Planned, Settled, part_name};
+use crate::plan::format::{KnownResult, Part, Partition, Plan, PlannedTest, part_name};
 use crate::results::journal::Journal;
 use crate::results::journal::fault::{Fault, FaultCode, Severity};
 use crate::results::journal::record::{Attempt, Begin, Line, Record, Stop, VERSION};
@@ -13,12 +13,12 @@ pub fn plan(parts: &[&[&str]]) -> Plan {
         let tests = ids.iter().map(|&id| id.into()).collect();
         layout_parts.push(Part::new(index, ids.len() as f64, tests));
     }
-    let planned = Planned {
+    let planned = PlannedTest {
         estimate_s: 1.0,
-        ..Planned::default()
+        ..PlannedTest::default()
     };
     Plan {
-        layout: Layout::new(layout_parts, 1.0, None),
+        partition: Partition::new(layout_parts, 1.0, None),
         stage: "Unit-1".into(),
         tests: parts
             .concat()
@@ -39,7 +39,7 @@ pub fn journal(plan: &Plan, part: usize, records: &[Vec<Record>]) -> Journal {
         folder: format!("out/part{part}").into(),
         begin: Begin {
             version: VERSION,
-            plan_id: plan.layout.id.clone(),
+            plan_id: plan.partition.id.clone(),
             part: part_name(part),
             ..Begin::default()
         },
@@ -89,8 +89,8 @@ pub fn finish(stopped: Option<Stop>) -> Vec<Record> {
 }
 
 /// A list of one test whose outcome the plan already knows.
-pub fn settled(id: &str) -> Vec<Settled> {
-    vec![Settled {
+pub fn settled(id: &str) -> Vec<KnownResult> {
+    vec![KnownResult {
         id: id.into(),
         reason: Some(format!("about {id}")),
     }]

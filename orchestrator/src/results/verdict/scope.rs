@@ -27,7 +27,7 @@ impl Scope {
 
     /// The plan's parts that are in this scope, each with its index.
     pub(super) fn parts_of(self, plan: &Plan) -> impl Iterator<Item = (usize, &Part)> {
-        let all_parts = plan.layout.parts.iter().enumerate();
+        let all_parts = plan.partition.parts.iter().enumerate();
         all_parts.filter(move |&(index, _)| self.includes(index))
     }
 }

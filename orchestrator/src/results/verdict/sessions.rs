@@ -13,9 +13,8 @@ use crate::results::journal::record::Record;
 use crate::results::journal::span::stays_in_part_folder;
 
 /// What the workers of one suite left for the suite's controller.
-#[deprecated = "SuiteRecordings"]
 #[derive(Clone, Debug, Default)]
-pub struct Recorded {
+pub struct SuiteRecordings {
     /// The folders in which the workers left their runner's own reports.
     pub folders: Vec<PathBuf>,
     /// The project's checks that need all results together, such as "coverage floor".
@@ -25,9 +24,10 @@ pub struct Recorded {
 /// The recordings of each suite.
 ///
 /// A suite is absent if it has no plugin or hook that wants its workers' reports.
-#[deprecated = "recordings_by_suite"]
-pub fn recorded<'j>(journals: impl IntoIterator<Item = &'j Journal>) -> BTreeMap<String, Recorded> {
-    let mut by_suite = BTreeMap::<String, Recorded>::new();
+pub fn recordings_by_suite<'j>(
+    journals: impl IntoIterator<Item = &'j Journal>,
+) -> BTreeMap<String, SuiteRecordings> {
+    let mut by_suite = BTreeMap::<String, SuiteRecordings>::new();
     for journal in journals {
         for record in journal.records() {
             let Record::Recording {
@@ -49,8 +49,7 @@ pub fn recorded<'j>(journals: impl IntoIterator<Item = &'j Journal>) -> BTreeMap
 }
 
 /// The suites whose sessions this journal's run has already judged on the whole stage's results.
-#[deprecated = "fully_concluded_suites"]
-pub fn concluded_whole(journal: &Journal) -> impl Iterator<Item = &str> {
+pub fn fully_concluded_suites(journal: &Journal) -> impl Iterator<Item = &str> {
     journal.records().filter_map(|record| match record {
         Record::Concluded { suite, whole: true } => Some(suite.as_str()),
         _ => None,
@@ -58,10 +57,9 @@ pub fn concluded_whole(journal: &Journal) -> impl Iterator<Item = &str> {
 }
 
 /// Whether a run of this scope runs every test that the stage, or the command line, selects.
-#[deprecated = "runs_all_selected_tests"]
-pub fn is_whole(plan: &Plan, scope: Scope) -> bool {
-    let has_all_parts = !scope.is_single_part() || plan.layout.parts.len() == 1;
-    has_all_parts && plan.elsewhere.is_empty() && plan.reused.is_empty()
+pub fn runs_all_selected_tests(plan: &Plan, scope: Scope) -> bool {
+    let has_all_parts = !scope.is_single_part() || plan.partition.parts.len() == 1;
+    has_all_parts && plan.in_other_splits.is_empty() && plan.reused.is_empty()
 }
 
 /// Whether the fault says that a session failed as a whole.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::accepted::AcceptedJournals;
 use super::attempts::{AttemptsByTest, RecordedAttempt};
-use super::format::{Detail, Outcome, Row};
+use super::format::{Outcome, ReportedAttempt, ReportedTest};
 use super::outcome::decide_test;
 use super::scope::Scope;
 use crate::plan::format::{Plan, rounded};
@@ -21,7 +21,7 @@ pub fn test_results(
     accepted: &AcceptedJournals,
     scope: Scope,
     mut unlisted_attempts: AttemptsByTest,
-) -> Vec<Row> {
+) -> Vec<ReportedTest> {
     let mut results = Vec::new();
     for (index, part) in scope.parts_of(plan) {
         let unstarted_reason = why_test_has_no_attempt(accepted, index, &part.name, scope);
@@ -31,7 +31,7 @@ pub fn test_results(
                 Some(attempts) => result_from_attempts(plan, id, &attempts),
                 None => {
                     let reason = Some(unstarted_reason.clone());
-                    Row::unstarted(plan.test_id(id), Outcome::NotRun, reason)
+                    ReportedTest::unstarted(plan.test_id(id), Outcome::NotRun, reason)
                 }
             };
             results.push(result);
@@ -83,7 +83,7 @@ fn why_test_has_no_attempt(
 }
 
 /// `attempts` must be oldest first, and not empty.
-fn result_from_attempts(plan: &Plan, id: &str, attempts: &[RecordedAttempt]) -> Row {
+fn result_from_attempts(plan: &Plan, id: &str, attempts: &[RecordedAttempt]) -> ReportedTest {
     let waiver = plan.tests.get(id).and_then(|test| test.waiver.as_ref());
     let decision = decide_test(attempts, waiver);
 
@@ -94,7 +94,7 @@ fn result_from_attempts(plan: &Plan, id: &str, attempts: &[RecordedAttempt]) -> 
         .iter()
         .map(|recorded| recorded.attempt.duration_s)
         .sum();
-    Row {
+    ReportedTest {
         id: plan.test_id(id),
         part: last_started.map(|recorded| recorded.begin.part.clone()),
         outcome: decision.outcome,
@@ -106,7 +106,7 @@ fn result_from_attempts(plan: &Plan, id: &str, attempts: &[RecordedAttempt]) -> 
     }
 }
 
-fn details_unless_all_passed(attempts: &[RecordedAttempt]) -> Vec<Detail> {
+fn details_unless_all_passed(attempts: &[RecordedAttempt]) -> Vec<ReportedAttempt> {
     let all_passed = attempts
         .iter()
         .all(|recorded| recorded.attempt.ending == Ending::Passed);
@@ -115,12 +115,12 @@ fn details_unless_all_passed(attempts: &[RecordedAttempt]) -> Vec<Detail> {
     }
     attempts
         .iter()
-        .map(|recorded| Detail::new(&recorded.begin.part, &recorded.attempt))
+        .map(|recorded| ReportedAttempt::new(&recorded.begin.part, &recorded.attempt))
         .collect()
 }
 
 /// The results that the plan has settled without running anything, as far as `scope` reports them.
-fn settled_results(plan: &Plan, accepted: &AcceptedJournals, scope: Scope) -> Vec<Row> {
+fn settled_results(plan: &Plan, accepted: &AcceptedJournals, scope: Scope) -> Vec<ReportedTest> {
     let mut groups = Vec::new();
     // The first part reports the entries whose files failed or skipped at import.
     if scope.includes(0) {
@@ -136,12 +136,15 @@ fn settled_results(plan: &Plan, accepted: &AcceptedJournals, scope: Scope) -> Ve
     let mut results = Vec::new();
     for (tests, outcome) in groups {
         for test in tests {
-            let mut result = Row::unstarted(plan.test_id(&test.id), outcome, test.reason.clone());
+            let mut result =
+                ReportedTest::unstarted(plan.test_id(&test.id), outcome, test.reason.clone());
             if let Some(import) = failed_imports.get(test.id.as_str()) {
                 // Reports show the output of a failed import as that of a failed attempt.
                 let mut attempt = Attempt::new(&test.id, Ending::Failed, test.reason.clone());
                 attempt.output = Some(import.output.clone());
-                result.details.push(Detail::new(import.part, &attempt));
+                result
+                    .details
+                    .push(ReportedAttempt::new(import.part, &attempt));
             }
             results.push(result);
         }

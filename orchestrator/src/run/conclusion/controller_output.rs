@@ -2,23 +2,22 @@
 
 use std::path::Path;
 
-use crate::host::streams::say;
+use crate::host::streams::eprint_line;
 use crate::results::journal::fault::{Fault, FaultCode, Severity};
 use crate::results::journal::span::Span;
 use crate::results::report::github;
 use crate::results::report::text::printable;
 use crate::results::run_folder::RunFolder;
-use crate::results::verdict::sessions::Recorded;
+use crate::results::verdict::sessions::SuiteRecordings;
 use crate::run::session::state::Session;
 use crate::run::worker::controller::SessionEnd;
 use crate::runners::protocol::{Problem, ProblemCode};
 
 /// Prints what controllers printed, such as a coverage report, to stderr.
-#[deprecated = "show_controller_output"]
-pub fn show(output: &str) {
+pub fn show_controller_output(output: &str) {
     if !output.trim().is_empty() {
         github::stop_commands();
-        say(printable(output).trim_matches('\n'));
+        eprint_line(printable(output).trim_matches('\n'));
     }
 }
 
@@ -77,7 +76,11 @@ fn fault_for(suite: &str, problem: &Problem) -> Fault {
 
 /// Warns that the suite's checks on a whole session, if it has any, were not applied to a share of
 /// the results. `remedy` says what does apply them.
-pub fn skipped_checks_warning(suite: &str, recorded: &Recorded, remedy: &str) -> Option<Fault> {
+pub fn skipped_checks_warning(
+    suite: &str,
+    recorded: &SuiteRecordings,
+    remedy: &str,
+) -> Option<Fault> {
     let checks: Vec<_> = recorded.gates.iter().map(String::as_str).collect();
     let checks = checks.join(" and ");
     if checks.is_empty() {

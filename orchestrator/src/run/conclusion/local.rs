@@ -8,7 +8,7 @@ use crate::plan::format::Plan;
 use crate::results::journal::Journal;
 use crate::results::journal::fault::Fault;
 use crate::results::journal::record::Record;
-use crate::results::verdict::sessions::{self, Recorded};
+use crate::results::verdict::sessions::{self, SuiteRecordings};
 use crate::results::verdict::{Report, Scope, judge};
 use crate::run::conductor::journals::Journals;
 use crate::run::options::{Options, Purpose};
@@ -29,8 +29,7 @@ struct FinishedRun {
 impl Session<'_> {
     /// Records the controllers' faults in the first journal, and returns what the controllers
     /// printed.
-    #[deprecated = "end_runner_sessions"]
-    pub fn conclude_sessions(
+    pub fn end_runner_sessions(
         &self,
         controllers: BTreeMap<String, Controller>,
         plan: &Plan,
@@ -39,7 +38,7 @@ impl Session<'_> {
         journals: &mut Journals,
     ) -> String {
         let started_a_test = has_started_a_test(journals.all());
-        let recorded_by_suite = sessions::recorded(journals.all());
+        let recorded_by_suite = sessions::recordings_by_suite(journals.all());
         // Judging takes time. It is not needed if the workers have run tests and recorded nothing,
         // since then no hook or plugin is listening for results.
         let needs_report =
@@ -97,7 +96,9 @@ impl FinishedRun {
         Self {
             purpose,
             started_a_test,
-            is_whole: sessions::is_whole(plan, scope) && purpose != Purpose::Replay && !was_stopped,
+            is_whole: sessions::runs_all_selected_tests(plan, scope)
+                && purpose != Purpose::Replay
+                && !was_stopped,
             was_stopped,
             reused_passes: !plan.reused.is_empty(),
         }
@@ -107,7 +108,7 @@ impl FinishedRun {
         &self,
         mut faults: Vec<Fault>,
         suite: &str,
-        recorded: &Recorded,
+        recorded: &SuiteRecordings,
     ) -> Vec<Fault> {
         if !self.started_a_test {
             return Vec::new();

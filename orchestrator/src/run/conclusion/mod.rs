@@ -10,6 +10,6 @@ mod results;
 mod split;
 mod stage;
 
-pub use controller_output::show;
-pub use split::Split;
-pub use stage::conclude_stage;
+pub use controller_output::show_controller_output;
+pub use split::SplitResults;
+pub use stage::judge_stage_sessions;

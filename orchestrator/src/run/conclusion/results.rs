@@ -2,9 +2,9 @@
 
 use crate::plan::format::Plan;
 use crate::project::config::Config;
-use crate::results::verdict::sessions::Recorded;
+use crate::results::verdict::sessions::SuiteRecordings;
 use crate::results::verdict::{Outcome, Report};
-use crate::runners::protocol::Conclude;
+use crate::runners::protocol::SessionResults;
 use crate::runners::registry::runner_of;
 
 /// `reports` has the plan and the report of each split. `is_whole` says that they cover every test
@@ -12,33 +12,33 @@ use crate::runners::registry::runner_of;
 pub fn results_for_controller(
     config: &Config,
     suite_name: &str,
-    recorded: &Recorded,
+    recorded: &SuiteRecordings,
     reports: &[(&Plan, &Report)],
     is_whole: bool,
-) -> Conclude {
+) -> SessionResults {
     let suite = &config.suites[suite_name];
     let folders = recorded
         .folders
         .iter()
         .filter_map(|folder| std::path::absolute(folder).ok())
         .collect();
-    let mut results = Conclude {
+    let mut results = SessionResults {
         folders,
-        is_whole,
+        is_whole_selection: is_whole,
         lacks_results: runner_of(suite).imports_own_files(suite),
-        ..Conclude::default()
+        ..SessionResults::default()
     };
     for (plan, report) in reports {
         add_failures(&mut results, config, suite_name, plan, report);
         // The plan lacks the tests of any file that failed to import in another split.
-        results.lacks_results |= !plan.doubts.is_empty();
+        results.lacks_results |= !plan.import_faults.is_empty();
     }
     results
 }
 
 /// Adds the suite's red tests and its expected failures, under the names that the runner knows.
 fn add_failures(
-    results: &mut Conclude,
+    results: &mut SessionResults,
     config: &Config,
     suite: &str,
     plan: &Plan,
@@ -56,7 +56,7 @@ fn add_failures(
             let reason = row.reason.as_deref().unwrap_or(row.outcome.name());
             results.red.insert(name, reason.to_owned());
         } else {
-            results.excused.push(name);
+            results.waived.push(name);
         }
     }
 }

@@ -8,8 +8,7 @@ use crate::results::journal::Journal;
 use crate::results::verdict::{Report, sessions};
 
 /// The results of one split of a stage, or of the whole stage if it has no splits.
-#[deprecated = "SplitResults"]
-pub struct Split {
+pub struct SplitResults {
     pub plan: Plan,
     /// The journals that count towards the report.
     pub journals: Vec<Journal>,
@@ -18,16 +17,16 @@ pub struct Split {
     pub out: PathBuf,
 }
 
-impl Split {
+impl SplitResults {
     /// Whether the split's own runs have judged all its sessions, so that the results of other
     /// splits cannot change its verdict.
     pub fn is_judged_alone(&self) -> bool {
         let judged_suites: BTreeSet<_> = self
             .journals
             .iter()
-            .flat_map(sessions::concluded_whole)
+            .flat_map(sessions::fully_concluded_suites)
             .collect();
-        sessions::recorded(&self.journals)
+        sessions::recordings_by_suite(&self.journals)
             .keys()
             .all(|suite| judged_suites.contains(suite.as_str()))
     }

@@ -2,27 +2,27 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::controller_output::{session_faults, show, skipped_checks_warning};
+use super::controller_output::{session_faults, show_controller_output, skipped_checks_warning};
 use super::results::results_for_controller;
-use super::split::Split;
+use super::split::SplitResults;
 use crate::error::{Error, Result};
 use crate::project::Project;
 use crate::project::disk::git;
 use crate::results::journal::fault::{Fault, FaultCode, Severity};
-use crate::results::journal::plan_as_run;
+use crate::results::journal::plan_with_amendments;
 use crate::results::journal::record::{Begin, Settings};
 use crate::results::verdict::Outcome;
-use crate::results::verdict::sessions::{self, Recorded};
+use crate::results::verdict::sessions::{self, SuiteRecordings};
 use crate::run::session::state::Session;
 use crate::run::worker::controller::{Controller, SessionEnd};
-use crate::run::worker::seat::Commission;
-use crate::runners::protocol::Duties;
+use crate::run::worker::seat::WorkerSpec;
+use crate::runners::protocol::ControllerSettings;
 
 /// One suite's session, put together from the results of all splits.
 struct SuiteSession<'s> {
     suite: &'s str,
-    recorded: &'s Recorded,
-    splits: &'s [Split],
+    recorded: &'s SuiteRecordings,
+    splits: &'s [SplitResults],
     /// The splits have the results of every test of the stage.
     is_whole: bool,
 }
@@ -32,16 +32,17 @@ struct SuiteSession<'s> {
 /// `project` is the checkout on this machine, if there is one. A session that cannot be judged is
 /// an error if all results are there and it has a check such as a coverage floor. Otherwise its
 /// fault has the severity `if_unable`.
-#[deprecated = "judge_stage_sessions"]
-pub fn conclude_stage(
+pub fn judge_stage_sessions(
     project: Option<&Project>,
-    splits: &mut [Split],
+    splits: &mut [SplitResults],
     has_all_splits: bool,
     if_unable: Severity,
 ) {
     let journals = || splits.iter().flat_map(|split| &split.journals);
-    let judged_by_runs: BTreeSet<_> = journals().flat_map(sessions::concluded_whole).collect();
-    let mut unjudged: BTreeMap<_, _> = sessions::recorded(journals());
+    let judged_by_runs: BTreeSet<_> = journals()
+        .flat_map(sessions::fully_concluded_suites)
+        .collect();
+    let mut unjudged: BTreeMap<_, _> = sessions::recordings_by_suite(journals());
     unjudged.retain(|suite, _| !judged_by_runs.contains(suite.as_str()));
     let is_whole = has_all_splits && splits.iter().all(has_run_all_its_tests);
 
@@ -70,7 +71,7 @@ pub fn conclude_stage(
     // A verdict on all results replaces what each part made of its own share.
     if judged_all_here {
         for split in splits.iter_mut() {
-            split.report.drop_verdicts_on_shares();
+            split.report.drop_session_verdicts_of_parts();
         }
     }
     if let Some(last) = splits.last_mut() {
@@ -78,7 +79,7 @@ pub fn conclude_stage(
     }
 }
 
-fn has_run_all_its_tests(split: &Split) -> bool {
+fn has_run_all_its_tests(split: &SplitResults) -> bool {
     split.plan.reused.is_empty() && !split.report.totals.contains_key(&Outcome::NotRun)
 }
 
@@ -93,7 +94,7 @@ impl SuiteSession<'_> {
             session.set_up(|name| name == self.suite)?;
             end = self.run_controller(&session)?;
         }
-        show(&end.output);
+        show_controller_output(&end.output);
         if let Err(failure) = &end.problems {
             return Err(Error::Failed(format!("pytest {failure}")));
         }
@@ -132,7 +133,7 @@ impl SuiteSession<'_> {
         let plans: Vec<_> = self
             .splits
             .iter()
-            .map(|split| plan_as_run(&split.plan, &split.journals))
+            .map(|split| plan_with_amendments(&split.plan, &split.journals))
             .collect();
         let reports: Vec<_> = plans
             .iter()
@@ -140,14 +141,14 @@ impl SuiteSession<'_> {
             .map(|(plan, split)| (plan.as_ref(), &split.report))
             .collect();
         let paths = plans.iter().find_map(|plan| plan.suites.get(self.suite));
-        let workers = Commission {
+        let workers = WorkerSpec {
             suite: self.suite.to_owned(),
             paths: paths.cloned().unwrap_or_default(),
             files: plans[0].named_files.get(self.suite).cloned(),
-            part_count: plans.iter().map(|plan| plan.layout.parts.len()).sum(),
-            ..Commission::default()
+            part_count: plans.iter().map(|plan| plan.partition.parts.len()).sum(),
+            ..WorkerSpec::default()
         };
-        let duties = Duties {
+        let duties = ControllerSettings {
             live_parts: 0,
             writes_reports: true,
             clears_folders: false,

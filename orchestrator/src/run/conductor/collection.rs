@@ -132,7 +132,7 @@ impl LivePart<'_> {
             return Vec::new();
         };
         let mut nodes = Vec::new();
-        for (number, import) in outline.fatal.iter().enumerate() {
+        for (number, import) in outline.fatal_imports.iter().enumerate() {
             let file = RunFolder::import_log_name(self.seat.worker_number(), number);
             let written = std::fs::write(self.seat.folder.join(&file), &import.output);
             let output = written.is_ok().then_some(Span {
@@ -141,7 +141,7 @@ impl LivePart<'_> {
                 end: import.output.len() as u64,
             });
             written.or_log("write the log of a fatal import");
-            let node = import.node.clone();
+            let node = import.path.clone();
             nodes.push(UnusableNode::failed(node, &import.reason, output));
         }
         nodes

@@ -6,25 +6,25 @@ use crate::host::gpu::Pool;
 use crate::project::config::{Config, Suite};
 use crate::results::perf::sampling::Gate;
 use crate::run::options::Options;
-use crate::run::prepare::prepared::Prepared;
+use crate::run::prepare::prepared::PreparedPlan;
 use crate::run::schedule::indexes::{SuiteIndex, TestIndex};
 use crate::run::schedule::workload::Workload;
 use crate::run::session::state::Session;
-use crate::run::worker::seat::Commission;
+use crate::run::worker::seat::WorkerSpec;
 use crate::runners::registry::runner_of;
 use crate::runners::runner::Runner;
 
 /// The inputs of the conductor.
 pub struct RunContext<'r> {
     pub session: &'r Session<'r>,
-    pub prepared: &'r Prepared,
+    pub prepared: &'r PreparedPlan,
     pub workload: &'r Workload,
     pub options: &'r Options,
     pub pool: &'r Pool,
     /// `None` if this run judges no benchmarks.
     pub gate: Option<&'r Gate<'r>>,
     /// What the workers of each suite are started for.
-    pub commissions: IndexVec<SuiteIndex, Commission>,
+    pub commissions: IndexVec<SuiteIndex, WorkerSpec>,
 }
 
 impl<'r> RunContext<'r> {

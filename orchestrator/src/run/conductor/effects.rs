@@ -3,13 +3,13 @@
 use super::event_loop::{Conductor, PoolRequest};
 use super::message::{PartMessage, RequestId};
 use crate::error::Error;
-use crate::host::gpu::{Cancel, Company};
+use crate::host::gpu::{Cancel, OtherUsers};
 use crate::host::streams;
 use crate::results::journal::record::Record;
 use crate::run::schedule::events::{Effect, PartEvent, WorkerExit};
 use crate::run::schedule::indexes::{NeedIndex, PartIndex, ServerIndex, SuiteIndex, TestIndex};
 use crate::run::schedule::workload::WorkerFiles;
-use crate::run::worker::seat::request_for;
+use crate::run::worker::seat::lease_request;
 use crate::runners::ending::Ending;
 use crate::runners::protocol::Filter;
 
@@ -44,7 +44,7 @@ impl Conductor<'_, '_> {
         let pool = self.context.pool;
         let sender = self.parts[part].sender.clone();
         let workload = self.context.workload;
-        let request = request_for(&workload.needs[need], workload.policy.largest_lease);
+        let request = lease_request(&workload.needs[need], workload.policy.largest_lease);
         self.threads.spawn(move || {
             let on_wait = |reason| sender.send(PartMessage::Waiting(reason));
             let lease = pool.acquire(&request, &cancel, on_wait);
@@ -55,7 +55,7 @@ impl Conductor<'_, '_> {
     /// Tells the journal and the scheduler that the part holds its lease.
     pub fn confirm_lease(&mut self, part: PartIndex) {
         self.report_unhealthy_gpus(part);
-        let devices = self.parts[part].seat.devices();
+        let devices = self.parts[part].seat.gpu_labels();
         self.record(part, Record::Gpus { devices });
         self.queue_event(part, PartEvent::LeaseGranted);
     }
@@ -81,9 +81,9 @@ impl Conductor<'_, '_> {
         };
         let amount = self.context.workload.needs[need].memory;
         let company = if live_part.worker.is_none() && live_part.servers.is_empty() {
-            Company::Nobody
+            OtherUsers::Absent
         } else {
-            Company::Others
+            OtherUsers::Present
         };
         self.threads.spawn(move || {
             let on_wait = |reason| sender.send(PartMessage::Waiting(reason));
@@ -171,7 +171,7 @@ impl Conductor<'_, '_> {
         // A worker on the terminal writes there itself, so our own lines must be out before.
         if self.context.options.terminal.is_some() {
             self.journals.progress.flush();
-            streams::drain();
+            streams::flush_stderr();
         }
         self.parts[part].run_test(test, next);
     }

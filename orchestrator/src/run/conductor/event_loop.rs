@@ -20,11 +20,11 @@ use crate::plan::format::rounded;
 use crate::results::journal::fault::{Fault, FaultCode, Severity};
 use crate::results::journal::record::{Record, Stop};
 use crate::run::prepare::head_start::EarlyPart;
-use crate::run::prepare::strays::Strays;
+use crate::run::prepare::strays::UnplannedTests;
 use crate::run::schedule::Scheduler;
 use crate::run::schedule::events::{Event, PartEvent};
 use crate::run::schedule::indexes::{NeedIndex, PartIndex};
-use crate::run::worker::seat::Seat;
+use crate::run::worker::seat::PartResources;
 
 /// Where a part keeps its results.
 pub struct PartFolder {
@@ -45,7 +45,7 @@ pub struct Conductor<'c, 'r> {
     pub pool_requests_made: usize,
     pub journals: &'c mut Journals,
     /// Finds tests that a worker has and the plan lacks. `None` if the run does not look for them.
-    pub strays: Option<Strays<'r>>,
+    pub strays: Option<UnplannedTests<'r>>,
     /// Events that the scheduler gets before the loop takes another message.
     pub pending_events: VecDeque<Event>,
     /// The longest time that a process gets between SIGTERM and SIGKILL. Signals shorten it.
@@ -70,7 +70,7 @@ pub fn conduct<'r>(
     folders: IndexVec<PartIndex, PartFolder>,
     mut early_parts: BTreeMap<usize, EarlyPart<'r>>,
     journals: &mut Journals,
-    strays: Option<Strays<'r>>,
+    strays: Option<UnplannedTests<'r>>,
 ) -> Result<()> {
     let (sender, inbox) = mpsc::channel();
     let signal_sender = sender.clone();
@@ -80,9 +80,9 @@ pub fn conduct<'r>(
     for (index, folder) in folders.into_iter_enumerated() {
         let sender = PartSender::new(index, sender.clone());
         let part = match early_parts.remove(&folder.number) {
-            Some(early) => LivePart::new(context, sender, early.seat, Some(early.worker)),
+            Some(early) => LivePart::new(context, sender, early.resources, Some(early.worker)),
             None => {
-                let seat = Seat::new(context.session, folder.number, folder.path);
+                let seat = PartResources::new(context.session, folder.number, folder.path);
                 LivePart::new(context, sender, seat, None)
             }
         };

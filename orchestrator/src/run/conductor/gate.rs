@@ -5,11 +5,11 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use super::live_part::LivePart;
-use crate::error::{Error, OrMachine, Result};
+use crate::error::{Error, OrMachineFault, Result};
 use crate::host::debug_log::OrLog;
 use crate::host::{secrets, signals};
 use crate::project::disk::baselines::read_metrics;
-use crate::project::metrics::{Cases, joined};
+use crate::project::metrics::{Cases, merge_cases};
 use crate::results::opensearch;
 use crate::results::perf::sampling::{Benchmark, Gate};
 use crate::results::run_folder::RunFolder;
@@ -48,7 +48,7 @@ impl<'p> Session<'p> {
             Some(index) if self.has_declared_benchmarks(workload) => {
                 let index = index.clone();
                 let hardware = hardware.clone();
-                signals::unless_cancelled(move || opensearch::baseline(&index, &hardware))?
+                signals::unless_cancelled(move || opensearch::fetch_baseline(&index, &hardware))?
             }
             // An outage of OpenSearch must not stop the stages that measure nothing.
             Some(_) => Cases::new(),
@@ -120,7 +120,7 @@ impl LivePart<'_> {
             Ok(Some(sample)) => {
                 let so_far = self.samples.entry(test).or_default();
                 let is_complete = self.context.runner(suite).takes_all_samples();
-                gate.weigh(id, so_far, with_masked_names(sample), is_complete)
+                gate.add_run(id, so_far, with_masked_names(sample), is_complete)
             }
             Err(reason) => Err(reason),
         };
@@ -188,7 +188,7 @@ impl LivePart<'_> {
         };
         let judgement = gate.judge(&result.attempt.test, &so_far);
         // Samples that show nothing are dropped, so that too few of them cannot become a baseline.
-        if !judgement.as_ref().is_ok_and(Benchmark::is_clear) {
+        if !judgement.as_ref().is_ok_and(Benchmark::shows_no_problem) {
             apply_judgement(result, judgement);
         }
     }
@@ -200,13 +200,13 @@ fn take_metrics_file(file: &Path) -> Result<Option<Cases>> {
         return Ok(None);
     }
     let metrics = read_metrics(file);
-    std::fs::remove_file(file).or_machine(|| format!("remove {}", file.display()))?;
+    std::fs::remove_file(file).or_machine_fault(|| format!("remove {}", file.display()))?;
     metrics.map(Some)
 }
 
 fn combine(first: Result<Option<Cases>>, second: Result<Option<Cases>>) -> Result<Option<Cases>> {
     match (first?, second?) {
-        (Some(first), Some(second)) => Ok(Some(joined(first, second))),
+        (Some(first), Some(second)) => Ok(Some(merge_cases(first, second))),
         (first, second) => Ok(first.or(second)),
     }
 }

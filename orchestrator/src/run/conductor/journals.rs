@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use index_vec::IndexVec;
 
-use crate::error::{OrMachine, Result};
+use crate::error::{OrMachineFault, Result};
 use crate::host::debug_log::OrLog;
 use crate::results::journal::Journal;
 use crate::results::journal::fault::{Fault, FaultCode, Severity};
@@ -66,7 +66,7 @@ impl Journals {
         for NewJournal { number, begin } in parts {
             let folder = out.join(&begin.part);
             let writer = Writer::create(&folder, begin.clone())
-                .or_machine(|| format!("write in {}", folder.display()))?;
+                .or_machine_fault(|| format!("write in {}", folder.display()))?;
             files.push(JournalFile { number, writer });
             copies.push(Journal {
                 folder,

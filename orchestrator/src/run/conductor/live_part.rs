@@ -17,11 +17,11 @@ use crate::results::report::github;
 use crate::results::run_folder::RunFolder;
 use crate::run::schedule::indexes::{NeedIndex, ServerIndex, SuiteIndex, TestIndex};
 use crate::run::schedule::workload::WorkerFiles;
-use crate::run::worker::diagnose::{GRACE, OnTimeout, end_hung};
+use crate::run::worker::diagnose::{GRACE, OnTimeout, diagnose_and_kill};
 use crate::run::worker::leaks::Timeline;
-use crate::run::worker::link::Link;
-use crate::run::worker::seat::{Commission, Seat};
-use crate::run::worker::watched::Watched;
+use crate::run::worker::link::RunnerProcess;
+use crate::run::worker::seat::{PartResources, WorkerSpec};
+use crate::run::worker::watched::StandaloneProcess;
 use crate::runners::profiler::recorder::Recorder;
 use crate::runners::protocol::{Filter, Order};
 
@@ -30,8 +30,8 @@ pub struct LivePart<'r> {
     pub context: &'r RunContext<'r>,
     pub sender: PartSender,
     /// A worker that was started before the plan was made, until the scheduler asks for a worker.
-    pub early_worker: Option<Watched>,
-    pub seat: Seat<'r>,
+    pub early_worker: Option<StandaloneProcess>,
+    pub seat: PartResources<'r>,
     pub servers: BTreeMap<ServerIndex, LiveServer>,
     pub worker: Option<LiveWorker>,
     pub open_profile: Option<OpenProfile>,
@@ -52,7 +52,7 @@ pub struct LiveServer {
 
 /// A worker whose process tree has not gone yet.
 pub struct LiveWorker {
-    pub link: Link,
+    pub link: RunnerProcess,
     pub suite: SuiteIndex,
     pub need: NeedIndex,
     pub files: WorkerFiles,
@@ -86,8 +86,8 @@ impl<'r> LivePart<'r> {
     pub fn new(
         context: &'r RunContext<'r>,
         sender: PartSender,
-        seat: Seat<'r>,
-        early_worker: Option<Watched>,
+        seat: PartResources<'r>,
+        early_worker: Option<StandaloneProcess>,
     ) -> Self {
         Self {
             context,
@@ -110,11 +110,11 @@ impl<'r> LivePart<'r> {
 
     pub fn start_server(&mut self, server: ServerIndex) -> Result<()> {
         let variables = self.seat.variables()?;
-        let (mut spec, ready) = self.context.session.server(server.index(), variables);
+        let (mut spec, ready) = self.context.session.server_spec(server.index(), variables);
         if let Some(recorder) = self.recorder(server) {
             recorder.prepare(&mut spec);
         }
-        self.seat.confine(&mut spec);
+        self.seat.assign_to(&mut spec);
 
         let log_start = self.server_log_length(server);
         // A server's ports reach up to the first port of the next server.
@@ -245,7 +245,7 @@ impl<'r> LivePart<'r> {
         suite: SuiteIndex,
         files: &WorkerFiles,
         filters: Vec<Filter>,
-    ) -> Commission {
+    ) -> WorkerSpec {
         let mut commission = self.context.commissions[suite].clone();
         commission.filters = filters;
         if let WorkerFiles::Only(files) = files {
@@ -263,7 +263,7 @@ impl<'r> LivePart<'r> {
         options.terminal?;
         // GitHub must not take a line that a test prints for a workflow command.
         github::stop_commands();
-        if options.json || github::is_here() {
+        if options.json || github::is_in_actions() {
             Some(std::io::stderr().into())
         } else {
             Some(Stdio::inherit())
@@ -312,6 +312,6 @@ impl<'r> LivePart<'r> {
             Err(_) => Vec::new(),
         };
         let cwd = self.context.session.project.root.clone();
-        end_hung(&worker.link, message, OnTimeout { argv, cwd });
+        diagnose_and_kill(&worker.link, message, OnTimeout { argv, cwd });
     }
 }

@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::host::gpu::Lease;
 use crate::host::network::server::ServerEvent;
 use crate::run::schedule::indexes::{PartIndex, ServerIndex};
-use crate::run::worker::link::Heard;
+use crate::run::worker::link::ProcessEvent;
 use crate::runners::profiler::Recording;
 
 pub enum Message {
@@ -28,7 +28,7 @@ pub enum PartMessage {
         is_free: bool,
     },
     Server(ServerIndex, ServerEvent),
-    Worker(Box<Heard>),
+    Worker(Box<ProcessEvent>),
     Profilers(ProfilersAnswer),
 }
 

@@ -84,7 +84,7 @@ impl LivePart<'_> {
                     // A profiler is not at fault for having nothing to show of a test that never
                     // ran.
                     if !profile.test_has_run {
-                        recording.trouble = None;
+                        recording.problem = None;
                     }
                     records.extend(self.records_of(id, &recorder.server, recording));
                 }
@@ -117,7 +117,7 @@ impl LivePart<'_> {
                 files,
             }));
         }
-        if let Some(cause) = recording.trouble {
+        if let Some(cause) = recording.problem {
             records.push(profiler_fault(test, server, &cause));
         }
         records

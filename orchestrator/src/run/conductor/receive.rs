@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::host::gpu::Lease;
 use crate::host::network::server::ServerEvent;
 use crate::host::process::table::Process;
-use crate::host::process::tree::Ended;
+use crate::host::process::tree::TreeEnd;
 use crate::host::secrets;
 use crate::results::journal::record::{Record, Stop};
 use crate::run::schedule::events::{Event, PartEvent};
@@ -79,7 +79,7 @@ impl Conductor<'_, '_> {
         self.report_unhealthy_gpus(part);
         let need = &self.context.workload.needs[request.need];
         let equipped = match answer {
-            Ok(Some(lease)) => self.parts[part].seat.equip(lease, need),
+            Ok(Some(lease)) => self.parts[part].seat.accept_lease(lease, need),
             Ok(None) => return,
             Err(error) => Err(error),
         };
@@ -100,7 +100,7 @@ impl Conductor<'_, '_> {
         }
     }
 
-    fn on_server_gone(&mut self, part: PartIndex, server: ServerIndex, ended: &Ended) {
+    fn on_server_gone(&mut self, part: PartIndex, server: ServerIndex, ended: &TreeEnd) {
         let mut log_start = 0;
         let mut port_was_in_time_wait = false;
         if let Some(live) = self.parts[part].servers.remove(&server) {

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use super::live_part::LivePart;
-use crate::host::process::tree::{Ended, Exit};
+use crate::host::process::tree::{Exit, TreeEnd};
 use crate::host::secrets;
 use crate::plan::format::rounded;
 use crate::project::syntax::values::Regex;
@@ -42,7 +42,8 @@ impl LivePart<'_> {
         let restart_on = &self.context.suite_config(suite).restart_on;
         let mut result = TestResult {
             attempt,
-            needs_new_worker: done.spent || (has_failed && any_matches(restart_on, &failure_text)),
+            needs_new_worker: done.needs_new_worker
+                || (has_failed && any_matches(restart_on, &failure_text)),
             retryable: self.is_retryable(&failure_text),
             server_is_dying: self.has_dying_server(),
         };
@@ -53,7 +54,7 @@ impl LivePart<'_> {
     /// `exit_reason`, if there is one, replaces the exit status in messages.
     pub fn worker_exit(
         &self,
-        ended: &Ended,
+        ended: &TreeEnd,
         exit_reason: Option<String>,
         output: Option<Span>,
     ) -> WorkerExit {

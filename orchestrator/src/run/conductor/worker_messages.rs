@@ -3,16 +3,16 @@
 use std::collections::BTreeMap;
 
 use super::event_loop::Conductor;
-use crate::host::process::tree::Ended;
+use crate::host::process::tree::TreeEnd;
 use crate::plan::format::rounded;
-use crate::plan::needs::Need;
+use crate::plan::needs::ResourceNeeds;
 use crate::results::journal::fault::{Fault, FaultCode, Severity};
 use crate::results::journal::record::{Attempt, Record, Stop};
 use crate::results::journal::span::Span;
 use crate::results::run_folder::RunFolder;
 use crate::run::schedule::events::{Event, PartEvent};
 use crate::run::schedule::indexes::{NeedIndex, PartIndex, SuiteIndex, TestIndex};
-use crate::run::worker::link::Heard;
+use crate::run::worker::link::ProcessEvent;
 use crate::runners::ending::Ending;
 use crate::runners::protocol::{Collected, Done, Ready, Reply};
 
@@ -20,25 +20,25 @@ const STRAY_TEST_REASON: &str = "its worker has it, but the collection did not: 
     its file the same `needs`, and make its cases depend on nothing that differs between parts";
 
 impl Conductor<'_, '_> {
-    pub fn on_worker_message(&mut self, part: PartIndex, message: Heard) {
+    pub fn on_worker_message(&mut self, part: PartIndex, message: ProcessEvent) {
         let live_part = &mut self.parts[part];
         let Some(worker) = &mut live_part.worker else {
             return;
         };
         match message {
-            Heard::Reply(reply, output) => self.on_reply(part, reply, output),
-            Heard::Garbage(cause) => {
+            ProcessEvent::Reply(reply, output) => self.on_reply(part, reply, output),
+            ProcessEvent::InvalidReply(cause) => {
                 let reason = format!("something wrote to its control descriptor: {cause}");
                 worker.exit_reason = Some(reason);
                 live_part.kill_worker();
             }
-            Heard::CannotWrite(cause) => self.stop_for_write_error(part, &cause),
-            Heard::Died => self.queue_event(part, PartEvent::WorkerDied),
-            Heard::Gone(ended, output) => self.on_worker_gone(part, &ended, output),
+            ProcessEvent::LogWriteFailed(cause) => self.stop_for_write_error(part, &cause),
+            ProcessEvent::LeaderExited => self.queue_event(part, PartEvent::WorkerDied),
+            ProcessEvent::Gone(ended, output) => self.on_worker_gone(part, &ended, output),
         }
     }
 
-    fn on_worker_gone(&mut self, part: PartIndex, ended: &Ended, output: Option<Span>) {
+    fn on_worker_gone(&mut self, part: PartIndex, ended: &TreeEnd, output: Option<Span>) {
         let workload = self.context.workload;
         let Some(mut worker) = self.parts[part].worker.take() else {
             return;
@@ -63,7 +63,7 @@ impl Conductor<'_, '_> {
         let live_part = &mut self.parts[part];
         match reply {
             Reply::Importing { node } => self.queue_event(part, PartEvent::Importing(node)),
-            Reply::Unusable {
+            Reply::NotCollected {
                 node,
                 skipped,
                 reason,
@@ -93,7 +93,7 @@ impl Conductor<'_, '_> {
             }
             Reply::Done(done) => self.on_test_done(part, done, output),
             // Only a controller sends this.
-            Reply::Concluded { .. } => {}
+            Reply::SessionEnded { .. } => {}
         }
     }
 
@@ -113,7 +113,7 @@ impl Conductor<'_, '_> {
         // If every worker imports every file, a part pays nothing extra for having a file's tests.
         let imports_cost_extra = self.context.workload.suites[suite].imports_own_files;
         let mut files = BTreeMap::new();
-        for (file, &seconds) in &collected.imports {
+        for (file, &seconds) in &collected.import_seconds {
             let extra_s = if imports_cost_extra {
                 rounded(seconds)
             } else {
@@ -139,10 +139,11 @@ impl Conductor<'_, '_> {
         let context = self.context;
         let suite_name = &context.workload.suites[suite].name;
         let has_workers_need = |id: &str| {
-            let tests_need = Need::of(context.config(), &context.session.stage, suite_name, id);
+            let tests_need =
+                ResourceNeeds::of(context.config(), &context.session.stage, suite_name, id);
             tests_need == context.workload.needs[need]
         };
-        for id in strays.among(suite_name, collected, has_workers_need) {
+        for id in strays.find_among(suite_name, collected, has_workers_need) {
             let attempt = Attempt::new(id, Ending::NotRun, Some(STRAY_TEST_REASON.into()));
             self.record(part, Record::End(Box::new(attempt)));
         }
@@ -154,14 +155,14 @@ impl Conductor<'_, '_> {
             return;
         };
         let event = PartEvent::WorkerReady {
-            took: worker.link.start_time(),
+            took: worker.link.startup_time(),
             missing: std::mem::take(&mut worker.missing),
         };
         if ready.recording {
             let record = Record::Recording {
                 suite: self.context.workload.suites[worker.suite].name.clone(),
                 folder: RunFolder::worker_name(live_part.seat.worker_number()),
-                gates: ready.gates,
+                gates: ready.session_checks,
             };
             self.record(part, record);
         }

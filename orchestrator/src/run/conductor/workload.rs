@@ -6,8 +6,8 @@ use index_vec::IndexVec;
 use indexmap::{IndexMap, IndexSet};
 
 use crate::host::gpu::Pool;
-use crate::plan::format::{Plan, Planned};
-use crate::plan::needs::{Need, server_group};
+use crate::plan::format::{Plan, PlannedTest};
+use crate::plan::needs::{ResourceNeeds, server_group};
 use crate::project::config;
 use crate::results::journal::fault::Severity;
 use crate::run::assignment::{Assignment, Step};
@@ -126,7 +126,7 @@ struct Builder<'b> {
     tests: IndexMap<&'b str, Test>,
     files: IndexMap<(SuiteIndex, &'b str), File>,
     groups: IndexSet<String>,
-    needs: IndexSet<Need>,
+    needs: IndexSet<ResourceNeeds>,
     ties: IndexMap<&'b str, Vec<TestIndex>>,
 }
 
@@ -143,7 +143,7 @@ impl<'b> Builder<'b> {
             }
         }
         PlannedPart {
-            name: self.plan.layout.parts[assignment.part].name.clone(),
+            name: self.plan.partition.parts[assignment.part].name.clone(),
             queue,
         }
     }
@@ -187,7 +187,7 @@ impl<'b> Builder<'b> {
             class: test_id.class().map(|name| self.add_group(name.to_owned())),
             tie: planned.tie.as_deref().map(|name| self.add_to_tie(name)),
             position: planned.position,
-            need: self.add_need(requirement.need.clone()),
+            need: self.add_need(requirement.resources.clone()),
             servers: server_indexes(&requirement.servers),
             estimate_s: planned.estimate_s,
             estimate_is_guess: planned.guessed,
@@ -201,7 +201,7 @@ impl<'b> Builder<'b> {
         TestIndex::new(index)
     }
 
-    fn timeout_of(&self, planned: &Planned) -> Option<Duration> {
+    fn timeout_of(&self, planned: &PlannedTest) -> Option<Duration> {
         if self.options.terminal.is_some() {
             return None;
         }
@@ -244,7 +244,7 @@ impl<'b> Builder<'b> {
         GroupIndex::new(index)
     }
 
-    fn add_need(&mut self, need: Need) -> NeedIndex {
+    fn add_need(&mut self, need: ResourceNeeds) -> NeedIndex {
         let (index, _) = self.needs.insert_full(need);
         NeedIndex::new(index)
     }

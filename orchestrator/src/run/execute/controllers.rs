@@ -8,34 +8,33 @@ use crate::error::Result;
 use crate::plan::format::Plan;
 use crate::results::verdict::{Scope, sessions};
 use crate::run::options::{Options, Purpose};
-use crate::run::prepare::prepared::Prepared;
+use crate::run::prepare::prepared::PreparedPlan;
 use crate::run::schedule::indexes::SuiteIndex;
 use crate::run::schedule::workload::Workload;
 use crate::run::session::state::Session;
 use crate::run::worker::controller::Controller;
-use crate::run::worker::seat::Commission;
-use crate::runners::protocol::Duties;
+use crate::run::worker::seat::WorkerSpec;
+use crate::runners::protocol::ControllerSettings;
 use crate::runners::registry::runner_of;
 
 impl Session<'_> {
     /// What the controllers are to do in a run of the parts with these numbers. `plan` is `None` if
     /// the plan has not been made yet.
-    #[deprecated = "controller_duties"]
-    pub fn duties(
+    pub fn controller_duties(
         &self,
         parts: &[usize],
         scope: Scope,
         plan: Option<&Plan>,
         options: &Options,
-    ) -> Duties {
+    ) -> ControllerSettings {
         let has_first_part_of_stage =
             parts.contains(&0) && self.stage.split.is_none_or(|split| split == 1);
         let writes_reports = match options.purpose {
             Purpose::Run => true,
-            Purpose::Job => plan.is_some_and(|plan| sessions::is_whole(plan, scope)),
+            Purpose::Job => plan.is_some_and(|plan| sessions::runs_all_selected_tests(plan, scope)),
             Purpose::Replay => !options.quiet,
         };
-        Duties {
+        ControllerSettings {
             live_parts: parts.len(),
             writes_reports,
             clears_folders: options.purpose == Purpose::Run && has_first_part_of_stage,
@@ -46,12 +45,12 @@ impl Session<'_> {
     /// what the workers of each suite are to be started for, with their controller's address.
     pub(super) fn start_controllers(
         &self,
-        prepared: &Prepared,
+        prepared: &PreparedPlan,
         workload: &Workload,
         options: &Options,
-        duties: Duties,
+        duties: ControllerSettings,
         controllers: &mut BTreeMap<String, Controller>,
-    ) -> Result<IndexVec<SuiteIndex, Commission>> {
+    ) -> Result<IndexVec<SuiteIndex, WorkerSpec>> {
         let mut commissions = IndexVec::new();
         for (index, suite) in workload.suites.iter_enumerated() {
             let name = &suite.name;
@@ -71,21 +70,21 @@ impl Session<'_> {
     }
 }
 
-fn commission_for(suite: &str, prepared: &Prepared, options: &Options) -> Commission {
+fn commission_for(suite: &str, prepared: &PreparedPlan, options: &Options) -> WorkerSpec {
     let plan = &prepared.plan;
     // An import that crashed or hung the collection would do the same to a worker.
     let fatal_imports = match prepared.collected.get(suite) {
-        Some(outline) => outline.fatal.as_slice(),
+        Some(outline) => outline.fatal_imports.as_slice(),
         None => &[],
     };
-    let exclude = fatal_imports.iter().map(|import| import.node.clone());
-    Commission {
+    let exclude = fatal_imports.iter().map(|import| import.path.clone());
+    WorkerSpec {
         suite: suite.to_owned(),
         paths: plan.suites.get(suite).cloned().unwrap_or_default(),
         files: plan.named_files.get(suite).cloned(),
         exclude: exclude.collect(),
-        part_count: plan.layout.parts.len(),
+        part_count: plan.partition.parts.len(),
         terminal: options.terminal,
-        ..Commission::default()
+        ..WorkerSpec::default()
     }
 }

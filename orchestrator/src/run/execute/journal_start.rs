@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::IsTerminal;
 use std::path::Path;
 
-use crate::error::{OrMachine, Result};
+use crate::error::{OrMachineFault, Result};
 use crate::host::secrets;
 use crate::project::config;
 use crate::project::disk::git::Checkout;
@@ -16,23 +16,22 @@ use crate::results::report::{self, Progress};
 use crate::results::run_folder::RunFolder;
 use crate::run::conductor::journals::{Journals, NewJournal};
 use crate::run::options::Options;
-use crate::run::prepare::prepared::Prepared;
+use crate::run::prepare::prepared::PreparedPlan;
 use crate::run::schedule::workload::Workload;
 use crate::run::session::state::{Session, host_name};
 
 impl Session<'_> {
     /// Writes the folder of a run in which no test has started, for a pipeline's jobs to continue.
-    #[deprecated = "write_unstarted_run"]
-    pub fn lay_out(
+    pub fn write_unstarted_run(
         &self,
-        prepared: &Prepared,
+        prepared: &PreparedPlan,
         degraded: Option<String>,
         checkout: Option<Checkout>,
         out: &Path,
     ) -> Result<()> {
         folder::create(out)?;
         report::write_json(out, RunFolder::PLAN, &prepared.plan)?;
-        let part_numbers: Vec<usize> = (0..prepared.plan.layout.parts.len()).collect();
+        let part_numbers: Vec<usize> = (0..prepared.plan.partition.parts.len()).collect();
         let options = Options {
             quiet: true,
             ..Options::default()
@@ -46,13 +45,13 @@ impl Session<'_> {
         journals
             .flush()
             .map_err(|failure| failure.cause)
-            .or_machine(|| format!("write in {}", out.display()))
+            .or_machine_fault(|| format!("write in {}", out.display()))
     }
 
     /// The first line of every journal of this run, with the name of the part left empty.
     pub(super) fn begin_record(
         &self,
-        prepared: &Prepared,
+        prepared: &PreparedPlan,
         degraded: Option<String>,
         checkout: Option<&Checkout>,
     ) -> Begin {
@@ -68,14 +67,14 @@ impl Session<'_> {
         Begin {
             version: record::VERSION,
             run_id: self.run_id.clone(),
-            plan_id: plan.layout.id.clone(),
+            plan_id: plan.partition.id.clone(),
             selection_id: plan.selection_id.clone(),
             stage: plan.stage.clone(),
             part: String::new(),
             started: self.began_at.to_string(),
             host: host_name(),
             dirty: checkout.is_some_and(|checkout| checkout.dirty),
-            changes: checkout.and_then(|checkout| checkout.edits.clone()),
+            changes: checkout.and_then(|checkout| checkout.edits_hash.clone()),
             commit: checkout.map(|checkout| checkout.commit.clone()),
             partial: is_partial,
             fail_if_all_skipped,
@@ -100,7 +99,7 @@ impl Session<'_> {
     pub(super) fn record_preparation(
         &self,
         journals: &mut Journals,
-        prepared: &Prepared,
+        prepared: &PreparedPlan,
         workload: &Workload,
     ) -> Result<()> {
         for part in journals.parts() {
@@ -119,7 +118,7 @@ impl Session<'_> {
 
 /// Creates a folder and a journal in `out` for each of the parts with these numbers.
 pub fn create_journals(
-    prepared: &Prepared,
+    prepared: &PreparedPlan,
     part_numbers: &[usize],
     begin: &Begin,
     options: &Options,
@@ -129,7 +128,7 @@ pub fn create_journals(
     let mut parts = Vec::new();
     for &number in part_numbers {
         let begin = Begin {
-            part: plan.layout.parts[number].name.clone(),
+            part: plan.partition.parts[number].name.clone(),
             ..begin.clone()
         };
         parts.push(NewJournal { number, begin });
@@ -142,12 +141,12 @@ pub fn create_journals(
 
 /// The entries that failed to import are reported by `part0`. A run without that part may be
 /// missing their tests, so it gets a fault instead.
-fn record_import_errors(journals: &mut Journals, prepared: &Prepared) -> Result<()> {
+fn record_import_errors(journals: &mut Journals, prepared: &PreparedPlan) -> Result<()> {
     let plan = &prepared.plan;
     let first_part = journals.parts().next();
     let has_part0 = first_part.is_some_and(|part| journals.number_of(part) == 0);
 
-    let mut reasons: BTreeSet<&String> = plan.doubts.iter().collect();
+    let mut reasons: BTreeSet<&String> = plan.import_faults.iter().collect();
     if !has_part0 && prepared.given.is_none() {
         let entries = plan.unimportable.iter();
         reasons.extend(entries.filter_map(|entry| entry.reason.as_ref()));
@@ -165,7 +164,7 @@ fn record_import_errors(journals: &mut Journals, prepared: &Prepared) -> Result<
 }
 
 /// Stores the output of the failed imports, each text once, and records where each entry's text is.
-fn write_imports_log(journals: &mut Journals, prepared: &Prepared) -> Result<()> {
+fn write_imports_log(journals: &mut Journals, prepared: &PreparedPlan) -> Result<()> {
     let mut log = String::new();
     let mut span_of_text = BTreeMap::new();
     for (entry, text) in &prepared.import_errors {
@@ -186,5 +185,5 @@ fn write_imports_log(journals: &mut Journals, prepared: &Prepared) -> Result<()>
     }
     let folder = journals.folder_of(Journals::FIRST);
     let path = folder.join(RunFolder::IMPORTS_LOG);
-    std::fs::write(&path, log).or_machine(|| format!("write {}", path.display()))
+    std::fs::write(&path, log).or_machine_fault(|| format!("write {}", path.display()))
 }

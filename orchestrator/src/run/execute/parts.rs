@@ -7,12 +7,12 @@ use std::path::Path;
 use index_vec::IndexVec;
 
 use super::journal_start::create_journals;
-use crate::error::{OrMachine, Result};
+use crate::error::{OrMachineFault, Result};
 use crate::host::debug_log::OrLog;
 use crate::host::process::ledger;
 use crate::plan::format::Plan;
-use crate::plan::needs::Need;
-use crate::results::folder::artifact_names::RenameAtEnd;
+use crate::plan::needs::ResourceNeeds;
+use crate::results::folder::artifact_names::RenameArtifactsOnDrop;
 use crate::results::folder::{self, Claim};
 use crate::results::journal::Journal;
 use crate::results::report::text::counted;
@@ -24,8 +24,8 @@ use crate::run::conductor::journals::Journals;
 use crate::run::conductor::{PartFolder, RunContext, build_workload, conduct};
 use crate::run::options::{Options, Purpose};
 use crate::run::prepare::head_start::{EarlyPart, HeadStart};
-use crate::run::prepare::prepared::Prepared;
-use crate::run::prepare::strays::Strays;
+use crate::run::prepare::prepared::PreparedPlan;
+use crate::run::prepare::strays::UnplannedTests;
 use crate::run::schedule::indexes::PartIndex;
 use crate::run::schedule::workload::Workload;
 use crate::run::session::hardware::Hardware;
@@ -38,7 +38,7 @@ impl Session<'_> {
     /// `plan.json` and a folder for each part into the claimed folder, and returns the journals.
     pub fn execute(
         &self,
-        prepared: &Prepared,
+        prepared: &PreparedPlan,
         assignments: &[Assignment],
         hardware: &mut Hardware,
         options: &Options,
@@ -56,7 +56,7 @@ impl Session<'_> {
 
         // From here on the run replaces whatever results the folder held.
         claim.commit();
-        let early_parts = head_start.keep_useful(|number, suite, need| {
+        let early_parts = head_start.take_usable_parts(|number, suite, need| {
             let part = part_numbers.iter().position(|&other| other == number);
             part.is_some_and(|part| begins_with(workload, PartIndex::new(part), suite, need))
         });
@@ -67,7 +67,7 @@ impl Session<'_> {
         self.record_preparation(&mut journals, prepared, workload)?;
 
         let mut controllers = std::mem::take(&mut head_start.controllers);
-        let duties = self.duties(&part_numbers, scope, Some(plan), options);
+        let duties = self.controller_duties(&part_numbers, scope, Some(plan), options);
         let commissions =
             self.start_controllers(prepared, workload, options, duties, &mut controllers)?;
         let context = RunContext {
@@ -79,9 +79,10 @@ impl Session<'_> {
             gate: gate.as_ref(),
             commissions,
         };
-        let folders = part_folders(&journals).or_machine(|| format!("find {}", out.display()))?;
+        let folders =
+            part_folders(&journals).or_machine_fault(|| format!("find {}", out.display()))?;
         let paths = folders.iter().map(|folder| folder.path.clone());
-        let _rename_artifacts = RenameAtEnd(paths.collect());
+        let _rename_artifacts = RenameArtifactsOnDrop(paths.collect());
         conduct(&context, folders, early_parts, &mut journals, strays)?;
 
         Ok(self.finish_run(journals, controllers, plan, scope, options))
@@ -91,24 +92,27 @@ impl Session<'_> {
     fn require_enough_gpus(&self, hardware: &mut Hardware, workload: &Workload) -> Result<()> {
         let tests = workload.tests.iter();
         if let Some(test) = tests.max_by_key(|test| workload.needs[test.need].gpus) {
-            self.require(hardware, workload.needs[test.need].gpus, &test.id)?;
+            self.require_gpus(hardware, workload.needs[test.need].gpus, &test.id)?;
         }
         Ok(())
     }
 
     /// A test can be known as a stray only if the plan is complete and this run has collected.
-    fn stray_finder<'s>(&'s self, prepared: &'s Prepared) -> Result<Option<Strays<'s>>> {
+    fn stray_finder<'s>(
+        &'s self,
+        prepared: &'s PreparedPlan,
+    ) -> Result<Option<UnplannedTests<'s>>> {
         if prepared.plan.partial || prepared.collected.is_empty() {
             return Ok(None);
         }
-        Strays::new(self, prepared).map(Some)
+        UnplannedTests::new(self, prepared).map(Some)
     }
 
     /// Removes the parts' earlier results, and writes the plan. An early part keeps its folder,
     /// because its worker writes there already.
     fn set_up_folder(
         &self,
-        prepared: &Prepared,
+        prepared: &PreparedPlan,
         part_numbers: &[usize],
         early_parts: &BTreeMap<usize, EarlyPart>,
         options: &Options,
@@ -126,7 +130,7 @@ impl Session<'_> {
 
     fn open_journals(
         &self,
-        prepared: &Prepared,
+        prepared: &PreparedPlan,
         part_numbers: &[usize],
         hardware: &Hardware,
         options: &Options,
@@ -174,21 +178,21 @@ impl Session<'_> {
             let flushed = journals.flush().map_err(|failure| failure.cause);
             flushed.or_log("write a journal");
         }
-        let printed = self.conclude_sessions(controllers, plan, scope, options, &mut journals);
+        let printed = self.end_runner_sessions(controllers, plan, scope, options, &mut journals);
         let failure_log = journals.failure_log.take();
         let journals = journals.close();
         if let Some(log) = failure_log {
             failures::record_from_journals(&log, plan, &journals, scope);
         }
         if !options.quiet {
-            conclusion::show(&printed);
+            conclusion::show_controller_output(&printed);
         }
         journals
     }
 }
 
 fn scope_of(plan: &Plan, part_numbers: &[usize]) -> Scope {
-    if part_numbers.len() == plan.layout.parts.len() {
+    if part_numbers.len() == plan.partition.parts.len() {
         Scope::Whole
     } else {
         Scope::Part(part_numbers[0])
@@ -196,7 +200,7 @@ fn scope_of(plan: &Plan, part_numbers: &[usize]) -> Scope {
 }
 
 /// Whether the part's first test could run in a worker that was started for this suite and need.
-fn begins_with(workload: &Workload, part: PartIndex, suite: &str, need: &Need) -> bool {
+fn begins_with(workload: &Workload, part: PartIndex, suite: &str, need: &ResourceNeeds) -> bool {
     let Some(first) = workload.parts[part].queue.first() else {
         return false;
     };

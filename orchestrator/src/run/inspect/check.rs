@@ -6,21 +6,21 @@ use jiff::civil::Date;
 
 use super::stages::{all_stages, with_entries};
 use crate::error::{Error, Location, Result};
-use crate::host::files::shown;
+use crate::host::files::display_relative;
 use crate::plan::check::collected::{self, KnownTests};
 use crate::plan::check::finding::{Code, Finding};
 use crate::plan::check::read_sources::read_sources;
 use crate::plan::check::report::{CheckReport, Strictness};
 use crate::plan::check::source_text::paths::{needed_paths, waived_paths};
 use crate::plan::check::subject::{
-    Subject, SuiteLocation, entries_in_no_stage, group_by_collection,
+    CheckInput, SuiteLocation, entries_in_no_stage, group_by_collection,
 };
 use crate::plan::check::{lists, source_text};
 use crate::project::Project;
 use crate::project::config::stage::Stage;
 use crate::project::disk::baselines::read_metrics;
 use crate::project::metrics::Cases;
-use crate::run::prepare::survey::survey;
+use crate::run::prepare::survey::collect_for_check;
 use crate::runners::registry::runner_of;
 
 /// The options of `check`.
@@ -73,17 +73,17 @@ impl ProjectChecker<'_> {
             return Ok(());
         };
 
-        let mut input = Subject {
+        let mut input = CheckInput {
             config: &project.config,
             lists: &lists,
             waivers: &waivers,
             stages: with_entries(project, stages, &lists),
-            unreached: Vec::new(),
-            complete: request.stage.is_none(),
+            unselected_entries: Vec::new(),
+            is_whole_project: request.stage.is_none(),
             suites: suite_locations(project),
         };
-        if input.complete {
-            input.unreached = entries_in_no_stage(&lists, &input.stages);
+        if input.is_whole_project {
+            input.unselected_entries = entries_in_no_stage(&lists, &input.stages);
         }
 
         self.findings.extend(lists::check(&input, today_in_utc()));
@@ -93,7 +93,7 @@ impl ProjectChecker<'_> {
         }
         // Paths are checked last, because collecting runs `setup`, which may create some of them.
         self.check_mistyped_paths();
-        if input.complete {
+        if input.is_whole_project {
             self.check_unmatched_paths();
         }
         Ok(())
@@ -135,12 +135,15 @@ impl ProjectChecker<'_> {
         let mut baselines = Baselines::new();
         for file in files {
             let cases = self.unless_malformed(read_metrics(&file))?;
-            baselines.insert(shown(&file, &self.project.root), cases.unwrap_or_default());
+            baselines.insert(
+                display_relative(&file, &self.project.root),
+                cases.unwrap_or_default(),
+            );
         }
         Ok(baselines)
     }
 
-    fn check_source_text(&mut self, input: &Subject) {
+    fn check_source_text(&mut self, input: &CheckInput) {
         let project = self.project;
         let paths = needed_paths(input, |suite_name, folder| {
             let runner = runner_of(&project.config.suites[suite_name]);
@@ -150,13 +153,13 @@ impl ProjectChecker<'_> {
         self.findings.extend(source_text::check(input, &sources));
     }
 
-    fn check_collected_tests(&mut self, input: &Subject, baselines: &Baselines) -> Result<()> {
+    fn check_collected_tests(&mut self, input: &CheckInput, baselines: &Baselines) -> Result<()> {
         let project = self.project;
         let mut groups = Vec::new();
         for stages in group_by_collection(input.config, &input.stages) {
             let stage_names: Vec<_> = stages.iter().map(|stage| stage.name()).collect();
             tracing::debug!(stages = ?stage_names, "collecting to check the lists");
-            groups.push(survey(project, input, stages)?);
+            groups.push(collect_for_check(project, input, stages)?);
         }
 
         let mut sources = read_sources(project, collected::python_files(&groups));
@@ -164,7 +167,7 @@ impl ProjectChecker<'_> {
         let never_run = source_text::tests_that_never_run(input, &sources, &collected_names);
         self.findings.extend(never_run);
 
-        if !input.complete {
+        if !input.is_whole_project {
             // One stage may not collect a waived file, so its waiver is checked against the text.
             let mut unread_paths = waived_paths(input);
             unread_paths.retain(|path| !sources.contains_key(path));
@@ -173,9 +176,9 @@ impl ProjectChecker<'_> {
         self.findings
             .extend(collected::check(input, &groups, &sources));
 
-        if input.complete {
+        if input.is_whole_project {
             let known_tests = KnownTests::new(input.config, &groups);
-            let locate = |section: &str, key: &str| project.location_of(section, key);
+            let locate = |section: &str, key: &str| project.location_of_key(section, key);
             self.findings
                 .extend(known_tests.unmatched_patterns(input.config, locate));
             self.findings.extend(known_tests.stale_baselines(baselines));
@@ -205,18 +208,18 @@ impl ProjectChecker<'_> {
 
     /// An error without a location is shown at the project file's `version` line.
     fn default_location(&self) -> Location {
-        self.project.location_of("version", "version")
+        self.project.location_of_key("version", "version")
     }
 }
 
 fn suite_locations(project: &Project) -> BTreeMap<String, SuiteLocation> {
     let mut locations = BTreeMap::new();
     for suite_name in project.config.suites.keys() {
-        let mut root = shown(&project.in_suite(suite_name, "."), &project.root);
+        let mut root = display_relative(&project.path_in_suite(suite_name, "."), &project.root);
         if !root.is_empty() {
             root.push('/');
         }
-        let definition = project.location_of("suites", suite_name);
+        let definition = project.location_of_key("suites", suite_name);
         locations.insert(suite_name.clone(), SuiteLocation { definition, root });
     }
     locations

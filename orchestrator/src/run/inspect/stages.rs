@@ -1,7 +1,7 @@
 //! Looks up the stages to inspect, and the entries that each selects.
 
 use crate::error::Result;
-use crate::plan::check::subject::Staged;
+use crate::plan::check::subject::StageWithEntries;
 use crate::project::Project;
 use crate::project::config::stage::Stage;
 use crate::project::lists::test_db::Lists;
@@ -12,12 +12,12 @@ pub fn all_stages(project: &Project) -> Result<Vec<Stage>> {
     names.map(|name| project.stage(Some(name))).collect()
 }
 
-pub fn with_entries(project: &Project, stages: Vec<Stage>, lists: &Lists) -> Vec<Staged> {
+pub fn with_entries(project: &Project, stages: Vec<Stage>, lists: &Lists) -> Vec<StageWithEntries> {
     stages
         .into_iter()
         .map(|stage| {
-            let location = project.location_of("stages", &stage.base);
-            Staged::new(stage, location, lists)
+            let location = project.location_of_key("stages", &stage.base);
+            StageWithEntries::new(stage, location, lists)
         })
         .collect()
 }

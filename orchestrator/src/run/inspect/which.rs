@@ -2,11 +2,11 @@
 
 use super::stages::{all_stages, with_entries};
 use crate::error::{Error, Result};
-use crate::plan::check::subject::Staged;
+use crate::plan::check::subject::StageWithEntries;
 use crate::plan::check::which::{Answer, Search, stages_to_collect};
 use crate::plan::select::catalog::Catalog;
 use crate::project::Project;
-use crate::run::prepare::survey::collect;
+use crate::run::prepare::survey::collect_for_stages;
 
 /// Finds the stages that run the tests that match `text`. A stage that cannot be collected becomes
 /// a problem in the answer, and the other stages are still searched.
@@ -23,7 +23,7 @@ pub fn find_stages(project: &Project, text: &str) -> Result<Answer> {
             search.add_problem(stage, error.message);
         }
     }
-    let is_file = |suite: &str, path: &str| project.in_suite(suite, path).is_file();
+    let is_file = |suite: &str, path: &str| project.path_in_suite(suite, path).is_file();
     for group in stages_to_collect(&project.config, &stages, text, is_file) {
         collect_and_search(project, &group, &mut search)?;
     }
@@ -31,10 +31,14 @@ pub fn find_stages(project: &Project, text: &str) -> Result<Answer> {
 }
 
 /// Collects once for all the stages, and searches each of them.
-fn collect_and_search(project: &Project, stages: &[&Staged], search: &mut Search) -> Result<()> {
+fn collect_and_search(
+    project: &Project,
+    stages: &[&StageWithEntries],
+    search: &mut Search,
+) -> Result<()> {
     let stage_names: Vec<_> = stages.iter().map(|stage| stage.name()).collect();
     tracing::debug!(stages = ?stage_names, "collecting to search for a test");
-    let collections = match collect(project, stages) {
+    let collections = match collect_for_stages(project, stages) {
         Ok(collections) => collections,
         Err(error @ (Error::Input(_) | Error::Failed(_))) => {
             return handle_failed_collection(project, stages, &error, search);
@@ -45,9 +49,9 @@ fn collect_and_search(project: &Project, stages: &[&Staged], search: &mut Search
     let catalog = Catalog::new(&project.config, &collections);
     search.add_collected(&catalog);
     for stage in stages {
-        match project.durations(&stage.stage) {
+        match project.durations(&stage.definition) {
             Ok(recorded) => {
-                let durations = recorded.or_estimates(stage.entries.as_deref());
+                let durations = recorded.with_estimates(stage.entries.as_deref());
                 search.search_stage(&catalog, stage, &durations);
             }
             Err(error) => search.add_problem(stage, error.message()),
@@ -59,7 +63,7 @@ fn collect_and_search(project: &Project, stages: &[&Staged], search: &mut Search
 /// Retries each of several stages alone, because only some of them may need the suite that failed.
 fn handle_failed_collection(
     project: &Project,
-    stages: &[&Staged],
+    stages: &[&StageWithEntries],
     error: &Error,
     search: &mut Search,
 ) -> Result<()> {

@@ -9,13 +9,13 @@ use std::time::Instant;
 use super::collection_round::{CollectionRound, Collector, RoundResult};
 use super::head_start::HeadStart;
 use crate::error::{Error, Result};
-use crate::plan::needs::Need;
+use crate::plan::needs::ResourceNeeds;
 use crate::plan::select::by_gpus::{files_by_gpus, replace_files};
-use crate::plan::select::catalog::{Collection, Unusable};
-use crate::plan::select::wanted::Wanted;
+use crate::plan::select::catalog::{Collection, UncollectedPath};
+use crate::plan::select::wanted::CollectRequest;
 use crate::run::session::state::Session;
-use crate::run::worker::link::Link;
-use crate::run::worker::watched::Watched;
+use crate::run::worker::link::RunnerProcess;
+use crate::run::worker::watched::StandaloneProcess;
 use crate::runners::protocol::Role;
 use crate::runners::registry::runner_of;
 
@@ -23,7 +23,7 @@ impl Session<'_> {
     /// Runs the `setup` of the wanted suites, and then collects them.
     pub fn set_up_and_collect(
         &self,
-        wanted: BTreeMap<String, Wanted>,
+        wanted: BTreeMap<String, CollectRequest>,
     ) -> Result<BTreeMap<String, Collection>> {
         self.set_up(|suite| wanted.contains_key(suite))?;
         self.collect(wanted)
@@ -32,7 +32,7 @@ impl Session<'_> {
     /// Collects the suites side by side. Their `setup` must have run.
     pub fn collect(
         &self,
-        wanted: BTreeMap<String, Wanted>,
+        wanted: BTreeMap<String, CollectRequest>,
     ) -> Result<BTreeMap<String, Collection>> {
         self.collect_with(wanted, &mut HeadStart::default())
     }
@@ -40,7 +40,7 @@ impl Session<'_> {
     /// Like [`Self::collect`], but the first worker of the head start collects that worker's suite.
     pub fn collect_with(
         &self,
-        mut wanted_by_suite: BTreeMap<String, Wanted>,
+        mut wanted_by_suite: BTreeMap<String, CollectRequest>,
         head_start: &mut HeadStart,
     ) -> Result<BTreeMap<String, Collection>> {
         let suite_with_workers = head_start
@@ -68,8 +68,8 @@ impl Session<'_> {
     }
 
     /// The need of the suite's tests, apart from those that the project file's `needs` single out.
-    pub fn usual_need(&self, suite: &str) -> Need {
-        Need::of(&self.project.config, &self.stage, suite, "")
+    pub fn usual_need(&self, suite: &str) -> ResourceNeeds {
+        ResourceNeeds::of(&self.project.config, &self.stage, suite, "")
     }
 
     /// A file's tests can depend on how many GPUs it sees. A file whose tests get another number of
@@ -77,7 +77,7 @@ impl Session<'_> {
     fn collect_suite(
         &self,
         name: &str,
-        wanted: &Wanted,
+        wanted: &CollectRequest,
         head_start: Option<&mut HeadStart>,
     ) -> Result<Collection> {
         let config = &self.project.config;
@@ -89,13 +89,13 @@ impl Session<'_> {
         }
         let gpus_of = |test: &str| {
             let id = format!("{}{test}", suite.prefix);
-            Need::of(config, &self.stage, name, &id).gpus
+            ResourceNeeds::of(config, &self.stage, name, &id).gpus
         };
         for (gpus, files) in files_by_gpus(&collection, gpus_of) {
             if self.gpu_mask(gpus) == self.gpu_mask(usual_gpus) {
                 continue;
             }
-            let only_these_files = Wanted {
+            let only_these_files = CollectRequest {
                 files: Some(files.clone()),
                 ..wanted.clone()
             };
@@ -110,7 +110,7 @@ impl Session<'_> {
         &self,
         gpus: u32,
         suite: &str,
-        wanted: &Wanted,
+        wanted: &CollectRequest,
         mut head_start: Option<&mut HeadStart>,
     ) -> Result<Collection> {
         let started = Instant::now();
@@ -130,19 +130,21 @@ impl Session<'_> {
             if round.is_empty() {
                 round = self.ask_lister(gpus, suite, &collection, &wanted.exclude)?;
             }
-            let known_before = collection.unusable.len();
-            add_new_files(&mut collection.unusable, round.unusable);
+            let known_before = collection.uncollected.len();
+            add_new_files(&mut collection.uncollected, round.unusable);
 
             if let Some(collected) = round.collected {
                 collection.collected = collected;
                 break;
             }
-            let whole_suite_is_unusable =
-                collection.unusable.iter().any(|file| file.node.is_empty());
+            let whole_suite_is_unusable = collection
+                .uncollected
+                .iter()
+                .any(|file| file.path.is_empty());
             if whole_suite_is_unusable {
                 break;
             }
-            if collection.unusable.len() == known_before {
+            if collection.uncollected.len() == known_before {
                 return Err(Error::Failed(format!(
                     "the collection of suite {suite} keeps dying"
                 )));
@@ -152,7 +154,7 @@ impl Session<'_> {
             suite,
             gpus,
             tests = collection.collected.tests.len(),
-            unusable_files = collection.unusable.len(),
+            unusable_files = collection.uncollected.len(),
             seconds = started.elapsed().as_secs_f64(),
             "collected"
         );
@@ -186,20 +188,20 @@ impl Session<'_> {
         invocation.start.paths.clone_from(&so_far.paths);
         invocation.start.files.clone_from(&so_far.files);
         invocation.start.filters.clone_from(&so_far.filters);
-        let unusable = so_far.unusable.iter().map(|file| &file.node);
+        let unusable = so_far.uncollected.iter().map(|file| &file.path);
         invocation.start.exclude = unusable.chain(exclude).cloned().collect();
 
         tracing::debug!(suite, gpus, "starting a process to collect");
-        let mut lister = Watched::start(|listener| {
-            Link::start(invocation, &folder, "log".into(), None, listener)
+        let mut lister = StandaloneProcess::start(|listener| {
+            RunnerProcess::start(invocation, &folder, "log".into(), None, listener)
         })?;
         CollectionRound::new(self, suite, &folder, Collector::Lister).follow(&mut lister)
     }
 }
 
-fn add_new_files(known: &mut Vec<Unusable>, found: Vec<Unusable>) {
+fn add_new_files(known: &mut Vec<UncollectedPath>, found: Vec<UncollectedPath>) {
     for file in found {
-        if !known.iter().any(|other| other.node == file.node) {
+        if !known.iter().any(|other| other.path == file.path) {
             known.push(file);
         }
     }

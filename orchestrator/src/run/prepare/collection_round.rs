@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use crate::error::{Diagnostic, Error, Result};
 use crate::host::process::tree::Exit;
-use crate::plan::select::catalog::Unusable;
+use crate::plan::select::catalog::UncollectedPath;
 use crate::results::journal::file::excerpt;
 use crate::results::journal::span::Span;
-use crate::results::report::quoted;
+use crate::results::report::quote_lines;
 use crate::run::session::state::Session;
-use crate::run::worker::diagnose::{GRACE, OnTimeout, end_hung};
-use crate::run::worker::link::Heard;
-use crate::run::worker::watched::{Message, Watched};
+use crate::run::worker::diagnose::{GRACE, OnTimeout, diagnose_and_kill};
+use crate::run::worker::link::ProcessEvent;
+use crate::run::worker::watched::{Message, StandaloneProcess};
 use crate::runners::protocol::{Collected, Reply};
 
 /// The kind of process that collects.
@@ -29,7 +29,7 @@ pub struct RoundResult {
     /// `None` if the process died or hung before it had listed its tests.
     pub collected: Option<Collected>,
     /// The files that yield no tests.
-    pub unusable: Vec<Unusable>,
+    pub unusable: Vec<UncollectedPath>,
 }
 
 impl RoundResult {
@@ -74,7 +74,7 @@ impl<'r> CollectionRound<'r> {
     }
 
     /// Returns when the process is gone, or when a first worker has listed its tests.
-    pub fn follow(mut self, process: &mut Watched) -> Result<RoundResult> {
+    pub fn follow(mut self, process: &mut StandaloneProcess) -> Result<RoundResult> {
         while !self.worker_has_collected() {
             let event = match process.receive(self.time_for_next_message()) {
                 Some(Message::Event(event)) => event,
@@ -88,18 +88,18 @@ impl<'r> CollectionRound<'r> {
                 }
             };
             match event {
-                Heard::Gone(ended, output) => return self.on_exit(&ended.exit, output),
-                Heard::Reply(reply, output) => self.on_reply(reply, output, process),
-                Heard::Garbage(cause) => {
+                ProcessEvent::Gone(ended, output) => return self.on_exit(&ended.exit, output),
+                ProcessEvent::Reply(reply, output) => self.on_reply(reply, output, process),
+                ProcessEvent::InvalidReply(cause) => {
                     let suite = self.suite;
                     let message = format!("the collection of suite {suite} broke off: {cause}");
                     self.abort(process, Error::Failed(message));
                 }
-                Heard::CannotWrite(cause) => {
+                ProcessEvent::LogWriteFailed(cause) => {
                     let message = format!("cannot write in {}: {cause}", self.folder.display());
                     self.abort(process, Error::Machine(message));
                 }
-                Heard::Died => {}
+                ProcessEvent::LeaderExited => {}
             }
         }
         Ok(self.result)
@@ -125,14 +125,14 @@ impl<'r> CollectionRound<'r> {
 
     /// Kills the process. The round keeps its first error, except that a signal overrides any
     /// other.
-    fn abort(&mut self, process: &Watched, error: Error) {
+    fn abort(&mut self, process: &StandaloneProcess, error: Error) {
         if self.error.is_none() || matches!(error, Error::Signal(_)) {
             self.error = Some(error);
         }
         process.kill();
     }
 
-    fn on_timeout(&mut self, process: &Watched) {
+    fn on_timeout(&mut self, process: &StandaloneProcess) {
         let is_being_killed = self.timed_out || self.error.is_some();
         if self.session.time_left().is_zero() {
             self.abort(process, Error::OutOfTime);
@@ -147,26 +147,26 @@ impl<'r> CollectionRound<'r> {
                 cwd: project.root.clone(),
             };
             let reason = "the collection timed out".to_owned();
-            end_hung(process.handle(), reason, on_timeout);
+            diagnose_and_kill(process.handle(), reason, on_timeout);
         }
     }
 
-    fn on_reply(&mut self, reply: Reply, output: Option<Span>, process: &mut Watched) {
+    fn on_reply(&mut self, reply: Reply, output: Option<Span>, process: &mut StandaloneProcess) {
         // The part that takes over this worker needs the results of its collection too.
         if self.collector == Collector::FirstWorker && !matches!(reply, Reply::Importing { .. }) {
-            process.save_for_next_owner(Heard::Reply(reply.clone(), output.clone()));
+            process.save_for_next_owner(ProcessEvent::Reply(reply.clone(), output.clone()));
         }
         if self.timed_out {
             return;
         }
         match reply {
             Reply::Importing { node } => self.importing = node,
-            Reply::Unusable {
+            Reply::NotCollected {
                 node,
                 skipped,
                 reason,
             } => {
-                let file = Unusable {
+                let file = UncollectedPath {
                     skipped,
                     ..self.unusable_file(node, &reason, output)
                 };
@@ -199,7 +199,7 @@ impl<'r> CollectionRound<'r> {
         if let Exit::NotStarted(_) = exit {
             return Err(self.configuration_error(&format!("its runner {exit}"), output));
         }
-        let reported_unusable_suite = self.result.unusable.iter().any(|file| file.node.is_empty());
+        let reported_unusable_suite = self.result.unusable.iter().any(|file| file.path.is_empty());
         let gave_up = exited_outside_imports && reported_unusable_suite;
         if self.result.collected.is_none() && !gave_up {
             self.blame_current_import(exit, output);
@@ -216,18 +216,18 @@ impl<'r> CollectionRound<'r> {
             format!("its process {exit}")
         };
         let node = self.importing.take().unwrap_or_default();
-        let file = Unusable {
+        let file = UncollectedPath {
             fatal: true,
             ..self.unusable_file(node, &reason, output)
         };
         self.result.unusable.push(file);
     }
 
-    fn unusable_file(&self, node: String, reason: &str, output: Option<Span>) -> Unusable {
+    fn unusable_file(&self, node: String, reason: &str, output: Option<Span>) -> UncollectedPath {
         // The reason goes into the plan, which must not depend on where the checkout is.
         let project_root = format!("{}/", self.session.project.root.display());
-        Unusable {
-            node,
+        UncollectedPath {
+            path: node,
             skipped: false,
             fatal: false,
             reason: reason.replace(&project_root, ""),
@@ -236,7 +236,7 @@ impl<'r> CollectionRound<'r> {
     }
 
     fn configuration_error(&self, reason: &str, output: Option<Span>) -> Error {
-        let output = quoted(&self.read_log(output), 10, 30);
+        let output = quote_lines(&self.read_log(output), 10, 30);
         let message = format!("suite {}: {reason}\n{output}", self.suite);
         Diagnostic::new(message.trim_end()).into()
     }

@@ -48,7 +48,7 @@ fn why_all_files_skip(
     if !collection.collected.tests.is_empty() || plan.suites.contains_key(suite) {
         return None;
     }
-    for file in &collection.unusable {
+    for file in &collection.uncollected {
         let name = file.name(suite, prefix);
         // The plan leaves out a skipped file that is waived, or that another split reports.
         if plan.skipped_files.iter().any(|skipped| skipped.id == name) {

@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::empty_suites::empty_suite_faults;
 use super::head_start::{HeadStart, HeadStartRequest};
-use super::prepared::Prepared;
-use super::stage::Found;
+use super::prepared::PreparedPlan;
+use super::stage::StageInputs;
 use crate::error::Result;
-use crate::plan::amend::Checked;
+use crate::plan::amend::CheckedPlan;
 use crate::plan::format::Plan;
 use crate::plan::select::catalog::Catalog;
 use crate::plan::select::narrow::Narrowing;
 use crate::plan::select::selection::Selection;
-use crate::plan::select::wanted::Wanted;
+use crate::plan::select::wanted::CollectRequest;
 use crate::plan::stage::Planner;
 use crate::project::config::{Config, Suite};
 use crate::results::journal::fault::{Fault, FaultCode, Severity};
@@ -24,8 +24,8 @@ use crate::runners::selector::path_of;
 impl Session<'_> {
     /// Runs the set-up of a plan's suites, and takes the plan as it is, without collecting. Fails
     /// if the project no longer has one of the suites.
-    pub fn prepare_without_collecting(&self, plan: Plan) -> Result<Prepared> {
-        let prepared = Prepared::unchecked(self, plan)?;
+    pub fn prepare_without_collecting(&self, plan: Plan) -> Result<PreparedPlan> {
+        let prepared = PreparedPlan::unchecked(self, plan)?;
         self.set_up(|suite| prepared.plan.suites.contains_key(suite))?;
         Ok(prepared)
     }
@@ -38,7 +38,7 @@ impl Session<'_> {
         parts: &[usize],
         purpose: Purpose,
         head_start: Option<&HeadStartRequest>,
-    ) -> Result<(Prepared, HeadStart<'_>)> {
+    ) -> Result<(PreparedPlan, HeadStart<'_>)> {
         let config = &self.project.config;
         given.check_suites(config)?;
         let mut inputs = self.read_inputs()?;
@@ -64,19 +64,24 @@ impl Session<'_> {
             let plan = &checked.plan;
             faults.extend(empty_suite_faults(config, &inputs.collections, plan));
         }
-        let prepared = Prepared {
+        let prepared = PreparedPlan {
             given: Some(given),
             amendments: checked.amendments,
             faults,
             collected: inputs.summaries(),
-            ..Prepared::new(self, checked.plan)?
+            ..PreparedPlan::new(self, checked.plan)?
         };
         Ok((prepared, head_start))
     }
 
-    fn compare_with_collection(&self, given: &Plan, parts: &[usize], inputs: &Found) -> Checked {
+    fn compare_with_collection(
+        &self,
+        given: &Plan,
+        parts: &[usize],
+        inputs: &StageInputs,
+    ) -> CheckedPlan {
         if given.checked {
-            return Checked {
+            return CheckedPlan {
                 plan: given.clone(),
                 amendments: BTreeMap::new(),
                 mismatches: Vec::new(),
@@ -85,7 +90,7 @@ impl Session<'_> {
         let catalog = Catalog::new(&self.project.config, &inputs.collections);
         // Entries that match nothing are ignored here. A planned test that has vanished becomes
         // `not_run`, which tells the user more than an error about its entry would.
-        let selection = Selection::leniently(&catalog, inputs.entries.as_deref(), |_, _| {});
+        let selection = Selection::best_effort(&catalog, inputs.entries.as_deref(), |_, _| {});
         let planner = Planner {
             stage: &self.stage,
             catalog: &catalog,
@@ -107,11 +112,11 @@ fn restrict_to_parts(
     config: &Config,
     plan: &Plan,
     parts: &[usize],
-    wanted_by_suite: &mut BTreeMap<String, Wanted>,
+    wanted_by_suite: &mut BTreeMap<String, CollectRequest>,
 ) {
     let tests_here: Vec<_> = parts
         .iter()
-        .flat_map(|&part| &plan.layout.parts[part].tests)
+        .flat_map(|&part| &plan.partition.parts[part].tests)
         .collect();
     let suites_here: BTreeSet<_> = tests_here.iter().map(|&id| &plan.tests[id].suite).collect();
     let takes_new_tests = parts.contains(&plan.first_busy_part()) && plan.named_files.is_empty();
@@ -140,7 +145,7 @@ fn restrict_to_parts(
 }
 
 /// Adds the paths from which the plan was collected, since the lists may have changed meanwhile.
-fn add_planned_paths(plan: &Plan, suite: &str, wanted: &mut Wanted) {
+fn add_planned_paths(plan: &Plan, suite: &str, wanted: &mut CollectRequest) {
     match plan.suites.get(suite) {
         Some(paths) if !paths.is_empty() => {
             let wanted_paths = wanted.paths.get_or_insert_default();
@@ -153,7 +158,7 @@ fn add_planned_paths(plan: &Plan, suite: &str, wanted: &mut Wanted) {
 
 /// The files that only other parts or splits need, as paths from the suite's root.
 fn files_of_other_parts(plan: &Plan, suite: &Suite, files_here: &BTreeSet<&str>) -> Vec<String> {
-    let all_tests = plan.tests.keys().chain(&plan.elsewhere);
+    let all_tests = plan.tests.keys().chain(&plan.in_other_splits);
     let other_files: BTreeSet<_> = all_tests
         .map(|id| path_of(id))
         .filter(|file| !files_here.contains(file))

@@ -11,16 +11,16 @@ use std::time::Instant;
 use crate::error::Result;
 use crate::host::gpu::{Cancel, Lease, Pool};
 use crate::host::signals;
-use crate::plan::needs::Need;
-use crate::plan::select::wanted::Wanted;
+use crate::plan::needs::ResourceNeeds;
+use crate::plan::select::wanted::CollectRequest;
 use crate::project::config::Config;
 use crate::results::folder;
 use crate::run::session::state::Session;
 use crate::run::worker::controller::Controller;
 use crate::run::worker::diagnose::GRACE;
-use crate::run::worker::seat::{Commission, Seat, request_for};
-use crate::run::worker::watched::Watched;
-use crate::runners::protocol::Duties;
+use crate::run::worker::seat::{PartResources, WorkerSpec, lease_request};
+use crate::run::worker::watched::StandaloneProcess;
+use crate::runners::protocol::ControllerSettings;
 use crate::runners::registry::runner_of;
 
 /// A stage may have far fewer tests than parts, so the number of early workers is limited. The
@@ -34,7 +34,7 @@ pub struct HeadStartRequest<'r> {
     /// How many parts the plan will have.
     pub part_count: usize,
     /// The duties of the suite's controller.
-    pub duties: Duties,
+    pub duties: ControllerSettings,
     pub pool: &'r Pool,
     /// The run's folder.
     pub out: &'r Path,
@@ -42,16 +42,15 @@ pub struct HeadStartRequest<'r> {
 
 /// A part whose first worker has started before the plan was made.
 pub struct EarlyPart<'s> {
-    pub worker: Watched,
-    #[deprecated = "resources"]
-    pub seat: Seat<'s>,
+    pub worker: StandaloneProcess,
+    pub resources: PartResources<'s>,
 }
 
 /// The processes that have started early. Dropping it shuts down those that nobody has taken.
 #[derive(Default)]
 pub struct HeadStart<'s> {
     /// The suite and the need for which the workers were started.
-    started_for: Option<(String, Need)>,
+    started_for: Option<(String, ResourceNeeds)>,
     /// By the part's index in the plan.
     parts: BTreeMap<usize, EarlyPart<'s>>,
     /// By suite.
@@ -63,7 +62,7 @@ impl<'s> HeadStart<'s> {
     pub fn begin(
         session: &'s Session<'s>,
         request: Option<&HeadStartRequest>,
-        wanted_by_suite: &BTreeMap<String, Wanted>,
+        wanted_by_suite: &BTreeMap<String, CollectRequest>,
     ) -> Result<Self> {
         let Some(request) = request else {
             return Ok(Self::default());
@@ -79,13 +78,13 @@ impl<'s> HeadStart<'s> {
         }
 
         let wanted = &wanted_by_suite[suite];
-        let mut spec = Commission {
+        let mut spec = WorkerSpec {
             suite: suite.clone(),
             paths: wanted.paths.iter().flatten().cloned().collect(),
             files: wanted.files.clone(),
             filters: wanted.filters.iter().cloned().collect(),
             part_count: request.part_count,
-            ..Commission::default()
+            ..WorkerSpec::default()
         };
         let controller = Controller::start(session, &spec, request.duties)?;
         spec.controller = Some(controller.address.clone());
@@ -95,16 +94,18 @@ impl<'s> HeadStart<'s> {
             controllers: BTreeMap::from([(suite.clone(), controller)]),
         };
         for (&part, lease) in request.parts.iter().zip(leases) {
-            let mut resources = Seat::new(session, part, folder::create_part(request.out, part)?);
+            let mut resources =
+                PartResources::new(session, part, folder::create_part(request.out, part)?);
             // If this machine cannot give a part its ports or sandbox, the run itself reports that.
-            if resources.equip(lease, &need).is_err() {
+            if resources.accept_lease(lease, &need).is_err() {
                 break;
             }
-            let worker =
-                Watched::start(|listener| resources.start_worker(spec.clone(), None, listener))?;
+            let worker = StandaloneProcess::start(|listener| {
+                resources.start_worker(spec.clone(), None, listener)
+            })?;
             let early_part = EarlyPart {
                 worker,
-                seat: resources,
+                resources: resources,
             };
             head_start.parts.insert(part, early_part);
             // Only the first worker lists the tests, so the others need not evaluate the filters.
@@ -123,10 +124,10 @@ impl<'s> HeadStart<'s> {
     }
 
     /// The first worker, and the folder of its log. Panics if [`Self::suite`] returns `None`.
-    pub fn first_worker(&mut self) -> (&Path, &mut Watched) {
+    pub fn first_worker(&mut self) -> (&Path, &mut StandaloneProcess) {
         let first = self.parts.values_mut().next();
         let first = first.expect("a head start has a worker");
-        (&first.seat.folder, &mut first.worker)
+        (&first.resources.folder, &mut first.worker)
     }
 
     pub fn kill_workers(&mut self) {
@@ -140,10 +141,9 @@ impl<'s> HeadStart<'s> {
     /// Returns the parts that can use their worker, and shuts down the workers of the others.
     ///
     /// `begins_with(part, suite, need)` tells whether a part's first test has that suite and need.
-    #[deprecated = "take_usable_parts"]
-    pub fn keep_useful(
+    pub fn take_usable_parts(
         &mut self,
-        begins_with: impl Fn(usize, &str, &Need) -> bool,
+        begins_with: impl Fn(usize, &str, &ResourceNeeds) -> bool,
     ) -> BTreeMap<usize, EarlyPart<'s>> {
         let Some((suite, need)) = &self.started_for else {
             return BTreeMap::new();
@@ -168,7 +168,7 @@ impl Drop for HeadStart<'_> {
 /// A worker can start without a plan only if it imports all of its suite's files anyway.
 fn first_suitable_suite<'c>(
     config: &'c Config,
-    wanted_by_suite: &BTreeMap<String, Wanted>,
+    wanted_by_suite: &BTreeMap<String, CollectRequest>,
 ) -> Option<&'c String> {
     let (name, _) = config.suites.iter().find(|&(name, suite)| {
         runner_of(suite).has_sessions() && suite.import_all && wanted_by_suite.contains_key(name)
@@ -196,8 +196,8 @@ fn shut_down_workers(mut parts: BTreeMap<usize, EarlyPart>) {
 
 /// Returns up to `count` leases that are free now. Collection never waits for GPUs, because wrong
 /// input must be reported at once.
-fn lease_without_waiting(pool: &Pool, need: &Need, count: usize) -> Result<Vec<Lease>> {
-    let request = &request_for(need, pool.largest_lease());
+fn lease_without_waiting(pool: &Pool, need: &ResourceNeeds, count: usize) -> Result<Vec<Lease>> {
+    let request = &lease_request(need, pool.largest_lease());
     let cancels: Vec<_> = (0..count).map(|_| Cancel::default()).collect();
     let cancels_on_signal = cancels.clone();
     signals::listen(move |_| {

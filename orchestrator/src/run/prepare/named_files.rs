@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::plan::select::catalog::Catalog;
 use crate::plan::select::narrow::Narrowing;
-use crate::plan::select::wanted::Wanted;
+use crate::plan::select::wanted::CollectRequest;
 use crate::project::config::{Config, Suite};
 use crate::project::lists::entry::Entry;
 use crate::run::session::state::Session;
@@ -56,7 +56,11 @@ impl Session<'_> {
 
 impl NamedFiles {
     /// Limits each suite that imports files to the named ones, and drops it if it has none of them.
-    pub fn restrict(&self, config: &Config, wanted_by_suite: &mut BTreeMap<String, Wanted>) {
+    pub fn restrict(
+        &self,
+        config: &Config,
+        wanted_by_suite: &mut BTreeMap<String, CollectRequest>,
+    ) {
         let imports_files = |suite: &str| runner_of(&config.suites[suite]).has_sessions();
         wanted_by_suite.retain(|suite, _| !imports_files(suite) || self.0.contains_key(suite));
         for (suite, wanted) in wanted_by_suite {

@@ -5,14 +5,13 @@ use std::collections::{BTreeMap, HashMap};
 use crate::error::Result;
 use crate::plan::format::Plan;
 use crate::plan::planned::Amendment;
-use crate::plan::select::catalog::{Collection, Unusable};
+use crate::plan::select::catalog::{Collection, UncollectedPath};
 use crate::results::journal::fault::Fault;
 use crate::run::session::state::Session;
 use crate::runners::runner::Runner;
 
 /// A plan that is ready to run on this machine, with what was learnt while preparing it.
-#[deprecated = "PreparedPlan"]
-pub struct Prepared {
+pub struct PreparedPlan {
     /// The plan as it will run here.
     pub plan: Plan,
     /// The plan as it was given, if it was made earlier.
@@ -28,7 +27,7 @@ pub struct Prepared {
     pub collected: BTreeMap<String, CollectionSummary>,
 }
 
-impl Prepared {
+impl PreparedPlan {
     pub fn new(session: &Session, mut plan: Plan) -> Result<Self> {
         plan.assign_requirements(&session.project.config, &session.stage)?;
         Ok(Self {
@@ -53,16 +52,15 @@ impl Prepared {
 /// The little that a run needs to keep of a suite's collection.
 pub struct CollectionSummary {
     /// The files and folders whose import crashes or hangs the process.
-    #[deprecated = "fatal_imports"]
-    pub fatal: Vec<Unusable>,
+    pub fatal_imports: Vec<UncollectedPath>,
     pub tests_per_function: HashMap<String, usize>,
 }
 
 impl CollectionSummary {
     pub fn of(collection: &Collection) -> Self {
-        let fatal = collection.unusable.iter().filter(|file| file.fatal);
+        let fatal = collection.uncollected.iter().filter(|file| file.fatal);
         Self {
-            fatal: fatal.cloned().collect(),
+            fatal_imports: fatal.cloned().collect(),
             tests_per_function: count_by_function(collection.runner(), &collection.collected.tests),
         }
     }
@@ -82,6 +80,6 @@ pub fn accounted_ids(plan: &Plan) -> impl Iterator<Item = &String> {
     let waived_or_reused = plan.waived.iter().chain(&plan.reused).map(|test| &test.id);
     plan.tests
         .keys()
-        .chain(&plan.elsewhere)
+        .chain(&plan.in_other_splits)
         .chain(waived_or_reused)
 }

@@ -6,25 +6,24 @@ use std::sync::Arc;
 use super::empty_suites::empty_suite_faults;
 use super::head_start::{HeadStart, HeadStartRequest};
 use super::named_files::drop_entries_of_other_files;
-use super::prepared::{CollectionSummary, Prepared};
+use super::prepared::{CollectionSummary, PreparedPlan};
 use crate::error::{Diagnostic, Error, Result};
 use crate::plan::format::Plan;
 use crate::plan::select::catalog::{Catalog, Collection};
-use crate::plan::select::gone::gone;
+use crate::plan::select::gone::stale_duration_ids;
 use crate::plan::select::narrow::Narrowing;
 use crate::plan::select::selection::Selection;
-use crate::plan::select::wanted::Wanted;
+use crate::plan::select::wanted::CollectRequest;
 use crate::plan::stage::{Parts, Planner};
 use crate::project::durations::Durations;
 use crate::project::lists::entry::Entry;
 use crate::project::lists::waivers::Waivers;
-use crate::project::syntax::source::none;
+use crate::project::syntax::source::fail_if_any;
 use crate::run::session::state::Session;
 use crate::runners::registry::runner_of;
 
 /// The inputs from which all splits of a stage are planned.
-#[deprecated = "StageInputs"]
-pub struct Found {
+pub struct StageInputs {
     /// `None` if the stage reads no list, and so takes every test.
     pub(super) entries: Option<Vec<Entry>>,
     pub(super) waivers: Waivers,
@@ -33,7 +32,7 @@ pub struct Found {
     pub(super) collections: BTreeMap<String, Collection>,
 }
 
-impl Found {
+impl StageInputs {
     /// The names of the suites that were collected.
     pub fn suites(&self) -> impl Iterator<Item = &String> {
         self.collections.keys()
@@ -49,7 +48,7 @@ impl Found {
 
 impl Session<'_> {
     /// Sets up, collects and plans the stage, and starts no worker.
-    pub fn prepare(&self, narrowing: &Narrowing, parts: Parts) -> Result<Prepared> {
+    pub fn prepare(&self, narrowing: &Narrowing, parts: Parts) -> Result<PreparedPlan> {
         let (prepared, _no_workers) = self.prepare_new_plan(narrowing, parts, None)?;
         Ok(prepared)
     }
@@ -60,7 +59,7 @@ impl Session<'_> {
         narrowing: &Narrowing,
         parts: Parts,
         head_start: Option<&HeadStartRequest>,
-    ) -> Result<(Prepared, HeadStart<'_>)> {
+    ) -> Result<(PreparedPlan, HeadStart<'_>)> {
         let config = &self.project.config;
         let mut inputs = self.read_inputs()?;
         let mut wanted = self.wanted_for(&inputs, narrowing);
@@ -80,15 +79,14 @@ impl Session<'_> {
         }
 
         let mut prepared = self.plan(&inputs, narrowing, &BTreeMap::new(), parts)?;
-        prepared.plan.gone = self.gone(&inputs);
+        prepared.plan.stale_durations = self.obsolete_duration_ids(&inputs);
         prepared.faults = empty_suite_faults(config, &inputs.collections, &prepared.plan);
         prepared.collected = inputs.summaries();
         Ok((prepared, head_start))
     }
 
     /// Sets up and collects the stage, so that [`Self::plan`] can then plan each of its splits.
-    #[deprecated = "collect_inputs"]
-    pub fn find_tests(&self, narrowing: &Narrowing) -> Result<Found> {
+    pub fn collect_inputs(&self, narrowing: &Narrowing) -> Result<StageInputs> {
         let mut inputs = self.read_inputs()?;
         let wanted = self.wanted_for(&inputs, narrowing);
         inputs.collections = self.set_up_and_collect(wanted)?;
@@ -96,15 +94,15 @@ impl Session<'_> {
     }
 
     /// Reads the list, the waivers and the durations, and reports the errors of all three together.
-    pub(super) fn read_inputs(&self) -> Result<Found> {
+    pub(super) fn read_inputs(&self) -> Result<StageInputs> {
         let project = self.project;
         let mut errors = Vec::new();
         let entries = defer_input_errors(project.entries(&self.stage), &mut errors)?;
         let waivers = defer_input_errors(project.waivers(), &mut errors)?;
         let durations = defer_input_errors(project.durations(&self.stage), &mut errors)?;
-        let durations = durations.or_estimates(entries.as_deref());
-        none(errors)?;
-        Ok(Found {
+        let durations = durations.with_estimates(entries.as_deref());
+        fail_if_any(errors)?;
+        Ok(StageInputs {
             entries,
             waivers,
             durations,
@@ -113,7 +111,11 @@ impl Session<'_> {
     }
 
     /// What to collect for the stage's entries, with the filters that the command line adds.
-    fn wanted_for(&self, inputs: &Found, narrowing: &Narrowing) -> BTreeMap<String, Wanted> {
+    fn wanted_for(
+        &self,
+        inputs: &StageInputs,
+        narrowing: &Narrowing,
+    ) -> BTreeMap<String, CollectRequest> {
         let mut wanted_by_suite = self.wanted_by(inputs.entries.as_deref());
         for (suite, wanted) in &mut wanted_by_suite {
             let runner = runner_of(&self.project.config.suites[suite]);
@@ -124,21 +126,20 @@ impl Session<'_> {
     }
 
     /// The ids in the durations file whose tests no longer exist.
-    #[deprecated = "obsolete_duration_ids"]
-    pub fn gone(&self, inputs: &Found) -> Vec<String> {
+    pub fn obsolete_duration_ids(&self, inputs: &StageInputs) -> Vec<String> {
         let catalog = Catalog::new(&self.project.config, &inputs.collections);
         let exists = |suite: &_, path: &str| self.root_of(suite).join(path).exists();
-        gone(&catalog, &self.stage, inputs.durations.tests.keys(), exists)
+        stale_duration_ids(&catalog, &self.stage, inputs.durations.tests.keys(), exists)
     }
 
     /// `reusable` has the tests that need not run again, each with the reason.
     pub fn plan(
         &self,
-        inputs: &Found,
+        inputs: &StageInputs,
         narrowing: &Narrowing,
         reusable: &BTreeMap<String, String>,
         parts: Parts,
-    ) -> Result<Prepared> {
+    ) -> Result<PreparedPlan> {
         let catalog = Catalog::new(&self.project.config, &inputs.collections);
         let selection = Selection::new(&catalog, inputs.entries.as_deref())?;
         let planner = Planner {
@@ -152,9 +153,9 @@ impl Session<'_> {
         };
         let plan = planner.plan(parts)?;
         let import_errors = import_errors(&selection, &plan);
-        Ok(Prepared {
+        Ok(PreparedPlan {
             import_errors,
-            ..Prepared::new(self, plan)?
+            ..PreparedPlan::new(self, plan)?
         })
     }
 }
@@ -162,12 +163,12 @@ impl Session<'_> {
 /// For each of the plan's unimportable entries, the output of the imports that failed.
 fn import_errors(selection: &Selection, plan: &Plan) -> BTreeMap<String, String> {
     let mut errors = BTreeMap::new();
-    for blocked in &selection.blocked {
+    for blocked in &selection.incomplete_entries {
         if !plan.unimportable.iter().any(|entry| entry.id == blocked.id) {
             continue;
         }
         let output = blocked
-            .by
+            .uncollected
             .iter()
             .filter(|(_, file)| !file.skipped)
             .map(|(_, file)| file.output.as_str())

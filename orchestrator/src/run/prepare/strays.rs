@@ -5,11 +5,11 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::prepared::{Prepared, accounted_ids, count_by_function};
+use super::prepared::{PreparedPlan, accounted_ids, count_by_function};
 use crate::error::Result;
 use crate::plan::select::catalog::{Catalog, Collection};
 use crate::plan::select::selection::Selection;
-use crate::plan::select::wanted::Wanted;
+use crate::plan::select::wanted::CollectRequest;
 use crate::project::config::Config;
 use crate::project::lists::entry::{Action, Entry};
 use crate::project::lists::waivers::StageWaivers;
@@ -18,19 +18,18 @@ use crate::runners::protocol::{Collected, Filter};
 use crate::runners::registry::runner_of;
 
 /// Compares what each worker of a run collects with the plan.
-#[deprecated = "UnplannedTests"]
-pub struct Strays<'s> {
+pub struct UnplannedTests<'s> {
     config: &'s Config,
     entries: Option<Vec<Entry>>,
     waivers: StageWaivers,
-    wanted_by_suite: BTreeMap<String, Wanted>,
-    prepared: &'s Prepared,
+    wanted_by_suite: BTreeMap<String, CollectRequest>,
+    prepared: &'s PreparedPlan,
     /// The ids that have been returned already.
     reported: HashSet<String>,
 }
 
-impl<'s> Strays<'s> {
-    pub fn new(session: &'s Session, prepared: &'s Prepared) -> Result<Self> {
+impl<'s> UnplannedTests<'s> {
+    pub fn new(session: &'s Session, prepared: &'s PreparedPlan) -> Result<Self> {
         let entries = session.project.entries(&session.stage)?;
         let wanted_by_suite = session.wanted_by(entries.as_deref());
         let waivers = session.project.waivers()?.for_stage(&session.stage);
@@ -58,8 +57,7 @@ impl<'s> Strays<'s> {
     ///
     /// `has_workers_need` tells whether a test has the need for which this worker was started.
     /// Other tests are ignored, since they would not run here.
-    #[deprecated = "find_among"]
-    pub fn among(
+    pub fn find_among(
         &mut self,
         suite: &str,
         collected: Collected,
@@ -72,7 +70,7 @@ impl<'s> Strays<'s> {
         let runner = runner_of(&self.config.suites[suite]);
         let collections = BTreeMap::from([(suite.to_owned(), self.collection(suite, collected))]);
         let catalog = Catalog::new(self.config, &collections);
-        let selection = Selection::leniently(&catalog, self.entries.as_deref(), |_, _| {});
+        let selection = Selection::best_effort(&catalog, self.entries.as_deref(), |_, _| {});
         let in_plan: HashSet<_> = accounted_ids(&self.prepared.plan)
             .map(String::as_str)
             .collect();
@@ -108,7 +106,7 @@ impl<'s> Strays<'s> {
     }
 
     fn collection(&self, suite: &str, collected: Collected) -> Collection {
-        let evaluated_filters = !collected.kept.is_empty();
+        let evaluated_filters = !collected.filter_matches.is_empty();
         let filters = if evaluated_filters {
             self.filters(suite)
         } else {

@@ -6,34 +6,33 @@
 use std::collections::BTreeMap;
 
 use crate::error::Result;
-use crate::plan::check::collected::{Collections, Survey, is_confirmed_by, part_filters};
-use crate::plan::check::subject::{Staged, Subject};
-use crate::plan::select::wanted::Wanted;
+use crate::plan::check::collected::{CollectedGroup, Collections, is_confirmed_by, part_filters};
+use crate::plan::check::subject::{CheckInput, StageWithEntries};
+use crate::plan::select::wanted::CollectRequest;
 use crate::project::Project;
 use crate::project::lists::entry::Entry;
 use crate::results::journal::record::Settings;
-use crate::run::session::state::{Session, seed};
+use crate::run::session::state::{Session, python_hash_seed};
 
 /// Makes all the collections that `check` needs for these stages.
 ///
 /// Each file is collected twice, to show whether its ids are stable. That takes no extra collection
 /// if the file is collected both for its entries and with its whole suite.
-#[deprecated = "collect_for_check"]
-pub fn survey<'s>(
+pub fn collect_for_check<'s>(
     project: &Project,
-    subject: &Subject,
-    stages: Vec<&'s Staged>,
-) -> Result<Survey<'s>> {
+    subject: &CheckInput,
+    stages: Vec<&'s StageWithEntries>,
+) -> Result<CollectedGroup<'s>> {
     let session = open_session(project, &stages)?;
     let mut entries = distinct_entries(&stages);
-    entries.extend_from_slice(&subject.unreached);
+    entries.extend_from_slice(&subject.unselected_entries);
     let mut wanted_listed = session.wanted_by(Some(&entries));
     for wanted in wanted_listed.values_mut() {
         let added: Vec<_> = wanted.filters.iter().flat_map(part_filters).collect();
         wanted.filters.extend(added);
     }
     let a_stage_takes_all_tests = stages.iter().any(|stage| stage.entries.is_none());
-    let wanted_whole = if subject.complete || a_stage_takes_all_tests {
+    let wanted_whole = if subject.is_whole_project || a_stage_takes_all_tests {
         session.wanted_by(None)
     } else {
         BTreeMap::new()
@@ -49,7 +48,7 @@ pub fn survey<'s>(
     } else {
         BTreeMap::new()
     };
-    Ok(Survey {
+    Ok(CollectedGroup {
         stages,
         listed,
         whole,
@@ -61,7 +60,7 @@ pub fn survey<'s>(
 /// Collects again each suite of `first` for which `other` does not have the same ids.
 fn collect_unconfirmed(
     session: &Session,
-    mut wanted: BTreeMap<String, Wanted>,
+    mut wanted: BTreeMap<String, CollectRequest>,
     first: &Collections,
     other: &Collections,
 ) -> Result<Collections> {
@@ -70,8 +69,7 @@ fn collect_unconfirmed(
 }
 
 /// Makes one collection for these stages. Either all of them must have a context, or none.
-#[deprecated = "collect_for_stages"]
-pub fn collect(project: &Project, stages: &[&Staged]) -> Result<Collections> {
+pub fn collect_for_stages(project: &Project, stages: &[&StageWithEntries]) -> Result<Collections> {
     let session = open_session(project, stages)?;
     let wanted = if stages[0].entries.is_some() {
         session.wanted_by(Some(&distinct_entries(stages)))
@@ -81,16 +79,16 @@ pub fn collect(project: &Project, stages: &[&Staged]) -> Result<Collections> {
     session.set_up_and_collect(wanted)
 }
 
-fn open_session<'p>(project: &'p Project, stages: &[&Staged]) -> Result<Session<'p>> {
+fn open_session<'p>(project: &'p Project, stages: &[&StageWithEntries]) -> Result<Session<'p>> {
     let settings = Settings {
-        seed: seed(),
+        seed: python_hash_seed(),
         ..Settings::default()
     };
-    Session::new(project, stages[0].stage.clone(), settings)
+    Session::new(project, stages[0].definition.clone(), settings)
 }
 
 /// The entries of all stages, with one entry for each text.
-fn distinct_entries(stages: &[&Staged]) -> Vec<Entry> {
+fn distinct_entries(stages: &[&StageWithEntries]) -> Vec<Entry> {
     let by_text: BTreeMap<_, _> = stages
         .iter()
         .flat_map(|stage| stage.entries.iter().flatten())

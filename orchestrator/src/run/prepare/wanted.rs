@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use crate::plan::select::wanted::{Wanted, wanted};
+use crate::plan::select::wanted::{CollectRequest, collect_requests};
 use crate::project::lists::entry::Entry;
 use crate::project::syntax::nearest::nearest;
 use crate::run::session::state::Session;
 
 impl Session<'_> {
     /// What to collect for these entries, by suite. `None` stands for all tests of all suites.
-    pub fn wanted_by(&self, entries: Option<&[Entry]>) -> BTreeMap<String, Wanted> {
-        wanted(&self.project.config, entries, |suite, path| {
+    pub fn wanted_by(&self, entries: Option<&[Entry]>) -> BTreeMap<String, CollectRequest> {
+        collect_requests(&self.project.config, entries, |suite, path| {
             closest_existing_path(&self.project.root.join(&suite.root), path)
         })
     }

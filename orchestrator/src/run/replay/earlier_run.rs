@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Diagnostic, Error, Result};
 use crate::host::gpu::Simulated;
-use crate::host::streams::say;
+use crate::host::streams::eprint_line;
 use crate::plan::format::Plan;
 use crate::project::Project;
 use crate::project::config::stage::Stage;
@@ -15,9 +15,9 @@ use crate::results::folder::report_file::read_report;
 use crate::results::journal::fault::FaultCode;
 use crate::results::journal::file::read_run;
 use crate::results::journal::record::{Begin, Record, Settings};
-use crate::results::journal::{Journal, plan_as_run};
+use crate::results::journal::{Journal, plan_with_amendments};
 use crate::results::report::one_line;
-use crate::results::report::text::shell_word;
+use crate::results::report::text::shell_quote;
 use crate::results::run_folder::RunFolder;
 
 /// The results of a run or a merge, read from its folder.
@@ -39,7 +39,7 @@ pub struct EarlierPart {
 impl EarlierRun {
     /// `given` is `latest`, a run's folder, or one part's folder within that.
     pub fn open(project: &Project, given: &Path) -> Result<Self> {
-        let mut folder = folder::earlier(project, given)?;
+        let mut folder = folder::resolve_run(project, given)?;
         let journals = read_run(&folder)?;
         let Some(first_journal) = journals.first() else {
             return Err(no_journals_error(&folder));
@@ -62,7 +62,7 @@ impl EarlierRun {
                 folder.display()
             )));
         }
-        let plan = plan_as_run(&plan, parts.iter().map(|part| &part.journal)).into_owned();
+        let plan = plan_with_amendments(&plan, parts.iter().map(|part| &part.journal)).into_owned();
         Ok(Self {
             folder,
             plan,
@@ -73,10 +73,10 @@ impl EarlierRun {
 
 /// Returns `None` if the journal is not that of one of this plan's parts.
 fn part_index(plan: &Plan, begin: &Begin) -> Option<usize> {
-    if begin.plan_id != plan.layout.id {
+    if begin.plan_id != plan.partition.id {
         return None;
     }
-    let parts = &plan.layout.parts;
+    let parts = &plan.partition.parts;
     parts.iter().position(|part| part.name == begin.part)
 }
 
@@ -87,7 +87,7 @@ fn no_journals_error(folder: &Path) -> Error {
         && let Some(listed) = report.faults.first()
     {
         let cause = one_line(&listed.fault.message);
-        let stage = shell_word(&report.stage);
+        let stage = shell_quote(&report.stage);
         return Diagnostic::new(format!("no part ran in {path}: {cause}"))
             .help(format!("run the stage again: ci-run --stage {stage}"))
             .into();
@@ -158,5 +158,5 @@ fn warn_of_other_code(begin: &Begin, checkout: Option<&Checkout>) {
 }
 
 fn warn(message: &str) {
-    say(&format!("warning: {}", one_line(message)));
+    eprint_line(&format!("warning: {}", one_line(message)));
 }

@@ -7,7 +7,7 @@ use super::analysis::rerun::{assignment_for, plan_for};
 use super::earlier_run::{EarlierPart, EarlierRun};
 use crate::error::{Diagnostic, Error, Result};
 use crate::host::gpu::Simulated;
-use crate::host::streams::say;
+use crate::host::streams::eprint_line;
 use crate::plan::format::Plan;
 use crate::plan::select::narrow::Narrowing;
 use crate::plan::stage::Parts;
@@ -16,13 +16,13 @@ use crate::project::config::profiler::ProfilerFlag;
 use crate::results::folder::gather::encloses;
 use crate::results::journal::fault::{Fault, FaultCode, Severity};
 use crate::results::journal::record::Record;
-use crate::results::report::text::{counted, shell_word};
+use crate::results::report::text::{counted, shell_quote};
 use crate::results::run_folder::RunFolder;
 use crate::results::verdict::{Report, Scope};
 use crate::run::options::{Options, Purpose};
 use crate::run::part_choice::PartName;
 use crate::run::prepare::head_start::HeadStart;
-use crate::run::prepare::prepared::Prepared;
+use crate::run::prepare::prepared::PreparedPlan;
 use crate::run::session::state::Session;
 use crate::run::source::{ReadyToRun, TestSource};
 use crate::run::{Finished, Request, run_stage};
@@ -60,7 +60,7 @@ pub fn repeat_part(project: &mut Project, repro: ReproRequest) -> Result<Finishe
         tests.has_profiler_flag = true;
     }
     if tests.history.was_cut_short {
-        say(&format!(
+        eprint_line(&format!(
             "note: {} was cut short; tests that it never reached are left out",
             part.journal.begin.part
         ));
@@ -81,7 +81,7 @@ pub fn repeat_part(project: &mut Project, repro: ReproRequest) -> Result<Finishe
 
 fn choose_part(earlier: &EarlierRun, name: Option<PartName>) -> Result<&EarlierPart> {
     let problem = if let Some(name) = name {
-        let index = name.index_among(earlier.plan.layout.parts.len())?;
+        let index = name.index_among(earlier.plan.partition.parts.len())?;
         if let Some(part) = earlier.parts.iter().find(|part| part.index == index) {
             return Ok(part);
         }
@@ -105,10 +105,10 @@ fn nothing_ran_error(earlier: &EarlierRun, part: usize) -> Error {
     let error = Diagnostic::new(format!(
         "part{part} came to no test in that run, so there is nothing to repeat"
     ));
-    if earlier.plan.layout.parts[part].tests.is_empty() {
+    if earlier.plan.partition.parts[part].tests.is_empty() {
         return error.into();
     }
-    let plan_file = shell_word(&RunFolder(&earlier.folder).plan().to_string_lossy());
+    let plan_file = shell_quote(&RunFolder(&earlier.folder).plan().to_string_lossy());
     let help = format!("to run what was planned for it: ci-run --plan {plan_file} --part {part}");
     error.help(help).into()
 }
@@ -238,7 +238,7 @@ impl<'e> RepeatedPart<'e> {
 
     /// Collects only if imports failed in the earlier run. Otherwise the journal has all that is
     /// needed.
-    fn prepare_plan(&mut self, session: &Session) -> Result<Prepared> {
+    fn prepare_plan(&mut self, session: &Session) -> Result<PreparedPlan> {
         if self.had_failed_imports() {
             match self.retry_imports(session) {
                 Err(error @ Error::Input(_)) => {
@@ -256,7 +256,7 @@ impl<'e> RepeatedPart<'e> {
 
     /// Collects the stage again. A file that still fails to import is red again. The tests of a
     /// file that imports now run last.
-    fn retry_imports(&mut self, session: &Session) -> Result<Prepared> {
+    fn retry_imports(&mut self, session: &Session) -> Result<PreparedPlan> {
         let config = &session.project.config;
         self.plan_to_repeat().check_suites(config)?;
         let reported_the_imports = !self.unimportable.is_empty();
@@ -274,22 +274,24 @@ impl<'e> RepeatedPart<'e> {
         };
         plan.unimportable = fresh.plan.unimportable;
         plan.skipped = fresh.plan.skipped;
-        plan.doubts = fresh.plan.doubts;
+        plan.import_faults = fresh.plan.import_faults;
         plan.assign_requirements(config, &session.stage)?;
-        Ok(Prepared { plan, ..fresh })
+        Ok(PreparedPlan { plan, ..fresh })
     }
 
     /// Adds a last worker for the tests of `fresh` that the earlier run did not know, and returns
     /// the plan to run.
     fn plan_with_new_tests(&mut self, fresh: &Plan) -> Plan {
-        let new_tests: Vec<_> = fresh.layout.parts[0]
+        let new_tests: Vec<_> = fresh.partition.parts[0]
             .tests
             .iter()
-            .filter(|&id| !self.plan.tests.contains_key(id) && !self.plan.elsewhere.contains(id))
+            .filter(|&id| {
+                !self.plan.tests.contains_key(id) && !self.plan.in_other_splits.contains(id)
+            })
             .cloned()
             .collect();
         if !new_tests.is_empty() {
-            say(&format!(
+            eprint_line(&format!(
                 "note: what did not import in that run does now, and adds {}",
                 counted(new_tests.len(), "test")
             ));
@@ -313,10 +315,10 @@ fn is_import_fault(record: &Record) -> bool {
 
 /// For a part that left it to another part to report the entries. An import that still fails gives
 /// it an `import-error` fault again, and no rows in its report.
-fn report_imports_only_as_faults(prepared: &mut Prepared) {
+fn report_imports_only_as_faults(prepared: &mut PreparedPlan) {
     let plan = &mut prepared.plan;
     let reasons = plan.unimportable.drain(..).filter_map(|entry| entry.reason);
-    plan.doubts.extend(reasons);
+    plan.import_faults.extend(reasons);
     plan.skipped.clear();
     prepared.import_errors.clear();
 }

@@ -80,7 +80,7 @@ fn describe_record(record: &Record) -> String {
         Record::ServerGone { server } => format!("server {server} gone"),
         Record::WorkerStarting { .. } => "worker starting".into(),
         Record::WorkerGone => "worker gone".into(),
-        Record::Took { from, count } => format!("take-over of {count} from {from}"),
+        Record::TookOver { from, count } => format!("take-over of {count} from {from}"),
         Record::Start { test } => format!("start of {test}"),
         Record::End(attempt) if attempt.will_retry => {
             format!("{} {:?}, will retry", attempt.test, attempt.ending)

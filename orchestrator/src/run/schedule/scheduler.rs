@@ -144,7 +144,7 @@ impl<'w> Scheduler<'w> {
         let Some(taken) = self.supply.take_over(part, &statuses, self.now) else {
             return;
         };
-        let record = Record::Took {
+        let record = Record::TookOver {
             from: self.workload.parts[taken.from].name.clone(),
             count: taken.count,
         };

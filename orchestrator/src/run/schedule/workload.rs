@@ -8,8 +8,8 @@ use index_vec::IndexVec;
 use super::indexes::{
     FileIndex, GroupIndex, NeedIndex, PartIndex, ServerIndex, SuiteIndex, TestIndex, TieIndex,
 };
-use crate::plan::format::Leniency;
-use crate::plan::needs::Need;
+use crate::plan::format::FailureWaiver;
+use crate::plan::needs::ResourceNeeds;
 use crate::results::journal::fault::Severity;
 use crate::runners::test_id::TestId;
 
@@ -20,7 +20,7 @@ pub struct Workload {
     pub files: IndexVec<FileIndex, File>,
     pub suites: IndexVec<SuiteIndex, Suite>,
     pub servers: IndexVec<ServerIndex, Server>,
-    pub needs: IndexVec<NeedIndex, Need>,
+    pub needs: IndexVec<NeedIndex, ResourceNeeds>,
     /// The tests of each tie, in the order in which they must run in one process.
     pub ties: IndexVec<TieIndex, Vec<TestIndex>>,
     /// The plan's estimate of the seconds that a part spends on setting up each group.
@@ -46,7 +46,7 @@ pub struct Test {
     pub timeout: Option<Duration>,
     /// The test gets a new worker and new servers, which it shares only with its tie.
     pub isolated: bool,
-    pub waiver: Option<Leniency>,
+    pub waiver: Option<FailureWaiver>,
     /// The profilers of the test's servers are started before it, and stopped after it.
     pub profiled: bool,
 }

@@ -7,8 +7,8 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
 use super::state::Session;
-use crate::error::{Error, OrMachine, Result};
-use crate::host::process::tree::{Exit, Spec, Tree};
+use crate::error::{Error, OrMachineFault, Result};
+use crate::host::process::tree::{Exit, Tree, TreeSpec};
 use crate::host::{clock, secrets, signals, streams};
 use crate::results::report::github;
 use crate::run::worker::diagnose::GRACE;
@@ -60,7 +60,7 @@ impl Session<'_> {
                 if succeeded.contains(&command) {
                     continue;
                 }
-                let mut spec = Spec::new(&command.argv, &self.project.root);
+                let mut spec = TreeSpec::new(&command.argv, &self.project.root);
                 spec.env = variables.suite_env(suite);
                 self.run_setup_command(name, &template.join(" "), spec)?;
                 succeeded.insert(command);
@@ -73,7 +73,7 @@ impl Session<'_> {
     }
 
     /// `command` is the command as the project file has it, for messages.
-    fn run_setup_command(&self, suite: &str, command: &str, spec: Spec) -> Result<()> {
+    fn run_setup_command(&self, suite: &str, command: &str, spec: TreeSpec) -> Result<()> {
         tracing::debug!(suite, command, "starting a setup command");
         let started = Instant::now();
         let FinishedCommand { exit, last_lines } = self.run_to_end(spec)?;
@@ -87,7 +87,7 @@ impl Session<'_> {
     }
 
     /// Waits for the command, and kills it at a signal or when `global_timeout` runs out.
-    fn run_to_end(&self, mut spec: Spec) -> Result<FinishedCommand> {
+    fn run_to_end(&self, mut spec: TreeSpec) -> Result<FinishedCommand> {
         github::stop_commands();
         let last_lines = send_output_to_stderr(&mut spec)?;
 
@@ -97,7 +97,7 @@ impl Session<'_> {
         let tree = Tree::spawn(spec, move |ended| {
             sender.send(Ok(ended.exit)).ok();
         })?;
-        match clock::receive(&inbox, self.time_left()).unwrap_or(Err(Error::OutOfTime)) {
+        match clock::recv_timeout(&inbox, self.time_left()).unwrap_or(Err(Error::OutOfTime)) {
             Ok(exit) => Ok(FinishedCommand {
                 exit,
                 // The wait is limited, since a process outside the tree may hold the pipe open.
@@ -118,15 +118,18 @@ impl Session<'_> {
 ///
 /// If there are no secrets to mask, a command gets the terminal itself, so that it keeps its
 /// colours. The channel then closes without a message.
-fn send_output_to_stderr(spec: &mut Spec) -> Result<Receiver<String>> {
+fn send_output_to_stderr(spec: &mut TreeSpec) -> Result<Receiver<String>> {
     let (sender, last_lines) = mpsc::channel();
     if io::stderr().is_terminal() && !secrets::are_present() {
         spec.stdout = io::stderr().into();
         spec.stderr = io::stderr().into();
-        streams::drain();
+        streams::flush_stderr();
     } else {
-        let (reader, writer) = io::pipe().or_machine(|| "make a pipe")?;
-        spec.stdout = writer.try_clone().or_machine(|| "make a pipe")?.into();
+        let (reader, writer) = io::pipe().or_machine_fault(|| "make a pipe")?;
+        spec.stdout = writer
+            .try_clone()
+            .or_machine_fault(|| "make a pipe")?
+            .into();
         spec.stderr = writer.into();
         std::thread::spawn(move || sender.send(copy_to_stderr(reader)));
     }
@@ -135,7 +138,7 @@ fn send_output_to_stderr(spec: &mut Spec) -> Result<Receiver<String>> {
 
 /// Copies all output to stderr with its secrets masked, and returns the last lines.
 fn copy_to_stderr(mut reader: PipeReader) -> String {
-    let mut masker = secrets::stream();
+    let mut masker = secrets::masked_stream();
     let mut buffer = [0; TAIL_BYTES];
     let mut tail = Vec::new();
     while let Ok(count @ 1..) = reader.read(&mut buffer) {
@@ -149,7 +152,7 @@ fn copy_to_stderr(mut reader: PipeReader) -> String {
 }
 
 fn write_and_keep_tail(masked: &[u8], tail: &mut Vec<u8>) {
-    streams::pass_on(masked);
+    streams::eprint_already_masked(masked);
     tail.extend(masked);
     tail.drain(..tail.len().saturating_sub(TAIL_BYTES));
 }

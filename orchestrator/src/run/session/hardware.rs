@@ -9,7 +9,7 @@ use super::variables::{Env, to_env};
 use crate::error::{Error, Result};
 use crate::host::gpu::{Inventory, Pool, Simulated};
 use crate::project::config::MissingGpus;
-use crate::project::lists::facts::number;
+use crate::project::lists::facts::parse_finite_number;
 
 /// Facts that say where a stage is placed or how busy the host is, rather than what hardware it
 /// has.
@@ -66,7 +66,7 @@ impl Session<'_> {
     pub fn hardware(&self) -> Result<Hardware> {
         let mut hardware = self.hardware_for_part()?;
         let needed_by = format!("stage {}", self.stage.name);
-        self.require(&mut hardware, self.stage.gpus(), &needed_by)?;
+        self.require_gpus(&mut hardware, self.stage.gpus(), &needed_by)?;
         Ok(hardware)
     }
 
@@ -75,10 +75,10 @@ impl Session<'_> {
     pub fn hardware_for_part(&self) -> Result<Hardware> {
         self.stage.refuse_several_nodes()?;
         let simulated = self.simulated_gpus()?;
-        let inventory = Inventory::probe(simulated.as_ref())?;
+        let inventory = Inventory::discover(simulated.as_ref())?;
         let description = describe_gpus(&inventory);
         let mismatch = self.mismatched_fact(&inventory);
-        let pool = Pool::new(inventory, |name| self.stage.suits(name))?;
+        let pool = Pool::new(inventory, |name| self.stage.accepts_device(name))?;
         let mut hardware = Hardware {
             gpu_type: self.gpu_type(&pool),
             pool,
@@ -140,14 +140,13 @@ impl Session<'_> {
     /// Ignores errors, since collection must work on a machine without GPUs.
     fn discover_pool(&self) -> Option<Pool> {
         let simulated = self.simulated_gpus().unwrap_or_default();
-        let inventory = Inventory::probe(simulated.as_ref()).ok()?;
-        Pool::new(inventory, |name| self.stage.suits(name)).ok()
+        let inventory = Inventory::discover(simulated.as_ref()).ok()?;
+        Pool::new(inventory, |name| self.stage.accepts_device(name)).ok()
     }
 
     /// Why a job of this stage will be degraded, as far as that is known before the job runs. This
     /// machine's GPUs count only if the job `runs_here`.
-    #[deprecated = "expected_degradation"]
-    pub fn foreseen_degradation(&self, runs_here: bool) -> Option<String> {
+    pub fn expected_degradation(&self, runs_here: bool) -> Option<String> {
         if let Some(gpus) = &self.settings.simulate_gpus {
             return Some(degraded_by_simulation(gpus));
         }
@@ -158,8 +157,7 @@ impl Session<'_> {
     }
 
     /// Checks that one lease can have this many GPUs. `needed_by` names the stage or the test.
-    #[deprecated = "require_gpus"]
-    pub fn require(&self, hardware: &mut Hardware, gpus: u32, needed_by: &str) -> Result<()> {
+    pub fn require_gpus(&self, hardware: &mut Hardware, gpus: u32, needed_by: &str) -> Result<()> {
         if gpus <= hardware.pool.largest_lease() {
             return Ok(());
         }
@@ -202,7 +200,9 @@ impl Session<'_> {
     /// Describes the first of the stage's hardware facts that is not true of this machine.
     fn mismatched_fact(&self, inventory: &Inventory) -> Option<String> {
         let devices = inventory.devices();
-        let suitable = devices.iter().find(|device| self.stage.suits(&device.name));
+        let suitable = devices
+            .iter()
+            .find(|device| self.stage.accepts_device(&device.name));
         let real_facts = inventory.facts(suitable);
         let declared_facts = self.stage.facts();
         for (name, declared) in declared_facts.iter() {
@@ -238,7 +238,7 @@ fn describe_gpus(inventory: &Inventory) -> String {
 }
 
 fn values_match(fact: &str, declared: &str, real: &str) -> bool {
-    match (number(declared), number(real)) {
+    match (parse_finite_number(declared), parse_finite_number(real)) {
         (Some(declared), Some(real)) if fact.contains("mem") => {
             (declared - real).abs() <= MEMORY_TOLERANCE * declared
         }

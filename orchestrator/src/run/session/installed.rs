@@ -20,8 +20,7 @@ impl Session<'_> {
     ///
     /// A pipeline may have hundreds of stages, so the hashes are cached. Stages share a suite's
     /// hash if they give the suite the same variables, and no `setup` command has run in between.
-    #[deprecated = "installation_hashes"]
-    pub fn installed<'s>(
+    pub fn installation_hashes<'s>(
         &self,
         suites: impl Iterator<Item = &'s String>,
     ) -> Result<BTreeMap<String, String>> {
@@ -42,8 +41,7 @@ impl Session<'_> {
 
     /// Like `installation_hashes`, but without the cache. Suites that the project no longer has are
     /// left out.
-    #[deprecated = "fresh_installation_hashes"]
-    pub fn installed_now<'s>(
+    pub fn fresh_installation_hashes<'s>(
         &self,
         suites: impl Iterator<Item = &'s String>,
     ) -> Result<BTreeMap<String, String>> {
@@ -85,7 +83,7 @@ impl Session<'_> {
 
         let mut command = Command::new(&argv[0]);
         command.args(&argv[1..]).current_dir(root).envs(env);
-        for name in secrets::own_credentials() {
+        for name in secrets::credential_variables() {
             command.env_remove(name);
         }
         Ok(command)

@@ -7,8 +7,8 @@ use super::state::Session;
 use super::variables::{Variables, extend_python_path};
 use crate::error::{Diagnostic, Result};
 use crate::host::hash::hash;
-use crate::host::network::server::Ready;
-use crate::host::process::tree::Spec;
+use crate::host::network::server::ReadyCheck;
+use crate::host::process::tree::TreeSpec;
 use crate::host::secrets;
 use crate::run::options::Terminal;
 use crate::run::worker::link::Invocation;
@@ -40,11 +40,11 @@ impl Session<'_> {
             args: &args,
             wrapper: &wrapper,
             registered: &suite.registered,
-            shared: &shared,
+            shared_folder: &shared,
             pdb: terminal == Some(Terminal::Debugger),
         };
 
-        let mut spec = Spec::new(runner_of(suite).command(&launch)?, &root);
+        let mut spec = TreeSpec::new(runner_of(suite).command(&launch)?, &root);
         spec.env = variables.suite_env(suite);
         extend_python_path(&mut spec.env, &root, &suite.pythonpath);
         spec.env.push(("PWD".into(), root.into()));
@@ -54,7 +54,7 @@ impl Session<'_> {
             role,
             args,
             wrapper,
-            shared,
+            shared_folder: shared,
             folder: folder.to_owned(),
             project_root: project_root
                 .canonicalize()
@@ -64,7 +64,7 @@ impl Session<'_> {
             run_id: format!("{}{}", self.run_id, hash(&self.run_id)),
             interactive: terminal.is_some(),
             bench: self.bench_settings(suite_name, variables),
-            secrets: secrets::pieces_for_workers(),
+            secrets: secrets::masked_texts_for_workers(),
             ..Start::default()
         };
         Ok(Invocation {
@@ -130,19 +130,18 @@ impl Session<'_> {
 
     /// Describes how to start the project's server with this index, and how to tell that it is
     /// ready.
-    #[deprecated = "server_spec"]
-    pub fn server(&self, index: usize, variables: &Variables) -> (Spec, Ready) {
+    pub fn server_spec(&self, index: usize, variables: &Variables) -> (TreeSpec, ReadyCheck) {
         let server = &self.project.config.servers[index];
         let command = variables.expand_all(&server.command, Some(index));
-        let mut spec = Spec::new(command, &self.project.root);
+        let mut spec = TreeSpec::new(command, &self.project.root);
         spec.env = variables.server_env(index);
         spec.grace = server.grace.0;
         let ready = if let Some(path) = &server.ready.http {
-            Ready::Http(path.clone())
+            ReadyCheck::Http(path.clone())
         } else if let Some(pattern) = &server.ready.log {
-            Ready::Log(pattern.0.clone())
+            ReadyCheck::Log(pattern.0.clone())
         } else {
-            Ready::Tcp
+            ReadyCheck::Tcp
         };
         (spec, ready)
     }

@@ -6,14 +6,14 @@ use std::time::Instant;
 
 use super::state::Session;
 use super::variables::{Variables, ports_needed, to_env};
-use crate::error::{Error, OrMachine, Result};
+use crate::error::{Error, OrMachineFault, Result};
 use crate::host::gpu::{Cancel, Lease, Pool, Request};
 use crate::host::network::ports::Ports;
 use crate::host::network::server::{Server, ServerEvent};
 use crate::host::process::foreground;
-use crate::host::process::tree::{Exit, Spec};
+use crate::host::process::tree::{Exit, TreeSpec};
 use crate::host::signals;
-use crate::host::streams::{self, say};
+use crate::host::streams::{self, eprint_line};
 use crate::plan::select::narrow::Narrowing;
 use crate::plan::stage::Parts;
 use crate::results::folder;
@@ -45,7 +45,7 @@ impl Session<'_> {
     pub fn shell(&self, out: &Path) -> Result<Exit> {
         let hardware = self.hardware()?;
         if let Some(reason) = &hardware.degraded {
-            say(&format!("degraded: {reason}"));
+            eprint_line(&format!("degraded: {reason}"));
         }
         let used = self.used_by_stage()?;
 
@@ -104,7 +104,7 @@ impl Session<'_> {
             gpus: self.stage.gpus().min(pool.largest_lease()),
             ..Request::default()
         };
-        let on_wait = |reason| say(&format!("waiting for {reason}"));
+        let on_wait = |reason| eprint_line(&format!("waiting for {reason}"));
         if let Some(lease) = pool.acquire(&request, &cancel, on_wait)? {
             return Ok(lease);
         }
@@ -124,10 +124,10 @@ impl<'s> Shell<'s> {
         folder::create(&artifacts)?;
         let artifacts = artifacts
             .canonicalize()
-            .or_machine(|| format!("find {}", out.display()))?;
+            .or_machine_fault(|| format!("find {}", out.display()))?;
         let temporary = session.scratch_folder("p0")?;
         let variables =
-            session.variables_for_part("part0".into(), ports.low(), artifacts, temporary);
+            session.variables_for_part("part0".into(), ports.first_port(), artifacts, temporary);
         Ok(Self {
             session,
             variables,
@@ -137,10 +137,10 @@ impl<'s> Shell<'s> {
     }
 
     /// Gives a process the GPUs and ports, which then stay leased for as long as it lives.
-    fn assign_to(&self, spec: &mut Spec) {
+    fn assign_to(&self, spec: &mut TreeSpec) {
         spec.env.extend(to_env(self.lease.env()));
-        spec.holds.extend(self.lease.holds());
-        spec.holds.push(self.ports.hold());
+        spec.lease_handles.extend(self.lease.holds());
+        spec.lease_handles.push(self.ports.lease_handle());
     }
 
     fn server_name(&self, index: usize) -> &str {
@@ -160,9 +160,9 @@ impl<'s> Shell<'s> {
         let name = self.server_name(index);
         let port = self.variables.port(index);
         let log = out.join(RunFolder::server_log_name(name));
-        let (mut spec, ready) = self.session.server(index, &self.variables);
+        let (mut spec, ready) = self.session.server_spec(index, &self.variables);
         self.assign_to(&mut spec);
-        say(&format!(
+        eprint_line(&format!(
             "starting server {name} on port {port}, logged in {}",
             log.display()
         ));
@@ -188,25 +188,25 @@ impl<'s> Shell<'s> {
                 Err(_) => break "is not ready yet".to_owned(),
             }
         };
-        say(&format!("server {} {problem}", self.server_name(index)));
+        eprint_line(&format!("server {} {problem}", self.server_name(index)));
         Ok(())
     }
 
     fn run(&self, suites: &[String]) -> Result<Exit> {
         let project = self.session.project;
         let program = std::env::var_os("SHELL").unwrap_or("sh".into());
-        let mut spec = Spec::new([program], &project.root);
+        let mut spec = TreeSpec::new([program], &project.root);
         // A later value wins, so the reverse order gives the first suite precedence.
         for name in suites.iter().rev() {
             let suite = &project.config.suites[name];
             spec.env.extend(self.variables.suite_env(suite));
         }
         self.assign_to(&mut spec);
-        say(&format!(
+        eprint_line(&format!(
             "a shell for {}; leave it to end its servers and free its GPUs",
             self.session.stage.name
         ));
-        streams::drain();
+        streams::flush_stderr();
         foreground::run(spec)
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::checkout::CheckoutWatch;
 use super::variables::Variables;
-use crate::error::{OrMachine, Result};
+use crate::error::{OrMachineFault, Result};
 use crate::host::clock::Stopwatch;
 use crate::host::gpu::Pool;
 use crate::host::hash::hash;
@@ -47,8 +47,8 @@ impl<'p> Session<'p> {
         // From here on, a signal does not kill the process before it has cleaned up.
         signals::listen(|_| false)?;
         let root = temporary_root();
-        let scratch =
-            Scratch::new(&root).or_machine(|| format!("make a folder in {}", root.display()))?;
+        let scratch = Scratch::new(&root)
+            .or_machine_fault(|| format!("make a folder in {}", root.display()))?;
         let began_at = jiff::Timestamp::now();
         let run_id = hash(&(host_name(), std::process::id(), began_at.to_string()));
         Ok(Self {
@@ -82,7 +82,8 @@ impl<'p> Session<'p> {
     /// Creates a folder that is removed when the session ends.
     pub fn scratch_folder(&self, name: &str) -> Result<PathBuf> {
         let folder = self.scratch.path().join(name);
-        std::fs::create_dir_all(&folder).or_machine(|| format!("create {}", folder.display()))?;
+        std::fs::create_dir_all(&folder)
+            .or_machine_fault(|| format!("create {}", folder.display()))?;
         Ok(folder)
     }
 
@@ -167,8 +168,7 @@ pub fn host_name() -> String {
 
 /// The caller's `PYTHONHASHSEED`, or else a fixed one. For `random`, one number is drawn here,
 /// because all processes of a run must agree on the iteration order of a set.
-#[deprecated = "python_hash_seed"]
-pub fn seed() -> String {
+pub fn python_hash_seed() -> String {
     match std::env::var("PYTHONHASHSEED").unwrap_or_default().as_str() {
         "" => "0".to_owned(),
         "random" => jiff::Timestamp::now().subsec_nanosecond().to_string(),

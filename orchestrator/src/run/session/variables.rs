@@ -136,7 +136,7 @@ impl Variables<'_> {
         arguments: impl Iterator<Item = &'t String>,
     ) -> BTreeMap<String, String> {
         let mut values = BTreeMap::new();
-        for name in arguments.flat_map(|argument| template::names(argument)) {
+        for name in arguments.flat_map(|argument| template::names_in_braces(argument)) {
             let placeholder = format!("{{{name}}}");
             let value = self.expand(&placeholder, None);
             if value != placeholder {

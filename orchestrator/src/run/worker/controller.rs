@@ -7,13 +7,13 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use super::diagnose::GRACE;
-use super::link::{Heard, Link};
-use super::seat::Commission;
-use super::watched::{Message, Watched};
-use crate::error::{OrMachine, Result};
+use super::link::{ProcessEvent, RunnerProcess};
+use super::seat::WorkerSpec;
+use super::watched::{Message, StandaloneProcess};
+use crate::error::{OrMachineFault, Result};
 use crate::host::clock::Stopwatch;
 use crate::run::session::state::Session;
-use crate::runners::protocol::{Conclude, Duties, Order, Problem, Reply, Role};
+use crate::runners::protocol::{ControllerSettings, Order, Problem, Reply, Role, SessionResults};
 
 const LOG_NAME: &str = "log";
 /// How long a controller may still take after a signal. GitHub kills a cancelled job after 10 s,
@@ -22,7 +22,7 @@ const TIMEOUT_AFTER_SIGNAL: Duration = Duration::from_secs(2);
 
 /// A running controller. Dropping it kills the process.
 pub struct Controller {
-    process: Watched,
+    process: StandaloneProcess,
     /// The path of the socket to which workers connect.
     pub address: PathBuf,
     /// The temporary folder that holds the controller's log.
@@ -40,7 +40,11 @@ pub struct SessionEnd {
 
 impl Controller {
     /// Starts a controller that sees the same arguments as the workers of this spec.
-    pub fn start(session: &Session, workers: &Commission, duties: Duties) -> Result<Self> {
+    pub fn start(
+        session: &Session,
+        workers: &WorkerSpec,
+        duties: ControllerSettings,
+    ) -> Result<Self> {
         let suite = &workers.suite;
         let folder =
             session.scratch_folder(&format!("controller{}", session.suite_number(suite)))?;
@@ -58,12 +62,12 @@ impl Controller {
         // connects early waits, and a worker which connects to a dead controller is refused.
         let address = session.new_socket_path();
         let socket = UnixListener::bind(&address)
-            .or_machine(|| format!("listen on {}", address.display()))?;
+            .or_machine_fault(|| format!("listen on {}", address.display()))?;
         invocation.spec.control = Some(socket.into());
 
         tracing::debug!(suite, ?duties, "starting a controller");
-        let process = Watched::start(|listener| {
-            Link::start(invocation, &folder, LOG_NAME.into(), None, listener)
+        let process = StandaloneProcess::start(|listener| {
+            RunnerProcess::start(invocation, &folder, LOG_NAME.into(), None, listener)
         })?;
         Ok(Self {
             process,
@@ -73,8 +77,8 @@ impl Controller {
     }
 
     /// Sends the results, waits at most `timeout` for the reply, and lets the process exit.
-    pub fn end_session(mut self, results: Conclude, timeout: Duration) -> SessionEnd {
-        self.process.handle().send(&Order::Conclude(results));
+    pub fn end_session(mut self, results: SessionResults, timeout: Duration) -> SessionEnd {
+        self.process.handle().send(&Order::EndSession(results));
         let problems = self.wait_for_problems(timeout);
         if problems.is_ok() {
             self.process.wait_for_exit(Instant::now() + GRACE);
@@ -109,9 +113,11 @@ impl Controller {
                 None => return Err(format!("had not ended after {}s", timeout.as_secs())),
             };
             match event {
-                Heard::Reply(Reply::Concluded { problems }, _) => return Ok(problems),
-                Heard::Reply(Reply::Misconfigured { reason }, _) => misconfiguration = Some(reason),
-                Heard::Gone(ended, _) => {
+                ProcessEvent::Reply(Reply::SessionEnded { problems }, _) => return Ok(problems),
+                ProcessEvent::Reply(Reply::Misconfigured { reason }, _) => {
+                    misconfiguration = Some(reason)
+                }
+                ProcessEvent::Gone(ended, _) => {
                     return Err(match misconfiguration {
                         Some(reason) => format!("gave up ({reason})"),
                         None => ended.exit.to_string(),

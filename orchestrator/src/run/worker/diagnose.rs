@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use super::link::Link;
+use super::link::RunnerProcess;
 use crate::host::debug_log::OrLog;
 use crate::host::process::table::Process;
-use crate::host::process::tree::{Exit, Handle, Spec, Tree};
+use crate::host::process::tree::{Exit, Tree, TreeHandle, TreeSpec};
 use crate::project::syntax::template::{Placeholder, expand};
 use crate::runners::protocol::STACK_SIGNAL;
 
@@ -29,8 +29,7 @@ pub struct OnTimeout {
 
 /// Does its work on another thread, and returns at once. The reason and the diagnosis appear in the
 /// worker's output, after what the worker printed itself.
-#[deprecated = "diagnose_and_kill"]
-pub fn end_hung(worker: &Link, reason: String, on_timeout: OnTimeout) {
+pub fn diagnose_and_kill(worker: &RunnerProcess, reason: String, on_timeout: OnTimeout) {
     tracing::debug!(reason, "diagnosing and killing a hung process");
     // The signal that asks for stacks can interrupt the call that hung, and the worker would then
     // reply as if nothing had happened.
@@ -48,7 +47,7 @@ pub fn end_hung(worker: &Link, reason: String, on_timeout: OnTimeout) {
 }
 
 fn write_diagnosis(
-    tree: &Handle,
+    tree: &TreeHandle,
     output: &mut File,
     reason: &str,
     on_timeout: &OnTimeout,
@@ -59,7 +58,7 @@ fn write_diagnosis(
         .map(|process| format!("  {} {}\n", process.pid, process.command))
         .collect();
     writeln!(output, "\n[ci-run] {reason}")?;
-    let signalled = tree.signal_handlers(STACK_SIGNAL);
+    let signalled = tree.signal_if_handled(STACK_SIGNAL);
     if signalled > 0 {
         std::thread::sleep(TIME_FOR_STACKS);
     }
@@ -97,7 +96,7 @@ fn run_on_timeout(
         .argv
         .iter()
         .map(|argument| expand(argument, fill_in_pid));
-    let mut spec = Spec::new(argv, &on_timeout.cwd);
+    let mut spec = TreeSpec::new(argv, &on_timeout.cwd);
     spec.stdout = output.try_clone()?.into();
     spec.stderr = output.try_clone()?.into();
     spec.grace = Duration::ZERO;

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use crate::host::process::table::{Moment, Process};
+use crate::host::process::table::{Process, StartTime};
 use crate::run::schedule::work::TestIx;
 
 /// Records when each of one worker's tests began, and when the worker was asked to exit.
 pub struct Timeline {
     /// The start of each period, with the test that ran in it.
-    periods: Vec<(Moment, Option<TestIx>)>,
+    periods: Vec<(StartTime, Option<TestIx>)>,
     /// Whether pids can decide the order of two starts within one clock tick. They cannot if the
     /// worker has its own PID namespace, whose pids are unrelated to ours.
     pids_are_comparable: bool,
@@ -24,7 +24,7 @@ impl Timeline {
 
     /// Records that this test begins now. `None` records that no test runs from now on.
     pub fn begin(&mut self, test: Option<TestIx>) {
-        self.periods.push((Moment::now(), test));
+        self.periods.push((StartTime::now(), test));
     }
 
     /// Groups leaked processes by the test that started them. The key `None` has the processes that
@@ -38,7 +38,7 @@ impl Timeline {
         by_test
     }
 
-    fn test_at(&self, process_start: Moment) -> Option<TestIx> {
+    fn test_at(&self, process_start: StartTime) -> Option<TestIx> {
         let mut periods = self.periods.iter();
         if self.pids_are_comparable {
             let (_, test) = periods.rfind(|(began, _)| *began < process_start)?;
@@ -54,12 +54,12 @@ impl Timeline {
 mod tests {
     use super::*;
 
-    fn moment(tick: u64, pid: i32) -> Moment {
-        Moment { tick, pid }
+    fn moment(tick: u64, pid: i32) -> StartTime {
+        StartTime { tick, pid }
     }
 
     /// Tests 0 and 1 begin within the same tick, and the worker is asked to exit at tick 20.
-    fn periods() -> Vec<(Moment, Option<TestIx>)> {
+    fn periods() -> Vec<(StartTime, Option<TestIx>)> {
         vec![
             (moment(10, 100), Some(0)),
             (moment(10, 102), Some(1)),

@@ -4,14 +4,14 @@ use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::Arc;
 
-use super::link::{Heard, Link};
-use crate::error::{Error, OrMachine, Result};
+use super::link::{ProcessEvent, RunnerProcess};
+use crate::error::{Error, OrMachineFault, Result};
 use crate::host::gpu::{Lease, Request};
 use crate::host::network::ports::Ports;
 use crate::host::process::sandbox::Sandbox;
-use crate::host::process::tree::Spec;
+use crate::host::process::tree::TreeSpec;
 use crate::plan::format::part_name;
-use crate::plan::needs::Need;
+use crate::plan::needs::ResourceNeeds;
 use crate::results::run_folder::RunFolder;
 use crate::run::options::Terminal;
 use crate::run::session::state::Session;
@@ -19,8 +19,7 @@ use crate::run::session::variables::{Variables, ports_needed, to_env};
 use crate::runners::protocol::{Filter, Role};
 
 /// The resources that one part holds on the machine.
-#[deprecated = "PartResources"]
-pub struct Seat<'s> {
+pub struct PartResources<'s> {
     session: &'s Session<'s>,
     /// The part's index in the plan.
     part: usize,
@@ -37,9 +36,8 @@ pub struct Seat<'s> {
 }
 
 /// The suite and the files that a worker is to load, and how it is to run.
-#[deprecated = "WorkerSpec"]
 #[derive(Clone, Default)]
-pub struct Commission {
+pub struct WorkerSpec {
     pub suite: String,
     /// Where to look for tests. If it is empty, the runner's default applies.
     pub paths: Vec<String>,
@@ -60,8 +58,7 @@ pub struct Commission {
 ///
 /// A need can exceed `largest_lease` only under `missing_gpus: run`. Any other run has failed by
 /// now.
-#[deprecated = "lease_request"]
-pub fn request_for(need: &Need, largest_lease: u32) -> Request {
+pub fn lease_request(need: &ResourceNeeds, largest_lease: u32) -> Request {
     Request {
         gpus: need.gpus.min(largest_lease),
         memory: need.memory,
@@ -70,7 +67,7 @@ pub fn request_for(need: &Need, largest_lease: u32) -> Request {
     }
 }
 
-impl<'s> Seat<'s> {
+impl<'s> PartResources<'s> {
     pub fn new(session: &'s Session<'s>, part: usize, folder: PathBuf) -> Self {
         Self {
             session,
@@ -85,8 +82,7 @@ impl<'s> Seat<'s> {
     }
 
     /// Keeps a lease that was granted, and adds the ports and the sandbox that go with it.
-    #[deprecated = "accept_lease"]
-    pub fn equip(&mut self, lease: Lease, need: &Need) -> Result<()> {
+    pub fn accept_lease(&mut self, lease: Lease, need: &ResourceNeeds) -> Result<()> {
         if self.ports.is_none() {
             self.lease_ports()?;
         }
@@ -106,17 +102,20 @@ impl<'s> Seat<'s> {
         let ports = Ports::lease(ports_needed(&session.project.config))?;
         let artifacts = self.folder.join(RunFolder::ARTIFACTS);
         std::fs::create_dir_all(&artifacts)
-            .or_machine(|| format!("create {}", artifacts.display()))?;
+            .or_machine_fault(|| format!("create {}", artifacts.display()))?;
         let temporary = session.scratch_folder(&format!("p{}", self.part))?;
-        let variables =
-            session.variables_for_part(part_name(self.part), ports.low(), artifacts, temporary);
+        let variables = session.variables_for_part(
+            part_name(self.part),
+            ports.first_port(),
+            artifacts,
+            temporary,
+        );
         self.ports = Some((ports, variables));
         Ok(())
     }
 
     /// The labels of the GPUs that the part holds now.
-    #[deprecated = "gpu_labels"]
-    pub fn devices(&self) -> Vec<String> {
+    pub fn gpu_labels(&self) -> Vec<String> {
         self.lease.as_ref().map(Lease::labels).unwrap_or_default()
     }
 
@@ -143,14 +142,13 @@ impl<'s> Seat<'s> {
 
     /// Gives a process the part's GPUs, ports and sandbox. The process's keeper then holds the
     /// leases for as long as the process or any of its descendants lives.
-    #[deprecated = "assign_to"]
-    pub fn confine(&self, spec: &mut Spec) {
+    pub fn assign_to(&self, spec: &mut TreeSpec) {
         if let Some((ports, _)) = &self.ports {
-            spec.holds.push(ports.hold());
+            spec.lease_handles.push(ports.lease_handle());
         }
         if let Some(lease) = &self.lease {
             spec.env.extend(to_env(lease.env()));
-            spec.holds.extend(lease.holds());
+            spec.lease_handles.extend(lease.holds());
             spec.sandbox = self.sandbox.clone();
         }
     }
@@ -163,10 +161,10 @@ impl<'s> Seat<'s> {
     /// With `terminal_stdout`, the worker writes there instead of to its log.
     pub fn start_worker(
         &mut self,
-        worker: Commission,
+        worker: WorkerSpec,
         terminal_stdout: Option<Stdio>,
-        listener: impl Fn(Heard) + Send + 'static,
-    ) -> Result<Link> {
+        listener: impl Fn(ProcessEvent) + Send + 'static,
+    ) -> Result<RunnerProcess> {
         self.workers_started += 1;
         let number = self.workers_started;
         let role = Role::Worker {
@@ -181,7 +179,7 @@ impl<'s> Seat<'s> {
             role,
             worker.terminal,
         )?;
-        self.confine(&mut invocation.spec);
+        self.assign_to(&mut invocation.spec);
         invocation.start.paths = worker.paths;
         invocation.start.files = worker.files;
         invocation.start.exclude = worker.exclude;
@@ -192,11 +190,11 @@ impl<'s> Seat<'s> {
             part = self.part,
             number,
             suite = worker.suite,
-            gpus = ?self.devices(),
+            gpus = ?self.gpu_labels(),
             "starting a worker"
         );
         let log_name = RunFolder::worker_log_name(number);
-        Link::start(
+        RunnerProcess::start(
             invocation,
             &self.folder,
             log_name,

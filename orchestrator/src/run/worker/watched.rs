@@ -4,13 +4,13 @@ use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
 use super::diagnose::GRACE;
-use super::link::{Heard, Link};
+use super::link::{ProcessEvent, RunnerProcess};
 use crate::error::Result;
 use crate::host::{clock, signals};
 use crate::runners::protocol::Order;
 
 pub enum Message {
-    Event(Heard),
+    Event(ProcessEvent),
     /// ci-run itself has received this signal.
     Signal(i32),
 }
@@ -19,20 +19,19 @@ pub enum Message {
 /// worker that started before the plan was made.
 ///
 /// Dropping it kills the process, and waits until all its descendants are gone too.
-#[deprecated = "StandaloneProcess"]
-pub struct Watched {
+pub struct StandaloneProcess {
     /// `None` once the process has been handed over.
-    handle: Option<Link>,
+    handle: Option<RunnerProcess>,
     inbox: Receiver<Message>,
     is_gone: bool,
     /// Events that were taken from the inbox, and that the next owner must receive too.
-    saved_events: Vec<Heard>,
+    saved_events: Vec<ProcessEvent>,
 }
 
-impl Watched {
+impl StandaloneProcess {
     /// `start_process` must start the process with the listener that it is given.
     pub fn start(
-        start_process: impl FnOnce(Box<dyn Fn(Heard) + Send>) -> Result<Link>,
+        start_process: impl FnOnce(Box<dyn Fn(ProcessEvent) + Send>) -> Result<RunnerProcess>,
     ) -> Result<Self> {
         let (sender, inbox) = mpsc::channel();
         let on_signal = sender.clone();
@@ -48,7 +47,7 @@ impl Watched {
         })
     }
 
-    pub fn handle(&self) -> &Link {
+    pub fn handle(&self) -> &RunnerProcess {
         self.handle
             .as_ref()
             .expect("only `hand_over` takes the handle, and it consumes `self`")
@@ -56,21 +55,21 @@ impl Watched {
 
     /// Returns the next message, or `None` if none comes in time.
     pub fn receive(&mut self, timeout: Duration) -> Option<Message> {
-        let message = clock::receive(&self.inbox, timeout).ok()?;
-        if matches!(message, Message::Event(Heard::Gone(..))) {
+        let message = clock::recv_timeout(&self.inbox, timeout).ok()?;
+        if matches!(message, Message::Event(ProcessEvent::Gone(..))) {
             self.is_gone = true;
         }
         Some(message)
     }
 
     /// Keeps an event that has been received, so that [`Self::hand_over`] delivers it again.
-    pub fn save_for_next_owner(&mut self, event: Heard) {
+    pub fn save_for_next_owner(&mut self, event: ProcessEvent) {
         self.saved_events.push(event);
     }
 
     /// Gives the process to a new owner. The listener first receives the saved events, and then
     /// those that are still in the queue.
-    pub fn hand_over(mut self, listener: impl Fn(Heard) + Send + 'static) -> Link {
+    pub fn hand_over(mut self, listener: impl Fn(ProcessEvent) + Send + 'static) -> RunnerProcess {
         let handle = self.handle.take().expect("nothing else takes the handle");
         let saved = std::mem::take(&mut self.saved_events);
         // The queue must be read lazily, under the listener's lock, or an event could be lost.
@@ -103,7 +102,7 @@ impl Watched {
     }
 }
 
-impl Drop for Watched {
+impl Drop for StandaloneProcess {
     fn drop(&mut self) {
         let was_handed_over = self.handle.is_none();
         if was_handed_over {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::error::Diagnostic;
-use crate::project::syntax::source::{Source, none};
+use crate::project::syntax::source::{Source, fail_if_any};
 use crate::project::syntax::yaml::{self, Node, Pair, Value};
 
 /// One server config with one of its client configs.
@@ -43,7 +43,7 @@ impl Benchmark {
             line: 0,
             value: Value::Map(options.into()),
         };
-        Ok(root.flow() + "\n")
+        Ok(root.to_flow_style() + "\n")
     }
 
     fn has_server_option(&self, key: &str) -> bool {
@@ -59,6 +59,6 @@ fn read_base_options(source: &Source) -> Result<Vec<Pair>, Vec<Diagnostic>> {
         let message = format!("expected a map, found {}", root.describe());
         errors.push(source.error(root.line, message));
     }
-    none(errors)?;
+    fail_if_any(errors)?;
     Ok(root.map().unwrap_or_default().to_vec())
 }

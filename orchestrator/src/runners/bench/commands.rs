@@ -62,7 +62,9 @@ impl Commands<'_> {
     /// How many requests must succeed. This is unknown if the client is not given `{prompts}`.
     pub fn expected_requests(&self) -> Option<f64> {
         if let Some(template) = self.custom_client() {
-            let mut names = template.iter().flat_map(|arg| template::names(arg));
+            let mut names = template
+                .iter()
+                .flat_map(|arg| template::names_in_braces(arg));
             if !names.any(|name| name == "prompts") {
                 return None;
             }
@@ -143,7 +145,7 @@ fn expand(key: &str, template: &[String], placeholders: &Placeholders) -> Result
 }
 
 fn check_placeholders(key: &str, arg: &str, placeholders: &Placeholders) -> Result<()> {
-    for name in template::names(arg) {
+    for name in template::names_in_braces(arg) {
         if !placeholders.contains_key(name) {
             let message = format!("bench.{key}: `{{{name}}}` has no value in this benchmark");
             let help = choices(name, placeholders.keys().map(String::as_str));

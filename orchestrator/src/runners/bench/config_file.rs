@@ -7,7 +7,7 @@ use regex::Regex;
 
 use super::benchmark::{Benchmark, ProcessConfig};
 use crate::error::Diagnostic;
-use crate::project::syntax::source::{Source, none};
+use crate::project::syntax::source::{Source, fail_if_any};
 use crate::project::syntax::yaml::{self, Node, Pair, Value};
 
 type Keys = BTreeMap<String, String>;
@@ -59,7 +59,7 @@ pub fn parse(source: &Source) -> Result<Vec<Benchmark>, Vec<Diagnostic>> {
         errors,
     };
     let benchmarks = parser.benchmarks();
-    none(parser.errors)?;
+    fail_if_any(parser.errors)?;
     Ok(benchmarks)
 }
 
@@ -255,10 +255,10 @@ fn add_keys(prefix: &str, map: &Node, keys: &mut Keys) {
 /// written in YAML's flow style.
 fn value_text(node: &Node) -> String {
     if let Value::Scalar { text, plain } = &node.value {
-        let is_boolean = *plain && yaml::boolean(text).is_some();
+        let is_boolean = *plain && yaml::parse_boolean(text).is_some();
         if !is_boolean {
             return text.to_string();
         }
     }
-    node.flow()
+    node.to_flow_style()
 }

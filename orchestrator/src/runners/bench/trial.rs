@@ -9,14 +9,14 @@ use super::benchmark::{Benchmark, ProcessConfig};
 use super::client_output::ClientOutput;
 use super::commands::Commands;
 use super::samples::{Features, Samples};
-use crate::error::{Error, OrMachine, Result};
+use crate::error::{Error, OrMachineFault, Result};
 use crate::host::binary;
 use crate::host::debug_log::OrLog;
 use crate::host::files::{read_text, replace_file};
 use crate::host::network::endpoint::Endpoint;
-use crate::host::network::server::{Ready, Server, ServerEvent};
+use crate::host::network::server::{ReadyCheck, Server, ServerEvent};
 use crate::host::process::log::Log;
-use crate::host::process::tree::{Exit, Spec, Tree};
+use crate::host::process::tree::{Exit, Tree, TreeSpec};
 use crate::project::syntax::source::Source;
 use crate::runners::profiler::Recording;
 use crate::runners::profiler::recorder::Recorder;
@@ -60,7 +60,7 @@ pub fn run(
 ) -> Result<(), TrialError> {
     let artifacts = PathBuf::from(std::env::var_os("CI_RUN_ARTIFACTS").unwrap_or_default());
     let folder = artifacts.join("bench").join(folder_name(test));
-    fs::create_dir_all(&folder).or_machine(|| format!("create {}", folder.display()))?;
+    fs::create_dir_all(&folder).or_machine_fault(|| format!("create {}", folder.display()))?;
     let config_file = folder.join("config.yml");
     write_server_config(benchmark, &settings.project_root, &config_file)?;
     let port = choose_port()?;
@@ -105,7 +105,9 @@ fn write_server_config(benchmark: &Benchmark, project_root: &Path, path: &Path) 
 fn choose_port() -> Result<u16> {
     let range = std::env::var("CI_RUN_PORTS").unwrap_or_default();
     let first_port = range.split('-').next().unwrap_or_default();
-    let first_port: u16 = first_port.parse().or_machine(|| "read CI_RUN_PORTS")?;
+    let first_port: u16 = first_port
+        .parse()
+        .or_machine_fault(|| "read CI_RUN_PORTS")?;
     let mut candidates = first_port..first_port.saturating_add(PORTS_TO_TRY);
     let free_port = candidates.find(|&port| !endpoint(port).has_lingering_connections());
     Ok(free_port.unwrap_or(first_port))
@@ -186,7 +188,7 @@ impl Trial<'_> {
         if let Some(recorder) = &self.recorder {
             recorder.prepare(&mut spec);
         }
-        let ready = Ready::Http(commands.settings.commands.ready.clone());
+        let ready = ReadyCheck::Http(commands.settings.commands.ready.clone());
         let sender = self.event_sender.clone();
         Server::start(spec, commands.port, ready, log_path, move |event| {
             sender.send(Event::Server(event)).ok();
@@ -226,7 +228,7 @@ impl Trial<'_> {
             let seed = bench.warmup + index;
             let run_client = || self.run_client(seed, &name);
             let run = match &self.recorder {
-                Some(recorder) => recorder.around(self.test, run_client, recording)?,
+                Some(recorder) => recorder.record_during(self.test, run_client, recording)?,
                 None => run_client()?,
             };
             self.check_client_run(&run, &name)?;
@@ -278,7 +280,7 @@ impl Trial<'_> {
     ///
     /// If the server exits instead, that is an error, whose message includes `when`.
     fn next_event(&self, when: &str) -> Result<Option<Exit>, TrialError> {
-        let server_exit = match self.events.recv().or_machine(|| "watch the server")? {
+        let server_exit = match self.events.recv().or_machine_fault(|| "watch the server")? {
             Event::Server(ServerEvent::Ready) => return Ok(None),
             Event::ClientExited(exit) => return Ok(Some(exit)),
             Event::Server(ServerEvent::LeaderEnded(exit)) => exit,
@@ -291,9 +293,9 @@ impl Trial<'_> {
     }
 
     /// Both the server and the client run in the project's root.
-    fn process_spec(&self, argv: Vec<String>, config: &ProcessConfig) -> Spec {
+    fn process_spec(&self, argv: Vec<String>, config: &ProcessConfig) -> TreeSpec {
         let root = &self.commands.settings.project_root;
-        let mut spec = Spec::new(argv, root);
+        let mut spec = TreeSpec::new(argv, root);
         spec.env = config
             .env
             .iter()
@@ -320,7 +322,7 @@ struct LogReader(File);
 
 impl LogReader {
     fn open_at_end(path: &Path) -> Result<Self> {
-        Self::try_open_at_end(path).or_machine(|| format!("open {}", path.display()))
+        Self::try_open_at_end(path).or_machine_fault(|| format!("open {}", path.display()))
     }
 
     fn try_open_at_end(path: &Path) -> io::Result<Self> {

@@ -28,7 +28,7 @@ pub struct BenchWorker {
 
 impl Worker for BenchWorker {
     fn collect(start: Start, control: &mut Control) -> Result<(Self, Collected), CollectError> {
-        secrets::adopt(&start.secrets);
+        secrets::set_masked_texts(&start.secrets);
         let mut tests = Vec::new();
         let mut benchmarks = HashMap::new();
         for file in find_files(&start.paths) {
@@ -40,7 +40,7 @@ impl Worker for BenchWorker {
                         benchmarks.insert(test, benchmark);
                     }
                 }
-                Err(error) => control.send(&Reply::Unusable {
+                Err(error) => control.send(&Reply::NotCollected {
                     node: file,
                     skipped: false,
                     reason: print_and_summarise(&error),
@@ -49,7 +49,7 @@ impl Worker for BenchWorker {
         }
         let collected = Collected {
             tests,
-            kept: builtin_worker::reject_filters(
+            filter_matches: builtin_worker::reject_filters(
                 &start.filters,
                 "-k, -m and -E are for other suites; name a folder, a file or a test",
             ),
@@ -75,7 +75,7 @@ impl Worker for BenchWorker {
         done.duration_s = began.elapsed().as_secs_f64();
         // Each benchmark gets a new worker, because between two workers the run waits until the
         // server's GPU memory has been freed.
-        done.spent = true;
+        done.needs_new_worker = true;
         Ok(done)
     }
 }

@@ -10,7 +10,7 @@ use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Pid, WaitOptions, wait};
 
 use super::output::OutputForwarder;
-pub use super::timer::{Limit, Timer};
+pub use super::timer::{TimeLimit, Timer};
 
 /// How often to check whether the test has exited. EOF does not always tell, because another
 /// process may hold the test's output open.
@@ -22,11 +22,9 @@ const FIRST_PAUSE: Duration = Duration::from_micros(20);
 const LEAK_DELAY: Duration = Duration::from_millis(100);
 
 /// How a test's process ended.
-#[deprecated = "ChildEnd"]
-pub struct Ended {
+pub struct ChildEnd {
     pub status: ExitStatus,
-    #[deprecated = "duration"]
-    pub took: Duration,
+    pub duration: Duration,
     /// Whether processes that the test started were still running after it.
     pub left_processes: bool,
     /// Whether the process was signalled because [`Limits::time`] had passed.
@@ -39,14 +37,13 @@ pub struct Ended {
 #[derive(Clone, Copy, Default)]
 pub struct Limits {
     /// How long the process may run. With a limit, the command must start its own process group.
-    pub time: Option<Limit>,
+    pub time: Option<TimeLimit>,
     /// How long to wait, after the process has exited, for its children to close its output.
     pub open_output: Option<Duration>,
 }
 
 /// A command that runs `program` under the suite's wrapper, if there is one.
-#[deprecated = "wrapped_command"]
-pub fn wrapped(wrapper: &[String], program: impl AsRef<OsStr>) -> io::Result<Command> {
+pub fn wrapped_command(wrapper: &[String], program: impl AsRef<OsStr>) -> io::Result<Command> {
     let Some((wrapper_program, wrapper_args)) = wrapper.split_first() else {
         return Ok(Command::new(program));
     };
@@ -63,7 +60,11 @@ pub fn wrapped(wrapper: &[String], program: impl AsRef<OsStr>) -> io::Result<Com
 
 /// Runs the command until it exits. Its stdout and stderr are forwarded to the worker's stderr, and
 /// `on_line` is called with each of their lines.
-pub fn run(mut command: Command, limits: Limits, on_line: impl FnMut(&str)) -> io::Result<Ended> {
+pub fn run(
+    mut command: Command,
+    limits: Limits,
+    on_line: impl FnMut(&str),
+) -> io::Result<ChildEnd> {
     let began = Instant::now();
     let (pipe, writer) = io::pipe()?;
     command.stdout(writer.try_clone()?).stderr(writer);
@@ -83,9 +84,9 @@ pub fn run(mut command: Command, limits: Limits, on_line: impl FnMut(&str)) -> i
     }
     let left_processes = has_children_after(LEAK_DELAY)?;
     output.finish()?;
-    Ok(Ended {
+    Ok(ChildEnd {
         status,
-        took: elapsed,
+        duration: elapsed,
         left_processes,
         timed_out: timer.expired,
         left_output_open,
@@ -140,8 +141,7 @@ fn has_children_after(timeout: Duration) -> io::Result<bool> {
 }
 
 /// Says which signal killed a process that has no exit code, as in "killed by SIGSEGV".
-#[deprecated = "describe_fatal_signal"]
-pub fn killed(status: ExitStatus) -> String {
+pub fn describe_fatal_signal(status: ExitStatus) -> String {
     let number = status.signal().unwrap_or_default();
     match signal_hook::low_level::signal_name(number) {
         Some(name) => format!("killed by {name}"),

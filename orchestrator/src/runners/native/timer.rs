@@ -8,8 +8,7 @@ use crate::host::clock::Stopwatch;
 
 /// How long a process group may run.
 #[derive(Clone, Copy)]
-#[deprecated = "TimeLimit"]
-pub struct Limit {
+pub struct TimeLimit {
     /// The time from the start until SIGTERM.
     pub after: Duration,
     /// The time from SIGTERM until SIGKILL. If it is zero, only SIGKILL is sent.
@@ -22,14 +21,14 @@ pub struct Timer {
     leader: Pid,
     stopwatch: Stopwatch,
     /// The limit, or `None` if there is none or SIGKILL has been sent.
-    limit: Option<Limit>,
+    limit: Option<TimeLimit>,
     /// Whether the limit has passed, and the first signal has been sent.
     pub expired: bool,
 }
 
 impl Timer {
     /// Starts the timer for the process group that `leader` leads.
-    pub fn new(leader: Pid, limit: Option<Limit>) -> Self {
+    pub fn new(leader: Pid, limit: Option<TimeLimit>) -> Self {
         Self {
             leader,
             stopwatch: Stopwatch::start(),

@@ -31,7 +31,7 @@ impl Worker for NextestWorker {
     fn collect(start: Start, control: &mut Control) -> Result<(Self, Collected), CollectError> {
         let listing = Rc::new(build_and_list(&start, control)?);
         let collected = collected_tests(&listing, &start.filters);
-        let setup = Setup::new(&start.shared, Rc::clone(&listing));
+        let setup = Setup::new(&start.shared_folder, Rc::clone(&listing));
         let worker = Self {
             start,
             listing,
@@ -43,7 +43,7 @@ impl Worker for NextestWorker {
     fn run(&mut self, order: &RunOrder, control: &mut Control) -> io::Result<Done> {
         let mut waiter = Waiter::new(control);
         let done = self.run_or_skip(&order.test, &mut waiter)?;
-        if order.is_last || done.spent {
+        if order.is_last || done.needs_new_worker {
             self.setup.release_services(&mut waiter)?;
         }
         waiter.end_wait()?;
@@ -72,7 +72,7 @@ impl NextestWorker {
 
     /// Runs the test's set-up scripts, waits for free slots, and then makes the attempts.
     fn run_test(&mut self, test: Test, waiter: &mut Waiter) -> io::Result<Done> {
-        let shared_folder = &self.start.shared;
+        let shared_folder = &self.start.shared_folder;
         let profile = &self.listing.profile;
         let settings = profile.settings_of(test.name);
         let deadline = global_deadline(shared_folder, profile)?;
@@ -113,10 +113,10 @@ fn build_and_list(start: &Start, control: &mut Control) -> Result<Listing, Colle
     control.send(&Reply::Importing {
         node: Some(WHOLE_SUITE.into()),
     })?;
-    let listing = match Listing::load_or_create(&start.shared, &start.args) {
+    let listing = match Listing::load_or_create(&start.shared_folder, &start.args) {
         Ok(listing) => listing,
         Err(ListingError::BuildFailed(reason)) => {
-            control.send(&Reply::Unusable {
+            control.send(&Reply::NotCollected {
                 node: WHOLE_SUITE.into(),
                 skipped: false,
                 reason,
@@ -153,7 +153,7 @@ fn collected_tests(listing: &Listing, filters: &[Filter]) -> Collected {
     }
     for filter in filters {
         let matches = evaluate_filter(listing, filter, &collected.tests);
-        collected.kept.push(matches);
+        collected.filter_matches.push(matches);
     }
     collected
 }

@@ -9,7 +9,7 @@ use super::{request, traces};
 use crate::host::debug_log::OrLog;
 use crate::host::file_names;
 use crate::host::network::endpoint::{Endpoint, Response};
-use crate::host::process::tree::Spec;
+use crate::host::process::tree::TreeSpec;
 use crate::project::config::profiler::Profiler;
 
 const START_PATH: &str = "/start_profile";
@@ -28,7 +28,7 @@ pub struct Recorder {
 
 impl Recorder {
     /// Adds the arguments and environment variables that profiling needs to the server's command.
-    pub fn prepare(&self, spec: &mut Spec) {
+    pub fn prepare(&self, spec: &mut TreeSpec) {
         let additions = request::launch_additions(&self.profiler, &self.output_folder());
         for arg in additions.args {
             spec.argv.push(arg.into());
@@ -66,11 +66,11 @@ impl Recorder {
         });
         match response {
             // Without a response, even a trace that exists may be only half written.
-            Err(no_response) => recording.trouble = Some(no_response),
+            Err(no_response) => recording.problem = Some(no_response),
             // A profiler that has recorded all of its steps stops by itself, and then refuses this
             // request. A refusal is therefore reported only if the files are not right either.
             Ok(response) => {
-                if let Some(problem) = &mut recording.trouble
+                if let Some(problem) = &mut recording.problem
                     && let Err(refusal) = check_status(STOP_PATH, &response)
                 {
                     *problem += &format!("; {refusal}");
@@ -82,8 +82,7 @@ impl Recorder {
 
     /// Profiles the server while `work` runs, and stores the result in `recording`. `work` runs
     /// even if the profiler does not start.
-    #[deprecated = "record_during"]
-    pub fn around<T>(
+    pub fn record_during<T>(
         &self,
         test: &str,
         work: impl FnOnce() -> T,
@@ -127,7 +126,7 @@ impl Recorder {
         let mut files = Vec::new();
         for kept in selection.kept {
             let replica_folder = destination.join(&kept.replica);
-            let file = replica_folder.join(file_names::accepted(kept.name));
+            let file = replica_folder.join(file_names::sanitize_file_name(kept.name));
             fs::create_dir_all(&replica_folder)?;
             fs::rename(output_folder.join(kept.name), &file)?;
             files.push(file);
@@ -135,7 +134,7 @@ impl Recorder {
         fs::remove_dir_all(&output_folder)?;
         Ok(Recording {
             files,
-            trouble: selection
+            problem: selection
                 .missing
                 .map(|trace| format!("it wrote no {trace}")),
         })

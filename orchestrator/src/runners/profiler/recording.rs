@@ -10,8 +10,7 @@ pub struct Recording {
     pub files: Vec<PathBuf>,
     /// Why the profile is missing, incomplete, or otherwise not what was asked for.
     #[serde(rename = "trouble")]
-    #[deprecated = "problem"]
-    pub trouble: Option<String>,
+    pub problem: Option<String>,
 }
 
 impl Recording {
@@ -19,7 +18,7 @@ impl Recording {
     pub fn failed(problem: String) -> Self {
         Self {
             files: Vec::new(),
-            trouble: Some(problem),
+            problem: Some(problem),
         }
     }
 }

@@ -5,10 +5,10 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::host::files::shown;
+use crate::host::files::display_relative;
 use crate::project::Project;
-use crate::project::disk::pytest_files::{PYTEST_FILES, tests};
-use crate::project::disk::python_text::{mentions, text_of};
+use crate::project::disk::pytest_files::{PYTEST_CONFIG_FILES, default_test_files};
+use crate::project::disk::python_text::{file_contains_any, read_source_text};
 
 /// The settings, options and hooks with which a project changes which files pytest collects.
 const DISCOVERY_SETTINGS: [&str; 5] = [
@@ -24,7 +24,7 @@ const DISCOVERY_SETTINGS: [&str; 5] = [
 ///
 /// Wherever the project changes how pytest discovers files, no file is sure, and none is returned.
 pub fn test_files(project: &Project, suite: &str, folder: Option<&str>) -> Vec<String> {
-    let root = project.in_suite(suite, ".");
+    let root = project.path_in_suite(suite, ".");
     if args_change_discovery(project, suite, &root) {
         return Vec::new();
     }
@@ -34,15 +34,15 @@ pub fn test_files(project: &Project, suite: &str, folder: Option<&str>) -> Vec<S
     };
     let mut files = Vec::new();
     for start_path in start_paths {
-        let start = project.in_suite(suite, &start_path);
+        let start = project.path_in_suite(suite, &start_path);
         let mut enclosing_folders = start
             .ancestors()
             .take_while(|ancestor| ancestor.starts_with(&project.root));
         if enclosing_folders.any(folder_changes_discovery) {
             continue;
         }
-        for file in tests(&start, folder_changes_discovery) {
-            files.push(shown(&file, &root));
+        for file in default_test_files(&start, folder_changes_discovery) {
+            files.push(display_relative(&file, &root));
         }
     }
     files
@@ -67,11 +67,11 @@ fn args_change_discovery(project: &Project, suite: &str, root: &Path) -> bool {
 fn folder_changes_discovery(folder: &Path) -> bool {
     config_file_names()
         .chain(["conftest.py"])
-        .any(|name| mentions(&folder.join(name), &DISCOVERY_SETTINGS))
+        .any(|name| file_contains_any(&folder.join(name), &DISCOVERY_SETTINGS))
 }
 
 fn config_file_names() -> impl Iterator<Item = &'static str> {
-    PYTEST_FILES.into_iter().map(|(name, _)| name)
+    PYTEST_CONFIG_FILES.into_iter().map(|(name, _)| name)
 }
 
 /// The paths in pytest's `testpaths` setting, or the root itself if there is no such setting.
@@ -94,7 +94,7 @@ fn testpaths_value(config_file: &Path) -> Option<String> {
         Regex::new(r"(?m)^testpaths[ \t]*[=:][ \t]*(\[[^\]]*\]|.*(?:\n[ \t]+.*)*)")
             .expect("a valid expression")
     });
-    let text = text_of(config_file)?;
+    let text = read_source_text(config_file)?;
     let captures = SETTING.captures(&text)?;
     Some(captures[1].to_owned())
 }

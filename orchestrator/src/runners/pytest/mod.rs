@@ -9,7 +9,7 @@ use std::ffi::OsString;
 use super::embedded::{self, EmbeddedFile, embed};
 use super::protocol::Filter;
 use super::runner::{Launch, Runner};
-use crate::error::{OrMachine, Result};
+use crate::error::{OrMachineFault, Result};
 use crate::project::Project;
 
 /// Every file of the plugin. A new file must be listed here.
@@ -79,10 +79,11 @@ impl Runner for Pytest {
     }
 
     fn command(&self, launch: &Launch) -> Result<Vec<OsString>> {
-        let shared_folder = launch.shared;
+        let shared_folder = launch.shared_folder;
         let program = shared_folder.join("pytest-worker");
-        embedded::unpack_once(WORKER_FILES, &program)
-            .or_machine(|| format!("write the pytest plugin to {}", shared_folder.display()))?;
+        embedded::unpack_once(WORKER_FILES, &program).or_machine_fault(|| {
+            format!("write the pytest plugin to {}", shared_folder.display())
+        })?;
         let mut rootdir = OsString::from("--rootdir=");
         rootdir.push(launch.root);
 

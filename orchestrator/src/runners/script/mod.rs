@@ -43,7 +43,7 @@ impl Runner for Script {
     }
 
     fn find_test_files(&self, project: &Project, suite: &str, folder: Option<&str>) -> Vec<String> {
-        let root = project.in_suite(suite, ".");
+        let root = project.path_in_suite(suite, ".");
         let globs = &project.config.suites[suite].registered;
         script_files(&root, folder.unwrap_or("."), globs)
     }

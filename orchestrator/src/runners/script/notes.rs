@@ -5,7 +5,7 @@
 use std::process::ExitStatus;
 
 use crate::runners::ending::Ending;
-use crate::runners::native::child::killed;
+use crate::runners::native::child::describe_fatal_signal;
 
 /// The exit code of pytest, and of unittest since Python 3.12, when no test has run.
 const NO_TESTS_EXIT_CODE: i32 = 5;
@@ -65,7 +65,7 @@ impl Notes {
     /// Returns how the script ended, and the reason unless it passed.
     pub fn judge(self, status: ExitStatus) -> (Ending, Option<String>) {
         let Some(code) = status.code() else {
-            return (Ending::Crashed, Some(killed(status)));
+            return (Ending::Crashed, Some(describe_fatal_signal(status)));
         };
         if let Some(reason) = self.describe_failures() {
             return (Ending::Failed, Some(reason));

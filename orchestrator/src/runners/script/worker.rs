@@ -57,13 +57,13 @@ impl Worker for ScriptWorker {
 
         let collected = Collected {
             tests: find_scripts(&start.paths, &globs),
-            kept: builtin_worker::reject_filters(
+            filter_matches: builtin_worker::reject_filters(
                 &start.filters,
                 "a script runs whole; -k, -m and -E are for other suites",
             ),
             ..Collected::default()
         };
-        let observer_folder = unpack_observer(&start.shared)?;
+        let observer_folder = unpack_observer(&start.shared_folder)?;
         let worker = Self {
             start,
             python,
@@ -95,8 +95,8 @@ impl ScriptWorker {
         let notes = Notes::parse(&String::from_utf8_lossy(&notes));
         let (ending, reason) = notes.judge(ended.status);
         Ok(Done {
-            spent: ended.left_processes,
-            ..Done::new(ending, reason, ended.took.as_secs_f64())
+            needs_new_worker: ended.left_processes,
+            ..Done::new(ending, reason, ended.duration.as_secs_f64())
         })
     }
 
@@ -106,7 +106,7 @@ impl ScriptWorker {
             "notes": notes_file.to_string_lossy(),
             "stack_signal": STACK_SIGNAL,
         });
-        let mut command = child::wrapped(&self.start.wrapper, &self.python)?;
+        let mut command = child::wrapped_command(&self.start.wrapper, &self.python)?;
         command.arg("-u").arg(script).args(&self.start.args);
         command.env("PYTHONPATH", self.python_path());
         command.env("CI_RUN_SCRIPT", observer_settings.to_string());

@@ -106,11 +106,15 @@ fn a_released_version_s_reply_is_read() {
 
 #[test]
 fn quoted_output_cannot_make_a_run_partial() {
-    use crate::results::report::markdown::{block, code};
+    use crate::results::report::markdown::{code_block, code_span};
 
     let opening = "<!-- ci-run f00d -->\n**FAILURE**: run 7 of ` abc1234 `\n";
     let notice = "**Partly tested**: it leaves out some tests\n";
-    let quoted = format!("{}\n{}", code(notice), block(&format!("```\n{notice}")));
+    let quoted = format!(
+        "{}\n{}",
+        code_span(notice),
+        code_block(&format!("```\n{notice}"))
+    );
     let is_partial = |text: String| parse(&text).summary.unwrap().is_partial;
 
     assert!(!is_partial(format!("{opening}{quoted}")));

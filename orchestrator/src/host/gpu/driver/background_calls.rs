@@ -71,7 +71,7 @@ impl<K: Eq + Hash, T: Send + 'static> BackgroundCalls<K, T> {
 
         let pending = slot.get_or_insert_with(|| PendingCall::start(call));
         let time_left = timeout.saturating_sub(pending.started.elapsed());
-        let finished_call = clock::receive(&pending.receiver, time_left).ok()?;
+        let finished_call = clock::recv_timeout(&pending.receiver, time_left).ok()?;
         *slot = None;
         Some(finished_call.result)
     }

@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 use crate::host::binary;
 use crate::host::clock::Stopwatch;
 use crate::host::debug_log::OrLog;
-use crate::host::locks::folder::Hold;
-use crate::host::process::tree::{Exit, Spec, Tree};
+use crate::host::locks::folder::LeaseHandle;
+use crate::host::process::tree::{Exit, Tree, TreeSpec};
 
 /// The first argument, which makes this binary act as the CUDA helper.
 pub const MODE: &str = "__cuda";
@@ -46,7 +46,7 @@ pub fn visible_uuids(env: Vec<(String, String)>, timeout: Duration) -> Result<St
 /// `hold` keeps the device leased until the probe's process is gone, even after a timeout.
 pub fn probe(
     env: Vec<(String, String)>,
-    hold: Hold,
+    hold: LeaseHandle,
     timeout: Duration,
     is_cancelled: impl Fn() -> bool,
 ) -> Result<ProbeResult, String> {
@@ -60,22 +60,22 @@ pub fn helper_spec(
     mode: &str,
     argument: &str,
     env: Vec<(String, String)>,
-    holds: Vec<Hold>,
-) -> Spec {
+    holds: Vec<LeaseHandle>,
+) -> TreeSpec {
     let env = env
         .into_iter()
         .map(|(name, value)| (name.into(), value.into()))
         .collect();
-    Spec {
+    TreeSpec {
         env,
-        holds,
-        ..Spec::new([binary::FOR_CHILDREN, mode, argument], "/")
+        lease_handles: holds,
+        ..TreeSpec::new([binary::FOR_CHILDREN, mode, argument], "/")
     }
 }
 
 /// Runs the helper and returns its stdout. The helper is killed on a timeout or a cancellation.
 fn run_helper(
-    mut spec: Spec,
+    mut spec: TreeSpec,
     timeout: Duration,
     is_cancelled: impl Fn() -> bool,
 ) -> Result<String, String> {

@@ -86,7 +86,7 @@ fn list_uuids() -> Result<String, Box<dyn Error>> {
 
 /// Runs the test kernel, and finds out whether the driver lists this process on the device.
 fn probe() -> Result<String, Box<dyn Error>> {
-    let inventory = Inventory::probe(None).ok();
+    let inventory = Inventory::discover(None).ok();
     let usage_before = inventory.as_ref().and_then(usage_of_first_device);
     let device = first_device()?;
     run_test_kernel(device)?;

@@ -37,8 +37,7 @@ enum Source {
 
 impl Inventory {
     /// Finds the devices. A machine without a driver has none, which is not an error.
-    #[deprecated = "discover"]
-    pub fn probe(simulated: Option<&Simulated>) -> Result<Self> {
+    pub fn discover(simulated: Option<&Simulated>) -> Result<Self> {
         let vendor_mask = mask::other_vendor(read_variable);
         if let Some(simulated) = simulated {
             return Ok(Self::of_simulated(simulated, vendor_mask));

@@ -30,7 +30,7 @@ impl Driver {
     /// Loads the library and lists all its devices. The error says why there are no devices.
     pub fn load(timeout: Duration) -> Result<(Self, Vec<Device>), String> {
         let receiver = spawn_call(Self::load_on_this_thread);
-        let Ok(loaded) = clock::receive(&receiver, timeout) else {
+        let Ok(loaded) = clock::recv_timeout(&receiver, timeout) else {
             let timeout = humantime::format_duration(timeout);
             return Err(format!("the NVIDIA driver gave no answer in {timeout}"));
         };

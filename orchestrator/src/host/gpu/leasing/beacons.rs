@@ -11,7 +11,7 @@ use std::sync::Arc;
 use super::policy::Claim;
 use crate::host::hash::hash;
 use crate::host::locks::beacon;
-use crate::host::locks::folder::{Folder, Held, Hold};
+use crate::host::locks::folder::{LeaseFiles, LeaseHandle, LockFolder};
 
 /// The resource that stands for the lease itself, unless the lease is exclusive.
 const ORDINARY_LEASE: &str = "lease";
@@ -26,12 +26,12 @@ struct BeaconName<'a> {
 }
 
 /// Creates the beacons of a claim that has just been granted. They last as long as the hold.
-pub fn announce(folder: &Folder, claim: &Claim) -> io::Result<Hold> {
+pub fn announce(folder: &LockFolder, claim: &Claim) -> io::Result<LeaseHandle> {
     let prefix = folder_prefix(folder);
     let mut files = Vec::new();
     for resource in resources_of(claim) {
         let name = format!("{prefix}{}/{}/{resource}", claim.id, claim.pid);
-        if let Some(file) = beacon::light(&name)? {
+        if let Some(file) = beacon::try_bind(&name)? {
             files.push(file);
         }
     }
@@ -40,7 +40,7 @@ pub fn announce(folder: &Folder, claim: &Claim) -> io::Result<Hold> {
     // therefore the moment to log the release.
     let ticket = claim.ticket;
     let log_release = move || tracing::debug!(ticket, "a lease was released");
-    Ok(Hold(Arc::new(Held {
+    Ok(LeaseHandle(Arc::new(LeaseFiles {
         files,
         claim: None,
         on_release: Some(Box::new(log_release)),
@@ -52,12 +52,12 @@ pub fn announce(folder: &Folder, claim: &Claim) -> io::Result<Hold> {
 /// A hash cannot be reversed, so a rebuilt claim has only the devices and locks that
 /// `waiting_claim` could use. It counts as holding those devices whole.
 pub fn find_deleted_claims(
-    folder: &Folder,
+    folder: &LockFolder,
     stored_claims: &[Claim],
     waiting_claim: &Claim,
 ) -> Vec<Claim> {
     let mut deleted_claims = BTreeMap::<u64, Claim>::new();
-    for name in beacon::lit(&folder_prefix(folder)) {
+    for name in beacon::list_bound(&folder_prefix(folder)) {
         let Some(name) = BeaconName::parse(&name) else {
             continue;
         };
@@ -123,7 +123,7 @@ fn add_resource(deleted_claim: &mut Claim, resource: &str, waiting_claim: &Claim
     }
 }
 
-fn folder_prefix(folder: &Folder) -> String {
+fn folder_prefix(folder: &LockFolder) -> String {
     let path_hash = hash(&folder.path("").to_string_lossy());
     format!("{path_hash}/")
 }

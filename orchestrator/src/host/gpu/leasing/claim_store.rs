@@ -15,14 +15,14 @@ use super::wakeup::{self, QUEUE_POLL_INTERVAL, QueueSnapshot};
 use crate::error::{Error, Result};
 use crate::host::backoff::Backoff;
 use crate::host::debug_log::OrLog;
-use crate::host::locks::folder::{Folder, Held, Hold, is_held, taken};
+use crate::host::locks::folder::{LeaseFiles, LeaseHandle, LockFolder, is_held, was_acquired};
 use crate::host::random;
 
 const COUNTER_FILE: &str = "counter";
 
 /// The claims of all runs on the machine.
 pub struct ClaimStore {
-    pub folder: Folder,
+    pub folder: LockFolder,
 }
 
 /// The sole right to change the queue, among all threads and processes.
@@ -44,12 +44,12 @@ impl Drop for QueueLock {
 /// A claim of this process. It leaves the queue when the last clone of its hold is dropped.
 pub struct OwnClaim {
     pub claim: Claim,
-    pub hold: Hold,
+    pub hold: LeaseHandle,
 }
 
 impl ClaimStore {
     pub fn open() -> Result<Self> {
-        let folder = Folder::open("claims")?;
+        let folder = LockFolder::open("claims")?;
         Ok(Self { folder })
     }
 
@@ -64,12 +64,12 @@ impl ClaimStore {
     pub fn lock(&self, cancel: &Cancel) -> io::Result<Option<QueueLock>> {
         static THREAD_LOCK: Mutex<()> = Mutex::new(());
 
-        self.folder.restore()?;
+        self.folder.recreate_if_removed()?;
         let counter = self.folder.permanent(COUNTER_FILE, true)?;
         let mut backoff = Backoff::up_to(QUEUE_POLL_INTERVAL);
         while !cancel.is_cancelled() {
             let thread_lock = THREAD_LOCK.lock().unwrap_or_else(PoisonError::into_inner);
-            if taken(counter.try_lock())? {
+            if was_acquired(counter.try_lock())? {
                 return Ok(Some(QueueLock {
                     counter,
                     _thread_lock: thread_lock,
@@ -127,14 +127,16 @@ impl ClaimStore {
     pub fn add(&self, _lock: &QueueLock, mut claim: Claim) -> io::Result<OwnClaim> {
         claim.id = random::number();
         let name = format!("{:016x}", claim.id);
-        let file = self.folder.publish(&name, &serde_json::to_vec(&claim)?)?;
+        let file = self
+            .folder
+            .create_locked(&name, &serde_json::to_vec(&claim)?)?;
 
         let path = self.folder.path(&name);
         let leave_queue = move || {
             fs::remove_file(path).or_log("remove a released claim");
             wakeup::notify_waiters();
         };
-        let hold = Hold(Arc::new(Held {
+        let hold = LeaseHandle(Arc::new(LeaseFiles {
             files: vec![file],
             claim: Some(claim.id),
             on_release: Some(Box::new(leave_queue)),

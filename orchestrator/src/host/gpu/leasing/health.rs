@@ -12,7 +12,7 @@ use crate::host::gpu::devices::usage::{
 };
 use crate::host::gpu::devices::{Device, MIB};
 use crate::host::gpu::driver::{Inventory, cuda};
-use crate::host::locks::folder::Hold;
+use crate::host::locks::folder::LeaseHandle;
 
 /// An obstacle that was last seen longer ago than this may have gone and come back, so its timeout
 /// starts again.
@@ -22,16 +22,13 @@ const MAX_OBSERVATION_GAP: Duration = Duration::from_secs(5);
 pub const SETTLE_TIME: Duration = Duration::from_secs(10);
 
 /// Whether other processes are expected on a device while it is assessed.
-#[deprecated = "OtherUsers"]
 #[derive(Clone, Copy, PartialEq)]
-pub enum Company {
+pub enum OtherUsers {
     /// The device should be empty, so a working program is an obstacle.
-    #[deprecated = "Absent"]
-    Nobody,
+    Absent,
     /// The device is also used by other process trees of the part, or by the test in which this
     /// run is nested.
-    #[deprecated = "Present"]
-    Others,
+    Present,
 }
 
 /// Whether a device can be given to tests, leaving leases aside.
@@ -133,7 +130,12 @@ impl Health {
     /// Assesses a new reading of a device.
     ///
     /// A device that is dead, or whose memory has stayed in use for too long, is left out.
-    pub fn assess(&self, device: &Device, reading: &Reading, other_users: Company) -> Availability {
+    pub fn assess(
+        &self,
+        device: &Device,
+        reading: &Reading,
+        other_users: OtherUsers,
+    ) -> Availability {
         let mut records = self.records();
         let record = records.entry(device.uuid.clone()).or_default();
         let blocked_since = record.take_start_of_blockage();
@@ -174,7 +176,13 @@ impl Health {
     /// Probes, in parallel, each of the devices that this run has not probed yet.
     ///
     /// A device that fails is left out.
-    pub fn probe(&self, inventory: &Inventory, devices: &[&Device], hold: &Hold, cancel: &Cancel) {
+    pub fn probe(
+        &self,
+        inventory: &Inventory,
+        devices: &[&Device],
+        hold: &LeaseHandle,
+        cancel: &Cancel,
+    ) {
         std::thread::scope(|scope| {
             for device in devices {
                 if !self.is_probed(device) {
@@ -190,7 +198,13 @@ impl Health {
             .is_some_and(|record| record.is_probed)
     }
 
-    fn probe_device(&self, inventory: &Inventory, device: &Device, hold: &Hold, cancel: &Cancel) {
+    fn probe_device(
+        &self,
+        inventory: &Inventory,
+        device: &Device,
+        hold: &LeaseHandle,
+        cancel: &Cancel,
+    ) {
         let env = inventory.env(&[device]);
         let result = cuda::probe(env, hold.clone(), self.timeout, || cancel.is_cancelled());
         if result.is_err() && cancel.is_cancelled() {
@@ -254,12 +268,12 @@ impl Record {
         &self,
         device: &Device,
         usage: &Usage,
-        other_users: Company,
+        other_users: OtherUsers,
     ) -> Option<Obstacle> {
         let lowest_unowned = self.lowest_unowned.unwrap_or(0);
         match other_users {
-            Company::Nobody => usage.obstacle(device, lowest_unowned),
-            Company::Others => usage.memory_obstacle(device, lowest_unowned),
+            OtherUsers::Absent => usage.obstacle(device, lowest_unowned),
+            OtherUsers::Present => usage.memory_obstacle(device, lowest_unowned),
         }
     }
 

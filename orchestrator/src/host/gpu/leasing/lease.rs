@@ -1,7 +1,7 @@
 //! A granted lease, as its user sees it.
 
 use crate::host::gpu::devices::Device;
-use crate::host::locks::folder::Hold;
+use crate::host::locks::folder::LeaseHandle;
 
 /// The right to use some devices and named locks.
 ///
@@ -13,8 +13,8 @@ pub struct Lease {
     pub(super) devices: Vec<Device>,
     /// This field comes before `claim` so that it is dropped first. Beacons without a claim would
     /// look like a lease whose file has been deleted.
-    pub(super) beacons: Hold,
-    pub(super) claim: Hold,
+    pub(super) beacons: LeaseHandle,
+    pub(super) claim: LeaseHandle,
 }
 
 impl Lease {
@@ -35,7 +35,7 @@ impl Lease {
     }
 
     /// The holds to give to a process tree, so that the lease lasts until the tree is gone.
-    pub fn holds(&self) -> Vec<Hold> {
+    pub fn holds(&self) -> Vec<LeaseHandle> {
         vec![self.beacons.clone(), self.claim.clone()]
     }
 }

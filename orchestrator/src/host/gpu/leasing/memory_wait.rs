@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::cancel::Cancel;
-use super::health::{Availability, Company, SETTLE_TIME, describe_wait_for_memory};
+use super::health::{Availability, OtherUsers, SETTLE_TIME, describe_wait_for_memory};
 use super::pool::{DRIVER_POLL_INTERVAL, Pool};
 use crate::host::backoff::Backoff;
 use crate::host::clock::Stopwatch;
@@ -21,26 +21,26 @@ impl Pool {
         &self,
         devices: &[Device],
         share: Option<u64>,
-        mut other_users: Company,
+        mut other_users: OtherUsers,
         cancel: &Cancel,
         mut on_wait: impl FnMut(String),
     ) -> bool {
         let is_nested_run = !ledger::enclosing_claims().is_empty();
         if is_nested_run {
-            other_users = Company::Others;
+            other_users = OtherUsers::Present;
         }
         for device in devices {
             let is_usable = match (share, other_users) {
-                (Some(bytes), Company::Nobody) => {
+                (Some(bytes), OtherUsers::Absent) => {
                     self.await_room(device, bytes, cancel, &mut on_wait)
                 }
-                (None, Company::Nobody) => {
+                (None, OtherUsers::Absent) => {
                     self.await_free(device, other_users, cancel, &mut on_wait)
                 }
-                (None, Company::Others) if self.health.driver_lists_programs(device) => {
+                (None, OtherUsers::Present) if self.health.driver_lists_programs(device) => {
                     self.await_free(device, other_users, cancel, &mut on_wait)
                 }
-                (_, Company::Others) => {
+                (_, OtherUsers::Present) => {
                     self.await_fall_in_use(device, share, cancel, &mut on_wait);
                     true
                 }
@@ -71,7 +71,7 @@ impl Pool {
     fn await_free(
         &self,
         device: &Device,
-        other_users: Company,
+        other_users: OtherUsers,
         cancel: &Cancel,
         on_wait: &mut impl FnMut(String),
     ) -> bool {

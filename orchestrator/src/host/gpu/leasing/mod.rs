@@ -53,7 +53,7 @@ mod wakeup;
 
 pub use cancel::Cancel;
 pub use claim_store::holders_by_device;
-pub use health::Company;
+pub use health::OtherUsers;
 pub use lease::Lease;
 pub use policy::{Request, WaitReason};
 pub use pool::Pool;

@@ -130,7 +130,7 @@ impl Pool {
         if self.sweep_has_failed.load(Ordering::Relaxed) {
             return;
         }
-        if let Err(error) = ledger::end_abandoned_trees() {
+        if let Err(error) = ledger::kill_abandoned_trees() {
             tracing::debug!(
                 error = error.message(),
                 "cannot kill the processes of dead runs, and will not try again"

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::health::{Availability, Company};
+use super::health::{Availability, OtherUsers};
 use super::policy::Candidate;
 use super::pool::Pool;
 use crate::host::gpu::devices::Device;
@@ -35,7 +35,7 @@ impl DeviceSurvey {
                 candidates.push((Load::default(), device));
                 continue;
             }
-            match pool.health.assess(device, &reading, Company::Nobody) {
+            match pool.health.assess(device, &reading, OtherUsers::Absent) {
                 Availability::Free => {
                     let usage = reading.into_usage().unwrap_or_default();
                     candidates.push((usage.load(device), device));

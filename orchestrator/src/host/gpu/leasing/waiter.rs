@@ -15,7 +15,7 @@ use super::{beacons, wakeup};
 use crate::error::{Error, Result};
 use crate::host::gpu::devices::usage::Reading;
 use crate::host::gpu::devices::{Device, MIB};
-use crate::host::locks::folder::Hold;
+use crate::host::locks::folder::LeaseHandle;
 use crate::host::process::ledger;
 
 /// The state of one request while it waits. `'p` is the lifetime of the pool.
@@ -32,8 +32,8 @@ pub struct Waiter<'p, 'r> {
 /// The result of a successful wait.
 pub struct Grant<'p> {
     pub devices: Vec<&'p Device>,
-    pub beacons: Hold,
-    pub claim: Hold,
+    pub beacons: LeaseHandle,
+    pub claim: LeaseHandle,
 }
 
 /// The result of one attempt to get the claim granted.
@@ -45,7 +45,7 @@ enum Attempt {
 
 /// The queue has granted the claim, but its devices may still fail the probe.
 struct UnprobedGrant {
-    beacons: Hold,
+    beacons: LeaseHandle,
     /// The UUIDs of the devices that other leases held at that moment.
     leased_uuids: HashSet<String>,
 }
@@ -155,7 +155,12 @@ impl<'p, 'r> Waiter<'p, 'r> {
     }
 
     /// Probes the granted devices, and returns whether all of them are healthy.
-    fn probe(&self, devices: &[&Device], leased_uuids: &HashSet<String>, hold: &Hold) -> bool {
+    fn probe(
+        &self,
+        devices: &[&Device],
+        leased_uuids: &HashSet<String>,
+        hold: &LeaseHandle,
+    ) -> bool {
         let pool = self.pool;
         // A device that is shared with another lease was probed for its first user.
         let idle_devices: Vec<&Device> = devices
@@ -283,7 +288,7 @@ impl<'p, 'r> Waiter<'p, 'r> {
         lock: &QueueLock,
         own_claim: &mut OwnClaim,
         uuids: Vec<String>,
-    ) -> io::Result<Hold> {
+    ) -> io::Result<LeaseHandle> {
         own_claim.update(lock, |claim| {
             claim.is_probing = self.pool.inventory.has_driver() && !uuids.is_empty();
             claim.devices = Some(uuids);

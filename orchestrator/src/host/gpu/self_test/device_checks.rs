@@ -126,7 +126,7 @@ fn probe_by_leasing(context: &Context, device: &Device) -> Result<(), String> {
     // timeout of its own.
     context.inventory.usage(device)?;
 
-    let inventory = Inventory::probe(None).map_err(|error| error.message())?;
+    let inventory = Inventory::discover(None).map_err(|error| error.message())?;
     let is_this_device = |other: &Device| other.uuid == device.uuid;
     let pool = Pool::with_filter(inventory, is_this_device, context.timeout());
     let request = Request {

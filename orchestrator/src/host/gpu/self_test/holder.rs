@@ -12,7 +12,7 @@ use crate::host::clock;
 use crate::host::debug_log::OrLog;
 use crate::host::gpu::devices::Device;
 use crate::host::gpu::leasing::WaitReason;
-use crate::host::process::helper::helper;
+use crate::host::process::helper::helper_command;
 
 /// How long a dropped holder gets to exit before it is killed.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(4);
@@ -53,7 +53,7 @@ impl Holder {
 
     fn spawn(task: &Task) -> io::Result<Self> {
         let (reader, writer) = io::pipe()?;
-        let process = helper(MODE, Vec::new())
+        let process = helper_command(MODE, Vec::new())
             .arg(to_json(task))
             .stdin(Stdio::piped())
             .stdout(writer.try_clone()?)
@@ -74,7 +74,7 @@ impl Holder {
 
     /// Waits for the holder's next event. An error says why the holder will not get the device.
     pub fn next_progress(&mut self, timeout: Duration) -> Result<Progress, String> {
-        let line = clock::receive(&self.output_lines, timeout)
+        let line = clock::recv_timeout(&self.output_lines, timeout)
             .map_err(|_| "a holder did not get the device in time")?;
         match serde_json::from_str(&line) {
             Ok(Event::Waiting(reason)) => Ok(Progress::Waiting(reason)),
@@ -115,7 +115,7 @@ impl Holder {
     /// Returns whether the holder and all its descendants have exited, which closes their output.
     pub fn await_exit(&mut self, timeout: Duration) -> bool {
         loop {
-            match clock::receive(&self.output_lines, timeout) {
+            match clock::recv_timeout(&self.output_lines, timeout) {
                 Ok(_line) => {}
                 Err(RecvTimeoutError::Disconnected) => return true,
                 Err(RecvTimeoutError::Timeout) => return false,

@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, Sender};
 
 use super::holder_protocol::{Access, Event, MODE, Task, to_json};
 use super::report::on_one_line;
-use crate::error::{OrMachine, Result};
+use crate::error::{OrMachineFault, Result};
 use crate::host::debug_log::OrLog;
 use crate::host::gpu::driver::{Inventory, cuda, cuda_helper, gpu_timeout};
 use crate::host::gpu::leasing::{Cancel, Lease, Pool, Request};
@@ -40,7 +40,7 @@ fn lease_and_hold(uuid: &str, bytes: u64, access: Access) -> Result<()> {
     let (wakeup_sender, wakeups) = mpsc::channel();
     cancel_when_stdin_closes(cancel.clone(), wakeup_sender.clone());
 
-    let inventory = Inventory::probe(None)?;
+    let inventory = Inventory::discover(None)?;
     let pool = Pool::with_filter(inventory, |device| device.uuid == uuid, gpu_timeout()?);
     let memory = match access {
         Access::Whole => None,
@@ -57,12 +57,12 @@ fn lease_and_hold(uuid: &str, bytes: u64, access: Access) -> Result<()> {
     };
 
     let cuda_process = start_cuda_process(&lease, bytes, wakeup_sender)?;
-    match wakeups.recv().or_machine(|| "watch a process")? {
+    match wakeups.recv().or_machine_fault(|| "watch a process")? {
         Wakeup::CudaProcessGone(exit) => send(&Event::CudaProcessExited(exit)),
         Wakeup::StdinClosed => {
             // Dropping the tree stops the process, and the next wakeup confirms that it is gone.
             drop(cuda_process);
-            wakeups.recv().or_machine(|| "watch a process")?;
+            wakeups.recv().or_machine_fault(|| "watch a process")?;
         }
     }
     Ok(())

@@ -27,7 +27,7 @@ const CHECKS: [(&str, CheckFunction); 8] = [
 
 /// Runs all checks on the real GPUs. `on_check` receives each result as soon as it is known.
 pub fn run(mut on_check: impl FnMut(&Check)) -> Result<Report> {
-    let inventory = Inventory::probe(None)?;
+    let inventory = Inventory::discover(None)?;
     let machine = MachineStatus::of(&inventory)?;
     let mut context = Context::new(&inventory)?;
 

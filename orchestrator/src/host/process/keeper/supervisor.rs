@@ -26,7 +26,7 @@ use crate::host::process::exit::Exit;
 use crate::host::process::ledger::MAX_ORPHAN_GRACE;
 use crate::host::process::scan;
 use crate::host::process::snapshot::ProcessSnapshot;
-use crate::host::process::table::{Moment, Process};
+use crate::host::process::table::{Process, StartTime};
 
 /// How long processes may outlive their leader before they count as leaked.
 const LEAK_DELAY: Duration = Duration::from_millis(100);
@@ -55,7 +55,7 @@ pub struct Supervisor {
     /// When the grace period ends. This is set from phase 3 on.
     kill_at: Option<Instant>,
     /// The processes that have been sent SIGTERM. A second one could interrupt their clean-up.
-    sent_sigterm: HashSet<Moment>,
+    sent_sigterm: HashSet<StartTime>,
     has_sent_sigkill: bool,
     leaked: Vec<Process>,
 }
@@ -150,7 +150,7 @@ impl Supervisor {
 
     fn record_leaks(&mut self) {
         // Parents come before their children, so each process can take over its parent's origin.
-        let mut origins: HashMap<i32, Moment> = HashMap::new();
+        let mut origins: HashMap<i32, StartTime> = HashMap::new();
         for snapshot in tree_processes() {
             let parent_origin = origins.get(&snapshot.parent).copied();
             let origin = parent_origin.unwrap_or(snapshot.start_time());

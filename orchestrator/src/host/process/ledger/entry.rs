@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use super::tree_id::TreeId;
 use crate::error::Result;
 use crate::host::debug_log::OrLog;
-use crate::host::locks::folder::Folder;
-use crate::host::locks::lease_handle::Hold;
+use crate::host::locks::folder::LockFolder;
+use crate::host::locks::lease_handle::LeaseHandle;
 
 /// The entry of a tree that this process starts. Dropping it removes the file.
 pub struct LedgerEntry {
@@ -32,11 +32,11 @@ pub struct Record {
 
 impl LedgerEntry {
     /// Chooses an id for a new tree that runs under these leases, and writes its entry.
-    pub fn create(lease_handles: &[Hold]) -> Result<Self> {
+    pub fn create(lease_handles: &[LeaseHandle]) -> Result<Self> {
         let folder = open_ledger()?;
         let tree_id = TreeId::random();
         let mut claims = enclosing_claims();
-        claims.extend(lease_handles.iter().filter_map(Hold::gpu_claim));
+        claims.extend(lease_handles.iter().filter_map(LeaseHandle::gpu_claim));
         let record = Record {
             pid_namespace: current_pid_namespace(),
             claims,
@@ -45,7 +45,7 @@ impl LedgerEntry {
         let name = tree_id.to_string();
         let json = serde_json::to_vec(&record).map_err(|cause| folder.fault(cause.into()))?;
         let lock = folder
-            .publish(&name, &json)
+            .create_locked(&name, &json)
             .map_err(|cause| folder.fault(cause))?;
         Ok(Self {
             tree_id,
@@ -67,8 +67,8 @@ impl Record {
     }
 }
 
-pub fn open_ledger() -> Result<Folder> {
-    Folder::open("trees")
+pub fn open_ledger() -> Result<LockFolder> {
+    LockFolder::open("trees")
 }
 
 pub fn remove_entry(path: &Path) {

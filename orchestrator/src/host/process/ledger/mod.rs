@@ -13,5 +13,5 @@ mod tree_id;
 
 pub use entry::{LedgerEntry, enclosing_claims};
 pub use kill::{MAX_ORPHAN_GRACE, kill_tree_without_keeper};
-pub use sweep::{end_abandoned_trees, sweep};
+pub use sweep::{kill_abandoned_trees, sweep};
 pub use tree_id::TreeId;

@@ -10,7 +10,7 @@ use super::entry::{Record, current_pid_namespace, open_ledger, remove_entry};
 use super::kill::{MAX_ORPHAN_GRACE, kill_until_gone};
 use super::tree_id::TreeId;
 use crate::error::Result;
-use crate::host::locks::folder::{Folder, is_held};
+use crate::host::locks::folder::{LockFolder, is_held};
 use crate::host::process::scan;
 use crate::host::process::snapshot::ProcessSnapshot;
 use crate::host::process::table::Process;
@@ -26,7 +26,7 @@ const FOREIGN_ENTRY_MAX_AGE: Duration = Duration::from_secs(7 * 24 * 3600);
 /// processes that were killed.
 pub fn sweep() -> Result<Vec<Process>> {
     tracing::debug!("sweeping for what dead runs have left");
-    let killed = end_abandoned_trees();
+    let killed = kill_abandoned_trees();
     // The folders are removed even if a process could not be killed.
     scratch::remove_abandoned();
     killed
@@ -34,8 +34,7 @@ pub fn sweep() -> Result<Vec<Process>> {
 
 /// Kills what is left of the trees whose ci-run and keeper are both dead, and returns those
 /// processes. Root kills the trees of all users, and other users only their own.
-#[deprecated = "kill_abandoned_trees"]
-pub fn end_abandoned_trees() -> Result<Vec<Process>> {
+pub fn kill_abandoned_trees() -> Result<Vec<Process>> {
     let ledger = open_ledger()?;
     let names = ledger.names().map_err(|cause| ledger.fault(cause))?;
     let tree_ids: HashSet<TreeId> = names
@@ -62,7 +61,7 @@ pub fn end_abandoned_trees() -> Result<Vec<Process>> {
 
 /// Returns the entry's tree id if this process should kill that tree. Also removes the entry if it
 /// is an expired one from another PID namespace.
-fn id_if_abandoned(ledger: &Folder, name: &str) -> Option<TreeId> {
+fn id_if_abandoned(ledger: &LockFolder, name: &str) -> Option<TreeId> {
     let tree_id = TreeId::from_file_name(name)?;
     let file = ledger.open_read_only(name).ok()?;
     let metadata = file.metadata().ok()?;

@@ -13,9 +13,9 @@ use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg}
 
 use super::entrance::Entrance;
 use super::helper_process::{Isolation, MODE};
-use crate::error::{Error, OrMachine, Result};
+use crate::error::{Error, OrMachineFault, Result};
 use crate::host::mutex;
-use crate::host::process::helper::helper;
+use crate::host::process::helper::helper_command;
 
 const HOW_TO_ALLOW_NAMESPACES: &str = "Allow unprivileged user namespaces: \
     sysctl user.max_user_namespaces=15000, and kernel.unprivileged_userns_clone=1 (Debian) or \
@@ -40,8 +40,10 @@ impl Sandbox {
             network: isolate_network,
             pid: isolate_pids,
         };
-        let (mut connection, helper_end) = UnixStream::pair().or_machine(|| "make a socket")?;
-        let mut helper = start_helper(isolation, helper_end).or_machine(|| "start a process")?;
+        let (mut connection, helper_end) =
+            UnixStream::pair().or_machine_fault(|| "make a socket")?;
+        let mut helper =
+            start_helper(isolation, helper_end).or_machine_fault(|| "start a process")?;
 
         let mut ready_message = [0];
         if connection.read_exact(&mut ready_message).is_err() {
@@ -60,10 +62,10 @@ impl Sandbox {
         let namespaces = open_namespaces(&helper, isolation, has_user_namespace);
         std::thread::Builder::new()
             .spawn(move || helper.wait())
-            .or_machine(|| "start a thread")?;
+            .or_machine_fault(|| "start a thread")?;
         Ok(Arc::new(Self {
             connection: Mutex::new(connection),
-            namespaces: namespaces.or_machine(|| "open a namespace")?,
+            namespaces: namespaces.or_machine_fault(|| "open a namespace")?,
             has_pid_namespace: isolation.pid,
         }))
     }
@@ -96,7 +98,7 @@ impl Sandbox {
 
 /// This closes ci-run's copy of `helper_end`, so that a read sees EOF if the helper fails.
 fn start_helper(isolation: Isolation, helper_end: UnixStream) -> io::Result<Child> {
-    helper(MODE, Vec::new())
+    helper_command(MODE, Vec::new())
         .args(isolation.to_args())
         .stdin(OwnedFd::from(helper_end))
         .stdout(Stdio::null())

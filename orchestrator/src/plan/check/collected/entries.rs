@@ -4,10 +4,10 @@ use std::collections::HashSet;
 
 use super::group::GroupCatalogs;
 use crate::plan::check::finding::{CORRECT_OR_REMOVE, Code, Finding};
-use crate::plan::check::subject::{EntryKey, Staged, Subject};
-use crate::plan::select::catalog::{Catalog, Unusable};
+use crate::plan::check::subject::{CheckInput, EntryKey, StageWithEntries};
+use crate::plan::select::catalog::{Catalog, UncollectedPath};
 use crate::plan::select::resolve::Problem;
-use crate::plan::select::selection::{SUGGESTIONS, Selection};
+use crate::plan::select::selection::{MAX_ERRORS_WITH_SUGGESTIONS, Selection};
 use crate::project::lists::entry::Entry;
 use crate::project::lists::waivers::StageWaivers;
 
@@ -18,7 +18,7 @@ pub struct CheckedEntries<'a> {
     pub selected_ids: HashSet<&'a str>,
 }
 
-pub fn check<'a>(input: &'a Subject, groups: &'a [GroupCatalogs]) -> CheckedEntries<'a> {
+pub fn check<'a>(input: &'a CheckInput, groups: &'a [GroupCatalogs]) -> CheckedEntries<'a> {
     let mut checker = EntryChecker {
         input,
         findings: Vec::new(),
@@ -30,7 +30,7 @@ pub fn check<'a>(input: &'a Subject, groups: &'a [GroupCatalogs]) -> CheckedEntr
             checker.check_stage(group, stage);
         }
     }
-    for entry in &input.unreached {
+    for entry in &input.unselected_entries {
         checker.check_entry_in_no_stage(groups, entry);
     }
     CheckedEntries {
@@ -40,7 +40,7 @@ pub fn check<'a>(input: &'a Subject, groups: &'a [GroupCatalogs]) -> CheckedEntr
 }
 
 struct EntryChecker<'a> {
-    input: &'a Subject<'a>,
+    input: &'a CheckInput<'a>,
     findings: Vec<Finding>,
     selected_ids: HashSet<&'a str>,
     /// Many stages share an entry, and finding suggestions for it is slow, so that is done once.
@@ -48,17 +48,17 @@ struct EntryChecker<'a> {
 }
 
 impl<'a> EntryChecker<'a> {
-    fn check_stage(&mut self, group: &'a GroupCatalogs, stage: &'a Staged) {
+    fn check_stage(&mut self, group: &'a GroupCatalogs, stage: &'a StageWithEntries) {
         let catalog = if stage.takes_all_tests() {
             &group.whole
         } else {
             &group.listed
         };
         let selection = self.select(catalog, stage.entries.as_deref());
-        let waivers = self.input.waivers.for_stage(&stage.stage);
+        let waivers = self.input.waivers.for_stage(&stage.definition);
         self.report_import_errors(catalog, &selection, &waivers);
 
-        let selects_nothing = selection.tests.is_empty() && selection.blocked.is_empty();
+        let selects_nothing = selection.tests.is_empty() && selection.incomplete_entries.is_empty();
         if stage.takes_all_tests() && selects_nothing {
             self.findings.push(Finding::new(
                 Code::EmptySelector,
@@ -76,14 +76,14 @@ impl<'a> EntryChecker<'a> {
         let best_catalog = catalogs.min_by_key(|catalog| {
             let resolution = catalog.resolve(entry);
             let is_wrong = resolution.problem.is_some();
-            let needs_uncollected_file = !resolution.unusable.is_empty();
+            let needs_uncollected_file = !resolution.uncollected.is_empty();
             (is_wrong, needs_uncollected_file)
         });
         let Some(catalog) = best_catalog else {
             return;
         };
         let selection = self.select(catalog, Some(std::slice::from_ref(entry)));
-        if !selection.blocked.is_empty() {
+        if !selection.incomplete_entries.is_empty() {
             let unscoped_waivers = self.input.waivers.for_scopes(&[]);
             self.report_import_errors(catalog, &selection, &unscoped_waivers);
         }
@@ -91,7 +91,7 @@ impl<'a> EntryChecker<'a> {
 
     /// Reports the wrong entries, and records which tests the others select.
     fn select(&mut self, catalog: &'a Catalog, entries: Option<&'a [Entry]>) -> Selection<'a> {
-        let selection = Selection::leniently(catalog, entries, |entry, problem| {
+        let selection = Selection::best_effort(catalog, entries, |entry, problem| {
             self.report_wrong_entry(catalog, entry, &problem);
         });
         let ids = selection.tests.iter().map(|test| test.id.as_str());
@@ -109,7 +109,7 @@ impl<'a> EntryChecker<'a> {
             Problem::Empty(_) | Problem::Deselected(_) => Code::EmptySelector,
             Problem::NoSuite | Problem::Unknown(_) | Problem::NotExact(_) => Code::UnknownTest,
         };
-        let with_suggestions = self.reported_entries.len() <= SUGGESTIONS;
+        let with_suggestions = self.reported_entries.len() <= MAX_ERRORS_WITH_SUGGESTIONS;
         let error = catalog.explain(entry, problem, with_suggestions);
         let finding = Finding::from_diagnostic(code, error, &entry.location, CORRECT_OR_REMOVE);
         self.findings.push(finding);
@@ -122,9 +122,9 @@ impl<'a> EntryChecker<'a> {
         selection: &Selection,
         waivers: &StageWaivers,
     ) {
-        for incomplete_entry in &selection.blocked {
-            for (name, file) in &incomplete_entry.by {
-                if file.skipped || incomplete_entry.excuse(name, waivers).is_some() {
+        for incomplete_entry in &selection.incomplete_entries {
+            for (name, file) in &incomplete_entry.uncollected {
+                if file.skipped || incomplete_entry.skip_waiver(name, waivers).is_some() {
                     continue;
                 }
                 let Some(suite_name) = suite_of(catalog, file) else {
@@ -133,7 +133,7 @@ impl<'a> EntryChecker<'a> {
                 let line = line_in_traceback(file).unwrap_or(1);
                 self.findings.push(Finding::new(
                     Code::ImportError,
-                    &self.input.location_in_suite(suite_name, &file.node, line),
+                    &self.input.location_in_suite(suite_name, &file.path, line),
                     format!("cannot import {name}: {}", file.reason),
                     "repair it, or waive it with SKIP; `ci-run plan` shows the traceback",
                 ));
@@ -144,9 +144,9 @@ impl<'a> EntryChecker<'a> {
 
 /// Returns the suite whose collection holds this record. Records are compared by address, because
 /// two suites may hold equal ones.
-fn suite_of<'c>(catalog: &Catalog<'c>, file: &Unusable) -> Option<&'c str> {
+fn suite_of<'c>(catalog: &Catalog<'c>, file: &UncollectedPath) -> Option<&'c str> {
     for (suite_name, collection) in catalog.collections {
-        let mut uncollected = collection.unusable.iter();
+        let mut uncollected = collection.uncollected.iter();
         if uncollected.any(|other| std::ptr::eq(other, file)) {
             return Some(suite_name);
         }
@@ -155,9 +155,9 @@ fn suite_of<'c>(catalog: &Catalog<'c>, file: &Unusable) -> Option<&'c str> {
 }
 
 /// Returns the line at which the file failed, from a traceback in pytest's or Python's format.
-fn line_in_traceback(file: &Unusable) -> Option<u32> {
-    let pytest_marker = format!("{}:", file.node);
-    let python_marker = format!("{}\", line ", file.node);
+fn line_in_traceback(file: &UncollectedPath) -> Option<u32> {
+    let pytest_marker = format!("{}:", file.path);
+    let python_marker = format!("{}\", line ", file.path);
     number_after(&file.output, &pytest_marker)
         .or_else(|| number_after(&file.output, &python_marker))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use crate::plan::check::subject::Staged;
+use crate::plan::check::subject::StageWithEntries;
 use crate::plan::select::catalog::{Catalog, Collection};
 use crate::project::config::{Config, Suite};
 use crate::project::python::sources::SuitePath;
@@ -12,9 +12,8 @@ use crate::runners::test_id::TestId;
 pub type Collections = BTreeMap<String, Collection>;
 
 /// A group of stages whose runners get the same arguments and environment, and what they collected.
-#[deprecated = "CollectedGroup"]
-pub struct Survey<'s> {
-    pub stages: Vec<&'s Staged>,
+pub struct CollectedGroup<'s> {
+    pub stages: Vec<&'s StageWithEntries>,
     /// The collections of the paths that entries name, as a run would make them.
     pub listed: Collections,
     /// The collections of whole suites. This is empty if no check needs them.
@@ -26,7 +25,7 @@ pub struct Survey<'s> {
     pub whole_again: Collections,
 }
 
-impl Survey<'_> {
+impl CollectedGroup<'_> {
     /// Returns the collections in `listed` and `whole`, each with its suite's name.
     pub fn collections(&self) -> impl Iterator<Item = (&String, &Collection)> {
         self.listed.iter().chain(&self.whole)
@@ -39,13 +38,13 @@ impl Survey<'_> {
 
 /// A group's collections, indexed by test id.
 pub struct GroupCatalogs<'g> {
-    pub collected: &'g Survey<'g>,
+    pub collected: &'g CollectedGroup<'g>,
     pub listed: Catalog<'g>,
     pub whole: Catalog<'g>,
 }
 
 impl<'g> GroupCatalogs<'g> {
-    pub fn new(config: &'g Config, collected: &'g Survey) -> Self {
+    pub fn new(config: &'g Config, collected: &'g CollectedGroup) -> Self {
         Self {
             collected,
             listed: Catalog::new(config, &collected.listed),
@@ -55,7 +54,7 @@ impl<'g> GroupCatalogs<'g> {
 }
 
 /// Returns the Python files in which tests were collected.
-pub fn python_files(groups: &[Survey]) -> BTreeSet<SuitePath> {
+pub fn python_files(groups: &[CollectedGroup]) -> BTreeSet<SuitePath> {
     let mut files = BTreeSet::new();
     for (suite_name, collection) in groups.iter().flat_map(|group| group.collections()) {
         for file in names_by_file(collection).into_keys() {
@@ -68,7 +67,7 @@ pub fn python_files(groups: &[Survey]) -> BTreeSet<SuitePath> {
 }
 
 /// Returns the bare names of the collected functions and of their classes.
-pub fn function_and_class_names<'g>(groups: &'g [Survey]) -> HashSet<&'g str> {
+pub fn function_and_class_names<'g>(groups: &'g [CollectedGroup]) -> HashSet<&'g str> {
     let mut names = HashSet::new();
     for (_, collection) in groups.iter().flat_map(|group| group.collections()) {
         for test_name in &collection.collected.tests {

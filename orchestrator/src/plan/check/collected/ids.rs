@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use super::group::{Collections, GroupCatalogs, names_by_file};
 use crate::plan::check::finding::{Code, Finding, abbreviated_list};
-use crate::plan::check::subject::Subject;
+use crate::plan::check::subject::CheckInput;
 use crate::plan::select::catalog::{Catalog, Collection};
 
 const MAX_UNSTABLE_NAMES: usize = 4;
 
-pub fn check(input: &Subject, group: &GroupCatalogs) -> Vec<Finding> {
+pub fn check(input: &CheckInput, group: &GroupCatalogs) -> Vec<Finding> {
     let collected = group.collected;
     let mut findings = unstable(input, &collected.listed, &collected.listed_again);
     findings.extend(unstable(input, &collected.whole, &collected.whole_again));
@@ -33,7 +33,7 @@ pub fn is_confirmed_by(collection: &Collection, other: Option<&Collection>) -> b
 }
 
 /// Reports each file whose ids differ between two collections of the same paths.
-fn unstable(input: &Subject, first: &Collections, second: &Collections) -> Vec<Finding> {
+fn unstable(input: &CheckInput, first: &Collections, second: &Collections) -> Vec<Finding> {
     let no_names = BTreeSet::new();
     let mut findings = Vec::new();
     for (suite_name, repetition) in second {
@@ -59,9 +59,9 @@ fn unstable(input: &Subject, first: &Collections, second: &Collections) -> Vec<F
     findings
 }
 
-fn duplicates(input: &Subject, catalog: &Catalog) -> Vec<Finding> {
+fn duplicates(input: &CheckInput, catalog: &Catalog) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for (test, error) in catalog.clashing() {
+    for (test, error) in catalog.duplicate_ids() {
         let file = catalog.runner(test.suite).file(test.id.name());
         let file_start = input.location_in_suite(test.suite, file, 1);
         let finding = Finding::from_diagnostic(Code::DuplicateId, error, &file_start, "");

@@ -11,18 +11,18 @@ mod settings;
 mod unlisted;
 mod waivers;
 
-pub use group::{Collections, Survey, function_and_class_names, python_files};
+pub use group::{CollectedGroup, Collections, function_and_class_names, python_files};
 pub use ids::is_confirmed_by;
 pub use partitions::part_filters;
 pub use settings::KnownTests;
 
 use super::finding::Finding;
-use super::subject::Subject;
+use super::subject::CheckInput;
 use crate::project::python::sources::Sources;
 use group::GroupCatalogs;
 
 /// Runs all the checks of this folder, except those of [`KnownTests`].
-pub fn check(input: &Subject, groups: &[Survey], sources: &Sources) -> Vec<Finding> {
+pub fn check(input: &CheckInput, groups: &[CollectedGroup], sources: &Sources) -> Vec<Finding> {
     let groups: Vec<_> = groups
         .iter()
         .map(|group| GroupCatalogs::new(input.config, group))
@@ -41,7 +41,7 @@ pub fn check(input: &Subject, groups: &[Survey], sources: &Sources) -> Vec<Findi
         findings.push(gap.finding());
         accounted_ids.extend(gap.ids);
     }
-    if input.complete {
+    if input.is_whole_project {
         findings.extend(unlisted::tests(input, &groups, &accounted_ids, sources));
         findings.extend(unlisted::broken_files(input, &groups));
     }

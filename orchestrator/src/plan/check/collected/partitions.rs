@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::group::GroupCatalogs;
 use crate::plan::check::finding::{Code, Finding, abbreviated_list};
-use crate::plan::check::subject::Subject;
+use crate::plan::check::subject::CheckInput;
 use crate::plan::select::catalog::Catalog;
 use crate::project::lists::entry::Entry;
 use crate::runners::protocol::Filter;
@@ -35,7 +35,7 @@ impl Gap<'_> {
     }
 }
 
-pub fn gaps<'a>(input: &'a Subject, groups: &'a [GroupCatalogs]) -> Vec<Gap<'a>> {
+pub fn gaps<'a>(input: &'a CheckInput, groups: &'a [GroupCatalogs]) -> Vec<Gap<'a>> {
     let mut gaps = Vec::new();
     for partition in find_partitions(input) {
         let mut ids = BTreeSet::new();
@@ -93,7 +93,7 @@ struct PartEntry<'a> {
 
 /// Different stages may run different parts of a file, so a partition gathers the entries of all
 /// stages and contexts.
-fn find_partitions<'a>(input: &'a Subject) -> Vec<Partition<'a>> {
+fn find_partitions<'a>(input: &'a CheckInput) -> Vec<Partition<'a>> {
     let mut by_suite_and_paths: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for entry in input.entries() {
         if !entry.text.contains("part") {
@@ -132,11 +132,11 @@ impl Partition<'_> {
     }
 
     /// Whether the group's collection was made for at least one of the partition's entries.
-    fn is_listed_for(&self, input: &Subject, group: &GroupCatalogs) -> bool {
+    fn is_listed_for(&self, input: &CheckInput, group: &GroupCatalogs) -> bool {
         let stages = group.collected.stages.iter();
         stages
             .flat_map(|stage| stage.listed_entries())
-            .chain(&input.unreached)
+            .chain(&input.unselected_entries)
             .any(|entry| self.entries().any(|member| member.text == entry.text))
     }
 
@@ -144,13 +144,13 @@ impl Partition<'_> {
         let runner = catalog.runner(self.suite_name);
         let mut ids = Vec::new();
         for path in &self.paths {
-            for index in catalog.under(self.suite_name, path) {
+            for index in catalog.covered_by(self.suite_name, path) {
                 let id = &catalog.tests[index].id;
                 let is_in_a_part = self
                     .members
                     .iter()
                     .flat_map(|member| &member.part_filters)
-                    .any(|filter| catalog.keeps(filter, index) == Ok(true));
+                    .any(|filter| catalog.filter_keeps(filter, index) == Ok(true));
                 if !is_in_a_part && !self.excludes_on_purpose(runner, id.name()) {
                     ids.push(id.as_str());
                 }
@@ -172,7 +172,7 @@ impl Partition<'_> {
     /// be there to run the tests that are in no part.
     fn remove_ids_listed_beside(
         &self,
-        input: &Subject,
+        input: &CheckInput,
         groups: &[GroupCatalogs],
         ids: &mut BTreeSet<&str>,
     ) {

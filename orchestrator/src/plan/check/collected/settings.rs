@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::group::{Survey, existing_ids};
+use super::group::{CollectedGroup, existing_ids};
 use crate::error::Location;
 use crate::plan::check::finding::{Code, Finding, MAX_NAMES, abbreviated_list};
 use crate::project::config::Config;
@@ -21,14 +21,14 @@ pub struct KnownTests {
 }
 
 impl KnownTests {
-    pub fn new(config: &Config, groups: &[Survey]) -> Self {
+    pub fn new(config: &Config, groups: &[CollectedGroup]) -> Self {
         let mut ids = HashSet::new();
         let mut unread_paths = Vec::new();
         for (suite_name, collection) in groups.iter().flat_map(|group| group.collections()) {
             let suite = &config.suites[suite_name];
             ids.extend(existing_ids(suite, collection));
-            for file in &collection.unusable {
-                unread_paths.push(format!("{}{}", suite.prefix, file.node));
+            for file in &collection.uncollected {
+                unread_paths.push(format!("{}{}", suite.prefix, file.path));
             }
         }
         Self { ids, unread_paths }

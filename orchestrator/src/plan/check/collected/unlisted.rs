@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::group::{Collections, GroupCatalogs};
 use crate::plan::check::finding::{Code, Finding, MAX_NAMES, abbreviated_list};
-use crate::plan::check::subject::Subject;
-use crate::plan::select::catalog::Found;
+use crate::plan::check::subject::CheckInput;
+use crate::plan::select::catalog::CatalogTest;
 use crate::project::python::sources::{PathContent, Sources, SuitePath};
 use crate::runners::test_id::TestId;
 
 /// Reports each file that has collected tests whose ids are not in `accounted_ids`.
 pub fn tests(
-    input: &Subject,
+    input: &CheckInput,
     groups: &[GroupCatalogs],
     accounted_ids: &HashSet<&str>,
     sources: &Sources,
@@ -45,7 +45,7 @@ pub fn tests(
 }
 
 /// Returns the tests of the listed files as a run collects them, and then those of all other files.
-fn all_tests<'a>(group: &'a GroupCatalogs) -> impl Iterator<Item = &'a Found<'a>> {
+fn all_tests<'a>(group: &'a GroupCatalogs) -> impl Iterator<Item = &'a CatalogTest<'a>> {
     let listed_tests = group.listed.tests.iter();
     let listed_files: HashSet<_> = listed_tests.clone().map(|test| test.id.file()).collect();
     let other_tests = group
@@ -57,7 +57,7 @@ fn all_tests<'a>(group: &'a GroupCatalogs) -> impl Iterator<Item = &'a Found<'a>
 }
 
 fn unlisted_tests(
-    input: &Subject,
+    input: &CheckInput,
     file: &SuitePath,
     ids: &BTreeSet<&TestId>,
     sources: &Sources,
@@ -100,7 +100,7 @@ fn line_of_test(id: &TestId, content: &PathContent) -> Option<u32> {
 
 /// Suites that share a root also collect each other's tests. A test belongs to the suite that
 /// collected it, unless an entry for the test would go only to another suite with the same runner.
-fn belongs_to_suite(input: &Subject, suite_name: &str, test_name: &str) -> bool {
+fn belongs_to_suite(input: &CheckInput, suite_name: &str, test_name: &str) -> bool {
     let path_in_project = format!("{}{test_name}", input.suites[suite_name].root);
     if takes_entry_for(input, suite_name, &path_in_project) {
         return true;
@@ -114,7 +114,7 @@ fn belongs_to_suite(input: &Subject, suite_name: &str, test_name: &str) -> bool 
 }
 
 /// Whether the suite would get the entry that lists this test by its id in that suite.
-fn takes_entry_for(input: &Subject, suite_name: &str, path_in_project: &str) -> bool {
+fn takes_entry_for(input: &CheckInput, suite_name: &str, path_in_project: &str) -> bool {
     let Some(test_name) = path_in_project.strip_prefix(&input.suites[suite_name].root) else {
         return false;
     };
@@ -124,7 +124,7 @@ fn takes_entry_for(input: &Subject, suite_name: &str, path_in_project: &str) -> 
 
 /// Reports the files that no entry needs and that fail to import in every group. Such a file harms
 /// no run, but it may hide unlisted tests.
-pub fn broken_files(input: &Subject, groups: &[GroupCatalogs]) -> Vec<Finding> {
+pub fn broken_files(input: &CheckInput, groups: &[GroupCatalogs]) -> Vec<Finding> {
     if input.has_stage_without_context() {
         return Vec::new();
     }
@@ -133,8 +133,8 @@ pub fn broken_files(input: &Subject, groups: &[GroupCatalogs]) -> Vec<Finding> {
     };
     let mut findings = Vec::new();
     for (suite_name, collection) in &first_group.collected.whole {
-        for file in collection.unusable.iter().filter(|file| !file.skipped) {
-            let path = &file.node;
+        for file in collection.uncollected.iter().filter(|file| !file.skipped) {
+            let path = &file.path;
             let is_broken_and_unlisted = groups.iter().all(|group| {
                 is_uncollected(&group.collected.whole, suite_name, path)
                     && !is_uncollected(&group.collected.listed, suite_name, path)
@@ -158,5 +158,5 @@ pub fn broken_files(input: &Subject, groups: &[GroupCatalogs]) -> Vec<Finding> {
 fn is_uncollected(collections: &Collections, suite_name: &str, path: &str) -> bool {
     collections
         .get(suite_name)
-        .is_some_and(|collection| collection.unusable.iter().any(|file| file.node == path))
+        .is_some_and(|collection| collection.uncollected.iter().any(|file| file.path == path))
 }

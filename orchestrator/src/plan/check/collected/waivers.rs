@@ -5,15 +5,15 @@ use std::collections::{BTreeSet, HashSet};
 use super::group::{GroupCatalogs, existing_ids};
 use crate::plan::check::finding::{CORRECT_OR_REMOVE, Finding};
 use crate::plan::check::source_text::waivers::{check_waiver, stale_waiver};
-use crate::plan::check::subject::{Subject, group_by_collection};
+use crate::plan::check::subject::{CheckInput, group_by_collection};
 use crate::plan::select::catalog::Collection;
-use crate::plan::select::selection::SUGGESTIONS;
+use crate::plan::select::selection::MAX_ERRORS_WITH_SUGGESTIONS;
 use crate::project::config::Suite;
 use crate::project::python::sources::Sources;
 use crate::runners::registry::runner_of;
 use crate::runners::test_id::{TestId, name_covers};
 
-pub fn check(input: &Subject, groups: &[GroupCatalogs], sources: &Sources) -> Vec<Finding> {
+pub fn check(input: &CheckInput, groups: &[GroupCatalogs], sources: &Sources) -> Vec<Finding> {
     let mut waivable = WaivableNames::default();
     for group in groups {
         for (suite_name, collection) in group.collected.collections() {
@@ -31,9 +31,9 @@ pub fn check(input: &Subject, groups: &[GroupCatalogs], sources: &Sources) -> Ve
         // another stage's arguments. Then only the file's text can prove the waiver stale.
         let id = TestId::in_project(input.config, &waiver.name);
         let collection_is_proof =
-            input.complete || (stages_collect_alike && waivable.files.contains(id.file()));
+            input.is_whole_project || (stages_collect_alike && waivable.files.contains(id.file()));
         if collection_is_proof {
-            let help = if findings.len() < SUGGESTIONS {
+            let help = if findings.len() < MAX_ERRORS_WITH_SUGGESTIONS {
                 help_with_suggestions(groups, &waiver.name)
             } else {
                 CORRECT_OR_REMOVE.to_owned()
@@ -48,17 +48,17 @@ pub fn check(input: &Subject, groups: &[GroupCatalogs], sources: &Sources) -> Ve
 
 /// Whether all stages of the project give their runners the same arguments and environment as the
 /// stages that are being checked.
-fn all_stages_collect_alike(input: &Subject) -> bool {
-    let checked_config = &input.stages[0].stage.config;
+fn all_stages_collect_alike(input: &CheckInput) -> bool {
+    let checked_config = &input.stages[0].definition.config;
     let mut all_configs = input.config.stages.values();
-    all_configs.all(|config| config.given() == checked_config.given())
+    all_configs.all(|config| config.runner_inputs() == checked_config.runner_inputs())
         && group_by_collection(input.config, &input.stages).len() == 1
 }
 
 fn help_with_suggestions(groups: &[GroupCatalogs], name: &str) -> String {
     for group in groups {
         for catalog in [&group.listed, &group.whole] {
-            let similar_names = catalog.nearest(name);
+            let similar_names = catalog.similar_names(name);
             if !similar_names.is_empty() {
                 let list = similar_names.join("\n");
                 return format!("remove it, or correct it; the nearest are:\n{list}");
@@ -86,10 +86,10 @@ impl<'a> WaivableNames<'a> {
             self.names.extend(names.map(str::to_owned));
             self.files.insert(id.file().to_owned());
         }
-        for file in &collection.unusable {
+        for file in &collection.uncollected {
             self.unread_paths.insert(UnreadPath {
                 prefix: &suite.prefix,
-                path: &file.node,
+                path: &file.path,
                 may_hold_python_files: runner_of(suite).names_are_paths(),
             });
         }

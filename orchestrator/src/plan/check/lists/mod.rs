@@ -8,15 +8,15 @@ mod waivers;
 use jiff::civil::Date;
 
 use super::finding::Finding;
-use super::subject::Subject;
+use super::subject::CheckInput;
 
-pub fn check(input: &Subject, today: Date) -> Vec<Finding> {
+pub fn check(input: &CheckInput, today: Date) -> Vec<Finding> {
     let mut findings = waivers::expired(input, today);
     findings.extend(waivers::duplicates(input));
     for stage in &input.stages {
         findings.extend(stages::check(input, stage));
     }
-    if input.complete {
+    if input.is_whole_project {
         findings.extend(unreachable::blocks(input));
         findings.extend(unreachable::unregistered_files(input));
         findings.extend(undeclared::facts(input));

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use crate::plan::check::finding::{Code, Finding};
-use crate::plan::check::subject::{Staged, Subject, blocks_of_context};
+use crate::plan::check::subject::{CheckInput, StageWithEntries, blocks_of_context};
 use crate::project::near_miss::near_misses;
 
-pub fn check(input: &Subject, stage: &Staged) -> Vec<Finding> {
+pub fn check(input: &CheckInput, stage: &StageWithEntries) -> Vec<Finding> {
     let Some(context) = stage.context() else {
         return Vec::new();
     };
@@ -14,14 +14,14 @@ pub fn check(input: &Subject, stage: &Staged) -> Vec<Finding> {
     if let Some(finding) = empty_selection(input, stage, context) {
         findings.push(finding);
     }
-    for near_miss in near_misses(input.config, &stage.stage, input.lists) {
+    for near_miss in near_misses(input.config, &stage.definition, input.lists) {
         let finding = Finding::from_diagnostic(Code::NearMiss, near_miss, &stage.location, "");
         findings.push(finding);
     }
     findings
 }
 
-fn empty_selection(input: &Subject, stage: &Staged, context: &str) -> Option<Finding> {
+fn empty_selection(input: &CheckInput, stage: &StageWithEntries, context: &str) -> Option<Finding> {
     if let Err(error) = input.lists.context(context) {
         let finding = Finding::from_diagnostic(Code::EmptySelector, error, &stage.location, "");
         return Some(finding);
@@ -39,8 +39,8 @@ fn empty_selection(input: &Subject, stage: &Staged, context: &str) -> Option<Fin
 }
 
 /// This reads the blocks again, because the stage's own entries are already free of repeated lines.
-fn duplicate_entries(input: &Subject, stage: &Staged, context: &str) -> Vec<Finding> {
-    let scopes = stage.stage.scopes_of_all_splits();
+fn duplicate_entries(input: &CheckInput, stage: &StageWithEntries, context: &str) -> Vec<Finding> {
+    let scopes = stage.definition.scopes_of_all_splits();
     let entries = blocks_of_context(input.lists, context)
         .iter()
         .filter(|block| stage.matches(block))

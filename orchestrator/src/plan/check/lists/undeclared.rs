@@ -4,15 +4,21 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::error::Location;
 use crate::plan::check::finding::{Code, Finding};
-use crate::plan::check::subject::{Subject, all_blocks, all_entries};
+use crate::plan::check::subject::{CheckInput, all_blocks, all_entries};
 use crate::project::syntax::nearest::nearest;
 
 /// Reports the facts in conditions that no stage declares.
-pub fn facts(input: &Subject) -> Vec<Finding> {
+pub fn facts(input: &CheckInput) -> Vec<Finding> {
     let mut declared = BTreeSet::new();
     for stage in &input.stages {
-        declared.extend(stage.stage.facts().iter().map(|(name, _)| name.to_owned()));
-        declared.extend(stage.stage.config.facts.keys().cloned());
+        declared.extend(
+            stage
+                .definition
+                .facts()
+                .iter()
+                .map(|(name, _)| name.to_owned()),
+        );
+        declared.extend(stage.definition.config.facts.keys().cloned());
     }
     let mut uses = UndeclaredUses::new(declared);
     for block in all_blocks(input.lists) {
@@ -27,7 +33,7 @@ pub fn facts(input: &Subject) -> Vec<Finding> {
 }
 
 /// Reports each `full:SCOPE/` that refers to no stage.
-pub fn scopes(input: &Subject) -> Vec<Finding> {
+pub fn scopes(input: &CheckInput) -> Vec<Finding> {
     let mut uses = UndeclaredUses::new(input.scopes().into_iter().collect());
     for entry in all_entries(input.lists) {
         if let Some(scope) = &entry.scope {

@@ -1,11 +1,11 @@
 //! Finds the blocks, registrations and files that no stage ever runs.
 
 use crate::plan::check::finding::{Code, Finding};
-use crate::plan::check::subject::{Subject, has_skip_marker};
+use crate::plan::check::subject::{CheckInput, has_skip_marker};
 use crate::project::lists::test_db::{Block, Context};
 
 /// Reports the blocks and registrations that no stage selects.
-pub fn blocks(input: &Subject) -> Vec<Finding> {
+pub fn blocks(input: &CheckInput) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (name, context) in &input.lists.contexts {
         findings.extend(check_context(input, name, context));
@@ -13,7 +13,7 @@ pub fn blocks(input: &Subject) -> Vec<Finding> {
     findings
 }
 
-fn check_context(input: &Subject, name: &str, context: &Context) -> Vec<Finding> {
+fn check_context(input: &CheckInput, name: &str, context: &Context) -> Vec<Finding> {
     let stages: Vec<_> = input
         .stages
         .iter()
@@ -64,7 +64,7 @@ fn unreachable_registrations(context_name: &str, block: &Block) -> Vec<Finding> 
         .condition
         .rules
         .iter()
-        .map(|rule| format!("{} {}", rule.fact, rule.test))
+        .map(|rule| format!("{} {}", rule.fact, rule.predicate))
         .collect();
     let message = format!(
         "no stage reaches this registration: context `{context_name}`, {}",
@@ -80,7 +80,7 @@ fn unreachable_registrations(context_name: &str, block: &Block) -> Vec<Finding> 
 }
 
 /// Reports the files that should register themselves but do not, unless a list names them.
-pub fn unregistered_files(input: &Subject) -> Vec<Finding> {
+pub fn unregistered_files(input: &CheckInput) -> Vec<Finding> {
     // A stage without a context runs every file, registered or not.
     if input.has_stage_without_context() {
         return Vec::new();

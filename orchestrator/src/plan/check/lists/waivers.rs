@@ -6,12 +6,12 @@ use jiff::civil::Date;
 
 use crate::error::Location;
 use crate::plan::check::finding::{Code, Finding};
-use crate::plan::check::subject::Subject;
+use crate::plan::check::subject::CheckInput;
 use crate::project::lists::entry::Entry;
-use crate::project::lists::waivers::until;
+use crate::project::lists::waivers::find_expiry_date;
 
 /// Checks both the waiver file and the waivers that are written on entries.
-pub fn expired(input: &Subject, today: Date) -> Vec<Finding> {
+pub fn expired(input: &CheckInput, today: Date) -> Vec<Finding> {
     let mut findings = Vec::new();
     for waiver in input.waivers() {
         if let Some(last_day) = waiver.until
@@ -32,7 +32,7 @@ pub fn expired(input: &Subject, today: Date) -> Vec<Finding> {
 
 fn last_day_of_inline_waiver(entry: &Entry) -> Option<Date> {
     let (_, reason) = entry.waiver.as_ref()?;
-    until(reason.as_ref()?)?.ok()
+    find_expiry_date(reason.as_ref()?)?.ok()
 }
 
 fn expired_waiver(location: &Location, last_day: Date) -> Finding {
@@ -43,7 +43,7 @@ fn expired_waiver(location: &Location, last_day: Date) -> Finding {
 }
 
 /// Reports each waiver that has the same scope and name as an earlier one.
-pub fn duplicates(input: &Subject) -> Vec<Finding> {
+pub fn duplicates(input: &CheckInput) -> Vec<Finding> {
     let mut findings = Vec::new();
     let mut latest_lines = HashMap::new();
     for waiver in input.waivers() {

@@ -3,14 +3,14 @@
 use super::names::{Mistake, mistake_in_name};
 use super::suites::{NamedSuite, suites_of_entry};
 use crate::plan::check::finding::{Code, Finding};
-use crate::plan::check::subject::Subject;
+use crate::plan::check::subject::CheckInput;
 use crate::project::config::Config;
 use crate::project::python::sources::{PathContent, Sources};
 use crate::runners::protocol::Filter;
 use crate::runners::query::Query;
 use crate::runners::selector::path_of;
 
-pub fn check(input: &Subject, sources: &Sources) -> Vec<Finding> {
+pub fn check(input: &CheckInput, sources: &Sources) -> Vec<Finding> {
     let mut findings = Vec::new();
     for entry in input.entries() {
         if let Some(mistake) = mistake_in_entry(input.config, &entry.text, sources) {

@@ -14,11 +14,11 @@ pub mod waivers;
 use std::collections::HashSet;
 
 use super::finding::{Code, Finding};
-use super::subject::Subject;
+use super::subject::CheckInput;
 use crate::project::python::sources::{PathContent, Sources, SuitePath};
 
 /// Runs all the checks of this folder, as `check --static` does.
-pub fn check(input: &Subject, sources: &Sources) -> Vec<Finding> {
+pub fn check(input: &CheckInput, sources: &Sources) -> Vec<Finding> {
     let mut findings = entries::check(input, sources);
     findings.extend(waivers::check(input, sources));
     findings.extend(syntax_errors(input, sources));
@@ -31,7 +31,7 @@ pub fn check(input: &Subject, sources: &Sources) -> Vec<Finding> {
 ///
 /// `collected_names` holds the names of the functions and classes that were collected, if any.
 pub fn tests_that_never_run(
-    input: &Subject,
+    input: &CheckInput,
     sources: &Sources,
     collected_names: &HashSet<&str>,
 ) -> Vec<Finding> {
@@ -40,7 +40,7 @@ pub fn tests_that_never_run(
     findings
 }
 
-fn syntax_errors(input: &Subject, sources: &Sources) -> Vec<Finding> {
+fn syntax_errors(input: &CheckInput, sources: &Sources) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (SuitePath { suite, path }, content) in sources {
         if let PathContent::Unparsable(error) = content {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::suites::{NamedSuite, suites_of_entry, suites_of_waiver};
-use crate::plan::check::subject::Subject;
+use crate::plan::check::subject::CheckInput;
 use crate::project::python::sources::SuitePath;
 use crate::runners::registry::runner_of;
 use crate::runners::selector::path_of;
@@ -13,7 +13,7 @@ use crate::runners::selector::path_of;
 ///
 /// `find_test_files(suite, folder)` lists the test files in a folder, or with `None` in the suite.
 pub fn needed_paths(
-    input: &Subject,
+    input: &CheckInput,
     find_test_files: impl Fn(&str, Option<&str>) -> Vec<String>,
 ) -> BTreeSet<SuitePath> {
     let mut paths = waived_paths(input);
@@ -34,7 +34,7 @@ pub fn needed_paths(
 }
 
 /// Returns the paths that the waivers of tests name.
-pub fn waived_paths(input: &Subject) -> BTreeSet<SuitePath> {
+pub fn waived_paths(input: &CheckInput) -> BTreeSet<SuitePath> {
     let mut paths = BTreeSet::new();
     for waiver in input.waivers_of_tests() {
         for suite in suites_of_waiver(input.config, &waiver.name) {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::plan::check::finding::{Code, Finding, MAX_NAMES, abbreviated_list};
-use crate::plan::check::subject::{Subject, has_skip_marker};
+use crate::plan::check::subject::{CheckInput, has_skip_marker};
 use crate::project::lists::entry::Action;
 use crate::project::lists::waivers::StageWaivers;
 use crate::project::python::entry_point::EntryPoint;
@@ -12,7 +12,7 @@ use crate::project::python::sources::{PathContent, Sources, SuitePath};
 const HELP: &str = "under `if __name__ == \"__main__\":`, call `sys.exit(pytest.main([__file__]))`";
 
 /// Checks only the scripts that are meant to run.
-pub fn check(input: &Subject, sources: &Sources) -> Vec<Finding> {
+pub fn check(input: &CheckInput, sources: &Sources) -> Vec<Finding> {
     let enabled_scripts = EnabledScripts::new(input);
     let mut findings = Vec::new();
     for (script, content) in sources {
@@ -36,7 +36,7 @@ pub fn check(input: &Subject, sources: &Sources) -> Vec<Finding> {
 
 /// Decides which scripts are meant to run.
 struct EnabledScripts<'e> {
-    input: &'e Subject<'e>,
+    input: &'e CheckInput<'e>,
     /// The waivers that apply to every stage.
     unscoped_waivers: StageWaivers,
     /// For each entry's text, whether at least one line lists it without `SKIP`.
@@ -44,7 +44,7 @@ struct EnabledScripts<'e> {
 }
 
 impl<'e> EnabledScripts<'e> {
-    fn new(input: &'e Subject) -> Self {
+    fn new(input: &'e CheckInput) -> Self {
         let mut is_entry_enabled = HashMap::new();
         for entry in input.entries() {
             let is_enabled = is_entry_enabled.entry(entry.text.as_str()).or_insert(false);
@@ -72,7 +72,7 @@ impl<'e> EnabledScripts<'e> {
     }
 }
 
-fn no_entry_point(input: &Subject, script: &SuitePath, entry_point: &EntryPoint) -> Finding {
+fn no_entry_point(input: &CheckInput, script: &SuitePath, entry_point: &EntryPoint) -> Finding {
     let path = &script.path;
     let names = entry_point.unrun.iter().map(|(name, _)| name.as_str());
     let names = abbreviated_list(names, MAX_NAMES);

@@ -3,12 +3,12 @@
 use super::names::mistake_in_name;
 use super::suites::{NamedSuite, suites_of_waiver};
 use crate::plan::check::finding::{CORRECT_OR_REMOVE, Code, Finding};
-use crate::plan::check::subject::Subject;
+use crate::plan::check::subject::CheckInput;
 use crate::project::config::Config;
 use crate::project::lists::waivers::Waiver;
 use crate::project::python::sources::{PathContent, Sources};
 
-pub fn check(input: &Subject, sources: &Sources) -> Vec<Finding> {
+pub fn check(input: &CheckInput, sources: &Sources) -> Vec<Finding> {
     input
         .waivers_of_tests()
         .filter_map(|waiver| check_waiver(input.config, waiver, sources))

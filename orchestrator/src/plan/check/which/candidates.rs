@@ -1,6 +1,6 @@
 //! Rules out the stages that cannot hold the wanted test, because collecting a stage is slow.
 
-use crate::plan::check::subject::{Staged, group_by_collection};
+use crate::plan::check::subject::{StageWithEntries, group_by_collection};
 use crate::project::config::Config;
 use crate::project::lists::entry::Entry;
 use crate::runners::registry::runner_of;
@@ -11,10 +11,10 @@ use crate::runners::selector::path_of;
 /// `is_file(suite, path)` tells whether a file exists under a suite's root.
 pub fn stages_to_collect<'s>(
     config: &Config,
-    stages: &'s [Staged],
+    stages: &'s [StageWithEntries],
     text: &str,
     is_file: impl Fn(&str, &str) -> bool,
-) -> Vec<Vec<&'s Staged>> {
+) -> Vec<Vec<&'s StageWithEntries>> {
     let mut candidates: Vec<_> = stages
         .iter()
         .filter(|stage| may_hold_test(config, stage, text, &is_file))
@@ -39,7 +39,7 @@ pub fn stages_to_collect<'s>(
 /// This is false only if the text names a Python file that none of the stage's entries can reach.
 fn may_hold_test(
     config: &Config,
-    stage: &Staged,
+    stage: &StageWithEntries,
     text: &str,
     is_file: &impl Fn(&str, &str) -> bool,
 ) -> bool {

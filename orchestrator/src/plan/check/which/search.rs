@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::answer::{Absence, Answer, Hit};
 use super::matching::{is_match, match_kind, similar_ids};
-use crate::plan::check::subject::Staged;
+use crate::plan::check::subject::StageWithEntries;
 use crate::plan::format::Plan;
-use crate::plan::select::catalog::{Catalog, Unusable};
+use crate::plan::select::catalog::{Catalog, UncollectedPath};
 use crate::plan::select::narrow::Narrowing;
 use crate::plan::select::selection::Selection;
 use crate::plan::stage::{Parts, Planner};
@@ -40,7 +40,7 @@ impl<'s> Search<'s> {
     }
 
     /// Records something that keeps a stage from running, or from being searched completely.
-    pub fn add_problem(&mut self, stage: &Staged, problem: String) {
+    pub fn add_problem(&mut self, stage: &StageWithEntries, problem: String) {
         let problems = self.problems_by_stage.entry(stage.name().to_owned());
         problems.or_default().push(problem);
     }
@@ -52,14 +52,19 @@ impl<'s> Search<'s> {
     }
 
     /// Records the stage's matching tests, each with the split that gets it.
-    pub fn search_stage(&mut self, catalog: &Catalog, stage: &Staged, durations: &Durations) {
+    pub fn search_stage(
+        &mut self,
+        catalog: &Catalog,
+        stage: &StageWithEntries,
+        durations: &Durations,
+    ) {
         let selection = self.select(catalog, stage);
         let mut ids = selection.tests.iter().map(|test| test.id);
         if !ids.any(|id| is_match(self.text, id)) {
             return;
         }
-        for split in &catalog.config.split_stages() {
-            if split.base != stage.stage.base {
+        for split in &catalog.config.all_splits() {
+            if split.base != stage.definition.base {
                 continue;
             }
             let planner = Planner {
@@ -84,15 +89,15 @@ impl<'s> Search<'s> {
 
     /// Selects the stage's tests. Wrong entries are recorded as problems, and so are the files that
     /// could not be collected and may hold a match.
-    fn select<'c>(&mut self, catalog: &'c Catalog, stage: &'c Staged) -> Selection<'c> {
+    fn select<'c>(&mut self, catalog: &'c Catalog, stage: &'c StageWithEntries) -> Selection<'c> {
         let with_suggestions = false;
         let selection =
-            Selection::leniently(catalog, stage.entries.as_deref(), |entry, problem| {
+            Selection::best_effort(catalog, stage.entries.as_deref(), |entry, problem| {
                 let error = catalog.explain(entry, &problem, with_suggestions);
                 self.add_problem(stage, error.to_string());
             });
-        for incomplete_entry in &selection.blocked {
-            for (name, file) in &incomplete_entry.by {
+        for incomplete_entry in &selection.incomplete_entries {
+            for (name, file) in &incomplete_entry.uncollected {
                 if self.may_hide_a_match(name, file) {
                     let message = format!("{name} yields no tests here: {}", file.reason);
                     self.add_problem(stage, message);
@@ -103,8 +108,8 @@ impl<'s> Search<'s> {
     }
 
     /// `name` is the file's path with its suite's prefix.
-    fn may_hide_a_match(&self, name: &str, file: &Unusable) -> bool {
-        let is_whole_suite = file.node.is_empty();
+    fn may_hide_a_match(&self, name: &str, file: &UncollectedPath) -> bool {
+        let is_whole_suite = file.path.is_empty();
         is_whole_suite || name_covers(name, self.text) || is_match(self.text, &TestId::guess(name))
     }
 
@@ -128,7 +133,7 @@ impl<'s> Search<'s> {
         self.keep_best_kind_of_match();
         self.hits.sort_by(|a, b| a.id.cmp(&b.id));
         let running_stages = config
-            .split_stages()
+            .all_splits()
             .into_iter()
             .map(|split| split.name)
             .filter(|split_name| self.runs_a_match(split_name))

@@ -64,7 +64,7 @@ impl Validator<'_> {
             let message = "holds a NUL, which no program can be given";
             self.report(path, message, "remove the `\\0`");
         }
-        for name in template::names(text) {
+        for name in template::names_in_braces(text) {
             let valid_names = self.valid_names(available);
             if valid_names.iter().any(|valid| valid == name) {
                 continue;

@@ -6,7 +6,7 @@ use super::hardware::compute_capability;
 use super::stage_names::{AUTO_TRIGGER, BACKEND, ORCHESTRATOR, config_from_name};
 use crate::project::config::stage::StageConfig;
 use crate::project::init::proposed_stage::{ProposedStage, unused_name};
-use crate::project::lists::condition::{Absent, Rule, Test};
+use crate::project::lists::condition::{MissingFact, Predicate, Rule};
 use crate::project::lists::facts::Facts;
 use crate::project::lists::test_db::{Block, Context};
 
@@ -36,7 +36,7 @@ pub fn add_stages_for_blocks(
         let is_selected = stages[first_added..].iter().any(|stage| {
             block
                 .condition
-                .matches(&facts_of(&stage.config), Absent::Passes)
+                .matches(&facts_of(&stage.config), MissingFact::Passes)
         });
         if !is_selected {
             stages.push(stage_for_block(block, context_name, context, stages));
@@ -79,7 +79,7 @@ fn satisfy_condition(config: &mut StageConfig, block: &Block) {
     for rule in &block.condition.rules {
         let is_declared =
             FACTS_WITH_KEYS.contains(&&*rule.fact) || config.facts.contains_key(&rule.fact);
-        if !is_declared || !rule.passes(&facts_of(config), Absent::Passes) {
+        if !is_declared || !rule.passes(&facts_of(config), MissingFact::Passes) {
             let value = first_term(block, &rule.fact).map(Into::into);
             config.facts.insert(rule.fact.clone(), value);
         }
@@ -137,7 +137,7 @@ fn fewest_gpus(block: &Block) -> u32 {
     for count in 1..=MAX_GPUS {
         let mut facts = Facts::default();
         facts.set("system_gpu_count", Some(&count.to_string()));
-        if block.condition.matches(&facts, Absent::Passes) {
+        if block.condition.matches(&facts, MissingFact::Passes) {
             return count;
         }
     }
@@ -164,13 +164,13 @@ fn accepted_gpu_models(block: &Block) -> Vec<String> {
     let Some(rule) = rule_on(block, "gpu") else {
         return Vec::new();
     };
-    let spellings = match &rule.test {
-        Test::Wildcard(globs) => globs
+    let spellings = match &rule.predicate {
+        Predicate::Wildcard(globs) => globs
             .iter()
             .map(|glob| glob.as_str().to_uppercase())
             .collect(),
-        Test::Term(terms) => terms.clone(),
-        Test::Range(_) => Vec::new(),
+        Predicate::Term(terms) => terms.clone(),
+        Predicate::Range(_) => Vec::new(),
     };
     let mut models = Vec::new();
     for spelling in spellings {
@@ -189,7 +189,7 @@ fn rule_on<'b>(block: &'b Block, fact: &str) -> Option<&'b Rule> {
 
 /// The first value that the block's `terms` accept for this fact.
 fn first_term<'b>(block: &'b Block, fact: &str) -> Option<&'b str> {
-    let Test::Term(terms) = &rule_on(block, fact)?.test else {
+    let Predicate::Term(terms) = &rule_on(block, fact)?.predicate else {
         return None;
     };
     terms.first().map(String::as_str)

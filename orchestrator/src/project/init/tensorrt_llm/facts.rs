@@ -2,7 +2,7 @@
 
 use super::hardware::cpu_architecture;
 use crate::project::config::stage::{Stage, StageConfig};
-use crate::project::lists::condition::{Absent, Rule};
+use crate::project::lists::condition::{MissingFact, Rule};
 use crate::project::lists::facts::Facts;
 use crate::project::lists::test_db::Context;
 
@@ -53,7 +53,7 @@ fn fails_every_gpu_rule(config: &StageConfig, context: &Context) -> bool {
         .collect();
     let passes_any = gpu_rules
         .iter()
-        .any(|rule| rule.passes(&facts, Absent::Passes));
+        .any(|rule| rule.passes(&facts, MissingFact::Passes));
     !gpu_rules.is_empty() && !passes_any
 }
 

@@ -9,7 +9,7 @@ use super::stage_names;
 use crate::project::config::stage::StageConfig;
 use crate::project::init::inspection::TensorRtLlmCheckout;
 use crate::project::init::proposed_stage::{ProposedStage, unused_name};
-use crate::project::lists::condition::Absent;
+use crate::project::lists::condition::MissingFact;
 use crate::project::lists::test_db::{Lists, select};
 
 /// The `stages` section of the new project file.
@@ -67,7 +67,12 @@ fn stage_from_row(
         ..stage_names::config_from_name(&row.name, &row.context, row.gpus)
     };
     declare_probed_facts(&mut config, &row.name, context);
-    let entries = select(&context.blocks, &facts_of(&config), Absent::Passes, None);
+    let entries = select(
+        &context.blocks,
+        &facts_of(&config),
+        MissingFact::Passes,
+        None,
+    );
     if entries.is_empty() {
         return None;
     }

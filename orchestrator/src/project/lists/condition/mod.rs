@@ -6,4 +6,4 @@ mod read;
 mod rules;
 
 pub use read::GROUPS;
-pub use rules::{Absent, Condition, Rule, Test};
+pub use rules::{Condition, MissingFact, Predicate, Rule};

@@ -1,10 +1,10 @@
 //! Parses a block's `condition` from YAML.
 
-use super::rules::{Bound, Comparison, Condition, Rule, Test};
+use super::rules::{Bound, Comparison, Condition, Predicate, Rule};
 use crate::error::Diagnostic;
 use crate::project::syntax::nearest::choices;
 use crate::project::syntax::source::Source;
-use crate::project::syntax::values::number;
+use crate::project::syntax::values::parse_finite_number;
 use crate::project::syntax::yaml::{Node, Pair};
 
 /// The keys of a condition. Each holds a group of rules, as a map from facts to requirements.
@@ -67,14 +67,14 @@ fn facts_in_group<'g>(group: &'g Pair, source: &Source) -> Result<&'g [Pair], Di
 
 fn read_rule(group: &str, fact: &Pair, source: &Source) -> Result<Rule, Diagnostic> {
     let predicate = match group {
-        "terms" => read_values(&fact.node, str::to_owned).map(Test::Term),
-        "wildcards" => read_values(&fact.node, compile_wildcard).map(Test::Wildcard),
-        _ => read_bounds(&fact.node).map(Test::Range),
+        "terms" => read_values(&fact.node, str::to_owned).map(Predicate::Term),
+        "wildcards" => read_values(&fact.node, compile_wildcard).map(Predicate::Wildcard),
+        _ => read_bounds(&fact.node).map(Predicate::Range),
     };
     match predicate {
         Ok(accepted_values) => Ok(Rule {
             fact: fact.key.to_string(),
-            test: accepted_values,
+            predicate: accepted_values,
             location: Some(source.location(fact.line)),
         }),
         Err(InvalidValue { line, cause }) => {
@@ -121,7 +121,7 @@ fn read_bound(pair: &Pair) -> Result<Bound, InvalidValue> {
     };
     // YAML 1.1 allows underscores in numbers, as in `80_000`.
     let digits = pair.node.text().map(|text| text.replace('_', ""));
-    let Some(limit) = digits.as_deref().and_then(number) else {
+    let Some(limit) = digits.as_deref().and_then(parse_finite_number) else {
         return Err(InvalidValue::expected("a number", &pair.node, pair.line));
     };
     Ok(Bound { comparison, limit })

@@ -6,8 +6,8 @@ use glob::MatchOptions;
 
 use crate::error::Location;
 use crate::project::lists::facts::Facts;
-use crate::project::syntax::values::number;
-use crate::project::syntax::yaml::boolean;
+use crate::project::syntax::values::parse_finite_number;
+use crate::project::syntax::yaml::parse_boolean;
 
 /// Rules that must all pass. A condition with no rules always matches.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -19,16 +19,14 @@ pub struct Condition {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rule {
     pub fact: String,
-    #[deprecated = "predicate"]
-    pub test: Test,
+    pub predicate: Predicate,
     /// `None` in a block of registrations, whose rules are not written in any one place.
     pub location: Option<Location>,
 }
 
 /// The requirement on a fact's value.
-#[deprecated = "Predicate"]
 #[derive(Clone, Debug, PartialEq)]
-pub enum Test {
+pub enum Predicate {
     /// From `terms`: the value equals one of these.
     Term(Vec<String>),
     /// From `ranges`: the value is a number within all of these bounds.
@@ -54,9 +52,8 @@ pub enum Comparison {
 }
 
 /// Whether a rule passes if its fact is not declared.
-#[deprecated = "MissingFact"]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Absent {
+pub enum MissingFact {
     /// The usual behaviour.
     Passes,
     /// The behaviour of `--match-exact`.
@@ -64,7 +61,7 @@ pub enum Absent {
 }
 
 impl Condition {
-    pub fn matches(&self, facts: &Facts, missing_fact: Absent) -> bool {
+    pub fn matches(&self, facts: &Facts, missing_fact: MissingFact) -> bool {
         self.rules
             .iter()
             .all(|rule| rule.passes(facts, missing_fact))
@@ -72,19 +69,19 @@ impl Condition {
 }
 
 impl Rule {
-    pub fn passes(&self, facts: &Facts, missing_fact: Absent) -> bool {
+    pub fn passes(&self, facts: &Facts, missing_fact: MissingFact) -> bool {
         match facts.get(&self.fact) {
-            Some(value) => self.test.accepts(value),
-            None => missing_fact == Absent::Passes,
+            Some(value) => self.predicate.accepts(value),
+            None => missing_fact == MissingFact::Passes,
         }
     }
 }
 
-impl Test {
+impl Predicate {
     fn accepts(&self, value: &str) -> bool {
         match self {
             Self::Term(terms) => terms.iter().any(|term| is_same_value(term, value)),
-            Self::Range(bounds) => match number(value) {
+            Self::Range(bounds) => match parse_finite_number(value) {
                 Some(value) => bounds.iter().all(|bound| bound.accepts(value)),
                 None => false,
             },
@@ -114,11 +111,11 @@ impl Bound {
 /// and `9` equals `9.0`.
 fn is_same_value(term: &str, value: &str) -> bool {
     term == value
-        || boolean(term).is_some_and(|term| boolean(value) == Some(term))
-        || number(term).is_some_and(|term| number(value) == Some(term))
+        || parse_boolean(term).is_some_and(|term| parse_boolean(value) == Some(term))
+        || parse_finite_number(term).is_some_and(|term| parse_finite_number(value) == Some(term))
 }
 
-impl fmt::Display for Test {
+impl fmt::Display for Predicate {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Term(terms) => write!(f, "= {}", terms.join(" or ")),

@@ -85,8 +85,7 @@ impl Entry {
     }
 
     /// The line as it is listed, with its scope and markers but without its comment.
-    #[deprecated = "as_listed"]
-    pub fn listed(&self) -> &str {
+    pub fn as_listed(&self) -> &str {
         without_comment(&self.raw)
     }
 }

@@ -112,7 +112,7 @@ proptest! {
     fn a_parsed_name_is_a_piece_of_its_line(line in RANDOM_TOKENS) {
         if let Ok(Some(entry)) = parse(&line) {
             prop_assert!(!entry.text.is_empty());
-            let listed = entry.listed();
+            let listed = entry.as_listed();
             prop_assert!(listed.contains(&entry.text));
             prop_assert_eq!(entry.raw, line.trim());
         }

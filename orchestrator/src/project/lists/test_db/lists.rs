@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use indexmap::IndexMap;
 
 use crate::error::{Diagnostic, Location};
-use crate::project::lists::condition::{Absent, Condition};
+use crate::project::lists::condition::{Condition, MissingFact};
 use crate::project::lists::entry::Entry;
 use crate::project::lists::facts::Facts;
 use crate::project::syntax::nearest::choices;
@@ -48,7 +48,7 @@ impl Lists {
 pub fn select<'a>(
     blocks: impl IntoIterator<Item = &'a Block>,
     facts: &Facts,
-    missing_fact: Absent,
+    missing_fact: MissingFact,
     scopes: Option<&[String]>,
 ) -> Vec<&'a Entry> {
     let mut selected = Vec::new();

@@ -13,7 +13,7 @@ use crate::error::Diagnostic;
 use crate::project::lists::condition::{Condition, GROUPS};
 use crate::project::lists::entry::{Entry, without_comment};
 use crate::project::lists::mako::check_no_mako;
-use crate::project::syntax::source::{Source, none};
+use crate::project::syntax::source::{Source, fail_if_any};
 use crate::project::syntax::yaml::{self, Node, Pair, Value};
 
 impl Lists {
@@ -41,7 +41,7 @@ impl Lists {
                 self.contexts.insert(name, context);
             }
         }
-        none(errors)
+        fail_if_any(errors)
     }
 }
 
@@ -56,7 +56,7 @@ struct ListReader<'a> {
 
 impl ListReader<'_> {
     fn read_plain_text(&mut self) -> Result<NamedContexts, Vec<Diagnostic>> {
-        self.source.refuse_damage()?;
+        self.source.check_not_corrupted()?;
         let entries = self
             .source
             .lines()

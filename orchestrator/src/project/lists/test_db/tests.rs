@@ -1,7 +1,7 @@
 //! Tests of reading list files and selecting their entries.
 
 use super::{Lists, select};
-use crate::project::lists::condition::Absent;
+use crate::project::lists::condition::MissingFact;
 use crate::project::lists::facts::Facts;
 use crate::project::test_support::{assert_contains, error_text};
 
@@ -13,7 +13,7 @@ fn list(condition: &str, entries: &str) -> String {
 }
 
 /// The entries of `l0` that a stage with these facts and the scope `B200` selects.
-fn selected(file: &str, text: &str, facts: &str, missing_fact: Absent) -> Vec<String> {
+fn selected(file: &str, text: &str, facts: &str, missing_fact: MissingFact) -> Vec<String> {
     let mut lists = Lists::default();
     lists.add(file, text).unwrap();
     let blocks = &lists.context("l0").unwrap().blocks;
@@ -49,7 +49,7 @@ fn conditions_match_as_in_tensorrt_llm() {
         ("{wildcards: {x: 'a[*'}}", r#""a[b""#, true),
     ] {
         let facts = format!(r#"{{"x": {value}}}"#);
-        let entries = selected("a.yml", &list(condition, "t"), &facts, Absent::Passes);
+        let entries = selected("a.yml", &list(condition, "t"), &facts, MissingFact::Passes);
         assert_eq!(!entries.is_empty(), matches, "{condition} against {value}");
     }
 }
@@ -57,7 +57,7 @@ fn conditions_match_as_in_tensorrt_llm() {
 #[test]
 fn an_exact_match_needs_every_fact() {
     let text = list("{terms: {x: a}}", "t");
-    assert!(selected("a.yml", &text, "{}", Absent::Fails).is_empty());
+    assert!(selected("a.yml", &text, "{}", MissingFact::Fails).is_empty());
 }
 
 #[test]
@@ -73,7 +73,7 @@ fn every_shape_gives_the_same_entries() {
         ("qa/l0.TXT", lines),
     ] {
         assert_eq!(
-            selected(file, text, "{}", Absent::Passes),
+            selected(file, text, "{}", MissingFact::Passes),
             ["t[x # y]", "u", "w[${HOME}]"],
             "{file}"
         );

@@ -13,7 +13,7 @@ use super::entry::{Action, Entry, Marker};
 use super::mako::check_no_mako;
 use crate::error::{Diagnostic, Location};
 use crate::project::config::stage::Stage;
-use crate::project::syntax::source::{Source, none};
+use crate::project::syntax::source::{Source, fail_if_any};
 
 /// A line of the waivers file.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,7 +45,7 @@ impl Waivers {
     /// Parses the file, and reports every wrong line.
     pub fn parse(file: &str, text: &str) -> Result<Self, Vec<Diagnostic>> {
         let source = Source::new(file, text);
-        source.refuse_damage()?;
+        source.check_not_corrupted()?;
         check_no_mako(&source)?;
         let mut waivers = Vec::new();
         let mut errors = Vec::new();
@@ -56,7 +56,7 @@ impl Waivers {
                 Err(error) => errors.push(error),
             }
         }
-        none(errors)?;
+        fail_if_any(errors)?;
         Ok(Self { all: waivers })
     }
 
@@ -104,7 +104,7 @@ impl Waiver {
             }
             return Ok(None);
         };
-        let expiry_date = match reason.as_deref().and_then(until) {
+        let expiry_date = match reason.as_deref().and_then(find_expiry_date) {
             Some(Ok(date)) => Some(date),
             Some(Err(error)) => return Err(error.at(entry.location)),
             None => None,
@@ -146,8 +146,7 @@ fn resembles_marker(word: &str) -> bool {
 
 /// Finds `until YYYY-MM-DD` in a waiver's reason. The result is `None` if the reason has no such
 /// phrase, and an error if the calendar has no such day.
-#[deprecated = "find_expiry_date"]
-pub fn until(reason: &str) -> Option<Result<Date, Diagnostic>> {
+pub fn find_expiry_date(reason: &str) -> Option<Result<Date, Diagnostic>> {
     static UNTIL: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?i)\buntil:?\s+([0-9]{4})[-/]([0-9]{1,2})[-/]([0-9]{1,2})\b")
             .expect("a valid expression")

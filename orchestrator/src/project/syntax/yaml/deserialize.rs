@@ -7,7 +7,7 @@ use serde::de::value::StrDeserializer;
 use serde::de::{self, DeserializeOwned, DeserializeSeed, Error as _, Visitor};
 
 use super::deserialize_error::DeserializeError;
-use super::node::{Node, Pair, Value, boolean};
+use super::node::{Node, Pair, Value, parse_boolean};
 use crate::error::Diagnostic;
 use crate::project::syntax::source::Source;
 
@@ -69,7 +69,7 @@ impl<'de> de::Deserializer<'de> for &Node {
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
-        match self.text().and_then(boolean) {
+        match self.text().and_then(parse_boolean) {
             Some(value) => visitor.visit_bool(value),
             None => Err(DeserializeError::expected("true or false", self)),
         }

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::node::{Node, Pair, Value, boolean};
+use super::node::{Node, Pair, Value, parse_boolean};
 
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
     let forms = r"\.inf|0x[0-9a-f_]+|(\d[\d_]*\.?[\d_]*|\.\d+)(e[-+]?\d+)?";
@@ -14,14 +14,13 @@ static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
 impl Node {
     /// The value as YAML on one line. The text is also valid JSON, unless a key is a number or a
     /// number has a form that only YAML allows.
-    #[deprecated = "to_flow_style"]
-    pub fn flow(&self) -> String {
+    pub fn to_flow_style(&self) -> String {
         if self.is_null() {
             return "null".into();
         }
         match &self.value {
             Value::Scalar { text, plain: false } => quote(text),
-            Value::Scalar { text, plain: true } => match boolean(text) {
+            Value::Scalar { text, plain: true } => match parse_boolean(text) {
                 Some(value) => value.to_string(),
                 None => quote_unless_number(text),
             },
@@ -32,7 +31,7 @@ impl Node {
 }
 
 fn format_list(items: &[Node]) -> String {
-    let items: Vec<_> = items.iter().map(|item| item.flow()).collect();
+    let items: Vec<_> = items.iter().map(|item| item.to_flow_style()).collect();
     format!("[{}]", items.join(", "))
 }
 
@@ -40,7 +39,7 @@ fn format_map(pairs: &[Pair]) -> String {
     let mut formatted = Vec::new();
     for pair in pairs {
         let key = quote_unless_number(&pair.key);
-        let value = pair.node.flow();
+        let value = pair.node.to_flow_style();
         formatted.push(format!("{key}: {value}"));
     }
     format!("{{{}}}", formatted.join(", "))

@@ -11,5 +11,5 @@ mod parse;
 mod syntax_errors;
 
 pub use deserialize::deserialize;
-pub use node::{Node, Pair, Value, boolean};
+pub use node::{Node, Pair, Value, parse_boolean};
 pub use parse::parse;

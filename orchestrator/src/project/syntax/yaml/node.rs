@@ -119,8 +119,7 @@ impl Node {
 }
 
 /// Parses the booleans of YAML 1.1, because TensorRT-LLM reads its lists with that version.
-#[deprecated = "parse_boolean"]
-pub fn boolean(text: &str) -> Option<bool> {
+pub fn parse_boolean(text: &str) -> Option<bool> {
     if is_any_of(text, ["true", "yes", "on"]) {
         Some(true)
     } else if is_any_of(text, ["false", "no", "off"]) {

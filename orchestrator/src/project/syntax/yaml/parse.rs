@@ -23,7 +23,7 @@ const NO_ANCHOR: usize = 0;
 /// Mistakes that leave the rest of the file readable, such as a repeated key, are added to
 /// `errors`. Any other mistake makes the call fail.
 pub fn parse(source: &Source, errors: &mut Vec<Diagnostic>) -> Result<Node, Vec<Diagnostic>> {
-    source.refuse_damage()?;
+    source.check_not_corrupted()?;
     let mut builder = TreeBuilder {
         source,
         errors,

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::contents::{Action, Contents, has_signature};
 use super::lock::{lock_file, locked_parent, try_lock, work_folder};
-use crate::error::{Diagnostic, Error, OrMachine, Result};
+use crate::error::{Diagnostic, Error, OrMachineFault, Result};
 use crate::host::debug_log::OrLog;
 use crate::host::random;
 use crate::results::run_folder::RunFolder;
@@ -63,7 +63,7 @@ impl Claim {
             .take_while(|folder| !folder.as_os_str().is_empty() && !folder.exists())
             .map(Path::to_owned)
             .collect();
-        let lock = try_lock(path).or_machine(|| format!("write in {}", path.display()))?;
+        let lock = try_lock(path).or_machine_fault(|| format!("write in {}", path.display()))?;
         let Some(lock) = lock else {
             return Err(still_running_error(path));
         };
@@ -83,7 +83,7 @@ impl Claim {
     /// Writes a file in the folder. A rollback removes the file again.
     pub fn add_file(&mut self, name: &str, text: &str) -> Result<()> {
         let file = self.path.join(name);
-        fs::write(&file, text).or_machine(|| format!("write {}", file.display()))?;
+        fs::write(&file, text).or_machine_fault(|| format!("write {}", file.display()))?;
         self.new_files.push(file);
         Ok(())
     }
@@ -99,22 +99,20 @@ impl Claim {
     }
 
     /// Keeps a file that the command reads from being set aside as an earlier result.
-    #[deprecated = "keep_input"]
-    pub fn spare(&mut self, input: &Path) {
+    pub fn keep_input(&mut self, input: &Path) {
         if let Ok(canonical) = input.canonicalize() {
             self.inputs.push(canonical);
         }
     }
 
     /// Sets aside the earlier results in `folder`, which is the claimed folder or one inside it.
-    #[deprecated = "set_aside_results"]
-    pub fn clear(&mut self, folder: &Path, contents: Contents) -> Result<()> {
+    pub fn set_aside_results(&mut self, folder: &Path, contents: Contents) -> Result<()> {
         if !folder.exists() {
             self.new_folders.insert(0, folder.to_owned());
         }
         let conflicts = self
             .find_conflicts(folder, contents)
-            .or_machine(|| format!("read {}", folder.display()))?;
+            .or_machine_fault(|| format!("read {}", folder.display()))?;
         if let Some(foreign) = conflicts.foreign.first() {
             let error = Diagnostic::new(format!(
                 "{} is in the way, and ci-run did not write it",
@@ -124,7 +122,7 @@ impl Claim {
         }
         for earlier in &conflicts.results {
             self.move_aside(earlier)
-                .or_machine(|| format!("remove the earlier {}", earlier.display()))?;
+                .or_machine_fault(|| format!("remove the earlier {}", earlier.display()))?;
         }
         self.cleared_folders.push((folder.to_owned(), contents));
         Ok(())

@@ -7,7 +7,7 @@ use std::{fs, io};
 use walkdir::WalkDir;
 
 use super::paths::{encloses, is_in_place, is_same_folder, subfolders};
-use crate::error::{Diagnostic, Error, OrMachine, Result};
+use crate::error::{Diagnostic, Error, OrMachineFault, Result};
 use crate::results::journal::Journal;
 use crate::results::run_folder::RunFolder;
 
@@ -22,9 +22,9 @@ pub fn is_copy(part_folder: &Path) -> bool {
 /// Copies the parts of `journals` into `out`, in place of any copies from an earlier merge.
 pub fn copy_into(out: &Path, journals: &[&Journal]) -> Result<()> {
     for copy in copies_to_replace(out, journals)? {
-        fs::remove_dir_all(&copy).or_machine(|| format!("remove {}", copy.display()))?;
+        fs::remove_dir_all(&copy).or_machine_fault(|| format!("remove {}", copy.display()))?;
     }
-    fs::create_dir_all(out).or_machine(|| format!("make {}", out.display()))?;
+    fs::create_dir_all(out).or_machine_fault(|| format!("make {}", out.display()))?;
     for journal in journals {
         if is_in_place(journal, out) {
             continue;
@@ -33,7 +33,7 @@ pub fn copy_into(out: &Path, journals: &[&Journal]) -> Result<()> {
         let target = out.join(&journal.begin.part);
         tracing::debug!(source = %source.display(), target = %target.display(), "copying a part");
         copy_part(source, &target)
-            .or_machine(|| format!("copy {} to {}", source.display(), target.display()))?;
+            .or_machine_fault(|| format!("copy {} to {}", source.display(), target.display()))?;
     }
     Ok(())
 }
@@ -56,7 +56,7 @@ pub fn copies_to_replace(out: &Path, journals: &[&Journal]) -> Result<Vec<PathBu
     }
 
     let mut copies = Vec::new();
-    for folder in subfolders(out).or_machine(|| format!("read {}", out.display()))? {
+    for folder in subfolders(out).or_machine_fault(|| format!("read {}", out.display()))? {
         if RunFolder::part_number(&folder).is_none() {
             continue;
         }

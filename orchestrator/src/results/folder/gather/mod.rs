@@ -6,4 +6,4 @@ mod search;
 
 pub use copy::{copies_to_replace, copy_into};
 pub use paths::encloses;
-pub use search::{Gap, find};
+pub use search::{MissingResults, find_journals};

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::copy::is_copy;
 use super::paths::{is_in_place, is_same_folder, subfolders};
-use crate::error::{OrMachine, Result};
+use crate::error::{OrMachineFault, Result};
 use crate::results::journal::Journal;
 use crate::results::journal::fault::{Fault, FaultCode};
 use crate::results::journal::file::read_run;
@@ -19,8 +19,7 @@ use crate::results::run_folder::RunFolder;
 const SMALL_REPORT_BYTES: u64 = 1 << 20;
 
 /// A folder that should have held a part, and does not.
-#[deprecated = "MissingResults"]
-pub struct Gap {
+pub struct MissingResults {
     /// The stage that the folder was for, if it holds a report that says so.
     pub stage: Option<String>,
     pub fault: Fault,
@@ -29,8 +28,10 @@ pub struct Gap {
 /// Finds the journals in these folders and one level below them, and the folders that lack theirs.
 ///
 /// `out` is the folder that the merge writes to.
-#[deprecated = "find_journals"]
-pub fn find(folders: &[PathBuf], out: &Path) -> Result<(Vec<Journal>, Vec<Gap>)> {
+pub fn find_journals(
+    folders: &[PathBuf],
+    out: &Path,
+) -> Result<(Vec<Journal>, Vec<MissingResults>)> {
     let mut journals = Vec::new();
     let mut missing = Vec::new();
     for folder in folders {
@@ -39,13 +40,16 @@ pub fn find(folders: &[PathBuf], out: &Path) -> Result<(Vec<Journal>, Vec<Gap>)>
                 "{} holds no part: there is no such folder",
                 folder.display()
             );
-            missing.push(Gap::warning(message));
+            missing.push(MissingResults::warning(message));
             continue;
         }
         let found = journals_under(folder, out)?;
         let failed_early = runs_without_plan_under(folder);
         if found.is_empty() && failed_early.is_empty() {
-            missing.push(Gap::warning(format!("{} holds no part", folder.display())));
+            missing.push(MissingResults::warning(format!(
+                "{} holds no part",
+                folder.display()
+            )));
         }
         missing.extend(failed_early);
         journals.extend(found);
@@ -57,7 +61,7 @@ pub fn find(folders: &[PathBuf], out: &Path) -> Result<(Vec<Journal>, Vec<Gap>)>
     Ok((journals, missing))
 }
 
-impl Gap {
+impl MissingResults {
     fn warning(message: String) -> Self {
         Self {
             stage: None,
@@ -75,7 +79,7 @@ fn journals_under(folder: &Path, out: &Path) -> Result<Vec<Journal>> {
     if is_part_folder {
         return Ok(journals);
     }
-    for subfolder in subfolders(folder).or_machine(|| format!("read {}", folder.display()))? {
+    for subfolder in subfolders(folder).or_machine_fault(|| format!("read {}", folder.display()))? {
         let is_read = journals.iter().any(|journal| journal.folder == subfolder);
         if !is_read && !is_same_folder(&subfolder, out) {
             journals.extend(read_run(&subfolder)?);
@@ -101,7 +105,7 @@ fn without_outdated_copies(journals: Vec<Journal>, out: &Path) -> Vec<Journal> {
 }
 
 /// The runs in `folder` and one level below it that ended before they had a plan.
-fn runs_without_plan_under(folder: &Path) -> Vec<Gap> {
+fn runs_without_plan_under(folder: &Path) -> Vec<MissingResults> {
     let mut candidates = vec![folder.to_owned()];
     candidates.extend(subfolders(folder).unwrap_or_default());
     candidates
@@ -121,7 +125,7 @@ struct ReportOutline {
 /// Describes the run in `folder`, if it ended during set-up and so has a report but no journal.
 ///
 /// The fault is an error, so that no other run of the same part can stand in for the failed one.
-fn run_without_plan(folder: &Path) -> Option<Gap> {
+fn run_without_plan(folder: &Path) -> Option<MissingResults> {
     let file = RunFolder(folder).report();
     if file.metadata().ok()?.len() >= SMALL_REPORT_BYTES {
         return None;
@@ -136,7 +140,7 @@ fn run_without_plan(folder: &Path) -> Option<Gap> {
         folder.display(),
         report.faults.first()?.message
     );
-    Some(Gap {
+    Some(MissingResults {
         stage: Some(report.stage),
         fault: Fault::error(FaultCode::NoResults, message),
     })

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
-use crate::error::{Error, OrMachine, Result, refuse_newer};
+use crate::error::{Error, OrMachineFault, Result, refuse_newer};
 use crate::results::journal::fault::{Fault, FaultCode};
 use crate::results::journal::in_memory::Journal;
 use crate::results::journal::record::{Begin, Line, Record, VERSION};
@@ -71,12 +71,14 @@ fn read_part(folder: &Path) -> Result<Journal> {
 
 fn parse_file(path: &Path) -> Result<ParsedLines> {
     let reading = || format!("read {}", path.display());
-    let mut reader = BufReader::new(File::open(path).or_machine(reading)?);
+    let mut reader = BufReader::new(File::open(path).or_machine_fault(reading)?);
     let mut parsed = ParsedLines::default();
     let mut bytes = Vec::new();
     for line_number in 1.. {
         bytes.clear();
-        let length = reader.read_until(b'\n', &mut bytes).or_machine(reading)?;
+        let length = reader
+            .read_until(b'\n', &mut bytes)
+            .or_machine_fault(reading)?;
         if length == 0 {
             break;
         }

@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::comparison::{Comparison, Verdict};
-use crate::project::metrics::{Cases, Series, each, of_test};
+use super::comparison::{Comparison, MetricVerdict};
+use crate::project::metrics::{Cases, Series, all_series, cases_of_test};
 
 /// The result of a test that reports metrics. Journals and `report.json` store this type.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,10 +42,10 @@ impl fmt::Display for MetricName {
 
 impl Benchmark {
     /// Whether no metric has regressed, is missing or is inconclusive.
-    #[deprecated = "shows_no_problem"]
-    pub fn is_clear(&self) -> bool {
+    pub fn shows_no_problem(&self) -> bool {
         self.comparisons.iter().all(|comparison| {
-            !comparison.is_regressed_or_missing() && comparison.verdict != Verdict::Inconclusive
+            !comparison.is_regressed_or_missing()
+                && comparison.verdict != MetricVerdict::Inconclusive
         })
     }
 
@@ -88,9 +88,9 @@ impl Benchmark {
     /// Returns the metrics that the baseline loses, because the test no longer reports them.
     pub fn accept_into(&self, baseline: &mut Cases) -> Vec<MetricName> {
         let measured = self.measured();
-        let old_cases = cases_of_test(baseline, &self.test);
+        let old_cases = cloned_cases_of_test(baseline, &self.test);
         let mut removed_metrics = Vec::new();
-        for (case, metric, _) in each(&old_cases) {
+        for (case, metric, _) in all_series(&old_cases) {
             let is_still_reported = measured
                 .get(case)
                 .is_some_and(|metrics| metrics.contains_key(metric));
@@ -107,8 +107,8 @@ impl Benchmark {
 }
 
 /// A copy of the cases that belong to one test.
-pub fn cases_of_test(cases: &Cases, test: &str) -> Cases {
-    of_test(cases, test)
+pub fn cloned_cases_of_test(cases: &Cases, test: &str) -> Cases {
+    cases_of_test(cases, test)
         .map(|(case, metrics)| (case.clone(), metrics.clone()))
         .collect()
 }

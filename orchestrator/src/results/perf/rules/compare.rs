@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use super::comparison::Side;
 use super::judge::judge;
 use super::statistics::{coefficient_of_variation, finite_ratio, mean, welch_test};
-use crate::project::metrics::{Better, Cases, Series, each};
+use crate::project::metrics::{Better, Cases, Series, all_series};
 use crate::project::syntax::values::Tolerance;
 
-pub use super::comparison::{Comparison, Verdict};
+pub use super::comparison::{Comparison, MetricVerdict};
 
 /// How strictly a metric is judged.
 #[derive(Clone, Copy)]
@@ -26,8 +26,8 @@ pub fn compare(
     new: &Cases,
     terms_of: impl Fn(&str) -> Terms,
 ) -> Result<Vec<Comparison>, String> {
-    let names: BTreeSet<_> = each(base)
-        .chain(each(new))
+    let names: BTreeSet<_> = all_series(base)
+        .chain(all_series(new))
         .map(|(case, metric, _)| (case, metric))
         .collect();
     let mut comparisons = Vec::new();
@@ -39,11 +39,11 @@ pub fn compare(
             (Some(base), Some(new)) => compare_series(case, metric, base, new, terms)?,
             (Some(base), None) => Comparison {
                 base: Some(side_of(base)),
-                ..without_figures(case, metric, base, terms, Verdict::Missing)
+                ..without_figures(case, metric, base, terms, MetricVerdict::Missing)
             },
             (None, Some(new)) => Comparison {
                 new: Some(side_of(new)),
-                ..without_figures(case, metric, new, terms, Verdict::New)
+                ..without_figures(case, metric, new, terms, MetricVerdict::New)
             },
             (None, None) => continue,
         };
@@ -97,7 +97,7 @@ fn without_figures(
     metric: &str,
     series: &Series,
     terms: Terms,
-    verdict: Verdict,
+    verdict: MetricVerdict,
 ) -> Comparison {
     let Tolerance(tolerance) = terms.tolerance;
     Comparison {

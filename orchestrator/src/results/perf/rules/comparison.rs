@@ -15,7 +15,7 @@ use crate::project::syntax::values::Tolerance;
 pub struct Comparison {
     pub case: String,
     pub metric: String,
-    pub verdict: Verdict,
+    pub verdict: MetricVerdict,
     /// The change of the mean, relative to the baseline's mean: 0.1 is a rise of 10%.
     pub change: Option<f64>,
     /// The 95% confidence interval of `change`.
@@ -46,10 +46,9 @@ pub struct Side {
 }
 
 /// The verdict on one metric. The variants are in the order in which totals list them.
-#[deprecated = "MetricVerdict"]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Verdict {
+pub enum MetricVerdict {
     Regressed,
     /// The metric has a baseline, but was not reported.
     Missing,
@@ -64,7 +63,10 @@ pub enum Verdict {
 
 impl Comparison {
     pub fn is_regressed_or_missing(&self) -> bool {
-        matches!(self.verdict, Verdict::Regressed | Verdict::Missing)
+        matches!(
+            self.verdict,
+            MetricVerdict::Regressed | MetricVerdict::Missing
+        )
     }
 
     /// Whether this metric fails its test.
@@ -80,7 +82,10 @@ impl Comparison {
         if let Some(rank_p_value) = self.rank_p_value {
             return format!(" ({rank_p_value:.4} by ranks)");
         }
-        if matches!(self.verdict, Verdict::Regressed | Verdict::Improved) {
+        if matches!(
+            self.verdict,
+            MetricVerdict::Regressed | MetricVerdict::Improved
+        ) {
             return " (under 0.05 with outliers capped)".into();
         }
         String::new()

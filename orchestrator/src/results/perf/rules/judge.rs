@@ -4,7 +4,7 @@
 //! significant. As a new sample gets worse, each condition for a regression can only turn from
 //! false to true. A worse sample therefore never gives a better verdict.
 
-use super::comparison::Verdict;
+use super::comparison::MetricVerdict;
 use super::ranks::{count_pairs, p_value_of_rise};
 use super::statistics::{SIGNIFICANCE_LEVEL, Uncertainty, margin, mean};
 use crate::project::metrics::Better;
@@ -17,7 +17,7 @@ const ROUNDING_SLACK: f64 = 1e-12;
 
 /// The verdict on one metric.
 pub struct Judgement {
-    pub verdict: Verdict,
+    pub verdict: MetricVerdict,
     /// The p-value of the rank test, if that test gave the verdict.
     pub rank_p_value: Option<f64>,
 }
@@ -25,14 +25,14 @@ pub struct Judgement {
 pub fn judge(base: &[f64], new: &[f64], better: Better, tolerance: f64) -> Judgement {
     let worsening = Rise::towards_worse(base, new, better, tolerance);
     if worsening.is_suspected() {
-        return worsening.try_to_prove(Verdict::Regressed);
+        return worsening.try_to_prove(MetricVerdict::Regressed);
     }
     let improvement = worsening.negated();
     if improvement.is_suspected() {
-        return improvement.try_to_prove(Verdict::Improved);
+        return improvement.try_to_prove(MetricVerdict::Improved);
     }
     Judgement {
-        verdict: Verdict::Unchanged,
+        verdict: MetricVerdict::Unchanged,
         rank_p_value: None,
     }
 }
@@ -80,12 +80,12 @@ impl Rise {
     }
 
     /// Gives `verdict_if_proven` if either statistical test proves the rise.
-    fn try_to_prove(&self, verdict_if_proven: Verdict) -> Judgement {
+    fn try_to_prove(&self, verdict_if_proven: MetricVerdict) -> Judgement {
         let rank_p_value = self.proof_by_ranks();
         let verdict = if rank_p_value.is_some() || self.is_proven_by_means() {
             verdict_if_proven
         } else {
-            Verdict::Inconclusive
+            MetricVerdict::Inconclusive
         };
         Judgement {
             verdict,

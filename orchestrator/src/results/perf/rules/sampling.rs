@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::benchmark::{MetricName, cases_of_test};
+use super::benchmark::{MetricName, cloned_cases_of_test};
 use super::compare::{Terms, compare};
-use super::comparison::{Comparison, Verdict};
+use super::comparison::{Comparison, MetricVerdict};
 use super::judge::looks_worse;
 use crate::project::config::Perf;
 use crate::project::config::stage::When;
-use crate::project::metrics::{Better, Cases, case_name, each, of_test};
+use crate::project::metrics::{Better, Cases, all_series, case_name, cases_of_test};
 
 pub use super::benchmark::Benchmark;
 
@@ -75,7 +75,7 @@ struct MetricDefinition<'c> {
 }
 
 fn definitions(cases: &Cases) -> BTreeSet<MetricDefinition<'_>> {
-    each(cases)
+    all_series(cases)
         .map(|(case, metric, series)| MetricDefinition {
             case,
             metric,
@@ -96,15 +96,14 @@ pub struct Gate<'g> {
 
 impl Gate<'_> {
     pub fn has_baseline(&self, test: &str) -> bool {
-        of_test(&self.baseline, test).next().is_some()
+        cases_of_test(&self.baseline, test).next().is_some()
     }
 
     /// Adds the metrics of one run of `test`. Returns `None` if the test must run again.
     ///
     /// `samples_are_independent` says that each reported sample comes from a process of its own.
     /// Otherwise, the run counts as one sample.
-    #[deprecated = "add_run"]
-    pub fn weigh(
+    pub fn add_run(
         &self,
         test: &str,
         samples: &mut Samples,
@@ -127,9 +126,9 @@ impl Gate<'_> {
 
     /// Judges the samples that there are, however few.
     pub fn judge(&self, test: &str, samples: &Samples) -> Result<Benchmark, String> {
-        let baseline = cases_of_test(&self.baseline, test);
+        let baseline = cloned_cases_of_test(&self.baseline, test);
         let terms_of = |metric: &str| {
-            let (tolerance, soft) = self.config.terms(test, metric, self.when);
+            let (tolerance, soft) = self.config.gate_settings(test, metric, self.when);
             Terms { tolerance, soft }
         };
         let comparisons = compare(&baseline, &samples.cases, terms_of)
@@ -161,7 +160,7 @@ pub(super) fn is_unproven_regression(comparison: &Comparison) -> bool {
     let (Some(base), Some(new)) = (&comparison.base, &comparison.new) else {
         return false;
     };
-    comparison.verdict == Verdict::Inconclusive
+    comparison.verdict == MetricVerdict::Inconclusive
         && looks_worse(
             &base.samples,
             &new.samples,

@@ -5,12 +5,12 @@ use proptest::test_runner::RngSeed;
 
 use super::benchmark::Benchmark;
 use super::compare::{Terms, compare};
-use super::comparison::{Comparison, Verdict};
+use super::comparison::{Comparison, MetricVerdict};
 use super::ranks::p_value_of_rise;
 use super::sampling::{Gate, Samples, is_unproven_regression};
 use crate::project::config::stage::When;
 use crate::project::config::{Config, Perf};
-use crate::project::metrics::{Better, Cases, Metrics, Series, joined};
+use crate::project::metrics::{Better, Cases, Metrics, Series, merge_cases};
 use crate::project::syntax::values::Tolerance;
 
 const TERMS: Terms = Terms {
@@ -46,7 +46,7 @@ fn run_gate(config: &Perf, baseline: Cases, runs: impl IntoIterator<Item = Cases
     let samples_are_independent = false;
     let mut samples = Samples::default();
     for reported in runs {
-        let result = gate.weigh("t", &mut samples, reported, samples_are_independent);
+        let result = gate.add_run("t", &mut samples, reported, samples_are_independent);
         if let Some(benchmark) = result.unwrap() {
             return benchmark;
         }
@@ -77,10 +77,10 @@ fn the_figures_are_those_of_the_t_distribution() {
 #[test]
 fn a_regression_must_exceed_the_tolerance_and_be_significant() {
     use Better::*;
-    use Verdict::*;
+    use MetricVerdict::*;
 
     #[track_caller]
-    fn check(better: Better, base: &[f64], new: &[f64], expected: Verdict) {
+    fn check(better: Better, base: &[f64], new: &[f64], expected: MetricVerdict) {
         assert_eq!(compare_samples(better, base, new).verdict, expected);
     }
 
@@ -135,12 +135,12 @@ fn noise_takes_more_samples_up_to_the_limit() {
 
     let steady = run_alternating([10.0, 10.0]);
     assert_eq!(steady.runs, 3);
-    assert_eq!(steady.comparisons[0].verdict, Verdict::Unchanged);
+    assert_eq!(steady.comparisons[0].verdict, MetricVerdict::Unchanged);
     assert_eq!(steady.measured()["t"]["m"].samples.len(), 3);
 
     let noisy = run_alternating([30.0, 1.0]);
     assert_eq!(noisy.runs, 6);
-    assert_eq!(noisy.comparisons[0].verdict, Verdict::Inconclusive);
+    assert_eq!(noisy.comparisons[0].verdict, MetricVerdict::Inconclusive);
     assert_eq!(noisy.measured()["t"]["m"].samples.len(), 6);
 }
 
@@ -175,12 +175,12 @@ fn a_noisy_metric_cannot_undo_the_verdict_of_another() {
         max_samples: 4,
         ..Perf::default()
     };
-    let baseline = joined(
+    let baseline = merge_cases(
         cases("t / steady", Better::Lower, &[10.0; 2]),
         cases("t / noisy", Better::Lower, &[10.0; 2]),
     );
     let run = |steady: f64, noisy: f64| {
-        joined(
+        merge_cases(
             cases("steady", Better::Lower, &[steady]),
             cases("noisy", Better::Lower, &[noisy]),
         )
@@ -198,7 +198,10 @@ fn a_noisy_metric_cannot_undo_the_verdict_of_another() {
         .iter()
         .map(|comparison| comparison.verdict)
         .collect();
-    assert_eq!(verdicts, [Verdict::Inconclusive, Verdict::Regressed]);
+    assert_eq!(
+        verdicts,
+        [MetricVerdict::Inconclusive, MetricVerdict::Regressed]
+    );
 }
 
 /// Samples around `centre`, with ties and a rare outlier to either side.
@@ -228,8 +231,8 @@ fn is_red_in_a_run(better: Better, base: &[f64], new: &[f64]) -> bool {
 /// The findings against the new samples. None may turn false when a sample gets worse.
 fn bad_signs(better: Better, base: &[f64], new: &[f64]) -> [bool; 4] {
     let comparison = compare_samples(better, base, new);
-    let is_not_improved = comparison.verdict != Verdict::Improved;
-    let is_regressed = comparison.verdict == Verdict::Regressed;
+    let is_not_improved = comparison.verdict != MetricVerdict::Improved;
+    let is_regressed = comparison.verdict == MetricVerdict::Regressed;
     let is_suspected = is_regressed || is_unproven_regression(&comparison);
     let is_red = is_red_in_a_run(better, base, new);
     [is_not_improved, is_suspected, is_regressed, is_red]
@@ -272,15 +275,15 @@ fn rules_go_by_test_metric_and_kind_of_stage() {
     let project_file = format!("suites: {{py: {{}}}}\nperf: {{rules: {rules}}}");
     let perf = Config::parse("ci-run.yml", &project_file).unwrap().perf;
     assert_eq!(
-        perf.terms("cpu/a", "p99_itl", When::PostMerge),
+        perf.gate_settings("cpu/a", "p99_itl", When::PostMerge),
         (Tolerance(0.05), true)
     );
     assert_eq!(
-        perf.terms("cpu/a", "time", When::PreMerge),
+        perf.gate_settings("cpu/a", "time", When::PreMerge),
         (Tolerance(1.0), false)
     );
     assert_eq!(
-        perf.terms("gpu/a", "time", When::PreMerge),
+        perf.gate_settings("gpu/a", "time", When::PreMerge),
         (Tolerance(0.1), false)
     );
 }

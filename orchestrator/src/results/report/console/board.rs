@@ -7,12 +7,12 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::colour::Colouring;
 use super::part_progress::PartProgress;
-use crate::plan::format::{Leniency, Part, Plan, part_name};
+use crate::plan::format::{FailureWaiver, Part, Plan, part_name};
 use crate::results::journal::fault::Fault;
 use crate::results::journal::record::{Attempt, Record};
 use crate::results::report::attention::is_red_fault;
-use crate::results::report::text::{because, counted, one_line, time};
-use crate::results::verdict::{Outcome, outcome_under};
+use crate::results::report::text::{counted, human_duration, one_line, reason_suffix};
+use crate::results::verdict::{Outcome, outcome_with_waiver};
 
 /// The progress of the parts that run here, and of their tests.
 pub struct Board {
@@ -56,7 +56,7 @@ struct TestProgress {
     is_running: bool,
     /// What the test's latest attempt counted as, given its waiver.
     last_outcome: Option<Outcome>,
-    waiver: Option<Leniency>,
+    waiver: Option<FailureWaiver>,
 }
 
 impl Board {
@@ -68,7 +68,7 @@ impl Board {
             done: 0,
             colouring,
         };
-        for (number, part) in plan.layout.parts.iter().enumerate() {
+        for (number, part) in plan.partition.parts.iter().enumerate() {
             if part_numbers.contains(&number) {
                 board.add_part(plan, number, part);
             }
@@ -114,9 +114,12 @@ impl Board {
             }
             Record::ServerReady { server, took_s } => {
                 let server = one_line(server);
-                LogLine::routine(format!("server {server} is ready after {}", time(*took_s)))
+                LogLine::routine(format!(
+                    "server {server} is ready after {}",
+                    human_duration(*took_s)
+                ))
             }
-            Record::Took { from, count } => {
+            Record::TookOver { from, count } => {
                 let tests = counted(*count, "test");
                 LogLine::routine(format!("took over {tests} from {from}"))
             }
@@ -157,9 +160,9 @@ impl Board {
 
     fn end_attempt(&mut self, attempt: &Attempt) -> LogLine {
         let mut outcome = Outcome::from(attempt.ending);
-        let mut timing = time(attempt.duration_s);
+        let mut timing = human_duration(attempt.duration_s);
         if let Some(test) = self.tests.get_mut(&attempt.test) {
-            outcome = outcome_under(test.waiver.as_ref(), attempt, test.is_running);
+            outcome = outcome_with_waiver(test.waiver.as_ref(), attempt, test.is_running);
             test.is_running = false;
             let previous_outcome = test.last_outcome.replace(outcome);
 
@@ -187,7 +190,7 @@ impl Board {
         let total = self.tests.len();
         let label = self.colouring.outcome_label(outcome);
         let id = one_line(&attempt.test);
-        let reason = because(attempt.reason.as_deref());
+        let reason = reason_suffix(attempt.reason.as_deref());
         LogLine {
             text: format!("{done}/{total} {label} {id} ({timing}){reason}"),
             is_notable: outcome.is_failure(),
@@ -244,5 +247,5 @@ fn fault_line(fault: &Fault) -> LogLine {
         "warning"
     };
     let first_line = fault.message.lines().next();
-    LogLine::notable(format!("{kind}{}", because(first_line)))
+    LogLine::notable(format!("{kind}{}", reason_suffix(first_line)))
 }

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::results::history::insight::Onset;
-use crate::results::history::{Past, insight};
-use crate::results::report::text::{counted, one_line, time};
+use crate::results::history::{PastResult, insight};
+use crate::results::report::text::{counted, human_duration, one_line};
 
 const SHORT_COMMIT_CHARS: usize = 10;
 /// An RFC 3339 timestamp is shown up to its minutes.
@@ -17,8 +17,7 @@ type OutcomeCounts = BTreeMap<String, usize>;
 
 /// Shows each test's outcomes and durations by commit, and where it began to fail. `limit` applies
 /// both to the number of tests and to the number of commits of each.
-#[deprecated = "by_test"]
-pub fn tests(results_by_test: &BTreeMap<String, Vec<Past>>, limit: usize) -> String {
+pub fn by_test(results_by_test: &BTreeMap<String, Vec<PastResult>>, limit: usize) -> String {
     let mut text = String::new();
     for (id, results) in results_by_test.iter().take(limit) {
         text += &format!("test {}\n", one_line(id));
@@ -27,7 +26,7 @@ pub fn tests(results_by_test: &BTreeMap<String, Vec<Past>>, limit: usize) -> Str
         for same_commit in &commits[first_shown..] {
             text += &commit_line(same_commit);
         }
-        for onset in insight::onsets(results) {
+        for onset in insight::failure_onsets(results) {
             text += &onset_line(&onset);
         }
     }
@@ -39,13 +38,13 @@ pub fn tests(results_by_test: &BTreeMap<String, Vec<Past>>, limit: usize) -> Str
 }
 
 /// Sums up the results of one test at one commit in one stage.
-fn commit_line(results: &[&Past]) -> String {
+fn commit_line(results: &[&PastResult]) -> String {
     let mut counts = OutcomeCounts::new();
     for result in results {
         *counts.entry(result.outcome.clone()).or_default() += 1;
     }
     let total_s: f64 = results.iter().map(|result| result.duration_s).sum();
-    let mean = time(total_s / results.len() as f64);
+    let mean = human_duration(total_s / results.len() as f64);
     let run = run_columns(results[0]);
     format!("  {run}  {mean:>7}  {}\n", outcome_list(&counts))
 }
@@ -61,8 +60,7 @@ fn onset_line(onset: &Onset) -> String {
 }
 
 /// A line of `--flaky`, which can be appended to the file of waivers as it is.
-#[deprecated = "flaky_test_line"]
-pub fn waiver(id: &str, flaky_runs: usize, all_runs: usize) -> String {
+pub fn flaky_test_line(id: &str, flaky_runs: usize, all_runs: usize) -> String {
     let runs = counted(all_runs, "run");
     format!(
         "{} UNSTABLE (flaky in {flaky_runs} of {runs})\n",
@@ -71,9 +69,8 @@ pub fn waiver(id: &str, flaky_runs: usize, all_runs: usize) -> String {
 }
 
 /// A line of `--slowest`.
-#[deprecated = "slow_test_line"]
-pub fn timed(id: &str, seconds: f64, run_count: usize) -> String {
-    let duration = time(seconds);
+pub fn slow_test_line(id: &str, seconds: f64, run_count: usize) -> String {
+    let duration = human_duration(seconds);
     let runs = counted(run_count, "run");
     format!("{duration:>8}  {runs:>9}  {}\n", one_line(id))
 }
@@ -98,7 +95,7 @@ struct CommitKey {
 pub struct CommitRow {
     /// The first result that was added. The next three fields are copied from it.
     #[serde(skip)]
-    first_result: Past,
+    first_result: PastResult,
     started: String,
     commit: Option<String>,
     stage: String,
@@ -106,7 +103,7 @@ pub struct CommitRow {
 }
 
 impl Commits {
-    pub fn add(&mut self, result: Past) {
+    pub fn add(&mut self, result: PastResult) {
         let key = CommitKey {
             commit: result.commit.clone(),
             dirty: result.dirty,
@@ -142,7 +139,7 @@ impl Commits {
 }
 
 /// The time, commit and stage of the run that a result belongs to.
-fn run_columns(result: &Past) -> String {
+fn run_columns(result: &PastResult) -> String {
     let timestamp: String = result.started.chars().take(TIMESTAMP_CHARS).collect();
     let started = timestamp.replace('T', " ");
     let commit = short_commit(result);
@@ -152,7 +149,7 @@ fn run_columns(result: &Past) -> String {
 }
 
 /// The start of the commit's hash, with a `+` if the checkout differed from that commit.
-fn short_commit(result: &Past) -> String {
+fn short_commit(result: &PastResult) -> String {
     let mut text: String = match &result.commit {
         Some(commit) => one_line(commit).chars().take(SHORT_COMMIT_CHARS).collect(),
         None => "no commit".to_owned(),

@@ -4,11 +4,13 @@ use console::Color;
 use indexmap::IndexMap;
 
 use super::colour::Colouring;
-use crate::plan::format::Settled;
+use crate::plan::format::KnownResult;
 use crate::results::journal::fault::Severity;
 use crate::results::report::logs::LogReader;
-use crate::results::report::text::{because, one_line, quoted, time};
-use crate::results::verdict::{Detail, Leak, Outcome, PartFault, PartProfile, Report, Row};
+use crate::results::report::text::{human_duration, one_line, quote_lines, reason_suffix};
+use crate::results::verdict::{
+    Leak, Outcome, PartFault, PartProfile, Report, ReportedAttempt, ReportedTest,
+};
 
 /// Only this many failures, and as many faults, are shown with their output.
 const MAX_WITH_OUTPUT: usize = 20;
@@ -49,7 +51,7 @@ pub fn render(report: &Report, logs: LogReader, colouring: Colouring) -> String 
     writer.text
 }
 
-fn tests_where(report: &Report, is_wanted: impl Fn(Outcome) -> bool) -> Vec<&Row> {
+fn tests_where(report: &Report, is_wanted: impl Fn(Outcome) -> bool) -> Vec<&ReportedTest> {
     report
         .tests
         .iter()
@@ -60,11 +62,11 @@ fn tests_where(report: &Report, is_wanted: impl Fn(Outcome) -> bool) -> Vec<&Row
 /// The tests that did not run for one and the same reason.
 struct NotRunGroup<'a> {
     reason: Option<&'a str>,
-    tests: Vec<&'a Row>,
+    tests: Vec<&'a ReportedTest>,
 }
 
 fn not_run_by_reason(report: &Report) -> Vec<NotRunGroup<'_>> {
-    let mut groups: IndexMap<Option<&str>, Vec<&Row>> = IndexMap::new();
+    let mut groups: IndexMap<Option<&str>, Vec<&ReportedTest>> = IndexMap::new();
     for test in tests_where(report, |outcome| outcome == Outcome::NotRun) {
         groups.entry(test.reason.as_deref()).or_default().push(test);
     }
@@ -94,7 +96,7 @@ impl ListWriter<'_> {
         self.count_left_out(items.len(), MAX_ITEMS);
     }
 
-    fn failure(&mut self, index: usize, test: &Row) {
+    fn failure(&mut self, index: usize, test: &ReportedTest) {
         // A blank line follows each failure that is shown with its output.
         if (1..=MAX_WITH_OUTPUT).contains(&index) {
             self.line("");
@@ -107,29 +109,29 @@ impl ListWriter<'_> {
         }
     }
 
-    fn test_heading(&mut self, test: &Row) {
+    fn test_heading(&mut self, test: &ReportedTest) {
         let label = self.colouring.outcome_label(test.outcome);
         let id = one_line(&test.id);
         let context = match &test.part {
             Some(part) if test.attempts > 1 => format!(" ({part}, {} attempts)", test.attempts),
-            Some(part) => format!(" ({part}, {})", time(test.duration_s)),
+            Some(part) => format!(" ({part}, {})", human_duration(test.duration_s)),
             None => String::new(),
         };
-        let reason = because(test.reason.as_deref());
+        let reason = reason_suffix(test.reason.as_deref());
         self.line(&format!("{label} {id}{context}{reason}"));
     }
 
     /// Quotes what the test printed, and what its servers logged meanwhile.
-    fn attempt_output(&mut self, attempt: &Detail) {
+    fn attempt_output(&mut self, attempt: &ReportedAttempt) {
         if let Some(span) = &attempt.output {
             let output = (self.logs)(Some(&attempt.part), span);
-            self.text += &quoted(&output, OUTPUT_HEAD_LINES, OUTPUT_TAIL_LINES);
+            self.text += &quote_lines(&output, OUTPUT_HEAD_LINES, OUTPUT_TAIL_LINES);
         }
         for (server, span) in &attempt.server_logs {
             if span.end > span.start {
                 let log = (self.logs)(Some(&attempt.part), span);
                 self.line(&format!("  log of server {} meanwhile:", one_line(server)));
-                self.text += &quoted(&log, 0, LOG_TAIL_LINES);
+                self.text += &quote_lines(&log, 0, LOG_TAIL_LINES);
             }
         }
     }
@@ -141,7 +143,10 @@ impl ListWriter<'_> {
         }
         let label = self.colouring.outcome_label(Outcome::NotRun);
         let count = group.tests.len();
-        self.line(&format!("{label} {count} tests{}", because(group.reason)));
+        self.line(&format!(
+            "{label} {count} tests{}",
+            reason_suffix(group.reason)
+        ));
         for test in group.tests.iter().take(MAX_SUB_ITEMS) {
             self.line(&format!("  - {}", one_line(&test.id)));
         }
@@ -164,13 +169,13 @@ impl ListWriter<'_> {
             .unwrap_or((&fault.message, ""));
         let heading = one_line(&format!("{}{context}: {first_line}", fault.code));
         self.line(&format!("{label} {heading}"));
-        self.text += &quoted(other_lines, OUTPUT_HEAD_LINES, OUTPUT_TAIL_LINES);
+        self.text += &quote_lines(other_lines, OUTPUT_HEAD_LINES, OUTPUT_TAIL_LINES);
 
         if index < MAX_WITH_OUTPUT
             && let Some(span) = &fault.output
         {
             let log = (self.logs)(part.as_deref(), span);
-            self.text += &quoted(&log, 0, LOG_TAIL_LINES);
+            self.text += &quote_lines(&log, 0, LOG_TAIL_LINES);
         }
     }
 
@@ -181,7 +186,7 @@ impl ListWriter<'_> {
             leak.by, leak.part
         );
         self.line(&format!("{label} {}", one_line(&message)));
-        self.text += &quoted(&leak.processes.join("\n"), MAX_SUB_ITEMS, 0);
+        self.text += &quote_lines(&leak.processes.join("\n"), MAX_SUB_ITEMS, 0);
     }
 
     fn profile(&mut self, PartProfile { part, profile }: &PartProfile) {
@@ -194,9 +199,9 @@ impl ListWriter<'_> {
         self.count_left_out(profile.files.len(), MAX_SUB_ITEMS);
     }
 
-    fn skipped_file(&mut self, file: &Settled) {
+    fn skipped_file(&mut self, file: &KnownResult) {
         let name = one_line(&file.id);
-        let reason = because(file.reason.as_deref());
+        let reason = reason_suffix(file.reason.as_deref());
         self.line(&format!("skipped at import: {name}{reason}"));
     }
 

@@ -1,20 +1,20 @@
 //! The overview of a plan that `ci-run plan` and `ci-run split` print.
 
-use crate::plan::format::{Layout, Plan};
-use crate::results::report::text::{counted, one_line, time};
+use crate::plan::format::{Partition, Plan};
+use crate::results::report::text::{counted, human_duration, one_line};
 
 /// The plan's parts, and how many tests or files are in none of them.
 pub fn of_plan(plan: &Plan) -> String {
     let guessed_count = plan.tests.values().filter(|test| test.guessed).count();
-    let mut text = format!("{}: plan {}\n", one_line(&plan.stage), plan.layout.id);
-    text += &of_layout(&plan.layout, guessed_count);
+    let mut text = format!("{}: plan {}\n", one_line(&plan.stage), plan.partition.id);
+    text += &of_partition(&plan.partition, guessed_count);
 
     let outside_parts = [
         (plan.waived.len(), "waived"),
         (plan.reused.len(), "reused"),
         (plan.unimportable.len(), "failed to import"),
         (plan.skipped.len(), "skipped at import"),
-        (plan.elsewhere.len(), "in other splits"),
+        (plan.in_other_splits.len(), "in other splits"),
     ];
     let counts: Vec<_> = outside_parts
         .iter()
@@ -29,16 +29,15 @@ pub fn of_plan(plan: &Plan) -> String {
 
 /// A line for each part, and the lower bound on the longest part's time. `guessed_count` is the
 /// number of tests that have no recorded duration.
-#[deprecated = "of_partition"]
-pub fn of_layout(partition: &Layout, guessed_count: usize) -> String {
+pub fn of_partition(partition: &Partition, guessed_count: usize) -> String {
     let mut text = String::new();
     for part in &partition.parts {
-        let estimate = time(part.estimate_s);
+        let estimate = human_duration(part.estimate_s);
         let tests = counted(part.tests.len(), "test");
         text += &format!("{:<8}{estimate:>9}  {tests}\n", part.name);
     }
 
-    text += &format!("lower bound: {}", time(partition.lower_bound_s));
+    text += &format!("lower bound: {}", human_duration(partition.lower_bound_s));
     if let Some(id) = &partition.bound_by {
         text += &format!(", set by {}", one_line(id));
     }

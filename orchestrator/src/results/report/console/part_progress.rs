@@ -1,6 +1,6 @@
 //! How far one part has come, and the live line that shows it.
 
-use crate::results::report::text::{one_line, time};
+use crate::results::report::text::{human_duration, one_line};
 
 const BAR_WIDTH: usize = 16;
 /// A terminal that is narrower than this gets no bar.
@@ -95,6 +95,6 @@ fn coarse_duration(seconds: f64) -> String {
     if seconds < 60.0 {
         format!("{}s", seconds as u64)
     } else {
-        time(seconds)
+        human_duration(seconds)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::results::perf::compare::{Comparison, Verdict};
+use crate::results::perf::compare::{Comparison, MetricVerdict};
 use crate::results::report::text::one_line;
 
 /// A line for each metric under the name of its case, and then the totals. The metrics of one case
@@ -25,7 +25,7 @@ pub fn totals(comparisons: &[&Comparison]) -> String {
     if comparisons.is_empty() {
         return "metrics: none\n".to_owned();
     }
-    let mut count_by_verdict: BTreeMap<Verdict, usize> = BTreeMap::new();
+    let mut count_by_verdict: BTreeMap<MetricVerdict, usize> = BTreeMap::new();
     for comparison in comparisons {
         *count_by_verdict.entry(comparison.verdict).or_default() += 1;
     }
@@ -36,13 +36,13 @@ pub fn totals(comparisons: &[&Comparison]) -> String {
     format!("metrics: {}\n", counts.join(", "))
 }
 
-fn verdict_name(verdict: Verdict) -> &'static str {
+fn verdict_name(verdict: MetricVerdict) -> &'static str {
     match verdict {
-        Verdict::Regressed => "regressed",
-        Verdict::Missing => "missing",
-        Verdict::Inconclusive => "inconclusive",
-        Verdict::New => "new",
-        Verdict::Improved => "improved",
-        Verdict::Unchanged => "unchanged",
+        MetricVerdict::Regressed => "regressed",
+        MetricVerdict::Missing => "missing",
+        MetricVerdict::Inconclusive => "inconclusive",
+        MetricVerdict::New => "new",
+        MetricVerdict::Improved => "improved",
+        MetricVerdict::Unchanged => "unchanged",
     }
 }

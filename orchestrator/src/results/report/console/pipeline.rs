@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use super::totals::totals;
-use crate::results::pipeline::{Pipeline, StageRow};
-use crate::results::report::text::{counted, one_line, time};
-use crate::results::verdict::{Verdict, is_bystander};
+use crate::results::pipeline::{Pipeline, PipelineStage};
+use crate::results::report::text::{counted, human_duration, one_line};
+use crate::results::verdict::{Verdict, stopped_for_failure_elsewhere};
 
 /// If a pipeline leaves out more required stages than this, they are counted instead of named.
 const MAX_NAMED_STAGES: usize = 6;
@@ -20,8 +20,8 @@ pub fn overview(pipeline: &Pipeline) -> String {
     text
 }
 
-fn overview_columns(stage: &StageRow) -> String {
-    let estimate = time(stage.estimate_s);
+fn overview_columns(stage: &PipelineStage) -> String {
+    let estimate = human_duration(stage.estimate_s);
     let reason = one_line(&stage.why);
     format!(
         "{:>6}  {:>6}  {estimate:>9}  {:>11.1}  {reason}",
@@ -43,9 +43,9 @@ pub fn summary(pipeline: &Pipeline, folder: &Path) -> String {
     text
 }
 
-fn summary_columns(stage: &StageRow) -> String {
+fn summary_columns(stage: &PipelineStage) -> String {
     let has_passed = stage.verdict == Some(Verdict::Passed);
-    let verdict = if !has_passed && is_bystander(stage.stopped, &stage.totals) {
+    let verdict = if !has_passed && stopped_for_failure_elsewhere(stage.stopped, &stage.totals) {
         "stopped"
     } else {
         verdict_label(stage.verdict)
@@ -65,7 +65,11 @@ fn verdict_label(verdict: Option<Verdict>) -> &'static str {
 
 /// A table whose first column is the stage's name. `heading` and `columns` supply the rest of each
 /// line. A pipeline without stages gets no table.
-fn stage_table(pipeline: &Pipeline, heading: &str, columns: fn(&StageRow) -> String) -> String {
+fn stage_table(
+    pipeline: &Pipeline,
+    heading: &str,
+    columns: fn(&PipelineStage) -> String,
+) -> String {
     let Some(longest_name) = pipeline.stages.iter().map(String::len).max() else {
         return String::new();
     };

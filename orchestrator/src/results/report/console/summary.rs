@@ -9,8 +9,8 @@ use super::{listings, perf};
 use crate::results::journal::record::Stop;
 use crate::results::report::logs::LogReader;
 use crate::results::report::repro::{parts_to_repeat, repro_command};
-use crate::results::report::text::{counted, one_line, shell_word, time};
-use crate::results::verdict::{Drift, PartRow, Report, Verdict};
+use crate::results::report::text::{counted, human_duration, one_line, shell_quote};
+use crate::results::verdict::{Drift, PartSummary, Report, Verdict};
 
 /// `folder` is the run's folder, as the user would type it.
 pub fn render(report: &Report, folder: &str, logs: LogReader, colouring: Colouring) -> String {
@@ -35,15 +35,15 @@ pub fn render(report: &Report, folder: &str, logs: LogReader, colouring: Colouri
 }
 
 /// A row for each part, with its number of tests and its estimated and real time.
-fn parts_table(parts: &[PartRow]) -> String {
+fn parts_table(parts: &[PartSummary]) -> String {
     let width = parts.iter().map(|part| part.name.len()).max().unwrap_or(0);
     let mut table = format!(
         "{:width$}  {:>6}  {:>9}  {:>8}\n",
         "part", "tests", "estimated", "real"
     );
     for part in parts {
-        let estimated = time(part.estimate_s);
-        let real = part.real_s.map_or("-".into(), time);
+        let estimated = human_duration(part.estimate_s);
+        let real = part.real_s.map_or("-".into(), human_duration);
         table += &format!(
             "{:width$}  {:>6}  {estimated:>9}  {real:>8}",
             part.name, part.started
@@ -58,8 +58,8 @@ fn parts_table(parts: &[PartRow]) -> String {
 
 fn drift_note(drift: &Drift) -> String {
     let tests = counted(drift.tests, "test");
-    let recorded = time(drift.recorded_s);
-    let real = time(drift.real_s);
+    let recorded = human_duration(drift.recorded_s);
+    let real = human_duration(drift.real_s);
     format!(
         "note: recorded durations are far off for {tests} ({recorded} recorded, {real} real); \
          refresh them with --store-durations\n"
@@ -95,7 +95,7 @@ fn metric_totals(report: &Report) -> String {
 
 /// Where the reports are, and the commands that look further into what went wrong.
 fn next_steps(report: &Report, folder: &str) -> String {
-    let quoted_folder = shell_word(folder);
+    let quoted_folder = shell_quote(folder);
     let mut text = format!("reports: {quoted_folder}\n");
 
     let has_red_metric = report

@@ -60,7 +60,7 @@ fn the_board_follows_retries_and_take_overs() {
     ];
     let second_records = [
         ran("d", Ending::Crashed),
-        vec![Record::Took {
+        vec![Record::TookOver {
             from: "part0".into(),
             count: 1,
         }],

@@ -9,7 +9,7 @@ use regex::Regex;
 use serde::Serialize;
 
 use super::indexes::{StageIndex, TestIndex};
-use super::stage::Stage;
+use super::stage::StageData;
 use crate::results::report::attention::needs_attention;
 use crate::results::verdict::Outcome;
 use crate::runners::test_id::TestId;
@@ -50,7 +50,7 @@ pub struct Group {
 
 /// Groups the red and flaky tests of all stages. Failures come first, then tests that did not run,
 /// and then flaky tests. Within each of those, the largest group comes first.
-pub fn group_by_cause(stages: &IndexSlice<StageIndex, [Stage]>) -> Vec<Group> {
+pub fn group_by_cause(stages: &IndexSlice<StageIndex, [StageData]>) -> Vec<Group> {
     let mut groups: IndexMap<(Outcome, String), Group> = IndexMap::new();
     for (stage_index, stage) in stages.iter_enumerated() {
         for (test_index, test) in stage.tests.iter_enumerated() {

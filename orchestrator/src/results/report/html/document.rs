@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use serde::Serialize;
 
 use super::causes::{self, Group};
-use super::stage::Stage;
+use super::stage::StageData;
 use super::timeline::advice::{self, Advice};
 use super::timeline::usage::{self, Usage};
 use crate::results::pipeline::Pipeline;
@@ -37,7 +37,7 @@ pub struct Page<'a> {
     is_pipeline: bool,
     /// Caveats that a reader must know before trusting the verdict.
     notes: Vec<String>,
-    stages: &'a [Stage],
+    stages: &'a [StageData],
     /// The red and flaky tests, grouped by their likely cause.
     groups: Vec<Group>,
     usage: Usage,
@@ -45,13 +45,13 @@ pub struct Page<'a> {
 }
 
 impl<'a> Page<'a> {
-    pub fn of_run(stage: &'a Stage) -> Self {
+    pub fn of_run(stage: &'a StageData) -> Self {
         let title = stage.name.clone();
         let stages = std::slice::from_ref(stage);
         Self::new(title, stage.verdict, stage.commit.as_deref(), stages)
     }
 
-    pub fn of_pipeline(pipeline: &'a Pipeline, stages: &'a [Stage]) -> Self {
+    pub fn of_pipeline(pipeline: &'a Pipeline, stages: &'a [StageData]) -> Self {
         let title = format!("Pipeline of {}", counted(stages.len(), "stage"));
         let verdict = pipeline.verdict.unwrap_or_default();
         let mut page = Self::new(title, verdict, pipeline.commit.as_deref(), stages);
@@ -64,7 +64,12 @@ impl<'a> Page<'a> {
         page
     }
 
-    fn new(title: String, verdict: Verdict, commit: Option<&'a str>, stages: &'a [Stage]) -> Self {
+    fn new(
+        title: String,
+        verdict: Verdict,
+        commit: Option<&'a str>,
+        stages: &'a [StageData],
+    ) -> Self {
         let lanes_by_stage: IndexVec<_, _> = stages.iter().map(|stage| &stage.lanes).collect();
         let (usage, costs) = usage::measure(&lanes_by_stage);
         let advice = advice::best(&costs, usage.used_s + usage.wasted_s);

@@ -11,4 +11,4 @@ mod stage;
 mod timeline;
 
 pub use document::Page;
-pub use stage::{Sources, Stage};
+pub use stage::{Sources, StageData};

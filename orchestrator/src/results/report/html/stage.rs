@@ -9,7 +9,7 @@ use super::indexes::{QuoteIndex, TestIndex, as_array};
 use super::quotes::{self, Quote, QuoteRequests};
 use super::timeline::lane::Lanes;
 use super::timeline::tracer::trace_lanes;
-use crate::plan::format::{Leniency, Plan, rounded};
+use crate::plan::format::{FailureWaiver, Plan, rounded};
 use crate::results::journal::Journal;
 use crate::results::journal::fault::Severity;
 use crate::results::journal::record::Record;
@@ -19,7 +19,9 @@ use crate::results::report::attention::is_shown_as_stopped;
 use crate::results::report::logs::LogReader;
 use crate::results::report::repro::repro_command;
 use crate::results::report::text::{printable, shortened};
-use crate::results::verdict::{Detail, Outcome, PartFault, PartProfile, Report, Row, Verdict};
+use crate::results::verdict::{
+    Outcome, PartFault, PartProfile, Report, ReportedAttempt, ReportedTest, Verdict,
+};
 use crate::runners::ending::Ending;
 
 const MAX_REASON_BYTES: usize = 1000;
@@ -31,9 +33,8 @@ pub struct Sources<'a> {
 }
 
 /// Everything that the page shows of one stage.
-#[deprecated = "StageData"]
 #[derive(Serialize)]
-pub struct Stage {
+pub struct StageData {
     pub(super) name: String,
     pub(super) verdict: Verdict,
     #[serde(rename = "is_bystander")]
@@ -122,7 +123,7 @@ impl Serialize for Waiver {
     }
 }
 
-impl Stage {
+impl StageData {
     /// `folder` is the run's folder, as the user would type it.
     pub fn new(report: &Report, sources: &Sources, folder: &str, logs: LogReader) -> Self {
         let tests = IndexSlice::from_slice(&report.tests);
@@ -154,15 +155,14 @@ impl Stage {
     }
 
     /// Shortens the quotes, for the page that this stage shares with the pipeline's other stages.
-    #[deprecated = "shrink_for_pipeline"]
-    pub fn within(mut self, pipeline: &Pipeline) -> Self {
+    pub fn shrink_for_pipeline(mut self, pipeline: &Pipeline) -> Self {
         quotes::shrink_to_share(&mut self.quotes, pipeline.stages.len());
         self
     }
 }
 
 impl Test {
-    fn new(test: &Row) -> Self {
+    fn new(test: &ReportedTest) -> Self {
         Self {
             id: printable(&test.id),
             outcome: test.outcome,
@@ -175,7 +175,7 @@ impl Test {
 }
 
 impl Attempt {
-    fn new<'a>(attempt: &'a Detail, quotes: &mut QuoteRequests<'a>) -> Self {
+    fn new<'a>(attempt: &'a ReportedAttempt, quotes: &mut QuoteRequests<'a>) -> Self {
         let part = Some(attempt.part.as_str());
         let mut quote_indexes = Vec::new();
         if let Some(span) = &attempt.output
@@ -264,7 +264,7 @@ fn faults_and_warnings<'a>(report: &'a Report, quotes: &mut QuoteRequests<'a>) -
 }
 
 fn attempts_by_test<'a>(
-    tests: &'a IndexSlice<TestIndex, [Row]>,
+    tests: &'a IndexSlice<TestIndex, [ReportedTest]>,
     quotes: &mut QuoteRequests<'a>,
 ) -> BTreeMap<TestIndex, Vec<Attempt>> {
     let mut shown_tests: Vec<_> = tests
@@ -287,19 +287,19 @@ fn attempts_by_test<'a>(
 }
 
 /// A skipped attempt has nothing to show but its reason, which the test's row already has.
-fn has_attempts_to_show(test: &Row) -> bool {
+fn has_attempts_to_show(test: &ReportedTest) -> bool {
     test.details
         .iter()
         .any(|attempt| attempt.ending != Ending::Skipped)
 }
 
-fn waivers(tests: &IndexSlice<TestIndex, [Row]>, plan: &Plan) -> Vec<Waiver> {
+fn waivers(tests: &IndexSlice<TestIndex, [ReportedTest]>, plan: &Plan) -> Vec<Waiver> {
     let mut waivers = Vec::new();
     for (index, test) in tests.iter_enumerated() {
         let planned = plan.tests.get(test.id.as_str());
         let (keyword, reason) = match planned.and_then(|planned| planned.waiver.as_ref()) {
-            Some(Leniency::Xfail(reason)) => ("XFAIL", reason),
-            Some(Leniency::Unstable(reason)) => ("UNSTABLE", reason),
+            Some(FailureWaiver::Xfail(reason)) => ("XFAIL", reason),
+            Some(FailureWaiver::Unstable(reason)) => ("UNSTABLE", reason),
             None if test.outcome == Outcome::Waived => ("SKIP", &test.reason),
             None => continue,
         };

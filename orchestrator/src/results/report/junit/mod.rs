@@ -10,7 +10,7 @@ use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestRerun, TestSuite
 use super::attention::{is_red_fault, needs_attention};
 use super::logs::LogReader;
 use super::text::{printable, shortened};
-use crate::results::verdict::{Detail, Outcome, PartFault, Report, Row, Verdict};
+use crate::results::verdict::{Outcome, PartFault, Report, ReportedAttempt, ReportedTest, Verdict};
 use crate::runners::ending::Property;
 use crate::runners::runner::JunitNames;
 
@@ -81,16 +81,17 @@ fn suite_without_cases(report: &Report) -> TestSuite {
 }
 
 /// The red attempts of a red or flaky test. Only these have their logs quoted.
-fn red_attempts(test: &Row) -> impl Iterator<Item = &Detail> {
+fn red_attempts(test: &ReportedTest) -> impl Iterator<Item = &ReportedAttempt> {
     test.details
         .iter()
         .filter(|attempt| needs_attention(test.outcome) && attempt.ending.is_red())
 }
 
-fn test_case(test: &Row, logs: LogReader) -> TestCase {
+fn test_case(test: &ReportedTest, logs: LogReader) -> TestCase {
     let deciding_attempt = test.deciding_attempt();
-    let is_deciding =
-        |attempt: &Detail| deciding_attempt.is_some_and(|other| std::ptr::eq(other, attempt));
+    let is_deciding = |attempt: &ReportedAttempt| {
+        deciding_attempt.is_some_and(|other| std::ptr::eq(other, attempt))
+    };
 
     let mut status = status_without_logs(test);
     let reruns = red_attempts(test)
@@ -115,7 +116,7 @@ fn test_case(test: &Row, logs: LogReader) -> TestCase {
 }
 
 /// JUnit has fewer statuses than we have outcomes, so the outcome's name goes into `type`.
-fn status_without_logs(test: &Row) -> TestCaseStatus {
+fn status_without_logs(test: &ReportedTest) -> TestCaseStatus {
     let mut status = match test.outcome {
         Outcome::Passed | Outcome::Flaky | Outcome::Xpassed => TestCaseStatus::success(),
         Outcome::Skipped | Outcome::Xfailed | Outcome::Waived | Outcome::Reused => {
@@ -135,7 +136,7 @@ fn status_without_logs(test: &Row) -> TestCaseStatus {
 }
 
 /// A failed attempt other than the one that decided the test's outcome.
-fn rerun(attempt: &Detail, logs: LogReader) -> TestRerun {
+fn rerun(attempt: &ReportedAttempt, logs: LogReader) -> TestRerun {
     let mut rerun = TestRerun::new(NonSuccessKind::Failure);
     rerun.set_type(Outcome::from(attempt.ending).name());
     rerun.message = attempt.reason.as_deref().map(printable).map(Into::into);
@@ -144,13 +145,13 @@ fn rerun(attempt: &Detail, logs: LogReader) -> TestRerun {
     rerun
 }
 
-fn attempt_output(attempt: &Detail, logs: LogReader) -> Option<String> {
+fn attempt_output(attempt: &ReportedAttempt, logs: LogReader) -> Option<String> {
     let span = attempt.output.as_ref()?;
     Some(logs(Some(&attempt.part), span))
 }
 
 /// What the test's servers logged during the attempt, each under its name.
-fn server_logs(attempt: &Detail, logs: LogReader) -> Option<String> {
+fn server_logs(attempt: &ReportedAttempt, logs: LogReader) -> Option<String> {
     if attempt.server_logs.is_empty() {
         return None;
     }

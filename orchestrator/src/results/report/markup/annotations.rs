@@ -1,6 +1,6 @@
 //! Renders the workflow commands `::error` and `::warning`, which GitHub shows as annotations.
 
-use super::finding::{Finding, Stage, Subject, findings};
+use super::finding::{Finding, ReportWithLogs, Subject, findings};
 use crate::error::Diagnostic;
 use crate::results::report::text::{printable, shortened};
 use crate::runners::test_id::TestId;
@@ -32,7 +32,7 @@ struct Annotation {
 }
 
 /// An error for each red finding of the stages, and a warning for each other one.
-pub fn of_stages(stages: &[Stage], locate_test: TestLocator) -> String {
+pub fn of_stages(stages: &[ReportWithLogs], locate_test: TestLocator) -> String {
     let (errors, warnings): (Vec<_>, Vec<_>) =
         findings(stages).into_iter().partition(Finding::is_red);
     let annotate = |finding: &Finding| Annotation::of_finding(finding, locate_test);

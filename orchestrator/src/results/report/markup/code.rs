@@ -11,8 +11,7 @@ const MAX_BACKTICK_RUN: usize = 30;
 
 /// A code span of one line. The caller must put something before it on its line, or its backticks
 /// could open a code block.
-#[deprecated = "code_span"]
-pub fn code(text: &str) -> String {
+pub fn code_span(text: &str) -> String {
     let line = shortened(printable(text).trim(), MAX_SPAN_BYTES).replace('\n', " ");
     let line = break_up_backticks(&line);
     let fence = fence_for(&line, 1);
@@ -22,12 +21,11 @@ pub fn code(text: &str) -> String {
 /// A code span for a cell of a table. Parsers disagree on `\\|`, so each `|` is replaced by a
 /// look-alike character that does not end the cell.
 pub fn table_cell(text: &str) -> String {
-    code(&text.replace('|', "\u{2223}"))
+    code_span(&text.replace('|', "\u{2223}"))
 }
 
 /// A code block. The caller must put it at the start of a line.
-#[deprecated = "code_block"]
-pub fn block(text: &str) -> String {
+pub fn code_block(text: &str) -> String {
     let text = shortened(printable(text).trim_matches('\n'), MAX_BLOCK_BYTES);
     let text = break_up_backticks(&text);
     let fence = fence_for(&text, 3);

@@ -5,12 +5,11 @@ use indexmap::IndexMap;
 use crate::results::report::attention::{is_red_fault, needs_attention};
 use crate::results::report::logs::LogReader;
 use crate::results::report::text::{counted, printable};
-use crate::results::verdict::{Outcome, PartFault, Report, Row};
+use crate::results::verdict::{Outcome, PartFault, Report, ReportedTest};
 
 /// A stage's report, with a reader for the logs that it refers to.
-#[deprecated = "ReportWithLogs"]
 #[derive(Clone, Copy)]
-pub struct Stage<'a> {
+pub struct ReportWithLogs<'a> {
     pub report: &'a Report,
     pub logs: LogReader<'a>,
 }
@@ -18,14 +17,14 @@ pub struct Stage<'a> {
 /// One item of the list.
 #[derive(Clone, Copy)]
 pub struct Finding<'a> {
-    stage: Stage<'a>,
+    stage: ReportWithLogs<'a>,
     pub subject: Subject<'a>,
 }
 
 #[derive(Clone, Copy)]
 pub enum Subject<'a> {
     /// A red or flaky test.
-    Test(&'a Row),
+    Test(&'a ReportedTest),
     /// Several tests of the stage that did not run for the same reason.
     NotRun {
         count: usize,
@@ -45,7 +44,7 @@ enum Rank {
 
 /// The findings of all these stages: failures, then faults, then tests that did not run, and last
 /// the flaky tests and warnings.
-pub fn findings<'a>(stages: &[Stage<'a>]) -> Vec<Finding<'a>> {
+pub fn findings<'a>(stages: &[ReportWithLogs<'a>]) -> Vec<Finding<'a>> {
     let mut findings = Vec::new();
     for &stage in stages {
         for subject in subjects(stage.report) {
@@ -58,7 +57,7 @@ pub fn findings<'a>(stages: &[Stage<'a>]) -> Vec<Finding<'a>> {
 
 fn subjects(report: &Report) -> Vec<Subject<'_>> {
     let mut subjects = Vec::new();
-    let mut not_run_by_reason: IndexMap<&str, Vec<&Row>> = IndexMap::new();
+    let mut not_run_by_reason: IndexMap<&str, Vec<&ReportedTest>> = IndexMap::new();
     for test in &report.tests {
         if test.outcome == Outcome::NotRun {
             let reason = test.reason.as_deref().unwrap_or_default();
@@ -147,7 +146,7 @@ impl<'a> Finding<'a> {
 }
 
 /// A flaky test has no deciding attempt, so its first failure is shown.
-fn test_output(test: &Row, logs: LogReader) -> Option<String> {
+fn test_output(test: &ReportedTest, logs: LogReader) -> Option<String> {
     let first_failure = test.details.iter().find(|attempt| attempt.is_failure());
     let attempt = test.deciding_attempt().or(first_failure)?;
     let span = attempt.output.as_ref()?;

@@ -7,8 +7,8 @@ use crate::results::report::attention::is_shown_as_stopped;
 use crate::results::report::text::counted;
 use crate::results::verdict::{Report, Verdict};
 
-pub use super::code::{block, code};
-pub use super::finding::Stage;
+pub use super::code::{code_block, code_span};
+pub use super::finding::ReportWithLogs;
 
 const MAX_FINDINGS: usize = 200;
 /// Only this many findings are shown with their output.
@@ -19,25 +19,28 @@ const LEFT_OUT_NOTE_BYTES: usize = 100;
 /// A paragraph with the pipeline's verdict, and with what the pipeline does not prove.
 pub fn heading(pipeline: &Pipeline) -> String {
     let verdict = pipeline.verdict.map_or("planned", verdict_label);
-    let mut text = format!("Pipeline {}: {verdict}", code(&pipeline.id));
+    let mut text = format!("Pipeline {}: {verdict}", code_span(&pipeline.id));
     if pipeline.partial {
         text += ", partial";
     }
     if !pipeline.left_out.is_empty() {
-        text += &format!(". It leaves out {}", code(&pipeline.left_out.join(", ")));
+        text += &format!(
+            ". It leaves out {}",
+            code_span(&pipeline.left_out.join(", "))
+        );
     }
     text + "\n\n"
 }
 
 /// Renders the heading, a table of the stages and then their findings, in at most `max_bytes`.
-pub fn render(heading: &str, stages: &[Stage], max_bytes: usize) -> String {
+pub fn render(heading: &str, stages: &[ReportWithLogs], max_bytes: usize) -> String {
     let table = stage_table(heading, stages, max_bytes / 2);
     let list = finding_list(stages, max_bytes.saturating_sub(table.len()));
     table + &list
 }
 
 /// The heading, and a row for each stage. Stages that passed come last, so they are cut first.
-fn stage_table(heading: &str, stages: &[Stage], max_bytes: usize) -> String {
+fn stage_table(heading: &str, stages: &[ReportWithLogs], max_bytes: usize) -> String {
     let mut reports: Vec<_> = stages.iter().map(|stage| stage.report).collect();
     reports.sort_by_key(|report| report.verdict == Verdict::Passed);
 
@@ -77,7 +80,7 @@ fn verdict_label(verdict: Verdict) -> &'static str {
 }
 
 /// A paragraph for each finding, the first ones with their output.
-fn finding_list(stages: &[Stage], max_bytes: usize) -> String {
+fn finding_list(stages: &[ReportWithLogs], max_bytes: usize) -> String {
     let findings = findings(stages);
     // The iterator is lazy, so no more logs are read once the room is used up.
     let listed = findings.iter().take(MAX_FINDINGS).enumerate();
@@ -93,12 +96,12 @@ fn finding_list(stages: &[Stage], max_bytes: usize) -> String {
 
 /// The line names the finding's stage only if there are several stages.
 fn finding_line(finding: &Finding, stage_count: usize) -> String {
-    let mut line = format!("\n**{}** {}", finding.kind(), code(&finding.name()));
+    let mut line = format!("\n**{}** {}", finding.kind(), code_span(&finding.name()));
     if stage_count > 1 {
-        line += &format!(" in {}", code(finding.stage_name()));
+        line += &format!(" in {}", code_span(finding.stage_name()));
     }
     if !finding.reason().is_empty() {
-        line += &format!(": {}", code(finding.reason()));
+        line += &format!(": {}", code_span(finding.reason()));
     }
     line + "\n"
 }
@@ -109,7 +112,7 @@ fn collapsed_output(output: &str) -> String {
     }
     format!(
         "\n<details><summary>Output</summary>\n\n{}\n</details>\n",
-        block(output)
+        code_block(output)
     )
 }
 

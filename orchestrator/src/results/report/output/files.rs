@@ -6,7 +6,7 @@ use std::{fs, io};
 use serde::Serialize;
 use walkdir::{DirEntry, WalkDir};
 
-use crate::error::{OrMachine, Result};
+use crate::error::{OrMachineFault, Result};
 use crate::host::files::replace_file;
 use crate::results::folder::plan_file::read_plan;
 use crate::results::journal::file::{excerpt, read_run};
@@ -32,7 +32,7 @@ pub fn write(folder: &Path, report: &Report) -> Result<()> {
         plan: &plan,
         journals: &journals,
     };
-    write_judged(folder, report, &sources)?;
+    write_with_sources(folder, report, &sources)?;
     Ok(())
 }
 
@@ -40,9 +40,12 @@ pub fn write(folder: &Path, report: &Report) -> Result<()> {
 /// which a pipeline needs for its own page.
 ///
 /// `report.json` is written last, so that a reader who finds it also finds the other two.
-#[deprecated = "write_with_sources"]
-pub fn write_judged(folder: &Path, report: &Report, sources: &Sources) -> Result<html::Stage> {
-    fs::create_dir_all(folder).or_machine(|| format!("make {}", folder.display()))?;
+pub fn write_with_sources(
+    folder: &Path,
+    report: &Report,
+    sources: &Sources,
+) -> Result<html::StageData> {
+    fs::create_dir_all(folder).or_machine_fault(|| format!("make {}", folder.display()))?;
     let logs = log_reader(folder);
 
     replace_file(&RunFolder(folder).junit(), |file| {
@@ -52,7 +55,7 @@ pub fn write_judged(folder: &Path, report: &Report, sources: &Sources) -> Result
         file.write_all(xml.as_bytes())
     })?;
 
-    let mut stage = html::Stage::new(report, sources, &folder.to_string_lossy(), &logs);
+    let mut stage = html::StageData::new(report, sources, &folder.to_string_lossy(), &logs);
     stage.files = linked_files(folder, report);
     replace_file(&RunFolder(folder).page(), |file| {
         Page::of_run(&stage).write(file)
@@ -66,7 +69,7 @@ pub fn write_judged(folder: &Path, report: &Report, sources: &Sources) -> Result
 pub fn write_pipeline_page(
     folder: &Path,
     pipeline: &Pipeline,
-    stages: &[html::Stage],
+    stages: &[html::StageData],
 ) -> Result<()> {
     replace_file(&RunFolder(folder).page(), |file| {
         Page::of_pipeline(pipeline, stages).write(file)

@@ -11,14 +11,14 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::files::log_reader;
 use crate::error::{Diagnostic, Error};
-use crate::host::streams::say;
+use crate::host::streams::eprint_line;
 use crate::host::{random, secrets};
 use crate::project::Project;
 use crate::results::folder::report_file::read_report;
 use crate::results::pipeline::Pipeline;
 use crate::results::report::attention::needs_attention;
 use crate::results::report::markup::annotations::{self, SourceLocation};
-use crate::results::report::markup::finding::Stage;
+use crate::results::report::markup::finding::ReportWithLogs;
 use crate::results::report::markup::{markdown, traceback};
 use crate::results::verdict::Report;
 use crate::runners::test_id::TestId;
@@ -32,8 +32,7 @@ const SUMMARY_SEPARATOR: &str = "\n\n";
 static RESUME_TOKEN: Mutex<Option<String>> = Mutex::new(None);
 
 /// Whether this process runs in a step of GitHub Actions.
-#[deprecated = "is_in_actions"]
-pub fn is_here() -> bool {
+pub fn is_in_actions() -> bool {
     env::var_os("GITHUB_ACTIONS").is_some_and(|value| value == "true")
 }
 
@@ -43,9 +42,9 @@ pub fn is_here() -> bool {
 /// protect stdout, because the runner keeps the order of lines only within one stream.
 pub fn stop_commands() {
     let mut resume_token = lock_resume_token();
-    if is_here() && resume_token.is_none() {
+    if is_in_actions() && resume_token.is_none() {
         let token = format!("ci-run-{}", random::token());
-        say(&format!("::stop-commands::{token}"));
+        eprint_line(&format!("::stop-commands::{token}"));
         *resume_token = Some(token);
     }
 }
@@ -55,7 +54,7 @@ pub fn resume_commands() {
     let mut resume_token = lock_resume_token();
     if let Some(token) = resume_token.take() {
         // A command must start a line, and the last output may not have ended with a line break.
-        say(&format!("\n::{token}::"));
+        eprint_line(&format!("\n::{token}::"));
     }
 }
 
@@ -66,7 +65,7 @@ fn lock_resume_token() -> MutexGuard<'static, Option<String>> {
 /// Sends annotations, and a step summary that starts with `heading`. Each report comes with the
 /// folder that holds its logs. Without a project, annotations point at no file.
 pub fn publish(project: Option<&Project>, heading: &str, reports: &[(&Report, PathBuf)]) {
-    if !is_here() {
+    if !is_in_actions() {
         return;
     }
     let log_readers: Vec<_> = reports
@@ -76,18 +75,18 @@ pub fn publish(project: Option<&Project>, heading: &str, reports: &[(&Report, Pa
     let stages: Vec<_> = reports
         .iter()
         .zip(&log_readers)
-        .map(|((report, _), logs)| Stage { report, logs })
+        .map(|((report, _), logs)| ReportWithLogs { report, logs })
         .collect();
 
     resume_commands();
     let commands = annotations::of_stages(&stages, &|id, output| locate_test(project?, id, output));
     send_commands(&commands);
-    summarise(|max_bytes| markdown::render(heading, &stages, max_bytes));
+    append_step_summary(|max_bytes| markdown::render(heading, &stages, max_bytes));
 }
 
 /// Sends annotations and a step summary for all stages of the pipeline in `folder`.
 pub fn publish_pipeline(project: Option<&Project>, pipeline: &Pipeline, folder: &Path) {
-    if !is_here() {
+    if !is_in_actions() {
         return;
     }
     let reports: Vec<_> = pipeline
@@ -115,9 +114,8 @@ fn read_trimmed_report(pipeline_folder: &Path, stage: &str) -> Report {
 }
 
 /// Sends annotations for an error that ended the command before it had a report.
-#[deprecated = "annotate_error"]
-pub fn refuse(error: &Error) {
-    if !is_here() {
+pub fn annotate_error(error: &Error) {
+    if !is_in_actions() {
         return;
     }
     let commands = match error {
@@ -132,20 +130,19 @@ pub fn refuse(error: &Error) {
 
 fn send_commands(commands: &str) {
     for command in commands.lines() {
-        say(command);
+        eprint_line(command);
     }
 }
 
 /// Appends Markdown to the step summary. `render` receives the number of bytes that still fit.
 /// A failure only causes a warning, and changes no verdict.
-#[deprecated = "append_step_summary"]
-pub fn summarise(render: impl FnOnce(usize) -> String) {
+pub fn append_step_summary(render: impl FnOnce(usize) -> String) {
     let path = PathBuf::from(env::var_os("GITHUB_STEP_SUMMARY").unwrap_or_default());
-    if !is_here() || path.as_os_str().is_empty() {
+    if !is_in_actions() || path.as_os_str().is_empty() {
         return;
     }
     if let Err(cause) = append_to_summary_file(&path, render) {
-        say(&format!(
+        eprint_line(&format!(
             "warning: cannot write the step summary to {}: {cause}",
             path.display()
         ));

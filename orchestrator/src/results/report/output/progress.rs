@@ -79,7 +79,7 @@ impl Progress {
 
     pub fn flush(&mut self) {
         if !self.buffer.is_empty() {
-            streams::show(&std::mem::take(&mut self.buffer));
+            streams::eprint_text(&std::mem::take(&mut self.buffer));
         }
     }
 

@@ -74,7 +74,7 @@ impl TermLike for QueuedTerminal {
 
     fn flush(&self) -> io::Result<()> {
         let mut frame = self.lock_frame();
-        streams::show(&std::mem::take(&mut *frame));
+        streams::eprint_text(&std::mem::take(&mut *frame));
         Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! Tests of how one test's attempts and its waiver give its outcome.
 
-use crate::plan::format::Leniency;
+use crate::plan::format::FailureWaiver;
 use crate::results::verdict::samples::*;
 use crate::results::verdict::{Outcome, Scope, judge};
 use crate::runners::ending::Ending::{self, *};
@@ -8,7 +8,11 @@ use crate::runners::ending::Ending::{self, *};
 const WAIVER_REASON: &str = "bug";
 
 /// Each case has the endings of one test's attempts, and the outcome that they must give.
-fn assert_outcomes(waiver: Option<Leniency>, repeat: Option<u32>, cases: &[(&[Ending], Outcome)]) {
+fn assert_outcomes(
+    waiver: Option<FailureWaiver>,
+    repeat: Option<u32>,
+    cases: &[(&[Ending], Outcome)],
+) {
     let mut plan = plan(&[&["a"]]);
     plan.tests.get_mut("a").unwrap().waiver = waiver.clone();
     for &(endings, expected) in cases {
@@ -55,7 +59,7 @@ fn only_a_pass_makes_up_for_a_failure() {
 
 #[test]
 fn an_xfail_waiver_covers_failures_but_not_crashes() {
-    let waiver = Some(Leniency::Xfail(Some(WAIVER_REASON.into())));
+    let waiver = Some(FailureWaiver::Xfail(Some(WAIVER_REASON.into())));
     let repeat = None;
     assert_outcomes(
         waiver,
@@ -72,7 +76,7 @@ fn an_xfail_waiver_covers_failures_but_not_crashes() {
 
 #[test]
 fn an_unstable_waiver_covers_failures_but_not_timeouts() {
-    let waiver = Some(Leniency::Unstable(Some(WAIVER_REASON.into())));
+    let waiver = Some(FailureWaiver::Unstable(Some(WAIVER_REASON.into())));
     let repeat = None;
     assert_outcomes(
         waiver,
@@ -104,7 +108,7 @@ fn every_repetition_must_run_and_pass() {
 
 #[test]
 fn a_waiver_applies_to_each_repetition() {
-    let waiver = Some(Leniency::Unstable(Some(WAIVER_REASON.into())));
+    let waiver = Some(FailureWaiver::Unstable(Some(WAIVER_REASON.into())));
     let repeat = Some(2);
     assert_outcomes(
         waiver,

@@ -2,7 +2,7 @@
 
 use super::history::WorkerHistory;
 use crate::host::hash::hash;
-use crate::plan::format::{Layout, Part, Plan};
+use crate::plan::format::{Part, Partition, Plan};
 use crate::run::assignment::{Assignment, Step};
 
 /// A partial plan in which `part` has the tests of these workers. The other parts stay, with no
@@ -18,14 +18,14 @@ pub fn plan_for(original: &Plan, part: usize, workers: &[WorkerHistory]) -> Plan
         .map(|id| (id.clone(), original.tests[id].clone()))
         .collect();
     let estimate_s = ids.iter().map(|id| original.tests[id].estimate_s).sum();
-    let mut parts: Vec<_> = (0..original.layout.parts.len())
+    let mut parts: Vec<_> = (0..original.partition.parts.len())
         .map(|index| Part::new(index, 0.0, Vec::new()))
         .collect();
     parts[part] = Part::new(part, estimate_s, ids);
 
     let lower_bound_s = parts[part].estimate_s;
     let mut plan = Plan {
-        layout: Layout::new(parts, lower_bound_s, None),
+        partition: Partition::new(parts, lower_bound_s, None),
         stage: original.stage.clone(),
         selection_id: original.selection_id.clone(),
         partial: true,
@@ -37,7 +37,7 @@ pub fn plan_for(original: &Plan, part: usize, workers: &[WorkerHistory]) -> Plan
     };
     plan.suites
         .retain(|name, _| plan.tests.values().any(|test| test.suite == *name));
-    plan.layout.id = hash(&plan);
+    plan.partition.id = hash(&plan);
     plan
 }
 

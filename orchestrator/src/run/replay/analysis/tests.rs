@@ -14,7 +14,7 @@ use proptest::test_runner::RngSeed;
 use super::history::{PartHistory, WorkerHistory};
 use super::search::{SearchResult, search};
 use super::suspects::Suspects;
-use crate::plan::format::{Plan, Planned};
+use crate::plan::format::{Plan, PlannedTest};
 use crate::results::journal::Journal;
 use crate::results::journal::record::{Attempt, Line, Record};
 use crate::runners::ending::Ending;
@@ -50,7 +50,7 @@ fn history_of(script: &str) -> PartHistory {
     for word in script.split(' ') {
         let id = word.trim_start_matches('!');
         if id != "unplanned" {
-            plan.tests.insert(id.into(), Planned::default());
+            plan.tests.insert(id.into(), PlannedTest::default());
         }
         for record in records_for(word) {
             journal.lines.push(Line { at: 0.0, record });

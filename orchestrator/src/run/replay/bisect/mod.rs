@@ -12,7 +12,7 @@ use super::analysis::suspects::Suspects;
 use super::earlier_run::{EarlierPart, EarlierRun};
 use crate::error::{Diagnostic, Error, Result};
 use crate::host::gpu::Simulated;
-use crate::host::streams::say;
+use crate::host::streams::eprint_line;
 use crate::plan::format::Plan;
 use crate::project::Project;
 use crate::project::syntax::nearest::{nearest, suggest};
@@ -86,7 +86,7 @@ fn find_culprits(
     let suspects = Suspects::new(plan, &history.workers, test)
         .expect("a planned test that ended is in the history");
     let all_suspects: Vec<_> = (0..suspects.count()).collect();
-    say(&format!(
+    eprint_line(&format!(
         "[bisect] before it in part{}: {}",
         part.index,
         count_suspects(&suspects, &all_suspects)

@@ -4,18 +4,18 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use crate::error::{Error, OrMachine, Result};
+use crate::error::{Error, OrMachineFault, Result};
 use crate::host::debug_log::OrLog;
-use crate::host::streams::say;
+use crate::host::streams::eprint_line;
 use crate::plan::format::Plan;
 use crate::results::folder::{self, Claim};
 use crate::results::journal::record::Stop;
 use crate::results::report;
-use crate::results::report::text::{counted, shell_word};
+use crate::results::report::text::{counted, shell_quote};
 use crate::results::verdict::{Outcome, Report, Scope, Verdict};
 use crate::run::options::{Options, Purpose};
 use crate::run::prepare::head_start::HeadStart;
-use crate::run::prepare::prepared::Prepared;
+use crate::run::prepare::prepared::PreparedPlan;
 use crate::run::replay::analysis::history::{WorkerHistory, first_failure};
 use crate::run::replay::analysis::rerun::{assignment_for, plan_for};
 use crate::run::replay::analysis::suspects::Suspects;
@@ -53,7 +53,7 @@ impl<'t> Trials<'t> {
             part,
             test,
             suspects,
-            kept_folder: folder::new_path(session.project)?,
+            kept_folder: folder::new_run_path(session.project)?,
             last_failure_reason: None,
             count: 0,
         })
@@ -86,7 +86,7 @@ impl<'t> Trials<'t> {
         let runs = self.kept_folder.parent().unwrap_or(Path::new("."));
         folder::create(runs)?;
         TempDir::with_prefix_in("trial-", runs)
-            .or_machine(|| format!("write in {}", runs.display()))
+            .or_machine_fault(|| format!("write in {}", runs.display()))
     }
 
     fn run(&self, numbers: &[usize], out: &Path) -> Result<Judged> {
@@ -118,7 +118,7 @@ impl<'t> Trials<'t> {
             format!("after {}", count_suspects(self.suspects, numbers))
         };
         let trial = self.count;
-        say(&format!(
+        eprint_line(&format!(
             "[bisect] trial {trial}, {circumstances}: it {result}"
         ));
     }
@@ -127,7 +127,7 @@ impl<'t> Trials<'t> {
         report::write(out, report)?;
         self.remove_kept_results();
         std::fs::rename(out, &self.kept_folder)
-            .or_machine(|| format!("create {}", self.kept_folder.display()))?;
+            .or_machine_fault(|| format!("create {}", self.kept_folder.display()))?;
         folder::allow_pruning(&self.kept_folder)?;
         Ok(())
     }
@@ -138,7 +138,7 @@ impl<'t> Trials<'t> {
 
     /// The command that repeats the last trial that failed.
     pub fn repro_command(&self) -> String {
-        let folder = shell_word(&self.kept_folder.to_string_lossy());
+        let folder = shell_quote(&self.kept_folder.to_string_lossy());
         format!("ci-run repro {folder}")
     }
 }
@@ -203,7 +203,7 @@ impl TestSource for Trial<'_> {
         }
         Ok(ReadyToRun {
             head_start: HeadStart::default(),
-            prepared: Prepared::unchecked(session, plan)?,
+            prepared: PreparedPlan::unchecked(session, plan)?,
             hardware: session.hardware()?,
             assignments: vec![assignment_for(self.part, &self.workers)],
             scope: Scope::Part(self.part),

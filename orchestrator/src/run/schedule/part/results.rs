@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::machine::PartMachine;
 use super::state::{RunningTest, WorkerState};
 use crate::results::journal::record::Attempt;
-use crate::results::verdict::outcome_under;
+use crate::results::verdict::outcome_with_waiver;
 use crate::run::schedule::events::TestResult;
 use crate::runners::ending::Ending;
 
@@ -81,7 +81,7 @@ impl PartMachine<'_, '_> {
         }
 
         let waiver = self.workload.tests[queued.test].waiver.as_ref();
-        if outcome_under(waiver, &attempt, true).is_red() {
+        if outcome_with_waiver(waiver, &attempt, true).is_red() {
             if !result.retryable {
                 self.queue.forbid_retry(&queued);
             }

@@ -6,7 +6,7 @@ use super::random::Random;
 use super::simulator::Simulation;
 use super::workloads::workload_of;
 use crate::plan::balance::{Item, balance};
-use crate::plan::needs::Need;
+use crate::plan::needs::ResourceNeeds;
 use crate::run::schedule::indexes::NeedIndex;
 use crate::run::schedule::workload::Workload;
 
@@ -69,9 +69,9 @@ fn planned_workload(items: &[Item], part_count: usize) -> Workload {
 
     let mut workload = workload_of(&estimates);
     workload.policy.slow_notice_interval = None;
-    workload.needs.push(Need {
+    workload.needs.push(ResourceNeeds {
         gpus: 4,
-        ..Need::default()
+        ..ResourceNeeds::default()
     });
     for (test, &item) in workload.tests.iter_mut().zip(parts.iter().flatten()) {
         test.need = NeedIndex::from_raw(items[item].gpus.ilog2());

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::random::Random;
 use super::simulator::Simulation;
 use super::workloads::{random_workload, seconds};
-use crate::plan::format::{Layout, Part, Plan, Planned};
+use crate::plan::format::{Part, Partition, Plan, PlannedTest};
 use crate::results::journal::Journal;
 use crate::results::journal::record::{self, Begin, Record, Stop};
 use crate::results::verdict::{Outcome, Report, Scope, judge};
@@ -95,7 +95,7 @@ fn judge_simulation(workload: &Workload, simulation: &Simulation) -> Report {
         journals.push(Journal {
             begin: Begin {
                 version: record::VERSION,
-                plan_id: plan.layout.id.clone(),
+                plan_id: plan.partition.id.clone(),
                 part: part.name.clone(),
                 ..Begin::default()
             },
@@ -116,9 +116,9 @@ fn plan_of(workload: &Workload) -> Plan {
     let tests = workload
         .tests
         .iter()
-        .map(|test| (test.id.to_string(), Planned::default()));
+        .map(|test| (test.id.to_string(), PlannedTest::default()));
     Plan {
-        layout: Layout::new(parts, 0.0, None),
+        partition: Partition::new(parts, 0.0, None),
         tests: tests.collect(),
         ..Plan::default()
     }

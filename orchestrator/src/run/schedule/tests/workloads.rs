@@ -6,7 +6,7 @@ use index_vec::IndexVec;
 
 use super::random::Random;
 use crate::plan::format::part_name;
-use crate::plan::needs::Need;
+use crate::plan::needs::ResourceNeeds;
 use crate::results::journal::fault::Severity;
 use crate::run::schedule::indexes::{
     FileIndex, GroupIndex, NeedIndex, PartIndex, ServerIndex, SuiteIndex, TestIndex,
@@ -80,9 +80,9 @@ fn add_project(workload: &mut Workload) {
         });
     }
     for gpus in [1, 2] {
-        workload.needs.push(Need {
+        workload.needs.push(ResourceNeeds {
             gpus,
-            ..Need::default()
+            ..ResourceNeeds::default()
         });
     }
 }

@@ -6,14 +6,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::event::Heard;
+use super::event::ProcessEvent;
 use crate::host::debug_log::OrLog;
 use crate::runners::protocol::Order;
 
 /// Anything shorter than this fits into the socket's buffer, so that writing it does not block.
 const LONG_WRITE_BYTES: usize = 1 << 15;
 
-pub type Listener = Box<dyn Fn(Heard) + Send>;
+pub type Listener = Box<dyn Fn(ProcessEvent) + Send>;
 
 /// Sends orders to the process, and its events to the listener.
 pub struct Connection {
@@ -58,13 +58,17 @@ impl Connection {
         }
     }
 
-    pub fn notify(&self, event: Heard) {
+    pub fn notify(&self, event: ProcessEvent) {
         lock(&self.listener)(event);
     }
 
     /// The new listener first receives `backlog`. That is read under the lock, so no event can
     /// reach the old listener afterwards, or overtake the backlog.
-    pub fn replace_listener(&self, backlog: impl Iterator<Item = Heard>, listener: Listener) {
+    pub fn replace_listener(
+        &self,
+        backlog: impl Iterator<Item = ProcessEvent>,
+        listener: Listener,
+    ) {
         let mut current = lock(&self.listener);
         for event in backlog {
             listener(event);

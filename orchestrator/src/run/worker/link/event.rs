@@ -1,26 +1,22 @@
 //! The events that the owner of a runner's process receives.
 
-use crate::host::process::tree::Ended;
+use crate::host::process::tree::TreeEnd;
 use crate::results::journal::span::Span;
 use crate::runners::protocol::Reply;
 
 /// Something that a runner's process did. A span is the part of the log that the process printed
 /// since the previous span, and is `None` if it printed nothing.
-#[deprecated = "ProcessEvent"]
 #[derive(Clone)]
-pub enum Heard {
+pub enum ProcessEvent {
     /// A reply that only reports progress has no span.
     Reply(Reply, Option<Span>),
     /// A line on the socket was not a reply, so a test has written to a descriptor that is not its
     /// own. Holds the parser's message.
-    #[deprecated = "InvalidReply"]
-    Garbage(String),
+    InvalidReply(String),
     /// The log could not be written, for this cause.
-    #[deprecated = "LogWriteFailed"]
-    CannotWrite(String),
+    LogWriteFailed(String),
     /// The process itself has exited. `Gone` follows once its descendants have too.
-    #[deprecated = "LeaderExited"]
-    Died,
+    LeaderExited,
     /// No process of the tree is left. This is always the last event.
-    Gone(Ended, Option<Span>),
+    Gone(TreeEnd, Option<Span>),
 }

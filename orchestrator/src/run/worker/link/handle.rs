@@ -9,11 +9,11 @@ use std::time::Duration;
 
 use super::capture::CaptureFile;
 use super::connection::Connection;
-use super::event::Heard;
+use super::event::ProcessEvent;
 use super::log::OutputLog;
 use super::reader::Reader;
-use crate::error::{OrMachine, Result};
-use crate::host::process::tree::{Spec, Tree};
+use crate::error::{OrMachineFault, Result};
+use crate::host::process::tree::{Tree, TreeSpec};
 use crate::runners::protocol::{ADDRESS_VARIABLE, Order, Start};
 
 /// Completes "cannot ..." where a file descriptor could not be made.
@@ -21,7 +21,7 @@ const MAKE_STREAMS: &str = "make a worker's streams";
 
 /// A process that is ready to be started.
 pub struct Invocation {
-    pub spec: Spec,
+    pub spec: TreeSpec,
     /// The first order that the process receives.
     pub start: Start,
     /// The path of the socket to which the process connects.
@@ -29,15 +29,14 @@ pub struct Invocation {
 }
 
 /// A running lister, worker or controller. Dropping it kills the process and its descendants.
-#[deprecated = "RunnerProcess"]
-pub struct Link {
+pub struct RunnerProcess {
     pub tree: Tree,
     /// Text that is written here appears among the process's own output.
     pub output: File,
     connection: Arc<Connection>,
 }
 
-impl Link {
+impl RunnerProcess {
     /// Starts the process, with its log in `folder`. `listener` is called on other threads.
     ///
     /// With `terminal_stdout`, the process writes there instead of to the log, and inherits our
@@ -47,7 +46,7 @@ impl Link {
         folder: &Path,
         log_name: String,
         terminal_stdout: Option<Stdio>,
-        listener: impl Fn(Heard) + Send + 'static,
+        listener: impl Fn(ProcessEvent) + Send + 'static,
     ) -> Result<Self> {
         let Invocation {
             mut spec,
@@ -55,22 +54,24 @@ impl Link {
             address,
         } = invocation;
         let log_path = folder.join(&log_name);
-        let log_file =
-            File::create(&log_path).or_machine(|| format!("create {}", log_path.display()))?;
+        let log_file = File::create(&log_path)
+            .or_machine_fault(|| format!("create {}", log_path.display()))?;
         let log = OutputLog::new(log_file, log_name);
         let socket = UnixListener::bind(&address)
-            .or_machine(|| format!("listen on {}", address.display()))?;
-        let capture = CaptureFile::new().or_machine(|| MAKE_STREAMS)?;
-        let output = capture.writer().or_machine(|| MAKE_STREAMS)?;
+            .or_machine_fault(|| format!("listen on {}", address.display()))?;
+        let capture = CaptureFile::new().or_machine_fault(|| MAKE_STREAMS)?;
+        let output = capture.writer().or_machine_fault(|| MAKE_STREAMS)?;
         // The reader cannot `poll` a channel, so the closing of this pipe tells it of the exit.
-        let (exit_pipe, exit_pipe_writer) = std::io::pipe().or_machine(|| MAKE_STREAMS)?;
+        let (exit_pipe, exit_pipe_writer) = std::io::pipe().or_machine_fault(|| MAKE_STREAMS)?;
         let first_order = Order::Start(Box::new(start));
         let connection = Arc::new(Connection::new(&first_order, Box::new(listener)));
 
         spec.env.push((ADDRESS_VARIABLE.into(), address.into()));
         connect_streams(&mut spec, terminal_stdout, &capture)?;
         let on_leader_exit = connection.clone();
-        spec.on_leader_end = Some(Box::new(move |_| on_leader_exit.notify(Heard::Died)));
+        spec.on_leader_end = Some(Box::new(move |_| {
+            on_leader_exit.notify(ProcessEvent::LeaderExited)
+        }));
         let (exit_sender, exit_receiver) = mpsc::channel();
         let tree = Tree::spawn(spec, move |ended| {
             let leaked = ended.leaked.len();
@@ -82,7 +83,7 @@ impl Link {
         let reader = Reader::new(connection.clone(), capture, socket, log);
         std::thread::Builder::new()
             .spawn(move || reader.run(&exit_pipe, &exit_receiver))
-            .or_machine(|| "start a thread")?;
+            .or_machine_fault(|| "start a thread")?;
         Ok(Self {
             tree,
             output,
@@ -99,16 +100,15 @@ impl Link {
     /// events that the old listener received and did not use.
     pub fn replace_listener(
         &self,
-        backlog: impl Iterator<Item = Heard>,
-        listener: impl Fn(Heard) + Send + 'static,
+        backlog: impl Iterator<Item = ProcessEvent>,
+        listener: impl Fn(ProcessEvent) + Send + 'static,
     ) {
         self.connection
             .replace_listener(backlog, Box::new(listener));
     }
 
     /// How long the process took to start and collect.
-    #[deprecated = "startup_time"]
-    pub fn start_time(&self) -> Duration {
+    pub fn startup_time(&self) -> Duration {
         self.connection.startup_time()
     }
 
@@ -119,7 +119,7 @@ impl Link {
 }
 
 fn connect_streams(
-    spec: &mut Spec,
+    spec: &mut TreeSpec,
     terminal_stdout: Option<Stdio>,
     capture: &CaptureFile,
 ) -> Result<()> {
@@ -129,8 +129,8 @@ fn connect_streams(
         spec.stderr = Stdio::inherit();
     } else {
         spec.stdin = Stdio::null();
-        spec.stdout = capture.writer().or_machine(|| MAKE_STREAMS)?.into();
-        spec.stderr = capture.writer().or_machine(|| MAKE_STREAMS)?.into();
+        spec.stdout = capture.writer().or_machine_fault(|| MAKE_STREAMS)?.into();
+        spec.stderr = capture.writer().or_machine_fault(|| MAKE_STREAMS)?.into();
     }
     Ok(())
 }

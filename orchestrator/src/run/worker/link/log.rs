@@ -33,7 +33,7 @@ impl OutputLog {
         Self {
             file,
             name,
-            masker: secrets::stream(),
+            masker: secrets::masked_stream(),
             file_length: 0,
             span_start: 0,
             tail: VecDeque::new(),

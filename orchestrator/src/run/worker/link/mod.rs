@@ -11,5 +11,5 @@ mod handle;
 mod log;
 mod reader;
 
-pub use event::Heard;
-pub use handle::{Invocation, Link};
+pub use event::ProcessEvent;
+pub use handle::{Invocation, RunnerProcess};

@@ -9,9 +9,9 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::capture::CaptureFile;
 use super::connection::Connection;
-use super::event::Heard;
+use super::event::ProcessEvent;
 use super::log::OutputLog;
-use crate::host::process::tree::Ended;
+use crate::host::process::tree::TreeEnd;
 use crate::host::secrets;
 use crate::results::journal::span::Span;
 use crate::runners::protocol::Reply;
@@ -69,7 +69,7 @@ impl Reader {
 
     /// Runs until `exit_pipe` has closed and all replies and output have been read. By then `exit`
     /// holds how the process ended.
-    pub fn run(mut self, exit_pipe: &PipeReader, exit: &Receiver<Ended>) {
+    pub fn run(mut self, exit_pipe: &PipeReader, exit: &Receiver<TreeEnd>) {
         let mut interval = IDLE_INTERVAL;
         loop {
             let Ok(readiness) = self.wait(exit_pipe, &interval) else {
@@ -94,7 +94,7 @@ impl Reader {
         }
         let output = self.end_span();
         if let Ok(ended) = exit.recv() {
-            self.connection.notify(Heard::Gone(ended, output));
+            self.connection.notify(ProcessEvent::Gone(ended, output));
         }
     }
 
@@ -159,10 +159,12 @@ impl Reader {
         Some(lines)
     }
 
-    fn parse_reply(&mut self, line: &[u8]) -> Heard {
+    fn parse_reply(&mut self, line: &[u8]) -> ProcessEvent {
         let mut reply: Reply = match serde_json::from_slice(line) {
             Ok(reply) => reply,
-            Err(cause) => return Heard::Garbage(secrets::mask(&cause.to_string()).into_owned()),
+            Err(cause) => {
+                return ProcessEvent::InvalidReply(secrets::mask(&cause.to_string()).into_owned());
+            }
         };
         for message in reply.messages_mut() {
             secrets::mask_in_place(message);
@@ -175,7 +177,7 @@ impl Reader {
         if matches!(reply, Reply::Collected(_)) {
             self.connection.record_startup_time();
         }
-        Heard::Reply(reply, output)
+        ProcessEvent::Reply(reply, output)
     }
 
     /// Returns whether there was any new output.
@@ -193,7 +195,7 @@ impl Reader {
 
     fn report_write_error(&mut self) {
         if let Some(cause) = self.log.take_write_error() {
-            let event = Heard::CannotWrite(cause.to_string());
+            let event = ProcessEvent::LogWriteFailed(cause.to_string());
             self.connection.notify(event);
         }
     }

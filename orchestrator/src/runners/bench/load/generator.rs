@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::client::{Client, Request, RequestResult};
 use super::summary::Summary;
-use crate::error::{OrMachine, Result};
+use crate::error::{OrMachineFault, Result};
 use crate::host::process::open_files;
 
 /// The lowest token id in a prompt. Tokenizers keep their special tokens at either end of the
@@ -68,7 +68,7 @@ impl Load {
                     .spawn_scoped(scope, || self.run_user(&queue, client, model))
                     // Otherwise the users that have started would work through the whole queue.
                     .inspect_err(|_| queue.clear())
-                    .or_machine(|| "start a thread")?;
+                    .or_machine_fault(|| "start a thread")?;
                 users.push(user);
             }
             let mut results = Vec::new();

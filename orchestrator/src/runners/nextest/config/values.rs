@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::runners::native::child::Limit;
+use crate::runners::native::child::TimeLimit;
 
 /// nextest's default for the `period` of a `slow-timeout`.
 const DEFAULT_PERIOD: Duration = Duration::from_secs(60);
@@ -87,7 +87,7 @@ pub enum SlowTimeout {
 
 impl SlowTimeout {
     /// When the process is to be terminated, if ever.
-    pub fn limit(&self) -> Option<Limit> {
+    pub fn limit(&self) -> Option<TimeLimit> {
         let Self::Table {
             period,
             terminate_after: Some(period_count),
@@ -98,7 +98,7 @@ impl SlowTimeout {
             return None;
         };
         let period = period.map_or(DEFAULT_PERIOD, |span| span.0);
-        Some(Limit {
+        Some(TimeLimit {
             after: period.saturating_mul(*period_count),
             grace: grace_period.map_or(DEFAULT_GRACE_PERIOD, |span| span.0),
         })

@@ -13,7 +13,7 @@ use super::harness_output::HarnessOutput;
 use super::lock_files::open_lock_file;
 use super::waiting::Waiter;
 use crate::runners::ending::Ending;
-use crate::runners::native::child::{self, Ended, Limit, Limits};
+use crate::runners::native::child::{self, ChildEnd, Limits, TimeLimit};
 use crate::runners::nextest::config::file::Settings;
 use crate::runners::nextest::config::values::{LeakTimeout, PassOrFail, SlowTimeout};
 use crate::runners::nextest::profile::Profile;
@@ -41,7 +41,7 @@ pub struct Attempts<'a> {
     /// nextest's config file, as messages name it.
     config_file: &'a str,
     /// The time limit of each attempt, from the `slow-timeout`.
-    slow_limit: Option<Limit>,
+    slow_limit: Option<TimeLimit>,
     /// The end of the `global-timeout`.
     global_deadline: Option<SystemTime>,
 }
@@ -135,13 +135,13 @@ impl<'a> Attempts<'a> {
         let ended = child::run(command, self.limits(), |line| output.read_line(line))?;
         let (ending, reason) = self.judge(&ended, output);
         Ok(Done {
-            spent: ended.left_processes,
-            ..Done::new(ending, reason, ended.took.as_secs_f64())
+            needs_new_worker: ended.left_processes,
+            ..Done::new(ending, reason, ended.duration.as_secs_f64())
         })
     }
 
     fn limits(&self) -> Limits {
-        let global_limit = self.global_time_left().map(|after| Limit {
+        let global_limit = self.global_time_left().map(|after| TimeLimit {
             after,
             grace: GLOBAL_TIMEOUT_GRACE,
         });
@@ -154,9 +154,9 @@ impl<'a> Attempts<'a> {
     }
 
     /// Returns how an attempt ended, and why.
-    fn judge(&self, ended: &Ended, output: HarnessOutput) -> (Ending, Option<String>) {
+    fn judge(&self, ended: &ChildEnd, output: HarnessOutput) -> (Ending, Option<String>) {
         if ended.timed_out {
-            return self.judge_timeout(ended.took);
+            return self.judge_timeout(ended.duration);
         }
         let (ending, reason) = output.judge(ended.status);
         if ended.left_output_open && !ending.is_red() {

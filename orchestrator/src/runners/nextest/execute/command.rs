@@ -26,7 +26,7 @@ impl TestCommand<'_> {
     /// The command for one attempt. Attempts are numbered from 1.
     pub fn for_attempt(&self, attempt: u32) -> io::Result<Command> {
         let argv = self.binary_argv();
-        let mut command = child::wrapped(&self.start.wrapper, &argv[0])?;
+        let mut command = child::wrapped_command(&self.start.wrapper, &argv[0])?;
         command.args(&argv[1..]);
         command.args(["--exact", self.test.path, "--nocapture"]);
         if self.test.mode == RunMode::RunIgnored {

@@ -6,7 +6,7 @@
 use std::process::ExitStatus;
 
 use crate::runners::ending::Ending;
-use crate::runners::native::child::killed;
+use crate::runners::native::child::describe_fatal_signal;
 
 /// The beginnings of the lines that report a returned `Err`, or a `should_panic` that was not met.
 const FAILURE_LINE_PREFIXES: [&str; 3] = [
@@ -58,7 +58,7 @@ impl HarnessOutput {
     /// Returns how the test ended, and the reason unless it passed.
     pub fn judge(self, status: ExitStatus) -> (Ending, Option<String>) {
         let Some(code) = status.code() else {
-            return (Ending::Crashed, Some(killed(status)));
+            return (Ending::Crashed, Some(describe_fatal_signal(status)));
         };
         match self.state {
             // A custom harness may print nothing. nextest then goes by the exit code, too.

@@ -12,7 +12,7 @@ use rustix::process::Pid;
 use tempfile::NamedTempFile;
 
 use super::command::set_run_variables;
-use crate::runners::native::child::{Limit, Timer, killed};
+use crate::runners::native::child::{TimeLimit, Timer, describe_fatal_signal};
 use crate::runners::nextest::cargo::environment::{Environment, Variables};
 use crate::runners::nextest::config::values::SlowTimeout;
 use crate::runners::nextest::listing::Listing;
@@ -69,7 +69,7 @@ enum ScriptEnd {
     TimedOut,
 }
 
-fn run_with_limit(mut command: Command, time_limit: Option<Limit>) -> io::Result<ScriptEnd> {
+fn run_with_limit(mut command: Command, time_limit: Option<TimeLimit>) -> io::Result<ScriptEnd> {
     let mut process = command.spawn()?;
     let mut timer = Timer::new(Pid::from_child(&process), time_limit);
     let status = loop {
@@ -90,7 +90,7 @@ fn check_status(status: ExitStatus) -> Result<(), String> {
     match status.code() {
         Some(0) => Ok(()),
         Some(code) => Err(format!("exited with status {code}")),
-        None => Err(format!("was {}", killed(status))),
+        None => Err(format!("was {}", describe_fatal_signal(status))),
     }
 }
 
