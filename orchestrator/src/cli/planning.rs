@@ -8,7 +8,7 @@ use crate::project::config::stage::Stage;
 use crate::project::syntax::values::Time;
 use crate::results::journal::record::Settings;
 use crate::run::part_choice::PartCount;
-use crate::run::session::state::python_hash_seed;
+use crate::run::session::stage_session::python_hash_seed;
 use crate::run::stage_choice::StageChoice;
 use crate::runners::protocol::Filter;
 

@@ -10,7 +10,7 @@ use crate::host::streams::{self, eprint_line, print, print_json};
 use crate::project::Project;
 use crate::project::config::profiler::ProfilerFlag;
 use crate::project::config::stage::Stage;
-use crate::results::folder::plan_file::read_plan;
+use crate::results::folder::files::plan::read_plan;
 use crate::results::journal::record::{Settings, Stop};
 use crate::results::report;
 use crate::run::options::{Options, Purpose, Terminal};

@@ -10,9 +10,14 @@ use ureq::tls::{RootCerts, TlsConfig};
 ///
 /// It trusts the system's certificates, since a company's servers often have their own.
 pub fn agent(timeout: Option<Duration>) -> Agent {
+    #[expect(
+        deprecated,
+        reason = "ring has no post-quantum key exchange, but it is our one crypto library"
+    )]
+    let crypto = rustls::crypto::ring::default_provider();
     let tls = TlsConfig::builder()
         .root_certs(RootCerts::PlatformVerifier)
-        .unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into())
+        .unversioned_rustls_crypto_provider(crypto.into())
         .build();
     Agent::config_builder()
         .http_status_as_error(false)

@@ -14,7 +14,7 @@ use crate::project::config::stage::Stage;
 use crate::results::folder;
 use crate::results::journal::record::Settings;
 use crate::results::pipeline::ExecutorKind;
-use crate::run::session::state::{self, Session};
+use crate::run::session::stage_session::{self, Session};
 
 /// Opens the shell and waits for it to exit. On Slurm, `srun` replaces this process instead.
 pub fn open(project: &Project, request: &Request, choice: &PipelineChoice) -> Result<Exit> {
@@ -29,7 +29,7 @@ pub fn open(project: &Project, request: &Request, choice: &PipelineChoice) -> Re
         first_split.clone()
     };
     let settings = Settings {
-        seed: state::python_hash_seed(),
+        seed: stage_session::python_hash_seed(),
         simulate_gpus: request.simulate_gpus.clone(),
         ..Settings::default()
     };

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Diagnostic, Error, Result};
 use crate::plan::format::Plan;
-use crate::results::folder::pipeline_files::read_pipeline;
-use crate::results::folder::plan_file::read_plan;
+use crate::results::folder::files::pipeline::read_pipeline;
+use crate::results::folder::files::plan::read_plan;
 use crate::results::folder::{Claim, Contents};
 use crate::results::journal::Journal;
 use crate::results::journal::file::read_run;

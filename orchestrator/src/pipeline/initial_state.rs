@@ -12,7 +12,7 @@ use crate::project::Project;
 use crate::project::disk::git::{self, Checkout};
 use crate::results::pipeline::{Pipeline, PipelineSettings, VERSION};
 use crate::results::report::one_line;
-use crate::run::session::state;
+use crate::run::session::stage_session;
 
 /// A pipeline that has no stages or jobs yet. Warns if the checkout is too dirty for reuse.
 pub fn new_pipeline(project: &Project, request: &Request, choice: &PipelineChoice) -> Pipeline {
@@ -48,7 +48,7 @@ pub fn new_pipeline(project: &Project, request: &Request, choice: &PipelineChoic
         settings: PipelineSettings {
             executor: request.executor,
             simulate_gpus: request.simulate_gpus.clone(),
-            seed: state::python_hash_seed(),
+            seed: stage_session::python_hash_seed(),
             high_priority: flags.high_priority,
         },
         ..Pipeline::default()

@@ -4,7 +4,7 @@ use super::folder::PipelineFolder;
 use super::rules::jobs::{self, JobEnd};
 use crate::error::Result;
 use crate::plan::format::Plan;
-use crate::results::folder::pipeline_files::write_journal;
+use crate::results::folder::files::pipeline::write_journal;
 use crate::results::journal::Journal;
 use crate::results::journal::file::part_number;
 use crate::results::journal::record::Stop;

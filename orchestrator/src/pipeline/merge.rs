@@ -10,10 +10,9 @@ use crate::error::Result;
 use crate::host::streams::eprint_line;
 use crate::plan::format::Plan;
 use crate::project::Project;
-use crate::results::folder::gather;
-use crate::results::folder::pipeline_files::read_pipeline;
-use crate::results::folder::plan_file::read_plan;
-use crate::results::folder::{Claim, Contents};
+use crate::results::folder::files::pipeline::read_pipeline;
+use crate::results::folder::files::plan::read_plan;
+use crate::results::folder::{Claim, Contents, merge_parts};
 use crate::results::journal::Journal;
 use crate::results::journal::fault::Severity;
 use crate::results::journal::file::read_run;
@@ -21,8 +20,8 @@ use crate::results::pipeline::Pipeline;
 use crate::results::report::{self, one_line};
 use crate::results::run_folder::RunFolder;
 use crate::results::verdict::unplanned_commit_fault;
-use crate::run::conclusion::{SplitResults, judge_stage_sessions};
 use crate::run::merge::{GatheredParts, MergeRequest, store_results};
+use crate::run::runner_sessions::{SplitResults, judge_stage_sessions};
 
 /// A pipeline whose reports have been written.
 pub struct MergedPipeline {
@@ -72,7 +71,7 @@ pub fn merge_pipeline(request: &MergeRequest) -> Result<MergedPipeline> {
 /// All input is read here, so that nothing is replaced before the command is known to be valid.
 fn gather_splits(request: &MergeRequest, names: &[String]) -> Result<Vec<GatheredParts>> {
     let emitted_folder = request.plan_file.with_file_name(".");
-    let (journals, mut gaps) = gather::find_journals(&request.folders, &request.out)?;
+    let (journals, mut gaps) = merge_parts::find_journals(&request.folders, &request.out)?;
     let mut journals_by_split = group_by_split(journals, names);
 
     let mut gathered = Vec::new();

@@ -35,7 +35,7 @@ use crate::error::Result;
 use crate::host::process::tree::Exit;
 use crate::host::streams::eprint_line;
 use crate::project::Project;
-use crate::results::folder::report_file::read_report;
+use crate::results::folder::files::report::read_report;
 use crate::results::pipeline::Pipeline;
 use crate::results::report::pipeline::overview;
 use crate::results::report::{github, markdown};

@@ -19,9 +19,9 @@ use crate::results::passes::reuse::{self, Conditions, JudgedAs, Origins, PassesA
 use crate::results::pipeline::Pipeline;
 use crate::results::report::one_line;
 use crate::results::verdict::{Outcome, Report};
-use crate::run::conclusion::SplitResults;
-use crate::run::session::command::setup_commands_run;
-use crate::run::session::state::Session;
+use crate::run::runner_sessions::SplitResults;
+use crate::run::session::setup::setup_commands_run;
+use crate::run::session::stage_session::Session;
 
 /// Whose passes a pipeline may reuse.
 pub enum ReusePolicy {

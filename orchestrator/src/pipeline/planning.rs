@@ -23,7 +23,7 @@ use crate::results::passes::reuse::{self, Conditions, Origins};
 use crate::results::pipeline::{Pipeline, PipelineStage};
 use crate::results::report::one_line;
 use crate::run::prepare::stage::StageInputs;
-use crate::run::session::state::Session;
+use crate::run::session::stage_session::Session;
 use crate::runners::test_id::TestId;
 
 /// Collecting a stage's tests imports a whole framework, which takes much memory.

@@ -14,7 +14,7 @@ use crate::results::passes::reuse::JudgedAs;
 use crate::results::pipeline::Pipeline;
 use crate::results::report::{self, html, one_line};
 use crate::results::verdict::{Scope, Verdict, judge};
-use crate::run::conclusion::{SplitResults, judge_stage_sessions};
+use crate::run::runner_sessions::{SplitResults, judge_stage_sessions};
 
 /// Writes the reports of a pipeline's splits, and at the end the pipeline's own page.
 pub struct StageReporter<'r> {

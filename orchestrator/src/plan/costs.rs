@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 
 use super::balance::{GroupTable, ItemIndex, WorkItem, Workload};
 use super::estimate::{Estimate, estimate_all};
-use super::needs::{Requirement, ResourceNeeds, server_group, share_within_ties};
+use super::requirement::{Requirement, ResourceNeeds, server_group, share_within_ties};
 use super::select::catalog::Catalog;
 use super::select::selection::{PerTest, Selected, SelectedIndex};
 use super::ties::{Tie, find_ties};

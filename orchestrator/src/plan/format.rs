@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::needs::{Requirement, share_within_ties};
 use super::planned::Amendment;
+use super::requirement::{Requirement, share_within_ties};
 use crate::error::{Error, Result};
 use crate::host::hash::hash;
 use crate::project::config::Config;

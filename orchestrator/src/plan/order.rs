@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::costs::Costs;
-use super::needs::ResourceNeeds;
+use super::requirement::ResourceNeeds;
 use super::select::selection::SelectedIndex;
 use super::ties::Tie;
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::needs::Requirement;
+use super::requirement::Requirement;
 use crate::runners::test_id::Naming;
 
 /// How to run one test.

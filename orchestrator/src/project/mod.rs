@@ -13,9 +13,7 @@ pub mod lists;
 pub mod metrics;
 pub mod near_miss;
 pub mod python;
-#[cfg(test)]
-#[path = "python/registration/tests.rs"]
-mod registration_tests;
+
 pub mod syntax;
 #[cfg(test)]
 mod test_support;

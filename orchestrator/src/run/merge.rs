@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::conclusion::{SplitResults, judge_stage_sessions};
+use super::runner_sessions::{SplitResults, judge_stage_sessions};
 use super::{Finished, failures};
 use crate::error::Result;
 use crate::host::hash::hash;
@@ -14,8 +14,8 @@ use crate::plan::format::Plan;
 use crate::project::Project;
 use crate::project::disk::git;
 use crate::results::durations;
-use crate::results::folder::gather::{self, MissingResults};
-use crate::results::folder::plan_file::read_plan;
+use crate::results::folder::files::plan::read_plan;
+use crate::results::folder::merge_parts::{self, MissingResults};
 use crate::results::folder::{Claim, Contents};
 use crate::results::history::record::add_to_history;
 use crate::results::journal::Journal;
@@ -77,7 +77,7 @@ pub fn merge_stage(request: &MergeRequest) -> Result<Finished> {
 /// Reads all input, so that nothing is replaced before the command is known to be valid.
 fn gather_parts(request: &MergeRequest) -> Result<GatheredParts> {
     let plan = read_plan(&request.plan_file)?;
-    let (journals, mut gaps) = gather::find_journals(&request.folders, &request.out)?;
+    let (journals, mut gaps) = merge_parts::find_journals(&request.folders, &request.out)?;
     gaps.retain(|gap| gap.stage.as_ref().is_none_or(|stage| *stage == plan.stage));
     let parts = GatheredParts {
         plan,
@@ -91,14 +91,17 @@ fn gather_parts(request: &MergeRequest) -> Result<GatheredParts> {
 impl GatheredParts {
     /// Fails if copying the parts to `out` would overwrite a part that a run wrote there.
     pub fn check_destination(&self, out: &Path) -> Result<()> {
-        gather::copies_to_replace(out, &verdict::accepted_journals(&self.plan, &self.journals))?;
+        merge_parts::copies_to_replace(
+            out,
+            &verdict::accepted_journals(&self.plan, &self.journals),
+        )?;
         Ok(())
     }
 
     /// Copies the plan and the parts that count to `out`, and judges them.
     pub fn copy_and_judge(self, out: &Path) -> Result<SplitResults> {
         let counted = verdict::accepted_journals(&self.plan, &self.journals);
-        gather::copy_into(out, &counted)?;
+        merge_parts::copy_into(out, &counted)?;
         report::write_json(out, RunFolder::PLAN, &self.plan)?;
         let counted_folders: Vec<_> = counted
             .iter()

@@ -11,7 +11,6 @@
 
 mod assignment;
 mod ci_job;
-pub mod conclusion;
 pub mod conductor;
 pub mod execute;
 mod failures;
@@ -22,6 +21,7 @@ pub mod part_choice;
 pub mod plan_only;
 pub mod prepare;
 pub mod replay;
+pub mod runner_sessions;
 pub mod schedule;
 pub mod session;
 mod source;
@@ -43,7 +43,7 @@ use crate::results::journal::record::{Settings, Stop};
 use crate::results::verdict::{Report, judge};
 use crate::results::{durations, history, report};
 use options::{Options, Purpose};
-use session::state::Session;
+use session::stage_session::Session;
 use source::TestSource;
 
 /// Everything that the caller asks of a run, apart from its tests.

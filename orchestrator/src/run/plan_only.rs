@@ -1,7 +1,7 @@
 //! Plans a stage without running it, for `ci-run plan`.
 
 use super::prepare::prepared::PreparedPlan;
-use super::session::state::Session;
+use super::session::stage_session::Session;
 use crate::error::Result;
 use crate::plan::select::narrow::Narrowing;
 use crate::plan::stage::Parts;

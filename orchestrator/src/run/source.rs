@@ -8,7 +8,7 @@ use super::options::Options;
 use super::prepare::head_start::HeadStart;
 use super::prepare::prepared::PreparedPlan;
 use super::session::hardware::Hardware;
-use super::session::state::Session;
+use super::session::stage_session::Session;
 use crate::error::Result;
 use crate::results::verdict::{Report, Scope};
 

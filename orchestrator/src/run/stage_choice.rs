@@ -8,7 +8,7 @@ use crate::project::Project;
 use crate::project::config::Suite;
 use crate::project::config::stage::Stage;
 use crate::results::folder;
-use crate::results::folder::report_file::read_report;
+use crate::results::folder::files::report::read_report;
 use crate::results::report::one_line;
 use crate::results::verdict::Report;
 use crate::runners::protocol::Filter;

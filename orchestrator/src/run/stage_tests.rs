@@ -7,7 +7,7 @@ use super::options::{Options, Purpose};
 use super::part_choice::PartChoice;
 use super::prepare::head_start::HeadStartRequest;
 use super::session::hardware::Hardware;
-use super::session::state::Session;
+use super::session::stage_session::Session;
 use super::source::{ReadyToRun, TestSource};
 use crate::error::Result;
 use crate::plan::format::Plan;

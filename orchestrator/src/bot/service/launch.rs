@@ -15,8 +15,8 @@ use crate::bot::rules::task::{ApprovedRun, Conclusion, RunResult, Task, TaskStat
 use crate::error::{OrMachineFault, Result};
 use crate::host::process::tree::{Exit, Tree};
 use crate::host::streams::eprint_line;
-use crate::results::folder::pipeline_files::read_pipeline;
-use crate::results::folder::report_file::read_report;
+use crate::results::folder::files::pipeline::read_pipeline;
+use crate::results::folder::files::report::read_report;
 use crate::results::journal::file::excerpt;
 use crate::results::journal::span::Span;
 use crate::results::report::markdown::code_block;

@@ -4,6 +4,6 @@
 //! descriptor is closed, so a run that is killed leaves no stale lock. A lease also holds a name in
 //! the abstract socket namespace, which still shows the lease if its file is removed.
 
-pub mod beacon;
 pub mod folder;
 pub mod lease_handle;
+pub mod socket_names;

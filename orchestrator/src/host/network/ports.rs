@@ -13,9 +13,9 @@ use rustix::io::Errno;
 use rustix::net::{AddressFamily, bind, sockopt};
 
 use crate::error::{Error, Result};
-use crate::host::locks::beacon;
 use crate::host::locks::folder::LockFolder;
 use crate::host::locks::lease_handle::LeaseHandle;
+use crate::host::locks::socket_names;
 use crate::host::random;
 use crate::host::syscall::{check_errno, tcp_socket};
 
@@ -191,7 +191,7 @@ fn try_lock_in_table(folder: &LockFolder, block: Block) -> io::Result<Option<Fil
 fn try_bind_socket_names(block: Block) -> io::Result<Option<Vec<File>>> {
     let mut sockets = Vec::new();
     for group_start in block.ports().step_by(ALIGNMENT.into()) {
-        let Some(socket) = beacon::try_bind(&format!("ports/{group_start}"))? else {
+        let Some(socket) = socket_names::try_bind(&format!("ports/{group_start}"))? else {
             return Ok(None);
         };
         sockets.push(socket);

@@ -16,6 +16,7 @@
 mod exit;
 pub mod foreground;
 pub mod helper;
+pub mod info;
 pub mod keeper;
 pub mod ledger;
 pub mod log;
@@ -24,5 +25,4 @@ pub mod sandbox;
 mod scan;
 pub mod snapshot;
 mod spec;
-pub mod table;
 pub mod tree;

@@ -9,7 +9,7 @@ use procfs::FromRead;
 use procfs::process::{Stat, Status};
 use rustix::process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open, pidfd_send_signal};
 
-use super::table::{Process, StartTime};
+use super::info::{Process, StartTime};
 use crate::host::signals::mask_contains;
 
 /// A longer command line is cut to this many characters.

@@ -18,12 +18,12 @@ use rustix::process::{Pid, Signal, kill_process_group};
 
 pub use super::exit::Exit;
 use super::helper::helper_command;
+use super::info::Process;
 use super::keeper::{self, Launch, Report, StopOrder};
 use super::ledger::{self, LedgerEntry, TreeId};
 use super::snapshot::ProcessSnapshot;
 use super::spec::LeaderEndCallback;
 pub use super::spec::TreeSpec;
-use super::table::Process;
 use super::{open_files, scan};
 use crate::error::{OrMachineFault, Result};
 use crate::host::debug_log::OrLog;

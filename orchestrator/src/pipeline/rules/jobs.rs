@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use crate::plan::format::Plan;
 use crate::results::journal::fault::{Fault, FaultCode, Severity};
+use crate::results::journal::interruption::Interruption;
 use crate::results::journal::record::{Record, Stop};
-use crate::results::journal::stitch::Interruption;
 use crate::results::journal::{Journal, plan_with_amendments};
 use crate::results::pipeline::{ExecutorKind, Pipeline};
 use crate::runners::ending::Ending;

@@ -12,9 +12,8 @@
 
 pub mod collected;
 pub mod finding;
+pub mod input;
 pub mod lists;
-pub mod read_sources;
 pub mod report;
 pub mod source_text;
-pub mod subject;
 pub mod which;

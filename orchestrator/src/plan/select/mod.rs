@@ -6,11 +6,11 @@
 
 pub mod by_gpus;
 pub mod catalog;
+pub mod collect_request;
 mod explain;
-pub mod gone;
 pub mod matching;
 pub mod missing_red_tests;
 pub mod narrow;
 pub mod resolve;
 pub mod selection;
-pub mod wanted;
+pub mod stale_durations;

@@ -13,7 +13,7 @@ use crate::host::files::{display_relative, read_text};
 use crate::project::init::{
     Inspection, Layout, MaskSetter, TensorRtLlmCheckout, sglang, tensorrt_llm,
 };
-use crate::project::python::masks::{
+use crate::project::python::device_masks::{
     MaskedTests, mentions_any_name, sets_device_mask, tests_masked_by_conftest,
 };
 

@@ -2,9 +2,9 @@
 //!
 //! `module.rs` parses a file. Each other module answers one question about the parsed file.
 
+pub mod device_masks;
 pub mod entry_point;
 mod literal;
-pub mod masks;
 pub mod module;
 pub mod outline;
 pub mod registration;

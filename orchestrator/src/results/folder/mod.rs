@@ -9,12 +9,9 @@
 pub mod artifact_names;
 mod claim;
 pub mod files;
-pub mod gather;
 mod latest;
 mod location;
-pub mod pipeline_files;
-pub mod plan_file;
-pub mod report_file;
+pub mod merge_parts;
 mod subfolders;
 
 pub use claim::{Claim, Contents};

@@ -3,7 +3,7 @@
 //! `record` adds each run to the SQLite database of `store`, and `query` answers the questions of
 //! `ci-run history` from it.
 
-pub mod insight;
+pub mod analysis;
 mod past_result;
 pub mod query;
 pub mod record;

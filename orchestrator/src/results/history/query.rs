@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::insight;
+use super::analysis;
 use super::store::{BUSY_TIMEOUT, History, TestHistory};
 use crate::error::{Diagnostic, Result};
 use crate::plan::select::narrow::pattern_selects;
@@ -125,7 +125,7 @@ impl Search<'_> {
         }
         let mut entries = Vec::new();
         for (id, results) in &results_by_id {
-            let failing = insight::failure_onsets(results);
+            let failing = analysis::failure_onsets(results);
             entries.push(json!({"id": id, "results": results, "failing": failing}));
         }
         Ok(Answer {
@@ -197,10 +197,10 @@ impl Ranking {
     fn score(self, test: &TestHistory) -> Option<f64> {
         match self {
             Self::Flakiest => {
-                let flakes = insight::count_flakes(&test.results);
+                let flakes = analysis::count_flakes(&test.results);
                 (flakes > 0).then_some(flakes as f64)
             }
-            Self::Slowest => insight::mean_pass_duration_s(&test.results),
+            Self::Slowest => analysis::mean_pass_duration_s(&test.results),
         }
     }
 }

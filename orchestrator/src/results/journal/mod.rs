@@ -6,9 +6,9 @@
 pub mod fault;
 pub mod file;
 mod in_memory;
+pub mod interruption;
 mod join;
 pub mod record;
 pub mod span;
-pub mod stitch;
 
 pub use in_memory::{Journal, plan_with_amendments};

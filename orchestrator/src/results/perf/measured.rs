@@ -8,7 +8,7 @@ use crate::error::{Diagnostic, Error, Result};
 use crate::project::Project;
 use crate::project::syntax::pattern::Pattern;
 use crate::results::folder;
-use crate::results::folder::report_file::read_reports;
+use crate::results::folder::files::report::read_reports;
 use crate::results::verdict::Report;
 
 /// An earlier run or pipeline that measured at least one of the selected benchmarks.

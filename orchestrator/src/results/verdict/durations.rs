@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::plan::format::Plan;
-use crate::plan::needs::server_group;
+use crate::plan::requirement::server_group;
 use crate::project::durations::Durations;
 use crate::results::journal::Journal;
 use crate::results::journal::record::{Attempt, Record};

@@ -9,8 +9,8 @@ use crate::run::options::Options;
 use crate::run::prepare::prepared::PreparedPlan;
 use crate::run::schedule::indexes::{SuiteIndex, TestIndex};
 use crate::run::schedule::workload::Workload;
-use crate::run::session::state::Session;
-use crate::run::worker::seat::WorkerSpec;
+use crate::run::session::stage_session::Session;
+use crate::run::worker::part_resources::WorkerSpec;
 use crate::runners::registry::runner_of;
 use crate::runners::runner::Runner;
 

@@ -9,7 +9,7 @@ use crate::results::journal::record::Record;
 use crate::run::schedule::events::{Effect, PartEvent, WorkerExit};
 use crate::run::schedule::indexes::{NeedIndex, PartIndex, ServerIndex, SuiteIndex, TestIndex};
 use crate::run::schedule::workload::WorkerFiles;
-use crate::run::worker::seat::lease_request;
+use crate::run::worker::part_resources::lease_request;
 use crate::runners::ending::Ending;
 use crate::runners::protocol::Filter;
 

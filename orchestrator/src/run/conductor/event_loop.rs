@@ -20,11 +20,11 @@ use crate::plan::format::rounded;
 use crate::results::journal::fault::{Fault, FaultCode, Severity};
 use crate::results::journal::record::{Record, Stop};
 use crate::run::prepare::head_start::EarlyPart;
-use crate::run::prepare::strays::UnplannedTests;
+use crate::run::prepare::unplanned::UnplannedTests;
 use crate::run::schedule::Scheduler;
 use crate::run::schedule::events::{Event, PartEvent};
 use crate::run::schedule::indexes::{NeedIndex, PartIndex};
-use crate::run::worker::seat::PartResources;
+use crate::run::worker::part_resources::PartResources;
 
 /// Where a part keeps its results.
 pub struct PartFolder {

@@ -18,7 +18,7 @@ use crate::run::schedule::events::TestResult;
 use crate::run::schedule::indexes::{SuiteIndex, TestIndex};
 use crate::run::schedule::workload::Workload;
 use crate::run::session::hardware::Hardware;
-use crate::run::session::state::Session;
+use crate::run::session::stage_session::Session;
 use crate::runners::ending::Ending;
 
 /// The file in the artifacts folder in which a test reports its metrics.

@@ -19,9 +19,9 @@ use crate::run::schedule::indexes::{NeedIndex, ServerIndex, SuiteIndex, TestInde
 use crate::run::schedule::workload::WorkerFiles;
 use crate::run::worker::diagnose::{GRACE, OnTimeout, diagnose_and_kill};
 use crate::run::worker::leaks::Timeline;
-use crate::run::worker::link::RunnerProcess;
-use crate::run::worker::seat::{PartResources, WorkerSpec};
-use crate::run::worker::watched::StandaloneProcess;
+use crate::run::worker::part_resources::{PartResources, WorkerSpec};
+use crate::run::worker::process::RunnerProcess;
+use crate::run::worker::standalone::StandaloneProcess;
 use crate::runners::profiler::recorder::Recorder;
 use crate::runners::protocol::{Filter, Order};
 

@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::host::gpu::Lease;
 use crate::host::network::server::ServerEvent;
 use crate::run::schedule::indexes::{PartIndex, ServerIndex};
-use crate::run::worker::link::ProcessEvent;
+use crate::run::worker::process::ProcessEvent;
 use crate::runners::profiler::Recording;
 
 pub enum Message {

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use crate::error::{Diagnostic, Result};
 use crate::plan::format::Plan;
-use crate::plan::needs::servers_of;
+use crate::plan::requirement::servers_of;
 use crate::project::config::profiler::Profiler;
 use crate::results::journal::fault::{Fault, FaultCode, Severity};
 use crate::run::schedule::indexes::ServerIndex;
 use crate::run::schedule::workload::Workload;
-use crate::run::session::state::Session;
+use crate::run::session::stage_session::Session;
 use crate::runners::profiler::request;
 
 impl Session<'_> {

@@ -8,7 +8,7 @@ use super::message::{Message, PartMessage, ProfilersAnswer, RequestId};
 use crate::error::Result;
 use crate::host::gpu::Lease;
 use crate::host::network::server::ServerEvent;
-use crate::host::process::table::Process;
+use crate::host::process::info::Process;
 use crate::host::process::tree::TreeEnd;
 use crate::host::secrets;
 use crate::results::journal::record::{Record, Stop};

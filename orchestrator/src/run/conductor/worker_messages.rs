@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use super::event_loop::Conductor;
 use crate::host::process::tree::TreeEnd;
 use crate::plan::format::rounded;
-use crate::plan::needs::ResourceNeeds;
+use crate::plan::requirement::ResourceNeeds;
 use crate::results::journal::fault::{Fault, FaultCode, Severity};
 use crate::results::journal::record::{Attempt, Record, Stop};
 use crate::results::journal::span::Span;
 use crate::results::run_folder::RunFolder;
 use crate::run::schedule::events::{Event, PartEvent};
 use crate::run::schedule::indexes::{NeedIndex, PartIndex, SuiteIndex, TestIndex};
-use crate::run::worker::link::ProcessEvent;
+use crate::run::worker::process::ProcessEvent;
 use crate::runners::ending::Ending;
 use crate::runners::protocol::{Collected, Done, Ready, Reply};
 

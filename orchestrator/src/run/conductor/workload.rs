@@ -7,7 +7,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use crate::host::gpu::Pool;
 use crate::plan::format::{Plan, PlannedTest};
-use crate::plan::needs::{ResourceNeeds, server_group};
+use crate::plan::requirement::{ResourceNeeds, server_group};
 use crate::project::config;
 use crate::results::journal::fault::Severity;
 use crate::run::assignment::{Assignment, Step};
@@ -18,7 +18,7 @@ use crate::run::schedule::indexes::{
 use crate::run::schedule::workload::{
     File, PlannedPart, Policy, QueuedTest, Server, Suite, Test, Workload,
 };
-use crate::run::session::state::Session;
+use crate::run::session::stage_session::Session;
 use crate::runners::registry::runner_of;
 use crate::runners::test_id::TestId;
 

@@ -11,9 +11,9 @@ use crate::run::options::{Options, Purpose};
 use crate::run::prepare::prepared::PreparedPlan;
 use crate::run::schedule::indexes::SuiteIndex;
 use crate::run::schedule::workload::Workload;
-use crate::run::session::state::Session;
+use crate::run::session::stage_session::Session;
 use crate::run::worker::controller::Controller;
-use crate::run::worker::seat::WorkerSpec;
+use crate::run::worker::part_resources::WorkerSpec;
 use crate::runners::protocol::ControllerSettings;
 use crate::runners::registry::runner_of;
 

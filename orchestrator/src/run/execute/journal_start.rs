@@ -18,7 +18,7 @@ use crate::run::conductor::journals::{Journals, NewJournal};
 use crate::run::options::Options;
 use crate::run::prepare::prepared::PreparedPlan;
 use crate::run::schedule::workload::Workload;
-use crate::run::session::state::{Session, host_name};
+use crate::run::session::stage_session::{Session, host_name};
 
 impl Session<'_> {
     /// Writes the folder of a run in which no test has started, for a pipeline's jobs to continue.

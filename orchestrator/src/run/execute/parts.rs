@@ -11,7 +11,7 @@ use crate::error::{OrMachineFault, Result};
 use crate::host::debug_log::OrLog;
 use crate::host::process::ledger;
 use crate::plan::format::Plan;
-use crate::plan::needs::ResourceNeeds;
+use crate::plan::requirement::ResourceNeeds;
 use crate::results::folder::artifact_names::RenameArtifactsOnDrop;
 use crate::results::folder::{self, Claim};
 use crate::results::journal::Journal;
@@ -25,13 +25,13 @@ use crate::run::conductor::{PartFolder, RunContext, build_workload, conduct};
 use crate::run::options::{Options, Purpose};
 use crate::run::prepare::head_start::{EarlyPart, HeadStart};
 use crate::run::prepare::prepared::PreparedPlan;
-use crate::run::prepare::strays::UnplannedTests;
+use crate::run::prepare::unplanned::UnplannedTests;
 use crate::run::schedule::indexes::PartIndex;
 use crate::run::schedule::workload::Workload;
 use crate::run::session::hardware::Hardware;
-use crate::run::session::state::Session;
+use crate::run::session::stage_session::Session;
 use crate::run::worker::controller::Controller;
-use crate::run::{conclusion, failures};
+use crate::run::{failures, runner_sessions};
 
 impl Session<'_> {
     /// Runs the assignments, which are either one part of the plan or all of them. Writes
@@ -185,7 +185,7 @@ impl Session<'_> {
             failures::record_from_journals(&log, plan, &journals, scope);
         }
         if !options.quiet {
-            conclusion::show_controller_output(&printed);
+            runner_sessions::show_controller_output(&printed);
         }
         journals
     }

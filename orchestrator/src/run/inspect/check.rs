@@ -4,23 +4,23 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::civil::Date;
 
+use super::collect::collect_for_check;
+use super::read_sources::read_sources;
 use super::stages::{all_stages, with_entries};
 use crate::error::{Error, Location, Result};
 use crate::host::files::display_relative;
 use crate::plan::check::collected::{self, KnownTests};
 use crate::plan::check::finding::{Code, Finding};
-use crate::plan::check::read_sources::read_sources;
-use crate::plan::check::report::{CheckReport, Strictness};
-use crate::plan::check::source_text::paths::{needed_paths, waived_paths};
-use crate::plan::check::subject::{
+use crate::plan::check::input::{
     CheckInput, SuiteLocation, entries_in_no_stage, group_by_collection,
 };
+use crate::plan::check::report::{CheckReport, Strictness};
+use crate::plan::check::source_text::paths::{needed_paths, waived_paths};
 use crate::plan::check::{lists, source_text};
 use crate::project::Project;
 use crate::project::config::stage::Stage;
 use crate::project::disk::baselines::read_metrics;
 use crate::project::metrics::Cases;
-use crate::run::prepare::survey::collect_for_check;
 use crate::runners::registry::runner_of;
 
 /// The options of `check`.

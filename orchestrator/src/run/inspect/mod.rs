@@ -4,5 +4,7 @@
 //! decides what to report.
 
 pub mod check;
+pub mod collect;
+pub mod read_sources;
 mod stages;
 pub mod which;

@@ -1,7 +1,7 @@
 //! Looks up the stages to inspect, and the entries that each selects.
 
 use crate::error::Result;
-use crate::plan::check::subject::StageWithEntries;
+use crate::plan::check::input::StageWithEntries;
 use crate::project::Project;
 use crate::project::config::stage::Stage;
 use crate::project::lists::test_db::Lists;

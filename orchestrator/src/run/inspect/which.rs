@@ -1,12 +1,12 @@
 //! Collects the stages that may hold a test, and searches them for `ci-run which`.
 
+use super::collect::collect_for_stages;
 use super::stages::{all_stages, with_entries};
 use crate::error::{Error, Result};
-use crate::plan::check::subject::StageWithEntries;
+use crate::plan::check::input::StageWithEntries;
 use crate::plan::check::which::{Answer, Search, stages_to_collect};
 use crate::plan::select::catalog::Catalog;
 use crate::project::Project;
-use crate::run::prepare::survey::collect_for_stages;
 
 /// Finds the stages that run the tests that match `text`. A stage that cannot be collected becomes
 /// a problem in the answer, and the other stages are still searched.

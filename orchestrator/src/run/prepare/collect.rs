@@ -9,13 +9,13 @@ use std::time::Instant;
 use super::collection_round::{CollectionRound, Collector, RoundResult};
 use super::head_start::HeadStart;
 use crate::error::{Error, Result};
-use crate::plan::needs::ResourceNeeds;
+use crate::plan::requirement::ResourceNeeds;
 use crate::plan::select::by_gpus::{files_by_gpus, replace_files};
 use crate::plan::select::catalog::{Collection, UncollectedPath};
-use crate::plan::select::wanted::CollectRequest;
-use crate::run::session::state::Session;
-use crate::run::worker::link::RunnerProcess;
-use crate::run::worker::watched::StandaloneProcess;
+use crate::plan::select::collect_request::CollectRequest;
+use crate::run::session::stage_session::Session;
+use crate::run::worker::process::RunnerProcess;
+use crate::run::worker::standalone::StandaloneProcess;
 use crate::runners::protocol::Role;
 use crate::runners::registry::runner_of;
 

@@ -9,10 +9,10 @@ use crate::plan::select::catalog::UncollectedPath;
 use crate::results::journal::file::excerpt;
 use crate::results::journal::span::Span;
 use crate::results::report::quote_lines;
-use crate::run::session::state::Session;
+use crate::run::session::stage_session::Session;
 use crate::run::worker::diagnose::{GRACE, OnTimeout, diagnose_and_kill};
-use crate::run::worker::link::ProcessEvent;
-use crate::run::worker::watched::{Message, StandaloneProcess};
+use crate::run::worker::process::ProcessEvent;
+use crate::run::worker::standalone::{Message, StandaloneProcess};
 use crate::runners::protocol::{Collected, Reply};
 
 /// The kind of process that collects.

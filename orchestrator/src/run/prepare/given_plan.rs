@@ -10,14 +10,14 @@ use crate::error::Result;
 use crate::plan::amend::CheckedPlan;
 use crate::plan::format::Plan;
 use crate::plan::select::catalog::Catalog;
+use crate::plan::select::collect_request::CollectRequest;
 use crate::plan::select::narrow::Narrowing;
 use crate::plan::select::selection::Selection;
-use crate::plan::select::wanted::CollectRequest;
 use crate::plan::stage::Planner;
 use crate::project::config::{Config, Suite};
 use crate::results::journal::fault::{Fault, FaultCode, Severity};
 use crate::run::options::Purpose;
-use crate::run::session::state::Session;
+use crate::run::session::stage_session::Session;
 use crate::runners::registry::runner_of;
 use crate::runners::selector::path_of;
 

@@ -11,6 +11,5 @@ pub mod head_start;
 mod named_files;
 pub mod prepared;
 pub mod stage;
-pub mod strays;
-pub mod survey;
+pub mod unplanned;
 mod wanted;

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::plan::select::catalog::Catalog;
+use crate::plan::select::collect_request::CollectRequest;
 use crate::plan::select::narrow::Narrowing;
-use crate::plan::select::wanted::CollectRequest;
 use crate::project::config::{Config, Suite};
 use crate::project::lists::entry::Entry;
-use crate::run::session::state::Session;
+use crate::run::session::stage_session::Session;
 use crate::runners::registry::runner_of;
 use crate::runners::selector::path_of;
 

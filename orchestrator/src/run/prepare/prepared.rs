@@ -7,7 +7,7 @@ use crate::plan::format::Plan;
 use crate::plan::planned::Amendment;
 use crate::plan::select::catalog::{Collection, UncollectedPath};
 use crate::results::journal::fault::Fault;
-use crate::run::session::state::Session;
+use crate::run::session::stage_session::Session;
 use crate::runners::runner::Runner;
 
 /// A plan that is ready to run on this machine, with what was learnt while preparing it.

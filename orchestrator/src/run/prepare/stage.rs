@@ -10,16 +10,16 @@ use super::prepared::{CollectionSummary, PreparedPlan};
 use crate::error::{Diagnostic, Error, Result};
 use crate::plan::format::Plan;
 use crate::plan::select::catalog::{Catalog, Collection};
-use crate::plan::select::gone::stale_duration_ids;
+use crate::plan::select::collect_request::CollectRequest;
 use crate::plan::select::narrow::Narrowing;
 use crate::plan::select::selection::Selection;
-use crate::plan::select::wanted::CollectRequest;
+use crate::plan::select::stale_durations::stale_duration_ids;
 use crate::plan::stage::{Parts, Planner};
 use crate::project::durations::Durations;
 use crate::project::lists::entry::Entry;
 use crate::project::lists::waivers::Waivers;
 use crate::project::syntax::source::fail_if_any;
-use crate::run::session::state::Session;
+use crate::run::session::stage_session::Session;
 use crate::runners::registry::runner_of;
 
 /// The inputs from which all splits of a stage are planned.

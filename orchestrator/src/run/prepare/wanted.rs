@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use crate::plan::select::wanted::{CollectRequest, collect_requests};
+use crate::plan::select::collect_request::{CollectRequest, collect_requests};
 use crate::project::lists::entry::Entry;
 use crate::project::syntax::nearest::nearest;
-use crate::run::session::state::Session;
+use crate::run::session::stage_session::Session;
 
 impl Session<'_> {
     /// What to collect for these entries, by suite. `None` stands for all tests of all suites.

@@ -13,7 +13,7 @@ use crate::plan::select::narrow::Narrowing;
 use crate::plan::stage::Parts;
 use crate::project::Project;
 use crate::project::config::profiler::ProfilerFlag;
-use crate::results::folder::gather::encloses;
+use crate::results::folder::merge_parts::encloses;
 use crate::results::journal::fault::{Fault, FaultCode, Severity};
 use crate::results::journal::record::Record;
 use crate::results::report::text::{counted, shell_quote};
@@ -23,7 +23,7 @@ use crate::run::options::{Options, Purpose};
 use crate::run::part_choice::PartName;
 use crate::run::prepare::head_start::HeadStart;
 use crate::run::prepare::prepared::PreparedPlan;
-use crate::run::session::state::Session;
+use crate::run::session::stage_session::Session;
 use crate::run::source::{ReadyToRun, TestSource};
 use crate::run::{Finished, Request, run_stage};
 

@@ -9,7 +9,7 @@ use super::indexes::{
     FileIndex, GroupIndex, NeedIndex, PartIndex, ServerIndex, SuiteIndex, TestIndex, TieIndex,
 };
 use crate::plan::format::FailureWaiver;
-use crate::plan::needs::ResourceNeeds;
+use crate::plan::requirement::ResourceNeeds;
 use crate::results::journal::fault::Severity;
 use crate::runners::test_id::TestId;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use procfs::{CpuInfo, Current};
 
-use super::state::Session;
+use super::stage_session::Session;
 use super::variables::{Env, to_env};
 use crate::error::{Error, Result};
 use crate::host::gpu::{Inventory, Pool, Simulated};

@@ -5,8 +5,8 @@ use std::io::ErrorKind;
 use std::process::Command;
 use std::sync::{Mutex, PoisonError};
 
-use super::command::setup_commands_run;
-use super::state::Session;
+use super::setup::setup_commands_run;
+use super::stage_session::Session;
 use super::variables::extend_python_path;
 use crate::error::{Error, Result};
 use crate::host::hash::hash;

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::state::Session;
+use super::stage_session::Session;
 use super::variables::{Variables, extend_python_path};
 use crate::error::{Diagnostic, Result};
 use crate::host::hash::hash;
@@ -11,7 +11,7 @@ use crate::host::network::server::ReadyCheck;
 use crate::host::process::tree::TreeSpec;
 use crate::host::secrets;
 use crate::run::options::Terminal;
-use crate::run::worker::link::Invocation;
+use crate::run::worker::process::Invocation;
 use crate::runners::protocol::{BenchSettings, Role, Start};
 use crate::runners::registry::runner_of;
 use crate::runners::runner::Launch;

@@ -5,12 +5,12 @@
 
 mod caches;
 mod checkout;
-pub mod command;
 mod declared_env;
 mod github_files;
 pub mod hardware;
 mod installed;
 mod launch;
+pub mod setup;
 mod shell;
-pub mod state;
+pub mod stage_session;
 pub mod variables;

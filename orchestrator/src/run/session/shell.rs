@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Instant;
 
-use super::state::Session;
+use super::stage_session::Session;
 use super::variables::{Variables, ports_needed, to_env};
 use crate::error::{Error, OrMachineFault, Result};
 use crate::host::gpu::{Cancel, Lease, Pool, Request};

@@ -7,12 +7,12 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use super::diagnose::GRACE;
-use super::link::{ProcessEvent, RunnerProcess};
-use super::seat::WorkerSpec;
-use super::watched::{Message, StandaloneProcess};
+use super::part_resources::WorkerSpec;
+use super::process::{ProcessEvent, RunnerProcess};
+use super::standalone::{Message, StandaloneProcess};
 use crate::error::{OrMachineFault, Result};
 use crate::host::clock::Stopwatch;
-use crate::run::session::state::Session;
+use crate::run::session::stage_session::Session;
 use crate::runners::protocol::{ControllerSettings, Order, Problem, Reply, Role, SessionResults};
 
 const LOG_NAME: &str = "log";

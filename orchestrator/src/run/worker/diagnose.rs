@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use super::link::RunnerProcess;
+use super::process::RunnerProcess;
 use crate::host::debug_log::OrLog;
-use crate::host::process::table::Process;
+use crate::host::process::info::Process;
 use crate::host::process::tree::{Exit, Tree, TreeHandle, TreeSpec};
 use crate::project::syntax::template::{Placeholder, expand};
 use crate::runners::protocol::STACK_SIGNAL;

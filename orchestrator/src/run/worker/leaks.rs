@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::host::process::table::{Process, StartTime};
+use crate::host::process::info::{Process, StartTime};
 use crate::run::schedule::work::TestIx;
 
 /// Records when each of one worker's tests began, and when the worker was asked to exit.

@@ -6,6 +6,6 @@
 pub mod controller;
 pub mod diagnose;
 pub mod leaks;
-pub mod link;
-pub mod seat;
-pub mod watched;
+pub mod part_resources;
+pub mod process;
+pub mod standalone;

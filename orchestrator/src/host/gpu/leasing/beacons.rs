@@ -10,8 +10,8 @@ use std::sync::Arc;
 
 use super::policy::Claim;
 use crate::host::hash::hash;
-use crate::host::locks::beacon;
 use crate::host::locks::folder::{LeaseFiles, LeaseHandle, LockFolder};
+use crate::host::locks::socket_names;
 
 /// The resource that stands for the lease itself, unless the lease is exclusive.
 const ORDINARY_LEASE: &str = "lease";
@@ -31,7 +31,7 @@ pub fn announce(folder: &LockFolder, claim: &Claim) -> io::Result<LeaseHandle> {
     let mut files = Vec::new();
     for resource in resources_of(claim) {
         let name = format!("{prefix}{}/{}/{resource}", claim.id, claim.pid);
-        if let Some(file) = beacon::try_bind(&name)? {
+        if let Some(file) = socket_names::try_bind(&name)? {
             files.push(file);
         }
     }
@@ -57,7 +57,7 @@ pub fn find_deleted_claims(
     waiting_claim: &Claim,
 ) -> Vec<Claim> {
     let mut deleted_claims = BTreeMap::<u64, Claim>::new();
-    for name in beacon::list_bound(&folder_prefix(folder)) {
+    for name in socket_names::list_bound(&folder_prefix(folder)) {
         let Some(name) = BeaconName::parse(&name) else {
             continue;
         };

@@ -7,9 +7,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::host::process::exit::Exit;
+use crate::host::process::info::Process;
 use crate::host::process::ledger::TreeId;
 use crate::host::process::sandbox::Entrance;
-use crate::host::process::table::Process;
 
 /// The command that the keeper must start, and the descriptors that the keeper inherits.
 ///

@@ -23,10 +23,10 @@ use rustix::process::{Signal, WaitOptions, getpid};
 use super::protocol::{Report, StopOrder};
 use crate::host::backoff::Backoff;
 use crate::host::process::exit::Exit;
+use crate::host::process::info::{Process, StartTime};
 use crate::host::process::ledger::MAX_ORPHAN_GRACE;
 use crate::host::process::scan;
 use crate::host::process::snapshot::ProcessSnapshot;
-use crate::host::process::table::{Process, StartTime};
 
 /// How long processes may outlive their leader before they count as leaked.
 const LEAK_DELAY: Duration = Duration::from_millis(100);

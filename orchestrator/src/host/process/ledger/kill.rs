@@ -10,9 +10,9 @@ use super::tree_id::TreeId;
 use crate::error::{Error, Result};
 use crate::host::backoff::Backoff;
 use crate::host::debug_log::OrLog;
+use crate::host::process::info::Process;
 use crate::host::process::scan;
 use crate::host::process::snapshot::ProcessSnapshot;
-use crate::host::process::table::Process;
 
 /// The longest grace period that a tree gets once its ci-run or its keeper is dead.
 pub const MAX_ORPHAN_GRACE: Duration = Duration::from_secs(2);

@@ -11,9 +11,9 @@ use super::kill::{MAX_ORPHAN_GRACE, kill_until_gone};
 use super::tree_id::TreeId;
 use crate::error::Result;
 use crate::host::locks::folder::{LockFolder, is_held};
+use crate::host::process::info::Process;
 use crate::host::process::scan;
 use crate::host::process::snapshot::ProcessSnapshot;
-use crate::host::process::table::Process;
 use crate::host::scratch;
 
 /// How long a sweep tries to kill a process before it reports a machine fault.

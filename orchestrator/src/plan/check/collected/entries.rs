@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::group::GroupCatalogs;
 use crate::plan::check::finding::{CORRECT_OR_REMOVE, Code, Finding};
-use crate::plan::check::subject::{CheckInput, EntryKey, StageWithEntries};
+use crate::plan::check::input::{CheckInput, EntryKey, StageWithEntries};
 use crate::plan::select::catalog::{Catalog, UncollectedPath};
 use crate::plan::select::resolve::Problem;
 use crate::plan::select::selection::{MAX_ERRORS_WITH_SUGGESTIONS, Selection};

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use crate::plan::check::subject::StageWithEntries;
+use crate::plan::check::input::StageWithEntries;
 use crate::plan::select::catalog::{Catalog, Collection};
 use crate::project::config::{Config, Suite};
 use crate::project::python::sources::SuitePath;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::group::{Collections, GroupCatalogs, names_by_file};
 use crate::plan::check::finding::{Code, Finding, abbreviated_list};
-use crate::plan::check::subject::CheckInput;
+use crate::plan::check::input::CheckInput;
 use crate::plan::select::catalog::{Catalog, Collection};
 
 const MAX_UNSTABLE_NAMES: usize = 4;

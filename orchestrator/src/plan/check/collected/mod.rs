@@ -17,7 +17,7 @@ pub use partitions::part_filters;
 pub use settings::KnownTests;
 
 use super::finding::Finding;
-use super::subject::CheckInput;
+use super::input::CheckInput;
 use crate::project::python::sources::Sources;
 use group::GroupCatalogs;
 

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::group::GroupCatalogs;
 use crate::plan::check::finding::{Code, Finding, abbreviated_list};
-use crate::plan::check::subject::CheckInput;
+use crate::plan::check::input::CheckInput;
 use crate::plan::select::catalog::Catalog;
 use crate::project::lists::entry::Entry;
 use crate::runners::protocol::Filter;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::group::{Collections, GroupCatalogs};
 use crate::plan::check::finding::{Code, Finding, MAX_NAMES, abbreviated_list};
-use crate::plan::check::subject::CheckInput;
+use crate::plan::check::input::CheckInput;
 use crate::plan::select::catalog::CatalogTest;
 use crate::project::python::sources::{PathContent, Sources, SuitePath};
 use crate::runners::test_id::TestId;

@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::group::{GroupCatalogs, existing_ids};
 use crate::plan::check::finding::{CORRECT_OR_REMOVE, Finding};
+use crate::plan::check::input::{CheckInput, group_by_collection};
 use crate::plan::check::source_text::waivers::{check_waiver, stale_waiver};
-use crate::plan::check::subject::{CheckInput, group_by_collection};
 use crate::plan::select::catalog::Collection;
 use crate::plan::select::selection::MAX_ERRORS_WITH_SUGGESTIONS;
 use crate::project::config::Suite;

@@ -8,7 +8,7 @@ mod waivers;
 use jiff::civil::Date;
 
 use super::finding::Finding;
-use super::subject::CheckInput;
+use super::input::CheckInput;
 
 pub fn check(input: &CheckInput, today: Date) -> Vec<Finding> {
     let mut findings = waivers::expired(input, today);

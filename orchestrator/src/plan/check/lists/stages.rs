@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::plan::check::finding::{Code, Finding};
-use crate::plan::check::subject::{CheckInput, StageWithEntries, blocks_of_context};
+use crate::plan::check::input::{CheckInput, StageWithEntries, blocks_of_context};
 use crate::project::near_miss::near_misses;
 
 pub fn check(input: &CheckInput, stage: &StageWithEntries) -> Vec<Finding> {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::error::Location;
 use crate::plan::check::finding::{Code, Finding};
-use crate::plan::check::subject::{CheckInput, all_blocks, all_entries};
+use crate::plan::check::input::{CheckInput, all_blocks, all_entries};
 use crate::project::syntax::nearest::nearest;
 
 /// Reports the facts in conditions that no stage declares.

@@ -1,7 +1,7 @@
 //! Finds the blocks, registrations and files that no stage ever runs.
 
 use crate::plan::check::finding::{Code, Finding};
-use crate::plan::check::subject::{CheckInput, has_skip_marker};
+use crate::plan::check::input::{CheckInput, has_skip_marker};
 use crate::project::lists::test_db::{Block, Context};
 
 /// Reports the blocks and registrations that no stage selects.

@@ -6,7 +6,7 @@ use jiff::civil::Date;
 
 use crate::error::Location;
 use crate::plan::check::finding::{Code, Finding};
-use crate::plan::check::subject::CheckInput;
+use crate::plan::check::input::CheckInput;
 use crate::project::lists::entry::Entry;
 use crate::project::lists::waivers::find_expiry_date;
 

@@ -3,7 +3,7 @@
 use super::names::{Mistake, mistake_in_name};
 use super::suites::{NamedSuite, suites_of_entry};
 use crate::plan::check::finding::{Code, Finding};
-use crate::plan::check::subject::CheckInput;
+use crate::plan::check::input::CheckInput;
 use crate::project::config::Config;
 use crate::project::python::sources::{PathContent, Sources};
 use crate::runners::protocol::Filter;

@@ -14,7 +14,7 @@ pub mod waivers;
 use std::collections::HashSet;
 
 use super::finding::{Code, Finding};
-use super::subject::CheckInput;
+use super::input::CheckInput;
 use crate::project::python::sources::{PathContent, Sources, SuitePath};
 
 /// Runs all the checks of this folder, as `check --static` does.

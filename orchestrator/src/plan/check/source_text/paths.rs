@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::suites::{NamedSuite, suites_of_entry, suites_of_waiver};
-use crate::plan::check::subject::CheckInput;
+use crate::plan::check::input::CheckInput;
 use crate::project::python::sources::SuitePath;
 use crate::runners::registry::runner_of;
 use crate::runners::selector::path_of;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::plan::check::finding::{Code, Finding, MAX_NAMES, abbreviated_list};
-use crate::plan::check::subject::{CheckInput, has_skip_marker};
+use crate::plan::check::input::{CheckInput, has_skip_marker};
 use crate::project::lists::entry::Action;
 use crate::project::lists::waivers::StageWaivers;
 use crate::project::python::entry_point::EntryPoint;

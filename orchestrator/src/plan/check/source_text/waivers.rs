@@ -3,7 +3,7 @@
 use super::names::mistake_in_name;
 use super::suites::{NamedSuite, suites_of_waiver};
 use crate::plan::check::finding::{CORRECT_OR_REMOVE, Code, Finding};
-use crate::plan::check::subject::CheckInput;
+use crate::plan::check::input::CheckInput;
 use crate::project::config::Config;
 use crate::project::lists::waivers::Waiver;
 use crate::project::python::sources::{PathContent, Sources};

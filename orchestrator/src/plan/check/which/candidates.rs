@@ -1,6 +1,6 @@
 //! Rules out the stages that cannot hold the wanted test, because collecting a stage is slow.
 
-use crate::plan::check::subject::{StageWithEntries, group_by_collection};
+use crate::plan::check::input::{StageWithEntries, group_by_collection};
 use crate::project::config::Config;
 use crate::project::lists::entry::Entry;
 use crate::runners::registry::runner_of;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::answer::{Absence, Answer, Hit};
 use super::matching::{is_match, match_kind, similar_ids};
-use crate::plan::check::subject::StageWithEntries;
+use crate::plan::check::input::StageWithEntries;
 use crate::plan::format::Plan;
 use crate::plan::select::catalog::{Catalog, UncollectedPath};
 use crate::plan::select::narrow::Narrowing;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::results::history::insight::Onset;
-use crate::results::history::{PastResult, insight};
+use crate::results::history::PastResult;
+use crate::results::history::analysis::{self, Onset};
 use crate::results::report::text::{counted, human_duration, one_line};
 
 const SHORT_COMMIT_CHARS: usize = 10;
@@ -21,12 +21,12 @@ pub fn by_test(results_by_test: &BTreeMap<String, Vec<PastResult>>, limit: usize
     let mut text = String::new();
     for (id, results) in results_by_test.iter().take(limit) {
         text += &format!("test {}\n", one_line(id));
-        let commits = insight::by_commit(results);
+        let commits = analysis::by_commit(results);
         let first_shown = commits.len().saturating_sub(limit);
         for same_commit in &commits[first_shown..] {
             text += &commit_line(same_commit);
         }
-        for onset in insight::failure_onsets(results) {
+        for onset in analysis::failure_onsets(results) {
             text += &onset_line(&onset);
         }
     }

@@ -8,7 +8,7 @@ use walkdir::{DirEntry, WalkDir};
 
 use crate::error::{OrMachineFault, Result};
 use crate::host::files::replace_file;
-use crate::results::folder::plan_file::read_plan;
+use crate::results::folder::files::plan::read_plan;
 use crate::results::journal::file::{excerpt, read_run};
 use crate::results::journal::span::Span;
 use crate::results::pipeline::Pipeline;

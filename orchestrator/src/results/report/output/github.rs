@@ -14,7 +14,7 @@ use crate::error::{Diagnostic, Error};
 use crate::host::streams::eprint_line;
 use crate::host::{random, secrets};
 use crate::project::Project;
-use crate::results::folder::report_file::read_report;
+use crate::results::folder::files::report::read_report;
 use crate::results::pipeline::Pipeline;
 use crate::results::report::attention::needs_attention;
 use crate::results::report::markup::annotations::{self, SourceLocation};

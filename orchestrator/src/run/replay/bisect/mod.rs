@@ -17,7 +17,7 @@ use crate::plan::format::Plan;
 use crate::project::Project;
 use crate::project::syntax::nearest::{nearest, suggest};
 use crate::results::journal::record::Settings;
-use crate::run::session::state::Session;
+use crate::run::session::stage_session::Session;
 pub use result::{BisectResult, Finding};
 use trials::{Trials, count_suspects};
 

@@ -19,7 +19,7 @@ use crate::run::prepare::prepared::PreparedPlan;
 use crate::run::replay::analysis::history::{WorkerHistory, first_failure};
 use crate::run::replay::analysis::rerun::{assignment_for, plan_for};
 use crate::run::replay::analysis::suspects::Suspects;
-use crate::run::session::state::Session;
+use crate::run::session::stage_session::Session;
 use crate::run::source::{ReadyToRun, TestSource};
 use crate::run::{Judged, run_and_judge};
 

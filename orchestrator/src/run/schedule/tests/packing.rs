@@ -6,7 +6,7 @@ use super::random::Random;
 use super::simulator::Simulation;
 use super::workloads::workload_of;
 use crate::plan::balance::{Item, balance};
-use crate::plan::needs::ResourceNeeds;
+use crate::plan::requirement::ResourceNeeds;
 use crate::run::schedule::indexes::NeedIndex;
 use crate::run::schedule::workload::Workload;
 

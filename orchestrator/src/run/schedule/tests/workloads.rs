@@ -6,7 +6,7 @@ use index_vec::IndexVec;
 
 use super::random::Random;
 use crate::plan::format::part_name;
-use crate::plan::needs::ResourceNeeds;
+use crate::plan::requirement::ResourceNeeds;
 use crate::results::journal::fault::Severity;
 use crate::run::schedule::indexes::{
     FileIndex, GroupIndex, NeedIndex, PartIndex, ServerIndex, SuiteIndex, TestIndex,

@@ -7,12 +7,12 @@ use std::collections::BTreeMap;
 
 use crate::error::Result;
 use crate::plan::check::collected::{CollectedGroup, Collections, is_confirmed_by, part_filters};
-use crate::plan::check::subject::{CheckInput, StageWithEntries};
-use crate::plan::select::wanted::CollectRequest;
+use crate::plan::check::input::{CheckInput, StageWithEntries};
+use crate::plan::select::collect_request::CollectRequest;
 use crate::project::Project;
 use crate::project::lists::entry::Entry;
 use crate::results::journal::record::Settings;
-use crate::run::session::state::{Session, python_hash_seed};
+use crate::run::session::stage_session::{Session, python_hash_seed};
 
 /// Makes all the collections that `check` needs for these stages.
 ///

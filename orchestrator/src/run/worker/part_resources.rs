@@ -4,17 +4,17 @@ use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::Arc;
 
-use super::link::{ProcessEvent, RunnerProcess};
+use super::process::{ProcessEvent, RunnerProcess};
 use crate::error::{Error, OrMachineFault, Result};
 use crate::host::gpu::{Lease, Request};
 use crate::host::network::ports::Ports;
 use crate::host::process::sandbox::Sandbox;
 use crate::host::process::tree::TreeSpec;
 use crate::plan::format::part_name;
-use crate::plan::needs::ResourceNeeds;
+use crate::plan::requirement::ResourceNeeds;
 use crate::results::run_folder::RunFolder;
 use crate::run::options::Terminal;
-use crate::run::session::state::Session;
+use crate::run::session::stage_session::Session;
 use crate::run::session::variables::{Variables, ports_needed, to_env};
 use crate::runners::protocol::{Filter, Role};
 

@@ -1,5 +1,8 @@
 //! Reads SGLang's `register_*_ci(...)` calls, by which a test file declares where it runs.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 

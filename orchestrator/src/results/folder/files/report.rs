@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::pipeline_files::read_pipeline;
+use super::pipeline::read_pipeline;
 use crate::error::Result;
 use crate::host::files::read_versioned;
 use crate::results::run_folder::RunFolder;

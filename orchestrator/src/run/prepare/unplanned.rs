@@ -8,12 +8,12 @@ use std::collections::{BTreeMap, HashSet};
 use super::prepared::{PreparedPlan, accounted_ids, count_by_function};
 use crate::error::Result;
 use crate::plan::select::catalog::{Catalog, Collection};
+use crate::plan::select::collect_request::CollectRequest;
 use crate::plan::select::selection::Selection;
-use crate::plan::select::wanted::CollectRequest;
 use crate::project::config::Config;
 use crate::project::lists::entry::{Action, Entry};
 use crate::project::lists::waivers::StageWaivers;
-use crate::run::session::state::Session;
+use crate::run::session::stage_session::Session;
 use crate::runners::protocol::{Collected, Filter};
 use crate::runners::registry::runner_of;
 

@@ -13,9 +13,9 @@ use crate::results::journal::plan_with_amendments;
 use crate::results::journal::record::{Begin, Settings};
 use crate::results::verdict::Outcome;
 use crate::results::verdict::sessions::{self, SuiteRecordings};
-use crate::run::session::state::Session;
+use crate::run::session::stage_session::Session;
 use crate::run::worker::controller::{Controller, SessionEnd};
-use crate::run::worker::seat::WorkerSpec;
+use crate::run::worker::part_resources::WorkerSpec;
 use crate::runners::protocol::ControllerSettings;
 
 /// One suite's session, put together from the results of all splits.

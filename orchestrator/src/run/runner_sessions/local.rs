@@ -12,7 +12,7 @@ use crate::results::verdict::sessions::{self, SuiteRecordings};
 use crate::results::verdict::{Report, Scope, judge};
 use crate::run::conductor::journals::Journals;
 use crate::run::options::{Options, Purpose};
-use crate::run::session::state::Session;
+use crate::run::session::stage_session::Session;
 use crate::run::worker::controller::Controller;
 use crate::run::worker::diagnose::GRACE;
 

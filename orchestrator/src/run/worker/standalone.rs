@@ -4,7 +4,7 @@ use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
 use super::diagnose::GRACE;
-use super::link::{ProcessEvent, RunnerProcess};
+use super::process::{ProcessEvent, RunnerProcess};
 use crate::error::Result;
 use crate::host::{clock, signals};
 use crate::runners::protocol::Order;

@@ -9,7 +9,7 @@ use crate::results::report::github;
 use crate::results::report::text::printable;
 use crate::results::run_folder::RunFolder;
 use crate::results::verdict::sessions::SuiteRecordings;
-use crate::run::session::state::Session;
+use crate::run::session::stage_session::Session;
 use crate::run::worker::controller::SessionEnd;
 use crate::runners::protocol::{Problem, ProblemCode};
 

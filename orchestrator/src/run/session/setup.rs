@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, Receiver};
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
-use super::state::Session;
+use super::stage_session::Session;
 use crate::error::{Error, OrMachineFault, Result};
 use crate::host::process::tree::{Exit, Tree, TreeSpec};
 use crate::host::{clock, secrets, signals, streams};
