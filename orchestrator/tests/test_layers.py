@@ -14,7 +14,7 @@ FILES = sorted(path.relative_to(SOURCE) for path in SOURCE.rglob("*.rs"))
 IMPORTS = imported_files({file: (SOURCE / file).read_text() for file in FILES})
 
 # Pure code may use these of `host/`, since they only compute.
-PURE_PARTS_OF_HOST = {"hash", "text"}
+PURE_FILES_OF_HOST = ["host/hash", "host/text"]
 IMPURE_PATHS = [
     ("std", "fs"),
     ("std", "process"),
@@ -67,7 +67,9 @@ def test_pure_folders_touch_no_clock_file_or_process():
             continue
         for path in named_paths((SOURCE / file).read_text(), module_of(file)):
             uses_system = any(path[: len(impure)] == impure for impure in IMPURE_PATHS)
-            uses_host = path[:2] == ("crate", "host") and not PURE_PARTS_OF_HOST & set(path[2:3])
+            file_or_folder = Path(*path[1:])
+            is_pure = any(map(file_or_folder.is_relative_to, [*pure_folders, *PURE_FILES_OF_HOST]))
+            uses_host = path[:2] == ("crate", "host") and not is_pure
             if uses_system or uses_host:
                 wrong.append(f"{file} uses {'::'.join(path)}")
     assert wrong == []

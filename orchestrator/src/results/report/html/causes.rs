@@ -130,8 +130,8 @@ mod tests {
     #[test]
     fn bare_assertions_share_a_cause_only_within_one_function() {
         assert_eq!(
-            cause("a[1]", "assert 1 == 2"),
-            cause("a[2]", "assert 3 == 4")
+            cause("a.py::t[1]", "assert 1 == 2"),
+            cause("a.py::t[2]", "assert 3 == 4")
         );
         assert_ne!(
             cause("a", "AssertionError: assert 1 == 2"),
