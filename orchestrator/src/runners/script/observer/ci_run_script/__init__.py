@@ -78,8 +78,8 @@ def _watch_tests(script: str, notes: Notes) -> None:
         exit_watcher.tests_began(framework)
 
     watch_frameworks(notes, on_framework_start, SETTINGS_VARIABLE)
-    # Tracing is slow, and one sign of work is enough. But even if another rank has noted one first, rank 0 must see
-    # its own tests begin in order to judge its exit.
+    # Tracing is slow, so it is skipped once any process has noted work. Rank 0 always traces, because its exit watcher
+    # must know whether its own tests began.
     if rank == "0" or not notes.shows_work():
         tracer.start(find_work_signs(module))
 

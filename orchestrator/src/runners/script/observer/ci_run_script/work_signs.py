@@ -1,6 +1,7 @@
 """Finds the functions and lines in a script whose execution shows that the script did its job.
 
-`ci-run check` predicts from the same rules whether a script can reach any of them. Keep `project/python/entry_point/` in step.
+`ci-run check` predicts from the same rules whether a script can reach any of them.
+Keep `project/python/entry_point/` in step.
 """
 
 from __future__ import annotations
