@@ -143,7 +143,8 @@ impl StageTests {
             PlanSource::Given(plan) => Some(&**plan),
             PlanSource::New { .. } => None,
         };
-        let duties = session.controller_duties(&chosen.parts, chosen.scope, given, options);
+        let controller_settings =
+            session.controller_settings(&chosen.parts, chosen.scope, given, options);
         let mut parts = chosen.parts;
         if let Some(jobs) = options.jobs {
             parts.truncate(jobs);
@@ -154,7 +155,7 @@ impl StageTests {
         Some(HeadStartRequest {
             parts,
             part_count: chosen.part_count,
-            duties,
+            controller_settings,
             pool: &hardware.pool,
             out: folder,
         })

@@ -7,8 +7,8 @@
 //! - `source_text/` also needs the text of the test files. `check --static` stops here.
 //! - `collected/` needs the tests that the runners have collected.
 //!
-//! Only `read_sources.rs` reads files, and everything else is pure. `run/inspect/` loads the
-//! project, collects the tests and calls these modules, so start reading there.
+//! This folder is pure. `run/inspect/` loads the project, reads the files, collects the tests and
+//! calls these modules, so start reading there.
 
 pub mod collected;
 pub mod finding;

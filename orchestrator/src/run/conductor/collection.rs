@@ -73,7 +73,7 @@ impl LivePart<'_> {
         }
         let runner = context.runner(worker.suite);
         let (selection, not_found) = find_planned(runner, &sought, &collected.tests);
-        worker.link.send(&Order::Select(selection));
+        worker.process.send(&Order::Select(selection));
 
         // A test with another need gets another worker, which may see other GPUs and so other
         // tests.
@@ -133,8 +133,8 @@ impl LivePart<'_> {
         };
         let mut nodes = Vec::new();
         for (number, import) in outline.fatal_imports.iter().enumerate() {
-            let file = RunFolder::import_log_name(self.seat.worker_number(), number);
-            let written = std::fs::write(self.seat.folder.join(&file), &import.output);
+            let file = RunFolder::import_log_name(self.resources.worker_number(), number);
+            let written = std::fs::write(self.resources.folder.join(&file), &import.output);
             let output = written.is_ok().then_some(Span {
                 file,
                 start: 0,

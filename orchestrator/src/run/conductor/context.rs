@@ -24,7 +24,7 @@ pub struct RunContext<'r> {
     /// `None` if this run judges no benchmarks.
     pub gate: Option<&'r Gate<'r>>,
     /// What the workers of each suite are started for.
-    pub commissions: IndexVec<SuiteIndex, WorkerSpec>,
+    pub worker_specs: IndexVec<SuiteIndex, WorkerSpec>,
 }
 
 impl<'r> RunContext<'r> {

@@ -55,7 +55,7 @@ impl Conductor<'_, '_> {
     /// Tells the journal and the scheduler that the part holds its lease.
     pub fn confirm_lease(&mut self, part: PartIndex) {
         self.report_unhealthy_gpus(part);
-        let devices = self.parts[part].seat.gpu_labels();
+        let devices = self.parts[part].resources.gpu_labels();
         self.record(part, Record::Gpus { devices });
         self.queue_event(part, PartEvent::LeaseGranted);
     }
@@ -75,7 +75,7 @@ impl Conductor<'_, '_> {
         let pool = self.context.pool;
         let live_part = &self.parts[part];
         let sender = live_part.sender.clone();
-        let devices = match live_part.seat.lease() {
+        let devices = match live_part.resources.lease() {
             Some(lease) => lease.devices().to_vec(),
             None => Vec::new(),
         };
@@ -133,7 +133,7 @@ impl Conductor<'_, '_> {
         need: NeedIndex,
         files: WorkerFiles,
     ) {
-        let filters = self.filters_for_strays(suite, need);
+        let filters = self.filters_for_unplanned_tests(suite, need);
         let Err(error) = self.parts[part].start_worker(suite, need, files, filters) else {
             return;
         };
@@ -149,10 +149,10 @@ impl Conductor<'_, '_> {
         self.queue_event(part, PartEvent::WorkerGone(exit));
     }
 
-    /// The filters that a worker must evaluate so that its stray tests can be found. Only a worker
+    /// The filters that a worker must evaluate so that unplanned tests can be found. Only a worker
     /// that sees another number of GPUs than the collection did is likely to have any.
-    fn filters_for_strays(&self, suite: SuiteIndex, need: NeedIndex) -> Vec<Filter> {
-        let Some(strays) = &self.strays else {
+    fn filters_for_unplanned_tests(&self, suite: SuiteIndex, need: NeedIndex) -> Vec<Filter> {
+        let Some(unplanned_tests) = &self.unplanned_tests else {
             return Vec::new();
         };
         let workload = self.context.workload;
@@ -160,7 +160,7 @@ impl Conductor<'_, '_> {
         if workload.needs[need].gpus == self.context.session.usual_need(suite_name).gpus {
             return Vec::new();
         }
-        strays.filters(suite_name)
+        unplanned_tests.filters(suite_name)
     }
 
     fn run_test(&mut self, part: PartIndex, test: TestIndex, next: Option<TestIndex>) {
@@ -186,7 +186,7 @@ impl Conductor<'_, '_> {
                     attempt.server_logs = live_part.server_logs_of_last_test();
                 }
             }
-            Record::Finish { .. } => live_part.seat.release_ports(),
+            Record::Finish { .. } => live_part.resources.release_ports(),
             _ => {}
         }
         self.record(part, record);

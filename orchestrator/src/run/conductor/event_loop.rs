@@ -45,7 +45,7 @@ pub struct Conductor<'c, 'r> {
     pub pool_requests_made: usize,
     pub journals: &'c mut Journals,
     /// Finds tests that a worker has and the plan lacks. `None` if the run does not look for them.
-    pub strays: Option<UnplannedTests<'r>>,
+    pub unplanned_tests: Option<UnplannedTests<'r>>,
     /// Events that the scheduler gets before the loop takes another message.
     pub pending_events: VecDeque<Event>,
     /// The longest time that a process gets between SIGTERM and SIGKILL. Signals shorten it.
@@ -70,7 +70,7 @@ pub fn conduct<'r>(
     folders: IndexVec<PartIndex, PartFolder>,
     mut early_parts: BTreeMap<usize, EarlyPart<'r>>,
     journals: &mut Journals,
-    strays: Option<UnplannedTests<'r>>,
+    unplanned_tests: Option<UnplannedTests<'r>>,
 ) -> Result<()> {
     let (sender, inbox) = mpsc::channel();
     let signal_sender = sender.clone();
@@ -82,8 +82,8 @@ pub fn conduct<'r>(
         let part = match early_parts.remove(&folder.number) {
             Some(early) => LivePart::new(context, sender, early.resources, Some(early.worker)),
             None => {
-                let seat = PartResources::new(context.session, folder.number, folder.path);
-                LivePart::new(context, sender, seat, None)
+                let resources = PartResources::new(context.session, folder.number, folder.path);
+                LivePart::new(context, sender, resources, None)
             }
         };
         parts.push(part);
@@ -98,7 +98,7 @@ pub fn conduct<'r>(
             pool_requests_made: 0,
             parts,
             journals,
-            strays,
+            unplanned_tests,
             pending_events: VecDeque::from([Event::Tick]),
             longest_grace: Duration::MAX,
             reported_gpus: HashSet::new(),
@@ -178,7 +178,7 @@ impl Conductor<'_, '_> {
     }
 
     pub fn stop_for_write_error(&mut self, part: PartIndex, cause: &str) {
-        let folder = self.parts[part].seat.folder.display();
+        let folder = self.parts[part].resources.folder.display();
         self.stop_for_machine_fault(part, format!("cannot write in {folder}: {cause}"));
     }
 

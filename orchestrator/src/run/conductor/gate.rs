@@ -90,7 +90,7 @@ impl LivePart<'_> {
     }
 
     fn artifact_path(&self, name: &str) -> PathBuf {
-        self.seat.folder.join(RunFolder::ARTIFACTS).join(name)
+        self.resources.folder.join(RunFolder::ARTIFACTS).join(name)
     }
 
     /// Adds the gate's judgement to the result of a benchmark, or marks the result as provisional

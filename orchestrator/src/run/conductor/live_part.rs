@@ -31,7 +31,7 @@ pub struct LivePart<'r> {
     pub sender: PartSender,
     /// A worker that was started before the plan was made, until the scheduler asks for a worker.
     pub early_worker: Option<StandaloneProcess>,
-    pub seat: PartResources<'r>,
+    pub resources: PartResources<'r>,
     pub servers: BTreeMap<ServerIndex, LiveServer>,
     pub worker: Option<LiveWorker>,
     pub open_profile: Option<OpenProfile>,
@@ -52,7 +52,7 @@ pub struct LiveServer {
 
 /// A worker whose process tree has not gone yet.
 pub struct LiveWorker {
-    pub link: RunnerProcess,
+    pub process: RunnerProcess,
     pub suite: SuiteIndex,
     pub need: NeedIndex,
     pub files: WorkerFiles,
@@ -86,14 +86,14 @@ impl<'r> LivePart<'r> {
     pub fn new(
         context: &'r RunContext<'r>,
         sender: PartSender,
-        seat: PartResources<'r>,
+        resources: PartResources<'r>,
         early_worker: Option<StandaloneProcess>,
     ) -> Self {
         Self {
             context,
             sender,
             early_worker,
-            seat,
+            resources,
             servers: BTreeMap::new(),
             worker: None,
             open_profile: None,
@@ -105,16 +105,16 @@ impl<'r> LivePart<'r> {
     pub fn release_lease(&mut self) {
         // An early worker that was never used runs on these GPUs. Dropping it waits for its exit.
         self.early_worker = None;
-        self.seat.release_gpus();
+        self.resources.release_gpus();
     }
 
     pub fn start_server(&mut self, server: ServerIndex) -> Result<()> {
-        let variables = self.seat.variables()?;
+        let variables = self.resources.variables()?;
         let (mut spec, ready) = self.context.session.server_spec(server.index(), variables);
         if let Some(recorder) = self.recorder(server) {
             recorder.prepare(&mut spec);
         }
-        self.seat.assign_to(&mut spec);
+        self.resources.assign_to(&mut spec);
 
         let log_start = self.server_log_length(server);
         // A server's ports reach up to the first port of the next server.
@@ -153,7 +153,7 @@ impl<'r> LivePart<'r> {
     /// Returns `None` unless this run profiles the server.
     pub fn recorder(&self, server: ServerIndex) -> Option<Recorder> {
         let profiler = self.context.session.server_profiler(server)?;
-        let variables = self.seat.variables().ok()?;
+        let variables = self.resources.variables().ok()?;
         Some(Recorder {
             server: self.context.workload.servers[server].name.clone(),
             profiler,
@@ -165,7 +165,7 @@ impl<'r> LivePart<'r> {
     fn endpoint(&self, port: u16) -> Endpoint {
         Endpoint {
             port,
-            sandbox: self.seat.sandbox.clone(),
+            sandbox: self.resources.sandbox.clone(),
         }
     }
 
@@ -174,7 +174,7 @@ impl<'r> LivePart<'r> {
     }
 
     fn server_log_path(&self, server: ServerIndex) -> PathBuf {
-        self.seat.folder.join(self.server_log_name(server))
+        self.resources.folder.join(self.server_log_name(server))
     }
 
     fn server_log_length(&self, server: ServerIndex) -> u64 {
@@ -217,17 +217,17 @@ impl<'r> LivePart<'r> {
         self.discard_metrics();
         let sender = self.sender.clone();
         let on_message = move |message| sender.send(PartMessage::Worker(Box::new(message)));
-        let link = match self.early_worker.take() {
+        let process = match self.early_worker.take() {
             Some(worker) => worker.hand_over(on_message),
             None => {
-                let commission = self.commission(suite, &files, filters);
+                let spec = self.worker_spec(suite, &files, filters);
                 let stdout = self.worker_stdout();
-                self.seat.start_worker(commission, stdout, on_message)?
+                self.resources.start_worker(spec, stdout, on_message)?
             }
         };
         let shares_our_pid_namespace = !self.context.workload.needs[need].own_pids;
         self.worker = Some(LiveWorker {
-            link,
+            process,
             suite,
             need,
             files,
@@ -240,20 +240,20 @@ impl<'r> LivePart<'r> {
         Ok(())
     }
 
-    fn commission(
+    fn worker_spec(
         &self,
         suite: SuiteIndex,
         files: &WorkerFiles,
         filters: Vec<Filter>,
     ) -> WorkerSpec {
-        let mut commission = self.context.commissions[suite].clone();
-        commission.filters = filters;
+        let mut spec = self.context.worker_specs[suite].clone();
+        spec.filters = filters;
         if let WorkerFiles::Only(files) = files {
             let workload = self.context.workload;
             let names = files.iter().map(|&file| workload.files[file].name.clone());
-            commission.files = Some(names.collect());
+            spec.files = Some(names.collect());
         }
-        commission
+        spec
     }
 
     /// Where a worker on the terminal writes its stdout. `None` sends the output to the worker's
@@ -280,7 +280,7 @@ impl<'r> LivePart<'r> {
         if let Some(worker) = &mut self.worker {
             worker.running = Some(test);
             worker.timeline.begin(Some(test.index()));
-            worker.link.send(&Order::Run {
+            worker.process.send(&Order::Run {
                 test: context.test_name(test).to_owned(),
                 next: next.map(|next| context.test_name(next).to_owned()),
             });
@@ -290,13 +290,13 @@ impl<'r> LivePart<'r> {
     pub fn finish_worker(&mut self) {
         if let Some(worker) = &mut self.worker {
             worker.timeline.begin(None);
-            worker.link.send(&Order::Finish);
+            worker.process.send(&Order::Finish);
         }
     }
 
     pub fn kill_worker(&self) {
         if let Some(worker) = &self.worker {
-            worker.link.tree.stop(GRACE);
+            worker.process.tree.stop(GRACE);
         }
     }
 
@@ -307,11 +307,11 @@ impl<'r> LivePart<'r> {
             return;
         };
         let command = &self.context.suite_config(worker.suite).on_timeout;
-        let argv = match self.seat.variables() {
+        let argv = match self.resources.variables() {
             Ok(variables) => variables.expand_all(command, None),
             Err(_) => Vec::new(),
         };
         let cwd = self.context.session.project.root.clone();
-        diagnose_and_kill(&worker.link, message, OnTimeout { argv, cwd });
+        diagnose_and_kill(&worker.process, message, OnTimeout { argv, cwd });
     }
 }

@@ -106,7 +106,7 @@ impl LivePart<'_> {
         let files: Vec<String> = recording
             .files
             .iter()
-            .filter_map(|file| file.strip_prefix(&self.seat.folder).ok())
+            .filter_map(|file| file.strip_prefix(&self.resources.folder).ok())
             .map(|file| file.to_string_lossy().into_owned())
             .collect();
         let mut records = Vec::new();

@@ -60,7 +60,7 @@ impl Conductor<'_, '_> {
                 part.stop_server(server, self.longest_grace);
             }
             if let Some(worker) = &part.worker {
-                worker.link.tree.stop(GRACE.min(self.longest_grace));
+                worker.process.tree.stop(GRACE.min(self.longest_grace));
             }
         }
         self.pending_events
@@ -79,7 +79,7 @@ impl Conductor<'_, '_> {
         self.report_unhealthy_gpus(part);
         let need = &self.context.workload.needs[request.need];
         let equipped = match answer {
-            Ok(Some(lease)) => self.parts[part].seat.accept_lease(lease, need),
+            Ok(Some(lease)) => self.parts[part].resources.accept_lease(lease, need),
             Ok(None) => return,
             Err(error) => Err(error),
         };

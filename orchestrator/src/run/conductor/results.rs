@@ -74,7 +74,7 @@ impl LivePart<'_> {
     /// The text in which the project's patterns are searched for.
     fn failure_text(&self, reason: Option<&str>, output: Option<&Span>) -> String {
         let reason = reason.unwrap_or_default();
-        let output = output.map(|span| excerpt(&self.seat.folder, span));
+        let output = output.map(|span| excerpt(&self.resources.folder, span));
         format!("{reason}\n{}", output.unwrap_or_default())
     }
 

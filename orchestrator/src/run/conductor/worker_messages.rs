@@ -16,7 +16,7 @@ use crate::run::worker::process::ProcessEvent;
 use crate::runners::ending::Ending;
 use crate::runners::protocol::{Collected, Done, Ready, Reply};
 
-const STRAY_TEST_REASON: &str = "its worker has it, but the collection did not: give all tests of \
+const UNPLANNED_TEST_REASON: &str = "its worker has it, but the collection did not: give all tests of \
     its file the same `needs`, and make its cases depend on nothing that differs between parts";
 
 impl Conductor<'_, '_> {
@@ -105,7 +105,7 @@ impl Conductor<'_, '_> {
         let suite = worker.suite;
         let need = worker.need;
         self.record_imports(part, suite, &collected);
-        self.record_stray_tests(part, suite, need, collected);
+        self.record_unplanned_tests(part, suite, need, collected);
     }
 
     fn record_imports(&mut self, part: PartIndex, suite: SuiteIndex, collected: &Collected) {
@@ -126,14 +126,14 @@ impl Conductor<'_, '_> {
 
     /// Records as not run the tests that this worker has, that have its need, and that the plan
     /// lacks.
-    fn record_stray_tests(
+    fn record_unplanned_tests(
         &mut self,
         part: PartIndex,
         suite: SuiteIndex,
         need: NeedIndex,
         collected: Collected,
     ) {
-        let Some(strays) = &mut self.strays else {
+        let Some(unplanned_tests) = &mut self.unplanned_tests else {
             return;
         };
         let context = self.context;
@@ -143,8 +143,8 @@ impl Conductor<'_, '_> {
                 ResourceNeeds::of(context.config(), &context.session.stage, suite_name, id);
             tests_need == context.workload.needs[need]
         };
-        for id in strays.find_among(suite_name, collected, has_workers_need) {
-            let attempt = Attempt::new(id, Ending::NotRun, Some(STRAY_TEST_REASON.into()));
+        for id in unplanned_tests.find_among(suite_name, collected, has_workers_need) {
+            let attempt = Attempt::new(id, Ending::NotRun, Some(UNPLANNED_TEST_REASON.into()));
             self.record(part, Record::End(Box::new(attempt)));
         }
     }
@@ -155,13 +155,13 @@ impl Conductor<'_, '_> {
             return;
         };
         let event = PartEvent::WorkerReady {
-            took: worker.link.startup_time(),
+            took: worker.process.startup_time(),
             missing: std::mem::take(&mut worker.missing),
         };
         if ready.recording {
             let record = Record::Recording {
                 suite: self.context.workload.suites[worker.suite].name.clone(),
-                folder: RunFolder::worker_name(live_part.seat.worker_number()),
+                folder: RunFolder::worker_name(live_part.resources.worker_number()),
                 gates: ready.session_checks,
             };
             self.record(part, record);

@@ -20,7 +20,7 @@ use crate::runners::registry::runner_of;
 impl Session<'_> {
     /// What the controllers are to do in a run of the parts with these numbers. `plan` is `None` if
     /// the plan has not been made yet.
-    pub fn controller_duties(
+    pub fn controller_settings(
         &self,
         parts: &[usize],
         scope: Scope,
@@ -48,29 +48,29 @@ impl Session<'_> {
         prepared: &PreparedPlan,
         workload: &Workload,
         options: &Options,
-        duties: ControllerSettings,
+        controller_settings: ControllerSettings,
         controllers: &mut BTreeMap<String, Controller>,
     ) -> Result<IndexVec<SuiteIndex, WorkerSpec>> {
-        let mut commissions = IndexVec::new();
+        let mut worker_specs = IndexVec::new();
         for (index, suite) in workload.suites.iter_enumerated() {
             let name = &suite.name;
-            let mut commission = commission_for(name, prepared, options);
+            let mut spec = worker_spec_for(name, prepared, options);
             let runner = runner_of(&self.project.config.suites[index.index()]);
             let has_tests = workload.files.iter().any(|file| file.suite == index);
             if runner.has_sessions() && has_tests && !controllers.contains_key(name) {
-                let controller = Controller::start(self, &commission, duties)?;
+                let controller = Controller::start(self, &spec, controller_settings)?;
                 controllers.insert(name.clone(), controller);
             }
-            commission.controller = controllers
+            spec.controller = controllers
                 .get(name)
                 .map(|controller| controller.address.clone());
-            commissions.push(commission);
+            worker_specs.push(spec);
         }
-        Ok(commissions)
+        Ok(worker_specs)
     }
 }
 
-fn commission_for(suite: &str, prepared: &PreparedPlan, options: &Options) -> WorkerSpec {
+fn worker_spec_for(suite: &str, prepared: &PreparedPlan, options: &Options) -> WorkerSpec {
     let plan = &prepared.plan;
     // An import that crashed or hung the collection would do the same to a worker.
     let fatal_imports = match prepared.collected.get(suite) {

@@ -51,7 +51,7 @@ impl Session<'_> {
         let scope = scope_of(plan, &part_numbers);
         let workload = &build_workload(self, plan, assignments, options, &hardware.pool);
         self.require_enough_gpus(hardware, workload)?;
-        let strays = self.stray_finder(prepared)?;
+        let unplanned_tests = self.unplanned_test_finder(prepared)?;
         let gate = self.performance_gate(workload, hardware, options)?;
 
         // From here on the run replaces whatever results the folder held.
@@ -67,9 +67,15 @@ impl Session<'_> {
         self.record_preparation(&mut journals, prepared, workload)?;
 
         let mut controllers = std::mem::take(&mut head_start.controllers);
-        let duties = self.controller_duties(&part_numbers, scope, Some(plan), options);
-        let commissions =
-            self.start_controllers(prepared, workload, options, duties, &mut controllers)?;
+        let controller_settings =
+            self.controller_settings(&part_numbers, scope, Some(plan), options);
+        let worker_specs = self.start_controllers(
+            prepared,
+            workload,
+            options,
+            controller_settings,
+            &mut controllers,
+        )?;
         let context = RunContext {
             session: self,
             prepared,
@@ -77,13 +83,19 @@ impl Session<'_> {
             options,
             pool: &hardware.pool,
             gate: gate.as_ref(),
-            commissions,
+            worker_specs,
         };
         let folders =
             part_folders(&journals).or_machine_fault(|| format!("find {}", out.display()))?;
         let paths = folders.iter().map(|folder| folder.path.clone());
         let _rename_artifacts = RenameArtifactsOnDrop(paths.collect());
-        conduct(&context, folders, early_parts, &mut journals, strays)?;
+        conduct(
+            &context,
+            folders,
+            early_parts,
+            &mut journals,
+            unplanned_tests,
+        )?;
 
         Ok(self.finish_run(journals, controllers, plan, scope, options))
     }
@@ -97,8 +109,8 @@ impl Session<'_> {
         Ok(())
     }
 
-    /// A test can be known as a stray only if the plan is complete and this run has collected.
-    fn stray_finder<'s>(
+    /// A test can be known as unplanned only if the plan is complete and this run has collected.
+    fn unplanned_test_finder<'s>(
         &'s self,
         prepared: &'s PreparedPlan,
     ) -> Result<Option<UnplannedTests<'s>>> {

@@ -20,31 +20,32 @@ use crate::run::session::stage_session::{Session, python_hash_seed};
 /// if the file is collected both for its entries and with its whole suite.
 pub fn collect_for_check<'s>(
     project: &Project,
-    subject: &CheckInput,
+    input: &CheckInput,
     stages: Vec<&'s StageWithEntries>,
 ) -> Result<CollectedGroup<'s>> {
     let session = open_session(project, &stages)?;
     let mut entries = distinct_entries(&stages);
-    entries.extend_from_slice(&subject.unselected_entries);
-    let mut wanted_listed = session.wanted_by(Some(&entries));
-    for wanted in wanted_listed.values_mut() {
-        let added: Vec<_> = wanted.filters.iter().flat_map(part_filters).collect();
-        wanted.filters.extend(added);
+    entries.extend_from_slice(&input.unselected_entries);
+    let mut listed_requests = session.requests_for_entries(Some(&entries));
+    for request in listed_requests.values_mut() {
+        let added: Vec<_> = request.filters.iter().flat_map(part_filters).collect();
+        request.filters.extend(added);
     }
     let a_stage_takes_all_tests = stages.iter().any(|stage| stage.entries.is_none());
-    let wanted_whole = if subject.is_whole_project || a_stage_takes_all_tests {
-        session.wanted_by(None)
+    let whole_suite_requests = if input.is_whole_project || a_stage_takes_all_tests {
+        session.requests_for_entries(None)
     } else {
         BTreeMap::new()
     };
 
-    session
-        .set_up(|suite| wanted_listed.contains_key(suite) || wanted_whole.contains_key(suite))?;
-    let listed = session.collect(wanted_listed.clone())?;
-    let whole = session.collect(wanted_whole.clone())?;
-    let listed_again = collect_unconfirmed(&session, wanted_listed, &listed, &whole)?;
+    session.set_up(|suite| {
+        listed_requests.contains_key(suite) || whole_suite_requests.contains_key(suite)
+    })?;
+    let listed = session.collect(listed_requests.clone())?;
+    let whole = session.collect(whole_suite_requests.clone())?;
+    let listed_again = collect_unconfirmed(&session, listed_requests, &listed, &whole)?;
     let whole_again = if a_stage_takes_all_tests {
-        collect_unconfirmed(&session, wanted_whole, &whole, &listed)?
+        collect_unconfirmed(&session, whole_suite_requests, &whole, &listed)?
     } else {
         BTreeMap::new()
     };
@@ -60,23 +61,23 @@ pub fn collect_for_check<'s>(
 /// Collects again each suite of `first` for which `other` does not have the same ids.
 fn collect_unconfirmed(
     session: &Session,
-    mut wanted: BTreeMap<String, CollectRequest>,
+    mut requests: BTreeMap<String, CollectRequest>,
     first: &Collections,
     other: &Collections,
 ) -> Result<Collections> {
-    wanted.retain(|suite, _| !is_confirmed_by(&first[suite], other.get(suite)));
-    session.collect(wanted)
+    requests.retain(|suite, _| !is_confirmed_by(&first[suite], other.get(suite)));
+    session.collect(requests)
 }
 
 /// Makes one collection for these stages. Either all of them must have a context, or none.
 pub fn collect_for_stages(project: &Project, stages: &[&StageWithEntries]) -> Result<Collections> {
     let session = open_session(project, stages)?;
-    let wanted = if stages[0].entries.is_some() {
-        session.wanted_by(Some(&distinct_entries(stages)))
+    let requests = if stages[0].entries.is_some() {
+        session.requests_for_entries(Some(&distinct_entries(stages)))
     } else {
-        session.wanted_by(None)
+        session.requests_for_entries(None)
     };
-    session.set_up_and_collect(wanted)
+    session.set_up_and_collect(requests)
 }
 
 fn open_session<'p>(project: &'p Project, stages: &[&StageWithEntries]) -> Result<Session<'p>> {

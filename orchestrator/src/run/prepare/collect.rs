@@ -23,38 +23,38 @@ impl Session<'_> {
     /// Runs the `setup` of the wanted suites, and then collects them.
     pub fn set_up_and_collect(
         &self,
-        wanted: BTreeMap<String, CollectRequest>,
+        requests: BTreeMap<String, CollectRequest>,
     ) -> Result<BTreeMap<String, Collection>> {
-        self.set_up(|suite| wanted.contains_key(suite))?;
-        self.collect(wanted)
+        self.set_up(|suite| requests.contains_key(suite))?;
+        self.collect(requests)
     }
 
     /// Collects the suites side by side. Their `setup` must have run.
     pub fn collect(
         &self,
-        wanted: BTreeMap<String, CollectRequest>,
+        requests: BTreeMap<String, CollectRequest>,
     ) -> Result<BTreeMap<String, Collection>> {
-        self.collect_with(wanted, &mut HeadStart::default())
+        self.collect_with(requests, &mut HeadStart::default())
     }
 
     /// Like [`Self::collect`], but the first worker of the head start collects that worker's suite.
     pub fn collect_with(
         &self,
-        mut wanted_by_suite: BTreeMap<String, CollectRequest>,
+        mut requests_by_suite: BTreeMap<String, CollectRequest>,
         head_start: &mut HeadStart,
     ) -> Result<BTreeMap<String, Collection>> {
         let suite_with_workers = head_start
             .suite()
-            .and_then(|suite| wanted_by_suite.remove_entry(suite));
+            .and_then(|suite| requests_by_suite.remove_entry(suite));
         std::thread::scope(|scope| {
             let mut threads = Vec::new();
-            for (suite, wanted) in &wanted_by_suite {
-                let thread = scope.spawn(move || self.collect_suite(suite, wanted, None));
+            for (suite, request) in &requests_by_suite {
+                let thread = scope.spawn(move || self.collect_suite(suite, request, None));
                 threads.push((suite, thread));
             }
             let mut collections = BTreeMap::new();
-            if let Some((suite, wanted)) = suite_with_workers {
-                let collection = self.collect_suite(&suite, &wanted, Some(head_start))?;
+            if let Some((suite, request)) = suite_with_workers {
+                let collection = self.collect_suite(&suite, &request, Some(head_start))?;
                 collections.insert(suite, collection);
             }
             for (suite, thread) in threads {
@@ -77,13 +77,13 @@ impl Session<'_> {
     fn collect_suite(
         &self,
         name: &str,
-        wanted: &CollectRequest,
+        request: &CollectRequest,
         head_start: Option<&mut HeadStart>,
     ) -> Result<Collection> {
         let config = &self.project.config;
         let suite = &config.suites[name];
         let usual_gpus = self.usual_need(name).gpus;
-        let mut collection = self.collect_with_gpus(usual_gpus, name, wanted, head_start)?;
+        let mut collection = self.collect_with_gpus(usual_gpus, name, request, head_start)?;
         if !runner_of(suite).has_sessions() || config.needs.is_empty() {
             return Ok(collection);
         }
@@ -97,7 +97,7 @@ impl Session<'_> {
             }
             let only_these_files = CollectRequest {
                 files: Some(files.clone()),
-                ..wanted.clone()
+                ..request.clone()
             };
             let recollected = self.collect_with_gpus(gpus, name, &only_these_files, None)?;
             replace_files(&mut collection, &files, recollected);
@@ -110,15 +110,15 @@ impl Session<'_> {
         &self,
         gpus: u32,
         suite: &str,
-        wanted: &CollectRequest,
+        request: &CollectRequest,
         mut head_start: Option<&mut HeadStart>,
     ) -> Result<Collection> {
         let started = Instant::now();
         let mut collection = Collection {
             runner: self.project.config.suites[suite].runner,
-            paths: wanted.paths.iter().flatten().cloned().collect(),
-            files: wanted.files.clone(),
-            filters: wanted.filters.iter().cloned().collect(),
+            paths: request.paths.iter().flatten().cloned().collect(),
+            files: request.files.clone(),
+            filters: request.filters.iter().cloned().collect(),
             ..Collection::default()
         };
         loop {
@@ -128,7 +128,7 @@ impl Session<'_> {
                 None => RoundResult::default(),
             };
             if round.is_empty() {
-                round = self.ask_lister(gpus, suite, &collection, &wanted.exclude)?;
+                round = self.ask_lister(gpus, suite, &collection, &request.exclude)?;
             }
             let known_before = collection.uncollected.len();
             add_new_files(&mut collection.uncollected, round.unusable);

@@ -42,16 +42,16 @@ impl Session<'_> {
         let config = &self.project.config;
         given.check_suites(config)?;
         let mut inputs = self.read_inputs()?;
-        let mut wanted = self.wanted_by(inputs.entries.as_deref());
-        restrict_to_parts(config, &given, parts, &mut wanted);
-        let imports_all_files = wanted.values().all(|suite| suite.exclude.is_empty());
+        let mut requests = self.requests_for_entries(inputs.entries.as_deref());
+        restrict_to_parts(config, &given, parts, &mut requests);
+        let imports_all_files = requests.values().all(|suite| suite.exclude.is_empty());
 
         // A pipeline runs the set-up before it starts its jobs.
         if purpose != Purpose::Job {
-            self.set_up(|suite| wanted.contains_key(suite))?;
+            self.set_up(|suite| requests.contains_key(suite))?;
         }
-        let mut head_start = HeadStart::begin(self, head_start, &wanted)?;
-        inputs.collections = self.collect_with(wanted, &mut head_start)?;
+        let mut head_start = HeadStart::begin(self, head_start, &requests)?;
+        inputs.collections = self.collect_with(requests, &mut head_start)?;
 
         let checked = self.compare_with_collection(&given, parts, &inputs);
         let mut faults: Vec<_> = checked
@@ -112,7 +112,7 @@ fn restrict_to_parts(
     config: &Config,
     plan: &Plan,
     parts: &[usize],
-    wanted_by_suite: &mut BTreeMap<String, CollectRequest>,
+    requests_by_suite: &mut BTreeMap<String, CollectRequest>,
 ) {
     let tests_here: Vec<_> = parts
         .iter()
@@ -121,13 +121,13 @@ fn restrict_to_parts(
     let suites_here: BTreeSet<_> = tests_here.iter().map(|&id| &plan.tests[id].suite).collect();
     let takes_new_tests = parts.contains(&plan.first_busy_part()) && plan.named_files.is_empty();
 
-    wanted_by_suite.retain(|suite, _| {
+    requests_by_suite.retain(|suite, _| {
         let may_add_tests = !plan.partial || runner_of(&config.suites[suite]).has_sessions();
         suites_here.contains(suite) || (takes_new_tests && may_add_tests)
     });
     for suite in suites_here {
-        let wanted = wanted_by_suite.entry(suite.clone()).or_default();
-        add_planned_paths(plan, suite, wanted);
+        let request = requests_by_suite.entry(suite.clone()).or_default();
+        add_planned_paths(plan, suite, request);
     }
 
     let mut files_here: BTreeSet<_> = tests_here.iter().map(|id| path_of(id)).collect();
@@ -135,24 +135,24 @@ fn restrict_to_parts(
         let waived_or_reused = plan.waived.iter().chain(&plan.reused);
         files_here.extend(waived_or_reused.map(|test| path_of(&test.id)));
     }
-    for (name, wanted) in wanted_by_suite {
+    for (name, request) in requests_by_suite {
         let suite = &config.suites[name];
-        wanted.files = plan.named_files.get(name).cloned();
+        request.files = plan.named_files.get(name).cloned();
         if runner_of(suite).imports_own_files(suite) {
-            wanted.exclude = files_of_other_parts(plan, suite, &files_here);
+            request.exclude = files_of_other_parts(plan, suite, &files_here);
         }
     }
 }
 
 /// Adds the paths from which the plan was collected, since the lists may have changed meanwhile.
-fn add_planned_paths(plan: &Plan, suite: &str, wanted: &mut CollectRequest) {
+fn add_planned_paths(plan: &Plan, suite: &str, request: &mut CollectRequest) {
     match plan.suites.get(suite) {
         Some(paths) if !paths.is_empty() => {
-            let wanted_paths = wanted.paths.get_or_insert_default();
-            wanted_paths.extend(paths.iter().cloned());
+            let requested_paths = request.paths.get_or_insert_default();
+            requested_paths.extend(paths.iter().cloned());
         }
         // The plan was collected from the runner's default paths.
-        _ => wanted.paths = None,
+        _ => request.paths = None,
     }
 }
 

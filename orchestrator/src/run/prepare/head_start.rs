@@ -33,8 +33,8 @@ pub struct HeadStartRequest<'r> {
     pub parts: Vec<usize>,
     /// How many parts the plan will have.
     pub part_count: usize,
-    /// The duties of the suite's controller.
-    pub duties: ControllerSettings,
+    /// The settings of the suite's controller.
+    pub controller_settings: ControllerSettings,
     pub pool: &'r Pool,
     /// The run's folder.
     pub out: &'r Path,
@@ -62,12 +62,12 @@ impl<'s> HeadStart<'s> {
     pub fn begin(
         session: &'s Session<'s>,
         request: Option<&HeadStartRequest>,
-        wanted_by_suite: &BTreeMap<String, CollectRequest>,
+        requests_by_suite: &BTreeMap<String, CollectRequest>,
     ) -> Result<Self> {
         let Some(request) = request else {
             return Ok(Self::default());
         };
-        let Some(suite) = first_suitable_suite(&session.project.config, wanted_by_suite) else {
+        let Some(suite) = first_suitable_suite(&session.project.config, requests_by_suite) else {
             return Ok(Self::default());
         };
         let need = session.usual_need(suite);
@@ -77,16 +77,16 @@ impl<'s> HeadStart<'s> {
             return Ok(Self::default());
         }
 
-        let wanted = &wanted_by_suite[suite];
+        let collect_request = &requests_by_suite[suite];
         let mut spec = WorkerSpec {
             suite: suite.clone(),
-            paths: wanted.paths.iter().flatten().cloned().collect(),
-            files: wanted.files.clone(),
-            filters: wanted.filters.iter().cloned().collect(),
+            paths: collect_request.paths.iter().flatten().cloned().collect(),
+            files: collect_request.files.clone(),
+            filters: collect_request.filters.iter().cloned().collect(),
             part_count: request.part_count,
             ..WorkerSpec::default()
         };
-        let controller = Controller::start(session, &spec, request.duties)?;
+        let controller = Controller::start(session, &spec, request.controller_settings)?;
         spec.controller = Some(controller.address.clone());
         let mut head_start = Self {
             started_for: Some((suite.clone(), need.clone())),
@@ -103,10 +103,7 @@ impl<'s> HeadStart<'s> {
             let worker = StandaloneProcess::start(|listener| {
                 resources.start_worker(spec.clone(), None, listener)
             })?;
-            let early_part = EarlyPart {
-                worker,
-                resources: resources,
-            };
+            let early_part = EarlyPart { worker, resources };
             head_start.parts.insert(part, early_part);
             // Only the first worker lists the tests, so the others need not evaluate the filters.
             spec.filters.clear();
@@ -168,10 +165,10 @@ impl Drop for HeadStart<'_> {
 /// A worker can start without a plan only if it imports all of its suite's files anyway.
 fn first_suitable_suite<'c>(
     config: &'c Config,
-    wanted_by_suite: &BTreeMap<String, CollectRequest>,
+    requests_by_suite: &BTreeMap<String, CollectRequest>,
 ) -> Option<&'c String> {
     let (name, _) = config.suites.iter().find(|&(name, suite)| {
-        runner_of(suite).has_sessions() && suite.import_all && wanted_by_suite.contains_key(name)
+        runner_of(suite).has_sessions() && suite.import_all && requests_by_suite.contains_key(name)
     })?;
     Some(name)
 }

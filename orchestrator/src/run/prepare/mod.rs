@@ -4,6 +4,7 @@
 //! Both end with a `PreparedPlan`. The planning itself is done by `crate::plan`.
 
 mod collect;
+mod collect_requests;
 mod collection_round;
 mod empty_suites;
 mod given_plan;
@@ -12,4 +13,3 @@ mod named_files;
 pub mod prepared;
 pub mod stage;
 pub mod unplanned;
-mod wanted;

@@ -59,13 +59,13 @@ impl NamedFiles {
     pub fn restrict(
         &self,
         config: &Config,
-        wanted_by_suite: &mut BTreeMap<String, CollectRequest>,
+        requests_by_suite: &mut BTreeMap<String, CollectRequest>,
     ) {
         let imports_files = |suite: &str| runner_of(&config.suites[suite]).has_sessions();
-        wanted_by_suite.retain(|suite, _| !imports_files(suite) || self.0.contains_key(suite));
-        for (suite, wanted) in wanted_by_suite {
+        requests_by_suite.retain(|suite, _| !imports_files(suite) || self.0.contains_key(suite));
+        for (suite, request) in requests_by_suite {
             if imports_files(suite) {
-                wanted.files = Some(self.0[suite].iter().cloned().collect());
+                request.files = Some(self.0[suite].iter().cloned().collect());
             }
         }
     }

@@ -62,15 +62,15 @@ impl Session<'_> {
     ) -> Result<(PreparedPlan, HeadStart<'_>)> {
         let config = &self.project.config;
         let mut inputs = self.read_inputs()?;
-        let mut wanted = self.wanted_for(&inputs, narrowing);
+        let mut requests = self.requests_for_stage(&inputs, narrowing);
         let named_files = self.files_named_by(narrowing);
         if let Some(named_files) = &named_files {
-            named_files.restrict(config, &mut wanted);
+            named_files.restrict(config, &mut requests);
         }
 
-        self.set_up(|suite| wanted.contains_key(suite))?;
-        let mut head_start = HeadStart::begin(self, head_start, &wanted)?;
-        inputs.collections = self.collect_with(wanted, &mut head_start)?;
+        self.set_up(|suite| requests.contains_key(suite))?;
+        let mut head_start = HeadStart::begin(self, head_start, &requests)?;
+        inputs.collections = self.collect_with(requests, &mut head_start)?;
         if named_files.is_some()
             && let Some(entries) = &mut inputs.entries
         {
@@ -88,8 +88,8 @@ impl Session<'_> {
     /// Sets up and collects the stage, so that [`Self::plan`] can then plan each of its splits.
     pub fn collect_inputs(&self, narrowing: &Narrowing) -> Result<StageInputs> {
         let mut inputs = self.read_inputs()?;
-        let wanted = self.wanted_for(&inputs, narrowing);
-        inputs.collections = self.set_up_and_collect(wanted)?;
+        let requests = self.requests_for_stage(&inputs, narrowing);
+        inputs.collections = self.set_up_and_collect(requests)?;
         Ok(inputs)
     }
 
@@ -111,18 +111,18 @@ impl Session<'_> {
     }
 
     /// What to collect for the stage's entries, with the filters that the command line adds.
-    fn wanted_for(
+    fn requests_for_stage(
         &self,
         inputs: &StageInputs,
         narrowing: &Narrowing,
     ) -> BTreeMap<String, CollectRequest> {
-        let mut wanted_by_suite = self.wanted_by(inputs.entries.as_deref());
-        for (suite, wanted) in &mut wanted_by_suite {
+        let mut requests_by_suite = self.requests_for_entries(inputs.entries.as_deref());
+        for (suite, request) in &mut requests_by_suite {
             let runner = runner_of(&self.project.config.suites[suite]);
             let filters = narrowing.filters_for(runner);
-            wanted.filters.extend(filters.cloned());
+            request.filters.extend(filters.cloned());
         }
-        wanted_by_suite
+        requests_by_suite
     }
 
     /// The ids in the durations file whose tests no longer exist.
@@ -163,17 +163,21 @@ impl Session<'_> {
 /// For each of the plan's unimportable entries, the output of the imports that failed.
 fn import_errors(selection: &Selection, plan: &Plan) -> BTreeMap<String, String> {
     let mut errors = BTreeMap::new();
-    for blocked in &selection.incomplete_entries {
-        if !plan.unimportable.iter().any(|entry| entry.id == blocked.id) {
+    for incomplete in &selection.incomplete_entries {
+        if !plan
+            .unimportable
+            .iter()
+            .any(|entry| entry.id == incomplete.id)
+        {
             continue;
         }
-        let output = blocked
+        let output = incomplete
             .uncollected
             .iter()
             .filter(|(_, file)| !file.skipped)
             .map(|(_, file)| file.output.as_str())
             .collect();
-        errors.insert(blocked.id.clone(), output);
+        errors.insert(incomplete.id.clone(), output);
     }
     errors
 }

@@ -22,7 +22,7 @@ pub struct UnplannedTests<'s> {
     config: &'s Config,
     entries: Option<Vec<Entry>>,
     waivers: StageWaivers,
-    wanted_by_suite: BTreeMap<String, CollectRequest>,
+    requests_by_suite: BTreeMap<String, CollectRequest>,
     prepared: &'s PreparedPlan,
     /// The ids that have been returned already.
     reported: HashSet<String>,
@@ -31,13 +31,13 @@ pub struct UnplannedTests<'s> {
 impl<'s> UnplannedTests<'s> {
     pub fn new(session: &'s Session, prepared: &'s PreparedPlan) -> Result<Self> {
         let entries = session.project.entries(&session.stage)?;
-        let wanted_by_suite = session.wanted_by(entries.as_deref());
+        let requests_by_suite = session.requests_for_entries(entries.as_deref());
         let waivers = session.project.waivers()?.for_stage(&session.stage);
         Ok(Self {
             config: &session.project.config,
             entries,
             waivers,
-            wanted_by_suite,
+            requests_by_suite,
             prepared,
             reported: HashSet::new(),
         })
@@ -46,8 +46,8 @@ impl<'s> UnplannedTests<'s> {
     /// The filters in the stage's entries. A worker of this suite must evaluate them, so that
     /// `find_among` can tell which of its tests those entries select.
     pub fn filters(&self, suite: &str) -> Vec<Filter> {
-        match self.wanted_by_suite.get(suite) {
-            Some(wanted) => wanted.filters.iter().cloned().collect(),
+        match self.requests_by_suite.get(suite) {
+            Some(request) => request.filters.iter().cloned().collect(),
             None => Vec::new(),
         }
     }

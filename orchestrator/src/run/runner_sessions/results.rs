@@ -14,7 +14,7 @@ pub fn results_for_controller(
     suite_name: &str,
     recorded: &SuiteRecordings,
     reports: &[(&Plan, &Report)],
-    is_whole: bool,
+    is_whole_selection: bool,
 ) -> SessionResults {
     let suite = &config.suites[suite_name];
     let folders = recorded
@@ -24,7 +24,7 @@ pub fn results_for_controller(
         .collect();
     let mut results = SessionResults {
         folders,
-        is_whole_selection: is_whole,
+        is_whole_selection,
         lacks_results: runner_of(suite).imports_own_files(suite),
         ..SessionResults::default()
     };

@@ -148,7 +148,7 @@ impl SuiteSession<'_> {
             part_count: plans.iter().map(|plan| plan.partition.parts.len()).sum(),
             ..WorkerSpec::default()
         };
-        let duties = ControllerSettings {
+        let controller_settings = ControllerSettings {
             live_parts: 0,
             writes_reports: true,
             clears_folders: false,
@@ -156,7 +156,7 @@ impl SuiteSession<'_> {
         let config = &session.project.config;
         let results =
             results_for_controller(config, self.suite, self.recorded, &reports, self.is_whole);
-        let controller = Controller::start(session, &workers, duties)?;
+        let controller = Controller::start(session, &workers, controller_settings)?;
         Ok(controller.end_session(results, session.timeout()))
     }
 

@@ -33,14 +33,15 @@ impl Session<'_> {
             Role::Worker { .. } => self.wrapper_command(suite_name, variables),
             Role::Lister | Role::Controller(_) => Vec::new(),
         };
-        let shared = self.scratch_folder(&format!("suite{}", self.suite_number(suite_name)))?;
+        let shared_folder =
+            self.scratch_folder(&format!("suite{}", self.suite_number(suite_name)))?;
         let launch = Launch {
             python: &self.program(&suite.python),
             root: &root,
             args: &args,
             wrapper: &wrapper,
             registered: &suite.registered,
-            shared_folder: &shared,
+            shared_folder: &shared_folder,
             pdb: terminal == Some(Terminal::Debugger),
         };
 
@@ -54,7 +55,7 @@ impl Session<'_> {
             role,
             args,
             wrapper,
-            shared_folder: shared,
+            shared_folder,
             folder: folder.to_owned(),
             project_root: project_root
                 .canonicalize()

@@ -43,13 +43,13 @@ impl Controller {
     pub fn start(
         session: &Session,
         workers: &WorkerSpec,
-        duties: ControllerSettings,
+        controller_settings: ControllerSettings,
     ) -> Result<Self> {
         let suite = &workers.suite;
         let folder =
             session.scratch_folder(&format!("controller{}", session.suite_number(suite)))?;
         let variables = session.dummy_variables()?;
-        let role = Role::Controller(duties);
+        let role = Role::Controller(controller_settings);
         let mut invocation = session.invocation(suite, &variables, &folder, role, None)?;
         let gpus = session.usual_need(suite).gpus;
         invocation.spec.env.extend(session.gpu_mask(gpus));
@@ -65,7 +65,7 @@ impl Controller {
             .or_machine_fault(|| format!("listen on {}", address.display()))?;
         invocation.spec.control = Some(socket.into());
 
-        tracing::debug!(suite, ?duties, "starting a controller");
+        tracing::debug!(suite, ?controller_settings, "starting a controller");
         let process = StandaloneProcess::start(|listener| {
             RunnerProcess::start(invocation, &folder, LOG_NAME.into(), None, listener)
         })?;

@@ -60,7 +60,7 @@ pub fn helper_spec(
     mode: &str,
     argument: &str,
     env: Vec<(String, String)>,
-    holds: Vec<LeaseHandle>,
+    lease_handles: Vec<LeaseHandle>,
 ) -> TreeSpec {
     let env = env
         .into_iter()
@@ -68,7 +68,7 @@ pub fn helper_spec(
         .collect();
     TreeSpec {
         env,
-        lease_handles: holds,
+        lease_handles,
         ..TreeSpec::new([binary::FOR_CHILDREN, mode, argument], "/")
     }
 }

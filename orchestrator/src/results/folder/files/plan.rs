@@ -99,9 +99,9 @@ mod tests {
     use crate::plan::format::{Part, Partition, PlannedTest};
 
     fn valid_plan() -> Plan {
-        let layout = Partition::new(vec![Part::new(0, 1.0, vec!["a".into()])], 1.0, None);
+        let partition = Partition::new(vec![Part::new(0, 1.0, vec!["a".into()])], 1.0, None);
         Plan {
-            partition: layout,
+            partition,
             tests: [("a".into(), PlannedTest::default())].into(),
             ..Plan::default()
         }

@@ -11,7 +11,10 @@ use crate::run::session::stage_session::Session;
 
 impl Session<'_> {
     /// What to collect for these entries, by suite. `None` stands for all tests of all suites.
-    pub fn wanted_by(&self, entries: Option<&[Entry]>) -> BTreeMap<String, CollectRequest> {
+    pub fn requests_for_entries(
+        &self,
+        entries: Option<&[Entry]>,
+    ) -> BTreeMap<String, CollectRequest> {
         collect_requests(&self.project.config, entries, |suite, path| {
             closest_existing_path(&self.project.root.join(&suite.root), path)
         })
