@@ -10,7 +10,7 @@ use crate::host::streams::eprint_line;
 use crate::results::report::{one_line, summary, totals};
 use crate::results::verdict::{Outcome, Report};
 
-/// Shows the logs of running jobs, and the result of each stage.
+/// Shows the logs of running jobs.
 pub struct Console {
     /// `--detailed-log` was given.
     shows_logs: bool,
@@ -49,17 +49,17 @@ impl Console {
             eprint_line(&format!("[{job_label}] {}", one_line(line)));
         }
     }
+}
 
-    /// Prints one line for a stage that went well, and the whole summary for any other.
-    pub fn stage_ended(report: &Report, folder: &Path) {
-        let needs_attention = !report.faults.is_empty()
-            || report.totals.keys().any(|outcome| outcome.is_failure())
-            || report.totals.contains_key(&Outcome::Flaky)
-            || !report.leaks.is_empty();
-        if needs_attention {
-            eprint_line(summary(report, folder).trim_end());
-        } else {
-            eprint_line(&format!("{}: {}", report.stage, totals(&report.totals)));
-        }
+/// Prints one line for a stage that went well, and the whole summary for any other.
+pub fn print_stage_result(report: &Report, folder: &Path) {
+    let needs_attention = !report.faults.is_empty()
+        || report.totals.keys().any(|outcome| outcome.is_failure())
+        || report.totals.contains_key(&Outcome::Flaky)
+        || !report.leaks.is_empty();
+    if needs_attention {
+        eprint_line(summary(report, folder).trim_end());
+    } else {
+        eprint_line(&format!("{}: {}", report.stage, totals(&report.totals)));
     }
 }

@@ -6,9 +6,9 @@ use crate::error::Result;
 use crate::plan::format::Plan;
 use crate::results::folder::files::pipeline::write_journal;
 use crate::results::journal::Journal;
-use crate::results::journal::file::part_number;
 use crate::results::journal::record::Stop;
 use crate::results::pipeline::{ExecutorKind, Job, JobState, Pipeline};
+use crate::results::run_folder::RunFolder;
 
 /// Queues jobs for what the stage has left to run, which in a new pipeline is all of it.
 pub fn queue_remaining_work(
@@ -95,10 +95,10 @@ fn queue(pipeline: &mut Pipeline, job: Job) {
 fn reopen_journal(mut journal: Journal, remaining: &Plan, executor: ExecutorKind) -> Result<()> {
     let job_part = match executor {
         ExecutorKind::Local => None,
-        ExecutorKind::Slurm => part_number(&journal.folder),
+        ExecutorKind::Slurm => RunFolder::part_number(&journal.folder),
     };
     let has_work = jobs::has_work(remaining, job_part);
-    let was_stopped = journal.is_interrupted() || journal.ending() == Some(Some(Stop::JobEnded));
+    let was_stopped = journal.is_interrupted() || journal.stop() == Some(Stop::JobEnded);
     if !has_work && !was_stopped {
         return Ok(());
     }

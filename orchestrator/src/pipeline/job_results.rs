@@ -135,7 +135,7 @@ impl EndedJob<'_> {
             journal.add(Record::Fault(fault));
         }
         // A job checks the checkout for edits when it finishes, which a killed job never does.
-        let was_killed = journal.ending().is_none();
+        let was_killed = !journal.is_finished();
         if was_killed && journal.has_results() && self.was_checkout_written() {
             journal.add(Record::CheckoutChanged { new_commit: None });
         }

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
-use super::executor::Console;
+use super::console::print_stage_result;
 use crate::error::Result;
 use crate::host::streams::eprint_line;
 use crate::plan::format::Plan;
@@ -51,7 +51,7 @@ pub fn merge_pipeline(request: &MergeRequest) -> Result<MergedPipeline> {
         judge_stage_sessions(project, &mut splits, has_all_splits, Severity::Warning);
         for split in splits {
             let section = store_results(request, project, &split)?;
-            Console::stage_ended(&split.report, &split.out);
+            print_stage_result(&split.report, &split.out);
             pipeline.record_stage_result(&split.report);
             sections.push(section.shrink_for_pipeline(&pipeline));
         }

@@ -12,7 +12,7 @@
 
 mod console;
 mod debug_shell;
-pub mod executor;
+mod executor;
 mod folder;
 mod initial_state;
 mod job_queue;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::console::Console;
+use super::console::print_stage_result;
 use super::folder::PipelineFolder;
 use super::passes::{self, PassOrigins};
 use crate::error::Result;
@@ -153,7 +153,7 @@ impl<'r> StageReporter<'r> {
             .shrink_for_pipeline(pipeline);
         self.reported.insert(split.plan.stage.clone(), section);
         pipeline.record_stage_result(&split.report);
-        Console::stage_ended(&split.report, &split.out);
+        print_stage_result(&split.report, &split.out);
         Ok(split.report.verdict)
     }
 }

@@ -15,7 +15,6 @@ pub mod bench;
 mod builtin_worker;
 mod embedded;
 pub mod ending;
-mod native;
 mod nextest;
 pub mod profiler;
 pub mod protocol;

@@ -16,7 +16,7 @@ use crate::error::{Error, OrMachineFault, Result};
 use crate::host::git::{Git, GitError};
 use crate::host::text::decode;
 use crate::project::config::{Config, Suite};
-use crate::project::disk::project::PROJECT_FILE_PATHS;
+use crate::project::disk::project_file::PROJECT_FILE_PATHS;
 
 const FETCH_SETTINGS: [&str; 3] = [
     // Garbage collection in the background could drop a commit that a queued run still needs.

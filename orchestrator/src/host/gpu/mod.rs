@@ -15,9 +15,6 @@ mod leasing;
 pub mod self_test;
 mod status;
 
-// Methods of `Inventory`, `Pool` and `Lease` return this type, so callers must be able to name it.
-#[allow(unused_imports)]
-pub use devices::Device;
 pub use devices::Simulated;
 pub use driver::Inventory;
 pub use driver::cuda::MODE as CUDA_MODE;

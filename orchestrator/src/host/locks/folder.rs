@@ -11,7 +11,6 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use tempfile::NamedTempFile;
 
-pub use super::lease_handle::{LeaseFiles, LeaseHandle};
 use crate::error::{Error, Result, with_open_files_hint};
 
 /// The default is not under `TMPDIR`, because that differs between users and between parts.
@@ -96,20 +95,6 @@ impl LockFolder {
             // If another run created the file first, its file serves just as well.
             _ => self.open_existing(name, Access::ReadWrite),
         }
-    }
-
-    /// Like [`Self::open_read_only`], but can also open the file for writing.
-    pub fn existing(&self, name: &str, write: bool) -> io::Result<File> {
-        if write {
-            self.open_existing(name, Access::ReadWrite)
-        } else {
-            self.open_read_only(name)
-        }
-    }
-
-    /// The same as [`Self::open_permanent`].
-    pub fn permanent(&self, name: &str, _write: bool) -> io::Result<File> {
-        self.open_permanent(name)
     }
 
     /// Creates a file that is locked and written before it gets its name. Another run can therefore

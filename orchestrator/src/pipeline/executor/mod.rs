@@ -10,7 +10,6 @@ mod slurm_resources;
 use crate::project::config::Config;
 use crate::results::pipeline::{ExecutorKind, Pipeline};
 
-pub use super::console::Console;
 pub use interface::{EndedJobs, Executor, JobLogs, JobSpec};
 pub use slurm_resources::srun_command;
 

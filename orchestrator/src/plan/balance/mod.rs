@@ -47,11 +47,7 @@ mod search;
 mod solve;
 #[cfg(test)]
 mod tests;
-#[cfg(test)]
-mod untyped;
 mod workload;
 
 pub use solve::MAX_PARTS;
-#[cfg(test)]
-pub use untyped::{Item, balance};
 pub use workload::{GroupTable, ItemIndex, WorkItem, Workload};

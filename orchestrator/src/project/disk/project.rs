@@ -5,8 +5,6 @@ use std::sync::Arc;
 
 use super::cache::FileCache;
 use super::implied::implied_project;
-pub use super::lists::read_waivers;
-pub use super::project_file::PROJECT_FILE_PATHS;
 use super::project_file::{ProjectFile, nearest_project_file};
 use crate::error::{Diagnostic, OrMachineFault, Result};
 use crate::host::files::{display_relative, read_text};

@@ -6,7 +6,7 @@ use std::fmt;
 use serde::Serialize;
 use serde_json::Value;
 
-pub use crate::project::syntax::values::parse_finite_number;
+use crate::project::syntax::values::parse_finite_number;
 
 /// Facts by name. Every value is kept as text, because TensorRT-LLM's CI sends numbers both as JSON
 /// strings and as JSON numbers.

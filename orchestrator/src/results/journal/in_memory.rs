@@ -69,7 +69,7 @@ impl Journal {
     }
 
     /// The `stopped` field of the `Finish` record, or `None` if the journal has no such record.
-    pub fn ending(&self) -> Option<Option<Stop>> {
+    fn finish_record(&self) -> Option<Option<Stop>> {
         self.records().rev().find_map(|record| match record {
             Record::Finish { stopped } => Some(*stopped),
             _ => None,
@@ -78,12 +78,12 @@ impl Journal {
 
     /// Whether ci-run lived to write the journal's last line.
     pub fn is_finished(&self) -> bool {
-        self.ending().is_some()
+        self.finish_record().is_some()
     }
 
     /// Why the part stopped early, if it is finished and did stop early.
     pub fn stop(&self) -> Option<Stop> {
-        self.ending().flatten()
+        self.finish_record().flatten()
     }
 
     /// The index of the plan's part that has the same name as this journal's part.

@@ -7,5 +7,3 @@ pub mod accept;
 pub mod compare_paths;
 pub mod measured;
 pub mod rules;
-
-pub use rules::{compare, sampling};

@@ -4,7 +4,7 @@ use index_vec::IndexVec;
 
 use crate::host::gpu::Pool;
 use crate::project::config::{Config, Suite};
-use crate::results::perf::sampling::Gate;
+use crate::results::perf::rules::sampling::Gate;
 use crate::run::options::Options;
 use crate::run::prepare::prepared::PreparedPlan;
 use crate::run::schedule::indexes::{SuiteIndex, TestIndex};

@@ -129,8 +129,7 @@ impl Journals {
 
     /// Adds a record to a part that has finished, and repeats its `Finish` line, which must be
     /// last.
-    pub fn record_after_finish(&mut self, part: usize, record: Record) {
-        let part = PartIndex::new(part);
+    pub fn record_after_finish(&mut self, part: PartIndex, record: Record) {
         let mut lines = self.copies[part].lines.iter();
         let Some(finish) = lines.rfind(|line| matches!(line.record, Record::Finish { .. })) else {
             return;

@@ -12,7 +12,7 @@ use crate::host::network::endpoint::Endpoint;
 use crate::host::network::server::Server;
 use crate::results::journal::record::Attempt;
 use crate::results::journal::span::Span;
-use crate::results::perf::sampling::Samples;
+use crate::results::perf::rules::sampling::Samples;
 use crate::results::report::github;
 use crate::results::run_folder::RunFolder;
 use crate::run::schedule::indexes::{NeedIndex, ServerIndex, SuiteIndex, TestIndex};
@@ -279,7 +279,7 @@ impl<'r> LivePart<'r> {
             .collect();
         if let Some(worker) = &mut self.worker {
             worker.running = Some(test);
-            worker.timeline.begin(Some(test.index()));
+            worker.timeline.begin(Some(test));
             worker.process.send(&Order::Run {
                 test: context.test_name(test).to_owned(),
                 next: next.map(|next| context.test_name(next).to_owned()),

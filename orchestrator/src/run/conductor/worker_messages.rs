@@ -11,7 +11,7 @@ use crate::results::journal::record::{Attempt, Record, Stop};
 use crate::results::journal::span::Span;
 use crate::results::run_folder::RunFolder;
 use crate::run::schedule::events::{Event, PartEvent};
-use crate::run::schedule::indexes::{NeedIndex, PartIndex, SuiteIndex, TestIndex};
+use crate::run::schedule::indexes::{NeedIndex, PartIndex, SuiteIndex};
 use crate::run::worker::process::ProcessEvent;
 use crate::runners::ending::Ending;
 use crate::runners::protocol::{Collected, Done, Ready, Reply};
@@ -50,7 +50,7 @@ impl Conductor<'_, '_> {
 
         for (test, processes) in leaks_by_test {
             let culprit = match test {
-                Some(test) => workload.tests[TestIndex::new(test)].id.to_string(),
+                Some(test) => workload.tests[test].id.to_string(),
                 None => format!("a worker of suite {suite}"),
             };
             self.record_leaks(part, culprit, &processes);

@@ -184,7 +184,7 @@ impl Session<'_> {
     ) -> Vec<Journal> {
         if let Some(change) = self.watch_checkout().change() {
             for part in journals.parts() {
-                journals.record_after_finish(part.index(), change.clone());
+                journals.record_after_finish(part, change.clone());
             }
             // `close` flushes again, and turns a failure into a fault.
             let flushed = journals.flush().map_err(|failure| failure.cause);

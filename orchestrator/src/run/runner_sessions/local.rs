@@ -63,13 +63,13 @@ impl Session<'_> {
             let recorded = recorded_by_suite.get(&suite).cloned().unwrap_or_default();
             let results = results_for_controller(config, &suite, &recorded, &reports, run.is_whole);
             let end = controller.end_session(results, timeout);
-            let faults = session_faults(self, &suite, &end, &journals.all()[0].folder);
+            let faults = session_faults(self, &suite, &end, journals.folder_of(Journals::FIRST));
             for fault in run.faults_to_record(faults, &suite, &recorded) {
-                journals.record_after_finish(0, Record::Fault(fault));
+                journals.record_after_finish(Journals::FIRST, Record::Fault(fault));
             }
             if !recorded.folders.is_empty() {
                 let whole = run.is_whole;
-                journals.record_after_finish(0, Record::Concluded { suite, whole });
+                journals.record_after_finish(Journals::FIRST, Record::Concluded { suite, whole });
                 printed += &end.output;
             }
         }

@@ -54,8 +54,3 @@ mod tests;
 pub mod workload;
 
 pub use scheduler::Scheduler;
-
-pub mod work {
-    /// A [`TestIndex`](super::indexes::TestIndex) as a plain number.
-    pub type TestIx = usize;
-}

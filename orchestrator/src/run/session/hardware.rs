@@ -9,7 +9,7 @@ use super::variables::{Env, to_env};
 use crate::error::{Error, Result};
 use crate::host::gpu::{Inventory, Pool, Simulated};
 use crate::project::config::MissingGpus;
-use crate::project::lists::facts::parse_finite_number;
+use crate::project::syntax::values::parse_finite_number;
 
 /// Facts that say where a stage is placed or how busy the host is, rather than what hardware it
 /// has.

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use crate::host::process::info::{Process, StartTime};
-use crate::run::schedule::work::TestIx;
+use crate::run::schedule::indexes::TestIndex;
 
 /// Records when each of one worker's tests began, and when the worker was asked to exit.
 pub struct Timeline {
     /// The start of each period, with the test that ran in it.
-    periods: Vec<(StartTime, Option<TestIx>)>,
+    periods: Vec<(StartTime, Option<TestIndex>)>,
     /// Whether pids can decide the order of two starts within one clock tick. They cannot if the
     /// worker has its own PID namespace, whose pids are unrelated to ours.
     pids_are_comparable: bool,
@@ -23,13 +23,13 @@ impl Timeline {
     }
 
     /// Records that this test begins now. `None` records that no test runs from now on.
-    pub fn begin(&mut self, test: Option<TestIx>) {
+    pub fn begin(&mut self, test: Option<TestIndex>) {
         self.periods.push((StartTime::now(), test));
     }
 
     /// Groups leaked processes by the test that started them. The key `None` has the processes that
     /// started outside any test, or too close to a change of test to tell.
-    pub fn blame(&self, leaked: Vec<Process>) -> BTreeMap<Option<TestIx>, Vec<Process>> {
+    pub fn blame(&self, leaked: Vec<Process>) -> BTreeMap<Option<TestIndex>, Vec<Process>> {
         let mut by_test = BTreeMap::<_, Vec<_>>::new();
         for process in leaked {
             let test = self.test_at(process.origin);
@@ -38,7 +38,7 @@ impl Timeline {
         by_test
     }
 
-    fn test_at(&self, process_start: StartTime) -> Option<TestIx> {
+    fn test_at(&self, process_start: StartTime) -> Option<TestIndex> {
         let mut periods = self.periods.iter();
         if self.pids_are_comparable {
             let (_, test) = periods.rfind(|(began, _)| *began < process_start)?;
@@ -58,11 +58,15 @@ mod tests {
         StartTime { tick, pid }
     }
 
+    fn test(index: usize) -> Option<TestIndex> {
+        Some(TestIndex::new(index))
+    }
+
     /// Tests 0 and 1 begin within the same tick, and the worker is asked to exit at tick 20.
-    fn periods() -> Vec<(StartTime, Option<TestIx>)> {
+    fn periods() -> Vec<(StartTime, Option<TestIndex>)> {
         vec![
-            (moment(10, 100), Some(0)),
-            (moment(10, 102), Some(1)),
+            (moment(10, 100), test(0)),
+            (moment(10, 102), test(1)),
             (moment(20, 110), None),
         ]
     }
@@ -75,9 +79,9 @@ mod tests {
         };
         assert_eq!(timeline.test_at(moment(9, 90)), None);
         assert_eq!(timeline.test_at(moment(10, 100)), None);
-        assert_eq!(timeline.test_at(moment(10, 102)), Some(0));
-        assert_eq!(timeline.test_at(moment(10, 103)), Some(1));
-        assert_eq!(timeline.test_at(moment(15, 7)), Some(1));
+        assert_eq!(timeline.test_at(moment(10, 102)), test(0));
+        assert_eq!(timeline.test_at(moment(10, 103)), test(1));
+        assert_eq!(timeline.test_at(moment(15, 7)), test(1));
         assert_eq!(timeline.test_at(moment(21, 120)), None);
     }
 
@@ -91,7 +95,7 @@ mod tests {
         assert_eq!(timeline.test_at(moment(10, 100)), None);
         assert_eq!(timeline.test_at(moment(10, 102)), None);
         assert_eq!(timeline.test_at(moment(10, 103)), None);
-        assert_eq!(timeline.test_at(moment(15, 7)), Some(1));
+        assert_eq!(timeline.test_at(moment(15, 7)), test(1));
         assert_eq!(timeline.test_at(moment(21, 120)), None);
     }
 }

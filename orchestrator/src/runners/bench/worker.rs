@@ -13,9 +13,8 @@ use crate::host::files::read_text;
 use crate::host::secrets;
 use crate::host::walk::walk;
 use crate::project::syntax::source::Source;
-use crate::runners::builtin_worker::{self, CollectError, RunOrder, Worker};
+use crate::runners::builtin_worker::{self, CollectError, Control, RunOrder, Worker};
 use crate::runners::ending::Ending;
-use crate::runners::native::Control;
 use crate::runners::profiler::Recording;
 use crate::runners::protocol::{Collected, Done, Reply, Start};
 

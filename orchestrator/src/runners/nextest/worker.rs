@@ -11,9 +11,8 @@ use super::execute::setup::Setup;
 use super::execute::slots::Slots;
 use super::execute::waiting::Waiter;
 use super::listing::{Listing, ListingError, RunMode, Test};
-use crate::runners::builtin_worker::{CollectError, RunOrder, Worker};
+use crate::runners::builtin_worker::{CollectError, Control, RunOrder, Worker};
 use crate::runners::ending::Ending;
-use crate::runners::native::Control;
 use crate::runners::protocol::{Collected, Done, Filter, FilterMatches, Reply, Start};
 
 /// The path that stands for the whole suite in the protocol. nextest builds all binaries in one

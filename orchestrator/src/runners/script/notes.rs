@@ -4,8 +4,8 @@
 
 use std::process::ExitStatus;
 
+use crate::runners::builtin_worker::child::describe_fatal_signal;
 use crate::runners::ending::Ending;
-use crate::runners::native::child::describe_fatal_signal;
 
 /// The exit code of pytest, and of unittest since Python 3.12, when no test has run.
 const NO_TESTS_EXIT_CODE: i32 = 5;

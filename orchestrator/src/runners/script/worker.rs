@@ -11,9 +11,8 @@ use tempfile::{NamedTempFile, TempDir};
 use super::notes::Notes;
 use crate::project::disk::script_files::script_files;
 use crate::project::python::entry_point::rules::RULES_JSON;
-use crate::runners::builtin_worker::{self, CollectError, RunOrder, Worker};
+use crate::runners::builtin_worker::{self, CollectError, Control, RunOrder, Worker, child};
 use crate::runners::embedded::{self, EmbeddedFile, embed};
-use crate::runners::native::{Control, child};
 use crate::runners::protocol::{Collected, Done, STACK_SIGNAL, Start};
 
 /// Every Python file of the observer. A new file must be listed here.

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::host::binary;
 use crate::host::clock::Stopwatch;
 use crate::host::debug_log::OrLog;
-use crate::host::locks::folder::LeaseHandle;
+use crate::host::locks::lease_handle::LeaseHandle;
 use crate::host::process::tree::{Exit, Tree, TreeSpec};
 
 /// The first argument, which makes this binary act as the CUDA helper.

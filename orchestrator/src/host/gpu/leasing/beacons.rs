@@ -10,7 +10,8 @@ use std::sync::Arc;
 
 use super::policy::Claim;
 use crate::host::hash::hash;
-use crate::host::locks::folder::{LeaseFiles, LeaseHandle, LockFolder};
+use crate::host::locks::folder::LockFolder;
+use crate::host::locks::lease_handle::{LeaseFiles, LeaseHandle};
 use crate::host::locks::socket_names;
 
 /// The resource that stands for the lease itself, unless the lease is exclusive.

@@ -15,7 +15,8 @@ use super::wakeup::{self, QUEUE_POLL_INTERVAL, QueueSnapshot};
 use crate::error::{Error, Result};
 use crate::host::backoff::Backoff;
 use crate::host::debug_log::OrLog;
-use crate::host::locks::folder::{LeaseFiles, LeaseHandle, LockFolder, is_held, was_acquired};
+use crate::host::locks::folder::{LockFolder, is_held, was_acquired};
+use crate::host::locks::lease_handle::{LeaseFiles, LeaseHandle};
 use crate::host::random;
 
 const COUNTER_FILE: &str = "counter";
@@ -65,7 +66,7 @@ impl ClaimStore {
         static THREAD_LOCK: Mutex<()> = Mutex::new(());
 
         self.folder.recreate_if_removed()?;
-        let counter = self.folder.permanent(COUNTER_FILE, true)?;
+        let counter = self.folder.open_permanent(COUNTER_FILE)?;
         let mut backoff = Backoff::up_to(QUEUE_POLL_INTERVAL);
         while !cancel.is_cancelled() {
             let thread_lock = THREAD_LOCK.lock().unwrap_or_else(PoisonError::into_inner);
@@ -91,7 +92,7 @@ impl ClaimStore {
             if name == COUNTER_FILE {
                 continue;
             }
-            let file = match self.folder.existing(&name, false) {
+            let file = match self.folder.open_read_only(&name) {
                 Ok(file) => file,
                 Err(cause) if cause.kind() == io::ErrorKind::NotFound => continue,
                 Err(cause) => return Err(cause),
@@ -108,7 +109,7 @@ impl ClaimStore {
 
     /// Reads the queue without locking it, to detect a change. Anything unreadable counts as empty.
     pub fn snapshot(&self) -> QueueSnapshot {
-        let counter = self.folder.existing(COUNTER_FILE, false);
+        let counter = self.folder.open_read_only(COUNTER_FILE);
         let last_ticket = counter.and_then(|counter| read_last_ticket(&counter));
         QueueSnapshot {
             last_ticket: last_ticket.unwrap_or_default(),

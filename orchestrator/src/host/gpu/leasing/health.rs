@@ -12,7 +12,7 @@ use crate::host::gpu::devices::usage::{
 };
 use crate::host::gpu::devices::{Device, MIB};
 use crate::host::gpu::driver::{Inventory, cuda};
-use crate::host::locks::folder::LeaseHandle;
+use crate::host::locks::lease_handle::LeaseHandle;
 
 /// An obstacle that was last seen longer ago than this may have gone and come back, so its timeout
 /// starts again.

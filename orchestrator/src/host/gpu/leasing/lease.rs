@@ -1,7 +1,7 @@
 //! A granted lease, as its user sees it.
 
 use crate::host::gpu::devices::Device;
-use crate::host::locks::folder::LeaseHandle;
+use crate::host::locks::lease_handle::LeaseHandle;
 
 /// The right to use some devices and named locks.
 ///

@@ -15,7 +15,7 @@ use super::{beacons, wakeup};
 use crate::error::{Error, Result};
 use crate::host::gpu::devices::usage::Reading;
 use crate::host::gpu::devices::{Device, MIB};
-use crate::host::locks::folder::LeaseHandle;
+use crate::host::locks::lease_handle::LeaseHandle;
 use crate::host::process::ledger;
 
 /// The state of one request while it waits. `'p` is the lifetime of the pool.

@@ -7,5 +7,5 @@ mod tests;
 mod write;
 
 pub use log_excerpt::excerpt;
-pub use read::{part_number, read_run};
+pub use read::read_run;
 pub use write::Writer;

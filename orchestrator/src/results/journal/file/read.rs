@@ -22,11 +22,6 @@ pub fn read_run(folder: &Path) -> Result<Vec<Journal>> {
     part_folders.iter().map(|part| read_part(part)).collect()
 }
 
-/// The same as [`RunFolder::part_number`].
-pub fn part_number(folder: &Path) -> Option<usize> {
-    RunFolder::part_number(folder)
-}
-
 fn has_journal(folder: &Path) -> bool {
     folder.join(RunFolder::JOURNAL).is_file()
 }

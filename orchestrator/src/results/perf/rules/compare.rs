@@ -8,7 +8,7 @@ use super::statistics::{coefficient_of_variation, finite_ratio, mean, welch_test
 use crate::project::metrics::{Better, Cases, Series, all_series};
 use crate::project::syntax::values::Tolerance;
 
-pub use super::comparison::{Comparison, MetricVerdict};
+use super::comparison::{Comparison, MetricVerdict};
 
 /// How strictly a metric is judged.
 #[derive(Clone, Copy)]

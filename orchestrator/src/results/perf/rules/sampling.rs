@@ -10,7 +10,7 @@ use crate::project::config::Perf;
 use crate::project::config::stage::When;
 use crate::project::metrics::{Better, Cases, all_series, case_name, cases_of_test};
 
-pub use super::benchmark::Benchmark;
+use super::benchmark::Benchmark;
 
 /// The samples that a benchmark has given so far.
 #[derive(Default)]

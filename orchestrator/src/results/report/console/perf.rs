@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::results::perf::compare::{Comparison, MetricVerdict};
+use crate::results::perf::rules::comparison::{Comparison, MetricVerdict};
 use crate::results::report::text::one_line;
 
 /// A line for each metric under the name of its case, and then the totals. The metrics of one case

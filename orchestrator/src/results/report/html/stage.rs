@@ -13,7 +13,7 @@ use crate::plan::format::{FailureWaiver, Plan, rounded};
 use crate::results::journal::Journal;
 use crate::results::journal::fault::Severity;
 use crate::results::journal::record::Record;
-use crate::results::perf::sampling::Benchmark;
+use crate::results::perf::rules::benchmark::Benchmark;
 use crate::results::pipeline::Pipeline;
 use crate::results::report::attention::is_shown_as_stopped;
 use crate::results::report::logs::LogReader;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::runners::native::child::TimeLimit;
+use crate::runners::builtin_worker::child::TimeLimit;
 
 /// nextest's default for the `period` of a `slow-timeout`.
 const DEFAULT_PERIOD: Duration = Duration::from_secs(60);

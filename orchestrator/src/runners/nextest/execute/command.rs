@@ -5,7 +5,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use super::slots::Slots;
-use crate::runners::native::child;
+use crate::runners::builtin_worker::child;
 use crate::runners::nextest::cargo::environment::Variables;
 use crate::runners::nextest::config::file::{Settings, TargetRunnerPosition, WrapperScript};
 use crate::runners::nextest::listing::{Listing, RunMode, Test};

@@ -5,8 +5,8 @@
 
 use std::process::ExitStatus;
 
+use crate::runners::builtin_worker::child::describe_fatal_signal;
 use crate::runners::ending::Ending;
-use crate::runners::native::child::describe_fatal_signal;
 
 /// The beginnings of the lines that report a returned `Err`, or a `should_panic` that was not met.
 const FAILURE_LINE_PREFIXES: [&str; 3] = [

@@ -12,7 +12,7 @@ use rustix::process::Pid;
 use tempfile::NamedTempFile;
 
 use super::command::set_run_variables;
-use crate::runners::native::child::{TimeLimit, Timer, describe_fatal_signal};
+use crate::runners::builtin_worker::child::{TimeLimit, Timer, describe_fatal_signal};
 use crate::runners::nextest::cargo::environment::{Environment, Variables};
 use crate::runners::nextest::config::values::SlowTimeout;
 use crate::runners::nextest::listing::Listing;

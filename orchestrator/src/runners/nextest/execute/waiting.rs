@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::lock_files::{open_lock_file, try_lock};
-use crate::runners::native::Control;
+use crate::runners::builtin_worker::Control;
 use crate::runners::protocol::Reply;
 
 /// A shorter wait is not announced, or a test group of quick tests would fill the journal.

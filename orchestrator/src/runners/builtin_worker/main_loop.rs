@@ -7,9 +7,9 @@
 use std::ffi::OsString;
 use std::io;
 
-use super::native::Control;
-use super::protocol::{Collected, Done, Filter, FilterMatches, Order, Reply, Start};
+use super::control::Control;
 use crate::host::binary;
+use crate::runners::protocol::{Collected, Done, Filter, FilterMatches, Order, Reply, Start};
 
 /// The part of a built-in worker that differs from runner to runner.
 ///
