@@ -128,6 +128,17 @@ pub struct Location {
     pub text: String,
 }
 
+impl Location {
+    /// A file as a whole, which is shown without a line.
+    pub fn whole_file(file: &str) -> Self {
+        Self {
+            file: file.into(),
+            line: 0,
+            text: String::new(),
+        }
+    }
+}
+
 /// A mistake in the user's input: where it is, what is wrong, and how to correct it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Diagnostic {

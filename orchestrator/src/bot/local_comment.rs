@@ -13,6 +13,7 @@ use super::rules::task::Task;
 use super::service::{Service, decide, one_shot};
 use super::state_folder::StateFolder;
 use crate::error::{Diagnostic, Result};
+use crate::host::mutex::lock;
 use crate::project::Project;
 use crate::project::disk::git;
 
@@ -45,7 +46,7 @@ impl LocalComment {
         let messages = Mutex::new(Vec::new());
         let show_and_keep = |message: &Message| {
             on_message(message);
-            let mut messages = messages.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut messages = lock(&messages);
             messages.push(message.clone());
         };
 

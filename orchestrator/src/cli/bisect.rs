@@ -3,8 +3,8 @@
 use super::earlier::EarlierRunFlags;
 use crate::error::{Result, exit};
 use crate::host::streams::{eprint_line, print, print_json};
+use crate::host::text::printable;
 use crate::project::Project;
-use crate::results::report::text::printable;
 use crate::run::replay::bisect::{Finding, bisect};
 
 const AFTER_HELP: &str = "\

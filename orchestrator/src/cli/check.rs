@@ -5,8 +5,6 @@ use crate::host::streams::{print, print_json};
 use crate::plan::check::finding::Severity;
 use crate::plan::check::report::Strictness;
 use crate::project::Project;
-use crate::results::report::one_line;
-use crate::results::report::text::counted;
 use crate::run::inspect::check::{CheckRequest, Discovery, check_project};
 
 #[derive(clap::Args)]
@@ -54,10 +52,7 @@ pub fn run(args: Args) -> Result<u8> {
     if args.json {
         print_json(&report.to_json())?;
     } else {
-        let findings = report.to_text(one_line);
-        let errors = counted(error_count, "error");
-        let warnings = counted(report.count(Severity::Warning), "warning");
-        print(&format!("{findings}{errors}, {warnings}\n"))?;
+        print(&report.to_text())?;
     }
     if error_count == 0 {
         Ok(exit::GREEN)

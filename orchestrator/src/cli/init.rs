@@ -2,8 +2,8 @@
 
 use crate::error::{Result, exit};
 use crate::host::streams::print;
+use crate::host::text::counted;
 use crate::project::disk::init::{CreatedFile, create_project_file, preview_project_file};
-use crate::results::report::text::counted;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

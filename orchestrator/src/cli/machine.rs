@@ -5,7 +5,7 @@ use crate::host::debug_log::OrLog;
 use crate::host::gpu::self_test::{self, Check};
 use crate::host::gpu::{MachineStatus, Simulated};
 use crate::host::streams::{eprint_line, print, print_json};
-use crate::results::report::one_line;
+use crate::host::text::one_line;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -18,6 +18,7 @@ mod pipeline;
 mod plan;
 mod planning;
 mod repro;
+mod result;
 mod run;
 mod schema;
 mod split;

@@ -3,10 +3,11 @@
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
+use super::result::print_result;
 use crate::error::{Result, exit};
 use crate::host::gpu::Simulated;
 use crate::host::process::tree::Exit;
-use crate::host::streams::{self, eprint_line, print, print_json};
+use crate::host::streams::{self, print, print_json};
 use crate::pipeline::request::{Mode, Request};
 use crate::pipeline::rules::flags::Flags;
 use crate::pipeline::{Finished, run_pipeline};
@@ -152,15 +153,5 @@ pub fn print_pipeline_result(pipeline: &Pipeline, folder: &Path, json: bool) -> 
     }
 
     let summary_text = summary(pipeline, folder);
-    let printed = if json {
-        print_json(pipeline).map(|()| eprint_line(summary_text.trim_end()))
-    } else {
-        print(&summary_text)
-    };
-    // After a hang-up there is no terminal to print to. That error must not replace a red verdict.
-    let exit_code = pipeline.exit_code();
-    if exit_code == exit::GREEN {
-        printed?;
-    }
-    Ok(exit_code)
+    print_result(pipeline, &summary_text, json, pipeline.exit_code())
 }

@@ -3,8 +3,9 @@
 use super::planning::PlanningFlags;
 use crate::error::{Result, exit};
 use crate::host::streams::{eprint_line, print, print_json};
+use crate::host::text::{one_line, quote_lines};
 use crate::project::Project;
-use crate::results::report::{self, one_line, quote_lines};
+use crate::results::report;
 use crate::run::plan_only::plan_stage;
 
 const AFTER_HELP: &str = "\

@@ -4,9 +4,10 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 
 use super::planning::{DECIDED_BY_PLAN_FILE, PlanningFlags};
-use crate::error::{Error, Result, exit};
+use super::result::print_result;
+use crate::error::{Error, Result};
 use crate::host::gpu::Simulated;
-use crate::host::streams::{self, eprint_line, print, print_json};
+use crate::host::streams::{self, print};
 use crate::project::Project;
 use crate::project::config::profiler::ProfilerFlag;
 use crate::project::config::stage::Stage;
@@ -199,24 +200,8 @@ impl OutputFlags {
         if report.stopped == Some(Stop::GlobalTimeout) {
             streams::stop_waiting_for_readers();
         }
-        let printed = self.print_report(finished);
-        let exit_code = report.exit_code();
-        // A failure to print matters only in a green run. After a hang-up there is no terminal to
-        // print to, and a red verdict must still be the exit code.
-        if exit_code == exit::GREEN {
-            printed?;
-        }
-        Ok(exit_code)
-    }
-
-    fn print_report(&self, finished: &Finished) -> Result<()> {
-        let summary = report::summary(&finished.report, &finished.folder.path);
-        if !self.json {
-            return print(&summary);
-        }
-        print_json(&finished.report)?;
-        eprint_line(summary.trim_end());
-        Ok(())
+        let summary = report::summary(report, &finished.folder.path);
+        print_result(report, &summary, self.json, report.exit_code())
     }
 }
 

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::error::{Diagnostic, Error, Result, exit};
 use crate::host::files::{read_generated_text, read_stream, read_text};
 use crate::host::streams::{eprint_line, print, print_json};
+use crate::host::text::human_duration;
 use crate::plan::balance::MAX_PARTS;
 use crate::plan::format::Part;
 use crate::plan::id_file;
@@ -13,7 +14,6 @@ use crate::plan::stage::Parts;
 use crate::project::durations::Durations;
 use crate::project::syntax::values::Time;
 use crate::results::report::overview;
-use crate::results::report::text::human_duration;
 use crate::run::part_choice::{PartChoice, PartCount};
 
 #[derive(clap::Args)]

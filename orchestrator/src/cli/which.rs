@@ -3,7 +3,6 @@
 use crate::error::{Error, Result, exit};
 use crate::host::streams::{eprint_line, print, print_json};
 use crate::project::Project;
-use crate::results::report::one_line;
 use crate::run::inspect::which::find_stages;
 
 #[derive(clap::Args)]
@@ -25,13 +24,13 @@ pub fn run(args: Args) -> Result<u8> {
     }
     let answer = find_stages(&Project::find()?, text)?;
 
-    for note in answer.notes(one_line) {
+    for note in answer.notes() {
         eprint_line(&note);
     }
     if args.json {
         print_json(&answer.to_json())?;
     } else if answer.has_hits() {
-        print(&answer.to_text(one_line))?;
+        print(&answer.to_text())?;
     }
     if answer.has_hits() {
         Ok(exit::GREEN)

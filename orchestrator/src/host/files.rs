@@ -151,9 +151,5 @@ pub fn unreadable(path: &Path, cause: &io::Error) -> Error {
 /// A diagnostic about a file as a whole.
 fn file_diagnostic(path: &Path, message: String) -> Diagnostic {
     let current_dir = std::env::current_dir().unwrap_or_default();
-    Diagnostic::new(message).at(Location {
-        file: display_relative(path, &current_dir).into(),
-        line: 0,
-        text: String::new(),
-    })
+    Diagnostic::new(message).at(Location::whole_file(&display_relative(path, &current_dir)))
 }

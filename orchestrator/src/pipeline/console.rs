@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 use crate::host::debug_log::OrLog;
 use crate::host::streams::eprint_line;
-use crate::results::report::{one_line, summary, totals};
+use crate::host::text::one_line;
+use crate::results::report::{summary, totals};
 use crate::results::verdict::{Outcome, Report};
 
 /// Shows the logs of running jobs.

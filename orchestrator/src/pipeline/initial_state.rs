@@ -8,10 +8,10 @@ use super::request::Request;
 use super::rules::choose::PipelineChoice;
 use crate::host::hash::hash;
 use crate::host::streams::eprint_line;
+use crate::host::text::one_line;
 use crate::project::Project;
 use crate::project::disk::git::{self, Checkout};
 use crate::results::pipeline::{Pipeline, PipelineSettings, VERSION};
-use crate::results::report::one_line;
 use crate::run::session::stage_session;
 
 /// A pipeline that has no stages or jobs yet. Warns if the checkout is too dirty for reuse.

@@ -8,6 +8,7 @@ use std::path::Path;
 use super::console::print_stage_result;
 use crate::error::Result;
 use crate::host::streams::eprint_line;
+use crate::host::text::one_line;
 use crate::plan::format::Plan;
 use crate::project::Project;
 use crate::results::folder::files::pipeline::read_pipeline;
@@ -17,7 +18,7 @@ use crate::results::journal::Journal;
 use crate::results::journal::fault::Severity;
 use crate::results::journal::file::read_run;
 use crate::results::pipeline::Pipeline;
-use crate::results::report::{self, one_line};
+use crate::results::report;
 use crate::results::run_folder::RunFolder;
 use crate::results::verdict::unplanned_commit_fault;
 use crate::run::merge::{GatheredParts, MergeRequest, store_results};
@@ -166,7 +167,7 @@ fn has_all_splits(splits: &[SplitResults]) -> bool {
     for split in splits {
         let plan = &split.plan;
         tests_here.extend(plan.tests.keys());
-        tests_here.extend(plan.waived.iter().chain(&plan.reused).map(|test| &test.id));
+        tests_here.extend(plan.waived_or_reused().map(|test| &test.id));
     }
     let mut tests_elsewhere = splits.iter().flat_map(|split| &split.plan.in_other_splits);
     tests_elsewhere.all(|id| tests_here.contains(id))

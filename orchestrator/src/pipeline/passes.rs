@@ -4,20 +4,21 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fs;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use super::rules::choose::ChosenStage;
 use super::rules::flags::Flags;
 use crate::error::{Error, Result};
 use crate::host::hash::hash;
+use crate::host::mutex::lock;
 use crate::host::streams::eprint_line;
+use crate::host::text::one_line;
 use crate::project::Project;
 use crate::project::config::stage::Stage;
 use crate::project::disk::{git, outside_inputs};
 use crate::results::journal::record::Settings;
 use crate::results::passes::reuse::{self, Conditions, JudgedAs, Origins, PassesAndFailures};
 use crate::results::pipeline::Pipeline;
-use crate::results::report::one_line;
 use crate::results::verdict::{Outcome, Report};
 use crate::run::runner_sessions::SplitResults;
 use crate::run::session::setup::setup_commands_run;
@@ -192,7 +193,7 @@ pub fn configuration_hash(
 /// The hash is cached until another `setup` command has run, which may have built something.
 fn hash_of_inputs_outside_git(project: &Project) -> String {
     static CACHE: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
-    let mut cache = CACHE.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut cache = lock(&CACHE);
     let key = hash(&setup_commands_run());
     let cached = cache.entry(key).or_insert_with(|| {
         let ignored_code = outside_inputs::hashes_of_ignored_code(&project.root);

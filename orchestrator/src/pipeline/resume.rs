@@ -7,10 +7,10 @@ use std::path::Path;
 use super::passes;
 use crate::error::{Diagnostic, Error, Result};
 use crate::host::streams::eprint_line;
+use crate::host::text::one_line;
 use crate::project::Project;
 use crate::project::disk::git;
 use crate::results::pipeline::Pipeline;
-use crate::results::report::one_line;
 
 /// How many changed files an error message lists.
 const MAX_FILES_LISTED: usize = 5;

@@ -7,13 +7,13 @@ use super::rules::choose::{PipelineChoice, choose};
 use super::rules::flags::NameList;
 use crate::error::{Error, Result};
 use crate::host::streams::eprint_line;
+use crate::host::text::one_line;
 use crate::plan::select::narrow::Narrowing;
 use crate::project::Project;
 use crate::project::disk::git;
 use crate::results::folder;
 use crate::results::folder::files::pipeline::read_pipeline;
 use crate::results::folder::files::report::read_report;
-use crate::results::report::one_line;
 use crate::results::run_folder::RunFolder;
 use crate::run::stage_choice::red_tests;
 

@@ -7,12 +7,13 @@ use super::folder::PipelineFolder;
 use super::passes::{self, PassOrigins};
 use crate::error::Result;
 use crate::host::streams::eprint_line;
+use crate::host::text::one_line;
 use crate::project::Project;
 use crate::project::config::stage::Stage;
 use crate::results::journal::fault::Severity;
 use crate::results::passes::reuse::JudgedAs;
 use crate::results::pipeline::Pipeline;
-use crate::results::report::{self, html, one_line};
+use crate::results::report::{self, html};
 use crate::results::verdict::{Scope, Verdict, judge};
 use crate::run::runner_sessions::{SplitResults, judge_stage_sessions};
 

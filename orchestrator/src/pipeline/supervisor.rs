@@ -17,11 +17,11 @@ use crate::error::Result;
 use crate::host::debug_log::OrLog;
 use crate::host::signals;
 use crate::host::streams::eprint_line;
+use crate::host::text::one_line;
 use crate::project::Project;
 use crate::project::disk::git;
 use crate::results::journal::record::Stop;
 use crate::results::pipeline::{JobNumber, JobState, Pipeline};
-use crate::results::report::one_line;
 use crate::results::verdict::{Scope, Verdict, judge};
 
 /// How long jobs get to exit after a signal. GitHub kills a cancelled CI job after 10 s, and the

@@ -111,6 +111,20 @@ impl KnownResult {
 }
 
 impl Plan {
+    /// The tests whose result is known without running them.
+    pub fn waived_or_reused(&self) -> impl Iterator<Item = &KnownResult> {
+        self.waived.iter().chain(&self.reused)
+    }
+
+    /// The ids of the tests the plan accounts for: planned, in another split, waived or reused.
+    pub fn accounted_ids(&self) -> impl Iterator<Item = &String> {
+        let waived_or_reused = self.waived_or_reused().map(|test| &test.id);
+        self.tests
+            .keys()
+            .chain(&self.in_other_splits)
+            .chain(waived_or_reused)
+    }
+
     /// Parses the id of one of the plan's tests. For any other text, such as an entry, the runner
     /// is guessed from the text.
     pub fn test_id(&self, text: &str) -> TestId {

@@ -1,11 +1,11 @@
 //! `--store-durations`, which `run` and `merge` share.
 
 use super::journal::{Journal, plan_with_amendments};
-use super::report::text::counted;
 use super::verdict::{self, Report};
 use crate::error::Result;
 use crate::host::files::display_relative;
 use crate::host::streams::eprint_line;
+use crate::host::text::counted;
 use crate::plan::format::Plan;
 use crate::project::Project;
 

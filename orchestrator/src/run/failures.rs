@@ -1,15 +1,14 @@
 //! Records the tests that a run has failed, so that no pipeline reuses an earlier pass of them.
 
 use crate::host::streams::eprint_line;
+use crate::host::text::one_line;
 use crate::plan::format::Plan;
 use crate::results::journal::Journal;
 use crate::results::journal::fault::Severity;
 use crate::results::journal::record::Record;
 use crate::results::passes::reuse::PassesAndFailures;
 use crate::results::passes::store::FailureLog;
-use crate::results::report::one_line;
 use crate::results::verdict::{Report, Scope, judge};
-use crate::runners::ending::Ending;
 
 /// Replaces the log's content with the report's failures. If that fails, it only prints a warning.
 pub fn record(log: &FailureLog, report: &Report) {
@@ -32,7 +31,7 @@ pub fn record_from_journals(log: &FailureLog, plan: &Plan, journals: &[Journal],
 
 fn is_failure(record: &Record) -> bool {
     match record {
-        Record::End(attempt) => attempt.ending.is_red() && attempt.ending != Ending::NotRun,
+        Record::End(attempt) => attempt.ending.is_failure(),
         Record::Fault(fault) => fault.severity == Severity::Error,
         _ => false,
     }

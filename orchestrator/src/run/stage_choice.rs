@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use crate::error::{Diagnostic, Result};
+use crate::host::text::one_line;
 use crate::plan::select::narrow::Narrowing;
 use crate::project::Project;
 use crate::project::config::Suite;
 use crate::project::config::stage::Stage;
 use crate::results::folder;
 use crate::results::folder::files::report::read_report;
-use crate::results::report::one_line;
 use crate::results::verdict::Report;
 use crate::runners::protocol::Filter;
 use crate::runners::registry::runner_of;

@@ -26,6 +26,11 @@ impl Ending {
             Self::Failed | Self::TimedOut | Self::Crashed | Self::NotRun
         )
     }
+
+    /// Whether the test ran and went wrong, as opposed to being red because it did not run.
+    pub fn is_failure(self) -> bool {
+        self.is_red() && self != Self::NotRun
+    }
 }
 
 /// A name and a value that a test recorded for JUnit.

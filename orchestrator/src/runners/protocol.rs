@@ -40,6 +40,12 @@ use crate::project::config::Bench;
 /// gets through any wrapper.
 pub const ADDRESS_VARIABLE: &str = "CI_RUN_CONTROL";
 
+/// The environment variable that holds the folder for the files that tests leave behind.
+pub const ARTIFACTS_VARIABLE: &str = "CI_RUN_ARTIFACTS";
+
+/// The environment variable that holds the range of ports that tests may use.
+pub const PORTS_VARIABLE: &str = "CI_RUN_PORTS";
+
 /// A Python worker that gets this real-time signal prints the stacks of all its threads.
 pub const STACK_SIGNAL: i32 = 44;
 

@@ -185,6 +185,18 @@ pub trait Runner: Sync {
         name.starts_with(outer) && self.covering_names(name).contains(&outer)
     }
 
+    /// Whether the query's `--ignore` leaves the name out.
+    fn ignores(&self, query: &Query, name: &str) -> bool {
+        query.ignore.iter().any(|path| self.covers(path, name))
+    }
+
+    /// Whether the query's `--ignore` or `--deselect` leaves the name out.
+    fn leaves_out(&self, query: &Query, name: &str) -> bool {
+        // pytest's --deselect matches any prefix of an id, while its --ignore matches whole paths.
+        let is_deselected = query.deselect.iter().any(|start| name.starts_with(start));
+        is_deselected || self.ignores(query, name)
+    }
+
     /// The names that the runner's own JUnit report gives a test, whose id is `file` and then
     /// `rest`.
     fn junit_names(&self, file: &str, rest: &str) -> JunitNames {

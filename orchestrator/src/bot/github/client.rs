@@ -1,7 +1,7 @@
 //! Sends authenticated requests to GitHub. It waits out rate limits, retries after server errors,
 //! and follows pagination.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use jsonwebtoken::EncodingKey;
@@ -13,6 +13,7 @@ use ureq::http::{Request, Response};
 use super::auth::{Credentials, app_jwt};
 use super::error::{ApiError, Result};
 use crate::host::http::{self, Retries, TryError};
+use crate::host::mutex::lock;
 use crate::host::signals;
 use crate::host::streams::eprint_line;
 
@@ -122,10 +123,7 @@ impl Client {
             Credentials::Token(token) => return Ok(token.clone()),
             Credentials::App { id, key } => (id, key),
         };
-        let mut cache = self
-            .installation_token
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
+        let mut cache = lock(&self.installation_token);
         if let Some(cached) = cache.as_ref()
             && cached.granted.elapsed() < TOKEN_RENEWAL_AGE
         {

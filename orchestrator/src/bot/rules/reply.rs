@@ -11,10 +11,10 @@ use super::reply_format::{self, PARTIAL_RUN_PHRASE, ShownState};
 use super::run_result::PipelineResults;
 use super::statuses;
 use super::task::{ApprovedRun, Conclusion, RunResult, Task};
+use crate::host::text::counted;
 use crate::results::pipeline::Pipeline;
 use crate::results::report::markdown::{self, ReportWithLogs, code_block, code_span};
 use crate::results::report::parts_to_repeat;
-use crate::results::report::text::counted;
 use crate::results::verdict::Report;
 
 /// The room for test results in a reply. GitHub allows 65,536 characters in a comment.

@@ -9,7 +9,7 @@ use crate::error::Diagnostic;
 use crate::pipeline::rules::choose::{PipelineChoice, choose, required};
 use crate::pipeline::rules::flags::{Flags, NameList};
 use crate::project::config::Config;
-use crate::project::config::stage::{Stage, When};
+use crate::project::config::stage::Stage;
 
 /// The project files on both sides of a pull request, and the paths that the head changes.
 pub struct Comparison {
@@ -77,7 +77,7 @@ pub fn scope(
     Ok(Scope {
         partial: !left_out.is_empty() || skips_tests,
         multi_gpu_stage: first_by_either_branch(&selected, base, Stage::is_multi_gpu),
-        post_merge_stage: first_by_either_branch(&selected, base, is_post_merge),
+        post_merge_stage: first_by_either_branch(&selected, base, Stage::is_post_merge),
         args: pipeline_args(&stage_names, &flags),
         stages: stage_names,
         left_out,
@@ -137,10 +137,6 @@ fn is_chosen(stage: &Stage, choice: &PipelineChoice) -> bool {
 /// Whether `stages` holds any split of the stage that `split` belongs to.
 fn has_split_of(stages: &[Stage], split: &Stage) -> bool {
     stages.iter().any(|stage| stage.base == split.base)
-}
-
-fn is_post_merge(stage: &Stage) -> bool {
-    stage.config.when == When::PostMerge
 }
 
 /// Returns the name of the first of the head's stages that has the property, by its description in

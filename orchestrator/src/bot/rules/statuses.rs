@@ -8,7 +8,7 @@ use super::message::{CommitStatus, Message, StatusState};
 use super::reply_format::ShownState;
 use super::run_result::PipelineResults;
 use super::task::{ApprovedRun, Conclusion, RunResult, Task};
-use crate::results::report::text::printable;
+use crate::host::text::printable;
 
 /// GitHub's limit for the description of a status.
 const MAX_DESCRIPTION_CHARS: usize = 140;

@@ -5,7 +5,7 @@
 //! their JSON must not change.
 
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use rusqlite::{Connection, OptionalExtension, Params, Row, TransactionBehavior, params};
@@ -17,6 +17,7 @@ use crate::bot::rules::message::Message;
 use crate::bot::rules::request::Request;
 use crate::bot::rules::task::{Task, TaskState};
 use crate::error::{Error, OrMachineFault, Result, refuse_newer};
+use crate::host::mutex::lock;
 use crate::host::secrets;
 
 const SCHEMA_VERSION: u32 = 1;
@@ -81,7 +82,7 @@ impl Queue {
 
     /// Runs `work` atomically. Its changes are on disk if this succeeds, and undone if it fails.
     pub fn transaction<T>(&self, work: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
-        let mut connection = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut connection = lock(&self.0);
         let transaction = connection
             .transaction_with_behavior(TransactionBehavior::Immediate)
             .map(Transaction)

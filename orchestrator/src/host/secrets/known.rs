@@ -173,7 +173,7 @@ pub fn masked_stream() -> MaskedStream {
 
 /// The names of the environment variables that hold ci-run's own credentials. No test, server or
 /// `setup` command may get them.
-pub fn credential_variables() -> impl Iterator<Item = OsString> {
+fn credential_variables() -> impl Iterator<Item = OsString> {
     std::env::vars_os()
         .map(|(name, _)| name)
         .filter(|name| rules::is_ci_run_credential(&name.to_string_lossy()))

@@ -16,8 +16,7 @@ mod rules;
 mod tests;
 
 pub use known::{
-    are_present, credential_variables, declare, from_references, is_secret_variable, mask,
-    mask_in_place, masked_pattern, masked_stream, masked_texts_for_workers, remove_credentials,
-    set_masked_texts, to_references,
+    are_present, declare, from_references, is_secret_variable, mask, mask_in_place, masked_pattern,
+    masked_stream, masked_texts_for_workers, remove_credentials, set_masked_texts, to_references,
 };
 pub use mask::MaskedStream;

@@ -9,7 +9,7 @@ use indexmap::IndexSet;
 use super::flags::{Flags, NameList, all_names};
 use crate::error::Diagnostic;
 use crate::project::config::Config;
-use crate::project::config::stage::{Stage, When};
+use crate::project::config::stage::Stage;
 use crate::project::syntax::nearest::choices;
 use crate::project::syntax::pattern::Pattern;
 
@@ -75,7 +75,7 @@ fn why_required(stage: &Stage, changed_files: &[String]) -> Option<String> {
     if stage.config.on_demand {
         return None;
     }
-    if !stage.is_multi_gpu() && !is_post_merge(stage) {
+    if !stage.is_multi_gpu() && !stage.is_post_merge() {
         return Some("every pipeline runs it".to_owned());
     }
     let file = first_file_under_paths(stage, changed_files)?;
@@ -103,12 +103,8 @@ fn first_file_under_paths<'f>(stage: &Stage, files: &'f [String]) -> Option<&'f 
     })
 }
 
-fn is_post_merge(stage: &Stage) -> bool {
-    stage.config.when == When::PostMerge
-}
-
 fn is_pre_merge_multi_gpu(stage: &Stage) -> bool {
-    stage.is_multi_gpu() && !is_post_merge(stage)
+    stage.is_multi_gpu() && !stage.is_post_merge()
 }
 
 /// Every stage of the project, while the flags are being applied.
@@ -148,7 +144,7 @@ impl Candidates {
         if flags.only_multi_gpu_test {
             self.remove_all();
             self.add("--only-multi-gpu-test", |stage| {
-                stage.is_multi_gpu() && is_post_merge(stage) == flags.post_merge
+                stage.is_multi_gpu() && stage.is_post_merge() == flags.post_merge
             });
         }
         if flags.disable_multi_gpu_test {

@@ -123,7 +123,7 @@ fn owners_by_id(plan: &Plan) -> BTreeMap<&str, Owner> {
         owners.insert(id.as_str(), Owner::OtherSplit);
     }
     let first_busy_part = Owner::Part(plan.first_busy_part());
-    for result in plan.waived.iter().chain(&plan.reused) {
+    for result in plan.waived_or_reused() {
         owners.insert(result.id.as_str(), first_busy_part);
     }
     for (number, part) in plan.partition.parts.iter().enumerate() {

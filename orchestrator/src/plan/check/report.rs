@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::finding::{Finding, Severity};
+use crate::host::text::{counted, one_line};
 
 /// Whether warnings count as errors.
 #[derive(Clone, Copy)]
@@ -53,12 +54,16 @@ impl CheckReport {
         json!({"version": 1, "findings": rows})
     }
 
-    /// Findings quote users' text, so `sanitize` must make a line safe to print on the console.
-    pub fn to_text(&self, sanitize: fn(&str) -> String) -> String {
-        self.findings
+    /// Lists the findings, followed by the numbers of errors and warnings.
+    pub fn to_text(&self) -> String {
+        let findings: String = self
+            .findings
             .iter()
-            .map(|finding| render(finding, self.severity_of(finding), sanitize))
-            .collect()
+            .map(|finding| render(finding, self.severity_of(finding)))
+            .collect();
+        let errors = counted(self.count(Severity::Error), "error");
+        let warnings = counted(self.count(Severity::Warning), "warning");
+        format!("{findings}{errors}, {warnings}\n")
     }
 
     fn severity_of(&self, finding: &Finding) -> Severity {
@@ -69,7 +74,7 @@ impl CheckReport {
     }
 }
 
-fn render(finding: &Finding, severity: Severity, sanitize: fn(&str) -> String) -> String {
+fn render(finding: &Finding, severity: Severity) -> String {
     let headline = format!(
         "{}[{}] {}:{}: {}",
         severity.name(),
@@ -78,14 +83,14 @@ fn render(finding: &Finding, severity: Severity, sanitize: fn(&str) -> String) -
         displayed_line(finding),
         finding.message
     );
-    let mut text = format!("{}\n", sanitize(&headline));
+    let mut text = format!("{}\n", one_line(&headline));
 
     let source_line = finding.location.text.trim();
     if !source_line.is_empty() {
-        text += &format!("  | {}\n", sanitize(source_line));
+        text += &format!("  | {}\n", one_line(source_line));
     }
 
-    let help_lines: Vec<_> = finding.help.lines().map(sanitize).collect();
+    let help_lines: Vec<_> = finding.help.lines().map(one_line).collect();
     text += &format!("  help: {}\n", help_lines.join("\n      - "));
     text
 }

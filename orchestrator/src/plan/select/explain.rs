@@ -10,15 +10,18 @@ use crate::runners::test_id::TestId;
 /// The most names that one message suggests.
 const NAMES_PER_MESSAGE: usize = 3;
 
+// `check --static` reports the same problems without a catalog.
+pub const NO_SUITE_MESSAGE: &str = "no suite takes this entry";
+pub const NO_SUITE_HELP: &str = "add its start to a suite's `match`";
+pub const SYNTAX_HELP: &str = "write a test id, or paths and options as for the runner";
+
 impl Catalog<'_> {
     /// Describes the problem of an entry. With `suggest_names`, the error for an unknown name lists
     /// the most similar real names, which is expensive.
     pub fn explain(&self, entry: &Entry, problem: &Problem, suggest_names: bool) -> Diagnostic {
         let error = match problem {
-            Problem::NoSuite => Diagnostic::new("no suite takes this entry")
-                .help("add its start to a suite's `match`"),
-            Problem::Syntax(cause) => Diagnostic::new(cause.clone())
-                .help("write a test id, or paths and options as for the runner"),
+            Problem::NoSuite => Diagnostic::new(NO_SUITE_MESSAGE).help(NO_SUITE_HELP),
+            Problem::Syntax(cause) => Diagnostic::new(cause.clone()).help(SYNTAX_HELP),
             Problem::Unknown(name) if name.starts_with('/') || name.starts_with("../") => {
                 Diagnostic::new(format!("`{name}` is not a path under the suite's root"))
                     .help("start the path at the root, or give the suite a `root` that holds it")

@@ -7,7 +7,7 @@
 pub mod by_gpus;
 pub mod catalog;
 pub mod collect_request;
-mod explain;
+pub mod explain;
 pub mod matching;
 pub mod missing_red_tests;
 pub mod narrow;

@@ -113,7 +113,7 @@ impl<'c> Catalog<'c> {
                 resolution.problem = Some(self.why_path_has_no_tests(suite_name, path));
             }
             for uncollected in uncollected_paths {
-                if !self.is_ignored(suite_name, &query, &uncollected.path) {
+                if !self.runner(suite_name).ignores(&query, &uncollected.path) {
                     resolution.uncollected.push((suite_name, uncollected));
                 }
             }
@@ -187,17 +187,8 @@ impl<'c> Catalog<'c> {
                 .filter_keeps(filter, test)
                 .map_err(|cause| Problem::Syntax(cause.to_owned()))?;
         }
-        // pytest's --deselect matches any prefix of an id, while its --ignore matches whole paths.
         let name = self.tests[test].id.name();
-        let is_deselected = query.deselect.iter().any(|start| name.starts_with(start));
-        Ok(passes_filters && !is_deselected && !self.is_ignored(suite, query, name))
-    }
-
-    fn is_ignored(&self, suite: &str, query: &Query, name: &str) -> bool {
-        query
-            .ignore
-            .iter()
-            .any(|ignored| self.runner(suite).covers(ignored, name))
+        Ok(passes_filters && !self.runner(suite).leaves_out(query, name))
     }
 
     /// The suite's uncollected paths that contain this name or lie inside it.

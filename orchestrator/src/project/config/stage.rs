@@ -44,6 +44,10 @@ impl Stage {
         self.gpus() > 1
     }
 
+    pub fn is_post_merge(&self) -> bool {
+        self.config.when == When::PostMerge
+    }
+
     /// The name up to its first `-`. In TensorRT-LLM's stage names, this is the hardware.
     pub fn first_word(&self) -> &str {
         self.base.split('-').next().unwrap_or(&self.base)

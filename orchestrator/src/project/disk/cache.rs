@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use crate::error::Result;
+use crate::host::mutex::lock;
 use crate::project::durations::Durations;
 use crate::project::lists::test_db::Lists;
 
@@ -20,7 +21,7 @@ pub struct FileCache {
 
 impl FileCache {
     pub fn lists_or_read(&self, read: impl FnOnce() -> Result<Lists>) -> Result<Arc<Lists>> {
-        let mut cached = self.lists.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut cached = lock(&self.lists);
         if let Some(lists) = &*cached {
             return Ok(lists.clone());
         }
@@ -34,10 +35,7 @@ impl FileCache {
         file: &Path,
         read: impl FnOnce() -> Result<Durations>,
     ) -> Result<Arc<Durations>> {
-        let mut cached = self
-            .durations_by_file
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
+        let mut cached = lock(&self.durations_by_file);
         if let Some(durations) = cached.get(file) {
             return Ok(durations.clone());
         }

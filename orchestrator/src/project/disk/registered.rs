@@ -39,7 +39,7 @@ fn read_file(project_root: &Path, suite_root: &Path, path: String) -> MatchedFil
     let registrations = match read_source_text(&file) {
         Some(text) => registration::read(&name, &text),
         None => Err(vec![
-            Diagnostic::new("cannot be read").at(whole_file(&name)),
+            Diagnostic::new("cannot be read").at(Location::whole_file(&name)),
         ]),
     };
     MatchedFile {
@@ -68,7 +68,7 @@ pub fn add_registered_files(project: &Project, lists: &mut Lists) -> Result<()> 
                         &project.path_in_suite(suite_name, &file.path),
                         &project.root,
                     );
-                    lists.unregistered.insert(id, whole_file(&name));
+                    lists.unregistered.insert(id, Location::whole_file(&name));
                 }
                 Ok(registrations) => {
                     for registration in registrations {
@@ -88,12 +88,4 @@ fn no_file_matches(project: &Project, suite: &str) -> Diagnostic {
     ))
     .at(project.location_of_key("suites", suite))
     .help("its globs start at the suite's `root`")
-}
-
-fn whole_file(name: &str) -> Location {
-    Location {
-        file: name.into(),
-        line: 0,
-        text: String::new(),
-    }
 }

@@ -85,11 +85,7 @@ fn unsupported_version(file_name: &str, version: &serde_json::Value) -> Diagnost
     } else {
         FORMAT_HELP
     };
-    let whole_file = Location {
-        file: file_name.into(),
-        line: 0,
-        text: String::new(),
-    };
+    let whole_file = Location::whole_file(file_name);
     Diagnostic::new(message).at(whole_file).help(help)
 }
 

@@ -10,7 +10,7 @@ use walkdir::{DirEntry, WalkDir};
 
 use crate::host::file_names::{REFUSED_CHARACTERS, sanitize_file_name};
 use crate::host::streams::eprint_line;
-use crate::results::report::text::one_line;
+use crate::host::text::one_line;
 use crate::results::run_folder::RunFolder;
 
 const MAX_NAME_BYTES: usize = 255;

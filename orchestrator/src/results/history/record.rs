@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::store::{BUSY_TIMEOUT, History};
 use crate::host::streams::eprint_line;
+use crate::host::text::one_line;
 use crate::project::Project;
 use crate::results::folder;
-use crate::results::report::text::one_line;
 use crate::results::verdict::{Report, Verdict};
 
 /// A cancelled run has only seconds left before it is killed.

@@ -10,8 +10,8 @@ use super::index::{Index, RETRIES, describe_error, is_transient};
 use super::record::{Record, UploadLabels};
 use crate::error::{Error, Result};
 use crate::host::http::TryError;
+use crate::host::text::one_line;
 use crate::project::config::opensearch::OpenSearch;
-use crate::results::report::text::one_line;
 
 const BATCH_SIZE: usize = 200;
 const MAX_REFUSALS_SHOWN: usize = 5;

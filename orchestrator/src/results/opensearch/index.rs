@@ -10,8 +10,8 @@ use ureq::http::{HeaderValue, Request};
 use super::{credentials, mappings};
 use crate::error::{Diagnostic, Error, Result};
 use crate::host::http::{self, Retries, TryError};
+use crate::host::text::one_line;
 use crate::project::config::opensearch::OpenSearch;
-use crate::results::report::text::one_line;
 
 pub const RETRIES: Retries = Retries {
     tries: 4,

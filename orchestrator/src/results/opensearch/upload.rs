@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use super::bulk::store_records;
 use super::record::{Record, UploadLabels};
 use crate::error::{Diagnostic, Result};
+use crate::host::text::counted;
 use crate::project::Project;
 use crate::project::syntax::pattern::Pattern;
 use crate::results::journal::Journal;
 use crate::results::journal::file::read_run;
 use crate::results::perf::measured::MeasuredRun;
-use crate::results::report::text::counted;
 use crate::results::run_folder::RunFolder;
 
 /// What to upload, and how to label it.

@@ -6,10 +6,10 @@ use super::measured::MeasuredRun;
 use super::rules::benchmark::MetricName;
 use crate::error::{Diagnostic, Result};
 use crate::host::files::display_relative;
+use crate::host::text::{counted, one_line};
 use crate::project::Project;
 use crate::project::disk::baselines::{read_baseline, store_baseline};
 use crate::project::syntax::pattern::Pattern;
-use crate::results::report::text::{counted, one_line};
 
 /// What changed in one baseline file.
 pub struct BaselineUpdate {

@@ -14,7 +14,6 @@ mod output;
 mod repro;
 #[cfg(test)]
 mod samples;
-pub mod text;
 
 pub use self::console::totals::totals;
 pub use self::console::{history, overview, perf, pipeline};
@@ -23,4 +22,3 @@ pub use output::files::{summary, write, write_json, write_pipeline_page, write_w
 pub use output::github;
 pub use output::progress::Progress;
 pub use repro::parts_to_repeat;
-pub use text::{one_line, quote_lines};

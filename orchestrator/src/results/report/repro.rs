@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::attention::is_red_fault;
-use super::text::shell_quote;
+use crate::host::text::shell_quote;
 use crate::results::verdict::{Report, Verdict};
 
 /// The command that repeats the part named `part`. `folder` is the run's folder, as the user would

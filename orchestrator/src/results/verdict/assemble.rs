@@ -133,7 +133,7 @@ fn missing_tests_fault(plan: &Plan, accepted: &AcceptedJournals) -> Option<Fault
 
 /// How many tests of each function the plan knows, including waived, reused and other splits' ones.
 fn count_tests_by_function(plan: &Plan) -> HashMap<String, usize> {
-    let settled_ids = plan.waived.iter().chain(&plan.reused).map(|test| &test.id);
+    let settled_ids = plan.waived_or_reused().map(|test| &test.id);
     let mut counts = HashMap::new();
     for id in plan
         .tests

@@ -10,7 +10,6 @@ use crate::run::schedule::events::{Effect, PartEvent, WorkerExit};
 use crate::run::schedule::indexes::{NeedIndex, PartIndex, ServerIndex, SuiteIndex, TestIndex};
 use crate::run::schedule::workload::WorkerFiles;
 use crate::run::worker::part_resources::lease_request;
-use crate::runners::ending::Ending;
 use crate::runners::protocol::Filter;
 
 impl Conductor<'_, '_> {
@@ -182,7 +181,7 @@ impl Conductor<'_, '_> {
         match &mut record {
             Record::End(attempt) => {
                 live_part.note_attempt_for_profile(attempt);
-                if attempt.ending.is_red() && attempt.ending != Ending::NotRun {
+                if attempt.ending.is_failure() {
                     attempt.server_logs = live_part.server_logs_of_last_test();
                 }
             }

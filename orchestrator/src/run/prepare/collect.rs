@@ -140,7 +140,7 @@ impl Session<'_> {
             let whole_suite_is_unusable = collection
                 .uncollected
                 .iter()
-                .any(|file| file.path.is_empty());
+                .any(|file| file.is_whole_suite());
             if whole_suite_is_unusable {
                 break;
             }

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use crate::error::{Diagnostic, Error, Result};
 use crate::host::process::tree::Exit;
+use crate::host::text::quote_lines;
 use crate::plan::select::catalog::UncollectedPath;
 use crate::results::journal::file::excerpt;
 use crate::results::journal::span::Span;
-use crate::results::report::quote_lines;
 use crate::run::session::stage_session::Session;
 use crate::run::worker::diagnose::{GRACE, OnTimeout, diagnose_and_kill};
 use crate::run::worker::process::ProcessEvent;
@@ -199,7 +199,11 @@ impl<'r> CollectionRound<'r> {
         if let Exit::NotStarted(_) = exit {
             return Err(self.configuration_error(&format!("its runner {exit}"), output));
         }
-        let reported_unusable_suite = self.result.unusable.iter().any(|file| file.path.is_empty());
+        let reported_unusable_suite = self
+            .result
+            .unusable
+            .iter()
+            .any(|file| file.is_whole_suite());
         let gave_up = exited_outside_imports && reported_unusable_suite;
         if self.result.collected.is_none() && !gave_up {
             self.blame_current_import(exit, output);

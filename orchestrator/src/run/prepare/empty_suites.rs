@@ -5,7 +5,6 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::prepared::accounted_ids;
 use crate::plan::format::Plan;
 use crate::plan::select::catalog::Collection;
 use crate::project::config::Config;
@@ -74,5 +73,5 @@ fn selects_only_ignored_tests(prefix: &str, collection: &Collection, plan: &Plan
         .filter(|index| !ignored.contains(index))
         .map(id_of)
         .collect();
-    !accounted_ids(plan).any(|id| not_ignored.contains(id))
+    !plan.accounted_ids().any(|id| not_ignored.contains(id))
 }

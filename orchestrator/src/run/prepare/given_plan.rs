@@ -132,7 +132,7 @@ fn restrict_to_parts(
 
     let mut files_here: BTreeSet<_> = tests_here.iter().map(|id| path_of(id)).collect();
     if takes_new_tests {
-        let waived_or_reused = plan.waived.iter().chain(&plan.reused);
+        let waived_or_reused = plan.waived_or_reused();
         files_here.extend(waived_or_reused.map(|test| path_of(&test.id)));
     }
     for (name, request) in requests_by_suite {

@@ -74,12 +74,3 @@ pub fn count_by_function(runner: &dyn Runner, tests: &[String]) -> HashMap<Strin
     }
     counts
 }
-
-/// The ids of all tests that a plan accounts for: planned, in another split, waived or reused.
-pub fn accounted_ids(plan: &Plan) -> impl Iterator<Item = &String> {
-    let waived_or_reused = plan.waived.iter().chain(&plan.reused).map(|test| &test.id);
-    plan.tests
-        .keys()
-        .chain(&plan.in_other_splits)
-        .chain(waived_or_reused)
-}

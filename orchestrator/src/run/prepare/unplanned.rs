@@ -5,13 +5,13 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::prepared::{PreparedPlan, accounted_ids, count_by_function};
+use super::prepared::{PreparedPlan, count_by_function};
 use crate::error::Result;
 use crate::plan::select::catalog::{Catalog, Collection};
 use crate::plan::select::collect_request::CollectRequest;
 use crate::plan::select::selection::Selection;
 use crate::project::config::Config;
-use crate::project::lists::entry::{Action, Entry};
+use crate::project::lists::entry::Entry;
 use crate::project::lists::waivers::StageWaivers;
 use crate::run::session::stage_session::Session;
 use crate::runners::protocol::{Collected, Filter};
@@ -71,7 +71,10 @@ impl<'s> UnplannedTests<'s> {
         let collections = BTreeMap::from([(suite.to_owned(), self.collection(suite, collected))]);
         let catalog = Catalog::new(self.config, &collections);
         let selection = Selection::best_effort(&catalog, self.entries.as_deref(), |_, _| {});
-        let in_plan: HashSet<_> = accounted_ids(&self.prepared.plan)
+        let in_plan: HashSet<_> = self
+            .prepared
+            .plan
+            .accounted_ids()
             .map(String::as_str)
             .collect();
 
@@ -80,7 +83,7 @@ impl<'s> UnplannedTests<'s> {
             let is_unplanned = grown_functions.contains(runner.function(test.id.name()))
                 && !in_plan.contains(test.id.as_str())
                 && has_workers_need(test.id)
-                && !matches!(test.waiver(&self.waivers), Some((Action::Skip, _)));
+                && !test.is_skipped(&self.waivers);
             if is_unplanned && self.reported.insert(test.id.to_string()) {
                 unplanned.push(test.id.to_string());
             }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::error::{Diagnostic, Error, Result};
 use crate::host::gpu::Simulated;
 use crate::host::streams::eprint_line;
+use crate::host::text::{one_line, shell_quote};
 use crate::plan::format::Plan;
 use crate::project::Project;
 use crate::project::config::stage::Stage;
@@ -16,8 +17,6 @@ use crate::results::journal::fault::FaultCode;
 use crate::results::journal::file::read_run;
 use crate::results::journal::record::{Begin, Record, Settings};
 use crate::results::journal::{Journal, plan_with_amendments};
-use crate::results::report::one_line;
-use crate::results::report::text::shell_quote;
 use crate::results::run_folder::RunFolder;
 
 /// The results of a run or a merge, read from its folder.

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use crate::host::streams::eprint_line;
+use crate::host::text::printable;
 use crate::results::journal::fault::{Fault, FaultCode, Severity};
 use crate::results::journal::span::Span;
 use crate::results::report::github;
-use crate::results::report::text::printable;
 use crate::results::run_folder::RunFolder;
 use crate::results::verdict::sessions::SuiteRecordings;
 use crate::run::session::stage_session::Session;

@@ -1,6 +1,7 @@
 //! Puts together the results that a suite's controller receives at the end of its session.
 
 use crate::plan::format::Plan;
+use crate::plan::select::catalog::suite_row_id;
 use crate::project::config::Config;
 use crate::results::verdict::sessions::SuiteRecordings;
 use crate::results::verdict::{Outcome, Report};
@@ -65,6 +66,6 @@ fn add_failures(
 fn belongs_to_suite(id: &str, suite: &str, plan: &Plan, config: &Config) -> bool {
     match plan.tests.get(id) {
         Some(planned) => planned.suite == suite,
-        None => id == format!("suite {suite}") || config.suites_for(id).contains(&suite),
+        None => id == suite_row_id(suite) || config.suites_for(id).contains(&suite),
     }
 }

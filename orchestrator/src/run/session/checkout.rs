@@ -2,8 +2,9 @@
 //! stayed as they were.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
+use crate::host::mutex::lock;
 use crate::project::disk::git::{self, Checkout};
 use crate::results::journal::record::Record;
 
@@ -61,8 +62,6 @@ impl CheckoutWatch {
     }
 
     fn lock_write_times(&self) -> MutexGuard<'_, Option<String>> {
-        self.write_times
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
+        lock(&self.write_times)
     }
 }

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::process::Command;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use super::setup::setup_commands_run;
 use super::stage_session::Session;
 use super::variables::extend_python_path;
 use crate::error::{Error, Result};
 use crate::host::hash::hash;
+use crate::host::mutex::lock;
 use crate::host::secrets;
 use crate::project::config::Suite;
 use crate::project::disk::git;
@@ -25,7 +26,7 @@ impl Session<'_> {
         suites: impl Iterator<Item = &'s String>,
     ) -> Result<BTreeMap<String, String>> {
         static CACHE: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
-        let mut cache = CACHE.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut cache = lock(&CACHE);
         let mut hashes = BTreeMap::new();
         for name in suites {
             let suite = &self.project.config.suites[name];
@@ -83,9 +84,7 @@ impl Session<'_> {
 
         let mut command = Command::new(&argv[0]);
         command.args(&argv[1..]).current_dir(root).envs(env);
-        for name in secrets::credential_variables() {
-            command.env_remove(name);
-        }
+        secrets::remove_credentials(&mut command);
         Ok(command)
     }
 }

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, IsTerminal, PipeReader, Read};
+use std::sync::Mutex;
 use std::sync::mpsc::{self, Receiver};
-use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
 use super::stage_session::Session;
 use crate::error::{Error, OrMachineFault, Result};
+use crate::host::mutex::lock;
 use crate::host::process::tree::{Exit, Tree, TreeSpec};
 use crate::host::{clock, secrets, signals, streams};
 use crate::results::report::github;
@@ -36,7 +37,7 @@ static SUCCEEDED: Mutex<BTreeSet<SetupCommand>> = Mutex::new(BTreeSet::new());
 
 /// A counter for cache keys, which grows whenever `setup` may have changed what is installed.
 pub fn setup_commands_run() -> usize {
-    let succeeded = SUCCEEDED.lock().unwrap_or_else(PoisonError::into_inner);
+    let succeeded = lock(&SUCCEEDED);
     succeeded.len()
 }
 
@@ -46,7 +47,7 @@ impl Session<'_> {
     /// A command runs only once for each set of variables that the project file gives it.
     pub fn set_up(&self, is_wanted: impl Fn(&str) -> bool) -> Result<()> {
         // The lock is held throughout, so that no stage collects while another is still building.
-        let mut succeeded = SUCCEEDED.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut succeeded = lock(&SUCCEEDED);
         let variables = self.dummy_variables()?;
         for (name, suite) in &self.project.config.suites {
             if !is_wanted(name) {

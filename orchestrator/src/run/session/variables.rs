@@ -11,6 +11,7 @@ use super::{caches, github_files};
 use crate::project::config::stage::Stage;
 use crate::project::config::{Config, Suite, url_variable};
 use crate::project::syntax::template::{self, Placeholder};
+use crate::runners::protocol::{ARTIFACTS_VARIABLE, PORTS_VARIABLE};
 
 /// The number of ports for servers that tests start themselves.
 const SPARE_PORTS: u16 = 32;
@@ -173,8 +174,8 @@ impl Variables<'_> {
         let mut env: Env = vec![
             ("CI_RUN_PART".into(), self.part.clone().into()),
             ("CI_RUN_STAGE".into(), self.stage.name.clone().into()),
-            ("CI_RUN_PORTS".into(), spare_ports.into()),
-            ("CI_RUN_ARTIFACTS".into(), self.artifacts.clone().into()),
+            (PORTS_VARIABLE.into(), spare_ports.into()),
+            (ARTIFACTS_VARIABLE.into(), self.artifacts.clone().into()),
             ("TMPDIR".into(), self.temporary.clone().into()),
             ("PYTHONHASHSEED".into(), self.seed.into()),
             ("MASTER_PORT".into(), master_port.into()),

@@ -21,7 +21,7 @@ use crate::project::syntax::source::Source;
 use crate::runners::profiler::Recording;
 use crate::runners::profiler::recorder::Recorder;
 use crate::runners::profiler::traces::folder_name;
-use crate::runners::protocol::{BenchSettings, Start};
+use crate::runners::protocol::{ARTIFACTS_VARIABLE, BenchSettings, PORTS_VARIABLE, Start};
 
 /// The name that a benchmark's server has in profiles.
 pub const SERVER: &str = "bench";
@@ -58,7 +58,7 @@ pub fn run(
     start: &Start,
     recording: &mut Option<Recording>,
 ) -> Result<(), TrialError> {
-    let artifacts = PathBuf::from(std::env::var_os("CI_RUN_ARTIFACTS").unwrap_or_default());
+    let artifacts = PathBuf::from(std::env::var_os(ARTIFACTS_VARIABLE).unwrap_or_default());
     let folder = artifacts.join("bench").join(folder_name(test));
     fs::create_dir_all(&folder).or_machine_fault(|| format!("create {}", folder.display()))?;
     let config_file = folder.join("config.yml");
@@ -103,7 +103,7 @@ fn write_server_config(benchmark: &Benchmark, project_root: &Path, path: &Path) 
 
 /// The first of the part's ports that a server can bind even without `SO_REUSEADDR`.
 fn choose_port() -> Result<u16> {
-    let range = std::env::var("CI_RUN_PORTS").unwrap_or_default();
+    let range = std::env::var(PORTS_VARIABLE).unwrap_or_default();
     let first_port = range.split('-').next().unwrap_or_default();
     let first_port: u16 = first_port
         .parse()

@@ -5,10 +5,11 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::mpsc::{self, Receiver};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crate::host::clock::{self, Stopwatch};
+use crate::host::mutex::lock;
 
 /// A result that has been left unread for this long is stale, and is discarded.
 const MAX_RESULT_AGE: Duration = Duration::from_secs(1);
@@ -58,7 +59,7 @@ impl<K: Eq + Hash, T: Send + 'static> BackgroundCalls<K, T> {
         call: impl FnOnce() -> T + Send + 'static,
     ) -> Option<T> {
         let slot = self.slot(key);
-        let mut slot = slot.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut slot = lock(&slot);
 
         if let Some(pending) = slot.as_ref()
             && let Ok(earlier_call) = pending.receiver.try_recv()
@@ -77,7 +78,7 @@ impl<K: Eq + Hash, T: Send + 'static> BackgroundCalls<K, T> {
     }
 
     fn slot(&self, key: K) -> Slot<T> {
-        let mut slots = self.slots.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut slots = lock(&self.slots);
         slots.entry(key).or_default().clone()
     }
 }

@@ -1,10 +1,11 @@
 //! Cancels a wait for a lease.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::{self, Thread};
 
 use super::wakeup;
+use crate::host::mutex::lock;
 
 /// A token that interrupts a wait for a lease, from any thread. Its clones share one state.
 #[derive(Clone, Default)]
@@ -37,6 +38,6 @@ impl Cancel {
 
     fn threads_to_unpark(&self) -> MutexGuard<'_, Vec<Thread>> {
         let threads = &self.0.threads_to_unpark;
-        threads.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&threads)
     }
 }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::cancel::Cancel;
 use super::policy::Claim;
@@ -17,6 +17,7 @@ use crate::host::backoff::Backoff;
 use crate::host::debug_log::OrLog;
 use crate::host::locks::folder::{LockFolder, is_held, was_acquired};
 use crate::host::locks::lease_handle::{LeaseFiles, LeaseHandle};
+use crate::host::mutex::lock;
 use crate::host::random;
 
 const COUNTER_FILE: &str = "counter";
@@ -69,7 +70,7 @@ impl ClaimStore {
         let counter = self.folder.open_permanent(COUNTER_FILE)?;
         let mut backoff = Backoff::up_to(QUEUE_POLL_INTERVAL);
         while !cancel.is_cancelled() {
-            let thread_lock = THREAD_LOCK.lock().unwrap_or_else(PoisonError::into_inner);
+            let thread_lock = lock(&THREAD_LOCK);
             if was_acquired(counter.try_lock())? {
                 return Ok(Some(QueueLock {
                     counter,

@@ -1,7 +1,7 @@
 //! Tracks whether each real device works and is free, and leaves out the devices that do not work.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use super::cancel::Cancel;
@@ -13,6 +13,7 @@ use crate::host::gpu::devices::usage::{
 use crate::host::gpu::devices::{Device, MIB};
 use crate::host::gpu::driver::{Inventory, cuda};
 use crate::host::locks::lease_handle::LeaseHandle;
+use crate::host::mutex::lock;
 
 /// An obstacle that was last seen longer ago than this may have gone and come back, so its timeout
 /// starts again.
@@ -235,7 +236,7 @@ impl Health {
 
     fn records(&self) -> MutexGuard<'_, HashMap<String, Record>> {
         let records = &self.records_by_uuid;
-        records.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&records)
     }
 }
 

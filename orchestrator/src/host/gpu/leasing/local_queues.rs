@@ -6,11 +6,12 @@
 //! their tickets, and with them their positions among the requests of other runs.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::thread::{self, Thread};
 
 use super::cancel::Cancel;
 use super::policy::{Request, WaitReason};
+use crate::host::mutex::lock;
 
 /// How many waiters at the front of a local queue may enter the machine's queue.
 ///
@@ -88,7 +89,7 @@ impl LocalQueues {
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

@@ -7,6 +7,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::policy::Claim;
+use crate::host::mutex::lock;
 
 /// How often this process reads the queue for changes that other processes have made.
 pub const QUEUE_POLL_INTERVAL: Duration = Duration::from_millis(50);
@@ -86,5 +87,5 @@ impl State {
 }
 
 fn lock_state() -> MutexGuard<'static, State> {
-    STATE.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&STATE)
 }

@@ -12,4 +12,4 @@ mod startup;
 mod supervisor;
 
 pub use protocol::{Launch, Report, StopOrder};
-pub use startup::{MODE, main};
+pub use startup::{MODE, PROCESS_NAME, main};

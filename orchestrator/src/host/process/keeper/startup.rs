@@ -1,5 +1,6 @@
 //! The keeper's entry point, which sets up the keeper process and starts the tree's leader.
 
+use std::ffi::CStr;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
@@ -16,13 +17,15 @@ use crate::host::syscall::{self, check_errno};
 
 /// The first argument that makes this binary a keeper.
 pub const MODE: &str = "__keeper";
+/// The name under which a keeper appears in `/proc` and in `ps`.
+pub const PROCESS_NAME: &CStr = c"ci-run-keeper";
 /// The number under which the leader finds [`Launch::control`].
 const CONTROL_FD: RawFd = 3;
 
 /// Runs the keeper. The only argument is the descriptor of a file that holds a [`Launch`].
 pub fn main(args: &[String]) -> io::Result<()> {
     let launch = read_launch(args)?;
-    let _ = rustix::thread::set_name(c"ci-run-keeper");
+    let _ = rustix::thread::set_name(PROCESS_NAME);
     launch.tree_id.apply_to_this_process();
 
     // A test that signals its whole process group must not kill the keeper.

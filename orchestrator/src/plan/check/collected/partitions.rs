@@ -161,11 +161,9 @@ impl Partition<'_> {
 
     /// Whether every member leaves the test out with `--ignore` or `--deselect`.
     fn excludes_on_purpose(&self, runner: &dyn Runner, name: &str) -> bool {
-        self.members.iter().all(|PartEntry { query, .. }| {
-            let is_ignored = query.ignore.iter().any(|path| runner.covers(path, name));
-            let is_deselected = query.deselect.iter().any(|start| name.starts_with(start));
-            is_ignored || is_deselected
-        })
+        self.members
+            .iter()
+            .all(|member| runner.leaves_out(&member.query, name))
     }
 
     /// Removes the ids that any entry in the same list as a member selects, since such an entry may

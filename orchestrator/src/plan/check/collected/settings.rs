@@ -109,11 +109,7 @@ impl KnownTests {
 }
 
 fn stale_baseline(file: &str, stale_cases: Vec<&str>) -> Finding {
-    let whole_file = Location {
-        file: file.into(),
-        line: 0,
-        text: String::new(),
-    };
+    let whole_file = Location::whole_file(file);
     let names = abbreviated_list(stale_cases, MAX_NAMES);
     let message = format!("no test has these cases: {names}");
     let help = "if the test was renamed, rename its cases here, or it is no longer judged; \

@@ -4,6 +4,7 @@ use super::names::{Mistake, mistake_in_name};
 use super::suites::{NamedSuite, suites_of_entry};
 use crate::plan::check::finding::{Code, Finding};
 use crate::plan::check::input::CheckInput;
+use crate::plan::select::explain::{NO_SUITE_HELP, NO_SUITE_MESSAGE, SYNTAX_HELP};
 use crate::project::config::Config;
 use crate::project::python::sources::{PathContent, Sources};
 use crate::runners::protocol::Filter;
@@ -30,10 +31,7 @@ pub fn check(input: &CheckInput, sources: &Sources) -> Vec<Finding> {
 fn mistake_in_entry(config: &Config, entry_text: &str, sources: &Sources) -> Option<Mistake> {
     let suites = suites_of_entry(config, entry_text);
     if suites.is_empty() {
-        return Some(Mistake::unknown_test(
-            "no suite takes this entry",
-            "add its start to a suite's `match`",
-        ));
+        return Some(Mistake::unknown_test(NO_SUITE_MESSAGE, NO_SUITE_HELP));
     }
     let mut mistakes = Vec::new();
     for suite in suites {
@@ -67,7 +65,7 @@ fn mistake_for_suite(suite: NamedSuite, entry_text: &str, sources: &Sources) -> 
         Err(message) => Some(Mistake {
             code: Code::BadSyntax,
             message,
-            help: "write a test id, or paths and options as for the runner".into(),
+            help: SYNTAX_HELP.into(),
         }),
     }
 }

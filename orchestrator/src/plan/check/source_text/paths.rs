@@ -63,8 +63,7 @@ fn paths_of_entry(
             continue;
         }
         for file in find_test_files(suite.name, Some(name)) {
-            let is_ignored = query.ignore.iter().any(|path| runner.covers(path, &file));
-            if !is_ignored {
+            if !runner.ignores(&query, &file) {
                 paths.push(suite.path(&file));
             }
         }

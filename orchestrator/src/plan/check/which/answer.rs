@@ -1,13 +1,11 @@
 //! Holds the result of `which`, and renders it as text or JSON.
-//!
-//! Ids and reasons are users' text. The methods that render text therefore take a function
-//! `sanitize`, which must make a line safe to print on the console.
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::host::text::{one_line, reason_suffix};
 use crate::runners::test_id::TestId;
 
 /// The stages that have the tests that match a text.
@@ -64,18 +62,18 @@ impl Answer {
 
     /// Returns the lines for stderr: a warning for each stage with problems, and the explanation
     /// if there are no hits.
-    pub fn notes(&self, sanitize: fn(&str) -> String) -> Vec<String> {
+    pub fn notes(&self) -> Vec<String> {
         let mut lines = Vec::new();
         for (stage, problems) in &self.problems_by_stage {
             let summary = problems[0].lines().next().unwrap_or_default();
             let warning = format!("warning: stage {stage}: {summary} (`ci-run check` says more)");
-            lines.push(sanitize(&warning));
+            lines.push(one_line(&warning));
         }
         if let Some(absence) = &self.absence {
             let headline = format!("no stage runs a test that matches `{}`", self.text);
-            lines.push(sanitize(&headline));
+            lines.push(one_line(&headline));
             for id in absence.ids() {
-                lines.push(format!("  {}: {}", absence.label(), sanitize(id)));
+                lines.push(format!("  {}: {}", absence.label(), one_line(id)));
             }
         }
         lines
@@ -94,12 +92,12 @@ impl Answer {
     }
 
     /// Lists each test with its stages, followed by the bot comment that starts them.
-    pub fn to_text(&self, sanitize: fn(&str) -> String) -> String {
+    pub fn to_text(&self) -> String {
         let mut text = String::new();
         for hits_of_test in self.hits.chunk_by(|a, b| a.id == b.id) {
-            text += &format!("test {}\n", sanitize(&hits_of_test[0].id));
+            text += &format!("test {}\n", one_line(&hits_of_test[0].id));
             for hit in hits_of_test {
-                text += &format!("  {}{}\n", hit.stage, waiver_note(hit, sanitize));
+                text += &format!("  {}{}\n", hit.stage, waiver_note(hit));
             }
         }
         let comment = self.bot_comment();
@@ -116,12 +114,9 @@ impl Answer {
     }
 }
 
-fn waiver_note(hit: &Hit, sanitize: fn(&str) -> String) -> String {
+fn waiver_note(hit: &Hit) -> String {
     if !hit.waived {
         return String::new();
     }
-    match &hit.reason {
-        Some(reason) => format!(" (waived: {})", sanitize(reason)),
-        None => " (waived)".to_owned(),
-    }
+    format!(" (waived{})", reason_suffix(hit.reason.as_deref()))
 }

@@ -109,8 +109,9 @@ impl<'s> Search<'s> {
 
     /// `name` is the file's path with its suite's prefix.
     fn may_hide_a_match(&self, name: &str, file: &UncollectedPath) -> bool {
-        let is_whole_suite = file.path.is_empty();
-        is_whole_suite || name_covers(name, self.text) || is_match(self.text, &TestId::guess(name))
+        file.is_whole_suite()
+            || name_covers(name, self.text)
+            || is_match(self.text, &TestId::guess(name))
     }
 
     fn add_hits(&mut self, split_name: &str, plan: &Plan) {

@@ -26,11 +26,7 @@ pub fn read_plan(path: &Path) -> Result<Plan> {
 }
 
 fn bad_plan_error(path: &Path, message: String) -> Error {
-    let location = Location {
-        file: path.display().to_string().into(),
-        line: 0,
-        text: String::new(),
-    };
+    let location = Location::whole_file(&path.display().to_string());
     let is_pipeline = path.ends_with(RunFolder::PIPELINE) || RunFolder(path).pipeline().exists();
     let help = if is_pipeline {
         "of a pipeline's folder, `merge` takes pipeline.json, and `run` takes STAGE/plan.json"

@@ -7,11 +7,11 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::colour::Colouring;
 use super::part_progress::PartProgress;
+use crate::host::text::{counted, human_duration, one_line, reason_suffix};
 use crate::plan::format::{FailureWaiver, Part, Plan, part_name};
 use crate::results::journal::fault::Fault;
 use crate::results::journal::record::{Attempt, Record};
 use crate::results::report::attention::is_red_fault;
-use crate::results::report::text::{counted, human_duration, one_line, reason_suffix};
 use crate::results::verdict::{Outcome, outcome_with_waiver};
 
 /// The progress of the parts that run here, and of their tests.

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use crate::host::text::{counted, human_duration, one_line};
 use crate::results::history::PastResult;
 use crate::results::history::analysis::{self, Onset};
-use crate::results::report::text::{counted, human_duration, one_line};
 
 const SHORT_COMMIT_CHARS: usize = 10;
 /// An RFC 3339 timestamp is shown up to its minutes.

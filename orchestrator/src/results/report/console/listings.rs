@@ -4,10 +4,10 @@ use console::Color;
 use indexmap::IndexMap;
 
 use super::colour::Colouring;
+use crate::host::text::{human_duration, one_line, quote_lines, reason_suffix};
 use crate::plan::format::KnownResult;
 use crate::results::journal::fault::Severity;
 use crate::results::report::logs::LogReader;
-use crate::results::report::text::{human_duration, one_line, quote_lines, reason_suffix};
 use crate::results::verdict::{
     Leak, Outcome, PartFault, PartProfile, Report, ReportedAttempt, ReportedTest,
 };

@@ -1,7 +1,7 @@
 //! The overview of a plan that `ci-run plan` and `ci-run split` print.
 
+use crate::host::text::{counted, human_duration, one_line};
 use crate::plan::format::{Partition, Plan};
-use crate::results::report::text::{counted, human_duration, one_line};
 
 /// The plan's parts, and how many tests or files are in none of them.
 pub fn of_plan(plan: &Plan) -> String {

@@ -1,6 +1,6 @@
 //! How far one part has come, and the live line that shows it.
 
-use crate::results::report::text::{human_duration, one_line};
+use crate::host::text::{human_duration, one_line};
 
 const BAR_WIDTH: usize = 16;
 /// A terminal that is narrower than this gets no bar.

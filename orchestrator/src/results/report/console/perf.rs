@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use crate::host::text::one_line;
 use crate::results::perf::rules::comparison::{Comparison, MetricVerdict};
-use crate::results::report::text::one_line;
 
 /// A line for each metric under the name of its case, and then the totals. The metrics of one case
 /// must be adjacent in `comparisons`.

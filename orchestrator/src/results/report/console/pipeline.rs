@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use super::totals::totals;
+use crate::host::text::{counted, human_duration, one_line};
 use crate::results::pipeline::{Pipeline, PipelineStage};
-use crate::results::report::text::{counted, human_duration, one_line};
 use crate::results::verdict::{Verdict, stopped_for_failure_elsewhere};
 
 /// If a pipeline leaves out more required stages than this, they are counted instead of named.

@@ -6,10 +6,10 @@ use console::Color;
 use super::colour::Colouring;
 use super::totals::totals;
 use super::{listings, perf};
+use crate::host::text::{counted, human_duration, one_line, shell_quote};
 use crate::results::journal::record::Stop;
 use crate::results::report::logs::LogReader;
 use crate::results::report::repro::{parts_to_repeat, repro_command};
-use crate::results::report::text::{counted, human_duration, one_line, shell_quote};
 use crate::results::verdict::{Drift, PartSummary, Report, Verdict};
 
 /// `folder` is the run's folder, as the user would type it.

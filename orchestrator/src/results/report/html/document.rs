@@ -10,8 +10,8 @@ use super::causes::{self, Group};
 use super::stage::StageData;
 use super::timeline::advice::{self, Advice};
 use super::timeline::usage::{self, Usage};
+use crate::host::text::counted;
 use crate::results::pipeline::Pipeline;
-use crate::results::report::text::counted;
 use crate::results::verdict::Verdict;
 
 /// The template has the placeholders `@@style@@`, `@@data@@` and `@@script@@`.

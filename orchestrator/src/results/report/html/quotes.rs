@@ -4,9 +4,9 @@ use index_vec::IndexVec;
 use serde::Serialize;
 
 use super::indexes::QuoteIndex;
+use crate::host::text::{printable, shortened};
 use crate::results::journal::span::Span;
 use crate::results::report::logs::LogReader;
-use crate::results::report::text::{printable, shortened};
 
 /// One page quotes about this many bytes of output and logs at most.
 const BYTES_PER_PAGE: usize = 8 << 20;

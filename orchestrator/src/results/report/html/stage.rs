@@ -9,6 +9,7 @@ use super::indexes::{QuoteIndex, TestIndex, as_array};
 use super::quotes::{self, Quote, QuoteRequests};
 use super::timeline::lane::Lanes;
 use super::timeline::tracer::trace_lanes;
+use crate::host::text::{printable, shortened};
 use crate::plan::format::{FailureWaiver, Plan, rounded};
 use crate::results::journal::Journal;
 use crate::results::journal::fault::Severity;
@@ -18,7 +19,6 @@ use crate::results::pipeline::Pipeline;
 use crate::results::report::attention::is_shown_as_stopped;
 use crate::results::report::logs::LogReader;
 use crate::results::report::repro::repro_command;
-use crate::results::report::text::{printable, shortened};
 use crate::results::verdict::{
     Outcome, PartFault, PartProfile, Report, ReportedAttempt, ReportedTest, Verdict,
 };

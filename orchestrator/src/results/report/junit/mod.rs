@@ -9,7 +9,7 @@ use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestRerun, TestSuite
 
 use super::attention::{is_red_fault, needs_attention};
 use super::logs::LogReader;
-use super::text::{printable, shortened};
+use crate::host::text::{printable, shortened};
 use crate::results::verdict::{Outcome, PartFault, Report, ReportedAttempt, ReportedTest, Verdict};
 use crate::runners::ending::Property;
 use crate::runners::runner::JunitNames;

@@ -2,7 +2,7 @@
 
 use super::finding::{Finding, ReportWithLogs, Subject, findings};
 use crate::error::Diagnostic;
-use crate::results::report::text::{printable, shortened};
+use crate::host::text::{printable, shortened};
 use crate::runners::test_id::TestId;
 
 /// GitHub keeps this many errors of a step, and as many warnings.

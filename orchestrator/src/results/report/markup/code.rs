@@ -1,7 +1,7 @@
 //! Wraps users' text in Markdown code spans and code blocks, where it cannot become a mention, a
 //! link, an emoji or HTML.
 
-use crate::results::report::text::{printable, shortened};
+use crate::host::text::{printable, shortened};
 
 const MAX_SPAN_BYTES: usize = 500;
 const MAX_BLOCK_BYTES: usize = 6000;

@@ -2,9 +2,9 @@
 
 use indexmap::IndexMap;
 
+use crate::host::text::{counted, printable};
 use crate::results::report::attention::{is_red_fault, needs_attention};
 use crate::results::report::logs::LogReader;
-use crate::results::report::text::{counted, printable};
 use crate::results::verdict::{Outcome, PartFault, Report, ReportedTest};
 
 /// A stage's report, with a reader for the logs that it refers to.

@@ -2,9 +2,9 @@
 
 use super::code::table_cell;
 use super::finding::{Finding, findings};
+use crate::host::text::counted;
 use crate::results::pipeline::Pipeline;
 use crate::results::report::attention::is_shown_as_stopped;
-use crate::results::report::text::counted;
 use crate::results::verdict::{Report, Verdict};
 
 pub use super::code::{code_block, code_span};

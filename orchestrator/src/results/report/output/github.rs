@@ -7,10 +7,11 @@ use std::env;
 use std::fs::OpenOptions;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use super::files::log_reader;
 use crate::error::{Diagnostic, Error};
+use crate::host::mutex::lock;
 use crate::host::streams::eprint_line;
 use crate::host::{random, secrets};
 use crate::project::Project;
@@ -59,7 +60,7 @@ pub fn resume_commands() {
 }
 
 fn lock_resume_token() -> MutexGuard<'static, Option<String>> {
-    RESUME_TOKEN.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&RESUME_TOKEN)
 }
 
 /// Sends annotations, and a step summary that starts with `heading`. Each report comes with the

@@ -2,18 +2,19 @@
 //! lasting record.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle};
 
 use super::terminal::QueuedTerminal;
+use crate::host::mutex::lock;
 use crate::host::streams;
+use crate::host::text::one_line;
 use crate::plan::format::{Plan, part_name};
 use crate::results::journal::record::{Line, Record};
 use crate::results::report::console::board::Board;
 use crate::results::report::console::colour::Colouring;
-use crate::results::report::text::one_line;
 
 const REDRAW_INTERVAL: Duration = Duration::from_millis(250);
 const MAX_DRAWS_PER_SECOND: u8 = 20;
@@ -126,8 +127,4 @@ fn start_live_bar(board: Arc<Mutex<Board>>) -> ProgressBar {
     bar.set_style(style);
     bar.enable_steady_tick(REDRAW_INTERVAL);
     bar
-}
-
-fn lock(board: &Mutex<Board>) -> MutexGuard<'_, Board> {
-    board.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -4,11 +4,12 @@
 //! terminal that was paused with Ctrl-S does not block the run.
 
 use std::io;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use console::Term;
 use indicatif::TermLike;
 
+use crate::host::mutex::lock;
 use crate::host::streams;
 
 #[derive(Debug, Default)]
@@ -19,7 +20,7 @@ pub struct QueuedTerminal {
 
 impl QueuedTerminal {
     fn lock_frame(&self) -> MutexGuard<'_, String> {
-        self.frame.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.frame)
     }
 
     /// `direction` is the last letter of the escape sequence.

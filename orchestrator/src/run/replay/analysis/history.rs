@@ -6,7 +6,6 @@ use crate::plan::format::Plan;
 use crate::results::journal::Journal;
 use crate::results::journal::fault::Severity;
 use crate::results::journal::record::Record;
-use crate::runners::ending::Ending;
 
 /// The workers of one part, in order.
 ///
@@ -114,8 +113,7 @@ pub fn first_failure<'j>(journal: &'j Journal, test: &str) -> Option<Failure<'j>
     for line in &journal.lines {
         if let Record::End(attempt) = &line.record
             && attempt.test == test
-            && attempt.ending.is_red()
-            && attempt.ending != Ending::NotRun
+            && attempt.ending.is_failure()
         {
             return Some(Failure {
                 at: line.at,

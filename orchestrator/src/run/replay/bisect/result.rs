@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::results::report::one_line;
+use crate::host::text::one_line;
 use crate::run::replay::analysis::search::SearchResult;
 use crate::run::replay::analysis::suspects::Suspects;
 

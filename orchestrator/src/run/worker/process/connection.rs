@@ -3,11 +3,12 @@
 use std::io::Write;
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::event::ProcessEvent;
 use crate::host::debug_log::OrLog;
+use crate::host::mutex::lock;
 use crate::runners::protocol::Order;
 
 /// Anything shorter than this fits into the socket's buffer, so that writing it does not block.
@@ -91,10 +92,6 @@ impl Connection {
     pub fn startup_time(&self) -> Duration {
         *lock(&self.startup_time)
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn to_line(order: &Order) -> Vec<u8> {

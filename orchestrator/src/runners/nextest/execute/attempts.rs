@@ -82,7 +82,7 @@ impl<'a> Attempts<'a> {
     }
 
     fn should_retry(&self, attempt: u32, ending: Ending) -> bool {
-        let ran_and_failed = ending.is_red() && ending != Ending::NotRun;
+        let ran_and_failed = ending.is_failure();
         ran_and_failed && attempt < self.settings.max_attempts() && !self.is_out_of_time()
     }
 

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, getpid, getppid, kill_process, set_child_subreaper};
 
 use crate::host::debug_log::OrLog;
+use crate::host::process::keeper;
 
 /// How long a service has between SIGTERM and SIGKILL.
 const GRACE_PERIOD: Duration = Duration::from_secs(5);
@@ -89,7 +90,7 @@ fn keeper_pid() -> io::Result<i32> {
     let parent = parent.as_raw_pid();
     // If the keeper has died, the parent is some other process, whose children we must not signal.
     let parent_name = std::fs::read_to_string(format!("/proc/{parent}/comm"))?;
-    if parent_name.trim_end() != "ci-run-keeper" {
+    if parent_name.trim_end().as_bytes() != keeper::PROCESS_NAME.to_bytes() {
         return Err(io::Error::other("the worker has lost its keeper"));
     }
     Ok(parent)
