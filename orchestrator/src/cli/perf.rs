@@ -6,11 +6,11 @@ use super::upload;
 use crate::error::{Result, exit};
 use crate::host::streams::{eprint_line, print, print_json};
 use crate::project::Project;
+use crate::project::config::GateSettings;
 use crate::project::syntax::pattern::Pattern;
 use crate::project::syntax::values::Tolerance;
 use crate::results::perf::accept::accept_run;
 use crate::results::perf::compare_paths::compare_paths;
-use crate::results::perf::rules::compare::Terms;
 use crate::results::perf::rules::comparison::Comparison;
 use crate::results::report::perf::table;
 
@@ -68,11 +68,11 @@ pub fn run(verb: Verb) -> Result<u8> {
 }
 
 fn compare(args: &Compare) -> Result<u8> {
-    let terms = Terms {
+    let gate_settings = GateSettings {
         tolerance: args.tolerance,
         soft: args.soft,
     };
-    let comparisons = compare_paths(&args.base, &args.new, terms)?;
+    let comparisons = compare_paths(&args.base, &args.new, gate_settings)?;
 
     let has_regression = comparisons.iter().any(Comparison::is_regressed_or_missing);
     if args.json {

@@ -115,7 +115,7 @@ impl<'c> Costs<'c> {
         let servers = self.requirements[test]
             .servers
             .iter()
-            .filter_map(|&index| self.config.servers.get_index(index))
+            .filter_map(|server| self.config.servers.get_index(server.index()))
             .map(|(name, _)| server_group(name));
         file_and_class.chain(servers).map(|name| {
             let seconds = self.durations.setup.get(&name).copied().unwrap_or(0.0);

@@ -4,14 +4,14 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::costs::Costs;
-use super::requirement::ResourceNeeds;
+use super::requirement::{ResourceNeeds, ServerIndex};
 use super::select::selection::SelectedIndex;
 use super::ties::Tie;
 
 /// What the tests of one file require together.
 struct FileRequirements<'c> {
     largest_needs: &'c ResourceNeeds,
-    servers: BTreeSet<usize>,
+    servers: BTreeSet<ServerIndex>,
 }
 
 /// Sorts the tests of one part.

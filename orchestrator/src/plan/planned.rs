@@ -29,10 +29,9 @@ pub struct PlannedTest {
     /// The test's index in pytest's collected order. A worker never goes back to a lower index.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub position: Option<u32>,
-    /// The test's number among the cases of its function, from 0, and the number of those cases.
-    /// This identifies a test whose id differs at each import.
+    /// The case identifies a test whose id differs at each import.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub case: Option<(u32, u32)>,
+    pub case: Option<Case>,
     /// The id of the first test of this test's tie. Tests with the same value must share a process.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tie: Option<String>,
@@ -46,6 +45,28 @@ pub struct PlannedTest {
     /// stored, because they come from the project file on the machine that runs the test.
     #[serde(skip)]
     pub requirement: Option<Arc<Requirement>>,
+}
+
+/// Which case of its function a test with parameters is. It is stored as `[number, count]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(from = "(u32, u32)", into = "(u32, u32)")]
+pub struct Case {
+    /// The number among the function's cases, from 0.
+    pub number: u32,
+    /// How many cases the function has.
+    pub count: u32,
+}
+
+impl From<(u32, u32)> for Case {
+    fn from((number, count): (u32, u32)) -> Self {
+        Self { number, count }
+    }
+}
+
+impl From<Case> for (u32, u32) {
+    fn from(case: Case) -> Self {
+        (case.number, case.count)
+    }
 }
 
 fn is_zero(count: &u32) -> bool {

@@ -6,8 +6,15 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
+use index_vec::define_index_type;
+
 use crate::project::config::stage::Stage;
 use crate::project::config::{Config, Namespace};
+
+define_index_type! {
+    /// An index into the project file's `servers`.
+    pub struct ServerIndex = u32;
+}
 
 /// The resources of the machine that a test's worker holds.
 ///
@@ -68,8 +75,8 @@ impl ResourceNeeds {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Requirement {
     pub resources: ResourceNeeds,
-    /// The servers that the test uses, as indexes into the project file's `servers`.
-    pub servers: Vec<usize>,
+    /// The servers that the test uses.
+    pub servers: Vec<ServerIndex>,
     /// Whether the test, with its tie, must have a process to itself.
     pub isolated: bool,
 }
@@ -121,14 +128,14 @@ fn merge_sorted<T: Clone + Ord>(values: &mut Vec<T>, additions: &[T]) {
     values.dedup();
 }
 
-/// The servers that a test uses, as indexes into the project file's `servers`.
-pub fn servers_of(config: &Config, id: &str) -> Vec<usize> {
+/// The servers that a test uses.
+pub fn servers_of(config: &Config, id: &str) -> Vec<ServerIndex> {
     config
         .servers
         .values()
         .enumerate()
         .filter(|(_, server)| server.serves(id))
-        .map(|(index, _)| index)
+        .map(|(index, _)| ServerIndex::new(index))
         .collect()
 }
 

@@ -89,7 +89,12 @@ impl Metrics {
             (None, Some(timed_tests)) => cases_from_pytest_benchmark(timed_tests),
             (None, None) => return Err(format_error(&source, 0, "holds no `cases`".into())),
         };
-        for (case, metric, series) in all_series(&cases) {
+        for NamedSeries {
+            case,
+            metric,
+            series,
+        } in all_series(&cases)
+        {
             if series.samples.is_empty() {
                 let message = format!("the metric {metric:?} of case {case:?} has no samples");
                 return Err(format_error(&source, 0, message));
@@ -144,12 +149,21 @@ fn format_case(name: &str, metrics: &BTreeMap<String, Series>) -> String {
     format!("    {}: {{\n{}\n    }}", json!(name), lines.join(",\n"))
 }
 
-/// Every series, with the names of its case and its metric.
-pub fn all_series(cases: &Cases) -> impl Iterator<Item = (&String, &String, &Series)> {
+/// A series, with the names of its case and its metric.
+pub struct NamedSeries<'c> {
+    pub case: &'c String,
+    pub metric: &'c String,
+    pub series: &'c Series,
+}
+
+/// Every series, in the order of case and metric.
+pub fn all_series(cases: &Cases) -> impl Iterator<Item = NamedSeries<'_>> {
     cases.iter().flat_map(|(case, metrics)| {
-        metrics
-            .iter()
-            .map(move |(metric, series)| (case, metric, series))
+        metrics.iter().map(move |(metric, series)| NamedSeries {
+            case,
+            metric,
+            series,
+        })
     })
 }
 

@@ -155,7 +155,7 @@ impl<'c> Comparison<'c> {
         let still_uncollected: HashSet<_> = incomplete
             .iter()
             .flat_map(|entry| &entry.uncollected)
-            .map(|(file, _)| file)
+            .map(|file| &file.name)
             .collect();
         let entries = self.plan.skipped.iter();
         let files = self.plan.skipped_files.iter();

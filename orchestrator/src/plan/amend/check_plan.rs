@@ -101,13 +101,16 @@ impl Comparison<'_> {
         }
         let mut messages = Vec::new();
         for entry in &self.planner.selection.incomplete_entries {
-            for (file, uncollected) in &entry.uncollected {
-                if uncollected.skipped || uncollected.is_whole_suite() {
+            for file in &entry.uncollected {
+                if file.uncollected.skipped || file.uncollected.is_whole_suite() {
                     continue;
                 }
-                let has_known_tests = self.owners.known_ids().any(|id| name_covers(file, id));
-                if !has_known_tests && entry.skip_waiver(file, &self.waivers).is_none() {
-                    messages.push(uncollected.import_error(file));
+                let has_known_tests = self
+                    .owners
+                    .known_ids()
+                    .any(|id| name_covers(&file.name, id));
+                if !has_known_tests && entry.skip_waiver(&file.name, &self.waivers).is_none() {
+                    messages.push(file.import_error());
                 }
             }
         }

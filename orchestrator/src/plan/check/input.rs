@@ -169,7 +169,10 @@ impl<'e> EntryKey<'e> {
 
 /// Whether the entry's own line waives it with `SKIP`, as a disabled registration does.
 pub fn has_skip_marker(entry: &Entry) -> bool {
-    matches!(entry.waiver, Some((Action::Skip, _)))
+    entry
+        .waiver
+        .as_ref()
+        .is_some_and(|waiver| waiver.action == Action::Skip)
 }
 
 /// A context that does not exist has no blocks.

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use index_vec::{IndexVec, define_index_type};
 
 use crate::error::Diagnostic;
+use crate::plan::planned::Case;
 use crate::project::config::{Config, RunnerKind};
 use crate::runners::protocol::{Collected, Filter};
 use crate::runners::registry::{runner_of, runner_of_kind};
@@ -49,11 +50,6 @@ impl UncollectedPath {
         self.path.is_empty()
     }
 
-    /// The message for a failed import. `name` is the result of [`Self::name`].
-    pub fn import_error(&self, name: &str) -> String {
-        format!("cannot import {name}: {}", self.reason)
-    }
-
     /// The name under which plans and reports show this path.
     pub fn name(&self, suite: &str, prefix: &str) -> String {
         if self.is_whole_suite() {
@@ -91,7 +87,14 @@ pub struct CatalogTest<'c> {
     /// The test's index in its suite's collection.
     pub position: usize,
     /// See [`case_numbers`].
-    pub case: Option<(u32, u32)>,
+    pub case: Option<Case>,
+}
+
+/// Two tests that have the same id.
+pub struct DuplicateId<'c> {
+    /// The second of the two.
+    pub test: &'c CatalogTest<'c>,
+    pub error: Diagnostic,
 }
 
 impl<'c> Catalog<'c> {
@@ -177,14 +180,17 @@ impl<'c> Catalog<'c> {
         Ok(false)
     }
 
-    /// Finds the pairs of tests that have the same id. Returns the second of each, with an error.
-    pub fn duplicate_ids(&self) -> Vec<(&CatalogTest<'c>, Diagnostic)> {
+    /// Finds the pairs of tests that have the same id.
+    pub fn duplicate_ids(&self) -> Vec<DuplicateId<'_>> {
         let mut duplicates = Vec::new();
         for pair in self.sorted_by_id.windows(2) {
             let first = &self.tests[pair[0]];
             let second = &self.tests[pair[1]];
             if first.id == second.id {
-                duplicates.push((second, duplicate_id_error(first, second)));
+                duplicates.push(DuplicateId {
+                    test: second,
+                    error: duplicate_id_error(first, second),
+                });
             }
         }
         duplicates
@@ -204,9 +210,8 @@ fn duplicate_id_error(first: &CatalogTest, second: &CatalogTest) -> Diagnostic {
     Diagnostic::new(message).help("give one of the suites a `prefix`")
 }
 
-/// For each name, returns its number among the cases of its function, from 0, and how many cases
-/// that function has. A name without parameters gets `None`.
-pub fn case_numbers(runner: &dyn Runner, names: &[String]) -> Vec<Option<(u32, u32)>> {
+/// Numbers the cases of each function. A name without parameters gets `None`.
+pub fn case_numbers(runner: &dyn Runner, names: &[String]) -> Vec<Option<Case>> {
     let mut case_counts = HashMap::<&str, u32>::new();
     let mut numbered = Vec::new();
     for name in names {
@@ -221,6 +226,11 @@ pub fn case_numbers(runner: &dyn Runner, names: &[String]) -> Vec<Option<(u32, u
     }
     numbered
         .into_iter()
-        .map(|case| case.map(|(function, number)| (number, case_counts[function])))
+        .map(|case| {
+            case.map(|(function, number)| Case {
+                number,
+                count: case_counts[function],
+            })
+        })
         .collect()
 }

@@ -15,10 +15,36 @@ pub const NO_SUITE_MESSAGE: &str = "no suite takes this entry";
 pub const NO_SUITE_HELP: &str = "add its start to a suite's `match`";
 pub const SYNTAX_HELP: &str = "write a test id, or paths and options as for the runner";
 
+/// Only this many wrong entries get suggestions of similar names. More than that have a common
+/// cause, and a search for each of them would only delay the errors.
+const MAX_ERRORS_WITH_SUGGESTIONS: usize = 50;
+
+/// Whether the error for an unknown name lists the most similar real names, which is expensive.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Suggestions {
+    Search,
+    Omit,
+}
+
+impl Suggestions {
+    /// The choice for an error that follows this many others.
+    pub fn after(earlier_errors: usize) -> Self {
+        if earlier_errors < MAX_ERRORS_WITH_SUGGESTIONS {
+            Self::Search
+        } else {
+            Self::Omit
+        }
+    }
+}
+
 impl Catalog<'_> {
-    /// Describes the problem of an entry. With `suggest_names`, the error for an unknown name lists
-    /// the most similar real names, which is expensive.
-    pub fn explain(&self, entry: &Entry, problem: &Problem, suggest_names: bool) -> Diagnostic {
+    /// Describes the problem of an entry.
+    pub fn explain(
+        &self,
+        entry: &Entry,
+        problem: &Problem,
+        suggestions: Suggestions,
+    ) -> Diagnostic {
         let error = match problem {
             Problem::NoSuite => Diagnostic::new(NO_SUITE_MESSAGE).help(NO_SUITE_HELP),
             Problem::Syntax(cause) => Diagnostic::new(cause.clone()).help(SYNTAX_HELP),
@@ -26,7 +52,7 @@ impl Catalog<'_> {
                 Diagnostic::new(format!("`{name}` is not a path under the suite's root"))
                     .help("start the path at the root, or give the suite a `root` that holds it")
             }
-            Problem::Unknown(name) if suggest_names => {
+            Problem::Unknown(name) if suggestions == Suggestions::Search => {
                 unknown_name_error(name, &self.similar_names(name))
             }
             Problem::Unknown(name) => unknown_name_error(name, &[]),

@@ -4,13 +4,22 @@ use std::cell::LazyCell;
 use std::collections::HashMap;
 
 use super::catalog::case_numbers;
+use crate::plan::planned::Case;
 use crate::runners::protocol::Select;
 use crate::runners::runner::Runner;
 
 /// The runner's name for a planned test, and the test's `case` in the plan.
-pub type NameAndCase<'s> = (&'s str, Option<(u32, u32)>);
+pub type NameAndCase<'s> = (&'s str, Option<Case>);
 
-/// Returns what the worker must select, and the indexes into `planned` of the tests that it lacks.
+/// The result of [`find_planned`].
+pub struct FoundTests {
+    /// The order that makes the worker keep the planned tests.
+    pub select: Select,
+    /// The indexes into `planned` of the tests that the worker lacks.
+    pub missing: Vec<usize>,
+}
+
+/// Looks for the planned tests among the collected ones.
 ///
 /// The id of a case may differ at each import, for example if it contains the time. Such a case is
 /// found by its number within its function.
@@ -18,7 +27,7 @@ pub fn find_planned(
     runner: &dyn Runner,
     planned: &[NameAndCase],
     collected: &[String],
-) -> (Select, Vec<usize>) {
+) -> FoundTests {
     let position_of_name: HashMap<_, _> = collected.iter().map(String::as_str).zip(0..).collect();
     let mut is_wanted = vec![false; collected.len()];
     let mut not_found_by_name = Vec::new();
@@ -48,14 +57,17 @@ pub fn find_planned(
     let unwanted = (0..collected.len())
         .filter(|&position| !is_wanted[position])
         .collect();
-    (Select { unwanted, renamed }, missing)
+    FoundTests {
+        select: Select { unwanted, renamed },
+        missing,
+    }
 }
 
 /// Maps the function and case number of each test with parameters to its index in `collected`.
 fn positions_by_case<'c>(
     runner: &dyn Runner,
     collected: &'c [String],
-) -> HashMap<(&'c str, (u32, u32)), usize> {
+) -> HashMap<(&'c str, Case), usize> {
     let mut positions = HashMap::new();
     for (position, case) in case_numbers(runner, collected).into_iter().enumerate() {
         if let Some(case) = case {
@@ -80,12 +92,17 @@ mod tests {
             "a.py::other",
         ]
         .map(String::from);
+        let first_of_two = Case {
+            number: 0,
+            count: 2,
+        };
         let planned = [
-            ("a.py::t[10:01]", Some((0, 2))),
-            ("a.py::u[y]", Some((0, 2))),
+            ("a.py::t[10:01]", Some(first_of_two)),
+            ("a.py::u[y]", Some(first_of_two)),
             ("a.py::gone", None),
         ];
-        let (select, missing) = find_planned(runner_of(&Default::default()), &planned, &collected);
+        let FoundTests { select, missing } =
+            find_planned(runner_of(&Default::default()), &planned, &collected);
         assert_eq!(select.unwanted, [1, 2, 3]);
         assert_eq!(select.renamed, [(0, "a.py::t[10:01]".to_owned())]);
         assert_eq!(missing, [1, 2]);

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use super::narrow::{Narrowing, possible_row_ids};
 use super::selection::{IncompleteEntry, Selection};
 use crate::error::Diagnostic;
-use crate::runners::test_id::{TestId, name_covers};
+use crate::runners::test_id::TestId;
 
 /// The error lists at most this many tests.
 const MAX_LISTED: usize = 50;
@@ -50,9 +50,8 @@ fn accounts_for(entry: &IncompleteEntry, row_id: &str) -> bool {
     if entry.id == row_id {
         return true;
     }
-    entry.uncollected.iter().any(|(file, uncollected)| {
-        let contains_row = uncollected.is_whole_suite() || name_covers(file, row_id);
-        file == row_id || (contains_row && !uncollected.skipped)
+    entry.uncollected.iter().any(|file| {
+        file.name == row_id || (file.could_contain(row_id) && !file.uncollected.skipped)
     })
 }
 

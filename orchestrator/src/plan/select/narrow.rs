@@ -11,7 +11,7 @@ use crate::project::syntax::pattern::Pattern;
 use crate::runners::protocol::Filter;
 use crate::runners::registry::{runner_of, runners_that_understand};
 use crate::runners::runner::Runner;
-use crate::runners::test_id::{TestId, name_covers};
+use crate::runners::test_id::TestId;
 
 /// The conditions that a test must meet to be kept. The default keeps every test.
 #[derive(Clone, Debug, Default)]
@@ -178,7 +178,7 @@ fn could_contain(entry: &IncompleteEntry, name: &str) -> bool {
     entry
         .uncollected
         .iter()
-        .any(|(file, uncollected)| uncollected.is_whole_suite() || name_covers(file, name))
+        .any(|file| file.could_contain(name))
 }
 
 fn invalid_filter_error(filter: &Filter, cause: &str) -> Diagnostic {

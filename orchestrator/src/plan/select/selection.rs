@@ -5,15 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use index_vec::{IndexVec, define_index_type};
 
 use super::catalog::{Catalog, CatalogIndex, UncollectedPath};
+use super::explain::Suggestions;
 use super::resolve::Problem;
 use crate::error::Diagnostic;
 use crate::project::lists::entry::{Action, Entry};
 use crate::project::lists::waivers::{StageWaivers, Waiver};
-use crate::runners::test_id::TestId;
-
-/// Only this many wrong entries get suggestions of similar names. More than that have a common
-/// cause, and a search for each of them would only delay the errors.
-pub const MAX_ERRORS_WITH_SUGGESTIONS: usize = 50;
+use crate::runners::test_id::{TestId, name_covers};
 
 define_index_type! {
     /// An index into [`Selection::tests`]. Indexes compare in collected order.
@@ -50,14 +47,26 @@ pub struct IncompleteEntry<'s> {
     /// The text of the entry, or the name of the file.
     pub id: String,
     entry: Option<&'s Entry>,
-    /// The files that yielded no tests, each with its name including the suite's prefix.
-    pub uncollected: Vec<(String, &'s UncollectedPath)>,
+    /// The files that yielded no tests.
+    pub uncollected: Vec<NeededFile<'s>>,
     /// Whether the entry selects tests from other files.
     pub has_tests: bool,
 }
 
+/// A file or folder that an entry needs, but that yielded no tests.
+pub struct NeededFile<'s> {
+    /// The name under which plans and reports show the file, with its suite's prefix.
+    pub name: String,
+    pub suite: &'s str,
+    pub uncollected: &'s UncollectedPath,
+}
+
 /// The action and the reason of a waiver, whether it comes from the waivers file or from an entry.
-pub type AppliedWaiver<'w> = (Action, Option<&'w str>);
+#[derive(Clone, Copy)]
+pub struct AppliedWaiver<'w> {
+    pub action: Action,
+    pub reason: Option<&'w str>,
+}
 
 impl<'s> Selection<'s> {
     /// Resolves the entries, or selects every test if there are none.
@@ -69,11 +78,11 @@ impl<'s> Selection<'s> {
     ) -> Result<Self, Vec<Diagnostic>> {
         let mut errors = Vec::new();
         let selection = Self::best_effort(catalog, entries, |entry, problem| {
-            let suggest_names = errors.len() < MAX_ERRORS_WITH_SUGGESTIONS;
-            errors.push(catalog.explain(entry, &problem, suggest_names));
+            let suggestions = Suggestions::after(errors.len());
+            errors.push(catalog.explain(entry, &problem, suggestions));
         });
-        for (_, error) in catalog.duplicate_ids() {
-            errors.push(error);
+        for duplicate in catalog.duplicate_ids() {
+            errors.push(duplicate.error);
         }
         if errors.is_empty() {
             Ok(selection)
@@ -104,11 +113,11 @@ impl<'s> Selection<'s> {
         }
         for (suite, collection) in catalog.collections {
             for uncollected in &collection.uncollected {
-                let name = name_of_uncollected(catalog, suite, uncollected);
+                let file = NeededFile::new(catalog, suite, uncollected);
                 selection.incomplete_entries.push(IncompleteEntry {
-                    id: name.clone(),
+                    id: file.name.clone(),
                     entry: None,
-                    uncollected: vec![(name, uncollected)],
+                    uncollected: vec![file],
                     has_tests: !selection.tests.is_empty(),
                 });
             }
@@ -133,7 +142,7 @@ impl<'s> Selection<'s> {
                 let files = resolution
                     .uncollected
                     .into_iter()
-                    .map(|(suite, file)| (name_of_uncollected(catalog, suite, file), file));
+                    .map(|(suite, file)| NeededFile::new(catalog, suite, file));
                 incomplete.push(IncompleteEntry {
                     id: entry.text.clone(),
                     entry: Some(entry),
@@ -210,6 +219,27 @@ impl<'s> Selected<'s> {
     }
 }
 
+impl<'s> NeededFile<'s> {
+    fn new(catalog: &Catalog, suite: &'s str, uncollected: &'s UncollectedPath) -> Self {
+        let name = uncollected.name(suite, &catalog.config.suites[suite].prefix);
+        Self {
+            name,
+            suite,
+            uncollected,
+        }
+    }
+
+    /// The message for a failed import.
+    pub fn import_error(&self) -> String {
+        format!("cannot import {}: {}", self.name, self.uncollected.reason)
+    }
+
+    /// Whether something with this name could be inside the file.
+    pub fn could_contain(&self, name: &str) -> bool {
+        self.uncollected.is_whole_suite() || name_covers(&self.name, name)
+    }
+}
+
 impl<'s> IncompleteEntry<'s> {
     /// The `SKIP` waiver, on the entry or on the file, under which it does not matter that the file
     /// yielded no tests.
@@ -236,18 +266,20 @@ pub fn waiver_of_entry<'w>(
     if let Some(waiver) = waivers.for_entry(&entry.text) {
         return Some(applied(waiver));
     }
-    let (action, reason) = entry.waiver.as_ref()?;
-    Some((*action, reason.as_deref()))
+    let inline = entry.waiver.as_ref()?;
+    Some(AppliedWaiver {
+        action: inline.action,
+        reason: inline.reason.as_deref(),
+    })
 }
 
 fn applied(waiver: &Waiver) -> AppliedWaiver<'_> {
-    (waiver.action, waiver.reason.as_deref())
+    AppliedWaiver {
+        action: waiver.action,
+        reason: waiver.reason.as_deref(),
+    }
 }
 
-fn is_skip((action, _): AppliedWaiver) -> bool {
-    action == Action::Skip
-}
-
-fn name_of_uncollected(catalog: &Catalog, suite: &str, uncollected: &UncollectedPath) -> String {
-    uncollected.name(suite, &catalog.config.suites[suite].prefix)
+fn is_skip(waiver: AppliedWaiver) -> bool {
+    waiver.action == Action::Skip
 }

@@ -68,8 +68,10 @@ impl Planner<'_> {
                 if waiver.is_none() {
                     continue;
                 }
-            } else if let Some((Action::Skip, reason)) = waiver {
-                plan.waived.push(KnownResult::new(id, reason));
+            } else if let Some(waiver) = waiver
+                && waiver.action == Action::Skip
+            {
+                plan.waived.push(KnownResult::new(id, waiver.reason));
                 continue;
             }
 

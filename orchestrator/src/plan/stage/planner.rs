@@ -101,9 +101,9 @@ impl Planner<'_> {
     }
 }
 
-fn failure_waiver((action, reason): AppliedWaiver) -> Option<FailureWaiver> {
-    let reason = reason.map(str::to_owned);
-    match action {
+fn failure_waiver(waiver: AppliedWaiver) -> Option<FailureWaiver> {
+    let reason = waiver.reason.map(str::to_owned);
+    match waiver.action {
         Action::Skip => None,
         Action::Xfail => Some(FailureWaiver::Xfail(reason)),
         Action::Unstable => Some(FailureWaiver::Unstable(reason)),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::planner::Planner;
 use crate::plan::format::{KnownResult, Plan};
-use crate::plan::select::selection::IncompleteEntry;
+use crate::plan::select::selection::{IncompleteEntry, NeededFile};
 use crate::project::lists::waivers::StageWaivers;
 
 /// The rows that the uncollected files of all entries produce.
@@ -48,24 +48,27 @@ impl Planner<'_> {
     ) {
         let mut first_import_error = None;
         let mut skip_reason = None;
-        for (file, uncollected) in &entry.uncollected {
-            let waiver = entry.skip_waiver(file, waivers);
+        for file in &entry.uncollected {
+            let NeededFile {
+                name, uncollected, ..
+            } = file;
+            let waiver = entry.skip_waiver(name, waivers);
             if self.narrowing.run_waived {
                 if waiver.is_none() {
                     continue;
                 }
-            } else if let Some((_, reason)) = waiver {
+            } else if let Some(waiver) = waiver {
                 // An entry that has other tests is not waived as a whole, so the row is the file's.
-                let row_id = if entry.has_tests { file } else { &entry.id };
-                rows.waived.insert(row_id, reason);
+                let row_id = if entry.has_tests { name } else { &entry.id };
+                rows.waived.insert(row_id, waiver.reason);
                 continue;
             }
 
             if uncollected.skipped {
-                let earlier_reason = rows.skipped_files.insert(file, &uncollected.reason);
+                let earlier_reason = rows.skipped_files.insert(name, &uncollected.reason);
                 skip_reason = Some(earlier_reason.unwrap_or(&uncollected.reason));
             } else if first_import_error.is_none() {
-                first_import_error = Some(uncollected.import_error(file));
+                first_import_error = Some(file.import_error());
             }
         }
 

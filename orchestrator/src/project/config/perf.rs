@@ -63,6 +63,14 @@ pub struct Rule {
     pub soft: Option<bool>,
 }
 
+/// How strictly a metric is judged.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct GateSettings {
+    pub tolerance: Tolerance,
+    /// Whether a regression only gives a warning.
+    pub soft: bool,
+}
+
 impl Perf {
     /// The OpenSearch index that holds the baselines, or `None` if they are in files.
     pub fn baseline_index(&self) -> Option<&OpenSearch> {
@@ -72,7 +80,7 @@ impl Perf {
     }
 
     /// The tolerance for one metric of a test, and whether its gate is soft, with `rules` applied.
-    pub fn gate_settings(&self, test: &str, metric: &str, when: When) -> (Tolerance, bool) {
+    pub fn gate_settings(&self, test: &str, metric: &str, when: When) -> GateSettings {
         let mut tolerance = None;
         let mut soft = None;
         for rule in &self.rules {
@@ -81,10 +89,10 @@ impl Perf {
                 soft = soft.or(rule.soft);
             }
         }
-        (
-            tolerance.unwrap_or(self.tolerance),
-            soft.unwrap_or(self.soft),
-        )
+        GateSettings {
+            tolerance: tolerance.unwrap_or(self.tolerance),
+            soft: soft.unwrap_or(self.soft),
+        }
     }
 }
 

@@ -78,8 +78,8 @@ fn is_python_project(folder: &Path) -> bool {
 }
 
 fn configures_pytest(folder: &Path) -> bool {
-    PYTEST_CONFIG_FILES.iter().any(|(name, section)| {
-        read_text(&folder.join(name)).is_ok_and(|text| text.contains(section))
+    PYTEST_CONFIG_FILES.iter().any(|file| {
+        read_text(&folder.join(file.name)).is_ok_and(|text| text.contains(file.required_section))
     })
 }
 

@@ -6,15 +6,31 @@ use walkdir::{DirEntry, WalkDir};
 
 use crate::host::files::is_python_environment;
 
-/// The files that determine pytest's rootdir, each with the section that it must contain to count.
-pub const PYTEST_CONFIG_FILES: [(&str, &str); 7] = [
-    ("pytest.toml", ""),
-    (".pytest.toml", ""),
-    ("pytest.ini", ""),
-    (".pytest.ini", ""),
-    ("pyproject.toml", "[tool.pytest"),
-    ("tox.ini", "[pytest]"),
-    ("setup.cfg", "[tool:pytest]"),
+/// A file that may hold pytest's settings.
+pub struct ConfigFile {
+    pub name: &'static str,
+    /// The file counts only if it contains this text.
+    pub required_section: &'static str,
+}
+
+impl ConfigFile {
+    const fn new(name: &'static str, required_section: &'static str) -> Self {
+        Self {
+            name,
+            required_section,
+        }
+    }
+}
+
+/// The files that determine pytest's rootdir.
+pub const PYTEST_CONFIG_FILES: [ConfigFile; 7] = [
+    ConfigFile::new("pytest.toml", ""),
+    ConfigFile::new(".pytest.toml", ""),
+    ConfigFile::new("pytest.ini", ""),
+    ConfigFile::new(".pytest.ini", ""),
+    ConfigFile::new("pyproject.toml", "[tool.pytest"),
+    ConfigFile::new("tox.ini", "[pytest]"),
+    ConfigFile::new("setup.cfg", "[tool:pytest]"),
 ];
 
 /// The literal names in pytest's default `norecursedirs`. [`pytest_skips_folder`] adds its

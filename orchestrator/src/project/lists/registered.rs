@@ -1,7 +1,7 @@
 //! Turns registrations, such as SGLang's `register_cuda_ci(...)` calls, into entries of test lists.
 
 use super::condition::{Condition, Predicate, Rule};
-use super::entry::{Action, Entry};
+use super::entry::{Action, Entry, InlineWaiver};
 use super::test_db::{Block, Context, Lists};
 use crate::error::Location;
 use crate::project::python::registration::Registration;
@@ -78,7 +78,10 @@ fn entry_for(id: &str, registration: &Registration) -> Entry {
         let reason = collapse_whitespace(reason);
         entry.raw = format!("{id} SKIP ({reason})");
         let reason = (!reason.is_empty()).then_some(reason);
-        entry.waiver = Some((Action::Skip, reason));
+        entry.waiver = Some(InlineWaiver {
+            action: Action::Skip,
+            reason,
+        });
     }
     entry
 }

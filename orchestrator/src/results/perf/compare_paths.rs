@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use super::measured::MeasuredRun;
-use super::rules::compare::{Terms, compare};
+use super::rules::compare::compare;
 use super::rules::comparison::Comparison;
 use crate::error::{Diagnostic, Error, Result};
+use crate::project::config::GateSettings;
 use crate::project::disk::baselines::read_metrics;
 use crate::project::metrics::Cases;
 use crate::results::folder::is_latest;
@@ -13,10 +14,14 @@ use crate::results::folder::is_latest;
 /// Judges every metric in `new` against the same metric in `base`, on the same terms.
 ///
 /// Each path is a metrics file, pytest-benchmark's JSON, the folder of a run, or `latest`.
-pub fn compare_paths(base: &Path, new: &Path, terms: Terms) -> Result<Vec<Comparison>> {
+pub fn compare_paths(
+    base: &Path,
+    new: &Path,
+    gate_settings: GateSettings,
+) -> Result<Vec<Comparison>> {
     let base_cases = read_cases(base)?;
     let new_cases = read_cases(new)?;
-    compare(&base_cases, &new_cases, |_| terms).map_err(Error::input)
+    compare(&base_cases, &new_cases, |_| gate_settings).map_err(Error::input)
 }
 
 fn read_cases(path: &Path) -> Result<Cases> {

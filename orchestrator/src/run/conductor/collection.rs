@@ -72,12 +72,13 @@ impl LivePart<'_> {
             }
         }
         let runner = context.runner(worker.suite);
-        let (selection, not_found) = find_planned(runner, &sought, &collected.tests);
-        worker.process.send(&Order::Select(selection));
+        let found = find_planned(runner, &sought, &collected.tests);
+        worker.process.send(&Order::Select(found.select));
 
         // A test with another need gets another worker, which may see other GPUs and so other
         // tests.
-        let missing: Vec<TestIndex> = not_found
+        let missing: Vec<TestIndex> = found
+            .missing
             .into_iter()
             .map(|position| planned[position])
             .filter(|&test| workload.tests[test].need == worker.need)

@@ -5,7 +5,8 @@ use std::sync::mpsc::Sender;
 use crate::error::Result;
 use crate::host::gpu::Lease;
 use crate::host::network::server::ServerEvent;
-use crate::run::schedule::indexes::{PartIndex, ServerIndex};
+use crate::plan::requirement::ServerIndex;
+use crate::run::schedule::indexes::PartIndex;
 use crate::run::worker::process::ProcessEvent;
 use crate::runners::profiler::Recording;
 

@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 
 use crate::error::{Diagnostic, Result};
 use crate::plan::format::Plan;
-use crate::plan::requirement::servers_of;
+use crate::plan::requirement::{ServerIndex, servers_of};
 use crate::project::config::profiler::Profiler;
 use crate::results::journal::fault::{Fault, FaultCode, Severity};
-use crate::run::schedule::indexes::ServerIndex;
 use crate::run::schedule::workload::Workload;
 use crate::run::session::stage_session::Session;
 use crate::runners::profiler::request;
@@ -35,7 +34,7 @@ impl Session<'_> {
         }
         servers_of(&self.project.config, test)
             .into_iter()
-            .any(|server| self.server_profiler(ServerIndex::new(server)).is_some())
+            .any(|server| self.server_profiler(server).is_some())
     }
 
     /// Refuses a `--profiler` that would record nothing.

@@ -11,9 +11,10 @@ use crate::host::network::server::ServerEvent;
 use crate::host::process::info::Process;
 use crate::host::process::tree::TreeEnd;
 use crate::host::secrets;
+use crate::plan::requirement::ServerIndex;
 use crate::results::journal::record::{Record, Stop};
 use crate::run::schedule::events::{Event, PartEvent};
-use crate::run::schedule::indexes::{PartIndex, ServerIndex};
+use crate::run::schedule::indexes::PartIndex;
 use crate::run::worker::diagnose::GRACE;
 
 /// GitHub kills a cancelled job after 10 s, and the report must be written by then.

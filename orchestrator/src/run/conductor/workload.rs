@@ -7,13 +7,13 @@ use indexmap::{IndexMap, IndexSet};
 
 use crate::host::gpu::Pool;
 use crate::plan::format::{Plan, PlannedTest};
-use crate::plan::requirement::{ResourceNeeds, server_group};
+use crate::plan::requirement::{ResourceNeeds, ServerIndex, server_group};
 use crate::project::config;
 use crate::results::journal::fault::Severity;
 use crate::run::assignment::{Assignment, Step};
 use crate::run::options::Options;
 use crate::run::schedule::indexes::{
-    FileIndex, GroupIndex, NeedIndex, ServerIndex, SuiteIndex, TestIndex, TieIndex,
+    FileIndex, GroupIndex, NeedIndex, SuiteIndex, TestIndex, TieIndex,
 };
 use crate::run::schedule::workload::{
     File, PlannedPart, Policy, QueuedTest, Server, Suite, Test, Workload,
@@ -188,7 +188,7 @@ impl<'b> Builder<'b> {
             tie: planned.tie.as_deref().map(|name| self.add_to_tie(name)),
             position: planned.position,
             need: self.add_need(requirement.resources.clone()),
-            servers: server_indexes(&requirement.servers),
+            servers: requirement.servers.clone(),
             estimate_s: planned.estimate_s,
             estimate_is_guess: planned.guessed,
             timeout: self.timeout_of(planned),
@@ -260,8 +260,4 @@ impl<'b> Builder<'b> {
         }
         servers
     }
-}
-
-fn server_indexes(servers: &[usize]) -> Vec<ServerIndex> {
-    servers.iter().copied().map(ServerIndex::new).collect()
 }

@@ -174,8 +174,8 @@ fn import_errors(selection: &Selection, plan: &Plan) -> BTreeMap<String, String>
         let output = incomplete
             .uncollected
             .iter()
-            .filter(|(_, file)| !file.skipped)
-            .map(|(_, file)| file.output.as_str())
+            .filter(|file| !file.uncollected.skipped)
+            .map(|file| file.uncollected.output.as_str())
             .collect();
         errors.insert(incomplete.id.clone(), output);
     }

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::indexes::{NeedIndex, PartIndex, ServerIndex, SuiteIndex, TestIndex};
+use super::indexes::{NeedIndex, PartIndex, SuiteIndex, TestIndex};
 use super::workload::WorkerFiles;
+use crate::plan::requirement::ServerIndex;
 use crate::results::journal::record::{Attempt, Record, Stop};
 use crate::results::journal::span::Span;
 

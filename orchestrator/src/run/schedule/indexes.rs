@@ -16,11 +16,6 @@ define_index_type! {
 }
 
 define_index_type! {
-    /// Servers are in the order of the project file, so this indexes its `servers` too.
-    pub struct ServerIndex = u32;
-}
-
-define_index_type! {
     pub struct NeedIndex = u32;
 }
 

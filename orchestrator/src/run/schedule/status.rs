@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use super::indexes::{NeedIndex, ServerIndex, TestIndex};
+use super::indexes::{NeedIndex, TestIndex};
 use super::workload::WorkerFiles;
+use crate::plan::requirement::ServerIndex;
 
 /// A snapshot of one part's state.
 pub struct PartStatus<'p> {

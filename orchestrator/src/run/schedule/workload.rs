@@ -6,10 +6,10 @@ use std::time::Duration;
 use index_vec::IndexVec;
 
 use super::indexes::{
-    FileIndex, GroupIndex, NeedIndex, PartIndex, ServerIndex, SuiteIndex, TestIndex, TieIndex,
+    FileIndex, GroupIndex, NeedIndex, PartIndex, SuiteIndex, TestIndex, TieIndex,
 };
 use crate::plan::format::FailureWaiver;
-use crate::plan::requirement::ResourceNeeds;
+use crate::plan::requirement::{ResourceNeeds, ServerIndex};
 use crate::results::journal::fault::Severity;
 use crate::runners::test_id::TestId;
 

@@ -8,7 +8,7 @@ use super::process::{ProcessEvent, RunnerProcess};
 use crate::error::{Error, OrMachineFault, Result};
 use crate::host::gpu::{Lease, Request};
 use crate::host::network::ports::Ports;
-use crate::host::process::sandbox::Sandbox;
+use crate::host::process::sandbox::{Isolation, Sandbox};
 use crate::host::process::tree::TreeSpec;
 use crate::plan::format::part_name;
 use crate::plan::requirement::ResourceNeeds;
@@ -87,7 +87,11 @@ impl<'s> PartResources<'s> {
             self.lease_ports()?;
         }
         self.sandbox = if need.own_network || need.own_pids {
-            Some(Sandbox::new(need.own_network, need.own_pids)?)
+            let isolation = Isolation {
+                network: need.own_network,
+                pid: need.own_pids,
+            };
+            Some(Sandbox::new(isolation)?)
         } else {
             None
         };

@@ -71,7 +71,7 @@ fn folder_changes_discovery(folder: &Path) -> bool {
 }
 
 fn config_file_names() -> impl Iterator<Item = &'static str> {
-    PYTEST_CONFIG_FILES.into_iter().map(|(name, _)| name)
+    PYTEST_CONFIG_FILES.into_iter().map(|file| file.name)
 }
 
 /// The paths in pytest's `testpaths` setting, or the root itself if there is no such setting.

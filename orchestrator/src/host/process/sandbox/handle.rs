@@ -35,11 +35,7 @@ pub struct Sandbox {
 
 impl Sandbox {
     /// Creates a network namespace, a PID namespace, or both.
-    pub fn new(isolate_network: bool, isolate_pids: bool) -> Result<Arc<Self>> {
-        let isolation = Isolation {
-            network: isolate_network,
-            pid: isolate_pids,
-        };
+    pub fn new(isolation: Isolation) -> Result<Arc<Self>> {
         let (mut connection, helper_end) =
             UnixStream::pair().or_machine_fault(|| "make a socket")?;
         let mut helper =

@@ -11,4 +11,4 @@ mod helper_process;
 
 pub use entrance::Entrance;
 pub use handle::Sandbox;
-pub use helper_process::{MODE, main};
+pub use helper_process::{Isolation, MODE, main};

@@ -6,8 +6,9 @@ use super::group::GroupCatalogs;
 use crate::plan::check::finding::{CORRECT_OR_REMOVE, Code, Finding};
 use crate::plan::check::input::{CheckInput, EntryKey, StageWithEntries};
 use crate::plan::select::catalog::{Catalog, UncollectedPath};
+use crate::plan::select::explain::Suggestions;
 use crate::plan::select::resolve::Problem;
-use crate::plan::select::selection::{MAX_ERRORS_WITH_SUGGESTIONS, Selection};
+use crate::plan::select::selection::Selection;
 use crate::project::lists::entry::Entry;
 use crate::project::lists::waivers::StageWaivers;
 
@@ -56,7 +57,7 @@ impl<'a> EntryChecker<'a> {
         };
         let selection = self.select(catalog, stage.entries.as_deref());
         let waivers = self.input.waivers.for_stage(&stage.definition);
-        self.report_import_errors(catalog, &selection, &waivers);
+        self.report_import_errors(&selection, &waivers);
 
         let selects_nothing = selection.tests.is_empty() && selection.incomplete_entries.is_empty();
         if stage.takes_all_tests() && selects_nothing {
@@ -85,7 +86,7 @@ impl<'a> EntryChecker<'a> {
         let selection = self.select(catalog, Some(std::slice::from_ref(entry)));
         if !selection.incomplete_entries.is_empty() {
             let unscoped_waivers = self.input.waivers.for_scopes(&[]);
-            self.report_import_errors(catalog, &selection, &unscoped_waivers);
+            self.report_import_errors(&selection, &unscoped_waivers);
         }
     }
 
@@ -109,49 +110,35 @@ impl<'a> EntryChecker<'a> {
             Problem::Empty(_) | Problem::Deselected(_) => Code::EmptySelector,
             Problem::NoSuite | Problem::Unknown(_) | Problem::NotExact(_) => Code::UnknownTest,
         };
-        let with_suggestions = self.reported_entries.len() <= MAX_ERRORS_WITH_SUGGESTIONS;
-        let error = catalog.explain(entry, problem, with_suggestions);
+        let earlier_errors = self.reported_entries.len() - 1;
+        let suggestions = Suggestions::after(earlier_errors);
+        let error = catalog.explain(entry, problem, suggestions);
         let finding = Finding::from_diagnostic(code, error, &entry.location, CORRECT_OR_REMOVE);
         self.findings.push(finding);
     }
 
     /// Reports the needed files that failed to import, unless a `SKIP` waiver covers them.
-    fn report_import_errors(
-        &mut self,
-        catalog: &Catalog,
-        selection: &Selection,
-        waivers: &StageWaivers,
-    ) {
+    fn report_import_errors(&mut self, selection: &Selection, waivers: &StageWaivers) {
         for incomplete_entry in &selection.incomplete_entries {
-            for (name, file) in &incomplete_entry.uncollected {
-                if file.skipped || incomplete_entry.skip_waiver(name, waivers).is_some() {
+            for needed in &incomplete_entry.uncollected {
+                let file = needed.uncollected;
+                if file.skipped
+                    || incomplete_entry
+                        .skip_waiver(&needed.name, waivers)
+                        .is_some()
+                {
                     continue;
                 }
-                let Some(suite_name) = suite_of(catalog, file) else {
-                    continue;
-                };
                 let line = line_in_traceback(file).unwrap_or(1);
                 self.findings.push(Finding::new(
                     Code::ImportError,
-                    &self.input.location_in_suite(suite_name, &file.path, line),
-                    format!("cannot import {name}: {}", file.reason),
+                    &self.input.location_in_suite(needed.suite, &file.path, line),
+                    needed.import_error(),
                     "repair it, or waive it with SKIP; `ci-run plan` shows the traceback",
                 ));
             }
         }
     }
-}
-
-/// Returns the suite whose collection holds this record. Records are compared by address, because
-/// two suites may hold equal ones.
-fn suite_of<'c>(catalog: &Catalog<'c>, file: &UncollectedPath) -> Option<&'c str> {
-    for (suite_name, collection) in catalog.collections {
-        let mut uncollected = collection.uncollected.iter();
-        if uncollected.any(|other| std::ptr::eq(other, file)) {
-            return Some(suite_name);
-        }
-    }
-    None
 }
 
 /// Returns the line at which the file failed, from a traceback in pytest's or Python's format.

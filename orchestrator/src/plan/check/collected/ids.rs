@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::group::{Collections, GroupCatalogs, names_by_file};
 use crate::plan::check::finding::{Code, Finding, abbreviated_list};
 use crate::plan::check::input::CheckInput;
-use crate::plan::select::catalog::{Catalog, Collection};
+use crate::plan::select::catalog::{Catalog, Collection, DuplicateId};
 
 const MAX_UNSTABLE_NAMES: usize = 4;
 
@@ -61,7 +61,7 @@ fn unstable(input: &CheckInput, first: &Collections, second: &Collections) -> Ve
 
 fn duplicates(input: &CheckInput, catalog: &Catalog) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for (test, error) in catalog.duplicate_ids() {
+    for DuplicateId { test, error } in catalog.duplicate_ids() {
         let file = catalog.runner(test.suite).file(test.id.name());
         let file_start = input.location_in_suite(test.suite, file, 1);
         let finding = Finding::from_diagnostic(Code::DuplicateId, error, &file_start, "");

@@ -31,8 +31,8 @@ pub fn expired(input: &CheckInput, today: Date) -> Vec<Finding> {
 }
 
 fn last_day_of_inline_waiver(entry: &Entry) -> Option<Date> {
-    let (_, reason) = entry.waiver.as_ref()?;
-    find_expiry_date(reason.as_ref()?)?.ok()
+    let reason = entry.waiver.as_ref()?.reason.as_ref()?;
+    find_expiry_date(reason)?.ok()
 }
 
 fn expired_waiver(location: &Location, last_day: Date) -> Finding {

@@ -6,14 +6,15 @@ use super::answer::{Absence, Answer, Hit};
 use super::matching::{is_match, match_kind, similar_ids};
 use crate::plan::check::input::StageWithEntries;
 use crate::plan::format::Plan;
-use crate::plan::select::catalog::{Catalog, UncollectedPath};
+use crate::plan::select::catalog::Catalog;
+use crate::plan::select::explain::Suggestions;
 use crate::plan::select::narrow::Narrowing;
-use crate::plan::select::selection::Selection;
+use crate::plan::select::selection::{NeededFile, Selection};
 use crate::plan::stage::{Parts, Planner};
 use crate::project::config::Config;
 use crate::project::durations::Durations;
 use crate::project::lists::waivers::Waivers;
-use crate::runners::test_id::{TestId, name_covers};
+use crate::runners::test_id::TestId;
 
 /// If matching tests exist but no stage runs them, the answer names this many.
 const MAX_UNLISTED_IDS: usize = 5;
@@ -90,16 +91,16 @@ impl<'s> Search<'s> {
     /// Selects the stage's tests. Wrong entries are recorded as problems, and so are the files that
     /// could not be collected and may hold a match.
     fn select<'c>(&mut self, catalog: &'c Catalog, stage: &'c StageWithEntries) -> Selection<'c> {
-        let with_suggestions = false;
         let selection =
             Selection::best_effort(catalog, stage.entries.as_deref(), |entry, problem| {
-                let error = catalog.explain(entry, &problem, with_suggestions);
+                let error = catalog.explain(entry, &problem, Suggestions::Omit);
                 self.add_problem(stage, error.to_string());
             });
         for incomplete_entry in &selection.incomplete_entries {
-            for (name, file) in &incomplete_entry.uncollected {
-                if self.may_hide_a_match(name, file) {
-                    let message = format!("{name} yields no tests here: {}", file.reason);
+            for file in &incomplete_entry.uncollected {
+                if self.may_hide_a_match(file) {
+                    let reason = &file.uncollected.reason;
+                    let message = format!("{} yields no tests here: {reason}", file.name);
                     self.add_problem(stage, message);
                 }
             }
@@ -107,11 +108,8 @@ impl<'s> Search<'s> {
         selection
     }
 
-    /// `name` is the file's path with its suite's prefix.
-    fn may_hide_a_match(&self, name: &str, file: &UncollectedPath) -> bool {
-        file.is_whole_suite()
-            || name_covers(name, self.text)
-            || is_match(self.text, &TestId::guess(name))
+    fn may_hide_a_match(&self, file: &NeededFile) -> bool {
+        file.could_contain(self.text) || is_match(self.text, &TestId::guess(&file.name))
     }
 
     fn add_hits(&mut self, split_name: &str, plan: &Plan) {

@@ -22,6 +22,13 @@ pub enum Action {
     Unstable,
 }
 
+/// A `SKIP`, `XFAIL` or `UNSTABLE` marker on an entry's own line.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct InlineWaiver {
+    pub action: Action,
+    pub reason: Option<String>,
+}
+
 /// A keyword that may follow an entry's name.
 #[derive(Clone, Copy)]
 pub enum Marker {
@@ -55,8 +62,7 @@ impl Marker {
 pub struct Markers {
     pub timeout: Option<Duration>,
     pub isolation: bool,
-    /// The action, with its reason.
-    pub waiver: Option<(Action, Option<String>)>,
+    pub waiver: Option<InlineWaiver>,
 }
 
 /// Splits a line that has no comment into its name and its markers.
@@ -183,16 +189,17 @@ impl Markers {
     }
 
     fn add_waiver(&mut self, action: Action, reason: Option<&str>) -> Result<(), String> {
-        if let Some((earlier_action, earlier_reason)) = &self.waiver {
-            if *earlier_action != action {
+        if let Some(earlier) = &self.waiver {
+            if earlier.action != action {
                 return Err("a line takes one of SKIP, XFAIL and UNSTABLE".into());
             }
             // The same marker was pasted twice. The first reason is kept.
-            if earlier_reason.is_some() {
+            if earlier.reason.is_some() {
                 return Ok(());
             }
         }
-        self.waiver = Some((action, reason.map(str::to_owned)));
+        let reason = reason.map(str::to_owned);
+        self.waiver = Some(InlineWaiver { action, reason });
         Ok(())
     }
 }

@@ -19,7 +19,7 @@ use self::markers::{Markers, split_markers};
 use crate::error::{Diagnostic, Location};
 
 pub use groups::without_comment;
-pub use markers::{Action, Marker};
+pub use markers::{Action, InlineWaiver, Marker};
 
 const MAX_LINE_BYTES: usize = 16 * 1024;
 const BYTE_ORDER_MARK: char = '\u{feff}';
@@ -39,7 +39,7 @@ pub struct Entry {
     /// Whether the line has the `ISOLATION` marker.
     pub isolation: bool,
     /// The line's `SKIP`, `XFAIL` or `UNSTABLE` marker, with its reason.
-    pub waiver: Option<(Action, Option<String>)>,
+    pub waiver: Option<InlineWaiver>,
     /// A registration's estimate of how long its file takes. A line of a list has none.
     pub est_time: Option<Duration>,
     pub location: Location,

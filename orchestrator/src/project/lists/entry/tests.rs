@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use proptest::prelude::*;
 
-use super::{Action, Entry};
+use super::{Action, Entry, InlineWaiver};
 use crate::error::Diagnostic;
 use crate::project::syntax::source::Source;
 use crate::project::test_support::{assert_contains, fixed_seed};
@@ -29,7 +29,13 @@ fn markers_combine_in_any_order() {
         assert_eq!(entry.text, "a.py::t", "{markers}");
         assert_eq!(entry.timeout, Some(Duration::from_secs(5400)), "{markers}");
         assert!(entry.isolation, "{markers}");
-        assert_eq!(entry.waiver, Some((Action::Skip, Some("x".into()))));
+        assert_eq!(
+            entry.waiver,
+            Some(InlineWaiver {
+                action: Action::Skip,
+                reason: Some("x".into())
+            })
+        );
     }
 }
 
@@ -43,14 +49,26 @@ fn reasons_are_free_text() {
         "it's [odd",
     ] {
         let entry = parse_valid(&format!("t[p] SKIP ({reason}) # note"));
-        assert_eq!(entry.waiver, Some((Action::Skip, Some(reason.into()))));
+        assert_eq!(
+            entry.waiver,
+            Some(InlineWaiver {
+                action: Action::Skip,
+                reason: Some(reason.into())
+            })
+        );
     }
 }
 
 #[test]
 fn a_comment_is_not_a_reason() {
     let entry = parse_valid("t UNSTABLE # (link)");
-    assert_eq!(entry.waiver, Some((Action::Unstable, None)));
+    assert_eq!(
+        entry.waiver,
+        Some(InlineWaiver {
+            action: Action::Unstable,
+            reason: None
+        })
+    );
 }
 
 #[test]

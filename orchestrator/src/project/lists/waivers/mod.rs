@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use jiff::civil::Date;
 use regex::Regex;
 
-use super::entry::{Action, Entry, Marker};
+use super::entry::{Action, Entry, InlineWaiver, Marker};
 use super::mako::check_no_mako;
 use crate::error::{Diagnostic, Location};
 use crate::project::config::stage::Stage;
@@ -96,7 +96,7 @@ impl Waiver {
         let Some(entry) = Entry::parse(line, location)? else {
             return Ok(None);
         };
-        let Some((action, reason)) = entry.waiver else {
+        let Some(InlineWaiver { action, reason }) = entry.waiver else {
             if let Some(word) = find_misspelt_marker(&entry.text) {
                 let message = format!("`{word}` cannot be read as a marker here");
                 let help = "write SKIP, XFAIL or UNSTABLE, then the reason in parentheses";

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::comparison::{Comparison, MetricVerdict};
-use crate::project::metrics::{Cases, Series, all_series, cases_of_test};
+use crate::project::metrics::{Cases, NamedSeries, Series, all_series, cases_of_test};
 
 /// The result of a test that reports metrics. Journals and `report.json` store this type.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -90,7 +90,7 @@ impl Benchmark {
         let measured = self.measured();
         let old_cases = cloned_cases_of_test(baseline, &self.test);
         let mut removed_metrics = Vec::new();
-        for (case, metric, _) in all_series(&old_cases) {
+        for NamedSeries { case, metric, .. } in all_series(&old_cases) {
             let is_still_reported = measured
                 .get(case)
                 .is_some_and(|metrics| metrics.contains_key(metric));

@@ -5,45 +5,39 @@ use std::collections::BTreeSet;
 use super::comparison::Side;
 use super::judge::judge;
 use super::statistics::{coefficient_of_variation, finite_ratio, mean, welch_test};
+use crate::project::config::GateSettings;
 use crate::project::metrics::{Better, Cases, Series, all_series};
 use crate::project::syntax::values::Tolerance;
 
 use super::comparison::{Comparison, MetricVerdict};
 
-/// How strictly a metric is judged.
-#[derive(Clone, Copy)]
-pub struct Terms {
-    pub tolerance: Tolerance,
-    /// Whether a regression only gives a warning.
-    pub soft: bool,
-}
-
 /// Compares every metric that either side has, in the order of case and metric.
 ///
-/// `terms_of` takes a metric's name. The error describes a metric whose unit or direction changed.
+/// `gate_settings_of` takes a metric's name. The error describes a metric whose unit or direction
+/// changed.
 pub fn compare(
     base: &Cases,
     new: &Cases,
-    terms_of: impl Fn(&str) -> Terms,
+    gate_settings_of: impl Fn(&str) -> GateSettings,
 ) -> Result<Vec<Comparison>, String> {
     let names: BTreeSet<_> = all_series(base)
         .chain(all_series(new))
-        .map(|(case, metric, _)| (case, metric))
+        .map(|named| (named.case, named.metric))
         .collect();
     let mut comparisons = Vec::new();
     for (case, metric) in names {
         let base_series = base.get(case).and_then(|metrics| metrics.get(metric));
         let new_series = new.get(case).and_then(|metrics| metrics.get(metric));
-        let terms = terms_of(metric);
+        let gate_settings = gate_settings_of(metric);
         let comparison = match (base_series, new_series) {
-            (Some(base), Some(new)) => compare_series(case, metric, base, new, terms)?,
+            (Some(base), Some(new)) => compare_series(case, metric, base, new, gate_settings)?,
             (Some(base), None) => Comparison {
                 base: Some(side_of(base)),
-                ..without_figures(case, metric, base, terms, MetricVerdict::Missing)
+                ..without_figures(case, metric, base, gate_settings, MetricVerdict::Missing)
             },
             (None, Some(new)) => Comparison {
                 new: Some(side_of(new)),
-                ..without_figures(case, metric, new, terms, MetricVerdict::New)
+                ..without_figures(case, metric, new, gate_settings, MetricVerdict::New)
             },
             (None, None) => continue,
         };
@@ -58,7 +52,7 @@ fn compare_series(
     metric: &str,
     base: &Series,
     new: &Series,
-    terms: Terms,
+    gate_settings: GateSettings,
 ) -> Result<Comparison, String> {
     if base.unit != new.unit || base.better != new.better {
         return Err(format!(
@@ -67,7 +61,7 @@ fn compare_series(
             describe_scale(new)
         ));
     }
-    let Tolerance(tolerance) = terms.tolerance;
+    let Tolerance(tolerance) = gate_settings.tolerance;
     let judgement = judge(&base.samples, &new.samples, new.better, tolerance);
     let welch = welch_test(&base.samples, &new.samples);
 
@@ -87,7 +81,7 @@ fn compare_series(
         rank_p_value: judgement.rank_p_value,
         base: Some(base_side),
         new: Some(new_side),
-        ..without_figures(case, metric, new, terms, judgement.verdict)
+        ..without_figures(case, metric, new, gate_settings, judgement.verdict)
     })
 }
 
@@ -96,10 +90,10 @@ fn without_figures(
     case: &str,
     metric: &str,
     series: &Series,
-    terms: Terms,
+    gate_settings: GateSettings,
     verdict: MetricVerdict,
 ) -> Comparison {
-    let Tolerance(tolerance) = terms.tolerance;
+    let Tolerance(tolerance) = gate_settings.tolerance;
     Comparison {
         case: case.to_owned(),
         metric: metric.to_owned(),
@@ -109,7 +103,7 @@ fn without_figures(
         p_value: None,
         rank_p_value: None,
         tolerance,
-        soft: terms.soft,
+        soft: gate_settings.soft,
         better: series.better,
         unit: series.unit.clone(),
         base: None,

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use super::benchmark::{MetricName, cloned_cases_of_test};
-use super::compare::{Terms, compare};
+use super::compare::compare;
 use super::comparison::{Comparison, MetricVerdict};
 use super::judge::looks_worse;
 use crate::project::config::Perf;
 use crate::project::config::stage::When;
-use crate::project::metrics::{Better, Cases, all_series, case_name, cases_of_test};
+use crate::project::metrics::{Better, Cases, NamedSeries, all_series, case_name, cases_of_test};
 
 use super::benchmark::Benchmark;
 
@@ -76,12 +76,18 @@ struct MetricDefinition<'c> {
 
 fn definitions(cases: &Cases) -> BTreeSet<MetricDefinition<'_>> {
     all_series(cases)
-        .map(|(case, metric, series)| MetricDefinition {
-            case,
-            metric,
-            unit: &series.unit,
-            lower_is_better: series.better == Better::Lower,
-        })
+        .map(
+            |NamedSeries {
+                 case,
+                 metric,
+                 series,
+             }| MetricDefinition {
+                case,
+                metric,
+                unit: &series.unit,
+                lower_is_better: series.better == Better::Lower,
+            },
+        )
         .collect()
 }
 
@@ -127,11 +133,8 @@ impl Gate<'_> {
     /// Judges the samples that there are, however few.
     pub fn judge(&self, test: &str, samples: &Samples) -> Result<Benchmark, String> {
         let baseline = cloned_cases_of_test(&self.baseline, test);
-        let terms_of = |metric: &str| {
-            let (tolerance, soft) = self.config.gate_settings(test, metric, self.when);
-            Terms { tolerance, soft }
-        };
-        let comparisons = compare(&baseline, &samples.cases, terms_of)
+        let gate_settings_of = |metric: &str| self.config.gate_settings(test, metric, self.when);
+        let comparisons = compare(&baseline, &samples.cases, gate_settings_of)
             .map_err(|cause| format!("{cause}: if that is meant, remove it from the baseline"))?;
         Ok(Benchmark {
             test: test.to_owned(),

@@ -4,16 +4,16 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::benchmark::Benchmark;
-use super::compare::{Terms, compare};
+use super::compare::compare;
 use super::comparison::{Comparison, MetricVerdict};
 use super::ranks::p_value_of_rise;
 use super::sampling::{Gate, Samples, is_unproven_regression};
 use crate::project::config::stage::When;
-use crate::project::config::{Config, Perf};
+use crate::project::config::{Config, GateSettings, Perf};
 use crate::project::metrics::{Better, Cases, Metrics, Series, merge_cases};
 use crate::project::syntax::values::Tolerance;
 
-const TERMS: Terms = Terms {
+const GATE_SETTINGS: GateSettings = GateSettings {
     tolerance: Tolerance(0.1),
     soft: false,
 };
@@ -32,7 +32,7 @@ fn cases(case: &str, better: Better, samples: &[f64]) -> Cases {
 fn compare_samples(better: Better, base: &[f64], new: &[f64]) -> Comparison {
     let base = cases("c", better, base);
     let new = cases("c", better, new);
-    compare(&base, &new, |_| TERMS).unwrap().remove(0)
+    compare(&base, &new, |_| GATE_SETTINGS).unwrap().remove(0)
 }
 
 /// Gives the gate one run of the test `t` after another, until it has enough.
@@ -115,7 +115,7 @@ fn a_regression_must_exceed_the_tolerance_and_be_significant() {
 fn a_metric_whose_direction_changed_is_an_error() {
     let base = cases("c", Better::Lower, &[1.0]);
     let new = cases("c", Better::Higher, &[1.0]);
-    let message = compare(&base, &new, |_| TERMS).unwrap_err();
+    let message = compare(&base, &new, |_| GATE_SETTINGS).unwrap_err();
     assert!(message.contains("lower is better"));
 }
 
@@ -276,15 +276,24 @@ fn rules_go_by_test_metric_and_kind_of_stage() {
     let perf = Config::parse("ci-run.yml", &project_file).unwrap().perf;
     assert_eq!(
         perf.gate_settings("cpu/a", "p99_itl", When::PostMerge),
-        (Tolerance(0.05), true)
+        GateSettings {
+            tolerance: Tolerance(0.05),
+            soft: true
+        }
     );
     assert_eq!(
         perf.gate_settings("cpu/a", "time", When::PreMerge),
-        (Tolerance(1.0), false)
+        GateSettings {
+            tolerance: Tolerance(1.0),
+            soft: false
+        }
     );
     assert_eq!(
         perf.gate_settings("gpu/a", "time", When::PreMerge),
-        (Tolerance(0.1), false)
+        GateSettings {
+            tolerance: Tolerance(0.1),
+            soft: false
+        }
     );
 }
 

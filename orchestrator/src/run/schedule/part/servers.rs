@@ -5,11 +5,12 @@ use std::time::Duration;
 use super::machine::PartMachine;
 use super::state::{KillReason, MAX_STARTS, ServerFailure, ServerState, WorkerState};
 use super::timer::format_duration;
+use crate::plan::requirement::ServerIndex;
 use crate::results::journal::fault::{FaultCode, Severity};
 use crate::results::journal::record::{Attempt, Record};
 use crate::results::journal::span::Span;
 use crate::run::schedule::events::Effect;
-use crate::run::schedule::indexes::{ServerIndex, TestIndex};
+use crate::run::schedule::indexes::TestIndex;
 use crate::run::schedule::workload::QueuedTest;
 use crate::runners::ending::Ending;
 

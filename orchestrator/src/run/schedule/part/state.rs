@@ -6,9 +6,10 @@ use std::time::Duration;
 use index_vec::{IndexVec, index_vec};
 
 use super::timer::Timer;
+use crate::plan::requirement::ServerIndex;
 use crate::results::journal::record::Attempt;
 use crate::run::schedule::events::TestResult;
-use crate::run::schedule::indexes::{ServerIndex, SuiteIndex, TestIndex};
+use crate::run::schedule::indexes::{SuiteIndex, TestIndex};
 use crate::run::schedule::status::{Activity, LeaseState, PartStatus};
 use crate::run::schedule::workload::{QueuedTest, WorkerFiles, Workload};
 

@@ -4,7 +4,8 @@ use std::collections::{BTreeSet, VecDeque, vec_deque};
 
 use index_vec::{IndexVec, index_vec};
 
-use crate::run::schedule::indexes::{ServerIndex, TestIndex};
+use crate::plan::requirement::ServerIndex;
+use crate::run::schedule::indexes::TestIndex;
 use crate::run::schedule::workload::{QueuedTest, Workload};
 
 /// The attempts that a part is to run, in order.

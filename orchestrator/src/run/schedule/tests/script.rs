@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::workloads::seconds;
+use crate::plan::requirement::ServerIndex;
 use crate::results::journal::record::{Attempt, Stop};
 use crate::run::schedule::Scheduler;
 use crate::run::schedule::events::{Event, PartEvent, TestResult, WorkerExit};
-use crate::run::schedule::indexes::{PartIndex, ServerIndex};
+use crate::run::schedule::indexes::PartIndex;
 use crate::run::schedule::workload::Workload;
 use crate::runners::ending::Ending;
 

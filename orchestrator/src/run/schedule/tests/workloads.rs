@@ -6,10 +6,10 @@ use index_vec::IndexVec;
 
 use super::random::Random;
 use crate::plan::format::part_name;
-use crate::plan::requirement::ResourceNeeds;
+use crate::plan::requirement::{ResourceNeeds, ServerIndex};
 use crate::results::journal::fault::Severity;
 use crate::run::schedule::indexes::{
-    FileIndex, GroupIndex, NeedIndex, PartIndex, ServerIndex, SuiteIndex, TestIndex,
+    FileIndex, GroupIndex, NeedIndex, PartIndex, SuiteIndex, TestIndex,
 };
 use crate::run::schedule::workload::{
     File, PlannedPart, Policy, QueuedTest, Server, Suite, Test, Workload,

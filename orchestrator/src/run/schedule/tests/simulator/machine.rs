@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use index_vec::IndexVec;
 
+use crate::plan::requirement::ServerIndex;
 use crate::results::journal::record::Line;
 use crate::run::schedule::Scheduler;
 use crate::run::schedule::events::{Effect, Event, PartEvent, ProfileStep};
-use crate::run::schedule::indexes::{FileIndex, NeedIndex, PartIndex, ServerIndex, TestIndex};
+use crate::run::schedule::indexes::{FileIndex, NeedIndex, PartIndex, TestIndex};
 use crate::run::schedule::tests::random::Random;
 use crate::run::schedule::tests::script::{server_died, server_gone};
 use crate::run::schedule::tests::workloads::seconds;
