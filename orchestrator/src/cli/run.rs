@@ -7,7 +7,7 @@ use super::planning::{DECIDED_BY_PLAN_FILE, PlanningFlags};
 use super::result::print_result;
 use crate::error::{Error, Result};
 use crate::host::gpu::Simulated;
-use crate::host::streams::{self, print};
+use crate::host::streams;
 use crate::project::Project;
 use crate::project::config::profiler::ProfilerFlag;
 use crate::project::config::stage::Stage;

@@ -119,7 +119,7 @@ impl Listing {
 
     fn entry_json(&self, entry: &Entry) -> Value {
         let waiver = waiver_of_entry(entry, &self.waivers)
-            .map(|(action, reason)| json!({"action": action, "reason": reason}));
+            .map(|waiver| json!({"action": waiver.action, "reason": waiver.reason}));
         json!({
             "entry": entry.text,
             "scope": entry.scope,

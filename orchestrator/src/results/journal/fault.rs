@@ -34,6 +34,11 @@ impl Fault {
     pub fn warning(code: FaultCode, message: impl Into<String>) -> Self {
         Self::new(code, Severity::Warning, message)
     }
+
+    /// Whether the fault makes the run red.
+    pub fn is_red(&self) -> bool {
+        self.severity != Severity::Warning
+    }
 }
 
 /// How a fault affects the verdict.

@@ -4,7 +4,6 @@
 //! GitHub) and `html`. Only `output` touches files, the environment or the terminal. Start at
 //! `output/files.rs`, which writes the reports of a run.
 
-mod attention;
 mod console;
 pub mod html;
 mod junit;

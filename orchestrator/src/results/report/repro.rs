@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use super::attention::is_red_fault;
 use crate::host::text::shell_quote;
 use crate::results::verdict::{Report, Verdict};
 
@@ -38,7 +37,7 @@ fn red_parts(report: &Report) -> BTreeSet<&str> {
         }
     }
     for listed in &report.faults {
-        if is_red_fault(&listed.fault)
+        if listed.fault.is_red()
             && let Some(part) = &listed.part
         {
             parts.insert(part.as_str());

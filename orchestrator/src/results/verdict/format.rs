@@ -51,6 +51,14 @@ pub struct Report {
     pub tests: Vec<ReportedTest>,
 }
 
+impl Report {
+    /// Whether the stage is shown as "stopped" instead of "failed". That is the case when fail-fast
+    /// stopped it and none of its own tests had failed.
+    pub fn is_shown_as_stopped(&self) -> bool {
+        self.verdict == Verdict::Failed && stopped_for_failure_elsewhere(self.stopped, &self.totals)
+    }
+}
+
 /// The result of a whole run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -192,6 +200,11 @@ impl Outcome {
             Self::Crashed => "crashed",
             Self::NotRun => "not_run",
         }
+    }
+
+    /// Whether reports list a test with this outcome by name, with its reason.
+    pub fn needs_attention(self) -> bool {
+        self.is_red() || self == Self::Flaky
     }
 }
 

@@ -16,7 +16,8 @@ use crate::run::worker::process::ProcessEvent;
 use crate::runners::ending::Ending;
 use crate::runners::protocol::{Collected, Done, Ready, Reply};
 
-const UNPLANNED_TEST_REASON: &str = "its worker has it, but the collection did not: give all tests of \
+const UNPLANNED_TEST_REASON: &str = "\
+    its worker has it, but the collection did not: give all tests of \
     its file the same `needs`, and make its cases depend on nothing that differs between parts";
 
 impl Conductor<'_, '_> {

@@ -228,7 +228,12 @@ impl Trial<'_> {
             let seed = bench.warmup + index;
             let run_client = || self.run_client(seed, &name);
             let run = match &self.recorder {
-                Some(recorder) => recorder.record_during(self.test, run_client, recording)?,
+                Some(recorder) => {
+                    let (run, recorded) = recorder.record_during(self.test, run_client);
+                    // The recording is kept even if the client failed.
+                    *recording = Some(recorded);
+                    run?
+                }
                 None => run_client()?,
             };
             self.check_client_run(&run, &name)?;

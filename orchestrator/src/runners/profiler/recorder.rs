@@ -80,21 +80,15 @@ impl Recorder {
         recording
     }
 
-    /// Profiles the server while `work` runs, and stores the result in `recording`. `work` runs
-    /// even if the profiler does not start.
-    pub fn record_during<T>(
-        &self,
-        test: &str,
-        work: impl FnOnce() -> T,
-        recording: &mut Option<Recording>,
-    ) -> T {
+    /// Profiles the server while `work` runs. `work` runs even if the profiler does not start.
+    pub fn record_during<T>(&self, test: &str, work: impl FnOnce() -> T) -> (T, Recording) {
         let started = self.start();
         let result = work();
-        *recording = Some(match started {
+        let recording = match started {
             Ok(()) => self.stop(test),
             Err(problem) => Recording::failed(problem),
-        });
-        result
+        };
+        (result, recording)
     }
 
     /// The folder into which the server writes. It is the same for every test, because vLLM takes

@@ -38,6 +38,6 @@ impl Cancel {
 
     fn threads_to_unpark(&self) -> MutexGuard<'_, Vec<Thread>> {
         let threads = &self.0.threads_to_unpark;
-        lock(&threads)
+        lock(threads)
     }
 }

@@ -236,7 +236,7 @@ impl Health {
 
     fn records(&self) -> MutexGuard<'_, HashMap<String, Record>> {
         let records = &self.records_by_uuid;
-        lock(&records)
+        lock(records)
     }
 }
 

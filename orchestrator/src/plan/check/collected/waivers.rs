@@ -7,7 +7,7 @@ use crate::plan::check::finding::{CORRECT_OR_REMOVE, Finding};
 use crate::plan::check::input::{CheckInput, group_by_collection};
 use crate::plan::check::source_text::waivers::{check_waiver, stale_waiver};
 use crate::plan::select::catalog::Collection;
-use crate::plan::select::selection::MAX_ERRORS_WITH_SUGGESTIONS;
+use crate::plan::select::explain::Suggestions;
 use crate::project::config::Suite;
 use crate::project::python::sources::Sources;
 use crate::runners::registry::runner_of;
@@ -33,7 +33,7 @@ pub fn check(input: &CheckInput, groups: &[GroupCatalogs], sources: &Sources) ->
         let collection_is_proof =
             input.is_whole_project || (stages_collect_alike && waivable.files.contains(id.file()));
         if collection_is_proof {
-            let help = if findings.len() < MAX_ERRORS_WITH_SUGGESTIONS {
+            let help = if Suggestions::after(findings.len()) == Suggestions::Search {
                 help_with_suggestions(groups, &waiver.name)
             } else {
                 CORRECT_OR_REMOVE.to_owned()

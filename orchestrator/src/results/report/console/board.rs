@@ -11,7 +11,6 @@ use crate::host::text::{counted, human_duration, one_line, reason_suffix};
 use crate::plan::format::{FailureWaiver, Part, Plan, part_name};
 use crate::results::journal::fault::Fault;
 use crate::results::journal::record::{Attempt, Record};
-use crate::results::report::attention::is_red_fault;
 use crate::results::verdict::{Outcome, outcome_with_waiver};
 
 /// The progress of the parts that run here, and of their tests.
@@ -241,11 +240,7 @@ fn activity_after(record: &Record) -> Option<String> {
 }
 
 fn fault_line(fault: &Fault) -> LogLine {
-    let kind = if is_red_fault(fault) {
-        "fault"
-    } else {
-        "warning"
-    };
+    let kind = if fault.is_red() { "fault" } else { "warning" };
     let first_line = fault.message.lines().next();
     LogLine::notable(format!("{kind}{}", reason_suffix(first_line)))
 }

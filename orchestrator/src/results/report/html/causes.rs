@@ -10,7 +10,6 @@ use serde::Serialize;
 
 use super::indexes::{StageIndex, TestIndex};
 use super::stage::StageData;
-use crate::results::report::attention::needs_attention;
 use crate::results::verdict::Outcome;
 use crate::runners::test_id::TestId;
 
@@ -54,7 +53,7 @@ pub fn group_by_cause(stages: &IndexSlice<StageIndex, [StageData]>) -> Vec<Group
     let mut groups: IndexMap<(Outcome, String), Group> = IndexMap::new();
     for (stage_index, stage) in stages.iter_enumerated() {
         for (test_index, test) in stage.tests.iter_enumerated() {
-            if !needs_attention(test.outcome) {
+            if !test.outcome.needs_attention() {
                 continue;
             }
             let reason = test.reason.as_deref().unwrap_or_default();

@@ -16,7 +16,6 @@ use crate::results::journal::fault::Severity;
 use crate::results::journal::record::Record;
 use crate::results::perf::rules::benchmark::Benchmark;
 use crate::results::pipeline::Pipeline;
-use crate::results::report::attention::is_shown_as_stopped;
 use crate::results::report::logs::LogReader;
 use crate::results::report::repro::repro_command;
 use crate::results::verdict::{
@@ -137,7 +136,7 @@ impl StageData {
         Self {
             name: report.stage.clone(),
             verdict: report.verdict,
-            is_shown_as_stopped: is_shown_as_stopped(report),
+            is_shown_as_stopped: report.is_shown_as_stopped(),
             commit: report.commit.clone(),
             notes: notes(report, &journals),
             totals: report.totals.clone(),

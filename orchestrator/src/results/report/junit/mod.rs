@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestRerun, TestSuite};
 
-use super::attention::{is_red_fault, needs_attention};
 use super::logs::LogReader;
 use crate::host::text::{printable, shortened};
 use crate::results::verdict::{Outcome, PartFault, Report, ReportedAttempt, ReportedTest, Verdict};
@@ -40,7 +39,7 @@ fn build_document(report: &Report, logs: LogReader, budget_bytes: usize) -> quic
         suite.add_test_case(test_case(test, logs));
     }
     for listed in &report.faults {
-        if is_red_fault(&listed.fault) {
+        if listed.fault.is_red() {
             suite.add_test_case(fault_case(listed, logs));
         } else {
             suite.add_property(("warning", printable(&listed.fault.message).as_str()));
@@ -84,7 +83,7 @@ fn suite_without_cases(report: &Report) -> TestSuite {
 fn red_attempts(test: &ReportedTest) -> impl Iterator<Item = &ReportedAttempt> {
     test.details
         .iter()
-        .filter(|attempt| needs_attention(test.outcome) && attempt.ending.is_red())
+        .filter(|attempt| test.outcome.needs_attention() && attempt.ending.is_red())
 }
 
 fn test_case(test: &ReportedTest, logs: LogReader) -> TestCase {

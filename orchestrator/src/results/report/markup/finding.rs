@@ -3,7 +3,6 @@
 use indexmap::IndexMap;
 
 use crate::host::text::{counted, printable};
-use crate::results::report::attention::{is_red_fault, needs_attention};
 use crate::results::report::logs::LogReader;
 use crate::results::verdict::{Outcome, PartFault, Report, ReportedTest};
 
@@ -62,7 +61,7 @@ fn subjects(report: &Report) -> Vec<Subject<'_>> {
         if test.outcome == Outcome::NotRun {
             let reason = test.reason.as_deref().unwrap_or_default();
             not_run_by_reason.entry(reason).or_default().push(test);
-        } else if needs_attention(test.outcome) {
+        } else if test.outcome.needs_attention() {
             subjects.push(Subject::Test(test));
         }
     }
@@ -94,7 +93,7 @@ impl<'a> Finding<'a> {
         match self.subject {
             Subject::Test(test) => test.outcome.is_red(),
             Subject::NotRun { .. } => true,
-            Subject::Fault(listed) => is_red_fault(&listed.fault),
+            Subject::Fault(listed) => listed.fault.is_red(),
         }
     }
 

@@ -4,7 +4,6 @@ use super::code::table_cell;
 use super::finding::{Finding, findings};
 use crate::host::text::counted;
 use crate::results::pipeline::Pipeline;
-use crate::results::report::attention::is_shown_as_stopped;
 use crate::results::verdict::{Report, Verdict};
 
 pub use super::code::{code_block, code_span};
@@ -50,7 +49,7 @@ fn stage_table(heading: &str, stages: &[ReportWithLogs], max_bytes: usize) -> St
 }
 
 fn table_row(report: &Report) -> String {
-    let mut verdict = if is_shown_as_stopped(report) {
+    let mut verdict = if report.is_shown_as_stopped() {
         "stopped".to_owned()
     } else {
         verdict_label(report.verdict).to_owned()

@@ -17,7 +17,6 @@ use crate::host::{random, secrets};
 use crate::project::Project;
 use crate::results::folder::files::report::read_report;
 use crate::results::pipeline::Pipeline;
-use crate::results::report::attention::needs_attention;
 use crate::results::report::markup::annotations::{self, SourceLocation};
 use crate::results::report::markup::finding::ReportWithLogs;
 use crate::results::report::markup::{markdown, traceback};
@@ -109,7 +108,7 @@ fn read_trimmed_report(pipeline_folder: &Path, stage: &str) -> Report {
         stage: stage.to_owned(),
         ..Report::default()
     });
-    report.tests.retain(|test| needs_attention(test.outcome));
+    report.tests.retain(|test| test.outcome.needs_attention());
     report.tests.shrink_to_fit();
     report
 }

@@ -4,7 +4,6 @@ use std::collections::HashSet;
 
 use crate::plan::format::Plan;
 use crate::results::journal::Journal;
-use crate::results::journal::fault::Severity;
 use crate::results::journal::record::Record;
 
 /// The workers of one part, in order.
@@ -74,7 +73,7 @@ impl PartHistory {
                     }
                 }
                 Record::End(attempt) => history.unplanned.push(attempt.test.clone()),
-                Record::Fault(fault) => history.was_red |= fault.severity != Severity::Warning,
+                Record::Fault(fault) => history.was_red |= fault.is_red(),
                 Record::Finish { stopped } => history.was_cut_short = stopped.is_some(),
                 _ => {}
             }
