@@ -5,9 +5,10 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
-use super::executor::Console;
+use super::console::print_stage_result;
 use crate::error::Result;
 use crate::host::streams::eprint_line;
+use crate::host::text::one_line;
 use crate::plan::format::Plan;
 use crate::project::Project;
 use crate::results::folder::files::pipeline::read_pipeline;
@@ -17,7 +18,7 @@ use crate::results::journal::Journal;
 use crate::results::journal::fault::Severity;
 use crate::results::journal::file::read_run;
 use crate::results::pipeline::Pipeline;
-use crate::results::report::{self, one_line};
+use crate::results::report;
 use crate::results::run_folder::RunFolder;
 use crate::results::verdict::unplanned_commit_fault;
 use crate::run::merge::{GatheredParts, MergeRequest, store_results};
@@ -51,7 +52,7 @@ pub fn merge_pipeline(request: &MergeRequest) -> Result<MergedPipeline> {
         judge_stage_sessions(project, &mut splits, has_all_splits, Severity::Warning);
         for split in splits {
             let section = store_results(request, project, &split)?;
-            Console::stage_ended(&split.report, &split.out);
+            print_stage_result(&split.report, &split.out);
             pipeline.record_stage_result(&split.report);
             sections.push(section.shrink_for_pipeline(&pipeline));
         }
@@ -166,7 +167,7 @@ fn has_all_splits(splits: &[SplitResults]) -> bool {
     for split in splits {
         let plan = &split.plan;
         tests_here.extend(plan.tests.keys());
-        tests_here.extend(plan.waived.iter().chain(&plan.reused).map(|test| &test.id));
+        tests_here.extend(plan.waived_or_reused().map(|test| &test.id));
     }
     let mut tests_elsewhere = splits.iter().flat_map(|split| &split.plan.in_other_splits);
     tests_elsewhere.all(|id| tests_here.contains(id))

@@ -2,17 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use super::console::Console;
+use super::console::print_stage_result;
 use super::folder::PipelineFolder;
 use super::passes::{self, PassOrigins};
 use crate::error::Result;
 use crate::host::streams::eprint_line;
+use crate::host::text::one_line;
 use crate::project::Project;
 use crate::project::config::stage::Stage;
 use crate::results::journal::fault::Severity;
 use crate::results::passes::reuse::JudgedAs;
 use crate::results::pipeline::Pipeline;
-use crate::results::report::{self, html, one_line};
+use crate::results::report::{self, html};
 use crate::results::verdict::{Scope, Verdict, judge};
 use crate::run::runner_sessions::{SplitResults, judge_stage_sessions};
 
@@ -153,7 +154,7 @@ impl<'r> StageReporter<'r> {
             .shrink_for_pipeline(pipeline);
         self.reported.insert(split.plan.stage.clone(), section);
         pipeline.record_stage_result(&split.report);
-        Console::stage_ended(&split.report, &split.out);
+        print_stage_result(&split.report, &split.out);
         Ok(split.report.verdict)
     }
 }

@@ -4,7 +4,6 @@
 //! GitHub) and `html`. Only `output` touches files, the environment or the terminal. Start at
 //! `output/files.rs`, which writes the reports of a run.
 
-mod attention;
 mod console;
 pub mod html;
 mod junit;
@@ -14,7 +13,6 @@ mod output;
 mod repro;
 #[cfg(test)]
 mod samples;
-pub mod text;
 
 pub use self::console::totals::totals;
 pub use self::console::{history, overview, perf, pipeline};
@@ -23,4 +21,3 @@ pub use output::files::{summary, write, write_json, write_pipeline_page, write_w
 pub use output::github;
 pub use output::progress::Progress;
 pub use repro::parts_to_repeat;
-pub use text::{one_line, quote_lines};

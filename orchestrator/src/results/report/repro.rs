@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::attention::is_red_fault;
-use super::text::shell_quote;
+use crate::host::text::shell_quote;
 use crate::results::verdict::{Report, Verdict};
 
 /// The command that repeats the part named `part`. `folder` is the run's folder, as the user would
@@ -38,7 +37,7 @@ fn red_parts(report: &Report) -> BTreeSet<&str> {
         }
     }
     for listed in &report.faults {
-        if is_red_fault(&listed.fault)
+        if listed.fault.is_red()
             && let Some(part) = &listed.part
         {
             parts.insert(part.as_str());

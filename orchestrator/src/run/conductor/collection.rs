@@ -72,12 +72,13 @@ impl LivePart<'_> {
             }
         }
         let runner = context.runner(worker.suite);
-        let (selection, not_found) = find_planned(runner, &sought, &collected.tests);
-        worker.link.send(&Order::Select(selection));
+        let found = find_planned(runner, &sought, &collected.tests);
+        worker.process.send(&Order::Select(found.select));
 
         // A test with another need gets another worker, which may see other GPUs and so other
         // tests.
-        let missing: Vec<TestIndex> = not_found
+        let missing: Vec<TestIndex> = found
+            .missing
             .into_iter()
             .map(|position| planned[position])
             .filter(|&test| workload.tests[test].need == worker.need)
@@ -133,8 +134,8 @@ impl LivePart<'_> {
         };
         let mut nodes = Vec::new();
         for (number, import) in outline.fatal_imports.iter().enumerate() {
-            let file = RunFolder::import_log_name(self.seat.worker_number(), number);
-            let written = std::fs::write(self.seat.folder.join(&file), &import.output);
+            let file = RunFolder::import_log_name(self.resources.worker_number(), number);
+            let written = std::fs::write(self.resources.folder.join(&file), &import.output);
             let output = written.is_ok().then_some(Span {
                 file,
                 start: 0,

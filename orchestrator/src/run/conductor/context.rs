@@ -4,7 +4,7 @@ use index_vec::IndexVec;
 
 use crate::host::gpu::Pool;
 use crate::project::config::{Config, Suite};
-use crate::results::perf::sampling::Gate;
+use crate::results::perf::rules::sampling::Gate;
 use crate::run::options::Options;
 use crate::run::prepare::prepared::PreparedPlan;
 use crate::run::schedule::indexes::{SuiteIndex, TestIndex};
@@ -24,7 +24,7 @@ pub struct RunContext<'r> {
     /// `None` if this run judges no benchmarks.
     pub gate: Option<&'r Gate<'r>>,
     /// What the workers of each suite are started for.
-    pub commissions: IndexVec<SuiteIndex, WorkerSpec>,
+    pub worker_specs: IndexVec<SuiteIndex, WorkerSpec>,
 }
 
 impl<'r> RunContext<'r> {

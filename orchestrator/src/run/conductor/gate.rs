@@ -11,7 +11,8 @@ use crate::host::{secrets, signals};
 use crate::project::disk::baselines::read_metrics;
 use crate::project::metrics::{Cases, merge_cases};
 use crate::results::opensearch;
-use crate::results::perf::sampling::{Benchmark, Gate};
+use crate::results::perf::rules::benchmark::Benchmark;
+use crate::results::perf::rules::sampling::Gate;
 use crate::results::run_folder::RunFolder;
 use crate::run::options::Options;
 use crate::run::schedule::events::TestResult;
@@ -90,7 +91,7 @@ impl LivePart<'_> {
     }
 
     fn artifact_path(&self, name: &str) -> PathBuf {
-        self.seat.folder.join(RunFolder::ARTIFACTS).join(name)
+        self.resources.folder.join(RunFolder::ARTIFACTS).join(name)
     }
 
     /// Adds the gate's judgement to the result of a benchmark, or marks the result as provisional

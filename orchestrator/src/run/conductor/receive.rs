@@ -11,9 +11,10 @@ use crate::host::network::server::ServerEvent;
 use crate::host::process::info::Process;
 use crate::host::process::tree::TreeEnd;
 use crate::host::secrets;
+use crate::plan::requirement::ServerIndex;
 use crate::results::journal::record::{Record, Stop};
 use crate::run::schedule::events::{Event, PartEvent};
-use crate::run::schedule::indexes::{PartIndex, ServerIndex};
+use crate::run::schedule::indexes::PartIndex;
 use crate::run::worker::diagnose::GRACE;
 
 /// GitHub kills a cancelled job after 10 s, and the report must be written by then.
@@ -60,7 +61,7 @@ impl Conductor<'_, '_> {
                 part.stop_server(server, self.longest_grace);
             }
             if let Some(worker) = &part.worker {
-                worker.link.tree.stop(GRACE.min(self.longest_grace));
+                worker.process.tree.stop(GRACE.min(self.longest_grace));
             }
         }
         self.pending_events
@@ -79,7 +80,7 @@ impl Conductor<'_, '_> {
         self.report_unhealthy_gpus(part);
         let need = &self.context.workload.needs[request.need];
         let equipped = match answer {
-            Ok(Some(lease)) => self.parts[part].seat.accept_lease(lease, need),
+            Ok(Some(lease)) => self.parts[part].resources.accept_lease(lease, need),
             Ok(None) => return,
             Err(error) => Err(error),
         };

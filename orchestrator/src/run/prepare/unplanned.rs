@@ -5,13 +5,13 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::prepared::{PreparedPlan, accounted_ids, count_by_function};
+use super::prepared::{PreparedPlan, count_by_function};
 use crate::error::Result;
 use crate::plan::select::catalog::{Catalog, Collection};
 use crate::plan::select::collect_request::CollectRequest;
 use crate::plan::select::selection::Selection;
 use crate::project::config::Config;
-use crate::project::lists::entry::{Action, Entry};
+use crate::project::lists::entry::Entry;
 use crate::project::lists::waivers::StageWaivers;
 use crate::run::session::stage_session::Session;
 use crate::runners::protocol::{Collected, Filter};
@@ -22,7 +22,7 @@ pub struct UnplannedTests<'s> {
     config: &'s Config,
     entries: Option<Vec<Entry>>,
     waivers: StageWaivers,
-    wanted_by_suite: BTreeMap<String, CollectRequest>,
+    requests_by_suite: BTreeMap<String, CollectRequest>,
     prepared: &'s PreparedPlan,
     /// The ids that have been returned already.
     reported: HashSet<String>,
@@ -31,13 +31,13 @@ pub struct UnplannedTests<'s> {
 impl<'s> UnplannedTests<'s> {
     pub fn new(session: &'s Session, prepared: &'s PreparedPlan) -> Result<Self> {
         let entries = session.project.entries(&session.stage)?;
-        let wanted_by_suite = session.wanted_by(entries.as_deref());
+        let requests_by_suite = session.requests_for_entries(entries.as_deref());
         let waivers = session.project.waivers()?.for_stage(&session.stage);
         Ok(Self {
             config: &session.project.config,
             entries,
             waivers,
-            wanted_by_suite,
+            requests_by_suite,
             prepared,
             reported: HashSet::new(),
         })
@@ -46,8 +46,8 @@ impl<'s> UnplannedTests<'s> {
     /// The filters in the stage's entries. A worker of this suite must evaluate them, so that
     /// `find_among` can tell which of its tests those entries select.
     pub fn filters(&self, suite: &str) -> Vec<Filter> {
-        match self.wanted_by_suite.get(suite) {
-            Some(wanted) => wanted.filters.iter().cloned().collect(),
+        match self.requests_by_suite.get(suite) {
+            Some(request) => request.filters.iter().cloned().collect(),
             None => Vec::new(),
         }
     }
@@ -71,7 +71,10 @@ impl<'s> UnplannedTests<'s> {
         let collections = BTreeMap::from([(suite.to_owned(), self.collection(suite, collected))]);
         let catalog = Catalog::new(self.config, &collections);
         let selection = Selection::best_effort(&catalog, self.entries.as_deref(), |_, _| {});
-        let in_plan: HashSet<_> = accounted_ids(&self.prepared.plan)
+        let in_plan: HashSet<_> = self
+            .prepared
+            .plan
+            .accounted_ids()
             .map(String::as_str)
             .collect();
 
@@ -80,7 +83,7 @@ impl<'s> UnplannedTests<'s> {
             let is_unplanned = grown_functions.contains(runner.function(test.id.name()))
                 && !in_plan.contains(test.id.as_str())
                 && has_workers_need(test.id)
-                && !matches!(test.waiver(&self.waivers), Some((Action::Skip, _)));
+                && !test.is_skipped(&self.waivers);
             if is_unplanned && self.reported.insert(test.id.to_string()) {
                 unplanned.push(test.id.to_string());
             }

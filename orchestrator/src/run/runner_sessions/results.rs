@@ -1,6 +1,7 @@
 //! Puts together the results that a suite's controller receives at the end of its session.
 
 use crate::plan::format::Plan;
+use crate::plan::select::catalog::suite_row_id;
 use crate::project::config::Config;
 use crate::results::verdict::sessions::SuiteRecordings;
 use crate::results::verdict::{Outcome, Report};
@@ -14,7 +15,7 @@ pub fn results_for_controller(
     suite_name: &str,
     recorded: &SuiteRecordings,
     reports: &[(&Plan, &Report)],
-    is_whole: bool,
+    is_whole_selection: bool,
 ) -> SessionResults {
     let suite = &config.suites[suite_name];
     let folders = recorded
@@ -24,7 +25,7 @@ pub fn results_for_controller(
         .collect();
     let mut results = SessionResults {
         folders,
-        is_whole_selection: is_whole,
+        is_whole_selection,
         lacks_results: runner_of(suite).imports_own_files(suite),
         ..SessionResults::default()
     };
@@ -65,6 +66,6 @@ fn add_failures(
 fn belongs_to_suite(id: &str, suite: &str, plan: &Plan, config: &Config) -> bool {
     match plan.tests.get(id) {
         Some(planned) => planned.suite == suite,
-        None => id == format!("suite {suite}") || config.suites_for(id).contains(&suite),
+        None => id == suite_row_id(suite) || config.suites_for(id).contains(&suite),
     }
 }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::host::binary;
 use crate::host::clock::Stopwatch;
 use crate::host::debug_log::OrLog;
-use crate::host::locks::folder::LeaseHandle;
+use crate::host::locks::lease_handle::LeaseHandle;
 use crate::host::process::tree::{Exit, Tree, TreeSpec};
 
 /// The first argument, which makes this binary act as the CUDA helper.
@@ -60,7 +60,7 @@ pub fn helper_spec(
     mode: &str,
     argument: &str,
     env: Vec<(String, String)>,
-    holds: Vec<LeaseHandle>,
+    lease_handles: Vec<LeaseHandle>,
 ) -> TreeSpec {
     let env = env
         .into_iter()
@@ -68,7 +68,7 @@ pub fn helper_spec(
         .collect();
     TreeSpec {
         env,
-        lease_handles: holds,
+        lease_handles,
         ..TreeSpec::new([binary::FOR_CHILDREN, mode, argument], "/")
     }
 }

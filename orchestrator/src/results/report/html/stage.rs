@@ -9,16 +9,15 @@ use super::indexes::{QuoteIndex, TestIndex, as_array};
 use super::quotes::{self, Quote, QuoteRequests};
 use super::timeline::lane::Lanes;
 use super::timeline::tracer::trace_lanes;
+use crate::host::text::{printable, shortened};
 use crate::plan::format::{FailureWaiver, Plan, rounded};
 use crate::results::journal::Journal;
 use crate::results::journal::fault::Severity;
 use crate::results::journal::record::Record;
-use crate::results::perf::sampling::Benchmark;
+use crate::results::perf::rules::benchmark::Benchmark;
 use crate::results::pipeline::Pipeline;
-use crate::results::report::attention::is_shown_as_stopped;
 use crate::results::report::logs::LogReader;
 use crate::results::report::repro::repro_command;
-use crate::results::report::text::{printable, shortened};
 use crate::results::verdict::{
     Outcome, PartFault, PartProfile, Report, ReportedAttempt, ReportedTest, Verdict,
 };
@@ -137,7 +136,7 @@ impl StageData {
         Self {
             name: report.stage.clone(),
             verdict: report.verdict,
-            is_shown_as_stopped: is_shown_as_stopped(report),
+            is_shown_as_stopped: report.is_shown_as_stopped(),
             commit: report.commit.clone(),
             notes: notes(report, &journals),
             totals: report.totals.clone(),

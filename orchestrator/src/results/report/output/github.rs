@@ -7,16 +7,16 @@ use std::env;
 use std::fs::OpenOptions;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use super::files::log_reader;
 use crate::error::{Diagnostic, Error};
+use crate::host::mutex::lock;
 use crate::host::streams::eprint_line;
 use crate::host::{random, secrets};
 use crate::project::Project;
 use crate::results::folder::files::report::read_report;
 use crate::results::pipeline::Pipeline;
-use crate::results::report::attention::needs_attention;
 use crate::results::report::markup::annotations::{self, SourceLocation};
 use crate::results::report::markup::finding::ReportWithLogs;
 use crate::results::report::markup::{markdown, traceback};
@@ -59,7 +59,7 @@ pub fn resume_commands() {
 }
 
 fn lock_resume_token() -> MutexGuard<'static, Option<String>> {
-    RESUME_TOKEN.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&RESUME_TOKEN)
 }
 
 /// Sends annotations, and a step summary that starts with `heading`. Each report comes with the
@@ -108,7 +108,7 @@ fn read_trimmed_report(pipeline_folder: &Path, stage: &str) -> Report {
         stage: stage.to_owned(),
         ..Report::default()
     });
-    report.tests.retain(|test| needs_attention(test.outcome));
+    report.tests.retain(|test| test.outcome.needs_attention());
     report.tests.shrink_to_fit();
     report
 }

@@ -4,9 +4,7 @@ use std::collections::HashSet;
 
 use crate::plan::format::Plan;
 use crate::results::journal::Journal;
-use crate::results::journal::fault::Severity;
 use crate::results::journal::record::Record;
-use crate::runners::ending::Ending;
 
 /// The workers of one part, in order.
 ///
@@ -75,7 +73,7 @@ impl PartHistory {
                     }
                 }
                 Record::End(attempt) => history.unplanned.push(attempt.test.clone()),
-                Record::Fault(fault) => history.was_red |= fault.severity != Severity::Warning,
+                Record::Fault(fault) => history.was_red |= fault.is_red(),
                 Record::Finish { stopped } => history.was_cut_short = stopped.is_some(),
                 _ => {}
             }
@@ -114,8 +112,7 @@ pub fn first_failure<'j>(journal: &'j Journal, test: &str) -> Option<Failure<'j>
     for line in &journal.lines {
         if let Record::End(attempt) = &line.record
             && attempt.test == test
-            && attempt.ending.is_red()
-            && attempt.ending != Ending::NotRun
+            && attempt.ending.is_failure()
         {
             return Some(Failure {
                 at: line.at,

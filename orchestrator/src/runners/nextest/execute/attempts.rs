@@ -12,8 +12,8 @@ use super::command::TestCommand;
 use super::harness_output::HarnessOutput;
 use super::lock_files::open_lock_file;
 use super::waiting::Waiter;
+use crate::runners::builtin_worker::child::{self, ChildEnd, Limits, TimeLimit};
 use crate::runners::ending::Ending;
-use crate::runners::native::child::{self, ChildEnd, Limits, TimeLimit};
 use crate::runners::nextest::config::file::Settings;
 use crate::runners::nextest::config::values::{LeakTimeout, PassOrFail, SlowTimeout};
 use crate::runners::nextest::profile::Profile;
@@ -82,7 +82,7 @@ impl<'a> Attempts<'a> {
     }
 
     fn should_retry(&self, attempt: u32, ending: Ending) -> bool {
-        let ran_and_failed = ending.is_red() && ending != Ending::NotRun;
+        let ran_and_failed = ending.is_failure();
         ran_and_failed && attempt < self.settings.max_attempts() && !self.is_out_of_time()
     }
 
