@@ -11,7 +11,7 @@ use crate::host::debug_log::OrLog;
 use crate::host::streams::{eprint_line, print, print_json};
 
 #[derive(clap::Subcommand)]
-pub enum Verb {
+pub enum Command {
     /// Act on one comment in this checkout, with no GitHub, and print the replies
     #[command(after_help = "Example:\n  \
         ci-run bot comment '/bot run --stage-list \"B200-*\"' --pr 7 --dry-run")]
@@ -87,10 +87,10 @@ impl From<DeploymentArgs> for Deployment {
     }
 }
 
-pub fn run(verb: Verb) -> Result<u8> {
-    match verb {
-        Verb::Comment(args) => comment(args),
-        Verb::Event { admit, deployment } => {
+pub fn run(subcommand: Command) -> Result<u8> {
+    match subcommand {
+        Command::Comment(args) => comment(args),
+        Command::Event { admit, deployment } => {
             let deployment = Deployment::from(deployment);
             if !admit {
                 return deployment.act_on_event();
@@ -99,7 +99,7 @@ pub fn run(verb: Verb) -> Result<u8> {
             print(&format!("act={needs_gpu_runner}\n"))?;
             Ok(exit::GREEN)
         }
-        Verb::Serve {
+        Command::Serve {
             listen,
             jobs,
             deployment,

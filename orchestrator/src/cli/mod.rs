@@ -82,10 +82,10 @@ enum Command {
     Pipeline(pipeline::Args),
     /// Handle `/bot` comments on pull requests
     #[command(subcommand)]
-    Bot(bot::Verb),
+    Bot(bot::Command),
     /// Compare benchmark results with their baselines, and manage the baselines
     #[command(subcommand)]
-    Perf(perf::Verb),
+    Perf(perf::Command),
     /// Show past results of a test or a stage, or list the flakiest or slowest tests
     History(history::Args),
     /// Create a project file for this checkout

@@ -17,7 +17,7 @@ use crate::results::report::perf::table;
 const REGRESSION_NOTICE: &str = "REGRESSION DETECTED";
 
 #[derive(clap::Subcommand)]
-pub enum Verb {
+pub enum Command {
     /// Judge new metrics against a base
     #[command(
         after_help = "Example:\n  ci-run perf compare ci/baselines/B200.json latest --tolerance 5%"
@@ -58,12 +58,12 @@ pub struct Compare {
     json: bool,
 }
 
-pub fn run(verb: Verb) -> Result<u8> {
-    match verb {
-        Verb::Compare(args) => compare(&args),
-        Verb::Accept { folder, tests } => accept(&folder, &tests),
-        Verb::Load(args) => super::load::run(args),
-        Verb::Upload(args) => upload::run(args),
+pub fn run(subcommand: Command) -> Result<u8> {
+    match subcommand {
+        Command::Compare(args) => compare(&args),
+        Command::Accept { folder, tests } => accept(&folder, &tests),
+        Command::Load(args) => super::load::run(args),
+        Command::Upload(args) => upload::run(args),
     }
 }
 

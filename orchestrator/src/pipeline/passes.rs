@@ -17,7 +17,7 @@ use crate::project::Project;
 use crate::project::config::stage::Stage;
 use crate::project::disk::{git, outside_inputs};
 use crate::results::journal::record::Settings;
-use crate::results::passes::reuse::{self, Conditions, JudgedAs, Origins, PassesAndFailures};
+use crate::results::passes::reuse::{self, Conditions, Origins, PassesAndFailures, StageExtent};
 use crate::results::pipeline::Pipeline;
 use crate::results::verdict::{Outcome, Report};
 use crate::run::runner_sessions::SplitResults;
@@ -225,7 +225,7 @@ pub fn store_results(
     project: &Project,
     pipeline: &Pipeline,
     splits: &[SplitResults],
-    judged_as: JudgedAs,
+    extent: StageExtent,
     origins: &PassOrigins,
 ) -> Result<()> {
     let Some(commit) = &pipeline.commit else {
@@ -233,7 +233,7 @@ pub fn store_results(
     };
     let reports: Vec<_> = splits.iter().map(|split| &split.report).collect();
     let journals: Vec<_> = splits.iter().flat_map(|split| &split.journals).collect();
-    let allows_reuse = reuse::allows_reuse(&reports, &journals, judged_as);
+    let allows_reuse = reuse::allows_reuse(&reports, &journals, extent);
 
     let mut results_by_split = Vec::new();
     for report in &reports {

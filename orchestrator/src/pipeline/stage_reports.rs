@@ -11,7 +11,7 @@ use crate::host::text::one_line;
 use crate::project::Project;
 use crate::project::config::stage::Stage;
 use crate::results::journal::fault::Severity;
-use crate::results::passes::reuse::JudgedAs;
+use crate::results::passes::reuse::StageExtent;
 use crate::results::pipeline::Pipeline;
 use crate::results::report::{self, html};
 use crate::results::verdict::{Scope, Verdict, judge};
@@ -53,7 +53,11 @@ impl<'r> StageReporter<'r> {
         }
 
         if split.is_judged_alone() {
-            self.store_passes(pipeline, std::slice::from_ref(&split), JudgedAs::SomeSplits);
+            self.store_passes(
+                pipeline,
+                std::slice::from_ref(&split),
+                StageExtent::SomeSplits,
+            );
         }
         self.publish(pipeline, &split)
     }
@@ -110,12 +114,12 @@ impl<'r> StageReporter<'r> {
             );
             true
         };
-        let judged_as = if has_all_splits && sessions_are_judged {
-            JudgedAs::WholeStage
+        let extent = if has_all_splits && sessions_are_judged {
+            StageExtent::WholeStage
         } else {
-            JudgedAs::SomeSplits
+            StageExtent::SomeSplits
         };
-        self.store_passes(pipeline, &splits, judged_as);
+        self.store_passes(pipeline, &splits, extent);
         Ok(splits.pop().expect("the last split was added above"))
     }
 
@@ -132,9 +136,8 @@ impl<'r> StageReporter<'r> {
     }
 
     /// A failure to store passes only costs reuse, so it does not change the verdict.
-    fn store_passes(&self, pipeline: &Pipeline, splits: &[SplitResults], judged_as: JudgedAs) {
-        let stored =
-            passes::store_results(self.project, pipeline, splits, judged_as, &self.origins);
+    fn store_passes(&self, pipeline: &Pipeline, splits: &[SplitResults], extent: StageExtent) {
+        let stored = passes::store_results(self.project, pipeline, splits, extent, &self.origins);
         if let Err(error) = stored {
             eprint_line(&format!(
                 "these passes cannot be reused: {}",

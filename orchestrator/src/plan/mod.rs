@@ -5,7 +5,7 @@
 //! stored plan, and `amend` adapts a stored plan to the machine that runs it. `check`, `list` and
 //! `split` hold the logic of the commands with those names.
 //!
-//! Planning uses no files, clock or processes. Only `check` and `list` read the project's files.
+//! Planning uses no files, clock or processes. Only `list` reads the project's files.
 
 pub mod amend;
 pub mod balance;

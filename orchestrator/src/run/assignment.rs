@@ -19,7 +19,7 @@ pub struct Step {
     /// The servers to restart for that new worker.
     pub fresh_servers: Vec<String>,
     /// Stay in the worker of the previous step, even if the two tests need different servers.
-    pub joined: bool,
+    pub keeps_worker: bool,
 }
 
 impl Assignment {

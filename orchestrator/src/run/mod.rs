@@ -1,7 +1,8 @@
 //! One run of one stage. This file tells its story, which `run`, `repro`, `bisect` and pipeline
 //! jobs all share:
 //!
-//! 1. Open a session, and claim a folder for the results.
+//! 1. Make a `Session`, which holds what all steps share (it is not pytest's session), and claim a
+//!    folder for the results.
 //! 2. Prepare: check the hardware, run set-up, collect and plan. A [`TestSource`] does this.
 //! 3. Execute the parts, which write their journals.
 //! 4. Judge the journals against the plan.

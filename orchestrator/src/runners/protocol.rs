@@ -17,7 +17,8 @@
 //! Finish     ->                                  the worker exits
 //! ```
 //!
-//! A lister's conversation ends at `Collected`. A controller receives `Start`, and after all
+//! A *lister*, which only collects, stops at `Collected`.
+//! A controller receives `Start`, and after all
 //! workers have exited, `EndSession`, which it answers with `SessionEnded`.
 //!
 //! Ids, files and paths are the runner's own, without the suite's prefix. A worker flushes its
@@ -267,7 +268,7 @@ pub struct Collected {
     pub import_seconds: BTreeMap<String, f64>,
     /// Groups of tests that must run in one process. The groups may overlap.
     pub ties: Vec<Vec<usize>>,
-    /// Tests that do not count where the runner fails a run for having no tests, such as Rust's
+    /// Tests that are left out when deciding whether a run has no test at all, such as Rust's
     /// `#[ignore]` tests.
     #[serde(default)]
     pub ignored: Vec<usize>,

@@ -1,5 +1,5 @@
-//! What ci-run must know about a kind of suite. The folders after this one name no particular
-//! runner.
+//! What ci-run must know about a kind of suite. `plan/`, and the folders that import it, use this
+//! trait and name no particular runner.
 
 use std::ffi::{OsStr, OsString};
 use std::io;
@@ -113,8 +113,8 @@ pub trait Runner: Sync {
         self.parse_selector(suite, text)
     }
 
-    /// The files that the runner is sure to collect from a folder, or by default, found without
-    /// starting it.
+    /// Lists test files without starting the runner: those in `folder`, or else in the runner's
+    /// default places. In doubt, it leaves a file out.
     fn find_test_files(
         &self,
         _project: &Project,
@@ -198,7 +198,7 @@ pub trait Runner: Sync {
     }
 
     /// The names that the runner's own JUnit report gives a test, whose id is `file` and then
-    /// `rest`.
+    /// `rest`. Here `file` includes the suite's prefix.
     fn junit_names(&self, file: &str, rest: &str) -> JunitNames {
         let module = file.strip_suffix(".py").unwrap_or(file).replace('/', ".");
         let before_parameters = rest.split('[').next().unwrap_or(rest);

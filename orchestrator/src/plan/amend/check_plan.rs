@@ -15,7 +15,8 @@ use crate::runners::test_id::name_covers;
 pub struct CheckedPlan {
     /// The plan with the amendments applied, and with this machine's order and ties.
     pub plan: Plan,
-    /// The amendment of each part that runs here, by part number.
+    /// By part number, how each part that runs here departs from the plan, because this machine
+    /// collects other tests.
     pub amendments: BTreeMap<usize, Amendment>,
     /// The reasons why the plan cannot give a correct result on this machine.
     pub mismatches: Vec<String>,

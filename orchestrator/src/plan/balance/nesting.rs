@@ -179,8 +179,8 @@ fn sorted_paths(round: &Round, outer_first: impl Fn(RoundGroup, RoundGroup) -> O
     paths
 }
 
-/// Tells for each group whether it holds some, but not all, of the leaves of a group that is no
-/// wider than itself.
+/// Marks each group that cuts across another, so that the two cannot nest. Such a group holds some,
+/// but not all, of the leaves of a group that has no more leaves than it has itself.
 fn find_crossing_groups(round: &Round, widths: &Widths) -> IndexVec<RoundGroup, bool> {
     let mut is_crossing: IndexVec<RoundGroup, bool> = index_vec![false; widths.len()];
     let mut first_leaf_of: IndexVec<RoundGroup, Option<&Node>> = index_vec![None; widths.len()];

@@ -38,7 +38,8 @@ pub enum NodeKind {
     Bundle,
 }
 
-/// An item or a subtree, with the totals that the packer needs. All times are in seconds.
+/// A node of the packing tree: one item (a test or a tie), a branch or a bundle. It caches the
+/// totals that the packer needs, in seconds.
 pub struct Node {
     pub kind: NodeKind,
     /// The children, largest first.

@@ -2,6 +2,7 @@
 //!
 //! A failure of the same test, in a run of any kind, cancels a pass. `reuse.rs` has the records and
 //! the rules, and is pure. `store.rs` keeps the records in the project's state folder.
+//! `pipeline/passes.rs` writes and reads them, and `run/failures.rs` records a plain run's failures.
 
 pub mod reuse;
 pub mod store;

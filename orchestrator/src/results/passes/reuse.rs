@@ -187,9 +187,9 @@ impl<'r> SuspectParts<'r> {
     }
 }
 
-/// How much of a stage some reports were judged as.
+/// Whether some reports cover a whole stage, or only some of its splits.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum JudgedAs {
+pub enum StageExtent {
     /// The reports are those of all splits, and the sessions were judged over all of them.
     WholeStage,
     SomeSplits,
@@ -200,7 +200,7 @@ pub enum JudgedAs {
 /// A run that reuses passes cannot apply a gate on the whole session, such as a coverage floor. Nor
 /// does it see the tests that only the earlier run's machine collected. A stage that has either is
 /// therefore reused only after all of it was green.
-pub fn allows_reuse(reports: &[&Report], journals: &[&Journal], judged_as: JudgedAs) -> bool {
+pub fn allows_reuse(reports: &[&Report], journals: &[&Journal], extent: StageExtent) -> bool {
     let has_session_error = reports
         .iter()
         .flat_map(|report| &report.faults)
@@ -220,7 +220,7 @@ pub fn allows_reuse(reports: &[&Report], journals: &[&Journal], judged_as: Judge
     if !has_gates && !has_unplanned_tests {
         return true;
     }
-    judged_as == JudgedAs::WholeStage
+    extent == StageExtent::WholeStage
         && reports
             .iter()
             .all(|report| report.verdict == Verdict::Passed && !report.partial)

@@ -167,7 +167,7 @@ impl<'b> Builder<'b> {
             failures: self.plan.tests[&step.test].retries_used,
             new_worker,
             fresh_servers,
-            keeps_worker: step.joined,
+            keeps_worker: step.keeps_worker,
             ..QueuedTest::new(test)
         }
     }

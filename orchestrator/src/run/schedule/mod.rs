@@ -18,7 +18,7 @@
 //! what the test at the front of its queue requires, in this order:
 //!
 //! 1. **A lease**, which goes from `None` through `Requested` to `Held`. The part keeps the lease
-//!    for as long as its tests have the same need.
+//!    for as long as its tests have the same *need*: the same GPUs, memory and locks.
 //! 2. **Free GPU memory.** After one of the part's processes has gone, nothing new starts until
 //!    the driver has freed its memory. If that never happens, the part asks for another lease.
 //! 3. **Servers**, which go from `Down` through `Starting` to `Up`. A server that dies or is

@@ -132,7 +132,7 @@ pub struct Policy {
     pub import_timeout: Option<Duration>,
     /// How long a worker may take to exit after its last test.
     pub exit_timeout: Option<Duration>,
-    /// How long a test may go on after one of its servers has died.
+    /// How long a test may go on after one of its servers has died. It fails either way.
     pub timeout_after_server_death: Option<Duration>,
     /// When `global_timeout` stops the run.
     pub global_deadline: Option<Duration>,

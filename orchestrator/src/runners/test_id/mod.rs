@@ -18,8 +18,8 @@ use crate::project::config::{Config, RunnerKind, Suite};
 
 /// The suite's prefix, and then the runner's own name for the test.
 ///
-/// Two ids are equal if their text is, and files store only the text. Every part that the methods
-/// return begins where that text begins, so it includes the suite's prefix.
+/// Two ids are equal if their text is, and files store only the text. `file`, `class` and
+/// `function` each return a start of that text, which includes the suite's prefix.
 #[derive(Clone)]
 pub struct TestId {
     text: Arc<str>,

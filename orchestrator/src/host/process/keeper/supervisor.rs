@@ -219,11 +219,13 @@ impl Supervisor {
         let _ = self.child_exits.read(&mut signal_info);
 
         if socket_is_readable {
-            self.receive_order();
+            self.receive_order_or_notice_death();
         }
     }
 
-    fn receive_order(&mut self) {
+    /// The kernel closes ci-run's end of the socket when ci-run dies, even by SIGKILL. The read then
+    /// fails, and the keeper stops the tree.
+    fn receive_order_or_notice_death(&mut self) {
         let Some(socket) = &mut self.socket else {
             return;
         };

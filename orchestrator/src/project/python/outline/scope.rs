@@ -9,7 +9,8 @@ use crate::project::python::module::{
     Module, children, children_of_field, line_number, undecorated,
 };
 
-/// Python itself refuses more than this many levels of indentation.
+/// Python itself refuses more than this many levels of indentation, so deeper trees are not walked.
+/// That bounds the recursion.
 const MAX_INDENTATION: usize = 100;
 /// One level of indentation takes up to this many levels of the syntax tree.
 const NODES_PER_INDENTATION: usize = 3;

@@ -5,8 +5,8 @@ use crate::host::hash::hash;
 use crate::plan::format::{Part, Partition, Plan};
 use crate::run::assignment::{Assignment, Step};
 
-/// A partial plan in which `part` has the tests of these workers. The other parts stay, with no
-/// tests, so that the part keeps its name.
+/// A partial plan in which `part` has the tests that these recorded workers were given. The other
+/// parts stay, with no tests, so that the part keeps its name.
 pub fn plan_for(original: &Plan, part: usize, workers: &[WorkerHistory]) -> Plan {
     let ids: Vec<_> = workers
         .iter()
@@ -51,7 +51,7 @@ fn steps_of_worker(worker: &WorkerHistory) -> Vec<Step> {
     let mut steps = Vec::new();
     for test in &worker.started {
         steps.push(Step {
-            joined: true,
+            keeps_worker: true,
             ..Step::new(test)
         });
     }

@@ -26,7 +26,7 @@ pub struct PartState {
     pub profile: ProfileState,
     /// A crash, a hang or an isolated test has left the running servers unfit for the next worker.
     pub servers_need_restart: bool,
-    /// A lease, server or worker was not to be had here, so the part must not take tests from parts
+    /// This part could not get a lease, a server or a worker, so it must not take tests from parts
     /// that may be able to run them.
     pub must_not_take_over: bool,
     /// How many workers in a row have died before they ran a test.

@@ -105,6 +105,7 @@ impl PartMachine<'_, '_> {
     ) {
         let result = TestResult {
             attempt: self.unfinished_attempt(&running, ending, reason, exit),
+            // The worker is gone already, so the part starts a new one for its next test.
             needs_new_worker: true,
             retryable: exit.retryable,
             server_is_dying: false,
