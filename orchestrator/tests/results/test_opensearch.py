@@ -323,13 +323,11 @@ def test_https_reaches_only_a_server_whose_certificate_the_system_trusts(project
     server = OpenSearchStandIn(context)
     try:
         index = Index(project, server.url)
-        run = index.run(10)
-
-        assert "certificate" in index.upload(run, *POST_MERGE, code=3)
-        assert server.documents == {}
+        assert "invalid peer certificate" in index.run(10, code=3).text
+        assert server.requests == []
 
         project.env.update(SSL_CERT_FILE=str(certificate))
-        index.upload(run, *POST_MERGE)
+        index.upload(index.run(10), *POST_MERGE)
         assert len(server.documents) == 1
     finally:
         server.stop()

@@ -1,13 +1,23 @@
 """A test that prints hundreds of megabytes fills neither the memory nor the disk, and its report is still useful."""
 
-import os
+import subprocess
+import sys
 
 import pytest
-from scratch import results_in
+from scratch import BINARY, results_in
 from three_tests import FIRST, SECOND, THIRD, write_three_tests
 
 MEMORY_LIMIT_KIB = 150 << 10
 RUN_FOLDER_LIMIT_BYTES = 17 << 20
+
+# Linux starts a child's peak memory at its parent's, and this pytest may have grown large. So a small process starts
+# the command, and measures it.
+PRINT_PEAK_MEMORY = """
+import resource, subprocess, sys
+status = subprocess.call(sys.argv[1:], stdout=sys.stderr)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(status)
+"""
 
 
 def folder_size(folder):
@@ -26,11 +36,11 @@ def test_a_flood_of_output_is_cut_to_its_head_and_tail(project):
     )
     folder = project.new_folder()
 
-    process = project.spawn("--out", folder)
-    _, wait_status, usage = os.wait4(process.pid, 0)
+    command = [sys.executable, "-c", PRINT_PEAK_MEMORY, BINARY, "--out", folder]
+    measured = subprocess.run(command, cwd=project.root, env=project.env, capture_output=True, text=True)
 
-    assert os.waitstatus_to_exitcode(wait_status) == 1
-    assert usage.ru_maxrss < MEMORY_LIMIT_KIB
+    assert measured.returncode == 1
+    assert int(measured.stdout) < MEMORY_LIMIT_KIB
     assert folder_size(folder) < RUN_FOLDER_LIMIT_BYTES
     junit = results_in(folder).junit
     assert "so far so good" in junit

@@ -52,7 +52,7 @@ class Site:
 
     def push(self, pr=None, fork=False):
         """Commits the project's files to this pull request, or else to the default branch. Returns the commit."""
-        return self.repository.push(pr, fork)
+        return self.repository.push(pr, fork=fork)
 
     def push_waiting_test(self):
         """Pushes a test to pull request 1 that keeps a run going until it is released. Returns the commit."""
