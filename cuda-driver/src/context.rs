@@ -47,7 +47,8 @@ impl Context {
         })
     }
 
-    /// Has the driver compile `ptx` for this context's device, and returns the kernel called `name`.
+    /// Has the driver compile `ptx` for this context's device, and returns the kernel called
+    /// `name`.
     pub fn kernel(self, ptx: &CStr, name: &CStr) -> Result<Kernel> {
         self.make_current()?;
         let mut module = 0;
@@ -95,7 +96,8 @@ impl Context {
     /// Copies `values` into a new buffer on the device.
     pub fn upload<T: Copy>(self, values: &[T]) -> Result<Buffer<T>> {
         let buffer = self.allocate(values.len())?;
-        // SAFETY: both sides have this many bytes, and the copy finishes before the borrow of `values` ends.
+        // SAFETY: both sides have this many bytes, and the copy finishes before the borrow of
+        // `values` ends.
         unsafe {
             call!(cuMemcpyHtoDAsync_v2(
                 buffer.pointer => DevicePointer,
@@ -125,7 +127,8 @@ impl Kernel {
     /// Launches the kernel on `threads` threads, rounded up to a multiple of 256.
     ///
     /// # Safety
-    /// The kernel's parameters must be `buffers` followed by `numbers`, and it must not access memory outside them.
+    /// The kernel's parameters must be `buffers` followed by `numbers`, and it must not access
+    /// memory outside them.
     pub unsafe fn launch<T>(
         &self,
         threads: u32,
@@ -143,7 +146,8 @@ impl Kernel {
         }
         let blocks = threads.div_ceil(THREADS_PER_BLOCK);
         let shared_memory_bytes = 0;
-        // SAFETY: the driver copies the arguments before it returns, and the caller guarantees the rest.
+        // SAFETY: the driver copies the arguments before it returns, and the caller guarantees the
+        // rest.
         unsafe {
             call!(cuLaunchKernel(
                 self.function => Handle,
@@ -182,7 +186,8 @@ impl<T> Drop for Buffer<T> {
         if self.context.make_current().is_err() {
             return;
         }
-        // SAFETY: the memory came from the matching allocation call, and is freed after the work that uses it.
+        // SAFETY: the memory came from the matching allocation call, and is freed after the work
+        // that uses it.
         let _ = unsafe {
             if self.context.has_memory_pools {
                 call!(cuMemFreeAsync(self.pointer => DevicePointer, DEFAULT_STREAM => Handle))

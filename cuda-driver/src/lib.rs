@@ -1,7 +1,9 @@
-//! Bindings for the few functions of NVIDIA's CUDA driver that ci-run and its engine need, following `cuda.h`.
+//! Bindings for the few functions of NVIDIA's CUDA driver that ci-run and its engine need,
+//! following `cuda.h`.
 //!
-//! The driver is loaded at run time, and only by the name `libcuda.so.1`. Other bindings try `libcuda.so` first, but
-//! that name often leads to the toolkit's link stub, in which every call fails.
+//! The driver is loaded at run time, and only by the name `libcuda.so.1`. Other bindings try
+//! `libcuda.so` first, but that name often leads to the toolkit's link stub, in which every call
+//! fails.
 
 mod context;
 mod library;
@@ -49,7 +51,8 @@ impl Device {
         Ok(name.to_string_lossy().into_owned())
     }
 
-    /// Returns the device's UUID. For a MIG slice, drivers older than CUDA 11.4 return the UUID of its board.
+    /// Returns the device's UUID. For a MIG slice, drivers older than CUDA 11.4 return the UUID of
+    /// its board.
     pub fn uuid(self) -> Result<[u8; 16]> {
         let mut uuid = [0; 16];
         // SAFETY: a `CUuuid` is 16 bytes.

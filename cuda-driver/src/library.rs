@@ -44,7 +44,8 @@ impl fmt::Display for Error {
     }
 }
 
-/// Asks the driver for a text about `status`. `function_name` is `cuGetErrorName` or `cuGetErrorString`.
+/// Asks the driver for a text about `status`. `function_name` is `cuGetErrorName` or
+/// `cuGetErrorString`.
 fn describe_status(function_name: &'static str, status: c_int) -> Option<String> {
     type Describe = unsafe extern "C" fn(c_int, *mut *const c_char) -> c_int;
     let mut text = std::ptr::null();
@@ -72,7 +73,8 @@ pub unsafe fn function<F: Copy>(name: &'static str) -> Result<F> {
     }
 }
 
-/// Calls a function of the driver. Each argument is written with its C type: `call!(cuInit(0 => c_uint))`.
+/// Calls a function of the driver. Each argument is written with its C type: `call!(cuInit(0 =>
+/// c_uint))`.
 macro_rules! call {
     ($name:ident($($value:expr => $type:ty),* $(,)?)) => {{
         type Function = unsafe extern "C" fn($($type),*) -> std::ffi::c_int;

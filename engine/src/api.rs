@@ -85,7 +85,8 @@ impl Generate {
 #[derive(Default, Serialize)]
 pub(crate) struct Output {
     pub text: String,
-    /// The log-probability of each generated token, before temperature and penalty. A stop word's tokens are included.
+    /// The log-probability of each generated token, before temperature and penalty. A stop word's
+    /// tokens are included.
     pub logprobs: Vec<f32>,
     pub finish_reason: Option<FinishReason>,
     pub prompt_tokens: usize,
@@ -135,7 +136,8 @@ impl Stage {
     }
 }
 
-/// The body of `/start_profile`. Unknown fields are ignored, because SGLang's clients send more than the engine uses.
+/// The body of `/start_profile`. Unknown fields are ignored, because SGLang's clients send more
+/// than the engine uses.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct StartProfile {

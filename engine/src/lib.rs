@@ -23,15 +23,18 @@ pub use serve::Pool;
 
 type Result<T, E = Box<dyn std::error::Error + Send + Sync>> = std::result::Result<T, E>;
 
-/// Prints the error and exits the process, from any thread. The workers then exit too, because their pipes close.
+/// Prints the error and exits the process, from any thread. The workers then exit too, because
+/// their pipes close.
 fn die(error: impl std::fmt::Display) -> ! {
-    // The line goes out in a single write, so that it does not interleave with the workers' output on stderr.
+    // The line goes out in a single write, so that it does not interleave with the workers' output
+    // on stderr.
     let line = format!("engine: {error}\n");
     let _ = std::io::stderr().write_all(line.as_bytes());
     std::process::exit(1)
 }
 
-/// Cuts `0..len` into `count` contiguous chunks whose sizes differ by one at most. The longer chunks come first.
+/// Cuts `0..len` into `count` contiguous chunks whose sizes differ by one at most. The longer
+/// chunks come first.
 fn chunks(len: usize, count: usize) -> impl Iterator<Item = std::ops::Range<usize>> {
     let short_size = len / count;
     let long_chunks = len % count;

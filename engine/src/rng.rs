@@ -1,4 +1,5 @@
-//! A random number generator, implemented here so that no update of a dependency can change the weights.
+//! A random number generator, implemented here so that no update of a dependency can change the
+//! weights.
 
 /// The SplitMix64 generator.
 pub struct Rng(u64);

@@ -1,7 +1,7 @@
 //! Starts worker child processes, and exchanges messages with them over their stdin and stdout.
 //!
-//! A message is a line of JSON, holding a header and a count, followed by that many raw floats. Raw floats keep
-//! tensors exact and cheap to send.
+//! A message is a line of JSON, holding a header and a count, followed by that many raw floats. Raw
+//! floats keep tensors exact and cheap to send.
 
 use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::process::{ChildStdin, ChildStdout, Command, Stdio};
@@ -17,7 +17,8 @@ pub(crate) struct Worker {
 }
 
 impl Worker {
-    /// Runs this binary again with the subcommand `role`, and sends it `setup` as its first message.
+    /// Runs this binary again with the subcommand `role`, and sends it `setup` as its first
+    /// message.
     pub(crate) fn spawn(role: &'static str, setup: &impl Serialize) -> Result<Self> {
         let mut child = Command::new(std::env::current_exe()?)
             .arg(role)
@@ -26,7 +27,8 @@ impl Worker {
             .spawn()?;
         let mut input = BufWriter::new(child.stdin.take().expect("piped above"));
         let output = BufReader::new(child.stdout.take().expect("piped above"));
-        // A server that has lost a worker cannot answer requests, so it exits rather than look healthy.
+        // A server that has lost a worker cannot answer requests, so it exits rather than look
+        // healthy.
         std::thread::spawn(move || match child.wait() {
             Ok(status) => die(format!("{role} worker {} ended ({status})", child.id())),
             Err(error) => die(error),
@@ -48,7 +50,8 @@ pub(crate) fn send(
     pipe.flush()
 }
 
-/// Returns the next message's header and floats, or `None` if the other process has closed the pipe.
+/// Returns the next message's header and floats, or `None` if the other process has closed the
+/// pipe.
 pub(crate) fn receive<T: DeserializeOwned>(
     pipe: &mut impl BufRead,
 ) -> Result<Option<(T, Vec<f32>)>> {

@@ -1,4 +1,5 @@
-//! Orchestrates and shards tests for GPU CI. The command line is the interface; `docs/architecture.md` is the map.
+//! Orchestrates and shards tests for GPU CI. The command line is the interface;
+//! `docs/architecture.md` is the map.
 
 #[cfg(not(target_os = "linux"))]
 compile_error!("ci-run needs Linux: it ends process trees through subreapers and /proc");

@@ -72,7 +72,8 @@ impl Matmul for Cuda {
         let output = self.context.allocate(output_count as usize)?;
         let buffers = [&output, &input, &matrix.values];
         let numbers = [output_count, matrix.rows, matrix.columns];
-        // SAFETY: the arguments match the kernel's parameters, and `output_count` keeps it inside all three buffers.
+        // SAFETY: the arguments match the kernel's parameters, and `output_count` keeps it inside
+        // all three buffers.
         unsafe { self.kernel.launch(output_count, &buffers, &numbers) }?;
         Ok(output.download()?)
     }

@@ -1,7 +1,7 @@
 //! The interface for all products with a weight matrix, and the choice of a backend for it.
 //!
-//! Every backend sums an output element in the same order, with no fused multiply-add. Results therefore do not depend
-//! on the batch, or on how the columns are split among workers.
+//! Every backend sums an output element in the same order, with no fused multiply-add. Results
+//! therefore do not depend on the batch, or on how the columns are split among workers.
 
 mod cpu;
 mod cuda;
@@ -12,7 +12,8 @@ use serde::{Deserialize, Serialize};
 use crate::Result;
 pub use cpu::Cpu;
 
-/// A weight matrix in row-major order, with a row for each input feature and a column for each output feature.
+/// A weight matrix in row-major order, with a row for each input feature and a column for each
+/// output feature.
 #[derive(Clone, Default)]
 pub struct Matrix {
     pub columns: usize,
@@ -59,7 +60,8 @@ pub enum Device {
     Cuda,
 }
 
-/// Opens the backend for one rank. Ranks take the visible GPUs round-robin, so they share GPUs if there are too few.
+/// Opens the backend for one rank. Ranks take the visible GPUs round-robin, so they share GPUs if
+/// there are too few.
 pub(crate) fn open(device: Device, rank: usize) -> Result<Box<dyn Matmul>> {
     if device == Device::Cpu {
         return Ok(Box::<Cpu>::default());

@@ -1,6 +1,7 @@
 //! Tensor parallelism: each child process holds a band of every matrix's columns.
 //!
-//! Splitting by rows would need a sum across workers, which would round differently from a single process.
+//! Splitting by rows would need a sum across workers, which would round differently from a single
+//! process.
 
 use std::collections::HashMap;
 use std::io;
@@ -12,7 +13,8 @@ use super::{Device, Matmul, Matrix, Placement};
 use crate::worker::{self, Worker};
 use crate::{Result, chunks};
 
-/// The header of a message to a shard. The floats after it are the band's values, or the input to multiply.
+/// The header of a message to a shard. The floats after it are the band's values, or the input to
+/// multiply.
 #[derive(Serialize, Deserialize)]
 enum ShardCommand {
     Load { id: usize, columns: usize },
@@ -67,7 +69,8 @@ impl Matmul for Sharded {
     }
 
     fn multiply(&mut self, id: usize, input: &[f32]) -> Result<Vec<f32>> {
-        // Every shard receives the input before any result is awaited, so that they compute in parallel.
+        // Every shard receives the input before any result is awaited, so that they compute in
+        // parallel.
         for worker in &mut self.workers {
             worker::send(&mut worker.input, &ShardCommand::Multiply { id }, input)?;
         }

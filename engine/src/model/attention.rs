@@ -3,7 +3,8 @@
 use super::kv::ENTRY;
 use super::{DIM, HEAD_DIM, Segment};
 
-/// Appends each token's key and value to its sequence's cache, and returns a row of attention output for each token.
+/// Appends each token's key and value to its sequence's cache, and returns a row of attention
+/// output for each token.
 ///
 /// `projected` holds a query, a key and a value for each token of the batch.
 pub(super) fn attend(layer: usize, batch: &mut [Segment], projected: &[f32]) -> Vec<f32> {
@@ -12,7 +13,8 @@ pub(super) fn attend(layer: usize, batch: &mut [Segment], projected: &[f32]) -> 
     for segment in batch {
         let cache = &mut segment.kv.layers[layer];
         for row in rows.by_ref().take(segment.tokens.len()) {
-            // Tokens enter the cache one at a time, so none can attend to a later one, and no causal mask is needed.
+            // Tokens enter the cache one at a time, so none can attend to a later one, and no
+            // causal mask is needed.
             let (queries, key_and_value) = row.split_at(DIM);
             cache.extend_from_slice(key_and_value);
             let (head_queries, _) = queries.as_chunks();

@@ -1,4 +1,5 @@
-//! A decoder-only transformer that reads bytes and writes printable ASCII. Its weights come from a seed.
+//! A decoder-only transformer that reads bytes and writes printable ASCII. Its weights come from a
+//! seed.
 
 mod attention;
 mod kv;
@@ -24,11 +25,13 @@ const HEAD_DIM: usize = 32;
 const HIDDEN: usize = 256;
 const LAYERS: usize = 3;
 
-/// The rows and columns of a layer's matrices, in the order of their ids: query-key-value, attention output, up, down.
+/// The rows and columns of a layer's matrices, in the order of their ids: query-key-value,
+/// attention output, up, down.
 const LAYER_SHAPES: [(usize, usize); 4] =
     [(DIM, 3 * DIM), (DIM, DIM), (DIM, HIDDEN), (HIDDEN, DIM)];
 
-// The ids of the remaining weights follow those of the layers. An id also seeds its weights' random values.
+// The ids of the remaining weights follow those of the layers. An id also seeds its weights' random
+// values.
 const OUTPUT_HEAD_ID: usize = LAYERS * LAYER_SHAPES.len();
 const TOKEN_TABLE_ID: usize = OUTPUT_HEAD_ID + 1;
 const POSITION_TABLE_ID: usize = OUTPUT_HEAD_ID + 2;
@@ -84,7 +87,8 @@ impl Model {
         self.backend.placement()
     }
 
-    /// Extends each segment's cache, and returns `VOCABULARY` logits for the token that follows each.
+    /// Extends each segment's cache, and returns `VOCABULARY` logits for the token that follows
+    /// each.
     pub fn forward(&mut self, batch: &mut [Segment]) -> Result<Vec<f32>> {
         let mut state = self.embed(batch);
         for layer in 0..LAYERS {
@@ -109,7 +113,8 @@ impl Model {
         state
     }
 
-    /// Adds the output of the layer's attention to `state`, and then that of its feed-forward network.
+    /// Adds the output of the layer's attention to `state`, and then that of its feed-forward
+    /// network.
     fn apply_layer(
         &mut self,
         layer: usize,

@@ -19,7 +19,8 @@ pub enum Command {
     Describe,
 }
 
-/// A list that the server concatenates with those of the other replicas, or the reason for refusing the command.
+/// A list that the server concatenates with those of the other replicas, or the reason for refusing
+/// the command.
 pub type Answer = Result<Vec<Value>, String>;
 
 /// A replica responds to a command with any number of pieces, and then with one `Done`.

@@ -1,4 +1,5 @@
-//! A replica is one copy of the model, with its own queue and caches. The sequences of all requests share its batches.
+//! A replica is one copy of the model, with its own queue and caches. The sequences of all requests
+//! share its batches.
 
 mod command;
 mod prefix_cache;
@@ -118,7 +119,8 @@ impl Replica {
         })
     }
 
-    /// Serves jobs until the queue closes. Waiting jobs are accepted before each step, so that they join its batch.
+    /// Serves jobs until the queue closes. Waiting jobs are accepted before each step, so that they
+    /// join its batch.
     fn run(mut self, jobs: &Receiver<Job>) -> Result<()> {
         while let Ok(job) = jobs.recv() {
             self.accept(job)?;
@@ -246,7 +248,8 @@ impl Replica {
         Ok(())
     }
 
-    /// Gives each admitted sequence that has not started yet the longest cached prefix of its prompt.
+    /// Gives each admitted sequence that has not started yet the longest cached prefix of its
+    /// prompt.
     fn load_cached_prefixes(&mut self) {
         for sequence in self.sequences.iter_mut().take(self.limits.max_batch) {
             if sequence.kv.len() == 0 {
@@ -303,7 +306,8 @@ impl Replica {
     }
 }
 
-/// Returns the sequences that take part in `step`, each with the number of tokens that it feeds to the model.
+/// Returns the sequences that take part in `step`, each with the number of tokens that it feeds to
+/// the model.
 fn participants<'a>(
     sequences: &'a mut [Sequence],
     step: &Step,

@@ -9,7 +9,8 @@ const BLOCK: usize = 16;
 
 /// Holds the keys and values of past prompts in blocks, and evicts the least recently used blocks.
 pub struct PrefixCache {
-    /// A block's key is the whole prompt up to the block's end, because its contents depend on all of those tokens.
+    /// A block's key is the whole prompt up to the block's end, because its contents depend on all
+    /// of those tokens.
     blocks: HashMap<Vec<u8>, Block>,
     /// The maximum number of blocks.
     capacity: usize,
@@ -41,7 +42,8 @@ impl PrefixCache {
 
     /// Returns the keys and values of the prompt's longest cached prefix.
     ///
-    /// The prefix never covers the whole prompt, because the model must read at least one token to produce logits.
+    /// The prefix never covers the whole prompt, because the model must read at least one token to
+    /// produce logits.
     pub fn lookup(&self, prompt: &[u8]) -> KvCache {
         let mut kv = KvCache::default();
         for end in (BLOCK..prompt.len()).step_by(BLOCK) {
@@ -53,9 +55,11 @@ impl PrefixCache {
         kv
     }
 
-    /// Stores the prompt's complete blocks from `kv`, or marks them as used if they are cached already.
+    /// Stores the prompt's complete blocks from `kv`, or marks them as used if they are cached
+    /// already.
     pub fn store(&mut self, prompt: &[u8], kv: &KvCache) {
-        // Storing the last block first makes it the oldest, so a block is always evicted before those that precede it.
+        // Storing the last block first makes it the oldest, so a block is always evicted before
+        // those that precede it.
         for index in (0..prompt.len() / BLOCK).rev() {
             let start = index * BLOCK;
             let end = start + BLOCK;

@@ -10,13 +10,15 @@ use serde_json::{Value, json};
 use super::scheduler::Step;
 use crate::api::{Stage, StartProfile};
 
-/// A recording from `/start_profile` to `/stop_profile`, which produces one trace, or one for each stage.
+/// A recording from `/start_profile` to `/stop_profile`, which produces one trace, or one for each
+/// stage.
 pub(super) struct Profile {
     began: Instant,
     /// A trace is written as soon as it holds this many steps.
     max_steps: Option<usize>,
     open_traces: Vec<Trace>,
-    /// The path or the error of each trace written so far. Errors are reported when the profile stops.
+    /// The path or the error of each trace written so far. Errors are reported when the profile
+    /// stops.
     written: Vec<Result<PathBuf, String>>,
 }
 
@@ -85,7 +87,8 @@ impl Profile {
         }
     }
 
-    /// Returns a "complete" event of Chrome's trace format, whose times are microseconds since the profile began.
+    /// Returns a "complete" event of Chrome's trace format, whose times are microseconds since the
+    /// profile began.
     fn span_event(&self, step: &Step, name: &str, span: Range<Instant>) -> Value {
         let start = (span.start - self.began).as_micros() as u64;
         let end = (span.end - self.began).as_micros() as u64;
@@ -100,7 +103,8 @@ impl Profile {
         })
     }
 
-    /// Writes the open traces that hold any steps, and returns the paths of all of this profile's files.
+    /// Writes the open traces that hold any steps, and returns the paths of all of this profile's
+    /// files.
     pub(super) fn stop(mut self) -> Result<Vec<PathBuf>, String> {
         for trace in self.open_traces {
             if trace.step_count > 0 {

@@ -1,4 +1,5 @@
-//! Runs a replica in a child process. Each job carries an id across the pipes, because jobs finish in any order.
+//! Runs a replica in a child process. Each job carries an id across the pipes, because jobs finish
+//! in any order.
 
 use std::collections::HashMap;
 use std::io::{self, BufRead, Write};
@@ -52,7 +53,8 @@ fn deliver_messages(mut pipe: impl BufRead, new_replies: &Receiver<(JobId, Reply
     }
 }
 
-/// The main function of the child process. The child exits when its parent does, even in the middle of a batch.
+/// The main function of the child process. The child exits when its parent does, even in the middle
+/// of a batch.
 pub(crate) fn run_child() -> Result<()> {
     let mut input = io::stdin().lock();
     let ((config, dp_rank), _) = worker::receive_required(&mut input)?;

@@ -20,7 +20,8 @@ pub fn sample(logits: &[f32], history: &[u8], params: &SamplingParams, rng: &mut
     (FIRST_TOKEN + index as u8, log_probability(logits, index))
 }
 
-/// Draws an index from the softmax of the scores. Returns `None` if rounding carries the draw past the last index.
+/// Draws an index from the softmax of the scores. Returns `None` if rounding carries the draw past
+/// the last index.
 fn draw(scores: &[f64], highest_score: f64, temperature: f64, rng: &mut Rng) -> Option<usize> {
     // Subtracting the highest score keeps the exponentials from overflowing.
     let weights: Vec<f64> = scores
@@ -45,7 +46,8 @@ fn log_probability(logits: &[f32], index: usize) -> f32 {
     -inverse_probability.ln()
 }
 
-/// Applies the repetition penalty. A token in `history` is penalised once, however often it occurs there.
+/// Applies the repetition penalty. A token in `history` is penalised once, however often it occurs
+/// there.
 fn penalized(logits: &[f32], history: &[u8], penalty: f64) -> Vec<f64> {
     let mut seen = [false; 256];
     for &token in history {

@@ -17,7 +17,8 @@ pub struct Limits {
 #[derive(Debug, PartialEq)]
 pub struct Step {
     pub stage: Stage,
-    /// How many tokens each admitted sequence feeds to the model. A sequence with 0 takes no part in this step.
+    /// How many tokens each admitted sequence feeds to the model. A sequence with 0 takes no part
+    /// in this step.
     pub tokens: Vec<usize>,
 }
 
@@ -31,7 +32,8 @@ impl Step {
     }
 }
 
-/// Returns a prefill step if any admitted sequence has prompt tokens left, and otherwise a decode step.
+/// Returns a prefill step if any admitted sequence has prompt tokens left, and otherwise a decode
+/// step.
 ///
 /// `unread` is the number of prompt tokens that each sequence has yet to prefill, in order of arrival.
 pub fn next_step(unread: impl IntoIterator<Item = usize>, limits: Limits) -> Step {

@@ -28,7 +28,8 @@ impl Sequence {
         prompt: &[u8],
         params: Arc<SamplingParams>,
     ) -> Self {
-        // The prompt's index in the request must not affect sampling, because it varies with batching and with --dp.
+        // The prompt's index in the request must not affect sampling, because it varies with
+        // batching and with --dp.
         let sample_number = index % params.n;
         let prompt_keys = prompt.iter().copied().map(u64::from);
         let rng = Rng::keyed(
@@ -96,7 +97,8 @@ impl Sequence {
             .min()
     }
 
-    /// Returns the text generated since the last piece, except for a tail that may yet become a stop word.
+    /// Returns the text generated since the last piece, except for a tail that may yet become a
+    /// stop word.
     pub(super) fn take_piece(&mut self) -> Piece {
         let start = self.streamed_len;
         let end = self.streamable_len();

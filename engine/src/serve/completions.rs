@@ -1,4 +1,5 @@
-//! The OpenAI-style route `/v1/completions`, which responds with one JSON object or with server-sent events.
+//! The OpenAI-style route `/v1/completions`, which responds with one JSON object or with
+//! server-sent events.
 
 use std::io::Write;
 use std::time::{Duration, SystemTime};
@@ -11,7 +12,8 @@ use super::pool::Pool;
 use crate::api::{self, Generate, SamplingParams};
 use crate::replica::Command;
 
-/// The body of a request. Unknown fields are ignored, including `ignore_eos`, since the model has no end token.
+/// The body of a request. Unknown fields are ignored, including `ignore_eos`, since the model has
+/// no end token.
 #[derive(Deserialize)]
 pub(super) struct Completion {
     #[serde(deserialize_with = "api::prompts")]

@@ -1,4 +1,5 @@
-//! The HTTP server, which listens at once and answers 503 until the replicas are loaded and warmed up.
+//! The HTTP server, which listens at once and answers 503 until the replicas are loaded and warmed
+//! up.
 
 mod completions;
 mod event_stream;
@@ -35,8 +36,9 @@ pub(crate) fn serve(address: SocketAddr, config: Config, dp: usize, warmup: usiz
 }
 
 fn listen(address: SocketAddr) -> Result<tiny_http::Server> {
-    // TCP_NODELAY sends each streamed token at once, and connections inherit it from the listener. The standard
-    // library can set it only on a `TcpStream`, so the listening socket is briefly treated as one.
+    // TCP_NODELAY sends each streamed token at once, and connections inherit it from the listener.
+    // The standard library can set it only on a `TcpStream`, so the listening socket is briefly
+    // treated as one.
     let listener = TcpListener::bind(address)?;
     let socket = TcpStream::from(OwnedFd::from(listener));
     socket.set_nodelay(true)?;
@@ -44,7 +46,8 @@ fn listen(address: SocketAddr) -> Result<tiny_http::Server> {
     tiny_http::Server::from_listener(listener, None)
 }
 
-/// Starts the replicas and warms them up. Then puts the pool in `slot`, which makes the server ready.
+/// Starts the replicas and warms them up. Then puts the pool in `slot`, which makes the server
+/// ready.
 fn load_pool(slot: &OnceLock<Pool>, config: Config, dp: usize, warmup: usize) -> Result<()> {
     let pool = Pool::start(config, dp)?;
     let warmup_command = Command::Generate(Generate {

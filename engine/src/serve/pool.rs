@@ -1,4 +1,5 @@
-//! Data parallelism: a request's prompts are split among the replicas, and every other command goes to all of them.
+//! Data parallelism: a request's prompts are split among the replicas, and every other command goes
+//! to all of them.
 
 use std::sync::Mutex;
 use std::sync::mpsc::{self, Sender};
@@ -9,7 +10,8 @@ use crate::{Result, chunks, die};
 
 /// The server's replicas.
 pub struct Pool {
-    /// A single lock covers all queues, so that all replicas see requests and weight updates in the same order.
+    /// A single lock covers all queues, so that all replicas see requests and weight updates in the
+    /// same order.
     replicas: Mutex<Vec<Sender<Job>>>,
 }
 
@@ -24,7 +26,8 @@ struct Share {
 impl Pool {
     /// Starts `dp` replicas. A single replica runs in this process.
     ///
-    /// With `dp` or `tp` above 1, workers run the current binary, which must then call [`crate::main`].
+    /// With `dp` or `tp` above 1, workers run the current binary, which must then call
+    /// [`crate::main`].
     pub fn start(config: Config, dp: usize) -> Result<Self> {
         let mut replicas = Vec::new();
         if dp == 1 {
@@ -49,7 +52,8 @@ impl Pool {
         let (sender, messages) = mpsc::channel();
         let replica_count = self.submit(command, sender);
 
-        // The loop ends when every replica has dropped its job, and with it the job's clone of `sender`.
+        // The loop ends when every replica has dropped its job, and with it the job's clone of
+        // `sender`.
         let mut answers = vec![None; replica_count];
         for (rank, message) in messages {
             match message {
@@ -76,7 +80,8 @@ impl Pool {
         for (rank, share) in split(command, replicas.len()).into_iter().enumerate() {
             let sender = sender.clone();
             let reply = move |mut message: Message| {
-                // A replica numbers its outputs from 0, but the client needs their indexes in the whole request.
+                // A replica numbers its outputs from 0, but the client needs their indexes in the
+                // whole request.
                 if let Message::Piece(piece) = &mut message {
                     piece.index += share.first_output;
                 }

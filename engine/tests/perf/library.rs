@@ -1,4 +1,5 @@
-//! Benchmarks of whole requests through the library. They cover the step loop and the model, but not HTTP.
+//! Benchmarks of whole requests through the library. They cover the step loop and the model, but
+//! not HTTP.
 
 use engine::{Command, Config, Device, Generate, Limits, Pool, SamplingParams};
 
@@ -7,7 +8,8 @@ use crate::measure::{cost, pin_to_current_cpu, report};
 const ROUNDS: usize = 500;
 const CALLS_PER_ROUND: usize = 1;
 
-/// Reports the cost of a request. Keep requests short, so that some round runs undisturbed by other programs.
+/// Reports the cost of a request. Keep requests short, so that some round runs undisturbed by other
+/// programs.
 fn benchmark_request(prompt: &str, max_new_tokens: usize) {
     pin_to_current_cpu();
     let config = Config {
@@ -21,7 +23,8 @@ fn benchmark_request(prompt: &str, max_new_tokens: usize) {
         cache_blocks: 0,
     };
     let pool = Pool::start(config, 1).unwrap();
-    // The replica answers only once its weights are loaded, so this call keeps loading out of the measurement.
+    // The replica answers only once its weights are loaded, so this call keeps loading out of the
+    // measurement.
     pool.call(&Command::Describe).unwrap();
 
     let command = Command::Generate(Generate {

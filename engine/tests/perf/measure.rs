@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use serde_json::{Map, json};
 
-/// Returns the CPU time of all of this process's threads, which does not advance while other programs run.
+/// Returns the CPU time of all of this process's threads, which does not advance while other
+/// programs run.
 fn cpu_time() -> Duration {
     let mut time = libc::timespec {
         tv_sec: 0,
@@ -27,7 +28,8 @@ fn cpu_seconds_per_call<T>(calls: usize, mut work: impl FnMut() -> T) -> f64 {
     (cpu_time() - began).as_secs_f64() / calls as f64
 }
 
-/// Pins this thread, and those that it starts later, so that the work and the yardstick run on the same processor.
+/// Pins this thread, and those that it starts later, so that the work and the yardstick run on the
+/// same processor.
 pub fn pin_to_current_cpu() {
     // SAFETY: an all-zero set is empty, and the size given is the set's.
     unsafe {
@@ -37,9 +39,11 @@ pub fn pin_to_current_cpu() {
     }
 }
 
-/// The yardstick is a fixed matrix product, whose time is the unit of cost. Changing it invalidates all baselines.
+/// The yardstick is a fixed matrix product, whose time is the unit of cost. Changing it invalidates
+/// all baselines.
 ///
-/// Its matrix is as large as the model, so that other programs evict both from the processor's caches alike.
+/// Its matrix is as large as the model, so that other programs evict both from the processor's
+/// caches alike.
 fn yardstick(input: &[f32], matrix: &[f32]) -> Vec<f32> {
     let mut sums = vec![0.0; matrix.len() / input.len()];
     for (x, row) in input.iter().zip(matrix.chunks_exact(sums.len())) {
@@ -52,8 +56,8 @@ fn yardstick(input: &[f32], matrix: &[f32]) -> Vec<f32> {
 
 /// Returns the CPU time of a call in the fastest round, divided by the yardstick's fastest time.
 ///
-/// CPU time doubles while the core's other hyper-thread is busy. Usually some round escapes that. If none does, the
-/// yardstick is slowed too, because it is timed after each round.
+/// CPU time doubles while the core's other hyper-thread is busy. Usually some round escapes that.
+/// If none does, the yardstick is slowed too, because it is timed after each round.
 pub fn cost<T>(rounds: usize, calls_per_round: usize, mut work: impl FnMut() -> T) -> f64 {
     let input = vec![0.5; 1536];
     let matrix = vec![0.25; 1536 * 256];
@@ -69,7 +73,8 @@ pub fn cost<T>(rounds: usize, calls_per_round: usize, mut work: impl FnMut() -> 
     fastest_work / fastest_yardstick
 }
 
-/// Writes each named case's cost to the test's `metrics.json`, or to stdout when the test runs outside ci-run.
+/// Writes each named case's cost to the test's `metrics.json`, or to stdout when the test runs
+/// outside ci-run.
 pub fn report(costs: impl IntoIterator<Item = (String, f64)>) {
     let mut cases = Map::new();
     for (name, cost) in costs {

@@ -12,8 +12,8 @@ const ROUNDS: usize = 30;
 
 /// Reports the cost of `step` at each batch size.
 ///
-/// A round repeats `step` until it has covered `sequences_per_round`, so that even with a small batch it takes much
-/// longer than reading the clock.
+/// A round repeats `step` until it has covered `sequences_per_round`, so that even with a small
+/// batch it takes much longer than reading the clock.
 fn benchmark_batch_sizes<T>(sequences_per_round: usize, mut step: impl FnMut(usize) -> T) {
     let mut costs = Vec::new();
     for batch_size in BATCH_SIZES {
@@ -61,7 +61,8 @@ fn sampler() {
     });
 }
 
-/// Each sequence stores a new prompt in a full cache, which causes an eviction, and then looks the prompt up.
+/// Each sequence stores a new prompt in a full cache, which causes an eviction, and then looks the
+/// prompt up.
 #[test]
 fn kv_cache() {
     let mut prompt = [b'a'; 17];

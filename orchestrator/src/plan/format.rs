@@ -52,7 +52,8 @@ pub struct Plan {
     pub stage: String,
     /// A hash of the test ids of all splits. Machines that collect the same tests agree on it.
     pub selection_id: String,
-    /// Whether the plan has only some of the stage's tests: flags narrowed it, or it repeats a part.
+    /// Whether the plan has only some of the stage's tests: flags narrowed it, or it repeats a
+    /// part.
     pub partial: bool,
     /// How to run each test of the parts, by id.
     pub tests: BTreeMap<String, PlannedTest>,

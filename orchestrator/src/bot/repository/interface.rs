@@ -54,8 +54,8 @@ pub trait Repository: Sync {
     /// Whether there is proof that the merge queue pushed this group's commit.
     fn is_made_by_merge_queue(&self, group: &MergeGroup) -> Result<bool>;
 
-    /// Checks `commit` out into `destination`, and returns the project's root. Call `compare` first,
-    /// which fetches the commit. A local repository returns the user's own checkout instead.
+    /// Checks `commit` out into `destination`, and returns the project's root. Call `compare`
+    /// first, which fetches the commit. A local repository returns the user's own checkout instead.
     fn check_out(&self, commit: &str, destination: &Path) -> Result<PathBuf>;
 
     /// Creates or edits the task's reply, and returns the reply's id.

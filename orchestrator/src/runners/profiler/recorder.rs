@@ -154,7 +154,8 @@ fn list_non_empty_files(folder: &Path) -> io::Result<Vec<String>> {
     let mut names = Vec::new();
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
-        // A profiler's own files have UTF-8 names, and a lossy name would not lead back to its file.
+        // A profiler's own files have UTF-8 names, and a lossy name would not lead back to its
+        // file.
         if let Ok(name) = entry.file_name().into_string()
             && entry.metadata()?.len() > 0
         {

@@ -223,8 +223,8 @@ impl Supervisor {
         }
     }
 
-    /// The kernel closes ci-run's end of the socket when ci-run dies, even by SIGKILL. The read then
-    /// fails, and the keeper stops the tree.
+    /// The kernel closes ci-run's end of the socket when ci-run dies, even by SIGKILL. The read
+    /// then fails, and the keeper stops the tree.
     fn receive_order_or_notice_death(&mut self) {
         let Some(socket) = &mut self.socket else {
             return;
