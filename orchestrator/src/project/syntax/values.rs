@@ -67,17 +67,25 @@ impl FromStr for Size {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let size = text.trim();
-        // `parse_size` would take a bare number as bytes, and `10G` as 10 GB although the user may
-        // mean 10 GiB.
-        let has_unit = size.ends_with(['b', 'B']);
-        match parse_size::parse_size(size) {
-            Ok(bytes) if has_unit && bytes > 0 => Ok(Self(bytes)),
-            _ => Err(format!(
+        match parse_bytes(text.trim()) {
+            Some(bytes) => Ok(Self(bytes)),
+            None => Err(format!(
                 "`{text}` is not a size with a unit, such as 512MiB or 10GiB"
             )),
         }
     }
+}
+
+/// `parse_size` gets only the unit, because it would read the typo `8 1GiB` as 81 GiB.
+fn parse_bytes(text: &str) -> Option<u64> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic)?);
+    // A unit must end in B. `10G` would be 10 GB, although the user may mean 10 GiB.
+    if !unit.ends_with(['b', 'B']) || !unit.chars().all(char::is_alphabetic) {
+        return None;
+    }
+    let bytes_per_unit = parse_size::parse_size(format!("1{unit}")).ok()?;
+    let bytes = parse_finite_number(number.trim())? * bytes_per_unit as f64;
+    (1.0..1e18).contains(&bytes).then_some(bytes as u64)
 }
 
 /// The fraction by which a metric may be worse than its baseline: `10%` is 0.1, and `2x` is 1.0.
@@ -184,6 +192,18 @@ deserialize_from_str! {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_size_is_one_number_and_a_unit_of_bytes() {
+        for text in [".5GB", "+0.5 gb", "500\tMB", " 500000kB "] {
+            assert_eq!(text.parse(), Ok(Size(500_000_000)), "{text}");
+        }
+        for text in [
+            "8 1GiB", "1_000MB", "1e3MB", "10G", "10", "0GB", "-1GB", "GB",
+        ] {
+            assert!(text.parse::<Size>().is_err(), "{text}");
+        }
+    }
 
     #[test]
     fn a_time_needs_a_unit() {
