@@ -29,7 +29,8 @@ pub fn parse(file_name: &str, text: &str) -> Result<Vec<String>, Diagnostic> {
     let mut open_banner_line = None;
     for (line_number, raw_line) in source.lines() {
         patterns.check_line(&source, line_number, raw_line)?;
-        let line = raw_line.trim();
+        // Files that were joined with `cat` each bring their own byte-order mark.
+        let line = raw_line.trim_start_matches('\u{feff}').trim();
         if patterns.summary.is_match(line) {
             open_banner_line = None;
         } else if line.starts_with("===") {

@@ -74,7 +74,7 @@ def test_the_overview_names_the_test_that_sets_the_lower_bound(split):
 
 
 def test_ids_keep_their_order_however_the_file_was_saved(project, split):
-    ids = "\ufeffz.py::t[a b]\r\n\r\n  a.py::t \r\nz.py::t[a b]\r\nm.py::t"
+    ids = "\ufeff\ufeffz.py::t[a b]\r\n\r\n  a.py::t \r\nz.py::t[a b]\r\n\ufeffm.py::t"
     expected = "z.py::t[a b]\na.py::t\nm.py::t\n"
 
     assert split({"a.py::t": 1, "gone.py::t": 1}, "--parts", 1, "--part", 0, ids=ids).stdout == expected

@@ -134,7 +134,10 @@ fn replace_part(
     part: &PartSummary,
     tests: &[&ReportedTest],
 ) -> rusqlite::Result<()> {
-    let (Some(run_id), Some(started_at)) = (&part.run_id, &part.started_at) else {
+    let Some(run_id) = &part.run_id else {
+        return Ok(());
+    };
+    let Some(started_at) = &part.started_at else {
         return Ok(());
     };
     transaction.execute(

@@ -160,7 +160,10 @@ impl Gate<'_> {
 /// An unproven improvement gets no more samples. They could turn it red, although worse samples in
 /// the first place would have ended green.
 pub(super) fn is_unproven_regression(comparison: &Comparison) -> bool {
-    let (Some(base), Some(new)) = (&comparison.base, &comparison.new) else {
+    let Some(base) = &comparison.base else {
+        return false;
+    };
+    let Some(new) = &comparison.new else {
         return false;
     };
     comparison.verdict == MetricVerdict::Inconclusive
