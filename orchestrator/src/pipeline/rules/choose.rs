@@ -50,7 +50,6 @@ pub fn choose(
     for candidate in candidates.0 {
         let stage = candidate.stage;
         if let Some(why) = candidate.reason {
-            stage.refuse_several_nodes()?;
             choice.stages.push(ChosenStage { stage, why });
         } else if candidate.is_required {
             choice.left_out.push(stage.name);

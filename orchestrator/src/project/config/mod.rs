@@ -12,6 +12,7 @@ pub mod opensearch;
 mod parse;
 mod perf;
 pub mod profiler;
+mod ranks;
 mod retries;
 pub mod schema;
 mod server;

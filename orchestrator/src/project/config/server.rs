@@ -23,6 +23,9 @@ pub struct Server {
     pub grace: Time,
     /// How many consecutive ports the server gets, from `{port}` up. Default: 1.
     pub ports: u16,
+    /// In a stage of several nodes, the node on which the server runs, counted from 0. The server
+    /// must then listen on `{host}`. Default: the first node, on loopback.
+    pub node: Option<u32>,
     /// Environment variables for the server.
     pub env: IndexMap<String, String>,
     /// How `--profiler` starts and stops the server's profiler.
@@ -37,6 +40,7 @@ impl Default for Server {
             ready: Ready::default(),
             grace: Time::seconds(3),
             ports: 1,
+            node: None,
             env: IndexMap::new(),
             profiler: None,
         }

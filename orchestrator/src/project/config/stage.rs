@@ -1,5 +1,7 @@
 //! A stage or split that is looked up by name, with the facts, scopes and hardware that it implies.
 
+use super::ranks::Ranks;
+use super::suite::Suite;
 use super::top_level::Config;
 use crate::error::Diagnostic;
 use crate::project::lists::facts::Facts;
@@ -53,13 +55,25 @@ impl Stage {
         self.base.split('-').next().unwrap_or(&self.base)
     }
 
-    /// The number of machines that the stage spans: 1, unless its name has a word like `2_Nodes`.
+    /// The number of machines that each part spans. TensorRT-LLM says that only in a stage's name,
+    /// with a word like `2_Nodes`.
     pub fn nodes(&self) -> u32 {
-        self.base
-            .to_lowercase()
-            .split('-')
-            .find_map(|word| word.strip_suffix("_nodes")?.parse().ok())
-            .unwrap_or(1)
+        let in_name = || {
+            let name = self.base.to_lowercase();
+            name.split('-')
+                .find_map(|word| word.strip_suffix("_nodes")?.parse().ok())
+        };
+        self.config.nodes.or_else(in_name).unwrap_or(1).max(1)
+    }
+
+    /// The command that goes in front of the suite's workers in this stage.
+    pub fn wrapper_of<'s>(&'s self, suite: &'s Suite) -> &'s [String] {
+        self.config.wrapper.as_ref().unwrap_or(&suite.wrapper)
+    }
+
+    /// How many copies of the suite's worker the wrapper starts in this stage, if that is declared.
+    pub fn ranks_of(&self, suite: &Suite) -> Option<Ranks> {
+        self.config.ranks.or(suite.ranks)
     }
 
     /// Fails for a stage that spans several machines. A part runs on one machine, and passing there

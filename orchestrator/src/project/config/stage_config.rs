@@ -1,5 +1,6 @@
 //! The keys of one stage, as they are written in the `stages` section.
 
+use super::ranks::Ranks;
 use std::collections::BTreeMap;
 use std::hash::Hash;
 
@@ -27,6 +28,14 @@ pub struct StageConfig {
     /// The number of GPUs, and the fact `system_gpu_count`. Default: 1 if `gpu` or `device` is set,
     /// and otherwise 0.
     pub gpus: Option<u32>,
+    /// The number of Slurm nodes that each part spans. `gpus` is then the total over all of them.
+    /// Default: N if the stage's name has a word like `N_Nodes`, and otherwise 1.
+    #[schemars(range(min = 1))]
+    pub nodes: Option<u32>,
+    /// Replaces the `wrapper` of every suite.
+    pub wrapper: Option<Vec<String>>,
+    /// Replaces the `ranks` of every suite.
+    pub ranks: Option<Ranks>,
     /// Whether the stage runs before or after a merge, and the fact `stage`. Default: pre_merge.
     pub when: When,
     /// The fact `backend`, such as `pytorch`, which the conditions in lists can test.
@@ -62,6 +71,9 @@ impl Default for StageConfig {
             gpu: None,
             device: None,
             gpus: None,
+            nodes: None,
+            wrapper: None,
+            ranks: None,
             when: When::PreMerge,
             backend: None,
             facts: IndexMap::new(),

@@ -1,5 +1,6 @@
 //! The keys of one suite, as they are written in the `suites` section.
 
+use super::ranks::Ranks;
 use std::path::PathBuf;
 
 use indexmap::IndexMap;
@@ -63,6 +64,9 @@ pub struct Suite {
     pub keep_together: Option<KeepTogether>,
     /// A command to put in front of each worker's command, such as `[compute-sanitizer]`.
     pub wrapper: Vec<String>,
+    /// How many copies of the worker the `wrapper` starts: a number, `gpus` or `nodes`. Every copy
+    /// runs every test.
+    pub ranks: Option<Ranks>,
     /// After a failure that matches one of these regular expressions, the worker is replaced.
     /// Default: CUDA's sticky errors, after which all CUDA work in the process fails.
     pub restart_on: Vec<Regex>,
@@ -95,6 +99,7 @@ impl Default for Suite {
             import_all: true,
             keep_together: None,
             wrapper: Vec::new(),
+            ranks: None,
             restart_on: vec![STICKY_CUDA_ERRORS.parse().expect("a valid expression")],
             on_timeout: Vec::new(),
             unclean_exit: Severity::Fail,
