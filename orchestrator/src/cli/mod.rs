@@ -26,6 +26,7 @@ mod sweep;
 mod upload;
 mod which;
 
+use crate::run::ranks;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -101,7 +102,10 @@ enum Command {
 /// Runs the command line of this process and returns its exit code.
 pub fn main() -> ExitCode {
     // ci-run also starts its own binary as a helper process or a built-in worker.
-    if let Some(code) = helper_modes::internal_main().or_else(registry::serve_if_asked) {
+    let helper_exit = helper_modes::internal_main()
+        .or_else(registry::serve_if_asked)
+        .or_else(ranks::serve_if_asked);
+    if let Some(code) = helper_exit {
         return code;
     }
     open_files::raise_limit();

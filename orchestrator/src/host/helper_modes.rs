@@ -1,5 +1,6 @@
 //! The hidden modes in which this binary serves as a helper process of another ci-run.
 
+use super::nodes::{janitor, on_node};
 use std::process::ExitCode;
 
 use super::gpu;
@@ -19,6 +20,8 @@ pub fn internal_main() -> Option<ExitCode> {
         sandbox::MODE => sandbox::main,
         gpu::CUDA_MODE => gpu::cuda_main,
         gpu::self_test::HOLDER_MODE => gpu::self_test::holder_main,
+        on_node::MODE => on_node::main,
+        janitor::MODE => janitor::main,
         _ => return None,
     };
     let helper_args: Vec<String> = args.collect();

@@ -21,6 +21,19 @@ use super::random;
 /// The subfolder of the lock folder that holds the records.
 const RECORDS_FOLDER: &str = "scratch";
 
+/// A Unix socket's path may have 107 bytes, and tests put their sockets deep inside `TMPDIR`.
+const MAX_TEMPORARY_ROOT_BYTES: usize = 32;
+
+/// The system's temporary folder, or `/tmp` if that path is relative or too long.
+pub fn temporary_root() -> PathBuf {
+    let root = std::env::temp_dir();
+    if root.is_absolute() && root.as_os_str().len() <= MAX_TEMPORARY_ROOT_BYTES {
+        root
+    } else {
+        "/tmp".into()
+    }
+}
+
 /// A temporary folder, which is removed on drop, or else by a later sweep.
 pub struct Scratch {
     folder: TempDir,

@@ -79,6 +79,14 @@ pub fn listen(listener: impl Fn(i32) -> bool + Send + 'static) -> Result<()> {
     Ok(())
 }
 
+/// The first cancelling signal that has been caught, if any.
+pub fn first_received() -> Option<i32> {
+    if !was_received() {
+        return None;
+    }
+    mutex::lock(STATE.as_ref().ok()?).first_signal
+}
+
 /// Whether a cancelling signal has been caught.
 pub fn was_received() -> bool {
     SIGNAL_RECEIVED.load(Ordering::Relaxed)

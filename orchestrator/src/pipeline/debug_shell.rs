@@ -54,15 +54,18 @@ fn first_split_of_only_stage(choice: &PipelineChoice) -> Result<&Stage> {
 
 /// Runs `ci-run pipeline --debug` on a node that has the stage's GPUs. Returns only on failure.
 fn exec_on_slurm_node(project: &Project, request: &Request, stage: &Stage) -> Result<Exit> {
-    let srun = srun_command(&project.config.slurm, stage, request.flags.high_priority);
+    let srun = srun_command(&project.config, stage, request.flags.high_priority);
     let mut command = Command::new(&srun[0]);
     command.args(&srun[1..]);
     command.arg(binary::for_others(&project.state_dir()?)?);
     command.args(["pipeline", "--debug", "--stage-list", &stage.name]);
+    if let Some(out) = &request.out {
+        command.arg("--out").arg(out);
+    }
     if let Some(gpus) = &request.simulate_gpus {
         command.arg(format!("--simulate-gpus={gpus}"));
     }
     tracing::debug!(args = ?command.get_args().collect::<Vec<_>>(), "running srun");
     streams::flush_stderr();
-    Err(command.exec()).or_machine_fault(|| "run srun")
+    Err(command.exec()).or_machine_fault(|| format!("run {}", srun[0]))
 }

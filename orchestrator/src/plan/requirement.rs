@@ -40,10 +40,14 @@ impl ResourceNeeds {
         let suite = &config.suites[suite_name];
         let declared = config.need_for(id);
         let is_declared_exclusive = declared.is_some_and(|need| need.exclusive);
-        let gpu_memory = declared.and_then(|need| need.gpu_memory);
+        // Slurm gives a part of several nodes all the stage's GPUs, and no mask divides them.
+        let declared_gpus = declared.filter(|_| stage.nodes() == 1);
+        let gpu_memory = declared_gpus.and_then(|need| need.gpu_memory);
         Self {
             exclusive: is_declared_exclusive || config.is_benchmark(suite, id),
-            gpus: declared.and_then(|need| need.gpus).unwrap_or(stage.gpus()),
+            gpus: declared_gpus
+                .and_then(|need| need.gpus)
+                .unwrap_or(stage.gpus()),
             memory: gpu_memory.map(|size| size.0),
             locks: declared.map(|need| need.locks.clone()).unwrap_or_default(),
             own_network: suite.isolate.contains(&Namespace::Network),

@@ -21,6 +21,7 @@ pub mod options;
 pub mod part_choice;
 pub mod plan_only;
 pub mod prepare;
+pub mod ranks;
 pub mod replay;
 pub mod runner_sessions;
 pub mod schedule;

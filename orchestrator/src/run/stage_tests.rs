@@ -139,6 +139,10 @@ impl StageTests {
         if options.terminal.is_some() {
             return None;
         }
+        // On several nodes only one part runs at a time, and the plan is made as on a login node.
+        if session.node_group().is_some() {
+            return None;
+        }
         let given = match &self.plan {
             PlanSource::Given(plan) => Some(&**plan),
             PlanSource::New { .. } => None,

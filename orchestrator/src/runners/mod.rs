@@ -15,6 +15,7 @@ pub mod profiler;
 pub mod protocol;
 mod pytest;
 pub mod query;
+pub mod ranks;
 pub mod registry;
 pub mod runner;
 mod script;

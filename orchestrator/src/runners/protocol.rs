@@ -28,6 +28,8 @@
 //! The Python worker uses the JSON names, which differ from the Rust names where `serde(rename)`
 //! says so.
 
+use super::ranks::{OnTimeout, RankSettings};
+use crate::host::process::info::Process;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
@@ -47,11 +49,13 @@ pub const ARTIFACTS_VARIABLE: &str = "CI_RUN_ARTIFACTS";
 /// The environment variable that holds the range of ports that tests may use.
 pub const PORTS_VARIABLE: &str = "CI_RUN_PORTS";
 
+/// The environment variable that holds the index of the node on which a rank or a server runs.
+pub const NODE_VARIABLE: &str = "CI_RUN_NODE";
 /// A Python worker that gets this real-time signal prints the stacks of all its threads.
 pub const STACK_SIGNAL: i32 = 44;
 
 /// A message from ci-run to a process of a suite.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "order", rename_all = "snake_case")]
 pub enum Order {
     /// Always the first order. A lister or a worker answers with `Collected`.
@@ -64,12 +68,18 @@ pub enum Order {
     /// session's final hooks and write its reports. Answered by `SessionEnded`.
     #[serde(rename = "conclude")]
     EndSession(SessionResults),
+    /// Makes a relay show what its hung ranks are doing, end them and exit. Only a relay gets this,
+    /// because ci-run cannot reach the processes on other nodes itself.
+    Diagnose {
+        reason: String,
+        on_timeout: OnTimeout,
+    },
     /// Tells the process to exit, with code 0 unless something goes wrong on the way out.
     Finish,
 }
 
 /// Everything that a process must know before it collects.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Start {
     pub role: Role,
     /// Where to look for tests. If this is empty, the runner looks where it does by default.
@@ -102,6 +112,10 @@ pub struct Start {
     pub bench: Option<Box<BenchSettings>>,
     /// The secrets to mask in files that the process writes itself.
     pub secrets: Vec<String>,
+    /// Set only for a relay, which stands for all ranks of a worker.
+    pub ranks: Option<Box<RankSettings>>,
+    /// Set only for a worker that is one of a relay's ranks.
+    pub rank: Option<usize>,
 }
 
 /// What a process of a suite is started for.
@@ -137,7 +151,7 @@ pub struct ControllerSettings {
 
 /// How the tests that a worker has collected map to the plan. The numbers are indexes into
 /// `Collected::tests`.
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Select {
     /// The tests that this run does not want.
     pub unwanted: Vec<usize>,
@@ -146,7 +160,7 @@ pub struct Select {
 }
 
 /// The results of a suite's tests, as its controller needs them to end the session.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct SessionResults {
     /// The folders in which workers have saved their reports, oldest first.
     pub folders: Vec<PathBuf>,
@@ -165,7 +179,7 @@ pub struct SessionResults {
 }
 
 /// The settings that only the worker of a bench suite needs.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct BenchSettings {
     /// The suite's `bench` section. Its `profiler` is set only in a run that profiles.
     pub commands: Bench,
@@ -218,6 +232,15 @@ pub enum Reply {
     },
     /// Follows `Waiting`. The test's timeout counts from here.
     Began,
+    /// A rank's test has failed, and its teardown is still to come. That may wait for other ranks.
+    Failing { reason: Option<String> },
+    /// A relay is about to exit, because one of its ranks has ended outside any test.
+    GivingUp { reason: String },
+    /// A relay has killed these processes, which a rank, or else the wrapper, had left running.
+    Leaked {
+        rank: Option<usize>,
+        processes: Vec<Process>,
+    },
     /// Answers `Run`.
     Done(Done),
     /// Sent before `Done` by a worker that has profiled a server of its own.
@@ -234,7 +257,9 @@ impl Reply {
         match self {
             Self::NotCollected { reason, .. }
             | Self::Misconfigured { reason }
+            | Self::GivingUp { reason }
             | Self::Waiting { reason } => vec![reason],
+            Self::Failing { reason } => reason.iter_mut().collect(),
             Self::SessionEnded { problems } => problems
                 .iter_mut()
                 .map(|problem| &mut problem.message)
@@ -244,6 +269,7 @@ impl Reply {
             | Self::Collected(_)
             | Self::Ready(_)
             | Self::Began
+            | Self::Leaked { .. }
             | Self::Profiled(_) => Vec::new(),
         }
     }

@@ -104,13 +104,3 @@ def test_a_waiting_run_kills_the_test_of_a_dead_run_before_it_takes_its_gpu(proj
     kill_together([first.pid, *keepers])
 
     assert second.wait(60) == 0, console.read_text()
-
-
-def test_a_stage_that_spans_several_nodes_is_not_run_on_one(project):
-    project.passing(1)
-    project.configure(stages={"CPU-2_Nodes": {}}, missing_gpus="run")
-    plan = project.save_plan()
-
-    for flags in [], ["--plan", plan, "--part", 0]:
-        assert "spans 2 nodes" in project.run(*flags, code=2).stderr
-        assert not project.started()

@@ -2,14 +2,12 @@
 
 import os
 import signal
-import tempfile
 from collections import Counter
 
 import pytest
-from nvidia import gpu
-from pipelines import pipeline_state
-from scratch import eventually, results_in
-from slurm_cluster import Cluster, processes_of_job
+from scratch import eventually
+from slurm_cluster import processes_of_job
+from slurm_pipeline import Pipeline
 
 # The group keeps these tests in one xdist worker, so that they share one cluster and take turns on it.
 pytestmark = pytest.mark.xdist_group("slurm")
@@ -38,84 +36,9 @@ STOPPED_AT_GATE = {BEFORE: "passed", GATE: "not_run", LATER: "not_run"}
 NONE_RAN = {BEFORE: "not_run", GATE: "not_run", LATER: "not_run"}
 
 
-@pytest.fixture(scope="module")
-def cluster():
-    # munged needs a short path that everyone may enter, which tmp_path is not.
-    with tempfile.TemporaryDirectory(prefix="slurm-", dir="/tmp") as folder:
-        cluster = Cluster(folder)
-        try:
-            cluster.up()
-        except AssertionError as error:
-            pytest.skip(f"Slurm cannot start here: {error}")
-        yield cluster
-        cluster.down()
-
-
-@pytest.fixture
-def slurm(cluster, project):
-    """The cluster, for a project with GATED_TESTS. It is reset for the next test, whatever this one did to it."""
-    project.env["SLURM_CONF"] = cluster.env["SLURM_CONF"]
+@pytest.fixture(autouse=True)
+def gated_tests(project):
     project.write("tests/test_a.py", GATED_TESTS)
-    try:
-        yield cluster
-        assert cluster.live_jobs() == []
-        eventually(lambda: not project.survivors())
-    finally:
-        for process in project.background:
-            process.kill()
-        cluster.reset()
-
-
-@pytest.fixture
-def cluster_gpus(project, set_gpus):
-    """The GPUs that ci/slurm declares. Its nodes have no cgroups, so a job's mask counts from the first of all six."""
-    project.env["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
-    b200s = [gpu(number, name="NVIDIA B200") for number in range(4)]
-    h100s = [gpu(number, name="NVIDIA H100 SXM") for number in range(4, 6)]
-    set_gpus(*b200s, *h100s)
-
-
-class Pipeline:
-    """A pipeline on Slurm, running in the background."""
-
-    def __init__(self, project, *flags, out=None):
-        self.project = project
-        self.out = out or project.new_folder()
-        self.jobs_seen_at_gate = set()
-        self.process, self.console = project.spawn_logged("pipeline", "--executor", "slurm", "--out", self.out, *flags)
-
-    def resume(self):
-        self.process, self.console = self.project.spawn_logged("pipeline", "--resume", self.out)
-
-    def next_job_at_gate(self):
-        """Waits until another job reaches the gate, and returns its id."""
-
-        def new_jobs():
-            assert self.process.poll() is None, self.console.read_text()
-            jobs = {file.name.removeprefix("held-") for file in self.project.root.glob("held-*")}
-            return jobs - self.jobs_seen_at_gate
-
-        job = min(eventually(new_jobs, 60))
-        self.jobs_seen_at_gate.add(job)
-        return job
-
-    def open_gate(self, job="all"):
-        (self.project.root / f"go-{job}").touch()
-
-    def wait_for_output(self, text):
-        eventually(lambda: text in self.console.read_text(), 60)
-
-    def wait_for_exit(self, code):
-        """Returns the console's text."""
-        assert self.process.wait(60) == code, self.console.read_text()
-        return self.console.read_text()
-
-    def stage(self, name="Unit"):
-        return results_in(self.out / f"{name}-1")
-
-    @property
-    def jobs(self):
-        return pipeline_state(self.out)["jobs"]
 
 
 def requested_resources(slurm, job):

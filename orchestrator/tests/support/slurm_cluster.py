@@ -45,10 +45,13 @@ class Cluster:
         node = self.job_field(job, "NodeList")
         self.submit("true", "--partition=urgent", "--exclusive", f"--nodelist={node}")
 
-    def kill_node(self, node, pids=()):
+    def kill_processes_of_node(self, node, pids):
         """Kills the node's slurmd together with these processes."""
         slurmd = int((self.folder / f"{node}.pid").read_text())
         kill_together([slurmd, *pids])
+
+    def kill_node(self, node, pids=()):
+        self.kill_processes_of_node(node, pids)
         # Slurm would take minutes to notice by itself.
         self.call("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=killed")
 

@@ -1,7 +1,8 @@
-//! Connects to a server's port on loopback, which may be inside a sandbox.
+//! Connects to a server's port, which may be inside a sandbox.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{Ipv4Addr, SocketAddrV4, TcpStream};
+use std::net::SocketAddrV4;
+use std::net::TcpStream;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,10 +19,10 @@ const CONNECT_TIMEOUT: Duration = Duration::from_millis(500);
 const BODY_TIMEOUT: Duration = Duration::from_millis(50);
 const MAX_RESPONSE_BYTES: u64 = 1 << 20;
 
-/// Where a server listens: a port on 127.0.0.1, in the sandbox's network if there is a sandbox.
+/// Where a server listens: an address, in the sandbox's network if there is a sandbox.
 #[derive(Clone)]
 pub struct Endpoint {
-    pub port: u16,
+    pub address: SocketAddrV4,
     pub sandbox: Option<Arc<Sandbox>>,
 }
 
@@ -49,14 +50,14 @@ impl Endpoint {
         let Ok(socket) = self.new_socket() else {
             return false;
         };
-        rustix::net::bind(&socket, &self.address()) == Err(Errno::ADDRINUSE)
+        rustix::net::bind(&socket, &self.address) == Err(Errno::ADDRINUSE)
     }
 
     pub fn connect(&self) -> io::Result<TcpStream> {
         let socket = self.new_socket()?;
         // On Linux, the timeout for sending also limits `connect`.
         set_socket_timeout(&socket, Timeout::Send, Some(CONNECT_TIMEOUT))?;
-        rustix::net::connect(&socket, &self.address())?;
+        rustix::net::connect(&socket, &self.address)?;
         Ok(socket.into())
     }
 
@@ -79,12 +80,8 @@ impl Endpoint {
     /// The request line, and the headers that every request has.
     fn request_head(&self, method: &str, path: &str) -> String {
         let path = path.strip_prefix('/').unwrap_or(path).replace(' ', "%20");
-        let port = self.port;
-        format!("{method} /{path} HTTP/1.1\r\nHost: 127.0.0.1:{port}\r\nConnection: close\r\n")
-    }
-
-    fn address(&self) -> SocketAddrV4 {
-        SocketAddrV4::new(Ipv4Addr::LOCALHOST, self.port)
+        let address = self.address;
+        format!("{method} /{path} HTTP/1.1\r\nHost: {address}\r\nConnection: close\r\n")
     }
 
     fn new_socket(&self) -> io::Result<OwnedFd> {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, ErrorKind};
-use std::net::Ipv4Addr;
+use std::net::SocketAddrV4;
 
 use crate::host::process::snapshot::ProcessSnapshot;
 
@@ -23,11 +23,11 @@ pub enum PortOwner {
     Unknown,
 }
 
-pub fn find_port_owner(port: u16, tree: &[ProcessSnapshot]) -> PortOwner {
+pub fn find_port_owner(server: SocketAddrV4, tree: &[ProcessSnapshot]) -> PortOwner {
     let Some(first_process) = tree.first() else {
         return PortOwner::NoListener;
     };
-    let mut unmatched = listeners_seen_by(first_process.pid, port);
+    let mut unmatched = listeners_seen_by(first_process.pid, server);
     if unmatched.is_empty() {
         return PortOwner::NoListener;
     }
@@ -73,21 +73,21 @@ fn descriptor_targets(pid: i32) -> Vec<io::Result<String>> {
 }
 
 /// The listeners on a port in the network namespace of a process, which need not be ci-run's.
-fn listeners_seen_by(pid: i32, port: u16) -> HashSet<String> {
+fn listeners_seen_by(pid: i32, server: SocketAddrV4) -> HashSet<String> {
     let mut listeners = HashSet::new();
     for table_name in ["tcp", "tcp6"] {
         if let Ok(table) = File::open(format!("/proc/{pid}/net/{table_name}")) {
-            listeners.extend(parse_listeners(BufReader::new(table), port));
+            listeners.extend(parse_listeners(BufReader::new(table), server));
         }
     }
     listeners
 }
 
-/// The sockets in `/proc/net/tcp` or `tcp6` that could accept a connection to this port on
-/// 127.0.0.1. They are named like the targets of the links in `/proc/PID/fd`.
-fn parse_listeners(table: impl BufRead, port: u16) -> Vec<String> {
-    let loopback = format!("{:08X}", u32::from_ne_bytes(Ipv4Addr::LOCALHOST.octets()));
-    let port_suffix = format!(":{port:04X}");
+/// The sockets in `/proc/net/tcp` or `tcp6` that could accept a connection to this
+/// address. They are named like the targets of the links in `/proc/PID/fd`.
+fn parse_listeners(table: impl BufRead, server: SocketAddrV4) -> Vec<String> {
+    let host = format!("{:08X}", u32::from_ne_bytes(server.ip().octets()));
+    let port_suffix = format!(":{:04X}", server.port());
     let mut sockets = Vec::new();
     // The first line holds the headings.
     for line in table.lines().skip(1).map_while(io::Result::ok) {
@@ -99,10 +99,10 @@ fn parse_listeners(table: impl BufRead, port: u16) -> Vec<String> {
         let Some(address) = local_address.strip_suffix(&port_suffix) else {
             continue;
         };
-        // An IPv6 address that maps 127.0.0.1 ends with the same digits.
-        let is_loopback = address.ends_with(&loopback);
+        // An IPv6 address that maps the host's ends with the same digits.
+        let is_host = address.ends_with(&host);
         let is_wildcard = address.bytes().all(|digit| digit == b'0');
-        if is_loopback || is_wildcard {
+        if is_host || is_wildcard {
             sockets.push(format!("socket:[{inode}]"));
         }
     }
@@ -124,7 +124,7 @@ mod tests {
             let target = fs::read_link(format!("/proc/self/fd/{}", socket.as_raw_fd())).unwrap();
 
             let table = BufReader::new(File::open("/proc/self/net/tcp").unwrap());
-            let listeners = parse_listeners(table, port);
+            let listeners = parse_listeners(table, SocketAddrV4::new([127, 0, 0, 1].into(), port));
             let is_found = listeners.contains(&target.display().to_string());
             assert_eq!(is_found, is_reachable, "{address}");
         }

@@ -3,6 +3,7 @@
 //! A response counts only if the listening socket belongs to the server's own process tree.
 //! Otherwise, a leftover server on the same port could answer for the new one.
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use std::net::TcpStream;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -21,14 +22,22 @@ const RESPONSE_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// How to tell that a server is ready.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum ReadyCheck {
-    /// A GET of this path on 127.0.0.1 returns a 2xx status.
+    /// A GET of this path returns a 2xx status.
     Http(String),
     /// The port accepts a connection.
     Tcp,
     /// A line of output matches. Output of earlier starts, in the same log, does not count.
-    Log(Regex),
+    Log(#[serde(serialize_with = "write_regex", deserialize_with = "read_regex")] Regex),
+}
+
+fn write_regex<S: Serializer>(regex: &Regex, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(regex)
+}
+
+fn read_regex<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Regex, D::Error> {
+    Regex::new(&String::deserialize(deserializer)?).map_err(de::Error::custom)
 }
 
 /// Waits for one start of a server to pass its [`ReadyCheck`].
@@ -113,7 +122,7 @@ impl ReadinessProbe {
 
     /// Returns whether the server owns the port, and warns if another program does.
     fn check_port_owner(&mut self, tree: &TreeHandle) -> bool {
-        match find_port_owner(self.endpoint.port, &tree.snapshots()) {
+        match find_port_owner(self.endpoint.address, &tree.snapshots()) {
             PortOwner::Tree => true,
             PortOwner::NoListener => false,
             // If the port was free before the server started, the listener is most likely its own.
@@ -134,7 +143,7 @@ impl ReadinessProbe {
             return;
         }
         self.has_warned_of_other_listener = true;
-        let port = self.endpoint.port;
+        let port = self.endpoint.address.port();
         self.log.append_line(&format!(
             "ci-run: a process that is not part of this server listens on port {port}; \
              its answers do not count. \

@@ -1,5 +1,6 @@
 //! Starts a server as a process tree, and reports when it is ready and when it ends.
 
+use std::net::SocketAddrV4;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -39,7 +40,7 @@ impl Server {
     /// other threads.
     pub fn start(
         mut spec: TreeSpec,
-        port: u16,
+        address: SocketAddrV4,
         ready_check: ReadyCheck,
         log_path: &Path,
         on_event: impl Fn(ServerEvent) + Send + 'static,
@@ -50,7 +51,7 @@ impl Server {
 
         // The probe is created before the server starts, to see whether the port is already taken.
         let endpoint = Endpoint {
-            port,
+            address,
             sandbox: spec.sandbox.clone(),
         };
         let probe = ReadinessProbe::new(ready_check, endpoint, log.clone(), log_matched);
@@ -66,7 +67,7 @@ impl Server {
                 && let Some(oldest) = oldest_process(&handle)
                 && leader_for_thread.set(oldest).is_ok()
             {
-                tracing::debug!(port, "a server is ready");
+                tracing::debug!(%address, "a server is ready");
                 events.send(ServerEvent::Ready);
             }
         };

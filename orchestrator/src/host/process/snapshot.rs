@@ -103,6 +103,15 @@ impl ProcessSnapshot {
         has_fatal_signal || stat.flags & fatal_flags != 0
     }
 
+    /// Whether the process's initial environment has all of these `NAME=VALUE` pairs.
+    pub fn was_started_with(&self, variables: &[String]) -> bool {
+        let environment = fs::read(format!("/proc/{}/environ", self.pid)).unwrap_or_default();
+        variables.iter().all(|variable| {
+            let mut pairs = environment.split(|&byte| byte == 0);
+            pairs.any(|pair| pair == variable.as_bytes())
+        })
+    }
+
     pub fn has_handler_for(&self, signal: i32) -> bool {
         let Ok(status) = Status::from_file(format!("/proc/{}/status", self.pid)) else {
             return false;

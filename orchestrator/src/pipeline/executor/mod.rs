@@ -17,6 +17,6 @@ pub use slurm_resources::srun_command;
 pub fn for_pipeline<'c>(config: &'c Config, pipeline: &Pipeline) -> Box<dyn Executor + 'c> {
     match pipeline.settings.executor {
         ExecutorKind::Local => Box::new(local::LocalExecutor::new(&pipeline.settings)),
-        ExecutorKind::Slurm => Box::new(slurm::SlurmExecutor::new(&config.slurm, pipeline)),
+        ExecutorKind::Slurm => Box::new(slurm::SlurmExecutor::new(config, pipeline)),
     }
 }

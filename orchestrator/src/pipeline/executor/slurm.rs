@@ -2,6 +2,8 @@
 //!
 //! Jobs are looked up by name, so a job is found even if the pipeline died before storing its id.
 
+use super::slurm_resources::job_wrapper;
+use crate::project::config::Config;
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -11,7 +13,6 @@ use super::interface::{EndedJobs, Executor, JobLogs, JobNotice, JobSpec};
 use super::slurm_resources::resource_args;
 use crate::error::{Error, OrMachineFault, Result};
 use crate::pipeline::rules::jobs::JobEnd;
-use crate::project::config;
 use crate::results::pipeline::{JobNumber, Pipeline, PipelineSettings};
 
 /// Reasons for a job to be pending that are normal on a busy cluster, and not worth a notice.
@@ -19,7 +20,7 @@ const ORDINARY_PENDING_REASONS: [&str; 3] = ["None", "Priority", "Resources"];
 
 /// The executor for `--executor slurm`.
 pub struct SlurmExecutor<'c> {
-    config: &'c config::Slurm,
+    config: &'c Config,
     settings: PipelineSettings,
     /// A job's name is this prefix and the job's number.
     name_prefix: String,
@@ -38,7 +39,7 @@ struct QueueEntry {
 }
 
 impl<'c> SlurmExecutor<'c> {
-    pub fn new(config: &'c config::Slurm, pipeline: &Pipeline) -> Self {
+    pub fn new(config: &'c Config, pipeline: &Pipeline) -> Self {
         Self {
             config,
             settings: pipeline.settings.clone(),
@@ -67,7 +68,8 @@ impl<'c> SlurmExecutor<'c> {
 
     /// The script that `sbatch` reads from stdin. It is bytes because paths need not be UTF-8.
     fn batch_script(&self, spec: &JobSpec) -> Result<Vec<u8>, shlex::QuoteError> {
-        let wrapper = self.config.wrapper.iter().map(|arg| arg.as_bytes());
+        let wrapper = job_wrapper(self.config, &spec.stage, spec.gpus);
+        let wrapper = wrapper.iter().map(|arg| arg.as_bytes());
         let argv = spec.argv.iter().map(|arg| arg.as_bytes());
         let command = shlex::bytes::try_join(wrapper.chain(argv))?;
         let log = shlex::bytes::try_quote(spec.log.as_os_str().as_bytes())?;
@@ -185,7 +187,7 @@ impl Executor for SlurmExecutor<'_> {
     }
 
     fn max_resubmits(&self) -> u32 {
-        self.config.resubmits
+        self.config.slurm.resubmits
     }
 
     /// There is no limit, since Slurm's queue decides how many jobs run.

@@ -1,25 +1,83 @@
-//! Builds the options with which `sbatch` and `srun` ask for a node that suits a stage.
+//! Builds the options with which `sbatch` and `srun` ask for the nodes that suit a stage.
 
+use crate::host::nodes::allocation::is_srun;
 use crate::project::config;
+use crate::project::config::Config;
 use crate::project::config::stage::Stage;
 
-/// The start of a command line that runs a program on a node with the stage's GPUs, attached to
+/// The options that make `srun` start one task, on the first node, and leave room for more steps.
+const ONE_TASK: [&str; 5] = [
+    "--nodes=1",
+    "--ntasks=1",
+    "--ntasks-per-node=1",
+    "--relative=0",
+    "--overlap",
+];
+
+/// The start of a command line that runs a program on the first of the stage's nodes, attached to
 /// the caller's terminal.
-pub fn srun_command(config: &config::Slurm, stage: &Stage, high_priority: bool) -> Vec<String> {
-    let mut argv = vec!["srun".to_owned(), "--pty".to_owned()];
-    argv.extend(resource_args(config, stage, stage.gpus(), high_priority));
-    argv.extend_from_slice(&config.wrapper);
+pub fn srun_command(project: &Config, stage: &Stage, high_priority: bool) -> Vec<String> {
+    let resources = resource_args(project, stage, stage.gpus(), high_priority);
+    let mut argv = Vec::new();
+    if has_several_tasks(project, stage, stage.gpus()) {
+        argv.push("salloc".to_owned());
+        argv.extend(resources);
+        argv.extend(["srun", "--pty"].map(String::from));
+        argv.extend(ONE_TASK.map(String::from));
+    } else {
+        argv.extend(["srun", "--pty"].map(String::from));
+        argv.extend(resources);
+    }
+    argv.extend(job_wrapper(project, stage, stage.gpus()));
     argv
 }
 
-/// The options that ask for one node with `gpus` GPUs, including those from the project file.
+/// The command in front of a job's ci-run. An `srun` there must not start a ci-run for each task.
+pub fn job_wrapper(project: &Config, stage: &Stage, gpus: u32) -> Vec<String> {
+    let mut wrapper = project.slurm.wrapper.clone();
+    if is_srun(&wrapper) && has_several_tasks(project, stage, gpus) {
+        wrapper.splice(1..1, ONE_TASK.map(String::from));
+    }
+    wrapper
+}
+
+fn has_several_tasks(project: &Config, stage: &Stage, gpus: u32) -> bool {
+    stage.nodes() > 1 || tasks_per_node(project, stage, gpus) > 1
+}
+
+/// How many tasks a suite's `srun` may start on each node. Slurm refuses a step with more.
+fn tasks_per_node(project: &Config, stage: &Stage, gpus: u32) -> u32 {
+    let mut tasks = 1;
+    for suite in project.suites.values() {
+        let wanted = match stage.ranks_of(suite) {
+            Some(ranks) => ranks.count(gpus, stage.nodes()),
+            // A launcher whose rank 0 alone runs the tests has a task for each GPU.
+            None if is_srun(stage.wrapper_of(suite)) => gpus,
+            None => 1,
+        };
+        tasks = tasks.max(wanted.div_ceil(stage.nodes()));
+    }
+    tasks
+}
+
+/// The options that ask for the stage's nodes with `gpus` GPUs in all, including those from the
+/// project file.
 pub fn resource_args(
-    config: &config::Slurm,
+    project: &Config,
     stage: &Stage,
     gpus: u32,
     high_priority: bool,
 ) -> Vec<String> {
-    let mut args = vec!["--nodes=1".to_owned(), "--ntasks=1".to_owned()];
+    let config = &project.slurm;
+    let nodes = stage.nodes();
+    let tasks_per_node = tasks_per_node(project, stage, gpus);
+    let mut args = vec![
+        format!("--nodes={nodes}"),
+        format!("--ntasks={}", nodes * tasks_per_node),
+    ];
+    if nodes > 1 {
+        args.push(format!("--ntasks-per-node={tasks_per_node}"));
+    }
     if let Some(partition) = &config.partition {
         args.push(format!("--partition={partition}"));
     }
@@ -37,12 +95,15 @@ pub fn resource_args(
     }
     args.extend_from_slice(&user_args);
     if gpus > 0 && !user_asks_for_gpus(&user_args) {
-        args.push(gres_arg(&user_args, &gpu_resource(config, stage, gpus)));
+        args.push(gres_arg(
+            &user_args,
+            &gpu_resource(config, stage, gpus.div_ceil(nodes)),
+        ));
     }
     args
 }
 
-/// The GPUs as a generic resource: `gpu:TYPE:COUNT`, or `gpu:COUNT` if any type will do.
+/// The GPUs of one node as a generic resource: `gpu:TYPE:COUNT`, or `gpu:COUNT` if any type will do.
 fn gpu_resource(config: &config::Slurm, stage: &Stage, gpus: u32) -> String {
     let gpu_type = match &stage.config.gpu {
         Some(gpu) => match config.gpu_types.get(gpu) {

@@ -38,8 +38,24 @@ impl Stage {
     /// The number of GPUs, with the default applied.
     pub fn gpus(&self) -> u32 {
         let names_hardware = self.config.gpu.is_some() || self.config.device.is_some();
-        let default = if names_hardware { 1 } else { 0 };
+        let default = if names_hardware {
+            self.config.nodes.unwrap_or(1)
+        } else {
+            0
+        };
         self.config.gpus.unwrap_or(default)
+    }
+
+    pub fn gpus_per_node(&self) -> u32 {
+        self.gpus().div_ceil(self.nodes())
+    }
+
+    /// The kind of GPU that the stage asks for, for messages.
+    pub fn gpu_kind(&self) -> String {
+        match &self.config.device {
+            Some(device) => device.to_string(),
+            None => self.config.gpu.clone().unwrap_or("GPU".into()),
+        }
     }
 
     pub fn is_multi_gpu(&self) -> bool {
@@ -74,20 +90,6 @@ impl Stage {
     /// How many copies of the suite's worker the wrapper starts in this stage, if that is declared.
     pub fn ranks_of(&self, suite: &Suite) -> Option<Ranks> {
         self.config.ranks.or(suite.ranks)
-    }
-
-    /// Fails for a stage that spans several machines. A part runs on one machine, and passing there
-    /// would prove nothing about such a stage.
-    pub fn refuse_several_nodes(&self) -> Result<(), Diagnostic> {
-        let nodes = self.nodes();
-        if nodes <= 1 {
-            return Ok(());
-        }
-        let name = &self.name;
-        let message = format!("stage {name} spans {nodes} nodes, and a part runs on one");
-        let help = "run it with another tool; \
-                    `on_demand: true` keeps it out of pipelines that do not name it";
-        Err(Diagnostic::new(message).help(help))
     }
 
     /// The facts that conditions test. The key `facts` overrides those that other keys declare.

@@ -25,8 +25,8 @@ pub struct StageConfig {
     /// A pattern for the names of acceptable devices, ignoring case. If set, this decides which
     /// devices are accepted, in place of `gpu`.
     pub device: Option<Pattern>,
-    /// The number of GPUs, and the fact `system_gpu_count`. Default: 1 if `gpu` or `device` is set,
-    /// and otherwise 0.
+    /// The number of GPUs, and the fact `system_gpu_count`. Default: 1 for each node if `gpu` or
+    /// `device` is set, and otherwise 0.
     pub gpus: Option<u32>,
     /// The number of Slurm nodes that each part spans. `gpus` is then the total over all of them.
     /// Default: N if the stage's name has a word like `N_Nodes`, and otherwise 1.

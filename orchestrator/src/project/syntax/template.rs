@@ -23,6 +23,15 @@ pub enum Placeholder<'a> {
     Part,
     Pid,
     Gpu,
+    /// The address on which a server must listen.
+    Host,
+    Gpus,
+    GpusPerNode,
+    Nodes,
+    MasterAddr,
+    MasterPort,
+    /// `{servers.NAME.host}`, with the server's name.
+    ServerHost(&'a str),
     /// `{servers.NAME.url}`, with the server's name.
     ServerUrl(&'a str),
     /// `{servers.NAME.port}`, with the server's name.
@@ -37,6 +46,12 @@ impl<'a> Placeholder<'a> {
             "part" => Some(Self::Part),
             "pid" => Some(Self::Pid),
             "gpu" => Some(Self::Gpu),
+            "host" => Some(Self::Host),
+            "gpus" => Some(Self::Gpus),
+            "gpus_per_node" => Some(Self::GpusPerNode),
+            "nodes" => Some(Self::Nodes),
+            "master_addr" => Some(Self::MasterAddr),
+            "master_port" => Some(Self::MasterPort),
             _ => Self::parse_server_property(name),
         }
     }
@@ -44,6 +59,7 @@ impl<'a> Placeholder<'a> {
     fn parse_server_property(name: &'a str) -> Option<Self> {
         let (server, property) = name.strip_prefix("servers.")?.rsplit_once('.')?;
         match property {
+            "host" => Some(Self::ServerHost(server)),
             "url" => Some(Self::ServerUrl(server)),
             "port" => Some(Self::ServerPort(server)),
             _ => None,

@@ -194,6 +194,16 @@ impl Conductor<'_, '_> {
             .push_front(Event::Stop(Stop::MachineFault));
     }
 
+    /// Call this before the scheduler hears of a failure, which a dead node would explain.
+    pub fn stop_if_node_is_lost(&mut self, part: PartIndex) {
+        if !self.journals.has_machine_fault
+            && let Some(group) = self.context.session.node_group()
+            && let Some(node) = group.find_lost_node()
+        {
+            self.stop_for_machine_fault(part, format!("node {node} no longer answers"));
+        }
+    }
+
     /// Warns once about each GPU that the pool leaves out. The run goes on while enough others
     /// remain, but someone has to repair the machine.
     pub fn report_unhealthy_gpus(&mut self, part: PartIndex) {

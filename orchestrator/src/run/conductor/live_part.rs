@@ -1,6 +1,9 @@
 //! What one part holds on the machine, and how its servers and worker are started and stopped.
 
+use crate::host::nodes::server::PlacedServer;
+use crate::runners::ranks::OnTimeout;
 use std::collections::BTreeMap;
+use std::net::SocketAddrV4;
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
@@ -9,7 +12,6 @@ use super::context::RunContext;
 use super::message::{PartMessage, PartSender};
 use crate::error::Result;
 use crate::host::network::endpoint::Endpoint;
-use crate::host::network::server::Server;
 use crate::plan::requirement::ServerIndex;
 use crate::results::journal::record::Attempt;
 use crate::results::journal::span::Span;
@@ -18,7 +20,8 @@ use crate::results::report::github;
 use crate::results::run_folder::RunFolder;
 use crate::run::schedule::indexes::{NeedIndex, SuiteIndex, TestIndex};
 use crate::run::schedule::workload::WorkerFiles;
-use crate::run::worker::diagnose::{GRACE, OnTimeout, diagnose_and_kill};
+use crate::run::worker::diagnose::GRACE;
+use crate::run::worker::diagnose::diagnose_and_kill;
 use crate::run::worker::leaks::Timeline;
 use crate::run::worker::part_resources::{PartResources, WorkerSpec};
 use crate::run::worker::process::RunnerProcess;
@@ -44,7 +47,7 @@ pub struct LivePart<'r> {
 
 /// A server whose process tree has not gone yet.
 pub struct LiveServer {
-    process: Server,
+    process: PlacedServer,
     /// The length of the log before this start. All starts of a server append to one log.
     pub log_start: u64,
     /// When the server started, one of its ports had connections in `TIME_WAIT`.
@@ -111,24 +114,27 @@ impl<'r> LivePart<'r> {
 
     pub fn start_server(&mut self, server: ServerIndex) -> Result<()> {
         let variables = self.resources.variables()?;
-        let (mut spec, ready) = self.context.session.server_spec(server.index(), variables);
+        let mut launch = self
+            .context
+            .session
+            .server_launch(server.index(), variables);
         if let Some(recorder) = self.recorder(server) {
-            recorder.prepare(&mut spec);
+            recorder.prepare(&mut launch.spec);
         }
-        self.resources.assign_to(&mut spec);
+        self.resources.assign_to(&mut launch.spec);
 
         let log_start = self.server_log_length(server);
-        // A server's ports reach up to the first port of the next server.
-        let first_port = variables.port(server.index());
-        let mut ports = first_port..variables.port(server.index() + 1);
-        let port_was_in_time_wait =
-            ports.any(|port| self.endpoint(port).has_lingering_connections());
+        let host = *launch.address.ip();
+        let port_was_in_time_wait = variables.ports(server.index()).any(|port| {
+            self.endpoint(SocketAddrV4::new(host, port))
+                .has_lingering_connections()
+        });
 
         let sender = self.sender.clone();
         let on_event = move |event| sender.send(PartMessage::Server(server, event));
         let log = self.server_log_path(server);
         let live = LiveServer {
-            process: Server::start(spec, first_port, ready, &log, on_event)?,
+            process: PlacedServer::start(launch, &log, on_event)?,
             log_start,
             port_was_in_time_wait,
         };
@@ -158,14 +164,14 @@ impl<'r> LivePart<'r> {
         Some(Recorder {
             server: self.context.workload.servers[server].name.clone(),
             profiler,
-            endpoint: self.endpoint(variables.port(server.index())),
+            endpoint: self.endpoint(variables.server_address(server.index())),
             artifacts: variables.artifacts.clone(),
         })
     }
 
-    fn endpoint(&self, port: u16) -> Endpoint {
+    fn endpoint(&self, address: SocketAddrV4) -> Endpoint {
         Endpoint {
-            port,
+            address,
             sandbox: self.resources.sandbox.clone(),
         }
     }

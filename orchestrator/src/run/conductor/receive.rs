@@ -111,6 +111,7 @@ impl Conductor<'_, '_> {
         let name = &self.context.workload.servers[server].name;
         self.record_leaks(part, format!("server {name}"), &ended.leaked);
 
+        self.stop_if_node_is_lost(part);
         // If the server's keeper was killed, no earlier message has reported the death.
         let how = ended.exit.to_string();
         self.queue_event(part, PartEvent::ServerDied { server, how });

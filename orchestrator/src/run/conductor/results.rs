@@ -58,13 +58,14 @@ impl LivePart<'_> {
         exit_reason: Option<String>,
         output: Option<Span>,
     ) -> WorkerExit {
+        let is_clean = ended.exit == Exit::Code(0) && exit_reason.is_none();
         let how = match exit_reason {
             Some(reason) => format!("gave up ({reason})"),
             None => ended.exit.to_string(),
         };
         let failure_text = self.failure_text(Some(&how), output.as_ref());
         WorkerExit {
-            is_clean: ended.exit == Exit::Code(0),
+            is_clean,
             how,
             output,
             retryable: self.is_retryable(&failure_text),

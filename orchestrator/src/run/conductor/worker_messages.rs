@@ -28,9 +28,8 @@ impl Conductor<'_, '_> {
         };
         match message {
             ProcessEvent::Reply(reply, output) => self.on_reply(part, reply, output),
-            ProcessEvent::InvalidReply(cause) => {
-                let reason = format!("something wrote to its control descriptor: {cause}");
-                worker.exit_reason = Some(reason);
+            ProcessEvent::Broken(reason) => {
+                worker.exit_reason.get_or_insert(reason);
                 live_part.kill_worker();
             }
             ProcessEvent::LogWriteFailed(cause) => self.stop_for_write_error(part, &cause),
@@ -56,6 +55,9 @@ impl Conductor<'_, '_> {
             };
             self.record_leaks(part, culprit, &processes);
         }
+        if !exit.is_clean {
+            self.stop_if_node_is_lost(part);
+        }
         self.queue_event(part, PartEvent::WorkerGone(exit));
     }
 
@@ -75,7 +77,7 @@ impl Conductor<'_, '_> {
                     live_part.note_failed_import(node, &reason, output);
                 }
             }
-            Reply::Misconfigured { reason } => {
+            Reply::Misconfigured { reason } | Reply::GivingUp { reason } => {
                 if let Some(worker) = &mut live_part.worker {
                     worker.exit_reason = Some(reason);
                 }
@@ -93,8 +95,15 @@ impl Conductor<'_, '_> {
                 }
             }
             Reply::Done(done) => self.on_test_done(part, done, output),
-            // Only a controller sends this.
-            Reply::SessionEnded { .. } => {}
+            Reply::Leaked { rank, processes } => {
+                let culprit = match rank {
+                    Some(rank) => format!("rank {rank} of a worker"),
+                    None => "a worker's wrapper".to_owned(),
+                };
+                self.record_leaks(part, culprit, &processes);
+            }
+            // Only a controller sends the first of these, and a relay keeps the second to itself.
+            Reply::SessionEnded { .. } | Reply::Failing { .. } => {}
         }
     }
 
@@ -172,6 +181,9 @@ impl Conductor<'_, '_> {
 
     fn on_test_done(&mut self, part: PartIndex, mut done: Done, output: Option<Span>) {
         self.record_suite_level_results(part, &mut done, output.as_ref());
+        if done.ending.is_red() {
+            self.stop_if_node_is_lost(part);
+        }
         let user_has_quit = done.quit;
         if let Some(result) = self.parts[part].test_result(done, output) {
             self.queue_event(part, PartEvent::TestEnded(result));

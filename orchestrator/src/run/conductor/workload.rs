@@ -102,6 +102,10 @@ fn policy(session: &Session, options: &Options, pool: &Pool, part_count: usize) 
         timeout_after_server_death: Some(TIMEOUT_AFTER_SERVER_DEATH),
         global_deadline: config.global_timeout.map(|limit| limit.0),
     };
+    // Only this node has leases, so nothing would keep two parts apart on the others.
+    if session.node_group().is_some() {
+        policy.max_active_parts = 1;
+    }
     if session.settings.repeat.is_some() {
         policy.take_over = false;
         policy.retries = 0;

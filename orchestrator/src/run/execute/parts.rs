@@ -51,6 +51,9 @@ impl Session<'_> {
         let scope = scope_of(plan, &part_numbers);
         let workload = &build_workload(self, plan, assignments, options, &hardware.pool);
         self.require_enough_gpus(hardware, workload)?;
+        for server in workload.tests.iter().flat_map(|test| &test.servers) {
+            self.check_server_node(server.index())?;
+        }
         let unplanned_tests = self.unplanned_test_finder(prepared)?;
         let gate = self.performance_gate(workload, hardware, options)?;
 

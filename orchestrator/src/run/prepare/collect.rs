@@ -181,9 +181,12 @@ impl Session<'_> {
         so_far: &Collection,
         exclude: &[String],
     ) -> Result<RoundResult> {
-        let folder = self.scratch_folder(&format!("collect{}", self.suite_number(suite)))?;
-        let variables = self.dummy_variables()?;
+        let folder = self.folder_on_all_nodes(&format!("collect{}", self.suite_number(suite)))?;
+        let (variables, ports) = self.lister_variables(suite, gpus)?;
         let mut invocation = self.invocation(suite, &variables, &folder, Role::Lister, None)?;
+        if let Some(ports) = ports {
+            invocation.spec.lease_handles.push(ports.lease_handle());
+        }
         invocation.spec.env.extend(self.gpu_mask(gpus));
         invocation.start.paths.clone_from(&so_far.paths);
         invocation.start.files.clone_from(&so_far.files);

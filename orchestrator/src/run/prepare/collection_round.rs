@@ -1,5 +1,6 @@
 //! Follows one process while it collects, and finds the file to blame if it crashes or hangs.
 
+use crate::runners::ranks::OnTimeout;
 use std::path::Path;
 use std::time::Duration;
 
@@ -10,7 +11,8 @@ use crate::plan::select::catalog::UncollectedPath;
 use crate::results::journal::file::excerpt;
 use crate::results::journal::span::Span;
 use crate::run::session::stage_session::Session;
-use crate::run::worker::diagnose::{GRACE, OnTimeout, diagnose_and_kill};
+use crate::run::worker::diagnose::GRACE;
+use crate::run::worker::diagnose::diagnose_and_kill;
 use crate::run::worker::process::ProcessEvent;
 use crate::run::worker::standalone::{Message, StandaloneProcess};
 use crate::runners::protocol::{Collected, Reply};
@@ -90,7 +92,7 @@ impl<'r> CollectionRound<'r> {
             match event {
                 ProcessEvent::Gone(ended, output) => return self.on_exit(&ended.exit, output),
                 ProcessEvent::Reply(reply, output) => self.on_reply(reply, output, process),
-                ProcessEvent::InvalidReply(cause) => {
+                ProcessEvent::Broken(cause) => {
                     let suite = self.suite;
                     let message = format!("the collection of suite {suite} broke off: {cause}");
                     self.abort(process, Error::Failed(message));

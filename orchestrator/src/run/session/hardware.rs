@@ -1,5 +1,7 @@
 //! Checks that this machine has the hardware that the stage asks for.
 
+use super::part_nodes::PartNodes;
+use crate::host::gpu::Lease;
 use std::collections::BTreeSet;
 
 use procfs::{CpuInfo, Current};
@@ -73,8 +75,8 @@ impl Session<'_> {
     /// Like [`Self::hardware`], but accepts any number of GPUs. A job may have been given only the
     /// GPUs that the tests of its part need, which can be fewer than the stage's.
     pub fn hardware_for_part(&self) -> Result<Hardware> {
-        self.stage.refuse_several_nodes()?;
         let simulated = self.simulated_gpus()?;
+        let missing_nodes = self.hold_nodes()?;
         let inventory = Inventory::discover(simulated.as_ref())?;
         let description = describe_gpus(&inventory);
         let mismatch = self.mismatched_fact(&inventory);
@@ -85,6 +87,12 @@ impl Session<'_> {
             degraded: simulated.map(degraded_by_simulation),
             description,
         };
+        if let Some(shortage) = missing_nodes {
+            self.fail_or_degrade_to_one_node(&mut hardware, &shortage)?;
+        }
+        if let Some(shortage) = self.gpu_shortage_on_other_nodes() {
+            self.fail_or_degrade(&mut hardware, shortage)?;
+        }
         if let Some(mismatch) = mismatch {
             self.fail_or_degrade(&mut hardware, mismatch)?;
         }
@@ -128,7 +136,7 @@ impl Session<'_> {
     /// The environment variables that show this many GPUs, just as a lease would. They are for a
     /// process that collects tests and holds no lease.
     pub fn gpu_mask(&self, gpus: u32) -> Env {
-        if gpus == 0 {
+        if gpus == 0 || self.node_group().is_some() {
             return Env::new();
         }
         match self.unleased_pool.get_or_init(|| self.discover_pool()) {
@@ -156,15 +164,14 @@ impl Session<'_> {
         None
     }
 
-    /// Checks that one lease can have this many GPUs. `needed_by` names the stage or the test.
+    /// Checks that one lease can have this node's share of this many GPUs. `needed_by` names the
+    /// stage or the test.
     pub fn require_gpus(&self, hardware: &mut Hardware, gpus: u32, needed_by: &str) -> Result<()> {
+        let gpus = gpus.div_ceil(PartNodes::of(self.node_group()).count());
         if gpus <= hardware.pool.largest_lease() {
             return Ok(());
         }
-        let kind = match &self.stage.config.device {
-            Some(device) => device.to_string(),
-            None => self.stage.config.gpu.clone().unwrap_or("GPU".into()),
-        };
+        let kind = self.stage.gpu_kind();
         let mut shortage = format!(
             "{needed_by} needs {gpus} x {kind}, but this machine has {}",
             hardware.description
@@ -195,6 +202,26 @@ impl Session<'_> {
             hardware.degraded = Some(format!("{problem}, so it runs {fallback}"));
         }
         Ok(())
+    }
+
+    /// Missing nodes are named even in a run that is degraded already.
+    fn fail_or_degrade_to_one_node(&self, hardware: &mut Hardware, problem: &str) -> Result<()> {
+        self.fail_or_degrade(hardware, problem.to_owned())?;
+        let mut reason = format!("{problem}, so it runs on this machine alone");
+        if let Some(gpus) = &self.settings.simulate_gpus {
+            reason = format!("{reason}, and {}", degraded_by_simulation(gpus));
+        }
+        hardware.degraded = Some(reason);
+        Ok(())
+    }
+
+    /// The environment variables that limit a process to a lease's GPUs. On several nodes there are
+    /// none: `srun` would carry them to nodes whose GPUs have other ids.
+    pub fn mask_of(&self, lease: &Lease) -> Env {
+        if self.node_group().is_some() {
+            return Env::new();
+        }
+        to_env(lease.env())
     }
 
     /// Describes the first of the stage's hardware facts that is not true of this machine.

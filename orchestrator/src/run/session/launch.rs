@@ -1,5 +1,7 @@
 //! Builds the commands that start a suite's runner and the project's servers.
 
+use super::ranks::lone_rank_env;
+use crate::host::nodes::server::ServerLaunch;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -29,12 +31,15 @@ impl Session<'_> {
         let suite = &self.project.config.suites[suite_name];
         let root = self.existing_root(suite_name)?;
         let args = self.runner_arguments(suite_name, variables)?;
-        let wrapper = match role {
-            Role::Worker { .. } => self.wrapper_command(suite_name, variables),
-            Role::Lister | Role::Controller(_) => Vec::new(),
+        self.check_suite_suits_nodes(suite_name, suite)?;
+        let rank_launch = self.rank_launch(suite_name, variables, &role, terminal)?;
+        let wrapper = if matches!(role, Role::Worker { .. }) && rank_launch.is_none() {
+            self.wrapper_command(suite_name, variables)
+        } else {
+            Vec::new()
         };
         let shared_folder =
-            self.scratch_folder(&format!("suite{}", self.suite_number(suite_name)))?;
+            self.folder_on_all_nodes(&format!("suite{}", self.suite_number(suite_name)))?;
         let launch = Launch {
             python: &self.program(&suite.python),
             root: &root,
@@ -49,6 +54,18 @@ impl Session<'_> {
         spec.env = variables.suite_env(suite);
         extend_python_path(&mut spec.env, &root, &suite.pythonpath);
         spec.env.push(("PWD".into(), root.into()));
+
+        let mut ranks = None;
+        if let Some(rank_launch) = rank_launch {
+            ranks = Some(Box::new(rank_launch.put_relay_in_front(
+                &mut spec,
+                suite,
+                variables,
+                &shared_folder,
+            )?));
+        } else if self.stage.ranks_of(suite).is_some() {
+            spec.env.extend(lone_rank_env());
+        }
 
         let project_root = &self.project.root;
         let start = Start {
@@ -66,12 +83,14 @@ impl Session<'_> {
             interactive: terminal.is_some(),
             bench: self.bench_settings(suite_name, variables),
             secrets: secrets::masked_texts_for_workers(),
+            ranks,
             ..Start::default()
         };
         Ok(Invocation {
             spec,
             start,
             address: self.new_socket_path(),
+            tap: None,
         })
     }
 
@@ -102,9 +121,9 @@ impl Session<'_> {
         Ok(args)
     }
 
-    fn wrapper_command(&self, suite_name: &str, variables: &Variables) -> Vec<String> {
+    pub(super) fn wrapper_command(&self, suite_name: &str, variables: &Variables) -> Vec<String> {
         let suite = &self.project.config.suites[suite_name];
-        let mut wrapper = variables.expand_all(&suite.wrapper, None);
+        let mut wrapper = variables.expand_all(self.stage.wrapper_of(suite), None);
         if let Some(program) = wrapper.first_mut() {
             *program = self.program(program).to_string_lossy().into_owned();
         }
@@ -131,20 +150,30 @@ impl Session<'_> {
 
     /// Describes how to start the project's server with this index, and how to tell that it is
     /// ready.
-    pub fn server_spec(&self, index: usize, variables: &Variables) -> (TreeSpec, ReadyCheck) {
+    pub fn server_launch(&self, index: usize, variables: &Variables) -> ServerLaunch<'_> {
         let server = &self.project.config.servers[index];
         let command = variables.expand_all(&server.command, Some(index));
         let mut spec = TreeSpec::new(command, &self.project.root);
         spec.env = variables.server_env(index);
         spec.grace = server.grace.0;
-        let ready = if let Some(path) = &server.ready.http {
+        let ready_check = if let Some(path) = &server.ready.http {
             ReadyCheck::Http(path.clone())
         } else if let Some(pattern) = &server.ready.log {
             ReadyCheck::Log(pattern.0.clone())
         } else {
             ReadyCheck::Tcp
         };
-        (spec, ready)
+        let node = variables.node_of(Some(index));
+        let other_node = self.node_group().filter(|_| node > 0);
+        if other_node.is_some() {
+            variables.remove_tmpdir(&mut spec.env);
+        }
+        ServerLaunch {
+            spec,
+            address: variables.server_address(index),
+            ready_check,
+            other_node: other_node.map(|group| (group, node)),
+        }
     }
 
     /// Resolves a program's name. A name with a slash in it is a path from the project root,

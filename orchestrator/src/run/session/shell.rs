@@ -1,15 +1,17 @@
 //! Opens a shell that has what a part of the stage would have: its GPUs, servers and variables.
 
+use crate::host::nodes::server::PlacedServer;
 use std::path::Path;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Instant;
 
 use super::stage_session::Session;
-use super::variables::{Variables, ports_needed, to_env};
+use super::variables::Variables;
+use super::variables::ports_needed;
 use crate::error::{Error, OrMachineFault, Result};
 use crate::host::gpu::{Cancel, Lease, Pool, Request};
 use crate::host::network::ports::Ports;
-use crate::host::network::server::{Server, ServerEvent};
+use crate::host::network::server::ServerEvent;
 use crate::host::process::foreground;
 use crate::host::process::tree::{Exit, TreeSpec};
 use crate::host::signals;
@@ -138,7 +140,7 @@ impl<'s> Shell<'s> {
 
     /// Gives a process the GPUs and ports, which then stay leased for as long as it lives.
     fn assign_to(&self, spec: &mut TreeSpec) {
-        spec.env.extend(to_env(self.lease.env()));
+        spec.env.extend(self.session.mask_of(&self.lease));
         spec.lease_handles.extend(self.lease.holds());
         spec.lease_handles.push(self.ports.lease_handle());
     }
@@ -156,17 +158,17 @@ impl<'s> Shell<'s> {
         out: &Path,
         sender: Sender<Message>,
         alive: Sender<()>,
-    ) -> Result<Server> {
+    ) -> Result<PlacedServer> {
         let name = self.server_name(index);
-        let port = self.variables.port(index);
+        let port = self.variables.server_address(index).port();
         let log = out.join(RunFolder::server_log_name(name));
-        let (mut spec, ready) = self.session.server_spec(index, &self.variables);
-        self.assign_to(&mut spec);
+        let mut launch = self.session.server_launch(index, &self.variables);
+        self.assign_to(&mut launch.spec);
         eprint_line(&format!(
             "starting server {name} on port {port}, logged in {}",
             log.display()
         ));
-        Server::start(spec, port, ready, &log, move |event| {
+        PlacedServer::start(launch, &log, move |event| {
             // The server drops this closure, and so `alive`, when its processes are gone.
             let _owned_by_closure = &alive;
             sender.send(Message::Server(index, event)).ok();

@@ -1,5 +1,8 @@
 //! The state that set-up, collection and the tests of one stage share.
 
+use super::part_nodes::PartNodes;
+use crate::host::nodes::group::NodeGroup;
+use crate::host::scratch::temporary_root;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -18,9 +21,6 @@ use crate::project::config::Suite;
 use crate::project::config::stage::Stage;
 use crate::results::journal::record::Settings;
 
-/// A Unix socket's path may have 107 bytes, and tests put their sockets deep inside `TMPDIR`.
-const MAX_TEMPORARY_ROOT_BYTES: usize = 32;
-
 /// One command's work on one stage, with its clock and its temporary folder.
 ///
 /// This is not a runner's session, such as pytest's. For those, see `run::runner_sessions`.
@@ -38,8 +38,17 @@ pub struct Session<'p> {
     pub(super) unleased_pool: OnceLock<Option<Pool>>,
     /// Set only in a session that runs tests.
     pub(super) checkout_watch: OnceLock<CheckoutWatch>,
+    /// Set only while the session runs on several nodes.
+    pub(super) held_nodes: OnceLock<HeldNodes>,
     scratch: Scratch,
     sockets_made: AtomicUsize,
+}
+
+/// What a session has on the nodes of a stage that spans several.
+pub(super) struct HeldNodes {
+    pub group: NodeGroup,
+    /// A temporary folder that all nodes can see.
+    pub shared_folder: Scratch,
 }
 
 impl<'p> Session<'p> {
@@ -60,6 +69,7 @@ impl<'p> Session<'p> {
             run_id,
             unleased_pool: OnceLock::new(),
             checkout_watch: OnceLock::new(),
+            held_nodes: OnceLock::new(),
             scratch,
             sockets_made: AtomicUsize::new(0),
         })
@@ -79,12 +89,22 @@ impl<'p> Session<'p> {
         self.scratch.path().join(format!("{number}.sock"))
     }
 
+    /// The nodes on which the session runs, if they are several.
+    pub fn node_group(&self) -> Option<&NodeGroup> {
+        self.held_nodes.get().map(|held| &held.group)
+    }
+
     /// Creates a folder that is removed when the session ends.
     pub fn scratch_folder(&self, name: &str) -> Result<PathBuf> {
-        let folder = self.scratch.path().join(name);
-        std::fs::create_dir_all(&folder)
-            .or_machine_fault(|| format!("create {}", folder.display()))?;
-        Ok(folder)
+        create_folder(&self.scratch, name)
+    }
+
+    /// Like [`Self::scratch_folder`], but all of the session's nodes can see the folder.
+    pub fn folder_on_all_nodes(&self, name: &str) -> Result<PathBuf> {
+        match self.held_nodes.get() {
+            Some(held) => create_folder(&held.shared_folder, name),
+            None => self.scratch_folder(name),
+        }
     }
 
     /// The time limit for each import, and for each test that has no limit of its own.
@@ -119,6 +139,9 @@ impl<'p> Session<'p> {
             first_port,
             artifacts,
             temporary,
+            gpus: self.stage.gpus(),
+            nodes: PartNodes::of(self.node_group()),
+            rendezvous_ports: None,
         }
     }
 
@@ -130,7 +153,10 @@ impl<'p> Session<'p> {
         let first_port = 1;
         let artifacts = self.scratch_folder("artifacts")?;
         let temporary = self.scratch_folder("t")?;
-        Ok(self.variables_for_part("part0".into(), first_port, artifacts, temporary))
+        Ok(Variables {
+            nodes: PartNodes::Pretended(self.stage.nodes()),
+            ..self.variables_for_part("part0".into(), first_port, artifacts, temporary)
+        })
     }
 
     /// The suite's root folder, with symbolic links resolved.
@@ -149,14 +175,10 @@ impl<'p> Session<'p> {
     }
 }
 
-/// The system's temporary folder, or `/tmp` if that path is relative or too long.
-fn temporary_root() -> PathBuf {
-    let root = std::env::temp_dir();
-    if root.is_absolute() && root.as_os_str().len() <= MAX_TEMPORARY_ROOT_BYTES {
-        root
-    } else {
-        "/tmp".into()
-    }
+fn create_folder(scratch: &Scratch, name: &str) -> Result<PathBuf> {
+    let folder = scratch.path().join(name);
+    std::fs::create_dir_all(&folder).or_machine_fault(|| format!("create {}", folder.display()))?;
+    Ok(folder)
 }
 
 pub fn host_name() -> String {

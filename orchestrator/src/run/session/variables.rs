@@ -1,8 +1,12 @@
 //! The environment variables and placeholder values of a part's tests and servers.
 
+use super::part_nodes::PartNodes;
+use crate::runners::protocol::NODE_VARIABLE;
+use crate::runners::ranks::RankNode;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::ops::RangeInclusive;
+use std::net::{Ipv4Addr, SocketAddrV4};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
@@ -16,14 +20,18 @@ use crate::runners::protocol::{ARTIFACTS_VARIABLE, PORTS_VARIABLE};
 /// The number of ports for servers that tests start themselves.
 const SPARE_PORTS: u16 = 32;
 
+/// The number of ports for torch.distributed: `MASTER_PORT`, and then the default of torchrun.
+/// Without them, all parts would use port 29500.
+pub const RENDEZVOUS_PORTS: u16 = 2;
+
 /// Environment variables, in order. If a name comes twice, the later value wins.
 pub type Env = Vec<(OsString, OsString)>;
 
 /// The values from which one part's environment variables and placeholders are filled in.
 ///
-/// A part has one block of ports. It holds each server's ports, then the spare ports, then a
-/// `MASTER_PORT` for the tests, and then a `MASTER_PORT` for each server. A server is given by its
-/// index in the project file.
+/// A part has one block of ports on each node. It holds each server's ports, then the spare ports,
+/// then the two rendezvous ports of the tests, and then those of each server. A server is given by
+/// its index in the project file.
 pub struct Variables<'v> {
     pub config: &'v Config,
     pub stage: &'v Stage,
@@ -37,14 +45,20 @@ pub struct Variables<'v> {
     pub artifacts: PathBuf,
     /// The value of `TMPDIR`.
     pub temporary: PathBuf,
+    /// The number of GPUs that the part's current tests have, on all nodes together.
+    pub gpus: u32,
+    pub(super) nodes: PartNodes<'v>,
+    /// The first of the tests' rendezvous ports, if those are not in the block.
+    pub rendezvous_ports: Option<u16>,
 }
 
 /// The size of a part's block of ports.
 pub fn ports_needed(config: &Config) -> u16 {
-    // The tests and each server have one more port, for their `MASTER_PORT`.
-    let mut count = SPARE_PORTS + 1;
+    let mut count = SPARE_PORTS + RENDEZVOUS_PORTS;
     for server in config.servers.values() {
-        count = count.saturating_add(server.ports).saturating_add(1);
+        count = count
+            .saturating_add(server.ports)
+            .saturating_add(RENDEZVOUS_PORTS);
     }
     count
 }
@@ -79,41 +93,104 @@ pub fn extend_python_path(env: &mut Env, root: &Path, folders: &[String]) {
 }
 
 impl Variables<'_> {
-    /// The server's first port. Every server has its ports whether or not it runs, so that they
-    /// stay the same for the part's whole life.
-    pub fn port(&self, server: usize) -> u16 {
-        let earlier_servers = self.config.servers.values().take(server);
-        self.first_port + earlier_servers.map(|server| server.ports).sum::<u16>()
+    pub fn node_count(&self) -> u32 {
+        self.nodes.count()
+    }
+
+    /// The node on which a server runs, or with `None` the first node.
+    pub fn node_of(&self, server: Option<usize>) -> usize {
+        let placed_on = server.and_then(|server| self.config.servers[server].node);
+        placed_on
+            .filter(|&node| node < self.node_count())
+            .unwrap_or(0) as usize
+    }
+
+    /// The port in a node's block that comes after the ports of that many servers.
+    fn port_after_servers(&self, node: usize, server_count: usize) -> u16 {
+        let first_port = self
+            .nodes
+            .first_port_elsewhere(node)
+            .unwrap_or(self.first_port);
+        let servers = self.config.servers.values().take(server_count);
+        first_port + servers.map(|server| server.ports).sum::<u16>()
+    }
+
+    /// Every server has its ports whether or not it runs, so that they stay the same for the part's
+    /// whole life.
+    pub fn ports(&self, server: usize) -> Range<u16> {
+        let first = self.port_after_servers(self.node_of(Some(server)), server);
+        first..first + self.config.servers[server].ports
+    }
+
+    /// A server stays on loopback unless it has been placed on a node.
+    pub fn server_address(&self, server: usize) -> SocketAddrV4 {
+        let host = match self.config.servers[server].node {
+            Some(_) => self.nodes.address(self.node_of(Some(server))),
+            None => Ipv4Addr::LOCALHOST,
+        };
+        SocketAddrV4::new(host, self.ports(server).start)
     }
 
     fn url(&self, server: usize) -> String {
-        format!("http://127.0.0.1:{}", self.port(server))
+        format!("http://{}", self.server_address(server))
     }
 
-    fn spare_ports(&self) -> RangeInclusive<u16> {
-        let first = self.port(self.config.servers.len());
-        first..=first + (SPARE_PORTS - 1)
+    fn first_spare_port(&self, node: usize) -> u16 {
+        self.port_after_servers(node, self.config.servers.len())
     }
 
-    /// The port for torch.distributed in a server, or with `None` in the tests. Without it, all
-    /// parts would use the same default port.
-    fn master_port(&self, server: Option<usize>) -> u16 {
-        let port_for_tests = self.spare_ports().end() + 1;
-        match server {
-            Some(index) => port_for_tests + 1 + index as u16,
-            None => port_for_tests,
-        }
+    /// The value of `CI_RUN_PORTS` on a node.
+    fn spare_ports(&self, node: usize) -> String {
+        let first = self.first_spare_port(node);
+        format!("{first}-{}", first + (SPARE_PORTS - 1))
+    }
+
+    /// The address for torch.distributed in a server, or with `None` in the tests.
+    pub fn rendezvous(&self, server: Option<usize>) -> SocketAddrV4 {
+        let node = self.node_of(server);
+        let port_for_tests = self.first_spare_port(node) + SPARE_PORTS;
+        let port = match server {
+            Some(index) => port_for_tests + RENDEZVOUS_PORTS * (index as u16 + 1),
+            None => self.rendezvous_ports.unwrap_or(port_for_tests),
+        };
+        SocketAddrV4::new(self.nodes.address(node), port)
+    }
+
+    /// The nodes as a relay of ranks needs them.
+    pub fn rank_nodes(&self) -> Vec<RankNode> {
+        let held = self.nodes.held().iter().enumerate();
+        held.map(|(index, held)| RankNode {
+            name: held.node.name.clone(),
+            spare_ports: self.spare_ports(index),
+        })
+        .collect()
+    }
+
+    /// Removes the part's `TMPDIR`, which exists only on the first node.
+    pub fn remove_tmpdir(&self, env: &mut Env) {
+        env.retain(|(name, value)| name != "TMPDIR" || *value != self.temporary);
     }
 
     /// Fills in the placeholders of `text`. `{port}` is the port of `server`.
     fn expand(&self, text: &str, server: Option<usize>) -> String {
         let index_of = |name: &str| self.config.servers.get_index_of(name);
         template::expand(text, |placeholder| match placeholder {
-            Placeholder::Port => Some(self.port(server?).to_string()),
+            Placeholder::Port => Some(self.server_address(server?).port().to_string()),
+            Placeholder::Host => Some(self.server_address(server?).ip().to_string()),
+            Placeholder::Gpus => Some(self.gpus.to_string()),
+            Placeholder::GpusPerNode => Some(self.gpus.div_ceil(self.node_count()).to_string()),
+            Placeholder::Nodes => Some(self.node_count().to_string()),
+            Placeholder::MasterAddr => Some(self.rendezvous(server).ip().to_string()),
+            Placeholder::MasterPort => Some(self.rendezvous(server).port().to_string()),
+            Placeholder::ServerHost(name) => {
+                Some(self.server_address(index_of(name)?).ip().to_string())
+            }
             Placeholder::Part => Some(self.part.clone()),
             Placeholder::Gpu => self.stage.config.gpu.clone(),
             Placeholder::ServerUrl(name) => Some(self.url(index_of(name)?)),
-            Placeholder::ServerPort(name) => Some(self.port(index_of(name)?).to_string()),
+            Placeholder::ServerPort(name) => {
+                Some(self.server_address(index_of(name)?).port().to_string())
+            }
             Placeholder::Pid => None,
         })
     }
@@ -168,18 +245,25 @@ impl Variables<'_> {
 
     /// ci-run's own variables, followed by two layers of `env` from the project file.
     fn env(&self, layers: [&IndexMap<String, String>; 2], server: Option<usize>) -> Env {
-        let spare_ports = self.spare_ports();
-        let spare_ports = format!("{}-{}", spare_ports.start(), spare_ports.end());
-        let master_port = self.master_port(server).to_string();
+        let node = self.node_of(server);
+        let rendezvous = self.rendezvous(server);
+        let torchrun_port = rendezvous.port() + 1;
         let mut env: Env = vec![
             ("CI_RUN_PART".into(), self.part.clone().into()),
             ("CI_RUN_STAGE".into(), self.stage.name.clone().into()),
-            (PORTS_VARIABLE.into(), spare_ports.into()),
+            (PORTS_VARIABLE.into(), self.spare_ports(node).into()),
             (ARTIFACTS_VARIABLE.into(), self.artifacts.clone().into()),
             ("TMPDIR".into(), self.temporary.clone().into()),
             ("PYTHONHASHSEED".into(), self.seed.into()),
-            ("MASTER_PORT".into(), master_port.into()),
+            ("MASTER_PORT".into(), rendezvous.port().to_string().into()),
+            // torchrun takes the default of each of its options from a variable like this.
+            ("PET_MASTER_PORT".into(), torchrun_port.to_string().into()),
         ];
+        if self.stage.nodes() > 1 {
+            env.push(("MASTER_ADDR".into(), rendezvous.ip().to_string().into()));
+            env.push((NODE_VARIABLE.into(), node.to_string().into()));
+            env.extend(self.nodes.env());
+        }
         env.extend(caches::persistent_cache_env());
         env.extend(github_files::redirected_env(&self.artifacts));
         for (index, name) in self.config.servers.keys().enumerate() {
@@ -208,8 +292,11 @@ mod tests {
             first_port: u16::MAX - (ports_needed(&config) - 1),
             artifacts: PathBuf::new(),
             temporary: PathBuf::new(),
+            gpus: 0,
+            nodes: PartNodes::of(None),
+            rendezvous_ports: None,
         };
-        assert_eq!(variables.spare_ports(), 65503..=65534);
-        assert_eq!(variables.master_port(None), 65535);
+        assert_eq!(variables.spare_ports(0), "65502-65533");
+        assert_eq!(variables.rendezvous(None).port(), 65534);
     }
 }

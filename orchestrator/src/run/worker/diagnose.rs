@@ -1,10 +1,12 @@
 //! Records what a hung worker was doing, and then kills it.
 
+use crate::runners::protocol::Order;
+use crate::runners::ranks::OnTimeout;
 use std::fs::File;
 use std::io::{self, Write};
-use std::path::PathBuf;
 use std::sync::mpsc;
 use std::time::Duration;
+use std::time::Instant;
 
 use super::process::RunnerProcess;
 use crate::host::debug_log::OrLog;
@@ -17,15 +19,10 @@ use crate::runners::protocol::STACK_SIGNAL;
 pub const GRACE: Duration = Duration::from_secs(3);
 /// Python's faulthandler prints stacks from a signal handler, and gives no sign of having finished.
 const TIME_FOR_STACKS: Duration = Duration::from_millis(300);
+/// How long a relay may take to end its other ranks and its launcher, after a diagnosis.
+const TIME_TO_END_RANKS: Duration = Duration::from_secs(10);
 /// The limit for each run of the `on_timeout` command.
 const TIME_FOR_COMMAND: Duration = Duration::from_secs(60);
-
-/// The suite's `on_timeout` command, and where to run it.
-pub struct OnTimeout {
-    /// Empty if the suite has no such command. `{pid}` has not been filled in yet.
-    pub argv: Vec<String>,
-    pub cwd: PathBuf,
-}
 
 /// Does its work on another thread, and returns at once. The reason and the diagnosis appear in the
 /// worker's output, after what the worker printed itself.
@@ -35,6 +32,12 @@ pub fn diagnose_and_kill(worker: &RunnerProcess, reason: String, on_timeout: OnT
     // reply as if nothing had happened.
     worker.ignore_replies();
     let tree = worker.tree.handle();
+    if worker.is_relay {
+        let deadline = Instant::now() + time_to_diagnose(&on_timeout) + TIME_TO_END_RANKS;
+        worker.send(&Order::Diagnose { reason, on_timeout });
+        std::thread::spawn(move || stop_at(&tree, deadline));
+        return;
+    }
     let Ok(mut output) = worker.output.try_clone() else {
         tree.stop(GRACE);
         return;
@@ -44,6 +47,24 @@ pub fn diagnose_and_kill(worker: &RunnerProcess, reason: String, on_timeout: OnT
         write_diagnosis(&tree, &mut output, &reason, &on_timeout).or_log("diagnose a hung process");
         tree.stop(GRACE);
     });
+}
+
+/// How long to wait for a diagnosis on another node, until the process is gone.
+pub fn time_to_diagnose(on_timeout: &OnTimeout) -> Duration {
+    let time_to_kill = TIME_FOR_STACKS + GRACE + Duration::from_secs(1);
+    if on_timeout.argv.is_empty() {
+        time_to_kill
+    } else {
+        time_to_kill + TIME_FOR_COMMAND
+    }
+}
+
+/// Stops a relay that has not exited by itself.
+fn stop_at(tree: &TreeHandle, deadline: Instant) {
+    while !tree.leader_ended() && Instant::now() < deadline {
+        std::thread::sleep(TIME_FOR_STACKS);
+    }
+    tree.stop(GRACE);
 }
 
 fn write_diagnosis(

@@ -15,7 +15,8 @@ use crate::plan::requirement::ResourceNeeds;
 use crate::results::run_folder::RunFolder;
 use crate::run::options::Terminal;
 use crate::run::session::stage_session::Session;
-use crate::run::session::variables::{Variables, ports_needed, to_env};
+use crate::run::session::variables::Variables;
+use crate::run::session::variables::ports_needed;
 use crate::runners::protocol::{Filter, Role};
 
 /// The resources that one part holds on the machine.
@@ -95,6 +96,9 @@ impl<'s> PartResources<'s> {
         } else {
             None
         };
+        if let Some((_, variables)) = &mut self.ports {
+            variables.gpus = need.gpus;
+        }
         self.has_own_network = need.own_network;
         self.lease = Some(lease);
         Ok(())
@@ -120,7 +124,10 @@ impl<'s> PartResources<'s> {
 
     /// The labels of the GPUs that the part holds now.
     pub fn gpu_labels(&self) -> Vec<String> {
-        self.lease.as_ref().map(Lease::labels).unwrap_or_default()
+        let Some(lease) = &self.lease else {
+            return Vec::new();
+        };
+        [lease.labels(), self.session.gpu_labels_on_other_nodes()].concat()
     }
 
     pub fn lease(&self) -> Option<&Lease> {
@@ -151,7 +158,7 @@ impl<'s> PartResources<'s> {
             spec.lease_handles.push(ports.lease_handle());
         }
         if let Some(lease) = &self.lease {
-            spec.env.extend(to_env(lease.env()));
+            spec.env.extend(self.session.mask_of(lease));
             spec.lease_handles.extend(lease.holds());
             spec.sandbox = self.sandbox.clone();
         }

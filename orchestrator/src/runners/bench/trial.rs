@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
+use std::net::{Ipv4Addr, SocketAddrV4};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver, Sender};
 
@@ -115,7 +116,7 @@ fn choose_port() -> Result<u16> {
 
 fn endpoint(port: u16) -> Endpoint {
     Endpoint {
-        port,
+        address: SocketAddrV4::new(Ipv4Addr::LOCALHOST, port),
         sandbox: None,
     }
 }
@@ -190,9 +191,15 @@ impl Trial<'_> {
         }
         let ready = ReadyCheck::Http(commands.settings.commands.ready.clone());
         let sender = self.event_sender.clone();
-        Server::start(spec, commands.port, ready, log_path, move |event| {
-            sender.send(Event::Server(event)).ok();
-        })
+        Server::start(
+            spec,
+            endpoint(commands.port).address,
+            ready,
+            log_path,
+            move |event| {
+                sender.send(Event::Server(event)).ok();
+            },
+        )
     }
 
     /// Waits until the server and every client are gone, so that none is mistaken for a process

@@ -16,6 +16,8 @@ use crate::host::process::snapshot::ProcessSnapshot;
 
 /// The longest grace period that a tree gets once its ci-run or its keeper is dead.
 pub const MAX_ORPHAN_GRACE: Duration = Duration::from_secs(2);
+/// A process that survives SIGKILL for this long is stuck in the kernel.
+const KILL_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_SCAN_INTERVAL: Duration = Duration::from_millis(100);
 /// How many scans in a row must find nothing. One scan can miss a process whose parent forks and
 /// exits during it.
@@ -34,6 +36,19 @@ pub fn kill_tree_without_keeper(tree_id: TreeId, keeper_pid: Option<i32>, grace:
     let grace = grace.min(MAX_ORPHAN_GRACE);
     // Without a timeout, this cannot fail.
     let _ = kill_until_gone(|| tree.reap_and_list_live(), grace, None);
+}
+
+/// Kills the processes that were started with all of these `NAME=VALUE` pairs, and their
+/// descendants. This finds the processes that Slurm has started for a run, which have no tree id.
+pub fn kill_by_environment(variables: &[String], grace: Duration) -> Result<()> {
+    let is_marked = |process: &ProcessSnapshot| process.was_started_with(variables);
+    let find_live = || {
+        let mut members = scan::subtrees(&scan::all_processes(), is_marked, |_| true);
+        members.retain(|process| process.is_alive);
+        members
+    };
+    kill_until_gone(find_live, grace, Some(grace + KILL_TIMEOUT))?;
+    Ok(())
 }
 
 struct OrphanedTree {

@@ -12,6 +12,6 @@ mod sweep;
 mod tree_id;
 
 pub use entry::{LedgerEntry, enclosing_claims};
-pub use kill::{MAX_ORPHAN_GRACE, kill_tree_without_keeper};
+pub use kill::{MAX_ORPHAN_GRACE, kill_by_environment, kill_tree_without_keeper};
 pub use sweep::{kill_abandoned_trees, sweep};
 pub use tree_id::TreeId;

@@ -3,6 +3,7 @@
 //! `sections` has the rules, and is the place to start. The other modules have the checks that
 //! those rules are built from.
 
+mod nodes;
 mod opensearch;
 mod placeholders;
 mod sections;

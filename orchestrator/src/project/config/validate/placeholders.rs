@@ -10,29 +10,41 @@ use crate::project::syntax::template::{self, Placeholder};
 #[derive(Clone, Copy)]
 pub struct Available {
     names: &'static [&'static str],
-    /// Whether `{servers.NAME.url}` and `{servers.NAME.port}` have values too, for every server.
-    has_servers: bool,
+    /// Whether the place belongs to a part, so that [`OF_PART`] and `{servers.NAME.url}` and the
+    /// like have values too.
+    is_in_part: bool,
 }
 
+/// The placeholders that have a value for all tests and servers of a part.
+const OF_PART: [&str; 7] = [
+    "part",
+    "gpu",
+    "gpus",
+    "gpus_per_node",
+    "nodes",
+    "master_addr",
+    "master_port",
+];
+
 pub const IN_WORKER: Available = Available {
-    names: &["part", "gpu"],
-    has_servers: true,
+    names: &[],
+    is_in_part: true,
 };
 pub const IN_SERVER: Available = Available {
-    names: &["port", "part", "gpu"],
-    has_servers: true,
+    names: &["port", "host"],
+    is_in_part: true,
 };
 pub const IN_ON_TIMEOUT: Available = Available {
-    names: &["pid", "part", "gpu"],
-    has_servers: true,
+    names: &["pid"],
+    is_in_part: true,
 };
 pub const IN_DURATIONS_PATH: Available = Available {
     names: &["gpu"],
-    has_servers: false,
+    is_in_part: false,
 };
 pub const IN_BASELINES_PATH: Available = Available {
     names: &["gpu", "stage"],
-    has_servers: false,
+    is_in_part: false,
 };
 
 impl Validator<'_> {
@@ -73,11 +85,11 @@ impl Validator<'_> {
             // such a text, an unknown name is a mistake only if it resembles a placeholder.
             let may_be_script = text.contains(char::is_whitespace);
             let problem = match Placeholder::parse(name) {
-                Some(Placeholder::ServerUrl(_) | Placeholder::ServerPort(_))
-                    if available.has_servers =>
-                {
-                    "names no server"
-                }
+                Some(
+                    Placeholder::ServerUrl(_)
+                    | Placeholder::ServerHost(_)
+                    | Placeholder::ServerPort(_),
+                ) if available.is_in_part => "names no server",
                 Some(_) => "has no value here",
                 None if may_be_script && !resembles_placeholder(name, &valid_names) => continue,
                 None => "is not a placeholder",
@@ -90,8 +102,10 @@ impl Validator<'_> {
 
     fn valid_names(&self, available: Available) -> Vec<String> {
         let mut names: Vec<String> = available.names.iter().map(|&name| name.into()).collect();
-        if available.has_servers {
+        if available.is_in_part {
+            names.extend(OF_PART.map(String::from));
             for server in self.config.servers.keys() {
+                names.push(format!("servers.{server}.host"));
                 names.push(format!("servers.{server}.url"));
                 names.push(format!("servers.{server}.port"));
             }

@@ -46,6 +46,7 @@ pub fn validate(config: &Config, root: &Node, source: &Source) -> Vec<Diagnostic
         validator.check_stage(name, stage);
     }
     validator.check_url_variables_differ();
+    validator.check_ranks_and_nodes();
     validator.errors
 }
 

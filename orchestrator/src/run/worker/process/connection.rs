@@ -21,6 +21,7 @@ pub struct Connection {
     outbox: Mutex<Outbox>,
     listener: Mutex<Listener>,
     ignores_replies: AtomicBool,
+    was_told_to_finish: AtomicBool,
     opened_at: Instant,
     /// How long the process took to start and collect.
     startup_time: Mutex<Duration>,
@@ -38,12 +39,16 @@ impl Connection {
             outbox: Mutex::new(Outbox::Pending(to_line(first_order))),
             listener: Mutex::new(listener),
             ignores_replies: AtomicBool::new(false),
+            was_told_to_finish: AtomicBool::new(false),
             opened_at: Instant::now(),
             startup_time: Mutex::default(),
         }
     }
 
     pub fn send(&self, order: &Order) {
+        if matches!(order, Order::Finish) {
+            self.was_told_to_finish.store(true, Ordering::Relaxed);
+        }
         match &mut *lock(&self.outbox) {
             Outbox::Pending(lines) => lines.extend(to_line(order)),
             Outbox::Connected(stream) => write_without_blocking(stream, to_line(order)),
@@ -83,6 +88,11 @@ impl Connection {
 
     pub fn ignores_replies(&self) -> bool {
         self.ignores_replies.load(Ordering::Relaxed)
+    }
+
+    /// Whether the process has been told to exit, or is being killed for a hang.
+    pub fn expects_exit(&self) -> bool {
+        self.was_told_to_finish.load(Ordering::Relaxed) || self.ignores_replies()
     }
 
     pub fn record_startup_time(&self) {

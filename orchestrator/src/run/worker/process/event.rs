@@ -10,9 +10,8 @@ use crate::runners::protocol::Reply;
 pub enum ProcessEvent {
     /// A reply that only reports progress has no span.
     Reply(Reply, Option<Span>),
-    /// A line on the socket was not a reply, so a test has written to a descriptor that is not its
-    /// own. Holds the parser's message.
-    InvalidReply(String),
+    /// The conversation cannot go on, for this reason, so the process must be killed.
+    Broken(String),
     /// The log could not be written, for this cause.
     LogWriteFailed(String),
     /// The process itself has exited. `Gone` follows once its descendants have too.

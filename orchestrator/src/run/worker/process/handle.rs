@@ -1,5 +1,6 @@
 //! Starts a runner's process, and gives its owner the means to control it.
 
+use super::log::OutputTap;
 use std::fs::File;
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
@@ -26,6 +27,7 @@ pub struct Invocation {
     pub start: Start,
     /// The path of the socket to which the process connects.
     pub address: PathBuf,
+    pub tap: Option<OutputTap>,
 }
 
 /// A running lister, worker or controller. Dropping it kills the process and its descendants.
@@ -33,6 +35,8 @@ pub struct RunnerProcess {
     pub tree: Tree,
     /// Text that is written here appears among the process's own output.
     pub output: File,
+    /// Whether the process stands for the ranks of a worker.
+    pub is_relay: bool,
     connection: Arc<Connection>,
 }
 
@@ -52,17 +56,20 @@ impl RunnerProcess {
             mut spec,
             start,
             address,
+            tap,
         } = invocation;
         let log_path = folder.join(&log_name);
         let log_file = File::create(&log_path)
             .or_machine_fault(|| format!("create {}", log_path.display()))?;
-        let log = OutputLog::new(log_file, log_name);
+        let log = OutputLog::new(log_file, log_name, tap);
         let socket = UnixListener::bind(&address)
             .or_machine_fault(|| format!("listen on {}", address.display()))?;
         let capture = CaptureFile::new().or_machine_fault(|| MAKE_STREAMS)?;
         let output = capture.writer().or_machine_fault(|| MAKE_STREAMS)?;
         // The reader cannot `poll` a channel, so the closing of this pipe tells it of the exit.
         let (exit_pipe, exit_pipe_writer) = std::io::pipe().or_machine_fault(|| MAKE_STREAMS)?;
+        let is_relay = start.ranks.is_some();
+        let has_wrapper = !start.wrapper.is_empty();
         let first_order = Order::Start(Box::new(start));
         let connection = Arc::new(Connection::new(&first_order, Box::new(listener)));
 
@@ -80,13 +87,14 @@ impl RunnerProcess {
             drop(exit_pipe_writer);
         })?;
 
-        let reader = Reader::new(connection.clone(), capture, socket, log);
+        let reader = Reader::new(connection.clone(), capture, socket, log, has_wrapper);
         std::thread::Builder::new()
             .spawn(move || reader.run(&exit_pipe, &exit_receiver))
             .or_machine_fault(|| "start a thread")?;
         Ok(Self {
             tree,
             output,
+            is_relay,
             connection,
         })
     }

@@ -4,6 +4,7 @@ use std::io::{PipeReader, Read};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
+use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
@@ -27,15 +28,26 @@ const IDLE_INTERVAL: Timespec = Timespec {
     tv_sec: 0,
     tv_nsec: 100_000_000,
 };
+/// How long a wrapper may go on after its worker has died.
+const WRAPPER_EXIT_TIME: Duration = Duration::from_secs(5);
+const WRAPPER_OUTLIVED_WORKER: &str = "the worker died, and its `wrapper` kept running";
+const SECOND_COPY: &str =
+    "its `wrapper` has started more than one copy of the worker: set `ranks` to their number";
 const READ_BUFFER_BYTES: usize = 1 << 16;
 
 pub struct Reader {
     connection: Arc<Connection>,
     capture: CaptureFile,
-    /// Open until the process has connected. Any second connection is then refused.
-    listening_socket: Option<UnixListener>,
-    /// Open from then on, until the process has closed its end.
+    /// Stays open after the process has connected, so that a second copy of it is noticed.
+    listening_socket: UnixListener,
+    /// Open from the first connection until the process has closed its end.
     stream: Option<Arc<UnixStream>>,
+    has_connected: bool,
+    /// Further copies of the process wait on these until they are killed, and so run no test.
+    unanswered_streams: Vec<UnixStream>,
+    has_wrapper: bool,
+    /// When a wrapper that has outlived its worker is given up.
+    wrapper_deadline: Option<Instant>,
     /// The start of a reply whose line has not ended yet.
     partial_line: Vec<u8>,
     buffer: Vec<u8>,
@@ -45,8 +57,8 @@ pub struct Reader {
 /// The result of one `poll`.
 struct Readiness {
     tree_is_gone: bool,
-    /// There is a connection to accept, or a reply to read.
-    socket_is_readable: bool,
+    has_connection: bool,
+    has_reply: bool,
 }
 
 impl Reader {
@@ -55,11 +67,16 @@ impl Reader {
         capture: CaptureFile,
         listening_socket: UnixListener,
         log: OutputLog,
+        has_wrapper: bool,
     ) -> Self {
         Self {
             connection,
             capture,
-            listening_socket: Some(listening_socket),
+            listening_socket,
+            has_connected: false,
+            unanswered_streams: Vec::new(),
+            has_wrapper,
+            wrapper_deadline: None,
             stream: None,
             partial_line: Vec::new(),
             buffer: vec![0; READ_BUFFER_BYTES],
@@ -75,13 +92,15 @@ impl Reader {
             let Ok(readiness) = self.wait(exit_pipe, &interval) else {
                 continue;
             };
-            if readiness.socket_is_readable {
-                match self.listening_socket.take() {
-                    Some(socket) => self.accept(socket),
-                    None => self.read_replies(),
-                }
+            if readiness.has_connection {
+                self.accept();
                 continue;
             }
+            if readiness.has_reply {
+                self.read_replies();
+                continue;
+            }
+            self.check_wrapper_deadline();
             let is_printing = self.copy_output();
             if readiness.tree_is_gone {
                 break;
@@ -99,27 +118,45 @@ impl Reader {
     }
 
     fn wait(&self, exit_pipe: &PipeReader, timeout: &Timespec) -> rustix::io::Result<Readiness> {
-        let mut descriptors = vec![PollFd::new(exit_pipe, PollFlags::IN)];
-        if let Some(socket) = &self.listening_socket {
-            descriptors.push(PollFd::new(socket, PollFlags::IN));
-        } else if let Some(stream) = &self.stream {
+        let mut descriptors = vec![
+            PollFd::new(exit_pipe, PollFlags::IN),
+            PollFd::new(&self.listening_socket, PollFlags::IN),
+        ];
+        if let Some(stream) = &self.stream {
             descriptors.push(PollFd::new(stream, PollFlags::IN));
         }
         poll(&mut descriptors, Some(timeout))?;
         let is_ready = |descriptor: &PollFd| !descriptor.revents().is_empty();
         Ok(Readiness {
             tree_is_gone: is_ready(&descriptors[0]),
-            socket_is_readable: descriptors.get(1).is_some_and(is_ready),
+            has_connection: is_ready(&descriptors[1]),
+            has_reply: descriptors.get(2).is_some_and(is_ready),
         })
     }
 
-    fn accept(&mut self, socket: UnixListener) {
-        let accepted = socket.accept();
-        drop(socket);
-        if let Ok((stream, _address)) = accepted {
-            let stream = Arc::new(stream);
-            self.connection.attach(&stream);
-            self.stream = Some(stream);
+    fn accept(&mut self) {
+        let Ok((stream, _address)) = self.listening_socket.accept() else {
+            return;
+        };
+        if self.has_connected {
+            self.unanswered_streams.push(stream);
+            self.connection
+                .notify(ProcessEvent::Broken(SECOND_COPY.into()));
+            return;
+        }
+        self.has_connected = true;
+        let stream = Arc::new(stream);
+        self.connection.attach(&stream);
+        self.stream = Some(stream);
+    }
+
+    /// A launcher whose other processes wait for a dead worker would otherwise run until the
+    /// test's timeout.
+    fn check_wrapper_deadline(&mut self) {
+        let has_passed = |deadline: &mut Instant| *deadline <= Instant::now();
+        if self.wrapper_deadline.take_if(has_passed).is_some() && !self.connection.expects_exit() {
+            self.connection
+                .notify(ProcessEvent::Broken(WRAPPER_OUTLIVED_WORKER.into()));
         }
     }
 
@@ -129,6 +166,9 @@ impl Reader {
         };
         let Ok(count @ 1..) = stream.read(&mut self.buffer) else {
             self.stream = None;
+            if self.has_wrapper {
+                self.wrapper_deadline = Some(Instant::now() + WRAPPER_EXIT_TIME);
+            }
             return;
         };
         if self.connection.ignores_replies() {
@@ -163,7 +203,8 @@ impl Reader {
         let mut reply: Reply = match serde_json::from_slice(line) {
             Ok(reply) => reply,
             Err(cause) => {
-                return ProcessEvent::InvalidReply(secrets::mask(&cause.to_string()).into_owned());
+                let reason = format!("something wrote to its control descriptor: {cause}");
+                return ProcessEvent::Broken(secrets::mask(&reason).into_owned());
             }
         };
         for message in reply.messages_mut() {
@@ -205,6 +246,12 @@ impl Reader {
 fn only_reports_progress(reply: &Reply) -> bool {
     matches!(
         reply,
-        Reply::Importing { .. } | Reply::Waiting { .. } | Reply::Began | Reply::Profiled(_)
+        Reply::Importing { .. }
+            | Reply::Waiting { .. }
+            | Reply::Began
+            | Reply::Failing { .. }
+            | Reply::GivingUp { .. }
+            | Reply::Leaked { .. }
+            | Reply::Profiled(_)
     )
 }

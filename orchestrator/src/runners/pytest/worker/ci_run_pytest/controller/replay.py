@@ -51,7 +51,7 @@ class Replay:
         # The ids of the tests whose failure a waiver allows.
         self._waived_tests = set(order["excused"])
         self._conftest_variables = VariableSnapshot(session, set())
-        self.workers = [WorkerResults.read(Path(folder)) for folder in order["folders"]]
+        self.workers = [worker for folder in order["folders"] for worker in WorkerResults.read_ranks(Path(folder))]
         self.has_several_workers = len(self.workers) > 1
         # Whether every worker has run all its hooks for the session's end, which fill its `workeroutput`.
         self.has_all_worker_output = all(worker.end and not worker.end["is_cut_short"] for worker in self.workers)

@@ -123,6 +123,12 @@ class WorkerResults:
         end = next((entry for entry in entries if entry["kind"] == "end"), None)
         return cls(folder, start, attempts, end)
 
+    @classmethod
+    def read_ranks(cls, folder: Path) -> list[WorkerResults]:
+        """Reads a worker's file, after those of its further ranks, which have folders inside its own."""
+        further_ranks = sorted(file.parent for file in folder.glob(f"rank*/{FILE_NAME}"))
+        return [cls.read(rank_folder) for rank_folder in (*further_ranks, folder)]
+
 
 def restore_warning(saved: dict[str, Any]) -> warnings.WarningMessage:
     """Never imports a module for the warning's class. If the class is not loaded, a new one gets the same name."""

@@ -64,6 +64,8 @@ class ControllerLink:
             connection.settimeout(None)
             connection.connect(address)
             connection.sendall(plain_data.encode(self.worker_id))
+            # The agent of a rank passes the request on without reading it, and so needs to see its end.
+            connection.shutdown(socket.SHUT_WR)
             with connection.makefile("rb") as reply:
                 return plain_data.read(reply)
 
@@ -72,7 +74,10 @@ class ControllerLink:
         if self._settings is not None:
             config.workerinput = self._settings["workerinput"]
             config.workeroutput = {}
-            config.option.basetemp = self._settings["basetemp"]
+            basetemp = self._settings["basetemp"]
+            # A rank on another node cannot see the controller's temporary folder.
+            if basetemp is None or os.path.isdir(os.path.dirname(basetemp)):
+                config.option.basetemp = basetemp
 
 
 def _inherit_variables(controller_changes: dict[str, tuple[str | None, str]]) -> bool:

@@ -36,7 +36,9 @@ class RunLoop:
         recorder: Recorder,
         junit_properties: JunitProperties,
         session_end: SessionEnd,
+        is_rank: bool,
     ) -> None:
+        self._is_rank = is_rank
         self._channel = channel
         self._console = console
         self._selection = selection
@@ -172,6 +174,9 @@ class RunLoop:
             self._console.show_failure(prefix + (report.head_line or report.nodeid), report)
         self._channel.exit_if_forked(int(report.failed))
         self._outcome.add(report)
+        # The teardown may wait for other ranks, which in turn wait for this one in the test.
+        if self._is_rank and report.failed:
+            self._channel.send("failing", reason=self._outcome.reason)
 
 
 def _reset_for_retry(item: Any, initial_property_count: int, doctest_globals: dict[str, object] | None) -> None:

@@ -143,6 +143,7 @@ class Startup:
             recorder=recorder,
             junit_properties=junit_properties,
             session_end=session_end,
+            is_rank=self._start["rank"] is not None,
         )
         return {
             "console": self._console,
