@@ -157,4 +157,6 @@ def test_off_slurm_several_nodes_are_refused_or_degraded(project):
     assert "spans 2 nodes" in project.run(code=3).text
 
     project.configure(suite, stage={"nodes": 2}, missing_gpus="run")
-    assert "spans 2 nodes" in project.run().report["degraded"]
+    run = project.run()
+    assert run.report["degraded"]
+    assert "spans 2 nodes" in run.text

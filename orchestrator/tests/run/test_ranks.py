@@ -1,4 +1,4 @@
-"""Suites whose wrapper starts several ranks. trial_launchers.py tries real torchrun and mpirun."""
+"""Suites whose wrapper starts several ranks. ci/launchers tries real torchrun, mpirun and srun."""
 
 import socket
 import sys
@@ -133,9 +133,12 @@ def test_a_launcher_that_outlives_its_only_worker_is_ended(project):
 
 def test_a_stranger_cannot_join_as_a_rank(project):
     project.passing(1)
-    wait = (
-        'echo "$CI_RUN_RANK_ADDRESS" > ../new; mv ../new ../address; until [ -e ../go ]; do sleep 0.02; done; exec "$@"'
-    )
+    wait = """
+        echo "$CI_RUN_RANK_ADDRESS" > ../new
+        mv ../new ../address
+        until [ -e ../go ]; do sleep 0.02; done
+        exec "$@"
+    """
     project.configure({"wrapper": ["sh", "-c", wait, "sh"], "ranks": 1})
     out = project.new_folder()
     process, console = project.spawn_logged("run", "--out", out)

@@ -4,6 +4,7 @@ import os
 import re
 
 import pytest
+from slurm_pipeline import Pipeline
 
 BIN = os.environ.get("CI_RUN_TEST_LAUNCHERS", "")
 LAUNCHERS = {
@@ -11,6 +12,13 @@ LAUNCHERS = {
     "torchrun --no-python": ["torchrun", "--nproc-per-node=2", "--no-python"],
     "torchrun --standalone": ["torchrun", "--standalone", "--nproc-per-node=2"],
     "mpirun": ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", "2"],
+}
+SLURM_LAUNCHERS = {
+    "srun": ["srun"],
+    "srun torchrun": [
+        *["srun", "--ntasks-per-node=1", "torchrun", "--nnodes={nodes}", "--nproc-per-node=1"],
+        *["--rdzv-backend=c10d", "--rdzv-endpoint={master_addr}:{master_port}"],
+    ],
 }
 
 # As many real suites do, this one joins its process group while the conftest is imported.
@@ -59,15 +67,28 @@ def launchers(project):
     project.env["GLOO_SOCKET_IFNAME"] = "lo"
 
 
-@pytest.mark.parametrize("launcher", LAUNCHERS)
-def test_gloo_on_two_ranks(project, launcher):
+def write_gloo_suite(project, wrapper, stage=()):
     project.write("tests/conftest.py", CONFTEST)
     project.write("tests/test_a.py", TESTS)
     entries = ["test_a.py", "test_a.py::test_deadlock TIMEOUT (3s)"]
-    project.listing(entries, suite={"wrapper": LAUNCHERS[launcher], "ranks": 2})
+    project.listing(entries, stage, suite={"wrapper": wrapper, "ranks": 2})
 
-    run = project.run(code=1)
 
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_gloo_on_two_ranks(project, launcher):
+    write_gloo_suite(project, LAUNCHERS[launcher])
+    check_gloo_results(project, project.run(code=1))
+
+
+@pytest.mark.parametrize("launcher", SLURM_LAUNCHERS)
+def test_gloo_on_two_nodes(project, slurm, launcher):
+    write_gloo_suite(project, SLURM_LAUNCHERS[launcher], stage={"nodes": 2})
+    pipeline = Pipeline(project, "--disable-fail-fast")
+    assert pipeline.process.wait(300) == 1
+    check_gloo_results(project, pipeline.stage())
+
+
+def check_gloo_results(project, run):
     assert list(run.outcomes.values()) == ["passed", "failed", "crashed", "timed_out", "passed"]
     assert run.reasons["test_a.py::test_fails_on_rank_1"] == "rank 1: AssertionError: wrong on the second"
     assert run.reasons["test_a.py::test_dies_on_rank_1"] == "rank 1: its process was killed by SIGABRT mid-test"
