@@ -17,6 +17,7 @@ mod perf;
 mod pipeline;
 mod plan;
 mod planning;
+mod pytest_flags;
 mod repro;
 mod result;
 mod run;
@@ -24,6 +25,7 @@ mod schema;
 mod split;
 mod sweep;
 mod upload;
+mod usage_errors;
 mod which;
 
 use std::path::PathBuf;
@@ -39,6 +41,7 @@ use crate::host::streams::{self, eprint_line};
 use crate::host::{debug_log, helper_modes};
 use crate::results::report::github;
 use crate::runners::registry;
+use usage_errors::FirstWord;
 
 /// Runs a stage's tests in balanced parts, each with its own servers, ports and GPUs.
 #[derive(Parser)]
@@ -128,7 +131,13 @@ pub fn main() -> ExitCode {
 /// Exits the process on a usage error, and after `--help` or `--version`.
 fn parse_command_line() -> Cli {
     let mut command = Cli::command();
-    let matches = command.get_matches_mut();
+    let first_word = FirstWord::of(std::env::args_os().skip(1));
+    if let Err(error) = first_word.refuse_mistyped_subcommand(&mut command) {
+        error.exit();
+    }
+    let matches = command
+        .try_get_matches_from_mut(std::env::args_os())
+        .unwrap_or_else(|error| first_word.name_our_flag(error, &command).exit());
     // The flags of `run` are valid without a subcommand. clap therefore accepts them before any
     // subcommand too, where they would be ignored silently.
     if let Some(subcommand) = matches.subcommand_name()

@@ -60,6 +60,9 @@ pub struct Args {
     /// Print pipeline.json to stdout, and the summary to stderr
     #[arg(long)]
     json: bool,
+    /// Show the output of tests and servers as it comes, with its job and part before each line
+    #[arg(long, conflicts_with_all = ["dry_run", "emit", "debug"])]
+    stream: bool,
     /// Cancel the pipeline when stdin closes, provided that at least one byte was read from it
     #[arg(long, hide = true)]
     lifeline: bool,
@@ -114,6 +117,7 @@ impl Args {
             store_durations: self.store_durations,
             out: self.out,
             cancel_when_stdin_closes: self.lifeline,
+            stream: self.stream,
         }
     }
 }

@@ -27,8 +27,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<u8> {
+    args.planning.refuse_parts_by_cpus()?;
     let project = Project::find()?;
-    let (stage, narrowing) = args.planning.stage_choice().resolve(&project)?;
+    let (stage, narrowing) = args.planning.resolve(&project)?;
     let parts = args.planning.parts(&stage, None)?;
     let settings = args.planning.settings()?;
     let prepared = plan_stage(&project, stage, settings, &narrowing, parts)?;

@@ -1,11 +1,15 @@
 //! The flags that decide a plan, which `plan` and `run` share.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use crate::error::{Error, Result};
+use super::pytest_flags::{ProcessCount, refuse_ignored_arguments};
+use crate::error::{Diagnostic, Error, Result};
+use crate::plan::select::narrow::Narrowing;
 use crate::plan::stage::Parts;
+use crate::project::Project;
 use crate::project::config::stage::Stage;
 use crate::project::syntax::values::Time;
+use crate::results::folder::resolve_run;
 use crate::results::journal::record::Settings;
 use crate::run::part_choice::PartCount;
 use crate::run::session::stage_session::python_hash_seed;
@@ -15,6 +19,10 @@ use crate::runners::protocol::Filter;
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct PlanningFlags {
+    /// Only the tests of these files or folders, or these tests, as in tests/test_a.py::test_x.
+    /// Paths start at the working directory
+    #[arg(value_name = "PATH")]
+    paths: Vec<String>,
     /// The stage to use. B200-PyTorch-1 is the first split of B200-PyTorch, and the name without a
     /// number covers all splits [default: the project's only stage]
     #[arg(long, value_name = "NAME")]
@@ -23,6 +31,9 @@ pub struct PlanningFlags {
     /// that meet --target [default: the stage's `parts`]
     #[arg(long, value_name = "N")]
     parts: Option<PartCount>,
+    /// Like --parts, but as in pytest-xdist, `auto` is one part for each CPU
+    #[arg(short = 'n', long, value_name = "N", conflicts_with_all = ["parts", "target"])]
+    numprocesses: Option<ProcessCount>,
     /// With --parts auto, the longest time that a part may be estimated to take, such as 30m
     #[arg(long, value_name = "TIME")]
     target: Option<Time>,
@@ -46,6 +57,9 @@ pub struct PlanningFlags {
     /// Only the tests that were red in the run in this folder. `latest` is this project's last run
     #[arg(long, value_name = "DIR", help_heading = NARROWING)]
     failed: Option<PathBuf>,
+    /// The same as --failed latest
+    #[arg(long = "lf", alias = "last-failed", conflicts_with = "failed", help_heading = NARROWING)]
+    last_failed: bool,
     /// Only the waived tests, as if they were not waived
     #[arg(long, help_heading = NARROWING)]
     run_waived: bool,
@@ -57,7 +71,10 @@ pub struct PlanningFlags {
 const NARROWING: &str = "Choosing tests (a run with these flags is marked partial)";
 
 /// The ids of the flags that conflict with `--plan`, since a plan file has already decided them.
-pub const DECIDED_BY_PLAN_FILE: [&str; 9] = [
+pub const DECIDED_BY_PLAN_FILE: [&str; 12] = [
+    "paths",
+    "numprocesses",
+    "last_failed",
     "stage",
     "parts",
     "target",
@@ -70,7 +87,34 @@ pub const DECIDED_BY_PLAN_FILE: [&str; 9] = [
 ];
 
 impl PlanningFlags {
-    pub fn stage_choice(&self) -> StageChoice {
+    /// The stage that the flags choose, and the tests to which they narrow it.
+    pub fn resolve(&self, project: &Project) -> Result<(Stage, Narrowing)> {
+        let mut choice = self.stage_choice();
+        if self.last_failed {
+            let latest = resolve_run(project, Path::new("latest")).map_err(|error| {
+                Error::input(format!("--lf means --failed latest: {}", error.message()))
+            })?;
+            choice.failed = Some(latest);
+        }
+        let (stage, narrowing) = choice.resolve(project)?;
+        self.check_runner_args(project, &stage)?;
+        Ok((stage, narrowing))
+    }
+
+    pub fn check_runner_args(&self, project: &Project, stage: &Stage) -> Result<()> {
+        refuse_ignored_arguments(project, stage, &self.runner_args)
+    }
+
+    /// Fails for `-n auto`. Call this where several machines must arrive at the same plan.
+    pub fn refuse_parts_by_cpus(&self) -> Result<()> {
+        if self.numprocesses == Some(ProcessCount::OnePerCpu) {
+            let error = Diagnostic::new("-n auto would give each machine a plan of its own");
+            return Err(error.help("give --parts a number").into());
+        }
+        Ok(())
+    }
+
+    fn stage_choice(&self) -> StageChoice {
         let filters = [
             self.keyword.clone().map(Filter::Keyword),
             self.marker.clone().map(Filter::Marker),
@@ -79,6 +123,7 @@ impl PlanningFlags {
         StageChoice {
             stage: self.stage.clone(),
             tests: self.tests.clone(),
+            paths: self.paths.clone(),
             filters: filters.into_iter().flatten().collect(),
             failed: self.failed.clone(),
             run_waived: self.run_waived,
@@ -88,6 +133,9 @@ impl PlanningFlags {
     /// Without `--parts`, the count is the number of the CI system's parallel jobs if that is
     /// known, and otherwise the stage's own.
     pub fn parts(&self, stage: &Stage, parallel_jobs: Option<usize>) -> Result<Parts> {
+        if let Some(processes) = self.numprocesses {
+            return Ok(Parts::Exactly(processes.part_count()));
+        }
         let default_count = parallel_jobs.unwrap_or(stage.config.parts as usize);
         let count = self.parts.unwrap_or(PartCount::Exactly(default_count));
         count.with_target(self.target.map(|time| time.0))

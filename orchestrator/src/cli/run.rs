@@ -4,6 +4,7 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 
 use super::planning::{DECIDED_BY_PLAN_FILE, PlanningFlags};
+use super::pytest_flags::parse_maxfail;
 use super::result::print_result;
 use crate::error::{Error, Result};
 use crate::host::gpu::Simulated;
@@ -22,6 +23,7 @@ use crate::run::{Finished, Request, run_stage};
 const AFTER_HELP: &str = "\
 Examples:
   ci-run --parts 4                                  the pytest or Cargo project in this folder
+  ci-run tests/test_a.py::test_x --stream           one test, with its output as it comes
   ci-run --stage B200-PyTorch-1 --parts 4           a stage, in four parts side by side
   ci-run --stage B200-PyTorch-1 --parts 4 --part 2  only one of those parts
   ci-run --stage B200-PyTorch -k sampler --pdb      a few tests, with the stage's servers and GPUs
@@ -56,8 +58,11 @@ pub struct Args {
     #[arg(long, value_name = "N", conflicts_with = "retries")]
     repeat: Option<NonZeroU32>,
     /// Stop the run at the first test that is still red after its retries
-    #[arg(long)]
+    #[arg(long, short = 'x', alias = "exitfirst", overrides_with = "fail_fast")]
     fail_fast: bool,
+    /// pytest's other spelling of --fail-fast
+    #[arg(long, hide = true, value_name = "N", value_parser = parse_maxfail)]
+    maxfail: Option<bool>,
     /// Keep every test in its planned part. By default, an idle part takes over tests from a busy
     /// one
     #[arg(long)]
@@ -103,6 +108,15 @@ pub struct OutputFlags {
     /// Print report.json to stdout, and the summary to stderr
     #[arg(long)]
     json: bool,
+    /// Show the output of tests and servers as it comes, with its part before each line
+    #[arg(long, conflicts_with_all = ["no_capture", "pdb"])]
+    stream: bool,
+    /// Print a line for each test, even on a terminal
+    #[arg(short, long, action = clap::ArgAction::Count)]
+    verbose: u8,
+    /// Undo one -v
+    #[arg(short, long, action = clap::ArgAction::Count)]
+    quiet: u8,
     /// Connect the tests to the terminal. Parts then run one at a time, with no timeouts
     #[arg(short = 's', long)]
     no_capture: bool,
@@ -143,12 +157,16 @@ impl Args {
             Some(choice) => choice.parallel_job_count()?,
             None => None,
         };
+        if self.part.is_some() {
+            self.planning.refuse_parts_by_cpus()?;
+        }
         if let Some(file) = &self.plan {
             let plan = read_plan(file)?;
             let stage = project.stage(Some(&plan.stage))?;
+            self.planning.check_runner_args(project, &stage)?;
             return Ok((stage, PlanSource::Given(Box::new(plan))));
         }
-        let (stage, narrowing) = self.planning.stage_choice().resolve(project)?;
+        let (stage, narrowing) = self.planning.resolve(project)?;
         let parts = self.planning.parts(&stage, parallel_jobs)?;
         Ok((stage, PlanSource::New { narrowing, parts }))
     }
@@ -164,7 +182,7 @@ impl Args {
         let options = Options {
             jobs: self.jobs.map(NonZeroUsize::get),
             steal: !self.no_steal,
-            fail_fast: self.fail_fast,
+            fail_fast: self.fail_fast || self.maxfail == Some(true),
             purpose: if self.job { Purpose::Job } else { Purpose::Run },
             ..self.output.options()
         };
@@ -190,6 +208,8 @@ impl OutputFlags {
         Options {
             terminal,
             json: self.json,
+            stream: self.stream,
+            verbose: self.verbose > self.quiet,
             ..Options::default()
         }
     }

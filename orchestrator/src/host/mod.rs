@@ -16,6 +16,7 @@ pub mod gpu;
 pub mod hash;
 pub mod helper_modes;
 pub mod http;
+pub mod live_output;
 pub mod locks;
 pub mod mutex;
 pub mod network;

@@ -32,7 +32,8 @@ pub fn walk(root: &Path, folder: &str, files: &mut BTreeSet<String>) {
     }
 }
 
-fn may_hold_tests(entry: &DirEntry) -> bool {
+/// Whether the file or folder is neither hidden, nor a cache, nor installed.
+pub fn may_hold_tests(entry: &DirEntry) -> bool {
     let name = entry.file_name().to_string_lossy();
     let is_skipped = name.starts_with('.') || SKIPPED_FOLDERS.contains(&&*name);
     let is_installed = entry.file_type().is_dir() && is_python_environment(entry.path());

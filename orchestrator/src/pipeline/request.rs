@@ -28,6 +28,8 @@ pub struct Request {
     /// The folder for the results. `None` is a new one in the project's state folder.
     pub out: Option<PathBuf>,
     pub cancel_when_stdin_closes: bool,
+    /// Show the output of every job's tests and servers as it comes.
+    pub stream: bool,
 }
 
 /// What to do with a new pipeline once its stages are planned.

@@ -38,6 +38,8 @@ pub struct Supervisor<'s> {
     pipeline: &'s mut Pipeline,
     executor: Box<dyn Executor + 's>,
     console: Console,
+    /// Jobs copy their tests' output to their own logs, which the console shows.
+    streams_output: bool,
     reporter: StageReporter<'s>,
     /// How many jobs may be submitted and not yet ended.
     max_jobs: usize,
@@ -84,7 +86,8 @@ impl<'s> Supervisor<'s> {
             folder,
             pipeline,
             executor,
-            console: Console::new(request.flags.detailed_log),
+            console: Console::new(request.flags.detailed_log || request.stream),
+            streams_output: request.stream,
             reporter: StageReporter::new(project, folder, origins),
             max_jobs,
             must_retry_cancel: false,
@@ -243,7 +246,10 @@ impl<'s> Supervisor<'s> {
     }
 
     fn submit(&mut self, number: JobNumber) -> Result<()> {
-        let spec = job_setup::prepare_job(self.project, self.folder, self.pipeline, number)?;
+        let mut spec = job_setup::prepare_job(self.project, self.folder, self.pipeline, number)?;
+        if self.streams_output {
+            spec.argv.push("--stream".into());
+        }
         // The state is saved first, so that no job can exist which `--resume` does not know of.
         self.set_state(number, JobState::Submitted);
         self.folder.save(self.pipeline)?;

@@ -28,11 +28,13 @@ pub mod session;
 mod source;
 pub mod stage_choice;
 pub mod stage_tests;
+mod typed_paths;
 mod worker;
 
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
+use crate::host::live_output::flush_live_output;
 use crate::host::secrets;
 use crate::plan::format::Plan;
 use crate::project::Project;
@@ -79,12 +81,14 @@ pub fn run_stage(
     request: Request,
     source: &mut dyn TestSource,
 ) -> Result<Finished> {
-    let session = Session::new(project, request.stage, request.settings)?;
+    let mut session = Session::new(project, request.stage, request.settings)?;
+    session.streams_output = request.options.stream;
     source.check(&session)?;
     session.watch_checkout();
     let claim = claim_folder(project, request.out.as_deref(), source.only_part()?)?;
 
     let judged = run_and_judge(&session, source, &request.options, &claim);
+    flush_live_output();
     let is_users_own_run = request.options.purpose == Purpose::Run;
     let mut report = match claim.commit_unless_refused(judged) {
         Ok(mut judged) => {

@@ -10,6 +10,10 @@ pub struct Options {
     /// The run stops at the first test that stays red.
     pub fail_fast: bool,
     pub terminal: Option<Terminal>,
+    /// The console shows the output of workers and servers as it comes.
+    pub stream: bool,
+    /// Even a terminal gets a line for each test, in place of the lines that are redrawn.
+    pub verbose: bool,
     /// Stdout is reserved for a JSON document.
     pub json: bool,
     /// The console shows no progress, except for waits for GPUs or locks.

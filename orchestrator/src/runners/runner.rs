@@ -10,6 +10,8 @@ use super::query::Query;
 use crate::error::Result;
 use crate::project::Project;
 use crate::project::config::Suite;
+use crate::project::syntax::glob::folders_around;
+use crate::project::syntax::selector::{is_id_with_parameters, path_of};
 
 const DESCRIBE_PYTHON: &str = include_str!("installed.py");
 
@@ -185,12 +187,42 @@ pub trait Runner: Sync {
         name.starts_with(outer) && self.covering_names(name).contains(&outer)
     }
 
-    /// Whether the query's `--ignore` leaves the name out.
-    fn ignores(&self, query: &Query, name: &str) -> bool {
-        query.ignore.iter().any(|path| self.covers(path, name))
+    /// The argument through which one of the query's paths selects the name, if it does. That is
+    /// the path itself, or what a shell would have expanded it to.
+    fn argument_for(&self, query: &Query, path: &str, name: &str) -> Option<String> {
+        if self.covers(path, name) {
+            return Some(path.to_owned());
+        }
+        let matched = query.globs.get(path)?.match_around(self.file(name))?;
+        let inside_file = &path[path_of(path).len()..];
+        let argument = format!("{matched}{inside_file}");
+        self.covers(&argument, name).then_some(argument)
     }
 
-    /// Whether the query's `--ignore` or `--deselect` leaves the name out.
+    /// Whether the query's `--ignore` or `--ignore-glob` leaves the name out.
+    fn ignores(&self, query: &Query, name: &str) -> bool {
+        let file = self.file(name);
+        let mut ignored: Vec<&str> = query.ignore.iter().map(String::as_str).collect();
+        ignored.retain(|path| self.covers(path, name));
+        for path in folders_around(file).chain([file]) {
+            if query.ignore_globs.iter().any(|glob| glob.matches(path)) {
+                ignored.push(path);
+            }
+        }
+        if ignored.is_empty() {
+            return false;
+        }
+        // pytest ignores only what it finds below an argument, and never an argument itself.
+        let paths = query.paths.iter();
+        let arguments: Vec<_> = paths
+            .filter_map(|path| self.argument_for(query, path, name))
+            .collect();
+        let ignores_below =
+            |argument: &String| ignored.iter().any(|path| !self.covers(path, argument));
+        !arguments.is_empty() && arguments.iter().all(ignores_below)
+    }
+
+    /// Whether the query ignores or deselects the name, and so leaves it out.
     fn leaves_out(&self, query: &Query, name: &str) -> bool {
         // pytest's --deselect matches any prefix of an id, while its --ignore matches whole paths.
         let is_deselected = query.deselect.iter().any(|start| name.starts_with(start));
@@ -256,15 +288,4 @@ fn scope_ends(name: &str, start: usize) -> Vec<usize> {
         }
     }
     ends
-}
-
-/// Whether the text is one test's id with parameters. These may hold spaces or quotes, so such an
-/// id must not be split into arguments like a selector.
-fn is_id_with_parameters(text: &str) -> bool {
-    let Some((function, parameters)) = text.split_once('[') else {
-        return false;
-    };
-    let is_one_word = !function.contains([' ', '"', '\'']);
-    let ends_with_parameters = parameters.ends_with(']') && !parameters.contains("] ");
-    function.contains("::") && is_one_word && ends_with_parameters
 }

@@ -38,14 +38,30 @@ impl Server {
     /// Starts the server, and appends its output to the file at `log_path`. `on_event` is called on
     /// other threads.
     pub fn start(
-        mut spec: TreeSpec,
+        spec: TreeSpec,
         port: u16,
         ready_check: ReadyCheck,
         log_path: &Path,
         on_event: impl Fn(ServerEvent) + Send + 'static,
     ) -> Result<Self> {
+        Self::start_with_listener(spec, port, ready_check, log_path, |_| {}, on_event)
+    }
+
+    /// Like [`Self::start`], but `listener` also receives the output, before it is masked.
+    pub fn start_with_listener(
+        mut spec: TreeSpec,
+        port: u16,
+        ready_check: ReadyCheck,
+        log_path: &Path,
+        mut listener: impl FnMut(&[u8]) + Send + 'static,
+        on_event: impl Fn(ServerEvent) + Send + 'static,
+    ) -> Result<Self> {
         let log_matched = Arc::new(AtomicBool::new(false));
-        let on_output = watch_for_ready_line(&ready_check, log_matched.clone());
+        let mut watch = watch_for_ready_line(&ready_check, log_matched.clone());
+        let on_output = move |output: &[u8]| {
+            listener(output);
+            watch(output);
+        };
         let log = Log::attach(&mut spec, log_path, on_output)?;
 
         // The probe is created before the server starts, to see whether the port is already taken.

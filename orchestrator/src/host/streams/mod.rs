@@ -47,6 +47,11 @@ pub fn eprint_already_masked(bytes: &[u8]) {
     STDERR.enqueue_unless_full(bytes);
 }
 
+/// How many bytes wait to be written to stderr.
+pub fn stderr_backlog() -> usize {
+    STDERR.queued_bytes()
+}
+
 /// Waits until everything that is queued for stderr is written. Call this before the process exits,
 /// and before another process gets the stream.
 pub fn flush_stderr() {

@@ -84,6 +84,10 @@ impl QueuedStream {
         self.enqueue(bytes);
     }
 
+    pub fn queued_bytes(&self) -> usize {
+        mutex::lock(&self.state).queue.len()
+    }
+
     /// Waits until the queue is written, and returns the first write error since the last flush.
     pub fn flush(&self) -> io::Result<()> {
         let mut state = mutex::lock(&self.state);

@@ -60,8 +60,16 @@ fn floor_char_boundary(text: &str, offset: usize) -> usize {
 /// The caller must print text of its own before the result, because CI systems obey `::command::`
 /// at the start of a line. They obey the bracketed forms anywhere, so those are broken up here.
 pub fn one_line(text: &str) -> String {
-    shortened(printable(text).trim_end(), MAX_LINE_BYTES)
-        .replace('\n', " ")
+    without_commands(&shortened(printable(text).trim_end(), MAX_LINE_BYTES))
+}
+
+/// Like [`one_line`], but keeps the whole text however long it is.
+pub fn inert_line(text: &str) -> String {
+    without_commands(printable(text).trim_end())
+}
+
+fn without_commands(text: &str) -> String {
+    text.replace('\n', " ")
         .replace("##[", "## [")
         .replace("##vso[", "## vso[")
         .replace("##teamcity[", "## teamcity[")

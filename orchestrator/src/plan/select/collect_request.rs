@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::project::config::{Config, Suite};
 use crate::project::lists::entry::Entry;
+use crate::project::syntax::glob::PathGlob;
 use crate::runners::protocol::Filter;
 use crate::runners::registry::runner_of;
 use crate::runners::selector::path_of;
@@ -34,11 +35,12 @@ struct Candidate<'c> {
 /// every test of every suite.
 ///
 /// `locate(suite, path)` returns the path itself if it exists. Otherwise it returns the path that
-/// was probably meant, if there is one.
+/// was probably meant, if there is one. `expand(suite, glob)` returns the paths that match.
 pub fn collect_requests(
     config: &Config,
     entries: Option<&[Entry]>,
     locate: impl Fn(&Suite, &str) -> Option<String>,
+    expand: impl Fn(&Suite, &PathGlob) -> Vec<String>,
 ) -> BTreeMap<String, CollectRequest> {
     let Some(entries) = entries else {
         return config
@@ -52,7 +54,7 @@ pub fn collect_requests(
         let mut candidates: Vec<_> = config
             .suites_for(&entry.text)
             .into_iter()
-            .map(|suite_name| Candidate::new(config, suite_name, &entry.text, &locate))
+            .map(|suite_name| Candidate::new(config, suite_name, &entry.text, &locate, &expand))
             .collect();
         // If some suite has the entry's file, the other suites need not be searched or built.
         if candidates.iter().any(|candidate| candidate.has_file) {
@@ -71,19 +73,34 @@ impl<'c> Candidate<'c> {
         suite_name: &'c str,
         entry_text: &str,
         locate: &impl Fn(&Suite, &str) -> Option<String>,
+        expand: &impl Fn(&Suite, &PathGlob) -> Vec<String>,
     ) -> Self {
         let suite = &config.suites[suite_name];
         let runner = runner_of(suite);
         let query = runner.parse_entry(suite, entry_text).unwrap_or_default();
         let exists = |path: &str| locate(suite, path).is_some_and(|located| located == path);
         let files = named_files(suite.without_prefix(entry_text), &query.paths, exists);
+        let mut has_file = false;
+        let mut paths = Vec::new();
+        for file in files {
+            let glob = query.globs.iter().find(|(path, _)| path_of(path) == file);
+            let matches = match glob {
+                _ if exists(file) => vec![file.to_owned()],
+                Some((_, glob)) => expand(suite, glob),
+                None => Vec::new(),
+            };
+            has_file |= !matches.is_empty();
+            if matches.is_empty()
+                && let Some(similar_path) = locate(suite, file)
+            {
+                paths.push(similar_path);
+            }
+            paths.extend(matches);
+        }
         Self {
             suite_name,
-            has_file: runner.names_are_paths() && files.iter().any(|file| exists(file)),
-            paths: files
-                .iter()
-                .filter_map(|file| locate(suite, file))
-                .collect(),
+            has_file: has_file && runner.names_are_paths(),
+            paths,
             filters: query.filters,
         }
     }

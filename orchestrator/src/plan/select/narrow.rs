@@ -18,6 +18,8 @@ use crate::runners::test_id::TestId;
 pub struct Narrowing {
     /// The values of `--test`: patterns for ids, or the names of functions, classes or files.
     pub tests: Vec<String>,
+    /// The suites whose whole root a typed folder holds. Their tests are kept besides `tests`.
+    pub whole_suites: BTreeSet<String>,
     /// The expressions of `-k`, `-m` and `-E`.
     pub filters: Vec<Filter>,
     /// The ids of an earlier run's red rows. A row may also be an entry, or a file that failed to
@@ -36,10 +38,14 @@ pub struct Narrowing {
 impl Narrowing {
     /// Whether any flag narrows the stage, which makes the run partial.
     pub fn is_active(&self) -> bool {
-        !self.tests.is_empty()
+        self.names_tests()
             || !self.filters.is_empty()
             || self.failed.is_some()
             || self.run_waived
+    }
+
+    fn names_tests(&self) -> bool {
+        !self.tests.is_empty() || !self.whole_suites.is_empty()
     }
 
     /// The filters that this runner can evaluate.
@@ -69,7 +75,7 @@ impl Narrowing {
     /// Whether the test meets all conditions. Fails if a filter expression is invalid.
     pub fn keeps(&self, catalog: &Catalog, test: &Selected) -> Result<bool, Diagnostic> {
         Ok(self.filters_keep(catalog, test)?
-            && self.patterns_keep(test.id)
+            && (self.whole_suites.contains(test.suite) || self.patterns_keep(test.id))
             && self.earlier_run_keeps(test))
     }
 
@@ -92,7 +98,7 @@ impl Narrowing {
 
     /// Whether `--test` keeps the test with this id.
     pub fn patterns_keep(&self, id: &TestId) -> bool {
-        self.tests.is_empty()
+        !self.names_tests()
             || self
                 .tests
                 .iter()
@@ -113,7 +119,10 @@ impl Narrowing {
     /// contain a test that they name.
     pub fn keeps_incomplete(&self, entry: &IncompleteEntry) -> bool {
         let matches_pattern = |pattern: &String| pattern_matches_incomplete(pattern, entry);
-        if !self.tests.is_empty() && !self.tests.iter().any(matches_pattern) {
+        let mut files = entry.uncollected.iter();
+        let is_named = self.tests.iter().any(matches_pattern)
+            || files.any(|file| self.whole_suites.contains(file.suite));
+        if self.names_tests() && !is_named {
             return false;
         }
         let Some(red_rows) = &self.failed else {

@@ -2,6 +2,7 @@
 
 use super::catalog::{Catalog, CatalogIndex, UncollectedPath};
 use crate::project::lists::entry::Entry;
+use crate::project::syntax::glob::PathGlob;
 use crate::runners::query::Query;
 use crate::runners::registry::runner_of;
 
@@ -104,12 +105,18 @@ impl<'c> Catalog<'c> {
         };
         let mut resolution = Resolution::default();
         for path in &query.paths {
-            let tests = self.covered_by(suite_name, path);
-            let uncollected_paths = self.uncollected_overlapping(suite_name, path);
+            let tests = self.selected_by_path(suite_name, &query, path);
+            let uncollected_paths = match query.globs.get(path) {
+                Some(glob) => self.uncollected_matching(suite_name, path, glob),
+                None => self.uncollected_overlapping(suite_name, path),
+            };
             if self.config.suites[suite_name].exact && !tests.is_empty() {
                 return Resolution::failed(Problem::NotExact(suite_name.to_owned()));
             }
-            if tests.is_empty() && uncollected_paths.is_empty() && resolution.problem.is_none() {
+            // The entry's other paths may hold the tests that the command line names.
+            let is_excused = query.paths.len() > 1 && self.was_not_imported(suite_name, path);
+            let is_unknown = tests.is_empty() && uncollected_paths.is_empty() && !is_excused;
+            if is_unknown && resolution.problem.is_none() {
                 resolution.problem = Some(self.why_path_has_no_tests(suite_name, path));
             }
             for uncollected in uncollected_paths {
@@ -123,6 +130,50 @@ impl<'c> Catalog<'c> {
             resolution.problem.get_or_insert(problem);
         }
         resolution
+    }
+
+    /// The tests that one of the query's paths selects, before its options are applied.
+    pub fn selected_by_path(&self, suite: &str, query: &Query, path: &str) -> Vec<CatalogIndex> {
+        let mut tests = self.covered_by(suite, path);
+        if let Some(glob) = query.globs.get(path)
+            && tests.is_empty()
+        {
+            let runner = self.runner(suite);
+            tests = self.covered_by(suite, glob.base_folder().trim_end_matches('/'));
+            tests.retain(|&test| {
+                let name = self.tests[test].id.name();
+                runner.argument_for(query, path, name).is_some()
+            });
+        }
+        tests
+    }
+
+    /// Whether the suite was collected for only some files, and the path is apart from them all.
+    fn was_not_imported(&self, suite: &str, path: &str) -> bool {
+        let collection = self.collections.get(suite);
+        let Some(files) = collection.and_then(|collection| collection.files.as_ref()) else {
+            return false;
+        };
+        let runner = self.runner(suite);
+        let overlaps = |file: &String| runner.covers(file, path) || runner.covers(path, file);
+        !files.iter().any(overlaps)
+    }
+
+    /// Like [`Self::uncollected_overlapping`], for a path that is also a glob.
+    fn uncollected_matching(
+        &self,
+        suite: &str,
+        path: &str,
+        glob: &PathGlob,
+    ) -> Vec<&'c UncollectedPath> {
+        let runner = self.runner(suite);
+        let mut uncollected = self.uncollected_overlapping(suite, ".");
+        uncollected.retain(|other| {
+            glob.may_match_within(&other.path)
+                || runner.covers(&other.path, path)
+                || runner.covers(path, &other.path)
+        });
+        uncollected
     }
 
     fn parse_entry(&self, suite_name: &str, text: &str) -> Result<Query, String> {

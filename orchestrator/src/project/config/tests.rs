@@ -141,6 +141,9 @@ fn the_suite_with_the_longest_match_takes_an_entry() {
         ("./u/x -k y", "b"),
         ("c:a.py", "c"),
         ("ux", "de"),
+        ("pytest -sv -m slow u/x/a.py", "b"),
+        ("-v --tb short c:a*.py", "c"),
+        ("A=1 python3 -m pytest -n 4 u", "a"),
     ] {
         assert_eq!(config.suites_for(entry).concat(), suites, "{entry}");
     }

@@ -14,6 +14,7 @@ use super::server::Server;
 use super::slurm::Slurm;
 use super::stage_config::StageConfig;
 use super::suite::{RunnerKind, Suite};
+use crate::project::syntax::selector::LineStart;
 use crate::project::syntax::values::Time;
 
 /// A ci-run project: its suites, servers and stages.
@@ -107,18 +108,25 @@ impl Config {
     /// The names of the suites to which a list entry may belong.
     ///
     /// These are the suites whose `match` or `prefix` covers the most of the entry's start. If none
-    /// matches, they are the suites that set neither key.
+    /// matches, they are the suites that set neither key. In a pasted command line, the first path
+    /// counts as the start.
     pub fn suites_for(&self, entry: &str) -> Vec<&str> {
-        let lengths = self
-            .suites
-            .values()
-            .filter_map(|suite| suite.match_length(entry));
+        let start = LineStart::of(entry);
+        let match_length = |suite: &Suite| {
+            // Run as a script, a file of pytest's tests would pass without running them.
+            if start.names_pytest && suite.runner == RunnerKind::Script {
+                return None;
+            }
+            let first_path = start.first_path.as_deref().unwrap_or(entry);
+            suite.match_length(entry).max(suite.match_length(first_path))
+        };
+        let lengths = self.suites.values().filter_map(match_length);
         let Some(longest) = lengths.max() else {
             return Vec::new();
         };
         self.suites
             .iter()
-            .filter(|(_, suite)| suite.match_length(entry) == Some(longest))
+            .filter(|(_, suite)| match_length(suite) == Some(longest))
             .map(|(name, _)| name.as_str())
             .collect()
     }

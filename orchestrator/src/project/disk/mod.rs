@@ -7,6 +7,7 @@ pub mod baselines;
 mod cache;
 mod durations_file;
 pub mod git;
+pub mod globs;
 mod implied;
 pub mod init;
 mod inspect;

@@ -2,8 +2,10 @@
 //!
 //! Nothing here depends on the rest of `project`. Most parsers start from a [`source::Source`].
 
+pub mod glob;
 pub mod nearest;
 pub mod pattern;
+pub mod selector;
 pub mod source;
 pub mod spelling;
 pub mod template;

@@ -127,8 +127,10 @@ impl<'r> LivePart<'r> {
         let sender = self.sender.clone();
         let on_event = move |event| sender.send(PartMessage::Server(server, event));
         let log = self.server_log_path(server);
+        let name = &self.context.workload.servers[server].name;
+        let listener = self.resources.stream_server_output(name);
         let live = LiveServer {
-            process: Server::start(spec, first_port, ready, &log, on_event)?,
+            process: Server::start_with_listener(spec, first_port, ready, &log, listener, on_event)?,
             log_start,
             port_was_in_time_wait,
         };

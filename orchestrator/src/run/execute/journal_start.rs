@@ -133,7 +133,8 @@ pub fn create_journals(
         };
         parts.push(NewJournal { number, begin });
     }
-    let is_live = std::io::stderr().is_terminal() && options.terminal.is_none() && !options.quiet;
+    let needs_plain_lines = options.terminal.is_some() || options.stream || options.verbose;
+    let is_live = std::io::stderr().is_terminal() && !needs_plain_lines && !options.quiet;
     let mut progress = Progress::new(plan, part_numbers, is_live);
     progress.quiet = options.quiet;
     Journals::create(out, parts, progress)

@@ -20,6 +20,7 @@ use crate::plan::check::{lists, source_text};
 use crate::project::Project;
 use crate::project::config::stage::Stage;
 use crate::project::disk::baselines::read_metrics;
+use crate::project::disk::globs::expand_glob;
 use crate::project::metrics::Cases;
 use crate::runners::registry::runner_of;
 
@@ -145,9 +146,12 @@ impl ProjectChecker<'_> {
 
     fn check_source_text(&mut self, input: &CheckInput) {
         let project = self.project;
-        let paths = needed_paths(input, |suite_name, folder| {
+        let find_test_files = |suite_name: &str, folder: Option<&str>| {
             let runner = runner_of(&project.config.suites[suite_name]);
             runner.find_test_files(project, suite_name, folder)
+        };
+        let paths = needed_paths(input, find_test_files, |suite, glob| {
+            expand_glob(&project.path_in_suite(suite, "."), glob)
         });
         let sources = read_sources(project, paths);
         self.findings.extend(source_text::check(input, &sources));
@@ -169,7 +173,9 @@ impl ProjectChecker<'_> {
 
         if !input.is_whole_project {
             // One stage may not collect a waived file, so its waiver is checked against the text.
-            let mut unread_paths = waived_paths(input);
+            let mut unread_paths = waived_paths(input, |suite, glob| {
+ expand_glob(&project.path_in_suite(suite, "."), glob)
+});
             unread_paths.retain(|path| !sources.contains_key(path));
             sources.extend(read_sources(project, unread_paths));
         }

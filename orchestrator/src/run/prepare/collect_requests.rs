@@ -5,6 +5,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use crate::plan::select::collect_request::{CollectRequest, collect_requests};
+use crate::project::disk::globs::expand_glob;
 use crate::project::lists::entry::Entry;
 use crate::project::syntax::nearest::nearest;
 use crate::run::session::stage_session::Session;
@@ -15,9 +16,12 @@ impl Session<'_> {
         &self,
         entries: Option<&[Entry]>,
     ) -> BTreeMap<String, CollectRequest> {
-        collect_requests(&self.project.config, entries, |suite, path| {
-            closest_existing_path(&self.project.root.join(&suite.root), path)
-        })
+        collect_requests(
+            &self.project.config,
+            entries,
+            |suite, path| closest_existing_path(&self.project.root.join(&suite.root), path),
+            |suite, glob| expand_glob(&self.project.root.join(&suite.root), glob),
+        )
     }
 }
 

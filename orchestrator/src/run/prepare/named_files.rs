@@ -19,7 +19,8 @@ impl Session<'_> {
     pub(super) fn files_named_by(&self, narrowing: &Narrowing) -> Option<NamedFiles> {
         // The division into splits depends on all of the stage's tests.
         let is_one_of_several_splits = self.stage.split.is_some() && self.stage.config.splits > 1;
-        if narrowing.tests.is_empty() || is_one_of_several_splits {
+        let names_only_files = !narrowing.tests.is_empty() && narrowing.whole_suites.is_empty();
+        if !names_only_files || is_one_of_several_splits {
             return None;
         }
         let mut by_suite = BTreeMap::<String, BTreeSet<String>>::new();

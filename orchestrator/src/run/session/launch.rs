@@ -72,6 +72,7 @@ impl Session<'_> {
             spec,
             start,
             address: self.new_socket_path(),
+            tap: None,
         })
     }
 

@@ -33,6 +33,8 @@ pub struct Session<'p> {
     pub began_at: jiff::Timestamp,
     /// Shared by the parts that this command runs side by side.
     pub run_id: String,
+    /// The output of workers and servers also goes to the console, as `--stream` asks.
+    pub streams_output: bool,
     /// The GPUs here that suit the stage, for processes that hold no lease. It is filled on first
     /// use, with `None` if the GPUs cannot be discovered.
     pub(super) unleased_pool: OnceLock<Option<Pool>>,
@@ -58,6 +60,7 @@ impl<'p> Session<'p> {
             stopwatch: Stopwatch::start(),
             began_at,
             run_id,
+            streams_output: false,
             unleased_pool: OnceLock::new(),
             checkout_watch: OnceLock::new(),
             scratch,

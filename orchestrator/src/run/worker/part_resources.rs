@@ -7,9 +7,11 @@ use std::sync::Arc;
 use super::process::{ProcessEvent, RunnerProcess};
 use crate::error::{Error, OrMachineFault, Result};
 use crate::host::gpu::{Lease, Request};
+use crate::host::live_output::LiveOutput;
 use crate::host::network::ports::Ports;
 use crate::host::process::sandbox::{Isolation, Sandbox};
 use crate::host::process::tree::TreeSpec;
+use crate::host::secrets;
 use crate::plan::format::part_name;
 use crate::plan::requirement::ResourceNeeds;
 use crate::results::run_folder::RunFolder;
@@ -157,6 +159,18 @@ impl<'s> PartResources<'s> {
         }
     }
 
+    /// Returns a listener for a server's output, which shows it if the run streams its output.
+    pub fn stream_server_output(&self, server: &str) -> impl FnMut(&[u8]) + Send + use<> {
+        let label = format!("{} {server}", part_name(self.part));
+        let live_output = self.session.streams_output.then(|| LiveOutput::new(&label));
+        let mut masker = secrets::masked_stream();
+        move |output| {
+            if let Some(live_output) = &live_output {
+                live_output.write(&masker.push(output));
+            }
+        }
+    }
+
     /// The number of the part's latest worker, counted from 1.
     pub fn worker_number(&self) -> usize {
         self.workers_started
@@ -189,6 +203,10 @@ impl<'s> PartResources<'s> {
         invocation.start.exclude = worker.exclude;
         invocation.start.filters = worker.filters;
         invocation.start.part_count = worker.part_count;
+        if self.session.streams_output {
+            let live_output = LiveOutput::new(&part_name(self.part));
+            invocation.tap = Some(Box::new(move |output| live_output.write(output)));
+        }
 
         tracing::debug!(
             part = self.part,

@@ -144,7 +144,7 @@ impl Partition<'_> {
         let runner = catalog.runner(self.suite_name);
         let mut ids = Vec::new();
         for path in &self.paths {
-            for index in catalog.covered_by(self.suite_name, path) {
+            for index in catalog.selected_by_path(self.suite_name, &self.members[0].query, path) {
                 let id = &catalog.tests[index].id;
                 let is_in_a_part = self
                     .members

@@ -9,6 +9,7 @@ use crate::plan::check::source_text::waivers::{check_waiver, stale_waiver};
 use crate::plan::select::catalog::Collection;
 use crate::plan::select::explain::Suggestions;
 use crate::project::config::Suite;
+use crate::project::lists::waivers::NameGlob;
 use crate::project::python::sources::Sources;
 use crate::runners::registry::runner_of;
 use crate::runners::test_id::{TestId, name_covers};
@@ -96,7 +97,18 @@ impl<'a> WaivableNames<'a> {
     }
 
     fn may_contain(&self, name: &str) -> bool {
-        self.names.contains(name) || self.unread_paths.iter().any(|path| path.may_hold(name))
+        self.names.contains(name)
+            || self.unread_paths.iter().any(|path| path.may_hold(name))
+            || NameGlob::of(name).is_some_and(|glob| self.may_match(&glob))
+    }
+
+    fn may_match(&self, glob: &NameGlob) -> bool {
+        let may_hold_match = |unread: &UnreadPath| {
+            let path = format!("{}{}", unread.prefix, unread.path);
+            glob.files.may_match_within(&path)
+        };
+        self.names.iter().any(|name| glob.matches(name))
+            || self.unread_paths.iter().any(may_hold_match)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Finds entries that have a syntax error, or that name something that no file defines.
 
-use super::names::{Mistake, mistake_in_name};
+use super::names::{Mistake, mistake_in_glob, mistake_in_name};
 use super::suites::{NamedSuite, suites_of_entry};
 use crate::plan::check::finding::{Code, Finding};
 use crate::plan::check::input::CheckInput;
@@ -61,7 +61,10 @@ fn mistake_for_suite(suite: NamedSuite, entry_text: &str, sources: &Sources) -> 
         Ok(query) => query
             .paths
             .iter()
-            .find_map(|name| mistake_in_name(suite, name, sources)),
+            .find_map(|name| match query.globs.get(name) {
+                Some(glob) => mistake_in_glob(suite, name, glob, sources),
+                None => mistake_in_name(suite, name, sources),
+            }),
         Err(message) => Some(Mistake {
             code: Code::BadSyntax,
             message,

@@ -5,8 +5,10 @@ use crate::plan::check::finding::{CORRECT_OR_REMOVE, Code};
 use crate::project::python::module::is_identifier_char;
 use crate::project::python::outline::{Lookup, Outline};
 use crate::project::python::sources::{PathContent, Sources};
+use crate::project::syntax::glob::PathGlob;
 use crate::project::syntax::nearest::{nearest, suggest};
 use crate::runners::registry::runner_of;
+use crate::runners::selector::path_of;
 
 const MAX_SUGGESTIONS: usize = 3;
 
@@ -41,6 +43,33 @@ pub fn mistake_in_name(suite: NamedSuite, name: &str, sources: &Sources) -> Opti
         }
         _ => None,
     }
+}
+
+/// Like [`mistake_in_name`], for a name whose path is a glob. One match that may have the name is
+/// enough.
+pub fn mistake_in_glob(
+    suite: NamedSuite,
+    name: &str,
+    glob: &PathGlob,
+    sources: &Sources,
+) -> Option<Mistake> {
+    let (path, inside_file) = name.split_at(path_of(name).len());
+    let mut first_mistake = None;
+    for (source, content) in sources {
+        let is_match = match content {
+            PathContent::Missing { .. } => false,
+            _ if source.path == path => true,
+            PathContent::Folder => glob.matches_folder(&source.path),
+            _ => glob.matches_file(&source.path),
+        };
+        if is_match && source.suite == suite.name {
+            let matched_name = format!("{}{inside_file}", source.path);
+            let mistake = mistake_in_name(suite, &matched_name, sources)?;
+            first_mistake.get_or_insert(mistake);
+        }
+    }
+    let message = format!("`{path}` matches no file in suite {}", suite.name);
+    Some(first_mistake.unwrap_or(Mistake::unknown_test(message, CORRECT_OR_REMOVE)))
 }
 
 /// `name_in_file` is the text after the file's `::`, and is empty if the name is the whole file.

@@ -2,6 +2,7 @@
 
 use crate::project::config::{Config, Suite};
 use crate::project::python::sources::SuitePath;
+use crate::project::syntax::selector::LineStart;
 use crate::runners::query::Query;
 use crate::runners::registry::runner_of;
 use crate::runners::selector::path_of;
@@ -59,7 +60,7 @@ impl<'c> NamedSuite<'c> {
     pub fn parse_entry(self, entry_text: &str) -> Result<Query, String> {
         if let Some((function, _)) = self.config.without_prefix(entry_text).split_once('[')
             && function.contains("::")
-            && !function.contains([' ', '"', '\''])
+            && !function.contains([' ', '"', '\'', '*', '?'])
         {
             return Ok(Query::of_name(&format!("{function}[]")));
         }
@@ -68,7 +69,9 @@ impl<'c> NamedSuite<'c> {
 
     /// A suite whose test names are not paths cannot hold a Python file.
     fn may_hold(self, text: &str) -> bool {
+        let start = LineStart::of(text);
+        let text = start.first_path.as_deref().unwrap_or(text);
         let first_argument = path_of(text).split(' ').next().unwrap_or_default();
-        self.names_are_paths() || !first_argument.ends_with(".py")
+        self.names_are_paths() || !(start.names_pytest || first_argument.ends_with(".py"))
     }
 }

@@ -1,11 +1,11 @@
 //! Finds waivers that name something that no file defines.
 
-use super::names::mistake_in_name;
+use super::names::{mistake_in_glob, mistake_in_name};
 use super::suites::{NamedSuite, suites_of_waiver};
 use crate::plan::check::finding::{CORRECT_OR_REMOVE, Code, Finding};
 use crate::plan::check::input::CheckInput;
 use crate::project::config::Config;
-use crate::project::lists::waivers::Waiver;
+use crate::project::lists::waivers::{NameGlob, Waiver};
 use crate::project::python::sources::{PathContent, Sources};
 
 pub fn check(input: &CheckInput, sources: &Sources) -> Vec<Finding> {
@@ -42,5 +42,9 @@ fn help_if_stale_in(suite: NamedSuite, waiver: &Waiver, sources: &Sources) -> Op
         let help = "waive its files: a waiver covers a folder only where that is an entry";
         return Some(help.to_owned());
     }
-    mistake_in_name(suite, name, sources).map(|mistake| mistake.help)
+    let mistake = match NameGlob::of(name) {
+        Some(glob) => mistake_in_glob(suite, name, &glob.files, sources),
+        None => mistake_in_name(suite, name, sources),
+    };
+    mistake.map(|mistake| mistake.help)
 }

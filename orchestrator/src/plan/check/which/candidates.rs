@@ -67,6 +67,11 @@ fn lists_folder_that_may_hold(
         }
         let file_in_suite = file.strip_prefix(&suite.prefix).unwrap_or(file);
         let query = runner.parse_entry(suite, &entry.text).unwrap_or_default();
+        for glob in query.globs.values() {
+            if glob.match_around(file_in_suite).is_some() || !is_file(suite_name, file_in_suite) {
+                return true;
+            }
+        }
         for path in &query.paths {
             let is_folder = !path_of(path).ends_with(".py");
             if !is_folder {

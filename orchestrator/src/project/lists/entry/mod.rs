@@ -17,6 +17,7 @@ use std::time::Duration;
 
 use self::markers::{Markers, split_markers};
 use crate::error::{Diagnostic, Location};
+use crate::project::syntax::selector::{Selector, is_id_with_parameters};
 
 pub use groups::without_comment;
 pub use markers::{Action, InlineWaiver, Marker};
@@ -34,7 +35,7 @@ pub struct Entry {
     pub raw: String,
     /// The SCOPE of `full:SCOPE/`, which limits the entry to some stages.
     pub scope: Option<String>,
-    /// The argument of the `TIMEOUT` marker.
+    /// The argument of the `TIMEOUT` marker, or else of a selector's `--timeout`.
     pub timeout: Option<Duration>,
     /// Whether the line has the `ISOLATION` marker.
     pub isolation: bool,
@@ -76,7 +77,7 @@ impl Entry {
             text: name.to_owned(),
             raw: raw.to_owned(),
             scope: scope.map(str::to_owned),
-            timeout: markers.timeout,
+            timeout: markers.timeout.or_else(|| timeout_option(name)),
             isolation: markers.isolation,
             waiver: markers.waiver,
             est_time: None,
@@ -88,6 +89,14 @@ impl Entry {
     pub fn as_listed(&self) -> &str {
         without_comment(&self.raw)
     }
+}
+
+/// A selector's mistakes are reported when it is resolved, and not here.
+fn timeout_option(name: &str) -> Option<Duration> {
+    if !name.contains("--timeout") || is_id_with_parameters(name) {
+        return None;
+    }
+    Selector::parse(name).ok()?.timeout
 }
 
 /// Whether the whole line could be one test id with parameters, as `t[a] SKIP [b]` could. Such a

@@ -13,6 +13,8 @@ use super::entry::{Action, Entry, InlineWaiver, Marker};
 use super::mako::check_no_mako;
 use crate::error::{Diagnostic, Location};
 use crate::project::config::stage::Stage;
+use crate::project::syntax::glob::PathGlob;
+use crate::project::syntax::selector::path_of;
 use crate::project::syntax::source::{Source, fail_if_any};
 
 /// A line of the waivers file.
@@ -39,7 +41,38 @@ pub struct Waivers {
 
 /// The waivers that apply to one stage, by name.
 #[derive(Clone, Debug, Default)]
-pub struct StageWaivers(HashMap<String, Waiver>);
+pub struct StageWaivers {
+    by_name: HashMap<String, Waiver>,
+    /// The waivers whose file is a glob, in the order of their lines.
+    with_globs: Vec<(NameGlob, Waiver)>,
+}
+
+/// A waiver's name with wildcards in its file, such as `kernels/test_fp4_*.py::test_gemm`.
+#[derive(Clone, Debug)]
+pub struct NameGlob {
+    pub files: PathGlob,
+    /// The rest of the name, from its `::` on. It is empty for whole files.
+    pub inside_file: String,
+}
+
+impl NameGlob {
+    /// Returns `None` for a plain name, and for a selector with several arguments.
+    pub fn of(name: &str) -> Option<Self> {
+        let (path, inside_file) = name.split_at(path_of(name).len());
+        if !path.contains(['*', '?']) || path.contains(char::is_whitespace) {
+            return None;
+        }
+        Some(Self {
+            files: PathGlob::new(path),
+            inside_file: inside_file.to_owned(),
+        })
+    }
+
+    pub fn matches(&self, name: &str) -> bool {
+        let (file, inside_file) = name.split_at(path_of(name).len());
+        inside_file == self.inside_file && self.files.matches_file(file)
+    }
+}
 
 impl Waivers {
     /// Parses the file, and reports every wrong line.
@@ -68,25 +101,38 @@ impl Waivers {
     /// wins.
     pub fn for_scopes(&self, scopes: &[String]) -> StageWaivers {
         let mut by_name = HashMap::new();
+        let mut with_globs = Vec::new();
         for waiver in &self.all {
             let scope = waiver.scope.as_ref();
             if scope.is_none_or(|scope| scopes.contains(scope)) {
                 by_name.insert(waiver.name.clone(), waiver.clone());
+                if let Some(glob) = NameGlob::of(&waiver.name) {
+                    with_globs.push((glob, waiver.clone()));
+                }
             }
         }
-        StageWaivers(by_name)
+        StageWaivers { by_name, with_globs }
     }
 }
 
 impl StageWaivers {
     /// The waiver whose name is exactly this text.
     pub fn for_entry(&self, text: &str) -> Option<&Waiver> {
-        self.0.get(text)
+        self.by_name.get(text)
     }
 
     /// The waiver of the first of these names that has one.
     pub fn for_first_of<'n>(&self, names: impl IntoIterator<Item = &'n str>) -> Option<&Waiver> {
-        names.into_iter().find_map(|name| self.0.get(name))
+        names.into_iter().find_map(|name| self.for_name(name))
+    }
+
+    /// A waiver of the name itself wins over a glob.
+    fn for_name(&self, name: &str) -> Option<&Waiver> {
+        if let Some(waiver) = self.by_name.get(name) {
+            return Some(waiver);
+        }
+        let (_, waiver) = self.with_globs.iter().rfind(|(glob, _)| glob.matches(name))?;
+        Some(waiver)
     }
 }
 

@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::capture::CaptureFile;
 use super::connection::Connection;
 use super::event::ProcessEvent;
-use super::log::OutputLog;
+use super::log::{OutputLog, OutputTap};
 use super::reader::Reader;
 use crate::error::{OrMachineFault, Result};
 use crate::host::process::tree::{Tree, TreeSpec};
@@ -26,6 +26,7 @@ pub struct Invocation {
     pub start: Start,
     /// The path of the socket to which the process connects.
     pub address: PathBuf,
+    pub tap: Option<OutputTap>,
 }
 
 /// A running lister, worker or controller. Dropping it kills the process and its descendants.
@@ -52,11 +53,12 @@ impl RunnerProcess {
             mut spec,
             start,
             address,
+            tap,
         } = invocation;
         let log_path = folder.join(&log_name);
         let log_file = File::create(&log_path)
             .or_machine_fault(|| format!("create {}", log_path.display()))?;
-        let log = OutputLog::new(log_file, log_name);
+        let log = OutputLog::new(log_file, log_name, tap);
         let socket = UnixListener::bind(&address)
             .or_machine_fault(|| format!("listen on {}", address.display()))?;
         let capture = CaptureFile::new().or_machine_fault(|| MAKE_STREAMS)?;

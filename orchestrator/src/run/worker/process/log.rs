@@ -12,6 +12,8 @@ use crate::results::journal::span::Span;
 const HEAD_BYTES: u64 = 15 << 20;
 const TAIL_BYTES: usize = 1 << 20;
 
+pub type OutputTap = Box<dyn FnMut(&[u8]) + Send>;
+
 pub struct OutputLog {
     file: File,
     /// The file's name, by which spans refer to it.
@@ -26,10 +28,11 @@ pub struct OutputLog {
     bytes_past_head: u64,
     /// The first failed write that has not been reported yet. The output of a failed write is lost.
     write_error: Option<io::Error>,
+    tap: Option<OutputTap>,
 }
 
 impl OutputLog {
-    pub fn new(file: File, name: String) -> Self {
+    pub fn new(file: File, name: String, tap: Option<OutputTap>) -> Self {
         Self {
             file,
             name,
@@ -39,6 +42,7 @@ impl OutputLog {
             tail: VecDeque::new(),
             bytes_past_head: 0,
             write_error: None,
+            tap,
         }
     }
 
@@ -48,6 +52,9 @@ impl OutputLog {
     }
 
     fn append_masked(&mut self, bytes: &[u8]) {
+        if let Some(tap) = &mut self.tap {
+            tap(bytes);
+        }
         let room = self.room_in_head() as usize;
         let (head, rest) = bytes.split_at(room.min(bytes.len()));
         self.write(head);
