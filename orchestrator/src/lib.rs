@@ -24,6 +24,6 @@ pub mod parsers {
     pub use crate::project::lists::entry::Entry;
     pub use crate::project::lists::waivers::Waivers;
     pub use crate::project::python::registration::read as read_registrations;
-    pub use crate::project::syntax::source::Source;
     pub use crate::project::syntax::selector::Selector;
+    pub use crate::project::syntax::source::Source;
 }

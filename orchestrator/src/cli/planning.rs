@@ -21,10 +21,10 @@ use crate::runners::protocol::Filter;
 pub struct PlanningFlags {
     /// Only the tests of these files or folders, or these tests, as in tests/test_a.py::test_x.
     /// Paths start at the working directory
-    #[arg(value_name = "PATH")]
+    #[arg(value_name = "PATH", value_hint = clap::ValueHint::AnyPath)]
     paths: Vec<String>,
     /// The stage to use. B200-PyTorch-1 is the first split of B200-PyTorch, and the name without a
-    /// number covers all splits [default: the project's only stage]
+    /// number covers all splits [default: the project's only stage, or the only one that lists PATH]
     #[arg(long, value_name = "NAME")]
     pub stage: Option<String>,
     /// Divide the tests into this many parts of about equal length. `auto` takes the fewest parts

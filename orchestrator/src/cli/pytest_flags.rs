@@ -22,7 +22,12 @@ const OVERRIDDEN: [(&str, &[&str]); 7] = [
     ),
     (
         "`ci-run --failed latest` runs the tests that were red",
-        &["--lf", "--last-failed", "--lfnf", "--last-failed-no-failures"],
+        &[
+            "--lf",
+            "--last-failed",
+            "--lfnf",
+            "--last-failed-no-failures",
+        ],
     ),
     (
         "the plan sets the order; `ci-run --failed latest` runs the tests that were red",
@@ -67,10 +72,7 @@ const SUPERSEDED: [(&str, &[&str]); 6] = [
         "every run writes a junit.xml to its folder, which --out names",
         &["--junitxml", "--junit-xml"],
     ),
-    (
-        "`ci-run --stream` shows output as it comes",
-        &["--capture"],
-    ),
+    ("`ci-run --stream` shows output as it comes", &["--capture"]),
 ];
 
 /// What to use in place of an option of pytest's that the command line does not take.

@@ -44,6 +44,18 @@ def test_a_folder_takes_the_suites_whose_roots_it_holds(project):
     assert len(project.json("plan", "-n3")["parts"]) == 3
 
 
+def test_a_path_chooses_the_only_stage_that_lists_it(project):
+    for name in ("test_a1", "test_b1", "test_both", "unlisted"):
+        project.write(f"tests/{name}.py", "assert True\n")
+    project.write("test-db/a.txt", "test_a*.py\ntest_both.py\n")
+    project.write("test-db/b.txt", "test_b*.py\n")
+    project.configure(suite={"runner": "script"}, stages={"A": {"context": "a"}, "B": {"context": "b"}})
+
+    assert project.json("plan", "tests/test_b1.py")["stage"] == "B"
+    assert "A, B" in project.call("tests/test_both.py", code=2).stderr
+    assert "no stage lists" in project.call("tests/unlisted.py", code=2).stderr
+
+
 def test_x_stops_at_the_first_failure_and_lf_runs_it_again(project):
     project.write("tests/test_1.py", "assert True\n")
     project.write("tests/test_2.py", "assert False\n")

@@ -39,12 +39,13 @@ def collected_through_a_shell(project, line):
 
 def test_entries_select_what_a_shell_and_pytest_select(project):
     write_files(project)
-    project.write("tests/api/broken_on_cpu.py", "import no_such_module")
+    project.write("tests/api/test_broken_on_cpu.py", "import no_such_module")
     project.listing([*LINES[:-1], f"{LINES[-1]} --timeout=90"])
 
     plan = project.json("plan")
 
     assert set(plan["tests"]) == set().union(*(collected_through_a_shell(project, line) for line in LINES))
+    assert not plan.get("unimportable")
     assert plan["tests"]["api/v2/test_chat2.py::test_01"]["timeout_s"] == 90
 
 

@@ -44,7 +44,9 @@ def test_a_flood_into_a_blocked_console_still_times_out(project):
     project.configure(suite={"runner": "script"})
     out = project.new_folder()
 
-    process = project.spawn("--stream", "--timeout", "2s", "--out", out, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    process = project.spawn(
+        "--stream", "--timeout", "2s", "--out", out, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+    )
     eventually((out / "report.json").exists)
     _, console = process.communicate(timeout=60)
 

@@ -112,7 +112,9 @@ impl LiveLines {
     }
 
     fn show_unfinished(&mut self, text: &mut String) {
-        let rest = self.unfinished.split_off(end_of_whole_characters(&self.unfinished));
+        let rest = self
+            .unfinished
+            .split_off(end_of_whole_characters(&self.unfinished));
         let bytes = std::mem::replace(&mut self.unfinished, rest);
         let decoded = String::from_utf8_lossy(&bytes);
         // A carriage return starts the line anew, so only a progress bar's last state is shown.
@@ -178,7 +180,10 @@ mod tests {
             assert!(lines.unfinished.len() < MAX_LINE_BYTES);
         }
         assert!((8 << 20..9 << 20).contains(&shown_bytes));
-        let notice = format!("[p] {} bytes came too fast to show: see the log\n", 92 << 20);
+        let notice = format!(
+            "[p] {} bytes came too fast to show: see the log\n",
+            92 << 20
+        );
         assert_eq!(lines.push(b"calm\n", LATER), notice + "[p] | calm\n");
     }
 }

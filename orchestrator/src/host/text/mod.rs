@@ -6,7 +6,7 @@ mod live_lines;
 
 pub use decoding::decode;
 pub use display::{
-    counted, human_duration, inert_line, one_line, printable, quote_lines, reason_suffix, shell_quote,
-    shortened,
+    counted, human_duration, inert_line, one_line, printable, quote_lines, reason_suffix,
+    shell_quote, shortened,
 };
 pub use live_lines::LiveLines;

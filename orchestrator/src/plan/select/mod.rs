@@ -11,6 +11,7 @@ pub mod explain;
 pub mod matching;
 pub mod missing_red_tests;
 pub mod narrow;
+pub mod reach;
 pub mod resolve;
 pub mod selection;
 pub mod stale_durations;

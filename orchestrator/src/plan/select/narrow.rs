@@ -38,10 +38,7 @@ pub struct Narrowing {
 impl Narrowing {
     /// Whether any flag narrows the stage, which makes the run partial.
     pub fn is_active(&self) -> bool {
-        self.names_tests()
-            || !self.filters.is_empty()
-            || self.failed.is_some()
-            || self.run_waived
+        self.names_tests() || !self.filters.is_empty() || self.failed.is_some() || self.run_waived
     }
 
     fn names_tests(&self) -> bool {

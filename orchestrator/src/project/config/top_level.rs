@@ -118,7 +118,9 @@ impl Config {
                 return None;
             }
             let first_path = start.first_path.as_deref().unwrap_or(entry);
-            suite.match_length(entry).max(suite.match_length(first_path))
+            suite
+                .match_length(entry)
+                .max(suite.match_length(first_path))
         };
         let lengths = self.suites.values().filter_map(match_length);
         let Some(longest) = lengths.max() else {

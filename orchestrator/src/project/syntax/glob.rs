@@ -67,7 +67,9 @@ impl PathGlob {
     pub fn base_folder(&self) -> &str {
         let text = self.pattern.as_str();
         let first_wildcard = text.find(WILDCARDS).unwrap_or(text.len());
-        let end = text[..first_wildcard].rfind('/').map_or(0, |slash| slash + 1);
+        let end = text[..first_wildcard]
+            .rfind('/')
+            .map_or(0, |slash| slash + 1);
         &text[..end]
     }
 

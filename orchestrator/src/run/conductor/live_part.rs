@@ -130,7 +130,9 @@ impl<'r> LivePart<'r> {
         let name = &self.context.workload.servers[server].name;
         let listener = self.resources.stream_server_output(name);
         let live = LiveServer {
-            process: Server::start_with_listener(spec, first_port, ready, &log, listener, on_event)?,
+            process: Server::start_with_listener(
+                spec, first_port, ready, &log, listener, on_event,
+            )?,
             log_start,
             port_was_in_time_wait,
         };

@@ -174,8 +174,8 @@ impl ProjectChecker<'_> {
         if !input.is_whole_project {
             // One stage may not collect a waived file, so its waiver is checked against the text.
             let mut unread_paths = waived_paths(input, |suite, glob| {
- expand_glob(&project.path_in_suite(suite, "."), glob)
-});
+                expand_glob(&project.path_in_suite(suite, "."), glob)
+            });
             unread_paths.retain(|path| !sources.contains_key(path));
             sources.extend(read_sources(project, unread_paths));
         }

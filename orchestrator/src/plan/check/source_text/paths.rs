@@ -38,7 +38,10 @@ pub fn needed_paths(
 }
 
 /// Returns the paths that the waivers of tests name.
-pub fn waived_paths(input: &CheckInput, expand: impl Fn(&str, &PathGlob) -> Vec<String>) -> BTreeSet<SuitePath> {
+pub fn waived_paths(
+    input: &CheckInput,
+    expand: impl Fn(&str, &PathGlob) -> Vec<String>,
+) -> BTreeSet<SuitePath> {
     let mut paths = BTreeSet::new();
     for waiver in input.waivers_of_tests() {
         for suite in suites_of_waiver(input.config, &waiver.name) {

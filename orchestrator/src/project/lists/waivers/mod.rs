@@ -111,7 +111,10 @@ impl Waivers {
                 }
             }
         }
-        StageWaivers { by_name, with_globs }
+        StageWaivers {
+            by_name,
+            with_globs,
+        }
     }
 }
 
@@ -131,7 +134,10 @@ impl StageWaivers {
         if let Some(waiver) = self.by_name.get(name) {
             return Some(waiver);
         }
-        let (_, waiver) = self.with_globs.iter().rfind(|(glob, _)| glob.matches(name))?;
+        let (_, waiver) = self
+            .with_globs
+            .iter()
+            .rfind(|(glob, _)| glob.matches(name))?;
         Some(waiver)
     }
 }
