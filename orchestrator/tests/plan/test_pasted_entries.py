@@ -49,6 +49,14 @@ def test_entries_select_what_a_shell_and_pytest_select(project):
     assert plan["tests"]["api/v2/test_chat2.py::test_01"]["timeout_s"] == 90
 
 
+def test_a_folder_named_pytest_is_no_command(project):
+    _, second = project.passing(2, "pytest/test_b.py")
+    project.passing(2, "test_c.py")
+    project.listing(["pytest -k 01 -v"])
+
+    assert list(project.json("plan")["tests"]) == [second]
+
+
 def test_globs_apply_in_waivers_and_which_and_hide_no_broken_file(project):
     write_files(project)
     project.write("tests/test_gemm_c.py", "import no_such_module")

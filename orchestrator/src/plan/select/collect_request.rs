@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::project::config::{Config, Suite};
 use crate::project::lists::entry::Entry;
 use crate::project::syntax::glob::PathGlob;
+use crate::project::syntax::selector::prefer_folder_to_command;
 use crate::runners::protocol::Filter;
 use crate::runners::registry::runner_of;
 use crate::runners::selector::path_of;
@@ -77,8 +78,9 @@ impl<'c> Candidate<'c> {
     ) -> Self {
         let suite = &config.suites[suite_name];
         let runner = runner_of(suite);
-        let query = runner.parse_entry(suite, entry_text).unwrap_or_default();
         let exists = |path: &str| locate(suite, path).is_some_and(|located| located == path);
+        let selector = prefer_folder_to_command(entry_text, exists);
+        let query = runner.parse_entry(suite, &selector).unwrap_or_default();
         let files = named_files(suite.without_prefix(entry_text), &query.paths, exists);
         let mut has_file = false;
         let mut paths = Vec::new();

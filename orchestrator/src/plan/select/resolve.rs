@@ -3,6 +3,7 @@
 use super::catalog::{Catalog, CatalogIndex, UncollectedPath};
 use crate::project::lists::entry::Entry;
 use crate::project::syntax::glob::PathGlob;
+use crate::project::syntax::selector::prefer_folder_to_command;
 use crate::runners::query::Query;
 use crate::runners::registry::runner_of;
 
@@ -182,7 +183,12 @@ impl<'c> Catalog<'c> {
         if self.is_name_with_spaces_or_quotes(suite_name, name) {
             return Ok(Query::of_name(name));
         }
-        runner_of(suite).parse_entry(suite, text)
+        let has_folder = |folder: &str| {
+            let uncollected = self.uncollected_overlapping(suite_name, folder);
+            !self.covered_by(suite_name, folder).is_empty()
+                || uncollected.iter().any(|path| !path.is_whole_suite())
+        };
+        runner_of(suite).parse_entry(suite, &prefer_folder_to_command(text, has_folder))
     }
 
     /// Whether the text has spaces or quotes, like a selector, but is really the name of a path or

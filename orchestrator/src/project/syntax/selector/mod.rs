@@ -7,6 +7,7 @@ pub mod options;
 mod tests;
 mod words;
 
+use std::borrow::Cow;
 use std::iter::Peekable;
 use std::time::Duration;
 use std::vec::IntoIter;
@@ -79,6 +80,17 @@ impl LineStart {
             names_pytest: parser.names_pytest,
             first_path: first_path.map(|path| path.text),
         }
+    }
+}
+
+/// A folder named `pytest` wins over the command of that name. If the suite has such a folder, this
+/// rewrites a leading `pytest` so that it is read as a path.
+pub fn prefer_folder_to_command(text: &str, has_folder: impl Fn(&str) -> bool) -> Cow<'_, str> {
+    match text.split_once(' ') {
+        Some((first_word, _)) if is_pytest(first_word) && has_folder(first_word) => {
+            Cow::Owned(format!("./{text}"))
+        }
+        _ => Cow::Borrowed(text),
     }
 }
 
