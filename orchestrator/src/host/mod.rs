@@ -17,6 +17,7 @@ pub mod hash;
 pub mod helper_modes;
 pub mod http;
 pub mod json_lines;
+pub mod live_output;
 pub mod locks;
 pub mod mutex;
 pub mod network;

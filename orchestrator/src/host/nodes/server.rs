@@ -40,18 +40,21 @@ enum Place {
 }
 
 impl PlacedServer {
-    /// Appends the server's output to the file at `log_path`. `on_event` is called on other threads.
+    /// Appends the server's output to the file at `log_path`, and passes it to `on_output` before
+    /// it is masked. Both callbacks are called on other threads.
     pub fn start(
         launch: ServerLaunch,
         log_path: &Path,
+        on_output: impl FnMut(&[u8]) + Send + 'static,
         on_event: impl Fn(ServerEvent) + Send + 'static,
     ) -> Result<Self> {
         let Some((group, index)) = launch.other_node else {
-            let server = Server::start(
+            let server = Server::start_with_listener(
                 launch.spec,
                 launch.address,
                 launch.ready_check,
                 log_path,
+                on_output,
                 on_event,
             )?;
             return Ok(Self {
@@ -62,7 +65,7 @@ impl PlacedServer {
 
         let mut srun = Step::command(&group.nodes[index].node.name, &group.binary);
         srun.lease_handles = launch.spec.lease_handles;
-        let log = Log::attach(&mut srun, log_path, |_output| {})?;
+        let log = Log::attach(&mut srun, log_path, on_output)?;
         let order = Order::Serve(Serve {
             argv: launch.spec.argv,
             cwd: launch.spec.cwd.into(),

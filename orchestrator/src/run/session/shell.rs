@@ -168,11 +168,16 @@ impl<'s> Shell<'s> {
             "starting server {name} on port {port}, logged in {}",
             log.display()
         ));
-        PlacedServer::start(launch, &log, move |event| {
-            // The server drops this closure, and so `alive`, when its processes are gone.
-            let _owned_by_closure = &alive;
-            sender.send(Message::Server(index, event)).ok();
-        })
+        PlacedServer::start(
+            launch,
+            &log,
+            |_output| {},
+            move |event| {
+                // The server drops this closure, and so `alive`, when its processes are gone.
+                let _owned_by_closure = &alive;
+                sender.send(Message::Server(index, event)).ok();
+            },
+        )
     }
 
     /// Fails only at a signal. A server that does not start is often the very thing to debug, so

@@ -11,7 +11,7 @@ use std::time::Duration;
 use super::capture::CaptureFile;
 use super::connection::Connection;
 use super::event::ProcessEvent;
-use super::log::OutputLog;
+use super::log::{OutputLog, OutputTap};
 use super::reader::Reader;
 use crate::error::{OrMachineFault, Result};
 use crate::host::process::tree::{Tree, TreeSpec};
