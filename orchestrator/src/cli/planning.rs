@@ -24,10 +24,11 @@ pub struct PlanningFlags {
     #[arg(long, value_name = "N")]
     parts: Option<PartCount>,
     /// With --parts auto, the longest time that a part may be estimated to take, such as 30m
+    /// [default: the stage's `target`]
     #[arg(long, value_name = "TIME")]
     target: Option<Time>,
-    /// The time limit for each test without a TIMEOUT marker, and for each import, such as 10m
-    /// [default: the project's `timeout`]
+    /// The time limit for each test without one of its own, and for each import, such as 10m
+    /// [default: the stage's `timeout`, or the project's]
     #[arg(long, value_name = "TIME")]
     timeout: Option<Time>,
     /// Only this test, or the tests of this function, class, file or folder. * matches any text.
@@ -88,9 +89,15 @@ impl PlanningFlags {
     /// Without `--parts`, the count is the number of the CI system's parallel jobs if that is
     /// known, and otherwise the stage's own.
     pub fn parts(&self, stage: &Stage, parallel_jobs: Option<usize>) -> Result<Parts> {
-        let default_count = parallel_jobs.unwrap_or(stage.config.parts as usize);
-        let count = self.parts.unwrap_or(PartCount::Exactly(default_count));
-        count.with_target(self.target.map(|time| time.0))
+        let target = self.target.map(|time| time.0);
+        let count = self.parts.or(parallel_jobs.map(PartCount::Exactly));
+        match (count, Parts::of_stage(&stage.config)) {
+            (None, Parts::Exactly(count)) => PartCount::Exactly(count).with_target(target),
+            (None | Some(PartCount::Auto), own @ Parts::PreferablyWithin(_)) => {
+                Ok(target.map_or(own, Parts::Within))
+            }
+            (count, _) => count.unwrap_or(PartCount::Auto).with_target(target),
+        }
     }
 
     pub fn settings(&self) -> Result<Settings> {

@@ -48,8 +48,8 @@ pub struct Args {
     /// Run at most this many parts at once [default: all, as far as the GPUs allow]
     #[arg(long, short, value_name = "N")]
     jobs: Option<NonZeroUsize>,
-    /// Retry a red test up to this many times, each time in a new process [default: the project's
-    /// `retries`]
+    /// Retry a red test up to this many times, each time in a new process [default: the stage's
+    /// `retries`, or the project's]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=100))]
     retries: Option<u32>,
     /// Run each test this many times, with no retries. A test is red if any repetition is

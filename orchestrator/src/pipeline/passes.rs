@@ -198,7 +198,9 @@ fn hash_of_inputs_outside_git(project: &Project) -> String {
     let cached = cache.entry(key).or_insert_with(|| {
         let ignored_code = outside_inputs::hashes_of_ignored_code(&project.root);
         let variables = outside_inputs::relevant_variables(&project.root);
-        hash(&(ignored_code, variables))
+        let programs = project.hashes_of_commands_programs();
+        let shell_variables = project.variables_of_commands();
+        hash(&(ignored_code, variables, programs, shell_variables))
     });
     cached.clone()
 }

@@ -161,7 +161,7 @@ impl PipelinePlanner<'_> {
 
         let narrowing = self.narrowing_for(&stage.name);
         let reuse_reasons = reuse::reasons(&pass_origins);
-        let parts = Parts::Exactly(stage.config.parts as usize);
+        let parts = Parts::of_stage(&stage.config);
         let mut prepared = session.plan(&collected.tests, &narrowing, &reuse_reasons, parts)?;
         if self.request.store_durations {
             prepared.plan.stale_durations = session.obsolete_duration_ids(&collected.tests);
@@ -171,6 +171,7 @@ impl PipelinePlanner<'_> {
         if plan.partial && test_ids.is_empty() {
             return Ok(None);
         }
+        session.warn_of_new_plan(plan, parts);
 
         if let Some(folder) = self.folder {
             let degraded_reason = collected.degraded_reason.clone();

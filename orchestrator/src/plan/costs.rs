@@ -12,9 +12,9 @@ use super::requirement::{Requirement, ResourceNeeds, server_group, share_within_
 use super::select::catalog::Catalog;
 use super::select::selection::{PerTest, Selected, SelectedIndex};
 use super::ties::{Tie, find_ties};
-use crate::project::config::Config;
 use crate::project::config::stage::Stage;
-use crate::project::durations::Durations;
+use crate::project::config::{Config, WorkerPer};
+use crate::project::durations::{Durations, is_server_group};
 
 /// The assumed cost of the new worker that a change of resource needs requires. Nothing records the
 /// real cost, and this value is enough to keep tests with equal needs together.
@@ -58,6 +58,12 @@ enum Group<'g> {
     Isolated(SelectedIndex),
 }
 
+impl Group<'_> {
+    fn is_file_or_class(&self) -> bool {
+        matches!(self, Self::Named(name) if !is_server_group(name))
+    }
+}
+
 impl<'c> Costs<'c> {
     pub fn new(
         catalog: &'c Catalog,
@@ -91,6 +97,14 @@ impl<'c> Costs<'c> {
 
     pub fn is_isolated(&self, test: SelectedIndex) -> bool {
         self.requirements[test].isolated
+    }
+
+    pub fn worker_per(&self, test: SelectedIndex) -> Option<WorkerPer> {
+        self.config.suites[self.tests[test].suite].worker_per
+    }
+
+    pub fn are_tied(&self, first: SelectedIndex, second: SelectedIndex) -> bool {
+        self.ties[first].is_some() && self.ties[first] == self.ties[second]
     }
 
     pub fn resources(&self, test: SelectedIndex) -> &ResourceNeeds {
@@ -190,6 +204,10 @@ impl<'c> Costs<'c> {
             // An isolated test pays all of its set-up itself, whichever part runs it.
             seconds += groups.iter().map(|(_, seconds)| seconds).sum::<f64>();
             groups = vec![(Group::Isolated(first), 0.0)];
+        } else if self.worker_per(first) == Some(WorkerPer::Test) {
+            // Each test imports its file and sets up its class again, but still shares its servers.
+            let repeated = groups.extract_if(.., |(group, _)| group.is_file_or_class());
+            seconds += repeated.map(|(_, seconds)| seconds).sum::<f64>();
         }
         WorkItem {
             seconds,

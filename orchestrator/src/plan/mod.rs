@@ -23,3 +23,4 @@ pub mod select;
 pub mod split;
 pub mod stage;
 mod ties;
+pub mod timeouts;

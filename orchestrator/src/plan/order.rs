@@ -7,6 +7,7 @@ use super::costs::Costs;
 use super::requirement::{ResourceNeeds, ServerIndex};
 use super::select::selection::SelectedIndex;
 use super::ties::Tie;
+use crate::project::config::WorkerPer;
 
 /// What the tests of one file require together.
 struct FileRequirements<'c> {
@@ -68,12 +69,18 @@ fn move_broken_ties_to_end(tests: &mut [SelectedIndex], costs: &Costs) {
 }
 
 fn find_broken_ties(tests: &[SelectedIndex], costs: &Costs) -> BTreeSet<Tie> {
+    let ties_across_files = find_ties_across_files(tests, costs);
     let mut worker = 0;
     let mut first_worker_of_tie = HashMap::new();
     let mut broken_ties = BTreeSet::new();
     for (position, &test) in tests.iter().enumerate() {
-        if position > 0 && !can_share_worker(tests[position - 1], test, costs) {
-            worker += 1;
+        if position > 0 {
+            let previous = tests[position - 1];
+            if !can_share_worker(previous, test, costs)
+                || worker_per_separates(previous, test, &ties_across_files, costs)
+            {
+                worker += 1;
+            }
         }
         if let Some(tie) = costs.ties[test] {
             let first_worker = *first_worker_of_tie.entry(tie).or_insert(worker);
@@ -87,10 +94,37 @@ fn find_broken_ties(tests: &[SelectedIndex], costs: &Costs) -> BTreeSet<Tie> {
 
 /// Whether the worker that has run `test` can go on to run `next`.
 fn can_share_worker(test: SelectedIndex, next: SelectedIndex, costs: &Costs) -> bool {
-    let are_tied = costs.ties[test].is_some() && costs.ties[test] == costs.ties[next];
     // A worker never goes backwards in the collected order.
     test < next
         && costs.tests[test].suite == costs.tests[next].suite
         && costs.requirements[test] == costs.requirements[next]
-        && (are_tied || !costs.is_isolated(test))
+        && (costs.are_tied(test, next) || !costs.is_isolated(test))
+}
+
+/// Whether the suite's `worker_per` gives `next` another worker than `test`. A tie is never
+/// divided, and a tie across files has a worker to itself.
+fn worker_per_separates(
+    test: SelectedIndex,
+    next: SelectedIndex,
+    ties_across_files: &BTreeSet<Tie>,
+    costs: &Costs,
+) -> bool {
+    match costs.worker_per(test) {
+        None => false,
+        Some(_) if costs.are_tied(test, next) => false,
+        Some(WorkerPer::Test) => true,
+        Some(WorkerPer::File) => {
+            costs.tests[test].id.file() != costs.tests[next].id.file()
+                || costs.is_in_any_tie(test, ties_across_files)
+                || costs.is_in_any_tie(next, ties_across_files)
+        }
+    }
+}
+
+fn find_ties_across_files(tests: &[SelectedIndex], costs: &Costs) -> BTreeSet<Tie> {
+    let file_of = |test: SelectedIndex| costs.tests[test].id.file();
+    let is_in_another_file = |&test: &SelectedIndex| {
+        costs.ties[test].is_some_and(|first| file_of(first) != file_of(test))
+    };
+    costs.ties_of(tests.iter().copied().filter(is_in_another_file))
 }

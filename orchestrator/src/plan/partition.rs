@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use super::balance::{ItemIndex, Workload};
 use super::format::{Part, Partition};
+use crate::project::config::StageParts;
+use crate::project::config::stage::StageConfig;
 
 /// How many parts to divide the tests into.
 #[derive(Clone, Copy, Debug)]
@@ -11,6 +13,19 @@ pub enum Parts {
     Exactly(usize),
     /// The fewest parts that are each estimated to finish within this time.
     Within(Duration),
+    /// As `Within`, but if the time cannot be met, the fewest parts that come as close as any do.
+    /// One test that has grown slow then does not stop a whole pipeline from being planned.
+    PreferablyWithin(Duration),
+}
+
+impl Parts {
+    /// What the stage's own `parts` and `target` ask for.
+    pub fn of_stage(stage: &StageConfig) -> Self {
+        match stage.parts {
+            StageParts::Exactly(count) => Self::Exactly(count as usize),
+            StageParts::Auto => Self::PreferablyWithin(stage.target.unwrap_or_default().0),
+        }
+    }
 }
 
 /// No number of parts meets the target of [`Parts::Within`].
@@ -45,6 +60,7 @@ pub fn divide_into_parts(
                     slow_test: unreachable.item.map(&id_of_item),
                 })?
         }
+        Parts::PreferablyWithin(target) => closest_part_count(workload, target.as_secs_f64()),
     };
     let balanced = workload.balance(part_count);
     let mut parts = Vec::new();
@@ -54,4 +70,14 @@ pub fn divide_into_parts(
     }
     let bound_by = balanced.bound_by.map(id_of_item);
     Ok(Partition::new(parts, balanced.lower_bound, bound_by))
+}
+
+/// The fewest parts that meet the target, or else the shortest time that can be reached.
+fn closest_part_count(workload: &Workload, mut target_seconds: f64) -> usize {
+    loop {
+        match workload.fewest_parts(target_seconds) {
+            Ok(count) => return count,
+            Err(unreachable) => target_seconds = unreachable.seconds,
+        }
+    }
 }

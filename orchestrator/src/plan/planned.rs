@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -18,7 +19,7 @@ pub struct PlannedTest {
     /// Whether the estimate comes from similar tests, because this one has no recorded time.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub guessed: bool,
-    /// The longest `TIMEOUT` of the entries that select the test.
+    /// The longest `TIMEOUT` of the entries that select the test, or else its command's `timeout`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timeout_s: Option<f64>,
     /// Whether the test, with its tie, must have a process to itself.
@@ -45,6 +46,12 @@ pub struct PlannedTest {
     /// stored, because they come from the project file on the machine that runs the test.
     #[serde(skip)]
     pub requirement: Option<Arc<Requirement>>,
+}
+
+impl PlannedTest {
+    pub fn own_timeout(&self) -> Option<Duration> {
+        Duration::try_from_secs_f64(self.timeout_s?).ok()
+    }
 }
 
 /// Which case of its function a test with parameters is. It is stored as `[number, count]`.

@@ -126,6 +126,7 @@ pub fn run_and_judge<'s>(
     claim: &Claim,
 ) -> Result<Judged> {
     let mut ready = source.prepare(session, options, &claim.path)?;
+    session.prepare_suites_for_assignments(&ready.prepared.plan, &ready.assignments)?;
     let journals = session.execute(
         &ready.prepared,
         &ready.assignments,

@@ -19,7 +19,9 @@ pub fn plan_stage(
     narrowing: &Narrowing,
     parts: Parts,
 ) -> Result<PreparedPlan> {
-    let mut prepared = Session::new(project, stage, settings)?.prepare(narrowing, parts)?;
+    let session = Session::new(project, stage, settings)?;
+    let mut prepared = session.prepare(narrowing, parts)?;
+    session.warn_of_new_plan(&prepared.plan, parts);
     prepared.plan.commit = git::checkout(&project.root).map(|checkout| checkout.commit);
     Ok(prepared)
 }

@@ -113,6 +113,9 @@ fn innermost_suite<'p>(project: &'p Project, path: &'p Path) -> Option<(&'p Suit
 }
 
 fn starts_an_id(project: &Project, suite: &Suite, file: &str) -> bool {
+    if runner_of(suite).declared_tests(suite).is_some() {
+        return runner_of(suite).selects_declared_test(suite, file);
+    }
     if !runner_of(suite).names_are_paths() {
         // A Rust package is often named as its folder is, and then the package is meant.
         return !file.contains(['/', '.']);

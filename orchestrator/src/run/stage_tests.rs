@@ -56,13 +56,19 @@ impl TestSource for StageTests {
             self.head_start_request(session, chosen, options, &hardware, folder)
         });
 
+        let only_part = self.only_part()?;
         let (prepared, head_start) = match &mut self.plan {
             PlanSource::New { narrowing, parts } => {
-                session.prepare_new_plan(narrowing, *parts, request.as_ref())?
+                session.prepare_suites_for_import(narrowing, *parts, only_part)?;
+                let (prepared, head_start) =
+                    session.prepare_new_plan(narrowing, *parts, request.as_ref())?;
+                session.warn_of_new_plan(&prepared.plan, *parts);
+                (prepared, head_start)
             }
             PlanSource::Given(plan) => {
                 let plan = std::mem::take(&mut **plan);
                 let chosen = self.choose_parts(plan.partition.parts.len())?;
+                session.warn_of_timeouts(&plan, &chosen.parts);
                 let purpose = options.purpose;
                 session.prepare_given_plan(plan, &chosen.parts, purpose, request.as_ref())?
             }
@@ -103,7 +109,7 @@ impl StageTests {
                 ..
             } => Some(*count),
             PlanSource::New {
-                parts: Parts::Within(_),
+                parts: Parts::Within(_) | Parts::PreferablyWithin(_),
                 ..
             } => None,
         }

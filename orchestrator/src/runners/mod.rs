@@ -1,5 +1,5 @@
-//! Everything that is particular to a kind of suite: pytest, nextest, scripts and serving
-//! benchmarks.
+//! Everything that is particular to a kind of suite: pytest, nextest, scripts, commands and
+//! serving benchmarks.
 //!
 //! Each kind has a folder, whose `mod.rs` implements [`runner::Runner`], and a worker that speaks
 //! [`protocol`]. Starting, timing and killing workers is the job of `run/`.
@@ -8,8 +8,10 @@
 
 pub mod bench;
 mod builtin_worker;
+mod command;
 mod embedded;
 pub mod ending;
+pub mod junit_case;
 mod nextest;
 pub mod profiler;
 pub mod protocol;

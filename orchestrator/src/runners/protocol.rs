@@ -29,11 +29,14 @@
 //! says so.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::PathBuf;
 
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::ending::{Ending, Property};
+use super::junit_case::JunitCase;
 use super::profiler::Recording;
 use crate::project::config::Bench;
 
@@ -100,6 +103,8 @@ pub struct Start {
     pub interactive: bool,
     /// Set only for a bench suite.
     pub bench: Option<Box<BenchSettings>>,
+    /// The commands of a command suite, by name.
+    pub commands: IndexMap<String, CommandSettings>,
     /// The secrets to mask in files that the process writes itself.
     pub secrets: Vec<String>,
 }
@@ -172,6 +177,18 @@ pub struct BenchSettings {
     pub project_root: PathBuf,
     /// The values of the placeholders that all suites have, such as `{part}`.
     pub placeholders: BTreeMap<String, String>,
+}
+
+/// One of a suite's `commands`, with its placeholders filled in.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CommandSettings {
+    pub run: Vec<String>,
+    /// The variables to add to the worker's own. If a name comes twice, the later value wins.
+    pub env: Vec<(OsString, OsString)>,
+    /// An absolute path.
+    pub working_dir: PathBuf,
+    /// The path or pattern of the command's JUnit files, from `working_dir`.
+    pub junit: Option<String>,
 }
 
 /// An expression that selects tests, and that only a runner can evaluate.
@@ -325,6 +342,9 @@ pub struct Done {
     /// The JUnit properties that the test recorded about its suite.
     #[serde(default)]
     pub suite_properties: Vec<Property>,
+    /// The cases in the JUnit files that the test wrote.
+    #[serde(default)]
+    pub cases: Vec<JunitCase>,
     /// The failures of fixtures that several tests share, and that were torn down after this test.
     #[serde(default)]
     pub shared_failures: Vec<String>,
@@ -347,6 +367,7 @@ impl Done {
             quit: false,
             properties: Vec::new(),
             suite_properties: Vec::new(),
+            cases: Vec::new(),
             shared_failures: Vec::new(),
             stop_reason: None,
             server_died: false,
@@ -366,6 +387,7 @@ impl Done {
             .chain(&mut self.stop_reason)
             .chain(&mut self.shared_failures)
             .chain(property_values)
+            .chain(self.cases.iter_mut().flat_map(JunitCase::texts_mut))
             .collect()
     }
 }

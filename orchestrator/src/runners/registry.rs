@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use super::bench::Bench;
+use super::command::Commands;
 use super::nextest::Nextest;
 use super::protocol::Filter;
 use super::pytest::Pytest;
@@ -10,7 +11,7 @@ use super::runner::Runner;
 use super::script::Script;
 use crate::project::config::{RunnerKind, Suite};
 
-const ALL: [&dyn Runner; 4] = [&Pytest, &Nextest, &Script, &Bench];
+const ALL: [&dyn Runner; 5] = [&Pytest, &Nextest, &Script, &Bench, &Commands];
 
 /// The runner that `runner:` in the project file names.
 pub fn runner_of_kind(kind: RunnerKind) -> &'static dyn Runner {
@@ -19,6 +20,7 @@ pub fn runner_of_kind(kind: RunnerKind) -> &'static dyn Runner {
         RunnerKind::Nextest => &Nextest,
         RunnerKind::Script => &Script,
         RunnerKind::Bench => &Bench,
+        RunnerKind::Command => &Commands,
     }
 }
 

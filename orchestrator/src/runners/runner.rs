@@ -78,7 +78,7 @@ pub trait Runner: Sync {
 
     /// Whether the suite's workers know only the files that they were started for.
     fn imports_own_files(&self, suite: &Suite) -> bool {
-        self.has_sessions() && !suite.import_all
+        self.has_sessions() && (!suite.import_all || suite.worker_per.is_some())
     }
 
     /// Whether a stage's `args` are added to the suite's.
@@ -122,6 +122,21 @@ pub trait Runner: Sync {
         _folder: Option<&str>,
     ) -> Vec<String> {
         Vec::new()
+    }
+
+    /// The names of all the suite's tests, if the project file itself lists them.
+    fn declared_tests<'s>(&self, _suite: &'s Suite) -> Option<Vec<&'s str>> {
+        None
+    }
+
+    /// Whether an entry selects one of the [`Self::declared_tests`].
+    fn selects_declared_test(&self, suite: &Suite, entry: &str) -> bool {
+        let Some(names) = self.declared_tests(suite) else {
+            return false;
+        };
+        let query = self.parse_entry(suite, entry).unwrap_or_default();
+        let covers_a_test = |path: &String| names.iter().any(|name| self.covers(path, name));
+        query.paths.iter().any(covers_a_test)
     }
 
     // Names

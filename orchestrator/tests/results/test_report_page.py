@@ -210,3 +210,17 @@ def test_errors_whose_messages_begin_with_a_newline_are_not_grouped_together(pro
     page = open_report(project.run(code=1).folder)
 
     expect(page.locator("#failures .card")).to_contain_text(["OSError: oom", "OSError: nccl"])
+
+
+def test_a_commands_cases_are_listed_as_text_with_the_failed_first(project, open_report):
+    cases = "<testcase name='good'/><testcase name='&lt;b>bad'><failure message='why'>the trace</failure></testcase>"
+    project.write("made.xml", f"<testsuite>{cases}</testsuite>")
+    command = {"run": ["cp", "made.xml", "out.xml"], "junit": "out.xml"}
+    project.configure(suites={"e2e": {"runner": "command", "commands": {"kernels": command}}})
+
+    page = open_report(project.run(code=1).folder)
+
+    rows = page.locator("#failures tbody tr")
+    expect(rows.locator("code")).to_have_text(["<b>bad", "good"])
+    rows.first.locator("summary").click()
+    expect(rows.first.locator("pre")).to_have_text("the trace")

@@ -6,4 +6,5 @@
 
 pub mod folder;
 pub mod lease_handle;
+pub mod path_claims;
 pub mod socket_names;

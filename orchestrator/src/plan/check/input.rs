@@ -1,12 +1,14 @@
 //! The input of `check`: the stages with their entries, the entries in no stage, and the waivers.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 
 use crate::error::Location;
 use crate::project::config::Config;
 use crate::project::config::stage::Stage;
+use crate::project::durations::Durations;
 use crate::project::lists::condition::MissingFact;
 use crate::project::lists::entry::{Action, Entry};
 use crate::project::lists::test_db::{Block, Lists, select};
@@ -105,6 +107,8 @@ pub struct StageWithEntries {
     pub location: Location,
     /// This is `None` for a stage without a context, which takes every test.
     pub entries: Option<Vec<Entry>>,
+    /// The recorded times and `est_time`s. They are empty until the caller has read them.
+    pub durations: Arc<Durations>,
 }
 
 impl StageWithEntries {
@@ -121,6 +125,7 @@ impl StageWithEntries {
             definition: configured,
             location,
             entries,
+            durations: Arc::default(),
         }
     }
 
@@ -234,6 +239,7 @@ fn uses_gpu_placeholder(config: &Config, stage: &Stage) -> bool {
         .values()
         .flat_map(|suite| suite.args.iter().chain(suite.env.values()));
     suite_values
+        .chain(stage.config.setup.iter().flatten())
         .chain(&stage.config.args)
         .chain(stage.config.suite_args.values().flatten())
         .chain(stage.config.env.values())

@@ -14,6 +14,7 @@ pub mod collected;
 pub mod finding;
 pub mod input;
 pub mod lists;
+mod overruns;
 pub mod report;
 pub mod source_text;
 pub mod which;

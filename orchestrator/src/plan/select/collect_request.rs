@@ -24,8 +24,10 @@ pub struct CollectRequest {
 /// What one suite would have to collect for one entry.
 struct Candidate<'c> {
     suite_name: &'c str,
-    /// Whether a file or folder that the entry names exists in this suite.
+    /// Whether a file, folder or command that the entry names exists in this suite.
     has_file: bool,
+    /// Whether the entry is the id of one of this suite's commands.
+    is_command: bool,
     paths: Vec<String>,
     filters: Vec<Filter>,
 }
@@ -54,6 +56,10 @@ pub fn collect_requests(
             .into_iter()
             .map(|suite_name| Candidate::new(config, suite_name, &entry.text, &locate))
             .collect();
+        // A command's id means that command alone, even if a folder has the same name.
+        if candidates.iter().any(|candidate| candidate.is_command) {
+            candidates.retain(|candidate| candidate.is_command);
+        }
         // If some suite has the entry's file, the other suites need not be searched or built.
         if candidates.iter().any(|candidate| candidate.has_file) {
             candidates.retain(|candidate| candidate.has_file);
@@ -77,9 +83,11 @@ impl<'c> Candidate<'c> {
         let query = runner.parse_entry(suite, entry_text).unwrap_or_default();
         let exists = |path: &str| locate(suite, path).is_some_and(|located| located == path);
         let files = named_files(suite.without_prefix(entry_text), &query.paths, exists);
+        let has_path = runner.names_are_paths() && files.iter().any(|file| exists(file));
         Self {
             suite_name,
-            has_file: runner.names_are_paths() && files.iter().any(|file| exists(file)),
+            has_file: has_path || runner.selects_declared_test(suite, entry_text),
+            is_command: suite.command(suite.without_prefix(entry_text)).is_some(),
             paths: files
                 .iter()
                 .filter_map(|file| locate(suite, file))

@@ -29,6 +29,7 @@ pub fn stale_duration_ids<'r>(
     for text in recorded {
         let id = TestId::in_project(config, text);
         if existing_ids_and_files.contains(id.as_str())
+            || config.suite_of_command(text).is_some()
             || looks_like_selector(&id)
             || contains_tests(catalog, &id)
         {

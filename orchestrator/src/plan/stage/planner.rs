@@ -8,6 +8,7 @@ use crate::plan::format::{FailureWaiver, PlannedTest, rounded};
 use crate::plan::select::catalog::Catalog;
 use crate::plan::select::narrow::Narrowing;
 use crate::plan::select::selection::{AppliedWaiver, SelectedIndex, Selection};
+use crate::plan::timeouts::own_timeout;
 use crate::project::config::stage::Stage;
 use crate::project::durations::Durations;
 use crate::project::lists::entry::Action;
@@ -78,7 +79,8 @@ impl Planner<'_> {
     ) -> PlannedTest {
         let test = &self.selection.tests[index];
         let estimate = costs.estimates[index];
-        let timeout = test.entries.iter().filter_map(|entry| entry.timeout).max();
+        let suite = &self.catalog.config.suites[test.suite];
+        let timeout = own_timeout(suite, test.id.name(), &test.entries);
         let mut planned = PlannedTest {
             suite: test.suite.to_owned(),
             estimate_s: rounded(estimate.seconds),

@@ -7,9 +7,11 @@
 
 mod bench;
 mod bot;
+mod command;
 mod need;
 pub mod opensearch;
 mod parse;
+mod parts;
 mod perf;
 pub mod profiler;
 mod ranks;
@@ -28,9 +30,11 @@ mod validate;
 
 pub use bench::Bench;
 pub use bot::{Bot, Gate, Role};
+pub use command::{Command, without_parameters};
+pub use parts::StageParts;
 pub use perf::{GateSettings, Perf};
 pub use server::url_variable;
 pub use severity::Severity;
 pub use slurm::Slurm;
-pub use suite::{KeepTogether, Namespace, RunnerKind, Suite};
+pub use suite::{KeepTogether, Namespace, RunnerKind, Suite, WorkerPer};
 pub use top_level::{Config, MissingGpus};

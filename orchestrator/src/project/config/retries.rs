@@ -9,13 +9,37 @@ use serde::de::{self, Deserialize, Deserializer, MapAccess, Visitor};
 
 use crate::project::syntax::values::{Regex, Time};
 
-/// When a failed test is run again, and how many times.
+/// The `retries` of the project or of a stage. A key that is left out is `None`.
 #[derive(Clone, Debug, Default)]
 pub struct Retries {
     pub count: u32,
+    delay: Option<Time>,
+    only_on: Option<Vec<Regex>>,
+    except_on: Option<Vec<Regex>>,
+}
+
+/// When a failed test of one stage is run again, and how many times.
+pub struct RetryRules<'r> {
+    pub count: u32,
     pub delay: Time,
     /// If this is empty, any failure is retried.
-    pub only_on: Vec<Regex>,
+    pub only_on: &'r [Regex],
+    pub except_on: &'r [Regex],
+}
+
+impl Retries {
+    /// These settings, with the project's for each key that is left out. A stage that only raises
+    /// the count thus retries no failure that the project rules out.
+    pub(super) fn with_defaults<'r>(&'r self, project: &'r Self) -> RetryRules<'r> {
+        let only_on = self.only_on.as_deref().or(project.only_on.as_deref());
+        let except_on = self.except_on.as_deref().or(project.except_on.as_deref());
+        RetryRules {
+            count: self.count,
+            delay: self.delay.or(project.delay).unwrap_or_default(),
+            only_on: only_on.unwrap_or_default(),
+            except_on: except_on.unwrap_or_default(),
+        }
+    }
 }
 
 /// The long form of `retries`.
@@ -25,11 +49,12 @@ struct RetriesInFull {
     /// How many further attempts a failed test gets.
     count: u32,
     /// How long to wait before each retry. Default: no wait.
-    #[serde(default)]
-    delay: Time,
+    delay: Option<Time>,
     /// Only failures that match one of these regular expressions are retried. Default: all.
-    #[serde(default)]
-    only_on: Vec<Regex>,
+    only_on: Option<Vec<Regex>>,
+    /// Failures that match one of these regular expressions are never retried, even if they match
+    /// `only_on`.
+    except_on: Option<Vec<Regex>>,
 }
 
 impl<'de> Deserialize<'de> for Retries {
@@ -64,6 +89,7 @@ impl<'de> Visitor<'de> for CountOrMapVisitor {
             count: long_form.count,
             delay: long_form.delay,
             only_on: long_form.only_on,
+            except_on: long_form.except_on,
         })
     }
 }

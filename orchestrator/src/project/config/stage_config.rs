@@ -8,8 +8,11 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::parts::StageParts;
+use super::retries::Retries;
 use super::severity::Severity;
 use crate::project::syntax::pattern::Pattern;
+use crate::project::syntax::values::Time;
 
 /// A selection of tests, with the hardware that they need. The stage takes its tests from one list,
 /// and its facts decide which blocks of that list apply.
@@ -49,15 +52,23 @@ pub struct StageConfig {
     pub suite_args: BTreeMap<String, Vec<String>>,
     /// Environment variables for the tests.
     pub env: IndexMap<String, String>,
+    /// Commands to run in the project root before collection, after the suites' own `setup`.
+    pub setup: Vec<Vec<String>>,
+    /// Replaces the project's `timeout`. `--timeout` overrides this.
+    pub timeout: Option<Time>,
+    /// Replaces the project's `retries`, as far as its keys are given. `--retries` overrides this.
+    pub retries: Option<Retries>,
     /// What to do when tests ran and every one of them skipped. Default: fail on real GPUs, and
     /// warn elsewhere.
     pub all_skipped: Option<Severity>,
     /// The number of CI jobs into which the stage is divided. They are named NAME-1 to NAME-N.
     #[schemars(range(min = 1))]
     pub splits: u32,
-    /// The number of parts, which run side by side, in each split. `--parts` overrides this.
-    #[schemars(range(min = 1))]
-    pub parts: u32,
+    /// The number of parts, which run side by side, in each split. `auto` takes the fewest parts
+    /// that meet `target`. `--parts` overrides this. Default: 1.
+    pub parts: StageParts,
+    /// With `parts: auto`, the longest time that a part should be estimated to take.
+    pub target: Option<Time>,
     /// If true, a pipeline runs this stage only when it is asked for by name.
     pub on_demand: bool,
     /// Globs for files. A change to a matching file adds this stage to a pipeline.
@@ -80,9 +91,13 @@ impl Default for StageConfig {
             args: Vec::new(),
             suite_args: BTreeMap::new(),
             env: IndexMap::new(),
+            setup: Vec::new(),
+            timeout: None,
+            retries: None,
             all_skipped: None,
             splits: 1,
-            parts: 1,
+            parts: StageParts::Exactly(1),
+            target: None,
             on_demand: false,
             paths: Vec::new(),
         }
@@ -96,10 +111,11 @@ impl StageConfig {
         self.args.iter().chain(suite_args)
     }
 
-    /// The arguments and environment variables that the stage gives to runners, as a key for
-    /// comparing stages. Two stages whose keys differ may collect different tests.
+    /// The set-up, arguments and environment variables that the stage gives to runners, as a key
+    /// for comparing stages. Two stages whose keys differ may collect different tests.
     pub fn runner_inputs(&self) -> impl Eq + Hash + '_ {
         RunnerInputs {
+            setup: &self.setup,
             args: &self.args,
             suite_args: &self.suite_args,
             env: self.env.iter().collect(),
@@ -109,6 +125,7 @@ impl StageConfig {
 
 #[derive(PartialEq, Eq, Hash)]
 struct RunnerInputs<'s> {
+    setup: &'s [Vec<String>],
     args: &'s [String],
     suite_args: &'s BTreeMap<String, Vec<String>>,
     /// Sorted, so that the order in the project file makes no difference.

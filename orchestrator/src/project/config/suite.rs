@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::bench::Bench;
+use super::command::{Command, WrittenCommand};
 use super::severity::Severity;
 use crate::project::syntax::values::Regex;
 
@@ -49,6 +50,9 @@ pub struct Suite {
     pub exact: bool,
     /// Commands to run once, in the project root, before collection. Each is a list of arguments.
     pub setup: Vec<Vec<String>>,
+    /// Commands to run once, in the project root, only where the suite's tests run. Planning does
+    /// not run them, so they suit downloads.
+    pub prepare: Vec<Vec<String>>,
     /// The Python interpreter of a pytest or script suite. Default: python3.
     pub python: String,
     /// Arguments for the runner.
@@ -60,6 +64,8 @@ pub struct Suite {
     /// If true, each pytest worker imports every test file, as plain pytest does. If false, a
     /// worker imports only the files of its own tests. Default: true.
     pub import_all: bool,
+    /// Starts a new pytest process for each file, or for each test, which imports only that file.
+    pub worker_per: Option<WorkerPer>,
     /// Runs the tests of each file, or of each class, in one process.
     pub keep_together: Option<KeepTogether>,
     /// A command to put in front of each worker's command, such as `[compute-sanitizer]`.
@@ -81,6 +87,8 @@ pub struct Suite {
     pub registered: Vec<String>,
     /// The server and client commands of a bench suite.
     pub bench: Option<Bench>,
+    /// The tests of a command suite, by name. Each is a list of arguments, or a map with `run`.
+    pub commands: IndexMap<String, WrittenCommand>,
 }
 
 impl Default for Suite {
@@ -92,11 +100,13 @@ impl Default for Suite {
             prefix: String::new(),
             exact: false,
             setup: Vec::new(),
+            prepare: Vec::new(),
             python: "python3".into(),
             args: Vec::new(),
             env: IndexMap::new(),
             pythonpath: Vec::new(),
             import_all: true,
+            worker_per: None,
             keep_together: None,
             wrapper: Vec::new(),
             ranks: None,
@@ -106,11 +116,23 @@ impl Default for Suite {
             isolate: Vec::new(),
             registered: Vec::new(),
             bench: None,
+            commands: IndexMap::new(),
         }
     }
 }
 
 impl Suite {
+    /// The commands with their names, in the order of the project file.
+    pub fn commands(&self) -> impl Iterator<Item = (&str, &Command)> {
+        self.commands
+            .iter()
+            .map(|(name, written)| (name.as_str(), &written.0))
+    }
+
+    pub fn command(&self, name: &str) -> Option<&Command> {
+        self.commands.get(name).map(|written| &written.0)
+    }
+
     /// The name without the suite's prefix, which is how the suite's runner knows it.
     pub fn without_prefix<'n>(&self, name: &'n str) -> &'n str {
         name.strip_prefix(&self.prefix).unwrap_or(name)
@@ -150,6 +172,7 @@ pub enum RunnerKind {
     Nextest,
     Script,
     Bench,
+    Command,
 }
 
 /// A kind of Linux namespace.
@@ -166,4 +189,12 @@ pub enum Namespace {
 pub enum KeepTogether {
     File,
     Class,
+}
+
+/// The unit whose tests share their process with no others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum WorkerPer {
+    File,
+    Test,
 }

@@ -17,7 +17,8 @@ fn the_documented_example_is_valid() {
     let config = parse(example);
 
     assert_eq!(config.retries.count, 2);
-    assert_eq!(config.retries.delay, Time::seconds(30));
+    let retries = config.retries_in(&config.stages[0]);
+    assert_eq!(retries.delay, Time::seconds(30));
     let two_gpus = config.need_for("kernels/test_tp2.py::t").unwrap();
     assert_eq!(two_gpus.gpus, Some(2));
     let shared_gpu = config.need_for("kernels/test_a.py::t").unwrap();
@@ -191,5 +192,39 @@ fn an_unknown_stage_is_answered_with_the_known_splits() {
     for name in ["B-Py-3", "B-Py-0", "B-Py-01", "b-py-1"] {
         let error = config.stage(name).unwrap_err();
         assert_contains(&error.to_string(), "B-Py-1, B-Py-2, C-1");
+    }
+}
+
+#[test]
+fn a_stage_keeps_the_retry_settings_that_it_leaves_out() {
+    let config = parse(
+        "suites: {a: }
+retries: {count: 1, delay: 5s, only_on: [a], except_on: [b]}
+stages: {A: {retries: 3}, B: {retries: {count: 2, only_on: []}}}",
+    );
+    let count_only = config.retries_in(&config.stages["A"]);
+    assert_eq!(count_only.count, 3);
+    assert_eq!(count_only.delay, Time::seconds(5));
+    assert_eq!(count_only.only_on.len(), 1);
+    let any_failure = config.retries_in(&config.stages["B"]);
+    assert!(any_failure.only_on.is_empty());
+    assert_eq!(any_failure.except_on.len(), 1);
+}
+
+#[test]
+fn wrong_settings_of_a_stage_are_refused() {
+    for (settings, cause) in [
+        ("parts: auto", "needs a `target`"),
+        ("target: 5m", "goes with `parts: auto`"),
+        ("parts: auto, target: 0s", "is zero"),
+        ("parts: many", "`auto`"),
+        ("timeout: 0s", "is zero"),
+        ("retries: 5000", "cannot be 5000"),
+        ("setup: [[]]", "is empty"),
+        ("setup: [[make, '{pid}']]", "has no value here"),
+    ] {
+        let text = format!("suites: {{a: }}\nstages: {{A: {{{settings}}}}}");
+        let errors = Config::parse("ci-run.yml", &text).unwrap_err();
+        assert!(errors[0].message.contains(cause), "{}", errors[0].message);
     }
 }

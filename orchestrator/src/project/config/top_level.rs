@@ -1,6 +1,7 @@
 //! The top-level keys of the project file, and look-ups across its sections.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -9,7 +10,7 @@ use serde::Deserialize;
 use super::bot::Bot;
 use super::need::Need;
 use super::perf::Perf;
-use super::retries::Retries;
+use super::retries::{Retries, RetryRules};
 use super::server::Server;
 use super::slurm::Slurm;
 use super::stage_config::StageConfig;
@@ -123,6 +124,24 @@ impl Config {
             .collect()
     }
 
+    /// The time limit for the stage's imports, and for its tests that have no limit of their own.
+    pub fn timeout_in(&self, stage: &StageConfig) -> Duration {
+        stage.timeout.unwrap_or(self.timeout).0
+    }
+
+    pub fn retries_in<'c>(&'c self, stage: &'c StageConfig) -> RetryRules<'c> {
+        let retries = stage.retries.as_ref().unwrap_or(&self.retries);
+        retries.with_defaults(&self.retries)
+    }
+
+    /// The suite that has a command with exactly this id.
+    pub fn suite_of_command(&self, id: &str) -> Option<&Suite> {
+        self.suites.values().find(|suite| {
+            let name = id.strip_prefix(&suite.prefix);
+            name.is_some_and(|name| suite.commands.contains_key(name))
+        })
+    }
+
     /// Whether the test is in a `bench` suite, or matches `perf.tests`.
     pub fn is_benchmark(&self, suite: &Suite, id: &str) -> bool {
         suite.runner == RunnerKind::Bench
@@ -134,9 +153,12 @@ impl Config {
         let of_stages = self.stages.values().flat_map(|stage| &stage.env);
         let of_suites = self.suites.values().flat_map(|suite| &suite.env);
         let of_servers = self.servers.values().flat_map(|server| &server.env);
+        let commands = self.suites.values().flat_map(Suite::commands);
+        let of_commands = commands.flat_map(|(_, command)| &command.env);
         of_stages
             .chain(of_suites)
             .chain(of_servers)
+            .chain(of_commands)
             .map(|(name, value)| (name.clone(), value.clone()))
     }
 

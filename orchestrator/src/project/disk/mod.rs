@@ -5,6 +5,7 @@
 
 pub mod baselines;
 mod cache;
+mod command_inputs;
 mod durations_file;
 pub mod git;
 mod implied;

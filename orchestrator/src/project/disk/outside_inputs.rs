@@ -112,7 +112,7 @@ fn has_code_extension(path: &Path) -> bool {
 }
 
 /// For a file that cannot be read, the error message stands in for the hash.
-fn hash_of_file(path: &Path) -> String {
+pub(super) fn hash_of_file(path: &Path) -> String {
     File::open(path)
         .and_then(sha256_of_stream)
         .unwrap_or_else(|cause| cause.to_string())
@@ -127,7 +127,7 @@ pub fn relevant_variables(root: &Path) -> BTreeMap<String, String> {
         .collect();
     let candidates: Vec<_> = environment
         .keys()
-        .filter(|name| !differs_per_job(name) && !secrets::is_secret_variable(name))
+        .filter(|name| may_affect_tests(name))
         .collect();
     let quoted_names = names_quoted_in_code(root, &candidates);
     environment
@@ -153,6 +153,11 @@ fn names_quoted_in_code(root: &Path, names: &[&String]) -> BTreeSet<String> {
         }
     }
     quoted_names
+}
+
+/// Whether a variable that the code names counts as an input of the tests.
+pub(super) fn may_affect_tests(variable: &str) -> bool {
+    !differs_per_job(variable) && !secrets::is_secret_variable(variable)
 }
 
 fn differs_per_job(variable: &str) -> bool {

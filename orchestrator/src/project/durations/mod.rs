@@ -12,5 +12,6 @@ mod recorded;
 mod tests;
 mod update;
 
+pub use keys::is_server_group;
 pub use pytest_split::PytestSplitFile;
 pub use recorded::Durations;

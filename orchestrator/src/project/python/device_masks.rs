@@ -20,6 +20,10 @@ pub enum MaskedTests {
     Users(Vec<String>),
 }
 
+pub fn is_mask_variable(name: &str) -> bool {
+    MASK_SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
+}
+
 /// Whether a Python file sets a mask anywhere.
 pub fn sets_device_mask(text: &str) -> bool {
     parse_if_mask_is_named(text).is_some_and(|module| contains_mask_setting(&module, module.root()))

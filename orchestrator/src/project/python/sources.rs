@@ -41,6 +41,12 @@ pub enum PathContent {
     Python(PythonFile),
 }
 
+impl PathContent {
+    pub fn is_file(&self) -> bool {
+        !matches!(self, Self::Missing { .. } | Self::Folder)
+    }
+}
+
 /// A Python file that parses.
 #[derive(Debug)]
 pub struct PythonFile {

@@ -13,6 +13,7 @@ use crate::plan::planned::Amendment;
 use crate::project::config::profiler::ProfilerFlag;
 use crate::results::perf::rules::benchmark::Benchmark;
 use crate::runners::ending::{Ending, Property};
+use crate::runners::junit_case::JunitCase;
 
 pub const VERSION: u32 = 1;
 
@@ -191,6 +192,9 @@ pub struct DeclaredEnv {
     pub stage: IndexMap<String, String>,
     pub suites: BTreeMap<String, IndexMap<String, String>>,
     pub servers: BTreeMap<String, IndexMap<String, String>>,
+    /// By the command's test id.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub commands: BTreeMap<String, IndexMap<String, String>>,
 }
 
 /// The result of one execution of a test.
@@ -229,6 +233,9 @@ pub struct Attempt {
     pub benchmark: Option<Box<Benchmark>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub properties: Vec<Property>,
+    /// The cases in the JUnit files that a command wrote.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cases: Vec<JunitCase>,
 }
 
 /// What a server's profiler recorded of one attempt.
@@ -284,6 +291,7 @@ impl Attempt {
             provisional: false,
             benchmark: None,
             properties: Vec::new(),
+            cases: Vec::new(),
         }
     }
 

@@ -12,6 +12,7 @@ use crate::results::journal::record::{Attempt, Profile, Stop};
 use crate::results::journal::span::Span;
 use crate::results::perf::rules::benchmark::Benchmark;
 use crate::runners::ending::{Ending, Property};
+use crate::runners::junit_case::{JunitCase, case_totals};
 use crate::runners::test_id::TestId;
 
 pub const VERSION: u32 = 1;
@@ -52,6 +53,11 @@ pub struct Report {
 }
 
 impl Report {
+    /// Counts the JUnit cases of all commands. Returns `None` if there are none.
+    pub fn case_totals(&self) -> Option<String> {
+        case_totals(self.tests.iter().flat_map(|test| &test.cases))
+    }
+
     /// Whether the stage is shown as "stopped" instead of "failed". That is the case when fail-fast
     /// stopped it and none of its own tests had failed.
     pub fn is_shown_as_stopped(&self) -> bool {
@@ -106,6 +112,9 @@ pub struct ReportedTest {
     /// The JUnit properties that the last attempt recorded.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub properties: Vec<Property>,
+    /// The cases in a command's JUnit files, from the attempt that gave the test its outcome.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cases: Vec<JunitCase>,
 }
 
 /// The result of one attempt. Its spans refer to files in the folder of `part`.
@@ -243,6 +252,7 @@ impl ReportedTest {
             reason,
             details: Vec::new(),
             properties: Vec::new(),
+            cases: Vec::new(),
         }
     }
 

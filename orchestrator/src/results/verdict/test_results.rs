@@ -94,6 +94,9 @@ fn result_from_attempts(plan: &Plan, id: &str, attempts: &[RecordedAttempt]) -> 
         .iter()
         .map(|recorded| recorded.attempt.duration_s)
         .sum();
+    let deciding = attempts
+        .iter()
+        .rfind(|recorded| Outcome::from(recorded.attempt.ending) == decision.outcome);
     ReportedTest {
         id: plan.test_id(id),
         part: last_started.map(|recorded| recorded.begin.part.clone()),
@@ -103,6 +106,7 @@ fn result_from_attempts(plan: &Plan, id: &str, attempts: &[RecordedAttempt]) -> 
         reason: decision.reason,
         details: details_unless_all_passed(attempts),
         properties: last.attempt.properties.clone(),
+        cases: deciding.unwrap_or(last).attempt.cases.clone(),
     }
 }
 

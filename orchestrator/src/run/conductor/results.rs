@@ -1,5 +1,5 @@
 //! Restates the end of a test, or of a worker, for the scheduler. This is where the project file's
-//! `restart_on` and `retries.only_on` are applied.
+//! `restart_on` and the patterns of `retries` are applied.
 
 use std::collections::BTreeMap;
 
@@ -28,6 +28,7 @@ impl LivePart<'_> {
             setup: shared_setup(id, &done),
             output,
             properties: done.properties,
+            cases: done.cases,
             server_died: done.server_died,
             ..Attempt::new(id.as_str(), done.ending, done.reason)
         };
@@ -79,8 +80,10 @@ impl LivePart<'_> {
     }
 
     fn is_retryable(&self, failure_text: &str) -> bool {
-        let only_on = &self.context.config().retries.only_on;
-        only_on.is_empty() || any_matches(only_on, failure_text)
+        let stage = &self.context.session.stage.config;
+        let rules = self.context.config().retries_in(stage);
+        let is_included = rules.only_on.is_empty() || any_matches(rules.only_on, failure_text);
+        is_included && !any_matches(rules.except_on, failure_text)
     }
 }
 

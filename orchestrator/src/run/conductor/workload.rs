@@ -80,6 +80,7 @@ fn suites(session: &Session) -> IndexVec<SuiteIndex, Suite> {
             name: name.clone(),
             unclean_exit,
             imports_own_files: runner_of(suite).imports_own_files(suite),
+            worker_per: suite.worker_per,
         });
     }
     suites
@@ -87,6 +88,7 @@ fn suites(session: &Session) -> IndexVec<SuiteIndex, Suite> {
 
 fn policy(session: &Session, options: &Options, pool: &Pool, part_count: usize) -> Policy {
     let config = &session.project.config;
+    let retries = config.retries_in(&session.stage.config);
     let mut policy = Policy {
         max_active_parts: options.jobs.unwrap_or(part_count),
         gpus: pool.usable().count() as u32,
@@ -94,8 +96,8 @@ fn policy(session: &Session, options: &Options, pool: &Pool, part_count: usize) 
         can_check_memory: pool.can_read_memory(),
         take_over: options.steal,
         fail_fast: options.fail_fast,
-        retries: session.settings.retries.unwrap_or(config.retries.count),
-        retry_delay: config.retries.delay.0,
+        retries: session.settings.retries.unwrap_or(retries.count),
+        retry_delay: retries.delay.0,
         slow_notice_interval: Some(config.slow.0).filter(|interval| !interval.is_zero()),
         import_timeout: Some(session.timeout()),
         exit_timeout: Some(EXIT_TIMEOUT),
@@ -205,10 +207,7 @@ impl<'b> Builder<'b> {
         if self.options.terminal.is_some() {
             return None;
         }
-        let timeout = planned
-            .timeout_s
-            .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
-            .unwrap_or(self.session.timeout());
+        let timeout = planned.own_timeout().unwrap_or(self.session.timeout());
         // A bench worker starts and stops the profiler of its own server within the test.
         match self.session.bench_profiler(&planned.suite) {
             Some(profiler) => Some(timeout.saturating_add(profiler.timeout.0 * 2)),

@@ -82,6 +82,11 @@ impl ProjectChecker<'_> {
             is_whole_project: request.stage.is_none(),
             suites: suite_locations(project),
         };
+        for stage in &mut input.stages {
+            // A malformed file has its finding already.
+            let recorded = project.durations(&stage.definition).unwrap_or_default();
+            stage.durations = recorded.with_estimates(stage.entries.as_deref());
+        }
         if input.is_whole_project {
             input.unselected_entries = entries_in_no_stage(&lists, &input.stages);
         }

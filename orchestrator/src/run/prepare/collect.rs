@@ -83,7 +83,7 @@ impl Session<'_> {
         let config = &self.project.config;
         let suite = &config.suites[name];
         let usual_gpus = self.usual_need(name).gpus;
-        let mut collection = self.collect_with_gpus(usual_gpus, name, request, head_start)?;
+        let mut collection = self.collect_as_workers_do(usual_gpus, name, request, head_start)?;
         if !runner_of(suite).has_sessions() || config.needs.is_empty() {
             return Ok(collection);
         }
@@ -99,8 +99,37 @@ impl Session<'_> {
                 files: Some(files.clone()),
                 ..request.clone()
             };
-            let recollected = self.collect_with_gpus(gpus, name, &only_these_files, None)?;
+            let recollected = self.collect_as_workers_do(gpus, name, &only_these_files, None)?;
             replace_files(&mut collection, &files, recollected);
+        }
+        Ok(collection)
+    }
+
+    /// Under `worker_per`, no file shares its process with another. A file that fails or skips when
+    /// it is imported beside others is therefore collected again, alone.
+    fn collect_as_workers_do(
+        &self,
+        gpus: u32,
+        suite: &str,
+        request: &CollectRequest,
+        head_start: Option<&mut HeadStart>,
+    ) -> Result<Collection> {
+        let mut collection = self.collect_with_gpus(gpus, suite, request, head_start)?;
+        if self.project.config.suites[suite].worker_per.is_none() {
+            return Ok(collection);
+        }
+        for file in collection.uncollected.clone() {
+            // A folder is blamed for its `conftest.py`, which every one of its files needs.
+            if !file.path.ends_with(".py") {
+                continue;
+            }
+            let files = vec![file.path];
+            let only_this_file = CollectRequest {
+                files: Some(files.clone()),
+                ..request.clone()
+            };
+            let alone = self.collect_with_gpus(gpus, suite, &only_this_file, None)?;
+            replace_files(&mut collection, &files, alone);
         }
         Ok(collection)
     }

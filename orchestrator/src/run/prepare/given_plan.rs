@@ -50,6 +50,7 @@ impl Session<'_> {
         if purpose != Purpose::Job {
             self.set_up(|suite| requests.contains_key(suite))?;
         }
+        self.prepare_suites_for_given_plan(&given, parts)?;
         let mut head_start = HeadStart::begin(self, head_start, &requests)?;
         inputs.collections = self.collect_with(requests, &mut head_start)?;
 

@@ -67,6 +67,13 @@ impl<'s> HeadStart<'s> {
         let Some(request) = request else {
             return Ok(Self::default());
         };
+        // Workers must neither import before their suite's `prepare`, nor hold GPUs during another's.
+        if requests_by_suite
+            .keys()
+            .any(|suite| session.is_unprepared(suite))
+        {
+            return Ok(Self::default());
+        }
         let Some(suite) = first_suitable_suite(&session.project.config, requests_by_suite) else {
             return Ok(Self::default());
         };
@@ -168,7 +175,10 @@ fn first_suitable_suite<'c>(
     requests_by_suite: &BTreeMap<String, CollectRequest>,
 ) -> Option<&'c String> {
     let (name, _) = config.suites.iter().find(|&(name, suite)| {
-        runner_of(suite).has_sessions() && suite.import_all && requests_by_suite.contains_key(name)
+        let runner = runner_of(suite);
+        runner.has_sessions()
+            && !runner.imports_own_files(suite)
+            && requests_by_suite.contains_key(name)
     })?;
     Some(name)
 }

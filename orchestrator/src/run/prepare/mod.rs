@@ -12,4 +12,5 @@ pub mod head_start;
 mod named_files;
 pub mod prepared;
 pub mod stage;
+mod suite_preparation;
 pub mod unplanned;

@@ -53,6 +53,8 @@ impl PreparedPlan {
 pub struct CollectionSummary {
     /// The files and folders whose import crashes or hangs the process.
     pub fatal_imports: Vec<UncollectedPath>,
+    /// Whether any file failed or skipped at import.
+    pub has_uncollected_files: bool,
     pub tests_per_function: HashMap<String, usize>,
 }
 
@@ -61,6 +63,7 @@ impl CollectionSummary {
         let fatal = collection.uncollected.iter().filter(|file| file.fatal);
         Self {
             fatal_imports: fatal.cloned().collect(),
+            has_uncollected_files: !collection.uncollected.is_empty(),
             tests_per_function: count_by_function(collection.runner(), &collection.collected.tests),
         }
     }

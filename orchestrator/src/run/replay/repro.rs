@@ -264,6 +264,7 @@ impl<'e> RepeatedPart<'e> {
         if reported_the_imports {
             narrowing.failed = Some(self.unimportable.iter().cloned().collect());
         }
+        session.prepare_suites_for_import(&narrowing, Parts::Exactly(1), None)?;
         let mut fresh = session.prepare(&narrowing, Parts::Exactly(1))?;
 
         let mut plan = if reported_the_imports {

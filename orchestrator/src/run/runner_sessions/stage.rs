@@ -89,7 +89,8 @@ impl SuiteSession<'_> {
         let mut end = self.run_controller(&session)?;
         // A fresh checkout may get its Python from `setup`. That is worth its time only if the
         // verdict depends on it.
-        let has_setup = !session.project.config.suites[self.suite].setup.is_empty();
+        let has_setup = !session.project.config.suites[self.suite].setup.is_empty()
+            || !session.stage.config.setup.is_empty();
         if end.problems.is_err() && self.has_checks() && has_setup {
             session.set_up(|name| name == self.suite)?;
             end = self.run_controller(&session)?;

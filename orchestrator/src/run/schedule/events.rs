@@ -71,7 +71,7 @@ pub struct TestResult {
     pub attempt: Attempt,
     /// The worker is unfit to run another test.
     pub needs_new_worker: bool,
-    /// `retries.only_on` allows another attempt.
+    /// The patterns of `retries` allow another attempt.
     pub retryable: bool,
     /// One of the test's servers is exiting, so a `ServerDied` event is on its way.
     pub server_is_dying: bool,
@@ -86,7 +86,7 @@ pub struct WorkerExit {
     pub how: String,
     /// What the worker printed since its last reply.
     pub output: Option<Span>,
-    /// `retries.only_on` allows another attempt at a test that the exit cut short.
+    /// The patterns of `retries` allow another attempt at a test that the exit cut short.
     pub retryable: bool,
 }
 

@@ -10,6 +10,7 @@ use super::indexes::{
 };
 use crate::plan::format::FailureWaiver;
 use crate::plan::requirement::{ResourceNeeds, ServerIndex};
+use crate::project::config::WorkerPer;
 use crate::results::journal::fault::Severity;
 use crate::runners::test_id::TestId;
 
@@ -68,6 +69,7 @@ pub struct Suite {
     pub unclean_exit: Severity,
     /// A worker imports only the files that it is started for, and not the whole suite.
     pub imports_own_files: bool,
+    pub worker_per: Option<WorkerPer>,
 }
 
 /// The settings of a server that bear on scheduling.
@@ -176,6 +178,21 @@ impl Workload {
     pub fn are_tied(&self, first: TestIndex, second: TestIndex) -> bool {
         let tie = self.tests[first].tie;
         tie.is_some() && tie == self.tests[second].tie
+    }
+
+    /// Whether the suite's `worker_per` keeps two of its tests out of one worker. A tie is never
+    /// divided, and a tie across files has a worker to itself.
+    pub fn worker_per_separates(&self, first: TestIndex, second: TestIndex) -> bool {
+        match self.suites[self.suite_of(first)].worker_per {
+            None => false,
+            Some(_) if self.are_tied(first, second) => false,
+            Some(WorkerPer::Test) => true,
+            Some(WorkerPer::File) => {
+                let file = self.tests[first].file;
+                let tests = [self.tied_tests(first), self.tied_tests(second)].concat();
+                tests.iter().any(|&test| self.tests[test].file != file)
+            }
+        }
     }
 
     /// The test and the tests that it is tied to, in their order.

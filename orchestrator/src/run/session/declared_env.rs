@@ -6,11 +6,12 @@ use crate::project::Project;
 use crate::project::config::stage::Stage;
 use crate::results::journal::record::DeclaredEnv;
 
-/// The `env` of one stage, suite or server.
+/// The `env` of one stage, suite, command or server.
 type EnvSection = IndexMap<String, String>;
 
 impl Project {
-    /// The `env` of the stage and of all suites and servers, without the variables in `secrets`.
+    /// The `env` of the stage and of all suites, commands and servers, without the variables in
+    /// `secrets`.
     pub fn declared_env(&self, stage: &Stage) -> DeclaredEnv {
         let mut declared = DeclaredEnv {
             stage: self.without_secrets(&stage.config.env),
@@ -19,6 +20,11 @@ impl Project {
         for (name, suite) in &self.config.suites {
             let env = self.without_secrets(&suite.env);
             declared.suites.insert(name.clone(), env);
+            for (name, command) in suite.commands() {
+                let id = format!("{}{name}", suite.prefix);
+                let env = self.without_secrets(&command.env);
+                declared.commands.insert(id, env);
+            }
         }
         for (name, server) in &self.config.servers {
             let env = self.without_secrets(&server.env);
@@ -45,6 +51,14 @@ impl Project {
             if let Some(recorded) = recorded.suites.get(name) {
                 for variable in restore_section(&mut suite.env, recorded, secrets) {
                     changed.push(format!("{variable} of suite {name}"));
+                }
+            }
+            for (name, command) in &mut suite.commands {
+                let id = format!("{}{name}", suite.prefix);
+                if let Some(recorded) = recorded.commands.get(&id) {
+                    for variable in restore_section(&mut command.0.env, recorded, secrets) {
+                        changed.push(format!("{variable} of command {id}"));
+                    }
                 }
             }
         }

@@ -65,6 +65,7 @@ impl Session<'_> {
             run_id: format!("{}{}", self.run_id, hash(&self.run_id)),
             interactive: terminal.is_some(),
             bench: self.bench_settings(suite_name, variables),
+            commands: self.command_settings(suite, variables),
             secrets: secrets::masked_texts_for_workers(),
             ..Start::default()
         };

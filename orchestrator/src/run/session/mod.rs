@@ -5,6 +5,7 @@
 
 mod caches;
 mod checkout;
+mod commands;
 mod declared_env;
 mod github_files;
 pub mod hardware;
@@ -14,3 +15,4 @@ pub mod setup;
 mod shell;
 pub mod stage_session;
 pub mod variables;
+mod warnings;

@@ -1,4 +1,4 @@
-//! Runs the suites' `setup` commands. They write to the console, and leave no process running.
+//! Runs the `setup` and `prepare` commands. They write to the console, and leave no process running.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, IsTerminal, PipeReader, Read};
@@ -7,10 +7,13 @@ use std::sync::mpsc::{self, Receiver};
 use std::time::Instant;
 
 use super::stage_session::Session;
+use super::variables::Variables;
 use crate::error::{Error, OrMachineFault, Result};
+use crate::host::locks::path_claims::{PathClaim, RETRY_INTERVAL};
 use crate::host::mutex::lock;
 use crate::host::process::tree::{Exit, Tree, TreeSpec};
 use crate::host::{clock, secrets, signals, streams};
+use crate::project::config::Suite;
 use crate::results::report::github;
 use crate::run::worker::diagnose::GRACE;
 
@@ -18,12 +21,35 @@ use crate::run::worker::diagnose::GRACE;
 const TAIL_LINES: usize = 20;
 const TAIL_BYTES: usize = 8 << 10;
 
-/// A `setup` command, with its placeholders filled in.
+/// The key under which the project file has a command.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Step {
+    SuiteSetup,
+    /// Stages share a command only if it follows the `setup` of the same suites, on whose results
+    /// it may build.
+    StageSetup {
+        after_suites: Vec<String>,
+    },
+    Prepare,
+}
+
+/// A `setup` or `prepare` command, with its placeholders filled in.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct SetupCommand {
+    step: Step,
     argv: Vec<String>,
     /// The environment variables that the project file gives the command.
     declared_env: BTreeMap<String, String>,
+}
+
+impl SetupCommand {
+    fn new(step: Step, template: &[String], suite: &Suite, variables: &Variables) -> Self {
+        Self {
+            step,
+            argv: variables.expand_all(template, None),
+            declared_env: variables.declared(suite),
+        }
+    }
 }
 
 struct FinishedCommand {
@@ -42,48 +68,143 @@ pub fn setup_commands_run() -> usize {
 }
 
 impl Session<'_> {
-    /// Runs the `setup` of the suites for whose name `is_wanted` holds.
+    /// Runs the `setup` of the suites for whose name `is_wanted` holds, and then the stage's.
     ///
     /// A command runs only once for each set of variables that the project file gives it.
     pub fn set_up(&self, is_wanted: impl Fn(&str) -> bool) -> Result<()> {
         // The lock is held throughout, so that no stage collects while another is still building.
         let mut succeeded = lock(&SUCCEEDED);
-        let variables = self.dummy_variables()?;
+        let mut suites_with_setup = Vec::new();
         for (name, suite) in &self.project.config.suites {
-            if !is_wanted(name) {
+            if is_wanted(name) && !suite.setup.is_empty() {
+                let source = format!("the setup of suite {name}");
+                self.run_once(
+                    Step::SuiteSetup,
+                    &suite.setup,
+                    suite,
+                    &source,
+                    &mut succeeded,
+                )?;
+                suites_with_setup.push(name.clone());
+            }
+        }
+        let stage_setup = &self.stage.config.setup;
+        if stage_setup.is_empty() {
+            return Ok(());
+        }
+        let step = Step::StageSetup {
+            after_suites: suites_with_setup,
+        };
+        let source = format!("the setup of stage {}", self.stage.base);
+        let no_suite = Suite::default();
+        self.run_once(step, stage_setup, &no_suite, &source, &mut succeeded)
+    }
+
+    /// Runs the `prepare` of the suites for whose name `is_wanted` holds, unless it has run in this
+    /// process already.
+    pub fn prepare_suites(&self, is_wanted: impl Fn(&str) -> bool) -> Result<()> {
+        for (name, suite) in &self.project.config.suites {
+            if is_wanted(name) && self.is_unprepared(name) {
+                let _turn = self.wait_for_turn_to_prepare()?;
+                let source = format!("the `prepare` of suite {name}");
+                let mut succeeded = lock(&SUCCEEDED);
+                self.run_once(
+                    Step::Prepare,
+                    &suite.prepare,
+                    suite,
+                    &source,
+                    &mut succeeded,
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the suite has a `prepare` command that this process has not run.
+    pub fn is_unprepared(&self, suite_name: &str) -> bool {
+        let suite = &self.project.config.suites[suite_name];
+        if suite.prepare.is_empty() {
+            return false;
+        }
+        // If there are no variables, running the commands will report why.
+        let Ok(variables) = self.dummy_variables() else {
+            return true;
+        };
+        let succeeded = lock(&SUCCEEDED);
+        suite.prepare.iter().any(|template| {
+            !succeeded.contains(&SetupCommand::new(
+                Step::Prepare,
+                template,
+                suite,
+                &variables,
+            ))
+        })
+    }
+
+    /// Two jobs in one checkout would otherwise download into the same files at the same time.
+    fn wait_for_turn_to_prepare(&self) -> Result<PathClaim> {
+        let root = &self.project.root;
+        let checkout = root.canonicalize().unwrap_or_else(|_| root.clone());
+        let checkout = checkout.to_string_lossy();
+        let (on_signal, signal) = mpsc::channel();
+        signals::listen(move |number| on_signal.send(number).is_ok())?;
+        let mut has_waited = false;
+        loop {
+            let claim = PathClaim::try_take("prepare", &checkout, |other| other == checkout)?;
+            if let Some(claim) = claim {
+                return Ok(claim);
+            }
+            if !has_waited {
+                streams::eprint_line("waiting for another run's `prepare` in this checkout");
+                has_waited = true;
+            }
+            if let Ok(number) = signal.recv_timeout(RETRY_INTERVAL) {
+                return Err(Error::Signal(number));
+            }
+            if self.time_left().is_zero() {
+                return Err(Error::OutOfTime);
+            }
+        }
+    }
+
+    /// Runs those of the commands that have not succeeded yet, with the variables of the suite and
+    /// the stage. `source` says where the project file has them, for messages.
+    fn run_once(
+        &self,
+        step: Step,
+        templates: &[Vec<String>],
+        suite: &Suite,
+        source: &str,
+        succeeded: &mut BTreeSet<SetupCommand>,
+    ) -> Result<()> {
+        let variables = self.dummy_variables()?;
+        for template in templates {
+            let command = SetupCommand::new(step.clone(), template, suite, &variables);
+            if succeeded.contains(&command) {
                 continue;
             }
-            for template in &suite.setup {
-                let command = SetupCommand {
-                    argv: variables.expand_all(template, None),
-                    declared_env: variables.declared(suite),
-                };
-                if succeeded.contains(&command) {
-                    continue;
-                }
-                let mut spec = TreeSpec::new(&command.argv, &self.project.root);
-                spec.env = variables.suite_env(suite);
-                self.run_setup_command(name, &template.join(" "), spec)?;
-                succeeded.insert(command);
-                if let Some(watch) = self.checkout_watch.get() {
-                    watch.accept_rewrites();
-                }
+            let mut spec = TreeSpec::new(&command.argv, &self.project.root);
+            spec.env = variables.suite_env(suite);
+            self.run_setup_command(source, &template.join(" "), spec)?;
+            succeeded.insert(command);
+            if let Some(watch) = self.checkout_watch.get() {
+                watch.accept_rewrites();
             }
         }
         Ok(())
     }
 
     /// `command` is the command as the project file has it, for messages.
-    fn run_setup_command(&self, suite: &str, command: &str, spec: TreeSpec) -> Result<()> {
-        tracing::debug!(suite, command, "starting a setup command");
+    fn run_setup_command(&self, source: &str, command: &str, spec: TreeSpec) -> Result<()> {
+        tracing::debug!(source, command, "starting a setup command");
         let started = Instant::now();
         let FinishedCommand { exit, last_lines } = self.run_to_end(spec)?;
         let seconds = started.elapsed().as_secs_f64();
-        tracing::debug!(suite, command, seconds, "the setup command {exit}");
+        tracing::debug!(source, command, seconds, "the setup command {exit}");
         if exit == Exit::Code(0) {
             return Ok(());
         }
-        let message = format!("`{command}`, in the setup of suite {suite}, {exit}\n{last_lines}");
+        let message = format!("`{command}`, in {source}, {exit}\n{last_lines}");
         Err(Error::Failed(message.trim_end().to_owned()))
     }
 

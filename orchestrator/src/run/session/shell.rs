@@ -72,10 +72,12 @@ impl Session<'_> {
         exit
     }
 
-    /// Plans the stage, which also runs its `setup`.
+    /// Plans the stage, which also runs its `setup`, and prepares its suites.
     fn used_by_stage(&self) -> Result<UsedByStage> {
         let config = &self.project.config;
-        let plan = self.prepare(&Narrowing::default(), Parts::Exactly(1))?.plan;
+        let prepared = self.prepare(&Narrowing::default(), Parts::Exactly(1))?;
+        self.prepare_suites_for_plan(&prepared, None)?;
+        let plan = prepared.plan;
         let suites = if plan.suites.is_empty() {
             config.suites.keys().cloned().collect()
         } else {

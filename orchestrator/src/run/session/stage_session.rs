@@ -93,7 +93,7 @@ impl<'p> Session<'p> {
             .settings
             .timeout_s
             .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-        from_flag.unwrap_or(self.project.config.timeout.0)
+        from_flag.unwrap_or(self.project.config.timeout_in(&self.stage.config))
     }
 
     /// The time until `global_timeout` runs out.

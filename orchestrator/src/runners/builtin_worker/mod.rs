@@ -1,4 +1,4 @@
-//! The code that the workers inside this binary share: those for scripts, nextest and benchmarks.
+//! The code that the workers inside this binary share, which are all but pytest's.
 //!
 //! Such a worker receives orders from ci-run through [`Control`], and starts a [`child`] process
 //! for each test. Workers do not write the debug log, because their stderr is a test's output.

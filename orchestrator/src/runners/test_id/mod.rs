@@ -67,9 +67,12 @@ impl TestId {
     /// Text that comes with no suite, such as a waiver or a key of the durations file, as the
     /// project would read it.
     ///
-    /// The suites with the longest matching prefix decide. If their runners differ, the look of the
-    /// name does.
+    /// A command's id belongs to its suite. For other text, the suites with the longest matching
+    /// prefix decide. If their runners differ, the look of the name does.
     pub fn in_project(config: &Config, text: &str) -> Self {
+        if let Some(suite) = config.suite_of_command(text) {
+            return Self::new(suite, suite.without_prefix(text));
+        }
         let owners = || {
             config
                 .suites

@@ -50,11 +50,7 @@ struct EntryChecker<'a> {
 
 impl<'a> EntryChecker<'a> {
     fn check_stage(&mut self, group: &'a GroupCatalogs, stage: &'a StageWithEntries) {
-        let catalog = if stage.takes_all_tests() {
-            &group.whole
-        } else {
-            &group.listed
-        };
+        let catalog = group.catalog_for(stage);
         let selection = self.select(catalog, stage.entries.as_deref());
         let waivers = self.input.waivers.for_stage(&stage.definition);
         self.report_import_errors(&selection, &waivers);

@@ -51,6 +51,15 @@ impl<'g> GroupCatalogs<'g> {
             whole: Catalog::new(config, &collected.whole),
         }
     }
+
+    /// The catalog from which a run of this stage would select.
+    pub fn catalog_for(&self, stage: &StageWithEntries) -> &Catalog<'g> {
+        if stage.takes_all_tests() {
+            &self.whole
+        } else {
+            &self.listed
+        }
+    }
 }
 
 /// Returns the Python files in which tests were collected.
@@ -58,7 +67,7 @@ pub fn python_files(groups: &[CollectedGroup]) -> BTreeSet<SuitePath> {
     let mut files = BTreeSet::new();
     for (suite_name, collection) in groups.iter().flat_map(|group| group.collections()) {
         for file in names_by_file(collection).into_keys() {
-            if file.ends_with(".py") {
+            if collection.runner().names_are_paths() && file.ends_with(".py") {
                 files.insert(SuitePath::new(suite_name, file));
             }
         }

@@ -8,6 +8,7 @@ mod group;
 mod ids;
 mod partitions;
 mod settings;
+mod timeouts;
 mod unlisted;
 mod waivers;
 
@@ -34,6 +35,7 @@ pub fn check(input: &CheckInput, groups: &[CollectedGroup], sources: &Sources) -
         findings.extend(ids::check(input, group));
     }
     findings.extend(waivers::check(input, &groups, sources));
+    findings.extend(timeouts::check(input, &groups));
 
     // A test in a partition gap has its finding, and must not be reported as unlisted too.
     let mut accounted_ids = checked_entries.selected_ids;

@@ -7,6 +7,7 @@ use crate::plan::check::finding::{Code, Finding, MAX_NAMES, abbreviated_list};
 use crate::plan::check::input::CheckInput;
 use crate::plan::select::catalog::CatalogTest;
 use crate::project::python::sources::{PathContent, Sources, SuitePath};
+use crate::runners::registry::runner_of;
 use crate::runners::test_id::TestId;
 
 /// Reports each file that has collected tests whose ids are not in `accounted_ids`.
@@ -66,8 +67,8 @@ fn unlisted_tests(
         .first()
         .and_then(|id| line_of_test(id, sources.get(file)?))
         .unwrap_or(1);
-    // A name without an extension is a test binary, so the finding points at its suite instead.
-    let is_source_file = file.path.contains('.');
+    // A test binary or a command has no file, so the finding points at its suite instead.
+    let is_source_file = runner_of(&input.config.suites[&file.suite]).names_are_paths();
     let path = if is_source_file { &file.path } else { "" };
     let ids = abbreviated_list(ids.iter().map(|id| id.as_str()), MAX_NAMES);
     Finding::new(

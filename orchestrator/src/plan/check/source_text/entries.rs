@@ -1,6 +1,6 @@
 //! Finds entries that have a syntax error, or that name something that no file defines.
 
-use super::names::{Mistake, mistake_in_name};
+use super::names::{Mistake, mistake_if_suite_is_exact, mistake_in_name, unknown_declared_test};
 use super::suites::{NamedSuite, suites_of_entry};
 use crate::plan::check::finding::{Code, Finding};
 use crate::plan::check::input::CheckInput;
@@ -9,6 +9,7 @@ use crate::project::config::Config;
 use crate::project::python::sources::{PathContent, Sources};
 use crate::runners::protocol::Filter;
 use crate::runners::query::Query;
+use crate::runners::registry::runner_of;
 use crate::runners::selector::path_of;
 
 pub fn check(input: &CheckInput, sources: &Sources) -> Vec<Finding> {
@@ -41,6 +42,9 @@ fn mistake_in_entry(config: &Config, entry_text: &str, sources: &Sources) -> Opt
 }
 
 fn mistake_for_suite(suite: NamedSuite, entry_text: &str, sources: &Sources) -> Option<Mistake> {
+    if let Some(declared) = runner_of(suite.config).declared_tests(suite.config) {
+        return mistake_among_declared(suite, entry_text, declared);
+    }
     if !suite.names_are_paths() {
         return None;
     }
@@ -67,6 +71,21 @@ fn mistake_for_suite(suite: NamedSuite, entry_text: &str, sources: &Sources) -> 
             message,
             help: SYNTAX_HELP.into(),
         }),
+    }
+}
+
+/// `declared` has the names of all the suite's tests.
+fn mistake_among_declared(
+    suite: NamedSuite,
+    entry_text: &str,
+    declared: Vec<&str>,
+) -> Option<Mistake> {
+    if declared.contains(&suite.config.without_prefix(entry_text)) {
+        None
+    } else if runner_of(suite.config).selects_declared_test(suite.config, entry_text) {
+        mistake_if_suite_is_exact(suite)
+    } else {
+        Some(unknown_declared_test(suite, entry_text, declared))
     }
 }
 

@@ -9,6 +9,7 @@ pub mod paths;
 mod scripts;
 mod shadowed;
 mod suites;
+mod timeouts;
 pub mod waivers;
 
 use std::collections::HashSet;
@@ -21,6 +22,7 @@ use crate::project::python::sources::{PathContent, Sources, SuitePath};
 pub fn check(input: &CheckInput, sources: &Sources) -> Vec<Finding> {
     let mut findings = entries::check(input, sources);
     findings.extend(waivers::check(input, sources));
+    findings.extend(timeouts::check(input, sources));
     findings.extend(syntax_errors(input, sources));
     findings.extend(tests_that_never_run(input, sources, &HashSet::new()));
     findings

@@ -43,6 +43,20 @@ pub fn mistake_in_name(suite: NamedSuite, name: &str, sources: &Sources) -> Opti
     }
 }
 
+/// The mistake for a name that covers none of the tests that the project file lists for a suite.
+pub fn unknown_declared_test(suite: NamedSuite, text: &str, declared: Vec<&str>) -> Mistake {
+    let similar_names = nearest(suite.config.without_prefix(text), declared, MAX_SUGGESTIONS);
+    let prefix = &suite.config.prefix;
+    let similar_ids: Vec<_> = similar_names
+        .iter()
+        .map(|name| format!("{prefix}{name}"))
+        .collect();
+    Mistake::unknown_test(
+        format!("there is no `{text}` in suite {}", suite.name),
+        suggest(&similar_ids, "correct it or remove it"),
+    )
+}
+
 /// `name_in_file` is the text after the file's `::`, and is empty if the name is the whole file.
 fn mistake_in_file(
     suite: NamedSuite,
@@ -93,7 +107,7 @@ fn module_name(path: &str) -> &str {
 
 /// An `exact` suite takes only the ids of single tests, and no folders, files or classes. The
 /// exception is a suite in which each file is one test.
-fn mistake_if_suite_is_exact(suite: NamedSuite) -> Option<Mistake> {
+pub fn mistake_if_suite_is_exact(suite: NamedSuite) -> Option<Mistake> {
     if !suite.config.exact || runner_of(suite.config).runs_whole_files() {
         return None;
     }

@@ -36,7 +36,7 @@ pub fn suites_of_waiver<'c>(config: &'c Config, waived_name: &str) -> Vec<NamedS
 }
 
 impl<'c> NamedSuite<'c> {
-    fn new(config: &'c Config, name: &'c str) -> Self {
+    pub fn new(config: &'c Config, name: &'c str) -> Self {
         Self {
             name,
             config: &config.suites[name],
@@ -66,9 +66,12 @@ impl<'c> NamedSuite<'c> {
         runner_of(self.config).parse_entry(self.config, entry_text)
     }
 
-    /// A suite whose test names are not paths cannot hold a Python file.
+    /// A suite whose test names are not paths cannot hold a Python file, though a command may be
+    /// named like one.
     fn may_hold(self, text: &str) -> bool {
         let first_argument = path_of(text).split(' ').next().unwrap_or_default();
-        self.names_are_paths() || !first_argument.ends_with(".py")
+        self.names_are_paths()
+            || !first_argument.ends_with(".py")
+            || runner_of(self.config).selects_declared_test(self.config, text)
     }
 }

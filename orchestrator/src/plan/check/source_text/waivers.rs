@@ -1,12 +1,13 @@
 //! Finds waivers that name something that no file defines.
 
-use super::names::mistake_in_name;
+use super::names::{mistake_in_name, unknown_declared_test};
 use super::suites::{NamedSuite, suites_of_waiver};
 use crate::plan::check::finding::{CORRECT_OR_REMOVE, Code, Finding};
 use crate::plan::check::input::CheckInput;
 use crate::project::config::Config;
 use crate::project::lists::waivers::Waiver;
 use crate::project::python::sources::{PathContent, Sources};
+use crate::runners::registry::runner_of;
 
 pub fn check(input: &CheckInput, sources: &Sources) -> Vec<Finding> {
     input
@@ -34,10 +35,20 @@ pub fn stale_waiver(waiver: &Waiver, help: &str) -> Finding {
 
 /// Returns `None` if the waiver may name a test of this suite.
 fn help_if_stale_in(suite: NamedSuite, waiver: &Waiver, sources: &Sources) -> Option<String> {
+    let runner = runner_of(suite.config);
+    let name = suite.config.without_prefix(&waiver.name);
+    if let Some(declared) = runner.declared_tests(suite.config) {
+        let is_waived = |test: &&str| {
+            *test == name || (!suite.config.exact && runner.covering_names(test).contains(&name))
+        };
+        if declared.iter().any(is_waived) {
+            return None;
+        }
+        return Some(unknown_declared_test(suite, &waiver.name, declared).help);
+    }
     if !suite.names_are_paths() {
         return None;
     }
-    let name = suite.config.without_prefix(&waiver.name);
     if let Some(PathContent::Folder) = sources.get(&suite.path(name)) {
         let help = "waive its files: a waiver covers a folder only where that is an entry";
         return Some(help.to_owned());

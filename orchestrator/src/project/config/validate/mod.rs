@@ -3,9 +3,11 @@
 //! `sections` has the rules, and is the place to start. The other modules have the checks that
 //! those rules are built from.
 
+mod commands;
 mod opensearch;
 mod placeholders;
 mod sections;
+mod stage_settings;
 mod validator;
 
 pub use sections::validate;

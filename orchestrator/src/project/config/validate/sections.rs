@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::placeholders::{
     IN_BASELINES_PATH, IN_DURATIONS_PATH, IN_ON_TIMEOUT, IN_SERVER, IN_WORKER,
 };
-use super::validator::{KeyPath, Validator, child_path};
+use super::validator::{KeyPath, MAX_COUNT, Validator, child_path};
 use crate::error::Diagnostic;
 use crate::project::config::bench::Bench;
 use crate::project::config::need::Need;
@@ -19,8 +19,6 @@ use crate::project::syntax::nearest::choices;
 use crate::project::syntax::source::Source;
 use crate::project::syntax::yaml::Node;
 
-/// The limit on counts such as `splits`, `parts`, `gpus` and `retries`.
-const MAX_COUNT: u32 = 1024;
 const MAX_PORTS: u32 = 256;
 const MAX_SAMPLES: usize = 1000;
 
@@ -46,6 +44,7 @@ pub fn validate(config: &Config, root: &Node, source: &Source) -> Vec<Diagnostic
         validator.check_stage(name, stage);
     }
     validator.check_url_variables_differ();
+    validator.check_command_ids_are_distinct();
     validator.errors
 }
 
@@ -97,6 +96,8 @@ impl Validator<'_> {
         for (index, command) in suite.setup.iter().enumerate() {
             self.check_has_program(&["suites", name, "setup", &index.to_string()], command);
         }
+        self.check_command_list(&at("prepare"), &suite.prepare);
+        self.check_commands(name, suite);
         self.check_arguments(&at("args"), &suite.args, IN_WORKER);
         self.check_arguments(&at("wrapper"), &suite.wrapper, IN_WORKER);
         self.check_arguments(&at("on_timeout"), &suite.on_timeout, IN_ON_TIMEOUT);
@@ -207,7 +208,7 @@ impl Validator<'_> {
         let at = |key| ["stages", name, key];
         self.check_name(&["stages", name], name, "-_.+[]");
         self.check_in_range(&at("splits"), stage.splits, 1..=MAX_COUNT);
-        self.check_in_range(&at("parts"), stage.parts, 1..=MAX_COUNT);
+        self.check_stage_settings(name, stage);
         if let Some(gpus) = stage.gpus {
             self.check_in_range(&at("gpus"), gpus, 0..=MAX_COUNT);
         }

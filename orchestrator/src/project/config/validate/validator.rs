@@ -8,7 +8,9 @@ use crate::project::syntax::source::Source;
 use crate::project::syntax::values::Time;
 use crate::project::syntax::yaml::Node;
 
-const MAX_NAME_BYTES: usize = 200;
+/// The limit on counts such as `splits`, `parts`, `gpus` and `retries`.
+pub const MAX_COUNT: u32 = 1024;
+pub const MAX_NAME_BYTES: usize = 200;
 
 /// The keys and list indexes that lead to a value, such as `["suites", "unit", "args", "0"]`.
 pub type KeyPath<'a> = [&'a str];

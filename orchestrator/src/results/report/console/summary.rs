@@ -25,6 +25,9 @@ pub fn render(report: &Report, folder: &str, logs: LogReader, colouring: Colouri
     text.push('\n');
     text += &caveats(report, colouring);
     text += &metric_totals(report);
+    if let Some(cases) = report.case_totals() {
+        text += &format!("cases in commands: {cases}\n");
+    }
     text += &next_steps(report, folder);
 
     let verdict = verdict_label(report, colouring);

@@ -22,6 +22,7 @@ use crate::results::verdict::{
     Outcome, PartFault, PartProfile, Report, ReportedAttempt, ReportedTest, Verdict,
 };
 use crate::runners::ending::Ending;
+use crate::runners::junit_case::JunitCase;
 
 const MAX_REASON_BYTES: usize = 1000;
 
@@ -48,6 +49,8 @@ pub struct StageData {
     pub(super) tests: IndexVec<TestIndex, Test>,
     /// A test has no entry here if all of its attempts passed, or if all were skipped.
     attempts: BTreeMap<TestIndex, Vec<Attempt>>,
+    /// The JUnit cases of the commands that have any.
+    cases: BTreeMap<TestIndex, Vec<Case>>,
     /// The report's faults, followed by warnings about leaks and about files skipped at import.
     faults: Vec<Fault>,
     waivers: Vec<Waiver>,
@@ -100,6 +103,15 @@ struct Attempt {
 }
 
 #[derive(Serialize)]
+struct Case {
+    name: String,
+    outcome: Ending,
+    duration_s: f64,
+    reason: Option<String>,
+    output: Option<String>,
+}
+
+#[derive(Serialize)]
 struct Fault {
     code: String,
     severity: Severity,
@@ -142,6 +154,7 @@ impl StageData {
             totals: report.totals.clone(),
             tests: tests.iter().map(Test::new).collect(),
             attempts,
+            cases: cases_by_test(tests),
             faults,
             waivers: waivers(tests, sources.plan),
             benchmarks: report.benchmarks.clone(),
@@ -193,6 +206,18 @@ impl Attempt {
             duration_s: attempt.duration_s,
             reason: attempt.reason.as_deref().map(short_reason),
             quotes: quote_indexes,
+        }
+    }
+}
+
+impl Case {
+    fn new(case: &JunitCase) -> Self {
+        Self {
+            name: printable(&case.full_name()),
+            outcome: case.outcome,
+            duration_s: rounded(case.duration_s),
+            reason: case.reason.as_deref().map(short_reason),
+            output: case.output.as_deref().map(printable),
         }
     }
 }
@@ -283,6 +308,19 @@ fn attempts_by_test<'a>(
         attempts_by_test.insert(index, attempts);
     }
     attempts_by_test
+}
+
+/// Failed cases come first, and the others keep their order.
+fn cases_by_test(tests: &IndexSlice<TestIndex, [ReportedTest]>) -> BTreeMap<TestIndex, Vec<Case>> {
+    let mut cases_by_test = BTreeMap::new();
+    for (index, test) in tests.iter_enumerated() {
+        if !test.cases.is_empty() {
+            let mut cases: Vec<_> = test.cases.iter().map(Case::new).collect();
+            cases.sort_by_key(|case| !case.outcome.is_red());
+            cases_by_test.insert(index, cases);
+        }
+    }
+    cases_by_test
 }
 
 /// A skipped attempt has nothing to show but its reason, which the test's row already has.

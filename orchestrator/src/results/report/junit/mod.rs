@@ -10,7 +10,8 @@ use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestRerun, TestSuite
 use super::logs::LogReader;
 use crate::host::text::{printable, shortened};
 use crate::results::verdict::{Outcome, PartFault, Report, ReportedAttempt, ReportedTest, Verdict};
-use crate::runners::ending::Property;
+use crate::runners::ending::{Ending, Property};
+use crate::runners::junit_case::JunitCase;
 use crate::runners::runner::JunitNames;
 
 /// All quoted logs share this many bytes equally, so that thousands of failures still give a file
@@ -37,6 +38,9 @@ fn build_document(report: &Report, logs: LogReader, budget_bytes: usize) -> quic
     suite.test_cases.reserve_exact(max_case_count);
     for test in &report.tests {
         suite.add_test_case(test_case(test, logs));
+        for case in &test.cases {
+            suite.add_test_case(case_of_command(test, case));
+        }
     }
     for listed in &report.faults {
         if listed.fault.is_red() {
@@ -112,6 +116,35 @@ fn test_case(test: &ReportedTest, logs: LogReader) -> TestCase {
         case.system_err = server_logs(attempt, logs).map(Into::into);
     }
     case
+}
+
+/// A case from a command's own JUnit file. Its class starts with the command's id, since two
+/// commands may run the same cases.
+fn case_of_command(command: &ReportedTest, case: &JunitCase) -> TestCase {
+    let mut status = match case.outcome {
+        Ending::Passed => TestCaseStatus::success(),
+        // Under a waiver the command is green, and its cases must not make the file red.
+        Ending::Failed if command.outcome.is_red() => {
+            TestCaseStatus::non_success(NonSuccessKind::Failure)
+        }
+        _ => TestCaseStatus::skipped(),
+    };
+    status.set_type(Outcome::from(case.outcome).name());
+    if let Some(reason) = &case.reason {
+        status.set_message(printable(reason));
+    }
+    if let Some(output) = &case.output {
+        status.set_description(printable(output));
+    }
+
+    let mut class = command.id.to_string();
+    if !case.class.is_empty() {
+        class += &format!(".{}", case.class);
+    }
+    let mut element = TestCase::new(printable(&case.name), status);
+    element.set_classname(printable(&class));
+    element.set_time(duration(case.duration_s));
+    element
 }
 
 /// JUnit has fewer statuses than we have outcomes, so the outcome's name goes into `type`.

@@ -65,8 +65,12 @@ fn table_row(report: &Report) -> String {
         .iter()
         .map(|(outcome, count)| format!("{count} {}", outcome.name()))
         .collect();
+    let mut tests = totals.join(", ");
+    if let Some(cases) = report.case_totals() {
+        tests += &format!(" (cases in commands: {cases})");
+    }
     let stage = table_cell(&report.stage);
-    format!("| {stage} | {verdict} | {} |\n", totals.join(", "))
+    format!("| {stage} | {verdict} | {tests} |\n")
 }
 
 fn verdict_label(verdict: Verdict) -> &'static str {

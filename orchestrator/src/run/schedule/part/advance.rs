@@ -239,6 +239,7 @@ impl PartMachine<'_, '_> {
     fn can_share_worker(&self, previous: &QueuedTest, next: &QueuedTest) -> bool {
         let workload = self.workload;
         if !workload.have_same_suite_and_need(previous.test, next.test)
+            || workload.worker_per_separates(previous.test, next.test)
             || previous.round != next.round
             || next.new_worker.is_some()
         {

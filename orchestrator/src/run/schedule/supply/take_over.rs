@@ -272,6 +272,9 @@ impl<'s> TakeOverSearch<'s, '_> {
             let test = &self.workload.tests[member.test];
             worker.files.contains(test.file)
                 && self.workload.is_in_order(worker.last_test, member.test)
+                && !self
+                    .workload
+                    .worker_per_separates(worker.last_test, member.test)
                 && !test.isolated
         })
     }

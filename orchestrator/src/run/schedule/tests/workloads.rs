@@ -63,6 +63,7 @@ fn add_project(workload: &mut Workload) {
             name: format!("suite{number}"),
             unclean_exit: Severity::Error,
             imports_own_files: number == 1,
+            worker_per: None,
         });
     }
     for number in 0..4 {

@@ -57,12 +57,23 @@ function attemptList(stage, attempts) {
   });
 }
 
+function caseCells({ name, outcome, duration_s, reason, output }) {
+  const title = output ? collapsible(code(name), () => outputBlock(output)) : code(name);
+  return [badge(outcome), [title, reason && html("p", { class: "soft" }, reason)], formatDuration(duration_s)];
+}
+
+// The cases in the JUnit files that a command wrote.
+function caseTable(test) {
+  const cases = test.stage.cases[test.index];
+  return cases && pagedTable(["Outcome", "Case", "Time"], cases, 20, caseCells);
+}
+
 function testDetails(test) {
   const { stage } = test;
   const attempts = stage.attempts[test.index] ?? [];
   const part = test.part ?? attempts.at(-1)?.part;
   const output = attempts.length === 1 ? logExcerpts(stage, attempts[0].quotes) : attemptList(stage, attempts);
-  return [reproCommand(stage, part), traceLinks(test), output];
+  return [reproCommand(stage, part), traceLinks(test), caseTable(test), output];
 }
 
 // A group holds the tests that failed with the same cause.

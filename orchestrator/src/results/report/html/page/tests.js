@@ -10,15 +10,17 @@ function dropDownFilter(tests, { id, labelForAll, valueOf, labelOf = (value) => 
   return { select, accepts: (test) => !select.value || valueOf(test) === select.value };
 }
 
+const caseNames = (test) => (test.stage.cases[test.index] ?? []).map(({ name }) => name).join(" ");
+
 function containsAll(test, searchTerms) {
   if (searchTerms.length === 0) return true;
   // The text is cached, because every keystroke searches all tests.
-  test.searchText ??= `${test.id} ${test.reason ?? ""}`.toLowerCase();
+  test.searchText ??= `${test.id} ${test.reason ?? ""} ${caseNames(test)}`.toLowerCase();
   return searchTerms.every((term) => test.searchText.includes(term));
 }
 
 function testCells(test) {
-  const hasDetails = test.index in test.stage.attempts || profilesOf(test).length > 0;
+  const hasDetails = test.index in test.stage.attempts || test.index in test.stage.cases || profilesOf(test).length > 0;
   const name = hasDetails ? collapsible(code(test.id), () => testDetails(test)) : code(test.id);
   const reason = test.reason && html("p", { class: "soft" }, test.reason);
   const duration = test.attemptCount > 0 && formatDuration(test.seconds);

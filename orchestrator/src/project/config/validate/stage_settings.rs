@@ -1,0 +1,43 @@
+//! The rules for how a stage runs its tests: `timeout`, `retries`, `setup`, `parts` and `target`.
+
+use super::placeholders::IN_WORKER;
+use super::validator::{KeyPath, MAX_COUNT, Validator, child_path};
+use crate::project::config::parts::StageParts;
+use crate::project::config::stage_config::StageConfig;
+
+impl Validator<'_> {
+    pub fn check_stage_settings(&mut self, name: &str, stage: &StageConfig) {
+        let at = |key| ["stages", name, key];
+        if let Some(timeout) = stage.timeout {
+            self.check_not_zero(&at("timeout"), timeout);
+        }
+        if let Some(retries) = &stage.retries {
+            self.check_in_range(&at("retries"), retries.count, 0..=MAX_COUNT);
+        }
+        self.check_command_list(&at("setup"), &stage.setup);
+        match (stage.parts, stage.target) {
+            (StageParts::Exactly(count), None) => {
+                self.check_in_range(&at("parts"), count, 1..=MAX_COUNT);
+            }
+            (StageParts::Exactly(_), Some(_)) => {
+                let help = "write `parts: auto`, or leave the key out";
+                self.report(&at("target"), "goes with `parts: auto`", help);
+            }
+            (StageParts::Auto, None) => {
+                let help = "add the longest time for a part, such as `target: 30m`";
+                self.report(&at("parts"), "`auto` needs a `target`", help);
+            }
+            (StageParts::Auto, Some(target)) => self.check_not_zero(&at("target"), target),
+        }
+    }
+
+    /// Checks commands that run before the tests, such as a stage's `setup`.
+    pub fn check_command_list(&mut self, path: &KeyPath, commands: &[Vec<String>]) {
+        for (index, command) in commands.iter().enumerate() {
+            let index = index.to_string();
+            let path = child_path(path, &index);
+            self.check_has_program(&path, command);
+            self.check_arguments(&path, command, IN_WORKER);
+        }
+    }
+}
