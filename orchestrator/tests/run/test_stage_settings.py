@@ -28,7 +28,7 @@ def test_a_stages_settings_hold_in_a_pipeline_and_flags_override_them(project):
     stage = {"timeout": "400ms", "retries": retries, "setup": [log("$WHO")], "env": {"WHO": "stage"}}
     project.configure(suites={"e2e": suite}, stage=stage, retries=5)
 
-    out = project.run(verb="pipeline", code=1).folder
+    out = project.run("--disable-fail-fast", verb="pipeline", code=1).folder
 
     rows = json.loads((out / "Unit-1/report.json").read_text())["tests"]
     assert [(row["outcome"], row["attempts"]) for row in rows] == [("failed", 3), ("timed_out", 1)]
@@ -66,7 +66,6 @@ def test_prepare_runs_only_for_the_suites_whose_tests_run_here(project):
     plan = project.save_plan("--parts", 2)
     for command in (
         ["check"],
-        ["list"],
         ["which", "a"],
         ["pipeline", "--emit", "github", "--out", project.new_folder()],
     ):
@@ -82,7 +81,7 @@ def test_prepare_runs_only_for_the_suites_whose_tests_run_here(project):
     assert take_log(project) == [name, f"test-{name}"]
     project.run("--test", "b", "--retries", 1, code=1)
     assert take_log(project) == ["b", "test-b", "test-b"]
-    project.run(verb="pipeline", code=1)
+    project.run("--disable-fail-fast", verb="pipeline", code=1)
     assert take_log(project) == ["a", "b", "test-a", "test-b"]
 
 

@@ -7,6 +7,7 @@ use index_vec::IndexVec;
 use super::random::Random;
 use crate::plan::format::part_name;
 use crate::plan::requirement::{ResourceNeeds, ServerIndex};
+use crate::project::config::WorkerPer;
 use crate::results::journal::fault::Severity;
 use crate::run::schedule::indexes::{
     FileIndex, GroupIndex, NeedIndex, PartIndex, SuiteIndex, TestIndex,
@@ -129,6 +130,13 @@ pub fn random_workload(random: &mut Random) -> Workload {
         maybe_tie_neighbours(&mut workload, part, random);
     }
     randomize_policy(&mut workload.policy, random);
+    for suite in workload
+        .suites
+        .iter_mut()
+        .filter(|suite| suite.imports_own_files)
+    {
+        suite.worker_per = [None, Some(WorkerPer::File), Some(WorkerPer::Test)][random.below(3)];
+    }
     workload
 }
 

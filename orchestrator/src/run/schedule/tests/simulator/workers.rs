@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::machine::{SimulatedWorker, Simulation};
+use crate::project::config::WorkerPer;
 use crate::results::journal::record::Attempt;
 use crate::run::schedule::events::{PartEvent, TestResult};
 use crate::run::schedule::indexes::{FileIndex, PartIndex, SuiteIndex, TestIndex};
@@ -104,6 +105,14 @@ impl Simulation<'_> {
         let worker = self.parts[part].worker.as_ref().unwrap();
         let test = &workload.tests[index];
         assert!(worker.files.contains(&test.file));
+        let worker_per = workload.suites[workload.suite_of(index)].worker_per;
+        if worker_per.is_some() {
+            assert_eq!(worker.files.len(), 1, "the worker imports another file");
+        }
+        if worker_per == Some(WorkerPer::Test) {
+            let mut earlier_tests = worker.tests_run.iter();
+            assert!(earlier_tests.all(|&earlier| workload.are_tied(earlier, index)));
+        }
         if let Some(next) = next {
             assert!(worker.files.contains(&workload.tests[next].file));
         }
