@@ -174,7 +174,7 @@ impl Conductor<'_, '_> {
         self.record_suite_level_results(part, &mut done, output.as_ref());
         let user_has_quit = done.quit;
         if let Some(result) = self.parts[part].test_result(done, output) {
-            self.queue_event(part, PartEvent::TestEnded(result));
+            self.queue_event(part, PartEvent::TestEnded(Box::new(result)));
         }
         if user_has_quit {
             self.pending_events.push_back(Event::Stop(Stop::Quit));

@@ -77,7 +77,7 @@ impl<'r> CollectionRound<'r> {
     pub fn follow(mut self, process: &mut StandaloneProcess) -> Result<RoundResult> {
         while !self.worker_has_collected() {
             let event = match process.receive(self.time_for_next_message()) {
-                Some(Message::Event(event)) => event,
+                Some(Message::Event(event)) => *event,
                 Some(Message::Signal(number)) => {
                     self.abort(process, Error::Signal(number));
                     continue;

@@ -67,7 +67,7 @@ impl<'s> HeadStart<'s> {
         let Some(request) = request else {
             return Ok(Self::default());
         };
-        // Workers must neither import before their suite's `prepare`, nor hold GPUs during another's.
+        // A worker must not import before its suite's `prepare`, or hold GPUs during another's.
         if requests_by_suite
             .keys()
             .any(|suite| session.is_unprepared(suite))

@@ -1,8 +1,8 @@
 //! Decides which suites' `prepare` commands a run needs, and when.
 //!
 //! `prepare` is only for suites that have tests to run here, which takes a plan to know. But a test
-//! file may read at import what `prepare` downloads, and a plan takes those imports. So a suite that
-//! imports its tests is planned twice: once to learn whether it is needed, and once it is prepared.
+//! file may read at import what `prepare` downloads, and a plan takes those imports. A suite that
+//! imports its tests is therefore planned twice: to learn whether it is needed, and once prepared.
 
 use std::collections::BTreeSet;
 

@@ -57,7 +57,7 @@ pub enum PartEvent {
     TestWaiting,
     /// The wait that `TestWaiting` reported is over.
     TestBegan,
-    TestEnded(TestResult),
+    TestEnded(Box<TestResult>),
     ProfilersAnswered,
     /// The worker's first process has exited. `WorkerGone` follows.
     WorkerDied,

@@ -1,4 +1,4 @@
-//! Runs the `setup` and `prepare` commands. They write to the console, and leave no process running.
+//! Runs the `setup` and `prepare` commands. They write to the console, and leave nothing running.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, IsTerminal, PipeReader, Read};

@@ -105,7 +105,7 @@ impl Controller {
         loop {
             let time_left = timeout.saturating_sub(stopwatch.elapsed());
             let event = match self.process.receive(time_left) {
-                Some(Message::Event(event)) => event,
+                Some(Message::Event(event)) => *event,
                 Some(Message::Signal(_)) => {
                     timeout = timeout.min(stopwatch.elapsed() + TIMEOUT_AFTER_SIGNAL);
                     continue;

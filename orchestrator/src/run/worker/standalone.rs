@@ -10,7 +10,7 @@ use crate::host::{clock, signals};
 use crate::runners::protocol::Order;
 
 pub enum Message {
-    Event(ProcessEvent),
+    Event(Box<ProcessEvent>),
     /// ci-run itself has received this signal.
     Signal(i32),
 }
@@ -37,7 +37,7 @@ impl StandaloneProcess {
         let on_signal = sender.clone();
         signals::listen(move |number| on_signal.send(Message::Signal(number)).is_ok())?;
         let handle = start_process(Box::new(move |event| {
-            sender.send(Message::Event(event)).ok();
+            sender.send(Message::Event(Box::new(event))).ok();
         }))?;
         Ok(Self {
             handle: Some(handle),
@@ -56,7 +56,9 @@ impl StandaloneProcess {
     /// Returns the next message, or `None` if none comes in time.
     pub fn receive(&mut self, timeout: Duration) -> Option<Message> {
         let message = clock::recv_timeout(&self.inbox, timeout).ok()?;
-        if matches!(message, Message::Event(ProcessEvent::Gone(..))) {
+        if let Message::Event(event) = &message
+            && matches!(**event, ProcessEvent::Gone(..))
+        {
             self.is_gone = true;
         }
         Some(message)
@@ -74,7 +76,7 @@ impl StandaloneProcess {
         let saved = std::mem::take(&mut self.saved_events);
         // The queue must be read lazily, under the listener's lock, or an event could be lost.
         let queued = self.inbox.try_iter().filter_map(|message| match message {
-            Message::Event(event) => Some(event),
+            Message::Event(event) => Some(*event),
             Message::Signal(_) => None,
         });
         handle.replace_listener(saved.into_iter().chain(queued), listener);

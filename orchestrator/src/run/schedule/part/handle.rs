@@ -21,7 +21,7 @@ impl PartMachine<'_, '_> {
             PartEvent::WorkerReady { took, missing } => self.on_worker_ready(took, missing),
             PartEvent::TestWaiting => self.on_test_waiting(),
             PartEvent::TestBegan => self.on_test_began(),
-            PartEvent::TestEnded(result) => self.on_test_ended(result),
+            PartEvent::TestEnded(result) => self.on_test_ended(*result),
             PartEvent::ProfilersAnswered => self.on_profilers_answered(),
             PartEvent::WorkerDied => self.on_worker_died(),
             PartEvent::WorkerGone(exit) => self.on_worker_gone(&exit),

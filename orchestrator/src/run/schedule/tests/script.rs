@@ -114,12 +114,12 @@ pub fn failed(test: &str) -> PartEvent {
 }
 
 fn test_ended(test: &str, ending: Ending) -> PartEvent {
-    PartEvent::TestEnded(TestResult {
+    PartEvent::TestEnded(Box::new(TestResult {
         attempt: Attempt::new(test, ending, None),
         needs_new_worker: false,
         retryable: true,
         server_is_dying: false,
-    })
+    }))
 }
 
 pub fn worker_exited() -> PartEvent {

@@ -87,7 +87,7 @@ impl Simulation<'_> {
             retryable: !self.mishap(),
             server_is_dying: false,
         };
-        self.send_after(duration_s, part, PartEvent::TestEnded(result));
+        self.send_after(duration_s, part, PartEvent::TestEnded(Box::new(result)));
     }
 
     fn check_part_is_ready_for(&self, part: PartIndex, index: TestIndex) {
