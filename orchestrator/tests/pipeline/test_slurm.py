@@ -406,3 +406,19 @@ def test_resume_after_ctrl_c_runs_only_the_rest(project, slurm):
     pipeline.wait_for_exit(0)
     assert pipeline.stage().outcomes == ALL_PASSED
     assert project.started() == [BEFORE, GATE, GATE, LATER]
+
+
+def test_a_stages_settings_reach_its_jobs_and_each_job_prepares(project, slurm):
+    def log(words):
+        return ["sh", "-c", f'echo "{words}" >> values']
+
+    commands = {"flaky": ["sh", "-c", "test -e flag || { touch flag; exit 1; }"], "hangs": ["sleep", "60"]}
+    suite = {"runner": "command", "commands": commands, "prepare": [log("prepare ${SLURM_JOB_ID:+in a job}")]}
+    stage = {"setup": [log("setup")], "timeout": "1s", "retries": 1, "parts": "auto", "target": "1s"}
+    project.configure(suites={"e2e": suite}, stage=stage)
+
+    pipeline = Pipeline(project, "--disable-fail-fast")
+    pipeline.wait_for_exit(1)
+
+    assert results_in(pipeline.out / "Unit-1").outcomes == {"flaky": "flaky", "hangs": "timed_out"}
+    assert project.read("values").splitlines() == ["setup", "prepare in a job", "prepare in a job"]
