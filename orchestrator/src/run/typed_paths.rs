@@ -106,6 +106,9 @@ fn root_of(project: &Project, suite: &Suite) -> Option<PathBuf> {
 }
 
 fn starts_an_id(project: &Project, suite: &Suite, file: &str) -> bool {
+    if runner_of(suite).declared_tests(suite).is_some() {
+        return runner_of(suite).selects_declared_test(suite, file);
+    }
     if !runner_of(suite).names_are_paths() {
         // A Rust package is often named as its folder is, and then the package is meant.
         return !file.contains(['/', '.']);

@@ -5,6 +5,7 @@
 
 mod caches;
 mod checkout;
+mod commands;
 mod declared_env;
 mod github_files;
 pub mod hardware;
@@ -17,3 +18,4 @@ pub mod setup;
 mod shell;
 pub mod stage_session;
 pub mod variables;
+mod warnings;

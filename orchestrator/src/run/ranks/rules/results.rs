@@ -112,6 +112,7 @@ impl TestResults {
 fn add_side_effects(combined: &mut Done, other: Done) {
     combined.needs_new_worker |= other.needs_new_worker;
     combined.quit |= other.quit;
+    combined.cases.extend(other.cases);
     combined.stop_reason = combined.stop_reason.take().or(other.stop_reason);
     add_new(&mut combined.shared_failures, other.shared_failures);
     add_new(&mut combined.properties, other.properties);
