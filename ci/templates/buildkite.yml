@@ -1,6 +1,7 @@
 # Runs one stage in four parallel jobs. Copy this file to .buildkite/pipeline.yml, and set STAGE to your stage.
 # Every agent needs ci-run and the packages that your tests import.
 # With $$, the job's shell expands a variable, and Buildkite does not expand it on upload.
+# The parts go to the queue `gpu`. For a stage that may fail, add `soft_fail: true` to `part` and `merge`.
 env:
   STAGE: B200-PyTorch
 

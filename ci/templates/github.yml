@@ -1,6 +1,7 @@
 # Runs a whole pipeline, with a job for each part. Copy this file to .github/workflows/.
 # Every runner needs ci-run and the packages that your tests import.
-# Give each GPU runner a label equal to the `gpu` of the stages that it should run.
+# Give each GPU runner a label equal to the `gpu` of the stages that it should run. A stage with `gpus` but no `gpu`
+# goes to the label `gpu`, and a stage without GPUs to `cpu`.
 name: tests
 # A required check must report in a merge queue too.
 on: [pull_request, merge_group]
@@ -26,13 +27,14 @@ jobs:
 
   part:
     needs: plan
-    # GitHub refuses an empty matrix.
+    # The matrix is empty if no stage is needed, and GitHub refuses an empty matrix.
     if: fromJSON(needs.plan.outputs.matrix).include[0]
     name: ${{ matrix.stage }} part${{ matrix.part }}
     strategy:
       fail-fast: false
       matrix: ${{ fromJSON(needs.plan.outputs.matrix) }}
-    runs-on: [self-hosted, "${{ matrix.gpu || 'cpu' }}"]
+    runs-on: [self-hosted, "${{ matrix.runner }}"]
+    continue-on-error: ${{ matrix.allow_failure }}
     steps:
       - uses: actions/checkout@v5
         with: {persist-credentials: false}

@@ -1,5 +1,6 @@
 # Runs one stage in four parallel jobs. Copy this file to .gitlab-ci.yml, and set STAGE to your stage.
 # Every runner needs ci-run and the packages that your tests import.
+# The parts go to runners with the tag `gpu`. For a stage that may fail, add `allow_failure: true` to `part` and `merge`.
 variables:
   STAGE: B200-PyTorch
 

@@ -15,13 +15,12 @@ use super::state_folder::StateFolder;
 use crate::error::{Diagnostic, Result};
 use crate::host::mutex::lock;
 use crate::project::Project;
-use crate::project::disk::git;
 
 /// A comment on an imaginary pull request, whose head is the current checkout.
 pub struct LocalComment {
     pub text: String,
     pub pr: u64,
-    /// The git revision to compare the checkout with. With `None`, no path counts as changed.
+    /// The git revision to compare the checkout with. With `None`, the changes are unknown.
     pub base: Option<String>,
 }
 
@@ -81,14 +80,11 @@ impl LocalComment {
 
     fn open_service<'r>(&self, on_message: &'r (dyn Fn(&Message) + Sync)) -> Result<Service<'r>> {
         let project = Project::find()?;
-        let changed_paths = match &self.base {
-            Some(base) => git::changed_paths(&project.root, base)?,
-            None => Vec::new(),
-        };
+        let changes = project.changes_since(self.base.as_deref())?;
         let folder = StateFolder(project.state_dir()?.join("bot"));
         let checkout = LocalCheckout {
             project,
-            changed_paths,
+            changes,
             on_message,
         };
         Service::open(Box::new(checkout), &folder, None)

@@ -9,6 +9,7 @@ use crate::bot::{ApprovedRun, Decision, Deployment, LocalComment, Message};
 use crate::error::{Result, exit};
 use crate::host::debug_log::OrLog;
 use crate::host::streams::{eprint_line, print, print_json};
+use crate::results::pipeline::NOT_NEEDED_BECAUSE;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -192,6 +193,10 @@ fn describe_run(run: &ApprovedRun) -> String {
         run.stages.join(", ")
     };
     let mut text = format!("It would run {stages}.\n");
+    if !run.not_needed.is_empty() {
+        let names = run.not_needed.join(", ");
+        text += &format!("Not needed, {NOT_NEEDED_BECAUSE}: {names}.\n");
+    }
     if run.partial {
         text += "It is partial, and would not set the required status.\n";
     }

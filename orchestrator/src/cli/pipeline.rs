@@ -25,15 +25,15 @@ use crate::results::report::pipeline::{overview, summary};
 pub struct Args {
     #[command(flatten)]
     flags: Flags,
-    /// Add the stages whose `paths` changed since the merge base with this commit
+    /// Choose stages by their `paths` and the changes since the merge base with this commit
     #[arg(long, value_name = "REF")]
     base: Option<String>,
     /// Only the red tests of the pipeline in this folder, or of `latest`
     #[arg(long, value_name = "DIR")]
     failed: Option<PathBuf>,
-    /// Where the stages run
-    #[arg(long, value_name = "NAME", default_value = "local")]
-    executor: ExecutorKind,
+    /// Where the stages run [default: local]
+    #[arg(long, value_name = "NAME")]
+    executor: Option<ExecutorKind>,
     /// How many jobs run at once [default: all on Slurm; locally, the number of CPUs or GPUs, and
     /// at least 4]
     #[arg(long, short, value_name = "N")]
@@ -63,6 +63,12 @@ pub struct Args {
     /// Cancel the pipeline when stdin closes, provided that at least one byte was read from it
     #[arg(long, hide = true)]
     lifeline: bool,
+    /// The splits with `only_if_changed` that the change does not concern, in place of --base
+    #[arg(long, hide = true, value_delimiter = ',', conflicts_with = "resume")]
+    not_needed: Vec<String>,
+    /// The splits that must pass although they have `allow_failure`
+    #[arg(long, hide = true, value_delimiter = ',', conflicts_with = "resume")]
+    must_pass: Vec<String>,
 }
 
 /// The CI systems for which `--emit` can print a job matrix.
@@ -107,8 +113,11 @@ impl Args {
             resume: self.resume,
             flags: self.flags,
             base: self.base,
+            not_needed: self.not_needed,
+            must_pass: self.must_pass,
             failed: self.failed,
-            executor: self.executor,
+            executor: self.executor.unwrap_or_default(),
+            names_executor: self.executor.is_some(),
             max_jobs: self.jobs,
             simulate_gpus: self.simulate_gpus.as_ref().map(Simulated::to_string),
             store_durations: self.store_durations,

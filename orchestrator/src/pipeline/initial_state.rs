@@ -45,6 +45,7 @@ pub fn new_pipeline(project: &Project, request: &Request, choice: &PipelineChoic
         degraded: request.simulate_gpus.is_some() && !choice.stages.is_empty(),
         fail_fast: !flags.disable_fail_fast,
         left_out: choice.left_out.clone(),
+        not_needed: choice.not_needed.clone(),
         settings: PipelineSettings {
             executor: request.executor,
             simulate_gpus: request.simulate_gpus.clone(),

@@ -66,7 +66,7 @@ fn command_line(
     if let Some(part) = job.part {
         argv.push(format!("--part={part}").into());
     }
-    if pipeline.fail_fast {
+    if pipeline.stops_for_failure_in(&job.stage) {
         argv.push("--fail-fast".into());
     }
     if let Some(gpus) = &pipeline.settings.simulate_gpus {

@@ -35,7 +35,7 @@ pub fn merge_pipeline(request: &MergeRequest) -> Result<MergedPipeline> {
     request.check()?;
     let mut pipeline = read_pipeline(&request.plan_file)?;
     let names = pipeline.stages.clone();
-    let mut gathered = gather_splits(request, &names)?.into_iter();
+    let mut gathered = gather_splits(request, &pipeline)?.into_iter();
     let claim = claim_folder(request, &names)?;
     let project = Project::find().ok();
     let project = project.as_ref();
@@ -67,16 +67,20 @@ pub fn merge_pipeline(request: &MergeRequest) -> Result<MergedPipeline> {
     })
 }
 
-/// Returns the parts of each named split, in the same order.
+/// Returns the parts of each of the pipeline's splits, in their order.
 ///
 /// All input is read here, so that nothing is replaced before the command is known to be valid.
-fn gather_splits(request: &MergeRequest, names: &[String]) -> Result<Vec<GatheredParts>> {
+fn gather_splits(request: &MergeRequest, pipeline: &Pipeline) -> Result<Vec<GatheredParts>> {
+    // A pipeline that needs no stage has had no job, so it has no results to look for.
+    if pipeline.stages.is_empty() {
+        return Ok(Vec::new());
+    }
     let emitted_folder = request.plan_file.with_file_name(".");
     let (journals, mut gaps) = merge_parts::find_journals(&request.folders, &request.out)?;
-    let mut journals_by_split = group_by_split(journals, names);
+    let mut journals_by_split = group_by_split(journals, pipeline);
 
     let mut gathered = Vec::new();
-    for name in names {
+    for name in &pipeline.stages {
         let plan_folder = emitted_folder.join(name);
         let plan = read_plan(&plan_folder.join(RunFolder::PLAN))?;
         let mut journals = journals_by_split.remove(name).unwrap_or_default();
@@ -97,15 +101,18 @@ fn gather_splits(request: &MergeRequest, names: &[String]) -> Result<Vec<Gathere
     Ok(gathered)
 }
 
-/// A part that belongs to none of the splits, or that cannot be read, is given to the first split,
-/// and makes that red.
-fn group_by_split(journals: Vec<Journal>, names: &[String]) -> BTreeMap<String, Vec<Journal>> {
+/// A part that belongs to none of the splits, or that cannot be read, is given to the first split
+/// that must pass, and makes that red.
+fn group_by_split(journals: Vec<Journal>, pipeline: &Pipeline) -> BTreeMap<String, Vec<Journal>> {
+    let names = &pipeline.stages;
+    let first_that_must_pass = names.iter().find(|name| !pipeline.allows_failure_of(name));
+    let split_for_strays = first_that_must_pass.or(names.first());
     let mut by_split = BTreeMap::<_, Vec<_>>::new();
     for journal in journals {
         let name = if names.contains(&journal.begin.stage) {
             journal.begin.stage.clone()
         } else {
-            names.first().cloned().unwrap_or_default()
+            split_for_strays.cloned().unwrap_or_default()
         };
         by_split.entry(name).or_default().push(journal);
     }

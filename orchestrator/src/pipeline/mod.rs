@@ -13,6 +13,7 @@
 mod console;
 mod debug_shell;
 mod executor;
+mod failed_setup;
 mod folder;
 mod initial_state;
 mod job_queue;
@@ -119,6 +120,7 @@ fn resume_earlier(project: &Project, request: &Request, path: &Path) -> Result<F
     let path = results::folder::resolve_pipeline(project, path)?;
     let folder = PipelineFolder::open(&path)?;
     let mut pipeline = folder.load()?;
+    resume::require_same_executor(request, &pipeline)?;
     resume::require_same_code(project, &mut pipeline)?;
     if request.flags.disable_fail_fast {
         pipeline.fail_fast = false;

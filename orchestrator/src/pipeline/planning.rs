@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{panic, thread};
 
+use super::failed_setup;
 use super::folder::PipelineFolder;
 use super::passes::{self, PassOrigins, ReusePolicy};
 use super::request::Request;
 use super::rules::choose::ChosenStage;
 use super::rules::jobs::{self, PartCost};
-use super::rules::matrix::MatrixJob;
+use super::rules::matrix::{MatrixJob, runner_label};
 use super::stage_choice::FailedTests;
 use crate::error::{Diagnostic, Error, Result};
 use crate::host::streams::eprint_line;
@@ -18,6 +19,7 @@ use crate::plan::format::{Plan, rounded};
 use crate::plan::select::narrow::Narrowing;
 use crate::plan::stage::Parts;
 use crate::project::Project;
+use crate::project::config::stage::Stage;
 use crate::project::disk::git::Checkout;
 use crate::project::syntax::source::fail_if_any;
 use crate::results::passes::reuse::{self, Conditions, Origins};
@@ -45,6 +47,7 @@ pub struct PlannedStages(Vec<PlannedSplit>);
 
 struct PlannedSplit {
     name: String,
+    stage: Stage,
     details: PipelineStage,
     /// The cost of each part that has work to do, by the part's number.
     part_costs: BTreeMap<usize, PartCost>,
@@ -99,7 +102,9 @@ impl PipelinePlanner<'_> {
                 let Some(splits) = stages.get(index) else {
                     return results;
                 };
-                results.push((index, self.plan_stage(splits)));
+                let planned = self.plan_stage(splits);
+                let planned = planned.or_else(|error| self.tolerate_failure(splits, error));
+                results.push((index, planned));
             }
         };
 
@@ -137,6 +142,30 @@ impl PipelinePlanner<'_> {
             if let Some(split) = self.plan_split(&session, chosen, &collected)? {
                 planned.push(split);
             }
+        }
+        Ok(planned)
+    }
+
+    /// Keeps a stage that could not be planned in the pipeline, as a red one, if it may fail.
+    fn tolerate_failure(&self, splits: &[ChosenStage], error: Error) -> Result<Vec<PlannedSplit>> {
+        let stage = &splits[0].stage;
+        let fault = match failed_setup::tolerable_fault(&error) {
+            Some(fault) if stage.config.allow_failure => fault,
+            _ => return Err(error),
+        };
+        eprint_line(&format!(
+            "warning: {} has failed, which is allowed: {}",
+            stage.base,
+            one_line(&fault.message)
+        ));
+        let mut planned = Vec::new();
+        for chosen in splits {
+            if let Some(folder) = self.folder {
+                let session =
+                    passes::open_session(self.project, self.pipeline, chosen.stage.clone())?;
+                failed_setup::write_run(&session, &fault, self.checkout(), folder)?;
+            }
+            planned.push(PlannedSplit::without_tests(chosen));
         }
         Ok(planned)
     }
@@ -180,9 +209,11 @@ impl PipelinePlanner<'_> {
         let part_costs = jobs::costs_of_busy_parts(plan);
         Ok(Some(PlannedSplit {
             name: stage.name.clone(),
+            stage: stage.clone(),
             details: PipelineStage {
                 why: chosen.why.clone(),
                 gpu: stage.config.gpu.clone(),
+                allow_failure: stage.config.allow_failure,
                 configuration,
                 installed: collected.installed.clone(),
                 ..counts_and_estimates(plan, &part_costs)
@@ -254,6 +285,25 @@ impl PipelinePlanner<'_> {
     }
 }
 
+impl PlannedSplit {
+    fn without_tests(chosen: &ChosenStage) -> Self {
+        let stage = &chosen.stage;
+        Self {
+            name: stage.name.clone(),
+            stage: stage.clone(),
+            details: PipelineStage {
+                why: chosen.why.clone(),
+                gpu: stage.config.gpu.clone(),
+                allow_failure: stage.config.allow_failure,
+                ..PipelineStage::default()
+            },
+            part_costs: BTreeMap::new(),
+            matched_patterns: Vec::new(),
+            pass_origins: Origins::new(),
+        }
+    }
+}
+
 impl PlannedStages {
     /// Fills in the pipeline's stages and its estimated cost.
     pub fn record_in(&self, pipeline: &mut Pipeline) {
@@ -278,6 +328,9 @@ impl PlannedStages {
                     part,
                     gpu: split.details.gpu.clone(),
                     gpus: cost.peak_gpus,
+                    nodes: split.stage.nodes(),
+                    runner: runner_label(&split.stage, cost.peak_gpus),
+                    allow_failure: split.details.allow_failure,
                 });
             }
         }

@@ -16,9 +16,15 @@ pub struct Request {
     pub flags: Flags,
     /// Files that differ from the merge base with this git ref count as changed.
     pub base: Option<String>,
+    /// The splits that the bot has found not to be needed. If there are any, this replaces `base`.
+    pub not_needed: Vec<String>,
+    /// The splits whose `allow_failure` the bot overrules, since the base branch does not have it.
+    pub must_pass: Vec<String>,
     /// Run only the red tests of the pipeline in this folder, or of `latest`.
     pub failed: Option<PathBuf>,
     pub executor: ExecutorKind,
+    /// Whether the caller named the executor, instead of leaving it to the default.
+    pub names_executor: bool,
     /// How many jobs may run at once. `None` is the executor's default.
     pub max_jobs: Option<NonZeroUsize>,
     /// The GPUs that each machine pretends to have, as `NAME:COUNT`.

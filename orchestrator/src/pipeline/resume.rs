@@ -5,15 +5,31 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::passes;
+use super::request::Request;
 use crate::error::{Diagnostic, Error, Result};
 use crate::host::streams::eprint_line;
 use crate::host::text::one_line;
 use crate::project::Project;
 use crate::project::disk::git;
-use crate::results::pipeline::Pipeline;
+use crate::results::pipeline::{ExecutorKind, Pipeline};
 
 /// How many changed files an error message lists.
 const MAX_FILES_LISTED: usize = 5;
+
+/// A pipeline cannot change its executor, which alone can find and cancel the jobs that are left.
+pub fn require_same_executor(request: &Request, pipeline: &Pipeline) -> Result<()> {
+    let executor = pipeline.settings.executor;
+    if !request.names_executor || request.executor == executor {
+        return Ok(());
+    }
+    let place = match executor {
+        ExecutorKind::Local => "locally",
+        ExecutorKind::Slurm => "on Slurm",
+    };
+    let message = format!("--resume: that pipeline runs {place}, and cannot change its executor");
+    let help = "leave out --executor, or start a new pipeline, which reuses this one's passes";
+    Err(Diagnostic::new(message).help(help).into())
+}
 
 /// Refuses to resume if the commit, the files or the installed packages have changed.
 ///

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use super::request::Request;
 use super::rules::choose::{PipelineChoice, choose};
 use super::rules::flags::NameList;
+use super::rules::required::Evidence;
 use crate::error::{Error, Result};
 use crate::host::streams::eprint_line;
 use crate::host::text::one_line;
 use crate::plan::select::narrow::Narrowing;
 use crate::project::Project;
-use crate::project::disk::git;
 use crate::results::folder;
 use crate::results::folder::files::pipeline::read_pipeline;
 use crate::results::folder::files::report::read_report;
@@ -54,12 +54,19 @@ pub fn choose_for_request(
     if only_failed && flags.stage_list.is_empty() {
         flags.stage_list = vec![NameList(failed_tests.keys().cloned().collect())];
     }
-    let changed_files = match &request.base {
-        Some(base) => git::changed_paths(&project.root, base)?,
-        None => Vec::new(),
+    let changes = project.changes_since(request.base.as_deref())?;
+    let evidence = if request.not_needed.is_empty() {
+        Evidence::from(changes.as_ref())
+    } else {
+        Evidence::NotNeeded(&request.not_needed)
     };
 
-    let mut choice = choose(&project.config, &flags, &changed_files)?;
+    let mut choice = choose(&project.config, &flags, evidence)?;
+    for chosen in &mut choice.stages {
+        if request.must_pass.contains(&chosen.stage.name) {
+            chosen.stage.config.allow_failure = false;
+        }
+    }
     for warning in &choice.warnings {
         eprint_line(&format!("warning: {}", one_line(warning)));
     }

@@ -301,7 +301,7 @@ impl<'s> Supervisor<'s> {
             job_queue::replace_job(self.pipeline, &job, end, &plan, journals)?;
         } else if let Some(part) = job.part {
             let part_report = judge(&plan, &journals, Scope::Part(part));
-            self.apply_fail_fast(part_report.verdict);
+            self.apply_fail_fast(&job.stage, part_report.verdict);
         }
         self.report_stage_if_done(&job.stage)?;
         self.folder.save(self.pipeline)
@@ -311,15 +311,15 @@ impl<'s> Supervisor<'s> {
         let mut jobs_of_stage = self.pipeline.jobs.iter().filter(|job| job.stage == stage);
         if jobs_of_stage.all(|job| job.state == JobState::Ended) {
             let verdict = self.reporter.report_split(self.pipeline, stage)?;
-            self.apply_fail_fast(verdict);
+            self.apply_fail_fast(stage, verdict);
         }
         Ok(())
     }
 
     /// Stops the pipeline after a failure. A machine fault says nothing about the code under test,
     /// so the other stages continue after one.
-    fn apply_fail_fast(&mut self, verdict: Verdict) {
-        if self.pipeline.fail_fast && verdict == Verdict::Failed {
+    fn apply_fail_fast(&mut self, stage: &str, verdict: Verdict) {
+        if self.pipeline.stops_for_failure_in(stage) && verdict == Verdict::Failed {
             self.stop(Stop::FailFast);
         }
     }

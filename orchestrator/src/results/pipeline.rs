@@ -6,11 +6,14 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::journal::record::Stop;
-use super::verdict::{Outcome, Report, Verdict};
+use super::verdict::{Outcome, Report, Verdict, stopped_for_failure_elsewhere};
 use crate::error::exit;
 use crate::plan::format::part_name;
 
 pub const VERSION: u32 = 1;
+
+/// Introduces the stages of [`Pipeline::not_needed`] in every report.
+pub const NOT_NEEDED_BECAUSE: &str = "since nothing under their paths changed";
 
 /// A run of several stages with one verdict. Each split counts as a stage here.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -40,6 +43,9 @@ pub struct Pipeline {
     pub stages: Vec<String>,
     /// The names of the required stages that the pipeline does not run.
     pub left_out: Vec<String>,
+    /// The names of the stages with `only_if_changed` that the change does not concern.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub not_needed: Vec<String>,
     /// The estimated cost of all stages.
     pub gpu_minutes: f64,
     /// The figures and result of each stage, by name.
@@ -57,6 +63,9 @@ pub struct PipelineStage {
     pub why: String,
     /// The stage's type of GPU.
     pub gpu: Option<String>,
+    /// The stage's verdict does not count for the pipeline's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub allow_failure: bool,
     /// How many tests the stage runs.
     pub tests: usize,
     /// How many further tests it does not run, because it reuses their passes.
@@ -140,6 +149,16 @@ pub enum JobState {
     Ended,
 }
 
+impl PipelineStage {
+    /// Whether the stage has ended red by its own fault, and is allowed to.
+    pub fn is_allowed_failure(&self) -> bool {
+        let is_red = self
+            .verdict
+            .is_some_and(|verdict| verdict != Verdict::Passed);
+        self.allow_failure && is_red && !stopped_for_failure_elsewhere(self.stopped, &self.totals)
+    }
+}
+
 impl Job {
     /// How messages refer to the job, such as `B200-PyTorch-1 part0`.
     pub fn label(&self) -> String {
@@ -161,6 +180,40 @@ impl Pipeline {
 
     pub fn was_stopped_by_signal(&self) -> bool {
         matches!(self.stopped, Some(Stop::Signal(_)))
+    }
+
+    pub fn allows_failure_of(&self, stage: &str) -> bool {
+        let details = self.details.get(stage);
+        details.is_some_and(|details| details.allow_failure)
+    }
+
+    /// Whether fail-fast applies to a failure in this stage.
+    pub fn stops_for_failure_in(&self, stage: &str) -> bool {
+        self.fail_fast && !self.allows_failure_of(stage)
+    }
+
+    /// The stages that have ended red, and are allowed to.
+    pub fn allowed_failures(&self) -> Vec<String> {
+        let mut names = self.stages.clone();
+        names.retain(|name| {
+            self.details
+                .get(name)
+                .is_some_and(PipelineStage::is_allowed_failure)
+        });
+        names
+    }
+
+    /// Whether the verdict rests on missing or simulated GPUs. It does not if only stages that are
+    /// allowed to fail were degraded.
+    pub fn has_degraded_verdict(&self) -> bool {
+        let mut degraded_stages = self
+            .details
+            .values()
+            .filter(|stage| stage.degraded)
+            .peekable();
+        let are_all_allowed_to_fail =
+            degraded_stages.peek().is_some() && degraded_stages.all(|stage| stage.allow_failure);
+        self.degraded && !are_all_allowed_to_fail
     }
 
     pub fn job(&self, number: JobNumber) -> &Job {
@@ -191,13 +244,14 @@ impl Pipeline {
         self.degraded |= report.degraded;
     }
 
-    /// Sets the pipeline's verdict from those of its stages.
+    /// Sets the pipeline's verdict from those of its stages that must pass.
     ///
     /// A stage with no verdict counts as failed, and a failure outranks a machine fault.
     pub fn conclude(&mut self) {
         let stage_verdicts: Vec<Verdict> = self
             .details
             .values()
+            .filter(|stage| !stage.allow_failure)
             .map(|stage| stage.verdict.unwrap_or(Verdict::Failed))
             .collect();
         let has_failed_stage = stage_verdicts.contains(&Verdict::Failed)

@@ -15,6 +15,7 @@ use crate::bot::rules::scope::Comparison;
 use crate::bot::rules::task::Task;
 use crate::error::{Error, Result};
 use crate::project::Project;
+use crate::project::changes::Changes;
 use crate::project::config::{Bot, Gate, Role};
 use crate::project::disk::git;
 
@@ -24,7 +25,7 @@ use crate::project::disk::git;
 /// and nothing is sent to GitHub.
 pub struct LocalCheckout<'r> {
     pub project: Project,
-    pub changed_paths: Vec<String>,
+    pub changes: Option<Changes>,
     /// Receives each reply and status in place of GitHub.
     pub on_message: &'r (dyn Fn(&Message) + Sync),
 }
@@ -70,7 +71,7 @@ impl Repository for LocalCheckout<'_> {
         Ok(Comparison {
             base: self.project.config.clone(),
             head: self.project.config.clone(),
-            changed_paths: self.changed_paths.clone(),
+            changes: self.changes.clone(),
         })
     }
 

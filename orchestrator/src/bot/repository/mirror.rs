@@ -15,6 +15,7 @@ use crate::bot::state_folder::{lock_folder, share_with_group};
 use crate::error::{Error, OrMachineFault, Result};
 use crate::host::git::{Git, GitError};
 use crate::host::text::decode;
+use crate::project::changes::{ChangedFiles, Changes};
 use crate::project::config::{Config, Suite};
 use crate::project::disk::project_file::PROJECT_FILE_PATHS;
 
@@ -87,16 +88,33 @@ impl Mirror {
             return Ok(Config::implied("pytest", Suite::default()));
         };
 
-        let object = format!("{revision}:{file_name}");
+        Ok(Config::parse(
+            file_name,
+            &self.read_file(revision, file_name)?,
+        )?)
+    }
+
+    /// What `commit`, whose project file is `config`, has changed since it branched off `base`.
+    pub fn changes(&self, base: &str, commit: &str, config: &Config) -> Result<Changes> {
+        let files = ChangedFiles {
+            project_folder: String::new(),
+            paths: self.changed_paths(base, commit)?,
+        };
+        let read = |path: &str| self.read_file(commit, path).ok();
+        Ok(Changes::new(files, config, &PROJECT_FILE_PATHS, &read))
+    }
+
+    fn read_file(&self, revision: &str, path: &str) -> Result<String> {
+        let object = format!("{revision}:{path}");
         let bytes = git(&self.folder, ["cat-file", "blob", &object])?;
-        Ok(Config::parse(file_name, &decode(&bytes).text)?)
+        Ok(decode(&bytes).text.into())
     }
 
     /// Lists the paths that `commit` has changed since it branched off `base`.
     ///
     /// A renamed file is listed under both names, so that moving a file away cannot avoid the
     /// stages that its old path requires.
-    pub fn changed_paths(&self, base: &str, commit: &str) -> Result<Vec<String>> {
+    fn changed_paths(&self, base: &str, commit: &str) -> Result<Vec<String>> {
         let range = format!("{base}...{commit}");
         let args = [
             "diff",

@@ -64,10 +64,11 @@ impl Repository for GitHubRepository {
         let base = branch_reference(base_branch);
         self.fetch(pull, &[&base, &pull.reference])?;
         // The head is read by its hash, since a push may have moved its reference in the meantime.
+        let head = self.mirror.project_file(&pull.commit)?;
         Ok(Comparison {
-            changed_paths: self.mirror.changed_paths(&base, &pull.commit)?,
+            changes: Some(self.mirror.changes(&base, &pull.commit, &head)?),
             base: self.mirror.project_file(&base)?,
-            head: self.mirror.project_file(&pull.commit)?,
+            head,
         })
     }
 

@@ -16,6 +16,8 @@ pub struct EarlierRun {
     pub is_in_queue: bool,
     /// Empty for a run that is known only from a reply.
     pub red_stages: Vec<String>,
+    /// The stages that the run's commit did not need. Empty for a run known only from a reply.
+    not_needed: Vec<String>,
     time: EventTime,
     commit: String,
     /// The command asked for only some of the required tests.
@@ -28,7 +30,7 @@ pub struct EarlierRun {
 
 /// Why `reuse-pipeline` is refused. The texts are Markdown.
 pub enum ReuseRefusal {
-    /// The run that decides has failed, or has not finished.
+    /// The run that decides has failed, has not finished, or lacks a stage.
     NotPassed(String),
     /// This queue has no run to reuse, but another machine's may.
     NotInQueue(String),
@@ -61,13 +63,16 @@ impl EarlierRuns {
 
     /// Checks that the last full run has passed, and that no run has failed since, so that an old
     /// pass cannot hide a newer failure. Returns the reason for passing the commit, as plain text.
-    pub fn check_reusable(&self) -> Result<String, ReuseRefusal> {
+    ///
+    /// `needed_stages` are those that a run of the new commit would have.
+    pub fn check_reusable(&self, needed_stages: &[String]) -> Result<String, ReuseRefusal> {
         let Some(run) = self.0.iter().find(|run| run.decides_reuse()) else {
             let text = nothing_to_reuse("This pull request has had no whole run on real GPUs");
             return Err(ReuseRefusal::NotInQueue(text));
         };
         match run.conclusion {
             Conclusion::Success if run.is_in_queue => {
+                run.check_no_stage_became_needed(needed_stages)?;
                 Ok(format!("run {} passed at {}", run.id, run.commit))
             }
             Conclusion::Success => {
@@ -112,6 +117,7 @@ impl EarlierRun {
             id: task.id,
             is_in_queue: true,
             red_stages: result.red_stages,
+            not_needed: run.not_needed.clone(),
             time: task.request.time(),
             commit: run.commit.clone(),
             is_partial: run.partial,
@@ -126,12 +132,27 @@ impl EarlierRun {
             id: summary.run_id?,
             is_in_queue: false,
             red_stages: Vec::new(),
+            not_needed: Vec::new(),
             time: reply.time,
             commit: summary.commit.clone(),
             is_partial: summary.is_partial,
             is_full: !summary.is_partial,
             conclusion: summary.conclusion,
         })
+    }
+
+    /// A run that needed few stages, or none, says nothing about the stages that are needed now.
+    fn check_no_stage_became_needed(&self, needed_stages: &[String]) -> Result<(), ReuseRefusal> {
+        let mut needed_stages = needed_stages.iter();
+        let Some(stage) = needed_stages.find(|stage| self.not_needed.contains(stage)) else {
+            return Ok(());
+        };
+        let reason = format!(
+            "This commit needs {}, which run {} did not",
+            code_span(stage),
+            self.id
+        );
+        Err(ReuseRefusal::NotPassed(nothing_to_reuse(&reason)))
     }
 
     /// Whether this run settles `reuse-pipeline`, so that older runs do not matter.

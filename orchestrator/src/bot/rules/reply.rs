@@ -12,7 +12,7 @@ use super::run_result::PipelineResults;
 use super::statuses;
 use super::task::{ApprovedRun, Conclusion, RunResult, Task};
 use crate::host::text::counted;
-use crate::results::pipeline::Pipeline;
+use crate::results::pipeline::{NOT_NEEDED_BECAUSE, Pipeline};
 use crate::results::report::markdown::{self, ReportWithLogs, code_block, code_span};
 use crate::results::report::parts_to_repeat;
 use crate::results::verdict::Report;
@@ -78,6 +78,7 @@ pub fn run_ended(
         body += "The machine was at fault, not this change.\n\n";
     }
     body += &partial_run_notice(run);
+    body += &not_needed_notice(run);
     body += note;
     body += "\n";
     if let Some(results) = results {
@@ -178,6 +179,15 @@ fn partial_run_notice(run: &ApprovedRun) -> String {
     )
 }
 
+/// Returns a paragraph on the stages that the change does not concern, if there are any.
+fn not_needed_notice(run: &ApprovedRun) -> String {
+    if run.not_needed.is_empty() {
+        return String::new();
+    }
+    let stages = list_stages(&run.not_needed);
+    format!("Not needed, {NOT_NEEDED_BECAUSE}: {stages}.\n\n")
+}
+
 fn list_stages(stages: &[String]) -> String {
     let mut items: Vec<_> = stages
         .iter()
@@ -197,13 +207,13 @@ fn describe_results(results: &PipelineResults) -> String {
         folder,
     } = results;
     let mut text = String::new();
-    if pipeline.degraded {
+    if pipeline.has_degraded_verdict() {
         text += "It ran on missing or simulated GPUs, so it cannot pass the required status.\n\n";
     }
     if pipeline.dirty {
         text += "It ran uncommitted files, so it cannot pass the required status.\n\n";
     }
-    text += &render_reports(reports);
+    text += &render_reports(pipeline, reports);
     text += &format!(
         "\nPipeline {}, in {}.\n",
         code_span(&pipeline.id),
@@ -218,7 +228,7 @@ fn describe_results(results: &PipelineResults) -> String {
     text
 }
 
-fn render_reports(reports: &[Report]) -> String {
+fn render_reports(pipeline: &Pipeline, reports: &[Report]) -> String {
     if reports.is_empty() {
         return "No test ran.\n".to_owned();
     }
@@ -229,6 +239,7 @@ fn render_reports(reports: &[Report]) -> String {
         .map(|report| ReportWithLogs {
             report,
             logs: &|_, _| String::new(),
+            allow_failure: pipeline.allows_failure_of(&report.stage),
         })
         .collect();
     markdown::render("", &stages, MAX_RESULTS_BYTES)

@@ -52,7 +52,11 @@ fn conclusion(exit_code: i32, verdict: Option<Verdict>) -> Conclusion {
 fn is_full(run: &ApprovedRun, pipeline: &Pipeline) -> bool {
     let is_as_approved =
         pipeline.commit.as_ref() == Some(&run.commit) && pipeline.stages == run.stages;
-    is_as_approved && !run.partial && !pipeline.partial && !pipeline.degraded && !pipeline.dirty
+    is_as_approved
+        && !run.partial
+        && !pipeline.partial
+        && !pipeline.has_degraded_verdict()
+        && !pipeline.dirty
 }
 
 fn red_stages(pipeline: &Pipeline) -> Vec<String> {

@@ -2,20 +2,29 @@
 //!
 //! A pull request can edit the project file, and so could drop the stages that it would fail, or
 //! hide that a stage needs approval. The base branch's project file therefore decides which stages
-//! are required, and a stage needs approval if either file says so.
+//! are required and which must pass, and a stage needs approval if either file says so.
 
 use super::command::RunArgs;
 use crate::error::Diagnostic;
-use crate::pipeline::rules::choose::{PipelineChoice, choose, required};
+use crate::pipeline::rules::choose::{PipelineChoice, choose};
 use crate::pipeline::rules::flags::{Flags, NameList};
+use crate::pipeline::rules::required::{Evidence, required};
+use crate::project::changes::Changes;
 use crate::project::config::Config;
 use crate::project::config::stage::Stage;
 
-/// The project files on both sides of a pull request, and the paths that the head changes.
+/// The project files on both sides of a pull request, and what the head changes.
 pub struct Comparison {
     pub base: Config,
     pub head: Config,
-    pub changed_paths: Vec<String>,
+    /// `None` if there is no base to compare with, as can happen in `ci-run bot comment`.
+    pub changes: Option<Changes>,
+}
+
+impl Comparison {
+    fn evidence(&self) -> Evidence<'_> {
+        Evidence::from(self.changes.as_ref())
+    }
 }
 
 /// The stages of a run, and what follows from them.
@@ -24,6 +33,8 @@ pub struct Scope {
     pub stages: Vec<String>,
     /// The required stages that the run does not include.
     pub left_out: Vec<String>,
+    /// The stages with `only_if_changed` that the pull request does not concern.
+    pub not_needed: Vec<String>,
     /// The run covers only some of the required tests.
     pub partial: bool,
     /// The first stage that either project file describes as multi-GPU.
@@ -40,18 +51,14 @@ pub fn scope(
     command: &RunArgs,
     red_stages: &[String],
 ) -> Result<Scope, Diagnostic> {
-    let Comparison {
-        base,
-        head,
-        changed_paths,
-    } = comparison;
+    let Comparison { base, head, .. } = comparison;
     let mut flags = command.flags.clone();
     if command.failed && flags.stage_list.is_empty() {
         flags.stage_list = vec![NameList(red_stages.to_vec())];
     }
 
-    let head_choice = choose(head, &flags, changed_paths)?;
-    let required_stages = required(base, changed_paths);
+    let head_choice = choose(head, &flags, comparison.evidence())?;
+    let required_stages = required(base, comparison.evidence());
     let enforced_stages = enforced_by_base(comparison, &flags, &required_stages);
 
     let mut selected = Vec::new();
@@ -74,14 +81,35 @@ pub fn scope(
 
     let skips_tests = command.failed || flags.skip_test || !flags.tests.is_empty();
     let stage_names: Vec<_> = selected.iter().map(|stage| stage.name.clone()).collect();
+    let mut not_needed = head_choice.not_needed;
+    not_needed.retain(|name| !stage_names.contains(name) && !left_out.contains(name));
+
+    let mut args = pipeline_args(&stage_names, &flags);
+    // An empty list of stages cannot be passed. `--skip-test` says the same but makes the pipeline
+    // partial, so it is left out if the pipeline would choose no stage by itself.
+    let skips_stages = stage_names.is_empty() && !needs_no_stage(comparison);
+    if skips_stages {
+        args.push("--skip-test".to_owned());
+    }
+    args.extend(list_flag("--not-needed", &not_needed));
+    args.extend(list_flag(
+        "--must-pass",
+        &must_pass_on_base(&selected, base),
+    ));
     Ok(Scope {
-        partial: !left_out.is_empty() || skips_tests,
+        partial: !left_out.is_empty() || skips_tests || skips_stages,
         multi_gpu_stage: first_by_either_branch(&selected, base, Stage::is_multi_gpu),
         post_merge_stage: first_by_either_branch(&selected, base, Stage::is_post_merge),
-        args: pipeline_args(&stage_names, &flags),
+        args,
         stages: stage_names,
         left_out,
+        not_needed,
     })
+}
+
+fn needs_no_stage(comparison: &Comparison) -> bool {
+    let default_choice = choose(&comparison.head, &Flags::default(), comparison.evidence());
+    default_choice.is_ok_and(|choice| choice.stages.is_empty())
 }
 
 /// Returns the required stages that these flags would select on the base branch. They run even if
@@ -91,7 +119,7 @@ fn enforced_by_base(comparison: &Comparison, flags: &Flags, required: &[Stage]) 
         return Vec::new();
     }
     // The flags may name a stage that only the head has, which is no error.
-    let Ok(base_choice) = choose(&comparison.base, flags, &comparison.changed_paths) else {
+    let Ok(base_choice) = choose(&comparison.base, flags, comparison.evidence()) else {
         return Vec::new();
     };
     base_choice
@@ -127,6 +155,19 @@ fn missing_required_stages(
     missing
 }
 
+/// Returns the stages that the head allows to fail and the base does not. A pull request could
+/// otherwise pass by adding `allow_failure` to the stage that it breaks.
+fn must_pass_on_base(selected: &[Stage], base: &Config) -> Vec<String> {
+    let mut names = Vec::new();
+    for stage in selected {
+        let on_base = base.stages.get(&stage.base);
+        if stage.config.allow_failure && on_base.is_some_and(|config| !config.allow_failure) {
+            names.push(stage.name.clone());
+        }
+    }
+    names
+}
+
 fn is_chosen(stage: &Stage, choice: &PipelineChoice) -> bool {
     choice
         .stages
@@ -160,7 +201,6 @@ fn first_by_either_branch(
 /// that a commenter's text cannot be taken for another flag.
 fn pipeline_args(stages: &[String], flags: &Flags) -> Vec<String> {
     let switches = [
-        ("--skip-test", stages.is_empty()),
         ("--disable-fail-fast", flags.disable_fail_fast),
         ("--disable-reuse-test", flags.disable_reuse_test),
         ("--detailed-log", flags.detailed_log),
@@ -172,9 +212,7 @@ fn pipeline_args(stages: &[String], flags: &Flags) -> Vec<String> {
             args.push(switch.to_owned());
         }
     }
-    if !stages.is_empty() {
-        args.push(format!("--stage-list={}", stages.join(",")));
-    }
+    args.extend(list_flag("--stage-list", stages));
     if let Some(Some(pipeline_id)) = &flags.reuse_test {
         args.push(format!("--reuse-test={pipeline_id}"));
     }
@@ -182,4 +220,12 @@ fn pipeline_args(stages: &[String], flags: &Flags) -> Vec<String> {
         args.push(format!("--test={pattern}"));
     }
     args
+}
+
+/// Returns `FLAG=A,B`, or nothing for an empty list.
+fn list_flag(flag: &str, names: &[String]) -> Option<String> {
+    if names.is_empty() {
+        return None;
+    }
+    Some(format!("{flag}={}", names.join(",")))
 }

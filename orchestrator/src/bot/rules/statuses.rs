@@ -65,8 +65,9 @@ fn decides_required_status(
         // A failure counts even if it left no results, as when set-up fails. Otherwise an earlier
         // pass of the same commit would still stand.
         Conclusion::Failure => {
-            let is_unreliable =
-                results.is_some_and(|results| results.pipeline.degraded || results.pipeline.dirty);
+            let is_unreliable = results.is_some_and(|results| {
+                results.pipeline.has_degraded_verdict() || results.pipeline.dirty
+            });
             !run.partial && !is_unreliable
         }
         Conclusion::MachineFault | Conclusion::Aborted => false,

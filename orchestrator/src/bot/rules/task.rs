@@ -66,6 +66,9 @@ pub struct ApprovedRun {
     pub stages: Vec<String>,
     /// The required stages that the run does not include.
     pub left_out: Vec<String>,
+    /// The stages with `only_if_changed` that the pull request does not concern.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub not_needed: Vec<String>,
     /// The run covers only some of the required tests, so it must not set the required status.
     pub partial: bool,
     pub from_fork: bool,

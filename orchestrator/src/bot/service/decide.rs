@@ -172,10 +172,10 @@ impl CommandContext<'_> {
         self.check_may_pass_untested(approved)?;
         // A broken project file keeps runs from starting, and so leaves no failure in the history.
         // Check the file itself, or an old pass would let it merge.
-        self.scope(&RunArgs::default(), &[])?;
+        let scope = self.scope(&RunArgs::default(), &[])?;
 
         let earlier_runs = self.earlier_runs()?;
-        Ok(match earlier_runs.check_reusable() {
+        Ok(match earlier_runs.check_reusable(&scope.stages) {
             Ok(reason) => self.pass_untested("accepted", &reason, &earlier_runs),
             Err(ReuseRefusal::NotPassed(refusal)) => Decision::Refuse(refusal),
             Err(ReuseRefusal::NotInQueue(refusal)) => Decision::NeedsEarlierRun(refusal),

@@ -14,6 +14,7 @@ pub fn new_run(policy: &Bot, pull: &PullRequest, scope: Scope) -> ApprovedRun {
         commit: pull.commit.clone(),
         stages: scope.stages,
         left_out: scope.left_out,
+        not_needed: scope.not_needed,
         partial: scope.partial,
         from_fork: pull.from_fork,
         args: [scope.args, policy.args.clone()].concat(),

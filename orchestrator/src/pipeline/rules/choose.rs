@@ -1,12 +1,12 @@
 //! Chooses a pipeline's stages from the flags and the changed files.
 //!
-//! The choice starts with the required stages. The flags then apply in the same order as in
+//! The choice starts with the needed stages. The flags then apply in the same order as in
 //! TensorRT-LLM's CI, so a later one overrides an earlier one. Each split counts as a stage here.
 
-use glob::MatchOptions;
 use indexmap::IndexSet;
 
 use super::flags::{Flags, NameList, all_names};
+use super::required::{Demand, Evidence, demand_for, is_required};
 use crate::error::Diagnostic;
 use crate::project::config::Config;
 use crate::project::config::stage::Stage;
@@ -20,6 +20,8 @@ pub struct PipelineChoice {
     pub stages: Vec<ChosenStage>,
     /// The names of the required stages that were not chosen.
     pub left_out: Vec<String>,
+    /// The names of the stages with `only_if_changed` that neither the change nor a flag calls for.
+    pub not_needed: Vec<String>,
     /// One warning for each GPU type or backend that matches no stage. That is no error as long as
     /// another one matches, because the same command may serve branches with different stages.
     pub warnings: Vec<String>,
@@ -33,73 +35,43 @@ pub struct ChosenStage {
     pub why: String,
 }
 
-/// Chooses the stages. `changed_files` are relative to the project root.
+/// Chooses the stages. Choosing none is an error, unless the flags say so or none is needed.
 pub fn choose(
     config: &Config,
     flags: &Flags,
-    changed_files: &[String],
+    evidence: Evidence,
 ) -> Result<PipelineChoice, Diagnostic> {
-    let mut candidates = Candidates::with_required_chosen(config, changed_files);
+    let mut candidates = Candidates::with_needed_chosen(config, evidence);
     candidates.apply_flags(flags)?;
 
     let mut choice = PipelineChoice {
         stages: Vec::new(),
         left_out: Vec::new(),
+        not_needed: Vec::new(),
         warnings: candidates.warnings_for_unmatched_names(flags),
     };
     for candidate in candidates.0 {
         let stage = candidate.stage;
         if let Some(why) = candidate.reason {
             choice.stages.push(ChosenStage { stage, why });
-        } else if candidate.is_required {
+        } else if is_required(&stage, &candidate.demand) {
             choice.left_out.push(stage.name);
+        } else if matches!(candidate.demand, Demand::NotNeeded) {
+            choice.not_needed.push(stage.name);
         }
     }
-    if choice.stages.is_empty() && !flags.skip_test {
+    if choice.stages.is_empty() && !flags.skip_test && !could_choose_a_stage(config, flags)? {
         let error = Diagnostic::new("no stage is selected, so nothing would be tested");
         return Err(error.help("name stages with --stage-list, or say --skip-test"));
     }
     Ok(choice)
 }
 
-/// The stages that a pipeline must run for these changed files, if it is not to be partial.
-pub fn required(config: &Config, changed_files: &[String]) -> Vec<Stage> {
-    let mut stages = config.all_splits();
-    stages.retain(|stage| why_required(stage, changed_files).is_some());
-    stages
-}
-
-/// Returns `None` for a stage that is not required.
-fn why_required(stage: &Stage, changed_files: &[String]) -> Option<String> {
-    if stage.config.on_demand {
-        return None;
-    }
-    if !stage.is_multi_gpu() && !stage.is_post_merge() {
-        return Some("every pipeline runs it".to_owned());
-    }
-    let file = first_file_under_paths(stage, changed_files)?;
-    Some(format!("{file} changed"))
-}
-
-/// The first of the files that the stage's `paths` cover. A glob covers the files that it matches,
-/// and everything under the folders that it matches.
-fn first_file_under_paths<'f>(stage: &Stage, files: &'f [String]) -> Option<&'f String> {
-    let globs: Vec<glob::Pattern> = stage
-        .config
-        .paths
-        .iter()
-        .map(|text| text.trim_start_matches("./").trim_end_matches('/'))
-        .filter_map(|text| glob::Pattern::new(text).ok())
-        .collect();
-    let options = MatchOptions {
-        require_literal_separator: true,
-        ..MatchOptions::new()
-    };
-    let is_matched = |path: &str| globs.iter().any(|glob| glob.matches_with(path, options));
-    files.iter().find(|file| {
-        let mut folders = file.match_indices('/').map(|(slash, _)| &file[..slash]);
-        folders.any(is_matched) || is_matched(file)
-    })
+/// Whether the flags would choose a stage if every stage with `only_if_changed` were needed.
+fn could_choose_a_stage(config: &Config, flags: &Flags) -> Result<bool, Diagnostic> {
+    let mut candidates = Candidates::with_needed_chosen(config, Evidence::NoBase);
+    candidates.apply_flags(flags)?;
+    Ok(candidates.0.iter().any(|stage| stage.reason.is_some()))
 }
 
 fn is_pre_merge_multi_gpu(stage: &Stage) -> bool {
@@ -111,19 +83,23 @@ struct Candidates(Vec<Candidate>);
 
 struct Candidate {
     stage: Stage,
-    is_required: bool,
+    demand: Demand,
     /// Why the stage is chosen so far, or `None` if it is not.
     reason: Option<String>,
 }
 
 impl Candidates {
-    fn with_required_chosen(config: &Config, changed_files: &[String]) -> Self {
+    fn with_needed_chosen(config: &Config, evidence: Evidence) -> Self {
         let mut candidates = Vec::new();
         for stage in config.all_splits() {
-            let reason = why_required(&stage, changed_files);
+            let demand = demand_for(config, &stage, evidence);
+            let reason = match &demand {
+                Demand::Needed(reason) => Some(reason.clone()),
+                Demand::NotNeeded | Demand::Optional => None,
+            };
             candidates.push(Candidate {
                 stage,
-                is_required: reason.is_some(),
+                demand,
                 reason,
             });
         }

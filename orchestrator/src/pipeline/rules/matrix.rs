@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use crate::error::Diagnostic;
+use crate::project::config::stage::Stage;
 
 /// GitHub's limit on the size of a matrix.
 const MAX_MATRIX_JOBS: usize = 256;
@@ -16,6 +17,22 @@ pub struct MatrixJob {
     pub gpu: Option<String>,
     /// The most GPUs that the part needs at once.
     pub gpus: u32,
+    /// The number of Slurm nodes that the part spans. `gpus` is the total over all of them.
+    pub nodes: u32,
+    /// The label of the runners that suit the job.
+    pub runner: String,
+    /// The job's failure must not fail the workflow.
+    pub allow_failure: bool,
+}
+
+/// The stage's type of GPU, or else `gpu` or `cpu`. A part may need GPUs that its stage does not
+/// ask for, through the project file's `needs`.
+pub fn runner_label(stage: &Stage, part_gpus: u32) -> String {
+    match &stage.config.gpu {
+        Some(gpu) => gpu.clone(),
+        None if stage.gpus() > 0 || part_gpus > 0 => "gpu".to_owned(),
+        None => "cpu".to_owned(),
+    }
 }
 
 /// The matrix as JSON on one line, as `$GITHUB_OUTPUT` requires.

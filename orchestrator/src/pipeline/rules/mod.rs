@@ -6,5 +6,6 @@ pub mod choose;
 pub mod flags;
 pub mod jobs;
 pub mod matrix;
+pub mod required;
 #[cfg(test)]
 mod tests;

@@ -60,8 +60,14 @@ pub struct StageConfig {
     pub parts: u32,
     /// If true, a pipeline runs this stage only when it is asked for by name.
     pub on_demand: bool,
-    /// Globs for files. A change to a matching file adds this stage to a pipeline.
+    /// Globs for files. A change to a matching file adds this stage to a pipeline. A glob that
+    /// starts with `!` excludes files from the globs before it.
     pub paths: Vec<String>,
+    /// If true, a pipeline with a base needs this stage only for a change under its `paths` or the
+    /// project's `shared_paths`, or to the project file, the waivers or the stage's list.
+    pub only_if_changed: bool,
+    /// If true, a pipeline runs and reports this stage, but does not fail or stop because of it.
+    pub allow_failure: bool,
 }
 
 impl Default for StageConfig {
@@ -85,6 +91,8 @@ impl Default for StageConfig {
             parts: 1,
             on_demand: false,
             paths: Vec::new(),
+            only_if_changed: false,
+            allow_failure: false,
         }
     }
 }

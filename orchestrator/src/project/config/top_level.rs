@@ -1,6 +1,6 @@
 //! The top-level keys of the project file, and look-ups across its sections.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -50,6 +50,8 @@ pub struct Config {
     pub needs: Vec<Need>,
     /// The stages, by name. A stage is a selection of tests, with the hardware that they need.
     pub stages: IndexMap<String, StageConfig>,
+    /// Globs for files whose change counts for every stage, as if they were in its `paths`.
+    pub shared_paths: Vec<String>,
     pub slurm: Slurm,
     pub bot: Bot,
     pub perf: Perf,
@@ -72,6 +74,7 @@ impl Default for Config {
             servers: IndexMap::new(),
             needs: Vec::new(),
             stages: IndexMap::new(),
+            shared_paths: Vec::new(),
             slurm: Slurm::default(),
             bot: Bot::default(),
             perf: Perf::default(),
@@ -102,6 +105,16 @@ impl Config {
         if self.stages.is_empty() {
             self.stages.insert("default".into(), StageConfig::default());
         }
+    }
+
+    /// The folder of test lists, with the default applied.
+    pub fn test_db_path(&self) -> &Path {
+        self.test_db.as_deref().unwrap_or(Path::new("test-db"))
+    }
+
+    /// The file of waivers, with the default applied.
+    pub fn waives_path(&self) -> &Path {
+        self.waives.as_deref().unwrap_or(Path::new("waives.txt"))
     }
 
     /// The names of the suites to which a list entry may belong.

@@ -10,6 +10,8 @@ use std::path::{Path, PathBuf};
 use crate::error::{Diagnostic, OrMachineFault, Result};
 use crate::host::git::{Git, GitError, split_paths};
 use crate::host::hash::hash;
+use crate::project::changes::ChangedFiles;
+use crate::project::syntax::path_globs::resolve;
 
 /// Pathspecs for the files that change what tests do even if git does not track them. Other
 /// untracked files are mostly output that tests wrote.
@@ -199,44 +201,73 @@ pub fn first_untracked_path(root: &Path) -> Option<String> {
         .map(|path| path.display().to_string())
 }
 
-/// The paths under `root` that differ between the work tree and its merge base with `base`.
-pub fn changed_paths(root: &Path, base: &str) -> Result<Vec<String>> {
+/// The files of the whole repository that differ between the work tree and its merge base with
+/// `base`. A renamed file is listed under both names, since either may concern a stage.
+pub fn changed_files(root: &Path, base: &str) -> Result<ChangedFiles> {
     run_git(root, &["--version"]).or_machine_fault(|| "run git")?;
-    // If git refuses the repository, `git diff` takes its arguments for two files to compare, and
-    // its error message is misleading.
-    run_git(root, &["rev-parse", "--git-dir"])
+    let prefix = run_git(root, &["rev-parse", "--show-prefix"])
         .map_err(|cause| Diagnostic::new(format!("--base needs git: {cause}")))?;
+    let prefix = String::from_utf8_lossy(&prefix);
+    let project_folder = prefix.trim_end_matches('\n').to_owned();
 
-    let diff_args = [
-        "diff",
-        "--name-only",
-        "--no-renames",
-        "--relative",
-        "-z",
-        "--merge-base",
-        "--end-of-options",
-        base,
-        "--",
-    ];
-    let edited_paths = run_git(root, &diff_args).map_err(|cause| unusable_base(base, &cause))?;
+    let mut listing = Vec::new();
+    for commit in merge_bases(root, base)? {
+        let diff_args = [
+            "diff",
+            "--name-only",
+            "--no-renames",
+            "--no-relative",
+            ALL_SUBMODULES,
+            "-z",
+            &commit,
+            "--",
+        ];
+        listing.extend(run_git(root, &diff_args).or_machine_fault(|| "run git")?);
+    }
     // A new file counts as a change even before `git add`.
-    let new_paths = run_git(root, &["ls-files", "--others", "--exclude-standard", "-z"])
-        .or_machine_fault(|| "run git")?;
+    let untracked_args = [
+        "ls-files",
+        "--others",
+        "--exclude-standard",
+        "--full-name",
+        "-z",
+        ":/",
+    ];
+    listing.extend(run_git(root, &untracked_args).or_machine_fault(|| "run git")?);
 
-    let listing = [edited_paths, new_paths].concat();
-    let paths = String::from_utf8_lossy(&listing)
+    let mut paths: Vec<String> = String::from_utf8_lossy(&listing)
         .split_terminator('\0')
         .filter(|path| !path.contains("__pycache__/"))
         .map(str::to_owned)
         .collect();
-    Ok(paths)
+    let hidden_files = hidden_edits(root).into_iter();
+    paths.extend(hidden_files.filter_map(|file| resolve(&project_folder, &file.to_string_lossy())));
+    Ok(ChangedFiles {
+        project_folder,
+        paths,
+    })
 }
 
-fn unusable_base(base: &str, cause: &GitError) -> Diagnostic {
+/// Branches that were merged into each other have several merge bases.
+fn merge_bases(root: &Path, base: &str) -> Result<Vec<String>> {
+    let args = ["merge-base", "--all", "--end-of-options", base, "HEAD"];
+    let listing = run_git(root, &args).map_err(|cause| unusable_base(root, base, &cause))?;
+    let listing = String::from_utf8_lossy(&listing);
+    Ok(listing.lines().map(str::to_owned).collect())
+}
+
+fn unusable_base(root: &Path, base: &str, cause: &GitError) -> Diagnostic {
     let cause = cause.to_string();
-    let first_line = cause.lines().next().unwrap_or_default();
-    Diagnostic::new(format!("--base {base}: {first_line}"))
-        .help("fetch that branch, with enough history to reach the merge base")
+    // git prints nothing if the two commits have no common ancestor.
+    let first_line = cause.lines().next().unwrap_or("no merge base with HEAD");
+    let is_shallow = run_git(root, &["rev-parse", "--is-shallow-repository"])
+        .is_ok_and(|answer| answer.starts_with(b"true"));
+    let help = if is_shallow {
+        "this clone is shallow: run `git fetch --unshallow`, and fetch that branch"
+    } else {
+        "fetch that branch, with enough history to reach the merge base"
+    };
+    Diagnostic::new(format!("--base {base}: {first_line}")).help(help)
 }
 
 /// The tracked files that match one of these pathspecs, including those in submodules.

@@ -4,6 +4,8 @@ use super::project::Project;
 use super::python_text::read_source_text;
 use crate::error::Location;
 use crate::host::files::display_relative;
+use crate::project::syntax::source::Source;
+use crate::project::syntax::yaml;
 
 impl Project {
     /// The line that defines `key` in `section`, such as a stage in `stages`. For a top-level key,
@@ -26,6 +28,16 @@ impl Project {
             line: line_number,
             text: line.to_owned(),
         }
+    }
+
+    /// The line of the value at a path of keys and list indexes, such as `["shared_paths", "0"]`.
+    pub(super) fn location_of_value(&self, path: &[&str]) -> Option<Location> {
+        let file = self.file.as_deref()?;
+        let file_name = display_relative(file, &self.root);
+        let text = read_source_text(file)?;
+        let source = Source::new(&file_name, &text);
+        let root = yaml::parse(&source, &mut Vec::new()).ok()?;
+        Some(source.location(root.line_of(path)))
     }
 }
 

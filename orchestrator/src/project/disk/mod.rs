@@ -5,6 +5,7 @@
 
 pub mod baselines;
 mod cache;
+mod changes;
 mod durations_file;
 pub mod git;
 mod implied;

@@ -7,8 +7,8 @@ use super::project::Project;
 use super::script_files::script_files;
 use crate::error::Diagnostic;
 use crate::host::files::display_relative;
-use crate::project::config::stage::StageConfig;
 use crate::project::config::{Config, Suite};
+use crate::project::syntax::path_globs::without_exclusion_mark;
 use crate::project::syntax::spelling::{differs_only_in_case_or_separators, is_typo};
 use crate::project::syntax::template::expand_names;
 
@@ -39,8 +39,12 @@ impl Project {
         if let Some(diagnostic) = self.unmatched_durations() {
             unmatched.push(diagnostic);
         }
+        let shared_paths = &self.config.shared_paths;
+        unmatched.extend(self.unmatched_globs(shared_paths, &["shared_paths"], "`shared_paths`"));
         for (name, stage) in &self.config.stages {
-            unmatched.extend(self.unmatched_in_stage(name, stage));
+            let key = ["stages", name, "paths"];
+            let owner = format!("`paths` of stage {name}");
+            unmatched.extend(self.unmatched_globs(&stage.paths, &key, &owner));
         }
         for (name, suite) in &self.config.suites {
             unmatched.extend(self.unmatched_in_suite(name, suite));
@@ -90,14 +94,25 @@ impl Project {
         )
     }
 
-    fn unmatched_in_stage(&self, name: &str, stage: &StageConfig) -> Vec<Diagnostic> {
-        let help = "correct it or remove it; it starts at the project's root";
+    /// `key` leads to the list of globs in the project file, and `owner` describes that list.
+    fn unmatched_globs(&self, texts: &[String], key: &[&str], owner: &str) -> Vec<Diagnostic> {
         let mut unmatched = Vec::new();
-        for glob in &stage.paths {
-            if !self.has_match(glob) {
-                let setting = format!("`{glob}` in `paths` of stage {name}");
-                unmatched.push(self.matches_no_file("stages", name, &setting).help(help));
+        for (index, text) in texts.iter().enumerate() {
+            let glob = without_exclusion_mark(text).trim_start_matches('/');
+            if self.has_match(glob) {
+                continue;
             }
+            // Some CI systems take each path as a prefix, so their lists have such entries.
+            let is_prefix = !glob.ends_with(['/', '*']) && self.has_match(&format!("{glob}*"));
+            let help = if is_prefix {
+                format!("to match the names that start like this, write `{text}*`")
+            } else {
+                "correct it or remove it; it starts at the project's root".to_owned()
+            };
+            let message = format!("`{text}` in {owner} matches no file");
+            let mut diagnostic = Diagnostic::new(message).help(help);
+            diagnostic.location = self.location_of_value(&[key, &[&index.to_string()]].concat());
+            unmatched.push(diagnostic);
         }
         unmatched
     }

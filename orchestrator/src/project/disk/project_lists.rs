@@ -27,10 +27,11 @@ impl Project {
             .filter_map(|stage| stage.context.as_deref())
             .chain(extra_context)
             .collect();
-        let mut lists = match self.input_path(self.config.test_db.as_deref(), "test-db") {
-            Some(path) => read_lists(&path, &self.root, &wanted_contexts)?,
-            None => Lists::default(),
-        };
+        let mut lists =
+            match self.input_path(self.config.test_db.as_deref(), self.config.test_db_path()) {
+                Some(path) => read_lists(&path, &self.root, &wanted_contexts)?,
+                None => Lists::default(),
+            };
         add_registered_files(self, &mut lists)?;
         Ok(lists)
     }
@@ -52,7 +53,7 @@ impl Project {
     }
 
     pub fn waivers(&self) -> Result<Waivers> {
-        match self.input_path(self.config.waives.as_deref(), "waives.txt") {
+        match self.input_path(self.config.waives.as_deref(), self.config.waives_path()) {
             Some(file) => read_waivers(&file, &self.root),
             None => Ok(Waivers::default()),
         }
@@ -62,7 +63,7 @@ impl Project {
     ///
     /// A configured path is always returned, so that reading fails if it is missing. The default
     /// path counts only if it exists and the project has a project file.
-    fn input_path(&self, configured: Option<&Path>, default: &str) -> Option<PathBuf> {
+    fn input_path(&self, configured: Option<&Path>, default: &Path) -> Option<PathBuf> {
         if let Some(path) = configured {
             return Some(self.root.join(path));
         }

@@ -3,6 +3,7 @@
 //! Nothing here depends on the rest of `project`. Most parsers start from a [`source::Source`].
 
 pub mod nearest;
+pub mod path_globs;
 pub mod pattern;
 pub mod source;
 pub mod spelling;

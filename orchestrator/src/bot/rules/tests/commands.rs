@@ -1,8 +1,14 @@
 //! Tests of how comments are parsed, and of which stages a command selects.
 
+use proptest::prelude::*;
+use proptest::sample::subsequence;
+
 use crate::bot::rules::command::{self, Command};
 use crate::bot::rules::scope::{Comparison, Scope, scope};
+use crate::plan::check::which::comment_that_runs;
+use crate::project::changes::{ChangedFiles, Changes};
 use crate::project::config::Config;
+use crate::project::test_support::fixed_seed;
 
 fn parse(comment: &str) -> Option<Result<Command, String>> {
     command::command_line(comment).map(|line| command::parse(&line))
@@ -64,13 +70,27 @@ fn config_with(stages: &str) -> Config {
 
 /// Returns a command's scope in a pull request that changes the project's stages to `head_stages`.
 fn scope_of(head_stages: &str, comment: &str) -> Scope {
+    scope_between(
+        "A: {splits: 2}, B: {}, M: {gpus: 4}",
+        head_stages,
+        "a.py",
+        comment,
+    )
+}
+
+fn scope_between(base_stages: &str, head_stages: &str, changed_file: &str, comment: &str) -> Scope {
     let Some(Ok(Command::Run(args))) = parse(comment) else {
         panic!("expected a run command");
     };
+    let head = config_with(head_stages);
+    let files = ChangedFiles {
+        project_folder: String::new(),
+        paths: vec![changed_file.into()],
+    };
     let comparison = Comparison {
-        base: config_with("A: {splits: 2}, B: {}, M: {gpus: 4}"),
-        head: config_with(head_stages),
-        changed_paths: Vec::new(),
+        changes: Some(Changes::new(files, &head, &["ci-run.yml"], &|_| None)),
+        base: config_with(base_stages),
+        head,
     };
     scope(&comparison, &args, &[]).unwrap()
 }
@@ -116,4 +136,89 @@ fn a_stage_is_multi_gpu_if_either_branch_says_so() {
 
     let on_base = scope_of("A: {}, M: {}", "/bot run --stage-list '*'");
     assert_eq!(on_base.multi_gpu_stage.as_deref(), Some("M-1"));
+}
+
+#[test]
+fn a_pull_request_cannot_relax_the_rules_for_itself() {
+    let base = "A: {paths: [src], only_if_changed: true}, B: {on_demand: true}";
+    let head = "A: {paths: [docs], only_if_changed: true, allow_failure: true}";
+    for changed_file in ["src/a.py", "ci-run.yml"] {
+        let scope = scope_between(base, head, changed_file, "/bot run");
+        assert_scope(&scope, &["A-1"], &[]);
+        assert_eq!(scope.args, ["--stage-list=A-1", "--must-pass=A-1"]);
+    }
+}
+
+#[test]
+fn a_run_without_stages_is_full_only_if_none_is_needed() {
+    let stages = "A: {gpu: A10, paths: [a], only_if_changed: true}, \
+                  B: {paths: [b], only_if_changed: true}";
+    let docs_only = scope_between(stages, stages, "README.md", "/bot run");
+    assert_scope(&docs_only, &[], &[]);
+    assert_eq!(docs_only.args, ["--not-needed=A-1,B-1"]);
+
+    let filtered = scope_between(stages, stages, "b/x.py", "/bot run --gpu-type A10");
+    assert_scope(&filtered, &[], &["B-1"]);
+    assert_eq!(filtered.args, ["--skip-test", "--not-needed=A-1"]);
+}
+
+#[test]
+fn a_stage_that_may_fail_may_also_be_removed() {
+    let scope = scope_between(
+        "A: {}, T: {allow_failure: true}",
+        "A: {}",
+        "ci-run.yml",
+        "/bot run",
+    );
+    assert_scope(&scope, &["A-1"], &[]);
+}
+
+#[test]
+fn which_names_a_whole_stage_if_its_splits_do_not_fit_in_a_comment() {
+    let name = "x".repeat(200);
+    let splits: Vec<_> = (1..=1024).map(|split| format!("{name}-{split}")).collect();
+    assert_eq!(
+        comment_that_runs(&splits),
+        format!("/bot run --stage-list \"{name}\"")
+    );
+}
+
+const ODD_SETTINGS: [&str; 7] = [
+    "splits: 11",
+    "gpus: 8",
+    "nodes: 2, gpu: B200",
+    "when: post_merge",
+    "on_demand: true",
+    "allow_failure: true",
+    "paths: [src], only_if_changed: true",
+];
+
+proptest! {
+    #![proptest_config(fixed_seed())]
+
+    #[test]
+    fn the_comment_of_which_runs_exactly_its_splits(
+        stages in prop::collection::vec(
+            (r"[aA0_+\[\]](-|-1|-2_Nodes|[aA0_.+\[\]]){0,4}", subsequence(&ODD_SETTINGS, 0..4)),
+            1..4,
+        ),
+        picks in prop::collection::vec(any::<bool>(), 33),
+    ) {
+        let definitions: Vec<_> = stages
+            .iter()
+            .map(|(name, settings)| format!("'{name}': {{{}}}", settings.join(", ")))
+            .collect();
+        let definitions = definitions.join(", ");
+        let text = format!("suites: {{py: {{}}}}\nstages: {{{definitions}}}");
+        let Ok(config) = Config::parse("ci-run.yml", &text) else {
+            return Err(TestCaseError::reject("the project file is invalid"));
+        };
+        let picked = config.all_splits().into_iter().zip(picks).filter(|(_, pick)| *pick);
+        let splits: Vec<_> = picked.map(|(split, _)| split.name).collect();
+        prop_assume!(!splits.is_empty());
+
+        let scope = scope_between(&definitions, &definitions, "a.py", &comment_that_runs(&splits));
+
+        prop_assert_eq!(scope.stages, splits);
+    }
 }

@@ -2,11 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use indexmap::IndexSet;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::host::text::{one_line, reason_suffix};
 use crate::runners::test_id::TestId;
+
+/// GitHub's limit on the length of a comment.
+const MAX_COMMENT_CHARS: usize = 65_536;
 
 /// The stages that have the tests that match a text.
 pub struct Answer {
@@ -109,9 +113,24 @@ impl Answer {
         if self.running_stages.is_empty() {
             return None;
         }
-        let stages = self.running_stages.join(", ");
-        Some(format!("/bot run --stage-list \"{stages}\""))
+        Some(comment_that_runs(&self.running_stages))
     }
+}
+
+/// The bot comment that runs these splits. If their names do not fit in a comment, it names their
+/// whole stages, and if even those do not fit, all stages.
+pub fn comment_that_runs(splits: &[String]) -> String {
+    let stages: IndexSet<&str> = splits
+        .iter()
+        .filter_map(|split| Some(split.rsplit_once('-')?.0))
+        .collect();
+    let stages: Vec<&str> = stages.into_iter().collect();
+    let comment_for = |list: &str| format!("/bot run --stage-list \"{list}\"");
+    [splits.join(", "), stages.join(", ")]
+        .iter()
+        .map(|list| comment_for(list))
+        .find(|comment| comment.len() <= MAX_COMMENT_CHARS)
+        .unwrap_or_else(|| comment_for("*"))
 }
 
 fn waiver_note(hit: &Hit) -> String {

@@ -4,6 +4,7 @@
 //! those rules are built from.
 
 mod opensearch;
+mod paths;
 mod placeholders;
 mod sections;
 mod validator;

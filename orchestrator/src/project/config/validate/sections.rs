@@ -62,6 +62,7 @@ impl Validator<'_> {
         }
         self.check_not_blank(&["durations"], &config.durations);
         self.check_template(&["durations"], &config.durations, IN_DURATIONS_PATH);
+        self.check_path_globs(&["shared_paths"], &config.shared_paths);
         self.check_perf(&config.perf);
         self.check_not_zero(&["timeout"], config.timeout);
         self.check_not_zero(&["slow"], config.slow);
@@ -218,7 +219,7 @@ impl Validator<'_> {
             self.check_is_pytest_suite(&path, suite_name);
         }
         self.check_env(&at("env"), &stage.env, IN_WORKER);
-        self.check_globs(&at("paths"), &stage.paths);
+        self.check_stage_paths(name, stage);
         if let Some(gpu) = &stage.gpu {
             self.check_not_blank(&at("gpu"), gpu);
         }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::totals::totals;
 use crate::host::text::{counted, human_duration, one_line};
-use crate::results::pipeline::{Pipeline, PipelineStage};
+use crate::results::pipeline::{NOT_NEEDED_BECAUSE, Pipeline, PipelineStage};
 use crate::results::verdict::{Verdict, stopped_for_failure_elsewhere};
 
 /// If a pipeline leaves out more required stages than this, they are counted instead of named.
@@ -16,13 +16,17 @@ pub fn overview(pipeline: &Pipeline) -> String {
     let mut text = stage_table(pipeline, heading, overview_columns);
     let stages = counted(pipeline.stages.len(), "stage");
     text += &format!("{stages}, {:.1} GPU minutes\n", pipeline.gpu_minutes);
+    text += &not_needed_note(pipeline);
     text += &partial_note(pipeline);
     text
 }
 
 fn overview_columns(stage: &PipelineStage) -> String {
     let estimate = human_duration(stage.estimate_s);
-    let reason = one_line(&stage.why);
+    let mut reason = one_line(&stage.why);
+    if stage.allow_failure {
+        reason += "; allowed to fail";
+    }
     format!(
         "{:>6}  {:>6}  {estimate:>9}  {:>11.1}  {reason}",
         stage.tests, stage.reused, stage.gpu_minutes
@@ -33,6 +37,7 @@ fn overview_columns(stage: &PipelineStage) -> String {
 pub fn summary(pipeline: &Pipeline, folder: &Path) -> String {
     let table = stage_table(pipeline, "verdict        tests", summary_columns);
     let mut text = format!("\n{table}\n");
+    text += &not_needed_note(pipeline);
     text += &partial_note(pipeline);
     if pipeline.degraded {
         text += "degraded: some stages ran on missing or simulated GPUs\n";
@@ -50,7 +55,11 @@ fn summary_columns(stage: &PipelineStage) -> String {
     } else {
         verdict_label(stage.verdict)
     };
-    format!("{verdict:13}  {}", totals(&stage.totals))
+    let mut columns = format!("{verdict:13}  {}", totals(&stage.totals));
+    if stage.is_allowed_failure() {
+        columns += " (allowed to fail)";
+    }
+    columns
 }
 
 /// A missing verdict counts as a failure.
@@ -79,6 +88,15 @@ fn stage_table(
         table += &format!("{name:width$}  {}\n", columns(&pipeline.details[name]));
     }
     table
+}
+
+/// A line with the stages that the change does not concern, or nothing if there are none.
+fn not_needed_note(pipeline: &Pipeline) -> String {
+    if pipeline.not_needed.is_empty() {
+        return String::new();
+    }
+    let names = pipeline.not_needed.join(", ");
+    format!("not needed, {NOT_NEEDED_BECAUSE}: {names}\n")
 }
 
 /// A line that says why the pipeline is partial, or nothing if it is not.

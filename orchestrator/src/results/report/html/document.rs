@@ -11,7 +11,7 @@ use super::stage::StageData;
 use super::timeline::advice::{self, Advice};
 use super::timeline::usage::{self, Usage};
 use crate::host::text::counted;
-use crate::results::pipeline::Pipeline;
+use crate::results::pipeline::{NOT_NEEDED_BECAUSE, Pipeline};
 use crate::results::verdict::Verdict;
 
 /// The template has the placeholders `@@style@@`, `@@data@@` and `@@script@@`.
@@ -59,6 +59,17 @@ impl<'a> Page<'a> {
         if !pipeline.left_out.is_empty() {
             let names = pipeline.left_out.join(", ");
             let note = format!("Required stages that did not run: {names}");
+            page.notes.push(note);
+        }
+        let allowed_failures = pipeline.allowed_failures();
+        if !allowed_failures.is_empty() {
+            let names = allowed_failures.join(", ");
+            let note = format!("Stages that are red, and are allowed to fail: {names}");
+            page.notes.insert(0, note);
+        }
+        if !pipeline.not_needed.is_empty() {
+            let names = pipeline.not_needed.join(", ");
+            let note = format!("Stages that were not needed, {NOT_NEEDED_BECAUSE}: {names}");
             page.notes.push(note);
         }
         page

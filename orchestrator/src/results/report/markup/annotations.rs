@@ -31,10 +31,10 @@ struct Annotation {
     message: String,
 }
 
-/// An error for each red finding of the stages, and a warning for each other one.
+/// An error for each finding that blocks, and a warning for each other one.
 pub fn of_stages(stages: &[ReportWithLogs], locate_test: TestLocator) -> String {
     let (errors, warnings): (Vec<_>, Vec<_>) =
-        findings(stages).into_iter().partition(Finding::is_red);
+        findings(stages).into_iter().partition(Finding::blocks);
     let annotate = |finding: &Finding| Annotation::of_finding(finding, locate_test);
     commands("error", &errors, annotate) + &commands("warning", &warnings, annotate)
 }

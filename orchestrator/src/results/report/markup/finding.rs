@@ -11,6 +11,8 @@ use crate::results::verdict::{Outcome, PartFault, Report, ReportedTest};
 pub struct ReportWithLogs<'a> {
     pub report: &'a Report,
     pub logs: LogReader<'a>,
+    /// The stage is part of a pipeline whose verdict does not depend on it.
+    pub allow_failure: bool,
 }
 
 /// One item of the list.
@@ -38,11 +40,12 @@ enum Rank {
     Failure,
     Fault,
     NotRun,
+    AllowedFailure,
     NotRed,
 }
 
-/// The findings of all these stages: failures, then faults, then tests that did not run, and last
-/// the flaky tests and warnings.
+/// The findings of all these stages: failures, then faults, then tests that did not run, then
+/// what is red in stages that are allowed to fail, and last the flaky tests and warnings.
 pub fn findings<'a>(stages: &[ReportWithLogs<'a>]) -> Vec<Finding<'a>> {
     let mut findings = Vec::new();
     for &stage in stages {
@@ -82,6 +85,9 @@ impl<'a> Finding<'a> {
         if !self.is_red() {
             return Rank::NotRed;
         }
+        if !self.blocks() {
+            return Rank::AllowedFailure;
+        }
         match self.subject {
             Subject::Test(test) if test.outcome.is_failure() => Rank::Failure,
             Subject::Fault(_) => Rank::Fault,
@@ -89,7 +95,12 @@ impl<'a> Finding<'a> {
         }
     }
 
-    pub fn is_red(&self) -> bool {
+    /// Whether the finding is red, in a stage that must pass.
+    pub fn blocks(&self) -> bool {
+        self.is_red() && !self.stage.allow_failure
+    }
+
+    fn is_red(&self) -> bool {
         match self.subject {
             Subject::Test(test) => test.outcome.is_red(),
             Subject::NotRun { .. } => true,

@@ -3,7 +3,7 @@
 use super::code::table_cell;
 use super::finding::{Finding, findings};
 use crate::host::text::counted;
-use crate::results::pipeline::Pipeline;
+use crate::results::pipeline::{NOT_NEEDED_BECAUSE, Pipeline};
 use crate::results::verdict::{Report, Verdict};
 
 pub use super::code::{code_block, code_span};
@@ -28,6 +28,10 @@ pub fn heading(pipeline: &Pipeline) -> String {
             code_span(&pipeline.left_out.join(", "))
         );
     }
+    if !pipeline.not_needed.is_empty() {
+        let names = code_span(&pipeline.not_needed.join(", "));
+        text += &format!(". Not needed, {NOT_NEEDED_BECAUSE}: {names}");
+    }
     text + "\n\n"
 }
 
@@ -40,20 +44,33 @@ pub fn render(heading: &str, stages: &[ReportWithLogs], max_bytes: usize) -> Str
 
 /// The heading, and a row for each stage. Stages that passed come last, so they are cut first.
 fn stage_table(heading: &str, stages: &[ReportWithLogs], max_bytes: usize) -> String {
-    let mut reports: Vec<_> = stages.iter().map(|stage| stage.report).collect();
-    reports.sort_by_key(|report| report.verdict == Verdict::Passed);
+    if stages.is_empty() {
+        return join_within(
+            max_bytes,
+            heading.to_owned(),
+            std::iter::empty(),
+            0,
+            "stage",
+        );
+    }
+    let mut stages = stages.to_vec();
+    stages.sort_by_key(|stage| (stage.report.verdict == Verdict::Passed, stage.allow_failure));
 
     let header = format!("{heading}| Stage | Verdict | Tests |\n|---|---|---|\n");
-    let rows = reports.iter().map(|report| table_row(report));
-    join_within(max_bytes, header, rows, reports.len(), "stage")
+    let rows = stages.iter().map(table_row);
+    join_within(max_bytes, header, rows, stages.len(), "stage")
 }
 
-fn table_row(report: &Report) -> String {
+fn table_row(stage: &ReportWithLogs) -> String {
+    let report = stage.report;
     let mut verdict = if report.is_shown_as_stopped() {
         "stopped".to_owned()
     } else {
         verdict_label(report.verdict).to_owned()
     };
+    if stage.allow_failure && report.verdict != Verdict::Passed {
+        verdict += ", allowed to fail";
+    }
     if report.partial {
         verdict += ", partial";
     }

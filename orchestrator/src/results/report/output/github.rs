@@ -65,6 +65,15 @@ fn lock_resume_token() -> MutexGuard<'static, Option<String>> {
 /// Sends annotations, and a step summary that starts with `heading`. Each report comes with the
 /// folder that holds its logs. Without a project, annotations point at no file.
 pub fn publish(project: Option<&Project>, heading: &str, reports: &[(&Report, PathBuf)]) {
+    publish_stages(project, heading, reports, |_| false);
+}
+
+fn publish_stages(
+    project: Option<&Project>,
+    heading: &str,
+    reports: &[(&Report, PathBuf)],
+    allows_failure_of: impl Fn(&str) -> bool,
+) {
     if !is_in_actions() {
         return;
     }
@@ -75,7 +84,11 @@ pub fn publish(project: Option<&Project>, heading: &str, reports: &[(&Report, Pa
     let stages: Vec<_> = reports
         .iter()
         .zip(&log_readers)
-        .map(|((report, _), logs)| ReportWithLogs { report, logs })
+        .map(|((report, _), logs)| ReportWithLogs {
+            report,
+            logs,
+            allow_failure: allows_failure_of(&report.stage),
+        })
         .collect();
 
     resume_commands();
@@ -98,7 +111,10 @@ pub fn publish_pipeline(project: Option<&Project>, pipeline: &Pipeline, folder: 
         .iter()
         .map(|report| (report, folder.join(&report.stage)))
         .collect();
-    publish(project, &markdown::heading(pipeline), &reports_with_folders);
+    let heading = markdown::heading(pipeline);
+    publish_stages(project, &heading, &reports_with_folders, |stage| {
+        pipeline.allows_failure_of(stage)
+    });
 }
 
 /// Reads a stage's report. To save memory, only the tests that will be shown are kept.
