@@ -10,6 +10,7 @@ use serde::Deserialize;
 
 use super::severity::Severity;
 use crate::project::syntax::pattern::Pattern;
+use crate::project::syntax::values::Time;
 
 /// A selection of tests, with the hardware that they need. The stage takes its tests from one list,
 /// and its facts decide which blocks of that list apply.
@@ -43,6 +44,8 @@ pub struct StageConfig {
     /// Any other facts. Only declared facts choose blocks and waivers.
     #[schemars(with = "IndexMap<String, serde_json::Value>")]
     pub facts: IndexMap<String, Option<String>>,
+    /// Replaces the project's `timeout`.
+    pub timeout: Option<Time>,
     /// Arguments to add to those of every pytest suite.
     pub args: Vec<String>,
     /// More arguments for single pytest suites, by the suite's name. They come after `args`.
@@ -83,6 +86,7 @@ impl Default for StageConfig {
             when: When::PreMerge,
             backend: None,
             facts: IndexMap::new(),
+            timeout: None,
             args: Vec::new(),
             suite_args: BTreeMap::new(),
             env: IndexMap::new(),
