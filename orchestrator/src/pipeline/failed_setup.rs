@@ -17,7 +17,7 @@ use crate::run::session::stage_session::Session;
 /// Returns `None` for an error that must end the pipeline in any stage: wrong input, a signal, or
 /// the end of `global_timeout`.
 pub fn tolerable_fault(error: &Error) -> Option<Fault> {
-    let message = secrets::mask(&error.message());
+    let message = secrets::mask(&error.message()).into_owned();
     match error {
         Error::Failed(_) => Some(Fault::new(FaultCode::Setup, Severity::Error, message)),
         Error::Machine(_) => Some(Fault::new(FaultCode::Machine, Severity::Machine, message)),

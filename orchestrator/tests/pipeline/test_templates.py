@@ -203,6 +203,18 @@ def test_a_template_runs_each_test_once_or_is_red(project, system_class, lost_jo
     assert {row["outcome"] for row in rows} == outcomes
 
 
+def test_the_github_template_is_green_for_a_change_that_needs_no_stage(project):
+    project.passing(1)
+    project.configure(stage={"paths": ["tests"], "only_if_changed": True})
+    project.commit()
+    github = GitHubActions(project)
+
+    assert github.run_template(lost_jobs=0) == 0
+
+    merged = json.loads((github.artifacts / "merged/pipeline.json").read_text())
+    assert (merged["verdict"], merged["stages"], merged["not_needed"]) == ("passed", [], ["Unit-1"])
+
+
 def test_the_github_template_works_in_a_merge_queue_and_keeps_artifacts_with_any_name(project):
     project.write(
         "tests/test_a.py",

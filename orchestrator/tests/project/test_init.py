@@ -75,11 +75,11 @@ def test_sglang_gets_a_stage_for_each_suite_and_backend(project):
     project.call("init")
 
     stages = written_settings(project)["stages"]
-    assert {name: stage.get("gpus") for name, stage in stages.items()} == {
+    assert {name: stage.get("gpus", 1 if "gpu" in stage else None) for name, stage in stages.items()} == {
         "base-b-test-2-gpu-large": 2,
-        "base-b-test-2-gpu-large-amd": None,
-        "old.amd": None,
-        "old-amd": None,
+        "base-b-test-2-gpu-large-amd": 2,
+        "old.amd": 1,
+        "old-amd": 1,
         "base-a-test-cpu": None,
         "base-a-test-cpu-nightly": None,
     }
@@ -87,6 +87,43 @@ def test_sglang_gets_a_stage_for_each_suite_and_backend(project):
     assert written_settings(project)["needs"] == [{"exclusive": True, "tests": ["registered/core/test_c.py"]}]
     assert project.json("check")["findings"] == []
     assert project.run("--stage", "base-a-test-cpu").outcomes == {"registered/core/test_a.py": "passed"}
+
+
+def test_sglangs_stages_get_the_hardware_and_timeouts_of_its_ci(project):
+    project.write("scripts/ci/runner_configs.yml", "runner_configs: {1-gpu-small: {runs_on: 1-gpu-5090}}")
+    project.write(".github/workflows/broken.yml", "jobs: [")
+    project.write(
+        ".github/workflows/tests.yml",
+        r"""
+        jobs:
+          soak:
+            uses: ./.github/workflows/stage.yml
+            with: {self_name: soak, runner_config: 8-gpu-h200}
+          rocm:
+            strategy: {matrix: {runner: [linux-mi35x-gpu-2]}}
+            runs-on: ${{ matrix.runner }}
+            steps:
+              - run: |
+                  python3 run_suite.py --hw amd \
+                    --suite soak --timeout-per-file 9000
+        """,
+    )
+    write_sglang_test(project, "a", 'register_cuda_ci(60, "a-1-gpu-small")', 'register_amd_ci(5, "a-1-gpu-small")')
+    write_sglang_test(project, "b", 'register_cuda_ci(7200, "soak")', 'register_amd_ci(5, "soak")')
+    write_sglang_test(project, "c", 'register_cuda_ci(5, "soak")')
+
+    project.call("init")
+
+    stages = written_settings(project)["stages"]
+    assert {name: (stage["gpu"], stage.get("gpus", 1), stage["timeout"]) for name, stage in stages.items()} == {
+        "a-1-gpu-small": ("RTX-5090", 1, "31m"),
+        "soak": ("H200", 8, "180m"),
+        "a-1-gpu-small-amd": ("AMD", 1, "31m"),
+        "soak-amd": ("MI35X", 2, "150m"),
+    }
+    assert "needs 8 x H200" in project.run("--stage", "soak", "--simulate-gpus", "A10:8", code=3).text
+    project.env["HIP_VISIBLE_DEVICES"] = "0,1"
+    assert project.run("--stage", "soak-amd").outcomes == {"registered/core/test_b.py": "passed"}
 
 
 def test_only_files_that_choose_their_own_gpus_are_marked_exclusive(project):

@@ -1,6 +1,7 @@
 """A checkout with TensorRT-LLM's layout, from `ci-run init` to a run."""
 
 import json
+import subprocess
 
 import pytest
 import yaml
@@ -174,6 +175,102 @@ def test_the_recorded_duration_of_a_folder_entry_is_spread_over_its_tests(checko
     parts = checkout.json("plan", "--stage", "H100-SanityCheck", "--parts", 3)["parts"]
 
     assert [part["estimate_s"] for part in parts] == pytest.approx([300] * 3, abs=5)
+
+
+def add_jenkins_stage(checkout, name, context, entries, gpu_count):
+    lists = {"version": "0.0.1", context: [list_block(entries, gpu_count)]}
+    checkout.write(f"{LISTS_FOLDER}/test-db/{context}.yml", yaml.safe_dump(lists))
+    call = f'tables += buildStageConfigs("{name}", "any", "{context}", 1, {gpu_count})'
+    checkout.write("jenkins/L0_Test.groovy", f"{checkout.read('jenkins/L0_Test.groovy')}\n{call}\n")
+
+
+def test_stages_of_several_nodes_start_their_tasks_through_srun(checkout):
+    add_jenkins_stage(checkout, "GB200-8_GPUs-2_Nodes", "l0_gb200_multi_nodes", [FP8], 8)
+    add_jenkins_stage(checkout, "GB200-16_GPUs-4_Nodes", "l0_ctx2_node1_gpu4_gen1_node2_gpu8", [FP8], 16)
+    add_jenkins_stage(checkout, "GB300-8_GPUs-2_Nodes", "l0_ctx1_node1_gpu1_gen1_node1_gpu4", [FP8], 8)
+
+    stages = init(checkout)
+
+    one_server = stages["GB200-8_GPUs-2_Nodes"]
+    assert (one_server["nodes"], one_server["gpus"]) == (2, 8)
+    assert one_server.keys().isdisjoint({"on_demand", "ranks"})
+    assert (one_server["wrapper"][0], one_server["wrapper"][-1]) == ("srun", "trtllm-llmapi-launch")
+    roles = stages["GB200-16_GPUs-4_Nodes"]
+    assert (roles["nodes"], roles["ranks"]) == (4, 5)
+    assert stages["GB300-8_GPUs-2_Nodes"]["wrapper"] == roles["wrapper"]
+    assert checkout.json("check", "--static")["findings"] == []
+
+    # This srun prints the role and where it would run. It fails in one role.
+    srun = """
+        #!/bin/sh
+        echo $RANK $DISAGG_SERVING_TYPE $4 $5 $6 $7
+        test $DISAGG_SERVING_TYPE != CTX_0
+    """
+    checkout.prepend_path(checkout.write_executable("tools/srun", srun).parent)
+    done = subprocess.run(
+        [*roles["wrapper"], "pytest"], env=checkout.env | roles["env"], capture_output=True, text=True
+    )
+    assert done.returncode == 1
+    assert sorted(done.stdout.splitlines()) == [
+        "0 BENCHMARK --relative=0 --nodes=1 --ntasks=1 --ntasks-per-node=1",
+        "1 DISAGG_SERVER --relative=0 --nodes=1 --ntasks=1 --ntasks-per-node=1",
+        "2 GEN_0 --relative=0 --nodes=2 --ntasks=8 --ntasks-per-node=4",
+        "3 CTX_0 --relative=2 --nodes=1 --ntasks=4 --ntasks-per-node=4",
+        "4 CTX_1 --relative=3 --nodes=1 --ntasks=4 --ntasks-per-node=4",
+    ]
+
+
+# Makes a test of each line of --test-list that names `test_perf`, and deselects the tests that are not listed.
+GENERATING_CONFTEST = """
+import pytest
+
+def pytest_addoption(parser):
+    for flag in "--run-ray", "--perf":
+        parser.addoption(flag, action="store_true")
+    for option in "--test-list", "--output-dir", "--perf-log-formats":
+        parser.addoption(option)
+
+class Parent(pytest.Item):
+    obj = None
+    def runtest(self): pass
+
+def measure(request):
+    with open(request.config.getoption("--output-dir") + "/results.csv", "a") as results:
+        print(request.node.name, file=results)
+    assert "slow" not in request.node.name
+
+@pytest.hookimpl(tryfirst=True, hookwrapper=True)
+def pytest_collection_modifyitems(session, config, items):
+    if config.getoption("--perf"):
+        listed = open(config.getoption("--test-list")).read().splitlines()
+        for line in listed:
+            path, _, name = line.partition("::")
+            if name.startswith("test_perf["):
+                parent = Parent.from_parent(session, name=path, nodeid=path)
+                items.append(pytest.Function.from_parent(parent, name=name, callobj=measure))
+        items[:] = [item for item in items if item.nodeid in listed]
+    yield
+    for item in items:
+        item._nodeid = item.nodeid
+"""
+
+
+def test_tests_that_are_generated_from_the_list_are_planned_and_run(checkout):
+    fast, slow, waived, other = [f"perf/test_perf.py::test_perf[{name}]" for name in ("a-len:8,8", "slow", "b", "c")]
+    checkout.write("tests/integration/defs/conftest.py", GENERATING_CONFTEST)
+    checkout.write("tests/integration/defs/perf/test_perf.py", "")
+    checkout.write(f"{LISTS_FOLDER}/waives.txt", f"{waived} SKIP (bug)")
+    add_jenkins_stage(checkout, "H100-Perf", "l0_perf", [f"{fast} TIMEOUT (90)", slow, waived, FP8], 1)
+    add_jenkins_stage(checkout, "A10-Perf", "l0_perf_small", [other], 1)
+    init(checkout)
+
+    run = checkout.run("--stage", "H100-Perf", "--parts", 2, "--simulate-gpus", "H100:2", code=1)
+
+    assert run.outcomes == {fast: "passed", slow: "failed", waived: "waived", FP8: "passed"}
+    measured = [line for file in run.folder.glob("part*/artifacts/results.csv") for line in file.read_text().split()]
+    assert sorted(measured) == ["test_perf[a-len:8,8]", "test_perf[slow]"]
+    assert checkout.json("which", other)["stages"] == ["A10-Perf-1"]
+    assert checkout.json("check", "--static")["findings"] == []
 
 
 def test_suite_args_for_a_suite_that_does_not_exist_are_refused(project):

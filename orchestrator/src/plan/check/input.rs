@@ -219,8 +219,13 @@ pub fn group_by_collection<'s>(
         } else {
             None
         };
+        // A stage's own list decides which tests its runners generate.
+        let mut suites = config.suites.iter();
+        let has_test_list =
+            suites.any(|(name, suite)| stage.definition.gives_test_list_to(name, suite));
+        let list_owner = has_test_list.then(|| stage.name());
         let group = groups
-            .entry((stage_config.runner_inputs(), gpu))
+            .entry((stage_config.runner_inputs(), gpu, list_owner))
             .or_default();
         group.push(stage);
     }

@@ -29,6 +29,7 @@ mod validate;
 pub use bench::Bench;
 pub use bot::{Bot, Gate, Role};
 pub use perf::{GateSettings, Perf};
+pub use ranks::Ranks;
 pub use server::url_variable;
 pub use severity::Severity;
 pub use slurm::Slurm;

@@ -6,6 +6,7 @@ use super::top_level::Config;
 use crate::error::Diagnostic;
 use crate::project::lists::facts::Facts;
 use crate::project::syntax::nearest::choices;
+use crate::project::syntax::template::names_in_braces;
 
 pub use super::stage_config::{StageConfig, When};
 
@@ -88,6 +89,15 @@ impl Stage {
         let help = "run it with another tool; \
                     `on_demand: true` keeps it out of pipelines that do not name it";
         Err(Diagnostic::new(message).help(help))
+    }
+
+    /// Whether `{test_list}` appears in what the suite's runner gets in this stage.
+    pub fn gives_test_list_to(&self, suite_name: &str, suite: &Suite) -> bool {
+        let args = suite.args.iter().chain(self.config.args_for(suite_name));
+        let env_values = suite.env.values().chain(self.config.env.values());
+        args.chain(env_values)
+            .chain(self.wrapper_of(suite))
+            .any(|text| names_in_braces(text).any(|name| name == "test_list"))
     }
 
     /// The facts that conditions test. The key `facts` overrides those that other keys declare.

@@ -1,6 +1,6 @@
 //! Inspects a checkout to learn what `ci-run init` needs for drafting a project file.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use super::implied::{cargo_root, pytest_rootdir, python_command};
@@ -11,7 +11,7 @@ use super::registered::read_registrations;
 use crate::error::{Diagnostic, Result};
 use crate::host::files::{display_relative, read_text};
 use crate::project::init::{
-    Inspection, Layout, MaskSetter, TensorRtLlmCheckout, sglang, tensorrt_llm,
+    Inspection, Layout, MaskSetter, SglangCheckout, TensorRtLlmCheckout, sglang, tensorrt_llm,
 };
 use crate::project::python::device_masks::{
     MaskedTests, mentions_any_name, sets_device_mask, tests_masked_by_conftest,
@@ -85,7 +85,22 @@ fn inspect_sglang(root: &Path) -> Option<Inspection> {
     if registrations.is_empty() {
         return None;
     }
-    Some(inspection_of(Layout::Sglang(registrations), mask_setters))
+    let checkout = SglangCheckout {
+        registrations,
+        workflows: texts_in_folder(&root.join(sglang::WORKFLOWS_FOLDER)),
+        runner_configs: read_source_text(&root.join(sglang::RUNNER_CONFIGS)).unwrap_or_default(),
+    };
+    Some(inspection_of(Layout::Sglang(checkout), mask_setters))
+}
+
+/// The text of each file in the folder, in the order of their names.
+fn texts_in_folder(folder: &Path) -> Vec<String> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    let files: BTreeSet<PathBuf> = entries.map(|entry| entry.path()).collect();
+    files
+        .iter()
+        .filter_map(|file| read_source_text(file))
+        .collect()
 }
 
 fn inspect_pytest(root: &Path) -> Result<Inspection> {

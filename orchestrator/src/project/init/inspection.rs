@@ -16,7 +16,7 @@ pub enum Layout {
     /// Lists in a test-db folder, as in TensorRT-LLM.
     TensorRtLlm(TensorRtLlmCheckout),
     /// Test files that register themselves, as in SGLang.
-    Sglang(Vec<Registration>),
+    Sglang(SglangCheckout),
     Pytest,
     Cargo,
 }
@@ -29,6 +29,15 @@ pub struct TensorRtLlmCheckout {
     pub has_waives: bool,
     /// Whether the unit tests have a `pytest.ini` of their own.
     pub has_unit_settings: bool,
+}
+
+/// The files of a checkout with SGLang's layout.
+pub struct SglangCheckout {
+    pub registrations: Vec<Registration>,
+    /// The text of each GitHub workflow, in the order of the files' names.
+    pub workflows: Vec<String>,
+    /// The text of the table of runners, which is empty if there is no such file.
+    pub runner_configs: String,
 }
 
 /// Tests that set a device mask, such as `CUDA_VISIBLE_DEVICES`, themselves. Paths are relative to

@@ -12,7 +12,7 @@ pub mod tensorrt_llm;
 mod yaml;
 
 pub use draft::Draft;
-pub use inspection::{Inspection, Layout, MaskSetter, TensorRtLlmCheckout};
+pub use inspection::{Inspection, Layout, MaskSetter, SglangCheckout, TensorRtLlmCheckout};
 
 const HEADER: &str = "\
 # The project file of ci-run. `ci-run schema` describes every key.
@@ -22,7 +22,7 @@ version: 1
 pub fn draft_project_file(inspection: &Inspection) -> Draft {
     let mut draft = match &inspection.layout {
         Layout::TensorRtLlm(checkout) => tensorrt_llm::draft(checkout, inspection),
-        Layout::Sglang(registrations) => sglang::draft(registrations, inspection),
+        Layout::Sglang(checkout) => sglang::draft(checkout, inspection),
         Layout::Pytest => plain::draft_for_pytest(inspection),
         Layout::Cargo => plain::draft_for_cargo(),
     };

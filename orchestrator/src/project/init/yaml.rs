@@ -3,27 +3,66 @@
 
 use super::inspection::MaskSetter;
 use super::proposed_stage::ProposedStage;
+use crate::project::config::Ranks;
 use crate::project::config::stage::{StageConfig, When};
 
-/// The body of the `stages` section, with one line for each stage.
+/// The YAML anchor of a wrapper that holds a script. A draft has at most one such wrapper.
+const SCRIPT_ANCHOR: &str = "launch";
+
+/// The body of the `stages` section. Each stage has one line, except for the first whose wrapper
+/// holds a script. That one spells the script out, and later stages refer to it.
 pub fn stage_lines(stages: &[ProposedStage]) -> String {
     let mut text = String::new();
+    let mut is_script_written = false;
     for stage in stages {
-        text += &format!(
-            "  {}: {}",
-            scalar(&stage.name),
-            stage_settings(&stage.config)
-        );
-        if let Some(comment) = &stage.comment {
-            text += &format!(" # {comment}");
+        let name = scalar(&stage.name);
+        let comment = match &stage.comment {
+            Some(comment) => format!(" # {comment}"),
+            None => String::new(),
+        };
+        let mut settings = stage_settings(&stage.config);
+        match &stage.config.wrapper {
+            Some(wrapper) if !has_script(wrapper) => settings.add("wrapper", &flow_list(wrapper)),
+            Some(_) if is_script_written => settings.add("wrapper", &format!("*{SCRIPT_ANCHOR}")),
+            Some(wrapper) => {
+                text += &format!("  {name}:{comment}\n");
+                text += &settings_with_script(settings, wrapper);
+                is_script_written = true;
+                continue;
+            }
+            None => {}
         }
-        text.push('\n');
+        text += &format!("  {name}: {}{comment}\n", settings.finish());
     }
     text
 }
 
-/// A flow map of the settings that differ from their defaults.
-fn stage_settings(config: &StageConfig) -> String {
+fn has_script(command: &[String]) -> bool {
+    command.iter().any(|argument| argument.contains('\n'))
+}
+
+/// Writes each setting on a line of its own, since a flow map cannot hold a block of text.
+fn settings_with_script(settings: FlowMap, wrapper: &[String]) -> String {
+    let mut text = String::new();
+    for pair in settings.pairs {
+        text += &format!("    {pair}\n");
+    }
+    text += &format!("    wrapper: &{SCRIPT_ANCHOR}\n");
+    for argument in wrapper {
+        if argument.contains('\n') {
+            text += "      - |\n";
+            for line in argument.lines() {
+                text += &format!("        {line}\n");
+            }
+        } else {
+            text += &format!("      - {}\n", scalar(argument));
+        }
+    }
+    text
+}
+
+/// The settings that differ from their defaults, apart from `wrapper`.
+fn stage_settings(config: &StageConfig) -> FlowMap {
     let mut settings = FlowMap::default();
     if let Some(context) = &config.context {
         settings.add("context", &scalar(context));
@@ -39,6 +78,15 @@ fn stage_settings(config: &StageConfig) -> String {
         && gpus != default_gpus
     {
         settings.add("gpus", &gpus.to_string());
+    }
+    if let Some(nodes) = config.nodes {
+        settings.add("nodes", &nodes.to_string());
+    }
+    if let Some(Ranks::Exactly(ranks)) = config.ranks {
+        settings.add("ranks", &ranks.to_string());
+    }
+    if let Some(timeout) = config.timeout {
+        settings.add("timeout", &format!("{}m", timeout.0.as_secs() / 60));
     }
     if config.when == When::PostMerge {
         settings.add("when", "post_merge");
@@ -58,10 +106,21 @@ fn stage_settings(config: &StageConfig) -> String {
     if !config.suite_args.is_empty() {
         settings.add("suite_args", &suite_args_map(config));
     }
+    if !config.env.is_empty() {
+        settings.add("env", &env_map(config));
+    }
     if !config.facts.is_empty() {
         settings.add("facts", &facts_map(config));
     }
-    settings.finish()
+    settings
+}
+
+fn env_map(config: &StageConfig) -> String {
+    let mut map = FlowMap::default();
+    for (name, value) in &config.env {
+        map.add(name, &scalar(value));
+    }
+    map.finish()
 }
 
 fn suite_args_map(config: &StageConfig) -> String {

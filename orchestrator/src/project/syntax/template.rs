@@ -21,6 +21,10 @@ static BRACES: LazyLock<Regex> = LazyLock::new(|| {
 pub enum Placeholder<'a> {
     Port,
     Part,
+    /// The part's folder for files that tests want to keep.
+    Artifacts,
+    /// A file with the stage's entries.
+    TestList,
     Pid,
     Gpu,
     /// `{servers.NAME.url}`, with the server's name.
@@ -35,6 +39,8 @@ impl<'a> Placeholder<'a> {
         match name {
             "port" => Some(Self::Port),
             "part" => Some(Self::Part),
+            "artifacts" => Some(Self::Artifacts),
+            "test_list" => Some(Self::TestList),
             "pid" => Some(Self::Pid),
             "gpu" => Some(Self::Gpu),
             _ => Self::parse_server_property(name),

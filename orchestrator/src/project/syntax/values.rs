@@ -14,7 +14,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use super::pattern::Pattern;
 
 /// The limit on a [`Time`], which keeps the computation of a deadline from overflowing.
-const MAX_TIME: Duration = Duration::from_secs(30 * 24 * 3600);
+pub const MAX_TIME: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// Parses a finite number, which may have spaces around it.
 pub fn parse_finite_number(text: &str) -> Option<f64> {

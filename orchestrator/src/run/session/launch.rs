@@ -28,6 +28,7 @@ impl Session<'_> {
     ) -> Result<Invocation> {
         let suite = &self.project.config.suites[suite_name];
         let root = self.existing_root(suite_name)?;
+        self.write_test_list(suite_name, variables)?;
         let args = self.runner_arguments(suite_name, variables)?;
         let wrapper = match role {
             Role::Worker { .. } => self.wrapper_command(suite_name, variables),

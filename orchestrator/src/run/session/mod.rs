@@ -13,4 +13,5 @@ mod launch;
 pub mod setup;
 mod shell;
 pub mod stage_session;
+mod test_list;
 pub mod variables;

@@ -90,6 +90,11 @@ impl Variables<'_> {
         format!("http://127.0.0.1:{}", self.port(server))
     }
 
+    /// The file is among the artifacts, because all nodes of a part can read those.
+    pub fn test_list(&self) -> PathBuf {
+        self.artifacts.join("test-list.txt")
+    }
+
     fn spare_ports(&self) -> RangeInclusive<u16> {
         let first = self.port(self.config.servers.len());
         first..=first + (SPARE_PORTS - 1)
@@ -114,6 +119,8 @@ impl Variables<'_> {
             Placeholder::Gpu => self.stage.config.gpu.clone(),
             Placeholder::ServerUrl(name) => Some(self.url(index_of(name)?)),
             Placeholder::ServerPort(name) => Some(self.port(index_of(name)?).to_string()),
+            Placeholder::Artifacts => Some(self.artifacts.display().to_string()),
+            Placeholder::TestList => Some(self.test_list().display().to_string()),
             Placeholder::Pid => None,
         })
     }

@@ -15,11 +15,12 @@ const HIP: &str = "HIP_VISIBLE_DEVICES";
 /// The mask variables of other vendors, each with the name of its platform.
 ///
 /// HIP comes before ROCR because HIP's indexes refer to the devices that ROCR's mask selects.
-const OTHER_VENDORS: [(&str, &str); 4] = [
+const OTHER_VENDORS: [(&str, &str); 5] = [
     (HIP, "ROCm"),
     (ROCR, "ROCm"),
     ("ZE_AFFINITY_MASK", "XPU"),
     ("ASCEND_RT_VISIBLE_DEVICES", "Ascend"),
+    ("MUSA_VISIBLE_DEVICES", "MUSA"),
 ];
 
 /// The mask of a vendor other than NVIDIA.

@@ -8,6 +8,8 @@ mod candidates;
 mod matching;
 mod search;
 
-pub use answer::{Answer, comment_that_runs};
+pub use answer::Answer;
+#[cfg(test)]
+pub use answer::comment_that_runs;
 pub use candidates::stages_to_collect;
 pub use search::Search;

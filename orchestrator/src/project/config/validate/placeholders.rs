@@ -15,7 +15,15 @@ pub struct Available {
 }
 
 pub const IN_WORKER: Available = Available {
-    names: &["part", "gpu", "gpus", "gpus_per_node", "nodes"],
+    names: &[
+        "part",
+        "gpu",
+        "artifacts",
+        "test_list",
+        "gpus",
+        "gpus_per_node",
+        "nodes",
+    ],
     has_servers: true,
 };
 pub const IN_SERVER: Available = Available {

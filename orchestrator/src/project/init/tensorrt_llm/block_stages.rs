@@ -3,6 +3,7 @@
 
 use super::facts::{declare_probed_facts, facts_of};
 use super::hardware::compute_capability;
+use super::nodes::nodes_for_list;
 use super::stage_names::{AUTO_TRIGGER, BACKEND, ORCHESTRATOR, config_from_name};
 use crate::project::config::stage::StageConfig;
 use crate::project::init::proposed_stage::{ProposedStage, unused_name};
@@ -91,6 +92,10 @@ fn stage_name(block: &Block, context_name: &str, hardware: &str, gpus: u32) -> S
     let mut pieces = vec![hardware.to_owned()];
     if gpus > 1 {
         pieces.push(format!("{gpus}_GPUs"));
+    }
+    let nodes = nodes_for_list(context_name, hardware, gpus);
+    if nodes > 1 {
+        pieces.push(format!("{nodes}_Nodes"));
     }
     for fact_in_name in [BACKEND, AUTO_TRIGGER, ORCHESTRATOR] {
         if let Some(value) = first_term(block, fact_in_name.fact)

@@ -4,7 +4,9 @@
 use super::block_stages::add_stages_for_blocks;
 use super::facts::{declare_probed_facts, facts_of};
 use super::jenkins_tables::{self, Row};
+use super::nodes::spread_over_nodes;
 use super::paths::JENKINS_SCRIPT;
+use super::perf_options::add_perf_options;
 use super::stage_names;
 use crate::project::config::stage::StageConfig;
 use crate::project::init::inspection::TensorRtLlmCheckout;
@@ -23,11 +25,17 @@ pub fn propose_stages(checkout: &TensorRtLlmCheckout) -> StagesSection {
     let lists = &checkout.lists;
     let code = jenkins_tables::strip_comments(&checkout.jenkins_script);
     let rows = jenkins_tables::parse_rows(&code);
-    if rows.is_empty() {
-        return stages_from_blocks(lists);
+    let mut section = if rows.is_empty() {
+        stages_from_blocks(lists)
+    } else {
+        let mut section = stages_from_rows(&rows, lists);
+        add_stages_outside_tables(&code, &rows, lists, &mut section.stages);
+        section
+    };
+    for stage in &mut section.stages {
+        spread_over_nodes(stage);
+        add_perf_options(stage, lists);
     }
-    let mut section = stages_from_rows(&rows, lists);
-    add_stages_outside_tables(&code, &rows, lists, &mut section.stages);
     section
 }
 
@@ -77,15 +85,10 @@ fn stage_from_row(
         return None;
     }
 
-    let mut comment = None;
-    if let Some(nodes) = stage_names::count_in_name(&row.name, "_Nodes") {
-        config.on_demand = true;
-        comment = Some(format!("spans {nodes} nodes, so ci-run refuses to run it"));
-    }
     Some(ProposedStage {
         name: unused_name(&row.name, earlier_stages),
         config,
-        comment,
+        comment: None,
     })
 }
 

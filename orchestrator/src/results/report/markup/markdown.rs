@@ -4,7 +4,7 @@ use super::code::table_cell;
 use super::finding::{Finding, findings};
 use crate::host::text::counted;
 use crate::results::pipeline::{NOT_NEEDED_BECAUSE, Pipeline};
-use crate::results::verdict::{Report, Verdict};
+use crate::results::verdict::Verdict;
 
 pub use super::code::{code_block, code_span};
 pub use super::finding::ReportWithLogs;
