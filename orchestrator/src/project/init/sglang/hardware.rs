@@ -27,7 +27,8 @@ fn compile(pattern: &str) -> Regex {
 pub struct Gpus {
     /// `None` if no name tells the model of a CUDA suite.
     pub model: Option<String>,
-    pub count: u32,
+    /// `None` if no name tells the number.
+    pub count: Option<u32>,
 }
 
 /// `names` are the suite's name and then its runners' labels. The first that gives a model or a
@@ -40,7 +41,7 @@ pub fn gpus_for(backend: &str, names: &[&str]) -> Option<Gpus> {
     let count = count_in(&names, &COUNT_BEFORE_DEVICE).or_else(|| count_in(&names, &COUNT_AS_WORD));
     Some(Gpus {
         model: model_in(&names, backend),
-        count: count.unwrap_or(1),
+        count,
     })
 }
 
@@ -92,12 +93,16 @@ mod tests {
             ("amd", "perf-8-gpu-v31", "8 AMD"),
             ("npu", "unit-16-npu-a3", "16 Ascend-A3"),
             ("hcu", "nightly-hcu-large-model-8", "8 HCU"),
-            ("xpu", "unit", "1 XPU"),
+            ("xpu", "unit", "0 XPU"),
             ("cpu", "unit-2-gpu", "none"),
         ] {
             let names: Vec<_> = names.split(' ').collect();
             let description = match gpus_for(backend, &names) {
-                Some(gpus) => format!("{} {}", gpus.count, gpus.model.as_deref().unwrap_or("any")),
+                Some(gpus) => format!(
+                    "{} {}",
+                    gpus.count.unwrap_or(0),
+                    gpus.model.as_deref().unwrap_or("any")
+                ),
                 None => "none".to_owned(),
             };
             assert_eq!(description, expected, "{names:?}");

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::hardware::gpus_for;
+use super::hardware::{Gpus, gpus_for};
 use super::workflows::Workflows;
 use crate::project::config::stage::StageConfig;
 use crate::project::init::inspection::SglangCheckout;
@@ -46,18 +46,30 @@ pub fn propose_stages(checkout: &SglangCheckout) -> Vec<ProposedStage> {
 
     let mut stages = Vec::new();
     for (target, longest_estimate) in longest_estimates {
+        let gpus = target.gpus(&workflows);
         let config = StageConfig {
+            gpu: gpus.as_ref().and_then(|gpus| gpus.model.clone()),
+            gpus: gpus.as_ref().map(|gpus| gpus.count.unwrap_or(1)),
             timeout: Some(target.timeout(longest_estimate, &workflows)),
-            ..target.stage_config(&workflows)
+            ..target.stage_config()
         };
-        let lacks_model = config.gpus.is_some() && config.gpu.is_none();
         stages.push(ProposedStage {
             name: unused_name(&target.stage_name(&all_contexts), &stages),
             config,
-            comment: lacks_model.then(|| "add `gpu`, or any model will do".to_owned()),
+            comment: gpus.as_ref().and_then(note_on_guess),
         });
     }
     stages
+}
+
+fn note_on_guess(gpus: &Gpus) -> Option<String> {
+    let note = match (&gpus.model, gpus.count) {
+        (Some(_), Some(_)) => return None,
+        (Some(_), None) => "the number of GPUs is a guess",
+        (None, Some(_)) => "any model of GPU passes until you add `gpu`",
+        (None, None) => "the number of GPUs is a guess, and any model passes until you add `gpu`",
+    };
+    Some(note.to_owned())
 }
 
 impl<'r> Target<'r> {
@@ -96,10 +108,14 @@ impl<'r> Target<'r> {
         Time::seconds(limit.as_secs().div_ceil(60) * 60)
     }
 
-    fn stage_config(&self, workflows: &Workflows) -> StageConfig {
+    fn gpus(&self, workflows: &Workflows) -> Option<Gpus> {
         let mut names = vec![self.context];
         names.extend(workflows.runner_labels(self.hardware, self.context));
-        let gpus = gpus_for(self.hardware, &names);
+        gpus_for(self.hardware, &names)
+    }
+
+    /// The settings that select the target's files.
+    fn stage_config(&self) -> StageConfig {
         let is_periodic =
             self.is_nightly || self.context_has_word("nightly") || self.context_has_word("weekly");
         let facts = [
@@ -108,8 +124,6 @@ impl<'r> Target<'r> {
         ];
         StageConfig {
             context: Some(self.context.into()),
-            gpus: gpus.as_ref().map(|gpus| gpus.count),
-            gpu: gpus.and_then(|gpus| gpus.model),
             on_demand: is_periodic,
             facts: facts.into(),
             ..StageConfig::default()

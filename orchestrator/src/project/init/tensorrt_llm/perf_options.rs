@@ -6,6 +6,7 @@ use crate::project::lists::condition::MissingFact;
 use crate::project::lists::test_db::{Lists, select};
 
 const PERF_FOLDER: &str = "perf/";
+const PERF_SANITY_TEST: &str = "perf/test_perf_sanity.py";
 /// No file defines this test. With `--perf`, the conftest makes one for each such line that it
 /// finds in the file of `--test-list`.
 const GENERATED_TEST: &str = "perf/test_perf.py::test_perf[";
@@ -41,6 +42,10 @@ pub fn add_perf_options(stage: &mut ProposedStage, lists: &Lists) {
         ];
         args.extend(options.map(String::from));
         let note = "Jenkins also runs sanity_perf_check.py on the results, and ci-run does not";
+        stage.comment.get_or_insert(note.into());
+    }
+    if config.nodes.is_some() && selects(PERF_SANITY_TEST) {
+        let note = "add to `env` the variables that submit.py takes from each test's YAML file";
         stage.comment.get_or_insert(note.into());
     }
     // The tests read this variable, to see whether a regression fails the stage.
