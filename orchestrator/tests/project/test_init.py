@@ -40,7 +40,7 @@ def test_a_cargo_project_gets_a_nextest_suite_at_its_root(project):
 def write_sglang_test(project, name, *statements):
     head = """
         import os, unittest
-        register_cuda_ci = register_cpu_ci = lambda *args, **more: None
+        register_cuda_ci = register_amd_ci = register_cpu_ci = lambda *args, **more: None
     """
     tests = """
         class Test(unittest.TestCase):
