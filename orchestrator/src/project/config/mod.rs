@@ -33,6 +33,7 @@ pub use bot::{Bot, Gate, Role};
 pub use command::{Command, without_parameters};
 pub use parts::StageParts;
 pub use perf::{GateSettings, Perf};
+pub use ranks::Ranks;
 pub use server::url_variable;
 pub use severity::Severity;
 pub use slurm::Slurm;

@@ -71,8 +71,14 @@ pub struct StageConfig {
     pub target: Option<Time>,
     /// If true, a pipeline runs this stage only when it is asked for by name.
     pub on_demand: bool,
-    /// Globs for files. A change to a matching file adds this stage to a pipeline.
+    /// Globs for files. A change to a matching file adds this stage to a pipeline. A glob that
+    /// starts with `!` excludes files from the globs before it.
     pub paths: Vec<String>,
+    /// If true, a pipeline with a base needs this stage only for a change under its `paths` or the
+    /// project's `shared_paths`, or to the project file, the waivers or the stage's list.
+    pub only_if_changed: bool,
+    /// If true, a pipeline runs and reports this stage, but does not fail or stop because of it.
+    pub allow_failure: bool,
 }
 
 impl Default for StageConfig {
@@ -100,6 +106,8 @@ impl Default for StageConfig {
             target: None,
             on_demand: false,
             paths: Vec::new(),
+            only_if_changed: false,
+            allow_failure: false,
         }
     }
 }

@@ -5,6 +5,7 @@
 
 pub mod baselines;
 mod cache;
+mod changes;
 mod command_inputs;
 mod durations_file;
 pub mod git;

@@ -4,6 +4,7 @@
 
 pub mod glob;
 pub mod nearest;
+pub mod path_globs;
 pub mod pattern;
 pub mod selector;
 pub mod source;

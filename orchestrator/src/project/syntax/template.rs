@@ -21,6 +21,10 @@ static BRACES: LazyLock<Regex> = LazyLock::new(|| {
 pub enum Placeholder<'a> {
     Port,
     Part,
+    /// The part's folder for files that tests want to keep.
+    Artifacts,
+    /// A file with the stage's entries.
+    TestList,
     Pid,
     Gpu,
     /// The address on which a server must listen.
@@ -44,6 +48,8 @@ impl<'a> Placeholder<'a> {
         match name {
             "port" => Some(Self::Port),
             "part" => Some(Self::Part),
+            "artifacts" => Some(Self::Artifacts),
+            "test_list" => Some(Self::TestList),
             "pid" => Some(Self::Pid),
             "gpu" => Some(Self::Gpu),
             "host" => Some(Self::Host),

@@ -1,7 +1,7 @@
 //! What one part holds on the machine, and how its servers and worker are started and stopped.
 
 use crate::host::nodes::server::PlacedServer;
-use crate::runners::ranks::OnTimeout;
+use crate::runners::protocol::OnTimeout;
 use std::collections::BTreeMap;
 use std::net::SocketAddrV4;
 use std::path::PathBuf;

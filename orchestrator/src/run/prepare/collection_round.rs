@@ -1,6 +1,6 @@
 //! Follows one process while it collects, and finds the file to blame if it crashes or hangs.
 
-use crate::runners::ranks::OnTimeout;
+use crate::runners::protocol::OnTimeout;
 use std::path::Path;
 use std::time::Duration;
 

@@ -1,7 +1,7 @@
 //! The relay's hold on its ranks: launching them, exchanging messages, and ending them.
 
 use super::rules::numbering::Hello;
-use crate::runners::ranks::{OnTimeout, RankSettings};
+use crate::runners::protocol::{OnTimeout, RankSettings};
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
 use std::os::unix::net::UnixStream;

@@ -1,7 +1,7 @@
 //! Starts the suite's wrapper, and accepts the agents that it starts in turn.
 
 use super::rules::numbering::Hello;
-use crate::runners::ranks::RankSettings;
+use crate::runners::protocol::RankSettings;
 use std::ffi::OsString;
 use std::fs::{self, Permissions};
 use std::io::{self, Write};

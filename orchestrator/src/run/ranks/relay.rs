@@ -1,6 +1,6 @@
 //! The relay, which speaks the worker protocol with ci-run on behalf of all ranks.
 
-use crate::runners::ranks::{OnTimeout, RankSettings};
+use crate::runners::protocol::{OnTimeout, RankSettings};
 use std::collections::BTreeSet;
 use std::os::unix::net::UnixStream;
 use std::sync::mpsc::{self, SyncSender};

@@ -30,6 +30,7 @@ impl Session<'_> {
     ) -> Result<Invocation> {
         let suite = &self.project.config.suites[suite_name];
         let root = self.existing_root(suite_name)?;
+        self.write_test_list(suite_name, variables)?;
         let args = self.runner_arguments(suite_name, variables)?;
         self.check_suite_suits_nodes(suite_name, suite)?;
         let rank_launch = self.rank_launch(suite_name, variables, &role, terminal)?;

@@ -17,5 +17,6 @@ pub mod ranks;
 pub mod setup;
 mod shell;
 pub mod stage_session;
+mod test_list;
 pub mod variables;
 mod warnings;

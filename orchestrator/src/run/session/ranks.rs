@@ -5,7 +5,7 @@ use super::variables::RENDEZVOUS_PORTS;
 use crate::host::network::ports::Ports;
 use crate::host::process::tree::TreeSpec;
 use crate::run::ranks::relay_command;
-use crate::runners::ranks::RankSettings;
+use crate::runners::protocol::RankSettings;
 use std::path::Path;
 
 use super::stage_session::Session;

@@ -2,7 +2,7 @@
 
 use super::part_nodes::PartNodes;
 use crate::runners::protocol::NODE_VARIABLE;
-use crate::runners::ranks::RankNode;
+use crate::runners::protocol::RankNode;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::net::{Ipv4Addr, SocketAddrV4};
@@ -135,6 +135,11 @@ impl Variables<'_> {
         format!("http://{}", self.server_address(server))
     }
 
+    /// The file is among the artifacts, because all nodes of a part can read those.
+    pub fn test_list(&self) -> PathBuf {
+        self.artifacts.join("test-list.txt")
+    }
+
     fn first_spare_port(&self, node: usize) -> u16 {
         self.port_after_servers(node, self.config.servers.len())
     }
@@ -191,6 +196,9 @@ impl Variables<'_> {
             Placeholder::ServerPort(name) => {
                 Some(self.server_address(index_of(name)?).port().to_string())
             }
+
+            Placeholder::Artifacts => Some(self.artifacts.display().to_string()),
+            Placeholder::TestList => Some(self.test_list().display().to_string()),
             Placeholder::Pid => None,
         })
     }

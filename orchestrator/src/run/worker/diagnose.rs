@@ -1,7 +1,7 @@
 //! Records what a hung worker was doing, and then kills it.
 
+use crate::runners::protocol::OnTimeout;
 use crate::runners::protocol::Order;
-use crate::runners::ranks::OnTimeout;
 use std::fs::File;
 use std::io::{self, Write};
 use std::sync::mpsc;

@@ -9,5 +9,7 @@ mod matching;
 mod search;
 
 pub use answer::Answer;
+#[cfg(test)]
+pub use answer::comment_that_runs;
 pub use candidates::stages_to_collect;
 pub use search::Search;

@@ -6,6 +6,7 @@
 mod commands;
 mod nodes;
 mod opensearch;
+mod paths;
 mod placeholders;
 mod sections;
 mod stage_settings;

@@ -27,7 +27,7 @@ const OF_PART: [&str; 7] = [
 ];
 
 pub const IN_WORKER: Available = Available {
-    names: &[],
+    names: &["artifacts", "test_list"],
     is_in_part: true,
 };
 pub const IN_SERVER: Available = Available {

@@ -2,7 +2,7 @@
 
 use crate::runners::protocol::NODE_VARIABLE;
 use crate::runners::protocol::PORTS_VARIABLE;
-use crate::runners::ranks::RankNode;
+use crate::runners::protocol::RankNode;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 

@@ -7,8 +7,8 @@ use crate::project::config::RunnerKind;
 use crate::runners::ending::Ending::{
     self, Crashed, Failed, NotRun, Passed, Skipped, Xfailed, Xpassed,
 };
+use crate::runners::protocol::RankNode;
 use crate::runners::protocol::{Collected, Done, Select};
-use crate::runners::ranks::RankNode;
 use crate::runners::registry::runner_of_kind;
 
 fn agent(node: &str, numbers: &[(&str, usize)]) -> Hello {

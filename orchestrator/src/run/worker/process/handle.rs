@@ -1,6 +1,5 @@
 //! Starts a runner's process, and gives its owner the means to control it.
 
-use super::log::OutputTap;
 use std::fs::File;
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
