@@ -9,6 +9,7 @@ Variables:
 """
 
 import os
+import signal
 import subprocess
 
 import pytest
@@ -16,6 +17,19 @@ import wayward
 from bot_site import Site
 from github.server import GitHub
 from scratch import FIXTURES, Project
+
+
+def pytest_configure():
+    # A shell's `&` and `nohup` make this suite ignore these signals, and ci-run would inherit that. A handler is not
+    # inherited. A `preexec_fn` could reset them too, but would make every start of ci-run copy this large process.
+    for signal_number in signal.SIGINT, signal.SIGHUP:
+        if signal.getsignal(signal_number) == signal.SIG_IGN:
+            signal.signal(signal_number, lambda *_: None)
+
+
+def pytest_collection_modifyitems(items):
+    """Starts the tests with the `long` mark first, so that no core is idle while the last of them finishes."""
+    items.sort(key=lambda item: item.get_closest_marker("long") is None)
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)

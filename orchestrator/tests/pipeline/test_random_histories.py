@@ -213,6 +213,7 @@ class History:
         self.green_verdicts_checked += 1
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", range(int(os.environ.get("CI_RUN_HISTORIES", "2"))))
 def test_green_means_that_each_test_passed_on_that_code(project, seed):
     history = History(project, seed)

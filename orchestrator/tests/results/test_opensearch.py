@@ -16,13 +16,11 @@ import uuid
 import pytest
 from opensearch_stand_in import OpenSearchStandIn
 from scratch import files_holding, results_in
+from scripts import traced_script
 
-BENCHMARK = """
-    import os, pathlib, shutil
-    def test_plain(): pass
-    def test_step(): shutil.copy("../cases", pathlib.Path(os.environ["CI_RUN_ARTIFACTS"], "metrics.json"))
-"""
-STEP = "test_a.py::test_step"
+# The runner plays no part here, and a script starts much faster than pytest.
+BENCHMARK = traced_script('shutil.copy("../cases", os.environ["CI_RUN_ARTIFACTS"] + "/metrics.json")')
+STEP = "test_step.py"
 POST_MERGE = ("--branch", "main", "--post-merge")
 
 
@@ -34,14 +32,14 @@ class Index:
         self.url = url
         self.name = f"test-{uuid.uuid4()}"
         project.remove_proxy_variables()
-        project.write("tests/test_a.py", BENCHMARK)
+        project.write("tests/test_plain.py", traced_script("pass"))
+        project.write(f"tests/{STEP}", BENCHMARK)
         self.configure()
 
     def configure(self, stage=(), perf=(), **opensearch_settings):
         opensearch = {"url": self.url, "index": self.name, **opensearch_settings}
-        self.project.configure(
-            stage=stage, perf={"tests": [STEP], "samples": 1, "opensearch": opensearch, **dict(perf)}
-        )
+        perf = {"tests": [STEP], "samples": 1, "opensearch": opensearch, **dict(perf)}
+        self.project.configure(suite={"runner": "script"}, stage=stage, perf=perf)
 
     def run(self, value, *args, cases=1, **options):
         """Runs the benchmark, which reports this value for each of its cases. Their names need escaping."""
@@ -127,9 +125,9 @@ def test_a_post_merge_baseline_follows_only_clean_green_post_merge_results_of_it
     index.upload(faster, "--branch", "main")
     index.upload(faster, "--branch", "release", "--post-merge")
     index.upload(index.run(20), *POST_MERGE)
-    project.write("tests/test_b.py", "def test_red(): assert False\n")
+    project.write("tests/test_b.py", traced_script("assert False"))
     index.upload(index.run(6, code=1), *POST_MERGE)
-    project.write("tests/test_b.py", "")
+    project.remove("tests/test_b.py")
     project.commit("cases")
     dirty = index.run(5)
     assert dirty.report["dirty"]

@@ -151,6 +151,7 @@ def test_a_waiver_does_not_cover_a_servers_death(project, action):
     assert "1 failed" in run.stdout
 
 
+@pytest.mark.long
 def test_a_server_that_does_not_set_reuseaddr_can_be_restarted(project):
     # The server closes each connection first, which leaves its port in the state TIME_WAIT. The kernel keeps it
     # there for a minute, and ci-run waits for that, so this test is slow although it uses no CPU.

@@ -8,8 +8,9 @@ from sample_code import source
 
 
 @pytest.fixture(autouse=True)
-def with_all_builtin_plugins(project):
+def as_for_users(project):
     project.load_builtin_plugins()
+    project.disable_speedups()
 
 
 def test_each_kind_of_outcome(project):

@@ -194,6 +194,10 @@ class Project:
         # one built-in plugin runs two full garbage collections at the exit, only to look for warnings.
         self.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
         self.env["PYTEST_ADDOPTS"] = "-p no:unraisableexception"
+        # Tests rewrite a file within the same second, after which Python could mistake its old bytecode for current.
+        self.env["PYTHONDONTWRITEBYTECODE"] = "1"
+        # This variable turns on support/scratch_speedups.py, and names its cache.
+        self.env["SCRATCH_BYTECODE"] = str(folder.parent / "bytecode")
         self.write("tests/conftest.py", TRACER)
         self.configure()
 
@@ -202,6 +206,10 @@ class Project:
     def load_builtin_plugins(self):
         """Lets pytest load all its built-in plugins, which a test of warnings or of the worker itself needs."""
         self.env.pop("PYTEST_ADDOPTS", None)
+
+    def disable_speedups(self):
+        """Lets Python start and exit exactly as it does for users, without support/scratch_speedups.py."""
+        del self.env["SCRATCH_BYTECODE"]
 
     def load_plugins(self):
         """Lets pytest load every built-in and installed plugin, as it does for users."""
@@ -303,7 +311,7 @@ class Project:
 
     def spawn(self, *args, **options):
         """Starts `ci-run ARGS` in a session of its own, and returns the process. `options` go to `subprocess.Popen`."""
-        defaults = {"stdin": subprocess.DEVNULL, "cwd": self.root, "env": self.env, "preexec_fn": reset_signals}
+        defaults = {"stdin": subprocess.DEVNULL, "cwd": self.root, "env": self.env}
         command = [BINARY, *map(str, args)]
         process = subprocess.Popen(command, start_new_session=True, **(defaults | options))
         self.background.append(process)
@@ -374,12 +382,6 @@ class Project:
         for pid in self.survivors():
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
-
-
-def reset_signals():
-    """A shell's `&` and `nohup` make this suite ignore these signals, and ci-run would inherit that."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 def read_captured(file):

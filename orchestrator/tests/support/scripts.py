@@ -27,6 +27,19 @@ def pytest_function(body):
 PASSING_SCRIPT = unittest_class("pass") + main_block("unittest.main()")
 
 
+def traced_script(body):
+    """A script whose one test has this one-line body. Like a scratch test under pytest, it writes to the trace."""
+    return source(
+        "import json, os, shutil",
+        block(
+            'with open(os.environ["SCRATCH"] + "/trace.jsonl", "a") as trace',
+            'print(json.dumps({"id": os.path.basename(__file__), "pid": os.getpid()}), file=trace)',
+        ),
+        f"def test_it(): {body}",
+        main_block("test_it()"),
+    )
+
+
 def write_scripts(project, scripts, stage=(), **suite):
     """Writes tests/NAME.py for each name and source in `scripts`, and makes the suite use the script runner."""
     for name, code in scripts.items():

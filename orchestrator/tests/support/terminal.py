@@ -8,7 +8,6 @@ import struct
 import termios
 from contextlib import suppress
 
-from scratch import reset_signals
 
 # The index of the local modes in the result of `termios.tcgetattr`.
 LOCAL_MODES = 3
@@ -16,7 +15,6 @@ LOCAL_MODES = 3
 
 def take_stdin_as_terminal():
     """A `preexec_fn` that makes stdin the controlling terminal, so that Ctrl-C and a hang-up send their signals."""
-    reset_signals()
     fcntl.ioctl(0, termios.TIOCSCTTY, 0)
 
 
