@@ -8,7 +8,6 @@ import struct
 import termios
 from contextlib import suppress
 
-
 # The index of the local modes in the result of `termios.tcgetattr`.
 LOCAL_MODES = 3
 
