@@ -196,6 +196,8 @@ class Project:
         self.env["PYTEST_ADDOPTS"] = "-p no:unraisableexception"
         # Tests rewrite a file within the same second, after which Python could mistake its old bytecode for current.
         self.env["PYTHONDONTWRITEBYTECODE"] = "1"
+        # Otherwise setuptools, which Python 3.11 and earlier put in .venv, adds a hook to every import.
+        self.env["SETUPTOOLS_USE_DISTUTILS"] = "stdlib"
         # This variable turns on support/scratch_speedups.py, and names its cache.
         self.env["SCRATCH_BYTECODE"] = str(folder.parent / "bytecode")
         self.write("tests/conftest.py", TRACER)

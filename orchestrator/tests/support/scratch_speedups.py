@@ -15,6 +15,8 @@ from importlib.machinery import SourceFileLoader
 CACHE_FOLDER = os.environ["SCRATCH_BYTECODE"]
 # Each run unpacks these packages into a new folder, so Python's own cache, which goes by path, never has them.
 EMBEDDED_PACKAGES = ("ci_run_pytest", "ci_run_script")
+# A pytest worker imports this module after pytest, and before any code of the project.
+FIRST_WORKER_MODULE = "ci_run_pytest.worker.startup"
 
 compile_source = SourceFileLoader.source_to_code
 
@@ -23,6 +25,9 @@ def compile_or_reuse(loader, source, path, *args, **options):
     """Takes the bytecode of an embedded module from the cache, if it was compiled from exactly this source."""
     if not loader.name.startswith(EMBEDDED_PACKAGES):
         return compile_source(loader, source, path, *args, **options)
+    if loader.name == FIRST_WORKER_MODULE:
+        # pytest's own objects are no garbage, so later collections need not walk them.
+        gc.freeze()
     cache_file = f"{CACHE_FOLDER}/{loader.name}.{sys.flags.optimize}"
     cached_source, code = read_cache(cache_file)
     if cached_source == source:
