@@ -63,7 +63,7 @@ def test_the_matrix_marks_its_jobs_and_the_merge_needs_only_the_other_stages(pro
     plans = project.new_folder()
     results = project.new_folder()
 
-    cells = emit_matrix(project, plans)
+    cells = emit_matrix(project, plans, "--add-multi-gpu-test")
 
     assert [(cell["runner"], cell["nodes"], cell["allow_failure"]) for cell in cells] == [
         ("cpu", 1, True),

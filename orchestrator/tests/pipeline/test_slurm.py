@@ -5,7 +5,7 @@ import signal
 from collections import Counter
 
 import pytest
-from scratch import eventually
+from scratch import eventually, results_in
 from slurm_cluster import processes_of_job
 from slurm_pipeline import Pipeline
 
