@@ -35,9 +35,9 @@ def start_and_wait(project, *args):
     return process, folder
 
 
-def emit_matrix(project, plans_folder):
+def emit_matrix(project, plans_folder, *flags):
     """Plans a pipeline for GitHub Actions. Returns the cells of its matrix, each with a `stage` and a `part`."""
-    output = project.call("pipeline", "--emit", "github", "--out", plans_folder)
+    output = project.call("pipeline", "--emit", "github", "--out", plans_folder, *flags)
     return json.loads(output.stdout)["include"]
 
 
