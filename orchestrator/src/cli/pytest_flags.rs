@@ -75,9 +75,28 @@ const SUPERSEDED: [(&str, &[&str]); 6] = [
     ("`ci-run --stream` shows output as it comes", &["--capture"]),
 ];
 
-/// What to use in place of an option of pytest's that the command line does not take.
-pub fn advice_for(option: &str) -> Option<&'static str> {
-    look_up(&OVERRIDDEN, option).or_else(|| look_up(&SUPERSEDED, option))
+/// The options for which a pipeline has another answer than a run.
+const IN_PIPELINE: [(&str, &[&str]); 3] = [
+    (
+        "a stage's `parts` says how many tests run side by side, and --jobs how many stages",
+        &["-n", "--numprocesses"],
+    ),
+    (
+        "a pipeline stops at the first red test, unless --disable-fail-fast is given",
+        &["-x", "--exitfirst", "--maxfail"],
+    ),
+    (
+        "`ci-run pipeline --failed latest` runs the tests that were red",
+        &["--lf", "--last-failed"],
+    ),
+];
+
+/// What to use in place of an option of pytest's that the subcommand does not take.
+pub fn advice_for(subcommand: &str, option: &str) -> Option<&'static str> {
+    look_up(&IN_PIPELINE, option)
+        .filter(|_| subcommand == "pipeline")
+        .or_else(|| look_up(&OVERRIDDEN, option))
+        .or_else(|| look_up(&SUPERSEDED, option))
 }
 
 fn look_up(table: &[(&'static str, &[&str])], option: &str) -> Option<&'static str> {
@@ -181,7 +200,14 @@ pub fn parse_maxfail(text: &str) -> Result<bool, &'static str> {
 
 #[cfg(test)]
 mod tests {
-    use super::first_overridden;
+    use super::{advice_for, first_overridden};
+
+    #[test]
+    fn a_pipeline_is_not_sent_to_the_flags_of_a_run() {
+        let advice = |subcommand| advice_for(subcommand, "--lf").unwrap();
+        assert!(advice("pipeline").contains("`ci-run pipeline --failed latest`"));
+        assert!(advice("repro").contains("`ci-run --failed latest`"));
+    }
 
     #[test]
     fn overridden_options_are_found_in_every_spelling_and_not_in_values() {

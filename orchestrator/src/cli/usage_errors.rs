@@ -65,7 +65,7 @@ impl FirstWord {
         if is_about_tests
             && error.kind() == ErrorKind::UnknownArgument
             && let Some(ContextValue::String(flag)) = error.get(ContextKind::InvalidArg)
-            && let Some(advice) = advice_for(flag)
+            && let Some(advice) = advice_for(word, flag)
         {
             error.remove(ContextKind::SuggestedArg);
             let tips = ContextValue::StyledStrs(vec![advice.into()]);

@@ -123,6 +123,10 @@ def test_a_file_may_read_at_import_what_prepare_has_made(project):
     assert run.outcomes == {"test_a.py::test_it": "passed", "test_b.py::test_it[../models]": "passed"}
     assert take_log(project) == ["prepared"]
 
+    (project.root / "models").unlink()
+    run = project.run("--test", "test_b.py::test_it[../models]")
+    assert run.outcomes == {"test_b.py::test_it[../models]": "passed"}
+
 
 ALONE = """
     import builtins, os, sys

@@ -164,6 +164,7 @@ def test_a_pass_is_not_reused_after_the_command_or_its_inputs_change(project):
     outside = project.new_folder() / "tool.sh"
     outside.write_text("true")
     project.write("run.sh", 'echo "${MODEL:-small}"')
+    project.write("build/.gitignore", "*")
     project.configure(suites=suite_of({"a": ["sh", "run.sh"], "b": ["sh", str(outside)]}, python="none"))
     project.commit()
 
@@ -176,6 +177,14 @@ def test_a_pass_is_not_reused_after_the_command_or_its_inputs_change(project):
     assert not was_reused()
     outside.write_text("true # edited")
     assert not was_reused()
+    project.env["GTEST_FILTER"] = "Quick.*"
+    assert not was_reused()
+    # No command names this program, just as `ctest` names none of the binaries that it runs.
+    project.write("build/bin/unit", "#!/bin/sh")
+    (project.root / "build/bin/unit").chmod(0o755)
+    assert not was_reused()
+    project.write("build/LastTest.log", "no program")
+    assert was_reused()
 
 
 @pytest.mark.skipif(not shutil.which("ctest"), reason="needs CMake")

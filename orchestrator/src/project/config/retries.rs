@@ -10,9 +10,9 @@ use serde::de::{self, Deserialize, Deserializer, MapAccess, Visitor};
 use crate::project::syntax::values::{Regex, Time};
 
 /// The `retries` of the project or of a stage. A key that is left out is `None`.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Retries {
-    pub count: u32,
+    pub(super) count: Option<u32>,
     delay: Option<Time>,
     only_on: Option<Vec<Regex>>,
     except_on: Option<Vec<Regex>>,
@@ -28,13 +28,22 @@ pub struct RetryRules<'r> {
 }
 
 impl Retries {
+    pub(super) fn with_count(count: u32) -> Self {
+        Self {
+            count: Some(count),
+            delay: None,
+            only_on: None,
+            except_on: None,
+        }
+    }
+
     /// These settings, with the project's for each key that is left out. A stage that only raises
     /// the count thus retries no failure that the project rules out.
     pub(super) fn with_defaults<'r>(&'r self, project: &'r Self) -> RetryRules<'r> {
         let only_on = self.only_on.as_deref().or(project.only_on.as_deref());
         let except_on = self.except_on.as_deref().or(project.except_on.as_deref());
         RetryRules {
-            count: self.count,
+            count: self.count.or(project.count).unwrap_or_default(),
             delay: self.delay.or(project.delay).unwrap_or_default(),
             only_on: only_on.unwrap_or_default(),
             except_on: except_on.unwrap_or_default(),
@@ -46,8 +55,8 @@ impl Retries {
 #[derive(serde::Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct RetriesInFull {
-    /// How many further attempts a failed test gets.
-    count: u32,
+    /// How many further attempts a failed test gets. Only a stage may leave this out.
+    count: Option<u32>,
     /// How long to wait before each retry. Default: no wait.
     delay: Option<Time>,
     /// Only failures that match one of these regular expressions are retried. Default: all.
@@ -77,10 +86,7 @@ impl<'de> Visitor<'de> for CountOrMapVisitor {
         let count = text
             .parse()
             .map_err(|_| E::invalid_value(de::Unexpected::Str(text), &self))?;
-        Ok(Retries {
-            count,
-            ..Retries::default()
-        })
+        Ok(Retries::with_count(count))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Retries, A::Error> {

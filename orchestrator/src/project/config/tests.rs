@@ -16,7 +16,7 @@ fn the_documented_example_is_valid() {
 
     let config = parse(example);
 
-    assert_eq!(config.retries.count, 2);
+    assert_eq!(config.retries.count, Some(2));
     let retries = config.retries_in(&config.stages[0]);
     assert_eq!(retries.delay, Time::seconds(30));
     let two_gpus = config.need_for("kernels/test_tp2.py::t").unwrap();
@@ -45,7 +45,7 @@ fn scalars_keep_the_text_that_was_written() {
 fn keys_that_are_left_out_have_defaults() {
     let config = parse("suites: {a: }\nretries: 3");
     assert_eq!(config.timeout, Time::seconds(3600));
-    assert_eq!(config.retries.count, 3);
+    assert_eq!(config.retries.count, Some(3));
     assert_eq!(config.stage("default").unwrap().gpus(), 0);
     let restart_on = &config.suites["a"].restart_on[0];
     assert!(restart_on.is_match("CUDA error: device-side assert triggered"));
@@ -203,13 +203,14 @@ fn a_stage_keeps_the_retry_settings_that_it_leaves_out() {
     let config = parse(
         "suites: {a: }
 retries: {count: 1, delay: 5s, only_on: [a], except_on: [b]}
-stages: {A: {retries: 3}, B: {retries: {count: 2, only_on: []}}}",
+stages: {A: {retries: 3}, B: {retries: {only_on: []}}}",
     );
     let count_only = config.retries_in(&config.stages["A"]);
     assert_eq!(count_only.count, 3);
     assert_eq!(count_only.delay, Time::seconds(5));
     assert_eq!(count_only.only_on.len(), 1);
     let any_failure = config.retries_in(&config.stages["B"]);
+    assert_eq!(any_failure.count, 1);
     assert!(any_failure.only_on.is_empty());
     assert_eq!(any_failure.except_on.len(), 1);
 }
@@ -218,6 +219,8 @@ stages: {A: {retries: 3}, B: {retries: {count: 2, only_on: []}}}",
 fn wrong_settings_of_a_stage_are_refused() {
     for (settings, cause) in [
         ("parts: auto", "needs a `target`"),
+        ("setup: [[sh, a.sh, &&, make]]", "no shell"),
+        ("retries: {except_on: [a]}", "`count` is missing"),
         ("target: 5m", "goes with `parts: auto`"),
         ("parts: auto, target: 0s", "is zero"),
         ("parts: many", "`auto`"),

@@ -68,7 +68,7 @@ impl Default for Config {
             durations: "ci/durations.json".into(),
             missing_gpus: MissingGpus::Fail,
             timeout: Time::seconds(3600),
-            retries: Retries::default(),
+            retries: Retries::with_count(0),
             slow: Time::seconds(60),
             global_timeout: None,
             secrets: Vec::new(),

@@ -7,7 +7,7 @@
 use std::collections::BTreeSet;
 
 use super::prepared::PreparedPlan;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::plan::format::Plan;
 use crate::plan::select::narrow::Narrowing;
 use crate::plan::stage::Parts;
@@ -35,7 +35,14 @@ impl Session<'_> {
         if !requests.keys().any(needs_trial) {
             return Ok(());
         }
-        self.prepare_suites_for_plan(&self.prepare(narrowing, parts)?, part)
+        match self.prepare(narrowing, parts) {
+            // The flags may name a test that exists only after `prepare`. If they are wrong, the
+            // real plan says so.
+            Err(Error::Input(_)) if narrowing.is_active() => self.prepare_suites(|suite| {
+                requests.contains_key(suite) && runner_of(&suites[suite]).has_sessions()
+            }),
+            trial => self.prepare_suites_for_plan(&trial?, part),
+        }
     }
 
     /// Prepares the suites of the part's tests, or with `None` of all tests. A suite with a file

@@ -9,6 +9,7 @@ use crate::project::config::command::{Command, without_parameters};
 use crate::project::config::suite::{RunnerKind, Suite};
 use crate::project::lists::entry::Entry;
 use crate::project::python::device_masks::is_mask_variable;
+use crate::project::syntax::yaml::Node;
 
 impl Validator<'_> {
     pub fn check_commands(&mut self, suite_name: &str, suite: &Suite) {
@@ -34,6 +35,8 @@ impl Validator<'_> {
     fn check_command(&mut self, path: &KeyPath, command: &Command) {
         let at = |key| child_path(path, key);
         self.check_has_program(path, &command.run);
+        self.check_needs_no_shell(path);
+        self.check_needs_no_shell(&at("run"));
         self.check_arguments(&at("run"), &command.run, IN_WORKER);
         self.check_env(&at("env"), &command.env, IN_WORKER);
         for (variable, value) in &command.env {
@@ -57,6 +60,20 @@ impl Validator<'_> {
             if junit.contains("**") {
                 self.check_globs(&at("junit"), &[junit.replace('[', "[[]")]);
             }
+        }
+    }
+
+    /// Refuses `&&` and `||` in the list of arguments at `path`, or in the lists inside that list.
+    /// A script would ignore them and what follows them, and so pass without the second command.
+    pub fn check_needs_no_shell(&mut self, path: &KeyPath) {
+        let node = path.iter().try_fold(self.root, |node, key| node.get(key));
+        let Some(items) = node.and_then(Node::list) else {
+            return;
+        };
+        let mut arguments = items.iter().flat_map(Node::one_or_many);
+        if arguments.any(is_shell_operator) {
+            let message = "no shell reads `&&`, `||` or `!`, and an empty argument needs quotes";
+            self.report(path, message, r#"for a shell, write [bash, -ec, "a && b"]"#);
         }
     }
 
@@ -86,6 +103,14 @@ impl Validator<'_> {
                 }
             }
         }
+    }
+}
+
+/// YAML reads an unquoted `&&` as an anchor and `!` as a tag, so both arrive as an empty value.
+fn is_shell_operator(argument: &Node) -> bool {
+    match argument.text() {
+        Some("") => argument.is_null(),
+        text => matches!(text, Some("&&" | "||")),
     }
 }
 
@@ -150,11 +175,18 @@ mod tests {
     }
 
     #[test]
+    fn an_argument_may_be_empty_or_a_script() {
+        assert_eq!(errors("{a: [sh, -c, 'a && b', '', null]}"), "");
+    }
+
+    #[test]
     fn wrong_commands_are_refused_with_their_line() {
         for (commands, cause) in [
             ("{}", "needs commands"),
             ("{a: []}", "is empty"),
             ("{a: bash run.sh}", "a list of arguments"),
+            ("{a: [sh, a.sh, &&, sh, b.sh]}", "no shell"),
+            ("{a: {run: [sh, a.sh, '&&', sh, b.sh]}}", "no shell"),
             ("{a: {env: {}}}", "run"),
             ("{a: {run: [x], cwd: y}}", "cwd"),
             ("{a: {run: [x], timeout: 0s}}", "is zero"),

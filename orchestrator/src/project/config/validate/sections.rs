@@ -69,7 +69,7 @@ impl Validator<'_> {
         if let Some(global_timeout) = config.global_timeout {
             self.check_not_zero(&["global_timeout"], global_timeout);
         }
-        self.check_in_range(&["retries"], config.retries.count, 0..=MAX_COUNT);
+        self.check_retry_count(&["retries"], config.retries.count);
     }
 
     fn check_perf(&mut self, perf: &Perf) {
@@ -99,6 +99,7 @@ impl Validator<'_> {
             self.check_has_program(&["suites", name, "setup", &index.to_string()], command);
         }
         self.check_command_list(&at("prepare"), &suite.prepare);
+        self.check_needs_no_shell(&at("prepare"));
         self.check_commands(name, suite);
         self.check_arguments(&at("args"), &suite.args, IN_WORKER);
         self.check_arguments(&at("wrapper"), &suite.wrapper, IN_WORKER);

@@ -6,15 +6,28 @@ use crate::project::config::parts::StageParts;
 use crate::project::config::stage_config::StageConfig;
 
 impl Validator<'_> {
+    pub fn check_retry_count(&mut self, path: &KeyPath, count: Option<u32>) {
+        match count {
+            Some(count) => self.check_in_range(path, count, 0..=MAX_COUNT),
+            None => {
+                let help = "say how many more attempts a test gets, such as `count: 2`";
+                self.report(path, "the key `count` is missing", help);
+            }
+        }
+    }
+
     pub fn check_stage_settings(&mut self, name: &str, stage: &StageConfig) {
         let at = |key| ["stages", name, key];
         if let Some(timeout) = stage.timeout {
             self.check_not_zero(&at("timeout"), timeout);
         }
         if let Some(retries) = &stage.retries {
-            self.check_in_range(&at("retries"), retries.count, 0..=MAX_COUNT);
+            // Patterns or a delay with no count anywhere would retry nothing.
+            let inherited_count = self.config.retries.count.filter(|&count| count > 0);
+            self.check_retry_count(&at("retries"), retries.count.or(inherited_count));
         }
         self.check_command_list(&at("setup"), &stage.setup);
+        self.check_needs_no_shell(&at("setup"));
         match (stage.parts, stage.target) {
             (StageParts::Exactly(count), None) => {
                 self.check_in_range(&at("parts"), count, 1..=MAX_COUNT);
