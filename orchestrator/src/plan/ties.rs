@@ -46,13 +46,14 @@ fn join_ties_reported_by_runners(catalog: &Catalog, sets: &mut DisjointSets) {
     }
 }
 
-/// Joins the tests of each file or class, as their suite's `keep_together` demands.
+/// Joins the tests of each file, class or suite, as their suite's `keep_together` demands.
 fn join_tests_kept_together(catalog: &Catalog, tests: &PerTest<Selected>, sets: &mut DisjointSets) {
     let mut first_of_scope = HashMap::new();
     for test in tests {
         let scope = match catalog.config.suites[test.suite].keep_together {
             Some(KeepTogether::File) => Some(test.id.file()),
             Some(KeepTogether::Class) => test.id.class(),
+            Some(KeepTogether::Suite) => Some(""),
             None => None,
         };
         if let Some(scope) = scope {

@@ -37,6 +37,39 @@ def test_a_stages_settings_hold_in_a_pipeline_and_flags_override_them(project):
     assert [(row["outcome"], row["attempts"]) for row in rows] == [("failed", 1), ("passed", 1)]
 
 
+def test_a_stages_global_timeout_replaces_the_projects(project):
+    suites = {"e2e": command_suite({"hangs": ["sleep", "60"], "later": ["true"]})}
+    project.configure(suites=suites, stage={"global_timeout": "2s"}, global_timeout="1h")
+
+    run = project.run(code=1)
+
+    assert run.outcomes == {"hangs": "not_run", "later": "not_run"}
+    assert "global-timeout" in run.faults
+    assert not project.survivors()
+
+    project.configure(suites=suites, stage={"global_timeout": "0s"})
+    assert "global_timeout" in project.call("plan", code=2).stderr
+
+
+def test_a_suite_that_is_kept_together_runs_in_order_and_is_retried_whole(project):
+    fails_once = ["sh", "-c", "echo resume >> $SCRATCH/values; test -e flag || { touch flag; exit 1; }"]
+    commands = {"train": log("train"), "resume": fails_once, "export": log("export")}
+    project.configure(suites={"e2e": command_suite(commands, keep_together="suite")})
+    project.write_durations({"train": 1, "resume": 20, "export": 300})
+
+    failed = project.run("--parts", 3, "--fail-fast", code=1)
+
+    assert take_log(project) == ["train", "resume"]
+    assert failed.outcomes == {"train": "passed", "resume": "failed", "export": "not_run"}
+
+    project.remove("flag")
+    project.run("--parts", 3, "--retries", 1)
+    assert take_log(project) == ["train", "resume", "export"] * 2
+
+    project.run("--failed", failed.folder)
+    assert take_log(project) == ["train", "resume", "export"]
+
+
 def test_a_stage_takes_the_fewest_parts_that_meet_its_target(project):
     project.write_durations(dict.fromkeys("abcdef", 600))
     suites = {"e2e": command_suite({name: ["true"] for name in "abcdef"})}

@@ -56,6 +56,8 @@ pub struct StageConfig {
     pub setup: Vec<Vec<String>>,
     /// Replaces the project's `timeout`. `--timeout` overrides this.
     pub timeout: Option<Time>,
+    /// Replaces the project's `global_timeout`: the time limit for a whole run of this stage.
+    pub global_timeout: Option<Time>,
     /// Replaces the project's `retries`, as far as its keys are given. `--retries` overrides this.
     pub retries: Option<Retries>,
     /// What to do when tests ran and every one of them skipped. Default: fail on real GPUs, and
@@ -99,6 +101,7 @@ impl Default for StageConfig {
             env: IndexMap::new(),
             setup: Vec::new(),
             timeout: None,
+            global_timeout: None,
             retries: None,
             all_skipped: None,
             splits: 1,

@@ -66,7 +66,7 @@ pub struct Suite {
     pub import_all: bool,
     /// Starts a new pytest process for each file, or for each test, which imports only that file.
     pub worker_per: Option<WorkerPer>,
-    /// Runs the tests of each file, or of each class, in one process.
+    /// Runs the tests of each file, of each class or of the whole suite in one process, in order.
     pub keep_together: Option<KeepTogether>,
     /// A command to put in front of each worker's command, such as `[compute-sanitizer]`.
     pub wrapper: Vec<String>,
@@ -189,6 +189,7 @@ pub enum Namespace {
 pub enum KeepTogether {
     File,
     Class,
+    Suite,
 }
 
 /// The unit whose tests share their process with no others.

@@ -152,6 +152,12 @@ impl Config {
         stage.timeout.unwrap_or(self.timeout).0
     }
 
+    /// The time limit for a whole run of the stage, if there is one.
+    pub fn global_timeout_in(&self, stage: &StageConfig) -> Option<Duration> {
+        let limit = stage.global_timeout.or(self.global_timeout)?;
+        Some(limit.0)
+    }
+
     pub fn retries_in<'c>(&'c self, stage: &'c StageConfig) -> RetryRules<'c> {
         let retries = stage.retries.as_ref().unwrap_or(&self.retries);
         retries.with_defaults(&self.retries)

@@ -102,7 +102,7 @@ fn policy(session: &Session, options: &Options, pool: &Pool, part_count: usize) 
         import_timeout: Some(session.timeout()),
         exit_timeout: Some(EXIT_TIMEOUT),
         timeout_after_server_death: Some(TIMEOUT_AFTER_SERVER_DEATH),
-        global_deadline: config.global_timeout.map(|limit| limit.0),
+        global_deadline: config.global_timeout_in(&session.stage.config),
     };
     // Only this node has leases, so nothing would keep two parts apart on the others.
     if session.node_group().is_some() {

@@ -121,8 +121,8 @@ impl<'p> Session<'p> {
 
     /// The time until `global_timeout` runs out.
     pub fn time_left(&self) -> Duration {
-        match self.project.config.global_timeout {
-            Some(limit) => limit.0.saturating_sub(self.stopwatch.elapsed()),
+        match self.project.config.global_timeout_in(&self.stage.config) {
+            Some(limit) => limit.saturating_sub(self.stopwatch.elapsed()),
             None => Duration::MAX,
         }
     }

@@ -1,4 +1,4 @@
-//! The rules for how a stage runs its tests: `timeout`, `retries`, `setup`, `parts` and `target`.
+//! The rules for how a stage runs its tests: timeouts, `retries`, `setup`, `parts` and `target`.
 
 use super::placeholders::IN_WORKER;
 use super::validator::{KeyPath, MAX_COUNT, Validator, child_path};
@@ -10,6 +10,9 @@ impl Validator<'_> {
         let at = |key| ["stages", name, key];
         if let Some(timeout) = stage.timeout {
             self.check_not_zero(&at("timeout"), timeout);
+        }
+        if let Some(limit) = stage.global_timeout {
+            self.check_not_zero(&at("global_timeout"), limit);
         }
         if let Some(retries) = &stage.retries {
             self.check_in_range(&at("retries"), retries.count, 0..=MAX_COUNT);

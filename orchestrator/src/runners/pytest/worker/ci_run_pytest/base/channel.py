@@ -32,9 +32,7 @@ class Channel:
         try:
             connection.connect(address)
         except OSError as error:
-            sys.exit(
-                f"ci-run: cannot connect to {address} ({error}); a `wrapper` across machines needs `ranks`"
-            )
+            sys.exit(f"ci-run: cannot connect to {address} ({error}); a `wrapper` across machines needs `ranks`")
         return cls(connection.detach())
 
     def __init__(self, socket_fd: int) -> None:
