@@ -1,4 +1,4 @@
-//! The rules for how a stage runs its tests: `timeout`, `retries`, `setup`, `parts` and `target`.
+//! The rules for how a stage runs its tests: timeouts, `retries`, `setup`, `parts` and `target`.
 
 use super::placeholders::IN_WORKER;
 use super::validator::{KeyPath, MAX_COUNT, Validator, child_path};
@@ -20,6 +20,9 @@ impl Validator<'_> {
         let at = |key| ["stages", name, key];
         if let Some(timeout) = stage.timeout {
             self.check_not_zero(&at("timeout"), timeout);
+        }
+        if let Some(limit) = stage.global_timeout {
+            self.check_not_zero(&at("global_timeout"), limit);
         }
         if let Some(retries) = &stage.retries {
             // Patterns or a delay with no count anywhere would retry nothing.
