@@ -145,8 +145,8 @@ impl StageTests {
         if options.terminal.is_some() {
             return None;
         }
-        // On several nodes only one part runs at a time, and the plan is made as on a login node.
-        if session.node_group().is_some() {
+        // The early workers of all parts would load side by side.
+        if session.runs_one_part_at_a_time() {
             return None;
         }
         let given = match &self.plan {

@@ -8,7 +8,7 @@
 
 pub mod bench;
 mod builtin_worker;
-mod command;
+pub mod command;
 mod embedded;
 pub mod ending;
 pub mod junit_case;

@@ -200,11 +200,11 @@ def test_stages_of_several_nodes_start_their_tasks_through_srun(checkout):
     assert stages["GB300-8_GPUs-2_Nodes"]["wrapper"] == roles["wrapper"]
     assert checkout.json("check", "--static")["findings"] == []
 
-    # This srun prints the role and where it would run. It fails in one role.
+    # This srun prints the role and where it would run. It fails in the last role.
     srun = """
         #!/bin/sh
         echo $RANK $DISAGG_SERVING_TYPE $4 $5 $6 $7
-        test $DISAGG_SERVING_TYPE != CTX_0
+        test $DISAGG_SERVING_TYPE != CTX_1
     """
     checkout.prepend_path(checkout.write_executable("tools/srun", srun).parent)
     done = subprocess.run(

@@ -83,7 +83,7 @@ def test_a_test_is_red_if_any_rank_fails_dies_or_hangs(project):
     assert not project.survivors()
 
 
-def test_the_plan_has_the_tests_that_only_some_ranks_collect(project):
+def test_a_login_node_plans_the_tests_that_only_some_ranks_collect(project):
     project.write(
         "tests/test_a.py",
         """
@@ -93,9 +93,54 @@ def test_the_plan_has_the_tests_that_only_some_ranks_collect(project):
         def test_second(): pass
         """,
     )
-    project.configure(stage={"wrapper": launch(project, 2), "ranks": 2})
+    # Only with its own number of GPUs does the file have a second rank.
+    needs = [{"tests": ["test_a.py*"], "gpus": 2}]
+    project.configure(stage={"gpus": 1, "wrapper": ["srun"], "ranks": "gpus"}, needs=needs)
 
     assert list(project.json("plan")["tests"]) == ["test_a.py::test_second"]
+
+
+def test_a_rank_that_lacks_a_test_tears_down_with_the_others(project):
+    project.write(
+        "tests/test_a.py",
+        """
+        import os, pathlib, time, pytest
+
+        @pytest.fixture(scope="module")
+        def barrier_in_teardown():
+            yield
+            pathlib.Path("arrived" + os.environ["RANK"]).touch()
+            while len(list(pathlib.Path().glob("arrived*"))) < 2:
+                time.sleep(0.01)
+
+        def test_all(barrier_in_teardown): pass
+        if os.environ["RANK"] == "0":
+            def test_first_only(): pass
+        """,
+    )
+    project.configure({"wrapper": launch(project, 2), "ranks": 2}, timeout="30s")
+
+    assert list(project.run().outcomes.values()) == ["passed", "passed"]
+
+
+def test_junit_is_read_when_all_ranks_have_ended(project):
+    script = """
+        if [ $RANK = 0 ]; then echo $$ > pid; exit; fi
+        until [ -s pid ] && ! kill -0 $(cat pid); do sleep 0.02; done
+        echo '<testsuite><testcase name="late"><failure/></testcase></testsuite>' > cases.xml
+    """
+    commands = {"train": {"run": ["sh", "-c", script], "junit": "cases.xml"}}
+    project.configure({"runner": "command", "commands": commands, "wrapper": launch(project, 2), "ranks": 2})
+
+    assert project.run(code=1).reasons == {"train": "1 of 1 case failed: late"}
+
+
+def test_parts_take_turns_where_slurm_chooses_their_gpus(project):
+    srun = project.write_executable("bin/srun", '#!/bin/sh\nmkdir ../busy && sleep 0.3 && "$@" && rmdir ../busy')
+    commands = {"a": ["true"], "b": ["true"]}
+    project.configure({"runner": "command", "commands": commands, "wrapper": [str(srun)]}, {"gpus": 1, "parts": 2})
+
+    assert project.run("--simulate-gpus", "H100:2").outcomes == {"a": "passed", "b": "passed"}
 
 
 def test_each_script_gets_ranks_of_its_own(project):

@@ -22,6 +22,10 @@ pub fn is_srun(command: &[String]) -> bool {
     program.is_some_and(|program| program.ends_with("srun"))
 }
 
+pub fn is_on_node_of_job() -> bool {
+    std::env::var_os(NODE_NAME_VARIABLE).is_some()
+}
+
 /// The job's nodes, with this one first. The list is empty unless this process runs on a node of a
 /// Slurm job.
 pub fn nodes_of_this_job() -> Result<Vec<Node>> {

@@ -49,15 +49,16 @@ fn has_several_tasks(project: &Config, stage: &Stage, gpus: u32) -> bool {
 fn tasks_per_node(project: &Config, stage: &Stage, gpus: u32) -> u32 {
     let mut tasks = 1;
     for suite in project.suites.values() {
-        let wanted = match stage.ranks_of(suite) {
-            Some(ranks) => ranks.count(gpus, stage.nodes()),
-            // A launcher whose rank 0 alone runs the tests has a task for each GPU.
-            None if is_srun(stage.wrapper_of(suite)) => gpus,
-            None => 1,
-        };
-        tasks = tasks.max(wanted.div_ceil(stage.nodes()));
+        if let Some(ranks) = stage.ranks_of(suite) {
+            tasks = tasks.max(ranks.count(gpus, stage.nodes()));
+        }
+        // A launcher may have a task for each GPU, of which only some run the tests.
+        let wrapper = stage.wrapper_of(suite);
+        if is_srun(wrapper) || (stage.nodes() > 1 && !wrapper.is_empty()) {
+            tasks = tasks.max(gpus);
+        }
     }
-    tasks
+    tasks.div_ceil(stage.nodes())
 }
 
 /// The options that ask for the stage's nodes with `gpus` GPUs in all, including those from the

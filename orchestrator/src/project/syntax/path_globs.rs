@@ -51,7 +51,16 @@ impl PathGlob {
         };
         let is_matched = |path: &str| self.pattern.matches_with(path, options);
         let mut folders = file.match_indices('/').map(|(slash, _)| &file[..slash]);
-        folders.any(is_matched) || is_matched(file) || self.points_into(file)
+        (self.covers_folders() && folders.any(is_matched))
+            || is_matched(file)
+            || self.points_into(file)
+    }
+
+    /// As in GitHub's workflows, `!**/*cpu*` excludes no file of a folder `cpu_ops`. A stage would
+    /// otherwise be left out for changes that its author did not mean.
+    fn covers_folders(&self) -> bool {
+        let last_name = self.pattern.as_str().rsplit('/').next().unwrap_or_default();
+        !self.is_exclusion || !last_name.contains(['*', '?'])
     }
 
     /// git reports a changed submodule as one path, so any file inside it may have changed.
@@ -106,6 +115,8 @@ mod tests {
             ("", "src !**/*.md", "src/deep/a.md", false),
             ("", "**/*.md !**/*.md", "a.md", false),
             ("", "src !src/cpu", "src/cpu/a.cc", false),
+            ("", "src !src/cpu/**", "src/cpu/deep/a.cc", false),
+            ("", "src !**/*cpu*", "src/cpu_ops/a.py", true),
             (
                 "",
                 "src !src/cpu src/cpu/common.h",

@@ -104,8 +104,7 @@ fn policy(session: &Session, options: &Options, pool: &Pool, part_count: usize) 
         timeout_after_server_death: Some(TIMEOUT_AFTER_SERVER_DEATH),
         global_deadline: config.global_timeout_in(&session.stage.config),
     };
-    // Only this node has leases, so nothing would keep two parts apart on the others.
-    if session.node_group().is_some() {
+    if session.runs_one_part_at_a_time() {
         policy.max_active_parts = 1;
     }
     if session.settings.repeat.is_some() {

@@ -92,7 +92,8 @@ impl Session<'_> {
             ResourceNeeds::of(config, &self.stage, name, &id).gpus
         };
         for (gpus, files) in files_by_gpus(&collection, gpus_of) {
-            if self.gpu_mask(gpus) == self.gpu_mask(usual_gpus) {
+            let has_other_ranks = gpus != usual_gpus && self.collects_as_ranks(suite);
+            if !has_other_ranks && self.gpu_mask(gpus) == self.gpu_mask(usual_gpus) {
                 continue;
             }
             let only_these_files = CollectRequest {

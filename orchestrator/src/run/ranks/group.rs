@@ -105,7 +105,7 @@ impl Group {
     /// Waits until all ranks have joined, and then has each start its worker.
     pub fn start_workers(&mut self, start: &Start, settings: &RankSettings) -> Result<(), Halt> {
         let (streams, hellos): (Vec<_>, Vec<_>) = self.await_agents(settings)?.into_iter().unzip();
-        let mut placed: Vec<_> = numbering::place(&hellos, &settings.nodes)
+        let mut placed: Vec<_> = numbering::place(&hellos, &settings.nodes, settings.is_declared)
             .into_iter()
             .zip(streams)
             .collect();

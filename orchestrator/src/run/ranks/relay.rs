@@ -1,5 +1,6 @@
 //! The relay, which speaks the worker protocol with ci-run on behalf of all ranks.
 
+use crate::runners::command::JunitWatch;
 use crate::runners::protocol::{OnTimeout, RankSettings};
 use std::collections::BTreeSet;
 use std::os::unix::net::UnixStream;
@@ -94,7 +95,11 @@ impl Relay {
             match self.group.receive(None)? {
                 Message::Order(Order::Select(select)) => self.select(&mut collections, &select)?,
                 Message::Order(Order::Run { test, next }) => {
-                    let done = self.run_test(&collections, &test, next.as_deref())?;
+                    let watch = self.watch_junit_files(start, &test)?;
+                    let mut done = self.run_test(&collections, &test, next.as_deref())?;
+                    if let Some(watch) = watch {
+                        done = watch.finish(done);
+                    }
                     self.reply(&Reply::Done(done));
                 }
                 Message::Order(_) => return self.finish(),
@@ -198,6 +203,18 @@ impl Relay {
         }
         self.reply(&Reply::Ready(of_rank_0));
         Ok(())
+    }
+
+    fn watch_junit_files<'s>(
+        &self,
+        start: &'s Start,
+        test: &str,
+    ) -> Result<Option<JunitWatch<'s>>, Halt> {
+        let Some(command) = start.commands.get(test) else {
+            return Ok(None);
+        };
+        JunitWatch::begin(command, |reply| json_lines::send(&self.control, reply))
+            .map_err(|cause| Halt::Failed(cause.to_string()))
     }
 
     fn run_test(

@@ -3,6 +3,7 @@
 use super::part_nodes::PartNodes;
 use super::variables::RENDEZVOUS_PORTS;
 use crate::host::network::ports::Ports;
+use crate::host::nodes::allocation::is_on_node_of_job;
 use crate::host::process::tree::TreeSpec;
 use crate::run::ranks::relay_command;
 use crate::runners::protocol::RankSettings;
@@ -18,19 +19,39 @@ use crate::run::options::Terminal;
 use crate::runners::protocol::Role;
 use crate::runners::registry::runner_of;
 
+/// A login node cannot import a suite once for each rank of a large job.
+const MAX_STAND_IN_RANKS: u32 = 8;
+
 /// A launch of ranks whose worker's command is not known yet.
 pub struct RankLaunch {
-    count: u32,
+    /// `None` for a launcher that runs the worker once, and has no `ranks`.
+    count: Option<u32>,
     wrapper: Vec<String>,
 }
 
 impl Session<'_> {
-    /// Whether the suite is collected under its wrapper, because its tests may depend on the number
-    /// of ranks. That cannot be done where the wrapper would have to allocate nodes.
-    fn collects_as_ranks(&self, suite: &Suite) -> bool {
-        let launches_here = self.stage.nodes() == 1 && !is_srun(self.stage.wrapper_of(suite));
-        let can_launch = launches_here || self.node_group().is_some();
-        can_launch && self.stage.ranks_of(suite).is_some() && runner_of(suite).has_sessions()
+    /// Whether the suite is collected as ranks, because its tests may depend on their number.
+    pub fn collects_as_ranks(&self, suite: &Suite) -> bool {
+        self.stage.ranks_of(suite).is_some() && runner_of(suite).has_sessions()
+    }
+
+    /// Whether the wrapper would have to allocate nodes, as it would on a login node.
+    fn needs_allocation(&self, wrapper: &[String]) -> bool {
+        if self.stage.nodes() > 1 {
+            return self.node_group().is_none();
+        }
+        is_srun(wrapper) && !is_on_node_of_job()
+    }
+
+    /// Whether Slurm, and not a lease, decides which GPUs the stage's tests see. Nothing could then
+    /// keep two parts apart, so they run one after another.
+    pub fn runs_one_part_at_a_time(&self) -> bool {
+        let config = &self.project.config;
+        let mut suites = config.suites.values();
+        let uses_srun = suites.any(|suite| is_srun(self.stage.wrapper_of(suite)));
+        let uses_gpus =
+            self.stage.gpus() > 0 || config.needs.iter().any(|need| need.gpus > Some(0));
+        self.node_group().is_some() || (uses_srun && uses_gpus)
     }
 
     /// The variables of a process that lists the suite's tests with this many GPUs. Ranks must be
@@ -47,7 +68,9 @@ impl Session<'_> {
         }
         let ports = Ports::lease(RENDEZVOUS_PORTS)?;
         variables.rendezvous_ports = Some(ports.first_port());
-        variables.nodes = PartNodes::of(self.node_group());
+        if self.node_group().is_some() {
+            variables.nodes = PartNodes::of(self.node_group());
+        }
         Ok((variables, Some(ports)))
     }
 
@@ -70,11 +93,14 @@ impl Session<'_> {
         }
         let wrapper = self.wrapper_command(suite_name, variables);
         let Some(ranks) = self.stage.ranks_of(suite) else {
-            // The wrapper may start its one worker on any node, where only an agent can reach it.
-            let may_be_remote = self.node_group().is_some()
-                && !wrapper.is_empty()
-                && runner_of(suite).has_sessions();
-            return Ok(may_be_remote.then_some(RankLaunch { count: 1, wrapper }));
+            // A worker that Slurm starts needs an agent, to reach it and to give it a keeper.
+            let may_use_slurm =
+                is_srun(&wrapper) || (self.node_group().is_some() && !wrapper.is_empty());
+            let needs_agent = may_use_slurm && runner_of(suite).has_sessions();
+            return Ok(needs_agent.then_some(RankLaunch {
+                count: None,
+                wrapper,
+            }));
         };
 
         let count = ranks.count(variables.gpus, variables.node_count());
@@ -95,8 +121,13 @@ impl Session<'_> {
             )
         } else if terminal == Some(Terminal::Debugger) {
             ("runs as ranks, which have no terminal", "leave out --pdb")
+        } else if matches!(role, Role::Lister) && self.needs_allocation(&wrapper) {
+            return Ok(Some(RankLaunch::on_this_machine(count)));
         } else {
-            return Ok(Some(RankLaunch { count, wrapper }));
+            return Ok(Some(RankLaunch {
+                count: Some(count),
+                wrapper,
+            }));
         };
         let message = format!("in stage {}, suite {suite_name} {problem}", self.stage.name);
         Err(Diagnostic::new(message).help(help).into())
@@ -104,6 +135,16 @@ impl Session<'_> {
 }
 
 impl RankLaunch {
+    /// Stands in for a wrapper that cannot run here.
+    fn on_this_machine(count: u32) -> Self {
+        let count = count.min(MAX_STAND_IN_RANKS);
+        let script = r#""$1" & "#.repeat(count as usize) + "wait";
+        Self {
+            count: Some(count),
+            wrapper: ["sh", "-c", &script, "sh"].map(String::from).into(),
+        }
+    }
+
     /// Turns the worker's `spec` into that of a relay, and returns what the relay must know.
     /// `folder` must exist on every node.
     pub fn put_relay_in_front(
@@ -114,7 +155,8 @@ impl RankLaunch {
         folder: &Path,
     ) -> Result<RankSettings> {
         let settings = RankSettings {
-            count: self.count as usize,
+            count: self.count.unwrap_or(1) as usize,
+            is_declared: self.count.is_some(),
             wrapper: self.wrapper,
             runner: suite.runner,
             worker: std::mem::replace(&mut spec.argv, relay_command()),
@@ -135,8 +177,8 @@ impl RankLaunch {
     }
 }
 
-/// The variables of a process that loads a suite of ranks without its wrapper. They make it a world
-/// of one, so that a conftest can read them and set up its process group.
+/// The variables of a process that loads a suite of ranks alone, such as its controller. They make
+/// it a world of one, so that a conftest can read them and set up its process group.
 pub fn lone_rank_env() -> Env {
     let variables = [
         ("RANK", "0"),

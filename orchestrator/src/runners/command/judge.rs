@@ -14,39 +14,42 @@ const MAX_NAMES_IN_REASON: usize = 3;
 const MAX_CASES_IN_OUTPUT: usize = 6;
 const MAX_LINES_PER_CASE: usize = 8;
 
-/// The exit status and the JUnit files can each make a command red, and neither can make up for the
-/// other. `junit` is `None` for a command without that key.
-pub fn judge(ended: &ChildEnd, junit: Option<JunitResults>) -> Done {
-    let JunitResults { cases, problems } = junit.unwrap_or_default();
-    let mut causes = Vec::new();
-    if let Some(cause) = failed_cases_reason(&cases) {
-        causes.push(cause);
-    }
-    match ended.status.code() {
-        Some(0) => {}
-        Some(code) => causes.push(format!("exited with code {code}")),
-        None => causes.push(describe_fatal_signal(ended.status)),
-    }
-    if let Some(problem) = problems.into_iter().next() {
-        causes.push(problem);
-    }
-
-    let has_only_skips =
-        !cases.is_empty() && cases.iter().all(|case| case.outcome == Ending::Skipped);
-    let (ending, reason) = if ended.status.code().is_none() {
-        (Ending::Crashed, Some(causes.join("; ")))
-    } else if !causes.is_empty() {
-        (Ending::Failed, Some(causes.join("; ")))
-    } else if has_only_skips {
-        (Ending::Skipped, Some("every case was skipped".into()))
-    } else {
-        (Ending::Passed, None)
+/// The result of a command by its exit status alone.
+pub fn judge(ended: &ChildEnd) -> Done {
+    let (ending, reason) = match ended.status.code() {
+        Some(0) => (Ending::Passed, None),
+        Some(code) => (Ending::Failed, Some(format!("exited with code {code}"))),
+        None => (Ending::Crashed, Some(describe_fatal_signal(ended.status))),
     };
     Done {
         needs_new_worker: ended.left_processes,
-        cases,
         ..Done::new(ending, reason, ended.duration.as_secs_f64())
     }
+}
+
+/// The exit status and the JUnit files can each make a command red, and neither can make up for the
+/// other.
+pub fn add_cases(mut done: Done, junit: JunitResults) -> Done {
+    let JunitResults { cases, problems } = junit;
+    let causes = [
+        failed_cases_reason(&cases),
+        done.reason.take(),
+        problems.into_iter().next(),
+    ];
+    let causes: Vec<_> = causes.into_iter().flatten().collect();
+    let has_only_skips =
+        !cases.is_empty() && cases.iter().all(|case| case.outcome == Ending::Skipped);
+    if !causes.is_empty() {
+        done.reason = Some(causes.join("; "));
+        if !done.ending.is_red() {
+            done.ending = Ending::Failed;
+        }
+    } else if has_only_skips {
+        done.ending = Ending::Skipped;
+        done.reason = Some("every case was skipped".into());
+    }
+    done.cases = cases;
+    done
 }
 
 fn failed_cases(cases: &[JunitCase]) -> Vec<&JunitCase> {

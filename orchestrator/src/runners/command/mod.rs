@@ -5,8 +5,11 @@
 
 mod judge;
 mod junit_files;
+mod junit_watch;
 mod junit_xml;
 mod worker;
+
+pub use junit_watch::JunitWatch;
 
 use std::ffi::OsString;
 use std::io;

@@ -1,14 +1,16 @@
 //! The worker for command suites, which runs each command in a process of its own.
 
+use super::junit_watch::JunitWatch;
 use std::io;
 
-use super::judge::{describe_failed_cases, judge};
-use super::junit_files::JunitFiles;
-use crate::host::locks::path_claims::{PathClaim, RETRY_INTERVAL};
+use super::judge::judge;
 use crate::host::secrets;
 use crate::runners::builtin_worker::child::{self, ChildEnd};
 use crate::runners::builtin_worker::{self, CollectError, Control, RunOrder, Worker};
-use crate::runners::protocol::{Collected, CommandSettings, Done, Reply, Start};
+use crate::runners::protocol::Collected;
+use crate::runners::protocol::CommandSettings;
+use crate::runners::protocol::Done;
+use crate::runners::protocol::Start;
 
 /// Runs the commands of one suite.
 pub struct CommandWorker {
@@ -45,19 +47,16 @@ impl CommandWorker {
             let message = format!("its `working_dir`, {}, is not a folder", folder.display());
             return Err(io::Error::other(message));
         }
-        // Ranks must run at the same time, so they cannot take turns at the files.
-        let reads_files = self.start.rank.is_none_or(|rank| rank == 0);
-        let Some(junit) = command.junit.as_ref().filter(|_| reads_files) else {
-            return Ok(judge(&self.run_process(command)?, None));
+        // The files of ranks are complete only when all have ended, so their relay watches them.
+        let watch = match self.start.rank {
+            Some(_) => None,
+            None => JunitWatch::begin(command, |reply| control.send(reply))?,
         };
-
-        let files = JunitFiles::new(folder, junit);
-        let _claim = wait_for_claim(&files, junit, control)?;
-        let files_before = files.snapshot();
-        let ended = self.run_process(command)?;
-        let done = judge(&ended, Some(files.read_written_since(&files_before)));
-        eprint!("{}", describe_failed_cases(&done.cases));
-        Ok(done)
+        let done = judge(&self.run_process(command)?);
+        Ok(match watch {
+            Some(watch) => watch.finish(done),
+            None => done,
+        })
     }
 
     fn run_process(&self, command: &CommandSettings) -> io::Result<ChildEnd> {
@@ -75,27 +74,5 @@ impl CommandWorker {
             let program = wrapper.first().unwrap_or(program);
             io::Error::other(format!("cannot run {program}: {cause}"))
         })
-    }
-}
-
-/// Waits until no other command on this machine may write these files. Otherwise one command's
-/// failed cases could be replaced by another's passes. The test's timeout is paused meanwhile.
-fn wait_for_claim(files: &JunitFiles, junit: &str, control: &mut Control) -> io::Result<PathClaim> {
-    let mut has_waited = false;
-    loop {
-        let claim = files.try_claim();
-        if let Some(claim) = claim.map_err(|error| io::Error::other(error.message()))? {
-            if has_waited {
-                control.send(&Reply::Began)?;
-            }
-            claim.share_with_children()?;
-            return Ok(claim);
-        }
-        if !has_waited {
-            let reason = format!("another command that writes {junit}");
-            control.send(&Reply::Waiting { reason })?;
-            has_waited = true;
-        }
-        std::thread::sleep(RETRY_INTERVAL);
     }
 }

@@ -12,6 +12,9 @@ use crate::project::config::RunnerKind;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RankSettings {
     pub count: usize,
+    /// Whether the project file gives the count. If not, the one worker may be among ranks that are
+    /// not ours, as under TensorRT-LLM's launcher.
+    pub is_declared: bool,
     /// The launcher's command, to which the relay appends the program of a rank.
     pub wrapper: Vec<String>,
     pub runner: RunnerKind,

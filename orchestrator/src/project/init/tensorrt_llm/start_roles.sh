@@ -2,10 +2,12 @@
 # CTX_SERVERS and GEN_SERVERS are "SERVERS NODES_OF_EACH GPUS_OF_EACH".
 pytest=("$@")
 next_node=0
-pids=()
+rank=0
+# If one role fails, the others would wait for it.
+trap 'exit 1' USR1
 start() {
-  DISAGG_SERVING_TYPE=$1 RANK=${#pids[@]} srun --overlap --kill-on-bad-exit=1 "${@:2}" "${pytest[@]}" &
-  pids+=($!)
+  DISAGG_SERVING_TYPE=$1 RANK=$rank srun --overlap --kill-on-bad-exit=1 "${@:2}" "${pytest[@]}" || kill -USR1 $$ &
+  rank=$((rank + 1))
 }
 start_servers() {
   local kind=$1 count=${2:-0} nodes=$3 gpus=$4 index
@@ -22,6 +24,4 @@ for role in BENCHMARK DISAGG_SERVER; do
 done
 start_servers GEN $GEN_SERVERS
 start_servers CTX $CTX_SERVERS
-code=0
-for pid in "${pids[@]}"; do wait "$pid" || code=$?; done
-exit $code
+wait

@@ -123,7 +123,8 @@ impl Collections {
         selections
     }
 
-    /// The result of a rank that does not have the test, or `None` if it does.
+    /// The red result of a rank that cannot run the test. A rank that merely lacks it still gets the
+    /// order, so that it tears down its fixtures when the others do.
     pub fn result_if_missing(&self, rank: usize, test: &str) -> Option<Done> {
         if self.selected[rank].contains(test) {
             return None;
@@ -135,8 +136,7 @@ impl Collections {
             let reason = format!("cannot import {}: {}", file.node, file.reason);
             Done::new(Ending::Failed, Some(reason), 0.0)
         } else if self.selected.iter().any(|names| names.contains(test)) {
-            let reason = "this rank does not have it".to_owned();
-            Done::new(Ending::Skipped, Some(reason), 0.0)
+            return None;
         } else {
             Done::not_run("no rank has collected it".to_owned())
         };

@@ -32,15 +32,14 @@ pub struct Place {
 }
 
 /// Returns a place for each agent, in the order of `agents`.
-pub fn place(agents: &[Hello], nodes: &[RankNode]) -> Vec<Place> {
+pub fn place(agents: &[Hello], nodes: &[RankNode], count_is_declared: bool) -> Vec<Place> {
     // Launchers nest, and a variable may be left from an outer one. Only the innermost launcher's
     // variable numbers all agents.
     let by_launcher = RANK_VARIABLES
         .into_iter()
         .find_map(|variable| Some((variable, numbers_in(agents, variable)?)));
     let (variable, ranks) = by_launcher.unwrap_or(("", (0..agents.len()).collect()));
-    // A single rank may be one of many that are not ours, as under TensorRT-LLM's launcher.
-    let needs_torch_variables = variable != "RANK" && agents.len() > 1;
+    let needs_torch_variables = variable != "RANK" && count_is_declared;
 
     let mut places = Vec::new();
     for (agent, &rank) in agents.iter().zip(&ranks) {

@@ -69,7 +69,7 @@ impl TestResults {
         let deciding_rank = blamed.unwrap_or_else(|| self.most_telling_green_rank());
         let all_agree = self.all_agree_with(deciding_rank);
         // Ranks that took different paths through a test may differ in their next collective.
-        let are_out_of_step = blamed.is_some() && !self.all_ranks_fail();
+        let are_out_of_step = blamed.is_some() && !all_agree;
 
         let mut combined = self
             .by_rank
@@ -112,7 +112,6 @@ impl TestResults {
 fn add_side_effects(combined: &mut Done, other: Done) {
     combined.needs_new_worker |= other.needs_new_worker;
     combined.quit |= other.quit;
-    combined.cases.extend(other.cases);
     combined.stop_reason = combined.stop_reason.take().or(other.stop_reason);
     add_new(&mut combined.shared_failures, other.shared_failures);
     add_new(&mut combined.properties, other.properties);

@@ -33,7 +33,7 @@ fn the_launcher_that_numbers_all_agents_decides() {
         name: name.to_owned(),
         spare_ports: format!("ports of {name}"),
     });
-    let places = place(&agents, &nodes);
+    let places = place(&agents, &nodes, true);
 
     let ranks: Vec<_> = places.iter().map(|place| place.rank).collect();
     assert_eq!(ranks, [2, 0, 1]);
@@ -54,11 +54,11 @@ fn the_launcher_that_numbers_all_agents_decides() {
 }
 
 #[test]
-fn the_variables_of_torchrun_and_of_a_single_rank_are_left_alone() {
+fn the_variables_of_torchrun_and_of_an_undeclared_rank_are_left_alone() {
     let under_torchrun = [agent("a", &[("RANK", 1)]), agent("a", &[("RANK", 0)])];
     let alone = [agent("a", &[("SLURM_PROCID", 0)])];
-    for agents in [&under_torchrun[..], &alone] {
-        assert!(place(agents, &[]).iter().all(|place| place.env.is_empty()));
+    for places in [place(&under_torchrun, &[], true), place(&alone, &[], false)] {
+        assert!(places.iter().all(|place| place.env.is_empty()));
     }
 }
 
@@ -80,7 +80,7 @@ fn a_test_is_as_red_as_its_reddest_rank() {
         ([Passed, Failed], Failed, "rank 1: Failed", true),
         ([Xfailed, NotRun], NotRun, "rank 1: NotRun", true),
         ([Failed, Failed], Failed, "Failed", false),
-        ([Failed, Crashed], Crashed, "rank 1: Crashed", false),
+        ([Failed, Crashed], Crashed, "rank 1: Crashed", true),
     ];
     for (endings, ending, reason, needs_new_worker) in cases {
         let done = results_of(&endings).combine(Duration::ZERO);
@@ -173,8 +173,8 @@ fn ranks_that_collect_different_tests_lose_none() {
             .map(|done| done.ending)
     };
     assert_eq!(ending(1, "a.py::copy[cuda:0]"), None);
-    assert_eq!(ending(1, "b.py::only_0"), Some(Skipped));
-    assert_eq!(ending(0, "d.py::only_1"), Some(Skipped));
+    assert_eq!(ending(1, "b.py::only_0"), None);
+    assert_eq!(ending(0, "d.py::only_1"), None);
     assert_eq!(ending(1, "c.py::broken_on_1"), Some(Failed));
     assert_eq!(ending(0, "a.py::unknown"), Some(NotRun));
 }

@@ -1,5 +1,6 @@
 //! Decides who is to blame when a worker has gone: a test, an imported file, the suite or nobody.
 
+use crate::run::Stop;
 use std::path::Path;
 
 use super::machine::PartMachine;
@@ -60,6 +61,12 @@ impl PartMachine<'_, '_> {
             WorkerState::Running(running) => {
                 let reason = format!("its process {} mid-test", exit.how);
                 self.blame_test(running, Ending::Crashed, reason, exit);
+            }
+            // A test that waits for a dead node is not to blame for its timeout.
+            WorkerState::Killed(KillReason::HungTest(running))
+                if *self.stop == Some(Stop::MachineFault) =>
+            {
+                self.end_interrupted_test(running, exit);
             }
             WorkerState::Killed(KillReason::HungTest(running)) => {
                 let timeout = self.workload.tests[running.queued.test].timeout;

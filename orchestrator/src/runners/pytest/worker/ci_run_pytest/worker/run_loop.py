@@ -51,6 +51,7 @@ class RunLoop:
         self._outcome = Outcome()
         # The test that the last order announced as the next one. pytest has kept the fixtures for it.
         self._expected_item: pytest.Item | None = None
+        self._last_item: pytest.Item | None = None
         self._uses_debugger = False
 
     @pytest.hookimpl(tryfirst=True)
@@ -90,10 +91,13 @@ class RunLoop:
 
     def _run_test(self, session: pytest.Session, test_id: str, next_test_id: str | None) -> dict[str, object]:
         """Returns the fields of the `done` reply."""
+        if test_id not in self._selection.tests and self._is_rank:
+            return self._sit_out(session, next_test_id)
         if test_id not in self._selection.tests:
             return {"ending": "not_run", "reason": "pytest did not collect it in this worker", "duration_s": 0.0}
         collection_index, item = self._selection.tests[test_id]
         self._session_end.tests_run.add(test_id)
+        self._last_item = item
 
         start_time = now()
         self._outcome = Outcome()
@@ -123,6 +127,12 @@ class RunLoop:
             "stop_reason": one_line(str(stop_request)) if stop_request else None,
         }
 
+    def _sit_out(self, session: pytest.Session, next_test_id: str | None) -> dict[str, object]:
+        """Skips a test that only other ranks have. A teardown may be collective, so this rank joins in theirs."""
+        if self._last_item and not self._tear_down_fixtures(session, self._expect_next(self._last_item, next_test_id)):
+            return {"ending": "failed", "reason": "a shared fixture failed in teardown", "duration_s": 0.0}
+        return {"ending": "skipped", "reason": "this rank does not have it", "duration_s": 0.0}
+
     def _drop_fixtures_of_expected_item(self, session: pytest.Session, item: pytest.Item) -> None:
         """If ci-run orders another test than it announced, pytest still holds fixtures that this one must not get."""
         if self._expected_item in (item, None):
@@ -134,6 +144,8 @@ class RunLoop:
         """Remembers which test comes next, and returns the `nextitem` for pytest."""
         next_test = self._selection.tests.get(next_test_id or "")
         self._expected_item = next_test.item if next_test else None
+        if self._is_rank and next_test_id and not next_test:
+            self._expected_item = _parent_shared_with(item, next_test_id)
         # pytest keeps whatever a test shares with the next one. If a test follows itself, that would include its
         # own function fixtures, so a copy poses as the next test.
         if self._expected_item is item:
@@ -177,6 +189,14 @@ class RunLoop:
         # The teardown may wait for other ranks, which in turn wait for this one in the test.
         if self._is_rank and report.failed:
             self._channel.send("failing", reason=self._outcome.reason)
+
+
+def _parent_shared_with(item: pytest.Item, test_id: str) -> Any:
+    """Returns the item's innermost parent that also holds that test. As `nextitem`, it keeps its fixtures alive."""
+    for parent in reversed(item.listchain()[:-1]):
+        if parent.nodeid in ("", ".") or test_id.startswith((f"{parent.nodeid}::", f"{parent.nodeid}/")):
+            return parent
+    return item.session
 
 
 def _reset_for_retry(item: Any, initial_property_count: int, doctest_globals: dict[str, object] | None) -> None:
