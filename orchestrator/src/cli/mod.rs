@@ -28,6 +28,7 @@ mod upload;
 mod usage_errors;
 mod which;
 
+use crate::results::store;
 use crate::run::ranks;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -52,6 +53,10 @@ struct Cli {
     /// Change to this directory first
     #[arg(short = 'C', global = true, value_name = "DIR")]
     directory: Option<PathBuf>,
+    /// The store that machines share: a folder, or s3://BUCKET/PREFIX [default: CI_RUN_STORE, or the
+    /// project's `store`]
+    #[arg(long, global = true, value_name = "URL")]
+    store: Option<String>,
     #[command(subcommand)]
     subcommand: Option<Command>,
     #[command(flatten)]
@@ -154,11 +159,11 @@ fn parse_command_line() -> Cli {
     Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
 }
 
-/// Whether the user gave any top-level argument other than `-C`.
+/// Whether the user gave any top-level argument other than `-C` and `--store`.
 fn has_top_level_run_flags(matches: &ArgMatches) -> bool {
     matches
         .ids()
-        .filter(|id| *id != "directory")
+        .filter(|id| *id != "directory" && *id != "store")
         .any(|id| matches.value_source(id.as_str()) == Some(ValueSource::CommandLine))
 }
 
@@ -167,6 +172,9 @@ fn dispatch(cli: Cli) -> Result<u8> {
     if let Some(directory) = &cli.directory {
         std::env::set_current_dir(directory)
             .map_err(|cause| Error::input(format!("-C {}: {cause}", directory.display())))?;
+    }
+    if let Some(location) = cli.store {
+        store::set_location_from_flag(location);
     }
     match cli.subcommand.unwrap_or(Command::Run(cli.run)) {
         Command::Run(args) => run::run(args),

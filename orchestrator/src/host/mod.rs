@@ -27,6 +27,7 @@ pub mod random;
 pub mod scratch;
 pub mod secrets;
 pub mod signals;
+pub mod store;
 pub mod streams;
 pub mod syscall;
 pub mod text;

@@ -18,4 +18,5 @@ pub mod perf;
 pub mod pipeline;
 pub mod report;
 pub mod run_folder;
+pub mod store;
 pub mod verdict;
