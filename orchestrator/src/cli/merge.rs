@@ -1,5 +1,9 @@
 //! `ci-run merge`, which makes one report of parts that ran apart.
 
+use crate::project::syntax::values::Time;
+use crate::run::Finished;
+use crate::run::shared::merge::{Patience, merge_shared_stage};
+use crate::run::shared::run_id::RunId;
 use std::path::PathBuf;
 
 use crate::error::Result;
@@ -14,6 +18,7 @@ const AFTER_HELP: &str = "\
 Examples:
   ci-run merge --plan plan.json downloads/ --out merged              the parts of one stage
   ci-run merge --plan plans/pipeline.json downloads/ --out merged    the jobs of a pipeline
+  ci-run merge --store URL --run-id ID --wait --out merged           the jobs of a shared run
 
 A planned test that has no result makes the merge red.
 
@@ -24,11 +29,21 @@ Exit codes: 0 green, 1 red, 2 wrong input, 3 the machine is at fault.";
 pub struct Args {
     /// The plan that the parts ran, as written by `ci-run plan --json`. To merge a pipeline, give
     /// the pipeline.json that `ci-run pipeline --emit` wrote
-    #[arg(long, value_name = "FILE")]
-    plan: PathBuf,
+    #[arg(long, value_name = "FILE", required_unless_present = "run_id")]
+    plan: Option<PathBuf>,
     /// The results to merge. Each is a run's folder, a part's folder, or a folder of such folders
-    #[arg(required = true, value_name = "DIR")]
+    #[arg(required_unless_present = "run_id", value_name = "DIR")]
     folders: Vec<PathBuf>,
+    /// Merge the shared run with this id from the store. `auto` takes the id of the CI system's
+    /// pipeline
+    #[arg(long, value_name = "ID", conflicts_with_all = ["plan", "folders"])]
+    run_id: Option<RunId>,
+    /// The stage of the shared run [default: its only one]
+    #[arg(long, value_name = "NAME", requires = "run_id")]
+    stage: Option<String>,
+    /// Wait until every test has an outcome or no job is left, but no longer than TIME
+    #[arg(long, value_name = "TIME", requires = "run_id", num_args = 0..=1, require_equals = true, default_missing_value = "30d")]
+    wait: Option<Time>,
     /// Write the reports to this folder, with the plan and a copy of each part
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
@@ -41,15 +56,19 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    if args.plan.ends_with(RunFolder::PIPELINE) {
+    let request = args.request();
+    if let Some(run_id) = &args.run_id {
+        let patience = Patience::new(args.wait.unwrap_or_default().0);
+        let merged = merge_shared_stage(request, run_id, args.stage.as_deref(), patience)?;
+        print_stage(&args, &merged)
+    } else if request.plan_file.ends_with(RunFolder::PIPELINE) {
         run_for_pipeline(&args)
     } else {
-        run_for_stage(&args)
+        print_stage(&args, &merge_stage(&request)?)
     }
 }
 
-fn run_for_stage(args: &Args) -> Result<u8> {
-    let merged = merge_stage(&args.request())?;
+fn print_stage(args: &Args, merged: &Finished) -> Result<u8> {
     let stages = [(&merged.report, args.out.clone())];
     github::publish(project_for_annotations().as_ref(), "", &stages);
     if args.json {
@@ -72,7 +91,7 @@ fn run_for_pipeline(args: &Args) -> Result<u8> {
 impl Args {
     fn request(&self) -> MergeRequest {
         MergeRequest {
-            plan_file: self.plan.clone(),
+            plan_file: self.plan.clone().unwrap_or_default(),
             folders: self.folders.clone(),
             out: self.out.clone(),
             store_durations: self.store_durations,

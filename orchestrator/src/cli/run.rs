@@ -1,5 +1,8 @@
 //! `ci-run run`, which is also what `ci-run` does with no verb.
 
+use crate::results::store::ProjectStore;
+use crate::run::shared::job::SharedTests;
+use crate::run::shared::run_id::{RunId, require_store};
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 
@@ -47,6 +50,10 @@ pub struct Args {
     /// system's parallel job
     #[arg(long, value_name = "K")]
     part: Option<PartChoice>,
+    /// Share the run, through the store, with all jobs that give this id. Each starts on its own
+    /// --part, and then helps the others. `auto` takes the id of the CI system's pipeline
+    #[arg(long, value_name = "ID", conflicts_with_all = ["repeat", "store_durations", "no_capture", "pdb"])]
+    run_id: Option<RunId>,
     /// Run at most this many parts at once [default: all, as far as the GPUs allow]
     #[arg(long, short, value_name = "N")]
     jobs: Option<NonZeroUsize>,
@@ -140,8 +147,19 @@ pub fn run(args: Args) -> Result<u8> {
     let mut tests = StageTests {
         plan,
         part: args.part,
+        may_run_any_part: false,
     };
-    let finished = run_stage(&project, request, &mut tests)?;
+    let finished = match args.run_id.clone() {
+        Some(run_id) => {
+            let store = require_store(ProjectStore::open(Some(&project))?)?;
+            run_stage(
+                &project,
+                request,
+                &mut SharedTests::new(tests, store, run_id)?,
+            )?
+        }
+        None => run_stage(&project, request, &mut tests)?,
+    };
 
     let exit_code = args.output.print(&finished);
     // A pipeline reports to the CI system itself, once for all its jobs.

@@ -18,5 +18,6 @@ pub mod perf;
 pub mod pipeline;
 pub mod report;
 pub mod run_folder;
+pub mod shared;
 pub mod store;
 pub mod verdict;

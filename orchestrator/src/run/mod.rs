@@ -17,6 +17,7 @@ pub mod execute;
 mod failures;
 pub mod inspect;
 pub mod merge;
+mod nothing_to_run;
 pub mod options;
 pub mod part_choice;
 pub mod plan_only;
@@ -26,12 +27,15 @@ pub mod replay;
 pub mod runner_sessions;
 pub mod schedule;
 pub mod session;
+pub mod shared;
 mod source;
 pub mod stage_choice;
 pub mod stage_tests;
+mod store_link;
 mod typed_paths;
 mod worker;
 
+use crate::results::verdict::Scope;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
@@ -96,7 +100,7 @@ pub fn run_stage(
             if request.store_durations {
                 store_durations(project, &mut judged);
             }
-            if is_users_own_run {
+            if is_users_own_run && !source.is_judged_elsewhere() {
                 history::record::add_to_history(project, &judged.report);
             }
             judged.report
@@ -130,6 +134,16 @@ pub fn run_and_judge<'s>(
     options: &Options,
     claim: &Claim,
 ) -> Result<Judged> {
+    if let Some(idle) = source.check_for_work(session, options, &claim.path)? {
+        claim.commit();
+        let journals = session.write_idle_run(&idle, &claim.path)?;
+        return Ok(judge_run(
+            idle.plan,
+            journals,
+            Scope::Part(idle.part),
+            source,
+        ));
+    }
     let mut ready = source.prepare(session, options, &claim.path)?;
     session.prepare_suites_for_assignments(&ready.prepared.plan, &ready.assignments)?;
     let journals = session.execute(
@@ -140,14 +154,27 @@ pub fn run_and_judge<'s>(
         claim,
         ready.head_start,
     )?;
-    let plan = ready.prepared.plan;
-    let mut report = judge(&plan, &journals, ready.scope);
+    Ok(judge_run(
+        ready.prepared.into_own_plan(),
+        journals,
+        ready.scope,
+        source,
+    ))
+}
+
+fn judge_run(
+    plan: Plan,
+    journals: Vec<Journal>,
+    scope: Scope,
+    source: &mut dyn TestSource,
+) -> Judged {
+    let mut report = judge(&plan, &journals, scope);
     source.add_faults(&mut report);
-    Ok(Judged {
+    Judged {
         plan,
         journals,
         report,
-    })
+    }
 }
 
 /// Takes the folder for a run of one part or of all, and sets aside the earlier results that the

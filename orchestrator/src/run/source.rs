@@ -1,6 +1,7 @@
 //! Where the tests of a run come from. This is all that differs between `run`, `repro` and
 //! `bisect`.
 
+use super::nothing_to_run::NothingToRun;
 use std::path::Path;
 
 use super::assignment::Assignment;
@@ -21,6 +22,21 @@ pub trait TestSource {
     /// Refuses wrong input before the run's folder is touched.
     fn check(&self, _session: &Session) -> Result<()> {
         Ok(())
+    }
+
+    /// Whether a later merge gives the verdict that counts, and keeps it in the history.
+    fn is_judged_elsewhere(&self) -> bool {
+        false
+    }
+
+    /// Comes before any set-up, and returns `None` unless the run can end at once.
+    fn check_for_work(
+        &mut self,
+        _session: &Session,
+        _options: &Options,
+        _folder: &Path,
+    ) -> Result<Option<NothingToRun>> {
+        Ok(None)
     }
 
     /// Checks the hardware, runs set-up and collection where needed, and says what each part is to

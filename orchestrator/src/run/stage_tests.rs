@@ -20,6 +20,8 @@ pub struct StageTests {
     pub plan: PlanSource,
     /// Run only this part.
     pub part: Option<PartChoice>,
+    /// Whether the part may come to run the tests of any other, as in a shared run.
+    pub may_run_any_part: bool,
 }
 
 /// Where the plan comes from.
@@ -56,7 +58,7 @@ impl TestSource for StageTests {
             self.head_start_request(session, chosen, options, &hardware, folder)
         });
 
-        let only_part = self.only_part()?;
+        let only_part = self.only_part()?.filter(|_| !self.may_run_any_part);
         let (prepared, head_start) = match &mut self.plan {
             PlanSource::New { narrowing, parts } => {
                 session.prepare_suites_for_import(narrowing, *parts, only_part)?;
@@ -67,8 +69,11 @@ impl TestSource for StageTests {
             }
             PlanSource::Given(plan) => {
                 let plan = std::mem::take(&mut **plan);
-                let chosen = self.choose_parts(plan.partition.parts.len())?;
+                let mut chosen = self.choose_parts(plan.partition.parts.len())?;
                 session.warn_of_timeouts(&plan, &chosen.parts);
+                if self.may_run_any_part {
+                    chosen.parts = (0..chosen.part_count).collect();
+                }
                 let purpose = options.purpose;
                 session.prepare_given_plan(plan, &chosen.parts, purpose, request.as_ref())?
             }
@@ -101,7 +106,7 @@ struct ChosenParts {
 
 impl StageTests {
     /// `None` under `--parts auto`, where planning decides.
-    fn known_part_count(&self) -> Option<usize> {
+    pub fn known_part_count(&self) -> Option<usize> {
         match &self.plan {
             PlanSource::Given(plan) => Some(plan.partition.parts.len()),
             PlanSource::New {

@@ -39,6 +39,11 @@ pub struct Interruption {
     pub terminated_by_slurm: bool,
 }
 
+/// Whether the fault says nothing about the tests that did run.
+pub fn only_blocks_tests(fault: &Fault) -> bool {
+    fault.severity == Severity::Machine || BLOCKING_FAULTS.contains(&fault.code)
+}
+
 impl Journal {
     /// Whether the part was cut short from outside: by a kill, a signal or a machine fault.
     pub fn is_interrupted(&self) -> bool {
@@ -51,7 +56,7 @@ impl Journal {
     pub fn downgrade_blocking_faults(&mut self) {
         for line in &mut self.lines {
             if let Record::Fault(fault) = &mut line.record
-                && (fault.severity == Severity::Machine || BLOCKING_FAULTS.contains(&fault.code))
+                && only_blocks_tests(fault)
             {
                 fault.severity = Severity::Warning;
             }

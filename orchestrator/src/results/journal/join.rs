@@ -100,6 +100,11 @@ fn prefix_paths(record: &mut Record, prefix: &str) {
         }
         Record::ImportFailed { output, .. } => add_prefix(&mut output.file),
         Record::ServerStarting { log, .. } => add_prefix(log),
+        Record::Profiled(profile) => {
+            for file in &mut profile.files {
+                add_prefix(file);
+            }
+        }
         Record::Recording { folder, .. } => add_prefix(folder),
         _ => {}
     }

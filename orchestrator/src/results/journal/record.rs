@@ -236,6 +236,14 @@ pub struct Attempt {
     /// The cases in the JUnit files that a command wrote.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cases: Vec<JunitCase>,
+    /// In a shared run, how many jobs had claimed the test before this attempt's job did. This
+    /// orders the attempts of machines whose clocks differ.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub generation: u32,
+}
+
+fn is_zero(number: &u32) -> bool {
+    *number == 0
 }
 
 /// What a server's profiler recorded of one attempt.
@@ -292,6 +300,7 @@ impl Attempt {
             benchmark: None,
             properties: Vec::new(),
             cases: Vec::new(),
+            generation: 0,
         }
     }
 

@@ -31,7 +31,10 @@ pub fn attempts_by_test<'j>(accepted: &AcceptedJournals<'j>) -> AttemptsByTest<'
         add_attempts_of(journal, &mut by_test);
     }
     for attempts in by_test.values_mut() {
-        attempts.sort_by(|left, right| left.at.total_cmp(&right.at));
+        attempts.sort_by(|left, right| {
+            let by_generation = left.attempt.generation.cmp(&right.attempt.generation);
+            by_generation.then(left.at.total_cmp(&right.at))
+        });
     }
     by_test
 }
@@ -127,5 +130,6 @@ fn is_take_over(plan: &Plan, id: &str, earlier: &RecordedAttempt, later: &Record
     let is_retry = earlier.attempt.ending.is_red();
     let is_repetition = earlier.begin.settings.repeat.is_some();
     let is_tied = plan.tests.get(id).is_some_and(|test| test.tie.is_some());
-    is_same_run && (is_retry || is_repetition || is_tied)
+    let was_claimed_again = earlier.attempt.generation < later.attempt.generation;
+    was_claimed_again || (is_same_run && (is_retry || is_repetition || is_tied))
 }

@@ -30,6 +30,7 @@ impl Conductor<'_, '_> {
             Effect::KillWorker => self.parts[part].kill_worker(),
             Effect::KillHungWorker { message } => self.parts[part].kill_hung_worker(message),
             Effect::Record(record) => self.complete_and_record(part, record),
+            Effect::Store(request) => self.ask_store(request),
             Effect::Notice(text) => self.journals.notice(part, &text),
         }
     }

@@ -76,6 +76,13 @@ pub fn conduct<'r>(
     let signal_sender = sender.clone();
     signals::listen(move |number| signal_sender.send(Message::Signal(number)).is_ok())?;
 
+    if let Some(job) = &context.prepared.shared {
+        let sender = sender.clone();
+        job.listen(context.options.fail_fast, move |message| {
+            sender.send(Message::Store(message)).ok();
+        });
+    }
+
     let mut parts = IndexVec::new();
     for (index, folder) in folders.into_iter_enumerated() {
         let sender = PartSender::new(index, sender.clone());
@@ -142,6 +149,7 @@ impl Conductor<'_, '_> {
         let name_of = |part: PartIndex| &workload.parts[part].name;
         match &event {
             Event::Tick => debug!("event: tick"),
+            Event::Shared(_) => debug!("event: news from the store"),
             Event::Stop(reason) => debug!("event: stop for {reason:?}"),
             Event::Part(part, event) => {
                 debug!("{}: event: {}", name_of(*part), event.describe(workload));

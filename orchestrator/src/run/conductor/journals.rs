@@ -1,5 +1,6 @@
 //! Sends each record of a run to its part's journal and to the console.
 
+use crate::run::store_link::StoreLink;
 use std::io;
 use std::path::Path;
 use std::sync::mpsc::Receiver;
@@ -34,6 +35,8 @@ pub struct Journals {
     pub has_machine_fault: bool,
     /// Where the run's failures are stored, so that they cancel earlier passes of its commit.
     pub failure_log: Option<FailureLog>,
+    /// For a job of a shared run, the link that sends its journal to the store.
+    store_link: Option<StoreLink>,
 }
 
 struct JournalFile {
@@ -81,7 +84,14 @@ impl Journals {
             console_flushed_at: Instant::now(),
             has_machine_fault: false,
             failure_log: None,
+            store_link: None,
         })
+    }
+
+    /// Call this before the first record.
+    pub fn send_to_store(&mut self, link: StoreLink) {
+        link.record(&Line::first(self.copies[Self::FIRST].begin.clone()));
+        self.store_link = Some(link);
     }
 
     pub fn all(&self) -> &[Journal] {
@@ -141,6 +151,9 @@ impl Journals {
     }
 
     fn append(&mut self, part: PartIndex, line: Line) {
+        if let Some(link) = &self.store_link {
+            link.record(&line);
+        }
         self.files[part].writer.append(&line);
         self.copies[part].lines.push(line);
     }

@@ -1,5 +1,6 @@
 //! The messages that other threads send to the conductor's loop.
 
+use crate::run::store_link::StoreMessage;
 use std::sync::mpsc::Sender;
 
 use crate::error::Result;
@@ -12,6 +13,7 @@ use crate::runners::profiler::Recording;
 
 pub enum Message {
     Signal(i32),
+    Store(StoreMessage),
     Part(PartIndex, PartMessage),
 }
 

@@ -17,9 +17,10 @@ mod profiler_settings;
 mod profiling;
 mod receive;
 mod results;
+mod store_messages;
 mod worker_messages;
 mod workload;
 
 pub use context::RunContext;
 pub use event_loop::{PartFolder, conduct};
-pub use workload::build_workload;
+pub use workload::{build_workload, share_workload};

@@ -23,6 +23,7 @@ const GRACE_WHEN_CANCELLED: Duration = Duration::from_secs(5);
 impl Conductor<'_, '_> {
     pub fn receive(&mut self, message: Message) {
         match message {
+            Message::Store(message) => self.on_store_message(message),
             Message::Signal(number) => self.on_signal(number),
             Message::Part(part, message) => self.on_part_message(part, message),
         }

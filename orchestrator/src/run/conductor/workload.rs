@@ -1,5 +1,8 @@
 //! Restates a plan and the project file in the scheduler's terms, with indexes in place of names.
 
+use crate::run::schedule::queued_tests;
+use crate::run::schedule::workload::Sharing;
+use crate::run::store_link::SharedJob;
 use std::time::Duration;
 
 use index_vec::IndexVec;
@@ -65,7 +68,20 @@ pub fn build_workload(
         setup_s,
         parts,
         policy: policy(session, options, pool, assignments.len()),
+        sharing: None,
     }
+}
+
+/// Turns a workload of all the plan's tests into that of a job which starts with only some of them.
+/// `most_gpus` limits what the job takes over.
+pub fn share_workload(workload: &mut Workload, job: &SharedJob, most_gpus: u32) {
+    workload.parts[0].queue = queued_tests(&job.offers);
+    workload.sharing = Some(Sharing {
+        units: job.units.clone(),
+        part: job.part,
+        takes_over: std::mem::take(&mut workload.policy.take_over),
+        most_gpus,
+    });
 }
 
 fn suites(session: &Session) -> IndexVec<SuiteIndex, Suite> {

@@ -1,5 +1,7 @@
 //! Creates the journals of a run, and records in them what is known before the first test.
 
+use crate::results::journal::Journal;
+use crate::run::nothing_to_run::NothingToRun;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::IsTerminal;
 use std::path::Path;
@@ -46,6 +48,29 @@ impl Session<'_> {
             .flush()
             .map_err(|failure| failure.cause)
             .or_machine_fault(|| format!("write in {}", out.display()))
+    }
+
+    /// Writes the folder of a job that has found nothing to run, and returns its journal.
+    pub fn write_idle_run(&self, idle: &NothingToRun, out: &Path) -> Result<Vec<Journal>> {
+        let prepared = PreparedPlan::unchecked(self, idle.plan.clone())?;
+        folder::remove_parts(out, |number| number == idle.part)?;
+        report::write_json(out, RunFolder::PLAN, &idle.plan)?;
+        let begin = self.begin_record(&prepared, None, self.watch_checkout().at_start.as_ref());
+        let mut journals =
+            create_journals(&prepared, &[idle.part], &begin, &Options::default(), out)?;
+        let notice = match idle.stopped {
+            Some(stop) => stop.reason(),
+            None => "other jobs have taken all tests".to_owned(),
+        };
+        journals.notice(Journals::FIRST, &notice);
+        journals.record(
+            Journals::FIRST,
+            0.0,
+            Record::Finish {
+                stopped: idle.stopped,
+            },
+        );
+        Ok(journals.close())
     }
 
     /// The first line of every journal of this run, with the name of the part left empty.
@@ -135,7 +160,7 @@ pub fn create_journals(
     }
     let needs_plain_lines = options.terminal.is_some() || options.stream || options.verbose;
     let is_live = std::io::stderr().is_terminal() && !needs_plain_lines && !options.quiet;
-    let mut progress = Progress::new(plan, part_numbers, is_live);
+    let mut progress = Progress::new(&prepared.own_plan(), part_numbers, is_live);
     progress.quiet = options.quiet;
     Journals::create(out, parts, progress)
 }

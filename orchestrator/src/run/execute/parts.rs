@@ -1,5 +1,6 @@
 //! The steps of running a plan's parts, from the last check of the hardware to the closed journals.
 
+use crate::run::conductor::share_workload;
 use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
@@ -49,7 +50,11 @@ impl Session<'_> {
         let plan = &prepared.plan;
         let part_numbers: Vec<usize> = assignments.iter().map(|assigned| assigned.part).collect();
         let scope = scope_of(plan, &part_numbers);
-        let workload = &build_workload(self, plan, assignments, options, &hardware.pool);
+        let mut workload = build_workload(self, plan, assignments, options, &hardware.pool);
+        if let Some(job) = &prepared.shared {
+            share_workload(&mut workload, job, self.most_gpus_for_a_test(hardware));
+        }
+        let workload = &workload;
         self.require_enough_gpus(hardware, workload)?;
         for server in workload.tests.iter().flat_map(|test| &test.servers) {
             self.check_server_node(server.index())?;
@@ -100,12 +105,17 @@ impl Session<'_> {
             unplanned_tests,
         )?;
 
-        Ok(self.finish_run(journals, controllers, plan, scope, options))
+        let own_plan = prepared.own_plan();
+        if prepared.shared.is_some() {
+            report::write_json(out, RunFolder::PLAN, &*own_plan)?;
+        }
+        Ok(self.finish_run(journals, controllers, &own_plan, scope, options))
     }
 
     /// Checks the hardware against the test that needs the most GPUs.
     fn require_enough_gpus(&self, hardware: &mut Hardware, workload: &Workload) -> Result<()> {
-        let tests = workload.tests.iter();
+        let queued = workload.parts.iter().flat_map(|part| &part.queue);
+        let tests = queued.map(|queued| &workload.tests[queued.test]);
         if let Some(test) = tests.max_by_key(|test| workload.needs[test.need].gpus) {
             self.require_gpus(hardware, workload.needs[test.need].gpus, &test.id)?;
         }
@@ -154,6 +164,9 @@ impl Session<'_> {
         let checkout = self.watch_checkout().at_start.as_ref();
         let begin = self.begin_record(prepared, hardware.degraded.clone(), checkout);
         let mut journals = create_journals(prepared, part_numbers, &begin, options, out)?;
+        if let Some(job) = &prepared.shared {
+            journals.send_to_store(job.link.clone());
+        }
         if let Some(checkout) = checkout {
             let commit = &checkout.commit;
             let stage = &prepared.plan.stage;
@@ -164,7 +177,11 @@ impl Session<'_> {
 
     /// Shows on the console what is about to run.
     fn announce(&self, progress: &mut Progress, workload: &Workload, hardware: &Hardware) {
-        let tests = counted(workload.tests.len(), "test");
+        let test_count = match workload.sharing {
+            Some(_) => workload.parts[0].queue.len(),
+            None => workload.tests.len(),
+        };
+        let tests = counted(test_count, "test");
         let parts = counted(workload.parts.len(), "part");
         progress.notice(None, &format!("{}: {tests} in {parts}", self.stage.name));
         if let Some(reason) = &hardware.degraded {

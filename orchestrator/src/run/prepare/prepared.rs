@@ -1,5 +1,7 @@
 //! The result of preparing a stage.
 
+use crate::run::store_link::SharedJob;
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 
 use crate::error::Result;
@@ -25,6 +27,8 @@ pub struct PreparedPlan {
     pub faults: Vec<Fault>,
     /// A summary for each suite that was collected here.
     pub collected: BTreeMap<String, CollectionSummary>,
+    /// Set for a job of a shared run.
+    pub shared: Option<SharedJob>,
 }
 
 impl PreparedPlan {
@@ -37,7 +41,23 @@ impl PreparedPlan {
             import_errors: BTreeMap::new(),
             faults: Vec::new(),
             collected: BTreeMap::new(),
+            shared: None,
         })
+    }
+
+    /// The plan for which this run answers. For a job of a shared run, that changes as it goes.
+    pub fn own_plan(&self) -> Cow<'_, Plan> {
+        match &self.shared {
+            Some(job) => Cow::Owned(job.own_plan(&self.plan)),
+            None => Cow::Borrowed(&self.plan),
+        }
+    }
+
+    pub fn into_own_plan(self) -> Plan {
+        match &self.shared {
+            Some(job) => job.own_plan(&self.plan),
+            None => self.plan,
+        }
     }
 
     /// For a plan that is run with no collection, as when an earlier run is repeated.

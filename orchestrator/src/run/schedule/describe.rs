@@ -3,6 +3,7 @@
 //!
 //! A description has names in place of indexes, and never holds a test's output or failure reason.
 
+use super::events::StoreRequest;
 use super::events::{Effect, PartEvent, ProfileStep};
 use super::workload::{WorkerFiles, Workload};
 use crate::results::journal::record::Record;
@@ -68,6 +69,11 @@ impl Effect {
             Self::KillWorker => "kill worker".into(),
             Self::KillHungWorker { message } => format!("kill hung worker: {message}"),
             Self::Record(record) => format!("record {}", describe_record(record)),
+            Self::Store(StoreRequest::Claim(unit)) => format!("claim unit {}", unit.index()),
+            Self::Store(StoreRequest::LookForWork) => "look for work".into(),
+            Self::Store(StoreRequest::Take(queue)) => {
+                format!("take {} units of part{}", queue.offers.len(), queue.part)
+            }
             Self::Notice(text) => format!("show {text}"),
         }
     }

@@ -1,5 +1,7 @@
 //! The events that the scheduler receives, and the effects that it asks for.
 
+use crate::results::shared::rules::prospects::{PartQueue, Prospects};
+use crate::results::shared::rules::units::UnitIndex;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -16,6 +18,30 @@ pub enum Event {
     Tick,
     Stop(Stop),
     Part(PartIndex, PartEvent),
+    Shared(SharedEvent),
+}
+
+/// An answer or news from the store, for a job of a shared run.
+#[derive(Debug)]
+pub enum SharedEvent {
+    /// Answers `Claim`.
+    Granted(UnitIndex),
+    /// Other jobs have taken these units. This also answers a `Claim` that came too late.
+    Withdrawn(Vec<UnitIndex>),
+    /// Answers `LookForWork`.
+    Prospects(Prospects),
+    /// Answers `Take`.
+    Received(PartQueue),
+    /// Answers `Take`, if another job has moved tests since the prospects were read.
+    Outdated,
+}
+
+/// A request to the store, from a job of a shared run.
+#[derive(Debug, PartialEq)]
+pub enum StoreRequest {
+    Claim(UnitIndex),
+    LookForWork,
+    Take(PartQueue),
 }
 
 /// Something that has happened to one part's lease, servers or worker.
@@ -131,4 +157,6 @@ pub enum Effect {
     Record(Record),
     /// Shows a line on the console, and nowhere else.
     Notice(String),
+    /// Answered by an `Event::Shared`.
+    Store(StoreRequest),
 }

@@ -40,8 +40,12 @@
 //! for GPUs that would otherwise stay idle. It is `Finished` as soon as there is no prospect of
 //! that, which in a run whose tests all need the same number of GPUs is at once.
 //!
+//! A job of a shared run has one part. `claims.rs` makes that part wait for the store, and fills its
+//! queue from other jobs.
+//!
 //! Stopping a run empties the queue of every part, so that each ends along this same path.
 
+mod claims;
 mod describe;
 pub mod events;
 pub mod indexes;
@@ -54,3 +58,4 @@ mod tests;
 pub mod workload;
 
 pub use scheduler::Scheduler;
+pub use supply::queued_tests;

@@ -1,5 +1,8 @@
 //! Routes each event to its part, starts parts, and gets more tests for the parts that run out.
 
+use super::claims::{ClaimStep, Claims};
+use super::events::SharedEvent;
+use super::supply::OWN_PART;
 use std::time::Duration;
 
 use index_vec::IndexVec;
@@ -16,6 +19,8 @@ pub struct Scheduler<'w> {
     workload: &'w Workload,
     parts: IndexVec<PartIndex, PartState>,
     supply: Supply<'w>,
+    /// Used only by a job of a shared run.
+    claims: Claims,
     /// Why the run is stopping, if it is.
     stop: Option<Stop>,
     /// The time of the current step.
@@ -31,6 +36,7 @@ impl<'w> Scheduler<'w> {
             workload,
             parts: parts.collect(),
             supply: Supply::new(workload),
+            claims: Claims::default(),
             stop: None,
             now: Duration::ZERO,
             effects: Vec::new(),
@@ -44,6 +50,7 @@ impl<'w> Scheduler<'w> {
         match event {
             Event::Tick => self.check_timers(),
             Event::Stop(reason) => self.request_stop(reason),
+            Event::Shared(event) => self.on_shared_event(event),
             Event::Part(part, event) => {
                 self.machine(part).handle(event);
                 self.advance(part);
@@ -65,6 +72,7 @@ impl<'w> Scheduler<'w> {
             .iter()
             .filter_map(PartState::wake_at)
             .chain(self.global_deadline())
+            .chain(self.claims.wake_at())
             .min()
     }
 
@@ -86,6 +94,9 @@ impl<'w> Scheduler<'w> {
         if self.global_deadline().is_some_and(has_come) {
             self.stop = Some(Stop::GlobalTimeout);
             return;
+        }
+        if self.claims.wake_at().is_some() {
+            self.claim_step().check_timer();
         }
         for part in self.parts.indices() {
             if self.parts[part].wake_at().is_some_and(has_come) {
@@ -128,6 +139,9 @@ impl<'w> Scheduler<'w> {
         if self.parts[part].phase != Phase::Active {
             return;
         }
+        if self.waits_for_store() {
+            return;
+        }
         self.refill_queue(part);
         self.machine(part).advance();
         if self.parts[part].phase == Phase::Spare && !self.may_need_spares() {
@@ -153,8 +167,47 @@ impl<'w> Scheduler<'w> {
         machine.give_up_missing_tests();
     }
 
+    fn on_shared_event(&mut self, event: SharedEvent) {
+        let phase = self.parts[OWN_PART].phase;
+        if phase == Phase::Finished {
+            return;
+        }
+        self.claim_step().handle(event);
+        self.machine(OWN_PART).give_up_missing_tests();
+        if phase == Phase::Spare && !self.supply.queues[OWN_PART].is_empty() {
+            self.parts[OWN_PART].phase = Phase::Active;
+        }
+        self.advance(OWN_PART);
+    }
+
+    /// Whether the part is a job of a shared run, and cannot go on until the store has answered.
+    fn waits_for_store(&mut self) -> bool {
+        if self.workload.sharing.is_none() {
+            return false;
+        }
+        let has_unrecorded_ends = self.claim_step().hold_back_unclaimed_ends();
+        match self.stop {
+            None => has_unrecorded_ends || self.claim_step().must_wait(),
+            // One of those ends may be the failure that has stopped the run.
+            Some(Stop::FailFast) => has_unrecorded_ends,
+            Some(_) => false,
+        }
+    }
+
+    fn claim_step(&mut self) -> ClaimStep<'_, 'w> {
+        ClaimStep {
+            claims: &mut self.claims,
+            workload: self.workload,
+            supply: &mut self.supply,
+            status: self.parts[OWN_PART].status(),
+            now: self.now,
+            effects: &mut self.effects,
+        }
+    }
+
     fn may_need_spares(&self) -> bool {
-        self.stop.is_none() && self.supply.may_have_tests_for_spares()
+        self.stop.is_none()
+            && (self.supply.may_have_tests_for_spares() || self.claims.may_find_work())
     }
 
     /// Activates the spares for which there are tests, and finishes those that are not needed.

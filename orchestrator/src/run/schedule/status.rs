@@ -14,6 +14,8 @@ pub struct PartStatus<'p> {
     /// The servers that are up will be restarted before the next worker.
     pub servers_need_restart: bool,
     pub must_not_take_over: bool,
+    /// For another job of a shared run, how many tests at the front of its queue it has claimed.
+    pub claimed_count: usize,
 }
 
 /// What a part is doing.

@@ -1,6 +1,8 @@
 //! The scheduler's input: the tests, what each requires, and the rules of the run.
 
+use crate::results::shared::rules::units::{UnitIndex, Units};
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use index_vec::IndexVec;
@@ -28,6 +30,20 @@ pub struct Workload {
     pub setup_s: IndexVec<GroupIndex, f64>,
     pub parts: IndexVec<PartIndex, PlannedPart>,
     pub policy: Policy,
+    /// Set for a job of a shared run. `tests` then has all tests of the plan, in the plan's order.
+    pub sharing: Option<Sharing>,
+}
+
+/// The rules for a job of a shared run.
+#[derive(Debug)]
+pub struct Sharing {
+    pub units: Arc<Units>,
+    /// The number in the plan of the part on which the job starts.
+    pub part: usize,
+    /// Whether the job may run the tests of other parts.
+    pub takes_over: bool,
+    /// The most GPUs that a test may need for the job to take it.
+    pub most_gpus: u32,
 }
 
 /// A planned test, and what it takes to run it.
@@ -168,6 +184,11 @@ impl WorkerFiles {
 impl Workload {
     pub fn suite_of(&self, test: TestIndex) -> SuiteIndex {
         self.files[self.tests[test].file].suite
+    }
+
+    /// The unit that must be claimed before the test runs, if the run is shared.
+    pub fn unit_of(&self, test: TestIndex) -> Option<UnitIndex> {
+        Some(self.sharing.as_ref()?.units.test(test.raw()).unit)
     }
 
     /// Retries and isolated tests share their process with no test outside their tie.

@@ -186,6 +186,14 @@ impl Session<'_> {
         self.fail_or_degrade(hardware, shortage)
     }
 
+    /// The most GPUs that a test may need for it to run here. A degraded run takes any test.
+    pub fn most_gpus_for_a_test(&self, hardware: &Hardware) -> u32 {
+        if hardware.degraded.is_some() && self.project.config.missing_gpus == MissingGpus::Run {
+            return u32::MAX;
+        }
+        hardware.pool.largest_lease() * PartNodes::of(self.node_group()).count()
+    }
+
     /// Applies the project's `missing_gpus` setting. A degraded run keeps its first reason.
     fn fail_or_degrade(&self, hardware: &mut Hardware, problem: String) -> Result<()> {
         if self.project.config.missing_gpus == MissingGpus::Fail {

@@ -3,6 +3,7 @@
 //! There are two kinds of line: a log line for each event, and the live lines, one for each part,
 //! which a terminal redraws.
 
+use crate::plan::format::PlannedTest;
 use std::collections::{BTreeMap, HashMap};
 
 use super::colour::Colouring;
@@ -58,6 +59,19 @@ struct TestProgress {
     waiver: Option<FailureWaiver>,
 }
 
+impl TestProgress {
+    fn new(part: usize, test: &PlannedTest, setup_s: f64) -> Self {
+        Self {
+            part,
+            estimate_s: test.estimate_s + setup_s,
+            start_count: 0,
+            is_running: false,
+            last_outcome: None,
+            waiver: test.waiver.clone(),
+        }
+    }
+}
+
 impl Board {
     /// `part_numbers` are the parts of the plan that run here.
     pub fn new(plan: &Plan, part_numbers: &[usize], colouring: Colouring) -> Self {
@@ -85,18 +99,35 @@ impl Board {
         let tests_s: f64 = planned_tests.clone().map(|(_, test)| test.estimate_s).sum();
         let setup_s = (part.estimate_s - tests_s).max(0.0);
         for (id, test) in planned_tests {
-            let progress = TestProgress {
-                part: number,
-                estimate_s: test.estimate_s + setup_s / part.tests.len() as f64,
-                start_count: 0,
-                is_running: false,
-                last_outcome: None,
-                waiver: test.waiver.clone(),
-            };
+            let progress = TestProgress::new(number, test, setup_s / part.tests.len() as f64);
             self.tests.insert(id.clone(), progress);
         }
         let progress = PartProgress::new(part.tests.len(), part.estimate_s);
         self.parts.insert(number, progress);
+    }
+
+    /// Adds tests that a job of a shared run has taken on.
+    pub fn add_tests(&mut self, part: usize, plan: &Plan, ids: &[&str]) {
+        let Some(progress) = self.parts.get_mut(&part) else {
+            return;
+        };
+        for &id in ids {
+            let planned = &plan.tests[id];
+            progress.add_remaining_test(planned.estimate_s);
+            self.tests
+                .insert(id.to_owned(), TestProgress::new(part, planned, 0.0));
+        }
+    }
+
+    /// Removes tests that another job of a shared run has taken.
+    pub fn remove_tests(&mut self, ids: &[&str]) {
+        for &id in ids {
+            if let Some(test) = self.tests.remove(id)
+                && let Some(progress) = self.parts.get_mut(&test.part)
+            {
+                progress.remove_remaining_test(test.estimate_s);
+            }
+        }
     }
 
     /// Applies a record from the journal of `part`, and returns its log line if it has one.

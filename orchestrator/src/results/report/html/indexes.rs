@@ -5,29 +5,21 @@ use serde::{Serialize, Serializer};
 
 define_index_type! {
     /// An index into the page's stages.
-    #[derive(Serialize)]
-    #[serde(transparent)]
     pub struct StageIndex = usize;
 }
 
 define_index_type! {
     /// An index into one stage's tests.
-    #[derive(Serialize)]
-    #[serde(transparent)]
     pub struct TestIndex = usize;
 }
 
 define_index_type! {
     /// An index into one stage's lanes.
-    #[derive(Serialize)]
-    #[serde(transparent)]
     pub struct LaneIndex = usize;
 }
 
 define_index_type! {
     /// An index into one stage's quotes.
-    #[derive(Serialize)]
-    #[serde(transparent)]
     pub struct QuoteIndex = usize;
 }
 

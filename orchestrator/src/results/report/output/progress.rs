@@ -49,6 +49,11 @@ impl Progress {
         }
     }
 
+    /// Changes the tests that the progress lines count.
+    pub fn change_board(&self, change: impl FnOnce(&mut Board)) {
+        change(&mut crate::host::mutex::lock(&self.board));
+    }
+
     /// Shows a line that was added to the journal of `part`.
     pub fn record(&mut self, part: usize, line: &Line) {
         if self.quiet && !matches!(line.record, Record::Waiting { .. }) {

@@ -245,6 +245,7 @@ impl PartState {
             servers_up: servers_up.collect(),
             servers_need_restart: self.servers_need_restart,
             must_not_take_over: self.must_not_take_over,
+            claimed_count: 0,
         }
     }
 }

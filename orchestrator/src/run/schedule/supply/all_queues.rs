@@ -13,7 +13,7 @@ use crate::run::schedule::workload::Workload;
 
 /// All tests of the run that have not started.
 pub struct Supply<'w> {
-    workload: &'w Workload,
+    pub(super) workload: &'w Workload,
     pub queues: IndexVec<PartIndex, TestQueue<'w>>,
     pub estimates: Estimates,
 }

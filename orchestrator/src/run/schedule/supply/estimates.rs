@@ -12,6 +12,7 @@ use crate::run::schedule::workload::{Test, Workload};
 const DEFAULT_WORKER_START_S: f64 = 1.0;
 
 /// How long tests, set-up and workers are now expected to take.
+#[derive(Clone)]
 pub struct Estimates {
     setup_s: IndexVec<GroupIndex, f64>,
     /// The first workers compete for the CPU and a later one would not, so the quickest counts.
@@ -37,6 +38,14 @@ impl Estimates {
             guessed: Totals::default(),
             recorded: index_vec![Totals::default(); workload.parts.len()],
         }
+    }
+
+    /// Adds a part that runs elsewhere, with the totals that it has reported.
+    pub(super) fn add_part(&mut self, estimated_s: f64, measured_s: f64) {
+        self.recorded.push(Totals {
+            estimated_s,
+            measured_s,
+        });
     }
 
     pub fn observe_worker_start(&mut self, took: Duration) {

@@ -6,10 +6,12 @@
 
 mod all_queues;
 mod estimates;
+mod other_jobs;
 mod queue;
 mod requeue;
 mod take_over;
 
 pub use all_queues::Supply;
 pub use estimates::Estimates;
+pub use other_jobs::{OWN_PART, queued_tests};
 pub use queue::TestQueue;

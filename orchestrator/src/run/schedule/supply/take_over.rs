@@ -188,6 +188,13 @@ impl<'s> TakeOverSearch<'s, '_> {
         self.estimates.test_s(part, &self.workload.tests[test])
     }
 
+    fn unit_s(&self, part: PartIndex, unit: &Unit) -> f64 {
+        unit.members
+            .iter()
+            .map(|member| self.test_s(part, member.test))
+            .sum()
+    }
+
     /// The groups that a part need not set up again: its live servers, and its current test's.
     fn groups_set_up(&self, part: PartIndex, current: Option<TestIndex>) -> BTreeSet<GroupIndex> {
         let mut groups = BTreeSet::new();
@@ -216,23 +223,27 @@ impl<'s> TakeOverSearch<'s, '_> {
     fn movable_units(&self, victim: PartIndex) -> Vec<Unit> {
         // A part that is not running a test is about to start its first, and has set up for it.
         let is_running = self.statuses[victim].running_test().is_some();
-        let first_movable = if is_running { 0 } else { 1 };
+        let first_movable = if is_running {
+            self.statuses[victim].claimed_count
+        } else {
+            1
+        };
         let entries = self.queues[victim].iter().enumerate().skip(first_movable);
 
         let mut units: Vec<Unit> = Vec::new();
-        let mut unit_of_tie: BTreeMap<TieIndex, usize> = BTreeMap::new();
+        let mut unit_of_bond: BTreeMap<usize, usize> = BTreeMap::new();
         for (position, queued) in entries.rev() {
             if queued.failures > 0 || queued.round > 0 {
                 continue;
             }
             let test = queued.test;
             let member = Member { position, test };
-            if let Some(tie) = self.workload.tests[test].tie {
-                if let Some(&unit) = unit_of_tie.get(&tie) {
+            if let Some(bond) = self.bond_of(test) {
+                if let Some(&unit) = unit_of_bond.get(&bond) {
                     units[unit].members.push(member);
                     continue;
                 }
-                unit_of_tie.insert(tie, units.len());
+                unit_of_bond.insert(bond, units.len());
             }
             units.push(Unit {
                 members: vec![member],
@@ -242,7 +253,19 @@ impl<'s> TakeOverSearch<'s, '_> {
         units
     }
 
+    /// A number that the tests share which must move together. In a shared run those are the tests of
+    /// one claim, which hold whole ties.
+    fn bond_of(&self, test: TestIndex) -> Option<usize> {
+        match self.workload.unit_of(test) {
+            Some(unit) => Some(unit.index()),
+            None => self.workload.tests[test].tie.map(TieIndex::index),
+        }
+    }
+
     fn is_complete(&self, unit: &Unit) -> bool {
+        if self.workload.sharing.is_some() {
+            return true;
+        }
         match self.workload.tests[unit.any_test()].tie {
             Some(tie) => self.workload.ties[tie].len() == unit.members.len(),
             None => true,
@@ -289,17 +312,13 @@ impl<'s> TakeOverSearch<'s, '_> {
         let mut best_end_s = victim.time_left_s - MIN_GAIN_S;
         let mut best_count = 0;
         for unit in candidates {
-            let unit_s: f64 = unit
-                .members
-                .iter()
-                .map(|member| self.test_s(victim.part, member.test))
-                .sum();
+            let unit_s = self.unit_s(thief.part, &unit);
             // This unit is too long to help, but a shorter one earlier in the queue still may.
             if forecast.thief_end_s + unit_s >= best_end_s {
                 continue;
             }
             forecast.thief_end_s += unit_s;
-            forecast.victim_end_s -= unit_s;
+            forecast.victim_end_s -= self.unit_s(victim.part, &unit);
             for member in unit.members {
                 self.move_setup(member.test, &mut forecast);
                 moved_positions.push(member.position);

@@ -164,7 +164,7 @@ impl<'w> Simulation<'w> {
                 let at = self.now.as_secs_f64();
                 self.parts[part].journal.push(Line { at, record });
             }
-            Effect::Notice(_) => {}
+            Effect::Notice(_) | Effect::Store(_) => {}
         }
     }
 
