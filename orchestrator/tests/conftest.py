@@ -6,13 +6,16 @@ support/scratch.py. The folders are not packages, so every test file needs a bas
 Variables:
     CI_RUN_BINARY         the binary to test; the default is target/debug/ci-run
     CI_RUN_REQUIRE_ALL=1  every skip and xfail becomes a failure, so that CI cannot leave out a test unnoticed
+    CI_RUN_TEST_S3        the URL that `ci/s3 up` prints; the `store` fixture then uses that server, not a folder
 """
 
 import os
 import signal
 import subprocess
+import uuid
 
 import pytest
+import stores
 import wayward
 from bot_site import Site
 from github.server import GitHub
@@ -69,6 +72,16 @@ def project(tmp_path):
     scratch_project = Project(tmp_path)
     yield scratch_project
     scratch_project.kill_all()
+
+
+@pytest.fixture
+def store(project, tmp_path):
+    """The value of `--store` for an empty store: a folder, or a prefix on the server that `ci/s3 up` started."""
+    endpoint = os.environ.get("CI_RUN_TEST_S3")
+    if not endpoint:
+        return str(tmp_path / "store")
+    stores.use_s3(project, endpoint)
+    return f"s3://{stores.BUCKET}/{uuid.uuid4().hex}"
 
 
 @pytest.fixture(scope="session")

@@ -60,8 +60,13 @@ def pytest_runtest_logstart(nodeid):
 
 # Variables with these prefixes describe the pytest or the CI job that runs this suite. ci-run would act on them.
 OUTER_VARIABLE_PREFIXES = (
+    "AWS_",
     "BUILDKITE_",
+    "CHANGE_ID",
+    "CI_EXTERNAL_PULL_REQUEST_",
+    "CI_MERGE_REQUEST_",
     "CI_NODE_",
+    "CI_OPEN_MERGE_REQUESTS",
     "CI_RUN_",
     "CIRCLE_",
     "CUDA_",

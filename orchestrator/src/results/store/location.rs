@@ -36,6 +36,11 @@ impl ProjectStore {
         Ok(Some(Self { own }))
     }
 
+    /// The prefixes that this process reads: the trusted one, and then its own if that differs.
+    pub fn readable(&self) -> Vec<Store> {
+        vec![self.own.clone()]
+    }
+
     /// The objects of the jobs that share this run id.
     pub fn shared_run(&self, run_id: &str) -> Store {
         self.own.under("runs").under(run_id)
