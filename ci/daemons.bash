@@ -1,4 +1,4 @@
-# Functions that ci/slurm and ci/opensearch share, to manage daemons whose files are all in one folder.
+# Functions that ci/slurm, ci/opensearch and ci/s3 share, to manage daemons whose files are all in one folder.
 
 # Usage: retry_for SECONDS COMMAND... Repeats the command until it succeeds, and fails when the time is up.
 retry_for() {

@@ -57,6 +57,9 @@ struct Cli {
     /// project's `store`]
     #[arg(long, global = true, value_name = "URL")]
     store: Option<String>,
+    /// The pull request whose prefix of the store is written, for the jobs that ci-run starts itself
+    #[arg(long, global = true, hide = true)]
+    pull_request: Option<String>,
     #[command(subcommand)]
     subcommand: Option<Command>,
     #[command(flatten)]
@@ -118,6 +121,9 @@ pub fn main() -> ExitCode {
     }
     open_files::raise_limit();
     let result = dispatch(parse_command_line());
+    if result.is_ok() {
+        store::apply_retention();
+    }
 
     if let Err(error) = &result {
         // The message may quote what a test printed on import, which GitHub Actions must not
@@ -159,11 +165,11 @@ fn parse_command_line() -> Cli {
     Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
 }
 
-/// Whether the user gave any top-level argument other than `-C` and `--store`.
+/// Whether the user gave any top-level argument other than the global ones.
 fn has_top_level_run_flags(matches: &ArgMatches) -> bool {
     matches
         .ids()
-        .filter(|id| *id != "directory" && *id != "store")
+        .filter(|id| !["directory", "store", "pull_request"].contains(&id.as_str()))
         .any(|id| matches.value_source(id.as_str()) == Some(ValueSource::CommandLine))
 }
 
@@ -173,9 +179,10 @@ fn dispatch(cli: Cli) -> Result<u8> {
         std::env::set_current_dir(directory)
             .map_err(|cause| Error::input(format!("-C {}: {cause}", directory.display())))?;
     }
-    if let Some(location) = cli.store {
-        store::set_location_from_flag(location);
-    }
+    store::set_flags(store::Flags {
+        store: cli.store,
+        pull_request: cli.pull_request,
+    })?;
     match cli.subcommand.unwrap_or(Command::Run(cli.run)) {
         Command::Run(args) => run::run(args),
         Command::Plan(args) => plan::run(args),

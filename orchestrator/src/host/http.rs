@@ -4,12 +4,19 @@ use std::fmt::Debug;
 use std::time::Duration;
 
 use ureq::Agent;
+use ureq::config::ConfigBuilder;
 use ureq::tls::{RootCerts, TlsConfig};
+use ureq::typestate::AgentScope;
 
 /// A client that returns responses of any status, and does not turn them into errors.
 ///
 /// It trusts the system's certificates, since a company's servers often have their own.
 pub fn agent(timeout: Option<Duration>) -> Agent {
+    agent_settings(timeout).build().into()
+}
+
+/// The settings of [`agent`], for a client that needs further ones.
+pub fn agent_settings(timeout: Option<Duration>) -> ConfigBuilder<AgentScope> {
     #[expect(
         deprecated,
         reason = "ring has no post-quantum key exchange, but it is our one crypto library"
@@ -24,8 +31,6 @@ pub fn agent(timeout: Option<Duration>) -> Agent {
         .timeout_global(timeout)
         .tls_config(tls)
         .user_agent(concat!("ci-run/", env!("CARGO_PKG_VERSION")))
-        .build()
-        .into()
 }
 
 /// How often to try a request, with exponential backoff between the tries.

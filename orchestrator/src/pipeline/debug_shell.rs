@@ -14,6 +14,7 @@ use crate::project::config::stage::Stage;
 use crate::results::folder;
 use crate::results::journal::record::Settings;
 use crate::results::pipeline::ExecutorKind;
+use crate::results::store;
 use crate::run::session::stage_session::{self, Session};
 
 /// Opens the shell and waits for it to exit. On Slurm, `srun` replaces this process instead.
@@ -59,6 +60,7 @@ fn exec_on_slurm_node(project: &Project, request: &Request, stage: &Stage) -> Re
     command.args(&srun[1..]);
     command.arg(binary::for_others(&project.state_dir()?)?);
     command.args(["pipeline", "--debug", "--stage-list", &stage.name]);
+    command.args(store::arguments_for_jobs(project)?);
     if let Some(out) = &request.out {
         command.arg("--out").arg(out);
     }

@@ -63,6 +63,7 @@ fn command_line(
     argv.extend(["-C".into(), project.root.clone().into()]);
     argv.extend(["--plan".into(), RunFolder(out).plan().into()]);
     argv.extend(["--out".into(), out.into()]);
+    argv.extend(results::store::arguments_for_jobs(project)?);
     if let Some(part) = job.part {
         argv.push(format!("--part={part}").into());
     }

@@ -16,6 +16,7 @@ use crate::bot::state_folder::{PRIVATE_MODE, share_with_group, share_with_sticky
 use crate::error::{OrMachineFault, Result};
 use crate::host::binary;
 use crate::host::process::tree::TreeSpec;
+use crate::results::store;
 
 /// Checks out the approved commit, and returns the command to start. The caller sets its streams.
 pub fn prepare(service: &Service, task: &Task, run: &ApprovedRun) -> Result<TreeSpec> {
@@ -80,6 +81,8 @@ fn command_line(
     argv.push(project_root.into());
     argv.push("--out".into());
     argv.push(service.folder.run_results(task).into());
+    let pull_request = is_bot_checkout.then_some(task.request.pr);
+    argv.extend(store::arguments_for_bot_run(pull_request)?);
     if let Some(earlier_id) = run.repeats_failures_of {
         let earlier = service.queue.transaction(|queue| queue.task(earlier_id))?;
         argv.push("--failed".into());

@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock, PoisonError, RwLock, RwLockReadGuard, RwLockWrite
 
 use super::forms::texts_to_mask;
 use super::mask::{Mask, MaskedStream};
-use super::rules;
+use super::{rules, store_credentials};
 use crate::error::{Diagnostic, Error, Result};
 
 /// The start of `{secret:NAME}`, which stands for a secret in a stored argument.
@@ -115,6 +115,15 @@ pub fn declare(names: &[String], project_variables: impl Iterator<Item = (String
     write_known().add(declared);
 }
 
+/// Records that a store on S3 is named, so that its keys are withheld from tests, and masked.
+pub fn declare_store_on_s3() {
+    store_credentials::note_bucket();
+    // The id of a key is the one credential whose name does not mark it as a secret.
+    if let Some(name) = store_credentials::distinctive_key_id_variable() {
+        declare(&[name], std::iter::empty());
+    }
+}
+
 /// Makes this process mask exactly these texts. A worker reads no project file, so it calls this
 /// with the [`masked_texts_for_workers`] of its run.
 pub fn set_masked_texts(texts: &[String]) {
@@ -132,8 +141,11 @@ pub fn masked_texts_for_workers() -> Vec<String> {
         .collect()
 }
 
-/// Whether the environment variable with this name holds a secret.
+/// Whether the environment variable with this name holds a secret, or is withheld from tests.
 pub fn is_secret_variable(variable: &str) -> bool {
+    if rules::is_ci_run_credential(variable) {
+        return true;
+    }
     let known = read_known();
     known
         .secrets

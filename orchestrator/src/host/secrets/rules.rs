@@ -4,6 +4,8 @@ use std::path::Path;
 
 use percent_encoding::percent_decode_str;
 
+use super::store_credentials;
+
 /// A shorter value, such as `true` or `1`, is not taken for a secret, because it would be masked
 /// all over the output. A variable that is listed under `secrets:` may have any length.
 pub const MIN_SECRET_LENGTH: usize = 6;
@@ -57,7 +59,10 @@ pub fn is_ci_run_credential(name: &str) -> bool {
         name.strip_prefix("CI_RUN_OPENSEARCH_"),
         Some("USER" | "PASSWORD" | "TOKEN")
     );
-    name == "CI_RUN_WEBHOOK_SECRET" || name.starts_with("CI_RUN_APP_") || is_opensearch_login
+    name == "CI_RUN_WEBHOOK_SECRET"
+        || name.starts_with("CI_RUN_APP_")
+        || is_opensearch_login
+        || store_credentials::belongs_to_store(name)
 }
 
 /// The secrets in an environment variable.

@@ -6,7 +6,9 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::error::{OrMachineFault, Result};
+use crate::error::{Error, OrMachineFault, Result};
+use crate::host::debug_log::OrLog;
+use crate::host::random;
 
 /// An object in a listing.
 #[derive(Clone, Debug)]
@@ -29,6 +31,24 @@ pub trait Backend: Send + Sync {
     fn list(&self, prefix: &str) -> Result<Vec<Entry>>;
     /// Deleting an object that does not exist is no error.
     fn delete(&self, key: &str) -> Result<()>;
+
+    /// Deletes several objects, in as few requests as the store allows.
+    fn delete_all(&self, keys: &[String]) -> Result<()> {
+        for key in keys {
+            self.delete(key)?;
+        }
+        Ok(())
+    }
+
+    /// Whether this process has written an object.
+    fn was_written(&self) -> bool {
+        false
+    }
+
+    /// The store's folder or URL, for messages.
+    fn location(&self) -> &str {
+        "in memory"
+    }
 }
 
 /// The objects below one prefix of a store.
@@ -87,6 +107,33 @@ impl Store {
 
     pub fn delete(&self, key: &str) -> Result<()> {
         self.backend.delete(&self.full_key(key))
+    }
+
+    pub fn delete_all(&self, keys: &[String]) -> Result<()> {
+        let full_keys: Vec<_> = keys.iter().map(|key| self.full_key(key)).collect();
+        self.backend.delete_all(&full_keys)
+    }
+
+    /// Whether this process has written an object, under any prefix.
+    pub fn was_written(&self) -> bool {
+        self.backend.was_written()
+    }
+
+    /// Fails if the store lets a second writer create an object that exists, as S3 servers do that
+    /// ignore `If-None-Match`. Two jobs could then claim the same tests.
+    pub fn check_create_is_exclusive(&self) -> Result<()> {
+        let key = self.full_key(&format!("probe-{}", random::token()));
+        self.backend.create(&key, b"first")?;
+        let created_twice = self.backend.create(&key, b"second")?;
+        self.backend.delete(&key).or_log("delete a probe");
+        if created_twice {
+            return Err(Error::Machine(format!(
+                "the store {} ignores `If-None-Match`, so two jobs could claim the same tests; \
+                 use a server that supports conditional writes, or a shared folder",
+                self.backend.location()
+            )));
+        }
+        Ok(())
     }
 
     pub fn get_json<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {

@@ -1,10 +1,15 @@
 //! An object store: a folder or an S3 bucket that several machines share.
 //!
-//! Start with the trait in `interface.rs`. What ci-run keeps there is the subject of
-//! `results::store`.
+//! Start with the trait in `interface.rs`. `folder` and `s3` make single tries of its operations,
+//! and `retrying` repeats them. What ci-run keeps there is the subject of `results::store`.
 
+mod folder;
 mod interface;
-mod objects;
+mod retrying;
+mod s3;
+#[cfg(test)]
+mod tests;
 
+pub use folder::open_folder;
 pub use interface::{Backend, Entry, Store};
-pub use objects::open;
+pub use s3::open_bucket;

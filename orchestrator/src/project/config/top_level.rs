@@ -16,6 +16,7 @@ use super::slurm::Slurm;
 use super::stage_config::StageConfig;
 use super::suite::{RunnerKind, Suite};
 use crate::project::syntax::selector::LineStart;
+use crate::project::syntax::store_address::StoreAddress;
 use crate::project::syntax::values::Time;
 
 /// A ci-run project: its suites, servers and stages.
@@ -44,6 +45,12 @@ pub struct Config {
     /// Environment variables whose values are masked in all output, in addition to those whose
     /// names look like secrets.
     pub secrets: Vec<String>,
+    /// The store that machines share: a folder, or `s3://BUCKET/PREFIX`. A relative folder starts at
+    /// the project's root. `--store` and `CI_RUN_STORE` override it. Default: none.
+    pub store: Option<String>,
+    /// For how many days the store keeps runs, results, and what idle pull requests wrote. With 0,
+    /// it keeps them for ever. Default: 30.
+    pub store_days: u32,
     /// The suites, by name. A suite is a set of tests that share a runner and its settings.
     pub suites: IndexMap<String, Suite>,
     /// The servers, by name. Each part starts its own copy for the tests that need one.
@@ -72,6 +79,8 @@ impl Default for Config {
             slow: Time::seconds(60),
             global_timeout: None,
             secrets: Vec::new(),
+            store: None,
+            store_days: 30,
             suites: IndexMap::new(),
             servers: IndexMap::new(),
             needs: Vec::new(),
@@ -117,6 +126,11 @@ impl Config {
     /// The file of waivers, with the default applied.
     pub fn waives_path(&self) -> &Path {
         self.waives.as_deref().unwrap_or(Path::new("waives.txt"))
+    }
+
+    /// The parsed `store`, whose validity was checked when the file was read.
+    pub fn store_address(&self) -> Option<StoreAddress> {
+        StoreAddress::parse(self.store.as_ref()?).ok()
     }
 
     /// The names of the suites to which a list entry may belong.

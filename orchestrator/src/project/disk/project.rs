@@ -36,6 +36,12 @@ impl Project {
     fn read(ProjectFile { root, path }: ProjectFile) -> Result<Self> {
         let config = Config::parse(&display_relative(&path, &root), &read_text(&path)?)?;
         secrets::declare(&config.secrets, config.declared_variables());
+        if config
+            .store_address()
+            .is_some_and(|store| store.is_bucket())
+        {
+            secrets::declare_store_on_s3();
+        }
         tracing::debug!(?path, "read the project file");
         Ok(Self {
             root,

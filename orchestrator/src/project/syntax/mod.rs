@@ -9,6 +9,7 @@ pub mod pattern;
 pub mod selector;
 pub mod source;
 pub mod spelling;
+pub mod store_address;
 pub mod template;
 pub mod values;
 pub mod yaml;

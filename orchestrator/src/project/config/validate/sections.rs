@@ -17,6 +17,7 @@ use crate::project::config::suite::{RunnerKind, Suite};
 use crate::project::config::top_level::Config;
 use crate::project::syntax::nearest::choices;
 use crate::project::syntax::source::Source;
+use crate::project::syntax::store_address::StoreAddress;
 use crate::project::syntax::yaml::Node;
 
 const MAX_PORTS: u32 = 256;
@@ -55,6 +56,9 @@ impl Validator<'_> {
         if config.version != 1 {
             let help = "write `version: 1`, or upgrade ci-run";
             self.report(&["version"], "this ci-run reads only version 1", help);
+        }
+        if let Some(Err(cause)) = config.store.as_deref().map(StoreAddress::parse) {
+            self.report(&["store"], cause, StoreAddress::HELP);
         }
         if config.suites.is_empty() {
             let help = "add one: `suites: {unit: {runner: pytest}}`";

@@ -1,0 +1,19 @@
+//! The names of the store's prefixes.
+//!
+//! ```text
+//! v1/trusted/KIND/...    written by code that is not a pull request's
+//! v1/pulls/N/KIND/...    written by the code of pull request N
+//! ```
+
+/// A layout that this release could misread gets another prefix, which this release never lists.
+pub const VERSION: &str = "v1";
+pub const TRUSTED: &str = "trusted";
+pub const PULLS: &str = "pulls";
+
+pub const RUNS: &str = "runs";
+pub const RESULTS: &str = "results";
+/// The short-lived objects with which ci-run tries out the store, and the time of its last clean-up.
+pub const UPKEEP: &str = "upkeep";
+
+/// Every kind of object that ci-run writes. Retention removes nothing else.
+pub const KINDS: [&str; 6] = [RUNS, RESULTS, UPKEEP, "passes", "history", "durations"];

@@ -1,0 +1,102 @@
+//! Removes expired objects from the store, about once a day. A failure here never fails a command.
+
+use std::collections::HashSet;
+use std::sync::mpsc;
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::expiry::{self, Group};
+use super::layout::{PULLS, RESULTS, RUNS, TRUSTED, UPKEEP};
+use crate::error::{Error, Result};
+use crate::host::store::{Entry, Store};
+use crate::host::streams::eprint_line;
+use crate::host::{clock, signals};
+
+/// The object under `upkeep/` whose time is that of the last clean-up.
+const MARKER: &str = "last-clean-up";
+const INTERVAL: SignedDuration = SignedDuration::from_hours(24);
+/// The longest that a clean-up may delay a command's exit.
+const TIME_LIMIT: Duration = Duration::from_secs(30);
+/// The most that S3 deletes in one request.
+const BATCH_SIZE: usize = 1000;
+
+/// `versioned` is everything under the layout's version.
+pub fn clean_up_if_due(versioned: &Store, days: u32) {
+    if signals::was_received() {
+        return;
+    }
+    let (sender, receiver) = mpsc::channel();
+    let signal_sender = sender.clone();
+    signals::listen(move |_| signal_sender.send(Ok(())).is_ok()).ok();
+    let versioned = versioned.clone();
+    std::thread::spawn(move || sender.send(clean_up(&versioned, days)).ok());
+
+    let problem = match clock::recv_timeout(&receiver, TIME_LIMIT) {
+        Ok(Ok(())) => return,
+        Ok(Err(error)) => error.message(),
+        Err(_) => format!("it took over {} s", TIME_LIMIT.as_secs()),
+    };
+    eprint_line(&format!(
+        "warning: the store's clean-up is left for another day: {problem}"
+    ));
+}
+
+fn clean_up(versioned: &Store, days: u32) -> Result<()> {
+    let upkeep = versioned.under(TRUSTED).under(UPKEEP);
+    // This machine's clock only decides whether to look. The store's clock decides what is old.
+    let last_clean_up = marker_time(&upkeep)?;
+    if last_clean_up.is_some_and(|time| Timestamp::now().duration_since(time).abs() < INTERVAL) {
+        return Ok(());
+    }
+    upkeep.put(
+        MARKER,
+        b"The time of this object is that of the last clean-up.\n",
+    )?;
+    let now = marker_time(&upkeep)?;
+    let now = now.ok_or_else(|| Error::Machine("the store does not list a new object".into()))?;
+    let kept_time = SignedDuration::from_hours(24 * i64::from(days));
+    let cutoff = now.checked_sub(kept_time).unwrap_or(Timestamp::MIN);
+
+    let mut prefixes = vec![PULLS.to_owned()];
+    for kind in [RUNS, RESULTS, UPKEEP] {
+        prefixes.push(format!("{TRUSTED}/{kind}"));
+    }
+    for prefix in prefixes {
+        for group in expiry::expired_groups(list(versioned, &prefix)?, cutoff) {
+            remove_unless_revived(versioned, &group, cutoff)?;
+        }
+    }
+    Ok(())
+}
+
+fn marker_time(upkeep: &Store) -> Result<Option<Timestamp>> {
+    let entries = upkeep.list("")?;
+    let marker = entries.iter().find(|entry| entry.name == MARKER);
+    Ok(marker.map(|marker| marker.modified))
+}
+
+/// The objects below the prefix, with names that include it.
+fn list(versioned: &Store, prefix: &str) -> Result<Vec<Entry>> {
+    let mut entries = versioned.list(prefix)?;
+    for entry in &mut entries {
+        entry.name = format!("{prefix}/{}", entry.name);
+    }
+    Ok(entries)
+}
+
+/// Lists the group again first, since a job may have come back to it during the long listing.
+fn remove_unless_revived(versioned: &Store, group: &Group, cutoff: Timestamp) -> Result<()> {
+    let mut keys = group.keys.clone();
+    let is_lone_object = keys == [group.prefix.as_str()];
+    if !is_lone_object {
+        let groups = expiry::expired_groups(list(versioned, &group.prefix)?, cutoff);
+        let still_expired: HashSet<_> = groups.into_iter().flat_map(|group| group.keys).collect();
+        keys.retain(|key| still_expired.contains(key));
+    }
+    tracing::debug!(group.prefix, count = keys.len(), "removing expired objects");
+    for batch in keys.chunks(BATCH_SIZE) {
+        versioned.delete_all(batch)?;
+    }
+    Ok(())
+}
