@@ -15,6 +15,7 @@ use crate::project::Project;
 use crate::results::journal::record::Stop;
 use crate::results::pipeline::{ExecutorKind, Pipeline};
 use crate::results::report::pipeline::{overview, summary};
+use crate::results::store::use_named_snapshot;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -54,6 +55,9 @@ pub struct Args {
     /// Update the durations files with what the tests and their set-up took
     #[arg(long)]
     store_durations: bool,
+    /// With `durations: store`, plan with the times of this snapshot, which an earlier plan names
+    #[arg(long, value_name = "NAME", conflicts_with = "resume")]
+    durations_snapshot: Option<String>,
     /// The folder for pipeline.json and each stage's run [default: a new one under .ci-run/runs]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -133,6 +137,9 @@ impl Args {
 
 pub fn run(args: Args) -> Result<u8> {
     let project = Project::find()?;
+    if let Some(name) = &args.durations_snapshot {
+        use_named_snapshot(&project, name)?;
+    }
     let json = args.json;
     match run_pipeline(&project, &args.into_request())? {
         Finished::DryRun(pipeline) => {

@@ -11,6 +11,7 @@ use crate::project::config::stage::Stage;
 use crate::project::syntax::values::Time;
 use crate::results::folder::resolve_run;
 use crate::results::journal::record::Settings;
+use crate::results::store::use_named_snapshot;
 use crate::run::part_choice::PartCount;
 use crate::run::session::stage_session::python_hash_seed;
 use crate::run::stage_choice::StageChoice;
@@ -42,6 +43,9 @@ pub struct PlanningFlags {
     /// [default: the stage's `timeout`, or the project's]
     #[arg(long, value_name = "TIME")]
     timeout: Option<Time>,
+    /// With `durations: store`, plan with the times of this snapshot, which an earlier plan names
+    #[arg(long, value_name = "NAME")]
+    durations_snapshot: Option<String>,
     /// Only this test, or the tests of this function, class, file or folder. * matches any text.
     /// May be given several times
     #[arg(long = "test", value_name = "PATTERN", help_heading = NARROWING)]
@@ -72,7 +76,8 @@ pub struct PlanningFlags {
 const NARROWING: &str = "Choosing tests (a run with these flags is marked partial)";
 
 /// The ids of the flags that conflict with `--plan`, since a plan file has already decided them.
-pub const DECIDED_BY_PLAN_FILE: [&str; 12] = [
+pub const DECIDED_BY_PLAN_FILE: [&str; 13] = [
+    "durations_snapshot",
     "paths",
     "numprocesses",
     "last_failed",
@@ -90,6 +95,9 @@ pub const DECIDED_BY_PLAN_FILE: [&str; 12] = [
 impl PlanningFlags {
     /// The stage that the flags choose, and the tests to which they narrow it.
     pub fn resolve(&self, project: &Project) -> Result<(Stage, Narrowing)> {
+        if let Some(name) = &self.durations_snapshot {
+            use_named_snapshot(project, name)?;
+        }
         let mut choice = self.stage_choice();
         if self.last_failed {
             let latest = resolve_run(project, Path::new("latest")).map_err(|error| {

@@ -26,6 +26,11 @@ pub fn sha256_of_stream(mut stream: impl Read) -> io::Result<String> {
     Ok(hasher.finish())
 }
 
+/// Whether this is a full SHA-1 or SHA-256 hash.
+pub fn is_commit_hash(name: &str) -> bool {
+    matches!(name.len(), 40 | 64) && name.bytes().all(|digit| digit.is_ascii_hexdigit())
+}
+
 struct Hasher(Context);
 
 impl Hasher {

@@ -50,8 +50,8 @@ pub fn merge_pipeline(request: &MergeRequest) -> Result<MergedPipeline> {
         }
         let has_all_splits = has_all_splits(&splits);
         judge_stage_sessions(project, &mut splits, has_all_splits, Severity::Warning);
-        for split in splits {
-            let section = store_results(request, project, &split)?;
+        for mut split in splits {
+            let section = store_results(request, project, &mut split)?;
             print_stage_result(&split.report, &split.out);
             pipeline.record_stage_result(&split.report);
             sections.push(section.shrink_for_pipeline(&pipeline));

@@ -21,6 +21,7 @@ mod job_results;
 mod job_setup;
 mod lifeline;
 pub mod merge;
+mod pass_store;
 mod passes;
 mod planning;
 pub mod request;
@@ -40,14 +41,17 @@ use crate::results::folder::files::report::read_report;
 use crate::results::pipeline::Pipeline;
 use crate::results::report::pipeline::overview;
 use crate::results::report::{github, markdown};
+use crate::results::store::{ProjectStore, use_newest_snapshot, use_snapshot_of_commit};
 use crate::results::{self, durations, history};
 use folder::PipelineFolder;
+use pass_store::PassStore;
 use passes::{PassOrigins, ReusePolicy};
 use planning::{PipelinePlanner, PlannedStages};
 use request::{Mode, Request};
 use rules::choose::PipelineChoice;
 use rules::matrix;
 use stage_choice::FailedTests;
+use stage_reports::StageReporter;
 use supervisor::Supervisor;
 
 /// How far a request got, with what the caller needs for its output.
@@ -85,6 +89,7 @@ fn start_new(project: &Project, request: &Request) -> Result<Finished> {
         return Ok(Finished::DebugShell(exit));
     }
 
+    choose_snapshot(project, &choice)?;
     let mut pipeline = initial_state::new_pipeline(project, request, &choice);
     let folder = claim_folder(project, request, &choice)?;
     let planned = plan_stages(
@@ -128,6 +133,19 @@ fn resume_earlier(project: &Project, request: &Request, path: &Path) -> Result<F
     run_to_verdict(project, request, pipeline, folder, PassOrigins::InStore)
 }
 
+/// With `durations: store`, chooses the times for all stages.
+///
+/// Several pipelines at one commit may each run some splits of a stage, and reuse each other's
+/// passes. So those must all divide the stage in the same way.
+fn choose_snapshot(project: &Project, choice: &PipelineChoice) -> Result<()> {
+    let mut stages = choice.stages.iter();
+    if stages.any(|chosen| chosen.stage.is_one_of_several_splits()) {
+        use_snapshot_of_commit(project)
+    } else {
+        use_newest_snapshot(project)
+    }
+}
+
 /// Step 2 of the story. A dry run writes nothing, and so has no folder.
 fn claim_folder(
     project: &Project,
@@ -152,12 +170,15 @@ fn plan_stages(
     folder: Option<&PipelineFolder>,
 ) -> Result<PlannedStages> {
     let reuse = ReusePolicy::from_flags(&request.flags);
-    reuse.warn_if_pipeline_is_unknown(project, pipeline, &choice.stages);
+    let store = ProjectStore::open(Some(project))?;
+    let store = store.as_ref();
+    reuse.warn_if_pipeline_is_unknown(project, store, pipeline, &choice.stages)?;
     let planner = PipelinePlanner {
         project,
         request,
         pipeline,
         reuse,
+        store,
         failed_tests,
         folder,
     };
@@ -176,7 +197,12 @@ fn run_to_verdict(
     folder: PipelineFolder,
     origins: PassOrigins,
 ) -> Result<Finished> {
-    let supervisor = Supervisor::new(project, request, &folder, &mut pipeline, origins);
+    let store = ProjectStore::open(Some(project))?;
+    if let Some(store) = &store {
+        announce_tests(project, store, &pipeline, &folder)?;
+    }
+    let reporter = StageReporter::new(project, store, &folder, origins);
+    let supervisor = Supervisor::new(project, request, &folder, &mut pipeline, reporter);
     results::folder::make_latest_pipeline(project, folder.path());
     supervisor.run()?;
 
@@ -194,4 +220,22 @@ fn run_to_verdict(
         pipeline,
         folder: Box::new(folder),
     })
+}
+
+/// Tells the store which tests may run, so that a failure which is never stored still cancels their
+/// earlier passes.
+fn announce_tests(
+    project: &Project,
+    store: &ProjectStore,
+    pipeline: &Pipeline,
+    folder: &PipelineFolder,
+) -> Result<()> {
+    let Some(commit) = &pipeline.commit else {
+        return Ok(());
+    };
+    for stage in &pipeline.stages {
+        let tests = folder.read_plan(stage)?.tests.into_keys().collect();
+        PassStore::new(project, Some(store), commit, stage).announce(pipeline, tests)?;
+    }
+    Ok(())
 }

@@ -2,26 +2,23 @@
 //! own it stores. The rules and the store itself are in `results::passes`.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
-use std::fs;
-use std::sync::Mutex;
+use std::collections::{BTreeMap, BTreeSet};
 
+use super::pass_store::PassStore;
 use super::rules::choose::ChosenStage;
 use super::rules::flags::Flags;
 use crate::error::{Error, Result};
-use crate::host::hash::hash;
-use crate::host::mutex::lock;
 use crate::host::streams::eprint_line;
 use crate::host::text::one_line;
 use crate::project::Project;
 use crate::project::config::stage::Stage;
-use crate::project::disk::{git, outside_inputs};
+use crate::project::disk::git;
 use crate::results::journal::record::Settings;
 use crate::results::passes::reuse::{self, Conditions, Origins, PassesAndFailures, StageExtent};
 use crate::results::pipeline::Pipeline;
+use crate::results::store::ProjectStore;
 use crate::results::verdict::{Outcome, Report};
 use crate::run::runner_sessions::SplitResults;
-use crate::run::session::setup::setup_commands_run;
 use crate::run::session::stage_session::Session;
 
 /// Whose passes a pipeline may reuse.
@@ -47,59 +44,71 @@ impl ReusePolicy {
     pub fn warn_if_pipeline_is_unknown(
         &self,
         project: &Project,
+        store: Option<&ProjectStore>,
         pipeline: &Pipeline,
         stages: &[ChosenStage],
-    ) {
+    ) -> Result<()> {
         let Self::OnlyPipeline(id) = self else {
-            return;
+            return Ok(());
         };
         let commit = pipeline.commit.as_deref().unwrap_or_default();
-        let is_known = stages
-            .iter()
-            .flat_map(|chosen| project.stored_passes(commit, &chosen.stage.name))
-            .any(|passes| passes.pipeline == *id);
-        if !is_known {
-            eprint_line(&format!(
-                "nothing is reused: no pipeline {} ran these stages at this commit",
-                one_line(id)
-            ));
+        for chosen in stages {
+            let kept = PassStore::new(project, store, commit, &chosen.stage.name);
+            if !kept.records(None, Some(id))?.is_empty() {
+                return Ok(());
+            }
         }
+        eprint_line(&format!(
+            "nothing is reused: no pipeline {} ran these stages at this commit",
+            one_line(id)
+        ));
+        Ok(())
     }
 
     /// The tests of the stage that need not run again, each with the pipeline in which it ran.
     pub fn reusable_tests(
         &self,
         project: &Project,
+        store: Option<&ProjectStore>,
         pipeline: &Pipeline,
         stage: &str,
         conditions: Conditions,
-    ) -> Origins {
+    ) -> Result<Reusable> {
         let Some(commit) = pipeline.clean_commit() else {
-            return Origins::new();
+            return Ok(Reusable::default());
+        };
+        let kept = PassStore::new(project, store, commit, stage);
+        // The failures are listed before the passes are read. In the other order, a failure between
+        // the two would neither cancel the old pass nor this pipeline's copy of it.
+        let mut reusable = Reusable {
+            earlier_failures: kept.failures_so_far()?,
+            origins: Origins::new(),
         };
         let stored = match self {
             Self::Disabled => Vec::new(),
-            Self::AnyPipeline => project.stored_passes(commit, stage),
-            Self::OnlyPipeline(id) => {
-                let mut stored = project.stored_passes(commit, stage);
-                stored.retain(|passes| passes.pipeline == *id);
-                stored
-            }
+            Self::AnyPipeline => kept.candidates(conditions.configuration, None)?,
+            Self::OnlyPipeline(id) => kept.candidates(conditions.configuration, Some(id))?,
         };
         if stored.is_empty() {
-            return Origins::new();
+            return Ok(reusable);
         }
         match project.stored_failures(commit, stage) {
-            Ok(failures) => reuse::reusable(stored, &failures, conditions),
-            Err(error) => {
-                eprint_line(&format!(
-                    "no pass of {stage} is reused: {}",
-                    one_line(&error.message())
-                ));
-                Origins::new()
-            }
+            Ok(failures) => reusable.origins = reuse::reusable(stored, &failures, conditions),
+            Err(error) => eprint_line(&format!(
+                "no pass of {stage} is reused: {}",
+                one_line(&error.message())
+            )),
         }
+        Ok(reusable)
     }
+}
+
+/// What the stored passes and failures mean for one split.
+#[derive(Default)]
+pub struct Reusable {
+    pub origins: Origins,
+    /// The store's failures so far, which do not cancel the passes of this pipeline.
+    pub earlier_failures: BTreeSet<String>,
 }
 
 /// Where to find the pipeline in which a reused test really ran.
@@ -115,23 +124,24 @@ pub enum PassOrigins {
 impl PassOrigins {
     fn of_stage(
         &self,
-        project: &Project,
+        kept: &PassStore,
         pipeline: &Pipeline,
-        commit: &str,
         report: &Report,
-    ) -> Cow<'_, Origins> {
+    ) -> Result<Cow<'_, Origins>> {
         if !report.totals.contains_key(&Outcome::Reused) {
-            return Cow::default();
+            return Ok(Cow::default());
         }
         match self {
-            Self::FromPlanning(by_stage) => by_stage
-                .get(&report.stage)
-                .map(Cow::Borrowed)
-                .unwrap_or_default(),
+            Self::FromPlanning(by_stage) => {
+                let origins = by_stage.get(&report.stage);
+                Ok(origins.map(Cow::Borrowed).unwrap_or_default())
+            }
             Self::InStore => {
-                let stored = project.stored_passes(commit, &report.stage);
                 let conditions = conditions_of(pipeline, report);
-                Cow::Owned(reuse::origins_known_to(pipeline, stored, conditions))
+                let stored = kept.records(Some(conditions.configuration), None)?;
+                Ok(Cow::Owned(reuse::origins_known_to(
+                    pipeline, stored, conditions,
+                )))
             }
         }
     }
@@ -149,60 +159,6 @@ pub fn open_session<'p>(
         ..Settings::default()
     };
     Session::new(project, stage, settings)
-}
-
-/// A hash of everything that a pass of the stage depends on, apart from the commit.
-///
-/// `installed` has a hash of each suite's toolchain and packages.
-pub fn configuration_hash(
-    project: &Project,
-    pipeline: &Pipeline,
-    stage: &Stage,
-    installed: &BTreeMap<String, String>,
-) -> String {
-    // The project file and the baselines count by their contents, since git may ignore them.
-    let project_file = project.file.as_ref().and_then(|file| fs::read(file).ok());
-    let baselines: Vec<_> = project
-        .baseline_files(stage)
-        .map(|file| fs::read(file).ok())
-        .collect();
-    // Two projects in one repository may share a state folder, a project file and test ids.
-    let path_in_repository = git::top_level(&project.root)
-        .and_then(|repository| project.root.strip_prefix(repository).ok())
-        .map(|path| path.to_string_lossy());
-    let inputs_outside_git = pipeline
-        .clean_commit()
-        .is_some()
-        .then(|| hash_of_inputs_outside_git(project));
-
-    hash(&(
-        env!("CARGO_PKG_VERSION"),
-        &stage.name,
-        project_file,
-        path_in_repository,
-        &pipeline.settings.simulate_gpus,
-        &pipeline.settings.seed,
-        baselines,
-        inputs_outside_git,
-        installed,
-    ))
-}
-
-/// A hash of the code that git ignores, and of the environment variables that tests may read.
-///
-/// The hash is cached until another `setup` command has run, which may have built something.
-fn hash_of_inputs_outside_git(project: &Project) -> String {
-    static CACHE: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
-    let mut cache = lock(&CACHE);
-    let key = hash(&setup_commands_run());
-    let cached = cache.entry(key).or_insert_with(|| {
-        let ignored_code = outside_inputs::hashes_of_ignored_code(&project.root);
-        let variables = outside_inputs::relevant_variables(&project.root);
-        let programs = project.hashes_of_commands_programs();
-        let shell_variables = project.variables_of_commands();
-        hash(&(ignored_code, variables, programs, shell_variables))
-    });
-    cached.clone()
 }
 
 /// Stands in for the hash of a suite's packages where those could not be listed. It holds the
@@ -225,6 +181,7 @@ pub fn packages_have_changed(project: &Project, pipeline: &Pipeline, stage: &str
 /// describe the commit: the checkout has stayed clean, and the packages have not changed.
 pub fn store_results(
     project: &Project,
+    store: Option<&ProjectStore>,
     pipeline: &Pipeline,
     splits: &[SplitResults],
     extent: StageExtent,
@@ -243,10 +200,9 @@ pub fn store_results(
         if !allows_reuse {
             results.count_passes_as_failures();
         }
-        let log_name = format!("{}-{}", pipeline.id, report.stage);
-        if let Some(log) = project.failure_log(commit, &report.stage, &log_name) {
-            log.replace(&results.failures(jiff::Timestamp::now()))?;
-        }
+        let failures = results.failures(jiff::Timestamp::now());
+        PassStore::new(project, store, commit, &report.stage)
+            .replace_failures(pipeline, &failures)?;
         results_by_split.push(results);
     }
 
@@ -255,9 +211,10 @@ pub fn store_results(
     }
     require_unchanged_inputs(project, pipeline, &reports[0].stage)?;
     for (report, results) in reports.iter().zip(results_by_split) {
-        let stage_origins = origins.of_stage(project, pipeline, commit, report);
+        let kept = PassStore::new(project, store, commit, &report.stage);
+        let stage_origins = origins.of_stage(&kept, pipeline, report)?;
         let passes = results.passes(pipeline, conditions_of(pipeline, report), &stage_origins);
-        project.store_passes(commit, &report.stage, &passes)?;
+        kept.add_passes(pipeline, passes)?;
     }
     Ok(())
 }

@@ -24,6 +24,7 @@ use crate::project::disk::git::Checkout;
 use crate::project::syntax::source::fail_if_any;
 use crate::results::passes::reuse::{self, Conditions, Origins};
 use crate::results::pipeline::{Pipeline, PipelineStage};
+use crate::results::store::ProjectStore;
 use crate::run::prepare::stage::StageInputs;
 use crate::run::session::stage_session::Session;
 use crate::runners::test_id::TestId;
@@ -37,6 +38,7 @@ pub struct PipelinePlanner<'p> {
     pub request: &'p Request,
     pub pipeline: &'p Pipeline,
     pub reuse: ReusePolicy,
+    pub store: Option<&'p ProjectStore>,
     pub failed_tests: &'p FailedTests,
     /// Where the plans are written. A dry run has no folder.
     pub folder: Option<&'p PipelineFolder>,
@@ -178,21 +180,29 @@ impl PipelinePlanner<'_> {
         collected: &CollectedStage,
     ) -> Result<Option<PlannedSplit>> {
         let stage = &chosen.stage;
-        let configuration =
-            passes::configuration_hash(self.project, self.pipeline, stage, &collected.installed);
+        // A dirty pipeline neither reuses nor stores passes, and so is spared the hashing.
+        let configuration = match self.pipeline.clean_commit() {
+            Some(_) => session.configuration_hash(&collected.installed),
+            None => String::new(),
+        };
         let conditions = Conditions {
             configuration: &configuration,
             degraded: collected.degraded_reason.is_some(),
         };
-        let pass_origins =
-            self.reuse
-                .reusable_tests(self.project, self.pipeline, &stage.name, conditions);
+        let reusable = self.reuse.reusable_tests(
+            self.project,
+            self.store,
+            self.pipeline,
+            &stage.name,
+            conditions,
+        )?;
+        let pass_origins = reusable.origins;
 
         let narrowing = self.narrowing_for(&stage.name);
         let reuse_reasons = reuse::reasons(&pass_origins);
         let parts = Parts::of_stage(&stage.config);
         let mut prepared = session.plan(&collected.tests, &narrowing, &reuse_reasons, parts)?;
-        if self.request.store_durations {
+        if self.request.store_durations || prepared.plan.durations.is_some() {
             prepared.plan.stale_durations = session.obsolete_duration_ids(&collected.tests);
         }
         let plan = &prepared.plan;
@@ -217,6 +227,7 @@ impl PipelinePlanner<'_> {
                 allow_failure: stage.config.allow_failure,
                 configuration,
                 installed: collected.installed.clone(),
+                earlier_failures: reusable.earlier_failures,
                 ..counts_and_estimates(plan, &part_costs)
             },
             part_costs,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::console::print_stage_result;
 use super::folder::PipelineFolder;
 use super::passes::{self, PassOrigins};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::host::streams::eprint_line;
 use crate::host::text::one_line;
 use crate::project::Project;
@@ -14,12 +14,14 @@ use crate::results::journal::fault::Severity;
 use crate::results::passes::reuse::StageExtent;
 use crate::results::pipeline::Pipeline;
 use crate::results::report::{self, html};
+use crate::results::store::{ProjectStore, store_fault};
 use crate::results::verdict::{Scope, Verdict, judge};
 use crate::run::runner_sessions::{SplitResults, judge_stage_sessions};
 
 /// Writes the reports of a pipeline's splits, and at the end the pipeline's own page.
 pub struct StageReporter<'r> {
     project: &'r Project,
+    store: Option<ProjectStore>,
     folder: &'r PipelineFolder,
     origins: PassOrigins,
     /// The splits reported so far, by name, each with its section of the pipeline's page.
@@ -27,9 +29,15 @@ pub struct StageReporter<'r> {
 }
 
 impl<'r> StageReporter<'r> {
-    pub fn new(project: &'r Project, folder: &'r PipelineFolder, origins: PassOrigins) -> Self {
+    pub fn new(
+        project: &'r Project,
+        store: Option<ProjectStore>,
+        folder: &'r PipelineFolder,
+        origins: PassOrigins,
+    ) -> Self {
         Self {
             project,
+            store,
             folder,
             origins,
             reported: BTreeMap::new(),
@@ -41,7 +49,7 @@ impl<'r> StageReporter<'r> {
     /// A split does not wait for the other splits of its stage. Checks that need the results of all
     /// of them, such as a coverage floor, are applied when the last one is reported.
     pub fn report_split(&mut self, pipeline: &mut Pipeline, name: &str) -> Result<Verdict> {
-        let split = self.judge_split(name)?;
+        let mut split = self.judge_split(name)?;
         let stage = self.project.stage(Some(name))?;
         let siblings = self.sibling_splits(pipeline, name, &stage);
         let is_last_split = siblings
@@ -49,17 +57,17 @@ impl<'r> StageReporter<'r> {
             .all(|sibling| self.reported.contains_key(sibling));
         if is_last_split {
             let split = self.conclude_with_siblings(pipeline, &stage, split, &siblings)?;
-            return self.publish(pipeline, &split);
+            return self.publish(pipeline, split);
         }
 
         if split.is_judged_alone() {
             self.store_passes(
                 pipeline,
-                std::slice::from_ref(&split),
+                std::slice::from_mut(&mut split),
                 StageExtent::SomeSplits,
             );
         }
-        self.publish(pipeline, &split)
+        self.publish(pipeline, split)
     }
 
     /// Writes the page that shows all reported splits, in the pipeline's order.
@@ -119,7 +127,7 @@ impl<'r> StageReporter<'r> {
         } else {
             StageExtent::SomeSplits
         };
-        self.store_passes(pipeline, &splits, extent);
+        self.store_passes(pipeline, &mut splits, extent);
         Ok(splits.pop().expect("the last split was added above"))
     }
 
@@ -135,10 +143,21 @@ impl<'r> StageReporter<'r> {
         })
     }
 
-    /// A failure to store passes only costs reuse, so it does not change the verdict.
-    fn store_passes(&self, pipeline: &Pipeline, splits: &[SplitResults], extent: StageExtent) {
-        let stored = passes::store_results(self.project, pipeline, splits, extent, &self.origins);
-        if let Err(error) = stored {
+    /// Passes that cannot be kept only cost reuse, and do not change the verdict. But a store that
+    /// cannot be reached is a machine fault of the last split, which is the one being reported.
+    fn store_passes(&self, pipeline: &Pipeline, splits: &mut [SplitResults], extent: StageExtent) {
+        let store = self.store.as_ref();
+        let stored =
+            passes::store_results(self.project, store, pipeline, splits, extent, &self.origins);
+        let Err(error) = stored else {
+            return;
+        };
+        if store.is_some()
+            && matches!(error, Error::Machine(_))
+            && let Some(last) = splits.last_mut()
+        {
+            last.report.add_faults([store_fault(&error)]);
+        } else {
             eprint_line(&format!(
                 "these passes cannot be reused: {}",
                 one_line(&error.message())
@@ -146,8 +165,13 @@ impl<'r> StageReporter<'r> {
         }
     }
 
-    /// Writes the split's reports, records its result in the pipeline, and prints it.
-    fn publish(&mut self, pipeline: &mut Pipeline, split: &SplitResults) -> Result<Verdict> {
+    /// Stores and writes the split's reports, records its result in the pipeline, and prints it.
+    fn publish(&mut self, pipeline: &mut Pipeline, mut split: SplitResults) -> Result<Verdict> {
+        if let Some(store) = &self.store
+            && let Err(error) = store.add_stage(&split.plan, &split.journals, &split.report)
+        {
+            split.report.add_faults([store_fault(&error)]);
+        }
         let journals: Vec<_> = split.journals.iter().collect();
         let sources = html::Sources {
             plan: &split.plan,

@@ -8,7 +8,6 @@ use super::console::Console;
 use super::executor::{self, EndedJobs, Executor, JobLogs};
 use super::folder::PipelineFolder;
 use super::job_results::{self, Completion};
-use super::passes::PassOrigins;
 use super::request::Request;
 use super::rules::jobs::{self, JobEnd};
 use super::stage_reports::StageReporter;
@@ -75,7 +74,7 @@ impl<'s> Supervisor<'s> {
         request: &Request,
         folder: &'s PipelineFolder,
         pipeline: &'s mut Pipeline,
-        origins: PassOrigins,
+        reporter: StageReporter<'s>,
     ) -> Self {
         let executor = executor::for_pipeline(&project.config, pipeline);
         let max_jobs = request
@@ -88,7 +87,7 @@ impl<'s> Supervisor<'s> {
             executor,
             console: Console::new(request.flags.detailed_log || request.stream),
             streams_output: request.stream,
-            reporter: StageReporter::new(project, folder, origins),
+            reporter,
             max_jobs,
             must_retry_cancel: false,
         }

@@ -93,6 +93,18 @@ pub struct Plan {
     /// The commit at which `ci-run plan` made the plan. `merge` refuses parts of any other commit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub commit: Option<String>,
+    /// With `durations: store`, where the estimates came from. The plan's id does not cover this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub durations: Option<DurationsSource>,
+}
+
+/// The times in the store with which a plan was made.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DurationsSource {
+    /// The snapshot's name, which `--durations-snapshot` takes.
+    pub snapshot: String,
+    /// The kind of GPU, or `cpu`, under which the run's own times are stored too.
+    pub gpu: String,
 }
 
 /// A test, entry or file whose outcome is known without running anything.

@@ -11,6 +11,10 @@ use crate::project::Project;
 
 /// Updates the stage's durations file with the times in `journals`, and says so on stderr.
 pub fn store(project: &Project, plan: &Plan, journals: &[Journal], report: &Report) -> Result<()> {
+    if project.config.has_durations_in_store() {
+        eprint_line("note: with `durations: store`, times are learnt without --store-durations");
+        return Ok(());
+    }
     let stage = project.stage(Some(&plan.stage))?;
     let file = display_relative(&project.durations_file(&stage), &project.root);
     let file_is_for_gpu = stage.config.gpu.is_some() && project.config.durations.contains("{gpu}");

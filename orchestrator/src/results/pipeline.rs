@@ -1,7 +1,7 @@
 //! The format of `pipeline.json`, which holds a pipeline's state while it runs and its result
 //! afterwards. Later releases must read it: add fields with defaults, and change none.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -79,6 +79,10 @@ pub struct PipelineStage {
     /// if the pipeline had no clean commit, and so stores no passes.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub installed: BTreeMap<String, String>,
+    /// The store's objects with failures that existed when the stage was planned. Any other
+    /// failure cancels a pass.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub earlier_failures: BTreeSet<String>,
     /// `None` until the stage has ended.
     pub verdict: Option<Verdict>,
     /// Why the stage stopped early, if it did.

@@ -7,9 +7,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::runner_sessions::{SplitResults, judge_stage_sessions};
-use super::{Finished, failures};
+use super::{Finished, failures, feed_store};
 use crate::error::Result;
-use crate::host::hash::hash;
 use crate::plan::format::Plan;
 use crate::project::Project;
 use crate::project::disk::git;
@@ -67,7 +66,7 @@ pub fn merge_stage(request: &MergeRequest) -> Result<Finished> {
     check_commit(&mut split, project);
     let splits = std::slice::from_mut(&mut split);
     judge_stage_sessions(project, splits, has_all_splits, Severity::Warning);
-    store_results(request, project, &split)?;
+    store_results(request, project, &mut split)?;
     Ok(Finished {
         report: split.report,
         folder: claim,
@@ -155,12 +154,17 @@ fn check_commit(split: &mut SplitResults, project: Option<&Project>) {
 }
 
 /// Stores a split's durations, reports and history. Returns its section for a pipeline's HTML page.
+///
+/// If the store does not take the results, the split's report gets a machine fault.
 pub fn store_results(
     request: &MergeRequest,
     project: Option<&Project>,
-    split: &SplitResults,
+    split: &mut SplitResults,
 ) -> Result<html::StageData> {
     let plan = &split.plan;
+    // The working directory may belong to another project, which does not have this stage.
+    let project = project.filter(|project| project.stage(Some(&plan.stage)).is_ok());
+    feed_store::with_merge(project, plan, &split.journals, &mut split.report);
     if request.store_durations {
         durations::store(&Project::find()?, plan, &split.journals, &split.report)?;
     }
@@ -170,10 +174,7 @@ pub fn store_results(
         journals: &journals,
     };
     let section = report::write_with_sources(&split.out, &split.report, &sources)?;
-    // The working directory may belong to another project, which does not have this stage.
-    if let Some(project) = project
-        && project.stage(Some(&plan.stage)).is_ok()
-    {
+    if let Some(project) = project {
         add_to_history(project, &split.report);
         record_failures(project, split);
     }
@@ -185,7 +186,7 @@ fn record_failures(project: &Project, split: &SplitResults) {
     let Some(commit) = &report.commit else {
         return;
     };
-    let log_name = format!("merge-{}", hash(&(&report.stage, &report.parts)));
+    let log_name = failures::name_of_merge(report);
     if let Some(log) = project.failure_log(commit, &split.plan.stage, &log_name) {
         failures::record(&log, report);
     }

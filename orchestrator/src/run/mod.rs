@@ -15,6 +15,7 @@ mod ci_job;
 pub mod conductor;
 pub mod execute;
 mod failures;
+mod feed_store;
 pub mod inspect;
 pub mod merge;
 pub mod options;
@@ -98,6 +99,7 @@ pub fn run_stage(
             }
             if is_users_own_run {
                 history::record::add_to_history(project, &judged.report);
+                feed_store::with_run(project, &judged.plan, &judged.journals, &mut judged.report);
             }
             judged.report
         }

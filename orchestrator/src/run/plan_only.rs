@@ -20,6 +20,9 @@ pub fn plan_stage(
     parts: Parts,
 ) -> Result<PreparedPlan> {
     let session = Session::new(project, stage, settings)?;
+    if session.stage.is_one_of_several_splits() {
+        session.agree_on_durations(narrowing)?;
+    }
     let mut prepared = session.prepare(narrowing, parts)?;
     session.warn_of_new_plan(&prepared.plan, parts);
     prepared.plan.commit = git::checkout(&project.root).map(|checkout| checkout.commit);

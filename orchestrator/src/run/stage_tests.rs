@@ -35,6 +35,16 @@ impl TestSource for StageTests {
         self.part.map(PartChoice::unchecked_index).transpose()
     }
 
+    fn check(&self, session: &Session) -> Result<()> {
+        let PlanSource::New { narrowing, .. } = &self.plan else {
+            return Ok(());
+        };
+        if self.part.is_some() || session.stage.is_one_of_several_splits() {
+            session.agree_on_durations(narrowing)?;
+        }
+        Ok(())
+    }
+
     fn prepare<'s>(
         &mut self,
         session: &'s Session<'s>,

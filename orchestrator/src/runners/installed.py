@@ -11,6 +11,7 @@ import sys
 # `python -c` puts the working directory first, where a module of the project could shadow one of the imports below.
 sys.path[:] = [entry for entry in sys.path if entry]
 
+import hashlib  # noqa: E402
 import json  # noqa: E402
 import os  # noqa: E402
 import platform  # noqa: E402
@@ -55,6 +56,18 @@ def is_ignored_by_git(folder: Path) -> bool:
     return subprocess.run(command, cwd=REPOSITORY, capture_output=True, check=False).returncode == 0
 
 
+def hash_of_file(file: Path) -> str:
+    """A file counts by its content, since its time differs in every checkout."""
+    digest = hashlib.sha256()
+    try:
+        with file.open("rb") as stream:
+            for block in iter(lambda: stream.read(1 << 20), b""):
+                digest.update(block)
+    except OSError as error:
+        return str(error.errno)
+    return digest.hexdigest()
+
+
 def describe_sources(folder: Path) -> None:
     """Describes code that no installer keeps a record of, such as another checkout or a build folder on PYTHONPATH."""
     if is_within(folder, REPOSITORY):
@@ -67,10 +80,9 @@ def describe_sources(folder: Path) -> None:
         folder_names[:] = sorted(package_names)
         for name in sorted(file_names):
             file = Path(parent, name)
-            # `exists` is false for a broken symbolic link.
-            if name.endswith((".py", ".so")) and file.exists():
-                status = file.stat()
-                print(file.relative_to(folder), status.st_size, status.st_mtime_ns)
+            # `is_file` is false for a broken symbolic link, and for a pipe, which would block.
+            if name.endswith((".py", ".so")) and file.is_file():
+                print(file.relative_to(folder), hash_of_file(file))
 
 
 def main() -> None:

@@ -61,7 +61,7 @@ fn deselected_ids(catalog: &Catalog) -> Vec<TestId> {
 /// Whether all stages that share this stage's durations file would collect the same tests from a
 /// file. With other options, environment variables or hardware, a file can have other tests.
 fn all_stages_collect_alike(config: &Config, stage: &StageConfig) -> bool {
-    let has_file_per_gpu = config.durations.contains("{gpu}");
+    let has_file_per_gpu = config.durations.contains("{gpu}") || config.has_durations_in_store();
     config
         .stages
         .values()

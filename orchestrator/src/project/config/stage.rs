@@ -23,6 +23,16 @@ pub struct Stage {
 }
 
 impl Stage {
+    /// The name under which the stage's durations are kept: its kind of GPU, or else `cpu`.
+    pub fn gpu_or_cpu(&self) -> &str {
+        self.config.gpu.as_deref().unwrap_or("cpu")
+    }
+
+    /// Whether other splits have the rest of the stage's tests.
+    pub fn is_one_of_several_splits(&self) -> bool {
+        self.split.is_some() && self.config.splits > 1
+    }
+
     fn new(base: &str, split: Option<u32>, config: &StageConfig) -> Self {
         let name = match split {
             Some(split) => split_name(base, split),

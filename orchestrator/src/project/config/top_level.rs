@@ -30,6 +30,7 @@ pub struct Config {
     /// The file of waivers. Default: `waives.txt`, which may be absent.
     pub waives: Option<PathBuf>,
     /// The file of recorded test times. The file may be absent, and its path may contain `{gpu}`.
+    /// `store` keeps the times in the store instead, which learns them from every run.
     pub durations: String,
     /// What to do when the machine lacks a stage's GPUs. Default: fail.
     pub missing_gpus: MissingGpus,
@@ -101,6 +102,10 @@ impl Config {
         config.suites.insert(suite_name.to_owned(), suite);
         config.add_default_stage_if_none();
         config
+    }
+
+    pub fn has_durations_in_store(&self) -> bool {
+        self.durations == "store"
     }
 
     pub(super) fn add_default_stage_if_none(&mut self) {

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use crate::error::Result;
 use crate::host::mutex::lock;
-use crate::project::durations::Durations;
+use crate::project::durations::{Durations, Snapshot};
 use crate::project::lists::test_db::Lists;
 
 /// The parsed lists and durations of one project.
@@ -17,6 +17,8 @@ use crate::project::lists::test_db::Lists;
 pub struct FileCache {
     lists: Mutex<Option<Arc<Lists>>>,
     durations_by_file: Mutex<BTreeMap<PathBuf, Arc<Durations>>>,
+    /// With `durations: store`, the times with which all stages are planned.
+    pub snapshot: OnceLock<Snapshot>,
 }
 
 impl FileCache {

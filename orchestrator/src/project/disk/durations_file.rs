@@ -7,16 +7,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::project::Project;
-use crate::error::{OrMachineFault, Result};
+use crate::error::{Location, OrMachineFault, Result};
 use crate::host::files::{display_relative, is_absent, read_generated_text, replace_file};
 use crate::project::config::stage::Stage;
-use crate::project::durations::{Durations, PytestSplitFile};
+use crate::project::durations::{Durations, PytestSplitFile, Snapshot};
 use crate::project::syntax::template::{Placeholder, expand};
 
 impl Project {
     /// The path of the stage's durations. In it, `{gpu}` becomes the stage's GPU, or else `cpu`.
     pub fn durations_file(&self, stage: &Stage) -> PathBuf {
-        let gpu = stage.config.gpu.as_deref().unwrap_or("cpu");
+        let gpu = stage.gpu_or_cpu();
         let path = expand(&self.config.durations, |placeholder| match placeholder {
             Placeholder::Gpu => Some(gpu.to_owned()),
             _ => None,
@@ -25,7 +25,16 @@ impl Project {
     }
 
     /// The stage's recorded durations. They are cached, so later changes to the file do not show.
+    ///
+    /// With `durations: store` they are those of the snapshot. A command that plans nothing needs
+    /// no snapshot, and then has no times.
     pub fn durations(&self, stage: &Stage) -> Result<Arc<Durations>> {
+        if self.config.has_durations_in_store() {
+            let times = self
+                .snapshot()
+                .map(|times| times.for_gpu(stage.gpu_or_cpu()));
+            return Ok(times.unwrap_or_default());
+        }
         let file = self.durations_file(stage);
         self.cache.durations_or_read(&file, || {
             let text = read_or_empty(&file)?;
@@ -34,6 +43,24 @@ impl Project {
                 &text,
             )?)
         })
+    }
+
+    pub fn snapshot(&self) -> Option<&Snapshot> {
+        self.cache.snapshot.get()
+    }
+
+    /// Whether the times are in the store, and no snapshot of them has been chosen yet.
+    pub fn needs_snapshot(&self) -> bool {
+        self.config.has_durations_in_store() && self.snapshot().is_none()
+    }
+
+    /// Only the first snapshot counts, so that all plans of this process agree.
+    pub fn use_snapshot(&self, snapshot: Snapshot) {
+        self.cache.snapshot.get_or_init(|| snapshot);
+    }
+
+    pub fn location_of_durations(&self) -> Location {
+        self.location_of_key("durations", "durations")
     }
 
     /// Merges new measurements into the stage's file, and removes the tests with `stale_ids`. A

@@ -25,6 +25,9 @@ impl Project {
 
     /// An error if `durations` matches no file but a very similar path does.
     pub fn mistyped_durations(&self) -> Option<Diagnostic> {
+        if self.config.has_durations_in_store() {
+            return None;
+        }
         let advice = "to begin new records at this path, create an empty file there";
         self.mistyped(&self.config.durations, "durations", "durations", advice)
     }
@@ -79,7 +82,8 @@ impl Project {
     fn unmatched_durations(&self) -> Option<Diagnostic> {
         let durations = &self.config.durations;
         let is_default = *durations == Config::default().durations;
-        if is_default || self.mistyped_durations().is_some() {
+        if is_default || self.config.has_durations_in_store() || self.mistyped_durations().is_some()
+        {
             return None;
         }
         let folder = Path::new(durations).parent().unwrap_or(Path::new(""));

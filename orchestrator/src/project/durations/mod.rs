@@ -8,6 +8,7 @@ mod keys;
 mod parse;
 mod pytest_split;
 mod recorded;
+mod snapshot;
 #[cfg(test)]
 mod tests;
 mod update;
@@ -15,3 +16,4 @@ mod update;
 pub use keys::is_server_group;
 pub use pytest_split::PytestSplitFile;
 pub use recorded::Durations;
+pub use snapshot::Snapshot;

@@ -4,6 +4,7 @@
 //! `ci-run history` from it.
 
 pub mod analysis;
+pub mod part_results;
 mod past_result;
 pub mod query;
 pub mod record;

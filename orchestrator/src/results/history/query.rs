@@ -12,6 +12,7 @@ use crate::project::Project;
 use crate::project::config::Config;
 use crate::project::syntax::nearest::{nearest, suggest};
 use crate::results::report::history as render;
+use crate::results::store::ProjectStore;
 use crate::runners::test_id::TestId;
 
 /// The version of the JSON that `ci-run history --json` prints.
@@ -50,8 +51,12 @@ pub fn answer(project: &Project, mut query: Query) -> Result<Answer> {
     if query.stage.is_none() {
         query.stage = query.test.take_if(|name| config.stage(name).is_ok());
     }
+    let history = match ProjectStore::open(Some(project))? {
+        Some(store) => History::in_memory(&store.history()?)?,
+        None => History::open(&project.state_dir()?, BUSY_TIMEOUT)?,
+    };
     let search = Search {
-        history: History::open(&project.state_dir()?, BUSY_TIMEOUT)?,
+        history,
         config,
         query: &query,
     };

@@ -1,15 +1,14 @@
 //! The SQLite database `history.db`. A later schema must come with a migration from this one.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rusqlite::{Connection, Transaction, TransactionBehavior, params};
 
+use super::part_results::PartResults;
 use super::past_result::PastResult;
 use crate::error::{Diagnostic, Error, Result, refuse_newer};
-use crate::plan::format::part_name;
-use crate::results::verdict::{Outcome, PartSummary, Report, ReportedTest};
+use crate::results::verdict::Report;
 
 /// How long a command normally waits for other runs that are writing to the database.
 pub const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -60,9 +59,18 @@ impl History {
         Ok(Self { connection, file })
     }
 
+    /// A database that holds only these parts, which must be oldest first.
+    pub fn in_memory(parts: &[PartResults]) -> Result<Self> {
+        let file = PathBuf::from(":memory:");
+        let (mut connection, _) =
+            connect(&file, BUSY_TIMEOUT).map_err(|cause| database_error(&file, &cause))?;
+        insert_parts(&mut connection, parts).map_err(|cause| database_error(&file, &cause))?;
+        Ok(Self { connection, file })
+    }
+
     /// Adds the tests that really ran. A part that is already in the history is replaced.
     pub fn add(&mut self, report: &Report) -> Result<()> {
-        insert_report(&mut self.connection, report)
+        insert_parts(&mut self.connection, &PartResults::of(report))
             .map_err(|cause| database_error(&self.file, &cause))
     }
 
@@ -95,27 +103,10 @@ fn connect(file: &Path, busy_timeout: Duration) -> rusqlite::Result<(Connection,
     Ok((connection, version))
 }
 
-fn insert_report(connection: &mut Connection, report: &Report) -> rusqlite::Result<()> {
-    let first_part = part_name(0);
-    let mut tests_by_part: BTreeMap<&str, Vec<&ReportedTest>> = BTreeMap::new();
-    for test in &report.tests {
-        if test.outcome == Outcome::NotRun {
-            continue;
-        }
-        let part = match &test.part {
-            Some(part) => part,
-            // A failed import ran in no part, and the first part reports it.
-            None if test.outcome.is_failure() => &first_part,
-            None => continue,
-        };
-        tests_by_part.entry(part).or_default().push(test);
-    }
-
+fn insert_parts(connection: &mut Connection, parts: &[PartResults]) -> rusqlite::Result<()> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    for part in &report.parts {
-        if let Some(tests) = tests_by_part.get(part.name.as_str()) {
-            replace_part(&transaction, report, part, tests)?;
-        }
+    for part in parts.iter().filter(|part| !part.tests.is_empty()) {
+        replace_part(&transaction, part)?;
     }
     let pruned_parts = transaction.execute(PRUNE, [])?;
     if pruned_parts > 0 {
@@ -127,34 +118,22 @@ fn insert_report(connection: &mut Connection, report: &Report) -> rusqlite::Resu
     transaction.commit()
 }
 
-/// Stores one part with its tests. Does nothing for a part that left no journal.
-fn replace_part(
-    transaction: &Transaction,
-    report: &Report,
-    part: &PartSummary,
-    tests: &[&ReportedTest],
-) -> rusqlite::Result<()> {
-    let Some(run_id) = &part.run_id else {
-        return Ok(());
-    };
-    let Some(started_at) = &part.started_at else {
-        return Ok(());
-    };
+fn replace_part(transaction: &Transaction, part: &PartResults) -> rusqlite::Result<()> {
     transaction.execute(
         "DELETE FROM parts WHERE run = ? AND stage = ? AND part = ?",
-        params![run_id, report.stage, part.name],
+        params![part.run, part.stage, part.part],
     )?;
     transaction.execute(
         "INSERT INTO parts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
         params![
-            run_id,
-            report.stage,
-            part.name,
-            started_at,
-            report.commit,
-            report.dirty,
-            report.degraded,
-            tests.len() as i64
+            part.run,
+            part.stage,
+            part.part,
+            part.started,
+            part.commit,
+            part.dirty,
+            part.degraded,
+            part.tests.len() as i64
         ],
     )?;
     let part_id = transaction.last_insert_rowid();
@@ -163,11 +142,9 @@ fn replace_part(
         transaction.prepare_cached("INSERT OR IGNORE INTO tests (name) VALUES (?)")?;
     let mut insert_result = transaction
         .prepare_cached("INSERT INTO results SELECT ?, id, ?, ? FROM tests WHERE name = ?")?;
-    for test in tests {
-        let name = test.id.as_str();
-        let mean_duration_s = test.duration_s / f64::from(test.attempts.max(1));
-        insert_name.execute([name])?;
-        insert_result.execute(params![part_id, test.outcome.name(), mean_duration_s, name])?;
+    for test in &part.tests {
+        insert_name.execute([&test.id])?;
+        insert_result.execute(params![part_id, test.outcome, test.duration_s, test.id])?;
     }
     Ok(())
 }

@@ -91,6 +91,10 @@ pub enum FaultCode {
     Controller,
     /// `--store-durations` could not store the durations.
     Durations,
+    /// The store did not take the run's results.
+    Store,
+    /// One machine was much slower than the others.
+    SlowMachine,
     /// `repro` could not repeat all that the part did.
     NotRepeated,
     /// A part has no usable journal.

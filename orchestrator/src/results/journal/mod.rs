@@ -10,5 +10,6 @@ pub mod interruption;
 mod join;
 pub mod record;
 pub mod span;
+pub mod stints;
 
 pub use in_memory::{Journal, plan_with_amendments};

@@ -2,7 +2,7 @@
 //!
 //! Later releases must be able to read this format. Add fields with defaults, and change none.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -124,6 +124,8 @@ pub enum Record {
     CheckoutChanged {
         new_commit: Option<String>,
     },
+    /// With a store: the passes of the job that wrote this line may be reused under this key.
+    ReuseKey(Box<ReuseKey>),
     Fault(Fault),
     /// The last line of the journal, unless ci-run was killed or is still running.
     Finish {
@@ -236,6 +238,16 @@ pub struct Attempt {
     /// The cases in the JUnit files that a command wrote.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cases: Vec<JunitCase>,
+}
+
+/// What a machine's passes depend on, apart from the commit.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ReuseKey {
+    /// A hash of the settings, the toolchain and the inputs outside git.
+    pub configuration: String,
+    /// The store's objects with failures that existed before the first test. Any other failure
+    /// cancels a pass.
+    pub earlier_failures: BTreeSet<String>,
 }
 
 /// What a server's profiler recorded of one attempt.

@@ -16,6 +16,9 @@ use crate::runners::test_id::name_covers;
 /// The version of the format of [`StagePasses`].
 pub const VERSION: u32 = 1;
 
+/// Starts the id of a run or a merge, where that stands in place of a pipeline's id.
+pub const RUN_PREFIX: &str = "run-";
+
 /// Faults that explain why some tests did not run, and cast no doubt on the tests that did.
 const HARMLESS_FAULTS: [FaultCode; 4] = [
     FaultCode::LostJob,
@@ -106,6 +109,10 @@ impl<'r> PassesAndFailures<'r> {
             }
         }
         Self { passed, failed }
+    }
+
+    pub fn passed_ids(&self) -> Vec<&'r str> {
+        self.passed.iter().map(|test| test.id.as_str()).collect()
     }
 
     /// Keeps the passes from being reused, and cancels earlier passes of the same tests too.
@@ -264,8 +271,16 @@ pub fn origins_known_to(
 pub fn reasons(origins: &Origins) -> BTreeMap<String, String> {
     origins
         .iter()
-        .map(|(test, pipeline)| (test.clone(), format!("passed in pipeline {pipeline}")))
+        .map(|(test, origin)| (test.clone(), reason(origin)))
         .collect()
+}
+
+fn reason(origin: &str) -> String {
+    if origin.starts_with(RUN_PREFIX) {
+        format!("passed in {origin}")
+    } else {
+        format!("passed in pipeline {origin}")
+    }
 }
 
 /// Failures, arranged for looking up many tests.

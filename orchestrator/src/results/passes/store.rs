@@ -14,6 +14,7 @@ use super::reuse::{self, Failure, StagePasses};
 use crate::error::{OrMachineFault, Result};
 use crate::host::debug_log::OrLog;
 use crate::host::files::replace_file;
+use crate::host::hash::is_commit_hash;
 use crate::project::Project;
 
 /// Only this many of the most recent commits keep their records.
@@ -173,11 +174,6 @@ fn remove_records(commit_folder: &Path) -> io::Result<()> {
         fs::remove_dir(stage_folder).or_log("remove a stage's folder of passes");
     }
     fs::remove_dir(commit_folder)
-}
-
-/// Whether this is a full SHA-1 or SHA-256 hash.
-fn is_commit_hash(name: &str) -> bool {
-    matches!(name.len(), 40 | 64) && name.bytes().all(|digit| digit.is_ascii_hexdigit())
 }
 
 /// The paths in the folder that end with `suffix`, by time of modification. A folder that does not

@@ -36,6 +36,11 @@ impl ProjectStore {
         Ok(Some(Self { own }))
     }
 
+    /// Whether a store is named, even if this process does not use it.
+    pub fn is_named(_project: &Project) -> bool {
+        LOCATION_FROM_FLAG.get().is_some() || std::env::var_os(VARIABLE).is_some()
+    }
+
     /// The prefixes that this process reads: the trusted one, and then its own if that differs.
     pub fn readable(&self) -> Vec<Store> {
         vec![self.own.clone()]

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::accepted::AcceptedJournals;
 use super::attempts::{attempts_by_test, repeated_test_fault};
-use super::format::{Outcome, Report, ReportedTest, VERSION};
+use super::format::{Outcome, Report, ReportedTest, SlowMachine, VERSION};
 use super::scope::Scope;
+use super::slow_machines::SlowMachines;
 use super::test_results::test_results;
 use super::{benchmarks, drift, parts};
 use crate::plan::format::Plan;
@@ -22,7 +23,7 @@ pub fn judge(plan: &Plan, journals: &[Journal], scope: Scope) -> Report {
     let mut report = report_without_faults(plan, &accepted, scope, tests);
 
     // Some faults are about the stage as a whole, which one part of several cannot show.
-    let has_all_parts = report.parts.len() == plan.partition.parts.len();
+    let has_all_parts = report.has_all_parts_of(plan);
     let mut run_faults = Vec::new();
     if has_all_parts && let Some(fault) = missing_tests_fault(plan, &accepted) {
         run_faults.push(fault);
@@ -43,6 +44,7 @@ pub fn judge(plan: &Plan, journals: &[Journal], scope: Scope) -> Report {
         run_faults.push(Fault::new(FaultCode::AllSkipped, severity, message));
     }
     run_faults.extend(benchmarks::warnings(&report.benchmarks));
+    run_faults.extend(report.slow_machines.iter().map(SlowMachine::warning));
 
     report.faults = accepted.faults;
     report.add_faults(run_faults);
@@ -63,11 +65,17 @@ fn report_without_faults(
         .iter()
         .any(|journal| journal.begin.dirty || journal.checkout_changed());
     // The times of a degraded or profiled run say nothing about a normal run on the real GPUs.
-    let drift = if degraded_reason.is_some() || is_profiled {
-        None
-    } else {
-        drift::measure(plan, accepted)
-    };
+    let mut drift = None;
+    let mut slow_machines = Vec::new();
+    if degraded_reason.is_none() && !is_profiled {
+        let journals: Vec<_> = accepted.iter().collect();
+        let slow = SlowMachines::find(plan, &journals);
+        // A store corrects its times by itself, so the user has nothing to refresh.
+        if plan.durations.is_none() {
+            drift = drift::measure(plan, accepted, &slow);
+        }
+        slow_machines = slow.into_list();
+    }
     Report {
         version: VERSION,
         plan_id: plan.partition.id.clone(),
@@ -85,6 +93,7 @@ fn report_without_faults(
         profiles: parts::profiles(accepted),
         skipped_files: plan.skipped_files.clone(),
         drift,
+        slow_machines,
         benchmarks: benchmarks::collect(accepted),
         properties: parts::suite_properties(accepted),
         tests,

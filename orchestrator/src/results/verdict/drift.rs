@@ -2,9 +2,9 @@
 
 use super::accepted::AcceptedJournals;
 use super::format::Drift;
+use super::slow_machines::{SlowMachines, comparable_duration_s};
 use crate::plan::format::{Plan, rounded};
-use crate::results::journal::Journal;
-use crate::results::journal::record::Attempt;
+use crate::results::journal::stints::{Stint, stints};
 use crate::runners::ending::Ending;
 
 // A test is far off if the longer of its two times, real and recorded, exceeds the shorter by both
@@ -18,11 +18,13 @@ const REPORTED_SHARE: f64 = 0.25;
 const REPORTED_SECONDS: f64 = 5.0;
 
 /// Sums up the tests that were far off their recorded time, if their errors are worth reporting.
-pub fn measure(plan: &Plan, accepted: &AcceptedJournals) -> Option<Drift> {
+pub fn measure(plan: &Plan, accepted: &AcceptedJournals, slow: &SlowMachines) -> Option<Drift> {
     let mut drift = Drift::default();
     let mut error_s = 0.0;
     let mut total_s = 0.0;
-    for attempt in accepted.iter().flat_map(Journal::attempts) {
+    let all_stints = accepted.iter().flat_map(stints);
+    let usual_stints = all_stints.filter(|stint| !slow.contain(stint));
+    for attempt in usual_stints.flat_map(Stint::attempts) {
         let Some(planned) = plan.tests.get(&attempt.test) else {
             continue;
         };
@@ -43,13 +45,4 @@ pub fn measure(plan: &Plan, accepted: &AcceptedJournals) -> Option<Drift> {
     }
     let is_worth_reporting = error_s > REPORTED_SECONDS && error_s > total_s * REPORTED_SHARE;
     is_worth_reporting.then_some(drift)
-}
-
-/// The attempt's duration, with as much of its shared set-up as brings it closest to the record.
-///
-/// ci-run's own records leave shared set-up out, but records imported from other tools include it.
-fn comparable_duration_s(attempt: &Attempt, recorded_s: f64) -> f64 {
-    recorded_s
-        .max(attempt.own_duration_s())
-        .min(attempt.duration_s)
 }

@@ -2,23 +2,36 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::slow_machines::SlowMachines;
 use crate::plan::format::Plan;
 use crate::plan::requirement::server_group;
 use crate::project::durations::Durations;
 use crate::results::journal::Journal;
 use crate::results::journal::record::{Attempt, Record};
+use crate::results::journal::stints::{Stint, stints};
 use crate::runners::ending::Ending;
 
-/// The mean duration of each test and of each shared set-up in the journals.
+/// The mean duration of each test and of each shared set-up in the journals, without the times of
+/// slow machines.
+pub fn measure_durations(plan: &Plan, journals: &[&Journal], recorded: &Durations) -> Durations {
+    let slow_machines = SlowMachines::find(plan, journals);
+    let all_stints = journals.iter().flat_map(|journal| stints(journal));
+    let usual_stints: Vec<_> = all_stints
+        .filter(|stint| !slow_machines.contain(stint))
+        .collect();
+    measure_stints(plan, &usual_stints, recorded)
+}
+
+/// The mean duration of each test and of each shared set-up in these stretches of journals.
 ///
 /// Profiled runs and red attempts are left out. So is the skip of a test that has a time in
 /// `recorded`, because that test may really run on other hardware.
-pub fn measure_durations(plan: &Plan, journals: &[&Journal], recorded: &Durations) -> Durations {
+pub fn measure_stints(plan: &Plan, stints: &[Stint], recorded: &Durations) -> Durations {
     let mut measurements = Measurements::default();
-    let unprofiled = journals
+    let unprofiled = stints
         .iter()
-        .filter(|journal| journal.begin.settings.profiler.is_none());
-    for record in unprofiled.flat_map(|journal| journal.records()) {
+        .filter(|stint| stint.journal.begin.settings.profiler.is_none());
+    for record in unprofiled.flat_map(|stint| stint.records()) {
         match record {
             Record::WorkerStarting { .. } => measurements.finish_worker(),
             Record::Imported { files } => {

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::plan::format::KnownResult;
+use crate::plan::format::{KnownResult, Plan};
 use crate::results::journal::fault::Fault;
 use crate::results::journal::record::{Attempt, Profile, Stop};
 use crate::results::journal::span::Span;
@@ -44,6 +44,8 @@ pub struct Report {
     pub skipped_files: Vec<KnownResult>,
     /// Present if the recorded durations were so far off that the parts may be unbalanced.
     pub drift: Option<Drift>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub slow_machines: Vec<SlowMachine>,
     #[serde(default)]
     pub benchmarks: Vec<Benchmark>,
     /// The JUnit properties that tests recorded for their whole suite.
@@ -53,6 +55,11 @@ pub struct Report {
 }
 
 impl Report {
+    /// Whether the report speaks for the whole plan, and not for one part of several.
+    pub fn has_all_parts_of(&self, plan: &Plan) -> bool {
+        self.parts.len() == plan.partition.parts.len()
+    }
+
     /// Counts the JUnit cases of all commands. Returns `None` if there are none.
     pub fn case_totals(&self) -> Option<String> {
         case_totals(self.tests.iter().flat_map(|test| &test.cases))
@@ -182,6 +189,19 @@ pub struct Drift {
     pub tests: usize,
     pub recorded_s: f64,
     pub real_s: f64,
+}
+
+/// A machine on which tests took much longer than the pace of the run's other machines predicts.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SlowMachine {
+    pub host: String,
+    /// The job's number, where the journals have several jobs.
+    pub job: Option<usize>,
+    pub parts: Vec<String>,
+    /// How many tests the judgement rests on.
+    pub tests: usize,
+    /// How many times as long its median test took.
+    pub factor: f64,
 }
 
 impl Outcome {

@@ -18,6 +18,7 @@ mod parts;
 pub mod samples;
 mod scope;
 pub mod sessions;
+mod slow_machines;
 mod test_results;
 #[cfg(test)]
 mod tests;
@@ -25,10 +26,11 @@ mod tests;
 pub use accepted::accepted_journals;
 pub use assemble::judge;
 pub use commits::unplanned_commit_fault;
-pub use durations::measure_durations;
+pub use durations::{measure_durations, measure_stints};
 pub use format::{
     Drift, Leak, Outcome, PartFault, PartProfile, PartSummary, Report, ReportedAttempt,
     ReportedTest, VERSION, Verdict, stopped_for_failure_elsewhere,
 };
 pub use outcome::outcome_with_waiver;
 pub use scope::Scope;
+pub use slow_machines::SlowMachines;

@@ -2,6 +2,7 @@
 //!
 //! This folder does what comes before and after the conductor's loop, as methods of `Session`.
 
+mod announcement;
 mod controllers;
 mod journal_start;
 mod parts;

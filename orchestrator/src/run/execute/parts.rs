@@ -6,6 +6,7 @@ use std::path::Path;
 
 use index_vec::IndexVec;
 
+use super::announcement::Announcement;
 use super::journal_start::create_journals;
 use crate::error::{OrMachineFault, Result};
 use crate::host::debug_log::OrLog;
@@ -56,6 +57,7 @@ impl Session<'_> {
         }
         let unplanned_tests = self.unplanned_test_finder(prepared)?;
         let gate = self.performance_gate(workload, hardware, options)?;
+        let announcement = self.announce_to_store(plan, workload, options)?;
 
         // From here on the run replaces whatever results the folder held.
         claim.commit();
@@ -100,7 +102,7 @@ impl Session<'_> {
             unplanned_tests,
         )?;
 
-        Ok(self.finish_run(journals, controllers, plan, scope, options))
+        Ok(self.finish_run(journals, controllers, announcement, plan, scope, options))
     }
 
     /// Checks the hardware against the test that needs the most GPUs.
@@ -181,6 +183,7 @@ impl Session<'_> {
         &self,
         mut journals: Journals,
         controllers: BTreeMap<String, Controller>,
+        announcement: Option<Announcement>,
         plan: &Plan,
         scope: Scope,
         options: &Options,
@@ -193,11 +196,19 @@ impl Session<'_> {
             let flushed = journals.flush().map_err(|failure| failure.cause);
             flushed.or_log("write a journal");
         }
+        if let Some(key) = announcement.as_ref().and_then(|run| run.reuse_key(self)) {
+            for part in journals.parts() {
+                journals.record_after_finish(part, key.clone());
+            }
+        }
         let printed = self.end_runner_sessions(controllers, plan, scope, options, &mut journals);
         let failure_log = journals.failure_log.take();
-        let journals = journals.close();
+        let mut journals = journals.close();
         if let Some(log) = failure_log {
             failures::record_from_journals(&log, plan, &journals, scope);
+        }
+        if let Some(announcement) = announcement {
+            announcement.close(&self.run_id, plan, &mut journals, scope);
         }
         if !options.quiet {
             runner_sessions::show_controller_output(&printed);

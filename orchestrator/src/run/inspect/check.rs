@@ -22,6 +22,7 @@ use crate::project::config::stage::Stage;
 use crate::project::disk::baselines::read_metrics;
 use crate::project::disk::globs::expand_glob;
 use crate::project::metrics::Cases;
+use crate::results::store::use_snapshot_if_available;
 use crate::runners::registry::runner_of;
 
 /// The options of `check`.
@@ -68,6 +69,7 @@ impl ProjectChecker<'_> {
         let waivers = self.unless_malformed(project.waivers())?;
         let waivers = waivers.unwrap_or_default();
         self.check_durations_files(&stages)?;
+        use_snapshot_if_available(project);
         let baselines = self.read_baselines(&stages)?;
         // If the lists could be read only in part, every further finding would be in doubt.
         let Some(lists) = self.unless_malformed(project.lists())? else {

@@ -7,6 +7,7 @@ use crate::plan::check::input::StageWithEntries;
 use crate::plan::check::which::{Answer, Search, stages_to_collect};
 use crate::plan::select::catalog::Catalog;
 use crate::project::Project;
+use crate::results::store::use_snapshot_if_available;
 
 /// Finds the stages that run the tests that match `text`. A stage that cannot be collected becomes
 /// a problem in the answer, and the other stages are still searched.
@@ -48,6 +49,7 @@ fn collect_and_search(
 
     let catalog = Catalog::new(&project.config, &collections);
     search.add_collected(&catalog);
+    use_snapshot_if_available(project);
     for stage in stages {
         match project.durations(&stage.definition) {
             Ok(recorded) => {

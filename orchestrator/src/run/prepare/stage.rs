@@ -8,7 +8,7 @@ use super::head_start::{HeadStart, HeadStartRequest};
 use super::named_files::drop_entries_of_other_files;
 use super::prepared::{CollectionSummary, PreparedPlan};
 use crate::error::{Diagnostic, Error, Result};
-use crate::plan::format::Plan;
+use crate::plan::format::{DurationsSource, Plan};
 use crate::plan::select::catalog::{Catalog, Collection};
 use crate::plan::select::collect_request::CollectRequest;
 use crate::plan::select::narrow::Narrowing;
@@ -19,6 +19,7 @@ use crate::project::durations::Durations;
 use crate::project::lists::entry::Entry;
 use crate::project::lists::waivers::Waivers;
 use crate::project::syntax::source::fail_if_any;
+use crate::results::store::{use_newest_snapshot, use_snapshot_of_commit};
 use crate::run::session::stage_session::Session;
 use crate::runners::registry::runner_of;
 
@@ -47,6 +48,18 @@ impl StageInputs {
 }
 
 impl Session<'_> {
+    /// Call this before planning one of several parts or splits, whose other jobs plan for
+    /// themselves. If they had other times, some tests could end up in no job.
+    ///
+    /// A narrowed run does not prove the stage anyway, so it can do without an agreement.
+    pub fn agree_on_durations(&self, narrowing: &Narrowing) -> Result<()> {
+        if narrowing.is_active() && self.project.needs_snapshot() {
+            return use_snapshot_of_commit(self.project)
+                .or_else(|_| use_newest_snapshot(self.project));
+        }
+        use_snapshot_of_commit(self.project)
+    }
+
     /// Sets up, collects and plans the stage, and starts no worker.
     pub fn prepare(&self, narrowing: &Narrowing, parts: Parts) -> Result<PreparedPlan> {
         let (prepared, _no_workers) = self.prepare_new_plan(narrowing, parts, None)?;
@@ -61,6 +74,7 @@ impl Session<'_> {
         head_start: Option<&HeadStartRequest>,
     ) -> Result<(PreparedPlan, HeadStart<'_>)> {
         let config = &self.project.config;
+        use_newest_snapshot(self.project)?;
         let mut inputs = self.read_inputs()?;
         let mut requests = self.requests_for_stage(&inputs, narrowing);
         let named_files = self.files_named_by(narrowing);
@@ -87,6 +101,7 @@ impl Session<'_> {
 
     /// Sets up and collects the stage, so that [`Self::plan`] can then plan each of its splits.
     pub fn collect_inputs(&self, narrowing: &Narrowing) -> Result<StageInputs> {
+        use_newest_snapshot(self.project)?;
         let mut inputs = self.read_inputs()?;
         let requests = self.requests_for_stage(&inputs, narrowing);
         inputs.collections = self.set_up_and_collect(requests)?;
@@ -151,7 +166,11 @@ impl Session<'_> {
             narrowing,
             reusable,
         };
-        let plan = planner.plan(parts)?;
+        let mut plan = planner.plan(parts)?;
+        plan.durations = self.project.snapshot().map(|snapshot| DurationsSource {
+            snapshot: snapshot.name.clone(),
+            gpu: self.stage.gpu_or_cpu().to_owned(),
+        });
         let import_errors = import_errors(&selection, &plan);
         Ok(PreparedPlan {
             import_errors,

@@ -6,6 +6,7 @@
 mod caches;
 mod checkout;
 mod commands;
+mod configuration;
 mod declared_env;
 mod github_files;
 pub mod hardware;

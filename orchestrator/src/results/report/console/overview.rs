@@ -7,6 +7,9 @@ use crate::plan::format::{Partition, Plan};
 pub fn of_plan(plan: &Plan) -> String {
     let guessed_count = plan.tests.values().filter(|test| test.guessed).count();
     let mut text = format!("{}: plan {}\n", one_line(&plan.stage), plan.partition.id);
+    if let Some(source) = &plan.durations {
+        text += &format!("durations: snapshot {}\n", one_line(&source.snapshot));
+    }
     text += &of_partition(&plan.partition, guessed_count);
 
     let outside_parts = [
