@@ -220,7 +220,7 @@ mod tests {
     #[test]
     fn racing_writers_lose_nothing_count_nothing_twice_and_leave_few_objects() {
         let folder = Scratch::new(&std::env::temp_dir()).unwrap();
-        let open = || store::open(folder.path().to_str().unwrap()).unwrap();
+        let open = || store::open_folder(folder.path()).unwrap();
         let write = |writer: usize| {
             let log = open().under("log");
             for number in 0..40 {

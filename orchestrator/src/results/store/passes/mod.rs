@@ -19,4 +19,5 @@ mod reuse;
 #[cfg(test)]
 mod tests;
 
+pub use names::holds_passes;
 pub use reuse::{PassQuery, StageRecords};

@@ -31,6 +31,11 @@ pub const OPEN: &str = "open";
 pub const FAILED: &str = "failed";
 pub const NONE: &str = "none";
 
+pub fn holds_passes(key: &str) -> bool {
+    key.rsplit_once('.')
+        .is_some_and(|(_, ending)| ending == PASSED)
+}
+
 /// The name of an object with a run's failures, taken apart.
 #[derive(Clone, Copy)]
 pub struct FailuresName<'n> {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::failures::{FailedTests, RunFailures};
-use super::names::{NONE, OPEN, PASSED, family_prefix, latest_failures};
+use super::names::{NONE, OPEN, PASSED, family_prefix, holds_passes, latest_failures};
 use crate::error::Result;
 use crate::host::store::{Entry, Store};
 use crate::results::passes::reuse::{Failure, StagePasses, VERSION};
@@ -115,8 +115,8 @@ impl StageRecords {
 
     /// Stores passes, in place of any that the same run stored before.
     ///
-    /// The passes that failures of this split have cancelled meanwhile are left out. Retention
-    /// removes the oldest objects first, and so would revive those.
+    /// The passes that failures of this split have cancelled meanwhile are left out, so that
+    /// readers need not rely on those failures.
     pub fn add_passes(
         &self,
         passes: StagePasses,
@@ -180,7 +180,7 @@ impl StageRecords {
             }
             for entry in entries {
                 let split = entry.name.split_once('/').map(|(split, _)| split);
-                if split == Some(&self.split) && entry.name.ends_with(PASSED) {
+                if split == Some(&self.split) && holds_passes(&entry.name) {
                     listing.passes.push((family, entry));
                 }
             }

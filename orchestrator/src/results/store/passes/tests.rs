@@ -18,7 +18,7 @@ struct Prefixes {
 impl Prefixes {
     fn new() -> Self {
         let folder = Scratch::new(&std::env::temp_dir()).unwrap();
-        let store = store::open(folder.path().to_str().unwrap()).unwrap();
+        let store = store::open_folder(folder.path()).unwrap();
         Self {
             trusted: store.under("trusted"),
             pull_request: store.under("pull"),

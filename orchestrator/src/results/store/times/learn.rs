@@ -1,4 +1,4 @@
-//! Works out each test's time from its latest measurements. This file is pure.
+//! Works out each test's time from its latest measurements.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 

@@ -14,7 +14,7 @@ use crate::project::Project;
 use crate::project::disk::git;
 use crate::project::durations::Snapshot;
 use crate::results::store::location::ProjectStore;
-use crate::results::store::part_log;
+use crate::results::store::{part_log, settings};
 
 /// The content of a pin. Add fields with defaults, and change none.
 #[derive(Serialize, Deserialize)]
@@ -30,7 +30,7 @@ pub fn use_newest_snapshot(project: &Project) -> Result<()> {
     let snapshot = match open_named_store(project)? {
         Some(store) => store.publish_newest_snapshot()?,
         None => {
-            eprint_line("notice: the store is not in use here, so no test has a recorded time");
+            eprint_line("notice: without the store, no test has a recorded time");
             Snapshot::empty()
         }
     };
@@ -55,10 +55,12 @@ pub fn use_snapshot_of_commit(project: &Project) -> Result<()> {
     if !project.needs_snapshot() {
         return Ok(());
     }
-    let store = open_named_store(project)?;
-    let (Some(store), Some(checkout)) = (store, git::checkout(&project.root)) else {
+    let Some(store) = open_named_store(project)? else {
+        return use_newest_snapshot(project);
+    };
+    let Some(checkout) = git::checkout(&project.root) else {
         let message = "with `durations: store`, jobs that each plan their own part or split need \
-                       a git commit and the store, in order to agree on the times";
+                       a git commit, in order to agree on the times";
         let help = "give all jobs the same --run-id, --plan or --durations-snapshot";
         return Err(Diagnostic::new(message).help(help).into());
     };
@@ -86,11 +88,12 @@ pub fn use_named_snapshot(project: &Project, name: &str) -> Result<()> {
     Ok(())
 }
 
-/// Returns `None` if a store is named, but this machine has no credentials for it.
+/// Returns `None` under `--store none`, with which a desk that has no credentials runs tests.
 fn open_named_store(project: &Project) -> Result<Option<ProjectStore>> {
     let store = ProjectStore::open(Some(project))?;
-    if store.is_none() && !ProjectStore::is_named(project) {
-        let help = "name it with `store:` in the project file, --store or CI_RUN_STORE";
+    if store.is_none() && settings::address(Some(project))?.is_none() {
+        let help = "name it with `store:` in the project file, --store or CI_RUN_STORE\n\
+                    to run without recorded times, pass --store none";
         let error = Diagnostic::new("`durations: store` needs a store, and none is named");
         return Err(error.at(project.location_of_durations()).help(help).into());
     }
