@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::layout::{KINDS, PULLS, RESULTS, RUNS, TRUSTED, UPKEEP};
+use super::layout::{
+    DURATIONS, HISTORY, KINDS, MEASURED, PASSES, PULLS, RESULTS, RUNS, TRUSTED, UPKEEP,
+};
+use super::passes::holds_passes;
 use crate::host::store::Entry;
 
 /// Objects that expire together, when the newest of them has.
@@ -27,6 +30,8 @@ pub fn expired_groups(mut entries: Vec<Entry>, cutoff: Timestamp) -> Vec<Group> 
         }
     }
 
+    // No pass may outlive a failure that cancels it, even if the deletion is cut short.
+    entries.sort_by_key(|entry| !holds_passes(&entry.name));
     let mut expired: BTreeMap<String, Vec<String>> = BTreeMap::new();
     for entry in entries {
         let widest_expired = groups_of(&entry.name)
@@ -50,7 +55,7 @@ fn groups_of(key: &str) -> Vec<String> {
         PULLS => 2,
         _ => return Vec::new(),
     };
-    let Some([kind, _first_name, deeper_names @ ..]) = names.get(owner_length..) else {
+    let Some([kind, first_name, deeper_names @ ..]) = names.get(owner_length..) else {
         return Vec::new();
     };
     if !KINDS.contains(kind) {
@@ -61,10 +66,12 @@ fn groups_of(key: &str) -> Vec<String> {
     if names[0] == PULLS {
         groups.push(names[..owner_length].join("/"));
     }
-    if *kind == RUNS && !deeper_names.is_empty() {
+    if [RUNS, PASSES].contains(kind) && !deeper_names.is_empty() {
         groups.push(names[..owner_length + 2].join("/"));
     }
-    if *kind == RESULTS || *kind == UPKEEP {
+    let is_snapshot_or_pin =
+        *kind == DURATIONS && *first_name != MEASURED && !deeper_names.is_empty();
+    if [RESULTS, UPKEEP, HISTORY].contains(kind) || is_snapshot_or_pin {
         groups.push(key.to_owned());
     }
     groups
@@ -101,7 +108,7 @@ mod tests {
     }
 
     #[test]
-    fn passes_expire_only_with_their_pull_request() {
+    fn a_pull_request_expires_whole() {
         let expired = expired_keys(&[
             ("trusted/passes/a", 1),
             ("pulls/1/passes/a", 1),
@@ -110,6 +117,24 @@ mod tests {
             ("pulls/12/results/new", CUTOFF),
         ]);
         assert_eq!(expired, ["pulls/1/passes/a", "pulls/12/results/old"]);
+    }
+
+    #[test]
+    fn a_commits_passes_expire_together_and_before_its_failures() {
+        let expired = expired_keys(&[
+            ("trusted/passes/old/A/A/c.1.passed", 1),
+            ("trusted/passes/old/A/A/2.1.failed", 2),
+            ("trusted/passes/used/A/A/2.1.failed", 1),
+            ("trusted/passes/used/A/A/c.3.passed", CUTOFF),
+            ("trusted/durations/measured/1-a.json", 1),
+            ("trusted/durations/snapshots/a.json", 1),
+        ]);
+        let expected = [
+            "trusted/durations/snapshots/a.json",
+            "trusted/passes/old/A/A/c.1.passed",
+            "trusted/passes/old/A/A/2.1.failed",
+        ];
+        assert_eq!(expired, expected);
     }
 
     #[test]

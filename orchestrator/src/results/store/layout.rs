@@ -12,8 +12,13 @@ pub const PULLS: &str = "pulls";
 
 pub const RUNS: &str = "runs";
 pub const RESULTS: &str = "results";
+pub const PASSES: &str = "passes";
+pub const HISTORY: &str = "history";
+pub const DURATIONS: &str = "durations";
+/// The prefix under [`DURATIONS`] with the measurements, which compaction bounds in place of retention.
+pub const MEASURED: &str = "measured";
 /// The short-lived objects with which ci-run tries out the store, and the time of its last clean-up.
 pub const UPKEEP: &str = "upkeep";
 
 /// Every kind of object that ci-run writes. Retention removes nothing else.
-pub const KINDS: [&str; 6] = [RUNS, RESULTS, UPKEEP, "passes", "history", "durations"];
+pub const KINDS: [&str; 6] = [RUNS, RESULTS, UPKEEP, PASSES, HISTORY, DURATIONS];

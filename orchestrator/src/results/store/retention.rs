@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 
 use super::expiry::{self, Group};
-use super::layout::{PULLS, RESULTS, RUNS, TRUSTED, UPKEEP};
+use super::layout::{KINDS, PULLS, TRUSTED, UPKEEP};
 use crate::error::{Error, Result};
 use crate::host::store::{Entry, Store};
 use crate::host::streams::eprint_line;
@@ -59,7 +59,7 @@ fn clean_up(versioned: &Store, days: u32) -> Result<()> {
     let cutoff = now.checked_sub(kept_time).unwrap_or(Timestamp::MIN);
 
     let mut prefixes = vec![PULLS.to_owned()];
-    for kind in [RUNS, RESULTS, UPKEEP] {
+    for kind in KINDS {
         prefixes.push(format!("{TRUSTED}/{kind}"));
     }
     for prefix in prefixes {
