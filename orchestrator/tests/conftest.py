@@ -17,6 +17,7 @@ import uuid
 import pytest
 import stores
 import wayward
+from aws_stand_in import AwsStandIn
 from bot_site import Site
 from github.server import GitHub
 from scratch import FIXTURES, Project
@@ -82,6 +83,16 @@ def store(project, tmp_path):
         return str(tmp_path / "store")
     stores.use_s3(project, endpoint)
     return f"s3://{stores.BUCKET}/{uuid.uuid4().hex}"
+
+
+@pytest.fixture
+def aws(project):
+    """A stand-in for AWS, at which the project's environment points every service. It sets no keys."""
+    with AwsStandIn() as server:
+        project.remove_proxy_variables()
+        project.env["AWS_ENDPOINT_URL"] = server.url
+        project.env["AWS_EC2_METADATA_SERVICE_ENDPOINT"] = server.url
+        yield server
 
 
 @pytest.fixture(scope="session")

@@ -20,6 +20,12 @@ pub struct Group {
     pub keys: Vec<String>,
 }
 
+impl Group {
+    pub fn is_lone_object(&self) -> bool {
+        self.keys == [self.prefix.as_str()]
+    }
+}
+
 /// The groups in which nothing was written since `cutoff`. Keys start after the layout's version.
 pub fn expired_groups(mut entries: Vec<Entry>, cutoff: Timestamp) -> Vec<Group> {
     entries.sort_by_key(|entry| std::cmp::Reverse(entry.modified));

@@ -12,7 +12,7 @@ use crate::project::syntax::store_address::StoreAddress;
 
 /// A process has one store, whose connections and credentials all its threads share.
 static OPENED: OnceLock<ProjectStore> = OnceLock::new();
-/// The project's `store_days`. It stays unset if the store was opened without a project.
+/// The project's `store_days`. It stays unset if the store was opened without a project file.
 static RETENTION_DAYS: OnceLock<u32> = OnceLock::new();
 
 /// The store, as this process may use it.
@@ -28,7 +28,9 @@ pub struct ProjectStore {
 impl ProjectStore {
     /// Returns `None` if no store is named.
     pub fn open(project: Option<&Project>) -> Result<Option<Self>> {
-        if let Some(project) = project {
+        if let Some(project) = project
+            && project.file.is_some()
+        {
             RETENTION_DAYS.get_or_init(|| project.config.store_days);
         }
         if let Some(opened) = OPENED.get() {
@@ -95,7 +97,7 @@ fn hide_from_git(folder: &Path) -> std::io::Result<()> {
 /// Removes what has expired, if this process wrote to the store and a clean-up is due.
 ///
 /// A pull request's job never does, since it may write only its own prefix, and its project file
-/// is not trusted. Neither does a command without a project, which cannot know `store_days`.
+/// is not trusted. Neither does a command without a project file, which cannot know `store_days`.
 pub fn apply_retention() {
     let Some(opened) = OPENED.get() else {
         return;

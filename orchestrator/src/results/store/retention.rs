@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::mpsc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -18,6 +18,8 @@ const MARKER: &str = "last-clean-up";
 const INTERVAL: SignedDuration = SignedDuration::from_hours(24);
 /// The longest that a clean-up may delay a command's exit.
 const TIME_LIMIT: Duration = Duration::from_secs(30);
+/// After deleting for this long, a command leaves the rest of a backlog to the next.
+const DELETION_TIME: Duration = Duration::from_secs(10);
 /// The most that S3 deletes in one request.
 const BATCH_SIZE: usize = 1000;
 
@@ -58,16 +60,37 @@ fn clean_up(versioned: &Store, days: u32) -> Result<()> {
     let kept_time = SignedDuration::from_hours(24 * i64::from(days));
     let cutoff = now.checked_sub(kept_time).unwrap_or(Timestamp::MIN);
 
+    let is_finished = remove_expired(versioned, cutoff)?;
+    if !is_finished {
+        // Without the marker, the next command carries on.
+        upkeep.delete(MARKER)?;
+    }
+    Ok(())
+}
+
+/// Returns `false` if it stopped after [`DELETION_TIME`].
+fn remove_expired(versioned: &Store, cutoff: Timestamp) -> Result<bool> {
     let mut prefixes = vec![PULLS.to_owned()];
     for kind in KINDS {
         prefixes.push(format!("{TRUSTED}/{kind}"));
     }
+    let mut time_spent = Duration::ZERO;
     for prefix in prefixes {
-        for group in expiry::expired_groups(list(versioned, &prefix)?, cutoff) {
-            remove_unless_revived(versioned, &group, cutoff)?;
+        let expired = expiry::expired_groups(list(versioned, &prefix)?, cutoff);
+        let (lone_objects, groups): (Vec<_>, Vec<_>) =
+            expired.into_iter().partition(Group::is_lone_object);
+        let lone_keys: Vec<_> = lone_objects.into_iter().map(|group| group.prefix).collect();
+        remove(versioned, &lone_keys)?;
+        for group in groups {
+            if time_spent > DELETION_TIME {
+                return Ok(false);
+            }
+            let start = Instant::now();
+            remove_unless_revived(versioned, group, cutoff)?;
+            time_spent += start.elapsed();
         }
     }
-    Ok(())
+    Ok(true)
 }
 
 fn marker_time(upkeep: &Store) -> Result<Option<Timestamp>> {
@@ -86,17 +109,45 @@ fn list(versioned: &Store, prefix: &str) -> Result<Vec<Entry>> {
 }
 
 /// Lists the group again first, since a job may have come back to it during the long listing.
-fn remove_unless_revived(versioned: &Store, group: &Group, cutoff: Timestamp) -> Result<()> {
-    let mut keys = group.keys.clone();
-    let is_lone_object = keys == [group.prefix.as_str()];
-    if !is_lone_object {
-        let groups = expiry::expired_groups(list(versioned, &group.prefix)?, cutoff);
-        let still_expired: HashSet<_> = groups.into_iter().flat_map(|group| group.keys).collect();
-        keys.retain(|key| still_expired.contains(key));
-    }
-    tracing::debug!(group.prefix, count = keys.len(), "removing expired objects");
+fn remove_unless_revived(versioned: &Store, group: Group, cutoff: Timestamp) -> Result<()> {
+    let groups = expiry::expired_groups(list(versioned, &group.prefix)?, cutoff);
+    let still_expired: HashSet<_> = groups.into_iter().flat_map(|group| group.keys).collect();
+    let mut keys = group.keys;
+    keys.retain(|key| still_expired.contains(key));
+    remove(versioned, &keys)
+}
+
+fn remove(versioned: &Store, keys: &[String]) -> Result<()> {
     for batch in keys.chunks(BATCH_SIZE) {
+        tracing::debug!(
+            first = batch[0],
+            count = batch.len(),
+            "removing expired objects"
+        );
         versioned.delete_all(batch)?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::host::store::open_folder;
+
+    #[test]
+    fn a_run_that_a_job_has_come_back_to_is_kept() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = open_folder(folder.path()).unwrap();
+        let plan = "trusted/runs/r1/plan";
+        store.put(plan, b"").unwrap();
+        let file = std::fs::File::open(folder.path().join(plan)).unwrap();
+        file.set_modified(std::time::UNIX_EPOCH).unwrap();
+        let cutoff = Timestamp::now() - INTERVAL;
+        let mut expired = expiry::expired_groups(list(&store, TRUSTED).unwrap(), cutoff);
+
+        store.put("trusted/runs/r1/claim", b"").unwrap();
+        remove_unless_revived(&store, expired.remove(0), cutoff).unwrap();
+
+        assert_eq!(store.list(TRUSTED).unwrap().len(), 2);
+    }
 }
