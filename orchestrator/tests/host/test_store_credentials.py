@@ -35,11 +35,11 @@ def test_aws_keys_that_the_store_uses_reach_a_pipelines_jobs_and_none_of_the_pro
     project.write("tests/test_a.py", f"import os\ndef test_env(): os.system('env >{seen}/rank')\n")
     one_rank = ["env", "RANK=0"]
     setup = [saving_env(seen / "setup", "cat", str(secrets_file))]
-    test = {"command": saving_env(seen / "test"), "prepare": [saving_env(seen / "prepare")]}
+    prepare = [saving_env(seen / "prepare")]
     project.configure(
         suites={
             "py": {"root": "tests", "wrapper": one_rank, "ranks": 1, "setup": setup},
-            "e2e": {"runner": "command", "commands": {"env": test}},
+            "e2e": {"runner": "command", "commands": {"env": saving_env(seen / "test")}, "prepare": prepare},
         },
         servers={"web": {**HTTP_SERVER, "command": saving_env(seen / "server", *HTTP_SERVER["command"])}},
     )

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 
 use super::layout::{
     DURATIONS, HISTORY, KINDS, MEASURED, PASSES, PULLS, RESULTS, RUNS, TRUSTED, UPKEEP,
+    holds_passes,
 };
-use super::passes::holds_passes;
 use crate::host::store::Entry;
 
 /// Objects that expire together, when the newest of them has.

@@ -22,3 +22,11 @@ pub const UPKEEP: &str = "upkeep";
 
 /// Every kind of object that ci-run writes. Retention removes nothing else.
 pub const KINDS: [&str; 6] = [RUNS, RESULTS, UPKEEP, PASSES, HISTORY, DURATIONS];
+
+/// The ending of an object under [`PASSES`] that holds passes, and not failures.
+pub const PASSED: &str = "passed";
+
+pub fn holds_passes(key: &str) -> bool {
+    key.rsplit_once('.')
+        .is_some_and(|(_, ending)| ending == PASSED)
+}

@@ -95,11 +95,9 @@ pub fn pull_request() -> Result<Option<String>> {
 /// The flags that give another ci-run the same store and prefix. Variables would not do: a wrapper
 /// may drop them, and a Slurm node cannot read the CI system's files.
 pub fn arguments_for_jobs(project: &Project) -> Result<Vec<OsString>> {
-    let Some(address) = address(Some(project))? else {
-        return Ok(Vec::new());
-    };
-    let mut arguments = vec![format!("--store={address}").into()];
-    if address != StoreAddress::None {
+    let mut arguments = store_argument()?;
+    let uses_store = address(Some(project))?.is_some_and(|address| address != StoreAddress::None);
+    if uses_store {
         let name = pull_request()?.unwrap_or(pull_request::NONE.to_owned());
         arguments.push(format!("--pull-request={name}").into());
     }
@@ -108,12 +106,17 @@ pub fn arguments_for_jobs(project: &Project) -> Result<Vec<OsString>> {
 
 /// The flags for the bot's pipeline of a pull request, whose own project file may name a store too.
 pub fn arguments_for_bot_run(pull_request: Option<u64>) -> Result<Vec<OsString>> {
-    let mut arguments = Vec::new();
-    if let Some(address) = address(None)? {
-        arguments.push(format!("--store={address}").into());
-    }
+    let mut arguments = store_argument()?;
     if let Some(number) = pull_request {
         arguments.push(format!("--pull-request={number}").into());
     }
     Ok(arguments)
+}
+
+/// `--store`, if the flag or the variable overrides the project file, which the other ci-run reads.
+fn store_argument() -> Result<Vec<OsString>> {
+    match address(None)? {
+        Some(address) => Ok(vec![format!("--store={address}").into()]),
+        None => Ok(Vec::new()),
+    }
 }

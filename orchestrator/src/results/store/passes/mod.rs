@@ -19,5 +19,4 @@ mod reuse;
 #[cfg(test)]
 mod tests;
 
-pub use names::holds_passes;
 pub use reuse::{PassQuery, StageRecords};

@@ -26,15 +26,9 @@ pub fn family_prefix(commit: &str, split: &str) -> String {
     format!("passes/{commit}/{family}")
 }
 
-pub const PASSED: &str = "passed";
 pub const OPEN: &str = "open";
 pub const FAILED: &str = "failed";
 pub const NONE: &str = "none";
-
-pub fn holds_passes(key: &str) -> bool {
-    key.rsplit_once('.')
-        .is_some_and(|(_, ending)| ending == PASSED)
-}
 
 /// The name of an object with a run's failures, taken apart.
 #[derive(Clone, Copy)]

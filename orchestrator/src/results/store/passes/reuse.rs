@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::failures::{FailedTests, RunFailures};
-use super::names::{NONE, OPEN, PASSED, family_prefix, holds_passes, latest_failures};
+use super::names::{NONE, OPEN, family_prefix, latest_failures};
 use crate::error::Result;
 use crate::host::store::{Entry, Store};
 use crate::results::passes::reuse::{Failure, StagePasses, VERSION};
+use crate::results::store::layout::{PASSED, holds_passes};
 use crate::results::store::location::ProjectStore;
 
 /// A reader takes only this many of a split's newest records. A pipeline stores the passes that it
