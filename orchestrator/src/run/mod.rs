@@ -15,6 +15,7 @@ mod ci_job;
 pub mod conductor;
 pub mod execute;
 mod failures;
+mod feed_store;
 pub mod inspect;
 pub mod merge;
 mod nothing_to_run;
@@ -102,6 +103,7 @@ pub fn run_stage(
             }
             if is_users_own_run && !source.is_judged_elsewhere() {
                 history::record::add_to_history(project, &judged.report);
+                feed_store::with_run(project, &judged.plan, &judged.journals, &mut judged.report);
             }
             judged.report
         }
