@@ -28,6 +28,14 @@ impl Stage {
         self.config.gpu.as_deref().unwrap_or("cpu")
     }
 
+    /// The name by which a pipeline knows the stage. With one split, `NAME` is `NAME-1` there.
+    pub fn name_in_pipelines(&self) -> String {
+        if self.config.splits == 1 {
+            return split_name(&self.base, 1);
+        }
+        self.name.clone()
+    }
+
     /// Whether other splits have the rest of the stage's tests.
     pub fn is_one_of_several_splits(&self) -> bool {
         self.split.is_some() && self.config.splits > 1

@@ -243,6 +243,8 @@ pub struct Attempt {
 /// What a machine's passes depend on, apart from the commit.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ReuseKey {
+    /// The name under which a pipeline looks for the passes.
+    pub split: String,
     /// A hash of the settings, the toolchain and the inputs outside git.
     pub configuration: String,
     /// The store's objects with failures that existed before the first test. Any other failure

@@ -10,7 +10,7 @@ use crate::results::journal::Journal;
 use crate::results::journal::record::{Record, ReuseKey};
 use crate::results::journal::stints::stints;
 use crate::results::passes::reuse::{self, PassesAndFailures, StageExtent, StagePasses};
-use crate::results::verdict::Report;
+use crate::results::verdict::{Report, sessions};
 
 impl ProjectStore {
     /// `journals` are those that count towards the report. One part of several stores nothing,
@@ -24,13 +24,14 @@ impl ProjectStore {
         let Some(commit) = &report.commit else {
             return Ok(());
         };
-        let extent = if plan.in_other_splits.is_empty() {
+        let extent = if plan.in_other_splits.is_empty() && plan.reused.is_empty() {
             StageExtent::WholeStage
         } else {
             StageExtent::SomeSplits
         };
         let journals: Vec<_> = journals.iter().collect();
         if report.dirty
+            || !are_sessions_judged(plan, &journals, report)
             || !report.has_all_parts_of(plan)
             || !reuse::allows_reuse(&[report], &journals, extent)
         {
@@ -41,7 +42,6 @@ impl ProjectStore {
         let run = format!("{}{}", reuse::RUN_PREFIX, hash(&run_ids));
         let starts = journals.iter().map(|journal| &journal.begin.started);
         let started = starts.min().cloned().unwrap_or_default();
-        let records = self.stage_records(commit, &report.stage);
         for (configuration, group) in group_passes(&journals, report) {
             let passed = group.tests.iter().map(|&id| (id.to_owned(), run.clone()));
             let passes = StagePasses {
@@ -52,10 +52,22 @@ impl ProjectStore {
                 degraded: report.degraded,
                 passed: passed.collect(),
             };
+            let records = self.stage_records(commit, &group.key.split);
             records.add_passes(passes, group.key.earlier_failures)?;
         }
         Ok(())
     }
+}
+
+/// Whether no hook or check on a whole session can still turn the stage red. A merge without a
+/// project cannot judge sessions, and says so in a fault. One split of several does not try to.
+fn are_sessions_judged(plan: &Plan, journals: &[&Journal], report: &Report) -> bool {
+    let mut faults = report.faults.iter();
+    if faults.any(|listed| sessions::is_about_session(&listed.fault)) {
+        return false;
+    }
+    plan.in_other_splits.is_empty()
+        || sessions::recordings_by_suite(journals.iter().copied()).is_empty()
 }
 
 /// The tests that passed with one configuration.

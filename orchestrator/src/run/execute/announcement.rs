@@ -52,6 +52,7 @@ impl Session<'_> {
             && let Ok(installed) = self.installed_for_stage()
         {
             let key = ReuseKey {
+                split: self.stage.name_in_pipelines(),
                 configuration: self.configuration_hash(&installed),
                 earlier_failures: records.failures_so_far()?,
             };

@@ -31,7 +31,7 @@ impl Session<'_> {
 
         hash(&(
             env!("CARGO_PKG_VERSION"),
-            &self.stage.name,
+            self.stage.name_in_pipelines(),
             project_file,
             path_in_repository,
             &self.settings.simulate_gpus,
