@@ -6,8 +6,8 @@ use jiff::Timestamp;
 
 use super::layout::{
     DURATIONS, HISTORY, KINDS, MEASURED, PASSES, PULLS, RESULTS, RUNS, TRUSTED, UPKEEP,
+    holds_passes,
 };
-use super::passes::holds_passes;
 use crate::host::store::Entry;
 
 /// Objects that expire together, when the newest of them has.
@@ -18,6 +18,12 @@ pub struct Group {
     /// Their keys, from the newest. If the deletion is cut short, a run then looks as it did at an
     /// earlier time, and never has results without their plan.
     pub keys: Vec<String>,
+}
+
+impl Group {
+    pub fn is_lone_object(&self) -> bool {
+        self.keys == [self.prefix.as_str()]
+    }
 }
 
 /// The groups in which nothing was written since `cutoff`. Keys start after the layout's version.
