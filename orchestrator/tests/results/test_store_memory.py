@@ -6,11 +6,12 @@ import shutil
 import pytest
 from scratch import eventually, files_under, read_json
 
-# Each command notes that it ran. It then fails, or waits, if the file `flag` asks for that.
+# Each command notes that it ran. It then fails, or waits, if the file `flag` asks for that. The
+# script holds the path of the first checkout, so that its clones use the same files.
 SCRIPT = """
-echo "$1" >> "$SCRATCH/values"
-if grep -qs "fail $1" "$SCRATCH/flag"; then exit 1; fi
-while grep -qs "wait $1" "$SCRATCH/flag"; do sleep 0.05; done
+echo "$1" >> "ROOT/values"
+if grep -qs "fail $1" "ROOT/flag"; then exit 1; fi
+while grep -qs "wait $1" "ROOT/flag"; do sleep 0.05; done
 sleep "$(( ${2:-0} * ${DRAG:-1} ))e-2"
 test -z "$DATA" || test -f "$DATA"
 """
@@ -18,7 +19,7 @@ test -z "$DATA" || test -f "$DATA"
 
 def commands(project, centiseconds, stage=(), **keys):
     """Commits a project with a command of each name, which sleeps for the given time."""
-    project.write("step.sh", SCRIPT)
+    project.write("step.sh", SCRIPT.replace("ROOT", str(project.root)))
     steps = {name: ["sh", "step.sh", name, str(time)] for name, time in centiseconds.items()}
     project.configure(suites={"e2e": {"runner": "command", "commands": steps}}, stage=stage, **keys)
     project.commit()
@@ -188,7 +189,7 @@ def test_a_deleted_test_is_forgotten(shared):
 
 def test_a_slow_machine_is_named_and_its_times_are_not_learnt(shared):
     commands(shared, dict.fromkeys("abcdef", 10), durations="store")
-    shared.run("--parts", 6)
+    shared.run()
     plan = shared.save_plan("--parts", 2)
     parts = [shared.run_part(plan, part, env=shared.env | {"DRAG": drag}) for part, drag in enumerate(["1", "15"])]
     merged = shared.merge(plan, *parts)
