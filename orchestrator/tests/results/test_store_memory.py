@@ -58,7 +58,7 @@ def test_another_checkout_reuses_passes_until_they_fail_anywhere(shared):
     shared.run()
     assert ran(shared) == ["a", "b"]
     os.utime(library, (1, 1))
-    elsewhere = shared.env | {"DATA": str(other / "step.sh")}
+    elsewhere = shared.env | {"DATA": str(other / "step.sh"), "SCRATCH": str(other)}
     shared.call("-C", other, "pipeline", env=elsewhere)
     assert ran(shared) == []
 
