@@ -111,7 +111,14 @@ impl Session<'_> {
         if prepared.shared.is_some() {
             report::write_json(out, RunFolder::PLAN, &*own_plan)?;
         }
-        Ok(self.finish_run(journals, controllers, announcement, &own_plan, scope, options))
+        Ok(self.finish_run(
+            journals,
+            controllers,
+            announcement,
+            &own_plan,
+            scope,
+            options,
+        ))
     }
 
     /// Checks the hardware against the test that needs the most GPUs.
