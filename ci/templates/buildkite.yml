@@ -1,29 +1,30 @@
-# Runs one stage in four parallel jobs. Copy this file to .buildkite/pipeline.yml, and set STAGE to your stage.
-# Every agent needs ci-run and the packages that your tests import.
+# Runs a stage in four jobs that share their work through the store. Copy this file to .buildkite/pipeline.yml.
+# Set STAGE and the store, and give the agents the store's credentials.
+# Every agent needs ci-run, and those of the queue `gpu` need the packages that your tests import.
 # With $$, the job's shell expands a variable, and Buildkite does not expand it on upload.
-# The parts go to the queue `gpu`. For a stage that may fail, add `soft_fail: true` to `part` and `merge`.
 env:
   STAGE: B200-PyTorch
+  CI_RUN_STORE: s3://BUCKET/PREFIX
 
 steps:
-  - key: plan
-    command: ci-run plan --stage "$$STAGE" --parts 4 --json >plan.json
-    artifact_paths: [plan.json]
-
+  # The verdict decides, since another job may make up for one that was lost.
   - key: part
-    depends_on: plan
     agents: {queue: gpu}
     parallelism: 4
-    commands:
-      - buildkite-agent artifact download plan.json .
-      - ci-run --plan plan.json --part auto --out "results/$$BUILDKITE_PARALLEL_JOB"
-    artifact_paths: ["results/**/*"]
+    soft_fail: true
+    command: ci-run --stage "$$STAGE" --part auto --run-id auto
 
-  - key: merge
+  # Make this step's commit status the required check. The build's own status waits for queued jobs.
+  # The step holds an agent while it waits, so no other job may depend on getting that agent.
+  - key: verdict
+    agents: {queue: verdict}
+    command: ci-run merge --run-id auto --stage "$$STAGE" --wait --out merged
+    artifact_paths: ["merged/**/*"]
+    notify:
+      - github_commit_status: {context: tests}
+
+  # If jobs fail before they start ci-run, this one ends the verdict's wait for them.
+  - key: close
     depends_on: part
     allow_dependency_failure: true
-    commands:
-      - buildkite-agent artifact download plan.json .
-      - buildkite-agent artifact download "results/*" .
-      - ci-run merge --plan plan.json results --out merged
-    artifact_paths: ["merged/**/*"]
+    command: ci-run close --run-id auto

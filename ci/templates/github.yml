@@ -1,71 +1,47 @@
-# Runs a whole pipeline, with a job for each part. Copy this file to .github/workflows/.
-# Every runner needs ci-run and the packages that your tests import.
-# Give each GPU runner a label equal to the `gpu` of the stages that it should run. A stage with `gpus` but no `gpu`
-# goes to the label `gpu`, and a stage without GPUs to `cpu`.
+# Runs a stage in four jobs that share their work through the store. Copy this file to .github/workflows/.
+# Set STAGE and the store, and give the runners the store's credentials.
+# Every runner needs ci-run, and those of `part` need the packages that your tests import.
 name: tests
 # A required check must report in a merge queue too.
 on: [pull_request, merge_group]
 permissions:
   contents: read
+env:
+  STAGE: B200-PyTorch
+  CI_RUN_STORE: s3://BUCKET/PREFIX
 
 jobs:
-  plan:
-    runs-on: self-hosted
-    outputs:
-      matrix: ${{ steps.plan.outputs.matrix }}
-    steps:
-      - uses: actions/checkout@v5
-        with: {fetch-depth: 0, persist-credentials: false}
-      - id: plan
-        env:
-          BASE: ${{ github.event.pull_request.base.sha || github.event.merge_group.base_sha }}
-        run: |
-          matrix=$(ci-run pipeline --base "$BASE" --emit github --out plans)
-          echo "matrix=$matrix" >>"$GITHUB_OUTPUT"
-      - uses: actions/upload-artifact@v4
-        with: {name: plans, path: plans, overwrite: true, include-hidden-files: true}
-
   part:
-    needs: plan
-    # The matrix is empty if no stage is needed, and GitHub refuses an empty matrix.
-    if: fromJSON(needs.plan.outputs.matrix).include[0]
-    name: ${{ matrix.stage }} part${{ matrix.part }}
     strategy:
       fail-fast: false
-      matrix: ${{ fromJSON(needs.plan.outputs.matrix) }}
-    runs-on: [self-hosted, "${{ matrix.runner }}"]
-    continue-on-error: ${{ matrix.allow_failure }}
+      matrix:
+        part: [0, 1, 2, 3]
+    runs-on: [self-hosted, gpu]
     steps:
       - uses: actions/checkout@v5
         with: {persist-credentials: false}
-      - uses: actions/download-artifact@v4
-        with: {name: plans, path: plans}
       - env:
-          STAGE: ${{ matrix.stage }}
           PART: ${{ matrix.part }}
+          PARTS: ${{ strategy.job-total }}
         # With exec, the signal that cancels the job reaches ci-run and not only the shell.
-        run: exec ci-run --plan "plans/$STAGE/plan.json" --part "$PART" --out results
-      - if: always()
-        uses: actions/upload-artifact@v4
-        with:
-          name: results-${{ matrix.stage }}-${{ matrix.part }}
-          path: results
-          overwrite: true
-          include-hidden-files: true
+        run: exec ci-run --stage "$STAGE" --parts "$PARTS" --part "$PART" --run-id auto
 
-  # Make this job the required check. The job always runs, because GitHub counts a skipped job as a pass.
-  merge:
-    needs: [plan, part]
-    if: always()
-    runs-on: self-hosted
+  # Make this job the required check. It has no `needs`, so it does not wait for a queued job whose work is done.
+  # It holds a runner while it waits, so no other job may depend on getting that runner.
+  verdict:
+    runs-on: [self-hosted, verdict]
     steps:
       - uses: actions/checkout@v5
         with: {persist-credentials: false}
-      - uses: actions/download-artifact@v4
-        with: {name: plans, path: plans}
-      - uses: actions/download-artifact@v4
-        with: {pattern: results-*, path: results}
-      - run: ci-run merge --plan plans/pipeline.json results --out merged
+      - run: exec ci-run merge --run-id auto --stage "$STAGE" --wait --out merged
       - if: always()
         uses: actions/upload-artifact@v4
         with: {name: merged, path: merged, overwrite: true, include-hidden-files: true}
+
+  # If jobs fail before they start ci-run, this one ends the verdict's wait for them.
+  close:
+    needs: part
+    if: always()
+    runs-on: [self-hosted, cpu]
+    steps:
+      - run: ci-run close --run-id auto

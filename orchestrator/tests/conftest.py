@@ -86,6 +86,13 @@ def store(project, tmp_path):
 
 
 @pytest.fixture
+def shared(project, store):
+    """The project, with a store for all its commands."""
+    project.env["CI_RUN_STORE"] = store
+    return project
+
+
+@pytest.fixture
 def aws(project):
     """A stand-in for AWS, at which the project's environment points every service. It sets no keys."""
     with AwsStandIn() as server:

@@ -33,9 +33,10 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<u8> {
     let mut project = Project::find()?;
+    let folder = args.earlier.folder(&project)?;
     let result = bisect(
         &mut project,
-        &args.earlier.folder,
+        &folder,
         &args.test,
         args.earlier.simulate_gpus.as_ref(),
     )?;

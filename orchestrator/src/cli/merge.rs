@@ -1,8 +1,10 @@
 //! `ci-run merge`, which makes one report of parts that ran apart.
 
+use crate::pipeline::shared_run::MergedRun;
+use crate::pipeline::shared_run::merge_shared_run;
 use crate::project::syntax::values::Time;
 use crate::run::Finished;
-use crate::run::shared::merge::{Patience, merge_shared_stage};
+use crate::run::shared::merge::Patience;
 use crate::run::shared::run_id::RunId;
 use std::path::PathBuf;
 
@@ -38,9 +40,10 @@ pub struct Args {
     /// pipeline
     #[arg(long, value_name = "ID", conflicts_with_all = ["plan", "folders"])]
     run_id: Option<RunId>,
-    /// The stage of the shared run [default: its only one]
-    #[arg(long, value_name = "NAME", requires = "run_id")]
-    stage: Option<String>,
+    /// The stages that the shared run must have, separated by commas [default: those of its
+    /// pipeline, or else those that jobs have joined so far]
+    #[arg(long, value_name = "NAMES", requires = "run_id", value_delimiter = ',')]
+    stage: Vec<String>,
     /// Wait until every test has an outcome or no job is left, but no longer than TIME
     #[arg(long, value_name = "TIME", requires = "run_id", num_args = 0..=1, require_equals = true, default_missing_value = "30d")]
     wait: Option<Time>,
@@ -59,10 +62,17 @@ pub fn run(args: Args) -> Result<u8> {
     let request = args.request();
     if let Some(run_id) = &args.run_id {
         let patience = Patience::new(args.wait.unwrap_or_default().0);
-        let merged = merge_shared_stage(request, run_id, args.stage.as_deref(), patience)?;
-        print_stage(&args, &merged)
+        let stages: Vec<_> = args
+            .stage
+            .iter()
+            .map(|name| name.trim().to_owned())
+            .collect();
+        match merge_shared_run(request, run_id, &stages, patience)? {
+            MergedRun::Stage(merged) => print_stage(&args, &merged),
+            MergedRun::Pipeline(merged) => print_pipeline(&args, &merged),
+        }
     } else if request.plan_file.ends_with(RunFolder::PIPELINE) {
-        run_for_pipeline(&args)
+        print_pipeline(&args, &merge_pipeline(&request)?)
     } else {
         print_stage(&args, &merge_stage(&request)?)
     }
@@ -79,13 +89,11 @@ fn print_stage(args: &Args, merged: &Finished) -> Result<u8> {
     Ok(merged.report.exit_code())
 }
 
-fn run_for_pipeline(args: &Args) -> Result<u8> {
-    let MergedPipeline {
-        pipeline,
-        folder: _claim,
-    } = merge_pipeline(&args.request())?;
-    github::publish_pipeline(project_for_annotations().as_ref(), &pipeline, &args.out);
-    super::pipeline::print_pipeline_result(&pipeline, &args.out, args.json)
+fn print_pipeline(args: &Args, merged: &MergedPipeline) -> Result<u8> {
+    let pipeline = &merged.pipeline;
+    let folder = &merged.folder.path;
+    github::publish_pipeline(project_for_annotations().as_ref(), pipeline, folder);
+    super::pipeline::print_pipeline_result(pipeline, folder, args.json)
 }
 
 impl Args {
@@ -95,6 +103,7 @@ impl Args {
             folders: self.folders.clone(),
             out: self.out.clone(),
             store_durations: self.store_durations,
+            shared_run: None,
         }
     }
 }

@@ -4,6 +4,7 @@
 mod bisect;
 mod bot;
 mod check;
+mod close;
 mod completions;
 mod earlier;
 mod history;
@@ -57,8 +58,9 @@ struct Cli {
     /// project's `store`]
     #[arg(long, global = true, value_name = "URL")]
     store: Option<String>,
-    /// The pull request whose prefix of the store is written, for the jobs that ci-run starts itself
-    #[arg(long, global = true, hide = true)]
+    /// The pull request whose part of the store is used, or `none` [default: CI_RUN_PULL_REQUEST, or
+    /// as the CI system says]
+    #[arg(long, global = true, value_name = "N")]
     pull_request: Option<String>,
     #[command(subcommand)]
     subcommand: Option<Command>,
@@ -84,6 +86,8 @@ enum Command {
     Sweep(sweep::Args),
     /// Merge the results of parts that ran separately, and check them against the plan
     Merge(merge::Args),
+    /// Tell the merge of a shared run that no further job will join
+    Close(close::Args),
     /// Rerun the tests that one part of an earlier run actually ran
     Repro(repro::Args),
     /// Find the earlier tests that make a test fail
@@ -192,6 +196,7 @@ fn dispatch(cli: Cli) -> Result<u8> {
         Command::Machine(args) => machine::run(args),
         Command::Sweep(args) => sweep::run(args),
         Command::Merge(args) => merge::run(args),
+        Command::Close(args) => close::run(args),
         Command::Repro(args) => repro::run(args),
         Command::Bisect(args) => bisect::run(args),
         Command::Split(args) => split::run(args),

@@ -1,5 +1,6 @@
 //! `ci-run pipeline`: runs the stages that a change needs, and prints their verdict.
 
+use crate::run::shared::run_id::RunId;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
@@ -49,6 +50,9 @@ pub struct Args {
     #[arg(long, value_name = "SYSTEM")]
     #[arg(conflicts_with_all = ["dry_run", "debug", "executor", "json"])]
     emit: Option<CiSystem>,
+    /// With --emit, put the plans into the store, for the jobs and the merge of this shared run
+    #[arg(long, value_name = "ID", requires = "emit")]
+    run_id: Option<RunId>,
     /// Continue the killed or stopped pipeline in this folder, or `latest`
     #[arg(long, value_name = "DIR", conflicts_with_all = FLAGS_FIXED_AT_START)]
     resume: Option<PathBuf>,
@@ -118,6 +122,7 @@ impl Args {
         Request {
             mode,
             resume: self.resume,
+            run_id: self.run_id,
             flags: self.flags,
             base: self.base,
             not_needed: self.not_needed,

@@ -10,6 +10,7 @@ use crate::run::replay::repro::{ReproRequest, repeat_part};
 const AFTER_HELP: &str = "\
 Examples:
   ci-run repro downloads/results --part 2    a part of a run that was downloaded from CI
+  ci-run repro --run-id github-81 --part 2   a part of a shared run, from the store
   ci-run repro latest --part 0 --pdb         a part of the last run, with pdb at each failure
 
 The same tests run in the same order and in the same workers, with the earlier run's settings and
@@ -35,7 +36,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<u8> {
     let mut project = Project::find()?;
     let request = ReproRequest {
-        folder: args.earlier.folder,
+        folder: args.earlier.folder(&project)?,
         part: args.part,
         simulate_gpus: args.earlier.simulate_gpus,
         profiler: args.profiling.profiler,

@@ -6,7 +6,7 @@
 use super::folder::PipelineFolder;
 use crate::error::{Error, Result};
 use crate::host::secrets;
-use crate::plan::format::{Part, Partition, Plan};
+use crate::plan::format::Plan;
 use crate::project::disk::git::Checkout;
 use crate::results::folder::files::pipeline::write_journal;
 use crate::results::journal::fault::{Fault, FaultCode, Severity};
@@ -33,13 +33,7 @@ pub fn write_run(
     folder: &PipelineFolder,
 ) -> Result<()> {
     let name = &session.stage.name;
-    let empty_part = Part::new(0, 0.0, Vec::new());
-    let plan = Plan {
-        partition: Partition::new(vec![empty_part], 0.0, None),
-        stage: name.clone(),
-        ..Plan::default()
-    };
-    let prepared = PreparedPlan::new(session, plan)?;
+    let prepared = PreparedPlan::new(session, Plan::without_tests(name))?;
     session.write_unstarted_run(&prepared, None, checkout, &folder.stage_folder(name))?;
     for mut journal in folder.read_journals(name, None)? {
         journal.add(Record::Fault(fault.clone()));

@@ -27,10 +27,12 @@ mod planning;
 pub mod request;
 mod resume;
 pub mod rules;
+pub mod shared_run;
 mod stage_choice;
 mod stage_reports;
 mod supervisor;
 
+use crate::results::shared::emitted::EmittedPipeline;
 use std::path::Path;
 
 use crate::error::Result;
@@ -82,6 +84,16 @@ pub fn run_pipeline(project: &Project, request: &Request) -> Result<Finished> {
 }
 
 fn start_new(project: &Project, request: &Request) -> Result<Finished> {
+    let shared_run = request.run_id.as_ref();
+    let shared_run = shared_run
+        .map(|id| shared_run::begin(project, id))
+        .transpose()?;
+    if let Some(run) = &shared_run
+        && let Some(earlier) = EmittedPipeline::read(run)?
+    {
+        eprint_line("this run has its plans already, so they are used again");
+        return Ok(Finished::GithubMatrix(earlier.matrix));
+    }
     let failed_tests = stage_choice::failed_tests(project, request)?;
     let choice = stage_choice::choose_for_request(project, request, &failed_tests)?;
     if request.flags.debug && request.mode != Mode::DryRun {
@@ -114,8 +126,16 @@ fn start_new(project: &Project, request: &Request) -> Result<Finished> {
     folder.save(&pipeline)?;
     if request.mode == Mode::EmitGithubMatrix {
         eprint_line(&format!("plans: {}", folder.path().display()));
-        let matrix = matrix::github(&planned.matrix_jobs())?;
-        return Ok(Finished::GithubMatrix(matrix));
+        let jobs = planned.matrix_jobs();
+        let mut emitted = EmittedPipeline {
+            pipeline,
+            matrix: matrix::github(&jobs)?,
+            stages_with_jobs: jobs.into_iter().map(|job| job.stage).collect(),
+        };
+        if let Some(run) = &shared_run {
+            emitted = emitted.publish(run, folder.path())?;
+        }
+        return Ok(Finished::GithubMatrix(emitted.matrix));
     }
     let origins = planned.into_pass_origins();
     run_to_verdict(project, request, pipeline, folder, origins)

@@ -383,7 +383,10 @@ fn matched_patterns(narrowing: &Narrowing, plan: &Plan, test_ids: &[TestId]) -> 
 }
 
 /// The figures of a stage that follow from its plan. All other fields have their defaults.
-fn counts_and_estimates(plan: &Plan, part_costs: &BTreeMap<usize, PartCost>) -> PipelineStage {
+pub(super) fn counts_and_estimates(
+    plan: &Plan,
+    part_costs: &BTreeMap<usize, PartCost>,
+) -> PipelineStage {
     let part_estimates = plan.partition.parts.iter().map(|part| part.estimate_s);
     let mut gpu_minutes = 0.0;
     for cost in part_costs.values() {

@@ -1,5 +1,6 @@
 //! What the caller asks of a pipeline.
 
+use crate::run::shared::run_id::RunId;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
@@ -13,6 +14,8 @@ pub struct Request {
     pub mode: Mode,
     /// The folder of the pipeline to resume, or `latest`. `None` starts a new pipeline.
     pub resume: Option<PathBuf>,
+    /// The shared run into which `--emit` puts the plans.
+    pub run_id: Option<RunId>,
     pub flags: Flags,
     /// Files that differ from the merge base with this git ref count as changed.
     pub base: Option<String>,

@@ -124,6 +124,16 @@ impl KnownResult {
 }
 
 impl Plan {
+    /// The plan of a stage that could not be collected. It has one empty part.
+    pub fn without_tests(stage: &str) -> Self {
+        let empty_part = Part::new(0, 0.0, Vec::new());
+        Self {
+            partition: Partition::new(vec![empty_part], 0.0, None),
+            stage: stage.to_owned(),
+            ..Self::default()
+        }
+    }
+
     /// The tests whose result is known without running them.
     pub fn waived_or_reused(&self) -> impl Iterator<Item = &KnownResult> {
         self.waived.iter().chain(&self.reused)

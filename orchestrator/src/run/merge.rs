@@ -3,6 +3,7 @@
 //! A merge needs no project. If the working directory has one, it is used to judge the runners'
 //! sessions, and it keeps the results in its history. `pipeline::merge` merges many stages.
 
+use crate::run::merge::verdict::SharedRunAddress;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
@@ -32,6 +33,8 @@ pub struct MergeRequest {
     pub out: PathBuf,
     /// Update the durations file with what the tests took.
     pub store_durations: bool,
+    /// Where the parts were downloaded from, if they are those of a shared run.
+    pub shared_run: Option<SharedRunAddress>,
 }
 
 impl MergeRequest {
@@ -161,6 +164,7 @@ pub fn store_results(
     project: Option<&Project>,
     split: &mut SplitResults,
 ) -> Result<html::StageData> {
+    split.report.shared_run.clone_from(&request.shared_run);
     let plan = &split.plan;
     // The working directory may belong to another project, which does not have this stage.
     let project = project.filter(|project| project.stage(Some(&plan.stage)).is_ok());

@@ -180,7 +180,7 @@ impl Stage {
     }
 }
 
-fn split_name(base: &str, split: u32) -> String {
+pub fn split_name(base: &str, split: u32) -> String {
     format!("{base}-{split}")
 }
 

@@ -1,5 +1,6 @@
 //! Suggests `ci-run repro` commands for the parts of a red run.
 
+use crate::results::verdict::SharedRunAddress;
 use std::collections::BTreeSet;
 
 use crate::host::text::shell_quote;
@@ -7,9 +8,24 @@ use crate::results::verdict::{Report, Verdict};
 
 /// The command that repeats the part named `part`. `folder` is the run's folder, as the user would
 /// type it.
-pub fn repro_command(folder: &str, part: &str) -> String {
+pub fn repro_command(report: &Report, folder: &str, part: &str) -> String {
+    let results = match &report.shared_run {
+        Some(address) => flags_for_shared_run(address, &report.stage),
+        None => shell_quote(folder),
+    };
     let part_number = part.trim_start_matches("part");
-    format!("ci-run repro {} --part {part_number}", shell_quote(folder))
+    format!("ci-run repro {results} --part {part_number}")
+}
+
+/// The folders of a shared run's jobs are gone with their machines, so a desk needs the store.
+fn flags_for_shared_run(address: &SharedRunAddress, stage: &str) -> String {
+    let mut words = vec!["--store", &address.store];
+    if let Some(pull_request) = &address.pull_request {
+        words.extend(["--pull-request", pull_request]);
+    }
+    words.extend(["--run-id", &address.run_id, "--stage", stage]);
+    let quoted: Vec<_> = words.into_iter().map(shell_quote).collect();
+    quoted.join(" ")
 }
 
 /// The names of the parts in which something went wrong, and which left a journal to repeat.

@@ -22,7 +22,10 @@ pub struct ProjectStore {
     pub own: Store,
     /// Everything under the layout's version.
     versioned: Store,
-    is_trusted: bool,
+    /// The folder or URL, as `--store` takes it.
+    pub address: String,
+    /// `None` for trusted code.
+    pub pull_request: Option<String>,
 }
 
 impl ProjectStore {
@@ -36,10 +39,13 @@ impl ProjectStore {
         if let Some(opened) = OPENED.get() {
             return Ok(Some(opened.clone()));
         }
-        let root = match settings::address(project)? {
-            None | Some(StoreAddress::None) => return Ok(None),
-            Some(StoreAddress::Bucket { name, prefix }) => store::open_bucket(&name, &prefix)?,
-            Some(StoreAddress::Folder(folder)) => open_folder(&folder, project)?,
+        let Some(address) = settings::address(project)? else {
+            return Ok(None);
+        };
+        let root = match &address {
+            StoreAddress::None => return Ok(None),
+            StoreAddress::Bucket { name, prefix } => store::open_bucket(name, prefix)?,
+            StoreAddress::Folder(folder) => open_folder(folder, project)?,
         };
         let versioned = root.under(layout::VERSION);
         let pull_request = settings::pull_request()?;
@@ -51,7 +57,8 @@ impl ProjectStore {
         let opened = OPENED.get_or_init(|| Self {
             own,
             versioned,
-            is_trusted: pull_request.is_none(),
+            address: address.to_string(),
+            pull_request,
         });
         Ok(Some(opened.clone()))
     }
@@ -59,7 +66,7 @@ impl ProjectStore {
     /// The prefixes that this process reads: the trusted one, and then its own if that differs.
     pub fn readable(&self) -> Vec<Store> {
         let mut prefixes = vec![self.versioned.under(layout::TRUSTED)];
-        if !self.is_trusted {
+        if self.pull_request.is_some() {
             prefixes.push(self.own.clone());
         }
         prefixes
@@ -105,7 +112,7 @@ pub fn apply_retention() {
     let Some(&days) = RETENTION_DAYS.get() else {
         return;
     };
-    if opened.is_trusted && days > 0 && opened.own.was_written() {
+    if opened.pull_request.is_none() && days > 0 && opened.own.was_written() {
         retention::clean_up_if_due(&opened.versioned, days);
     }
 }

@@ -46,6 +46,9 @@ pub struct Report {
     pub drift: Option<Drift>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub slow_machines: Vec<SlowMachine>,
+    /// Where the store has the results, if they are those of a shared run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shared_run: Option<SharedRunAddress>,
     #[serde(default)]
     pub benchmarks: Vec<Benchmark>,
     /// The JUnit properties that tests recorded for their whole suite.
@@ -164,6 +167,14 @@ pub struct PartSummary {
     /// The start time in the part's journal, in RFC 3339 format.
     #[serde(default)]
     pub started_at: Option<String>,
+}
+
+/// The values of `--store`, `--pull-request` and `--run-id` that lead to a shared run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SharedRunAddress {
+    pub store: String,
+    pub pull_request: Option<String>,
+    pub run_id: String,
 }
 
 /// Processes that outlived their worker or server, until ci-run killed them.

@@ -29,7 +29,7 @@ pub use commits::unplanned_commit_fault;
 pub use durations::{measure_durations, measure_stints};
 pub use format::{
     Drift, Leak, Outcome, PartFault, PartProfile, PartSummary, Report, ReportedAttempt,
-    ReportedTest, VERSION, Verdict, stopped_for_failure_elsewhere,
+    ReportedTest, SharedRunAddress, VERSION, Verdict, stopped_for_failure_elsewhere,
 };
 pub use outcome::outcome_with_waiver;
 pub use scope::Scope;

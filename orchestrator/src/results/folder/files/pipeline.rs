@@ -25,7 +25,7 @@ pub fn read_pipeline(path: &Path) -> Result<Pipeline> {
 }
 
 /// The names of stages become paths, and the file that holds them may come from another machine.
-fn is_safe_folder_name(name: &str) -> bool {
+pub fn is_safe_folder_name(name: &str) -> bool {
     !name.is_empty() && !name.contains('/') && !name.starts_with('.')
 }
 

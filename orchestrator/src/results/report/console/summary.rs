@@ -112,7 +112,7 @@ fn next_steps(report: &Report, folder: &str) -> String {
         );
     }
     for part in parts_to_repeat(report) {
-        text += &format!("to repeat: {}\n", repro_command(folder, part));
+        text += &format!("to repeat: {}\n", repro_command(report, folder, part));
     }
     text
 }

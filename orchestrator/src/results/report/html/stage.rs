@@ -159,7 +159,7 @@ impl StageData {
             waivers: waivers(tests, sources.plan),
             benchmarks: report.benchmarks.clone(),
             profiles: report.profiles.clone(),
-            repro: repro_commands(&journals, folder),
+            repro: repro_commands(report, &journals, folder),
             files: Vec::new(),
             lanes: trace_lanes(&journals),
             quotes: quotes.read(logs),
@@ -350,7 +350,11 @@ fn waivers(tests: &IndexSlice<TestIndex, [ReportedTest]>, plan: &Plan) -> Vec<Wa
 }
 
 /// A part that never started a worker has nothing to repeat, and gets no command.
-fn repro_commands(journals: &[&Journal], folder: &str) -> BTreeMap<String, String> {
+fn repro_commands(
+    report: &Report,
+    journals: &[&Journal],
+    folder: &str,
+) -> BTreeMap<String, String> {
     let mut commands = BTreeMap::new();
     for journal in journals {
         let started_worker = journal
@@ -358,7 +362,7 @@ fn repro_commands(journals: &[&Journal], folder: &str) -> BTreeMap<String, Strin
             .any(|record| matches!(record, Record::WorkerStarting { .. }));
         if started_worker {
             let part = &journal.begin.part;
-            commands.insert(part.clone(), repro_command(folder, part));
+            commands.insert(part.clone(), repro_command(report, folder, part));
         }
     }
     commands
