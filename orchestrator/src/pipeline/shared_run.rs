@@ -1,7 +1,7 @@
 //! Pipelines in a shared run: `pipeline --emit --run-id` begins one, and `merge --run-id` judges it.
 
+use std::collections::BTreeMap;
 use super::planning::counts_and_estimates;
-use super::rules::jobs::costs_of_busy_parts;
 use crate::error::Error;
 use crate::host::streams::eprint_line;
 use crate::results::folder::files::pipeline::is_safe_folder_name;
@@ -94,7 +94,8 @@ fn pipeline_of_stages(run: &SharedRun, stages: &[StageEntry], folder: &Path) -> 
             why: "it is a stage of the shared run".to_owned(),
             gpu: stage.gpu.clone(),
             allow_failure: stage.allow_failure,
-            ..counts_and_estimates(&plan, &costs_of_busy_parts(&plan))
+            // A stored plan does not say how many GPUs its tests need.
+..counts_and_estimates(&plan, &BTreeMap::new())
         };
         pipeline.stages.push(stage.name.clone());
         pipeline.details.insert(stage.name.clone(), details);

@@ -1,7 +1,8 @@
 """A project of plain commands, which start much faster than pytest, for tests that need many runs or checkouts."""
 
 # Each command notes that it ran. It then fails, or waits, if the file `flag` asks for that, and fails on
-# a machine with the variable SICK. The script holds the path of the first checkout, so that its clones use the same files.
+# a machine with the variable SICK. The script holds the path of the first checkout, so that its clones
+# use the same files.
 SCRIPT = """
 echo "$1" >> "ROOT/values"
 if grep -qs "fail $1" "ROOT/flag"; then exit 1; fi
@@ -33,3 +34,9 @@ def clone(project):
     checkout = project.new_folder() / "checkout"
     project.git("clone", "-q", ".", str(checkout))
     return checkout
+
+
+def elsewhere(project):
+    """Options for `Project.call` that run a command in a fresh checkout."""
+    checkout = clone(project)
+    return {"cwd": checkout, "env": project.env | {"SCRATCH": str(checkout)}}

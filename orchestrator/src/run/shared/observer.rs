@@ -134,8 +134,9 @@ impl SharedRun {
         Ok(Code::read(&self.store)?.unwrap_or_default())
     }
 
-    /// Writes the plan and the parts of one of [`Self::stages_to_judge`] into an empty folder.
+    /// Writes the plan and the parts of one of [`Self::stages_to_judge`] into a new folder.
     pub fn download(&self, name: &str, folder: &Path) -> Result<()> {
+        folder::create(folder)?;
         if let Some(emitted) = &self.emitted
             && emitted.pipeline.stages.iter().any(|stage| stage == name)
             && !emitted.has_jobs_for(name)
