@@ -107,6 +107,12 @@ def many_stages(shell: Shell) -> None:
     shell.run("git add . && git commit -m 'Add a kernel'")
 
 
+def with_store(shell: Shell) -> None:
+    """The same, with a store in a folder beside the checkout."""
+    many_stages(shell)
+    shell.run("echo 'store: ../store' >> ci-run.yml && git commit -am 'Name a store'")
+
+
 def tensorrt_llm(shell: Shell) -> None:
     """A checkout in TensorRT-LLM's layout, with one integration test and one file of unit tests."""
     shell.write(
@@ -238,6 +244,7 @@ SAMPLES = {
     "order dependent": order_dependent,
     "two scripts": two_scripts,
     "many stages": many_stages,
+    "a store": with_store,
     "tensorrt-llm": tensorrt_llm,
     "sglang": sglang,
     "benchmark": benchmark,
