@@ -39,6 +39,10 @@ pub struct Args {
     /// at least 4]
     #[arg(long, short, value_name = "N")]
     jobs: Option<NonZeroUsize>,
+    /// Keep every test in its planned part. By default, an idle part takes over tests from a busy
+    /// one, and on Slurm from one whose job is still queued
+    #[arg(long, conflicts_with_all = ["resume", "emit"])]
+    no_steal: bool,
     /// Pretend that each machine has these GPUs, such as B200:4
     #[arg(long, value_name = "NAME:COUNT")]
     simulate_gpus: Option<Simulated>,
@@ -126,6 +130,7 @@ impl Args {
             executor: self.executor.unwrap_or_default(),
             names_executor: self.executor.is_some(),
             max_jobs: self.jobs,
+            no_steal: self.no_steal,
             simulate_gpus: self.simulate_gpus.as_ref().map(Simulated::to_string),
             store_durations: self.store_durations,
             out: self.out,

@@ -1,7 +1,7 @@
 //! `ci-run run`, which is also what `ci-run` does with no verb.
 
 use crate::results::store::ProjectStore;
-use crate::run::shared::job::SharedTests;
+use crate::run::shared::job::{SharedTests, Venue};
 use crate::run::shared::run_id::{RunId, require_store};
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
@@ -11,6 +11,7 @@ use super::pytest_flags::parse_maxfail;
 use super::result::print_result;
 use crate::error::{Error, Result};
 use crate::host::gpu::Simulated;
+use crate::host::store::open_folder;
 use crate::host::streams;
 use crate::project::Project;
 use crate::project::config::profiler::ProfilerFlag;
@@ -86,6 +87,12 @@ pub struct Args {
     /// pipeline
     #[arg(long, hide = true, requires = "plan")]
     job: bool,
+    /// Share the stage with the pipeline's other jobs, through the store in this folder
+    #[arg(long, hide = true, requires = "job", conflicts_with = "run_id")]
+    job_store: Option<PathBuf>,
+    /// Take over only tests that need at most this many GPUs
+    #[arg(long, hide = true, requires = "job_store")]
+    job_gpus: Option<u32>,
     #[command(flatten)]
     output: OutputFlags,
 }
@@ -149,15 +156,8 @@ pub fn run(args: Args) -> Result<u8> {
         part: args.part,
         may_run_any_part: false,
     };
-    let finished = match args.run_id.clone() {
-        Some(run_id) => {
-            let store = require_store(ProjectStore::open(Some(&project))?)?;
-            run_stage(
-                &project,
-                request,
-                &mut SharedTests::new(tests, store, run_id)?,
-            )?
-        }
+    let finished = match args.venue(&project)? {
+        Some(venue) => run_stage(&project, request, &mut SharedTests::new(tests, venue)?)?,
         None => run_stage(&project, request, &mut tests)?,
     };
 
@@ -170,6 +170,20 @@ pub fn run(args: Args) -> Result<u8> {
 }
 
 impl Args {
+    /// Returns `None` unless this is a job of a shared run.
+    fn venue(&self, project: &Project) -> Result<Option<Venue>> {
+        if let Some(folder) = &self.job_store {
+            let store = open_folder(folder)?;
+            let gpus = self.job_gpus.unwrap_or(0);
+            return Ok(Some(Venue::Pipeline { store, gpus }));
+        }
+        let Some(run_id) = self.run_id.clone() else {
+            return Ok(None);
+        };
+        let store = require_store(ProjectStore::open(Some(project))?)?;
+        Ok(Some(Venue::RunId { store, run_id }))
+    }
+
     fn stage_and_plan(&self, project: &Project) -> Result<(Stage, PlanSource)> {
         let parallel_jobs = match self.part {
             Some(choice) => choice.parallel_job_count()?,

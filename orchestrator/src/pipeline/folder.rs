@@ -86,6 +86,12 @@ impl PipelineFolder {
             .join(RunFolder::job_log_name(number.index()))
     }
 
+    /// The folder of the stage's shared run with this number.
+    pub fn shared_run_folder(&self, stage: &str, number: usize) -> PathBuf {
+        self.stage_folder(stage)
+            .join(RunFolder::shared_run_name(number))
+    }
+
     pub fn read_plan(&self, stage: &str) -> Result<Plan> {
         read_plan(&RunFolder(&self.stage_folder(stage)).plan())
     }

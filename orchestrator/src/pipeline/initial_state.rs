@@ -51,6 +51,7 @@ pub fn new_pipeline(project: &Project, request: &Request, choice: &PipelineChoic
             simulate_gpus: request.simulate_gpus.clone(),
             seed: stage_session::python_hash_seed(),
             high_priority: flags.high_priority,
+            no_steal: request.no_steal,
         },
         ..Pipeline::default()
     }

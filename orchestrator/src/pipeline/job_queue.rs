@@ -2,6 +2,7 @@
 
 use super::folder::PipelineFolder;
 use super::rules::jobs::{self, JobEnd};
+use super::shared_run::SharedRun;
 use crate::error::Result;
 use crate::plan::format::Plan;
 use crate::results::folder::files::pipeline::write_journal;
@@ -16,68 +17,74 @@ pub fn queue_remaining_work(
     pipeline: &mut Pipeline,
     stage: &str,
 ) -> Result<()> {
-    let executor = pipeline.settings.executor;
     let journals = folder.read_journals(stage, None)?;
     let remaining = jobs::remaining_plan(&folder.read_plan(stage)?, &journals);
     for journal in journals {
         let has_had_a_job = journal.jobs().next().is_some();
         if has_had_a_job {
-            reopen_journal(journal, &remaining, executor)?;
+            reopen_journal(journal, &remaining, pipeline)?;
+        }
+    }
+    queue_jobs(folder, pipeline, stage, &remaining)
+}
+
+/// Queues a job for each part of `remaining` that has work and no live job.
+pub fn queue_jobs(
+    folder: &PipelineFolder,
+    pipeline: &mut Pipeline,
+    stage: &str,
+    remaining: &Plan,
+) -> Result<()> {
+    let all_parts = 0..remaining.partition.parts.len();
+    let mut parts: Vec<Option<usize>> = match pipeline.settings.executor {
+        // One process for all parts of a stage lets them take over each other's tests.
+        ExecutorKind::Local => vec![None],
+        ExecutorKind::Slurm => all_parts.map(Some).collect(),
+    };
+    let live_jobs: Vec<Job> = pipeline.live_jobs_of(stage).cloned().collect();
+    parts.retain(|&part| live_jobs.iter().all(|job| job.part != part));
+
+    let mut shared_run = None;
+    if let Some(live_job) = live_jobs.first()
+        && let Some(run) = SharedRun::of_job(folder, live_job)?
+    {
+        // The journals do not show what the live jobs have taken over.
+        parts.retain(|part| part.is_some_and(|part| !run.unclaimed_tests(part).is_empty()));
+        shared_run = live_job.shared_run;
+    } else {
+        parts.retain(|&part| jobs::has_work(remaining, part));
+        if parts.len() > 1 && live_jobs.is_empty() && !pipeline.settings.no_steal {
+            let number = pipeline.jobs.len();
+            SharedRun::create(&folder.shared_run_folder(stage, number), remaining)?;
+            shared_run = Some(number);
         }
     }
 
-    let job_parts: Vec<Option<usize>> = match executor {
-        // One process for all parts of a stage lets them take over each other's tests.
-        ExecutorKind::Local => vec![None],
-        ExecutorKind::Slurm => (0..remaining.partition.parts.len()).map(Some).collect(),
-    };
-    for part in job_parts {
-        let has_live_job = pipeline
-            .jobs
-            .iter()
-            .any(|job| job.stage == stage && job.part == part && job.state != JobState::Ended);
-        if jobs::has_work(&remaining, part) && !has_live_job {
-            let job = Job {
-                stage: stage.to_owned(),
-                part,
-                ..Job::default()
-            };
-            queue(pipeline, job);
-        }
+    for part in parts {
+        let job = Job {
+            stage: stage.to_owned(),
+            part,
+            shared_run,
+            ..Job::default()
+        };
+        queue(pipeline, job);
     }
     Ok(())
 }
 
-/// Queues a job that takes over from one which ended before its tests did. If no test is left,
-/// marks the journals of the ended job as complete instead.
-pub fn replace_job(
-    pipeline: &mut Pipeline,
-    ended_job: &Job,
-    end: &JobEnd,
-    plan: &Plan,
-    journals: Vec<Journal>,
-) -> Result<()> {
-    let remaining = jobs::remaining_plan(plan, &journals);
-    if jobs::has_work(&remaining, ended_job.part) {
-        let mut replacement = Job {
-            state: JobState::Waiting,
-            id: None,
-            ..ended_job.clone()
-        };
-        // An orphaned job was not lost with a machine, so it does not use up a resubmission.
-        if *end != JobEnd::Orphaned {
-            replacement.losses += 1;
-        }
-        queue(pipeline, replacement);
-        return Ok(());
+/// Queues a job that takes over from one which ended before its tests did.
+pub fn replace_job(pipeline: &mut Pipeline, ended_job: &Job, end: &JobEnd) {
+    let mut replacement = Job {
+        state: JobState::Waiting,
+        id: None,
+        withdrawn: false,
+        ..ended_job.clone()
+    };
+    // Only a job that was lost with a machine uses up a resubmission.
+    if !matches!(end, JobEnd::Orphaned | JobEnd::Withdrawn) {
+        replacement.losses += 1;
     }
-    for mut journal in journals {
-        if journal.is_interrupted() {
-            journal.finish(None);
-            write_journal(&journal)?;
-        }
-    }
-    Ok(())
+    queue(pipeline, replacement);
 }
 
 fn queue(pipeline: &mut Pipeline, job: Job) {
@@ -92,10 +99,12 @@ fn queue(pipeline: &mut Pipeline, job: Job) {
 
 /// Prepares a part's journal for `--resume`. Whatever stopped the part's last job must not decide
 /// the verdict of the resumed pipeline.
-fn reopen_journal(mut journal: Journal, remaining: &Plan, executor: ExecutorKind) -> Result<()> {
-    let job_part = match executor {
-        ExecutorKind::Local => None,
-        ExecutorKind::Slurm => RunFolder::part_number(&journal.folder),
+fn reopen_journal(mut journal: Journal, remaining: &Plan, pipeline: &Pipeline) -> Result<()> {
+    let is_on_slurm = pipeline.settings.executor == ExecutorKind::Slurm;
+    let job_part = if is_on_slurm {
+        pipeline.part_with_results_of(&remaining.stage, RunFolder::part_number(&journal.folder))
+    } else {
+        None
     };
     let has_work = jobs::has_work(remaining, job_part);
     let was_stopped = journal.is_interrupted() || journal.stop() == Some(Stop::JobEnded);
@@ -103,7 +112,8 @@ fn reopen_journal(mut journal: Journal, remaining: &Plan, executor: ExecutorKind
         return Ok(());
     }
     journal.downgrade_blocking_faults();
-    if !has_work {
+    // On Slurm another part's job may do the work, so that no job replaces this part's last line.
+    if !has_work || is_on_slurm {
         journal.finish(None);
     }
     write_journal(&journal)

@@ -58,6 +58,10 @@ pub fn move_into_stage(
         interruption: interruption.clone(),
         checkout_was_written: OnceCell::new(),
         completion: Completion::Complete,
+        earlier_journals: match job.part {
+            Some(_) => folder.read_journals(&job.stage, None)?,
+            None => Vec::new(),
+        },
     };
     for stage_journal in folder.read_journals(&job.stage, job.part)? {
         ended_job.append_to(stage_journal)?;
@@ -65,6 +69,33 @@ pub fn move_into_stage(
     // This can fail: a job whose node was only unreachable may still be writing there.
     fs::remove_dir_all(&job_folder).or_log("remove a job's folder");
     Ok(ended_job.completion)
+}
+
+/// The journal that a job of one part has written so far, if any.
+pub fn journal_of(
+    folder: &PipelineFolder,
+    number: JobNumber,
+    job: &Job,
+) -> Result<Option<Journal>> {
+    let job_folder = folder.job_folder(&job.stage, number);
+    match job.part {
+        Some(part) => read_part_journal(&RunFolder(&job_folder).part(part)),
+        None => Ok(None),
+    }
+}
+
+/// Removes the folder of a withdrawn job, whose faults would only tell of its withdrawal. Returns
+/// whether it did. A job can claim tests between the decision to withdraw it and the signal.
+pub fn discard_unless_it_ran_a_test(
+    folder: &PipelineFolder,
+    number: JobNumber,
+    job: &Job,
+) -> Result<bool> {
+    if journal_of(folder, number, job)?.is_some_and(|journal| journal.has_results()) {
+        return Ok(false);
+    }
+    fs::remove_dir_all(folder.job_folder(&job.stage, number)).or_log("remove a job's folder");
+    Ok(true)
 }
 
 /// A job whose parts are being moved, one after another.
@@ -83,6 +114,8 @@ struct EndedJob<'j> {
     /// Cached, because finding out means a look at every tracked file.
     checkout_was_written: OnceCell<bool>,
     completion: Completion,
+    /// For a job of one part, the journals of all parts, in which its tests may have run before.
+    earlier_journals: Vec<Journal>,
 }
 
 impl EndedJob<'_> {
@@ -103,6 +136,7 @@ impl EndedJob<'_> {
             None => self.stand_in_journal(&stage_journal),
         };
         self.record_how_job_ended(&mut job_journal);
+        job_journal.order_attempts_after(&self.earlier_journals);
 
         // The first job's files go straight into the part's folder. Later jobs get a subfolder.
         let is_first_job = stage_journal.jobs().next().is_none();
@@ -147,10 +181,12 @@ impl EndedJob<'_> {
         // Slurm signals the tests first, so a job may have finished and blamed its last test.
         let last_test_was_killed =
             self.interruption.terminated_by_slurm && journal.last_attempt_is_red();
-        if journal.is_interrupted() || last_test_was_killed {
+        if journal.is_interrupted() || last_test_was_killed || self.interruption.gave_back {
             journal.interrupt(&self.interruption);
             self.interruption.fault = None;
             self.completion = Completion::Interrupted;
+        } else if journal.stop().is_none() {
+            journal.drop_cancelled_retries();
         }
     }
 

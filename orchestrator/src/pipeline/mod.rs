@@ -4,6 +4,7 @@
 //! 2. Claim a folder for the results.
 //! 3. Plan every stage, leaving out the tests whose earlier passes can be reused.
 //! 4. Run the plans as jobs, on this machine or on Slurm. Each job is a `ci-run run --plan`.
+//!    On Slurm, the jobs of a stage take over each other's tests: see `shared_run.rs`.
 //!    When the last job of a stage ends, judge the stage, report it and store its passes.
 //! 5. Store history and durations, and publish the verdict.
 //!
@@ -16,6 +17,7 @@ mod executor;
 mod failed_setup;
 mod folder;
 mod initial_state;
+mod job_ends;
 mod job_queue;
 mod job_results;
 mod job_setup;
@@ -27,9 +29,11 @@ mod planning;
 pub mod request;
 mod resume;
 pub mod rules;
+mod shared_run;
 mod stage_choice;
 mod stage_reports;
 mod supervisor;
+mod withdrawal;
 
 use std::path::Path;
 

@@ -27,6 +27,8 @@ pub struct Request {
     pub names_executor: bool,
     /// How many jobs may run at once. `None` is the executor's default.
     pub max_jobs: Option<NonZeroUsize>,
+    /// Every test stays in its planned part.
+    pub no_steal: bool,
     /// The GPUs that each machine pretends to have, as `NAME:COUNT`.
     pub simulate_gpus: Option<String>,
     /// Update the durations files with what the tests took.

@@ -7,11 +7,12 @@ use std::time::{Duration, Instant};
 use super::console::Console;
 use super::executor::{self, EndedJobs, Executor, JobLogs};
 use super::folder::PipelineFolder;
-use super::job_results::{self, Completion};
+use super::job_ends::{JobEnds, StageSoFar};
 use super::request::Request;
-use super::rules::jobs::{self, JobEnd};
+use super::rules::jobs::JobEnd;
 use super::stage_reports::StageReporter;
-use super::{job_queue, job_setup};
+use super::withdrawal::NeedlessJobs;
+use super::{job_queue, job_setup, shared_run};
 use crate::error::Result;
 use crate::host::debug_log::OrLog;
 use crate::host::signals;
@@ -21,7 +22,7 @@ use crate::project::Project;
 use crate::project::disk::git;
 use crate::results::journal::record::Stop;
 use crate::results::pipeline::{JobNumber, JobState, Pipeline};
-use crate::results::verdict::{Scope, Verdict, judge};
+use crate::results::verdict::Verdict;
 
 /// How long jobs get to exit after a signal. GitHub kills a cancelled CI job after 10 s, and the
 /// reports must be written by then.
@@ -42,7 +43,8 @@ pub struct Supervisor<'s> {
     reporter: StageReporter<'s>,
     /// How many jobs may be submitted and not yet ended.
     max_jobs: usize,
-    /// The pipeline has stopped, but the executor failed to cancel its jobs.
+    needless_jobs: NeedlessJobs,
+    /// The executor has failed to cancel jobs that were stopped or withdrawn.
     must_retry_cancel: bool,
 }
 
@@ -89,6 +91,7 @@ impl<'s> Supervisor<'s> {
             streams_output: request.stream,
             reporter,
             max_jobs,
+            needless_jobs: NeedlessJobs::default(),
             must_retry_cancel: false,
         }
     }
@@ -101,6 +104,9 @@ impl<'s> Supervisor<'s> {
         signals::listen(move |signal| sender.send(signal).is_ok())?;
         self.pipeline.verdict = None;
         self.pipeline.stopped = None;
+        // The earlier process may have died before it could cancel these.
+        let mut jobs = self.pipeline.jobs.iter();
+        self.must_retry_cancel = jobs.any(|job| job.withdrawn && job.state == JobState::Submitted);
 
         let stages = self.pipeline.stages.clone();
         for stage in &stages {
@@ -135,14 +141,17 @@ impl<'s> Supervisor<'s> {
                 self.stop(Stop::Signal(signal));
                 timers.last_event = Instant::now();
             } else if self.must_retry_cancel {
-                self.cancel_submitted_jobs();
+                self.cancel_unwanted_jobs();
             }
 
             let submitted = self.logs_of_submitted_jobs();
             let ended = self.poll(&submitted, &mut timers)?;
             self.show_progress(&submitted);
             for (number, end) in ended {
-                self.finish_job(number, &end)?;
+                self.finish_job(number, end)?;
+                timers.last_event = Instant::now();
+            }
+            if self.pipeline.stopped.is_none() && self.withdraw_needless_jobs()? {
                 timers.last_event = Instant::now();
             }
 
@@ -235,7 +244,7 @@ impl<'s> Supervisor<'s> {
                 self.stop(Stop::Signal(signal));
             }
             if self.pipeline.stopped.is_some() {
-                self.finish_job(number, &JobEnd::Exited)?;
+                self.finish_job(number, JobEnd::Exited)?;
             } else if self.has_free_slot() {
                 self.pipeline.job_mut(number).write_times_hash = write_times_hash.clone();
                 self.submit(number)?;
@@ -250,7 +259,7 @@ impl<'s> Supervisor<'s> {
             spec.argv.push("--stream".into());
         }
         // The state is saved first, so that no job can exist which `--resume` does not know of.
-        self.set_state(number, JobState::Submitted);
+        self.pipeline.job_mut(number).state = JobState::Submitted;
         self.folder.save(self.pipeline)?;
 
         match self.executor.submit(&spec) {
@@ -271,50 +280,53 @@ impl<'s> Supervisor<'s> {
                     .cancel(&[number])
                     .or_log("cancel a job whose submission failed");
                 let cause = format!("could not be submitted: {}", error.message());
-                self.finish_job(number, &JobEnd::Lost(cause))
+                self.finish_job(number, JobEnd::Lost(cause))
             }
         }
     }
 
-    fn set_state(&mut self, number: JobNumber, state: JobState) {
-        let job = self.pipeline.job_mut(number);
-        tracing::debug!(from = ?job.state, to = ?state, "job {number} changes state");
-        job.state = state;
+    /// Gives up the jobs whose tests others have taken. Returns whether there were any.
+    fn withdraw_needless_jobs(&mut self) -> Result<bool> {
+        let needless = self.needless_jobs.find(self.folder, self.pipeline)?;
+        if needless.is_empty() {
+            return Ok(false);
+        }
+        for number in needless {
+            let job = self.pipeline.job_mut(number);
+            eprint_line(&format!("{}: other jobs have taken its tests", job.label()));
+            job.withdrawn = true;
+            if job.state == JobState::Waiting {
+                self.finish_job(number, JobEnd::Withdrawn)?;
+            }
+        }
+        // The state is saved first, or `--resume` would think that a person had cancelled the jobs.
+        self.folder.save(self.pipeline)?;
+        self.cancel_unwanted_jobs();
+        Ok(true)
     }
 
     /// Takes in the results of an ended job, replaces the job if it was lost, and reports its stage
     /// if that has no other job left.
-    fn finish_job(&mut self, number: JobNumber, end: &JobEnd) -> Result<()> {
+    fn finish_job(&mut self, number: JobNumber, end: JobEnd) -> Result<()> {
         let job = self.pipeline.job(number).clone();
-        let may_resubmit =
-            job.losses < self.executor.max_resubmits() && job.state == JobState::Submitted;
-        let interruption = jobs::interruption(end, self.pipeline, may_resubmit);
-        let root = &self.project.root;
-        let completion =
-            job_results::move_into_stage(self.folder, root, number, &job, &interruption)?;
-        tracing::debug!(?end, ?completion, "took in the results of job {number}");
-        self.set_state(number, JobState::Ended);
-
-        let needs_replacement =
-            completion == Completion::Interrupted && interruption.another_job_takes_over;
-        if needs_replacement && let Some(fault) = &interruption.fault {
-            eprint_line(&format!("{}: {}", job.label(), one_line(&fault.message)));
-        }
-        let plan = self.folder.read_plan(&job.stage)?;
-        let journals = self.folder.read_journals(&job.stage, job.part)?;
-        if needs_replacement {
-            job_queue::replace_job(self.pipeline, &job, end, &plan, journals)?;
-        } else if let Some(part) = job.part {
-            let part_report = judge(&plan, &journals, Scope::Part(part));
-            self.apply_fail_fast(&job.stage, part_report.verdict);
+        let mut ends = JobEnds {
+            project_root: &self.project.root,
+            folder: self.folder,
+            pipeline: self.pipeline,
+            max_resubmits: self.executor.max_resubmits(),
+        };
+        if ends.take_in(number, end)? == StageSoFar::Failed {
+            self.apply_fail_fast(&job.stage, Verdict::Failed);
         }
         self.report_stage_if_done(&job.stage)?;
-        self.folder.save(self.pipeline)
+        self.folder.save(self.pipeline)?;
+        // This comes last, since `--resume` needs the run of every job that is saved as live.
+        shared_run::remove_if_over(self.folder, self.pipeline, &job);
+        Ok(())
     }
 
     fn report_stage_if_done(&mut self, stage: &str) -> Result<()> {
-        let mut jobs_of_stage = self.pipeline.jobs.iter().filter(|job| job.stage == stage);
-        if jobs_of_stage.all(|job| job.state == JobState::Ended) {
+        if self.pipeline.live_jobs_of(stage).next().is_none() {
             let verdict = self.reporter.report_split(self.pipeline, stage)?;
             self.apply_fail_fast(stage, verdict);
         }
@@ -334,12 +346,16 @@ impl<'s> Supervisor<'s> {
         if self.pipeline.stopped.is_none() || matches!(stop, Stop::Signal(_)) {
             eprint_line(&stop.reason());
             self.pipeline.stopped = Some(stop);
-            self.cancel_submitted_jobs();
+            self.cancel_unwanted_jobs();
         }
     }
 
-    fn cancel_submitted_jobs(&mut self) {
-        let submitted = self.pipeline.jobs_in_state(JobState::Submitted);
+    /// Cancels the withdrawn jobs, or all jobs once the pipeline has stopped.
+    fn cancel_unwanted_jobs(&mut self) {
+        let mut submitted = self.pipeline.jobs_in_state(JobState::Submitted);
+        if self.pipeline.stopped.is_none() {
+            submitted.retain(|&number| self.pipeline.job(number).withdrawn);
+        }
         tracing::debug!(jobs = ?submitted, "cancelling jobs");
         let cancelled = self.executor.cancel(&submitted);
         self.must_retry_cancel = cancelled.is_err();

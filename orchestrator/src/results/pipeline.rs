@@ -101,6 +101,9 @@ pub struct PipelineSettings {
     /// The value of `PYTHONHASHSEED` for planning and for every job.
     pub seed: String,
     pub high_priority: bool,
+    /// Every test stays in its planned part.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub no_steal: bool,
 }
 
 /// Where a pipeline's jobs run. The comments on the variants appear in `--help`.
@@ -124,7 +127,7 @@ index_vec::define_index_type! {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Job {
     pub stage: String,
-    /// The part that the job runs, or `None` if it runs all parts of the stage.
+    /// The part on which the job starts, or `None` if it runs all parts of the stage.
     pub part: Option<usize>,
     /// How many earlier jobs for the same tests were lost.
     pub losses: u32,
@@ -139,6 +142,15 @@ pub struct Job {
         skip_serializing_if = "Option::is_none"
     )]
     pub write_times_hash: Option<String>,
+    /// Jobs with the same value take over each other's tests. It is the number of their first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shared_run: Option<usize>,
+    /// Other jobs took all tests before this one was ready, so the pipeline has withdrawn it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub withdrawn: bool,
+    /// The nodes on which earlier jobs for the same tests could not do their work.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub avoided_nodes: Vec<String>,
 }
 
 /// How far a job has got. A job never goes back to an earlier state; a new job replaces it.
@@ -226,6 +238,20 @@ impl Pipeline {
 
     pub fn job_mut(&mut self, number: JobNumber) -> &mut Job {
         &mut self.jobs[number.index()]
+    }
+
+    /// The stage's jobs that are waiting or submitted.
+    pub fn live_jobs_of<'p>(&'p self, stage: &'p str) -> impl Iterator<Item = &'p Job> {
+        let jobs = self.jobs.iter();
+        jobs.filter(move |job| job.stage == stage && job.state != JobState::Ended)
+    }
+
+    /// The part whose journal has all results of this part's tests. Returns `None` if it takes the
+    /// journals of all parts, since jobs may have taken over each other's tests.
+    pub fn part_with_results_of(&self, stage: &str, part: Option<usize>) -> Option<usize> {
+        let mut jobs = self.jobs.iter();
+        let was_shared = jobs.any(|job| job.stage == stage && job.shared_run.is_some());
+        part.filter(|_| !was_shared)
     }
 
     pub fn jobs_in_state(&self, state: JobState) -> Vec<JobNumber> {

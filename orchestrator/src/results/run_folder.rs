@@ -5,6 +5,7 @@
 //!   plan.json  report.json  report.html  junit.xml
 //!   session-N.log           what a suite's controller printed after a merge or a pipeline
 //!   job-N/  job-N.log       a pipeline's job, which is a run folder itself
+//!   shared-N/               while a pipeline's jobs share the stage: their plan and their claims
 //!   partN/
 //!     journal.jsonl  imports.log  session-N.log  server-NAME.log
 //!     worker-N/  worker-N.log  worker-N-import-K.log
@@ -75,6 +76,10 @@ impl RunFolder<'_> {
         format!("job-{number}.log")
     }
 
+    pub fn shared_run_name(number: usize) -> String {
+        format!("shared-{number}")
+    }
+
     pub fn session_log_name(suite_index: usize) -> String {
         format!("session-{suite_index}.log")
     }
@@ -96,11 +101,12 @@ impl RunFolder<'_> {
         format!("worker-{worker}-import-{import}.log")
     }
 
-    /// Whether this is the name of a job's folder or log, or of a session's log.
+    /// Whether this is the name of a job's folder or log, of a shared run, or of a session's log.
     pub fn is_name_of_job_or_session(name: &str) -> bool {
         let stem = name.strip_suffix(".log").unwrap_or(name);
         let number = stem
             .strip_prefix("job-")
+            .or_else(|| stem.strip_prefix("shared-"))
             .or_else(|| stem.strip_prefix("session-"));
         number.is_some_and(|number| number.parse::<u32>().is_ok())
     }

@@ -56,7 +56,7 @@ pub fn nodes_of_this_job() -> Result<Vec<Node>> {
 }
 
 /// The value of `KEY=VALUE` in a line of `scontrol`.
-fn field<'l>(line: &'l str, key: &str) -> Option<&'l str> {
+pub(super) fn field<'l>(line: &'l str, key: &str) -> Option<&'l str> {
     line.split_whitespace()
         .find_map(|word| word.strip_prefix(key)?.strip_prefix('='))
 }

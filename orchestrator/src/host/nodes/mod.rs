@@ -12,5 +12,6 @@ pub mod on_node;
 mod protocol;
 pub mod server;
 mod step;
+pub mod time_limit;
 
 pub use protocol::NodeGpu;

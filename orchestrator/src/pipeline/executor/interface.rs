@@ -18,6 +18,7 @@ pub struct JobSpec {
     pub gpus: u32,
     /// The estimated duration of the job's part, or 0 for a job that runs all parts.
     pub estimate_s: f64,
+    pub avoided_nodes: Vec<String>,
     /// The command line. Its paths are absolute.
     pub argv: Vec<OsString>,
     /// The file for the job's stdout and stderr.

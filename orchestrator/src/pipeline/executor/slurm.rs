@@ -52,7 +52,17 @@ impl<'c> SlurmExecutor<'c> {
 
     fn sbatch_args(&self, spec: &JobSpec) -> Vec<String> {
         let high_priority = self.settings.high_priority;
-        let mut args = resource_args(self.config, &spec.stage, spec.gpus, high_priority);
+        let mut args = Vec::new();
+        // This comes first, so that it does not override an `--exclude` in `slurm.args`.
+        if !spec.avoided_nodes.is_empty() {
+            args.push(format!("--exclude={}", spec.avoided_nodes.join(",")));
+        }
+        args.extend(resource_args(
+            self.config,
+            &spec.stage,
+            spec.gpus,
+            high_priority,
+        ));
         args.push("--parsable".to_owned());
         // A job that Slurm requeued by itself would run its finished tests again.
         args.push("--no-requeue".to_owned());
@@ -204,9 +214,7 @@ impl QueueEntry {
             "COMPLETED" | "FAILED" => JobEnd::Exited,
             "NODE_FAIL" | "BOOT_FAIL" => JobEnd::Lost(format!("{id} was lost with its node")),
             "PREEMPTED" => JobEnd::Lost(format!("{id} was pre-empted")),
-            "TIMEOUT" | "DEADLINE" => {
-                JobEnd::Terminated(format!("{id} ran out of time: raise `slurm.time`"))
-            }
+            "TIMEOUT" | "DEADLINE" => JobEnd::OutOfTime(id.clone()),
             "OUT_OF_MEMORY" => JobEnd::Terminated(format!(
                 "{id} ran out of memory: raise --mem in `slurm.args`"
             )),

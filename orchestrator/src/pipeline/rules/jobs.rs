@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use crate::plan::format::Plan;
 use crate::results::journal::fault::{Fault, FaultCode, Severity};
 use crate::results::journal::interruption::Interruption;
-use crate::results::journal::record::{Record, Stop};
+use crate::results::journal::record::{Line, Record, Stop};
 use crate::results::journal::{Journal, plan_with_amendments};
 use crate::results::pipeline::{ExecutorKind, Pipeline};
 use crate::runners::ending::Ending;
@@ -23,6 +23,10 @@ pub enum JobEnd {
     Forgotten,
     /// A limit or a person terminated the job, so it must not be submitted again.
     Terminated(String),
+    /// The job with this id reached its time limit, and so counts as terminated.
+    OutOfTime(String),
+    /// The pipeline has withdrawn the job, since others had taken its tests or it had no node left.
+    Withdrawn,
     /// The job died with the earlier process of a pipeline that is now being resumed.
     Orphaned,
 }
@@ -52,6 +56,13 @@ pub fn remaining_plan(plan: &Plan, journals: &[Journal]) -> Plan {
     remaining
 }
 
+/// The tests whose final result is red.
+pub fn finally_red_tests(journals: &[Journal]) -> HashSet<&String> {
+    let mut endings = Progress::from_journals(journals).final_endings;
+    endings.retain(|_, ending| ending.is_red());
+    endings.into_keys().collect()
+}
+
 /// How far earlier jobs got with each test, by test id.
 struct Progress<'j> {
     /// The tests that have their final result.
@@ -62,7 +73,10 @@ struct Progress<'j> {
 impl<'j> Progress<'j> {
     fn from_journals(journals: &'j [Journal]) -> Self {
         let mut lines: Vec<_> = journals.iter().flat_map(|journal| &journal.lines).collect();
-        lines.sort_by(|left, right| left.at.total_cmp(&right.at));
+        lines.sort_by(|left, right| {
+            let by_generation = generation_of(left).cmp(&generation_of(right));
+            by_generation.then(left.at.total_cmp(&right.at))
+        });
 
         let mut final_endings = HashMap::new();
         let mut retries_used = HashMap::new();
@@ -72,6 +86,14 @@ impl<'j> Progress<'j> {
                     final_endings.remove(test);
                 }
                 Record::End(attempt) => {
+                    // A later job runs a green test again along with its tie.
+                    if attempt.generation > 0
+                        && final_endings
+                            .get(&attempt.test)
+                            .is_some_and(|ending: &Ending| !ending.is_red())
+                    {
+                        final_endings.remove(&attempt.test);
+                    }
                     if attempt.will_retry {
                         *retries_used.entry(&attempt.test).or_default() += 1;
                     } else if attempt.ending != Ending::NotRun && !attempt.provisional {
@@ -123,6 +145,14 @@ impl<'j> Progress<'j> {
             let group = test.tie.as_ref().unwrap_or(id);
             test.retries_used = retries_by_group.get(group).copied().unwrap_or(0);
         }
+    }
+}
+
+/// Only the end of an attempt has a generation.
+fn generation_of(line: &Line) -> u32 {
+    match &line.record {
+        Record::End(attempt) => attempt.generation,
+        _ => 0,
     }
 }
 
@@ -183,7 +213,8 @@ pub fn interruption(end: &JobEnd, pipeline: &Pipeline, may_resubmit: bool) -> In
         fault: None,
         another_job_takes_over: false,
         signal_reaches_tests: is_on_slurm,
-        terminated_by_slurm: is_on_slurm && matches!(end, JobEnd::Lost(_) | JobEnd::Terminated(_)),
+        terminated_by_slurm: is_on_slurm && !matches!(end, JobEnd::Exited | JobEnd::Forgotten),
+        gave_back: false,
     };
     if let Some(stop) = pipeline.stopped {
         interruption.stop = stop;
@@ -191,14 +222,16 @@ pub fn interruption(end: &JobEnd, pipeline: &Pipeline, may_resubmit: bool) -> In
     }
 
     let cause_of_loss = match end {
-        JobEnd::Orphaned => {
+        JobEnd::Orphaned | JobEnd::Withdrawn => {
             interruption.another_job_takes_over = true;
             return interruption;
         }
-        JobEnd::Terminated(cause) => {
-            interruption.stop = Stop::JobEnded;
-            interruption.fault = Some(lost_job_fault(Severity::Error, cause));
-            return interruption;
+        JobEnd::Terminated(cause) => return terminated(interruption, cause),
+        JobEnd::OutOfTime(id) => {
+            return terminated(
+                interruption,
+                &format!("{id} ran out of time: raise `slurm.time`"),
+            );
         }
         JobEnd::Lost(cause) => cause.as_str(),
         JobEnd::Forgotten => "is unknown to Slurm",
@@ -212,6 +245,14 @@ pub fn interruption(end: &JobEnd, pipeline: &Pipeline, may_resubmit: bool) -> In
         interruption.fault = Some(lost_job_fault(Severity::Machine, cause_of_loss));
     }
     interruption
+}
+
+fn terminated(interruption: Interruption, cause: &str) -> Interruption {
+    Interruption {
+        stop: Stop::JobEnded,
+        fault: Some(lost_job_fault(Severity::Error, cause)),
+        ..interruption
+    }
 }
 
 fn lost_job_fault(severity: Severity, cause: &str) -> Fault {

@@ -7,5 +7,6 @@ pub mod flags;
 pub mod jobs;
 pub mod matrix;
 pub mod required;
+pub mod sharing;
 #[cfg(test)]
 mod tests;

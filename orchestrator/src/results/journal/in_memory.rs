@@ -32,6 +32,15 @@ impl Journal {
         })
     }
 
+    pub(super) fn attempts_mut(&mut self) -> impl DoubleEndedIterator<Item = &mut Attempt> {
+        self.lines
+            .iter_mut()
+            .filter_map(|line| match &mut line.record {
+                Record::End(attempt) => Some(&mut **attempt),
+                _ => None,
+            })
+    }
+
     pub fn faults(&self) -> impl Iterator<Item = &Fault> {
         self.records().filter_map(|record| match record {
             Record::Fault(fault) => Some(fault),

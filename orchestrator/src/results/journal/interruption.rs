@@ -1,5 +1,7 @@
 //! Edits the journal of a pipeline's job that was interrupted, so that no test is blamed for that.
 
+use std::collections::HashSet;
+
 use super::fault::{Fault, FaultCode, Severity};
 use super::in_memory::Journal;
 use super::record::{Attempt, Record, Stop};
@@ -37,6 +39,8 @@ pub struct Interruption {
     /// Slurm reports that it terminated the job. Slurm signals the tests first, so ci-run may have
     /// finished without noticing.
     pub terminated_by_slurm: bool,
+    /// The job failed all its tests, and has left them to the other jobs of its shared run.
+    pub gave_back: bool,
 }
 
 /// Whether the fault says nothing about the tests that did run.
@@ -63,6 +67,17 @@ impl Journal {
         }
     }
 
+    /// For a part whose tests other machines have run.
+    pub fn downgrade_machine_faults(&mut self) {
+        for line in &mut self.lines {
+            if let Record::Fault(fault) = &mut line.record
+                && fault.severity == Severity::Machine
+            {
+                fault.severity = Severity::Warning;
+            }
+        }
+    }
+
     /// Finishes the journal of an interrupted job, and excuses the failures that this caused.
     pub fn interrupt(&mut self, interruption: &Interruption) {
         let last_start = self
@@ -81,6 +96,10 @@ impl Journal {
             }
         }
 
+        if interruption.gave_back {
+            self.leave_failures_to_another_machine();
+        }
+
         // The part holds no GPUs from here on.
         self.add(Record::Gpus {
             devices: Vec::new(),
@@ -89,6 +108,23 @@ impl Journal {
             self.add(Record::Fault(fault.clone()));
         }
         self.finish(Some(interruption.stop));
+    }
+
+    /// The failures stand until another job has run those tests.
+    fn leave_failures_to_another_machine(&mut self) {
+        self.downgrade_blocking_faults();
+        for attempt in self.attempts_mut() {
+            attempt.will_retry |= attempt.ending.is_failure();
+        }
+    }
+
+    /// For a job that has run to its end. A tie can cancel a retry, and the failure then stands.
+    pub fn drop_cancelled_retries(&mut self) {
+        let mut seen_tests = HashSet::new();
+        for attempt in self.attempts_mut().rev() {
+            let is_last = seen_tests.insert(attempt.test.clone());
+            attempt.will_retry &= !is_last;
+        }
     }
 }
 

@@ -1,5 +1,7 @@
 //! Joins the journals of the jobs that ran one part in turn, so that the part has a single journal.
 
+use std::collections::HashMap;
+
 use jiff::Timestamp;
 
 use super::fault::{Fault, FaultCode};
@@ -40,6 +42,24 @@ impl Journal {
             }
         }
         self.begin = joined_begin(std::mem::take(&mut self.begin), later.begin);
+    }
+
+    /// Gives each attempt a higher generation than its test has in the `earlier` journals. A test can
+    /// move between parts, and the clocks of their machines cannot tell the order.
+    pub fn order_attempts_after(&mut self, earlier: &[Journal]) {
+        let mut next_generations = HashMap::new();
+        for record in earlier.iter().flat_map(Journal::records) {
+            let (test, generation) = match record {
+                Record::Start { test } => (test, 0),
+                Record::End(attempt) => (&attempt.test, attempt.generation),
+                _ => continue,
+            };
+            let next = next_generations.entry(test).or_insert(0);
+            *next = (generation + 1).max(*next);
+        }
+        for attempt in self.attempts_mut() {
+            attempt.generation = next_generations.get(&attempt.test).copied().unwrap_or(0);
+        }
     }
 
     /// The fault to report if the later job has results, and saw a commit other than ours.

@@ -80,7 +80,8 @@ pub fn share_workload(workload: &mut Workload, job: &SharedJob, most_gpus: u32) 
         units: job.units.clone(),
         part: job.part,
         takes_over: std::mem::take(&mut workload.policy.take_over),
-        most_gpus,
+        most_gpus: most_gpus.min(job.allocation.gpus.unwrap_or(u32::MAX)),
+        killed_at: job.allocation.ends_at,
     });
 }
 

@@ -44,6 +44,8 @@ pub struct Sharing {
     pub takes_over: bool,
     /// The most GPUs that a test may need for the job to take it.
     pub most_gpus: u32,
+    /// When the job's time limit ends, counted from the start of the run.
+    pub killed_at: Option<Duration>,
 }
 
 /// A planned test, and what it takes to run it.

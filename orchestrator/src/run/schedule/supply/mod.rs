@@ -10,6 +10,7 @@ mod other_jobs;
 mod queue;
 mod requeue;
 mod take_over;
+mod time_limit;
 
 pub use all_queues::Supply;
 pub use estimates::Estimates;
