@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::host::streams::eprint_line;
 use crate::host::text::one_line;
 use crate::results::folder::files::pipeline::write_journal;
-use crate::results::journal::record::{Record, Stop};
+use crate::results::journal::record::Stop;
 use crate::results::pipeline::{Job, JobNumber, JobState, Pipeline};
 use crate::results::verdict::{Scope, Verdict, judge};
 
@@ -73,8 +73,12 @@ impl JobEnds<'_> {
         part: usize,
     ) -> Result<bool> {
         let mut job = self.pipeline.job(number).clone();
-        let end = self.end_in_shared_run(number, end)?;
-        run.record_amendments(self.folder, &job.stage)?;
+        let journal = job_results::journal_of(self.folder, number, &job)?.unwrap_or_default();
+        let end = sharing::corrected_end(&job, &journal, end);
+        // The amendments mark the plan as checked, so they must come with the faults of that check.
+        if !journal.lines.is_empty() {
+            run.record_amendments(self.folder, &job.stage)?;
+        }
         let needs_replacement = self.move_results(number, &end, Some(&run))?;
         if end == JobEnd::Withdrawn {
             job.avoided_nodes.clear();
@@ -104,30 +108,6 @@ impl JobEnds<'_> {
             self.end_shared_run(&job, &run)?;
         }
         Ok(has_failed)
-    }
-
-    /// Corrects the executor's view of an end that sharing has caused.
-    fn end_in_shared_run(&self, number: JobNumber, end: JobEnd) -> Result<JobEnd> {
-        let job = self.pipeline.job(number);
-        // Slurm refuses a job that avoids all nodes which would suit it.
-        let is_refused = job.id.is_none() && matches!(end, JobEnd::Lost(_));
-        let has_avoided_too_much = is_refused && !job.avoided_nodes.is_empty();
-        if has_avoided_too_much || (job.withdrawn && end != JobEnd::Exited) {
-            return Ok(JobEnd::Withdrawn);
-        }
-        let JobEnd::OutOfTime(id) = &end else {
-            return Ok(end);
-        };
-        let journal = job_results::journal_of(self.folder, number, job)?.unwrap_or_default();
-        if journal
-            .records()
-            .any(|record| matches!(record, Record::TookOver { .. }))
-        {
-            return Ok(JobEnd::Lost(format!(
-                "{id} ran out of time with tests that it had taken over"
-            )));
-        }
-        Ok(end)
     }
 
     /// Marks the job as ended. Returns whether another job is to get what it has left.

@@ -136,6 +136,9 @@ impl EndedJob<'_> {
             None => self.stand_in_journal(&stage_journal),
         };
         self.record_how_job_ended(&mut job_journal);
+        job_journal
+            .lines
+            .retain(|line| !self.repeats_empty_suite(&line.record));
         job_journal.order_attempts_after(&self.earlier_journals);
 
         // The first job's files go straight into the part's folder. Later jobs get a subfolder.
@@ -188,6 +191,15 @@ impl EndedJob<'_> {
         } else if journal.stop().is_none() {
             journal.drop_cancelled_retries();
         }
+    }
+
+    /// Every job of a shared run collects all suites, and so finds the same ones empty.
+    fn repeats_empty_suite(&self, record: &Record) -> bool {
+        let Record::Fault(fault) = record else {
+            return false;
+        };
+        let mut earlier_faults = self.earlier_journals.iter().flat_map(Journal::faults);
+        fault.code == FaultCode::NothingCollected && earlier_faults.any(|earlier| earlier == fault)
     }
 
     /// Whether a tracked file has been written since the job was submitted.

@@ -101,7 +101,7 @@ def test_each_part_is_a_job_that_asks_for_what_its_stage_needs(project, slurm, c
     # A user's defaults must not hide the jobs, multiply them, or make sbatch wait.
     project.env.update(SQUEUE_PARTITION="urgent", SBATCH_ARRAY_INX="0-1", SBATCH_WAIT="1", SBATCH_EXPORT="NONE")
 
-    pipeline = Pipeline(project, "--add-multi-gpu-test", "--high-priority")
+    pipeline = Pipeline(project, "--add-multi-gpu-test", "--high-priority", "--no-steal")
     pipeline.wait_for_exit(0)
 
     assert sorted((job["stage"], job["part"], requested_gpus(slurm, job)) for job in pipeline.jobs) == [
@@ -340,7 +340,7 @@ def test_a_stages_settings_reach_its_jobs_and_each_job_prepares(project, slurm):
     stage = {"setup": [log("setup")], "timeout": "1s", "retries": 1, "parts": "auto", "target": "1s"}
     project.configure(suites={"e2e": suite}, stage=stage)
 
-    pipeline = Pipeline(project, "--disable-fail-fast")
+    pipeline = Pipeline(project, "--disable-fail-fast", "--no-steal")
     pipeline.wait_for_exit(1)
 
     assert results_in(pipeline.out / "Unit-1").outcomes == {"flaky": "flaky", "hangs": "timed_out"}

@@ -6,6 +6,7 @@ import signal
 from collections import Counter, namedtuple
 
 import pytest
+from processes import kill_together
 from scratch import FIXTURES, eventually
 from slurm_cluster import processes_of_job
 from slurm_pipeline import Pipeline
@@ -25,6 +26,8 @@ fi
 """
 ONE_JOB_PER_NODE = ["--exclusive"]
 ONE_JOB_AT_A_TIME = ["--exclusive", "--nodelist=n1"]
+# Before a last test with this estimate, a job does not yet take the part of one that has not started.
+LONG = 20
 
 Start = namedtuple("Start", "test job node")
 
@@ -82,6 +85,32 @@ def test_one_job_runs_the_parts_that_slurm_has_no_room_for(project, slurm):
     assert set(again.stage().outcomes.values()) == {"reused"}
 
 
+def test_a_job_whose_tests_are_taken_in_time_is_never_submitted(project, slurm):
+    parts = configure(project, 2, parts=2, args=[])
+
+    pipeline = Pipeline(project, "--jobs", 1)
+    pipeline.wait_for_exit(0)
+
+    assert pipeline.stage().outcomes == dict.fromkeys(all_of(parts), "passed")
+    assert pipeline.jobs[1]["id"] is None
+
+
+def test_a_replacement_gets_the_bad_node_if_there_is_no_other(project, slurm):
+    parts = configure(project, 2, parts=2, args=ONE_JOB_AT_A_TIME)
+    project.write(f"hold-{parts[1][0]}", "")
+    pipeline = Pipeline(project)
+    job = pipeline.next_job_at_gate()
+    pipeline.wait_for_output("other jobs have taken its tests")
+
+    kill_together(processes_of_job(project, job) & set(project.survivors()))
+    pipeline.next_job_at_gate()
+    pipeline.open_gate()
+
+    pipeline.wait_for_exit(0)
+    assert pipeline.stage().outcomes == dict.fromkeys(all_of(parts), "passed")
+    assert [(job["losses"], bool(job["id"])) for job in pipeline.jobs[2:]] == [(1, False), (1, True)]
+
+
 @pytest.mark.parametrize("cause", ["--no-steal", "time limit"])
 def test_each_job_keeps_to_its_part(project, slurm, cause):
     flags = [cause] if cause == "--no-steal" else []
@@ -131,7 +160,7 @@ def test_a_job_takes_no_test_that_needs_more_gpus_than_it_asked_for(project, slu
 
 
 def test_a_lost_job_keeps_its_last_results_and_earns_no_retry(project, slurm):
-    [[red, green, gate], [other_gate, *_]] = parts = configure(project, 6, parts=2, args=ONE_JOB_PER_NODE)
+    [[red, green, gate], [other_gate, *_]] = parts = configure(project, 6, parts=2, args=ONE_JOB_PER_NODE, seconds=LONG)
     for name in f"fail-{red}", f"hold-{gate}", f"hold-{other_gate}":
         project.write(name, "")
     pipeline = Pipeline(project, "--disable-fail-fast")
@@ -202,7 +231,9 @@ def test_a_node_that_fails_everything_gives_its_tests_back(project, slurm):
 
 def test_a_node_without_its_gpu_fails_no_test_and_gets_no_further_job(project, slurm, cluster_gpus):
     hide_gpus = ["sh", "-c", '[ "$SLURMD_NODENAME" != n1 ] || export CUDA_VISIBLE_DEVICES=; exec "$@"', "-"]
-    parts = configure(project, 2, parts=2, args=ONE_JOB_PER_NODE, stage={"gpu": "B200"}, wrapper=hide_gpus)
+    parts = configure(
+        project, 2, parts=2, args=ONE_JOB_PER_NODE, seconds=LONG, stage={"gpu": "B200"}, wrapper=hide_gpus
+    )
     for test in all_of(parts):
         project.write(f"hold-{test}", "")
     pipeline = Pipeline(project)
@@ -251,12 +282,13 @@ def test_tests_that_only_some_nodes_collect_run_once(project, slurm):
         """,
     )
     project.write("tests/test_b.py", "import test_a\ndef test_b(): test_a.test_n(0)\n")
+    tests = [f"test_a.py::test_n[{n}]" for n in range(4)] + ["test_b.py::test_b"]
+    project.write_durations(dict.fromkeys(tests, LONG))
     project.configure(stage={"parts": 2}, slurm={"args": ONE_JOB_PER_NODE})
 
     pipeline = Pipeline(project)
     pipeline.wait_for_exit(0)
 
-    tests = [f"test_a.py::test_n[{n}]" for n in range(4)] + ["test_b.py::test_b"]
     assert pipeline.stage().outcomes == dict.fromkeys(tests, "passed")
     assert sorted(project.started()) == tests
 

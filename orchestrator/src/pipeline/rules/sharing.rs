@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::jobs;
+use super::jobs::{self, JobEnd};
 use crate::plan::format::{KnownResult, Plan};
 use crate::plan::planned::Amendment;
 use crate::results::journal::Journal;
 use crate::results::journal::fault::Severity;
 use crate::results::journal::interruption::only_blocks_tests;
+use crate::results::journal::record::Record;
+use crate::results::pipeline::Job;
 use crate::results::shared::rules::status::{Closure, HeldUnit, JobId, Leftovers, Status};
 use crate::results::shared::rules::units::Units;
 use crate::results::shared::rules::view::RunView;
@@ -41,6 +43,23 @@ pub fn amendment_between(given: &Plan, published: &Plan, part: usize) -> Amendme
 
 fn skipped_names(plan: &Plan) -> impl Iterator<Item = &KnownResult> {
     plan.skipped.iter().chain(&plan.skipped_files)
+}
+
+/// Corrects the executor's view of an end that sharing has caused. `journal` is the job's own.
+pub fn corrected_end(job: &Job, journal: &Journal, end: JobEnd) -> JobEnd {
+    if job.withdrawn && end != JobEnd::Exited {
+        return JobEnd::Withdrawn;
+    }
+    let mut records = journal.records();
+    let has_taken_over = records.any(|record| matches!(record, Record::TookOver { .. }));
+    match end {
+        // Slurm refuses a job that avoids all nodes which would suit it.
+        JobEnd::Lost(_) if job.id.is_none() && !job.avoided_nodes.is_empty() => JobEnd::Withdrawn,
+        JobEnd::OutOfTime(id) if has_taken_over => JobEnd::Lost(format!(
+            "{id} ran out of time with tests that it had taken over"
+        )),
+        end => end,
+    }
 }
 
 /// The status with which to close a job that has ended. The stage's journals must have its results.
@@ -136,7 +155,7 @@ pub fn needs_further_jobs(given: &Plan, remaining: &Plan, journals: &[Journal]) 
 mod tests {
     use super::*;
     use crate::plan::format::{Part, Partition, PlannedTest};
-    use crate::results::journal::record::{Attempt, Line, Record};
+    use crate::results::journal::record::{Attempt, Line};
     use crate::results::shared::rules::view::JobView;
     use crate::runners::ending::Ending;
 
