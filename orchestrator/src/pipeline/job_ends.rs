@@ -7,7 +7,7 @@ use super::job_queue;
 use super::job_results::{self, Completion};
 use super::rules::jobs::{self, JobEnd};
 use super::rules::sharing;
-use super::shared_run::SharedRun;
+use super::supervised_run::SupervisedRun;
 use crate::error::Result;
 use crate::host::streams::eprint_line;
 use crate::host::text::one_line;
@@ -34,7 +34,7 @@ pub enum StageSoFar {
 impl JobEnds<'_> {
     pub fn take_in(&mut self, number: JobNumber, end: JobEnd) -> Result<StageSoFar> {
         let job = self.pipeline.job(number).clone();
-        let has_failed = match (SharedRun::of_job(self.folder, &job)?, job.part) {
+        let has_failed = match (SupervisedRun::of_job(self.folder, &job)?, job.part) {
             (Some(run), Some(part)) => self.take_in_shared(number, end, run, part)?,
             _ => self.take_in_single(number, &end)?,
         };
@@ -69,7 +69,7 @@ impl JobEnds<'_> {
         &mut self,
         number: JobNumber,
         end: JobEnd,
-        mut run: SharedRun,
+        mut run: SupervisedRun,
         part: usize,
     ) -> Result<bool> {
         let mut job = self.pipeline.job(number).clone();
@@ -115,7 +115,7 @@ impl JobEnds<'_> {
         &mut self,
         number: JobNumber,
         end: &JobEnd,
-        run: Option<&SharedRun>,
+        run: Option<&SupervisedRun>,
     ) -> Result<bool> {
         let job = self.pipeline.job(number).clone();
         tracing::debug!(?end, from = ?job.state, "job {number} has ended");
@@ -158,7 +158,7 @@ impl JobEnds<'_> {
         Ok(())
     }
 
-    fn end_shared_run(&mut self, last_job: &Job, run: &SharedRun) -> Result<()> {
+    fn end_shared_run(&mut self, last_job: &Job, run: &SupervisedRun) -> Result<()> {
         let stage = &last_job.stage;
         let journals = self.folder.read_journals(stage, None)?;
         let remaining = jobs::remaining_plan(&self.folder.read_plan(stage)?, &journals);

@@ -2,7 +2,7 @@
 
 use super::folder::PipelineFolder;
 use super::rules::jobs::{self, JobEnd};
-use super::shared_run::SharedRun;
+use super::supervised_run::SupervisedRun;
 use crate::error::Result;
 use crate::plan::format::Plan;
 use crate::results::folder::files::pipeline::write_journal;
@@ -46,7 +46,7 @@ pub fn queue_jobs(
 
     let mut shared_run = None;
     if let Some(live_job) = live_jobs.first()
-        && let Some(run) = SharedRun::of_job(folder, live_job)?
+        && let Some(run) = SupervisedRun::of_job(folder, live_job)?
     {
         // The journals do not show what the live jobs have taken over.
         parts.retain(|part| part.is_some_and(|part| !run.unclaimed_tests(part).is_empty()));
@@ -55,7 +55,7 @@ pub fn queue_jobs(
         parts.retain(|&part| jobs::has_work(remaining, part));
         if parts.len() > 1 && live_jobs.is_empty() && !pipeline.settings.no_steal {
             let number = pipeline.jobs.len();
-            SharedRun::create(&folder.shared_run_folder(stage, number), remaining)?;
+            SupervisedRun::create(&folder.shared_run_folder(stage, number), remaining)?;
             shared_run = Some(number);
         }
     }

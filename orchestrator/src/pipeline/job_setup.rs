@@ -6,7 +6,7 @@ use std::path::Path;
 use super::executor::JobSpec;
 use super::folder::PipelineFolder;
 use super::rules::jobs;
-use super::shared_run::SharedRun;
+use super::supervised_run::SupervisedRun;
 use crate::error::{OrMachineFault, Result};
 use crate::host::binary;
 use crate::plan::format::Plan;
@@ -29,7 +29,7 @@ pub fn prepare_job(
         .or_machine_fault(|| "find the pipeline's folder")?;
     results::folder::create(&out)?;
 
-    let shared_run = SharedRun::of_job(folder, job)?;
+    let shared_run = SupervisedRun::of_job(folder, job)?;
     let mut plan = match &shared_run {
         Some(run) => run.plan().clone(),
         None => write_remaining_plan(folder, pipeline, job, &out)?,

@@ -4,7 +4,7 @@
 //! 2. Claim a folder for the results.
 //! 3. Plan every stage, leaving out the tests whose earlier passes can be reused.
 //! 4. Run the plans as jobs, on this machine or on Slurm. Each job is a `ci-run run --plan`.
-//!    On Slurm, the jobs of a stage take over each other's tests: see `shared_run.rs`.
+//!    On Slurm, the jobs of a stage take over each other's tests: see `supervised_run.rs`.
 //!    When the last job of a stage ends, judge the stage, report it and store its passes.
 //! 5. Store history and durations, and publish the verdict.
 //!
@@ -29,12 +29,14 @@ mod planning;
 pub mod request;
 mod resume;
 pub mod rules;
-mod shared_run;
+pub mod shared_run;
 mod stage_choice;
 mod stage_reports;
+mod supervised_run;
 mod supervisor;
 mod withdrawal;
 
+use crate::results::shared::emitted::EmittedPipeline;
 use std::path::Path;
 
 use crate::error::Result;
@@ -86,6 +88,16 @@ pub fn run_pipeline(project: &Project, request: &Request) -> Result<Finished> {
 }
 
 fn start_new(project: &Project, request: &Request) -> Result<Finished> {
+    let shared_run = request.run_id.as_ref();
+    let shared_run = shared_run
+        .map(|id| shared_run::begin(project, id))
+        .transpose()?;
+    if let Some(run) = &shared_run
+        && let Some(earlier) = EmittedPipeline::read(run)?
+    {
+        eprint_line("this run has its plans already, so they are used again");
+        return Ok(Finished::GithubMatrix(earlier.matrix));
+    }
     let failed_tests = stage_choice::failed_tests(project, request)?;
     let choice = stage_choice::choose_for_request(project, request, &failed_tests)?;
     if request.flags.debug && request.mode != Mode::DryRun {
@@ -118,8 +130,16 @@ fn start_new(project: &Project, request: &Request) -> Result<Finished> {
     folder.save(&pipeline)?;
     if request.mode == Mode::EmitGithubMatrix {
         eprint_line(&format!("plans: {}", folder.path().display()));
-        let matrix = matrix::github(&planned.matrix_jobs())?;
-        return Ok(Finished::GithubMatrix(matrix));
+        let jobs = planned.matrix_jobs();
+        let mut emitted = EmittedPipeline {
+            pipeline,
+            matrix: matrix::github(&jobs)?,
+            stages_with_jobs: jobs.into_iter().map(|job| job.stage).collect(),
+        };
+        if let Some(run) = &shared_run {
+            emitted = emitted.publish(run, folder.path())?;
+        }
+        return Ok(Finished::GithubMatrix(emitted.matrix));
     }
     let origins = planned.into_pass_origins();
     run_to_verdict(project, request, pipeline, folder, origins)

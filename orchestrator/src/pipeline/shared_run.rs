@@ -1,176 +1,115 @@
-//! The pipeline's side of a shared run, in which the Slurm jobs of one stage take over each other's
-//! tests. `results::shared` has the protocol.
-//!
-//! The run's store is a folder inside the stage's, and holds only the claims. Results reach the
-//! stage's journals as those of any job do, and those journals decide what is left to run. The
-//! folder can therefore go when its last job has ended, and `--resume` starts a new one.
+//! Pipelines in a shared run: `pipeline --emit --run-id` begins one, and `merge --run-id` judges it.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use super::planning::counts_and_estimates;
+use crate::error::Error;
+use crate::host::streams::eprint_line;
+use crate::results::folder::files::pipeline::is_safe_folder_name;
+use std::path::Path;
 
-use super::folder::PipelineFolder;
-use super::rules::sharing;
-use crate::error::{OrMachineFault, Result};
-use crate::host::debug_log::OrLog;
-use crate::host::store::open_folder;
-use crate::plan::format::Plan;
-use crate::results::folder::files::pipeline::write_journal;
+use super::merge::{MergedPipeline, merge_pipeline};
+use crate::error::Result;
+use crate::host::store::Store;
+use crate::project::Project;
+use crate::project::disk::git;
 use crate::results::folder::files::plan::read_plan;
-use crate::results::journal::Journal;
-use crate::results::journal::record::Record;
-use crate::results::pipeline::{Job, Pipeline};
+use crate::results::pipeline::{Pipeline, PipelineStage, VERSION};
+use crate::results::report;
 use crate::results::run_folder::RunFolder;
-use crate::results::shared::published::PublishedPlan;
-use crate::results::shared::reader::Reader;
-use crate::results::shared::rules::status::Status;
-use crate::results::shared::rules::units::Units;
-use crate::results::{self, report};
+use crate::results::shared::roster::Code;
+use crate::results::shared::rules::stages::StageEntry;
+use crate::results::store::ProjectStore;
+use crate::run::Finished;
+use crate::run::merge::{MergeRequest, merge_stage};
+use crate::run::shared::merge::{Patience, temporary_folder};
+use crate::run::shared::observer::SharedRun;
+use crate::run::shared::run_id::{RunId, require_store};
 
-/// A shared run, as it was last read.
-pub struct SharedRun {
-    /// An absolute path.
-    pub path: PathBuf,
-    /// What the stage had left to do when the run began. Every job is given this plan.
-    pub given: Plan,
-    /// `None` until the first job has collected.
-    published: Option<Published>,
-    reader: Reader,
+/// A shared run whose reports have been written.
+pub enum MergedRun {
+    Stage(Box<Finished>),
+    Pipeline(Box<MergedPipeline>),
 }
 
-/// The given plan, as the first job has amended it. The login node cannot do that, since it may
-/// collect other tests than a node with GPUs.
-struct Published {
-    plan: Plan,
-    units: Units,
+/// Returns the objects of the run that a pipeline begins. Fails if that run has other code.
+pub(super) fn begin(project: &Project, run_id: &RunId) -> Result<Store> {
+    let store = require_store(ProjectStore::open(Some(project))?)?;
+    store.check_fit_for_claims()?;
+    let run = run_id.objects(&store);
+    Code::of(git::checkout(&project.root).as_ref()).register(&run)?;
+    Ok(run)
 }
 
-/// Removes the folder of the job's shared run, if no live job needs it.
-pub fn remove_if_over(folder: &PipelineFolder, pipeline: &Pipeline, job: &Job) {
-    let mut live_jobs = pipeline.live_jobs_of(&job.stage);
-    if let Some(number) = job.shared_run
-        && live_jobs.all(|live| live.shared_run != job.shared_run)
-    {
-        let path = folder.shared_run_folder(&job.stage, number);
-        std::fs::remove_dir_all(path).or_log("remove a shared run's folder");
+/// Downloads the run, and merges it as if it had come through artifacts. The plan and the folders
+/// of `request` are not used.
+pub fn merge_shared_run(
+    mut request: MergeRequest,
+    run_id: &RunId,
+    stage_names: &[String],
+    patience: Patience,
+) -> Result<MergedRun> {
+    request.check()?;
+    let project = Project::find().ok();
+    let mut run = SharedRun::open(project.as_ref(), run_id, stage_names)?;
+    run.wait(patience)?;
+    let stages = run.stages_to_judge();
+    if stage_names.is_empty() && run.whole_pipeline().is_none() {
+        warn_of_other_stages(project.as_ref(), &stages);
     }
+    let download = temporary_folder()?;
+    let folder = download.path();
+    for stage in &stages {
+        if !is_safe_folder_name(&stage.name) {
+            return Err(Error::input(format!("{:?} is no stage's name", stage.name)));
+        }
+        run.download(&stage.name, &folder.join(&stage.name))?;
+    }
+    request.shared_run = Some(run.address.clone());
+    request.folders = vec![folder.to_owned()];
+
+    let pipeline = match (run.whole_pipeline(), &stages[..]) {
+        (Some(emitted), _) => emitted.pipeline.clone(),
+        (None, [stage]) => {
+            request.plan_file = RunFolder(&folder.join(&stage.name)).plan();
+            return Ok(MergedRun::Stage(Box::new(merge_stage(&request)?)));
+        }
+        (None, _) => pipeline_of_stages(&run, &stages, folder)?,
+    };
+    report::write_json(folder, RunFolder::PIPELINE, &pipeline)?;
+    request.plan_file = RunFolder(folder).pipeline();
+    Ok(MergedRun::Pipeline(Box::new(merge_pipeline(&request)?)))
 }
 
-impl SharedRun {
-    pub fn create(path: &Path, plan: &Plan) -> Result<()> {
-        results::folder::create(path)?;
-        report::write_json(path, RunFolder::PLAN, plan)
-    }
-
-    /// Returns `None` for a job that shares no run.
-    pub fn of_job(folder: &PipelineFolder, job: &Job) -> Result<Option<Self>> {
-        let Some(number) = job.shared_run else {
-            return Ok(None);
+/// The pipeline that would have planned these stages. `folder` holds their downloads.
+fn pipeline_of_stages(run: &SharedRun, stages: &[StageEntry], folder: &Path) -> Result<Pipeline> {
+    let mut pipeline = Pipeline {
+        version: VERSION,
+        id: run.address.run_id.clone(),
+        commit: run.code()?.commit,
+        ..Pipeline::default()
+    };
+    for stage in stages {
+        let plan = read_plan(&RunFolder(&folder.join(&stage.name)).plan())?;
+        let details = PipelineStage {
+            why: "it is a stage of the shared run".to_owned(),
+            gpu: stage.gpu.clone(),
+            allow_failure: stage.allow_failure,
+            // A stored plan does not say how many GPUs its tests need.
+..counts_and_estimates(&plan, &BTreeMap::new())
         };
-        let path = std::path::absolute(folder.shared_run_folder(&job.stage, number))
-            .or_machine_fault(|| "find the pipeline's folder")?;
-        let mut run = Self {
-            given: read_plan(&RunFolder(&path).plan())?,
-            published: None,
-            reader: Reader::new(open_folder(&path)?),
-            path,
-        };
-        run.refresh()?;
-        Ok(Some(run))
+        pipeline.stages.push(stage.name.clone());
+        pipeline.details.insert(stage.name.clone(), details);
     }
+    Ok(pipeline)
+}
 
-    pub fn refresh(&mut self) -> Result<()> {
-        self.reader.refresh()?;
-        // The plan is read second, so that there is one whenever the view has a claim.
-        if self.published.is_none()
-            && let Some(published) = PublishedPlan::read(&self.reader.store)?
-        {
-            self.published = Some(Published {
-                units: published.units()?,
-                plan: published.plan,
-            });
-        }
-        Ok(())
-    }
-
-    /// The plan that the jobs run, as far as that is known.
-    pub fn plan(&self) -> &Plan {
-        match &self.published {
-            Some(published) => &published.plan,
-            None => &self.given,
-        }
-    }
-
-    fn all_unclaimed_tests(&self) -> Option<BTreeMap<usize, Vec<&str>>> {
-        let units = &self.published.as_ref()?.units;
-        Some(sharing::unclaimed_tests(&self.reader.view, units))
-    }
-
-    /// The tests that wait in the part's queue, including those that it has taken over.
-    pub fn unclaimed_tests(&self, part: usize) -> Vec<&str> {
-        let Some(mut by_part) = self.all_unclaimed_tests() else {
-            let planned = &self.given.partition.parts[part].tests;
-            return planned.iter().map(String::as_str).collect();
-        };
-        by_part.remove(&part).unwrap_or_default()
-    }
-
-    /// The parts whose jobs have not run a test, and would find none.
-    pub fn parts_that_need_no_job(&self) -> Vec<usize> {
-        let is_all_claimed = self
-            .all_unclaimed_tests()
-            .is_some_and(|tests| tests.is_empty());
-        if !is_all_claimed {
-            return Vec::new();
-        }
-        let parts = 0..self.given.partition.parts.len();
-        parts
-            .filter(|&part| sharing::may_withdraw(&self.reader.view, part))
-            .collect()
-    }
-
-    /// The last status of the part's current job, or `None` if that has not joined.
-    pub fn status_of(&self, part: usize) -> Option<&Status> {
-        let jobs = self.reader.view.open_jobs();
-        let (_, job) = jobs.filter(|(id, _)| id.part == part).last()?;
-        Some(&job.status)
-    }
-
-    /// Records in each part's journal how the published plan differs from the given one, unless that
-    /// has been done. Call it before a job's results are added.
-    pub fn record_amendments(&self, folder: &PipelineFolder, stage: &str) -> Result<()> {
-        let Some(published) = &self.published else {
-            return Ok(());
-        };
-        for mut journal in folder.read_journals(stage, None)? {
-            let Some(part) = journal.part_index(&self.given) else {
-                continue;
-            };
-            let amendment = sharing::amendment_between(&self.given, &published.plan, part);
-            if !journal.amendments().any(|known| *known == amendment) {
-                journal.add(Record::Amended(Box::new(amendment)));
-                journal.finish(journal.stop());
-                write_journal(&journal)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Fences the part's job, which has ended, and frees what it has not finished. `journals` are
-    /// those of the whole stage, and must have the job's results.
-    pub fn close_job(&mut self, part: usize, plan: &Plan, journals: &[Journal]) -> Result<()> {
-        // A job whose node is only unreachable may have claimed and run more since the last look.
-        self.refresh()?;
-        let no_units = Units::default();
-        let units = self
-            .published
-            .as_ref()
-            .map_or(&no_units, |published| &published.units);
-        let mut jobs: Vec<_> = self.reader.view.open_jobs().map(|(id, _)| id).collect();
-        jobs.retain(|id| id.part == part);
-        for job in jobs {
-            let status = sharing::final_status(&self.reader.view, units, job, plan, journals);
-            self.reader.publish_final_status(job, status)?;
-        }
-        Ok(())
+/// Nothing in the store tells of a stage whose jobs are all still queued.
+fn warn_of_other_stages(project: Option<&Project>, judged: &[StageEntry]) {
+    let is_judged = |base: &String| judged.iter().any(|entry| entry.base == *base);
+    if project.is_some_and(|project| !project.config.stages.keys().all(is_judged)) {
+        eprint_line(
+            "note: this verdict covers only the stages that jobs have joined; \
+             name all that must pass with --stage",
+        );
     }
 }

@@ -12,7 +12,7 @@ use super::request::Request;
 use super::rules::jobs::JobEnd;
 use super::stage_reports::StageReporter;
 use super::withdrawal::NeedlessJobs;
-use super::{job_queue, job_setup, shared_run};
+use super::{job_queue, job_setup, supervised_run};
 use crate::error::Result;
 use crate::host::debug_log::OrLog;
 use crate::host::signals;
@@ -321,7 +321,7 @@ impl<'s> Supervisor<'s> {
         self.report_stage_if_done(&job.stage)?;
         self.folder.save(self.pipeline)?;
         // This comes last, since `--resume` needs the run of every job that is saved as live.
-        shared_run::remove_if_over(self.folder, self.pipeline, &job);
+        supervised_run::remove_if_over(self.folder, self.pipeline, &job);
         Ok(())
     }
 

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::folder::PipelineFolder;
-use super::shared_run::SharedRun;
+use super::supervised_run::SupervisedRun;
 use crate::error::Result;
 use crate::results::pipeline::{JobNumber, JobState, Pipeline};
 
 /// Keeps the shared runs that have live jobs, by number, so that each look reads only what is new.
 #[derive(Default)]
-pub struct NeedlessJobs(BTreeMap<usize, SharedRun>);
+pub struct NeedlessJobs(BTreeMap<usize, SupervisedRun>);
 
 impl NeedlessJobs {
     /// Leaves out the jobs that have been withdrawn already.
@@ -32,7 +32,7 @@ impl NeedlessJobs {
         for (run_number, mut jobs) in jobs_by_run {
             if let Some(run) = self.0.get_mut(&run_number) {
                 run.refresh()?;
-            } else if let Some(run) = SharedRun::of_job(folder, pipeline.job(jobs[0]))? {
+            } else if let Some(run) = SupervisedRun::of_job(folder, pipeline.job(jobs[0]))? {
                 self.0.insert(run_number, run);
             }
             let parts = self.0[&run_number].parts_that_need_no_job();
