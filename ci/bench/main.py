@@ -15,7 +15,9 @@ import overhead
 import page
 import pipelines
 import plans
+import separate_jobs
 import sleeping
+import store_requests
 import torch_suite
 from measure import ROOT, Bench, Failed, Row
 
@@ -28,6 +30,8 @@ BENCHMARKS = {
     "setup": plans.setup,
     "servers": sleeping.servers,
     "stale": sleeping.stale,
+    "shared": separate_jobs.shared,
+    "requests": store_requests.requests,
     "pytest": overhead.pytest,
     "torch": torch_suite.torch,
     "rust": overhead.rust,

@@ -32,6 +32,7 @@ pub mod shared;
 mod source;
 pub mod stage_choice;
 pub mod stage_tests;
+mod store_agent;
 mod store_link;
 mod typed_paths;
 mod worker;

@@ -45,6 +45,11 @@ pub trait Backend: Send + Sync {
         false
     }
 
+    /// How many objects a caller should read at once.
+    fn parallel_reads(&self) -> usize {
+        16
+    }
+
     /// The store's folder or URL, for messages.
     fn location(&self) -> &str {
         "in memory"
@@ -117,6 +122,11 @@ impl Store {
     /// Whether this process has written an object, under any prefix.
     pub fn was_written(&self) -> bool {
         self.backend.was_written()
+    }
+
+    /// How many objects a caller should read at once.
+    pub fn parallel_reads(&self) -> usize {
+        self.backend.parallel_reads()
     }
 
     /// Fails if the store lets a second writer create an object that exists, as S3 servers do that

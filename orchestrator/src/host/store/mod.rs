@@ -11,5 +11,7 @@ mod s3;
 mod tests;
 
 pub use folder::open_folder;
-pub use interface::{Backend, Entry, Store};
+#[cfg(test)]
+pub use interface::Backend;
+pub use interface::{Entry, Store};
 pub use s3::open_bucket;

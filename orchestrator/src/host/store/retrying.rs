@@ -78,6 +78,7 @@ impl<S> Retrying<S> {
         key: &str,
         try_once: impl Fn() -> Result<T, Failure>,
     ) -> Result<T> {
+        tracing::debug!(verb, key, "sending a request to the store");
         let result = check_key(key).and_then(|()| self.retry(key, try_once));
         result.or_machine_fault(|| format!("{verb} {key} in the store {}", self.location))
     }

@@ -1,6 +1,6 @@
 //! The messages that other threads send to the conductor's loop.
 
-use crate::run::store_link::StoreMessage;
+use crate::run::store_agent::StoreMessage;
 use std::sync::mpsc::Sender;
 
 use crate::error::Result;

@@ -4,7 +4,7 @@ use super::event_loop::Conductor;
 use super::journals::Journals;
 use crate::results::journal::record::Stop;
 use crate::run::schedule::events::{Event, SharedEvent, StoreRequest};
-use crate::run::store_link::StoreMessage;
+use crate::run::store_agent::StoreMessage;
 
 impl Conductor<'_, '_> {
     pub fn ask_store(&self, request: StoreRequest) {

@@ -307,12 +307,18 @@ impl<'s> TakeOverSearch<'s, '_> {
         let candidates = self.candidates(thief, victim.part);
         let need = self.workload.tests[candidates.first()?.any_test()].need;
         let mut forecast = self.forecast_without_moves(thief, victim, need);
+        // Separate machines differ in speed. On one machine, the victim's times say more about the
+        // victim's tests than the thief's do.
+        let paced_by = match self.workload.sharing {
+            Some(_) => thief.part,
+            None => victim.part,
+        };
 
         let mut moved_positions = Vec::new();
         let mut best_end_s = victim.time_left_s - MIN_GAIN_S;
         let mut best_count = 0;
         for unit in candidates {
-            let unit_s = self.unit_s(thief.part, &unit);
+            let unit_s = self.unit_s(paced_by, &unit);
             // This unit is too long to help, but a shorter one earlier in the queue still may.
             if forecast.thief_end_s + unit_s >= best_end_s {
                 continue;
