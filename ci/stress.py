@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures what ci-run promises about the machine: survivors of killed runs, port failures, and GPU packing.
+"""Measures what ci-run promises: no survivors of killed runs, no tests lost with killed jobs, free ports, busy GPUs.
 
 Needs pytest and a C compiler. All of it stays on loopback and in one temporary folder. Exits 1 if a target is missed.
 """
@@ -10,9 +10,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from stress_checks import kills, packing, ports
+from stress_checks import kills, packing, ports, shared_kills
 
-CHECKS = {"kills": kills.check, "ports": ports.check, "packing": packing.check}
+CHECKS = {"kills": kills.check, "shared": shared_kills.check, "ports": ports.check, "packing": packing.check}
 
 
 def main() -> int:

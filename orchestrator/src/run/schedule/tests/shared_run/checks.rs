@@ -136,6 +136,7 @@ impl<'h> Checks<'h> {
     }
 
     fn outcomes_follow_from_what_counts(&self) -> Check {
+        let faulty_jobs = self.jobs_with_lasting_faults();
         for test in &self.history.final_merge.report.tests {
             let counted = self.counted_of(&test.id);
             let endings: Vec<_> = counted
@@ -150,8 +151,12 @@ impl<'h> Checks<'h> {
                 Some(Ending::Passed) => Outcome::Flaky,
                 Some(&ending) => ending.into(),
             };
-            // In a stopped run, a further attempt may have been cut short.
-            let is_right = if self.is_complete() {
+            // A further attempt may have been cut short: in a stopped run, or in a job that was to
+            // make up for an unclean exit.
+            let is_to_be_redone = counted
+                .last()
+                .is_some_and(|last| faulty_jobs.contains(&last.execution.job));
+            let is_right = if self.is_complete() && !is_to_be_redone {
                 test.outcome == expected && expected != Outcome::NotRun
             } else {
                 test.outcome == expected || test.outcome.is_red()
