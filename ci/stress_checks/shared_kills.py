@@ -32,7 +32,9 @@ CLAIM_TIMEOUT_S = 3
 # A store's times are in whole seconds, so a lapse shows up to a second late.
 LAPSE_S = CLAIM_TIMEOUT_S + 1.5
 SIGNALS = [signal.SIGKILL, signal.SIGTERM, signal.SIGSTOP]
-TEST_COUNT = 30
+# Roughly how long each phase of a job lasts.
+PHASE_LENGTHS_S = {"set-up": 1.0, "tests": 2.5, "closing": 0.2}
+TEST_COUNT = 45
 TEST_S = 0.3
 FAILING_CASE = 17
 
@@ -56,7 +58,6 @@ EXPECTED_OUTCOMES = {
 @dataclass(frozen=True)
 class Kill:
     signal: str
-    # What the job was doing: "set-up", "tests" or "closing".
     phase: str
 
 
@@ -92,13 +93,11 @@ def phase_of(journal: Path) -> str:
 
 
 def wait_for_random_moment(job: subprocess.Popen[bytes], journal: Path, rng: random.Random) -> None:
-    """A job spends little time on closing, so some of the moments are aimed at that."""
-    if rng.random() < 0.25:
-        while job.poll() is None and phase_of(journal) != "closing":
-            time.sleep(0.01)
-        delay_s = rng.uniform(0, 0.1)
-    else:
-        delay_s = rng.uniform(0, rng.choice([1, 5]))
+    """Chooses the phase first, because a job spends little of its time on closing."""
+    phase = rng.choice(["set-up", "tests", "tests", "closing"])
+    while job.poll() is None and phase_of(journal) not in (phase, "closing"):
+        time.sleep(0.01)
+    delay_s = rng.uniform(0, PHASE_LENGTHS_S[phase])
     with suppress(subprocess.TimeoutExpired):
         job.wait(delay_s)
 

@@ -21,6 +21,8 @@ pub struct Estimates {
     guessed: Totals,
     /// The totals of the other tests, for each part, because one GPU may be slower than the rest.
     recorded: IndexVec<PartIndex, Totals>,
+    /// Whether each part has a machine of its own, whose speed then also applies to its set-up.
+    has_separate_machines: bool,
 }
 
 /// The estimated and the measured time of some tests that have run.
@@ -37,6 +39,7 @@ impl Estimates {
             quickest_worker_start_s: None,
             guessed: Totals::default(),
             recorded: index_vec![Totals::default(); workload.parts.len()],
+            has_separate_machines: workload.sharing.is_some(),
         }
     }
 
@@ -89,8 +92,13 @@ impl Estimates {
         totals.measured_s += (attempt.duration_s - shared_setup_s).max(0.0);
     }
 
-    pub(super) fn setup_s(&self, group: GroupIndex) -> f64 {
-        self.setup_s[group]
+    pub(super) fn setup_s(&self, part: PartIndex, group: GroupIndex) -> f64 {
+        let setup_s = self.setup_s[group];
+        if self.has_separate_machines {
+            self.recorded[part].correct_recorded(setup_s)
+        } else {
+            setup_s
+        }
     }
 
     pub(super) fn worker_start_s(&self) -> f64 {
@@ -106,12 +114,16 @@ impl Estimates {
         if test.estimate_is_guess {
             self.guessed.correct(test.estimate_s, 0.0)
         } else {
-            self.recorded[part].correct(test.estimate_s, 5.0 * test.estimate_s)
+            self.recorded[part].correct_recorded(test.estimate_s)
         }
     }
 }
 
 impl Totals {
+    fn correct_recorded(&self, recorded_s: f64) -> f64 {
+        self.correct(recorded_s, 5.0 * recorded_s)
+    }
+
     /// Scales an estimate by the ratio of measured to estimated time. `prior_s` damps the ratio, as
     /// if that many further seconds had run exactly as estimated.
     fn correct(&self, estimate_s: f64, prior_s: f64) -> f64 {

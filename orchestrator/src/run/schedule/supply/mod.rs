@@ -6,6 +6,7 @@
 
 mod all_queues;
 mod estimates;
+mod movable;
 mod other_jobs;
 mod queue;
 mod requeue;

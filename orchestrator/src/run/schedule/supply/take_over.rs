@@ -10,13 +10,17 @@ use std::time::Duration;
 use index_vec::IndexVec;
 
 use super::estimates::Estimates;
+use super::movable::{Unit, movable_units};
 use super::queue::TestQueue;
-use crate::run::schedule::indexes::{GroupIndex, NeedIndex, PartIndex, TestIndex, TieIndex};
+use crate::run::schedule::indexes::{GroupIndex, NeedIndex, PartIndex, TestIndex};
 use crate::run::schedule::status::{Activity, LeaseState, PartStatus};
 use crate::run::schedule::workload::{WorkerFiles, Workload};
 
 /// A smaller gain is not worth running a test in another part than planned.
 const MIN_GAIN_S: f64 = 0.05;
+/// In a shared run, the seconds that a take-over must gain for each second of set-up that it
+/// repeats. A job that takes nothing frees its machine, whereas the GPUs of a part would only idle.
+const GAIN_PER_REPEATED_SETUP: f64 = 0.5;
 /// An overdue test is expected to go on for this share of the time that it has taken so far.
 const OVERDUE_SHARE: f64 = 0.2;
 
@@ -54,27 +58,12 @@ struct Victim {
     time_left_s: f64,
 }
 
-/// Queued tests that can move only together: a single test, or a whole tie. The last comes first.
-struct Unit {
-    members: Vec<Member>,
-}
-
-struct Member {
-    position: usize,
-    test: TestIndex,
-}
-
-impl Unit {
-    /// The tests of a tie have the same suite and need, so one of them stands for all.
-    fn any_test(&self) -> TestIndex {
-        self.members[0].test
-    }
-}
-
 /// When the thief and the victim would finish, after the moves considered so far.
 struct Forecast {
     thief_end_s: f64,
     victim_end_s: f64,
+    /// The set-up that the thief does, and that the victim does not save.
+    repeated_setup_s: f64,
     /// The groups that the thief has set up, or would have by then.
     thief_groups: BTreeSet<GroupIndex>,
     /// The groups that the victim has already set up, and so cannot save.
@@ -179,7 +168,8 @@ impl<'s> TakeOverSearch<'s, '_> {
         }
         let mut groups = self.groups_set_up(part, status.running_test());
         for queued in self.queues[part].iter() {
-            seconds += self.test_s(part, queued.test) + self.add_setup(queued.test, &mut groups);
+            seconds += self.test_s(part, queued.test);
+            seconds += self.add_setup(part, queued.test, &mut groups);
         }
         seconds
     }
@@ -208,74 +198,25 @@ impl<'s> TakeOverSearch<'s, '_> {
     }
 
     /// Adds the test's groups to the set, and returns the set-up time of those that are new to it.
-    fn add_setup(&self, test: TestIndex, groups: &mut BTreeSet<GroupIndex>) -> f64 {
+    fn add_setup(
+        &self,
+        part: PartIndex,
+        test: TestIndex,
+        groups: &mut BTreeSet<GroupIndex>,
+    ) -> f64 {
         let mut seconds = 0.0;
         for group in self.workload.groups_of(test) {
             if groups.insert(group) {
-                seconds += self.estimates.setup_s(group);
+                seconds += self.estimates.setup_s(part, group);
             }
         }
         seconds
     }
 
-    /// The units of the victim's queue that could run in another part, last first. Retries, further
-    /// samples and ties that have begun stay where they are.
-    fn movable_units(&self, victim: PartIndex) -> Vec<Unit> {
-        // A part that is not running a test is about to start its first, and has set up for it.
-        let is_running = self.statuses[victim].running_test().is_some();
-        let first_movable = if is_running {
-            self.statuses[victim].claimed_count
-        } else {
-            1
-        };
-        let entries = self.queues[victim].iter().enumerate().skip(first_movable);
-
-        let mut units: Vec<Unit> = Vec::new();
-        let mut unit_of_bond: BTreeMap<usize, usize> = BTreeMap::new();
-        for (position, queued) in entries.rev() {
-            if queued.failures > 0 || queued.round > 0 {
-                continue;
-            }
-            let test = queued.test;
-            let member = Member { position, test };
-            if let Some(bond) = self.bond_of(test) {
-                if let Some(&unit) = unit_of_bond.get(&bond) {
-                    units[unit].members.push(member);
-                    continue;
-                }
-                unit_of_bond.insert(bond, units.len());
-            }
-            units.push(Unit {
-                members: vec![member],
-            });
-        }
-        units.retain(|unit| self.is_complete(unit));
-        units
-    }
-
-    /// A number that the tests share which must move together. In a shared run those are the tests of
-    /// one claim, which hold whole ties.
-    fn bond_of(&self, test: TestIndex) -> Option<usize> {
-        match self.workload.unit_of(test) {
-            Some(unit) => Some(unit.index()),
-            None => self.workload.tests[test].tie.map(TieIndex::index),
-        }
-    }
-
-    fn is_complete(&self, unit: &Unit) -> bool {
-        if self.workload.sharing.is_some() {
-            return true;
-        }
-        match self.workload.tests[unit.any_test()].tie {
-            Some(tie) => self.workload.ties[tie].len() == unit.members.len(),
-            None => true,
-        }
-    }
-
     /// The movable units that this thief could run, last first. All have the same suite and need.
     fn candidates(&self, thief: &Thief, victim: PartIndex) -> Vec<Unit> {
         let workload = self.workload;
-        let mut units = self.movable_units(victim);
+        let mut units = movable_units(&self.queues[victim], &self.statuses[victim]);
         let model_test = if let Some(worker) = thief.worker {
             units.retain(|unit| self.fits_worker(unit, worker));
             Some(worker.last_test)
@@ -326,12 +267,15 @@ impl<'s> TakeOverSearch<'s, '_> {
             forecast.thief_end_s += unit_s;
             forecast.victim_end_s -= self.unit_s(victim.part, &unit);
             for member in unit.members {
-                self.move_setup(member.test, &mut forecast);
+                self.move_setup(member.test, thief, victim, &mut forecast);
                 moved_positions.push(member.position);
             }
             // A move that gains nothing yet stays in the forecast: further tests may repay its
             // set-up.
-            let end_s = forecast.thief_end_s.max(forecast.victim_end_s);
+            let mut end_s = forecast.thief_end_s.max(forecast.victim_end_s);
+            if self.workload.sharing.is_some() {
+                end_s += GAIN_PER_REPEATED_SETUP * forecast.repeated_setup_s.max(0.0);
+            }
             if end_s < best_end_s {
                 best_end_s = end_s;
                 best_count = moved_positions.len();
@@ -349,8 +293,8 @@ impl<'s> TakeOverSearch<'s, '_> {
 
     /// `need` is the need of the tests that may move.
     fn forecast_without_moves(&self, thief: &Thief, victim: &Victim, need: NeedIndex) -> Forecast {
-        let thief_end_s = match thief.worker {
-            Some(_) => self.time_left_s(thief.part),
+        let worker_start_s = match thief.worker {
+            Some(_) => 0.0,
             None => self.estimates.worker_start_s(),
         };
         let thief_status = &self.statuses[thief.part];
@@ -370,8 +314,9 @@ impl<'s> TakeOverSearch<'s, '_> {
         }
         let victim_test = self.statuses[victim.part].running_test();
         Forecast {
-            thief_end_s,
+            thief_end_s: worker_start_s + self.time_left_s(thief.part),
             victim_end_s: victim.time_left_s,
+            repeated_setup_s: worker_start_s,
             thief_groups,
             victim_groups: self.groups_set_up(victim.part, victim_test),
             victim_group_sizes,
@@ -380,13 +325,16 @@ impl<'s> TakeOverSearch<'s, '_> {
 
     /// Charges the thief for the test's set-up. The victim saves the set-up of each group that it
     /// has not set up yet, and of which it has no test left.
-    fn move_setup(&self, test: TestIndex, forecast: &mut Forecast) {
-        forecast.thief_end_s += self.add_setup(test, &mut forecast.thief_groups);
+    fn move_setup(&self, test: TestIndex, thief: &Thief, victim: &Victim, forecast: &mut Forecast) {
+        let added_s = self.add_setup(thief.part, test, &mut forecast.thief_groups);
+        forecast.thief_end_s += added_s;
+        forecast.repeated_setup_s += added_s;
         for group in self.workload.groups_of(test) {
             let tests_left = forecast.victim_group_sizes.entry(group).or_default();
             *tests_left -= 1;
             if *tests_left == 0 && !forecast.victim_groups.contains(&group) {
-                forecast.victim_end_s -= self.estimates.setup_s(group);
+                forecast.victim_end_s -= self.estimates.setup_s(victim.part, group);
+                forecast.repeated_setup_s -= self.estimates.setup_s(thief.part, group);
             }
         }
     }

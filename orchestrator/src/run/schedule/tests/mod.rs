@@ -7,6 +7,7 @@
 
 mod failures;
 mod lifecycle;
+mod other_jobs;
 mod packing;
 mod properties;
 mod random;
