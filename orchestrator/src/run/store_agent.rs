@@ -144,23 +144,24 @@ impl Agent {
     }
 
     fn record(&mut self, line: &Line) -> Result<()> {
+        let mut is_failure = false;
         match &line.record {
             Record::Start { .. } => self.test_began = Some((self.clock)()),
             Record::End(attempt) => {
                 self.test_began = None;
-                // A failure that dies with its job is forgotten, and its test may then pass.
-                if attempt.ending.is_failure() {
-                    self.bring_heartbeat_forward();
-                }
+                is_failure = attempt.ending.is_failure();
             }
             _ => {}
         }
-        if !self.member.record(line) {
-            return Ok(());
-        }
-        if self.fail_fast {
+        let is_finally_red = self.member.record(line);
+        if is_finally_red && self.fail_fast {
             return self.member.stop_run();
         }
+        if !is_failure {
+            return Ok(());
+        }
+        // A failure that dies with its job is forgotten, and its test may then pass.
+        self.bring_heartbeat_forward();
         if self.member.decide_to_give_back()? {
             let host = &self.member.status().host;
             let message =

@@ -16,6 +16,7 @@ fn a_machine_fails_everything_only_if_it_has_passed_nothing() {
         ("0f 1f", true, false),
         ("0f 1f 2f", true, true),
         ("0r 0r 0f", true, false),
+        ("0r 1r 2r 3r 4r", false, true),
         ("0n 1n 2n 3n 4n", true, false),
     ];
     for (attempts, has_run_all, is_sick) in cases {
@@ -41,10 +42,10 @@ fn tests_that_were_red_before_do_not_make_a_machine_sick() {
 }
 
 #[test]
-fn failures_that_are_given_back_are_free_for_any_job() {
+fn failures_that_are_given_back_are_free_for_any_job_and_use_up_no_retry() {
     let mut run = Run::new("a:9 a:9 a:9 a:9");
     let mut sick = run.claim_all(job(1, 0));
-    sick.run("0f 1s 2f 3f");
+    sick.run("0f 1s 2r 3f");
     sick.tracker.give_back();
     run.heartbeat(&sick);
     assert_eq!(run.offered_tests(job(0, 0)), []);
