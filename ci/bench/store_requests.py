@@ -17,7 +17,8 @@ FILE_S = 2
 TESTS_PER_FILE = [4, 40, 400]
 # The debug log has a line with this text for each request.
 REQUEST_LINE = "sending a request to the store"
-MAX_GROWTH = 1.5
+# More tests also make more claims, up to the limit on units, and a longer run with more heartbeats.
+MAX_GROWTH = 2
 
 
 @dataclass

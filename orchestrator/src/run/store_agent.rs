@@ -23,11 +23,12 @@ pub enum StoreMessage {
     Failed(String),
 }
 
+type Call = Box<dyn FnOnce(Result<&mut Member>) + Send>;
 type Listener = Box<dyn Fn(StoreMessage) + Send>;
 
 /// What the run asks of the agent.
 pub enum Command {
-    Call(Box<dyn FnOnce(Result<&mut Member>) + Send>),
+    Call(Call),
     Begin {
         units: Arc<Units>,
         fail_fast: bool,

@@ -78,9 +78,25 @@ impl<'s> TakeOverSearch<'s, '_> {
         if self.statuses[part].must_not_take_over || self.blocks_another_part(part) {
             return None;
         }
-        self.victims_slowest_first(part)
-            .iter()
-            .find_map(|victim| self.best_choice(&thief, victim))
+        for victim in self.victims_slowest_first(part) {
+            let choice = self.best_choice(&thief, &victim);
+            if choice.is_some() || self.should_restart_for(&thief, &victim) {
+                return choice;
+            }
+        }
+        None
+    }
+
+    /// Whether a job of a shared run should let its worker end, because a new one could help this
+    /// victim. Helping one that finishes sooner would repeat set-up and leave the run as long.
+    fn should_restart_for(&self, thief: &Thief, victim: &Victim) -> bool {
+        let restarted = Thief {
+            part: thief.part,
+            worker: None,
+        };
+        self.workload.sharing.is_some()
+            && thief.worker.is_some()
+            && self.best_choice(&restarted, victim).is_some()
     }
 
     /// Returns `None` unless the part is at one of the points at which it can take on more tests.
@@ -164,7 +180,8 @@ impl<'s> TakeOverSearch<'s, '_> {
         let mut seconds = 0.0;
         if let Activity::Running { test, since } = status.activity {
             let elapsed_s = (self.now - since).as_secs_f64();
-            seconds = (self.test_s(part, test) - elapsed_s).max(OVERDUE_SHARE * elapsed_s);
+            let expected_s = self.test_s(part, test) + self.setup_within_s(part, test);
+            seconds = (expected_s - elapsed_s).max(OVERDUE_SHARE * elapsed_s);
         }
         let mut groups = self.groups_set_up(part, status.running_test());
         for queued in self.queues[part].iter() {
@@ -172,6 +189,16 @@ impl<'s> TakeOverSearch<'s, '_> {
             seconds += self.add_setup(part, queued.test, &mut groups);
         }
         seconds
+    }
+
+    /// The set-up that happens while the test runs, as it is the first of its file or class. Only a
+    /// shared run can tell that, since its tests are numbered in the plan's order.
+    fn setup_within_s(&self, part: PartIndex, test: TestIndex) -> f64 {
+        if self.workload.sharing.is_none() || test.index() == 0 {
+            return 0.0;
+        }
+        let mut groups = self.groups_set_up(part, Some(test - 1));
+        self.add_setup(part, test, &mut groups)
     }
 
     fn test_s(&self, part: PartIndex, test: TestIndex) -> f64 {
@@ -316,7 +343,7 @@ impl<'s> TakeOverSearch<'s, '_> {
         Forecast {
             thief_end_s: worker_start_s + self.time_left_s(thief.part),
             victim_end_s: victim.time_left_s,
-            repeated_setup_s: worker_start_s,
+            repeated_setup_s: 0.0,
             thief_groups,
             victim_groups: self.groups_set_up(victim.part, victim_test),
             victim_group_sizes,
