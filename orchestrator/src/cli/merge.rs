@@ -4,8 +4,8 @@ use crate::pipeline::shared_run::MergedRun;
 use crate::pipeline::shared_run::merge_shared_run;
 use crate::project::syntax::values::Time;
 use crate::run::Finished;
-use crate::run::shared::merge::Patience;
 use crate::run::shared::run_id::RunId;
+use crate::run::shared::stage::Patience;
 use std::path::PathBuf;
 
 use crate::error::Result;

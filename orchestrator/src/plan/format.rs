@@ -134,6 +134,11 @@ impl Plan {
         }
     }
 
+    /// Whether a file failed to import, so that the plan lacks its tests.
+    pub fn has_import_errors(&self) -> bool {
+        !self.unimportable.is_empty() || !self.import_faults.is_empty()
+    }
+
     /// The tests whose result is known without running them.
     pub fn waived_or_reused(&self) -> impl Iterator<Item = &KnownResult> {
         self.waived.iter().chain(&self.reused)

@@ -3,6 +3,8 @@
 //! A merge needs no project. If the working directory has one, it is used to judge the runners'
 //! sessions, and it keeps the results in its history. `pipeline::merge` merges many stages.
 
+use crate::results::journal::fault::Fault;
+use crate::results::verdict::Report;
 use crate::run::merge::verdict::SharedRunAddress;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -34,7 +36,25 @@ pub struct MergeRequest {
     /// Update the durations file with what the tests took.
     pub store_durations: bool,
     /// Where the parts were downloaded from, if they are those of a shared run.
-    pub shared_run: Option<SharedRunAddress>,
+    pub shared_run: Option<SharedOrigin>,
+}
+
+/// What a shared run adds to the reports of its stages.
+pub struct SharedOrigin {
+    pub address: SharedRunAddress,
+    /// The faults that no single job could see, by stage.
+    pub faults: Vec<(String, Fault)>,
+}
+
+impl SharedOrigin {
+    fn add_to(&self, report: &mut Report) {
+        report.shared_run = Some(self.address.clone());
+        for (stage, fault) in &self.faults {
+            if *stage == report.stage {
+                report.add_faults([fault.clone()]);
+            }
+        }
+    }
 }
 
 impl MergeRequest {
@@ -164,7 +184,9 @@ pub fn store_results(
     project: Option<&Project>,
     split: &mut SplitResults,
 ) -> Result<html::StageData> {
-    split.report.shared_run.clone_from(&request.shared_run);
+    if let Some(origin) = &request.shared_run {
+        origin.add_to(&mut split.report);
+    }
     let plan = &split.plan;
     // The working directory may belong to another project, which does not have this stage.
     let project = project.filter(|project| project.stage(Some(&plan.stage)).is_ok());

@@ -95,9 +95,7 @@ impl Comparison<'_> {
     ///
     /// A file is left out if the plan has tests of it, because those tests fail with that error.
     fn new_import_errors(&self) -> Vec<String> {
-        let plan_has_import_errors =
-            !self.plan.unimportable.is_empty() || !self.plan.import_faults.is_empty();
-        if plan_has_import_errors {
+        if self.plan.has_import_errors() {
             return Vec::new();
         }
         let mut messages = Vec::new();

@@ -31,6 +31,9 @@ fn flags_for_shared_run(address: &SharedRunAddress, stage: &str) -> String {
 /// The names of the parts in which something went wrong, and which left a journal to repeat.
 /// If the run failed and no part is to blame, all parts with a journal are returned.
 pub fn parts_to_repeat(report: &Report) -> Vec<&str> {
+    if report.shared_run.is_some() && report.tests.is_empty() {
+        return Vec::new();
+    }
     let red_parts = red_parts(report);
     let repeat_all = red_parts.is_empty() && report.verdict == Verdict::Failed;
     report

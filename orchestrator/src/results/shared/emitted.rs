@@ -40,7 +40,7 @@ impl EmittedPipeline {
     /// Uploads each stage's folder from the pipeline's. Returns an earlier pipeline instead of this
     /// one, if the run has one by then.
     pub fn publish(self, run: &Store, folder: &Path) -> Result<Self> {
-        in_parallel(&self.pipeline.stages, |stage| {
+        in_parallel(run, &self.pipeline.stages, |stage| {
             let key = keys::emitted_stage(&self.pipeline.id, stage);
             run.put(&key, &pack(&folder.join(stage)).to_bytes())
         })?;

@@ -64,7 +64,7 @@ pub fn register_stage(run: &Store, entry: &StageEntry) -> Result<()> {
 pub fn update_entries(run: &Store, entries: &mut BTreeMap<String, StageEntry>) -> Result<()> {
     let mut listing = run.list(keys::STAGE_NAMES)?;
     listing.retain(|listed| !entries.contains_key(&listed.name));
-    let new_entries = in_parallel(&listing, |listed| {
+    let new_entries = in_parallel(run, &listing, |listed| {
         run.get_json::<StageEntry>(&keys::stage_name(&listed.name))
     })?;
     for entry in new_entries.into_iter().flatten() {
@@ -80,4 +80,30 @@ pub fn close_run(run: &Store, attempt: u32) -> Result<()> {
 
 pub fn is_run_closed(run: &Store, attempt: u32) -> Result<bool> {
     Ok(run.get(&keys::run_closed(attempt))?.is_some())
+}
+
+/// Reserves the part for the CI system's job of this name.
+///
+/// A job of another name is no rerun, but for example the same part under another Python. It would
+/// find nothing left to run, so it is refused, and the stage's verdict is made red.
+pub fn take_seat(
+    run: &Store,
+    stage: &str,
+    part: usize,
+    attempt: u32,
+    job_name: &str,
+) -> Result<()> {
+    let key = keys::seat(stage, part, attempt);
+    if run.create_or_get(&key, job_name.as_bytes())?.is_none() {
+        return Ok(());
+    }
+    let message = format!("two different jobs are part{part} of {stage} in this run");
+    let help = "give each variant of a job matrix a --run-id or a stage of its own";
+    run.put_json(&keys::conflict(stage), &format!("{message}: {help}"))?;
+    Err(Diagnostic::new(message).help(help).into())
+}
+
+/// The message of a job that [`take_seat`] has refused.
+pub fn read_conflict(run: &Store, stage: &str) -> Result<Option<String>> {
+    run.get_json(&keys::conflict(stage))
 }

@@ -43,7 +43,7 @@ impl StageEntry {
     }
 
     /// The entries that together have all tests of this one's stage.
-    fn with_other_splits(&self) -> Vec<Self> {
+    pub fn with_other_splits(&self) -> Vec<Self> {
         if self.name == self.base {
             return vec![self.clone()];
         }

@@ -51,7 +51,7 @@ impl Supply<'_> {
         let mut seconds = self.estimates.test_s(OWN_PART, &self.workload.tests[test]);
         for group in self.workload.groups_of(test) {
             if groups.insert(group) {
-                seconds += self.estimates.setup_s(group);
+                seconds += self.estimates.setup_s(OWN_PART, group);
             }
         }
         seconds

@@ -20,6 +20,7 @@ fn taken_count(setup_s: f64, other_jobs_slowdown: f64) -> usize {
     workload.parts[0].queue.clear();
     workload.setup_s[workload.files[0].group] = setup_s;
     workload.sharing = Some(Sharing {
+        killed_at: None,
         units: Arc::new(Units::new(&plan, &[1; 5]).unwrap()),
         part: 0,
         takes_over: true,

@@ -47,6 +47,7 @@ pub fn run_job(world: &World, script: &JobScript, mut random: Rng) -> JobHistory
     };
     world.clock.sleep_until(script.starts_at);
     let joining = Joining {
+        attempt: 1,
         part: script.part,
         part_count: Some(world.scenario.units.part_count),
         host: "simulated".into(),
@@ -105,6 +106,7 @@ impl Job<'_> {
         workload.policy.take_over = false;
         workload.policy.slow_notice_interval = None;
         workload.sharing = Some(Sharing {
+            killed_at: None,
             units: self.world.scenario.units.clone(),
             part: self.script.part,
             takes_over: true,

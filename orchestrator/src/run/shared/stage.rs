@@ -2,6 +2,7 @@
 
 use crate::error::OrMachineFault;
 use crate::host::scratch::{Scratch, temporary_root};
+use crate::plan::format::Plan;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -59,16 +60,17 @@ pub fn temporary_folder() -> Result<Scratch> {
 
 /// One stage of a shared run, as someone who is no job sees it.
 pub struct SharedStage {
-    pub name: String,
     pub reader: Reader,
+    /// How often the stage had been begun anew.
+    pub fresh_starts: u32,
     plan: Option<(PublishedPlan, Units)>,
 }
 
 impl SharedStage {
-    pub fn new(run: &Store, name: &str) -> Self {
+    pub fn new(run: &Store, name: &str, fresh_starts: u32) -> Self {
         Self {
-            name: name.to_owned(),
-            reader: Reader::new(stage_store(run, name)),
+            reader: Reader::new(stage_store(run, name, fresh_starts)),
+            fresh_starts,
             plan: None,
         }
     }
@@ -88,6 +90,22 @@ impl SharedStage {
     /// `None` until a plan has been published.
     pub fn units(&self) -> Option<&Units> {
         self.plan.as_ref().map(|(_, units)| units)
+    }
+
+    /// Whether the jobs that failed in an earlier attempt have yet to be run again.
+    pub fn awaits_rerun(&self, attempt: u32) -> bool {
+        let view = &self.reader.view;
+        let plan = self.plan.as_ref().map(|(published, _)| &published.plan);
+        let is_old = view.jobs.values().all(|job| job.status.attempt < attempt);
+        view.awaits_rerun(self.units(), attempt)
+            || (is_old && plan.is_some_and(Plan::has_import_errors))
+    }
+
+    /// Whether all jobs have ended, and one that was run again would find nothing to do.
+    pub fn has_nothing_to_rerun(&self) -> bool {
+        let view = &self.reader.view;
+        let is_green = |units| view.is_complete(units) && view.red_jobs(units).is_empty();
+        view.open_jobs().next().is_none() && self.units().is_some_and(is_green)
     }
 
     /// Writes the plan and the parts into an empty folder, as of the last refresh. If no job has got
@@ -117,7 +135,7 @@ impl SharedStage {
             ),
             None => Fault::error(
                 FaultCode::NoResults,
-                format!("no job of stage {} has made a plan", self.name),
+                "no job of this stage has got as far as its tests",
             ),
         }
     }
