@@ -17,7 +17,12 @@ pub fn queue_remaining_work(
     pipeline: &mut Pipeline,
     stage: &str,
 ) -> Result<()> {
-    let journals = folder.read_journals(stage, None)?;
+    let mut journals = folder.read_journals(stage, None)?;
+    for journal in &mut journals {
+        if was_stopped(journal) {
+            journal.discard_cut_session();
+        }
+    }
     let remaining = jobs::remaining_plan(&folder.read_plan(stage)?, &journals);
     for journal in journals {
         let has_had_a_job = journal.jobs().next().is_some();
@@ -107,8 +112,7 @@ fn reopen_journal(mut journal: Journal, remaining: &Plan, pipeline: &Pipeline) -
         None
     };
     let has_work = jobs::has_work(remaining, job_part);
-    let was_stopped = journal.is_interrupted() || journal.stop() == Some(Stop::JobEnded);
-    if !has_work && !was_stopped {
+    if !has_work && !was_stopped(&journal) {
         return Ok(());
     }
     journal.downgrade_blocking_faults();
@@ -117,4 +121,8 @@ fn reopen_journal(mut journal: Journal, remaining: &Plan, pipeline: &Pipeline) -
         journal.finish(None);
     }
     write_journal(&journal)
+}
+
+fn was_stopped(journal: &Journal) -> bool {
+    journal.is_interrupted() || journal.stop() == Some(Stop::JobEnded)
 }

@@ -69,6 +69,24 @@ def test_resume_gives_a_failed_test_its_remaining_retries_and_no_more(project, f
     assert project.read("values") == "xxx"
 
 
+@pytest.mark.parametrize("signal_number", [signal.SIGTERM, signal.SIGKILL], ids=["cancelled", "killed"])
+def test_resume_runs_the_passes_again_whose_coverage_was_lost(project, signal_number):
+    project.load_plugins()
+    project.write("tests/lib.py", "def f():\n    return 1\n")
+    project.write("tests/test_0.py", "import lib\ndef test_covers(): lib.f()")
+    project.write_addopts("--cov=lib --cov-fail-under=100")
+    process, folder = start_and_wait(project, "pipeline")
+    process.send_signal(signal_number)
+    process.wait(60)
+    eventually(lambda: not project.survivors())
+    project.write("flag", "")
+
+    resume(project, folder)
+
+    assert set(stage_outcomes(folder).values()) == {"passed"}
+    assert project.started().count("test_0.py::test_covers") == 2
+
+
 def test_resume_after_a_killed_job_can_pass(project):
     process, folder = start_and_wait(project, "pipeline")
     [job_pid] = children_of(process.pid)

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::fault::{Fault, FaultCode, Severity};
 use super::in_memory::Journal;
-use super::record::{Attempt, Record, Stop};
+use super::record::{Attempt, Line, Record, Stop};
 use crate::runners::ending::Ending;
 
 /// Faults that only keep tests from running, and say nothing about the tests that did run.
@@ -96,6 +96,9 @@ impl Journal {
             }
         }
 
+        if interruption.another_job_takes_over {
+            self.discard_cut_session();
+        }
         if interruption.gave_back {
             self.leave_failures_to_another_machine();
         }
@@ -108,6 +111,28 @@ impl Journal {
             self.add(Record::Fault(fault.clone()));
         }
         self.finish(Some(interruption.stop));
+    }
+
+    /// Makes the green tests of the last worker count as not run, if the suite has checks on the
+    /// whole session. The worker was cut short before it saved what those need, such as coverage.
+    pub fn discard_cut_session(&mut self) {
+        let is_worker_start = |line: &Line| matches!(line.record, Record::WorkerStarting { .. });
+        let Some(worker_start) = self.lines.iter().rposition(is_worker_start) else {
+            return;
+        };
+        let has_checks = |line: &Line| matches!(&line.record, Record::Recording { gates, .. } if !gates.is_empty());
+        let Some(offset) = self.lines[worker_start..].iter().position(has_checks) else {
+            return;
+        };
+        self.lines.remove(worker_start + offset);
+        for line in &mut self.lines[worker_start..] {
+            if let Record::End(attempt) = &mut line.record
+                && !attempt.ending.is_red()
+            {
+                attempt.ending = Ending::NotRun;
+                attempt.reason = Some("its job ended before the session's data was saved".into());
+            }
+        }
     }
 
     /// The failures stand until another job has run those tests.
