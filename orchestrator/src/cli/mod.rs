@@ -28,6 +28,7 @@ mod sweep;
 mod upload;
 mod usage_errors;
 mod which;
+mod why;
 
 use crate::results::store;
 use crate::run::ranks;
@@ -80,6 +81,8 @@ enum Command {
     Check(check::Args),
     /// Show which stages run a test, and the bot comment that starts them
     Which(which::Args),
+    /// Show why --affected would run a test, or reuse it
+    Why(why::Args),
     /// Show this machine's facts, its GPUs, and who is using them
     Machine(machine::Args),
     /// Kill the processes that crashed or killed runs left behind
@@ -193,6 +196,7 @@ fn dispatch(cli: Cli) -> Result<u8> {
         Command::List(args) => list::run(args),
         Command::Check(args) => check::run(args),
         Command::Which(args) => which::run(args),
+        Command::Why(args) => why::run(args),
         Command::Machine(args) => machine::run(args),
         Command::Sweep(args) => sweep::run(args),
         Command::Merge(args) => merge::run(args),

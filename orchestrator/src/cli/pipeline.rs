@@ -93,7 +93,8 @@ enum CiSystem {
 }
 
 /// The ids of the flags that shape a new pipeline, and so cannot be combined with `--resume`.
-const FLAGS_FIXED_AT_START: [&str; 20] = [
+const FLAGS_FIXED_AT_START: [&str; 21] = [
+    "affected",
     "stage_list",
     "extra_stage",
     "gpu_type",

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::plan::affected::decision::Mode;
 use super::pytest_flags::{ProcessCount, refuse_ignored_arguments};
 use crate::error::{Diagnostic, Error, Result};
 use crate::plan::select::narrow::Narrowing;
@@ -46,6 +47,11 @@ pub struct PlanningFlags {
     /// With `durations: store`, plan with the times of this snapshot, which an earlier plan names
     #[arg(long, value_name = "NAME")]
     durations_snapshot: Option<String>,
+    /// Reuse each pass for which nothing that the test used has changed, and record what the other
+    /// tests use. With =audit, run everything, and report what would have been saved and missed
+    #[arg(long, value_name = "MODE", num_args = 0..=1, require_equals = true, default_missing_value = "reuse")]
+    #[arg(conflicts_with = "run_waived")]
+    pub affected: Option<Mode>,
     /// Only this test, or the tests of this function, class, file or folder. * matches any text.
     /// May be given several times
     #[arg(long = "test", value_name = "PATTERN", help_heading = NARROWING)]
@@ -76,7 +82,8 @@ pub struct PlanningFlags {
 const NARROWING: &str = "Choosing tests (a run with these flags is marked partial)";
 
 /// The ids of the flags that conflict with `--plan`, since a plan file has already decided them.
-pub const DECIDED_BY_PLAN_FILE: [&str; 13] = [
+pub const DECIDED_BY_PLAN_FILE: [&str; 14] = [
+    "affected",
     "durations_snapshot",
     "paths",
     "numprocesses",

@@ -1,5 +1,6 @@
 //! `ci-run run`, which is also what `ci-run` does with no verb.
 
+use crate::error::Diagnostic;
 use crate::results::store::ProjectStore;
 use crate::run::shared::job::{SharedTests, Venue};
 use crate::run::shared::run_id::{RunId, require_store};
@@ -63,7 +64,7 @@ pub struct Args {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=100))]
     retries: Option<u32>,
     /// Run each test this many times, with no retries. A test is red if any repetition is
-    #[arg(long, value_name = "N", conflicts_with = "retries")]
+    #[arg(long, value_name = "N", conflicts_with_all = ["retries", "affected"])]
     repeat: Option<NonZeroU32>,
     /// Stop the run at the first test that is still red after its retries
     #[arg(long, short = 'x', alias = "exitfirst", overrides_with = "fail_fast")]
@@ -192,6 +193,10 @@ impl Args {
         if self.part.is_some() {
             self.planning.refuse_parts_by_cpus()?;
         }
+        if self.part.is_some() && self.planning.affected.is_some() && self.run_id.is_none() {
+            let error = Diagnostic::new("with --affected, parts that plan at different times would not agree on the tests");
+            return Err(error.help("give all of them one --run-id, or the --plan that `ci-run plan --affected` wrote").into());
+        }
         if let Some(file) = &self.plan {
             let plan = read_plan(file)?;
             let stage = project.stage(Some(&plan.stage))?;
@@ -214,6 +219,7 @@ impl Args {
         let options = Options {
             jobs: self.jobs.map(NonZeroUsize::get),
             steal: !self.no_steal,
+            affected: self.planning.affected,
             fail_fast: self.fail_fast || self.maxfail == Some(true),
             purpose: if self.job { Purpose::Job } else { Purpose::Run },
             ..self.output.options()

@@ -4,6 +4,7 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::plan::affected::decision::Mode;
 use super::pass_store::PassStore;
 use super::rules::choose::ChosenStage;
 use super::rules::flags::Flags;
@@ -33,7 +34,7 @@ impl ReusePolicy {
     pub fn from_flags(flags: &Flags) -> Self {
         if let Some(Some(id)) = &flags.reuse_test {
             Self::OnlyPipeline(id.clone())
-        } else if flags.disable_reuse_test {
+        } else if flags.disable_reuse_test || flags.affected == Some(Mode::Audit) {
             Self::Disabled
         } else {
             Self::AnyPipeline

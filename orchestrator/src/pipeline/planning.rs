@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{panic, thread};
 
+use crate::run::session::stage_session::Affected;
 use super::failed_setup;
 use super::folder::PipelineFolder;
 use super::passes::{self, PassOrigins, ReusePolicy};
@@ -130,7 +131,9 @@ impl PipelinePlanner<'_> {
     fn plan_stage(&self, splits: &[ChosenStage]) -> Result<Vec<PlannedSplit>> {
         let first_split = splits[0].stage.clone();
         let mut session = passes::open_session(self.project, self.pipeline, first_split)?;
-        let degraded_reason = session.expected_degradation(self.request.runs_on_this_machine());
+        let runs_here = self.request.runs_on_this_machine();
+        session.affected = self.request.flags.affected.map(|mode| Affected { mode, runs_here });
+        let degraded_reason = session.expected_degradation(runs_here);
         let tests = session.collect_inputs(&Narrowing::default())?;
         let collected = CollectedStage {
             installed: self.installed_packages(&session, &tests),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::run::affected;
 use super::console::print_stage_result;
 use super::folder::PipelineFolder;
 use super::passes::{self, PassOrigins};
@@ -146,6 +147,9 @@ impl<'r> StageReporter<'r> {
     /// Passes that cannot be kept only cost reuse, and do not change the verdict. But a store that
     /// cannot be reached is a machine fault of the last split, which is the one being reported.
     fn store_passes(&self, pipeline: &Pipeline, splits: &mut [SplitResults], extent: StageExtent) {
+        for split in splits.iter_mut() {
+            affected::store_failures(self.project, &mut split.report);
+        }
         let store = self.store.as_ref();
         let stored =
             passes::store_results(self.project, store, pipeline, splits, extent, &self.origins);

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::affected::decision::Mode;
 use super::planned::Amendment;
 use super::requirement::{Requirement, share_within_ties};
 use crate::error::{Error, Result};
@@ -96,6 +97,22 @@ pub struct Plan {
     /// With `durations: store`, where the estimates came from. The plan's id does not cover this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub durations: Option<DurationsSource>,
+    /// Set by `--affected`. Whoever runs such a plan records what its tests use.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub affected: Option<Savings>,
+}
+
+/// The tests that `--affected` reuses, or in an audit would reuse.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Savings {
+    pub mode: Mode,
+    pub tests: usize,
+    /// How long those tests took when they passed.
+    pub seconds: f64,
+    pub gpu_seconds: f64,
+    /// In an audit, their ids.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub would_reuse: Vec<String>,
 }
 
 /// The times in the store with which a plan was made.

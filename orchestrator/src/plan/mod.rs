@@ -7,6 +7,7 @@
 //!
 //! Planning uses no files, clock or processes. Only `list` reads the project's files.
 
+pub mod affected;
 pub mod agreement;
 pub mod amend;
 pub mod balance;

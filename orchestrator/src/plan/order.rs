@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use super::affected::decision::Suspicion;
 use super::costs::Costs;
 use super::requirement::{ResourceNeeds, ServerIndex};
 use super::select::selection::SelectedIndex;
@@ -19,16 +20,26 @@ struct FileRequirements<'c> {
 ///
 /// Files with equal needs and servers become neighbours. The largest needs come first, because they
 /// are the hardest to fit on the GPUs at the end of a run. Otherwise the collected order is kept.
-pub fn sort_into_run_order(tests: &mut [SelectedIndex], costs: &Costs) {
+///
+/// The files in `suspicion` go ahead of their neighbours, and take those ahead of other files.
+pub fn sort_into_run_order(tests: &mut [SelectedIndex], costs: &Costs, suspicion: &HashMap<&str, Suspicion>) {
     let files = requirements_by_file(tests, costs);
+    let mut suspicion_of_neighbours = BTreeMap::new();
+    for (&name, &own) in suspicion {
+        let file = &files[name];
+        let least = suspicion_of_neighbours.entry((file.largest_needs, &file.servers)).or_insert(own);
+        *least = own.min(*least);
+    }
     tests.sort_by_cached_key(|&index| {
         let test = &costs.tests[index];
         let file = &files[test.id.file()];
         let suite_position = costs.config.suites.get_index_of(test.suite);
         (
+            suspicion_of_neighbours.get(&(file.largest_needs, &file.servers)),
             Reverse(file.largest_needs),
             suite_position,
             Reverse(&file.servers),
+            suspicion.get(test.id.file()),
             index,
         )
     });

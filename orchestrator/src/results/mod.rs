@@ -6,7 +6,7 @@
 //!
 //! The other modules carry results beyond one run: `pipeline` sums up several stages, `passes`
 //! keeps passes for reuse, `history` and `durations` keep past outcomes and times, and `perf` and
-//! `opensearch` judge and store benchmarks.
+//! `opensearch` judge and store benchmarks. `uses` records what each test used, for `--affected`.
 
 pub mod durations;
 pub mod folder;
@@ -20,4 +20,5 @@ pub mod report;
 pub mod run_folder;
 pub mod shared;
 pub mod store;
+pub mod uses;
 pub mod verdict;

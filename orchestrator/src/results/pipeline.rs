@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use crate::results::verdict::AffectedSummary;
 use super::journal::record::Stop;
 use super::verdict::{Outcome, Report, Verdict, stopped_for_failure_elsewhere};
 use crate::error::exit;
@@ -90,6 +91,8 @@ pub struct PipelineStage {
     pub degraded: bool,
     /// How many tests had each outcome.
     pub totals: BTreeMap<Outcome, usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub affected: Option<AffectedSummary>,
 }
 
 /// The options of the command that started the pipeline, which `--resume` must use too.
@@ -268,6 +271,7 @@ impl Pipeline {
             stage.stopped = report.stopped;
             stage.degraded = report.degraded;
             stage.totals.clone_from(&report.totals);
+            stage.affected.clone_from(&report.affected);
         }
         self.dirty |= report.dirty;
         self.partial |= report.partial;

@@ -3,6 +3,7 @@
 //! A merge needs no project. If the working directory has one, it is used to judge the runners'
 //! sessions, and it keeps the results in its history. `pipeline::merge` merges many stages.
 
+use super::affected;
 use crate::results::journal::fault::Fault;
 use crate::results::verdict::Report;
 use crate::run::merge::verdict::SharedRunAddress;
@@ -190,6 +191,9 @@ pub fn store_results(
     let plan = &split.plan;
     // The working directory may belong to another project, which does not have this stage.
     let project = project.filter(|project| project.stage(Some(&plan.stage)).is_ok());
+    if let Some(project) = project {
+        affected::store_failures(project, &mut split.report);
+    }
     feed_store::with_merge(project, plan, &split.journals, &mut split.report);
     if request.store_durations {
         durations::store(&Project::find()?, plan, &split.journals, &split.report)?;

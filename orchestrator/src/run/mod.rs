@@ -10,6 +10,7 @@
 //!
 //! `plan_only.rs` stops after step 2. `merge.rs` does steps 4 and 5 for parts that ran elsewhere.
 
+pub mod affected;
 mod assignment;
 mod ci_job;
 pub mod conductor;
@@ -37,6 +38,7 @@ mod store_link;
 mod typed_paths;
 mod worker;
 
+use crate::run::session::stage_session::Affected;
 use crate::results::verdict::Scope;
 use std::path::{Path, PathBuf};
 
@@ -90,6 +92,7 @@ pub fn run_stage(
 ) -> Result<Finished> {
     let mut session = Session::new(project, request.stage, request.settings)?;
     session.streams_output = request.options.stream;
+    session.affected = request.options.affected.map(|mode| Affected { mode, runs_here: true });
     source.check(&session)?;
     session.watch_checkout();
     let claim = claim_folder(project, request.out.as_deref(), source.only_part()?)?;
@@ -157,12 +160,14 @@ pub fn run_and_judge<'s>(
         claim,
         ready.head_start,
     )?;
-    Ok(judge_run(
-        ready.prepared.into_own_plan(),
-        journals,
-        ready.scope,
-        source,
-    ))
+    let plan = ready.prepared.into_own_plan();
+    let mut judged = judge_run(plan, journals, ready.scope, source);
+    if options.purpose != Purpose::Replay {
+        let Judged { plan, journals, report } = &mut judged;
+        session.store_uses(plan, journals, &ready.hardware, &claim.path, report);
+        affected::store_failures(session.project, report);
+    }
+    Ok(judged)
 }
 
 fn judge_run(

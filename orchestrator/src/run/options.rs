@@ -1,5 +1,7 @@
 //! How a run behaves, apart from which tests it runs.
 
+use crate::plan::affected::decision::Mode;
+
 /// The choices that hold for one command only. Those that `repro` must repeat are in `Settings`.
 #[derive(Debug, Default)]
 pub struct Options {
@@ -18,6 +20,8 @@ pub struct Options {
     pub json: bool,
     /// The console shows no progress, except for waits for GPUs or locks.
     pub quiet: bool,
+    /// The value of `--affected`. A plan that was made earlier has its own.
+    pub affected: Option<Mode>,
     pub purpose: Purpose,
 }
 

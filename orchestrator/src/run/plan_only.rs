@@ -1,5 +1,7 @@
 //! Plans a stage without running it, for `ci-run plan`.
 
+use crate::plan::affected::decision::Mode;
+use crate::run::session::stage_session::Affected;
 use super::prepare::prepared::PreparedPlan;
 use super::session::stage_session::Session;
 use crate::error::Result;
@@ -18,8 +20,11 @@ pub fn plan_stage(
     settings: Settings,
     narrowing: &Narrowing,
     parts: Parts,
+    affected: Option<Mode>,
 ) -> Result<PreparedPlan> {
-    let session = Session::new(project, stage, settings)?;
+    let mut session = Session::new(project, stage, settings)?;
+    // A machine that has the stage's GPUs is taken to be like those that will run the plan.
+    session.affected = affected.map(|mode| Affected { mode, runs_here: session.stage.gpus() > 0 && session.hardware().is_ok() });
     if session.stage.is_one_of_several_splits() {
         session.agree_on_durations(narrowing)?;
     }

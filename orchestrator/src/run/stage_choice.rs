@@ -15,6 +15,7 @@ use crate::results::verdict::Report;
 use crate::runners::protocol::Filter;
 
 /// The flags that choose a stage and its tests.
+#[derive(Default)]
 pub struct StageChoice {
     /// `None` chooses the stage of the `failed` run, or else the only one that lists `paths`, or
     /// else the project's only one.

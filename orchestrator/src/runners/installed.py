@@ -37,18 +37,33 @@ def is_generated(record_line: bytes) -> bool:
 
 def describe_package(metadata_folder: Path) -> None:
     """The folder's name holds the version. The hashes in RECORD distinguish two builds of one version."""
-    print(metadata_folder.name)
+    source_folder = editable_source(metadata_folder)
+    if source_folder and is_within(source_folder, REPOSITORY):
+        # The project's own version is often made from the commit.
+        print(metadata_folder.name.partition("-")[0])
+    else:
+        print(metadata_folder.name)
     record_file = metadata_folder / "RECORD"
     if record_file.is_file():
         lines = record_file.read_bytes().splitlines()
         print(sorted(line for line in lines if not is_generated(line)))
 
+    entry_points_file = metadata_folder / "entry_points.txt"
+    if entry_points_file.is_file():
+        print(entry_points_file.read_bytes())
+
+    if source_folder:
+        describe_sources(source_folder)
+
+
+def editable_source(metadata_folder: Path) -> Path | None:
     origin_file = metadata_folder / "direct_url.json"
-    if origin_file.is_file():
-        origin = json.loads(origin_file.read_bytes())
-        if origin.get("dir_info", {}).get("editable"):
-            source_folder = Path(unquote(urlparse(origin["url"]).path))
-            describe_sources(source_folder.resolve())
+    if not origin_file.is_file():
+        return None
+    origin = json.loads(origin_file.read_bytes())
+    if not origin.get("dir_info", {}).get("editable"):
+        return None
+    return Path(unquote(urlparse(origin["url"]).path)).resolve()
 
 
 def is_ignored_by_git(folder: Path) -> bool:

@@ -17,6 +17,7 @@ pub mod profiler;
 pub mod protocol;
 mod pytest;
 pub mod query;
+pub mod recorder;
 pub mod registry;
 pub mod runner;
 mod script;

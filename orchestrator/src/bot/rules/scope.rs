@@ -4,6 +4,7 @@
 //! hide that a stage needs approval. The base branch's project file therefore decides which stages
 //! are required and which must pass, and a stage needs approval if either file says so.
 
+use crate::plan::affected::decision::Mode;
 use super::command::RunArgs;
 use crate::error::Diagnostic;
 use crate::pipeline::rules::choose::{PipelineChoice, choose};
@@ -215,6 +216,11 @@ fn pipeline_args(stages: &[String], flags: &Flags) -> Vec<String> {
     args.extend(list_flag("--stage-list", stages));
     if let Some(Some(pipeline_id)) = &flags.reuse_test {
         args.push(format!("--reuse-test={pipeline_id}"));
+    }
+    match flags.affected {
+        Some(Mode::Reuse) => args.push("--affected".to_owned()),
+        Some(Mode::Audit) => args.push("--affected=audit".to_owned()),
+        None => {}
     }
     for pattern in &flags.tests {
         args.push(format!("--test={pattern}"));

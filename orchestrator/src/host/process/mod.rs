@@ -25,4 +25,5 @@ pub mod sandbox;
 mod scan;
 pub mod snapshot;
 mod spec;
+pub mod trace;
 pub mod tree;

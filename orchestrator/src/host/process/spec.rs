@@ -36,6 +36,8 @@ pub struct TreeSpec {
     /// The time between SIGTERM and SIGKILL, when the leader exits or the `Tree` is dropped.
     pub grace: Duration,
     pub sandbox: Option<Arc<Sandbox>>,
+    /// An existing file, to which the keeper appends the [trace](super::trace) of the tree.
+    pub trace: Option<PathBuf>,
     /// A callback that runs on another thread when the leader ends. That can be a whole grace
     /// period before the tree is gone.
     pub on_leader_end: Option<LeaderEndCallback>,
@@ -59,6 +61,7 @@ impl TreeSpec {
             lease_handles: Vec::new(),
             grace: DEFAULT_GRACE,
             sandbox: None,
+            trace: None,
             on_leader_end: None,
         }
     }

@@ -311,6 +311,7 @@ fn describe_launch(
         control: spec.control.as_ref().map(AsRawFd::as_raw_fd),
         keep_open,
         sandbox: spec.sandbox.as_ref().map(|sandbox| sandbox.entrance()),
+        trace: spec.trace.clone().map(Into::into),
     })
 }
 

@@ -2,6 +2,8 @@
 
 use std::str::FromStr;
 
+use crate::plan::affected::decision::Mode;
+
 // The comments on the fields are the text of both `--help` and `/bot help`. The struct has no doc
 // comment, because clap could take it for the description of the command.
 #[derive(Clone, Debug, Default, PartialEq, clap::Args)]
@@ -46,6 +48,10 @@ pub struct Flags {
     /// Run the tests that have passed for this commit again
     #[arg(long)]
     pub disable_reuse_test: bool,
+    /// Run only the tests that a change can affect; with =audit, run all and report on that
+    #[arg(long, value_name = "MODE", num_args = 0..=1, require_equals = true, default_missing_value = "reuse")]
+    #[arg(conflicts_with_all = ["reuse_test", "disable_reuse_test"])]
+    pub affected: Option<Mode>,
     /// Show all that each job prints
     #[arg(long)]
     pub detailed_log: bool,

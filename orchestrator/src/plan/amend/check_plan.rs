@@ -68,7 +68,7 @@ impl Comparison<'_> {
                 None => missing_ids.push(id),
             }
         }
-        sort_into_run_order(&mut local_tests, &self.costs);
+        sort_into_run_order(&mut local_tests, &self.costs, &Default::default());
 
         let mut ids = Vec::new();
         for test in local_tests {

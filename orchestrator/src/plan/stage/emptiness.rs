@@ -38,7 +38,7 @@ impl Planner<'_> {
         }
         let has_nothing_to_report =
             plan.tests.is_empty() && plan.unimportable.is_empty() && plan.skipped.is_empty();
-        if plan.partial && has_nothing_to_report {
+        if plan.partial && has_nothing_to_report && plan.reused.is_empty() {
             return Err(vec![self.nothing_left_error(plan)]);
         }
         Ok(())

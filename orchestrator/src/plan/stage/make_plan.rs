@@ -30,6 +30,7 @@ impl Planner<'_> {
 
         let mut plan = self.empty_plan(&splits.other_splits);
         let tests_to_run = self.add_tests(&kept, &waivers, &costs, &mut plan);
+        plan.affected = self.savings(&kept, &costs, &plan);
         self.add_uncollected_files(&waivers, &mut plan);
         self.refuse_empty_plan(&plan, &splits)?;
         self.add_suites(&tests_to_run, &mut plan);
@@ -75,10 +76,10 @@ impl Planner<'_> {
                 continue;
             }
 
-            if let Some(reason) = self.reusable.get(id.as_str())
+            if let Some(reason) = self.reason_for_reuse(id)
                 && !costs.is_in_any_tie(test, &ties_that_must_run)
             {
-                plan.reused.push(KnownResult::new(id, Some(reason)));
+                plan.reused.push(KnownResult::new(id, Some(&reason)));
                 continue;
             }
 
@@ -103,7 +104,7 @@ impl Planner<'_> {
     ) -> BTreeSet<Tie> {
         let must_run = |&index: &SelectedIndex| {
             let test = &self.selection.tests[index];
-            !test.is_skipped(waivers) && !self.reusable.contains_key(test.id.as_str())
+            !test.is_skipped(waivers) && self.reason_for_reuse(test.id).is_none()
         };
         costs.ties_of(tests.iter().copied().filter(must_run))
     }
@@ -136,7 +137,8 @@ impl Planner<'_> {
         let id_of_item = |item: ItemIndex| self.id(work.tests_of_item[item][0]).to_string();
         let ids_of_part = |items: &[ItemIndex]| {
             let mut tests = work.tests_of(items);
-            sort_into_run_order(&mut tests, costs);
+            let suspicion = self.suspicion_by_file(&tests, costs);
+sort_into_run_order(&mut tests, costs, &suspicion);
             self.id_texts(&tests)
         };
         divide_into_parts(&work.workload, parts, id_of_item, ids_of_part)

@@ -3,6 +3,7 @@
 //! `planner` holds the inputs, and `make_plan` lists the steps. The other files each implement one
 //! of those steps.
 
+mod affected;
 mod emptiness;
 mod make_plan;
 mod planner;

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::plan::affected::decision::Decision;
 use crate::error::Diagnostic;
 use crate::plan::costs::Costs;
 use crate::plan::format::{FailureWaiver, PlannedTest, rounded};
@@ -26,6 +27,8 @@ pub struct Planner<'p> {
     /// The ids of the tests that need not run again, each with the reason. They have no influence
     /// on how the tests are divided among the splits.
     pub reusable: &'p BTreeMap<String, String>,
+    /// What `--affected` has decided about the [`Self::candidates`].
+    pub affected: Option<&'p Decision>,
 }
 
 impl Planner<'_> {
@@ -70,6 +73,12 @@ impl Planner<'_> {
         Ok(kept.into_iter().collect())
     }
 
+    pub(super) fn own_timeout_s(&self, index: SelectedIndex) -> Option<f64> {
+        let test = &self.selection.tests[index];
+        let suite = &self.catalog.config.suites[test.suite];
+        Some(own_timeout(suite, test.id.name(), &test.entries)?.as_secs_f64())
+    }
+
     /// The plan's description of how to run one test.
     pub(in crate::plan) fn planned_test(
         &self,
@@ -79,13 +88,11 @@ impl Planner<'_> {
     ) -> PlannedTest {
         let test = &self.selection.tests[index];
         let estimate = costs.estimates[index];
-        let suite = &self.catalog.config.suites[test.suite];
-        let timeout = own_timeout(suite, test.id.name(), &test.entries);
         let mut planned = PlannedTest {
             suite: test.suite.to_owned(),
             estimate_s: rounded(estimate.seconds),
             guessed: !estimate.recorded,
-            timeout_s: timeout.map(|timeout| timeout.as_secs_f64()),
+            timeout_s: self.own_timeout_s(index),
             isolation: costs.is_isolated(index),
             tie: costs.ties[index].map(|first| self.id(first).to_string()),
             naming: test.id.naming_to_store(),

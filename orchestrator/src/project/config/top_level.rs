@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::project::syntax::pattern::Pattern;
 use super::bot::Bot;
 use super::need::Need;
 use super::perf::Perf;
@@ -62,6 +63,9 @@ pub struct Config {
     pub stages: IndexMap<String, StageConfig>,
     /// Globs for files whose change counts for every stage, as if they were in its `paths`.
     pub shared_paths: Vec<String>,
+    /// Patterns for the tests that `--affected` never reuses, such as those that use the network.
+    /// Each must match a whole test id.
+    pub always_run: Vec<Pattern>,
     pub slurm: Slurm,
     pub bot: Bot,
     pub perf: Perf,
@@ -87,6 +91,7 @@ impl Default for Config {
             needs: Vec::new(),
             stages: IndexMap::new(),
             shared_paths: Vec::new(),
+            always_run: Vec::new(),
             slurm: Slurm::default(),
             bot: Bot::default(),
             perf: Perf::default(),

@@ -32,6 +32,12 @@ const RUNNER_VARIABLES: [&str; 9] = [
     "LD_PRELOAD",
 ];
 
+/// The starts of the variables that interpreters, the C library and numerical libraries read.
+const LIBRARY_VARIABLE_PREFIXES: [&str; 16] = [
+    "CUBLAS", "CUDA_", "CUDNN_", "GLOO_", "LC_", "LD_", "MKL_", "NCCL_", "NVIDIA_TF32", "OMP_",
+    "OPENBLAS_", "PYTHON", "PYTORCH_", "RUST_", "TORCH_", "TRITON_",
+];
+
 /// Patterns for the variables that identify a job, machine, checkout or terminal. They differ
 /// between any two pipelines, so they do not count even if the code names them.
 const PER_JOB_VARIABLES: [&str; 31] = [
@@ -121,10 +127,7 @@ pub(super) fn hash_of_file(path: &Path) -> String {
 /// The environment variables of this process that tests may depend on: those that a runner reads,
 /// and those whose names appear in quotes in the repository's code.
 pub fn relevant_variables(root: &Path) -> BTreeMap<String, String> {
-    let to_string = |text: OsString| text.to_string_lossy().into_owned();
-    let mut environment: BTreeMap<_, _> = std::env::vars_os()
-        .map(|(name, value)| (to_string(name), to_string(value)))
-        .collect();
+    let mut environment = environment();
     let candidates: Vec<_> = environment
         .keys()
         .filter(|name| may_affect_tests(name))
@@ -133,6 +136,31 @@ pub fn relevant_variables(root: &Path) -> BTreeMap<String, String> {
     environment
         .retain(|name, _| RUNNER_VARIABLES.contains(&name.as_str()) || quoted_names.contains(name));
     environment
+}
+
+/// The environment variables that are no secret, and are the same in all jobs on like machines.
+pub fn comparable_variables() -> BTreeMap<String, String> {
+    let mut environment = environment();
+    environment.retain(|name, _| may_affect_tests(name));
+    environment
+}
+
+/// The environment variables that runners, loaders and installed native code read unseen.
+pub fn variables_read_by_tools() -> BTreeMap<String, String> {
+    let mut environment = environment();
+    environment.retain(|name, _| {
+        let is_of_library = LIBRARY_VARIABLE_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
+        RUNNER_VARIABLES.contains(&name.as_str())
+            || matches!(name.as_str(), "PATH" | "PYTHONPATH" | "LANG" | "TZ")
+            || (is_of_library && may_affect_tests(name))
+    });
+    environment
+}
+
+fn environment() -> BTreeMap<String, String> {
+    let to_string = |text: OsString| text.to_string_lossy().into_owned();
+    let variables = std::env::vars_os();
+    variables.map(|(name, value)| (to_string(name), to_string(value))).collect()
 }
 
 /// Those of `names` that a tracked source file contains in single or double quotes.

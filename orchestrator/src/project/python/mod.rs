@@ -2,6 +2,7 @@
 //!
 //! `module.rs` parses a file. Each other module answers one question about the parsed file.
 
+pub mod definitions;
 pub mod device_masks;
 pub mod entry_point;
 mod literal;

@@ -111,6 +111,10 @@ impl<'r> PassesAndFailures<'r> {
         Self { passed, failed }
     }
 
+    pub fn passed(self) -> Vec<&'r ReportedTest> {
+        self.passed
+    }
+
     pub fn passed_ids(&self) -> Vec<&'r str> {
         self.passed.iter().map(|test| test.id.as_str()).collect()
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
+use super::layout::USES;
 use super::layout::{
     DURATIONS, HISTORY, KINDS, MEASURED, PASSES, PULLS, RESULTS, RUNS, TRUSTED, UPKEEP,
     holds_passes,
@@ -77,7 +78,7 @@ fn groups_of(key: &str) -> Vec<String> {
     }
     let is_snapshot_or_pin =
         *kind == DURATIONS && *first_name != MEASURED && !deeper_names.is_empty();
-    if [RESULTS, UPKEEP, HISTORY].contains(kind) || is_snapshot_or_pin {
+    if [RESULTS, UPKEEP, HISTORY, USES].contains(kind) || is_snapshot_or_pin {
         groups.push(key.to_owned());
     }
     groups

@@ -13,6 +13,7 @@ pub const PULLS: &str = "pulls";
 pub const RUNS: &str = "runs";
 pub const RESULTS: &str = "results";
 pub const PASSES: &str = "passes";
+pub const USES: &str = "uses";
 pub const HISTORY: &str = "history";
 pub const DURATIONS: &str = "durations";
 /// The prefix under [`DURATIONS`] with the measurements, which compaction bounds in place of retention.
@@ -21,7 +22,7 @@ pub const MEASURED: &str = "measured";
 pub const UPKEEP: &str = "upkeep";
 
 /// Every kind of object that ci-run writes. Retention removes nothing else.
-pub const KINDS: [&str; 6] = [RUNS, RESULTS, UPKEEP, PASSES, HISTORY, DURATIONS];
+pub const KINDS: [&str; 7] = [USES, RUNS, RESULTS, UPKEEP, PASSES, HISTORY, DURATIONS];
 
 /// The ending of an object under [`PASSES`] that holds passes, and not failures.
 pub const PASSED: &str = "passed";

@@ -14,6 +14,7 @@ mod settings;
 mod times;
 
 pub use feed::store_fault;
+pub use layout::USES;
 pub use location::{ProjectStore, apply_retention};
 pub use passes::{PassQuery, StageRecords};
 pub use settings::{Flags, arguments_for_bot_run, arguments_for_jobs, set_flags};

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use super::savings;
 use super::accepted::AcceptedJournals;
 use super::attempts::{attempts_by_test, repeated_test_fault};
 use super::format::{Outcome, Report, ReportedTest, SlowMachine, VERSION};
@@ -92,6 +93,7 @@ fn report_without_faults(
         leaks: parts::leaks(accepted),
         profiles: parts::profiles(accepted),
         skipped_files: plan.skipped_files.clone(),
+        affected: savings::summarise(plan, &tests, scope),
         drift,
         slow_machines,
         benchmarks: benchmarks::collect(accepted),

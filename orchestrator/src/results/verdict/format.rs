@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::plan::affected::decision::Mode;
 use crate::plan::format::{KnownResult, Plan};
 use crate::results::journal::fault::Fault;
 use crate::results::journal::record::{Attempt, Profile, Stop};
@@ -49,6 +50,9 @@ pub struct Report {
     /// Where the store has the results, if they are those of a shared run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shared_run: Option<SharedRunAddress>,
+    /// Present if the plan was made with `--affected`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub affected: Option<AffectedSummary>,
     #[serde(default)]
     pub benchmarks: Vec<Benchmark>,
     /// The JUnit properties that tests recorded for their whole suite.
@@ -167,6 +171,18 @@ pub struct PartSummary {
     /// The start time in the part's journal, in RFC 3339 format.
     #[serde(default)]
     pub started_at: Option<String>,
+}
+
+/// The tests that `--affected` reused, or in an audit would have reused.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct AffectedSummary {
+    pub mode: Mode,
+    pub tests: usize,
+    /// How long those tests took when they passed.
+    pub saved_s: f64,
+    pub saved_gpu_s: f64,
+    /// In an audit, the ids of those that have failed.
+    pub escapes: Vec<String>,
 }
 
 /// The values of `--store`, `--pull-request` and `--run-id` that lead to a shared run.

@@ -16,6 +16,7 @@ mod outcome;
 mod parts;
 #[cfg(test)]
 pub mod samples;
+mod savings;
 mod scope;
 pub mod sessions;
 mod slow_machines;
@@ -27,7 +28,7 @@ pub use accepted::accepted_journals;
 pub use assemble::judge;
 pub use commits::unplanned_commit_fault;
 pub use durations::{measure_durations, measure_stints};
-pub use format::{
+pub use format::{AffectedSummary, 
     Drift, Leak, Outcome, PartFault, PartProfile, PartSummary, Report, ReportedAttempt,
     ReportedTest, SharedRunAddress, VERSION, Verdict, stopped_for_failure_elsewhere,
 };

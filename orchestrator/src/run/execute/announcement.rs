@@ -75,12 +75,6 @@ impl Session<'_> {
             && settings.profiler.is_none()
             && git::first_untracked_path(&self.project.root).is_none()
     }
-
-    /// Covers all suites of the stage, as a pipeline does, even if this part needs only some.
-    fn installed_for_stage(&self) -> Result<BTreeMap<String, String>> {
-        let entries = self.project.entries(&self.stage)?;
-        self.installation_hashes(self.requests_for_entries(entries.as_deref()).keys())
-    }
 }
 
 impl Announcement {

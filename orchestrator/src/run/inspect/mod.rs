@@ -8,3 +8,4 @@ pub mod collect;
 pub mod read_sources;
 mod stages;
 pub mod which;
+pub mod why;

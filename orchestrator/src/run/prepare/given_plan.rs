@@ -100,6 +100,7 @@ impl Session<'_> {
             durations: &inputs.durations,
             narrowing: &Narrowing::default(),
             reusable: &BTreeMap::new(),
+affected: None,
         };
         planner.check(given, parts)
     }

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use crate::plan::affected::decision::Decision;
+use crate::run::session::stage_session::Affected;
 use super::empty_suites::empty_suite_faults;
 use super::head_start::{HeadStart, HeadStartRequest};
 use super::named_files::drop_entries_of_other_files;
@@ -140,11 +142,36 @@ impl Session<'_> {
         requests_by_suite
     }
 
+    /// Covers all suites of the stage, as a pipeline does, even if this part needs only some.
+    pub fn installed_for_stage(&self) -> Result<BTreeMap<String, String>> {
+        let entries = self.project.entries(&self.stage)?;
+        self.installation_hashes(self.requests_for_entries(entries.as_deref()).keys())
+    }
+
     /// The ids in the durations file whose tests no longer exist.
     pub fn obsolete_duration_ids(&self, inputs: &StageInputs) -> Vec<String> {
         let catalog = Catalog::new(&self.project.config, &inputs.collections);
         let exists = |suite: &_, path: &str| self.root_of(suite).join(path).exists();
         stale_duration_ids(&catalog, &self.stage, inputs.durations.tests.keys(), exists)
+    }
+
+    /// Sets up and collects the stage, and decides which of its tests must run.
+    pub fn decide_whole_stage(&self, affected: Affected) -> Result<Decision> {
+        let narrowing = Narrowing::default();
+        let inputs = self.collect_inputs(&narrowing)?;
+        let catalog = Catalog::new(&self.project.config, &inputs.collections);
+        let selection = Selection::new(&catalog, inputs.entries.as_deref())?;
+        let planner = Planner {
+            stage: &self.stage,
+            catalog: &catalog,
+            selection: &selection,
+            waivers: &inputs.waivers,
+            durations: &inputs.durations,
+            narrowing: &narrowing,
+            reusable: &BTreeMap::new(),
+            affected: None,
+        };
+        self.choose_affected(affected, &planner.candidates()?)
     }
 
     /// `reusable` has the tests that need not run again, each with the reason.
@@ -165,7 +192,13 @@ impl Session<'_> {
             durations: &inputs.durations,
             narrowing,
             reusable,
+            affected: None,
         };
+        let decision = match self.affected {
+            Some(affected) => Some(self.choose_affected(affected, &planner.candidates()?)?),
+            None => None,
+        };
+        let planner = Planner { affected: decision.as_ref(), ..planner };
         let mut plan = planner.plan(parts)?;
         plan.durations = self.project.snapshot().map(|snapshot| DurationsSource {
             snapshot: snapshot.name.clone(),

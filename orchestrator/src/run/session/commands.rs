@@ -27,6 +27,7 @@ impl Session<'_> {
         let mut env = to_env(names.zip(values).collect());
         if command.env.contains_key("PYTHONPATH") {
             extend_python_path(&mut env, &root, &suite.pythonpath);
+            self.add_recorder_to(&mut env);
         }
         let working_dir = match variables.expand_all(&command.working_dir, None).pop() {
             Some(folder) => root.join(folder),

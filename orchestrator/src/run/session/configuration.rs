@@ -67,7 +67,7 @@ fn hash_of_inputs_outside_git(project: &Project) -> String {
 /// Replaces the checkout's path in a variable's value with NUL, which no value can hold.
 ///
 /// A value with `..` stays as it is, since it may lead out of the checkout.
-fn without_checkout_path(value: &str, checkout: &str) -> String {
+pub fn without_checkout_path(value: &str, checkout: &str) -> String {
     if value.contains("..") {
         return value.to_owned();
     }

@@ -6,7 +6,7 @@
 mod caches;
 mod checkout;
 mod commands;
-mod configuration;
+pub mod configuration;
 mod declared_env;
 mod github_files;
 pub mod hardware;
@@ -15,6 +15,7 @@ mod launch;
 mod nodes;
 mod part_nodes;
 pub mod ranks;
+mod recording;
 pub mod setup;
 mod shell;
 pub mod stage_session;

@@ -6,6 +6,7 @@ use std::sync::Mutex;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Instant;
 
+use crate::results::uses::Role;
 use super::stage_session::Session;
 use super::variables::Variables;
 use crate::error::{Error, OrMachineFault, Result};
@@ -185,6 +186,10 @@ impl Session<'_> {
             }
             let mut spec = TreeSpec::new(&command.argv, &self.project.root);
             spec.env = variables.suite_env(suite);
+            // A decision sees what `setup` has made, but comes before `prepare`.
+            if step == Step::Prepare {
+                self.trace(&mut spec, Role::Prepare)?;
+            }
             self.run_setup_command(source, &template.join(" "), spec)?;
             succeeded.insert(command);
             if let Some(watch) = self.checkout_watch.get() {

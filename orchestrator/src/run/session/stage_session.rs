@@ -1,10 +1,12 @@
 //! The state that set-up, collection and the tests of one stage share.
 
+use crate::plan::affected::decision::Mode;
+use crate::results::uses::Trace;
 use super::part_nodes::PartNodes;
 use crate::host::nodes::group::NodeGroup;
 use crate::host::scratch::temporary_root;
 use std::path::PathBuf;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
@@ -35,6 +37,10 @@ pub struct Session<'p> {
     pub run_id: String,
     /// The output of workers and servers also goes to the console, as `--stream` asks.
     pub streams_output: bool,
+    /// Set if new plans are to be made with `--affected`.
+    pub affected: Option<Affected>,
+    /// Set only while the session records what its tests use.
+    pub(super) recording: OnceLock<Recording>,
     /// The GPUs here that suit the stage, for processes that hold no lease. It is filled on first
     /// use, with `None` if the GPUs cannot be discovered.
     pub(super) unleased_pool: OnceLock<Option<Pool>>,
@@ -44,6 +50,19 @@ pub struct Session<'p> {
     pub(super) held_nodes: OnceLock<HeldNodes>,
     scratch: Scratch,
     sockets_made: AtomicUsize,
+}
+
+#[derive(Clone, Copy)]
+pub struct Affected {
+    pub mode: Mode,
+    /// Whether the tests will run on this machine, so that its hardware and kernel matter.
+    pub runs_here: bool,
+}
+
+pub(super) struct Recording {
+    /// Holds the recorder and the traces.
+    pub folder: PathBuf,
+    pub traces: Mutex<Vec<Trace>>,
 }
 
 /// What a session has on the nodes of a stage that spans several.
@@ -70,6 +89,8 @@ impl<'p> Session<'p> {
             began_at,
             run_id,
             streams_output: false,
+            affected: None,
+            recording: OnceLock::new(),
             unleased_pool: OnceLock::new(),
             checkout_watch: OnceLock::new(),
             held_nodes: OnceLock::new(),

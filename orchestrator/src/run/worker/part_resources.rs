@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::Arc;
 
+use crate::results::uses;
 use super::process::{ProcessEvent, RunnerProcess};
 use crate::error::{Error, OrMachineFault, Result};
 use crate::host::gpu::{Lease, Request};
@@ -205,6 +206,7 @@ impl<'s> PartResources<'s> {
             worker.terminal,
         )?;
         self.assign_to(&mut invocation.spec);
+        self.session.trace(&mut invocation.spec, uses::Role::Worker(worker.suite.clone()))?;
         invocation.start.paths = worker.paths;
         invocation.start.files = worker.files;
         invocation.start.exclude = worker.exclude;

@@ -7,6 +7,7 @@
 use std::ffi::OsString;
 use std::io;
 
+use crate::runners::recorder::notes::{self, ScopeKind};
 use super::control::Control;
 use crate::host::binary;
 use crate::runners::protocol::{Collected, Done, Filter, FilterMatches, Order, Reply, Start};
@@ -68,7 +69,9 @@ pub fn serve<W: Worker>() -> io::Result<()> {
     let Some((mut control, start)) = Control::open()? else {
         return Ok(());
     };
-    let (mut worker, collected) = match W::collect(start, &mut control) {
+    notes::become_driver();
+    let collection = notes::within(ScopeKind::Build, "", || W::collect(start, &mut control));
+    let (mut worker, collected) = match collection {
         Ok(worker_and_tests) => worker_and_tests,
         Err(CollectError::Misconfigured(reason)) => {
             return control.send(&Reply::Misconfigured { reason });
@@ -83,7 +86,7 @@ pub fn serve<W: Worker>() -> io::Result<()> {
             test,
             is_last: next.is_none(),
         };
-        let done = worker.run(&order, &mut control)?;
+        let done = notes::within(ScopeKind::Test, &order.test, || worker.run(&order, &mut control))?;
         control.send(&Reply::Done(done))?;
     }
     worker.finish()

@@ -4,6 +4,7 @@
 use std::io;
 use std::rc::Rc;
 
+use crate::runners::recorder::notes;
 use super::cargo::binaries::test_name;
 use super::execute::attempts::{Attempts, global_deadline};
 use super::execute::command::TestCommand;
@@ -77,6 +78,9 @@ impl NextestWorker {
         let deadline = global_deadline(shared_folder, profile)?;
 
         let scripts = settings.setup_script_names();
+        if !scripts.is_empty() {
+            notes::report_unseen("needs a set-up script, which may run in another part");
+        }
         let environment = &test.binary.environment;
         let setup_variables = match self.setup.run_scripts(scripts, environment, waiter)? {
             Ok(variables) => variables,

@@ -37,6 +37,8 @@ pub struct Launch {
     #[serde(rename = "holds")]
     pub keep_open: Vec<RawFd>,
     pub sandbox: Option<Entrance>,
+    /// The file for the trace of the tree, if it is to have one.
+    pub trace: Option<OsString>,
 }
 
 impl Launch {

@@ -8,6 +8,7 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
+use crate::host::process::trace::Tracer;
 use super::protocol::{Launch, Report};
 use super::supervisor::Supervisor;
 use crate::host::process::exit::Exit;
@@ -41,12 +42,18 @@ pub fn main(args: &[String]) -> io::Result<()> {
         .collect::<io::Result<Vec<OwnedFd>>>()?;
 
     let mut supervisor = Supervisor::new(socket, child_exits, launch.grace);
-    match start_leader(&launch, control) {
+    // A tree whose trace cannot be written still runs. ci-run then finds the trace incomplete.
+    let trace = launch.trace.as_ref();
+    let tracer = trace.and_then(|path| Tracer::new(path.as_ref()).ok());
+    match start_leader(&launch, control, tracer.as_ref()) {
         Ok(leader_pid) => supervisor.run_until_tree_is_gone(leader_pid),
         Err(cause) => {
             let exit = Exit::NotStarted(cause.to_string());
             supervisor.send(&Report::LeaderEnded(exit));
         }
+    }
+    if let Some(tracer) = tracer {
+        let _ = tracer.finish();
     }
     // ci-run removes the entry too, but may be dead by now.
     let _ = std::fs::remove_file(&launch.ledger_entry);
@@ -88,7 +95,7 @@ fn open_sigchld_descriptor() -> io::Result<File> {
 ///
 /// The keeper's copy of `control` is closed on return, so that the other end sees EOF when the
 /// tree closes its copy.
-fn start_leader(launch: &Launch, control: Option<OwnedFd>) -> io::Result<i32> {
+fn start_leader(launch: &Launch, control: Option<OwnedFd>, tracer: Option<&Tracer>) -> io::Result<i32> {
     if let Some(entrance) = &launch.sandbox {
         entrance.enter()?;
     }
@@ -109,12 +116,15 @@ fn start_leader(launch: &Launch, control: Option<OwnedFd>) -> io::Result<i32> {
     let open_files_limit = launch.open_files;
     let mut command = Command::new(program);
     command.args(args).envs(launch.env.iter().cloned());
-    // SAFETY: this process has one thread, and the closure only makes system calls.
+    // SAFETY: the closure only makes system calls.
     unsafe {
         command.pre_exec(move || prepare_leader(control_fd, open_files_limit));
     }
-    let leader = command
-        .spawn()
+    let spawned = match tracer {
+        Some(tracer) => tracer.spawn(command),
+        None => command.spawn(),
+    };
+    let leader = spawned
         .map_err(|cause| io::Error::other(format!("{}: {cause}", program.display())))?;
     Ok(leader.id() as i32)
 }

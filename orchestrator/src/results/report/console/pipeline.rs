@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use super::summary::savings;
+use crate::results::verdict::AffectedSummary;
 use super::totals::totals;
 use crate::host::text::{counted, human_duration, one_line};
 use crate::results::pipeline::{NOT_NEEDED_BECAUSE, Pipeline, PipelineStage};
@@ -39,6 +41,8 @@ pub fn summary(pipeline: &Pipeline, folder: &Path) -> String {
     let mut text = format!("\n{table}\n");
     text += &not_needed_note(pipeline);
     text += &partial_note(pipeline);
+    let of_stages = pipeline.details.values().flat_map(|stage| &stage.affected);
+    text += &savings(AffectedSummary::total(of_stages).as_ref());
     if pipeline.degraded {
         text += "degraded: some stages ran on missing or simulated GPUs\n";
     }

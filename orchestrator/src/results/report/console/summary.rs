@@ -3,6 +3,7 @@
 
 use console::Color;
 
+use crate::results::verdict::AffectedSummary;
 use super::colour::Colouring;
 use super::totals::totals;
 use super::{listings, perf};
@@ -24,6 +25,7 @@ pub fn render(report: &Report, folder: &str, logs: LogReader, colouring: Colouri
     }
     text.push('\n');
     text += &caveats(report, colouring);
+    text += &savings(report.affected.as_ref());
     text += &metric_totals(report);
     if let Some(cases) = report.case_totals() {
         text += &format!("cases in commands: {cases}\n");
@@ -79,6 +81,18 @@ fn caveats(report: &Report, colouring: Colouring) -> String {
     if report.partial {
         let label = colouring.bold("partial", Color::Yellow);
         text += &format!("{label}: this run does not prove the whole stage\n");
+    }
+    text
+}
+
+/// What `--affected` saved, and each escape that an audit found.
+pub(super) fn savings(summary: Option<&AffectedSummary>) -> String {
+    let Some(summary) = summary else {
+        return String::new();
+    };
+    let mut text = summary.describe() + "\n";
+    for id in &summary.escapes {
+        text += &format!("escape: {} is red, and would have been reused\n", one_line(id));
     }
     text
 }

@@ -392,5 +392,10 @@ fn notes(report: &Report, journals: &[&Journal]) -> Vec<String> {
     if report.dirty {
         notes.push("Files differed from the commit".into());
     }
+    if let Some(affected) = &report.affected {
+        notes.push(affected.describe());
+        let escapes = affected.escapes.iter();
+        notes.extend(escapes.map(|id| format!("Escape: {id} is red, and would have been reused")));
+    }
     notes
 }

@@ -1,5 +1,6 @@
 //! Renders reports as GitHub's Markdown. Users' text appears only in code spans and code blocks.
 
+use crate::results::verdict::AffectedSummary;
 use super::code::table_cell;
 use super::finding::{Finding, findings};
 use crate::host::text::counted;
@@ -37,9 +38,23 @@ pub fn heading(pipeline: &Pipeline) -> String {
 
 /// Renders the heading, a table of the stages and then their findings, in at most `max_bytes`.
 pub fn render(heading: &str, stages: &[ReportWithLogs], max_bytes: usize) -> String {
-    let table = stage_table(heading, stages, max_bytes / 2);
+    let heading = format!("{heading}{}", savings(stages));
+    let table = stage_table(&heading, stages, max_bytes / 2);
     let list = finding_list(stages, max_bytes.saturating_sub(table.len()));
     table + &list
+}
+
+/// A paragraph on what `--affected` saved, with the first escapes that an audit found.
+fn savings(stages: &[ReportWithLogs]) -> String {
+    let of_stages = stages.iter().flat_map(|stage| &stage.report.affected);
+    let Some(total) = AffectedSummary::total(of_stages) else {
+        return String::new();
+    };
+    let mut text = format!("{}.\n\n", total.describe());
+    for id in total.escapes.iter().take(MAX_WITH_OUTPUT) {
+        text += &format!("**Escape**: {} is red, and would have been reused.\n\n", code_span(id));
+    }
+    text
 }
 
 /// The heading, and a row for each stage. Stages that passed come last, so they are cut first.

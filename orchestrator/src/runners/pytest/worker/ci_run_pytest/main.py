@@ -11,7 +11,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from .base import gc_tuning
+from .base import gc_tuning, recorder
 from .base.channel import Channel
 from .base.descriptors import private_copy
 
@@ -23,6 +23,9 @@ USAGE_ERROR = 4
 
 def main() -> int:
     start_time = time.time()
+    recorder.start_driving()
+    # pytest first looks for its settings and plugins. `Startup` leaves this scope.
+    recorder.enter("search", "")
     _set_module_search_path()
     channel = Channel.connect()
     signal.signal(STACK_SIGNAL, _discard_further_output)

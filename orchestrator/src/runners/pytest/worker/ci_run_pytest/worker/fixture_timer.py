@@ -16,6 +16,11 @@ now = partial(time.perf_counter)
 CATEGORY_BY_SCOPE = {"class": "class", "module": "file", "package": "worker", "session": "worker"}
 
 
+def is_shared(request: pytest.FixtureRequest) -> bool:
+    """For a test outside a class, a class-scoped fixture belongs to that test alone."""
+    return request.scope in CATEGORY_BY_SCOPE and not isinstance(request.node, pytest.Item)
+
+
 class SharedFixtureTimer:
     """The plugin that times set-up and teardown. Where fixtures nest, time counts only for the innermost one."""
 
@@ -34,8 +39,7 @@ class SharedFixtureTimer:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_fixture_setup(self, fixturedef: Any, request: pytest.FixtureRequest) -> Generator[None, Any, None]:
-        # For a test outside a class, a class-scoped fixture belongs to that test alone.
-        if request.scope not in CATEGORY_BY_SCOPE or isinstance(request.node, pytest.Item):
+        if not is_shared(request):
             yield
             return
         enter = partial(self._enter, CATEGORY_BY_SCOPE[request.scope])

@@ -17,6 +17,7 @@ from ..session.results_file import Recorder
 from .fixture_timer import SharedFixtureTimer, now
 from .junit_properties import JunitProperties
 from .outcome import Outcome
+from .recorded_scopes import RecordedScopes
 from .selection import Selection
 from .session_end import SessionEnd
 from .shared_teardown import SharedTeardownWatcher
@@ -36,6 +37,7 @@ class RunLoop:
         recorder: Recorder,
         junit_properties: JunitProperties,
         session_end: SessionEnd,
+        recorded_scopes: RecordedScopes,
         is_rank: bool,
     ) -> None:
         self._is_rank = is_rank
@@ -46,6 +48,7 @@ class RunLoop:
         self._recorder = recorder
         self._junit_properties = junit_properties
         self._session_end = session_end
+        self._recorded_scopes = recorded_scopes
         self._shared_teardown = SharedTeardownWatcher(config)
         # The outcome of the test that is running.
         self._outcome = Outcome()
@@ -105,7 +108,8 @@ class RunLoop:
         next_item = self._expect_next(item, next_test_id)
         doctest_globals = dict(item.dtest.globs) if hasattr(item, "dtest") else None
         initial_property_count = len(item.user_properties)
-        user_quit = self._call_pytest(item, next_item)
+        with self._recorded_scopes.test(test_id, item):
+            user_quit = self._call_pytest(item, next_item)
         duration = now() - start_time
 
         junit_fields = self._junit_properties.take()

@@ -9,6 +9,7 @@ from typing import Any
 
 import pytest
 
+from ..base import recorder
 from ..base.channel import Channel
 from ..base.masking import Mask
 from ..compat import coverage, rerunfailures, worker_only, xdist_stand_in
@@ -23,6 +24,7 @@ from .fixture_timer import SharedFixtureTimer
 from .junit_properties import JunitProperties
 from .log_limit import LogLimit
 from .metrics import Metrics
+from .recorded_scopes import RecordedScopes
 from .run_loop import RunLoop
 from .selection import Selection
 from .session_end import SessionEnd
@@ -30,7 +32,10 @@ from .session_end import SessionEnd
 
 def run_worker(channel: Channel, start: dict[str, Any]) -> int:
     """Returns the process's exit code. `start` is the first order from ci-run."""
-    return int(pytest.main(plugins=[Startup(channel, start)]))
+    try:
+        return int(pytest.main(plugins=[Startup(channel, start)]))
+    finally:
+        recorder.stop_driving()
 
 
 class Startup:
@@ -70,6 +75,7 @@ class Startup:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, Any, None]:
+        recorder.leave("search", "")
         self._project_options = options.ProjectOptions.read(config.option)
         self._project_writes_junit = bool(getattr(config.option, "xmlpath", None))
         self._disable_once_per_session_work(config)
@@ -115,7 +121,7 @@ class Startup:
         mask = Mask(self._start["secrets"])
         fixture_timer = SharedFixtureTimer()
         collection = Collection(self._imports, self._console, self._start)
-        recorder = results_file.Recorder(config, self._start["folder"], mask)
+        results = results_file.Recorder(config, self._start["folder"], mask)
         junit_properties = JunitProperties(config, project_writes_junit=self._project_writes_junit)
         selection = Selection(
             channel=self._channel,
@@ -129,34 +135,39 @@ class Startup:
             channel=self._channel,
             console=self._console,
             selection=selection,
-            recorder=recorder,
+            recorder=results,
             junit_properties=junit_properties,
             controller=self._controller,
             uses_xdist=self._project_options.uses_xdist,
         )
+        recorded_scopes = RecordedScopes()
         run_loop = RunLoop(
             config=config,
             channel=self._channel,
             console=self._console,
             selection=selection,
             fixture_timer=fixture_timer,
-            recorder=recorder,
+            recorder=results,
             junit_properties=junit_properties,
             session_end=session_end,
+            recorded_scopes=recorded_scopes,
             is_rank=self._start["rank"] is not None,
         )
-        return {
+        plugins = {
             "console": self._console,
             "fixture-timer": fixture_timer,
             "collection": collection,
             "selection": selection,
-            "recorder": recorder,
+            "recorder": results,
             "junit-properties": junit_properties,
             "run-loop": run_loop,
             "session-end": session_end,
             "log-limit": LogLimit(config),
             "metrics": Metrics(),
         }
+        if recorder.is_recording():
+            plugins["recorded-scopes"] = recorded_scopes
+        return plugins
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtestloop(self) -> Generator[None, Any, None]:

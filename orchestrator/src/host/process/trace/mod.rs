@@ -1,0 +1,16 @@
+//! Traces which paths the processes of a tree use, without root. Start with `events.rs`.
+//!
+//! The keeper starts the tree's leader under a seccomp filter, which all descendants inherit. The
+//! kernel then pauses each system call that names a path, until the keeper has noted it. `calls`
+//! lists those calls, `filter` installs the filter, `paused_call` decodes a call, and `listener`
+//! writes the trace.
+
+mod calls;
+pub mod events;
+mod filter;
+mod listener;
+mod paused_call;
+
+pub use calls::{NOTE_DESCRIPTOR, send_note};
+pub use filter::check_support;
+pub use listener::Tracer;

@@ -1,0 +1,320 @@
+//! Spreads the edits to a project's Python files to everything that they may change.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::rc::Rc;
+
+use super::edits::Edits;
+use super::effects::EffectFinder;
+use super::libraries;
+use super::loaded::Loaded;
+use super::modules::{Key, Modules, Target};
+use crate::plan::affected::record::{ModuleIndex, RecordedModule};
+use crate::project::python::definitions::{Function, Kind, Reference, Summary};
+
+/// The change because of which a test must run.
+#[derive(Clone, Debug)]
+pub struct Cause {
+    pub path: Rc<str>,
+    pub text: Rc<str>,
+}
+
+/// How a key has changed, from the weakest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Change {
+    /// Some docstring differs. Decorators copy docstrings at import, which is no use of them.
+    AnyDocstring,
+    /// An import puts something else into it. Putting things there is no use of the others.
+    Filled,
+    Rebound,
+}
+
+/// Everything that some edits may change.
+pub struct Reach<'r> {
+    modules: &'r Modules,
+    finder: EffectFinder<'r>,
+    /// The statements that mention each key.
+    mentioned_by: HashMap<Key, Vec<(ModuleIndex, usize)>>,
+    star_importers: HashMap<ModuleIndex, Vec<ModuleIndex>>,
+    changed: HashMap<Key, (Change, Cause)>,
+    to_spread: VecDeque<Key>,
+    reached_statements: HashSet<(ModuleIndex, usize)>,
+    /// The functions and classes whose definition gives another result.
+    redefined: HashMap<(ModuleIndex, String), Cause>,
+    /// The modules whose import may now do anything.
+    pub with_other_effects: HashMap<ModuleIndex, Cause>,
+    /// The modules whose import may now fail.
+    pub in_doubt: HashSet<ModuleIndex>,
+}
+
+impl Cause {
+    pub fn new(path: &str, text: String) -> Self {
+        Self { path: path.into(), text: text.into() }
+    }
+}
+
+impl<'r> Reach<'r> {
+    /// `old_versions` has the files that differ from those in `modules`.
+    pub fn of(
+        modules: &'r Modules,
+        old_versions: &[(ModuleIndex, &'r RecordedModule)],
+        ran_at_import: HashSet<(ModuleIndex, &'r str)>,
+    ) -> Self {
+        let mut reach = Self {
+            modules,
+            finder: EffectFinder { modules, ran_at_import },
+            mentioned_by: HashMap::new(),
+            star_importers: HashMap::new(),
+            changed: HashMap::new(),
+            to_spread: VecDeque::new(),
+            reached_statements: HashSet::new(),
+            redefined: HashMap::new(),
+            with_other_effects: HashMap::new(),
+            in_doubt: HashSet::new(),
+        };
+        reach.index_statements();
+        let edits: Vec<_> = old_versions
+            .iter()
+            .map(|&(module, old)| (module, Edits::between(old, modules.definitions(module))))
+            .collect();
+        let mut added = HashSet::new();
+        for (module, edits) in &edits {
+            added.extend(edits.added.iter().map(|summary| (*module, summary.hash.as_str())));
+        }
+        for (module, edits) in &edits {
+            reach.add_edits(*module, edits, &added);
+        }
+        while let Some(key) = reach.to_spread.pop_front() {
+            reach.spread(&key);
+        }
+        reach
+    }
+
+    pub fn cause_of_key(&self, key: &Key) -> Option<&Cause> {
+        self.changed.get(key).map(|(_, cause)| cause)
+    }
+
+    /// Why an unchanged function may now behave differently, if it may.
+    pub fn cause_of_function(&self, module: ModuleIndex, function: &Function, is_at_import: bool) -> Option<Cause> {
+        if let Some(cause) = self.redefined.get(&(module, function.owner().to_owned())) {
+            return Some(cause.clone());
+        }
+        if self.changed.is_empty() {
+            return None;
+        }
+        let mentions = function.code.mentions.iter();
+        let mut keys = mentions.flat_map(|mention| self.modules.keys(module, mention));
+        let cause = keys.find_map(|key| {
+            let (change, cause) = self.changed.get(&key)?;
+            let matters = match change {
+                Change::Rebound => true,
+                _ if !is_at_import => true,
+                Change::Filled => !self.modules.writes_of(module, function).contains(&key),
+                Change::AnyDocstring => false,
+            };
+            matters.then_some(cause)
+        })?;
+        let path = &self.modules.files[module].path;
+        let text = format!("{}, which reaches {} in {path}", cause.text, function.name);
+        Some(Cause::new(&cause.path, text))
+    }
+
+    fn index_statements(&mut self) {
+        for (module, file) in self.modules.files.iter_enumerated() {
+            for (position, statement) in file.definitions.statements.iter().enumerate() {
+                for key in statement.mentions.iter().flat_map(|mention| self.modules.keys(module, mention)) {
+                    self.mentioned_by.entry(key).or_default().push((module, position));
+                }
+            }
+            for source in self.modules.star_sources(module) {
+                for &source in self.modules.named(source) {
+                    self.star_importers.entry(source).or_default().push(module);
+                }
+            }
+        }
+    }
+
+    fn add_edits(&mut self, module: ModuleIndex, edits: &Edits, all_added: &HashSet<(ModuleIndex, &str)>) {
+        let modules = self.modules;
+        let path = &modules.files[module].path;
+        let cause = |what: &str| Cause::new(path, format!("{what} changed in {path}"));
+        self.in_doubt.insert(module);
+        if edits.is_rearranged {
+            self.add_unknown_effects(module, &cause("the order of the statements"));
+        }
+
+        let mut loaded = None;
+        for summary in edits.removed.iter().chain(&edits.added) {
+            let cause = cause(&describe(summary));
+            self.add_statement(module, summary, &cause);
+            if self.may_concern_pytest(module, summary) {
+                self.mark(Key::PytestNames(module), Change::Rebound, &cause);
+            }
+            for import in summary.imports.iter().filter(|_| !summary.never_runs) {
+                let loaded = loaded.get_or_insert_with(|| Loaded::by(modules, module, all_added));
+                if !loaded.includes(import) {
+                    self.add_unknown_effects(module, &cause);
+                }
+            }
+        }
+        for name in edits.removed.iter().flat_map(|summary| &summary.names) {
+            if !modules.definitions(module).bindings.contains_key(name) {
+                self.break_imports_of(module, name, &cause(name));
+            }
+        }
+        for name in &edits.other_exports {
+            self.mark_in_star_importers(module, name, &cause("__all__"));
+        }
+        for summary in &edits.with_other_docstrings {
+            self.add_docstring(module, summary, &cause(&format!("a docstring of {}", describe(summary))));
+        }
+        for summary in &edits.with_other_tests {
+            self.add_other_tests(module, summary, &cause(&format!("the tests of {}", describe(summary))));
+        }
+    }
+
+    /// The statement is edited, or mentions something that has changed.
+    fn add_statement(&mut self, module: ModuleIndex, summary: &Summary, cause: &Cause) {
+        self.in_doubt.insert(module);
+        for name in &summary.names {
+            self.redefined.entry((module, name.clone())).or_insert_with(|| cause.clone());
+            self.mark_name(module, name, cause);
+        }
+        self.add_effects(module, summary, cause);
+    }
+
+    fn add_effects(&mut self, module: ModuleIndex, summary: &Summary, cause: &Cause) {
+        let effects = self.finder.effects(module, summary);
+        if effects.are_unknown {
+            self.add_unknown_effects(module, cause);
+        }
+        for key in effects.writes {
+            self.mark(key, Change::Filled, cause);
+        }
+    }
+
+    fn add_unknown_effects(&mut self, module: ModuleIndex, cause: &Cause) {
+        let path = &self.modules.files[module].path;
+        let text = format!("{}, which may change what importing {path} does", cause.text);
+        self.with_other_effects.entry(module).or_insert(Cause::new(&cause.path, text));
+    }
+
+    /// A plugin may read any variable of a test file, and an import may bring in a fixture.
+    fn may_concern_pytest(&self, module: ModuleIndex, summary: &Summary) -> bool {
+        match summary.kind {
+            Kind::Import if summary.imports.iter().all(|name| libraries::is_plain_module(name)) => false,
+            Kind::Import => summary.names.iter().any(|name| self.may_be_fixture(module, name)),
+            Kind::Assignment => !summary.never_runs,
+            _ => false,
+        }
+    }
+
+    fn may_be_fixture(&self, module: ModuleIndex, name: &str) -> bool {
+        let targets = self.modules.resolve(module, &Reference::Global(name.to_owned())).targets;
+        targets.iter().any(|(target, _)| match target {
+            Target::Module(_) => false,
+            Target::External(name) => name.contains('.'),
+            Target::Definition(home, name) => {
+                let statements = self.modules.definitions(*home).statements_binding(name);
+                let mut callees = statements.flat_map(|statement| &statement.summary.callees);
+                callees.any(|callee| callee.last_name().contains("fixture"))
+            }
+            Target::Builtin(_) | Target::Unknown => true,
+        })
+    }
+
+    /// `from module import name` fails once the name is gone, whether or not anything uses it.
+    fn break_imports_of(&mut self, module: ModuleIndex, name: &str, cause: &Cause) {
+        let key = Key::Name(module, name.to_owned());
+        for (importer, position) in self.mentioned_by.get(&key).cloned().unwrap_or_default() {
+            let summary = &self.modules.definitions(importer).statements[position].summary;
+            if summary.kind == Kind::Import && !summary.never_runs {
+                self.add_unknown_effects(importer, cause);
+            }
+        }
+    }
+
+    fn add_docstring(&mut self, module: ModuleIndex, summary: &Summary, cause: &Cause) {
+        self.mark(Key::Attribute("__doc__".into()), Change::AnyDocstring, cause);
+        self.mark(Key::External("inspect.getdoc".into()), Change::AnyDocstring, cause);
+        self.mark(Key::Word("__doc__".into()), Change::AnyDocstring, cause);
+        if summary.kind == Kind::Test {
+            return;
+        }
+        // A library's base class may publish the docstring, as pydantic's does in its schemas.
+        let mut bases = summary.bases.iter().flat_map(|base| self.modules.resolve(module, base).targets);
+        if bases.any(|(base, _)| matches!(base, Target::External(name) if !libraries::is_plain_module(&name))) {
+            return self.add_statement(module, summary, cause);
+        }
+        if summary.kind == Kind::Function {
+            self.mark(Key::Docstring(summary.names[0].clone()), Change::Filled, cause);
+        }
+        self.add_effects(module, summary, cause);
+    }
+
+    /// A new test matters to a program that runs the tests of this file, or of one that inherits it.
+    fn add_other_tests(&mut self, module: ModuleIndex, class: &Summary, cause: &Cause) {
+        let key = Key::Name(module, class.names[0].clone());
+        let users = self.mentioned_by.get(&key).cloned().unwrap_or_default();
+        for module in users.into_iter().map(|(user, _)| user).chain([module]) {
+            self.mark(Key::AllNames(module), Change::Rebound, cause);
+        }
+    }
+
+    fn mark_name(&mut self, module: ModuleIndex, name: &str, cause: &Cause) {
+        if !self.mark(Key::Name(module, name.to_owned()), Change::Rebound, cause) {
+            return;
+        }
+        self.mark(Key::AllNames(module), Change::Rebound, cause);
+        self.mark(Key::Word(name.to_owned()), Change::Rebound, cause);
+        if !name.to_lowercase().starts_with("test") {
+            self.mark(Key::AnyName, Change::Rebound, cause);
+        }
+        if libraries::is_read_by_pytest(name) {
+            self.mark(Key::PytestNames(module), Change::Rebound, cause);
+        }
+        if Modules::is_exported(self.modules.definitions(module).exports.as_ref(), name) {
+            self.mark_in_star_importers(module, name, cause);
+        }
+    }
+
+    fn mark_in_star_importers(&mut self, module: ModuleIndex, name: &str, cause: &Cause) {
+        for importer in self.star_importers.get(&module).cloned().unwrap_or_default() {
+            self.mark_name(importer, name, cause);
+        }
+    }
+
+    /// Returns whether the key had not changed in this way yet.
+    fn mark(&mut self, key: Key, change: Change, cause: &Cause) -> bool {
+        if self.changed.get(&key).is_some_and(|(known, _)| *known >= change) {
+            return false;
+        }
+        self.changed.insert(key.clone(), (change, cause.clone()));
+        self.to_spread.push_back(key);
+        true
+    }
+
+    fn spread(&mut self, key: &Key) {
+        let modules = self.modules;
+        let (change, cause) = self.changed[key].clone();
+        for (module, position) in self.mentioned_by.get(key).cloned().unwrap_or_default() {
+            let summary = &modules.definitions(module).statements[position].summary;
+            let matters = match change {
+                Change::Rebound => true,
+                // An import hands on the same object, whose users mention its key themselves.
+                Change::Filled => summary.kind != Kind::Import,
+                Change::AnyDocstring => false,
+            };
+            if matters && self.reached_statements.insert((module, position)) {
+                self.add_statement(module, summary, &cause);
+            }
+        }
+    }
+}
+
+fn describe(summary: &Summary) -> String {
+    match (summary.kind, summary.names.first()) {
+        (Kind::Import, _) => format!("the import of {}", summary.imports.first().map_or("", String::as_str)),
+        (Kind::Effect, _) | (_, None) => "a top-level statement".to_owned(),
+        (_, Some(name)) => name.clone(),
+    }
+}

@@ -1,0 +1,450 @@
+//! Finds what a piece of code mentions, and what it changes.
+
+use std::collections::BTreeSet;
+
+use tree_sitter::Node;
+
+use super::format::{Code, KeptState, Mention, Reference};
+use super::imports::imported_names;
+use super::locals::{COMPREHENSIONS, Locals};
+use super::syntax_hash::docstring;
+use crate::project::python::module::{Module, children, children_of_field, is_identifier_char};
+
+/// Methods whose names start with these change their object.
+const CHANGING_METHODS: [&str; 20] = [
+    "add", "append", "cache_clear", "clear", "copy_", "discard", "extend", "fill", "insert",
+    "move_to", "pop", "push", "put", "register", "remove", "reset", "set", "sort", "unregister",
+    "update",
+];
+/// These take an object and the name of one of its attributes. `object` is `mock.patch.object`.
+const BY_ATTRIBUTE_NAME: [&str; 6] = ["getattr", "hasattr", "setattr", "delattr", "object", "spy"];
+/// These return the module that their argument names.
+const BY_MODULE_NAME: [&str; 3] = ["__import__", "import_module", "importorskip"];
+/// How many assignments are followed from a local variable back to the object that it stands for.
+const MAX_ALIAS_STEPS: usize = 3;
+
+/// Reads code, and gathers what it finds.
+pub struct MentionReader<'m, 'a, 't> {
+    module: &'m Module<'a>,
+    /// The scopes around the current node, outermost first.
+    scopes: Vec<Locals<'a, 't>>,
+    /// How many of those are functions or lambdas.
+    function_depth: usize,
+    pub code: Code,
+    /// What is called outside any function.
+    pub calls: BTreeSet<Reference>,
+    pub kept_state: KeptState,
+    pub changes_self: bool,
+}
+
+/// A name and its attributes, as in `a.b.c`.
+type Chain<'a> = Vec<&'a str>;
+
+impl<'m, 'a, 't> MentionReader<'m, 'a, 't> {
+    pub fn new(module: &'m Module<'a>) -> Self {
+        Self {
+            module,
+            scopes: Vec::new(),
+            function_depth: 0,
+            code: Code::default(),
+            calls: BTreeSet::new(),
+            kept_state: KeptState::Nothing,
+            changes_self: false,
+        }
+    }
+
+    pub fn read(&mut self, node: Node<'t>) {
+        let field = |name| node.child_by_field_name(name);
+        match node.kind() {
+            "identifier" | "dotted_name" | "attribute" => self.read_chain(node, Mention::Value),
+            "call" => self.read_call(node),
+            "subscript" if self.is_table_of_modules(field("value")) => {
+                self.read_module_name(field("subscript"));
+                self.read_all(children(node));
+            }
+            "string" => self.read_string(node),
+            "keyword_argument" => self.read_all(field("value")),
+            "function_definition" | "lambda" => {
+                self.read_defaults(node);
+                self.read_body(node);
+            }
+            "import_statement" | "import_from_statement" => self.read_import(node),
+            "assignment" | "augmented_assignment" => self.read_assignment(node),
+            "delete_statement" => {
+                for target in children(node) {
+                    self.note_assignment(target);
+                    self.read(target);
+                }
+            }
+            kind if COMPREHENSIONS.contains(&kind) => self.read_comprehension(node),
+            _ => self.read_all(children(node)),
+        }
+    }
+
+    pub fn read_all(&mut self, nodes: impl IntoIterator<Item = Node<'t>>) {
+        for node in nodes {
+            self.read(node);
+        }
+    }
+
+    pub fn read_defaults(&mut self, function: Node<'t>) {
+        for parameter in children_of_field(function, "parameters") {
+            self.read_all(parameter.child_by_field_name("value"));
+        }
+    }
+
+    pub fn read_annotations(&mut self, function: Node<'t>) {
+        for parameter in children_of_field(function, "parameters") {
+            self.read_all(parameter.child_by_field_name("type"));
+        }
+        self.read_all(function.child_by_field_name("return_type"));
+    }
+
+    pub fn read_body(&mut self, function: Node<'t>) {
+        let Some(body) = function.child_by_field_name("body") else {
+            return;
+        };
+        // An inner function may be a route or a tool, whose annotations a library evaluates.
+        if self.function_depth > 0 {
+            self.read_annotations(function);
+        }
+        self.scopes.push(Locals::of_function(self.module, function));
+        self.function_depth += 1;
+        if body.kind() == "block" {
+            let docstring = docstring(self.module, body);
+            self.read_all(children(body).into_iter().filter(|&node| Some(node) != docstring));
+        } else {
+            self.read(body);
+        }
+        self.function_depth -= 1;
+        self.scopes.pop();
+    }
+
+    /// Reads an expression whose value is called, such as a decorator.
+    pub fn read_callee(&mut self, callee: Node<'t>) {
+        if self.function_depth == 0
+            && let Some(chain) = self.chain(callee)
+        {
+            self.calls.extend(self.references(&chain));
+        }
+        self.read_chain(callee, Mention::Called);
+    }
+
+    /// What an expression refers to, or for a call or a subscript, what that starts with.
+    pub fn leading_references(&self, node: Node<'t>) -> Vec<Reference> {
+        match self.chain(node) {
+            Some(chain) => self.references(&chain),
+            None => inner_object(node).map_or_else(Vec::new, |inner| self.leading_references(inner)),
+        }
+    }
+
+    fn read_comprehension(&mut self, node: Node<'t>) {
+        // In `[x for x in x]`, the last `x` belongs to the scope around.
+        let first_loop = children(node).into_iter().find(|clause| clause.kind() == "for_in_clause");
+        let first_source = first_loop.and_then(|clause| clause.child_by_field_name("right"));
+        self.read_all(first_source.filter(|source| !COMPREHENSIONS.contains(&source.kind())));
+        self.scopes.push(Locals::of_comprehension(self.module, node));
+        self.read_all(children(node));
+        self.scopes.pop();
+    }
+
+    fn read_import(&mut self, node: Node<'t>) {
+        for imported in imported_names(self.module, node) {
+            self.code.imports.insert(imported.loaded);
+            // The import fails if the name is gone, even if nothing uses it.
+            self.code.mentions.insert(Mention::Called(imported.target.clone()));
+            // Where the name is no local variable, its uses cannot be followed into the module.
+            if self.scope_of(imported.name).is_none() {
+                self.code.mentions.insert(Mention::Value(imported.target));
+                self.note_global_assignment(imported.name);
+            }
+        }
+    }
+
+    fn read_assignment(&mut self, node: Node<'t>) {
+        let value = node.child_by_field_name("right");
+        if let Some(target) = node.child_by_field_name("left") {
+            let is_augmented = node.kind() == "augmented_assignment";
+            let earlier_writes = std::mem::take(&mut self.code.writes);
+            self.note_assignment(target);
+            if is_augmented && value.is_some_and(|value| value.kind() == "integer") {
+                self.code.counters.extend(self.code.writes.iter().cloned());
+            }
+            self.code.writes.extend(earlier_writes);
+            if is_augmented || target.kind() != "identifier" || !self.scopes.is_empty() {
+                self.read(target);
+            }
+        }
+        // Python does not evaluate the annotations of local variables.
+        let is_in_class = node.parent().and_then(|statement| statement.parent()?.parent());
+        if is_in_class.is_some_and(|owner| owner.kind() == "class_definition") {
+            self.read_all(node.child_by_field_name("type"));
+        }
+        self.read_all(value);
+    }
+
+    fn read_call(&mut self, call: Node<'t>) {
+        let Some(callee) = call.child_by_field_name("function") else {
+            return;
+        };
+        self.read_callee(callee);
+        let Some(argument_list) = call.child_by_field_name("arguments") else {
+            return;
+        };
+        if argument_list.kind() != "argument_list" {
+            return self.read(argument_list);
+        }
+        let mut arguments = children(argument_list);
+        let object = callee.child_by_field_name("object");
+        let name = self.module.text(callee.child_by_field_name("attribute").unwrap_or(callee));
+
+        if BY_MODULE_NAME.contains(&name) || (name == "get" && self.is_table_of_modules(object)) {
+            // The recorder sees which module `import_module` returns.
+            let is_literal = self.literal(arguments.first().copied()).is_some();
+            if is_literal || name != "import_module" {
+                self.read_module_name(arguments.first().copied());
+            }
+        }
+        if object.is_none() && matches!(name, "globals" | "vars" | "dir") && arguments.is_empty() {
+            self.code.mentions.insert(Mention::OwnModule);
+        }
+        if let Some(object) = object
+            && CHANGING_METHODS.iter().any(|start| name.starts_with(start))
+            && !self.calls_method_of_base(object, &arguments)
+        {
+            self.note_change(object, arguments.first().copied(), MAX_ALIAS_STEPS);
+        }
+        if object.is_none() && matches!(name, "setattr" | "delattr") && !arguments.is_empty() {
+            self.note_change(arguments[0], None, MAX_ALIAS_STEPS);
+        }
+        if BY_ATTRIBUTE_NAME.contains(&name)
+            && let Some(attribute) = self.literal(arguments.get(1).copied())
+            && let Some(mut chain) = self.chain(arguments[0])
+        {
+            chain.push(attribute);
+            self.mention(&chain, Mention::Value);
+            arguments.remove(0);
+        }
+        self.read_all(arguments);
+    }
+
+    /// `Base.add(self)` changes the object, and not the class.
+    fn calls_method_of_base(&self, object: Node, arguments: &[Node]) -> bool {
+        let name = self.module.text(object).rsplit('.').next().unwrap_or_default();
+        let looks_like_class = name.starts_with(char::is_uppercase) && name.contains(char::is_lowercase);
+        looks_like_class && arguments.first().is_some_and(|&first| self.module.text(first) == "self")
+    }
+
+    fn is_table_of_modules(&self, node: Option<Node>) -> bool {
+        node.is_some_and(|node| self.module.text(node) == "sys.modules")
+    }
+
+    fn read_module_name(&mut self, argument: Option<Node<'t>>) {
+        let mention = if let Some(name) = self.literal(argument) {
+            self.code.imports.insert(name.to_owned());
+            Mention::Value(Reference::Imported { module: name.to_owned(), chain: String::new() })
+        } else if argument.is_some_and(|argument| self.module.text(argument) == "__name__") {
+            Mention::OwnModule
+        } else {
+            Mention::AnyModule
+        };
+        self.code.mentions.insert(mention);
+    }
+
+    fn read_string(&mut self, string: Node<'t>) {
+        let parts = children(string);
+        self.read_all(parts.into_iter().filter(|part| part.kind() == "interpolation"));
+        let Some(text) = self.literal(Some(string)) else {
+            return;
+        };
+        let names: Vec<&str> = text.split(['.', ':']).collect();
+        let is_name = |name: &&str| {
+            !name.is_empty() && name.chars().all(is_identifier_char)
+        };
+        if is_in_annotation(string) {
+            for chain in text.split(|character| !is_identifier_char(character) && character != '.') {
+                self.mention(&chain.split('.').collect::<Vec<_>>(), Mention::Value);
+            }
+            return;
+        }
+        if !names.iter().all(is_name) {
+            return;
+        }
+        if let [name] = names[..] {
+            self.code.mentions.insert(Mention::Attribute(name.to_owned()));
+        } else {
+            let words = names[1..].iter().map(|&name| Mention::Word(name.to_owned()));
+            self.code.mentions.extend(words);
+        }
+    }
+
+    /// The text of a string that has no interpolation.
+    fn literal(&self, node: Option<Node>) -> Option<&'a str> {
+        let node = node.filter(|node| node.kind() == "string")?;
+        let [_, content, _] = children(node)[..] else {
+            return None;
+        };
+        (content.kind() == "string_content").then(|| self.module.text(content))
+    }
+
+    fn read_chain(&mut self, node: Node<'t>, usage: fn(Reference) -> Mention) {
+        if let Some(chain) = self.chain(node) {
+            return self.mention(&chain, usage);
+        }
+        if node.kind() != "attribute" {
+            return self.read(node);
+        }
+        self.mention_attribute(self.module.field(node, "attribute"));
+        self.read_all(node.child_by_field_name("object"));
+    }
+
+    fn chain(&self, node: Node) -> Option<Chain<'a>> {
+        match node.kind() {
+            "identifier" => Some(vec![self.module.text(node)]),
+            "dotted_name" => Some(children(node).iter().map(|&name| self.module.text(name)).collect()),
+            "attribute" => {
+                let mut chain = self.chain(node.child_by_field_name("object")?)?;
+                chain.push(self.module.field(node, "attribute"));
+                Some(chain)
+            }
+            _ => None,
+        }
+    }
+
+    fn mention(&mut self, chain: &[&'a str], usage: fn(Reference) -> Mention) {
+        let references = self.references(chain);
+        if chain.starts_with(&["request", "module"]) {
+            self.code.mentions.insert(Mention::AnyModule);
+        }
+        if references.is_empty() {
+            for name in &chain[1..] {
+                self.mention_attribute(name);
+            }
+        }
+        self.code.mentions.extend(references.into_iter().map(usage));
+    }
+
+    fn mention_attribute(&mut self, name: &str) {
+        self.code.mentions.insert(match name {
+            "__globals__" | "f_globals" => Mention::AnyModule,
+            _ => Mention::Attribute(name.to_owned()),
+        });
+    }
+
+    /// What the chain may refer to. A chain that starts with a local variable has no references.
+    fn references(&self, chain: &[&'a str]) -> Vec<Reference> {
+        let Some(depth) = self.scope_of(chain[0]) else {
+            return vec![Reference::Global(chain.join("."))];
+        };
+        let imported = self.scopes[depth].imported.get(chain[0]).into_iter().flatten();
+        imported.map(|target| target.followed_by(&chain[1..])).collect()
+    }
+
+    fn scope_of(&self, name: &str) -> Option<usize> {
+        let knows = |scope: &Locals| scope.names.contains(name) || scope.globals.contains(name);
+        let depth = self.scopes.iter().rposition(knows)?;
+        self.scopes[depth].names.contains(name).then_some(depth)
+    }
+
+    fn note_assignment(&mut self, target: Node<'t>) {
+        match target.kind() {
+            "identifier" => {
+                let name = self.module.text(target);
+                if self.scopes.last().is_some_and(|scope| scope.nonlocals.contains(name)) {
+                    self.kept_state = self.kept_state.max(KeptState::InClosure);
+                }
+                self.note_global_assignment(name);
+            }
+            "attribute" if self.module.field(target, "object") == "self" => self.changes_self = true,
+            "attribute" => self.note_change(target, None, MAX_ALIAS_STEPS),
+            "subscript" => {
+                if let Some(container) = target.child_by_field_name("value") {
+                    let key = target.child_by_field_name("subscript");
+                    self.note_change(container, key, MAX_ALIAS_STEPS);
+                }
+            }
+            _ => {
+                for part in children(target) {
+                    self.note_assignment(part);
+                }
+            }
+        }
+    }
+
+    fn note_global_assignment(&mut self, name: &str) {
+        if self.scopes.last().is_some_and(|scope| scope.globals.contains(name)) {
+            self.code.writes.insert(Mention::Value(Reference::Global(name.to_owned())));
+        }
+    }
+
+    /// Notes that the object which this expression leads to is changed, at `key` if that is known.
+    fn note_change(&mut self, object: Node<'t>, key: Option<Node>, alias_steps: usize) {
+        let text = self.module.text(object);
+        let on_class = ["cls.", "type(self).", "self.__class__."];
+        if let Some(rest) = on_class.iter().find_map(|start| text.strip_prefix(start)) {
+            let name = rest.split(|character| !is_identifier_char(character)).next();
+            self.code.writes.insert(Mention::Attribute(name.unwrap_or_default().to_owned()));
+            return;
+        }
+        let Some(chain) = self.chain(object) else {
+            if text == "globals()" {
+                self.code.writes.insert(Mention::OwnModule);
+            } else if let Some(callee) = object.child_by_field_name("function")
+                && let Some(chain) = self.chain(callee)
+            {
+                let references = self.references(&chain);
+                self.code.writes.extend(references.into_iter().map(Mention::Called));
+            } else if let Some(inner) = inner_object(object) {
+                self.note_change(inner, None, alias_steps);
+            }
+            return;
+        };
+        if chain.last() == Some(&"environ")
+            && let Some(variable) = self.literal(key)
+        {
+            self.code.writes.insert(Mention::Attribute(variable.to_owned()));
+            return;
+        }
+        let references = self.references(&chain);
+        self.code.writes.extend(references.into_iter().map(Mention::Value));
+        if let Some(depth) = self.scope_of(chain[0]) {
+            self.note_change_of_local(&chain, depth, alias_steps);
+        }
+    }
+
+    fn note_change_of_local(&mut self, chain: &[&'a str], depth: usize, alias_steps: usize) {
+        let scope = &self.scopes[depth];
+        if chain[0] == "self" {
+            self.changes_self = true;
+            let attribute = chain.get(1).filter(|name| !name.starts_with("__"));
+            self.code.filled_attributes.extend(attribute.map(|&name| name.to_owned()));
+            return;
+        }
+        if scope.with_shared_default.contains(chain[0]) {
+            self.kept_state = self.kept_state.max(KeptState::InDefault);
+        } else if depth + 1 < self.function_depth {
+            self.kept_state = self.kept_state.max(KeptState::InClosure);
+        }
+        if alias_steps > 0 {
+            for value in scope.values.get(chain[0]).cloned().unwrap_or_default() {
+                self.note_change(value, None, alias_steps - 1);
+            }
+        }
+    }
+}
+
+/// The expression whose result is called, indexed, or asked for an attribute.
+fn inner_object(node: Node<'_>) -> Option<Node<'_>> {
+    match node.kind() {
+        "call" => node.child_by_field_name("function"),
+        "subscript" => node.child_by_field_name("value"),
+        "attribute" => node.child_by_field_name("object"),
+        _ => None,
+    }
+}
+
+/// A string in an annotation names a type, unless it is a value of `Literal`, which does no harm.
+fn is_in_annotation(string: Node) -> bool {
+    let ancestors = std::iter::successors(string.parent(), Node::parent);
+    ancestors.take(2).any(|node| node.kind() == "type")
+}

@@ -1,0 +1,404 @@
+//! Reads the trace of one tree, and gives each event to a scope.
+//!
+//! A driver's events go to its innermost scope. Every other process has one scope for its whole
+//! life, which counts for each of a driver's scopes during which the process was alive.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexSet;
+
+use super::paths::{self, Places, file_name};
+use super::scopes::{Observations, PathIndex, PathUse, Role, ScopeIndex, Seen, SeenIndex, Trace, Tree};
+use crate::host::json_lines;
+use crate::host::process::trace::events::{Access, Event, ProcessId};
+use crate::runners::recorder::notes::{self, Note, ScopeKind};
+
+/// These programs have their work done outside the tree, by a daemon or on another machine.
+const REMOTE_LAUNCHERS: [&str; 12] = [
+    "bazel", "docker", "docker-compose", "kubectl", "nerdctl", "salloc", "sbatch", "sccache",
+    "srun", "ssh", "systemctl", "systemd-run",
+];
+/// Of all that a build reads, only files with these extensions say how the tests run.
+const SETTINGS_EXTENSIONS: [&str; 3] = ["toml", "yaml", "yml"];
+
+struct Process {
+    scope: ScopeIndex,
+    is_driver: bool,
+    /// The recorder works in it.
+    is_watched: bool,
+    /// A driver's open scopes, outermost first.
+    open: Vec<(ScopeKind, String, ScopeIndex)>,
+    /// The note that explains the process's next read or listing.
+    excuse: Option<Excuse>,
+    /// The folders that it has listed since it started its program. Python does so as it starts.
+    early_listings: Vec<SeenIndex>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Excuse {
+    Load,
+    Incidental,
+}
+
+struct TraceReader<'r> {
+    observations: &'r mut Observations,
+    places: &'r Places,
+    tree: Tree,
+    tree_index: usize,
+    live: HashMap<ProcessId, Process>,
+    /// The paths that this tree has made, each with the scopes that wrote it.
+    writers: HashMap<PathBuf, Vec<ScopeIndex>>,
+    /// The paths that servers and `prepare` have made.
+    made_for_tests: &'r HashSet<PathBuf>,
+    /// The Python files that a scope was about to execute. Those that it never did count as data.
+    loading: Vec<(ScopeIndex, PathIndex)>,
+    executed: HashSet<PathIndex>,
+    /// The modules that a scope holds, by name. Their files may be known only later.
+    held_modules: Vec<(ScopeIndex, Option<ScopeKind>, String)>,
+}
+
+/// Reads all traces of a run.
+pub fn observe(mut traces: Vec<Trace>, places: &Places) -> Observations {
+    traces.sort_by(|left, right| left.role.cmp(&right.role));
+    let mut observations = Observations::default();
+    let mut made_for_tests = HashSet::new();
+    for trace in traces {
+        let serves_tests = !matches!(trace.role, Role::Worker(_));
+        TraceReader::new(trace, &mut observations, places, &made_for_tests).read();
+        if serves_tests {
+            made_for_tests.clone_from(&observations.made);
+        }
+    }
+    observations
+}
+
+impl Process {
+    fn current_scope(&self) -> ScopeIndex {
+        self.open.last().map_or(self.scope, |&(_, _, scope)| scope)
+    }
+
+    fn current_kind(&self) -> Option<ScopeKind> {
+        self.open.last().map(|&(kind, ..)| kind)
+    }
+}
+
+impl<'r> TraceReader<'r> {
+    fn new(trace: Trace, observations: &'r mut Observations, places: &'r Places, made_for_tests: &'r HashSet<PathBuf>) -> Self {
+        Self {
+            tree_index: observations.trees.len(),
+            observations,
+            places,
+            tree: Tree {
+                trace,
+                is_complete: false,
+                named: HashMap::new(),
+                finished: IndexSet::new(),
+                processes: Vec::new(),
+                loaders: HashMap::new(),
+            },
+            live: HashMap::new(),
+            writers: HashMap::new(),
+            made_for_tests,
+            loading: Vec::new(),
+            executed: HashSet::new(),
+            held_modules: Vec::new(),
+        }
+    }
+
+    fn read(mut self) {
+        let events = File::open(&self.tree.trace.file).into_iter().flat_map(json_lines::receive_all);
+        for event in events {
+            match event {
+                Event::Path(process, access, path) => self.on_path(process, access, &path),
+                Event::Note(process, text) => {
+                    for note in notes::parse(&text) {
+                        self.on_note(process, note);
+                    }
+                }
+                Event::Unseen(process, reason) => self.on_note(process, Note::Unseen(&reason)),
+                Event::Exited(process) => drop(self.live.remove(&process)),
+                Event::End => self.tree.is_complete = true,
+            }
+        }
+        for (scope, path) in std::mem::take(&mut self.loading) {
+            if !self.executed.contains(&path) {
+                self.observations.add(scope, Seen::Path(PathUse::Read, path));
+            }
+        }
+        self.add_held_modules();
+        self.observations.made.extend(self.writers.into_keys());
+        self.observations.trees.push(self.tree);
+    }
+
+    fn process(&mut self, id: ProcessId) -> &mut Process {
+        if !self.live.contains_key(&id) {
+            let scope = self.observations.new_scope(self.tree_index, None);
+            self.tree.processes.push(scope);
+            for driver_scope in self.scopes_of_drivers() {
+                self.observations.link(driver_scope, scope);
+            }
+            let process = Process {
+                scope,
+                is_driver: false,
+                is_watched: false,
+                open: Vec::new(),
+                excuse: None,
+                early_listings: Vec::new(),
+            };
+            self.live.insert(id, process);
+        }
+        self.live.get_mut(&id).expect("it has just been added")
+    }
+
+    fn scopes_of_drivers(&self) -> Vec<ScopeIndex> {
+        let drivers = self.live.values().filter(|process| process.is_driver);
+        drivers.map(Process::current_scope).collect()
+    }
+
+    fn named_scope(&mut self, kind: ScopeKind, name: &str) -> ScopeIndex {
+        let entry = self.tree.named.entry((kind, name.to_owned()));
+        *entry.or_insert_with(|| self.observations.new_scope(self.tree_index, Some(kind)))
+    }
+
+    fn path_index(&mut self, path: &str) -> PathIndex {
+        self.observations.path_index(Places::normalise(path))
+    }
+
+    fn on_path(&mut self, id: ProcessId, access: Access, path: &str) {
+        let path = Places::normalise(path);
+        let process = self.process(id);
+        let scope = process.current_scope();
+        let excuse = if access == Access::Examined { None } else { process.excuse.take() };
+        if access == Access::Executed {
+            process.is_watched = false;
+            process.early_listings.clear();
+        }
+        if self.follow_own_files(scope, access, &path) || self.places.is_ignored(&path) {
+            return;
+        }
+        let is_building = self.live.values().any(|process| process.current_kind() == Some(ScopeKind::Build));
+        let is_setting = SETTINGS_EXTENSIONS.iter().any(|known| path.extension() == Some(known.as_ref()));
+        if is_building && !(is_setting && matches!(access, Access::Read | Access::Missing)) {
+            return;
+        }
+
+        match (access, excuse) {
+            (Access::Read, Some(Excuse::Load)) if paths::is_python(&path) => {
+                let path = self.observations.path_index(path);
+                self.loading.push((scope, path));
+            }
+            (Access::Read, Some(Excuse::Incidental)) if paths::is_python(&path) => {}
+            (Access::Listed, Some(Excuse::Incidental)) => {}
+            (Access::Executed, _) => self.add_program(id, path),
+            _ => self.add_path(id, access, path),
+        }
+    }
+
+    /// Notes who writes and who reads the files that the run makes. Returns whether this is one.
+    fn follow_own_files(&mut self, scope: ScopeIndex, access: Access, path: &Path) -> bool {
+        let is_made = |path: &Path| self.writers.contains_key(path) || self.made_for_tests.contains(path);
+        let made_path = path.ancestors().find(|ancestor| is_made(ancestor));
+        match access {
+            Access::Created | Access::Changed if access == Access::Created || made_path.is_some() => {
+                // What a child writes also depends on the test that gave it its arguments.
+                let mut scopes = self.scopes_of_drivers();
+                scopes.push(scope);
+                let writers = self.writers.entry(path.to_owned()).or_default();
+                if access == Access::Created {
+                    writers.clear();
+                }
+                writers.extend(scopes);
+                true
+            }
+            Access::Read | Access::Executed => {
+                let writers = made_path.and_then(|made_path| self.writers.get(made_path));
+                for &writer in writers.into_iter().flatten() {
+                    self.observations.link(scope, writer);
+                }
+                made_path.is_some()
+            }
+            _ => made_path.is_some() || access == Access::Changed,
+        }
+    }
+
+    fn add_program(&mut self, id: ProcessId, path: PathBuf) {
+        let name = file_name(&path);
+        if REMOTE_LAUNCHERS.contains(&name) {
+            self.on_note(id, Note::Unseen(&format!("ran {name}, whose work cannot be watched")));
+        }
+        // The kernel opens a script's interpreter without a system call.
+        if let Some(interpreter) = interpreter_of(&path) {
+            self.add_path(id, Access::Read, interpreter);
+        }
+        self.add_path(id, Access::Read, path);
+    }
+
+    fn add_path(&mut self, id: ProcessId, access: Access, path: PathBuf) {
+        let places = self.places;
+        let process = &self.live[&id];
+        let is_searching = process.current_kind() == Some(ScopeKind::Search);
+        let path_use = match access {
+            Access::Missing => PathUse::Missing,
+            Access::Listed if is_searching => return,
+            Access::Listed => PathUse::Listed,
+            Access::Examined if places.repository.starts_with(&path) => return,
+            Access::Examined if is_searching && !places.is_library(&path) => return,
+            // Imports and tracebacks look at source files all the time.
+            Access::Examined if process.is_watched && paths::is_python(&path) && places.is_of_project(&path) => PathUse::Present,
+            Access::Examined => PathUse::Examined,
+            _ => PathUse::Read,
+        };
+        let mut scope = process.current_scope();
+        if places.is_library(&path) {
+            scope = process.scope;
+        } else if path_use == PathUse::Read && paths::is_native_library(&path) {
+            self.observations.scopes[scope].loads_native_library = true;
+        }
+        let is_early_listing = path_use == PathUse::Listed && !process.is_watched;
+        let path = self.observations.path_index(path);
+        let count_before = self.observations.scopes[scope].seen.len();
+        let seen = self.observations.add(scope, Seen::Path(path_use, path));
+        if is_early_listing && self.observations.scopes[scope].seen.len() > count_before {
+            self.process(id).early_listings.push(seen);
+        }
+    }
+
+    fn on_note(&mut self, id: ProcessId, note: Note) {
+        let process = self.process(id);
+        let scope = process.current_scope();
+        let kind = process.current_kind();
+        let whole_process = process.scope;
+        let seen = match note {
+            Note::Watched => return self.start_watching(id),
+            Note::Driver => return process.is_driver = true,
+            Note::NextReadIsLoad => return process.excuse = Some(Excuse::Load),
+            Note::NextIsIncidental => return process.excuse = Some(Excuse::Incidental),
+            Note::Enter(kind, name) => return self.enter(id, kind, name),
+            Note::Leave(kind, name) => return self.leave(id, kind, name),
+            Note::Link(kind, name) => {
+                let linked = self.named_scope(kind, name);
+                return self.observations.link(scope, linked);
+            }
+            Note::Mutable => return self.observations.scopes[scope].is_mutable = true,
+            Note::Module { path, name } => {
+                let path = self.path_index(path);
+                self.observations.module_names.entry(path).or_default().insert(name.to_owned());
+                return self.loading.push((scope, path));
+            }
+            Note::ImportedByCall(name) => return self.held_modules.push((scope, kind, name.to_owned())),
+            Note::Kept(name) => return self.held_modules.push((whole_process, None, name.to_owned())),
+            Note::Compiled { path, line } => {
+                let path = self.path_index(path);
+                self.observations.add(whole_process, Seen::Ran(path, line));
+                return;
+            }
+            Note::Sought { path, name, is_by_project } => {
+                let seen = Seen::Path(PathUse::SoughtAsModule, self.path_index(path));
+                // Python looks only once for a module that it finds, so later importers share this.
+                let shared = if is_by_project { self.named_scope(ScopeKind::Import, name) } else { whole_process };
+                self.observations.add(shared, seen.clone());
+                seen
+            }
+            Note::Executed(path) => {
+                let is_driver = process.is_driver;
+                let path = self.path_index(path);
+                self.executed.insert(path);
+                if is_driver {
+                    self.tree.loaders.entry(path).or_insert(scope);
+                }
+                Seen::Import(path)
+            }
+            Note::Exposed(path) => {
+                let path = self.path_index(path);
+                self.names_for_holder(scope, kind, path)
+            }
+            Note::Ran { path, line } => Seen::Ran(self.path_index(path), line),
+            Note::Defined { path, name } => Seen::Name(self.path_index(path), name.to_owned()),
+            Note::Word(word) => Seen::Word(word.to_owned()),
+            Note::Variable(name) => Seen::Variable(name.to_owned()),
+            Note::Unseen(reason) => Seen::Unseen(format!("a process {reason}")),
+        };
+        self.observations.add(scope, seen);
+    }
+
+    fn start_watching(&mut self, id: ProcessId) {
+        let process = self.process(id);
+        process.is_watched = true;
+        let scope = process.scope;
+        for listing in std::mem::take(&mut process.early_listings) {
+            self.observations.scopes[scope].seen.remove(&listing);
+        }
+    }
+
+    fn enter(&mut self, id: ProcessId, kind: ScopeKind, name: &str) {
+        let outer = self.live[&id].current_scope();
+        let scope = match kind {
+            ScopeKind::Search | ScopeKind::Build => self.live[&id].scope,
+            _ => self.named_scope(kind, name),
+        };
+        if kind == ScopeKind::Import {
+            self.observations.link(outer, scope);
+        }
+        self.process(id).open.push((kind, name.to_owned(), scope));
+        self.link_live_processes(id);
+    }
+
+    /// Imports in several threads may end in any order.
+    fn leave(&mut self, id: ProcessId, kind: ScopeKind, name: &str) {
+        let open = &mut self.process(id).open;
+        let Some(position) = open.iter().rposition(|open| open.0 == kind && open.1 == name) else {
+            return;
+        };
+        let (_, _, scope) = open.remove(position);
+        if self.observations.scopes[scope].kind.is_some() {
+            self.tree.finished.insert(scope);
+        }
+        self.link_live_processes(id);
+    }
+
+    /// A process that a test has left running serves only later tests, and not the whole driver.
+    fn link_live_processes(&mut self, driver: ProcessId) {
+        let scope = self.live[&driver].current_scope();
+        if scope != self.live[&driver].scope {
+            for process in self.live.values() {
+                self.observations.link(scope, process.scope);
+            }
+        }
+    }
+
+    /// pytest holds the file that it collects and each `conftest.py`, but reads only some names.
+    fn names_for_holder(&self, holder: ScopeIndex, kind: Option<ScopeKind>, file: PathIndex) -> Seen {
+        let path = self.observations.path(file);
+        let file_scope = self.tree.named.get(&(ScopeKind::File, path.to_string_lossy().into_owned()));
+        let is_conftest = kind == Some(ScopeKind::Search) && file_name(path) == "conftest.py";
+        if is_conftest || file_scope == Some(&holder) { Seen::PytestNames(file) } else { Seen::AllNames(file) }
+    }
+
+    fn add_held_modules(&mut self) {
+        let mut files_by_name: HashMap<String, Vec<PathIndex>> = HashMap::new();
+        for (&file, names) in &self.observations.module_names {
+            for name in names.iter().filter(|_| self.executed.contains(&file)) {
+                files_by_name.entry(name.clone()).or_default().push(file);
+            }
+        }
+        for (holder, kind, name) in std::mem::take(&mut self.held_modules) {
+            if let Some(&import) = self.tree.named.get(&(ScopeKind::Import, name.clone())) {
+                self.observations.link(holder, import);
+            }
+            for &file in files_by_name.get(&name).into_iter().flatten() {
+                let seen = self.names_for_holder(holder, kind, file);
+                self.observations.add(holder, seen);
+            }
+        }
+    }
+}
+
+fn interpreter_of(program: &Path) -> Option<PathBuf> {
+    let mut reader = BufReader::new(File::open(program).ok()?);
+    let start = reader.fill_buf().ok()?.strip_prefix(b"#!")?;
+    let interpreter = String::from_utf8_lossy(start).split_whitespace().next()?.to_owned();
+    interpreter.starts_with('/').then(|| Places::normalise(&interpreter))
+}

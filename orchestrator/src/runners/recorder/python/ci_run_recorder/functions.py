@@ -1,0 +1,90 @@
+"""Notes the first entry of each function of the project in each round. Later entries cost nothing, or nearly."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from . import notes, project
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import CodeType
+    from typing import Any
+
+# The ids of `sys.monitoring` that are not set aside for debuggers, coverage, profilers or optimisers.
+FREE_TOOL_IDS = (4, 3)
+
+_begin_round: Callable[[], object] | None = None
+# ctypes frees a callback to which nothing refers.
+_callbacks: list[object] = []
+
+
+def start() -> bool:
+    """Returns whether functions can be watched in this Python."""
+    if sys.implementation.name != "cpython" or not notes.send("word", ""):
+        return False
+    if hasattr(sys, "monitoring"):
+        return _start_monitoring(sys.monitoring)
+    return _start_frame_hook()
+
+
+def is_started() -> bool:
+    return _begin_round is not None
+
+
+def begin_round() -> None:
+    """From here on, each function's next entry is noted again."""
+    if _begin_round and _begin_round() == 0:
+        notes.add("unseen", "has removed the recorder's hook")
+
+
+def note(code: CodeType, kind: str = "ran") -> bool:
+    """Returns whether the code is the project's."""
+    path = project.source_of(code.co_filename)
+    if path is None:
+        return False
+    name = code.co_name
+    if name in ("<lambda>", "<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>"):
+        notes.add(kind, path, str(-code.co_firstlineno))
+    elif not name.startswith("<"):
+        notes.add(kind, path, str(code.co_firstlineno))
+    return True
+
+
+def _start_monitoring(monitoring: Any) -> bool:
+    global _begin_round
+    tool = next((tool for tool in FREE_TOOL_IDS if monitoring.get_tool(tool) is None), None)
+    if tool is None:
+        return False
+    disable = monitoring.DISABLE
+
+    def on_entry(code: CodeType, _offset: int) -> object:
+        note(code)
+        return disable
+
+    monitoring.use_tool_id(tool, "ci-run")
+    monitoring.register_callback(tool, monitoring.events.PY_START, on_entry)
+    monitoring.register_callback(tool, monitoring.events.PY_RESUME, on_entry)
+    monitoring.set_events(tool, monitoring.events.PY_START | monitoring.events.PY_RESUME)
+    _begin_round = monitoring.restart_events
+    return True
+
+
+def _start_frame_hook() -> bool:
+    global _begin_round
+    has_other_frame_layout = hasattr(sys, "getobjects")
+    if has_other_frame_layout:
+        return False
+    try:
+        import ctypes
+
+        hook = ctypes.PyDLL(os.path.join(os.path.dirname(__file__), "frame_hook.so"))
+    except (ImportError, OSError):
+        return False
+    on_removal = ctypes.PYFUNCTYPE(None)(lambda: notes.add("unseen", "recursed too deeply to be watched"))
+    _callbacks.append(on_removal)
+    hook.install(ctypes.py_object(note), on_removal)
+    _begin_round = hook.begin_round
+    return True

@@ -1,0 +1,40 @@
+"""Notes the environment variables that are read by name."""
+
+from __future__ import annotations
+
+import os
+
+from . import notes
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+# The names that an iteration has yielded and that have not been read since. Copying the environment reads them all,
+# which says nothing about the ones that matter.
+_listed: set[Any] = set()
+
+
+def start() -> None:
+    environment_type: Any = type(os.environ)
+    get_item = environment_type.__getitem__
+    iterate = environment_type.__iter__
+
+    def noting_get_item(self: Any, key: Any) -> Any:
+        if isinstance(key, (str, bytes)):
+            if key in _listed:
+                _listed.discard(key)
+            else:
+                notes.add("variable", os.fsdecode(key))
+        return get_item(self, key)
+
+    def noting_iterate(self: Any) -> Any:
+        _listed.update(iterate(self))
+        return iterate(self)
+
+    environment_type.__getitem__ = noting_get_item
+    environment_type.__iter__ = noting_iterate
+
+
+def forget_listing() -> None:
+    _listed.clear()
