@@ -206,6 +206,8 @@ fn states_read<'m>(modules: &Modules, module: ModuleIndex, mentions: impl IntoIt
             Key::External(name) | Key::Attribute(name) if name.split('.').any(|word| NATIVE_CODE_WORDS.contains(&word)) => {
                 states.push(State::NativeLibraries);
             }
+            // Decorators copy such attributes from one function to the next.
+            Key::Attribute(name) if name.starts_with("__") && name.ends_with("__") => continue,
             // Whoever holds a module may read what any of its functions has left there.
             Key::AllNames(module) => {
                 let names = modules.definitions(*module).bindings.keys();
@@ -225,7 +227,14 @@ fn changers_of(modules: &Modules, module: ModuleIndex, name: &str) -> Vec<Functi
     let mut changers = Vec::new();
     let mut open: Vec<(ModuleIndex, &Reference)> = Vec::new();
     for statement in definitions.statements_binding(name) {
-        open.extend(statement.calls.iter().map(|callee| (module, callee)));
+        let is_definition = matches!(statement.summary.kind, Kind::Function | Kind::Class | Kind::Test);
+        for callee in &statement.calls {
+            if is_definition && statement.summary.callees.contains(callee) {
+                changers.extend(changers_of_decorator(modules, module, callee));
+            } else {
+                open.push((module, callee));
+            }
+        }
         let caches = |callee: &Reference| CACHING_WORDS.iter().any(|word| callee.last_name().contains(word));
         if statement.summary.kind == Kind::Assignment && statement.calls.iter().any(caches) {
             for reference in statement.mentions.iter().filter_map(Mention::reference) {
@@ -246,6 +255,21 @@ fn changers_of(modules: &Modules, module: ModuleIndex, name: &str) -> Vec<Functi
                 if seen.insert((home, name.to_owned())) {
                     follow_definition(modules, home, name, &mut changers, &mut open);
                 }
+            }
+        }
+    }
+    changers
+}
+
+/// A decorator that is a class keeps results if it changes on a call, or fills a container.
+fn changers_of_decorator(modules: &Modules, module: ModuleIndex, decorator: &Reference) -> Vec<FunctionIndex> {
+    let mut changers = Vec::new();
+    for (home, name) in modules.resolve(module, decorator).definitions() {
+        for (index, method) in modules.definitions(home).functions.iter().enumerate() {
+            let is_call = method.name.ends_with(".__call__") || method.name.ends_with(".__get__");
+            let keeps_results = is_call || !method.code.filled_attributes.is_empty();
+            if method.owner() == name && method.changes_own_object && keeps_results {
+                changers.push((home, index));
             }
         }
     }

@@ -23,8 +23,8 @@ pub enum Key {
     Attribute(String),
     /// A dotted name outside the project.
     External(String),
-    /// The docstring of any function with this name.
-    Docstring(String),
+    /// The docstring of a function.
+    Docstring(ModuleIndex, String),
 }
 
 /// What a name stands for.
@@ -146,7 +146,7 @@ impl Modules {
                         Target::Module(name) => {
                             keys.extend(self.named(&name).iter().copied().map(Key::AllNames));
                         }
-                        Target::Definition(_, name) => keys.push(Key::Docstring(name)),
+                        Target::Definition(home, name) => keys.push(Key::Docstring(home, name)),
                         _ => {}
                     }
                 }

@@ -246,7 +246,7 @@ impl<'r> Reach<'r> {
             return self.add_statement(module, summary, cause);
         }
         if summary.kind == Kind::Function {
-            self.mark(Key::Docstring(summary.names[0].clone()), Change::Filled, cause);
+            self.mark(Key::Docstring(module, summary.names[0].clone()), Change::Filled, cause);
         }
         self.add_effects(module, summary, cause);
     }

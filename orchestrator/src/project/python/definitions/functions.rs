@@ -122,7 +122,7 @@ impl<'m, 'a, 't> DefinitionReader<'m, 'a, 't> {
         for method in &mut self.functions[first_method..] {
             for attribute in &method.code.filled_attributes {
                 let mut values = class_variables.get(attribute.as_str()).into_iter().flatten();
-                if values.any(|value| value.kind() != "none") {
+                if values.any(|&value| is_container(self.module, value)) {
                     method.code.writes.insert(Mention::Attribute(attribute.clone()));
                 }
             }
@@ -207,6 +207,14 @@ fn decorators_of(node: Node<'_>) -> impl Iterator<Item = Node<'_>> {
 
 fn decorator_references<'t>(reader: &MentionReader<'_, '_, 't>, node: Node<'t>) -> Vec<Reference> {
     decorators_of(node).flat_map(|decorator| reader.leading_references(decorator)).collect()
+}
+
+/// Any other object may be a descriptor, which stands for a value of each object's own.
+fn is_container(module: &Module, value: Node) -> bool {
+    let maker = module.field(value, "function").to_lowercase();
+    let words = ["dict", "list", "set", "deque", "counter", "cache", "queue"];
+    matches!(value.kind(), "list" | "dictionary" | "set")
+        || words.iter().any(|word| maker.trim_end_matches("ionary").ends_with(word))
 }
 
 fn yields(node: Node) -> bool {

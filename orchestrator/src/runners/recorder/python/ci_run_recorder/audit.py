@@ -93,14 +93,18 @@ def _on_exec(code: Any) -> None:
             notes.add("exposed", path)
         return
     frame = _raising_frame()
-    is_generated = frame is not None and project.module_name(frame).partition(".")[0] in CODE_GENERATORS
-    is_ours = "/ci_run_" in filename
-    if not is_generated and not is_ours:
+    executor = project.module_name(frame) if frame else ""
+    is_library = executor.startswith(("_frozen_importlib", "importlib._bootstrap", "_pytest.assertion"))
+    is_ours = filename.endswith("/pytest-worker/__main__.py")
+    if not is_library and not is_ours and executor.partition(".")[0] not in CODE_GENERATORS:
         _note_words(code)
 
 
 def _note_words(code: Any) -> None:
     for name in code.co_names:
+        # A file holds this name in order to store its own docstrings.
+        if name == "__doc__" and code.co_filename.endswith(".py"):
+            continue
         for word in name.split("."):
             notes.add("word", word)
     for constant in code.co_consts:

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 # The ids of `sys.monitoring` that are not set aside for debuggers, coverage, profilers or optimisers.
-FREE_TOOL_IDS = (4, 3)
+FINDING_TOOL = 3
+WATCHING_TOOL = 4
 
 _begin_round: Callable[[], object] | None = None
 # ctypes frees a callback to which nothing refers.
@@ -54,21 +55,37 @@ def note(code: CodeType, kind: str = "ran") -> bool:
 
 
 def _start_monitoring(monitoring: Any) -> bool:
+    """One tool sees each code object once, and the other watches only the project's.
+
+    `restart_events` would do with one tool, but would make Python instrument all of pytest again for each test.
+    """
     global _begin_round
-    tool = next((tool for tool in FREE_TOOL_IDS if monitoring.get_tool(tool) is None), None)
-    if tool is None:
+    if any(monitoring.get_tool(tool) for tool in (FINDING_TOOL, WATCHING_TOOL)):
         return False
-    disable = monitoring.DISABLE
+    events = monitoring.events.PY_START | monitoring.events.PY_RESUME
+    set_events = monitoring.set_local_events
+    entered: list[CodeType] = []
 
-    def on_entry(code: CodeType, _offset: int) -> object:
+    def on_first_entry(code: CodeType, _offset: int) -> object:
+        if note(code):
+            entered.append(code)
+        return monitoring.DISABLE
+
+    def on_entry(code: CodeType, _offset: int) -> None:
         note(code)
-        return disable
+        set_events(WATCHING_TOOL, code, 0)
+        entered.append(code)
 
-    monitoring.use_tool_id(tool, "ci-run")
-    monitoring.register_callback(tool, monitoring.events.PY_START, on_entry)
-    monitoring.register_callback(tool, monitoring.events.PY_RESUME, on_entry)
-    monitoring.set_events(tool, monitoring.events.PY_START | monitoring.events.PY_RESUME)
-    _begin_round = monitoring.restart_events
+    def watch_again() -> None:
+        while entered:
+            set_events(WATCHING_TOOL, entered.pop(), events)
+
+    for tool, callback in ((FINDING_TOOL, on_first_entry), (WATCHING_TOOL, on_entry)):
+        monitoring.use_tool_id(tool, "ci-run")
+        monitoring.register_callback(tool, monitoring.events.PY_START, callback)
+        monitoring.register_callback(tool, monitoring.events.PY_RESUME, callback)
+    monitoring.set_events(FINDING_TOOL, events)
+    _begin_round = watch_again
     return True
 
 
