@@ -11,7 +11,13 @@ fn main() {
     let compiler = cc::Build::new().get_compiler();
     // Without a C library of its own, the hook loads into a Python that was built with any.
     let status = Command::new(compiler.path())
-        .args(["-O2", "-shared", "-fPIC", "-nostdlib", "-fno-stack-protector"])
+        .args([
+            "-O2",
+            "-shared",
+            "-fPIC",
+            "-nostdlib",
+            "-fno-stack-protector",
+        ])
         .args([SOURCE, "-o"])
         .arg(folder.join("frame_hook.so"))
         .status()

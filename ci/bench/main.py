@@ -10,6 +10,9 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
+import affected_costs
+import affected_mutants
+import affected_replay
 import burst
 import overhead
 import page
@@ -40,13 +43,28 @@ BENCHMARKS = {
     "burst": burst.burst,
     "page": page.page,
     "footprint": overhead.footprint,
+    "recording-engine": affected_costs.recording_engine,
+    "deciding": affected_costs.deciding,
 }
+# These take long, or clone from GitHub, so they run only when they are named.
+FURTHER_BENCHMARKS = {
+    "recording-networkx": affected_costs.recording_networkx,
+    "replay-networkx": affected_replay.replay_networkx,
+    "replay-torch": affected_replay.replay_torch_library,
+    "mutants": affected_mutants.mutants,
+}
+ALL_BENCHMARKS = BENCHMARKS | FURTHER_BENCHMARKS
 HOLDS_LABELS = {True: "yes", False: "**no**", None: "not judged"}
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="ci/benchmark", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(BENCHMARKS)} (default: all)")
+    parser.add_argument(
+        "names",
+        nargs="*",
+        metavar="NAME",
+        help=f"any of {', '.join(BENCHMARKS)} (default: those), or {', '.join(FURTHER_BENCHMARKS)}",
+    )
     parser.add_argument("--binary", type=Path, help="the ci-run to measure (default: a release build of this checkout)")
     parser.add_argument("--rounds", type=int, default=3, help="how often each contender runs (default: 3)")
     parser.add_argument(
@@ -65,8 +83,8 @@ def parse_arguments() -> argparse.Namespace:
     )
     args = parser.parse_args()
     for name in args.names:
-        if name not in BENCHMARKS:
-            parser.error(f"no benchmark is called {name}: choose from {', '.join(BENCHMARKS)}")
+        if name not in ALL_BENCHMARKS:
+            parser.error(f"no benchmark is called {name}: choose from {', '.join(ALL_BENCHMARKS)}")
     if args.rounds < 1:
         parser.error("--rounds must be 1 or more")
     if args.best_known and not args.durations:
@@ -111,7 +129,7 @@ def main() -> int:
     for name in args.names or BENCHMARKS:
         with tempfile.TemporaryDirectory(prefix="ci-run-bench-") as scratch:
             bench = Bench(binary, Path(scratch), args.rounds, args.durations, args.best_known)
-            row = BENCHMARKS[name](bench)
+            row = ALL_BENCHMARKS[name](bench)
         print_row(name, row)
         if row.holds is False:
             all_hold = False

@@ -73,10 +73,12 @@ class Bench:
         self.require_passed(test_count)
         return cost
 
+    def report(self) -> dict[str, Any]:
+        """Returns the last run's report."""
+        return dict(json.loads((self.out / "report.json").read_text()))
+
     def reported_tests(self) -> list[dict[str, Any]]:
-        """Returns the tests in the last run's report."""
-        report = json.loads((self.out / "report.json").read_text())
-        return list(report["tests"])
+        return list(self.report()["tests"])
 
     def require_passed(self, test_count: int) -> None:
         passed = sum(test["outcome"] == "passed" for test in self.reported_tests())
@@ -122,6 +124,19 @@ def timed(
                 output_tail = log.read()[-3000:].decode(errors="replace")
                 raise Failed(f"{shlex.join(command)} exited with {process.returncode}:\n{output_tail}")
         return Cost(wall=time.monotonic() - began, cpu=_cpu_of_children() - cpu_before)
+
+
+def output_of(
+    folder: Path,
+    command: Sequence[str],
+    codes: Sequence[int] = (0,),
+    env: Mapping[str, str] | None = None,
+) -> str:
+    """Runs the command, which must exit with one of the codes, and returns its stdout and stderr."""
+    done = subprocess.run(command, cwd=folder, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    if done.returncode not in codes:
+        raise Failed(f"{shlex.join(command)} exited with {done.returncode}:\n{done.stdout[-3000:]}")
+    return done.stdout
 
 
 def peak_mib(folder: Path, command: Sequence[str]) -> float:

@@ -32,7 +32,14 @@ pub fn run(args: Args) -> Result<u8> {
     let (stage, narrowing) = args.planning.resolve(&project)?;
     let parts = args.planning.parts(&stage, None)?;
     let settings = args.planning.settings()?;
-    let prepared = plan_stage(&project, stage, settings, &narrowing, parts, args.planning.affected)?;
+    let prepared = plan_stage(
+        &project,
+        stage,
+        settings,
+        &narrowing,
+        parts,
+        args.planning.affected,
+    )?;
 
     for (entry, output) in &prepared.import_errors {
         eprint_line(&format!(

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::plan::affected::decision::Mode;
 use super::pytest_flags::{ProcessCount, refuse_ignored_arguments};
 use crate::error::{Diagnostic, Error, Result};
+use crate::plan::affected::decision::Mode;
 use crate::plan::select::narrow::Narrowing;
 use crate::plan::stage::Parts;
 use crate::project::Project;

@@ -194,7 +194,9 @@ impl Args {
             self.planning.refuse_parts_by_cpus()?;
         }
         if self.part.is_some() && self.planning.affected.is_some() && self.run_id.is_none() {
-            let error = Diagnostic::new("with --affected, parts that plan at different times would not agree on the tests");
+            let error = Diagnostic::new(
+                "with --affected, parts that plan at different times would not agree on the tests",
+            );
             return Err(error.help("give all of them one --run-id, or the --plan that `ci-run plan --affected` wrote").into());
         }
         if let Some(file) = &self.plan {

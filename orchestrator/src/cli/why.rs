@@ -55,7 +55,11 @@ pub fn run(args: Args) -> Result<u8> {
     let mut text = String::new();
     for test in explanations {
         let verb = if test.reused { "is reused" } else { "runs" };
-        text += &format!("{} {verb}: {}\n", one_line(&test.id), one_line(&test.reason));
+        text += &format!(
+            "{} {verb}: {}\n",
+            one_line(&test.id),
+            one_line(&test.reason)
+        );
     }
     print(&text)?;
     Ok(exit::GREEN)

@@ -4,13 +4,13 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::plan::affected::decision::Mode;
 use super::pass_store::PassStore;
 use super::rules::choose::ChosenStage;
 use super::rules::flags::Flags;
 use crate::error::{Error, Result};
 use crate::host::streams::eprint_line;
 use crate::host::text::one_line;
+use crate::plan::affected::decision::Mode;
 use crate::project::Project;
 use crate::project::config::stage::Stage;
 use crate::project::disk::git;

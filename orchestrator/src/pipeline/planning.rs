@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{panic, thread};
 
-use crate::run::session::stage_session::Affected;
 use super::failed_setup;
 use super::folder::PipelineFolder;
 use super::passes::{self, PassOrigins, ReusePolicy};
@@ -27,6 +26,7 @@ use crate::results::passes::reuse::{self, Conditions, Origins};
 use crate::results::pipeline::{Pipeline, PipelineStage};
 use crate::results::store::ProjectStore;
 use crate::run::prepare::stage::StageInputs;
+use crate::run::session::stage_session::Affected;
 use crate::run::session::stage_session::Session;
 use crate::runners::test_id::TestId;
 
@@ -132,7 +132,11 @@ impl PipelinePlanner<'_> {
         let first_split = splits[0].stage.clone();
         let mut session = passes::open_session(self.project, self.pipeline, first_split)?;
         let runs_here = self.request.runs_on_this_machine();
-        session.affected = self.request.flags.affected.map(|mode| Affected { mode, runs_here });
+        session.affected = self
+            .request
+            .flags
+            .affected
+            .map(|mode| Affected { mode, runs_here });
         let degraded_reason = session.expected_degradation(runs_here);
         let tests = session.collect_inputs(&Narrowing::default())?;
         let collected = CollectedStage {

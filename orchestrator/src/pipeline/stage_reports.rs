@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use crate::run::affected;
 use super::console::print_stage_result;
 use super::folder::PipelineFolder;
 use super::passes::{self, PassOrigins};
@@ -17,6 +16,7 @@ use crate::results::pipeline::Pipeline;
 use crate::results::report::{self, html};
 use crate::results::store::{ProjectStore, store_fault};
 use crate::results::verdict::{Scope, Verdict, judge};
+use crate::run::affected;
 use crate::run::runner_sessions::{SplitResults, judge_stage_sessions};
 
 /// Writes the reports of a pipeline's splits, and at the end the pipeline's own page.

@@ -22,12 +22,18 @@ struct FileRequirements<'c> {
 /// are the hardest to fit on the GPUs at the end of a run. Otherwise the collected order is kept.
 ///
 /// The files in `suspicion` go ahead of their neighbours, and take those ahead of other files.
-pub fn sort_into_run_order(tests: &mut [SelectedIndex], costs: &Costs, suspicion: &HashMap<&str, Suspicion>) {
+pub fn sort_into_run_order(
+    tests: &mut [SelectedIndex],
+    costs: &Costs,
+    suspicion: &HashMap<&str, Suspicion>,
+) {
     let files = requirements_by_file(tests, costs);
     let mut suspicion_of_neighbours = BTreeMap::new();
     for (&name, &own) in suspicion {
         let file = &files[name];
-        let least = suspicion_of_neighbours.entry((file.largest_needs, &file.servers)).or_insert(own);
+        let least = suspicion_of_neighbours
+            .entry((file.largest_needs, &file.servers))
+            .or_insert(own);
         *least = own.min(*least);
     }
     tests.sort_by_cached_key(|&index| {

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::results::verdict::AffectedSummary;
 use super::journal::record::Stop;
 use super::verdict::{Outcome, Report, Verdict, stopped_for_failure_elsewhere};
 use crate::error::exit;
 use crate::plan::format::part_name;
+use crate::results::verdict::AffectedSummary;
 
 pub const VERSION: u32 = 1;
 

@@ -38,8 +38,8 @@ mod store_link;
 mod typed_paths;
 mod worker;
 
-use crate::run::session::stage_session::Affected;
 use crate::results::verdict::Scope;
+use crate::run::session::stage_session::Affected;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
@@ -92,7 +92,10 @@ pub fn run_stage(
 ) -> Result<Finished> {
     let mut session = Session::new(project, request.stage, request.settings)?;
     session.streams_output = request.options.stream;
-    session.affected = request.options.affected.map(|mode| Affected { mode, runs_here: true });
+    session.affected = request.options.affected.map(|mode| Affected {
+        mode,
+        runs_here: true,
+    });
     source.check(&session)?;
     session.watch_checkout();
     let claim = claim_folder(project, request.out.as_deref(), source.only_part()?)?;
@@ -163,7 +166,11 @@ pub fn run_and_judge<'s>(
     let plan = ready.prepared.into_own_plan();
     let mut judged = judge_run(plan, journals, ready.scope, source);
     if options.purpose != Purpose::Replay {
-        let Judged { plan, journals, report } = &mut judged;
+        let Judged {
+            plan,
+            journals,
+            report,
+        } = &mut judged;
         session.store_uses(plan, journals, &ready.hardware, &claim.path, report);
         affected::store_failures(session.project, report);
     }

@@ -64,7 +64,8 @@ impl TestSource for StageTests {
         } else {
             session.hardware()?
         };
-        let is_plan_recorded = matches!(&self.plan, PlanSource::Given(plan) if plan.affected.is_some());
+        let is_plan_recorded =
+            matches!(&self.plan, PlanSource::Given(plan) if plan.affected.is_some());
         // A pass in the debugger, or under a profiler, says little about an ordinary run.
         let is_unusual_run = options.terminal.is_some() || session.settings.profiler.is_some();
         if (is_plan_recorded || options.affected.is_some()) && !is_unusual_run {

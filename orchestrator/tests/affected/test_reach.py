@@ -9,7 +9,17 @@ from changes import BREAKING, HARMLESS, change_cases, write_cases
 
 BYSTANDER = "test_z.py::test_bystander"
 # These cases use a name whose module is unknown, so that the edits of other cases reach them too.
-REACHED_BY_ANY_MODULE = {"child", "child_is_killed", "pool_of_earlier_test", "child_reads_constant", "eval", "import_module", "new_subclass", "pickled_class", "sys_modules"}
+REACHED_BY_ANY_MODULE = {
+    "child",
+    "child_is_killed",
+    "pool_of_earlier_test",
+    "child_reads_constant",
+    "eval",
+    "import_module",
+    "new_subclass",
+    "pickled_class",
+    "sys_modules",
+}
 
 
 def python_with_monitoring():

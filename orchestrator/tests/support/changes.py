@@ -62,7 +62,9 @@ NAMES = {
     "constant_in_default": Case(CALL, "X = 1\ndef f(x=X): return x\n", EDIT_X),
     "constant_in_f_string": Case(CALL, "X = 1\ndef f(): return int(f'{X}')\n", EDIT_X),
     "constant_in_lambda": Case(CALL, "X = 1\nf = lambda: X\n", EDIT_X),
-    "constant_in_condition": Case(CALL, "X = 1\nif X == 1:\n    def f(): return 1\nelse:\n    def f(): return 2\n", EDIT_X),
+    "constant_in_condition": Case(
+        CALL, "X = 1\nif X == 1:\n    def f(): return 1\nelse:\n    def f(): return 2\n", EDIT_X
+    ),
     "constant_in_pattern": Case(
         "def test_it():\n    match 1:\n        case LIB.X: return\n    assert False\n", "X = 1\n", EDIT_X
     ),
@@ -91,16 +93,26 @@ NAMES = {
         "import pytest\ndef test_it():\n    with pytest.raises(TypeError): LIB.f(1)\n", ONE, ("f()", "f(x)")
     ),
     "becomes_generator": Case("def test_it(): assert LIB.f().send\n", "def f():\n    yield 1\n", ("yield", "return")),
-    "moved_statement": Case("def test_it(): assert LIB.Y == 1\n", "X = 1\nY = X\nX = 2\n", ("Y = X\nX = 2", "X = 2\nY = X")),
-    "indentation": Case(CALL, "def f():\n    x = 1\n    if not x:\n        x = 3\n        x = 2\n    return x\n", ("    x = 2", "x = 2")),
-    "failed_try": Case(READ_X, "try:\n    import json\n    X = 1\nexcept ImportError:\n    X = 2\n", ("json", "json.absent")),
+    "moved_statement": Case(
+        "def test_it(): assert LIB.Y == 1\n", "X = 1\nY = X\nX = 2\n", ("Y = X\nX = 2", "X = 2\nY = X")
+    ),
+    "indentation": Case(
+        CALL, "def f():\n    x = 1\n    if not x:\n        x = 3\n        x = 2\n    return x\n", ("    x = 2", "x = 2")
+    ),
+    "failed_try": Case(
+        READ_X, "try:\n    import json\n    X = 1\nexcept ImportError:\n    X = 2\n", ("json", "json.absent")
+    ),
     "docstring": Case("def test_it(): assert LIB.f.__doc__ == 'a'\n", "def f():\n    'a'\n", ("'a'", "'b'")),
-    "module_getattr": Case("def test_it(): assert not hasattr(LIB, 'Z')\n", "# more\n", ("# more", "def __getattr__(name): return 1")),
+    "module_getattr": Case(
+        "def test_it(): assert not hasattr(LIB, 'Z')\n", "# more\n", ("# more", "def __getattr__(name): return 1")
+    ),
 }
 
 CLASSES = {
     "class_attribute": Case("def test_it(): assert LIB.K().X == 1\n", "class K:\n    X = 1\n", EDIT_X),
-    "inherited_attribute": Case("def test_it(): assert LIB.B.X == 1\n", "class A:\n    X = 1\nclass B(A): pass\n", EDIT_X),
+    "inherited_attribute": Case(
+        "def test_it(): assert LIB.B.X == 1\n", "class A:\n    X = 1\nclass B(A): pass\n", EDIT_X
+    ),
     "new_override": Case(
         "def test_it(): assert LIB.B().f() == 1\n",
         "class A:\n    def f(self): return 1\nclass B(A):\n    pass\n",
@@ -112,10 +124,18 @@ CLASSES = {
         ("pass", "def __len__(self): return 0"),
     ),
     "dataclass_field": Case(
-        "def test_it(): assert LIB.K().X == 1\n", "import dataclasses\n@dataclasses.dataclass\nclass K:\n    X: int = 1\n", ("= 1", "= 2")
+        "def test_it(): assert LIB.K().X == 1\n",
+        "import dataclasses\n@dataclasses.dataclass\nclass K:\n    X: int = 1\n",
+        ("= 1", "= 2"),
     ),
-    "enum_member": Case("def test_it(): assert len(LIB.K) == 1\n", "import enum\nclass K(enum.Enum):\n    A = 1\n    # more\n", ("# more", "B = 2")),
-    "new_subclass": Case("def test_it(): assert not LIB.A.__subclasses__()\n", "class A: pass\n# more\n", ("# more", "class B(A): pass")),
+    "enum_member": Case(
+        "def test_it(): assert len(LIB.K) == 1\n",
+        "import enum\nclass K(enum.Enum):\n    A = 1\n    # more\n",
+        ("# more", "B = 2"),
+    ),
+    "new_subclass": Case(
+        "def test_it(): assert not LIB.A.__subclasses__()\n", "class A: pass\n# more\n", ("# more", "class B(A): pass")
+    ),
     "inherited_test": Case(
         "class TestCase(LIB.Base):\n    X = 1\n",
         "class Base:\n    def test_it(self): assert self.X == 1\n",
@@ -170,12 +190,21 @@ AT_IMPORT = {
         "def test_it(): assert len(LIB.TABLE) == 1\n",
         REGISTRY,
         None,
-        {"test_LIB_first.py": "import LIB_plugin\ndef test_other(): pass\n", "LIB_plugin.py": "import LIB\n@LIB.register\ndef g(): pass\n"},
+        {
+            "test_LIB_first.py": "import LIB_plugin\ndef test_other(): pass\n",
+            "LIB_plugin.py": "import LIB\n@LIB.register\ndef g(): pass\n",
+        },
         {"LIB_plugin.py": "import LIB\ndef g(): pass\n"},
     ),
-    "file_read_at_import": Case(READ_X, HERE + "X = int((HERE / 'x.txt').read_text())\n", None, {"x.txt": "1"}, {"x.txt": "2"}),
+    "file_read_at_import": Case(
+        READ_X, HERE + "X = int((HERE / 'x.txt').read_text())\n", None, {"x.txt": "1"}, {"x.txt": "2"}
+    ),
     "optional_module_appears": Case(
-        READ_X, "try:\n    from LIB_fast import X\nexcept ImportError:\n    X = 1\n", None, {}, {"LIB_fast.py": "X = 2\n"}
+        READ_X,
+        "try:\n    from LIB_fast import X\nexcept ImportError:\n    X = 1\n",
+        None,
+        {},
+        {"LIB_fast.py": "X = 2\n"},
     ),
     "module_hides_installed_one": data_case(
         "def test_it():\n    import colorsys\n    assert colorsys.ONE_THIRD\n", {}, {"colorsys.py": ""}
@@ -186,10 +215,13 @@ AT_IMPORT = {
 }
 
 LEFT_BEHIND = {
-    "cache": Case(after_filler("LIB.g()", "LIB.g()"), "import functools\n" + ONE + "@functools.cache\ndef g(): return f()\n"),
+    "cache": Case(
+        after_filler("LIB.g()", "LIB.g()"), "import functools\n" + ONE + "@functools.cache\ndef g(): return f()\n"
+    ),
     "cache_by_call": Case(after_filler("LIB.g()", "LIB.g()"), "import functools\n" + ONE + "g = functools.cache(f)\n"),
     "lazy_global": Case(
-        after_filler("LIB.g()", "LIB.g()"), ONE + "V = None\ndef g():\n    global V\n    if V is None: V = f()\n    return V\n"
+        after_filler("LIB.g()", "LIB.g()"),
+        ONE + "V = None\ndef g():\n    global V\n    if V is None: V = f()\n    return V\n",
     ),
     "table": Case(after_filler("LIB.T['k'] = LIB.f()", "LIB.T.get('k', 1)"), ONE + "T = {}\n"),
     "table_behind_function": Case(
@@ -201,15 +233,19 @@ LEFT_BEHIND = {
         "        return kept[0]\n    return wrapper\n@keep\n" + ONE,
     ),
     "default_argument": Case(
-        after_filler("LIB.g()", "LIB.g()"), ONE + "def g(kept=[]):\n    if not kept: kept.append(f())\n    return kept[0]\n"
+        after_filler("LIB.g()", "LIB.g()"),
+        ONE + "def g(kept=[]):\n    if not kept: kept.append(f())\n    return kept[0]\n",
     ),
     "class_variable": Case(
         after_filler("LIB.K.get()", "LIB.K.get()"),
-        ONE + "class K:\n    kept = None\n    @classmethod\n    def get(cls):\n        if cls.kept is None: cls.kept = f()\n        return cls.kept\n",
+        ONE
+        + "class K:\n    kept = None\n    @classmethod\n    def get(cls):\n        if cls.kept is None: cls.kept = f()\n        return cls.kept\n",
     ),
     "property_of_singleton": Case(
         after_filler("LIB.OBJECT.value", "LIB.OBJECT.value"),
-        "import functools\n" + ONE + "class K:\n    @functools.cached_property\n    def value(self): return f()\nOBJECT = K()\n",
+        "import functools\n"
+        + ONE
+        + "class K:\n    @functools.cached_property\n    def value(self): return f()\nOBJECT = K()\n",
     ),
     "variable": Case("import os\n" + after_filler("os.environ['LIB'] = str(LIB.f())", "int(os.getenv('LIB', 1))")),
     "file": Case(
@@ -252,9 +288,13 @@ PROCESSES = {
         "    subprocess.run([sys.executable, '-m', 'unittest', 'LIB_tests'], cwd=os.path.dirname(__file__), check=True)\n",
         edit=None,
         files={"LIB_tests.py": "import unittest\nclass TestA(unittest.TestCase):\n    def test_a(self): pass\n"},
-        changed_files={"LIB_tests.py": "import unittest\nclass TestA(unittest.TestCase):\n    def test_a(self): pass\n    def test_b(self): 1 / 0\n"},
+        changed_files={
+            "LIB_tests.py": "import unittest\nclass TestA(unittest.TestCase):\n    def test_a(self): pass\n    def test_b(self): 1 / 0\n"
+        },
     ),
-    "fork": Case("import os\ndef test_it():\n    pid = os.fork()\n    if not pid: os._exit(LIB.f())\n    assert os.waitpid(pid, 0)[1] == 256\n"),
+    "fork": Case(
+        "import os\ndef test_it():\n    pid = os.fork()\n    if not pid: os._exit(LIB.f())\n    assert os.waitpid(pid, 0)[1] == 256\n"
+    ),
     "thread": Case(
         "import _thread, queue\ndef test_it():\n    results = queue.Queue()\n"
         "    _thread.start_new_thread(lambda: results.put(LIB.f()), ())\n    assert results.get() == 1\n"
@@ -271,35 +311,51 @@ FILES = {
     "size": data_case(HERE + "def test_it(): assert os.path.getsize(HERE / 'x') == 1\n", {"x": "1"}, {"x": "22"}),
     "removed": data_case(HERE + "def test_it(): assert (HERE / 'x').exists()\n", {"x": ""}, {"x": None}),
     "absent": data_case(HERE + "def test_it(): assert not (HERE / 'x').exists()\n", {}, {"x": ""}),
-    "glob": data_case(HERE + "def test_it(): assert len(list(HERE.glob('*/*.json'))) == 1\n", {"a/1.json": ""}, {"a/2.json": ""}),
+    "glob": data_case(
+        HERE + "def test_it(): assert len(list(HERE.glob('*/*.json'))) == 1\n", {"a/1.json": ""}, {"a/2.json": ""}
+    ),
     "link": data_case(
         HERE + "def test_it(): assert (HERE / 'link').read_text() == '1'\n",
         {"a": "1", "b": "2", "link": lambda path: path.symlink_to("a")},
         {"link": lambda path: (path.unlink(), path.symlink_to("b"))},
     ),
     "mode": data_case(
-        HERE + "def test_it(): assert not os.access(HERE / 'x', os.X_OK)\n", {"x": ""}, {"x": lambda path: path.chmod(0o755)}
+        HERE + "def test_it(): assert not os.access(HERE / 'x', os.X_OK)\n",
+        {"x": ""},
+        {"x": lambda path: path.chmod(0o755)},
     ),
     "shell_script": data_case(
-        HERE + "def test_it(): assert os.system(f'cd {HERE} && sh x.sh') == 0\n", {"x.sh": ". ./y.sh", "y.sh": "true"}, {"y.sh": "false"}
+        HERE + "def test_it(): assert os.system(f'cd {HERE} && sh x.sh') == 0\n",
+        {"x.sh": ". ./y.sh", "y.sh": "true"},
+        {"y.sh": "false"},
     ),
     "outside_the_project": data_case(
-        HERE + "def test_it(): assert (HERE / '../../../LIB.txt').read_text() == '1'\n", {"../../../LIB.txt": "1"}, {"../../../LIB.txt": "2"}
+        HERE + "def test_it(): assert (HERE / '../../../LIB.txt').read_text() == '1'\n",
+        {"../../../LIB.txt": "1"},
+        {"../../../LIB.txt": "2"},
     ),
     "new_mark": Case(
         "def test_it(): pass\n",
         edit=None,
-        changed_files={"test_LIB.py": "import LIB, pytest\npytestmark = pytest.mark.xfail(strict=True)\ndef test_it(): pass\n"},
+        changed_files={
+            "test_LIB.py": "import LIB, pytest\npytestmark = pytest.mark.xfail(strict=True)\ndef test_it(): pass\n"
+        },
     ),
     "new_setup": Case(
-        "def test_it(): pass\n", edit=None, changed_files={"test_LIB.py": "import LIB\ndef setup_function(): 1 / 0\ndef test_it(): pass\n"}
+        "def test_it(): pass\n",
+        edit=None,
+        changed_files={"test_LIB.py": "import LIB\ndef setup_function(): 1 / 0\ndef test_it(): pass\n"},
     ),
 }
 
 BREAKING = NAMES | CLASSES | COMPUTED | AT_IMPORT | LEFT_BEHIND | PROCESSES | FILES
 
 THREE_CALLS = "".join(f"def test_{number}(): assert LIB.f() == 1\n" for number in range(3))
-OTHERS = "import os\n" + ONE + "def g(a):\n    'Says a.'\n    return 4\nLIMIT = 3\nclass K:\n    def h(self): return 5\n# more\n"
+OTHERS = (
+    "import os\n"
+    + ONE
+    + "def g(a):\n    'Says a.'\n    return 4\nLIMIT = 3\nclass K:\n    def h(self): return 5\n# more\n"
+)
 
 HARMLESS = {
     name: Case(THREE_CALLS, OTHERS, edit)
@@ -319,7 +375,9 @@ HARMLESS = {
 } | {
     "new_registered_function": Case(THREE_CALLS, REGISTRY + "@register\n" + ONE + "# more\n", ADD_REGISTERED),
     "other_function_of_child": Case(
-        "".join(child(PRINT_F).replace("test_it", f"test_{number}") for number in range(3)), OTHERS, ("return 4", "return 6")
+        "".join(child(PRINT_F).replace("test_it", f"test_{number}") for number in range(3)),
+        OTHERS,
+        ("return 4", "return 6"),
     ),
     "other_imported_function": Case("from LIB import f, g\n" + THREE_CALLS, OTHERS, ("g(a)", "g(a, b=2)")),
     "helper_in_test_file": Case(

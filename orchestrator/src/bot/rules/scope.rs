@@ -4,12 +4,12 @@
 //! hide that a stage needs approval. The base branch's project file therefore decides which stages
 //! are required and which must pass, and a stage needs approval if either file says so.
 
-use crate::plan::affected::decision::Mode;
 use super::command::RunArgs;
 use crate::error::Diagnostic;
 use crate::pipeline::rules::choose::{PipelineChoice, choose};
 use crate::pipeline::rules::flags::{Flags, NameList};
 use crate::pipeline::rules::required::{Evidence, required};
+use crate::plan::affected::decision::Mode;
 use crate::project::changes::Changes;
 use crate::project::config::Config;
 use crate::project::config::stage::Stage;

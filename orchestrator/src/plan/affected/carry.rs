@@ -18,24 +18,44 @@ pub fn carry(
     checkout: &dyn Checkout,
     builder: &mut RecordBuilder,
 ) {
-    let passes: Vec<_> = record.tests.iter().filter(|(id, _)| is_wanted(id)).collect();
+    let passes: Vec<_> = record
+        .tests
+        .iter()
+        .filter(|(id, _)| is_wanted(id))
+        .collect();
     let is_reached = record.reachable(passes.iter().map(|(_, pass)| pass.group));
-    let reached: Vec<_> = record.groups.indices().filter(|&group| is_reached[group]).collect();
+    let reached: Vec<_> = record
+        .groups
+        .indices()
+        .filter(|&group| is_reached[group])
+        .collect();
     let first_group = builder.groups.next_idx();
     let new_group = |old: &GroupIndex| first_group + reached.partition_point(|group| group < old);
 
-    let mut copier = UseCopier { record, unproven, checkout, copies: HashMap::new() };
+    let mut copier = UseCopier {
+        record,
+        unproven,
+        checkout,
+        copies: HashMap::new(),
+    };
     for &old in &reached {
         let old = &record.groups[old];
         let group = Group {
-            uses: old.uses.iter().map(|&used| copier.copy(used, builder)).collect(),
+            uses: old
+                .uses
+                .iter()
+                .map(|&used| copier.copy(used, builder))
+                .collect(),
             links: old.links.iter().map(new_group).collect(),
             is_import: old.is_import,
         };
         builder.groups.push(group);
     }
     for (id, pass) in passes {
-        let pass = Pass { group: new_group(&pass.group), ..pass.clone() };
+        let pass = Pass {
+            group: new_group(&pass.group),
+            ..pass.clone()
+        };
         builder.tests.insert(id.clone(), pass);
     }
 }

@@ -31,7 +31,10 @@ struct UseCauses {
 
 impl UseCauses {
     fn everywhere(cause: Option<Cause>) -> Self {
-        Self { at_import: cause.clone(), elsewhere: cause }
+        Self {
+            at_import: cause.clone(),
+            elsewhere: cause,
+        }
     }
 }
 
@@ -41,10 +44,17 @@ impl Comparison {
         let mut causes_of_uses: IndexVec<UseIndex, UseCauses> = record
             .uses
             .iter()
-            .map(|used| UseCauses::everywhere(cause_outside_python(record, used, &variables, checkout)))
+            .map(|used| {
+                UseCauses::everywhere(cause_outside_python(record, used, &variables, checkout))
+            })
             .collect();
         let mut in_doubt = add_python_causes(record, checkout, &mut causes_of_uses);
-        in_doubt.extend(record.modules.indices().filter(|&module| record.modules[module].is_unproven));
+        in_doubt.extend(
+            record
+                .modules
+                .indices()
+                .filter(|&module| record.modules[module].is_unproven),
+        );
 
         let mut causes = IndexVec::new();
         let mut linked_from = index_vec![Vec::new(); record.groups.len()];
@@ -59,22 +69,41 @@ impl Comparison {
             }
         }
         let is_direct = causes.iter().map(Option::is_some).collect();
-        let mut comparison = Self { causes, is_direct, in_doubt, linked_from };
+        let mut comparison = Self {
+            causes,
+            is_direct,
+            in_doubt,
+            linked_from,
+        };
         comparison.causes = comparison.spread_along_links(comparison.causes.clone());
         comparison
     }
 
     /// Marks the groups that have imported the module, themselves or through their links.
-    pub fn importers(&self, record: &Record, module: ModuleIndex) -> IndexVec<GroupIndex, Option<()>> {
+    pub fn importers(
+        &self,
+        record: &Record,
+        module: ModuleIndex,
+    ) -> IndexVec<GroupIndex, Option<()>> {
         let import = record.uses.position(|used| *used == Use::Import(module));
         let groups = record.groups.iter();
-        let direct = groups.map(|group| import.filter(|import| group.uses.contains(import)).map(drop));
+        let direct = groups.map(|group| {
+            import
+                .filter(|import| group.uses.contains(import))
+                .map(drop)
+        });
         self.spread_along_links(direct.collect())
     }
 
     /// Gives each group without a value that of the nearest group which it links to.
-    fn spread_along_links<T: Clone>(&self, mut values: IndexVec<GroupIndex, Option<T>>) -> IndexVec<GroupIndex, Option<T>> {
-        let mut open: VecDeque<_> = values.indices().filter(|&group| values[group].is_some()).collect();
+    fn spread_along_links<T: Clone>(
+        &self,
+        mut values: IndexVec<GroupIndex, Option<T>>,
+    ) -> IndexVec<GroupIndex, Option<T>> {
+        let mut open: VecDeque<_> = values
+            .indices()
+            .filter(|&group| values[group].is_some())
+            .collect();
         while let Some(group) = open.pop_front() {
             for &user in &self.linked_from[group] {
                 if values[user].is_none() {
@@ -89,15 +118,31 @@ impl Comparison {
 
 fn changed_variables<'c>(then: &'c Conditions, now: &'c Conditions) -> Vec<&'c str> {
     let names: BTreeSet<_> = then.variables.keys().chain(now.variables.keys()).collect();
-    let changed = names.into_iter().filter(|&name| then.variables.get(name) != now.variables.get(name));
+    let changed = names
+        .into_iter()
+        .filter(|&name| then.variables.get(name) != now.variables.get(name));
     changed.map(String::as_str).collect()
 }
 
-fn cause_outside_python(record: &Record, used: &Use, variables: &[&str], checkout: &dyn Checkout) -> Option<Cause> {
+fn cause_outside_python(
+    record: &Record,
+    used: &Use,
+    variables: &[&str],
+    checkout: &dyn Checkout,
+) -> Option<Cause> {
     // Native code and shells read variables unseen, so a file that holds the name counts as a reader.
+    // `PATH` is in very many files, and the trace shows who has started a program.
     let names_variable = |path: &str| {
-        let name = checkout.variable_named_in(path, variables)?;
-        Some(Cause::new("", format!("the variable {name} changed, which {path} names")))
+        let names: Vec<_> = variables
+            .iter()
+            .copied()
+            .filter(|&name| name != "PATH")
+            .collect();
+        let name = checkout.variable_named_in(path, &names)?;
+        Some(Cause::new(
+            "",
+            format!("the variable {name} changed, which {path} names"),
+        ))
     };
     match used {
         Use::Path(aspect, path, then) => {
@@ -123,26 +168,40 @@ fn cause_outside_python(record: &Record, used: &Use, variables: &[&str], checkou
 }
 
 /// Returns the modules whose import is in doubt.
-fn add_python_causes(record: &Record, checkout: &dyn Checkout, causes: &mut IndexVec<UseIndex, UseCauses>) -> BTreeSet<ModuleIndex> {
+fn add_python_causes(
+    record: &Record,
+    checkout: &dyn Checkout,
+    causes: &mut IndexVec<UseIndex, UseCauses>,
+) -> BTreeSet<ModuleIndex> {
     let mut edited: Vec<_> = record.modules.iter_enumerated().collect();
     edited.retain(|(_, old)| checkout.state(Aspect::Content, &old.path) != old.state);
     if edited.is_empty() {
         return BTreeSet::new();
     }
 
-    let paths: Vec<&str> = record.modules.iter().map(|module| module.path.as_str()).collect();
+    let paths: Vec<&str> = record
+        .modules
+        .iter()
+        .map(|module| module.path.as_str())
+        .collect();
     let definitions = checkout.definitions(&paths);
-    let files = record.modules.iter().zip(&definitions).map(|(old, definitions)| ModuleFile {
-        path: old.path.clone(),
-        names: old.names.clone(),
-        definitions: definitions.clone().unwrap_or_default(),
-    });
+    let files = record
+        .modules
+        .iter()
+        .zip(&definitions)
+        .map(|(old, definitions)| ModuleFile {
+            path: old.path.clone(),
+            names: old.names.clone(),
+            definitions: definitions.clone().unwrap_or_default(),
+        });
     let modules = Modules::new(files.collect());
     let mut reach = Reach::of(&modules, &edited, functions_run_at_import(record));
     for &(module, old) in &edited {
         if definitions[module.index()].is_none() {
             let text = format!("{} is gone, or is no valid Python", old.path);
-            reach.with_other_effects.insert(module, Cause::new(&old.path, text));
+            reach
+                .with_other_effects
+                .insert(module, Cause::new(&old.path, text));
         }
     }
 
@@ -171,17 +230,27 @@ fn python_causes(used: &Use, modules: &Modules, reach: &Reach) -> UseCauses {
             let function = modules.definitions(*module).function(name);
             let Some(function) = function.filter(|function| function.hash == *hash) else {
                 let path = &modules.files[*module].path;
-                return UseCauses::everywhere(Some(Cause::new(path, format!("{name} changed in {path}"))));
+                return UseCauses::everywhere(Some(Cause::new(
+                    path,
+                    format!("{name} changed in {path}"),
+                )));
             };
             let elsewhere = reach.cause_of_function(*module, function, false);
-            let at_import = elsewhere.as_ref().and_then(|_| reach.cause_of_function(*module, function, true));
-            return UseCauses { at_import, elsewhere };
+            let at_import = elsewhere
+                .as_ref()
+                .and_then(|_| reach.cause_of_function(*module, function, true));
+            return UseCauses {
+                at_import,
+                elsewhere,
+            };
         }
         Use::Import(module) => reach.with_other_effects.get(module),
         Use::Name(module, name) => reach.cause_of_key(&Key::Name(*module, name.clone())),
         Use::AllNames(module) => reach.cause_of_key(&Key::AllNames(*module)),
         Use::PytestNames(module) => reach.cause_of_key(&Key::PytestNames(*module)),
-        Use::Word(word) if WORDS_THAT_READ_ANY_NAME.contains(&word.as_str()) => reach.cause_of_key(&Key::AnyName),
+        Use::Word(word) if WORDS_THAT_READ_ANY_NAME.contains(&word.as_str()) => {
+            reach.cause_of_key(&Key::AnyName)
+        }
         Use::Word(word) => reach.cause_of_key(&Key::Word(word.clone())),
         Use::Path(..) | Use::Variable(_) | Use::Unseen(_) => None,
     };

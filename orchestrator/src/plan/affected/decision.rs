@@ -38,7 +38,10 @@ pub enum Suspicion {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Choice {
-    Run { reason: Rc<str>, suspicion: Suspicion },
+    Run {
+        reason: Rc<str>,
+        suspicion: Suspicion,
+    },
     Reuse(ReusedPass),
 }
 

@@ -97,7 +97,7 @@ pub struct Group {
     pub uses: Vec<UseIndex>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub links: Vec<GroupIndex>,
-    /// The uses are those of an import.
+    /// The uses are those of an import, or of the runner's start.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_import: bool,
 }
@@ -123,7 +123,10 @@ pub struct Failures {
 
 impl Record {
     /// Marks each group that can be reached from these.
-    pub fn reachable(&self, from: impl IntoIterator<Item = GroupIndex>) -> IndexVec<GroupIndex, bool> {
+    pub fn reachable(
+        &self,
+        from: impl IntoIterator<Item = GroupIndex>,
+    ) -> IndexVec<GroupIndex, bool> {
         let mut is_reached = index_vec::index_vec![false; self.groups.len()];
         let mut open: Vec<_> = from.into_iter().collect();
         while let Some(group) = open.pop() {
@@ -138,7 +141,8 @@ impl Record {
     pub fn is_sound(&self) -> bool {
         let has_group = |group: &GroupIndex| group.index() < self.groups.len();
         let is_sound_group = |group: &Group| {
-            group.links.iter().all(has_group) && group.uses.iter().all(|used| used.index() < self.uses.len())
+            group.links.iter().all(has_group)
+                && group.uses.iter().all(|used| used.index() < self.uses.len())
         };
         let mut modules = self.uses.iter().filter_map(Use::module);
         self.tests.values().all(|pass| has_group(&pass.group))
@@ -153,7 +157,9 @@ impl RecordedModule {
         Self {
             path: path.to_owned(),
             state,
-            statements: statements.map(|statement| statement.summary.clone()).collect(),
+            statements: statements
+                .map(|statement| statement.summary.clone())
+                .collect(),
             exports: definitions.exports.clone(),
             ..Self::default()
         }

@@ -54,13 +54,24 @@ pub struct Selection {
 }
 
 impl<'s> Selector<'s> {
-    pub fn new(candidates: &'s [Candidate<'s>], conditions: Conditions, checkout: &'s dyn Checkout) -> Self {
-        let choices: Vec<_> = candidates.iter().map(|candidate| candidate.must_run.map(Choice::run)).collect();
+    pub fn new(
+        candidates: &'s [Candidate<'s>],
+        conditions: Conditions,
+        checkout: &'s dyn Checkout,
+    ) -> Self {
+        let choices: Vec<_> = candidates
+            .iter()
+            .map(|candidate| candidate.must_run.map(Choice::run))
+            .collect();
         Self {
             candidates,
             conditions,
             checkout,
-            index_of: candidates.iter().enumerate().map(|(index, candidate)| (candidate.id, index)).collect(),
+            index_of: candidates
+                .iter()
+                .enumerate()
+                .map(|(index, candidate)| (candidate.id, index))
+                .collect(),
             is_settled: choices.iter().map(Option::is_some).collect(),
             choices,
             doubts: BTreeMap::new(),
@@ -74,7 +85,8 @@ impl<'s> Selector<'s> {
 
     /// Whether older records are worth reading.
     pub fn wants_more(&self) -> bool {
-        self.passes_seen < PASSES_PER_TEST * self.candidates.len() && self.is_settled.contains(&false)
+        self.passes_seen < PASSES_PER_TEST * self.candidates.len()
+            && self.is_settled.contains(&false)
     }
 
     /// Whether any record so far had a pass of a candidate.
@@ -103,13 +115,18 @@ impl<'s> Selector<'s> {
             return;
         }
         // Where the hardware is unknown, the newest record stands for it.
-        self.conditions.hardware.clone_from(&record.conditions.hardware);
+        self.conditions
+            .hardware
+            .clone_from(&record.conditions.hardware);
         self.reason_without_pass = "no pass of it is recorded".to_owned();
-        let is_far_back = self.records_seen >= RECORDS_BEFORE_CARRYING || self.passes_seen >= self.candidates.len();
+        let is_far_back = self.records_seen >= RECORDS_BEFORE_CARRYING
+            || self.passes_seen >= self.candidates.len();
         self.records_seen += 1;
 
         let tests = record.tests.iter();
-        let mut passes: Vec<(usize, &Pass)> = tests.filter_map(|(id, pass)| Some((*self.index_of.get(id.as_str())?, pass))).collect();
+        let mut passes: Vec<(usize, &Pass)> = tests
+            .filter_map(|(id, pass)| Some((*self.index_of.get(id.as_str())?, pass)))
+            .collect();
         self.passes_seen += passes.len();
         passes.retain(|&(index, _)| !self.is_settled[index]);
         if passes.is_empty() {
@@ -121,11 +138,18 @@ impl<'s> Selector<'s> {
             let candidate = &self.candidates[index];
             if let Some(cause) = &comparison.causes[pass.group] {
                 let suspicion = suspicion(candidate.id, cause, comparison.is_direct[pass.group]);
-                self.choices[index].get_or_insert(Choice::Run { reason: cause.text.clone(), suspicion });
+                self.choices[index].get_or_insert(Choice::Run {
+                    reason: cause.text.clone(),
+                    suspicion,
+                });
             } else if candidate.timeout_s != pass.timeout_s {
                 self.choices[index].get_or_insert_with(|| Choice::run("its timeout changed"));
             } else {
-                let reused = ReusedPass { record: place, seconds: pass.seconds, commit: pass.commit.clone() };
+                let reused = ReusedPass {
+                    record: place,
+                    seconds: pass.seconds,
+                    commit: pass.commit.clone(),
+                };
                 self.choices[index] = Some(Choice::Reuse(reused));
                 self.is_settled[index] = true;
                 self.should_carry |= is_far_back;
@@ -141,16 +165,28 @@ impl<'s> Selector<'s> {
             return Some(name.clone());
         }
         let is_other_hardware = now.hardware.is_some() && now.hardware != then.hardware;
-        (is_other_hardware || now.is_degraded != then.is_degraded).then(|| "the hardware".to_owned())
+        (is_other_hardware || now.is_degraded != then.is_degraded)
+            .then(|| "the hardware".to_owned())
     }
 
     /// Of these passes, the settled ones are those that are reused.
-    fn note_imports(&mut self, record: &Record, comparison: &Comparison, passes: &[(usize, &Pass)]) {
+    fn note_imports(
+        &mut self,
+        record: &Record,
+        comparison: &Comparison,
+        passes: &[(usize, &Pass)],
+    ) {
         for &module in &comparison.in_doubt {
             let importers = comparison.importers(record, module);
-            let doubt = self.doubts.entry(record.modules[module].path.clone()).or_default();
+            let doubt = self
+                .doubts
+                .entry(record.modules[module].path.clone())
+                .or_default();
             doubt.is_importer.resize(self.candidates.len(), false);
-            for &(index, _) in passes.iter().filter(|(_, pass)| importers[pass.group].is_some()) {
+            for &(index, _) in passes
+                .iter()
+                .filter(|(_, pass)| importers[pass.group].is_some())
+            {
                 doubt.is_importer[index] = true;
                 doubt.has_reused_importer |= self.is_settled[index];
             }
@@ -158,7 +194,12 @@ impl<'s> Selector<'s> {
 
         let reused = passes.iter().filter(|&&(index, _)| self.is_settled[index]);
         let is_reached = record.reachable(reused.map(|(_, pass)| pass.group));
-        for (group, _) in record.groups.iter().zip(is_reached).filter(|(_, is_reached)| *is_reached) {
+        for (group, _) in record
+            .groups
+            .iter()
+            .zip(is_reached)
+            .filter(|(_, is_reached)| *is_reached)
+        {
             for &used in &group.uses {
                 if let Use::Import(module) = &record.uses[used]
                     && !comparison.in_doubt.contains(module)
@@ -170,9 +211,14 @@ impl<'s> Selector<'s> {
     }
 
     pub fn finish(self, mode: Mode) -> Selection {
-        let without_pass = Choice::Run { reason: self.reason_without_pass.into(), suspicion: Suspicion::Edited };
+        let without_pass = Choice::Run {
+            reason: self.reason_without_pass.into(),
+            suspicion: Suspicion::Edited,
+        };
         let choices = self.choices.into_iter();
-        let mut choices: Vec<Choice> = choices.map(|choice| choice.unwrap_or(without_pass.clone())).collect();
+        let mut choices: Vec<Choice> = choices
+            .map(|choice| choice.unwrap_or(without_pass.clone()))
+            .collect();
         run_ties_whole(self.candidates, &mut choices);
 
         let mut unproven = BTreeSet::new();
@@ -184,9 +230,15 @@ impl<'s> Selector<'s> {
         }
         run_ties_whole(self.candidates, &mut choices);
 
-        let ids = self.candidates.iter().map(|candidate| candidate.id.to_owned());
+        let ids = self
+            .candidates
+            .iter()
+            .map(|candidate| candidate.id.to_owned());
         Selection {
-            decision: Decision { mode, choices: ids.zip(choices).collect() },
+            decision: Decision {
+                mode,
+                choices: ids.zip(choices).collect(),
+            },
             should_carry: self.should_carry,
             unproven,
             conditions: self.conditions,
@@ -209,7 +261,11 @@ fn suspicion(id: &str, cause: &Cause, is_direct: bool) -> Suspicion {
 /// Makes the quickest test that imports the module run, unless one runs anyway.
 fn run_one_importer(path: &str, doubt: &Doubt, choices: &mut [Choice]) {
     let mut quickest: Option<(usize, f64)> = None;
-    for (index, choice) in choices.iter().enumerate().filter(|&(index, _)| doubt.is_importer[index]) {
+    for (index, choice) in choices
+        .iter()
+        .enumerate()
+        .filter(|&(index, _)| doubt.is_importer[index])
+    {
         let Choice::Reuse(pass) = choice else {
             return;
         };
@@ -218,7 +274,9 @@ fn run_one_importer(path: &str, doubt: &Doubt, choices: &mut [Choice]) {
         }
     }
     if let Some((index, _)) = quickest {
-        choices[index] = Choice::run(format!("one test must show that {path} can still be imported"));
+        choices[index] = Choice::run(format!(
+            "one test must show that {path} can still be imported"
+        ));
     }
 }
 

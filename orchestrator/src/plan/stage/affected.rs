@@ -19,7 +19,9 @@ impl Planner<'_> {
         let mut candidates = Vec::new();
         for test in self.narrow(&splits.this_split, &costs)? {
             let id = self.id(test).as_str();
-            let action = self.selection.tests[test].waiver(&waivers).map(|waiver| waiver.action);
+            let action = self.selection.tests[test]
+                .waiver(&waivers)
+                .map(|waiver| waiver.action);
             if action == Some(Action::Skip) || self.reusable.contains_key(id) {
                 continue;
             }
@@ -43,15 +45,25 @@ impl Planner<'_> {
 
     /// Why the test need not run again, if it need not.
     pub(super) fn reason_for_reuse(&self, id: &str) -> Option<String> {
-        let decision = self.affected.filter(|decision| decision.mode == Mode::Reuse);
+        let decision = self
+            .affected
+            .filter(|decision| decision.mode == Mode::Reuse);
         let by_records = || Some(decision?.pass_of(id)?.reason());
         self.reusable.get(id).cloned().or_else(by_records)
     }
 
     /// What the decision saves among these tests, or in an audit would save.
-    pub(super) fn savings(&self, tests: &[SelectedIndex], costs: &Costs, plan: &Plan) -> Option<Savings> {
+    pub(super) fn savings(
+        &self,
+        tests: &[SelectedIndex],
+        costs: &Costs,
+        plan: &Plan,
+    ) -> Option<Savings> {
         let decision = self.affected?;
-        let mut savings = Savings { mode: decision.mode, ..Savings::default() };
+        let mut savings = Savings {
+            mode: decision.mode,
+            ..Savings::default()
+        };
         for &test in tests {
             let id = self.id(test).as_str();
             let Some(pass) = decision.pass_of(id) else {
@@ -73,7 +85,11 @@ impl Planner<'_> {
 
     /// How likely each file of a part is to have a failure. Files move whole, since their tests
     /// share set-up and may rely on each other. Being near a change counts only for the quicker half.
-    pub(super) fn suspicion_by_file(&self, tests: &[SelectedIndex], costs: &Costs) -> HashMap<&str, Suspicion> {
+    pub(super) fn suspicion_by_file(
+        &self,
+        tests: &[SelectedIndex],
+        costs: &Costs,
+    ) -> HashMap<&str, Suspicion> {
         let Some(decision) = self.affected else {
             return HashMap::new();
         };
@@ -86,11 +102,16 @@ impl Planner<'_> {
         }
         let mut times: Vec<f64> = files.values().map(|&(_, seconds)| seconds).collect();
         times.sort_by(f64::total_cmp);
-        let median = times.get(times.len().saturating_sub(1) / 2).copied().unwrap_or_default();
-        let ranked = files.into_iter().map(|(file, (suspicion, seconds))| match suspicion {
-            Suspicion::NearChange if seconds > median => (file, Suspicion::Other),
-            _ => (file, suspicion),
-        });
+        let median = times
+            .get(times.len().saturating_sub(1) / 2)
+            .copied()
+            .unwrap_or_default();
+        let ranked = files
+            .into_iter()
+            .map(|(file, (suspicion, seconds))| match suspicion {
+                Suspicion::NearChange if seconds > median => (file, Suspicion::Other),
+                _ => (file, suspicion),
+            });
         ranked.collect()
     }
 }

@@ -138,7 +138,7 @@ impl Planner<'_> {
         let ids_of_part = |items: &[ItemIndex]| {
             let mut tests = work.tests_of(items);
             let suspicion = self.suspicion_by_file(&tests, costs);
-sort_into_run_order(&mut tests, costs, &suspicion);
+            sort_into_run_order(&mut tests, costs, &suspicion);
             self.id_texts(&tests)
         };
         divide_into_parts(&work.workload, parts, id_of_item, ids_of_part)

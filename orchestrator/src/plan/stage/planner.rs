@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::plan::affected::decision::Decision;
 use crate::error::Diagnostic;
+use crate::plan::affected::decision::Decision;
 use crate::plan::costs::Costs;
 use crate::plan::format::{FailureWaiver, PlannedTest, rounded};
 use crate::plan::select::catalog::Catalog;

@@ -7,7 +7,6 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::project::syntax::pattern::Pattern;
 use super::bot::Bot;
 use super::need::Need;
 use super::perf::Perf;
@@ -16,6 +15,7 @@ use super::server::Server;
 use super::slurm::Slurm;
 use super::stage_config::StageConfig;
 use super::suite::{RunnerKind, Suite};
+use crate::project::syntax::pattern::Pattern;
 use crate::project::syntax::selector::LineStart;
 use crate::project::syntax::store_address::StoreAddress;
 use crate::project::syntax::values::Time;

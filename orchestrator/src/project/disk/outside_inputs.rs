@@ -34,8 +34,22 @@ const RUNNER_VARIABLES: [&str; 9] = [
 
 /// The starts of the variables that interpreters, the C library and numerical libraries read.
 const LIBRARY_VARIABLE_PREFIXES: [&str; 16] = [
-    "CUBLAS", "CUDA_", "CUDNN_", "GLOO_", "LC_", "LD_", "MKL_", "NCCL_", "NVIDIA_TF32", "OMP_",
-    "OPENBLAS_", "PYTHON", "PYTORCH_", "RUST_", "TORCH_", "TRITON_",
+    "CUBLAS",
+    "CUDA_",
+    "CUDNN_",
+    "GLOO_",
+    "LC_",
+    "LD_",
+    "MKL_",
+    "NCCL_",
+    "NVIDIA_TF32",
+    "OMP_",
+    "OPENBLAS_",
+    "PYTHON",
+    "PYTORCH_",
+    "RUST_",
+    "TORCH_",
+    "TRITON_",
 ];
 
 /// Patterns for the variables that identify a job, machine, checkout or terminal. They differ
@@ -139,9 +153,10 @@ pub fn relevant_variables(root: &Path) -> BTreeMap<String, String> {
 }
 
 /// The environment variables that are no secret, and are the same in all jobs on like machines.
+/// `PATH` is among them, since it decides which programs a test starts.
 pub fn comparable_variables() -> BTreeMap<String, String> {
     let mut environment = environment();
-    environment.retain(|name, _| may_affect_tests(name));
+    environment.retain(|name, _| may_affect_tests(name) || name == "PATH");
     environment
 }
 
@@ -149,9 +164,11 @@ pub fn comparable_variables() -> BTreeMap<String, String> {
 pub fn variables_read_by_tools() -> BTreeMap<String, String> {
     let mut environment = environment();
     environment.retain(|name, _| {
-        let is_of_library = LIBRARY_VARIABLE_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
+        let is_of_library = LIBRARY_VARIABLE_PREFIXES
+            .iter()
+            .any(|prefix| name.starts_with(prefix));
         RUNNER_VARIABLES.contains(&name.as_str())
-            || matches!(name.as_str(), "PATH" | "PYTHONPATH" | "LANG" | "TZ")
+            || matches!(name.as_str(), "PYTHONPATH" | "LANG" | "TZ")
             || (is_of_library && may_affect_tests(name))
     });
     environment
@@ -160,7 +177,9 @@ pub fn variables_read_by_tools() -> BTreeMap<String, String> {
 fn environment() -> BTreeMap<String, String> {
     let to_string = |text: OsString| text.to_string_lossy().into_owned();
     let variables = std::env::vars_os();
-    variables.map(|(name, value)| (to_string(name), to_string(value))).collect()
+    variables
+        .map(|(name, value)| (to_string(name), to_string(value)))
+        .collect()
 }
 
 /// Those of `names` that a tracked source file contains in single or double quotes.

@@ -12,7 +12,8 @@ use super::python::PythonFiles;
 use super::scopes::{Observations, PathIndex, PathUse, Role, ScopeIndex, Seen, SeenIndex, Trace};
 use crate::plan::affected::checkout::{ABSENT, Checkout};
 use crate::plan::affected::record::{
-    Aspect, Conditions, Group, GroupIndex, Pass, Record, RecordBuilder, RecordedModule, Use, UseIndex,
+    Aspect, Conditions, Group, GroupIndex, Pass, Record, RecordBuilder, RecordedModule, Use,
+    UseIndex,
 };
 use crate::runners::recorder::notes::ScopeKind;
 
@@ -29,7 +30,13 @@ pub struct PassedTest<'p> {
 }
 
 /// `commit` is where the tests ran, as [`Pass::commit`] has it.
-pub fn make_record(traces: Vec<Trace>, tests: &[PassedTest], places: &Places, conditions: Conditions, commit: Option<&str>) -> Record {
+pub fn make_record(
+    traces: Vec<Trace>,
+    tests: &[PassedTest],
+    places: &Places,
+    conditions: Conditions,
+    commit: Option<&str>,
+) -> Record {
     let mut observations = observe(traces, places);
     let disk = Disk::new(&places.repository);
     let python = PythonFiles::read(&observations, places, &disk);
@@ -69,33 +76,56 @@ fn scopes_of_tests(observations: &mut Observations, tests: &[PassedTest]) -> Vec
         let is_complete = tree.is_complete;
         if let Role::Worker(suite) = &tree.trace.role {
             roots.clear();
-            for ((_, name), &scope) in tree.named.iter().filter(|((kind, _), _)| *kind == ScopeKind::Test) {
+            for ((_, name), &scope) in tree
+                .named
+                .iter()
+                .filter(|((kind, _), _)| *kind == ScopeKind::Test)
+            {
                 if is_complete && tree.finished.contains(&scope) {
-                    attempts.entry((suite.clone(), name.clone())).or_default().push(scope);
+                    attempts
+                        .entry((suite.clone(), name.clone()))
+                        .or_default()
+                        .push(scope);
                 }
             }
             continue;
         }
         let role = tree.trace.role.clone();
-        let whole = *whole_trees.entry(role).or_insert_with(|| observations.new_scope(index, None));
+        let whole = *whole_trees
+            .entry(role)
+            .or_insert_with(|| observations.new_scope(index, None));
         observations.scopes[whole].links.extend(roots);
         if !is_complete {
-            observations.add(whole, Seen::Unseen("one of its servers, or `prepare`, could not be watched".into()));
+            observations.add(
+                whole,
+                Seen::Unseen("one of its servers, or `prepare`, could not be watched".into()),
+            );
         }
     }
 
     let mut scopes = Vec::new();
     for test in tests {
-        let attempts = attempts.remove(&(test.suite.to_owned(), test.name.to_owned())).unwrap_or_default();
-        let needed: Option<Vec<_>> = test.needs.iter().map(|role| whole_trees.get(role).copied()).collect();
+        let attempts = attempts
+            .remove(&(test.suite.to_owned(), test.name.to_owned()))
+            .unwrap_or_default();
+        let needed: Option<Vec<_>> = test
+            .needs
+            .iter()
+            .map(|role| whole_trees.get(role).copied())
+            .collect();
         let scope = match (attempts.split_first(), needed) {
             (Some((&first, others)), Some(needed)) => {
-                observations.scopes[first].links.extend(others.iter().chain(&needed));
+                observations.scopes[first]
+                    .links
+                    .extend(others.iter().chain(&needed));
                 first
             }
             _ => {
                 let scope = observations.new_scope(0, None);
-                observations.add(scope, Seen::Unseen("it ran where it could not be watched".into()));
+                observations.add(
+                    scope,
+                    Seen::Unseen("it ran where it could not be watched".into()),
+                );
                 scope
             }
         };
@@ -145,14 +175,22 @@ impl Assembler<'_> {
             let scope = &self.observations.scopes[index];
             self.builder.groups[group] = Group {
                 uses: self.uses_of(index),
-                links: scope.links.iter().map(|&linked| self.group_of(linked, &mut unfilled)).collect(),
-                is_import: scope.kind == Some(ScopeKind::Import),
+                links: scope
+                    .links
+                    .iter()
+                    .map(|&linked| self.group_of(linked, &mut unfilled))
+                    .collect(),
+                is_import: scope.kind == Some(ScopeKind::Import) || scope.is_driver,
             };
         }
         first
     }
 
-    fn group_of(&mut self, scope: ScopeIndex, unfilled: &mut Vec<(ScopeIndex, GroupIndex)>) -> GroupIndex {
+    fn group_of(
+        &mut self,
+        scope: ScopeIndex,
+        unfilled: &mut Vec<(ScopeIndex, GroupIndex)>,
+    ) -> GroupIndex {
         *self.groups.entry(scope).or_insert_with(|| {
             let group = self.builder.groups.push(Group::default());
             unfilled.push((scope, group));
@@ -163,7 +201,10 @@ impl Assembler<'_> {
     fn uses_of(&mut self, scope: ScopeIndex) -> Vec<UseIndex> {
         let observations = self.observations;
         let scope = &observations.scopes[scope];
-        let started = observations.trees.get(scope.tree).map(|tree| tree.trace.started);
+        let started = observations
+            .trees
+            .get(scope.tree)
+            .map(|tree| tree.trace.started);
         let mut uses = Vec::new();
         for &seen in &scope.seen {
             if !self.uses.contains_key(&seen) {
@@ -177,7 +218,8 @@ impl Assembler<'_> {
                 // The test may have seen another state than the one that is there now.
                 Some((path, time)) if Some(time) > started => {
                     let name = self.places.recorded_name(observations.path(path));
-                    self.builder.add_use(Use::Unseen(format!("{name} changed while it last ran")))
+                    self.builder
+                        .add_use(Use::Unseen(format!("{name} changed while it last ran")))
                 }
                 _ => used,
             });
@@ -216,7 +258,10 @@ impl Assembler<'_> {
             Seen::Variable(ref name) => Use::Variable(name.clone()),
             Seen::Unseen(ref reason) => Use::Unseen(reason.clone()),
         };
-        Some(Converted { used: self.builder.add_use(used), last_change })
+        Some(Converted {
+            used: self.builder.add_use(used),
+            last_change,
+        })
     }
 
     fn convert_path(&mut self, path_use: PathUse, index: PathIndex) -> Option<Converted> {
@@ -237,7 +282,11 @@ impl Assembler<'_> {
 
         // The time is read after the state, so that no change can fall between the two.
         let time = match aspect {
-            Aspect::Module => disk::module_files(path).iter().filter(|file| file.is_file()).filter_map(|file| disk::change_time(file)).max(),
+            Aspect::Module => disk::module_files(path)
+                .iter()
+                .filter(|file| file.is_file())
+                .filter_map(|file| disk::change_time(file))
+                .max(),
             _ if (state == ABSENT) != (path_use == PathUse::Missing) => Some(DURING_THE_RUN),
             Aspect::Listing if self.has_made_entry(path) => {
                 state = disk::listing_state(path, |entry| !observations.made.contains(entry));
@@ -254,6 +303,9 @@ impl Assembler<'_> {
     }
 
     fn has_made_entry(&self, folder: &Path) -> bool {
-        self.observations.made.iter().any(|made| made.parent() == Some(folder))
+        self.observations
+            .made
+            .iter()
+            .any(|made| made.parent() == Some(folder))
     }
 }

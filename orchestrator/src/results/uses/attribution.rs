@@ -11,15 +11,27 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexSet;
 
 use super::paths::{self, Places, file_name};
-use super::scopes::{Observations, PathIndex, PathUse, Role, ScopeIndex, Seen, SeenIndex, Trace, Tree};
+use super::scopes::{
+    Observations, PathIndex, PathUse, Role, ScopeIndex, Seen, SeenIndex, Trace, Tree,
+};
 use crate::host::json_lines;
 use crate::host::process::trace::events::{Access, Event, ProcessId};
 use crate::runners::recorder::notes::{self, Note, ScopeKind};
 
 /// These programs have their work done outside the tree, by a daemon or on another machine.
 const REMOTE_LAUNCHERS: [&str; 12] = [
-    "bazel", "docker", "docker-compose", "kubectl", "nerdctl", "salloc", "sbatch", "sccache",
-    "srun", "ssh", "systemctl", "systemd-run",
+    "bazel",
+    "docker",
+    "docker-compose",
+    "kubectl",
+    "nerdctl",
+    "salloc",
+    "sbatch",
+    "sccache",
+    "srun",
+    "ssh",
+    "systemctl",
+    "systemd-run",
 ];
 /// Of all that a build reads, only files with these extensions say how the tests run.
 const SETTINGS_EXTENSIONS: [&str; 3] = ["toml", "yaml", "yml"];
@@ -86,7 +98,12 @@ impl Process {
 }
 
 impl<'r> TraceReader<'r> {
-    fn new(trace: Trace, observations: &'r mut Observations, places: &'r Places, made_for_tests: &'r HashSet<PathBuf>) -> Self {
+    fn new(
+        trace: Trace,
+        observations: &'r mut Observations,
+        places: &'r Places,
+        made_for_tests: &'r HashSet<PathBuf>,
+    ) -> Self {
         Self {
             tree_index: observations.trees.len(),
             observations,
@@ -109,7 +126,9 @@ impl<'r> TraceReader<'r> {
     }
 
     fn read(mut self) {
-        let events = File::open(&self.tree.trace.file).into_iter().flat_map(json_lines::receive_all);
+        let events = File::open(&self.tree.trace.file)
+            .into_iter()
+            .flat_map(json_lines::receive_all);
         for event in events {
             match event {
                 Event::Path(process, access, path) => self.on_path(process, access, &path),
@@ -125,7 +144,8 @@ impl<'r> TraceReader<'r> {
         }
         for (scope, path) in std::mem::take(&mut self.loading) {
             if !self.executed.contains(&path) {
-                self.observations.add(scope, Seen::Path(PathUse::Read, path));
+                self.observations
+                    .add(scope, Seen::Path(PathUse::Read, path));
             }
         }
         self.add_held_modules();
@@ -171,7 +191,11 @@ impl<'r> TraceReader<'r> {
         let path = Places::normalise(path);
         let process = self.process(id);
         let scope = process.current_scope();
-        let excuse = if access == Access::Examined { None } else { process.excuse.take() };
+        let excuse = if access == Access::Examined {
+            None
+        } else {
+            process.excuse.take()
+        };
         if access == Access::Executed {
             process.is_watched = false;
             process.early_listings.clear();
@@ -179,8 +203,13 @@ impl<'r> TraceReader<'r> {
         if self.follow_own_files(scope, access, &path) || self.places.is_ignored(&path) {
             return;
         }
-        let is_building = self.live.values().any(|process| process.current_kind() == Some(ScopeKind::Build));
-        let is_setting = SETTINGS_EXTENSIONS.iter().any(|known| path.extension() == Some(known.as_ref()));
+        let is_building = self
+            .live
+            .values()
+            .any(|process| process.current_kind() == Some(ScopeKind::Build));
+        let is_setting = SETTINGS_EXTENSIONS
+            .iter()
+            .any(|known| path.extension() == Some(known.as_ref()));
         if is_building && !(is_setting && matches!(access, Access::Read | Access::Missing)) {
             return;
         }
@@ -199,10 +228,13 @@ impl<'r> TraceReader<'r> {
 
     /// Notes who writes and who reads the files that the run makes. Returns whether this is one.
     fn follow_own_files(&mut self, scope: ScopeIndex, access: Access, path: &Path) -> bool {
-        let is_made = |path: &Path| self.writers.contains_key(path) || self.made_for_tests.contains(path);
+        let is_made =
+            |path: &Path| self.writers.contains_key(path) || self.made_for_tests.contains(path);
         let made_path = path.ancestors().find(|ancestor| is_made(ancestor));
         match access {
-            Access::Created | Access::Changed if access == Access::Created || made_path.is_some() => {
+            Access::Created | Access::Changed
+                if access == Access::Created || made_path.is_some() =>
+            {
                 // What a child writes also depends on the test that gave it its arguments.
                 let mut scopes = self.scopes_of_drivers();
                 scopes.push(scope);
@@ -227,7 +259,15 @@ impl<'r> TraceReader<'r> {
     fn add_program(&mut self, id: ProcessId, path: PathBuf) {
         let name = file_name(&path);
         if REMOTE_LAUNCHERS.contains(&name) {
-            self.on_note(id, Note::Unseen(&format!("ran {name}, whose work cannot be watched")));
+            self.on_note(
+                id,
+                Note::Unseen(&format!("ran {name}, whose work cannot be watched")),
+            );
+        }
+        // The program of a worker itself counts among what is installed.
+        if !self.scopes_of_drivers().is_empty() || !matches!(self.tree.trace.role, Role::Worker(_))
+        {
+            self.on_note(id, Note::Variable("PATH"));
         }
         // The kernel opens a script's interpreter without a system call.
         if let Some(interpreter) = interpreter_of(&path) {
@@ -247,7 +287,11 @@ impl<'r> TraceReader<'r> {
             Access::Examined if places.repository.starts_with(&path) => return,
             Access::Examined if is_searching && !places.is_library(&path) => return,
             // Imports and tracebacks look at source files all the time.
-            Access::Examined if process.is_watched && paths::is_python(&path) && places.is_of_project(&path) => PathUse::Present,
+            Access::Examined
+                if process.is_watched && paths::is_python(&path) && places.is_of_project(&path) =>
+            {
+                PathUse::Present
+            }
             Access::Examined => PathUse::Examined,
             _ => PathUse::Read,
         };
@@ -273,7 +317,10 @@ impl<'r> TraceReader<'r> {
         let whole_process = process.scope;
         let seen = match note {
             Note::Watched => return self.start_watching(id),
-            Note::Driver => return process.is_driver = true,
+            Note::Driver => {
+                process.is_driver = true;
+                return self.observations.scopes[whole_process].is_driver = true;
+            }
             Note::NextReadIsLoad => return process.excuse = Some(Excuse::Load),
             Note::NextIsIncidental => return process.excuse = Some(Excuse::Incidental),
             Note::Enter(kind, name) => return self.enter(id, kind, name),
@@ -285,20 +332,38 @@ impl<'r> TraceReader<'r> {
             Note::Mutable => return self.observations.scopes[scope].is_mutable = true,
             Note::Module { path, name } => {
                 let path = self.path_index(path);
-                self.observations.module_names.entry(path).or_default().insert(name.to_owned());
+                self.observations
+                    .module_names
+                    .entry(path)
+                    .or_default()
+                    .insert(name.to_owned());
                 return self.loading.push((scope, path));
             }
-            Note::ImportedByCall(name) => return self.held_modules.push((scope, kind, name.to_owned())),
-            Note::Kept(name) => return self.held_modules.push((whole_process, None, name.to_owned())),
+            Note::ImportedByCall(name) => {
+                return self.held_modules.push((scope, kind, name.to_owned()));
+            }
+            Note::Kept(name) => {
+                return self
+                    .held_modules
+                    .push((whole_process, None, name.to_owned()));
+            }
             Note::Compiled { path, line } => {
                 let path = self.path_index(path);
                 self.observations.add(whole_process, Seen::Ran(path, line));
                 return;
             }
-            Note::Sought { path, name, is_by_project } => {
+            Note::Sought {
+                path,
+                name,
+                is_by_project,
+            } => {
                 let seen = Seen::Path(PathUse::SoughtAsModule, self.path_index(path));
                 // Python looks only once for a module that it finds, so later importers share this.
-                let shared = if is_by_project { self.named_scope(ScopeKind::Import, name) } else { whole_process };
+                let shared = if is_by_project {
+                    self.named_scope(ScopeKind::Import, name)
+                } else {
+                    whole_process
+                };
                 self.observations.add(shared, seen.clone());
                 seen
             }
@@ -349,7 +414,10 @@ impl<'r> TraceReader<'r> {
     /// Imports in several threads may end in any order.
     fn leave(&mut self, id: ProcessId, kind: ScopeKind, name: &str) {
         let open = &mut self.process(id).open;
-        let Some(position) = open.iter().rposition(|open| open.0 == kind && open.1 == name) else {
+        let Some(position) = open
+            .iter()
+            .rposition(|open| open.0 == kind && open.1 == name)
+        else {
             return;
         };
         let (_, _, scope) = open.remove(position);
@@ -370,11 +438,23 @@ impl<'r> TraceReader<'r> {
     }
 
     /// pytest holds the file that it collects and each `conftest.py`, but reads only some names.
-    fn names_for_holder(&self, holder: ScopeIndex, kind: Option<ScopeKind>, file: PathIndex) -> Seen {
+    fn names_for_holder(
+        &self,
+        holder: ScopeIndex,
+        kind: Option<ScopeKind>,
+        file: PathIndex,
+    ) -> Seen {
         let path = self.observations.path(file);
-        let file_scope = self.tree.named.get(&(ScopeKind::File, path.to_string_lossy().into_owned()));
+        let file_scope = self
+            .tree
+            .named
+            .get(&(ScopeKind::File, path.to_string_lossy().into_owned()));
         let is_conftest = kind == Some(ScopeKind::Search) && file_name(path) == "conftest.py";
-        if is_conftest || file_scope == Some(&holder) { Seen::PytestNames(file) } else { Seen::AllNames(file) }
+        if is_conftest || file_scope == Some(&holder) {
+            Seen::PytestNames(file)
+        } else {
+            Seen::AllNames(file)
+        }
     }
 
     fn add_held_modules(&mut self) {
@@ -399,6 +479,11 @@ impl<'r> TraceReader<'r> {
 fn interpreter_of(program: &Path) -> Option<PathBuf> {
     let mut reader = BufReader::new(File::open(program).ok()?);
     let start = reader.fill_buf().ok()?.strip_prefix(b"#!")?;
-    let interpreter = String::from_utf8_lossy(start).split_whitespace().next()?.to_owned();
-    interpreter.starts_with('/').then(|| Places::normalise(&interpreter))
+    let interpreter = String::from_utf8_lossy(start)
+        .split_whitespace()
+        .next()?
+        .to_owned();
+    interpreter
+        .starts_with('/')
+        .then(|| Places::normalise(&interpreter))
 }

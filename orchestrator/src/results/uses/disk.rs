@@ -51,7 +51,12 @@ impl Disk {
 
     fn read_state(&self, aspect: Aspect, path: &Path) -> String {
         if aspect == Aspect::Module {
-            return hash(&module_files(path).iter().map(|file| file.strip_prefix(&self.repository).ok()).collect::<Vec<_>>());
+            return hash(
+                &module_files(path)
+                    .iter()
+                    .map(|file| file.strip_prefix(&self.repository).ok())
+                    .collect::<Vec<_>>(),
+            );
         }
         let Ok(metadata) = path.metadata() else {
             return ABSENT.to_owned();
@@ -73,7 +78,11 @@ impl Disk {
 
     fn content_state(&self, path: &Path, metadata: &Metadata) -> String {
         let size = metadata.len();
-        let limit = if self.is_of_project(path) { MAX_HASHED_BYTES_IN_PROJECT } else { MAX_HASHED_BYTES_ELSEWHERE };
+        let limit = if self.is_of_project(path) {
+            MAX_HASHED_BYTES_IN_PROJECT
+        } else {
+            MAX_HASHED_BYTES_ELSEWHERE
+        };
         let is_executable = metadata.mode() & 0o100 != 0;
         if size <= limit {
             let content = File::open(path).and_then(sha256_of_stream).ok();
@@ -91,13 +100,18 @@ impl Checkout for Disk {
     fn state(&self, aspect: Aspect, path: &str) -> String {
         let mut states = self.states.borrow_mut();
         let entry = states.entry((aspect, path.to_owned()));
-        entry.or_insert_with(|| self.read_state(aspect, &self.repository.join(path))).clone()
+        entry
+            .or_insert_with(|| self.read_state(aspect, &self.repository.join(path)))
+            .clone()
     }
 
     fn definitions(&self, paths: &[&str]) -> Vec<Option<Arc<Definitions>>> {
         let mut known = self.definitions.borrow_mut();
         let repository = &self.repository;
-        let unread: Vec<_> = paths.iter().filter(|&&path| !known.contains_key(path)).collect();
+        let unread: Vec<_> = paths
+            .iter()
+            .filter(|&&path| !known.contains_key(path))
+            .collect();
         let read = unread.into_par_iter().map(|&path| {
             let text = files::read_text(&repository.join(path)).ok();
             let definitions = text.and_then(|text| definitions::read(path, &text));
@@ -113,16 +127,23 @@ impl Checkout for Disk {
         }
         let path = self.repository.join(path);
         let is_python = paths::is_python(&path);
-        let is_small_file = |metadata: Metadata| metadata.is_file() && metadata.len() <= MAX_HASHED_BYTES_IN_PROJECT;
+        let is_small_file = |metadata: Metadata| {
+            metadata.is_file() && metadata.len() <= MAX_HASHED_BYTES_IN_PROJECT
+        };
         if !(is_python || self.is_of_project(&path)) || !path.metadata().is_ok_and(is_small_file) {
             return None;
         }
         let mut patterns = self.variable_patterns.borrow_mut();
         let names = variables.iter().map(|&name| name.to_owned()).collect();
-        let patterns = patterns.entry(names).or_insert_with(|| variable_patterns(variables));
+        let patterns = patterns
+            .entry(names)
+            .or_insert_with(|| variable_patterns(variables));
         let content = fs::read(path).ok()?;
         let found = patterns[usize::from(!is_python)].captures(&content)?;
-        variables.iter().copied().find(|name| name.as_bytes() == &found[1])
+        variables
+            .iter()
+            .copied()
+            .find(|name| name.as_bytes() == &found[1])
     }
 }
 
@@ -130,15 +151,26 @@ impl Checkout for Disk {
 fn variable_patterns(variables: &[&str]) -> [Regex; 2] {
     let names: Vec<_> = variables.iter().map(|name| regex::escape(name)).collect();
     let names = names.join("|");
-    [format!(r#"(?-u)(?:["']|\$\{{?)({names})\b"#), format!("({names})")]
-        .map(|pattern| Regex::new(&pattern).expect("an environment is far smaller than a pattern's limit"))
+    [
+        format!(r#"(?-u)(?:["']|\$\{{?)({names})\b"#),
+        format!("({names})"),
+    ]
+    .map(|pattern| {
+        Regex::new(&pattern).expect("an environment is far smaller than a pattern's limit")
+    })
 }
 
 /// The state of a folder's listing, with only the entries for whose path `counts` holds.
 pub fn listing_state(folder: &Path, counts: impl Fn(&Path) -> bool) -> String {
     let entries = entries(folder).into_iter();
     let counted = entries.filter(|entry| counts(entry) && !paths::is_tool_folder(file_name(entry)));
-    let names: Vec<_> = counted.map(|entry| entry.file_name().map(|name| name.to_string_lossy().into_owned())).collect();
+    let names: Vec<_> = counted
+        .map(|entry| {
+            entry
+                .file_name()
+                .map(|name| name.to_string_lossy().into_owned())
+        })
+        .collect();
     hash(&names)
 }
 
@@ -147,9 +179,15 @@ pub fn module_files(path: &Path) -> Vec<PathBuf> {
     let name = file_name(path);
     let is_for_module = |entry: &PathBuf| {
         let ending = file_name(entry).strip_prefix(name);
-        ending.is_some_and(|ending| matches!(ending, "" | ".py" | ".pyc") || (ending.starts_with('.') && ending.ends_with(".so")))
+        ending.is_some_and(|ending| {
+            matches!(ending, "" | ".py" | ".pyc")
+                || (ending.starts_with('.') && ending.ends_with(".so"))
+        })
     };
-    let mut found: Vec<_> = entries(path.parent().unwrap_or(path)).into_iter().filter(is_for_module).collect();
+    let mut found: Vec<_> = entries(path.parent().unwrap_or(path))
+        .into_iter()
+        .filter(is_for_module)
+        .collect();
     found.extend(Some(path.join("__init__.py")).filter(|file| file.exists()));
     found
 }
@@ -161,6 +199,10 @@ fn entries(folder: &Path) -> BTreeSet<PathBuf> {
 
 /// When the path, or the link that it is, last changed.
 pub fn change_time(path: &Path) -> Option<ChangeTime> {
-    let times = [path.metadata(), path.symlink_metadata()].into_iter().flatten();
-    times.map(|metadata| (metadata.ctime(), metadata.ctime_nsec())).max()
+    let times = [path.metadata(), path.symlink_metadata()]
+        .into_iter()
+        .flatten();
+    times
+        .map(|metadata| (metadata.ctime(), metadata.ctime_nsec()))
+        .max()
 }

@@ -34,7 +34,11 @@ pub fn link_imports(observations: &mut Observations, python: &PythonFiles) {
     }
 }
 
-fn imported_names(observations: &Observations, python: &PythonFiles, scope: ScopeIndex) -> HashSet<String> {
+fn imported_names(
+    observations: &Observations,
+    python: &PythonFiles,
+    scope: ScopeIndex,
+) -> HashSet<String> {
     let modules = &python.modules;
     let mut names = HashSet::new();
     for module in python.imported_in(observations, scope) {

@@ -12,11 +12,21 @@ use super::python::{FunctionIndex, PythonFiles};
 use super::scopes::{Observations, ScopeIndex, Seen};
 use crate::plan::affected::names::{Key, Modules};
 use crate::plan::affected::record::ModuleIndex;
-use crate::project::python::definitions::{CACHING_WORDS, Function, KeptState, Kind, Mention, Reference};
+use crate::project::python::definitions::{
+    CACHING_WORDS, Function, KeptState, Kind, Mention, Reference,
+};
 use crate::runners::recorder::notes::ScopeKind;
 
 /// Code that holds one of these names may call a native library that was loaded earlier.
-const NATIVE_CODE_WORDS: [&str; 7] = ["ctypes", "cffi", "dlopen", "ops", "cpp_extension", "load_library", "ffi"];
+const NATIVE_CODE_WORDS: [&str; 7] = [
+    "ctypes",
+    "cffi",
+    "dlopen",
+    "ops",
+    "cpp_extension",
+    "load_library",
+    "ffi",
+];
 /// How many calls are followed from a statement to the classes whose objects it may make.
 const MAX_CALL_STEPS: usize = 4;
 
@@ -47,10 +57,15 @@ struct Analysis<'a> {
 }
 
 pub fn link_inherited_state(observations: &mut Observations, python: &PythonFiles) {
-    let imports = observations.scopes.indices().filter(|&scope| observations.scopes[scope].kind == Some(ScopeKind::Import));
+    let imports = observations
+        .scopes
+        .indices()
+        .filter(|&scope| observations.scopes[scope].kind == Some(ScopeKind::Import));
     let mut analysis = Analysis {
         python,
-        ran_at_import: imports.flat_map(|scope| python.functions_in(observations, scope)).collect(),
+        ran_at_import: imports
+            .flat_map(|scope| python.functions_in(observations, scope))
+            .collect(),
         states: IndexSet::new(),
         of_functions: HashMap::new(),
         changers: HashMap::new(),
@@ -68,7 +83,10 @@ pub fn link_inherited_state(observations: &mut Observations, python: &PythonFile
             }
             for state in accesses.writes {
                 let mut all_writers = scope;
-                if let Some(earlier) = writers.get(&state).filter(|earlier| !observations.scopes[scope].links.contains(earlier)) {
+                if let Some(earlier) = writers
+                    .get(&state)
+                    .filter(|earlier| !observations.scopes[scope].links.contains(earlier))
+                {
                     all_writers = observations.new_scope(tree, None);
                     observations.link(all_writers, *earlier);
                     observations.link(all_writers, scope);
@@ -82,16 +100,23 @@ pub fn link_inherited_state(observations: &mut Observations, python: &PythonFile
 impl Analysis<'_> {
     fn describe(&self, state: usize) -> String {
         match &self.states[state] {
-            State::Of(Key::Name(module, name)) => format!("{name} in {}", self.python.modules.files[*module].path),
+            State::Of(Key::Name(module, name)) => {
+                format!("{name} in {}", self.python.modules.files[*module].path)
+            }
             State::Of(key) => format!("{key:?}"),
-            State::InFunction(function) => format!("inside {}", self.python.function(*function).name),
+            State::InFunction(function) => {
+                format!("inside {}", self.python.function(*function).name)
+            }
             State::InFixture(_) => "a fixture".to_owned(),
             State::NativeLibraries => "native libraries".to_owned(),
         }
     }
 
     fn indexes(&mut self, states: impl IntoIterator<Item = State>) -> Vec<usize> {
-        states.into_iter().map(|state| self.states.insert_full(state).0).collect()
+        states
+            .into_iter()
+            .map(|state| self.states.insert_full(state).0)
+            .collect()
     }
 
     fn accesses_of_scope(&mut self, observations: &Observations, scope: ScopeIndex) -> Accesses {
@@ -110,10 +135,15 @@ impl Analysis<'_> {
         accesses.reads.dedup();
 
         for &state in &accesses.reads {
-            let changers = self.changers.entry(state).or_insert_with(|| match &self.states[state] {
-                State::Of(Key::Name(module, name)) => changers_of(&python.modules, *module, name),
-                _ => Vec::new(),
-            });
+            let changers =
+                self.changers
+                    .entry(state)
+                    .or_insert_with(|| match &self.states[state] {
+                        State::Of(Key::Name(module, name)) => {
+                            changers_of(&python.modules, *module, name)
+                        }
+                        _ => Vec::new(),
+                    });
             if changers.iter().any(|changer| functions.contains(changer)) {
                 accesses.writes.push(state);
             }
@@ -123,7 +153,11 @@ impl Analysis<'_> {
         accesses
     }
 
-    fn accesses_outside_functions(&mut self, observations: &Observations, scope: ScopeIndex) -> Accesses {
+    fn accesses_outside_functions(
+        &mut self,
+        observations: &Observations,
+        scope: ScopeIndex,
+    ) -> Accesses {
         let modules = &self.python.modules;
         let mut reads = Vec::new();
         let mut writes = Vec::new();
@@ -132,7 +166,10 @@ impl Analysis<'_> {
                 let summary = &statement.summary;
                 if summary.kind != Kind::Import && !summary.never_runs {
                     reads.extend(states_read(modules, module, &statement.mentions));
-                    let written = summary.writes.iter().flat_map(|write| modules.written_keys(module, write));
+                    let written = summary
+                        .writes
+                        .iter()
+                        .flat_map(|write| modules.written_keys(module, write));
                     writes.extend(written.map(State::Of));
                 }
             }
@@ -140,7 +177,11 @@ impl Analysis<'_> {
         for seen in observations.seen_in(scope) {
             match seen {
                 Seen::Name(path, name) => {
-                    reads.extend(self.python.module(*path).map(|module| State::Of(Key::Name(module, name.clone()))));
+                    reads.extend(
+                        self.python
+                            .module(*path)
+                            .map(|module| State::Of(Key::Name(module, name.clone()))),
+                    );
                 }
                 Seen::Variable(name) => reads.push(State::Of(Key::Attribute(name.clone()))),
                 _ => {}
@@ -156,7 +197,10 @@ impl Analysis<'_> {
                 writes.push(State::InFixture(fixture));
             }
         }
-        Accesses { reads: self.indexes(reads), writes: self.indexes(writes) }
+        Accesses {
+            reads: self.indexes(reads),
+            writes: self.indexes(writes),
+        }
     }
 
     fn accesses_of_function(&mut self, index: FunctionIndex) -> Accesses {
@@ -164,7 +208,11 @@ impl Analysis<'_> {
         let module = index.0;
         let function = self.python.function(index);
         let written = |writes: &std::collections::BTreeSet<Mention>| -> Vec<State> {
-            writes.iter().flat_map(|write| modules.written_keys(module, write)).map(State::Of).collect()
+            writes
+                .iter()
+                .flat_map(|write| modules.written_keys(module, write))
+                .map(State::Of)
+                .collect()
         };
         let mut writes = written(&function.code.writes);
         let mut reads = states_read(modules, module, &function.code.mentions);
@@ -186,7 +234,10 @@ impl Analysis<'_> {
             reads.push(State::InFunction(index));
             writes.push(State::InFunction(index));
         }
-        Accesses { reads: self.indexes(reads), writes: self.indexes(writes) }
+        Accesses {
+            reads: self.indexes(reads),
+            writes: self.indexes(writes),
+        }
     }
 }
 
@@ -199,11 +250,22 @@ fn key_of(module: ModuleIndex, function: &Function) -> Key {
     }
 }
 
-fn states_read<'m>(modules: &Modules, module: ModuleIndex, mentions: impl IntoIterator<Item = &'m Mention>) -> Vec<State> {
+fn states_read<'m>(
+    modules: &Modules,
+    module: ModuleIndex,
+    mentions: impl IntoIterator<Item = &'m Mention>,
+) -> Vec<State> {
     let mut states = Vec::new();
-    for key in mentions.into_iter().flat_map(|mention| modules.keys(module, mention)) {
+    for key in mentions
+        .into_iter()
+        .flat_map(|mention| modules.keys(module, mention))
+    {
         match &key {
-            Key::External(name) | Key::Attribute(name) if name.split('.').any(|word| NATIVE_CODE_WORDS.contains(&word)) => {
+            Key::External(name) | Key::Attribute(name)
+                if name
+                    .split('.')
+                    .any(|word| NATIVE_CODE_WORDS.contains(&word)) =>
+            {
                 states.push(State::NativeLibraries);
             }
             // Decorators copy such attributes from one function to the next.
@@ -227,7 +289,10 @@ fn changers_of(modules: &Modules, module: ModuleIndex, name: &str) -> Vec<Functi
     let mut changers = Vec::new();
     let mut open: Vec<(ModuleIndex, &Reference)> = Vec::new();
     for statement in definitions.statements_binding(name) {
-        let is_definition = matches!(statement.summary.kind, Kind::Function | Kind::Class | Kind::Test);
+        let is_definition = matches!(
+            statement.summary.kind,
+            Kind::Function | Kind::Class | Kind::Test
+        );
         for callee in &statement.calls {
             if is_definition && statement.summary.callees.contains(callee) {
                 changers.extend(changers_of_decorator(modules, module, callee));
@@ -235,16 +300,29 @@ fn changers_of(modules: &Modules, module: ModuleIndex, name: &str) -> Vec<Functi
                 open.push((module, callee));
             }
         }
-        let caches = |callee: &Reference| CACHING_WORDS.iter().any(|word| callee.last_name().contains(word));
+        let caches = |callee: &Reference| {
+            CACHING_WORDS
+                .iter()
+                .any(|word| callee.last_name().contains(word))
+        };
         if statement.summary.kind == Kind::Assignment && statement.calls.iter().any(caches) {
             for reference in statement.mentions.iter().filter_map(Mention::reference) {
                 for (home, name) in modules.resolve(module, reference).definitions() {
-                    changers.extend(modules.definitions(home).function_indexes.get(name).map(|&index| (home, index)));
+                    changers.extend(
+                        modules
+                            .definitions(home)
+                            .function_indexes
+                            .get(name)
+                            .map(|&index| (home, index)),
+                    );
                 }
             }
         }
     }
-    if let Some(function) = definitions.function(name).filter(|function| function.kept_state == KeptState::Results) {
+    if let Some(function) = definitions
+        .function(name)
+        .filter(|function| function.kept_state == KeptState::Results)
+    {
         open.extend(references_in(function).map(|reference| (module, reference)));
     }
 
@@ -262,7 +340,11 @@ fn changers_of(modules: &Modules, module: ModuleIndex, name: &str) -> Vec<Functi
 }
 
 /// A decorator that is a class keeps results if it changes on a call, or fills a container.
-fn changers_of_decorator(modules: &Modules, module: ModuleIndex, decorator: &Reference) -> Vec<FunctionIndex> {
+fn changers_of_decorator(
+    modules: &Modules,
+    module: ModuleIndex,
+    decorator: &Reference,
+) -> Vec<FunctionIndex> {
     let mut changers = Vec::new();
     for (home, name) in modules.resolve(module, decorator).definitions() {
         for (index, method) in modules.definitions(home).functions.iter().enumerate() {
@@ -288,7 +370,12 @@ fn follow_definition<'m>(
     for statement in definitions.statements_binding(name) {
         open.extend(statement.summary.bases.iter().map(|base| (module, base)));
     }
-    for (index, function) in definitions.functions.iter().enumerate().filter(|(_, function)| function.owner() == name) {
+    for (index, function) in definitions
+        .functions
+        .iter()
+        .enumerate()
+        .filter(|(_, function)| function.owner() == name)
+    {
         if function.changes_own_object {
             changers.push((module, index));
         }

@@ -3,11 +3,27 @@
 use std::path::{Component, Path, PathBuf};
 
 /// Folders in which tools keep what they can make again, or what ci-run hashes in another way.
-const IGNORED_FOLDERS: [&str; 5] = ["__pycache__", ".pytest_cache", ".hypothesis", ".mypy_cache", ".ruff_cache"];
+const IGNORED_FOLDERS: [&str; 5] = [
+    "__pycache__",
+    ".pytest_cache",
+    ".hypothesis",
+    ".mypy_cache",
+    ".ruff_cache",
+];
 /// These describe the machine's identity, its network and its sessions, and differ between like ones.
 const IGNORED_SYSTEM_PATHS: [&str; 12] = [
-    "/etc/group", "/etc/hostname", "/etc/hosts", "/etc/ld.so.cache", "/etc/machine-id", "/etc/mtab",
-    "/etc/passwd", "/etc/resolv.conf", "/run", "/var/lib/sss", "/var/log", "/var/run",
+    "/etc/group",
+    "/etc/hostname",
+    "/etc/hosts",
+    "/etc/ld.so.cache",
+    "/etc/machine-id",
+    "/etc/mtab",
+    "/etc/passwd",
+    "/etc/resolv.conf",
+    "/run",
+    "/var/lib/sss",
+    "/var/log",
+    "/var/run",
 ];
 /// The GPU driver counts as hardware, so that a machine without one can decide for those with one.
 const DRIVER_LIBRARIES: [&str; 3] = ["libcuda.so", "libnvidia-", "libcudadebugger.so"];
@@ -41,10 +57,14 @@ impl Places {
     /// Whether a change at this path can say nothing about a test.
     pub fn is_ignored(&self, path: &Path) -> bool {
         let name = file_name(path);
-        let is_own = |folder: &PathBuf| path.starts_with(folder) && !self.repository.starts_with(folder);
-        let is_of_system = |system: &&str| path.starts_with(system) && !path.starts_with(&self.repository);
+        let is_own =
+            |folder: &PathBuf| path.starts_with(folder) && !self.repository.starts_with(folder);
+        let is_of_system =
+            |system: &&str| path.starts_with(system) && !path.starts_with(&self.repository);
         self.own_folders.iter().any(is_own)
-            || path.iter().any(|part| is_tool_folder(&part.to_string_lossy()))
+            || path
+                .iter()
+                .any(|part| is_tool_folder(&part.to_string_lossy()))
             || IGNORED_SYSTEM_PATHS.iter().any(is_of_system)
             || DRIVER_LIBRARIES.iter().any(|start| name.starts_with(start))
             || describes_installation(path)
@@ -85,16 +105,27 @@ pub fn is_native_library(path: &Path) -> bool {
 /// Whether the path belongs to a Python or to its packages.
 pub fn is_installed(path: &Path) -> bool {
     let text = path.to_string_lossy();
-    ["/site-packages", "/dist-packages", "/lib/python3", "/lib64/python3"].iter().any(|part| text.contains(part))
+    [
+        "/site-packages",
+        "/dist-packages",
+        "/lib/python3",
+        "/lib64/python3",
+    ]
+    .iter()
+    .any(|part| text.contains(part))
 }
 
 /// These files hold the path of the environment. The hash of the installed packages covers them.
 fn describes_installation(path: &Path) -> bool {
     let name = file_name(path);
-    let is_metadata = path.to_string_lossy().contains("-info") || name.ends_with(".pth") || name.starts_with("__editable__");
+    let is_metadata = path.to_string_lossy().contains("-info")
+        || name.ends_with(".pth")
+        || name.starts_with("__editable__");
     name == "pyvenv.cfg" || (is_metadata && is_installed(path))
 }
 
 pub fn file_name(path: &Path) -> &str {
-    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+    path.file_name()
+        .and_then(|name| name.to_str())
+        .unwrap_or_default()
 }

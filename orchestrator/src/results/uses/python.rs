@@ -27,18 +27,35 @@ impl PythonFiles {
                 executed.insert(*path);
             }
         }
-        let names: Vec<_> = executed.iter().map(|&path| places.recorded_name(observations.path(path))).collect();
+        let names: Vec<_> = executed
+            .iter()
+            .map(|&path| places.recorded_name(observations.path(path)))
+            .collect();
         let definitions = disk.definitions(&names.iter().map(String::as_str).collect::<Vec<_>>());
 
         let mut files = index_vec::IndexVec::new();
         let mut by_path = HashMap::new();
         for ((index, path), definitions) in executed.into_iter().zip(names).zip(definitions) {
             if let Some(definitions) = definitions {
-                let names = observations.module_names.get(&index).cloned().unwrap_or_default();
-                by_path.insert(index, files.push(ModuleFile { path, names, definitions }));
+                let names = observations
+                    .module_names
+                    .get(&index)
+                    .cloned()
+                    .unwrap_or_default();
+                by_path.insert(
+                    index,
+                    files.push(ModuleFile {
+                        path,
+                        names,
+                        definitions,
+                    }),
+                );
             }
         }
-        Self { modules: Modules::new(files), by_path }
+        Self {
+            modules: Modules::new(files),
+            by_path,
+        }
     }
 
     pub fn module(&self, path: PathIndex) -> Option<ModuleIndex> {
@@ -55,7 +72,11 @@ impl PythonFiles {
         Some((module, self.modules.definitions(module).function_at(line)?))
     }
 
-    pub fn functions_in(&self, observations: &Observations, scope: ScopeIndex) -> BTreeSet<FunctionIndex> {
+    pub fn functions_in(
+        &self,
+        observations: &Observations,
+        scope: ScopeIndex,
+    ) -> BTreeSet<FunctionIndex> {
         let functions = observations.seen_in(scope).filter_map(|seen| match *seen {
             Seen::Ran(path, line) => self.function_at(path, line),
             _ => None,

@@ -71,6 +71,8 @@ pub struct Scope {
     pub seen: BTreeSet<SeenIndex>,
     /// The scopes on whose uses this one depends too.
     pub links: BTreeSet<ScopeIndex>,
+    /// It is a driver's time outside its other scopes, in which it starts and ends.
+    pub is_driver: bool,
     /// It is a fixture whose value tests can change.
     pub is_mutable: bool,
     pub loads_native_library: bool,
@@ -119,7 +121,10 @@ impl Observations {
     }
 
     pub fn seen_in(&self, scope: ScopeIndex) -> impl Iterator<Item = &Seen> {
-        self.scopes[scope].seen.iter().map(|&index| self.seen(index))
+        self.scopes[scope]
+            .seen
+            .iter()
+            .map(|&index| self.seen(index))
     }
 
     pub fn add(&mut self, scope: ScopeIndex, seen: Seen) -> SeenIndex {
@@ -129,7 +134,11 @@ impl Observations {
     }
 
     pub fn new_scope(&mut self, tree: usize, kind: Option<ScopeKind>) -> ScopeIndex {
-        self.scopes.push(Scope { kind, tree, ..Scope::default() })
+        self.scopes.push(Scope {
+            kind,
+            tree,
+            ..Scope::default()
+        })
     }
 
     pub fn link(&mut self, from: ScopeIndex, to: ScopeIndex) {
@@ -140,6 +149,7 @@ impl Observations {
 
     /// Whether the run has made the path, or a folder around it.
     pub fn is_made(&self, path: &Path) -> bool {
-        path.ancestors().any(|ancestor| self.made.contains(ancestor))
+        path.ancestors()
+            .any(|ancestor| self.made.contains(ancestor))
     }
 }

@@ -16,8 +16,8 @@ use crate::host::debug_log::OrLog;
 use crate::host::hash::hash;
 use crate::host::random;
 use crate::host::store::{Store, open_folder};
-use crate::plan::affected::checkout::Checkout;
 use crate::plan::affected::carry::carry;
+use crate::plan::affected::checkout::Checkout;
 use crate::plan::affected::decision::{Choice, Mode};
 use crate::plan::affected::record::{Conditions, Failures, Record, RecordBuilder, VERSION};
 use crate::plan::affected::selector::{Selection, Selector};
@@ -51,22 +51,37 @@ impl StageRecords {
         if let Some(store) = ProjectStore::open(Some(project))? {
             return Ok(Self {
                 own: store.own.under(&prefix),
-                readable: store.readable().iter().map(|store| store.under(&prefix)).collect(),
+                readable: store
+                    .readable()
+                    .iter()
+                    .map(|store| store.under(&prefix))
+                    .collect(),
                 is_in_state_folder: false,
             });
         }
         let own = open_folder(&project.state_dir()?)?.under(&prefix);
-        Ok(Self { readable: vec![own.clone()], own, is_in_state_folder: true })
+        Ok(Self {
+            readable: vec![own.clone()],
+            own,
+            is_in_state_folder: true,
+        })
     }
 
     pub fn add_record(&self, record: &Record, began: Timestamp) -> Result<()> {
         let settings = hash(&record.conditions.settings);
-        let name = format!("{}-{settings}-{}{RECORD_SUFFIX}", time_in_name(began), random::token());
+        let name = format!(
+            "{}-{settings}-{}{RECORD_SUFFIX}",
+            time_in_name(began),
+            random::token()
+        );
         self.own.put_json(&name, record)?;
         if self.is_in_state_folder {
             let old = self.newest_first()?.into_iter().skip(MAX_OBJECTS).rev();
             let names: Vec<_> = old.map(|stored| stored.name).collect();
-            self.own.delete_all(&names).map_err(|error| error.message()).or_log("delete old records");
+            self.own
+                .delete_all(&names)
+                .map_err(|error| error.message())
+                .or_log("delete old records");
         }
         Ok(())
     }
@@ -76,7 +91,10 @@ impl StageRecords {
     pub fn add_failures_of(project: &Project, report: &Report) -> Result<()> {
         let failures = PassesAndFailures::of(report).failures(Timestamp::now());
         let mut tests: Vec<_> = failures.into_iter().map(|failure| failure.test).collect();
-        let flaky = report.tests.iter().filter(|test| test.outcome == Outcome::Flaky);
+        let flaky = report
+            .tests
+            .iter()
+            .filter(|test| test.outcome == Outcome::Flaky);
         tests.extend(flaky.map(|test| test.id.to_string()));
         if tests.is_empty() {
             return Ok(());
@@ -85,18 +103,33 @@ impl StageRecords {
         if report.affected.is_none() && records.newest_first()?.is_empty() {
             return Ok(());
         }
-        let name = format!("{}-{}{FAILURES_SUFFIX}", time_in_name(Timestamp::now()), random::token());
-        records.own.put_json(&name, &Failures { version: VERSION, tests })
+        let name = format!(
+            "{}-{}{FAILURES_SUFFIX}",
+            time_in_name(Timestamp::now()),
+            random::token()
+        );
+        records.own.put_json(
+            &name,
+            &Failures {
+                version: VERSION,
+                tests,
+            },
+        )
     }
 
     /// Gives the selector the records that it wants. Returns its selection, and the objects to which
     /// the places in that refer.
-    pub fn select(&self, mut selector: Selector, now: &Conditions, mode: Mode) -> Result<(Selection, Vec<Stored>)> {
+    pub fn select(
+        &self,
+        mut selector: Selector,
+        now: &Conditions,
+        mode: Mode,
+    ) -> Result<(Selection, Vec<Stored>)> {
         let settings = hash(&now.settings);
-        let (mut objects, others): (Vec<_>, Vec<_>) = self
-            .newest_first()?
-            .into_iter()
-            .partition(|stored| stored.name.ends_with(FAILURES_SUFFIX) || stored.name.contains(&settings));
+        let (mut objects, others): (Vec<_>, Vec<_>) =
+            self.newest_first()?.into_iter().partition(|stored| {
+                stored.name.ends_with(FAILURES_SUFFIX) || stored.name.contains(&settings)
+            });
         objects.truncate(MAX_OBJECTS);
         for (place, stored) in objects.iter().enumerate() {
             if !selector.wants_more() {
@@ -109,7 +142,10 @@ impl StageRecords {
                 continue;
             }
             // Failures that cannot be read might cancel any older pass.
-            match self.read::<Failures>(stored)?.filter(|failures| failures.version <= VERSION) {
+            match self
+                .read::<Failures>(stored)?
+                .filter(|failures| failures.version <= VERSION)
+            {
                 Some(failures) => selector.add_failures(&failures),
                 None => break,
             }
@@ -125,7 +161,13 @@ impl StageRecords {
     }
 
     /// Stores the reused passes again, as one record for the files as they are now.
-    pub fn carry(&self, selection: &Selection, objects: &[Stored], checkout: &dyn Checkout, began: Timestamp) -> Result<()> {
+    pub fn carry(
+        &self,
+        selection: &Selection,
+        objects: &[Stored],
+        checkout: &dyn Checkout,
+        began: Timestamp,
+    ) -> Result<()> {
         let decision = &selection.decision;
         let places = decision.choices.values().filter_map(|choice| match choice {
             Choice::Reuse(pass) => Some(pass.record),
@@ -134,29 +176,29 @@ impl StageRecords {
         let mut builder = RecordBuilder::default();
         for place in places.collect::<std::collections::BTreeSet<_>>() {
             if let Some(record) = self.read_record(&objects[place])? {
-                let is_from_here = |id: &str| decision.pass_of(id).is_some_and(|pass| pass.record == place);
-                carry(&record, is_from_here, &selection.unproven, checkout, &mut builder);
+                let is_from_here = |id: &str| {
+                    decision
+                        .pass_of(id)
+                        .is_some_and(|pass| pass.record == place)
+                };
+                carry(
+                    &record,
+                    is_from_here,
+                    &selection.unproven,
+                    checkout,
+                    &mut builder,
+                );
             }
         }
         self.add_record(&builder.finish(selection.conditions.clone()), began)
-    }
-
-    /// The files of the project that a test used when it last passed, or `None` if that is unknown.
-    pub fn newest_record_of(&self, id: &str) -> Result<Option<Record>> {
-        let objects = self.newest_first()?.into_iter().take(MAX_OBJECTS);
-        for stored in objects.filter(|stored| stored.name.ends_with(RECORD_SUFFIX)) {
-            if let Some(record) = self.read_record(&stored)?.filter(|record| record.tests.contains_key(id)) {
-                return Ok(Some(record));
-            }
-        }
-        Ok(None)
     }
 
     fn newest_first(&self) -> Result<Vec<Stored>> {
         let mut objects = Vec::new();
         for (prefix, store) in self.readable.iter().enumerate() {
             let names = store.list("")?.into_iter().map(|entry| entry.name);
-            let ours = names.filter(|name| name.ends_with(RECORD_SUFFIX) || name.ends_with(FAILURES_SUFFIX));
+            let ours = names
+                .filter(|name| name.ends_with(RECORD_SUFFIX) || name.ends_with(FAILURES_SUFFIX));
             objects.extend(ours.map(|name| Stored { name, prefix }));
         }
         objects.sort_by(|left, right| right.name.cmp(&left.name));

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::savings;
 use super::accepted::AcceptedJournals;
 use super::attempts::{attempts_by_test, repeated_test_fault};
 use super::format::{Outcome, Report, ReportedTest, SlowMachine, VERSION};
+use super::savings;
 use super::scope::Scope;
 use super::slow_machines::SlowMachines;
 use super::test_results::test_results;

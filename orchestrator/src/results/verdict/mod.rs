@@ -28,9 +28,10 @@ pub use accepted::accepted_journals;
 pub use assemble::judge;
 pub use commits::unplanned_commit_fault;
 pub use durations::{measure_durations, measure_stints};
-pub use format::{AffectedSummary, 
-    Drift, Leak, Outcome, PartFault, PartProfile, PartSummary, Report, ReportedAttempt,
-    ReportedTest, SharedRunAddress, VERSION, Verdict, stopped_for_failure_elsewhere,
+pub use format::{
+    AffectedSummary, Drift, Leak, Outcome, PartFault, PartProfile, PartSummary, Report,
+    ReportedAttempt, ReportedTest, SharedRunAddress, VERSION, Verdict,
+    stopped_for_failure_elsewhere,
 };
 pub use outcome::outcome_with_waiver;
 pub use scope::Scope;

@@ -11,7 +11,9 @@ use crate::plan::format::Plan;
 pub fn summarise(plan: &Plan, tests: &[ReportedTest], scope: Scope) -> Option<AffectedSummary> {
     let savings = plan.affected.as_ref()?;
     let would_reuse: HashSet<&str> = savings.would_reuse.iter().map(String::as_str).collect();
-    let escapes = tests.iter().filter(|test| test.outcome.is_failure() && would_reuse.contains(test.id.as_str()));
+    let escapes = tests
+        .iter()
+        .filter(|test| test.outcome.is_failure() && would_reuse.contains(test.id.as_str()));
     let mut summary = AffectedSummary {
         mode: savings.mode,
         escapes: escapes.map(|test| test.id.to_string()).collect(),

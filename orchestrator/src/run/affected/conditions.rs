@@ -18,7 +18,8 @@ impl Session<'_> {
     /// `hardware` is `None` if the tests are to run on another machine.
     pub(super) fn conditions(&self, hardware: Option<&Hardware>) -> Result<Conditions> {
         let repository = self.repository();
-        let hash_of_value = |value: &str| hash(&without_checkout_path(value, &repository.to_string_lossy()));
+        let hash_of_value =
+            |value: &str| hash(&without_checkout_path(value, &repository.to_string_lossy()));
         let mut settings = self.hashes_of_settings()?;
         let mut always_read = outside_inputs::variables_read_by_tools();
         always_read.extend(self.project.variables_of_commands());
@@ -33,7 +34,9 @@ impl Session<'_> {
                 Some(hardware) => hardware.degraded.is_some(),
                 None => self.settings.simulate_gpus.is_some(),
             },
-            variables: variables.map(|(name, value)| (name, hash_of_value(&value))).collect(),
+            variables: variables
+                .map(|(name, value)| (name, hash_of_value(&value)))
+                .collect(),
         })
     }
 
@@ -41,16 +44,25 @@ impl Session<'_> {
         let project = self.project;
         let flags = &self.settings;
         let project_file = project.file.as_ref().and_then(|file| fs::read(file).ok());
-        let baselines: Vec<_> = project.baseline_files(&self.stage).map(|file| fs::read(file).ok()).collect();
+        let baselines: Vec<_> = project
+            .baseline_files(&self.stage)
+            .map(|file| fs::read(file).ok())
+            .collect();
         let root = project.root.canonicalize().unwrap_or_default();
         let place = root.strip_prefix(self.repository()).ok();
 
         let mut settings = BTreeMap::from([
-            ("the version of ci-run".to_owned(), hash(&env!("CARGO_PKG_VERSION"))),
+            (
+                "the version of ci-run".to_owned(),
+                hash(&env!("CARGO_PKG_VERSION")),
+            ),
             ("the project file".to_owned(), hash(&(project_file, place))),
             ("the baselines".to_owned(), hash(&baselines)),
             ("the variable PYTHONHASHSEED".to_owned(), hash(&flags.seed)),
-            ("the command line".to_owned(), hash(&(&flags.runner_args, flags.timeout_s, &flags.simulate_gpus))),
+            (
+                "the command line".to_owned(),
+                hash(&(&flags.runner_args, flags.timeout_s, &flags.simulate_gpus)),
+            ),
         ]);
         for (suite, installed) in self.installed_for_stage()? {
             settings.insert(format!("what is installed for suite {suite}"), installed);
@@ -61,7 +73,13 @@ impl Session<'_> {
     /// Hosted runners of one kind have many models of CPU, so only the architecture counts.
     fn describe_hardware(&self, hardware: &Hardware) -> String {
         let mut description = std::env::consts::ARCH.to_owned();
-        let needs_gpus = self.stage.gpus() > 0 || self.project.config.needs.iter().any(|need| need.gpus > Some(0));
+        let needs_gpus = self.stage.gpus() > 0
+            || self
+                .project
+                .config
+                .needs
+                .iter()
+                .any(|need| need.gpus > Some(0));
         if let Some(device) = hardware.pool.usable().next().filter(|_| needs_gpus) {
             let driver = fs::read_to_string(DRIVER_VERSION_FILE).unwrap_or_default();
             description += &format!(", {}, driver {}", device.name, driver.trim());

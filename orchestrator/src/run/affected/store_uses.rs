@@ -1,6 +1,7 @@
 //! Stores what the tests of a run have used, and which of them must run again.
 
 use std::path::Path;
+use std::time::Instant;
 
 use crate::error::Result;
 use crate::host::streams::eprint_line;
@@ -8,13 +9,13 @@ use crate::host::text::one_line;
 use crate::plan::format::Plan;
 use crate::project::Project;
 use crate::results::journal::Journal;
+use crate::results::passes::reuse::PassesAndFailures;
 use crate::results::store::{ProjectStore, store_fault};
 use crate::results::uses::paths::Places;
 use crate::results::uses::store::StageRecords;
 use crate::results::uses::{PassedTest, Role, make_record};
-use crate::results::passes::reuse::PassesAndFailures;
-use crate::results::verdict::{Outcome, Report};
 use crate::results::verdict::sessions;
+use crate::results::verdict::{Outcome, Report};
 use crate::run::session::hardware::Hardware;
 use crate::run::session::stage_session::Session;
 
@@ -34,18 +35,35 @@ fn report_if_failed(project: &Project, stored: Result<()>, report: &mut Report) 
     if !matches!(ProjectStore::open(Some(project)), Ok(None)) {
         report.add_faults([store_fault(&error)]);
     } else if report.affected.is_some() {
-        eprint_line(&format!("warning: --affected has stored nothing: {}", one_line(&error.message())));
+        eprint_line(&format!(
+            "warning: --affected has stored nothing: {}",
+            one_line(&error.message())
+        ));
     }
 }
 
 impl Session<'_> {
     /// Does nothing unless the run was recorded. `out` is its folder.
-    pub fn store_uses(&self, plan: &Plan, journals: &[Journal], hardware: &Hardware, out: &Path, report: &mut Report) {
+    pub fn store_uses(
+        &self,
+        plan: &Plan,
+        journals: &[Journal],
+        hardware: &Hardware,
+        out: &Path,
+        report: &mut Report,
+    ) {
         let stored = self.store_record(plan, journals, hardware, out, report);
         report_if_failed(self.project, stored, report);
     }
 
-    fn store_record(&self, plan: &Plan, journals: &[Journal], hardware: &Hardware, out: &Path, report: &Report) -> Result<()> {
+    fn store_record(
+        &self,
+        plan: &Plan,
+        journals: &[Journal],
+        hardware: &Hardware,
+        out: &Path,
+        report: &Report,
+    ) -> Result<()> {
         let Some(traces) = self.traces() else {
             return Ok(());
         };
@@ -57,17 +75,41 @@ impl Session<'_> {
             let edits = if report.dirty { "+" } else { "" };
             format!("{commit:.SHORT_COMMIT_DIGITS$}{edits}")
         });
+        let started = Instant::now();
         let conditions = self.conditions(Some(hardware))?;
-        let record = make_record(traces, &tests, &self.places(out)?, conditions, commit.as_deref());
+        let record = make_record(
+            traces,
+            &tests,
+            &self.places(out)?,
+            conditions,
+            commit.as_deref(),
+        );
+        tracing::debug!(
+            tests = tests.len(),
+            seconds = started.elapsed().as_secs_f64(),
+            "made a record"
+        );
         StageRecords::open(self.project, &self.stage.name)?.add_record(&record, self.began_at)
     }
 
-    fn reusable_passes<'p>(&'p self, plan: &'p Plan, journals: &[Journal], report: &'p Report) -> Vec<PassedTest<'p>> {
+    fn reusable_passes<'p>(
+        &'p self,
+        plan: &'p Plan,
+        journals: &[Journal],
+        report: &'p Report,
+    ) -> Vec<PassedTest<'p>> {
         let mut gated_suites = sessions::recordings_by_suite(journals);
         gated_suites.retain(|_, recordings| !recordings.gates.is_empty());
         for (suite, recordings) in &gated_suites {
-            let gates = recordings.gates.iter().cloned().collect::<Vec<_>>().join(" and ");
-            eprint_line(&format!("warning: --affected will not reuse suite {suite}, whose {gates} needs all its tests"));
+            let gates = recordings
+                .gates
+                .iter()
+                .cloned()
+                .collect::<Vec<_>>()
+                .join(" and ");
+            eprint_line(&format!(
+                "warning: --affected will not reuse suite {suite}, whose {gates} needs all its tests"
+            ));
         }
 
         let mut passes = Vec::new();
@@ -99,9 +141,16 @@ impl Session<'_> {
     fn places(&self, out: &Path) -> Result<Places> {
         let mut own_folders = vec![self.scratch_folder("")?, out.to_owned()];
         own_folders.extend(self.project.state_dir());
-        own_folders.extend(ProjectStore::open(Some(self.project))?.map(|store| store.address.into()));
-        let resolved: Vec<_> = own_folders.iter().filter_map(|folder| folder.canonicalize().ok()).collect();
+        own_folders
+            .extend(ProjectStore::open(Some(self.project))?.map(|store| store.address.into()));
+        let resolved: Vec<_> = own_folders
+            .iter()
+            .filter_map(|folder| folder.canonicalize().ok())
+            .collect();
         own_folders.extend(resolved);
-        Ok(Places { repository: self.repository(), own_folders })
+        Ok(Places {
+            repository: self.repository(),
+            own_folders,
+        })
     }
 }

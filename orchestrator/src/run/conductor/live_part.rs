@@ -1,7 +1,7 @@
 //! What one part holds on the machine, and how its servers and worker are started and stopped.
 
-use crate::results::uses::Role;
 use crate::host::nodes::server::PlacedServer;
+use crate::results::uses::Role;
 use crate::runners::protocol::OnTimeout;
 use std::collections::BTreeMap;
 use std::net::SocketAddrV4;
@@ -123,7 +123,9 @@ impl<'r> LivePart<'r> {
             recorder.prepare(&mut launch.spec);
         }
         self.resources.assign_to(&mut launch.spec);
-        self.context.session.trace(&mut launch.spec, Role::Server(server.index()))?;
+        self.context
+            .session
+            .trace(&mut launch.spec, Role::Server(server.index()))?;
 
         let log_start = self.server_log_length(server);
         let host = *launch.address.ip();

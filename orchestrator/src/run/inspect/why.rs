@@ -19,7 +19,12 @@ pub struct Explanation {
 }
 
 /// Explains each test that the narrowing names. The whole stage is decided, as a run would do.
-pub fn explain(project: &Project, stage: Stage, settings: Settings, named: &Narrowing) -> Result<Vec<Explanation>> {
+pub fn explain(
+    project: &Project,
+    stage: Stage,
+    settings: Settings,
+    named: &Narrowing,
+) -> Result<Vec<Explanation>> {
     let session = Session::new(project, stage, settings)?;
     let affected = Affected {
         // An audit decides in the same way, and writes nothing into the store.
@@ -31,7 +36,12 @@ pub fn explain(project: &Project, stage: Stage, settings: Settings, named: &Narr
     let mut explanations = Vec::new();
     for (id, choice) in decision.choices {
         let test = TestId::guess(&id);
-        if !named.whole_suites.is_empty() || named.tests.iter().any(|pattern| pattern_selects(pattern, &test)) {
+        if !named.whole_suites.is_empty()
+            || named
+                .tests
+                .iter()
+                .any(|pattern| pattern_selects(pattern, &test))
+        {
             let (reused, reason) = match choice {
                 Choice::Reuse(pass) => (true, pass.reason()),
                 Choice::Run { reason, .. } => (false, reason.to_string()),
@@ -40,8 +50,14 @@ pub fn explain(project: &Project, stage: Stage, settings: Settings, named: &Narr
         }
     }
     if explanations.is_empty() {
-        let message = format!("stage {} runs no test that is named `{}`", session.stage.name, named.tests.join(" "));
-        return Err(Diagnostic::new(message).help("`ci-run which NAME` finds a test and its stages").into());
+        let message = format!(
+            "stage {} runs no test that is named `{}`",
+            session.stage.name,
+            named.tests.join(" ")
+        );
+        return Err(Diagnostic::new(message)
+            .help("`ci-run which NAME` finds a test and its stages")
+            .into());
     }
     explanations.sort_by(|left, right| left.id.cmp(&right.id));
     Ok(explanations)

@@ -100,7 +100,7 @@ impl Session<'_> {
             durations: &inputs.durations,
             narrowing: &Narrowing::default(),
             reusable: &BTreeMap::new(),
-affected: None,
+            affected: None,
         };
         planner.check(given, parts)
     }

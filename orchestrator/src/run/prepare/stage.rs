@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::plan::affected::decision::Decision;
-use crate::run::session::stage_session::Affected;
 use super::empty_suites::empty_suite_faults;
 use super::head_start::{HeadStart, HeadStartRequest};
 use super::named_files::drop_entries_of_other_files;
 use super::prepared::{CollectionSummary, PreparedPlan};
 use crate::error::{Diagnostic, Error, Result};
+use crate::plan::affected::decision::Decision;
 use crate::plan::format::{DurationsSource, Plan};
 use crate::plan::select::catalog::{Catalog, Collection};
 use crate::plan::select::collect_request::CollectRequest;
@@ -22,6 +21,7 @@ use crate::project::lists::entry::Entry;
 use crate::project::lists::waivers::Waivers;
 use crate::project::syntax::source::fail_if_any;
 use crate::results::store::{use_newest_snapshot, use_snapshot_of_commit};
+use crate::run::session::stage_session::Affected;
 use crate::run::session::stage_session::Session;
 use crate::runners::registry::runner_of;
 
@@ -198,7 +198,10 @@ impl Session<'_> {
             Some(affected) => Some(self.choose_affected(affected, &planner.candidates()?)?),
             None => None,
         };
-        let planner = Planner { affected: decision.as_ref(), ..planner };
+        let planner = Planner {
+            affected: decision.as_ref(),
+            ..planner
+        };
         let mut plan = planner.plan(parts)?;
         plan.durations = self.project.snapshot().map(|snapshot| DurationsSource {
             snapshot: snapshot.name.clone(),

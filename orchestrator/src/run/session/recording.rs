@@ -36,12 +36,18 @@ impl Session<'_> {
     /// Makes the trees that start from now on leave traces. If that cannot be done, it says so.
     pub fn start_recording(&self) -> Result<()> {
         if let Some(obstacle) = self.obstacle_to_recording() {
-            eprint_line(&format!("warning: --affected cannot record what these tests use: {obstacle}"));
+            eprint_line(&format!(
+                "warning: --affected cannot record what these tests use: {obstacle}"
+            ));
             return Ok(());
         }
         let folder = self.scratch_folder("recording")?;
-        recorder::unpack(&folder.join(RECORDER), &self.repository()).or_machine_fault(|| format!("write in {}", folder.display()))?;
-        self.recording.get_or_init(|| Recording { folder, traces: Mutex::default() });
+        recorder::unpack(&folder.join(RECORDER), &self.repository())
+            .or_machine_fault(|| format!("write in {}", folder.display()))?;
+        self.recording.get_or_init(|| Recording {
+            folder,
+            traces: Mutex::default(),
+        });
         Ok(())
     }
 
@@ -51,7 +57,11 @@ impl Session<'_> {
             return Ok(());
         };
         // Without root, a trace keeps `sudo` from working. Such a tree goes unrecorded instead.
-        if spec.argv.first().is_some_and(|program| program.as_encoded_bytes().ends_with(b"sudo")) {
+        if spec
+            .argv
+            .first()
+            .is_some_and(|program| program.as_encoded_bytes().ends_with(b"sudo"))
+        {
             return Ok(());
         }
         let mut traces = lock(&recording.traces);
@@ -60,7 +70,11 @@ impl Session<'_> {
         let started = disk::change_time(&file).unwrap_or_default();
         self.add_recorder_to(&mut spec.env);
         spec.trace = Some(file.clone());
-        traces.push(Trace { file, role, started });
+        traces.push(Trace {
+            file,
+            role,
+            started,
+        });
         Ok(())
     }
 

@@ -6,7 +6,6 @@ use std::sync::Mutex;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Instant;
 
-use crate::results::uses::Role;
 use super::stage_session::Session;
 use super::variables::Variables;
 use crate::error::{Error, OrMachineFault, Result};
@@ -16,6 +15,7 @@ use crate::host::process::tree::{Exit, Tree, TreeSpec};
 use crate::host::{clock, secrets, signals, streams};
 use crate::project::config::Suite;
 use crate::results::report::github;
+use crate::results::uses::Role;
 use crate::run::worker::diagnose::GRACE;
 
 /// A failed command's message quotes the end of its output, up to both of these limits.

@@ -1,13 +1,13 @@
 //! The state that set-up, collection and the tests of one stage share.
 
-use crate::plan::affected::decision::Mode;
-use crate::results::uses::Trace;
 use super::part_nodes::PartNodes;
 use crate::host::nodes::group::NodeGroup;
 use crate::host::scratch::temporary_root;
+use crate::plan::affected::decision::Mode;
+use crate::results::uses::Trace;
 use std::path::PathBuf;
-use std::sync::{Mutex, OnceLock};
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use super::checkout::CheckoutWatch;

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::Arc;
 
-use crate::results::uses;
 use super::process::{ProcessEvent, RunnerProcess};
 use crate::error::{Error, OrMachineFault, Result};
 use crate::host::gpu::{Lease, Request};
@@ -16,6 +15,7 @@ use crate::host::secrets;
 use crate::plan::format::part_name;
 use crate::plan::requirement::ResourceNeeds;
 use crate::results::run_folder::RunFolder;
+use crate::results::uses;
 use crate::run::options::Terminal;
 use crate::run::session::stage_session::Session;
 use crate::run::session::variables::Variables;
@@ -206,7 +206,10 @@ impl<'s> PartResources<'s> {
             worker.terminal,
         )?;
         self.assign_to(&mut invocation.spec);
-        self.session.trace(&mut invocation.spec, uses::Role::Worker(worker.suite.clone()))?;
+        self.session.trace(
+            &mut invocation.spec,
+            uses::Role::Worker(worker.suite.clone()),
+        )?;
         invocation.start.paths = worker.paths;
         invocation.start.files = worker.files;
         invocation.start.exclude = worker.exclude;

@@ -7,10 +7,10 @@
 use std::ffi::OsString;
 use std::io;
 
-use crate::runners::recorder::notes::{self, ScopeKind};
 use super::control::Control;
 use crate::host::binary;
 use crate::runners::protocol::{Collected, Done, Filter, FilterMatches, Order, Reply, Start};
+use crate::runners::recorder::notes::{self, ScopeKind};
 
 /// The part of a built-in worker that differs from runner to runner.
 ///
@@ -86,7 +86,9 @@ pub fn serve<W: Worker>() -> io::Result<()> {
             test,
             is_last: next.is_none(),
         };
-        let done = notes::within(ScopeKind::Test, &order.test, || worker.run(&order, &mut control))?;
+        let done = notes::within(ScopeKind::Test, &order.test, || {
+            worker.run(&order, &mut control)
+        })?;
         control.send(&Reply::Done(done))?;
     }
     worker.finish()

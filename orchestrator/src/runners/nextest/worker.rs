@@ -4,7 +4,6 @@
 use std::io;
 use std::rc::Rc;
 
-use crate::runners::recorder::notes;
 use super::cargo::binaries::test_name;
 use super::execute::attempts::{Attempts, global_deadline};
 use super::execute::command::TestCommand;
@@ -15,6 +14,7 @@ use super::listing::{Listing, ListingError, RunMode, Test};
 use crate::runners::builtin_worker::{CollectError, Control, RunOrder, Worker};
 use crate::runners::ending::Ending;
 use crate::runners::protocol::{Collected, Done, Filter, FilterMatches, Reply, Start};
+use crate::runners::recorder::notes;
 
 /// The path that stands for the whole suite in the protocol. nextest builds all binaries in one
 /// step, so a failure is never that of a single file.

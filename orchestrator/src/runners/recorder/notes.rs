@@ -39,11 +39,20 @@ pub enum Note<'n> {
     /// Tests can change the value of the current scope's fixture.
     Mutable,
     /// A function that starts on this line ran. The line of a lambda or comprehension is negative.
-    Ran { path: &'n str, line: i32 },
+    Ran {
+        path: &'n str,
+        line: i32,
+    },
     /// A compiler took such a function, which from then on may run without a trace.
-    Compiled { path: &'n str, line: i32 },
+    Compiled {
+        path: &'n str,
+        line: i32,
+    },
     /// The file is being imported under this name.
-    Module { path: &'n str, name: &'n str },
+    Module {
+        path: &'n str,
+        name: &'n str,
+    },
     /// The top-level code of the file ran.
     Executed(&'n str),
     /// Code that cannot be analysed holds the file's module, and may read any name in it.
@@ -53,9 +62,16 @@ pub enum Note<'n> {
     /// A framework has imported the module of this name, and may use it during any later test.
     Kept(&'n str),
     /// The test is defined under this top-level name of the file.
-    Defined { path: &'n str, name: &'n str },
+    Defined {
+        path: &'n str,
+        name: &'n str,
+    },
     /// An import looked for this path with any of a module's endings.
-    Sought { path: &'n str, name: &'n str, is_by_project: bool },
+    Sought {
+        path: &'n str,
+        name: &'n str,
+        is_by_project: bool,
+    },
     /// Code without a file, such as a doctest, holds this name.
     Word(&'n str),
     Variable(&'n str),
@@ -87,8 +103,14 @@ pub fn parse(text: &str) -> impl Iterator<Item = Note<'_>> {
 fn parse_fields<'n>(fields: &[&'n str]) -> Option<Note<'n>> {
     let kind_of = |text| SCOPE_NAMES.iter().find(|(_, name)| *name == text);
     Some(match *fields {
-        ["ran", path, line] => Note::Ran { path, line: line.parse().ok()? },
-        ["compiled", path, line] => Note::Compiled { path, line: line.parse().ok()? },
+        ["ran", path, line] => Note::Ran {
+            path,
+            line: line.parse().ok()?,
+        },
+        ["compiled", path, line] => Note::Compiled {
+            path,
+            line: line.parse().ok()?,
+        },
         ["watched"] => Note::Watched,
         ["driver"] => Note::Driver,
         ["enter", kind, name] => Note::Enter(kind_of(kind)?.0, name),
@@ -101,7 +123,11 @@ fn parse_fields<'n>(fields: &[&'n str]) -> Option<Note<'n>> {
         ["imported", name] => Note::ImportedByCall(name),
         ["kept", name] => Note::Kept(name),
         ["defined", path, name] => Note::Defined { path, name },
-        ["sought", path, name, by] => Note::Sought { path, name, is_by_project: by == "project" },
+        ["sought", path, name, by] => Note::Sought {
+            path,
+            name,
+            is_by_project: by == "project",
+        },
         ["word", word] => Note::Word(word),
         ["variable", name] => Note::Variable(name),
         ["load"] => Note::NextReadIsLoad,

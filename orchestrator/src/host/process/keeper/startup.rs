@@ -8,12 +8,12 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use crate::host::process::trace::Tracer;
 use super::protocol::{Launch, Report};
 use super::supervisor::Supervisor;
 use crate::host::process::exit::Exit;
 use crate::host::process::helper::take_inherited_fd;
 use crate::host::process::open_files;
+use crate::host::process::trace::Tracer;
 use crate::host::syscall::{self, check_errno};
 
 /// The first argument that makes this binary a keeper.
@@ -95,7 +95,11 @@ fn open_sigchld_descriptor() -> io::Result<File> {
 ///
 /// The keeper's copy of `control` is closed on return, so that the other end sees EOF when the
 /// tree closes its copy.
-fn start_leader(launch: &Launch, control: Option<OwnedFd>, tracer: Option<&Tracer>) -> io::Result<i32> {
+fn start_leader(
+    launch: &Launch,
+    control: Option<OwnedFd>,
+    tracer: Option<&Tracer>,
+) -> io::Result<i32> {
     if let Some(entrance) = &launch.sandbox {
         entrance.enter()?;
     }
@@ -124,8 +128,8 @@ fn start_leader(launch: &Launch, control: Option<OwnedFd>, tracer: Option<&Trace
         Some(tracer) => tracer.spawn(command),
         None => command.spawn(),
     };
-    let leader = spawned
-        .map_err(|cause| io::Error::other(format!("{}: {cause}", program.display())))?;
+    let leader =
+        spawned.map_err(|cause| io::Error::other(format!("{}: {cause}", program.display())))?;
     Ok(leader.id() as i32)
 }
 

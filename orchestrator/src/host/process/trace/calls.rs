@@ -116,7 +116,13 @@ const OLDER_CALLS: &[(c_long, Call)] = &[
 
 /// The `libc` crate lacks the number of `renameat` for some targets on Arm.
 #[cfg(not(target_arch = "x86_64"))]
-const OLDER_CALLS: &[(c_long, Call)] = &[(38, Call::Move { from: path_at(0), to: path_at(2) })];
+const OLDER_CALLS: &[(c_long, Call)] = &[(
+    38,
+    Call::Move {
+        from: path_at(0),
+        to: path_at(2),
+    },
+)];
 
 /// The kernel's `AUDIT_ARCH` value for this binary's calls, or `None` if their numbers are unknown.
 pub const ARCHITECTURE: Option<u32> = if cfg!(target_arch = "x86_64") {

@@ -175,8 +175,10 @@ impl Trace {
                 ended.push(process);
             }
         }
-        self.exit_signals.retain(|(process, _)| !ended.contains(process));
-        self.process_of_thread.retain(|_, process| !ended.contains(process));
+        self.exit_signals
+            .retain(|(process, _)| !ended.contains(process));
+        self.process_of_thread
+            .retain(|_, process| !ended.contains(process));
         self.recent_paths.clear();
         for process in ended {
             self.write(&Event::Exited(process));

@@ -58,9 +58,10 @@ impl PausedCall {
         };
         let if_found = |access| move |exists| if exists { access } else { Access::Missing };
         match call {
-            Call::Examine(PathArgument { folder: Some(folder), path })
-                if self.argument(folder) as i32 == NOTE_DESCRIPTOR =>
-            {
+            Call::Examine(PathArgument {
+                folder: Some(folder),
+                path,
+            }) if self.argument(folder) as i32 == NOTE_DESCRIPTOR => {
                 let text = self.read_string(self.argument(path))?;
                 return Ok(Meaning::Note(String::from_utf8_lossy(&text).into_owned()));
             }
@@ -110,7 +111,9 @@ impl PausedCall {
         let mut path = PathBuf::from(OsString::from_vec(bytes));
         if path.is_relative() {
             let descriptor = argument.folder.map(|index| self.argument(index) as i32);
-            path = self.folder(descriptor.unwrap_or(libc::AT_FDCWD))?.join(path);
+            path = self
+                .folder(descriptor.unwrap_or(libc::AT_FDCWD))?
+                .join(path);
         }
         Ok((!belongs_to_kernel(&path)).then_some(path))
     }
@@ -162,7 +165,11 @@ fn belongs_to_kernel(path: &Path) -> bool {
 fn access_of_open(flags: i32, exists: bool) -> Access {
     let has = |flag: i32| flags & flag != 0;
     if !exists {
-        return if has(libc::O_CREAT) { Access::Created } else { Access::Missing };
+        return if has(libc::O_CREAT) {
+            Access::Created
+        } else {
+            Access::Missing
+        };
     }
     if has(libc::O_DIRECTORY | libc::O_PATH | libc::O_EXCL) {
         Access::Examined

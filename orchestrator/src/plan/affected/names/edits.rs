@@ -42,7 +42,10 @@ impl<'e> Edits<'e> {
             }
         }
         let removed: BTreeSet<usize> = unmatched.into_values().flatten().collect();
-        edits.removed = removed.into_iter().map(|position| &old.statements[position]).collect();
+        edits.removed = removed
+            .into_iter()
+            .map(|position| &old.statements[position])
+            .collect();
         edits.is_rearranged = has_moves_that_matter(&old.statements, &kept_positions);
 
         match (&old.exports, &new.exports) {
@@ -53,6 +56,14 @@ impl<'e> Edits<'e> {
             _ => edits.is_rearranged = true,
         }
         edits
+    }
+
+    /// Whether both versions decorate this function alike, so that only its signature differs.
+    pub fn keeps_decoration_of(&self, function: &Summary) -> bool {
+        let is_alike = |other: &&Summary| other.decoration_hash == function.decoration_hash;
+        !function.decoration_hash.is_empty()
+            && self.removed.iter().any(is_alike)
+            && self.added.iter().any(is_alike)
     }
 }
 

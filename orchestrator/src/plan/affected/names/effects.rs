@@ -31,9 +31,12 @@ impl EffectFinder<'_> {
         if statement.never_runs {
             return effects;
         }
-        effects.are_unknown = statement.kind == Kind::Effect || statement.names.iter().any(|name| is_module_hook(name));
+        effects.are_unknown = statement.kind == Kind::Effect
+            || statement.names.iter().any(|name| is_module_hook(name));
         for write in &statement.writes {
-            effects.writes.extend(self.modules.written_keys(module, write));
+            effects
+                .writes
+                .extend(self.modules.written_keys(module, write));
         }
         let is_decorator = !matches!(statement.kind, Kind::Assignment | Kind::Effect);
         for callee in &statement.callees {
@@ -48,7 +51,13 @@ impl EffectFinder<'_> {
         effects
     }
 
-    fn add_call(&self, module: ModuleIndex, callee: &Reference, is_decorator: bool, effects: &mut Effects) {
+    fn add_call(
+        &self,
+        module: ModuleIndex,
+        callee: &Reference,
+        is_decorator: bool,
+        effects: &mut Effects,
+    ) {
         for (target, _) in self.modules.resolve(module, callee).targets {
             let is_known = match target {
                 Target::Builtin(name) => libraries::is_plain_builtin(&name),
@@ -58,26 +67,43 @@ impl EffectFinder<'_> {
                     false
                 }
                 // The record shows what the project's own decorators run.
-                Target::Definition(home, name) => self.add_writes_of(home, &name, effects) && is_decorator,
+                Target::Definition(home, name) => {
+                    self.add_writes_of(home, &name, effects) && is_decorator
+                }
                 Target::Module(_) | Target::Unknown => false,
             };
             effects.are_unknown |= !is_known;
         }
     }
 
-    fn add_base(&self, module: ModuleIndex, base: &Reference, steps_left: usize, effects: &mut Effects) {
+    fn add_base(
+        &self,
+        module: ModuleIndex,
+        base: &Reference,
+        steps_left: usize,
+        effects: &mut Effects,
+    ) {
         for (target, _) in self.modules.resolve(module, base).targets {
             match target {
                 Target::Builtin(_) => {}
-                Target::External(name) => effects.are_unknown |= !libraries::is_plain_callable(&name),
-                Target::Definition(home, name) if steps_left > 0 && !self.modules.is_variable(home, &name) => {
+                Target::External(name) => {
+                    effects.are_unknown |= !libraries::is_plain_callable(&name)
+                }
+                Target::Definition(home, name)
+                    if steps_left > 0 && !self.modules.is_variable(home, &name) =>
+                {
                     for class in self.modules.definitions(home).statements_binding(&name) {
                         if class.watches_subclasses {
                             effects.are_unknown = true;
                             self.add_writes_of(home, &name, effects);
                         }
                         // `class A(A)` names another `A`, which is among the targets already.
-                        for base in class.summary.bases.iter().filter(|base| **base != Reference::Global(name.clone())) {
+                        for base in class
+                            .summary
+                            .bases
+                            .iter()
+                            .filter(|base| **base != Reference::Global(name.clone()))
+                        {
                             self.add_base(home, base, steps_left - 1, effects);
                         }
                     }
@@ -98,12 +124,16 @@ impl EffectFinder<'_> {
         while let Some(owner) = open.pop() {
             let module = owner.0;
             for function in self.modules.definitions(module).functions_of(&owner.1) {
-                let ran = self.ran_at_import.contains(&(module, function.name.as_str()));
+                let ran = self
+                    .ran_at_import
+                    .contains(&(module, function.name.as_str()));
                 if !ran && (module, &function.name) != (start.0, &start.1) {
                     continue;
                 }
                 has_run |= ran;
-                effects.writes.extend(self.modules.writes_of(module, function));
+                effects
+                    .writes
+                    .extend(self.modules.writes_of(module, function));
                 registers_elsewhere |= calls_registry(function);
                 for reference in function.code.mentions.iter().filter_map(Mention::reference) {
                     for (home, name) in self.modules.resolve(module, reference).definitions() {
@@ -122,7 +152,10 @@ impl Modules {
     /// What a function changes, if the object that it runs on is a lasting one.
     pub(super) fn writes_of(&self, module: ModuleIndex, function: &Function) -> Vec<Key> {
         let code = &function.code;
-        let writes = code.writes.iter().flat_map(|write| self.written_keys(module, write));
+        let writes = code
+            .writes
+            .difference(&code.counters)
+            .flat_map(|write| self.written_keys(module, write));
         let filled = code.filled_attributes.iter().cloned().map(Key::Attribute);
         writes.chain(filled).collect()
     }
@@ -130,13 +163,17 @@ impl Modules {
 
 /// Python itself reads these names of a module.
 fn is_module_hook(name: &str) -> bool {
-    matches!(name, "__getattr__" | "__dir__" | "__path__" | "__package__" | "__name__" | "*")
+    matches!(
+        name,
+        "__getattr__" | "__dir__" | "__path__" | "__package__" | "__name__" | "*"
+    )
 }
 
 fn calls_registry(function: &Function) -> bool {
     function.code.mentions.iter().any(|mention| {
         let name = mention.last_name();
         let is_called = matches!(mention, Mention::Called(_) | Mention::Attribute(_));
-        is_called && (name.starts_with("register") || matches!(name, "fixture" | "custom_op" | "impl"))
+        is_called
+            && (name.starts_with("register") || matches!(name, "fixture" | "custom_op" | "impl"))
     })
 }

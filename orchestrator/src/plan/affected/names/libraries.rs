@@ -20,7 +20,8 @@ const PLAIN_CALLABLES: &str = "\
     threading torch.device torch.enable_grad torch.inference_mode torch.nn torch.no_grad \
     torch.tensor triton types typing typing_extensions unittest weakref";
 
-const BUILTINS_WITH_EFFECTS: &str = "__import__ delattr eval exec exit input open print quit setattr";
+const BUILTINS_WITH_EFFECTS: &str =
+    "__import__ delattr eval exec exit input open print quit setattr";
 
 pub fn is_plain_module(name: &str) -> bool {
     is_listed(PLAIN_MODULES, name)
@@ -37,7 +38,14 @@ pub fn is_plain_builtin(name: &str) -> bool {
 /// Whether pytest looks for this name in a test file or a `conftest.py`.
 pub fn is_read_by_pytest(name: &str) -> bool {
     let name = name.to_lowercase();
-    let starts = ["pytest", "setup", "teardown", "collect_ignore", "load_tests", "__test__"];
+    let starts = [
+        "pytest",
+        "setup",
+        "teardown",
+        "collect_ignore",
+        "load_tests",
+        "__test__",
+    ];
     starts.iter().any(|start| name.starts_with(start))
 }
 

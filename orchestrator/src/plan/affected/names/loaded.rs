@@ -16,7 +16,11 @@ pub struct Loaded<'l> {
 
 impl<'l> Loaded<'l> {
     /// `added` has the file and the hash of each statement that the old version lacked.
-    pub fn by(modules: &'l Modules, importer: ModuleIndex, added: &HashSet<(ModuleIndex, &str)>) -> Self {
+    pub fn by(
+        modules: &'l Modules,
+        importer: ModuleIndex,
+        added: &HashSet<(ModuleIndex, &str)>,
+    ) -> Self {
         let mut names = HashSet::new();
         let mut open_names: Vec<String> = modules.files[importer].names.iter().cloned().collect();
         let mut open_files = vec![importer];
@@ -24,8 +28,16 @@ impl<'l> Loaded<'l> {
             for module in std::mem::take(&mut open_files) {
                 for statement in &modules.definitions(module).statements {
                     let summary = &statement.summary;
-                    if summary.kind == Kind::Import && !summary.never_runs && !added.contains(&(module, &summary.hash)) {
-                        open_names.extend(summary.imports.iter().filter_map(|name| modules.absolute_name(module, name)));
+                    if summary.kind == Kind::Import
+                        && !summary.never_runs
+                        && !added.contains(&(module, &summary.hash))
+                    {
+                        open_names.extend(
+                            summary
+                                .imports
+                                .iter()
+                                .filter_map(|name| modules.absolute_name(module, name)),
+                        );
                     }
                 }
             }
@@ -37,7 +49,11 @@ impl<'l> Loaded<'l> {
                 }
             }
         }
-        Self { modules, importer, names }
+        Self {
+            modules,
+            importer,
+            names,
+        }
     }
 
     /// Whether the file could import this without running any further module's code.
@@ -55,12 +71,18 @@ impl<'l> Loaded<'l> {
             return libraries::is_plain_module(parent) || self.names.contains(parent);
         }
         // In `from package import name`, the name is either defined there or a further module.
-        let reference = Reference::Imported { module: parent.to_owned(), chain: last.to_owned() };
+        let reference = Reference::Imported {
+            module: parent.to_owned(),
+            chain: last.to_owned(),
+        };
         let targets = self.modules.resolve(self.importer, &reference).targets;
-        let is_package = |&module: &ModuleIndex| self.modules.files[module].path.ends_with("__init__.py");
+        let is_package =
+            |&module: &ModuleIndex| self.modules.files[module].path.ends_with("__init__.py");
         let files = self.modules.named(parent);
         let may_be_module = (files.is_empty() || files.iter().any(is_package))
-            && targets.iter().any(|(target, _)| *target == Target::Unknown || *target == Target::Module(name.clone()));
+            && targets.iter().any(|(target, _)| {
+                *target == Target::Unknown || *target == Target::Module(name.clone())
+            });
         self.names.contains(parent) && !may_be_module
     }
 }

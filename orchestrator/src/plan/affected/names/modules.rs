@@ -88,7 +88,9 @@ impl Modules {
         for module in modules.files.indices() {
             let stars = modules.definitions(module).statements_binding("*");
             let sources = stars.flat_map(|star| &star.summary.imports);
-            let sources = sources.filter_map(|source| modules.absolute_name(module, source)).collect();
+            let sources = sources
+                .filter_map(|source| modules.absolute_name(module, source))
+                .collect();
             modules.star_sources.push(sources);
         }
         modules
@@ -126,12 +128,21 @@ impl Modules {
         for _ in 1..name.len() - rest.len() {
             package = package.rsplit_once('.')?.0;
         }
-        Some(if rest.is_empty() { package.to_owned() } else { format!("{package}.{rest}") })
+        Some(if rest.is_empty() {
+            package.to_owned()
+        } else {
+            format!("{package}.{rest}")
+        })
     }
 
     pub fn is_variable(&self, module: ModuleIndex, name: &str) -> bool {
         let mut statements = self.definitions(module).statements_binding(name);
-        !statements.any(|statement| matches!(statement.summary.kind, Kind::Function | Kind::Class | Kind::Test))
+        !statements.any(|statement| {
+            matches!(
+                statement.summary.kind,
+                Kind::Function | Kind::Class | Kind::Test
+            )
+        })
     }
 
     /// The keys on which code with this mention depends.
@@ -210,9 +221,13 @@ impl Modules {
     pub fn resolve(&self, module: ModuleIndex, reference: &Reference) -> Resolved {
         let mut resolved = Resolved::default();
         let (Reference::Global(chain) | Reference::Imported { chain, .. }) = reference;
-        let mut names = chain.split('.').filter(|name| !name.is_empty() && *name != "*");
+        let mut names = chain
+            .split('.')
+            .filter(|name| !name.is_empty() && *name != "*");
         let mut targets = match reference {
-            Reference::Global(_) => self.global(module, names.next().unwrap_or_default(), &mut resolved),
+            Reference::Global(_) => {
+                self.global(module, names.next().unwrap_or_default(), &mut resolved)
+            }
             Reference::Imported { module: name, .. } => vec![self.imported_module(module, name)],
         };
         for name in names {
@@ -225,13 +240,19 @@ impl Modules {
                 resolved.keys.push(Key::Attribute(name.to_owned()));
             }
         }
-        resolved.targets.extend(targets.into_iter().map(|target| (target, None)));
+        resolved
+            .targets
+            .extend(targets.into_iter().map(|target| (target, None)));
         for (target, _) in &resolved.targets {
             match target {
-                Target::Definition(home, name) => resolved.keys.push(Key::Name(*home, name.clone())),
+                Target::Definition(home, name) => {
+                    resolved.keys.push(Key::Name(*home, name.clone()))
+                }
                 Target::External(name) => {
                     let names = Self::with_parents(name).skip(1);
-                    resolved.keys.extend(names.map(|name| Key::External(name.to_owned())));
+                    resolved
+                        .keys
+                        .extend(names.map(|name| Key::External(name.to_owned())));
                 }
                 _ => {}
             }
@@ -275,7 +296,9 @@ impl Modules {
                     targets.extend(self.look_up(module, name));
                 }
                 let submodule = Target::Module(format!("{module_name}.{name}"));
-                if matches!(&submodule, Target::Module(name) if self.is_of_project(name)) && !targets.contains(&submodule) {
+                if matches!(&submodule, Target::Module(name) if self.is_of_project(name))
+                    && !targets.contains(&submodule)
+                {
                     targets.push(submodule);
                 }
             }
@@ -312,7 +335,8 @@ impl Modules {
         for source in &self.star_sources[module] {
             for &source in self.named(source) {
                 let definitions = self.definitions(source);
-                let may_bind = definitions.bindings.contains_key(name) || !self.star_sources[source].is_empty();
+                let may_bind = definitions.bindings.contains_key(name)
+                    || !self.star_sources[source].is_empty();
                 if may_bind && Self::is_exported(definitions.exports.as_ref(), name) {
                     found.extend(self.look_up(source, name));
                 }
@@ -345,7 +369,12 @@ impl Resolved {
 
 /// A file that ran as the main program has no name, so its package is that of its folder.
 fn packages_of(files: &IndexVec<ModuleIndex, ModuleFile>) -> IndexVec<ModuleIndex, Option<String>> {
-    let folder_of = |file: &ModuleFile| file.path.rsplit_once('/').map_or("", |(folder, _)| folder).to_owned();
+    let folder_of = |file: &ModuleFile| {
+        file.path
+            .rsplit_once('/')
+            .map_or("", |(folder, _)| folder)
+            .to_owned()
+    };
     let own_package = |file: &ModuleFile| {
         let name = file.names.iter().max_by_key(|name| name.len())?;
         if file.path.ends_with("__init__.py") {

@@ -23,6 +23,8 @@ pub struct Cause {
 enum Change {
     /// Some docstring differs. Decorators copy docstrings at import, which is no use of them.
     AnyDocstring,
+    /// It holds the same functions as before, but one has another signature or docstring.
+    InDetail,
     /// An import puts something else into it. Putting things there is no use of the others.
     Filled,
     Rebound,
@@ -48,7 +50,10 @@ pub struct Reach<'r> {
 
 impl Cause {
     pub fn new(path: &str, text: String) -> Self {
-        Self { path: path.into(), text: text.into() }
+        Self {
+            path: path.into(),
+            text: text.into(),
+        }
     }
 }
 
@@ -61,7 +66,10 @@ impl<'r> Reach<'r> {
     ) -> Self {
         let mut reach = Self {
             modules,
-            finder: EffectFinder { modules, ran_at_import },
+            finder: EffectFinder {
+                modules,
+                ran_at_import,
+            },
             mentioned_by: HashMap::new(),
             star_importers: HashMap::new(),
             changed: HashMap::new(),
@@ -78,7 +86,12 @@ impl<'r> Reach<'r> {
             .collect();
         let mut added = HashSet::new();
         for (module, edits) in &edits {
-            added.extend(edits.added.iter().map(|summary| (*module, summary.hash.as_str())));
+            added.extend(
+                edits
+                    .added
+                    .iter()
+                    .map(|summary| (*module, summary.hash.as_str())),
+            );
         }
         for (module, edits) in &edits {
             reach.add_edits(*module, edits, &added);
@@ -94,7 +107,12 @@ impl<'r> Reach<'r> {
     }
 
     /// Why an unchanged function may now behave differently, if it may.
-    pub fn cause_of_function(&self, module: ModuleIndex, function: &Function, is_at_import: bool) -> Option<Cause> {
+    pub fn cause_of_function(
+        &self,
+        module: ModuleIndex,
+        function: &Function,
+        is_at_import: bool,
+    ) -> Option<Cause> {
         if let Some(cause) = self.redefined.get(&(module, function.owner().to_owned())) {
             return Some(cause.clone());
         }
@@ -109,7 +127,7 @@ impl<'r> Reach<'r> {
                 Change::Rebound => true,
                 _ if !is_at_import => true,
                 Change::Filled => !self.modules.writes_of(module, function).contains(&key),
-                Change::AnyDocstring => false,
+                Change::AnyDocstring | Change::InDetail => false,
             };
             matters.then_some(cause)
         })?;
@@ -121,8 +139,15 @@ impl<'r> Reach<'r> {
     fn index_statements(&mut self) {
         for (module, file) in self.modules.files.iter_enumerated() {
             for (position, statement) in file.definitions.statements.iter().enumerate() {
-                for key in statement.mentions.iter().flat_map(|mention| self.modules.keys(module, mention)) {
-                    self.mentioned_by.entry(key).or_default().push((module, position));
+                for key in statement
+                    .mentions
+                    .iter()
+                    .flat_map(|mention| self.modules.keys(module, mention))
+                {
+                    self.mentioned_by
+                        .entry(key)
+                        .or_default()
+                        .push((module, position));
                 }
             }
             for source in self.modules.star_sources(module) {
@@ -133,7 +158,12 @@ impl<'r> Reach<'r> {
         }
     }
 
-    fn add_edits(&mut self, module: ModuleIndex, edits: &Edits, all_added: &HashSet<(ModuleIndex, &str)>) {
+    fn add_edits(
+        &mut self,
+        module: ModuleIndex,
+        edits: &Edits,
+        all_added: &HashSet<(ModuleIndex, &str)>,
+    ) {
         let modules = self.modules;
         let path = &modules.files[module].path;
         let cause = |what: &str| Cause::new(path, format!("{what} changed in {path}"));
@@ -145,7 +175,13 @@ impl<'r> Reach<'r> {
         let mut loaded = None;
         for summary in edits.removed.iter().chain(&edits.added) {
             let cause = cause(&describe(summary));
-            self.add_statement(module, summary, &cause);
+            let change = if edits.keeps_decoration_of(summary) {
+                Change::InDetail
+            } else {
+                Change::Filled
+            };
+            self.add_bindings(module, summary, &cause);
+            self.add_effects(module, summary, change, &cause);
             if self.may_concern_pytest(module, summary) {
                 self.mark(Key::PytestNames(module), Change::Rebound, &cause);
             }
@@ -165,51 +201,90 @@ impl<'r> Reach<'r> {
             self.mark_in_star_importers(module, name, &cause("__all__"));
         }
         for summary in &edits.with_other_docstrings {
-            self.add_docstring(module, summary, &cause(&format!("a docstring of {}", describe(summary))));
+            self.add_docstring(
+                module,
+                summary,
+                &cause(&format!("a docstring of {}", describe(summary))),
+            );
         }
         for summary in &edits.with_other_tests {
-            self.add_other_tests(module, summary, &cause(&format!("the tests of {}", describe(summary))));
+            self.add_other_tests(
+                module,
+                summary,
+                &cause(&format!("the tests of {}", describe(summary))),
+            );
         }
     }
 
-    /// The statement is edited, or mentions something that has changed.
+    /// The statement is as it was, but may now give another result.
     fn add_statement(&mut self, module: ModuleIndex, summary: &Summary, cause: &Cause) {
+        self.add_bindings(module, summary, cause);
+        self.add_effects(module, summary, Change::Filled, cause);
+    }
+
+    fn add_bindings(&mut self, module: ModuleIndex, summary: &Summary, cause: &Cause) {
         self.in_doubt.insert(module);
         for name in &summary.names {
-            self.redefined.entry((module, name.clone())).or_insert_with(|| cause.clone());
+            self.redefined
+                .entry((module, name.clone()))
+                .or_insert_with(|| cause.clone());
             self.mark_name(module, name, cause);
         }
-        self.add_effects(module, summary, cause);
     }
 
-    fn add_effects(&mut self, module: ModuleIndex, summary: &Summary, cause: &Cause) {
+    /// `change` is how the statement's writes change what they write to.
+    fn add_effects(
+        &mut self,
+        module: ModuleIndex,
+        summary: &Summary,
+        change: Change,
+        cause: &Cause,
+    ) {
         let effects = self.finder.effects(module, summary);
         if effects.are_unknown {
             self.add_unknown_effects(module, cause);
         }
         for key in effects.writes {
-            self.mark(key, Change::Filled, cause);
+            self.mark(key, change, cause);
         }
     }
 
     fn add_unknown_effects(&mut self, module: ModuleIndex, cause: &Cause) {
         let path = &self.modules.files[module].path;
-        let text = format!("{}, which may change what importing {path} does", cause.text);
-        self.with_other_effects.entry(module).or_insert(Cause::new(&cause.path, text));
+        let text = format!(
+            "{}, which may change what importing {path} does",
+            cause.text
+        );
+        self.with_other_effects
+            .entry(module)
+            .or_insert(Cause::new(&cause.path, text));
     }
 
     /// A plugin may read any variable of a test file, and an import may bring in a fixture.
     fn may_concern_pytest(&self, module: ModuleIndex, summary: &Summary) -> bool {
         match summary.kind {
-            Kind::Import if summary.imports.iter().all(|name| libraries::is_plain_module(name)) => false,
-            Kind::Import => summary.names.iter().any(|name| self.may_be_fixture(module, name)),
+            Kind::Import
+                if summary
+                    .imports
+                    .iter()
+                    .all(|name| libraries::is_plain_module(name)) =>
+            {
+                false
+            }
+            Kind::Import => summary
+                .names
+                .iter()
+                .any(|name| self.may_be_fixture(module, name)),
             Kind::Assignment => !summary.never_runs,
             _ => false,
         }
     }
 
     fn may_be_fixture(&self, module: ModuleIndex, name: &str) -> bool {
-        let targets = self.modules.resolve(module, &Reference::Global(name.to_owned())).targets;
+        let targets = self
+            .modules
+            .resolve(module, &Reference::Global(name.to_owned()))
+            .targets;
         targets.iter().any(|(target, _)| match target {
             Target::Module(_) => false,
             Target::External(name) => name.contains('.'),
@@ -234,21 +309,36 @@ impl<'r> Reach<'r> {
     }
 
     fn add_docstring(&mut self, module: ModuleIndex, summary: &Summary, cause: &Cause) {
-        self.mark(Key::Attribute("__doc__".into()), Change::AnyDocstring, cause);
-        self.mark(Key::External("inspect.getdoc".into()), Change::AnyDocstring, cause);
+        self.mark(
+            Key::Attribute("__doc__".into()),
+            Change::AnyDocstring,
+            cause,
+        );
+        self.mark(
+            Key::External("inspect.getdoc".into()),
+            Change::AnyDocstring,
+            cause,
+        );
         self.mark(Key::Word("__doc__".into()), Change::AnyDocstring, cause);
         if summary.kind == Kind::Test {
             return;
         }
         // A library's base class may publish the docstring, as pydantic's does in its schemas.
-        let mut bases = summary.bases.iter().flat_map(|base| self.modules.resolve(module, base).targets);
+        let mut bases = summary
+            .bases
+            .iter()
+            .flat_map(|base| self.modules.resolve(module, base).targets);
         if bases.any(|(base, _)| matches!(base, Target::External(name) if !libraries::is_plain_module(&name))) {
             return self.add_statement(module, summary, cause);
         }
         if summary.kind == Kind::Function {
-            self.mark(Key::Docstring(module, summary.names[0].clone()), Change::Filled, cause);
+            self.mark(
+                Key::Docstring(module, summary.names[0].clone()),
+                Change::Filled,
+                cause,
+            );
         }
-        self.add_effects(module, summary, cause);
+        self.add_effects(module, summary, Change::InDetail, cause);
     }
 
     /// A new test matters to a program that runs the tests of this file, or of one that inherits it.
@@ -278,16 +368,26 @@ impl<'r> Reach<'r> {
     }
 
     fn mark_in_star_importers(&mut self, module: ModuleIndex, name: &str, cause: &Cause) {
-        for importer in self.star_importers.get(&module).cloned().unwrap_or_default() {
+        for importer in self
+            .star_importers
+            .get(&module)
+            .cloned()
+            .unwrap_or_default()
+        {
             self.mark_name(importer, name, cause);
         }
     }
 
     /// Returns whether the key had not changed in this way yet.
     fn mark(&mut self, key: Key, change: Change, cause: &Cause) -> bool {
-        if self.changed.get(&key).is_some_and(|(known, _)| *known >= change) {
+        if self
+            .changed
+            .get(&key)
+            .is_some_and(|(known, _)| *known >= change)
+        {
             return false;
         }
+        tracing::trace!(?key, cause = %cause.text, "a change reaches");
         self.changed.insert(key.clone(), (change, cause.clone()));
         self.to_spread.push_back(key);
         true
@@ -301,7 +401,7 @@ impl<'r> Reach<'r> {
             let matters = match change {
                 Change::Rebound => true,
                 // An import hands on the same object, whose users mention its key themselves.
-                Change::Filled => summary.kind != Kind::Import,
+                Change::Filled | Change::InDetail => summary.kind != Kind::Import,
                 Change::AnyDocstring => false,
             };
             if matters && self.reached_statements.insert((module, position)) {
@@ -313,7 +413,10 @@ impl<'r> Reach<'r> {
 
 fn describe(summary: &Summary) -> String {
     match (summary.kind, summary.names.first()) {
-        (Kind::Import, _) => format!("the import of {}", summary.imports.first().map_or("", String::as_str)),
+        (Kind::Import, _) => format!(
+            "the import of {}",
+            summary.imports.first().map_or("", String::as_str)
+        ),
         (Kind::Effect, _) | (_, None) => "a top-level statement".to_owned(),
         (_, Some(name)) => name.clone(),
     }

@@ -76,7 +76,7 @@ impl<'s> Search<'s> {
                 durations,
                 narrowing: &Narrowing::default(),
                 reusable: &BTreeMap::new(),
-affected: None,
+                affected: None,
             };
             match planner.plan(Parts::Exactly(1)) {
                 Ok(plan) => self.add_hits(&split.name, &plan),

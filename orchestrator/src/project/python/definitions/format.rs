@@ -117,6 +117,9 @@ pub struct Summary {
     pub hash: String,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub docstrings_hash: String,
+    /// For a decorated function, a hash of its name, its decorators and its conditions.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub decoration_hash: String,
     /// For a class of tests, a hash of its tests' signatures, which `hash` leaves out.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub tests_hash: String,
@@ -171,9 +174,15 @@ impl Definitions {
     /// comprehension has a negative line, and belongs to a function only if it is in the body.
     pub fn function_at(&self, line: i32) -> Option<usize> {
         let number = line.unsigned_abs();
-        let index = self.functions.partition_point(|function| function.last_line < number);
+        let index = self
+            .functions
+            .partition_point(|function| function.last_line < number);
         let function = self.functions.get(index)?;
-        let start = if line < 0 { function.body_line } else { function.first_line };
+        let start = if line < 0 {
+            function.body_line
+        } else {
+            function.first_line
+        };
         (start <= number).then_some(index)
     }
 }

@@ -15,7 +15,12 @@ pub const CACHING_WORDS: [&str; 6] = ["cache", "memo", "once", "jit", "compile",
 /// These methods make an object, so what they assign is no change to it.
 const CONSTRUCTORS: [&str; 4] = ["__init__", "__new__", "__post_init__", "__setstate__"];
 /// The worker reports what these leave in their class, as it does for any fixture.
-const CLASS_FIXTURES: [&str; 4] = ["setup_class", "teardown_class", "setUpClass", "tearDownClass"];
+const CLASS_FIXTURES: [&str; 4] = [
+    "setup_class",
+    "teardown_class",
+    "setUpClass",
+    "tearDownClass",
+];
 
 /// Reads one top-level function or class.
 pub struct DefinitionReader<'m, 'a, 't> {
@@ -53,6 +58,12 @@ impl<'m, 'a, 't> DefinitionReader<'m, 'a, 't> {
         if is_class {
             self.read_class(node, name);
         } else {
+            if node != definition {
+                let mut decoration = self.hash.clone();
+                decoration.add_text(name);
+                decoration.add_without(self.module, node, Some(definition));
+                self.statement.summary.decoration_hash = decoration.finish();
+            }
             self.read_function(node, name, false);
             self.at_import.read_defaults(definition);
         }
@@ -91,7 +102,9 @@ impl<'m, 'a, 't> DefinitionReader<'m, 'a, 't> {
                 metaclasses.retain(|metaclass| metaclass.last_name() != "ABCMeta");
                 self.statement.watches_subclasses |= !metaclasses.is_empty();
             } else {
-                summary.bases.extend(self.at_import.leading_references(argument));
+                summary
+                    .bases
+                    .extend(self.at_import.leading_references(argument));
             }
         }
 
@@ -106,7 +119,9 @@ impl<'m, 'a, 't> DefinitionReader<'m, 'a, 't> {
                 "class_definition" => self.read_class(member, &full_name),
                 "function_definition" => {
                     self.statement.watches_subclasses |= member_name == "__init_subclass__";
-                    let is_test = self.is_test_file && name.contains("Test") && member_name.starts_with("test");
+                    let is_test = self.is_test_file
+                        && name.contains("Test")
+                        && member_name.starts_with("test");
                     self.read_function(member, &full_name, is_test);
                 }
                 _ => {
@@ -121,10 +136,19 @@ impl<'m, 'a, 't> DefinitionReader<'m, 'a, 't> {
         let class_variables = Locals::of_statement(self.module, body).values;
         for method in &mut self.functions[first_method..] {
             for attribute in &method.code.filled_attributes {
-                let mut values = class_variables.get(attribute.as_str()).into_iter().flatten();
+                let mut values = class_variables
+                    .get(attribute.as_str())
+                    .into_iter()
+                    .flatten();
                 if values.any(|&value| is_container(self.module, value)) {
-                    method.code.writes.insert(Mention::Attribute(attribute.clone()));
+                    method
+                        .code
+                        .writes
+                        .insert(Mention::Attribute(attribute.clone()));
                 }
+            }
+            if !method.changes_own_object {
+                method.code.filled_attributes.clear();
             }
         }
     }
@@ -152,7 +176,8 @@ impl<'m, 'a, 't> DefinitionReader<'m, 'a, 't> {
         } else {
             self.hash.add_without(module, node, Some(body));
             // Calling a generator does not enter it, so becoming one changes the signature.
-            self.hash.add_text(if yields(body) { "generator" } else { "plain" });
+            self.hash
+                .add_text(if yields(body) { "generator" } else { "plain" });
             self.read_decorators(node);
         }
         // A decorator may evaluate the annotations, as those of web frameworks do.
@@ -172,9 +197,13 @@ impl<'m, 'a, 't> DefinitionReader<'m, 'a, 't> {
 
         let own_name = module.field(definition, "name");
         if CLASS_FIXTURES.contains(&own_name) {
-            reader.code.writes.retain(|write| write.reference().is_some());
+            reader
+                .code
+                .writes
+                .retain(|write| write.reference().is_some());
         }
-        let is_cached_property = has_decorator("property") && (has_decorator("cache") || has_decorator("lazy"));
+        let is_cached_property =
+            has_decorator("property") && (has_decorator("cache") || has_decorator("lazy"));
         if !is_cached_property && CACHING_WORDS.iter().any(|word| has_decorator(word)) {
             reader.kept_state = KeptState::Results;
         }
@@ -185,7 +214,8 @@ impl<'m, 'a, 't> DefinitionReader<'m, 'a, 't> {
             last_line: node.end_position().row as u32 + 1,
             hash: hash.finish(),
             kept_state: reader.kept_state,
-            changes_own_object: is_cached_property || (reader.changes_self && !CONSTRUCTORS.contains(&own_name)),
+            changes_own_object: is_cached_property
+                || (reader.changes_self && !CONSTRUCTORS.contains(&own_name)),
             code: with_looked_up_names(reader.code),
         });
     }
@@ -201,12 +231,16 @@ impl<'m, 'a, 't> DefinitionReader<'m, 'a, 't> {
 
 /// The expressions of a definition's decorators.
 fn decorators_of(node: Node<'_>) -> impl Iterator<Item = Node<'_>> {
-    let decorators = children(node).into_iter().filter(|child| child.kind() == "decorator");
+    let decorators = children(node)
+        .into_iter()
+        .filter(|child| child.kind() == "decorator");
     decorators.filter_map(|decorator| children(decorator).first().copied())
 }
 
 fn decorator_references<'t>(reader: &MentionReader<'_, '_, 't>, node: Node<'t>) -> Vec<Reference> {
-    decorators_of(node).flat_map(|decorator| reader.leading_references(decorator)).collect()
+    decorators_of(node)
+        .flat_map(|decorator| reader.leading_references(decorator))
+        .collect()
 }
 
 /// Any other object may be a descriptor, which stands for a value of each object's own.
@@ -214,7 +248,9 @@ fn is_container(module: &Module, value: Node) -> bool {
     let maker = module.field(value, "function").to_lowercase();
     let words = ["dict", "list", "set", "deque", "counter", "cache", "queue"];
     matches!(value.kind(), "list" | "dictionary" | "set")
-        || words.iter().any(|word| maker.trim_end_matches("ionary").ends_with(word))
+        || words
+            .iter()
+            .any(|word| maker.trim_end_matches("ionary").ends_with(word))
 }
 
 fn yields(node: Node) -> bool {
@@ -227,7 +263,8 @@ fn yields(node: Node) -> bool {
 
 /// Where code gets a module from a call, any of its attributes may be a name in a submodule.
 fn with_looked_up_names(mut code: Code) -> Code {
-    let gets_module = |mention: &Mention| matches!(mention.last_name(), "import_module" | "__import__");
+    let gets_module =
+        |mention: &Mention| matches!(mention.last_name(), "import_module" | "__import__");
     if code.mentions.iter().any(gets_module) {
         let attributes = code.mentions.iter().filter_map(|mention| match mention {
             Mention::Attribute(name) => Some(Mention::Word(name.clone())),

@@ -24,12 +24,25 @@ pub fn imported_names<'a>(module: &Module<'a>, statement: Node) -> Vec<ImportedN
     };
     let mut names = Vec::new();
     let mut cursor = statement.walk();
-    let mut items: Vec<_> = statement.children_by_field_name("name", &mut cursor).collect();
-    items.extend(children(statement).iter().filter(|child| child.kind() == "wildcard_import"));
+    let mut items: Vec<_> = statement
+        .children_by_field_name("name", &mut cursor)
+        .collect();
+    items.extend(
+        children(statement)
+            .iter()
+            .filter(|child| child.kind() == "wildcard_import"),
+    );
     for item in items {
         let original = item.child_by_field_name("name").unwrap_or(item);
-        let alias = item.child_by_field_name("alias").map(|alias| module.text(alias));
-        let first_name = module.text(original).split('.').next().unwrap_or_default().trim();
+        let alias = item
+            .child_by_field_name("alias")
+            .map(|alias| module.text(alias));
+        let first_name = module
+            .text(original)
+            .split('.')
+            .next()
+            .unwrap_or_default()
+            .trim();
         let original = dotted(original);
         let (target_module, chain, loaded) = match &source {
             None if alias.is_some() => (original.clone(), String::new(), original),
@@ -37,12 +50,19 @@ pub fn imported_names<'a>(module: &Module<'a>, statement: Node) -> Vec<ImportedN
             Some(source) if original == "*" => (source.clone(), String::new(), source.clone()),
             Some(source) => {
                 let dot = if source.ends_with('.') { "" } else { "." };
-                (source.clone(), original.clone(), format!("{source}{dot}{original}"))
+                (
+                    source.clone(),
+                    original.clone(),
+                    format!("{source}{dot}{original}"),
+                )
             }
         };
         names.push(ImportedName {
             name: alias.unwrap_or(first_name),
-            target: Reference::Imported { module: target_module, chain },
+            target: Reference::Imported {
+                module: target_module,
+                chain,
+            },
             loaded,
         });
     }

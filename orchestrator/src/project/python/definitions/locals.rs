@@ -39,7 +39,9 @@ impl<'a, 't> Locals<'a, 't> {
                 name = inner;
             }
             locals.names.insert(module.text(name));
-            let default = parameter.child_by_field_name("value").map(|value| value.kind());
+            let default = parameter
+                .child_by_field_name("value")
+                .map(|value| value.kind());
             if matches!(default, Some("list" | "dictionary" | "set" | "call")) {
                 locals.with_shared_default.insert(module.text(name));
             }
@@ -47,7 +49,12 @@ impl<'a, 't> Locals<'a, 't> {
         if let Some(body) = function.child_by_field_name("body") {
             locals.add_bindings(module, body);
         }
-        let Self { names, globals, nonlocals, .. } = &mut locals;
+        let Self {
+            names,
+            globals,
+            nonlocals,
+            ..
+        } = &mut locals;
         names.retain(|name| !globals.contains(name) && !nonlocals.contains(name));
         locals
     }
@@ -92,7 +99,10 @@ impl<'a, 't> Locals<'a, 't> {
         }
         for imported in imported_names(module, node) {
             self.names.insert(imported.name);
-            self.imported.entry(imported.name).or_default().push(imported.target);
+            self.imported
+                .entry(imported.name)
+                .or_default()
+                .push(imported.target);
         }
         for child in children(node) {
             self.add_bindings(module, child);
@@ -118,7 +128,10 @@ impl<'a, 't> Locals<'a, 't> {
 
     fn add_value(&mut self, module: &Module<'a>, name: Option<Node>, value: Option<Node<'t>>) {
         if let (Some(name), Some(value)) = (name, value) {
-            self.values.entry(module.text(name)).or_default().push(value);
+            self.values
+                .entry(module.text(name))
+                .or_default()
+                .push(value);
         }
     }
 }

@@ -12,8 +12,25 @@ use crate::project::python::module::{Module, children, children_of_field, is_ide
 
 /// Methods whose names start with these change their object.
 const CHANGING_METHODS: [&str; 20] = [
-    "add", "append", "cache_clear", "clear", "copy_", "discard", "extend", "fill", "insert",
-    "move_to", "pop", "push", "put", "register", "remove", "reset", "set", "sort", "unregister",
+    "add",
+    "append",
+    "cache_clear",
+    "clear",
+    "copy_",
+    "discard",
+    "extend",
+    "fill",
+    "insert",
+    "move_to",
+    "pop",
+    "push",
+    "put",
+    "register",
+    "remove",
+    "reset",
+    "set",
+    "sort",
+    "unregister",
     "update",
 ];
 /// These take an object and the name of one of its attributes. `object` is `mock.patch.object`.
@@ -60,6 +77,10 @@ impl<'m, 'a, 't> MentionReader<'m, 'a, 't> {
             "call" => self.read_call(node),
             "subscript" if self.is_table_of_modules(field("value")) => {
                 self.read_module_name(field("subscript"));
+                self.read_all(children(node));
+            }
+            "subscript" if is_table_of_globals(field("value"), self.module) => {
+                self.read_global_name(field("subscript"));
                 self.read_all(children(node));
             }
             "string" => self.read_string(node),
@@ -112,7 +133,11 @@ impl<'m, 'a, 't> MentionReader<'m, 'a, 't> {
         self.function_depth += 1;
         if body.kind() == "block" {
             let docstring = docstring(self.module, body);
-            self.read_all(children(body).into_iter().filter(|&node| Some(node) != docstring));
+            self.read_all(
+                children(body)
+                    .into_iter()
+                    .filter(|&node| Some(node) != docstring),
+            );
         } else {
             self.read(body);
         }
@@ -134,16 +159,21 @@ impl<'m, 'a, 't> MentionReader<'m, 'a, 't> {
     pub fn leading_references(&self, node: Node<'t>) -> Vec<Reference> {
         match self.chain(node) {
             Some(chain) => self.references(&chain),
-            None => inner_object(node).map_or_else(Vec::new, |inner| self.leading_references(inner)),
+            None => {
+                inner_object(node).map_or_else(Vec::new, |inner| self.leading_references(inner))
+            }
         }
     }
 
     fn read_comprehension(&mut self, node: Node<'t>) {
         // In `[x for x in x]`, the last `x` belongs to the scope around.
-        let first_loop = children(node).into_iter().find(|clause| clause.kind() == "for_in_clause");
+        let first_loop = children(node)
+            .into_iter()
+            .find(|clause| clause.kind() == "for_in_clause");
         let first_source = first_loop.and_then(|clause| clause.child_by_field_name("right"));
         self.read_all(first_source.filter(|source| !COMPREHENSIONS.contains(&source.kind())));
-        self.scopes.push(Locals::of_comprehension(self.module, node));
+        self.scopes
+            .push(Locals::of_comprehension(self.module, node));
         self.read_all(children(node));
         self.scopes.pop();
     }
@@ -152,7 +182,9 @@ impl<'m, 'a, 't> MentionReader<'m, 'a, 't> {
         for imported in imported_names(self.module, node) {
             self.code.imports.insert(imported.loaded);
             // The import fails if the name is gone, even if nothing uses it.
-            self.code.mentions.insert(Mention::Called(imported.target.clone()));
+            self.code
+                .mentions
+                .insert(Mention::Called(imported.target.clone()));
             // Where the name is no local variable, its uses cannot be followed into the module.
             if self.scope_of(imported.name).is_none() {
                 self.code.mentions.insert(Mention::Value(imported.target));
@@ -163,6 +195,25 @@ impl<'m, 'a, 't> MentionReader<'m, 'a, 't> {
 
     fn read_assignment(&mut self, node: Node<'t>) {
         let value = node.child_by_field_name("right");
+        // A wrapper that takes over a docstring has not read it.
+        let is_docstring = |side: Option<Node>| {
+            side.is_some_and(|side| self.module.field(side, "attribute") == "__doc__")
+        };
+        if is_docstring(node.child_by_field_name("left"))
+            && is_docstring(value)
+            && self.function_depth > 0
+        {
+            return;
+        }
+        // Only doctests read this fixture, and the recorder notes the names that each of them holds.
+        if self
+            .module
+            .field(node, "left")
+            .starts_with("doctest_namespace[")
+            && let Some(chain) = value.and_then(|value| self.chain(value))
+        {
+            return self.mention(&chain, Mention::Called);
+        }
         if let Some(target) = node.child_by_field_name("left") {
             let is_augmented = node.kind() == "augmented_assignment";
             let earlier_writes = std::mem::take(&mut self.code.writes);
@@ -176,7 +227,9 @@ impl<'m, 'a, 't> MentionReader<'m, 'a, 't> {
             }
         }
         // Python does not evaluate the annotations of local variables.
-        let is_in_class = node.parent().and_then(|statement| statement.parent()?.parent());
+        let is_in_class = node
+            .parent()
+            .and_then(|statement| statement.parent()?.parent());
         if is_in_class.is_some_and(|owner| owner.kind() == "class_definition") {
             self.read_all(node.child_by_field_name("type"));
         }
@@ -196,7 +249,9 @@ impl<'m, 'a, 't> MentionReader<'m, 'a, 't> {
         }
         let mut arguments = children(argument_list);
         let object = callee.child_by_field_name("object");
-        let name = self.module.text(callee.child_by_field_name("attribute").unwrap_or(callee));
+        let name = self
+            .module
+            .text(callee.child_by_field_name("attribute").unwrap_or(callee));
 
         if BY_MODULE_NAME.contains(&name) || (name == "get" && self.is_table_of_modules(object)) {
             // The recorder sees which module `import_module` returns.
@@ -204,6 +259,11 @@ impl<'m, 'a, 't> MentionReader<'m, 'a, 't> {
             if is_literal || name != "import_module" {
                 self.read_module_name(arguments.first().copied());
             }
+        }
+        if matches!(name, "get" | "items" | "keys" | "values")
+            && is_table_of_globals(object, self.module)
+        {
+            self.read_global_name(arguments.first().copied());
         }
         if object.is_none() && matches!(name, "globals" | "vars" | "dir") && arguments.is_empty() {
             self.code.mentions.insert(Mention::OwnModule);
@@ -230,9 +290,18 @@ impl<'m, 'a, 't> MentionReader<'m, 'a, 't> {
 
     /// `Base.add(self)` changes the object, and not the class.
     fn calls_method_of_base(&self, object: Node, arguments: &[Node]) -> bool {
-        let name = self.module.text(object).rsplit('.').next().unwrap_or_default();
-        let looks_like_class = name.starts_with(char::is_uppercase) && name.contains(char::is_lowercase);
-        looks_like_class && arguments.first().is_some_and(|&first| self.module.text(first) == "self")
+        let name = self
+            .module
+            .text(object)
+            .rsplit('.')
+            .next()
+            .unwrap_or_default();
+        let looks_like_class =
+            name.starts_with(char::is_uppercase) && name.contains(char::is_lowercase);
+        looks_like_class
+            && arguments
+                .first()
+                .is_some_and(|&first| self.module.text(first) == "self")
     }
 
     fn is_table_of_modules(&self, node: Option<Node>) -> bool {
@@ -242,7 +311,10 @@ impl<'m, 'a, 't> MentionReader<'m, 'a, 't> {
     fn read_module_name(&mut self, argument: Option<Node<'t>>) {
         let mention = if let Some(name) = self.literal(argument) {
             self.code.imports.insert(name.to_owned());
-            Mention::Value(Reference::Imported { module: name.to_owned(), chain: String::new() })
+            Mention::Value(Reference::Imported {
+                module: name.to_owned(),
+                chain: String::new(),
+            })
         } else if argument.is_some_and(|argument| self.module.text(argument) == "__name__") {
             Mention::OwnModule
         } else {
@@ -251,18 +323,28 @@ impl<'m, 'a, 't> MentionReader<'m, 'a, 't> {
         self.code.mentions.insert(mention);
     }
 
+    fn read_global_name(&mut self, key: Option<Node>) {
+        let name = self.literal(key);
+        self.code
+            .mentions
+            .insert(name.map_or(Mention::AnyModule, |name| Mention::Word(name.to_owned())));
+    }
+
     fn read_string(&mut self, string: Node<'t>) {
         let parts = children(string);
-        self.read_all(parts.into_iter().filter(|part| part.kind() == "interpolation"));
+        self.read_all(
+            parts
+                .into_iter()
+                .filter(|part| part.kind() == "interpolation"),
+        );
         let Some(text) = self.literal(Some(string)) else {
             return;
         };
         let names: Vec<&str> = text.split(['.', ':']).collect();
-        let is_name = |name: &&str| {
-            !name.is_empty() && name.chars().all(is_identifier_char)
-        };
+        let is_name = |name: &&str| !name.is_empty() && name.chars().all(is_identifier_char);
         if is_in_annotation(string) {
-            for chain in text.split(|character| !is_identifier_char(character) && character != '.') {
+            for chain in text.split(|character| !is_identifier_char(character) && character != '.')
+            {
                 self.mention(&chain.split('.').collect::<Vec<_>>(), Mention::Value);
             }
             return;
@@ -271,9 +353,13 @@ impl<'m, 'a, 't> MentionReader<'m, 'a, 't> {
             return;
         }
         if let [name] = names[..] {
-            self.code.mentions.insert(Mention::Attribute(name.to_owned()));
+            self.code
+                .mentions
+                .insert(Mention::Attribute(name.to_owned()));
         } else {
-            let words = names[1..].iter().map(|&name| Mention::Word(name.to_owned()));
+            let words = names[1..]
+                .iter()
+                .map(|&name| Mention::Word(name.to_owned()));
             self.code.mentions.extend(words);
         }
     }
@@ -301,7 +387,12 @@ impl<'m, 'a, 't> MentionReader<'m, 'a, 't> {
     fn chain(&self, node: Node) -> Option<Chain<'a>> {
         match node.kind() {
             "identifier" => Some(vec![self.module.text(node)]),
-            "dotted_name" => Some(children(node).iter().map(|&name| self.module.text(name)).collect()),
+            "dotted_name" => Some(
+                children(node)
+                    .iter()
+                    .map(|&name| self.module.text(name))
+                    .collect(),
+            ),
             "attribute" => {
                 let mut chain = self.chain(node.child_by_field_name("object")?)?;
                 chain.push(self.module.field(node, "attribute"));
@@ -325,10 +416,9 @@ impl<'m, 'a, 't> MentionReader<'m, 'a, 't> {
     }
 
     fn mention_attribute(&mut self, name: &str) {
-        self.code.mentions.insert(match name {
-            "__globals__" | "f_globals" => Mention::AnyModule,
-            _ => Mention::Attribute(name.to_owned()),
-        });
+        self.code
+            .mentions
+            .insert(Mention::Attribute(name.to_owned()));
     }
 
     /// What the chain may refer to. A chain that starts with a local variable has no references.
@@ -336,8 +426,14 @@ impl<'m, 'a, 't> MentionReader<'m, 'a, 't> {
         let Some(depth) = self.scope_of(chain[0]) else {
             return vec![Reference::Global(chain.join("."))];
         };
-        let imported = self.scopes[depth].imported.get(chain[0]).into_iter().flatten();
-        imported.map(|target| target.followed_by(&chain[1..])).collect()
+        let imported = self.scopes[depth]
+            .imported
+            .get(chain[0])
+            .into_iter()
+            .flatten();
+        imported
+            .map(|target| target.followed_by(&chain[1..]))
+            .collect()
     }
 
     fn scope_of(&self, name: &str) -> Option<usize> {
@@ -350,12 +446,18 @@ impl<'m, 'a, 't> MentionReader<'m, 'a, 't> {
         match target.kind() {
             "identifier" => {
                 let name = self.module.text(target);
-                if self.scopes.last().is_some_and(|scope| scope.nonlocals.contains(name)) {
+                if self
+                    .scopes
+                    .last()
+                    .is_some_and(|scope| scope.nonlocals.contains(name))
+                {
                     self.kept_state = self.kept_state.max(KeptState::InClosure);
                 }
                 self.note_global_assignment(name);
             }
-            "attribute" if self.module.field(target, "object") == "self" => self.changes_self = true,
+            "attribute" if self.module.field(target, "object") == "self" => {
+                self.changes_self = true
+            }
             "attribute" => self.note_change(target, None, MAX_ALIAS_STEPS),
             "subscript" => {
                 if let Some(container) = target.child_by_field_name("value") {
@@ -372,8 +474,14 @@ impl<'m, 'a, 't> MentionReader<'m, 'a, 't> {
     }
 
     fn note_global_assignment(&mut self, name: &str) {
-        if self.scopes.last().is_some_and(|scope| scope.globals.contains(name)) {
-            self.code.writes.insert(Mention::Value(Reference::Global(name.to_owned())));
+        if self
+            .scopes
+            .last()
+            .is_some_and(|scope| scope.globals.contains(name))
+        {
+            self.code
+                .writes
+                .insert(Mention::Value(Reference::Global(name.to_owned())));
         }
     }
 
@@ -382,8 +490,12 @@ impl<'m, 'a, 't> MentionReader<'m, 'a, 't> {
         let text = self.module.text(object);
         let on_class = ["cls.", "type(self).", "self.__class__."];
         if let Some(rest) = on_class.iter().find_map(|start| text.strip_prefix(start)) {
-            let name = rest.split(|character| !is_identifier_char(character)).next();
-            self.code.writes.insert(Mention::Attribute(name.unwrap_or_default().to_owned()));
+            let name = rest
+                .split(|character| !is_identifier_char(character))
+                .next();
+            self.code
+                .writes
+                .insert(Mention::Attribute(name.unwrap_or_default().to_owned()));
             return;
         }
         let Some(chain) = self.chain(object) else {
@@ -393,7 +505,9 @@ impl<'m, 'a, 't> MentionReader<'m, 'a, 't> {
                 && let Some(chain) = self.chain(callee)
             {
                 let references = self.references(&chain);
-                self.code.writes.extend(references.into_iter().map(Mention::Called));
+                self.code
+                    .writes
+                    .extend(references.into_iter().map(Mention::Called));
             } else if let Some(inner) = inner_object(object) {
                 self.note_change(inner, None, alias_steps);
             }
@@ -402,11 +516,15 @@ impl<'m, 'a, 't> MentionReader<'m, 'a, 't> {
         if chain.last() == Some(&"environ")
             && let Some(variable) = self.literal(key)
         {
-            self.code.writes.insert(Mention::Attribute(variable.to_owned()));
+            self.code
+                .writes
+                .insert(Mention::Attribute(variable.to_owned()));
             return;
         }
         let references = self.references(&chain);
-        self.code.writes.extend(references.into_iter().map(Mention::Value));
+        self.code
+            .writes
+            .extend(references.into_iter().map(Mention::Value));
         if let Some(depth) = self.scope_of(chain[0]) {
             self.note_change_of_local(&chain, depth, alias_steps);
         }
@@ -417,7 +535,9 @@ impl<'m, 'a, 't> MentionReader<'m, 'a, 't> {
         if chain[0] == "self" {
             self.changes_self = true;
             let attribute = chain.get(1).filter(|name| !name.starts_with("__"));
-            self.code.filled_attributes.extend(attribute.map(|&name| name.to_owned()));
+            self.code
+                .filled_attributes
+                .extend(attribute.map(|&name| name.to_owned()));
             return;
         }
         if scope.with_shared_default.contains(chain[0]) {
@@ -431,6 +551,11 @@ impl<'m, 'a, 't> MentionReader<'m, 'a, 't> {
             }
         }
     }
+}
+
+/// Whether the expression is the namespace of a function or frame, which may be any module's.
+fn is_table_of_globals(node: Option<Node>, module: &Module) -> bool {
+    node.is_some_and(|node| matches!(module.field(node, "attribute"), "__globals__" | "f_globals"))
 }
 
 /// The expression whose result is called, indexed, or asked for an attribute.

@@ -12,8 +12,6 @@ mod mentions;
 mod statements;
 mod syntax_hash;
 
-pub use format::{
-    Definitions, Function, KeptState, Kind, Mention, Reference, Summary,
-};
+pub use format::{Definitions, Function, KeptState, Kind, Mention, Reference, Summary};
 pub use functions::CACHING_WORDS;
 pub use statements::read;

@@ -77,7 +77,9 @@ impl FileReader<'_, '_> {
                 _ if Some(node) == docstring && block.kind() == "module" => {
                     self.add_binding(node, "__doc__", conditions);
                 }
-                "function_definition" | "class_definition" => self.read_definition(node, conditions),
+                "function_definition" | "class_definition" => {
+                    self.read_definition(node, conditions)
+                }
                 "import_statement" | "import_from_statement" => self.read_import(node, conditions),
                 "if_statement" => self.read_if(node, conditions),
                 "try_statement" => self.read_try(node, conditions),
@@ -98,7 +100,11 @@ impl FileReader<'_, '_> {
     }
 
     fn add_function(&mut self, mut function: Function) {
-        let Definitions { functions, function_indexes, .. } = &mut self.definitions;
+        let Definitions {
+            functions,
+            function_indexes,
+            ..
+        } = &mut self.definitions;
         let plain_name = function.name.clone();
         let mut number = 1;
         while function_indexes.contains_key(&function.name) {
@@ -133,7 +139,11 @@ impl FileReader<'_, '_> {
     }
 
     fn read_if(&mut self, node: Node, outer: &Conditions) {
-        let test = self.module.field(node, "condition").replace('\'', "\"").replace(' ', "");
+        let test = self
+            .module
+            .field(node, "condition")
+            .replace('\'', "\"")
+            .replace(' ', "");
         if test == "__name__==\"__main__\"" && node.child_by_field_name("alternative").is_none() {
             return self.add_binding(node, "__main__", outer);
         }
@@ -148,10 +158,13 @@ impl FileReader<'_, '_> {
                 reader.read(test);
                 conditions.syntax.add(self.module, test);
                 conditions.mentions.extend(reader.code.mentions);
-                conditions.never_runs |= self.module.text(test).rsplit('.').next() == Some("TYPE_CHECKING")
+                conditions.never_runs |= self.module.text(test).rsplit('.').next()
+                    == Some("TYPE_CHECKING")
                     && matches!(test.kind(), "identifier" | "attribute");
             }
-            let block = children(branch).into_iter().find(|child| child.kind() == "block");
+            let block = children(branch)
+                .into_iter()
+                .find(|child| child.kind() == "block");
             if let Some(block) = block {
                 self.read_block(block, &conditions);
             }
@@ -164,15 +177,21 @@ impl FileReader<'_, '_> {
         for statement in children_of_field(node, "body") {
             let body = undecorated(statement).child_by_field_name("body");
             let is_definition = undecorated(statement).kind().ends_with("_definition");
-            conditions.syntax.add_without(self.module, statement, body.filter(|_| is_definition));
+            conditions
+                .syntax
+                .add_without(self.module, statement, body.filter(|_| is_definition));
             for name in Locals::of_statement(self.module, statement).names {
-                conditions.mentions.insert(Mention::Called(Reference::Global(name.to_owned())));
+                conditions
+                    .mentions
+                    .insert(Mention::Called(Reference::Global(name.to_owned())));
             }
         }
         for clause in children(node) {
             let block = match clause.kind() {
                 "block" => Some(clause),
-                _ => children(clause).into_iter().find(|child| child.kind() == "block"),
+                _ => children(clause)
+                    .into_iter()
+                    .find(|child| child.kind() == "block"),
             };
             conditions.syntax.add_without(self.module, clause, block);
             if let Some(block) = block {
@@ -184,14 +203,19 @@ impl FileReader<'_, '_> {
     fn read_other(&mut self, node: Node, conditions: &Conditions) {
         let mut statement = self.statement_of(node, conditions);
         let summary = &mut statement.summary;
-        let mut names: Vec<_> = Locals::of_statement(self.module, node).names.into_iter().collect();
+        let mut names: Vec<_> = Locals::of_statement(self.module, node)
+            .names
+            .into_iter()
+            .collect();
         names.sort_unstable();
         summary.names = names.into_iter().map(str::to_owned).collect();
         summary.callees = statement.calls.clone();
 
         let expression = children(node).first().copied().unwrap_or(node);
         let is_expression = node.kind() == "expression_statement";
-        let changes_object = ["attribute", "subscript"].iter().any(|kind| assigns_to(expression, kind));
+        let changes_object = ["attribute", "subscript"]
+            .iter()
+            .any(|kind| assigns_to(expression, kind));
         if is_expression && expression.kind() == "string" && statement.calls.is_empty() {
             return;
         }
@@ -207,14 +231,21 @@ impl FileReader<'_, '_> {
     /// Returns whether the expression only assigns or adds literals to `__all__`.
     fn read_exports(&mut self, expression: Node) -> bool {
         let items = children_of_field(expression, "right");
-        let value = expression.child_by_field_name("right").map(|value| value.kind());
+        let value = expression
+            .child_by_field_name("right")
+            .map(|value| value.kind());
         let is_literal = self.module.field(expression, "left") == "__all__"
             && matches!(value, Some("list" | "tuple"))
             && items.iter().all(|item| item.kind() == "string");
         self.has_computed_exports |= !is_literal;
         if is_literal {
-            let names = items.iter().map(|&item| self.module.text(item).trim_matches(['"', '\'']));
-            self.definitions.exports.get_or_insert_default().extend(names.map(str::to_owned));
+            let names = items
+                .iter()
+                .map(|&item| self.module.text(item).trim_matches(['"', '\'']));
+            self.definitions
+                .exports
+                .get_or_insert_default()
+                .extend(names.map(str::to_owned));
         }
         is_literal
     }
@@ -252,11 +283,20 @@ impl FileReader<'_, '_> {
     }
 
     fn add(&mut self, mut statement: Statement, conditions: &Conditions) {
-        statement.mentions.extend(conditions.mentions.iter().cloned());
+        statement
+            .mentions
+            .extend(conditions.mentions.iter().cloned());
         statement.summary.never_runs |= conditions.never_runs;
-        let Definitions { statements, bindings, .. } = &mut self.definitions;
+        let Definitions {
+            statements,
+            bindings,
+            ..
+        } = &mut self.definitions;
         for name in &statement.summary.names {
-            bindings.entry(name.clone()).or_default().push(statements.len());
+            bindings
+                .entry(name.clone())
+                .or_default()
+                .push(statements.len());
         }
         statements.push(statement);
     }

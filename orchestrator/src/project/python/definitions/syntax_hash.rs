@@ -45,7 +45,11 @@ impl SyntaxHash {
 
     /// Returns "" if nothing was added.
     pub fn finish(&self) -> String {
-        if self.0.is_empty() { String::new() } else { hash(&self.0) }
+        if self.0.is_empty() {
+            String::new()
+        } else {
+            hash(&self.0)
+        }
     }
 }
 

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use super::summary::savings;
-use crate::results::verdict::AffectedSummary;
 use super::totals::totals;
 use crate::host::text::{counted, human_duration, one_line};
 use crate::results::pipeline::{NOT_NEEDED_BECAUSE, Pipeline, PipelineStage};
+use crate::results::verdict::AffectedSummary;
 use crate::results::verdict::{Verdict, stopped_for_failure_elsewhere};
 
 /// If a pipeline leaves out more required stages than this, they are counted instead of named.

@@ -3,7 +3,6 @@
 
 use console::Color;
 
-use crate::results::verdict::AffectedSummary;
 use super::colour::Colouring;
 use super::totals::totals;
 use super::{listings, perf};
@@ -11,6 +10,7 @@ use crate::host::text::{counted, human_duration, one_line, shell_quote};
 use crate::results::journal::record::Stop;
 use crate::results::report::logs::LogReader;
 use crate::results::report::repro::{parts_to_repeat, repro_command};
+use crate::results::verdict::AffectedSummary;
 use crate::results::verdict::{Drift, PartSummary, Report, Verdict};
 
 /// `folder` is the run's folder, as the user would type it.
@@ -92,7 +92,10 @@ pub(super) fn savings(summary: Option<&AffectedSummary>) -> String {
     };
     let mut text = summary.describe() + "\n";
     for id in &summary.escapes {
-        text += &format!("escape: {} is red, and would have been reused\n", one_line(id));
+        text += &format!(
+            "escape: {} is red, and would have been reused\n",
+            one_line(id)
+        );
     }
     text
 }

@@ -1,10 +1,10 @@
 //! Renders reports as GitHub's Markdown. Users' text appears only in code spans and code blocks.
 
-use crate::results::verdict::AffectedSummary;
 use super::code::table_cell;
 use super::finding::{Finding, findings};
 use crate::host::text::counted;
 use crate::results::pipeline::{NOT_NEEDED_BECAUSE, Pipeline};
+use crate::results::verdict::AffectedSummary;
 use crate::results::verdict::Verdict;
 
 pub use super::code::{code_block, code_span};
@@ -52,7 +52,10 @@ fn savings(stages: &[ReportWithLogs]) -> String {
     };
     let mut text = format!("{}.\n\n", total.describe());
     for id in total.escapes.iter().take(MAX_WITH_OUTPUT) {
-        text += &format!("**Escape**: {} is red, and would have been reused.\n\n", code_span(id));
+        text += &format!(
+            "**Escape**: {} is red, and would have been reused.\n\n",
+            code_span(id)
+        );
     }
     text
 }

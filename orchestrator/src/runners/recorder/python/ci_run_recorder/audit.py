@@ -15,7 +15,13 @@ if TYPE_CHECKING:
 # These modules act on behalf of their callers.
 HELPERS = {"ast", "glob", "inspect", "linecache", "os", "pathlib", "tokenize", "traceback", "warnings", "_py_warnings"}
 # These list the folders of `sys.path` to find modules and packages. `imports.py` notes what they look for.
-MODULE_FINDERS = ("_frozen_importlib", "importlib._bootstrap", "importlib.metadata", "importlib_metadata", "pkg_resources")
+MODULE_FINDERS = (
+    "_frozen_importlib",
+    "importlib._bootstrap",
+    "importlib.metadata",
+    "importlib_metadata",
+    "pkg_resources",
+)
 # These turn a function's bytecode into something else, and keep that.
 COMPILERS = ("torch._dynamo", "torch.jit", "numba", "cupyx.jit", "taichi", "warp", "Cython")
 # These generate code that uses none of the project's names.
@@ -64,8 +70,16 @@ def _on_open(path: object, *_: object) -> None:
     user_name = project.module_name(user) if user else ""
     if user_name == "_pytest.assertion.rewrite":
         notes.send("load")
-    elif user_name.startswith(("_pytest.", "ci_run_pytest.")) and scopes.is_driver():
+    elif scopes.is_driver() and (user_name.startswith(("_pytest.", "ci_run_pytest.")) or _shows_warning(frame, user)):
         notes.send("incidental")
+
+
+def _shows_warning(frame: FrameType | None, user: FrameType | None) -> bool:
+    while frame and frame is not user:
+        if project.module_name(frame).endswith("warnings"):
+            return True
+        frame = frame.f_back
+    return False
 
 
 def _is_loader(frame: FrameType | None) -> bool:
