@@ -165,6 +165,11 @@ COMPUTED = {
 
 AT_IMPORT = {
     "function_run_at_import": Case(READ_X, ONE + "X = f()\n"),
+    "constant_read_at_import": Case(
+        "def test_it(): assert LIB.Y == 1\n",
+        "X = 1\ndef f(a):\n    if a:\n        return X\n    elif (\n        X == 1\n    ):\n        return 1\nY = f(0)\n",
+        ("X = 1", "X = 2"),
+    ),
     "effect": Case("def test_it(): assert LIB.L == [1]\n", "L = []\nL.append(1)\n", ("(1)", "(2)")),
     "decorator_registers": Case("def test_it(): assert not LIB.TABLE\n", REGISTRY + "# more\n", ADD_REGISTERED),
     "decorator_registers_again": Case(

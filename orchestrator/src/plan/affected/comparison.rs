@@ -6,6 +6,7 @@ use index_vec::{IndexVec, index_vec};
 
 use super::checkout::{ABSENT, Checkout};
 use super::names::{Cause, Key, ModuleFile, Modules, Reach};
+use super::record::RanFunction;
 use super::record::{Aspect, Conditions, GroupIndex, ModuleIndex, Record, Use, UseIndex};
 
 /// Code without a file that holds one of these words may read any name.
@@ -217,8 +218,8 @@ fn functions_run_at_import(record: &Record) -> HashSet<(ModuleIndex, &str)> {
     let imports = record.groups.iter().filter(|group| group.is_import);
     let mut functions = HashSet::new();
     for &used in imports.flat_map(|group| &group.uses) {
-        if let Use::Function(module, name, _) = &record.uses[used] {
-            functions.insert((*module, name.as_str()));
+        if let Use::Function(module, function) = &record.uses[used] {
+            functions.insert((*module, function.name.as_str()));
         }
     }
     functions
@@ -226,7 +227,14 @@ fn functions_run_at_import(record: &Record) -> HashSet<(ModuleIndex, &str)> {
 
 fn python_causes(used: &Use, modules: &Modules, reach: &Reach) -> UseCauses {
     let cause = match used {
-        Use::Function(module, name, hash) => {
+        Use::Function(
+            module,
+            RanFunction {
+                name,
+                hash,
+                unreached,
+            },
+        ) => {
             let function = modules.definitions(*module).function(name);
             let Some(function) = function.filter(|function| function.hash == *hash) else {
                 let path = &modules.files[*module].path;
@@ -235,10 +243,10 @@ fn python_causes(used: &Use, modules: &Modules, reach: &Reach) -> UseCauses {
                     format!("{name} changed in {path}"),
                 )));
             };
-            let elsewhere = reach.cause_of_function(*module, function, false);
+            let elsewhere = reach.cause_of_function(*module, function, unreached, false);
             let at_import = elsewhere
                 .as_ref()
-                .and_then(|_| reach.cause_of_function(*module, function, true));
+                .and_then(|_| reach.cause_of_function(*module, function, unreached, true));
             return UseCauses {
                 at_import,
                 elsewhere,

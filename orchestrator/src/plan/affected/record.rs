@@ -9,7 +9,7 @@ use index_vec::{IndexVec, define_index_type};
 use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 
-use crate::project::python::definitions::{Definitions, Summary};
+use crate::project::python::definitions::{Definitions, Mention, Summary};
 
 pub const VERSION: u32 = 1;
 
@@ -64,8 +64,7 @@ pub enum Use {
     Path(Aspect, String, String),
     /// The effects of importing a module.
     Import(ModuleIndex),
-    /// A function that ran, with its hash.
-    Function(ModuleIndex, String, String),
+    Function(ModuleIndex, RanFunction),
     Name(ModuleIndex, String),
     AllNames(ModuleIndex),
     /// The names that pytest itself looks for in a test file or a `conftest.py`.
@@ -75,6 +74,16 @@ pub enum Use {
     Variable(String),
     /// Something that could not be recorded, and why. The test is never reused.
     Unseen(String),
+}
+
+/// A function that ran.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct RanFunction {
+    pub name: String,
+    pub hash: String,
+    /// Its mentions in statements that are known not to have run.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub unreached: BTreeSet<Mention>,
 }
 
 /// What about a path matters.

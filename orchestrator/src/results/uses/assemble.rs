@@ -11,6 +11,7 @@ use super::paths::Places;
 use super::python::PythonFiles;
 use super::scopes::{Observations, PathIndex, PathUse, Role, ScopeIndex, Seen, SeenIndex, Trace};
 use crate::plan::affected::checkout::{ABSENT, Checkout};
+use crate::plan::affected::record::RanFunction;
 use crate::plan::affected::record::{
     Aspect, Conditions, Group, GroupIndex, Pass, Record, RecordBuilder, RecordedModule, Use,
     UseIndex,
@@ -152,7 +153,8 @@ struct Assembler<'a> {
     disk: &'a Disk,
     builder: RecordBuilder,
     groups: HashMap<ScopeIndex, GroupIndex>,
-    uses: HashMap<SeenIndex, Option<Converted>>,
+    /// By what was seen, and by whether its scope has known lines.
+    uses: HashMap<(SeenIndex, bool), Option<Converted>>,
 }
 
 impl Assembler<'_> {
@@ -207,11 +209,12 @@ impl Assembler<'_> {
             .map(|tree| tree.trace.started);
         let mut uses = Vec::new();
         for &seen in &scope.seen {
-            if !self.uses.contains_key(&seen) {
-                let converted = self.convert(observations.seen(seen));
-                self.uses.insert(seen, converted);
+            let key = (seen, scope.has_known_lines);
+            if !self.uses.contains_key(&key) {
+                let converted = self.convert(observations.seen(seen), scope.has_known_lines);
+                self.uses.insert(key, converted);
             }
-            let Some(Converted { used, last_change }) = self.uses[&seen] else {
+            let Some(Converted { used, last_change }) = self.uses[&key] else {
                 continue;
             };
             uses.push(match last_change {
@@ -229,7 +232,7 @@ impl Assembler<'_> {
         uses
     }
 
-    fn convert(&mut self, seen: &Seen) -> Option<Converted> {
+    fn convert(&mut self, seen: &Seen, has_known_lines: bool) -> Option<Converted> {
         let python = self.python;
         let mut last_change = None;
         let used = match *seen {
@@ -249,7 +252,21 @@ impl Assembler<'_> {
             Seen::Ran(path, line) => {
                 let index = python.function_at(path, line)?;
                 let function = python.function(index);
-                Use::Function(index.0, function.name.clone(), function.hash.clone())
+                let has_run = |first, last| {
+                    let mut lines = self
+                        .observations
+                        .early_lines
+                        .range((path, first)..=(path, last));
+                    !has_known_lines || lines.next().is_some()
+                };
+                Use::Function(
+                    index.0,
+                    RanFunction {
+                        name: function.name.clone(),
+                        hash: function.hash.clone(),
+                        unreached: function.unreached_mentions(has_run),
+                    },
+                )
             }
             Seen::Name(path, ref name) => Use::Name(python.module(path)?, name.clone()),
             Seen::AllNames(path) => Use::AllNames(python.module(path)?),

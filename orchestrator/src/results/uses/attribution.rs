@@ -41,6 +41,7 @@ struct Process {
     is_driver: bool,
     /// The recorder works in it.
     is_watched: bool,
+    notes_lines: bool,
     /// A driver's open scopes, outermost first.
     open: Vec<(ScopeKind, String, ScopeIndex)>,
     /// The note that explains the process's next read or listing.
@@ -164,6 +165,7 @@ impl<'r> TraceReader<'r> {
                 scope,
                 is_driver: false,
                 is_watched: false,
+                notes_lines: false,
                 open: Vec::new(),
                 excuse: None,
                 early_listings: Vec::new(),
@@ -321,6 +323,15 @@ impl<'r> TraceReader<'r> {
                 process.is_driver = true;
                 return self.observations.scopes[whole_process].is_driver = true;
             }
+            Note::NotesLines => {
+                process.notes_lines = true;
+                return self.observations.scopes[whole_process].has_known_lines = true;
+            }
+            Note::Line { path, line } => {
+                let path = self.path_index(path);
+                self.observations.early_lines.insert((path, line));
+                return;
+            }
             Note::NextReadIsLoad => return process.excuse = Some(Excuse::Load),
             Note::NextIsIncidental => return process.excuse = Some(Excuse::Incidental),
             Note::Enter(kind, name) => return self.enter(id, kind, name),
@@ -349,6 +360,7 @@ impl<'r> TraceReader<'r> {
             }
             Note::Compiled { path, line } => {
                 let path = self.path_index(path);
+                self.observations.scopes[whole_process].has_known_lines = false;
                 self.observations.add(whole_process, Seen::Ran(path, line));
                 return;
             }
@@ -399,16 +411,34 @@ impl<'r> TraceReader<'r> {
     }
 
     fn enter(&mut self, id: ProcessId, kind: ScopeKind, name: &str) {
+        if kind == ScopeKind::Test && self.live[&id].notes_lines {
+            self.stop_knowing_lines(id);
+        }
         let outer = self.live[&id].current_scope();
         let scope = match kind {
             ScopeKind::Search | ScopeKind::Build => self.live[&id].scope,
             _ => self.named_scope(kind, name),
         };
+        if self.observations.scopes[scope].kind.is_some() {
+            let is_first_time = !self.tree.finished.contains(&scope);
+            let has_known_lines = &mut self.observations.scopes[scope].has_known_lines;
+            *has_known_lines = self.live[&id].notes_lines && (is_first_time || *has_known_lines);
+        }
         if kind == ScopeKind::Import {
             self.observations.link(outer, scope);
         }
         self.process(id).open.push((kind, name.to_owned(), scope));
         self.link_live_processes(id);
+    }
+
+    /// The rest of the driver's own time gets a further scope, which counts for the same tests.
+    fn stop_knowing_lines(&mut self, id: ProcessId) {
+        let later = self.observations.new_scope(self.tree_index, None);
+        self.observations.scopes[later].is_driver = true;
+        let process = self.process(id);
+        process.notes_lines = false;
+        let earlier = std::mem::replace(&mut process.scope, later);
+        self.observations.link(later, earlier);
     }
 
     /// Imports in several threads may end in any order.

@@ -73,6 +73,8 @@ pub struct Scope {
     pub links: BTreeSet<ScopeIndex>,
     /// It is a driver's time outside its other scopes, in which it starts and ends.
     pub is_driver: bool,
+    /// All its lines are in [`Observations::early_lines`].
+    pub has_known_lines: bool,
     /// It is a fixture whose value tests can change.
     pub is_mutable: bool,
     pub loads_native_library: bool,
@@ -99,6 +101,8 @@ pub struct Observations {
     paths: IndexSet<PathBuf>,
     /// The names under which each file was imported.
     pub module_names: HashMap<PathIndex, BTreeSet<String>>,
+    /// The lines of functions that any driver ran before its first test.
+    pub early_lines: BTreeSet<(PathIndex, u32)>,
     /// The paths that any tree has made.
     pub made: HashSet<PathBuf>,
 }

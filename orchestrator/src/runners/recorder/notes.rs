@@ -43,6 +43,12 @@ pub enum Note<'n> {
         path: &'n str,
         line: i32,
     },
+    /// Until its first test, the driver notes each line of a function when it first runs.
+    NotesLines,
+    Line {
+        path: &'n str,
+        line: u32,
+    },
     /// A compiler took such a function, which from then on may run without a trace.
     Compiled {
         path: &'n str,
@@ -111,6 +117,11 @@ fn parse_fields<'n>(fields: &[&'n str]) -> Option<Note<'n>> {
             path,
             line: line.parse().ok()?,
         },
+        ["line", path, line] => Note::Line {
+            path,
+            line: line.parse().ok()?,
+        },
+        ["lines"] => Note::NotesLines,
         ["watched"] => Note::Watched,
         ["driver"] => Note::Driver,
         ["enter", kind, name] => Note::Enter(kind_of(kind)?.0, name),

@@ -63,6 +63,9 @@ impl EffectFinder<'_> {
                 Target::Builtin(name) => libraries::is_plain_builtin(&name),
                 Target::External(name) => libraries::is_plain_callable(&name),
                 Target::Definition(home, name) if self.modules.is_variable(home, &name) => {
+                    if !is_decorator && libraries::is_reading_method(callee.last_name()) {
+                        continue;
+                    }
                     effects.writes.push(Key::Name(home, name));
                     false
                 }

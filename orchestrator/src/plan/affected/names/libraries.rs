@@ -20,6 +20,10 @@ const PLAIN_CALLABLES: &str = "\
     threading torch.device torch.enable_grad torch.inference_mode torch.nn torch.no_grad \
     torch.tensor triton types typing typing_extensions unittest weakref";
 
+/// Methods of strings and containers that only read.
+const READING_METHODS: &str =
+    "copy format get items join keys lower replace split strip upper values";
+
 const BUILTINS_WITH_EFFECTS: &str =
     "__import__ delattr eval exec exit input open print quit setattr";
 
@@ -29,6 +33,10 @@ pub fn is_plain_module(name: &str) -> bool {
 
 pub fn is_plain_callable(name: &str) -> bool {
     is_listed(PLAIN_CALLABLES, name)
+}
+
+pub fn is_reading_method(name: &str) -> bool {
+    is_listed(READING_METHODS, name)
 }
 
 pub fn is_plain_builtin(name: &str) -> bool {

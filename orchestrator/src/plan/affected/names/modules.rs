@@ -145,10 +145,20 @@ impl Modules {
         })
     }
 
+    /// Whether the name is a variable that is assigned without any call, as in `old = new`.
+    fn is_alias(&self, module: ModuleIndex, name: &str) -> bool {
+        let mut statements = self.definitions(module).statements_binding(name);
+        statements.all(|statement| {
+            statement.summary.kind == Kind::Assignment && statement.calls.is_empty()
+        })
+    }
+
     /// The keys on which code with this mention depends.
     pub fn keys(&self, module: ModuleIndex, mention: &Mention) -> Vec<Key> {
         match mention {
-            Mention::Called(reference) => self.resolve(module, reference).keys,
+            Mention::Called(reference) | Mention::Imported(reference) => {
+                self.resolve(module, reference).keys
+            }
             Mention::Value(reference) => {
                 let Resolved { mut keys, targets } = self.resolve(module, reference);
                 for (target, _) in targets {
@@ -179,6 +189,8 @@ impl Modules {
         let mut keys = Vec::new();
         for target in self.resolve(module, reference).targets {
             match target {
+                (Target::Definition(home, name), None)
+                    if is_result_of_call && self.is_alias(home, &name) => {}
                 (Target::Definition(home, name), _) if self.is_variable(home, &name) => {
                     keys.push(Key::Name(home, name));
                 }

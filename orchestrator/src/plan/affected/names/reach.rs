@@ -1,6 +1,6 @@
 //! Spreads the edits to a project's Python files to everything that they may change.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::rc::Rc;
 
 use super::edits::Edits;
@@ -9,7 +9,7 @@ use super::libraries;
 use super::loaded::Loaded;
 use super::modules::{Key, Modules, Target};
 use crate::plan::affected::record::{ModuleIndex, RecordedModule};
-use crate::project::python::definitions::{Function, Kind, Reference, Summary};
+use crate::project::python::definitions::{Function, Kind, Mention, Reference, Summary};
 
 /// The change because of which a test must run.
 #[derive(Clone, Debug)]
@@ -111,6 +111,7 @@ impl<'r> Reach<'r> {
         &self,
         module: ModuleIndex,
         function: &Function,
+        unreached: &BTreeSet<Mention>,
         is_at_import: bool,
     ) -> Option<Cause> {
         if let Some(cause) = self.redefined.get(&(module, function.owner().to_owned())) {
@@ -119,12 +120,16 @@ impl<'r> Reach<'r> {
         if self.changed.is_empty() {
             return None;
         }
-        let mentions = function.code.mentions.iter();
-        let mut keys = mentions.flat_map(|mention| self.modules.keys(module, mention));
-        let cause = keys.find_map(|key| {
+        let mentions = function.code.mentions.difference(unreached);
+        let mut keys = mentions.flat_map(|mention| {
+            let keys = self.modules.keys(module, mention);
+            keys.into_iter().map(move |key| (mention, key))
+        });
+        let cause = keys.find_map(|(mention, key)| {
             let (change, cause) = self.changed.get(&key)?;
             let matters = match change {
                 Change::Rebound => true,
+                _ if matches!(mention, Mention::Imported(_)) => false,
                 _ if !is_at_import => true,
                 Change::Filled => !self.modules.writes_of(module, function).contains(&key),
                 Change::AnyDocstring | Change::InDetail => false,
@@ -224,6 +229,9 @@ impl<'r> Reach<'r> {
 
     fn add_bindings(&mut self, module: ModuleIndex, summary: &Summary, cause: &Cause) {
         self.in_doubt.insert(module);
+        if summary.kind == Kind::Docstring {
+            self.mark_any_docstring(cause);
+        }
         for name in &summary.names {
             self.redefined
                 .entry((module, name.clone()))
@@ -308,7 +316,7 @@ impl<'r> Reach<'r> {
         }
     }
 
-    fn add_docstring(&mut self, module: ModuleIndex, summary: &Summary, cause: &Cause) {
+    fn mark_any_docstring(&mut self, cause: &Cause) {
         self.mark(
             Key::Attribute("__doc__".into()),
             Change::AnyDocstring,
@@ -320,6 +328,10 @@ impl<'r> Reach<'r> {
             cause,
         );
         self.mark(Key::Word("__doc__".into()), Change::AnyDocstring, cause);
+    }
+
+    fn add_docstring(&mut self, module: ModuleIndex, summary: &Summary, cause: &Cause) {
+        self.mark_any_docstring(cause);
         if summary.kind == Kind::Test {
             return;
         }
@@ -417,6 +429,7 @@ fn describe(summary: &Summary) -> String {
             "the import of {}",
             summary.imports.first().map_or("", String::as_str)
         ),
+        (Kind::Docstring, _) => "a docstring".to_owned(),
         (Kind::Effect, _) | (_, None) => "a top-level statement".to_owned(),
         (_, Some(name)) => name.clone(),
     }

@@ -53,6 +53,8 @@ pub enum KeptState {
 #[derive(Debug, Default)]
 pub struct Code {
     pub mentions: BTreeSet<Mention>,
+    /// Each mention of a chain, with the first and last line of its statement.
+    pub places: Vec<(Mention, Option<(u32, u32)>)>,
     /// What it changes, apart from objects that it made itself or was given. `Called` stands for
     /// the result of a call.
     pub writes: BTreeSet<Mention>,
@@ -65,10 +67,12 @@ pub struct Code {
 }
 
 /// A use of a name.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Mention {
     Called(Reference),
+    /// An import statement binds it, and fails if it is gone.
+    Imported(Reference),
     /// The value is used in any other way, which may include reading what it holds.
     Value(Reference),
     /// An attribute of an unknown object, or a string that could name one.
@@ -82,7 +86,7 @@ pub enum Mention {
 }
 
 /// A chain of names with dots between them.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reference {
     /// The chain starts with a name of this module, or a built-in one.
@@ -148,6 +152,8 @@ pub enum Kind {
     Test,
     /// An assignment to plain names, or the block under `if __name__ == "__main__"`.
     Assignment,
+    /// An assignment to the `__doc__` of something.
+    Docstring,
     /// Anything else, which is there for its effects.
     #[default]
     Effect,
@@ -188,6 +194,20 @@ impl Definitions {
 }
 
 impl Function {
+    /// The mentions that stand only in statements of which no line has run. `has_run` takes a first
+    /// and a last line.
+    pub fn unreached_mentions(&self, has_run: impl Fn(u32, u32) -> bool) -> BTreeSet<Mention> {
+        let mut reached = BTreeSet::new();
+        let mut unreached = BTreeSet::new();
+        for (mention, lines) in &self.code.places {
+            match lines {
+                Some((first, last)) if !has_run(*first, *last) => unreached.insert(mention),
+                _ => reached.insert(mention),
+            };
+        }
+        unreached.difference(&reached).copied().cloned().collect()
+    }
+
     /// The top-level name under which the function is defined.
     pub fn owner(&self) -> &str {
         self.name.split(['.', ' ']).next().unwrap_or_default()

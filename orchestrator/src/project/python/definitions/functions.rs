@@ -202,6 +202,9 @@ impl<'m, 'a, 't> DefinitionReader<'m, 'a, 't> {
                 .writes
                 .retain(|write| write.reference().is_some());
         }
+        if reader.kept_state == KeptState::InClosure && !reader.hands_on_function {
+            reader.kept_state = KeptState::Nothing;
+        }
         let is_cached_property =
             has_decorator("property") && (has_decorator("cache") || has_decorator("lazy"));
         if !is_cached_property && CACHING_WORDS.iter().any(|word| has_decorator(word)) {

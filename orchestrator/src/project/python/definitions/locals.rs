@@ -19,6 +19,8 @@ pub const COMPREHENSIONS: [&str; 4] = [
 #[derive(Default)]
 pub struct Locals<'a, 't> {
     pub names: HashSet<&'a str>,
+    /// The names of the functions that are defined here.
+    pub functions: HashSet<&'a str>,
     /// The names in `global` statements.
     pub globals: HashSet<&'a str>,
     /// The names in `nonlocal` statements.
@@ -80,6 +82,7 @@ impl<'a, 't> Locals<'a, 't> {
         let texts = || children(node).into_iter().map(|name| module.text(name));
         match node.kind() {
             "function_definition" | "class_definition" => {
+                self.functions.insert(module.field(node, "name"));
                 return self.add_targets(module, field("name"));
             }
             "lambda" | "string" | "identifier" => return,

@@ -8,7 +8,9 @@ use super::format::{Code, KeptState, Mention, Reference};
 use super::imports::imported_names;
 use super::locals::{COMPREHENSIONS, Locals};
 use super::syntax_hash::docstring;
-use crate::project::python::module::{Module, children, children_of_field, is_identifier_char};
+use crate::project::python::module::{
+    Module, children, children_of_field, is_identifier_char, line_number,
+};
 
 /// Methods whose names start with these change their object.
 const CHANGING_METHODS: [&str; 20] = [
@@ -47,10 +49,14 @@ pub struct MentionReader<'m, 'a, 't> {
     scopes: Vec<Locals<'a, 't>>,
     /// How many of those are functions or lambdas.
     function_depth: usize,
+    /// The first and last line of the current statement, without the blocks inside it.
+    lines: Option<(u32, u32)>,
     pub code: Code,
     /// What is called outside any function.
     pub calls: BTreeSet<Reference>,
     pub kept_state: KeptState,
+    /// An inner function is handed on, so that it may outlive the call that made it.
+    pub hands_on_function: bool,
     pub changes_self: bool,
 }
 
@@ -63,17 +69,39 @@ impl<'m, 'a, 't> MentionReader<'m, 'a, 't> {
             module,
             scopes: Vec::new(),
             function_depth: 0,
+            lines: None,
             code: Code::default(),
             calls: BTreeSet::new(),
             kept_state: KeptState::Nothing,
+            hands_on_function: false,
             changes_self: false,
         }
     }
 
     pub fn read(&mut self, node: Node<'t>) {
+        let outer_lines = self.lines;
+        if node.kind().ends_with("_statement") || node.kind() == "elif_clause" {
+            let block = children(node)
+                .into_iter()
+                .find(|child| child.kind() == "block");
+            let end = block.map_or(node.end_position(), |block| block.start_position());
+            self.lines = Some((line_number(node), end.row as u32 + 1));
+        }
+        self.read_by_kind(node);
+        self.lines = outer_lines;
+    }
+
+    fn read_by_kind(&mut self, node: Node<'t>) {
         let field = |name| node.child_by_field_name(name);
         match node.kind() {
-            "identifier" | "dotted_name" | "attribute" => self.read_chain(node, Mention::Value),
+            "identifier" | "dotted_name" | "attribute" => {
+                let name = self.module.text(node);
+                self.hands_on_function |= self
+                    .scopes
+                    .iter()
+                    .any(|scope| scope.functions.contains(name));
+                self.read_chain(node, Mention::Value);
+            }
             "call" => self.read_call(node),
             "subscript" if self.is_table_of_modules(field("value")) => {
                 self.read_module_name(field("subscript"));
@@ -83,9 +111,14 @@ impl<'m, 'a, 't> MentionReader<'m, 'a, 't> {
                 self.read_global_name(field("subscript"));
                 self.read_all(children(node));
             }
+            "decorator" => {
+                self.hands_on_function = true;
+                self.read_all(children(node));
+            }
             "string" => self.read_string(node),
             "keyword_argument" => self.read_all(field("value")),
             "function_definition" | "lambda" => {
+                self.hands_on_function |= node.kind() == "lambda";
                 self.read_defaults(node);
                 self.read_body(node);
             }
@@ -182,12 +215,10 @@ impl<'m, 'a, 't> MentionReader<'m, 'a, 't> {
         for imported in imported_names(self.module, node) {
             self.code.imports.insert(imported.loaded);
             // The import fails if the name is gone, even if nothing uses it.
-            self.code
-                .mentions
-                .insert(Mention::Called(imported.target.clone()));
+            self.add_with_place(Mention::Imported(imported.target.clone()));
             // Where the name is no local variable, its uses cannot be followed into the module.
             if self.scope_of(imported.name).is_none() {
-                self.code.mentions.insert(Mention::Value(imported.target));
+                self.add_with_place(Mention::Value(imported.target));
                 self.note_global_assignment(imported.name);
             }
         }
@@ -320,7 +351,7 @@ impl<'m, 'a, 't> MentionReader<'m, 'a, 't> {
         } else {
             Mention::AnyModule
         };
-        self.code.mentions.insert(mention);
+        self.add_with_place(mention);
     }
 
     fn read_global_name(&mut self, key: Option<Node>) {
@@ -412,7 +443,14 @@ impl<'m, 'a, 't> MentionReader<'m, 'a, 't> {
                 self.mention_attribute(name);
             }
         }
-        self.code.mentions.extend(references.into_iter().map(usage));
+        for mention in references.into_iter().map(usage) {
+            self.add_with_place(mention);
+        }
+    }
+
+    fn add_with_place(&mut self, mention: Mention) {
+        self.code.places.push((mention.clone(), self.lines));
+        self.code.mentions.insert(mention);
     }
 
     fn mention_attribute(&mut self, name: &str) {

@@ -130,7 +130,7 @@ impl FileReader<'_, '_> {
             };
             let statement = Statement {
                 summary,
-                mentions: BTreeSet::from([Mention::Called(imported.target.clone())]),
+                mentions: BTreeSet::from([Mention::Imported(imported.target.clone())]),
                 target: Some(imported.target),
                 ..Statement::default()
             };
@@ -221,6 +221,16 @@ impl FileReader<'_, '_> {
         }
         if is_expression && expression.kind() == "assignment" && !changes_object {
             summary.kind = Kind::Assignment;
+        }
+        let only_edits_text =
+            |callee: &Reference| matches!(callee.last_name(), "format" | "replace");
+        let sets_docstring = self.module.field(expression, "left").ends_with(".__doc__");
+        if is_expression && sets_docstring && summary.callees.iter().all(only_edits_text) {
+            *summary = Summary {
+                kind: Kind::Docstring,
+                hash: summary.hash.clone(),
+                ..Summary::default()
+            };
         }
         if self.module.text(node).contains("__all__") && self.read_exports(expression) {
             summary.kind = Kind::Assignment;

@@ -18,6 +18,7 @@ FINDING_TOOL = 3
 WATCHING_TOOL = 4
 
 _begin_round: Callable[[], object] | None = None
+_notes_lines = False
 # ctypes frees a callback to which nothing refers.
 _callbacks: list[object] = []
 
@@ -33,6 +34,14 @@ def start() -> bool:
 
 def is_started() -> bool:
     return _begin_round is not None
+
+
+def note_lines(is_wanted: bool) -> None:
+    """What runs before the first test counts for very many tests, so there it pays to know each line that ran."""
+    global _notes_lines
+    _notes_lines = is_wanted and hasattr(sys, "monitoring")
+    if _notes_lines:
+        notes.add("lines")
 
 
 def begin_round() -> None:
@@ -69,6 +78,14 @@ def _start_monitoring(monitoring: Any) -> bool:
     def on_first_entry(code: CodeType, _offset: int) -> object:
         if note(code):
             entered.append(code)
+            if _notes_lines and code.co_name != "<module>":
+                set_events(FINDING_TOOL, code, monitoring.events.LINE)
+        return monitoring.DISABLE
+
+    def on_line(code: CodeType, line: int) -> object:
+        path = project.source_of(code.co_filename)
+        if _notes_lines and path:
+            notes.add("line", path, str(line))
         return monitoring.DISABLE
 
     def on_entry(code: CodeType, _offset: int) -> None:
@@ -84,6 +101,7 @@ def _start_monitoring(monitoring: Any) -> bool:
         monitoring.use_tool_id(tool, "ci-run")
         monitoring.register_callback(tool, monitoring.events.PY_START, callback)
         monitoring.register_callback(tool, monitoring.events.PY_RESUME, callback)
+    monitoring.register_callback(FINDING_TOOL, monitoring.events.LINE, on_line)
     monitoring.set_events(FINDING_TOOL, events)
     _begin_round = watch_again
     return True

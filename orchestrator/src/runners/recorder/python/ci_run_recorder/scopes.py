@@ -17,6 +17,7 @@ def start_driving() -> bool:
         _is_driver = True
         notes.send("driver")
         notes.let_wait(True)
+        functions.note_lines(True)
     return _is_driver
 
 
@@ -25,6 +26,7 @@ def stop_driving() -> None:
     _is_driver = False
     _open_kinds.clear()
     notes.let_wait(False)
+    functions.note_lines(False)
     _forget_what_was_noted()
 
 
@@ -42,6 +44,8 @@ def enter(kind: str, name: str) -> None:
         return
     notes.send("enter", kind, name)
     _open_kinds.append(kind)
+    if kind == "test":
+        functions.note_lines(False)
     _forget_what_was_noted()
     if kind != "import":
         _forget_source_texts()
