@@ -30,7 +30,6 @@ def python_with_monitoring():
 @pytest.fixture(params=["frame hook", "sys.monitoring"])
 def project_on_each_python(request, project):
     """The recorder follows functions in one way up to Python 3.11, and in another from 3.12 on."""
-    project.disable_speedups()
     if request.param == "sys.monitoring":
         project.use_packages("pytest-7")
         project.configure(suite={"python": python_with_monitoring()})

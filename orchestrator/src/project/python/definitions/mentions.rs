@@ -39,6 +39,8 @@ const CHANGING_METHODS: [&str; 20] = [
 const BY_ATTRIBUTE_NAME: [&str; 6] = ["getattr", "hasattr", "setattr", "delattr", "object", "spy"];
 /// These return the module that their argument names.
 const BY_MODULE_NAME: [&str; 3] = ["__import__", "import_module", "importorskip"];
+/// These call the function that they are given, and do not keep it.
+const USE_FUNCTION_AT_ONCE: [&str; 7] = ["filter", "map", "max", "min", "sort", "sorted", "sub"];
 /// How many assignments are followed from a local variable back to the object that it stands for.
 const MAX_ALIAS_STEPS: usize = 3;
 
@@ -316,7 +318,11 @@ impl<'m, 'a, 't> MentionReader<'m, 'a, 't> {
             self.mention(&chain, Mention::Value);
             arguments.remove(0);
         }
+        let handed_on_before = self.hands_on_function;
         self.read_all(arguments);
+        if USE_FUNCTION_AT_ONCE.contains(&name) {
+            self.hands_on_function = handed_on_before;
+        }
     }
 
     /// `Base.add(self)` changes the object, and not the class.
