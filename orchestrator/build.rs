@@ -1,26 +1,29 @@
-//! Compiles the recorder's hook for older Pythons into a shared library, which the binary embeds.
+//! Compiles the recorder's C files into shared libraries, which the binary embeds.
 
 use std::path::PathBuf;
 use std::process::Command;
 
-const SOURCE: &str = "src/runners/recorder/frame_hook.c";
+const LIBRARIES: [&str; 2] = ["frame_hook", "signal_restart"];
 
 fn main() {
-    println!("cargo::rerun-if-changed={SOURCE}");
     let folder = PathBuf::from(std::env::var_os("OUT_DIR").expect("Cargo sets OUT_DIR"));
     let compiler = cc::Build::new().get_compiler();
-    // Without a C library of its own, the hook loads into a Python that was built with any.
-    let status = Command::new(compiler.path())
-        .args([
-            "-O2",
-            "-shared",
-            "-fPIC",
-            "-nostdlib",
-            "-fno-stack-protector",
-        ])
-        .args([SOURCE, "-o"])
-        .arg(folder.join("frame_hook.so"))
-        .status()
-        .expect("a C compiler, which SQLite needs too");
-    assert!(status.success(), "cannot compile {SOURCE}");
+    for name in LIBRARIES {
+        let source = format!("src/runners/recorder/{name}.c");
+        println!("cargo::rerun-if-changed={source}");
+        // Without a C library of its own, the result loads into a Python that was built with any.
+        let status = Command::new(compiler.path())
+            .args([
+                "-O2",
+                "-shared",
+                "-fPIC",
+                "-nostdlib",
+                "-fno-stack-protector",
+            ])
+            .args([&source, "-o"])
+            .arg(folder.join(format!("{name}.so")))
+            .status()
+            .expect("a C compiler, which SQLite needs too");
+        assert!(status.success(), "cannot compile {source}");
+    }
 }

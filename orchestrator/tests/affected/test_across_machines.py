@@ -77,7 +77,7 @@ def test_a_pipeline_reuses_passes_of_another_commit_and_gives_the_gpu_minutes_sa
 
     said = project.call(*flags)
 
-    assert json.loads(said.stdout)["details"]["Unit"]["totals"] == {"passed": 1, "reused": 1}
+    assert json.loads(said.stdout)["details"]["Unit-1"]["totals"] == {"passed": 1, "reused": 1}
     assert "--affected reused 1 test, which saved" in said.stderr and "GPU minutes" in said.stderr
 
 

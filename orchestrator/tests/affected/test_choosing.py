@@ -231,3 +231,29 @@ def test_commands_scripts_and_prepare_are_recorded(project):
     project.write("scripts/m.py", TWO)
 
     assert ran(project.run("--affected")) == {"a", "b", "test_uses.py"}
+
+
+def test_a_search_of_the_environment_depends_on_the_variables_that_the_project_may_mean(project):
+    project.write("tests/test_a.py", "import os\ndef test_uses(): [name for name in os.environ if 'SHOP_' in name]")
+    project.write("tests/test_z.py", "def test_bystander(): pass")
+    project.run("--affected")
+
+    project.env["INVOCATION_ID"] = "1"
+    assert ran(project.run("--affected")) == set()
+    project.env["SHOP_RETRIES"] = "5"
+    assert ran(project.run("--affected")) == {USES}
+
+
+def test_a_file_that_a_library_reads_counts_for_the_tests_that_find_it_cached(project):
+    libraries = project.new_folder()
+    (libraries / "templates.py").write_text("import functools\nload = functools.cache(lambda name: open(name).read())")
+    project.env["PYTHONPATH"] = str(libraries)
+    project.write("tests/page", "1")
+    project.write(
+        "tests/test_a.py",
+        "from templates import load\ndef test_first(): load('page')\ndef test_uses(): assert load('page') == '1'",
+    )
+    project.run("--affected")
+    project.write("tests/page", "2")
+
+    assert project.run("--affected", code=1).outcomes[USES] == "failed"

@@ -1,10 +1,7 @@
 """A change reaches every test that it can break, and few others. `support/changes.py` has the cases."""
 
 import json
-import shutil
-from pathlib import Path
 
-import pytest
 from changes import BREAKING, HARMLESS, change_cases, write_cases
 
 BYSTANDER = "test_z.py::test_bystander"
@@ -20,20 +17,6 @@ REACHED_BY_ANY_MODULE = {
     "pickled_class",
     "sys_modules",
 }
-
-
-def python_with_monitoring():
-    found = [*Path.home().glob(".pyenv/versions/3.12.*/bin/python"), shutil.which("python3.12")]
-    return next(map(str, filter(None, found)), None) or pytest.skip("this needs Python 3.12")
-
-
-@pytest.fixture(params=["frame hook", "sys.monitoring"])
-def project_on_each_python(request, project):
-    """The recorder follows functions in one way up to Python 3.11, and in another from 3.12 on."""
-    if request.param == "sys.monitoring":
-        project.use_packages("pytest-7")
-        project.configure(suite={"python": python_with_monitoring()})
-    return project
 
 
 def record_and_change(project, cases):

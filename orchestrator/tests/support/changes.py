@@ -353,7 +353,62 @@ FILES = {
     ),
 }
 
-BREAKING = NAMES | CLASSES | COMPUTED | AT_IMPORT | LEFT_BEHIND | PROCESSES | FILES
+LAZY_OBJECT = "class K:\n    kept = None\n    def get(self):\n        self.kept = self.kept or f()\n        return self.kept\n"
+FILL = "L = []\ndef add(x): L.append(x)\n"
+READ_L = "def test_it(): assert LIB.L[0] == 1\n"
+
+ROUNDABOUT = {
+    "link_made_by_test": data_case(
+        HERE + "def test_it(tmp_path):\n    (tmp_path / 'l').symlink_to(HERE)\n    assert (tmp_path / 'l/x').read_text() == '1'\n",
+        {"x": "1"},
+        {"x": "2"},
+    ),
+    "file_becomes_folder": data_case(
+        HERE + "def test_it(): assert all(entry.is_file() for entry in os.scandir(HERE / 'a'))\n",
+        {"a/x": ""},
+        {"a/x": lambda path: (path.unlink(), path.mkdir())},
+    ),
+    "annotation": Case(
+        "import typing\ndef test_it(): assert typing.get_type_hints(LIB.f) == {'x': list[int]}\n",
+        "Id = int\ndef f(x: list['Id']): pass\n",
+        ("= int", "= str"),
+    ),
+    "table_passed_on": Case(
+        after_filler("LIB.g()", "LIB.g()"),
+        ONE + "T = {}\ndef keep(table, make):\n    if not table: table[0] = make()\n    return table[0]\ndef g(): return keep(T, f)\n",
+    ),
+    "object_in_table": Case(after_filler("LIB.T[0].get()", "LIB.T[0].get()"), ONE + LAZY_OBJECT + "T = {}\nT[0] = K()\n"),
+    "object_of_library": Case(
+        after_filler("LIB.DB.execute(f'pragma user_version = {LIB.f()}')", "LIB.DB.execute('pragma user_version').fetchone()[0]"),
+        ONE + "import sqlite3\nDB = sqlite3.connect(':memory:')\n",
+    ),
+    "decorator_with_table": Case(
+        "def test_it(): assert len(LIB.T) == 1\n",
+        "T = {}\ndef into(table): return lambda function: table.setdefault(function.__name__, function)\n@into(T)\ndef f(): pass\n# more\n",
+        ("# more", "@into(T)\ndef g(): pass"),
+    ),
+    "call_in_class": Case(READ_L, FILL + "class K:\n    x = add(1)\n", ("add(1)", "add(2)")),
+    "call_through_map": Case(READ_L, FILL + "_ = list(map(add, [1]))\n", ("[1]", "[2]")),
+    "order_of_imports": Case(
+        READ_L,
+        FILL + "import LIB_b\nimport LIB_a\n",
+        ("LIB_b\nimport LIB_a", "LIB_a\nimport LIB_b"),
+        {"LIB_a.py": "import LIB\nLIB.add(2)\n", "LIB_b.py": "import LIB\nLIB.add(1)\n"},
+    ),
+    "package_as_value": data_case(
+        "import LIB_package.inner\ndef test_it(): assert (lambda package: package.inner.X)(LIB_package) == 1\n",
+        {"LIB_package/__init__.py": "", "LIB_package/inner.py": "X = 1\n"},
+        {"LIB_package/inner.py": "X = 2\n"},
+    ),
+    "earlier_test_now_writes": Case(
+        "def test_fills(): pass\ndef test_it(): assert not LIB.L\n",
+        FILL,
+        None,
+        changed_files={"test_LIB.py": "import LIB\ndef test_fills(): LIB.add(1)\ndef test_it(): assert not LIB.L\n"},
+    ),
+}
+
+BREAKING = ROUNDABOUT | NAMES | CLASSES | COMPUTED | AT_IMPORT | LEFT_BEHIND | PROCESSES | FILES
 
 THREE_CALLS = "".join(f"def test_{number}(): assert LIB.f() == 1\n" for number in range(3))
 OTHERS = (

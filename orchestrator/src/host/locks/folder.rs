@@ -26,12 +26,20 @@ enum Access {
     ReadWrite,
 }
 
+fn configured_root() -> Option<PathBuf> {
+    let root = std::env::var_os("CI_RUN_LOCK_DIR")?;
+    (!root.is_empty()).then(|| root.into())
+}
+
 impl LockFolder {
+    /// The folder that holds all subfolders.
+    pub fn root() -> PathBuf {
+        configured_root().unwrap_or_else(|| DEFAULT_ROOT.into())
+    }
+
     /// Opens the subfolder named `kind`, and creates it and the lock folder if they are missing.
     pub fn open(kind: &str) -> Result<Self> {
-        let configured_root = std::env::var_os("CI_RUN_LOCK_DIR")
-            .filter(|path| !path.is_empty())
-            .map(PathBuf::from);
+        let configured_root = configured_root();
         let configured_root = configured_root.as_deref();
         let root = configured_root.unwrap_or(Path::new(DEFAULT_ROOT));
 

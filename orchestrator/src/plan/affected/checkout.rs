@@ -16,6 +16,9 @@ pub trait Checkout {
     /// The definitions of each file, or `None` for one that is gone or cannot be analysed.
     fn definitions(&self, paths: &[&str]) -> Vec<Option<Arc<Definitions>>>;
 
+    /// Whether the file holds the text, in any case.
+    fn holds_text(&self, path: &str, lowercase_text: &str) -> bool;
+
     /// The first of these environment variables whose name is in the file.
     fn variable_named_in<'v>(&self, path: &str, variables: &[&'v str]) -> Option<&'v str>;
 }

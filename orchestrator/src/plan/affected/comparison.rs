@@ -1,12 +1,13 @@
 //! Holds one record against the checkout, to find the groups that have used something that changed.
 
-use std::collections::{BTreeSet, HashSet, VecDeque};
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 
 use index_vec::{IndexVec, index_vec};
 
 use super::checkout::{ABSENT, Checkout};
 use super::names::{Cause, Key, ModuleFile, Modules, Reach};
 use super::record::RanFunction;
+use super::record::RecordedModule;
 use super::record::{Aspect, Conditions, GroupIndex, ModuleIndex, Record, Use, UseIndex};
 
 /// Code without a file that holds one of these words may read any name.
@@ -160,6 +161,27 @@ fn cause_outside_python(
             Some(Cause::new(path, text))
         }
         Use::Import(module) => names_variable(&record.modules[*module].path),
+        // Code that searches the environment builds names from a prefix, or from those of fields.
+        Use::Variable(name) if name == "*" => {
+            let name = variables
+                .iter()
+                .filter(|&&name| name != "PATH")
+                .find(|name| {
+                    let start = name
+                        .split_inclusive('_')
+                        .next()
+                        .unwrap_or(name)
+                        .to_lowercase();
+                    record
+                        .modules
+                        .iter()
+                        .any(|module| checkout.holds_text(&module.path, &start))
+                })?;
+            Some(Cause::new(
+                "",
+                format!("the variable {name} changed, and it searches the environment"),
+            ))
+        }
         Use::Variable(name) if variables.contains(&name.as_str()) => {
             Some(Cause::new("", format!("the variable {name} changed")))
         }
@@ -197,6 +219,7 @@ fn add_python_causes(
         });
     let modules = Modules::new(files.collect());
     let mut reach = Reach::of(&modules, &edited, functions_run_at_import(record));
+    add_writes_of_edited_functions(record, &edited, &modules, &mut reach);
     for &(module, old) in &edited {
         if definitions[module.index()].is_none() {
             let text = format!("{} is gone, or is no valid Python", old.path);
@@ -212,6 +235,41 @@ fn add_python_causes(
         }
     }
     reach.in_doubt.into_iter().collect()
+}
+
+/// An edited function, or a new test, may leave something else for the tests after it.
+fn add_writes_of_edited_functions(
+    record: &Record,
+    edited: &[(ModuleIndex, &RecordedModule)],
+    modules: &Modules,
+    reach: &mut Reach,
+) {
+    let mut old_hashes = HashMap::new();
+    for used in &record.uses {
+        if let Use::Function(module, function) = used {
+            old_hashes.insert((*module, &function.name), &function.hash);
+        }
+    }
+    for &(module, old) in edited {
+        for function in &modules.definitions(module).functions {
+            let is_test = function
+                .name
+                .rsplit('.')
+                .next()
+                .is_some_and(|name| name.starts_with("test"));
+            let is_edited = old_hashes
+                .get(&(module, &function.name))
+                .is_some_and(|&hash| *hash != function.hash);
+            let is_new_test = is_test
+                && !old
+                    .statements
+                    .iter()
+                    .any(|statement| statement.names == [function.owner()]);
+            if is_edited || is_new_test {
+                reach.add_writes_of_function(module, function, is_test);
+            }
+        }
+    }
 }
 
 fn functions_run_at_import(record: &Record) -> HashSet<(ModuleIndex, &str)> {

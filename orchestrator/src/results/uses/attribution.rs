@@ -54,6 +54,7 @@ struct Process {
 enum Excuse {
     Load,
     Incidental,
+    Kept,
 }
 
 struct TraceReader<'r> {
@@ -223,6 +224,16 @@ impl<'r> TraceReader<'r> {
             }
             (Access::Read, Some(Excuse::Incidental)) if paths::is_python(&path) => {}
             (Access::Listed, Some(Excuse::Incidental)) => {}
+            (Access::Read | Access::Missing, Some(Excuse::Kept)) => {
+                let path_use = if access == Access::Read {
+                    PathUse::Read
+                } else {
+                    PathUse::Missing
+                };
+                let path = self.observations.path_index(path);
+                self.observations
+                    .add(self.live[&id].scope, Seen::Path(path_use, path));
+            }
             (Access::Executed, _) => self.add_program(id, path),
             _ => self.add_path(id, access, path),
         }
@@ -334,6 +345,7 @@ impl<'r> TraceReader<'r> {
             }
             Note::NextReadIsLoad => return process.excuse = Some(Excuse::Load),
             Note::NextIsIncidental => return process.excuse = Some(Excuse::Incidental),
+            Note::NextReadIsKept => return process.excuse = Some(Excuse::Kept),
             Note::Enter(kind, name) => return self.enter(id, kind, name),
             Note::Leave(kind, name) => return self.leave(id, kind, name),
             Note::Link(kind, name) => {

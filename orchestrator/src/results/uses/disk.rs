@@ -97,6 +97,11 @@ impl Disk {
 }
 
 impl Checkout for Disk {
+    fn holds_text(&self, path: &str, lowercase_text: &str) -> bool {
+        let text = files::read_text(&self.repository.join(path));
+        text.is_ok_and(|text| text.to_lowercase().contains(lowercase_text))
+    }
+
     fn state(&self, aspect: Aspect, path: &str) -> String {
         let mut states = self.states.borrow_mut();
         let entry = states.entry((aspect, path.to_owned()));
@@ -166,9 +171,12 @@ pub fn listing_state(folder: &Path, counts: impl Fn(&Path) -> bool) -> String {
     let counted = entries.filter(|entry| counts(entry) && !paths::is_tool_folder(file_name(entry)));
     let names: Vec<_> = counted
         .map(|entry| {
-            entry
-                .file_name()
-                .map(|name| name.to_string_lossy().into_owned())
+            (
+                entry
+                    .file_name()
+                    .map(|name| name.to_string_lossy().into_owned()),
+                entry.is_dir(),
+            )
         })
         .collect();
     hash(&names)

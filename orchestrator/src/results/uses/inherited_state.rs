@@ -215,6 +215,16 @@ impl Analysis<'_> {
                 .collect()
         };
         let mut writes = written(&function.code.writes);
+        for mention in &function.code.mentions {
+            if let Mention::Called(callee) = mention {
+                writes.extend(
+                    modules
+                        .foreign_objects_called(module, callee)
+                        .into_iter()
+                        .map(State::Of),
+                );
+            }
+        }
         let mut reads = states_read(modules, module, &function.code.mentions);
         // A counter of its own, as for unique names, carries nothing from one caller to the next.
         let counters = written(&function.code.counters);
@@ -300,12 +310,20 @@ fn changers_of(modules: &Modules, module: ModuleIndex, name: &str) -> Vec<Functi
                 open.push((module, callee));
             }
         }
+        // A library may call a function that it is given only once, and keep the result.
         let caches = |callee: &Reference| {
             CACHING_WORDS
                 .iter()
                 .any(|word| callee.last_name().contains(word))
         };
-        if statement.summary.kind == Kind::Assignment && statement.calls.iter().any(caches) {
+        let is_foreign = || {
+            !modules
+                .foreign_objects_called(module, &Reference::Global(name.to_owned()))
+                .is_empty()
+        };
+        if statement.summary.kind == Kind::Assignment
+            && (statement.calls.iter().any(caches) || is_foreign())
+        {
             for reference in statement.mentions.iter().filter_map(Mention::reference) {
                 for (home, name) in modules.resolve(module, reference).definitions() {
                     changers.extend(
@@ -324,6 +342,25 @@ fn changers_of(modules: &Modules, module: ModuleIndex, name: &str) -> Vec<Functi
         .filter(|function| function.kept_state == KeptState::Results)
     {
         open.extend(references_in(function).map(|reference| (module, reference)));
+    }
+
+    // Later statements may put further objects into it.
+    if modules.is_variable(module, name) {
+        let key = Key::Name(module, name.to_owned());
+        for statement in definitions
+            .statements
+            .iter()
+            .filter(|statement| statement.summary.kind == Kind::Effect)
+        {
+            if statement
+                .summary
+                .writes
+                .iter()
+                .any(|write| modules.written_keys(module, write).contains(&key))
+            {
+                open.extend(statement.calls.iter().map(|callee| (module, callee)));
+            }
+        }
     }
 
     let mut seen = HashSet::new();

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use crate::error::Result;
+use crate::host::locks::folder::LockFolder;
 use crate::host::streams::eprint_line;
 use crate::host::text::one_line;
 use crate::plan::format::Plan;
@@ -139,7 +140,7 @@ impl Session<'_> {
     }
 
     fn places(&self, out: &Path) -> Result<Places> {
-        let mut own_folders = vec![self.scratch_folder("")?, out.to_owned()];
+        let mut own_folders = vec![self.scratch_folder("")?, out.to_owned(), LockFolder::root()];
         own_folders.extend(self.project.state_dir());
         own_folders
             .extend(ProjectStore::open(Some(self.project))?.map(|store| store.address.into()));

@@ -2,7 +2,10 @@
  *
  * This is a frame evaluation function, as in PEP 523. Unlike `sys.setprofile`, it sees every
  * thread, leaves profilers alone, and runs no Python code on later entries. `functions.py` loads it.
- * It includes no header, so that one build serves all three versions. */
+ * It includes none of Python's headers, so that one build serves all three versions. */
+
+#define _GNU_SOURCE
+#include <pthread.h>
 
 typedef void *(*Evaluator)(void *thread, void **frame, int is_throwing);
 
@@ -18,8 +21,6 @@ extern void Py_DecRef(void *object);
 /* In all three versions, the code object is the fifth word of a frame. */
 #define CODE_WORD 4
 #define SLOT_COUNT (1 << 16)
-/* Under a hook, calls in 3.11 take room on the C stack. A deeper recursion could overflow it. */
-#define MAX_DEPTH 3000
 #define NEVER_AGAIN (~0UL)
 
 /* A cache of the code objects that have been reported. Two that share a slot are reported again. */
@@ -31,7 +32,8 @@ static struct {
 static unsigned long current_round;
 static void *on_entry;
 static __thread int is_reporting;
-static __thread int depth;
+static __thread char *stack_end;
+static __thread char *stack_middle;
 static void (*on_removal)(void);
 
 /* Returns 0 if `on_entry` raised, as it does when a signal's handler raises. */
@@ -56,21 +58,32 @@ static int report(void *code) {
     return 1;
 }
 
+/* Under a hook, each call in 3.11 takes room on the C stack, which grows downwards. */
+static int has_used_half_of_stack(void) {
+    if (!stack_middle) {
+        pthread_attr_t attributes;
+        void *end = 0;
+        size_t size = 2;
+        if (pthread_getattr_np(pthread_self(), &attributes) == 0) {
+            pthread_attr_getstack(&attributes, &end, &size);
+            pthread_attr_destroy(&attributes);
+        }
+        stack_end = end;
+        stack_middle = stack_end + size / 2;
+    }
+    char *here = __builtin_frame_address(0);
+    return stack_end < here && here < stack_middle;
+}
+
 static void *evaluate(void *thread, void **frame, int is_throwing) {
     if (!is_reporting && !is_throwing && !report(frame[CODE_WORD])) {
         return 0;
     }
-    if (++depth > MAX_DEPTH) {
+    if (!is_throwing && has_used_half_of_stack()) {
         _PyInterpreterState_SetEvalFrameFunc(PyInterpreterState_Get(), _PyEval_EvalFrameDefault);
+        on_removal();
     }
-    if (depth > MAX_DEPTH && on_removal && !is_throwing) {
-        void (*notify)(void) = on_removal;
-        on_removal = 0;
-        notify();
-    }
-    void *result = _PyEval_EvalFrameDefault(thread, frame, is_throwing);
-    depth--;
-    return result;
+    return _PyEval_EvalFrameDefault(thread, frame, is_throwing);
 }
 
 /* `callback(code)` returns whether the code is to be reported again in later rounds. */

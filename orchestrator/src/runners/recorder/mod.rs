@@ -20,15 +20,18 @@ const PYTHON_FILES: &[EmbeddedFile] = embed!(
         "ci_run_recorder/audit.py",
         "ci_run_recorder/functions.py",
         "ci_run_recorder/imports.py",
+        "ci_run_recorder/native.py",
         "ci_run_recorder/notes.py",
         "ci_run_recorder/project.py",
         "ci_run_recorder/scopes.py",
+        "ci_run_recorder/signals.py",
         "ci_run_recorder/variables.py",
     ]
 );
 
-/// `frame_hook.c`, as `build.rs` has compiled it.
+/// The C files of this folder, as `build.rs` has compiled them.
 const FRAME_HOOK: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/frame_hook.so"));
+const SIGNAL_RESTART: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/signal_restart.so"));
 
 /// Writes the recorder into a folder for `PYTHONPATH`. It watches the code under `repository`.
 pub fn unpack(folder: &Path, repository: &Path) -> io::Result<()> {
@@ -36,5 +39,6 @@ pub fn unpack(folder: &Path, repository: &Path) -> io::Result<()> {
     let package = folder.join("ci_run_recorder");
     let settings = format!("{NOTE_DESCRIPTOR}\n{}", repository.display());
     std::fs::write(package.join("settings.txt"), settings)?;
+    std::fs::write(package.join("signal_restart.so"), SIGNAL_RESTART)?;
     std::fs::write(package.join("frame_hook.so"), FRAME_HOOK)
 }

@@ -80,11 +80,14 @@ pub enum Note<'n> {
     },
     /// Code without a file, such as a doctest, holds this name.
     Word(&'n str),
+    /// An environment variable was read. `*` means that all were searched.
     Variable(&'n str),
     /// The process's next read is of a file that it is about to execute.
     NextReadIsLoad,
     /// The process's next read or listing serves Python or pytest, and not the test.
     NextIsIncidental,
+    /// A library makes the process's next read, and may keep the content for later tests.
+    NextReadIsKept,
     /// The text completes "a process ...".
     Unseen(&'n str),
 }
@@ -141,6 +144,7 @@ fn parse_fields<'n>(fields: &[&'n str]) -> Option<Note<'n>> {
         },
         ["word", word] => Note::Word(word),
         ["variable", name] => Note::Variable(name),
+        ["library"] => Note::NextReadIsKept,
         ["load"] => Note::NextReadIsLoad,
         ["incidental"] => Note::NextIsIncidental,
         ["unseen", reason] => Note::Unseen(reason),

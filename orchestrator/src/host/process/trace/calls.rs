@@ -44,6 +44,8 @@ pub enum Call {
     },
     /// The call fails if the path exists.
     Create(PathArgument),
+    /// Like `Create`, for a symbolic link.
+    Link(PathArgument),
     /// A rename or a hard link.
     Move {
         from: PathArgument,
@@ -85,7 +87,7 @@ const COMMON_CALLS: &[(c_long, Call)] = &[
     (libc::SYS_chdir, Call::Examine(path(0))),
     (libc::SYS_mkdirat, Call::Create(path_at(0))),
     (libc::SYS_mknodat, Call::Create(path_at(0))),
-    (libc::SYS_symlinkat, Call::Create(path_at(1))),
+    (libc::SYS_symlinkat, Call::Link(path_at(1))),
     (libc::SYS_linkat, Call::Move { from: path_at(0), to: path_at(2) }),
     (libc::SYS_renameat2, Call::Move { from: path_at(0), to: path_at(2) }),
     (libc::SYS_io_uring_setup, Call::Unseen("used io_uring")),
@@ -108,7 +110,7 @@ const OLDER_CALLS: &[(c_long, Call)] = &[
     (libc::SYS_getdents, Call::List),
     (libc::SYS_creat, Call::Create(path(0))),
     (libc::SYS_mkdir, Call::Create(path(0))),
-    (libc::SYS_symlink, Call::Create(path(1))),
+    (libc::SYS_symlink, Call::Link(path(1))),
     (libc::SYS_link, Call::Move { from: path(0), to: path(1) }),
     (libc::SYS_rename, Call::Move { from: path(0), to: path(1) }),
     (libc::SYS_renameat, Call::Move { from: path_at(0), to: path_at(2) }),

@@ -8,7 +8,7 @@ pub type ProcessId = i32;
 /// Something that happened in a tree. A trace has the events in the order in which they happened.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Event {
-    /// A process used this absolute path.
+    /// A process used this absolute path. One that is not UTF-8 is garbled, and so seems to be gone.
     Path(ProcessId, Access, String),
     /// A process added this text to the trace.
     Note(ProcessId, String),

@@ -29,6 +29,7 @@ pub struct Tracer(Arc<Mutex<Trace>>);
 struct Trace {
     file: BufWriter<File>,
     has_lost_events: bool,
+    has_made_link: bool,
     process_of_thread: HashMap<i32, ProcessId>,
     /// A descriptor for each live process, which becomes readable when the process ends.
     exit_signals: Vec<(ProcessId, OwnedFd)>,
@@ -42,6 +43,7 @@ impl Tracer {
         let trace = Trace {
             file: BufWriter::new(File::options().append(true).open(path)?),
             has_lost_events: false,
+            has_made_link: false,
             process_of_thread: HashMap::new(),
             exit_signals: Vec::new(),
             recent_paths: HashSet::new(),
@@ -98,7 +100,7 @@ fn listen(listener: &OwnedFd, trace: &Mutex<Trace>) {
             Meaning::Note(_) => 0,
             _ => libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
         };
-        lock(trace).add(call.thread(), meaning);
+        lock(trace).add(&call, meaning);
         let response = libc::seccomp_notif_resp {
             id: call.0.id,
             val: 0,
@@ -111,8 +113,9 @@ fn listen(listener: &OwnedFd, trace: &Mutex<Trace>) {
 }
 
 impl Trace {
-    fn add(&mut self, thread: i32, meaning: Meaning) {
-        let process = self.process_of(thread);
+    fn add(&mut self, call: &PausedCall, meaning: Meaning) {
+        let process = self.process_of(call.thread());
+        self.has_made_link |= call.makes_link();
         match meaning {
             Meaning::Note(text) => {
                 self.write_exits();
@@ -133,11 +136,19 @@ impl Trace {
         if !is_new && access != Access::Executed {
             return;
         }
-        let event = match path.into_os_string().into_string() {
-            Ok(path) => Event::Path(process, access, path),
-            Err(_) => Event::Unseen(process, "used a path that is not UTF-8".into()),
-        };
-        self.write(&event);
+        self.write(&Event::Path(process, access, path.to_string_lossy().into()));
+        // A link that the tree has made may be gone by the end, so it is followed now.
+        if self.has_made_link
+            && matches!(access, Access::Read | Access::Executed)
+            && let Ok(target) = path.canonicalize()
+            && target != path
+        {
+            self.write(&Event::Path(
+                process,
+                Access::Read,
+                target.to_string_lossy().into(),
+            ));
+        }
     }
 
     fn process_of(&mut self, thread: i32) -> ProcessId {

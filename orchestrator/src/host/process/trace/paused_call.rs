@@ -30,12 +30,20 @@ impl PausedCall {
         self.0.pid as i32
     }
 
+    pub fn makes_link(&self) -> bool {
+        matches!(self.call(), Some(Call::Link(_)))
+    }
+
+    fn call(&self) -> Option<Call> {
+        let number = libc::c_long::from(self.0.data.nr);
+        traced_calls().find_map(|(traced, call)| (traced == number).then_some(call))
+    }
+
     pub fn meaning(&self) -> Meaning {
         if Some(self.0.data.arch) != ARCHITECTURE {
             return Meaning::Unseen("is a program for another architecture");
         }
-        let number = libc::c_long::from(self.0.data.nr);
-        let Some((_, call)) = traced_calls().find(|&(traced, _)| traced == number) else {
+        let Some(call) = self.call() else {
             return Meaning::Paths(Vec::new());
         };
         match self.decode(call) {
@@ -80,7 +88,7 @@ impl PausedCall {
             Call::Examine(path) | Call::ExamineUnlessOpen { path, .. } => {
                 add(path, &if_found(Access::Examined))?;
             }
-            Call::Create(path) => add(path, &|exists| match exists {
+            Call::Create(path) | Call::Link(path) => add(path, &|exists| match exists {
                 true => Access::Examined,
                 false => Access::Created,
             })?,

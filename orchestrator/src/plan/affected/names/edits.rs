@@ -1,7 +1,8 @@
 //! Compares the top-level statements of two versions of a Python file.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
+use super::libraries;
 use crate::plan::affected::record::RecordedModule;
 use crate::project::python::definitions::{Definitions, Kind, Summary};
 
@@ -69,31 +70,38 @@ impl<'e> Edits<'e> {
 
 /// `positions` has the old place of each kept statement, in the new order.
 ///
-/// Tests and undecorated definitions may move freely, and imports may be sorted, unless two of them bind one name.
+/// Tests and undecorated definitions may move freely, unless two of them bind one name. So
+/// may imports of plain modules, and those of a module that an earlier statement has loaded.
 fn has_moves_that_matter(statements: &[Summary], positions: &[usize]) -> bool {
     let mut last_binding = HashMap::new();
-    let mut last_fixed = None;
-    let mut last_of_any = None;
     for &position in positions {
-        let statement = &statements[position];
-        for name in &statement.names {
+        for name in &statements[position].names {
             if last_binding.insert(name, position) > Some(position) {
                 return true;
             }
         }
-        let latest_before = match statement.kind {
-            Kind::Function | Kind::Class if statement.callees.is_empty() => continue,
-            Kind::Test => continue,
-            Kind::Import if statement.names != ["*"] => last_fixed,
-            _ => {
-                last_fixed = Some(position);
-                last_of_any
-            }
-        };
-        if latest_before > Some(position) {
-            return true;
-        }
-        last_of_any = last_of_any.max(Some(position));
     }
-    false
+    let mut old_order = positions.to_vec();
+    old_order.sort_unstable();
+    ordered_steps(statements, positions) != ordered_steps(statements, &old_order)
+}
+
+/// Names the statements whose order matters.
+fn ordered_steps<'s>(statements: &'s [Summary], positions: &[usize]) -> Vec<&'s str> {
+    let mut loaded = HashSet::new();
+    let mut steps = Vec::new();
+    for statement in positions.iter().map(|&position| &statements[position]) {
+        match statement.kind {
+            Kind::Function | Kind::Class if statement.callees.is_empty() => {}
+            Kind::Test => {}
+            Kind::Import if statement.names != ["*"] => {
+                let source = statement.source.as_str();
+                if !libraries::is_plain_module(source) && loaded.insert(source) {
+                    steps.push(source);
+                }
+            }
+            _ => steps.push(&statement.hash),
+        }
+    }
+    steps
 }

@@ -39,7 +39,7 @@ impl EffectFinder<'_> {
                 .extend(self.modules.written_keys(module, write));
         }
         let is_decorator = !matches!(statement.kind, Kind::Assignment | Kind::Effect);
-        for callee in &statement.callees {
+        for callee in statement.callees.iter().chain(&statement.calls_in_body) {
             self.add_call(module, callee, is_decorator, &mut effects);
         }
         if !statement.bases.is_empty() {

@@ -25,7 +25,7 @@ const READING_METHODS: &str =
     "copy format get items join keys lower replace split strip upper values";
 
 const BUILTINS_WITH_EFFECTS: &str =
-    "__import__ delattr eval exec exit input open print quit setattr";
+    "__import__ delattr eval exec exit filter input map next open print quit setattr";
 
 pub fn is_plain_module(name: &str) -> bool {
     is_listed(PLAIN_MODULES, name)
@@ -33,6 +33,13 @@ pub fn is_plain_module(name: &str) -> bool {
 
 pub fn is_plain_callable(name: &str) -> bool {
     is_listed(PLAIN_CALLABLES, name)
+}
+
+/// Whether a call of this may give an object in which one test leaves something for the next.
+pub fn makes_changing_object(name: &str) -> bool {
+    !is_plain_callable(name)
+        && !name.to_lowercase().contains("logger")
+        && !name.starts_with("pytest.")
 }
 
 pub fn is_reading_method(name: &str) -> bool {

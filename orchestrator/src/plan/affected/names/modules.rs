@@ -1,11 +1,12 @@
 //! Resolves the names in a project's Python files, through their imports.
 
 use std::cell::RefCell;
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use index_vec::IndexVec;
 
+use super::libraries;
 use crate::plan::affected::record::ModuleIndex;
 use crate::project::python::definitions::{Definitions, KeptState, Kind, Mention, Reference};
 
@@ -23,8 +24,8 @@ pub enum Key {
     Attribute(String),
     /// A dotted name outside the project.
     External(String),
-    /// The docstring of a function.
-    Docstring(ModuleIndex, String),
+    /// The docstring and the annotations of a function.
+    Description(ModuleIndex, String),
 }
 
 /// What a name stands for.
@@ -48,7 +49,7 @@ pub struct ModuleFile {
 /// The Python files that a run has imported.
 pub struct Modules {
     pub files: IndexVec<ModuleIndex, ModuleFile>,
-    by_name: HashMap<String, Vec<ModuleIndex>>,
+    by_name: BTreeMap<String, Vec<ModuleIndex>>,
     /// The names of all modules and of the packages around them, some of which have no file.
     known_names: HashSet<String>,
     /// For each file, the package at which its relative imports start.
@@ -69,7 +70,7 @@ pub struct Resolved {
 
 impl Modules {
     pub fn new(files: IndexVec<ModuleIndex, ModuleFile>) -> Self {
-        let mut by_name: HashMap<String, Vec<ModuleIndex>> = HashMap::new();
+        let mut by_name: BTreeMap<String, Vec<ModuleIndex>> = BTreeMap::new();
         let mut known_names = HashSet::new();
         for (module, file) in files.iter_enumerated() {
             for name in &file.names {
@@ -156,18 +157,27 @@ impl Modules {
     /// The keys on which code with this mention depends.
     pub fn keys(&self, module: ModuleIndex, mention: &Mention) -> Vec<Key> {
         match mention {
-            Mention::Called(reference) | Mention::Imported(reference) => {
-                self.resolve(module, reference).keys
-            }
+            Mention::Called(reference)
+            | Mention::Imported(reference)
+            | Mention::Passed(reference) => self.resolve(module, reference).keys,
             Mention::Value(reference) => {
                 let Resolved { mut keys, targets } = self.resolve(module, reference);
                 for (target, _) in targets {
                     match target {
-                        // Whoever holds a module can read any name in it.
+                        // Whoever holds a module can read any name in it, and in its submodules.
                         Target::Module(name) => {
-                            keys.extend(self.named(&name).iter().copied().map(Key::AllNames));
+                            let inside = format!("{name}.");
+                            let held = self
+                                .by_name
+                                .iter()
+                                .filter(|(other, _)| **other == name || other.starts_with(&inside));
+                            keys.extend(
+                                held.flat_map(|(_, files)| files)
+                                    .copied()
+                                    .map(Key::AllNames),
+                            );
                         }
-                        Target::Definition(home, name) => keys.push(Key::Docstring(home, name)),
+                        Target::Definition(home, name) => keys.push(Key::Description(home, name)),
                         _ => {}
                     }
                 }
@@ -182,6 +192,17 @@ impl Modules {
 
     /// The keys whose values change through this write.
     pub fn written_keys(&self, module: ModuleIndex, write: &Mention) -> Vec<Key> {
+        if let Mention::Passed(reference) = write {
+            let resolved = self.resolve(module, reference);
+            let empty = resolved.definitions().filter(|&(home, name)| {
+                self.definitions(home)
+                    .statements_binding(name)
+                    .any(|statement| statement.makes_empty_container)
+            });
+            return empty
+                .map(|(home, name)| Key::Name(home, name.to_owned()))
+                .collect();
+        }
         let Some(reference) = write.reference() else {
             return self.keys(module, write);
         };
@@ -206,6 +227,24 @@ impl Modules {
                 (Target::External(name), _) if name.contains('.') => keys.push(Key::External(name)),
                 (Target::Unknown, _) => keys.push(Key::Word(reference.last_name().to_owned())),
                 (Target::External(_) | Target::Module(_), _) => {}
+            }
+        }
+        keys
+    }
+
+    /// The variables whose methods this call may run, if a library made their objects. Nothing is
+    /// known of such a method, so it may change its object.
+    pub fn foreign_objects_called(&self, module: ModuleIndex, callee: &Reference) -> Vec<Key> {
+        let is_foreign_maker = |home, maker: &Reference| {
+            let targets = self.resolve(home, maker).targets;
+            targets.iter().any(|(target, _)| matches!(target, Target::External(name) if libraries::makes_changing_object(name)))
+        };
+        let mut keys = Vec::new();
+        for (home, name) in self.resolve(module, callee).definitions() {
+            let statements = self.definitions(home).statements_binding(name);
+            let mut makers = statements.flat_map(|statement| &statement.calls);
+            if self.is_variable(home, name) && makers.any(|maker| is_foreign_maker(home, maker)) {
+                keys.push(Key::Name(home, name.to_owned()));
             }
         }
         keys

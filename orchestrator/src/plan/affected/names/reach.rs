@@ -21,8 +21,8 @@ pub struct Cause {
 /// How a key has changed, from the weakest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Change {
-    /// Some docstring differs. Decorators copy docstrings at import, which is no use of them.
-    AnyDocstring,
+    /// It matters to no import: a test writes it, or it is a docstring, which decorators only copy.
+    AfterImport,
     /// It holds the same functions as before, but one has another signature or docstring.
     InDetail,
     /// An import puts something else into it. Putting things there is no use of the others.
@@ -36,6 +36,8 @@ pub struct Reach<'r> {
     finder: EffectFinder<'r>,
     /// The statements that mention each key.
     mentioned_by: HashMap<Key, Vec<(ModuleIndex, usize)>>,
+    /// For each key, the descriptions of the plain functions whose annotations mention it.
+    annotated_with: HashMap<Key, Vec<Key>>,
     star_importers: HashMap<ModuleIndex, Vec<ModuleIndex>>,
     changed: HashMap<Key, (Change, Cause)>,
     to_spread: VecDeque<Key>,
@@ -71,6 +73,7 @@ impl<'r> Reach<'r> {
                 ran_at_import,
             },
             mentioned_by: HashMap::new(),
+            annotated_with: HashMap::new(),
             star_importers: HashMap::new(),
             changed: HashMap::new(),
             to_spread: VecDeque::new(),
@@ -100,6 +103,44 @@ impl<'r> Reach<'r> {
             reach.spread(&key);
         }
         reach
+    }
+
+    /// Notes what a function writes, and for a test also what the functions that it calls write.
+    pub fn add_writes_of_function(
+        &mut self,
+        module: ModuleIndex,
+        function: &Function,
+        is_test: bool,
+    ) {
+        let modules = self.modules;
+        let path = &modules.files[module].path;
+        let cause = Cause::new(
+            path,
+            format!("what {} leaves behind changed in {path}", function.name),
+        );
+        let mut writers = vec![(module, function)];
+        for mention in function.code.mentions.iter().filter(|_| is_test) {
+            if let Mention::Called(callee) = mention {
+                for (home, name) in modules.resolve(module, callee).definitions() {
+                    writers.extend(
+                        modules
+                            .definitions(home)
+                            .function(name)
+                            .map(|callee| (home, callee)),
+                    );
+                }
+            }
+        }
+        for (module, writer) in writers {
+            for key in writer
+                .code
+                .writes
+                .iter()
+                .flat_map(|write| modules.written_keys(module, write))
+            {
+                self.mark(key, Change::AfterImport, &cause);
+            }
+        }
     }
 
     pub fn cause_of_key(&self, key: &Key) -> Option<&Cause> {
@@ -132,7 +173,7 @@ impl<'r> Reach<'r> {
                 _ if matches!(mention, Mention::Imported(_)) => false,
                 _ if !is_at_import => true,
                 Change::Filled => !self.modules.writes_of(module, function).contains(&key),
-                Change::AnyDocstring | Change::InDetail => false,
+                Change::AfterImport | Change::InDetail => false,
             };
             matters.then_some(cause)
         })?;
@@ -153,6 +194,18 @@ impl<'r> Reach<'r> {
                         .entry(key)
                         .or_default()
                         .push((module, position));
+                }
+            }
+            for statement in &file.definitions.statements {
+                for key in statement
+                    .annotations
+                    .iter()
+                    .flat_map(|mention| self.modules.keys(module, mention))
+                {
+                    self.annotated_with
+                        .entry(key)
+                        .or_default()
+                        .push(Key::Description(module, statement.summary.names[0].clone()));
                 }
             }
             for source in self.modules.star_sources(module) {
@@ -317,17 +370,13 @@ impl<'r> Reach<'r> {
     }
 
     fn mark_any_docstring(&mut self, cause: &Cause) {
-        self.mark(
-            Key::Attribute("__doc__".into()),
-            Change::AnyDocstring,
-            cause,
-        );
+        self.mark(Key::Attribute("__doc__".into()), Change::AfterImport, cause);
         self.mark(
             Key::External("inspect.getdoc".into()),
-            Change::AnyDocstring,
+            Change::AfterImport,
             cause,
         );
-        self.mark(Key::Word("__doc__".into()), Change::AnyDocstring, cause);
+        self.mark(Key::Word("__doc__".into()), Change::AfterImport, cause);
     }
 
     fn add_docstring(&mut self, module: ModuleIndex, summary: &Summary, cause: &Cause) {
@@ -345,7 +394,7 @@ impl<'r> Reach<'r> {
         }
         if summary.kind == Kind::Function {
             self.mark(
-                Key::Docstring(module, summary.names[0].clone()),
+                Key::Description(module, summary.names[0].clone()),
                 Change::Filled,
                 cause,
             );
@@ -408,13 +457,16 @@ impl<'r> Reach<'r> {
     fn spread(&mut self, key: &Key) {
         let modules = self.modules;
         let (change, cause) = self.changed[key].clone();
+        for description in self.annotated_with.get(key).cloned().unwrap_or_default() {
+            self.mark(description, change.min(Change::Filled), &cause);
+        }
         for (module, position) in self.mentioned_by.get(key).cloned().unwrap_or_default() {
             let summary = &modules.definitions(module).statements[position].summary;
             let matters = match change {
                 Change::Rebound => true,
                 // An import hands on the same object, whose users mention its key themselves.
                 Change::Filled | Change::InDetail => summary.kind != Kind::Import,
-                Change::AnyDocstring => false,
+                Change::AfterImport => false,
             };
             if matters && self.reached_statements.insert((module, position)) {
                 self.add_statement(module, summary, &cause);

@@ -73,6 +73,8 @@ pub enum Mention {
     Called(Reference),
     /// An import statement binds it, and fails if it is gone.
     Imported(Reference),
+    /// Only among writes: the value is an argument of a call, which may fill it.
+    Passed(Reference),
     /// The value is used in any other way, which may include reading what it holds.
     Value(Reference),
     /// An attribute of an unknown object, or a string that could name one.
@@ -105,6 +107,10 @@ pub struct Statement {
     pub calls: BTreeSet<Reference>,
     /// For an import, what its name stands for.
     pub target: Option<Reference>,
+    /// For an undecorated function, the mentions in its annotations.
+    pub annotations: BTreeSet<Mention>,
+    /// It assigns a container with nothing in it, which is therefore there to be filled.
+    pub makes_empty_container: bool,
     /// For a class, whether it learns of its subclasses.
     pub watches_subclasses: bool,
 }
@@ -130,6 +136,12 @@ pub struct Summary {
     /// The decorators and the metaclass of a definition, or the calls of any other statement.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub callees: BTreeSet<Reference>,
+    /// For a class, the calls of the other statements in its body.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub calls_in_body: BTreeSet<Reference>,
+    /// For an import, the module that it names first. After `from . import`, that is the submodule.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub source: String,
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub bases: BTreeSet<Reference>,
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]

@@ -12,6 +12,23 @@ use crate::project::python::module::{
 
 /// A decorator with one of these in its name keeps the results of its function, or compiles it.
 pub const CACHING_WORDS: [&str; 6] = ["cache", "memo", "once", "jit", "compile", "singleton"];
+/// These decorators do not look at the annotations.
+const PLAIN_DECORATORS: [&str; 14] = [
+    "abstractmethod",
+    "cache",
+    "cached_property",
+    "classmethod",
+    "contextmanager",
+    "final",
+    "inference_mode",
+    "lru_cache",
+    "no_grad",
+    "overload",
+    "override",
+    "property",
+    "setter",
+    "staticmethod",
+];
 /// These methods make an object, so what they assign is no change to it.
 const CONSTRUCTORS: [&str; 4] = ["__init__", "__new__", "__post_init__", "__setstate__"];
 /// The worker reports what these leave in their class, as it does for any fixture.
@@ -126,7 +143,13 @@ impl<'m, 'a, 't> DefinitionReader<'m, 'a, 't> {
                 }
                 _ => {
                     self.hash.add(self.module, member);
+                    let earlier_calls = std::mem::take(&mut self.at_import.calls);
                     self.at_import.read(member);
+                    self.statement
+                        .summary
+                        .calls_in_body
+                        .extend(self.at_import.calls.iter().cloned());
+                    self.at_import.calls.extend(earlier_calls);
                 }
             }
         }
@@ -181,8 +204,13 @@ impl<'m, 'a, 't> DefinitionReader<'m, 'a, 't> {
             self.read_decorators(node);
         }
         // A decorator may evaluate the annotations, as those of web frameworks do.
-        if !decorators.is_empty() && !name.contains('.') {
+        let is_unknown = |decorator: &Reference| !PLAIN_DECORATORS.contains(&decorator.last_name());
+        if !is_test_method && decorators.iter().any(is_unknown) {
             self.at_import.read_annotations(definition);
+        } else if !name.contains('.') {
+            let mut annotations = MentionReader::new(module);
+            annotations.read_annotations(definition);
+            self.statement.annotations = annotations.code.mentions;
         }
         reader.read_defaults(definition);
         reader.read_body(definition);
@@ -247,7 +275,7 @@ fn decorator_references<'t>(reader: &MentionReader<'_, '_, 't>, node: Node<'t>) 
 }
 
 /// Any other object may be a descriptor, which stands for a value of each object's own.
-fn is_container(module: &Module, value: Node) -> bool {
+pub fn is_container(module: &Module, value: Node) -> bool {
     let maker = module.field(value, "function").to_lowercase();
     let words = ["dict", "list", "set", "deque", "counter", "cache", "queue"];
     matches!(value.kind(), "list" | "dictionary" | "set")

@@ -41,6 +41,19 @@ const BY_ATTRIBUTE_NAME: [&str; 6] = ["getattr", "hasattr", "setattr", "delattr"
 const BY_MODULE_NAME: [&str; 3] = ["__import__", "import_module", "importorskip"];
 /// These call the function that they are given, and do not keep it.
 const USE_FUNCTION_AT_ONCE: [&str; 7] = ["filter", "map", "max", "min", "sort", "sorted", "sub"];
+/// These do not change what they are given.
+const ONLY_READ_ARGUMENTS: [&str; 10] = [
+    "dict",
+    "isinstance",
+    "iter",
+    "join",
+    "len",
+    "list",
+    "print",
+    "set",
+    "sorted",
+    "tuple",
+];
 /// How many assignments are followed from a local variable back to the object that it stands for.
 const MAX_ALIAS_STEPS: usize = 3;
 
@@ -53,6 +66,7 @@ pub struct MentionReader<'m, 'a, 't> {
     function_depth: usize,
     /// The first and last line of the current statement, without the blocks inside it.
     lines: Option<(u32, u32)>,
+    is_in_annotation: bool,
     pub code: Code,
     /// What is called outside any function.
     pub calls: BTreeSet<Reference>,
@@ -72,6 +86,7 @@ impl<'m, 'a, 't> MentionReader<'m, 'a, 't> {
             scopes: Vec::new(),
             function_depth: 0,
             lines: None,
+            is_in_annotation: false,
             code: Code::default(),
             calls: BTreeSet::new(),
             kept_state: KeptState::Nothing,
@@ -89,7 +104,10 @@ impl<'m, 'a, 't> MentionReader<'m, 'a, 't> {
             let end = block.map_or(node.end_position(), |block| block.start_position());
             self.lines = Some((line_number(node), end.row as u32 + 1));
         }
+        let was_in_annotation = self.is_in_annotation;
+        self.is_in_annotation |= node.kind() == "type";
         self.read_by_kind(node);
+        self.is_in_annotation = was_in_annotation;
         self.lines = outer_lines;
     }
 
@@ -299,7 +317,7 @@ impl<'m, 'a, 't> MentionReader<'m, 'a, 't> {
             self.read_global_name(arguments.first().copied());
         }
         if object.is_none() && matches!(name, "globals" | "vars" | "dir") && arguments.is_empty() {
-            self.code.mentions.insert(Mention::OwnModule);
+            self.add_with_place(Mention::OwnModule);
         }
         if let Some(object) = object
             && CHANGING_METHODS.iter().any(|start| name.starts_with(start))
@@ -317,6 +335,22 @@ impl<'m, 'a, 't> MentionReader<'m, 'a, 't> {
             chain.push(attribute);
             self.mention(&chain, Mention::Value);
             arguments.remove(0);
+        }
+        for argument in arguments
+            .iter()
+            .filter(|_| !ONLY_READ_ARGUMENTS.contains(&name))
+        {
+            if let Some(chain) = self.chain(
+                argument
+                    .child_by_field_name("value")
+                    .filter(|_| argument.kind() == "keyword_argument")
+                    .unwrap_or(*argument),
+            ) {
+                let references = self.references(&chain);
+                self.code
+                    .writes
+                    .extend(references.into_iter().map(Mention::Passed));
+            }
         }
         let handed_on_before = self.hands_on_function;
         self.read_all(arguments);
@@ -362,9 +396,10 @@ impl<'m, 'a, 't> MentionReader<'m, 'a, 't> {
 
     fn read_global_name(&mut self, key: Option<Node>) {
         let name = self.literal(key);
-        self.code
-            .mentions
-            .insert(name.map_or(Mention::AnyModule, |name| Mention::Word(name.to_owned())));
+        match name {
+            Some(name) => drop(self.code.mentions.insert(Mention::Word(name.to_owned()))),
+            None => self.add_with_place(Mention::AnyModule),
+        }
     }
 
     fn read_string(&mut self, string: Node<'t>) {
@@ -379,7 +414,8 @@ impl<'m, 'a, 't> MentionReader<'m, 'a, 't> {
         };
         let names: Vec<&str> = text.split(['.', ':']).collect();
         let is_name = |name: &&str| !name.is_empty() && name.chars().all(is_identifier_char);
-        if is_in_annotation(string) {
+        // A string in an annotation names a type, unless it is a value of `Literal`.
+        if self.is_in_annotation {
             for chain in text.split(|character| !is_identifier_char(character) && character != '.')
             {
                 self.mention(&chain.split('.').collect::<Vec<_>>(), Mention::Value);
@@ -610,10 +646,4 @@ fn inner_object(node: Node<'_>) -> Option<Node<'_>> {
         "attribute" => node.child_by_field_name("object"),
         _ => None,
     }
-}
-
-/// A string in an annotation names a type, unless it is a value of `Literal`, which does no harm.
-fn is_in_annotation(string: Node) -> bool {
-    let ancestors = std::iter::successors(string.parent(), Node::parent);
-    ancestors.take(2).any(|node| node.kind() == "type")
 }

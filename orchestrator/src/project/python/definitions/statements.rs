@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use tree_sitter::Node;
 
 use super::format::{Definitions, Function, Kind, Mention, Reference, Statement, Summary};
-use super::functions::DefinitionReader;
+use super::functions::{DefinitionReader, is_container};
 use super::imports::imported_names;
 use super::locals::Locals;
 use super::mentions::MentionReader;
@@ -125,6 +125,14 @@ impl FileReader<'_, '_> {
                 kind: Kind::Import,
                 names: vec![imported.name.to_owned()],
                 hash: syntax.finish(),
+                source: match &imported.target {
+                    Reference::Imported { module, chain }
+                        if !chain.is_empty() && !module.ends_with('.') =>
+                    {
+                        module.clone()
+                    }
+                    _ => imported.loaded.clone(),
+                },
                 imports: BTreeSet::from([imported.loaded]),
                 ..Summary::default()
             };
@@ -235,6 +243,16 @@ impl FileReader<'_, '_> {
         if self.module.text(node).contains("__all__") && self.read_exports(expression) {
             summary.kind = Kind::Assignment;
         }
+        statement.makes_empty_container =
+            expression
+                .child_by_field_name("right")
+                .is_some_and(|value| {
+                    let is_filled = value.kind() != "call" && value.named_child_count() > 0;
+                    let is_copy = children_of_field(value, "arguments")
+                        .iter()
+                        .any(|argument| argument.kind() != "identifier");
+                    is_container(self.module, value) && !is_filled && !is_copy
+                });
         self.add(statement, conditions);
     }
 

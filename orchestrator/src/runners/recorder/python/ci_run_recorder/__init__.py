@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 
-from . import audit, functions, imports, notes, scopes, variables
+from . import audit, functions, imports, notes, scopes, signals, variables
 
 
 def start() -> None:
@@ -15,6 +15,7 @@ def start() -> None:
         return
     imports.start()
     variables.start()
+    signals.start()
     audit.start()
     os.register_at_fork(after_in_child=_continue_in_child)
     notes.send("watched")

@@ -24,6 +24,8 @@ MODULE_FINDERS = (
 )
 # These turn a function's bytecode into something else, and keep that.
 COMPILERS = ("torch._dynamo", "torch.jit", "numba", "cupyx.jit", "taichi", "warp", "Cython")
+# These modules of the standard library keep what they read from files.
+CACHING_MODULES = {"gettext", "mimetypes", "zoneinfo"}
 # These generate code that uses none of the project's names.
 CODE_GENERATORS = {"attr", "collections", "dataclasses", "enum", "typing", "typing_extensions", "annotationlib"}
 
@@ -60,9 +62,15 @@ def _skip_helpers(frame: FrameType | None) -> FrameType | None:
 
 
 def _on_open(path: object, *_: object) -> None:
-    if not str(path).endswith(".py") or not project.source_of(str(path)):
+    if not isinstance(path, str) or project.is_installed(path):
         return
     frame = _raising_frame()
+    if not path.endswith(".py"):
+        if scopes.is_driver() and not path.endswith(".pyc") and _is_inside_library(frame):
+            notes.send("library")
+        return
+    if not project.source_of(path):
+        return
     if _is_loader(frame):
         notes.send("load")
         return
@@ -72,6 +80,18 @@ def _on_open(path: object, *_: object) -> None:
         notes.send("load")
     elif scopes.is_driver() and (user_name.startswith(("_pytest.", "ci_run_pytest.")) or _shows_warning(frame, user)):
         notes.send("incidental")
+
+
+def _is_inside_library(frame: FrameType | None) -> bool:
+    """Whether a library that may keep what it reads stands between this frame and the project's code."""
+    while frame and not project.source_of(frame.f_code.co_filename):
+        package = project.module_name(frame).partition(".")[0]
+        if package in ("_pytest", "pluggy", "ci_run_pytest"):
+            return False
+        if package in CACHING_MODULES or project.is_third_party(frame.f_code.co_filename):
+            return True
+        frame = frame.f_back
+    return False
 
 
 def _shows_warning(frame: FrameType | None, user: FrameType | None) -> bool:

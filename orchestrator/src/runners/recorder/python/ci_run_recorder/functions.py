@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import sys
 
-from . import notes, project
+from . import native, notes, project
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,8 +12,8 @@ if TYPE_CHECKING:
     from types import CodeType
     from typing import Any
 
-# The ids of `sys.monitoring` that are not set aside for debuggers, coverage, profilers or optimisers.
-FINDING_TOOL = 3
+# The ids of `sys.monitoring` that debuggers, coverage, profilers and Hypothesis do not take.
+FINDING_TOOL = 5
 WATCHING_TOOL = 4
 
 _begin_round: Callable[[], object] | None = None
@@ -112,12 +111,10 @@ def _start_frame_hook() -> bool:
     has_other_frame_layout = hasattr(sys, "getobjects")
     if has_other_frame_layout:
         return False
-    try:
-        import ctypes
-
-        hook = ctypes.PyDLL(os.path.join(os.path.dirname(__file__), "frame_hook.so"))
-    except (ImportError, OSError):
+    loaded = native.load("frame_hook")
+    if loaded is None:
         return False
+    hook, ctypes = loaded
     on_removal = ctypes.PYFUNCTYPE(None)(lambda: notes.add("unseen", "recursed too deeply to be watched"))
     _callbacks.append(on_removal)
     hook.install(ctypes.py_object(note), on_removal)

@@ -6,8 +6,8 @@ that importlib has had in every version that the recorder supports.
 
 from __future__ import annotations
 
-import os
 import sys
+from os import getcwd
 
 from . import notes, project, scopes
 
@@ -68,13 +68,20 @@ def _as_part_of_importlib(function: Any) -> Any:
 
 
 def _note_search(name: str, folders: Any) -> None:
-    paths = [project.path_of(folder or os.getcwd()) for folder in folders if isinstance(folder, str)]
+    paths = [project.path_of(folder or _working_directory()) for folder in folders if isinstance(folder, str)]
     if not any(paths):
         return
     importer, _ = _find_importer(project.caller(1))
     by_whom = "project" if _is_analysed(importer) else "other"
     for path in filter(None, paths):
         notes.add("sought", f"{path}/{name.rpartition('.')[2]}", name, by_whom)
+
+
+def _working_directory() -> str:
+    try:
+        return getcwd()
+    except OSError:
+        return "/"
 
 
 def _note_importer(name: str) -> None:

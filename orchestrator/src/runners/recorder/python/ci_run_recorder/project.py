@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-import sys
 from os.path import abspath, dirname, join, realpath
+from sys import _getframe
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,6 +20,11 @@ _paths: dict[str, str | None] = {}
 
 def is_installed(path: str) -> bool:
     return path.startswith(_STANDARD_LIBRARY) or "/site-packages" in path or "/dist-packages" in path
+
+
+def is_third_party(path: str) -> bool:
+    """For a file that is not the project's."""
+    return "-packages/" in path or not path.startswith(("<", _STANDARD_LIBRARY))
 
 
 def path_of(name: str) -> str | None:
@@ -38,7 +43,7 @@ def _find_path(name: str) -> str | None:
         path = abspath(name)
         if not join(path, "").startswith(_ROOT):
             path = realpath(path)
-    except (OSError, ValueError):
+    except Exception:  # A test may have replaced a function of `os` with one that raises anything.
         return None
     return path if join(path, "").startswith(_ROOT) and not is_installed(path) else None
 
@@ -51,7 +56,7 @@ def source_of(filename: str) -> str | None:
 def caller(depth: int) -> FrameType | None:
     """The frame that many levels above the caller's, or None if C code is there."""
     try:
-        return sys._getframe(depth + 1)
+        return _getframe(depth + 1)
     except ValueError:
         return None
 
