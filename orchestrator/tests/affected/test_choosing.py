@@ -116,7 +116,8 @@ def test_a_file_that_changes_during_the_run_is_not_trusted(project):
     project.write("tests/count", "0")
     project.write(
         "tests/test_a.py",
-        "import pathlib\ndef test_uses():\n    file = pathlib.Path('count')\n    file.write_text(file.read_text() + '0')",
+        "import pathlib\ndef test_uses():\n    file = pathlib.Path('count')\n"
+        "    file.write_text(file.read_text() + '0')",
     )
     project.run("--affected")
 

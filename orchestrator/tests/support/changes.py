@@ -5,6 +5,7 @@ The test file gets `import LIB` at its top. In a breaking case, `test_it` passes
 """
 
 import subprocess
+import textwrap
 from dataclasses import dataclass, field
 
 ONE = "def f():\n    return 1\n"
@@ -167,7 +168,8 @@ AT_IMPORT = {
     "function_run_at_import": Case(READ_X, ONE + "X = f()\n"),
     "constant_read_at_import": Case(
         "def test_it(): assert LIB.Y == 1\n",
-        "X = 1\ndef f(a):\n    if a:\n        return X\n    elif (\n        X == 1\n    ):\n        return 1\nY = f(0)\n",
+        "X = 1\ndef f(a):\n    if a:\n        return X\n    elif (\n        X == 1\n    ):\n        return 1\n"
+        "Y = f(0)\n",
         ("X = 1", "X = 2"),
     ),
     "effect": Case("def test_it(): assert LIB.L == [1]\n", "L = []\nL.append(1)\n", ("(1)", "(2)")),
@@ -243,8 +245,8 @@ LEFT_BEHIND = {
     ),
     "class_variable": Case(
         after_filler("LIB.K.get()", "LIB.K.get()"),
-        ONE
-        + "class K:\n    kept = None\n    @classmethod\n    def get(cls):\n        if cls.kept is None: cls.kept = f()\n        return cls.kept\n",
+        ONE + "class K:\n    kept = None\n    @classmethod\n    def get(cls):\n"
+        "        if cls.kept is None: cls.kept = f()\n        return cls.kept\n",
     ),
     "property_of_singleton": Case(
         after_filler("LIB.OBJECT.value", "LIB.OBJECT.value"),
@@ -286,19 +288,23 @@ PROCESSES = {
     "child_is_killed": Case(
         "import subprocess, sys, os\ndef test_it():\n"
         "    code = 'import LIB, os; print(LIB.f(), flush=True); os.kill(os.getpid(), 9)'\n"
-        "    assert subprocess.run([sys.executable, '-c', code], cwd=os.path.dirname(__file__), capture_output=True).stdout == b'1\\n'\n"
+        "    done = subprocess.run([sys.executable, '-c', code], cwd=os.path.dirname(__file__), capture_output=True)\n"
+        "    assert done.stdout == b'1\\n'\n"
     ),
     "child_runs_new_test": Case(
         "import subprocess, sys, os\ndef test_it():\n"
-        "    subprocess.run([sys.executable, '-m', 'unittest', 'LIB_tests'], cwd=os.path.dirname(__file__), check=True)\n",
+        "    command = [sys.executable, '-m', 'unittest', 'LIB_tests']\n"
+        "    subprocess.run(command, cwd=os.path.dirname(__file__), check=True)\n",
         edit=None,
         files={"LIB_tests.py": "import unittest\nclass TestA(unittest.TestCase):\n    def test_a(self): pass\n"},
         changed_files={
-            "LIB_tests.py": "import unittest\nclass TestA(unittest.TestCase):\n    def test_a(self): pass\n    def test_b(self): 1 / 0\n"
+            "LIB_tests.py": "import unittest\nclass TestA(unittest.TestCase):\n    def test_a(self): pass\n"
+            "    def test_b(self): 1 / 0\n"
         },
     ),
     "fork": Case(
-        "import os\ndef test_it():\n    pid = os.fork()\n    if not pid: os._exit(LIB.f())\n    assert os.waitpid(pid, 0)[1] == 256\n"
+        "import os\ndef test_it():\n    pid = os.fork()\n    if not pid: os._exit(LIB.f())\n"
+        "    assert os.waitpid(pid, 0)[1] == 256\n"
     ),
     "thread": Case(
         "import _thread, queue\ndef test_it():\n    results = queue.Queue()\n"
@@ -353,13 +359,16 @@ FILES = {
     ),
 }
 
-LAZY_OBJECT = "class K:\n    kept = None\n    def get(self):\n        self.kept = self.kept or f()\n        return self.kept\n"
+LAZY_OBJECT = (
+    "class K:\n    kept = None\n    def get(self):\n        self.kept = self.kept or f()\n        return self.kept\n"
+)
 FILL = "L = []\ndef add(x): L.append(x)\n"
 READ_L = "def test_it(): assert LIB.L[0] == 1\n"
 
 ROUNDABOUT = {
     "link_made_by_test": data_case(
-        HERE + "def test_it(tmp_path):\n    (tmp_path / 'l').symlink_to(HERE)\n    assert (tmp_path / 'l/x').read_text() == '1'\n",
+        HERE + "def test_it(tmp_path):\n    (tmp_path / 'l').symlink_to(HERE)\n"
+        "    assert (tmp_path / 'l/x').read_text() == '1'\n",
         {"x": "1"},
         {"x": "2"},
     ),
@@ -375,16 +384,28 @@ ROUNDABOUT = {
     ),
     "table_passed_on": Case(
         after_filler("LIB.g()", "LIB.g()"),
-        ONE + "T = {}\ndef keep(table, make):\n    if not table: table[0] = make()\n    return table[0]\ndef g(): return keep(T, f)\n",
+        ONE + "T = {}\ndef keep(table, make):\n    if not table: table[0] = make()\n    return table[0]\n"
+        "def g(): return keep(T, f)\n",
     ),
-    "object_in_table": Case(after_filler("LIB.T[0].get()", "LIB.T[0].get()"), ONE + LAZY_OBJECT + "T = {}\nT[0] = K()\n"),
+    "object_in_table": Case(
+        after_filler("LIB.T[0].get()", "LIB.T[0].get()"), ONE + LAZY_OBJECT + "T = {}\nT[0] = K()\n"
+    ),
+    "object_of_inner_class": Case(
+        after_filler("LIB.Outer().get()", "LIB.Outer().get()"),
+        ONE
+        + "class Outer:\n"
+        + textwrap.indent(LAZY_OBJECT + "shared = K()\ndef get(self): return self.shared.get()\n", "    "),
+    ),
     "object_of_library": Case(
-        after_filler("LIB.DB.execute(f'pragma user_version = {LIB.f()}')", "LIB.DB.execute('pragma user_version').fetchone()[0]"),
+        after_filler(
+            "LIB.DB.execute(f'pragma user_version = {LIB.f()}')", "LIB.DB.execute('pragma user_version').fetchone()[0]"
+        ),
         ONE + "import sqlite3\nDB = sqlite3.connect(':memory:')\n",
     ),
     "decorator_with_table": Case(
         "def test_it(): assert len(LIB.T) == 1\n",
-        "T = {}\ndef into(table): return lambda function: table.setdefault(function.__name__, function)\n@into(T)\ndef f(): pass\n# more\n",
+        "T = {}\ndef into(table): return lambda function: table.setdefault(function.__name__, function)\n"
+        "@into(T)\ndef f(): pass\n# more\n",
         ("# more", "@into(T)\ndef g(): pass"),
     ),
     "call_in_class": Case(READ_L, FILL + "class K:\n    x = add(1)\n", ("add(1)", "add(2)")),

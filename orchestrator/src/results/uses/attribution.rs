@@ -5,70 +5,51 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
-use std::io::{BufRead, BufReader};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use indexmap::IndexSet;
 
-use super::paths::{self, Places, file_name};
+use super::paths::{Places, file_name};
 use super::scopes::{
     Observations, PathIndex, PathUse, Role, ScopeIndex, Seen, SeenIndex, Trace, Tree,
 };
 use crate::host::json_lines;
-use crate::host::process::trace::events::{Access, Event, ProcessId};
+use crate::host::process::trace::events::{Event, ProcessId};
 use crate::runners::recorder::notes::{self, Note, ScopeKind};
 
-/// These programs have their work done outside the tree, by a daemon or on another machine.
-const REMOTE_LAUNCHERS: [&str; 12] = [
-    "bazel",
-    "docker",
-    "docker-compose",
-    "kubectl",
-    "nerdctl",
-    "salloc",
-    "sbatch",
-    "sccache",
-    "srun",
-    "ssh",
-    "systemctl",
-    "systemd-run",
-];
-/// Of all that a build reads, only files with these extensions say how the tests run.
-const SETTINGS_EXTENSIONS: [&str; 3] = ["toml", "yaml", "yml"];
-
-struct Process {
-    scope: ScopeIndex,
+pub(super) struct Process {
+    pub(super) scope: ScopeIndex,
     is_driver: bool,
     /// The recorder works in it.
-    is_watched: bool,
+    pub(super) is_watched: bool,
     notes_lines: bool,
     /// A driver's open scopes, outermost first.
     open: Vec<(ScopeKind, String, ScopeIndex)>,
     /// The note that explains the process's next read or listing.
-    excuse: Option<Excuse>,
+    pub(super) excuse: Option<Excuse>,
     /// The folders that it has listed since it started its program. Python does so as it starts.
-    early_listings: Vec<SeenIndex>,
+    pub(super) early_listings: Vec<SeenIndex>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Excuse {
+pub(super) enum Excuse {
     Load,
     Incidental,
     Kept,
 }
 
-struct TraceReader<'r> {
-    observations: &'r mut Observations,
-    places: &'r Places,
-    tree: Tree,
+pub(super) struct TraceReader<'r> {
+    pub(super) observations: &'r mut Observations,
+    pub(super) places: &'r Places,
+    pub(super) tree: Tree,
     tree_index: usize,
-    live: HashMap<ProcessId, Process>,
+    pub(super) live: HashMap<ProcessId, Process>,
     /// The paths that this tree has made, each with the scopes that wrote it.
-    writers: HashMap<PathBuf, Vec<ScopeIndex>>,
+    pub(super) writers: HashMap<PathBuf, Vec<ScopeIndex>>,
     /// The paths that servers and `prepare` have made.
-    made_for_tests: &'r HashSet<PathBuf>,
+    pub(super) made_for_tests: &'r HashSet<PathBuf>,
     /// The Python files that a scope was about to execute. Those that it never did count as data.
-    loading: Vec<(ScopeIndex, PathIndex)>,
+    pub(super) loading: Vec<(ScopeIndex, PathIndex)>,
     executed: HashSet<PathIndex>,
     /// The modules that a scope holds, by name. Their files may be known only later.
     held_modules: Vec<(ScopeIndex, Option<ScopeKind>, String)>,
@@ -90,11 +71,11 @@ pub fn observe(mut traces: Vec<Trace>, places: &Places) -> Observations {
 }
 
 impl Process {
-    fn current_scope(&self) -> ScopeIndex {
+    pub(super) fn current_scope(&self) -> ScopeIndex {
         self.open.last().map_or(self.scope, |&(_, _, scope)| scope)
     }
 
-    fn current_kind(&self) -> Option<ScopeKind> {
+    pub(super) fn current_kind(&self) -> Option<ScopeKind> {
         self.open.last().map(|&(kind, ..)| kind)
     }
 }
@@ -155,7 +136,7 @@ impl<'r> TraceReader<'r> {
         self.observations.trees.push(self.tree);
     }
 
-    fn process(&mut self, id: ProcessId) -> &mut Process {
+    pub(super) fn process(&mut self, id: ProcessId) -> &mut Process {
         if !self.live.contains_key(&id) {
             let scope = self.observations.new_scope(self.tree_index, None);
             self.tree.processes.push(scope);
@@ -176,7 +157,7 @@ impl<'r> TraceReader<'r> {
         self.live.get_mut(&id).expect("it has just been added")
     }
 
-    fn scopes_of_drivers(&self) -> Vec<ScopeIndex> {
+    pub(super) fn scopes_of_drivers(&self) -> Vec<ScopeIndex> {
         let drivers = self.live.values().filter(|process| process.is_driver);
         drivers.map(Process::current_scope).collect()
     }
@@ -190,140 +171,7 @@ impl<'r> TraceReader<'r> {
         self.observations.path_index(Places::normalise(path))
     }
 
-    fn on_path(&mut self, id: ProcessId, access: Access, path: &str) {
-        let path = Places::normalise(path);
-        let process = self.process(id);
-        let scope = process.current_scope();
-        let excuse = if access == Access::Examined {
-            None
-        } else {
-            process.excuse.take()
-        };
-        if access == Access::Executed {
-            process.is_watched = false;
-            process.early_listings.clear();
-        }
-        if self.follow_own_files(scope, access, &path) || self.places.is_ignored(&path) {
-            return;
-        }
-        let is_building = self
-            .live
-            .values()
-            .any(|process| process.current_kind() == Some(ScopeKind::Build));
-        let is_setting = SETTINGS_EXTENSIONS
-            .iter()
-            .any(|known| path.extension() == Some(known.as_ref()));
-        if is_building && !(is_setting && matches!(access, Access::Read | Access::Missing)) {
-            return;
-        }
-
-        match (access, excuse) {
-            (Access::Read, Some(Excuse::Load)) if paths::is_python(&path) => {
-                let path = self.observations.path_index(path);
-                self.loading.push((scope, path));
-            }
-            (Access::Read, Some(Excuse::Incidental)) if paths::is_python(&path) => {}
-            (Access::Listed, Some(Excuse::Incidental)) => {}
-            (Access::Read | Access::Missing, Some(Excuse::Kept)) => {
-                let path_use = if access == Access::Read {
-                    PathUse::Read
-                } else {
-                    PathUse::Missing
-                };
-                let path = self.observations.path_index(path);
-                self.observations
-                    .add(self.live[&id].scope, Seen::Path(path_use, path));
-            }
-            (Access::Executed, _) => self.add_program(id, path),
-            _ => self.add_path(id, access, path),
-        }
-    }
-
-    /// Notes who writes and who reads the files that the run makes. Returns whether this is one.
-    fn follow_own_files(&mut self, scope: ScopeIndex, access: Access, path: &Path) -> bool {
-        let is_made =
-            |path: &Path| self.writers.contains_key(path) || self.made_for_tests.contains(path);
-        let made_path = path.ancestors().find(|ancestor| is_made(ancestor));
-        match access {
-            Access::Created | Access::Changed
-                if access == Access::Created || made_path.is_some() =>
-            {
-                // What a child writes also depends on the test that gave it its arguments.
-                let mut scopes = self.scopes_of_drivers();
-                scopes.push(scope);
-                let writers = self.writers.entry(path.to_owned()).or_default();
-                if access == Access::Created {
-                    writers.clear();
-                }
-                writers.extend(scopes);
-                true
-            }
-            Access::Read | Access::Executed => {
-                let writers = made_path.and_then(|made_path| self.writers.get(made_path));
-                for &writer in writers.into_iter().flatten() {
-                    self.observations.link(scope, writer);
-                }
-                made_path.is_some()
-            }
-            _ => made_path.is_some() || access == Access::Changed,
-        }
-    }
-
-    fn add_program(&mut self, id: ProcessId, path: PathBuf) {
-        let name = file_name(&path);
-        if REMOTE_LAUNCHERS.contains(&name) {
-            self.on_note(
-                id,
-                Note::Unseen(&format!("ran {name}, whose work cannot be watched")),
-            );
-        }
-        // The program of a worker itself counts among what is installed.
-        if !self.scopes_of_drivers().is_empty() || !matches!(self.tree.trace.role, Role::Worker(_))
-        {
-            self.on_note(id, Note::Variable("PATH"));
-        }
-        // The kernel opens a script's interpreter without a system call.
-        if let Some(interpreter) = interpreter_of(&path) {
-            self.add_path(id, Access::Read, interpreter);
-        }
-        self.add_path(id, Access::Read, path);
-    }
-
-    fn add_path(&mut self, id: ProcessId, access: Access, path: PathBuf) {
-        let places = self.places;
-        let process = &self.live[&id];
-        let is_searching = process.current_kind() == Some(ScopeKind::Search);
-        let path_use = match access {
-            Access::Missing => PathUse::Missing,
-            Access::Listed if is_searching => return,
-            Access::Listed => PathUse::Listed,
-            Access::Examined if places.repository.starts_with(&path) => return,
-            Access::Examined if is_searching && !places.is_library(&path) => return,
-            // Imports and tracebacks look at source files all the time.
-            Access::Examined
-                if process.is_watched && paths::is_python(&path) && places.is_of_project(&path) =>
-            {
-                PathUse::Present
-            }
-            Access::Examined => PathUse::Examined,
-            _ => PathUse::Read,
-        };
-        let mut scope = process.current_scope();
-        if places.is_library(&path) {
-            scope = process.scope;
-        } else if path_use == PathUse::Read && paths::is_native_library(&path) {
-            self.observations.scopes[scope].loads_native_library = true;
-        }
-        let is_early_listing = path_use == PathUse::Listed && !process.is_watched;
-        let path = self.observations.path_index(path);
-        let count_before = self.observations.scopes[scope].seen.len();
-        let seen = self.observations.add(scope, Seen::Path(path_use, path));
-        if is_early_listing && self.observations.scopes[scope].seen.len() > count_before {
-            self.process(id).early_listings.push(seen);
-        }
-    }
-
-    fn on_note(&mut self, id: ProcessId, note: Note) {
+    pub(super) fn on_note(&mut self, id: ProcessId, note: Note) {
         let process = self.process(id);
         let scope = process.current_scope();
         let kind = process.current_kind();
@@ -516,16 +364,4 @@ impl<'r> TraceReader<'r> {
             }
         }
     }
-}
-
-fn interpreter_of(program: &Path) -> Option<PathBuf> {
-    let mut reader = BufReader::new(File::open(program).ok()?);
-    let start = reader.fill_buf().ok()?.strip_prefix(b"#!")?;
-    let interpreter = String::from_utf8_lossy(start)
-        .split_whitespace()
-        .next()?
-        .to_owned();
-    interpreter
-        .starts_with('/')
-        .then(|| Places::normalise(&interpreter))
 }

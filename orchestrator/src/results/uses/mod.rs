@@ -5,7 +5,9 @@
 //! `disk` reads the files that they are held against. `plan::affected` has the format and the rules.
 
 mod assemble;
+mod attribute_paths;
 mod attribution;
+mod changers;
 pub mod disk;
 mod imports;
 mod inherited_state;

@@ -15,7 +15,6 @@ use crate::host::process::trace::NOTE_DESCRIPTOR;
 const PYTHON_FILES: &[EmbeddedFile] = embed!(
     "python",
     [
-        "sitecustomize.py",
         "ci_run_recorder/__init__.py",
         "ci_run_recorder/audit.py",
         "ci_run_recorder/functions.py",
@@ -36,6 +35,10 @@ const SIGNAL_RESTART: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/signal_r
 /// Writes the recorder into a folder for `PYTHONPATH`. It watches the code under `repository`.
 pub fn unpack(folder: &Path, repository: &Path) -> io::Result<()> {
     embedded::unpack(PYTHON_FILES, folder)?;
+    std::fs::write(
+        folder.join("sitecustomize.py"),
+        include_str!("python/at_start.py"),
+    )?;
     let package = folder.join("ci_run_recorder");
     let settings = format!("{NOTE_DESCRIPTOR}\n{}", repository.display());
     std::fs::write(package.join("settings.txt"), settings)?;

@@ -4,12 +4,14 @@
 //! `effects` and `loaded` say what a statement does beyond binding its names, and `reach` spreads
 //! the changed keys to all that mentions them. `libraries` lists what is known of installed code.
 
+mod edit_rules;
 mod edits;
 mod effects;
 mod libraries;
 mod loaded;
 mod modules;
 mod reach;
+mod writes;
 
 pub use modules::{Key, ModuleFile, Modules};
 pub use reach::{Cause, Reach};

@@ -6,10 +6,9 @@ use std::rc::Rc;
 use super::edits::Edits;
 use super::effects::EffectFinder;
 use super::libraries;
-use super::loaded::Loaded;
-use super::modules::{Key, Modules, Target};
+use super::modules::{Key, Modules};
 use crate::plan::affected::record::{ModuleIndex, RecordedModule};
-use crate::project::python::definitions::{Function, Kind, Mention, Reference, Summary};
+use crate::project::python::definitions::{Function, Kind, Mention, Summary};
 
 /// The change because of which a test must run.
 #[derive(Clone, Debug)]
@@ -20,7 +19,7 @@ pub struct Cause {
 
 /// How a key has changed, from the weakest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Change {
+pub(super) enum Change {
     /// It matters to no import: a test writes it, or it is a docstring, which decorators only copy.
     AfterImport,
     /// It holds the same functions as before, but one has another signature or docstring.
@@ -32,10 +31,10 @@ enum Change {
 
 /// Everything that some edits may change.
 pub struct Reach<'r> {
-    modules: &'r Modules,
+    pub(super) modules: &'r Modules,
     finder: EffectFinder<'r>,
     /// The statements that mention each key.
-    mentioned_by: HashMap<Key, Vec<(ModuleIndex, usize)>>,
+    pub(super) mentioned_by: HashMap<Key, Vec<(ModuleIndex, usize)>>,
     /// For each key, the descriptions of the plain functions whose annotations mention it.
     annotated_with: HashMap<Key, Vec<Key>>,
     star_importers: HashMap<ModuleIndex, Vec<ModuleIndex>>,
@@ -216,71 +215,13 @@ impl<'r> Reach<'r> {
         }
     }
 
-    fn add_edits(
-        &mut self,
-        module: ModuleIndex,
-        edits: &Edits,
-        all_added: &HashSet<(ModuleIndex, &str)>,
-    ) {
-        let modules = self.modules;
-        let path = &modules.files[module].path;
-        let cause = |what: &str| Cause::new(path, format!("{what} changed in {path}"));
-        self.in_doubt.insert(module);
-        if edits.is_rearranged {
-            self.add_unknown_effects(module, &cause("the order of the statements"));
-        }
-
-        let mut loaded = None;
-        for summary in edits.removed.iter().chain(&edits.added) {
-            let cause = cause(&describe(summary));
-            let change = if edits.keeps_decoration_of(summary) {
-                Change::InDetail
-            } else {
-                Change::Filled
-            };
-            self.add_bindings(module, summary, &cause);
-            self.add_effects(module, summary, change, &cause);
-            if self.may_concern_pytest(module, summary) {
-                self.mark(Key::PytestNames(module), Change::Rebound, &cause);
-            }
-            for import in summary.imports.iter().filter(|_| !summary.never_runs) {
-                let loaded = loaded.get_or_insert_with(|| Loaded::by(modules, module, all_added));
-                if !loaded.includes(import) {
-                    self.add_unknown_effects(module, &cause);
-                }
-            }
-        }
-        for name in edits.removed.iter().flat_map(|summary| &summary.names) {
-            if !modules.definitions(module).bindings.contains_key(name) {
-                self.break_imports_of(module, name, &cause(name));
-            }
-        }
-        for name in &edits.other_exports {
-            self.mark_in_star_importers(module, name, &cause("__all__"));
-        }
-        for summary in &edits.with_other_docstrings {
-            self.add_docstring(
-                module,
-                summary,
-                &cause(&format!("a docstring of {}", describe(summary))),
-            );
-        }
-        for summary in &edits.with_other_tests {
-            self.add_other_tests(
-                module,
-                summary,
-                &cause(&format!("the tests of {}", describe(summary))),
-            );
-        }
-    }
-
     /// The statement is as it was, but may now give another result.
-    fn add_statement(&mut self, module: ModuleIndex, summary: &Summary, cause: &Cause) {
+    pub(super) fn add_statement(&mut self, module: ModuleIndex, summary: &Summary, cause: &Cause) {
         self.add_bindings(module, summary, cause);
         self.add_effects(module, summary, Change::Filled, cause);
     }
 
-    fn add_bindings(&mut self, module: ModuleIndex, summary: &Summary, cause: &Cause) {
+    pub(super) fn add_bindings(&mut self, module: ModuleIndex, summary: &Summary, cause: &Cause) {
         self.in_doubt.insert(module);
         if summary.kind == Kind::Docstring {
             self.mark_any_docstring(cause);
@@ -294,7 +235,7 @@ impl<'r> Reach<'r> {
     }
 
     /// `change` is how the statement's writes change what they write to.
-    fn add_effects(
+    pub(super) fn add_effects(
         &mut self,
         module: ModuleIndex,
         summary: &Summary,
@@ -310,7 +251,7 @@ impl<'r> Reach<'r> {
         }
     }
 
-    fn add_unknown_effects(&mut self, module: ModuleIndex, cause: &Cause) {
+    pub(super) fn add_unknown_effects(&mut self, module: ModuleIndex, cause: &Cause) {
         let path = &self.modules.files[module].path;
         let text = format!(
             "{}, which may change what importing {path} does",
@@ -321,55 +262,7 @@ impl<'r> Reach<'r> {
             .or_insert(Cause::new(&cause.path, text));
     }
 
-    /// A plugin may read any variable of a test file, and an import may bring in a fixture.
-    fn may_concern_pytest(&self, module: ModuleIndex, summary: &Summary) -> bool {
-        match summary.kind {
-            Kind::Import
-                if summary
-                    .imports
-                    .iter()
-                    .all(|name| libraries::is_plain_module(name)) =>
-            {
-                false
-            }
-            Kind::Import => summary
-                .names
-                .iter()
-                .any(|name| self.may_be_fixture(module, name)),
-            Kind::Assignment => !summary.never_runs,
-            _ => false,
-        }
-    }
-
-    fn may_be_fixture(&self, module: ModuleIndex, name: &str) -> bool {
-        let targets = self
-            .modules
-            .resolve(module, &Reference::Global(name.to_owned()))
-            .targets;
-        targets.iter().any(|(target, _)| match target {
-            Target::Module(_) => false,
-            Target::External(name) => name.contains('.'),
-            Target::Definition(home, name) => {
-                let statements = self.modules.definitions(*home).statements_binding(name);
-                let mut callees = statements.flat_map(|statement| &statement.summary.callees);
-                callees.any(|callee| callee.last_name().contains("fixture"))
-            }
-            Target::Builtin(_) | Target::Unknown => true,
-        })
-    }
-
-    /// `from module import name` fails once the name is gone, whether or not anything uses it.
-    fn break_imports_of(&mut self, module: ModuleIndex, name: &str, cause: &Cause) {
-        let key = Key::Name(module, name.to_owned());
-        for (importer, position) in self.mentioned_by.get(&key).cloned().unwrap_or_default() {
-            let summary = &self.modules.definitions(importer).statements[position].summary;
-            if summary.kind == Kind::Import && !summary.never_runs {
-                self.add_unknown_effects(importer, cause);
-            }
-        }
-    }
-
-    fn mark_any_docstring(&mut self, cause: &Cause) {
+    pub(super) fn mark_any_docstring(&mut self, cause: &Cause) {
         self.mark(Key::Attribute("__doc__".into()), Change::AfterImport, cause);
         self.mark(
             Key::External("inspect.getdoc".into()),
@@ -377,38 +270,6 @@ impl<'r> Reach<'r> {
             cause,
         );
         self.mark(Key::Word("__doc__".into()), Change::AfterImport, cause);
-    }
-
-    fn add_docstring(&mut self, module: ModuleIndex, summary: &Summary, cause: &Cause) {
-        self.mark_any_docstring(cause);
-        if summary.kind == Kind::Test {
-            return;
-        }
-        // A library's base class may publish the docstring, as pydantic's does in its schemas.
-        let mut bases = summary
-            .bases
-            .iter()
-            .flat_map(|base| self.modules.resolve(module, base).targets);
-        if bases.any(|(base, _)| matches!(base, Target::External(name) if !libraries::is_plain_module(&name))) {
-            return self.add_statement(module, summary, cause);
-        }
-        if summary.kind == Kind::Function {
-            self.mark(
-                Key::Description(module, summary.names[0].clone()),
-                Change::Filled,
-                cause,
-            );
-        }
-        self.add_effects(module, summary, Change::InDetail, cause);
-    }
-
-    /// A new test matters to a program that runs the tests of this file, or of one that inherits it.
-    fn add_other_tests(&mut self, module: ModuleIndex, class: &Summary, cause: &Cause) {
-        let key = Key::Name(module, class.names[0].clone());
-        let users = self.mentioned_by.get(&key).cloned().unwrap_or_default();
-        for module in users.into_iter().map(|(user, _)| user).chain([module]) {
-            self.mark(Key::AllNames(module), Change::Rebound, cause);
-        }
     }
 
     fn mark_name(&mut self, module: ModuleIndex, name: &str, cause: &Cause) {
@@ -428,7 +289,12 @@ impl<'r> Reach<'r> {
         }
     }
 
-    fn mark_in_star_importers(&mut self, module: ModuleIndex, name: &str, cause: &Cause) {
+    pub(super) fn mark_in_star_importers(
+        &mut self,
+        module: ModuleIndex,
+        name: &str,
+        cause: &Cause,
+    ) {
         for importer in self
             .star_importers
             .get(&module)
@@ -440,7 +306,7 @@ impl<'r> Reach<'r> {
     }
 
     /// Returns whether the key had not changed in this way yet.
-    fn mark(&mut self, key: Key, change: Change, cause: &Cause) -> bool {
+    pub(super) fn mark(&mut self, key: Key, change: Change, cause: &Cause) -> bool {
         if self
             .changed
             .get(&key)
@@ -472,17 +338,5 @@ impl<'r> Reach<'r> {
                 self.add_statement(module, summary, &cause);
             }
         }
-    }
-}
-
-fn describe(summary: &Summary) -> String {
-    match (summary.kind, summary.names.first()) {
-        (Kind::Import, _) => format!(
-            "the import of {}",
-            summary.imports.first().map_or("", String::as_str)
-        ),
-        (Kind::Docstring, _) => "a docstring".to_owned(),
-        (Kind::Effect, _) | (_, None) => "a top-level statement".to_owned(),
-        (_, Some(name)) => name.clone(),
     }
 }

@@ -1,4 +1,4 @@
-//! Finds what a piece of code mentions, and what it changes.
+//! Finds what a piece of code mentions. `calls` and `writes` have further methods of the reader.
 
 use std::collections::BTreeSet;
 
@@ -12,58 +12,16 @@ use crate::project::python::module::{
     Module, children, children_of_field, is_identifier_char, line_number,
 };
 
-/// Methods whose names start with these change their object.
-const CHANGING_METHODS: [&str; 20] = [
-    "add",
-    "append",
-    "cache_clear",
-    "clear",
-    "copy_",
-    "discard",
-    "extend",
-    "fill",
-    "insert",
-    "move_to",
-    "pop",
-    "push",
-    "put",
-    "register",
-    "remove",
-    "reset",
-    "set",
-    "sort",
-    "unregister",
-    "update",
-];
-/// These take an object and the name of one of its attributes. `object` is `mock.patch.object`.
-const BY_ATTRIBUTE_NAME: [&str; 6] = ["getattr", "hasattr", "setattr", "delattr", "object", "spy"];
-/// These return the module that their argument names.
-const BY_MODULE_NAME: [&str; 3] = ["__import__", "import_module", "importorskip"];
-/// These call the function that they are given, and do not keep it.
-const USE_FUNCTION_AT_ONCE: [&str; 7] = ["filter", "map", "max", "min", "sort", "sorted", "sub"];
-/// These do not change what they are given.
-const ONLY_READ_ARGUMENTS: [&str; 10] = [
-    "dict",
-    "isinstance",
-    "iter",
-    "join",
-    "len",
-    "list",
-    "print",
-    "set",
-    "sorted",
-    "tuple",
-];
 /// How many assignments are followed from a local variable back to the object that it stands for.
-const MAX_ALIAS_STEPS: usize = 3;
+pub(super) const MAX_ALIAS_STEPS: usize = 3;
 
 /// Reads code, and gathers what it finds.
 pub struct MentionReader<'m, 'a, 't> {
-    module: &'m Module<'a>,
+    pub(super) module: &'m Module<'a>,
     /// The scopes around the current node, outermost first.
-    scopes: Vec<Locals<'a, 't>>,
+    pub(super) scopes: Vec<Locals<'a, 't>>,
     /// How many of those are functions or lambdas.
-    function_depth: usize,
+    pub(super) function_depth: usize,
     /// The first and last line of the current statement, without the blocks inside it.
     lines: Option<(u32, u32)>,
     is_in_annotation: bool,
@@ -287,121 +245,6 @@ impl<'m, 'a, 't> MentionReader<'m, 'a, 't> {
         self.read_all(value);
     }
 
-    fn read_call(&mut self, call: Node<'t>) {
-        let Some(callee) = call.child_by_field_name("function") else {
-            return;
-        };
-        self.read_callee(callee);
-        let Some(argument_list) = call.child_by_field_name("arguments") else {
-            return;
-        };
-        if argument_list.kind() != "argument_list" {
-            return self.read(argument_list);
-        }
-        let mut arguments = children(argument_list);
-        let object = callee.child_by_field_name("object");
-        let name = self
-            .module
-            .text(callee.child_by_field_name("attribute").unwrap_or(callee));
-
-        if BY_MODULE_NAME.contains(&name) || (name == "get" && self.is_table_of_modules(object)) {
-            // The recorder sees which module `import_module` returns.
-            let is_literal = self.literal(arguments.first().copied()).is_some();
-            if is_literal || name != "import_module" {
-                self.read_module_name(arguments.first().copied());
-            }
-        }
-        if matches!(name, "get" | "items" | "keys" | "values")
-            && is_table_of_globals(object, self.module)
-        {
-            self.read_global_name(arguments.first().copied());
-        }
-        if object.is_none() && matches!(name, "globals" | "vars" | "dir") && arguments.is_empty() {
-            self.add_with_place(Mention::OwnModule);
-        }
-        if let Some(object) = object
-            && CHANGING_METHODS.iter().any(|start| name.starts_with(start))
-            && !self.calls_method_of_base(object, &arguments)
-        {
-            self.note_change(object, arguments.first().copied(), MAX_ALIAS_STEPS);
-        }
-        if object.is_none() && matches!(name, "setattr" | "delattr") && !arguments.is_empty() {
-            self.note_change(arguments[0], None, MAX_ALIAS_STEPS);
-        }
-        if BY_ATTRIBUTE_NAME.contains(&name)
-            && let Some(attribute) = self.literal(arguments.get(1).copied())
-            && let Some(mut chain) = self.chain(arguments[0])
-        {
-            chain.push(attribute);
-            self.mention(&chain, Mention::Value);
-            arguments.remove(0);
-        }
-        for argument in arguments
-            .iter()
-            .filter(|_| !ONLY_READ_ARGUMENTS.contains(&name))
-        {
-            if let Some(chain) = self.chain(
-                argument
-                    .child_by_field_name("value")
-                    .filter(|_| argument.kind() == "keyword_argument")
-                    .unwrap_or(*argument),
-            ) {
-                let references = self.references(&chain);
-                self.code
-                    .writes
-                    .extend(references.into_iter().map(Mention::Passed));
-            }
-        }
-        let handed_on_before = self.hands_on_function;
-        self.read_all(arguments);
-        if USE_FUNCTION_AT_ONCE.contains(&name) {
-            self.hands_on_function = handed_on_before;
-        }
-    }
-
-    /// `Base.add(self)` changes the object, and not the class.
-    fn calls_method_of_base(&self, object: Node, arguments: &[Node]) -> bool {
-        let name = self
-            .module
-            .text(object)
-            .rsplit('.')
-            .next()
-            .unwrap_or_default();
-        let looks_like_class =
-            name.starts_with(char::is_uppercase) && name.contains(char::is_lowercase);
-        looks_like_class
-            && arguments
-                .first()
-                .is_some_and(|&first| self.module.text(first) == "self")
-    }
-
-    fn is_table_of_modules(&self, node: Option<Node>) -> bool {
-        node.is_some_and(|node| self.module.text(node) == "sys.modules")
-    }
-
-    fn read_module_name(&mut self, argument: Option<Node<'t>>) {
-        let mention = if let Some(name) = self.literal(argument) {
-            self.code.imports.insert(name.to_owned());
-            Mention::Value(Reference::Imported {
-                module: name.to_owned(),
-                chain: String::new(),
-            })
-        } else if argument.is_some_and(|argument| self.module.text(argument) == "__name__") {
-            Mention::OwnModule
-        } else {
-            Mention::AnyModule
-        };
-        self.add_with_place(mention);
-    }
-
-    fn read_global_name(&mut self, key: Option<Node>) {
-        let name = self.literal(key);
-        match name {
-            Some(name) => drop(self.code.mentions.insert(Mention::Word(name.to_owned()))),
-            None => self.add_with_place(Mention::AnyModule),
-        }
-    }
-
     fn read_string(&mut self, string: Node<'t>) {
         let parts = children(string);
         self.read_all(
@@ -438,7 +281,7 @@ impl<'m, 'a, 't> MentionReader<'m, 'a, 't> {
     }
 
     /// The text of a string that has no interpolation.
-    fn literal(&self, node: Option<Node>) -> Option<&'a str> {
+    pub(super) fn literal(&self, node: Option<Node>) -> Option<&'a str> {
         let node = node.filter(|node| node.kind() == "string")?;
         let [_, content, _] = children(node)[..] else {
             return None;
@@ -457,7 +300,7 @@ impl<'m, 'a, 't> MentionReader<'m, 'a, 't> {
         self.read_all(node.child_by_field_name("object"));
     }
 
-    fn chain(&self, node: Node) -> Option<Chain<'a>> {
+    pub(super) fn chain(&self, node: Node) -> Option<Chain<'a>> {
         match node.kind() {
             "identifier" => Some(vec![self.module.text(node)]),
             "dotted_name" => Some(
@@ -475,7 +318,7 @@ impl<'m, 'a, 't> MentionReader<'m, 'a, 't> {
         }
     }
 
-    fn mention(&mut self, chain: &[&'a str], usage: fn(Reference) -> Mention) {
+    pub(super) fn mention(&mut self, chain: &[&'a str], usage: fn(Reference) -> Mention) {
         let references = self.references(chain);
         if chain.starts_with(&["request", "module"]) {
             self.code.mentions.insert(Mention::AnyModule);
@@ -490,7 +333,7 @@ impl<'m, 'a, 't> MentionReader<'m, 'a, 't> {
         }
     }
 
-    fn add_with_place(&mut self, mention: Mention) {
+    pub(super) fn add_with_place(&mut self, mention: Mention) {
         self.code.places.push((mention.clone(), self.lines));
         self.code.mentions.insert(mention);
     }
@@ -502,7 +345,7 @@ impl<'m, 'a, 't> MentionReader<'m, 'a, 't> {
     }
 
     /// What the chain may refer to. A chain that starts with a local variable has no references.
-    fn references(&self, chain: &[&'a str]) -> Vec<Reference> {
+    pub(super) fn references(&self, chain: &[&'a str]) -> Vec<Reference> {
         let Some(depth) = self.scope_of(chain[0]) else {
             return vec![Reference::Global(chain.join("."))];
         };
@@ -516,130 +359,20 @@ impl<'m, 'a, 't> MentionReader<'m, 'a, 't> {
             .collect()
     }
 
-    fn scope_of(&self, name: &str) -> Option<usize> {
+    pub(super) fn scope_of(&self, name: &str) -> Option<usize> {
         let knows = |scope: &Locals| scope.names.contains(name) || scope.globals.contains(name);
         let depth = self.scopes.iter().rposition(knows)?;
         self.scopes[depth].names.contains(name).then_some(depth)
     }
-
-    fn note_assignment(&mut self, target: Node<'t>) {
-        match target.kind() {
-            "identifier" => {
-                let name = self.module.text(target);
-                if self
-                    .scopes
-                    .last()
-                    .is_some_and(|scope| scope.nonlocals.contains(name))
-                {
-                    self.kept_state = self.kept_state.max(KeptState::InClosure);
-                }
-                self.note_global_assignment(name);
-            }
-            "attribute" if self.module.field(target, "object") == "self" => {
-                self.changes_self = true
-            }
-            "attribute" => self.note_change(target, None, MAX_ALIAS_STEPS),
-            "subscript" => {
-                if let Some(container) = target.child_by_field_name("value") {
-                    let key = target.child_by_field_name("subscript");
-                    self.note_change(container, key, MAX_ALIAS_STEPS);
-                }
-            }
-            _ => {
-                for part in children(target) {
-                    self.note_assignment(part);
-                }
-            }
-        }
-    }
-
-    fn note_global_assignment(&mut self, name: &str) {
-        if self
-            .scopes
-            .last()
-            .is_some_and(|scope| scope.globals.contains(name))
-        {
-            self.code
-                .writes
-                .insert(Mention::Value(Reference::Global(name.to_owned())));
-        }
-    }
-
-    /// Notes that the object which this expression leads to is changed, at `key` if that is known.
-    fn note_change(&mut self, object: Node<'t>, key: Option<Node>, alias_steps: usize) {
-        let text = self.module.text(object);
-        let on_class = ["cls.", "type(self).", "self.__class__."];
-        if let Some(rest) = on_class.iter().find_map(|start| text.strip_prefix(start)) {
-            let name = rest
-                .split(|character| !is_identifier_char(character))
-                .next();
-            self.code
-                .writes
-                .insert(Mention::Attribute(name.unwrap_or_default().to_owned()));
-            return;
-        }
-        let Some(chain) = self.chain(object) else {
-            if text == "globals()" {
-                self.code.writes.insert(Mention::OwnModule);
-            } else if let Some(callee) = object.child_by_field_name("function")
-                && let Some(chain) = self.chain(callee)
-            {
-                let references = self.references(&chain);
-                self.code
-                    .writes
-                    .extend(references.into_iter().map(Mention::Called));
-            } else if let Some(inner) = inner_object(object) {
-                self.note_change(inner, None, alias_steps);
-            }
-            return;
-        };
-        if chain.last() == Some(&"environ")
-            && let Some(variable) = self.literal(key)
-        {
-            self.code
-                .writes
-                .insert(Mention::Attribute(variable.to_owned()));
-            return;
-        }
-        let references = self.references(&chain);
-        self.code
-            .writes
-            .extend(references.into_iter().map(Mention::Value));
-        if let Some(depth) = self.scope_of(chain[0]) {
-            self.note_change_of_local(&chain, depth, alias_steps);
-        }
-    }
-
-    fn note_change_of_local(&mut self, chain: &[&'a str], depth: usize, alias_steps: usize) {
-        let scope = &self.scopes[depth];
-        if chain[0] == "self" {
-            self.changes_self = true;
-            let attribute = chain.get(1).filter(|name| !name.starts_with("__"));
-            self.code
-                .filled_attributes
-                .extend(attribute.map(|&name| name.to_owned()));
-            return;
-        }
-        if scope.with_shared_default.contains(chain[0]) {
-            self.kept_state = self.kept_state.max(KeptState::InDefault);
-        } else if depth + 1 < self.function_depth {
-            self.kept_state = self.kept_state.max(KeptState::InClosure);
-        }
-        if alias_steps > 0 {
-            for value in scope.values.get(chain[0]).cloned().unwrap_or_default() {
-                self.note_change(value, None, alias_steps - 1);
-            }
-        }
-    }
 }
 
 /// Whether the expression is the namespace of a function or frame, which may be any module's.
-fn is_table_of_globals(node: Option<Node>, module: &Module) -> bool {
+pub(super) fn is_table_of_globals(node: Option<Node>, module: &Module) -> bool {
     node.is_some_and(|node| matches!(module.field(node, "attribute"), "__globals__" | "f_globals"))
 }
 
 /// The expression whose result is called, indexed, or asked for an attribute.
-fn inner_object(node: Node<'_>) -> Option<Node<'_>> {
+pub(super) fn inner_object(node: Node<'_>) -> Option<Node<'_>> {
     match node.kind() {
         "call" => node.child_by_field_name("function"),
         "subscript" => node.child_by_field_name("value"),

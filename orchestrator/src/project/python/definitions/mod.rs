@@ -4,6 +4,7 @@
 //! `format` has the result. `statements` and `functions` read the file, `mentions` reads the code
 //! inside them, and `locals` tells a function's own variables from the module's.
 
+mod calls;
 mod format;
 mod functions;
 mod imports;
@@ -11,6 +12,7 @@ mod locals;
 mod mentions;
 mod statements;
 mod syntax_hash;
+mod writes;
 
 pub use format::{Definitions, Function, KeptState, Kind, Mention, Reference, Summary};
 pub use functions::CACHING_WORDS;

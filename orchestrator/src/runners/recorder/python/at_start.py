@@ -1,4 +1,4 @@
-"""Python imports this module at start-up. It starts the recorder, and then loads the `sitecustomize` that it shadows."""
+"""Python imports this as `sitecustomize`. It starts the recorder, and then loads the module that it shadows."""
 
 import os
 import sys
