@@ -11,3 +11,5 @@ pub mod decision;
 pub mod names;
 pub mod record;
 pub mod selector;
+#[cfg(test)]
+mod tests;

@@ -70,8 +70,8 @@ impl<'e> Edits<'e> {
 
 /// `positions` has the old place of each kept statement, in the new order.
 ///
-/// Tests and undecorated definitions may move freely, unless two of them bind one name. So
-/// may imports of plain modules, and those of a module that an earlier statement has loaded.
+/// Tests and inert definitions may move freely, unless two of them bind one name. So may imports of
+/// plain modules, and those of a module that an earlier statement has loaded.
 fn has_moves_that_matter(statements: &[Summary], positions: &[usize]) -> bool {
     let mut last_binding = HashMap::new();
     for &position in positions {
@@ -88,11 +88,13 @@ fn has_moves_that_matter(statements: &[Summary], positions: &[usize]) -> bool {
 
 /// Names the statements whose order matters.
 fn ordered_steps<'s>(statements: &'s [Summary], positions: &[usize]) -> Vec<&'s str> {
+    // A default value or a class attribute takes whichever value a variable has at that point.
+    let may_move = !reassigns_variable(statements);
     let mut loaded = HashSet::new();
     let mut steps = Vec::new();
     for statement in positions.iter().map(|&position| &statements[position]) {
         match statement.kind {
-            Kind::Function | Kind::Class if statement.callees.is_empty() => {}
+            Kind::Function | Kind::Class if may_move && is_inert(statement) => {}
             Kind::Test => {}
             Kind::Import if statement.names != ["*"] => {
                 let source = statement.source.as_str();
@@ -104,4 +106,21 @@ fn ordered_steps<'s>(statements: &'s [Summary], positions: &[usize]) -> Vec<&'s 
         }
     }
     steps
+}
+
+/// Whether the definition runs nothing. A base class keeps its subclasses in their order.
+fn is_inert(definition: &Summary) -> bool {
+    definition.callees.is_empty()
+        && definition.calls_in_body.is_empty()
+        && definition.bases.is_empty()
+        && definition.writes.is_empty()
+}
+
+fn reassigns_variable(statements: &[Summary]) -> bool {
+    let mut seen = HashSet::new();
+    statements
+        .iter()
+        .filter(|statement| matches!(statement.kind, Kind::Assignment | Kind::Effect))
+        .flat_map(|statement| &statement.names)
+        .any(|name| !seen.insert(name))
 }

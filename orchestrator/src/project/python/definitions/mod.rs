@@ -12,6 +12,8 @@ mod locals;
 mod mentions;
 mod statements;
 mod syntax_hash;
+#[cfg(test)]
+mod tests;
 mod writes;
 
 pub use format::{Definitions, Function, KeptState, Kind, Mention, Reference, Summary};

@@ -1,0 +1,3 @@
+mod python_edits;
+mod selection;
+mod support;
