@@ -41,28 +41,34 @@ class Tally:
     caught: int = 0
     red_tests: int = 0
     escapes: int = 0
-    tests: int = 0
     reusable_tests: int = 0
 
+    def row(self, subject: str) -> Row:
+        return Row(
+            work=f"{self.mutants} mutants of {subject}",
+            target="no failing test is reused",
+            result=f"{self.escapes} reused of {self.red_tests:,} failures, which {self.caught} mutants caused",
+            comparison=f"{self.reusable_tests:,} passes were reusable",
+            holds=self.escapes == 0,
+        )
 
-def mutants(bench: Bench) -> Row:
+
+def mutants_of_libraries(bench: Bench) -> Row:
     choice = random.Random(0)
     tally = Tally()
     for name in LIBRARIES:
         try_library(bench, name, choice, tally)
+    return tally.row(", ".join(LIBRARIES))
 
+
+def mutants_of_engine(bench: Bench) -> Row:
+    choice = random.Random(0)
+    tally = Tally()
     root = copy_engine(bench.scratch / "engine")
-    in_rust = choose_in_rust(sorted(root.glob("engine/src/serve/*.rs")), 6, choice)
     in_python = choose_in_python(sorted(root.glob("engine/tests/support/*.py")), 14, choice)
+    in_rust = choose_in_rust(sorted(root.glob("engine/src/**/*.rs")), 6, choice)
     try_mutations(bench, root, in_python + in_rust, dict(os.environ), tally)
-
-    return Row(
-        work=f"{tally.mutants} mutants of {', '.join(LIBRARIES)} and the engine",
-        target="no failing test is reused",
-        result=f"{tally.escapes} reused of {tally.red_tests:,} failures, which {tally.caught} mutants caused",
-        comparison=f"{tally.reusable_tests / tally.tests:.0%} of all tests were reusable",
-        holds=tally.escapes == 0,
-    )
+    return tally.row("the engine")
 
 
 def try_library(bench: Bench, name: str, choice: random.Random, tally: Tally) -> None:
@@ -104,7 +110,6 @@ def try_mutations(bench: Bench, root: Path, mutations: list[Mutation], env: dict
         tally.caught += red_tests > 0
         tally.red_tests += red_tests
         tally.escapes += len(audit["escapes"])
-        tally.tests += len(report["tests"])
         tally.reusable_tests += audit["tests"]
         print(f"{description}: {red_tests} red, {audit['tests']} reusable, escapes {audit['escapes']}", file=sys.stderr)
 

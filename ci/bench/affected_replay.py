@@ -20,7 +20,7 @@ class Step:
     """One commit's run under ci-run."""
 
     ran: set[str]
-    # The time of each of the commit's tests when it last ran.
+    # The time of each of the commit's tests when it first ran. Later times would add the machine's drift.
     seconds: dict[str, float]
 
 
@@ -65,10 +65,11 @@ def replay_with_ci_run(bench: Bench, project: GitProject) -> list[Step]:
         check_out(checkout, commit)
         output_of(checkout, bench.command("--affected"), codes=(0, 1))
         tests = bench.reported_tests()
-        ran = {test["id"]: test["duration_s"] for test in tests if test["outcome"] != "reused"}
-        seconds = {test["id"]: seconds.get(test["id"], 0.0) for test in tests} | ran
-        steps.append(Step(set(ran), seconds))
-        print(f"{commit[:8]}: {sum(ran.values()):.1f} of {sum(seconds.values()):.1f} s", file=sys.stderr)
+        ran = {test["id"] for test in tests if test["outcome"] != "reused"}
+        seconds = {test["id"]: seconds.get(test["id"], test["duration_s"]) for test in tests}
+        steps.append(Step(ran, seconds))
+        selected = sum(seconds[test] for test in ran)
+        print(f"{commit[:8]}: {selected:.1f} of {sum(seconds.values()):.1f} s", file=sys.stderr)
     return steps[1:]
 
 

@@ -51,7 +51,8 @@ FURTHER_BENCHMARKS = {
     "recording-networkx": affected_costs.recording_networkx,
     "replay-networkx": affected_replay.replay_networkx,
     "replay-torch": affected_replay.replay_torch_library,
-    "mutants": affected_mutants.mutants,
+    "mutants-libraries": affected_mutants.mutants_of_libraries,
+    "mutants-engine": affected_mutants.mutants_of_engine,
 }
 ALL_BENCHMARKS = BENCHMARKS | FURTHER_BENCHMARKS
 HOLDS_LABELS = {True: "yes", False: "**no**", None: "not judged"}
