@@ -13,7 +13,7 @@ ENGINE_STAGE = "Server"
 
 
 def copy_engine(root: Path) -> Path:
-    """The copy's only stage has the pytest tests of the engine's HTTP interface."""
+    """The copy's only stage has the pytest tests of the engine's accuracy and HTTP interface."""
     for name in output_of(ROOT, ["git", "ls-files"]).splitlines():
         if not name.startswith(("ci/ci-run.yml", "test-db/", "waives.txt")):
             (root / name).parent.mkdir(parents=True, exist_ok=True)
@@ -21,15 +21,17 @@ def copy_engine(root: Path) -> Path:
     files = ["batching", "completions", "errors", "generate", "prefix_cache", "sampling", "weights"]
     suite = {
         "runner": "pytest",
-        "root": "engine/tests/api",
+        "root": "engine/tests",
         "python": sys.executable,
-        "args": [f"test_{name}.py" for name in files],
+        "args": ["accuracy", *(f"api/test_{name}.py" for name in files)],
         "setup": [["cargo", "build", "--quiet", "--locked", "-p", "engine", "--target-dir", "target"]],
     }
     server = {"command": ["target/debug/engine", "serve", "--port", "{port}"], "ready": {"http": "/health"}}
     project = {
         "version": 1,
+        # A mutant may hang every test.
         "timeout": "20s",
+        "global_timeout": "60s",
         "suites": {"api": suite},
         "servers": {"engine": server},
         "stages": {ENGINE_STAGE: {}},
