@@ -18,8 +18,8 @@ def two_tests(project):
     project.write("tests/test_z.py", "def test_bystander(): pass")
 
 
-def test_another_checkout_reuses_the_store_and_a_pull_request_writes_only_its_own(project):
-    project.env["CI_RUN_STORE"] = str(project.new_folder())
+def test_another_checkout_reuses_the_store_and_a_pull_request_writes_only_its_own(project, store):
+    project.env["CI_RUN_STORE"] = store
     project.run("--affected")
     other = shutil.copytree(project.root, project.new_folder() / "deeper/checkout", ignore=lambda *_: [".ci-run"])
     shutil.rmtree(project.root / "tests")

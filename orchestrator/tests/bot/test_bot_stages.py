@@ -42,3 +42,17 @@ def test_a_stage_may_fail_only_if_the_base_branch_says_so(site):
     site.push()
     assert "**failed**, allowed to fail" in site.ask("/bot run")
     assert site.statuses(commit) == GREEN
+
+
+def test_affected_reuses_the_passes_of_an_earlier_commit_and_gives_the_time_saved(site):
+    site.push(1)
+    site.serve()
+    assert site.ask("/bot run --affected").startswith("**SUCCESS")
+
+    site.project.write("README.md", "")
+    commit = site.push(1)
+    reply = site.ask("/bot run --affected")
+
+    assert "--affected reused 2 tests, which saved" in reply
+    assert site.statuses(commit) == GREEN
+    assert site.project.started() == site.test_ids
