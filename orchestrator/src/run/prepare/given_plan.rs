@@ -13,7 +13,6 @@ use crate::plan::select::catalog::Catalog;
 use crate::plan::select::collect_request::CollectRequest;
 use crate::plan::select::narrow::Narrowing;
 use crate::plan::select::selection::Selection;
-use crate::plan::stage::Planner;
 use crate::project::config::{Config, Suite};
 use crate::results::journal::fault::{Fault, FaultCode, Severity};
 use crate::run::options::Purpose;
@@ -92,16 +91,9 @@ impl Session<'_> {
         // Entries that match nothing are ignored here. A planned test that has vanished becomes
         // `not_run`, which tells the user more than an error about its entry would.
         let selection = Selection::best_effort(&catalog, inputs.entries.as_deref(), |_, _| {});
-        let planner = Planner {
-            stage: &self.stage,
-            catalog: &catalog,
-            selection: &selection,
-            waivers: &inputs.waivers,
-            durations: &inputs.durations,
-            narrowing: &Narrowing::default(),
-            reusable: &BTreeMap::new(),
-            affected: None,
-        };
+        let narrowing = Narrowing::default();
+        let reusable = BTreeMap::new();
+        let planner = self.planner(inputs, &catalog, &selection, &narrowing, &reusable);
         planner.check(given, parts)
     }
 }

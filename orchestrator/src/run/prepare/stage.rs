@@ -155,22 +155,34 @@ impl Session<'_> {
         stale_duration_ids(&catalog, &self.stage, inputs.durations.tests.keys(), exists)
     }
 
+    pub(super) fn planner<'p>(
+        &'p self,
+        inputs: &'p StageInputs,
+        catalog: &'p Catalog,
+        selection: &'p Selection,
+        narrowing: &'p Narrowing,
+        reusable: &'p BTreeMap<String, String>,
+    ) -> Planner<'p> {
+        Planner {
+            stage: &self.stage,
+            catalog,
+            selection,
+            waivers: &inputs.waivers,
+            durations: &inputs.durations,
+            narrowing,
+            reusable,
+            affected: None,
+        }
+    }
+
     /// Sets up and collects the stage, and decides which of its tests must run.
     pub fn decide_whole_stage(&self, affected: Affected) -> Result<Decision> {
         let narrowing = Narrowing::default();
         let inputs = self.collect_inputs(&narrowing)?;
         let catalog = Catalog::new(&self.project.config, &inputs.collections);
         let selection = Selection::new(&catalog, inputs.entries.as_deref())?;
-        let planner = Planner {
-            stage: &self.stage,
-            catalog: &catalog,
-            selection: &selection,
-            waivers: &inputs.waivers,
-            durations: &inputs.durations,
-            narrowing: &narrowing,
-            reusable: &BTreeMap::new(),
-            affected: None,
-        };
+        let reusable = BTreeMap::new();
+        let planner = self.planner(&inputs, &catalog, &selection, &narrowing, &reusable);
         self.choose_affected(affected, &planner.candidates()?)
     }
 
@@ -184,16 +196,7 @@ impl Session<'_> {
     ) -> Result<PreparedPlan> {
         let catalog = Catalog::new(&self.project.config, &inputs.collections);
         let selection = Selection::new(&catalog, inputs.entries.as_deref())?;
-        let planner = Planner {
-            stage: &self.stage,
-            catalog: &catalog,
-            selection: &selection,
-            waivers: &inputs.waivers,
-            durations: &inputs.durations,
-            narrowing,
-            reusable,
-            affected: None,
-        };
+        let planner = self.planner(inputs, &catalog, &selection, narrowing, reusable);
         let decision = match self.affected {
             Some(affected) => Some(self.choose_affected(affected, &planner.candidates()?)?),
             None => None,
