@@ -15,6 +15,7 @@ use super::state_folder::StateFolder;
 use crate::error::{Diagnostic, Result};
 use crate::host::mutex::lock;
 use crate::project::Project;
+use crate::project::disk::git_history::merge_base;
 
 /// A comment on an imaginary pull request, whose head is the current checkout.
 pub struct LocalComment {
@@ -83,6 +84,7 @@ impl LocalComment {
         let changes = project.changes_since(self.base.as_deref())?;
         let folder = StateFolder(project.state_dir()?.join("bot"));
         let checkout = LocalCheckout {
+            merge_base: merge_base(&project.root, self.base.as_deref()).ok(),
             project,
             changes,
             on_message,

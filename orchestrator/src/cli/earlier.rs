@@ -1,4 +1,4 @@
-//! The flags that name an earlier run, which `repro` and `bisect` share.
+//! The flags that name an earlier run, which `repro`, `bisect` and `triage` share.
 
 use crate::error::Result;
 use crate::project::Project;

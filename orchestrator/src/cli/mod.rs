@@ -25,8 +25,10 @@ mod run;
 mod schema;
 mod split;
 mod sweep;
+mod triage;
 mod upload;
 mod usage_errors;
+mod waive;
 mod which;
 mod why;
 
@@ -95,6 +97,10 @@ enum Command {
     Repro(repro::Args),
     /// Find the earlier tests that make a test fail
     Bisect(bisect::Args),
+    /// Find out whether each red test is new, broken on the base, flaky, or broken by other tests
+    Triage(triage::Args),
+    /// Add a waiver to the waivers file, or remove those whose tests pass
+    Waive(waive::Args),
     /// Shard tests into balanced parts using a durations file, without a project
     Split(split::Args),
     /// Run several stages, selected with the flags of `/bot run`, locally or on Slurm
@@ -203,6 +209,8 @@ fn dispatch(cli: Cli) -> Result<u8> {
         Command::Close(args) => close::run(args),
         Command::Repro(args) => repro::run(args),
         Command::Bisect(args) => bisect::run(args),
+        Command::Triage(args) => triage::run(args),
+        Command::Waive(args) => waive::run(args),
         Command::Split(args) => split::run(args),
         Command::Bot(subcommand) => bot::run(subcommand),
         Command::Perf(subcommand) => perf::run(subcommand),

@@ -1,6 +1,9 @@
 //! `ci-run pipeline`: runs the stages that a change needs, and prints their verdict.
 
+use crate::project::syntax::values::Time;
+use crate::results::report::pipeline_summary;
 use crate::run::shared::run_id::RunId;
+use crate::run::triage::DEFAULT_BUDGET;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
@@ -15,7 +18,7 @@ use crate::pipeline::{Finished, run_pipeline};
 use crate::project::Project;
 use crate::results::journal::record::Stop;
 use crate::results::pipeline::{ExecutorKind, Pipeline};
-use crate::results::report::pipeline::{overview, summary};
+use crate::results::report::pipeline::overview;
 use crate::results::store::use_named_snapshot;
 
 #[derive(clap::Args)]
@@ -30,6 +33,12 @@ pub struct Args {
     /// Choose stages by their `paths` and the changes since the merge base with this commit
     #[arg(long, value_name = "REF")]
     base: Option<String>,
+    /// Stop --triage after this time
+    #[arg(long, value_name = "TIME", default_value = DEFAULT_BUDGET)]
+    triage_budget: Time,
+    /// The commit with which --triage compares, in place of the merge base with --base
+    #[arg(long, hide = true, requires = "triage")]
+    triage_base: Option<String>,
     /// Only the red tests of the pipeline in this folder, or of `latest`
     #[arg(long, value_name = "DIR")]
     failed: Option<PathBuf>,
@@ -52,7 +61,7 @@ pub struct Args {
     dry_run: bool,
     /// Write the plans to --out, print the job matrix for this CI system, and run no test
     #[arg(long, value_name = "SYSTEM")]
-    #[arg(conflicts_with_all = ["dry_run", "debug", "executor", "json"])]
+    #[arg(conflicts_with_all = ["dry_run", "debug", "executor", "json", "triage"])]
     emit: Option<CiSystem>,
     /// With --emit, put the plans into the store, for the jobs and the merge of this shared run
     #[arg(long, value_name = "ID", requires = "emit")]
@@ -75,6 +84,9 @@ pub struct Args {
     /// Show the output of tests and servers as it comes, with its job and part before each line
     #[arg(long, conflicts_with_all = ["dry_run", "emit", "debug"])]
     stream: bool,
+    /// Print no line about progress, or about a stage that passes
+    #[arg(short, long)]
+    quiet: bool,
     /// Cancel the pipeline when stdin closes, provided that at least one byte was read from it
     #[arg(long, hide = true)]
     lifeline: bool,
@@ -93,7 +105,9 @@ enum CiSystem {
 }
 
 /// The ids of the flags that shape a new pipeline, and so cannot be combined with `--resume`.
-const FLAGS_FIXED_AT_START: [&str; 21] = [
+const FLAGS_FIXED_AT_START: [&str; 23] = [
+    "run_waived",
+    "triage",
     "affected",
     "stage_list",
     "extra_stage",
@@ -130,6 +144,8 @@ impl Args {
             run_id: self.run_id,
             flags: self.flags,
             base: self.base,
+            triage_base: self.triage_base,
+            triage_budget: self.triage_budget.0,
             not_needed: self.not_needed,
             must_pass: self.must_pass,
             failed: self.failed,
@@ -142,6 +158,7 @@ impl Args {
             out: self.out,
             cancel_when_stdin_closes: self.lifeline,
             stream: self.stream,
+            quiet: self.quiet,
         }
     }
 }
@@ -183,6 +200,6 @@ pub fn print_pipeline_result(pipeline: &Pipeline, folder: &Path, json: bool) -> 
         streams::stop_waiting_for_readers();
     }
 
-    let summary_text = summary(pipeline, folder);
+    let summary_text = pipeline_summary(pipeline, folder);
     print_result(pipeline, &summary_text, json, pipeline.exit_code())
 }

@@ -129,7 +129,7 @@ pub struct OutputFlags {
     /// Print a line for each test, even on a terminal
     #[arg(short, long, action = clap::ArgAction::Count)]
     verbose: u8,
-    /// Undo one -v
+    /// Print no line for a test that passes, or undo one -v
     #[arg(short, long, action = clap::ArgAction::Count)]
     quiet: u8,
     /// Connect the tests to the terminal. Parts then run one at a time, with no timeouts
@@ -250,6 +250,7 @@ impl OutputFlags {
             json: self.json,
             stream: self.stream,
             verbose: self.verbose > self.quiet,
+            hides_passes: self.quiet > self.verbose,
             ..Options::default()
         }
     }

@@ -71,3 +71,10 @@ pub fn recv_timeout<T>(receiver: &Receiver<T>, timeout: Duration) -> Result<T, R
         }
     }
 }
+
+/// The day by which waivers expire. It is the same in every time zone.
+pub fn today_in_utc() -> jiff::civil::Date {
+    jiff::tz::TimeZone::UTC
+        .to_datetime(jiff::Timestamp::now())
+        .date()
+}

@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, ErrorKind, Read, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -152,4 +153,27 @@ pub fn unreadable(path: &Path, cause: &io::Error) -> Error {
 fn file_diagnostic(path: &Path, message: String) -> Diagnostic {
     let current_dir = std::env::current_dir().unwrap_or_default();
     Diagnostic::new(message).at(Location::whole_file(&display_relative(path, &current_dir)))
+}
+
+/// Replaces the text of a file that people write, or creates the file. Its encoding, its byte-order
+/// mark, its permissions and any link that leads to it stay as they are.
+pub fn rewrite_text(path: &Path, text: &str) -> Result<()> {
+    let Ok(target) = path.canonicalize() else {
+        return create_file(path, text);
+    };
+    let old = std::fs::read(&target).map_err(|cause| unreadable(path, &cause))?;
+    let (encoding, mark_length) = Encoding::for_bom(&old).unwrap_or((UTF_8, 0));
+    let mut bytes = old[..mark_length].to_vec();
+    // encoding_rs reads UTF-16, but does not write it.
+    if encoding == UTF_16LE {
+        bytes.extend(text.encode_utf16().flat_map(u16::to_le_bytes));
+    } else if encoding == UTF_16BE {
+        bytes.extend(text.encode_utf16().flat_map(u16::to_be_bytes));
+    } else {
+        bytes.extend(text.as_bytes());
+    }
+    let doing = || format!("write {}", path.display());
+    let permissions = target.metadata().or_machine_fault(doing)?.permissions();
+    replace_file(&target, |file| file.write_all(&bytes))?;
+    std::fs::set_permissions(&target, permissions).or_machine_fault(doing)
 }

@@ -48,6 +48,20 @@ impl Git {
         self
     }
 
+    /// Drops the variables that point git at a repository, as they do inside a hook.
+    pub fn without_ambient_repository(mut self) -> Self {
+        for name in [
+            "GIT_DIR",
+            "GIT_COMMON_DIR",
+            "GIT_WORK_TREE",
+            "GIT_INDEX_FILE",
+            "GIT_OBJECT_DIRECTORY",
+        ] {
+            self.0.env_remove(name);
+        }
+        self
+    }
+
     /// Lets the group write the files that git creates.
     pub fn group_writable(mut self) -> Self {
         // SAFETY: umask is a plain system call, which is safe between fork and exec.
@@ -90,3 +104,5 @@ impl fmt::Display for GitError {
         }
     }
 }
+
+impl std::error::Error for GitError {}

@@ -32,6 +32,7 @@ pub fn new_pipeline(project: &Project, request: &Request, choice: &PipelineChoic
     let is_partial = !choice.left_out.is_empty()
         || !flags.tests.is_empty()
         || request.failed.is_some()
+        || flags.run_waived
         || flags.skip_test;
 
     Pipeline {
@@ -52,6 +53,7 @@ pub fn new_pipeline(project: &Project, request: &Request, choice: &PipelineChoic
             seed: stage_session::python_hash_seed(),
             high_priority: flags.high_priority,
             no_steal: request.no_steal,
+            triage_base: None,
         },
         ..Pipeline::default()
     }

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
-use super::console::print_stage_result;
+use super::console::StagePrinter;
 use crate::error::Result;
 use crate::host::streams::eprint_line;
 use crate::host::text::one_line;
@@ -41,6 +41,7 @@ pub fn merge_pipeline(request: &MergeRequest) -> Result<MergedPipeline> {
     let project = project.as_ref();
 
     let mut sections = Vec::new();
+    let mut printer = StagePrinter::new(false);
     // A pipeline lists the splits of a stage next to each other.
     for names_of_stage in names.chunk_by(|a, b| base_name(a) == base_name(b)) {
         let mut splits = Vec::new();
@@ -52,7 +53,7 @@ pub fn merge_pipeline(request: &MergeRequest) -> Result<MergedPipeline> {
         judge_stage_sessions(project, &mut splits, has_all_splits, Severity::Warning);
         for mut split in splits {
             let section = store_results(request, project, &mut split)?;
-            print_stage_result(&split.report, &split.out);
+            printer.print(&split.report, &split.out);
             pipeline.record_stage_result(&split.report);
             sections.push(section.shrink_for_pipeline(&pipeline));
         }

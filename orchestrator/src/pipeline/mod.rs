@@ -6,7 +6,7 @@
 //! 4. Run the plans as jobs, on this machine or on Slurm. Each job is a `ci-run run --plan`.
 //!    On Slurm, the jobs of a stage take over each other's tests: see `supervised_run.rs`.
 //!    When the last job of a stage ends, judge the stage, report it and store its passes.
-//! 5. Store history and durations, and publish the verdict.
+//! 5. Store history and durations, label the red tests if asked, and publish the verdict.
 //!
 //! A dry run and `--emit` stop after step 3. `--resume` starts at step 4, with what is on disk.
 //! The decisions that need no clock, files or processes are in [`rules`].
@@ -26,6 +26,7 @@ pub mod merge;
 mod pass_store;
 mod passes;
 mod planning;
+mod progress;
 pub mod request;
 mod resume;
 pub mod rules;
@@ -34,8 +35,10 @@ mod stage_choice;
 mod stage_reports;
 mod supervised_run;
 mod supervisor;
+mod triage;
 mod withdrawal;
 
+use crate::results::report;
 use crate::results::shared::emitted::EmittedPipeline;
 use std::path::Path;
 
@@ -107,6 +110,7 @@ fn start_new(project: &Project, request: &Request) -> Result<Finished> {
 
     choose_snapshot(project, &choice)?;
     let mut pipeline = initial_state::new_pipeline(project, request, &choice);
+    pipeline.settings.triage_base = triage::base_for(project, request)?;
     let folder = claim_folder(project, request, &choice)?;
     let planned = plan_stages(
         project,
@@ -225,10 +229,10 @@ fn run_to_verdict(
     if let Some(store) = &store {
         announce_tests(project, store, &pipeline, &folder)?;
     }
-    let reporter = StageReporter::new(project, store, &folder, origins);
+    let reporter = StageReporter::new(project, store, &folder, origins, request.quiet);
     let supervisor = Supervisor::new(project, request, &folder, &mut pipeline, reporter);
     results::folder::make_latest_pipeline(project, folder.path());
-    supervisor.run()?;
+    let sections = supervisor.run()?;
 
     for stage in &pipeline.stages {
         let report = read_report(&folder.stage_folder(stage))?;
@@ -238,6 +242,11 @@ fn run_to_verdict(
             let journals = folder.read_journals(stage, None)?;
             durations::store(project, &plan, &journals, &report)?;
         }
+    }
+    pipeline.triage = triage::label_red_tests(project, request, &pipeline, &folder);
+    if pipeline.triage.is_some() {
+        report::write_pipeline_page(folder.path(), &pipeline, &sections)?;
+        folder.save(&pipeline)?;
     }
     github::publish_pipeline(Some(project), &pipeline, folder.path());
     Ok(Finished::Ran {

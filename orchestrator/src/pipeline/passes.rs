@@ -34,7 +34,10 @@ impl ReusePolicy {
     pub fn from_flags(flags: &Flags) -> Self {
         if let Some(Some(id)) = &flags.reuse_test {
             Self::OnlyPipeline(id.clone())
-        } else if flags.disable_reuse_test || flags.affected == Some(Mode::Audit) {
+        } else if flags.disable_reuse_test
+            || flags.run_waived
+            || flags.affected == Some(Mode::Audit)
+        {
             Self::Disabled
         } else {
             Self::AnyPipeline

@@ -88,9 +88,11 @@ impl PipelinePlanner<'_> {
         fail_if_any(input_errors)?;
         fail_if_any(self.unmatched_pattern_errors(&planned))?;
         if planned.is_empty() && !chosen.is_empty() {
-            return Err(Error::input(
-                "none of the chosen stages has those tests any more",
-            ));
+            return Err(Error::input(if self.request.flags.run_waived {
+                "--run-waived: none of the chosen stages has a waived test"
+            } else {
+                "none of the chosen stages has those tests any more"
+            }));
         }
         Ok(PlannedStages(planned))
     }
@@ -248,6 +250,7 @@ impl PipelinePlanner<'_> {
         let failed_tests = self.failed_tests.get(split).cloned().unwrap_or_default();
         Narrowing {
             tests: self.request.flags.tests.clone(),
+            run_waived: self.request.flags.run_waived,
             may_match_nothing: true,
             ..failed_tests
         }

@@ -3,6 +3,7 @@
 use crate::run::shared::run_id::RunId;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use super::rules::flags::Flags;
 use crate::results::pipeline::ExecutorKind;
@@ -19,6 +20,9 @@ pub struct Request {
     pub flags: Flags,
     /// Files that differ from the merge base with this git ref count as changed.
     pub base: Option<String>,
+    /// The commit with which `--triage` compares, if the bot has named one in place of `base`.
+    pub triage_base: Option<String>,
+    pub triage_budget: Duration,
     /// The splits that the bot has found not to be needed. If there are any, this replaces `base`.
     pub not_needed: Vec<String>,
     /// The splits whose `allow_failure` the bot overrules, since the base branch does not have it.
@@ -41,6 +45,8 @@ pub struct Request {
     pub cancel_when_stdin_closes: bool,
     /// Show the output of every job's tests and servers as it comes.
     pub stream: bool,
+    /// Print no line about progress, or about a stage that passes.
+    pub quiet: bool,
 }
 
 /// What to do with a new pipeline once its stages are planned.

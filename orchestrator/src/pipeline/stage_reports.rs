@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::console::print_stage_result;
+use super::console::StagePrinter;
 use super::folder::PipelineFolder;
 use super::passes::{self, PassOrigins};
 use crate::error::{Error, Result};
@@ -25,6 +25,7 @@ pub struct StageReporter<'r> {
     store: Option<ProjectStore>,
     folder: &'r PipelineFolder,
     origins: PassOrigins,
+    printer: StagePrinter,
     /// The splits reported so far, by name, each with its section of the pipeline's page.
     reported: BTreeMap<String, html::StageData>,
 }
@@ -35,12 +36,14 @@ impl<'r> StageReporter<'r> {
         store: Option<ProjectStore>,
         folder: &'r PipelineFolder,
         origins: PassOrigins,
+        quiet: bool,
     ) -> Self {
         Self {
             project,
             store,
             folder,
             origins,
+            printer: StagePrinter::new(quiet),
             reported: BTreeMap::new(),
         }
     }
@@ -72,13 +75,14 @@ impl<'r> StageReporter<'r> {
     }
 
     /// Writes the page that shows all reported splits, in the pipeline's order.
-    pub fn write_pipeline_page(&mut self, pipeline: &Pipeline) -> Result<()> {
+    pub fn write_pipeline_page(&mut self, pipeline: &Pipeline) -> Result<Vec<html::StageData>> {
         let sections: Vec<_> = pipeline
             .stages
             .iter()
             .filter_map(|name| self.reported.remove(name))
             .collect();
-        report::write_pipeline_page(self.folder.path(), pipeline, &sections)
+        report::write_pipeline_page(self.folder.path(), pipeline, &sections)?;
+        Ok(sections)
     }
 
     /// The names of the pipeline's other splits of the same stage.
@@ -180,12 +184,13 @@ impl<'r> StageReporter<'r> {
         let sources = html::Sources {
             plan: &split.plan,
             journals: &journals,
+            is_in_pipeline: true,
         };
         let section = report::write_with_sources(&split.out, &split.report, &sources)?
             .shrink_for_pipeline(pipeline);
         self.reported.insert(split.plan.stage.clone(), section);
         pipeline.record_stage_result(&split.report);
-        print_stage_result(&split.report, &split.out);
+        self.printer.print(&split.report, &split.out);
         Ok(split.report.verdict)
     }
 }

@@ -22,6 +22,7 @@ use crate::project::Project;
 use crate::project::disk::git;
 use crate::results::journal::record::Stop;
 use crate::results::pipeline::{JobNumber, JobState, Pipeline};
+use crate::results::report::html::StageData;
 use crate::results::verdict::Verdict;
 
 /// How long jobs get to exit after a signal. GitHub kills a cancelled CI job after 10 s, and the
@@ -87,7 +88,7 @@ impl<'s> Supervisor<'s> {
             folder,
             pipeline,
             executor,
-            console: Console::new(request.flags.detailed_log || request.stream),
+            console: Console::new(request),
             streams_output: request.stream,
             reporter,
             max_jobs,
@@ -96,14 +97,16 @@ impl<'s> Supervisor<'s> {
         }
     }
 
-    /// Returns once every stage has its report, and the pipeline its verdict.
+    /// Returns once every stage has its report, and the pipeline its verdict. The result is what
+    /// the page shows of each stage.
     ///
     /// A new pipeline and a resumed one differ only in the jobs and results that are on disk.
-    pub fn run(mut self) -> Result<()> {
+    pub fn run(mut self) -> Result<Vec<StageData>> {
         let (sender, signals) = mpsc::channel();
         signals::listen(move |signal| sender.send(signal).is_ok())?;
         self.pipeline.verdict = None;
         self.pipeline.stopped = None;
+        self.pipeline.triage = None;
         // The earlier process may have died before it could cancel these.
         let mut jobs = self.pipeline.jobs.iter();
         self.must_retry_cancel = jobs.any(|job| job.withdrawn && job.state == JobState::Submitted);
@@ -123,8 +126,9 @@ impl<'s> Supervisor<'s> {
         }
 
         self.pipeline.conclude();
-        self.reporter.write_pipeline_page(self.pipeline)?;
-        self.folder.save(self.pipeline)
+        let sections = self.reporter.write_pipeline_page(self.pipeline)?;
+        self.folder.save(self.pipeline)?;
+        Ok(sections)
     }
 
     /// Polls and submits jobs until all have ended.
@@ -223,9 +227,10 @@ impl<'s> Supervisor<'s> {
     /// Prints the new lines of the jobs' logs, and any new reason why a job is held up.
     fn show_progress(&mut self, submitted: &JobLogs) {
         for (&number, log) in submitted {
-            let label = self.pipeline.job(number).label();
-            self.console.show_new_log_lines(&label, log);
+            self.console
+                .follow_log(number, self.pipeline.job(number), log);
         }
+        self.console.show_progress(self.pipeline);
         for notice in self.executor.take_notices() {
             if submitted.contains_key(&notice.job) {
                 let label = self.pipeline.job(notice.job).label();

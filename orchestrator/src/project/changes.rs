@@ -3,12 +3,23 @@
 //! A pipeline learns of the files from its checkout, and the bot from its mirror of the repository.
 
 use std::path::Path;
+use std::path::PathBuf;
 
 use super::config::Config;
 use super::config::stage::StageConfig;
 use super::lists::test_db::Lists;
 use super::python::registration;
 use super::syntax::path_globs::{PathGlobs, resolve};
+
+/// One commit of a repository's history.
+#[derive(Clone, Debug, Default)]
+pub struct Commit {
+    pub id: String,
+    pub parents: Vec<String>,
+    pub subject: String,
+    /// The files that differ from the first parent's, from the top of the repository.
+    pub files: Vec<PathBuf>,
+}
 
 /// The files that differ from a base. All paths start at the top of the repository.
 #[derive(Clone, Default)]

@@ -8,6 +8,7 @@
 //! keeps passes for reuse, `history` and `durations` keep past outcomes and times, and `perf` and
 //! `opensearch` judge and store benchmarks. `uses` records what each test used, for `--affected`.
 
+pub mod causes;
 pub mod durations;
 pub mod folder;
 pub mod history;
@@ -20,5 +21,6 @@ pub mod report;
 pub mod run_folder;
 pub mod shared;
 pub mod store;
+pub mod triage;
 pub mod uses;
 pub mod verdict;

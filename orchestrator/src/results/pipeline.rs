@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::journal::record::Stop;
+use super::triage::Triage;
 use super::verdict::{Outcome, Report, Verdict, stopped_for_failure_elsewhere};
 use crate::error::exit;
 use crate::plan::format::part_name;
@@ -55,6 +56,9 @@ pub struct Pipeline {
     pub settings: PipelineSettings,
     /// Every job so far, in the order of their numbers.
     pub jobs: Vec<Job>,
+    /// With `--triage`, the labels of the red tests. The verdict never depends on them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub triage: Option<Triage>,
 }
 
 /// What was planned for one stage of a pipeline, and how the stage ended.
@@ -88,6 +92,9 @@ pub struct PipelineStage {
     pub verdict: Option<Verdict>,
     /// Why the stage stopped early, if it did.
     pub stopped: Option<Stop>,
+    /// The stage has a red fault of its own, such as a server that did not start.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_own_fault: bool,
     pub degraded: bool,
     /// How many tests had each outcome.
     pub totals: BTreeMap<Outcome, usize>,
@@ -107,6 +114,9 @@ pub struct PipelineSettings {
     /// Every test stays in its planned part.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub no_steal: bool,
+    /// With `--triage`, the commit to compare with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub triage_base: Option<String>,
 }
 
 /// Where a pipeline's jobs run. The comments on the variants appear in `--help`.
@@ -174,7 +184,11 @@ impl PipelineStage {
         let is_red = self
             .verdict
             .is_some_and(|verdict| verdict != Verdict::Passed);
-        self.allow_failure && is_red && !stopped_for_failure_elsewhere(self.stopped, &self.totals)
+        self.allow_failure && is_red && !self.is_stopped_for_failure_elsewhere()
+    }
+
+    pub fn is_stopped_for_failure_elsewhere(&self) -> bool {
+        stopped_for_failure_elsewhere(self.stopped, &self.totals, self.has_own_fault)
     }
 }
 
@@ -269,6 +283,7 @@ impl Pipeline {
         if let Some(stage) = self.details.get_mut(&report.stage) {
             stage.verdict = Some(report.verdict);
             stage.stopped = report.stopped;
+            stage.has_own_fault = report.has_own_fault();
             stage.degraded = report.degraded;
             stage.totals.clone_from(&report.totals);
             stage.affected.clone_from(&report.affected);

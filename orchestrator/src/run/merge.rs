@@ -202,6 +202,7 @@ pub fn store_results(
     let sources = html::Sources {
         plan,
         journals: &journals,
+        is_in_pipeline: split.out != request.out,
     };
     let section = report::write_with_sources(&split.out, &split.report, &sources)?;
     if let Some(project) = project {

@@ -35,7 +35,9 @@ pub mod stage_choice;
 pub mod stage_tests;
 mod store_agent;
 mod store_link;
+pub mod triage;
 mod typed_paths;
+pub mod waive;
 mod worker;
 
 use crate::results::verdict::Scope;

@@ -16,6 +16,8 @@ pub struct Options {
     pub stream: bool,
     /// Even a terminal gets a line for each test, in place of the lines that are redrawn.
     pub verbose: bool,
+    /// The console gets no line for a green test.
+    pub hides_passes: bool,
     /// Stdout is reserved for a JSON document.
     pub json: bool,
     /// The console shows no progress, except for waits for GPUs or locks.

@@ -11,6 +11,7 @@ mod builtin_worker;
 pub mod command;
 mod embedded;
 pub mod ending;
+pub mod frame;
 pub mod junit_case;
 mod nextest;
 pub mod profiler;

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import socket
 import sqlite3
 import subprocess
 from contextlib import closing
@@ -94,3 +95,56 @@ def test_old_runs_are_removed_and_a_damaged_database_fails_no_run(project):
     assert run.report["plan_id"] == plan_id
     assert "not in the history" in run.stderr
     assert "remove it" in project.call("history", code=2).stderr
+
+
+LOSES_IF_TOLD = "import os\ndef test_fine(): pass\ndef test_race(): assert not os.environ.get('LOSE')\n"
+
+
+def test_flakes_under_unstable_are_counted_from_commit_to_commit(project):
+    project.write("tests/test_a.py", LOSES_IF_TOLD)
+    project.write("waives.txt", "test_a.py::test_race UNSTABLE (racy)\n")
+    for number, lose in enumerate(["", "1", ""]):
+        project.write("version", str(number))
+        project.commit()
+        project.env["LOSE"] = lose
+        project.run()
+
+    listed = project.call("history", "--flaky").stdout
+
+    assert listed == "# waived already: test_a.py::test_race UNSTABLE (flaky in 1 of 3 runs)\n"
+
+
+def test_history_says_what_is_newly_red(project):
+    project.write("tests/test_a.py", LOSES_IF_TOLD + "def test_old(): assert False\n")
+    project.run(code=1)
+    project.env["LOSE"] = "1"
+    project.run(code=1)
+
+    assert project.call("history", "Unit").stdout.endswith("in the last run of Unit:\n  - test_a.py::test_race\n")
+
+    project.run(code=1)
+    assert project.json("history", "Unit")["newly_red"] == []
+
+
+def run_as_if_on(project, host, code):
+    """Adds a run to the history as that of another machine, through a merge of its edited journal."""
+    folder = project.run(code=code).folder
+    journal = folder / "part0/journal.jsonl"
+    journal.write_text(journal.read_text().replace(f'"host":"{socket.gethostname()}"', f'"host":"{host}"'))
+    project.merge(folder / "plan.json", folder, code=code)
+
+
+def test_history_names_a_host_on_which_failures_cluster_but_not_one_that_met_a_broken_commit(project):
+    project.write("tests/test_a.py", "".join(LOSES_IF_TOLD.replace("race", f"race{n}") for n in range(8)))
+    project.commit()
+    run_as_if_on(project, "sound", code=0)
+    project.write("version", "2")
+    project.commit()
+    project.env["LOSE"] = "1"
+    run_as_if_on(project, "sick", code=1)
+    assert project.json("history")["hosts"] == []
+
+    project.env["LOSE"] = ""
+    run_as_if_on(project, "sound", code=0)
+
+    assert "failures cluster on sick: 8 in 9 results, against 0 in 18" in project.call("history").stdout

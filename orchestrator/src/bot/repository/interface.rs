@@ -56,7 +56,8 @@ pub trait Repository: Sync {
 
     /// Checks `commit` out into `destination`, and returns the project's root. Call `compare`
     /// first, which fetches the commit. A local repository returns the user's own checkout instead.
-    fn check_out(&self, commit: &str, destination: &Path) -> Result<PathBuf>;
+    /// The checkout gets no history, except for the files of `base`.
+    fn check_out(&self, commit: &str, base: Option<&str>, destination: &Path) -> Result<PathBuf>;
 
     /// Creates or edits the task's reply, and returns the reply's id.
     fn post_reply(&self, task: &Task, body: &str) -> Result<u64, ApiError>;

@@ -26,6 +26,7 @@ use crate::project::disk::git;
 pub struct LocalCheckout<'r> {
     pub project: Project,
     pub changes: Option<Changes>,
+    pub merge_base: Option<String>,
     /// Receives each reply and status in place of GitHub.
     pub on_message: &'r (dyn Fn(&Message) + Sync),
 }
@@ -72,6 +73,7 @@ impl Repository for LocalCheckout<'_> {
             base: self.project.config.clone(),
             head: self.project.config.clone(),
             changes: self.changes.clone(),
+            merge_base: self.merge_base.clone(),
         })
     }
 
@@ -103,7 +105,12 @@ impl Repository for LocalCheckout<'_> {
         Ok(false)
     }
 
-    fn check_out(&self, _commit: &str, _destination: &Path) -> Result<PathBuf> {
+    fn check_out(
+        &self,
+        _commit: &str,
+        _base: Option<&str>,
+        _destination: &Path,
+    ) -> Result<PathBuf> {
         Ok(self.project.root.clone())
     }
 

@@ -104,6 +104,14 @@ impl Mirror {
         Ok(Changes::new(files, config, &PROJECT_FILE_PATHS, &read))
     }
 
+    pub fn merge_base(&self, base: &str, commit: &str) -> Result<String> {
+        let output = git(
+            &self.folder,
+            ["merge-base", "--end-of-options", base, commit],
+        )?;
+        Ok(String::from_utf8_lossy(&output).trim().to_owned())
+    }
+
     fn read_file(&self, revision: &str, path: &str) -> Result<String> {
         let object = format!("{revision}:{path}");
         let bytes = git(&self.folder, ["cat-file", "blob", &object])?;
@@ -134,7 +142,7 @@ impl Mirror {
 
     /// Creates a checkout of one commit. It shares no file with the mirror and has no remote, so
     /// the code that runs in it cannot alter the mirror, from which the policy is read.
-    pub fn check_out(&self, commit: &str, destination: &Path) -> Result<()> {
+    pub fn check_out(&self, commit: &str, base: Option<&str>, destination: &Path) -> Result<()> {
         std::fs::create_dir_all(destination)
             .or_machine_fault(|| format!("create {}", destination.display()))?;
         share_with_group(destination)?;
@@ -150,6 +158,12 @@ impl Mirror {
         git(destination, init)?;
         git(destination, fetch)?;
         git(destination, checkout)?;
+        if let Some(base) = base {
+            git(
+                destination,
+                ["fetch", "--quiet", "--depth=1", "--", &mirror, base],
+            )?;
+        }
         Ok(())
     }
 }

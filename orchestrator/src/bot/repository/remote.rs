@@ -67,6 +67,7 @@ impl Repository for GitHubRepository {
         let head = self.mirror.project_file(&pull.commit)?;
         Ok(Comparison {
             changes: Some(self.mirror.changes(&base, &pull.commit, &head)?),
+            merge_base: self.mirror.merge_base(&base, &pull.commit).ok(),
             base: self.mirror.project_file(&base)?,
             head,
         })
@@ -100,8 +101,8 @@ impl Repository for GitHubRepository {
         Ok(self.github.is_made_by_merge_queue(group)?)
     }
 
-    fn check_out(&self, commit: &str, destination: &Path) -> Result<PathBuf> {
-        self.mirror.check_out(commit, destination)?;
+    fn check_out(&self, commit: &str, base: Option<&str>, destination: &Path) -> Result<PathBuf> {
+        self.mirror.check_out(commit, base, destination)?;
         Ok(destination.to_owned())
     }
 

@@ -18,7 +18,8 @@ use crate::results::report::parts_to_repeat;
 use crate::results::verdict::Report;
 
 /// The room for test results in a reply. GitHub allows 65,536 characters in a comment.
-const MAX_RESULTS_BYTES: usize = 45_000;
+const MAX_RESULTS_BYTES: usize = 37_000;
+const MAX_TRIAGE_BYTES: usize = 8_000;
 /// A reply lists at most this many stage names, and this many `repro` commands.
 const MAX_LISTED: usize = 10;
 
@@ -213,6 +214,9 @@ fn describe_results(results: &PipelineResults) -> String {
     if pipeline.dirty {
         text += "It ran uncommitted files, so it cannot pass the required status.\n\n";
     }
+    if let Some(triage) = &pipeline.triage {
+        text += &markdown::triage(triage, MAX_TRIAGE_BYTES);
+    }
     text += &render_reports(pipeline, reports);
     text += &format!(
         "\nPipeline {}, in {}.\n",
@@ -249,8 +253,7 @@ fn render_reports(pipeline: &Pipeline, reports: &[Report]) -> String {
 fn repro_commands(reports: &[Report], pipeline_folder: &str) -> Vec<String> {
     let mut commands = Vec::new();
     for report in reports {
-        let has_failures = report.totals.keys().any(|outcome| outcome.is_failure());
-        if !has_failures && report.faults.is_empty() {
+        if !report.has_failed_test() && report.faults.is_empty() {
             continue;
         }
         let stage_folder = format!("{pipeline_folder}/{}", report.stage);
@@ -280,6 +283,12 @@ fn how_to_run_again(task: &Task, run: &ApprovedRun, result: &RunResult) -> Strin
     if !result.red_stages.is_empty() {
         let run_failed = code_span(&format!("/bot run --failed{commit_flag}"));
         text += &format!(", or {run_failed} for the red tests alone");
+        if run.triage_base.is_none() {
+            text += &format!(
+                ". Add {} to learn if this change is the cause",
+                code_span("--triage")
+            );
+        }
     }
     text + ".\n"
 }

@@ -20,6 +20,8 @@ pub struct Comparison {
     pub head: Config,
     /// `None` if there is no base to compare with, as can happen in `ci-run bot comment`.
     pub changes: Option<Changes>,
+    /// The commit at which the head has branched off, if that is known.
+    pub merge_base: Option<String>,
 }
 
 impl Comparison {
@@ -44,6 +46,7 @@ pub struct Scope {
     pub post_merge_stage: Option<String>,
     /// The arguments for `ci-run pipeline`.
     pub args: Vec<String>,
+    pub merge_base: Option<String>,
 }
 
 /// Returns the scope of a command. `red_stages` are those of the last run, for `--failed`.
@@ -80,7 +83,8 @@ pub fn scope(
     left_out.sort();
     left_out.dedup();
 
-    let skips_tests = command.failed || flags.skip_test || !flags.tests.is_empty();
+    let skips_tests =
+        command.failed || flags.skip_test || flags.run_waived || !flags.tests.is_empty();
     let stage_names: Vec<_> = selected.iter().map(|stage| stage.name.clone()).collect();
     let mut not_needed = head_choice.not_needed;
     not_needed.retain(|name| !stage_names.contains(name) && !left_out.contains(name));
@@ -102,6 +106,7 @@ pub fn scope(
         multi_gpu_stage: first_by_either_branch(&selected, base, Stage::is_multi_gpu),
         post_merge_stage: first_by_either_branch(&selected, base, Stage::is_post_merge),
         args,
+        merge_base: comparison.merge_base.clone(),
         stages: stage_names,
         left_out,
         not_needed,
@@ -204,6 +209,8 @@ fn pipeline_args(stages: &[String], flags: &Flags) -> Vec<String> {
     let switches = [
         ("--disable-fail-fast", flags.disable_fail_fast),
         ("--disable-reuse-test", flags.disable_reuse_test),
+        ("--run-waived", flags.run_waived),
+        ("--triage", flags.triage),
         ("--detailed-log", flags.detailed_log),
         ("--high-priority", flags.high_priority),
     ];

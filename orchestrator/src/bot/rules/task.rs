@@ -75,6 +75,9 @@ pub struct ApprovedRun {
     pub high_priority: bool,
     /// The arguments for `ci-run pipeline`.
     pub args: Vec<String>,
+    /// With `--triage`, the commit to compare with, which the run's checkout must have too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub triage_base: Option<String>,
     /// For `--failed`, the id of the task whose red tests this run repeats.
     #[serde(rename = "failed_of")]
     pub repeats_failures_of: Option<i64>,

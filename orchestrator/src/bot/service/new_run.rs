@@ -10,6 +10,8 @@ const SUFFIX_CHARS: usize = 8;
 
 /// Fixes the commit, the stages and the policy's settings as they are at the time of the approval.
 pub fn new_run(policy: &Bot, pull: &PullRequest, scope: Scope) -> ApprovedRun {
+    let args = [scope.args, policy.args.clone()].concat();
+    let wants_triage = args.iter().any(|argument| argument == "--triage");
     ApprovedRun {
         commit: pull.commit.clone(),
         stages: scope.stages,
@@ -17,7 +19,8 @@ pub fn new_run(policy: &Bot, pull: &PullRequest, scope: Scope) -> ApprovedRun {
         not_needed: scope.not_needed,
         partial: scope.partial,
         from_fork: pull.from_fork,
-        args: [scope.args, policy.args.clone()].concat(),
+        args,
+        triage_base: scope.merge_base.filter(|_| wants_triage),
         wrapper: policy.wrapper.clone(),
         required_status: policy.status.clone(),
         name_suffix: format!("-{}", &random::token()[..SUFFIX_CHARS]),

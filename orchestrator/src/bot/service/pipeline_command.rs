@@ -46,7 +46,10 @@ fn create_run_folder(service: &Service, task: &Task, run: &ApprovedRun) -> Resul
         .create(&run_folder)
         .or_machine_fault(creating)?;
     let checkout = service.folder.run_checkout(task);
-    let project_root = service.repository.check_out(&run.commit, &checkout)?;
+    let project_root =
+        service
+            .repository
+            .check_out(&run.commit, run.triage_base.as_deref(), &checkout)?;
     share_with_group(&run_folder)?;
     Ok(project_root)
 }
@@ -87,6 +90,9 @@ fn command_line(
         let earlier = service.queue.transaction(|queue| queue.task(earlier_id))?;
         argv.push("--failed".into());
         argv.push(service.folder.run_results(&earlier).into());
+    }
+    if let Some(base) = &run.triage_base {
+        argv.push(format!("--triage-base={base}").into());
     }
     argv.extend(run.args.iter().map(OsString::from));
     Ok(argv)

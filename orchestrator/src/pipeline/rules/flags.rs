@@ -39,6 +39,12 @@ pub struct Flags {
     /// Only the chosen stages' tests that match; * is the one wildcard
     #[arg(long = "test", value_name = "PATTERN")]
     pub tests: Vec<String>,
+    /// Only the waived tests, as if they were not waived
+    #[arg(long, conflicts_with_all = ["affected", "reuse_test"])]
+    pub run_waived: bool,
+    /// Afterwards, find out whether each red test is new, flaky, or broken on the base too
+    #[arg(long, overrides_with = "triage")]
+    pub triage: bool,
     /// Go on after a failure
     #[arg(long)]
     pub disable_fail_fast: bool,

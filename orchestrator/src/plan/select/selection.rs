@@ -187,6 +187,13 @@ impl<'s> Selected<'s> {
             .or_else(|| self.waiver_of_all_entries(waivers))
     }
 
+    /// Whether one of these waivers names the test, something around it, or one of its entries.
+    pub fn is_named_by(&self, waivers: &'s StageWaivers) -> bool {
+        let mut entries = self.entries.iter();
+        self.waiver_by_name(waivers).is_some()
+            || entries.any(|entry| waivers.for_entry(&entry.text).is_some())
+    }
+
     /// Whether a `SKIP` waiver keeps the test from running.
     pub fn is_skipped(&self, waivers: &'s StageWaivers) -> bool {
         self.waiver(waivers).is_some_and(is_skip)

@@ -249,7 +249,7 @@ pub fn changed_files(root: &Path, base: &str) -> Result<ChangedFiles> {
 }
 
 /// Branches that were merged into each other have several merge bases.
-fn merge_bases(root: &Path, base: &str) -> Result<Vec<String>> {
+pub fn merge_bases(root: &Path, base: &str) -> Result<Vec<String>> {
     let args = ["merge-base", "--all", "--end-of-options", base, "HEAD"];
     let listing = run_git(root, &args).map_err(|cause| unusable_base(root, base, &cause))?;
     let listing = String::from_utf8_lossy(&listing);
@@ -299,12 +299,12 @@ fn untracked_sources(root: &Path) -> Vec<PathBuf> {
 }
 
 /// Runs a git command that prints paths with `-z`. A command that fails lists nothing.
-fn list_paths(root: &Path, args: &[&str]) -> Vec<PathBuf> {
+pub(super) fn list_paths(root: &Path, args: &[&str]) -> Vec<PathBuf> {
     split_paths(&run_git(root, args).unwrap_or_default())
 }
 
 /// Returns git's stdout.
-fn run_git(root: &Path, args: &[&str]) -> Result<Vec<u8>, GitError> {
+pub(super) fn run_git(root: &Path, args: &[&str]) -> Result<Vec<u8>, GitError> {
     let mut git = Git::in_folder(root).args(["--no-optional-locks"]);
     // git refuses another user's repository, because its settings can run commands. That is common
     // for root in a container. The project's owner is already trusted to run commands, since ci-run

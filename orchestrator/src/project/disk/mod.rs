@@ -9,6 +9,7 @@ mod changes;
 mod command_inputs;
 mod durations_file;
 pub mod git;
+pub mod git_history;
 pub mod globs;
 mod implied;
 pub mod init;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::cache::FileCache;
 use super::implied::implied_project;
-use super::project_file::{ProjectFile, nearest_project_file};
+use super::project_file::{PROJECT_FILE_PATHS, ProjectFile, nearest_project_file};
 use crate::error::{Diagnostic, OrMachineFault, Result};
 use crate::host::files::{display_relative, read_text};
 use crate::host::secrets;
@@ -30,6 +30,20 @@ impl Project {
         match nearest_project_file(&start)? {
             Some(project_file) => Self::read(project_file),
             None => Ok(Self::without_file(&start)),
+        }
+    }
+
+    /// The same project in another checkout, where its root is `root`. If that has no project file,
+    /// this project's settings apply there.
+    pub fn in_other_checkout(&self, root: PathBuf) -> Result<Self> {
+        let mut files = PROJECT_FILE_PATHS.iter().map(|path| root.join(path));
+        match files.find(|file| file.exists()) {
+            Some(path) => Self::read(ProjectFile { root, path }),
+            None => Ok(Self {
+                root,
+                cache: Arc::default(),
+                ..self.clone()
+            }),
         }
     }
 

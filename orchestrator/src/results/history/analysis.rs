@@ -2,7 +2,7 @@
 //!
 //! Every function here takes the results oldest first.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use indexmap::IndexMap;
 use serde::Serialize;
@@ -73,19 +73,54 @@ pub fn by_commit(results: &[PastResult]) -> Vec<Vec<&PastResult>> {
     groups.into_values().collect()
 }
 
+/// A longer stretch of excused failures is a breakage, and not a flake.
+const MAX_EXCUSED_FLAKES_IN_A_ROW: usize = 2;
+
 /// Counts the runs in which the test passed only on a retry, or failed at a clean commit at which
-/// it has also passed.
+/// it has also passed. An `UNSTABLE` test is never retried, so for it a failure that a pass soon
+/// follows counts too.
 pub fn count_flakes(results: &[PastResult]) -> usize {
-    let mut flakes = 0;
+    let mut flakes = HashSet::new();
     for group in by_commit(results) {
-        let is_clean_commit = group[0].commit.is_some() && !group[0].dirty;
-        let same_code_passed = is_clean_commit && group.iter().any(|result| result.is_pass());
-        flakes += group
-            .iter()
-            .filter(|result| result.is_flaky() || (same_code_passed && result.is_failure()))
-            .count();
+        let is_clean_commit = group[0].has_clean_commit_of(group[0]);
+        let has_passed = is_clean_commit && group.iter().any(|result| result.is_pass());
+        let has_passed_plainly =
+            is_clean_commit && group.iter().any(|result| result.is_plain_pass());
+        let is_flake = |result: &&PastResult| {
+            result.is_flaky()
+                || (has_passed && result.is_failure())
+                || (has_passed_plainly && result.is_excused_failure())
+        };
+        flakes.extend(group.into_iter().filter(is_flake).map(std::ptr::from_ref));
     }
-    flakes
+    for of_stage in by_stage(results).into_values() {
+        let streaks: Vec<_> = of_stage
+            .chunk_by(|left, right| left.outcome == right.outcome)
+            .collect();
+        for (index, streak) in streaks.iter().enumerate() {
+            let is_short =
+                streak[0].is_excused_failure() && streak.len() <= MAX_EXCUSED_FLAKES_IN_A_ROW;
+            let is_pass_next = streaks
+                .get(index + 1)
+                .is_some_and(|next| next[0].is_plain_pass());
+            if is_short && is_pass_next {
+                flakes.extend(streak.iter().copied().map(std::ptr::from_ref));
+            }
+        }
+    }
+    flakes.len()
+}
+
+/// The results of each stage, oldest first.
+pub fn by_stage(results: &[PastResult]) -> BTreeMap<&str, Vec<&PastResult>> {
+    let mut by_stage: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for result in results {
+        by_stage
+            .entry(result.stage.as_str())
+            .or_default()
+            .push(result);
+    }
+    by_stage
 }
 
 /// The mean duration of the test's passes, or `None` if it has never passed.

@@ -4,6 +4,8 @@
 //! `ci-run history` from it.
 
 pub mod analysis;
+pub mod hosts;
+pub mod newly_red;
 pub mod part_results;
 mod past_result;
 pub mod query;

@@ -20,6 +20,8 @@ pub struct PartResults {
     pub commit: Option<String>,
     pub dirty: bool,
     pub degraded: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
     pub tests: Vec<TestResult>,
 }
 
@@ -49,6 +51,7 @@ impl PartResults {
                     commit: report.commit.clone(),
                     dirty: report.dirty,
                     degraded: report.degraded,
+                    host: part.host.clone(),
                     tests: tests_by_part.remove(&part.name).unwrap_or_default(),
                 });
             }

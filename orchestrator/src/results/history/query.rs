@@ -5,11 +5,14 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::analysis;
+use super::hosts::Hosts;
+use super::newly_red::NewlyRedTests;
 use super::store::{BUSY_TIMEOUT, History, TestHistory};
 use crate::error::{Diagnostic, Result};
 use crate::plan::select::narrow::pattern_selects;
 use crate::project::Project;
 use crate::project::config::Config;
+use crate::project::lists::waivers::StageWaivers;
 use crate::project::syntax::nearest::{nearest, suggest};
 use crate::results::report::history as render;
 use crate::results::store::ProjectStore;
@@ -59,6 +62,8 @@ pub fn answer(project: &Project, mut query: Query) -> Result<Answer> {
         history,
         config,
         query: &query,
+        // A mistake in the waivers file is no reason to withhold the history.
+        waivers: project.waivers().unwrap_or_default().for_scopes(&[]),
     };
     match (query.ranking, &query.test) {
         (Some(ranking), _) => search.ranked_tests(ranking),
@@ -72,6 +77,8 @@ struct Search<'q> {
     history: History,
     config: &'q Config,
     query: &'q Query,
+    /// The waivers that apply to every stage.
+    waivers: StageWaivers,
 }
 
 struct RankedTest {
@@ -84,7 +91,11 @@ struct RankedTest {
 impl Search<'_> {
     fn ranked_tests(&self, ranking: Ranking) -> Result<Answer> {
         let mut ranked = Vec::new();
+        let mut hosts = Hosts::default();
         self.visit_selected_tests(|test| {
+            if matches!(ranking, Ranking::Flakiest) {
+                hosts.add(&test.results);
+            }
             if let Some(score) = ranking.score(&test) {
                 ranked.push(RankedTest {
                     id: test.id,
@@ -100,13 +111,14 @@ impl Search<'_> {
         ranked.truncate(self.query.limit);
 
         let mut entries = Vec::new();
-        let mut text = String::new();
+        // These lines are comments, since the text may be appended to the waivers file.
+        let mut text = render::hosts(&hosts.finish(), "# ");
         for RankedTest { id, runs, score } in ranked {
             match ranking {
                 Ranking::Flakiest => {
                     let flakes = score as usize;
                     entries.push(json!({"id": id, "runs": runs, "flakes": flakes}));
-                    text += &render::flaky_test_line(&id, flakes, runs);
+                    text += &render::flaky_test_line(&id, flakes, runs, self.is_waived(&id));
                 }
                 Ranking::Slowest => {
                     entries.push(json!({"id": id, "runs": runs, "mean_s": score}));
@@ -141,15 +153,28 @@ impl Search<'_> {
 
     fn totals_by_commit(&self) -> Result<Answer> {
         let mut commits = render::Commits::default();
+        let mut newly_red = NewlyRedTests::default();
+        let mut hosts = Hosts::default();
         self.visit_selected_tests(|test| {
+            newly_red.add(&test.id, &test.results);
+            hosts.add(&test.results);
             for result in test.results {
                 commits.add(result);
             }
         })?;
+        let newly_red = newly_red.finish();
+        let hosts = hosts.finish();
         let limit = self.query.limit;
         Ok(Answer {
-            json: json!({"version": JSON_VERSION, "commits": commits.latest(limit)}),
-            text: commits.text(limit),
+            json: json!({
+                "version": JSON_VERSION,
+                "commits": commits.latest(limit),
+                "newly_red": newly_red,
+                "hosts": hosts,
+            }),
+            text: commits.text(limit)
+                + &render::newly_red(&newly_red, limit)
+                + &render::hosts(&hosts, ""),
         })
     }
 
@@ -159,6 +184,11 @@ impl Search<'_> {
             |split| self.selected_stage_of(split),
             visit,
         )
+    }
+
+    fn is_waived(&self, id: &str) -> bool {
+        let id = TestId::in_project(self.config, id);
+        self.waivers.for_first_of(id.covering_names()).is_some()
     }
 
     fn is_selected_test(&self, id: &str) -> bool {

@@ -13,7 +13,7 @@ use crate::results::verdict::Report;
 /// How long a command normally waits for other runs that are writing to the database.
 pub const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 /// A row of `parts` is one part of one run. It is unique, since a merge may add the part again.
 const SCHEMA: &str = "
     CREATE TABLE parts (
@@ -24,6 +24,12 @@ const SCHEMA: &str = "
         part INTEGER NOT NULL REFERENCES parts ON DELETE CASCADE, test INTEGER NOT NULL, outcome TEXT NOT NULL,
         seconds REAL NOT NULL, PRIMARY KEY (part, test)) WITHOUT ROWID;
     PRAGMA user_version = 1;";
+/// Each entry brings the database from the version of its index to the next.
+const MIGRATIONS: [&str; VERSION as usize] = [
+    SCHEMA,
+    "ALTER TABLE parts ADD COLUMN host TEXT; PRAGMA user_version = 2;",
+];
+
 /// Keeps the last 90 days, and at most the newest two million results.
 const PRUNE: &str = "
     DELETE FROM parts WHERE started < date('now', '-90 days') OR id IN (
@@ -31,7 +37,7 @@ const PRUNE: &str = "
             SELECT id, sum(size) OVER (ORDER BY started DESC, id DESC) AS newer FROM parts)
         WHERE newer > 2000000)";
 const SELECT_RESULTS: &str = "
-    SELECT name, started, stage, sha, dirty, degraded, outcome, seconds
+    SELECT name, started, stage, sha, dirty, degraded, outcome, seconds, host
     FROM results JOIN tests ON tests.id = test JOIN parts ON parts.id = results.part
     ORDER BY test, started, parts.id";
 
@@ -96,8 +102,8 @@ fn connect(file: &Path, busy_timeout: Duration) -> rusqlite::Result<(Connection,
     connection.pragma_update(None, "foreign_keys", true)?;
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let version: u32 = transaction.pragma_query_value(None, "user_version", |row| row.get(0))?;
-    if version == 0 {
-        transaction.execute_batch(SCHEMA)?;
+    for migration in MIGRATIONS.iter().skip(version as usize) {
+        transaction.execute_batch(migration)?;
     }
     transaction.commit()?;
     Ok((connection, version))
@@ -124,7 +130,7 @@ fn replace_part(transaction: &Transaction, part: &PartResults) -> rusqlite::Resu
         params![part.run, part.stage, part.part],
     )?;
     transaction.execute(
-        "INSERT INTO parts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO parts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         params![
             part.run,
             part.stage,
@@ -133,7 +139,8 @@ fn replace_part(transaction: &Transaction, part: &PartResults) -> rusqlite::Resu
             part.commit,
             part.dirty,
             part.degraded,
-            part.tests.len() as i64
+            part.tests.len() as i64,
+            part.host
         ],
     )?;
     let part_id = transaction.last_insert_rowid();
@@ -183,6 +190,7 @@ fn select_results(
             degraded: row.get(5)?,
             outcome: row.get(6)?,
             duration_s: row.get(7)?,
+            host: row.get(8)?,
         });
     }
     if let Some(last) = current {

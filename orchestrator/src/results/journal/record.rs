@@ -13,6 +13,7 @@ use crate::plan::planned::Amendment;
 use crate::project::config::profiler::ProfilerFlag;
 use crate::results::perf::rules::benchmark::Benchmark;
 use crate::runners::ending::{Ending, Property};
+use crate::runners::frame::Frame;
 use crate::runners::junit_case::JunitCase;
 
 pub const VERSION: u32 = 1;
@@ -207,6 +208,11 @@ pub struct Attempt {
     /// A one-line explanation of any ending other than a pass.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// What a failure says beyond `reason`: its whole message, or else the end of its output.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub place: Option<Box<Place>>,
     /// The duration, including set-up and teardown.
     pub duration_s: f64,
     /// The seconds of the duration that went to set-up for a whole group of tests, by group. A
@@ -238,10 +244,23 @@ pub struct Attempt {
     /// The cases in the JUnit files that a command wrote.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cases: Vec<JunitCase>,
+    /// The files that the attempt wrote among the artifacts, as paths from that folder.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub artifacts: Vec<String>,
     /// In a shared run, how many jobs had claimed the test before this attempt's job did. This
     /// orders the attempts of machines whose clocks differ.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub generation: u32,
+}
+
+/// Where in the project's own code a test failed, hung or crashed. Paths start at the project root.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Place {
+    /// The innermost frame.
+    pub at: Frame,
+    /// The outermost frame, if that is another one. It is usually the test's own line.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub called_from: Option<Frame>,
 }
 
 fn is_zero(number: &u32) -> bool {
@@ -304,6 +323,8 @@ impl Attempt {
             test: test.into(),
             ending,
             reason,
+            message: None,
+            place: None,
             duration_s: 0.0,
             setup: BTreeMap::new(),
             output: None,
@@ -314,6 +335,7 @@ impl Attempt {
             benchmark: None,
             properties: Vec::new(),
             cases: Vec::new(),
+            artifacts: Vec::new(),
             generation: 0,
         }
     }

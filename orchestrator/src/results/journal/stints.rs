@@ -52,3 +52,10 @@ pub fn stints(journal: &Journal) -> impl Iterator<Item = Stint<'_>> {
         }
     })
 }
+
+/// The machine that ran most of the journal's attempts. The header of a pipeline's journal names
+/// the machine that planned it.
+pub fn host_of(journal: &Journal) -> &str {
+    let busiest = stints(journal).max_by_key(|stint| stint.attempts().count());
+    busiest.map_or(&journal.begin.host, |stint| stint.machine.host)
+}

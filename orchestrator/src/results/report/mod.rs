@@ -14,10 +14,15 @@ mod repro;
 #[cfg(test)]
 mod samples;
 
+pub use self::console::board::ResultLine;
+pub use self::console::summary::ShownCauses;
 pub use self::console::totals::totals;
-pub use self::console::{history, overview, perf, pipeline};
+pub use self::console::{history, overview, perf, pipeline, triage};
 pub use markup::markdown;
-pub use output::files::{summary, write, write_json, write_pipeline_page, write_with_sources};
+pub use output::files::{
+    pipeline_summary, summary, summary_after, write, write_json, write_pipeline_page,
+    write_with_sources,
+};
 pub use output::github;
 pub use output::progress::Progress;
 pub use repro::parts_to_repeat;

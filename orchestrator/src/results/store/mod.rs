@@ -9,6 +9,7 @@ mod part_log;
 mod passes;
 mod passes_of_runs;
 mod pull_request;
+mod reports;
 mod retention;
 mod settings;
 mod times;

@@ -46,8 +46,7 @@ impl Report {
         if matches!(self.stopped, Some(Stop::Signal(_))) {
             return Verdict::Cancelled;
         }
-        let has_failed_test = self.totals.keys().any(|outcome| outcome.is_failure());
-        if has_failed_test || self.has_fault_of(Severity::Error) {
+        if self.has_failed_test() || self.has_fault_of(Severity::Error) {
             return Verdict::Failed;
         }
         if self.has_fault_of(Severity::Machine) || self.stopped == Some(Stop::MachineFault) {

@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 use crate::plan::affected::decision::Mode;
 use crate::plan::format::{KnownResult, Plan};
 use crate::results::journal::fault::Fault;
+use crate::results::journal::fault::FaultCode;
+use crate::results::journal::record::Place;
 use crate::results::journal::record::{Attempt, Profile, Stop};
 use crate::results::journal::span::Span;
 use crate::results::perf::rules::benchmark::Benchmark;
@@ -67,15 +69,32 @@ impl Report {
         self.parts.len() == plan.partition.parts.len()
     }
 
+    /// Whether a test failed, timed out or crashed.
+    pub fn has_failed_test(&self) -> bool {
+        self.totals.keys().any(|outcome| outcome.is_failure())
+    }
+
     /// Counts the JUnit cases of all commands. Returns `None` if there are none.
     pub fn case_totals(&self) -> Option<String> {
         case_totals(self.tests.iter().flat_map(|test| &test.cases))
     }
 
     /// Whether the stage is shown as "stopped" instead of "failed". That is the case when fail-fast
-    /// stopped it and none of its own tests had failed.
+    /// stopped it and nothing had gone wrong in the stage itself.
     pub fn is_shown_as_stopped(&self) -> bool {
-        self.verdict == Verdict::Failed && stopped_for_failure_elsewhere(self.stopped, &self.totals)
+        self.verdict == Verdict::Failed
+            && stopped_for_failure_elsewhere(self.stopped, &self.totals, self.has_own_fault())
+    }
+
+    /// Whether the stage has a red fault that does not merely follow from its being stopped.
+    pub fn has_own_fault(&self) -> bool {
+        self.faults.iter().any(|PartFault { fault, .. }| {
+            let follows_from_stop = matches!(
+                fault.code,
+                FaultCode::Cancelled | FaultCode::MissingPart | FaultCode::UnfinishedPart
+            );
+            fault.is_red() && !follows_from_stop
+        })
     }
 }
 
@@ -138,6 +157,11 @@ pub struct ReportedAttempt {
     pub ending: Ending,
     pub duration_s: f64,
     pub reason: Option<String>,
+    /// What a failure says beyond `reason`: its whole message, or else the end of its output.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub place: Option<Box<Place>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<Span>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -283,8 +307,10 @@ impl From<Ending> for Outcome {
 pub fn stopped_for_failure_elsewhere(
     stopped: Option<Stop>,
     totals: &BTreeMap<Outcome, usize>,
+    has_own_fault: bool,
 ) -> bool {
-    stopped == Some(Stop::FailFast) && !totals.keys().any(|outcome| outcome.is_failure())
+    let has_failed_test = totals.keys().any(|outcome| outcome.is_failure());
+    stopped == Some(Stop::FailFast) && !has_failed_test && !has_own_fault
 }
 
 impl ReportedTest {
@@ -301,6 +327,17 @@ impl ReportedTest {
             properties: Vec::new(),
             cases: Vec::new(),
         }
+    }
+
+    /// The attempt that explains a red or flaky test. For a flaky one, that is its last failure.
+    pub fn telling_attempt(&self) -> Option<&ReportedAttempt> {
+        let last_failure = self.details.iter().rfind(|attempt| attempt.is_failure());
+        self.deciding_attempt().or(last_failure)
+    }
+
+    /// Where the test failed, if that is known.
+    pub fn place(&self) -> Option<&Place> {
+        self.telling_attempt()?.place.as_deref()
     }
 
     /// The attempt that gave a red test its outcome.
@@ -326,6 +363,8 @@ impl ReportedAttempt {
             ending: attempt.ending,
             duration_s: attempt.duration_s,
             reason: attempt.reason.clone(),
+            message: attempt.message.clone(),
+            place: attempt.place.clone(),
             output: attempt.output.clone(),
             server_logs: attempt.server_logs.clone(),
         }

@@ -10,6 +10,7 @@ use super::scope::Scope;
 use crate::plan::format::{Plan, rounded};
 use crate::results::journal::Journal;
 use crate::results::journal::record::Record;
+use crate::results::journal::stints::host_of;
 use crate::runners::ending::Property;
 
 /// A summary of each part in `scope`, whether or not the part left a journal.
@@ -33,7 +34,7 @@ pub fn summaries(
             started: started.copied().unwrap_or(0),
             estimate_s: part.estimate_s,
             real_s: journal.map(working_time_s),
-            host: journal.map(|journal| journal.begin.host.clone()),
+            host: journal.map(|journal| host_of(journal).to_owned()),
             run_id: journal.map(|journal| journal.begin.run_id.clone()),
             started_at: journal.map(|journal| journal.begin.started.clone()),
         });

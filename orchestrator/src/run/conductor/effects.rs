@@ -181,11 +181,9 @@ impl Conductor<'_, '_> {
     fn complete_and_record(&mut self, part: PartIndex, mut record: Record) {
         let live_part = &mut self.parts[part];
         match &mut record {
-            Record::End(attempt) => {
-                live_part.note_attempt_for_profile(attempt);
-                if attempt.ending.is_failure() {
-                    attempt.server_logs = live_part.server_logs_of_last_test();
-                }
+            Record::End(attempt) => live_part.complete_attempt(attempt),
+            Record::WorkerStarting { .. } | Record::ServerReady { .. } => {
+                live_part.artifacts.expect_other_writers();
             }
             Record::Finish { .. } => live_part.resources.release_ports(),
             _ => {}

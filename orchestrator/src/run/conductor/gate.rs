@@ -13,7 +13,6 @@ use crate::project::metrics::{Cases, merge_cases};
 use crate::results::opensearch;
 use crate::results::perf::rules::benchmark::Benchmark;
 use crate::results::perf::rules::sampling::Gate;
-use crate::results::run_folder::RunFolder;
 use crate::run::options::Options;
 use crate::run::schedule::events::TestResult;
 use crate::run::schedule::indexes::{SuiteIndex, TestIndex};
@@ -91,7 +90,7 @@ impl LivePart<'_> {
     }
 
     fn artifact_path(&self, name: &str) -> PathBuf {
-        self.resources.folder.join(RunFolder::ARTIFACTS).join(name)
+        self.artifacts_folder().join(name)
     }
 
     /// Adds the gate's judgement to the result of a benchmark, or marks the result as provisional

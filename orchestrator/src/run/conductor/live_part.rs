@@ -1,5 +1,6 @@
 //! What one part holds on the machine, and how its servers and worker are started and stopped.
 
+use super::artifacts::ArtifactWatch;
 use crate::host::nodes::server::PlacedServer;
 use crate::results::uses::Role;
 use crate::runners::protocol::OnTimeout;
@@ -42,6 +43,8 @@ pub struct LivePart<'r> {
     pub open_profile: Option<OpenProfile>,
     /// The samples so far of the benchmarks that need more.
     pub samples: BTreeMap<TestIndex, Samples>,
+    pub artifacts: ArtifactWatch,
+    pub suite_of_last_test: Option<SuiteIndex>,
     /// For each server of the latest test, the length of its log when that test began.
     log_lengths_at_test_start: BTreeMap<ServerIndex, u64>,
 }
@@ -103,6 +106,8 @@ impl<'r> LivePart<'r> {
             worker: None,
             open_profile: None,
             samples: BTreeMap::new(),
+            artifacts: ArtifactWatch::default(),
+            suite_of_last_test: None,
             log_lengths_at_test_start: BTreeMap::new(),
         }
     }
@@ -290,7 +295,9 @@ impl<'r> LivePart<'r> {
             .iter()
             .map(|&server| (server, self.server_log_length(server)))
             .collect();
+        self.artifacts.begin_test(&self.artifacts_folder());
         if let Some(worker) = &mut self.worker {
+            self.suite_of_last_test = Some(worker.suite);
             worker.running = Some(test);
             worker.timeline.begin(Some(test));
             worker.process.send(&Order::Run {
@@ -298,6 +305,10 @@ impl<'r> LivePart<'r> {
                 next: next.map(|next| context.test_name(next).to_owned()),
             });
         }
+    }
+
+    pub fn artifacts_folder(&self) -> PathBuf {
+        self.resources.folder.join(RunFolder::ARTIFACTS)
     }
 
     pub fn finish_worker(&mut self) {

@@ -5,6 +5,7 @@
 //! its own, and sends a `Message` to the loop. Start at `event_loop.rs`. From there `receive.rs`
 //! turns messages into events, and `effects.rs` turns effects into actions on a `LivePart`.
 
+mod artifacts;
 mod collection;
 mod context;
 mod effects;
@@ -13,6 +14,7 @@ mod gate;
 pub mod journals;
 mod live_part;
 mod message;
+mod places;
 mod profiler_settings;
 mod profiling;
 mod receive;

@@ -26,6 +26,8 @@ impl LivePart<'_> {
         let attempt = Attempt {
             duration_s: rounded(done.duration_s),
             setup: shared_setup(id, &done),
+            message: done.message,
+            place: self.place_in_stack(done.frames),
             output,
             properties: done.properties,
             cases: done.cases,
@@ -50,6 +52,22 @@ impl LivePart<'_> {
         };
         self.apply_performance_gate(test, suite, &mut result);
         Some(result)
+    }
+
+    /// Adds what explains an attempt to the scheduler's record of it.
+    pub fn complete_attempt(&mut self, attempt: &mut Attempt) {
+        self.note_attempt_for_profile(attempt);
+        attempt.artifacts = self.artifacts.end_test(&self.artifacts_folder(), attempt);
+        if attempt.ending.is_failure() {
+            attempt.server_logs = self.server_logs_of_last_test();
+        }
+        // The line at which a client noticed a server's death says nothing about its cause.
+        if attempt.server_died || !attempt.ending.is_failure() {
+            attempt.place = None;
+            attempt.message = None;
+        } else if attempt.place.is_none() {
+            self.explain_from_output(attempt);
+        }
     }
 
     /// `exit_reason`, if there is one, replaces the exit status in messages.

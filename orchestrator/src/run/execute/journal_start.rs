@@ -162,6 +162,7 @@ pub fn create_journals(
     let is_live = std::io::stderr().is_terminal() && !needs_plain_lines && !options.quiet;
     let mut progress = Progress::new(&prepared.own_plan(), part_numbers, is_live);
     progress.quiet = options.quiet;
+    progress.hides_passes = options.hides_passes;
     Journals::create(out, parts, progress)
 }
 

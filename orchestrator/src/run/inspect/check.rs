@@ -2,12 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::civil::Date;
-
 use super::collect::collect_for_check;
 use super::read_sources::read_sources;
 use super::stages::{all_stages, with_entries};
 use crate::error::{Error, Location, Result};
+use crate::host::clock::today_in_utc;
 use crate::host::files::display_relative;
 use crate::plan::check::collected::{self, KnownTests};
 use crate::plan::check::finding::{Code, Finding};
@@ -236,9 +235,4 @@ fn suite_locations(project: &Project) -> BTreeMap<String, SuiteLocation> {
         locations.insert(suite_name.clone(), SuiteLocation { definition, root });
     }
     locations
-}
-
-fn today_in_utc() -> Date {
-    let now = jiff::Timestamp::now();
-    jiff::tz::Offset::UTC.to_datetime(now).date()
 }

@@ -6,6 +6,6 @@
 pub mod check;
 pub mod collect;
 pub mod read_sources;
-mod stages;
+pub mod stages;
 pub mod which;
 pub mod why;

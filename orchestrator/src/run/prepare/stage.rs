@@ -142,6 +142,13 @@ impl Session<'_> {
         requests_by_suite
     }
 
+    /// Runs the `setup` of all suites that the stage needs.
+    pub fn set_up_stage(&self) -> Result<()> {
+        let entries = self.project.entries(&self.stage)?;
+        let requests = self.requests_for_entries(entries.as_deref());
+        self.set_up(|suite| requests.contains_key(suite))
+    }
+
     /// Covers all suites of the stage, as a pipeline does, even if this part needs only some.
     pub fn installed_for_stage(&self) -> Result<BTreeMap<String, String>> {
         let entries = self.project.entries(&self.stage)?;

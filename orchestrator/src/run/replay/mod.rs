@@ -2,7 +2,8 @@
 //!
 //! Both open the earlier run with `earlier_run.rs`, and decide what to run with `analysis/`.
 
-mod analysis;
+pub(super) mod analysis;
 pub mod bisect;
-mod earlier_run;
+pub(super) mod earlier_run;
 pub mod repro;
+pub(super) mod trial;

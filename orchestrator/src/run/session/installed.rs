@@ -1,7 +1,9 @@
 //! Hashes what is installed for a suite: its interpreter and packages, or its compiler.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::io::ErrorKind;
+use std::path::Path;
 use std::process::Command;
 use std::sync::Mutex;
 
@@ -74,10 +76,36 @@ impl Session<'_> {
         )))
     }
 
+    /// A folder under `checkout` from which the Python of a suite imports or has installed.
+    pub fn import_paths_into(&self, checkout: &Path) -> Option<String> {
+        const SCRIPT: &str = include_str!("../../runners/import_paths.py");
+        self.project.config.suites.values().find_map(|suite| {
+            let argv = [
+                self.program(&suite.python),
+                "-c".into(),
+                SCRIPT.into(),
+                checkout.into(),
+            ];
+            let output = self.command_in_suite(suite, &argv).ok()?.output().ok()?;
+            let printed = String::from_utf8_lossy(&output.stdout);
+            printed
+                .lines()
+                .next_back()
+                .filter(|line| line.starts_with('/'))
+                .map(str::to_owned)
+        })
+    }
+
     fn command_that_lists_installation(&self, suite: &Suite) -> Result<Command> {
         let repository = git::top_level(&self.project.root).unwrap_or(&self.project.root);
         let python = self.program(&suite.python);
-        let argv = runner_of(suite).describe_installation(&python, repository);
+        self.command_in_suite(
+            suite,
+            &runner_of(suite).describe_installation(&python, repository),
+        )
+    }
+
+    fn command_in_suite(&self, suite: &Suite, argv: &[OsString]) -> Result<Command> {
         let root = self.root_of(suite);
         let mut env = self.dummy_variables()?.suite_env(suite);
         extend_python_path(&mut env, &root, &suite.pythonpath);

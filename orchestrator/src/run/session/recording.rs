@@ -44,11 +44,24 @@ impl Session<'_> {
         let folder = self.scratch_folder("recording")?;
         recorder::unpack(&folder.join(RECORDER), &self.repository())
             .or_machine_fault(|| format!("write in {}", folder.display()))?;
+        self.keep_traces_in(folder, true);
+        Ok(())
+    }
+
+    /// Like [`Self::start_recording`], but the traces get only paths, and an obstacle no warning.
+    pub fn start_tracing(&self) -> Result<()> {
+        if self.obstacle_to_recording().is_none() {
+            self.keep_traces_in(self.scratch_folder("recording")?, false);
+        }
+        Ok(())
+    }
+
+    fn keep_traces_in(&self, folder: PathBuf, has_recorder: bool) {
         self.recording.get_or_init(|| Recording {
             folder,
+            has_recorder,
             traces: Mutex::default(),
         });
-        Ok(())
     }
 
     /// Does nothing unless the run is recorded.
@@ -79,7 +92,9 @@ impl Session<'_> {
     }
 
     pub(super) fn add_recorder_to(&self, env: &mut Env) {
-        if let Some(recording) = self.recording.get() {
+        if let Some(recording) = self.recording.get()
+            && recording.has_recorder
+        {
             extend_python_path(env, &recording.folder, &[RECORDER.to_owned()]);
         }
     }

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, IsTerminal, PipeReader, Read};
+use std::path::PathBuf;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver};
 use std::time::Instant;
 
@@ -37,20 +39,12 @@ enum Step {
 /// A `setup` or `prepare` command, with its placeholders filled in.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct SetupCommand {
+    /// The project's root. `triage` sets up several checkouts.
+    root: PathBuf,
     step: Step,
     argv: Vec<String>,
     /// The environment variables that the project file gives the command.
     declared_env: BTreeMap<String, String>,
-}
-
-impl SetupCommand {
-    fn new(step: Step, template: &[String], suite: &Suite, variables: &Variables) -> Self {
-        Self {
-            step,
-            argv: variables.expand_all(template, None),
-            declared_env: variables.declared(suite),
-        }
-    }
 }
 
 struct FinishedCommand {
@@ -62,10 +56,13 @@ struct FinishedCommand {
 /// The commands that have succeeded in this process, in any session.
 static SUCCEEDED: Mutex<BTreeSet<SetupCommand>> = Mutex::new(BTreeSet::new());
 
-/// A counter for cache keys, which grows whenever `setup` may have changed what is installed.
+static STARTED: AtomicUsize = AtomicUsize::new(0);
+
+/// A counter that grows whenever `setup` may have changed what is installed.
 pub fn setup_commands_run() -> usize {
-    let succeeded = lock(&SUCCEEDED);
-    succeeded.len()
+    // The lock waits for a command that is under way.
+    let _succeeded = lock(&SUCCEEDED);
+    STARTED.load(Ordering::Relaxed)
 }
 
 impl Session<'_> {
@@ -133,13 +130,23 @@ impl Session<'_> {
         };
         let succeeded = lock(&SUCCEEDED);
         suite.prepare.iter().any(|template| {
-            !succeeded.contains(&SetupCommand::new(
-                Step::Prepare,
-                template,
-                suite,
-                &variables,
-            ))
+            !succeeded.contains(&self.setup_command(Step::Prepare, template, suite, &variables))
         })
+    }
+
+    fn setup_command(
+        &self,
+        step: Step,
+        template: &[String],
+        suite: &Suite,
+        variables: &Variables,
+    ) -> SetupCommand {
+        SetupCommand {
+            root: self.project.root.clone(),
+            step,
+            argv: variables.expand_all(template, None),
+            declared_env: variables.declared(suite),
+        }
     }
 
     /// Two jobs in one checkout would otherwise download into the same files at the same time.
@@ -180,10 +187,15 @@ impl Session<'_> {
     ) -> Result<()> {
         let variables = self.dummy_variables()?;
         for template in templates {
-            let command = SetupCommand::new(step.clone(), template, suite, &variables);
+            let command = self.setup_command(step.clone(), template, suite, &variables);
             if succeeded.contains(&command) {
                 continue;
             }
+            // This may install over what the `setup` of another checkout has installed.
+            if step != Step::Prepare {
+                succeeded.retain(|other| other.root == command.root || other.step == Step::Prepare);
+            }
+            STARTED.fetch_add(1, Ordering::Relaxed);
             let mut spec = TreeSpec::new(&command.argv, &self.project.root);
             spec.env = variables.suite_env(suite);
             // A decision sees what `setup` has made, but comes before `prepare`.

@@ -62,6 +62,7 @@ pub struct Affected {
 pub(super) struct Recording {
     /// Holds the recorder and the traces.
     pub folder: PathBuf,
+    pub has_recorder: bool,
     pub traces: Mutex<Vec<Trace>>,
 }
 

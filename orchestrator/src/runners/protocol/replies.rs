@@ -2,6 +2,7 @@
 
 use crate::host::process::info::Process;
 use crate::runners::ending::{Ending, Property};
+use crate::runners::frame::Frame;
 use crate::runners::junit_case::JunitCase;
 use crate::runners::profiler::Recording;
 use serde::{Deserialize, Serialize};
@@ -141,6 +142,12 @@ pub struct Done {
     pub ending: Ending,
     /// Why the test ended as it did, in one line. Details belong in the output.
     pub reason: Option<String>,
+    /// The whole message of a failure, if `reason` is only its start.
+    #[serde(default)]
+    pub message: Option<String>,
+    /// The stack of a failure, outermost call first. Without it, the output is searched for one.
+    #[serde(default)]
+    pub frames: Vec<Frame>,
     pub duration_s: f64,
     /// How much of `duration_s` went into fixtures that other tests share.
     #[serde(default)]
@@ -177,6 +184,8 @@ impl Done {
         Self {
             ending,
             reason,
+            message: None,
+            frames: Vec::new(),
             duration_s,
             shared_s: SharedFixtureSeconds::default(),
             needs_new_worker: false,
@@ -200,6 +209,7 @@ impl Done {
         let property_values = properties.map(|(_name, value)| value);
         self.reason
             .iter_mut()
+            .chain(&mut self.message)
             .chain(&mut self.stop_reason)
             .chain(&mut self.shared_failures)
             .chain(property_values)

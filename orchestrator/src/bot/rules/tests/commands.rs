@@ -91,6 +91,7 @@ fn scope_between(base_stages: &str, head_stages: &str, changed_file: &str, comme
         changes: Some(Changes::new(files, &head, &["ci-run.yml"], &|_| None)),
         base: config_with(base_stages),
         head,
+        merge_base: None,
     };
     scope(&comparison, &args, &[]).unwrap()
 }

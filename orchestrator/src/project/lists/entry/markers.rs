@@ -11,7 +11,7 @@ use crate::project::syntax::values::Time;
 const OPTIONS_WITH_EXPRESSION: [&str; 3] = [" -k", " -m", " -E"];
 
 /// The effect of a waiver on its tests.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
     /// The test is not run.

@@ -1,5 +1,6 @@
 //! The waivers file, `waives.txt`: known broken tests that are skipped or allowed to fail.
 
+pub mod edit;
 #[cfg(test)]
 mod tests;
 

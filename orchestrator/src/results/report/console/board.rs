@@ -30,6 +30,8 @@ pub struct LogLine {
     pub text: String,
     /// Whether the line is printed even on a terminal, above the live lines.
     pub is_notable: bool,
+    /// Whether the line reports a green attempt, which `-q` drops.
+    pub is_of_green_test: bool,
 }
 
 impl LogLine {
@@ -37,6 +39,7 @@ impl LogLine {
         Self {
             text,
             is_notable: true,
+            is_of_green_test: false,
         }
     }
 
@@ -44,7 +47,34 @@ impl LogLine {
         Self {
             text,
             is_notable: false,
+            is_of_green_test: false,
         }
+    }
+}
+
+/// The line that reports the end of an attempt, as a pipeline reads it back from a job's log.
+#[derive(Debug, PartialEq)]
+pub struct ResultLine<'l> {
+    /// How many of the job's tests have had an attempt.
+    pub done: usize,
+    /// The line from the outcome on, if that is a failure.
+    pub failure: Option<&'l str>,
+}
+
+impl<'l> ResultLine<'l> {
+    /// `line` must have no colours.
+    pub fn parse(line: &'l str) -> Option<Self> {
+        let (_part, rest) = line.strip_prefix("[part")?.split_once("] ")?;
+        let (fraction, result) = rest.split_once(' ')?;
+        let (done, _total) = fraction.split_once('/')?;
+        let failures = [Outcome::Failed, Outcome::TimedOut, Outcome::Crashed];
+        let is_failure = failures
+            .into_iter()
+            .any(|outcome| result.starts_with(&Colouring::Off.outcome_label(outcome)));
+        Some(Self {
+            done: done.parse().ok()?,
+            failure: is_failure.then_some(result),
+        })
     }
 }
 
@@ -224,6 +254,7 @@ impl Board {
         LogLine {
             text: format!("{done}/{total} {label} {id} ({timing}){reason}"),
             is_notable: outcome.is_failure(),
+            is_of_green_test: !outcome.is_red(),
         }
     }
 

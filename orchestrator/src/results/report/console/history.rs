@@ -7,6 +7,8 @@ use serde::Serialize;
 use crate::host::text::{counted, human_duration, one_line};
 use crate::results::history::PastResult;
 use crate::results::history::analysis::{self, Onset};
+use crate::results::history::hosts::SuspectHost;
+use crate::results::history::newly_red::NewlyRed;
 
 const SHORT_COMMIT_CHARS: usize = 10;
 /// An RFC 3339 timestamp is shown up to its minutes.
@@ -60,12 +62,43 @@ fn onset_line(onset: &Onset) -> String {
 }
 
 /// A line of `--flaky`, which can be appended to the file of waivers as it is.
-pub fn flaky_test_line(id: &str, flaky_runs: usize, all_runs: usize) -> String {
+pub fn flaky_test_line(id: &str, flaky_runs: usize, all_runs: usize, is_waived: bool) -> String {
     let runs = counted(all_runs, "run");
+    let comment = if is_waived { "# waived already: " } else { "" };
     format!(
-        "{} UNSTABLE (flaky in {flaky_runs} of {runs})\n",
+        "{comment}{} UNSTABLE (flaky in {flaky_runs} of {runs})\n",
         one_line(id)
     )
+}
+
+/// Lists at most `limit` tests of each stage.
+pub fn newly_red(stages: &[NewlyRed], limit: usize) -> String {
+    let mut text = String::new();
+    for NewlyRed { stage, tests } in stages {
+        text += &format!("newly red in the last run of {}:\n", one_line(stage));
+        for id in tests.iter().take(limit) {
+            text += &format!("  - {}\n", one_line(id));
+        }
+        if tests.len() > limit {
+            text += &format!("  and {} more; raise --limit\n", tests.len() - limit);
+        }
+    }
+    text
+}
+
+/// A line for each machine, which starts with `prefix`.
+pub fn hosts(suspects: &[SuspectHost], prefix: &str) -> String {
+    let line = |suspect: &SuspectHost| {
+        format!(
+            "{prefix}failures cluster on {}: {} in {}, against {} in {} elsewhere\n",
+            one_line(&suspect.host),
+            suspect.failures,
+            counted(suspect.results, "result"),
+            suspect.failures_elsewhere,
+            suspect.results_elsewhere
+        )
+    };
+    suspects.iter().map(line).collect()
 }
 
 /// A line of `--slowest`.

@@ -1,21 +1,26 @@
 //! The first half of a run's summary, which lists its failures, faults, leaks and the like.
 
+use std::collections::HashMap;
+
 use console::Color;
-use indexmap::IndexMap;
 
 use super::colour::Colouring;
+use crate::host::text::counted;
 use crate::host::text::{human_duration, one_line, quote_lines, reason_suffix};
 use crate::plan::format::KnownResult;
+use crate::results::causes::{Cause, Member, group_by_cause};
 use crate::results::journal::fault::Severity;
 use crate::results::report::logs::LogReader;
 use crate::results::verdict::{
     Leak, Outcome, PartFault, PartProfile, Report, ReportedAttempt, ReportedTest,
 };
+use crate::runners::frame::Frame;
 
-/// Only this many failures, and as many faults, are shown with their output.
+/// Only this many causes, and as many faults, are shown with their output.
 const MAX_WITH_OUTPUT: usize = 20;
 /// A list is cut off after this many items.
 const MAX_ITEMS: usize = 100;
+const MAX_TESTS_OF_A_CAUSE: usize = 20;
 /// A list within an item, such as the tests that did not run for one reason, is cut off sooner.
 const MAX_SUB_ITEMS: usize = 5;
 /// This many lines are quoted from the start and from the end of a test's output or a fault's
@@ -25,21 +30,34 @@ const OUTPUT_TAIL_LINES: usize = 90;
 /// This many lines are quoted from the end of a server's or a fault's log.
 const LOG_TAIL_LINES: usize = 30;
 
-/// Renders every list that has items, each after a blank line.
-pub fn render(report: &Report, logs: LogReader, colouring: Colouring) -> String {
-    let failures = tests_where(report, Outcome::is_failure);
-    let flaky_tests = tests_where(report, |outcome| outcome == Outcome::Flaky);
+/// The causes whose output the console has shown, each with the stage for which it did.
+#[derive(Default)]
+pub struct ShownCauses(HashMap<(Outcome, String), String>);
 
+/// Renders every list that has items, each after a blank line.
+pub fn render(
+    report: &Report,
+    logs: LogReader,
+    colouring: Colouring,
+    shown: &mut ShownCauses,
+) -> String {
+    let causes = group_by_cause([report.tests.as_slice()]);
     let mut writer = ListWriter {
         logs,
         colouring,
         text: String::new(),
     };
-    writer.list(&failures, |writer, index, test| writer.failure(index, test));
-    writer.list(&not_run_by_reason(report), |writer, _, group| {
-        writer.not_run(group)
+    writer.list(&causes, |writer, index, cause| {
+        writer.cause(
+            index,
+            cause,
+            shown.0.get(&(cause.outcome, cause.key.clone())),
+        );
     });
-    writer.list(&flaky_tests, |writer, _, test| writer.test_heading(test));
+    for cause in causes.into_iter().take(MAX_WITH_OUTPUT) {
+        let key = (cause.outcome, cause.key);
+        shown.0.entry(key).or_insert_with(|| report.stage.clone());
+    }
     writer.list(&report.faults, ListWriter::fault);
     writer.list(&report.leaks, |writer, _, leak| writer.leak(leak));
     writer.list(&report.profiles, |writer, _, profile| {
@@ -48,32 +66,10 @@ pub fn render(report: &Report, logs: LogReader, colouring: Colouring) -> String 
     writer.list(&report.skipped_files, |writer, _, file| {
         writer.skipped_file(file)
     });
-    writer.text
-}
-
-fn tests_where(report: &Report, is_wanted: impl Fn(Outcome) -> bool) -> Vec<&ReportedTest> {
-    report
-        .tests
-        .iter()
-        .filter(|test| is_wanted(test.outcome))
-        .collect()
-}
-
-/// The tests that did not run for one and the same reason.
-struct NotRunGroup<'a> {
-    reason: Option<&'a str>,
-    tests: Vec<&'a ReportedTest>,
-}
-
-fn not_run_by_reason(report: &Report) -> Vec<NotRunGroup<'_>> {
-    let mut groups: IndexMap<Option<&str>, Vec<&ReportedTest>> = IndexMap::new();
-    for test in tests_where(report, |outcome| outcome == Outcome::NotRun) {
-        groups.entry(test.reason.as_deref()).or_default().push(test);
+    if writer.text.ends_with("\n\n") {
+        writer.text.pop();
     }
-    groups
-        .into_iter()
-        .map(|(reason, tests)| NotRunGroup { reason, tests })
-        .collect()
+    writer.text
 }
 
 struct ListWriter<'a> {
@@ -89,24 +85,71 @@ impl ListWriter<'_> {
         if items.is_empty() {
             return;
         }
-        self.line("");
+        if !self.text.ends_with("\n\n") {
+            self.line("");
+        }
         for (index, item) in items.iter().take(MAX_ITEMS).enumerate() {
             write_item(self, index, item);
         }
         self.count_left_out(items.len(), MAX_ITEMS);
     }
 
-    fn failure(&mut self, index: usize, test: &ReportedTest) {
-        // A blank line follows each failure that is shown with its output.
-        if (1..=MAX_WITH_OUTPUT).contains(&index) {
-            self.line("");
+    /// The first test of a cause stands for all, and the others are only named.
+    fn cause(&mut self, index: usize, cause: &Cause, shown_for_stage: Option<&String>) {
+        if cause.outcome == Outcome::NotRun && cause.members.len() > 1 {
+            self.not_run(cause);
+            return;
         }
-        self.test_heading(test);
-        if index < MAX_WITH_OUTPUT
-            && let Some(attempt) = test.deciding_attempt()
-        {
+        let first = cause.first();
+        let shows_output = cause.outcome.is_failure() && index < MAX_WITH_OUTPUT;
+        self.test_heading(first);
+        if let Some(place) = first.place() {
+            self.frame("at", &place.at);
+            if let Some(caller) = &place.called_from {
+                self.frame("from", caller);
+            }
+        }
+        if shows_output && let Some(stage) = shown_for_stage {
+            self.line(&format!(
+                "  its output is like that in {}, above",
+                one_line(stage)
+            ));
+        } else if shows_output && let Some(attempt) = first.deciding_attempt() {
             self.attempt_output(attempt);
         }
+        self.other_tests_of(cause);
+        if shows_output {
+            self.line("");
+        }
+    }
+
+    fn frame(&mut self, preposition: &str, frame: &Frame) {
+        let code = reason_suffix(Some(frame.code.as_str()).filter(|code| !code.is_empty()));
+        self.line(&format!(
+            "  {preposition} {}{code}",
+            one_line(&frame.to_string())
+        ));
+    }
+
+    fn other_tests_of(&mut self, cause: &Cause) {
+        let others = &cause.members[1..];
+        if others.is_empty() {
+            return;
+        }
+        let count = counted(others.len(), "more test");
+        self.line(&format!("  the same cause in {count}:"));
+        for Member { test, .. } in others.iter().take(MAX_TESTS_OF_A_CAUSE) {
+            let own_reason = test
+                .reason
+                .as_deref()
+                .filter(|_| test.reason != cause.first().reason);
+            self.line(&format!(
+                "  - {}{}",
+                one_line(&test.id),
+                reason_suffix(own_reason)
+            ));
+        }
+        self.count_left_out(others.len(), MAX_TESTS_OF_A_CAUSE);
     }
 
     fn test_heading(&mut self, test: &ReportedTest) {
@@ -136,19 +179,13 @@ impl ListWriter<'_> {
         }
     }
 
-    fn not_run(&mut self, group: &NotRunGroup) {
-        if let [only_test] = group.tests[..] {
-            self.test_heading(only_test);
-            return;
-        }
+    fn not_run(&mut self, cause: &Cause) {
         let label = self.colouring.outcome_label(Outcome::NotRun);
-        let count = group.tests.len();
-        self.line(&format!(
-            "{label} {count} tests{}",
-            reason_suffix(group.reason)
-        ));
-        for test in group.tests.iter().take(MAX_SUB_ITEMS) {
-            self.line(&format!("  - {}", one_line(&test.id)));
+        let count = cause.members.len();
+        let reason = reason_suffix(cause.first().reason.as_deref());
+        self.line(&format!("{label} {count} tests{reason}"));
+        for member in cause.members.iter().take(MAX_SUB_ITEMS) {
+            self.line(&format!("  - {}", one_line(&member.test.id)));
         }
         self.count_left_out(count, MAX_SUB_ITEMS);
     }

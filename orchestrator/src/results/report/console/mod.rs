@@ -11,7 +11,9 @@ pub mod overview;
 mod part_progress;
 pub mod perf;
 pub mod pipeline;
+mod red_tests;
 pub mod summary;
 #[cfg(test)]
 mod tests;
 pub mod totals;
+pub mod triage;

@@ -2,12 +2,17 @@
 
 use std::path::Path;
 
+use super::colour::Colouring;
 use super::summary::savings;
+use super::summary::triage_hint;
 use super::totals::totals;
+use super::{red_tests, triage};
+use crate::host::text::shell_quote;
 use crate::host::text::{counted, human_duration, one_line};
 use crate::results::pipeline::{NOT_NEEDED_BECAUSE, Pipeline, PipelineStage};
 use crate::results::verdict::AffectedSummary;
-use crate::results::verdict::{Verdict, stopped_for_failure_elsewhere};
+use crate::results::verdict::Report;
+use crate::results::verdict::Verdict;
 
 /// If a pipeline leaves out more required stages than this, they are counted instead of named.
 const MAX_NAMED_STAGES: usize = 6;
@@ -36,9 +41,22 @@ fn overview_columns(stage: &PipelineStage) -> String {
 }
 
 /// Shows each stage's verdict and totals, and then the verdict of the pipeline in `folder`.
-pub fn summary(pipeline: &Pipeline, folder: &Path) -> String {
+/// `red_reports` are those of the stages that have not passed.
+pub fn summary(
+    pipeline: &Pipeline,
+    red_reports: &[Report],
+    folder: &Path,
+    colouring: Colouring,
+) -> String {
     let table = stage_table(pipeline, "verdict        tests", summary_columns);
     let mut text = format!("\n{table}\n");
+    // The tests that fail-fast has cut off elsewhere would only bury those that caused it.
+    let mut own_reports: Vec<_> = red_reports.iter().collect();
+    own_reports.retain(|report| !report.is_shown_as_stopped());
+    text += &red_tests::render(&own_reports, colouring);
+    if let Some(labels) = &pipeline.triage {
+        text += &triage::render(labels);
+    }
     text += &not_needed_note(pipeline);
     text += &partial_note(pipeline);
     let of_stages = pipeline.details.values().flat_map(|stage| &stage.affected);
@@ -47,6 +65,13 @@ pub fn summary(pipeline: &Pipeline, folder: &Path) -> String {
         text += "degraded: some stages ran on missing or simulated GPUs\n";
     }
     text += &format!("reports: {}\n", one_line(&folder.to_string_lossy()));
+    if red_reports.iter().any(Report::has_failed_test) {
+        let folder = shell_quote(&folder.to_string_lossy());
+        text += &format!("to run the red tests: ci-run pipeline --failed {folder}\n");
+        if pipeline.commit.is_some() && pipeline.triage.is_none() {
+            text += &triage_hint(&folder);
+        }
+    }
     let verdict = verdict_label(pipeline.verdict);
     text += &format!("pipeline {}: {verdict}\n", pipeline.id);
     text
@@ -54,7 +79,7 @@ pub fn summary(pipeline: &Pipeline, folder: &Path) -> String {
 
 fn summary_columns(stage: &PipelineStage) -> String {
     let has_passed = stage.verdict == Some(Verdict::Passed);
-    let verdict = if !has_passed && stopped_for_failure_elsewhere(stage.stopped, &stage.totals) {
+    let verdict = if !has_passed && stage.is_stopped_for_failure_elsewhere() {
         "stopped"
     } else {
         verdict_label(stage.verdict)

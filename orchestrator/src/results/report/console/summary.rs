@@ -4,6 +4,8 @@
 use console::Color;
 
 use super::colour::Colouring;
+pub use super::listings::ShownCauses;
+use super::red_tests;
 use super::totals::totals;
 use super::{listings, perf};
 use crate::host::text::{counted, human_duration, one_line, shell_quote};
@@ -13,9 +15,18 @@ use crate::results::report::repro::{parts_to_repeat, repro_command};
 use crate::results::verdict::AffectedSummary;
 use crate::results::verdict::{Drift, PartSummary, Report, Verdict};
 
+/// More commands than this would push the red tests off the last screen.
+const MAX_REPRO_COMMANDS: usize = 4;
+
 /// `folder` is the run's folder, as the user would type it.
-pub fn render(report: &Report, folder: &str, logs: LogReader, colouring: Colouring) -> String {
-    let mut text = listings::render(report, logs, colouring);
+pub fn render(
+    report: &Report,
+    folder: &str,
+    logs: LogReader,
+    colouring: Colouring,
+    shown: &mut ShownCauses,
+) -> String {
+    let mut text = listings::render(report, logs, colouring, shown);
     if !report.parts.is_empty() {
         text.push('\n');
         text += &parts_table(&report.parts);
@@ -24,6 +35,7 @@ pub fn render(report: &Report, folder: &str, logs: LogReader, colouring: Colouri
         }
     }
     text.push('\n');
+    text += &red_tests::render(&[report], colouring);
     text += &caveats(report, colouring);
     text += &savings(report.affected.as_ref());
     text += &metric_totals(report);
@@ -128,10 +140,28 @@ fn next_steps(report: &Report, folder: &str) -> String {
             "to profile its server, if it has one: ci-run --failed {quoted_folder} --profiler\n"
         );
     }
-    for part in parts_to_repeat(report) {
+    // The folder of one job of a shared run is gone with its machine.
+    if report.has_failed_test() && report.shared_run.is_none() {
+        text += &format!("to run the red tests: ci-run --failed {quoted_folder}\n");
+        if report.commit.is_some() {
+            text += &triage_hint(&quoted_folder);
+        }
+    }
+    let parts = parts_to_repeat(report);
+    for part in parts.iter().take(MAX_REPRO_COMMANDS) {
         text += &format!("to repeat: {}\n", repro_command(report, folder, part));
     }
+    if parts.len() > MAX_REPRO_COMMANDS {
+        text += &format!(
+            "  and likewise {}\n",
+            parts[MAX_REPRO_COMMANDS..].join(", ")
+        );
+    }
     text
+}
+
+pub(super) fn triage_hint(quoted_folder: &str) -> String {
+    format!("to see if your change is the cause: ci-run triage {quoted_folder}\n")
 }
 
 fn verdict_label(report: &Report, colouring: Colouring) -> String {

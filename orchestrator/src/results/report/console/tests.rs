@@ -31,14 +31,26 @@ fn log_lines(board: &mut Board, part: usize, records: &[Vec<Record>]) -> Vec<Str
 #[test]
 fn the_summary_of_an_eventful_run() {
     let report = eventful_report();
-    let text = summary::render(&report, "my results", &short_logs, Colouring::Off);
+    let text = summary::render(
+        &report,
+        "my results",
+        &short_logs,
+        Colouring::Off,
+        &mut Default::default(),
+    );
     insta::assert_snapshot!(text);
 }
 
 #[test]
 fn the_summary_of_many_loud_failures_stays_bounded() {
     let report = report_with_failures(400);
-    let text = summary::render(&report, "out", &long_logs, Colouring::Off);
+    let text = summary::render(
+        &report,
+        "out",
+        &long_logs,
+        Colouring::Off,
+        &mut Default::default(),
+    );
     assert!(text.lines().count() < 4000);
     assert!(text.ends_with("0 passed, 400 failed, 0 skipped\n"));
 }
@@ -121,7 +133,13 @@ fn console_output_with(text: &str) -> String {
         }],
     ];
     let report = judge(&plan, &[journal(&plan, 0, &records)], Scope::Whole);
-    let summary = summary::render(&report, text, &|_, _| text.to_owned(), Colouring::Off);
+    let summary = summary::render(
+        &report,
+        text,
+        &|_, _| text.to_owned(),
+        Colouring::Off,
+        &mut Default::default(),
+    );
 
     let mut board = Board::new(&plan, &[0], Colouring::Off);
     summary + &log_lines(&mut board, 0, &records).join("\n")

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use index_vec::{IndexSlice, IndexVec};
+use index_vec::IndexVec;
 use indexmap::IndexSet;
 use serde::Serialize;
 
@@ -12,13 +12,16 @@ use super::timeline::advice::{self, Advice};
 use super::timeline::usage::{self, Usage};
 use crate::host::text::counted;
 use crate::results::pipeline::{NOT_NEEDED_BECAUSE, Pipeline};
+use crate::results::triage::Triage;
 use crate::results::verdict::Verdict;
 
 /// The template has the placeholders `@@style@@`, `@@data@@` and `@@script@@`.
 const TEMPLATE: &str = include_str!("page/template.html");
 const STYLE: &str = include_str!("page/style.css");
-const SCRIPTS: [&str; 6] = [
+const SCRIPTS: [&str; 8] = [
+    include_str!("page/view.js"),
     include_str!("page/dom.js"),
+    include_str!("page/files.js"),
     include_str!("page/failures.js"),
     include_str!("page/timeline.js"),
     include_str!("page/benchmarks.js"),
@@ -42,6 +45,7 @@ pub struct Page<'a> {
     groups: Vec<Group>,
     usage: Usage,
     advice: Option<Advice>,
+    triage: Option<&'a Triage>,
 }
 
 impl<'a> Page<'a> {
@@ -56,6 +60,7 @@ impl<'a> Page<'a> {
         let verdict = pipeline.verdict.unwrap_or_default();
         let mut page = Self::new(title, verdict, pipeline.commit.as_deref(), stages);
         page.is_pipeline = true;
+        page.triage = pipeline.triage.as_ref();
         if !pipeline.left_out.is_empty() {
             let names = pipeline.left_out.join(", ");
             let note = format!("Required stages that did not run: {names}");
@@ -93,9 +98,10 @@ impl<'a> Page<'a> {
             is_pipeline: false,
             notes: unique_notes.into_iter().cloned().collect(),
             stages,
-            groups: causes::group_by_cause(IndexSlice::from_slice(stages)),
+            groups: causes::groups(stages),
             usage,
             advice,
+            triage: None,
         }
     }
 

@@ -5,10 +5,13 @@
 
 mod causes;
 mod document;
+mod files;
 mod indexes;
+mod notes;
 mod quotes;
 mod stage;
 mod timeline;
 
 pub use document::Page;
+pub use files::LinkedFiles;
 pub use stage::{Sources, StageData};

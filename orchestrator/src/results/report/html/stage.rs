@@ -1,11 +1,14 @@
 //! Builds the data that the page holds for one stage.
 
 use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use index_vec::{IndexSlice, IndexVec};
 use serde::{Serialize, Serializer};
 
+use super::files::LinkedFiles;
 use super::indexes::{QuoteIndex, TestIndex, as_array};
+use super::notes::notes;
 use super::quotes::{self, Quote, QuoteRequests};
 use super::timeline::lane::Lanes;
 use super::timeline::tracer::trace_lanes;
@@ -13,6 +16,7 @@ use crate::host::text::{printable, shortened};
 use crate::plan::format::{FailureWaiver, Plan, rounded};
 use crate::results::journal::Journal;
 use crate::results::journal::fault::Severity;
+use crate::results::journal::record::Place;
 use crate::results::journal::record::Record;
 use crate::results::perf::rules::benchmark::Benchmark;
 use crate::results::pipeline::Pipeline;
@@ -30,6 +34,8 @@ const MAX_REASON_BYTES: usize = 1000;
 pub struct Sources<'a> {
     pub plan: &'a Plan,
     pub journals: &'a [&'a Journal],
+    /// The folder above the stage's has the page of its pipeline.
+    pub is_in_pipeline: bool,
 }
 
 /// Everything that the page shows of one stage.
@@ -58,14 +64,38 @@ pub struct StageData {
     profiles: Vec<PartProfile>,
     /// The command that repeats each part, by the part's name.
     repro: BTreeMap<String, String>,
-    /// The files to link to, as paths from the stage's folder. The code that writes the page fills
-    /// this in.
-    pub files: Vec<String>,
+    /// The code that writes the page fills this in.
+    pub files: LinkedFiles,
+    is_in_pipeline: bool,
+    /// The tests whose attempts are samples of a benchmark.
+    sampled: BTreeSet<TestIndex>,
+    /// Every test ran several times on purpose.
+    is_repeated: bool,
+    #[serde(skip)]
+    pub(super) red_and_flaky: RedAndFlaky,
     #[serde(serialize_with = "as_array")]
     pub(super) lanes: Lanes,
     /// The excerpts that attempts and faults refer to, the most important first.
     #[serde(serialize_with = "as_array")]
     quotes: IndexVec<QuoteIndex, Quote>,
+}
+
+/// The tests that the page groups by cause, together with those of the other stages.
+#[derive(Default)]
+pub(super) struct RedAndFlaky {
+    pub tests: Vec<ReportedTest>,
+    /// For each of them, its index among all tests of the stage.
+    pub indexes: Vec<TestIndex>,
+}
+
+impl RedAndFlaky {
+    fn among(tests: &IndexSlice<TestIndex, [ReportedTest]>) -> Self {
+        let chosen = tests
+            .iter_enumerated()
+            .filter(|(_, test)| test.outcome.needs_attention());
+        let (indexes, tests) = chosen.map(|(index, test)| (index, test.clone())).unzip();
+        Self { tests, indexes }
+    }
 }
 
 /// A row of the page's table of tests.
@@ -99,6 +129,7 @@ struct Attempt {
     ending: Ending,
     duration_s: f64,
     reason: Option<String>,
+    place: Option<Box<Place>>,
     quotes: Vec<QuoteIndex>,
 }
 
@@ -160,7 +191,13 @@ impl StageData {
             benchmarks: report.benchmarks.clone(),
             profiles: report.profiles.clone(),
             repro: repro_commands(report, &journals, folder),
-            files: Vec::new(),
+            files: LinkedFiles::default(),
+            is_in_pipeline: sources.is_in_pipeline,
+            sampled: sampled_tests(tests, &journals),
+            is_repeated: journals
+                .iter()
+                .any(|journal| journal.begin.settings.repeat.is_some()),
+            red_and_flaky: RedAndFlaky::among(tests),
             lanes: trace_lanes(&journals),
             quotes: quotes.read(logs),
         }
@@ -205,6 +242,7 @@ impl Attempt {
             ending: attempt.ending,
             duration_s: attempt.duration_s,
             reason: attempt.reason.as_deref().map(short_reason),
+            place: attempt.place.clone(),
             quotes: quote_indexes,
         }
     }
@@ -310,6 +348,19 @@ fn attempts_by_test<'a>(
     attempts_by_test
 }
 
+fn sampled_tests(
+    tests: &IndexSlice<TestIndex, [ReportedTest]>,
+    journals: &[&Journal],
+) -> BTreeSet<TestIndex> {
+    let attempts = journals.iter().flat_map(|journal| journal.attempts());
+    let samples = attempts.filter(|attempt| attempt.provisional);
+    let ids: BTreeSet<_> = samples.map(|attempt| attempt.test.as_str()).collect();
+    let sampled = tests
+        .iter_enumerated()
+        .filter(|(_, test)| ids.contains(test.id.as_str()));
+    sampled.map(|(index, _)| index).collect()
+}
+
 /// Failed cases come first, and the others keep their order.
 fn cases_by_test(tests: &IndexSlice<TestIndex, [ReportedTest]>) -> BTreeMap<TestIndex, Vec<Case>> {
     let mut cases_by_test = BTreeMap::new();
@@ -366,36 +417,4 @@ fn repro_commands(
         }
     }
     commands
-}
-
-/// The caveats that a reader must know before trusting this stage's verdict.
-fn notes(report: &Report, journals: &[&Journal]) -> Vec<String> {
-    let simulated_gpus = journals
-        .iter()
-        .find_map(|journal| journal.begin.settings.simulate_gpus.as_ref());
-
-    let mut notes = Vec::new();
-    if let Some(stop) = report.stopped {
-        notes.push(format!("Stopped: {}", stop.reason()));
-    }
-    if let Some(reason) = &report.degraded_reason {
-        notes.push(format!("Degraded: {reason}"));
-    }
-    if !report.degraded
-        && let Some(gpus) = simulated_gpus
-    {
-        notes.push(format!("Simulated GPUs: {gpus}"));
-    }
-    if report.partial {
-        notes.push("Partial: this run does not prove the whole stage".into());
-    }
-    if report.dirty {
-        notes.push("Files differed from the commit".into());
-    }
-    if let Some(affected) = &report.affected {
-        notes.push(affected.describe());
-        let escapes = affected.escapes.iter();
-        notes.extend(escapes.map(|id| format!("Escape: {id} is red, and would have been reused")));
-    }
-    notes
 }

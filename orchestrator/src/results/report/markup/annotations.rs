@@ -87,13 +87,17 @@ impl Annotation {
         let output = finding.read_output();
         let location = match finding.subject {
             Subject::Test(test) => locate_test(&test.id, &output),
-            Subject::NotRun { .. } | Subject::Fault(_) => None,
+            Subject::Fault(_) => None,
         };
         let kind = finding.kind();
         let stage = finding.stage_name();
+        let mut title = format!("{kind} in {stage}: {}", finding.name());
+        if !finding.others.is_empty() {
+            title += &format!(" and {} more", finding.others.len());
+        }
         Self {
             location,
-            title: format!("{kind} in {stage}: {}", finding.name()),
+            title,
             message: format!("{}\n\n{output}", finding.reason()),
         }
     }

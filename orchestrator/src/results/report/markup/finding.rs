@@ -1,10 +1,9 @@
 //! Lists what the reader of some stages' results must be told about, most serious first.
 
-use indexmap::IndexMap;
-
-use crate::host::text::{counted, printable};
+use crate::host::text::printable;
+use crate::results::causes::group_by_cause;
 use crate::results::report::logs::LogReader;
-use crate::results::verdict::{Outcome, PartFault, Report, ReportedTest};
+use crate::results::verdict::{PartFault, Report, ReportedTest};
 
 /// A stage's report, with a reader for the logs that it refers to.
 #[derive(Clone, Copy)]
@@ -16,21 +15,18 @@ pub struct ReportWithLogs<'a> {
 }
 
 /// One item of the list.
-#[derive(Clone, Copy)]
 pub struct Finding<'a> {
+    /// For a cause that several stages share, this is the first of them.
     stage: ReportWithLogs<'a>,
     pub subject: Subject<'a>,
+    /// The other tests that have the same cause, each with the name of its stage.
+    pub others: Vec<(&'a str, &'a ReportedTest)>,
 }
 
 #[derive(Clone, Copy)]
 pub enum Subject<'a> {
-    /// A red or flaky test.
+    /// The first of the red or flaky tests that have one cause.
     Test(&'a ReportedTest),
-    /// Several tests of the stage that did not run for the same reason.
-    NotRun {
-        count: usize,
-        reason: &'a str,
-    },
     Fault(&'a PartFault),
 }
 
@@ -48,36 +44,36 @@ enum Rank {
 /// what is red in stages that are allowed to fail, and last the flaky tests and warnings.
 pub fn findings<'a>(stages: &[ReportWithLogs<'a>]) -> Vec<Finding<'a>> {
     let mut findings = Vec::new();
+    // A cause that only stages which may fail have must not read as blocking, nor the reverse.
+    for allow_failure in [false, true] {
+        let mut alike = stages.to_vec();
+        alike.retain(|stage| stage.allow_failure == allow_failure);
+        findings.extend(findings_of_tests(&alike));
+    }
     for &stage in stages {
-        for subject in subjects(stage.report) {
-            findings.push(Finding { stage, subject });
-        }
+        findings.extend(stage.report.faults.iter().map(|fault| Finding {
+            stage,
+            subject: Subject::Fault(fault),
+            others: Vec::new(),
+        }));
     }
     findings.sort_by_key(Finding::rank);
     findings
 }
 
-fn subjects(report: &Report) -> Vec<Subject<'_>> {
-    let mut subjects = Vec::new();
-    let mut not_run_by_reason: IndexMap<&str, Vec<&ReportedTest>> = IndexMap::new();
-    for test in &report.tests {
-        if test.outcome == Outcome::NotRun {
-            let reason = test.reason.as_deref().unwrap_or_default();
-            not_run_by_reason.entry(reason).or_default().push(test);
-        } else if test.outcome.needs_attention() {
-            subjects.push(Subject::Test(test));
-        }
+fn findings_of_tests<'a>(stages: &[ReportWithLogs<'a>]) -> Vec<Finding<'a>> {
+    let mut findings = Vec::new();
+    for cause in group_by_cause(stages.iter().map(|stage| stage.report.tests.as_slice())) {
+        let others = cause.members[1..]
+            .iter()
+            .map(|member| (stages[member.stage].report.stage.as_str(), member.test));
+        findings.push(Finding {
+            stage: stages[cause.members[0].stage],
+            subject: Subject::Test(cause.first()),
+            others: others.collect(),
+        });
     }
-    for (reason, tests) in not_run_by_reason {
-        if let [only_test] = tests[..] {
-            subjects.push(Subject::Test(only_test));
-        } else {
-            let count = tests.len();
-            subjects.push(Subject::NotRun { count, reason });
-        }
-    }
-    subjects.extend(report.faults.iter().map(Subject::Fault));
-    subjects
+    findings
 }
 
 impl<'a> Finding<'a> {
@@ -91,7 +87,7 @@ impl<'a> Finding<'a> {
         match self.subject {
             Subject::Test(test) if test.outcome.is_failure() => Rank::Failure,
             Subject::Fault(_) => Rank::Fault,
-            Subject::Test(_) | Subject::NotRun { .. } => Rank::NotRun,
+            Subject::Test(_) => Rank::NotRun,
         }
     }
 
@@ -103,7 +99,6 @@ impl<'a> Finding<'a> {
     fn is_red(&self) -> bool {
         match self.subject {
             Subject::Test(test) => test.outcome.is_red(),
-            Subject::NotRun { .. } => true,
             Subject::Fault(listed) => listed.fault.is_red(),
         }
     }
@@ -116,17 +111,15 @@ impl<'a> Finding<'a> {
     pub fn kind(&self) -> &'static str {
         match self.subject {
             Subject::Test(test) => test.outcome.name(),
-            Subject::NotRun { .. } => Outcome::NotRun.name(),
             Subject::Fault(_) if self.is_red() => "fault",
             Subject::Fault(_) => "warning",
         }
     }
 
-    /// The test's id, the number of tests, or the fault's code.
+    /// The test's id, or the fault's code.
     pub fn name(&self) -> String {
         match self.subject {
             Subject::Test(test) => test.id.to_string(),
-            Subject::NotRun { count, .. } => counted(count, "test"),
             Subject::Fault(listed) => listed.fault.code.to_string(),
         }
     }
@@ -135,7 +128,6 @@ impl<'a> Finding<'a> {
     pub fn reason(&self) -> &'a str {
         match self.subject {
             Subject::Test(test) => test.reason.as_deref().unwrap_or_default(),
-            Subject::NotRun { reason, .. } => reason,
             Subject::Fault(listed) => &listed.fault.message,
         }
     }
@@ -145,7 +137,6 @@ impl<'a> Finding<'a> {
         let logs = self.stage.logs;
         let output = match self.subject {
             Subject::Test(test) => test_output(test, logs),
-            Subject::NotRun { .. } => None,
             Subject::Fault(PartFault { fault, part }) => {
                 let span = fault.output.as_ref();
                 span.map(|span| logs(part.as_deref(), span))
@@ -155,10 +146,8 @@ impl<'a> Finding<'a> {
     }
 }
 
-/// A flaky test has no deciding attempt, so its first failure is shown.
 fn test_output(test: &ReportedTest, logs: LogReader) -> Option<String> {
-    let first_failure = test.details.iter().find(|attempt| attempt.is_failure());
-    let attempt = test.deciding_attempt().or(first_failure)?;
+    let attempt = test.telling_attempt()?;
     let span = attempt.output.as_ref()?;
     Some(logs(Some(&attempt.part), span))
 }

@@ -1,9 +1,11 @@
 //! Renders reports as GitHub's Markdown. Users' text appears only in code spans and code blocks.
 
 use super::code::table_cell;
+use super::finding::Subject;
 use super::finding::{Finding, findings};
 use crate::host::text::counted;
 use crate::results::pipeline::{NOT_NEEDED_BECAUSE, Pipeline};
+use crate::results::triage::{Triage, short_commit};
 use crate::results::verdict::AffectedSummary;
 use crate::results::verdict::Verdict;
 
@@ -11,6 +13,7 @@ pub use super::code::{code_block, code_span};
 pub use super::finding::ReportWithLogs;
 
 const MAX_FINDINGS: usize = 200;
+const MAX_TESTS_OF_A_CAUSE: usize = 10;
 /// Only this many findings are shown with their output.
 const MAX_WITH_OUTPUT: usize = 20;
 /// The room that is reserved for the line that says what was left out.
@@ -34,6 +37,28 @@ pub fn heading(pipeline: &Pipeline) -> String {
         text += &format!(". Not needed, {NOT_NEEDED_BECAUSE}: {names}");
     }
     text + "\n\n"
+}
+
+/// The labels of the red tests with their evidence, in at most `max_bytes`.
+pub fn triage(triage: &Triage, max_bytes: usize) -> String {
+    let base = code_span(&short_commit(&triage.base));
+    let heading = format!("Triage against {base}: {}.\n\n", triage.describe());
+    let groups = triage.groups();
+    let items = groups.iter().map(|group| {
+        let first = group[0];
+        let shown = group.iter().take(MAX_TESTS_OF_A_CAUSE);
+        let ids: Vec<_> = shown.map(|test| code_span(&test.id)).collect();
+        let mut item = format!("- **{}** {}", first.label.name(), ids.join(", "));
+        if group.len() > ids.len() {
+            item += &format!(" and {} more", group.len() - ids.len());
+        }
+        item += &format!(": {}", code_span(&first.evidence));
+        if let Some(evidence) = &first.commit_evidence {
+            item += &format!(", commit: {}", code_span(evidence));
+        }
+        item + "\n"
+    });
+    join_within(max_bytes, heading, items, groups.len(), "label") + "\n"
 }
 
 /// Renders the heading, a table of the stages and then their findings, in at most `max_bytes`.
@@ -72,7 +97,13 @@ fn stage_table(heading: &str, stages: &[ReportWithLogs], max_bytes: usize) -> St
         );
     }
     let mut stages = stages.to_vec();
-    stages.sort_by_key(|stage| (stage.report.verdict == Verdict::Passed, stage.allow_failure));
+    stages.sort_by_key(|stage| {
+        (
+            stage.report.verdict == Verdict::Passed,
+            stage.report.is_shown_as_stopped(),
+            stage.allow_failure,
+        )
+    });
 
     let header = format!("{heading}| Stage | Verdict | Tests |\n|---|---|---|\n");
     let rows = stages.iter().map(table_row);
@@ -124,6 +155,7 @@ fn finding_list(stages: &[ReportWithLogs], max_bytes: usize) -> String {
     let listed = findings.iter().take(MAX_FINDINGS).enumerate();
     let items = listed.map(|(index, finding)| {
         let mut item = finding_line(finding, stages.len());
+        item += &other_tests(finding, stages.len());
         if index < MAX_WITH_OUTPUT {
             item += &collapsed_output(&finding.read_output());
         }
@@ -141,7 +173,35 @@ fn finding_line(finding: &Finding, stage_count: usize) -> String {
     if !finding.reason().is_empty() {
         line += &format!(": {}", code_span(finding.reason()));
     }
+    if let Subject::Test(test) = finding.subject
+        && let Some(place) = test.place()
+    {
+        line += &format!(" at {}", code_span(&place.at.to_string()));
+    }
     line + "\n"
+}
+
+/// A list of the further tests that have the finding's cause.
+fn other_tests(finding: &Finding, stage_count: usize) -> String {
+    let others = &finding.others;
+    if others.is_empty() {
+        return String::new();
+    }
+    let mut text = format!(
+        "\nThe same cause in {}:\n\n",
+        counted(others.len(), "more test")
+    );
+    for (stage, test) in others.iter().take(MAX_TESTS_OF_A_CAUSE) {
+        text += &format!("- {}", code_span(&test.id));
+        if stage_count > 1 {
+            text += &format!(" in {}", code_span(stage));
+        }
+        text.push('\n');
+    }
+    if others.len() > MAX_TESTS_OF_A_CAUSE {
+        text += &format!("- and {} more\n", others.len() - MAX_TESTS_OF_A_CAUSE);
+    }
+    text
 }
 
 fn collapsed_output(output: &str) -> String {

@@ -8,19 +8,21 @@ use walkdir::{DirEntry, WalkDir};
 
 use crate::error::{OrMachineFault, Result};
 use crate::host::files::replace_file;
+use crate::results::causes::stacks::without_runner_frames;
 use crate::results::folder::files::plan::read_plan;
+use crate::results::folder::files::report::read_report;
 use crate::results::journal::file::{excerpt, read_run};
 use crate::results::journal::span::Span;
 use crate::results::pipeline::Pipeline;
 use crate::results::report::console::colour::Colouring;
+use crate::results::report::console::pipeline::summary as render_pipeline;
+use crate::results::report::console::summary::ShownCauses;
 use crate::results::report::console::summary::render as render_summary;
 use crate::results::report::html::{self, Page, Sources};
 use crate::results::report::junit;
 use crate::results::run_folder::RunFolder;
 use crate::results::verdict::Report;
-
-/// The page links to about this many files of a stage at most, shared equally among its parts.
-const MAX_LINKED_FILES: usize = 500;
+use crate::results::verdict::Verdict;
 
 /// Writes the reports of the run in `folder`, using the plan and the journals that are there.
 pub fn write(folder: &Path, report: &Report) -> Result<()> {
@@ -31,6 +33,7 @@ pub fn write(folder: &Path, report: &Report) -> Result<()> {
     let sources = Sources {
         plan: &plan,
         journals: &journals,
+        is_in_pipeline: false,
     };
     write_with_sources(folder, report, &sources)?;
     Ok(())
@@ -56,7 +59,11 @@ pub fn write_with_sources(
     })?;
 
     let mut stage = html::StageData::new(report, sources, &folder.to_string_lossy(), &logs);
-    stage.files = linked_files(folder, report);
+    stage.files = html::LinkedFiles::new(
+        files_by_part(folder, report),
+        &report.tests,
+        sources.journals,
+    );
     replace_file(&RunFolder(folder).page(), |file| {
         Page::of_run(&stage).write(file)
     })?;
@@ -76,21 +83,19 @@ pub fn write_pipeline_page(
     })
 }
 
-/// The parts' logs and artifacts that are not empty, as paths from the run's folder.
-fn linked_files(folder: &Path, report: &Report) -> Vec<String> {
-    let mut files = Vec::new();
-    for part in &report.parts {
-        let max_per_part = MAX_LINKED_FILES.div_ceil(report.parts.len());
-        let files_of_part = WalkDir::new(folder.join(&part.name))
+/// Each part's logs and artifacts that are not empty, as paths from the run's folder.
+fn files_by_part<'r>(folder: &Path, report: &'r Report) -> Vec<(&'r str, Vec<String>)> {
+    let files_of = |part: &str| {
+        WalkDir::new(folder.join(part))
             .sort_by_file_name()
             .into_iter()
             .flatten()
             .filter(is_file_with_content)
             .filter_map(|entry| relative_path(&entry, folder))
-            .take(max_per_part);
-        files.extend(files_of_part);
-    }
-    files
+            .collect()
+    };
+    let names = report.parts.iter().map(|part| part.name.as_str());
+    names.map(|name| (name, files_of(name))).collect()
 }
 
 fn is_file_with_content(entry: &DirEntry) -> bool {
@@ -115,13 +120,44 @@ pub fn write_json(folder: &Path, name: &str, document: &impl Serialize) -> Resul
 
 /// The console's summary of the run in `folder`, with excerpts from the logs there.
 pub fn summary(report: &Report, folder: &Path) -> String {
-    // The caller may print the text to stdout or to stderr, so both must accept colour.
-    let colouring = Colouring::on_if(console::colors_enabled() && console::colors_enabled_stderr());
+    summary_after(&mut ShownCauses::default(), report, folder)
+}
+
+/// Like [`summary`], but without the output of causes that earlier stages have shown.
+pub fn summary_after(shown: &mut ShownCauses, report: &Report, folder: &Path) -> String {
     let logs = log_reader(folder);
-    render_summary(report, &folder.to_string_lossy(), &logs, colouring)
+    render_summary(report, &folder.to_string_lossy(), &logs, colouring(), shown)
+}
+
+/// The console's summary of the pipeline in `folder`.
+pub fn pipeline_summary(pipeline: &Pipeline, folder: &Path) -> String {
+    let mut red_stages = pipeline.stages.clone();
+    red_stages.retain(|stage| pipeline.details[stage].verdict != Some(Verdict::Passed));
+    let reports: Vec<_> = red_stages
+        .iter()
+        .map(|stage| read_trimmed_report(folder, stage))
+        .collect();
+    render_pipeline(pipeline, &reports, folder, colouring())
+}
+
+/// The caller may print a summary to stdout or to stderr, so both must accept colour.
+fn colouring() -> Colouring {
+    Colouring::on_if(console::colors_enabled() && console::colors_enabled_stderr())
+}
+
+/// Reads a stage's report. To save memory, only the tests that will be shown are kept.
+pub(super) fn read_trimmed_report(pipeline_folder: &Path, stage: &str) -> Report {
+    // A stage with no report gets the default verdict, so it is red here as in the pipeline.
+    let mut report = read_report(&pipeline_folder.join(stage)).unwrap_or_else(|_| Report {
+        stage: stage.to_owned(),
+        ..Report::default()
+    });
+    report.tests.retain(|test| test.outcome.needs_attention());
+    report.tests.shrink_to_fit();
+    report
 }
 
 /// A `LogReader` for the run in `folder`.
 pub fn log_reader(folder: &Path) -> impl Fn(Option<&str>, &Span) -> String {
-    move |part, span| excerpt(&folder.join(part.unwrap_or_default()), span)
+    move |part, span| without_runner_frames(excerpt(&folder.join(part.unwrap_or_default()), span))
 }

@@ -10,12 +10,12 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
 use super::files::log_reader;
+use super::files::read_trimmed_report;
 use crate::error::{Diagnostic, Error};
 use crate::host::mutex::lock;
 use crate::host::streams::eprint_line;
 use crate::host::{random, secrets};
 use crate::project::Project;
-use crate::results::folder::files::report::read_report;
 use crate::results::pipeline::Pipeline;
 use crate::results::report::markup::annotations::{self, SourceLocation};
 use crate::results::report::markup::finding::ReportWithLogs;
@@ -25,6 +25,7 @@ use crate::runners::test_id::TestId;
 
 /// GitHub drops a step summary that is larger than this.
 const MAX_SUMMARY_BYTES: u64 = 1 << 20;
+const MAX_TRIAGE_BYTES: usize = 100 << 10;
 /// Separates our text from whatever the step summary already holds.
 const SUMMARY_SEPARATOR: &str = "\n\n";
 
@@ -111,22 +112,13 @@ pub fn publish_pipeline(project: Option<&Project>, pipeline: &Pipeline, folder: 
         .iter()
         .map(|report| (report, folder.join(&report.stage)))
         .collect();
-    let heading = markdown::heading(pipeline);
+    let mut heading = markdown::heading(pipeline);
+    if let Some(triage) = &pipeline.triage {
+        heading += &markdown::triage(triage, MAX_TRIAGE_BYTES);
+    }
     publish_stages(project, &heading, &reports_with_folders, |stage| {
         pipeline.allows_failure_of(stage)
     });
-}
-
-/// Reads a stage's report. To save memory, only the tests that will be shown are kept.
-fn read_trimmed_report(pipeline_folder: &Path, stage: &str) -> Report {
-    // A stage with no report gets the default verdict, so it is red here as in the pipeline.
-    let mut report = read_report(&pipeline_folder.join(stage)).unwrap_or_else(|_| Report {
-        stage: stage.to_owned(),
-        ..Report::default()
-    });
-    report.tests.retain(|test| test.outcome.needs_attention());
-    report.tests.shrink_to_fit();
-    report
 }
 
 /// Sends annotations for an error that ended the command before it had a report.

@@ -31,6 +31,8 @@ pub struct Progress {
     buffer: String,
     /// Show nothing except that a part has to wait.
     pub quiet: bool,
+    /// Leave out the lines of green tests.
+    pub hides_passes: bool,
 }
 
 impl Progress {
@@ -46,6 +48,7 @@ impl Progress {
             live_bar,
             buffer: String::new(),
             quiet: false,
+            hides_passes: false,
         }
     }
 
@@ -68,6 +71,7 @@ impl Progress {
         let log_line = lock(&self.board).record(part, &line.record, now);
         if let Some(log_line) = log_line
             && (log_line.is_notable || self.live_bar.is_none())
+            && !(log_line.is_of_green_test && self.hides_passes)
         {
             self.print_line(&log_line.text);
         }

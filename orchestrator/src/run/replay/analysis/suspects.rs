@@ -87,6 +87,17 @@ impl<'h> Suspects<'h> {
         self.all.len()
     }
 
+    /// The numbers of the tests to which the failed one is tied, and without which it cannot run.
+    pub fn tied(&self) -> Vec<usize> {
+        let tie_of = |id: &str| self.plan.tests.get(id)?.tie.as_ref();
+        let Some(tie) = tie_of(self.failed_test) else {
+            return Vec::new();
+        };
+        (0..self.all.len())
+            .filter(|&number| tie_of(self.all[number].name()) == Some(tie))
+            .collect()
+    }
+
     /// How many suspects shared the failed test's process. They have the lowest numbers.
     pub fn count_in_same_process(&self) -> usize {
         self.all

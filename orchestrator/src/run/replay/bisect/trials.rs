@@ -9,19 +9,15 @@ use crate::host::debug_log::OrLog;
 use crate::host::streams::eprint_line;
 use crate::host::text::{counted, shell_quote};
 use crate::plan::format::Plan;
-use crate::results::folder::{self, Claim};
+use crate::results::folder;
 use crate::results::journal::record::Stop;
 use crate::results::report;
-use crate::results::verdict::{Outcome, Report, Scope, Verdict};
-use crate::run::options::{Options, Purpose};
-use crate::run::prepare::head_start::HeadStart;
-use crate::run::prepare::prepared::PreparedPlan;
-use crate::run::replay::analysis::history::{WorkerHistory, first_failure};
-use crate::run::replay::analysis::rerun::{assignment_for, plan_for};
+use crate::results::verdict::{Outcome, Report, Verdict};
+use crate::run::Judged;
+use crate::run::replay::analysis::history::first_failure;
 use crate::run::replay::analysis::suspects::Suspects;
+use crate::run::replay::trial::Trial;
 use crate::run::session::stage_session::Session;
-use crate::run::source::{ReadyToRun, TestSource};
-use crate::run::{Judged, run_and_judge};
 
 /// Runs one trial after another, and keeps the results of the last one that failed.
 pub struct Trials<'t> {
@@ -96,19 +92,13 @@ impl<'t> Trials<'t> {
             self.session.stage.clone(),
             self.session.settings.clone(),
         )?;
-        let mut trial = Trial {
+        let trial = Trial {
             plan: self.plan,
             part: self.part,
             test: self.test,
             workers: self.suspects.workers_for_trial(numbers),
         };
-        let options = Options {
-            quiet: true,
-            purpose: Purpose::Replay,
-            ..Options::default()
-        };
-        let claim = Claim::take(out)?;
-        run_and_judge(&session, &mut trial, &options, &claim)
+        trial.run(&session, out)
     }
 
     fn announce(&self, numbers: &[usize], result: &str) {
@@ -173,40 +163,5 @@ pub fn count_suspects(suspects: &Suspects, numbers: &[usize]) -> String {
         tests
     } else {
         format!("{tests} and {}", counted(import_count, "import"))
-    }
-}
-
-/// The tests of one trial.
-struct Trial<'t> {
-    plan: &'t Plan,
-    part: usize,
-    test: &'t str,
-    workers: Vec<WorkerHistory>,
-}
-
-impl TestSource for Trial<'_> {
-    fn only_part(&self) -> Result<Option<usize>> {
-        Ok(Some(self.part))
-    }
-
-    /// Runs no set-up, since that has run once before the first trial.
-    fn prepare<'s>(
-        &mut self,
-        session: &'s Session<'s>,
-        _: &Options,
-        _: &Path,
-    ) -> Result<ReadyToRun<'s>> {
-        let mut plan = plan_for(self.plan, self.part, &self.workers);
-        // A waiver would make the failure green, here and in the `repro` that is meant to show it.
-        if let Some(planned) = plan.tests.get_mut(self.test) {
-            planned.waiver = None;
-        }
-        Ok(ReadyToRun {
-            head_start: HeadStart::default(),
-            prepared: PreparedPlan::unchecked(session, plan)?,
-            hardware: session.hardware()?,
-            assignments: vec![assignment_for(self.part, &self.workers)],
-            scope: Scope::Part(self.part),
-        })
     }
 }

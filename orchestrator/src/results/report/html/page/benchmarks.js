@@ -83,13 +83,13 @@ function allBenchmarkCases() {
 
 function benchmarkCard({ name, caption, comparisons }, index) {
   const headings = ["Metric", "Verdict", "Baseline", "This run", "Change, 95% interval", "Samples and tolerance"];
-  const buildBody = () => pagedTable(headings, comparisons, 50, comparisonCells);
-  return card(collapsible([code(name), muted(caption)], buildBody, { open: index < 5 }));
+  const buildBody = () => pagedTable(`metrics ${index}`, headings, comparisons, 50, comparisonCells);
+  return card(collapsible(`benchmark ${index}`, [code(name), muted(caption)], buildBody, { open: index < 5 }));
 }
 
 function benchmarksSection() {
   const cases = allBenchmarkCases();
   if (cases.length === 0) return null;
   const redFirst = cases.toSorted((a, b) => b.hasRedVerdict - a.hasRedVerdict);
-  return pagedList(redFirst, 20, benchmarkCard);
+  return pagedList("benchmarks", redFirst, 20, benchmarkCard);
 }

@@ -1,6 +1,5 @@
 // The page's data, and the helpers that every section uses to build elements and to format values.
 //
-// All scripts in this folder are concatenated into one, with this file first and main.js last.
 // Users' text reaches the page only through append() and attributes, never as markup.
 
 const page = JSON.parse(document.getElementById("data").textContent);
@@ -71,64 +70,89 @@ function badge(status, text = withSpaces(status)) {
   return html("span", { class: `badge ${colourOf(status)}` }, text);
 }
 
-// Links to a file of a stage. In a pipeline, each stage's files are in a folder with the stage's name.
-function fileLink(stage, file, text = file) {
-  const segments = file.split("/");
-  if (page.is_pipeline) segments.unshift(stage.name);
-  return html("a", { href: `./${segments.map(encodeURIComponent).join("/")}` }, text);
+// Makes each http(s) address in a text a link. Punctuation at its end belongs to the sentence.
+function withLinks(text) {
+  const pieces = text.split(/(https?:\/\/[^\s<>"]*[^\s<>".,;:!?')\]])/);
+  const isAddress = (index) => index % 2 === 1;
+  return pieces.map((piece, index) => (isAddress(index) ? html("a", { href: piece, rel: "noreferrer" }, piece) : piece));
 }
 
 // Makes a `details` element. Its body is built only when it is first opened, which keeps large pages fast.
-function collapsible(summary, buildBody, { open = false } = {}) {
+// Whether it is open is remembered under `key`. `onToggle` is told when the reader opens or closes it.
+function collapsible(key, summary, buildBody, { open = false, onToggle } = {}) {
   const spacedSummary = [summary].flat().map((child) => [child, " "]);
   const details = html("details", {}, html("summary", {}, spacedSummary));
+  let isOpen = view.layout[key] ?? open;
   function buildOnce() {
     const hasBody = details.children.length > 1;
     if (!hasBody) details.append(html("div", {}, buildBody()));
   }
-  details.addEventListener("toggle", buildOnce);
-  details.open = open;
-  if (open) buildOnce();
+  details.addEventListener("toggle", () => {
+    // The event also comes for an element that starts open.
+    if (details.open === isOpen) return;
+    isOpen = details.open;
+    buildOnce();
+    remember(key, isOpen);
+    onToggle?.(isOpen);
+  });
+  details.open = isOpen;
+  if (isOpen) buildOnce();
   return details;
 }
 
 // Draws the first `pageSize` items into `parent`, and returns the button that draws the next ones.
-// `draw` receives an item and its index.
-function paginate(parent, items, pageSize, draw) {
-  const button = html("button", { click: showMore });
+// `draw` receives an item and its index. How many are shown is remembered under `key`.
+function paginate(key, parent, items, pageSize, draw) {
   let shownCount = 0;
-  function showMore() {
-    const nextItems = items.slice(shownCount, shownCount + pageSize);
-    const nodes = nextItems.map((item, offset) => draw(item, shownCount + offset));
+  function show(count) {
+    const nodes = items.slice(shownCount, count).map((item, offset) => draw(item, shownCount + offset));
     fill(parent, {}, nodes);
-    shownCount += pageSize;
+    shownCount = count;
     button.hidden = shownCount >= items.length;
     button.textContent = `Show more (${formatCount(items.length - shownCount)} left)`;
   }
-  showMore();
+  function showMore() {
+    show(shownCount + pageSize);
+    remember(`shown ${key}`, shownCount);
+  }
+  const button = html("button", { click: showMore });
+  show(view.layout[`shown ${key}`] ?? pageSize);
   return button;
 }
 
-function pagedList(items, pageSize, draw) {
+function pagedList(key, items, pageSize, draw) {
   const parent = html("div");
-  const moreButton = paginate(parent, items, pageSize, draw);
+  const moreButton = paginate(key, parent, items, pageSize, draw);
   return [parent, moreButton];
 }
 
 // `cellsOf` returns the cells of an item's row. A column whose heading is `false` is left out.
-function pagedTable(headings, items, pageSize, cellsOf) {
+function pagedTable(key, headings, items, pageSize, cellsOf) {
   function tableRow(cellTag, contents) {
     const cells = contents.map((content, column) => headings[column] && html(cellTag, {}, content));
     return html("tr", {}, cells);
   }
   const head = html("thead", {}, tableRow("th", headings));
   const body = html("tbody");
-  const moreButton = paginate(body, items, pageSize, (item) => tableRow("td", cellsOf(item)));
+  const moreButton = paginate(key, body, items, pageSize, (item) => tableRow("td", cellsOf(item)));
   return html("div", { class: "table" }, html("table", {}, head, body), moreButton);
 }
 
 // The data holds each test as an array, to keep the page small. This gives the fields their names.
 function testAt(stage, index) {
   const [id, outcome, part, seconds, attemptCount, reason] = stage.tests[index];
-  return { stage, index, id, outcome, part, seconds, attemptCount, reason };
+  return { stage, index, id, outcome, part, seconds, attemptCount, reason, key: `${stage.name} ${index}` };
+}
+
+// The choices by which an address names a test.
+const choicesFor = (test) => ({ test: test.id, in: stageLabel(test.stage) });
+
+function isChosen(test) {
+  const stageName = view.choices.get("in");
+  return view.choices.get("test") === test.id && (!stageName || stageName === test.stage.name);
+}
+
+function addressOf(test) {
+  const choices = Object.entries(choicesFor(test)).filter(([, value]) => value);
+  return `#${new URLSearchParams(choices)}`;
 }

@@ -1,4 +1,4 @@
-// Assembles the page: the header, the overviews of stages and files, and the sections from the other scripts.
+// Assembles the page: the header, the overview of stages, and the sections from the other scripts.
 
 function outcomeTotals(stages) {
   const countByOutcome = new Map();
@@ -10,38 +10,55 @@ function outcomeTotals(stages) {
   return [...countByOutcome].map(([outcome, count]) => badge(outcome, `${formatCount(count)} ${withSpaces(outcome)}`));
 }
 
-function stageCells(stage) {
-  // A bystander is a stage that was stopped because another stage failed.
-  const status = stage.is_bystander ? "stopped" : stage.verdict;
-  return [fileLink(stage, "report.html", stage.name), badge(status), row(outcomeTotals([stage]))];
-}
+// A bystander is a stage that was stopped because another stage failed.
+const statusOf = (stage) => (stage.is_bystander ? "stopped" : stage.verdict);
+const hasFailed = (stage) => isRed(statusOf(stage));
+const stageLink = (stage) => fileLink(stage, "report.html", stage.name);
 
 function stagesSection() {
   if (!page.is_pipeline) return null;
-  const passedLast = page.stages.toSorted((a, b) => (a.verdict === "passed") - (b.verdict === "passed"));
-  return card(pagedTable(["Stage", "Verdict", "Tests"], passedLast, 20, stageCells));
+  const rank = (stage) => (hasFailed(stage) ? 0 : stage.is_bystander ? 1 : 2);
+  const failedFirst = page.stages.toSorted((a, b) => rank(a) - rank(b));
+  const cellsOf = (stage) => [stageLink(stage), badge(statusOf(stage)), row(outcomeTotals([stage]))];
+  return card(pagedTable("stages", ["Stage", "Verdict", "Tests"], failedFirst, 20, cellsOf));
 }
 
-function stageFiles(stage) {
-  const traces = stage.profiles.flatMap(({ part, files }) => files.map((file) => `${part}/${file}`));
-  const files = [...new Set([...traces, "report.json", "junit.xml", ...stage.files])];
-  const traceCount = traces.length > 0 && countOf(traces.length, "trace");
-  const summary = [html("span", {}, stage.name), muted(joinWithDots(countOf(files.length, "file"), traceCount))];
-  const drawFile = (file) => html("p", {}, fileLink(stage, file));
-  return collapsible(summary, () => pagedList(files, 50, drawFile));
+function failedStages() {
+  const MAX_NAMED = 8;
+  const failed = page.is_pipeline ? page.stages.filter(hasFailed) : [];
+  if (failed.length === 0) return null;
+  const stoppedCount = page.stages.filter((stage) => stage.is_bystander).length;
+  return row(
+    html("b", {}, `${countOf(failed.length, "stage")} failed:`),
+    failed.slice(0, MAX_NAMED).map(stageLink),
+    failed.length > MAX_NAMED && muted(`and ${failed.length - MAX_NAMED} more`),
+    stoppedCount > 0 && muted(`${stoppedCount} stopped by fail-fast`),
+  );
 }
 
-function filesSection() {
-  return card(pagedList(page.stages, 20, stageFiles));
+function causeCount() {
+  const groups = page.groups.filter((group) => isRed(group.outcome) && group.outcome !== "not_run");
+  const faults = allFaults().filter((fault) => !isWarning(fault));
+  const testCount = groups.reduce((sum, group) => sum + group.members.length, 0);
+  const text = joinWithDots(
+    groups.length > 0 && `${countOf(groups.length, "cause")} in ${countOf(testCount, "failed test")}`,
+    faults.length > 0 && countOf(faults.length, "fault"),
+  );
+  const base = page.triage && muted(`against ${page.triage.base.slice(0, 10)}`);
+  return text && row(html("b", {}, text), labelBadges(page.triage?.tests ?? []), base);
 }
 
 function drawHeader() {
   document.title = `${page.title}: ${withSpaces(page.verdict)}`;
   const commit = page.commit && muted(`commit ${page.commit.slice(0, 10)}`);
+  const isStageOfPipeline = !page.is_pipeline && page.stages[0].is_in_pipeline;
   fill(document.querySelector("header"), {}, [
-    html("h1", {}, page.title, " ", badge(page.verdict)),
+    isStageOfPipeline && html("p", {}, html("a", { href: "../report.html" }, "← Pipeline")),
+    html("h1", {}, page.title, " ", badge(page.is_pipeline ? page.verdict : statusOf(page.stages[0]))),
     row(outcomeTotals(page.stages), commit),
-    pagedList(page.notes, 4, (note) => html("p", { class: "soft" }, note)),
+    failedStages(),
+    causeCount(),
+    pagedList("notes", page.notes, 4, (note) => html("p", { class: "soft" }, note)),
   ]);
 }
 
@@ -61,9 +78,31 @@ function drawSections() {
   for (const { id, title, build } of SECTIONS) {
     const body = build();
     if (!body) continue;
-    document.querySelector("nav").append(html("a", { href: `#${id}` }, title));
-    document.querySelector("main").append(html("section", { id }, html("h2", {}, title), body));
+    const section = html("section", { id }, html("h2", {}, title), body);
+    function goToSection(event) {
+      // Following the link would replace the choices in the address.
+      event.preventDefault();
+      history.pushState(history.state, "", view.choices.size > 0 ? location.hash : `#${id}`);
+      section.scrollIntoView();
+    }
+    document.querySelector("nav").append(html("a", { href: `#${id}`, click: goToSection }, title));
+    document.querySelector("main").append(section);
   }
+}
+
+function drawPage() {
+  loadView();
+  // An entry of the history that has a state was seen before, and the browser restores its position.
+  const isNewVisit = !history.state;
+  if (isNewVisit && view.choices.has("test") && !revealChosenFailure()) revealChosenRow();
+  for (const part of document.querySelectorAll("header, nav, main")) part.replaceChildren();
+  drawHeader();
+  drawSections();
+  if (isNewVisit) {
+    const section = view.choices.size > 0 ? "tests" : location.hash.slice(1);
+    (document.querySelector(".chosen-test") ?? document.getElementById(section))?.scrollIntoView();
+  }
+  saveView();
 }
 
 function focusSearchOnSlash(event) {
@@ -73,6 +112,6 @@ function focusSearchOnSlash(event) {
   searchBox.focus();
 }
 
-drawHeader();
-drawSections();
+drawPage();
+window.addEventListener("popstate", drawPage);
 document.addEventListener("keydown", focusSearchOnSlash);

@@ -6,9 +6,11 @@
 const LABEL_BY_KIND = {
   test: "Tests",
   failed: "Failed tests",
+  cut_off: "Cut off",
   server: "Server start-up",
   setup: "Set-up",
   retry: "Retries",
+  restart: "Restarts",
   timed_out: "Timeouts",
   waiting: "Waiting",
   idle: "Idle",
@@ -17,6 +19,8 @@ const LABEL_BY_KIND = {
 const BAR_WIDTH = 1000;
 const GAP_BETWEEN_PIECES = 0.6;
 const MIN_PIECE_WIDTH = 0.4;
+// A pointer this many pixels beside a thin piece still means it.
+const POINTER_SLACK = 2;
 // The distances between the axis's ticks to choose from, in seconds.
 const TICK_STEPS = [0.01, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200];
 
@@ -32,22 +36,30 @@ function usageFigure(seconds, caption) {
 }
 
 function usageTotals() {
-  const { used_s, wasted_s } = page.usage;
+  const { used_s, wasted_s, outside_s, gpus, length_s } = page.usage;
   const wastedPercent = Math.round((100 * wasted_s) / (used_s + wasted_s || 1));
-  return row(usageFigure(used_s, `${usageUnit()} used by tests`), usageFigure(wasted_s, `wasted (${wastedPercent}%)`));
+  return row(
+    usageFigure(used_s, `${usageUnit()} used by tests`),
+    usageFigure(wasted_s, `wasted (${wastedPercent}%)`),
+    outside_s > 0.01 && usageFigure(outside_s, "before or after their machine's part in the run"),
+    gpus.length > 0 && muted(`of ${countOf(gpus.length, "GPU")} × ${formatDuration(length_s)}`),
+  );
 }
 
 function savingAdvice() {
   const { advice } = page;
   if (!advice) return null;
   const stage = page.stages[advice.stage];
-  const saving = joinWithDots(stageLabel(stage), `up to ${formatMinutes(advice.saves_s)} ${usageUnit()}`);
-  return html("p", {}, html("b", {}, "To save most: "), advice.change, muted(` ${saving}`));
+  const ofFreeGpus = advice.free_s > 0 ? `, ${formatMinutes(advice.free_s)} of them idle` : "";
+  const saving = joinWithDots(stageLabel(stage), `up to ${formatMinutes(advice.saves_s)} ${usageUnit()}${ofFreeGpus}`);
+  return html("p", { class: "advice" }, html("b", {}, "To save most: "), advice.change, muted(` ${saving}`));
 }
 
 function legend() {
   const { seconds } = page.usage;
-  const entries = Object.entries(LABEL_BY_KIND).map(([kind, label]) => {
+  const drawn = new Set(page.stages.flatMap((stage) => stage.lanes).flatMap((lane) => lane.pieces.map((piece) => piece.kind)));
+  const occurring = Object.entries(LABEL_BY_KIND).filter(([kind]) => kind in seconds || drawn.has(kind));
+  const entries = occurring.map(([kind, label]) => {
     const swatch = html("i", { class: "swatch", style: `background: var(--${kind})` });
     const minutes = kind in seconds && muted(` ${formatMinutes(seconds[kind])}`);
     return html("span", {}, swatch, label, minutes);
@@ -114,7 +126,15 @@ function timelineBar(label, pieces, totalSeconds, readout) {
   function selectUnderPointer(event) {
     const { left, width } = event.currentTarget.getBoundingClientRect();
     const seconds = ((event.clientX - left) / width) * totalSeconds;
-    select(pieces.findLastIndex((piece) => piece.from <= seconds));
+    const isWithin = (slack) => (piece) => piece.from - slack <= seconds && seconds < piece.to + slack;
+    const under = pieces.findLastIndex(isWithin(0));
+    const index = under >= 0 ? under : pieces.findLastIndex(isWithin((POINTER_SLACK / width) * totalSeconds));
+    if (index >= 0) {
+      select(index);
+    } else {
+      hideHighlight();
+      readout.textContent = joinWithDots(label, `Nothing ran here at ${formatDuration(Math.max(seconds, 0))}`);
+    }
   }
 
   function selectByKey(event) {
@@ -134,7 +154,9 @@ function timelineBar(label, pieces, totalSeconds, readout) {
     viewBox: `0 0 ${BAR_WIDTH} 1`,
     preserveAspectRatio: "none",
     pointermove: selectUnderPointer,
-    pointerleave: hideHighlight,
+    pointerdown: selectUnderPointer,
+    // A finger leaves as soon as it has tapped.
+    pointerleave: (event) => event.pointerType === "mouse" && hideHighlight(),
   };
   const bar = svg("svg", barAttributes, piecePaths(pieces, totalSeconds), highlight);
   const laneAttributes = {
@@ -143,14 +165,16 @@ function timelineBar(label, pieces, totalSeconds, readout) {
     role: "group",
     "aria-label": label,
     keydown: selectByKey,
-    focus: () => select(selectedIndex),
+    // A tap gives the focus too, and has made its own choice.
+    focus: (event) => event.target.matches(":focus-visible") && select(selectedIndex),
     blur: hideHighlight,
   };
   return html("div", laneAttributes, html("span", { title: label }, label), bar);
 }
 
 function timeAxis(totalSeconds) {
-  const step = TICK_STEPS.find((candidate) => totalSeconds / candidate <= 8) ?? totalSeconds / 6;
+  const maxTicks = window.innerWidth < 640 ? 5 : 8;
+  const step = TICK_STEPS.find((candidate) => totalSeconds / candidate <= maxTicks) ?? totalSeconds / maxTicks;
   // The end of the axis gets no tick, because its label would not fit.
   const tickCount = Math.ceil((totalSeconds * 0.94) / step);
   const ticks = [];
@@ -175,7 +199,7 @@ function gpuBars(origin, totalSeconds, readout) {
   const { gpus } = page.usage;
   if (gpus.length === 0) return null;
   const hasSeveralHosts = new Set(gpus.map((gpu) => gpu.host)).size > 1;
-  const bars = pagedList(gpus, 32, (gpu) => {
+  const bars = pagedList("gpus", gpus, 32, (gpu) => {
     const label = joinWithDots(hasSeveralHosts && gpu.host, gpu.device);
     return timelineBar(label, piecesOfGpu(gpu, origin), totalSeconds, readout);
   });
@@ -185,12 +209,11 @@ function gpuBars(origin, totalSeconds, readout) {
 function timelineSection() {
   const parts = page.stages.flatMap((stage) => stage.lanes.map((lane) => ({ stage, lane })));
   if (parts.length === 0) return null;
-  const origin = Math.min(...parts.map(({ lane }) => lane.started));
-  const totalSeconds = Math.max(...parts.map(({ lane }) => lane.started - origin + lane.pieces.at(-1).to));
+  const { origin, length_s: totalSeconds } = page.usage;
 
-  const hint = "Point at a bar, or focus it and use the arrow keys, to see what ran.";
+  const hint = "Point at a bar, tap it, or focus it and use the arrow keys, to see what ran.";
   const readout = html("p", { class: "readout soft", "aria-live": "polite" }, hint);
-  const partBars = pagedList(parts, 32, ({ stage, lane }) => {
+  const partBars = pagedList("parts", parts, 32, ({ stage, lane }) => {
     const label = joinWithDots(stageLabel(stage), lane.part);
     return timelineBar(label, piecesOnTimeline(stage, lane, origin), totalSeconds, readout);
   });

@@ -19,20 +19,31 @@ pub struct Lane {
     pub holds: Vec<GpuHold>,
 }
 
+impl Lane {
+    /// The time up to which the lane has pieces.
+    pub fn length(&self) -> f64 {
+        self.pieces.last().map_or(0.0, |piece| piece.to)
+    }
+}
+
 /// What a part spends time on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Activity {
-    /// An attempt that is none of `Failed`, `Retry` and `TimedOut`.
+    /// An attempt that is none of `Failed`, `CutOff`, `Retry` and `TimedOut`.
     Test,
     /// An attempt that failed or crashed, and was no retry.
     Failed,
+    /// An attempt that the end of the run, or of its job, has cut off.
+    CutOff,
     /// Starting a server.
     Server,
     /// Preparing the run, starting a worker, or setting up fixtures.
     Setup,
     /// A retry, with everything that was stopped and started for it.
     Retry,
+    /// Replacing the worker or the servers that a test has broken.
+    Restart,
     /// An attempt that timed out, and was no retry.
     TimedOut,
     /// Waiting for something, such as GPUs.
@@ -42,7 +53,8 @@ pub enum Activity {
 }
 
 impl Activity {
-    /// Whether this is what the run is for: a test's first attempt, unless it timed out.
+    /// Whether this is what the run is for: a test's first attempt, unless it timed out or
+    /// was cut off.
     pub fn is_testing(self) -> bool {
         matches!(self, Self::Test | Self::Failed)
     }
@@ -73,7 +85,4 @@ pub struct GpuHold {
     pub device: String,
     pub from: f64,
     pub to: f64,
-    /// When the last of the job's other parts ended. Until then the job kept the GPU from other
-    /// use, even if no part held it.
-    pub other_parts_ended: f64,
 }

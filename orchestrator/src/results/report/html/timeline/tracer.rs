@@ -1,6 +1,6 @@
 //! Replays each part's journal to find out what the part did at each moment.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::lane::{Activity, GpuHold, Lane, Lanes, Piece};
 use crate::results::journal::Journal;
@@ -22,16 +22,11 @@ pub fn trace_lanes(journals: &[&Journal]) -> Lanes {
             .copied()
             .filter(|other| other.begin.run_id == journal.begin.run_id)
             .collect();
-        let mut lane = trace(journal, run_setup_end(&same_run));
-        let job_starts = job_starts(journal);
-        for hold in &mut lane.holds {
-            let next_job_start = job_starts.iter().copied().find(|&at| at > hold.from);
-            hold.other_parts_ended = same_run
-                .iter()
-                .filter(|other| other.begin.part != journal.begin.part)
-                .filter_map(|other| last_line_before(other, next_job_start.unwrap_or(f64::MAX)))
-                .fold(0.0, f64::max);
-        }
+        let lane = trace(
+            journal,
+            run_setup_end(&same_run),
+            &first_failures(&same_run),
+        );
         if !lane.pieces.is_empty() {
             lanes.push(lane);
         }
@@ -53,23 +48,25 @@ fn is_work(record: &Record) -> bool {
     !matches!(record, Record::Job { .. } | Record::ImportFailed { .. })
 }
 
-/// In a pipeline, a part's journal may hold the lines of several jobs, one after another.
-fn job_starts(journal: &Journal) -> Vec<f64> {
-    journal
-        .lines
-        .iter()
-        .filter(|line| matches!(line.record, Record::Job { .. }))
-        .map(|line| line.at)
-        .collect()
+/// When each test first failed. Its retry may come in another part.
+fn first_failures<'j>(journals: &[&'j Journal]) -> HashMap<&'j str, f64> {
+    let mut times: HashMap<_, f64> = HashMap::new();
+    for line in journals.iter().flat_map(|journal| &journal.lines) {
+        if let Record::End(attempt) = &line.record
+            && attempt.ending.is_failure()
+        {
+            let first = times.entry(attempt.test.as_str()).or_insert(line.at);
+            *first = first.min(line.at);
+        }
+    }
+    times
 }
 
-/// The time of the journal's last line before `limit`.
-fn last_line_before(journal: &Journal, limit: f64) -> Option<f64> {
-    let count = journal.lines.partition_point(|line| line.at < limit);
-    journal.lines[..count].last().map(|line| line.at)
-}
-
-fn trace(journal: &Journal, run_setup_end: f64) -> Lane {
+fn trace<'j>(
+    journal: &'j Journal,
+    run_setup_end: f64,
+    first_failures: &HashMap<&'j str, f64>,
+) -> Lane {
     let journal_end = journal.lines.last().map_or(0.0, |line| line.at);
     let started = match journal.begin.started.parse::<jiff::Timestamp>() {
         Ok(timestamp) => timestamp.as_duration().as_secs_f64(),
@@ -85,6 +82,7 @@ fn trace(journal: &Journal, run_setup_end: f64) -> Lane {
         own_piece_s: journal_end * OWN_PIECE_SHARE,
         repeats_are_retries: journal.begin.settings.repeat.is_none(),
         waiting_for: Some("its turn"),
+        first_failures: first_failures.clone(),
         ..Tracer::default()
     };
 
@@ -94,6 +92,10 @@ fn trace(journal: &Journal, run_setup_end: f64) -> Lane {
     }
     tracer.interrupt_test(journal_end);
     tracer.release_gpus(journal_end);
+    // A pause that was too short for a piece must not leave the end of a hold uncovered.
+    if let Some(last) = tracer.lane.pieces.last_mut() {
+        last.to = last.to.max(journal_end);
+    }
     tracer.lane
 }
 
@@ -113,7 +115,11 @@ struct Tracer<'a> {
     waiting_for: Option<&'a str>,
     /// The suite of a worker that has been started, but has not reached its first test.
     starting_worker: Option<&'a str>,
-    failed_tests: HashSet<&'a str>,
+    first_failures: HashMap<&'a str, f64>,
+    /// The last test, if it has failed.
+    last_failure: Option<&'a str>,
+    /// The subjects of the pieces in which a worker or a server has been started.
+    started_before: HashSet<String>,
     /// How many pieces the lane had when the last test ended.
     pieces_at_last_test_end: usize,
     held_gpus: &'a [String],
@@ -135,7 +141,7 @@ impl<'a> Tracer<'a> {
                 self.end_test(line.at, attempt);
                 return;
             }
-            Record::Start { .. } => self.interrupt_test(self.lane_end()),
+            Record::Start { .. } => self.interrupt_test(self.lane.length()),
             Record::Job { host, .. } => self.begin_job(host),
             _ => {}
         }
@@ -147,8 +153,8 @@ impl<'a> Tracer<'a> {
 
     /// Nothing of the previous job lasts into a new one.
     fn begin_job(&mut self, host: &'a str) {
-        self.interrupt_test(self.lane_end());
-        self.release_gpus(self.lane_end());
+        self.interrupt_test(self.lane.length());
+        self.release_gpus(self.lane.length());
         self.host = host;
         self.starting_worker = None;
         self.starting_servers.clear();
@@ -172,6 +178,10 @@ impl<'a> Tracer<'a> {
                 self.starting_servers.retain(|starting| starting != server);
             }
             Record::WorkerStarting { suite } => {
+                // A part's first worker may have started during collection, and so have no piece.
+                if self.pieces_at_last_test_end == 0 {
+                    self.started_before.insert(worker_of(suite));
+                }
                 self.starting_worker = Some(suite);
                 self.waiting_for = None;
             }
@@ -191,14 +201,13 @@ impl<'a> Tracer<'a> {
             self.extend(until, Activity::Server, server);
             return;
         }
-        if until - self.lane_end() < MIN_PIECE_S {
+        if until - self.lane.length() < MIN_PIECE_S {
             return;
         }
         if let Some(reason) = self.waiting_for {
             self.extend(until, Activity::Waiting, reason);
         } else if let Some(suite) = self.starting_worker {
-            let subject = format!("a worker of suite {suite}");
-            self.extend(until, Activity::Setup, &subject);
+            self.extend(until, Activity::Setup, &worker_of(suite));
         } else {
             self.extend(until, Activity::Idle, "");
         }
@@ -206,26 +215,27 @@ impl<'a> Tracer<'a> {
 
     fn end_test(&mut self, at: f64, attempt: &'a Attempt) {
         self.running_test = None;
-        let activity = self.activity_of(attempt);
-        if activity != Activity::Test {
-            self.failed_tests.insert(&attempt.test);
-        }
+        let activity = self.activity_of(at, attempt);
         if activity == Activity::Retry {
             self.charge_restart_to_retry(&attempt.test);
         } else {
+            self.charge_restart_to_last_failure();
             self.add_fixture_setup(at, attempt);
         }
+        self.last_failure = attempt.ending.is_failure().then_some(&attempt.test);
         self.extend(at, activity, &attempt.test);
         self.pieces_at_last_test_end = self.lane.pieces.len();
     }
 
-    fn activity_of(&self, attempt: &Attempt) -> Activity {
-        if self.repeats_are_retries && self.failed_tests.contains(attempt.test.as_str()) {
+    fn activity_of(&self, at: f64, attempt: &Attempt) -> Activity {
+        let first_failure = self.first_failures.get(attempt.test.as_str());
+        if self.repeats_are_retries && first_failure.is_some_and(|&first| first < at) {
             return Activity::Retry;
         }
         match attempt.ending {
             Ending::TimedOut => Activity::TimedOut,
             Ending::Failed | Ending::Crashed => Activity::Failed,
+            Ending::NotRun => Activity::CutOff,
             _ => Activity::Test,
         }
     }
@@ -241,6 +251,28 @@ impl<'a> Tracer<'a> {
         }
     }
 
+    /// If a worker or a server had to start again after a failure, the test that failed is the
+    /// cause of that, and of the time in which the old one stopped.
+    fn charge_restart_to_last_failure(&mut self) {
+        let since_last_test = &mut self.lane.pieces[self.pieces_at_last_test_end..];
+        let is_start = |piece: &Piece| matches!(piece.activity, Activity::Setup | Activity::Server);
+        let is_restart =
+            |piece: &Piece| is_start(piece) && self.started_before.contains(&piece.subject);
+        if let Some(test) = self.last_failure
+            && since_last_test.iter().any(is_restart)
+        {
+            for piece in since_last_test.iter_mut() {
+                if is_restart(piece) || piece.activity == Activity::Idle {
+                    piece.activity = Activity::Restart;
+                    piece.subject = test.to_owned();
+                }
+            }
+        }
+        let starts = since_last_test.iter().filter(|piece| is_start(piece));
+        self.started_before
+            .extend(starts.map(|piece| piece.subject.clone()));
+    }
+
     /// Shows the time that an attempt spent on shared fixtures as set-up before the test itself.
     fn add_fixture_setup(&mut self, attempt_end: f64, attempt: &Attempt) {
         for (group, &seconds) in &attempt.setup {
@@ -250,7 +282,7 @@ impl<'a> Tracer<'a> {
                 } else {
                     group
                 };
-                let until = (self.lane_end() + seconds).min(attempt_end);
+                let until = (self.lane.length() + seconds).min(attempt_end);
                 self.extend(until, Activity::Setup, &format!("the fixtures of {scope}"));
             }
         }
@@ -259,7 +291,7 @@ impl<'a> Tracer<'a> {
     /// Closes the running attempt, if there is one, although the journal records no end for it.
     fn interrupt_test(&mut self, at: f64) {
         if let Some(test) = self.running_test.take() {
-            self.extend(at, Activity::Test, test);
+            self.extend(at, Activity::CutOff, test);
         }
     }
 
@@ -270,20 +302,13 @@ impl<'a> Tracer<'a> {
                 device: device.clone(),
                 from: self.gpus_held_since,
                 to: at,
-                // `trace_lanes` fills this in, since it needs the other parts' journals.
-                other_parts_ended: at,
             });
         }
     }
 
-    /// The time up to which the lane has pieces.
-    fn lane_end(&self) -> f64 {
-        self.lane.pieces.last().map_or(0.0, |piece| piece.to)
-    }
-
     /// Fills the lane up to the time `to`, by lengthening its last piece or by adding a new one.
     fn extend(&mut self, to: f64, activity: Activity, subject: &str) {
-        let from = self.lane_end();
+        let from = self.lane.length();
         if let Some(last) = self.lane.pieces.last_mut()
             && last.activity == activity
         {
@@ -311,4 +336,8 @@ impl<'a> Tracer<'a> {
             });
         }
     }
+}
+
+fn worker_of(suite: &str) -> String {
+    format!("a worker of suite {suite}")
 }

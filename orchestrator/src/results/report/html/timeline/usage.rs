@@ -6,23 +6,29 @@ use std::collections::BTreeMap;
 use index_vec::IndexVec;
 use serde::{Serialize, Serializer};
 
-use super::lane::{Activity, GpuHold, Lane, Lanes, Piece};
+use super::costs::{Claim, CostItem, Costs, Span, charge_free_time, charge_held_time};
+use super::lane::{Activity, GpuHold, Lane, Lanes};
 use crate::results::report::html::indexes::{LaneIndex, StageIndex};
 
-/// The totals that the page shows.
+/// The totals that the page shows. With GPUs, the three kinds of time add up to their number times
+/// `length_s`.
 #[derive(Debug, Default, Serialize)]
 pub struct Usage {
     /// This is empty if no part held a GPU.
-    gpus: Vec<Gpu>,
-    seconds: BTreeMap<Activity, f64>,
-    /// The time of tests' first attempts, except those that timed out.
+    pub gpus: Vec<Gpu>,
+    /// The Unix time at which the timeline begins.
+    origin: f64,
+    pub length_s: f64,
+    pub seconds: BTreeMap<Activity, f64>,
+    /// The time of tests' first attempts, except those that timed out or were cut off.
     pub used_s: f64,
-    /// All other time.
     pub wasted_s: f64,
+    /// With several machines, the time before each came into the run and after it left.
+    pub outside_s: f64,
 }
 
 #[derive(Debug, Serialize)]
-struct Gpu {
+pub struct Gpu {
     host: String,
     device: String,
     holds: Vec<HoldOnPage>,
@@ -44,48 +50,6 @@ impl Serialize for HoldOnPage {
     }
 }
 
-/// The time that each thing cost, which is the detail behind `Usage`.
-pub type Costs<'a> = BTreeMap<CostItem<'a>, Cost>;
-
-/// Something that time was spent on, such as starting one server in one stage.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct CostItem<'a> {
-    pub stage: StageIndex,
-    pub activity: Activity,
-    /// The subject of the pieces that are counted here.
-    pub subject: &'a str,
-    /// Whether this is the idle time of GPUs that no part held, but that their job still kept from
-    /// other use. No piece of any lane stands for that time.
-    pub is_unheld: bool,
-}
-
-impl<'a> CostItem<'a> {
-    fn of_piece(stage: StageIndex, piece: &'a Piece) -> Self {
-        Self {
-            stage,
-            activity: piece.activity,
-            subject: &piece.subject,
-            is_unheld: false,
-        }
-    }
-
-    fn unheld(stage: StageIndex) -> Self {
-        Self {
-            stage,
-            activity: Activity::Idle,
-            subject: "",
-            is_unheld: true,
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Cost {
-    pub seconds: f64,
-    /// The number of pieces that the item has in its stage's lanes.
-    pub occurrences: usize,
-}
-
 /// Identifies a GPU, and gives the order in which GPUs are shown.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct GpuKey<'a> {
@@ -103,31 +67,46 @@ struct LaneHold<'a> {
     hold: &'a GpuHold,
 }
 
-/// A stretch of Unix time in which one GPU may be charged to an item. Claims can overlap.
-struct Claim<'a> {
-    from: f64,
-    to: f64,
-    item: CostItem<'a>,
-}
-
 /// Returns the totals of all stages, and the cost of each item behind them.
 pub fn measure<'a>(stages: &IndexVec<StageIndex, &'a Lanes>) -> (Usage, Costs<'a>) {
-    let holds_by_gpu = holds_by_gpu(stages);
+    let lanes: Vec<_> = stages
+        .iter_enumerated()
+        .flat_map(|(stage, &lanes)| lanes.iter().map(move |lane| (stage, lane)))
+        .collect();
+    let whole = Span::of_lanes(&lanes);
+    let mut usage = Usage {
+        origin: whole.from,
+        length_s: whole.length(),
+        ..Usage::default()
+    };
     let mut costs = Costs::new();
-    for holds in holds_by_gpu.values() {
-        charge_gpu_time(&claims(holds), &mut costs);
-    }
-    for (stage, &lanes) in stages.iter_enumerated() {
-        for lane in lanes {
-            if holds_by_gpu.is_empty() {
-                charge_part_time(stage, lane, &mut costs);
-            }
-            count_occurrences(stage, lane, &mut costs);
+    let holds_by_gpu = holds_by_gpu(stages);
+    let gpus: Vec<_> = holds_by_gpu.iter().collect();
+    let machines: Vec<_> = gpus
+        .chunk_by(|left, right| left.0.host == right.0.host)
+        .collect();
+    for &gpus_of_machine in &machines {
+        let host = gpus_of_machine[0].0.host;
+        let mut own_lanes = lanes.clone();
+        own_lanes.retain(|(_, lane)| {
+            machines.len() == 1 || lane.holds.iter().any(|hold| hold.host == host)
+        });
+        let span = Span::of_lanes(&own_lanes);
+        let mut free_spans = Vec::new();
+        for (_, holds) in gpus_of_machine {
+            free_spans.extend(charge_held_time(&claims(holds), span, &mut costs));
+            usage.outside_s += whole.length() - span.length();
         }
+        charge_free_time(&free_spans, &own_lanes, &mut costs);
+    }
+    for &(stage, lane) in &lanes {
+        if gpus.is_empty() {
+            charge_part_time(stage, lane, &mut costs);
+        }
+        count_occurrences(stage, lane, &mut costs);
     }
 
-    let mut usage = Usage::default();
-    for (key, holds) in &holds_by_gpu {
+    for (key, holds) in gpus {
         usage.gpus.push(Gpu {
             host: key.host.to_owned(),
             device: key.device.to_owned(),
@@ -135,8 +114,13 @@ pub fn measure<'a>(stages: &IndexVec<StageIndex, &'a Lanes>) -> (Usage, Costs<'a
         });
     }
     for (item, cost) in &costs {
-        *usage.seconds.entry(item.activity).or_default() += cost.seconds;
-        if item.activity.is_testing() {
+        let activity = if item.is_of_free_gpus {
+            Activity::Idle
+        } else {
+            item.activity
+        };
+        *usage.seconds.entry(activity).or_default() += cost.seconds;
+        if activity.is_testing() {
             usage.used_s += cost.seconds;
         } else {
             usage.wasted_s += cost.seconds;
@@ -180,89 +164,28 @@ fn holds_by_gpu<'a>(
     holds_by_gpu
 }
 
-/// The claims on one GPU. Each hold makes a claim for every piece that overlaps it, and an unheld
-/// claim that lasts until the job's other parts have ended.
+/// The claims on one GPU. Each hold makes a claim for every piece that overlaps it.
 fn claims<'a>(holds: &[LaneHold<'a>]) -> Vec<Claim<'a>> {
     let mut claims = Vec::new();
-    for lane_hold in holds {
-        let LaneHold {
-            stage, lane, hold, ..
-        } = *lane_hold;
+    for &LaneHold {
+        stage, lane, hold, ..
+    } in holds
+    {
         let first_overlapping = lane.pieces.partition_point(|piece| piece.to <= hold.from);
         let overlapping_pieces = lane.pieces[first_overlapping..]
             .iter()
             .take_while(|piece| piece.from < hold.to);
         for piece in overlapping_pieces {
             claims.push(Claim {
-                from: lane.started + piece.from.max(hold.from),
-                to: lane.started + piece.to.min(hold.to),
+                span: Span {
+                    from: lane.started + piece.from.max(hold.from),
+                    to: lane.started + piece.to.min(hold.to),
+                },
                 item: CostItem::of_piece(stage, piece),
             });
         }
-        claims.push(Claim {
-            from: lane.started + hold.from,
-            to: lane.started + hold.other_parts_ended,
-            item: CostItem::unheld(stage),
-        });
     }
     claims
-}
-
-/// A moment at which a claim opens or closes.
-struct Boundary {
-    at: f64,
-    claim_index: usize,
-}
-
-/// Charges each second of one GPU exactly once. The parts that held the GPU in that second share it
-/// equally. If no part held it, the oldest open unheld claim is charged.
-fn charge_gpu_time<'a>(claims: &[Claim<'a>], costs: &mut Costs<'a>) {
-    // These hold the indexes of the open claims, oldest first.
-    let mut open_held: Vec<usize> = Vec::new();
-    let mut open_unheld: Vec<usize> = Vec::new();
-    let mut previous_at = 0.0;
-    for Boundary { at, claim_index } in sorted_boundaries(claims) {
-        if at > previous_at {
-            let charged = if open_held.is_empty() {
-                open_unheld.get(..1).unwrap_or_default()
-            } else {
-                open_held.as_slice()
-            };
-            for &index in charged {
-                let share_s = (at - previous_at) / charged.len() as f64;
-                costs.entry(claims[index].item).or_default().seconds += share_s;
-            }
-        }
-        if claims[claim_index].item.is_unheld {
-            open_or_close(&mut open_unheld, claim_index);
-        } else {
-            open_or_close(&mut open_held, claim_index);
-        }
-        previous_at = at;
-    }
-}
-
-/// The starts and ends of the claims that last any time, in order of time.
-fn sorted_boundaries(claims: &[Claim]) -> Vec<Boundary> {
-    let mut boundaries = Vec::new();
-    for (claim_index, claim) in claims.iter().enumerate() {
-        if claim.from < claim.to {
-            for at in [claim.from, claim.to] {
-                boundaries.push(Boundary { at, claim_index });
-            }
-        }
-    }
-    boundaries.sort_by(|a, b| a.at.total_cmp(&b.at));
-    boundaries
-}
-
-/// A claim's first boundary opens it, and its second closes it.
-fn open_or_close(open_claims: &mut Vec<usize>, claim_index: usize) {
-    if let Some(position) = open_claims.iter().position(|&open| open == claim_index) {
-        open_claims.remove(position);
-    } else {
-        open_claims.push(claim_index);
-    }
 }
 
 /// Charges the time in which a part was busy. That excludes waiting, and the run's own set-up.

@@ -120,6 +120,8 @@ class RunLoop:
         return {
             "ending": self._outcome.ending,
             "reason": self._outcome.reason,
+            "message": self._outcome.message,
+            "frames": self._outcome.frames,
             "duration_s": duration,
             "shared_s": self._fixture_timer.take(),
             # "spent" means that this worker must not run another test.
@@ -193,6 +195,11 @@ class RunLoop:
         # The teardown may wait for other ranks, which in turn wait for this one in the test.
         if self._is_rank and report.failed:
             self._channel.send("failing", reason=self._outcome.reason)
+
+    def pytest_exception_interact(self, call: pytest.CallInfo[Any], report: object) -> None:
+        """Takes the stack from the exception, since a report has only as much of it as --tb shows."""
+        if call.excinfo and isinstance(report, pytest.TestReport):
+            self._outcome.add_stack(call.excinfo.value)
 
 
 def _parent_shared_with(item: pytest.Item, test_id: str) -> Any:

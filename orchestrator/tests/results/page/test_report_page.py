@@ -1,50 +1,15 @@
 """report.html, opened from disk in headless Chromium."""
 
 import shlex
-import shutil
-from pathlib import Path
-from urllib.parse import unquote, urlparse
 
 import pytest
+from links import linked_file
 from pipelines import configure_stages, run_pipeline
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from wayward import server
 
 # The group keeps these tests in one xdist worker, so that they share one browser.
 pytestmark = pytest.mark.xdist_group("page")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium")
-    if not chromium:
-        pytest.skip("needs chromium on the PATH; ci/setup-debian-packages installs it")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
-@pytest.fixture
-def open_report(browser):
-    """Returns a function that opens a run folder's page. The page may raise no error, and load nothing but itself."""
-    errors = []
-    requested_urls = []
-    with browser.new_context(offline=True) as context:
-
-        def open_report(folder):
-            page = context.new_page()
-            page.on("pageerror", lambda error: errors.append(error))
-            page.on("request", lambda request: requested_urls.append(request.url))
-            page.goto((folder / "report.html").as_uri())
-            return page
-
-        yield open_report
-    assert not errors
-    assert all(url.endswith("/report.html") for url in requested_urls)
-
-
-def linked_file(link):
-    url = link.evaluate("link => link.href")
-    return Path(unquote(urlparse(url).path))
 
 
 @pytest.mark.usefixtures("with_wayward")
@@ -72,7 +37,7 @@ def test_failures_come_first_grouped_by_cause_and_with_all_that_explains_them(pr
     fatal_card.get_by_text("test_a.py::test_fatal").click()
     for text in "about to ask", "Log of server api", "told to die", "Attempt 2":
         expect(fatal_card).to_contain_text(text)
-    assert linked_file(fatal_card.get_by_role("link").first).is_file()
+    assert linked_file(fatal_card.get_by_role("link", name=".log").first).is_file()
 
     # The command on the card repeats the failure.
     program, *args = shlex.split(fatal_card.get_by_text("ci-run repro").inner_text())
@@ -108,7 +73,7 @@ def test_the_keyboard_can_search_filter_and_walk_the_timeline(project, open_repo
     project.listing(project.passing(120))
     project.write("waives.txt", "test_a.py::test_07 SKIP (https://example.com/bugs/7)\n")
     page = open_report(project.run("--simulate-gpus", "B200:1").folder)
-    expect(page.locator("#waivers")).to_contain_text("example.com/bugs/7")
+    expect(page.locator("#waivers a")).to_have_attribute("href", "https://example.com/bugs/7")
     expect(page.locator("header")).to_contain_text("simulated")
     expect(page.locator("#tests tbody tr")).to_have_count(100)
 
@@ -154,7 +119,11 @@ def test_a_benchmark_is_plotted_against_its_baseline(project, open_report):
     project.call("perf", "accept", project.run().folder)
     project.write("tests/test_a.py", "def test_step(record_metric): record_metric('step', 15.0, unit='ms')")
 
-    benchmarks = open_report(project.run(code=1).folder).locator("#benchmarks")
+    page = open_report(project.run(code=1).folder)
+
+    expect(page.locator("#failures")).to_contain_text("Sample 2")
+    expect(page.locator("#failures")).not_to_contain_text("ttempt")
+    benchmarks = page.locator("#benchmarks")
 
     for text in "regressed", "10 ms", "15 ms", "+50.0%":
         expect(benchmarks).to_contain_text(text)
@@ -164,8 +133,9 @@ def test_a_benchmark_is_plotted_against_its_baseline(project, open_report):
 
 
 def test_a_pipeline_has_one_page_that_links_to_its_stages(project, open_report):
+    project.write("tests/hub.py", "def load(): raise OSError('no weights')")
     for name in "ab":
-        project.write(f"tests/test_{name}.py", "def test_it(): raise OSError('no weights')")
+        project.write(f"tests/test_{name}.py", "import hub\ndef test_it(): hub.load()")
     configure_stages(project, A={"gpu": "B200"}, B={"gpu": "B200"})
 
     page = open_report(run_pipeline(project, "--simulate-gpus", "B200:1", "--disable-fail-fast", code=1))
@@ -173,9 +143,11 @@ def test_a_pipeline_has_one_page_that_links_to_its_stages(project, open_report):
     expect(page.locator("#failures .card")).to_have_count(1)
     expect(page.locator("#failures")).to_contain_text("2 tests")
     expect(page.locator("#timeline")).to_contain_text("GPU minutes")
-    assert linked_file(page.locator("#failures a").first).is_file()
+    assert linked_file(page.locator("#failures").get_by_role("link", name="worker-1.log")).is_file()
     page.locator("#stages").get_by_role("link", name="B-1").click()
     expect(page).to_have_title("B-1: failed")
+    page.get_by_role("link", name="Pipeline").click()
+    expect(page).to_have_title("Pipeline of 2 stages: failed")
 
 
 def test_merge_writes_one_page_for_all_parts(project, open_report):

@@ -1,0 +1,4 @@
+//! Tests of the rules of `triage`, on simulated tests and histories.
+
+mod commits;
+mod inquiries;

@@ -1,0 +1,120 @@
+"""The checkout in which triage tries the base: its `setup`, and code that reaches it from outside."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from triaging import commit, diagnoses, labels
+
+CHECKS_PACKAGE = "import pkg\ndef test_it(): assert pkg.OK\n"
+
+
+@pytest.fixture
+def site_packages(project):
+    """A folder on Python's path, outside the project."""
+    folder = project.new_folder() / "site-packages"
+    folder.mkdir()
+    project.env["PYTHONPATH"] = str(folder)
+    return folder
+
+
+def break_package(project):
+    """Commits a package under src/ that works, and then breaks it. Returns the first commit."""
+    project.write("src/pkg/__init__.py", "OK = True\n")
+    base = commit(project, test_a=CHECKS_PACKAGE)
+    project.write("src/pkg/__init__.py", "OK = False\n")
+    commit(project)
+    return base
+
+
+@pytest.mark.parametrize("install", [os.symlink, shutil.copytree], ids=["editable", "copy"])
+def test_a_base_that_imports_the_new_code_says_nothing(project, site_packages, install):
+    base = break_package(project)
+    install(project.root / "src/pkg", site_packages / "pkg")
+
+    row = diagnoses(project, base)["test_it"]
+
+    assert row["label"] == "unknown"
+    assert "pkg/__init__.py" in row["evidence"]
+    assert "editable install" in row["evidence"]
+
+
+def test_a_file_that_does_not_import_is_not_excused_by_an_editable_install(project):
+    project.env["PYTHONPATH"] = str(project.root / "src")
+    base = break_package(project)
+    project.write("src/pkg/__init__.py", "OK =\n")
+
+    assert labels(project, base) == {"test_a.py": "unknown"}
+
+
+def test_an_install_that_the_suites_own_path_overrides_does_no_harm(project, site_packages):
+    project.configure(suite={"pythonpath": ["../src"]})
+    base = break_package(project)
+    (site_packages / "pkg").symlink_to(project.root / "src/pkg")
+
+    assert labels(project, base) == {"test_it": "new"}
+
+
+def test_a_setup_that_installs_into_a_shared_environment_is_undone(project, site_packages):
+    project.configure(suite={"setup": [["sh", "-c", f'ln -sfn "$PWD/src/pkg" {site_packages}/pkg']]})
+    base = break_package(project)
+
+    assert labels(project, base) == {"test_it": "new"}
+    assert (site_packages / "pkg").resolve() == (project.root / "src/pkg").resolve()
+
+
+def test_a_base_whose_setup_fails_says_nothing(project):
+    project.configure(suite={"setup": [["test", "-e", "added"]]})
+    base = commit(project, test_a="def test_it(): assert False\n")
+    project.write("added", "")
+
+    row = diagnoses(project, base)["test_it"]
+
+    assert row["label"] == "unknown"
+    assert "test -e added" in row["evidence"]
+
+
+def test_a_base_that_lacks_an_ignored_file_says_nothing(project):
+    base = commit(project, test_a="def test_it(): assert open('../values').read() == 'right'\n")
+    project.write("values", "wrong")
+
+    row = diagnoses(project, base)["test_it"]
+
+    assert row["label"] == "unknown"
+    assert "lacks values" in row["evidence"]
+
+
+def test_the_base_borrows_the_users_virtual_environment(project):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", project.root / ".venv"], check=True)
+    project.env["PYTHONPATH"] = str(Path(pytest.__file__).parents[1])
+    project.write(".git/info/exclude", ".venv/\n")
+    project.configure(suite={"python": ".venv/bin/python"})
+    base = commit(project, test_a="def test_it(): assert False\n")
+
+    assert labels(project, base) == {"test_it": "broken_on_base"}
+    assert project.exists(".venv/bin/python")
+
+
+def test_the_base_has_its_own_version_of_a_submodule(project):
+    library = project.new_folder()
+
+    def commit_library(value):
+        (library / "value").write_text(value)
+        for args in ["init"], ["add", "."], ["commit", "-m", value]:
+            project.git("-C", library, *args)
+
+    commit_library("good")
+    commit(project, test_a="def test_it(): assert open('../library/value').read() == 'good'\n")
+    project.git("-c", "protocol.file.allow=always", "submodule", "add", library, "library")
+    base = commit(project)
+    commit_library("bad")
+    project.git("-C", "library", "pull")
+    head = commit(project)
+
+    row = diagnoses(project, base, "--culprit")["test_it"]
+
+    assert "passes on the base" in row["evidence"]
+    assert row["commit"] == head
