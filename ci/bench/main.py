@@ -18,6 +18,7 @@ import overhead
 import page
 import pipelines
 import plans
+import planted_faults
 import separate_jobs
 import sleeping
 import store_requests
@@ -53,6 +54,7 @@ FURTHER_BENCHMARKS = {
     "replay-torch": affected_replay.replay_torch_library,
     "mutants-libraries": affected_mutants.mutants_of_libraries,
     "mutants-engine": affected_mutants.mutants_of_engine,
+    "triage": planted_faults.triage,
 }
 ALL_BENCHMARKS = BENCHMARKS | FURTHER_BENCHMARKS
 HOLDS_LABELS = {True: "yes", False: "**no**", None: "not judged"}

@@ -61,6 +61,28 @@ def order_dependent(shell: Shell) -> None:
     )
 
 
+def red_branch(shell: Shell) -> None:
+    """A branch that breaks one test, of a main branch on which another is broken already."""
+    shell.write("ci-run.yml", "suites: {python: {root: tests}}\nstages: {CPU: {}}\n")
+    shell.write(".gitignore", "__pycache__\n")
+    shell.write(
+        "tests/test_model.py",
+        """
+        import model
+
+        def test_context():
+            assert model.CONTEXT == 4096
+
+        def test_tokenizer():
+            assert model.VOCABULARY == 32000
+        """,
+    )
+    shell.write("tests/model.py", "CONTEXT = 4096\nVOCABULARY = 31999\n")
+    shell.run("git init -q -b main && git add . && git commit -qm 'Add the model' && git checkout -qb faster")
+    shell.write("tests/model.py", "CONTEXT = 2048\nVOCABULARY = 31999\n")
+    shell.run("git commit -qam 'Shorten the context'")
+
+
 def two_scripts(shell: Shell) -> None:
     """The stage `CPU`, whose list names two passing scripts."""
     shell.write("ci-run.yml", "suites: {scripts: {runner: script, root: tests}}\nstages: {CPU: {context: l0}}\n")
@@ -242,6 +264,7 @@ SAMPLES = {
     "tutorial": tutorial,
     "plain pytest": plain_pytest,
     "order dependent": order_dependent,
+    "a red branch": red_branch,
     "two scripts": two_scripts,
     "many stages": many_stages,
     "a store": with_store,

@@ -11,7 +11,7 @@ from manual_pages import Block
 from scratch import BINARY
 
 # Parts report their progress in no fixed order, so the pages leave those lines out.
-PROGRESS_LINE = re.compile(r"^\[(ci-run|part\d+)\] .*\n", re.MULTILINE)
+PROGRESS_LINE = re.compile(r"^\[(ci-run|part\d+|triage)\] .*\n", re.MULTILINE)
 
 # These variables change how pytest or ci-run formats its output.
 OUTPUT_VARIABLES = {"CI", "BUILD_NUMBER", "COLUMNS", "FORCE_COLOR", "CLICOLOR_FORCE", "PY_COLORS"}
