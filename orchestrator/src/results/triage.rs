@@ -45,7 +45,7 @@ pub struct Diagnosis {
     pub id: String,
     pub stage: String,
     pub label: Label,
-    /// The reason for the label, in words.
+    /// The reason for the label, in words. With `like`, it speaks of that test.
     pub evidence: String,
     pub here: Tally,
     /// This includes the results that the store had.
@@ -89,7 +89,11 @@ impl Triage {
             groups.entry(key).or_default().push(test);
         }
         groups.sort_by(|left, _, right, _| left.0.cmp(&right.0));
-        groups.into_values().collect()
+        let mut groups: Vec<_> = groups.into_values().collect();
+        for group in &mut groups {
+            group.sort_by_key(|test| test.like.is_some());
+        }
+        groups
     }
 
     /// One sentence that counts the labels and the cost. It holds no text of the user's.
@@ -111,6 +115,17 @@ impl Triage {
         let runs = counted(self.runs, "run");
         let time = human_duration(self.seconds);
         format!("{} ({runs} in {time})", pieces.join(", "))
+    }
+}
+
+/// The evidence of one of [`Triage::groups`], with the number of its tests that were not run.
+pub fn evidence_of(group: &[&Diagnosis]) -> String {
+    let evidence = &group[0].evidence;
+    match group.iter().filter(|test| test.like.is_some()).count() {
+        0 => evidence.clone(),
+        count => format!(
+            "{evidence} (for {count} of these, a test with the same cause was run instead)"
+        ),
     }
 }
 

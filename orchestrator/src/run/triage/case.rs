@@ -246,13 +246,7 @@ pub fn diagnoses(cases: &[Case]) -> Vec<Diagnosis> {
             id: case.test.id.to_string(),
             stage: case.stage.report.stage.clone(),
             label: conclusion.label,
-            evidence: match &like {
-                Some(id) => format!(
-                    "it was not run, and has the cause of {id}: {}",
-                    conclusion.evidence
-                ),
-                None => conclusion.evidence.clone(),
-            },
+            evidence: conclusion.evidence.clone(),
             here: case.inquiry.tally(Side::Here),
             base: case.inquiry.tally(Side::Base),
             like,

@@ -153,7 +153,7 @@ impl<'l> Laboratory<'l> {
         self.runs += result
             .tests
             .iter()
-            .map(|test| test.attempts as usize)
+            .map(|test| test.attempts.max(1) as usize)
             .sum::<usize>();
         announce(site, case, earlier_tests, &result.observation);
         Ok(result)

@@ -3,12 +3,14 @@
 use std::collections::HashMap;
 
 use console::Color;
+use indexmap::{IndexMap, IndexSet};
 
 use super::colour::Colouring;
 use crate::host::text::counted;
 use crate::host::text::{human_duration, one_line, quote_lines, reason_suffix};
 use crate::plan::format::KnownResult;
 use crate::results::causes::{Cause, Member, group_by_cause};
+use crate::results::journal::fault::Fault;
 use crate::results::journal::fault::Severity;
 use crate::results::report::logs::LogReader;
 use crate::results::verdict::{
@@ -58,7 +60,9 @@ pub fn render(
         let key = (cause.outcome, cause.key);
         shown.0.entry(key).or_insert_with(|| report.stage.clone());
     }
-    writer.list(&report.faults, ListWriter::fault);
+    writer.list(&alike_faults(report), |writer, index, alike| {
+        writer.fault(index, alike)
+    });
     writer.list(&report.leaks, |writer, _, leak| writer.leak(leak));
     writer.list(&report.profiles, |writer, _, profile| {
         writer.profile(profile)
@@ -70,6 +74,17 @@ pub fn render(
         writer.text.pop();
     }
     writer.text
+}
+
+/// A server that cannot start gives every part the same fault, which is shown once.
+fn alike_faults(report: &Report) -> Vec<Vec<&PartFault>> {
+    let mut groups: IndexMap<_, Vec<_>> = IndexMap::new();
+    for listed in &report.faults {
+        let Fault { code, message, .. } = &listed.fault;
+        let key = (code.to_string(), message, listed.fault.is_red());
+        groups.entry(key).or_default().push(listed);
+    }
+    groups.into_values().collect()
 }
 
 struct ListWriter<'a> {
@@ -190,15 +205,21 @@ impl ListWriter<'_> {
         self.count_left_out(count, MAX_SUB_ITEMS);
     }
 
-    fn fault(&mut self, index: usize, PartFault { fault, part }: &PartFault) {
+    fn fault(&mut self, index: usize, alike: &[&PartFault]) {
+        let PartFault { fault, part } = alike[0];
         let label = match fault.severity {
             Severity::Warning => self.colouring.bold("WARNING", Color::Yellow),
             Severity::Error => self.colouring.bold("FAULT", Color::Red),
             Severity::Machine => self.colouring.bold("MACHINE FAULT", Color::Red),
         };
-        let context = match part {
-            Some(part) => format!(" ({part})"),
-            None => String::new(),
+        let parts: IndexSet<_> = alike
+            .iter()
+            .filter_map(|listed| listed.part.as_deref())
+            .collect();
+        let context = if parts.is_empty() {
+            String::new()
+        } else {
+            format!(" ({})", Vec::from_iter(parts).join(", "))
         };
         let (first_line, other_lines) = fault
             .message

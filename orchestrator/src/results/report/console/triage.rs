@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use crate::host::text::one_line;
-use crate::results::triage::{Triage, short_commit};
+use crate::results::triage::{Triage, evidence_of, short_commit};
 
 const MAX_TESTS_OF_A_GROUP: usize = 10;
 
@@ -21,7 +21,7 @@ pub fn render(triage: &Triage) -> String {
         if group.len() > MAX_TESTS_OF_A_GROUP {
             text += &format!("  and {} more\n", group.len() - MAX_TESTS_OF_A_GROUP);
         }
-        text += &format!("  why: {}\n", one_line(&group[0].evidence));
+        text += &format!("  why: {}\n", one_line(&evidence_of(&group)));
         if let Some(evidence) = &group[0].commit_evidence {
             text += &format!("  commit: {}\n", one_line(evidence));
         }

@@ -5,7 +5,7 @@ use super::finding::Subject;
 use super::finding::{Finding, findings};
 use crate::host::text::counted;
 use crate::results::pipeline::{NOT_NEEDED_BECAUSE, Pipeline};
-use crate::results::triage::{Triage, short_commit};
+use crate::results::triage::{Triage, evidence_of, short_commit};
 use crate::results::verdict::AffectedSummary;
 use crate::results::verdict::Verdict;
 
@@ -52,7 +52,7 @@ pub fn triage(triage: &Triage, max_bytes: usize) -> String {
         if group.len() > ids.len() {
             item += &format!(" and {} more", group.len() - ids.len());
         }
-        item += &format!(": {}", code_span(&first.evidence));
+        item += &format!(": {}", code_span(&evidence_of(group)));
         if let Some(evidence) = &first.commit_evidence {
             item += &format!(", commit: {}", code_span(evidence));
         }

@@ -115,8 +115,9 @@ function testDetails(key, test) {
   const attempts = stage.attempts[test.index] ?? [];
   const part = test.part ?? attempts.at(-1)?.part;
   const diagnosis = diagnosisOf(test);
+  const standIn = diagnosis?.like && ` (${diagnosis.like} was run in its place)`;
   return [
-    diagnosis && html("p", {}, labelBadge(diagnosis.label), " ", diagnosis.evidence),
+    diagnosis && html("p", {}, labelBadge(diagnosis.label), " ", diagnosis.evidence, standIn && muted(standIn)),
     reproCommand(stage, part),
     traceLinks(test),
     artifactLinks(test),

@@ -50,7 +50,7 @@ function savingAdvice() {
   const { advice } = page;
   if (!advice) return null;
   const stage = page.stages[advice.stage];
-  const ofFreeGpus = advice.free_s > 0 ? `, ${formatMinutes(advice.free_s)} of them idle` : "";
+  const ofFreeGpus = advice.free_s > 0 && advice.free_s < advice.saves_s ? `, ${formatMinutes(advice.free_s)} of them idle` : "";
   const saving = joinWithDots(stageLabel(stage), `up to ${formatMinutes(advice.saves_s)} ${usageUnit()}${ofFreeGpus}`);
   return html("p", { class: "advice" }, html("b", {}, "To save most: "), advice.change, muted(` ${saving}`));
 }
