@@ -141,7 +141,9 @@ def triage(bench: Bench) -> Row:
             counts[f"trials of {kind}"] += sum(row["here"].values()) + sum(row["base"].values())
             counts["excused"] += test.label not in EXCUSES and row["label"] in EXCUSES
             if not is_right(test, row):
-                print(f"seed {seed}: {test.name} is {test.label}, not {row['label']}: {row['evidence']}", file=sys.stderr)
+                print(
+                    f"seed {seed}: {test.name} is {test.label}, not {row['label']}: {row['evidence']}", file=sys.stderr
+                )
     return Row(
         work=f"{counts['faults']} planted faults, among tests that flake one time in ten",
         target=f"{MIN_RIGHT} right, none wrongly excused",

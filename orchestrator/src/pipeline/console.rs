@@ -12,13 +12,11 @@ use crate::host::debug_log::OrLog;
 use crate::host::streams::eprint_line;
 use crate::host::text::{inert_line, one_line};
 use crate::results::pipeline::{Job, JobNumber, Pipeline};
-use crate::results::report::{ResultLine, ShownCauses, summary_after, totals};
+use crate::results::report::{AttemptLine, ShownCauses, summary_after, totals};
 use crate::results::verdict::{Outcome, Report, Verdict};
 
 /// A longer line of a job's log is shown in several pieces.
 const MAX_LINE_BYTES: u64 = 256 << 10;
-/// Further failures of a job are shown only when its stage has ended.
-const MAX_FAILURES_AT_ONCE: usize = 5;
 
 /// Follows the logs of running jobs, and shows either all of them or the progress that they tell of.
 pub struct Console {
@@ -48,14 +46,10 @@ impl Console {
         let take_in = |line: &str| {
             if self.shows_logs {
                 eprint_line(&format!("[{}] {line}", job.label()));
-            } else if let Some(result) = ResultLine::parse(line) {
-                let failure_count = self.progress.add(number, &result);
-                if let Some(failure) = result
-                    .failure
-                    .filter(|_| failure_count <= MAX_FAILURES_AT_ONCE)
-                {
-                    eprint_line(&format!("[{}] {}", job.label(), one_line(failure)));
-                }
+            } else if let Some(attempt) = AttemptLine::parse(line)
+                && let Some(failure) = self.progress.add(number, &attempt)
+            {
+                eprint_line(&format!("[{}] {}", job.label(), one_line(failure)));
             }
         };
         read_lines_from(offset, log, take_in).or_log("read a job's log");

@@ -1,15 +1,17 @@
 //! Counts the tests that a pipeline's jobs have run, and words the line that tells of them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use crate::host::text::{counted, human_duration};
 use crate::results::pipeline::{JobNumber, JobState, Pipeline};
-use crate::results::report::ResultLine;
+use crate::results::report::AttemptLine;
 
 /// The time between two lines is a tenth of the pipeline's age, within these bounds.
 const MIN_INTERVAL: Duration = Duration::from_secs(2);
 const MAX_INTERVAL: Duration = Duration::from_secs(60);
+/// Further failures of a job are shown only when its stage has ended.
+const MAX_FAILURES_AT_ONCE: usize = 8;
 const MAX_NAMED_STAGES: usize = 4;
 
 #[derive(Default)]
@@ -23,16 +25,32 @@ pub struct Progress {
 #[derive(Default)]
 struct JobProgress {
     done: usize,
-    failed_attempts: usize,
+    /// The parts that are running a test again, which is thus not done after all.
+    retrying_parts: BTreeSet<String>,
+    /// The reasons of the failures that have been shown.
+    shown_failures: BTreeSet<String>,
 }
 
 impl Progress {
-    /// Returns the number of the job's attempts that have failed so far.
-    pub fn add(&mut self, job: JobNumber, result: &ResultLine) -> usize {
+    /// Returns the line's failure, if the job has shown none like it yet.
+    pub fn add<'l>(&mut self, job: JobNumber, line: &AttemptLine<'l>) -> Option<&'l str> {
         let progress = self.by_job.entry(job).or_default();
-        progress.done = result.done;
-        progress.failed_attempts += usize::from(result.failure.is_some());
-        progress.failed_attempts
+        let Some(done) = line.done else {
+            progress.retrying_parts.insert(line.part.to_owned());
+            return None;
+        };
+        progress.retrying_parts.remove(line.part);
+        progress.done = done;
+        let failure = line.failure?;
+        let reason = failure
+            .split_once("): ")
+            .map_or(failure, |(_, reason)| reason);
+        let has_room = progress.shown_failures.len() < MAX_FAILURES_AT_ONCE;
+        (has_room
+            && progress
+                .shown_failures
+                .insert(reason.replace(char::is_numeric, "")))
+        .then_some(failure)
     }
 
     /// Returns a line if enough time has passed since the last, and there is news. Without news,
@@ -72,7 +90,7 @@ impl Progress {
                 .filter(|(job, _)| pipeline.job(**job).stage == *name);
             // A job that replaces a lost one may run some tests again.
             let stage_done = of_stage
-                .map(|(_, job)| job.done)
+                .map(|(_, job)| job.done.saturating_sub(job.retrying_parts.len()))
                 .sum::<usize>()
                 .min(stage.tests);
             done += stage_done;

@@ -123,9 +123,9 @@ pub fn evidence_of(group: &[&Diagnosis]) -> String {
     let evidence = &group[0].evidence;
     match group.iter().filter(|test| test.like.is_some()).count() {
         0 => evidence.clone(),
-        count => format!(
-            "{evidence} (for {count} of these, a test with the same cause was run instead)"
-        ),
+        count => {
+            format!("{evidence} (for {count} of these, a test with the same cause was run instead)")
+        }
     }
 }
 

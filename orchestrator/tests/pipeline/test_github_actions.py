@@ -120,7 +120,8 @@ def test_merge_annotates_the_tests_of_a_missing_part(project, summary):
     merged = project.merge(part.folder / "plan.json", part.folder, code=1)
 
     assert any(
-        command.properties["title"] == "not_run in Unit: test_a.py::test_02 and 1 more" for command in workflow_commands(merged.stderr)
+        command.properties["title"] == "not_run in Unit: test_a.py::test_02 and 1 more"
+        for command in workflow_commands(merged.stderr)
     )
     assert "2 passed, 2 not_run" in summary.read_text()
 

@@ -88,3 +88,37 @@ def test_a_waiver_goes_only_once_it_has_passed_in_every_stage(project):
     project.write("waives.txt", project.read("waives.txt") + f"{GOOD} SKIP (everywhere)\n")
     assert f"in C, {GOOD} was not run" in project.call("waive", "--remove-passing", folder).stdout
     assert project.read("waives.txt") == f"{GOOD} SKIP (everywhere)\n"
+
+
+def test_a_waiver_stays_if_its_test_passes_and_then_breaks_the_worker(project):
+    project.write("tests/test_a.py", "import atexit, os\ndef test_good(): atexit.register(os.abort)\n")
+    project.write("waives.txt", f"{GOOD} SKIP (aborts at exit)\n")
+    project.disable_speedups()
+
+    output = project.call("waive", "--remove-passing", project.run("--run-waived", code=1).folder)
+
+    assert "kept" in output.stdout
+    assert "unclean-exit" in output.stdout
+
+
+@pytest.mark.parametrize("flags", [[], ["--test", GOOD]], ids=["same commit", "earlier commit"])
+def test_a_run_from_before_the_waiver_proves_nothing(project, flags):
+    project.write("tests/test_a.py", "def test_good(): pass\n")
+    project.commit()
+    old_run = project.run(*flags)
+    project.write("waives.txt", f"{GOOD} SKIP (broken since)\n")
+    if flags:
+        project.commit()
+
+    assert "did not have this waiver" in project.call("waive", "--remove-passing", old_run.folder).stdout
+
+
+def test_a_run_of_an_earlier_commit_that_had_the_waiver_counts_once(project):
+    project.write("waives.txt", f"{GOOD} UNSTABLE (x)\n")
+    project.commit()
+    first, second = (project.run("--run-waived").folder for _ in range(2))
+    project.write("notes", "")
+    project.commit()
+
+    assert "passed only once" in project.call("waive", "--remove-passing", first, first).stdout
+    assert "removed" in project.call("waive", "--remove-passing", first, second).stdout

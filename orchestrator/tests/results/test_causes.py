@@ -26,7 +26,7 @@ def test_the_place_of_a_failure_decides_its_group(project):
 
     headings = re.findall(r"^[A-Z]+ test_a.py::(\w+)", output.stdout, re.M)
     assert headings == ["test_cases", "test_missing", "test_overloaded", "test_aborts", "test_aborts_elsewhere"]
-    assert "8 red tests, with 5 causes:" in output.stdout
+    assert "8 failed tests, with 5 causes:" in output.stdout
     assert "  at tests/test_a.py:2 in fetch" in output.stdout
     assert "  from tests/test_a.py:5 in test_missing" in output.stdout
     assert "test_passes" not in output.text
@@ -62,7 +62,7 @@ def test_a_pipeline_prints_a_cause_once_and_ends_with_its_red_tests(project):
     output = project.run("--disable-fail-fast", verb="pipeline", code=1)
 
     assert output.text.count("marker = 1") == 1
-    assert "2 red tests, with 1 cause:\n  FAILED test_a.py::test_it in A-1" in output.stdout
+    assert "2 failed tests, with 1 cause:\n  FAILED test_a.py::test_it in A-1" in output.stdout
 
 
 def test_a_pipeline_shows_progress_and_failures_while_it_runs(project):
@@ -86,3 +86,15 @@ def test_a_stage_whose_server_did_not_start_has_failed_and_the_others_are_stoppe
     table = project.run(verb="pipeline", code=1).stdout
 
     assert re.findall(r"^(\w-1) +(\w+)", table, re.M) == [("A-1", "FAILED"), ("B-1", "stopped")]
+    assert "fault server-start in A-1: server api exited" in table
+
+
+def test_a_test_that_is_being_retried_is_not_done(project):
+    hangs_on_retry = "if os.path.exists('../values'): time.sleep(1000)\n    open('../values', 'w'); assert False"
+    project.write("tests/test_a.py", f"import os, time\ndef test_0(): pass\ndef test_1():\n    {hangs_on_retry}")
+    project.configure(retries=1)
+
+    _, console = project.spawn_logged("pipeline")
+
+    eventually(lambda: len(project.started()) == 3, 60)
+    eventually(lambda: console.read_text().endswith("under way: Unit-1 1/2\n"), 60)

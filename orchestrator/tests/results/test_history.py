@@ -148,3 +148,19 @@ def test_history_names_a_host_on_which_failures_cluster_but_not_one_that_met_a_b
     run_as_if_on(project, "sound", code=0)
 
     assert "failures cluster on sick: 8 in 9 results, against 0 in 18" in project.call("history").stdout
+
+
+def test_a_test_that_passes_in_some_repetitions_is_flaky(project):
+    project.write("tests/test_a.py", "RUNS = []\ndef test_it():\n    RUNS.append(1)\n    assert len(RUNS) % 2\n")
+    project.run("--repeat", 4, code=1)
+
+    assert "test_a.py::test_it UNSTABLE" in project.call("history", "--flaky").stdout
+
+
+def test_a_file_that_no_longer_imports_is_newly_red(project):
+    project.passing(1)
+    project.run()
+    project.write("tests/test_a.py", "import absent")
+    project.run(code=1)
+
+    assert project.json("history")["newly_red"] == [{"stage": "Unit", "tests": ["test_a.py"]}]

@@ -14,7 +14,8 @@ RED_TEST = "test_sample.py::test_red"
 
 @pytest.fixture(autouse=True, params=sorted((FIXTURES / "released").iterdir()), ids=lambda folder: folder.name)
 def copy_of_release(request, project):
-    shutil.copytree(request.param, project.root, dirs_exist_ok=True)
+    # The copies are new files, since a store takes old ones to have expired.
+    shutil.copytree(request.param, project.root, dirs_exist_ok=True, copy_function=shutil.copy)
 
 
 def test_stored_journals_give_the_same_report(project):
@@ -55,11 +56,53 @@ def test_a_stored_baseline_is_read(project):
     assert [comparison["verdict"] for comparison in comparisons] == ["unchanged"]
 
 
-def test_a_stored_history_is_read(project):
+def restore_history(project):
     (project.root / ".ci-run").mkdir()
     with closing(sqlite3.connect(project.root / ".ci-run/history.db")) as database:
         database.executescript(project.read("history.sql"))
+        # A new run prunes old results.
+        database.execute("UPDATE parts SET started = date('now')")
+        database.commit()
+
+
+def test_a_stored_history_is_read(project):
+    restore_history(project)
 
     results = project.json("history", RED_TEST)["tests"][0]["results"]
 
     assert [result["outcome"] for result in results] == ["failed"]
+
+
+@pytest.fixture
+def with_stored_store(project):
+    """Release 0.1 had no store, so its sample gets that of the first release that had one."""
+    if not project.exists("store"):
+        shutil.copytree(FIXTURES / "released/0.2/store", project.root / "store", copy_function=shutil.copy)
+    project.env["CI_RUN_STORE"] = str(project.root / "store")
+
+
+@pytest.mark.usefixtures("with_stored_store")
+def test_a_stored_shared_run_is_merged(project):
+    merged = project.run("--run-id", "sample", verb="merge", code=1)
+
+    assert merged.report["totals"] == {"passed": 2, "failed": 1, "waived": 1}
+
+
+@pytest.mark.usefixtures("with_stored_store")
+def test_the_stores_history_times_and_records_are_read(project):
+    results = project.json("history", RED_TEST)["tests"][0]["results"]
+    assert [result["outcome"] for result in results] == ["failed"] * 3
+
+    # Only a record that has been read can say what has changed since.
+    assert project.call("why", "test_sample.py::test_green").stdout.endswith(" changed\n")
+
+    project.write("ci-run.yml", project.read("ci-run.yml") + "durations: store\n")
+    assert "guessed" not in project.json("plan")["tests"]["test_sample.py::test_green"]
+
+
+def test_a_stored_history_takes_new_runs(project):
+    restore_history(project)
+
+    project.run(code=1)
+
+    assert len(project.json("history", RED_TEST)["tests"][0]["results"]) == 2

@@ -10,6 +10,7 @@ use super::git::{list_paths, merge_bases, run_git, top_level};
 use crate::error::{Diagnostic, OrMachineFault, Result};
 use crate::host::debug_log::OrLog;
 use crate::host::git::{Git, GitError};
+use crate::host::text::decode;
 use crate::project::changes::Commit;
 
 /// Without `--base`, the first of these that exists is the base branch.
@@ -47,6 +48,18 @@ pub fn files_changed_since(top: &Path, commit: &str) -> BTreeSet<PathBuf> {
     files.extend(list_paths(top, &untracked));
     files.retain(|file| !file.iter().any(|name| name == "__pycache__"));
     files
+}
+
+/// The text that a file had at a commit, if git has both.
+pub fn text_at(commit: &str, file: &Path) -> Option<String> {
+    let file = file.canonicalize().ok()?;
+    let object = format!("{commit}:./{}", file.file_name()?.to_str()?);
+    let bytes = run_git(
+        file.parent()?,
+        &["cat-file", "blob", "--end-of-options", &object],
+    )
+    .ok()?;
+    Some(decode(&bytes).text.into_owned())
 }
 
 /// The commits that these arguments of `git log` choose. Each comes before its parents.

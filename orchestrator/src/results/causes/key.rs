@@ -39,11 +39,11 @@ static NOISE: LazyLock<Regex> = LazyLock::new(|| {
     regex(&format!("(?i)({identifying_number})|{}", noise.join("|")))
 });
 
-/// The words with which ci-run says in which rank a test failed.
-static RANK_PREFIX: LazyLock<Regex> = LazyLock::new(|| regex(r"^rank [0-9]+: "));
+/// The words with which ci-run says in which rank or phase a test failed.
+static PREFIXES: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"^(?:rank [0-9]+: )?(?:in set-up: |in teardown: )?"));
 static QUOTED: LazyLock<Regex> = LazyLock::new(|| regex(r#"\B'[^']*'\B|"[^"]*""#));
-static ASSERTION: LazyLock<Regex> =
-    LazyLock::new(|| regex(r"^(?:in set-up: |in teardown: )?(?:AssertionError|assert)"));
+static ASSERTION: LazyLock<Regex> = LazyLock::new(|| regex(r"^(?:AssertionError|assert)"));
 /// The messages that read the same in tests that have nothing in common.
 static UNSPECIFIC: LazyLock<Regex> = LazyLock::new(|| {
     regex(
@@ -72,7 +72,7 @@ pub fn is_about_the_outside(reason: &str) -> bool {
 
 pub fn cause_key(id: &TestId, reason: &str, place: Option<&Place>) -> CauseKey {
     let first_line = reason.lines().next().unwrap_or_default();
-    let message = RANK_PREFIX.replace(first_line, "");
+    let message = PREFIXES.replace(first_line, "");
     let is_assertion = ASSERTION.is_match(&message);
     let place = place.filter(|_| is_assertion || !is_about_the_outside(&message));
     let code = place.map_or("", |place| place.at.code.as_str());

@@ -29,7 +29,7 @@ fn failures_share_a_cause_when_only_noise_differs() {
             "OOM: tried 1.5 GiB at 0x55ab",
         ),
         ("refused: port 20001", "refused: port 20002"),
-        ("rank 1: no weights", "no weights"),
+        ("rank 1: no weights", "in set-up: no weights"),
         ("bad size 404", "bad size 500"),
     ] {
         assert_eq!(without_place("a", first), without_place("b", second));

@@ -23,7 +23,7 @@ pub struct NewlyRedTests {
 #[derive(Default)]
 struct StageSoFar {
     newest: PastResult,
-    /// Some test has two results, so there is an earlier run to compare with.
+    /// Some test has two results, or two have results of different runs. So there is an earlier run to compare with.
     has_earlier_run: bool,
     /// The tests whose last result is a failure and whose previous one is not, with the last.
     candidates: Vec<(String, PastResult)>,
@@ -37,6 +37,11 @@ impl NewlyRedTests {
             let mut newest_first = of_stage.into_iter().rev();
             let last = newest_first.next().expect("a stage has a result");
             let previous = newest_first.next();
+            let seen = &stage.newest;
+            let is_other_code = last.commit != seen.commit || last.dirty != seen.dirty;
+            let is_other_run =
+                is_other_code || (last.commit.is_none() && last.started != seen.started);
+            stage.has_earlier_run |= is_other_run && !seen.started.is_empty();
             if last.started > stage.newest.started {
                 stage.newest = last.clone();
             }

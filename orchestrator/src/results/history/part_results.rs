@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::plan::format::part_name;
 use crate::results::verdict::{Outcome, Report};
+use crate::results::verdict::{ReportedAttempt, ReportedTest};
+use crate::runners::ending::Ending;
 
 /// The tests that really ran in one part. `run`, `stage` and `part` together identify it.
 #[derive(Serialize, Deserialize)]
@@ -74,9 +76,30 @@ fn tests_by_part(report: &Report) -> BTreeMap<String, Vec<TestResult>> {
         };
         tests_by_part.entry(part).or_default().push(TestResult {
             id: test.id.to_string(),
-            outcome: test.outcome.name().to_owned(),
+            outcome: outcome_to_record(report, test).name().to_owned(),
             duration_s: test.duration_s / f64::from(test.attempts.max(1)),
         });
     }
     tests_by_part
+}
+
+/// Under `--repeat`, one failure makes a test red. If it has passed too, the history calls it flaky.
+fn outcome_to_record(report: &Report, test: &ReportedTest) -> Outcome {
+    let has_failed = test.details.iter().any(ReportedAttempt::is_failure);
+    let has_passed = test
+        .details
+        .iter()
+        .any(|attempt| attempt.ending == Ending::Passed);
+    // The samples of a benchmark pass, up to the last, at which all are judged.
+    let is_benchmark = || {
+        report
+            .benchmarks
+            .iter()
+            .any(|benchmark| test.id.as_str() == benchmark.test)
+    };
+    if has_failed && has_passed && !is_benchmark() {
+        Outcome::Flaky
+    } else {
+        test.outcome
+    }
 }

@@ -14,7 +14,7 @@ mod repro;
 #[cfg(test)]
 mod samples;
 
-pub use self::console::board::ResultLine;
+pub use self::console::board::AttemptLine;
 pub use self::console::summary::ShownCauses;
 pub use self::console::totals::totals;
 pub use self::console::{history, overview, perf, pipeline, triage};

@@ -9,11 +9,13 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use self::coverage::Coverage;
+use self::proof::Run;
 use crate::error::{Diagnostic, Error, OrMachineFault, Result};
 use crate::host::clock::today_in_utc;
 use crate::host::debug_log::OrLog;
 use crate::host::files::{display_relative, is_absent, read_text, rewrite_text};
 use crate::project::Project;
+use crate::project::disk::{git, git_history};
 use crate::project::lists::waivers::edit::{NewWaiver, with_line, without_lines};
 use crate::project::lists::waivers::{Waiver, Waivers};
 use crate::project::syntax::nearest::{choices, suggest};
@@ -74,13 +76,10 @@ pub fn add(project: &Project, new: &NewWaiver) -> Result<Added> {
 /// to which it applies.
 pub fn remove_passing(project: &Project, folders: &[PathBuf]) -> Result<Vec<Reviewed>> {
     let file = waivers_file(project)?;
-    let mut reports = Vec::new();
-    for folder in folders {
-        reports.extend(read_reports(folder)?);
-    }
+    let runs = read_runs(project, &file, folders)?;
     let (_, waivers) = read(project, &file)?;
     let coverage = Coverage::of(project, &waivers.all)?;
-    let results = proof::Results::of(&project.config, &reports);
+    let results = proof::Results::of(&project.config, &runs);
     let mut reviewed = Vec::new();
     for (waiver, covered) in waivers.all.into_iter().zip(&coverage.by_waiver) {
         if results.have_any_of(covered) {
@@ -106,6 +105,31 @@ pub fn remove_passing(project: &Project, folders: &[PathBuf]) -> Result<Vec<Revi
         rewrite_text(&file, &without_lines(&text, &lines))?;
     }
     Ok(reviewed)
+}
+
+/// A run that is given twice counts once.
+fn read_runs(project: &Project, file: &Path, folders: &[PathBuf]) -> Result<Vec<Run>> {
+    let head = git::checkout(&project.root).map(|checkout| checkout.commit);
+    let mut runs: Vec<Run> = Vec::new();
+    for folder in folders {
+        for report in read_reports(folder)? {
+            let is_same =
+                |run: &Run| run.report.stage == report.stage && run.report.parts == report.parts;
+            if runs.iter().any(is_same) {
+                continue;
+            }
+            let other_commit = report.commit.as_ref().filter(|_| report.commit != head);
+            let waivers_then = other_commit.map(|commit| {
+                let text = git_history::text_at(commit, file).unwrap_or_default();
+                Waivers::parse(commit, &text).unwrap_or_default()
+            });
+            runs.push(Run {
+                report,
+                waivers_then,
+            });
+        }
+    }
+    Ok(runs)
 }
 
 fn waivers_file(project: &Project) -> Result<PathBuf> {

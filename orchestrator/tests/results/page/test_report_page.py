@@ -71,9 +71,10 @@ def test_markup_in_ids_and_output_is_shown_as_text(project, open_report):
 
 def test_the_keyboard_can_search_filter_and_walk_the_timeline(project, open_report):
     project.listing(project.passing(120))
-    project.write("waives.txt", "test_a.py::test_07 SKIP (https://example.com/bugs/7)\n")
+    project.write("waives.txt", "test_a.py::test_07 SKIP (https://example.com/bugs/7,https://example.com/bugs/8.)\n")
     page = open_report(project.run("--simulate-gpus", "B200:1").folder)
-    expect(page.locator("#waivers a")).to_have_attribute("href", "https://example.com/bugs/7")
+    links = page.locator("#waivers a").evaluate_all("links => links.map(link => link.href)")
+    assert links == ["https://example.com/bugs/7", "https://example.com/bugs/8"]
     expect(page.locator("header")).to_contain_text("simulated")
     expect(page.locator("#tests tbody tr")).to_have_count(100)
 
@@ -130,6 +131,8 @@ def test_a_benchmark_is_plotted_against_its_baseline(project, open_report):
     # The plot has a dot for each of the baseline's two samples, and then for each of the run's.
     baseline_x, _, run_x, _ = benchmarks.locator("circle").evaluate_all("dots => dots.map(dot => dot.cx.baseVal.value)")
     assert baseline_x < run_x
+    page.set_viewport_size({"width": 375, "height": 700})
+    assert benchmarks.locator(".table").evaluate("table => table.scrollWidth <= table.clientWidth")
 
 
 def test_a_pipeline_has_one_page_that_links_to_its_stages(project, open_report):

@@ -52,27 +52,32 @@ impl LogLine {
     }
 }
 
-/// The line that reports the end of an attempt, as a pipeline reads it back from a job's log.
+/// A line about an attempt, as a pipeline reads it back from a job's log.
 #[derive(Debug, PartialEq)]
-pub struct ResultLine<'l> {
-    /// How many of the job's tests have had an attempt.
-    pub done: usize,
+pub struct AttemptLine<'l> {
+    pub part: &'l str,
+    /// How many of the job's tests have had an attempt, or `None` if the line begins a retry.
+    pub done: Option<usize>,
     /// The line from the outcome on, if that is a failure.
     pub failure: Option<&'l str>,
 }
 
-impl<'l> ResultLine<'l> {
+impl<'l> AttemptLine<'l> {
     /// `line` must have no colours.
     pub fn parse(line: &'l str) -> Option<Self> {
-        let (_part, rest) = line.strip_prefix("[part")?.split_once("] ")?;
-        let (fraction, result) = rest.split_once(' ')?;
-        let (done, _total) = fraction.split_once('/')?;
+        let (part, rest) = line.strip_prefix("[part")?.split_once("] ")?;
+        let (first_word, result) = rest.split_once(' ')?;
+        let done = match first_word {
+            "attempt" => None,
+            fraction => Some(fraction.split_once('/')?.0.parse().ok()?),
+        };
         let failures = [Outcome::Failed, Outcome::TimedOut, Outcome::Crashed];
         let is_failure = failures
             .into_iter()
             .any(|outcome| result.starts_with(&Colouring::Off.outcome_label(outcome)));
         Some(Self {
-            done: done.parse().ok()?,
+            part,
+            done,
             failure: is_failure.then_some(result),
         })
     }

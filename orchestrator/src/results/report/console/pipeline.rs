@@ -50,10 +50,15 @@ pub fn summary(
 ) -> String {
     let table = stage_table(pipeline, "verdict        tests", summary_columns);
     let mut text = format!("\n{table}\n");
-    // The tests that fail-fast has cut off elsewhere would only bury those that caused it.
-    let mut own_reports: Vec<_> = red_reports.iter().collect();
-    own_reports.retain(|report| !report.is_shown_as_stopped());
-    text += &red_tests::render(&own_reports, colouring);
+    let (allowed, blocking): (Vec<_>, Vec<_>) = red_reports
+        .iter()
+        .filter(|report| !report.is_shown_as_stopped())
+        .partition(|report| pipeline.allows_failure_of(&report.stage));
+    text += &red_tests::render(&blocking, true, colouring);
+    let of_allowed = red_tests::render(&allowed, true, colouring);
+    if !of_allowed.is_empty() {
+        text += &format!("allowed to fail: {of_allowed}");
+    }
     if let Some(labels) = &pipeline.triage {
         text += &triage::render(labels);
     }

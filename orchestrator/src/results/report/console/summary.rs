@@ -35,7 +35,7 @@ pub fn render(
         }
     }
     text.push('\n');
-    text += &red_tests::render(&[report], colouring);
+    text += &red_tests::render(&[report], false, colouring);
     text += &caveats(report, colouring);
     text += &savings(report.affected.as_ref());
     text += &metric_totals(report);

@@ -72,7 +72,7 @@ function badge(status, text = withSpaces(status)) {
 
 // Makes each http(s) address in a text a link. Punctuation at its end belongs to the sentence.
 function withLinks(text) {
-  const pieces = text.split(/(https?:\/\/[^\s<>"]*[^\s<>".,;:!?')\]])/);
+  const pieces = text.split(/(https?:\/\/(?:(?![,;]https?:)[^\s<>"])*[^\s<>".,;:!?')\]])/);
   const isAddress = (index) => index % 2 === 1;
   return pieces.map((piece, index) => (isAddress(index) ? html("a", { href: piece, rel: "noreferrer" }, piece) : piece));
 }

@@ -10,6 +10,7 @@ use crate::results::report::html::indexes::StageIndex;
 
 /// A change is suggested only if it could save more than this share of the total time.
 const MIN_SAVED_SHARE: f64 = 0.01;
+const MIN_SAVED_S: f64 = 1.0;
 
 const EVEN_OUT_PARTS: &str = "Even out the parts, so that no GPU ends early: \
     run with --store-durations, or with more parts.";
@@ -47,7 +48,7 @@ pub fn best(costs: &Costs, total_s: f64) -> Option<Advice> {
     candidates.extend(by_test.values().map(|costs| advice_for_red_test(costs)));
     candidates
         .into_iter()
-        .filter(|advice| advice.saves_s > total_s * MIN_SAVED_SHARE)
+        .filter(|advice| advice.saves_s > MIN_SAVED_S.max(total_s * MIN_SAVED_SHARE))
         .max_by(|a, b| a.saves_s.total_cmp(&b.saves_s))
 }
 

@@ -116,6 +116,8 @@ struct Tracer<'a> {
     /// The suite of a worker that has been started, but has not reached its first test.
     starting_worker: Option<&'a str>,
     first_failures: HashMap<&'a str, f64>,
+    /// The benchmarks that have given a sample.
+    sampled_tests: HashSet<&'a str>,
     /// The last test, if it has failed.
     last_failure: Option<&'a str>,
     /// The subjects of the pieces in which a worker or a server has been started.
@@ -217,10 +219,15 @@ impl<'a> Tracer<'a> {
         self.running_test = None;
         let activity = self.activity_of(at, attempt);
         if activity == Activity::Retry {
-            self.charge_restart_to_retry(&attempt.test);
+            self.charge_restart_to(Activity::Retry, &attempt.test);
+        } else if self.sampled_tests.contains(attempt.test.as_str()) {
+            self.charge_restart_to(Activity::Test, &attempt.test);
         } else {
             self.charge_restart_to_last_failure();
             self.add_fixture_setup(at, attempt);
+        }
+        if attempt.provisional {
+            self.sampled_tests.insert(&attempt.test);
         }
         self.last_failure = attempt.ending.is_failure().then_some(&attempt.test);
         self.extend(at, activity, &attempt.test);
@@ -240,12 +247,12 @@ impl<'a> Tracer<'a> {
         }
     }
 
-    /// A retry runs in a process of its own, so it is also the cause of whatever was stopped and
-    /// started since the previous test.
-    fn charge_restart_to_retry(&mut self, test: &str) {
+    /// A retry or a benchmark's next sample runs in a process of its own, so it is also the cause of
+    /// whatever was stopped and started since the previous test.
+    fn charge_restart_to(&mut self, activity: Activity, test: &str) {
         for piece in &mut self.lane.pieces[self.pieces_at_last_test_end..] {
             if piece.activity != Activity::Waiting {
-                piece.activity = Activity::Retry;
+                piece.activity = activity;
                 piece.subject = test.to_owned();
             }
         }
