@@ -1,30 +1,21 @@
-"""Prints a folder under the only argument from which this Python imports, or from which it has installed a package."""
+"""Prints the folders from which this Python imports, and the files of the top-level modules that the arguments name."""
 
 from __future__ import annotations
 
-import json
+import os
 import sys
-from pathlib import Path
-from urllib.parse import unquote, urlparse
 
+# `python -c` puts the working directory first, where a module of the project could shadow the next import.
+working_directory = sys.path.pop(0) if sys.path[0] == "" else None
 
-def sources_of(folder: Path) -> list[Path]:
-    """The folder itself, or the origins of the packages that an installer has put there."""
-    if folder.name not in ("site-packages", "dist-packages"):
-        return [folder]
-    urls = [json.loads(origin.read_bytes())["url"] for origin in folder.glob("*.dist-info/direct_url.json")]
-    return [Path(unquote(urlparse(url).path)).resolve() for url in urls if url.startswith("file:")]
+import importlib.util  # noqa: E402
 
+if working_directory is not None:
+    sys.path.insert(0, working_directory)
 
-def main() -> None:
-    checkout = Path(sys.argv[1])
-    for entry in sys.path:
-        folder = Path(entry).resolve()
-        is_of_interpreter = Path(sys.base_prefix).resolve() in folder.parents and "-packages" not in folder.name
-        for source in [] if is_of_interpreter else sources_of(folder):
-            if checkout == source or checkout in source.parents:
-                print(source)
-                return
-
-
-main()
+for entry in sys.path:
+    print(os.path.realpath(entry))
+for name in sys.argv[1:]:
+    spec = importlib.util.find_spec(name) if name.isidentifier() else None
+    if spec and spec.has_location and spec.origin:
+        print(os.path.realpath(spec.origin))

@@ -118,3 +118,62 @@ def test_the_base_has_its_own_version_of_a_submodule(project):
 
     assert "passes on the base" in row["evidence"]
     assert row["commit"] == head
+
+
+@pytest.mark.parametrize("install", [os.symlink, shutil.copytree], ids=["editable", "copy"])
+@pytest.mark.parametrize("change", ["deleted module", "data file", "syntax error"])
+def test_a_change_that_the_base_sees_in_any_other_way_is_not_excused(project, site_packages, install, change):
+    project.write(
+        "src/pkg/__init__.py", "from pathlib import Path\nOK = Path(__file__).with_name('data').read_text()\n"
+    )
+    project.write("src/pkg/data", "yes")
+    project.write("src/pkg/extra.py", "")
+    base = commit(project, test_a=CHECKS_PACKAGE + "def test_extra(): import pkg.extra\n")
+    if change == "deleted module":
+        project.remove("src/pkg/extra.py")
+    elif change == "data file":
+        project.write("src/pkg/data", "")
+    else:
+        project.write("src/pkg/__init__.py", "OK =\n")
+    install(project.root / "src/pkg", site_packages / "pkg")
+
+    assert list(labels(project, base).values()) == ["unknown"]
+
+
+def test_an_editable_install_of_unchanged_code_does_no_harm(project, site_packages):
+    project.write("src/pkg/__init__.py", "def load(): raise ValueError('an old bug')\n")
+    base = commit(project, test_a="import pkg\ndef test_it(): pkg.load()\n")
+    project.write("README.md", "words")
+    (site_packages / "pkg").symlink_to(project.root / "src/pkg")
+
+    assert labels(project, base) == {"test_it": "broken_on_base"}
+
+
+def test_a_change_of_dependencies_is_not_excused_by_a_base_that_has_them_too(project):
+    base = commit(project, test_a="def test_it(): assert False\n")
+    project.write("requirements.txt", "freezegun==0.3.4\n")
+
+    row = diagnoses(project, base)["test_it"]
+
+    assert row["label"] == "unknown"
+    assert "requirements.txt has changed" in row["evidence"]
+
+
+def test_an_editable_install_that_only_the_base_makes_is_pointed_back(project, site_packages):
+    project.configure(suite={"setup": [["sh", "-c", f'echo "$PWD/src" > {site_packages}/pkg.pth']]})
+    base = commit(project, test_a="def test_it(): assert False\n")
+    project.configure()
+
+    assert labels(project, base) == {"test_it": "broken_on_base"}
+    assert (site_packages / "pkg.pth").read_text() == f"{project.root}/src\n"
+
+
+def test_the_base_does_not_build_into_a_shared_target_folder(project):
+    shared_folder = project.new_folder()
+    project.env["CARGO_TARGET_DIR"] = str(shared_folder)
+    project.configure(suite={"setup": [["sh", "-c", 'mkdir -p "$CARGO_TARGET_DIR"; pwd >> "$CARGO_TARGET_DIR/by"']]})
+    base = commit(project, test_a="def test_it(): assert False\n")
+
+    labels(project, base)
+
+    assert set((shared_folder / "by").read_text().split()) == {str(project.root)}

@@ -70,3 +70,12 @@ def test_no_commit_is_blamed_for_an_uncommitted_edit(project):
 
     assert row["commit"] is None
     assert "uncommitted" in row["commit_evidence"]
+
+
+def test_a_commit_that_only_renames_a_broken_test_is_not_said_to_have_broken_it(project):
+    base = commit(project, test_a=CHECKS_M, m="OK = True\n")
+    commit(project, m="OK = False\n")
+    project.git("mv", "tests/test_a.py", "tests/test_b.py")
+    commit(project)
+
+    assert "first runs it under this id" in diagnoses(project, base, "--culprit")["test_it"]["commit_evidence"]

@@ -211,3 +211,30 @@ def test_the_bot_replies_with_the_labels(site):
 
     assert reply.startswith("**FAILURE")
     assert "- **new** ` test_b.py::test_red `" in reply
+
+
+def test_a_fault_that_shows_only_with_a_cold_cache_is_new(project):
+    builds = "import os\ndef build():\n    if os.path.exists('../values'): return 1\n    open('../values', 'w')\n"
+    base = commit(project, test_a="import m\ndef test_it(): assert m.build()\n", m=builds + "    return 1\n")
+    commit(project, m=builds)
+
+    assert "only the first time in a checkout, and passes" in diagnoses(project, base)["test_it"]["evidence"]
+
+
+def test_a_failure_under_another_variable_is_not_flaky(project):
+    project.configure(suite={"runner": "script"})
+    base = commit(project, test_a="import os\nif __name__ == '__main__':\n    assert not os.getenv('BACKEND')\n")
+    run = project.run(code=1, env=project.env | {"BACKEND": "fast"})
+
+    row = diagnoses(project, base, run=run)["test_a.py"]
+
+    assert row["label"] == "unknown"
+    assert "variable BACKEND" in row["evidence"]
+
+
+def test_a_further_failure_behind_an_old_one_is_new(project):
+    tests = "import m, pytest\n@pytest.fixture\ndef it():\n    yield\n    assert m.OK\ndef test_it(it): assert False\n"
+    base = commit(project, test_a=tests, m="OK = True\n")
+    commit(project, m="OK = False\n")
+
+    assert labels(project, base) == {"test_it": "new"}

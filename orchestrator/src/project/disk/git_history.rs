@@ -50,6 +50,24 @@ pub fn files_changed_since(top: &Path, commit: &str) -> BTreeSet<PathBuf> {
     files
 }
 
+/// Whether a tracked file holds this word.
+pub fn is_mentioned(root: &Path, word: &str) -> bool {
+    run_git(
+        root,
+        &[
+            "grep",
+            "--quiet",
+            "-I",
+            "--word-regexp",
+            "--fixed-strings",
+            "-e",
+            word,
+            ":/",
+        ],
+    )
+    .is_ok()
+}
+
 /// The text that a file had at a commit, if git has both.
 pub fn text_at(commit: &str, file: &Path) -> Option<String> {
     let file = file.canonicalize().ok()?;

@@ -10,7 +10,7 @@ use aho_corasick::AhoCorasick;
 use walkdir::{DirEntry, WalkDir};
 
 use super::git;
-use crate::host::hash::sha256_of_stream;
+use crate::host::hash::{hash, sha256_of_stream};
 use crate::host::secrets;
 
 /// The extensions of generated or built modules, and of runners' settings.
@@ -158,6 +158,17 @@ pub fn comparable_variables() -> BTreeMap<String, String> {
     let mut environment = environment();
     environment.retain(|name, _| may_affect_tests(name) || name == "PATH");
     environment
+}
+
+/// Shows which of the [`comparable_variables`] differ between two commands. A fingerprint has only
+/// 16 bits, so that it cannot confirm a guess at a long value.
+pub fn fingerprints_of_variables() -> BTreeMap<String, String> {
+    let mut variables = comparable_variables();
+    variables.remove("PATH");
+    for (name, value) in &mut variables {
+        *value = hash(&(name, &value))[..4].to_owned();
+    }
+    variables
 }
 
 /// The environment variables that runners, loaders and installed native code read unseen.

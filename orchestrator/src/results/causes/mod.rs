@@ -5,6 +5,7 @@
 
 mod groups;
 mod key;
+pub mod messages;
 pub mod stacks;
 #[cfg(test)]
 mod tests;

@@ -124,13 +124,3 @@ pub fn without_runner_frames(output: String) -> String {
     }
     kept
 }
-
-/// The last lines of an output, in which a program usually says why it has failed.
-pub fn last_words(output: &str) -> String {
-    const LINES: usize = 10;
-    let lines: Vec<_> = output
-        .lines()
-        .filter(|line| !line.trim().is_empty())
-        .collect();
-    lines[lines.len().saturating_sub(LINES)..].join("\n")
-}

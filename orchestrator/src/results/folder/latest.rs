@@ -81,7 +81,9 @@ impl Link {
             return Ok(());
         }
         let temporary = state_folder.join(format!("{}.{}", self.file_name, std::process::id()));
-        symlink(target, &temporary)?;
+        // A relative link still works after the checkout has been moved.
+        let within_state_folder = target.strip_prefix(state_folder.canonicalize()?);
+        symlink(within_state_folder.unwrap_or(&target), &temporary)?;
         fs::rename(&temporary, link)
     }
 

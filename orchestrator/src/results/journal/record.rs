@@ -162,6 +162,9 @@ pub struct Begin {
     /// The stage has `all_skipped: fail`, or has that by default since it runs on real GPUs.
     pub fail_if_all_skipped: bool,
     pub settings: Settings,
+    /// A few digits of a hash of each environment variable that is no secret, by its name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub variables: BTreeMap<String, String>,
 }
 
 /// The settings that the command line and the caller added to those of the project file.

@@ -6,14 +6,15 @@ use std::path::{Path, PathBuf};
 use super::live_part::LivePart;
 use crate::host::secrets;
 use crate::host::text::{printable, shortened};
-use crate::results::causes::stacks::{is_foreign, last_words, stacks_in};
+use crate::project::disk::git;
+use crate::results::causes::messages::{abridged, last_words};
+use crate::results::causes::stacks::{is_foreign, stacks_in};
 use crate::results::journal::file::excerpt;
 use crate::results::journal::record::{Attempt, Place};
 use crate::runners::ending::Ending;
 use crate::runners::frame::Frame;
 
 const MAX_CODE_BYTES: usize = 200;
-const MAX_MESSAGE_BYTES: usize = 2000;
 /// A stack may name any file, so no more than this is searched for a line.
 const MAX_SOURCE_BYTES: u64 = 4 << 20;
 
@@ -34,10 +35,7 @@ impl LivePart<'_> {
         {
             let failed_cases = attempt.cases.iter().filter(|case| case.outcome.is_red());
             let names: String = failed_cases.map(|case| case.full_name() + "\n").collect();
-            attempt.message = Some(shortened(
-                &(names + &last_words(&output)),
-                MAX_MESSAGE_BYTES,
-            ));
+            attempt.message = Some(format!("{}\n{}", abridged(&names), last_words(&output)));
         }
     }
 
@@ -49,24 +47,23 @@ impl LivePart<'_> {
         let session = self.context.session;
         let suite = self.context.suite_config(self.suite_of_last_test?);
         let suite_root = session.root_of(suite);
-        let project_root = session.project.root.canonicalize().ok()?;
-        let repository = session.repository();
+        let roots: Vec<_> = [&session.project.root]
+            .into_iter()
+            .chain(&session.other_root)
+            .filter_map(|root| root.canonicalize().ok())
+            .collect();
 
         let mut own_frames = stack.into_iter().filter_map(|frame| {
             let path = suite_root.join(&frame.file).canonicalize().ok()?;
-            let is_own = path.starts_with(&repository) && !is_foreign(&path.to_string_lossy());
-            is_own.then_some((frame, path))
+            let file = path_in_project(&roots, &path)?
+                .to_string_lossy()
+                .into_owned();
+            Some((Frame { file, ..frame }, path))
         });
         let outermost = own_frames.next()?;
-        let complete = |(frame, path): (Frame, PathBuf)| {
-            let relative = path
-                .strip_prefix(&project_root)
-                .or(path.strip_prefix(&repository));
-            Frame {
-                file: relative.unwrap_or(&path).to_string_lossy().into_owned(),
-                code: source_line(&path, frame.line).unwrap_or_default(),
-                ..frame
-            }
+        let complete = |(frame, path): (Frame, PathBuf)| Frame {
+            code: source_line(&path, frame.line).unwrap_or_default(),
+            ..frame
         };
         Some(Box::new(match own_frames.next_back() {
             Some(innermost) => Place {
@@ -79,6 +76,14 @@ impl LivePart<'_> {
             },
         }))
     }
+}
+
+/// The path from the project's root, or else from the top of its repository.
+fn path_in_project<'p>(roots: &[PathBuf], path: &'p Path) -> Option<&'p Path> {
+    let tops = roots.iter().filter_map(|root| git::top_level(root));
+    let mut folders = roots.iter().map(PathBuf::as_path).chain(tops);
+    let relative = folders.find_map(|folder| path.strip_prefix(folder).ok());
+    relative.filter(|_| !is_foreign(&path.to_string_lossy()))
 }
 
 fn source_line(path: &Path, number: u32) -> Option<String> {

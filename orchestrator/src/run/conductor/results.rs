@@ -8,6 +8,7 @@ use crate::host::process::tree::{Exit, TreeEnd};
 use crate::host::secrets;
 use crate::plan::format::rounded;
 use crate::project::syntax::values::Regex;
+use crate::results::causes::messages::abridged;
 use crate::results::journal::file::excerpt;
 use crate::results::journal::record::Attempt;
 use crate::results::journal::span::Span;
@@ -26,7 +27,7 @@ impl LivePart<'_> {
         let attempt = Attempt {
             duration_s: rounded(done.duration_s),
             setup: shared_setup(id, &done),
-            message: done.message,
+            message: done.message.as_deref().map(abridged),
             place: self.place_in_stack(done.frames),
             output,
             properties: done.properties,

@@ -1,5 +1,6 @@
 //! Creates the journals of a run, and records in them what is known before the first test.
 
+use crate::project::disk::outside_inputs::fingerprints_of_variables;
 use crate::results::journal::Journal;
 use crate::run::nothing_to_run::NothingToRun;
 use std::collections::{BTreeMap, BTreeSet};
@@ -105,6 +106,7 @@ impl Session<'_> {
             fail_if_all_skipped,
             degraded,
             settings: self.settings_to_store(),
+            variables: fingerprints_of_variables(),
         }
     }
 

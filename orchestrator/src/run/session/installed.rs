@@ -1,9 +1,9 @@
 //! Hashes what is installed for a suite: its interpreter and packages, or its compiler.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::io::ErrorKind;
-use std::path::Path;
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Mutex;
 
@@ -76,24 +76,24 @@ impl Session<'_> {
         )))
     }
 
-    /// A folder under `checkout` from which the Python of a suite imports or has installed.
-    pub fn import_paths_into(&self, checkout: &Path) -> Option<String> {
+    /// The folders from which the suites' Pythons import, and where they find these packages.
+    pub fn python_sources(&self, packages: &BTreeSet<String>) -> BTreeSet<PathBuf> {
         const SCRIPT: &str = include_str!("../../runners/import_paths.py");
-        self.project.config.suites.values().find_map(|suite| {
-            let argv = [
-                self.program(&suite.python),
-                "-c".into(),
-                SCRIPT.into(),
-                checkout.into(),
-            ];
-            let output = self.command_in_suite(suite, &argv).ok()?.output().ok()?;
-            let printed = String::from_utf8_lossy(&output.stdout);
-            printed
-                .lines()
-                .next_back()
-                .filter(|line| line.starts_with('/'))
-                .map(str::to_owned)
-        })
+        let mut paths = BTreeSet::new();
+        for suite in self.project.config.suites.values() {
+            let mut argv = vec![self.program(&suite.python), "-c".into(), SCRIPT.into()];
+            argv.extend(packages.iter().map(OsString::from));
+            let command = self.command_in_suite(suite, &argv).ok();
+            // A suite of shell scripts needs no Python.
+            if let Some(output) = command.and_then(|mut command| command.output().ok()) {
+                paths.extend(
+                    String::from_utf8_lossy(&output.stdout)
+                        .lines()
+                        .map(PathBuf::from),
+                );
+            }
+        }
+        paths
     }
 
     fn command_that_lists_installation(&self, suite: &Suite) -> Result<Command> {

@@ -39,6 +39,8 @@ pub struct Session<'p> {
     pub streams_output: bool,
     /// Set if new plans are to be made with `--affected`.
     pub affected: Option<Affected>,
+    /// The root of another checkout of the project, whose files count as its own in a stack.
+    pub other_root: Option<PathBuf>,
     /// Set only while the session records what its tests use.
     pub(super) recording: OnceLock<Recording>,
     /// The GPUs here that suit the stage, for processes that hold no lease. It is filled on first
@@ -91,6 +93,7 @@ impl<'p> Session<'p> {
             run_id,
             streams_output: false,
             affected: None,
+            other_root: None,
             recording: OnceLock::new(),
             unleased_pool: OnceLock::new(),
             checkout_watch: OnceLock::new(),

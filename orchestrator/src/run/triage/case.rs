@@ -1,23 +1,22 @@
 //! One red test on its way to a label.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 
+use super::differences::Surroundings;
 use super::red_stage::RedStage;
+use super::request::TriageRequest;
 use super::rules::failure::{Failure, Observation};
 use super::rules::inquiry::{Company, Conclusion, Inquiry, Side};
 use crate::host::streams::eprint_line;
 use crate::host::text::one_line;
-use crate::project::disk::git::{self, Checkout};
+use crate::project::Project;
 use crate::results::causes::group_by_cause;
-use crate::results::journal::Journal;
-use crate::results::journal::stints::host_of;
 use crate::results::store::ProjectStore;
 use crate::results::triage::Diagnosis;
 use crate::results::verdict::{Outcome, Report, ReportedTest};
 use crate::run::replay::analysis::history::WorkerHistory;
 use crate::run::replay::analysis::suspects::Suspects;
-use crate::run::session::stage_session::host_name;
 
 pub struct Case<'s> {
     pub stage: &'s RedStage,
@@ -50,10 +49,15 @@ pub struct UsedFiles {
 }
 
 /// The cases of one cause are adjacent.
-pub fn open_all<'s>(stages: &'s [RedStage], base: &str) -> Vec<Case<'s>> {
-    let checkout = stages
-        .first()
-        .and_then(|stage| git::checkout(&stage.project.root));
+pub fn open_all<'s>(
+    project: &Project,
+    stages: &'s [RedStage],
+    request: &TriageRequest,
+) -> Vec<Case<'s>> {
+    let base = &request.base;
+    let surroundings = Surroundings::of(project, request.folder);
+    // Each part's difference is worked out once, since that may search the whole repository.
+    let mut differences = HashMap::new();
     let stored: Vec<_> = stages
         .iter()
         .map(|stage| stored_reports(stage, base))
@@ -62,12 +66,14 @@ pub fn open_all<'s>(stages: &'s [RedStage], base: &str) -> Vec<Case<'s>> {
     let mut cases = Vec::new();
     for (number, cause) in causes.iter().enumerate() {
         for member in &cause.members {
-            let mut case = Case::new(
-                &stages[member.stage],
-                member.test,
-                number,
-                checkout.as_ref(),
-            );
+            let stage = &stages[member.stage];
+            let mut case = Case::new(stage, member.test, number);
+            let journal = &stage.earlier.parts[case.part.unwrap_or(0)].journal;
+            let difference = differences.entry((member.stage, case.part));
+            case.inquiry.difference = difference
+                .or_insert_with(|| surroundings.difference_from(journal))
+                .clone();
+            case.inquiry.has_left_files = surroundings.has_files_left_by(&member.test.id, journal);
             case.inquiry.stored = stored_results(&stored[member.stage], &member.test.id);
             cases.push(case);
         }
@@ -135,26 +141,8 @@ fn stored_results(reports: &[Report], id: &str) -> Vec<Observation> {
     results.flatten().collect()
 }
 
-/// Why a pass here need not mean that the test would pass where it failed, if there is a reason.
-fn difference(journal: &Journal, checkout: Option<&Checkout>) -> Option<String> {
-    let begin = &journal.begin;
-    let is_same_code = checkout.is_some_and(|checkout| {
-        begin.commit.as_ref() == Some(&checkout.commit) && begin.changes == checkout.edits_hash
-    });
-    if !is_same_code {
-        return Some("this checkout has other code than the run had".to_owned());
-    }
-    let host = host_of(journal);
-    (host != host_name()).then(|| format!("the run was on another machine, {host}"))
-}
-
 impl<'s> Case<'s> {
-    fn new(
-        stage: &'s RedStage,
-        test: &'s ReportedTest,
-        cause: usize,
-        checkout: Option<&Checkout>,
-    ) -> Self {
+    fn new(stage: &'s RedStage, test: &'s ReportedTest, cause: usize) -> Self {
         let parts = &stage.earlier.parts;
         let first_red = test.details.iter().find(|attempt| attempt.ending.is_red());
         let part = first_red
@@ -173,7 +161,8 @@ impl<'s> Case<'s> {
                 original: Failure::of(test),
                 is_import: part.is_none(),
                 has_earlier_tests: false,
-                difference: difference(&parts[part.unwrap_or(0)].journal, checkout),
+                difference: None,
+                has_left_files: false,
                 expectation: None,
                 stored: Vec::new(),
                 trials: Vec::new(),

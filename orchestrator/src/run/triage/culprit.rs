@@ -24,6 +24,9 @@ struct Search<'c> {
     /// How the test fails on the base, if that is another way.
     earlier_failure: Option<Failure>,
     commits: CommitSearch<'c>,
+    /// The commits that are known not to run the test.
+    lacking: Vec<String>,
+    is_absent_on_base: bool,
 }
 
 pub fn find_all(laboratory: &mut Laboratory, cases: &mut [Case]) -> Result<()> {
@@ -56,7 +59,14 @@ pub fn find_all(laboratory: &mut Laboratory, cases: &mut [Case]) -> Result<()> {
             .chain(&old)
             .find(|commit| Some(&commit.id) == case.commit.as_ref());
         case.commit_evidence = Some(match found {
-            Some(commit) => format!("{} broke it: {}", short_commit(&commit.id), commit.subject),
+            Some(commit) => {
+                let verb = if search.is_first_to_run_test(commit, laboratory.base) {
+                    "first runs it under this id, and it fails from then on"
+                } else {
+                    "broke it"
+                };
+                format!("{} {verb}: {}", short_commit(&commit.id), commit.subject)
+            }
             None => describe(&answer),
         });
     }
@@ -173,6 +183,8 @@ impl<'c> Search<'c> {
             failure,
             earlier_failure: on_base.filter(|_| !is_old && always_fails_on_base),
             commits,
+            lacking: Vec::new(),
+            is_absent_on_base: inquiry.is_absent_on_base(),
         })
     }
 
@@ -207,7 +219,11 @@ impl<'c> Search<'c> {
                 None => self.commits.expect_more_used(),
             }
             let state = match &result.observation {
-                Observation::Passed | Observation::Absent(_) => return Ok(State::Good),
+                Observation::Passed => return Ok(State::Good),
+                Observation::Absent(_) => {
+                    self.lacking.push(commit.to_owned());
+                    return Ok(State::Good);
+                }
                 Observation::Unusable(_) => return Ok(State::Unclear),
                 Observation::Failed(failure) => self.state_of(failure),
             };
@@ -216,6 +232,12 @@ impl<'c> Search<'c> {
             }
             states.push(state);
         }
+    }
+
+    fn is_first_to_run_test(&self, commit: &Commit, base: &str) -> bool {
+        let lacks_test =
+            |id: &String| self.lacking.contains(id) || (id == base && self.is_absent_on_base);
+        commit.parents.iter().any(lacks_test)
     }
 
     fn state_of(&self, failure: &Failure) -> State {

@@ -200,9 +200,12 @@ fn try_case(
     let site = match side {
         Side::Here => Site::Here,
         Side::Base => Site::Base,
+        Side::Fresh => Site::Fresh,
     };
     let result = laboratory.try_test(site, case, case.workers(company))?;
-    case.used_on_base = result.used.or(case.used_on_base.take());
+    if side == Side::Base {
+        case.used_on_base = result.used.or(case.used_on_base.take());
+    }
     case.inquiry
         .trials
         .push((side, company, result.observation));

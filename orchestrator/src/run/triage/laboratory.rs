@@ -1,34 +1,27 @@
 //! Runs one trial of a test, here or in the checkout of another commit, within the time budget.
 
-use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::PathBuf;
 use std::time::Duration;
 
-use super::case::{Case, UsedFiles};
+use super::case::Case;
+use super::installed::Installed;
 use super::other_checkout::OtherCheckout;
 use super::red_stage::RedStage;
 use super::request::TriageRequest;
-use super::rules::failure::{Failure, Observation};
+use super::rules::failure::Observation;
 use super::rules::inquiry::Side;
-use crate::error::{Error, OrMachineFault, Result};
+use super::trial::{TrialResult, run_trial, try_import};
+use crate::error::{Error, Result};
 use crate::host::clock::Stopwatch;
-use crate::host::scratch::{Scratch, temporary_root};
 use crate::host::signals;
 use crate::host::streams::eprint_line;
 use crate::host::text::{counted, one_line};
-use crate::plan::format::Plan;
-use crate::plan::select::narrow::Narrowing;
-use crate::plan::stage::Parts;
 use crate::project::Project;
 use crate::project::config::stage::Stage;
+use crate::project::disk::git;
 use crate::project::syntax::values::Time;
-use crate::results::causes::stacks::last_words;
-use crate::results::journal::file::excerpt;
-use crate::results::journal::record::Stop;
 use crate::results::triage::short_commit;
-use crate::results::verdict::{Outcome, Report, ReportedTest, Verdict};
 use crate::run::replay::analysis::history::WorkerHistory;
-use crate::run::replay::trial::Trial;
 use crate::run::session::setup::setup_commands_run;
 use crate::run::session::stage_session::Session;
 
@@ -37,24 +30,9 @@ use crate::run::session::stage_session::Session;
 pub enum Site<'c> {
     Here,
     Base,
+    /// A checkout of `HEAD` in which the test has not run yet.
+    Fresh,
     Commit(&'c str),
-}
-
-pub struct TrialResult {
-    pub observation: Observation,
-    /// The results of all tests of the trial.
-    pub tests: Vec<ReportedTest>,
-    pub used: Option<UsedFiles>,
-}
-
-impl From<Observation> for TrialResult {
-    fn from(observation: Observation) -> Self {
-        Self {
-            observation,
-            tests: Vec::new(),
-            used: None,
-        }
-    }
 }
 
 pub struct Laboratory<'l> {
@@ -63,10 +41,14 @@ pub struct Laboratory<'l> {
     pub base: &'l str,
     budget: Budget,
     base_checkout: Option<OtherCheckout>,
-    /// The checkout of the commit that `--culprit` has tried last.
+    /// The last checkout of any other commit.
     commit_checkout: Option<OtherCheckout>,
     /// The side whose `setup` has run last. Any other commit counts as the base.
     last_setup: Option<Side>,
+    /// Set before the first checkout is made.
+    installed: Option<Installed>,
+    /// The tops of all checkouts so far.
+    other_tops: Vec<PathBuf>,
     /// How many times a test has been run.
     pub runs: usize,
 }
@@ -110,6 +92,8 @@ impl<'l> Laboratory<'l> {
             base_checkout: None,
             commit_checkout: None,
             last_setup: None,
+            installed: None,
+            other_tops: Vec::new(),
             runs: 0,
         }
     }
@@ -150,11 +134,11 @@ impl<'l> Laboratory<'l> {
             Err(error) => Observation::Unusable(error.message()).into(),
             Ok(result) => result,
         };
-        self.runs += result
+        let attempts = result
             .tests
             .iter()
-            .map(|test| test.attempts.max(1) as usize)
-            .sum::<usize>();
+            .map(|test| test.attempts.max(1) as usize);
+        self.runs += attempts.sum::<usize>() + usize::from(case.part.is_none());
         announce(site, case, earlier_tests, &result.observation);
         Ok(result)
     }
@@ -186,11 +170,19 @@ impl<'l> Laboratory<'l> {
                 Observation::Unusable(format!("the run had real GPUs, and {reason}")).into(),
             );
         }
+        self.point_installs_back();
+        session.set_up_stage()?;
+        if let Some(package) = self.copy_of_other_commit() {
+            return Ok(Observation::Unusable(format!(
+                "{} is now a copy of another commit",
+                package.display()
+            ))
+            .into());
+        }
         let Some(part) = case.part else {
             return Ok(try_import(&session, case)?.into());
         };
         let plan = &red.earlier.plan;
-        session.set_up_stage()?;
         run_trial(&session, plan, red.earlier.parts[part].index, case, workers)
     }
 
@@ -201,23 +193,18 @@ impl<'l> Laboratory<'l> {
         mut workers: Vec<WorkerHistory>,
     ) -> Result<TrialResult> {
         let budget = self.budget;
-        let (slot, commit) = match site {
-            Site::Commit(commit) => (&mut self.commit_checkout, commit),
-            _ => (&mut self.base_checkout, self.base),
-        };
-        slot.take_if(|checkout| checkout.commit != commit);
-        let checkout = match slot {
-            Some(checkout) => checkout,
-            None => slot.insert(OtherCheckout::make(self.project, commit)?),
-        };
+        let users_root = self.project.root.clone();
+        let checkout = self.checkout_for(site, case)?;
+        checkout.tried.insert(case.test.id.to_string());
         let project = checkout.project.clone();
         let Ok(stage) = project.stage(Some(&case.stage.stage.base)) else {
             return Ok(Observation::Absent("does not have its stage".into()).into());
         };
-        let session = budget.session(&project, stage, case.stage)?;
+        let mut session = budget.session(&project, stage, case.stage)?;
+        session.other_root = Some(users_root);
         checkout.prepare_stage(&session)?;
 
-        let mut result = if case.part.is_none() {
+        let mut result: TrialResult = if case.part.is_none() {
             try_import(&session, case)?.into()
         } else if let Some(observation) = checkout.why_not_run(case) {
             observation.into()
@@ -230,116 +217,106 @@ impl<'l> Laboratory<'l> {
             session.start_tracing()?;
             run_trial(&session, plan, 0, case, workers)?
         };
-        checkout.examine(&session, &mut result.observation, &mut result.used);
+        result.used = checkout.examine(&session, case, site == Site::Base, &mut result.observation);
         Ok(result)
     }
 
-    /// Runs the user's own `setup` again if that of another checkout has run since. With a command
-    /// such as `pip install -e .`, the user's Python would otherwise import a deleted folder.
-    pub fn restore_setup(&self) {
-        if self.last_setup != Some(Side::Base) {
-            return;
+    /// Makes the checkout for a site, unless it exists.
+    fn checkout_for(&mut self, site: Site, case: &Case) -> Result<&mut OtherCheckout> {
+        if self.installed.is_none() {
+            let red = case.stage;
+            let session = self.budget.session(&red.project, red.stage.clone(), red)?;
+            self.installed = Some(Installed::in_session(&session));
         }
-        let restored = self.stages.iter().try_for_each(|red| {
-            let session = Session::new(&red.project, red.stage.clone(), red.settings.clone())?;
-            session.set_up_stage()
-        });
-        if let Err(error) = restored {
-            eprint_line(&format!(
-                "warning: the `setup` of another commit has run last, so run yours again: {}",
-                one_line(&error.message())
+        let commit = match site {
+            Site::Commit(commit) => commit.to_owned(),
+            Site::Fresh => git::checkout(&self.project.root)
+                .map(|checkout| checkout.commit)
+                .unwrap_or_default(),
+            Site::Here | Site::Base => self.base.to_owned(),
+        };
+        let is_usable = |checkout: &OtherCheckout| {
+            checkout.commit == commit
+                && (site != Site::Fresh || !checkout.tried.contains(case.test.id.as_str()))
+        };
+        let is_base = site == Site::Base;
+        let kept = if is_base {
+            &self.base_checkout
+        } else {
+            &self.commit_checkout
+        };
+        if !kept.as_ref().is_some_and(is_usable) {
+            self.point_installs_back();
+            let checkout = OtherCheckout::make(self.project, &commit)?;
+            self.other_tops.push(checkout.top.clone());
+            *self.slot(is_base) = Some(checkout);
+        }
+        Ok(self.slot(is_base).as_mut().expect("it was made above"))
+    }
+
+    fn slot(&mut self, is_base: bool) -> &mut Option<OtherCheckout> {
+        if is_base {
+            &mut self.base_checkout
+        } else {
+            &mut self.commit_checkout
+        }
+    }
+
+    fn point_installs_back(&self) {
+        for checkout in self.base_checkout.iter().chain(&self.commit_checkout) {
+            if let Some(installed) = &self.installed {
+                installed.point_back(&checkout.top, &checkout.users_top);
+            }
+        }
+    }
+
+    fn copy_of_other_commit(&self) -> Option<PathBuf> {
+        self.installed.as_ref()?.copy_of(&self.other_tops)
+    }
+
+    /// Leaves the user's Python as it was, as far as that can be done, and warns of the rest.
+    pub fn restore_environment(&self) {
+        self.point_installs_back();
+        let mut warnings = Vec::new();
+        if self.last_setup == Some(Side::Base) {
+            let restored = self.stages.iter().try_for_each(|red| {
+                Session::new(&red.project, red.stage.clone(), red.settings.clone())?.set_up_stage()
+            });
+            warnings.extend(restored.err().map(|error| {
+                format!(
+                    "the `setup` of another commit has run last, so run yours again: {}",
+                    error.message()
+                )
+            }));
+        }
+        if let Some(package) = self.copy_of_other_commit() {
+            warnings.push(format!(
+                "another commit has installed {}, so install yours again",
+                package.display()
             ));
         }
-    }
-}
-
-fn run_trial<'s>(
-    session: &'s Session<'s>,
-    plan: &Plan,
-    part: usize,
-    case: &Case,
-    workers: Vec<WorkerHistory>,
-) -> Result<TrialResult> {
-    let out = Scratch::new(&temporary_root()).or_machine_fault(|| "make a folder for a trial")?;
-    let test = case.test.id.as_str();
-    let trial = Trial {
-        plan,
-        part,
-        test,
-        workers,
-    };
-    let report = trial.run(session, out.path())?.report;
-    match report.stopped {
-        Some(Stop::Signal(number)) => return Err(Error::Signal(number)),
-        Some(Stop::GlobalTimeout) => return Err(Error::OutOfTime),
-        _ => {}
-    }
-    let row = report.tests.iter().find(|row| row.id == test);
-    let mut observation = row.map_or(
-        Observation::Unusable("it was not run".into()),
-        Observation::of,
-    );
-    if let Observation::Failed(failure) = &mut observation
-        && failure.outcome == Outcome::NotRun
-    {
-        let faults = describe_faults(&report, out.path());
-        if report.verdict == Verdict::MachineFault || faults.is_empty() {
-            observation = Observation::Unusable(format!("{} {faults}", failure.reason));
-        } else {
-            failure.add_explanation(&faults);
+        let lost = self
+            .installed
+            .as_ref()
+            .map(Installed::lost_packages)
+            .unwrap_or_default();
+        if !lost.is_empty() {
+            warnings.push(format!(
+                "another commit has replaced these of your packages: {}",
+                lost.join(", ")
+            ));
+        }
+        for warning in warnings {
+            eprint_line(&format!("warning: {}", one_line(&warning)));
         }
     }
-    Ok(TrialResult {
-        observation,
-        tests: report.tests,
-        used: None,
-    })
-}
-
-/// The message of the first red fault, and the end of its log.
-fn describe_faults(report: &Report, folder: &Path) -> String {
-    let Some(listed) = report.faults.iter().find(|listed| listed.fault.is_red()) else {
-        return String::new();
-    };
-    let part_folder = folder.join(listed.part.as_deref().unwrap_or_default());
-    let log = listed
-        .fault
-        .output
-        .as_ref()
-        .map(|span| excerpt(&part_folder, span));
-    format!(
-        "{} {}",
-        listed.fault.message,
-        last_words(&log.unwrap_or_default())
-    )
-}
-
-/// Collects the stage, to see whether the entry's files import.
-fn try_import(session: &Session, case: &Case) -> Result<Observation> {
-    let narrowing = Narrowing {
-        failed: Some(BTreeSet::from([case.test.id.to_string()])),
-        may_match_nothing: true,
-        ..Narrowing::default()
-    };
-    let mut whole_stage = Session::new(
-        session.project,
-        session.stage.clone(),
-        session.settings.clone(),
-    )?;
-    whole_stage.stage.split = None;
-    whole_stage.prepare_suites_for_import(&narrowing, Parts::Exactly(1), None)?;
-    let plan = whole_stage.prepare(&narrowing, Parts::Exactly(1))?.plan;
-    Ok(match plan.unimportable.first() {
-        Some(entry) => Observation::Failed(Failure::of_import(&case.test.id, entry.reason.clone())),
-        None if plan.tests.is_empty() => Observation::Absent("has no such tests to run".into()),
-        None => Observation::Passed,
-    })
 }
 
 fn announce(site: Site, case: &Case, earlier_tests: usize, observation: &Observation) {
     let place = match site {
         Site::Here => "here".to_owned(),
         Site::Base => "on the base".to_owned(),
+        Site::Fresh => "in a new checkout".to_owned(),
         Site::Commit(commit) => format!("at {}", short_commit(commit)),
     };
     let company = match earlier_tests {

@@ -6,9 +6,13 @@
 //!
 //! `laboratory.rs` runs a trial in either checkout. `other_checkout.rs` makes the checkout of
 //! another commit, and `new_code.rs` notices if its tests reach the user's code all the same.
+//! `installed.rs` undoes what that checkout has installed into the user's Python.
 
+mod cargo_builds;
 mod case;
 mod culprit;
+mod differences;
+mod installed;
 mod labelling;
 mod laboratory;
 mod new_code;
@@ -16,6 +20,8 @@ mod other_checkout;
 mod red_stage;
 mod request;
 mod rules;
+mod traced_paths;
+mod trial;
 
 use self::laboratory::Laboratory;
 pub use self::request::{DEFAULT_BUDGET, TriageRequest};
@@ -26,14 +32,14 @@ use crate::results::triage::{Triage, VERSION};
 
 pub fn triage(project: &Project, request: &TriageRequest) -> Result<Triage> {
     let (stages, unreached) = red_stage::read_all(project, request)?;
-    let mut cases = case::open_all(&stages, &request.base);
+    let mut cases = case::open_all(project, &stages, request);
     let mut laboratory = Laboratory::new(project, &stages, request);
 
     let mut result = labelling::label_all(&mut laboratory, &mut cases);
     if result.is_ok() && request.finds_commits {
         result = culprit::find_all(&mut laboratory, &mut cases);
     }
-    laboratory.restore_setup();
+    laboratory.restore_environment();
     result?;
 
     Ok(Triage {

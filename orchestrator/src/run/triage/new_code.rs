@@ -1,135 +1,141 @@
 //! Notices that a test in the checkout of another commit has run the user's code, as happens with
 //! an editable install. Its failure would otherwise excuse the very change that causes it.
+//!
+//! What code does depends on more than the files that it reads: on deleted ones, and on the sources
+//! of generated and compiled ones. So any of the user's code counts, if anything has changed that
+//! the other checkout did not supply itself.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::io::{BufRead, BufReader};
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
+use super::traced_paths::TracedPaths;
 use crate::host::files::is_python_environment;
-use crate::host::process::trace::events::{Access, Event};
-use crate::project::disk::git;
+use crate::project::disk::{git, git_history};
 use crate::run::session::stage_session::Session;
 
 const ADVICE: &str = "give the suite a `pythonpath`, or a `setup` that installs the checkout";
-/// A change to files with only these endings leaves compiled code as it is.
-const NOT_COMPILED: [&str; 4] = ["py", "md", "rst", "txt"];
-
-/// The paths that the workers and servers of a trial used. Bytecode counts as its source file.
-#[derive(Default)]
-pub struct TracedPaths {
-    pub read: BTreeSet<PathBuf>,
-    executed: BTreeSet<PathBuf>,
-    pub missing: BTreeSet<PathBuf>,
-    /// No process has escaped the trace, as one does through Docker or ssh.
-    pub is_complete: bool,
-}
-
-impl TracedPaths {
-    /// Returns `None` if the session has traced nothing.
-    pub fn of(session: &Session) -> Option<Self> {
-        let traces = session.traces().filter(|traces| !traces.is_empty())?;
-        let mut paths = Self {
-            is_complete: true,
-            ..Self::default()
-        };
-        for trace in traces {
-            let lines = BufReader::new(File::open(&trace.file).ok()?).lines();
-            for line in lines.map_while(Result::ok) {
-                match serde_json::from_str(&line) {
-                    Ok(Event::Path(_, access, path)) => paths.add(access, path.into()),
-                    Ok(Event::Unseen(..)) | Err(_) => paths.is_complete = false,
-                    Ok(_) => {}
-                }
-            }
-        }
-        paths.read = paths.read.into_iter().flat_map(with_real_path).collect();
-        paths.executed = paths
-            .executed
-            .into_iter()
-            .flat_map(with_real_path)
-            .collect();
-        Some(paths)
-    }
-
-    fn add(&mut self, access: Access, path: PathBuf) {
-        match access {
-            Access::Read => self.read.insert(source_of_bytecode(&path).unwrap_or(path)),
-            Access::Executed => self.executed.insert(path.clone()) | self.read.insert(path),
-            Access::Missing => self.missing.insert(without_parent_steps(&path)),
-            _ => false,
-        };
-    }
-}
-
-/// A path may lead through links or `..`, and then a change to either end matters.
-fn with_real_path(path: PathBuf) -> impl Iterator<Item = PathBuf> {
-    let real = path.canonicalize().ok();
-    let is_plain = !path.iter().any(|name| name == "..");
-    real.into_iter().chain(is_plain.then_some(path))
-}
-
-/// A path that does not exist has no real path, so its `..` are resolved by name.
-fn without_parent_steps(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for name in path {
-        if name == ".." {
-            plain.pop();
-        } else {
-            plain.push(name);
-        }
-    }
-    plain
-}
-
-/// Turns `a/__pycache__/b.cpython-312.pyc` into `a/b.py`.
-fn source_of_bytecode(path: &Path) -> Option<PathBuf> {
-    let folder = path
-        .parent()
-        .filter(|folder| folder.ends_with("__pycache__"))?;
-    let (module, _) = path.file_name()?.to_str()?.split_once('.')?;
-    Some(folder.with_file_name(format!("{module}.py")))
-}
+const FOLDERS_OF_TESTS_AND_DOCS: [&str; 5] = ["test", "tests", "test-db", "doc", "docs"];
+/// A file whose name has one of these in it says which packages are to be installed.
+const NAMES_OF_MANIFESTS: [&str; 10] = [
+    "requirements",
+    "constraints",
+    "pyproject.toml",
+    "setup.py",
+    "setup.cfg",
+    "uv.lock",
+    "poetry.lock",
+    "Pipfile",
+    "environment.y",
+    "Dockerfile",
+];
 
 /// The code that the user's checkout has, and another checkout should not.
 pub struct NewCode {
-    pub users_top: PathBuf,
-    pub other_top: PathBuf,
+    users_top: PathBuf,
+    other_top: PathBuf,
     /// The files that differ between the two, from their tops.
-    pub changed: BTreeSet<PathBuf>,
-    pub checked_out: SystemTime,
+    changed: BTreeSet<PathBuf>,
+    /// The names of the repository's top-level Python packages.
+    packages: BTreeSet<String>,
+    /// When the other checkout was made, in nanoseconds. What is older, it has not installed.
+    checked_out: i64,
 }
 
 impl NewCode {
+    pub fn between(users_top: &Path, other_top: &Path, commit: &str) -> Self {
+        let markers: BTreeSet<_> = git::tracked_files(users_top, &["*/__init__.py"])
+            .into_iter()
+            .collect();
+        let packages = markers.iter().filter_map(|marker| {
+            let folder = marker.parent()?;
+            let is_inner = markers.contains(&folder.with_file_name("__init__.py"));
+            let name = folder.file_name()?.to_string_lossy().into_owned();
+            (!is_inner && !is_of_tests_or_docs(marker)).then_some(name)
+        });
+        let mut changed = git_history::files_changed_since(users_top, commit);
+        changed.retain(|file| !has_ending(file, "md") && !has_ending(file, "rst"));
+        Self {
+            users_top: users_top.to_owned(),
+            other_top: other_top.to_owned(),
+            changed,
+            packages: packages.collect(),
+            checked_out: nanoseconds_of_change(&other_top.join(".git")),
+        }
+    }
+
     /// Says how the session's trial has reached new code, or without a trace how it could have.
     pub fn find(&self, session: &Session, traced: Option<&TracedPaths>) -> Option<String> {
-        let Some(traced) = traced else {
-            let path = session.import_paths_into(&self.users_top)?;
-            return Some(format!(
-                "its Python imports from {path}, which has the new code; {ADVICE}"
-            ));
+        let path = match traced {
+            Some(traced) => self.used_in(traced)?.clone(),
+            None => self.importable_in(session)?,
         };
-        let outside = traced
-            .read
-            .iter()
-            .filter(|path| !path.starts_with(&self.other_top));
-        let mut paths = outside.filter(|path| {
-            self.is_changed_file(path)
-                || self.is_installed_copy(path)
-                || self.is_built_from_new_code(path, traced.executed.contains(*path))
-        });
-        let path = paths.next()?.display();
+        let path = path.display();
         Some(format!(
             "it uses the new code in {path}, as with an editable install; {ADVICE}"
         ))
+    }
+
+    /// Says so if the change asks for other packages, and the trial ran with those of the user's.
+    pub fn find_new_packages(&self, traced: Option<&TracedPaths>) -> Option<String> {
+        let manifest = self.changed.iter().find(|file| {
+            let is_named = NAMES_OF_MANIFESTS
+                .iter()
+                .any(|name| file.to_string_lossy().contains(name));
+            is_named && (!has_ending(file, "py") || file.ends_with("setup.py"))
+        })?;
+        let is_shared = |path: &PathBuf| {
+            below_site_packages(path).is_some() && !path.starts_with(&self.other_top)
+        };
+        traced
+            .is_none_or(|traced| traced.read.iter().any(is_shared))
+            .then(|| {
+                format!(
+                    "{} has changed, and it runs with your installed packages; \
+                 give the suite a `setup` that makes a virtual environment in the checkout",
+                    manifest.display()
+                )
+            })
+    }
+
+    fn used_in<'t>(&self, traced: &'t TracedPaths) -> Option<&'t PathBuf> {
+        let is_supplied = |file: &Path| traced.read.contains(&self.other_top.join(file));
+        let has_unsupplied_change = self.changes_to_product().any(|file| !is_supplied(file));
+        let mut outside = traced
+            .read
+            .iter()
+            .filter(|path| !path.starts_with(&self.other_top));
+        outside.find(|path| {
+            self.is_changed_file(path)
+                || self.is_copy_of_changed_file(path)
+                || (has_unsupplied_change
+                    && self.is_users_code(path, traced.executed.contains(*path)))
+        })
+    }
+
+    fn importable_in(&self, session: &Session) -> Option<PathBuf> {
+        self.changes_to_product().next()?;
+        let mut sources = session.python_sources(&self.packages).into_iter();
+        sources.find(|path| {
+            let is_in_users_checkout =
+                path.starts_with(&self.users_top) && !is_in_python_environment(path);
+            is_in_users_checkout || self.is_users_code(path, false)
+        })
+    }
+
+    fn changes_to_product(&self) -> impl Iterator<Item = &PathBuf> {
+        self.changed
+            .iter()
+            .filter(|file| !is_of_tests_or_docs(file))
     }
 
     fn is_changed_file(&self, path: &Path) -> bool {
         let Ok(relative) = path.strip_prefix(&self.users_top) else {
             return false;
         };
-        // An untracked file counts only if it is code. Others are mostly logs that tests write.
+        // A new file counts only if it is code. Others are mostly counters that tests write.
         let is_code_or_old = has_ending(path, "py") || self.other_top.join(relative).exists();
         is_code_or_old
             && relative
@@ -137,9 +143,9 @@ impl NewCode {
                 .any(|changed| self.changed.contains(changed))
     }
 
-    /// Whether this is a changed Python file as `pip install .` has copied it.
-    fn is_installed_copy(&self, path: &Path) -> bool {
-        let Some(in_packages) = below_site_packages(path).filter(|_| has_ending(path, "py")) else {
+    /// Whether this is a changed file as `pip install .` has copied it.
+    fn is_copy_of_changed_file(&self, path: &Path) -> bool {
+        let Some(in_packages) = below_site_packages(path) else {
             return false;
         };
         let mut originals = self
@@ -149,32 +155,40 @@ impl NewCode {
         originals.any(|file| fs::read(self.users_top.join(file)).ok() == fs::read(path).ok())
     }
 
-    /// Whether this is a library or program that was built before the other checkout existed,
-    /// from sources that may have changed.
-    fn is_built_from_new_code(&self, path: &Path, is_executed: bool) -> bool {
+    /// Whether this is code in the user's checkout, or of a package that was installed from there.
+    fn is_users_code(&self, path: &Path, is_executed: bool) -> bool {
+        if let Some(in_packages) = below_site_packages(path) {
+            let package = in_packages.iter().next().and_then(OsStr::to_str);
+            return package.is_some_and(|name| self.packages.contains(name))
+                && path.exists()
+                && nanoseconds_of_change(path) < self.checked_out;
+        }
         let is_library = path
             .file_name()
             .is_some_and(|name| name.to_string_lossy().contains(".so"));
-        if !is_library && !is_executed {
-            return false;
-        }
-        let is_compiled =
-            |file: &PathBuf| !NOT_COMPILED.iter().any(|ending| has_ending(file, ending));
-        let modified = path.metadata().and_then(|metadata| metadata.modified());
-        if !self.changed.iter().any(is_compiled)
-            || modified.is_ok_and(|time| time > self.checked_out)
-        {
-            return false;
-        }
-        if let Some(package) = below_site_packages(path).and_then(|path| path.iter().next()) {
-            let marker = format!(":(glob)**/{}/__init__.py", package.to_string_lossy());
-            return !git::tracked_files(&self.users_top, &[&marker]).is_empty();
-        }
-        let Ok(relative) = path.strip_prefix(&self.users_top) else {
-            return false;
-        };
-        !self.other_top.join(relative).exists() && !path.ancestors().any(is_python_environment)
+        (is_executed || is_library || has_ending(path, "py"))
+            && path.starts_with(&self.users_top)
+            && !is_in_python_environment(path)
     }
+}
+
+/// An installer may keep a file's time of modification, but cannot keep this one.
+fn nanoseconds_of_change(path: &Path) -> i64 {
+    path.metadata()
+        .map_or(0, |file| file.ctime() * 1_000_000_000 + file.ctime_nsec())
+}
+
+fn is_of_tests_or_docs(file: &Path) -> bool {
+    let is_named = |name: &OsStr| {
+        FOLDERS_OF_TESTS_AND_DOCS
+            .iter()
+            .any(|folder| name == *folder)
+    };
+    file.iter().any(is_named)
+}
+
+fn is_in_python_environment(path: &Path) -> bool {
+    path.ancestors().any(is_python_environment)
 }
 
 fn has_ending(path: &Path, ending: &str) -> bool {

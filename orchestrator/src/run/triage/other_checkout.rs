@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
-use std::time::SystemTime;
 
+use super::cargo_builds::keep_builds_apart;
 use super::case::{Case, UsedFiles};
-use super::new_code::{NewCode, TracedPaths};
+use super::new_code::NewCode;
 use super::red_stage::RedStage;
 use super::rules::failure::{Failure, Observation};
+use super::traced_paths::TracedPaths;
 use crate::error::{Error, OrMachineFault, Result};
 use crate::host::debug_log::OrLog;
 use crate::host::files::{is_absent, is_python_environment};
@@ -31,13 +32,15 @@ pub struct OtherCheckout {
     pub commit: String,
     pub project: Project,
     /// The top of this checkout, and that of the user's.
-    top: PathBuf,
-    users_top: PathBuf,
+    pub top: PathBuf,
+    pub users_top: PathBuf,
     /// What git ignores in the user's checkout, from its top.
     ignored: Vec<PathBuf>,
     new_code: NewCode,
     /// By the stage's name. An error is kept, so that a `setup` which fails runs only once.
     stages: BTreeMap<String, Result<CollectedStage, String>>,
+    /// The ids of the tests that have had a trial here.
+    pub tried: BTreeSet<String>,
     _folder: Scratch,
 }
 
@@ -73,16 +76,14 @@ impl OtherCheckout {
 
         let below_top = users_root.strip_prefix(&users_top).unwrap_or(&users_root);
         let root = top.join(below_top).components().collect();
+        let mut project = users_project.in_other_checkout(root)?;
+        keep_builds_apart(&mut project, &top);
         Ok(Self {
             commit: commit.to_owned(),
-            project: users_project.in_other_checkout(root)?,
+            project,
+            tried: BTreeSet::new(),
             ignored: git::ignored_paths(&users_top),
-            new_code: NewCode {
-                changed: git_history::files_changed_since(&users_top, commit),
-                users_top: users_top.clone(),
-                other_top: top.clone(),
-                checked_out: SystemTime::now(),
-            },
+            new_code: NewCode::between(&users_top, &top, commit),
             top,
             users_top,
             stages: BTreeMap::new(),
@@ -113,8 +114,12 @@ impl OtherCheckout {
     }
 
     fn collect(&self, session: &Session) -> Result<CollectedStage> {
-        session.set_up_stage()?;
-        self.lend_python_environments();
+        let set_up = session.set_up_stage();
+        match (set_up, self.lend_python_environments()) {
+            // `setup` may itself need the environment.
+            (Err(Error::Failed(_)), true) => session.set_up_stage()?,
+            (result, _) => result?,
+        }
         let all = Narrowing::default();
         let one_part = Parts::Exactly(1);
         session.prepare_suites_for_import(&all, one_part, None)?;
@@ -139,16 +144,19 @@ impl OtherCheckout {
         })
     }
 
-    /// Links to the user's virtual environments, where `setup` has made none. This comes after
-    /// `setup`, which could otherwise install into them or delete them.
-    fn lend_python_environments(&self) {
+    /// Links to the user's virtual environments, where `setup` has made none, and returns whether
+    /// there were any. A `setup` that makes one could otherwise delete the user's.
+    fn lend_python_environments(&self) -> bool {
+        let mut has_lent = false;
         for path in &self.ignored {
             let own: PathBuf = self.top.join(path).components().collect();
             let users = self.users_top.join(path);
             if is_python_environment(&users) && is_absent(&own) {
                 symlink(users, own).or_log("link to a Python environment");
+                has_lent = true;
             }
         }
+        has_lent
     }
 
     fn stage_of(&self, case: &Case) -> Option<&CollectedStage> {
@@ -199,31 +207,37 @@ impl OtherCheckout {
         ))
     }
 
-    /// Looks at what the session's trial used. A failure is made unusable if it may be due to the
-    /// user's code, or to the lack of a file that git ignores.
+    /// Looks at what the session's trial used, and returns those of the checkout's files. A failure
+    /// is made unusable if it may be due to the user's code or packages, or to the lack of a file
+    /// that git ignores.
     pub fn examine(
         &self,
         session: &Session,
+        case: &Case,
+        is_base: bool,
         observation: &mut Observation,
-        used: &mut Option<UsedFiles>,
-    ) {
+    ) -> Option<UsedFiles> {
         let traced = TracedPaths::of(session);
-        *used = traced
-            .as_ref()
-            .map(|traced| self.used_files(session, traced));
+        let traced = traced.as_ref();
         let problem = match observation {
             Observation::Failed(failure) => self
                 .new_code
-                .find(session, traced.as_ref())
-                .or_else(|| self.missing_file_named_in(&failure.reason, traced.as_ref())),
+                .find(session, traced)
+                .or_else(|| self.missing_file_named_in(&failure.reason, traced))
+                .or_else(|| self.new_code.find_new_packages(traced).filter(|_| is_base)),
             Observation::Absent(how) if how.starts_with("skips") => {
-                self.missing_file_named_in(how, traced.as_ref())
+                self.missing_file_named_in(how, traced)
+            }
+            // A case may exist only where a module has been built.
+            Observation::Absent(_) => {
+                self.missing_file_named_in(&case.test.id[case.test.id.function().len()..], traced)
             }
             _ => None,
         };
         if let Some(problem) = problem {
             *observation = Observation::Unusable(problem);
         }
+        traced.map(|traced| self.used_files(session, traced))
     }
 
     fn used_files(&self, session: &Session, traced: &TracedPaths) -> UsedFiles {

@@ -7,6 +7,9 @@ use std::path::PathBuf;
 
 use crate::project::changes::Commit;
 
+/// After this many commits at which the test cannot be judged, the search gives up.
+const MAX_UNCLEAR: usize = 8;
+
 /// How the test does at a commit.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum State {
@@ -19,7 +22,7 @@ pub enum State {
 #[derive(Debug, PartialEq)]
 pub enum Answer<'c> {
     Try(&'c str),
-    /// One of these commits broke the test, newest first. All but the first are unclear.
+    /// One of these commits broke the test, newest first.
     Among(Vec<&'c str>),
     /// The test is good at the newest commit.
     NoCommit,
@@ -70,6 +73,13 @@ impl<'c> CommitSearch<'c> {
     pub fn next(&self) -> Answer<'c> {
         let candidates = self.candidates();
         let state_of = |commit: &Commit| self.states.get(commit.id.as_str()).copied();
+        let unclear = self
+            .states
+            .values()
+            .filter(|&&state| state == State::Unclear);
+        if unclear.count() >= MAX_UNCLEAR {
+            return Answer::Among(candidates.iter().map(|commit| commit.id.as_str()).collect());
+        }
         let mut untried = candidates.clone();
         untried.retain(|commit| state_of(commit).is_none());
         let mut suspects = untried.clone();

@@ -3,14 +3,12 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Captures, Regex};
 
+use crate::results::causes::messages::abridged;
 use crate::results::causes::{CauseKey, cause_key};
 use crate::results::verdict::{Outcome, ReportedTest};
 use crate::runners::test_id::TestId;
-
-/// A message is compared up to this many words, since a longer one may have been cut anywhere.
-const MAX_WORDS: usize = 150;
 
 /// The result of one trial.
 #[derive(Clone, Debug, PartialEq)]
@@ -49,11 +47,14 @@ static INCIDENTAL: LazyLock<Regex> = LazyLock::new(|| {
         r"0x[0-9a-f]{6,}",
         // A line number, a port, or the minutes and seconds of a time.
         r"(?::[0-9]+)+|\b(?:line|port|pid)[ =][0-9]+",
-        r"\b[0-9.]+ ?(?:ms|s|secs?|seconds)\b",
+        r"\b[0-9.]+ ?ms\b",
         r"\b[0-9]{4}-[0-9]{2}-[0-9]{2}",
     ];
     regex(&patterns.join("|"))
 });
+/// Of a time in seconds, only the number of digits before the point counts.
+static SECONDS: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"\b([0-9]+)(?:\.[0-9]+)? ?(?:s|secs?|seconds)\b"));
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| regex(r"[0-9][0-9.e+-]*"));
 
 impl Observation {
@@ -105,7 +106,7 @@ impl Failure {
             .and_then(|attempt| attempt.message.as_deref());
         failure.words = words_of(&format!(
             "{} {}",
-            failure.reason,
+            abridged(&failure.reason),
             message.unwrap_or_default()
         ));
         failure
@@ -147,8 +148,8 @@ impl Failure {
 fn words_of(message: &str) -> Vec<String> {
     let message = FOLDERS.replace_all(message, "$1");
     let message = INCIDENTAL.replace_all(&message, "#");
-    let words = message.split_whitespace().take(MAX_WORDS);
-    words.map(str::to_owned).collect()
+    let message = SECONDS.replace_all(&message, |time: &Captures| "#".repeat(time[1].len()));
+    message.split_whitespace().map(str::to_owned).collect()
 }
 
 /// The largest set of these failures that have one cause. Among equals it is the first.

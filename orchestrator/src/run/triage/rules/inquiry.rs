@@ -32,6 +32,8 @@ const FAILURES_AFTER_EARLIER_TESTS: usize = 3;
 pub enum Side {
     Here,
     Base,
+    /// A new checkout of the same commit as here, in which the test has never run.
+    Fresh,
 }
 
 /// What runs before the test in a trial.
@@ -83,6 +85,8 @@ pub struct Inquiry {
     pub has_earlier_tests: bool,
     /// How this machine or checkout differs from the run's, if it does.
     pub difference: Option<String>,
+    /// Its failure in the run has left files here, such as a cache, with which it may now pass.
+    pub has_left_files: bool,
     pub expectation: Option<Expectation>,
     /// The results that the store has for the base.
     pub stored: Vec<Observation>,
@@ -177,6 +181,11 @@ impl Inquiry {
         }
     }
 
+    pub fn is_absent_on_base(&self) -> bool {
+        let mut trials = self.trials.iter();
+        trials.any(|trial| matches!(trial, (Side::Base, _, Observation::Absent(_))))
+    }
+
     /// The failures on that side that have its most common cause.
     pub fn usual_failures(&self, side: Side, company: Company) -> Vec<&Failure> {
         most_common(&self.trials_of(side, company).failures())
@@ -220,6 +229,7 @@ impl Inquiry {
                 (failure.has_same_cause(&self.original) && says_the_same)
                     .then(|| conclude(Label::BrokenOnBase, evidence.to_owned()))
             }
+            Expectation::Flaky if self.has_left_files => None,
             Expectation::Flaky => {
                 let company = if self.has_earlier_tests {
                     Company::Part
@@ -351,12 +361,47 @@ impl Inquiry {
             );
             return conclude(Label::Unknown, evidence);
         }
+        if failures == 0
+            && let Some(next) = self.try_without_left_files(company)
+        {
+            return next;
+        }
         if failures < 2 {
             let evidence =
                 format!("it failed in the run, and with the same code it fails {rate} here");
             return conclude(Label::Flaky, evidence);
         }
         self.compare_rates(company)
+    }
+
+    /// For a test that has failed only in the run. Returns `None` if that was not for a cold start.
+    fn try_without_left_files(&self, company: Company) -> Option<Next> {
+        let fresh = self.trials_of(Side::Fresh, company);
+        if !self.has_left_files || fresh.has_pass() {
+            return None;
+        }
+        if let Some(Observation::Absent(why) | Observation::Unusable(why)) = fresh.obstacle() {
+            let evidence = format!(
+                "it passes with the files that its failure has left, and a new checkout says nothing: {why}"
+            );
+            return Some(conclude(Label::Unknown, evidence));
+        }
+        if fresh.count() < 2 {
+            return Some(try_in(Side::Fresh, company));
+        }
+        let (label, of_base) = match self.trials_of(Side::Base, company).0.first() {
+            None => return Some(try_in(Side::Base, company)),
+            Some(Observation::Passed) => (Label::New, "passes in one of the base".to_owned()),
+            Some(Observation::Absent(how)) => (Label::New, format!("the base {how}")),
+            Some(Observation::Unusable(why)) => {
+                (Label::Unknown, format!("the base says nothing: {why}"))
+            }
+            Some(Observation::Failed(_)) => (Label::Flaky, "so it does on the base".to_owned()),
+        };
+        Some(conclude(
+            label,
+            format!("it fails only the first time in a checkout, and {of_base}"),
+        ))
     }
 
     /// For a test that fails often here, but not always. The change may have brought a race.

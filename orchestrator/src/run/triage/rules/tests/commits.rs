@@ -121,3 +121,11 @@ fn if_every_commit_is_good_none_is_blamed() {
     let (answer, _) = finish(CommitSearch::new(&commits, true), |_| State::Good);
     assert_eq!(answer, Answer::NoCommit);
 }
+
+#[test]
+fn a_search_gives_up_among_commits_that_cannot_be_judged() {
+    let commits = history(&["a.py"; 100]);
+    let (answer, tried) = finish(CommitSearch::new(&commits, true), |_| State::Unclear);
+    assert!(matches!(answer, Answer::Among(ids) if ids.len() == 100));
+    assert_eq!(tried.len(), 8);
+}

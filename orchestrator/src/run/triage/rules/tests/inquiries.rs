@@ -27,6 +27,7 @@ fn inquiry() -> Inquiry {
         is_import: false,
         has_earlier_tests: true,
         difference: None,
+        has_left_files: false,
         expectation: None,
         stored: Vec::new(),
         trials: Vec::new(),
@@ -135,7 +136,7 @@ fn a_test_that_cannot_run_alone_is_compared_within_its_part() {
     let test = |side, company| match (side, company) {
         (_, Company::Alone) => fails("no fixture data"),
         (Side::Here, _) => fails(FAULT),
-        (Side::Base, _) => Observation::Passed,
+        _ => Observation::Passed,
     };
     assert_eq!(drive(inquiry(), test).0, Label::New);
 }

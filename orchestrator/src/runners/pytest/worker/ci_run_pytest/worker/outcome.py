@@ -12,7 +12,8 @@ import pytest
 from ..session.reasons import one_line, reason_of_report
 
 REASON_PREFIX_BY_PHASE = {"setup": "in set-up: ", "teardown": "in teardown: "}
-MAX_MESSAGE_LENGTH = 2000
+MAX_MESSAGE_LENGTH = 20_000
+MAX_FURTHER_REASONS = 10
 # Of a deep stack, this many frames are kept at each end.
 FRAMES_AT_EACH_END = 100
 
@@ -24,8 +25,17 @@ class Outcome:
         self.ending = "not_run"
         self.reason: str | None = "a plugin or conftest ran the test without reporting a result"
         # The whole message and the stack of the first failure.
-        self.message: str | None = None
+        self._first_message: str | None = None
         self.frames: list[dict[str, object]] = []
+        # The reasons of later failures, as of subtests or of the teardown.
+        self._further_reasons: list[str] = []
+
+    @property
+    def message(self) -> str | None:
+        """All that the failures say beyond `reason`."""
+        further = self._further_reasons
+        lines = [f"{len(further)} further failures", *further[:MAX_FURTHER_REASONS]] if further else []
+        return "\n".join([*lines, self._first_message or ""]).strip() or None
 
     def fail(self, reason: str) -> None:
         """Only the first failure's reason is kept."""
@@ -35,9 +45,12 @@ class Outcome:
 
     def add(self, report: pytest.TestReport) -> None:
         if report.failed:
-            if self.ending != "failed":
-                self.message = _message_of_several_lines(report)
-            self.fail(REASON_PREFIX_BY_PHASE.get(report.when, "") + reason_of_report(report))
+            reason = REASON_PREFIX_BY_PHASE.get(report.when, "") + reason_of_report(report)
+            if self.ending == "failed":
+                self._further_reasons.append(reason)
+            else:
+                self._first_message = _message_of_several_lines(report)
+            self.fail(reason)
             return
         # A subtest matters only if it fails. pytest and pytest-subtests capitalise the name of its class differently.
         is_subtest = type(report).__name__.lower() == "subtestreport"
@@ -60,7 +73,7 @@ class Outcome:
             return
         stack = [(frame, line or 0) for frame, line in traceback.walk_tb(error.__traceback__)]
         if stack and type(error) is AssertionError and not error.args:
-            self.message = _numbers_on_line(*stack[-1])
+            self._first_message = _numbers_on_line(*stack[-1])
         self.frames = [
             {"file": frame.f_code.co_filename, "line": line, "function": frame.f_code.co_name}
             for frame, line in stack

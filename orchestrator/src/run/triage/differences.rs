@@ -1,0 +1,127 @@
+//! Finds what differs between the red run and a trial here, apart from chance.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::time::UNIX_EPOCH;
+
+use walkdir::WalkDir;
+
+use crate::host::files::is_python_environment;
+use crate::project::Project;
+use crate::project::disk::git::{self, Checkout};
+use crate::project::disk::git_history::is_mentioned;
+use crate::project::disk::outside_inputs::{fingerprints_of_variables, variables_read_by_tools};
+use crate::results::journal::Journal;
+use crate::results::journal::record::Record;
+use crate::results::journal::stints::host_of;
+use crate::run::session::stage_session::host_name;
+
+/// The kernel stamps files with a clock that lags by up to one tick.
+const FILE_CLOCK_LAG_S: f64 = 0.02;
+
+/// The user's checkout before the first trial.
+pub struct Surroundings<'p> {
+    root: &'p Path,
+    checkout: Option<Checkout>,
+    /// The Unix times at which the files that git ignores were created, in ascending order.
+    creation_times: Vec<f64>,
+}
+
+impl<'p> Surroundings<'p> {
+    /// `results` is the folder of the red run.
+    pub fn of(project: &'p Project, results: &Path) -> Self {
+        let own_folders = [results.canonicalize().ok(), project.state_dir().ok()];
+        let may_matter = |path: &Path| {
+            let is_own = own_folders.iter().flatten().any(|own| own == path);
+            !is_own
+                && !path.ends_with("__pycache__")
+                && !path.ends_with(".pytest_cache")
+                && !is_python_environment(path)
+        };
+        let mut creation_times = Vec::new();
+        for ignored in git::ignored_paths(&project.root) {
+            let Ok(path) = project.root.join(ignored).canonicalize() else {
+                continue;
+            };
+            let walk = WalkDir::new(path).into_iter();
+            for entry in walk
+                .filter_entry(|entry| !entry.file_type().is_dir() || may_matter(entry.path()))
+                .flatten()
+            {
+                let metadata = entry.metadata().ok();
+                let created = metadata.and_then(|file| file.created().or(file.modified()).ok());
+                let since_epoch = created.and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+                creation_times.extend(since_epoch.map(|time| time.as_secs_f64()));
+            }
+        }
+        creation_times.sort_by(f64::total_cmp);
+        Self {
+            root: &project.root,
+            checkout: git::checkout(&project.root),
+            creation_times,
+        }
+    }
+
+    /// Why a pass here need not mean that the test would pass where it failed, if there is a reason.
+    pub fn difference_from(&self, journal: &Journal) -> Option<String> {
+        let begin = &journal.begin;
+        let is_same_code = self.checkout.as_ref().is_some_and(|checkout| {
+            begin.commit.as_ref() == Some(&checkout.commit) && begin.changes == checkout.edits_hash
+        });
+        if !is_same_code {
+            return Some("this checkout has other code than the run had".to_owned());
+        }
+        let host = host_of(journal);
+        if host != host_name() {
+            return Some(format!("the run was on another machine, {host}"));
+        }
+        let name = self.changed_variable(journal)?;
+        Some(format!("the run had another value of the variable {name}"))
+    }
+
+    fn changed_variable(&self, journal: &Journal) -> Option<String> {
+        let then = &journal.begin.variables;
+        // A journal of an earlier release has none.
+        if then.is_empty() {
+            return None;
+        }
+        let now = fingerprints_of_variables();
+        let names: BTreeSet<_> = then.keys().chain(now.keys()).collect();
+        let of_tools = variables_read_by_tools();
+        let mut changed = names
+            .into_iter()
+            .filter(|&name| then.get(name) != now.get(name));
+        changed
+            .find(|name| of_tools.contains_key(*name) || is_mentioned(self.root, name))
+            .cloned()
+    }
+
+    /// Whether a failed attempt of the test has left a file here, such as a cache, which a new
+    /// checkout of the same commit would not have.
+    pub fn has_files_left_by(&self, test: &str, journal: &Journal) -> bool {
+        let is_clean = self
+            .checkout
+            .as_ref()
+            .is_some_and(|checkout| !checkout.dirty);
+        let Ok(began) = journal.begin.started.parse::<jiff::Timestamp>() else {
+            return false;
+        };
+        let began = began.as_duration().as_secs_f64();
+        let mut started = began;
+        let mut lines = journal.lines.iter();
+        is_clean
+            && lines.any(|line| match &line.record {
+                Record::Start { .. } => {
+                    started = began + line.at - FILE_CLOCK_LAG_S;
+                    false
+                }
+                Record::End(attempt) if attempt.test == test => {
+                    let first_since = self.creation_times.partition_point(|&time| time < started);
+                    self.creation_times
+                        .get(first_since)
+                        .is_some_and(|&time| time <= began + line.at)
+                }
+                _ => false,
+            })
+    }
+}
