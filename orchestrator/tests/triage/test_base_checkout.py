@@ -168,6 +168,22 @@ def test_an_editable_install_that_only_the_base_makes_is_pointed_back(project, s
     assert (site_packages / "pkg.pth").read_text() == f"{project.root}/src\n"
 
 
+def test_an_install_into_a_borrowed_environment_is_pointed_back(project):
+    """`uv run` installs into `.venv`, although that is no suite's Python."""
+    pointer = ".venv/lib/python3.12/site-packages/pkg.pth"
+    project.write(".venv/pyvenv.cfg", "")
+    project.write(".venv/.gitignore", "*\n")
+    project.write(pointer, "")
+    project.write(".venv/bin/tool", "")
+    install = f'echo "$PWD/src" > {pointer}; echo "#!$PWD/.venv/bin/python" > .venv/bin/tool'
+    project.configure(suite={"prepare": [["sh", "-c", f'cd "$(git rev-parse --show-toplevel)"; {install}']]})
+    base = commit(project, test_a="def test_it(): assert False\n")
+
+    assert labels(project, base) == {"test_it": "broken_on_base"}
+    assert (project.root / pointer).read_text() == f"{project.root}/src\n"
+    assert (project.root / ".venv/bin/tool").read_text() == f"#!{project.root}/.venv/bin/python\n"
+
+
 def test_the_base_does_not_build_into_a_shared_target_folder(project):
     shared_folder = project.new_folder()
     project.env["CARGO_TARGET_DIR"] = str(shared_folder)
