@@ -164,3 +164,27 @@ def test_a_file_that_no_longer_imports_is_newly_red(project):
     project.run(code=1)
 
     assert project.json("history")["newly_red"] == [{"stage": "Unit", "tests": ["test_a.py"]}]
+
+
+def test_a_file_that_imports_again_is_not_failing_until_it_breaks_again(project):
+    project.write("tests/test_a.py", "import absent")
+    project.run(code=1)
+    project.passing(2)
+    project.run()
+
+    assert project.json("history", "test_a.py")["tests"][0]["failing"] == []
+
+    project.write("tests/test_a.py", "import absent")
+    project.run(code=1)
+
+    assert "it last passed at" in project.call("history", "test_a.py").stdout
+    assert project.json("history")["newly_red"] == [{"stage": "Unit", "tests": ["test_a.py"]}]
+
+
+def test_a_test_that_failed_under_a_waiver_is_not_newly_red_without_it(project):
+    project.write("tests/test_a.py", "def test_it(): assert False\n")
+    project.write("waives.txt", "test_a.py::test_it XFAIL (known)\n")
+    project.run()
+    project.run("--run-waived", code=1)
+
+    assert project.json("history")["newly_red"] == []

@@ -5,6 +5,7 @@
 
 pub mod analysis;
 pub mod hosts;
+mod imports;
 pub mod newly_red;
 pub mod part_results;
 mod past_result;

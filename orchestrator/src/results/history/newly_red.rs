@@ -46,7 +46,9 @@ impl NewlyRedTests {
                 stage.newest = last.clone();
             }
             stage.has_earlier_run |= previous.is_some();
-            if last.is_failure() && !previous.is_some_and(PastResult::is_failure) {
+            let failed_before =
+                previous.is_some_and(|result| result.is_failure() || result.is_excused_failure());
+            if last.is_failure() && !failed_before {
                 stage.candidates.push((id.to_owned(), last.clone()));
             }
         }

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::analysis;
 use super::hosts::Hosts;
+use super::imports::Imports;
 use super::newly_red::NewlyRedTests;
 use super::store::{BUSY_TIMEOUT, History, TestHistory};
 use crate::error::{Diagnostic, Result};
@@ -134,7 +135,9 @@ impl Search<'_> {
 
     fn results_by_test(&self, pattern: &str) -> Result<Answer> {
         let mut results_by_id = BTreeMap::new();
-        self.visit_selected_tests(|test| {
+        let mut imports = self.imports()?;
+        self.visit_selected_tests(|mut test| {
+            imports.complete(&mut test);
             results_by_id.insert(test.id, test.results);
         })?;
         if results_by_id.is_empty() {
@@ -155,12 +158,14 @@ impl Search<'_> {
         let mut commits = render::Commits::default();
         let mut newly_red = NewlyRedTests::default();
         let mut hosts = Hosts::default();
-        self.visit_selected_tests(|test| {
-            newly_red.add(&test.id, &test.results);
+        let mut imports = self.imports()?;
+        self.visit_selected_tests(|mut test| {
             hosts.add(&test.results);
-            for result in test.results {
+            for result in &test.results {
                 commits.add(result);
             }
+            imports.complete(&mut test);
+            newly_red.add(&test.id, &test.results);
         })?;
         let newly_red = newly_red.finish();
         let hosts = hosts.finish();
@@ -184,6 +189,12 @@ impl Search<'_> {
             |split| self.selected_stage_of(split),
             visit,
         )
+    }
+
+    fn imports(&self) -> Result<Imports> {
+        Imports::read(&self.history, self.config, |split| {
+            self.selected_stage_of(split)
+        })
     }
 
     fn is_waived(&self, id: &str) -> bool {

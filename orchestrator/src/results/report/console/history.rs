@@ -136,7 +136,7 @@ pub struct CommitRow {
 }
 
 impl Commits {
-    pub fn add(&mut self, result: PastResult) {
+    pub fn add(&mut self, result: &PastResult) {
         let key = CommitKey {
             commit: result.commit.clone(),
             dirty: result.dirty,
@@ -150,7 +150,7 @@ impl Commits {
             stage: result.stage.clone(),
             totals: OutcomeCounts::new(),
         });
-        *row.totals.entry(result.outcome).or_default() += 1;
+        *row.totals.entry(result.outcome.clone()).or_default() += 1;
     }
 
     /// The newest `limit` rows, oldest first.
