@@ -232,6 +232,22 @@ def test_a_failure_under_another_variable_is_not_flaky(project):
     assert "variable BACKEND" in row["evidence"]
 
 
+def test_a_failure_under_a_variable_that_only_a_tool_reads_is_not_flaky(project):
+    project.configure(suite={"runner": "script"})
+    base = commit(project, test_a="if __name__ == '__main__':\n    raise SystemExit(0 if __debug__ else 1)\n")
+    run = project.run(code=1, env=project.env | {"PYTHONOPTIMIZE": "1"})
+
+    assert "variable PYTHONOPTIMIZE" in diagnoses(project, base, run=run)["test_a.py"]["evidence"]
+
+
+def test_the_seed_that_a_pipeline_gives_its_jobs_is_no_other_variable(project):
+    base = commit(project, test_a="import os\nSEED = os.environ['PYTHONHASHSEED']\n" + FAILS_ONCE)
+
+    output = project.run("--triage", "--base", base, verb="pipeline", code=1)
+
+    assert "flaky test_a.py::test_once" in output.stdout
+
+
 def test_a_further_failure_behind_an_old_one_is_new(project):
     tests = "import m, pytest\n@pytest.fixture\ndef it():\n    yield\n    assert m.OK\ndef test_it(it): assert False\n"
     base = commit(project, test_a=tests, m="OK = True\n")

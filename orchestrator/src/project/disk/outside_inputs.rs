@@ -165,6 +165,8 @@ pub fn comparable_variables() -> BTreeMap<String, String> {
 pub fn fingerprints_of_variables() -> BTreeMap<String, String> {
     let mut variables = comparable_variables();
     variables.remove("PATH");
+    // A run stores its seed among its settings, and whatever repeats the run takes it from there.
+    variables.remove("PYTHONHASHSEED");
     for (name, value) in &mut variables {
         *value = hash(&(name, &value))[..4].to_owned();
     }
@@ -174,15 +176,17 @@ pub fn fingerprints_of_variables() -> BTreeMap<String, String> {
 /// The environment variables that runners, loaders and installed native code read unseen.
 pub fn variables_read_by_tools() -> BTreeMap<String, String> {
     let mut environment = environment();
-    environment.retain(|name, _| {
-        let is_of_library = LIBRARY_VARIABLE_PREFIXES
-            .iter()
-            .any(|prefix| name.starts_with(prefix));
-        RUNNER_VARIABLES.contains(&name.as_str())
-            || matches!(name.as_str(), "PYTHONPATH" | "LANG" | "TZ")
-            || (is_of_library && may_affect_tests(name))
-    });
+    environment.retain(|name, _| is_read_by_tools(name));
     environment
+}
+
+pub fn is_read_by_tools(variable: &str) -> bool {
+    let is_of_library = LIBRARY_VARIABLE_PREFIXES
+        .iter()
+        .any(|prefix| variable.starts_with(prefix));
+    RUNNER_VARIABLES.contains(&variable)
+        || matches!(variable, "PYTHONPATH" | "LANG" | "TZ")
+        || (is_of_library && may_affect_tests(variable))
 }
 
 fn environment() -> BTreeMap<String, String> {

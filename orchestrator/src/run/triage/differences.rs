@@ -10,7 +10,7 @@ use crate::host::files::is_python_environment;
 use crate::project::Project;
 use crate::project::disk::git::{self, Checkout};
 use crate::project::disk::git_history::is_mentioned;
-use crate::project::disk::outside_inputs::{fingerprints_of_variables, variables_read_by_tools};
+use crate::project::disk::outside_inputs::{fingerprints_of_variables, is_read_by_tools};
 use crate::results::journal::Journal;
 use crate::results::journal::record::Record;
 use crate::results::journal::stints::host_of;
@@ -87,12 +87,11 @@ impl<'p> Surroundings<'p> {
         }
         let now = fingerprints_of_variables();
         let names: BTreeSet<_> = then.keys().chain(now.keys()).collect();
-        let of_tools = variables_read_by_tools();
         let mut changed = names
             .into_iter()
             .filter(|&name| then.get(name) != now.get(name));
         changed
-            .find(|name| of_tools.contains_key(*name) || is_mentioned(self.root, name))
+            .find(|name| is_read_by_tools(name) || is_mentioned(self.root, name))
             .cloned()
     }
 
