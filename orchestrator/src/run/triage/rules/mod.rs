@@ -1,4 +1,4 @@
-//! Decides which trial `triage` makes next, and what the results mean. Start with `inquiry.rs`.
+//! Decides which trial `triage` makes next, and what the results mean. Start with `inquiry/`.
 //!
 //! Nothing here uses the clock, files or processes.
 

@@ -4,9 +4,12 @@
 //! pass on the base is enough for `new`, while `flaky` and `broken_on_base` take several trials.
 //! The counts are chosen for tests that flake one time in ten.
 
-use super::failure::{Failure, Observation, most_common, say_the_same};
-use crate::host::text::counted;
-use crate::results::causes::is_about_the_outside;
+mod base;
+mod flakes;
+mod trials;
+
+use self::trials::Trials;
+use super::failure::{Failure, Observation, most_common};
 use crate::results::triage::{Label, Tally};
 use crate::results::verdict::Outcome;
 
@@ -21,11 +24,6 @@ const MAX_FAILURES: usize = 7;
 const FIRST_TRIALS_OF_FLAKE: usize = 5;
 /// A test that fails twice in this many trials is compared with the base.
 const MORE_TRIALS_OF_FLAKE: usize = 10;
-const TRIALS_TO_COMPARE_RATES: usize = 20;
-/// This many failures here, against none on the base, have a chance of 2.4% if nothing has changed.
-const FAILURES_OF_NEW_RACE: usize = 5;
-/// This many trials miss a flake in 4% of cases.
-const TRIALS_TO_SEE_A_FLAKE: usize = 30;
 const FAILURES_AFTER_EARLIER_TESTS: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,43 +91,6 @@ pub struct Inquiry {
     pub trials: Vec<(Side, Company, Observation)>,
     /// The names that the bisection has found. The list is empty if it gave no steady answer.
     pub culprits: Option<Vec<String>>,
-}
-
-/// The trials of one test on one side, in one company.
-struct Trials<'i>(Vec<&'i Observation>);
-
-impl<'i> Trials<'i> {
-    fn count(&self) -> usize {
-        self.0.len()
-    }
-
-    fn has_pass(&self) -> bool {
-        self.0.contains(&&Observation::Passed)
-    }
-
-    fn failures(&self) -> Vec<&'i Failure> {
-        self.0.iter().filter_map(|trial| trial.failure()).collect()
-    }
-
-    fn failures_like(&self, failure: &Failure) -> Vec<&'i Failure> {
-        let mut failures = self.failures();
-        failures.retain(|other| other.has_same_cause(failure));
-        failures
-    }
-
-    /// The trial that shows that further ones are of no use.
-    fn obstacle(&self) -> Option<&'i Observation> {
-        let mut trials = self.0.iter().copied();
-        trials.find(|trial| matches!(trial, Observation::Absent(_) | Observation::Unusable(_)))
-    }
-
-    fn rate(&self) -> String {
-        format!(
-            "{} of {}",
-            self.failures().len(),
-            counted(self.count(), "time")
-        )
-    }
 }
 
 fn try_in(side: Side, company: Company) -> Next {
@@ -332,209 +293,5 @@ impl Inquiry {
             ),
             fails_in: Some(Company::Culprits),
         })
-    }
-
-    /// For a test that has passed here in this company.
-    fn weigh_flake(&self, company: Company) -> Next {
-        let here = self.trials_of(Side::Here, company);
-        let failures = here.failures().len();
-        let rate = here.rate();
-        let enough_trials = match (failures, &self.difference) {
-            (0, None) => FIRST_TRIALS_OF_FLAKE,
-            (0, Some(_)) => TRIALS_TO_SEE_A_FLAKE,
-            _ => MORE_TRIALS_OF_FLAKE,
-        };
-        if here.count() < enough_trials && failures < 2 {
-            return try_in(Side::Here, company);
-        }
-        // On another machine, a failure that was never seen here may well happen every time.
-        let is_reproduced = here
-            .failures()
-            .iter()
-            .any(|failure| failure.resembles(&self.original));
-        if let Some(difference) = &self.difference
-            && !is_reproduced
-        {
-            let evidence = format!(
-                "it never fails here as in the run, in {} trials; {difference}",
-                here.count()
-            );
-            return conclude(Label::Unknown, evidence);
-        }
-        if failures == 0
-            && let Some(next) = self.try_without_left_files(company)
-        {
-            return next;
-        }
-        if failures < 2 {
-            let evidence =
-                format!("it failed in the run, and with the same code it fails {rate} here");
-            return conclude(Label::Flaky, evidence);
-        }
-        self.compare_rates(company)
-    }
-
-    /// For a test that has failed only in the run. Returns `None` if that was not for a cold start.
-    fn try_without_left_files(&self, company: Company) -> Option<Next> {
-        let fresh = self.trials_of(Side::Fresh, company);
-        if !self.has_left_files || fresh.has_pass() {
-            return None;
-        }
-        if let Some(Observation::Absent(why) | Observation::Unusable(why)) = fresh.obstacle() {
-            let evidence = format!(
-                "it passes with the files that its failure has left, and a new checkout says nothing: {why}"
-            );
-            return Some(conclude(Label::Unknown, evidence));
-        }
-        if fresh.count() < 2 {
-            return Some(try_in(Side::Fresh, company));
-        }
-        let (label, of_base) = match self.trials_of(Side::Base, company).0.first() {
-            None => return Some(try_in(Side::Base, company)),
-            Some(Observation::Passed) => (Label::New, "passes in one of the base".to_owned()),
-            Some(Observation::Absent(how)) => (Label::New, format!("the base {how}")),
-            Some(Observation::Unusable(why)) => {
-                (Label::Unknown, format!("the base says nothing: {why}"))
-            }
-            Some(Observation::Failed(_)) => (Label::Flaky, "so it does on the base".to_owned()),
-        };
-        Some(conclude(
-            label,
-            format!("it fails only the first time in a checkout, and {of_base}"),
-        ))
-    }
-
-    /// For a test that fails often here, but not always. The change may have brought a race.
-    fn compare_rates(&self, company: Company) -> Next {
-        let here = self.trials_of(Side::Here, company);
-        let base = self.trials_of(Side::Base, company);
-        let rate = here.rate();
-        let is_like_here =
-            |failure: &&Failure| here.failures().iter().any(|own| own.resembles(failure));
-        if base.failures().iter().any(is_like_here) {
-            let evidence = format!("it fails {rate} here, and {} on the base", base.rate());
-            return conclude(Label::Flaky, evidence);
-        }
-        if base.obstacle().is_none() && base.count() < TRIALS_TO_COMPARE_RATES {
-            return try_in(Side::Base, company);
-        }
-        let is_frequent = here.failures().len() >= FAILURES_OF_NEW_RACE;
-        if !is_frequent && here.count() < TRIALS_TO_COMPARE_RATES {
-            return try_in(Side::Here, company);
-        }
-        let (label_if_frequent, of_base) = match base.obstacle() {
-            Some(Observation::Absent(how)) => (Label::New, format!("the base {how}")),
-            Some(Observation::Unusable(why)) => {
-                (Label::Unknown, format!("the base says nothing: {why}"))
-            }
-            _ => (
-                Label::New,
-                format!("never in that way in {} trials on the base", base.count()),
-            ),
-        };
-        let label = if is_frequent {
-            label_if_frequent
-        } else {
-            Label::Flaky
-        };
-        conclude(label, format!("it fails {rate} here, and {of_base}"))
-    }
-
-    /// For a test that always fails here in this company.
-    fn compare_with_base(&self, company: Company) -> Next {
-        let Some((label, of_base)) = self.judge_base(company) else {
-            return try_in(Side::Base, company);
-        };
-        // A test that both fails and passes on the base may have failed here by bad luck.
-        let here = self.trials_of(Side::Here, company);
-        let base = self.trials_of(Side::Base, company);
-        if base.has_pass() && !base.failures().is_empty() && here.count() < MORE_TRIALS_OF_FLAKE {
-            return try_in(Side::Here, company);
-        }
-        Next::Conclusion(Conclusion {
-            label,
-            evidence: format!("it fails {} here, and {of_base}", here.rate()),
-            fails_in: Some(company),
-        })
-    }
-
-    /// The label, and what the base has shown. Returns `None` if that takes another trial there.
-    fn judge_base(&self, company: Company) -> Option<(Label, String)> {
-        let usual = self.usual_failures(Side::Here, company);
-        let failure = usual[0];
-        let mut base = self.trials_of(Side::Base, company);
-        // A stored pass is no proof if a server or a disk has failed since.
-        let is_stored_pass_proof = !is_about_the_outside(&failure.reason);
-        if is_stored_pass_proof && self.stored.contains(&Observation::Passed) {
-            return Some((
-                Label::New,
-                "the store has a pass of it on the base".to_owned(),
-            ));
-        }
-        match base.obstacle() {
-            Some(Observation::Absent(how)) => return Some((Label::New, format!("the base {how}"))),
-            Some(Observation::Unusable(why)) => {
-                return Some((Label::Unknown, format!("the base says nothing: {why}")));
-            }
-            _ if base.has_pass() => return Some((Label::New, "passes on the base".to_owned())),
-            _ => {}
-        }
-        base.0.extend(
-            self.stored
-                .iter()
-                .filter(|stored| stored.failure().is_some()),
-        );
-        let alike = base.failures_like(failure);
-        let enough = self.failures_to_be_sure();
-        if alike.len() >= enough {
-            return Some(self.judge_like_failures(&usual, &alike, &base));
-        }
-        let other = *most_common(&base.failures()).first()?;
-        if other.outcome == Outcome::NotRun && failure.outcome != Outcome::NotRun {
-            let evidence = format!(
-                "the base says nothing, since it does not start there: {}",
-                other.reason
-            );
-            return Some((Label::Unknown, evidence));
-        }
-        let is_surely_different = alike.is_empty() && base.count() >= enough - 1;
-        (is_surely_different || base.count() >= MAX_FAILURES).then(|| {
-            (
-                Label::New,
-                format!("in another way on the base: {}", other.reason),
-            )
-        })
-    }
-
-    /// For failures that have the same cause here and on the base.
-    fn judge_like_failures(
-        &self,
-        here: &[&Failure],
-        on_base: &[&Failure],
-        base: &Trials,
-    ) -> (Label, String) {
-        if !say_the_same(here, on_base) {
-            let evidence = format!("with another message on the base: {}", on_base[0].reason);
-            return (Label::New, evidence);
-        }
-        let mut all_here = self.trials.iter().filter(|trial| trial.0 == Side::Here);
-        let is_reproduced = all_here.any(|trial| {
-            trial
-                .2
-                .failure()
-                .is_some_and(|failure| failure.resembles(&self.original))
-        });
-        // This machine may lack something, such as a model, without which no commit gets that far.
-        if !is_reproduced && let Some(difference) = &self.difference {
-            let evidence = format!(
-                "on the base too, but not as in the run: {}; {difference}",
-                here[0].reason
-            );
-            return (Label::Unknown, evidence);
-        }
-        (
-            Label::BrokenOnBase,
-            format!("{} on the base, in the same way", base.rate()),
-        )
     }
 }
