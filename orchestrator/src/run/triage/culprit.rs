@@ -105,7 +105,8 @@ fn share_within_causes(cases: &mut [Case]) {
             continue;
         };
         if searched.iter().all(|case| case.commit == first.commit) {
-            let (commit, evidence) = (first.commit.clone(), first.commit_evidence.clone());
+            let commit = first.commit.clone();
+            let evidence = first.commit_evidence.clone();
             for case in cause.iter_mut().filter(|case| case.like.is_some()) {
                 case.commit.clone_from(&commit);
                 case.commit_evidence.clone_from(&evidence);
