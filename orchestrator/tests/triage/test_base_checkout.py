@@ -2,8 +2,10 @@
 
 import os
 import shutil
+import socket
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -193,3 +195,39 @@ def test_the_base_does_not_build_into_a_shared_target_folder(project):
     labels(project, base)
 
     assert set((shared_folder / "by").read_text().split()) == {str(project.root)}
+
+
+@pytest.mark.parametrize(("family", "is_up_before"), [("AF_INET", True), ("AF_UNIX", True), ("AF_INET", False)])
+def test_a_base_that_uses_a_server_from_before_says_nothing(project, family, is_up_before):
+    with socket.socket(getattr(socket, family)) as server, tempfile.TemporaryDirectory() as folder:
+        server.bind(("127.0.0.1", 0) if family == "AF_INET" else f"{folder}/server")
+        server.listen(64)
+        address = repr(server.getsockname()) if is_up_before else "own.getsockname()"
+        test = f"""
+import socket
+def test_it():
+    own = socket.create_server(("127.0.0.1", 0))
+    socket.socket(socket.{family}).connect({address})
+    assert False
+"""
+        base = commit(project, test_a=test)
+        project.write("server.py", "")
+        commit(project)
+
+        row = diagnoses(project, base)["test_it"]
+
+    assert row["label"] == ("unknown" if is_up_before else "broken_on_base")
+    assert ("that ci-run has not started" in row["evidence"]) == is_up_before
+
+
+def test_a_base_that_hands_work_to_docker_says_nothing(project):
+    docker = project.new_folder() / "docker"
+    shutil.copy("/bin/false", docker)
+    base = commit(project, test_a=f"import subprocess\ndef test_it(): subprocess.run(['{docker}'], check=True)\n")
+    project.write("server.py", "")
+    commit(project)
+
+    row = diagnoses(project, base)["test_it"]
+
+    assert row["label"] == "unknown"
+    assert "hands work to docker" in row["evidence"]

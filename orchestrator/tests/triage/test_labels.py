@@ -254,3 +254,33 @@ def test_a_further_failure_behind_an_old_one_is_new(project):
     commit(project, m="OK = False\n")
 
     assert labels(project, base) == {"test_it": "new"}
+
+
+@pytest.mark.parametrize("folder", [".cache/kernels", ".triton"])
+@pytest.mark.parametrize("is_emptied", [False, True], ids=["filled by the run", "filled by a trial"])
+def test_a_pass_with_a_cache_outside_the_checkout_that_a_failure_filled_is_not_flaky(project, folder, is_emptied):
+    home = project.new_folder()
+    project.env["HOME"] = str(home)
+    kernel = home / folder / "kernel"
+    kernel.parent.mkdir(parents=True)
+    base = commit(
+        project,
+        test_a=f"import os\ndef test_it(): assert os.path.exists('{kernel}') or open('{kernel}', 'w').close()\n",
+    )
+    run = project.run(code=1)
+    if is_emptied:
+        kernel.unlink()
+
+    row = diagnoses(project, base, run=run)["test_it"]
+
+    assert row["label"] == "unknown"
+    assert str(kernel) in row["evidence"]
+
+
+def test_a_flake_that_reads_an_older_cache_is_flaky(project):
+    model = project.new_folder() / "cache/model"
+    model.parent.mkdir()
+    model.touch()
+    base = commit(project, test_a=f"import os\nopen('{model}').close()\n" + FAILS_ONCE)
+
+    assert labels(project, base) == {"test_once": "flaky"}

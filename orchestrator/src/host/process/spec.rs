@@ -38,6 +38,7 @@ pub struct TreeSpec {
     pub sandbox: Option<Arc<Sandbox>>,
     /// An existing file, to which the keeper appends the [trace](super::trace) of the tree.
     pub trace: Option<PathBuf>,
+    pub traces_connections: bool,
     /// A callback that runs on another thread when the leader ends. That can be a whole grace
     /// period before the tree is gone.
     pub on_leader_end: Option<LeaderEndCallback>,
@@ -62,6 +63,7 @@ impl TreeSpec {
             grace: DEFAULT_GRACE,
             sandbox: None,
             trace: None,
+            traces_connections: false,
             on_leader_end: None,
         }
     }

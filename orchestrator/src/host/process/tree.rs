@@ -312,6 +312,7 @@ fn describe_launch(
         keep_open,
         sandbox: spec.sandbox.as_ref().map(|sandbox| sandbox.entrance()),
         trace: spec.trace.clone().map(Into::into),
+        traces_connections: spec.traces_connections,
     })
 }
 

@@ -3,27 +3,13 @@
 use super::attribution::{Excuse, TraceReader};
 use super::paths::{self, Places, file_name};
 use super::scopes::{PathUse, Role, ScopeIndex, Seen};
+use crate::host::process::trace::REMOTE_LAUNCHERS;
 use crate::host::process::trace::events::{Access, ProcessId};
 use crate::runners::recorder::notes::{Note, ScopeKind};
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
-/// These programs have their work done outside the tree, by a daemon or on another machine.
-const REMOTE_LAUNCHERS: [&str; 12] = [
-    "bazel",
-    "docker",
-    "docker-compose",
-    "kubectl",
-    "nerdctl",
-    "salloc",
-    "sbatch",
-    "sccache",
-    "srun",
-    "ssh",
-    "systemctl",
-    "systemd-run",
-];
 /// Of all that a build reads, only files with these extensions say how the tests run.
 const SETTINGS_EXTENSIONS: [&str; 3] = ["toml", "yaml", "yml"];
 

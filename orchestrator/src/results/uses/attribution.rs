@@ -121,6 +121,7 @@ impl<'r> TraceReader<'r> {
                     }
                 }
                 Event::Unseen(process, reason) => self.on_note(process, Note::Unseen(&reason)),
+                Event::Connected(..) => {}
                 Event::Exited(process) => drop(self.live.remove(&process)),
                 Event::End => self.tree.is_complete = true,
             }

@@ -48,7 +48,8 @@ impl Session<'_> {
         Ok(())
     }
 
-    /// Like [`Self::start_recording`], but the traces get only paths, and an obstacle no warning.
+    /// Like [`Self::start_recording`], but the traces get only paths and connections, and an
+    /// obstacle no warning.
     pub fn start_tracing(&self) -> Result<()> {
         if self.obstacle_to_recording().is_none() {
             self.keep_traces_in(self.scratch_folder("recording")?, false);
@@ -83,6 +84,7 @@ impl Session<'_> {
         let started = disk::change_time(&file).unwrap_or_default();
         self.add_recorder_to(&mut spec.env);
         spec.trace = Some(file.clone());
+        spec.traces_connections = !recording.has_recorder && !matches!(role, Role::Prepare);
         traces.push(Trace {
             file,
             role,

@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
+use std::time::SystemTime;
 
-use super::differences::Surroundings;
+use super::caches::{CachedFiles, Period};
+use super::differences::{Surroundings, periods_of_attempts};
 use super::red_stage::RedStage;
 use super::request::TriageRequest;
 use super::rules::failure::{Failure, Observation};
@@ -27,6 +29,8 @@ pub struct Case<'s> {
     /// that did not import has none.
     pub part: Option<usize>,
     pub inquiry: Inquiry,
+    /// When it was failing, in the run and in trials here.
+    failing_periods: Vec<Period>,
     /// The suspects that the bisection has found, by their numbers.
     pub culprit_numbers: Vec<usize>,
     /// The time that its trials have taken.
@@ -73,7 +77,8 @@ pub fn open_all<'s>(
             case.inquiry.difference = difference
                 .or_insert_with(|| surroundings.difference_from(journal))
                 .clone();
-            case.inquiry.has_left_files = surroundings.has_files_left_by(&member.test.id, journal);
+            case.failing_periods = periods_of_attempts(&member.test.id, journal);
+            case.inquiry.has_left_files = surroundings.has_files_left_during(&case.failing_periods);
             case.inquiry.stored = stored_results(&stored[member.stage], &member.test.id);
             cases.push(case);
         }
@@ -163,11 +168,13 @@ impl<'s> Case<'s> {
                 has_earlier_tests: false,
                 difference: None,
                 has_left_files: false,
+                left_cache: None,
                 expectation: None,
                 stored: Vec::new(),
                 trials: Vec::new(),
                 culprits: None,
             },
+            failing_periods: Vec::new(),
             culprit_numbers: Vec::new(),
             spent_s: 0.0,
             conclusion: None,
@@ -180,6 +187,15 @@ impl<'s> Case<'s> {
             .suspects()
             .is_some_and(|suspects| suspects.count() > suspects.tied().len());
         case
+    }
+
+    /// Notes whether a trial here has passed with a cache that a failure had filled.
+    pub fn follow_caches(&mut self, started: SystemTime, seen: &Observation, used: &CachedFiles) {
+        if seen.failure().is_some() {
+            self.failing_periods.push(Period::since(started));
+        } else if let Some(file) = used.created_during(&self.failing_periods) {
+            self.inquiry.left_cache = Some(file.display().to_string());
+        }
     }
 
     /// What came before the test in its part.

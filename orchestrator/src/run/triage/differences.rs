@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::time::UNIX_EPOCH;
 
 use walkdir::WalkDir;
 
+use super::caches::{Period, creation_time};
 use crate::host::files::is_python_environment;
 use crate::project::Project;
 use crate::project::disk::git::{self, Checkout};
@@ -15,9 +15,6 @@ use crate::results::journal::Journal;
 use crate::results::journal::record::Record;
 use crate::results::journal::stints::host_of;
 use crate::run::session::stage_session::host_name;
-
-/// The kernel stamps files with a clock that lags by up to one tick.
-const FILE_CLOCK_LAG_S: f64 = 0.02;
 
 /// The user's checkout before the first trial.
 pub struct Surroundings<'p> {
@@ -49,9 +46,7 @@ impl<'p> Surroundings<'p> {
                 .flatten()
             {
                 let metadata = entry.metadata().ok();
-                let created = metadata.and_then(|file| file.created().or(file.modified()).ok());
-                let since_epoch = created.and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-                creation_times.extend(since_epoch.map(|time| time.as_secs_f64()));
+                creation_times.extend(metadata.as_ref().and_then(creation_time));
             }
         }
         creation_times.sort_by(f64::total_cmp);
@@ -97,30 +92,38 @@ impl<'p> Surroundings<'p> {
 
     /// Whether a failed attempt of the test has left a file here, such as a cache, which a new
     /// checkout of the same commit would not have.
-    pub fn has_files_left_by(&self, test: &str, journal: &Journal) -> bool {
+    pub fn has_files_left_during(&self, attempts: &[Period]) -> bool {
         let is_clean = self
             .checkout
             .as_ref()
             .is_some_and(|checkout| !checkout.dirty);
-        let Ok(began) = journal.begin.started.parse::<jiff::Timestamp>() else {
-            return false;
+        let has_new_file = |Period(times): &Period| {
+            let first_since = self
+                .creation_times
+                .partition_point(|time| time < times.start());
+            self.creation_times
+                .get(first_since)
+                .is_some_and(|time| time <= times.end())
         };
-        let began = began.as_duration().as_secs_f64();
-        let mut started = began;
-        let mut lines = journal.lines.iter();
-        is_clean
-            && lines.any(|line| match &line.record {
-                Record::Start { .. } => {
-                    started = began + line.at - FILE_CLOCK_LAG_S;
-                    false
-                }
-                Record::End(attempt) if attempt.test == test => {
-                    let first_since = self.creation_times.partition_point(|&time| time < started);
-                    self.creation_times
-                        .get(first_since)
-                        .is_some_and(|&time| time <= began + line.at)
-                }
-                _ => false,
-            })
+        is_clean && attempts.iter().any(has_new_file)
     }
+}
+
+pub fn periods_of_attempts(test: &str, journal: &Journal) -> Vec<Period> {
+    let Ok(began) = journal.begin.started.parse::<jiff::Timestamp>() else {
+        return Vec::new();
+    };
+    let began = began.as_duration().as_secs_f64();
+    let mut started = began;
+    let mut periods = Vec::new();
+    for line in &journal.lines {
+        match &line.record {
+            Record::Start { .. } => started = began + line.at,
+            Record::End(attempt) if attempt.test == test => {
+                periods.push(Period::between(started, began + line.at));
+            }
+            _ => {}
+        }
+    }
+    periods
 }

@@ -1,6 +1,6 @@
 //! Makes the trials that the inquiries ask for, until each red test has its label.
 
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use indexmap::IndexMap;
 
@@ -202,7 +202,11 @@ fn try_case(
         Side::Base => Site::Base,
         Side::Fresh => Site::Fresh,
     };
+    let started = SystemTime::now();
     let result = laboratory.try_test(site, case, case.workers(company))?;
+    if side == Side::Here {
+        case.follow_caches(started, &result.observation, &result.cached);
+    }
     if side == Side::Base {
         case.used_on_base = result.used.or(case.used_on_base.take());
     }
@@ -231,6 +235,7 @@ fn replay_part(
         .copied()
         .max_by_key(suspect_count)
         .unwrap_or(first);
+    let started = SystemTime::now();
     let result =
         laboratory.try_test(Site::Here, &cases[last], cases[last].workers(Company::Part))?;
     for index in sharers {
@@ -244,8 +249,12 @@ fn replay_part(
                 .find(|test| test.id == case.test.id)
                 .map(Observation::of)
         };
-        let trial = observation.map(|observation| (Side::Here, Company::Part, observation));
-        case.inquiry.trials.extend(trial);
+        if let Some(observation) = observation {
+            case.follow_caches(started, &observation, &result.cached);
+            case.inquiry
+                .trials
+                .push((Side::Here, Company::Part, observation));
+        }
     }
     Ok(())
 }

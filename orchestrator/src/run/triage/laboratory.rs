@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::caches::CachedFiles;
 use super::case::Case;
 use super::installed::Installed;
 use super::other_checkout::OtherCheckout;
@@ -10,6 +11,7 @@ use super::red_stage::RedStage;
 use super::request::TriageRequest;
 use super::rules::failure::Observation;
 use super::rules::inquiry::Side;
+use super::traced_paths::TracedPaths;
 use super::trial::{TrialResult, run_trial, try_import};
 use crate::error::{Error, Result};
 use crate::host::clock::Stopwatch;
@@ -183,7 +185,14 @@ impl<'l> Laboratory<'l> {
             return Ok(try_import(&session, case)?.into());
         };
         let plan = &red.earlier.plan;
-        run_trial(&session, plan, red.earlier.parts[part].index, case, workers)
+        if case.inquiry.may_be_flaky() {
+            session.start_tracing()?;
+        }
+        let mut result = run_trial(&session, plan, red.earlier.parts[part].index, case, workers)?;
+        if let Some(traced) = TracedPaths::of(&session) {
+            result.cached = CachedFiles::used_in(&traced);
+        }
+        Ok(result)
     }
 
     fn try_elsewhere(

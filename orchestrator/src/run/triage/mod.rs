@@ -8,6 +8,7 @@
 //! another commit, and `new_code.rs` notices if its tests reach the user's code all the same.
 //! `installed.rs` undoes what that checkout has installed into the user's Python.
 
+mod caches;
 mod cargo_builds;
 mod case;
 mod culprit;
@@ -17,6 +18,7 @@ mod labelling;
 mod laboratory;
 mod new_code;
 mod other_checkout;
+mod outside_work;
 mod red_stage;
 mod request;
 mod rules;

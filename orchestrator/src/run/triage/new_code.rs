@@ -11,6 +11,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use super::outside_work::find_outside_work;
 use super::traced_paths::TracedPaths;
 use crate::host::files::is_python_environment;
 use crate::project::disk::{git, git_history};
@@ -76,6 +77,13 @@ impl NewCode {
         Some(format!(
             "it uses the new code in {path}, as with an editable install; {ADVICE}"
         ))
+    }
+
+    /// Says so if the trial used a container or server that may have the new code.
+    pub fn find_outside_trace(&self, traced: Option<&TracedPaths>) -> Option<String> {
+        self.changes_to_product().next()?;
+        let work = find_outside_work(traced?)?;
+        Some(format!("it {work}, so it may have run the new code"))
     }
 
     /// Says so if the change asks for other packages, and the trial ran with those of the user's.

@@ -223,6 +223,7 @@ impl OtherCheckout {
             Observation::Failed(failure) => self
                 .new_code
                 .find(session, traced)
+                .or_else(|| self.new_code.find_outside_trace(traced))
                 .or_else(|| self.missing_file_named_in(&failure.reason, traced))
                 .or_else(|| self.new_code.find_new_packages(traced).filter(|_| is_base)),
             Observation::Absent(how) if how.starts_with("skips") => {

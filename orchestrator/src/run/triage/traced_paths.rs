@@ -1,11 +1,12 @@
-//! Reads from a session's traces which paths a trial used.
+//! Reads from a session's traces which paths and servers a trial used.
 
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
-use crate::host::process::trace::events::{Access, Event};
+use crate::host::process::trace::CHANGED_MOUNTS;
+use crate::host::process::trace::events::{Access, Event, Peer};
 use crate::run::session::stage_session::Session;
 
 /// The paths that the workers and servers of a trial used. Bytecode counts as its source file.
@@ -14,7 +15,10 @@ pub struct TracedPaths {
     pub read: BTreeSet<PathBuf>,
     pub executed: BTreeSet<PathBuf>,
     pub missing: BTreeSet<PathBuf>,
-    /// No process has escaped the trace, as one does through Docker or ssh.
+    pub examined: BTreeSet<PathBuf>,
+    pub peers: BTreeSet<Peer>,
+    pub has_entered_container: bool,
+    /// The trace has seen all that its processes did.
     pub is_complete: bool,
 }
 
@@ -31,7 +35,12 @@ impl TracedPaths {
             for line in lines.map_while(Result::ok) {
                 match serde_json::from_str(&line) {
                     Ok(Event::Path(_, access, path)) => paths.add(access, path.into()),
-                    Ok(Event::Unseen(..)) | Err(_) => paths.is_complete = false,
+                    Ok(Event::Connected(_, peer)) => drop(paths.peers.insert(peer)),
+                    Ok(Event::Unseen(_, deed)) => {
+                        paths.is_complete = false;
+                        paths.has_entered_container |= deed == CHANGED_MOUNTS;
+                    }
+                    Err(_) => paths.is_complete = false,
                     Ok(_) => {}
                 }
             }
@@ -50,6 +59,7 @@ impl TracedPaths {
             Access::Read => self.read.insert(source_of_bytecode(&path).unwrap_or(path)),
             Access::Executed => self.executed.insert(path.clone()) | self.read.insert(path),
             Access::Missing => self.missing.insert(without_parent_steps(&path)),
+            Access::Examined => self.examined.insert(path),
             _ => false,
         };
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use super::caches::CachedFiles;
 use super::case::{Case, UsedFiles};
 use super::rules::failure::{Failure, Observation};
 use crate::error::{Error, OrMachineFault, Result};
@@ -23,6 +24,7 @@ pub struct TrialResult {
     /// The results of all tests of the trial.
     pub tests: Vec<ReportedTest>,
     pub used: Option<UsedFiles>,
+    pub cached: CachedFiles,
 }
 
 impl From<Observation> for TrialResult {
@@ -31,6 +33,7 @@ impl From<Observation> for TrialResult {
             observation,
             tests: Vec::new(),
             used: None,
+            cached: CachedFiles::default(),
         }
     }
 }
@@ -75,6 +78,7 @@ pub fn run_trial<'s>(
         observation,
         tests: report.tests,
         used: None,
+        cached: CachedFiles::default(),
     })
 }
 

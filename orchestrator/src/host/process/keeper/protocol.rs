@@ -39,6 +39,7 @@ pub struct Launch {
     pub sandbox: Option<Entrance>,
     /// The file for the trace of the tree, if it is to have one.
     pub trace: Option<OsString>,
+    pub traces_connections: bool,
 }
 
 impl Launch {

@@ -125,7 +125,7 @@ fn start_leader(
         command.pre_exec(move || prepare_leader(control_fd, open_files_limit));
     }
     let spawned = match tracer {
-        Some(tracer) => tracer.spawn(command),
+        Some(tracer) => tracer.spawn(command, launch.traces_connections),
         None => command.spawn(),
     };
     let leader =

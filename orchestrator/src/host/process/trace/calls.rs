@@ -53,6 +53,8 @@ pub enum Call {
     },
     /// The first argument is the descriptor of the folder.
     List,
+    /// The second argument points to a socket's address, and the third is its length.
+    Connect,
     /// The text completes "a process ...".
     Unseen(&'static str),
 }
@@ -68,7 +70,9 @@ const fn path_at(folder: usize) -> PathArgument {
     }
 }
 
-const OTHER_MOUNTS: Call = Call::Unseen("changed which files it sees");
+/// What a process does that enters a container.
+pub const CHANGED_MOUNTS: &str = "changed which files it sees";
+const OTHER_MOUNTS: Call = Call::Unseen(CHANGED_MOUNTS);
 
 #[rustfmt::skip]
 const COMMON_CALLS: &[(c_long, Call)] = &[
@@ -90,6 +94,7 @@ const COMMON_CALLS: &[(c_long, Call)] = &[
     (libc::SYS_symlinkat, Call::Link(path_at(1))),
     (libc::SYS_linkat, Call::Move { from: path_at(0), to: path_at(2) }),
     (libc::SYS_renameat2, Call::Move { from: path_at(0), to: path_at(2) }),
+    (libc::SYS_connect, Call::Connect),
     (libc::SYS_io_uring_setup, Call::Unseen("used io_uring")),
     (libc::SYS_chroot, OTHER_MOUNTS),
     (libc::SYS_pivot_root, OTHER_MOUNTS),

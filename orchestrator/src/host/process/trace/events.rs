@@ -1,5 +1,7 @@
 //! The lines of a trace. Only the run that started the tree reads them, so the format may change.
 
+use std::net::SocketAddr;
+
 use serde::{Deserialize, Serialize};
 
 /// A process id, as the tree's keeper sees it. The threads of a process share one.
@@ -10,6 +12,8 @@ pub type ProcessId = i32;
 pub enum Event {
     /// A process used this absolute path. One that is not UTF-8 is garbled, and so seems to be gone.
     Path(ProcessId, Access, String),
+    /// A process tried to connect a socket. Only a trace that asks for these has them.
+    Connected(ProcessId, Peer),
     /// A process added this text to the trace.
     Note(ProcessId, String),
     /// A process did something whose effects cannot be traced. The text completes "a process ...".
@@ -34,4 +38,12 @@ pub enum Access {
     Created,
     /// It opened an existing file only to write into it.
     Changed,
+}
+
+/// The other end of a connection.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Peer {
+    Network(SocketAddr),
+    /// The path of a Unix socket.
+    File(String),
 }

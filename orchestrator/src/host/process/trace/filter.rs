@@ -27,7 +27,7 @@ pub fn check_support() -> Result<(), String> {
         return Err(format!("Linux {release} is older than 5.5"));
     }
     // A filter cannot be removed, so the trial gets a thread of its own.
-    match std::thread::spawn(install).join() {
+    match std::thread::spawn(|| install(false)).join() {
         Ok(Ok(_listener)) => Ok(()),
         Ok(Err(cause)) if cause.raw_os_error() == Some(libc::EBUSY) => {
             Err("another program traces this one through seccomp already".into())
@@ -38,9 +38,9 @@ pub fn check_support() -> Result<(), String> {
 }
 
 /// Puts the calling thread and its future children under the filter. Returns the listener's end.
-pub fn install() -> io::Result<OwnedFd> {
+pub fn install(with_connections: bool) -> io::Result<OwnedFd> {
     let architecture = ARCHITECTURE.ok_or(io::ErrorKind::Unsupported)?;
-    let program = program(architecture);
+    let program = program(architecture, with_connections);
     match install_program(&program) {
         // Only a process that may administer the system can do without this promise, under which
         // `sudo` stops working.
@@ -73,7 +73,7 @@ fn install_program(program: &[sock_filter]) -> io::Result<OwnedFd> {
         .or_else(|_: io::Error| install_with(keep_speed))
 }
 
-fn program(architecture: u32) -> Vec<sock_filter> {
+fn program(architecture: u32, with_connections: bool) -> Vec<sock_filter> {
     let notify = finish(libc::SECCOMP_RET_USER_NOTIF);
     let allow = finish(libc::SECCOMP_RET_ALLOW);
     // A 32-bit program has other numbers, so the listener hears of all its calls.
@@ -85,6 +85,7 @@ fn program(architecture: u32) -> Vec<sock_filter> {
     ];
     for (number, call) in traced_calls() {
         let actions = match call {
+            Call::Connect if !with_connections => continue,
             Call::ExamineUnlessOpen { flags, .. } => vec![
                 load(ARGUMENTS_OFFSET + 8 * flags as u32),
                 jump(libc::BPF_JSET, libc::AT_EMPTY_PATH as u32, 0, 1),

@@ -52,7 +52,7 @@ impl Tracer {
     }
 
     /// Starts the command under the filter. If the kernel refuses that, the command runs untraced.
-    pub fn spawn(&self, mut command: Command) -> io::Result<Child> {
+    pub fn spawn(&self, mut command: Command, with_connections: bool) -> io::Result<Child> {
         let (listener_sender, listener) = mpsc::channel();
         let trace = self.0.clone();
         std::thread::Builder::new().spawn(move || match listener.recv() {
@@ -63,7 +63,7 @@ impl Tracer {
         // Only this thread is under the filter, so the keeper's own calls are not paused.
         let (child_sender, child) = mpsc::channel();
         std::thread::Builder::new().spawn(move || {
-            listener_sender.send(filter::install()).ok();
+            listener_sender.send(filter::install(with_connections)).ok();
             child_sender.send(command.spawn()).ok();
             // The leader may ask to be killed when its parent thread ends.
             loop {
@@ -123,6 +123,7 @@ impl Trace {
                 self.write(&Event::Note(process, text));
             }
             Meaning::Unseen(reason) => self.write(&Event::Unseen(process, reason.into())),
+            Meaning::Connected(peer) => self.write(&Event::Connected(process, peer)),
             Meaning::Paths(paths) => {
                 for (access, path) in paths {
                     self.add_path(process, access, path);

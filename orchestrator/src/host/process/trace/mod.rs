@@ -11,6 +11,22 @@ mod filter;
 mod listener;
 mod paused_call;
 
-pub use calls::{NOTE_DESCRIPTOR, send_note};
+pub use calls::{CHANGED_MOUNTS, NOTE_DESCRIPTOR, send_note};
 pub use filter::check_support;
 pub use listener::Tracer;
+
+/// These programs have their work done outside the tree, by a daemon or on another machine.
+pub const REMOTE_LAUNCHERS: [&str; 12] = [
+    "bazel",
+    "docker",
+    "docker-compose",
+    "kubectl",
+    "nerdctl",
+    "salloc",
+    "sbatch",
+    "sccache",
+    "srun",
+    "ssh",
+    "systemctl",
+    "systemd-run",
+];

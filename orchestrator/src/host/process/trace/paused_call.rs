@@ -1,12 +1,13 @@
 //! Works out what a paused system call is about to do, from the memory of its caller.
 
-use std::ffi::OsString;
+use std::ffi::{CStr, OsString};
 use std::io;
+use std::net::{IpAddr, SocketAddr};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use super::calls::{ARCHITECTURE, Call, NOTE_DESCRIPTOR, PathArgument, traced_calls};
-use super::events::Access;
+use super::events::{Access, Peer};
 use crate::host::syscall::check_errno;
 
 /// No page is smaller, so a read within such a block never runs into unmapped memory.
@@ -21,6 +22,7 @@ pub struct PausedCall(pub libc::seccomp_notif);
 /// What a call means for the trace.
 pub enum Meaning {
     Paths(Vec<(Access, PathBuf)>),
+    Connected(Peer),
     Note(String),
     Unseen(&'static str),
 }
@@ -96,6 +98,14 @@ impl PausedCall {
                 add(from, &if_found(Access::Read))?;
                 add(to, &|_| Access::Created)?;
             }
+            Call::Connect => {
+                let mut address = [0; size_of::<libc::sockaddr_storage>()];
+                let length = address.len().min(self.argument(2) as u32 as usize);
+                self.read_memory(self.argument(1), &mut address[..length])?;
+                if let Some(peer) = peer_of(&address) {
+                    return Ok(Meaning::Connected(peer));
+                }
+            }
             Call::List => {
                 let folder = self.folder(self.argument(0) as i32)?;
                 if !belongs_to_kernel(&folder) {
@@ -168,6 +178,22 @@ impl PausedCall {
 /// Shared memory in `/dev/shm` is an ordinary folder, in which some people keep checkouts.
 fn belongs_to_kernel(path: &Path) -> bool {
     KERNEL_FOLDERS.iter().any(|folder| path.starts_with(folder)) && !path.starts_with("/dev/shm")
+}
+
+/// Reads a `sockaddr` that is padded with zeros. An abstract Unix socket gives `None`.
+fn peer_of(address: &[u8]) -> Option<Peer> {
+    let (family, rest) = address.split_first_chunk()?;
+    let port = u16::from_be_bytes(*rest.first_chunk()?);
+    let ip = match i32::from(u16::from_ne_bytes(*family)) {
+        libc::AF_INET => IpAddr::from(*rest[2..].first_chunk::<4>()?),
+        libc::AF_INET6 => IpAddr::from(*rest[6..].first_chunk::<16>()?),
+        libc::AF_UNIX => {
+            let path = CStr::from_bytes_until_nul(rest).ok()?;
+            return (!path.is_empty()).then(|| Peer::File(path.to_string_lossy().into_owned()));
+        }
+        _ => return None,
+    };
+    Some(Peer::Network(SocketAddr::new(ip.to_canonical(), port)))
 }
 
 fn access_of_open(flags: i32, exists: bool) -> Access {

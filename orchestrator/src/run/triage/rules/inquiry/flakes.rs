@@ -45,12 +45,27 @@ impl Inquiry {
         {
             return next;
         }
+        if let Some(file) = &self.left_cache
+            && !self.has_failed_after_pass()
+        {
+            let evidence = format!(
+                "it passes here only since a failure has left {file}, and may always fail without that cache"
+            );
+            return conclude(Label::Unknown, evidence);
+        }
         if failures < 2 {
             let evidence =
                 format!("it failed in the run, and with the same code it fails {rate} here");
             return conclude(Label::Flaky, evidence);
         }
         self.compare_rates(company)
+    }
+
+    fn has_failed_after_pass(&self) -> bool {
+        let here = self.trials.iter().filter(|trial| trial.0 == Side::Here);
+        here.map(|trial| &trial.2)
+            .skip_while(|&seen| *seen != Observation::Passed)
+            .any(|seen| seen.failure().is_some())
     }
 
     /// For a test that has failed only in the run. Returns `None` if that was not for a cold start.

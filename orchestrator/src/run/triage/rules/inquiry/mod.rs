@@ -85,6 +85,8 @@ pub struct Inquiry {
     pub difference: Option<String>,
     /// Its failure in the run has left files here, such as a cache, with which it may now pass.
     pub has_left_files: bool,
+    /// A file of a cache, in any place, that a failure has left and a pass here has used.
+    pub left_cache: Option<String>,
     pub expectation: Option<Expectation>,
     /// The results that the store has for the base.
     pub stored: Vec<Observation>,
@@ -142,6 +144,10 @@ impl Inquiry {
         }
     }
 
+    pub fn may_be_flaky(&self) -> bool {
+        self.expectation == Some(Expectation::Flaky) || self.tally(Side::Here).passed > 0
+    }
+
     pub fn is_absent_on_base(&self) -> bool {
         let mut trials = self.trials.iter();
         trials.any(|trial| matches!(trial, (Side::Base, _, Observation::Absent(_))))
@@ -190,7 +196,7 @@ impl Inquiry {
                 (failure.has_same_cause(&self.original) && says_the_same)
                     .then(|| conclude(Label::BrokenOnBase, evidence.to_owned()))
             }
-            Expectation::Flaky if self.has_left_files => None,
+            Expectation::Flaky if self.has_left_files || self.left_cache.is_some() => None,
             Expectation::Flaky => {
                 let company = if self.has_earlier_tests {
                     Company::Part

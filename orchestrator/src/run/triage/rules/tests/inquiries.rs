@@ -28,6 +28,7 @@ fn inquiry() -> Inquiry {
         has_earlier_tests: true,
         difference: None,
         has_left_files: false,
+        left_cache: None,
         expectation: None,
         stored: Vec::new(),
         trials: Vec::new(),
